@@ -1,0 +1,149 @@
+//! What went wrong, as a stable code with words for a person.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+        /// The stable name of a failure. Apps and alerts match on it, so none is ever renamed.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum Code {
+            $($(#[$doc])* #[serde(rename = $name)] $variant,)*
+        }
+
+        impl Code {
+            pub const ALL: &[Code] = &[$(Code::$variant),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Code::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    /// The body ends before its structure or its declared length does.
+    Truncated = "truncated",
+    /// An empty body, a web page, a spreadsheet, a PDF or an image.
+    NotAFeed = "not_a_feed",
+    /// The structure or the compression is broken.
+    Malformed = "malformed",
+    /// A zip archive holds several files that could be the feed.
+    AmbiguousArchive = "ambiguous_archive",
+    /// The records are not under the expected element.
+    RecordMissing = "record_missing",
+    /// No key is known, or most records lack it.
+    KeyMissing = "key_missing",
+    /// A size or count limit was passed.
+    TooLarge = "too_large",
+    /// The nesting limit was passed.
+    TooDeep = "too_deep",
+
+    /// The host name did not resolve.
+    Dns = "dns",
+    /// The connection was refused or dropped, or the reply was not HTTP.
+    Connection = "connection",
+    /// The handshake or the certificate failed.
+    Tls = "tls",
+    /// A connect, idle or total deadline passed.
+    Timeout = "timeout",
+    /// The server answered with a status that carries no feed.
+    HttpStatus = "http_status",
+    /// The server answered 429.
+    RateLimited = "rate_limited",
+    /// The server answered 410.
+    Gone = "gone",
+    /// The server answered 304 to a request without validators.
+    Unexpected304 = "unexpected_304",
+    /// A redirect loops, or leads nowhere usable.
+    Redirect = "redirect",
+    /// The address is not public and not in `allow_networks`.
+    AddressRefused = "address_refused",
+    /// A local file could not be read.
+    File = "file",
+
+    /// The spool could not be written or read.
+    Spool = "spool",
+    /// The database could not be reached, read or written.
+    Database = "database",
+    /// The database was written by a newer Feedmill.
+    DatabaseNewer = "database_newer",
+    /// Redis has seen messages that the database does not know.
+    DatabaseRestored = "database_restored",
+    /// Stored data fails its checksum or is missing.
+    CorruptState = "corrupt_state",
+    /// Redis could not be reached, or refused a write.
+    Redis = "redis",
+    /// Standard output could not be written.
+    Output = "output",
+    /// Another process holds the feed, or changed it during the scan.
+    Busy = "busy",
+    /// The work was stopped by a signal.
+    Cancelled = "cancelled",
+    /// A bug in Feedmill.
+    Internal = "internal",
+
+    /// The config file or a variable is wrong.
+    BadConfig = "bad_config",
+    /// A feed setting is wrong.
+    BadSetting = "bad_setting",
+    /// A command cannot be understood.
+    BadCommand = "bad_command",
+    /// No feed has that id.
+    UnknownFeed = "unknown_feed",
+    /// `key` or `record` changed without `rekey`.
+    RekeyRequired = "rekey_required",
+    /// The sender of a command may not do that.
+    NotAllowed = "not_allowed",
+    /// The feed delivers to Redis, so its changes may not go to standard output.
+    WrongSink = "wrong_sink",
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A failure a user can meet: its code, cause, place in the input and a next step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+    /// Where in the input, such as `line 12`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Failure {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), place: None, hint: None }
+    }
+
+    #[must_use]
+    pub fn at(self, place: impl Into<String>) -> Self {
+        Self { place: Some(place.into()), ..self }
+    }
+
+    #[must_use]
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message)?;
+        match &self.place {
+            Some(place) => write!(f, " ({place})"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,18 @@
+//! The words every other crate shares. Nothing here does I/O.
+//!
+//! [`Settings`] describe a feed, a scan of it ends in an [`Outcome`] or a [`Failure`], the app hears
+//! of it through a [`Message`], and answers with a [`Command`].
+
+mod failure;
+mod mask;
+mod message;
+mod scan;
+mod settings;
+mod units;
+
+pub use failure::{Code, Failure};
+pub use mask::{mask_url, printable};
+pub use message::{Event, Message, MoveCause, WindowTotals};
+pub use scan::{Hold, Identity, MAX_PROBLEMS, Outcome, Problem, Problems, Reason, Stats};
+pub use settings::{Format, Mode, Names, SETTINGS, Setting, SettingKind, Settings, closest};
+pub use units::{Every, Share, Size, Span, Time};

@@ -1,0 +1,111 @@
+//! Making outside text safe to show: secrets hidden, control characters inert.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use url::Url;
+
+const MASK: &str = "***";
+
+/// A URL for diagnostics, without its password, query values and token-like path segments.
+/// A file path comes back as it is.
+pub fn mask_url(text: &str) -> String {
+    let Some((scheme, _)) = text.split_once("://") else {
+        return text.to_owned();
+    };
+    let Ok(url) = Url::parse(text) else {
+        // Where the secret is in a URL that does not parse cannot be known.
+        return format!("{scheme}://{MASK}");
+    };
+    let mut masked = format!("{}://", url.scheme());
+    match (url.username(), url.password()) {
+        ("", None) => {}
+        // A user name without a password is usually a token.
+        (_, None) => masked += "***@",
+        (user, Some(_)) => masked += &format!("{user}:{MASK}@"),
+    }
+    masked += url.host_str().unwrap_or_default();
+    if let Some(port) = url.port() {
+        masked += &format!(":{port}");
+    }
+    masked += &url.path().split('/').map(mask_segment).collect::<Vec<_>>().join("/");
+    if let Some(query) = url.query() {
+        let pair =
+            |pair: &str| pair.split_once('=').map_or(MASK.to_owned(), |(name, _)| format!("{name}={MASK}"));
+        masked += &format!("?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&"));
+    }
+    masked
+}
+
+fn mask_segment(segment: &str) -> Cow<'_, str> {
+    let (stem, extension) = match segment.rfind('.') {
+        Some(dot) if segment.len() - dot <= 6 => segment.split_at(dot),
+        _ => (segment, ""),
+    };
+    if is_token_like(stem) { format!("{MASK}{extension}").into() } else { segment.into() }
+}
+
+/// Words joined by punctuation are names. A long run, or one that keeps switching between digits,
+/// capitals and small letters, is a token.
+fn is_token_like(stem: &str) -> bool {
+    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+    let runs = || stem.split(|c: char| !c.is_ascii_alphanumeric()).map(str::as_bytes);
+    let switches: usize =
+        runs().map(|run| run.windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count()).sum();
+    let longest = runs().map(<[u8]>::len).max().unwrap_or(0);
+    let has_digit = stem.bytes().any(|byte| byte.is_ascii_digit());
+    longest >= 24
+        || (longest >= 16 && has_digit)
+        || (stem.len() >= 10 && switches >= 4 && (has_digit || switches >= 7))
+}
+
+/// Text for a terminal or a log line: control and direction characters are spelled out, so a feed
+/// cannot move the cursor, change colours or forge a line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_active(c) {
+            let _ = write!(safe, "{}", c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_lose_their_secrets() {
+        for (url, want) in [
+            (
+                "https://shop.example/feeds/google-shopping-2024.xml",
+                "https://shop.example/feeds/google-shopping-2024.xml",
+            ),
+            (
+                "https://ann:pw@shop.example:8443/f?key=abc&raw#x",
+                "https://ann:***@shop.example:8443/f?key=***&***",
+            ),
+            ("redis://:pw@cache/0", "redis://:***@cache/0"),
+            ("https://t0ken@shop.example/", "https://***@shop.example/"),
+            ("https://p.example/rss/9f86d081884c7d65/a.xml", "https://p.example/rss/***/a.xml"),
+            ("https://p.example/3602b6b4-68e4-47a6-81b9-323cc79ed87f.rss", "https://p.example/***.rss"),
+            ("postgres://ann:p/w@db:x/feeds", "postgres://***"),
+            ("feeds/shop.xml", "feeds/shop.xml"),
+        ] {
+            assert_eq!(mask_url(url), want);
+        }
+    }
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), "a\\u{1b}[2J\\nb\\u{202e}é");
+    }
+}

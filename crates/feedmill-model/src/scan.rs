@@ -1,0 +1,138 @@
+//! What a scan finds out.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Mode, Time};
+
+/// How a scan ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Changed,
+    Unchanged,
+    NotModified,
+    Held,
+    Failed,
+}
+
+impl Outcome {
+    pub const ALL: [Outcome; 5] =
+        [Self::Changed, Self::Unchanged, Self::NotModified, Self::Held, Self::Failed];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Unchanged => "unchanged",
+            Self::NotModified => "not_modified",
+            Self::Held => "held",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+/// Why changes are sent. `First` and `Resync` carry the whole snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Scan,
+    First,
+    Resync,
+}
+
+macro_rules! stats {
+    ($($(#[$doc:meta])* $field:ident,)*) => {
+        /// The counts and timings of one scan.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Stats {
+            $($(#[$doc])* pub $field: u64,)*
+        }
+
+        impl Stats {
+            /// Each figure under its public name.
+            pub fn fields(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($field), self.$field)),*].into_iter()
+            }
+        }
+
+        impl AddAssign for Stats {
+            fn add_assign(&mut self, other: Stats) {
+                $(self.$field = self.$field.saturating_add(other.$field);)*
+            }
+        }
+    };
+}
+
+stats! {
+    /// Distinct keys that the feed lists.
+    records,
+    added,
+    updated,
+    removed,
+    /// Removals that the guard holds back after this scan.
+    held,
+    /// Records without a key, and rejected ones.
+    skipped,
+    duplicates,
+    /// The size of the body as it was downloaded.
+    bytes,
+    late_ms,
+    download_ms,
+    /// Time between the end of the download and the start of processing.
+    wait_ms,
+    process_ms,
+}
+
+impl Stats {
+    pub fn changes(&self) -> u64 {
+        self.added + self.updated + self.removed
+    }
+}
+
+/// What makes two records the same one. It is fixed by a feed's first good, non-empty scan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The record element or path. CSV has none.
+    pub record: Option<String>,
+    /// The key's fields. Empty when the identity rules of RSS-like feeds apply.
+    pub key: Vec<String>,
+    pub mode: Mode,
+    pub group_rows: bool,
+}
+
+/// The removals that the guard holds back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub keys: u64,
+    /// When the longest-held key was first missed.
+    pub since: Time,
+    /// When the first key's `hold_for` ends. None when only `approve` can release the keys.
+    pub release_at: Option<Time>,
+    /// Up to [`MAX_PROBLEMS`] of the keys.
+    pub sample: Vec<String>,
+}
+
+/// How many problems or keys a report shows.
+pub const MAX_PROBLEMS: usize = 20;
+
+/// Something in a feed that was repaired or left out without failing the scan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// A stable name for the kind of problem, such as `duplicate_key`.
+    pub code: String,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+/// Every problem of a scan counted by code, and up to [`MAX_PROBLEMS`] of them in full.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problems {
+    pub counts: BTreeMap<String, u64>,
+    pub samples: Vec<Problem>,
+}

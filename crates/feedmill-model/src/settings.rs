@@ -1,0 +1,299 @@
+//! A feed's settings, under the one set of names that TOML, commands and flags share.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Map, Value};
+
+use crate::{Code, Every, Failure, Share, Size, Span};
+
+/// One row of the settings reference, which the flags and the docs are made from.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting {
+    pub name: &'static str,
+    pub kind: SettingKind,
+    pub help: &'static str,
+}
+
+/// The shape of a setting's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingKind {
+    Text,
+    Number,
+    Switch,
+    List,
+    Table,
+}
+
+macro_rules! settings {
+    ($(#[doc = $help:literal] $name:ident: $type:ty, $kind:ident;)*) => {
+        /// Settings as a user gave them. Those with a fixed default have a method of the same name.
+        #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct Settings {
+            $(#[doc = $help] #[serde(skip_serializing_if = "Option::is_none")] pub $name: Option<$type>,)*
+        }
+
+        /// Every feed setting.
+        pub const SETTINGS: &[Setting] =
+            &[$(Setting { name: stringify!($name), kind: SettingKind::$kind, help: $help.trim_ascii() }),*];
+
+        impl Settings {
+            /// These settings, with `defaults` for what they leave out.
+            #[must_use]
+            pub fn or(self, defaults: &Settings) -> Settings {
+                Settings { $($name: self.$name.or_else(|| defaults.$name.clone()),)* }
+            }
+        }
+    };
+}
+
+settings! {
+    /// The feed's name in messages and commands
+    id: String, Text;
+    /// An http(s):// URL or a file path
+    url: String, Text;
+    /// The target interval between scans, or "never" (default "1h")
+    every: Every, Text;
+    /// Lets a feed that rarely changes relax up to this interval
+    max_every: Span, Text;
+    /// xml, csv, json or jsonl (detected)
+    format: Format, Text;
+    /// The record element or path (detected)
+    record: String, Text;
+    /// The key field, or several for a composite key (detected)
+    key: Names, List;
+    /// Allows a change of key or record, which starts the feed afresh
+    rekey: bool, Switch;
+    /// What an absent record means: full (removed), rolling (aged out) or partial (nothing)
+    mode: Mode, Text;
+    /// The fields to keep, each under a new name; the first source present wins
+    fields: BTreeMap<String, Names>, Table;
+    /// Fields dropped from the record
+    ignore: Names, List;
+    /// Fields that are a list even with one value
+    lists: Names, List;
+    /// Fields made canonical decimals
+    numbers: Names, List;
+    /// The decimal separator of the numbers fields, "." or ","
+    decimal: String, Text;
+    /// The text encoding, such as windows-1251 (detected)
+    encoding: String, Text;
+    /// The CSV delimiter: one character, or "tab" (detected)
+    delimiter: String, Text;
+    /// The CSV quote: one character, or "none" (default ")
+    quote: String, Text;
+    /// Rows above the CSV header (detected)
+    skip_rows: u64, Number;
+    /// The column names of a CSV file without a header
+    columns: Names, List;
+    /// Rows sharing a key form one record (on for Shopify exports)
+    group_rows: bool, Switch;
+    /// The share of keys a scan may remove before removals are held (default "20%")
+    max_removed: Share, Text;
+    /// How long removals are held (default "24h")
+    hold_for: Span, Text;
+    /// The first scan stores without sending
+    baseline: bool, Switch;
+    /// Extra request headers
+    headers: BTreeMap<String, String>, Table;
+    /// The user name for basic authentication
+    username: String, Text;
+    /// The password for basic authentication
+    password: String, Text;
+    /// An http(s):// or socks5:// proxy for this feed
+    proxy: String, Text;
+    /// The deadline for a whole download (default "15m")
+    timeout: Span, Text;
+    /// The largest body to download (default "4GiB")
+    max_size: Size, Text;
+    /// The largest body after unpacking (default "4GiB")
+    max_decoded_size: Size, Text;
+    /// The most records in the feed (default 50000000)
+    max_records: u64, Number;
+    /// The largest record (default "16MiB")
+    max_record_size: Size, Text;
+    /// The deepest nesting (default 128)
+    max_depth: u64, Number;
+    /// The most fields in a record, nested ones included (default 250000)
+    max_fields: u64, Number;
+    /// Any object, echoed in every message
+    meta: Map<String, Value>, Table;
+}
+
+const HOUR: Duration = Duration::from_secs(3600);
+const MAX_ID_BYTES: usize = 512;
+
+impl Settings {
+    pub fn id(&self) -> &str {
+        self.id.as_deref().unwrap_or_default()
+    }
+
+    pub fn url(&self) -> &str {
+        self.url.as_deref().unwrap_or_default()
+    }
+
+    pub fn every(&self) -> Every {
+        self.every.unwrap_or(Every::Interval(HOUR))
+    }
+
+    pub fn max_removed(&self) -> Share {
+        self.max_removed.unwrap_or(Share { percent: 20.0 })
+    }
+
+    pub fn hold_for(&self) -> Duration {
+        self.hold_for.map_or(24 * HOUR, |span| span.0)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.map_or(HOUR / 4, |span| span.0)
+    }
+
+    pub fn max_size(&self) -> u64 {
+        self.max_size.map_or(4 << 30, |size| size.0)
+    }
+
+    pub fn max_decoded_size(&self) -> u64 {
+        self.max_decoded_size.map_or(4 << 30, |size| size.0)
+    }
+
+    pub fn max_records(&self) -> u64 {
+        self.max_records.unwrap_or(50_000_000)
+    }
+
+    pub fn max_record_size(&self) -> u64 {
+        self.max_record_size.map_or(16 << 20, |size| size.0)
+    }
+
+    pub fn max_depth(&self) -> u64 {
+        self.max_depth.unwrap_or(128)
+    }
+
+    pub fn max_fields(&self) -> u64 {
+        self.max_fields.unwrap_or(250_000)
+    }
+
+    /// Whether `url` names a scheme, and so is not a local file.
+    pub fn is_remote(&self) -> bool {
+        self.url().contains("://")
+    }
+
+    /// Reads one setting. Reading them one by one lets a caller report every mistake, each at its place.
+    pub fn parse_one(name: &str, value: Value) -> Result<Settings, Failure> {
+        if !SETTINGS.iter().any(|setting| setting.name == name) {
+            let hint = match closest(name, SETTINGS.iter().map(|setting| setting.name)) {
+                Some(known) => format!("did you mean `{known}`?"),
+                None => "`feedmill scan --help` lists the feed settings".to_owned(),
+            };
+            return Err(Failure::new(Code::BadSetting, format!("unknown setting `{name}`")).hint(hint));
+        }
+        let wrong = |cause: String| {
+            let help =
+                SETTINGS.iter().find(|setting| setting.name == name).map_or("", |setting| setting.help);
+            Failure::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(format!("{name}: {help}"))
+        };
+        let is_secret = matches!(name, "password" | "headers");
+        let settings: Settings =
+            serde_json::from_value(Value::Object(Map::from_iter([(name.to_owned(), value)]))).map_err(
+                |error| wrong(if is_secret { "values must be text".into() } else { error.to_string() }),
+            )?;
+        match &settings.id {
+            Some(id) if id.trim().is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) => {
+                Err(wrong(format!("it must be 1 to {MAX_ID_BYTES} bytes without control characters")))
+            }
+            _ => Ok(settings),
+        }
+    }
+
+    /// Reads an object of settings, stopping at the first mistake.
+    pub fn parse(object: Map<String, Value>) -> Result<Settings, Failure> {
+        object
+            .into_iter()
+            .try_fold(Settings::default(), |all, (name, value)| Ok(Self::parse_one(&name, value)?.or(&all)))
+    }
+}
+
+/// Settings hold passwords, so only the id is ever printed.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
+/// The known name that `typed` is most likely a slip for.
+pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Xml,
+    Csv,
+    Json,
+    Jsonl,
+}
+
+/// What it means when a stored record is absent from the feed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// It was removed.
+    Full,
+    /// It aged out of the feed's window.
+    Rolling,
+    /// Nothing: the feed lists only what changed.
+    Partial,
+}
+
+/// A list of field names, which may be written as one name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Names(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for Names {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(name) => Ok(Names(vec![name])),
+            list => serde_json::from_value(list)
+                .map(Names)
+                .map_err(|_| de::Error::custom("expected a name or a list of names")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(value: Value) -> Result<Settings, Failure> {
+        Settings::parse(value.as_object().unwrap().clone())
+    }
+
+    #[test]
+    fn own_settings_beat_defaults() {
+        let defaults = parse(json!({"every": "10m", "key": "sku"})).unwrap();
+        let settings = parse(json!({"key": ["a", "b"]})).unwrap().or(&defaults);
+        assert_eq!(serde_json::to_value(settings).unwrap(), json!({"every": "10m", "key": ["a", "b"]}));
+    }
+
+    #[test]
+    fn a_slip_gets_a_suggestion() {
+        let failure = parse(json!({"max_remove": "5%"})).unwrap_err();
+        assert_eq!(failure.hint.as_deref(), Some("did you mean `max_removed`?"));
+    }
+
+    #[test]
+    fn a_wrong_value_names_its_setting_but_never_a_secret() {
+        assert!(
+            parse(json!({"every": 60})).unwrap_err().message.starts_with("`every`: \"60\" is not a duration")
+        );
+        assert!(!parse(json!({"password": 123456})).unwrap_err().message.contains("123456"));
+        assert_eq!(parse(json!({"id": "a\nb"})).unwrap_err().code, Code::BadSetting);
+    }
+}
