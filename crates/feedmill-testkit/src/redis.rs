@@ -1,0 +1,106 @@
+//! A real Redis server, private to the test that starts it.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard};
+use std::{fs, time::Duration};
+
+use redis::{Client, Connection, FromRedisValue};
+use serde_json::Value;
+
+use crate::process::{Process, find_program, on_free_port};
+
+/// A server on a loopback port, without persistence unless its arguments ask for it. It ends when dropped
+/// or when the test process does.
+pub struct Redis {
+    process: Mutex<Process>,
+    args: Vec<String>,
+    port: u16,
+}
+
+impl Redis {
+    /// Blocks until the server takes connections.
+    pub fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    /// Starts with more arguments, such as `["--appendonly", "yes"]`.
+    pub fn start_with(args: &[&str]) -> Self {
+        let args: Vec<String> = args.iter().map(|&arg| arg.to_owned()).collect();
+        let mut process = Process::new("KILL");
+        let port = on_free_port("redis-server", |port| serve(&mut process, port, &args));
+        Self { process: Mutex::new(process), args, port }
+    }
+
+    /// The URL, with the password if `--requirepass` set one.
+    pub fn url(&self) -> String {
+        let password = self.args.iter().skip_while(|arg| *arg != "--requirepass").nth(1);
+        let login = password.map(|password| format!(":{password}@")).unwrap_or_default();
+        format!("redis://{login}127.0.0.1:{}", self.port)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process().pid()
+    }
+
+    pub fn connection(&self) -> Connection {
+        let client = Client::open(self.url()).expect("a Redis URL");
+        client.get_connection_with_timeout(Duration::from_secs(30)).expect("Redis takes connections")
+    }
+
+    /// Runs one command, such as `["XLEN", "feedmill:events"]`.
+    pub fn query<T: FromRedisValue>(&self, command: &[&str]) -> T {
+        let reply = redis::cmd(command[0]).arg(&command[1..]).query(&mut self.connection());
+        reply.unwrap_or_else(|error| panic!("{command:?}: {error}"))
+    }
+
+    /// The JSON in the field `data` of each entry of a stream, oldest first.
+    pub fn stream(&self, key: &str) -> Vec<Value> {
+        let entries: Vec<(String, (String, String))> = self.query(&["XRANGE", key, "-", "+"]);
+        let message = |(_, (field, data)): (String, (String, String))| {
+            assert_eq!(field, "data");
+            serde_json::from_str(&data).expect("an entry holds JSON")
+        };
+        entries.into_iter().map(message).collect()
+    }
+
+    /// Kills the server, which loses whatever it has not persisted.
+    pub fn stop(&self) {
+        self.process().stop();
+    }
+
+    /// Starts again on the same port, killing the server first if need be.
+    pub fn restart(&self) {
+        let started = serve(&mut self.process(), self.port, &self.args);
+        started.unwrap_or_else(|log| panic!("redis-server did not restart:\n{log}"));
+    }
+
+    /// Freezes the server: connections stay open and nothing is answered.
+    pub fn pause(&self) {
+        self.process().signal("STOP");
+    }
+
+    pub fn resume(&self) {
+        self.process().signal("CONT");
+    }
+
+    fn process(&self) -> MutexGuard<'_, Process> {
+        self.process.lock().unwrap()
+    }
+}
+
+fn serve(process: &mut Process, port: u16, args: &[String]) -> Result<(), String> {
+    let mut command = Command::new(find_program("redis-server", "redis-server", Vec::new()));
+    command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]).args(args);
+    let log = process.log_path();
+    // Unlike a PING, the log cannot be answered by another server that took the port.
+    process.start(command, |_| says_ready(&log))
+}
+
+fn says_ready(log: &Path) -> bool {
+    fs::read_to_string(log).is_ok_and(|text| text.contains("Ready to accept connections"))
+}
