@@ -11,7 +11,14 @@ mod postgres;
 mod process;
 #[cfg(feature = "servers")]
 mod redis;
+#[cfg(feature = "servers")]
+mod server;
 
 pub use catalogue::{Catalogue, Layout, Product, Truth};
 #[cfg(feature = "servers")]
-pub use {self::redis::Redis, postgres::Postgres, process::free_port};
+pub use {
+    self::redis::Redis,
+    postgres::Postgres,
+    process::free_port,
+    server::{Certificate, Received, Reply, Server},
+};
