@@ -1,0 +1,173 @@
+//! Which addresses may be connected to: public ones, and those that the operator allows.
+//!
+//! A name is judged by the addresses it resolves to, and only those that pass are dialled, so a second
+//! look-up cannot swap them. An IP literal skips the resolver, so the URL of each hop is checked too.
+
+use std::error::Error;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+
+use feedmill_model::Failure;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
+use crate::config::mistake;
+
+const fn v4(a: u8, b: u8, c: u8, bits: u8) -> Ipv4Net {
+    Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, 0), bits)
+}
+
+const fn v6(a: u16, b: u16, bits: u8) -> Ipv6Net {
+    Ipv6Net::new_assert(Ipv6Addr::new(a, b, 0, 0, 0, 0, 0, 0), bits)
+}
+
+const RESERVED_V4: [Ipv4Net; 14] = [
+    v4(0, 0, 0, 8),       // this host
+    v4(10, 0, 0, 8),      // private
+    v4(100, 64, 0, 10),   // carrier-grade NAT
+    v4(127, 0, 0, 8),     // loopback
+    v4(169, 254, 0, 16),  // link-local, where clouds keep their metadata
+    v4(172, 16, 0, 12),   // private
+    v4(192, 0, 0, 24),    // protocol assignments
+    v4(192, 0, 2, 24),    // documentation
+    v4(192, 88, 99, 24),  // 6to4 relays
+    v4(192, 168, 0, 16),  // private
+    v4(198, 18, 0, 15),   // benchmarking
+    v4(198, 51, 100, 24), // documentation
+    v4(203, 0, 113, 24),  // documentation
+    v4(224, 0, 0, 3),     // multicast, future use and broadcast
+];
+const GLOBAL_V6: Ipv6Net = v6(0x2000, 0, 3);
+const RESERVED_V6: [Ipv6Net; 3] = [
+    v6(0x2001, 0, 23),     // protocol assignments, Teredo among them
+    v6(0x2001, 0xdb8, 32), // documentation
+    v6(0x3fff, 0, 20),     // documentation
+];
+const NAT64: Ipv6Net = v6(0x64, 0xff9b, 96);
+const SIX_TO_FOUR: Ipv6Net = v6(0x2002, 0, 16);
+
+/// The rule for one client.
+#[derive(Clone)]
+pub struct Policy {
+    allowed: Arc<[IpNet]>,
+    /// Hosts that the operator named, which may have any address.
+    trusted: Vec<String>,
+}
+
+impl Policy {
+    pub fn new(allow_networks: &[String]) -> Result<Self, Failure> {
+        let allowed = allow_networks.iter().map(|text| parse_network(text)).collect::<Result<_, _>>()?;
+        Ok(Self { allowed, trusted: Vec::new() })
+    }
+
+    pub fn trusting(&self, hosts: Vec<String>) -> Self {
+        Self { allowed: self.allowed.clone(), trusted: hosts }
+    }
+
+    /// Refuses an IP literal that is not allowed. A name is left to the resolver.
+    pub fn check_literal(&self, url: &Url) -> Result<(), Refused> {
+        let address = match url.host() {
+            Some(Host::Ipv4(address)) => address.into(),
+            Some(Host::Ipv6(address)) => address.into(),
+            _ => return Ok(()),
+        };
+        if self.allows(address) { Ok(()) } else { Err(Refused(address)) }
+    }
+
+    fn allows(&self, address: IpAddr) -> bool {
+        let is_listed = |address| self.allowed.iter().any(|network| network.contains(&address));
+        is_public(address) || is_listed(address) || is_listed(address.to_canonical())
+    }
+
+    /// Those of a name's addresses that may be dialled.
+    fn filter(&self, name: &str, mut found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, Refused> {
+        let first = found.first().map(SocketAddr::ip);
+        if !self.trusted.iter().any(|host| host == name) {
+            found.retain(|socket| self.allows(socket.ip()));
+        }
+        first.filter(|_| found.is_empty()).map_or(Ok(found), |address| Err(Refused(address)))
+    }
+}
+
+impl Resolve for Policy {
+    fn resolve(&self, name: Name) -> Resolving {
+        let policy = self.clone();
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            Ok(Box::new(policy.filter(name.as_str(), found)?.into_iter()) as Addrs)
+        })
+    }
+}
+
+/// An address that the policy does not allow.
+#[derive(Debug, PartialEq)]
+pub struct Refused(pub IpAddr);
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is not a public address", self.0)
+    }
+}
+
+impl Error for Refused {}
+
+pub fn parse_network(text: &str) -> Result<IpNet, Failure> {
+    text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
+        mistake("allow_networks", &format!("{text:?} is not a network"))
+            .hint("write it like \"10.0.0.0/8\", \"fd00::/8\" or \"192.168.1.20\"")
+    })
+}
+
+/// An IPv6 address that wraps an IPv4 one is as public as what it wraps.
+fn is_public(address: IpAddr) -> bool {
+    let wrapped = |bits: u128| is_public(Ipv4Addr::from_bits(bits as u32).into());
+    match address.to_canonical() {
+        IpAddr::V4(address) => !RESERVED_V4.iter().any(|network| network.contains(&address)),
+        IpAddr::V6(address) if NAT64.contains(&address) => wrapped(address.to_bits()),
+        IpAddr::V6(address) if SIX_TO_FOUR.contains(&address) => wrapped(address.to_bits() >> 80),
+        IpAddr::V6(address) => {
+            GLOBAL_V6.contains(&address) && !RESERVED_V6.iter().any(|network| network.contains(&address))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_global_addresses_are_public() {
+        let public = "1.1.1.1 172.32.0.1 100.128.0.1 223.255.255.255 2606:4700::1 ::ffff:8.8.8.8 \
+            64:ff9b::808:808 2002:808:808::1";
+        let private = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.2 169.254.1.1 172.31.255.255 192.168.0.1 198.19.0.1 \
+            224.0.0.1 255.255.255.255 :: ::1 ::127.0.0.1 ::ffff:10.0.0.1 64:ff9b::7f00:1 64:ff9b:1::1 \
+            2002:a00:1::1 2001::1 2001:db8::1 fc00::1 fe80::1 ff02::1";
+        for (addresses, want) in [(public, true), (private, false)] {
+            for address in addresses.split_whitespace() {
+                assert_eq!(is_public(address.parse().unwrap()), want, "{address}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_literal_is_judged_however_it_is_spelled() {
+        let policy = Policy::new(&["10.1.0.0/16".into(), "192.168.0.7".into()]).unwrap();
+        let passes = |host| policy.check_literal(&format!("http://{host}/").parse().unwrap()).is_ok();
+        assert_eq!(["10.1.2.3", "[::ffff:10.1.2.3]", "192.168.0.7", "a.example"].map(passes), [true; 4]);
+        assert_eq!(
+            ["10.2.0.1", "2130706433", "0x7f.1", "127.1", "[::1]", "192.168.0.8"].map(passes),
+            [false; 6]
+        );
+    }
+
+    #[test]
+    fn a_name_keeps_only_its_allowed_addresses_unless_it_is_trusted() {
+        let policy = Policy::new(&[]).unwrap().trusting(vec!["nas.example".into()]);
+        let [private, public] = ["10.0.0.1:0", "1.1.1.1:0"].map(|text| text.parse::<SocketAddr>().unwrap());
+        assert_eq!(policy.filter("a.example", vec![private, public]), Ok(vec![public]));
+        assert_eq!(policy.filter("a.example", vec![private]), Err(Refused(private.ip())));
+        assert_eq!(policy.filter("nas.example", vec![private]), Ok(vec![private]));
+    }
+}

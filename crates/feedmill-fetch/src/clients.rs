@@ -1,0 +1,170 @@
+//! The only place where HTTP clients and the trust store are built.
+//!
+//! Nearly every request shares one client. reqwest fixes the proxy and the resolver per client, and a
+//! connection opened for a trusted host must not be reused without that trust, so each [`Route`] has its
+//! own. They all share the trust store and the TLS sessions.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::Duration;
+
+use feedmill_model::{Code, Failure};
+use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
+use reqwest::{Client, Proxy, redirect};
+use rustls::client::WantsClientCert;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+use rustls_platform_verifier::Verifier;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use crate::address::Policy;
+use crate::config::{FetchConfig, mistake};
+use crate::errors;
+use crate::target::Target;
+
+/// Idle connections have no global cap, so with many hosts only a short life bounds them.
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Proxies with a session in their user name would otherwise add clients for ever.
+const MAX_ROUTES: usize = 256;
+
+/// What sets one client apart from another.
+#[derive(PartialEq, Eq, Hash)]
+struct Route {
+    /// Plain HTTP neither pays for the trust store nor fails where there is none.
+    tls: bool,
+    proxy: Option<Url>,
+    typed_host: Option<String>,
+}
+
+pub struct Clients {
+    policy: Policy,
+    ca_file: Option<PathBuf>,
+    user_agent: HeaderValue,
+    connect_timeout: Duration,
+    tls: OnceCell<ClientConfig>,
+    by_route: RwLock<HashMap<Route, Client>>,
+}
+
+impl Clients {
+    pub fn new(config: &FetchConfig) -> Result<Self, Failure> {
+        Ok(Self {
+            policy: Policy::new(&config.allow_networks)?,
+            ca_file: config.ca_file.clone(),
+            user_agent: config.user_agent_header()?,
+            connect_timeout: config.connect_timeout.0,
+            tls: OnceCell::new(),
+            by_route: RwLock::default(),
+        })
+    }
+
+    /// The client for one hop, unless the address policy refuses its URL outright.
+    pub async fn for_hop(&self, url: &Url, target: &Target, typed: bool) -> Result<Client, Failure> {
+        let typed_host = url.host_str().filter(|_| typed && url.host() == target.url.host());
+        if typed_host.is_none() {
+            self.policy.check_literal(url).map_err(|refused| errors::refused(&refused))?;
+        }
+        let route = Route {
+            tls: target.proxy.iter().chain([url]).any(|url| url.scheme() == "https"),
+            proxy: target.proxy.clone(),
+            typed_host: typed_host.map(str::to_owned),
+        };
+        if let Some(client) = self.by_route.read().unwrap_or_else(PoisonError::into_inner).get(&route) {
+            return Ok(client.clone());
+        }
+        Box::pin(self.add(route)).await
+    }
+
+    async fn add(&self, route: Route) -> Result<Client, Failure> {
+        let tls = if route.tls {
+            self.tls.get_or_try_init(|| load_trust(self.ca_file.clone())).await?.clone()
+        } else {
+            finish_tls(start_tls()?.with_root_certificates(RootCertStore::empty()))
+        };
+        let mut by_route = self.by_route.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = by_route.get(&route) {
+            return Ok(client.clone());
+        }
+        if by_route.len() >= MAX_ROUTES {
+            by_route.retain(|route, _| route.proxy.is_none() && route.typed_host.is_none());
+        }
+        let client = self.build(&route, tls).map_err(|error| errors::internal(error.without_url()))?;
+        by_route.insert(route, client.clone());
+        Ok(client)
+    }
+
+    fn build(&self, route: &Route, tls: ClientConfig) -> reqwest::Result<Client> {
+        let proxy_host = route.proxy.as_ref().and_then(Url::host_str).map(str::to_owned);
+        let trusted = proxy_host.into_iter().chain(route.typed_host.clone()).collect();
+        let encodings = (ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate, br, zstd"));
+        let mut builder = Client::builder()
+            .tls_backend_preconfigured(tls)
+            .dns_resolver(self.policy.trusting(trusted))
+            .redirect(redirect::Policy::none())
+            .default_headers(HeaderMap::from_iter([encodings]))
+            .user_agent(self.user_agent.clone())
+            .connect_timeout(self.connect_timeout)
+            .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+            // Any crate in the build could switch decoding on through a feature.
+            .no_gzip()
+            .no_deflate()
+            .no_brotli()
+            .no_zstd()
+            // Sloppy servers get the leniency that browsers give them.
+            .http1_title_case_headers()
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_allow_spaces_after_header_name_in_responses(true)
+            .http1_ignore_invalid_headers_in_responses(true)
+            // A proxy from the environment would resolve names outside the address policy.
+            .no_proxy();
+        if let Some(proxy) = &route.proxy {
+            builder = builder.proxy(Proxy::all(proxy.clone())?);
+        }
+        builder.build()
+    }
+}
+
+/// Reads the system's roots and ours, which takes long enough to keep it off tokio's workers.
+async fn load_trust(ca_file: Option<PathBuf>) -> Result<ClientConfig, Failure> {
+    let load = move || {
+        let extra = ca_file.as_deref().map(read_roots).transpose()?.unwrap_or_default();
+        let builder = start_tls()?;
+        let verifier =
+            Verifier::new_with_extra_roots(extra, builder.crypto_provider().clone()).map_err(|error| {
+                Failure::new(Code::Tls, format!("the trust store could not be loaded: {error}"))
+                    .hint("install the package ca-certificates, or set `ca_file` under [fetch]")
+            })?;
+        // The platform's verifier is a full one; `dangerous` is just how rustls accepts it.
+        Ok(finish_tls(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))))
+    };
+    tokio::task::spawn_blocking(load).await.map_err(errors::internal)?
+}
+
+fn start_tls() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Failure> {
+    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+    builder.with_safe_default_protocol_versions().map_err(errors::internal)
+}
+
+fn finish_tls(builder: ConfigBuilder<ClientConfig, WantsClientCert>) -> ClientConfig {
+    let mut config = builder.with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    config
+}
+
+pub fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, Failure> {
+    let wrong = |cause: &dyn Display| {
+        mistake("ca_file", &format!("{}: {cause}", path.display()))
+            .hint("name a readable file of PEM certificates (-----BEGIN CERTIFICATE-----)")
+    };
+    let pem = std::fs::read(path).map_err(|error| wrong(&error))?;
+    let roots: Vec<_> =
+        CertificateDer::pem_slice_iter(&pem).collect::<Result<_, _>>().map_err(|error| wrong(&error))?;
+    match RootCertStore::empty().add_parsable_certificates(roots.iter().cloned()) {
+        (0, 0) => Err(wrong(&"it holds no certificate")),
+        (_, 0) => Ok(roots),
+        _ => Err(wrong(&"a certificate in it is damaged")),
+    }
+}

@@ -1,0 +1,172 @@
+//! The `[fetch]` table.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use feedmill_model::{Code, Failure, Span};
+use reqwest::header::HeaderValue;
+use serde::{Deserialize, Serialize};
+use url::Host;
+
+use crate::{address, clients};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FetchConfig {
+    /// The most downloads at once.
+    pub concurrency: usize,
+    /// The most downloads at once from one host.
+    pub per_host: usize,
+    /// Overrides for `example.com`, or for all of its subdomains as `*.example.com`.
+    pub hosts: BTreeMap<String, HostConfig>,
+    /// Networks or single addresses that may be fetched from although they are not public.
+    pub allow_networks: Vec<String>,
+    /// PEM roots to trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+    /// Where large bodies wait to be read. The default is the system's temporary folder.
+    pub spool: Option<PathBuf>,
+    pub user_agent: String,
+    /// For DNS, TCP and TLS together.
+    pub connect_timeout: Span,
+    /// For the reply to begin. It is long because some shops generate the feed on request.
+    pub first_byte_timeout: Span,
+    /// For each further piece of the body.
+    pub idle_timeout: Span,
+}
+
+/// One `[fetch.hosts."name"]` table.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct HostConfig {
+    pub per_host: usize,
+}
+
+impl Default for FetchConfig {
+    fn default() -> Self {
+        Self {
+            concurrency: 512,
+            per_host: 8,
+            hosts: BTreeMap::new(),
+            allow_networks: Vec::new(),
+            ca_file: None,
+            spool: None,
+            user_agent: concat!("Feedmill/", env!("CARGO_PKG_VERSION")).to_owned(),
+            connect_timeout: Span(Duration::from_secs(20)),
+            first_byte_timeout: Span(Duration::from_secs(300)),
+            idle_timeout: Span(Duration::from_secs(120)),
+        }
+    }
+}
+
+impl FetchConfig {
+    /// The most downloads at once from a [`host`](crate::host). Its own name wins, then the longest pattern.
+    pub fn host_limit(&self, host: &str) -> usize {
+        let pattern = |(dot, _)| self.hosts.get(&format!("*{}", &host[dot..]));
+        let found = self.hosts.get(host).or_else(|| host.match_indices('.').find_map(pattern));
+        found.map_or(self.per_host, |config| config.per_host)
+    }
+
+    /// Every mistake in the table. It reads `ca_file` and looks at `spool`, and changes nothing.
+    pub fn check(&self) -> Vec<Failure> {
+        let mut mistakes = Vec::new();
+        let mut limits =
+            vec![("concurrency".to_owned(), self.concurrency), ("per_host".to_owned(), self.per_host)];
+        for (pattern, config) in &self.hosts {
+            limits.push((format!("hosts.{pattern:?}.per_host"), config.per_host));
+            mistakes.extend(check_pattern(pattern).err());
+        }
+        for (key, _) in limits.iter().filter(|(_, limit)| *limit == 0) {
+            mistakes.push(mistake(key, "0 would stop every download").hint("set it to 1 or more"));
+        }
+        let timeouts = [
+            ("connect_timeout", self.connect_timeout),
+            ("first_byte_timeout", self.first_byte_timeout),
+            ("idle_timeout", self.idle_timeout),
+        ];
+        for (key, _) in timeouts.iter().filter(|(_, span)| span.0.is_zero()) {
+            mistakes.push(mistake(key, "no download is that fast").hint("set a time such as \"30s\""));
+        }
+        mistakes.extend(self.allow_networks.iter().filter_map(|text| address::parse_network(text).err()));
+        mistakes.extend(self.user_agent_header().err());
+        mistakes.extend(self.ca_file.as_deref().and_then(|path| clients::read_roots(path).err()));
+        if let Some(path) = self.spool.as_ref().filter(|path| path.exists() && !path.is_dir()) {
+            let cause = format!("{} is not a folder", path.display());
+            mistakes.push(mistake("spool", &cause).hint("name a folder; it is created when first needed"));
+        }
+        mistakes
+    }
+
+    pub(crate) fn spool_folder(&self) -> PathBuf {
+        self.spool.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
+    pub(crate) fn user_agent_header(&self) -> Result<HeaderValue, Failure> {
+        HeaderValue::from_str(&self.user_agent)
+            .map_err(|_| mistake("user_agent", "it holds a control character").hint("write it on one line"))
+    }
+}
+
+/// A pattern must be spelled as hosts are, or it would never match.
+fn check_pattern(pattern: &str) -> Result<(), Failure> {
+    let (star, name) = pattern.split_at(if pattern.starts_with("*.") { 2 } else { 0 });
+    let hint = match Host::parse(name.trim_end_matches('.')).map(|host| host.to_string()) {
+        Ok(host) if !host.contains('*') && host == name => return Ok(()),
+        Ok(host) if !host.contains('*') => format!("write it as \"{star}{host}\""),
+        _ => "write \"example.com\" or \"*.example.com\", without a scheme or a port".to_owned(),
+    };
+    Err(mistake("hosts", &format!("{pattern:?} would match no host")).hint(hint))
+}
+
+pub(crate) fn mistake(key: &str, cause: &str) -> Failure {
+    Failure::new(Code::BadConfig, format!("`fetch.{key}`: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hosts(limits: &[(&str, usize)]) -> BTreeMap<String, HostConfig> {
+        limits.iter().map(|&(name, per_host)| (name.to_owned(), HostConfig { per_host })).collect()
+    }
+
+    #[test]
+    fn the_most_specific_host_limit_wins() {
+        let hosts = hosts(&[("*.shop.example", 2), ("*.cdn.shop.example", 3), ("a.cdn.shop.example", 4)]);
+        let config = FetchConfig { hosts, ..FetchConfig::default() };
+        assert_eq!(config.check(), []);
+        for (host, limit) in [
+            ("a.cdn.shop.example", 4),
+            ("b.cdn.shop.example", 3),
+            ("x.y.shop.example", 2),
+            ("shop.example", 8),
+            ("myshop.example", 8),
+            ("", 8),
+        ] {
+            assert_eq!(config.host_limit(host), limit, "{host}");
+        }
+    }
+
+    #[test]
+    fn every_mistake_is_reported_with_a_hint() {
+        let config = FetchConfig {
+            concurrency: 0,
+            hosts: hosts(&[
+                ("https://a.example", 1),
+                ("*.B.example", 1),
+                ("c*.example", 1),
+                ("d.example", 0),
+            ]),
+            allow_networks: vec!["10.0.0.0/8".into(), "::1".into(), "10.0.0.0/33".into(), "intranet".into()],
+            ca_file: Some("Cargo.toml".into()),
+            spool: Some("Cargo.toml".into()),
+            user_agent: "a\nb".into(),
+            idle_timeout: Span(Duration::ZERO),
+            ..FetchConfig::default()
+        };
+        let mistakes = config.check();
+        assert_eq!(mistakes.len(), 11, "{mistakes:#?}");
+        assert!(mistakes.iter().all(|mistake| mistake.code == Code::BadConfig && mistake.hint.is_some()));
+        assert_eq!(mistakes[0].hint.as_deref(), Some("write it as \"*.b.example\""));
+    }
+}

@@ -1,0 +1,96 @@
+//! Sources on this machine. A regular file is just opened; a pipe can be read only once, so it is spooled.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::thread;
+
+use feedmill_model::{Code, Failure, printable};
+use tokio::sync::mpsc;
+
+use crate::spool::{Spool, check_size};
+use crate::{Body, Request, Spooled, errors};
+
+const STDIN: &str = "-";
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub async fn fetch(spool: &Spool, request: Request<'_>) -> Result<Body, Failure> {
+    let path = request.settings.url();
+    let fetched = tokio::time::timeout(request.settings.timeout(), read(spool, request)).await;
+    fetched.unwrap_or_else(|_| Err(errors::out_of_time(request.settings))).map_err(|mut failure| {
+        let place = if path == STDIN { "standard input".into() } else { printable(path) };
+        failure.place.get_or_insert(place.into_owned());
+        failure
+    })
+}
+
+async fn read(spool: &Spool, request: Request<'_>) -> Result<Body, Failure> {
+    let path = request.settings.url().to_owned();
+    let opening = tokio::task::spawn_blocking(move || open_regular(&path));
+    if let Some((file, bytes)) = opening.await.map_err(errors::internal)?.map_err(unreadable)? {
+        check_size(bytes, request.settings.max_size())?;
+        return Ok(Body {
+            data: Spooled::File(file),
+            bytes,
+            hash: None,
+            content_type: None,
+            content_encoding: None,
+        });
+    }
+
+    let path = request.settings.url().to_owned();
+    let (sender, mut chunks) = mpsc::channel(2);
+    // A read from a pipe cannot be cancelled, and the runtime would wait for one of its own threads at exit.
+    let reader = thread::Builder::new().name("feedmill-pipe".into());
+    reader
+        .spawn(move || pump(&path, &sender).or_else(|error| sender.blocking_send(Err(error))))
+        .map_err(unreadable)?;
+    let mut writer = spool.writer(request, None)?;
+    loop {
+        match chunks.recv().await.ok_or_else(|| errors::internal("the pipe's reader stopped"))? {
+            Ok(chunk) if chunk.is_empty() => return writer.finish().await,
+            Ok(chunk) => writer.write(&chunk).await?,
+            Err(error) => return Err(unreadable(error)),
+        }
+    }
+}
+
+/// A regular file and its size, or None for a pipe, which would block in `open` until it has a writer.
+fn open_regular(path: &str) -> io::Result<Option<(File, u64)>> {
+    if path == STDIN {
+        return Ok(None);
+    }
+    match fs::metadata(path)?.file_type() {
+        kind if kind.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        kind if kind.is_file() => {
+            let file = File::open(path)?;
+            let bytes = file.metadata()?.len();
+            Ok(Some((file, bytes)))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Sends the pipe's bytes and then an empty chunk, unless the fetch is dropped first.
+fn pump(path: &str, chunks: &mpsc::Sender<io::Result<Vec<u8>>>) -> io::Result<()> {
+    let mut pipe: Box<dyn Read> =
+        if path == STDIN { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut buffer = vec![0; CHUNK_BYTES];
+    loop {
+        let bytes = match pipe.read(&mut buffer) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            read => read?,
+        };
+        if chunks.blocking_send(Ok(buffer[..bytes].to_vec())).is_err() || bytes == 0 {
+            return Ok(());
+        }
+    }
+}
+
+fn unreadable(error: io::Error) -> Failure {
+    let hint = match error.kind() {
+        ErrorKind::NotFound => "check the path; a URL starts with http:// or https://",
+        ErrorKind::IsADirectory => "name the feed's file, not its folder",
+        _ => "check that this user may read it",
+    };
+    Failure::new(Code::File, format!("the file could not be read: {error}")).hint(hint)
+}

@@ -1,0 +1,126 @@
+//! Holding a body while it arrives: in memory when it is small, else in a file without a name.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use feedmill_model::{Code, Failure, Size};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{Body, Progress, Request, Spooled, errors};
+
+/// The most that one download keeps in memory, and so the size of each write to its file.
+const BUFFER_BYTES: usize = 128 << 10;
+
+pub struct Spool {
+    folder: Arc<Path>,
+    seed: u64,
+}
+
+impl Spool {
+    pub fn new(folder: PathBuf, seed: u64) -> Self {
+        Self { folder: folder.into(), seed }
+    }
+
+    /// Starts a body, which is refused at once if its `declared` length is too large.
+    pub fn writer<'a>(&'a self, request: Request<'a>, declared: Option<u64>) -> Result<Writer<'a>, Failure> {
+        let (declared, max_size) = (declared.unwrap_or(0), request.settings.max_size());
+        check_size(declared, max_size)?;
+        if let Some(progress) = request.progress {
+            progress.received.store(0, Relaxed);
+            progress.total.store(declared, Relaxed);
+        }
+        Ok(Writer {
+            folder: &self.folder,
+            progress: request.progress,
+            max_size,
+            buffer: Vec::with_capacity(declared.min(BUFFER_BYTES as u64) as usize),
+            file: None,
+            bytes: 0,
+            hasher: Xxh3::with_seed(self.seed),
+        })
+    }
+}
+
+/// One body on its way in.
+pub struct Writer<'a> {
+    folder: &'a Arc<Path>,
+    progress: Option<&'a Progress>,
+    max_size: u64,
+    buffer: Vec<u8>,
+    file: Option<File>,
+    bytes: u64,
+    hasher: Xxh3,
+}
+
+impl Writer<'_> {
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub async fn write(&mut self, mut chunk: &[u8]) -> Result<(), Failure> {
+        self.bytes += chunk.len() as u64;
+        check_size(self.bytes, self.max_size)?;
+        self.hasher.update(chunk);
+        if let Some(progress) = self.progress {
+            progress.received.store(self.bytes, Relaxed);
+        }
+        while !chunk.is_empty() {
+            if self.buffer.len() == BUFFER_BYTES {
+                self.file = Some(self.flush().await?);
+            }
+            let (fits, rest) = chunk.split_at(chunk.len().min(BUFFER_BYTES - self.buffer.len()));
+            self.buffer.extend_from_slice(fits);
+            chunk = rest;
+        }
+        Ok(())
+    }
+
+    pub async fn finish(mut self) -> Result<Body, Failure> {
+        let data = if self.file.is_some() {
+            let mut file = self.flush().await?;
+            file.rewind().map_err(|error| unwritable(self.folder, &error))?;
+            Spooled::File(file)
+        } else {
+            Spooled::Memory(self.buffer)
+        };
+        let hash = Some(self.hasher.digest128());
+        Ok(Body { data, bytes: self.bytes, hash, content_type: None, content_encoding: None })
+    }
+
+    /// Empties the buffer into the file on a blocking thread, as a busy disk can stall any write.
+    async fn flush(&mut self) -> Result<File, Failure> {
+        let (folder, file, buffer) =
+            (self.folder.clone(), self.file.take(), std::mem::take(&mut self.buffer));
+        let write = move || {
+            let mut file = file.map_or_else(|| create(&folder), Ok)?;
+            file.write_all(&buffer).map(|()| (file, buffer))
+        };
+        let written = tokio::task::spawn_blocking(write).await.map_err(errors::internal)?;
+        let (file, buffer) = written.map_err(|error| unwritable(self.folder, &error))?;
+        self.buffer = buffer;
+        self.buffer.clear();
+        Ok(file)
+    }
+}
+
+fn create(folder: &Path) -> io::Result<File> {
+    tempfile::tempfile_in(folder)
+        .or_else(|_| fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)))
+}
+
+pub fn check_size(bytes: u64, max_size: u64) -> Result<(), Failure> {
+    if bytes <= max_size {
+        return Ok(());
+    }
+    Err(Failure::new(Code::TooLarge, format!("the body is larger than {}", Size(max_size)))
+        .hint("if the feed really is that large, raise its `max_size`"))
+}
+
+fn unwritable(folder: &Path, error: &io::Error) -> Failure {
+    Failure::new(Code::Spool, format!("the download could not be spooled: {error}"))
+        .at(folder.display().to_string())
+        .hint("free some space there, or set `spool` under [fetch] to a writable folder")
+}

@@ -1,0 +1,71 @@
+//! What a reply's status and headers mean for a feed.
+
+use std::time::{Duration, SystemTime};
+
+use feedmill_model::{Code, Failure};
+use reqwest::StatusCode;
+use reqwest::header::{CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
+
+use crate::FetchFailure;
+
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub enum Answer {
+    /// The body is the whole feed.
+    Feed,
+    NotModified,
+    Redirect {
+        permanent: bool,
+    },
+}
+
+pub fn judge(status: StatusCode, headers: &HeaderMap) -> Result<Answer, FetchFailure> {
+    let (code, hint) = match status.as_u16() {
+        200 | 203 if !is_partial(headers) => return Ok(Answer::Feed),
+        304 => return Ok(Answer::NotModified),
+        301 | 308 => return Ok(Answer::Redirect { permanent: true }),
+        302 | 303 | 307 => return Ok(Answer::Redirect { permanent: false }),
+        200 | 203 | 206 => {
+            (Code::Truncated, "no range was asked for, so the server or a cache before it is at fault")
+        }
+        401 => (Code::HttpStatus, "check `username` and `password`, or the token in `url` or `headers`"),
+        403 => (Code::HttpStatus, "check the credentials, or ask the feed's owner to let this client in"),
+        404 => (Code::HttpStatus, "check `url`: the feed may have moved"),
+        407 => (Code::HttpStatus, "check the user name and password in `proxy`"),
+        410 => (Code::Gone, "the feed was taken down for good: remove it, or set its new `url`"),
+        429 => (Code::RateLimited, "scan less often with `every`, or lower `per_host` for this host"),
+        500.. => (Code::HttpStatus, "the fault is the server's: try again later, or tell the feed's owner"),
+        _ => (Code::HttpStatus, "check that `url` leads to the feed itself"),
+    };
+    let name = status.canonical_reason().map(|name| format!(" {name}")).unwrap_or_default();
+    let part = if code == Code::Truncated { " with only a part of the feed" } else { "" };
+    let failure =
+        Failure::new(code, format!("the server answered {}{name}{part}", status.as_u16())).hint(hint);
+    Err(FetchFailure { failure, retry_after: retry_after(headers) })
+}
+
+pub fn unexpected_304() -> Failure {
+    Failure::new(Code::Unexpected304, "the server answered 304 Not Modified to a request for the whole feed")
+        .hint("the server or a cache before it is at fault: tell the feed's owner")
+}
+
+/// Whether `Content-Range` admits that the body is less than the whole.
+fn is_partial(headers: &HeaderMap) -> bool {
+    let covers_all = |range: &str| {
+        let (last, total) =
+            range.trim_start_matches(|c: char| !c.is_ascii_digit()).strip_prefix("0-")?.split_once('/')?;
+        Some(last.parse::<u64>().ok()?.saturating_add(1) >= total.parse().ok()?)
+    };
+    headers.get(CONTENT_RANGE).is_some_and(|value| value.to_str().ok().and_then(covers_all) != Some(true))
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let wait = match text(RETRY_AFTER)?.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        // The server's own clock is the one that its date goes by.
+        Err(_) => date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok()?,
+    };
+    Some(wait.min(MAX_RETRY_AFTER))
+}

@@ -1,0 +1,213 @@
+//! A feed's request settings, read and checked: where to ask, as whom, and through what.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use feedmill_model::{Code, Failure, Settings, mask_url, printable};
+use percent_encoding::percent_decode_str;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+/// Headers that would make a reply partial, empty or wrongly framed.
+const RESERVED_HEADERS: [&str; 8] = [
+    "connection",
+    "content-length",
+    "if-modified-since",
+    "if-none-match",
+    "if-range",
+    "range",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// Every mistake in a feed's request settings. It does no I/O.
+pub fn check(settings: &Settings) -> Vec<Failure> {
+    let mut mistakes = Vec::new();
+    if settings.url().is_empty() {
+        mistakes.push(mistake("url", "it is missing", URL_HINT));
+    } else if settings.is_remote() {
+        mistakes.extend(parse_url(settings.url()).err());
+    }
+    mistakes.extend(settings.headers.iter().flatten().filter_map(|(name, value)| header(name, value).err()));
+    mistakes.extend(settings.proxy.as_deref().and_then(|proxy| parse_proxy(proxy).err()));
+    if settings.username.as_ref().is_some_and(|name| name.contains(':')) {
+        mistakes.push(mistake(
+            "username",
+            "basic authentication cannot send a colon in it",
+            "set `password` apart",
+        ));
+    }
+    if settings.timeout().is_zero() {
+        mistakes.push(mistake("timeout", "no download is that fast", "set a time such as \"15m\""));
+    }
+    mistakes
+}
+
+/// The name that host limits go by. It is empty for a local file.
+pub fn host(settings: &Settings) -> String {
+    let url = settings.is_remote().then(|| Url::parse(settings.url()).ok()).flatten();
+    url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.').to_owned()
+}
+
+pub struct Target {
+    /// Without credentials, so that no redirect can inherit them.
+    pub url: Url,
+    pub proxy: Option<Url>,
+    /// Credentials and custom headers.
+    private_headers: HeaderMap,
+}
+
+impl Target {
+    pub fn new(settings: &Settings) -> Result<Self, Failure> {
+        let mut url = parse_url(settings.url())?;
+        let mut private_headers = HeaderMap::new();
+        if let Some(login) = basic_auth(settings, &url) {
+            private_headers.insert(AUTHORIZATION, login);
+            // These fail only for a URL without a host.
+            let _ = (url.set_username(""), url.set_password(None));
+        }
+        for (name, value) in settings.headers.iter().flatten() {
+            let (name, value) = header(name, value)?;
+            private_headers.insert(name, value);
+        }
+        Ok(Self { url, proxy: settings.proxy.as_deref().map(parse_proxy).transpose()?, private_headers })
+    }
+
+    /// The feed's own headers if `hop` may have them, else none.
+    pub fn headers_for(&self, hop: &Url) -> HeaderMap {
+        if self.is_own_origin(hop) { self.private_headers.clone() } else { HeaderMap::new() }
+    }
+
+    pub fn withholds_from(&self, hop: &Url) -> bool {
+        !self.private_headers.is_empty() && !self.is_own_origin(hop)
+    }
+
+    /// The step from http to https on the default ports stays with the same owner.
+    fn is_own_origin(&self, hop: &Url) -> bool {
+        let is_upgrade = hop.scheme() == "https" && hop.port().is_none();
+        hop.host() == self.url.host()
+            && hop.port() == self.url.port()
+            && (hop.scheme() == self.url.scheme() || is_upgrade)
+    }
+}
+
+const URL_HINT: &str = "give an http:// or https:// URL, or a file path";
+
+pub fn parse_url(text: &str) -> Result<Url, Failure> {
+    let wrong = |cause: &str| mistake("url", cause, URL_HINT).at(printable(&mask_url(text)));
+    let mut url = Url::parse(text).map_err(|error| wrong(&error.to_string()))?;
+    if !is_http(&url) {
+        return Err(wrong(&format!("{}:// is not supported", url.scheme())));
+    }
+    url.set_fragment(None);
+    Ok(url)
+}
+
+pub fn is_http(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+fn parse_proxy(text: &str) -> Result<Url, Failure> {
+    let is_usable =
+        |url: &Url| url.has_host() && (is_http(url) || matches!(url.scheme(), "socks5" | "socks5h"));
+    Url::parse(text).ok().filter(is_usable).ok_or_else(|| {
+        let hint =
+            "write it like \"http://proxy.example:3128\"; https://, socks5:// and socks5h:// also work";
+        mistake("proxy", "it is not a proxy URL", hint)
+    })
+}
+
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Failure> {
+    let name = HeaderName::try_from(name).map_err(|_| {
+        // Whatever follows a colon or a space is likely to be a value, and so a secret.
+        let shown = name.split([':', ' ', '=']).next().unwrap_or_default();
+        let cause = format!("the name that starts with {shown:?} is not a header name");
+        mistake("headers", &cause, "a name has only letters, digits and hyphens, such as X-Api-Key")
+    })?;
+    if RESERVED_HEADERS.contains(&name.as_str()) {
+        return Err(mistake(
+            "headers",
+            &format!("`{name}` cannot be set"),
+            "remove it: Feedmill manages that header",
+        ));
+    }
+    let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+        mistake(
+            "headers",
+            &format!("the value of `{name}` holds a control character"),
+            "write it on one line",
+        )
+    })?;
+    value.set_sensitive(true);
+    Ok((name, value))
+}
+
+/// `username` and `password` each win over their part of the URL.
+fn basic_auth(settings: &Settings, url: &Url) -> Option<HeaderValue> {
+    let part = |setting: &Option<String>, in_url: &str| match setting {
+        Some(text) => text.as_bytes().to_vec(),
+        None => percent_decode_str(in_url).collect(),
+    };
+    let parts = [
+        part(&settings.username, url.username()),
+        part(&settings.password, url.password().unwrap_or_default()),
+    ];
+    if parts.iter().all(Vec::is_empty) && url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let mut value =
+        HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(parts.join(&b':')))).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+fn mistake(name: &str, cause: &str, hint: &str) -> Failure {
+    Failure::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(hint)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn feed(url: &str) -> Settings {
+        Settings { url: Some(url.into()), ..Settings::default() }
+    }
+
+    #[test]
+    fn credentials_stay_with_their_origin() {
+        for (url, hop, sent) in [
+            ("http://u:p@a.example/f", "http://a.example:80/g", true),
+            ("http://u:p@a.example/f", "https://a.example/f", true),
+            ("https://u:p@a.example/f", "http://a.example/f", false),
+            ("https://u:p@a.example/f", "https://a.example:8443/f", false),
+            ("http://u:p@a.example:8080/f", "https://a.example/f", false),
+            ("https://u:p@a.example/f", "https://www.a.example/f", false),
+        ] {
+            let target = Target::new(&feed(url)).unwrap();
+            assert_eq!(!target.headers_for(&hop.parse().unwrap()).is_empty(), sent, "{url} to {hop}");
+        }
+    }
+
+    #[test]
+    fn a_host_has_one_spelling() {
+        let urls = ["https://u:p@Shop.Example.:8443/f", "http://[::1]/", "feeds/a.xml", "c:a.xml", "-"];
+        assert_eq!(urls.map(|url| host(&feed(url))), ["shop.example", "[::1]", "", "", ""]);
+    }
+
+    #[test]
+    fn every_mistake_is_reported_and_no_secret_is() {
+        let headers =
+            [("Authorization: SECRET", ""), ("Range", "bytes=0-9"), ("X-Key", "SECRET\nb"), ("X-Ok", "1")];
+        let settings = Settings {
+            headers: Some(headers.map(|(name, value)| (name.to_owned(), value.to_owned())).into()),
+            proxy: Some("ann:SECRET@proxy.example:3128".into()),
+            username: Some("ann:SECRET".into()),
+            ..feed("ftp://ann:SECRET@a.example/f")
+        };
+        let mistakes = check(&settings);
+        assert_eq!(mistakes.len(), 6, "{mistakes:#?}");
+        assert!(!format!("{mistakes:?}").contains("SECRET"));
+        assert_eq!(
+            ["", "http://", "a.xml", "-", "HTTPS://a.example"].map(|url| check(&feed(url)).len()),
+            [1, 1, 0, 0, 0]
+        );
+    }
+}

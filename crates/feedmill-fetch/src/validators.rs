@@ -1,0 +1,47 @@
+//! What lets a server answer "not modified".
+
+use reqwest::header::{ETAG, HeaderMap, HeaderValue, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use serde::{Deserialize, Serialize};
+
+/// Validators are stored with every feed, so an absurd one is not kept.
+const MAX_BYTES: usize = 1024;
+
+/// Each holds a header's bytes as Latin-1 characters, so that whatever a server sends goes back verbatim.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Validators {
+    pub etag: Option<String>,
+    pub last_modified: Option<String>,
+}
+
+impl Validators {
+    pub fn is_empty(&self) -> bool {
+        self.etag.is_none() && self.last_modified.is_none()
+    }
+
+    pub(crate) fn read(headers: &HeaderMap) -> Self {
+        let text = |name| {
+            let value = headers.get(name).filter(|value| (1..=MAX_BYTES).contains(&value.len()))?;
+            Some(value.as_bytes().iter().copied().map(char::from).collect())
+        };
+        Self { etag: text(ETAG), last_modified: text(LAST_MODIFIED) }
+    }
+
+    /// These validators after a 304, which may update either one.
+    pub(crate) fn refreshed(&self, headers: &HeaderMap) -> Self {
+        let Self { etag, last_modified } = Self::read(headers);
+        Self {
+            etag: etag.or_else(|| self.etag.clone()),
+            last_modified: last_modified.or_else(|| self.last_modified.clone()),
+        }
+    }
+
+    pub(crate) fn write(&self, headers: &mut HeaderMap) {
+        for (name, text) in [(IF_NONE_MATCH, &self.etag), (IF_MODIFIED_SINCE, &self.last_modified)] {
+            let bytes = text.as_ref().map(|text| text.chars().map(|c| c as u8).collect::<Vec<u8>>());
+            if let Some(Ok(value)) = bytes.map(HeaderValue::try_from) {
+                headers.insert(name, value);
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The fetcher against real servers on loopback, and real files.
+
+mod bodies;
+mod failures;
+mod local;
+mod redirects;
+
+use std::io::Read;
+
+use feedmill_fetch::{Body, FetchConfig, FetchFailure, Fetched, Fetcher, Request, Spooled, Validators};
+use feedmill_model::{Code, Failure, Settings};
+use feedmill_testkit::Server;
+
+const SEED: u64 = 42;
+static NO_VALIDATORS: Validators = Validators { etag: None, last_modified: None };
+
+fn config(server: &Server) -> FetchConfig {
+    FetchConfig {
+        allow_networks: vec!["127.0.0.1".into()],
+        ca_file: Some(server.ca_file()),
+        ..FetchConfig::default()
+    }
+}
+
+fn fetcher(config: FetchConfig) -> Fetcher {
+    Fetcher::new(&config, SEED).unwrap()
+}
+
+fn feed(url: impl Into<String>) -> Settings {
+    Settings { url: Some(url.into()), ..Settings::default() }
+}
+
+fn request(settings: &Settings) -> Request<'_> {
+    Request { settings, moved_to: None, validators: &NO_VALIDATORS, typed: false, progress: None }
+}
+
+async fn get(fetcher: &Fetcher, url: impl Into<String>) -> Result<Fetched, FetchFailure> {
+    fetcher.fetch(request(&feed(url))).await
+}
+
+fn contents(body: Body) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    match body.data {
+        Spooled::Memory(data) => bytes = data,
+        Spooled::File(mut file) => drop(file.read_to_end(&mut bytes).unwrap()),
+    }
+    assert_eq!(body.bytes, bytes.len() as u64);
+    bytes
+}
+
+/// Every failure has its code, a place and a hint, and shows no secret.
+#[track_caller]
+fn failed(result: Result<Fetched, FetchFailure>, code: Code, cause: &str) -> Failure {
+    let Err(FetchFailure { failure, .. }) = result else { panic!("expected {code}: {cause}") };
+    assert!(
+        failure.code == code && failure.message.contains(cause),
+        "expected {code}: {cause}, got {failure}"
+    );
+    assert!(failure.place.is_some() && failure.hint.is_some(), "{failure:?}");
+    assert!(!format!("{failure:?}").contains("SECRET"), "{failure:?}");
+    failure
+}
+
+fn pattern(bytes: usize) -> Vec<u8> {
+    (0..bytes).map(|index| (index % 251) as u8).collect()
+}
