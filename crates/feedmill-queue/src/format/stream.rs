@@ -1,0 +1,26 @@
+//! Redis Streams: an entry for each message, with its JSON in the field `data`.
+
+use super::{Format, Write};
+use crate::keys::Keys;
+use crate::{Outgoing, SinkConfig};
+
+pub struct Stream {
+    key: String,
+}
+
+impl Stream {
+    pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
+        Self { key: keys.named(config.queue.as_deref().unwrap_or("feedmill:events")) }
+    }
+}
+
+impl Format for Stream {
+    fn queue_key(&self) -> &str {
+        &self.key
+    }
+
+    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+        let args = vec![b"*".into(), b"data".into(), message.json.as_slice().into()];
+        vec![Write { command: "XADD", key: self.key.as_str().into(), args }]
+    }
+}

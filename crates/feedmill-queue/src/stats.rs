@@ -1,0 +1,34 @@
+//! The hash that tells the app how each feed's last scan went.
+
+use feedmill_model::{Code, Outcome, Stats, Time};
+use redis::{Cmd, Pipeline};
+
+use crate::keys::Keys;
+
+/// One feed's last scan. In the hash, each of `stats` is a field beside `outcome`, `at` and `code`.
+#[derive(Clone, Debug)]
+pub struct FeedStats {
+    pub feed: String,
+    pub outcome: Outcome,
+    pub at: Time,
+    /// Why the scan failed. The field is empty when it did not.
+    pub code: Option<Code>,
+    pub stats: Stats,
+}
+
+pub fn pipeline(keys: &Keys, feeds: &[FeedStats]) -> Pipeline {
+    let mut pipeline = Pipeline::with_capacity(feeds.len());
+    for feed in feeds {
+        // Room for every field, so that a command never grows.
+        let mut command = Cmd::with_capacity(32, 320);
+        command.arg("HSET").arg(keys.stats(&feed.feed));
+        command.arg("outcome").arg(feed.outcome.as_str());
+        command.arg("at").arg(feed.at.to_string());
+        command.arg("code").arg(feed.code.map_or("", Code::as_str));
+        for (name, value) in feed.stats.fields() {
+            command.arg(name).arg(value);
+        }
+        pipeline.add_command(command);
+    }
+    pipeline
+}
