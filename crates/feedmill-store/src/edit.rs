@@ -1,0 +1,148 @@
+//! Changing the set of feeds, and asking for work on them, in one durable transaction.
+
+use feedmill_model::{Message, Settings, Time};
+use serde_json::Value;
+
+use crate::commit::{parcel_row, post};
+use crate::feed::ForAllFeeds;
+use crate::sql::{Connection, json, sql, tuple};
+use crate::{Duty, Feed, FeedNo, Node, Origin, Result, Sink, Store, Task, feed, stale};
+
+/// An open transaction. Dropping it undoes everything.
+pub struct Edit {
+    pub(crate) db: Connection,
+    shared: ForAllFeeds,
+}
+
+/// A feed to add, or new settings for one.
+pub struct Put {
+    pub settings: Settings,
+    pub origin: Origin,
+    pub host: String,
+    pub due_at: Option<Time>,
+}
+
+impl Store {
+    pub async fn edit(&self) -> Result<Edit> {
+        let mut db = self.write_durably().await?;
+        // The lock makes edits take turns, so two can never deadlock or add the same feed.
+        let shared = ForAllFeeds::from_row(&db.one(sql("SELECT defaults, sink FROM meta {lock}")).await?)?;
+        Ok(Edit { db, shared })
+    }
+}
+
+impl Node {
+    /// An edit that only the holder of `duty` can make.
+    pub async fn edit_on_duty(&self, duty: Duty) -> Result<Edit> {
+        let mut edit = self.store.edit().await?;
+        if self.holds(&mut edit.db, duty).await? { Ok(edit) } else { Err(stale()) }
+    }
+}
+
+impl Edit {
+    pub async fn commit(self) -> Result<()> {
+        self.db.commit().await
+    }
+
+    pub fn defaults(&self) -> &Settings {
+        &self.shared.defaults
+    }
+
+    /// Where listed feeds deliver, once a daemon has settled it.
+    pub fn sink(&self) -> Option<Sink> {
+        self.shared.sink
+    }
+
+    /// Makes every listed feed deliver to Redis, beginning with what it has not printed yet.
+    pub async fn deliver_to_redis(&mut self) -> Result<()> {
+        self.shared.sink = Some(Sink::Redis);
+        self.db.run(sql("UPDATE meta SET sink = 'redis'")).await?;
+        let redirect = "UPDATE outbox SET sink = 'redis' WHERE sent_at IS NULL AND sink = 'stdout'
+                        AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')";
+        self.db.run(sql(redirect)).await
+    }
+
+    pub async fn set_defaults(&mut self, defaults: &Settings) -> Result<()> {
+        self.shared.defaults = defaults.clone();
+        self.db.run(sql("UPDATE meta SET defaults = ?").bind(json(defaults))).await
+    }
+
+    /// Those of `ids` that exist, in any order.
+    pub async fn feeds(&mut self, ids: &[&str]) -> Result<Vec<Feed>> {
+        let select = sql("SELECT * FROM feeds WHERE id IN ({rows})");
+        let rows = self.db.over(select, ids.iter().map(|id| tuple![*id]).collect()).await?;
+        rows.iter().map(|row| Feed::from_row(row, &self.shared)).collect()
+    }
+
+    pub async fn feed(&mut self, id: &str) -> Result<Option<Feed>> {
+        Ok(self.feeds(&[id]).await?.pop())
+    }
+
+    /// A page of the feeds of one origin, in the order of their numbers.
+    pub async fn feeds_from(&mut self, origin: Origin, after: FeedNo) -> Result<Vec<Feed>> {
+        let select = sql("SELECT * FROM feeds WHERE no > ? AND origin = ? ORDER BY no LIMIT 512");
+        let rows = self.db.all(select.bind(after).bind(origin.as_str())).await?;
+        feed::from_rows(&mut self.db, &rows).await
+    }
+
+    /// Adds or replaces feeds, whose ids must differ. A scan under way on one of them can no longer commit.
+    pub async fn put(&mut self, puts: Vec<Put>) -> Result<()> {
+        if puts.is_empty() {
+            return Ok(());
+        }
+        let floor: i64 = self.db.one(sql("SELECT version_floor FROM meta")).await?.get("version_floor")?;
+        let upsert = sql("INSERT INTO feeds (id, origin, host, due_at, version, settings) VALUES {rows}
+                          ON CONFLICT (id) DO UPDATE SET origin = excluded.origin, host = excluded.host,
+                            due_at = excluded.due_at, settings = excluded.settings, revision = feeds.revision + 1");
+        let row =
+            |put: Put| tuple![put.settings.id(), put.origin.as_str(), put.host, put.due_at, floor, json(&put.settings)];
+        self.db.over(upsert, puts.into_iter().map(row).collect()).await.map(drop)
+    }
+
+    /// Deletes a feed with its snapshot and history. Its messages stay in the outbox.
+    /// Returns the version for the message that says so.
+    pub async fn remove(&mut self, feed: FeedNo, now: Time) -> Result<i64> {
+        let version = self.take_version(feed, now).await?;
+        let row = self.db.one(sql("DELETE FROM feeds WHERE no = ? RETURNING staged").bind(feed)).await?;
+        let staged: Option<i64> = row.get("staged")?;
+        self.db.run(sql("DELETE FROM bodies WHERE feed = ? AND id >= ?").bind(feed).bind(staged)).await?;
+        for delete in [
+            "DELETE FROM blocks WHERE feed = ?",
+            "DELETE FROM history WHERE feed = ?",
+            "DELETE FROM requests WHERE feed = ? AND result IS NULL",
+        ] {
+            self.db.run(sql(delete).bind(feed)).await?;
+        }
+        self.db.run(sql("UPDATE meta SET version_floor = ? WHERE version_floor < ?").bind(version).bind(version)).await?;
+        Ok(version)
+    }
+
+    /// The version for a message about a feed that no scan sends.
+    pub async fn take_version(&mut self, feed: FeedNo, now: Time) -> Result<i64> {
+        let bump = sql("UPDATE feeds SET version = CASE WHEN version < ? THEN ? ELSE version + 1 END
+                        WHERE no = ? RETURNING version");
+        self.db.one(bump.bind(now).bind(now).bind(feed)).await?.get("version")
+    }
+
+    pub async fn pause(&mut self, feed: FeedNo) -> Result<()> {
+        self.db.run(sql("UPDATE feeds SET paused = 1 WHERE no = ?").bind(feed)).await
+    }
+
+    /// Resumes a paused feed. Time spent paused does not count as lateness.
+    pub async fn resume(&mut self, feed: FeedNo, now: Time) -> Result<()> {
+        let resume = sql("UPDATE feeds SET paused = 0, due_at = CASE WHEN due_at IS NULL THEN NULL ELSE ? END
+                          WHERE no = ? AND paused = 1");
+        self.db.run(resume.bind(now).bind(feed)).await
+    }
+
+    /// Asks for work on a feed, and returns the request's number.
+    pub async fn request(&mut self, feed: &Feed, task: Task, request: Option<&Value>) -> Result<i64> {
+        let insert = sql("INSERT INTO requests (feed, feed_id, task, request) VALUES (?, ?, ?, ?) RETURNING no");
+        self.db.one(insert.bind(feed.no).bind(feed.id()).bind(json(&task)).bind(request.map(json))).await?.get("no")
+    }
+
+    pub async fn post(&mut self, sink: Sink, feed: Option<FeedNo>, message: Message) -> Result<()> {
+        let at = message.at;
+        post(&mut self.db, vec![parcel_row(sink, feed, &message.into(), at)]).await
+    }
+}

@@ -1,0 +1,296 @@
+//! One way to write a statement for both databases. The dialects differ only here and in `connect`.
+//!
+//! In a statement's text, `?` is a parameter, `{rows}` is a list of tuples, and the other words in
+//! braces are those of [`WORDS`]. Values never enter the text.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use feedmill_model::{Code, Failure, Time};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::PgRow;
+use sqlx::sqlite::SqliteRow;
+use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Transaction, Type};
+
+use crate::Result;
+
+/// A word, then its text for SQLite and for PostgreSQL. SQLite has one writer, so it locks no rows.
+const WORDS: [(&str, &str, &str); 3] = [
+    (
+        "{clock}",
+        "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+        "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)",
+    ),
+    ("{lock}", "", "FOR UPDATE"),
+    ("{skip_locked}", "", "FOR UPDATE SKIP LOCKED"),
+];
+
+/// The most tuples in one statement.
+const MAX_ROWS: usize = 128;
+
+/// A server that vanishes without closing the connection would otherwise hang us for good.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub enum Pools {
+    Sqlite { writer: SqlitePool, readers: SqlitePool },
+    Postgres(PgPool),
+}
+
+#[derive(Clone, Copy)]
+pub enum Begin {
+    /// Reads that all see one moment.
+    Read,
+    /// Survives a crash of the process. On SQLite, a power cut may undo it until a durable write follows.
+    Write,
+    DurableWrite,
+}
+
+impl Pools {
+    /// A connection for reads that need no transaction.
+    pub async fn read(&self) -> Result<Connection> {
+        match self {
+            Pools::Sqlite { readers, .. } => readers.acquire().await.map(Connection::Sqlite),
+            Pools::Postgres(pool) => pool.acquire().await.map(Connection::Postgres),
+        }
+        .map_err(failure)
+    }
+
+    pub async fn begin(&self, begin: Begin) -> Result<Connection> {
+        match self {
+            Pools::Sqlite { writer, readers } => {
+                let (pool, text) = match begin {
+                    Begin::Read => (readers, "BEGIN"),
+                    Begin::Write => (writer, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"),
+                    Begin::DurableWrite => (writer, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"),
+                };
+                pool.begin_with(text).await.map(Connection::SqliteTransaction).map_err(failure)
+            }
+            Pools::Postgres(pool) => {
+                let text = match begin {
+                    // An export goes at its reader's pace, and blocks nobody.
+                    Begin::Read => {
+                        "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0"
+                    }
+                    Begin::Write | Begin::DurableWrite => "BEGIN",
+                };
+                timed(pool.begin_with(text)).await.map(Connection::PostgresTransaction)
+            }
+        }
+    }
+
+    pub async fn close(&self) {
+        match self {
+            Pools::Sqlite { writer, readers } => {
+                readers.close().await;
+                writer.close().await;
+            }
+            Pools::Postgres(pool) => pool.close().await,
+        }
+    }
+}
+
+/// A connection from the pool. A transaction that is dropped uncommitted rolls back.
+pub enum Connection {
+    Sqlite(PoolConnection<Sqlite>),
+    SqliteTransaction(Transaction<'static, Sqlite>),
+    Postgres(PoolConnection<Postgres>),
+    PostgresTransaction(Transaction<'static, Postgres>),
+}
+
+/// Expands once for each driver, since their queries share no trait object.
+macro_rules! fetch {
+    ($connection:expr, $text:expr, $values:expr, $row:path) => {{
+        let mut query = sqlx::query(AssertSqlSafe($text));
+        for value in $values {
+            query = match value {
+                Value::Integer(value) => query.bind(value),
+                Value::Text(value) => query.bind(value),
+                Value::Bytes(value) => query.bind(value),
+            };
+        }
+        Ok(timed(query.fetch_all(&mut **$connection)).await?.into_iter().map($row).collect())
+    }};
+}
+
+impl Connection {
+    pub async fn all(&mut self, statement: Statement) -> Result<Vec<Row>> {
+        self.fetch(statement.text, "", statement.values).await
+    }
+
+    pub async fn run(&mut self, statement: Statement) -> Result<()> {
+        self.all(statement).await.map(drop)
+    }
+
+    pub async fn optional(&mut self, statement: Statement) -> Result<Option<Row>> {
+        Ok(self.all(statement).await?.pop())
+    }
+
+    pub async fn one(&mut self, statement: Statement) -> Result<Row> {
+        self.optional(statement).await?.ok_or_else(|| corrupt("a row that must exist is missing"))
+    }
+
+    /// Runs a statement over all `rows`, which take the place of `{rows}`, in as many pieces as needed.
+    /// The pieces' sizes are powers of two, so that few distinct statements are ever prepared.
+    pub async fn over<const WIDTH: usize>(
+        &mut self,
+        statement: Statement,
+        rows: Vec<[Value; WIDTH]>,
+    ) -> Result<Vec<Row>> {
+        let before = statement.text.split("{rows}").next().unwrap_or_default().matches('?').count();
+        let tuple = format!("({})", ["?"; WIDTH].join(","));
+        let mut rows = rows.into_iter();
+        let mut found = Vec::new();
+        while rows.len() > 0 {
+            let count = 1 << rows.len().min(MAX_ROWS).ilog2();
+            let mut values = statement.values.clone();
+            values.splice(before..before, rows.by_ref().take(count).flatten());
+            found.extend(self.fetch(statement.text, &vec![tuple.as_str(); count].join(","), values).await?);
+        }
+        Ok(found)
+    }
+
+    async fn fetch(&mut self, text: &'static str, rows: &str, values: Vec<Value>) -> Result<Vec<Row>> {
+        let text = text.replace("{rows}", rows);
+        match self {
+            Self::Sqlite(connection) => fetch!(connection, for_sqlite(text), values, Row::Sqlite),
+            Self::SqliteTransaction(connection) => fetch!(connection, for_sqlite(text), values, Row::Sqlite),
+            Self::Postgres(connection) => fetch!(connection, for_postgres(text), values, Row::Postgres),
+            Self::PostgresTransaction(connection) => fetch!(connection, for_postgres(text), values, Row::Postgres),
+        }
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        match self {
+            Self::SqliteTransaction(transaction) => timed(transaction.commit()).await,
+            Self::PostgresTransaction(transaction) => timed(transaction.commit()).await,
+            Self::Sqlite(_) | Self::Postgres(_) => Ok(()),
+        }
+    }
+}
+
+fn for_sqlite(text: String) -> String {
+    WORDS.iter().fold(text, |text, (word, sqlite, _)| text.replace(word, sqlite))
+}
+
+fn for_postgres(text: String) -> String {
+    let text = WORDS.iter().fold(text, |text, (word, _, postgres)| text.replace(word, postgres));
+    let mut numbered = String::with_capacity(text.len() * 2);
+    for (number, piece) in text.split('?').enumerate() {
+        if number > 0 {
+            let _ = write!(numbered, "${number}");
+        }
+        numbered.push_str(piece);
+    }
+    numbered
+}
+
+async fn timed<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    match tokio::time::timeout(STATEMENT_TIMEOUT, work).await {
+        Ok(result) => result.map_err(failure),
+        Err(_) => Err(failure("no answer")),
+    }
+}
+
+pub fn failure(cause: impl ToString) -> Failure {
+    Failure::new(Code::Database, cause.to_string())
+        .hint("check that the database is reachable and writable, and that its disk has room")
+}
+
+pub fn corrupt(cause: impl std::fmt::Display) -> Failure {
+    Failure::new(Code::CorruptState, format!("the database is damaged: {cause}"))
+        .hint("restore a backup, or remove the feed and add it again")
+}
+
+pub struct Statement {
+    text: &'static str,
+    values: Vec<Value>,
+}
+
+pub fn sql(text: &'static str) -> Statement {
+    Statement { text, values: Vec::new() }
+}
+
+impl Statement {
+    pub fn bind(mut self, value: impl Into<Value>) -> Self {
+        self.values.push(value.into());
+        self
+    }
+}
+
+/// A parameter. PostgreSQL wants to know the type even of a NULL.
+#[derive(Clone)]
+pub enum Value {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+}
+
+macro_rules! values {
+    ($($type:ty => $variant:ident($convert:expr),)*) => {$(
+        impl From<Option<$type>> for Value {
+            fn from(value: Option<$type>) -> Value {
+                Value::$variant(value.map($convert))
+            }
+        }
+
+        impl From<$type> for Value {
+            fn from(value: $type) -> Value {
+                Some(value).into()
+            }
+        }
+    )*};
+}
+
+values! {
+    i64 => Integer(i64::from),
+    u64 => Integer(u64::cast_signed),
+    bool => Integer(i64::from),
+    Time => Integer(|time| time.0),
+    &str => Text(String::from),
+    String => Text(String::from),
+    Vec<u8> => Bytes(Vec::from),
+}
+
+/// One tuple for [`Connection::over`].
+macro_rules! tuple {
+    ($($value:expr),* $(,)?) => { [$($crate::sql::Value::from($value)),*] };
+}
+pub(crate) use tuple;
+
+pub fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("our own types have only text keys")
+}
+
+pub enum Row {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
+
+impl Row {
+    pub fn get<'row, T>(&'row self, column: &str) -> Result<T>
+    where
+        T: Decode<'row, Sqlite> + Type<Sqlite> + Decode<'row, Postgres> + Type<Postgres>,
+    {
+        match self {
+            Row::Sqlite(row) => row.try_get(column),
+            Row::Postgres(row) => row.try_get(column),
+        }
+        .map_err(corrupt)
+    }
+
+    pub fn count(&self, column: &str) -> Result<u64> {
+        Ok(self.get::<Option<i64>>(column)?.unwrap_or(0).cast_unsigned())
+    }
+
+    pub fn time(&self, column: &str) -> Result<Option<Time>> {
+        Ok(self.get::<Option<i64>>(column)?.map(Time))
+    }
+
+    /// A JSON column. NULL reads as JSON's `null`.
+    pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        serde_json::from_str(self.get::<Option<&str>>(column)?.unwrap_or("null"))
+            .map_err(|error| corrupt(format!("{column}: {error}")))
+    }
+}
