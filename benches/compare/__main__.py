@@ -1,0 +1,93 @@
+"""Run Feedmill and its peers in turn on the same feeds, check every answer, and print what each took.
+
+Times drift between runs, so only the ratios within one run mean anything.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from . import report
+from .cases import CASES, Case
+from .data import ROOT, Feeds, Recipe, generate
+from .measure import Usage, measure
+from .tools import Tool
+
+
+def main() -> int:
+    args = parse_args()
+    cases = [case for case in CASES if not args.case or case.name in args.case]
+    chosen = {case.name: [t for t in case.tools() if not args.tool or t.name in args.tool] for case in cases}
+    needs = sorted({need for tools in chosen.values() for tool in tools for need in tool.needs})
+    if subprocess.run([ROOT / "scripts/install", "compiler", *needs], check=False).returncode:
+        return 1
+
+    # Not the system's temporary folder, which may be kept in memory.
+    (ROOT / "target").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="compare-", dir=ROOT / "target") as folder:
+        generated: dict[Recipe, Feeds] = {}
+        print(report.heading(args.runs), flush=True)
+        for case in filter(lambda case: chosen[case.name], cases):
+            recipe = replace(case.recipe, products=max(1, round(case.recipe.products * args.scale)))
+            if recipe not in generated:
+                generated[recipe] = generate(recipe, Path(folder, str(len(generated))))
+            results = run_case(case, chosen[case.name], generated[recipe], args.feedmill, args.runs)
+            print(report.table(case, recipe, results), flush=True)
+    return 0
+
+
+def parse_args() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="just compare", description=__doc__)
+    names = sorted({tool.name for case in CASES for tool in case.tools()})
+    parser.add_argument("--case", action="append", choices=[case.name for case in CASES], help="only these")
+    parser.add_argument("--tool", action="append", choices=names, help="only these")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of products")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each tool (default: %(default)s)")
+    parser.add_argument("--feedmill", type=Path, default=ROOT / "target/release/feedmill", help="the binary")
+    args = parser.parse_args()
+    if args.runs < 1 or args.scale <= 0:
+        parser.error("--runs and --scale must be above 0")
+    if "feedmill" in (args.tool or names) and not args.feedmill.is_file():
+        parser.error(f"{args.feedmill} does not exist: run `cargo build --release`")
+    return args
+
+
+def run_case(case: Case, tools: Sequence[Tool], feeds: Feeds, feedmill: Path, runs: int) -> dict[Tool, Usage]:
+    """Return each tool's median times and highest peak. Tools take turns, so that drift hits them alike."""
+    samples: dict[Tool, list[Usage]] = {tool: [] for tool in tools}
+    for _ in range(runs):
+        for tool in tools:
+            try:
+                samples[tool].append(run_tool(tool, feeds, feedmill))
+            except (OSError, RuntimeError) as error:
+                sys.exit(f"{case.name}: {tool.name}: {error}")
+    return {
+        tool: Usage(
+            wall=statistics.median(usage.wall for usage in usages),
+            cpu=statistics.median(usage.cpu for usage in usages),
+            peak_mib=max(usage.peak_mib for usage in usages),
+        )
+        for tool, usages in samples.items()
+    }
+
+
+def run_tool(tool: Tool, feeds: Feeds, feedmill: Path) -> Usage:
+    with tempfile.TemporaryDirectory(dir=feeds.old.parent) as folder:
+        output = Path(folder, "output")
+        paths = {"root": ROOT, "feedmill": feedmill, "old": feeds.old, "new": feeds.new, "scratch": folder}
+        if tool.prepare:
+            measure([word.format_map(paths) for word in tool.prepare.split()], output, 0)
+        usage = measure([word.format_map(paths) for word in tool.command.split()], output, tool.worst_status)
+        with output.open(encoding="utf-8", newline="") as lines:
+            if fault := tool.check(lines, feeds.truth):
+                raise RuntimeError(f"wrong answer: {fault}")
+        return usage
+
+
+if __name__ == "__main__":
+    sys.exit(main())

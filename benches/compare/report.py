@@ -1,0 +1,44 @@
+"""The results, as Markdown that also reads well on a terminal."""
+
+import os
+import platform
+from collections.abc import Mapping
+
+from .cases import Case
+from .data import Recipe
+from .measure import Usage
+from .tools import Tool
+
+COLUMNS = ("Tool    ", "Wall s", " CPU s", "Peak MiB", "Wall ratio", "CPU ratio")
+
+
+def heading(runs: int) -> str:
+    return (
+        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores. Median times and highest peak "
+        f"of {runs} runs.\nRatios are to Feedmill. Every answer was checked against the truth."
+    )
+
+
+def table(case: Case, recipe: Recipe, results: Mapping[Tool, Usage]) -> str:
+    ours = results.get(case.feedmill)
+    rule = ["-" * len(COLUMNS[0]), *("-" * (len(column) - 1) + ":" for column in COLUMNS[1:])]
+    rows = [list(COLUMNS), rule]
+    for tool, usage in results.items():
+        figures = [f"{usage.wall:.3f}", f"{usage.cpu:.3f}", f"{usage.peak_mib:.0f}"]
+        ratios = [f"{usage.wall / ours.wall:.2f}x", f"{usage.cpu / ours.cpu:.2f}x"] if ours else ["", ""]
+        rows.append([tool.name.ljust(len(COLUMNS[0])), *figures, *ratios])
+    lines = ["", f"{case.name}: {recipe}", ""]
+    for row in rows:
+        cells = (cell.rjust(len(column)) for cell, column in zip(row, COLUMNS, strict=True))
+        lines.append(f"| {' | '.join(cells)} |")
+    # The targets are set for the full size.
+    if ours and recipe == case.recipe:
+        lines += ["", verdict(f"under {case.max_mib:g} MiB", met=ours.peak_mib < case.max_mib)]
+        if case.speedup and (peer := results.get(case.peers[0])):
+            target = f"{case.speedup:g}x {case.peers[0].name}"
+            lines.append(verdict(target, met=peer.wall / ours.wall >= case.speedup))
+    return "\n".join(lines)
+
+
+def verdict(target: str, *, met: bool) -> str:
+    return f"- Target {target}: {'met' if met else 'MISSED'}"

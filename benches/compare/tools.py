@@ -1,0 +1,74 @@
+"""How each tool is run, and how its answer is held against the truth."""
+
+import csv
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from .data import Truth
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    # Split at spaces, after which {root}, {feedmill}, {old}, {new} and {scratch} are filled in.
+    command: str
+    # Takes the lines of standard output and says what is wrong with them, if anything.
+    check: Callable[[Iterable[str], Truth], str | None]
+    # Names for scripts/install.
+    needs: tuple[str, ...] = ()
+    # A command that runs before each measured one.
+    prepare: str = ""
+    # The highest exit status that is not a failure.
+    worst_status: int = 0
+
+
+def check_keys(changes: Iterable[tuple[str, str]], truth: Truth) -> str | None:
+    """Each (op, key) of the truth must be there exactly once."""
+    lists = {"added": truth["added"], "updated": truth["updated"], "removed": truth["removed"]}
+    got, want = Counter(changes), Counter((op, key) for op, keys in lists.items() for key in keys)
+    for fault, wrong in (("missing", want - got), ("invented", got - want)):
+        if wrong:
+            return f"{wrong.total()} changes {fault}, such as {' '.join(next(iter(wrong)))}"
+    return None
+
+
+def check_feedmill(lines: Iterable[str], truth: Truth) -> str | None:
+    """Unlike the peers, Feedmill answers for each changed field's old and new value too."""
+    changes = []
+    for change in map(json.loads, lines):
+        changes.append((change["op"], change["key"]))
+        previous, record = change.get("previous", {}), change["record"]
+        fields = {name: {"old": old, "new": record.get(name)} for name, old in previous.items()}
+        if fields != truth["fields"].get(change["key"], {}):
+            return f"{change['op']} {change['key']} has the changed fields {fields}"
+    return check_keys(changes, truth)
+
+
+def check_script(lines: Iterable[str], truth: Truth) -> str | None:
+    """Our peer scripts start each line with the op and the key."""
+    return check_keys(((op, key) for op, key, *_ in map(str.split, lines)), truth)
+
+
+def check_qsv(lines: Iterable[str], truth: Truth) -> str | None:
+    """qsv prints an old row after "-" and a new one after "+", so an update has both."""
+    signs: defaultdict[str, str] = defaultdict(str)
+    rows = csv.reader(lines)
+    next(rows, None)
+    for sign, key, *_ in rows:
+        signs[key] += sign
+    ops = {"+": "added", "-": "removed", "-+": "updated"}
+    return check_keys(((ops.get(sign, sign), key) for key, sign in signs.items()), truth)
+
+
+PYTHON = "{root}/.tools/python/bin/python"
+PEERS = "{root}/benches/compare/peers"
+SCAN = "{feedmill} scan --id shop --db {scratch}/state.db --output jsonl"
+
+DIFF = Tool("feedmill", "{feedmill} diff {old} {new} --output jsonl", check_feedmill, worst_status=1)
+RESCAN = Tool("feedmill", SCAN + " {new}", check_feedmill, prepare=SCAN + " {old}")
+QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",))
+DUCKDB = Tool("duckdb", f"{PYTHON} {PEERS}/duckdb_diff.py {{old}} {{new}}", check_script, ("duckdb",))
+LXML = Tool("lxml", f"{PYTHON} {PEERS}/lxml_diff.py {{old}} {{new}}", check_script, ("lxml",))
+NOKOGIRI = Tool("nokogiri", f"ruby {PEERS}/nokogiri_diff.rb {{old}} {{new}}", check_script, ("nokogiri",))
