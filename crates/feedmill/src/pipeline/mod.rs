@@ -1,0 +1,235 @@
+//! The one path that every scan takes: download, process, conclude, commit.
+
+mod commit;
+mod conclude;
+mod cpu;
+mod plan;
+mod process;
+mod stage;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use feedmill_fetch::{FetchFailure, Fetched, Fetcher};
+use feedmill_model::{Code, Failure, Hold, Problems, Stats, Time};
+use feedmill_store::{FeedNo, Lease, Node, Request, Scan, Sink, Task};
+use futures_util::FutureExt;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::commit::Committer;
+use self::conclude::{Conclusion, Downloaded};
+pub use self::cpu::Cpu;
+use self::plan::Plan;
+pub use self::plan::fingerprint;
+pub use self::process::source;
+use self::process::{Processed, Processing};
+use crate::config::Config;
+
+pub struct Pipeline {
+    node: Node,
+    fetcher: Fetcher,
+    cpu: Cpu,
+    committer: Committer,
+    sink: Sink,
+    batch: usize,
+}
+
+/// One turn of work on a leased feed.
+pub struct Job {
+    pub lease: Lease,
+    pub by: Starter,
+    pub progress: Arc<Progress>,
+    pub cancel: CancellationToken,
+}
+
+/// Who started a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Starter {
+    Schedule,
+    Burst,
+    /// A person, who may have typed the URL.
+    CommandLine { typed: bool },
+}
+
+#[derive(Default)]
+pub struct Progress {
+    pub download: feedmill_fetch::Progress,
+    pub process: feedmill_diff::Progress,
+}
+
+/// The moments of a job that free a limit.
+pub trait Slots: Send {
+    /// The host's connection is free. The host may have asked for a pause.
+    fn downloaded(&mut self, pause_host: Option<Duration>);
+    /// The CPU stage has room for the body, so another download may start.
+    fn handed_off(&mut self);
+}
+
+/// For a job that runs alone.
+pub struct NoSlots;
+
+impl Slots for NoSlots {
+    fn downloaded(&mut self, _: Option<Duration>) {}
+    fn handed_off(&mut self) {}
+}
+
+/// What a committed job came to.
+#[derive(Debug)]
+pub struct Done {
+    pub no: FeedNo,
+    pub id: String,
+    pub task: Task,
+    pub scan: Scan,
+    pub problems: Problems,
+    pub hold: Option<Hold>,
+    pub sink: Sink,
+    pub answered: Vec<Request>,
+    /// Whether requests remain that this turn did not serve.
+    pub has_more: bool,
+    pub commit_time: Duration,
+}
+
+impl Pipeline {
+    pub fn new(node: Node, config: &Config) -> Result<Pipeline, Failure> {
+        Ok(Pipeline {
+            fetcher: Fetcher::new(&config.fetch, node.store().seed())?,
+            cpu: Cpu::new(&config.scan)?,
+            committer: Committer::start(node.clone()),
+            node,
+            sink: config.sink(),
+            batch: config.sink.batch,
+        })
+    }
+
+    /// Serves the feed's oldest request, or scans it. A failed scan is committed too, as a failure;
+    /// an error means that nothing was.
+    pub async fn work(&self, job: Job, slots: &mut dyn Slots) -> Result<Done, Failure> {
+        let Job { mut lease, by, progress, cancel } = job;
+        let (task, answered) = take_requests(&mut lease.requests);
+        let has_more = !lease.requests.is_empty();
+        let owed_to_redis = lease.feed.sink == Some(Sink::Redis);
+        let sink = if owed_to_redis { Sink::Redis } else { self.sink };
+        lease.feed.sink = Some(sink);
+
+        let started = Time::now();
+        let mut stats = Stats::default();
+        if let (Starter::Schedule, Some(due_at)) = (by, lease.feed.due_at) {
+            stats.late_ms = millis(started.since(due_at));
+        }
+        let plan = Plan::new(&lease.feed, started);
+        let mut downloaded = None;
+        let mut body = None;
+        let mut failure = None;
+        if task == Task::Scan {
+            let clock = Instant::now();
+            let download = self.download(&lease, &plan, by, &progress);
+            let result = cancel.run_until_cancelled(download).await.ok_or_else(cancelled)?;
+            stats.download_ms = millis(clock.elapsed());
+            match result {
+                Ok(Fetched { body: fetched, validators, moved_to }) => {
+                    downloaded = Some(Downloaded { validators, moved_to, has_body: fetched.is_some() });
+                    stats.bytes = fetched.as_ref().map_or(0, |body| body.bytes);
+                    body = fetched;
+                }
+                Err(failed) => failure = Some(failed),
+            }
+        }
+        slots.downloaded(failure.as_ref().and_then(crate::schedule::host_pause));
+
+        let is_known = body.as_ref().is_some_and(|body| body.hash.is_some_and(|hash| plan.knows(body, hash)));
+        let result = match failure {
+            Some(failure) => Err(failure),
+            None if task == Task::Scan && (body.is_none() || is_known) => Ok(Processed::Skipped),
+            None => {
+                let clock = Instant::now();
+                let records = lease.feed.state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held);
+                let admitted = self.cpu.admit(body.as_ref(), records, || slots.handed_off());
+                let turn = cancel.run_until_cancelled(admitted).await.ok_or_else(cancelled)?;
+                stats.wait_ms = millis(clock.elapsed());
+
+                let clock = Instant::now();
+                let node = self.node.clone();
+                let processing =
+                    Processing { node, batch: self.batch, task, body, plan: plan.clone(), progress: progress.clone() };
+                let running = turn.run(lease, move |lease, pool| processing.run(lease, pool));
+                let (returned, result) = cancellable(running, &cancel, &progress).await?;
+                lease = returned;
+                stats.process_ms = millis(clock.elapsed());
+                result.map_err(|failure| FetchFailure { failure, retry_after: None })
+            }
+        };
+        slots.handed_off();
+        if let Err(FetchFailure { failure, .. }) = &result
+            && matches!(failure.code, Code::Busy | Code::Cancelled)
+        {
+            return Err(failure.clone());
+        }
+
+        let conclusion = Conclusion { task, answered: &answered, by, plan: &plan, started, stats, downloaded };
+        let (commit, scan) = conclusion.commit(lease, result, Time::now());
+        let feed = &commit.lease.feed;
+        let (no, id, hold) = (feed.no, feed.id().to_owned(), feed.state.hold.clone());
+        let problems = if by == Starter::Schedule { Problems::default() } else { feed.state.problems.clone() };
+        let clock = Instant::now();
+        self.committer.commit(commit).await?;
+        Ok(Done { no, id, task, scan, problems, hold, sink, answered, has_more, commit_time: clock.elapsed() })
+    }
+
+    async fn download(
+        &self,
+        lease: &Lease,
+        plan: &Plan,
+        by: Starter,
+        progress: &Progress,
+    ) -> Result<Fetched, FetchFailure> {
+        let failed = |failure| FetchFailure { failure, retry_after: None };
+        if lease.feed.sink != Some(self.sink) {
+            return Err(failed(wrong_sink(lease.feed.id())));
+        }
+        let request = feedmill_fetch::Request {
+            settings: &lease.feed.settings,
+            moved_to: plan.moved_to.as_deref(),
+            validators: &plan.validators,
+            typed: by == Starter::CommandLine { typed: true },
+            progress: Some(&progress.download),
+        };
+        let fetched = AssertUnwindSafe(self.fetcher.fetch(request)).catch_unwind().await;
+        fetched.unwrap_or_else(|panic| Err(failed(cpu::panicked(&*panic))))
+    }
+}
+
+/// Takes the requests that one turn serves: a run of scans, which one download answers, or one other.
+fn take_requests(requests: &mut Vec<Request>) -> (Task, Vec<Request>) {
+    let task = requests.first().map_or(Task::Scan, |request| request.task);
+    let count = match task {
+        Task::Scan => requests.iter().take_while(|request| request.task == Task::Scan).count(),
+        Task::Approve(_) | Task::Resync => 1,
+    };
+    (task, requests.drain(..count).collect())
+}
+
+/// A thread cannot be stopped from outside, so it is asked to, and awaited.
+async fn cancellable<T>(running: impl Future<Output = T>, cancel: &CancellationToken, progress: &Progress) -> T {
+    let mut running = std::pin::pin!(running);
+    if let Some(result) = cancel.run_until_cancelled(&mut running).await {
+        return result;
+    }
+    progress.process.cancelled.store(true, Ordering::Relaxed);
+    running.await
+}
+
+pub fn millis(duration: Duration) -> u64 {
+    duration.as_millis() as u64
+}
+
+fn cancelled() -> Failure {
+    Failure::new(Code::Cancelled, "the scan was stopped")
+}
+
+pub fn wrong_sink(feed: &str) -> Failure {
+    Failure::new(Code::WrongSink, format!("{feed} delivers to Redis, and printing its changes would lose them"))
+        .hint("pass the daemon's --config or --redis URL, or look without storing: --dry-run")
+}

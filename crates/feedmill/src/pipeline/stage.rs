@@ -1,0 +1,114 @@
+//! Takes the blocks and changes that a comparison produces, and stages them before they grow large.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use feedmill_diff::{Blocks, Changes};
+use feedmill_model::{Failure, Settings};
+use feedmill_store::{Blob, Lease, Node, Staged};
+use tokio::runtime::Handle;
+
+use crate::relay::body::{Packed, Packer};
+
+/// Small enough that SQLite's one writer is never held for long.
+const STAGE_BYTES: usize = 2 << 20;
+
+/// What a comparison leaves for its commit.
+pub struct Output {
+    pub blobs: Staged,
+    pub runs: Vec<Run>,
+}
+
+/// A run of `changes` messages that share a stored body.
+pub struct Run {
+    pub body: u64,
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+pub struct Stage<'a> {
+    node: &'a Node,
+    runtime: Handle,
+    unstaged: Mutex<Unstaged<'a>>,
+}
+
+struct Unstaged<'a> {
+    lease: &'a mut Lease,
+    blobs: Staged,
+    bytes: usize,
+}
+
+impl<'a> Stage<'a> {
+    /// Call this off the async threads: the stage blocks on the database.
+    pub fn new(node: &'a Node, lease: &'a mut Lease) -> Self {
+        let unstaged = Mutex::new(Unstaged { lease, blobs: Staged::default(), bytes: 0 });
+        Stage { node, runtime: Handle::current(), unstaged }
+    }
+
+    pub fn changes(&self, batch: usize, settings: &Settings) -> StagedChanges<'_, 'a> {
+        let meta_bytes = serde_json::to_vec(&settings.meta).map_or(0, |meta| meta.len());
+        StagedChanges { stage: self, packer: Packer::new(batch, meta_bytes), runs: Vec::new() }
+    }
+
+    pub fn into_unstaged(self) -> Staged {
+        self.unstaged.into_inner().unwrap_or_else(PoisonError::into_inner).blobs
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Unstaged<'a>> {
+        self.unstaged.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&self, data: Vec<u8>, list: fn(&mut Staged) -> &mut Vec<Blob>) -> Result<u64, Failure> {
+        let unstaged = &mut *self.lock();
+        let id = unstaged.lease.new_id();
+        unstaged.bytes += data.len();
+        list(&mut unstaged.blobs).push(Blob { id, data });
+        if unstaged.bytes >= STAGE_BYTES {
+            unstaged.bytes = 0;
+            self.runtime.block_on(self.node.stage(unstaged.lease, std::mem::take(&mut unstaged.blobs)))?;
+        }
+        Ok(id)
+    }
+}
+
+impl Blocks for &Stage<'_> {
+    fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Failure> {
+        let unstaged = self.lock();
+        let at_hand = &unstaged.blobs.blocks;
+        let find = |id: &u64| at_hand.binary_search_by_key(id, |blob| blob.id).ok().map(|index| &at_hand[index].data);
+        let stored: Vec<u64> = ids.iter().copied().filter(|id| find(id).is_none()).collect();
+        let mut stored = self.runtime.block_on(self.node.store().blocks(unstaged.lease, &stored))?.into_iter();
+        Ok(ids.iter().filter_map(|id| find(id).cloned().or_else(|| stored.next())).collect())
+    }
+
+    fn write(&mut self, data: Vec<u8>) -> Result<u64, Failure> {
+        self.add(data, |staged| &mut staged.blocks)
+    }
+}
+
+pub struct StagedChanges<'stage, 'lease> {
+    stage: &'stage Stage<'lease>,
+    packer: Packer,
+    runs: Vec<Run>,
+}
+
+impl StagedChanges<'_, '_> {
+    pub fn finish(mut self, at_least_one_message: bool) -> Result<Vec<Run>, Failure> {
+        let last = self.packer.finish(at_least_one_message && self.runs.is_empty())?;
+        self.add(last)?;
+        Ok(self.runs)
+    }
+
+    fn add(&mut self, packed: Option<Packed>) -> Result<(), Failure> {
+        if let Some(Packed { data, messages, bytes }) = packed {
+            self.runs.push(Run { body: self.stage.add(data, |staged| &mut staged.bodies)?, messages, bytes });
+        }
+        Ok(())
+    }
+}
+
+impl Changes for StagedChanges<'_, '_> {
+    fn push(&mut self, change: &[u8]) -> Result<(), Failure> {
+        let packed = self.packer.push(change)?;
+        self.add(packed)
+    }
+}
