@@ -1,11 +1,13 @@
 //! The `[sink]` table.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use feedmill_model::{Code, Failure, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::link;
+use crate::inbox::JOB_QUEUE;
+use crate::link::Target;
 
 /// It has no `Debug`, because `url` may hold a password.
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -14,15 +16,30 @@ pub struct SinkConfig {
     /// The default is `stream` once `url` is set, else `stdout`.
     pub kind: Option<SinkKind>,
     pub url: Option<String>,
-    /// For a stream, its key. The default is `feedmill:events`.
+    /// The certificates to trust for `rediss://`, in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A client certificate, for a server that asks for one.
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    /// The default is the job system's own. For a stream it is the key, by default `feedmill:events`.
     pub queue: Option<String>,
     /// The class, function or task that a job system runs.
     pub job: Option<String>,
+    /// `job` is an ActiveJob class, on Sidekiq or Resque.
+    pub active_job: bool,
+    /// The class that runs an ActiveJob, if it is not the adapter's usual one.
+    pub active_job_wrapper: Option<String>,
+    /// How often Sidekiq or RQ retries a job that fails. The default is the job system's own.
+    pub retries: Option<u32>,
+    /// How long RQ lets a job run.
+    pub job_timeout: Option<Span>,
+    /// What RQ's workers were started with.
+    pub serializer: Option<Serializer>,
     /// The most changes in a message.
     pub batch: usize,
     /// How long sent messages are kept for replay.
     pub retain: Span,
-    /// Goes before every key, with a colon.
+    /// Goes before every key, with a colon. In Resque's and RQ's keys it replaces `resque` and `rq`.
     pub namespace: Option<String>,
     /// Delivery pauses while more messages than this wait in Redis.
     pub max_queued: u64,
@@ -38,6 +55,19 @@ pub struct SinkConfig {
 pub enum SinkKind {
     Stdout,
     Stream,
+    Resque,
+    Sidekiq,
+    Rq,
+    Celery,
+}
+
+/// How an RQ job's data is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Serializer {
+    #[default]
+    Pickle,
+    Json,
 }
 
 impl Default for SinkConfig {
@@ -45,8 +75,16 @@ impl Default for SinkConfig {
         Self {
             kind: None,
             url: None,
+            ca_file: None,
+            cert_file: None,
+            key_file: None,
             queue: None,
             job: None,
+            active_job: false,
+            active_job_wrapper: None,
+            retries: None,
+            job_timeout: None,
+            serializer: None,
             batch: 500,
             retain: Span(Duration::from_secs(24 * 3600)),
             namespace: None,
@@ -66,29 +104,73 @@ impl SinkConfig {
         self.kind() != SinkKind::Stdout
     }
 
+    /// The settings that name files, for resolving relative paths.
+    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        [&mut self.ca_file, &mut self.cert_file, &mut self.key_file].into_iter().flatten()
+    }
+
     /// Every mistake in the table. It does no I/O.
     pub fn check(&self) -> Vec<Failure> {
         let mut mistakes = Vec::new();
         if self.is_redis() {
-            mistakes.extend(link::client(self).err());
+            mistakes.extend(Target::new(self).err());
+            self.check_job(&mut mistakes);
         }
         let limits =
             [("batch", self.batch as u64), ("max_queued", self.max_queued), ("max_outbox", self.max_outbox)];
         for (key, _) in limits.iter().filter(|(_, limit)| *limit == 0) {
             mistakes.push(mistake(key, "0 would let no message through", "set it to 1 or more"));
         }
-        for (key, name) in [("queue", &self.queue), ("namespace", &self.namespace)] {
+        for (key, name) in [("queue", &self.queue), ("job", &self.job), ("namespace", &self.namespace)] {
             if name.as_ref().is_some_and(|name| name.trim().is_empty()) {
                 mistakes.push(mistake(key, "it is empty", "give a name, or leave the setting out"));
             }
-        }
-        if self.job.is_some() && self.kind() == SinkKind::Stream {
-            mistakes.push(mistake("job", "a stream has no jobs", "leave `job` out"));
         }
         if self.timeout.0.is_zero() {
             mistakes.push(mistake("timeout", "no reply is that fast", "set a time such as \"10s\""));
         }
         mistakes
+    }
+
+    fn check_job(&self, mistakes: &mut Vec<Failure>) {
+        use SinkKind::{Celery, Resque, Rq, Sidekiq, Stream};
+        let kind = self.kind();
+        let uses: [(_, _, &[SinkKind], _); 5] = [
+            ("job", self.job.is_some(), &[Resque, Sidekiq, Rq, Celery], "resque, sidekiq, rq or celery"),
+            ("active_job", self.active_job, &[Resque, Sidekiq], "resque or sidekiq"),
+            ("retries", self.retries.is_some(), &[Sidekiq, Rq], "sidekiq or rq"),
+            ("job_timeout", self.job_timeout.is_some(), &[Rq], "rq"),
+            ("serializer", self.serializer.is_some(), &[Rq], "rq"),
+        ];
+        for (key, is_set, kinds, names) in uses {
+            if is_set && !kinds.contains(&kind) {
+                let hint = format!("leave `{key}` out, or set `kind` to {names}");
+                mistakes.push(mistake(key, "this kind of sink has no use for it", &hint));
+            }
+        }
+        if self.active_job_wrapper.is_some() && !self.active_job {
+            mistakes.push(mistake("active_job_wrapper", "it has no effect alone", "set `active_job = true`"));
+        }
+        if self.job_timeout.is_some_and(|timeout| timeout.0.as_secs() == 0) {
+            mistakes.push(mistake("job_timeout", "RQ counts whole seconds", "set a time such as \"3m\""));
+        }
+        match &self.job {
+            None if kind != Stream => {
+                let hint =
+                    "name the class, function or task that takes a message, such as \"FeedChangesJob\"";
+                mistakes.push(mistake("job", "it is missing", hint));
+            }
+            Some(job) if kind == Rq && !job.contains('.') => {
+                let hint = "give the function with its module, such as \"feeds.apply\"";
+                mistakes.push(mistake("job", "RQ could not import it", hint));
+            }
+            _ => {}
+        }
+        let commands = if matches!(kind, Resque | Sidekiq) { JOB_QUEUE } else { "feedmill:commands" };
+        if self.queue.as_deref() == Some(commands) {
+            let cause = "Feedmill reads its own commands from that queue";
+            mistakes.push(mistake("queue", cause, "choose another name, such as \"feeds\""));
+        }
     }
 }
 
@@ -108,6 +190,30 @@ mod tests {
         let seen = [SinkConfig::default(), with_url, stdout, lacking]
             .map(|sink| (sink.is_redis(), sink.check().len()));
         assert_eq!(seen, [(false, 0), (true, 0), (false, 0), (true, 1)]);
+    }
+
+    #[test]
+    fn job_settings_must_suit_the_kind() {
+        for (table, wrong) in [
+            (r#""kind":"sidekiq","job":"A","active_job":true,"retries":3"#, None),
+            (r#""kind":"rq","job":"a.b","serializer":"json","job_timeout":"5m""#, None),
+            (r#""kind":"celery""#, Some("job")),
+            (r#""kind":"rq","job":"apply""#, Some("job")),
+            (r#""kind":"rq","job":"a.b","active_job":true"#, Some("active_job")),
+            (r#""kind":"rq","job":"a.b","job_timeout":"5ms""#, Some("job_timeout")),
+            (r#""kind":"resque","job":"A","retries":1"#, Some("retries")),
+            (r#""kind":"resque","job":"A","queue":"feedmill""#, Some("queue")),
+            (r#""kind":"resque","job":"A","active_job_wrapper":"B""#, Some("active_job_wrapper")),
+            (r#""queue":"feedmill:commands""#, Some("queue")),
+            (r#""serializer":"json""#, Some("serializer")),
+            (r#""ca_file":"roots.pem""#, Some("ca_file")),
+        ] {
+            let table = format!(r#"{{"url":"redis://cache.example",{table}}}"#);
+            let mistakes = serde_json::from_str::<SinkConfig>(&table).unwrap().check();
+            let keys: Vec<_> =
+                mistakes.iter().map(|it| it.message.split(['.', '`']).nth(2).unwrap()).collect();
+            assert_eq!(keys, Vec::from_iter(wrong), "{table}");
+        }
     }
 
     #[test]

@@ -15,15 +15,34 @@ impl Keys {
         [&self.prefix, key].concat()
     }
 
+    /// `key` of a job system that has a namespace of its own, which the configured one replaces.
+    pub fn named_or(&self, default_namespace: &str, key: &str) -> String {
+        if self.prefix.is_empty() { [default_namespace, ":", key].concat() } else { self.named(key) }
+    }
+
     pub fn stats(&self, feed: &str) -> String {
         [&self.prefix, "feedmill:feed:", feed].concat()
     }
 
-    /// The marker of one database's messages to one queue. A script may touch only one cluster slot, so the
-    /// name's hash tag is the queue's own, or else the queue's whole key.
+    /// The marker of one database's messages to one queue.
     pub fn marker(&self, queue_key: &str, database_id: &str) -> String {
-        let tag = queue_key.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
-        let (open, close) = if tag.is_some_and(|(tag, _)| !tag.is_empty()) { ("", "") } else { ("{", "}") };
-        format!("{}feedmill:marker:{open}{queue_key}{close}:{database_id}", self.prefix)
+        format!("{}:{database_id}", self.beside("marker", queue_key))
     }
+
+    /// The place of the oldest command in a list.
+    pub fn place(&self, list_key: &str) -> String {
+        self.beside("place", list_key)
+    }
+
+    /// A script may touch only one cluster slot, so the name's hash tag is that of `key`, or else all of `key`.
+    fn beside(&self, name: &str, key: &str) -> String {
+        let (open, close) = if hash_tag(key).is_some() { ("", "") } else { ("{", "}") };
+        format!("{}feedmill:{name}:{open}{key}{close}", self.prefix)
+    }
+}
+
+/// The part of a key that alone decides its cluster slot, if it has one.
+pub fn hash_tag(key: &str) -> Option<&str> {
+    let (tag, _) = key.split_once('{')?.1.split_once('}')?;
+    (!tag.is_empty()).then_some(tag)
 }

@@ -1,101 +1,157 @@
-//! The connection to Redis: the only code that knows how the server is found and reached.
+//! The way to Redis: the only code that knows how its servers are found and reached.
 //!
-//! A connection is kept only after a good reply. So a timeout, a cancelled call or a master that has become
-//! a replica all lead to the same step, which is to connect afresh.
+//! Connections are kept only after a reply from the right server. So a timeout, a cancelled call, a master
+//! that has become a replica and a slot that has moved all lead to the same step, which is to look afresh.
+//!
+//! The `redis` crate's cluster client is not used: it has to be chosen in advance, resends writes whose
+//! reply was lost, and keeps a pipeline to one slot.
 
+mod discover;
+mod error;
+mod slots;
+mod target;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Span, mask_url, printable};
+use feedmill_model::Failure;
 use redis::aio::MultiplexedConnection;
-use redis::{
-    AsyncConnectionConfig, Client, Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult,
-};
-use tokio::time::timeout;
+use redis::{Cmd, FromRedisValue, Pipeline};
 
 use crate::SinkConfig;
-use crate::config::mistake;
+use discover::{Servers, connect, discover, query, within};
+pub use error::{Error, unless_refused};
+use target::Node;
+pub use target::Target;
 
 pub struct Link {
-    client: Client,
-    masked_url: String,
+    target: Target,
+    /// Whom to ask for the servers, the likeliest to answer first.
+    seeds: Vec<Node>,
     timeout: Duration,
-    connection: Option<MultiplexedConnection>,
+    servers: Option<Servers>,
 }
 
 impl Link {
+    /// Fails at any mistake in `config` or in the files it names. It does not connect.
     pub fn new(config: &SinkConfig) -> Result<Self, Failure> {
-        let masked_url = mask_url(config.url.as_deref().unwrap_or_default());
-        Ok(Self { client: client(config)?, masked_url, timeout: config.timeout.0, connection: None })
+        if let Some(mistake) = config.check().into_iter().next() {
+            return Err(mistake);
+        }
+        let target = Target::new(config)?;
+        target.client(&target.seeds[0], target.login())?;
+        Ok(Self { seeds: target.seeds.clone(), target, timeout: config.timeout.0, servers: None })
     }
 
-    pub async fn command<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Failure> {
-        let mut connection = self.take_connection().await?;
-        let reply = self.wait(command.query_async(&mut connection)).await?;
-        self.connection = Some(connection);
-        Ok(reply)
+    /// Runs a command on the server that holds `key`.
+    pub async fn command<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T, Error> {
+        self.blocking_command(key, command, Duration::ZERO).await
     }
 
-    /// Fails if any of the commands does. The others still take effect.
-    pub async fn pipeline(&mut self, pipeline: &Pipeline) -> Result<(), Failure> {
-        let mut connection = self.take_connection().await?;
-        self.wait(pipeline.exec_async(&mut connection)).await?;
-        self.connection = Some(connection);
+    /// For a command that the server may hold for as long as `block`.
+    pub async fn blocking_command<T: FromRedisValue>(
+        &mut self,
+        key: &str,
+        command: &Cmd,
+        block: Duration,
+    ) -> Result<T, Error> {
+        let timeout = self.timeout.saturating_add(block);
+        match self.attempt(key, command, timeout).await {
+            // The command did not run, so it is safe to send again.
+            Err(error) if error.is("MOVED") => self.attempt(key, command, timeout).await,
+            reply => reply,
+        }
+    }
+
+    /// Runs commands that are safe to repeat, each with its key, in one round trip for each server. Fails if
+    /// any of them does. The others may still take effect.
+    pub async fn pipeline(&mut self, commands: impl Iterator<Item = (String, Cmd)>) -> Result<(), Error> {
+        let servers = self.take_servers().await?;
+        let mut trips: HashMap<&Node, (Vec<String>, Pipeline)> = HashMap::new();
+        for (key, command) in commands {
+            let (keys, pipeline) = trips.entry(servers.slots.node(&key)).or_default();
+            keys.push(key);
+            pipeline.add_command(command);
+        }
+        let trips: Vec<_> = trips.into_iter().map(|(node, trip)| (node.clone(), trip)).collect();
+        self.servers = Some(servers);
+
+        for (node, (keys, pipeline)) in trips {
+            let mut servers = self.take_servers().await?;
+            let send = async {
+                within(self.timeout, pipeline.exec_async(self.connection(&mut servers, node).await?)).await
+            };
+            let reply = send.await;
+            match self.settle(servers, reply) {
+                Err(error) if error.redirect.is_some() => {
+                    for (key, command) in keys.iter().zip(pipeline.cmd_iter()) {
+                        self.command::<()>(key, command).await?;
+                    }
+                }
+                reply => reply?,
+            }
+        }
         Ok(())
     }
 
-    async fn take_connection(&mut self) -> Result<MultiplexedConnection, Failure> {
-        if let Some(connection) = self.connection.take() {
-            return Ok(connection);
-        }
-        // The crate's own timeouts are too short for a large batch, and `wait` has ours.
-        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        self.wait(self.client.get_multiplexed_async_connection_with_config(&config)).await
-    }
-
-    async fn wait<T>(&self, reply: impl Future<Output = RedisResult<T>>) -> Result<T, Failure> {
-        let failure = match timeout(self.timeout, reply).await {
-            Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(error)) => explain(error),
-            Err(_) => {
-                Failure::new(Code::Redis, format!("Redis did not answer within {}", Span(self.timeout)))
-                    .hint("check that it is running and reachable, or raise `timeout` under [sink]")
-            }
+    async fn attempt<T: FromRedisValue>(
+        &mut self,
+        key: &str,
+        command: &Cmd,
+        timeout: Duration,
+    ) -> Result<T, Error> {
+        let mut servers = self.take_servers().await?;
+        let send = async {
+            let node = servers.slots.node(key).clone();
+            let reply = query(self.connection(&mut servers, node.clone()).await?, command, timeout).await;
+            let (host, port) = match &reply {
+                Err(error @ Error { redirect: Some(to), .. }) if error.is("ASK") => to.clone(),
+                _ => return reply,
+            };
+            // The slot is on its way to another node, which serves it only on request.
+            let connection = self.connection(&mut servers, slots::node(&host, port, &node)).await?;
+            query::<()>(connection, &redis::cmd("ASKING"), self.timeout).await?;
+            query(connection, command, timeout).await
         };
-        Err(failure.at(&self.masked_url))
+        let reply = send.await;
+        self.settle(servers, reply)
     }
-}
 
-pub fn client(config: &SinkConfig) -> Result<Client, Failure> {
-    const HINT: &str = "write it like \"redis://127.0.0.1:6379/0\"; rediss:// and unix:// also work, \
-        and a password's special characters need percent-encoding";
-    let url = config.url.as_deref().ok_or_else(|| mistake("url", "it is missing", HINT))?;
-    // The URL is not quoted: where its password is cannot be known when it does not parse.
-    Client::open(url).map_err(|_| mistake("url", "it is not a Redis URL", HINT))
-}
+    async fn take_servers(&mut self) -> Result<Servers, Error> {
+        match self.servers.take() {
+            Some(servers) => Ok(servers),
+            None => discover(&self.target, &mut self.seeds, self.timeout)
+                .await
+                .map_err(|error| self.placed(error)),
+        }
+    }
 
-fn explain(error: RedisError) -> Failure {
-    // A pipeline's error lists every command that failed, and they nearly always fail alike.
-    let first =
-        error.clone().into_server_errors().and_then(|errors| errors.first().map(|(_, error)| error.clone()));
-    let (code, cause) = match &first {
-        Some(error) => (error.code(), format!("{} {}", error.code(), error.details().unwrap_or_default())),
-        None => ("", error.to_string()),
-    };
-    let hint = match (code, error.kind()) {
-        ("NOAUTH" | "WRONGPASS", _) | (_, ErrorKind::AuthenticationFailed) => {
-            "check the user and password in `url` under [sink]"
+    async fn connection<'a>(
+        &self,
+        servers: &'a mut Servers,
+        node: Node,
+    ) -> Result<&'a mut MultiplexedConnection, Error> {
+        Ok(match servers.connections.entry(node) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let connection =
+                    connect(&self.target, entry.key(), self.target.login(), self.timeout).await?;
+                entry.insert(connection)
+            }
+        })
+    }
+
+    /// Keeps the servers if `reply` shows that they are still the right ones.
+    fn settle<T>(&mut self, servers: Servers, reply: Result<T, Error>) -> Result<T, Error> {
+        if reply.as_ref().err().is_none_or(Error::is_refusal) {
+            self.servers = Some(servers);
         }
-        ("NOPERM", _) => {
-            "let this Redis user run scripts, and read and write the queue and the feedmill:* keys"
-        }
-        ("OOM", _) => "Redis is at `maxmemory`: raise it, or let the workers catch up",
-        ("READONLY", _) => "this server is a replica: point `url` under [sink] at the master",
-        ("WRONGTYPE", _) | (_, ErrorKind::Parse | ErrorKind::UnexpectedReturnType) => {
-            "check that `url` leads to Redis, and that nothing else uses this `queue` or `namespace`"
-        }
-        ("", _) => "check that Redis is running, and `url` under [sink]",
-        _ => "the Redis server's log may say more",
-    };
-    let what = if first.is_some() { "Redis refused" } else { "Redis could not be used" };
-    Failure::new(Code::Redis, format!("{what}: {}", printable(&cause))).hint(hint)
+        reply.map_err(|error| self.placed(error))
+    }
+
+    fn placed(&self, mut error: Error) -> Error {
+        error.failure.place = Some(self.target.masked_url.clone());
+        error
+    }
 }

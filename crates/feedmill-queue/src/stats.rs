@@ -1,7 +1,7 @@
 //! The hash that tells the app how each feed's last scan went.
 
 use feedmill_model::{Code, Outcome, Stats, Time};
-use redis::{Cmd, Pipeline};
+use redis::Cmd;
 
 use crate::keys::Keys;
 
@@ -16,19 +16,17 @@ pub struct FeedStats {
     pub stats: Stats,
 }
 
-pub fn pipeline(keys: &Keys, feeds: &[FeedStats]) -> Pipeline {
-    let mut pipeline = Pipeline::with_capacity(feeds.len());
-    for feed in feeds {
-        // Room for every field, so that a command never grows.
-        let mut command = Cmd::with_capacity(32, 320);
-        command.arg("HSET").arg(keys.stats(&feed.feed));
-        command.arg("outcome").arg(feed.outcome.as_str());
-        command.arg("at").arg(feed.at.to_string());
-        command.arg("code").arg(feed.code.map_or("", Code::as_str));
-        for (name, value) in feed.stats.fields() {
-            command.arg(name).arg(value);
-        }
-        pipeline.add_command(command);
+/// The hash's key, and the command that writes it.
+pub fn command(keys: &Keys, feed: &FeedStats) -> (String, Cmd) {
+    let key = keys.stats(&feed.feed);
+    // Room for every field, so that the command never grows.
+    let mut command = Cmd::with_capacity(32, 320);
+    command.arg("HSET").arg(&key);
+    command.arg("outcome").arg(feed.outcome.as_str());
+    command.arg("at").arg(feed.at.to_string());
+    command.arg("code").arg(feed.code.map_or("", Code::as_str));
+    for (name, value) in feed.stats.fields() {
+        command.arg(name).arg(value);
     }
-    pipeline
+    (key, command)
 }

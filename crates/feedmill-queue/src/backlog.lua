@@ -1,0 +1,41 @@
+-- Returns the length of the stream KEYS[1], its number of groups, and the most entries that any group
+-- has not acknowledged. With an argument, it also trims what they all have. It is one script so that no
+-- group can appear or rewind between the look and the trim.
+
+local entries = redis.call('XLEN', KEYS[1])
+if entries == 0 then
+  return {0, 0, 0}
+end
+
+-- Padded, so that ids compare as text. Lua's numbers are too short for them.
+local function padded(id)
+  return (id:gsub('%d+', function(part) return string.rep('0', 20 - #part) .. part end))
+end
+
+local keep_from
+local function keep(id)
+  if not keep_from or padded(id) < padded(keep_from) then
+    keep_from = id
+  end
+end
+
+local groups, waiting = redis.call('XINFO', 'GROUPS', KEYS[1]), 0
+for _, fields in ipairs(groups) do
+  local group = {}
+  for at = 1, #fields, 2 do
+    group[fields[at]] = fields[at + 1]
+  end
+  -- Redis 6 reports no lag, nor does 7 after an XDEL. Trimming keeps the length close to it.
+  waiting = math.max(waiting, math.min(entries, group.pending + (group.lag or entries)))
+
+  local time, count = group['last-delivered-id']:match('(%d+)-(%d+)')
+  keep(time .. '-' .. (#count < 10 and count + 1 or count))
+  if group.pending > 0 then
+    keep(redis.call('XPENDING', KEYS[1], group.name, '-', '+', 1)[1][1])
+  end
+end
+
+if ARGV[1] and keep_from then
+  redis.call('XTRIM', KEYS[1], 'MINID', keep_from)
+end
+return {entries, #groups, waiting}

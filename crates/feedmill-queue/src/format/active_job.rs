@@ -1,0 +1,41 @@
+//! ActiveJob's envelope, which Sidekiq or Resque carries as the one argument of a wrapper class.
+
+use super::{job, quoted};
+use crate::{Outgoing, SinkConfig};
+
+/// A Ruby job: the class that the job system runs, and how a message becomes its argument.
+pub struct RubyJob {
+    /// As a JSON string.
+    class: String,
+    /// For an ActiveJob, the envelope's fields that are the same for every message.
+    envelope: Option<String>,
+}
+
+impl RubyJob {
+    /// `adapter` is ActiveJob's name for the job system.
+    pub fn new(config: &SinkConfig, adapter: &str, queue: &str) -> Self {
+        let class = quoted(job(config));
+        if !config.active_job {
+            return Self { class, envelope: None };
+        }
+        let usual = format!("ActiveJob::QueueAdapters::{adapter}Adapter::JobWrapper");
+        // Without a locale or a time zone, the job runs in the app's defaults.
+        let envelope = format!(
+            r#""job_class":{class},"queue_name":{},"provider_job_id":null,"priority":null,"executions":0,"exception_executions":{{}}"#,
+            quoted(queue)
+        );
+        Self { class: quoted(config.active_job_wrapper.as_ref().unwrap_or(&usual)), envelope: Some(envelope) }
+    }
+
+    /// The job as JSON. Each of `fields` ends in a comma.
+    pub fn json(&self, fields: &str, message: &Outgoing) -> Vec<u8> {
+        let mut start = format!(r#"{{"class":{},{fields}"args":["#, self.class);
+        let mut end = "]}";
+        if let Some(envelope) = &self.envelope {
+            let (id, at) = (quoted(&message.id), message.at);
+            start += &format!(r#"{{{envelope},"job_id":{id},"enqueued_at":"{at}","arguments":["#);
+            end = "]}]}";
+        }
+        [start.as_bytes(), &message.json, end.as_bytes()].concat()
+    }
+}

@@ -1,0 +1,55 @@
+//! Celery's protocol 2: a JSON envelope at the head of a list.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::json;
+
+use super::{Format, Write, job};
+use crate::keys::Keys;
+use crate::{Outgoing, SinkConfig};
+
+/// What follows the one argument: no keyword arguments, and no workflow.
+const BODY_END: &[u8] = br#"],{},{"callbacks":null,"errbacks":null,"chain":null,"chord":null}]"#;
+
+pub struct Celery {
+    name: String,
+    key: String,
+    task: String,
+}
+
+impl Celery {
+    pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
+        let name = config.queue.as_deref().unwrap_or("celery");
+        Self { name: name.to_owned(), key: keys.named(name), task: job(config).to_owned() }
+    }
+}
+
+impl Format for Celery {
+    fn queue_key(&self) -> &str {
+        &self.key
+    }
+
+    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+        let id = &message.id;
+        let headers = json!({
+            "lang": "py", "task": self.task, "id": id, "root_id": id, "retries": 0, "origin": "feedmill",
+            "argsrepr": "(message,)", "kwargsrepr": "{}",
+        });
+        let properties = json!({
+            "body_encoding": "base64", "correlation_id": id, "delivery_mode": 2, "priority": 0,
+            // Workers file what they hold under this tag, so a replayed message needs a new one.
+            "delivery_tag": format!("{:032x}", fastrand::u128(..)),
+            "delivery_info": {"exchange": "", "routing_key": self.name},
+        });
+        let mut envelope = format!(
+            r#"{{"content-type":"application/json","content-encoding":"utf-8","headers":{headers},"properties":{properties},"body":""#
+        );
+        STANDARD.encode_string([b"[[", &*message.json, BODY_END].concat(), &mut envelope);
+        envelope += "\"}";
+        vec![Write {
+            command: "LPUSH",
+            key: self.key.as_str().into(),
+            args: vec![envelope.into_bytes().into()],
+        }]
+    }
+}

@@ -1,0 +1,128 @@
+//! JSON as a Python pickle, protocol 2, which loads as `json.loads` would have it.
+//!
+//! Only opcodes that build data are written, never one that imports or calls. A pickle lists a container's
+//! items between two marks as JSON does, so each token is translated by itself.
+
+use std::fmt;
+
+use serde::de::{Deserializer, Visitor};
+
+const START: &[u8] = b"\x80\x02";
+const STOP: u8 = b'.';
+const MARK: u8 = b'(';
+const NONE: u8 = b'N';
+const TRUE: u8 = 0x88;
+const FALSE: u8 = 0x89;
+const DECIMAL_INTEGER: u8 = b'L';
+const FLOAT: u8 = b'G';
+const STRING: u8 = b'X';
+const TUPLE: u8 = b't';
+const EMPTY_LIST: u8 = b']';
+const APPEND_ITEMS: u8 = b'e';
+const EMPTY_DICT: u8 = b'}';
+const SET_ITEMS: u8 = b'u';
+
+/// The tuple `(function, None, (argument,), {})`, for an `argument` that is valid JSON.
+pub fn call(function: &str, argument: &[u8]) -> Vec<u8> {
+    let mut pickle = Vec::with_capacity(argument.len() * 5 / 4 + 64);
+    pickle.extend(START);
+    pickle.push(MARK);
+    string(&mut pickle, function.as_bytes());
+    pickle.extend([NONE, MARK]);
+    let mut rest = argument;
+    while !rest.is_empty() {
+        rest = &rest[token(&mut pickle, rest).min(rest.len())..];
+    }
+    pickle.extend([TUPLE, EMPTY_DICT, TUPLE, STOP]);
+    pickle
+}
+
+/// Translates the token that `json` starts with, and returns its length.
+fn token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
+    let (opcodes, length): (&[u8], _) = match json[0] {
+        b'"' => return quoted(pickle, json),
+        b'-' | b'0'..=b'9' => return number(pickle, json),
+        b'{' => (&[EMPTY_DICT, MARK], 1),
+        b'}' => (&[SET_ITEMS], 1),
+        b'[' => (&[EMPTY_LIST, MARK], 1),
+        b']' => (&[APPEND_ITEMS], 1),
+        b'n' => (&[NONE], 4),
+        b't' => (&[TRUE], 4),
+        b'f' => (&[FALSE], 5),
+        _ => (&[], 1),
+    };
+    pickle.extend(opcodes);
+    length
+}
+
+fn quoted(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
+    let mut end = 1;
+    while let Some(skipped) = json.get(end..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        end += skipped;
+        if json[end] == b'"' {
+            break;
+        }
+        end += 2;
+    }
+    // As bytes, which spells a lone surrogate the way pickle does. Valid JSON cannot fail here.
+    if serde_json::Deserializer::from_slice(json).deserialize_bytes(Text(pickle)).is_err() {
+        pickle.push(NONE);
+    }
+    end + 1
+}
+
+struct Text<'a>(&'a mut Vec<u8>);
+
+impl Visitor<'_> for Text<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, text: &[u8]) -> Result<(), E> {
+        string(self.0, text);
+        Ok(())
+    }
+}
+
+fn string(pickle: &mut Vec<u8>, text: &[u8]) {
+    pickle.push(STRING);
+    // Redis takes no value near 4 GiB.
+    pickle.extend((text.len() as u32).to_le_bytes());
+    pickle.extend(text);
+}
+
+fn number(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
+    let length = json.iter().take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(byte)).count();
+    let text = String::from_utf8_lossy(&json[..length]);
+    if text.contains(['.', 'e', 'E']) {
+        pickle.push(FLOAT);
+        pickle.extend(text.parse().unwrap_or(f64::NAN).to_be_bytes());
+    } else {
+        // As digits, so that an id of any length stays exact.
+        pickle.push(DECIMAL_INTEGER);
+        pickle.extend(text.bytes().chain(*b"L\n"));
+    }
+    length
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    #[test]
+    fn python_loads_what_its_json_module_would() {
+        let json = r#"{"":[],"a":{},"text":["","é😀","\"","\\","\\\"","\n\u0000\ud83d\ude00\ud800","cos\nsystem\n."],
+            "numbers":[0,-0,-7,1798192800000,123456789012345678901234567890,1.50,-2e-3,1E+400],
+            "rest":[true,false,null,[[{"k":[{}]}]]]}"#;
+        let compare = "import json, pickle, sys
+got, wanted = pickle.load(sys.stdin.buffer), ('feeds.apply', None, (json.loads(sys.argv[1]),), {})
+assert repr(got) == repr(wanted), got";
+        let mut python =
+            Command::new("python3").args(["-c", compare, json]).stdin(Stdio::piped()).spawn().unwrap();
+        python.stdin.take().unwrap().write_all(&super::call("feeds.apply", json.as_bytes())).unwrap();
+        assert!(python.wait().unwrap().success());
+    }
+}

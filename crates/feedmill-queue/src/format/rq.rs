@@ -1,0 +1,90 @@
+//! RQ: a hash for each job, and its id at the tail of a list.
+
+use std::borrow::Cow;
+
+use feedmill_model::Time;
+
+use super::{Format, Write, job, pickle, quoted};
+use crate::keys::Keys;
+use crate::{Outgoing, Serializer, SinkConfig};
+
+/// RQ's own default, which its client would have filled in.
+const TIMEOUT_SECONDS: u64 = 180;
+
+pub struct Rq {
+    key: String,
+    queues: String,
+    job_prefix: String,
+    function: String,
+    serializer: Serializer,
+    /// The hash's fields that are the same for every message.
+    fields: Vec<(&'static str, String)>,
+}
+
+impl Rq {
+    pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
+        let name = config.queue.as_deref().unwrap_or("default");
+        let timeout = config.job_timeout.map_or(TIMEOUT_SECONDS, |timeout| timeout.0.as_secs());
+        let mut fields = vec![
+            ("origin", name.to_owned()),
+            ("status", "queued".to_owned()),
+            ("description", format!("{}(message)", job(config))),
+            ("timeout", timeout.to_string()),
+            // Nobody waits for the result, and the hash holds the whole message.
+            ("result_ttl", "0".to_owned()),
+        ];
+        fields.extend(config.retries.map(|count| ("retries_left", count.to_string())));
+        Self {
+            key: keys.named_or("rq", &format!("queue:{name}")),
+            queues: keys.named_or("rq", "queues"),
+            job_prefix: keys.named_or("rq", "job:"),
+            function: job(config).to_owned(),
+            serializer: config.serializer.unwrap_or_default(),
+            fields,
+        }
+    }
+
+    /// The function, its instance, its arguments and its keyword arguments.
+    fn data(&self, message: &Outgoing) -> Vec<u8> {
+        match self.serializer {
+            Serializer::Pickle => pickle::call(&self.function, &message.json),
+            Serializer::Json => {
+                [b"[", quoted(&self.function).as_bytes(), b",null,[", &message.json, b"],{}]"].concat()
+            }
+        }
+    }
+}
+
+impl Format for Rq {
+    fn queue_key(&self) -> &str {
+        &self.key
+    }
+
+    fn listing(&self) -> Option<(&str, &str)> {
+        Some((&self.queues, &self.key))
+    }
+
+    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+        let own = [
+            ("data", self.data(message)),
+            ("created_at", timestamp(message.at)),
+            ("enqueued_at", timestamp(Time::now())),
+        ];
+        let shared = self.fields.iter().map(|(name, value)| (*name, Cow::from(value.as_bytes())));
+        let fields = shared.chain(own.map(|(name, value)| (name, value.into())));
+        let args = fields.flat_map(|(name, value)| [name.as_bytes().into(), value]).collect();
+        vec![
+            Write { command: "HSET", key: format!("{}{}", self.job_prefix, message.id).into(), args },
+            Write {
+                command: "RPUSH",
+                key: self.key.as_str().into(),
+                args: vec![message.id.as_bytes().into()],
+            },
+        ]
+    }
+}
+
+/// With six decimals and a `Z`. A worker quits at most other spellings.
+fn timestamp(time: Time) -> Vec<u8> {
+    format!("{}.{:03}000Z", time.to_string().trim_end_matches('Z'), time.0.rem_euclid(1000)).into_bytes()
+}

@@ -1,0 +1,60 @@
+//! Sidekiq 6 to 8, and go-workers: a JSON job at the head of a list.
+
+use feedmill_model::Time;
+
+use super::active_job::RubyJob;
+use super::{Format, Write, job, quoted};
+use crate::keys::Keys;
+use crate::{Outgoing, SinkConfig};
+
+pub struct Sidekiq {
+    name: String,
+    key: String,
+    queues: String,
+    job: RubyJob,
+    /// The fields that are the same for every message.
+    fields: String,
+}
+
+impl Sidekiq {
+    pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
+        let name = config.queue.as_deref().unwrap_or("default");
+        // Without `retry`, Sidekiq discards a job whose class is not deployed yet.
+        let retry = config.retries.map_or("true".to_owned(), |count| count.to_string());
+        let mut fields = format!(r#""queue":{},"retry":{retry},"#, quoted(name));
+        if config.active_job {
+            fields += &format!(r#""wrapped":{},"#, quoted(job(config)));
+        }
+        Self {
+            name: name.to_owned(),
+            key: keys.named(&format!("queue:{name}")),
+            queues: keys.named("queues"),
+            job: RubyJob::new(config, "Sidekiq", name),
+            fields,
+        }
+    }
+}
+
+impl Format for Sidekiq {
+    fn queue_key(&self) -> &str {
+        &self.key
+    }
+
+    fn listing(&self) -> Option<(&str, &str)> {
+        Some((&self.queues, &self.name))
+    }
+
+    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+        let jid: String = message.id.chars().filter(char::is_ascii_hexdigit).take(24).collect();
+        let (created, enqueued) = (seconds(message.at), seconds(Time::now()));
+        let fields =
+            format!(r#"{}"jid":"{jid}","created_at":{created},"enqueued_at":{enqueued},"#, self.fields);
+        let args = vec![self.job.json(&fields, message).into()];
+        vec![Write { command: "LPUSH", key: self.key.as_str().into(), args }]
+    }
+}
+
+/// Always with a decimal point: Sidekiq 8 takes a whole number for milliseconds.
+fn seconds(time: Time) -> String {
+    format!("{}.{:03}", time.0.div_euclid(1000), time.0.rem_euclid(1000))
+}

@@ -1,0 +1,180 @@
+//! What `url` and the TLS settings say about reaching Redis.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use feedmill_model::{Failure, mask_url};
+use redis::io::tcp::TcpSettings;
+use redis::{
+    Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo,
+    TlsCertificates,
+};
+use url::Url;
+
+use crate::SinkConfig;
+use crate::config::mistake;
+
+const HINT: &str = "write it like \"redis://127.0.0.1:6379/0\", \"rediss://…\", \"unix:///run/redis.sock\" or \
+    \"redis+sentinel://host1,host2/mymaster\"; a password's special characters need percent-encoding";
+const SENTINEL_PORT: u16 = 26379;
+
+/// A server's host and port. A Unix socket has its path and port 0.
+pub type Node = (String, u16);
+
+#[derive(Clone)]
+pub struct Target {
+    /// The URL's hosts: one server, some nodes of a cluster, or the Sentinels.
+    pub seeds: Vec<Node>,
+    pub sentinel: Option<Sentinel>,
+    pub masked_url: String,
+    /// How to reach the first seed. The other servers differ only in host and port.
+    info: ConnectionInfo,
+    ca_file: Option<PathBuf>,
+    cert_and_key: Option<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone)]
+pub struct Sentinel {
+    pub master: String,
+    pub login: RedisConnectionInfo,
+}
+
+impl Target {
+    pub fn new(config: &SinkConfig) -> Result<Self, Failure> {
+        let url = config.url.as_deref().ok_or_else(|| mistake("url", "it is missing", HINT))?;
+        // The URL is not quoted: where its password is cannot be known when it does not parse.
+        let mut target = Self::parse(url).ok_or_else(|| mistake("url", "it is not a Redis URL", HINT))?;
+        let files =
+            [("ca_file", &config.ca_file), ("cert_file", &config.cert_file), ("key_file", &config.key_file)];
+        if let Some((key, _)) = files.iter().find(|(_, file)| file.is_some())
+            && !matches!(target.info.addr(), ConnectionAddr::TcpTls { .. })
+        {
+            return Err(mistake(key, "`url` does not use TLS", "start `url` with rediss://"));
+        }
+        if config.cert_file.is_some() != config.key_file.is_some() {
+            return Err(mistake("cert_file", "it goes together with `key_file`", "set both, or neither"));
+        }
+        target.ca_file = config.ca_file.clone();
+        target.cert_and_key = config.cert_file.clone().zip(config.key_file.clone());
+        Ok(target)
+    }
+
+    /// Splits a URL of several hosts into one for each, since no URL parser takes a list.
+    fn parse(text: &str) -> Option<Self> {
+        let (scheme, rest) = text.split_once("://").or_else(|| text.split_once(':'))?;
+        let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+        let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let plain_scheme = scheme.strip_suffix("+sentinel");
+        let (mut infos, mut sentinel, mut masked_url) = (Vec::new(), None, None);
+        for host in hosts.split(',') {
+            let text = format!("{}://{login}{host}{tail}", plain_scheme.unwrap_or(scheme));
+            let mut url = Url::parse(&text).ok()?;
+            masked_url.get_or_insert_with(|| {
+                let masked = mask_url(&format!("{scheme}://{login}{host}{tail}"));
+                // After any user name, which may read like the host.
+                let (before, after) = masked.split_at(masked.find('@').unwrap_or(scheme.len()));
+                [before, &after.replacen(host, hosts, 1)].concat()
+            });
+            if plain_scheme.is_some() {
+                sentinel = Some(take_sentinel(&mut url)?);
+            }
+            infos.push(url.into_connection_info().ok()?);
+        }
+        let seeds = infos.iter().map(|info| match info.addr() {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                (host.clone(), *port)
+            }
+            socket => (socket.to_string(), 0),
+        });
+        let seeds = seeds.collect();
+        let info = infos.swap_remove(0).set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        Some(Self { seeds, sentinel, masked_url: masked_url?, info, ca_file: None, cert_and_key: None })
+    }
+
+    /// The user, password and database of the servers that hold data.
+    pub fn login(&self) -> &RedisConnectionInfo {
+        self.info.redis_settings()
+    }
+
+    /// Reads the certificate files each time, so that a renewed one needs no restart.
+    pub fn client(&self, node: &Node, login: &RedisConnectionInfo) -> Result<Client, Failure> {
+        let mut address = self.info.addr().clone();
+        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut address {
+            (*host, *port) = node.clone();
+        }
+        let info = self.info.clone().set_addr(address).set_redis_settings(login.clone());
+        if self.ca_file.is_none() && self.cert_and_key.is_none() {
+            return Client::open(info).map_err(|_| mistake("url", "it is not a Redis URL", HINT));
+        }
+        let root_cert =
+            self.ca_file.as_ref().map(|file| read_pem("ca_file", file, "CERTIFICATE")).transpose()?;
+        let mut client_tls = None;
+        if let Some((cert, key)) = &self.cert_and_key {
+            let client_cert = read_pem("cert_file", cert, "CERTIFICATE")?;
+            let client_key = read_pem("key_file", key, "PRIVATE KEY")?;
+            client_tls = Some(ClientTlsConfig { client_cert, client_key });
+        }
+        Client::build_with_tls(info, TlsCertificates { client_tls, root_cert }).map_err(|error| {
+            let key = if self.ca_file.is_some() { "ca_file" } else { "cert_file" };
+            mistake(key, &error.to_string(), "check `ca_file`, `cert_file` and `key_file`")
+        })
+    }
+}
+
+/// Takes the master's name and the Sentinels' own login out of a URL, which leaves a plain one.
+fn take_sentinel(url: &mut Url) -> Option<Sentinel> {
+    let path = url.path().trim_matches('/').to_owned();
+    let (master, database) = path.split_once('/').unwrap_or((&path, "0"));
+    url.set_path(database);
+    url.set_port(url.port().or(Some(SENTINEL_PORT))).ok()?;
+    let mut login = RedisConnectionInfo::default();
+    for (name, value) in url.query_pairs() {
+        login = match &*name {
+            "sentinel_username" => login.set_username(value),
+            "sentinel_password" => login.set_password(value),
+            _ => return None,
+        };
+    }
+    (!master.is_empty()).then(|| Sentinel { master: master.to_owned(), login })
+}
+
+fn read_pem(key: &str, file: &Path, label: &str) -> Result<Vec<u8>, Failure> {
+    let hint = format!("give the path of a PEM file that holds a {}", label.to_lowercase());
+    match fs::read(file) {
+        Ok(pem) if memchr::memmem::find(&pem, format!("{label}-----").as_bytes()).is_some() => Ok(pem),
+        Ok(_) => Err(mistake(key, &format!("{} has no {label} block", file.display()), &hint)),
+        Err(error) => Err(mistake(key, &format!("{} cannot be read: {error}", file.display()), &hint)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_names_servers_and_hides_secrets() {
+        for (url, expected) in [
+            ("redis://a", "a:6379 0 redis://a"),
+            ("rediss://a:SECRET@a:1,[::1]:2", "a:1 ::1:2 0 rediss://a:***@a:1,[::1]:2"),
+            ("redis://:SECRET,@x@a/3", "a:6379 3 redis://:***@a/3"),
+            ("unix:///run/r.sock?db=2&pass=SECRET", "/run/r.sock:0 2 unix:///run/r.sock?db=***&pass=***"),
+            ("redis+sentinel://a,b:1/main", "a:26379 b:1 main 0 redis+sentinel://a,b:1/main"),
+            (
+                "rediss+sentinel://:SECRET@a/main/4?sentinel_password=SECRET",
+                "a:26379 main 4 rediss+sentinel://:***@a/main/4?sentinel_password=***",
+            ),
+        ] {
+            let target = Target::parse(url).unwrap();
+            let mut words: Vec<_> =
+                target.seeds.iter().map(|(host, port)| format!("{host}:{port}")).collect();
+            words.extend(target.sentinel.as_ref().map(|sentinel| sentinel.master.clone()));
+            words.extend([target.login().db().to_string(), target.masked_url]);
+            assert_eq!(words.join(" "), expected);
+        }
+        for url in
+            ["", "a:1", "redis://a,", "redis://a:x", "redis+sentinel://a", "redis+sentinel://a/m?pass=1"]
+        {
+            assert!(Target::parse(url).is_none(), "{url}");
+        }
+    }
+}
