@@ -109,3 +109,4 @@ CREATE INDEX requests_window ON requests (window_no, no);
 -- These are compressed already.
 ALTER TABLE blocks ALTER data SET STORAGE EXTERNAL;
 ALTER TABLE bodies ALTER data SET STORAGE EXTERNAL;
+CREATE INDEX requests_window_pending ON requests (window_no) WHERE result IS NULL;

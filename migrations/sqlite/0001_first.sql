@@ -120,3 +120,4 @@ CREATE TABLE requests (
 ) STRICT;
 CREATE INDEX requests_pending ON requests (feed, no) WHERE result IS NULL;
 CREATE INDEX requests_window ON requests (window_no, no);
+CREATE INDEX requests_window_pending ON requests (window_no) WHERE result IS NULL;

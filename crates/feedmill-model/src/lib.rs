@@ -3,6 +3,7 @@
 //! [`Settings`] describe a feed, a scan of it ends in an [`Outcome`] or a [`Failure`], the app hears
 //! of it through a [`Message`], and answers with a [`Command`].
 
+mod command;
 mod failure;
 mod mask;
 mod message;
@@ -10,6 +11,7 @@ mod scan;
 mod settings;
 mod units;
 
+pub use command::{Action, Command, Verb};
 pub use failure::{Code, Failure};
 pub use mask::{mask_url, printable};
 pub use message::{Event, Message, MoveCause, WindowTotals};

@@ -141,6 +141,20 @@ impl Edit {
         self.db.one(insert.bind(feed.no).bind(feed.id()).bind(json(&task)).bind(request.map(json))).await?.get("no")
     }
 
+    /// After a restore, numbers messages from where Redis stands, and asks for every feed to be scanned
+    /// and then sent whole. Returns how many feeds that is.
+    pub async fn recover(&mut self, marker: u64) -> Result<usize> {
+        self.db.run(sql("UPDATE meta SET last_seq = ? WHERE last_seq < ?").bind(marker).bind(marker)).await?;
+        let mut feeds = 0;
+        for task in [Task::Scan, Task::Resync] {
+            let ask = sql("INSERT INTO requests (feed, feed_id, task)
+                           SELECT no, id, ? FROM feeds WHERE head IS NOT NULL AND sink = 'redis' ORDER BY no
+                           RETURNING no");
+            feeds = self.db.all(ask.bind(json(&task))).await?.len();
+        }
+        Ok(feeds)
+    }
+
     pub async fn post(&mut self, sink: Sink, feed: Option<FeedNo>, message: Message) -> Result<()> {
         let at = message.at;
         post(&mut self.db, vec![parcel_row(sink, feed, &message.into(), at)]).await

@@ -6,7 +6,7 @@ use feedmill_model::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::sql::{Connection, Row, sql, tuple};
+use crate::sql::{Connection, Row, json, sql, tuple};
 use crate::{Feed, FeedNo, Node, Result, Store, feed};
 
 /// A block's id is the revision it was claimed at, then this many bits of counter. So two attempts
@@ -89,10 +89,12 @@ impl Store {
 
     /// Feeds with requests, oldest request first, starting after the given rank.
     pub async fn requested(&self, after: i64, limit: u64) -> Result<Vec<Due>> {
-        let select = sql("SELECT feeds.no, host, requests.no AS rank, window_no
+        // Only a scan needs the host, so no other request waits for it.
+        let select = sql("SELECT feeds.no, CASE WHEN task = ? THEN host ELSE '' END AS host,
+                            requests.no AS rank, window_no
                           FROM requests JOIN feeds ON feeds.no = requests.feed
                           WHERE requests.no > ? AND result IS NULL ORDER BY requests.no LIMIT ?");
-        dues(&self.read().await?.all(select.bind(after).bind(limit)).await?)
+        dues(&self.read().await?.all(select.bind(json(&Task::Scan)).bind(after).bind(limit)).await?)
     }
 
     /// Every listed feed that is not paused, ranked by when it was last scanned.

@@ -7,6 +7,7 @@
 
 mod commit;
 mod connect;
+mod copy;
 mod edit;
 mod feed;
 mod lease;
@@ -15,6 +16,7 @@ mod outbox;
 mod report;
 mod sql;
 mod state;
+mod window;
 
 use std::sync::Arc;
 
@@ -29,6 +31,7 @@ pub use node::{Duty, Node};
 pub use outbox::{Backlog, Posted};
 pub use report::{Filter, Snapshot, Totals};
 pub use state::{Cache, Failing, Move, Scan, State};
+pub use window::Window;
 
 type Result<T> = std::result::Result<T, Failure>;
 

@@ -114,6 +114,12 @@ impl Node {
         Ok(row.get::<i64>("node")? == self.no)
     }
 
+    /// Whether any node has the duty.
+    pub async fn is_taken(&self, duty: Duty) -> Result<bool> {
+        let holder = sql("SELECT node FROM duties WHERE name = ?").bind(duty.as_str());
+        Ok(self.store.read().await?.optional(holder).await?.is_some())
+    }
+
     /// Says whether this node has the duty, and keeps it so until the transaction ends.
     pub(crate) async fn holds(&self, db: &mut Connection, duty: Duty) -> Result<bool> {
         let held = sql("SELECT node FROM duties WHERE name = ? AND node = ? {lock}");

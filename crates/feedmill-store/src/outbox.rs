@@ -82,11 +82,18 @@ impl Store {
         db.commit().await
     }
 
-    /// The next rows for standard output, of one feed or of all. They are on disk before they are returned.
+    /// The next rows for standard output: one feed's, or all but those of unlisted feeds, which belong to
+    /// whoever scans them. They are on disk before they are returned.
     pub async fn unprinted(&self, feed: Option<FeedNo>) -> Result<Vec<Posted>> {
-        let select = sql("SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND (? = 1 OR feed = ?)
-                          ORDER BY no LIMIT ?");
-        let posted = self.posted(select.bind(feed.is_none()).bind(feed).bind(MAX_ROWS)).await?;
+        let select = match feed {
+            Some(feed) => sql("SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND feed = ?
+                               ORDER BY no LIMIT ?")
+            .bind(feed),
+            None => sql("SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout'
+                           AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')
+                         ORDER BY no LIMIT ?"),
+        };
+        let posted = self.posted(select.bind(MAX_ROWS)).await?;
         if !posted.is_empty() {
             // A durable write puts all earlier ones on disk too.
             let mut db = self.write_durably().await?;

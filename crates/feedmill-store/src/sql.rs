@@ -161,6 +161,10 @@ impl Connection {
         }
     }
 
+    pub fn is_postgres(&self) -> bool {
+        matches!(self, Self::Postgres(_) | Self::PostgresTransaction(_))
+    }
+
     pub async fn commit(self) -> Result<()> {
         match self {
             Self::SqliteTransaction(transaction) => timed(transaction.commit()).await,

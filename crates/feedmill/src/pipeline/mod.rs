@@ -89,6 +89,7 @@ pub struct Done {
     pub answered: Vec<Request>,
     /// Whether requests remain that this turn did not serve.
     pub has_more: bool,
+    pub messages: u64,
     pub commit_time: Duration,
 }
 
@@ -163,7 +164,7 @@ impl Pipeline {
         };
         slots.handed_off();
         if let Err(FetchFailure { failure, .. }) = &result
-            && matches!(failure.code, Code::Busy | Code::Cancelled)
+            && matches!(failure.code, Code::Busy | Code::Cancelled | Code::Database)
         {
             return Err(failure.clone());
         }
@@ -173,9 +174,10 @@ impl Pipeline {
         let feed = &commit.lease.feed;
         let (no, id, hold) = (feed.no, feed.id().to_owned(), feed.state.hold.clone());
         let problems = if by == Starter::Schedule { Problems::default() } else { feed.state.problems.clone() };
+        let messages = commit.parcels.iter().map(|parcel| parcel.messages).sum();
         let clock = Instant::now();
         self.committer.commit(commit).await?;
-        Ok(Done { no, id, task, scan, problems, hold, sink, answered, has_more, commit_time: clock.elapsed() })
+        Ok(Done { no, id, task, scan, problems, hold, sink, answered, has_more, messages, commit_time: clock.elapsed() })
     }
 
     async fn download(

@@ -1,0 +1,169 @@
+//! The commands that the app sends.
+
+use serde_json::{Map, Value};
+
+use crate::{Code, Failure, Settings, Span, closest};
+
+/// `request` is echoed in messages, which have a size limit.
+const MAX_REQUEST_BYTES: usize = 1024;
+
+/// Each `op`, with the fields it takes beside `op` and `request`.
+const OPS: [(&str, &[&str]); 8] = [
+    ("put", &["feed"]),
+    ("remove", &["feed"]),
+    ("pause", &["feed"]),
+    ("resume", &["feed"]),
+    ("scan", &["feed"]),
+    ("approve", &["feed", "version"]),
+    ("resync", &["feed"]),
+    ("window", &["id", "feeds", "deadline"]),
+];
+
+/// A command as it arrived. One that cannot be understood still says whom to tell.
+#[derive(Debug)]
+pub struct Command {
+    pub action: Result<Action, Failure>,
+    pub request: Option<Value>,
+    /// The feed that it names, if it does.
+    pub feed: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Put(Box<Settings>),
+    On(String, Verb),
+    Window { id: String, feeds: Option<Vec<String>>, deadline: Option<Span> },
+}
+
+/// What can be done to a feed that exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Remove,
+    Pause,
+    Resume,
+    Scan,
+    /// With a version, only the keys held by then.
+    Approve(Option<i64>),
+    Resync,
+}
+
+impl Command {
+    pub fn parse(json: &[u8]) -> Command {
+        let unreadable = |failure| Command { action: Err(failure), request: None, feed: None };
+        let mut fields = match serde_json::from_slice(json) {
+            Ok(Value::Object(fields)) => fields,
+            Ok(_) => return unreadable(bad("a command is a JSON object")),
+            Err(error) => return unreadable(bad(format!("the command is not JSON: {error}"))),
+        };
+        fields.retain(|_, value| !value.is_null());
+        let request = fields.shift_remove("request");
+        if request.as_ref().is_some_and(|request| request.to_string().len() > MAX_REQUEST_BYTES) {
+            return unreadable(bad(format!("`request` is over {MAX_REQUEST_BYTES} bytes")));
+        }
+        let feed = fields.get("feed").and_then(|feed| name("feed", feed.get("id").unwrap_or(feed)).ok());
+        Command { action: action(fields), request, feed }
+    }
+}
+
+impl From<Action> for Command {
+    fn from(action: Action) -> Command {
+        let feed = match &action {
+            Action::Put(settings) => settings.id.clone(),
+            Action::On(feed, _) => Some(feed.clone()),
+            Action::Window { .. } => None,
+        };
+        Command { action: Ok(action), request: None, feed }
+    }
+}
+
+fn action(mut fields: Map<String, Value>) -> Result<Action, Failure> {
+    let op = fields.shift_remove("op").ok_or_else(|| bad("`op` is missing"))?;
+    let Some(&(op, known)) = OPS.iter().find(|(name, _)| op == *name) else {
+        return Err(unknown("op", op.as_str().unwrap_or_default(), &OPS.map(|(name, _)| name)));
+    };
+    if let Some(field) = fields.keys().find(|field| !known.contains(&field.as_str())) {
+        return Err(unknown("field", field, known));
+    }
+    let required = |field: &str| fields.get(field).ok_or_else(|| bad(format!("`{op}` needs `{field}`")));
+    let verb = match op {
+        "put" => return settings(required("feed")?).map(|settings| Action::Put(Box::new(settings))),
+        "window" => {
+            let feeds = fields.get("feeds").map(|feeds| {
+                let feeds = feeds.as_array().ok_or_else(|| bad("`feeds` must be a list of feed ids"))?;
+                feeds.iter().map(|feed| name("feeds", feed)).collect()
+            });
+            let deadline = fields.get("deadline").cloned().map(serde_json::from_value).transpose();
+            let deadline = deadline.map_err(|error| bad(format!("`deadline`: {error}")))?;
+            return Ok(Action::Window { id: name("id", required("id")?)?, feeds: feeds.transpose()?, deadline });
+        }
+        "remove" => Verb::Remove,
+        "pause" => Verb::Pause,
+        "resume" => Verb::Resume,
+        "scan" => Verb::Scan,
+        "resync" => Verb::Resync,
+        _ => {
+            let version = |value: &Value| value.as_i64().ok_or_else(|| bad("`version` must be an integer"));
+            Verb::Approve(fields.get("version").map(version).transpose()?)
+        }
+    };
+    Ok(Action::On(name("feed", required("feed")?)?, verb))
+}
+
+fn settings(feed: &Value) -> Result<Settings, Failure> {
+    let mut feed = feed.as_object().ok_or_else(|| bad("`put` needs an object of settings as `feed`"))?.clone();
+    let id = name("feed.id", feed.get("id").unwrap_or(&Value::Null))?;
+    feed.insert("id".into(), id.into());
+    Settings::parse(feed)
+}
+
+/// Apps often number their shops, so an integer stands for its digits.
+fn name(field: &str, value: &Value) -> Result<String, Failure> {
+    let text = match value {
+        Value::Number(number) if !number.is_f64() => number.to_string().into(),
+        other => other.clone(),
+    };
+    let id = Settings::parse_one("id", text).ok().and_then(|settings| settings.id);
+    id.ok_or_else(|| bad(format!("`{field}` must be a short name without control characters")))
+}
+
+fn unknown(what: &str, typed: &str, known: &[&str]) -> Failure {
+    let typed: String = typed.chars().take(64).collect();
+    bad(format!("unknown {what} `{typed}`")).hint(match closest(&typed, known.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("use {}", known.join(", ")),
+    })
+}
+
+fn bad(cause: impl Into<String>) -> Failure {
+    Failure::new(Code::BadCommand, cause).hint(r#"a command looks like {"op":"scan","feed":"shop-42"}"#)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_numbered_feed_and_a_null_field_are_understood() {
+        let command = Command::parse(br#"{"op":"approve","feed":42,"version":null,"request":{"a":1}}"#);
+        assert_eq!(command.action, Ok(Action::On("42".into(), Verb::Approve(None))));
+        assert_eq!(command.request.unwrap()["a"], 1);
+    }
+
+    #[test]
+    fn a_bad_command_says_why_and_keeps_its_request() {
+        for (json, cause) in [
+            (r#""op":"scna","feed":"a""#, "unknown op `scna`"),
+            (r#""op":"scan""#, "`scan` needs `feed`"),
+            (r#""op":"scan","feed":"a\u0000""#, "`feed` must be a short name"),
+            (r#""op":"window","id":"w","feed":["a"]"#, "unknown field `feed`"),
+            (r#""op":"window","id":"w","deadline":5"#, "`deadline`: \"5\" is not a duration"),
+            (r#""op":"put","feed":{"url":"https://a.example"}"#, "`feed.id` must be"),
+            (r#""op":"put","feed":{"id":"a","evry":"1h"}"#, "unknown setting `evry`"),
+        ] {
+            let command = Command::parse(format!(r#"{{"request":7,{json}}}"#).as_bytes());
+            let message = command.action.unwrap_err().message;
+            assert!(message.starts_with(cause), "{message}");
+            assert_eq!(command.request, Some(7.into()));
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Copying a whole database into an empty one, which is how a node moves from SQLite to PostgreSQL.
+
+use feedmill_model::{Code, Failure};
+
+use crate::sql::{Begin, sql, tuple};
+use crate::{Node, Result, Store};
+
+type Integer = Option<i64>;
+type Text = Option<String>;
+type Bytes = Option<Vec<u8>>;
+
+/// Copies a table page by page, in the order of its integer key columns.
+macro_rules! copy {
+    ($from:ident, $to:ident, $table:ident($first:ident, $second:ident), $page:literal: $($column:ident $type:ty),*) => {
+        let mut after = (-1_i64, -1_i64);
+        loop {
+            let select = sql(concat!(
+                "SELECT * FROM ", stringify!($table WHERE ($first, $second) > (?, ?) ORDER BY $first, $second LIMIT $page)
+            ));
+            let rows = $from.all(select.bind(after.0).bind(after.1)).await?;
+            let Some(last) = rows.last() else { break };
+            after = (last.get(stringify!($first))?, last.get(stringify!($second))?);
+            let rows = rows.iter().map(|row| Ok(tuple![$(row.get::<$type>(stringify!($column))?),*]));
+            let insert = sql(concat!("INSERT INTO ", stringify!($table ($($column),*)), " VALUES {rows}"));
+            $to.over(insert, rows.collect::<Result<_>>()?).await?;
+        }
+    };
+}
+
+impl Node {
+    /// Copies everything to `target` in one transaction, and returns how many feeds that was. The copy keeps
+    /// the hash seed and the database's id, so it causes no change and goes on from the same marker in Redis.
+    pub async fn copy_to(&self, target: &Store) -> Result<u64> {
+        let mut from = self.store.0.pools.begin(Begin::Read).await?;
+        if from.optional(sql("SELECT no FROM nodes WHERE no <> ? LIMIT 1").bind(self.no)).await?.is_some() {
+            return Err(Failure::new(Code::Busy, "another Feedmill is using the database")
+                .hint("stop it first, or what it does from now on would be missing from the copy"));
+        }
+        let mut to = target.write_durably().await?;
+        let used = "SELECT one FROM meta WHERE last_seq > 0 OR EXISTS (SELECT 1 FROM feeds)
+                      OR EXISTS (SELECT 1 FROM outbox) OR EXISTS (SELECT 1 FROM nodes)";
+        if to.optional(sql(used)).await?.is_some() {
+            return Err(Failure::new(Code::NotAllowed, "the target database is already in use")
+                .hint("copy into an empty database"));
+        }
+        to.run(sql("DELETE FROM meta")).await?;
+        copy!(from, to, meta(one, one), 1: one Integer, database_id Text, seed Integer, defaults Text, sink Text,
+            last_seq Integer, syncs Integer, version_floor Integer);
+        copy!(from, to, feeds(no, no), 512: no Integer, id Text, origin Text, host Text, paused Integer,
+            due_at Integer, scanned_at Integer, revision Integer, staged Integer, version Integer, sink Text,
+            failing Integer, held Integer, settings Text, state Text, head Bytes);
+        copy!(from, to, blocks(feed, id), 64: feed Integer, id Integer, data Bytes);
+        copy!(from, to, bodies(feed, id), 64: feed Integer, id Integer, data Bytes);
+        copy!(from, to, outbox(no, no), 512: no Integer, sink Text, feed Integer, body Integer, messages Integer,
+            bytes Integer, seq Integer, created_at Integer, sent_at Integer, message Text);
+        copy!(from, to, history(feed, slot), 512: feed Integer, slot Integer, number Integer, scan Text);
+        copy!(from, to, windows(no, no), 512: no Integer, id Text, request Text, deadline Integer,
+            finished_at Integer);
+        copy!(from, to, requests(no, no), 512: no Integer, feed Integer, feed_id Text, task Text, request Text,
+            window_no Integer, result Text);
+
+        // A removed feed's number lives on in the outbox, so it must not be given out again.
+        let highest = "SELECT MAX(no) AS no FROM (SELECT no FROM feeds UNION ALL SELECT feed FROM outbox) AS used";
+        let feeds = to.one(sql(highest)).await?.count("no")?;
+        if to.is_postgres() {
+            let advance = sql("SELECT setval('feeds_no_seq', ? + 1),
+                                 setval('outbox_no_seq', (SELECT COALESCE(MAX(no), 1) FROM outbox)),
+                                 setval('windows_no_seq', (SELECT COALESCE(MAX(no), 1) FROM windows)),
+                                 setval('requests_no_seq', (SELECT COALESCE(MAX(no), 1) FROM requests))");
+            to.run(advance.bind(feeds)).await?;
+        } else {
+            to.run(sql("DELETE FROM sqlite_sequence WHERE name = 'feeds'")).await?;
+            to.run(sql("INSERT INTO sqlite_sequence VALUES ('feeds', ?)").bind(feeds)).await?;
+        }
+        let count = to.one(sql("SELECT COUNT(*) AS feeds FROM feeds")).await?.count("feeds")?;
+        to.commit().await?;
+        Ok(count)
+    }
+}

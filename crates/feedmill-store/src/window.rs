@@ -1,0 +1,108 @@
+//! Scan windows: a request for each feed, and the totals once all are answered or deferred.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use feedmill_model::{Outcome, Stats, Time, WindowTotals};
+use serde_json::Value;
+
+use crate::sql::{Connection, Row, json, sql, tuple};
+use crate::{Edit, FeedNo, Result, Scan, Store, Task};
+
+/// How long a finished window's id is remembered, so that a repeat of its command is ignored.
+const REMEMBERED: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub struct Window<'a> {
+    pub id: &'a str,
+    /// None is every listed feed that is not paused.
+    pub feeds: Option<&'a [String]>,
+    pub deadline: Option<Time>,
+    pub request: Option<&'a Value>,
+}
+
+impl Store {
+    /// Whether [`Edit::close_windows`] has something to do.
+    pub async fn has_window_to_close(&self, now: Time) -> Result<bool> {
+        let select = sql("SELECT no FROM windows WHERE finished_at IS NULL AND (
+                            NOT EXISTS (SELECT 1 FROM requests WHERE window_no = windows.no AND result IS NULL)
+                            OR (deadline <= ? AND EXISTS (
+                              SELECT 1 FROM requests JOIN feeds ON feeds.no = requests.feed
+                              WHERE window_no = windows.no AND result IS NULL AND lease IS NULL)))
+                          LIMIT 1");
+        Ok(self.read().await?.optional(select.bind(now)).await?.is_some())
+    }
+}
+
+impl Edit {
+    /// Asks for a scan of each feed, longest unscanned first. An id that no feed has counts as failed.
+    pub async fn open_window(&mut self, window: Window<'_>, now: Time) -> Result<()> {
+        self.db.run(sql("DELETE FROM windows WHERE finished_at < ?").bind(now - REMEMBERED)).await?;
+        let open = sql("INSERT INTO windows (id, request, deadline) VALUES (?, ?, ?)
+                        ON CONFLICT DO NOTHING RETURNING no");
+        let open = open.bind(window.id).bind(window.request.map(json)).bind(window.deadline);
+        let Some(opened) = self.db.optional(open).await? else { return Ok(()) };
+        let (no, task): (i64, _) = (opened.get("no")?, json(&Task::Scan));
+        let Some(ids) = window.feeds else {
+            let all = sql("INSERT INTO requests (feed, feed_id, task, window_no)
+                           SELECT no, id, ?, ? FROM feeds WHERE paused = 0 AND origin <> 'unlisted'
+                           ORDER BY scanned_at, no");
+            return self.db.run(all.bind(task).bind(no)).await;
+        };
+
+        let mut unknown: HashSet<&str> = ids.iter().map(String::as_str).collect();
+        let select = sql("SELECT no, id, scanned_at FROM feeds WHERE id IN ({rows})");
+        let found = self.db.over(select, unknown.iter().map(|id| tuple![*id]).collect()).await?;
+        let feed = |row: &Row| Ok((row.get("scanned_at")?, row.get("no")?, row.get("id")?));
+        let mut found: Vec<(i64, FeedNo, String)> = found.iter().map(feed).collect::<Result<_>>()?;
+        found.sort_unstable();
+        let mut rows = Vec::with_capacity(unknown.len());
+        for (_, feed, id) in found {
+            unknown.remove(id.as_str());
+            rows.push(tuple![feed, id, task.as_str(), no, None::<String>]);
+        }
+        let failed = Scan { at: now, outcome: Outcome::Failed, stats: Stats::default(), version: None, failure: None };
+        for id in ids.iter().filter(|id| unknown.remove(id.as_str())) {
+            rows.push(tuple![0_i64, id.as_str(), task.as_str(), no, json(&failed)]);
+        }
+        let insert = sql("INSERT INTO requests (feed, feed_id, task, window_no, result) VALUES {rows}");
+        self.db.over(insert, rows).await.map(drop)
+    }
+
+    /// Defers what has not started by its deadline, and ends the windows that have nothing left.
+    /// Returns the totals of each with its command's `request`.
+    pub async fn close_windows(&mut self, now: Time) -> Result<Vec<(WindowTotals, Option<Value>)>> {
+        let defer = sql("UPDATE requests SET result = 'null' WHERE result IS NULL
+                           AND window_no IN (SELECT no FROM windows WHERE finished_at IS NULL AND deadline <= ?)
+                           AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = requests.feed AND lease IS NOT NULL)");
+        self.db.run(defer.bind(now)).await?;
+        let finish = sql("UPDATE windows SET finished_at = ? WHERE finished_at IS NULL
+                            AND NOT EXISTS (SELECT 1 FROM requests WHERE window_no = windows.no AND result IS NULL)
+                          RETURNING no, id, request");
+        let mut closed = Vec::new();
+        for window in self.db.all(finish.bind(now)).await? {
+            let totals = take_totals(&mut self.db, window.get("no")?, window.get("id")?).await?;
+            closed.push((totals, window.json("request")?));
+        }
+        Ok(closed)
+    }
+}
+
+async fn take_totals(db: &mut Connection, window: i64, id: String) -> Result<WindowTotals> {
+    let mut totals = WindowTotals::new(id);
+    let mut after = 0_i64;
+    loop {
+        let select = sql("SELECT no, feed_id, result FROM requests WHERE window_no = ? AND no > ?
+                          ORDER BY no LIMIT 1024");
+        let rows = db.all(select.bind(window).bind(after)).await?;
+        let Some(last) = rows.last() else { break };
+        after = last.get("no")?;
+        for row in &rows {
+            match row.json::<Option<Scan>>("result")? {
+                Some(scan) => totals.count(row.get("feed_id")?, scan.outcome, scan.stats),
+                None => totals.deferred.push(row.get("feed_id")?),
+            }
+        }
+    }
+    db.run(sql("DELETE FROM requests WHERE window_no = ?").bind(window)).await?;
+    Ok(totals)
+}
