@@ -9,19 +9,20 @@ mod stage;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use feedmill_fetch::{FetchFailure, Fetched, Fetcher};
 use feedmill_model::{Code, Failure, Hold, Problems, Stats, Time};
-use feedmill_store::{FeedNo, Lease, Node, Request, Scan, Sink, Task};
+use feedmill_queue::FeedStats;
+use feedmill_store::{Lease, Node, Request, Scan, Sink, Task};
 use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::commit::Committer;
 use self::conclude::{Conclusion, Downloaded};
-pub use self::cpu::Cpu;
+pub use self::cpu::{Cpu, panicked};
 use self::plan::Plan;
 pub use self::plan::fingerprint;
 pub use self::process::source;
@@ -58,6 +59,8 @@ pub enum Starter {
 pub struct Progress {
     pub download: feedmill_fetch::Progress,
     pub process: feedmill_diff::Progress,
+    /// How much there is to process, once it is downloaded.
+    pub body_bytes: AtomicU64,
 }
 
 /// The moments of a job that free a limit.
@@ -79,18 +82,23 @@ impl Slots for NoSlots {
 /// What a committed job came to.
 #[derive(Debug)]
 pub struct Done {
-    pub no: FeedNo,
     pub id: String,
     pub task: Task,
     pub scan: Scan,
     pub problems: Problems,
     pub hold: Option<Hold>,
-    pub sink: Sink,
     pub answered: Vec<Request>,
     /// Whether requests remain that this turn did not serve.
     pub has_more: bool,
     pub messages: u64,
     pub commit_time: Duration,
+}
+
+impl Done {
+    pub fn feed_stats(&self) -> FeedStats {
+        let Scan { at, outcome, stats, .. } = self.scan;
+        FeedStats { feed: self.id.clone(), outcome, at, code: self.scan.failure.as_ref().map(|failure| failure.code), stats }
+    }
 }
 
 impl Pipeline {
@@ -133,6 +141,7 @@ impl Pipeline {
                 Ok(Fetched { body: fetched, validators, moved_to }) => {
                     downloaded = Some(Downloaded { validators, moved_to, has_body: fetched.is_some() });
                     stats.bytes = fetched.as_ref().map_or(0, |body| body.bytes);
+                    progress.body_bytes.store(stats.bytes, Ordering::Relaxed);
                     body = fetched;
                 }
                 Err(failed) => failure = Some(failed),
@@ -159,7 +168,7 @@ impl Pipeline {
                 let (returned, result) = cancellable(running, &cancel, &progress).await?;
                 lease = returned;
                 stats.process_ms = millis(clock.elapsed());
-                result.map_err(|failure| FetchFailure { failure, retry_after: None })
+                result.map_err(FetchFailure::from)
             }
         };
         slots.handed_off();
@@ -172,12 +181,12 @@ impl Pipeline {
         let conclusion = Conclusion { task, answered: &answered, by, plan: &plan, started, stats, downloaded };
         let (commit, scan) = conclusion.commit(lease, result, Time::now());
         let feed = &commit.lease.feed;
-        let (no, id, hold) = (feed.no, feed.id().to_owned(), feed.state.hold.clone());
+        let (id, hold) = (feed.id().to_owned(), feed.state.hold.clone());
         let problems = if by == Starter::Schedule { Problems::default() } else { feed.state.problems.clone() };
         let messages = commit.parcels.iter().map(|parcel| parcel.messages).sum();
         let clock = Instant::now();
         self.committer.commit(commit).await?;
-        Ok(Done { no, id, task, scan, problems, hold, sink, answered, has_more, messages, commit_time: clock.elapsed() })
+        Ok(Done { id, task, scan, problems, hold, answered, has_more, messages, commit_time: clock.elapsed() })
     }
 
     async fn download(
@@ -187,9 +196,8 @@ impl Pipeline {
         by: Starter,
         progress: &Progress,
     ) -> Result<Fetched, FetchFailure> {
-        let failed = |failure| FetchFailure { failure, retry_after: None };
         if lease.feed.sink != Some(self.sink) {
-            return Err(failed(wrong_sink(lease.feed.id())));
+            return Err(wrong_sink(lease.feed.id()).into());
         }
         let request = feedmill_fetch::Request {
             settings: &lease.feed.settings,
@@ -198,8 +206,7 @@ impl Pipeline {
             typed: by == Starter::CommandLine { typed: true },
             progress: Some(&progress.download),
         };
-        let fetched = AssertUnwindSafe(self.fetcher.fetch(request)).catch_unwind().await;
-        fetched.unwrap_or_else(|panic| Err(failed(cpu::panicked(&*panic))))
+        contain_panic(self.fetcher.fetch(request)).await
     }
 }
 
@@ -221,6 +228,11 @@ async fn cancellable<T>(running: impl Future<Output = T>, cancel: &CancellationT
     }
     progress.process.cancelled.store(true, Ordering::Relaxed);
     running.await
+}
+
+/// Turns a panic into the failure of one piece of work.
+pub async fn contain_panic<T, E: From<Failure>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic).into()))
 }
 
 pub fn millis(duration: Duration) -> u64 {

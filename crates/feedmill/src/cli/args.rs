@@ -1,0 +1,168 @@
+//! The command line as it is typed.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::flags::SettingFlags;
+use crate::config::Sources;
+use crate::terminal::Output;
+
+#[derive(Parser)]
+#[command(name = "feedmill", version, about, max_term_width = 110, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+const AFTER_HELP: &str = "Exit codes: 0 success, 1 diff found changes, 2 failure, 3 scan held removals.";
+
+#[derive(Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// The config file (default: FEEDMILL_CONFIG, or none)
+    #[arg(long, short, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A SQLite file or a postgres:// URL (default: SQLite in the user's state folder)
+    #[arg(long, global = true, value_name = "PATH|URL")]
+    pub db: Option<String>,
+    /// The Redis to deliver to, in place of `url` under [sink]
+    #[arg(long, global = true, value_name = "URL")]
+    pub redis: Option<String>,
+    /// How data is printed (default: text on a terminal, else jsonl)
+    #[arg(long, short, global = true, value_name = "FORM")]
+    pub output: Option<Output>,
+}
+
+impl Global {
+    pub fn sources(&self) -> Sources {
+        Sources { file: self.config.clone(), database: self.db.clone(), redis: self.redis.clone() }
+    }
+
+    pub fn output(&self) -> Output {
+        self.output.unwrap_or(if io::stdout().is_terminal() { Output::Text } else { Output::Jsonl })
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Scan a feed once, and print or deliver what changed since the last scan
+    Scan {
+        /// A URL, a file, - for standard input, or the id of a known feed
+        #[arg(required_unless_present = "url")]
+        source: Option<String>,
+        /// Print the changes, and store and send nothing
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        flags: SettingFlags,
+    },
+    /// Compare two sources, with no state and no removal guard
+    Diff {
+        /// A URL, a file, or - for standard input
+        old: String,
+        /// A URL, a file, or - for standard input
+        new: String,
+        #[command(flatten)]
+        flags: SettingFlags,
+    },
+    /// Show how a source is read, and print settings for it
+    Inspect {
+        /// A URL, a file, - for standard input, or the id of a known feed
+        source: String,
+        #[command(flatten)]
+        flags: SettingFlags,
+    },
+    /// Run the daemon
+    Run {
+        /// Scan every feed once, deliver, print the totals and exit
+        #[arg(long)]
+        burst: bool,
+    },
+    /// Report every mistake in the config
+    Check {
+        /// Also try the database and Redis
+        #[arg(long)]
+        connect: bool,
+    },
+    /// Show the state of every feed, or of one
+    Status {
+        /// A feed's id
+        feed: Option<String>,
+    },
+    /// Show a feed's past scans, or one record's retained changes
+    History {
+        /// A feed's id
+        feed: String,
+        /// The record's key
+        #[arg(long)]
+        key: Option<String>,
+    },
+    /// Print a feed's snapshot, which is what the app has been told
+    Export {
+        /// A feed's id
+        feed: String,
+        /// Only the records whose removal is held
+        #[arg(long)]
+        held: bool,
+    },
+    /// Add, remove, pause, resume or import feeds
+    #[command(subcommand)]
+    Feeds(Feeds),
+    /// Send a feed's held removals
+    Approve {
+        /// A feed's id
+        feed: String,
+        /// Only those that were held by this version
+        #[arg(long)]
+        version: Option<i64>,
+    },
+    /// Send a feed's whole snapshot again
+    Resync {
+        /// A feed's id
+        feed: String,
+    },
+    /// Go on after restoring a backup: rescan every feed and send it whole
+    Recover,
+    /// Copy the database into an empty one, such as from SQLite to PostgreSQL
+    CopyDb {
+        /// A postgres:// URL or a SQLite file
+        target: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Feeds {
+    /// Add a feed for the daemon to scan, or replace its settings
+    #[command(override_usage = "feedmill feeds add [OPTIONS] [ID] SOURCE")]
+    Add {
+        /// A URL or a file, after the feed's id unless that is to be derived from it
+        #[arg(value_name = "[ID] SOURCE", num_args = 0..=2, required_unless_present = "url")]
+        words: Vec<String>,
+        #[command(flatten)]
+        flags: SettingFlags,
+    },
+    /// Delete feeds and their snapshots, sending no removals
+    Remove(Ids),
+    /// Stop scanning feeds on their schedule
+    Pause(Ids),
+    /// Scan paused feeds again
+    Resume(Ids),
+    /// Add the feeds of an OPML, CSV or JSON lines file; flags apply to each
+    Import {
+        /// A file, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        flags: SettingFlags,
+    },
+}
+
+#[derive(Args)]
+pub struct Ids {
+    /// A feed's id
+    #[arg(value_name = "FEED", required = true)]
+    pub feeds: Vec<String>,
+}

@@ -1,0 +1,51 @@
+//! `check`. Loading the config has already found its mistakes, so what is left is to try the servers.
+
+use feedmill_model::Failure;
+use feedmill_queue::Queue;
+use feedmill_store::{Location, Store};
+
+use super::{Ended, Exit, Failures};
+use crate::config::Config;
+use crate::terminal::{self, counted};
+
+pub async fn check(config: &Config, connect: bool) -> Ended {
+    let mut failures = Vec::new();
+    if connect {
+        failures.extend(try_database(config).await.err());
+        if config.sink.is_redis() {
+            failures.extend(try_redis(config).await.err());
+        }
+    }
+    if !failures.is_empty() {
+        return Err(Failures(failures));
+    }
+    let source = config.sources.file.as_ref().map_or("no config file".to_owned(), |file| file.display().to_string());
+    let feeds = counted(config.feeds.iter().len() as u64, "feed");
+    terminal::say(format!("ok: {source}, {feeds}, database {}, sink {}", config.database, config.sink().as_str()));
+    Ok(Exit::Success)
+}
+
+/// Creates no SQLite file, which might then belong to the wrong user.
+async fn try_database(config: &Config) -> Result<(), Failure> {
+    match (Store::open_existing(&config.database).await?, &config.database) {
+        (Some(store), _) => store.edit().await.map(drop),
+        (None, Location::Sqlite(path)) => {
+            let absolute = std::path::absolute(path).unwrap_or_else(|_| path.clone());
+            let folder = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
+            tempfile::tempfile_in(folder).map(drop).map_err(|error| {
+                Failure::new(feedmill_model::Code::Database, format!("the database cannot be created: {error}"))
+                    .at(config.database.to_string())
+                    .hint("choose a folder that this user may write to")
+            })
+        }
+        (None, Location::Postgres(_)) => Ok(()),
+    }
+}
+
+async fn try_redis(config: &Config) -> Result<(), Failure> {
+    let mut queue = Queue::new(&config.sink, "check")?;
+    queue.marker().await?;
+    queue.queued().await?;
+    queue.warnings().await?.iter().for_each(|warning| terminal::warn(warning));
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! `recover` and `copy-db`: work on the database as a whole.
+
+use std::path::Path;
+
+use feedmill_model::{Code, Failure};
+use feedmill_queue::Queue;
+use feedmill_store::{Location, Store};
+
+use super::{Ended, Exit};
+use crate::config::Config;
+use crate::member::Member;
+use crate::terminal::{self, counted};
+
+pub async fn recover(config: &Config) -> Ended {
+    if !config.sink.is_redis() {
+        let failure = Failure::new(Code::BadConfig, "recovering needs the Redis that the database delivers to");
+        return Err(failure.hint("pass the daemon's --config").into());
+    }
+    let store = open(config).await?;
+    let marker = Queue::new(&config.sink, store.database_id())?.marker().await?;
+    let mut edit = store.edit().await?;
+    let feeds = edit.recover(marker).await?;
+    edit.commit().await?;
+    terminal::say(format!("the daemon will scan {} and send each whole", counted(feeds as u64, "feed")));
+    Ok(Exit::Success)
+}
+
+pub async fn copy(config: &Config, target: &str) -> Ended {
+    let target = Location::parse(target, Path::new(""))?;
+    let member = Member::join(&open(config).await?, config.scan.lease.0).await?;
+    let copied = async {
+        let store = Store::open(&target).await?;
+        let copied = member.node.copy_to(&store).await;
+        store.close().await;
+        copied
+    };
+    let copied = copied.await;
+    member.leave().await;
+    terminal::say(format!("copied {} to {target}; set `database` to it, and use the old one no more", counted(copied?, "feed")));
+    Ok(Exit::Success)
+}
+
+async fn open(config: &Config) -> Result<Store, Failure> {
+    Store::open_existing(&config.database).await?.ok_or_else(|| {
+        Failure::new(Code::Database, "there is no database").at(config.database.to_string()).hint("name it with --config or --db")
+    })
+}

@@ -1,0 +1,115 @@
+//! `feeds`: changing the set of feeds. A running daemon finds the changes in the database.
+
+use std::path::Path;
+
+use feedmill_model::{Action, Code, Failure, Settings, Time, Verb};
+use feedmill_queue::Queue;
+use feedmill_store::{Edit, Store};
+
+use super::source::{located, named};
+use super::{Ended, Exit, Failures};
+use crate::commands::{self, Putter, Sender, unknown_feed};
+use crate::config::Config;
+use crate::terminal::{self, counted};
+
+/// Each batch of an import is its own transaction, so a running daemon is never kept waiting.
+const BATCH: usize = 2048;
+const MAX_MISTAKES_SHOWN: usize = 20;
+
+pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Ended {
+    let mut words = words.into_iter();
+    let url = flags.url.clone().or_else(|| words.next_back());
+    let id = words.next().map(|id| Settings::parse_one("id", id.into())).transpose()?.and_then(|named| named.id);
+    let settings = listable(config, Settings { id: flags.id.clone().or(id), url, ..flags })?;
+    let store = Store::open(&config.database).await?;
+    let mut edit = edit(config, &store).await?;
+    let what = if edit.feed(settings.id()).await?.is_some() { "replaced" } else { "added" };
+    let said = format!("{what} {}", settings.id());
+    commands::apply(&mut edit, &Action::Put(Box::new(settings)).into(), Sender::Operator, config.sink()).await??;
+    edit.commit().await?;
+    terminal::say(said);
+    Ok(Exit::Success)
+}
+
+/// All of the feeds are changed, or none.
+pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> Ended {
+    let store = super::open_for(config, &ids[0]).await?;
+    let mut edit = store.edit().await?;
+    for id in &ids {
+        // For a person, removing what is not there is more likely a slip than a repeat.
+        edit.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
+        commands::apply(&mut edit, &Action::On(id.clone(), verb).into(), Sender::Operator, config.sink()).await??;
+    }
+    edit.commit().await?;
+    let what = match verb {
+        Verb::Remove => "removed",
+        Verb::Pause => "paused",
+        _ => "resumed",
+    };
+    terminal::say(format!("{what} {}", ids.join(", ")));
+    if verb == Verb::Remove && config.sink.is_redis() {
+        let mut queue = Queue::new(&config.sink, store.database_id())?;
+        for id in &ids {
+            if let Err(failure) = queue.forget_stats(id).await {
+                terminal::warn(&format!("the stats hash stays in Redis: {failure}"));
+                break;
+            }
+        }
+    }
+    Ok(Exit::Success)
+}
+
+/// Adds every feed that is right, and reports the others.
+pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
+    let flags = Settings { id: None, url: None, ..flags };
+    let text = super::import::read(path)?;
+    let mut entries = super::import::entries(&text).map_err(|failure| failure.at(path.display().to_string()))?.peekable();
+    let store = Store::open(&config.database).await?;
+    let mut putter = Putter::new(Sender::Operator, Time::now());
+    let (mut imported, mut mistakes) = (0, Vec::new());
+    while entries.peek().is_some() {
+        let (mut lines, mut feeds) = (Vec::new(), Vec::new());
+        for (line, entry) in entries.by_ref().take(BATCH) {
+            match entry.and_then(|own| listable(config, own.or(&flags))) {
+                Ok(settings) => {
+                    lines.push(line);
+                    feeds.push(settings);
+                }
+                Err(failure) => mistakes.push((line, failure)),
+            }
+        }
+        let mut edit = edit(config, &store).await?;
+        for (line, result) in lines.into_iter().zip(putter.put(&mut edit, feeds).await?) {
+            imported += u64::from(result.is_ok());
+            mistakes.extend(result.err().map(|failure| (line, failure)));
+        }
+        edit.commit().await?;
+    }
+    store.close().await;
+    let refused = if mistakes.is_empty() { String::new() } else { format!(", and refused {}", mistakes.len()) };
+    terminal::say(format!("imported {}{refused}", counted(imported, "feed")));
+    mistakes.sort_by_key(|(line, _)| *line);
+    let shown = mistakes.into_iter().take(MAX_MISTAKES_SHOWN);
+    let shown: Vec<_> = shown.map(|(line, failure)| failure.at(format!("{}:{line}", path.display()))).collect();
+    if shown.is_empty() { Ok(Exit::Success) } else { Err(Failures(shown)) }
+}
+
+/// Settings with an id, and a source that the daemon can find from anywhere.
+fn listable(config: &Config, own: Settings) -> Result<Settings, Failure> {
+    if own.url() == "-" {
+        return Err(Failure::new(Code::BadSetting, "the daemon cannot scan standard input").hint("give a URL or a file"));
+    }
+    let own = named(located(own));
+    match config.feeds.contains(own.id()) {
+        true => Err(Failure::new(Code::NotAllowed, format!("{} is in the config file", own.id())).hint("change it there")),
+        false => Ok(own),
+    }
+}
+
+async fn edit(config: &Config, store: &Store) -> Result<Edit, Failure> {
+    let mut edit = store.edit().await?;
+    if config.sources.file.is_some() {
+        crate::daemon::set_defaults(&mut edit, &config.defaults).await?;
+    }
+    Ok(edit)
+}

@@ -1,0 +1,92 @@
+//! A flag for each feed setting, made from the table of settings.
+
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use feedmill_model::{Code, Failure, SETTINGS, Setting, SettingKind, Settings};
+use serde_json::{Map, Value};
+
+use super::Failures;
+
+/// The flags as typed, so that a wrong value gets the same error as in a file.
+pub struct SettingFlags(Vec<(&'static Setting, Vec<String>)>);
+
+impl SettingFlags {
+    pub fn settings(&self) -> Result<Settings, Failures> {
+        let (mut settings, mut mistakes) = (Settings::default(), Vec::new());
+        for (setting, texts) in &self.0 {
+            match value(setting, texts).and_then(|value| Settings::parse_one(setting.name, value)) {
+                Ok(one) => settings = one.or(&settings),
+                Err(failure) => mistakes.push(failure.at(format!("--{}", flag(setting)))),
+            }
+        }
+        if mistakes.is_empty() { Ok(settings) } else { Err(Failures(mistakes)) }
+    }
+}
+
+fn flag(setting: &Setting) -> String {
+    setting.name.replace('_', "-")
+}
+
+fn value(setting: &Setting, texts: &[String]) -> Result<Value, Failure> {
+    let last = texts.last().map_or("", String::as_str);
+    Ok(match setting.kind {
+        SettingKind::Text => last.into(),
+        SettingKind::Number | SettingKind::Switch => serde_json::from_str(last).unwrap_or_else(|_| last.into()),
+        // A literal field name may hold a comma, but the names of a whole header are easier typed together.
+        SettingKind::List if setting.name == "columns" && texts.len() == 1 => last.split(',').collect(),
+        SettingKind::List => texts.into(),
+        SettingKind::Table => texts.iter().try_fold(Map::new(), |table, text| add_entry(setting, table, text))?.into(),
+    })
+}
+
+fn add_entry(setting: &Setting, mut table: Map<String, Value>, text: &str) -> Result<Map<String, Value>, Failure> {
+    if let Ok(Value::Object(entries)) = serde_json::from_str(text) {
+        table.extend(entries);
+        return Ok(table);
+    }
+    let separators: &[char] = if setting.name == "headers" { &['=', ':'] } else { &['='] };
+    let (name, value) = match (text.split_once(separators), setting.name) {
+        (Some((name, sources)), "fields") => (name, sources.split(',').map(str::trim).collect()),
+        (None, "fields") => (text, Value::from([text])),
+        (Some((name, value)), _) => (name, value.trim().into()),
+        (None, _) => {
+            let cause = format!("`{}`: an entry has no value", setting.name);
+            return Err(Failure::new(Code::BadSetting, cause).hint("write NAME=VALUE, or a JSON object"));
+        }
+    };
+    match (table.get_mut(name.trim()), value) {
+        (Some(Value::Array(sources)), Value::Array(more)) => sources.extend(more),
+        (_, value) => drop(table.insert(name.trim().to_owned(), value)),
+    }
+    Ok(table)
+}
+
+impl Args for SettingFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(SETTINGS.iter().map(|setting| {
+            let arg = Arg::new(setting.name).long(flag(setting)).help(setting.help).help_heading("Feed settings");
+            let arg = arg.action(ArgAction::Append);
+            match setting.kind {
+                SettingKind::Text => arg.value_name("TEXT"),
+                SettingKind::Number => arg.value_name("N"),
+                SettingKind::List => arg.value_name("NAME"),
+                SettingKind::Table => arg.value_name("NAME=VALUE"),
+                SettingKind::Switch => arg.value_name("false").num_args(0..=1).require_equals(true).default_missing_value("true"),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for SettingFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let typed = |setting: &'static Setting| Some((setting, matches.get_many::<String>(setting.name)?.cloned().collect()));
+        Ok(SettingFlags(SETTINGS.iter().filter_map(typed).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}

@@ -1,0 +1,117 @@
+//! The commands of the `feedmill` program.
+
+mod args;
+mod check;
+mod compare;
+mod database;
+mod feeds;
+mod flags;
+mod import;
+mod inspect;
+mod scan;
+mod source;
+mod status;
+
+use std::time::Instant;
+
+use clap::Parser;
+use feedmill_model::{Code, Failure, Outcome, Verb};
+use feedmill_store::Store;
+use tokio::runtime::Builder;
+
+use self::args::{Cli, Command, Feeds};
+use crate::config::Config;
+use crate::terminal::{self, Output};
+
+/// Downloads need few threads, however many cores there are to parse with.
+const MAX_ASYNC_THREADS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Success = 0,
+    Differences = 1,
+    Failed = 2,
+    Held = 3,
+}
+
+pub struct Failures(pub Vec<Failure>);
+
+impl From<Failure> for Failures {
+    fn from(failure: Failure) -> Self {
+        Failures(vec![failure])
+    }
+}
+
+type Ended = Result<Exit, Failures>;
+
+pub fn run() -> Ended {
+    let Cli { command, global } = Cli::parse();
+    let config = Config::load(&global.sources()).map_err(Failures)?;
+    let mut builder = match command {
+        Command::Run { .. } => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    let runtime = builder.worker_threads(config.scan.threads().min(MAX_ASYNC_THREADS)).enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::new(Code::Internal, format!("cannot start threads: {error}")))?;
+    crate::daemon::start_logging(&config.log);
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let ended = runtime.block_on(dispatch(command, config, global.output()));
+    // A thread may still be blocked, on a name lookup or a pipe that nobody reads.
+    runtime.shutdown_background();
+    ended
+}
+
+async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
+    match command {
+        Command::Scan { source, dry_run, flags } => {
+            let target = source::resolve(&config, source, flags.settings()?).await?;
+            if dry_run { compare::dry_run(&config, target, output).await } else { scan::scan(&config, target, output).await }
+        }
+        Command::Diff { old, new, flags } => compare::diff(&config, [old, new], flags.settings()?, output).await,
+        Command::Inspect { source, flags } => {
+            let target = source::resolve(&config, Some(source), flags.settings()?).await?;
+            inspect::inspect(&config, target, output).await
+        }
+        Command::Run { burst: false } => Ok(crate::daemon::run(config).await.map(|()| Exit::Success)?),
+        Command::Run { burst: true } => burst(config).await,
+        Command::Check { connect } => check::check(&config, connect).await,
+        Command::Status { feed: None } => status::all(&config, output).await,
+        Command::Status { feed: Some(feed) } => status::one(&config, &feed, output).await,
+        Command::History { feed, key } => status::history(&config, &feed, key.as_deref(), output).await,
+        Command::Export { feed, held } => status::export(&config, &feed, held, output).await,
+        Command::Feeds(Feeds::Add { words, flags }) => feeds::add(&config, words, flags.settings()?).await,
+        Command::Feeds(Feeds::Remove(ids)) => feeds::apply(&config, ids.feeds, Verb::Remove).await,
+        Command::Feeds(Feeds::Pause(ids)) => feeds::apply(&config, ids.feeds, Verb::Pause).await,
+        Command::Feeds(Feeds::Resume(ids)) => feeds::apply(&config, ids.feeds, Verb::Resume).await,
+        Command::Feeds(Feeds::Import { file, flags }) => feeds::import(&config, &file, flags.settings()?).await,
+        Command::Approve { feed, version } => scan::rework(&config, &feed, Verb::Approve(version), output).await,
+        Command::Resync { feed } => scan::rework(&config, &feed, Verb::Resync, output).await,
+        Command::Recover => database::recover(&config).await,
+        Command::CopyDb { target } => database::copy(&config, &target).await,
+    }
+}
+
+async fn burst(config: Config) -> Ended {
+    let started = Instant::now();
+    let (tally, delivered) = crate::daemon::burst(config).await?;
+    let mut outcomes: Vec<_> =
+        tally.outcomes.iter().map(|(outcome, feeds)| format!("{} {}", terminal::count(*feeds), outcome.as_str())).collect();
+    if tally.unscanned > 0 {
+        outcomes.push(format!("{} not scanned", terminal::count(tally.unscanned as u64)));
+    }
+    terminal::say(format!(
+        "{} in {} ({}): {}",
+        terminal::counted(tally.outcomes.values().sum(), "scan"),
+        terminal::duration(started.elapsed()),
+        if outcomes.is_empty() { "no feeds".to_owned() } else { outcomes.join(", ") },
+        terminal::summary(Outcome::Changed, &tally.stats),
+    ));
+    delivered?;
+    Ok(if tally.unscanned > 0 || tally.outcomes.contains_key(&Outcome::Failed) { Exit::Failed } else { Exit::Success })
+}
+
+/// Opens the database for a command about one feed, without creating it.
+async fn open_for(config: &Config, feed: &str) -> Result<Store, Failure> {
+    let store = Store::open_existing(&config.database).await?;
+    store.ok_or_else(|| crate::commands::unknown_feed(feed).at(config.database.to_string()))
+}

@@ -1,0 +1,95 @@
+//! What a SOURCE on the command line stands for.
+
+use std::path::Path;
+
+use feedmill_model::{Failure, Settings};
+use feedmill_store::{Origin, Store};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Failures;
+use crate::config::Config;
+
+const STDIN: &str = "-";
+
+pub struct Target {
+    /// The flags, over the settings of the feed if its id was given.
+    pub own: Settings,
+    /// With the defaults.
+    pub settings: Settings,
+    /// None unless the feed is listed and nothing was changed.
+    pub listed: Option<Origin>,
+    /// Whether a person chose the URL, which may then be private.
+    pub is_typed: bool,
+    /// The database, if there is one yet.
+    pub store: Option<Store>,
+}
+
+pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -> Result<Target, Failures> {
+    let store = Store::open_existing(&config.database).await?;
+    let known = async |id: &str| -> Result<Option<(Settings, Origin)>, Failure> {
+        Ok(match (config.feeds.find(id), &store) {
+            (Some(own), _) => Some((own, Origin::Config)),
+            (None, Some(store)) => store.feed(id).await?.map(|feed| (feed.own_settings, feed.origin)),
+            (None, None) => None,
+        })
+    };
+    let by_id = match &source {
+        Some(id) if flags.id.is_none() && id != STDIN => known(id).await?,
+        _ => None,
+    };
+    let is_typed = flags.url.is_some() || by_id.as_ref().is_none_or(|(_, origin)| *origin == Origin::Unlisted);
+    let (mut own, stored) = match by_id {
+        Some((stored, origin)) => (located(flags).or(&stored), Some((stored, origin))),
+        None => {
+            let own = named(located(Settings { url: source.or(flags.url.clone()), ..flags }));
+            // A listed feed's settings still apply to another source, so that a trial run shows real changes.
+            match known(own.id()).await?.filter(|(_, origin)| *origin != Origin::Unlisted) {
+                Some((stored, origin)) => (own.or(&stored), Some((stored, origin))),
+                None => (own, None),
+            }
+        }
+    };
+    let listed = stored.filter(|(stored, origin)| *stored == own && *origin != Origin::Unlisted).map(|(_, origin)| origin);
+
+    // A file's defaults are the database's too. Those from variables alone stay with this one feed.
+    let defaults = match (&config.sources.file, &store) {
+        (Some(_), _) => config.defaults.clone(),
+        (None, Some(store)) => store.defaults().await?,
+        (None, None) => Settings::default(),
+    };
+    if config.sources.file.is_none() && listed.is_none() {
+        own = own.or(&config.defaults);
+    }
+    let settings = checked(own.clone().or(&defaults))?;
+    Ok(Target { own, settings, listed, is_typed, store })
+}
+
+pub fn checked(settings: Settings) -> Result<Settings, Failures> {
+    let mistakes = crate::commands::check(&settings);
+    if mistakes.is_empty() { Ok(settings) } else { Err(Failures(mistakes)) }
+}
+
+/// Makes a file's path absolute. The file itself may be a link that is pointed at each new version.
+pub fn located(mut settings: Settings) -> Settings {
+    if let Some(path) = settings.url.as_deref().filter(|url| *url != STDIN && !url.contains("://"))
+        && let Ok(path) = std::path::absolute(path)
+    {
+        // A pipe from the shell, such as /dev/fd/63, would get this process's id in its path.
+        let folder = path.parent().filter(|_| !path.starts_with("/dev")).and_then(|folder| folder.canonicalize().ok());
+        let real = folder.zip(path.file_name()).map(|(folder, name)| folder.join(name));
+        settings.url = Some(real.unwrap_or(path).to_string_lossy().into_owned());
+    }
+    settings
+}
+
+/// Gives a feed without an id one that is the same every time, and that shows no secret of its URL.
+pub fn named(settings: Settings) -> Settings {
+    let url = settings.url();
+    let name = match settings.is_remote() {
+        true => feedmill_fetch::host(&settings),
+        false => Path::new(url).file_prefix().unwrap_or_default().to_string_lossy().into_owned(),
+    };
+    let name: String = name.chars().map(|c| if c.is_alphanumeric() || c == '.' { c } else { '-' }).take(64).collect();
+    let derived = if url == STDIN { "stdin".to_owned() } else { format!("{name}-{:012x}", xxh3_64(url.as_bytes()) >> 16) };
+    Settings { id: settings.id.clone().or(Some(derived)), ..settings }
+}

@@ -1,0 +1,144 @@
+//! `status`, `history` and `export`: reading what is stored.
+
+use std::io::{self, BufWriter, Stdout, Write};
+use std::time::Duration;
+
+use feedmill_diff::{Changes, Only};
+use feedmill_model::{Failure, Time, printable};
+use feedmill_store::{Feed, Filter, Scan, Sink, Store};
+
+use super::{Ended, Exit, open_for};
+use crate::commands::unknown_feed;
+use crate::config::Config;
+use crate::relay::unwritable;
+use crate::terminal::{self, Output, Printer, ago, count, counted, table};
+use crate::view::{FeedView, LATE_AFTER};
+
+pub async fn all(config: &Config, output: Output) -> Ended {
+    let Some(store) = Store::open_existing(&config.database).await? else {
+        terminal::say(format!("no feeds: {} does not exist yet", config.database));
+        return Ok(Exit::Success);
+    };
+    let now = Time::now();
+    let mut rows = vec![["FEED", "STATUS", "RECORDS", "SCANNED", "CHANGED", "NEXT", ""].map(String::from)];
+    let mut after = String::new();
+    loop {
+        let feeds = store.feeds(Filter::All, "", &after, 1024).await?;
+        let Some(last) = feeds.last() else { break };
+        after = last.id().to_owned();
+        let feeds = feeds.into_iter().map(|feed| FeedView::new(feed, now));
+        match output {
+            Output::Jsonl => terminal::print_json(feeds)?,
+            Output::Text => rows.extend(feeds.map(|feed| row(feed, now))),
+        }
+    }
+    if rows.len() > 1 {
+        terminal::print(|out| table(&rows, out))?;
+    }
+    let totals = store.totals(now - LATE_AFTER).await?;
+    let waiting = store.backlog(Sink::Redis).await?.messages + store.backlog(Sink::Stdout).await?.messages;
+    let [failing, held, late, paused] = [totals.failing, totals.held, totals.late, totals.paused].map(count);
+    let (feeds, waiting) = (counted(totals.feeds, "feed"), counted(waiting, "message"));
+    terminal::say(format!("{feeds}: {failing} failing, {held} held, {late} late, {paused} paused; {waiting} in the outbox"));
+    Ok(Exit::Success)
+}
+
+fn row(feed: FeedView, now: Time) -> [String; 7] {
+    let note = match (&feed.failure, &feed.hold) {
+        (Some(failure), _) => failure.code.to_string(),
+        (None, Some(hold)) => counted(hold.keys, "removal"),
+        (None, None) => String::new(),
+    };
+    let [scanned, changed, next] = [feed.last.map(|scan| scan.at), feed.changed_at, feed.due_at].map(|time| ago(time, now));
+    [feed.id, feed.status.to_owned(), count(feed.records), scanned, changed, next, note]
+}
+
+pub async fn one(config: &Config, id: &str, output: Output) -> Ended {
+    let now = Time::now();
+    let feed = FeedView::new(find(config, id).await?.1, now);
+    if output == Output::Jsonl {
+        return Ok(terminal::print_json([feed]).map(|()| Exit::Success)?);
+    }
+    let mut rows = Vec::new();
+    let mut add = |name: &str, value: Option<String>| rows.extend(value.map(|value| [name.to_owned(), value]));
+    add("feed", Some(format!("{} ({})", feed.id, feed.origin)));
+    add("url", Some(feed.url));
+    add("moved to", feed.moved_to);
+    add("status", Some(feed.status.to_owned()));
+    add("records", Some(count(feed.records)));
+    add("record", feed.identity.as_ref().and_then(|identity| identity.record.clone()));
+    add("key", feed.identity.map(|identity| identity.key.join(" | ")).filter(|key| !key.is_empty()));
+    add("every", Some(feed.relaxed.map_or(feed.every.to_string(), |relaxed| format!("{}, relaxed to {relaxed}", feed.every))));
+    add("last scan", feed.last.map(|scan| format!("{}: {}", ago(Some(scan.at), now), describe(&scan))));
+    add("last change", feed.changed_at.map(|at| ago(Some(at), now)));
+    add("next scan", feed.due_at.map(|at| ago(Some(at), now)));
+    add("failing since", feed.failing_since.map(|at| at.to_string()));
+    add("hint", feed.failure.and_then(|failure| failure.hint));
+    if let Some(hold) = feed.hold {
+        let until = hold.release_at.map_or("approved".to_owned(), |at| at.to_string());
+        add("held", Some(format!("{} since {}, until {until}", counted(hold.keys, "removal"), hold.since)));
+        add("held keys", Some(terminal::clip(&hold.sample.join(", "), 200)));
+    }
+    feed.problems.samples.iter().for_each(|problem| add(&problem.code, Some(terminal::problem(problem))));
+    Ok(terminal::print(|out| table(&rows, out)).map(|()| Exit::Success)?)
+}
+
+fn describe(scan: &Scan) -> String {
+    match &scan.failure {
+        Some(failure) => failure.to_string(),
+        None => terminal::summary(scan.outcome, &scan.stats),
+    }
+}
+
+pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Output) -> Ended {
+    let (store, feed) = find(config, id).await?;
+    if key.is_some() {
+        let changes = crate::snapshot::retained(&store, feed.no, key, usize::MAX).await?;
+        if changes.is_empty() {
+            terminal::say("no change of that key is retained");
+        }
+        let printer = Printer::new(output);
+        match output {
+            Output::Jsonl => terminal::print_json(changes),
+            Output::Text => terminal::print(|out| {
+                changes.iter().try_for_each(|retained| {
+                    let at = printable(retained.at.as_str().unwrap_or_default());
+                    writeln!(out, "{at}  {}", printer.describe(&retained.change))
+                })
+            }),
+        }?;
+        return Ok(Exit::Success);
+    }
+    let scans = store.history(feed.no).await?;
+    let row = |scan: &Scan| {
+        let time = Duration::from_millis(scan.stats.download_ms + scan.stats.wait_ms + scan.stats.process_ms);
+        [scan.at.to_string(), scan.outcome.as_str().to_owned(), terminal::duration(time), describe(scan)]
+    };
+    match output {
+        Output::Jsonl => terminal::print_json(scans),
+        Output::Text => terminal::print(|out| table(&scans.iter().map(row).collect::<Vec<_>>(), out)),
+    }?;
+    Ok(Exit::Success)
+}
+
+pub async fn export(config: &Config, id: &str, held: bool, output: Output) -> Ended {
+    let snapshot = open_for(config, id).await?.snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let lines = Lines(Printer::new(output), BufWriter::with_capacity(64 << 10, io::stdout()));
+    let Lines(_, mut out) = crate::snapshot::export(snapshot, if held { Only::Held } else { Only::All }, None, lines).await?;
+    out.flush().map_err(unwritable)?;
+    Ok(Exit::Success)
+}
+
+struct Lines(Printer, BufWriter<Stdout>);
+
+impl Changes for Lines {
+    fn push(&mut self, line: &[u8]) -> Result<(), Failure> {
+        self.0.change(line, &mut self.1).map_err(unwritable)
+    }
+}
+
+async fn find(config: &Config, id: &str) -> Result<(Store, Feed), Failure> {
+    let store = open_for(config, id).await?;
+    let feed = store.feed(id).await?.ok_or_else(|| unknown_feed(id).at(config.database.to_string()))?;
+    Ok((store, feed))
+}

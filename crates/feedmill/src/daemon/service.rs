@@ -1,0 +1,112 @@
+//! Being a service: signals, reloading, and systemd's notices.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use feedmill_model::{Code, Failure, printable};
+use sd_notify::NotifyState;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::{Daemon, sync};
+use crate::config::Config;
+
+pub struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Signal,
+}
+
+impl Signals {
+    /// Call this first, so that a signal during start-up is kept rather than fatal.
+    pub fn listen() -> Result<Signals, Failure> {
+        let on = |kind| signal(kind).map_err(|error| Failure::new(Code::Internal, format!("no signals: {error}")));
+        let (terminate, interrupt) = (on(SignalKind::terminate())?, on(SignalKind::interrupt())?);
+        Ok(Signals { terminate, interrupt, hangup: on(SignalKind::hangup())? })
+    }
+
+    async fn stop(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+pub async fn serve(daemon: Arc<Daemon>, mut signals: Signals, stop: CancellationToken) {
+    notify(&[NotifyState::Ready]);
+    let reloads = async {
+        loop {
+            tokio::select! {
+                _ = signals.hangup.recv() => reload(&daemon).await,
+                _ = signals.terminate.recv() => return,
+                _ = signals.interrupt.recv() => return,
+            }
+        }
+    };
+    tokio::select! {
+        () = reloads => {}
+        () = watchdog(&daemon) => {}
+        () = stop.cancelled() => {}
+    }
+    notify(&[NotifyState::Stopping]);
+    tracing::info!(running = daemon.health.vitals().running, "stopping; running scans may finish");
+    stop.cancel();
+    // Whoever asks twice does not want to wait, and a kill at any moment loses nothing.
+    signals.stop().await;
+    std::process::exit(0);
+}
+
+/// Tells systemd that all is well only while the scheduler keeps turning.
+async fn watchdog(daemon: &Daemon) {
+    let Some(limit) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
+    loop {
+        if daemon.health.vitals().turned_at.elapsed() < limit.max(Duration::from_secs(1)) {
+            notify(&[NotifyState::Watchdog]);
+        }
+        tokio::time::sleep(limit / 3).await;
+    }
+}
+
+/// Applies the file's feeds and defaults. After any mistake, nothing changes.
+async fn reload(daemon: &Daemon) {
+    let mut reloading = vec![NotifyState::Reloading];
+    reloading.extend(NotifyState::monotonic_usec_now());
+    notify(&reloading);
+    match apply_config(daemon).await {
+        Ok(feeds) => tracing::info!(feeds, "reloaded"),
+        Err(failures) => {
+            for Failure { code, message, place, hint } in failures {
+                tracing::error!(%code, place, hint, "the old config stays: {}", printable(&message));
+            }
+        }
+    }
+    notify(&[NotifyState::Ready]);
+}
+
+async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Failure>> {
+    let (running, sources) = (&daemon.config, daemon.config.sources.clone());
+    let read = crate::relay::off_thread(move || Ok(Config::load(&sources))).await.map_err(|failure| vec![failure])??;
+    let config = Config { defaults: read.defaults, ..running.clone() };
+    sync::sync(daemon.store(), &config, &read.feeds).await.map_err(|failure| vec![failure])?;
+    daemon.wake.scheduler.notify_one();
+    let tables = [
+        ("database", read.database == running.database),
+        ("[sink]", read.sink == running.sink),
+        ("[fetch]", read.fetch == running.fetch),
+        ("[scan]", read.scan == running.scan),
+        ("[admin]", read.admin == running.admin),
+        ("[log]", read.log == running.log),
+    ];
+    for (table, _) in tables.iter().filter(|(_, is_same)| !is_same) {
+        tracing::warn!("the change to {table} takes effect at the next start");
+    }
+    Ok(read.feeds.iter().len())
+}
+
+/// Does nothing unless systemd is listening.
+fn notify(states: &[NotifyState]) {
+    if let Err(error) = sd_notify::notify(states) {
+        tracing::warn!("systemd could not be notified: {error}");
+    }
+}

@@ -1,0 +1,145 @@
+//! The Redis sink. Messages are numbered in the database, and Redis keeps a marker: the last number it took.
+//!
+//! Comparing the two is all the recovery there is. After a crash or a lost reply the marker says what
+//! landed. A marker that has fallen back calls for a replay, and one that is ahead shows a restored database.
+
+use std::time::Duration;
+
+use feedmill_model::{Code, Failure, Time};
+use feedmill_queue::{Outgoing, Pushed, Queue, SinkConfig};
+use feedmill_store::{Duty, Node, Posted, Sink};
+use tokio::time::{Instant, sleep};
+
+use super::body::Unpacked;
+
+/// How long a one-shot delivery waits without any progress.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Relay {
+    node: Node,
+    pub queue: Queue,
+    max_queued: u64,
+    /// Where the marker is, if nothing has happened since that could have moved it.
+    marker: Option<u64>,
+    /// The marker as Redis last had it, and as the outbox last heard of it.
+    highest: u64,
+    noted: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// This many messages went out, and there may be more.
+    Sent(u64),
+    Idle,
+    /// `max_queued` messages wait in Redis.
+    Full,
+    /// Another process delivers.
+    OffDuty,
+}
+
+impl Relay {
+    pub fn new(node: Node, config: &SinkConfig) -> Result<Relay, Failure> {
+        let queue = Queue::new(config, node.store().database_id())?;
+        Ok(Relay { node, queue, max_queued: config.max_queued, marker: None, highest: 0, noted: 0 })
+    }
+
+    /// Delivers the next few megabytes. It is safe to repeat after any failure, and to drop part-way.
+    pub async fn step(&mut self) -> Result<Step, Failure> {
+        let marker = match self.marker.take() {
+            Some(marker) => marker,
+            None if self.node.take(Duty::Relay).await? => self.read_marker().await?,
+            None => return Ok(Step::OffDuty),
+        };
+        let store = self.node.store();
+        let mut rows = store.numbered_after(marker).await?;
+        if rows.is_empty() && store.number().await? {
+            rows = store.numbered_after(marker).await?;
+        }
+        let Some(first) = rows.first() else { return Ok(Step::Idle) };
+        let retained_from = first.seq - first.messages;
+        if retained_from > marker {
+            tracing::warn!(
+                messages = retained_from - marker,
+                "Redis does not know of messages that are too old to replay; if they never ran, resync the feeds"
+            );
+            self.queue.set_marker(retained_from).await?;
+            return Ok(Step::Sent(0));
+        }
+
+        let room = self.max_queued.saturating_sub(self.queue.queued().await?);
+        if room == 0 {
+            return Ok(Step::Full);
+        }
+        let messages = super::off_thread(move || messages_after(marker, &rows, room)).await?;
+        if self.queue.push(marker, &messages).await? != Pushed::Done {
+            return Ok(Step::Sent(0));
+        }
+        let marker = marker + messages.len() as u64;
+        self.highest = marker;
+        store.mark_sent_through(marker, Time::now()).await?;
+        (self.marker, self.noted) = (Some(marker), marker);
+        Ok(Step::Sent(messages.len() as u64))
+    }
+
+    /// Returns once all that is committed now has reached Redis, through this process or another.
+    pub async fn flush(&mut self) -> Result<(), Failure> {
+        let (started, mut progress_at, mut waiting) = (Time::now(), Instant::now(), u64::MAX);
+        loop {
+            let step = self.step().await?;
+            let backlog = match step {
+                Step::Idle => return Ok(()),
+                Step::Sent(_) => continue,
+                Step::Full | Step::OffDuty => self.node.store().backlog(Sink::Redis).await?,
+            };
+            if backlog.oldest.is_none_or(|oldest| oldest > started) {
+                return Ok(());
+            }
+            if std::mem::replace(&mut waiting, backlog.messages) > backlog.messages {
+                progress_at = Instant::now();
+            } else if progress_at.elapsed() > PATIENCE {
+                let (cause, hint) = match step {
+                    Step::Full => ("the queue is at `max_queued`", "start the app's workers, or raise `max_queued`"),
+                    _ => ("the process that delivers is not getting through", "see the daemon's log"),
+                };
+                let cause = format!("{waiting} messages wait in the outbox, because {cause}");
+                return Err(Failure::new(Code::Redis, cause).hint(hint));
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    async fn read_marker(&mut self) -> Result<u64, Failure> {
+        let store = self.node.store();
+        // In this order, so that another relay's progress between the two cannot look like a restore.
+        let marker = self.queue.marker().await?;
+        let numbered = store.last_seq().await?;
+        if marker > numbered {
+            let cause = format!(
+                "Redis has taken {marker} messages, but the database knows of only {numbered}, as after \
+                 restoring a backup; delivery is stopped"
+            );
+            return Err(Failure::new(Code::DatabaseRestored, cause)
+                .hint("run `feedmill recover` with the same config, which sends every feed whole again"));
+        }
+        if marker < self.highest {
+            tracing::warn!(lost = self.highest - marker, "Redis has lost messages; replaying the retained ones");
+        }
+        if marker != self.noted {
+            store.mark_sent_through(marker, Time::now()).await?;
+        }
+        (self.highest, self.noted) = (marker, marker);
+        Ok(marker)
+    }
+}
+
+/// Up to `room` messages that follow `marker` without a gap. The first row may be partly sent.
+fn messages_after(marker: u64, rows: &[Posted], room: u64) -> Result<Vec<Outgoing>, Failure> {
+    let mut messages = Vec::new();
+    for row in rows {
+        let taken = messages.len() as u64;
+        let Some(sent) = (marker + taken).checked_sub(row.seq - row.messages).filter(|_| taken < room) else { break };
+        let unsent = Unpacked::new(row)?.messages()?.into_iter().skip(sent as usize);
+        messages.extend(unsent.take(usize::try_from(room - taken).unwrap_or(usize::MAX)));
+    }
+    Ok(messages)
+}

@@ -1,0 +1,8 @@
+//! When feeds are due, and in what order they start.
+
+mod lineup;
+mod scheduler;
+mod timing;
+
+pub use self::scheduler::{Scheduler, Tally};
+pub use self::timing::{after_failure, after_good_scan, host_pause};

@@ -1,0 +1,359 @@
+//! The loop that finds work in the database, leases it and runs it.
+//!
+//! The database is the schedule. Memory holds only what is due, so a restart loses nothing and several
+//! nodes need no agreement beyond their leases.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use feedmill_model::{Code, Failure, Outcome, Stats, Time};
+use feedmill_store::{Claim, FeedNo, Lease, Task};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::lineup::{AT_ONCE, Lineup};
+use crate::daemon::{Daemon, Trouble};
+use crate::pipeline::{Job, Slots, Starter};
+
+const TICK: Duration = Duration::from_millis(200);
+/// Each look also covers this much before the last, for a due time that was committed a little late.
+const OVERLAP: Duration = Duration::from_secs(1);
+/// How often everything overdue is read again, for what a look cannot see, such as a dead node's feeds.
+const SWEEP: Duration = Duration::from_secs(5);
+/// A sweep of a long backlog is slow, and may take only one part in this many of the time.
+const SWEEP_SHARE: u32 = 50;
+const PAGE: u64 = 2048;
+/// A burst waits this long for a paused host, and no longer.
+const BURST_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Scheduler {
+    daemon: Arc<Daemon>,
+    lineup: Lineup,
+    sender: mpsc::UnboundedSender<(FeedNo, Step)>,
+    /// Bounded by the lineup: each running job sends three steps at most.
+    steps: mpsc::UnboundedReceiver<(FeedNo, Step)>,
+    cancel: CancellationToken,
+    seen_due: Time,
+    seen_request: i64,
+    next_sweep: Instant,
+    /// Nothing starts before this, while the database is failing.
+    resume_at: Instant,
+    trouble: Trouble,
+    /// In a burst, the feeds that have not been scanned yet.
+    unscanned: Option<HashSet<FeedNo>>,
+    tally: Tally,
+}
+
+enum Step {
+    Downloaded(Option<Duration>),
+    HandedOff,
+    Finished(Result<Finished, Failure>),
+}
+
+struct Finished {
+    task: Task,
+    outcome: Outcome,
+    stats: Stats,
+    has_more: bool,
+}
+
+/// What the scans of a burst came to.
+#[derive(Default)]
+pub struct Tally {
+    pub outcomes: BTreeMap<Outcome, u64>,
+    pub stats: Stats,
+    pub unscanned: usize,
+}
+
+impl Scheduler {
+    pub fn new(daemon: Arc<Daemon>) -> Scheduler {
+        let (sender, steps) = mpsc::unbounded_channel();
+        Scheduler {
+            lineup: Lineup::new(daemon.config.fetch.clone()),
+            daemon,
+            sender,
+            steps,
+            cancel: CancellationToken::new(),
+            seen_due: AT_ONCE,
+            seen_request: 0,
+            next_sweep: Instant::now(),
+            resume_at: Instant::now(),
+            trouble: Trouble::new("scanning"),
+            unscanned: None,
+            tally: Tally::default(),
+        }
+    }
+
+    /// Keeps feeds fresh until `stop`, then drains.
+    pub async fn run(mut self, stop: &CancellationToken) {
+        let forever = async {
+            let mut next_look = Instant::now();
+            loop {
+                self.turn(&mut next_look).await;
+            }
+        };
+        stop.run_until_cancelled(forever).await;
+        self.drain().await;
+    }
+
+    /// Scans every active feed once, longest unscanned first, and serves the requests that wait.
+    pub async fn burst(mut self, stop: &CancellationToken) -> Result<Tally, Failure> {
+        let result = stop.run_until_cancelled(self.scan_all()).await;
+        self.drain().await;
+        result.transpose()?;
+        Ok(Tally { unscanned: self.unscanned.map_or(0, |feeds| feeds.len()), ..self.tally })
+    }
+
+    async fn scan_all(&mut self) -> Result<(), Failure> {
+        let mut give_up_at = None;
+        loop {
+            let active = self.daemon.store().active().await?;
+            let unscanned = self.unscanned.get_or_insert_with(|| active.iter().map(|due| due.feed).collect());
+            let left: Vec<_> = active.into_iter().filter(|due| unscanned.contains(&due.feed)).collect();
+            *unscanned = left.iter().map(|due| due.feed).collect();
+            left.into_iter().for_each(|due| self.lineup.offer(due.feed, &due.host, (Time(due.rank), 0)));
+
+            let mut next_look = Instant::now();
+            self.look().await?;
+            while self.lineup.running() + self.lineup.waiting() > 0 {
+                self.turn(&mut next_look).await;
+                if self.lineup.running() == 0 && self.is_stuck() {
+                    return Ok(());
+                }
+            }
+            // What is left was leased by another process. A dead one's leases end within their lifetime.
+            let give_up_at = *give_up_at.get_or_insert(Instant::now() + self.daemon.config.scan.lease.0 + SWEEP);
+            if self.unscanned.as_ref().is_some_and(HashSet::is_empty) || Instant::now() > give_up_at {
+                return Ok(());
+            }
+            tokio::time::sleep(TICK).await;
+        }
+    }
+
+    fn is_stuck(&self) -> bool {
+        let is_paused_for_long = self.lineup.next_unpause().is_some_and(|until| until > Time::now() + BURST_PATIENCE);
+        match self.daemon.outbox_is_full() {
+            true => self.daemon.health.delivery_failure().is_some(),
+            false => self.trouble.has_lasted(BURST_PATIENCE) || (is_paused_for_long && !self.trouble.is_on()),
+        }
+    }
+
+    /// Waits for something to happen, and starts whatever can start.
+    async fn turn(&mut self, next_look: &mut Instant) {
+        let is_looking = tokio::select! {
+            Some((feed, step)) = self.steps.recv() => {
+                self.note(feed, step);
+                Instant::now() >= *next_look
+            }
+            () = self.daemon.wake.scheduler.notified() => true,
+            () = sleep_until(*next_look) => true,
+        };
+        if is_looking {
+            *next_look = Instant::now() + TICK;
+            self.daemon.health.scheduler_turned(self.lineup.running(), self.lineup.waiting());
+        }
+        if Instant::now() < self.resume_at {
+            return;
+        }
+        let looked = if is_looking { self.look().await } else { Ok(()) };
+        match looked {
+            Ok(()) => self.start().await,
+            Err(failure) => self.back_off(&failure),
+        }
+    }
+
+    async fn look(&mut self) -> Result<(), Failure> {
+        let (started, now, daemon) = (Instant::now(), Time::now(), Arc::clone(&self.daemon));
+        let is_sweep = started >= self.next_sweep;
+        if is_sweep {
+            (self.seen_due, self.seen_request) = (AT_ONCE, 0);
+            // A lease outlives its job when the database failed just then.
+            let mut idle = daemon.node.leased().await?;
+            idle.retain(|feed| !self.lineup.is_running(*feed));
+            if !idle.is_empty() {
+                daemon.node.release(&idle).await?;
+            }
+            self.lineup.shrink();
+        }
+        loop {
+            let page = daemon.store().requested(self.seen_request, PAGE).await?;
+            for due in &page {
+                self.lineup.offer(due.feed, &due.host, (if due.in_window { now } else { AT_ONCE }, due.rank));
+                self.seen_request = due.rank;
+            }
+            if (page.len() as u64) < PAGE {
+                break;
+            }
+        }
+        // The clock may have been set back.
+        let mut after = (self.seen_due.min(now - OVERLAP).0, 0);
+        while self.unscanned.is_none() {
+            let page = daemon.store().due(after, now, PAGE).await?;
+            for due in &page {
+                self.lineup.offer(due.feed, &due.host, (Time(due.rank), 0));
+                after = (due.rank, due.feed);
+            }
+            if (page.len() as u64) < PAGE {
+                break;
+            }
+        }
+        self.seen_due = now - OVERLAP;
+        if is_sweep {
+            self.next_sweep = Instant::now() + SWEEP.max(started.elapsed() * SWEEP_SHARE);
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self) {
+        loop {
+            while let Ok((feed, step)) = self.steps.try_recv() {
+                self.note(feed, step);
+            }
+            if self.daemon.outbox_is_full() || Instant::now() < self.resume_at {
+                return;
+            }
+            let now = Time::now();
+            let feeds: Vec<FeedNo> = std::iter::from_fn(|| self.lineup.start(now)).collect();
+            if feeds.is_empty() || self.claim(&feeds, now).await {
+                return;
+            }
+        }
+    }
+
+    /// Leases and runs `feeds`, and says whether all of them started.
+    async fn claim(&mut self, feeds: &[FeedNo], now: Time) -> bool {
+        let mut unclaimed = Unclaimed { lineup: &mut self.lineup, feeds: feeds.iter().copied().collect() };
+        let is_owed = |feed: &FeedNo| self.unscanned.as_ref().is_some_and(|unscanned| unscanned.contains(feed));
+        let (owed, others): (Vec<_>, Vec<_>) = feeds.iter().copied().partition(is_owed);
+        let (by, due_by) = if self.unscanned.is_some() { (Starter::Burst, AT_ONCE) } else { (Starter::Schedule, now) };
+        let mut failure = None;
+        for (feeds, claim) in [(owed, Claim::Any), (others, Claim::WithWork(due_by))] {
+            if feeds.is_empty() {
+                continue;
+            }
+            match self.daemon.node.claim(&feeds, claim).await {
+                Ok(leases) => leases.into_iter().for_each(|lease| {
+                    unclaimed.feeds.remove(&lease.feed.no);
+                    let reporter = Reporter { feed: lease.feed.no, sender: self.sender.clone(), slots: [true; 2] };
+                    tokio::spawn(work(Arc::clone(&self.daemon), lease, by, self.cancel.child_token(), reporter));
+                }),
+                Err(failed) => failure = Some(failed),
+            }
+        }
+        let all_started = unclaimed.feeds.is_empty();
+        drop(unclaimed);
+        if let Some(failure) = failure {
+            self.back_off(&failure);
+        }
+        all_started
+    }
+
+    fn note(&mut self, feed: FeedNo, step: Step) {
+        let result = match step {
+            Step::Downloaded(pause) => return self.lineup.downloaded(feed, pause, Time::now()),
+            Step::HandedOff => return self.lineup.handed_off(feed),
+            Step::Finished(result) => result,
+        };
+        match result {
+            Ok(Finished { task, outcome, stats, has_more }) => {
+                self.trouble.end();
+                if task == Task::Scan {
+                    *self.tally.outcomes.entry(outcome).or_default() += 1;
+                    self.tally.stats += stats;
+                    self.unscanned.as_mut().map(|unscanned| unscanned.remove(&feed));
+                }
+                if has_more {
+                    self.lineup.offer(feed, "", (AT_ONCE, 0));
+                }
+            }
+            // The feed still has its work, which the next sweep finds.
+            Err(failure) if matches!(failure.code, Code::Busy | Code::Cancelled) => {
+                self.next_sweep = self.next_sweep.min(Instant::now() + TICK);
+            }
+            Err(failure) => self.back_off(&failure),
+        }
+        self.lineup.finished(feed);
+    }
+
+    fn back_off(&mut self, failure: &Failure) {
+        if Instant::now() >= self.resume_at {
+            self.resume_at = Instant::now() + self.trouble.note(failure);
+        }
+        self.next_sweep = self.resume_at;
+    }
+
+    /// Lets running jobs finish until the deadline. The rest are stopped, which changes nothing.
+    async fn drain(&mut self) {
+        const GRACE: Duration = Duration::from_secs(3);
+        for deadline in [self.daemon.config.scan.drain.0, GRACE] {
+            let finish = async {
+                while self.lineup.running() > 0
+                    && let Some((feed, step)) = self.steps.recv().await
+                {
+                    self.note(feed, step);
+                }
+            };
+            let _ = timeout(deadline, finish).await;
+            self.cancel.cancel();
+        }
+    }
+}
+
+/// Feeds that the lineup counts as running but that have no job, also when the claim is dropped part-way.
+struct Unclaimed<'a> {
+    lineup: &'a mut Lineup,
+    feeds: HashSet<FeedNo>,
+}
+
+impl Drop for Unclaimed<'_> {
+    fn drop(&mut self) {
+        self.feeds.iter().for_each(|feed| self.lineup.finished(*feed));
+    }
+}
+
+async fn work(daemon: Arc<Daemon>, lease: Lease, by: Starter, cancel: CancellationToken, mut reporter: Reporter) {
+    let span = tracing::error_span!("scan", feed = lease.feed.id());
+    let job = async {
+        let job = Job { lease, by, progress: Arc::default(), cancel };
+        let done = crate::pipeline::contain_panic(daemon.pipeline.work(job, &mut reporter)).await;
+        if done.is_err() {
+            // If this fails too, a sweep releases it.
+            let _ = daemon.node.release(&[reporter.feed]).await;
+        }
+        let done = done?;
+        daemon.finished(&done);
+        Ok(Finished { task: done.task, outcome: done.scan.outcome, stats: done.scan.stats, has_more: done.has_more })
+    };
+    let result = job.instrument(span).await;
+    reporter.send(Step::Finished(result));
+}
+
+struct Reporter {
+    feed: FeedNo,
+    sender: mpsc::UnboundedSender<(FeedNo, Step)>,
+    /// Whether the job still holds its host's slot, and its download slot.
+    slots: [bool; 2],
+}
+
+impl Reporter {
+    fn send(&self, step: Step) {
+        let _ = self.sender.send((self.feed, step));
+    }
+}
+
+impl Slots for Reporter {
+    fn downloaded(&mut self, pause_host: Option<Duration>) {
+        if std::mem::take(&mut self.slots[0]) {
+            self.send(Step::Downloaded(pause_host));
+        }
+    }
+
+    fn handed_off(&mut self) {
+        if std::mem::take(&mut self.slots[1]) {
+            self.send(Step::HandedOff);
+        }
+    }
+}
