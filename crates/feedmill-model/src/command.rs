@@ -94,7 +94,11 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Failure> {
             });
             let deadline = fields.get("deadline").cloned().map(serde_json::from_value).transpose();
             let deadline = deadline.map_err(|error| bad(format!("`deadline`: {error}")))?;
-            return Ok(Action::Window { id: name("id", required("id")?)?, feeds: feeds.transpose()?, deadline });
+            return Ok(Action::Window {
+                id: name("id", required("id")?)?,
+                feeds: feeds.transpose()?,
+                deadline,
+            });
         }
         "remove" => Verb::Remove,
         "pause" => Verb::Pause,
@@ -110,7 +114,8 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Failure> {
 }
 
 fn settings(feed: &Value) -> Result<Settings, Failure> {
-    let mut feed = feed.as_object().ok_or_else(|| bad("`put` needs an object of settings as `feed`"))?.clone();
+    let mut feed =
+        feed.as_object().ok_or_else(|| bad("`put` needs an object of settings as `feed`"))?.clone();
     let id = name("feed.id", feed.get("id").unwrap_or(&Value::Null))?;
     feed.insert("id".into(), id.into());
     Settings::parse(feed)

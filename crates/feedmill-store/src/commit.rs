@@ -200,7 +200,8 @@ impl Writes {
     async fn run(self, db: &mut Connection) -> Result<()> {
         db.over(sql("INSERT INTO blocks VALUES {rows}"), self.blocks).await?;
         db.over(sql("INSERT INTO bodies VALUES {rows}"), self.bodies).await?;
-        let drop = "DELETE FROM blocks WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
+        let drop =
+            "DELETE FROM blocks WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
         db.over(sql(drop), self.dropped).await?;
         post(db, self.parcels).await?;
         let record = "INSERT INTO history VALUES {rows}
@@ -243,6 +244,7 @@ pub(crate) async fn blocks(db: &mut Connection, feed: FeedNo, ids: &[u64]) -> Re
     let select = sql("SELECT id, data FROM blocks WHERE feed = ? AND id IN ({rows})").bind(feed);
     let rows = db.over(select, ids.iter().map(|id| tuple![*id]).collect()).await?;
     let rows = rows.into_iter().map(|row| Ok((row.count("id")?, row))).collect::<Result<HashMap<_, _>>>()?;
-    let data = |id| rows.get(id).ok_or_else(|| corrupt(format!("snapshot block {id} is missing")))?.get("data");
+    let data =
+        |id| rows.get(id).ok_or_else(|| corrupt(format!("snapshot block {id} is missing")))?.get("data");
     ids.iter().map(data).collect()
 }

@@ -38,7 +38,8 @@ impl Location {
     /// Reads a `postgres://` URL, or a SQLite path, which if relative starts at `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Location> {
         let wrong = |cause: String| {
-            Failure::new(Code::BadConfig, cause).hint("give a SQLite file path or postgres://USER@HOST/DATABASE")
+            Failure::new(Code::BadConfig, cause)
+                .hint("give a SQLite file path or postgres://USER@HOST/DATABASE")
         };
         match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) => match text.parse::<PgConnectOptions>() {
@@ -126,7 +127,8 @@ async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {
         .pragma("temp_store", "MEMORY")
         .row_buffer_size(256)
         .disable_statement_logging();
-    let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
+    let pool =
+        |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
     let writing = options
         .clone()
         .page_size(8192)
@@ -163,7 +165,8 @@ async fn open_postgres(url: &str) -> Result<Pools> {
     };
     // A connection of its own reports why it failed; the pool would only time out.
     let connecting = tokio::time::timeout(Duration::from_secs(10), options.connect());
-    let mut connection = connecting.await.map_err(|_| failure("no answer in 10 seconds"))?.map_err(failure)?;
+    let mut connection =
+        connecting.await.map_err(|_| failure("no answer in 10 seconds"))?.map_err(failure)?;
     // CREATE SCHEMA IF NOT EXISTS needs a privilege even when the schema is there.
     let create = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('feedmill')); \
                   IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'feedmill') \

@@ -60,7 +60,8 @@ impl Node {
             window_no Integer, result Text);
 
         // A removed feed's number lives on in the outbox, so it must not be given out again.
-        let highest = "SELECT MAX(no) AS no FROM (SELECT no FROM feeds UNION ALL SELECT feed FROM outbox) AS used";
+        let highest =
+            "SELECT MAX(no) AS no FROM (SELECT no FROM feeds UNION ALL SELECT feed FROM outbox) AS used";
         let feeds = to.one(sql(highest)).await?.count("no")?;
         if to.is_postgres() {
             let advance = sql("SELECT setval('feeds_no_seq', ? + 1),

@@ -94,8 +94,9 @@ impl Edit {
         let upsert = sql("INSERT INTO feeds (id, origin, host, due_at, version, settings) VALUES {rows}
                           ON CONFLICT (id) DO UPDATE SET origin = excluded.origin, host = excluded.host,
                             due_at = excluded.due_at, settings = excluded.settings, revision = feeds.revision + 1");
-        let row =
-            |put: Put| tuple![put.settings.id(), put.origin.as_str(), put.host, put.due_at, floor, json(&put.settings)];
+        let row = |put: Put| {
+            tuple![put.settings.id(), put.origin.as_str(), put.host, put.due_at, floor, json(&put.settings)]
+        };
         self.db.over(upsert, puts.into_iter().map(row).collect()).await.map(drop)
     }
 
@@ -113,7 +114,9 @@ impl Edit {
         ] {
             self.db.run(sql(delete).bind(feed)).await?;
         }
-        self.db.run(sql("UPDATE meta SET version_floor = ? WHERE version_floor < ?").bind(version).bind(version)).await?;
+        self.db
+            .run(sql("UPDATE meta SET version_floor = ? WHERE version_floor < ?").bind(version).bind(version))
+            .await?;
         Ok(version)
     }
 
@@ -130,15 +133,20 @@ impl Edit {
 
     /// Resumes a paused feed. Time spent paused does not count as lateness.
     pub async fn resume(&mut self, feed: FeedNo, now: Time) -> Result<()> {
-        let resume = sql("UPDATE feeds SET paused = 0, due_at = CASE WHEN due_at IS NULL THEN NULL ELSE ? END
+        let resume =
+            sql("UPDATE feeds SET paused = 0, due_at = CASE WHEN due_at IS NULL THEN NULL ELSE ? END
                           WHERE no = ? AND paused = 1");
         self.db.run(resume.bind(now).bind(feed)).await
     }
 
     /// Asks for work on a feed, and returns the request's number.
     pub async fn request(&mut self, feed: &Feed, task: Task, request: Option<&Value>) -> Result<i64> {
-        let insert = sql("INSERT INTO requests (feed, feed_id, task, request) VALUES (?, ?, ?, ?) RETURNING no");
-        self.db.one(insert.bind(feed.no).bind(feed.id()).bind(json(&task)).bind(request.map(json))).await?.get("no")
+        let insert =
+            sql("INSERT INTO requests (feed, feed_id, task, request) VALUES (?, ?, ?, ?) RETURNING no");
+        self.db
+            .one(insert.bind(feed.no).bind(feed.id()).bind(json(&task)).bind(request.map(json)))
+            .await?
+            .get("no")
     }
 
     /// After a restore, numbers messages from where Redis stands, and asks for every feed to be scanned

@@ -158,7 +158,8 @@ impl Node {
 
     /// The feeds that the database thinks this node is working on.
     pub async fn leased(&self) -> Result<Vec<FeedNo>> {
-        let rows = self.store.read().await?.all(sql("SELECT no FROM feeds WHERE lease = ?").bind(self.no)).await?;
+        let rows =
+            self.store.read().await?.all(sql("SELECT no FROM feeds WHERE lease = ?").bind(self.no)).await?;
         rows.iter().map(|row| row.get("no")).collect()
     }
 
@@ -170,7 +171,8 @@ impl Node {
     }
 
     pub(crate) async fn release_in(&self, db: &mut Connection, feeds: &[FeedNo]) -> Result<()> {
-        let release = sql("UPDATE feeds SET lease = NULL, revision = revision + 1 WHERE no IN ({rows}) AND lease = ?");
+        let release =
+            sql("UPDATE feeds SET lease = NULL, revision = revision + 1 WHERE no IN ({rows}) AND lease = ?");
         db.over(release.bind(self.no), feeds.iter().map(|no| tuple![*no]).collect()).await.map(drop)
     }
 }

@@ -67,7 +67,8 @@ impl Node {
         let renew = sql("INSERT INTO nodes VALUES (?, {clock} + ?)
                          ON CONFLICT (no) DO UPDATE SET expires_at = excluded.expires_at");
         db.run(renew.bind(self.no).bind(self.lifetime.as_millis() as u64)).await?;
-        let expire = "DELETE FROM nodes WHERE no IN (SELECT no FROM nodes WHERE expires_at < {clock} {skip_locked})";
+        let expire =
+            "DELETE FROM nodes WHERE no IN (SELECT no FROM nodes WHERE expires_at < {clock} {skip_locked})";
         if let Some(folder) = self.store.0.location.locks() {
             let mut dead = Vec::new();
             for row in db.all(sql("SELECT no FROM nodes WHERE no <> ?").bind(self.no)).await? {

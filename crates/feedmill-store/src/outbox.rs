@@ -58,8 +58,11 @@ impl Store {
             seq += row.count("messages")?;
             numbers.push(tuple![row.get::<i64>("no")?, seq]);
         }
-        db.over(sql("UPDATE outbox SET seq = v.column2 FROM (VALUES {rows}) AS v WHERE no = v.column1"), numbers)
-            .await?;
+        db.over(
+            sql("UPDATE outbox SET seq = v.column2 FROM (VALUES {rows}) AS v WHERE no = v.column1"),
+            numbers,
+        )
+        .await?;
         db.run(sql("UPDATE meta SET last_seq = ?").bind(seq)).await?;
         db.commit().await?;
         Ok(true)
@@ -113,14 +116,19 @@ impl Store {
     /// Sends to Redis what a feed has not printed yet.
     pub async fn redirect_to_redis(&self, feed: FeedNo) -> Result<()> {
         let mut db = self.write().await?;
-        db.run(sql("UPDATE outbox SET sink = 'redis' WHERE feed = ? AND sent_at IS NULL AND sink = 'stdout'").bind(feed)).await?;
+        db.run(
+            sql("UPDATE outbox SET sink = 'redis' WHERE feed = ? AND sent_at IS NULL AND sink = 'stdout'")
+                .bind(feed),
+        )
+        .await?;
         db.commit().await
     }
 
     /// Lets the next pruning delete what a feed printed before its last `commits` commits.
     pub async fn expire_printed(&self, feed: FeedNo, commits: u64) -> Result<()> {
         let mut db = self.write().await?;
-        let expire = sql("UPDATE outbox SET sent_at = 0 WHERE feed = ? AND sink = 'stdout' AND sent_at IS NOT NULL
+        let expire =
+            sql("UPDATE outbox SET sent_at = 0 WHERE feed = ? AND sink = 'stdout' AND sent_at IS NOT NULL
                           AND created_at <= (SELECT DISTINCT created_at FROM outbox WHERE feed = ?
                                              ORDER BY created_at DESC LIMIT 1 OFFSET ?)");
         db.run(expire.bind(feed).bind(feed).bind(commits)).await?;
@@ -129,7 +137,9 @@ impl Store {
 
     /// A feed's retained `changes` rows below the row `before`, newest first.
     pub async fn retained_changes(&self, feed: FeedNo, before: i64) -> Result<Vec<Posted>> {
-        let select = sql("SELECT * FROM outbox WHERE feed = ? AND body IS NOT NULL AND no < ? ORDER BY no DESC LIMIT 32");
+        let select = sql(
+            "SELECT * FROM outbox WHERE feed = ? AND body IS NOT NULL AND no < ? ORDER BY no DESC LIMIT 32",
+        );
         self.posted(select.bind(feed).bind(before)).await
     }
 
@@ -145,7 +155,8 @@ impl Store {
     /// Deletes what was sent before `before`, in small transactions.
     pub async fn prune(&self, before: Time) -> Result<()> {
         loop {
-            let old = sql("SELECT no, feed, body FROM outbox WHERE sent_at < ? ORDER BY sent_at, no LIMIT 128");
+            let old =
+                sql("SELECT no, feed, body FROM outbox WHERE sent_at < ? ORDER BY sent_at, no LIMIT 128");
             let rows = self.read().await?.all(old.bind(before)).await?;
             if rows.is_empty() {
                 return Ok(());
@@ -154,7 +165,8 @@ impl Store {
             let bodies = body_keys(&rows)?.into_iter().flatten().map(|(feed, id)| tuple![feed, id]).collect();
             let mut db = self.write().await?;
             db.over(sql("DELETE FROM outbox WHERE no IN ({rows})"), numbers).await?;
-            let delete = "DELETE FROM bodies WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
+            let delete =
+                "DELETE FROM bodies WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
             db.over(sql(delete), bodies).await?;
             db.commit().await?;
         }
@@ -189,7 +201,9 @@ async fn bodies(db: &mut Connection, rows: &[Row]) -> Result<Vec<Option<Vec<u8>>
     let select = "SELECT feed, id, data FROM bodies
                   WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
     let mut found = HashMap::new();
-    for row in db.over(sql(select), keys.iter().flatten().map(|(feed, id)| tuple![*feed, *id]).collect()).await? {
+    for row in
+        db.over(sql(select), keys.iter().flatten().map(|(feed, id)| tuple![*feed, *id]).collect()).await?
+    {
         found.insert((row.get::<i64>("feed")?, row.get::<i64>("id")?), row.get::<Vec<u8>>("data")?);
     }
     let mut take = |key| found.remove(&key).ok_or_else(|| corrupt("the body of a message is missing"));

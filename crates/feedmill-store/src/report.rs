@@ -81,7 +81,8 @@ impl Store {
         };
         let literal = search.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_").replace('\0', "");
         let mut db = self.read().await?;
-        let rows = db.all(select.bind(after.replace('\0', "")).bind(format!("%{literal}%")).bind(limit)).await?;
+        let rows =
+            db.all(select.bind(after.replace('\0', "")).bind(format!("%{literal}%")).bind(limit)).await?;
         feed::from_rows(&mut db, &rows).await
     }
 

@@ -157,7 +157,9 @@ impl Connection {
             Self::Sqlite(connection) => fetch!(connection, for_sqlite(text), values, Row::Sqlite),
             Self::SqliteTransaction(connection) => fetch!(connection, for_sqlite(text), values, Row::Sqlite),
             Self::Postgres(connection) => fetch!(connection, for_postgres(text), values, Row::Postgres),
-            Self::PostgresTransaction(connection) => fetch!(connection, for_postgres(text), values, Row::Postgres),
+            Self::PostgresTransaction(connection) => {
+                fetch!(connection, for_postgres(text), values, Row::Postgres)
+            }
         }
     }
 

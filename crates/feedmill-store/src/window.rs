@@ -60,7 +60,8 @@ impl Edit {
             unknown.remove(id.as_str());
             rows.push(tuple![feed, id, task.as_str(), no, None::<String>]);
         }
-        let failed = Scan { at: now, outcome: Outcome::Failed, stats: Stats::default(), version: None, failure: None };
+        let failed =
+            Scan { at: now, outcome: Outcome::Failed, stats: Stats::default(), version: None, failure: None };
         for id in ids.iter().filter(|id| unknown.remove(id.as_str())) {
             rows.push(tuple![0_i64, id.as_str(), task.as_str(), no, json(&failed)]);
         }

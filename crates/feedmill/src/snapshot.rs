@@ -81,7 +81,8 @@ pub async fn export<C: Changes + 'static>(
 ) -> Result<C, Failure> {
     let Some(head) = snapshot.feed.head.take() else { return Ok(lines) };
     let mut blocks = Scratch::over(Some(snapshot));
-    off_thread(move || feedmill_diff::export(&head, only, limit, &mut blocks, &mut lines).map(|()| lines)).await
+    off_thread(move || feedmill_diff::export(&head, only, limit, &mut blocks, &mut lines).map(|()| lines))
+        .await
 }
 
 /// A change that is still in the outbox.
@@ -95,7 +96,12 @@ pub struct Retained {
 }
 
 /// Up to `limit` of a feed's retained changes, of one key or of all, newest first.
-pub async fn retained(store: &Store, feed: FeedNo, key: Option<&str>, limit: usize) -> Result<Vec<Retained>, Failure> {
+pub async fn retained(
+    store: &Store,
+    feed: FeedNo,
+    key: Option<&str>,
+    limit: usize,
+) -> Result<Vec<Retained>, Failure> {
     let key = key.map(|key| Value::from(key).to_string());
     let (mut found, mut before) = (Vec::new(), i64::MAX);
     while found.len() < limit {
@@ -108,10 +114,20 @@ pub async fn retained(store: &Store, feed: FeedNo, key: Option<&str>, limit: usi
             for row in &rows {
                 let row = Unpacked::new(row)?;
                 let head = |name: &str| row.head.get(name).cloned().unwrap_or_default();
-                let may_match = |change: &&[u8]| key.as_ref().is_none_or(|key| memchr::memmem::find(change, key.as_bytes()).is_some());
-                let changes = row.changes().filter(may_match).filter_map(|change| serde_json::from_slice(change).ok());
-                let has_key = |change: &crate::view::Fields| key.is_none() || change.get("key").map(RawValue::get) == key.as_deref();
-                let retained = |change| Retained { version: head("version"), at: head("at"), reason: head("reason"), change };
+                let may_match = |change: &&[u8]| {
+                    key.as_ref().is_none_or(|key| memchr::memmem::find(change, key.as_bytes()).is_some())
+                };
+                let changes =
+                    row.changes().filter(may_match).filter_map(|change| serde_json::from_slice(change).ok());
+                let has_key = |change: &crate::view::Fields| {
+                    key.is_none() || change.get("key").map(RawValue::get) == key.as_deref()
+                };
+                let retained = |change| Retained {
+                    version: head("version"),
+                    at: head("at"),
+                    reason: head("reason"),
+                    change,
+                };
                 found.extend(changes.filter(has_key).take(room - found.len()).map(retained));
             }
             Ok(found)

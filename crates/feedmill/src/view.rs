@@ -64,7 +64,10 @@ impl FeedView {
             due_at: due_at.filter(|_| !paused),
             good_at: state.good_at,
             changed_at: state.changed_at,
-            moved_to: state.moved.filter(|moved| moved.from == settings.url()).map(|moved| mask_url(&moved.to)),
+            moved_to: state
+                .moved
+                .filter(|moved| moved.from == settings.url())
+                .map(|moved| mask_url(&moved.to)),
             identity: state.identity,
             last: state.last,
             failing_since: state.failing.as_ref().map(|failing| failing.since),

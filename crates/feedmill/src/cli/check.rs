@@ -19,9 +19,14 @@ pub async fn check(config: &Config, connect: bool) -> Ended {
     if !failures.is_empty() {
         return Err(Failures(failures));
     }
-    let source = config.sources.file.as_ref().map_or("no config file".to_owned(), |file| file.display().to_string());
+    let source =
+        config.sources.file.as_ref().map_or("no config file".to_owned(), |file| file.display().to_string());
     let feeds = counted(config.feeds.iter().len() as u64, "feed");
-    terminal::say(format!("ok: {source}, {feeds}, database {}, sink {}", config.database, config.sink().as_str()));
+    terminal::say(format!(
+        "ok: {source}, {feeds}, database {}, sink {}",
+        config.database,
+        config.sink().as_str()
+    ));
     Ok(Exit::Success)
 }
 
@@ -33,9 +38,12 @@ async fn try_database(config: &Config) -> Result<(), Failure> {
             let absolute = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             let folder = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
             tempfile::tempfile_in(folder).map(drop).map_err(|error| {
-                Failure::new(feedmill_model::Code::Database, format!("the database cannot be created: {error}"))
-                    .at(config.database.to_string())
-                    .hint("choose a folder that this user may write to")
+                Failure::new(
+                    feedmill_model::Code::Database,
+                    format!("the database cannot be created: {error}"),
+                )
+                .at(config.database.to_string())
+                .hint("choose a folder that this user may write to")
             })
         }
         (None, Location::Postgres(_)) => Ok(()),

@@ -29,7 +29,8 @@ pub async fn diff(config: &Config, sources: [String; 2], flags: Settings, output
     let (old, new) = (old?, new?);
     let reading = Reading::new(config, crate::random::unique() as u64)?;
     let (old, new) = (reading.fetch(&old, true).await?, reading.fetch(&new, true).await?);
-    let compare = |context: &Context| Pending::collect(|changes| feedmill_diff::diff(context, old, new, changes));
+    let compare =
+        |context: &Context| Pending::collect(|changes| feedmill_diff::diff(context, old, new, changes));
     let (report, pending) = reading.process(settings, 0, compare).await?;
     let exit = if report.stats.changes() > 0 { Exit::Differences } else { Exit::Success };
     reading.finish(&report, pending, output, started, "").map(|()| exit)
@@ -38,7 +39,8 @@ pub async fn diff(config: &Config, sources: [String; 2], flags: Settings, output
 pub async fn dry_run(config: &Config, target: Target, output: Output) -> Ended {
     let started = Instant::now();
     let Target { settings, is_typed, store, .. } = target;
-    let reading = Reading::new(config, store.as_ref().map_or(crate::random::unique() as u64, |store| store.seed()))?;
+    let reading =
+        Reading::new(config, store.as_ref().map_or(crate::random::unique() as u64, |store| store.seed()))?;
     let source = reading.fetch(&settings, is_typed).await?;
     let mut snapshot = match &store {
         Some(store) => store.snapshot(settings.id()).await?,
@@ -80,8 +82,10 @@ impl Reading {
     pub async fn fetch(&self, settings: &Settings, typed: bool) -> Result<Source, Failure> {
         let (validators, progress) = (&Validators::default(), Some(&self.progress.download));
         let fetching = self.fetcher.fetch(Request { settings, moved_to: None, validators, typed, progress });
-        let fetched = terminal::with_progress(&self.progress, fetching).await.map_err(|failed| failed.failure)?;
-        let body = fetched.body.ok_or_else(|| Failure::new(Code::Unexpected304, "the server sent no feed"))?;
+        let fetched =
+            terminal::with_progress(&self.progress, fetching).await.map_err(|failed| failed.failure)?;
+        let body =
+            fetched.body.ok_or_else(|| Failure::new(Code::Unexpected304, "the server sent no feed"))?;
         self.progress.body_bytes.fetch_add(body.bytes, Ordering::Relaxed);
         Ok(crate::pipeline::source(body))
     }
@@ -99,10 +103,19 @@ impl Reading {
         terminal::with_progress(&self.progress, running).await?.1
     }
 
-    fn finish(&self, report: &Report, pending: Pending, output: Output, started: Instant, note: &str) -> Result<(), super::Failures> {
+    fn finish(
+        &self,
+        report: &Report,
+        pending: Pending,
+        output: Output,
+        started: Instant,
+        note: &str,
+    ) -> Result<(), super::Failures> {
         let elapsed = terminal::duration(started.elapsed());
         // The exit code still says what was found when the reader has left.
-        pending.print(Printer::new(output)).or_else(|failure| if is_closed(&failure) { Ok(()) } else { Err(failure) })?;
+        pending
+            .print(Printer::new(output))
+            .or_else(|failure| if is_closed(&failure) { Ok(()) } else { Err(failure) })?;
         terminal::warn_of(&report.problems);
         let summary = terminal::summary(Outcome::Changed, &Stats { bytes: self.bytes(), ..report.stats });
         terminal::say(format!("{summary} in {elapsed}{note}"));
@@ -114,7 +127,9 @@ impl Reading {
 struct Pending(BufWriter<SpooledTempFile>);
 
 impl Pending {
-    fn collect(compare: impl FnOnce(&mut Pending) -> Result<Report, Failure>) -> Result<(Report, Pending), Failure> {
+    fn collect(
+        compare: impl FnOnce(&mut Pending) -> Result<Report, Failure>,
+    ) -> Result<(Report, Pending), Failure> {
         let mut pending = Pending(BufWriter::with_capacity(256 << 10, spool()));
         compare(&mut pending).map(|report| (report, pending))
     }

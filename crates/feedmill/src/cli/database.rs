@@ -13,7 +13,8 @@ use crate::terminal::{self, counted};
 
 pub async fn recover(config: &Config) -> Ended {
     if !config.sink.is_redis() {
-        let failure = Failure::new(Code::BadConfig, "recovering needs the Redis that the database delivers to");
+        let failure =
+            Failure::new(Code::BadConfig, "recovering needs the Redis that the database delivers to");
         return Err(failure.hint("pass the daemon's --config").into());
     }
     let store = open(config).await?;
@@ -36,12 +37,17 @@ pub async fn copy(config: &Config, target: &str) -> Ended {
     };
     let copied = copied.await;
     member.leave().await;
-    terminal::say(format!("copied {} to {target}; set `database` to it, and use the old one no more", counted(copied?, "feed")));
+    terminal::say(format!(
+        "copied {} to {target}; set `database` to it, and use the old one no more",
+        counted(copied?, "feed")
+    ));
     Ok(Exit::Success)
 }
 
 async fn open(config: &Config) -> Result<Store, Failure> {
     Store::open_existing(&config.database).await?.ok_or_else(|| {
-        Failure::new(Code::Database, "there is no database").at(config.database.to_string()).hint("name it with --config or --db")
+        Failure::new(Code::Database, "there is no database")
+            .at(config.database.to_string())
+            .hint("name it with --config or --db")
     })
 }

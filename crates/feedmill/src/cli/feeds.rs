@@ -19,13 +19,15 @@ const MAX_MISTAKES_SHOWN: usize = 20;
 pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Ended {
     let mut words = words.into_iter();
     let url = flags.url.clone().or_else(|| words.next_back());
-    let id = words.next().map(|id| Settings::parse_one("id", id.into())).transpose()?.and_then(|named| named.id);
+    let id =
+        words.next().map(|id| Settings::parse_one("id", id.into())).transpose()?.and_then(|named| named.id);
     let settings = listable(config, Settings { id: flags.id.clone().or(id), url, ..flags })?;
     let store = Store::open(&config.database).await?;
     let mut edit = edit(config, &store).await?;
     let what = if edit.feed(settings.id()).await?.is_some() { "replaced" } else { "added" };
     let said = format!("{what} {}", settings.id());
-    commands::apply(&mut edit, &Action::Put(Box::new(settings)).into(), Sender::Operator, config.sink()).await??;
+    commands::apply(&mut edit, &Action::Put(Box::new(settings)).into(), Sender::Operator, config.sink())
+        .await??;
     edit.commit().await?;
     terminal::say(said);
     Ok(Exit::Success)
@@ -38,7 +40,8 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> Ended {
     for id in &ids {
         // For a person, removing what is not there is more likely a slip than a repeat.
         edit.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
-        commands::apply(&mut edit, &Action::On(id.clone(), verb).into(), Sender::Operator, config.sink()).await??;
+        commands::apply(&mut edit, &Action::On(id.clone(), verb).into(), Sender::Operator, config.sink())
+            .await??;
     }
     edit.commit().await?;
     let what = match verb {
@@ -63,7 +66,8 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> Ended {
 pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
     let flags = Settings { id: None, url: None, ..flags };
     let text = super::import::read(path)?;
-    let mut entries = super::import::entries(&text).map_err(|failure| failure.at(path.display().to_string()))?.peekable();
+    let mut entries =
+        super::import::entries(&text).map_err(|failure| failure.at(path.display().to_string()))?.peekable();
     let store = Store::open(&config.database).await?;
     let mut putter = Putter::new(Sender::Operator, Time::now());
     let (mut imported, mut mistakes) = (0, Vec::new());
@@ -86,22 +90,26 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
         edit.commit().await?;
     }
     store.close().await;
-    let refused = if mistakes.is_empty() { String::new() } else { format!(", and refused {}", mistakes.len()) };
+    let refused =
+        if mistakes.is_empty() { String::new() } else { format!(", and refused {}", mistakes.len()) };
     terminal::say(format!("imported {}{refused}", counted(imported, "feed")));
     mistakes.sort_by_key(|(line, _)| *line);
     let shown = mistakes.into_iter().take(MAX_MISTAKES_SHOWN);
-    let shown: Vec<_> = shown.map(|(line, failure)| failure.at(format!("{}:{line}", path.display()))).collect();
+    let shown: Vec<_> =
+        shown.map(|(line, failure)| failure.at(format!("{}:{line}", path.display()))).collect();
     if shown.is_empty() { Ok(Exit::Success) } else { Err(Failures(shown)) }
 }
 
 /// Settings with an id, and a source that the daemon can find from anywhere.
 fn listable(config: &Config, own: Settings) -> Result<Settings, Failure> {
     if own.url() == "-" {
-        return Err(Failure::new(Code::BadSetting, "the daemon cannot scan standard input").hint("give a URL or a file"));
+        return Err(Failure::new(Code::BadSetting, "the daemon cannot scan standard input")
+            .hint("give a URL or a file"));
     }
     let own = named(located(own));
     match config.feeds.contains(own.id()) {
-        true => Err(Failure::new(Code::NotAllowed, format!("{} is in the config file", own.id())).hint("change it there")),
+        true => Err(Failure::new(Code::NotAllowed, format!("{} is in the config file", own.id()))
+            .hint("change it there")),
         false => Ok(own),
     }
 }

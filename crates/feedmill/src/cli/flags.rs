@@ -30,15 +30,23 @@ fn value(setting: &Setting, texts: &[String]) -> Result<Value, Failure> {
     let last = texts.last().map_or("", String::as_str);
     Ok(match setting.kind {
         SettingKind::Text => last.into(),
-        SettingKind::Number | SettingKind::Switch => serde_json::from_str(last).unwrap_or_else(|_| last.into()),
+        SettingKind::Number | SettingKind::Switch => {
+            serde_json::from_str(last).unwrap_or_else(|_| last.into())
+        }
         // A literal field name may hold a comma, but the names of a whole header are easier typed together.
         SettingKind::List if setting.name == "columns" && texts.len() == 1 => last.split(',').collect(),
         SettingKind::List => texts.into(),
-        SettingKind::Table => texts.iter().try_fold(Map::new(), |table, text| add_entry(setting, table, text))?.into(),
+        SettingKind::Table => {
+            texts.iter().try_fold(Map::new(), |table, text| add_entry(setting, table, text))?.into()
+        }
     })
 }
 
-fn add_entry(setting: &Setting, mut table: Map<String, Value>, text: &str) -> Result<Map<String, Value>, Failure> {
+fn add_entry(
+    setting: &Setting,
+    mut table: Map<String, Value>,
+    text: &str,
+) -> Result<Map<String, Value>, Failure> {
     if let Ok(Value::Object(entries)) = serde_json::from_str(text) {
         table.extend(entries);
         return Ok(table);
@@ -63,14 +71,17 @@ fn add_entry(setting: &Setting, mut table: Map<String, Value>, text: &str) -> Re
 impl Args for SettingFlags {
     fn augment_args(command: Command) -> Command {
         command.args(SETTINGS.iter().map(|setting| {
-            let arg = Arg::new(setting.name).long(flag(setting)).help(setting.help).help_heading("Feed settings");
+            let arg =
+                Arg::new(setting.name).long(flag(setting)).help(setting.help).help_heading("Feed settings");
             let arg = arg.action(ArgAction::Append);
             match setting.kind {
                 SettingKind::Text => arg.value_name("TEXT"),
                 SettingKind::Number => arg.value_name("N"),
                 SettingKind::List => arg.value_name("NAME"),
                 SettingKind::Table => arg.value_name("NAME=VALUE"),
-                SettingKind::Switch => arg.value_name("false").num_args(0..=1).require_equals(true).default_missing_value("true"),
+                SettingKind::Switch => {
+                    arg.value_name("false").num_args(0..=1).require_equals(true).default_missing_value("true")
+                }
             }
         }))
     }
@@ -82,7 +93,9 @@ impl Args for SettingFlags {
 
 impl FromArgMatches for SettingFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let typed = |setting: &'static Setting| Some((setting, matches.get_many::<String>(setting.name)?.cloned().collect()));
+        let typed = |setting: &'static Setting| {
+            Some((setting, matches.get_many::<String>(setting.name)?.cloned().collect()))
+        };
         Ok(SettingFlags(SETTINGS.iter().filter_map(typed).collect()))
     }
 

@@ -19,7 +19,9 @@ pub fn read(path: &Path) -> Result<String, Failure> {
         _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
     };
     read.map_err(|error| {
-        Failure::new(Code::File, format!("cannot read the file: {error}")).at(path.display().to_string()).hint("check the path")
+        Failure::new(Code::File, format!("cannot read the file: {error}"))
+            .at(path.display().to_string())
+            .hint("check the path")
     })?;
     // The decoder heeds a byte order mark, so a spreadsheet's UTF-16 is read too.
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
@@ -28,12 +30,15 @@ pub fn read(path: &Path) -> Result<String, Failure> {
 
 pub fn entries(text: &str) -> Result<Entries<'_>, Failure> {
     let start = text.trim_start();
-    let lines = || (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+    let lines = || {
+        (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    };
     match start.chars().next() {
         None => Err(malformed("the file is empty")),
         Some('<') => opml(text),
         Some('[') => {
-            let feeds: Vec<Value> = serde_json::from_str(text).map_err(|error| malformed(error.to_string()))?;
+            let feeds: Vec<Value> =
+                serde_json::from_str(text).map_err(|error| malformed(error.to_string()))?;
             Ok(Box::new(feeds.into_iter().map(|feed| (1, object(Ok(feed))))))
         }
         Some('{') => Ok(Box::new(lines().map(|(number, line)| (number, object(serde_json::from_str(line)))))),
@@ -58,16 +63,29 @@ fn object(json: serde_json::Result<Value>) -> Result<Settings, Failure> {
 fn csv(text: &str) -> Result<Entries<'_>, Failure> {
     let header = text.trim_start().lines().next().unwrap_or_default();
     let delimiter = [b'\t', b';'].into_iter().find(|byte| header.as_bytes().contains(byte)).unwrap_or(b',');
-    let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).trim(csv::Trim::All).flexible(true).from_reader(text.as_bytes());
-    let names: Vec<String> = reader.headers().map_err(|error| malformed(error.to_string()))?.iter().map(str::to_lowercase).collect();
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .trim(csv::Trim::All)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let names: Vec<String> = reader
+        .headers()
+        .map_err(|error| malformed(error.to_string()))?
+        .iter()
+        .map(str::to_lowercase)
+        .collect();
     if !names.iter().any(|name| name == "url") {
         return Err(malformed("the header has no `url` column"));
     }
-    if let Some(name) = names.iter().find(|name| !name.is_empty() && !SETTINGS.iter().any(|known| known.name == *name)) {
+    if let Some(name) =
+        names.iter().find(|name| !name.is_empty() && !SETTINGS.iter().any(|known| known.name == *name))
+    {
         return Settings::parse_one(name, Value::Null).map(|_| -> Entries { Box::new(std::iter::empty()) });
     }
     let entry = move |row: csv::Result<csv::StringRecord>| match row {
-        Err(error) => Some((error.position().map_or(0, csv::Position::line), Err(malformed(error.to_string())))),
+        Err(error) => {
+            Some((error.position().map_or(0, csv::Position::line), Err(malformed(error.to_string()))))
+        }
         Ok(row) if row.iter().all(str::is_empty) => None,
         Ok(row) => {
             let name = |column: usize| names.get(column).map_or("", String::as_str);
@@ -93,7 +111,9 @@ fn opml(text: &str) -> Result<Entries<'_>, Failure> {
         line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..position]).count() as u64;
         counted = position;
         match reader.read_event().map_err(|error| malformed(format!("line {line}: {error}")))? {
-            Event::Start(element) | Event::Empty(element) => feeds.extend(xml_url(&element).map(|url| (line, url))),
+            Event::Start(element) | Event::Empty(element) => {
+                feeds.extend(xml_url(&element).map(|url| (line, url)))
+            }
             Event::End(element) => is_whole |= element.name().as_ref().eq_ignore_ascii_case("opml"),
             Event::Eof if is_whole => break,
             Event::Eof => return Err(malformed("the file is not OPML, or is cut short")),
@@ -109,7 +129,10 @@ fn opml(text: &str) -> Result<Entries<'_>, Failure> {
 }
 
 fn xml_url(element: &BytesStart) -> Option<String> {
-    let url = element.html_attributes().flatten().find(|attribute| attribute.key.as_ref().eq_ignore_ascii_case("xmlUrl"))?;
+    let url = element
+        .html_attributes()
+        .flatten()
+        .find(|attribute| attribute.key.as_ref().eq_ignore_ascii_case("xmlUrl"))?;
     // Exporters often leave a bare `&` in a query, and then nothing is escaped.
     let url = quick_xml::escape::unescape(&url.value).unwrap_or(url.value.clone());
     Some(url.trim().to_owned()).filter(|url| !url.is_empty())
@@ -125,7 +148,9 @@ mod tests {
     use super::*;
 
     fn urls(text: &str) -> Vec<(u64, Result<String, Code>)> {
-        let url = |entry: Result<Settings, Failure>| entry.map(|feed| feed.url().to_owned()).map_err(|failure| failure.code);
+        let url = |entry: Result<Settings, Failure>| {
+            entry.map(|feed| feed.url().to_owned()).map_err(|failure| failure.code)
+        };
         entries(text).unwrap().map(|(line, entry)| (line, url(entry))).collect()
     }
 
@@ -135,9 +160,11 @@ mod tests {
         let opml = "<opml><body><outline text='A & B'>\n<outline xmlUrl='https://a.example/?x&amp;b'/>\n\
                     <outline xmlUrl='/etc/hosts'/></outline>\n<outline xmlurl='https://a.example/?y&b'/></body></opml>";
         assert_eq!(urls(opml), [good(2, "x"), (3, Err(Code::Malformed)), good(4, "y")]);
-        let csv = "URL;every\nhttps://a.example/?x&b;10m\nhttps://a.example/;soon\nhttps://a.example/?y&b\n;\n";
+        let csv =
+            "URL;every\nhttps://a.example/?x&b;10m\nhttps://a.example/;soon\nhttps://a.example/?y&b\n;\n";
         assert_eq!(urls(csv), [good(2, "x"), (3, Err(Code::BadSetting)), good(4, "y")]);
-        let jsonl = "\n{\"id\":7,\"url\":\"https://a.example/?x&b\"}\n{\n{\"url\":\"https://a.example/?y&b\"}";
+        let jsonl =
+            "\n{\"id\":7,\"url\":\"https://a.example/?x&b\"}\n{\n{\"url\":\"https://a.example/?y&b\"}";
         assert_eq!(urls(jsonl), [good(2, "x"), (3, Err(Code::Malformed)), good(4, "y")]);
         assert_eq!(urls("# mine\nhttps://a.example/?x&b\n"), [good(2, "x")]);
     }

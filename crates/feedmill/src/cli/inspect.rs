@@ -45,10 +45,15 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
     let Inspection { detected, stats, fields, problems, samples, settings, .. } = inspection;
     let heading = |text: &str| paint(text, Colour::Bold, terminal::has_colour(&io::stdout()));
     writeln!(out, "{}", heading("Detected"))?;
-    let row = |cells: [&str; 3]| [String::new(), cells[0].to_owned(), cells[1].to_owned(), cells[2].to_owned()];
+    let row =
+        |cells: [&str; 3]| [String::new(), cells[0].to_owned(), cells[1].to_owned(), cells[2].to_owned()];
     let mut rows: Vec<_> = detected.iter().map(|found| row([found.name, &found.value, &found.why])).collect();
     let left_out = format!("{} skipped, {} duplicate", count(stats.skipped), count(stats.duplicates));
-    rows.push(row(["records", &count(stats.records), &format!("in {}; {left_out}", terminal::size(stats.bytes))]));
+    rows.push(row([
+        "records",
+        &count(stats.records),
+        &format!("in {}; {left_out}", terminal::size(stats.bytes)),
+    ]));
     table(&rows, out)?;
 
     if !fields.is_empty() {
@@ -56,20 +61,28 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
         let all = fields.iter().map(|field| field.filled).max().unwrap_or(0).max(stats.records).max(1);
         let share = |filled: u64| format!("{:>3}%", (filled * 100 / all).max(1));
         let shown = fields.iter().take(MAX_FIELDS);
-        let rows: Vec<_> = shown.map(|field| row([&clip(&field.name, 40), &share(field.filled), &clip(&field.example, 60)])).collect();
+        let rows: Vec<_> = shown
+            .map(|field| row([&clip(&field.name, 40), &share(field.filled), &clip(&field.example, 60)]))
+            .collect();
         table(&rows, out)?;
         if fields.len() > MAX_FIELDS {
             writeln!(out, "  and {} more", fields.len() - MAX_FIELDS)?;
         }
     }
     if !problems.counts.is_empty() {
-        let counts: Vec<_> = problems.counts.iter().map(|(code, times)| format!("{} {code}", count(*times))).collect();
+        let counts: Vec<_> =
+            problems.counts.iter().map(|(code, times)| format!("{} {code}", count(*times))).collect();
         writeln!(out, "\n{}: {}", heading("Problems"), counts.join(", "))?;
-        problems.samples.iter().try_for_each(|problem| writeln!(out, "  {}", printable(&terminal::problem(problem))))?;
+        problems
+            .samples
+            .iter()
+            .try_for_each(|problem| writeln!(out, "  {}", printable(&terminal::problem(problem))))?;
     }
     if !samples.is_empty() {
         writeln!(out, "\n{}", heading("Sample records"))?;
-        samples.iter().try_for_each(|sample| writeln!(out, "  {}", printable(&clip(&sample.to_string(), 600))))?;
+        samples
+            .iter()
+            .try_for_each(|sample| writeln!(out, "  {}", printable(&clip(&sample.to_string(), 600))))?;
     }
     writeln!(out, "\n[[feeds]]")?;
     let Ok(Value::Object(settings)) = serde_json::to_value(settings) else { return Ok(()) };
@@ -81,7 +94,9 @@ fn toml(value: &Value) -> String {
     let text = |text: &str| {
         let escape = |c: char| match c {
             '"' | '\\' => format!("\\{c}"),
-            c if printable(c.encode_utf8(&mut [0; 4])).len() > c.len_utf8() => format!("\\u{:04x}", u32::from(c)),
+            c if printable(c.encode_utf8(&mut [0; 4])).len() > c.len_utf8() => {
+                format!("\\u{:04x}", u32::from(c))
+            }
             c => c.to_string(),
         };
         format!("\"{}\"", text.chars().map(escape).collect::<String>())
@@ -91,7 +106,8 @@ fn toml(value: &Value) -> String {
         Value::Array(items) if items.len() == 1 => toml(&items[0]),
         Value::Array(items) => format!("[{}]", items.iter().map(toml).collect::<Vec<_>>().join(", ")),
         Value::Object(fields) => {
-            let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{} = {}", text(name), toml(value))).collect();
+            let fields: Vec<_> =
+                fields.iter().map(|(name, value)| format!("{} = {}", text(name), toml(value))).collect();
             format!("{{ {} }}", fields.join(", "))
         }
         other => other.to_string(),

@@ -52,7 +52,8 @@ pub fn run() -> Ended {
         _ => Builder::new_current_thread(),
     };
     let runtime = builder.worker_threads(config.scan.threads().min(MAX_ASYNC_THREADS)).enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::new(Code::Internal, format!("cannot start threads: {error}")))?;
+    let runtime =
+        runtime.map_err(|error| Failure::new(Code::Internal, format!("cannot start threads: {error}")))?;
     crate::daemon::start_logging(&config.log);
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let ended = runtime.block_on(dispatch(command, config, global.output()));
@@ -65,9 +66,15 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
     match command {
         Command::Scan { source, dry_run, flags } => {
             let target = source::resolve(&config, source, flags.settings()?).await?;
-            if dry_run { compare::dry_run(&config, target, output).await } else { scan::scan(&config, target, output).await }
+            if dry_run {
+                compare::dry_run(&config, target, output).await
+            } else {
+                scan::scan(&config, target, output).await
+            }
         }
-        Command::Diff { old, new, flags } => compare::diff(&config, [old, new], flags.settings()?, output).await,
+        Command::Diff { old, new, flags } => {
+            compare::diff(&config, [old, new], flags.settings()?, output).await
+        }
         Command::Inspect { source, flags } => {
             let target = source::resolve(&config, Some(source), flags.settings()?).await?;
             inspect::inspect(&config, target, output).await
@@ -83,8 +90,12 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
         Command::Feeds(Feeds::Remove(ids)) => feeds::apply(&config, ids.feeds, Verb::Remove).await,
         Command::Feeds(Feeds::Pause(ids)) => feeds::apply(&config, ids.feeds, Verb::Pause).await,
         Command::Feeds(Feeds::Resume(ids)) => feeds::apply(&config, ids.feeds, Verb::Resume).await,
-        Command::Feeds(Feeds::Import { file, flags }) => feeds::import(&config, &file, flags.settings()?).await,
-        Command::Approve { feed, version } => scan::rework(&config, &feed, Verb::Approve(version), output).await,
+        Command::Feeds(Feeds::Import { file, flags }) => {
+            feeds::import(&config, &file, flags.settings()?).await
+        }
+        Command::Approve { feed, version } => {
+            scan::rework(&config, &feed, Verb::Approve(version), output).await
+        }
         Command::Resync { feed } => scan::rework(&config, &feed, Verb::Resync, output).await,
         Command::Recover => database::recover(&config).await,
         Command::CopyDb { target } => database::copy(&config, &target).await,
@@ -94,8 +105,11 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
 async fn burst(config: Config) -> Ended {
     let started = Instant::now();
     let (tally, delivered) = crate::daemon::burst(config).await?;
-    let mut outcomes: Vec<_> =
-        tally.outcomes.iter().map(|(outcome, feeds)| format!("{} {}", terminal::count(*feeds), outcome.as_str())).collect();
+    let mut outcomes: Vec<_> = tally
+        .outcomes
+        .iter()
+        .map(|(outcome, feeds)| format!("{} {}", terminal::count(*feeds), outcome.as_str()))
+        .collect();
     if tally.unscanned > 0 {
         outcomes.push(format!("{} not scanned", terminal::count(tally.unscanned as u64)));
     }
@@ -107,7 +121,11 @@ async fn burst(config: Config) -> Ended {
         terminal::summary(Outcome::Changed, &tally.stats),
     ));
     delivered?;
-    Ok(if tally.unscanned > 0 || tally.outcomes.contains_key(&Outcome::Failed) { Exit::Failed } else { Exit::Success })
+    Ok(if tally.unscanned > 0 || tally.outcomes.contains_key(&Outcome::Failed) {
+        Exit::Failed
+    } else {
+        Exit::Success
+    })
 }
 
 /// Opens the database for a command about one feed, without creating it.

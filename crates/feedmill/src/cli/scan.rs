@@ -44,7 +44,8 @@ pub async fn rework(config: &Config, id: &str, verb: Verb, output: Output) -> En
         terminal::say(format!("{id}: no removals are held"));
         return Ok(Exit::Success);
     }
-    commands::apply(&mut edit, &Action::On(id.to_owned(), verb).into(), Sender::Operator, config.sink()).await??;
+    commands::apply(&mut edit, &Action::On(id.to_owned(), verb).into(), Sender::Operator, config.sink())
+        .await??;
     edit.commit().await?;
     let member = Member::join(&store, config.scan.lease.0).await?;
     let ended = OneFeed { config, node: &member.node, feed, printer: Printer::new(output) }.rework().await;
@@ -60,13 +61,19 @@ async fn store_feed(config: &Config, store: &Store, target: &Target) -> Result<F
     }
     if target.listed != Some(Origin::Command) {
         let sender = if target.listed.is_some() { Sender::ConfigFile } else { Sender::OneScan };
-        Putter::new(sender, Time::now()).put(&mut edit, vec![target.own.clone()]).await?.into_iter().collect::<Result<(), _>>()?;
+        Putter::new(sender, Time::now())
+            .put(&mut edit, vec![target.own.clone()])
+            .await?
+            .into_iter()
+            .collect::<Result<(), _>>()?;
     }
     let feed = edit.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
     match (feed.sink, config.sink()) {
         (Some(Sink::Redis), Sink::Stdout) => return Err(wrong_sink(id)),
         (Some(Sink::Stdout), Sink::Redis) if feed.head.is_some() => {
-            terminal::warn(&format!("{id} has printed its changes so far, so Redis gets only what changes from now on"));
+            terminal::warn(&format!(
+                "{id} has printed its changes so far, so Redis gets only what changes from now on"
+            ));
             terminal::hint("`feedmill resync` sends the whole feed");
         }
         _ => {}
@@ -107,9 +114,12 @@ impl OneFeed<'_> {
             time(stats.process_ms),
         ));
         if let Some(hold) = &done.hold {
-            let until = hold.release_at.map_or("they are approved".to_owned(), |at| format!("a scan after {at}"));
+            let until =
+                hold.release_at.map_or("they are approved".to_owned(), |at| format!("a scan after {at}"));
             terminal::warn(&format!("{} held until {until}", terminal::counted(hold.keys, "removal")));
-            terminal::hint(&format!("`feedmill export --held {id}` shows them, `feedmill approve {id}` sends them"));
+            terminal::hint(&format!(
+                "`feedmill export --held {id}` shows them, `feedmill approve {id}` sends them"
+            ));
         }
         delivered?;
         Ok(if done.hold.is_some() { Exit::Held } else { Exit::Success })
@@ -121,7 +131,8 @@ impl OneFeed<'_> {
         loop {
             let lease = self.lease().await?;
             // A scan that stands in the way cannot be run for another sink, so all is left to the daemon.
-            let can_run = self.is_our_sink() || lease.requests.first().is_some_and(|first| first.task != Task::Scan);
+            let can_run =
+                self.is_our_sink() || lease.requests.first().is_some_and(|first| first.task != Task::Scan);
             if !can_run || lease.requests.iter().all(|request| request.task == Task::Scan) {
                 self.node.release(&[self.feed.no]).await?;
                 break;
@@ -135,9 +146,13 @@ impl OneFeed<'_> {
         match last.map(|done| done.scan) {
             Some(feedmill_store::Scan { failure: Some(failure), .. }) => return Err(failure.into()),
             Some(scan) => {
-                let (added, removed) = (terminal::counted(scan.stats.added, "record"), terminal::count(scan.stats.removed));
+                let (added, removed) =
+                    (terminal::counted(scan.stats.added, "record"), terminal::count(scan.stats.removed));
                 let what = if scan.stats.added > 0 { added } else { format!("{removed} removed") };
-                terminal::say(format!("{id}: {what}, {}", if self.is_our_sink() { "sent" } else { "for the daemon to send" }));
+                terminal::say(format!(
+                    "{id}: {what}, {}",
+                    if self.is_our_sink() { "sent" } else { "for the daemon to send" }
+                ));
             }
             None => terminal::say(format!("{id}: the daemon takes it from here")),
         }
@@ -165,9 +180,15 @@ impl OneFeed<'_> {
             if let Some(lease) = self.node.claim(&[self.feed.no], Claim::Any).await?.pop() {
                 return Ok(lease);
             }
-            self.node.store().feed(id).await?.filter(|feed| feed.no == self.feed.no).ok_or_else(|| unknown_feed(id))?;
+            self.node
+                .store()
+                .feed(id)
+                .await?
+                .filter(|feed| feed.no == self.feed.no)
+                .ok_or_else(|| unknown_feed(id))?;
             if started.elapsed() > LEASE_PATIENCE {
-                return Err(Failure::new(Code::Busy, format!("another process is scanning {id}")).hint("try again later"));
+                return Err(Failure::new(Code::Busy, format!("another process is scanning {id}"))
+                    .hint("try again later"));
             }
             if started.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut has_said, true) {
                 terminal::say(format!("waiting for another process to finish with {id}"));
@@ -185,7 +206,9 @@ impl OneFeed<'_> {
                 relay.flush().await.and(stats)?;
                 relay.queue.trim().await
             };
-            sent.await.inspect_err(|_| terminal::warn("what was not delivered is stored, and goes out first next time"))?;
+            sent.await.inspect_err(|_| {
+                terminal::warn("what was not delivered is stored, and goes out first next time")
+            })?;
         } else if self.feed.origin != Origin::Unlisted && self.node.is_taken(Duty::Print).await? {
             terminal::say("the running daemon prints the changes");
         } else {

@@ -37,7 +37,8 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
         Some(id) if flags.id.is_none() && id != STDIN => known(id).await?,
         _ => None,
     };
-    let is_typed = flags.url.is_some() || by_id.as_ref().is_none_or(|(_, origin)| *origin == Origin::Unlisted);
+    let is_typed =
+        flags.url.is_some() || by_id.as_ref().is_none_or(|(_, origin)| *origin == Origin::Unlisted);
     let (mut own, stored) = match by_id {
         Some((stored, origin)) => (located(flags).or(&stored), Some((stored, origin))),
         None => {
@@ -49,7 +50,9 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
             }
         }
     };
-    let listed = stored.filter(|(stored, origin)| *stored == own && *origin != Origin::Unlisted).map(|(_, origin)| origin);
+    let listed = stored
+        .filter(|(stored, origin)| *stored == own && *origin != Origin::Unlisted)
+        .map(|(_, origin)| origin);
 
     // A file's defaults are the database's too. Those from variables alone stay with this one feed.
     let defaults = match (&config.sources.file, &store) {
@@ -75,7 +78,8 @@ pub fn located(mut settings: Settings) -> Settings {
         && let Ok(path) = std::path::absolute(path)
     {
         // A pipe from the shell, such as /dev/fd/63, would get this process's id in its path.
-        let folder = path.parent().filter(|_| !path.starts_with("/dev")).and_then(|folder| folder.canonicalize().ok());
+        let folder =
+            path.parent().filter(|_| !path.starts_with("/dev")).and_then(|folder| folder.canonicalize().ok());
         let real = folder.zip(path.file_name()).map(|(folder, name)| folder.join(name));
         settings.url = Some(real.unwrap_or(path).to_string_lossy().into_owned());
     }
@@ -89,7 +93,12 @@ pub fn named(settings: Settings) -> Settings {
         true => feedmill_fetch::host(&settings),
         false => Path::new(url).file_prefix().unwrap_or_default().to_string_lossy().into_owned(),
     };
-    let name: String = name.chars().map(|c| if c.is_alphanumeric() || c == '.' { c } else { '-' }).take(64).collect();
-    let derived = if url == STDIN { "stdin".to_owned() } else { format!("{name}-{:012x}", xxh3_64(url.as_bytes()) >> 16) };
+    let name: String =
+        name.chars().map(|c| if c.is_alphanumeric() || c == '.' { c } else { '-' }).take(64).collect();
+    let derived = if url == STDIN {
+        "stdin".to_owned()
+    } else {
+        format!("{name}-{:012x}", xxh3_64(url.as_bytes()) >> 16)
+    };
     Settings { id: settings.id.clone().or(Some(derived)), ..settings }
 }

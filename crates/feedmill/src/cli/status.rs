@@ -39,7 +39,9 @@ pub async fn all(config: &Config, output: Output) -> Ended {
     let waiting = store.backlog(Sink::Redis).await?.messages + store.backlog(Sink::Stdout).await?.messages;
     let [failing, held, late, paused] = [totals.failing, totals.held, totals.late, totals.paused].map(count);
     let (feeds, waiting) = (counted(totals.feeds, "feed"), counted(waiting, "message"));
-    terminal::say(format!("{feeds}: {failing} failing, {held} held, {late} late, {paused} paused; {waiting} in the outbox"));
+    terminal::say(format!(
+        "{feeds}: {failing} failing, {held} held, {late} late, {paused} paused; {waiting} in the outbox"
+    ));
     Ok(Exit::Success)
 }
 
@@ -49,7 +51,8 @@ fn row(feed: FeedView, now: Time) -> [String; 7] {
         (None, Some(hold)) => counted(hold.keys, "removal"),
         (None, None) => String::new(),
     };
-    let [scanned, changed, next] = [feed.last.map(|scan| scan.at), feed.changed_at, feed.due_at].map(|time| ago(time, now));
+    let [scanned, changed, next] =
+        [feed.last.map(|scan| scan.at), feed.changed_at, feed.due_at].map(|time| ago(time, now));
     [feed.id, feed.status.to_owned(), count(feed.records), scanned, changed, next, note]
 }
 
@@ -60,7 +63,8 @@ pub async fn one(config: &Config, id: &str, output: Output) -> Ended {
         return Ok(terminal::print_json([feed]).map(|()| Exit::Success)?);
     }
     let mut rows = Vec::new();
-    let mut add = |name: &str, value: Option<String>| rows.extend(value.map(|value| [name.to_owned(), value]));
+    let mut add =
+        |name: &str, value: Option<String>| rows.extend(value.map(|value| [name.to_owned(), value]));
     add("feed", Some(format!("{} ({})", feed.id, feed.origin)));
     add("url", Some(feed.url));
     add("moved to", feed.moved_to);
@@ -68,7 +72,13 @@ pub async fn one(config: &Config, id: &str, output: Output) -> Ended {
     add("records", Some(count(feed.records)));
     add("record", feed.identity.as_ref().and_then(|identity| identity.record.clone()));
     add("key", feed.identity.map(|identity| identity.key.join(" | ")).filter(|key| !key.is_empty()));
-    add("every", Some(feed.relaxed.map_or(feed.every.to_string(), |relaxed| format!("{}, relaxed to {relaxed}", feed.every))));
+    add(
+        "every",
+        Some(
+            feed.relaxed
+                .map_or(feed.every.to_string(), |relaxed| format!("{}, relaxed to {relaxed}", feed.every)),
+        ),
+    );
     add("last scan", feed.last.map(|scan| format!("{}: {}", ago(Some(scan.at), now), describe(&scan))));
     add("last change", feed.changed_at.map(|at| ago(Some(at), now)));
     add("next scan", feed.due_at.map(|at| ago(Some(at), now)));
@@ -124,7 +134,8 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
 pub async fn export(config: &Config, id: &str, held: bool, output: Output) -> Ended {
     let snapshot = open_for(config, id).await?.snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
     let lines = Lines(Printer::new(output), BufWriter::with_capacity(64 << 10, io::stdout()));
-    let Lines(_, mut out) = crate::snapshot::export(snapshot, if held { Only::Held } else { Only::All }, None, lines).await?;
+    let Lines(_, mut out) =
+        crate::snapshot::export(snapshot, if held { Only::Held } else { Only::All }, None, lines).await?;
     out.flush().map_err(unwritable)?;
     Ok(Exit::Success)
 }

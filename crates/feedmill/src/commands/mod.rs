@@ -38,8 +38,11 @@ async fn apply_to(edit: &mut Edit, feed: &Feed, verb: Verb, request: Option<&Val
         Verb::Pause => return edit.pause(feed.no).await.map(Ok),
         Verb::Resume => return edit.resume(feed.no, now).await.map(Ok),
         Verb::Remove if feed.origin == Origin::Config => {
-            let cause = format!("{} is in the config file, which would bring it back as a new feed", feed.id());
-            return Ok(Err(Failure::new(Code::NotAllowed, cause).hint("take it out of the file and reload first")));
+            let cause =
+                format!("{} is in the config file, which would bring it back as a new feed", feed.id());
+            return Ok(Err(
+                Failure::new(Code::NotAllowed, cause).hint("take it out of the file and reload first")
+            ));
         }
         Verb::Remove => {
             let version = edit.remove(feed.no, now).await?;

@@ -45,7 +45,11 @@ impl Putter {
     }
 
     /// Gives a result for each feed, in order. Of two feeds with one id, the later wins.
-    pub async fn put(&mut self, edit: &mut Edit, feeds: Vec<Settings>) -> Result<Vec<Result<(), Failure>>, Failure> {
+    pub async fn put(
+        &mut self,
+        edit: &mut Edit,
+        feeds: Vec<Settings>,
+    ) -> Result<Vec<Result<(), Failure>>, Failure> {
         let stored = edit.feeds(&feeds.iter().map(Settings::id).collect::<Vec<_>>()).await?;
         let stored: HashMap<_, _> = stored.iter().map(|feed| (feed.id(), feed)).collect();
         let (mut puts, mut results) = (Vec::new(), Vec::new());
@@ -65,7 +69,12 @@ impl Putter {
     }
 
     /// Stores feeds again under `origin`, with the settings they have.
-    pub async fn reschedule(&mut self, edit: &mut Edit, feeds: &[Feed], origin: Origin) -> Result<(), Failure> {
+    pub async fn reschedule(
+        &mut self,
+        edit: &mut Edit,
+        feeds: &[Feed],
+        origin: Origin,
+    ) -> Result<(), Failure> {
         let change = |feed: &Feed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
         let puts = feeds.iter().filter_map(change).collect();
         edit.put(puts).await
@@ -85,7 +94,10 @@ impl Putter {
         match (self.sender, stored.map(|feed| feed.origin)) {
             (Sender::OneScan, Some(Origin::Config | Origin::Command)) => {
                 let cause = format!("{id} is a listed feed, and a scan cannot change its source or settings");
-                return refuse(cause, "scan it by its id alone, try the change with --dry-run, or use another --id");
+                return refuse(
+                    cause,
+                    "scan it by its id alone, try the change with --dry-run, or use another --id",
+                );
             }
             (Sender::App | Sender::Operator, Some(Origin::Config)) => {
                 return refuse(format!("{id} is in the config file"), "change it there, and reload");
@@ -95,13 +107,18 @@ impl Putter {
         if self.sender == Sender::App
             && let Some(what) = reaches_this_machine(own)
         {
-            return refuse(format!("a feed from a command cannot name {what}"), "put the feed in the config file");
+            return refuse(
+                format!("a feed from a command cannot name {what}"),
+                "put the feed in the config file",
+            );
         }
         if let Some(mistake) = check(settings).into_iter().next() {
             return Err(mistake);
         }
         let identity = stored.and_then(|feed| feed.state.identity.as_ref());
-        if settings.rekey != Some(true) && identity.is_some_and(|known| feedmill_diff::changes_identity(settings, known)) {
+        if settings.rekey != Some(true)
+            && identity.is_some_and(|known| feedmill_diff::changes_identity(settings, known))
+        {
             let cause = format!("these settings change what identifies the records of {id}");
             return Err(Failure::new(Code::RekeyRequired, cause)
                 .hint("set `rekey` to start the feed afresh, which sends every record as added"));
@@ -110,12 +127,20 @@ impl Putter {
     }
 
     /// None if there is nothing to store, so that a repeated `put` disturbs no running scan.
-    fn change(&mut self, own: Settings, settings: &Settings, origin: Origin, stored: Option<&Feed>) -> Option<Put> {
+    fn change(
+        &mut self,
+        own: Settings,
+        settings: &Settings,
+        origin: Origin,
+        stored: Option<&Feed>,
+    ) -> Option<Put> {
         let earlier = stored.map(|feed| match &self.earlier_defaults {
             Some(defaults) => feed.own_settings.clone().or(defaults),
             None => feed.settings.clone(),
         });
-        if stored.is_some_and(|feed| feed.origin == origin && feed.own_settings == own) && earlier.as_ref() == Some(settings) {
+        if stored.is_some_and(|feed| feed.origin == origin && feed.own_settings == own)
+            && earlier.as_ref() == Some(settings)
+        {
             return None;
         }
         let reads_the_same = earlier.is_some_and(|earlier| fingerprint(&earlier) == fingerprint(settings));

@@ -21,9 +21,17 @@ pub fn read(path: &Path, variables: &Variables) -> Result<Given, Failure> {
     };
     let text = std::fs::read_to_string(path).map_err(unreadable)?;
     let text = text.trim_start_matches('\u{feff}');
-    let folder = std::path::absolute(path).map_err(unreadable)?.parent().map(Path::to_owned).unwrap_or_default();
+    let folder =
+        std::path::absolute(path).map_err(unreadable)?.parent().map(Path::to_owned).unwrap_or_default();
     let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-    let reader = || Reader { path, folder: &folder, variables, line_ends: &line_ends, start: 0, given: Given::default() };
+    let reader = || Reader {
+        path,
+        folder: &folder,
+        variables,
+        line_ends: &line_ends,
+        start: 0,
+        given: Given::default(),
+    };
     // A piece fails to parse if the cut fell inside a string, and only the whole can say if that is a mistake.
     reader().read(text, PIECE_BYTES).or_else(|_| reader().read(text, text.len()))
 }
@@ -62,18 +70,23 @@ impl Reader<'_> {
     }
 
     fn top_level(&mut self, name: &str, offset: usize, value: &Spanned<DeValue>) {
-        let is_table = name == "defaults" || (name != "feeds" && super::tables().iter().any(|(table, _)| *table == name));
+        let is_table = name == "defaults"
+            || (name != "feeds" && super::tables().iter().any(|(table, _)| *table == name));
         let failure = match (name, value.get_ref()) {
             ("database", value) => return self.entry(name.to_owned(), offset, value),
             ("feeds", DeValue::Array(feeds)) => return feeds.iter().for_each(|feed| self.feed(feed)),
-            ("feeds", _) => mistake("`feeds` must be a list").hint("start each feed with [[feeds]], in double brackets"),
+            ("feeds", _) => {
+                mistake("`feeds` must be a list").hint("start each feed with [[feeds]], in double brackets")
+            }
             (_, DeValue::Table(table)) if is_table => {
                 for (key, value) in table {
                     self.entry(format!("{name}.{}", key.get_ref()), key.span().start, value.get_ref());
                 }
                 return;
             }
-            _ if is_table => mistake(format!("`{name}` must be a table")).hint(format!("put its keys under [{name}]")),
+            _ if is_table => {
+                mistake(format!("`{name}` must be a table")).hint(format!("put its keys under [{name}]"))
+            }
             _ => {
                 let tables = super::tables().map(|(table, _)| table);
                 unknown_key(name, name, ["database", "defaults", "feeds"].into_iter().chain(tables))
@@ -86,15 +99,23 @@ impl Reader<'_> {
         let readings = match (self.json(value), value) {
             (Err(failure), _) => return self.report(failure, offset),
             // `batch = "${BATCH}"` can only be written as text.
-            (Ok(Value::String(text)), DeValue::String(typed)) if text != *typed => super::loose::readings(text),
+            (Ok(Value::String(text)), DeValue::String(typed)) if text != *typed => {
+                super::loose::readings(text)
+            }
             (Ok(value), _) => vec![value],
         };
-        self.given.values.push(Entry { key, readings, place: self.place(offset), folder: self.folder.clone() });
+        self.given.values.push(Entry {
+            key,
+            readings,
+            place: self.place(offset),
+            folder: self.folder.clone(),
+        });
     }
 
     fn feed(&mut self, feed: &Spanned<DeValue>) {
         let DeValue::Table(table) = feed.get_ref() else {
-            let failure = mistake("a feed must be a table").hint("write a [[feeds]] block with `id` and `url`");
+            let failure =
+                mistake("a feed must be a table").hint("write a [[feeds]] block with `id` and `url`");
             return self.report(failure, feed.span().start);
         };
         let mut settings = Settings::default();
@@ -119,13 +140,19 @@ impl Reader<'_> {
         let too_large = || mistake("the number is out of range").hint("put it in quotes if it is a name");
         Ok(match value {
             DeValue::String(text) => expand(text, self.variables)?.into(),
-            DeValue::Integer(n) => i64::from_str_radix(n.as_str(), n.radix()).map_err(|_| too_large())?.into(),
+            DeValue::Integer(n) => {
+                i64::from_str_radix(n.as_str(), n.radix()).map_err(|_| too_large())?.into()
+            }
             DeValue::Float(n) => n.as_str().parse::<f64>().map_err(|_| too_large())?.into(),
             DeValue::Boolean(value) => (*value).into(),
             DeValue::Datetime(time) => time.to_string().into(),
-            DeValue::Array(items) => items.iter().map(|item| self.json(item.get_ref())).collect::<Result<_, _>>()?,
+            DeValue::Array(items) => {
+                items.iter().map(|item| self.json(item.get_ref())).collect::<Result<_, _>>()?
+            }
             DeValue::Table(table) => {
-                let fields = table.iter().map(|(name, value)| Ok((name.get_ref().to_string(), self.json(value.get_ref())?)));
+                let fields = table
+                    .iter()
+                    .map(|(name, value)| Ok((name.get_ref().to_string(), self.json(value.get_ref())?)));
                 fields.collect::<Result<Map<_, _>, Failure>>()?.into()
             }
         })
@@ -153,7 +180,9 @@ fn expand(mut text: &str, variables: &Variables) -> Result<String, Failure> {
             continue;
         }
         let (name, after) = after.split_once('}').ok_or_else(|| mistake("a ${ is not closed").hint(HINT))?;
-        expanded += variables.get(name).ok_or_else(|| mistake(format!("the variable {name} is not set")).hint(HINT))?;
+        expanded += variables
+            .get(name)
+            .ok_or_else(|| mistake(format!("the variable {name} is not set")).hint(HINT))?;
         text = after;
     }
     Ok(expanded + text)

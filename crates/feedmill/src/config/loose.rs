@@ -23,7 +23,9 @@ pub fn setting(name: &str, mut readings: Vec<Value>) -> Result<Settings, Failure
     readings.sort_by_key(|reading| is_list && !reading.is_array());
     let mut readings = readings.into_iter();
     let first = Settings::parse_one(name, readings.next().unwrap_or_default());
-    first.or_else(|failure| readings.find_map(|reading| Settings::parse_one(name, reading).ok()).ok_or(failure))
+    first.or_else(|failure| {
+        readings.find_map(|reading| Settings::parse_one(name, reading).ok()).ok_or(failure)
+    })
 }
 
 pub fn setting_from_text(name: &str, text: &str) -> Result<Settings, Failure> {

@@ -76,7 +76,8 @@ impl Feeds {
 impl Config {
     /// Reads the configuration, or finds every mistake in it.
     pub fn load(sources: &Sources) -> Result<Config, Vec<Failure>> {
-        let variables = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let variables =
+            env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         Config::load_with(sources, &variables.collect())
     }
 
@@ -89,7 +90,9 @@ impl Config {
             None => Given::default(),
         };
         let warnings = loose::add_variables(&mut given, variables);
-        for (key, flag, value) in [("database", "--db", &sources.database), ("sink.url", "--redis", &sources.redis)] {
+        for (key, flag, value) in
+            [("database", "--db", &sources.database), ("sink.url", "--redis", &sources.redis)]
+        {
             given.values.extend(value.clone().map(|text| Entry::from_text(key, text, flag)));
         }
         if sources.redis.is_some() {
@@ -142,7 +145,12 @@ struct Entry {
 
 impl Entry {
     fn from_text(key: &str, text: String, place: &str) -> Entry {
-        Entry { key: key.to_owned(), readings: loose::readings(text), place: place.to_owned(), folder: PathBuf::new() }
+        Entry {
+            key: key.to_owned(),
+            readings: loose::readings(text),
+            place: place.to_owned(),
+            folder: PathBuf::new(),
+        }
     }
 }
 
@@ -152,15 +160,22 @@ const SECRET_KEYS: [&str; 3] = ["admin.token", "sink.url", "sink.password"];
 impl Given {
     /// The winning entries of a table, under their names within it.
     fn entries(&self, table: &str) -> Vec<(String, Entry)> {
-        let named = |entry: &Entry| Some((entry.key.strip_prefix(table)?.strip_prefix('.')?.to_owned(), entry.clone()));
+        let named = |entry: &Entry| {
+            Some((entry.key.strip_prefix(table)?.strip_prefix('.')?.to_owned(), entry.clone()))
+        };
         let mut seen = HashSet::new();
-        let latest_first = self.values.iter().rev().filter_map(named).filter(|(name, _)| seen.insert(name.clone()));
+        let latest_first =
+            self.values.iter().rev().filter_map(named).filter(|(name, _)| seen.insert(name.clone()));
         let mut entries: Vec<_> = latest_first.collect();
         entries.reverse();
         entries
     }
 
-    fn table<T: Default + Serialize + DeserializeOwned>(&mut self, table: &str, check: fn(&T) -> Vec<Failure>) -> T {
+    fn table<T: Default + Serialize + DeserializeOwned>(
+        &mut self,
+        table: &str,
+        check: fn(&T) -> Vec<Failure>,
+    ) -> T {
         let (known, entries) = (keys::<T>(), self.entries(table));
         let mut good = Map::new();
         for (name, Entry { key, readings, place, folder }) in entries.clone() {
@@ -168,7 +183,8 @@ impl Given {
                 self.mistakes.push(unknown_key(&key, &name, known.keys().map(String::as_str)).at(place));
                 continue;
             }
-            let fits = |value: &Value| serde_json::from_value::<T>(serde_json::json!({ &name: value })).map(drop);
+            let fits =
+                |value: &Value| serde_json::from_value::<T>(serde_json::json!({ &name: value })).map(drop);
             match readings.iter().find(|value| fits(value).is_ok()) {
                 Some(Value::String(path)) if PATH_KEYS.contains(&key.as_str()) => {
                     good.insert(name, folder.join(path).to_string_lossy().into());
@@ -190,7 +206,8 @@ impl Given {
         let read: T = serde_json::from_value(good.into()).unwrap_or_default();
         for mut failure in check(&read) {
             let is_about = |entry: &Entry| failure.message.starts_with(&format!("`{}", entry.key));
-            let place = entries.iter().find(|(_, entry)| is_about(entry)).map(|(_, entry)| entry.place.clone());
+            let place =
+                entries.iter().find(|(_, entry)| is_about(entry)).map(|(_, entry)| entry.place.clone());
             failure.place = place.or(failure.place);
             self.mistakes.push(failure);
         }
@@ -200,10 +217,12 @@ impl Given {
     fn defaults(&mut self) -> Settings {
         let mut defaults = Settings::default();
         for (name, Entry { readings, place, .. }) in self.entries("defaults") {
-            let read = match name.as_str() {
-                "id" | "url" => Err(mistake(format!("`{name}` cannot have a default")).hint("move it to a [[feeds]] block")),
-                _ => loose::setting(&name, readings),
-            };
+            let read =
+                match name.as_str() {
+                    "id" | "url" => Err(mistake(format!("`{name}` cannot have a default"))
+                        .hint("move it to a [[feeds]] block")),
+                    _ => loose::setting(&name, readings),
+                };
             match read {
                 Ok(setting) => defaults = setting.or(&defaults),
                 Err(failure) => self.mistakes.push(failure.at(place)),
@@ -224,9 +243,13 @@ impl Given {
         for (feed, place) in feeds.iter().zip(places) {
             let mut mistakes = Vec::new();
             match &feed.id {
-                None => mistakes.push(mistake("this feed has no `id`").hint("name it, as in id = \"shop-42\"")),
+                None => {
+                    mistakes.push(mistake("this feed has no `id`").hint("name it, as in id = \"shop-42\""))
+                }
                 Some(id) if !ids.insert(id.clone()) => {
-                    mistakes.push(mistake(format!("two feeds have the id `{id}`")).hint("give each feed its own id"));
+                    mistakes.push(
+                        mistake(format!("two feeds have the id `{id}`")).hint("give each feed its own id"),
+                    );
                 }
                 Some(_) => {}
             }
@@ -284,7 +307,11 @@ fn mistake(cause: impl Into<String>) -> Failure {
 mod tests {
     use super::*;
 
-    fn load(toml: &str, variables: &[(&str, &str)], sources: Sources) -> (PathBuf, Result<Config, Vec<Failure>>) {
+    fn load(
+        toml: &str,
+        variables: &[(&str, &str)],
+        sources: Sources,
+    ) -> (PathBuf, Result<Config, Vec<Failure>>) {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("feedmill.toml");
         std::fs::write(&file, toml).unwrap();
@@ -324,7 +351,8 @@ mod tests {
         let toml = "databse = 'a'\n[sink]\nbach = 1\nbatch = 0\n[admin]\ntoken = 123456\n[defaults]\nevery = 5\n\
                     [[feeds]]\nid = 'a'\nurl = 'a.xml'\npassword = '${NOT_SET}'\nkye = 'id'\n[[feeds]]\nid = 'a'";
         let mistakes = load(toml, &[], Sources::default()).1.err().unwrap();
-        let line = |failure: &Failure| failure.place.as_ref().unwrap().rsplit(':').next().unwrap().parse().unwrap();
+        let line =
+            |failure: &Failure| failure.place.as_ref().unwrap().rsplit(':').next().unwrap().parse().unwrap();
         let mut lines: Vec<u32> = mistakes.iter().map(line).collect();
         lines.sort_unstable();
         assert_eq!(lines, [1, 3, 4, 6, 8, 12, 13, 14, 14], "{mistakes:#?}");
@@ -333,7 +361,8 @@ mod tests {
 
     #[test]
     fn a_long_file_reads_the_same_wherever_its_tables_are() {
-        let feeds: String = (0..3000).map(|n| format!("[[feeds]]\nid = '{n}'\nurl = 'https://a.example/{n}'\n")).collect();
+        let feeds: String =
+            (0..3000).map(|n| format!("[[feeds]]\nid = '{n}'\nurl = 'https://a.example/{n}'\n")).collect();
         let in_a_string = format!("[fetch]\nper_host = 3\n[defaults.meta]\ntext = '''\n{feeds}'''\n{feeds}");
         let around = format!("[fetch]\nper_host = 3\n{feeds}[fetch.hosts.'b.example']\nper_host = 1\n");
         for toml in [in_a_string, around] {

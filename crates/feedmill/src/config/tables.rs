@@ -41,7 +41,8 @@ impl ScanConfig {
 
     /// By default half of what the process may use.
     pub fn memory(&self) -> u64 {
-        self.memory.map_or_else(|| memory_limit(Path::new("/")).map_or(1 << 30, |limit| limit / 2), |size| size.0)
+        self.memory
+            .map_or_else(|| memory_limit(Path::new("/")).map_or(1 << 30, |limit| limit / 2), |size| size.0)
     }
 
     pub fn check(&self) -> Vec<Failure> {
@@ -51,7 +52,9 @@ impl ScanConfig {
             mistakes.push(mistake(cause).hint("leave it out for one a core"));
         }
         if self.lease.0 < Duration::from_secs(1) {
-            mistakes.push(mistake("`scan.lease`: a live node could not renew it in time").hint("set \"1s\" or more"));
+            mistakes.push(
+                mistake("`scan.lease`: a live node could not renew it in time").hint("set \"1s\" or more"),
+            );
         }
         mistakes
     }
@@ -61,7 +64,9 @@ impl ScanConfig {
 fn memory_limit(root: &Path) -> Option<u64> {
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
     let meminfo = read(Path::new("proc/meminfo"));
-    let kibibytes = meminfo.lines().find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok());
+    let kibibytes = meminfo
+        .lines()
+        .find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok());
     let mut limits: Vec<u64> = kibibytes.map(|kibibytes: u64| kibibytes << 10).into_iter().collect();
     for line in read(Path::new("proc/self/cgroup")).lines() {
         let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
@@ -70,7 +75,11 @@ fn memory_limit(root: &Path) -> Option<u64> {
             _ => continue,
         };
         let groups = Path::new(group.trim_start_matches('/')).ancestors();
-        limits.extend(groups.filter_map(|group| read(&Path::new(mount).join(group).join(file)).trim().parse::<u64>().ok()));
+        limits.extend(
+            groups.filter_map(|group| {
+                read(&Path::new(mount).join(group).join(file)).trim().parse::<u64>().ok()
+            }),
+        );
     }
     limits.into_iter().min()
 }
@@ -91,7 +100,8 @@ impl AdminConfig {
                     .hint("set `token` under [admin] or FEEDMILL_ADMIN_TOKEN, or listen on 127.0.0.1")
             }
             (_, Some(token)) if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                mistake("`admin.token`: it must be ASCII without spaces").hint("make one with `openssl rand -hex 24`")
+                mistake("`admin.token`: it must be ASCII without spaces")
+                    .hint("make one with `openssl rand -hex 24`")
             }
             _ => return Vec::new(),
         };
@@ -154,7 +164,8 @@ mod tests {
         let group = ("proc/self/cgroup", "0::/pod/box\n");
         assert_eq!(limit(&[group, ("sys/fs/cgroup/pod/box/memory.max", "max\n")]), Some(1_024_000));
         assert_eq!(limit(&[group, ("sys/fs/cgroup/pod/memory.max", "500\n")]), Some(500));
-        let first_version = [("proc/self/cgroup", "4:memory:/a\n"), ("sys/fs/cgroup/memory/memory.limit_in_bytes", "70\n")];
+        let first_version =
+            [("proc/self/cgroup", "4:memory:/a\n"), ("sys/fs/cgroup/memory/memory.limit_in_bytes", "70\n")];
         assert_eq!(limit(&first_version), Some(70));
     }
 }

@@ -33,7 +33,13 @@ impl Delivery {
         let sink = &daemon.config.sink;
         let relay = sink.is_redis().then(|| Relay::new(daemon.node.clone(), sink)).transpose()?;
         let stats_trouble = Trouble::new("writing the stats hashes");
-        Ok(Delivery { daemon: Arc::clone(daemon), relay, trim_at: Instant::now(), has_warned: false, stats_trouble })
+        Ok(Delivery {
+            daemon: Arc::clone(daemon),
+            relay,
+            trim_at: Instant::now(),
+            has_warned: false,
+            stats_trouble,
+        })
     }
 
     /// Delivers until `stopped`. It asks the daemon to `stop` if standard output is gone.
@@ -55,7 +61,9 @@ impl Delivery {
                         match step {
                             Step::Sent(_) => {}
                             Step::Full => sleep(FULL_PAUSE).await,
-                            Step::Idle | Step::OffDuty => drop(timeout(LOOK_EVERY, self.daemon.wake.relay.notified()).await),
+                            Step::Idle | Step::OffDuty => {
+                                drop(timeout(LOOK_EVERY, self.daemon.wake.relay.notified()).await)
+                            }
                         }
                     }
                 }

@@ -25,7 +25,13 @@ pub struct Vitals {
 
 impl Default for Health {
     fn default() -> Self {
-        Health(Mutex::new(Vitals { turned_at: Instant::now(), running: 0, waiting: 0, delivery_failure: None, outbox_is_full: false }))
+        Health(Mutex::new(Vitals {
+            turned_at: Instant::now(),
+            running: 0,
+            waiting: 0,
+            delivery_failure: None,
+            outbox_is_full: false,
+        }))
     }
 }
 

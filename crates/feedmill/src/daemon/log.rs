@@ -13,7 +13,10 @@ use crate::pipeline::Done;
 
 /// Only Feedmill's own lines are logged, since libraries would show URLs and statements unmasked.
 pub fn start(config: &LogConfig) {
-    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     let lines = match config.format {
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
         // The journal adds its own times.
@@ -28,8 +31,19 @@ pub fn start(config: &LogConfig) {
 
 /// One line for a job that changed something or failed. The others show at the debug level.
 pub fn job(done: &Done) {
-    let Stats { records, added, updated, removed, held, bytes, late_ms, download_ms, wait_ms, process_ms, .. } =
-        done.scan.stats;
+    let Stats {
+        records,
+        added,
+        updated,
+        removed,
+        held,
+        bytes,
+        late_ms,
+        download_ms,
+        wait_ms,
+        process_ms,
+        ..
+    } = done.scan.stats;
     let task = match done.task {
         Task::Scan => "scan",
         Task::Approve(_) => "approve",
@@ -39,7 +53,17 @@ pub fn job(done: &Done) {
     macro_rules! line {
         ($level:ident) => {
             tracing::$level!(
-                outcome, records, added, updated, removed, held, bytes, late_ms, download_ms, wait_ms, process_ms,
+                outcome,
+                records,
+                added,
+                updated,
+                removed,
+                held,
+                bytes,
+                late_ms,
+                download_ms,
+                wait_ms,
+                process_ms,
                 "{task} finished"
             )
         };

@@ -147,7 +147,13 @@ impl Daemon {
         };
         let totals = store.totals(feedmill_model::Time(0)).await?;
         let (version, database) = (env!("CARGO_PKG_VERSION"), daemon.config.database.to_string());
-        tracing::info!(version, feeds = totals.feeds, database, sink = daemon.config.sink().as_str(), "started");
+        tracing::info!(
+            version,
+            feeds = totals.feeds,
+            database,
+            sink = daemon.config.sink().as_str(),
+            "started"
+        );
         Ok((member, Arc::new(daemon)))
     }
 

@@ -20,7 +20,8 @@ pub struct Signals {
 impl Signals {
     /// Call this first, so that a signal during start-up is kept rather than fatal.
     pub fn listen() -> Result<Signals, Failure> {
-        let on = |kind| signal(kind).map_err(|error| Failure::new(Code::Internal, format!("no signals: {error}")));
+        let on =
+            |kind| signal(kind).map_err(|error| Failure::new(Code::Internal, format!("no signals: {error}")));
         let (terminate, interrupt) = (on(SignalKind::terminate())?, on(SignalKind::interrupt())?);
         Ok(Signals { terminate, interrupt, hangup: on(SignalKind::hangup())? })
     }
@@ -86,7 +87,9 @@ async fn reload(daemon: &Daemon) {
 
 async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Failure>> {
     let (running, sources) = (&daemon.config, daemon.config.sources.clone());
-    let read = crate::relay::off_thread(move || Ok(Config::load(&sources))).await.map_err(|failure| vec![failure])??;
+    let read = crate::relay::off_thread(move || Ok(Config::load(&sources)))
+        .await
+        .map_err(|failure| vec![failure])??;
     let config = Config { defaults: read.defaults, ..running.clone() };
     sync::sync(daemon.store(), &config, &read.feeds).await.map_err(|failure| vec![failure])?;
     daemon.wake.scheduler.notify_one();

@@ -12,9 +12,12 @@ pub async fn sync(store: &Store, config: &Config, feeds: &Feeds) -> Result<(), F
     let mut edit = store.edit().await?;
     match (config.sink(), edit.sink()) {
         (Sink::Stdout, Some(Sink::Redis)) => {
-            return Err(Failure::new(Code::WrongSink, "this database delivers to Redis, and no Redis is set")
-                .at(config.database.to_string())
-                .hint("set `url` under [sink] or FEEDMILL_SINK_URL, or use another database"));
+            return Err(Failure::new(
+                Code::WrongSink,
+                "this database delivers to Redis, and no Redis is set",
+            )
+            .at(config.database.to_string())
+            .hint("set `url` under [sink] or FEEDMILL_SINK_URL, or use another database"));
         }
         (Sink::Redis, _) => edit.deliver_to_redis().await?,
         (Sink::Stdout, _) => {}
@@ -23,7 +26,10 @@ pub async fn sync(store: &Store, config: &Config, feeds: &Feeds) -> Result<(), F
     let mut putter = Putter::new(Sender::ConfigFile, Time::now());
     // Run without its file, a database keeps the defaults that the file's feeds are read with.
     let has_file = config.sources.file.is_some();
-    if has_file || config.defaults != Settings::default() || edit.feeds_from(Origin::Config, 0).await?.is_empty() {
+    if has_file
+        || config.defaults != Settings::default()
+        || edit.feeds_from(Origin::Config, 0).await?.is_empty()
+    {
         putter.earlier_defaults = change_defaults(&mut edit, &config.defaults).await?;
     }
     let mut unread = feeds.iter();

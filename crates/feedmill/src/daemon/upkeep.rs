@@ -47,7 +47,13 @@ pub async fn close_windows(daemon: &Daemon) -> Result<(), Failure> {
     let mut edit = daemon.store().edit().await?;
     for (totals, request) in edit.close_windows(now).await? {
         let (failed, deferred) = (totals.failed.len(), totals.deferred.len());
-        tracing::info!(window = totals.window, changes = totals.stats.changes(), failed, deferred, "window finished");
+        tracing::info!(
+            window = totals.window,
+            changes = totals.stats.changes(),
+            failed,
+            deferred,
+            "window finished"
+        );
         let message = Message::new(Event::WindowFinished(totals), now, crate::random::unique());
         edit.post(daemon.config.sink(), None, message.answering(request)).await?;
     }

@@ -51,9 +51,19 @@ impl Conclusion<'_> {
         // Unless the body is read, the counts of the last scan still hold.
         let last = lease.feed.state.last.as_ref().map(|scan| scan.stats).unwrap_or_default();
         let held = lease.feed.state.hold.as_ref().map_or(0, |hold| hold.keys);
-        let stats = Stats { records: last.records, skipped: last.skipped, duplicates: last.duplicates, held, ..self.stats };
-        let mut askers: Vec<_> =
-            self.answered.iter().filter(|asked| !asked.in_window).map(|asked| asked.request.clone()).collect();
+        let stats = Stats {
+            records: last.records,
+            skipped: last.skipped,
+            duplicates: last.duplicates,
+            held,
+            ..self.stats
+        };
+        let mut askers: Vec<_> = self
+            .answered
+            .iter()
+            .filter(|asked| !asked.in_window)
+            .map(|asked| asked.request.clone())
+            .collect();
         askers.dedup();
         let mut draft = Draft { commit: Commit::new(lease), stats, version, now, askers };
         draft.commit.answered = self.answered.to_vec();
@@ -135,7 +145,10 @@ impl Conclusion<'_> {
         let feed = draft.feed();
         let code = failed.failure.code;
         let before = feed.state.failing.take();
-        let repeats = 1 + before.as_ref().filter(|before| before.failure.code == code).map_or(0, |before| before.repeats);
+        let repeats = 1 + before
+            .as_ref()
+            .filter(|before| before.failure.code == code)
+            .map_or(0, |before| before.repeats);
         let (since, scans) = before.map_or((self.started, 1), |before| (before.since, before.scans + 1));
         feed.state.failing = Some(Failing { failure: failed.failure.clone(), since, scans, repeats });
         feed.state.moving = None;
@@ -176,8 +189,12 @@ impl Conclusion<'_> {
             state.moved.take_if(|moved| Some(&moved.to) != target.as_ref() || moved.from != from);
         }
         let earlier = state.moving.take();
-        let Some(to) = target.filter(|to| state.moved.as_ref().is_none_or(|moved| moved.to != *to)) else { return };
-        let seen = 1 + earlier.filter(|earlier| earlier.from == from && earlier.to == to).map_or(0, |earlier| earlier.seen);
+        let Some(to) = target.filter(|to| state.moved.as_ref().is_none_or(|moved| moved.to != *to)) else {
+            return;
+        };
+        let seen = 1 + earlier
+            .filter(|earlier| earlier.from == from && earlier.to == to)
+            .map_or(0, |earlier| earlier.seen);
         let found = Some(Move { from: from.to_owned(), to: to.clone(), seen });
         if seen < REPEATS {
             state.moving = found;
@@ -204,13 +221,15 @@ impl Draft {
     /// Takes on a comparison's snapshot and changes. Says whether there was anything to tell.
     fn apply(&mut self, compared: Compared) -> bool {
         let Compared { report, output, .. } = compared;
-        let Report { head, dropped, reason, stats, hold, newly_held, released, info, new_feed_url, .. } = report;
+        let Report { head, dropped, reason, stats, hold, newly_held, released, info, new_feed_url, .. } =
+            report;
         let told = self.commit.parcels.len();
         self.commit.head = head;
         self.commit.dropped_blocks = dropped;
         self.commit.blobs = Some(output.blobs);
         let held = hold.as_ref().map_or(0, |hold| hold.keys);
-        self.stats = Stats { added: stats.added, updated: stats.updated, removed: stats.removed, held, ..self.stats };
+        self.stats =
+            Stats { added: stats.added, updated: stats.updated, removed: stats.removed, held, ..self.stats };
 
         let is_baseline = reason == Reason::First && output.runs.is_empty();
         if let Some(info) = info.filter(|_| !is_baseline) {
@@ -223,7 +242,12 @@ impl Draft {
         let mut part = 1;
         for run in output.runs {
             let message = self.message(Event::Changes { reason, part, parts });
-            self.commit.parcels.push(Parcel { message, body: Some(run.body), messages: run.messages, bytes: run.bytes });
+            self.commit.parcels.push(Parcel {
+                message,
+                body: Some(run.body),
+                messages: run.messages,
+                bytes: run.bytes,
+            });
             part += run.messages;
         }
 

@@ -123,7 +123,8 @@ mod tests {
     const GIGABYTE: u64 = 1 << 30;
 
     fn cpu(memory: u64) -> Cpu {
-        Cpu::new(&ScanConfig { threads: Some(1), memory: Some(Size(memory)), ..ScanConfig::default() }).unwrap()
+        Cpu::new(&ScanConfig { threads: Some(1), memory: Some(Size(memory)), ..ScanConfig::default() })
+            .unwrap()
     }
 
     #[tokio::test]
@@ -132,7 +133,10 @@ mod tests {
         let work = |_: &mut u8, pool: &ThreadPool| pool.install(|| -> Result<(), Failure> { panic!("boom") });
         let (kept, result) = cpu.admit_bytes(1, || ()).await.run(7, work).await.unwrap();
         let failure = result.unwrap_err();
-        assert_eq!((kept, failure.code, failure.message.as_str()), (7, Code::Internal, "Feedmill panicked: boom"));
+        assert_eq!(
+            (kept, failure.code, failure.message.as_str()),
+            (7, Code::Internal, "Feedmill panicked: boom")
+        );
         let next = cpu.admit_bytes(1, || ()).await.run((), |_, pool| Ok(pool.install(|| 1))).await;
         assert_eq!(next.unwrap().1, Ok(1));
     }

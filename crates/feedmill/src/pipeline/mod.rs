@@ -52,7 +52,9 @@ pub enum Starter {
     Schedule,
     Burst,
     /// A person, who may have typed the URL.
-    CommandLine { typed: bool },
+    CommandLine {
+        typed: bool,
+    },
 }
 
 #[derive(Default)]
@@ -97,7 +99,13 @@ pub struct Done {
 impl Done {
     pub fn feed_stats(&self) -> FeedStats {
         let Scan { at, outcome, stats, .. } = self.scan;
-        FeedStats { feed: self.id.clone(), outcome, at, code: self.scan.failure.as_ref().map(|failure| failure.code), stats }
+        FeedStats {
+            feed: self.id.clone(),
+            outcome,
+            at,
+            code: self.scan.failure.as_ref().map(|failure| failure.code),
+            stats,
+        }
     }
 }
 
@@ -155,15 +163,22 @@ impl Pipeline {
             None if task == Task::Scan && (body.is_none() || is_known) => Ok(Processed::Skipped),
             None => {
                 let clock = Instant::now();
-                let records = lease.feed.state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held);
+                let records =
+                    lease.feed.state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held);
                 let admitted = self.cpu.admit(body.as_ref(), records, || slots.handed_off());
                 let turn = cancel.run_until_cancelled(admitted).await.ok_or_else(cancelled)?;
                 stats.wait_ms = millis(clock.elapsed());
 
                 let clock = Instant::now();
                 let node = self.node.clone();
-                let processing =
-                    Processing { node, batch: self.batch, task, body, plan: plan.clone(), progress: progress.clone() };
+                let processing = Processing {
+                    node,
+                    batch: self.batch,
+                    task,
+                    body,
+                    plan: plan.clone(),
+                    progress: progress.clone(),
+                };
                 let running = turn.run(lease, move |lease, pool| processing.run(lease, pool));
                 let (returned, result) = cancellable(running, &cancel, &progress).await?;
                 lease = returned;
@@ -178,15 +193,27 @@ impl Pipeline {
             return Err(failure.clone());
         }
 
-        let conclusion = Conclusion { task, answered: &answered, by, plan: &plan, started, stats, downloaded };
+        let conclusion =
+            Conclusion { task, answered: &answered, by, plan: &plan, started, stats, downloaded };
         let (commit, scan) = conclusion.commit(lease, result, Time::now());
         let feed = &commit.lease.feed;
         let (id, hold) = (feed.id().to_owned(), feed.state.hold.clone());
-        let problems = if by == Starter::Schedule { Problems::default() } else { feed.state.problems.clone() };
+        let problems =
+            if by == Starter::Schedule { Problems::default() } else { feed.state.problems.clone() };
         let messages = commit.parcels.iter().map(|parcel| parcel.messages).sum();
         let clock = Instant::now();
         self.committer.commit(commit).await?;
-        Ok(Done { id, task, scan, problems, hold, answered, has_more, messages, commit_time: clock.elapsed() })
+        Ok(Done {
+            id,
+            task,
+            scan,
+            problems,
+            hold,
+            answered,
+            has_more,
+            messages,
+            commit_time: clock.elapsed(),
+        })
     }
 
     async fn download(
@@ -221,7 +248,11 @@ fn take_requests(requests: &mut Vec<Request>) -> (Task, Vec<Request>) {
 }
 
 /// A thread cannot be stopped from outside, so it is asked to, and awaited.
-async fn cancellable<T>(running: impl Future<Output = T>, cancel: &CancellationToken, progress: &Progress) -> T {
+async fn cancellable<T>(
+    running: impl Future<Output = T>,
+    cancel: &CancellationToken,
+    progress: &Progress,
+) -> T {
     let mut running = std::pin::pin!(running);
     if let Some(result) = cancel.run_until_cancelled(&mut running).await {
         return result;
@@ -244,6 +275,9 @@ fn cancelled() -> Failure {
 }
 
 pub fn wrong_sink(feed: &str) -> Failure {
-    Failure::new(Code::WrongSink, format!("{feed} delivers to Redis, and printing its changes would lose them"))
-        .hint("pass the daemon's --config or --redis URL, or look without storing: --dry-run")
+    Failure::new(
+        Code::WrongSink,
+        format!("{feed} delivers to Redis, and printing its changes would lose them"),
+    )
+    .hint("pass the daemon's --config or --redis URL, or look without storing: --dry-run")
 }

@@ -32,7 +32,9 @@ impl Plan {
         let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !hold_ends);
         let trust = TRUST_VALIDATORS + Duration::from_secs(fingerprint % TRUST_SPREAD_SECONDS);
         let validators = match cache.filter(|cache| now.since(cache.downloaded_at) < trust) {
-            Some(cache) => Validators { etag: cache.etag.clone(), last_modified: cache.last_modified.clone() },
+            Some(cache) => {
+                Validators { etag: cache.etag.clone(), last_modified: cache.last_modified.clone() }
+            }
             None => Validators::default(),
         };
         let failures = state.failing.as_ref().map_or(0, |failing| failing.scans);
@@ -54,7 +56,8 @@ impl Plan {
 
 /// The same bytes can read differently under another declared charset or coding.
 pub fn body_hash(body: &Body, hash: u128) -> u128 {
-    let labels = [&body.content_type, &body.content_encoding].map(|label| label.as_deref().unwrap_or_default());
+    let labels =
+        [&body.content_type, &body.content_encoding].map(|label| label.as_deref().unwrap_or_default());
     hash ^ xxh3_128(labels.join("\n").as_bytes())
 }
 

@@ -52,15 +52,24 @@ impl Processing {
 
         let now = Time::now();
         let version = lease.feed.next_version(now);
-        let (settings, head, good_at) = (lease.feed.settings.clone(), lease.feed.head.clone(), lease.feed.state.good_at);
-        let context = Context { settings: &settings, pool, progress: &self.progress.process, seed, now, version };
+        let (settings, head, good_at) =
+            (lease.feed.settings.clone(), lease.feed.head.clone(), lease.feed.state.good_at);
+        let context =
+            Context { settings: &settings, pool, progress: &self.progress.process, seed, now, version };
         let stage = Stage::new(&self.node, lease);
         let (mut blocks, mut changes) = (&stage, stage.changes(self.batch, &settings));
         let report = match (self.task, self.body, head.as_deref()) {
             (Task::Scan, Some(body), head) => {
                 let previous = head.map(|head| Previous { head, scanned_at: good_at.unwrap_or(now) });
                 let unconditional = self.plan.validators.is_empty();
-                feedmill_diff::scan(&context, source(body), previous, unconditional, &mut blocks, &mut changes)
+                feedmill_diff::scan(
+                    &context,
+                    source(body),
+                    previous,
+                    unconditional,
+                    &mut blocks,
+                    &mut changes,
+                )
             }
             (Task::Approve(version), _, Some(head)) => {
                 feedmill_diff::approve(&context, head, Some(version), &mut blocks, &mut changes)

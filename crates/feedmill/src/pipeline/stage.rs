@@ -74,9 +74,12 @@ impl Blocks for &Stage<'_> {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Failure> {
         let unstaged = self.lock();
         let at_hand = &unstaged.blobs.blocks;
-        let find = |id: &u64| at_hand.binary_search_by_key(id, |blob| blob.id).ok().map(|index| &at_hand[index].data);
+        let find = |id: &u64| {
+            at_hand.binary_search_by_key(id, |blob| blob.id).ok().map(|index| &at_hand[index].data)
+        };
         let stored: Vec<u64> = ids.iter().copied().filter(|id| find(id).is_none()).collect();
-        let mut stored = self.runtime.block_on(self.node.store().blocks(unstaged.lease, &stored))?.into_iter();
+        let mut stored =
+            self.runtime.block_on(self.node.store().blocks(unstaged.lease, &stored))?.into_iter();
         Ok(ids.iter().filter_map(|id| find(id).cloned().or_else(|| stored.next())).collect())
     }
 

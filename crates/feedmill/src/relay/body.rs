@@ -176,12 +176,14 @@ mod tests {
     fn messages(batch: usize, sizes: &[usize]) -> Vec<Outgoing> {
         let mut packer = Packer::new(batch, 0);
         let change = |size: &usize| format!("\"{}\"", "x".repeat(*size));
-        let mut bodies: Vec<_> = sizes.iter().filter_map(|size| packer.push(change(size).as_bytes()).unwrap()).collect();
+        let mut bodies: Vec<_> =
+            sizes.iter().filter_map(|size| packer.push(change(size).as_bytes()).unwrap()).collect();
         bodies.extend(packer.finish(true).unwrap());
         let mut part = 1;
         let unpack = |Packed { data, messages, bytes }| {
             let event = Event::Changes { reason: Reason::First, part, parts: 0 };
-            let message = serde_json::to_string(&Message::new(event, Time(0), crate::random::unique())).unwrap();
+            let message =
+                serde_json::to_string(&Message::new(event, Time(0), crate::random::unique())).unwrap();
             part += messages;
             let row = Posted { no: 1, seq: 0, messages, bytes, message, body: Some(data) };
             Unpacked::new(&row).unwrap().messages().unwrap()

@@ -28,7 +28,8 @@ pub async fn print_next(store: &Store, feed: Option<FeedNo>, form: Form) -> Resu
     let (printed, result) = super::off_thread(move || {
         let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
         let mut printed = Vec::new();
-        let result = rows.iter().try_for_each(|row| print(row, form, &mut out).map(|()| printed.push(row.no)));
+        let result =
+            rows.iter().try_for_each(|row| print(row, form, &mut out).map(|()| printed.push(row.no)));
         Ok((printed, result))
     })
     .await?;
@@ -40,9 +41,10 @@ fn print(row: &Posted, form: Form, out: &mut impl Write) -> Result<(), Failure> 
     let row = Unpacked::new(row)?;
     match form {
         Form::Changes(printer) => row.changes().try_for_each(|change| printer.change(change, out)),
-        Form::Messages => {
-            row.messages()?.iter().try_for_each(|message| out.write_all(&message.json).and_then(|()| out.write_all(b"\n")))
-        }
+        Form::Messages => row
+            .messages()?
+            .iter()
+            .try_for_each(|message| out.write_all(&message.json).and_then(|()| out.write_all(b"\n"))),
     }
     .and_then(|()| out.flush())
     .map_err(unwritable)

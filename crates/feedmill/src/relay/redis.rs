@@ -98,7 +98,9 @@ impl Relay {
                 progress_at = Instant::now();
             } else if progress_at.elapsed() > PATIENCE {
                 let (cause, hint) = match step {
-                    Step::Full => ("the queue is at `max_queued`", "start the app's workers, or raise `max_queued`"),
+                    Step::Full => {
+                        ("the queue is at `max_queued`", "start the app's workers, or raise `max_queued`")
+                    }
                     _ => ("the process that delivers is not getting through", "see the daemon's log"),
                 };
                 let cause = format!("{waiting} messages wait in the outbox, because {cause}");
@@ -122,7 +124,10 @@ impl Relay {
                 .hint("run `feedmill recover` with the same config, which sends every feed whole again"));
         }
         if marker < self.highest {
-            tracing::warn!(lost = self.highest - marker, "Redis has lost messages; replaying the retained ones");
+            tracing::warn!(
+                lost = self.highest - marker,
+                "Redis has lost messages; replaying the retained ones"
+            );
         }
         if marker != self.noted {
             store.mark_sent_through(marker, Time::now()).await?;
@@ -137,7 +142,9 @@ fn messages_after(marker: u64, rows: &[Posted], room: u64) -> Result<Vec<Outgoin
     let mut messages = Vec::new();
     for row in rows {
         let taken = messages.len() as u64;
-        let Some(sent) = (marker + taken).checked_sub(row.seq - row.messages).filter(|_| taken < room) else { break };
+        let Some(sent) = (marker + taken).checked_sub(row.seq - row.messages).filter(|_| taken < room) else {
+            break;
+        };
         let unsent = Unpacked::new(row)?.messages()?.into_iter().skip(sent as usize);
         messages.extend(unsent.take(usize::try_from(room - taken).unwrap_or(usize::MAX)));
     }

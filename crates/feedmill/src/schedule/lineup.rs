@@ -85,7 +85,8 @@ impl Lineup {
         let place = match self.feeds.entry(feed) {
             Entry::Occupied(place) => place.into_mut(),
             Entry::Vacant(place) => {
-                let name = self.hosts.get_key_value(host).map_or_else(|| host.into(), |(name, _)| Arc::clone(name));
+                let name =
+                    self.hosts.get_key_value(host).map_or_else(|| host.into(), |(name, _)| Arc::clone(name));
                 let new = || {
                     // Local files have no host to be polite to.
                     let limit = if host.is_empty() { usize::MAX } else { self.limits.host_limit(host) };
@@ -109,7 +110,9 @@ impl Lineup {
         while self.downloads < self.limits.concurrency {
             let Reverse((rank, feed)) = self.ready.pop()?;
             // An entry is left behind when its feed moves forward.
-            let Some(place) = self.feeds.get_mut(&feed).filter(|place| place.waits_at(rank)) else { continue };
+            let Some(place) = self.feeds.get_mut(&feed).filter(|place| place.waits_at(rank)) else {
+                continue;
+            };
             let host = self.hosts.get_mut(&place.host)?;
             if host.downloads >= host.limit || host.paused_until.is_some() {
                 host.parked.push(Reverse((rank, feed)));
@@ -229,7 +232,8 @@ mod tests {
 
     #[test]
     fn a_crowded_host_holds_up_only_itself() {
-        let mut lineup = lineup(4, 2, &[(6, "b"), (3, "a"), (2, "a"), (1, "a"), (4, "a"), (5, "b"), (7, "c")]);
+        let mut lineup =
+            lineup(4, 2, &[(6, "b"), (3, "a"), (2, "a"), (1, "a"), (4, "a"), (5, "b"), (7, "c")]);
         assert_eq!(starts(&mut lineup, NOW), [1, 2, 5, 6]);
         lineup.downloaded(1, None, NOW);
         assert_eq!(starts(&mut lineup, NOW), [0; 0], "its body still holds a download slot");
@@ -259,7 +263,9 @@ mod tests {
         assert_eq!(starts(&mut lineup, NOW), [1]);
         lineup.downloaded(1, Some(Duration::from_secs(5)), NOW);
         lineup.finished(1);
-        [(2, "a"), (3, "a"), (4, "a"), (5, "b")].map(|(feed, host)| lineup.offer(feed, host, (Time(feed), 0)));
+        for (feed, host) in [(2, "a"), (3, "a"), (4, "a"), (5, "b")] {
+            lineup.offer(feed, host, (Time(feed), 0));
+        }
         assert_eq!(starts(&mut lineup, Time(5999)), [5]);
         assert_eq!(lineup.next_unpause(), Some(Time(6000)));
         assert_eq!(starts(&mut lineup, Time(6000)), [2, 3]);
@@ -288,7 +294,16 @@ mod tests {
             while let Some(feed) = lineup.start(now) {
                 let due = &mut due_at[feed as usize];
                 let late = now.since(*due).as_secs();
-                assert!(late <= if due.0 > 0 { 1 } else if feed % 20 == 0 { 1300 } else { 400 }, "{feed}: {late} s");
+                assert!(
+                    late <= if due.0 > 0 {
+                        1
+                    } else if feed % 20 == 0 {
+                        1300
+                    } else {
+                        400
+                    },
+                    "{feed}: {late} s"
+                );
                 *due = next_due(xxh3_64(&feed.to_le_bytes()), every, now);
                 due_in_step[((due.0 - now.0) / STEP) as usize].push(feed);
                 per_hour[(now.0 / HOUR) as usize] += 1;

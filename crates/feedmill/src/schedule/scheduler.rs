@@ -125,7 +125,8 @@ impl Scheduler {
                 }
             }
             // What is left was leased by another process. A dead one's leases end within their lifetime.
-            let give_up_at = *give_up_at.get_or_insert(Instant::now() + self.daemon.config.scan.lease.0 + SWEEP);
+            let give_up_at =
+                *give_up_at.get_or_insert(Instant::now() + self.daemon.config.scan.lease.0 + SWEEP);
             if self.unscanned.as_ref().is_some_and(HashSet::is_empty) || Instant::now() > give_up_at {
                 return Ok(());
             }
@@ -134,7 +135,8 @@ impl Scheduler {
     }
 
     fn is_stuck(&self) -> bool {
-        let is_paused_for_long = self.lineup.next_unpause().is_some_and(|until| until > Time::now() + BURST_PATIENCE);
+        let is_paused_for_long =
+            self.lineup.next_unpause().is_some_and(|until| until > Time::now() + BURST_PATIENCE);
         match self.daemon.outbox_is_full() {
             true => self.daemon.health.delivery_failure().is_some(),
             false => self.trouble.has_lasted(BURST_PATIENCE) || (is_paused_for_long && !self.trouble.is_on()),
@@ -226,9 +228,11 @@ impl Scheduler {
     /// Leases and runs `feeds`, and says whether all of them started.
     async fn claim(&mut self, feeds: &[FeedNo], now: Time) -> bool {
         let mut unclaimed = Unclaimed { lineup: &mut self.lineup, feeds: feeds.iter().copied().collect() };
-        let is_owed = |feed: &FeedNo| self.unscanned.as_ref().is_some_and(|unscanned| unscanned.contains(feed));
+        let is_owed =
+            |feed: &FeedNo| self.unscanned.as_ref().is_some_and(|unscanned| unscanned.contains(feed));
         let (owed, others): (Vec<_>, Vec<_>) = feeds.iter().copied().partition(is_owed);
-        let (by, due_by) = if self.unscanned.is_some() { (Starter::Burst, AT_ONCE) } else { (Starter::Schedule, now) };
+        let (by, due_by) =
+            if self.unscanned.is_some() { (Starter::Burst, AT_ONCE) } else { (Starter::Schedule, now) };
         let mut failure = None;
         for (feeds, claim) in [(owed, Claim::Any), (others, Claim::WithWork(due_by))] {
             if feeds.is_empty() {
@@ -237,8 +241,15 @@ impl Scheduler {
             match self.daemon.node.claim(&feeds, claim).await {
                 Ok(leases) => leases.into_iter().for_each(|lease| {
                     unclaimed.feeds.remove(&lease.feed.no);
-                    let reporter = Reporter { feed: lease.feed.no, sender: self.sender.clone(), slots: [true; 2] };
-                    tokio::spawn(work(Arc::clone(&self.daemon), lease, by, self.cancel.child_token(), reporter));
+                    let reporter =
+                        Reporter { feed: lease.feed.no, sender: self.sender.clone(), slots: [true; 2] };
+                    tokio::spawn(work(
+                        Arc::clone(&self.daemon),
+                        lease,
+                        by,
+                        self.cancel.child_token(),
+                        reporter,
+                    ));
                 }),
                 Err(failed) => failure = Some(failed),
             }
@@ -314,7 +325,13 @@ impl Drop for Unclaimed<'_> {
     }
 }
 
-async fn work(daemon: Arc<Daemon>, lease: Lease, by: Starter, cancel: CancellationToken, mut reporter: Reporter) {
+async fn work(
+    daemon: Arc<Daemon>,
+    lease: Lease,
+    by: Starter,
+    cancel: CancellationToken,
+    mut reporter: Reporter,
+) {
     let span = tracing::error_span!("scan", feed = lease.feed.id());
     let job = async {
         let job = Job { lease, by, progress: Arc::default(), cancel };
@@ -325,7 +342,12 @@ async fn work(daemon: Arc<Daemon>, lease: Lease, by: Starter, cancel: Cancellati
         }
         let done = done?;
         daemon.finished(&done);
-        Ok(Finished { task: done.task, outcome: done.scan.outcome, stats: done.scan.stats, has_more: done.has_more })
+        Ok(Finished {
+            task: done.task,
+            outcome: done.scan.outcome,
+            stats: done.scan.stats,
+            has_more: done.has_more,
+        })
     };
     let result = job.instrument(span).await;
     reporter.send(Step::Finished(result));

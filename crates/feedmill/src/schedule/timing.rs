@@ -19,7 +19,8 @@ const SCANS_PER_QUIET: u32 = 8;
 pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
     let every = interval(feed)?;
     let quiet = started.since(feed.state.changed_at.unwrap_or(started));
-    let relaxed = feed.settings.max_every.map(|most| relax(every, most.0, quiet)).filter(|relaxed| *relaxed > every);
+    let relaxed =
+        feed.settings.max_every.map(|most| relax(every, most.0, quiet)).filter(|relaxed| *relaxed > every);
     feed.state.relaxed = relaxed.map(Span);
     Some(next_due(xxh3_64(feed.id().as_bytes()), relaxed.unwrap_or(every), started).max(now))
 }
@@ -31,7 +32,8 @@ pub fn after_failure(feed: &Feed, failed: &FetchFailure, scans: u64, now: Time) 
 
 /// How long the feed's whole host is left alone.
 pub fn host_pause(failed: &FetchFailure) -> Option<Duration> {
-    (failed.failure.code == Code::RateLimited).then(|| failed.retry_after.unwrap_or(DEFAULT_PAUSE).min(MAX_DELAY))
+    (failed.failure.code == Code::RateLimited)
+        .then(|| failed.retry_after.unwrap_or(DEFAULT_PAUSE).min(MAX_DELAY))
 }
 
 fn interval(feed: &Feed) -> Option<Duration> {
@@ -61,10 +63,14 @@ pub(super) fn next_due(phase: u64, every: Duration, started: Time) -> Time {
 
 /// A fault that may pass is tried again soon; a broken feed waits its interval. Neither is ever given up.
 fn backoff(every: Duration, failed: &FetchFailure, scans: u64, random: f64) -> Duration {
-    let may_pass = matches!(failed.failure.code, Code::Connection | Code::Timeout | Code::Dns | Code::Truncated | Code::Spool);
+    let may_pass = matches!(
+        failed.failure.code,
+        Code::Connection | Code::Timeout | Code::Dns | Code::Truncated | Code::Spool
+    );
     let first = if may_pass || failed.retry_after.is_some() { every.min(MINUTE) } else { every };
     let longest = every.max((every * 8).min(MAX_DELAY));
-    let wait = first.saturating_mul(1 << scans.saturating_sub(1).min(20)).min(longest).mul_f64(1.0 - random / 4.0);
+    let wait =
+        first.saturating_mul(1 << scans.saturating_sub(1).min(20)).min(longest).mul_f64(1.0 - random / 4.0);
     let asked = failed.retry_after.unwrap_or_default().min(MAX_DELAY.max(every));
     wait.max(asked.mul_f64(1.0 + random / 10.0))
 }
@@ -94,14 +100,19 @@ mod tests {
 
     #[test]
     fn a_quiet_feed_relaxes_up_to_its_limit() {
-        let minutes = [0, 159, 160, 700, 100_000].map(|quiet| relax(10 * MINUTE, 90 * MINUTE, quiet * MINUTE).as_secs() / 60);
+        let minutes = [0, 159, 160, 700, 100_000]
+            .map(|quiet| relax(10 * MINUTE, 90 * MINUTE, quiet * MINUTE).as_secs() / 60);
         assert_eq!(minutes, [10, 10, 20, 80, 90]);
     }
 
     #[test]
     fn backoff_grows_to_a_cap_and_heeds_retry_after() {
-        let wait = |code, retry_after, scans| backoff(10 * MINUTE, &failed(code, retry_after), scans, 0.0).as_secs();
-        assert_eq!([1, 2, 3, 9, u64::MAX].map(|scans| wait(Code::Timeout, None, scans)), [60, 120, 240, 3600, 3600]);
+        let wait =
+            |code, retry_after, scans| backoff(10 * MINUTE, &failed(code, retry_after), scans, 0.0).as_secs();
+        assert_eq!(
+            [1, 2, 3, 9, u64::MAX].map(|scans| wait(Code::Timeout, None, scans)),
+            [60, 120, 240, 3600, 3600]
+        );
         assert_eq!([1, 2].map(|scans| wait(Code::Malformed, None, scans)), [600, 1200]);
         assert_eq!([900, 900_000].map(|asked| wait(Code::HttpStatus, Some(asked), 1)), [900, 3600]);
         assert_eq!(backoff(MINUTE, &failed(Code::Timeout, None), 1, 1.0).as_secs(), 45);

@@ -46,7 +46,8 @@ impl Printer {
         let details = if previous.0.is_empty() {
             let fields = record.0.iter().filter_map(|(name, value)| Some((name, text(Some(value))?)));
             let fields = fields.filter(|(_, value)| *value != key).take(RECORD_CHARS / 4);
-            let fields: Vec<_> = fields.map(|(name, value)| format!("{name} {}", clip(&value, VALUE_CHARS))).collect();
+            let fields: Vec<_> =
+                fields.map(|(name, value)| format!("{name} {}", clip(&value, VALUE_CHARS))).collect();
             paint(&clip(&fields.join(", "), RECORD_CHARS), Colour::Dim)
         } else {
             let field = |(name, old): &(String, Box<RawValue>)| {
@@ -103,7 +104,8 @@ mod tests {
     #[test]
     fn a_long_value_shows_where_it_changed() {
         let long = |end: &str| format!("{}{end}", "é".repeat(500));
-        let change = json!({"op": "updated", "key": "a", "record": {"t": long("x")}, "previous": {"t": long("")}});
+        let change =
+            json!({"op": "updated", "key": "a", "record": {"t": long("x")}, "previous": {"t": long("")}});
         assert_eq!(line(&change.to_string()), "~ a  t …éééééééééééé → …ééééééééééééx");
     }
 

@@ -87,4 +87,3 @@ pub fn warn_of(problems: &Problems) {
         warn(&format!("{code} ({}){first}", counted(*times, "time")));
     }
 }
-

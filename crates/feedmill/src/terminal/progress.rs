@@ -25,7 +25,8 @@ pub async fn with_progress<T>(progress: &Progress, work: impl Future<Output = T>
 async fn draw(progress: &Progress) -> std::convert::Infallible {
     sleep(SHOW_AFTER).await;
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
-    let style = |template| ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style =
+        |template| ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let get = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
     loop {
         let (what, done, total) = match get(&progress.process.bytes) {

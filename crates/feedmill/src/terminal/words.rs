@@ -52,9 +52,15 @@ pub fn summary(outcome: Outcome, stats: &Stats) -> String {
     let mut changes = match outcome {
         Outcome::NotModified => "not modified".to_owned(),
         _ if stats.changes() == 0 => "no changes".to_owned(),
-        _ => format!("{} added, {} updated, {} removed", count(stats.added), count(stats.updated), count(stats.removed)),
+        _ => format!(
+            "{} added, {} updated, {} removed",
+            count(stats.added),
+            count(stats.updated),
+            count(stats.removed)
+        ),
     };
-    for (number, what) in [(stats.held, "held"), (stats.skipped, "skipped"), (stats.duplicates, "duplicate")] {
+    for (number, what) in [(stats.held, "held"), (stats.skipped, "skipped"), (stats.duplicates, "duplicate")]
+    {
         if number > 0 {
             changes += &format!(", {} {what}", count(number));
         }
@@ -71,10 +77,12 @@ pub fn problem(problem: &Problem) -> String {
 
 /// Columns as wide as their widest cell. Cells may hold a feed's text.
 pub fn table<const WIDTH: usize>(rows: &[[String; WIDTH]], out: &mut impl Write) -> io::Result<()> {
-    let width = |column: usize| rows.iter().map(|row| printable(&row[column]).chars().count()).max().unwrap_or(0);
+    let width =
+        |column: usize| rows.iter().map(|row| printable(&row[column]).chars().count()).max().unwrap_or(0);
     let widths: [usize; WIDTH] = std::array::from_fn(width);
     rows.iter().try_for_each(|row| {
-        let pad = |(cell, width): (&String, usize)| format!("{:width$}", printable(cell), width = width.min(600));
+        let pad =
+            |(cell, width): (&String, usize)| format!("{:width$}", printable(cell), width = width.min(600));
         writeln!(out, "{}", row.iter().zip(widths).map(pad).collect::<Vec<_>>().join("  ").trim_end())
     })
 }

@@ -1,0 +1,4 @@
+//! Tests of the real binary, against real servers.
+
+mod app;
+mod harness;
