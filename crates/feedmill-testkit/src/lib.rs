@@ -1,8 +1,8 @@
 //! Generators and real servers for Feedmill's tests and benchmarks.
 //!
 //! A [`Catalogue`] is a shop feed that changes in known ways. The default feature `servers` adds
-//! `Postgres`, `Redis` and the HTTP `Server`, each on a loopback port of its own. Everything here panics
-//! on failure, as a test should.
+//! `Postgres`, `Redis` (also as `Sentinels` or a `Cluster`) and the HTTP `Server`, each on a loopback port
+//! of its own. Everything here panics on failure, as a test should.
 
 pub mod catalogue;
 #[cfg(feature = "servers")]
@@ -13,12 +13,15 @@ mod process;
 mod redis;
 #[cfg(feature = "servers")]
 mod server;
+#[cfg(feature = "servers")]
+mod topology;
 
 pub use catalogue::{Catalogue, Layout, Product, Truth};
 #[cfg(feature = "servers")]
 pub use {
     self::redis::Redis,
     postgres::Postgres,
-    process::free_port,
-    server::{Certificate, Received, Reply, Server},
+    process::{Program, free_port, wait_until},
+    server::{Certificate, Received, Reply, Server, TlsFiles},
+    topology::{Cluster, Sentinels},
 };

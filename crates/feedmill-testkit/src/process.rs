@@ -115,6 +115,37 @@ impl Drop for Process {
     }
 }
 
+/// Any program that runs until it is dropped, such as a job worker.
+pub struct Program(Process);
+
+impl Program {
+    /// Runs it in a scratch folder.
+    pub fn start(command: Command) -> Self {
+        let mut process = Process::new("KILL");
+        process.start(command, |_| true).unwrap_or_else(|error| panic!("{error}"));
+        Self(process)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.0.is_running()
+    }
+
+    /// All that it has printed.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.0.log_path()).unwrap_or_default()).into_owned()
+    }
+}
+
+/// Blocks until `is_so`, and panics with `what` if that takes a minute.
+#[track_caller]
+pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_so() {
+        assert!(started.elapsed() < START_DEADLINE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(25));
+    }
+}
+
 /// A loopback port that nothing listens on. It is below the range that the system hands out by itself, so
 /// that it stays free while its server restarts.
 pub fn free_port() -> u16 {

@@ -25,6 +25,7 @@ impl Redis {
     }
 
     /// Starts with more arguments, such as `["--appendonly", "yes"]`.
+    /// With `--sentinel` it is a Sentinel.
     pub fn start_with(args: &[&str]) -> Self {
         let args: Vec<String> = args.iter().map(|&arg| arg.to_owned()).collect();
         let mut process = Process::new("KILL");
@@ -95,6 +96,12 @@ impl Redis {
 
 fn serve(process: &mut Process, port: u16, args: &[String]) -> Result<(), String> {
     let mut command = Command::new(find_program("redis-server", "redis-server", Vec::new()));
+    if args.iter().any(|arg| arg == "--sentinel") {
+        // A Sentinel insists on a file to keep its state in.
+        let config = process.dir().join("sentinel.conf");
+        fs::write(&config, "").expect("a config file");
+        command.arg(config);
+    }
     command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]).args(args);
     let log = process.log_path();
     // Unlike a PING, the log cannot be answered by another server that took the port.
@@ -102,5 +109,6 @@ fn serve(process: &mut Process, port: u16, args: &[String]) -> Result<(), String
 }
 
 fn says_ready(log: &Path) -> bool {
-    fs::read_to_string(log).is_ok_and(|text| text.contains("Ready to accept connections"))
+    fs::read_to_string(log)
+        .is_ok_and(|text| text.contains("Ready to accept connections") || text.contains("Sentinel ID"))
 }

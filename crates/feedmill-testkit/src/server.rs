@@ -27,7 +27,7 @@ use tokio::sync::oneshot;
 use tokio_rustls::TlsAcceptor;
 
 pub use reply::Reply;
-pub use tls::Certificate;
+pub use tls::{Certificate, TlsFiles};
 
 type Handler = Arc<dyn Fn(&Received) -> Reply + Send + Sync>;
 

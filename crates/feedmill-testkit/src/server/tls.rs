@@ -1,11 +1,14 @@
 //! A certificate authority for this process, and the good and bad certificates it signs.
 
+use std::fs;
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::PrivatePkcs8KeyDer;
+use tempfile::TempDir;
 use tokio_rustls::TlsAcceptor;
 
 /// What a server presents.
@@ -28,7 +31,29 @@ pub fn root_pem() -> String {
     ROOT.pem()
 }
 
-pub fn acceptor(certificate: Certificate, protocol: &[u8]) -> TlsAcceptor {
+/// The root, and a valid certificate with its key, as PEM files for another program. They go when dropped.
+pub struct TlsFiles {
+    pub root: PathBuf,
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    _dir: TempDir,
+}
+
+impl TlsFiles {
+    pub fn create() -> Self {
+        let dir = tempfile::tempdir().expect("a scratch folder");
+        let (signed, key) = sign(Certificate::Valid);
+        let files = [("root.pem", root_pem()), ("cert.pem", signed.pem()), ("key.pem", key.serialize_pem())];
+        let [root, cert, key] = files.map(|(name, pem)| {
+            let path = dir.path().join(name);
+            fs::write(&path, pem).expect("a PEM file");
+            path
+        });
+        Self { root, cert, key, _dir: dir }
+    }
+}
+
+fn sign(certificate: Certificate) -> (rcgen::Certificate, KeyPair) {
     let names = match certificate {
         Certificate::WrongName => vec!["other.example".to_owned()],
         _ => vec!["localhost".to_owned(), "127.0.0.1".to_owned()],
@@ -38,7 +63,11 @@ pub fn acceptor(certificate: Certificate, protocol: &[u8]) -> TlsAcceptor {
         params.not_after = date_time_ymd(2020, 1, 1);
     }
     let key = KeyPair::generate().expect("a key");
-    let signed = params.signed_by(&key, &ROOT).expect("a certificate");
+    (params.signed_by(&key, &ROOT).expect("a certificate"), key)
+}
+
+pub fn acceptor(certificate: Certificate, protocol: &[u8]) -> TlsAcceptor {
+    let (signed, key) = sign(certificate);
     let mut config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .expect("TLS versions")

@@ -1,45 +1,8 @@
-//! Delivery to a real redis-server.
+//! The marker, and what it promises through errors and outages.
 
-use std::ops::RangeInclusive;
-use std::time::Duration;
+use feedmill_queue::Pushed;
 
-use feedmill_model::{Code, Failure, Outcome, Stats, Time};
-use feedmill_queue::{FeedStats, Outgoing, Pushed, Queue, SinkConfig};
-use feedmill_testkit::Redis;
-use serde_json::json;
-
-const EVENTS: &str = "feedmill:events";
-
-fn config(redis: &Redis) -> SinkConfig {
-    SinkConfig { url: Some(redis.url()), ..SinkConfig::default() }
-}
-
-fn queue(config: SinkConfig) -> Queue {
-    Queue::new(&config, "db1").unwrap()
-}
-
-fn messages(numbers: RangeInclusive<u64>) -> Vec<Outgoing> {
-    let json = |n| json!({"n": n, "text": "α\r\n\"'"}).to_string().into_bytes();
-    numbers.map(|n| Outgoing { id: n.to_string(), at: Time(0), json: json(n) }).collect()
-}
-
-fn delivered(redis: &Redis, key: &str) -> Vec<u64> {
-    redis.stream(key).iter().map(|message| message["n"].as_u64().unwrap()).collect()
-}
-
-fn scanned(feed: &str) -> FeedStats {
-    let stats = Stats { records: 7, ..Stats::default() };
-    FeedStats { feed: feed.into(), outcome: Outcome::Changed, at: Time(1_798_192_800_000), code: None, stats }
-}
-
-/// `words` are in the cause or the hint.
-#[track_caller]
-fn failed<T: std::fmt::Debug>(result: Result<T, Failure>, words: &str) {
-    let failure = result.unwrap_err();
-    let text = format!("{failure:?}");
-    assert!(failure.code == Code::Redis && failure.place.is_some() && failure.hint.is_some(), "{text}");
-    assert!(text.contains(words) && !text.contains("SECRET") && text.len() < 600, "{text}");
-}
+use super::*;
 
 #[tokio::test]
 async fn messages_arrive_in_order_and_only_at_the_marker() {
@@ -93,17 +56,16 @@ async fn a_refusal_pushes_nothing_and_says_why() {
     let mut queue = queue(config(&redis));
     let silent_master = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let replica = format!("REPLICAOF 127.0.0.1 {}", silent_master.local_addr().unwrap().port());
-    let run = |command: &str| redis.query::<()>(&command.split(' ').collect::<Vec<_>>());
     for (fault, repair, words) in [
         ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0", "`maxmemory`"),
         ("SET feedmill:events text", "DEL feedmill:events", "nothing else uses"),
         ("ACL SETUSER default -incrby", "ACL SETUSER default +incrby", "user"),
         (&replica, "REPLICAOF NO ONE", "at the master"),
     ] {
-        run(fault);
+        run(&redis, fault);
         failed(queue.push(0, &messages(1..=2)).await, words);
         assert_ne!(redis.query::<String>(&["TYPE", EVENTS]), "stream", "{fault}");
-        run(repair);
+        run(&redis, repair);
         assert_eq!(queue.marker().await, Ok(0));
     }
     assert_eq!(queue.push(0, &messages(1..=2)).await, Ok(Pushed::Done));
@@ -172,21 +134,6 @@ async fn every_key_is_in_the_namespace() {
     let mut keys: Vec<String> = redis.query(&["KEYS", "*"]);
     keys.sort();
     assert_eq!(keys, ["app:feedmill:feed:shop", "app:feedmill:marker:{app:feeds}:db1", "app:feeds"]);
-}
-
-#[tokio::test]
-async fn the_marker_shares_its_queues_cluster_slot() {
-    let bus = feedmill_testkit::free_port().to_string();
-    let redis = Redis::start_with(&["--cluster-enabled", "yes", "--cluster-port", &bus]);
-    redis.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
-    while !redis.query::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok") {
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-    for (namespace, name) in [(None, "a"), (None, "{b}:c"), (Some("d"), "e"), (Some("{f}"), "g")] {
-        let sink =
-            SinkConfig { namespace: namespace.map(Into::into), queue: Some(name.into()), ..config(&redis) };
-        assert_eq!(queue(sink).push(0, &messages(1..=1)).await, Ok(Pushed::Done), "{name}");
-    }
 }
 
 #[tokio::test]

@@ -1,0 +1,60 @@
+//! Delivery and commands, against real Redis servers.
+
+mod backlog;
+mod delivery;
+mod deployments;
+mod inbox;
+mod jobs;
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use feedmill_model::{Code, Failure, Outcome, Stats, Time};
+use feedmill_queue::{FeedStats, Inbox, Outgoing, Queue, SinkConfig};
+use feedmill_testkit::Redis;
+use serde_json::json;
+
+const EVENTS: &str = "feedmill:events";
+
+fn config(redis: &Redis) -> SinkConfig {
+    SinkConfig { url: Some(redis.url()), ..SinkConfig::default() }
+}
+
+fn queue(config: SinkConfig) -> Queue {
+    Queue::new(&config, "db1").unwrap()
+}
+
+fn messages(numbers: RangeInclusive<u64>) -> Vec<Outgoing> {
+    let json = |n| json!({"n": n, "text": "α\r\n\"'"}).to_string().into_bytes();
+    numbers.map(|n| Outgoing { id: n.to_string(), at: Time(0), json: json(n) }).collect()
+}
+
+fn delivered(redis: &Redis, key: &str) -> Vec<u64> {
+    redis.stream(key).iter().map(|message| message["n"].as_u64().unwrap()).collect()
+}
+
+fn scanned(feed: &str) -> FeedStats {
+    let stats = Stats { records: 7, ..Stats::default() };
+    FeedStats { feed: feed.into(), outcome: Outcome::Changed, at: Time(1_798_192_800_000), code: None, stats }
+}
+
+/// `words` are in the cause or the hint.
+#[track_caller]
+fn failed<T: std::fmt::Debug>(result: Result<T, Failure>, words: &str) {
+    let failure = result.unwrap_err();
+    let text = format!("{failure:?}");
+    assert!(failure.code == Code::Redis && failure.place.is_some() && failure.hint.is_some(), "{text}");
+    assert!(text.contains(words) && !text.contains("SECRET") && text.len() < 600, "{text}");
+}
+
+/// Runs a command whose arguments have no spaces.
+fn run(redis: &Redis, command: &str) {
+    redis.query::<()>(&command.split(' ').collect::<Vec<_>>());
+}
+
+/// Takes all the commands that are waiting.
+async fn drain(inbox: &mut Inbox) -> Vec<String> {
+    let received = inbox.wait(Duration::ZERO).await.unwrap();
+    inbox.ack(&received).await.unwrap();
+    received.iter().map(|one| String::from_utf8_lossy(one.json()).into_owned()).collect()
+}
