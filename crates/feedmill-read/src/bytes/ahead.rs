@@ -1,0 +1,67 @@
+//! Reads on a thread of its own, so that inflating overlaps with scanning.
+
+use std::io::{self, Read};
+use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
+use std::thread;
+
+use feedmill_model::{Code, Failure};
+
+const BUFFER: usize = 256 << 10;
+const BUFFERS_AHEAD: usize = 8;
+
+/// The reading end. Dropping it stops the thread.
+pub struct Ahead {
+    full: Receiver<io::Result<Vec<u8>>>,
+    used: Sender<Vec<u8>>,
+    current: Vec<u8>,
+    position: usize,
+    ended: bool,
+}
+
+/// The end that the thread fills.
+pub struct Pump {
+    full: SyncSender<io::Result<Vec<u8>>>,
+    used: Receiver<Vec<u8>>,
+}
+
+impl Ahead {
+    pub fn spawn(work: impl FnOnce(&Pump) -> io::Result<()> + Send + 'static) -> io::Result<Ahead> {
+        let ((fill, full), (used, reuse)) = (sync_channel(BUFFERS_AHEAD), channel());
+        let pump = Pump { full: fill, used: reuse };
+        // An empty buffer marks the end, so that a thread that dies is never taken for one.
+        let run = move || drop(pump.full.send(work(&pump).map(|()| Vec::new())));
+        thread::Builder::new().name("unpack".into()).spawn(run).map_err(|error| stopped(&error))?;
+        Ok(Ahead { full, used, current: Vec::new(), position: 0, ended: false })
+    }
+}
+
+impl Pump {
+    pub fn copy(&self, mut input: impl Read) -> io::Result<()> {
+        loop {
+            let mut buffer = self.used.try_recv().unwrap_or_default();
+            buffer.resize(BUFFER, 0);
+            let length = super::unpack::read_full(&mut input, &mut buffer)?;
+            buffer.truncate(length);
+            if length == 0 || self.full.send(Ok(buffer)).is_err() || length < BUFFER {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Read for Ahead {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position == self.current.len() && !self.ended {
+            let next = self.full.recv().map_err(|error| stopped(&error))??;
+            (self.ended, self.position) = (next.is_empty(), 0);
+            drop(self.used.send(std::mem::replace(&mut self.current, next)));
+        }
+        let length = (&self.current[self.position..]).read(buffer)?;
+        self.position += length;
+        Ok(length)
+    }
+}
+
+fn stopped(error: &dyn std::error::Error) -> io::Error {
+    io::Error::other(Failure::new(Code::Internal, format!("the unpacking thread failed: {error}")))
+}

@@ -1,0 +1,13 @@
+//! From a body as it was downloaded to UTF-8 text.
+
+mod ahead;
+mod charset;
+mod source;
+mod spool;
+mod text;
+mod unpack;
+mod unzip;
+
+pub use source::{Body, Data, Source};
+pub use spool::Spool;
+pub use text::Text;

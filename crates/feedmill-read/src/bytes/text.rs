@@ -1,0 +1,213 @@
+//! A body as a stream of valid UTF-8.
+//!
+//! ASCII reads the same in nearly every encoding, so the choice waits for the first other byte.
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+use feedmill_model::Settings;
+
+use super::charset::{self, Choice};
+use super::unpack::{Packed, Stream, failure, read_full};
+use super::{Body, Source};
+use crate::{Result, options};
+
+const HEAD: usize = 4096;
+/// Text that is valid UTF-8 for this long after its first wide character is UTF-8.
+const PROOF: usize = 16 << 10;
+const BOM: &[u8] = b"\xef\xbb\xbf";
+const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
+
+enum State {
+    Ascii { label: Option<&'static Encoding> },
+    Utf8,
+    Other(Decoder),
+}
+
+pub struct Text {
+    packed: Packed,
+    input: Stream,
+    input_read: usize,
+    input_ended: bool,
+    state: State,
+    /// Read, but not decoded yet.
+    undecoded: Vec<u8>,
+    /// Decoded for `peek`, and handed out up to `peeked_from`.
+    peeked: Vec<u8>,
+    peeked_from: usize,
+    pub layers: Vec<&'static str>,
+    pub choice: Choice,
+    /// How many bad byte sequences were replaced.
+    pub replaced: u64,
+    /// How many bytes and line ends were dropped with a byte order mark.
+    pub dropped: (usize, usize),
+}
+
+impl Text {
+    pub fn open(source: Source, settings: &Settings) -> Result<Text> {
+        let Source { data, content_type, content_encoding } = source;
+        let packed = Packed { body: Body::new(data)?, content_encoding, limit: settings.max_decoded_size() };
+        let (input, layers) = packed.open()?;
+        let mut text = Text {
+            packed,
+            input,
+            input_read: 0,
+            input_ended: false,
+            state: State::Utf8,
+            undecoded: Vec::new(),
+            peeked: Vec::new(),
+            peeked_from: 0,
+            layers,
+            choice: (UTF_8, "it is plain ASCII"),
+            replaced: 0,
+            dropped: (0, 0),
+        };
+        let mut head = Vec::new();
+        text.read_input(&mut head, HEAD)?;
+        let set = options::encoding(settings)?.map(|encoding| (encoding, "it is set"));
+        // A setting of "utf-16" names no byte order.
+        let shown = charset::from_head(&head).filter(|_| set.is_none_or(|(set, _)| !set.is_ascii_compatible()));
+        match shown.or(set) {
+            Some(choice) => text.choose(choice),
+            None => text.state = State::Ascii { label: charset::label(&head, content_type.as_deref()) },
+        }
+        while head[text.dropped.0..].trim_ascii_start().starts_with(BOM) {
+            text.dropped.0 = head.len() - head[text.dropped.0..].trim_ascii_start().len() + BOM.len();
+        }
+        text.dropped.1 = head.drain(..text.dropped.0).filter(|byte| *byte == b'\n').count();
+        text.undecoded = head;
+        Ok(text)
+    }
+
+    pub fn body(&self) -> &Body {
+        &self.packed.body
+    }
+
+    /// Whether the text so far is the body's own bytes, less those `dropped`.
+    pub fn is_verbatim(&self) -> bool {
+        self.layers.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(_))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.is_drained() && self.peeked_from == self.peeked.len()
+    }
+
+    fn is_drained(&self) -> bool {
+        self.input_ended && self.undecoded.is_empty()
+    }
+
+    /// The start of the text, about `length` bytes of it, and whether that is all.
+    pub fn peek(&mut self, length: usize) -> Result<(&[u8], bool)> {
+        let mut peeked = std::mem::take(&mut self.peeked);
+        while peeked.len() < length && !self.is_drained() {
+            let wanted = length - peeked.len();
+            self.decode(&mut peeked, wanted)?;
+        }
+        self.peeked = peeked;
+        Ok((&self.peeked, self.is_drained()))
+    }
+
+    /// Appends about `wanted` bytes, which may end within a character.
+    pub fn read(&mut self, out: &mut Vec<u8>, wanted: usize) -> Result<()> {
+        let peeked = &self.peeked[self.peeked_from..];
+        if peeked.is_empty() {
+            return if self.is_drained() { Ok(()) } else { self.decode(out, wanted) };
+        }
+        if out.is_empty() && self.peeked_from == 0 && peeked.len() <= wanted {
+            *out = std::mem::take(&mut self.peeked);
+            return Ok(());
+        }
+        let length = wanted.min(peeked.len());
+        out.extend_from_slice(&peeked[..length]);
+        self.peeked_from += length;
+        if self.peeked_from == self.peeked.len() {
+            (self.peeked, self.peeked_from) = (Vec::new(), 0);
+        }
+        Ok(())
+    }
+
+    fn choose(&mut self, choice: Choice) {
+        self.choice = choice;
+        self.state = match choice.0 == UTF_8 {
+            true => State::Utf8,
+            false => State::Other(choice.0.new_decoder_with_bom_removal()),
+        };
+    }
+
+    fn decode(&mut self, out: &mut Vec<u8>, wanted: usize) -> Result<()> {
+        let mut start = out.len();
+        out.append(&mut self.undecoded);
+        self.read_input(out, wanted)?;
+        if let State::Ascii { label } = self.state {
+            start += Encoding::ascii_valid_up_to(&out[start..]);
+            if start == out.len() {
+                return Ok(());
+            }
+            self.read_input(out, (start + PROOF).saturating_sub(out.len()))?;
+            let proof = &out[start..out.len().min(start + PROOF)];
+            let choice = match simdutf8::compat::from_utf8(proof) {
+                Err(error) if error.error_len().is_some() || proof.len() < PROOF => {
+                    charset::survey(self.packed.open()?.0, label)?
+                }
+                _ => (UTF_8, "it is valid UTF-8"),
+            };
+            self.choose(choice);
+        }
+        match self.state {
+            State::Other(_) => self.transcode(out, start),
+            _ => self.validate(out, start),
+        }
+        Ok(())
+    }
+
+    fn validate(&mut self, out: &mut Vec<u8>, start: usize) {
+        let Err(error) = simdutf8::compat::from_utf8(&out[start..]) else { return };
+        let rest = out.split_off(start + error.valid_up_to());
+        let mut pieces = rest.utf8_chunks().peekable();
+        while let Some(piece) = pieces.next() {
+            out.extend_from_slice(piece.valid().as_bytes());
+            if pieces.peek().is_none() && !self.input_ended {
+                // The next read may complete it.
+                self.undecoded.extend_from_slice(piece.invalid());
+            } else if !piece.invalid().is_empty() {
+                out.extend_from_slice(REPLACEMENT);
+                self.replaced += 1;
+            }
+        }
+    }
+
+    fn transcode(&mut self, out: &mut Vec<u8>, start: usize) {
+        let State::Other(decoder) = &mut self.state else { return };
+        let input = out.split_off(start);
+        let (mut rest, mut end) = (&input[..], start);
+        out.resize(start + 3 * input.len() + 32, 0);
+        loop {
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(rest, &mut out[end..], self.input_ended);
+            (rest, end) = (&rest[read..], end + written);
+            out.resize(out.len().max(end + 32), 0);
+            match result {
+                DecoderResult::InputEmpty => return out.truncate(end),
+                DecoderResult::OutputFull => {}
+                DecoderResult::Malformed(..) => {
+                    out[end..][..REPLACEMENT.len()].copy_from_slice(REPLACEMENT);
+                    end += REPLACEMENT.len();
+                    self.replaced += 1;
+                }
+            }
+        }
+    }
+
+    fn read_input(&mut self, out: &mut Vec<u8>, wanted: usize) -> Result<()> {
+        let goal = out.len() + wanted;
+        while out.len() < goal && !self.input_ended {
+            // A small feed should not pay for clearing a large buffer.
+            let likely = (self.packed.body.size as usize + 1).max(self.input_read).max(HEAD);
+            let start = out.len();
+            out.resize(goal.min(start + likely), 0);
+            let length = read_full(&mut self.input, &mut out[start..]).map_err(failure)?;
+            self.input_ended = start + length < out.len();
+            self.input_read += length;
+            out.truncate(start + length);
+        }
+        Ok(())
+    }
+}

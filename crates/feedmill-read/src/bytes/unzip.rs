@@ -1,0 +1,66 @@
+//! Finds the one file in a zip archive that can be the feed.
+
+use feedmill_model::{Code, Failure};
+use zip::ZipArchive;
+use zip::result::ZipError;
+
+use super::Body;
+use super::ahead::Ahead;
+use super::unpack::{Stream, failure, not_a_feed};
+use crate::Result;
+
+const FEED_ENDINGS: [&str; 13] =
+    ["xml", "csv", "tsv", "json", "jsonl", "ndjson", "yml", "rss", "atom", "gz", "zip", "zst", "bz2"];
+const OTHER_ENDINGS: [&str; 11] = ["md", "pdf", "html", "png", "jpg", "jpeg", "gif", "xsd", "dtd", "md5", "sha256"];
+const NOTES: [&str; 5] = ["readme", "license", "licence", "changelog", "notice"];
+
+pub fn open(body: Body) -> Result<Stream> {
+    let mut archive = ZipArchive::new(body).map_err(|error| match error {
+        ZipError::InvalidArchive(_) => crate::layout::truncated("the zip archive lacks its directory"),
+        error => unreadable(error),
+    })?;
+    let names = archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned());
+    let index = choose(&names.collect::<Vec<_>>())?;
+    // The entry borrows its archive, so a thread owns both.
+    let ahead = Ahead::spawn(move |pump| {
+        pump.copy(archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?)
+    });
+    Ok(Box::new(ahead.map_err(failure)?))
+}
+
+fn choose(names: &[String]) -> Result<usize> {
+    let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    if has("xl/workbook.xml") || has("xl/workbook.bin") || has("mimetype") && has("content.xml") {
+        return Err(not_a_feed("a spreadsheet (Excel or OpenDocument)", "save it as CSV"));
+    }
+    if has("[Content_Types].xml") {
+        return Err(not_a_feed("an Office document", "check that the URL leads to the feed itself"));
+    }
+    let mut candidates: Vec<usize> = (0..names.len()).filter(|index| may_be_feed(&names[*index])).collect();
+    match candidates.len() {
+        0 => Err(not_a_feed("a zip archive with no data file", "check what the publisher packs")),
+        1 => Ok(candidates[0]),
+        count => {
+            candidates.truncate(5);
+            let listed: Vec<&str> = candidates.iter().map(|index| &*names[*index]).collect();
+            let message = format!("the zip archive holds {count} possible feeds: {}", listed.join(", "));
+            Err(Failure::new(Code::AmbiguousArchive, message).hint("publish each feed in its own archive"))
+        }
+    }
+}
+
+fn may_be_feed(path: &str) -> bool {
+    let name = path.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
+    let (stem, ending) = name.rsplit_once('.').unwrap_or((&name, ""));
+    let is_litter = path.contains("__MACOSX") || stem.is_empty() || name.starts_with('.');
+    let is_note = OTHER_ENDINGS.contains(&ending) || NOTES.contains(&stem) && !FEED_ENDINGS.contains(&ending);
+    !is_litter && !is_note && name != "thumbs.db" && name != "desktop.ini"
+}
+
+fn unreadable(error: ZipError) -> Failure {
+    match error {
+        ZipError::Io(error) => failure(error),
+        error => Failure::new(Code::Malformed, format!("the zip archive cannot be read: {error}"))
+            .hint("publish it with ordinary deflate compression and no password"),
+    }
+}

@@ -1,0 +1,136 @@
+//! Builds a row's tree from the cells that the csv crate's parser finds.
+
+use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
+use memchr::memchr;
+
+use super::{Dialect, Table};
+use crate::record::tree::{Tree, Value};
+use crate::record::{Flaw, Flaws};
+
+#[derive(Default)]
+pub struct Parser {
+    /// Building one takes far longer than reading a row.
+    reader: Option<(Dialect, Box<Reader>)>,
+    repaired: Vec<u8>,
+    cells: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Parser {
+    pub fn parse(&mut self, row: &[u8], table: &Table, tree: &mut Tree, flaws: &mut Flaws) -> Value {
+        let fields = tree.pending();
+        let (mut count, mut has_surplus) = (0, false);
+        // One cell more than the table has shows that there is a surplus.
+        for cell in self.cells(row, table.dialect, table.columns.len() + 64, flaws) {
+            match table.columns.get(count) {
+                Some(_) if cell.is_empty() => {}
+                Some(column) => {
+                    let (name, start) = (tree.add_text(column), tree.text.len());
+                    tree.text.push_str(cell);
+                    let value = tree.text_from(start);
+                    tree.push(name, value);
+                }
+                None => has_surplus |= !table.has_trailing_delimiter || !cell.trim().is_empty(),
+            }
+            count += 1;
+        }
+        if has_surplus || count == table.columns.len() + 64 {
+            flaws.add(Flaw::LongRow);
+        } else if count < table.width {
+            flaws.add(Flaw::ShortRow);
+        }
+        tree.object(fields)
+    }
+
+    /// The first `most` cells of a whole row, not trimmed.
+    pub fn cells(&mut self, row: &[u8], dialect: Dialect, most: usize, flaws: &mut Flaws) -> impl Iterator<Item = &str> + use<'_> {
+        let row = match dialect.quoted(row).all(|cell| dialect.is_tight(row, &cell)) {
+            true => row,
+            false => repair(row, dialect, &mut self.repaired, flaws),
+        };
+        self.reader.take_if(|(built_for, _)| *built_for != dialect);
+        let (_, reader) = self.reader.get_or_insert_with(|| (dialect, build(dialect)));
+        self.cells.resize(self.cells.len().max(row.len() + 1), 0);
+        self.ends.resize(most.min(row.len() + 2), 0);
+        reader.reset();
+        // The empty line keeps the parser from taking a byte order mark off a cell.
+        let (mut written, mut count) = (0, 0);
+        for input in [b"\n", row, b"\n"] {
+            let (result, _, bytes, ends) =
+                reader.read_record(input, &mut self.cells[written..], &mut self.ends[count..]);
+            (written, count) = (written + bytes, count + ends);
+            if result != ReadRecordResult::InputEmpty {
+                break;
+            }
+        }
+        let text = simdutf8::basic::from_utf8(&self.cells[..written]).unwrap_or_default();
+        let mut start = 0;
+        self.ends[..count].iter().map(move |end| text.get(std::mem::replace(&mut start, *end)..*end).unwrap_or_default())
+    }
+}
+
+fn build(dialect: Dialect) -> Box<Reader> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(dialect.delimiter).terminator(Terminator::Any(b'\n'));
+    builder.quoting(dialect.quote.is_some()).quote(dialect.quote.unwrap_or(b'"'));
+    Box::new(builder.build())
+}
+
+/// Takes the spaces from around quoted cells, and keeps the quotes of a cell that only starts with one.
+fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, flaws: &mut Flaws) -> &'a [u8] {
+    out.clear();
+    let mut at = 0;
+    for cell in dialect.quoted(row) {
+        let quote = row[cell.open];
+        let padding = row[at..cell.open].iter().rev().take_while(|byte| dialect.is_padding(**byte)).count();
+        out.extend_from_slice(&row[at..cell.open - padding]);
+        at = memchr(dialect.delimiter, &row[cell.close..]).map_or(row.len(), |length| cell.close + length);
+        if dialect.ends_cell(&row[cell.close + 1..]) {
+            out.extend_from_slice(&row[cell.open..=cell.close]);
+            continue;
+        }
+        flaws.add(Flaw::StrayQuote);
+        let typed = row[cell.open..at].trim_ascii_end();
+        out.push(quote);
+        for byte in typed[1..].strip_suffix(&[quote]).unwrap_or(typed) {
+            out.extend(std::iter::repeat_n(*byte, 1 + usize::from(*byte == quote)));
+        }
+        out.push(quote);
+    }
+    out.extend_from_slice(&row[at..]);
+    out
+}
+
+/// The key of a row that needs no repair, found without copying its cells. None leaves it to the parser.
+pub fn skim<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> {
+    let dialect = table.dialect;
+    let (mut width, mut before_key, mut key_start) = (1 + dialect.delimiters(row), column, 0);
+    let mut pass = |from: usize, to: usize| {
+        let mut at = from;
+        while before_key > 0
+            && let Some(length) = memchr(dialect.delimiter, &row[at..to])
+        {
+            at += length + 1;
+            (before_key, key_start) = (before_key - 1, at);
+        }
+    };
+    let mut at = 0;
+    for cell in dialect.quoted(row) {
+        if !dialect.is_tight(row, &cell) {
+            return None;
+        }
+        pass(at, cell.open);
+        width -= dialect.delimiters(&row[cell.open..cell.close]);
+        at = cell.close;
+    }
+    pass(at, row.len());
+    if before_key > 0 || width < table.width || width > table.columns.len() {
+        return None;
+    }
+    let rest = &row[key_start..];
+    let mut cell = &rest[..memchr(dialect.delimiter, rest).unwrap_or(rest.len())];
+    if let Some(quote) = dialect.quote.filter(|quote| cell.first() == Some(quote)) {
+        cell = cell[1..].strip_suffix(&[quote]).filter(|inner| !inner.contains(&quote) && !inner.contains(&b'\r'))?;
+    }
+    Some(str::from_utf8(cell).ok()?.trim()).filter(|key| !key.is_empty())
+}

@@ -1,0 +1,59 @@
+//! Cuts rows out of delimited text.
+
+use std::ops::Range;
+
+use feedmill_model::{Code, Failure};
+
+use super::Dialect;
+use super::dialect::RowEnd;
+use crate::layout::{Fault, truncated};
+
+#[derive(Clone)]
+pub struct Splitter {
+    pub dialect: Dialect,
+    pub width: usize,
+    /// Bytes still to pass before the first row of data.
+    pub skip: usize,
+    /// Files that were joined end to end repeat it.
+    pub header: Vec<u8>,
+}
+
+impl Splitter {
+    /// Adds the whole rows in `text` to `rows`, and returns how much of it is done with.
+    pub fn split(&mut self, text: &[u8], is_last: bool, rows: &mut Vec<Range<usize>>) -> Result<usize, Fault> {
+        let mut at = self.skip.min(text.len());
+        self.skip -= at;
+        while at < text.len() {
+            let rest = &text[at..];
+            let length = match self.dialect.row_end(rest) {
+                RowEnd::At(length) => length,
+                RowEnd::Runaway(open) => return Err((at + open, runaway())),
+                RowEnd::Open | RowEnd::InQuotes if !is_last => break,
+                RowEnd::InQuotes => {
+                    let hint = "the file is cut off, or its quotes are plain text: then set `quote = \"none\"`";
+                    return Err((at, truncated("a quote is never closed").hint(hint)));
+                }
+                RowEnd::Open => {
+                    let width = self.dialect.width(rest);
+                    if width < self.width && !self.dialect.is_blank(rest) {
+                        let message = format!("the file ends after {width} of the last row's {} cells", self.width);
+                        return Err((at, truncated(message)));
+                    }
+                    rest.len()
+                }
+            };
+            let row = &rest[..length];
+            if !self.dialect.is_blank(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header {
+                rows.push(at..at + length);
+            }
+            at = text.len().min(at + length + 1 + usize::from(rest[length..].starts_with(b"\r\n")));
+        }
+        Ok(at)
+    }
+}
+
+/// Reading on would swallow the rows in between, which would then count as removed.
+fn runaway() -> Failure {
+    Failure::new(Code::Malformed, "a quote opens a cell, and closes in the middle of one on a later line")
+        .hint("quotes inside a quoted cell must be doubled; if the file does not quote, set `quote = \"none\"`")
+}

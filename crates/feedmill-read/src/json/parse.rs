@@ -1,0 +1,134 @@
+//! Builds a record's tree from JSON. Numbers keep their digits, which serde_json's values would not.
+
+use super::malformed;
+use super::token::{is_literal, literal_end, skip_space, string_end};
+use crate::Result;
+use crate::options::Limits;
+use crate::record::tree::{Span, Tree, Value};
+
+/// A value that is no object gives an empty record.
+pub fn parse(raw: &str, limits: &Limits, tree: &mut Tree) -> Result<Value> {
+    let mut parser = Parser { raw, at: 0, fields: 0, limits, tree };
+    let value = parser.value(0)?;
+    if parser.at < raw.len() {
+        return Err(malformed("a record's brackets do not match"));
+    }
+    Ok(if matches!(value, Value::Object(_)) { value } else { Value::Empty })
+}
+
+struct Parser<'a> {
+    raw: &'a str,
+    at: usize,
+    fields: usize,
+    limits: &'a Limits,
+    tree: &'a mut Tree,
+}
+
+impl Parser<'_> {
+    fn peek(&mut self) -> Option<u8> {
+        self.at = skip_space(self.raw.as_bytes(), self.at);
+        self.raw.as_bytes().get(self.at).copied()
+    }
+
+    fn take(&mut self, byte: u8) -> bool {
+        let is_next = self.peek() == Some(byte);
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    fn value(&mut self, depth: usize) -> Result<Value> {
+        match self.peek() {
+            Some(b'{' | b'[') if depth >= self.limits.depth => Err(self.limits.too_deep()),
+            Some(b'{') => {
+                let start = self.members(b'}', depth)?;
+                Ok(self.tree.object_with_last(start))
+            }
+            Some(b'[') => {
+                let start = self.members(b']', depth)?;
+                Ok(self.tree.list(start))
+            }
+            Some(b'"') => {
+                let start = self.string()?;
+                Ok(self.tree.text_from(start))
+            }
+            Some(_) => {
+                let end = literal_end(self.raw.as_bytes(), self.at).unwrap_or(self.raw.len());
+                let literal = &self.raw[std::mem::replace(&mut self.at, end)..end];
+                match literal {
+                    "null" => Ok(Value::Empty),
+                    _ if is_literal(literal.as_bytes()) => Ok(Value::Literal(self.tree.add_text(literal))),
+                    _ => Err(malformed("a value is missing or misspelt")),
+                }
+            }
+            None => Err(malformed("a value is missing")),
+        }
+    }
+
+    /// Returns where the members start among the tree's pending ones.
+    fn members(&mut self, close: u8, depth: usize) -> Result<usize> {
+        let start = self.tree.pending();
+        self.at += 1;
+        if self.take(close) {
+            return Ok(start);
+        }
+        loop {
+            self.fields += 1;
+            if self.fields > self.limits.fields {
+                return Err(self.limits.too_wide());
+            }
+            let mut name = Span::default();
+            if close == b'}' {
+                name = Span::new(self.string()?, self.tree.text.len());
+                if !self.take(b':') {
+                    return Err(malformed("a colon is missing"));
+                }
+            }
+            let value = self.value(depth + 1)?;
+            self.tree.push(name, value);
+            if self.take(close) {
+                return Ok(start);
+            }
+            if !self.take(b',') {
+                return Err(malformed("a comma or bracket is missing"));
+            }
+        }
+    }
+
+    /// Appends the string to the tree's text, and returns where it starts there.
+    fn string(&mut self) -> Result<usize> {
+        let start = self.tree.text.len();
+        let end = (self.peek() == Some(b'"')).then(|| string_end(self.raw.as_bytes(), self.at)).flatten();
+        let end = end.ok_or_else(|| malformed("a name or string lacks its quotes"))?;
+        unescape(&self.raw[self.at + 1..end - 1], &mut self.tree.text);
+        self.at = end;
+        Ok(start)
+    }
+}
+
+/// Text is forgiven: an unknown escape stays as typed, and half a surrogate pair becomes U+FFFD.
+pub fn unescape(mut text: &str, out: &mut String) {
+    let unit = |text: &str| {
+        let digits = text.strip_prefix("\\u")?.get(..4).filter(|digits| !digits.starts_with('+'))?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    while let Some(at) = memchr::memchr(b'\\', text.as_bytes()) {
+        out.push_str(&text[..at]);
+        text = &text[at..];
+        let (character, length) = match (text.as_bytes().get(1), unit(text)) {
+            (_, Some(first)) => match char::decode_utf16([first, unit(&text[6..]).unwrap_or(0)]).next() {
+                Some(Ok(character)) => (character, 6 * character.len_utf16()),
+                _ => (char::REPLACEMENT_CHARACTER, 6),
+            },
+            (Some(byte @ (b'"' | b'\\' | b'/')), _) => (char::from(*byte), 2),
+            (Some(b'n'), _) => ('\n', 2),
+            (Some(b'r'), _) => ('\r', 2),
+            (Some(b't'), _) => ('\t', 2),
+            (Some(b'b'), _) => ('\u{8}', 2),
+            (Some(b'f'), _) => ('\u{c}', 2),
+            _ => ('\\', 1),
+        };
+        out.push(character);
+        text = &text[length..];
+    }
+    out.push_str(text);
+}

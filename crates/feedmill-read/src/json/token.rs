@@ -1,0 +1,55 @@
+//! Where JSON's strings, literals and containers end. None means that the text ends first.
+
+use memchr::memchr2;
+
+pub fn skip_space(text: &[u8], at: usize) -> usize {
+    text.len() - text[at..].trim_ascii_start().len()
+}
+
+#[inline]
+pub fn string_end(text: &[u8], open: usize) -> Option<usize> {
+    let mut at = open + 1;
+    loop {
+        at += memchr2(b'"', b'\\', text.get(at..)?)?;
+        if text[at] == b'"' {
+            return Some(at + 1);
+        }
+        at += 2;
+    }
+}
+
+/// Always passes at least one byte.
+pub fn literal_end(text: &[u8], start: usize) -> Option<usize> {
+    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.' | 0x80..);
+    Some(start + 1 + text[start + 1..].iter().position(|byte| !is_part(byte))?)
+}
+
+pub fn is_literal(text: &[u8]) -> bool {
+    let digits = |text: &[u8]| !text.is_empty() && text.iter().all(u8::is_ascii_digit);
+    let mut parts = text.strip_prefix(b"-").unwrap_or(text).splitn(2, |byte| matches!(byte, b'e' | b'E'));
+    let mut decimal = parts.next().unwrap_or_default().splitn(2, |byte| *byte == b'.');
+    let is_number = decimal.next().is_some_and(|whole| digits(whole) && (whole[0] != b'0' || whole.len() == 1))
+        && decimal.all(digits)
+        && parts.all(|power| digits(power.strip_prefix(b"+").or(power.strip_prefix(b"-")).unwrap_or(power)));
+    is_number || matches!(text, b"true" | b"false" | b"null")
+}
+
+/// Only counts brackets. The parser checks the rest.
+pub fn value_end(text: &[u8], start: usize) -> Option<usize> {
+    match text[start] {
+        b'"' => return string_end(text, start),
+        b'{' | b'[' => {}
+        _ => return literal_end(text, start),
+    }
+    let (mut at, mut depth) = (start, 0_usize);
+    loop {
+        match *text.get(at)? {
+            b'"' => at = string_end(text, at)? - 1,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth == 1 => return Some(at + 1),
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+}

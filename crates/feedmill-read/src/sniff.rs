@@ -1,0 +1,100 @@
+//! Tells the format from the first text, and refuses what is no feed.
+
+use feedmill_model::{Code, Failure, Format};
+use memchr::memmem;
+
+use crate::Result;
+use crate::xml::token::{Token, token};
+
+/// How far in a script's stray output may push the document.
+const STRAY_OUTPUT: usize = 64 << 10;
+const HTML_TAGS: [&str; 20] = [
+    "html", "head", "body", "title", "meta", "script", "style", "div", "span", "p", "br", "b", "h1", "h2",
+    "pre", "font", "center", "hr", "iframe", "a",
+];
+
+/// The format, where the document starts, and the reason. JSON lines are reported as JSON.
+pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'static str)> {
+    let text = sample.trim_ascii_start();
+    let head = &text[..text.len().min(STRAY_OUTPUT)];
+    if text.is_empty() {
+        return Err(Failure::new(Code::NotAFeed, "the body is empty")
+            .hint("the publisher may be writing the file; the next scan tries again"));
+    }
+    let first_tag = first_tag(text).map(|name| String::from_utf8_lossy(name).to_lowercase());
+    let is_page = first_tag.as_deref().is_some_and(|name| HTML_TAGS.contains(&name));
+    let is_markup = text[0] == b'<' && !is_page;
+    let is_json = is_json(text);
+    let may_be_xml = set.is_none_or(|format| format == Format::Xml);
+    if may_be_xml
+        && !is_json
+        && first_tag.as_deref() != Some("html")
+        && let Some(start) = late_start(head, is_markup)
+    {
+        return Ok((Format::Xml, sample.len() - text.len() + start, "an XML document follows stray output"));
+    }
+    let refuse = |what: &str, hint: &str| {
+        Err(Failure::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint))
+    };
+    // `a`, `b` and the like also make good names for a feed's root.
+    let is_declared = text.starts_with(b"<?xml") && first_tag.as_deref() != Some("html");
+    let is_short_name = first_tag.as_deref() == Some("a");
+    if is_page && !is_declared && !is_short_name {
+        return refuse("an HTML page", "open the URL in a browser: it may be a login, error or bot-check page");
+    }
+    match first_tag.as_deref() {
+        Some("svg") => return refuse("an SVG image", "check that the URL leads to the feed itself"),
+        Some("workbook") => return refuse("an Excel spreadsheet", "save it as CSV"),
+        _ => {}
+    }
+    let controls = head.iter().take(1024).filter(|byte| **byte < 9 || (14..27).contains(*byte)).count();
+    Ok(match set {
+        Some(format) => (format, 0, "it is set"),
+        None if text[0] == b'<' => (Format::Xml, 0, "it starts with a tag"),
+        None if is_json => (Format::Json, 0, "it starts with a bracket"),
+        None if controls > 2 + head.len().min(1024) / 20 => {
+            return refuse("binary data", "check the URL, or set `encoding` if it is text");
+        }
+        None => (Format::Csv, 0, "it is neither XML nor JSON"),
+    })
+}
+
+/// A CSV header may start with a bracket too, as in `[id],[name]`.
+fn is_json(text: &[u8]) -> bool {
+    let rest = text[1..].trim_ascii_start();
+    match (text[0], rest.first()) {
+        (b'{', None | Some(b'"' | b'}')) | (b'[', None | Some(b'{' | b'[' | b']' | b'"' | b'0'..=b'9')) => true,
+        (first, _) => first == b'[' && rest.starts_with(b"null"),
+    }
+}
+
+fn first_tag(text: &[u8]) -> Option<&[u8]> {
+    let mut at = 0;
+    loop {
+        let (token, end) = token(text, at)?;
+        match token {
+            Token::Open { name, .. } => return Some(name),
+            Token::Aside if text[at..end].to_ascii_lowercase().starts_with(b"<!doctype html") => return Some(b"html"),
+            Token::Aside => {}
+            Token::Text if text[at..end].trim_ascii().is_empty() => {}
+            _ => return None,
+        }
+        at = end;
+    }
+}
+
+/// Where a document starts after such things as PHP's warnings.
+fn late_start(head: &[u8], is_markup: bool) -> Option<usize> {
+    if is_markup || head.starts_with(b"<?xml") {
+        return None;
+    }
+    let openings: [&[u8]; 4] = [b"<?xml ", b"<rss ", b"<rss>", b"<feed "];
+    let start = openings.iter().filter_map(|opening| memmem::find(head, opening)).min()?;
+    let stray = &head[..start];
+    // In a table, this would be a cell that holds XML.
+    let line = stray.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    let first_line = stray.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let in_table = b",;\t|~".iter().any(|delimiter| line.contains(delimiter) && first_line.contains(delimiter));
+    let in_quotes = stray.iter().filter(|byte| **byte == b'"').count() % 2 == 1;
+    (head[0] == b'<' || !(in_quotes || in_table && line.len() < stray.len())).then_some(start)
+}

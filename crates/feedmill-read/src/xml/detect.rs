@@ -1,0 +1,230 @@
+//! Finds the record element, by walking down an outline of the document past everything that only
+//! contains records.
+
+use std::collections::HashMap;
+
+use super::names::{declared_prefix, split};
+use super::token::{Token, attributes, token};
+use crate::keys::is_id_name;
+use crate::layout::Guess;
+
+const RECORD_NAMES: [&str; 22] = [
+    "product", "offer", "item", "shopitem", "o", "entry", "url", "sitemap", "record", "row", "listing",
+    "article", "artikel", "produkt", "produit", "producto", "prodotto", "produto", "urun", "prod", "ad", "job",
+];
+/// Names that say nothing without their parent's.
+const VAGUE_NAMES: [&str; 5] = ["item", "entry", "record", "row", "url"];
+/// Lists that stand beside the records, or group them.
+const SIDE_NAMES: [&str; 22] = [
+    "category", "categories", "currency", "currencies", "brand", "brands", "manufacturer", "manufacturers",
+    "producer", "producers", "group", "groups", "shop", "store", "merchant", "channel", "header", "head",
+    "meta", "info", "delivery-options", "catalog",
+];
+const LARGEST_OUTLINE: usize = 20_000;
+
+/// All the elements at one path.
+#[derive(Default)]
+struct Node {
+    name: String,
+    parent: usize,
+    children: Vec<usize>,
+    count: usize,
+    bytes: usize,
+    attributes: usize,
+    has_text: bool,
+    has_id: bool,
+}
+
+pub struct Outline(Vec<Node>);
+
+/// The record element of RSS, RDF and Atom, told by the root.
+pub fn entry_element(sample: &[u8]) -> Option<&'static str> {
+    let mut at = 0;
+    loop {
+        let (token, end) = token(sample, at)?;
+        if let Token::Open { name, attributes, .. } = token {
+            let attributes = String::from_utf8_lossy(attributes).to_ascii_lowercase();
+            let has = |text: &str| memchr::memmem::find(sample, text.as_bytes()).is_some();
+            return match &*local(&String::from_utf8_lossy(name)) {
+                "rss" => Some("item"),
+                "rdf" if attributes.contains("/rss/") || has("<channel") => Some("item"),
+                "feed" if attributes.contains("/atom") || has("<entry>") => Some("entry"),
+                _ => None,
+            };
+        }
+        at = end;
+    }
+}
+
+fn local(name: &str) -> String {
+    split(name).1.to_lowercase()
+}
+
+impl Outline {
+    pub fn new(sample: &[u8], max_depth: usize) -> Outline {
+        let (mut nodes, mut known) = (vec![Node::default()], HashMap::new());
+        let (mut open, mut at) = (Vec::<(usize, usize)>::new(), 0);
+        while let Some((token, end)) = token(sample, at) {
+            let parent = open.last().map_or(0, |(node, _)| *node);
+            match token {
+                Token::Open { .. } if open.is_empty() && nodes.len() > 1 => break,
+                Token::Open { .. } if open.len() > max_depth || nodes.len() > LARGEST_OUTLINE => break,
+                Token::Open { name, attributes: raw, is_empty } => {
+                    let index = *known.entry((parent, name)).or_insert_with(|| {
+                        let (name, index) = (String::from_utf8_lossy(name).into_owned(), nodes.len());
+                        nodes[parent].children.push(index);
+                        nodes[parent].has_id |= is_id_name(&name);
+                        nodes.push(Node { name, parent, ..Node::default() });
+                        index
+                    });
+                    let node = &mut nodes[index];
+                    node.count += 1;
+                    if node.count < 8 {
+                        let raw = String::from_utf8_lossy(raw);
+                        let names = || attributes(&raw).filter(|(name, _)| declared_prefix(name).is_none());
+                        node.attributes = node.attributes.max(names().count());
+                        node.has_id |= names().any(|(name, _)| is_id_name(name));
+                    }
+                    if is_empty {
+                        node.bytes += end - at;
+                    } else {
+                        open.push((index, at));
+                    }
+                }
+                Token::Close { .. } => nodes[parent].bytes += open.pop().map_or(0, |(_, start)| end - start),
+                Token::Text | Token::CData => nodes[parent].has_text |= !sample[at..end].trim_ascii().is_empty(),
+                _ => {}
+            }
+            at = end;
+        }
+        open.into_iter().for_each(|(node, start)| nodes[node].bytes += sample.len() - start);
+        Outline(nodes)
+    }
+
+    pub fn guess(&self) -> Option<Guess> {
+        let root = *self.0[0].children.first()?;
+        let is_lone_record = self.0[root].has_id && self.is_named(root, &RECORD_NAMES) && self.leaves(root) > 0;
+        let Some(mut index) = self.main_child(root).filter(|_| !is_lone_record) else {
+            let path = format!("/{}", self.0[root].name);
+            let is_record = self.0[root].has_id && self.leaves(root) > 1 || is_lone_record;
+            return is_record.then_some(Guess { path, why: "the root has an id", is_sure: false });
+        };
+        while self.is_container(index) {
+            index = self.main_child(index)?;
+        }
+        let node = &self.0[index];
+        let is_sure = self.is_named(index, &RECORD_NAMES) && !self.is_named(node.parent, &SIDE_NAMES[..10]);
+        let why = match () {
+            () if is_sure => "it is a usual name for a record",
+            () if self.repeats(index) => "it repeats and holds most of the data",
+            () if node.has_id => "it has an id and holds most of the data",
+            () if self.has_empty_list() => return None,
+            () => "it holds most of the data",
+        };
+        if !is_sure && self.is_named(index, &SIDE_NAMES) && self.has_empty_list() {
+            return None;
+        }
+        Some(Guess { path: self.shortest_path(index), why, is_sure })
+    }
+
+    /// Whether a document without records looks like an empty feed, and not like an error message.
+    pub fn may_be_empty(&self) -> bool {
+        self.has_empty_list() || self.0.iter().skip(1).all(|node| !node.has_text)
+    }
+
+    /// Whether an element such as `<products/>` is there, with nothing in it.
+    fn has_empty_list(&self) -> bool {
+        self.0.iter().skip(1).any(|node| {
+            let name = local(&node.name);
+            let is_list = name.ends_with('s') || name.ends_with("list") || name == "data";
+            let is_in_record = self.0[node.parent].count > 1 || self.is_named(node.parent, &RECORD_NAMES);
+            is_list && !is_in_record && node.children.is_empty() && !node.has_text && !SIDE_NAMES.contains(&&*name)
+        })
+    }
+
+    fn is_named(&self, index: usize, names: &[&str]) -> bool {
+        names.contains(&&*local(&self.0[index].name))
+    }
+
+    fn repeats(&self, index: usize) -> bool {
+        self.0[index].count > self.0[self.0[index].parent].count
+    }
+
+    fn has_fields(&self, index: usize) -> bool {
+        let node = &self.0[index];
+        !node.children.is_empty() || node.attributes > 0 && (node.has_id || self.repeats(index))
+    }
+
+    /// How many plain values the element has.
+    fn leaves(&self, index: usize) -> usize {
+        let node = &self.0[index];
+        node.attributes + node.children.iter().filter(|child| !self.has_fields(**child)).count()
+    }
+
+    /// The child that is, or leads to, the likeliest record.
+    fn main_child(&self, index: usize) -> Option<usize> {
+        let children = self.0[index].children.iter().copied().filter(|child| self.has_fields(*child));
+        children.rev().max_by_key(|child| {
+            let is_side = self.is_named(*child, &SIDE_NAMES);
+            let is_named = self.leads_to(*child, &|inner| {
+                self.is_named(inner, &RECORD_NAMES) && !(is_side && self.is_named(inner, &VAGUE_NAMES))
+            });
+            self.0[*child].bytes * if is_named { 10_000 } else if is_side { 1 } else { 100 }
+        })
+    }
+
+    fn leads_to(&self, index: usize, test: &dyn Fn(usize) -> bool) -> bool {
+        self.has_fields(index) && (test(index) || self.holds(index, test))
+    }
+
+    fn holds(&self, index: usize, test: &dyn Fn(usize) -> bool) -> bool {
+        self.0[index].children.iter().any(|child| self.leads_to(*child, test))
+    }
+
+    fn is_container(&self, index: usize) -> bool {
+        let node = &self.0[index];
+        let is_record_name = |inner: usize| self.is_named(inner, &RECORD_NAMES);
+        if self.main_child(index).is_none() {
+            return false;
+        }
+        if self.leaves(index) == 0 && node.children.len() == 1 {
+            return true;
+        }
+        if is_record_name(index) {
+            return false;
+        }
+        if self.is_named(index, &SIDE_NAMES) && self.holds(index, &is_record_name) {
+            return true;
+        }
+        let has_id = |inner: usize| self.0[inner].has_id;
+        let is_product = |inner| is_record_name(inner) && has_id(inner) && !self.is_named(inner, &VAGUE_NAMES);
+        match (self.repeats(index), node.has_id) {
+            (true, true) => false,
+            (true, false) => self.leaves(index) < 3 && self.holds(index, &|inner| is_record_name(inner) && has_id(inner)),
+            (false, true) => {
+                self.holds(index, &is_product)
+                    || self.leaves(index) < 3 && self.holds(index, &|inner| self.repeats(inner) && has_id(inner))
+            }
+            (false, false) => self.holds(index, &|inner| self.repeats(inner) || has_id(inner) || is_record_name(inner)),
+        }
+    }
+
+    /// The name alone where that is clear, so that renaming what surrounds the records changes nothing.
+    fn shortest_path(&self, index: usize) -> String {
+        let (node, parent) = (&self.0[index], &self.0[self.0[index].parent]);
+        let is_inside = |mut other: usize| {
+            while other != 0 && other != index {
+                other = self.0[other].parent;
+            }
+            other == index
+        };
+        let has_namesake = (2..self.0.len()).any(|other| {
+            let is_alike = self.0[other].has_id == node.has_id && self.leaves(other) * 2 > self.leaves(index);
+            self.0[other].name == node.name && !is_inside(other) && !is_alike
+        });
+        match has_namesake || self.is_named(index, &VAGUE_NAMES) && parent.parent != 0 {
+            true => format!("{}/{}", parent.name, node.name),
+            false => node.name.clone(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Rewrites the text of a record so that a strict parser takes it. Structure is never touched.
+
+use memchr::{memchr, memchr_iter};
+use quick_xml::escape::{resolve_html5_entity, resolve_xml_entity};
+
+use super::token::{Token, token};
+use crate::record::{Flaw, Flaws};
+
+/// Longer than the longest name in HTML.
+const LONGEST_REFERENCE: usize = 34;
+
+pub fn has_controls(text: &[u8]) -> bool {
+    // Without an early exit this loop is vectorised.
+    text.iter().fold(false, |found, byte| found | is_control(*byte))
+}
+
+#[inline]
+fn is_control(byte: u8) -> bool {
+    (byte < b' ') & (byte != b'\n') & (byte != b'\t') & (byte != b'\r')
+}
+
+/// Whether every `&` starts a reference that XML allows.
+#[inline]
+pub fn has_sound_references(text: &[u8]) -> bool {
+    memchr_iter(b'&', text).all(|at| reference(&text[at..]).and_then(resolve).is_some())
+}
+
+/// The name in the reference that `text` starts with.
+fn reference(text: &[u8]) -> Option<&str> {
+    let rest = &text[1..text.len().min(LONGEST_REFERENCE)];
+    let length = rest.iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'#')?;
+    (length > 0 && rest[length] == b';').then(|| str::from_utf8(&rest[..length]).ok())?
+}
+
+/// The character that a reference of XML's own stands for.
+pub fn resolve(name: &str) -> Option<char> {
+    match number(name) {
+        Some(number) => char::from_u32(number).filter(|_| !u8::try_from(number).is_ok_and(is_control)),
+        None => resolve_xml_entity(name)?.chars().next(),
+    }
+}
+
+fn number(name: &str) -> Option<u32> {
+    let digits = name.strip_prefix('#')?;
+    match digits.strip_prefix(['x', 'X']) {
+        Some(hex) => u32::from_str_radix(hex, 16).ok(),
+        None => digits.parse().ok(),
+    }
+}
+
+/// Appends text with its references resolved.
+pub fn unescape(mut text: &str, out: &mut String) {
+    while let Some(at) = memchr(b'&', text.as_bytes()) {
+        out.push_str(&text[..at]);
+        let resolved = reference(&text.as_bytes()[at..]).and_then(|name| Some((resolve(name)?, name.len() + 2)));
+        let (character, length) = resolved.unwrap_or(('&', 1));
+        out.push(character);
+        text = &text[at + length..];
+    }
+    out.push_str(text);
+}
+
+pub fn repair(raw: &str, out: &mut String, flaws: &mut Flaws) {
+    let cleaned: String;
+    let mut raw = raw;
+    if has_controls(raw.as_bytes()) {
+        flaws.add(Flaw::ControlCharacter);
+        cleaned = raw.chars().filter(|character| !u8::try_from(*character).is_ok_and(is_control)).collect();
+        raw = &cleaned;
+    }
+    out.clear();
+    let mut at = 0;
+    while at < raw.len() {
+        let (token, end) = token(raw.as_bytes(), at).unwrap_or((Token::Aside, raw.len()));
+        match token {
+            Token::Text | Token::Open { .. } => repair_references(&raw[at..end], out, flaws),
+            Token::BareBracket => {
+                flaws.add(Flaw::BareBracket);
+                out.push_str("&lt;");
+            }
+            _ => out.push_str(&raw[at..end]),
+        }
+        at = end;
+    }
+}
+
+fn repair_references(mut text: &str, out: &mut String, flaws: &mut Flaws) {
+    while let Some(at) = memchr(b'&', text.as_bytes()) {
+        out.push_str(&text[..at]);
+        text = &text[at..];
+        let name = reference(text.as_bytes());
+        let mut length = name.map_or(1, |name| name.len() + 2);
+        if name.and_then(resolve).is_some() {
+            out.push_str(&text[..length]);
+        } else if let Some(resolved) = name.and_then(resolve_html5_entity) {
+            flaws.add(Flaw::HtmlEntity);
+            out.extend(resolved.chars().map(|character| format!("&#{};", u32::from(character))));
+        } else if let Some(high) = name.and_then(number) {
+            // Java and JavaScript write an emoji as two references.
+            let next = Some(&text[length..]).filter(|rest| rest.starts_with('&'));
+            let next = next.and_then(|rest| reference(rest.as_bytes())).unwrap_or_default();
+            if let (0xd800..0xdc00, Some(low @ 0xdc00..0xe000)) = (high, number(next)) {
+                out.extend(char::from_u32(0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00)));
+                length += next.len() + 2;
+            } else {
+                flaws.add(Flaw::ControlCharacter);
+            }
+        } else {
+            flaws.add(Flaw::BareAmpersand);
+            out.push_str("&amp;");
+            length = 1;
+        }
+        text = &text[length..];
+    }
+    out.push_str(text);
+}

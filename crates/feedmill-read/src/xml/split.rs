@@ -1,0 +1,165 @@
+//! Cuts records out of an XML stream, and checks the envelope around them.
+//!
+//! Inside a record it looks only for the record's own tags, and for the sections that could hide one.
+
+use std::ops::Range;
+
+use feedmill_model::Failure;
+use memchr::memmem::Finder;
+
+use super::names::Scope;
+use super::token::{Token, token};
+use super::{malformed, mismatched};
+use crate::layout::{Envelope, Fault, RecordPath, excerpt, truncated};
+use crate::options::Limits;
+
+#[derive(Clone)]
+pub struct Splitter {
+    path: Option<RecordPath>,
+    limits: Limits,
+    /// The open elements outside records, and the length of `scope` before each.
+    open: Vec<String>,
+    scope_lengths: Vec<usize>,
+    scope: Scope,
+    /// The scope of the records that `split` last returned.
+    pub record_scope: Scope,
+    /// The name that `finders` were made for.
+    name: Vec<u8>,
+    finders: Vec<Finder<'static>>,
+    /// Bytes of stray output still to pass before the document.
+    skip: usize,
+    root_closed: bool,
+    pub has_stray_output: bool,
+    pub envelope: Envelope,
+}
+
+impl Splitter {
+    pub fn new(path: Option<RecordPath>, start: usize, limits: Limits, envelope: Envelope) -> Splitter {
+        Splitter {
+            path,
+            limits,
+            open: Vec::new(),
+            scope_lengths: Vec::new(),
+            scope: Scope::default(),
+            record_scope: Scope::default(),
+            name: Vec::new(),
+            finders: Vec::new(),
+            skip: start,
+            root_closed: false,
+            has_stray_output: start > 0,
+            envelope,
+        }
+    }
+
+    /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
+    pub fn split(&mut self, text: &[u8], is_last: bool, records: &mut Vec<Range<usize>>) -> Result<usize, Fault> {
+        let mut at = self.skip.min(text.len());
+        self.skip -= at;
+        let mut found = [0; 4];
+        while let Some((token, mut end)) = token(text, at) {
+            match token {
+                Token::Open { name, is_empty, .. } if self.is_record(name) => {
+                    if self.root_closed {
+                        return Err((at, malformed("records follow the end of the root element")));
+                    }
+                    if self.scope != self.record_scope {
+                        if !records.is_empty() {
+                            return Ok(at);
+                        }
+                        self.record_scope.clone_from(&self.scope);
+                    }
+                    if !is_empty {
+                        let Some(record_end) = self.record_end(text, name, end, &mut found) else { break };
+                        end = record_end;
+                    }
+                    self.root_closed = self.open.is_empty();
+                    records.push(at..end);
+                }
+                token => self.step(token, &text[at..end]).map_err(|failure| (at, failure))?,
+            }
+            at = end;
+        }
+        if !is_last {
+            return Ok(at);
+        }
+        if self.root_closed {
+            self.has_stray_output |= at < text.len();
+            return Ok(text.len());
+        }
+        let message = match self.open.first() {
+            Some(root) => format!("the XML ends before </{}>", excerpt(root)),
+            None => "the XML ends before its root element does".to_owned(),
+        };
+        Err((at, truncated(message)))
+    }
+
+    fn is_record(&self, name: &[u8]) -> bool {
+        self.path.as_ref().is_some_and(|path| match self.root_closed {
+            true => path.ends_with(name),
+            false => path.matches(&self.open, name),
+        })
+    }
+
+    fn step(&mut self, token: Token, raw: &[u8]) -> Result<(), Failure> {
+        let is_blank = token == Token::Text && raw.trim_ascii().is_empty();
+        if self.root_closed || self.open.is_empty() && !matches!(token, Token::Open { .. }) {
+            self.has_stray_output |= !is_blank && token != Token::Aside;
+            return Ok(());
+        }
+        self.envelope.keep(raw);
+        match token {
+            Token::Open { is_empty: true, .. } => self.root_closed = self.open.is_empty(),
+            Token::Open { name, attributes, .. } => {
+                if self.open.len() >= self.limits.depth {
+                    return Err(self.limits.too_deep());
+                }
+                self.open.push(excerpt_name(name));
+                self.scope_lengths.push(self.scope.len());
+                self.scope.declare(&String::from_utf8_lossy(attributes));
+            }
+            Token::Close { name } => {
+                let open = self.open.pop().unwrap_or_default();
+                if open != excerpt_name(name) {
+                    return Err(mismatched(open.as_bytes(), name));
+                }
+                self.scope.truncate(self.scope_lengths.pop().unwrap_or_default());
+                self.root_closed = self.open.is_empty();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// `found` remembers each finder's next match in `text`, so that no byte is searched twice.
+    fn record_end(&mut self, text: &[u8], name: &[u8], mut at: usize, found: &mut [usize; 4]) -> Option<usize> {
+        if self.name != name {
+            let needles = [[b"</", name].concat(), [b"<", name].concat(), b"<!".to_vec(), b"<?".to_vec()];
+            self.finders = needles.iter().map(|needle| Finder::new(needle).into_owned()).collect();
+            self.name = name.to_vec();
+            found[..2].fill(0);
+        }
+        let mut depth = 1;
+        loop {
+            for (finder, found) in self.finders.iter().zip(&mut *found) {
+                if *found < at {
+                    *found = finder.find(&text[at..]).map_or(usize::MAX, |length| at + length);
+                }
+            }
+            let (token, end) = token(text, found[0].min(found[1]).min(found[2]).min(found[3]))?;
+            match token {
+                Token::Open { name: inner, is_empty: false, .. } if inner == name => depth += 1,
+                Token::Close { name: inner } if inner == name => depth -= 1,
+                _ => {}
+            }
+            if depth == 0 {
+                return Some(end);
+            }
+            at = end;
+        }
+    }
+}
+
+/// Bounds what a stack of open elements can hold.
+fn excerpt_name(name: &[u8]) -> String {
+    String::from_utf8_lossy(&name[..name.len().min(1024)]).into_owned()
+}
