@@ -6,36 +6,44 @@
 //! caller skip records whose bytes it has seen before.
 //!
 //! ```
-//! use feedmill_read::{Chunk, Parser, Reader, Source};
+//! use feedmill_read::{Chunk, Output, Parser, Reader, Source};
 //!
 //! let source = Source::from(b"id;price\nA1;12,90\n".to_vec());
 //! let mut reader = Reader::open(source, &Default::default(), None, &mut Vec::new())?;
-//! let (mut chunk, mut parser) = (Chunk::default(), Parser::default());
+//! let (mut chunk, mut out) = (Chunk::default(), Output::default());
 //! assert!(reader.next(&mut chunk)?);
-//! let record = parser.parse(&chunk.recipe, chunk.raw(0))?;
-//! assert_eq!((&*record.key, &*record.json), ("A1", &br#"{"id":"A1","price":"12,90"}"#[..]));
+//! let record = Parser::default().parse(&chunk.recipe, chunk.raw(0), &mut out)?;
+//! assert_eq!((out.key(&record), out.body(&record)), ("A1", &br#"{"id":"A1","price":"12,90"}"#[..]));
 //! # Ok::<(), feedmill_model::Failure>(())
 //! ```
 
 mod bytes;
+mod chunk;
 mod csv;
 mod group;
+mod identity;
 mod json;
 mod keys;
 mod layout;
+mod locate;
+mod news;
 mod options;
 mod reader;
 mod record;
 mod sniff;
+mod splitter;
 mod xml;
 
 pub use bytes::{Data, Source, Spool};
 pub use json::write_string;
 pub use keys::ID_NAMES;
-pub use layout::{Finding, Known};
+pub use chunk::Chunk;
+pub use identity::changes_identity;
+pub use layout::{Finding, excerpt};
+pub use news::{Info, Traits};
 pub use options::check;
-pub use reader::{Chunk, Ending, Reader};
-pub use record::{Flaw, Flaws, Info, Marks, Parser, Recipe, Record};
+pub use reader::{CHUNK_SIZE, Ending, Reader, key_hint};
+pub use record::{Flaw, Flaws, Output, Parser, Recipe, Record};
 
 /// Raised whenever the same bytes may read differently. It voids raw hashes, body hashes and validators.
 pub const READER_VERSION: u32 = 1;

@@ -17,7 +17,7 @@ const DEEPEST: usize = 8;
 pub struct Outline {
     pub is_followed: bool,
     pub is_json_feed: bool,
-    has_id: bool,
+    pub has_id: bool,
     /// The score and path of the likeliest array.
     best: Option<(usize, String, bool)>,
 }

@@ -84,7 +84,7 @@ impl Parser<'_> {
                 }
             }
             let value = self.value(depth + 1)?;
-            self.tree.push(name, value);
+            self.tree.push_even_empty(name, value);
             if self.take(close) {
                 return Ok(start);
             }

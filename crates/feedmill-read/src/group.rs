@@ -1,0 +1,97 @@
+//! `group_rows`: brings the rows that share a key together, wherever in the feed they are.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::chunk::line_ends;
+use crate::options::Limits;
+use crate::record::ROW_SEPARATOR;
+use crate::{Chunk, Output, Parser, Recipe, Result, Spool};
+
+struct Row {
+    offset: u64,
+    length: usize,
+    /// The next row of its group.
+    next: Option<usize>,
+}
+
+struct Group {
+    first: usize,
+    last: usize,
+    length: usize,
+    line: u64,
+    recipe: Arc<Recipe>,
+}
+
+/// The rows wait in a spool, so memory follows their number and not their size.
+#[derive(Default)]
+pub struct Groups {
+    spool: Spool,
+    rows: Vec<Row>,
+    groups: Vec<Group>,
+    by_key: HashMap<u128, usize>,
+    handed_out: usize,
+    parser: Parser,
+    output: Output,
+}
+
+impl Groups {
+    pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
+        let offset = self.spool.append(&chunk.text)?;
+        let (mut line, mut counted) = (chunk.line, 0);
+        for range in &chunk.records {
+            line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
+            let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
+            self.output.clear();
+            let key = match chunk.recipe.skim(raw) {
+                Some(key) => key,
+                None => {
+                    let record = self.parser.parse(&chunk.recipe, raw, &mut self.output);
+                    self.output.key(&record.map_err(|failure| failure.at(place()))?)
+                }
+            };
+            let (row, fresh) = (self.rows.len(), self.groups.len());
+            self.rows.push(Row { offset: offset + range.start as u64, length: raw.len(), next: None });
+            let index = if key.is_empty() { fresh } else { *self.by_key.entry(xxh3_128(key.as_bytes())).or_insert(fresh) };
+            let Some(group) = self.groups.get_mut(index) else {
+                self.groups.push(Group { first: row, last: row, length: raw.len(), line, recipe: chunk.recipe.clone() });
+                continue;
+            };
+            self.rows[std::mem::replace(&mut group.last, row)].next = Some(row);
+            group.length += 1 + raw.len();
+            if group.length > limits.size {
+                return Err(limits.too_large().at(place()));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.handed_out == self.groups.len()
+    }
+
+    /// Fills `chunk` with one raw record for each group, in the order of their first rows.
+    pub fn next(&mut self, chunk: &mut Chunk, size: usize) -> Result<bool> {
+        chunk.clear();
+        for group in &self.groups[self.handed_out..] {
+            if chunk.records.is_empty() {
+                chunk.recipe = group.recipe.clone();
+            } else if chunk.text.len() >= size || !Arc::ptr_eq(&chunk.recipe, &group.recipe) {
+                break;
+            }
+            let (start, mut next) = (chunk.text.len(), Some(group.first));
+            chunk.text.resize(start + group.length, ROW_SEPARATOR);
+            let mut at = start;
+            while let Some(row) = next.map(|index| &self.rows[index]) {
+                self.spool.read_exact_at(&mut chunk.text[at..at + row.length], row.offset)?;
+                (at, next) = (at + row.length + 1, row.next);
+            }
+            chunk.records.push(start..chunk.text.len());
+            chunk.lines.push(group.line);
+        }
+        self.handed_out += chunk.records.len();
+        Ok(!chunk.records.is_empty())
+    }
+}

@@ -1,0 +1,171 @@
+//! Finds the records in the start of a feed, in whichever format it has.
+
+use std::ops::Range;
+
+use feedmill_model::{Code, Failure, Format, Identity, Settings};
+
+use crate::Result;
+use crate::json::split::Place;
+use crate::layout::{Envelope, Fault, Finding, Guess, RecordPath, excerpt, note};
+use crate::options::Limits;
+use crate::record::Syntax;
+use crate::sniff::sniff;
+use crate::splitter::Splitter;
+use crate::{csv, json, xml};
+
+/// The start of a feed, and what is known about it.
+pub struct Sample<'a> {
+    pub text: &'a [u8],
+    pub is_whole: bool,
+    pub settings: &'a Settings,
+    pub known: Option<&'a Identity>,
+}
+
+pub struct Located {
+    /// Not used yet.
+    pub splitter: Splitter,
+    pub syntax: Syntax,
+    pub record: Option<String>,
+    /// Whether the document is RSS, RDF, Atom or JSON Feed.
+    pub is_syndicated: bool,
+    /// The records in the sample, and what stopped the search for more.
+    pub records: Vec<Range<usize>>,
+    pub fault: Option<Fault>,
+    /// Whether a longer sample could not change this.
+    pub is_sure: bool,
+    /// The failure if the whole feed turns out to have no records. None if it would just be empty.
+    pub if_empty: Option<Failure>,
+}
+
+impl Sample<'_> {
+    /// None if the sample is too short to tell.
+    pub fn locate(&self, findings: &mut Vec<Finding>) -> Result<Option<Located>> {
+        let (format, start, why) = sniff(self.text, self.settings.format)?;
+        match format {
+            Format::Xml => {
+                note(findings, "format", "xml".to_owned(), why);
+                Ok(Some(self.xml(start, findings)))
+            }
+            Format::Csv => {
+                note(findings, "format", "csv".to_owned(), why);
+                self.csv(findings)
+            }
+            Format::Json | Format::Jsonl => Ok(Some(self.json(format, why, findings))),
+        }
+    }
+
+    /// The record path that is set or stored. Entries are the same in every kind of news feed.
+    fn given(&self, entries: Option<&str>) -> Option<Guess> {
+        let guess = |path: &str, why| Guess { path: path.to_owned(), why, is_sure: true };
+        let stored = self.known.filter(|known| !known.key.is_empty() || entries.is_none());
+        let set = self.settings.record.as_deref().map(|path| guess(path, "it is set"));
+        set.or_else(|| Some(guess(stored?.record.as_deref()?, "an earlier scan found it")))
+            .or_else(|| Some(guess(entries?, "the format has its entries there")))
+    }
+
+    fn try_out(&self, splitter: Splitter, mut syntax: Syntax) -> Located {
+        let (mut trial, mut records) = (splitter.clone(), Vec::new());
+        let fault = trial.split(self.text, self.is_whole, &mut records).err();
+        if let Splitter::Xml(trial) = trial {
+            syntax = Syntax::Xml(trial.record_scope);
+        }
+        let is_sure = !records.is_empty();
+        Located { splitter, syntax, record: None, is_syndicated: false, records, fault, is_sure, if_empty: None }
+    }
+
+    /// Tries the path as it is spelt, then regardless of letter case and prefixes.
+    fn try_path(&self, guess: Option<&Guess>, splitter: impl Fn(Option<RecordPath>) -> Splitter) -> Located {
+        let mut path = guess.map(|guess| RecordPath::new(&guess.path));
+        let mut located = self.try_out(splitter(path.clone()), Syntax::Json);
+        if let Some(path) = path.as_mut().filter(|_| located.records.is_empty()) {
+            path.is_loose = true;
+            located = self.try_out(splitter(Some(path.clone())), Syntax::Json);
+        }
+        located.is_sure &= guess.is_none_or(|guess| guess.is_sure);
+        Located { record: guess.map(|guess| guess.path.clone()), ..located }
+    }
+
+    fn xml(&self, start: usize, findings: &mut Vec<Finding>) -> Located {
+        let (document, limits) = (&self.text[start..], Limits::new(self.settings));
+        let outline = || xml::detect::Outline::new(document, limits.depth);
+        let entries = xml::detect::entry_element(document);
+        let guess = self.given(entries).or_else(|| outline().guess());
+        let splitter = |path| Splitter::Xml(xml::split::Splitter::new(path, start, limits, Envelope::default()).into());
+        let mut located = self.try_path(guess.as_ref(), splitter);
+        located.is_syndicated = entries.is_some();
+        if located.records.is_empty() {
+            let outline = outline();
+            let elsewhere = outline.guess().filter(|other| other.is_sure || entries.is_none());
+            if let Some(other) = elsewhere.as_ref().filter(|_| self.given(None).is_none()) {
+                note(findings, "record", other.path.clone(), other.why);
+                return self.try_path(Some(other), splitter);
+            }
+            let may_be_empty = elsewhere.is_none() && (entries.is_some() || outline.may_be_empty());
+            located.if_empty = (!may_be_empty).then(|| no_records(guess.as_ref(), elsewhere.as_ref()));
+        }
+        guess.inspect(|guess| note(findings, "record", guess.path.clone(), guess.why));
+        located
+    }
+
+    fn json(&self, format: Format, why: &str, findings: &mut Vec<Finding>) -> Located {
+        let outline = json::detect::Outline::new(self.text);
+        let splitter = |place| Splitter::Json(json::split::Splitter::new(place, Limits::new(self.settings), Envelope::default()));
+        let is_array = self.text.trim_ascii_start().starts_with(b"[") && format != Format::Jsonl;
+        let given = self.given(outline.is_json_feed.then_some("items"));
+        // JSON lines that shrink to one line must not have an array inside that line taken for the feed.
+        let is_one_line = self.known.is_some() && given.is_none() && outline.has_id;
+        let guess = given.or_else(|| outline.guess().filter(|_| !is_one_line));
+        let is_lines = format == Format::Jsonl || outline.is_followed || guess.is_none() && !is_array;
+        match is_lines && format != Format::Jsonl {
+            true => note(findings, "format", "jsonl".to_owned(), "each object at the top is a record"),
+            false => note(findings, "format", if is_lines { "jsonl" } else { "json" }.to_owned(), why),
+        }
+        if is_lines || is_array {
+            return self.try_out(splitter(if is_lines { Place::Lines } else { Place::TopArray }), Syntax::Json);
+        }
+        let mut located = self.try_path(guess.as_ref(), |path| splitter(path.map_or(Place::Nowhere, Place::Under)));
+        located.is_syndicated = outline.is_json_feed;
+        located.if_empty = Some(no_records(guess.as_ref(), outline.guess().as_ref()));
+        guess.inspect(|guess| note(findings, "record", guess.path.clone(), guess.why));
+        located
+    }
+
+    fn csv(&self, findings: &mut Vec<Finding>) -> Result<Option<Located>> {
+        let set = self.settings.key.as_ref().map(|names| &names.0);
+        let key = set.or(self.known.map(|known| &known.key)).map_or(&[][..], Vec::as_slice);
+        let Some(found) = csv::detect::detect(self.text, self.is_whole, self.settings, key, findings)? else {
+            return Ok(None);
+        };
+        let columns = &found.table.columns;
+        let has_key = |column: &String| match key.is_empty() {
+            true => crate::keys::is_id_name(column),
+            false => key.iter().any(|name| crate::record::same_but_case(name.trim(), column)),
+        };
+        // "Service unavailable" also reads as a header without rows.
+        let if_empty = if !columns.iter().any(has_key) {
+            let start = excerpt(String::from_utf8_lossy(&self.text[..self.text.len().min(400)]).trim());
+            let message = format!("the body has no rows, and no header that names a key: {start:?}");
+            Some(Failure::new(Code::NotAFeed, message).hint("open the URL in a browser: it may be an error message"))
+        } else if !self.text.iter().any(|byte| matches!(byte, b'\r' | b'\n')) {
+            Some(crate::layout::truncated("the file ends within its header"))
+        } else {
+            None
+        };
+        Ok(Some(Located { if_empty, ..self.try_out(Splitter::Csv(found.splitter), Syntax::Csv(found.table)) }))
+    }
+}
+
+fn no_records(expected: Option<&Guess>, elsewhere: Option<&Guess>) -> Failure {
+    let Some(expected) = expected else {
+        return Failure::new(Code::NotAFeed, "the document holds no list of records")
+            .hint("it may be an error message; if it is the feed, set `record`");
+    };
+    let failure = Failure::new(Code::RecordMissing, format!("there is no `{}` record", excerpt(&expected.path)));
+    match elsewhere {
+        Some(other) => failure.hint(format!(
+            "the records seem to be `{}`; set `record`, and `rekey` if the feed was scanned before",
+            excerpt(&other.path)
+        )),
+        None => failure.hint("the document may be an error message; `feedmill inspect` shows how it reads"),
+    }
+}

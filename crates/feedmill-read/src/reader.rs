@@ -1,0 +1,212 @@
+//! Streams a feed as chunks of raw records.
+
+use std::sync::Arc;
+
+use feedmill_model::{Code, Failure, Identity, Mode, Settings};
+
+use crate::bytes::{Data, Source, Text};
+use crate::chunk::{Chunk, line_ends};
+use crate::group::Groups;
+use crate::identity::{identify, survey};
+use crate::layout::{Fault, Finding, note};
+use crate::locate::{Located, Sample};
+use crate::news::Info;
+use crate::options::Limits;
+use crate::record::{Flaws, Parser, Recipe, Syntax};
+use crate::splitter::Splitter;
+use crate::Result;
+
+/// Stays in a core's cache from the read to the hash.
+pub const CHUNK_SIZE: usize = 256 << 10;
+/// Detection looks further while it is unsure. The last step is the record size limit.
+const SAMPLE_SIZES: [usize; 3] = [256 << 10, 2 << 20, 8 << 20];
+
+pub struct Reader {
+    pub identity: Identity,
+    /// Any size gives the same records.
+    pub chunk_size: usize,
+    text: Text,
+    splitter: Splitter,
+    recipe: Arc<Recipe>,
+    limits: Limits,
+    /// Read but not split yet, and its line and offset in the text.
+    rest: Vec<u8>,
+    line: u64,
+    offset: u64,
+    records: u64,
+    max_records: u64,
+    is_done: bool,
+    if_empty: Option<Failure>,
+    groups: Option<Groups>,
+}
+
+/// What is known once the whole feed is read.
+pub struct Ending {
+    /// Only for a news feed.
+    pub info: Option<Info>,
+    /// How many bad byte sequences were replaced.
+    pub replaced: u64,
+    pub has_stray_output: bool,
+}
+
+impl Reader {
+    /// `findings` gets what was detected, also when a later step fails.
+    pub fn open(source: Source, settings: &Settings, known: Option<&Identity>, findings: &mut Vec<Finding>) -> Result<Reader> {
+        let (mut text, limits) = (Text::open(source, settings)?, Limits::new(settings));
+        if !text.layers.is_empty() {
+            note(findings, "compression", text.layers.join(" + "), "its first bytes say so");
+        }
+        let (noted, line) = (findings.len(), 1 + text.dropped.1 as u64);
+        let mut sizes = SAMPLE_SIZES.into_iter().chain([limits.size.saturating_add(SAMPLE_SIZES[2])]);
+        let (located, identity) = loop {
+            let size = sizes.next().ok_or_else(|| limits.too_large())?;
+            let (start, is_whole) = text.peek(size)?;
+            let sample = Sample { text: start, is_whole, settings, known };
+            findings.truncate(noted);
+            let Some(mut located) = sample.locate(findings)? else {
+                if is_whole {
+                    return Err(crate::layout::truncated("the file ends within its header"));
+                }
+                continue;
+            };
+            let place = |(at, failure): Fault| failure.at(format!("line {}", line + line_ends(&start[..at])));
+            // Whatever else is wrong with a broken file follows from that.
+            if let Some(fault) = located.fault.take() {
+                return Err(place(fault));
+            }
+            let is_told = known.is_some() || settings.key.is_some() && located.record.is_some();
+            let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_told || !located.records.is_empty());
+            if located.is_sure || is_whole || has_seen_enough {
+                let identity = identify(&sample, &located, findings).map_err(place)?;
+                break (located, identity);
+            }
+        };
+        let Located { mut splitter, syntax, is_syndicated, if_empty, records, .. } = located;
+        let is_news = is_syndicated && (identity.key.is_empty() || identity.mode == Mode::Rolling);
+        if identity.key.is_empty() && !is_news && !records.is_empty() {
+            let failure = Failure::new(Code::KeyMissing, "the feed is no longer RSS, Atom or JSON Feed");
+            return Err(failure.hint("if that is meant, set `key` and `rekey`"));
+        }
+        if let Some(envelope) = splitter.envelope() {
+            envelope.0 = is_news.then(Vec::new);
+        }
+        Ok(Reader {
+            recipe: Arc::new(Recipe::new(syntax, settings, &identity, is_news)?),
+            identity,
+            chunk_size: CHUNK_SIZE,
+            text,
+            splitter,
+            limits,
+            rest: Vec::new(),
+            line,
+            offset: 0,
+            records: 0,
+            max_records: settings.max_records(),
+            is_done: false,
+            if_empty,
+            groups: None,
+        })
+    }
+
+    /// Fills `chunk` with the next records. Returns false once the feed has ended as it should.
+    pub fn next(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        if !self.identity.group_rows {
+            return self.next_rows(chunk);
+        }
+        let mut groups = self.groups.take().unwrap_or_default();
+        while self.next_rows(chunk)? {
+            groups.add(chunk, &self.limits)?;
+        }
+        self.groups.insert(groups).next(chunk, self.chunk_size)
+    }
+
+    /// Whether `next` is known to have nothing more.
+    pub fn is_done(&self) -> bool {
+        self.is_done && self.groups.as_ref().is_none_or(Groups::is_done)
+    }
+
+    fn next_rows(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        chunk.clear();
+        chunk.text.append(&mut self.rest);
+        let mut is_stuck = false;
+        while chunk.records.is_empty() && !self.is_done {
+            // Doubling keeps the search for the end of a long record linear.
+            if is_stuck || chunk.text.len() < self.chunk_size {
+                let wanted = self.chunk_size.max(chunk.text.len());
+                self.text.read(&mut chunk.text, wanted)?;
+            }
+            let (is_last, line) = (self.text.has_ended(), self.line);
+            let place = |(at, failure): Fault| failure.at(format!("line {}", line + line_ends(&chunk.text[..at])));
+            let used = self.splitter.split(&chunk.text, is_last, &mut chunk.records).map_err(place)?;
+            is_stuck = chunk.records.is_empty();
+            let too_large = chunk.records.iter().find(|record| record.len() > self.limits.size);
+            let unfinished = (is_stuck && chunk.text.len() - used > self.limits.size).then_some(used);
+            if let Some(at) = too_large.map(|record| record.start).or(unfinished) {
+                return Err(place((at, self.limits.too_large())));
+            }
+            chunk.line = line;
+            chunk.offset = self.text.is_verbatim().then_some(self.offset + self.text.dropped.0 as u64);
+            self.line += line_ends(&chunk.text[..used]);
+            self.offset += used as u64;
+            self.is_done = is_last && (is_stuck || used == chunk.text.len());
+            match is_stuck {
+                true => drop(chunk.text.drain(..used)),
+                false => self.rest.extend_from_slice(&chunk.text[used..]),
+            }
+        }
+        self.records += chunk.records.len() as u64;
+        if self.records > self.max_records {
+            let message = format!("the feed has more than {} records", self.max_records);
+            return Err(Failure::new(Code::TooLarge, message).hint("raise `max_records`"));
+        }
+        match &self.splitter {
+            Splitter::Xml(xml) if !matches!(self.recipe.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) => {
+                self.recipe = Arc::new(Recipe::clone(&self.recipe).with_syntax(Syntax::Xml(xml.record_scope.clone())));
+            }
+            Splitter::Json(json) if json.has_found_records => self.if_empty = None,
+            _ => {}
+        }
+        chunk.recipe = self.recipe.clone();
+        match self.if_empty.take_if(|_| self.records == 0) {
+            Some(failure) => Err(failure),
+            None => Ok(!chunk.records.is_empty()),
+        }
+    }
+
+    /// The body as it was downloaded, which [`Chunk::offset`] points into.
+    pub fn data(&self) -> Arc<Data> {
+        self.text.body().data.clone()
+    }
+
+    /// How much of the body is read.
+    pub fn bytes_read(&self) -> u64 {
+        self.text.body().consumed()
+    }
+
+    /// Non-ASCII text may start late, so this is final only at the end.
+    pub fn encoding(&self) -> Finding {
+        let (encoding, why) = self.text.choice;
+        Finding { name: "encoding", value: encoding.name().to_lowercase(), why: why.to_owned() }
+    }
+
+    pub fn ending(&mut self) -> Ending {
+        let syntax = match self.splitter {
+            Splitter::Xml(_) => Syntax::Xml(Default::default()),
+            _ => Syntax::Json,
+        };
+        let envelope = self.splitter.envelope().and_then(|envelope| envelope.0.take());
+        let info = envelope.and_then(|envelope| {
+            let mut parser = Parser::default();
+            let document = parser.build(&Recipe::bare(syntax, self.limits), &envelope, &mut Flaws::default());
+            Some(Info::new(&parser.tree, document.ok()?))
+        });
+        let has_stray_output = matches!(&self.splitter, Splitter::Xml(xml) if xml.has_stray_output);
+        Ending { info, replaced: self.text.replaced, has_stray_output }
+    }
+}
+
+/// Names the fields that could be the key, judging by the records of one chunk.
+pub fn key_hint(chunk: &Chunk) -> String {
+    let raws = chunk.raws().filter_map(|raw| raw.split(|byte| *byte == crate::record::ROW_SEPARATOR).next());
+    survey(&chunk.recipe, raws, |survey| survey.hint()).unwrap_or_default()
+}

@@ -1,0 +1,86 @@
+//! Applies `ignore`, `numbers`, `lists` and `fields`, in that order.
+
+use feedmill_model::{Names, Settings};
+
+use super::field::Field;
+use super::number::canonical;
+use super::tree::{Span, TEXT, Tree, Value};
+use super::{Flaw, Flaws};
+use crate::{Result, options};
+
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Shape {
+    ignore: Vec<Field>,
+    pub numbers: Vec<Field>,
+    decimal: Option<char>,
+    lists: Vec<Field>,
+    fields: Vec<(String, Vec<Field>)>,
+}
+
+impl Shape {
+    pub fn new(settings: &Settings) -> Result<Shape> {
+        let fields = |names: Option<&Names>| names.iter().flat_map(|names| &names.0).map(|name| Field::new(name)).collect();
+        Ok(Shape {
+            ignore: fields(settings.ignore.as_ref()),
+            numbers: fields(settings.numbers.as_ref()),
+            decimal: options::decimal(settings)?,
+            lists: fields(settings.lists.as_ref()),
+            fields: settings.fields.iter().flatten().map(|(name, from)| (name.clone(), fields(Some(from)))).collect(),
+        })
+    }
+
+    pub fn apply(&self, tree: &mut Tree, mut record: Value, flaws: &mut Flaws) -> Value {
+        for field in &self.ignore {
+            record = field.edit(tree, record, |_, _| Value::Empty);
+        }
+        for field in &self.numbers {
+            record = field.edit(tree, record, |tree, value| self.number(tree, value, flaws));
+        }
+        for field in &self.lists {
+            record = field.edit(tree, record, as_list);
+        }
+        if self.fields.is_empty() {
+            return record;
+        }
+        let start = tree.pending();
+        for (name, sources) in &self.fields {
+            let value = sources.iter().map(|source| source.pick(tree, record)).find(|value| *value != Value::Empty);
+            let name = tree.add_text(name);
+            tree.push(name, value.unwrap_or(Value::Empty));
+        }
+        tree.object(start)
+    }
+
+    fn number(&self, tree: &mut Tree, value: Value, flaws: &mut Flaws) -> Value {
+        let (span, decimal, kind): (_, _, fn(Span) -> Value) = match value {
+            Value::Empty => return value,
+            Value::Text(span) => (span, self.decimal, Value::Text),
+            Value::Literal(span) => (span, Some('.'), Value::Literal),
+            Value::Object(span) | Value::List(span) => {
+                for index in span.range() {
+                    let member = tree.members[index];
+                    if matches!(value, Value::List(_)) || tree.str(member.name) == TEXT {
+                        tree.members[index].value = self.number(tree, member.value, flaws);
+                    }
+                }
+                return value;
+            }
+        };
+        match canonical(tree.str(span), decimal) {
+            Some(number) => kind(tree.add_text(&number)),
+            None => {
+                flaws.add(Flaw::AmbiguousNumber);
+                value
+            }
+        }
+    }
+}
+
+fn as_list(tree: &mut Tree, value: Value) -> Value {
+    if matches!(value, Value::List(_)) {
+        return value;
+    }
+    let start = tree.pending();
+    tree.push(Span::default(), value);
+    tree.list(start)
+}

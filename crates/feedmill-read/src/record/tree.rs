@@ -1,0 +1,239 @@
+//! A parsed record in three reused buffers, so that no field costs an allocation.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// The name of the text that stands beside attributes.
+pub const TEXT: &str = "#text";
+/// Up to this many members, searching for a namesake beats hashing.
+const FEW: usize = 64;
+
+/// A range of a tree's text or members. The record size limit keeps it within 32 bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Span(u32, u32);
+
+impl Span {
+    #[inline]
+    pub fn new(start: usize, end: usize) -> Span {
+        Span(start as u32, end as u32)
+    }
+
+    #[inline]
+    pub fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value {
+    Empty,
+    Text(Span),
+    /// A JSON number or boolean, as typed.
+    Literal(Span),
+    Object(Span),
+    List(Span),
+}
+
+#[derive(Clone, Copy)]
+pub struct Member {
+    pub name: Span,
+    pub value: Value,
+}
+
+#[derive(Default)]
+pub struct Tree {
+    pub text: String,
+    /// The members of finished objects and lists.
+    pub members: Vec<Member>,
+    /// The members of those still being built, innermost last.
+    pending: Vec<Member>,
+    /// For each member of the object being finished: its first namesake, and itself.
+    namesakes: Vec<(usize, usize)>,
+}
+
+impl Tree {
+    pub fn clear(&mut self) {
+        self.rewind([0; 3]);
+    }
+
+    pub fn mark(&self) -> [usize; 3] {
+        [self.text.len(), self.members.len(), self.pending.len()]
+    }
+
+    pub fn rewind(&mut self, [text, members, pending]: [usize; 3]) {
+        self.text.truncate(text);
+        self.members.truncate(members);
+        self.pending.truncate(pending);
+    }
+
+    #[inline]
+    pub fn pending(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub fn drop_pending(&mut self, from: usize) {
+        self.pending.truncate(from);
+    }
+
+    /// Adds a member to what is being built, unless it is empty.
+    #[inline]
+    pub fn push(&mut self, name: Span, value: Value) {
+        if value != Value::Empty {
+            self.pending.push(Member { name, value });
+        }
+    }
+
+    /// In JSON, an empty value holds a place in a list, and overrides an earlier namesake.
+    pub fn push_even_empty(&mut self, name: Span, value: Value) {
+        self.pending.push(Member { name, value });
+    }
+
+    #[inline]
+    pub fn add_text(&mut self, text: &str) -> Span {
+        let start = self.text.len();
+        self.text.push_str(text);
+        Span::new(start, self.text.len())
+    }
+
+    /// The text from `start` on as a value: trimmed, with its line ends as `\n`.
+    #[inline]
+    pub fn text_from(&mut self, start: usize) -> Value {
+        let text = &self.text[start..];
+        let (mut from, mut to) = (start, self.text.len());
+        let is_plain = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+        if !is_plain(text.as_bytes().first()) || !is_plain(text.as_bytes().last()) {
+            from = to - text.trim_start().len();
+            to = start + text.trim_end().len();
+            if from >= to {
+                return Value::Empty;
+            }
+        }
+        if self.text.as_bytes()[from..to].contains(&b'\r') {
+            let text = self.text[from..to].replace("\r\n", "\n").replace('\r', "\n");
+            self.text.truncate(from);
+            return Value::Text(self.add_text(&text));
+        }
+        Value::Text(Span::new(from, to))
+    }
+
+    #[inline]
+    pub fn str(&self, span: Span) -> &str {
+        &self.text[span.range()]
+    }
+
+    #[inline]
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        &self.text.as_bytes()[span.range()]
+    }
+
+    #[inline]
+    fn finish(&mut self, start: usize, kind: fn(Span) -> Value) -> Value {
+        if self.pending.len() == start {
+            return Value::Empty;
+        }
+        let from = self.members.len();
+        self.members.extend_from_slice(&self.pending[start..]);
+        self.pending.truncate(start);
+        kind(Span::new(from, self.members.len()))
+    }
+
+    /// Finishes an object whose members, pending from `start` on, have distinct names.
+    pub fn object(&mut self, start: usize) -> Value {
+        self.finish(start, Value::Object)
+    }
+
+    pub fn list(&mut self, start: usize) -> Value {
+        if self.pending[start..].iter().all(|member| member.value == Value::Empty) {
+            self.pending.truncate(start);
+        }
+        self.finish(start, Value::List)
+    }
+
+    /// Finishes an object in which a repeated name becomes a list.
+    pub fn object_with_lists(&mut self, start: usize) -> Value {
+        self.merge_namesakes(start, |members, pending, group| {
+            let from = members.len();
+            members.extend(group.iter().map(|(_, index)| pending[*index]));
+            Value::List(Span::new(from, members.len()))
+        });
+        self.object(start)
+    }
+
+    /// Finishes an object in which the last of a repeated name wins.
+    pub fn object_with_last(&mut self, start: usize) -> Value {
+        self.merge_namesakes(start, |_, pending, group| pending[group[group.len() - 1].1].value);
+        self.pending.extract_if(start.., |member| member.value == Value::Empty).for_each(drop);
+        self.object(start)
+    }
+
+    fn merge_namesakes(
+        &mut self,
+        start: usize,
+        merge: impl Fn(&mut Vec<Member>, &[Member], &[(usize, usize)]) -> Value,
+    ) {
+        if !self.find_namesakes(start) {
+            return;
+        }
+        self.namesakes.sort_unstable();
+        let end = self.pending.len();
+        for group in self.namesakes.chunk_by(|a, b| a.0 == b.0) {
+            let mut member = self.pending[start + group[0].0];
+            if group.len() > 1 {
+                member.value = merge(&mut self.members, &self.pending[start..], group);
+            }
+            self.pending.push(member);
+        }
+        self.pending.drain(start..end);
+    }
+
+    /// Returns whether any name repeats.
+    fn find_namesakes(&mut self, start: usize) -> bool {
+        let (text, members) = (self.text.as_bytes(), &self.pending[start..]);
+        let name = |index: usize| &text[members[index].name.range()];
+        let (mut has_repeat, mut shapes, mut firsts) = (false, 0u128, None::<HashMap<&[u8], usize>>);
+        self.namesakes.clear();
+        for index in 0..members.len() {
+            let own = name(index);
+            let first = if members.len() > FEW {
+                *firsts.get_or_insert_default().entry(own).or_insert(index)
+            } else {
+                let shape = 1 << ((own.len() * 29 + own.last().map_or(0, |last| usize::from(*last))) % 128);
+                let may_repeat = shapes & shape != 0;
+                shapes |= shape;
+                may_repeat.then(|| (0..index).find(|other| name(*other) == own)).flatten().unwrap_or(index)
+            };
+            has_repeat |= first != index;
+            self.namesakes.push((first, index));
+        }
+        has_repeat
+    }
+
+    /// The members of an object.
+    pub fn fields(&self, value: Value) -> impl Iterator<Item = (&str, Value)> {
+        let members = if let Value::Object(span) = value { &self.members[span.range()] } else { &[] };
+        members.iter().map(|member| (self.str(member.name), member.value))
+    }
+
+    /// The items of a list, or any other value alone.
+    pub fn items(&self, value: Value) -> impl Iterator<Item = Value> {
+        let (members, lone) = match value {
+            Value::List(span) => (&self.members[span.range()], None),
+            _ => (&[][..], Some(value)),
+        };
+        members.iter().map(|member| member.value).chain(lone).filter(|value| *value != Value::Empty)
+    }
+
+    pub fn get(&self, object: Value, name: &str) -> Value {
+        self.fields(object).find(|(own, _)| *own == name).map_or(Value::Empty, |(_, value)| value)
+    }
+
+    /// The text of a value, of an element with attributes, or of the first in a list.
+    pub fn text_of(&self, value: Value) -> Option<&str> {
+        match value {
+            Value::Empty => None,
+            Value::Text(span) | Value::Literal(span) => Some(self.str(span)),
+            Value::Object(_) => self.text_of(self.get(value, TEXT)),
+            Value::List(_) => self.text_of(self.items(value).next()?),
+        }
+    }
+}

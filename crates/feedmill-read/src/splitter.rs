@@ -1,0 +1,32 @@
+//! The three formats' splitters behind one seam.
+
+use std::ops::Range;
+
+use crate::layout::{Envelope, Fault};
+use crate::{csv, json, xml};
+
+#[derive(Clone)]
+pub enum Splitter {
+    Xml(Box<xml::split::Splitter>),
+    Csv(csv::split::Splitter),
+    Json(json::split::Splitter),
+}
+
+impl Splitter {
+    /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
+    pub fn split(&mut self, text: &[u8], is_last: bool, records: &mut Vec<Range<usize>>) -> Result<usize, Fault> {
+        match self {
+            Splitter::Xml(splitter) => splitter.split(text, is_last, records),
+            Splitter::Csv(splitter) => splitter.split(text, is_last, records),
+            Splitter::Json(splitter) => splitter.split(text, is_last, records),
+        }
+    }
+
+    pub fn envelope(&mut self) -> Option<&mut Envelope> {
+        match self {
+            Splitter::Xml(splitter) => Some(&mut splitter.envelope),
+            Splitter::Csv(_) => None,
+            Splitter::Json(splitter) => Some(&mut splitter.envelope),
+        }
+    }
+}
