@@ -92,10 +92,10 @@ fn day(text: &str) -> Option<Date> {
     let digits: Vec<&str> = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).collect();
     let numbers: Vec<i16> = digits.iter().map_while(|digits| digits.parse().ok()).collect();
     let (year, month, day) = match (named, &numbers[..]) {
-        (Some(month), &[year @ 1000.., day, ..]) | (Some(month), &[day, year, ..]) => (year, month, day),
-        (None, &[year @ 1000.., month, day, ..]) => (year, month, day),
+        (Some(month), &[year @ (1000..), day, ..]) | (Some(month), &[day, year, ..]) => (year, month, day),
+        (None, &[year @ (1000..), month, day, ..]) => (year, month, day),
         (None, &[day, month, year, ..]) if text.contains('.') || day > 12 || day == month => (year, month, day),
-        (None, &[month, day @ 13.., year, ..]) => (year, month, day),
+        (None, &[month, day @ (13..), year, ..]) => (year, month, day),
         _ => return None,
     };
     let year = match year {

@@ -1,0 +1,137 @@
+//! Two feeds against each other, with no state. Only records whose raw bytes differ are parsed.
+
+mod old;
+
+use std::ops::Range;
+
+use feedmill_model::{Failure, Mode, Reason, Settings, Share};
+use feedmill_read::{Output, Parser, Reader, Record, Source};
+
+use self::old::Old;
+use crate::pipeline::{self, Batch, check_cancelled};
+use crate::scan::{self, Presence};
+use crate::snapshot::Snapshot;
+use crate::table::{Keys, RawHash, Slot};
+use crate::tally::{Tally, Verdict};
+use crate::{Changes, Context, Report, Result, ScratchBlocks, change};
+
+/// There is no guard, and whatever the mode, absent means removed.
+pub fn diff(cx: &Context, old: Source, new: Source, changes: &mut dyn Changes) -> Result<Report> {
+    let mut reader = Reader::open(old, cx.settings, None, &mut Vec::new()).map_err(side("old"))?;
+    if reader.identity.key.is_empty() {
+        return through_snapshot(cx, reader, new, changes);
+    }
+    let old = Old::read(cx, &mut reader).map_err(side("old"))?;
+    let known = Some(reader.identity.clone()).filter(|_| !old.places.is_empty());
+    drop(reader);
+    let mut reader = Reader::open(new, cx.settings, known.as_ref(), &mut Vec::new()).map_err(side("new"))?;
+    compare(cx, &old, &mut reader, changes).map_err(side("new"))
+}
+
+fn side(name: &str) -> impl Fn(Failure) -> Failure {
+    move |failure| {
+        let place = failure.place.as_ref().map_or(String::new(), |place| format!("{place} of "));
+        failure.at(format!("{place}the {name} feed"))
+    }
+}
+
+/// The identity rules of news feeds need a snapshot, so one is made and thrown away.
+fn through_snapshot(cx: &Context, mut reader: Reader, new: Source, changes: &mut dyn Changes) -> Result<Report> {
+    let max_removed = Some(Share { percent: 100.0 });
+    let settings = Settings { baseline: Some(true), max_removed, ..cx.settings.clone() };
+    let (cx, mut blocks) = (&Context { settings: &settings, ..*cx }, ScratchBlocks::default());
+    let first = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, changes).map_err(side("old"))?;
+    let snapshot = Snapshot::load(&first.head.unwrap_or_default(), &mut blocks)?;
+    let mut reader = Reader::open(new, cx.settings, first.identity.as_ref(), &mut Vec::new()).map_err(side("new"))?;
+    reader.identity.mode = Mode::Full;
+    scan::run(cx, &mut reader, snapshot, None, true, changes).map_err(side("new"))
+}
+
+/// What a worker finds out about a chunk of the new feed.
+#[derive(Default)]
+struct Compared {
+    found: Vec<(RawHash, Option<Slot>)>,
+    /// Each record that was not found, the old slot of its key, and its change in `lines`, if any.
+    parsed: Vec<(Record, Option<Slot>, Range<usize>)>,
+    lines: Vec<u8>,
+    old_raw: Vec<u8>,
+    old_output: Output,
+}
+
+fn look(batch: &mut Batch<Compared>, old: &Old, seed: u64) -> Result<()> {
+    old.raws.look_up(&batch.chunk, seed, &mut batch.work.found);
+    batch.work.parsed.clear();
+    batch.work.lines.clear();
+    for index in 0..batch.work.found.len() {
+        if batch.work.found[index].1.is_some() {
+            continue;
+        }
+        batch.output.bodies.clear();
+        let record = batch.parse(index)?;
+        let Batch { parser, output, work, .. } = batch;
+        let (key, body, start) = (output.key(&record), output.body(&record), work.lines.len());
+        let slot = old.keys.find(key);
+        if let Some(slot) = slot {
+            work.old_output.clear();
+            let before = old.parse(slot, &mut work.old_raw, parser, &mut work.old_output)?;
+            change::updated(key, work.old_output.body(&before), body, &mut work.lines);
+        } else {
+            change::added(key, body, false, &mut work.lines);
+        }
+        work.parsed.push((record, slot, start..work.lines.len()));
+    }
+    Ok(())
+}
+
+fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Changes) -> Result<Report> {
+    let (mut presence, mut added, mut tally) = (vec![Presence::Absent; old.places.len()], Keys::new(cx.seed), Tally::default());
+    let take = |Batch { chunk, output, work, .. }: &Batch<Compared>| {
+        let mut parsed = work.parsed.iter();
+        for (index, (_, found)) in work.found.iter().enumerate() {
+            let (key, flaws, slot, line) = match *found {
+                Some(slot) => (old.keys.get(slot), old.places[slot as usize].flaws, Some(slot), &[][..]),
+                None => {
+                    let Some((record, slot, line)) = parsed.next() else { continue };
+                    (output.key(record), record.flaws, *slot, &work.lines[line.clone()])
+                }
+            };
+            let presence = slot.map(|slot| &mut presence[slot as usize]);
+            match (tally.admit(chunk, index, key, flaws), presence) {
+                (Verdict::Rejected, Some(presence @ Presence::Absent)) => *presence = Presence::Rejected,
+                (Verdict::Rejected | Verdict::Keyless, _) => {}
+                (Verdict::Good, Some(Presence::Listed)) => tally.duplicate(chunk, index, key),
+                (Verdict::Good, None) if added.find(key).is_some() => tally.duplicate(chunk, index, key),
+                (Verdict::Good, None) => {
+                    added.add(key);
+                    tally.stats.records += 1;
+                    tally.stats.added += 1;
+                    changes.push(line)?;
+                }
+                (Verdict::Good, Some(presence)) => {
+                    *presence = Presence::Listed;
+                    tally.stats.records += 1;
+                    if !line.is_empty() {
+                        tally.stats.updated += 1;
+                        changes.push(line)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    };
+    pipeline::run(cx, reader, |batch| look(batch, old, cx.seed), take)?;
+    tally.check_key(&reader.identity)?;
+
+    let (mut parser, mut output, mut raw, mut line) = (Parser::default(), Output::default(), Vec::new(), Vec::new());
+    for (slot, _) in (0..).zip(presence).filter(|(_, presence)| *presence == Presence::Absent) {
+        check_cancelled(cx)?;
+        output.clear();
+        line.clear();
+        let record = old.parse(slot, &mut raw, &mut parser, &mut output)?;
+        change::removed(old.keys.get(slot), output.body(&record), &mut line);
+        changes.push(&line)?;
+        tally.stats.removed += 1;
+    }
+    let (stats, problems) = tally.finish(&reader.ending());
+    Ok(Report { identity: Some(reader.identity.clone()), problems, ..Report::new(Reason::Scan, stats) })
+}

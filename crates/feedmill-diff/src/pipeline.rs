@@ -1,0 +1,81 @@
+//! Runs a step on each chunk of a feed in parallel, and takes the results in feed order.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, sync_channel};
+
+use feedmill_model::{Code, Failure};
+use feedmill_read::{Chunk, Output, Parser, Reader, Record};
+
+use crate::{Context, Result};
+
+/// One thread splits about as fast as this many parse, so more chunks in flight only cost memory.
+const MOST_IN_FLIGHT: usize = 18;
+
+/// A chunk, with buffers that are used again for a later one.
+#[derive(Default)]
+pub struct Batch<T> {
+    pub chunk: Chunk,
+    pub parser: Parser,
+    pub output: Output,
+    pub work: T,
+}
+
+impl<T> Batch<T> {
+    pub fn parse(&mut self, index: usize) -> Result<Record> {
+        let record = self.parser.parse(&self.chunk.recipe, self.chunk.raw(index), &mut self.output);
+        record.map_err(|failure| failure.at(format!("line {}", self.chunk.line(index))))
+    }
+}
+
+pub fn check_cancelled(cx: &Context) -> Result<()> {
+    match cx.progress.cancelled.load(Relaxed) {
+        true => Err(Failure::new(Code::Cancelled, "the scan was stopped; nothing was changed")),
+        false => Ok(()),
+    }
+}
+
+/// The failure that comes first in the feed is returned, however many threads there are.
+pub fn run<T: Default + Send>(
+    cx: &Context,
+    reader: &mut Reader,
+    step: impl Fn(&mut Batch<T>) -> Result<()> + Sync,
+    mut take: impl FnMut(&Batch<T>) -> Result<()>,
+) -> Result<()> {
+    reader.chunk_size = cx.chunk_size;
+    let already_read = cx.progress.bytes.load(Relaxed);
+    let step = &|mut batch: Box<Batch<T>>| {
+        batch.output.clear();
+        step(&mut batch).map(|()| batch)
+    };
+    let mut finish = |result: Receiver<Result<Box<Batch<T>>>>| {
+        // The scope resumes the worker's panic once this returns.
+        let batch = result.recv().map_err(|_| Failure::new(Code::Internal, "a worker panicked"))??;
+        take(&batch).map(|()| batch)
+    };
+    let most = MOST_IN_FLIGHT.min(2 * cx.pool.current_num_threads() + 2);
+    cx.pool.in_place_scope(|scope| {
+        let mut in_flight = VecDeque::new();
+        let ended = loop {
+            check_cancelled(cx)?;
+            let oldest = if in_flight.len() < most { None } else { in_flight.pop_front() };
+            let mut batch = oldest.map(&mut finish).transpose()?.unwrap_or_default();
+            match reader.next(&mut batch.chunk) {
+                Ok(true) => cx.progress.bytes.store(already_read + reader.bytes_read(), Relaxed),
+                ended => break ended,
+            }
+            let (sender, receiver) = sync_channel(1);
+            // The last chunk, which is a small feed's only one, is not worth waking another thread for.
+            match reader.is_done() {
+                true => drop(sender.send(step(batch))),
+                false => scope.spawn(move |_| drop(sender.send(step(batch)))),
+            }
+            in_flight.push_back(receiver);
+            if reader.is_done() {
+                break Ok(false);
+            }
+        };
+        in_flight.into_iter().try_for_each(|result| finish(result).map(drop))?;
+        ended.map(drop)
+    })
+}

@@ -1,0 +1,71 @@
+//! The jobs that need a snapshot and no feed.
+
+use feedmill_model::{Reason, Stats};
+
+use crate::pipeline::check_cancelled;
+use crate::scan::absent::{held, remove, report_hold};
+use crate::snapshot::Snapshot;
+use crate::table::Slot;
+use crate::{Blocks, Changes, Context, Report, Result, change};
+
+/// Releases the held removals, or with a `version`, those that were held by then.
+pub fn approve(cx: &Context, head: &[u8], version: Option<i64>, blocks: &mut dyn Blocks, changes: &mut dyn Changes) -> Result<Report> {
+    let mut snapshot = Snapshot::load(head, blocks)?;
+    let is_approved = |slot: &Slot| version.is_none_or(|version| snapshot.index.entry(*slot).missed <= version);
+    let slots: Vec<_> = held(&snapshot).filter(is_approved).collect();
+    let mut report = Report::new(Reason::Scan, Stats::default());
+    remove(cx, &mut snapshot, &slots, changes, &mut report)?;
+    snapshot.save(&mut report)?;
+    Ok(report)
+}
+
+/// Sends the whole snapshot as additions. Held keys are in it, since the app still has them.
+pub fn resync(cx: &Context, head: &[u8], blocks: &mut dyn Blocks, changes: &mut dyn Changes) -> Result<Report> {
+    let mut snapshot = Snapshot::load(head, blocks)?;
+    let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
+    let added = write_all(&mut snapshot, slots, changes, |key, body, line| {
+        change::added(key, body, true, line);
+        check_cancelled(cx)
+    })?;
+    let mut report = Report::new(Reason::Resync, Stats { added, ..Stats::default() });
+    report_hold(cx, &mut snapshot, &mut report);
+    snapshot.save(&mut report)?;
+    Ok(report)
+}
+
+#[derive(Clone, Copy)]
+pub enum Only {
+    All,
+    Held,
+}
+
+/// Writes `{"key":…,"record":…}` lines.
+pub fn export(head: &[u8], only: Only, limit: Option<u64>, blocks: &mut dyn Blocks, lines: &mut dyn Changes) -> Result<()> {
+    let mut snapshot = Snapshot::load(head, blocks)?;
+    let limit = limit.map_or(usize::MAX, |limit| limit as usize);
+    let slots = match only {
+        Only::All => snapshot.index.live().map(|(slot, _)| slot).take(limit).collect(),
+        Only::Held => held(&snapshot).take(limit).collect(),
+    };
+    let write = |key: &str, body: &[u8], line: &mut Vec<u8>| {
+        change::exported(key, body, line);
+        Ok(())
+    };
+    write_all(&mut snapshot, slots, lines, write).map(drop)
+}
+
+fn write_all(
+    snapshot: &mut Snapshot,
+    mut slots: Vec<Slot>,
+    lines: &mut dyn Changes,
+    write: impl Fn(&str, &[u8], &mut Vec<u8>) -> Result<()>,
+) -> Result<u64> {
+    let mut line = Vec::new();
+    snapshot.sort_by_location(&mut slots);
+    snapshot.for_each_body(&slots, |snapshot, slot, body| {
+        line.clear();
+        write(snapshot.index.keys.get(slot), body, &mut line)?;
+        lines.push(&line)
+    })?;
+    Ok(slots.len() as u64)
+}

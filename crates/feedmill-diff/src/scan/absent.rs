@@ -1,0 +1,137 @@
+//! What becomes of stored keys that the feed no longer lists: the modes, and the removal guard.
+
+use feedmill_model::{Hold, MAX_PROBLEMS, Mode};
+
+use super::update::Presence;
+use crate::pipeline::check_cancelled;
+use crate::snapshot::{Clock, Snapshot};
+use crate::table::Slot;
+use crate::tally::shown_key;
+use crate::{Changes, Context, Report, Result, change};
+
+/// How many absent entries a rolling feed remembers.
+const REMEMBERED: usize = 10_000;
+/// Fewer removals than this pass the guard, unless they are all that the feed had.
+const FEWEST_HELD: usize = 10;
+
+pub(super) fn settle(
+    cx: &Context,
+    snapshot: &mut Snapshot,
+    presence: &[Presence],
+    mode: Mode,
+    unconditional: bool,
+    changes: &mut dyn Changes,
+    report: &mut Report,
+) -> Result<()> {
+    let (mut absent, mut stored) = (Vec::new(), 0);
+    for (slot, presence) in (0..).zip(presence) {
+        let entry = *snapshot.index.entry(slot);
+        if entry.is_gone {
+            continue;
+        }
+        stored += 1;
+        if *presence == Presence::Absent {
+            absent.push(slot);
+        } else if entry.missed != 0 {
+            snapshot.index.edit(slot).missed = 0;
+            // With a key back, those still held are no longer all that the feed had.
+            if entry.missed <= snapshot.head.approval_up_to {
+                snapshot.head.approval_up_to = 0;
+            }
+        }
+    }
+    if mode != Mode::Full {
+        (snapshot.head.clocks, snapshot.head.approval_up_to) = (Vec::new(), 0);
+    }
+    match mode {
+        Mode::Partial => {}
+        Mode::Rolling => age(cx, snapshot, absent),
+        Mode::Full => {
+            let removed = guard(cx, snapshot, absent, stored, unconditional, report);
+            remove(cx, snapshot, &removed, changes, report)?;
+        }
+    }
+    Ok(())
+}
+
+fn age(cx: &Context, snapshot: &mut Snapshot, mut absent: Vec<Slot>) {
+    let index = &mut snapshot.index;
+    for slot in &absent {
+        if index.entry(*slot).missed == 0 {
+            index.edit(*slot).missed = cx.version;
+        }
+    }
+    if absent.len() > REMEMBERED {
+        absent.sort_by_key(|slot| std::cmp::Reverse((index.entry(*slot).missed, index.traits(*slot).published)));
+        absent[REMEMBERED..].iter().for_each(|slot| index.edit(*slot).is_gone = true);
+    }
+}
+
+/// Holds what must be held, and returns the slots to remove now.
+fn guard(cx: &Context, snapshot: &mut Snapshot, absent: Vec<Slot>, stored: usize, unconditional: bool, report: &mut Report) -> Vec<Slot> {
+    let Snapshot { head, index, .. } = snapshot;
+    let percent = cx.settings.max_removed().percent;
+    if percent >= 100.0 {
+        return absent;
+    }
+    let is_everything = !absent.is_empty() && absent.len() == stored;
+    let (held, missing): (Vec<_>, Vec<_>) = absent.into_iter().partition(|slot| head.clock(index.entry(*slot).missed).is_some());
+    let is_too_many = missing.len() >= FEWEST_HELD && missing.len() as f64 * 100.0 > percent * stored as f64;
+    if held.is_empty() && !is_everything && !is_too_many {
+        return missing;
+    }
+    if !missing.is_empty() {
+        head.clocks.push(Clock { version: cx.version, since: cx.now });
+        missing.iter().for_each(|slot| index.edit(*slot).missed = cx.version);
+        report.newly_held = missing.len() as u64;
+    }
+    if is_everything {
+        head.approval_up_to = head.clocks.last().map_or(0, |clock| clock.version);
+    }
+    let is_due = |clock: Clock| clock.version > head.approval_up_to && clock.since + cx.settings.hold_for() <= cx.now;
+    let is_released = |slot: &Slot| head.clock(index.entry(*slot).missed).is_some_and(|place| is_due(head.clocks[place]));
+    held.into_iter().filter(|slot| unconditional && is_released(slot)).collect()
+}
+
+/// Sends the removals, and reports the hold that is left.
+pub fn remove(cx: &Context, snapshot: &mut Snapshot, slots: &[Slot], changes: &mut dyn Changes, report: &mut Report) -> Result<()> {
+    let mut line = Vec::new();
+    snapshot.for_each_body(slots, |snapshot, slot, body| {
+        check_cancelled(cx)?;
+        line.clear();
+        change::removed(snapshot.index.keys.get(slot), body, &mut line);
+        let entry = snapshot.index.edit(slot);
+        entry.is_gone = true;
+        report.released += u64::from(snapshot.head.clock(entry.missed).is_some());
+        changes.push(&line)
+    })?;
+    report.stats.removed = slots.len() as u64;
+    report_hold(cx, snapshot, report);
+    Ok(())
+}
+
+pub fn held<'a>(snapshot: &'a Snapshot) -> impl Iterator<Item = Slot> + 'a {
+    let live = snapshot.index.live().take(if snapshot.head.clocks.is_empty() { 0 } else { usize::MAX });
+    live.filter(|(_, entry)| snapshot.head.clock(entry.missed).is_some()).map(|(slot, _)| slot)
+}
+
+/// Also stops the clocks that no key is held by any more.
+pub fn report_hold(cx: &Context, snapshot: &mut Snapshot, report: &mut Report) {
+    let slots: Vec<Slot> = held(snapshot).collect();
+    let Snapshot { head, index, .. } = snapshot;
+    let mut is_used = vec![false; head.clocks.len()];
+    slots.iter().filter_map(|slot| head.clock(index.entry(*slot).missed)).for_each(|place| is_used[place] = true);
+    let mut is_used = is_used.into_iter();
+    head.clocks.retain(|_| is_used.next() == Some(true));
+    if head.clocks.first().is_none_or(|oldest| oldest.version > head.approval_up_to) {
+        head.approval_up_to = 0;
+    }
+    let first_timed = head.clocks.iter().find(|clock| clock.version > head.approval_up_to);
+    report.stats.held = slots.len() as u64;
+    report.hold = head.clocks.first().map(|oldest| Hold {
+        keys: slots.len() as u64,
+        since: oldest.since,
+        release_at: first_timed.map(|clock| clock.since + cx.settings.hold_for()),
+        sample: slots.iter().take(MAX_PROBLEMS).map(|slot| shown_key(index.keys.get(*slot))).collect(),
+    });
+}

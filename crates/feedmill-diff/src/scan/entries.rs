@@ -1,0 +1,167 @@
+//! Decides which stored entry each item of a news feed is.
+//!
+//! Feeds repeat and regenerate their guids, so an item cannot be judged alone. New items wait until the
+//! whole feed is read, and are then matched from the surest evidence to the weakest.
+
+use std::collections::{HashMap, HashSet};
+
+use feedmill_read::{Record, Spool, Traits};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Fresh;
+use super::update::{Presence, Updater};
+use crate::Result;
+use crate::table::{RawHash, Slot};
+
+/// Values that are equal for the same entry. One that is 0 is absent, and matches nothing.
+type Evidence = fn(&Traits) -> [u64; 3];
+
+/// For items and entries with the same id. It counts only where it fits exactly one of each.
+const WITHIN_ID: [Evidence; 8] = [
+    |traits| [traits.id, traits.enclosure, traits.title],
+    |traits| [traits.id, traits.published as u64, traits.title],
+    |traits| [traits.id, traits.enclosure, 1],
+    |traits| [traits.id, traits.title, 1],
+    |traits| [traits.id, traits.link, 1],
+    |traits| [traits.id, traits.text, 1],
+    |traits| [traits.id, traits.published as u64, 1],
+    |traits| [traits.id, 1, 1],
+];
+
+struct Item {
+    key: String,
+    raw: RawHash,
+    content: u64,
+    record: Record,
+    traits: Traits,
+    /// Where its body waits in the spool.
+    body: (u64, usize),
+    slot: Option<Slot>,
+}
+
+#[derive(Default)]
+pub struct Entries {
+    items: Vec<Item>,
+    /// Of every item so far, known or not. Only an exact copy is a duplicate.
+    listed: HashSet<(Traits, u64)>,
+    spool: Spool,
+}
+
+impl Entries {
+    /// Returns false for a duplicate.
+    pub fn add_known(&mut self, slot: Slot, updater: &mut Updater) -> bool {
+        let index = updater.index();
+        self.listed.insert((index.traits(slot), index.entry(slot).content)) && updater.mark(slot)
+    }
+
+    /// Returns false for a duplicate.
+    pub fn add_fresh(&mut self, key: &str, fresh: Fresh) -> Result<bool> {
+        let Fresh { raw, content, record, body } = fresh;
+        let traits = record.traits.as_deref().copied().unwrap_or_default();
+        if !self.listed.insert((traits, content)) {
+            return Ok(false);
+        }
+        let body = (self.spool.append(body)?, body.len());
+        self.items.push(Item { key: key.to_owned(), raw, content, record: record.clone(), traits, body, slot: None });
+        Ok(true)
+    }
+
+    pub fn resolve(mut self, updater: &mut Updater) -> Result<()> {
+        if !self.items.is_empty() && updater.index().live().next().is_some() {
+            self.match_by_id(updater);
+            self.match_regenerated(updater);
+        }
+        let mut body = Vec::new();
+        for item in &self.items {
+            body.resize(item.body.1, 0);
+            self.spool.read_exact_at(&mut body, item.body.0)?;
+            let fresh = Fresh { raw: item.raw, content: item.content, record: &item.record, body: &body };
+            match item.slot {
+                Some(slot) => updater.update(slot, fresh)?,
+                None => updater.add(&free_key(item, updater), fresh)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn match_by_id(&mut self, updater: &mut Updater) {
+        let ids: HashSet<u64> = self.items.iter().map(|item| item.traits.id).collect();
+        let index = updater.index();
+        let stored = index.live().map(|(slot, entry)| (slot, index.traits(slot), *entry));
+        let stored: Vec<_> = stored.filter(|(_, traits, _)| ids.contains(&traits.id)).collect();
+
+        let exact: HashMap<_, _> = stored.iter().map(|(slot, traits, entry)| ((*traits, entry.content), *slot)).collect();
+        for item in &mut self.items {
+            item.slot = exact.get(&(item.traits, item.content)).copied().filter(|slot| updater.mark(*slot));
+        }
+        // Twins that nothing but their other fields tells apart are paired in order.
+        let mut twins: HashMap<Traits, Vec<Slot>> = HashMap::new();
+        for (slot, traits, _) in stored.iter().rev().filter(|(slot, ..)| updater.presence(*slot) != Presence::Listed) {
+            twins.entry(*traits).or_default().push(*slot);
+        }
+        for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
+            item.slot = twins.get_mut(&item.traits).and_then(Vec::pop).filter(|slot| updater.mark(*slot));
+        }
+
+        for evidence in WITHIN_ID {
+            let mut fitting: HashMap<[u64; 3], (Vec<_>, usize)> = HashMap::new();
+            stored.iter().for_each(|entry| fitting.entry(evidence(&entry.1)).or_default().0.push(entry));
+            for (traits, _) in &self.listed {
+                fitting.entry(evidence(traits)).and_modify(|(_, items)| *items += 1);
+            }
+            for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
+                let values = evidence(&item.traits);
+                if let Some((entries, 1)) = fitting.get(&values).filter(|_| !values.contains(&0))
+                    && let [(slot, traits, entry)] = entries[..]
+                    && !(entry.missed != 0 && is_another(traits, &item.traits))
+                    && updater.mark(*slot)
+                {
+                    item.slot = Some(*slot);
+                }
+            }
+        }
+    }
+
+    /// An item with a new id is an entry that the feed no longer lists, if the enclosure and title agree.
+    fn match_regenerated(&mut self, updater: &mut Updater) {
+        let evidence = |traits: &Traits| (traits.enclosure != 0).then_some((traits.enclosure, traits.title));
+        let unmatched = self.items.iter().filter(|item| item.slot.is_none());
+        let mut fitting: HashMap<_, Vec<Slot>> = unmatched.filter_map(|item| Some((evidence(&item.traits)?, Vec::new()))).collect();
+        let index = updater.index();
+        for (slot, _) in index.live().filter(|(slot, _)| updater.presence(*slot) != Presence::Listed) {
+            if let Some(slots) = evidence(&index.traits(slot)).and_then(|values| fitting.get_mut(&values)) {
+                slots.push(slot);
+            }
+        }
+        for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
+            let Some(slots) = evidence(&item.traits).and_then(|values| fitting.get_mut(&values)) else { continue };
+            let is_same_day = |slot: &Slot| updater.index().traits(*slot).published == item.traits.published;
+            if !slots.is_empty() {
+                item.slot = Some(slots.remove(slots.iter().position(is_same_day).unwrap_or(0))).filter(|slot| updater.mark(*slot));
+            }
+        }
+    }
+}
+
+/// Whether an id that comes back after an absence has been used again for something else.
+fn is_another(a: &Traits, b: &Traits) -> bool {
+    let differ = |a: u64, b: u64| a != b && a != 0 && b != 0;
+    differ(a.title, b.title)
+        && (a.enclosure == 0 || a.enclosure != b.enclosure)
+        && (a.published == 0 || a.published != b.published)
+        && (differ(a.enclosure, b.enclosure) || differ(a.published as u64, b.published as u64))
+}
+
+/// The item's own key, or if another entry has that, the key with a suffix made from the item.
+fn free_key(item: &Item, updater: &Updater) -> String {
+    let Traits { enclosure, title, link, text, published, .. } = item.traits;
+    let hash = xxh3_64([enclosure, title, link, text, published as u64].map(u64::to_le_bytes).as_flattened());
+    let (mut key, mut count) = (item.key.clone(), 0);
+    while updater.index().keys.find(&key).is_some() {
+        // The content differs between twins, which keeps this from trying every earlier suffix.
+        let suffix = if count == 0 { hash } else { item.content.wrapping_add(count) };
+        key = format!("{}#{:08x}", item.key, suffix as u32);
+        count += 1;
+    }
+    key
+}

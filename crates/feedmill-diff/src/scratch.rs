@@ -1,0 +1,28 @@
+//! Blocks that last as long as the work that needs them.
+
+use feedmill_read::Spool;
+
+use crate::{Blocks, Result};
+
+#[derive(Default)]
+pub struct ScratchBlocks {
+    spool: Spool,
+    /// The offset and length of each block. Its id is its place here.
+    places: Vec<(u64, usize)>,
+}
+
+impl Blocks for ScratchBlocks {
+    fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
+        let read = |id: &u64| {
+            let (offset, length) = self.places.get(*id as usize).copied().unwrap_or_default();
+            let mut data = vec![0; length];
+            self.spool.read_exact_at(&mut data, offset).map(|()| data)
+        };
+        ids.iter().map(read).collect()
+    }
+
+    fn write(&mut self, data: Vec<u8>) -> Result<u64> {
+        self.places.push((self.spool.append(&data)?, data.len()));
+        Ok(self.places.len() as u64 - 1)
+    }
+}

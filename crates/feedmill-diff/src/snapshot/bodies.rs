@@ -1,0 +1,125 @@
+//! Record bodies, end to end in sealed LZ4 blocks.
+
+use super::Snapshot;
+use super::index::{Block, Location};
+use super::seal;
+use crate::Result;
+use crate::table::Slot;
+
+/// Reading one record unpacks this much. Larger blocks would pack a little tighter.
+const BLOCK_LENGTH: usize = 16 << 10;
+/// How many bodies, or bytes of them, one round trip to the database reads.
+pub const WINDOW: (usize, usize) = (512, 2 << 20);
+/// What a block costs besides its bytes. Counting it gets many tiny blocks merged.
+const BLOCK_OVERHEAD: u64 = 256;
+
+/// Bodies that were read, in the order that they were asked for.
+pub struct Bodies {
+    bytes: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Bodies {
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[self.starts[index]..self.starts[index + 1]]
+    }
+}
+
+impl Snapshot<'_> {
+    pub fn write_body(&mut self, body: &[u8]) -> Result<Location> {
+        if self.open_block.len() + body.len() > BLOCK_LENGTH {
+            self.close_block()?;
+        }
+        let (block, offset) = (self.index.blocks.len() as u32, self.open_block.len() as u32);
+        self.open_block.extend_from_slice(body);
+        Ok(Location { block, offset, length: body.len() as u32 })
+    }
+
+    pub(super) fn close_block(&mut self) -> Result<()> {
+        if self.open_block.is_empty() {
+            return Ok(());
+        }
+        let mut data = seal::start();
+        data.extend_from_slice(&lz4_flex::block::compress(&self.open_block));
+        let id = self.blocks.write(seal::close(data))?;
+        self.index.blocks.push(Block { id, length: self.open_block.len() as u32 });
+        self.open_block.clear();
+        Ok(())
+    }
+
+    /// Reads bodies from closed blocks, in one round trip.
+    pub fn read_bodies(&mut self, locations: &[Location]) -> Result<Bodies> {
+        let mut starts = vec![0];
+        locations.iter().for_each(|location| starts.push(starts[starts.len() - 1] + location.length as usize));
+        let mut bytes = vec![0; starts[locations.len()]];
+        let mut order: Vec<_> = locations.iter().copied().zip(0..).collect();
+        order.sort_unstable();
+        let groups = || order.chunk_by(|a, b| a.0.block == b.0.block);
+        let blocks: Vec<_> = groups().map(|group| self.index.blocks[group[0].0.block as usize]).collect();
+        let ids: Vec<_> = blocks.iter().map(|block| block.id).collect();
+        let mut packed = if ids.is_empty() { Vec::new() } else { self.blocks.read(&ids)? }.into_iter();
+        let (mut unpacked, damaged) = (Vec::new(), || seal::corrupt("a block cannot be unpacked"));
+        for (group, block) in groups().zip(blocks) {
+            unpacked.resize(block.length as usize, 0);
+            let length = lz4_flex::block::decompress_into(seal::open(&packed.next().unwrap_or_default())?, &mut unpacked);
+            length.ok().filter(|length| *length == unpacked.len()).ok_or_else(damaged)?;
+            for &(Location { offset, length, .. }, index) in group {
+                let body = unpacked.get(offset as usize..offset as usize + length as usize).ok_or_else(damaged)?;
+                bytes[starts[index]..starts[index + 1]].copy_from_slice(body);
+            }
+        }
+        Ok(Bodies { bytes, starts })
+    }
+
+    /// Visits the body of each slot in turn, reading a window of them at a time.
+    pub fn for_each_body(&mut self, mut slots: &[Slot], mut visit: impl FnMut(&mut Self, Slot, &[u8]) -> Result<()>) -> Result<()> {
+        while !slots.is_empty() {
+            let mut bytes = 0;
+            let fits = |location: &Location| {
+                let before = bytes;
+                bytes += location.length as usize;
+                before < WINDOW.1
+            };
+            let locations = slots.iter().take(WINDOW.0).map(|slot| self.index.entry(*slot).location);
+            let locations: Vec<_> = locations.take_while(fits).collect();
+            let bodies = self.read_bodies(&locations)?;
+            let window;
+            (window, slots) = slots.split_at(locations.len());
+            for (index, slot) in window.iter().enumerate() {
+                visit(self, *slot, bodies.get(index))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Orders slots so that each block is read once.
+    pub fn sort_by_location(&self, slots: &mut [Slot]) {
+        slots.sort_unstable_by_key(|slot| self.index.entry(*slot).location);
+    }
+
+    /// Keeps the waste under half of the live bytes, by moving what is left in the emptiest blocks.
+    /// It stops just below that mark, so the work is spread evenly over scans.
+    pub(super) fn compact(&mut self) -> Result<()> {
+        let usage = self.index.usage();
+        let waste = |block: usize| u64::from(self.index.blocks[block].length).saturating_sub(usage[block]) + BLOCK_OVERHEAD;
+        let mut used: Vec<usize> = (0..usage.len()).filter(|block| usage[*block] > 0).collect();
+        let (live, mut wasted): (u64, u64) = (usage.iter().sum(), used.iter().map(|block| waste(*block)).sum());
+        if wasted <= live / 2 + 8 * BLOCK_OVERHEAD {
+            return Ok(());
+        }
+        used.sort_by_key(|block| usage[*block] * 1024 / waste(*block));
+        let mut is_moved = vec![false; usage.len()];
+        for block in used {
+            is_moved[block] = wasted > live / 100 * 47;
+            wasted -= waste(block);
+        }
+        let moved = self.index.live().filter(|(_, entry)| is_moved[entry.location.block as usize]);
+        let mut slots: Vec<_> = moved.map(|(slot, _)| slot).collect();
+        self.sort_by_location(&mut slots);
+        self.for_each_body(&slots, |snapshot, slot, body| {
+            snapshot.index.edit(slot).location = snapshot.write_body(body)?;
+            Ok(())
+        })?;
+        self.close_block()
+    }
+}

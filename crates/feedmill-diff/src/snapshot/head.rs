@@ -1,0 +1,54 @@
+//! The small part of a snapshot that is stored with the feed, and names the rest.
+
+use feedmill_model::{Identity, Time};
+use serde::{Deserialize, Serialize};
+
+use super::seal;
+use crate::Result;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub seed: u64,
+    /// None until a scan finds records.
+    pub identity: Option<Identity>,
+    pub log: Log,
+    /// One for each scan whose removals are still held, oldest first.
+    pub clocks: Vec<Clock>,
+    /// Keys held up to this version were all the feed had, so time does not release them.
+    pub approval_up_to: i64,
+    /// The hash of the `info` last reported.
+    pub info: u64,
+    pub new_feed_url: Option<String>,
+}
+
+/// The blocks that hold the index.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Log {
+    pub ids: Vec<u64>,
+    pub items: u64,
+    /// How many times it was appended to since it was written whole.
+    pub appends: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Clock {
+    pub version: i64,
+    pub since: Time,
+}
+
+impl Head {
+    pub fn decode(data: &[u8]) -> Result<Head> {
+        serde_json::from_slice(seal::open(data)?).map_err(|_| seal::corrupt("its head cannot be read"))
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut data = seal::start();
+        serde_json::to_writer(&mut data, self).expect("a head has only plain values");
+        seal::close(data)
+    }
+
+    /// The place in `clocks` of an entry that was first missed at `version`, if it is held.
+    pub fn clock(&self, version: i64) -> Option<usize> {
+        self.clocks.binary_search_by_key(&version, |clock| clock.version).ok()
+    }
+}

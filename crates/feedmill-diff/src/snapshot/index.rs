@@ -1,0 +1,88 @@
+//! What a snapshot knows about each key without reading its record.
+
+use feedmill_read::{Flaws, Traits};
+
+use crate::table::{Keys, RawHash, Slot};
+
+/// Where a body lies: in which of the index's blocks, and where in that block once it is unpacked.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location {
+    pub block: u32,
+    pub offset: u32,
+    pub length: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Entry {
+    pub raw: RawHash,
+    /// The hash of the stored body.
+    pub content: u64,
+    /// The version of the first scan that missed the key, or 0 while the feed lists it.
+    pub missed: i64,
+    pub location: Location,
+    pub flaws: Flaws,
+    /// Removed or forgotten. The slot stays until the log is written whole.
+    pub is_gone: bool,
+    /// Changed since it was loaded.
+    pub is_dirty: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub id: u64,
+    /// Unpacked.
+    pub length: u32,
+}
+
+#[derive(Default)]
+pub struct Index {
+    pub entries: Vec<Entry>,
+    pub keys: Keys,
+    /// By slot. Only a news feed has any.
+    pub traits: Vec<Traits>,
+    pub blocks: Vec<Block>,
+}
+
+impl Index {
+    pub fn new(seed: u64) -> Index {
+        Index { keys: Keys::new(seed), ..Index::default() }
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+        (0..).zip(&self.entries).filter(|(_, entry)| !entry.is_gone)
+    }
+
+    #[inline]
+    pub fn entry(&self, slot: Slot) -> &Entry {
+        &self.entries[slot as usize]
+    }
+
+    pub fn edit(&mut self, slot: Slot) -> &mut Entry {
+        let entry = &mut self.entries[slot as usize];
+        entry.is_dirty = true;
+        entry
+    }
+
+    pub fn add(&mut self, key: &str) -> Slot {
+        self.entries.push(Entry::default());
+        self.keys.add(key)
+    }
+
+    pub fn traits(&self, slot: Slot) -> Traits {
+        self.traits.get(slot as usize).copied().unwrap_or_default()
+    }
+
+    pub fn set_traits(&mut self, slot: Slot, traits: Traits) {
+        self.traits.resize(self.traits.len().max(slot as usize + 1), Traits::default());
+        self.traits[slot as usize] = traits;
+    }
+
+    /// How many bytes of each block are in use.
+    pub fn usage(&self) -> Vec<u64> {
+        let mut usage = vec![0; self.blocks.len()];
+        for (_, entry) in self.live() {
+            usage[entry.location.block as usize] += u64::from(entry.location.length);
+        }
+        usage
+    }
+}

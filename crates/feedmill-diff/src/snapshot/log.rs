@@ -1,0 +1,160 @@
+//! The index as it is stored: a log of items, in sealed segments. A scan appends only what it changed.
+//!
+//! Numbers are LEB128, and hashes are eight bytes, little-endian. An item starts with its tag:
+//!
+//! | Tag | Then |
+//! | --- | --- |
+//! | `BLOCK` | id, length. It is the next block. |
+//! | `NEW` | key length, key, entry. It takes the next slot. |
+//! | `CHANGED` | slot, entry |
+//! | `GONE` | slot |
+//!
+//! An entry is: two raw hashes, content hash, missed, block, offset, length, flaws, and 0, or 1 and
+//! six traits.
+
+use feedmill_read::{Flaws, Traits};
+
+use super::index::{Block, Entry, Index, Location};
+use super::seal;
+use crate::table::Slot;
+use crate::{Blocks, Result};
+
+const BLOCK: u64 = 0;
+const NEW: u64 = 1;
+const CHANGED: u64 = 2;
+const GONE: u64 = 3;
+const SEGMENT_LENGTH: usize = 256 << 10;
+
+pub struct Writer<'a> {
+    blocks: &'a mut dyn Blocks,
+    segment: Vec<u8>,
+    ids: Vec<u64>,
+    items: u64,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(blocks: &'a mut dyn Blocks) -> Writer<'a> {
+        Writer { blocks, segment: seal::start(), ids: Vec::new(), items: 0 }
+    }
+
+    pub fn block(&mut self, block: Block) -> Result<()> {
+        self.numbers([BLOCK, block.id, block.length.into()]);
+        self.end_item()
+    }
+
+    pub fn added(&mut self, key: &str, entry: &Entry, traits: Traits) -> Result<()> {
+        self.numbers([NEW, key.len() as u64]);
+        self.segment.extend_from_slice(key.as_bytes());
+        self.entry(entry, traits)
+    }
+
+    pub fn changed(&mut self, slot: Slot, entry: &Entry, traits: Traits) -> Result<()> {
+        self.numbers([if entry.is_gone { GONE } else { CHANGED }, slot.into()]);
+        if entry.is_gone { self.end_item() } else { self.entry(entry, traits) }
+    }
+
+    /// The ids of the segments, and how many items they hold.
+    pub fn finish(mut self) -> Result<(Vec<u64>, u64)> {
+        if self.segment.len() > seal::SEAL_LENGTH {
+            self.flush()?;
+        }
+        Ok((self.ids, self.items))
+    }
+
+    fn entry(&mut self, entry: &Entry, traits: Traits) -> Result<()> {
+        let (Location { block, offset, length }, has_traits) = (entry.location, traits != Traits::default());
+        self.hashes([entry.raw[0], entry.raw[1], entry.content]);
+        self.numbers([entry.missed as u64, block.into(), offset.into(), length.into(), entry.flaws.0.into(), has_traits.into()]);
+        if has_traits {
+            self.hashes([traits.id, traits.enclosure, traits.title, traits.link, traits.text, traits.published as u64]);
+        }
+        self.end_item()
+    }
+
+    fn hashes<const N: usize>(&mut self, hashes: [u64; N]) {
+        self.segment.extend_from_slice(hashes.map(u64::to_le_bytes).as_flattened());
+    }
+
+    fn numbers<const N: usize>(&mut self, numbers: [u64; N]) {
+        for mut number in numbers {
+            while number >= 0x80 {
+                self.segment.push(number as u8 | 0x80);
+                number >>= 7;
+            }
+            self.segment.push(number as u8);
+        }
+    }
+
+    fn end_item(&mut self) -> Result<()> {
+        self.items += 1;
+        if self.segment.len() >= SEGMENT_LENGTH { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let segment = std::mem::replace(&mut self.segment, seal::start());
+        self.ids.push(self.blocks.write(seal::close(segment))?);
+        Ok(())
+    }
+}
+
+/// Applies one segment to the index.
+pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
+    let mut reader = Reader(seal::open(segment)?);
+    while !reader.0.is_empty() {
+        reader.item(index).ok_or_else(|| seal::corrupt("its index cannot be read"))?;
+    }
+    Ok(())
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn item(&mut self, index: &mut Index) -> Option<()> {
+        let slot = match self.number()? {
+            BLOCK => {
+                index.blocks.push(Block { id: self.number()?, length: self.number()? });
+                return Some(());
+            }
+            GONE => {
+                *index.entries.get_mut(self.number::<usize>()?)? = Entry { is_gone: true, ..Entry::default() };
+                return Some(());
+            }
+            NEW => {
+                let length: usize = self.number()?;
+                index.entries.push(Entry::default());
+                index.keys.append(str::from_utf8(self.0.split_off(..length)?).ok()?)
+            }
+            CHANGED => self.number()?,
+            _ => return None,
+        };
+        let ([low, high, content], missed) = (self.hashes()?, self.number()?);
+        let location = Location { block: self.number()?, offset: self.number()?, length: self.number()? };
+        index.blocks.get(location.block as usize)?;
+        let flaws = Flaws(self.number()?);
+        *index.entries.get_mut(slot as usize)? = Entry { raw: [low, high], content, missed, location, flaws, ..Entry::default() };
+        if self.number::<u8>()? == 1 {
+            let [id, enclosure, title, link, text, published] = self.hashes()?;
+            index.set_traits(slot, Traits { id, enclosure, title, link, text, published: published as i64 });
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn hashes<const N: usize>(&mut self) -> Option<[u64; N]> {
+        let (words, _) = self.0.split_off(..8 * N)?.as_chunks();
+        Some(std::array::from_fn(|index| u64::from_le_bytes(words[index])))
+    }
+
+    #[inline]
+    fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = *self.0.split_off_first()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return number.try_into().ok();
+            }
+        }
+        None
+    }
+}

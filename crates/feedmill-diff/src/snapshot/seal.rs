@@ -1,0 +1,38 @@
+//! The wrapping of everything that is stored: a format version, a checksum, then the payload.
+
+use feedmill_model::{Code, Failure};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::Result;
+
+const FORMAT_VERSION: u8 = 1;
+pub const SEAL_LENGTH: usize = 9;
+
+pub fn corrupt(what: &str) -> Failure {
+    Failure::new(Code::CorruptState, format!("the stored snapshot is damaged: {what}"))
+        .hint("restore the database from a backup, or remove the feed and add it again")
+}
+
+/// A buffer with room for the seal, to append the payload to.
+pub fn start() -> Vec<u8> {
+    vec![FORMAT_VERSION; SEAL_LENGTH]
+}
+
+pub fn close(mut data: Vec<u8>) -> Vec<u8> {
+    let checksum = xxh3_64(&data[SEAL_LENGTH..]);
+    data[1..SEAL_LENGTH].copy_from_slice(&checksum.to_le_bytes());
+    data
+}
+
+pub fn open(data: &[u8]) -> Result<&[u8]> {
+    let ([version, checksum @ ..], payload) =
+        data.split_first_chunk::<SEAL_LENGTH>().ok_or_else(|| corrupt("a block is missing"))?;
+    if *version > FORMAT_VERSION {
+        let message = format!("the snapshot has format {version}, and this Feedmill reads up to {FORMAT_VERSION}");
+        return Err(Failure::new(Code::DatabaseNewer, message).hint("upgrade Feedmill"));
+    }
+    match *version > 0 && u64::from_le_bytes(*checksum) == xxh3_64(payload) {
+        true => Ok(payload),
+        false => Err(corrupt("a checksum does not match")),
+    }
+}

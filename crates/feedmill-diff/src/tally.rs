@@ -1,0 +1,107 @@
+//! Counts a feed's records and problems, the same way whether a record was parsed or recognised.
+
+use std::collections::BTreeMap;
+
+use feedmill_model::{Code, Failure, Identity, MAX_PROBLEMS, Problem, Problems, Stats};
+use feedmill_read::{Chunk, Ending, Flaw, Flaws, excerpt, key_hint};
+
+use crate::Result;
+
+#[derive(Default)]
+pub struct Tally {
+    pub stats: Stats,
+    listed: u64,
+    keyless: u64,
+    partial: u64,
+    /// The line of the first record without a whole key, and what could be the key instead.
+    key_advice: Option<(u64, String)>,
+    problems: BTreeMap<&'static str, (u64, Vec<Problem>)>,
+}
+
+#[derive(PartialEq)]
+pub enum Verdict {
+    Good,
+    /// Its key keeps its previous state.
+    Rejected,
+    Keyless,
+}
+
+impl Tally {
+    #[inline]
+    pub fn admit(&mut self, chunk: &Chunk, index: usize, key: &str, flaws: Flaws) -> Verdict {
+        self.listed += 1;
+        if flaws == Flaws::default() && !key.is_empty() {
+            return Verdict::Good;
+        }
+        self.admit_flawed(chunk, index, key, flaws)
+    }
+
+    fn admit_flawed(&mut self, chunk: &Chunk, index: usize, key: &str, flaws: Flaws) -> Verdict {
+        let line = || Some(chunk.line(index));
+        for (code, message) in flaws.problems() {
+            self.note(code, message, 1, key, line);
+        }
+        if key.is_empty() || flaws.has(Flaw::PartialKey) {
+            self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hint(chunk)));
+            self.partial += 1;
+        }
+        self.stats.skipped += u64::from(key.is_empty() || flaws.reject());
+        if key.is_empty() {
+            self.keyless += 1;
+            self.note("missing_key", "the record has no key, and was skipped", 1, key, line);
+            return Verdict::Keyless;
+        }
+        if flaws.reject() { Verdict::Rejected } else { Verdict::Good }
+    }
+
+    pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
+        self.stats.duplicates += 1;
+        self.note("duplicate_key", "an earlier record has this key, and wins", 1, key, || Some(chunk.line(index)));
+    }
+
+    fn note(&mut self, code: &'static str, message: &str, times: u64, key: &str, line: impl Fn() -> Option<u64>) {
+        let (count, samples) = self.problems.entry(code).or_default();
+        *count += times;
+        if samples.len() < MAX_PROBLEMS {
+            let key = (!key.is_empty()).then(|| shown_key(key));
+            samples.push(Problem { code: code.to_owned(), message: message.to_owned(), line: line(), key });
+        }
+    }
+
+    /// Fails if the key no longer tells the records apart.
+    pub fn check_key(&self, identity: &Identity) -> Result<()> {
+        let Some((line, hint)) = &self.key_advice else { return Ok(()) };
+        let key: Vec<_> = identity.key.iter().map(|name| format!("`{}`", excerpt(name))).collect();
+        let message = if self.keyless * 2 > self.listed {
+            format!("{} of {} records lack the key {}", self.keyless, self.listed, key.join(", "))
+        } else if self.partial == self.listed {
+            format!("no record has all of {}", key.join(", "))
+        } else {
+            return Ok(());
+        };
+        Err(Failure::new(Code::KeyMissing, message.trim_end()).at(format!("line {line}")).hint(hint))
+    }
+
+    pub fn finish(mut self, ending: &Ending) -> (Stats, Problems) {
+        if ending.replaced > 0 {
+            let message = "bytes that the encoding does not allow were replaced with U+FFFD";
+            self.note("bad_bytes", message, ending.replaced, "", || None);
+        }
+        if ending.has_stray_output {
+            self.note("stray_output", "text before or after the document was passed over", 1, "", || None);
+        }
+        let counts = self.problems.iter().map(|(code, (count, _))| ((*code).to_owned(), *count)).collect();
+        // Each kind takes its turn, so that a common one cannot hide a rare one.
+        let turns = self.problems.into_values().flat_map(|(_, samples)| samples.into_iter().enumerate());
+        let mut turns: Vec<_> = turns.collect();
+        turns.sort_by_key(|(turn, _)| *turn);
+        let mut samples: Vec<_> = turns.into_iter().take(MAX_PROBLEMS).map(|(_, problem)| problem).collect();
+        samples.sort_by_key(|problem| problem.line);
+        (self.stats, Problems { counts, samples })
+    }
+}
+
+/// A key for a sample, which is stored with the feed and so must stay small.
+pub fn shown_key(key: &str) -> String {
+    key[..key.floor_char_boundary(512)].to_owned()
+}
