@@ -205,7 +205,10 @@ mod tests {
 
     #[test]
     fn the_order_of_fields_is_no_change_but_that_of_a_list_is() {
-        assert_eq!(previous(r#"{"a":[{"x":"1","y":"2"}],"b":"}"}"#, r#"{"b":"}","a":[{"y":"2","x":"1"}]}"#), None);
+        assert_eq!(
+            previous(r#"{"a":[{"x":"1","y":"2"}],"b":"}"}"#, r#"{"b":"}","a":[{"y":"2","x":"1"}]}"#),
+            None
+        );
         assert_eq!(previous(r#"{"a":["1","2"]}"#, r#"{"a":["2","1"]}"#), Some(json!({"a": ["1", "2"]})));
     }
 }

@@ -47,7 +47,8 @@ fn view(cx: &Context, source: Source, viewer: &mut Viewer) -> Result<()> {
     let mut reader = Reader::open(source, cx.settings, None, &mut viewer.inspection.detected)?;
     let report = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, viewer);
     let inspection = &mut viewer.inspection;
-    let after_format = inspection.detected.iter().position(|found| found.name == "format").map_or(0, |at| at + 1);
+    let after_format =
+        inspection.detected.iter().position(|found| found.name == "format").map_or(0, |at| at + 1);
     inspection.detected.insert(after_format, reader.encoding());
     let identity = reader.identity;
     inspection.settings = Settings {
@@ -78,7 +79,9 @@ impl Changes for Viewer {
             sample.retain(|name, _| name != "op" && name != "backfill");
             samples.push(sample.into());
         }
-        let text = |json| serde_json::from_slice(json).unwrap_or_else(|_| String::from_utf8_lossy(json).into_owned());
+        let text = |json| {
+            serde_json::from_slice(json).unwrap_or_else(|_| String::from_utf8_lossy(json).into_owned())
+        };
         for (name, value) in change::added_fields(change) {
             if let Some(place) = self.places.get(name) {
                 fields[*place].filled += 1;

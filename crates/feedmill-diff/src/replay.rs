@@ -9,9 +9,16 @@ use crate::table::Slot;
 use crate::{Blocks, Changes, Context, Report, Result, change};
 
 /// Releases the held removals, or with a `version`, those that were held by then.
-pub fn approve(cx: &Context, head: &[u8], version: Option<i64>, blocks: &mut dyn Blocks, changes: &mut dyn Changes) -> Result<Report> {
+pub fn approve(
+    cx: &Context,
+    head: &[u8],
+    version: Option<i64>,
+    blocks: &mut dyn Blocks,
+    changes: &mut dyn Changes,
+) -> Result<Report> {
     let mut snapshot = Snapshot::load(head, blocks)?;
-    let is_approved = |slot: &Slot| version.is_none_or(|version| snapshot.index.entry(*slot).missed <= version);
+    let is_approved =
+        |slot: &Slot| version.is_none_or(|version| snapshot.index.entry(*slot).missed <= version);
     let slots: Vec<_> = held(&snapshot).filter(is_approved).collect();
     let mut report = Report::new(Reason::Scan, Stats::default());
     remove(cx, &mut snapshot, &slots, changes, &mut report)?;
@@ -20,7 +27,12 @@ pub fn approve(cx: &Context, head: &[u8], version: Option<i64>, blocks: &mut dyn
 }
 
 /// Sends the whole snapshot as additions. Held keys are in it, since the app still has them.
-pub fn resync(cx: &Context, head: &[u8], blocks: &mut dyn Blocks, changes: &mut dyn Changes) -> Result<Report> {
+pub fn resync(
+    cx: &Context,
+    head: &[u8],
+    blocks: &mut dyn Blocks,
+    changes: &mut dyn Changes,
+) -> Result<Report> {
     let mut snapshot = Snapshot::load(head, blocks)?;
     let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
     let added = write_all(&mut snapshot, slots, changes, |key, body, line| {
@@ -40,7 +52,13 @@ pub enum Only {
 }
 
 /// Writes `{"key":…,"record":…}` lines.
-pub fn export(head: &[u8], only: Only, limit: Option<u64>, blocks: &mut dyn Blocks, lines: &mut dyn Changes) -> Result<()> {
+pub fn export(
+    head: &[u8],
+    only: Only,
+    limit: Option<u64>,
+    blocks: &mut dyn Blocks,
+    lines: &mut dyn Changes,
+) -> Result<()> {
     let mut snapshot = Snapshot::load(head, blocks)?;
     let limit = limit.map_or(usize::MAX, |limit| limit as usize);
     let slots = match only {

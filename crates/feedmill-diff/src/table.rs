@@ -88,7 +88,9 @@ impl Keys {
     #[inline]
     pub fn find(&self, key: &str) -> Option<Slot> {
         let hash = self.hash(key);
-        self.slots.find(widen(hash), |(slot, own)| *own == hash && self.get(*slot) == key).map(|(slot, _)| *slot)
+        self.slots
+            .find(widen(hash), |(slot, own)| *own == hash && self.get(*slot) == key)
+            .map(|(slot, _)| *slot)
     }
 
     /// Gives the next slot to a key that `find` does not know.

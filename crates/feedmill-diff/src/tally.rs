@@ -56,10 +56,19 @@ impl Tally {
 
     pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
         self.stats.duplicates += 1;
-        self.note("duplicate_key", "an earlier record has this key, and wins", 1, key, || Some(chunk.line(index)));
+        self.note("duplicate_key", "an earlier record has this key, and wins", 1, key, || {
+            Some(chunk.line(index))
+        });
     }
 
-    fn note(&mut self, code: &'static str, message: &str, times: u64, key: &str, line: impl Fn() -> Option<u64>) {
+    fn note(
+        &mut self,
+        code: &'static str,
+        message: &str,
+        times: u64,
+        key: &str,
+        line: impl Fn() -> Option<u64>,
+    ) {
         let (count, samples) = self.problems.entry(code).or_default();
         *count += times;
         if samples.len() < MAX_PROBLEMS {

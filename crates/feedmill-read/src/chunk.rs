@@ -26,7 +26,11 @@ impl Chunk {
         self.offset = None;
     }
 
-    pub fn raws(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+    pub fn count(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn raws(&self) -> impl Iterator<Item = &[u8]> {
         self.records.iter().map(|range| &self.text[range.clone()])
     }
 

@@ -54,9 +54,19 @@ impl Groups {
             };
             let (row, fresh) = (self.rows.len(), self.groups.len());
             self.rows.push(Row { offset: offset + range.start as u64, length: raw.len(), next: None });
-            let index = if key.is_empty() { fresh } else { *self.by_key.entry(xxh3_128(key.as_bytes())).or_insert(fresh) };
+            let index = if key.is_empty() {
+                fresh
+            } else {
+                *self.by_key.entry(xxh3_128(key.as_bytes())).or_insert(fresh)
+            };
             let Some(group) = self.groups.get_mut(index) else {
-                self.groups.push(Group { first: row, last: row, length: raw.len(), line, recipe: chunk.recipe.clone() });
+                self.groups.push(Group {
+                    first: row,
+                    last: row,
+                    length: raw.len(),
+                    line,
+                    recipe: chunk.recipe.clone(),
+                });
                 continue;
             };
             self.rows[std::mem::replace(&mut group.last, row)].next = Some(row);

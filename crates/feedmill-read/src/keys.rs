@@ -10,17 +10,61 @@ use crate::record::tree::{Tree, Value};
 
 /// The names of ids, likeliest first. Letter case, punctuation, `@` and a namespace prefix do not count.
 pub const ID_NAMES: [&str; 32] = [
-    "id", "unique_id", "item_id", "aw_product_id", "offer_id", "product_id", "sku", "sku_id", "uid", "uuid",
-    "guid", "article_id", "listing_id", "product_sku", "item_sku", "variant_id", "product_code", "item_code",
-    "item_number", "item_no", "article_number", "artikelnummer", "artikelnr", "product_number", "identifier",
-    "reference", "referencenumber", "code", "kod", "артикул", "handle", "loc",
+    "id",
+    "unique_id",
+    "item_id",
+    "aw_product_id",
+    "offer_id",
+    "product_id",
+    "sku",
+    "sku_id",
+    "uid",
+    "uuid",
+    "guid",
+    "article_id",
+    "listing_id",
+    "product_sku",
+    "item_sku",
+    "variant_id",
+    "product_code",
+    "item_code",
+    "item_number",
+    "item_no",
+    "article_number",
+    "artikelnummer",
+    "artikelnr",
+    "product_number",
+    "identifier",
+    "reference",
+    "referencenumber",
+    "code",
+    "kod",
+    "артикул",
+    "handle",
+    "loc",
 ];
 /// The first few name a record's own id wherever they appear, so they need not be unique.
 const SURE_NAMES: usize = 3;
 /// `category_id` is the id of something else.
 const OTHER_THINGS: [&str; 18] = [
-    "categor", "group", "parent", "merchant", "shop", "store", "seller", "vendor", "supplier", "brand",
-    "manufactur", "feed", "currency", "tax", "user", "type", "delivery", "image",
+    "categor",
+    "group",
+    "parent",
+    "merchant",
+    "shop",
+    "store",
+    "seller",
+    "vendor",
+    "supplier",
+    "brand",
+    "manufactur",
+    "feed",
+    "currency",
+    "tax",
+    "user",
+    "type",
+    "delivery",
+    "image",
 ];
 
 fn letters(name: &str) -> impl Iterator<Item = char> {
@@ -37,7 +81,10 @@ fn rank(name: &str) -> Option<usize> {
 fn ends_in_id(name: &str) -> bool {
     let lower = name.to_lowercase();
     let is_id = ["_id", "-id", " id"].iter().any(|ending| lower.ends_with(ending))
-        || name.strip_suffix("Id").or(name.strip_suffix("ID")).is_some_and(|rest| rest.ends_with(char::is_lowercase));
+        || name
+            .strip_suffix("Id")
+            .or(name.strip_suffix("ID"))
+            .is_some_and(|rest| rest.ends_with(char::is_lowercase));
     is_id && !OTHER_THINGS.iter().any(|thing| lower.contains(thing))
 }
 
@@ -89,9 +136,12 @@ impl<'a> Survey<'a> {
 
     /// The key, and why it is.
     pub fn key(&self) -> Result<(String, &'static str)> {
-        let mut listed: Vec<_> = self.usual().filter_map(|column| Some((rank(column.name)?, column))).collect();
+        let mut listed: Vec<_> =
+            self.usual().filter_map(|column| Some((rank(column.name)?, column))).collect();
         // Ties are settled by name, so that the order of the fields plays no part.
-        listed.sort_by_key(|(rank, column)| (*rank, column.name != "g:id", column.name.starts_with('@'), column.name));
+        listed.sort_by_key(|(rank, column)| {
+            (*rank, column.name != "g:id", column.name.starts_with('@'), column.name)
+        });
         let first = |test: &dyn Fn(usize, &Column) -> bool| {
             listed.iter().find(|(rank, column)| test(*rank, column)).map(|(_, column)| *column)
         };
@@ -102,21 +152,26 @@ impl<'a> Survey<'a> {
         if let Some(column) = usual {
             return Ok((column.name.to_owned(), "it is a usual name for an id"));
         }
-        let is_own_id = |column: &&Column| ends_in_id(column.name) && column.values.len() * 10 >= self.records * 9;
+        let is_own_id =
+            |column: &&Column| ends_in_id(column.name) && column.values.len() * 10 >= self.records * 9;
         if let Some(column) = self.columns.iter().find(is_own_id) {
             return Ok((column.name.to_owned(), "its name ends in id, and its values differ"));
         }
         match first(&|_, column| column.values.len() * 10 > column.filled) {
-            Some(column) => Ok((column.name.to_owned(), "it is a usual name for an id, though its values repeat")),
+            Some(column) => {
+                Ok((column.name.to_owned(), "it is a usual name for an id, though its values repeat"))
+            }
             None => Err(Failure::new(Code::KeyMissing, "no field is clearly the key").hint(self.hint())),
         }
     }
 
     /// Names the fields that could be the key.
     pub fn hint(&self) -> String {
-        let mut columns: Vec<_> = self.usual().filter(|column| column.values.len() * 2 > column.filled).collect();
+        let mut columns: Vec<_> =
+            self.usual().filter(|column| column.values.len() * 2 > column.filled).collect();
         columns.sort_by_key(|column| (!is_id_name(column.name), std::cmp::Reverse(column.values.len())));
-        let names: Vec<_> = columns.iter().take(6).map(|column| format!("`{}`", excerpt(column.name))).collect();
+        let names: Vec<_> =
+            columns.iter().take(6).map(|column| format!("`{}`", excerpt(column.name))).collect();
         match names.is_empty() {
             true => "set `key` to the field, or the fields, that tell records apart".to_owned(),
             false => format!("set `key` (--key); the candidates are {}", names.join(", ")),
@@ -126,6 +181,8 @@ impl<'a> Survey<'a> {
 
 /// The column that a Shopify export's rows are grouped by.
 pub fn shopify_handle(columns: &[String]) -> Option<&String> {
-    let find = |names: &[&str]| columns.iter().find(|column| names.iter().any(|name| name.eq_ignore_ascii_case(column)));
+    let find = |names: &[&str]| {
+        columns.iter().find(|column| names.iter().any(|name| name.eq_ignore_ascii_case(column)))
+    };
     find(&["Option1 Value", "Variant SKU", "Variant Price", "Image Src"]).and(find(&["Handle", "URL handle"]))
 }

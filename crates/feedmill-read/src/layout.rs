@@ -98,11 +98,16 @@ impl RecordPath {
     pub fn is_whole(&self, parents: &[String], name: &str) -> bool {
         let steps = parents.iter().map(String::as_str).chain([name]).flat_map(|name| name.split('/'));
         let steps: Vec<_> = steps.filter(|step| !step.is_empty()).collect();
-        steps.len() == self.steps.len() && self.steps.iter().zip(steps).all(|(step, name)| self.is_same(step, name))
+        steps.len() == self.steps.len()
+            && self.steps.iter().zip(steps).all(|(step, name)| self.is_same(step, name))
     }
 
     /// Whether both can name the same records, as `offer` and `offers/offer` do.
     pub fn agrees_with(&self, other: &RecordPath) -> bool {
-        self.steps.iter().rev().zip(other.steps.iter().rev()).all(|(a, b)| same_but_case(split(a).1, split(b).1))
+        self.steps
+            .iter()
+            .rev()
+            .zip(other.steps.iter().rev())
+            .all(|(a, b)| same_but_case(split(a).1, split(b).1))
     }
 }

@@ -35,10 +35,10 @@ mod splitter;
 mod xml;
 
 pub use bytes::{Data, Source, Spool};
-pub use json::write_string;
-pub use keys::ID_NAMES;
 pub use chunk::Chunk;
 pub use identity::changes_identity;
+pub use json::write_string;
+pub use keys::ID_NAMES;
 pub use layout::{Finding, excerpt};
 pub use news::{Info, Traits};
 pub use options::check;

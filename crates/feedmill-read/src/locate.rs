@@ -70,7 +70,16 @@ impl Sample<'_> {
             syntax = Syntax::Xml(trial.record_scope);
         }
         let is_sure = !records.is_empty();
-        Located { splitter, syntax, record: None, is_syndicated: false, records, fault, is_sure, if_empty: None }
+        Located {
+            splitter,
+            syntax,
+            record: None,
+            is_syndicated: false,
+            records,
+            fault,
+            is_sure,
+            if_empty: None,
+        }
     }
 
     /// Tries the path as it is spelt, then regardless of letter case and prefixes.
@@ -90,7 +99,8 @@ impl Sample<'_> {
         let outline = || xml::detect::Outline::new(document, limits.depth);
         let entries = xml::detect::entry_element(document);
         let guess = self.given(entries).or_else(|| outline().guess());
-        let splitter = |path| Splitter::Xml(xml::split::Splitter::new(path, start, limits, Envelope::default()).into());
+        let splitter =
+            |path| Splitter::Xml(xml::split::Splitter::new(path, start, limits, Envelope::default()).into());
         let mut located = self.try_path(guess.as_ref(), splitter);
         located.is_syndicated = entries.is_some();
         if located.records.is_empty() {
@@ -109,7 +119,9 @@ impl Sample<'_> {
 
     fn json(&self, format: Format, why: &str, findings: &mut Vec<Finding>) -> Located {
         let outline = json::detect::Outline::new(self.text);
-        let splitter = |place| Splitter::Json(json::split::Splitter::new(place, Limits::new(self.settings), Envelope::default()));
+        let splitter = |place| {
+            Splitter::Json(json::split::Splitter::new(place, Limits::new(self.settings), Envelope::default()))
+        };
         let is_array = self.text.trim_ascii_start().starts_with(b"[") && format != Format::Jsonl;
         let given = self.given(outline.is_json_feed.then_some("items"));
         // JSON lines that shrink to one line must not have an array inside that line taken for the feed.
@@ -121,9 +133,11 @@ impl Sample<'_> {
             false => note(findings, "format", if is_lines { "jsonl" } else { "json" }.to_owned(), why),
         }
         if is_lines || is_array {
-            return self.try_out(splitter(if is_lines { Place::Lines } else { Place::TopArray }), Syntax::Json);
+            return self
+                .try_out(splitter(if is_lines { Place::Lines } else { Place::TopArray }), Syntax::Json);
         }
-        let mut located = self.try_path(guess.as_ref(), |path| splitter(path.map_or(Place::Nowhere, Place::Under)));
+        let mut located =
+            self.try_path(guess.as_ref(), |path| splitter(path.map_or(Place::Nowhere, Place::Under)));
         located.is_syndicated = outline.is_json_feed;
         located.if_empty = Some(no_records(guess.as_ref(), outline.guess().as_ref()));
         guess.inspect(|guess| note(findings, "record", guess.path.clone(), guess.why));
@@ -145,13 +159,19 @@ impl Sample<'_> {
         let if_empty = if !columns.iter().any(has_key) {
             let start = excerpt(String::from_utf8_lossy(&self.text[..self.text.len().min(400)]).trim());
             let message = format!("the body has no rows, and no header that names a key: {start:?}");
-            Some(Failure::new(Code::NotAFeed, message).hint("open the URL in a browser: it may be an error message"))
+            Some(
+                Failure::new(Code::NotAFeed, message)
+                    .hint("open the URL in a browser: it may be an error message"),
+            )
         } else if !self.text.iter().any(|byte| matches!(byte, b'\r' | b'\n')) {
             Some(crate::layout::truncated("the file ends within its header"))
         } else {
             None
         };
-        Ok(Some(Located { if_empty, ..self.try_out(Splitter::Csv(found.splitter), Syntax::Csv(found.table)) }))
+        Ok(Some(Located {
+            if_empty,
+            ..self.try_out(Splitter::Csv(found.splitter), Syntax::Csv(found.table))
+        }))
     }
 }
 
@@ -160,7 +180,8 @@ fn no_records(expected: Option<&Guess>, elsewhere: Option<&Guess>) -> Failure {
         return Failure::new(Code::NotAFeed, "the document holds no list of records")
             .hint("it may be an error message; if it is the feed, set `record`");
     };
-    let failure = Failure::new(Code::RecordMissing, format!("there is no `{}` record", excerpt(&expected.path)));
+    let failure =
+        Failure::new(Code::RecordMissing, format!("there is no `{}` record", excerpt(&expected.path)));
     match elsewhere {
         Some(other) => failure.hint(format!(
             "the records seem to be `{}`; set `record`, and `rekey` if the feed was scanned before",

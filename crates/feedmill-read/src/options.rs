@@ -98,7 +98,9 @@ pub fn decimal(settings: &Settings) -> Result<Option<char>> {
         None => Ok(None),
         Some(".") => Ok(Some('.')),
         Some(",") => Ok(Some(',')),
-        Some(text) => Err(wrong("decimal", &format!("{text:?} is no decimal separator"), "use \".\" or \",\"")),
+        Some(text) => {
+            Err(wrong("decimal", &format!("{text:?} is no decimal separator"), "use \".\" or \",\""))
+        }
     }
 }
 

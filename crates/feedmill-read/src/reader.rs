@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use feedmill_model::{Code, Failure, Identity, Mode, Settings};
 
+use crate::Result;
 use crate::bytes::{Data, Source, Text};
 use crate::chunk::{Chunk, line_ends};
 use crate::group::Groups;
@@ -14,7 +15,6 @@ use crate::news::Info;
 use crate::options::Limits;
 use crate::record::{Flaws, Parser, Recipe, Syntax};
 use crate::splitter::Splitter;
-use crate::Result;
 
 /// Stays in a core's cache from the read to the hash.
 pub const CHUNK_SIZE: usize = 256 << 10;
@@ -51,7 +51,12 @@ pub struct Ending {
 
 impl Reader {
     /// `findings` gets what was detected, also when a later step fails.
-    pub fn open(source: Source, settings: &Settings, known: Option<&Identity>, findings: &mut Vec<Finding>) -> Result<Reader> {
+    pub fn open(
+        source: Source,
+        settings: &Settings,
+        known: Option<&Identity>,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Reader> {
         let (mut text, limits) = (Text::open(source, settings)?, Limits::new(settings));
         if !text.layers.is_empty() {
             note(findings, "compression", text.layers.join(" + "), "its first bytes say so");
@@ -136,7 +141,8 @@ impl Reader {
                 self.text.read(&mut chunk.text, wanted)?;
             }
             let (is_last, line) = (self.text.has_ended(), self.line);
-            let place = |(at, failure): Fault| failure.at(format!("line {}", line + line_ends(&chunk.text[..at])));
+            let place =
+                |(at, failure): Fault| failure.at(format!("line {}", line + line_ends(&chunk.text[..at])));
             let used = self.splitter.split(&chunk.text, is_last, &mut chunk.records).map_err(place)?;
             is_stuck = chunk.records.is_empty();
             let too_large = chunk.records.iter().find(|record| record.len() > self.limits.size);
@@ -160,8 +166,10 @@ impl Reader {
             return Err(Failure::new(Code::TooLarge, message).hint("raise `max_records`"));
         }
         match &self.splitter {
-            Splitter::Xml(xml) if !matches!(self.recipe.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) => {
-                self.recipe = Arc::new(Recipe::clone(&self.recipe).with_syntax(Syntax::Xml(xml.record_scope.clone())));
+            Splitter::Xml(xml) if !matches!(self.recipe.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) =>
+            {
+                self.recipe =
+                    Arc::new(Recipe::clone(&self.recipe).with_syntax(Syntax::Xml(xml.record_scope.clone())));
             }
             Splitter::Json(json) if json.has_found_records => self.if_empty = None,
             _ => {}

@@ -40,7 +40,10 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
     let is_declared = text.starts_with(b"<?xml") && first_tag.as_deref() != Some("html");
     let is_short_name = first_tag.as_deref() == Some("a");
     if is_page && !is_declared && !is_short_name {
-        return refuse("an HTML page", "open the URL in a browser: it may be a login, error or bot-check page");
+        return refuse(
+            "an HTML page",
+            "open the URL in a browser: it may be a login, error or bot-check page",
+        );
     }
     match first_tag.as_deref() {
         Some("svg") => return refuse("an SVG image", "check that the URL leads to the feed itself"),
@@ -63,7 +66,9 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
 fn is_json(text: &[u8]) -> bool {
     let rest = text[1..].trim_ascii_start();
     match (text[0], rest.first()) {
-        (b'{', None | Some(b'"' | b'}')) | (b'[', None | Some(b'{' | b'[' | b']' | b'"' | b'0'..=b'9')) => true,
+        (b'{', None | Some(b'"' | b'}')) | (b'[', None | Some(b'{' | b'[' | b']' | b'"' | b'0'..=b'9')) => {
+            true
+        }
         (first, _) => first == b'[' && rest.starts_with(b"null"),
     }
 }
@@ -74,7 +79,9 @@ fn first_tag(text: &[u8]) -> Option<&[u8]> {
         let (token, end) = token(text, at)?;
         match token {
             Token::Open { name, .. } => return Some(name),
-            Token::Aside if text[at..end].to_ascii_lowercase().starts_with(b"<!doctype html") => return Some(b"html"),
+            Token::Aside if text[at..end].to_ascii_lowercase().starts_with(b"<!doctype html") => {
+                return Some(b"html");
+            }
             Token::Aside => {}
             Token::Text if text[at..end].trim_ascii().is_empty() => {}
             _ => return None,
@@ -94,7 +101,8 @@ fn late_start(head: &[u8], is_markup: bool) -> Option<usize> {
     // In a table, this would be a cell that holds XML.
     let line = stray.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
     let first_line = stray.split(|byte| *byte == b'\n').next().unwrap_or_default();
-    let in_table = b",;\t|~".iter().any(|delimiter| line.contains(delimiter) && first_line.contains(delimiter));
+    let in_table =
+        b",;\t|~".iter().any(|delimiter| line.contains(delimiter) && first_line.contains(delimiter));
     let in_quotes = stray.iter().filter(|byte| **byte == b'"').count() % 2 == 1;
     (head[0] == b'<' || !(in_quotes || in_table && line.len() < stray.len())).then_some(start)
 }

@@ -14,7 +14,12 @@ pub enum Splitter {
 
 impl Splitter {
     /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
-    pub fn split(&mut self, text: &[u8], is_last: bool, records: &mut Vec<Range<usize>>) -> Result<usize, Fault> {
+    pub fn split(
+        &mut self,
+        text: &[u8],
+        is_last: bool,
+        records: &mut Vec<Range<usize>>,
+    ) -> Result<usize, Fault> {
         match self {
             Splitter::Xml(splitter) => splitter.split(text, is_last, records),
             Splitter::Csv(splitter) => splitter.split(text, is_last, records),

@@ -36,13 +36,20 @@ fn side(name: &str) -> impl Fn(Failure) -> Failure {
 }
 
 /// The identity rules of news feeds need a snapshot, so one is made and thrown away.
-fn through_snapshot(cx: &Context, mut reader: Reader, new: Source, changes: &mut dyn Changes) -> Result<Report> {
+fn through_snapshot(
+    cx: &Context,
+    mut reader: Reader,
+    new: Source,
+    changes: &mut dyn Changes,
+) -> Result<Report> {
     let max_removed = Some(Share { percent: 100.0 });
     let settings = Settings { baseline: Some(true), max_removed, ..cx.settings.clone() };
     let (cx, mut blocks) = (&Context { settings: &settings, ..*cx }, ScratchBlocks::default());
-    let first = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, changes).map_err(side("old"))?;
+    let first = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, changes)
+        .map_err(side("old"))?;
     let snapshot = Snapshot::load(&first.head.unwrap_or_default(), &mut blocks)?;
-    let mut reader = Reader::open(new, cx.settings, first.identity.as_ref(), &mut Vec::new()).map_err(side("new"))?;
+    let mut reader =
+        Reader::open(new, cx.settings, first.identity.as_ref(), &mut Vec::new()).map_err(side("new"))?;
     reader.identity.mode = Mode::Full;
     scan::run(cx, &mut reader, snapshot, None, true, changes).map_err(side("new"))
 }
@@ -84,7 +91,8 @@ fn look(batch: &mut Batch<Compared>, old: &Old, seed: u64) -> Result<()> {
 }
 
 fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Changes) -> Result<Report> {
-    let (mut presence, mut added, mut tally) = (vec![Presence::Absent; old.places.len()], Keys::new(cx.seed), Tally::default());
+    let (mut presence, mut added, mut tally) =
+        (vec![Presence::Absent; old.places.len()], Keys::new(cx.seed), Tally::default());
     let take = |Batch { chunk, output, work, .. }: &Batch<Compared>| {
         let mut parsed = work.parsed.iter();
         for (index, (_, found)) in work.found.iter().enumerate() {
@@ -122,7 +130,8 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
     pipeline::run(cx, reader, |batch| look(batch, old, cx.seed), take)?;
     tally.check_key(&reader.identity)?;
 
-    let (mut parser, mut output, mut raw, mut line) = (Parser::default(), Output::default(), Vec::new(), Vec::new());
+    let (mut parser, mut output, mut raw, mut line) =
+        (Parser::default(), Output::default(), Vec::new(), Vec::new());
     for (slot, _) in (0..).zip(presence).filter(|(_, presence)| *presence == Presence::Absent) {
         check_cancelled(cx)?;
         output.clear();

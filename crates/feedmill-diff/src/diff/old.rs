@@ -39,7 +39,8 @@ struct Skimmed {
 impl Old {
     pub fn read(cx: &Context, reader: &mut Reader) -> Result<Old> {
         let (mut keys, mut hashes, mut places) = (Keys::new(cx.seed), Vec::new(), Vec::new());
-        let (mut recipes, mut spool, mut tally) = (Vec::<(Arc<Recipe>, _)>::new(), Spool::default(), Tally::default());
+        let (mut recipes, mut spool, mut tally) =
+            (Vec::<(Arc<Recipe>, _)>::new(), Spool::default(), Tally::default());
         let take = |Batch { chunk, work, .. }: &Batch<Skimmed>| {
             if recipes.last().is_none_or(|(last, _)| !Arc::ptr_eq(last, &chunk.recipe)) {
                 recipes.push((chunk.recipe.clone(), RawHasher::new(cx.seed, chunk)));
@@ -64,7 +65,13 @@ impl Old {
     }
 
     /// `raw` is a buffer to read into.
-    pub fn parse(&self, slot: Slot, raw: &mut Vec<u8>, parser: &mut Parser, output: &mut Output) -> Result<Record> {
+    pub fn parse(
+        &self,
+        slot: Slot,
+        raw: &mut Vec<u8>,
+        parser: &mut Parser,
+        output: &mut Output,
+    ) -> Result<Record> {
         let place = self.places[slot as usize];
         let (recipe, hasher) = &self.recipes[place.recipe as usize];
         raw.resize(place.length as usize, 0);
@@ -83,7 +90,7 @@ fn skim(batch: &mut Batch<Skimmed>, seed: u64) -> Result<()> {
     let hasher = RawHasher::new(seed, &batch.chunk);
     batch.work.keys.clear();
     batch.work.records.clear();
-    for index in 0..batch.chunk.raws().len() {
+    for index in 0..batch.chunk.count() {
         let (start, mut flaws) = (batch.work.keys.len(), Flaws::default());
         if let Some(key) = batch.chunk.recipe.skim(batch.chunk.raw(index)) {
             batch.work.keys.push_str(key);

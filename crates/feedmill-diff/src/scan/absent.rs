@@ -62,20 +62,30 @@ fn age(cx: &Context, snapshot: &mut Snapshot, mut absent: Vec<Slot>) {
         }
     }
     if absent.len() > REMEMBERED {
-        absent.sort_by_key(|slot| std::cmp::Reverse((index.entry(*slot).missed, index.traits(*slot).published)));
+        absent.sort_by_key(|slot| {
+            std::cmp::Reverse((index.entry(*slot).missed, index.traits(*slot).published))
+        });
         absent[REMEMBERED..].iter().for_each(|slot| index.edit(*slot).is_gone = true);
     }
 }
 
 /// Holds what must be held, and returns the slots to remove now.
-fn guard(cx: &Context, snapshot: &mut Snapshot, absent: Vec<Slot>, stored: usize, unconditional: bool, report: &mut Report) -> Vec<Slot> {
+fn guard(
+    cx: &Context,
+    snapshot: &mut Snapshot,
+    absent: Vec<Slot>,
+    stored: usize,
+    unconditional: bool,
+    report: &mut Report,
+) -> Vec<Slot> {
     let Snapshot { head, index, .. } = snapshot;
     let percent = cx.settings.max_removed().percent;
     if percent >= 100.0 {
         return absent;
     }
     let is_everything = !absent.is_empty() && absent.len() == stored;
-    let (held, missing): (Vec<_>, Vec<_>) = absent.into_iter().partition(|slot| head.clock(index.entry(*slot).missed).is_some());
+    let (held, missing): (Vec<_>, Vec<_>) =
+        absent.into_iter().partition(|slot| head.clock(index.entry(*slot).missed).is_some());
     let is_too_many = missing.len() >= FEWEST_HELD && missing.len() as f64 * 100.0 > percent * stored as f64;
     if held.is_empty() && !is_everything && !is_too_many {
         return missing;
@@ -88,13 +98,21 @@ fn guard(cx: &Context, snapshot: &mut Snapshot, absent: Vec<Slot>, stored: usize
     if is_everything {
         head.approval_up_to = head.clocks.last().map_or(0, |clock| clock.version);
     }
-    let is_due = |clock: Clock| clock.version > head.approval_up_to && clock.since + cx.settings.hold_for() <= cx.now;
-    let is_released = |slot: &Slot| head.clock(index.entry(*slot).missed).is_some_and(|place| is_due(head.clocks[place]));
+    let is_due =
+        |clock: Clock| clock.version > head.approval_up_to && clock.since + cx.settings.hold_for() <= cx.now;
+    let is_released =
+        |slot: &Slot| head.clock(index.entry(*slot).missed).is_some_and(|place| is_due(head.clocks[place]));
     held.into_iter().filter(|slot| unconditional && is_released(slot)).collect()
 }
 
 /// Sends the removals, and reports the hold that is left.
-pub fn remove(cx: &Context, snapshot: &mut Snapshot, slots: &[Slot], changes: &mut dyn Changes, report: &mut Report) -> Result<()> {
+pub fn remove(
+    cx: &Context,
+    snapshot: &mut Snapshot,
+    slots: &[Slot],
+    changes: &mut dyn Changes,
+    report: &mut Report,
+) -> Result<()> {
     let mut line = Vec::new();
     snapshot.for_each_body(slots, |snapshot, slot, body| {
         check_cancelled(cx)?;
@@ -120,7 +138,10 @@ pub fn report_hold(cx: &Context, snapshot: &mut Snapshot, report: &mut Report) {
     let slots: Vec<Slot> = held(snapshot).collect();
     let Snapshot { head, index, .. } = snapshot;
     let mut is_used = vec![false; head.clocks.len()];
-    slots.iter().filter_map(|slot| head.clock(index.entry(*slot).missed)).for_each(|place| is_used[place] = true);
+    slots
+        .iter()
+        .filter_map(|slot| head.clock(index.entry(*slot).missed))
+        .for_each(|place| is_used[place] = true);
     let mut is_used = is_used.into_iter();
     head.clocks.retain(|_| is_used.next() == Some(true));
     if head.clocks.first().is_none_or(|oldest| oldest.version > head.approval_up_to) {

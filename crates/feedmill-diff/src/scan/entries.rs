@@ -62,7 +62,15 @@ impl Entries {
             return Ok(false);
         }
         let body = (self.spool.append(body)?, body.len());
-        self.items.push(Item { key: key.to_owned(), raw, content, record: record.clone(), traits, body, slot: None });
+        self.items.push(Item {
+            key: key.to_owned(),
+            raw,
+            content,
+            record: record.clone(),
+            traits,
+            body,
+            slot: None,
+        });
         Ok(true)
     }
 
@@ -90,13 +98,16 @@ impl Entries {
         let stored = index.live().map(|(slot, entry)| (slot, index.traits(slot), *entry));
         let stored: Vec<_> = stored.filter(|(_, traits, _)| ids.contains(&traits.id)).collect();
 
-        let exact: HashMap<_, _> = stored.iter().map(|(slot, traits, entry)| ((*traits, entry.content), *slot)).collect();
+        let exact: HashMap<_, _> =
+            stored.iter().map(|(slot, traits, entry)| ((*traits, entry.content), *slot)).collect();
         for item in &mut self.items {
             item.slot = exact.get(&(item.traits, item.content)).copied().filter(|slot| updater.mark(*slot));
         }
         // Twins that nothing but their other fields tells apart are paired in order.
         let mut twins: HashMap<Traits, Vec<Slot>> = HashMap::new();
-        for (slot, traits, _) in stored.iter().rev().filter(|(slot, ..)| updater.presence(*slot) != Presence::Listed) {
+        for (slot, traits, _) in
+            stored.iter().rev().filter(|(slot, ..)| updater.presence(*slot) != Presence::Listed)
+        {
             twins.entry(*traits).or_default().push(*slot);
         }
         for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
@@ -126,7 +137,8 @@ impl Entries {
     fn match_regenerated(&mut self, updater: &mut Updater) {
         let evidence = |traits: &Traits| (traits.enclosure != 0).then_some((traits.enclosure, traits.title));
         let unmatched = self.items.iter().filter(|item| item.slot.is_none());
-        let mut fitting: HashMap<_, Vec<Slot>> = unmatched.filter_map(|item| Some((evidence(&item.traits)?, Vec::new()))).collect();
+        let mut fitting: HashMap<_, Vec<Slot>> =
+            unmatched.filter_map(|item| Some((evidence(&item.traits)?, Vec::new()))).collect();
         let index = updater.index();
         for (slot, _) in index.live().filter(|(slot, _)| updater.presence(*slot) != Presence::Listed) {
             if let Some(slots) = evidence(&index.traits(slot)).and_then(|values| fitting.get_mut(&values)) {
@@ -134,10 +146,13 @@ impl Entries {
             }
         }
         for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
-            let Some(slots) = evidence(&item.traits).and_then(|values| fitting.get_mut(&values)) else { continue };
+            let Some(slots) = evidence(&item.traits).and_then(|values| fitting.get_mut(&values)) else {
+                continue;
+            };
             let is_same_day = |slot: &Slot| updater.index().traits(*slot).published == item.traits.published;
             if !slots.is_empty() {
-                item.slot = Some(slots.remove(slots.iter().position(is_same_day).unwrap_or(0))).filter(|slot| updater.mark(*slot));
+                item.slot = Some(slots.remove(slots.iter().position(is_same_day).unwrap_or(0)))
+                    .filter(|slot| updater.mark(*slot));
             }
         }
     }

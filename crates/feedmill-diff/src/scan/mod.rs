@@ -76,7 +76,8 @@ pub(crate) fn run(
 ) -> Result<Report> {
     let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
     let is_baseline = reason == Reason::First && cx.settings.baseline == Some(true);
-    let (seed, raws) = (snapshot.head.seed, RawTable::new(snapshot.index.entries.iter().map(|entry| entry.raw).collect()));
+    let (seed, raws) =
+        (snapshot.head.seed, RawTable::new(snapshot.index.entries.iter().map(|entry| entry.raw).collect()));
     let backfill_before = if reason == Reason::First { Some(Time(i64::MAX)) } else { backfill_before };
     let mut updater = Updater::new(snapshot, (!is_baseline).then_some(&mut *changes), backfill_before);
     let mut entries = reader.identity.key.is_empty().then(Entries::default);
@@ -115,7 +116,12 @@ pub(crate) fn run(
 }
 
 /// Takes a chunk's records in feed order, which is what makes the first of duplicates win.
-fn take(batch: &Batch<Looked>, updater: &mut Updater, mut entries: Option<&mut Entries>, tally: &mut Tally) -> Result<()> {
+fn take(
+    batch: &Batch<Looked>,
+    updater: &mut Updater,
+    mut entries: Option<&mut Entries>,
+    tally: &mut Tally,
+) -> Result<()> {
     let (chunk, mut parsed) = (&batch.chunk, batch.work.parsed.iter());
     for (index, &(raw, slot)) in batch.work.found.iter().enumerate() {
         if let Some(slot) = slot {
@@ -131,7 +137,10 @@ fn take(batch: &Batch<Looked>, updater: &mut Updater, mut entries: Option<&mut E
             continue;
         }
         let Some((record, content)) = parsed.next() else { continue };
-        let (key, fresh) = (batch.output.key(record), Fresh { raw, content: *content, record, body: batch.output.body(record) });
+        let (key, fresh) = (
+            batch.output.key(record),
+            Fresh { raw, content: *content, record, body: batch.output.body(record) },
+        );
         let is_duplicate = match (tally.admit(chunk, index, key, record.flaws), &mut entries) {
             (Verdict::Keyless, _) => false,
             (Verdict::Rejected, _) => {

@@ -42,7 +42,11 @@ pub struct Updater<'a, 'b, 'c> {
 }
 
 impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
-    pub fn new(snapshot: Snapshot<'a>, changes: Option<&'b mut (dyn Changes + 'c)>, backfill_before: Option<Time>) -> Self {
+    pub fn new(
+        snapshot: Snapshot<'a>,
+        changes: Option<&'b mut (dyn Changes + 'c)>,
+        backfill_before: Option<Time>,
+    ) -> Self {
         let stored_slots = snapshot.index.entries.len();
         Updater {
             snapshot,
@@ -75,7 +79,9 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     }
 
     pub fn keep(&mut self, key: &str) {
-        if let Some(slot) = self.index().keys.find(key).filter(|slot| self.presence(*slot) == Presence::Absent) {
+        if let Some(slot) =
+            self.index().keys.find(key).filter(|slot| self.presence(*slot) == Presence::Absent)
+        {
             self.presence[slot as usize] = Presence::Rejected;
         }
     }
@@ -115,7 +121,12 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
         }
         let start = self.bodies.len();
         self.bodies.extend_from_slice(fresh.body);
-        self.waiting.push(Waiting { slot, body: start..self.bodies.len(), is_update: old.is_some(), is_backfill });
+        self.waiting.push(Waiting {
+            slot,
+            body: start..self.bodies.len(),
+            is_update: old.is_some(),
+            is_backfill,
+        });
         self.wanted.extend(old);
         self.wanted_bytes += old.map_or(0, |old| old.length as usize);
         let is_full = self.wanted.len() >= WINDOW.0 || self.wanted_bytes.max(self.bodies.len()) >= WINDOW.1;

@@ -50,7 +50,9 @@ impl Snapshot<'_> {
     /// Reads bodies from closed blocks, in one round trip.
     pub fn read_bodies(&mut self, locations: &[Location]) -> Result<Bodies> {
         let mut starts = vec![0];
-        locations.iter().for_each(|location| starts.push(starts[starts.len() - 1] + location.length as usize));
+        locations
+            .iter()
+            .for_each(|location| starts.push(starts[starts.len() - 1] + location.length as usize));
         let mut bytes = vec![0; starts[locations.len()]];
         let mut order: Vec<_> = locations.iter().copied().zip(0..).collect();
         order.sort_unstable();
@@ -61,10 +63,14 @@ impl Snapshot<'_> {
         let (mut unpacked, damaged) = (Vec::new(), || seal::corrupt("a block cannot be unpacked"));
         for (group, block) in groups().zip(blocks) {
             unpacked.resize(block.length as usize, 0);
-            let length = lz4_flex::block::decompress_into(seal::open(&packed.next().unwrap_or_default())?, &mut unpacked);
+            let length = lz4_flex::block::decompress_into(
+                seal::open(&packed.next().unwrap_or_default())?,
+                &mut unpacked,
+            );
             length.ok().filter(|length| *length == unpacked.len()).ok_or_else(damaged)?;
             for &(Location { offset, length, .. }, index) in group {
-                let body = unpacked.get(offset as usize..offset as usize + length as usize).ok_or_else(damaged)?;
+                let body =
+                    unpacked.get(offset as usize..offset as usize + length as usize).ok_or_else(damaged)?;
                 bytes[starts[index]..starts[index + 1]].copy_from_slice(body);
             }
         }
@@ -72,7 +78,11 @@ impl Snapshot<'_> {
     }
 
     /// Visits the body of each slot in turn, reading a window of them at a time.
-    pub fn for_each_body(&mut self, mut slots: &[Slot], mut visit: impl FnMut(&mut Self, Slot, &[u8]) -> Result<()>) -> Result<()> {
+    pub fn for_each_body(
+        &mut self,
+        mut slots: &[Slot],
+        mut visit: impl FnMut(&mut Self, Slot, &[u8]) -> Result<()>,
+    ) -> Result<()> {
         while !slots.is_empty() {
             let mut bytes = 0;
             let fits = |location: &Location| {
@@ -101,9 +111,12 @@ impl Snapshot<'_> {
     /// It stops just below that mark, so the work is spread evenly over scans.
     pub(super) fn compact(&mut self) -> Result<()> {
         let usage = self.index.usage();
-        let waste = |block: usize| u64::from(self.index.blocks[block].length).saturating_sub(usage[block]) + BLOCK_OVERHEAD;
+        let waste = |block: usize| {
+            u64::from(self.index.blocks[block].length).saturating_sub(usage[block]) + BLOCK_OVERHEAD
+        };
         let mut used: Vec<usize> = (0..usage.len()).filter(|block| usage[*block] > 0).collect();
-        let (live, mut wasted): (u64, u64) = (usage.iter().sum(), used.iter().map(|block| waste(*block)).sum());
+        let (live, mut wasted): (u64, u64) =
+            (usage.iter().sum(), used.iter().map(|block| waste(*block)).sum());
         if wasted <= live / 2 + 8 * BLOCK_OVERHEAD {
             return Ok(());
         }

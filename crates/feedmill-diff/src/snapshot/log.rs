@@ -64,9 +64,23 @@ impl<'a> Writer<'a> {
     fn entry(&mut self, entry: &Entry, traits: Traits) -> Result<()> {
         let (Location { block, offset, length }, has_traits) = (entry.location, traits != Traits::default());
         self.hashes([entry.raw[0], entry.raw[1], entry.content]);
-        self.numbers([entry.missed as u64, block.into(), offset.into(), length.into(), entry.flaws.0.into(), has_traits.into()]);
+        self.numbers([
+            entry.missed as u64,
+            block.into(),
+            offset.into(),
+            length.into(),
+            entry.flaws.0.into(),
+            has_traits.into(),
+        ]);
         if has_traits {
-            self.hashes([traits.id, traits.enclosure, traits.title, traits.link, traits.text, traits.published as u64]);
+            self.hashes([
+                traits.id,
+                traits.enclosure,
+                traits.title,
+                traits.link,
+                traits.text,
+                traits.published as u64,
+            ]);
         }
         self.end_item()
     }
@@ -116,7 +130,8 @@ impl Reader<'_> {
                 return Some(());
             }
             GONE => {
-                *index.entries.get_mut(self.number::<usize>()?)? = Entry { is_gone: true, ..Entry::default() };
+                *index.entries.get_mut(self.number::<usize>()?)? =
+                    Entry { is_gone: true, ..Entry::default() };
                 return Some(());
             }
             NEW => {
@@ -131,7 +146,8 @@ impl Reader<'_> {
         let location = Location { block: self.number()?, offset: self.number()?, length: self.number()? };
         index.blocks.get(location.block as usize)?;
         let flaws = Flaws(self.number()?);
-        *index.entries.get_mut(slot as usize)? = Entry { raw: [low, high], content, missed, location, flaws, ..Entry::default() };
+        *index.entries.get_mut(slot as usize)? =
+            Entry { raw: [low, high], content, missed, location, flaws, ..Entry::default() };
         if self.number::<u8>()? == 1 {
             let [id, enclosure, title, link, text, published] = self.hashes()?;
             index.set_traits(slot, Traits { id, enclosure, title, link, text, published: published as i64 });

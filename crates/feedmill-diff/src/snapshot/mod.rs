@@ -40,7 +40,14 @@ struct Stored {
 impl<'a> Snapshot<'a> {
     pub fn new(seed: u64, blocks: &'a mut dyn Blocks) -> Snapshot<'a> {
         let (head, index) = (Head { seed, ..Head::default() }, Index::new(seed));
-        Snapshot { head, index, blocks, open_block: Vec::new(), stored: Stored::default(), dropped: Vec::new() }
+        Snapshot {
+            head,
+            index,
+            blocks,
+            open_block: Vec::new(),
+            stored: Stored::default(),
+            dropped: Vec::new(),
+        }
     }
 
     pub fn load(head: &[u8], blocks: &'a mut dyn Blocks) -> Result<Snapshot<'a>> {
@@ -51,7 +58,9 @@ impl<'a> Snapshot<'a> {
             segments.resize(ids.len(), Vec::new());
             segments.iter().try_for_each(|segment| log::apply(segment, &mut index))?;
         }
-        index.keys.link_all((0..).zip(&index.entries).filter(|(_, entry)| !entry.is_gone).map(|(slot, _)| slot));
+        index
+            .keys
+            .link_all((0..).zip(&index.entries).filter(|(_, entry)| !entry.is_gone).map(|(slot, _)| slot));
         let stored = Stored { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
         Ok(Snapshot { head, index, blocks, open_block: Vec::new(), stored, dropped: Vec::new() })
     }
@@ -80,7 +89,8 @@ impl<'a> Snapshot<'a> {
             }
             let entries = &self.index.entries;
             let items = self.head.log.items + entries.iter().filter(|entry| entry.is_dirty).count() as u64;
-            let needed = (self.index.live().count() + usage.iter().filter(|usage| **usage > 0).count()) as u64;
+            let needed =
+                (self.index.live().count() + usage.iter().filter(|usage| **usage > 0).count()) as u64;
             match items < SMALL_LOG || items > needed + needed / 2 || self.head.log.appends >= MOST_APPENDS {
                 true => self.rewrite_log(&usage),
                 false => self.append_to_log(),

@@ -28,7 +28,8 @@ pub fn open(data: &[u8]) -> Result<&[u8]> {
     let ([version, checksum @ ..], payload) =
         data.split_first_chunk::<SEAL_LENGTH>().ok_or_else(|| corrupt("a block is missing"))?;
     if *version > FORMAT_VERSION {
-        let message = format!("the snapshot has format {version}, and this Feedmill reads up to {FORMAT_VERSION}");
+        let message =
+            format!("the snapshot has format {version}, and this Feedmill reads up to {FORMAT_VERSION}");
         return Err(Failure::new(Code::DatabaseNewer, message).hint("upgrade Feedmill"));
     }
     match *version > 0 && u64::from_le_bytes(*checksum) == xxh3_64(payload) {

@@ -64,7 +64,8 @@ impl Text {
         text.read_input(&mut head, HEAD)?;
         let set = options::encoding(settings)?.map(|encoding| (encoding, "it is set"));
         // A setting of "utf-16" names no byte order.
-        let shown = charset::from_head(&head).filter(|_| set.is_none_or(|(set, _)| !set.is_ascii_compatible()));
+        let shown =
+            charset::from_head(&head).filter(|_| set.is_none_or(|(set, _)| !set.is_ascii_compatible()));
         match shown.or(set) {
             Some(choice) => text.choose(choice),
             None => text.state = State::Ascii { label: charset::label(&head, content_type.as_deref()) },

@@ -40,8 +40,11 @@ impl Packed {
             stream = Box::new(Limited { input: Cursor::new(head).chain(stream), limit: self.limit, read: 0 });
             let Some(layer) = layer else { break };
             if layers.len() == MAX_LAYERS {
-                return Err(Failure::new(Code::TooDeep, format!("the body is packed over {MAX_LAYERS} times"))
-                    .hint("publish the feed compressed once"));
+                return Err(Failure::new(
+                    Code::TooDeep,
+                    format!("the body is packed over {MAX_LAYERS} times"),
+                )
+                .hint("publish the feed compressed once"));
             }
             stream = match layer {
                 "zip" if layers.is_empty() => unzip::open(self.body.clone())?,
@@ -71,14 +74,20 @@ fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> {
         ([b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..], _) => "bzip2",
         ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => "zip",
         (_, Some("br")) if !is_text() => "brotli",
-        ([a, b, ..], Some("deflate")) if a & 15 == 8 && u16::from_be_bytes([*a, *b]) % 31 == 0 && !is_text() => "zlib",
+        ([a, b, ..], Some("deflate"))
+            if a & 15 == 8 && u16::from_be_bytes([*a, *b]) % 31 == 0 && !is_text() =>
+        {
+            "zlib"
+        }
         (_, Some("deflate")) if !is_text() => "deflate",
         ([0xd0, 0xcf, 0x11, 0xe0, ..], _) => return refuse("an Excel spreadsheet", "save it as CSV"),
         ([b'%', b'P', b'D', b'F', ..], _) => return refuse("a PDF document", link),
         ([0x89, b'P', b'N', b'G', ..], _) => return refuse("a PNG image", link),
         ([0xff, 0xd8, 0xff, ..], _) => return refuse("a JPEG image", link),
         ([b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..], _) => return refuse("a GIF image", link),
-        ([b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..], _) => return refuse("a WebP image", link),
+        ([b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..], _) => {
+            return refuse("a WebP image", link);
+        }
         ([b'I', b'D', b'3', 2..=4, ..], _) => return refuse("an MP3 file", link),
         ([0xfd, b'7', b'z', b'X', b'Z', ..], _) => return refuse("an xz archive", REPACK),
         ([b'7', b'z', 0xbc, 0xaf, ..], _) => return refuse("a 7z archive", REPACK),
@@ -154,7 +163,9 @@ impl<R: Read> Read for Limited<R> {
         self.read += length as u64;
         if self.read > self.limit {
             let message = format!("the unpacked body is larger than {}", Size(self.limit));
-            return Err(io::Error::other(Failure::new(Code::TooLarge, message).hint("raise `max_decoded_size`")));
+            return Err(io::Error::other(
+                Failure::new(Code::TooLarge, message).hint("raise `max_decoded_size`"),
+            ));
         }
         Ok(length)
     }

@@ -11,7 +11,8 @@ use crate::Result;
 
 const FEED_ENDINGS: [&str; 13] =
     ["xml", "csv", "tsv", "json", "jsonl", "ndjson", "yml", "rss", "atom", "gz", "zip", "zst", "bz2"];
-const OTHER_ENDINGS: [&str; 11] = ["md", "pdf", "html", "png", "jpg", "jpeg", "gif", "xsd", "dtd", "md5", "sha256"];
+const OTHER_ENDINGS: [&str; 11] =
+    ["md", "pdf", "html", "png", "jpg", "jpeg", "gif", "xsd", "dtd", "md5", "sha256"];
 const NOTES: [&str; 5] = ["readme", "license", "licence", "changelog", "notice"];
 
 pub fn open(body: Body) -> Result<Stream> {

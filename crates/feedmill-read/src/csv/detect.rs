@@ -8,11 +8,11 @@ use super::dialect::RowEnd;
 use super::parse::Parser;
 use super::split::Splitter;
 use super::{Dialect, Table};
+use crate::Result;
 use crate::keys::is_id_name;
 use crate::layout::{Finding, note};
 use crate::options::{self, Limits};
 use crate::record::{Flaws, same_but_case};
-use crate::Result;
 
 const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', b'~'];
 /// How many rows are looked at, not counting blank ones and comments.
@@ -37,11 +37,16 @@ struct Reading<'a> {
 pub struct Detected {
     pub table: Table,
     pub splitter: Splitter,
-    pub has_header: bool,
 }
 
 /// `key` names the fields that the header is known to have. Returns None if the sample is too short.
-pub fn detect(sample: &[u8], is_whole: bool, settings: &Settings, key: &[String], findings: &mut Vec<Finding>) -> Result<Option<Detected>> {
+pub fn detect(
+    sample: &[u8],
+    is_whole: bool,
+    settings: &Settings,
+    key: &[String],
+    findings: &mut Vec<Finding>,
+) -> Result<Option<Detected>> {
     let (quote, limits) = (options::quote(settings)?, Limits::new(settings));
     let announced = announced(sample);
     let skip = settings.skip_rows.unwrap_or(0).max(u64::from(announced.is_some()));
@@ -54,14 +59,19 @@ pub fn detect(sample: &[u8], is_whole: bool, settings: &Settings, key: &[String]
     let readings = delimiters.iter().enumerate().filter(|(index, delimiter)| {
         *index == 0 || Some(**delimiter) != quote && memchr::memchr(**delimiter, sample).is_some()
     });
-    let readings = readings.map(|(_, &delimiter)| Reading::new(sample, is_whole, Dialect { delimiter, quote }, skip));
+    let readings =
+        readings.map(|(_, &delimiter)| Reading::new(sample, is_whole, Dialect { delimiter, quote }, skip));
     let scored = readings.map(|reading| {
         let (header, is_named) = finder.find(&reading, settings.skip_rows.is_some());
         let header_width = reading.rows.get(header).map_or(0, |row| row.width);
         let rows = &reading.rows[header..];
         let evenness = 20 * rows.iter().filter(|row| row.width == header_width).count() / rows.len().max(1);
         let is_table = header_width > 1;
-        ((is_named && is_table, is_named && evenness == 20, is_table, evenness, header_width), header, reading)
+        (
+            (is_named && is_table, is_named && evenness == 20, is_table, evenness, header_width),
+            header,
+            reading,
+        )
     });
     let Some((_, header, reading)) = scored.rev().max_by_key(|(score, ..)| *score) else { return Ok(None) };
     let dialect = reading.dialect;
@@ -72,28 +82,44 @@ pub fn detect(sample: &[u8], is_whole: bool, settings: &Settings, key: &[String]
         return Err(limits.too_wide());
     }
     let cells = finder.cells(first, dialect);
-    let is_set_header = |names: &[String]| names.len() == cells.len() && names.iter().zip(&cells).all(|(a, b)| same_but_case(a, b));
+    let is_set_header = |names: &[String]| {
+        names.len() == cells.len() && names.iter().zip(&cells).all(|(a, b)| same_but_case(a, b))
+    };
     let (names, has_header) = match &settings.columns {
         Some(columns) => (columns.0.clone(), is_set_header(&columns.0)),
-        None if !finder.is_named(&cells) && looks_like_data(&cells) => (vec![String::new(); cells.len()], false),
+        None if !finder.is_named(&cells) && looks_like_data(&cells) => {
+            (vec![String::new(); cells.len()], false)
+        }
         None => (cells.clone(), true),
     };
     // Without a header, nothing tells a title from a short row, and a row is never dropped unseen.
     let is_comment = |row: &&Row| row.text.starts_with(b"#") && row.width < names.len();
-    let first = if has_header { first } else { reading.rows.iter().find(|row| !is_comment(row)).unwrap_or(first) };
+    let first =
+        if has_header { first } else { reading.rows.iter().find(|row| !is_comment(row)).unwrap_or(first) };
 
-    let shown = if dialect.delimiter == b'\t' { "tab".to_owned() } else { char::from(dialect.delimiter).to_string() };
+    let shown =
+        if dialect.delimiter == b'\t' { "tab".to_owned() } else { char::from(dialect.delimiter).to_string() };
     note(findings, "delimiter", shown, why);
     if first.number > 0 {
-        let why = if settings.skip_rows.is_some() { "it is set" } else { "the rows above are titles or comments" };
+        let why =
+            if settings.skip_rows.is_some() { "it is set" } else { "the rows above are titles or comments" };
         note(findings, "skip_rows", first.number.to_string(), why);
     }
     if !has_header && settings.columns.is_none() {
-        note(findings, "columns", format!("column_1 to column_{}", names.len()), "the first row looks like data");
+        note(
+            findings,
+            "columns",
+            format!("column_1 to column_{}", names.len()),
+            "the first row looks like data",
+        );
     }
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |last| last + 1);
     let data = &reading.rows[reading.rows.len().min(header + usize::from(has_header))..];
-    let trails = |row: &&Row| row.width > names.len() && row.text.trim_ascii_end().last().is_some_and(|last| *last == dialect.delimiter) || row.width > names.len() && row.text.last() == Some(&dialect.delimiter);
+    let trails = |row: &&Row| {
+        row.width > names.len()
+            && row.text.trim_ascii_end().last().is_some_and(|last| *last == dialect.delimiter)
+            || row.width > names.len() && row.text.last() == Some(&dialect.delimiter)
+    };
     let has_trailing_delimiter = data.iter().filter(trails).count() * 2 > data.len();
     let splitter = Splitter {
         dialect,
@@ -102,7 +128,7 @@ pub fn detect(sample: &[u8], is_whole: bool, settings: &Settings, key: &[String]
         header: if has_header { first.text.to_vec() } else { Vec::new() },
     };
     let table = Table { dialect, columns: distinct(names), width, has_trailing_delimiter };
-    Ok(Some(Detected { table, splitter, has_header }))
+    Ok(Some(Detected { table, splitter }))
 }
 
 /// The delimiter in Excel's `sep=;` line.
@@ -135,7 +161,9 @@ impl<'a> Reading<'a> {
             }
         }
         let latest = &rows[rows.len().saturating_sub(ROWS)..];
-        let counts = latest.iter().map(|row| (row.width, latest.iter().filter(|other| other.width == row.width).count()));
+        let counts = latest
+            .iter()
+            .map(|row| (row.width, latest.iter().filter(|other| other.width == row.width).count()));
         let usual = counts.max_by_key(|(width, count)| (*width > 1, *count, *width)).unwrap_or_default();
         Reading { dialect, rows, usual }
     }
@@ -150,13 +178,16 @@ struct HeaderFinder<'a> {
 impl HeaderFinder<'_> {
     fn cells(&mut self, row: &Row, dialect: Dialect) -> Vec<String> {
         let cells = self.parser.cells(row.text, dialect, self.most, &mut Flaws::default());
-        let name = |cell: &str| cell.trim_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n");
+        let name =
+            |cell: &str| cell.trim_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n");
         cells.map(name).collect()
     }
 
     fn is_named(&self, cells: &[String]) -> bool {
         let is_key = |cell: &String| self.key.iter().any(|key| same_but_case(key, cell));
-        cells.iter().any(|cell| is_key(cell) || is_id_name(cell) && !cell.starts_with("# ") && !looks_like_data(cells))
+        cells.iter().any(|cell| {
+            is_key(cell) || is_id_name(cell) && !cell.starts_with("# ") && !looks_like_data(cells)
+        })
     }
 
     /// Which row is the header, and whether it names an id.
@@ -165,9 +196,14 @@ impl HeaderFinder<'_> {
         for (index, row) in reading.rows.iter().enumerate().take(if is_first { 1 } else { usize::MAX }) {
             let cells = self.cells(row, reading.dialect);
             let filled = cells.iter().filter(|cell| !cell.is_empty()).count();
-            let is_comment = cells.first().is_some_and(|cell| cell.starts_with("# ") || cell.starts_with("##"));
-            let is_full = filled * 2 > reading.usual.0 || filled > 1 && row.width == reading.usual.0 && filled > 3;
-            let is_lone = filled == 1 && reading.usual.0 > 1 && reading.usual.1 * 2 >= reading.rows.len() && row.width == 1;
+            let is_comment =
+                cells.first().is_some_and(|cell| cell.starts_with("# ") || cell.starts_with("##"));
+            let is_full =
+                filled * 2 > reading.usual.0 || filled > 1 && row.width == reading.usual.0 && filled > 3;
+            let is_lone = filled == 1
+                && reading.usual.0 > 1
+                && reading.usual.1 * 2 >= reading.rows.len()
+                && row.width == 1;
             if !is_comment && !is_lone && self.is_named(&cells) {
                 return (index, true);
             }
@@ -187,11 +223,16 @@ impl HeaderFinder<'_> {
 /// Names are not numbers or links. Years and sizes can be, but never in the first column or in half of them.
 fn looks_like_data(cells: &[String]) -> bool {
     let is_number = |cell: &str| {
-        cell.starts_with(|c: char| c.is_ascii_digit()) && cell.chars().all(|c| c.is_ascii_digit() || ".,-".contains(c))
+        cell.starts_with(|c: char| c.is_ascii_digit())
+            && cell.chars().all(|c| c.is_ascii_digit() || ".,-".contains(c))
     };
-    let is_price = |cell: &str| is_number(cell) && cell.len() > 3 && matches!(cell.as_bytes()[cell.len() - 3], b'.' | b',');
+    let is_price = |cell: &str| {
+        is_number(cell) && cell.len() > 3 && matches!(cell.as_bytes()[cell.len() - 3], b'.' | b',')
+    };
     cells.first().is_some_and(|cell| is_number(cell))
-        || cells.iter().any(|cell| cell.starts_with("http://") || cell.starts_with("https://") || is_price(cell))
+        || cells
+            .iter()
+            .any(|cell| cell.starts_with("http://") || cell.starts_with("https://") || is_price(cell))
 }
 
 /// Names the unnamed columns by position, and numbers the repeated ones.

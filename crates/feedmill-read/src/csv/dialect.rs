@@ -109,13 +109,16 @@ impl Dialect {
     }
 
     pub fn width(self, row: &[u8]) -> usize {
-        let in_quotes: usize = self.quoted(row).map(|cell| self.delimiters(&row[cell.open..cell.close])).sum();
+        let in_quotes: usize =
+            self.quoted(row).map(|cell| self.delimiters(&row[cell.open..cell.close])).sum();
         1 + self.delimiters(row) - in_quotes
     }
 
     /// Spreadsheets save an empty row as its delimiters. DOS ends a file with Ctrl-Z.
     #[inline]
     pub fn is_blank(self, row: &[u8]) -> bool {
-        row.iter().all(|byte| *byte == self.delimiter || Some(*byte) == self.quote || matches!(byte, b' ' | b'\t' | 0 | 0x1a))
+        row.iter().all(|byte| {
+            *byte == self.delimiter || Some(*byte) == self.quote || matches!(byte, b' ' | b'\t' | 0 | 0x1a)
+        })
     }
 }

@@ -43,7 +43,13 @@ impl Parser {
     }
 
     /// The first `most` cells of a whole row, not trimmed.
-    pub fn cells(&mut self, row: &[u8], dialect: Dialect, most: usize, flaws: &mut Flaws) -> impl Iterator<Item = &str> + use<'_> {
+    pub fn cells(
+        &mut self,
+        row: &[u8],
+        dialect: Dialect,
+        most: usize,
+        flaws: &mut Flaws,
+    ) -> impl Iterator<Item = &str> + use<'_> {
         let row = match dialect.quoted(row).all(|cell| dialect.is_tight(row, &cell)) {
             true => row,
             false => repair(row, dialect, &mut self.repaired, flaws),
@@ -65,7 +71,9 @@ impl Parser {
         }
         let text = simdutf8::basic::from_utf8(&self.cells[..written]).unwrap_or_default();
         let mut start = 0;
-        self.ends[..count].iter().map(move |end| text.get(std::mem::replace(&mut start, *end)..*end).unwrap_or_default())
+        self.ends[..count]
+            .iter()
+            .map(move |end| text.get(std::mem::replace(&mut start, *end)..*end).unwrap_or_default())
     }
 }
 
@@ -130,7 +138,9 @@ pub fn skim<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> 
     let rest = &row[key_start..];
     let mut cell = &rest[..memchr(dialect.delimiter, rest).unwrap_or(rest.len())];
     if let Some(quote) = dialect.quote.filter(|quote| cell.first() == Some(quote)) {
-        cell = cell[1..].strip_suffix(&[quote]).filter(|inner| !inner.contains(&quote) && !inner.contains(&b'\r'))?;
+        cell = cell[1..]
+            .strip_suffix(&[quote])
+            .filter(|inner| !inner.contains(&quote) && !inner.contains(&b'\r'))?;
     }
     Some(str::from_utf8(cell).ok()?.trim()).filter(|key| !key.is_empty())
 }

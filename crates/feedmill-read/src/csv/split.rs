@@ -20,7 +20,12 @@ pub struct Splitter {
 
 impl Splitter {
     /// Adds the whole rows in `text` to `rows`, and returns how much of it is done with.
-    pub fn split(&mut self, text: &[u8], is_last: bool, rows: &mut Vec<Range<usize>>) -> Result<usize, Fault> {
+    pub fn split(
+        &mut self,
+        text: &[u8],
+        is_last: bool,
+        rows: &mut Vec<Range<usize>>,
+    ) -> Result<usize, Fault> {
         let mut at = self.skip.min(text.len());
         self.skip -= at;
         while at < text.len() {
@@ -30,20 +35,23 @@ impl Splitter {
                 RowEnd::Runaway(open) => return Err((at + open, runaway())),
                 RowEnd::Open | RowEnd::InQuotes if !is_last => break,
                 RowEnd::InQuotes => {
-                    let hint = "the file is cut off, or its quotes are plain text: then set `quote = \"none\"`";
+                    let hint =
+                        "the file is cut off, or its quotes are plain text: then set `quote = \"none\"`";
                     return Err((at, truncated("a quote is never closed").hint(hint)));
                 }
                 RowEnd::Open => {
                     let width = self.dialect.width(rest);
                     if width < self.width && !self.dialect.is_blank(rest) {
-                        let message = format!("the file ends after {width} of the last row's {} cells", self.width);
+                        let message =
+                            format!("the file ends after {width} of the last row's {} cells", self.width);
                         return Err((at, truncated(message)));
                     }
                     rest.len()
                 }
             };
             let row = &rest[..length];
-            if !self.dialect.is_blank(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header {
+            if !self.dialect.is_blank(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header
+            {
                 rows.push(at..at + length);
             }
             at = text.len().min(at + length + 1 + usize::from(rest[length..].starts_with(b"\r\n")));
@@ -55,5 +63,7 @@ impl Splitter {
 /// Reading on would swallow the rows in between, which would then count as removed.
 fn runaway() -> Failure {
     Failure::new(Code::Malformed, "a quote opens a cell, and closes in the middle of one on a later line")
-        .hint("quotes inside a quoted cell must be doubled; if the file does not quote, set `quote = \"none\"`")
+        .hint(
+            "quotes inside a quoted cell must be doubled; if the file does not quote, set `quote = \"none\"`",
+        )
 }

@@ -9,7 +9,8 @@ const LIST_NAMES: [&str; 12] = [
     "items", "products", "offers", "data", "records", "results", "entries", "rows", "listings", "articles",
     "product", "item",
 ];
-const SIDE_NAMES: [&str; 8] = ["categories", "currencies", "brands", "errors", "warnings", "links", "authors", "hubs"];
+const SIDE_NAMES: [&str; 8] =
+    ["categories", "currencies", "brands", "errors", "warnings", "links", "authors", "hubs"];
 const DEEPEST: usize = 8;
 
 /// What the first object of a document shows.
@@ -36,7 +37,8 @@ impl Outline {
     /// None for an object that is itself a record, or holds none.
     pub fn guess(&self) -> Option<Guess> {
         let (_, path, is_sure) = self.best.clone()?;
-        let why = if is_sure { "it is a usual name for the records" } else { "it is the largest array of objects" };
+        let why =
+            if is_sure { "it is a usual name for the records" } else { "it is the largest array of objects" };
         (is_sure || !self.has_id).then_some(Guess { path, why, is_sure })
     }
 
@@ -52,7 +54,8 @@ impl Outline {
             let value = &text[at..end.unwrap_or(text.len())];
             if path.is_empty() {
                 self.has_id |= is_id_name(&name) && !matches!(first, b'{' | b'[');
-                self.is_json_feed |= name == "version" && memchr::memmem::find(value, b"jsonfeed.org").is_some();
+                self.is_json_feed |=
+                    name == "version" && memchr::memmem::find(value, b"jsonfeed.org").is_some();
             }
             let lower = name.to_lowercase();
             path.push(name);
@@ -60,7 +63,8 @@ impl Outline {
                 (b'{', _) if path.len() < DEEPEST => _ = self.visit(text, at, path),
                 (b'[', Some(inner @ (b'{' | b']'))) => {
                     let is_sure = LIST_NAMES.contains(&&*lower);
-                    let weight = if is_sure { 1 << 24 } else { usize::from(!SIDE_NAMES.contains(&&*lower)) * 100 + 1 };
+                    let weight =
+                        if is_sure { 1 << 24 } else { usize::from(!SIDE_NAMES.contains(&&*lower)) * 100 + 1 };
                     let score = value.len() * weight;
                     let is_list = *inner == b'{' || weight > 1;
                     if is_list && self.best.as_ref().is_none_or(|(best, ..)| score > *best) {

@@ -10,5 +10,6 @@ use feedmill_model::{Code, Failure};
 pub use write::write_string;
 
 fn malformed(message: &str) -> Failure {
-    Failure::new(Code::Malformed, format!("the JSON is broken: {message}")).hint("ask the publisher to fix the feed")
+    Failure::new(Code::Malformed, format!("the JSON is broken: {message}"))
+        .hint("ask the publisher to fix the feed")
 }

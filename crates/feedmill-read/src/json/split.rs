@@ -56,11 +56,17 @@ impl Splitter {
     }
 
     /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
-    pub fn split(&mut self, text: &[u8], is_last: bool, records: &mut Vec<Range<usize>>) -> Result<usize, Fault> {
+    pub fn split(
+        &mut self,
+        text: &[u8],
+        is_last: bool,
+        records: &mut Vec<Range<usize>>,
+    ) -> Result<usize, Fault> {
         let is_lines = matches!(self.place, Place::Lines);
         let mut at = skip_space(text, 0);
         while let Some(&byte) = text.get(at) {
-            let is_value = matches!(self.expect, Expect::Value | Expect::ValueOrClose) && !b"]},:".contains(&byte);
+            let is_value =
+                matches!(self.expect, Expect::Value | Expect::ValueOrClose) && !b"]},:".contains(&byte);
             let is_record = is_lines || is_value && self.open.last() == Some(&Container::Records);
             let end = match byte {
                 _ if is_lines && byte != b'{' => return Err((at, malformed("a line is not an object"))),

@@ -28,7 +28,9 @@ pub fn is_literal(text: &[u8]) -> bool {
     let digits = |text: &[u8]| !text.is_empty() && text.iter().all(u8::is_ascii_digit);
     let mut parts = text.strip_prefix(b"-").unwrap_or(text).splitn(2, |byte| matches!(byte, b'e' | b'E'));
     let mut decimal = parts.next().unwrap_or_default().splitn(2, |byte| *byte == b'.');
-    let is_number = decimal.next().is_some_and(|whole| digits(whole) && (whole[0] != b'0' || whole.len() == 1))
+    let is_number = decimal
+        .next()
+        .is_some_and(|whole| digits(whole) && (whole[0] != b'0' || whole.len() == 1))
         && decimal.all(digits)
         && parts.all(|power| digits(power.strip_prefix(b"+").or(power.strip_prefix(b"-")).unwrap_or(power)));
     is_number || matches!(text, b"true" | b"false" | b"null")

@@ -30,7 +30,9 @@ fn plain_length(text: &[u8]) -> usize {
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
     let special = |bytes: &[u8; 8]| {
         let word = u64::from_le_bytes(*bytes);
-        below(word, b' ') | below(word ^ (ONES * u64::from(b'"')), 1) | below(word ^ (ONES * u64::from(b'\\')), 1)
+        below(word, b' ')
+            | below(word ^ (ONES * u64::from(b'"')), 1)
+            | below(word ^ (ONES * u64::from(b'\\')), 1)
     };
     let Some(last) = text.last_chunk() else {
         return text.iter().position(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).unwrap_or(text.len());

@@ -8,14 +8,30 @@ use super::{Node, time};
 use crate::record::tree::{Tree, Value};
 
 const DATES: [&str; 11] = [
-    "pubDate", "published", "date_published", "dc:date", "issued", "dcterms:created", "atom:published",
-    "updated", "atom:updated", "date_modified", "modified",
+    "pubDate",
+    "published",
+    "date_published",
+    "dc:date",
+    "issued",
+    "dcterms:created",
+    "atom:published",
+    "updated",
+    "atom:updated",
+    "date_modified",
+    "modified",
 ];
 const IMAGES: [&str; 8] = [
-    "itunes:image/@href", "itunes:image", "image", "image/url", "image/@href", "media:thumbnail/@url",
-    "media:group/media:thumbnail/@url", "banner_image",
+    "itunes:image/@href",
+    "itunes:image",
+    "image",
+    "image/url",
+    "image/@href",
+    "media:thumbnail/@url",
+    "media:group/media:thumbnail/@url",
+    "banner_image",
 ];
-const TEXTS: [&str; 6] = ["description", "summary", "content", "content:encoded", "content_html", "content_text"];
+const TEXTS: [&str; 6] =
+    ["description", "summary", "content", "content:encoded", "content_html", "content_text"];
 const MEDIA_ENDINGS: [&str; 12] =
     ["mp3", "m4a", "m4b", "aac", "ogg", "oga", "opus", "wav", "flac", "mp4", "m4v", "mov"];
 
@@ -83,7 +99,9 @@ impl<'a> Enclosure<'a> {
     fn is_playable(&self) -> bool {
         let path = self.url.split(['?', '#']).next().unwrap_or_default();
         let ending = path.rsplit('.').next().unwrap_or_default();
-        self.is("audio") || self.is("video") || MEDIA_ENDINGS.iter().any(|known| known.eq_ignore_ascii_case(ending))
+        self.is("audio")
+            || self.is("video")
+            || MEDIA_ENDINGS.iter().any(|known| known.eq_ignore_ascii_case(ending))
     }
 }
 
@@ -92,7 +110,9 @@ impl<'a> Entry<'a> {
         let item = Node { tree, value };
         let declared = item.all("enclosure").chain(item.links("enclosure")).chain(item.all("attachments"));
         let declared: Vec<_> = declared.chain(item.all("enc:enclosure")).filter_map(Enclosure::new).collect();
-        let media = item.all("media:content").chain(item.all("media:group").flat_map(|group| group.all("media:content")));
+        let media = item
+            .all("media:content")
+            .chain(item.all("media:group").flat_map(|group| group.all("media:content")));
         let media: Vec<_> = media.filter_map(Enclosure::new).collect();
         let files = || declared.iter().chain(&media);
         let enclosure = files().find(|file| file.is_playable()).or(declared.first()).copied();
@@ -101,7 +121,8 @@ impl<'a> Entry<'a> {
             files().find_map(|file| file.node.text(&["@duration", "duration_in_seconds"])),
         ];
         let published = DATES.iter().find_map(|name| time::date(item.text(&[name])?));
-        let is_permalink = item.text(&["guid/@isPermaLink"]).is_none_or(|flag| flag.eq_ignore_ascii_case("true"));
+        let is_permalink =
+            item.text(&["guid/@isPermaLink"]).is_none_or(|flag| flag.eq_ignore_ascii_case("true"));
         let permalink = item.text(&["guid"]).filter(|guid| is_permalink && guid.starts_with("http"));
         Entry {
             title: item.text(&["title", "itunes:title", "dc:title", "media:title"]),
@@ -126,7 +147,11 @@ impl<'a> Entry<'a> {
             collect_texts(self.item.tree, self.item.value, &mut texts);
             texts.sort_unstable();
         }
-        if texts.is_empty() { String::new() } else { format!("{:032x}", xxh3_128(texts.join("\n").as_bytes())) }
+        if texts.is_empty() {
+            String::new()
+        } else {
+            format!("{:032x}", xxh3_128(texts.join("\n").as_bytes()))
+        }
     }
 
     pub fn traits(&self, key: &str) -> Traits {

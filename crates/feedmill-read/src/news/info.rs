@@ -29,9 +29,13 @@ impl Info {
     pub(crate) fn new(tree: &Tree, document: Value) -> Info {
         let root = Node { tree, value: document };
         let channel = root.all("channel").next().unwrap_or(root);
-        let texts = FIELDS.iter().map(|(name, paths)| (*name, channel.text(paths))).chain([("link", channel.page())]);
-        let mut fields: Map<_, _> = texts.filter_map(|(name, text)| Some((name.to_owned(), text?.into()))).collect();
-        let categories = channel.all("itunes:category").flat_map(|top| [top].into_iter().chain(top.all("itunes:category")));
+        let texts =
+            FIELDS.iter().map(|(name, paths)| (*name, channel.text(paths))).chain([("link", channel.page())]);
+        let mut fields: Map<_, _> =
+            texts.filter_map(|(name, text)| Some((name.to_owned(), text?.into()))).collect();
+        let categories = channel
+            .all("itunes:category")
+            .flat_map(|top| [top].into_iter().chain(top.all("itunes:category")));
         let categories: Vec<_> = categories.filter_map(|category| category.text(&["@text"])).collect();
         if !categories.is_empty() {
             fields.insert("categories".to_owned(), categories.into());

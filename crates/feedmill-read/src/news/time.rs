@@ -62,9 +62,11 @@ fn clock(text: &str) -> Option<(&str, i64, &str)> {
     let colon = text.match_indices(':').map(|(at, _)| at).find(|at| text[..*at].ends_with(is_digit))?;
     let before = text[..colon].trim_end_matches(is_digit);
     let after = text[colon..].trim_start_matches(|c: char| is_digit(c) || c == ':');
-    let mut parts = text[before.len()..text.len() - after.len()].split(':').map(|part| part.parse::<u8>().ok());
+    let mut parts =
+        text[before.len()..text.len() - after.len()].split(':').map(|part| part.parse::<u8>().ok());
     let (hour, minute, second) = (parts.next()??, parts.next()??, parts.next().flatten().unwrap_or(0));
-    let after = after.strip_prefix(['.', ',']).map_or(after, |fraction| fraction.trim_start_matches(is_digit));
+    let after =
+        after.strip_prefix(['.', ',']).map_or(after, |fraction| fraction.trim_start_matches(is_digit));
     let seconds = i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second);
     (hour <= 24 && minute < 60 && second <= 60).then_some((before, seconds, after))
 }
@@ -86,15 +88,19 @@ fn zone(text: &str) -> Option<(String, i64)> {
 }
 
 fn day(text: &str) -> Option<Date> {
-    let month_of = |word: &str| MONTHS.iter().position(|starts| starts.split(' ').any(|start| word.starts_with(start)));
+    let month_of =
+        |word: &str| MONTHS.iter().position(|starts| starts.split(' ').any(|start| word.starts_with(start)));
     // The last match, because a weekday comes first and Tuesday is "mar" in three languages.
     let named = text.rsplit(|c: char| !c.is_alphabetic()).find_map(month_of).map(|index| index as i16 + 1);
-    let digits: Vec<&str> = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).collect();
+    let digits: Vec<&str> =
+        text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).collect();
     let numbers: Vec<i16> = digits.iter().map_while(|digits| digits.parse().ok()).collect();
     let (year, month, day) = match (named, &numbers[..]) {
         (Some(month), &[year @ (1000..), day, ..]) | (Some(month), &[day, year, ..]) => (year, month, day),
         (None, &[year @ (1000..), month, day, ..]) => (year, month, day),
-        (None, &[day, month, year, ..]) if text.contains('.') || day > 12 || day == month => (year, month, day),
+        (None, &[day, month, year, ..]) if text.contains('.') || day > 12 || day == month => {
+            (year, month, day)
+        }
         (None, &[month, day @ (13..), year, ..]) => (year, month, day),
         _ => return None,
     };
@@ -122,7 +128,8 @@ pub fn duration(text: &str) -> Option<u64> {
         let mut rest = text.trim_start_matches(['p', 't']);
         while !rest.is_empty() {
             let (number, after) = rest.split_at(rest.find(|c| !is_number(c)).unwrap_or(rest.len()));
-            let (unit, after) = after.split_at(after.find(|c: char| c.is_ascii_digit()).unwrap_or(after.len()));
+            let (unit, after) =
+                after.split_at(after.find(|c: char| c.is_ascii_digit()).unwrap_or(after.len()));
             let scale = match unit.trim().chars().next() {
                 Some('h') => 3600.0,
                 Some('m') if unit.trim() != "ms" => 60.0,
@@ -159,21 +166,28 @@ mod tests {
             "1709649000",
         ];
         for text in cases {
-            assert_eq!(date(text).map(|time| time.to_string()).as_deref(), Some("2024-03-05T14:30:00Z"), "{text}");
+            assert_eq!(
+                date(text).map(|time| time.to_string()).as_deref(),
+                Some("2024-03-05T14:30:00Z"),
+                "{text}"
+            );
         }
         assert_eq!(date("mar, 02 abr 2024").unwrap().to_string(), "2024-04-02T00:00:00Z");
     }
 
     #[test]
     fn a_doubtful_date_is_left_out() {
-        for text in ["03/04/2024", "yesterday", "31 Feb 2024", "Mon, 01 Jan 0001 00:00:00 GMT", "", "99999:1"] {
+        for text in ["03/04/2024", "yesterday", "31 Feb 2024", "Mon, 01 Jan 0001 00:00:00 GMT", "", "99999:1"]
+        {
             assert_eq!(date(text), None, "{text}");
         }
     }
 
     #[test]
     fn durations_read_in_their_many_forms() {
-        for text in ["3723", "3723.4", "1:02:03", "01:02:03.000", "62:03", "1h 2m 3s", "PT1H2M3S", "62 min 3 sec"] {
+        for text in
+            ["3723", "3723.4", "1:02:03", "01:02:03.000", "62:03", "1h 2m 3s", "PT1H2M3S", "62 min 3 sec"]
+        {
             assert_eq!(duration(text), Some(3723), "{text}");
         }
         for text in ["", "0", "00:00", "unknown", "-5", "nan:inf"] {

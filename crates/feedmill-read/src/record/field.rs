@@ -61,7 +61,9 @@ impl<'a> Route<'a> {
                 tree.push(Span::default(), if text == Value::Empty { value } else { text });
             }
             Value::Object(span) => {
-                return self.step(tree, span).is_some_and(|(index, rest)| rest.gather(tree, tree.members[index].value));
+                return self
+                    .step(tree, span)
+                    .is_some_and(|(index, rest)| rest.gather(tree, tree.members[index].value));
             }
             _ => {}
         }
@@ -135,7 +137,12 @@ impl Field {
     }
 
     /// Replaces the field wherever its path leads, and returns the record.
-    pub fn edit(&self, tree: &mut Tree, record: Value, mut edit: impl FnMut(&mut Tree, Value) -> Value) -> Value {
+    pub fn edit(
+        &self,
+        tree: &mut Tree,
+        record: Value,
+        mut edit: impl FnMut(&mut Tree, Value) -> Value,
+    ) -> Value {
         match self.find(tree, record) {
             Some((route, _)) => route.edit(tree, record, &mut edit),
             None => record,

@@ -53,7 +53,12 @@ impl Recipe {
         Recipe { syntax, limits, ..Recipe::default() }
     }
 
-    pub(crate) fn new(syntax: Syntax, settings: &Settings, identity: &Identity, is_news: bool) -> Result<Recipe> {
+    pub(crate) fn new(
+        syntax: Syntax,
+        settings: &Settings,
+        identity: &Identity,
+        is_news: bool,
+    ) -> Result<Recipe> {
         let key = identity.key.iter().map(|name| Field::new(name)).collect();
         let (limits, shape, group_rows) = (Limits::new(settings), Shape::new(settings)?, identity.group_rows);
         Ok(Recipe { limits, key, group_rows, is_news, shape, ..Recipe::default() }.with_syntax(syntax))

@@ -10,7 +10,10 @@ pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
     }
     let (before, number, after) = (&text[..start], &text[start..end], &text[end..]);
     // These change the meaning: a bound, a loss in brackets, a minus at the end, a fraction.
-    if before.contains(['<', '>', '(', '≤', '≥']) || after.starts_with(['-', '+']) || after.contains(char::is_numeric) {
+    if before.contains(['<', '>', '(', '≤', '≥'])
+        || after.starts_with(['-', '+'])
+        || after.contains(char::is_numeric)
+    {
         return None;
     }
     let (whole, fraction) = match decimal.map(Some).or_else(|| separator(number))? {
@@ -18,7 +21,8 @@ pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
         None => (number, ""),
     };
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let groups: Vec<&str> = whole.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']).collect();
+    let groups: Vec<&str> =
+        whole.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']).collect();
     // India groups by two above the thousands.
     let is_grouped = match &groups[..] {
         [first, middle @ .., last] => {
@@ -78,7 +82,9 @@ mod tests {
 
     #[test]
     fn what_could_mean_two_things_is_refused() {
-        for text in ["1,299", "1.299", "10-20", "2 x 5", "free", "1.2.3", "(5.00)", "<5", "1e5", "10 20", "1½"] {
+        for text in
+            ["1,299", "1.299", "10-20", "2 x 5", "free", "1.2.3", "(5.00)", "<5", "1e5", "10 20", "1½"]
+        {
             assert_eq!(canonical(text, None), None, "{text}");
         }
     }

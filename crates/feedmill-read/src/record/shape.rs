@@ -19,13 +19,20 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(settings: &Settings) -> Result<Shape> {
-        let fields = |names: Option<&Names>| names.iter().flat_map(|names| &names.0).map(|name| Field::new(name)).collect();
+        let fields = |names: Option<&Names>| {
+            names.iter().flat_map(|names| &names.0).map(|name| Field::new(name)).collect()
+        };
         Ok(Shape {
             ignore: fields(settings.ignore.as_ref()),
             numbers: fields(settings.numbers.as_ref()),
             decimal: options::decimal(settings)?,
             lists: fields(settings.lists.as_ref()),
-            fields: settings.fields.iter().flatten().map(|(name, from)| (name.clone(), fields(Some(from)))).collect(),
+            fields: settings
+                .fields
+                .iter()
+                .flatten()
+                .map(|(name, from)| (name.clone(), fields(Some(from))))
+                .collect(),
         })
     }
 
@@ -44,7 +51,8 @@ impl Shape {
         }
         let start = tree.pending();
         for (name, sources) in &self.fields {
-            let value = sources.iter().map(|source| source.pick(tree, record)).find(|value| *value != Value::Empty);
+            let value =
+                sources.iter().map(|source| source.pick(tree, record)).find(|value| *value != Value::Empty);
             let name = tree.add_text(name);
             tree.push(name, value.unwrap_or(Value::Empty));
         }

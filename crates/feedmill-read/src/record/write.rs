@@ -29,7 +29,9 @@ pub fn write(tree: &Tree, value: Value, out: &mut Vec<u8>) {
 #[inline]
 fn write_name(name: &str, out: &mut Vec<u8>) {
     match name.as_bytes() {
-        [b'\\', ..] | [b'_', b'_', ..] | [b'_', b'a', b'j', b'_', ..] => write_string(&format!("\\{name}"), out),
+        [b'\\', ..] | [b'_', b'_', ..] | [b'_', b'a', b'j', b'_', ..] => {
+            write_string(&format!("\\{name}"), out)
+        }
         _ => write_string(name, out),
     }
     out.push(b':');

@@ -10,15 +10,35 @@ use crate::layout::Guess;
 
 const RECORD_NAMES: [&str; 22] = [
     "product", "offer", "item", "shopitem", "o", "entry", "url", "sitemap", "record", "row", "listing",
-    "article", "artikel", "produkt", "produit", "producto", "prodotto", "produto", "urun", "prod", "ad", "job",
+    "article", "artikel", "produkt", "produit", "producto", "prodotto", "produto", "urun", "prod", "ad",
+    "job",
 ];
 /// Names that say nothing without their parent's.
 const VAGUE_NAMES: [&str; 5] = ["item", "entry", "record", "row", "url"];
 /// Lists that stand beside the records, or group them.
 const SIDE_NAMES: [&str; 22] = [
-    "category", "categories", "currency", "currencies", "brand", "brands", "manufacturer", "manufacturers",
-    "producer", "producers", "group", "groups", "shop", "store", "merchant", "channel", "header", "head",
-    "meta", "info", "delivery-options", "catalog",
+    "category",
+    "categories",
+    "currency",
+    "currencies",
+    "brand",
+    "brands",
+    "manufacturer",
+    "manufacturers",
+    "producer",
+    "producers",
+    "group",
+    "groups",
+    "shop",
+    "store",
+    "merchant",
+    "channel",
+    "header",
+    "head",
+    "meta",
+    "info",
+    "delivery-options",
+    "catalog",
 ];
 const LARGEST_OUTLINE: usize = 20_000;
 
@@ -92,7 +112,9 @@ impl Outline {
                     }
                 }
                 Token::Close { .. } => nodes[parent].bytes += open.pop().map_or(0, |(_, start)| end - start),
-                Token::Text | Token::CData => nodes[parent].has_text |= !sample[at..end].trim_ascii().is_empty(),
+                Token::Text | Token::CData => {
+                    nodes[parent].has_text |= !sample[at..end].trim_ascii().is_empty()
+                }
                 _ => {}
             }
             at = end;
@@ -103,7 +125,8 @@ impl Outline {
 
     pub fn guess(&self) -> Option<Guess> {
         let root = *self.0[0].children.first()?;
-        let is_lone_record = self.0[root].has_id && self.is_named(root, &RECORD_NAMES) && self.leaves(root) > 0;
+        let is_lone_record =
+            self.0[root].has_id && self.is_named(root, &RECORD_NAMES) && self.leaves(root) > 0;
         let Some(mut index) = self.main_child(root).filter(|_| !is_lone_record) else {
             let path = format!("/{}", self.0[root].name);
             let is_record = self.0[root].has_id && self.leaves(root) > 1 || is_lone_record;
@@ -138,7 +161,11 @@ impl Outline {
             let name = local(&node.name);
             let is_list = name.ends_with('s') || name.ends_with("list") || name == "data";
             let is_in_record = self.0[node.parent].count > 1 || self.is_named(node.parent, &RECORD_NAMES);
-            is_list && !is_in_record && node.children.is_empty() && !node.has_text && !SIDE_NAMES.contains(&&*name)
+            is_list
+                && !is_in_record
+                && node.children.is_empty()
+                && !node.has_text
+                && !SIDE_NAMES.contains(&&*name)
         })
     }
 
@@ -169,7 +196,14 @@ impl Outline {
             let is_named = self.leads_to(*child, &|inner| {
                 self.is_named(inner, &RECORD_NAMES) && !(is_side && self.is_named(inner, &VAGUE_NAMES))
             });
-            self.0[*child].bytes * if is_named { 10_000 } else if is_side { 1 } else { 100 }
+            self.0[*child].bytes
+                * if is_named {
+                    10_000
+                } else if is_side {
+                    1
+                } else {
+                    100
+                }
         })
     }
 
@@ -197,15 +231,21 @@ impl Outline {
             return true;
         }
         let has_id = |inner: usize| self.0[inner].has_id;
-        let is_product = |inner| is_record_name(inner) && has_id(inner) && !self.is_named(inner, &VAGUE_NAMES);
+        let is_product =
+            |inner| is_record_name(inner) && has_id(inner) && !self.is_named(inner, &VAGUE_NAMES);
         match (self.repeats(index), node.has_id) {
             (true, true) => false,
-            (true, false) => self.leaves(index) < 3 && self.holds(index, &|inner| is_record_name(inner) && has_id(inner)),
+            (true, false) => {
+                self.leaves(index) < 3 && self.holds(index, &|inner| is_record_name(inner) && has_id(inner))
+            }
             (false, true) => {
                 self.holds(index, &is_product)
-                    || self.leaves(index) < 3 && self.holds(index, &|inner| self.repeats(inner) && has_id(inner))
+                    || self.leaves(index) < 3
+                        && self.holds(index, &|inner| self.repeats(inner) && has_id(inner))
             }
-            (false, false) => self.holds(index, &|inner| self.repeats(inner) || has_id(inner) || is_record_name(inner)),
+            (false, false) => {
+                self.holds(index, &|inner| self.repeats(inner) || has_id(inner) || is_record_name(inner))
+            }
         }
     }
 

@@ -31,7 +31,9 @@ pub fn write(inner: &str, out: &mut String) {
                 out.push_str(if is_empty { "/>" } else { ">" });
                 opened = (!is_empty).then_some(out.len());
             }
-            Token::Close { name } if opened == Some(out.len()) && is_void(name) => out.insert(out.len() - 1, '/'),
+            Token::Close { name } if opened == Some(out.len()) && is_void(name) => {
+                out.insert(out.len() - 1, '/')
+            }
             Token::Close { name } => out.extend([&inner[at..at + 2 + name.len()], ">"]),
             Token::Aside => {}
         }

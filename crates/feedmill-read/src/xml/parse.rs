@@ -21,7 +21,14 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn parse(&mut self, raw: &str, scope: &Scope, limits: &Limits, tree: &mut Tree, flaws: &mut Flaws) -> Result<Value> {
+    pub fn parse(
+        &mut self,
+        raw: &str,
+        scope: &Scope,
+        limits: &Limits,
+        tree: &mut Tree,
+        flaws: &mut Flaws,
+    ) -> Result<Value> {
         let mark = tree.mark();
         if !has_controls(raw.as_bytes()) && has_sound_references(raw.as_bytes()) {
             match self.builder.build(raw, scope, limits, tree) {
@@ -75,7 +82,8 @@ impl Builder {
         let mut fields = 0;
         loop {
             let at = reader.buffer_position() as usize;
-            let event = reader.read_event().map_err(|error| malformed(format!("a record is not XML: {error}")))?;
+            let event =
+                reader.read_event().map_err(|error| malformed(format!("a record is not XML: {error}")))?;
             let end = reader.buffer_position() as usize;
             let closes = match event {
                 Event::Start(_) | Event::Empty(_) => {
@@ -117,7 +125,14 @@ impl Builder {
     }
 
     /// Returns how many fields the tag brings.
-    fn open(&mut self, raw: &str, tag: Range<usize>, is_empty: bool, limits: &Limits, tree: &mut Tree) -> Result<usize> {
+    fn open(
+        &mut self,
+        raw: &str,
+        tag: Range<usize>,
+        is_empty: bool,
+        limits: &Limits,
+        tree: &mut Tree,
+    ) -> Result<usize> {
         let name_end = tag.start + 1 + name_at(raw.as_bytes(), tag.start + 1).len();
         let name = &raw[tag.start + 1..name_end];
         if !opens_tag(name.as_bytes(), raw.as_bytes()[name_end]) {

@@ -52,7 +52,8 @@ fn number(name: &str) -> Option<u32> {
 pub fn unescape(mut text: &str, out: &mut String) {
     while let Some(at) = memchr(b'&', text.as_bytes()) {
         out.push_str(&text[..at]);
-        let resolved = reference(&text.as_bytes()[at..]).and_then(|name| Some((resolve(name)?, name.len() + 2)));
+        let resolved =
+            reference(&text.as_bytes()[at..]).and_then(|name| Some((resolve(name)?, name.len() + 2)));
         let (character, length) = resolved.unwrap_or(('&', 1));
         out.push(character);
         text = &text[at + length..];

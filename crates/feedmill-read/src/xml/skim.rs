@@ -84,5 +84,6 @@ fn leaf_text(raw: &[u8], at: usize) -> Option<&str> {
 }
 
 fn plain(text: &str) -> Option<&str> {
-    Some(text.trim()).filter(|text| !text.is_empty() && !text.bytes().any(|byte| matches!(byte, b'&' | b'\r')))
+    Some(text.trim())
+        .filter(|text| !text.is_empty() && !text.bytes().any(|byte| matches!(byte, b'&' | b'\r')))
 }

@@ -52,7 +52,12 @@ impl Splitter {
     }
 
     /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
-    pub fn split(&mut self, text: &[u8], is_last: bool, records: &mut Vec<Range<usize>>) -> Result<usize, Fault> {
+    pub fn split(
+        &mut self,
+        text: &[u8],
+        is_last: bool,
+        records: &mut Vec<Range<usize>>,
+    ) -> Result<usize, Fault> {
         let mut at = self.skip.min(text.len());
         self.skip -= at;
         let mut found = [0; 4];
@@ -131,7 +136,13 @@ impl Splitter {
     }
 
     /// `found` remembers each finder's next match in `text`, so that no byte is searched twice.
-    fn record_end(&mut self, text: &[u8], name: &[u8], mut at: usize, found: &mut [usize; 4]) -> Option<usize> {
+    fn record_end(
+        &mut self,
+        text: &[u8],
+        name: &[u8],
+        mut at: usize,
+        found: &mut [usize; 4],
+    ) -> Option<usize> {
         if self.name != name {
             let needles = [[b"</", name].concat(), [b"<", name].concat(), b"<!".to_vec(), b"<?".to_vec()];
             self.finders = needles.iter().map(|needle| Finder::new(needle).into_owned()).collect();

@@ -7,8 +7,14 @@ pub enum Token<'a> {
     Text,
     /// A `<` that should have been `&lt;`.
     BareBracket,
-    Open { name: &'a [u8], attributes: &'a [u8], is_empty: bool },
-    Close { name: &'a [u8] },
+    Open {
+        name: &'a [u8],
+        attributes: &'a [u8],
+        is_empty: bool,
+    },
+    Close {
+        name: &'a [u8],
+    },
     CData,
     /// A comment, processing instruction or document type.
     Aside,
@@ -42,7 +48,11 @@ pub fn token(text: &[u8], at: usize) -> Option<(Token<'_>, usize)> {
         b'/' => {
             let name = name_at(text, at + 2);
             let end = text.len() - text[at + 2 + name.len()..].trim_ascii_start().len();
-            if *text.get(end)? == b'>' && !name.is_empty() { Some((Token::Close { name }, end + 1)) } else { bare }
+            if *text.get(end)? == b'>' && !name.is_empty() {
+                Some((Token::Close { name }, end + 1))
+            } else {
+                bare
+            }
         }
         _ => {
             let name = name_at(text, at + 1);
@@ -132,7 +142,8 @@ pub fn attributes(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
         if rest.is_empty() {
             return None;
         }
-        let end = |text: &str, stop: u8| text.bytes().position(|byte| byte == stop || byte.is_ascii_whitespace());
+        let end =
+            |text: &str, stop: u8| text.bytes().position(|byte| byte == stop || byte.is_ascii_whitespace());
         let (name, after) = rest.split_at(end(rest, b'=').unwrap_or(rest.len()));
         let Some(after) = after.trim_ascii_start().strip_prefix('=').map(str::trim_ascii_start) else {
             rest = after;
@@ -140,7 +151,9 @@ pub fn attributes(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
         };
         let value;
         (value, rest) = match after.bytes().next() {
-            Some(quote @ (b'"' | b'\'')) => after[1..].split_once(char::from(quote)).unwrap_or((&after[1..], "")),
+            Some(quote @ (b'"' | b'\'')) => {
+                after[1..].split_once(char::from(quote)).unwrap_or((&after[1..], ""))
+            }
             _ => after.split_at(end(after, b' ').unwrap_or(after.len())),
         };
         Some((name, value))

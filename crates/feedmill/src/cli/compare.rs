@@ -98,7 +98,15 @@ impl Reading {
     ) -> Result<T, Failure> {
         let (progress, seed, now) = (Arc::clone(&self.progress), self.seed, Time::now());
         let running = self.cpu.admit(None, 0, || ()).await.run((), move |(), pool| {
-            work(&Context { settings: &settings, pool, progress: &progress.process, seed, now, version })
+            work(&Context {
+                settings: &settings,
+                pool,
+                progress: &progress.process,
+                seed,
+                now,
+                version,
+                chunk_size: feedmill_diff::CHUNK_SIZE,
+            })
         });
         terminal::with_progress(&self.progress, running).await?.1
     }

@@ -54,8 +54,15 @@ impl Processing {
         let version = lease.feed.next_version(now);
         let (settings, head, good_at) =
             (lease.feed.settings.clone(), lease.feed.head.clone(), lease.feed.state.good_at);
-        let context =
-            Context { settings: &settings, pool, progress: &self.progress.process, seed, now, version, chunk_size: feedmill_diff::CHUNK_SIZE };
+        let context = Context {
+            settings: &settings,
+            pool,
+            progress: &self.progress.process,
+            seed,
+            now,
+            version,
+            chunk_size: feedmill_diff::CHUNK_SIZE,
+        };
         let stage = Stage::new(&self.node, lease);
         let (mut blocks, mut changes) = (&stage, stage.changes(self.batch, &settings));
         let report = match (self.task, self.body, head.as_deref()) {
