@@ -17,14 +17,16 @@ use crate::relay::{Form, Relay, Step, print_next};
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// How soon to look again at a full queue.
 const FULL_PAUSE: Duration = Duration::from_millis(50);
-const TRIM_EVERY: Duration = Duration::from_secs(5);
+/// How often to trim a stream, and to look for what puts messages at risk.
+const TEND_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Delivery {
     daemon: Arc<Daemon>,
     /// None for standard output.
     relay: Option<Relay>,
-    trim_at: Instant,
-    has_warned: bool,
+    tend_at: Instant,
+    /// Those that applied at the last look, so that each is logged once.
+    warnings: Vec<String>,
     stats_trouble: Trouble,
 }
 
@@ -36,8 +38,8 @@ impl Delivery {
         Ok(Delivery {
             daemon: Arc::clone(daemon),
             relay,
-            trim_at: Instant::now(),
-            has_warned: false,
+            tend_at: Instant::now(),
+            warnings: Vec::new(),
             stats_trouble,
         })
     }
@@ -92,13 +94,13 @@ impl Delivery {
                     Ok(()) => self.stats_trouble.end(),
                     Err(failure) => drop(self.stats_trouble.note(&failure)),
                 }
-                if step != Step::OffDuty && Instant::now() >= self.trim_at {
-                    self.trim_at = Instant::now() + TRIM_EVERY;
+                if step != Step::OffDuty && Instant::now() >= self.tend_at {
+                    self.tend_at = Instant::now() + TEND_EVERY;
                     relay.queue.trim().await?;
-                }
-                if !self.has_warned {
-                    relay.queue.warnings().await?.iter().for_each(|warning| tracing::warn!("{warning}"));
-                    self.has_warned = true;
+                    let earlier = std::mem::replace(&mut self.warnings, relay.queue.warnings().await?);
+                    for warning in self.warnings.iter().filter(|warning| !earlier.contains(warning)) {
+                        tracing::warn!("{warning}");
+                    }
                 }
                 step
             }

@@ -1,4 +1,11 @@
 //! Tests of the real binary, against real servers.
 
 mod app;
+mod commands;
+mod delivery;
+mod faults;
 mod harness;
+mod messages;
+mod stack;
+mod windows;
+mod workers;
