@@ -23,3 +23,7 @@ run *args:
 compare *args:
     cargo build --release --locked --bin feedmill
     . scripts/env && python3 -m benches.compare "$@"
+
+# Fuzz one of the reader's targets; this needs nightly Rust and cargo-fuzz
+fuzz target seconds="180":
+    cd crates/feedmill-read && cargo +nightly fuzz run --sanitizer none {{ target }} -- -dict=fuzz/tokens.dict -max_len=400 -max_total_time={{ seconds }}

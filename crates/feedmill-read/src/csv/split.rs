@@ -41,7 +41,7 @@ impl Splitter {
                 }
                 RowEnd::Open => {
                     let width = self.dialect.width(rest);
-                    if width < self.width && !self.dialect.is_blank(rest) {
+                    if width < self.width && !self.is_filler(rest) {
                         let message =
                             format!("the file ends after {width} of the last row's {} cells", self.width);
                         return Err((at, truncated(message)));
@@ -50,13 +50,18 @@ impl Splitter {
                 }
             };
             let row = &rest[..length];
-            if !self.dialect.is_blank(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header
-            {
+            if !self.is_filler(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header {
                 rows.push(at..at + length);
             }
             at = text.len().min(at + length + 1 + usize::from(rest[length..].starts_with(b"\r\n")));
         }
         Ok(at)
+    }
+
+    /// A blank row, or a comment such as the `# generated at 10:00` that some exports end with.
+    #[inline]
+    fn is_filler(&self, row: &[u8]) -> bool {
+        self.dialect.is_blank(row) || row.starts_with(b"# ") && self.width > 1 && self.dialect.width(row) == 1
     }
 }
 

@@ -5,10 +5,11 @@ use super::token::{is_literal, literal_end, skip_space, string_end};
 use crate::Result;
 use crate::options::Limits;
 use crate::record::tree::{Span, Tree, Value};
+use crate::record::{Flaw, Flaws};
 
 /// A value that is no object gives an empty record.
-pub fn parse(raw: &str, limits: &Limits, tree: &mut Tree) -> Result<Value> {
-    let mut parser = Parser { raw, at: 0, fields: 0, limits, tree };
+pub fn parse(raw: &str, limits: &Limits, tree: &mut Tree, flaws: &mut Flaws) -> Result<Value> {
+    let mut parser = Parser { raw, at: 0, fields: 0, limits, tree, flaws };
     let value = parser.value(0)?;
     if parser.at < raw.len() {
         return Err(malformed("a record's brackets do not match"));
@@ -22,6 +23,7 @@ struct Parser<'a> {
     fields: usize,
     limits: &'a Limits,
     tree: &'a mut Tree,
+    flaws: &'a mut Flaws,
 }
 
 impl Parser<'_> {
@@ -56,6 +58,15 @@ impl Parser<'_> {
                 let literal = &self.raw[std::mem::replace(&mut self.at, end)..end];
                 match literal {
                     "null" => Ok(Value::Empty),
+                    // Python writes these, and pandas means "no value" by NaN.
+                    "NaN" | "Infinity" | "-Infinity" => {
+                        self.flaws.add(Flaw::LooseJson);
+                        Ok(if literal == "NaN" {
+                            Value::Empty
+                        } else {
+                            Value::Text(self.tree.add_text(literal))
+                        })
+                    }
                     _ if is_literal(literal.as_bytes()) => Ok(Value::Literal(self.tree.add_text(literal))),
                     _ => Err(malformed("a value is missing or misspelt")),
                 }
@@ -90,6 +101,10 @@ impl Parser<'_> {
             }
             if !self.take(b',') {
                 return Err(malformed("a comma or bracket is missing"));
+            }
+            if self.take(close) {
+                self.flaws.add(Flaw::LooseJson);
+                return Ok(start);
             }
         }
     }

@@ -22,7 +22,6 @@ pub enum Place {
 enum Expect {
     Value,
     ValueOrClose,
-    Name,
     NameOrClose,
     Colon,
     CommaOrClose,
@@ -115,13 +114,14 @@ impl Splitter {
                 self.expect = ValueOrClose;
             }
             (Value | ValueOrClose, first) if first == b'"' || is_literal(token) => ends_value = true,
-            (Name | NameOrClose, b'"') => {
+            (NameOrClose, b'"') => {
                 self.names.pop();
                 self.names.push(name(token));
                 self.expect = Colon;
             }
             (Colon, b':') => self.expect = Value,
-            (CommaOrClose, b',') => self.expect = if in_object { Name } else { Value },
+            // A comma before a closing bracket can hide nothing, and templates often leave one.
+            (CommaOrClose, b',') => self.expect = if in_object { NameOrClose } else { ValueOrClose },
             (CommaOrClose | NameOrClose, b'}') if in_object => {
                 self.open.pop();
                 self.names.pop();

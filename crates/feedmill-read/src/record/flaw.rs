@@ -12,9 +12,10 @@ pub enum Flaw {
     StrayQuote = 6,
     AmbiguousNumber = 7,
     PartialKey = 8,
+    LooseJson = 9,
 }
 
-const FLAWS: [(Flaw, &str, &str); 9] = [
+const FLAWS: [(Flaw, &str, &str); 10] = [
     (Flaw::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (Flaw::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (Flaw::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
@@ -24,6 +25,7 @@ const FLAWS: [(Flaw, &str, &str); 9] = [
     (Flaw::StrayQuote, "stray_quote", "a quote inside a quoted cell was kept as text"),
     (Flaw::AmbiguousNumber, "ambiguous_number", "a number was left as typed; `decimal` may settle it"),
     (Flaw::PartialKey, "partial_key", "a part of the composite key is empty"),
+    (Flaw::LooseJson, "loose_json", "a NaN, Infinity or trailing comma, which JSON forbids, was accepted"),
 ];
 
 /// A set of flaws.

@@ -193,7 +193,7 @@ impl Parser {
         match &recipe.syntax {
             Syntax::Xml(scope) => self.xml.parse(text()?, scope, &recipe.limits, &mut self.tree, flaws),
             Syntax::Csv(table) => Ok(self.csv.parse(raw, table, &mut self.tree, flaws)),
-            Syntax::Json => json::parse::parse(text()?, &recipe.limits, &mut self.tree),
+            Syntax::Json => json::parse::parse(text()?, &recipe.limits, &mut self.tree, flaws),
         }
     }
 }

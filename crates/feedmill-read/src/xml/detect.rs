@@ -190,21 +190,23 @@ impl Outline {
 
     /// The child that is, or leads to, the likeliest record.
     fn main_child(&self, index: usize) -> Option<usize> {
-        let children = self.0[index].children.iter().copied().filter(|child| self.has_fields(*child));
-        children.rev().max_by_key(|child| {
-            let is_side = self.is_named(*child, &SIDE_NAMES);
-            let is_named = self.leads_to(*child, &|inner| {
+        let weight = |child: usize| {
+            let is_side = self.is_named(child, &SIDE_NAMES);
+            let is_record = |inner| {
                 self.is_named(inner, &RECORD_NAMES) && !(is_side && self.is_named(inner, &VAGUE_NAMES))
-            });
-            self.0[*child].bytes
-                * if is_named {
-                    10_000
-                } else if is_side {
-                    1
-                } else {
-                    100
-                }
-        })
+            };
+            match (self.leads_to(child, &is_record), is_side) {
+                (true, _) => 10_000,
+                (false, false) => 100,
+                (false, true) => 1,
+            }
+        };
+        let children = self.0[index].children.iter().copied().filter(|child| self.has_fields(*child));
+        let weighed: Vec<(usize, usize)> = children.map(|child| (child, weight(child))).collect();
+        // However long the list of categories is, a list of offers beside it wins.
+        let lightest = weighed.iter().map(|(_, weight)| weight / 100).max()?;
+        let likely = weighed.into_iter().filter(|(_, weight)| *weight >= lightest);
+        likely.rev().max_by_key(|(child, weight)| self.0[*child].bytes * weight).map(|(child, _)| child)
     }
 
     fn leads_to(&self, index: usize, test: &dyn Fn(usize) -> bool) -> bool {

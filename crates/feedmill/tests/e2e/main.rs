@@ -6,6 +6,8 @@ mod delivery;
 mod faults;
 mod harness;
 mod messages;
+mod one_shot;
+mod spine;
 mod stack;
 mod windows;
 mod workers;

@@ -1,0 +1,181 @@
+//! Scans and diffs, against a store in memory that checks how it is used.
+
+mod guard;
+mod news;
+mod properties;
+mod saving;
+mod scans;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use feedmill_diff::{Blocks, CHUNK_SIZE, Context, Only, Previous, Progress, Report};
+use feedmill_model::{Failure, Settings, Time};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use serde_json::{Value, json};
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// 2024-03-10T00:00:00Z
+const START: Time = Time(1_710_028_800_000);
+
+static POOLS: LazyLock<[ThreadPool; 2]> =
+    LazyLock::new(|| [1, 3].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap()));
+
+#[derive(Clone, Default)]
+struct Memory {
+    blocks: BTreeMap<u64, Vec<u8>>,
+    last_id: u64,
+}
+
+impl Blocks for Memory {
+    fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Failure> {
+        Ok(ids.iter().map(|id| self.blocks.get(id).cloned().unwrap_or_default()).collect())
+    }
+
+    fn write(&mut self, data: Vec<u8>) -> Result<u64, Failure> {
+        self.last_id += 1;
+        self.blocks.insert(self.last_id, data);
+        Ok(self.last_id)
+    }
+}
+
+#[derive(Debug)]
+struct Done {
+    changes: Vec<Value>,
+    report: Report,
+}
+
+impl Done {
+    /// The changes as `+key`, `~key` and `-key`.
+    fn brief(&self) -> Vec<String> {
+        let sign = |op: &Value| {
+            if op == "added" {
+                "+"
+            } else if op == "updated" {
+                "~"
+            } else {
+                "-"
+            }
+        };
+        self.changes
+            .iter()
+            .map(|change| format!("{}{}", sign(&change["op"]), change["key"].as_str().unwrap()))
+            .collect()
+    }
+}
+
+fn parsed(lines: &[Vec<u8>]) -> Vec<Value> {
+    lines.iter().map(|line| serde_json::from_slice(line).unwrap()).collect()
+}
+
+/// A feed's stored state, and a clock that moves a minute with each job.
+#[derive(Clone)]
+struct Feed {
+    settings: Settings,
+    head: Option<Vec<u8>>,
+    store: Memory,
+    now: Time,
+    scanned_at: Time,
+    unconditional: bool,
+    chunk_size: usize,
+    pool: &'static ThreadPool,
+}
+
+impl Feed {
+    fn new(settings: Value) -> Feed {
+        Feed {
+            settings: serde_json::from_value(settings).unwrap(),
+            head: None,
+            store: Memory::default(),
+            now: START,
+            scanned_at: START,
+            unconditional: true,
+            chunk_size: CHUNK_SIZE,
+            pool: &POOLS[1],
+        }
+    }
+
+    fn set(&mut self, settings: Value) {
+        self.settings = serde_json::from_value(settings).unwrap();
+    }
+
+    /// Runs a job, and commits it if it succeeds.
+    fn run(
+        &mut self,
+        job: impl FnOnce(&Context, Option<&[u8]>, &mut Memory, &mut Vec<Vec<u8>>) -> Result<Report, Failure>,
+    ) -> Result<Done, Failure> {
+        self.now = self.now + HOUR / 60;
+        let Feed { settings, pool, now, chunk_size, .. } = &*self;
+        let cx = Context {
+            settings,
+            pool,
+            progress: &Progress::default(),
+            seed: 7,
+            now: *now,
+            version: now.0,
+            chunk_size: *chunk_size,
+        };
+        let (mut store, mut lines) = (self.store.clone(), Vec::new());
+        let report = job(&cx, self.head.as_deref(), &mut store, &mut lines)?;
+        report
+            .dropped
+            .iter()
+            .for_each(|id| assert!(store.blocks.remove(id).is_some(), "block {id} was dropped twice"));
+        match &report.head {
+            Some(head) => (self.head, self.store) = (Some(head.clone()), store),
+            None => assert!(report.dropped.is_empty() && store.last_id == self.store.last_id),
+        }
+        Ok(Done { changes: parsed(&lines), report })
+    }
+
+    fn try_scan(&mut self, body: impl AsRef<[u8]>) -> Result<Done, Failure> {
+        let (scanned_at, unconditional) = (self.scanned_at, self.unconditional);
+        let done = self.run(|cx, head, store, lines| {
+            let previous = head.map(|head| Previous { head, scanned_at });
+            feedmill_diff::scan(cx, body.as_ref().to_vec().into(), previous, unconditional, store, lines)
+        })?;
+        self.scanned_at = self.now;
+        Ok(done)
+    }
+
+    #[track_caller]
+    fn scan(&mut self, body: impl AsRef<[u8]>) -> Done {
+        self.try_scan(body).unwrap()
+    }
+
+    fn diff(&self, old: impl AsRef<[u8]>, new: impl AsRef<[u8]>) -> Result<Done, Failure> {
+        let (old, new) = (old.as_ref().to_vec(), new.as_ref().to_vec());
+        self.clone().run(|cx, _, _, lines| {
+            let report = feedmill_diff::diff(cx, old.into(), new.into(), lines)?;
+            Ok(Report { head: None, dropped: Vec::new(), ..report })
+        })
+    }
+
+    fn approve(&mut self, version: Option<i64>) -> Done {
+        self.run(|cx, head, store, lines| feedmill_diff::approve(cx, head.unwrap(), version, store, lines))
+            .unwrap()
+    }
+
+    fn resync(&mut self) -> Done {
+        self.run(|cx, head, store, lines| feedmill_diff::resync(cx, head.unwrap(), store, lines)).unwrap()
+    }
+
+    fn export(&mut self, only: Only) -> BTreeMap<String, Value> {
+        let mut lines = Vec::new();
+        feedmill_diff::export(self.head.as_ref().unwrap(), only, None, &mut self.store, &mut lines).unwrap();
+        parsed(&lines)
+            .into_iter()
+            .map(|line| (line["key"].as_str().unwrap().to_owned(), line["record"].clone()))
+            .collect()
+    }
+
+    fn stored_bytes(&self) -> usize {
+        self.store.blocks.values().map(Vec::len).sum()
+    }
+}
+
+/// A CSV feed of these keys, all at one price.
+fn prices(keys: impl IntoIterator<Item = usize>, price: u32) -> String {
+    keys.into_iter().fold("id,price\n".to_owned(), |csv, key| csv + &format!("{key},{price}\n"))
+}

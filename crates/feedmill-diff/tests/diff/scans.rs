@@ -1,0 +1,154 @@
+use feedmill_model::{Code, Reason};
+
+use super::*;
+
+#[test]
+fn changes_come_in_feed_order_and_removals_last() {
+    let mut feed = Feed::new(json!({}));
+    assert_eq!(feed.scan("id,price,sale\nC3,4.00,\nB2,9.90,\nD4,1,\n").report.reason, Reason::First);
+    let done = feed.scan("id,price,sale\nA1,12.90,\nD4,1,\nB2,8.50,yes\nE5,2,\n");
+    let expected = json!([
+        {"op": "added", "key": "A1", "record": {"id": "A1", "price": "12.90"}},
+        {"op": "updated", "key": "B2", "record": {"id": "B2", "price": "8.50", "sale": "yes"}, "previous": {"price": "9.90", "sale": null}},
+        {"op": "added", "key": "E5", "record": {"id": "E5", "price": "2"}},
+        {"op": "removed", "key": "C3", "record": {"id": "C3", "price": "4.00"}},
+    ]);
+    assert_eq!((Value::from(done.changes), done.report.reason), (expected, Reason::Scan));
+}
+
+#[test]
+fn a_scan_that_recognises_every_record_writes_nothing() {
+    let mut feed = Feed::new(json!({}));
+    feed.scan(prices(0..100, 1));
+    assert!(feed.scan(prices((0..100).rev(), 1)).report.head.is_none());
+}
+
+#[test]
+fn the_first_duplicate_wins_even_when_only_their_order_changes() {
+    let mut feed = Feed::new(json!({"key": "id"}));
+    let first = feed.scan("id,p\nA,1\nB,1\nA,2\n,3\n");
+    let problems: Vec<_> =
+        first.report.problems.samples.iter().map(|problem| (&*problem.code, problem.line)).collect();
+    assert_eq!(problems, [("duplicate_key", Some(4)), ("missing_key", Some(5))]);
+    assert_eq!(
+        (first.report.stats.records, first.report.stats.duplicates, first.report.stats.skipped),
+        (2, 1, 1)
+    );
+    assert_eq!(feed.scan("id,p\nA,2\nB,1\nA,1\n").brief(), ["~A"]);
+}
+
+#[test]
+fn a_rejected_record_keeps_its_state() {
+    let (mut feed, old, new) = (Feed::new(json!({})), "id,p\nA,1\nB,1\nC,1\n", "id,p\nA,1,5\nB,1\nC,1\n");
+    feed.scan(old);
+    let done = feed.scan(new);
+    assert_eq!((done.changes.len(), done.report.stats.skipped), (0, 1));
+    assert_eq!(feed.export(Only::All)["A"]["p"], "1");
+    assert!(feed.diff(old, new).unwrap().changes.is_empty());
+}
+
+#[test]
+fn identity_never_shifts_by_itself() {
+    let mut feed = Feed::new(json!({}));
+    feed.scan("<l><product><sku>A</sku></product></l>");
+    assert_eq!(feed.scan("<l><product><id>1</id><sku>A</sku></product></l>").brief(), ["~A"]);
+    let failure = feed.try_scan("<l><product><id>1</id></product></l>").unwrap_err();
+    assert!(failure.code == Code::KeyMissing && failure.hint.unwrap().contains("`id`"));
+    assert_eq!(feed.try_scan("<l><offer><sku>A</sku></offer></l>").unwrap_err().code, Code::RecordMissing);
+}
+
+#[test]
+fn an_empty_first_scan_fixes_no_identity() {
+    let mut feed = Feed::new(json!({}));
+    assert_eq!(feed.scan("<products/>").report.identity, None);
+    assert_eq!(feed.scan("<products><product id='1'/></products>").brief(), ["+1"]);
+}
+
+#[test]
+fn json_lines_that_shrink_to_one_line_stay_lines() {
+    let mut feed = Feed::new(json!({}));
+    feed.scan("{\"id\":1,\"items\":[{\"id\":8}]}\n{\"id\":2}\n");
+    assert_eq!(feed.scan("{\"id\":1,\"items\":[{\"id\":8}]}\n").brief(), ["-2"]);
+}
+
+#[test]
+fn another_key_needs_rekey_which_starts_afresh_once() {
+    let (mut feed, body) = (Feed::new(json!({})), "id,sku\n1,A\n");
+    feed.scan(body);
+    feed.set(json!({"key": "sku"}));
+    assert_eq!(feed.try_scan(body).unwrap_err().code, Code::RekeyRequired);
+    feed.set(json!({"key": "sku", "rekey": true}));
+    let done = feed.scan(body);
+    assert_eq!(
+        (done.brief(), done.report.reason, feed.store.blocks.len()),
+        (vec!["+A".to_owned()], Reason::First, 2)
+    );
+    assert!(feed.scan(body).changes.is_empty());
+}
+
+#[test]
+fn a_part_of_a_composite_key_that_no_record_has_fails() {
+    let mut feed = Feed::new(json!({"key": ["id", "size"]}));
+    assert_eq!(feed.scan("id,size\n1,S\n1,\n").brief(), ["+1|S", "+1|"]);
+    assert_eq!(feed.try_scan("id,variant\n1,S\n").unwrap_err().code, Code::KeyMissing);
+}
+
+#[test]
+fn raw_hashes_lapse_with_the_header_and_the_settings() {
+    let mut feed = Feed::new(json!({}));
+    feed.scan("id,a,b\n1,x,y\n");
+    assert_eq!(feed.scan("id,b,a\n1,x,y\n").changes[0]["previous"], json!({"a": "x", "b": "y"}));
+    feed.set(json!({"ignore": "b"}));
+    assert_eq!(feed.scan("id,b,a\n1,x,y\n").changes[0]["previous"], json!({"b": "x"}));
+    assert!(feed.scan("id,b,a\n1,z,y\n").changes.is_empty());
+}
+
+#[test]
+fn raw_hashes_lapse_with_the_namespaces() {
+    let body = |address| format!("<l xmlns:x='{address}'><item><id>1</id><x:a>2</x:a></item></l>");
+    let mut feed = Feed::new(json!({}));
+    feed.scan(body("urn:own"));
+    assert_eq!(
+        feed.scan(body("http://base.google.com/ns/1.0")).changes[0]["record"],
+        json!({"id": "1", "g:a": "2"})
+    );
+}
+
+#[test]
+fn a_baseline_stores_without_sending() {
+    let mut feed = Feed::new(json!({"baseline": true}));
+    assert!(feed.scan(prices(0..3, 1)).changes.is_empty());
+    assert_eq!(feed.scan(prices(0..4, 1)).brief(), ["+3"]);
+    assert_eq!(feed.resync().brief(), ["+0", "+1", "+2", "+3"]);
+}
+
+#[test]
+fn a_partial_feed_never_removes() {
+    let mut feed = Feed::new(json!({"mode": "partial"}));
+    feed.scan(prices(0..50, 1));
+    let done = feed.scan(prices([3, 50], 2));
+    assert_eq!((done.brief(), done.report.hold), (vec!["~3".to_owned(), "+50".to_owned()], None));
+    assert_eq!(feed.export(Only::All).len(), 51);
+}
+
+#[test]
+fn a_common_problem_cannot_hide_a_rare_one() {
+    let problems = Feed::new(json!({"key": "id"})).scan(prices([1; 100], 1) + "2\n").report.problems;
+    assert_eq!((problems.counts["duplicate_key"], problems.samples.len()), (99, 20));
+    assert_eq!(problems.samples[19].code, "short_row");
+}
+
+#[test]
+fn a_failure_in_a_diff_names_its_side() {
+    let failure = Feed::new(json!({})).diff("id,a\n1,2\n", "id,a\n1,2\n3").unwrap_err();
+    assert_eq!((failure.code, failure.place.as_deref()), (Code::Truncated, Some("line 3 of the new feed")));
+}
+
+#[test]
+fn a_cancelled_scan_fails() {
+    let result = Feed::new(json!({})).run(|cx, _, store, lines| {
+        cx.progress.cancelled.store(true, std::sync::atomic::Ordering::Relaxed);
+        feedmill_diff::scan(cx, prices(0..3, 1).into_bytes().into(), None, true, store, lines)
+    });
+    assert_eq!(result.unwrap_err().code, Code::Cancelled);
+}

@@ -1,0 +1,49 @@
+//! What every target does: read a body whole and in tiny chunks, which must agree.
+
+use feedmill_model::{Code, Settings};
+use feedmill_read::{CHUNK_SIZE, Chunk, Flaws, Output, Parser, Reader};
+use serde_json::Value;
+
+pub type Records = Vec<(Value, Flaws)>;
+
+pub fn read(body: &[u8], settings: Value) -> Result<Records, Code> {
+    let settings: Settings = serde_json::from_value(settings).unwrap();
+    let whole = read_in_chunks(body, &settings, CHUNK_SIZE);
+    assert_eq!(whole.as_ref().ok(), read_in_chunks(body, &settings, 1 + body.len() % 7).as_ref().ok());
+    whole
+}
+
+fn read_in_chunks(body: &[u8], settings: &Settings, size: usize) -> Result<Records, Code> {
+    let opened = Reader::open(body.to_vec().into(), settings, None, &mut Vec::new());
+    let mut reader = opened.map_err(|failure| failure.code)?;
+    reader.chunk_size = size;
+    let (mut records, mut chunk, mut parser, mut out) =
+        (Vec::new(), Chunk::default(), Parser::default(), Output::default());
+    while reader.next(&mut chunk).map_err(|failure| failure.code)? {
+        for raw in chunk.raws() {
+            let record = parser.parse(&chunk.recipe, raw, &mut out);
+            if let Some(key) = chunk.recipe.skim(raw) {
+                let record = record.as_ref().expect("what can be skimmed can be parsed");
+                assert_eq!((key, record.flaws), (out.key(record), Flaws::default()));
+            }
+            let record = record.map_err(|failure| failure.code)?;
+            let json = out.body(&record).split(|byte| *byte == b'\n').next().unwrap();
+            records.push((
+                serde_json::from_slice(json).map_err(|error| {
+                    assert!(error.to_string().contains("recursion"), "{error}");
+                    Code::TooDeep
+                })?,
+                record.flaws,
+            ));
+        }
+    }
+    reader.ending();
+    Ok(records)
+}
+
+/// A value as a record has it.
+pub fn tidy(text: &str) -> Option<Value> {
+    Some(text.trim().replace("\r\n", "\n").replace('\r', "\n"))
+        .filter(|text| !text.is_empty())
+        .map(Value::from)
+}

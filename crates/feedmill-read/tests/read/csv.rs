@@ -1,0 +1,77 @@
+use super::*;
+
+#[test]
+fn every_usual_layout_gives_the_same_records() {
+    let bodies = [
+        "id,name\n007,\"a, b\"\n2,c\n",
+        "id;name\r\n007;a, b\r\n2;c",
+        "id\tname\r007\ta, b\r2\tc\r",
+        "id|name\n007|a, b\r\n2|c\r",
+        "name~id\na, b~007\nc~2\n",
+        "sep=;\nid;name\n007;a, b\n2;c\n",
+        "Price list\n\nid;name\n007;a, b\n;\n\n2;c\n# generated at 10:00",
+        "# Required | The id,# Required | The name\nid,name\n007,\"a, b\"\n2,c\n",
+        " id , \"name\" \n \"007\" , \"a, b\" \n2 , c\n",
+        "id;name;\n007;a, b;\n2;c;\n",
+        "id;name\n007;a, b\nid;name\n2;c\n",
+    ];
+    for body in bodies {
+        let feed = read(body);
+        let expected = vec![json!({"id": "007", "name": "a, b"}), json!({"id": "2", "name": "c"})];
+        assert_eq!((feed.records, feed.flaws), (expected, vec![]), "{body:?}");
+    }
+}
+
+#[test]
+fn quotes_inch_marks_and_line_ends_in_cells() {
+    let feed = read("id,name\n1,27\" screen\n2,\"a \"\"b\"\"\r\nc\"\n3,5\" by 7\"\n");
+    let names: Vec<_> = feed.records.iter().map(|record| record["name"].clone()).collect();
+    assert_eq!(names, ["27\" screen", "a \"b\"\nc", "5\" by 7\""]);
+}
+
+#[test]
+fn repeated_and_empty_names_are_told_apart() {
+    assert_eq!(records("id,a,,a\n1,2,3,4\n"), json!([{"id": "1", "a": "2", "column_3": "3", "a_2": "4"}]));
+}
+
+#[test]
+fn short_and_long_rows_are_flawed_at_their_line() {
+    let feed = read("id,a,b\n1,\"x\ny\",z\n2,x\n3,x,y,z\n4,x,y\n");
+    assert_eq!(feed.flaws, [("short_row", 4), ("long_row", 5)]);
+    assert_eq!(feed.keys, ["1", "2", "3", "4"]);
+}
+
+#[test]
+fn a_cut_within_a_row_or_a_quote_is_truncation() {
+    assert_eq!(fails("id,a,b\n1,x,y\n2,x", Code::Truncated).place.as_deref(), Some("line 3"));
+    fails("id,a\n1,x\n2,\"y\n3,z\n", Code::Truncated);
+    fails("id,na", Code::Truncated);
+}
+
+#[test]
+fn a_quote_that_would_swallow_rows_fails() {
+    fails("id,a\n1,\"open\n2,x\n3,\"closed\"\n", Code::Malformed);
+    assert_eq!(read_with("id,a\n1,\"open\n2,x\n", json!({"quote": "none"})).keys, ["1", "2"]);
+}
+
+#[test]
+fn a_file_without_a_header_loses_no_row() {
+    let named = read_with("1,cup\n2,pot\n", json!({"columns": ["id", "name"]}));
+    assert_eq!(named.records, [json!({"id": "1", "name": "cup"}), json!({"id": "2", "name": "pot"})]);
+    assert!(fails("1,cup\n2,pot\n", Code::KeyMissing).hint.unwrap().contains("column_1"));
+    assert_eq!(read_with("1,cup\n2,pot\n", json!({"key": "column_1"})).keys, ["1", "2"]);
+}
+
+#[test]
+fn overrides_win() {
+    let settings = json!({"delimiter": "^", "quote": "'", "skip_rows": 1, "format": "csv"});
+    assert_eq!(read_with("id^x\nid^n\n1^'a^b'\n", settings).records, [json!({"id": "1", "n": "a^b"})]);
+}
+
+#[test]
+fn a_shopify_export_has_one_record_for_a_product_wherever_its_rows_are() {
+    let feed = read("Handle,Title,Option1 Value\ncup,Cup,S\npot,Pot,\ncup,,L\n");
+    let cup = json!({"rows": [{"Handle": "cup", "Title": "Cup", "Option1 Value": "S"}, {"Handle": "cup", "Option1 Value": "L"}]});
+    assert_eq!(feed.records, [cup, json!({"rows": [{"Handle": "pot", "Title": "Pot"}]})]);
+    assert_eq!(feed.keys, ["cup", "pot"]);
+}

@@ -1,0 +1,66 @@
+use super::*;
+
+const ONE: &str =
+    r#"{"id": 1, "name": " caf\u00e9 ]} ", "tags": [{"a": true}], "none": null, "empty": {"a": ""}}"#;
+
+#[test]
+fn arrays_wrapped_arrays_and_lines_give_the_same_records() {
+    let two = r#"{"id":"2"}"#;
+    let bodies = [
+        format!("[{ONE},\n{two}]"),
+        format!(r#"{{"count": 2, "categories": [{{"id": 9}}], "products": [{ONE}, {two}], "next": null}}"#),
+        format!(r#"{{"result": {{"cars": [{ONE}, {two},]}}}}"#),
+        format!("{ONE}\r\n\n{two}"),
+    ];
+    for body in bodies {
+        assert_eq!(
+            records(&body),
+            json!([{"id": 1, "name": "café ]}", "tags": [{"a": true}]}, {"id": "2"}]),
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn numbers_keep_their_digits() {
+    let body = br#"[{"id":12345678901234567890123,"price":12.90,"sizes":[1,null,1e3]}]"#;
+    let mut reader = Reader::open(body.to_vec().into(), &Settings::default(), None, &mut Vec::new()).unwrap();
+    let (mut chunk, mut out) = (Chunk::default(), Output::default());
+    reader.next(&mut chunk).unwrap();
+    let record = Parser::default().parse(&chunk.recipe, chunk.raw(0), &mut out).unwrap();
+    assert_eq!((out.key(&record), out.body(&record)), ("12345678901234567890123", &body[1..body.len() - 1]));
+}
+
+#[test]
+fn what_python_and_templates_write_is_accepted_and_counted() {
+    let feed = read(r#"[{"id":1,"a":NaN,"b":-Infinity},{"id":2,}]"#);
+    assert_eq!(feed.records, [json!({"id": 1, "b": "-Infinity"}), json!({"id": 2})]);
+    assert_eq!(feed.flaws, [("loose_json", 1); 2]);
+}
+
+#[test]
+fn the_last_of_a_repeated_name_wins() {
+    assert_eq!(records(r#"[{"id":1,"a":1,"b":1,"a":2,"b":null}]"#), json!([{"id": 1, "a": 2}]));
+}
+
+#[test]
+fn an_empty_array_is_a_feed_but_a_missing_one_is_not() {
+    assert_eq!([records("[]"), records(r#"{"products":[]}"#)], [json!([]), json!([])]);
+    fails_with(r#"{"error":"denied"}"#, json!({"record": "products"}), Code::RecordMissing);
+}
+
+#[test]
+fn broken_structure_fails() {
+    for body in [r#"[{"id":1} {"id":2}]"#, r#"[{"id":1,"a":}]"#, r#"[{"id":1}] x"#, r#"[{"id":1,"a":[}]]"#] {
+        fails(body, Code::Malformed);
+    }
+}
+
+#[test]
+fn a_document_cut_at_any_byte_fails() {
+    for body in [format!("[{ONE},{ONE}]"), format!(r#"{{"items":[{ONE}],"more":12}}"#)] {
+        for length in 0..body.len() {
+            assert!(try_read(&body[..length], json!({})).is_err(), "{}", &body[..length]);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Feeds as they are really published, read through the crate's public face.
+
+mod bytes;
+mod csv;
+mod json;
+mod keys;
+mod limits;
+mod news;
+mod settings;
+mod xml;
+
+use feedmill_model::{Code, Failure, Identity, Settings};
+use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, Reader, Source};
+use serde_json::{Value, json};
+
+#[derive(Debug, Default, PartialEq)]
+struct Feed {
+    identity: Option<Identity>,
+    keys: Vec<String>,
+    records: Vec<Value>,
+    entries: Vec<Value>,
+    /// The code and line of each flaw.
+    flaws: Vec<(&'static str, u64)>,
+    replaced: u64,
+    has_stray_output: bool,
+    info: Option<Value>,
+}
+
+fn read_in_chunks(source: Source, settings: &Settings, chunk_size: usize) -> Result<Feed, Failure> {
+    let mut reader = Reader::open(source, settings, None, &mut Vec::new())?;
+    reader.chunk_size = chunk_size;
+    let (mut feed, mut chunk, mut parser, mut out) =
+        (Feed::default(), Chunk::default(), Parser::default(), Output::default());
+    while reader.next(&mut chunk)? {
+        for (index, raw) in chunk.raws().enumerate() {
+            let record = parser.parse(&chunk.recipe, raw, &mut out)?;
+            if let Some(key) = chunk.recipe.skim(raw) {
+                assert_eq!((key, record.flaws), (out.key(&record), Default::default()));
+            }
+            let mut lines = out
+                .body(&record)
+                .split(|byte| *byte == b'\n')
+                .map(|json| serde_json::from_slice(json).unwrap());
+            feed.keys.push(out.key(&record).to_owned());
+            feed.records.extend(lines.next());
+            feed.entries.extend(lines.next());
+            feed.flaws.extend(record.flaws.problems().map(|(code, _)| (code, chunk.line(index))));
+        }
+    }
+    let ending = reader.ending();
+    let info = ending.info.map(|Info { fields, .. }| fields.into());
+    let (replaced, has_stray_output) = (ending.replaced, ending.has_stray_output);
+    Ok(Feed { identity: Some(reader.identity), info, replaced, has_stray_output, ..feed })
+}
+
+/// Reads with several buffer sizes, which must all agree.
+fn try_read(body: impl AsRef<[u8]>, settings: Value) -> Result<Feed, Failure> {
+    let settings = serde_json::from_value(settings).unwrap();
+    let read = |size| read_in_chunks(body.as_ref().to_vec().into(), &settings, size);
+    let whole = read(CHUNK_SIZE);
+    for size in [1, 37] {
+        assert_eq!(
+            read(size).as_ref().map_err(|failure| failure.code),
+            whole.as_ref().map_err(|failure| failure.code)
+        );
+    }
+    whole
+}
+
+#[track_caller]
+fn read_with(body: impl AsRef<[u8]>, settings: Value) -> Feed {
+    try_read(body, settings).unwrap()
+}
+
+#[track_caller]
+fn read(body: impl AsRef<[u8]>) -> Feed {
+    read_with(body, json!({}))
+}
+
+#[track_caller]
+fn records(body: impl AsRef<[u8]>) -> Value {
+    read(body).records.into()
+}
+
+#[track_caller]
+fn fails_with(body: impl AsRef<[u8]>, settings: Value, code: Code) -> Failure {
+    let failure = try_read(body, settings).unwrap_err();
+    assert!(failure.code == code && failure.hint.is_some(), "{failure:?}");
+    failure
+}
+
+#[track_caller]
+fn fails(body: impl AsRef<[u8]>, code: Code) -> Failure {
+    fails_with(body, json!({}), code)
+}
