@@ -70,7 +70,9 @@ impl Edit {
     /// Those of `ids` that exist, in any order.
     pub async fn feeds(&mut self, ids: &[&str]) -> Result<Vec<Feed>> {
         let select = sql("SELECT * FROM feeds WHERE id IN ({rows})");
-        let rows = self.db.over(select, ids.iter().map(|id| tuple![*id]).collect()).await?;
+        // No id has a NUL, and PostgreSQL would refuse to look for one.
+        let ids = ids.iter().filter(|id| !id.contains('\0'));
+        let rows = self.db.over(select, ids.map(|id| tuple![*id]).collect()).await?;
         rows.iter().map(|row| Feed::from_row(row, &self.shared)).collect()
     }
 

@@ -1,0 +1,107 @@
+//! A scan becomes visible whole, or not at all.
+
+use feedmill_store::Cache;
+
+use crate::*;
+
+on_both! {
+    async fn a_commit_stores_everything_and_ends_the_lease(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        let mut lease = claim(&node, feed).await;
+        let etag = Some("\"\0é\"".to_owned());
+        let cache = Cache { fingerprint: u64::MAX, etag, last_modified: None, body_hash: u128::MAX, downloaded_at: NOW };
+        (lease.feed.state.cache, lease.feed.version, lease.feed.due_at) = (Some(cache.clone()), 5, Some(NOW + HOUR));
+        let (block, changed) = changed(lease, "\0one", Sink::Stdout, 1);
+        assert_eq!(commit(&node, Commit { pause: true, ..changed }).await, Ok(()));
+
+        // One that changes nothing keeps it all.
+        assert_eq!(commit(&node, Commit::new(claim(&node, feed).await)).await, Ok(()));
+        let stored = db.feed("a").await;
+        assert_eq!((stored.state.cache, stored.version, stored.due_at), (Some(cache), 5, Some(NOW + HOUR)));
+        assert_eq!((stored.head.unwrap(), stored.is_leased, stored.paused), (b"\0one".into(), false, true));
+        assert_eq!(db.store.blocks(&claim(&node, feed).await, &[block, block]).await.unwrap(), [b"\0one"; 2]);
+    }
+
+    async fn what_is_staged_is_invisible_until_the_commit(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        let mut lease = claim(&node, feed).await;
+        let (id, staged) = blobs(&mut lease, "staged");
+        node.stage(&mut lease, staged).await.unwrap();
+        assert_eq!(db.feed("a").await.head, None);
+        assert!(db.store.unprinted(None).await.unwrap().is_empty());
+
+        let (_, mut last) = changed(lease, "last", Sink::Stdout, 1);
+        last.parcels.insert(0, Parcel { body: Some(id), ..message().into() });
+        assert_eq!(commit(&node, last).await, Ok(()));
+        // The next claim must not take the committed blobs for a dead scan's.
+        assert_eq!(db.store.blocks(&claim(&node, feed).await, &[id]).await.unwrap(), [b"staged"]);
+        assert_eq!(bodies(&db.store.unprinted(None).await.unwrap()), ["staged", "last"]);
+    }
+
+    async fn a_scan_that_fails_or_dies_leaves_only_the_earlier_snapshot(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        let kept = change(&node, feed, "kept", Sink::Stdout, 1).await;
+        for dies in [false, true] {
+            let mut lease = claim(&node, feed).await;
+            for _ in 0..2 {
+                let (_, staged) = blobs(&mut lease, "lost");
+                node.stage(&mut lease, staged).await.unwrap();
+            }
+            if dies {
+                node.release(&[feed]).await.unwrap();
+                claim(&node, feed).await;
+            } else {
+                assert_eq!(commit(&node, Commit::new(lease)).await, Ok(()));
+            }
+            let ids = db.sql("SELECT id FROM blocks UNION ALL SELECT id FROM bodies").await;
+            assert_eq!(ids, [kept.cast_signed(); 2]);
+        }
+    }
+
+    async fn new_settings_refuse_one_commit_of_a_group_and_free_its_feed(db) {
+        db.put((1..=200).map(|no| put(&no.to_string(), Some(NOW))).collect()).await;
+        let node = db.node().await;
+        let leases = node.claim(&(1..=200).collect::<Vec<_>>(), Claim::Any).await.unwrap();
+        db.put(vec![put("150", None)]).await;
+        let expected: Vec<_> = leases.iter().map(|lease| lease.feed.id() != "150").collect();
+        let commits = leases.into_iter().map(|lease| changed(lease, "x", Sink::Redis, 1).1).collect();
+        let results = node.commit(commits, NOW).await.unwrap();
+        assert_eq!(results.iter().map(Result::is_ok).collect::<Vec<_>>(), expected);
+        assert_eq!([db.rows("outbox").await, db.rows("blocks").await, db.rows("history").await], [199; 3]);
+        assert_eq!((node.leased().await.unwrap(), db.feed("150").await.due_at), (vec![], None));
+    }
+
+    async fn a_commit_that_breaks_part_way_changes_nothing(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        db.sql("DROP TABLE history").await;
+        let (_, changed) = changed(claim(&node, feed).await, "x", Sink::Redis, 1);
+        assert_eq!(code(node.commit(vec![changed], NOW).await), Err(Code::Database));
+        assert_eq!((db.feed("a").await.head, db.rows("outbox").await, db.rows("blocks").await), (None, 0, 0));
+        node.release(&[feed]).await.unwrap();
+    }
+
+    async fn a_reader_keeps_its_moment_while_blocks_are_replaced(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        let old = change(&node, feed, "old", Sink::Stdout, 1).await;
+        let overtaken = claim(&node, feed).await;
+        node.release(&[feed]).await.unwrap();
+        let mut reader = db.store.snapshot("a").await.unwrap().unwrap();
+        let (_, changed) = changed(claim(&node, feed).await, "new", Sink::Stdout, 1);
+        assert_eq!(commit(&node, Commit { dropped_blocks: vec![old], ..changed }).await, Ok(()));
+
+        assert_eq!(reader.blocks(&[old]).await.unwrap(), [b"old"]);
+        assert_eq!(code(db.store.blocks(&overtaken, &[old]).await), Err(Code::Busy));
+        assert_eq!(code(db.store.blocks(&claim(&node, feed).await, &[old]).await), Err(Code::CorruptState));
+    }
+
+    async fn history_keeps_the_last_hundred_scans(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        for records in 1..=105 {
+            let (lease, scan) = (claim(&node, feed).await, Some(scan(Outcome::Unchanged, records)));
+            let kept = Commit { scan, keep_in_history: records < 105, ..Commit::new(lease) };
+            assert_eq!(commit(&node, kept).await, Ok(()));
+        }
+        let history = db.store.history(feed).await.unwrap();
+        assert!(history.iter().map(|scan| scan.stats.records).eq((5..=104).rev()));
+    }
+}

@@ -1,0 +1,176 @@
+//! The store's whole suite, which runs once on SQLite and once on a real PostgreSQL.
+
+/// Defines tests that each get an empty [`Db`](crate::Db) of either kind.
+macro_rules! on_both {
+    ($(async fn $name:ident($db:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+
+            async fn check($db: crate::Db) $body
+
+            #[tokio::test]
+            async fn sqlite() {
+                check(crate::Db::sqlite().await).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                check(crate::Db::postgres().await).await;
+            }
+        }
+    )*};
+}
+
+mod commits;
+mod databases;
+mod feeds;
+mod leases;
+mod outbox;
+mod windows;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use feedmill_model::{Code, Event, Failure, Message, Outcome, Settings, Stats, Time};
+use feedmill_store::{
+    Blob, Claim, Commit, Feed, FeedNo, Lease, Location, Node, Origin, Parcel, Put, Scan, Sink, Staged, Store,
+};
+use feedmill_testkit::Postgres;
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
+use tempfile::TempDir;
+
+static POSTGRES: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+
+const NOW: Time = Time(1_000_000_000_000);
+const HOUR: Duration = Duration::from_secs(3600);
+
+struct Db {
+    store: Store,
+    location: Location,
+    _folder: Option<TempDir>,
+}
+
+impl Db {
+    async fn sqlite() -> Db {
+        let folder = tempfile::tempdir().unwrap();
+        Db::open(Location::Sqlite(folder.path().join("state.db")), Some(folder)).await
+    }
+
+    async fn postgres() -> Db {
+        Db::open(Location::Postgres(POSTGRES.create_database()), None).await
+    }
+
+    async fn open(location: Location, folder: Option<TempDir>) -> Db {
+        Db { store: Store::open(&location).await.unwrap(), location, _folder: folder }
+    }
+
+    /// A node with connections of its own, as another process has.
+    async fn node(&self) -> Node {
+        Store::open(&self.location).await.unwrap().join(HOUR).await.unwrap()
+    }
+
+    /// Adds feeds that are due now, and returns their numbers.
+    async fn add<const COUNT: usize>(&self, ids: [&str; COUNT]) -> [FeedNo; COUNT] {
+        self.put(ids.map(|id| put(id, Some(NOW))).into()).await;
+        let mut numbers = [0; COUNT];
+        for (number, id) in numbers.iter_mut().zip(ids) {
+            *number = self.feed(id).await.no;
+        }
+        numbers
+    }
+
+    async fn put(&self, puts: Vec<Put>) {
+        let mut edit = self.store.edit().await.unwrap();
+        edit.put(puts).await.unwrap();
+        edit.commit().await.unwrap();
+    }
+
+    async fn feed(&self, id: &str) -> Feed {
+        self.store.feed(id).await.unwrap().unwrap()
+    }
+
+    /// Lets every node's lifetime run out, so that the next to beat is the only one alive.
+    async fn let_lifetimes_pass(&self) {
+        self.sql("UPDATE nodes SET expires_at = expires_at - 3600001").await;
+    }
+
+    async fn rows(&self, table: &str) -> i64 {
+        self.sql(&format!("SELECT COUNT(*) FROM {table}")).await[0]
+    }
+
+    /// Runs SQL behind the store's back, and returns the first column.
+    async fn sql(&self, text: &str) -> Vec<i64> {
+        match &self.location {
+            Location::Sqlite(path) => {
+                let mut db = SqliteConnection::connect(path.to_str().unwrap()).await.unwrap();
+                let rows = sqlx::raw_sql(AssertSqlSafe(text)).fetch_all(&mut db).await.unwrap();
+                rows.iter().map(|row| row.get(0)).collect()
+            }
+            Location::Postgres(url) => {
+                let text = format!("SET search_path = feedmill; {text}");
+                let mut db = PgConnection::connect(url).await.unwrap();
+                let rows = sqlx::raw_sql(AssertSqlSafe(text)).fetch_all(&mut db).await.unwrap();
+                rows.iter().map(|row| row.get(0)).collect()
+            }
+        }
+    }
+}
+
+fn put(id: &str, due_at: Option<Time>) -> Put {
+    let url = Some(format!("https://shop.example/{id}"));
+    let settings = Settings { id: Some(id.into()), url, ..Settings::default() };
+    Put { settings, origin: Origin::Command, host: "shop.example".into(), due_at }
+}
+
+async fn claim(node: &Node, feed: FeedNo) -> Lease {
+    node.claim(&[feed], Claim::Any).await.unwrap().pop().expect("the feed is free")
+}
+
+async fn commit(node: &Node, commit: Commit) -> Result<(), Code> {
+    code(node.commit(vec![commit], NOW).await.unwrap().remove(0))
+}
+
+fn code<T>(result: Result<T, Failure>) -> Result<(), Code> {
+    result.map(drop).map_err(|failure| failure.code)
+}
+
+fn scan(outcome: Outcome, records: u64) -> Scan {
+    Scan { at: NOW, outcome, stats: Stats { records, ..Stats::default() }, version: None, failure: None }
+}
+
+fn message() -> Message {
+    Message::new(Event::FeedGone {}, NOW, 1)
+}
+
+/// A block and a body that both hold `data`, under one new id.
+fn blobs(lease: &mut Lease, data: &str) -> (u64, Staged) {
+    let id = lease.new_id();
+    let blob = || vec![Blob { id, data: data.into() }];
+    (id, Staged { blocks: blob(), bodies: blob() })
+}
+
+/// A scan that stores `data` as the head, as a block, and as the body of so many `messages`.
+fn changed(mut lease: Lease, data: &str, sink: Sink, messages: u64) -> (u64, Commit) {
+    let (id, staged) = blobs(&mut lease, data);
+    lease.feed.sink = Some(sink);
+    let commit = Commit {
+        head: Some(data.into()),
+        blobs: Some(staged),
+        parcels: vec![Parcel { message: message(), body: Some(id), messages, bytes: data.len() as u64 }],
+        scan: Some(scan(Outcome::Changed, messages)),
+        keep_in_history: true,
+        ..Commit::new(lease)
+    };
+    (id, commit)
+}
+
+/// Commits a [`changed`] scan, and returns the id of its block.
+async fn change(node: &Node, feed: FeedNo, data: &str, sink: Sink, messages: u64) -> u64 {
+    let (id, changed) = changed(claim(node, feed).await, data, sink, messages);
+    assert_eq!(commit(node, changed).await, Ok(()));
+    id
+}
+
+fn bodies(rows: &[feedmill_store::Posted]) -> Vec<&str> {
+    rows.iter().map(|row| str::from_utf8(row.body.as_deref().unwrap_or_default()).unwrap()).collect()
+}

@@ -1,0 +1,122 @@
+//! Numbering, replaying and pruning messages.
+
+use feedmill_store::Backlog;
+
+use crate::*;
+
+async fn numbers_after(db: &Db, seq: u64) -> Vec<u64> {
+    db.store.numbered_after(seq).await.unwrap().iter().map(|row| row.seq).collect()
+}
+
+on_both! {
+    async fn rows_are_numbered_once_and_can_be_replayed(db) {
+        let ([a, b], node) = (db.add(["a", "b"]).await, db.node().await);
+        change(&node, a, "one", Sink::Redis, 3).await;
+        change(&node, b, "printed", Sink::Stdout, 9).await;
+        change(&node, a, "two", Sink::Redis, 2).await;
+        assert_eq!(numbers_after(&db, 0).await, [0; 0]);
+        let raced = tokio::join!(db.store.number(), node.store().number());
+        assert!(raced.0.unwrap() | raced.1.unwrap());
+        assert!(!db.store.number().await.unwrap());
+        assert_eq!((numbers_after(&db, 0).await, db.store.last_seq().await.unwrap()), (vec![3, 5], 5));
+
+        db.store.mark_sent_through(4, NOW).await.unwrap();
+        assert_eq!(db.store.backlog(Sink::Redis).await.unwrap(), Backlog { messages: 2, oldest: Some(NOW) });
+        db.store.mark_sent_through(5, NOW).await.unwrap();
+        assert_eq!(db.store.backlog(Sink::Redis).await.unwrap(), Backlog::default());
+        assert_eq!(bodies(&db.store.numbered_after(2).await.unwrap()), ["one", "two"]);
+        assert_eq!(bodies(&db.store.numbered_after(3).await.unwrap()), ["two"]);
+    }
+
+    async fn an_earlier_row_that_commits_later_is_not_skipped(db) {
+        let insert = |no| format!("INSERT INTO outbox (no, sink, messages, bytes, created_at, message)
+                                   VALUES ({no}, 'redis', 1, 0, 0, 'row {no}')");
+        for (seq, no) in [(1, 11), (2, 10)] {
+            db.sql(&insert(no)).await;
+            db.store.mark_sent_through(seq - 1, NOW).await.unwrap();
+            assert!(db.store.number().await.unwrap());
+            let rows = db.store.numbered_after(seq - 1).await.unwrap();
+            assert_eq!(rows.iter().map(|row| (row.seq, row.no)).collect::<Vec<_>>(), [(seq, no)]);
+        }
+        assert_eq!(db.store.backlog(Sink::Redis).await.unwrap().messages, 1);
+    }
+
+    async fn a_long_backlog_drains_in_order_and_is_pruned(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        let (_, mut long) = changed(claim(&node, feed).await, "x", Sink::Redis, 1);
+        long.parcels.extend((1..3000).map(|_| Parcel::from(message())));
+        assert_eq!(commit(&node, long).await, Ok(()));
+        let mut sent = 0;
+        while db.store.number().await.unwrap() {
+            for row in db.store.numbered_after(sent).await.unwrap() {
+                sent += 1;
+                assert_eq!((row.seq, row.no.cast_unsigned()), (sent, sent));
+            }
+            db.store.mark_sent_through(sent, NOW).await.unwrap();
+        }
+        db.store.prune(NOW + HOUR).await.unwrap();
+        assert_eq!((sent, db.rows("outbox").await), (3000, 0));
+    }
+
+    async fn a_read_is_bounded_in_bytes_but_never_empty(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        for _ in 0..2 {
+            let (_, mut huge) = changed(claim(&node, feed).await, "x", Sink::Redis, 1);
+            huge.parcels[0].bytes = 1 << 30;
+            assert_eq!(commit(&node, huge).await, Ok(()));
+        }
+        db.store.number().await.unwrap();
+        assert_eq!([numbers_after(&db, 0).await, numbers_after(&db, 1).await], [[1], [2]]);
+    }
+
+    async fn pruning_takes_only_what_was_sent_long_enough_ago(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        for data in ["old", "recent", "unsent"] {
+            change(&node, feed, data, Sink::Redis, 1).await;
+        }
+        db.store.number().await.unwrap();
+        db.store.mark_sent_through(1, NOW).await.unwrap();
+        db.store.mark_sent_through(2, NOW + HOUR).await.unwrap();
+        db.store.prune(NOW + HOUR).await.unwrap();
+        assert_eq!(bodies(&db.store.retained_changes(feed, i64::MAX).await.unwrap()), ["unsent", "recent"]);
+        assert_eq!([db.rows("bodies").await, db.rows("blocks").await], [2, 3]);
+    }
+
+    async fn printed_rows_expire_by_the_number_of_commits(db) {
+        let ([feed], node) = (db.add(["a"]).await, db.node().await);
+        for (hours, data) in (0..).zip(["one", "two", "three"]) {
+            let (_, changed) = changed(claim(&node, feed).await, data, Sink::Stdout, 1);
+            node.commit(vec![changed], NOW + HOUR * hours).await.unwrap();
+        }
+        db.store.mark_printed(&[1, 2, 3], NOW).await.unwrap();
+        db.store.expire_printed(feed, 2).await.unwrap();
+        db.store.prune(NOW).await.unwrap();
+        assert_eq!(bodies(&db.store.retained_changes(feed, i64::MAX).await.unwrap()), ["three", "two"]);
+    }
+
+    async fn only_listed_feeds_follow_the_daemon_to_redis(db) {
+        db.put(vec![put("listed", None), Put { origin: Origin::Unlisted, ..put("own", None) }]).await;
+        let node = db.node().await;
+        change(&node, 1, "listed", Sink::Stdout, 1).await;
+        change(&node, 2, "own", Sink::Stdout, 1).await;
+        assert_eq!(bodies(&db.store.unprinted(None).await.unwrap()), ["listed"]);
+        let mut edit = db.store.edit().await.unwrap();
+        edit.deliver_to_redis().await.unwrap();
+        edit.commit().await.unwrap();
+        assert_eq!([db.feed("listed").await.sink, db.feed("own").await.sink], [Sink::Redis, Sink::Stdout].map(Some));
+        assert_eq!(bodies(&db.store.unprinted(Some(2)).await.unwrap()), ["own"]);
+        db.store.redirect_to_redis(2).await.unwrap();
+        db.store.number().await.unwrap();
+        assert_eq!(bodies(&db.store.numbered_after(0).await.unwrap()), ["listed", "own"]);
+    }
+
+    async fn recovery_numbers_on_from_the_marker_and_asks_for_each_snapshot(db) {
+        let ([scanned, _], node) = (db.add(["a", "never scanned"]).await, db.node().await);
+        change(&node, scanned, "x", Sink::Redis, 1).await;
+        let mut edit = db.store.edit().await.unwrap();
+        assert_eq!(edit.recover(70).await.unwrap(), 1);
+        edit.commit().await.unwrap();
+        db.store.number().await.unwrap();
+        assert_eq!((numbers_after(&db, 0).await, claim(&node, scanned).await.requests.len()), (vec![71], 2));
+    }
+}

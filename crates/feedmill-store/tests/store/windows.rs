@@ -1,0 +1,71 @@
+//! Scan windows.
+
+use feedmill_model::WindowTotals;
+use feedmill_store::Window;
+
+use crate::*;
+
+async fn open(db: &Db, feeds: Option<&[String]>, deadline: Option<Time>) -> Vec<FeedNo> {
+    let mut edit = db.store.edit().await.unwrap();
+    edit.open_window(Window { id: "10h", feeds, deadline, request: Some(&7.into()) }, NOW).await.unwrap();
+    edit.commit().await.unwrap();
+    db.store.requested(0, 99).await.unwrap().iter().map(|due| due.feed).collect()
+}
+
+async fn close(db: &Db, now: Time) -> Option<WindowTotals> {
+    let has_work = db.store.has_window_to_close(now).await.unwrap();
+    let mut edit = db.store.edit().await.unwrap();
+    let closed = edit.close_windows(now).await.unwrap().pop();
+    edit.commit().await.unwrap();
+    closed.map(|(totals, request)| {
+        assert!(has_work && request == Some(7.into()));
+        totals
+    })
+}
+
+async fn answer(node: &Node, lease: Lease, outcome: Outcome) {
+    let answer =
+        Commit { answered: lease.requests.clone(), scan: Some(scan(outcome, 5)), ..Commit::new(lease) };
+    assert_eq!(commit(node, answer).await, Ok(()));
+}
+
+on_both! {
+    async fn a_window_scans_the_longest_unscanned_first_and_ends_once(db) {
+        let ([recent, never, paused], node) = (db.add(["recent", "never", "paused"]).await, db.node().await);
+        change(&node, recent, "x", Sink::Stdout, 1).await;
+        let pause = Commit { pause: true, ..Commit::new(claim(&node, paused).await) };
+        assert_eq!(commit(&node, pause).await, Ok(()));
+        for _repeat in 0..2 {
+            assert_eq!(open(&db, None, None).await, [never, recent]);
+        }
+        answer(&node, claim(&node, never).await, Outcome::Failed).await;
+        assert!(close(&db, NOW).await.is_none());
+        answer(&node, claim(&node, recent).await, Outcome::Changed).await;
+        let totals = close(&db, NOW).await.unwrap();
+        assert_eq!((totals.stats.records, totals.failed), (10, vec!["never".to_owned()]));
+        assert_eq!(open(&db, None, None).await, [0; 0]);
+        assert!(close(&db, NOW).await.is_none());
+        assert_eq!(db.rows("requests").await, 0);
+    }
+
+    async fn a_deadline_defers_what_has_not_started_and_waits_for_the_rest(db) {
+        let ([started, waiting, _], node) = (db.add(["a", "b", "c"]).await, db.node().await);
+        let ids = ["b", "unknown", "a", "b", "unknown"].map(String::from);
+        assert_eq!(open(&db, Some(&ids), Some(NOW + HOUR)).await, [started, waiting]);
+        let lease = claim(&node, started).await;
+        assert!(!db.store.has_window_to_close(NOW).await.unwrap());
+        assert!(close(&db, NOW + HOUR).await.is_none());
+        answer(&node, lease, Outcome::Unchanged).await;
+        let totals = close(&db, NOW + HOUR).await.unwrap();
+        assert_eq!([totals.failed, totals.deferred], [["unknown"], ["b"]]);
+    }
+
+    async fn a_removed_feed_does_not_hold_a_window_open(db) {
+        let [feed] = db.add(["a"]).await;
+        open(&db, None, None).await;
+        let mut edit = db.store.edit().await.unwrap();
+        edit.remove(feed, NOW).await.unwrap();
+        edit.commit().await.unwrap();
+        assert!(close(&db, NOW).await.is_some());
+    }
+}
