@@ -13,7 +13,8 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use crate::config::mistake;
+use crate::config::{FetchConfig, mistake};
+use crate::dns::Dns;
 
 const fn v4(a: u8, b: u8, c: u8, bits: u8) -> Ipv4Net {
     Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, 0), bits)
@@ -51,19 +52,22 @@ const SIX_TO_FOUR: Ipv6Net = v6(0x2002, 0, 16);
 /// The rule for one client.
 #[derive(Clone)]
 pub struct Policy {
+    dns: Arc<Dns>,
     allowed: Arc<[IpNet]>,
     /// Hosts that the operator named, which may have any address.
     trusted: Vec<String>,
 }
 
 impl Policy {
-    pub fn new(allow_networks: &[String]) -> Result<Self, Failure> {
-        let allowed = allow_networks.iter().map(|text| parse_network(text)).collect::<Result<_, _>>()?;
-        Ok(Self { allowed, trusted: Vec::new() })
+    pub fn new(config: &FetchConfig) -> Result<Self, Failure> {
+        let allowed =
+            config.allow_networks.iter().map(|text| parse_network(text)).collect::<Result<_, _>>()?;
+        let dns = Arc::new(Dns::new(&config.nameservers, config.concurrency)?);
+        Ok(Self { dns, allowed, trusted: Vec::new() })
     }
 
     pub fn trusting(&self, hosts: Vec<String>) -> Self {
-        Self { allowed: self.allowed.clone(), trusted: hosts }
+        Self { trusted: hosts, ..self.clone() }
     }
 
     /// Refuses an IP literal that is not allowed. A name is left to the resolver.
@@ -95,7 +99,7 @@ impl Resolve for Policy {
     fn resolve(&self, name: Name) -> Resolving {
         let policy = self.clone();
         Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            let found = policy.dns.lookup(name.as_str()).await?;
             Ok(Box::new(policy.filter(name.as_str(), found)?.into_iter()) as Addrs)
         })
     }
@@ -153,7 +157,8 @@ mod tests {
 
     #[test]
     fn a_literal_is_judged_however_it_is_spelled() {
-        let policy = Policy::new(&["10.1.0.0/16".into(), "192.168.0.7".into()]).unwrap();
+        let allow_networks = vec!["10.1.0.0/16".into(), "192.168.0.7".into()];
+        let policy = Policy::new(&FetchConfig { allow_networks, ..FetchConfig::default() }).unwrap();
         let passes = |host| policy.check_literal(&format!("http://{host}/").parse().unwrap()).is_ok();
         assert_eq!(["10.1.2.3", "[::ffff:10.1.2.3]", "192.168.0.7", "a.example"].map(passes), [true; 4]);
         assert_eq!(
@@ -164,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_name_keeps_only_its_allowed_addresses_unless_it_is_trusted() {
-        let policy = Policy::new(&[]).unwrap().trusting(vec!["nas.example".into()]);
+        let policy = Policy::new(&FetchConfig::default()).unwrap().trusting(vec!["nas.example".into()]);
         let [private, public] = ["10.0.0.1:0", "1.1.1.1:0"].map(|text| text.parse::<SocketAddr>().unwrap());
         assert_eq!(policy.filter("a.example", vec![private, public]), Ok(vec![public]));
         assert_eq!(policy.filter("a.example", vec![private]), Err(Refused(private.ip())));

@@ -13,7 +13,7 @@ use std::time::Duration;
 use feedmill_model::{Code, Failure};
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::{Client, Proxy, redirect};
-use rustls::client::WantsClientCert;
+use rustls::client::{Resumption, WantsClientCert};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
@@ -24,10 +24,13 @@ use url::Url;
 use crate::address::Policy;
 use crate::config::{FetchConfig, mistake};
 use crate::errors;
+use crate::idle::POOL_IDLE_TIMEOUT;
 use crate::target::Target;
 
-/// Idle connections have no global cap, so with many hosts only a short life bounds them.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many hosts' TLS sessions are kept for resumption. Each holds its certificate chain, a few KiB.
+const TLS_HOSTS: usize = 2048;
+/// rustls sizes its cache in tickets, and counts this many for a host.
+const TICKETS_PER_HOST: usize = 8;
 /// Proxies with a session in their user name would otherwise add clients for ever.
 const MAX_ROUTES: usize = 256;
 
@@ -36,6 +39,8 @@ const MAX_ROUTES: usize = 256;
 struct Route {
     /// Plain HTTP neither pays for the trust store nor fails where there is none.
     tls: bool,
+    /// Whether connections are kept for later requests.
+    pooled: bool,
     proxy: Option<Url>,
     typed_host: Option<String>,
 }
@@ -52,7 +57,7 @@ pub struct Clients {
 impl Clients {
     pub fn new(config: &FetchConfig) -> Result<Self, Failure> {
         Ok(Self {
-            policy: Policy::new(&config.allow_networks)?,
+            policy: Policy::new(config)?,
             ca_file: config.ca_file.clone(),
             user_agent: config.user_agent_header()?,
             connect_timeout: config.connect_timeout.0,
@@ -62,13 +67,20 @@ impl Clients {
     }
 
     /// The client for one hop, unless the address policy refuses its URL outright.
-    pub async fn for_hop(&self, url: &Url, target: &Target, typed: bool) -> Result<Client, Failure> {
+    pub async fn for_hop(
+        &self,
+        url: &Url,
+        target: &Target,
+        typed: bool,
+        pooled: bool,
+    ) -> Result<Client, Failure> {
         let typed_host = url.host_str().filter(|_| typed && url.host() == target.url.host());
         if typed_host.is_none() {
             self.policy.check_literal(url).map_err(|refused| errors::refused(&refused))?;
         }
         let route = Route {
             tls: target.proxy.iter().chain([url]).any(|url| url.scheme() == "https"),
+            pooled,
             proxy: target.proxy.clone(),
             typed_host: typed_host.map(str::to_owned),
         };
@@ -108,6 +120,7 @@ impl Clients {
             .user_agent(self.user_agent.clone())
             .connect_timeout(self.connect_timeout)
             .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+            .pool_max_idle_per_host(if route.pooled { usize::MAX } else { 0 })
             // Any crate in the build could switch decoding on through a feature.
             .no_gzip()
             .no_deflate()
@@ -138,7 +151,9 @@ async fn load_trust(ca_file: Option<PathBuf>) -> Result<ClientConfig, Failure> {
                     .hint("install the package ca-certificates, or set `ca_file` under [fetch]")
             })?;
         // The platform's verifier is a full one; `dangerous` is just how rustls accepts it.
-        Ok(finish_tls(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))))
+        let mut config = finish_tls(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)));
+        config.resumption = Resumption::in_memory_sessions(TLS_HOSTS * TICKETS_PER_HOST);
+        Ok(config)
     };
     tokio::task::spawn_blocking(load).await.map_err(errors::internal)?
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Span};
+use feedmill_model::{Code, Failure, Size, Span};
 use reqwest::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 use url::Host;
 
-use crate::{address, clients};
+use crate::{address, clients, dns};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,10 +22,15 @@ pub struct FetchConfig {
     pub hosts: BTreeMap<String, HostConfig>,
     /// Networks or single addresses that may be fetched from although they are not public.
     pub allow_networks: Vec<String>,
+    /// DNS servers to ask in place of the system's, each an address with an optional port.
+    pub nameservers: Vec<String>,
     /// PEM roots to trust beside the system's.
     pub ca_file: Option<PathBuf>,
     /// Where large bodies wait to be read. The default is the system's temporary folder.
     pub spool: Option<PathBuf>,
+    /// Large downloads wait rather than leave less than this free on the spool's disk.
+    /// The default is 5% of the disk, up to 1 GiB.
+    pub spool_reserve: Option<Size>,
     pub user_agent: String,
     /// For DNS, TCP and TLS together.
     pub connect_timeout: Span,
@@ -49,8 +54,10 @@ impl Default for FetchConfig {
             per_host: 8,
             hosts: BTreeMap::new(),
             allow_networks: Vec::new(),
+            nameservers: Vec::new(),
             ca_file: None,
             spool: None,
+            spool_reserve: None,
             user_agent: concat!("Feedmill/", env!("CARGO_PKG_VERSION")).to_owned(),
             connect_timeout: Span(Duration::from_secs(20)),
             first_byte_timeout: Span(Duration::from_secs(300)),
@@ -88,6 +95,7 @@ impl FetchConfig {
             mistakes.push(mistake(key, "no download is that fast").hint("set a time such as \"30s\""));
         }
         mistakes.extend(self.allow_networks.iter().filter_map(|text| address::parse_network(text).err()));
+        mistakes.extend(self.nameservers.iter().filter_map(|text| dns::parse_nameserver(text).err()));
         mistakes.extend(self.user_agent_header().err());
         mistakes.extend(self.ca_file.as_deref().and_then(|path| clients::read_roots(path).err()));
         if let Some(path) = self.spool.as_ref().filter(|path| path.exists() && !path.is_dir()) {
@@ -158,6 +166,7 @@ mod tests {
                 ("d.example", 0),
             ]),
             allow_networks: vec!["10.0.0.0/8".into(), "::1".into(), "10.0.0.0/33".into(), "intranet".into()],
+            nameservers: vec!["::1".into(), "127.0.0.1:5353".into(), "dns.example".into()],
             ca_file: Some("Cargo.toml".into()),
             spool: Some("Cargo.toml".into()),
             user_agent: "a\nb".into(),
@@ -165,7 +174,7 @@ mod tests {
             ..FetchConfig::default()
         };
         let mistakes = config.check();
-        assert_eq!(mistakes.len(), 11, "{mistakes:#?}");
+        assert_eq!(mistakes.len(), 12, "{mistakes:#?}");
         assert!(mistakes.iter().all(|mistake| mistake.code == Code::BadConfig && mistake.hint.is_some()));
         assert_eq!(mistakes[0].hint.as_deref(), Some("write it as \"*.b.example\""));
     }

@@ -8,6 +8,9 @@ use reqwest::{Response, StatusCode};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
+use crate::idle::Place;
+use crate::room::Room;
+use crate::spool::spills;
 use crate::status::{self, Answer};
 use crate::target::{Target, is_http, parse_url};
 use crate::{Body, FetchFailure, Fetched, Fetcher, Request, Validators, errors};
@@ -32,19 +35,34 @@ struct Download<'a> {
     deadline: Instant,
 }
 
-impl Download<'_> {
+enum Received {
+    Body(Body),
+    /// The spool's disk cannot take this many bytes now.
+    NoRoom(u64),
+}
+
+impl<'a> Download<'a> {
     /// Leaves `url` at the last hop, which is where any failure happened.
     async fn follow(&self, url: &mut Url) -> Result<Fetched, FetchFailure> {
         let sent = self.request.validators;
         let (mut moved_to, mut all_permanent) = (None, true);
-        for _ in 0..=MAX_REDIRECTS {
-            let response = self.send(url).await?;
+        let (mut redirects, mut room) = (0, None);
+        while redirects <= MAX_REDIRECTS {
+            let (response, place) = self.send(url).await?;
             match status::judge(response.status(), response.headers()) {
                 Ok(Answer::Feed) => {
                     let validators = Validators::read(response.headers());
                     // Boxed, so that the many polls without a body do not carry its state.
-                    let body = Box::pin(self.receive(response)).await?;
-                    return Ok(Fetched { body: Some(body), validators, moved_to });
+                    match Box::pin(self.receive(response, room.take())).await? {
+                        Received::Body(body) => {
+                            return Ok(Fetched { body: Some(body), validators, moved_to });
+                        }
+                        // A server would give up on a reader that stalls, so hang up and ask again later.
+                        Received::NoRoom(bytes) => {
+                            drop(place);
+                            room = Some(self.fetcher.disk.wait_for_room(bytes, self.deadline).await?);
+                        }
+                    }
                 }
                 Ok(Answer::NotModified) if sent.is_empty() => return Err(status::unexpected_304().into()),
                 Ok(Answer::NotModified) => {
@@ -56,6 +74,7 @@ impl Download<'_> {
                 }
                 Ok(Answer::Redirect { permanent }) => {
                     *url = location(url, response.headers())?;
+                    redirects += 1;
                     all_permanent &= permanent;
                     if all_permanent {
                         moved_to = Some(url.to_string());
@@ -76,23 +95,26 @@ impl Download<'_> {
         Err(bad_redirect(format!("the server still redirects after {MAX_REDIRECTS} hops")).into())
     }
 
-    async fn send(&self, url: &Url) -> Result<Response, Failure> {
-        let client = self.fetcher.clients.for_hop(url, &self.target, self.request.typed).await?;
-        let mut may_retry = true;
+    async fn send(&self, url: &Url) -> Result<(Response, Option<Place<'a>>), Failure> {
+        let origin = (url.scheme(), url.host_str(), url.port(), &self.target.proxy);
+        let (mut place, mut may_retry) = (self.fetcher.places.take(origin), true);
         loop {
+            let client =
+                self.fetcher.clients.for_hop(url, &self.target, self.request.typed, place.is_some()).await?;
             let mut headers = self.target.headers_for(url);
             self.request.validators.write(&mut headers);
             let sending = client.get(url.clone()).headers(headers).send();
             match self.within("first_byte_timeout", self.fetcher.first_byte_timeout, sending).await? {
-                Ok(response) => return Ok(response),
-                // A server may close a kept connection just as we reuse it.
-                Err(error) if may_retry && errors::is_dropped(&error) => may_retry = false,
+                Ok(response) => return Ok((response, place)),
+                // A server may close a kept connection just as we reuse it. Its other kept ones may be
+                // dead too, so the retry opens a new one.
+                Err(error) if may_retry && errors::is_dropped(&error) => (place, may_retry) = (None, false),
                 Err(error) => return Err(errors::request(&error)),
             }
         }
     }
 
-    async fn receive(&self, mut response: Response) -> Result<Body, Failure> {
+    async fn receive(&self, mut response: Response, mut room: Option<Room<'a>>) -> Result<Received, Failure> {
         let content_type = values(response.headers(), CONTENT_TYPE).pop();
         let codings = values(response.headers(), CONTENT_ENCODING);
         let declared = response.content_length();
@@ -102,14 +124,20 @@ impl Download<'_> {
             .await?
             .map_err(|error| errors::cut_short(writer.bytes(), declared, Some(&error)))?
         {
+            let size = declared.unwrap_or(writer.bytes() + chunk.len() as u64);
+            if room.is_none() && spills(size) {
+                let Some(found) = self.fetcher.disk.room(size) else { return Ok(Received::NoRoom(size)) };
+                room = Some(found);
+            }
             writer.write(&chunk).await?;
+            room.iter_mut().for_each(|room| room.wrote(chunk.len() as u64));
         }
         // An HTTP/2 stream that is reset without an error code looks like one that ended.
         if declared.is_some_and(|declared| writer.bytes() < declared) {
             return Err(errors::cut_short(writer.bytes(), declared, None));
         }
         let content_encoding = (!codings.is_empty()).then(|| codings.join(", "));
-        Ok(Body { content_type, content_encoding, ..writer.finish().await? })
+        Ok(Received::Body(Body { content_type, content_encoding, ..writer.finish().await? }))
     }
 
     /// Waits for the server, up to `limit` or the end of the download's time, whichever comes first.

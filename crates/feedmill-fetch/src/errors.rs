@@ -47,9 +47,13 @@ pub fn request(error: &reqwest::Error) -> Failure {
     Failure::new(code, message).hint(hint)
 }
 
-/// Whether an open connection ended without a usable reply.
+/// Whether an open connection ended without a usable reply, which may be during the TLS handshake.
 pub fn is_dropped(error: &reqwest::Error) -> bool {
-    error.is_request() && !error.is_connect() && !error.is_timeout()
+    let is_hang_up = |cause: &(dyn Error + 'static)| {
+        let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
+        matches!(kind, Some(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe))
+    };
+    error.is_request() && !error.is_timeout() && (!error.is_connect() || causes(error).any(is_hang_up))
 }
 
 pub fn refused(address: &Refused) -> Failure {

@@ -7,9 +7,13 @@
 mod address;
 mod clients;
 mod config;
+mod descriptors;
+mod dns;
 mod download;
 mod errors;
+mod idle;
 mod local;
+mod room;
 mod spool;
 mod status;
 mod target;
@@ -23,6 +27,9 @@ use feedmill_model::{Failure, Settings};
 
 use clients::Clients;
 pub use config::{FetchConfig, HostConfig};
+pub use descriptors::fit_concurrency;
+use idle::Places;
+use room::Disk;
 use spool::Spool;
 pub use target::{check, host};
 pub use validators::Validators;
@@ -30,7 +37,9 @@ pub use validators::Validators;
 /// Fetches feeds over shared connections and one trust store.
 pub struct Fetcher {
     clients: Clients,
+    places: Places,
     spool: Spool,
+    disk: Disk,
     first_byte_timeout: Duration,
     idle_timeout: Duration,
 }
@@ -40,7 +49,9 @@ impl Fetcher {
     pub fn new(config: &FetchConfig, seed: u64) -> Result<Self, Failure> {
         Ok(Self {
             clients: Clients::new(config)?,
+            places: Places::new(config.concurrency),
             spool: Spool::new(config.spool_folder(), seed),
+            disk: Disk::new(config.spool_folder(), config.spool_reserve),
             first_byte_timeout: config.first_byte_timeout.0,
             idle_timeout: config.idle_timeout.0,
         })

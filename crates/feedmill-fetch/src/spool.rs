@@ -111,6 +111,11 @@ fn create(folder: &Path) -> io::Result<File> {
         .or_else(|_| fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)))
 }
 
+/// Whether a body of this size needs the disk.
+pub fn spills(bytes: u64) -> bool {
+    bytes > BUFFER_BYTES as u64
+}
+
 pub fn check_size(bytes: u64, max_size: u64) -> Result<(), Failure> {
     if bytes <= max_size {
         return Ok(());

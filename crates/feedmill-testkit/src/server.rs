@@ -19,6 +19,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
@@ -68,7 +69,7 @@ impl Server {
         Self::start(None)
     }
 
-    /// HTTP/1.1 over TLS, for `127.0.0.1` and `localhost`.
+    /// HTTP/1.1 over TLS, for `127.0.0.1`, `localhost` and `*.feeds.test`.
     pub fn https() -> Self {
         Self::https_with(Certificate::Valid)
     }
@@ -128,6 +129,16 @@ impl Server {
         self.site.log.lock().unwrap().iter().filter(|request| request.path() == path).cloned().collect()
     }
 
+    /// How many connections are open now.
+    pub fn open_connections(&self) -> usize {
+        Arc::strong_count(&self.site.open) - 1
+    }
+
+    /// How many TLS handshakes resumed an earlier session.
+    pub fn resumed_sessions(&self) -> usize {
+        self.site.resumed.load(Ordering::Relaxed)
+    }
+
     fn start(tls: Option<TlsAcceptor>) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
         listener.set_nonblocking(true).expect("a socket option");
@@ -163,6 +174,9 @@ impl Drop for Server {
 struct Site {
     handlers: Mutex<HashMap<String, Handler>>,
     log: Mutex<Vec<Received>>,
+    /// Each open connection holds a clone.
+    open: Arc<()>,
+    resumed: AtomicUsize,
 }
 
 impl Site {
@@ -182,9 +196,12 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, site: Arc<Site>
         let (tls, site) = (tls.clone(), site.clone());
         // A connection's error is the client's doing, and the test sees it from that side.
         tokio::spawn(async move {
+            let _open = site.open.clone();
             socket.set_nodelay(true)?;
             let Some(tls) = tls else { return http1::serve(socket, &site, connection).await };
             let stream = tls.accept(socket).await?;
+            let is_resumed = stream.get_ref().1.handshake_kind() == Some(rustls::HandshakeKind::Resumed);
+            site.resumed.fetch_add(usize::from(is_resumed), Ordering::Relaxed);
             if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
                 http2::serve(stream, site, connection).await.map_err(std::io::Error::other)
             } else {

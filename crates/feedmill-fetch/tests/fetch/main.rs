@@ -2,8 +2,11 @@
 
 mod bodies;
 mod failures;
+mod hosts;
 mod local;
+mod proxies;
 mod redirects;
+mod room;
 
 use std::io::Read;
 

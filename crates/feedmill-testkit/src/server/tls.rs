@@ -56,7 +56,7 @@ impl TlsFiles {
 fn sign(certificate: Certificate) -> (rcgen::Certificate, KeyPair) {
     let names = match certificate {
         Certificate::WrongName => vec!["other.example".to_owned()],
-        _ => vec!["localhost".to_owned(), "127.0.0.1".to_owned()],
+        _ => vec!["localhost".to_owned(), "127.0.0.1".to_owned(), "*.feeds.test".to_owned()],
     };
     let mut params = CertificateParams::new(names).expect("valid names");
     if certificate == Certificate::Expired {

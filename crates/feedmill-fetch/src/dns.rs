@@ -1,0 +1,83 @@
+//! Names to addresses, without a thread for each look-up, and remembered for as long as the answer allows.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use feedmill_model::Failure;
+use hickory_resolver::TokioResolver;
+use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolverConfig};
+use hickory_resolver::net::runtime::TokioRuntimeProvider;
+
+use crate::config::mistake;
+
+/// Two for each host. The cache favours hosts that are asked often; the others' answers lapse between polls.
+const CACHED_ANSWERS: u64 = 4096;
+/// A name that was missing is soon asked for again, since its owner may be mending it.
+const LONGEST_MISS: Duration = Duration::from_secs(60);
+
+pub struct Dns {
+    /// Empty for those of the system.
+    nameservers: Vec<SocketAddr>,
+    /// None where the system names no server that we can read of. Its own resolver is used then.
+    resolver: OnceLock<Option<TokioResolver>>,
+    /// Queries that may be open at once.
+    queries: usize,
+}
+
+impl Dns {
+    pub fn new(nameservers: &[String], concurrency: usize) -> Result<Self, Failure> {
+        let nameservers = nameservers.iter().map(|text| parse_nameserver(text)).collect::<Result<_, _>>()?;
+        Ok(Self { nameservers, resolver: OnceLock::new(), queries: concurrency.saturating_mul(2) })
+    }
+
+    pub async fn lookup(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
+        let is_for_system = self.nameservers.is_empty() && is_local(name);
+        let resolver = if is_for_system { None } else { self.resolver.get_or_init(|| self.build()).as_ref() };
+        let Some(resolver) = resolver else {
+            return Ok(tokio::net::lookup_host((name, 0)).await?.collect());
+        };
+        match resolver.lookup_ip(name).await {
+            Ok(found) => Ok(found.iter().map(|address| SocketAddr::new(address, 0)).collect()),
+            Err(error) if error.is_nx_domain() => Err(io::Error::other("there is no such name")),
+            Err(error) if error.is_no_records_found() => Err(io::Error::other("the name has no address")),
+            Err(error) => Err(io::Error::other(error.to_string())),
+        }
+    }
+
+    fn build(&self) -> Option<TokioResolver> {
+        let server = |address: &SocketAddr| {
+            let mut server = NameServerConfig::udp_and_tcp(address.ip());
+            server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+            server
+        };
+        let mut builder = if self.nameservers.is_empty() {
+            TokioResolver::builder_tokio().ok()?
+        } else {
+            let config = ResolverConfig::from_name_servers(self.nameservers.iter().map(server).collect());
+            TokioResolver::builder_with_config(config, TokioRuntimeProvider::default())
+        };
+        let options = builder.options_mut();
+        // Many machines have no route for IPv6. It is still tried when IPv4 fails or is slow.
+        options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
+        options.cache_size = CACHED_ANSWERS;
+        options.negative_max_ttl = Some(LONGEST_MISS);
+        options.max_active_requests = self.queries;
+        // As the system does, ask the next server only when one fails. That also spares descriptors.
+        options.num_concurrent_reqs = 1;
+        builder.build().ok()
+    }
+}
+
+/// Such a name may come from somewhere other than DNS, which only the system's resolver knows of.
+fn is_local(name: &str) -> bool {
+    !name.contains('.') || name.ends_with(".local")
+}
+
+pub fn parse_nameserver(text: &str) -> Result<SocketAddr, Failure> {
+    text.parse().or_else(|_| text.parse::<IpAddr>().map(|address| (address, 53).into())).map_err(|_| {
+        mistake("nameservers", &format!("{text:?} is not an address"))
+            .hint("write it like \"10.0.0.2\", \"127.0.0.1:5353\" or \"[::1]:53\"")
+    })
+}
