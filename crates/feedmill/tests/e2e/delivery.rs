@@ -138,6 +138,7 @@ fn a_restored_database_stops_delivery_until_recover() {
     stack.serve("shop", prices(5, "1"));
     site.ok(&["scan", "shop"]);
     copy("state.db", "backup.db");
+    let backed_up = stack.messages().len();
     stack.serve("shop", prices(8, "2"));
     site.ok(&["scan", "shop"]);
     let sent = stack.messages();
@@ -158,7 +159,7 @@ fn a_restored_database_stops_delivery_until_recover() {
     assert_eq!(rebuild(&[whole], "shop"), site.export("shop"));
 
     let mut known = stack.messages();
-    known.drain(2..sent.len());
+    known.drain(backed_up..sent.len());
     stack.redis.query::<()>(&["FLUSHALL"]);
     eventually("a replay has stepped over the gap", || stack.messages() == known);
 }

@@ -1,0 +1,279 @@
+//! The daemons and all around them, and how each fault is made.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use feedmill_testkit::{Postgres, Redis, Server};
+use serde_json::{Value, json};
+
+use super::consumer::Consumer;
+use super::proxy::Proxy;
+use super::shop::Shop;
+use super::{Fault, Setup};
+use crate::app;
+use crate::harness::{Daemon, Ran, Site, eventually, feed_table, fetch_table, text};
+
+/// Ids, products, and the bytes of each. The last two go through the spool, and the last is staged.
+const SHOPS: [(&str, u32, usize); 5] =
+    [("a.csv", 30, 16), ("b.xml", 30, 16), ("c.csv", 150, 32), ("d.xml", 200, 1000), ("e.csv", 350, 6000)];
+const CHANGE_EVERY: Duration = Duration::from_millis(25);
+
+pub struct World {
+    daemons: Vec<Daemon>,
+    site: Site,
+    proxy: Proxy,
+    redis: Redis,
+    postgres: Option<(Postgres, String)>,
+    server: Server,
+    shops: Vec<Shop>,
+    consumer: Consumer,
+    rng: Rng,
+    fault: Option<Fault>,
+    pub kills: u64,
+}
+
+impl World {
+    pub fn new(setup: Setup, mut rng: Rng) -> World {
+        let (site, redis, server) = (Site::new(), Redis::start(), Server::http());
+        let proxy = Proxy::to(redis.port());
+        let postgres = (setup != Setup::Sqlite).then(Postgres::start).map(|postgres| {
+            let url = postgres.create_database();
+            (postgres, url)
+        });
+        let mut shops = SHOPS.map(|(id, products, bytes)| Shop::new(id, products, bytes, &mut rng));
+        let mut config = format!(
+            "database = '{}'\n{}spool = 'spool'\n[scan]\nlease = '1s'\n\
+             [sink]\nurl = 'redis://127.0.0.1:{}'\nbatch = 7\ntimeout = '1s'\n\
+             [defaults]\nevery = '200ms'\nmax_removed = '100%'\n",
+            postgres.as_ref().map_or("state.db", |(_, url)| url),
+            fetch_table(&server),
+            proxy.port,
+        );
+        for shop in &mut shops {
+            server.put(&format!("/{}", shop.id), shop.serve());
+            config += &feed_table(shop.id, &server.url(&format!("/{}", shop.id)), "");
+        }
+        site.config(config);
+        fs::create_dir(site.path("spool")).unwrap();
+        let daemons = (0..if setup == Setup::Fleet { 3 } else { 1 }).map(|_| start(&site)).collect();
+        let (shops, consumer) = (shops.into(), Consumer::default());
+        World { daemons, site, proxy, redis, postgres, server, shops, consumer, rng, fault: None, kills: 0 }
+    }
+
+    pub fn daemons(&self) -> usize {
+        self.daemons.len()
+    }
+
+    /// Sends SIGKILL, and starts another daemon.
+    pub fn kill(&mut self, daemon: usize) {
+        self.kills += u64::from(self.check_alive(daemon));
+        drop(self.daemons.remove(daemon));
+        self.daemons.insert(daemon, start(&self.site));
+    }
+
+    /// Returns once the fault is seen to bite.
+    pub fn begin(&mut self, fault: Fault, victim: usize) {
+        self.wait_until("the daemons are up", |world| {
+            world.daemons.iter().all(|it| it.log().contains("started"))
+        });
+        let code = match fault {
+            Fault::DatabaseUnwritable | Fault::DatabaseCrashed => "code=database",
+            Fault::SpoolUnwritable => "code=spool",
+            _ => "code=redis",
+        };
+        let signs = |world: &World| match fault {
+            Fault::RepliesDropped => world.proxy.dropped_pushes(),
+            Fault::DaemonFrozen => world.consumer.messages.len() as u64,
+            _ => world.daemons.iter().map(|daemon| daemon.log().matches(code).count() as u64).sum(),
+        };
+        let mut before = signs(self);
+        self.fault = Some(fault);
+        match (fault, &self.postgres) {
+            (Fault::RepliesDropped, _) => self.proxy.drop_replies(true),
+            (Fault::RedisPaused, _) => self.redis.pause(),
+            (Fault::RedisFull, _) => self.fill_redis(),
+            (Fault::RedisEmptied, _) => self.redis.stop(),
+            // Permissions do not bind root, so writes fail as on a full disk. The limit leaves room for the log.
+            (Fault::DatabaseUnwritable, None) => {
+                self.limit_files(&(self.daemons[0].log().len() + 32_000).to_string())
+            }
+            (Fault::DatabaseUnwritable, Some(_)) => self.set_read_only("on"),
+            (Fault::SpoolUnwritable, _) => {
+                fs::rename(self.site.path("spool"), self.site.path("spool-away")).unwrap();
+                self.site.write("spool", "not a folder");
+            }
+            (Fault::DatabaseCrashed, postgres) => postgres.as_ref().unwrap().0.stop(),
+            (Fault::DaemonFrozen, _) => {
+                self.daemons[victim].signal("STOP");
+                self.pass(Duration::from_millis(1500));
+                before = signs(self);
+            }
+        }
+        self.wait_until(&format!("{fault:?} shows"), |world| signs(world) > before);
+    }
+
+    pub fn end(&mut self, fault: Fault, victim: usize) {
+        // A daemon that was started meanwhile has either got going or given up.
+        eventually("the daemon is up or gone", || {
+            self.daemons[victim].log().contains("started") || !self.daemons[victim].is_running()
+        });
+        match (fault, &self.postgres) {
+            (Fault::RepliesDropped, _) => self.proxy.drop_replies(false),
+            (Fault::RedisPaused, _) => self.redis.resume(),
+            (Fault::RedisFull, _) => self.redis.query(&["CONFIG", "SET", "maxmemory", "0"]),
+            (Fault::RedisEmptied, _) => {
+                self.redis.restart();
+                self.consumer.redis_lost_its_data();
+            }
+            (Fault::DatabaseUnwritable, None) => self.limit_files("unlimited"),
+            (Fault::DatabaseUnwritable, Some(_)) => self.set_read_only("off"),
+            (Fault::SpoolUnwritable, _) => {
+                fs::remove_file(self.site.path("spool")).unwrap();
+                fs::rename(self.site.path("spool-away"), self.site.path("spool")).unwrap();
+            }
+            (Fault::DatabaseCrashed, postgres) => postgres.as_ref().unwrap().0.restart(),
+            (Fault::DaemonFrozen, _) => self.daemons[victim].signal("CONT"),
+        }
+        if !self.check_alive(victim) {
+            self.daemons[victim] = start(&self.site);
+        }
+        self.fault = None;
+    }
+
+    pub fn pass(&mut self, time: Duration) {
+        let until = Instant::now() + time;
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            self.tick();
+            std::thread::sleep(left.min(CHANGE_EVERY));
+        }
+    }
+
+    /// Waits for a scan that began after now to be delivered.
+    pub fn wait_for_news(&mut self) {
+        let known = self.consumer.messages.len();
+        let now = feedmill_model::Time::now().0;
+        self.wait_until("new changes arrive", |world| {
+            let is_new =
+                |message: &Value| message["type"] == "changes" && message["version"].as_i64() > Some(now);
+            world.consumer.messages[known..].iter().any(is_new)
+        });
+    }
+
+    /// Lets the feeds rest, holds the messages against them, and returns the number of kills.
+    pub fn check(mut self) -> u64 {
+        for shop in &self.shops {
+            app::send(&self.redis, json!({"op": "scan", "feed": shop.id, "request": "last"}));
+        }
+        eventually("every feed has had its last scan", || {
+            self.consumer.read(&self.redis);
+            let answers = app::of_type(&self.consumer.messages, "scan.finished");
+            self.shops
+                .iter()
+                .all(|shop| answers.iter().any(|it| it["feed"] == shop.id && it["request"] == "last"))
+        });
+        for daemon in &mut self.daemons {
+            daemon.wait_for_log("started");
+            daemon.stop();
+        }
+        self.consumer.read(&self.redis);
+        let Consumer { messages, repeats, .. } = &self.consumer;
+        for shop in &self.shops {
+            let rebuilt = app::rebuild(messages, shop.id);
+            assert!(rebuilt == shop.records(), "the messages do not rebuild {}", shop.id);
+            assert!(rebuilt == self.site.export(shop.id), "the snapshot of {} differs", shop.id);
+            check_every_version(messages, shop);
+        }
+        let changes: usize = self.shops.iter().map(|shop| app::changes(messages, shop.id).count()).sum();
+        println!("{} kills, {} messages, {changes} changes, {repeats} replayed", self.kills, messages.len());
+        self.kills
+    }
+
+    fn wait_until(&mut self, what: &str, is_so: impl Fn(&World) -> bool) {
+        eventually(what, || {
+            self.tick();
+            for daemon in 0..self.daemons() {
+                self.check_alive(daemon);
+            }
+            std::thread::sleep(CHANGE_EVERY);
+            is_so(self)
+        });
+    }
+
+    /// Changes a feed, perhaps sends a command, and reads what has come.
+    fn tick(&mut self) {
+        // The smaller of two draws, since a big shop is slow to write.
+        let shop = &mut self.shops[self.rng.usize(..SHOPS.len()).min(self.rng.usize(..=SHOPS.len()))];
+        shop.change(&mut self.rng);
+        self.server.put(&format!("/{}", shop.id), shop.serve());
+        let op = match self.rng.u8(..40) {
+            0 => Some("resync"),
+            1..12 => Some("scan"),
+            _ => None,
+        };
+        if matches!(self.fault, Some(Fault::RedisPaused | Fault::RedisEmptied)) {
+            return;
+        }
+        if let Some(op) = op.filter(|_| self.fault != Some(Fault::RedisFull)) {
+            app::send(&self.redis, json!({"op": op, "feed": shop.id}));
+        }
+        self.consumer.read(&self.redis);
+    }
+
+    /// A daemon may end by itself only when a fault keeps it from starting.
+    fn check_alive(&mut self, daemon: usize) -> bool {
+        let is_running = self.daemons[daemon].is_running();
+        if !is_running {
+            let log = self.daemons[daemon].log();
+            assert!(self.fault.is_some() && log.contains("error: ") && !log.contains("started"), "{log}");
+        }
+        is_running
+    }
+
+    fn fill_redis(&self) {
+        let info: String = self.redis.query(&["INFO", "memory"]);
+        let used: usize =
+            info.lines().find_map(|line| line.strip_prefix("used_memory:")?.parse().ok()).unwrap();
+        // The daemon's own messages take the last of the room.
+        self.redis.query::<()>(&["CONFIG", "SET", "maxmemory", &(used + 10_000).to_string()]);
+    }
+
+    fn limit_files(&self, bytes: &str) {
+        let (pid, limit) = (self.daemons[0].pid().to_string(), format!("--fsize={bytes}:"));
+        Ran::of(Command::new("prlimit").args(["--pid", &pid, &limit])).exits(0);
+    }
+
+    fn set_read_only(&self, value: &str) {
+        let (postgres, url) = self.postgres.as_ref().unwrap();
+        postgres.sql(url, &format!("ALTER SYSTEM SET default_transaction_read_only = {value}"));
+        postgres.sql(url, "SELECT pg_reload_conf()");
+    }
+}
+
+/// With SIGXFSZ ignored, a write past the file size limit fails and does not end the process.
+fn start(site: &Site) -> Daemon {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", r#"trap '' XFSZ; exec "$0" run -c feedmill.toml"#, env!("CARGO_BIN_EXE_feedmill")]);
+    command.current_dir(site.path("")).env_clear();
+    site.spawn(command)
+}
+
+/// After each version the app holds something that the shop really served, never a mix of two.
+fn check_every_version(messages: &[Value], shop: &Shop) {
+    let number = |value: &Value| text(value).parse::<u64>().unwrap();
+    let mut prices = BTreeMap::new();
+    for message in messages.iter().filter(|it| it["type"] == "changes" && it["feed"] == shop.id) {
+        let before = (message["reason"] == "resync").then(|| prices.clone());
+        for change in message["changes"].as_array().unwrap() {
+            match change["op"] == "removed" {
+                true => prices.remove(&number(&change["key"])),
+                false => prices.insert(number(&change["key"]), number(&change["record"]["price"])),
+            };
+        }
+        assert!(before.is_none_or(|before| before == prices), "a resync of {} changed something", shop.id);
+        let is_whole = message["part"] == message["parts"];
+        assert!(!is_whole || shop.has_served(&prices), "{} never was as in {}", shop.id, message["version"]);
+    }
+}
