@@ -7,6 +7,10 @@ _list:
 test *args:
     scripts/test "$@"
 
+# Run the fault test for many kills; FAULT_SEED repeats an earlier run
+soak kills="1000":
+    FAULT_KILLS="$1" FAULT_SEED="${FAULT_SEED:-$(date +%s)}" scripts/test --test e2e -- --nocapture faults::
+
 # Check formatting, lints and types
 lint:
     scripts/lint
