@@ -1,0 +1,31 @@
+"""For kind = "stream", with no job system. Run `python stream_worker.py NAME`, each with its own name."""
+
+import json
+import os
+import sys
+
+import feed_records
+import redis
+
+STREAM, GROUP = "feedmill:events", "app"
+
+
+def work(client: redis.Redis, name: str) -> None:
+    try:
+        client.xgroup_create(STREAM, GROUP, id="0", mkstream=True)
+    except redis.ResponseError as error:
+        if "BUSYGROUP" not in str(error):
+            raise
+
+    while True:
+        # First what any worker took over a minute ago and never finished, then what is new.
+        entries = client.xautoclaim(STREAM, GROUP, name, min_idle_time=60_000, count=10)[1]
+        for _, new in client.xreadgroup(GROUP, name, {STREAM: ">"}, count=10, block=1000):
+            entries += new
+        for entry_id, fields in entries:
+            feed_records.apply(json.loads(fields[b"data"]))
+            client.xack(STREAM, GROUP, entry_id)
+
+
+if __name__ == "__main__":
+    work(redis.Redis.from_url(os.environ.get("REDIS_URL", "redis://127.0.0.1:6379"), protocol=2), sys.argv[1])

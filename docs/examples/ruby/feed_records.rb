@@ -1,0 +1,33 @@
+require "json"
+
+# Applies Feedmill's messages to the tables of schema.sql, in any order and any number of times.
+module FeedRecords
+  def self.apply(message)
+    return unless message["type"] == "changes"
+
+    feed, version = message.values_at("feed", "version")
+    # Sorted, so that two jobs lock their rows in the same order.
+    rows = message["changes"].sort_by { |change| change["key"] }.map do |change|
+      [feed, change["key"], version, change["op"] == "removed" ? nil : JSON.generate(change["record"])]
+    end
+
+    ActiveRecord::Base.connection_pool.with_connection do |db|
+      db.execute(<<~SQL) unless rows.empty?
+        INSERT INTO feed_records (feed, key, version, record) VALUES #{values(db, rows)}
+        ON CONFLICT (feed, key) DO UPDATE SET version = excluded.version, record = excluded.record
+        WHERE excluded.version > feed_records.version
+      SQL
+      # After the records, so that a part never counts before it is applied.
+      db.execute(<<~SQL) unless message["reason"] == "scan"
+        INSERT INTO feed_parts (feed, version, part, parts)
+        VALUES #{values(db, [[feed, version, message["part"], message["parts"]]])}
+        ON CONFLICT DO NOTHING
+      SQL
+    end
+  end
+
+  def self.values(db, rows)
+    rows.map { |row| "(#{row.map { |value| db.quote(value) }.join(", ")})" }.join(", ")
+  end
+  private_class_method :values
+end

@@ -1,0 +1,31 @@
+-- The tables that the example workers write, and the view that an app reads. For PostgreSQL and SQLite.
+
+-- A removed record keeps its row, with a null record, so that an older job cannot bring it back.
+CREATE TABLE feed_records (
+    feed TEXT NOT NULL,
+    key TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    record TEXT,
+    PRIMARY KEY (feed, key)
+);
+
+-- The applied parts of each `first` or `resync`, which carry a whole feed.
+CREATE TABLE feed_parts (
+    feed TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    part BIGINT NOT NULL,
+    parts BIGINT NOT NULL,
+    PRIMARY KEY (feed, version, part)
+);
+
+-- Once a whole feed is applied, a row of a lower version is no longer in it.
+-- For rolling or partial feeds, which send no removals, read feed_records instead.
+CREATE VIEW current_records AS
+SELECT feed_records.feed, key, record
+FROM feed_records
+LEFT JOIN (
+    SELECT feed, MAX(version) AS version
+    FROM (SELECT feed, version FROM feed_parts GROUP BY feed, version HAVING COUNT(*) = MAX(parts)) AS complete
+    GROUP BY feed
+) AS whole ON whole.feed = feed_records.feed
+WHERE record IS NOT NULL AND feed_records.version >= COALESCE(whole.version, 0);
