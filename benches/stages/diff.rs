@@ -1,0 +1,67 @@
+//! Comparing two versions, with and without a snapshot, on all cores.
+
+use criterion::{BatchSize, Criterion, Throughput};
+use feedmill_diff::{CHUNK_SIZE, Changes, Context, Previous, Progress, ScratchBlocks};
+use feedmill_model::{Failure, Settings, Time};
+use feedmill_testkit::{Catalogue, Layout};
+
+use crate::PRODUCTS;
+
+struct Count(usize);
+
+impl Changes for Count {
+    fn push(&mut self, _: &[u8]) -> Result<(), Failure> {
+        self.0 += 1;
+        Ok(())
+    }
+}
+
+/// Calls `bench` with the old and new body of each case, and the number of changes between them.
+fn each_case(
+    criterion: &mut Criterion,
+    name: &str,
+    bench: impl Fn(&mut criterion::Bencher, &Context, [&[u8]; 2], usize),
+) {
+    let (settings, pool, progress) =
+        (&Settings::default(), &rayon::ThreadPoolBuilder::new().build().unwrap(), &Progress::default());
+    let cx = Context { settings, pool, progress, seed: 1, now: Time(1), version: 1, chunk_size: CHUNK_SIZE };
+    for (layout, churn) in Layout::ALL.into_iter().flat_map(|layout| [(layout, 0.01), (layout, 1.0)]) {
+        let mut catalogue = Catalogue::new(PRODUCTS, 1);
+        let old = catalogue.bytes(layout);
+        let truth = catalogue.evolve(churn);
+        let (new, changes) =
+            (catalogue.bytes(layout), truth.added.len() + truth.updated.len() + truth.removed.len());
+        let mut group = criterion.benchmark_group(format!("{name}/{}", layout.extension()));
+        group.throughput(Throughput::Bytes(new.len() as u64));
+        group.bench_function(format!("{}% churn", churn * 100.0), |run| {
+            bench(run, &cx, [&old, &new], changes)
+        });
+    }
+}
+
+pub fn diff(criterion: &mut Criterion) {
+    each_case(criterion, "diff", |run, cx, bodies, changes| {
+        let compare = |[old, new]: [Vec<u8>; 2]| {
+            let mut count = Count(0);
+            feedmill_diff::diff(cx, old.into(), new.into(), &mut count).unwrap();
+            assert_eq!(count.0, changes);
+        };
+        run.iter_batched(|| bodies.map(<[u8]>::to_vec), compare, BatchSize::PerIteration);
+    });
+}
+
+pub fn scan(criterion: &mut Criterion) {
+    each_case(criterion, "scan", |run, cx, [old, new], changes| {
+        let store = || {
+            let mut blocks = ScratchBlocks::default();
+            let first = feedmill_diff::scan(cx, old.to_vec().into(), None, true, &mut blocks, &mut Count(0));
+            (first.unwrap().head.unwrap(), blocks, new.to_vec())
+        };
+        let rescan = |(head, mut blocks, new): (Vec<u8>, ScratchBlocks, Vec<u8>)| {
+            let (previous, mut count) = (Previous { head: &head, scanned_at: cx.now }, Count(0));
+            feedmill_diff::scan(cx, new.into(), Some(previous), true, &mut blocks, &mut count).unwrap();
+            assert_eq!(count.0, changes);
+        };
+        run.iter_batched(store, rescan, BatchSize::PerIteration);
+    });
+}

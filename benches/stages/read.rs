@@ -1,0 +1,72 @@
+//! Splitting and parsing on one thread, beside the plain parser of each format.
+
+use criterion::{BatchSize, Criterion, Throughput};
+use feedmill_model::Settings;
+use feedmill_read::{Chunk, Output, Parser, Reader};
+use feedmill_testkit::{Catalogue, Layout};
+use quick_xml::events::Event;
+
+use crate::PRODUCTS;
+
+fn open(body: Vec<u8>) -> Reader {
+    Reader::open(body.into(), &Settings::default(), None, &mut Vec::new()).unwrap()
+}
+
+fn plain_count(layout: Layout, body: &[u8]) -> usize {
+    if layout == Layout::Csv {
+        let (mut reader, mut row) = (csv::Reader::from_reader(body), csv::ByteRecord::new());
+        return std::iter::from_fn(|| reader.read_byte_record(&mut row).unwrap().then_some(())).count();
+    }
+    let mut reader = quick_xml::Reader::from_reader(body);
+    let events =
+        std::iter::from_fn(|| Some(reader.read_event().unwrap()).filter(|event| *event != Event::Eof));
+    events.filter(|event| matches!(event, Event::Start(tag) if tag.as_bytes() == b"product")).count()
+}
+
+pub fn split(criterion: &mut Criterion) {
+    for layout in Layout::ALL {
+        let body = Catalogue::new(PRODUCTS, 1).bytes(layout);
+        let mut group = criterion.benchmark_group(format!("split/{}", layout.extension()));
+        group.throughput(Throughput::Bytes(body.len() as u64));
+        let split = |reader: &mut Reader| {
+            let (mut chunk, mut records) = (Chunk::default(), 0);
+            while reader.next(&mut chunk).unwrap() {
+                records += chunk.count();
+            }
+            assert_eq!(records, PRODUCTS);
+        };
+        group.bench_function("feedmill", |run| {
+            run.iter_batched_ref(|| open(body.clone()), split, BatchSize::PerIteration)
+        });
+        group.bench_function("plain", |run| run.iter(|| assert_eq!(plain_count(layout, &body), PRODUCTS)));
+    }
+}
+
+pub fn parse(criterion: &mut Criterion) {
+    for layout in Layout::ALL {
+        let body = Catalogue::new(PRODUCTS, 1).bytes(layout);
+        let mut group = criterion.benchmark_group(format!("parse/{}", layout.extension()));
+        group.throughput(Throughput::Bytes(body.len() as u64));
+        let mut reader = open(body);
+        let next = || {
+            let mut chunk = Chunk::default();
+            reader.next(&mut chunk).unwrap().then_some(chunk)
+        };
+        let chunks: Vec<_> = std::iter::from_fn(next).collect();
+        let raws = || chunks.iter().flat_map(|chunk| chunk.raws().map(|raw| (&chunk.recipe, raw)));
+        let (mut parser, mut output) = (Parser::default(), Output::default());
+        group.bench_function("whole", |run| {
+            run.iter(|| {
+                let keyed = raws().filter(|(recipe, raw)| {
+                    output.clear();
+                    let record = parser.parse(recipe, raw, &mut output).unwrap();
+                    !output.key(&record).is_empty()
+                });
+                assert_eq!(keyed.count(), PRODUCTS);
+            })
+        });
+        group.bench_function("key only", |run| {
+            run.iter(|| assert_eq!(raws().filter_map(|(recipe, raw)| recipe.skim(raw)).count(), PRODUCTS))
+        });
+    }
+}
