@@ -29,7 +29,7 @@ pub use feed::{Feed, FeedNo, Origin, Sink};
 pub use lease::{Claim, Due, Lease, Request, Task};
 pub use node::{Duty, Node};
 pub use outbox::{Backlog, Posted};
-pub use report::{Filter, Snapshot, Totals};
+pub use report::{Filter, Freshness, Snapshot, Totals};
 pub use state::{Cache, Failing, Move, Scan, State};
 pub use window::Window;
 

@@ -26,6 +26,16 @@ pub struct Totals {
     pub late: u64,
 }
 
+/// How the feeds that have a target interval keep to it. Paused ones are left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Freshness {
+    pub scheduled: u64,
+    /// Neither late nor failing.
+    pub fresh: u64,
+    /// When the latest of the late feeds was due.
+    pub late_since: Option<Time>,
+}
+
 /// A feed and its blocks as they were at one moment, for reading without a lease.
 pub struct Snapshot {
     pub feed: Feed,
@@ -101,6 +111,20 @@ impl Store {
             paused: row.count("paused")?,
             late: row.count("late")?,
         })
+    }
+
+    /// `late` is as for [`totals`](Self::totals).
+    pub async fn freshness(&self, late: Time) -> Result<Freshness> {
+        // Counted by subtraction, so that only the rows of late and failing feeds are read.
+        let select = sql("SELECT (SELECT COUNT(*) FROM feeds WHERE due_at IS NOT NULL AND paused = 0) AS scheduled,
+                            (SELECT COUNT(*) FROM feeds WHERE failing > 0 AND due_at + 0 IS NOT NULL AND paused = 0)
+                                AS failing,
+                            COUNT(*) FILTER (WHERE failing = 0) AS late, MIN(due_at) AS late_since
+                          FROM feeds WHERE due_at < ? AND paused = 0 AND lease IS NULL");
+        let row = self.read().await?.one(select.bind(late)).await?;
+        let scheduled = row.count("scheduled")?;
+        let fresh = scheduled - row.count("failing")? - row.count("late")?;
+        Ok(Freshness { scheduled, fresh, late_since: row.time("late_since")? })
     }
 
     /// A feed's kept scans, newest first.

@@ -1,8 +1,9 @@
 //! Feedmill downloads feeds, finds what changed, and queues the changes in Redis.
 //!
 //! Every scan takes the [`pipeline`]. The [`daemon`] runs it on a [`schedule`] and as [`commands`] ask,
-//! the [`cli`] runs it once, and the [`relay`] delivers what it committed.
+//! the [`cli`] runs it once, and the [`relay`] delivers what it committed. The [`admin`] server shows it all.
 
+mod admin;
 mod cli;
 mod commands;
 mod config;

@@ -1,11 +1,12 @@
 //! Reading a feed's snapshot and retained changes without a lease, and without changing anything.
 
+use std::fmt;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 
 use feedmill_diff::{Blocks, Changes, Only};
 use feedmill_model::{Code, Failure};
-use feedmill_store::{FeedNo, Snapshot, Store};
+use feedmill_store::{FeedNo, Posted, Snapshot, Store};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -14,6 +15,7 @@ use tokio::runtime::Handle;
 
 use crate::relay::body::Unpacked;
 use crate::relay::off_thread;
+use crate::view::Fields;
 
 /// Above every stored block's id.
 const FIRST_SCRATCH_ID: u64 = 1 << 62;
@@ -92,7 +94,32 @@ pub struct Retained {
     pub at: Value,
     pub reason: Value,
     #[serde(flatten)]
-    pub change: crate::view::Fields,
+    pub change: Fields,
+    #[serde(skip)]
+    pub cursor: Cursor,
+}
+
+/// A place among the retained changes, which newer ones do not shift.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    row: i64,
+    /// How many of the row's changes come up to here.
+    passed: usize,
+}
+
+impl Cursor {
+    pub const START: Cursor = Cursor { row: i64::MAX, passed: 0 };
+
+    pub fn parse(text: &str) -> Option<Cursor> {
+        let (row, passed) = text.split_once('.')?;
+        Some(Cursor { row: row.parse().ok()?, passed: passed.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.row, self.passed)
+    }
 }
 
 /// Up to `limit` of a feed's retained changes, of one key or of all, newest first.
@@ -102,37 +129,50 @@ pub async fn retained(
     key: Option<&str>,
     limit: usize,
 ) -> Result<Vec<Retained>, Failure> {
+    retained_after(store, feed, key, Cursor::START, limit).await
+}
+
+/// Those that follow `after`.
+pub async fn retained_after(
+    store: &Store,
+    feed: FeedNo,
+    key: Option<&str>,
+    after: Cursor,
+    limit: usize,
+) -> Result<Vec<Retained>, Failure> {
     let key = key.map(|key| Value::from(key).to_string());
-    let (mut found, mut before) = (Vec::new(), i64::MAX);
+    let (mut found, mut before) = (Vec::new(), after.row.saturating_add(1));
     while found.len() < limit {
         let rows = store.retained_changes(feed, before).await?;
         let Some(last) = rows.last() else { break };
         before = last.no;
         let (key, room) = (key.clone(), limit - found.len());
-        let search = move || {
-            let mut found = Vec::new();
-            for row in &rows {
-                let row = Unpacked::new(row)?;
-                let head = |name: &str| row.head.get(name).cloned().unwrap_or_default();
-                let may_match = |change: &&[u8]| {
-                    key.as_ref().is_none_or(|key| memchr::memmem::find(change, key.as_bytes()).is_some())
-                };
-                let changes =
-                    row.changes().filter(may_match).filter_map(|change| serde_json::from_slice(change).ok());
-                let has_key = |change: &crate::view::Fields| {
-                    key.is_none() || change.get("key").map(RawValue::get) == key.as_deref()
-                };
-                let retained = |change| Retained {
-                    version: head("version"),
-                    at: head("at"),
-                    reason: head("reason"),
-                    change,
-                };
-                found.extend(changes.filter(has_key).take(room - found.len()).map(retained));
+        found.extend(off_thread(move || search(&rows, key.as_deref(), after, room)).await?);
+    }
+    Ok(found)
+}
+
+/// `key` is written as JSON.
+fn search(rows: &[Posted], key: Option<&str>, after: Cursor, room: usize) -> Result<Vec<Retained>, Failure> {
+    let mut found = Vec::new();
+    for posted in rows {
+        let row = Unpacked::new(posted)?;
+        let head = |name: &str| row.head.get(name).cloned().unwrap_or_default();
+        let passed = if posted.no == after.row { after.passed } else { 0 };
+        for (index, line) in row.changes().enumerate().skip(passed) {
+            if key.is_some_and(|key| memchr::memmem::find(line, key.as_bytes()).is_none()) {
+                continue;
             }
-            Ok(found)
-        };
-        found.extend(off_thread(search).await?);
+            let Ok(change) = serde_json::from_slice::<Fields>(line) else { continue };
+            if key.is_none() || change.get("key").map(RawValue::get) == key {
+                let [version, at, reason] = ["version", "at", "reason"].map(head);
+                let cursor = Cursor { row: posted.no, passed: index + 1 };
+                found.push(Retained { version, at, reason, change, cursor });
+            }
+            if found.len() == room {
+                return Ok(found);
+            }
+        }
     }
     Ok(found)
 }

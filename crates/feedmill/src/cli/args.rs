@@ -18,7 +18,8 @@ pub struct Cli {
     pub global: Global,
 }
 
-const AFTER_HELP: &str = "Exit codes: 0 success, 1 diff found changes, 2 failure, 3 scan held removals.";
+const AFTER_HELP: &str =
+    "Exit codes: 0 success, 1 diff found changes or health a fault, 2 failure, 3 scan held removals.";
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -88,6 +89,12 @@ pub enum Command {
         #[arg(long)]
         connect: bool,
     },
+    /// Ask the running daemon whether it is well; exits with 1 if not
+    Health {
+        /// Ask whether it is ready, which also needs the database
+        #[arg(long)]
+        ready: bool,
+    },
     /// Show the state of every feed, or of one
     Status {
         /// A feed's id
@@ -131,6 +138,16 @@ pub enum Command {
     CopyDb {
         /// A postgres:// URL or a SQLite file
         target: String,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder
+    Man {
+        /// The folder, such as /usr/local/share/man/man1
+        folder: PathBuf,
     },
 }
 

@@ -1,6 +1,6 @@
-//! `check`. Loading the config has already found its mistakes, so what is left is to try the servers.
+//! `check` and `health`. Loading the config has already found its mistakes, so they only try servers.
 
-use feedmill_model::Failure;
+use feedmill_model::{Code, Failure};
 use feedmill_queue::Queue;
 use feedmill_store::{Location, Store};
 
@@ -30,6 +30,21 @@ pub async fn check(config: &Config, connect: bool) -> Ended {
     Ok(Exit::Success)
 }
 
+pub async fn health(config: &Config, ready: bool) -> Ended {
+    let address = config.admin.listen.ok_or_else(|| {
+        Failure::new(Code::BadConfig, "the admin server is off, so there is nobody to ask")
+            .hint("set `listen` under [admin] or FEEDMILL_ADMIN_LISTEN, as for the daemon")
+    })?;
+    match crate::admin::ask(address, if ready { "/readyz" } else { "/healthz" }).await {
+        Ok(()) => terminal::say("ok"),
+        Err(failure) => {
+            terminal::error(&failure);
+            return Ok(Exit::Differences);
+        }
+    }
+    Ok(Exit::Success)
+}
+
 /// Creates no SQLite file, which might then belong to the wrong user.
 async fn try_database(config: &Config) -> Result<(), Failure> {
     match (Store::open_existing(&config.database).await?, &config.database) {
@@ -38,12 +53,9 @@ async fn try_database(config: &Config) -> Result<(), Failure> {
             let absolute = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             let folder = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
             tempfile::tempfile_in(folder).map(drop).map_err(|error| {
-                Failure::new(
-                    feedmill_model::Code::Database,
-                    format!("the database cannot be created: {error}"),
-                )
-                .at(config.database.to_string())
-                .hint("choose a folder that this user may write to")
+                Failure::new(Code::Database, format!("the database cannot be created: {error}"))
+                    .at(config.database.to_string())
+                    .hint("choose a folder that this user may write to")
             })
         }
         (None, Location::Postgres(_)) => Ok(()),

@@ -8,6 +8,7 @@ mod feeds;
 mod flags;
 mod import;
 mod inspect;
+mod manual;
 mod scan;
 mod source;
 mod status;
@@ -29,6 +30,7 @@ const MAX_ASYNC_THREADS: usize = 8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
+    /// Also an unwell daemon: to Docker, a health check that exits with 2 means something else.
     Differences = 1,
     Failed = 2,
     Held = 3,
@@ -82,6 +84,7 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
         Command::Run { burst: false } => Ok(crate::daemon::run(config).await.map(|()| Exit::Success)?),
         Command::Run { burst: true } => burst(config).await,
         Command::Check { connect } => check::check(&config, connect).await,
+        Command::Health { ready } => check::health(&config, ready).await,
         Command::Status { feed: None } => status::all(&config, output).await,
         Command::Status { feed: Some(feed) } => status::one(&config, &feed, output).await,
         Command::History { feed, key } => status::history(&config, &feed, key.as_deref(), output).await,
@@ -99,6 +102,8 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
         Command::Resync { feed } => scan::rework(&config, &feed, Verb::Resync, output).await,
         Command::Recover => database::recover(&config).await,
         Command::CopyDb { target } => database::copy(&config, &target).await,
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::man(&folder),
     }
 }
 

@@ -85,6 +85,7 @@ impl Delivery {
     }
 
     async fn step(&mut self) -> Result<Step, Failure> {
+        let started = Instant::now();
         let step = match &mut self.relay {
             Some(relay) => {
                 // Stats go first, so that an app that is told of a scan finds them there.
@@ -111,6 +112,7 @@ impl Delivery {
             },
         };
         if let Step::Sent(messages) = step {
+            self.daemon.meters.delivered(messages, started.elapsed());
             let was_full = self.daemon.outbox_is_full();
             let less = |backlog: u64| Some(backlog.saturating_sub(messages));
             let _ = self.daemon.backlog.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less);

@@ -10,6 +10,9 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 const REMIND_EVERY: Duration = Duration::from_secs(60);
 
+/// The scheduler turns five times a second, and waits for a silent database for less than this.
+const STALLED_AFTER: Duration = Duration::from_secs(120);
+
 pub struct Health(Mutex<Vitals>);
 
 #[derive(Clone)]
@@ -21,6 +24,15 @@ pub struct Vitals {
     pub waiting: usize,
     pub delivery_failure: Option<Failure>,
     pub outbox_is_full: bool,
+    /// The first mistake that the last reload found.
+    pub reload_failure: Option<Failure>,
+    pub is_stopping: bool,
+}
+
+impl Vitals {
+    pub fn is_stalled(&self) -> bool {
+        !self.is_stopping && self.turned_at.elapsed() > STALLED_AFTER
+    }
 }
 
 impl Default for Health {
@@ -31,6 +43,8 @@ impl Default for Health {
             waiting: 0,
             delivery_failure: None,
             outbox_is_full: false,
+            reload_failure: None,
+            is_stopping: false,
         }))
     }
 }
@@ -51,6 +65,14 @@ impl Health {
 
     pub fn delivered(&self, failure: Option<Failure>) {
         self.lock().delivery_failure = failure;
+    }
+
+    pub fn reloaded(&self, failure: Option<Failure>) {
+        self.lock().reload_failure = failure;
+    }
+
+    pub fn stopping(&self) {
+        self.lock().is_stopping = true;
     }
 
     /// Says whether the outbox has just filled up.

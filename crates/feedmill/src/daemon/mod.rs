@@ -4,6 +4,7 @@ mod deliver;
 mod health;
 mod inbox;
 mod log;
+mod meters;
 mod service;
 mod sync;
 mod upkeep;
@@ -16,6 +17,8 @@ use std::time::Duration;
 use feedmill_model::Failure;
 use feedmill_queue::FeedStats;
 use feedmill_store::{Node, Store, Task};
+use futures_util::future::OptionFuture;
+use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -23,7 +26,9 @@ use tokio_util::sync::CancellationToken;
 use self::deliver::Delivery;
 pub use self::health::{Health, Trouble};
 pub use self::log::start as start_logging;
+use self::meters::Meters;
 pub use self::sync::set_defaults;
+use crate::admin;
 use crate::config::Config;
 use crate::member::Member;
 use crate::pipeline::{Done, Pipeline};
@@ -39,6 +44,7 @@ pub struct Daemon {
     pub pipeline: Pipeline,
     pub wake: Wake,
     pub health: Health,
+    pub meters: Meters,
     /// Messages that wait in the outbox: as last counted, plus what this node has committed since.
     backlog: AtomicU64,
     /// The stats hashes that Redis has yet to be told of, by feed. None deletes one.
@@ -56,9 +62,17 @@ pub struct Wake {
 /// Keeps feeds fresh until SIGTERM or SIGINT.
 pub async fn run(config: Config) -> Result<(), Failure> {
     let signals = service::Signals::listen()?;
+    // Before the database is touched, so that a second daemon with the same config changes nothing.
+    let listener = OptionFuture::from(config.admin.listen.map(admin::bind)).await.transpose()?;
+    if let Some(Ok(address)) = listener.as_ref().map(TcpListener::local_addr) {
+        tracing::info!("the status page is at http://{address}/");
+    }
     let (member, daemon) = Daemon::start(config).await?;
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
     let mut tasks = JoinSet::new();
+    if let Some(listener) = listener {
+        tasks.spawn(admin::serve(Arc::clone(&daemon), listener));
+    }
     tasks.spawn(service::serve(Arc::clone(&daemon), signals, stop.clone()));
     tasks.spawn(upkeep::run(Arc::clone(&daemon)));
     if daemon.config.sink.is_redis() {
@@ -141,6 +155,7 @@ impl Daemon {
             pipeline: Pipeline::new(member.node.clone(), &config)?,
             wake: Wake::default(),
             health: Health::default(),
+            meters: Meters::default(),
             backlog: AtomicU64::new(store.backlog(config.sink()).await?.messages),
             stats: Mutex::default(),
             config,
@@ -168,6 +183,7 @@ impl Daemon {
     /// Takes note of a committed job.
     pub fn finished(&self, done: &Done) {
         log::job(done);
+        self.meters.finished(done);
         if done.task == Task::Scan {
             self.queue_stats(&done.id, Some(done.feed_stats()));
         }

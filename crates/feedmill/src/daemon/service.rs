@@ -50,6 +50,7 @@ pub async fn serve(daemon: Arc<Daemon>, mut signals: Signals, stop: Cancellation
         () = watchdog(&daemon) => {}
         () = stop.cancelled() => {}
     }
+    daemon.health.stopping();
     notify(&[NotifyState::Stopping]);
     tracing::info!(running = daemon.health.vitals().running, "stopping; running scans may finish");
     stop.cancel();
@@ -74,7 +75,9 @@ async fn reload(daemon: &Daemon) {
     let mut reloading = vec![NotifyState::Reloading];
     reloading.extend(NotifyState::monotonic_usec_now());
     notify(&reloading);
-    match apply_config(daemon).await {
+    let applied = apply_config(daemon).await;
+    daemon.health.reloaded(applied.as_ref().err().and_then(|failures| failures.first().cloned()));
+    match applied {
         Ok(feeds) => tracing::info!(feeds, "reloaded"),
         Err(failures) => {
             for Failure { code, message, place, hint } in failures {

@@ -1,5 +1,6 @@
 //! Tests of the real binary, against real servers.
 
+mod admin;
 mod app;
 mod commands;
 mod delivery;
@@ -7,7 +8,9 @@ mod faults;
 mod harness;
 mod messages;
 mod one_shot;
+mod service;
 mod spine;
 mod stack;
+mod web;
 mod windows;
 mod workers;

@@ -1,0 +1,71 @@
+//! The admin server: probes, metrics, the JSON API and the status page.
+
+mod access;
+mod api;
+mod metrics;
+mod overview;
+mod page;
+mod probes;
+mod reply;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::routing::get;
+use feedmill_model::{Code, Failure};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+pub use self::probes::ask;
+use crate::daemon::Daemon;
+
+/// Together these keep idle connections from taking the descriptors that downloads need.
+const MAX_CONNECTIONS: usize = 256;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub async fn bind(address: SocketAddr) -> Result<TcpListener, Failure> {
+    TcpListener::bind(address).await.map_err(|error| {
+        Failure::new(Code::BadConfig, format!("cannot listen on {address}: {error}"))
+            .at("admin.listen")
+            .hint("stop what listens there, or set another `listen` under [admin]")
+    })
+}
+
+/// Serves until it is dropped, which also ends every connection.
+pub async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
+    let service = TowerToHyperService::new(router(daemon));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, _)) => {
+                    let _ = stream.set_nodelay(true);
+                    connections.spawn(http.serve_connection(TokioIo::new(stream), service.clone()));
+                }
+                // Most likely out of descriptors, which passes.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            },
+        }
+    }
+}
+
+fn router(daemon: Arc<Daemon>) -> Router {
+    let guarded = Router::new()
+        .route("/metrics", get(metrics::scrape))
+        .nest("/api/v1", api::routes())
+        .fallback(reply::no_route)
+        .method_not_allowed_fallback(reply::no_method)
+        .layer(from_fn_with_state(Arc::clone(&daemon), access::guard));
+    // The page's files hold no data, and have to load before they can ask for the token.
+    let open = page::routes().route("/healthz", get(probes::live)).route("/readyz", get(probes::ready));
+    open.merge(guarded).layer(map_response(access::confine)).with_state(daemon)
+}

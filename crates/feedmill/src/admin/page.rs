@@ -1,0 +1,25 @@
+//! The status page's files, which are part of the binary.
+
+use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+
+macro_rules! assets {
+    ($($type:literal: $($name:literal)*;)*) => {
+        &[$($((concat!("/assets/", $name), $type, include_str!(concat!("page/", $name))),)*)*]
+    };
+}
+
+const INDEX: (&str, &str, &str) = ("/", "text/html; charset=utf-8", include_str!("page/index.html"));
+const ASSETS: &[(&str, &str, &str)] = assets! {
+    "image/svg+xml": "icon.svg";
+    "text/css; charset=utf-8": "base.css" "views.css";
+    "text/javascript; charset=utf-8":
+        "api.js" "app.js" "charts.js" "dom.js" "feed.js" "feeds.js" "format.js" "overview.js" "records.js";
+};
+
+pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    [INDEX].iter().chain(ASSETS).fold(Router::new(), |router, &(path, kind, text)| {
+        router.route(path, get(move || async move { ([(CONTENT_TYPE, kind)], text) }))
+    })
+}

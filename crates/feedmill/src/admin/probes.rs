@@ -1,0 +1,72 @@
+//! The liveness and readiness probes, and a client for them.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use feedmill_model::{Code, Failure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::daemon::Daemon;
+
+const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
+const ASK_PATIENCE: Duration = Duration::from_secs(5);
+
+type Verdict = (StatusCode, &'static str);
+
+/// Fails only for what a restart would cure.
+pub async fn live(State(daemon): State<Arc<Daemon>>) -> Verdict {
+    match daemon.health.vitals().is_stalled() {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "the scheduler has stalled\n"),
+        false => (StatusCode::OK, "ok\n"),
+    }
+}
+
+/// Redis is left out: work goes on without it, and an unready sidecar takes its app out of service.
+pub async fn ready(State(daemon): State<Arc<Daemon>>) -> Verdict {
+    if daemon.health.vitals().is_stopping {
+        return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n");
+    }
+    match promptly(daemon.store().ping()).await {
+        Ok(()) => live(State(daemon)).await,
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+    }
+}
+
+/// A monitor must hear of a hung database before its own patience ends.
+pub async fn promptly<T>(read: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let silent = || Failure::new(Code::Database, "the database does not answer").hint("see the daemon's log");
+    timeout(DATABASE_PATIENCE, read).await.map_err(|_| silent())?
+}
+
+/// Asks the daemon that listens on `address` for a probe.
+pub async fn ask(mut address: SocketAddr, path: &str) -> Result<(), Failure> {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    let exchange = async {
+        let mut stream = TcpStream::connect(address).await?;
+        let request = format!("GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n");
+        stream.write_all(request.as_bytes()).await?;
+        let mut reply = String::new();
+        stream.take(4096).read_to_string(&mut reply).await.map(|_| reply)
+    };
+    let failure = match timeout(ASK_PATIENCE, exchange).await {
+        Ok(Ok(reply)) if reply.starts_with("HTTP/1.1 200 ") => return Ok(()),
+        Ok(Ok(reply)) => {
+            let said = reply.lines().last().unwrap_or_default();
+            Failure::new(Code::HttpStatus, format!("the daemon is not well: {said}"))
+        }
+        Ok(Err(error)) => Failure::new(Code::Connection, format!("the daemon does not answer: {error}")),
+        Err(_) => Failure::new(Code::Timeout, "the daemon does not answer in time"),
+    };
+    Err(failure.at(format!("http://{address}{path}")).hint("see the daemon's log"))
+}

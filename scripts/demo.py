@@ -1,0 +1,169 @@
+"""Runs Feedmill against simulated shops and podcasts, in a folder that is deleted afterwards."""
+
+import argparse
+import csv
+import hashlib
+import io
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+MATERIALS = ["Oak", "Linen", "Copper", "Wool", "Ceramic", "Bamboo", "Leather", "Glass", "Steel", "Cork"]
+THINGS = ["desk lamp", "tray", "kettle", "blanket", "mug", "stool", "backpack", "vase", "shelf", "planter"]
+TOPICS = ["sourdough", "tide tables", "old maps", "night trains", "bridges", "typefaces", "bees", "radio"]
+
+
+@dataclass
+class Feed:
+    """A feed that moves on a little each time it is asked for."""
+
+    file: str
+    size: int
+    every: int
+    delay: float
+    """How long its server thinks, in seconds."""
+    churn: float = 0.6
+    """The chance that it has changed."""
+    fails_after: int = sys.maxsize
+    collapses_after: int = sys.maxsize
+    is_sloppy: bool = False
+    requests: int = 0
+    made: int = 0
+    items: list[dict[str, str]] = field(default_factory=list)
+
+    def next_body(self) -> bytes | None:
+        self.requests += 1
+        if self.requests > self.fails_after:
+            return None
+        if not self.items:
+            self.items = [self.new_item() for _ in range(self.size)]
+        elif self.requests == self.collapses_after + 1:
+            del self.items[len(self.items) // 4 :]
+        elif random.random() < self.churn:
+            self.change()
+        return self.render().encode()
+
+    def new_item(self) -> dict[str, str]:
+        self.made += 1
+        if self.file.endswith(".rss"):
+            title = f"Episode {self.made}: {random.choice(TOPICS)}"
+            return {"guid": f"episode-{self.made}", "title": title, "pubDate": formatdate(usegmt=True)}
+        return {
+            "id": f"{self.file[:2].upper()}-{self.made:05}",
+            "title": f"{random.choice(MATERIALS)} {random.choice(THINGS)}",
+            "price": f"{random.randint(5, 240)}.90",
+            "availability": "in stock",
+        }
+
+    def change(self) -> None:
+        if self.file.endswith(".rss"):
+            self.items.insert(0, self.new_item())
+            self.items.pop()
+            return
+        for item in random.sample(self.items, random.randint(1, 3 + len(self.items) // 300)):
+            item["price"] = f"{max(3, round(float(item['price']) * random.uniform(0.8, 1.15)))}.50"
+            if random.random() < 0.3:
+                item["availability"] = "sold out" if item["availability"] == "in stock" else "in stock"
+        self.items += [self.new_item() for _ in range(random.choice([0, 0, 1, 4]))]
+        if random.random() < 0.3:
+            self.items.pop(random.randrange(len(self.items)))
+
+    def render(self) -> str:
+        items = self.items
+        if self.is_sloppy:
+            items = [*items, items[0], {**items[1], "id": ""}]
+        if self.file.endswith(".json"):
+            return json.dumps({"products": items})
+        if self.file.endswith(".csv"):
+            text = io.StringIO()
+            csv.writer(text).writerows([items[0].keys(), *(item.values() for item in items)])
+            return text.getvalue()
+        fields = ("".join(f"<{name}>{escape(text)}</{name}>" for name, text in i.items()) for i in items)
+        body = "".join(f"<item>{item}</item>\n" for item in fields)
+        if self.file.endswith(".rss"):
+            return f'<rss version="2.0"><channel><title>{self.file}</title>\n{body}</channel></rss>'
+        return f"<shop>\n{body}</shop>"
+
+
+FEEDS = [
+    Feed("alder-home.xml", 12_000, every=10, delay=0.25),
+    Feed("birch-outdoor.csv", 30_000, every=15, delay=0.12),
+    Feed("cobalt-kitchen.json", 2_400, every=6, delay=0.08),
+    Feed("dune-textiles.xml", 800, every=8, delay=0.45, is_sloppy=True),
+    Feed("ember-lighting.xml", 1_600, every=5, delay=0.1, collapses_after=3),
+    Feed("fjord-furniture.csv", 950, every=5, delay=0.2, fails_after=2),
+    Feed("grove-garden.csv", 5_200, every=12, delay=0.06, churn=0.3),
+    Feed("podcast-long-way.rss", 120, every=7, delay=0.05, churn=0.25),
+    Feed("podcast-small-hours.rss", 300, every=9, delay=0.09, churn=0.15),
+    Feed("podcast-workbench.rss", 45, every=11, delay=0.04, churn=0.1),
+]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        feed = next((feed for feed in FEEDS if self.path == f"/{feed.file}"), None)
+        if feed is None:
+            return self.send_error(404)
+        time.sleep(feed.delay * random.uniform(0.6, 1.6))
+        body = feed.next_body()
+        if body is None:
+            return self.send_error(500)
+        etag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'
+        is_known = self.headers["If-None-Match"] == etag
+        self.send_response(304 if is_known else 200)
+        self.send_header("ETag", etag)
+        self.send_header("Content-Length", str(len(body)))
+        with suppress(ConnectionError):
+            self.end_headers()
+            self.wfile.write(b"" if is_known else body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """The daemon's log is the one to read."""
+
+
+def config(listen: str, port: int) -> str:
+    lines = ['database = "feedmill.db"', "[admin]", f'listen = "{listen}"']
+    lines += ["[fetch]", 'allow_networks = ["127.0.0.1"]']
+    for feed in FEEDS:
+        lines += ["[[feeds]]", f'id = "{Path(feed.file).stem}"', f'every = "{feed.every}s"']
+        lines += [f'url = "http://127.0.0.1:{port}/{feed.file}"']
+    return "\n".join(lines)
+
+
+def main() -> int:
+    target = Path(os.environ.get("CARGO_TARGET_DIR", "target"))
+    parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
+    parser.add_argument("--listen", default="127.0.0.1:9464", help="the page's address (%(default)s)")
+    parser.add_argument("--binary", default=target / "release/feedmill", help="a build to use")
+    args = parser.parse_args()
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with tempfile.TemporaryDirectory(prefix="feedmill-demo-") as folder:
+        file, messages = Path(folder, "feedmill.toml"), Path(folder, "messages.jsonl")
+        file.write_text(config(args.listen, server.server_port))
+        print("Within 20 seconds fjord-furniture fails and ember-lighting collapses.", file=sys.stderr)
+        print(f"The messages go to {messages}. Ctrl-C ends the demo.", file=sys.stderr)
+        # Variables meant for a real daemon would send the demo's changes to a real app.
+        env = {name: value for name, value in os.environ.items() if not name.startswith("FEEDMILL_")}
+        with messages.open("w") as out:
+            daemon = subprocess.Popen([args.binary, "run", "--config", file], stdout=out, env=env)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: daemon.terminate())
+        return daemon.wait()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
