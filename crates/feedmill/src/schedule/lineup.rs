@@ -211,12 +211,7 @@ impl Place {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::VecDeque;
-
-    use xxhash_rust::xxh3::xxh3_64;
-
     use super::*;
-    use crate::schedule::timing::next_due;
 
     const NOW: Time = Time(1000);
 
@@ -269,50 +264,5 @@ mod tests {
         assert_eq!(starts(&mut lineup, Time(5999)), [5]);
         assert_eq!(lineup.next_unpause(), Some(Time(6000)));
         assert_eq!(starts(&mut lineup, Time(6000)), [2, 3]);
-    }
-
-    /// All are due at once at the start, as after an outage. A twentieth share one host, and a download takes 200 ms.
-    #[test]
-    fn a_day_of_a_million_feeds_is_spread_evenly_and_on_time() {
-        const FEEDS: i64 = 1_000_000;
-        const STEP: i64 = 200;
-        const HOUR: i64 = 3_600_000;
-        let every = Duration::from_secs(12 * 3600);
-        let hosts: Vec<String> = (0..10_000).map(|host| format!("{host}.example")).collect();
-        let host = |feed: FeedNo| &hosts[if feed % 20 == 0 { 0 } else { feed as usize % hosts.len() }];
-        let mut lineup = lineup(512, 8, &[]);
-        let mut due_at = vec![Time(0); FEEDS as usize];
-        let mut due_in_step: VecDeque<Vec<FeedNo>> = VecDeque::from([(0..FEEDS).collect()]);
-        due_in_step.resize(2 + (12 * HOUR / STEP) as usize, Vec::new());
-        let (mut running, mut per_hour) = (Vec::new(), [0; 24]);
-        for now in (0..24 * HOUR).step_by(STEP as usize).map(Time) {
-            running.drain(..).for_each(|feed| lineup.finished(feed));
-            for feed in due_in_step.pop_front().unwrap() {
-                lineup.offer(feed, host(feed), (due_at[feed as usize], 0));
-            }
-            due_in_step.push_back(Vec::new());
-            while let Some(feed) = lineup.start(now) {
-                let due = &mut due_at[feed as usize];
-                let late = now.since(*due).as_secs();
-                assert!(
-                    late <= if due.0 > 0 {
-                        1
-                    } else if feed % 20 == 0 {
-                        1300
-                    } else {
-                        400
-                    },
-                    "{feed}: {late} s"
-                );
-                *due = next_due(xxh3_64(&feed.to_le_bytes()), every, now);
-                due_in_step[((due.0 - now.0) / STEP) as usize].push(feed);
-                per_hour[(now.0 / HOUR) as usize] += 1;
-                running.push(feed);
-            }
-            assert!(running.len() <= 512 && running.iter().filter(|feed| *feed % 20 == 0).count() <= 8);
-        }
-        assert!(due_at.iter().all(|due| due.0 > 24 * HOUR - 2000));
-        // The first interval after the rush finds each feed's phase. From then on the load is level.
-        assert!(per_hour[13..].iter().all(|scans| (81_000..86_000).contains(scans)), "{per_hour:?}");
     }
 }

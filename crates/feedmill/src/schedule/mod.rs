@@ -2,7 +2,10 @@
 
 mod lineup;
 mod scheduler;
+#[cfg(test)]
+mod simulation;
 mod timing;
+mod world;
 
 pub use self::scheduler::{Scheduler, Tally};
 pub use self::timing::{after_failure, after_good_scan, host_pause};

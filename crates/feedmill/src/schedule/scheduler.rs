@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill_model::{Code, Failure, Outcome, Stats, Time};
-use feedmill_store::{Claim, FeedNo, Lease, Task};
+use feedmill_store::{Claim, FeedNo, Task};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use super::lineup::{AT_ONCE, Lineup};
-use crate::daemon::{Daemon, Trouble};
-use crate::pipeline::{Job, Slots, Starter};
+use super::world::{Finished, World};
+use crate::daemon::Trouble;
+use crate::pipeline::{Slots, Starter};
 
 const TICK: Duration = Duration::from_millis(200);
 /// Each look also covers this much before the last, for a due time that was committed a little late.
@@ -29,8 +29,8 @@ const PAGE: u64 = 2048;
 /// A burst waits this long for a paused host, and no longer.
 const BURST_PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Scheduler {
-    daemon: Arc<Daemon>,
+pub struct Scheduler<W> {
+    world: Arc<W>,
     lineup: Lineup,
     sender: mpsc::UnboundedSender<(FeedNo, Step)>,
     /// Bounded by the lineup: each running job sends three steps at most.
@@ -53,13 +53,6 @@ enum Step {
     Finished(Result<Finished, Failure>),
 }
 
-struct Finished {
-    task: Task,
-    outcome: Outcome,
-    stats: Stats,
-    has_more: bool,
-}
-
 /// What the scans of a burst came to.
 #[derive(Default)]
 pub struct Tally {
@@ -68,12 +61,18 @@ pub struct Tally {
     pub unscanned: usize,
 }
 
-impl Scheduler {
-    pub fn new(daemon: Arc<Daemon>) -> Scheduler {
+impl<W: World> Scheduler<W> {
+    pub fn new(world: Arc<W>) -> Self {
+        let mut limits = world.config().0.clone();
+        let concurrency = feedmill_fetch::fit_concurrency(limits.concurrency);
+        if concurrency < std::mem::replace(&mut limits.concurrency, concurrency) {
+            let hint = "raise it with `ulimit -n` or LimitNOFILE, or lower `concurrency` under [fetch]";
+            tracing::warn!(hint, "the limit on open files allows only {concurrency} downloads at once");
+        }
         let (sender, steps) = mpsc::unbounded_channel();
         Scheduler {
-            lineup: Lineup::new(daemon.config.fetch.clone()),
-            daemon,
+            lineup: Lineup::new(limits),
+            world,
             sender,
             steps,
             cancel: CancellationToken::new(),
@@ -110,7 +109,7 @@ impl Scheduler {
     async fn scan_all(&mut self) -> Result<(), Failure> {
         let mut give_up_at = None;
         loop {
-            let active = self.daemon.store().active().await?;
+            let active = self.world.active().await?;
             let unscanned = self.unscanned.get_or_insert_with(|| active.iter().map(|due| due.feed).collect());
             let left: Vec<_> = active.into_iter().filter(|due| unscanned.contains(&due.feed)).collect();
             *unscanned = left.iter().map(|due| due.feed).collect();
@@ -126,7 +125,7 @@ impl Scheduler {
             }
             // What is left was leased by another process. A dead one's leases end within their lifetime.
             let give_up_at =
-                *give_up_at.get_or_insert(Instant::now() + self.daemon.config.scan.lease.0 + SWEEP);
+                *give_up_at.get_or_insert(Instant::now() + self.world.config().1.lease.0 + SWEEP);
             if self.unscanned.as_ref().is_some_and(HashSet::is_empty) || Instant::now() > give_up_at {
                 return Ok(());
             }
@@ -136,9 +135,9 @@ impl Scheduler {
 
     fn is_stuck(&self) -> bool {
         let is_paused_for_long =
-            self.lineup.next_unpause().is_some_and(|until| until > Time::now() + BURST_PATIENCE);
-        match self.daemon.outbox_is_full() {
-            true => self.daemon.health.delivery_failure().is_some(),
+            self.lineup.next_unpause().is_some_and(|until| until > self.world.now() + BURST_PATIENCE);
+        match self.world.outbox_is_full() {
+            true => self.world.delivery_is_failing(),
             false => self.trouble.has_lasted(BURST_PATIENCE) || (is_paused_for_long && !self.trouble.is_on()),
         }
     }
@@ -150,12 +149,12 @@ impl Scheduler {
                 self.note(feed, step);
                 Instant::now() >= *next_look
             }
-            () = self.daemon.wake.scheduler.notified() => true,
+            () = self.world.woken() => true,
             () = sleep_until(*next_look) => true,
         };
         if is_looking {
             *next_look = Instant::now() + TICK;
-            self.daemon.health.scheduler_turned(self.lineup.running(), self.lineup.waiting());
+            self.world.turned(self.lineup.running(), self.lineup.waiting());
         }
         if Instant::now() < self.resume_at {
             return;
@@ -168,20 +167,20 @@ impl Scheduler {
     }
 
     async fn look(&mut self) -> Result<(), Failure> {
-        let (started, now, daemon) = (Instant::now(), Time::now(), Arc::clone(&self.daemon));
+        let (started, now, world) = (Instant::now(), self.world.now(), Arc::clone(&self.world));
         let is_sweep = started >= self.next_sweep;
         if is_sweep {
             (self.seen_due, self.seen_request) = (AT_ONCE, 0);
             // A lease outlives its job when the database failed just then.
-            let mut idle = daemon.node.leased().await?;
+            let mut idle = world.leased().await?;
             idle.retain(|feed| !self.lineup.is_running(*feed));
             if !idle.is_empty() {
-                daemon.node.release(&idle).await?;
+                world.release(&idle).await?;
             }
             self.lineup.shrink();
         }
         loop {
-            let page = daemon.store().requested(self.seen_request, PAGE).await?;
+            let page = world.requested(self.seen_request, PAGE).await?;
             for due in &page {
                 self.lineup.offer(due.feed, &due.host, (if due.in_window { now } else { AT_ONCE }, due.rank));
                 self.seen_request = due.rank;
@@ -191,9 +190,9 @@ impl Scheduler {
             }
         }
         // The clock may have been set back.
-        let mut after = (self.seen_due.min(now - OVERLAP).0, 0);
+        let mut after = (self.seen_due.min(now - OVERLAP).0, -1);
         while self.unscanned.is_none() {
-            let page = daemon.store().due(after, now, PAGE).await?;
+            let page = world.due(after, now, PAGE).await?;
             for due in &page {
                 self.lineup.offer(due.feed, &due.host, (Time(due.rank), 0));
                 after = (due.rank, due.feed);
@@ -203,6 +202,10 @@ impl Scheduler {
             }
         }
         self.seen_due = now - OVERLAP;
+        // With nothing to do, no job would show that the database is back.
+        if self.lineup.running() + self.lineup.waiting() == 0 {
+            self.trouble.end();
+        }
         if is_sweep {
             self.next_sweep = Instant::now() + SWEEP.max(started.elapsed() * SWEEP_SHARE);
         }
@@ -214,10 +217,10 @@ impl Scheduler {
             while let Ok((feed, step)) = self.steps.try_recv() {
                 self.note(feed, step);
             }
-            if self.daemon.outbox_is_full() || Instant::now() < self.resume_at {
+            if self.world.outbox_is_full() || Instant::now() < self.resume_at {
                 return;
             }
-            let now = Time::now();
+            let now = self.world.now();
             let feeds: Vec<FeedNo> = std::iter::from_fn(|| self.lineup.start(now)).collect();
             if feeds.is_empty() || self.claim(&feeds, now).await {
                 return;
@@ -238,18 +241,15 @@ impl Scheduler {
             if feeds.is_empty() {
                 continue;
             }
-            match self.daemon.node.claim(&feeds, claim).await {
-                Ok(leases) => leases.into_iter().for_each(|lease| {
-                    unclaimed.feeds.remove(&lease.feed.no);
-                    let reporter =
-                        Reporter { feed: lease.feed.no, sender: self.sender.clone(), slots: [true; 2] };
-                    tokio::spawn(work(
-                        Arc::clone(&self.daemon),
-                        lease,
-                        by,
-                        self.cancel.child_token(),
-                        reporter,
-                    ));
+            match self.world.claim(&feeds, claim).await {
+                Ok(leases) => leases.into_iter().for_each(|(feed, lease)| {
+                    unclaimed.feeds.remove(&feed);
+                    let mut reporter = Reporter { feed, sender: self.sender.clone(), slots: [true; 2] };
+                    let (world, cancel) = (Arc::clone(&self.world), self.cancel.clone());
+                    tokio::spawn(async move {
+                        let result = world.work(lease, by, cancel, &mut reporter).await;
+                        reporter.send(Step::Finished(result));
+                    });
                 }),
                 Err(failed) => failure = Some(failed),
             }
@@ -264,7 +264,7 @@ impl Scheduler {
 
     fn note(&mut self, feed: FeedNo, step: Step) {
         let result = match step {
-            Step::Downloaded(pause) => return self.lineup.downloaded(feed, pause, Time::now()),
+            Step::Downloaded(pause) => return self.lineup.downloaded(feed, pause, self.world.now()),
             Step::HandedOff => return self.lineup.handed_off(feed),
             Step::Finished(result) => result,
         };
@@ -299,7 +299,7 @@ impl Scheduler {
     /// Lets running jobs finish until the deadline. The rest are stopped, which changes nothing.
     async fn drain(&mut self) {
         const GRACE: Duration = Duration::from_secs(3);
-        for deadline in [self.daemon.config.scan.drain.0, GRACE] {
+        for deadline in [self.world.config().1.drain.0, GRACE] {
             let finish = async {
                 while self.lineup.running() > 0
                     && let Some((feed, step)) = self.steps.recv().await
@@ -323,34 +323,6 @@ impl Drop for Unclaimed<'_> {
     fn drop(&mut self) {
         self.feeds.iter().for_each(|feed| self.lineup.finished(*feed));
     }
-}
-
-async fn work(
-    daemon: Arc<Daemon>,
-    lease: Lease,
-    by: Starter,
-    cancel: CancellationToken,
-    mut reporter: Reporter,
-) {
-    let span = tracing::error_span!("scan", feed = lease.feed.id());
-    let job = async {
-        let job = Job { lease, by, progress: Arc::default(), cancel };
-        let done = crate::pipeline::contain_panic(daemon.pipeline.work(job, &mut reporter)).await;
-        if done.is_err() {
-            // If this fails too, a sweep releases it.
-            let _ = daemon.node.release(&[reporter.feed]).await;
-        }
-        let done = done?;
-        daemon.finished(&done);
-        Ok(Finished {
-            task: done.task,
-            outcome: done.scan.outcome,
-            stats: done.scan.stats,
-            has_more: done.has_more,
-        })
-    };
-    let result = job.instrument(span).await;
-    reporter.send(Step::Finished(result));
 }
 
 struct Reporter {
