@@ -44,7 +44,7 @@ impl From<Message> for Parcel {
 /// All that a piece of work on a feed changes. Committing it ends the lease.
 #[derive(Debug)]
 pub struct Commit {
-    /// Its feed's `due_at`, `version`, `sink` and `state` are stored as they now stand.
+    /// Its feed's `host`, `due_at`, `version`, `sink` and `state` are stored as they now stand.
     pub lease: Lease,
     /// The new root of the snapshot, if there is one.
     pub head: Option<Vec<u8>>,
@@ -107,7 +107,7 @@ impl Node {
                             scanned_at = COALESCE(v.column4, scanned_at),
                             version = CASE WHEN v.column5 > version THEN v.column5 ELSE version END,
                             sink = v.column6, failing = v.column7, held = v.column8, state = v.column9,
-                            head = COALESCE(v.column10, head)
+                            head = COALESCE(v.column10, head), host = v.column11
                           FROM (VALUES {rows}) AS v
                           WHERE no = v.column1 AND revision = v.column2 AND lease + 0 = ?
                           RETURNING no");
@@ -138,7 +138,7 @@ impl Node {
     }
 }
 
-fn feed_row(commit: &mut Commit, now: Time) -> [Value; 10] {
+fn feed_row(commit: &mut Commit, now: Time) -> [Value; 11] {
     let feed = &mut commit.lease.feed;
     feed.state.recorded += u64::from(commit.keep_in_history);
     tuple![
@@ -152,6 +152,7 @@ fn feed_row(commit: &mut Commit, now: Time) -> [Value; 10] {
         feed.state.hold.as_ref().map_or(0, |hold| hold.keys),
         json(&feed.state),
         commit.head.take(),
+        feed.host.as_str(),
     ]
 }
 

@@ -195,7 +195,8 @@ impl Pipeline {
 
         let conclusion =
             Conclusion { task, answered: &answered, by, plan: &plan, started, stats, downloaded };
-        let (commit, scan) = conclusion.commit(lease, result, Time::now());
+        let (mut commit, scan) = conclusion.commit(lease, result, Time::now());
+        plan::follow_move(&mut commit.lease.feed, &plan);
         let feed = &commit.lease.feed;
         let (id, hold) = (feed.id().to_owned(), feed.state.hold.clone());
         let problems =

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use feedmill_fetch::{Body, Validators};
+use feedmill_fetch::{Body, Validators, host};
 use feedmill_model::{Settings, Time};
 use feedmill_store::Feed;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
@@ -21,6 +21,7 @@ pub struct Plan {
     /// The hash of a body that need not be read again.
     pub known_body: Option<u128>,
     pub moved_to: Option<String>,
+    had_moved: bool,
 }
 
 impl Plan {
@@ -45,12 +46,22 @@ impl Plan {
             validators,
             known_body: cache.map(|cache| cache.body_hash),
             moved_to: moved.map(|moved| moved.to.clone()),
+            had_moved: state.moved.is_some(),
         }
     }
 
     /// Whether this body, whose bytes have `hash`, is the one that the snapshot was made from.
     pub fn knows(&self, body: &Body, hash: u128) -> bool {
         self.known_body == Some(body_hash(body, hash))
+    }
+}
+
+/// Makes a feed that has moved, or moved back, count against the limits of the host that it is now on.
+pub fn follow_move(feed: &mut Feed, plan: &Plan) {
+    match feed.state.moved.as_ref().filter(|moved| moved.from == feed.settings.url()) {
+        Some(moved) => feed.host = host(&Settings { url: Some(moved.to.clone()), ..Settings::default() }),
+        None if plan.had_moved => feed.host = host(&feed.settings),
+        None => {}
     }
 }
 
