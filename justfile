@@ -25,7 +25,7 @@ run *args:
 
 # Measure Feedmill beside its peers; `just compare --help` has the options
 compare *args:
-    cargo build --release --locked --bin feedmill
+    cargo build --release --locked --bin feedmill --bin reqwest-poll
     . scripts/env && python3 -m benches.compare "$@"
 
 # Fuzz one of the reader's targets; this needs nightly Rust and cargo-fuzz

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from . import report
+from . import polling, report
 from .cases import CASES, Case
 from .data import ROOT, Feeds, Recipe, generate
 from .measure import Usage, measure
@@ -23,7 +23,9 @@ def main() -> int:
     args = parse_args()
     cases = [case for case in CASES if not args.case or case.name in args.case]
     chosen = {case.name: [t for t in case.tools() if not args.tool or t.name in args.tool] for case in cases}
+    polls = [case for case in polling.CASES if not args.case or case.name in args.case]
     needs = sorted({need for tools in chosen.values() for tool in tools for need in tool.needs})
+    needs += polling.NEEDS if polls else ()
     if subprocess.run([ROOT / "scripts/install", "compiler", *needs], check=False).returncode:
         return 1
 
@@ -38,15 +40,23 @@ def main() -> int:
                 generated[recipe] = generate(recipe, Path(folder, str(len(generated))))
             results = run_case(case, chosen[case.name], generated[recipe], args.feedmill, args.runs)
             print(report.table(case, recipe, results), flush=True)
+        options = polling.Options(args.feedmill, Path(folder), args.tool or polling.TOOLS, args.runs, args.scale)
+        for poll in polls:
+            print(f"\n{poll.name}: {poll.about}\n", flush=True)
+            try:
+                print(*poll.run(options), sep="\n", flush=True)
+            except (OSError, RuntimeError) as error:
+                sys.exit(f"{poll.name}: {error}")
     return 0
 
 
 def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="just compare", description=__doc__)
-    names = sorted({tool.name for case in CASES for tool in case.tools()})
-    parser.add_argument("--case", action="append", choices=[case.name for case in CASES], help="only these")
+    names = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.TOOLS})
+    cases = [case.name for case in CASES] + [case.name for case in polling.CASES]
+    parser.add_argument("--case", action="append", choices=cases, help="only these")
     parser.add_argument("--tool", action="append", choices=names, help="only these")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of products")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of products or feeds")
     parser.add_argument("--runs", type=int, default=3, help="runs of each tool (default: %(default)s)")
     parser.add_argument("--feedmill", type=Path, default=ROOT / "target/release/feedmill", help="the binary")
     args = parser.parse_args()
