@@ -3,7 +3,19 @@
 from dataclasses import dataclass
 
 from .data import Recipe
-from .tools import DIFF, DUCKDB, LXML, NOKOGIRI, QSV, RESCAN, Tool
+from .tools import (
+    DIFF,
+    DUCKDB,
+    FIRST_SCAN,
+    INFLATE,
+    LXML,
+    NOKOGIRI,
+    QSV,
+    QUICK_XML,
+    RESCAN,
+    RESCAN_IGNORING,
+    Tool,
+)
 
 
 @dataclass(frozen=True)
@@ -14,16 +26,25 @@ class Case:
     peers: tuple[Tool, ...]
     # How many times faster than the first peer Feedmill should be, by wall time.
     speedup: float | None = None
-    max_mib: float = 100
+    max_mib: float = 64
+    # The case with a tenth of the products. This one may take twelve times as long.
+    tenth: str | None = None
 
     def tools(self) -> tuple[Tool, ...]:
         return (self.feedmill, *self.peers)
 
 
+TEN_TIMES = Recipe("xml", products=2_000_000)
+
 CASES = (
-    Case("diff-csv", Recipe("csv"), DIFF, (QSV, DUCKDB), speedup=1.5),
-    Case("diff-csv-shuffled", Recipe("csv", shuffle=True), DIFF, (QSV, DUCKDB), speedup=1.5),
-    Case("diff-csv-all-changed", Recipe("csv", churn=1, shuffle=True), DIFF, (QSV,)),
-    Case("diff-xml", Recipe("xml"), DIFF, (LXML, NOKOGIRI), speedup=20),
-    Case("scan-xml", Recipe("xml"), RESCAN, (LXML,)),
+    Case("diff-csv", Recipe("csv"), DIFF, (QSV, DUCKDB), speedup=2.5),
+    Case("diff-csv-shuffled", Recipe("csv", shuffle=True), DIFF, (QSV, DUCKDB), speedup=2.5),
+    Case("diff-csv-all-changed", Recipe("csv", churn=1, shuffle=True), DIFF, (QSV,), speedup=1.2),
+    Case("diff-xml", Recipe("xml"), DIFF, (LXML, NOKOGIRI), speedup=35),
+    Case("scan-xml", Recipe("xml"), RESCAN, (LXML, QUICK_XML), speedup=35),
+    Case("scan-xml-gzip", Recipe("xml", gzip=True), RESCAN, (INFLATE,), speedup=1 / 1.5),
+    Case("scan-xml-ignored", Recipe("xml", stamp=True), RESCAN_IGNORING, (QUICK_XML,), speedup=1 / 1.3),
+    Case("scan-xml-first", Recipe("xml"), FIRST_SCAN, (LXML,), speedup=5),
+    Case("diff-xml-10x", TEN_TIMES, DIFF, (), max_mib=320, tenth="diff-xml"),
+    Case("scan-xml-10x", TEN_TIMES, RESCAN, (), max_mib=320, tenth="scan-xml"),
 )

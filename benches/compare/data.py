@@ -1,6 +1,8 @@
 """Feeds with a known difference, from the generator that the tests use."""
 
+import gzip
 import json
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 class Truth(TypedDict):
+    products: int
     added: list[str]
     updated: list[str]
     removed: list[str]
@@ -23,10 +26,14 @@ class Recipe:
     products: int = 200_000
     churn: float = 0.01
     shuffle: bool = False
+    gzip: bool = False
+    # Every XML record has an `updated_at` that differs between the versions.
+    stamp: bool = False
 
     def __str__(self) -> str:
-        order = ", shuffled" if self.shuffle else ""
-        return f"{self.products:,} products, {self.format.upper()}, {self.churn:.0%} churn{order}"
+        traits = {"shuffled": self.shuffle, "gzipped": self.gzip, "every timestamp changed": self.stamp}
+        more = "".join(f", {trait}" for trait, is_so in traits.items() if is_so)
+        return f"{self.products:,} products, {self.format.upper()}, {self.churn:.0%} churn{more}"
 
 
 @dataclass(frozen=True)
@@ -37,10 +44,20 @@ class Feeds:
 
 
 def generate(recipe: Recipe, folder: Path) -> Feeds:
-    cargo = ["cargo", "run", "--quiet", "--locked", "--package=feedmill-testkit", "--no-default-features"]
+    cargo = ["cargo", "run", "--quiet", "--locked", "--release", "--package=feedmill-testkit"]
     options = ["--format", recipe.format, "--products", str(recipe.products), "--churn", str(recipe.churn)]
     if recipe.shuffle:
         options.append("--shuffle")
-    subprocess.run([*cargo, "--example=generate", "--", folder, *options], cwd=ROOT, check=True)
+    subprocess.run([*cargo, "--no-default-features", "--example=generate", "--", folder, *options], cwd=ROOT, check=True)
     truth = json.loads((folder / "truth.json").read_bytes())
-    return Feeds(folder / f"old.{recipe.format}", folder / f"new.{recipe.format}", truth)
+    truth["products"] = recipe.products + len(truth["added"]) - len(truth["removed"])
+    old, new = folder / f"old.{recipe.format}", folder / f"new.{recipe.format}"
+    for hour, path in enumerate((old, new)):
+        if recipe.stamp:
+            stamp = f"<updated_at>2026-01-12T0{hour}:00:00Z</updated_at>\n</product>"
+            path.write_bytes(path.read_bytes().replace(b"</product>", stamp.encode()))
+        if recipe.gzip:
+            path.write_bytes(gzip.compress(path.read_bytes(), compresslevel=6))
+    # Writing the files back to disk must not be charged to the first tool.
+    os.sync()
+    return Feeds(old, new, truth)

@@ -9,7 +9,8 @@ from .data import Recipe
 from .measure import Usage
 from .tools import Tool
 
-COLUMNS = ("Tool    ", "Wall s", " CPU s", "Peak MiB", "Wall ratio", "CPU ratio")
+COLUMNS = ("Tool     ", "Wall s", " CPU s", "Peak MiB", "Wall ratio", "CPU ratio")
+BAR_WIDTH = 50
 
 
 def heading(runs: int) -> str:
@@ -19,7 +20,8 @@ def heading(runs: int) -> str:
     )
 
 
-def table(case: Case, recipe: Recipe, results: Mapping[Tool, Usage]) -> str:
+def table(case: Case, recipe: Recipe, measured: Mapping[Case, Mapping[Tool, Usage]]) -> str:
+    results = measured[case]
     ours = results.get(case.feedmill)
     rule = ["-" * len(COLUMNS[0]), *("-" * (len(column) - 1) + ":" for column in COLUMNS[1:])]
     rows = [list(COLUMNS), rule]
@@ -35,9 +37,24 @@ def table(case: Case, recipe: Recipe, results: Mapping[Tool, Usage]) -> str:
     if ours and recipe == case.recipe:
         lines += ["", verdict(f"under {case.max_mib:g} MiB", met=ours.peak_mib < case.max_mib)]
         if case.speedup and (peer := results.get(case.peers[0])):
-            target = f"{case.speedup:g}x {case.peers[0].name}"
-            lines.append(verdict(target, met=peer.wall / ours.wall >= case.speedup))
+            ratio = f"{case.speedup:g}x" if case.speedup >= 1 else f"within {1 / case.speedup:g}x of"
+            lines.append(verdict(f"{ratio} {case.peers[0].name}", met=peer.wall / ours.wall >= case.speedup))
+        for tenth in (other for other in measured if other.name == case.tenth):
+            growth = ours.wall / measured[tenth][tenth.feedmill].wall
+            lines.append(verdict(f"at most 12x the time of {tenth.name} ({growth:.1f}x)", met=growth <= 12))
     return "\n".join(lines)
+
+
+def chart(measured: Mapping[Case, Mapping[Tool, Usage]]) -> str:
+    """Wall times as bars, each case to its own scale."""
+    lines = ["", "```"]
+    for case, results in measured.items():
+        longest = max(usage.wall for usage in results.values())
+        lines.append(case.name)
+        for tool, usage in results.items():
+            whole, part = divmod(max(1, round(usage.wall / longest * BAR_WIDTH * 8)), 8)
+            lines.append(f"  {tool.name:<10}{usage.wall:7.3f} s {'█' * whole}{' ▏▎▍▌▋▊▉'[part]}".rstrip())
+    return "\n".join([*lines, "```"])
 
 
 def verdict(target: str, *, met: bool) -> str:

@@ -46,6 +46,24 @@ def check_feedmill(lines: Iterable[str], truth: Truth) -> str | None:
     return check_keys(changes, truth)
 
 
+def check_first_scan(lines: Iterable[str], truth: Truth) -> str | None:
+    changes = [(change["op"], change["key"]) for change in map(json.loads, lines)]
+    added = {key for op, key in changes if op == "added"}
+    is_whole = len(changes) == len(added) == truth["products"] and added.issuperset(truth["added"])
+    return None if is_whole else f"{len(changes)} changes for {truth['products']} products"
+
+
+def check_count(lines: Iterable[str], truth: Truth) -> str | None:
+    count = int(next(iter(lines)))
+    return None if count == truth["products"] else f"{count} of {truth['products']} products"
+
+
+def check_size(lines: Iterable[str], truth: Truth) -> str | None:
+    """gzip's own checksum vouches for the bytes, so this only asks that there were enough of them."""
+    size = int(next(iter(lines)))
+    return None if size > 500 * truth["products"] else f"only {size} bytes"
+
+
 def check_script(lines: Iterable[str], truth: Truth) -> str | None:
     """Our peer scripts start each line with the op and the key."""
     return check_keys(((op, key) for op, key, *_ in map(str.split, lines)), truth)
@@ -68,6 +86,11 @@ SCAN = "{feedmill} scan --id shop --db {scratch}/state.db --output jsonl"
 
 DIFF = Tool("feedmill", "{feedmill} diff {old} {new} --output jsonl", check_feedmill, worst_status=1)
 RESCAN = Tool("feedmill", SCAN + " {new}", check_feedmill, prepare=SCAN + " {old}")
+FIRST_SCAN = Tool("feedmill", SCAN + " {new}", check_first_scan)
+IGNORING = SCAN + " --ignore updated_at"
+RESCAN_IGNORING = Tool("feedmill", IGNORING + " {new}", check_feedmill, prepare=IGNORING + " {old}")
+QUICK_XML = Tool("quick-xml", "{root}/target/release/bare-pass xml {new}", check_count)
+INFLATE = Tool("inflate", "{root}/target/release/bare-pass gzip {new}", check_size)
 QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",))
 DUCKDB = Tool("duckdb", f"{PYTHON} {PEERS}/duckdb_diff.py {{old}} {{new}}", check_script, ("duckdb",))
 LXML = Tool("lxml", f"{PYTHON} {PEERS}/lxml_diff.py {{old}} {{new}}", check_script, ("lxml",))
