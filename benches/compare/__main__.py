@@ -4,6 +4,7 @@ Times drift between runs, so only the ratios within one run mean anything.
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from . import polling, report
+from . import long_run, polling, report
 from .cases import CASES, Case
 from .data import ROOT, Feeds, Recipe, generate
 from .measure import Usage, measure
@@ -33,13 +34,18 @@ def main() -> int:
     (ROOT / "target").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="compare-", dir=ROOT / "target") as folder:
         generated: dict[Recipe, Feeds] = {}
+        measured: dict[Case, dict[Tool, Usage]] = {}
         print(report.heading(args.runs), flush=True)
         for case in filter(lambda case: chosen[case.name], cases):
             recipe = replace(case.recipe, products=max(1, round(case.recipe.products * args.scale)))
             if recipe not in generated:
                 generated[recipe] = generate(recipe, Path(folder, str(len(generated))))
-            results = run_case(case, chosen[case.name], generated[recipe], args.feedmill, args.runs)
-            print(report.table(case, recipe, results), flush=True)
+            measured[case] = run_case(case, chosen[case.name], generated[recipe], args.feedmill, args.runs)
+            print(report.table(case, recipe, measured), flush=True)
+        if measured:
+            print(report.chart(measured), flush=True)
+        if not args.case or long_run.NAME in args.case:
+            print(*long_run.run(args.feedmill, Path(folder, long_run.NAME), args.scale), sep="\n", flush=True)
         options = polling.Options(args.feedmill, Path(folder), args.tool or polling.TOOLS, args.runs, args.scale)
         for poll in polls:
             print(f"\n{poll.name}: {poll.about}\n", flush=True)
@@ -53,7 +59,7 @@ def main() -> int:
 def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="just compare", description=__doc__)
     names = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.TOOLS})
-    cases = [case.name for case in CASES] + [case.name for case in polling.CASES]
+    cases = [case.name for case in CASES] + [long_run.NAME] + [case.name for case in polling.CASES]
     parser.add_argument("--case", action="append", choices=cases, help="only these")
     parser.add_argument("--tool", action="append", choices=names, help="only these")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of products or feeds")
@@ -92,6 +98,9 @@ def run_tool(tool: Tool, feeds: Feeds, feedmill: Path) -> Usage:
         paths = {"root": ROOT, "feedmill": feedmill, "old": feeds.old, "new": feeds.new, "scratch": folder}
         if tool.prepare:
             measure([word.format_map(paths) for word in tool.prepare.split()], output, 0)
+        # What earlier runs left to be written to disk must not be charged to this one.
+        output.unlink(missing_ok=True)
+        os.sync()
         usage = measure([word.format_map(paths) for word in tool.command.split()], output, tool.worst_status)
         with output.open(encoding="utf-8", newline="") as lines:
             if fault := tool.check(lines, feeds.truth):
