@@ -32,13 +32,12 @@ export function bar(parts, top, label) {
   return h("div.bar", { role: "img", "aria-label": label, title: label }, segments(parts, "width", top));
 }
 
-/** Stacked columns of `{at, parts, title}`, oldest first, at the right of at least `slots` places. */
-export function columns(label, items, slots, format) {
+/** Stacked columns of `{at, parts, title}`, oldest first. */
+export function columns(label, items, format) {
   const top = roundUp(Math.max(...items.map((item) => total(item.parts))));
-  const blanks = Array.from({ length: slots - items.length }, () => h("div"));
   const column = ({ at, parts, title }) =>
     h("div", { title: `${clock(at)}: ${title}` }, segments(parts, "height", top));
-  return frame(label, top, format, h("div.columns", blanks, items.map(column)), items);
+  return frame(label, top, format, h("div.columns", items.map(column)), items);
 }
 
 /** A line through `{at, value}` points, oldest first, which holds each value until the next. */
@@ -58,7 +57,7 @@ function frame(label, top, format, plot, items) {
     { role: "img", "aria-label": label },
     h("div.scale", [top, top / 2, 0].map((value) => h("span", value ? format(value) : "0"))),
     h("div.plot", plot),
-    h("div.times", h("span", `since ${clock(items[0].at)}`), h("span", clock(items.at(-1).at))),
+    h("div.times", h("span", clock(items[0].at)), h("span", clock(items.at(-1).at))),
   );
 }
 

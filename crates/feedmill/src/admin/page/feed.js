@@ -7,8 +7,7 @@ import { ago, bytes, count, counted, duration, result, short } from "./format.js
 import { changeTable, recordTable } from "./records.js";
 
 const HELD_PAGE = 10;
-const CHANGES_PAGE = 20;
-const MIN_COLUMNS = 30;
+const CHANGES_PAGE = 15;
 const ORIGINS = { config: "the config file", command: "a command", unlisted: "not listed" };
 
 export function feed(id, refresh) {
@@ -16,9 +15,9 @@ export function feed(id, refresh) {
   const [heldCursors, changeCursors] = [[], []];
   const kept = {};
 
-  /** Reading a big snapshot is costly, so a list is read again only once the feed has a new version. */
-  async function list(route, version, query) {
-    const stamp = JSON.stringify([version, query]);
+  /** Reading a big snapshot is costly, so a list is read again only once the feed has moved on. */
+  async function list(route, { version, hold }, query) {
+    const stamp = JSON.stringify([version, hold?.keys, query]);
     if (kept[route]?.stamp !== stamp) kept[route] = { stamp, page: await get(`${path}/${route}`, query) };
     return kept[route].page;
   }
@@ -28,8 +27,8 @@ export function feed(id, refresh) {
     if (!feed.hold) heldCursors.length = 0;
     const [{ scans }, changes, held] = await Promise.all([
       get(`${path}/history`),
-      list("changes", feed.version, { after: changeCursors.at(-1), limit: CHANGES_PAGE }),
-      feed.hold && list("records", feed.version, { held: true, after: heldCursors.at(-1), limit: HELD_PAGE }),
+      list("changes", feed, { after: changeCursors.at(-1), limit: CHANGES_PAGE }),
+      feed.hold && list("records", feed, { held: true, after: heldCursors.at(-1), limit: HELD_PAGE }),
     ]);
     return { feed, scans: scans.reverse(), changes, held };
   }
@@ -51,7 +50,7 @@ export function feed(id, refresh) {
 
   function heldRemovals(feed, { records, next }) {
     const { keys, since, release_at } = feed.hold;
-    const release = release_at ? ["If they stay absent, they start to go out ", ago(release_at), "."] : null;
+    const release = release_at ? ["Unless they return, it will be ", ago(release_at), "."] : "Only approving sends them.";
     return h(
       "section.card.hold",
       h(
@@ -59,8 +58,7 @@ export function feed(id, refresh) {
         h(
           "div",
           h("h2", `${counted(keys, "removal")} held`),
-          h("p.soft", "These records left the feed (first ", ago(since), "), and the app has not been told. ",
-            release ?? "Only approving sends them."),
+          h("p.soft", "Records began to leave ", ago(since), ", and the app has not been told. ", release),
         ),
         button("button.primary", `Approve ${counted(keys, "removal")}`, () => approve(feed)),
       ),
@@ -138,7 +136,7 @@ function timings(scans) {
     return { at, parts, title: describeTimes(parts) + (failure ? ` (${failure.code})` : "") };
   };
   const names = scans.some((scan) => scan.failure) ? [...STAGES, "failed"] : STAGES;
-  return card("Scan times", legend(names), columns("Time of each scan", scans.map(column), MIN_COLUMNS, duration));
+  return card("Scan times", legend(names), columns("Time of each scan", scans.map(column), duration));
 }
 
 function lastError(scans) {

@@ -22,14 +22,14 @@ export function bytes(number) {
 }
 
 export function duration(ms) {
-  if (ms < 1000) return `${count(ms)} ms`;
-  return ms < 10_000 ? `${(ms / 1000).toFixed(1)} s` : span(ms);
+  if (ms < 1000) return `${count(ms)}\u00a0ms`;
+  return ms < 10_000 ? `${(ms / 1000).toFixed(1)}\u00a0s` : span(ms);
 }
 
 export function span(ms) {
   const units = [[86_400_000, "d"], [3_600_000, "h"], [60_000, "min"]];
   const [size, unit] = units.find(([size]) => ms >= 1.5 * size) ?? [1000, "s"];
-  return `${count(ms / size)} ${unit}`;
+  return `${count(ms / size)}\u00a0${unit}`;
 }
 
 export function age(time) {

@@ -7,7 +7,7 @@ import * as format from "./format.js";
 
 const { age, count, counted, duration, short, span } = format;
 
-const ATTENTION_SHOWN = 8;
+const ATTENTION_SHOWN = 6;
 const SCANS_SHOWN = 14;
 /** Of ten seconds each. */
 const RATE_PERIODS = 30;
@@ -37,16 +37,13 @@ function render(status) {
     counted(status.totals.feeds, "feed"),
     status.totals.paused > 0 && `${count(status.totals.paused)} paused`,
     `delivering to ${status.sink === "redis" ? "Redis" : "standard output"}`,
-    `up ${span(age(status.started_at))}`,
-    status.memory.resident_bytes && `${format.bytes(status.memory.resident_bytes)} in memory`,
-    `version ${status.version}`,
   ];
   return [
     h("div.heading", h("div", h("h1", "Overview"), h("p.soft", facts.filter(Boolean).join(" · ")))),
     h("div.stack", alarms(status)),
     h("div.tiles", tiles(status)),
     h("div.split", throughput(status), whereTimeGoes(status)),
-    h("div.split", timeline(status.activity.scans.slice(0, SCANS_SHOWN)), attention(status)),
+    h("div.split", timeline(status.activity), h("div.stack.side", attention(status), daemon(status))),
   ];
 }
 
@@ -78,7 +75,7 @@ function tiles({ totals, freshness: { fresh, scheduled, late_since }, outbox }) 
     tile("Fresh", share, [small(onTarget), bar([["ok", fresh]], scheduled, onTarget)]),
     condition("Failing", "bad", "last scan failed", "no errors"),
     condition("Late", "warn", late_since ? `by up to ${span(age(late_since))}` : "overdue", "none overdue"),
-    condition("Held", "warn", "removals to review", "nothing to review"),
+    condition("Held", "warn", "with removals to review", "nothing to review"),
     tile("Outbox", count(outbox.messages), small(waiting), { tone: outbox.failure && "bad" }),
   ];
 }
@@ -108,7 +105,7 @@ function throughput({ activity: { periods }, started_at, scans }) {
       figure(short(scans.running), "running"),
       figure(short(scans.waiting), "queued"),
     ),
-    columns("Scans per ten seconds", periods.map(column), RATE_PERIODS, short),
+    columns("Scans per ten seconds", periods.map(column), short),
   );
 }
 
@@ -131,7 +128,8 @@ function whereTimeGoes({ activity }) {
   );
 }
 
-function timeline(scans) {
+function timeline(activity) {
+  const scans = activity.scans.slice(0, SCANS_SHOWN).sort((a, b) => Date.parse(b.at) - Date.parse(a.at));
   const top = Math.max(1, ...scans.map((scan) => total(stageTimes(scan.stats))));
   const row = (scan) => {
     const parts = stageTimes(scan.stats);
@@ -155,4 +153,14 @@ function attention({ troubled, hasMore, totals }) {
     : "There are no feeds yet. List them in the config file, or run “feedmill feeds add URL”.";
   const body = troubled.length ? h("ul.attention.moving", troubled.map(item)) : empty(calm);
   return card("Needs attention", hasMore && h("a", { href: "#/feeds" }, "See all"), body);
+}
+
+function daemon({ version, started_at, database, memory }) {
+  const fact = (name, value) => h("div", h("dt.soft", name), h("dd", { title: value }, value));
+  const facts = [
+    fact("Running for", span(age(started_at))),
+    memory.resident_bytes && fact("Memory", format.bytes(memory.resident_bytes)),
+    fact("Database", database),
+  ];
+  return card("This daemon", `version ${version}`, h("dl.daemon", facts));
 }

@@ -1,0 +1,65 @@
+# Prometheus alert rules. Every node reports the database's gauges, so those are merged with max.
+groups:
+  - name: feedmill
+    rules:
+      - alert: FeedmillDown
+        expr: up{job="feedmill"} == 0 or feedmill_scheduler_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Feedmill on {{ $labels.instance }} is down or stalled"
+
+      - alert: FeedmillDatabaseDown
+        expr: feedmill_database_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Feedmill on {{ $labels.instance }} cannot read its database"
+
+      - alert: FeedmillDeliveryStuck
+        expr: max without (instance, pod) (feedmill_outbox_age_seconds) > 300
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Changes have waited {{ $value | humanizeDuration }} for Redis or for the app's workers"
+
+      - alert: FeedmillOutboxFull
+        expr: max without (instance, pod) (feedmill_outbox_full) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Scanning is paused until the outbox is below max_outbox"
+
+      - alert: FeedmillFeedsLate
+        expr: max without (instance, pod) (feedmill_overdue_seconds) > 600
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Feeds are overdue by up to {{ $value | humanizeDuration }}"
+
+      - alert: FeedmillFeedsFailing
+        expr: max without (instance, pod) (feedmill_feeds_failing / feedmill_feeds) > 0.1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the feeds are failing"
+
+      - alert: FeedmillRemovalsHeld
+        expr: max without (instance, pod) (feedmill_feeds_held) > 0
+        for: 2h
+        labels: { severity: warning }
+        annotations:
+          summary: "Feeds with removals to review: {{ $value }}"
+
+      - alert: FeedmillLocalFailures
+        expr: increase(feedmill_scan_failures_total{code=~"spool|corrupt_state|internal"}[30m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Scans on {{ $labels.instance }} fail with {{ $labels.code }}, which is not the feed's fault"
+
+      - alert: FeedmillReloadRefused
+        expr: feedmill_config_ok == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The config on {{ $labels.instance }} has a mistake, and the next start will fail"
