@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from . import long_run, polling, report
+from . import delivery, long_run, polling, report
 from .cases import CASES, Case
 from .data import ROOT, Feeds, Recipe, generate
 from .measure import Usage, measure
@@ -25,8 +25,10 @@ def main() -> int:
     cases = [case for case in CASES if not args.case or case.name in args.case]
     chosen = {case.name: [t for t in case.tools() if not args.tool or t.name in args.tool] for case in cases}
     polls = [case for case in polling.CASES if not args.case or case.name in args.case]
+    deliveries = [case for case in delivery.CASES if not args.case or case.name in args.case]
     needs = sorted({need for tools in chosen.values() for tool in tools for need in tool.needs})
     needs += polling.NEEDS if polls else ()
+    needs += delivery.NEEDS if deliveries else ()
     if subprocess.run([ROOT / "scripts/install", "compiler", *needs], check=False).returncode:
         return 1
 
@@ -46,20 +48,25 @@ def main() -> int:
             print(report.chart(measured), flush=True)
         if not args.case or long_run.NAME in args.case:
             print(*long_run.run(args.feedmill, Path(folder, long_run.NAME), args.scale), sep="\n", flush=True)
-        options = polling.Options(args.feedmill, Path(folder), args.tool or polling.TOOLS, args.runs, args.scale)
-        for poll in polls:
-            print(f"\n{poll.name}: {poll.about}\n", flush=True)
+        tools = args.tool or (*polling.TOOLS, *delivery.TOOLS)
+        options = polling.Options(args.feedmill, Path(folder), tools, args.runs, args.scale)
+        for served in deliveries + polls:
+            print(f"\n{served.name}: {served.about}\n", flush=True)
             try:
-                print(*poll.run(options), sep="\n", flush=True)
+                print(*served.run(options), sep="\n", flush=True)
             except (OSError, RuntimeError) as error:
-                sys.exit(f"{poll.name}: {error}")
+                sys.exit(f"{served.name}: {error}")
     return 0
 
 
 def parse_args() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="just compare", description=__doc__)
-    names = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.TOOLS})
-    cases = [case.name for case in CASES] + [long_run.NAME] + [case.name for case in polling.CASES]
+    names = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.TOOLS, *delivery.TOOLS})
+    cases = (
+        [case.name for case in CASES]
+        + [long_run.NAME]
+        + [case.name for case in delivery.CASES + polling.CASES]
+    )
     parser.add_argument("--case", action="append", choices=cases, help="only these")
     parser.add_argument("--tool", action="append", choices=names, help="only these")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of products or feeds")
