@@ -23,6 +23,14 @@ bench *args:
 run *args:
     cargo run --release --locked --bin feedmill -- "$@"
 
+# Show the status page with simulated feeds
+demo *args:
+    scripts/demo "$@"
+
+# Build a .deb and a tarball in target/package
+package:
+    scripts/package
+
 # Measure Feedmill beside its peers; `just compare --help` has the options
 compare *args:
     cargo build --release --locked --bin feedmill --bin reqwest-poll
