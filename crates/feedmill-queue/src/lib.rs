@@ -29,6 +29,10 @@ pub use stats::FeedStats;
 /// Keeps each round trip well within the timeout, however many feeds report at once.
 const STATS_PER_TRIP: usize = 1000;
 
+const SKIP: &str = "if (redis.call('GET', KEYS[1]) or '0') ~= ARGV[1] then return 0 end
+                    redis.call('SET', KEYS[1], ARGV[2])
+                    return 1";
+
 /// One message on its way to the app.
 #[derive(Clone, Debug)]
 pub struct Outgoing {
@@ -87,8 +91,11 @@ impl Queue {
         Ok(elsewhere.map_or(Pushed::Done, Pushed::Marker))
     }
 
-    pub async fn set_marker(&mut self, to: u64) -> Result<(), Failure> {
-        Ok(self.link.command(&self.marker, redis::cmd("SET").arg(&self.marker).arg(to)).await?)
+    /// Moves the marker without pushing, if it is still at `from`. Says whether it was.
+    pub async fn skip(&mut self, from: u64, to: u64) -> Result<bool, Failure> {
+        let mut command = redis::cmd("EVAL");
+        command.arg(SKIP).arg(1).arg(&self.marker).arg(from).arg(to);
+        Ok(self.link.command(&self.marker, &command).await?)
     }
 
     /// How many messages wait in Redis: the jobs on the queue, or the entries that a stream's slowest consumer

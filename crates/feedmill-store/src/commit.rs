@@ -25,6 +25,18 @@ pub struct Staged {
     pub bodies: Vec<Blob>,
 }
 
+/// Says that blobs were staged.
+#[must_use = "the lease cannot commit without it"]
+#[derive(Debug, PartialEq)]
+pub struct Receipt(());
+
+impl Receipt {
+    pub fn give_to(self, lease: &mut Lease) {
+        lease.revision += 1;
+        lease.has_staged = true;
+    }
+}
+
 /// An outbox row: one message, or the first of a run of `changes` messages that share a body.
 #[derive(Debug)]
 pub struct Parcel {
@@ -83,21 +95,22 @@ impl Commit {
 }
 
 impl Node {
-    /// Stores blobs that nothing refers to until the commit.
-    pub async fn stage(&self, lease: &mut Lease, staged: Staged) -> Result<()> {
-        let mut db = self.store.write().await?;
+    /// Stores blobs that nothing refers to until the commit. The scan may go on meanwhile, but the lease
+    /// can write nothing more until it has the receipt.
+    pub fn stage(&self, lease: &Lease, staged: Staged) -> impl Future<Output = Result<Receipt>> + use<> {
         // The revision moves on, so a commit is refused if the database has since lost this write.
         let mark = sql("UPDATE feeds SET staged = ?, revision = revision + 1
                         WHERE no = ? AND revision = ? AND lease = ? RETURNING no");
         let mark = mark.bind(lease.first_id).bind(lease.feed.no).bind(lease.revision).bind(self.no);
-        db.optional(mark).await?.ok_or_else(stale)?;
         let mut writes = Writes::default();
         writes.add_blobs(lease.feed.no, staged);
-        writes.run(&mut db).await?;
-        db.commit().await?;
-        lease.revision += 1;
-        lease.has_staged = true;
-        Ok(())
+        let store = self.store.clone();
+        async move {
+            let mut db = store.write().await?;
+            db.optional(mark).await?.ok_or_else(stale)?;
+            writes.run(&mut db).await?;
+            db.commit().await.map(Receipt)
+        }
     }
 
     /// Commits several feeds in one transaction. One whose revision has moved on is refused alone.

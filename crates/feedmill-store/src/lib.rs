@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use feedmill_model::{Code, Failure};
 
-pub use commit::{Blob, Commit, Parcel, Staged};
+pub use commit::{Blob, Commit, Parcel, Receipt, Staged};
 pub use connect::Location;
 pub use edit::{Edit, Put};
 pub use feed::{Feed, FeedNo, Origin, Sink};

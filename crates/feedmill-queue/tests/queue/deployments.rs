@@ -16,7 +16,7 @@ async fn works(sink: &SinkConfig, after: u64) {
     let mut queue = queue(sink.clone());
     assert_eq!(queue.push(after, &messages(after + 1..=after + 1)).await, Ok(Pushed::Done));
     assert_eq!(queue.marker().await, Ok(after + 1));
-    queue.set_marker(after + 1).await.unwrap();
+    assert_eq!(queue.skip(after + 1, after + 1).await, Ok(true));
     queue.queued().await.unwrap();
     queue.trim().await.unwrap();
     queue.write_stats(&[scanned("a")]).await.unwrap();

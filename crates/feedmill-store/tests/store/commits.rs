@@ -26,7 +26,7 @@ on_both! {
         let ([feed], node) = (db.add(["a"]).await, db.node().await);
         let mut lease = claim(&node, feed).await;
         let (id, staged) = blobs(&mut lease, "staged");
-        node.stage(&mut lease, staged).await.unwrap();
+        node.stage(&lease, staged).await.unwrap().give_to(&mut lease);
         assert_eq!(db.feed("a").await.head, None);
         assert!(db.store.unprinted(None).await.unwrap().is_empty());
 
@@ -45,7 +45,7 @@ on_both! {
             let mut lease = claim(&node, feed).await;
             for _ in 0..2 {
                 let (_, staged) = blobs(&mut lease, "lost");
-                node.stage(&mut lease, staged).await.unwrap();
+                node.stage(&lease, staged).await.unwrap().give_to(&mut lease);
             }
             if dies {
                 node.release(&[feed]).await.unwrap();

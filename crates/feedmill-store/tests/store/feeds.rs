@@ -36,7 +36,7 @@ on_both! {
         change(&node, feed, "owed", Sink::Stdout, 1).await;
         let mut lease = claim(&node, feed).await;
         let (_, staged) = blobs(&mut lease, "staged");
-        node.stage(&mut lease, staged).await.unwrap();
+        node.stage(&lease, staged).await.unwrap().give_to(&mut lease);
         let mut edit = db.store.edit().await.unwrap();
         assert_eq!(edit.take_version(feed, NOW).await.unwrap(), NOW.0);
         assert_eq!(edit.remove(feed, NOW - HOUR).await.unwrap(), NOW.0 + 1);

@@ -57,14 +57,14 @@ on_both! {
         let ([feed], frozen, other) = (db.add(["a"]).await, db.node().await, db.node().await);
         let mut lease = claim(&frozen, feed).await;
         let (_, early) = blobs(&mut lease, "early");
-        frozen.stage(&mut lease, early).await.unwrap();
+        frozen.stage(&lease, early).await.unwrap().give_to(&mut lease);
         db.let_lifetimes_pass().await;
         assert!(other.beat().await.unwrap());
         let taken_over = claim(&other, feed).await;
 
         frozen.beat().await.unwrap();
         let (_, late) = blobs(&mut lease, "late");
-        assert_eq!(code(frozen.stage(&mut lease, late).await), Err(Code::Busy));
+        assert_eq!(code(frozen.stage(&lease, late).await), Err(Code::Busy));
         assert_eq!(commit(&frozen, changed(lease, "old", Sink::Stdout, 1).1).await, Err(Code::Busy));
         assert_eq!(commit(&other, changed(taken_over, "new", Sink::Stdout, 1).1).await, Ok(()));
         assert_eq!(db.feed("a").await.head.unwrap(), b"new");

@@ -11,6 +11,8 @@ use crate::pipeline::fingerprint;
 /// The gap between feeds that are added together, so that an import is no stampede.
 const STAGGER: Duration = Duration::from_millis(6);
 
+const MAX_META_BYTES: usize = 16 << 10;
+
 /// Who puts a feed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sender {
@@ -27,6 +29,10 @@ pub enum Sender {
 pub fn check(settings: &Settings) -> Vec<Failure> {
     let mut mistakes = feedmill_fetch::check(settings);
     mistakes.extend(feedmill_diff::check(settings));
+    if serde_json::to_vec(&settings.meta).is_ok_and(|json| json.len() > MAX_META_BYTES) {
+        let cause = format!("`meta`: it is over {MAX_META_BYTES} bytes, and every message repeats it");
+        mistakes.push(Failure::new(Code::BadSetting, cause).hint("keep only what finds the rest in the app"));
+    }
     mistakes
 }
 

@@ -4,8 +4,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use feedmill_diff::{Blocks, Changes};
 use feedmill_model::{Failure, Settings};
-use feedmill_store::{Blob, Lease, Node, Staged};
+use feedmill_store::{Blob, Lease, Node, Receipt, Staged};
 use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 
 use crate::relay::body::{Packed, Packer};
 
@@ -35,12 +36,35 @@ struct Unstaged<'a> {
     lease: &'a mut Lease,
     blobs: Staged,
     bytes: usize,
+    /// The write that runs beside the comparison.
+    writing: Option<Writing>,
+}
+
+struct Writing {
+    task: JoinHandle<Result<Receipt, Failure>>,
+    first_block: Option<u64>,
+}
+
+impl Unstaged<'_> {
+    fn wait_for_write(&mut self) -> Result<(), Failure> {
+        if let Some(writing) = self.writing.take() {
+            Handle::current().block_on(writing.task).map_err(|_| super::cancelled())??.give_to(self.lease);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Unstaged<'_> {
+    /// A scan that fails still commits its failure, which has to come after the write.
+    fn drop(&mut self) {
+        let _ = self.wait_for_write();
+    }
 }
 
 impl<'a> Stage<'a> {
     /// Call this off the async threads: the stage blocks on the database.
     pub fn new(node: &'a Node, lease: &'a mut Lease) -> Self {
-        let unstaged = Mutex::new(Unstaged { lease, blobs: Staged::default(), bytes: 0 });
+        let unstaged = Mutex::new(Unstaged { lease, blobs: Staged::default(), bytes: 0, writing: None });
         Stage { node, runtime: Handle::current(), unstaged }
     }
 
@@ -50,7 +74,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn into_unstaged(self) -> Staged {
-        self.unstaged.into_inner().unwrap_or_else(PoisonError::into_inner).blobs
+        std::mem::take(&mut self.lock().blobs)
     }
 
     fn lock(&self) -> MutexGuard<'_, Unstaged<'a>> {
@@ -64,7 +88,10 @@ impl<'a> Stage<'a> {
         list(&mut unstaged.blobs).push(Blob { id, data });
         if unstaged.bytes >= STAGE_BYTES {
             unstaged.bytes = 0;
-            self.runtime.block_on(self.node.stage(unstaged.lease, std::mem::take(&mut unstaged.blobs)))?;
+            unstaged.wait_for_write()?;
+            let first_block = unstaged.blobs.blocks.first().map(|block| block.id);
+            let write = self.node.stage(unstaged.lease, std::mem::take(&mut unstaged.blobs));
+            unstaged.writing = Some(Writing { task: self.runtime.spawn(write), first_block });
         }
         Ok(id)
     }
@@ -72,7 +99,11 @@ impl<'a> Stage<'a> {
 
 impl Blocks for &Stage<'_> {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Failure> {
-        let unstaged = self.lock();
+        let unstaged = &mut *self.lock();
+        let being_written = unstaged.writing.as_ref().and_then(|writing| writing.first_block);
+        if being_written.is_some_and(|first| ids.iter().any(|id| *id >= first)) {
+            unstaged.wait_for_write()?;
+        }
         let at_hand = &unstaged.blobs.blocks;
         let find = |id: &u64| {
             at_hand.binary_search_by_key(id, |blob| blob.id).ok().map(|index| &at_hand[index].data)
@@ -95,9 +126,11 @@ pub struct StagedChanges<'stage, 'lease> {
 }
 
 impl StagedChanges<'_, '_> {
+    /// Ends the comparison's output, and waits until what was staged is stored.
     pub fn finish(mut self, at_least_one_message: bool) -> Result<Vec<Run>, Failure> {
         let last = self.packer.finish(at_least_one_message && self.runs.is_empty())?;
         self.add(last)?;
+        self.stage.lock().wait_for_write()?;
         Ok(self.runs)
     }
 

@@ -14,13 +14,19 @@ use super::body::Unpacked;
 
 /// How long a one-shot delivery waits without any progress.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// While Redis takes a push of this many bytes, the next is made ready.
+const READ_AHEAD_FROM: usize = 1 << 20;
+/// No further row joins a push of this size. Rows are read by the size of their changes, which with a small
+/// `batch` is the least part of a message.
+const FULL_PUSH: usize = 4 << 20;
 
 pub struct Relay {
     node: Node,
     pub queue: Queue,
     max_queued: u64,
-    /// Where the marker is, if nothing has happened since that could have moved it.
-    marker: Option<u64>,
+    /// Where the marker is, if nothing has happened since that could have moved it, and perhaps the messages
+    /// that follow it.
+    next: Option<(u64, Vec<Outgoing>)>,
     /// The marker as Redis last had it, and as the outbox last heard of it.
     highest: u64,
     noted: u64,
@@ -40,45 +46,60 @@ pub enum Step {
 impl Relay {
     pub fn new(node: Node, config: &SinkConfig) -> Result<Relay, Failure> {
         let queue = Queue::new(config, node.store().database_id())?;
-        Ok(Relay { node, queue, max_queued: config.max_queued, marker: None, highest: 0, noted: 0 })
+        Ok(Relay { node, queue, max_queued: config.max_queued, next: None, highest: 0, noted: 0 })
     }
 
     /// Delivers the next few megabytes. It is safe to repeat after any failure, and to drop part-way.
     pub async fn step(&mut self) -> Result<Step, Failure> {
-        let marker = match self.marker.take() {
-            Some(marker) => marker,
-            None if self.node.take(Duty::Relay).await? => self.read_marker().await?,
+        let (marker, ahead) = match self.next.take() {
+            Some(next) => next,
+            None if self.node.take(Duty::Relay).await? => (self.read_marker().await?, Vec::new()),
             None => return Ok(Step::OffDuty),
         };
         let store = self.node.store();
-        let mut rows = store.numbered_after(marker).await?;
-        if rows.is_empty() && store.number().await? {
+        let mut rows = Vec::new();
+        if ahead.is_empty() {
             rows = store.numbered_after(marker).await?;
-        }
-        let Some(first) = rows.first() else { return Ok(Step::Idle) };
-        let retained_from = first.seq - first.messages;
-        if retained_from > marker {
-            tracing::warn!(
-                messages = retained_from - marker,
-                "Redis does not know of messages that are too old to replay; if they never ran, resync the feeds"
-            );
-            self.queue.set_marker(retained_from).await?;
-            return Ok(Step::Sent(0));
+            if rows.is_empty() && store.number().await? {
+                rows = store.numbered_after(marker).await?;
+            }
+            let Some(first) = rows.first() else { return Ok(Step::Idle) };
+            let retained_from = first.seq - first.messages;
+            if retained_from > marker {
+                if self.queue.skip(marker, retained_from).await? {
+                    tracing::warn!(
+                        messages = retained_from - marker,
+                        "Redis does not know of messages that are too old to replay; if they never ran, \
+                         resync the feeds"
+                    );
+                }
+                return Ok(Step::Sent(0));
+            }
         }
 
         let room = self.max_queued.saturating_sub(self.queue.queued().await?);
         if room == 0 {
             return Ok(Step::Full);
         }
-        let messages = super::off_thread(move || messages_after(marker, &rows, room)).await?;
-        if self.queue.push(marker, &messages).await? != Pushed::Done {
+        let mut messages = if ahead.is_empty() { unpack(marker, rows, room).await? } else { ahead };
+        messages.truncate(usize::try_from(room).unwrap_or(usize::MAX));
+        let (count, bytes) = (messages.len() as u64, messages.iter().map(|it| it.json.len()).sum::<usize>());
+        let (pushed_to, room) = (marker + count, room - count);
+        let read_ahead = async {
+            match bytes >= READ_AHEAD_FROM && room > 0 {
+                true => unpack(pushed_to, store.numbered_after(pushed_to).await?, room).await,
+                false => Ok(Vec::new()),
+            }
+        };
+        let (ahead, pushed) = tokio::join!(read_ahead, self.queue.push(marker, &messages));
+        if pushed? != Pushed::Done {
             return Ok(Step::Sent(0));
         }
-        let marker = marker + messages.len() as u64;
-        self.highest = marker;
-        store.mark_sent_through(marker, Time::now()).await?;
-        (self.marker, self.noted) = (Some(marker), marker);
-        Ok(Step::Sent(messages.len() as u64))
+        self.highest = pushed_to;
+        store.mark_sent_through(pushed_to, Time::now()).await?;
+        // What could not be read ahead is read again by the next step, which reports it.
+        (self.next, self.noted) = (Some((pushed_to, ahead.unwrap_or_default())), pushed_to);
+        Ok(Step::Sent(count))
     }
 
     /// Returns once all that is committed now has reached Redis, through this process or another.
@@ -137,16 +158,23 @@ impl Relay {
     }
 }
 
+async fn unpack(marker: u64, rows: Vec<Posted>, room: u64) -> Result<Vec<Outgoing>, Failure> {
+    super::off_thread(move || messages_after(marker, &rows, room)).await
+}
+
 /// Up to `room` messages that follow `marker` without a gap. The first row may be partly sent.
 fn messages_after(marker: u64, rows: &[Posted], room: u64) -> Result<Vec<Outgoing>, Failure> {
-    let mut messages = Vec::new();
+    let (mut messages, mut bytes) = (Vec::new(), 0);
     for row in rows {
-        let taken = messages.len() as u64;
-        let Some(sent) = (marker + taken).checked_sub(row.seq - row.messages).filter(|_| taken < room) else {
+        let (taken, is_full) = (messages.len() as u64, bytes >= FULL_PUSH);
+        let Some(sent) =
+            (marker + taken).checked_sub(row.seq - row.messages).filter(|_| taken < room && !is_full)
+        else {
             break;
         };
         let unsent = Unpacked::new(row)?.messages()?.into_iter().skip(sent as usize);
         messages.extend(unsent.take(usize::try_from(room - taken).unwrap_or(usize::MAX)));
+        bytes += messages[taken as usize..].iter().map(|message| message.json.len()).sum::<usize>();
     }
     Ok(messages)
 }

@@ -165,6 +165,7 @@ fn a_bad_command_is_rejected_and_never_blocks_the_next() {
         (json!({"op": "resync", "feed": "listed"}), "bad_command"),
         (put(json!({"id": "a", "url": url, "evry": "1h"})), "bad_setting"),
         (put(json!({"id": "a"})), "bad_setting"),
+        (put(json!({"id": "a", "url": url, "meta": {"a": "x".repeat(20_000)}})), "bad_setting"),
         (put(json!({"id": "shop", "url": url, "key": "price"})), "rekey_required"),
         (put(json!({"id": "a", "url": file})), "not_allowed"),
         (put(json!({"id": "a", "url": format!("file://{file}")})), "not_allowed"),

@@ -70,6 +70,24 @@ fn delivery_pauses_at_max_queued_and_scanning_above_max_outbox() {
 }
 
 #[test]
+fn a_scan_of_many_megabytes_arrives_whole_and_one_that_fails_late_leaves_nothing() {
+    let stack = Stack::new();
+    let _daemon = stack.site.daemon();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut text = || (0..1000).map(|_| format!("{:016x}", rng.u64(..))).collect::<String>();
+    let mut csv = || (0..600).fold("id,text\n".to_owned(), |csv, key| csv + &format!("{key},{}\n", text()));
+    stack.put("shop");
+    stack.serve("shop", csv());
+    stack.scan("shop");
+    let changed = csv();
+    stack.serve("shop", format!("{changed}600,\"cut off"));
+    assert_eq!(stack.ask(json!({"op": "scan", "feed": "shop"}), "scan.failed")["code"], "truncated");
+    stack.serve("shop", changed);
+    assert_eq!(stack.scan("shop")["stats"]["updated"], 600);
+    stack.assert_rebuilds("shop", 600);
+}
+
+#[test]
 fn a_stream_is_trimmed_only_of_what_was_acknowledged() {
     let stack = Stack::new();
     stack.config("batch = 1");
