@@ -1,14 +1,13 @@
 //! The liveness and readiness probes, and a client for them.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
 use feedmill_model::{Code, Failure};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::daemon::Daemon;
@@ -44,7 +43,7 @@ pub async fn promptly<T>(read: impl Future<Output = Result<T, Failure>>) -> Resu
 }
 
 /// Asks the daemon that listens on `address` for a probe.
-pub async fn ask(mut address: SocketAddr, path: &str) -> Result<(), Failure> {
+pub fn ask(mut address: SocketAddr, path: &str) -> Result<(), Failure> {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -52,21 +51,26 @@ pub async fn ask(mut address: SocketAddr, path: &str) -> Result<(), Failure> {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let exchange = async {
-        let mut stream = TcpStream::connect(address).await?;
-        let request = format!("GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n");
-        stream.write_all(request.as_bytes()).await?;
-        let mut reply = String::new();
-        stream.take(4096).read_to_string(&mut reply).await.map(|_| reply)
-    };
-    let failure = match timeout(ASK_PATIENCE, exchange).await {
-        Ok(Ok(reply)) if reply.starts_with("HTTP/1.1 200 ") => return Ok(()),
-        Ok(Ok(reply)) => {
+    let failure = match exchange(address, path) {
+        Ok(reply) if reply.starts_with("HTTP/1.1 200 ") => return Ok(()),
+        Ok(reply) => {
             let said = reply.lines().last().unwrap_or_default();
             Failure::new(Code::HttpStatus, format!("the daemon is not well: {said}"))
         }
-        Ok(Err(error)) => Failure::new(Code::Connection, format!("the daemon does not answer: {error}")),
-        Err(_) => Failure::new(Code::Timeout, "the daemon does not answer in time"),
+        Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock) => {
+            Failure::new(Code::Timeout, "the daemon does not answer in time")
+        }
+        Err(error) => Failure::new(Code::Connection, format!("the daemon does not answer: {error}")),
     };
     Err(failure.at(format!("http://{address}{path}")).hint("see the daemon's log"))
+}
+
+fn exchange(address: SocketAddr, path: &str) -> io::Result<String> {
+    let mut stream = TcpStream::connect_timeout(&address, ASK_PATIENCE)?;
+    stream.set_read_timeout(Some(ASK_PATIENCE))?;
+    stream.write_all(
+        format!("GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").as_bytes(),
+    )?;
+    let mut reply = String::new();
+    stream.take(4096).read_to_string(&mut reply).map(|_| reply)
 }

@@ -13,7 +13,7 @@ use crate::terminal::Output;
 #[command(name = "feedmill", version, about, max_term_width = 110, after_help = AFTER_HELP)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: AnyCommand,
     #[command(flatten)]
     pub global: Global,
 }
@@ -46,6 +46,14 @@ impl Global {
     pub fn output(&self) -> Output {
         self.output.unwrap_or(if io::stdout().is_terminal() { Output::Text } else { Output::Jsonl })
     }
+}
+
+#[derive(Subcommand)]
+pub enum AnyCommand {
+    #[command(flatten)]
+    Configured(Command),
+    #[command(flatten)]
+    Standalone(Standalone),
 }
 
 #[derive(Subcommand)]
@@ -88,12 +96,6 @@ pub enum Command {
         /// Also try the database and Redis
         #[arg(long)]
         connect: bool,
-    },
-    /// Ask the running daemon whether it is well; exits with 1 if not
-    Health {
-        /// Ask whether it is ready, which also needs the database
-        #[arg(long)]
-        ready: bool,
     },
     /// Show the state of every feed, or of one
     Status {
@@ -138,6 +140,17 @@ pub enum Command {
     CopyDb {
         /// A postgres:// URL or a SQLite file
         target: String,
+    },
+}
+
+// These work whatever is wrong with the config.
+#[derive(Subcommand)]
+pub enum Standalone {
+    /// Ask the running daemon whether it is well; exits with 1 if not
+    Health {
+        /// Ask whether it is ready, which also needs the database
+        #[arg(long)]
+        ready: bool,
     },
     /// Print a shell's completion script
     Completions {

@@ -5,7 +5,7 @@ use feedmill_queue::Queue;
 use feedmill_store::{Location, Store};
 
 use super::{Ended, Exit, Failures};
-use crate::config::Config;
+use crate::config::{Config, Sources};
 use crate::terminal::{self, counted};
 
 pub async fn check(config: &Config, connect: bool) -> Ended {
@@ -30,12 +30,12 @@ pub async fn check(config: &Config, connect: bool) -> Ended {
     Ok(Exit::Success)
 }
 
-pub async fn health(config: &Config, ready: bool) -> Ended {
-    let address = config.admin.listen.ok_or_else(|| {
-        Failure::new(Code::BadConfig, "the admin server is off, so there is nobody to ask")
+pub fn health(sources: &Sources, ready: bool) -> Ended {
+    let address = Config::admin_address(sources).ok_or_else(|| {
+        Failure::new(Code::BadConfig, "no admin address is set, so there is nobody to ask")
             .hint("set `listen` under [admin] or FEEDMILL_ADMIN_LISTEN, as for the daemon")
     })?;
-    match crate::admin::ask(address, if ready { "/readyz" } else { "/healthz" }).await {
+    match crate::admin::ask(address, if ready { "/readyz" } else { "/healthz" }) {
         Ok(()) => terminal::say("ok"),
         Err(failure) => {
             terminal::error(&failure);

@@ -9,6 +9,8 @@ mod flags;
 mod import;
 mod inspect;
 mod manual;
+#[cfg(test)]
+mod reference;
 mod scan;
 mod source;
 mod status;
@@ -20,7 +22,7 @@ use feedmill_model::{Code, Failure, Outcome, Verb};
 use feedmill_store::Store;
 use tokio::runtime::Builder;
 
-use self::args::{Cli, Command, Feeds};
+use self::args::{AnyCommand, Cli, Command, Feeds, Standalone};
 use crate::config::Config;
 use crate::terminal::{self, Output};
 
@@ -48,6 +50,14 @@ type Ended = Result<Exit, Failures>;
 
 pub fn run() -> Ended {
     let Cli { command, global } = Cli::parse();
+    let command = match command {
+        AnyCommand::Configured(command) => command,
+        AnyCommand::Standalone(Standalone::Health { ready }) => {
+            return check::health(&global.sources(), ready);
+        }
+        AnyCommand::Standalone(Standalone::Completions { shell }) => return manual::completions(shell),
+        AnyCommand::Standalone(Standalone::Man { folder }) => return manual::man(&folder),
+    };
     let config = Config::load(&global.sources()).map_err(Failures)?;
     let mut builder = match command {
         Command::Run { .. } => Builder::new_multi_thread(),
@@ -84,7 +94,6 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
         Command::Run { burst: false } => Ok(crate::daemon::run(config).await.map(|()| Exit::Success)?),
         Command::Run { burst: true } => burst(config).await,
         Command::Check { connect } => check::check(&config, connect).await,
-        Command::Health { ready } => check::health(&config, ready).await,
         Command::Status { feed: None } => status::all(&config, output).await,
         Command::Status { feed: Some(feed) } => status::one(&config, &feed, output).await,
         Command::History { feed, key } => status::history(&config, &feed, key.as_deref(), output).await,
@@ -102,8 +111,6 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
         Command::Resync { feed } => scan::rework(&config, &feed, Verb::Resync, output).await,
         Command::Recover => database::recover(&config).await,
         Command::CopyDb { target } => database::copy(&config, &target).await,
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man { folder } => manual::man(&folder),
     }
 }
 

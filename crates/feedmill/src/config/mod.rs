@@ -6,6 +6,7 @@ mod tables;
 
 use std::collections::HashSet;
 use std::env;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use feedmill_fetch::FetchConfig;
@@ -52,6 +53,13 @@ pub struct Sources {
     pub redis: Option<String>,
 }
 
+impl Sources {
+    fn config_file(&self, variables: &Variables) -> Option<PathBuf> {
+        let variable = || variables.get("FEEDMILL_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        self.file.clone().or_else(variable)
+    }
+}
+
 /// The file's feeds. They are kept as JSON, which is a tenth the size of their `Settings`.
 #[derive(Clone, Default)]
 pub struct Feeds {
@@ -76,15 +84,21 @@ impl Feeds {
 impl Config {
     /// Reads the configuration, or finds every mistake in it.
     pub fn load(sources: &Sources) -> Result<Config, Vec<Failure>> {
-        let variables =
-            env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Config::load_with(sources, &variables.collect())
+        Config::load_with(sources, &variables())
+    }
+
+    /// Only where the admin server listens. Mistakes are passed over, since a daemon that refused them at
+    /// a reload is still well.
+    pub fn admin_address(sources: &Sources) -> Option<SocketAddr> {
+        let variables = variables();
+        let read = sources.config_file(&variables).and_then(|path| file::read(&path, &variables).ok());
+        let mut given = read.unwrap_or_default();
+        loose::add_variables(&mut given, &variables);
+        given.table::<AdminConfig>("admin", |_| Vec::new()).listen
     }
 
     fn load_with(sources: &Sources, variables: &Variables) -> Result<Config, Vec<Failure>> {
-        let mut sources = sources.clone();
-        let variable = |name: &str| variables.get(name).filter(|value| !value.is_empty());
-        sources.file = sources.file.or_else(|| variable("FEEDMILL_CONFIG").map(PathBuf::from));
+        let sources = Sources { file: sources.config_file(variables), ..sources.clone() };
         let mut given = match &sources.file {
             Some(path) => file::read(path, variables).map_err(|failure| vec![failure])?,
             None => Given::default(),
@@ -123,6 +137,10 @@ impl Config {
 
 type Variables = std::collections::BTreeMap<String, String>;
 
+fn variables() -> Variables {
+    env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+}
+
 /// Everything that was given, not yet understood. Of two values for a key, the later wins.
 #[derive(Default)]
 struct Given {
@@ -154,8 +172,9 @@ impl Entry {
     }
 }
 
-const PATH_KEYS: [&str; 3] = ["fetch.ca_file", "fetch.spool", "sink.ca_file"];
-const SECRET_KEYS: [&str; 3] = ["admin.token", "sink.url", "sink.password"];
+const PATH_KEYS: [&str; 5] =
+    ["fetch.ca_file", "fetch.spool", "sink.ca_file", "sink.cert_file", "sink.key_file"];
+const SECRET_KEYS: [&str; 2] = ["admin.token", "sink.url"];
 
 impl Given {
     /// The winning entries of a table, under their names within it.
@@ -344,6 +363,15 @@ mod tests {
         assert_eq!(fetch.spool, Some(folder.join("spool")));
         assert_eq!(Path::new(feeds.find("a").unwrap().url()), folder.join("a.xml"));
         assert_eq!(warnings, ["FEEDMILL_SINK_BACH is no setting; did you mean FEEDMILL_SINK_BATCH?"]);
+    }
+
+    #[test]
+    fn every_file_that_a_key_names_is_found_from_the_config_file() {
+        for (table, keys) in tables() {
+            for key in keys.keys().filter(|key| key.ends_with("_file")) {
+                assert!(PATH_KEYS.contains(&format!("{table}.{key}").as_str()), "{table}.{key}");
+            }
+        }
     }
 
     #[test]

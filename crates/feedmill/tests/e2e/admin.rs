@@ -221,6 +221,9 @@ fn without_its_database_the_daemon_is_alive_and_not_ready() {
     at_its_address(&["health", "--ready"]).exits(0);
     assert!(at_its_address(&["run"]).fails("bad_config").stderr.contains("cannot listen"));
 
+    site.config(format!("[admin]\nlisten = '{}'\n[[feeds]]\nevry = 1", admin.address));
+    site.run(&["health"]).exits(0);
+
     postgres.stop();
     at_its_address(&["health"]).exits(0);
     assert!(at_its_address(&["health", "--ready"]).exits(1).stderr.contains("the database does not answer"));

@@ -2,13 +2,16 @@
 
 mod admin;
 mod app;
+mod browser;
 mod commands;
 mod delivery;
+mod deploy;
 mod faults;
 mod fleet;
 mod harness;
 mod messages;
 mod one_shot;
+mod page;
 mod polling;
 mod service;
 mod spine;
