@@ -51,6 +51,8 @@ enum Fault {
     DatabaseCrashed,
     /// Stopped for longer than its lease, then continued.
     DaemonFrozen,
+    /// The same during a download, so that it wakes with a result that another daemon has overtaken.
+    ScanFrozen,
 }
 
 impl Setup {
@@ -59,7 +61,7 @@ impl Setup {
         let mut faults =
             vec![RepliesDropped, RedisPaused, RedisFull, RedisEmptied, DatabaseUnwritable, SpoolUnwritable];
         faults.extend((self != Setup::Sqlite).then_some(DatabaseCrashed));
-        faults.extend(if self == Setup::Fleet { &[DaemonFrozen; 2][..] } else { &[] });
+        faults.extend(if self == Setup::Fleet { &[DaemonFrozen, ScanFrozen][..] } else { &[] });
         faults
     }
 }
@@ -85,10 +87,9 @@ fn round(setup: Setup, seed: u64, kills: u64) -> u64 {
     rng.shuffle(&mut faults);
     let up_to = |millis: u64, rng: &mut Rng| Duration::from_millis(rng.u64(..millis));
     for (fault, turn) in faults.iter().zip(1..) {
-        let victim = rng.usize(..world.daemons());
-        world.begin(*fault, victim);
+        let victim = world.begin(*fault, rng.usize(..world.daemons()));
         world.pass(up_to(300, &mut rng));
-        if *fault != Fault::DaemonFrozen && rng.bool() {
+        if !matches!(fault, Fault::DaemonFrozen | Fault::ScanFrozen) && rng.bool() {
             world.kill(victim);
             world.pass(up_to(300, &mut rng));
         }

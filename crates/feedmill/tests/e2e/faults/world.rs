@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use feedmill_testkit::{Postgres, Redis, Server};
+use feedmill_testkit::{Postgres, Redis, Reply, Server};
 use serde_json::{Value, json};
 
 use super::consumer::Consumer;
@@ -14,7 +14,7 @@ use super::proxy::Proxy;
 use super::shop::Shop;
 use super::{Fault, Setup};
 use crate::app;
-use crate::harness::{Daemon, Ran, Site, eventually, feed_table, fetch_table, text};
+use crate::harness::{Daemon, Ran, Site, eventually, feed_table, fetch_table, text, wait_for};
 
 /// Ids, products, and the bytes of each. The last two go through the spool, and the last is staged.
 const SHOPS: [(&str, u32, usize); 5] =
@@ -58,7 +58,8 @@ impl World {
         }
         site.config(config);
         fs::create_dir(site.path("spool")).unwrap();
-        let daemons = (0..if setup == Setup::Fleet { 3 } else { 1 }).map(|_| start(&site)).collect();
+        let daemons =
+            (0..if setup == Setup::Fleet { 3 } else { 1 }).map(|daemon| start(&site, daemon)).collect();
         let (shops, consumer) = (shops.into(), Consumer::default());
         World { daemons, site, proxy, redis, postgres, server, shops, consumer, rng, fault: None, kills: 0 }
     }
@@ -71,11 +72,11 @@ impl World {
     pub fn kill(&mut self, daemon: usize) {
         self.kills += u64::from(self.check_alive(daemon));
         drop(self.daemons.remove(daemon));
-        self.daemons.insert(daemon, start(&self.site));
+        self.daemons.insert(daemon, start(&self.site, daemon));
     }
 
-    /// Returns once the fault is seen to bite.
-    pub fn begin(&mut self, fault: Fault, victim: usize) {
+    /// Returns once the fault is seen to bite, with the daemon that it chose, or else `victim`.
+    pub fn begin(&mut self, fault: Fault, mut victim: usize) -> usize {
         self.wait_until("the daemons are up", |world| {
             world.daemons.iter().all(|it| it.log().contains("started"))
         });
@@ -87,6 +88,7 @@ impl World {
         let signs = |world: &World| match fault {
             Fault::RepliesDropped => world.proxy.dropped_pushes(),
             Fault::DaemonFrozen => world.consumer.messages.len() as u64,
+            Fault::ScanFrozen => app::changes(&world.consumer.messages, SHOPS[0].0).count() as u64,
             _ => world.daemons.iter().map(|daemon| daemon.log().matches(code).count() as u64).sum(),
         };
         let mut before = signs(self);
@@ -106,13 +108,17 @@ impl World {
                 self.site.write("spool", "not a folder");
             }
             (Fault::DatabaseCrashed, postgres) => postgres.as_ref().unwrap().0.stop(),
-            (Fault::DaemonFrozen, _) => {
+            (Fault::DaemonFrozen | Fault::ScanFrozen, _) => {
+                if fault == Fault::ScanFrozen {
+                    victim = self.catch_downloading();
+                }
                 self.daemons[victim].signal("STOP");
                 self.pass(Duration::from_millis(1500));
                 before = signs(self);
             }
         }
         self.wait_until(&format!("{fault:?} shows"), |world| signs(world) > before);
+        victim
     }
 
     pub fn end(&mut self, fault: Fault, victim: usize) {
@@ -135,10 +141,10 @@ impl World {
                 fs::rename(self.site.path("spool-away"), self.site.path("spool")).unwrap();
             }
             (Fault::DatabaseCrashed, postgres) => postgres.as_ref().unwrap().0.restart(),
-            (Fault::DaemonFrozen, _) => self.daemons[victim].signal("CONT"),
+            (Fault::DaemonFrozen | Fault::ScanFrozen, _) => self.daemons[victim].signal("CONT"),
         }
         if !self.check_alive(victim) {
-            self.daemons[victim] = start(&self.site);
+            self.daemons[victim] = start(&self.site, victim);
         }
         self.fault = None;
     }
@@ -232,6 +238,19 @@ impl World {
         is_running
     }
 
+    /// Returns a daemon that is waiting for a new version of the first shop.
+    fn catch_downloading(&mut self) -> usize {
+        let (shop, server) = (&mut self.shops[0], &self.server);
+        let path = format!("/{}", shop.id);
+        shop.change(&mut self.rng);
+        server.reply(&path, Reply::ok(shop.serve()).delay(Duration::from_millis(500)));
+        let earlier = server.requests_to(&path).len();
+        let request = wait_for("a daemon downloads", || server.requests_to(&path).into_iter().nth(earlier));
+        shop.change(&mut self.rng);
+        server.put(&path, shop.serve());
+        request.header("user-agent").unwrap().trim_start_matches("daemon-").parse().unwrap()
+    }
+
     fn fill_redis(&self) {
         let info: String = self.redis.query(&["INFO", "memory"]);
         let used: usize =
@@ -253,10 +272,13 @@ impl World {
 }
 
 /// With SIGXFSZ ignored, a write past the file size limit fails and does not end the process.
-fn start(site: &Site) -> Daemon {
+fn start(site: &Site, number: usize) -> Daemon {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", r#"trap '' XFSZ; exec "$0" run -c feedmill.toml"#, env!("CARGO_BIN_EXE_feedmill")]);
-    command.current_dir(site.path("")).env_clear();
+    command
+        .current_dir(site.path(""))
+        .env_clear()
+        .env("FEEDMILL_FETCH_USER_AGENT", format!("daemon-{number}"));
     site.spawn(command)
 }
 
