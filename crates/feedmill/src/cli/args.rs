@@ -19,7 +19,7 @@ pub struct Cli {
 }
 
 const AFTER_HELP: &str =
-    "Exit codes: 0 success, 1 diff found changes or health a fault, 2 failure, 3 scan held removals.";
+    "Exit codes: 0 success, 1 diff found changes or the daemon is unwell, 2 failure, 3 scan held removals.";
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]

@@ -63,7 +63,7 @@ function frame(label, top, format, plot, items) {
 
 /** The next round number whose half is round too. */
 function roundUp(value) {
-  if (value <= 2) return 2;
+  if (value <= 10) return Math.max(2, 2 * Math.ceil(value / 2));
   const unit = 10 ** Math.floor(Math.log10(value));
-  return unit * [1, 2, 4, 6, 8, 10].find((factor) => unit * factor >= value);
+  return unit * [1, 2, 3, 4, 6, 8, 10].find((factor) => unit * factor >= value);
 }

@@ -42,7 +42,7 @@ export function feed(id, refresh) {
   /** It names the version on show, so removals that are held later stay held. */
   async function approve({ hold, version }) {
     const removals = counted(hold.keys, "removal");
-    const text = `The app will be told that these records of ${id} are gone. Removals held after this stay held.`;
+    const text = `The app will be told that these records are gone. Any that leave later are not part of this.`;
     if (await confirm(`Approve ${removals}?`, text, "Approve")) {
       await send({ op: "approve", version }, `Approved ${removals}.`);
     }
@@ -50,7 +50,7 @@ export function feed(id, refresh) {
 
   function heldRemovals(feed, { records, next }) {
     const { keys, since, release_at } = feed.hold;
-    const release = release_at ? ["Unless they return, it will be ", ago(release_at), "."] : "Only approving sends them.";
+    const release = release_at ? ["Unless they return, removals start ", ago(release_at), "."] : "Only approving sends them.";
     return h(
       "section.card.hold",
       h(

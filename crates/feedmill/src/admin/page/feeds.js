@@ -69,7 +69,7 @@ export function feeds(query, refresh) {
 function row(feed) {
   return h(
     "tr",
-    h("td.wide", feedLink(feed.id), h("small", { title: reason(feed) }, reason(feed))),
+    h("td", feedLink(feed.id), h("small", { title: reason(feed) }, reason(feed))),
     h("td", badge(feed.status)),
     h("td.number", count(feed.records)),
     h("td", feed.last ? result(feed.last) : h("span.soft", "–")),

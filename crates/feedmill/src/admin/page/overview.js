@@ -138,7 +138,7 @@ function timeline(activity) {
       h("td.soft", format.clock(scan.at)),
       h("td", feedLink(scan.feed)),
       h("td", format.result(scan)),
-      h("td.wide", bar(parts, top, describeTimes(parts))),
+      h("td", bar(parts, top, describeTimes(parts))),
       h("td.number", duration(total(parts))),
     );
   };
