@@ -1,26 +1,25 @@
 //! Compact lookups from a key or a raw hash to a slot, which is a record's place in an index.
 
 use feedmill_read::Chunk;
-use hashbrown::HashTable;
-use xxhash_rust::const_xxh3::const_custom_default_secret;
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_secret};
+use hashbrown::hash_table::{Entry, HashTable};
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 pub type Slot = u32;
 
 /// The hash of a record's raw bytes and of the recipe that they are read by.
 pub type RawHash = [u64; 2];
 
-pub struct RawHasher([u8; 192]);
+pub struct RawHasher(u64);
 
 impl RawHasher {
     /// A hash made under one recipe matches nothing under another, so it lapses by itself.
     pub fn new(seed: u64, chunk: &Chunk) -> RawHasher {
-        RawHasher(const_custom_default_secret(seed ^ chunk.recipe.fingerprint()))
+        RawHasher(seed ^ chunk.recipe.fingerprint())
     }
 
     #[inline]
     pub fn hash(&self, raw: &[u8]) -> RawHash {
-        let hash = xxh3_128_with_secret(raw, &self.0);
+        let hash = XxHash3_128::oneshot_with_seed(self.0, raw);
         [hash as u64, (hash >> 64) as u64]
     }
 }
@@ -49,8 +48,16 @@ impl RawTable {
         let hasher = RawHasher::new(seed, chunk);
         found.clear();
         found.extend(chunk.raws().map(|raw| (hasher.hash(raw), None)));
+        // While the feed keeps its order, the next slot is tried first. Otherwise no lookup waits for another.
+        let (mut next, mut is_in_order) = (0, false);
         for (hash, slot) in found {
-            *slot = self.slots.find(hash[0], |slot| self.hashes[*slot as usize] == *hash).copied();
+            *slot = match is_in_order && self.hashes.get(next as usize) == Some(hash) {
+                true => Some(next),
+                false => self.slots.find(hash[0], |slot| self.hashes[*slot as usize] == *hash).copied(),
+            };
+            if let Some(slot) = *slot {
+                (next, is_in_order) = (slot + 1, slot == next);
+            }
         }
     }
 }
@@ -77,12 +84,11 @@ impl Keys {
 
     #[inline]
     pub fn get(&self, slot: Slot) -> &str {
-        let slot = slot as usize;
-        &self.text[slot.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[slot]]
+        key_at(&self.text, &self.ends, slot)
     }
 
     fn hash(&self, key: &str) -> u32 {
-        xxh3_64_with_seed(key.as_bytes(), self.seed) as u32
+        XxHash3_64::oneshot_with_seed(self.seed, key.as_bytes()) as u32
     }
 
     #[inline]
@@ -93,14 +99,20 @@ impl Keys {
             .map(|(slot, _)| *slot)
     }
 
-    /// Gives the next slot to a key that `find` does not know.
-    pub fn add(&mut self, key: &str) -> Slot {
-        let slot = self.append(key);
-        self.link(slot);
-        slot
+    /// Gives the next slot to a key, unless it has one.
+    #[inline]
+    pub fn add(&mut self, key: &str) -> Option<Slot> {
+        let (hash, slot) = (self.hash(key), self.ends.len() as Slot);
+        let is_same =
+            |(other, own): &(Slot, u32)| *own == hash && key_at(&self.text, &self.ends, *other) == key;
+        let Entry::Vacant(vacant) = self.slots.entry(widen(hash), is_same, |(_, hash)| widen(*hash)) else {
+            return None;
+        };
+        vacant.insert((slot, hash));
+        Some(self.append(key))
     }
 
-    /// As `add`, but `find` knows the key only after `link_all`.
+    /// Gives the next slot to a key, which `find` knows only after `link_all`.
     pub fn append(&mut self, key: &str) -> Slot {
         self.text.push_str(key);
         self.ends.push(self.text.len());
@@ -109,11 +121,15 @@ impl Keys {
 
     pub fn link_all(&mut self, slots: impl Iterator<Item = Slot>) {
         self.slots.reserve(self.ends.len(), |(_, hash)| widen(*hash));
-        slots.for_each(|slot| self.link(slot));
+        for slot in slots {
+            let hash = self.hash(self.get(slot));
+            self.slots.insert_unique(widen(hash), (slot, hash), |(_, hash)| widen(*hash));
+        }
     }
+}
 
-    fn link(&mut self, slot: Slot) {
-        let hash = self.hash(self.get(slot));
-        self.slots.insert_unique(widen(hash), (slot, hash), |(_, hash)| widen(*hash));
-    }
+#[inline]
+fn key_at<'a>(text: &'a str, ends: &[usize], slot: Slot) -> &'a str {
+    let slot = slot as usize;
+    &text[slot.checked_sub(1).map_or(0, |before| ends[before])..ends[slot]]
 }

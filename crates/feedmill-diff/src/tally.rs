@@ -36,6 +36,12 @@ impl Tally {
         self.admit_flawed(chunk, index, key, flaws)
     }
 
+    /// Counts a recognised record that has no flaws, whose key need not even be looked at.
+    #[inline]
+    pub fn admit_clean(&mut self) {
+        self.listed += 1;
+    }
+
     fn admit_flawed(&mut self, chunk: &Chunk, index: usize, key: &str, flaws: Flaws) -> Verdict {
         let line = || Some(chunk.line(index));
         for (code, message) in flaws.problems() {

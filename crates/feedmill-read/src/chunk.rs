@@ -3,12 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use fearless_simd::{Level, dispatch};
+
 use crate::Recipe;
+use crate::bytes::Buffer;
+use crate::simd::count;
 
 #[derive(Default)]
 pub struct Chunk {
     pub recipe: Arc<Recipe>,
-    pub(crate) text: Vec<u8>,
+    pub(crate) text: Buffer,
     pub(crate) records: Vec<Range<usize>>,
     /// The line that `text` starts on.
     pub(crate) line: u64,
@@ -20,7 +24,7 @@ pub struct Chunk {
 
 impl Chunk {
     pub(crate) fn clear(&mut self) {
-        self.text.clear();
+        self.text.truncate(0);
         self.records.clear();
         self.lines.clear();
         self.offset = None;
@@ -51,7 +55,7 @@ impl Chunk {
 }
 
 pub fn line_ends(text: &[u8]) -> u64 {
-    match memchr::memchr_iter(b'\n', text).count() {
+    match dispatch!(Level::new(), simd => count(simd, text, b'\n')) {
         // A last CR may be the first half of a CRLF.
         0 => memchr::memchr_iter(b'\r', &text[..text.len().saturating_sub(1)]).count() as u64,
         count => count as u64,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use crate::chunk::line_ends;
 use crate::options::Limits;
@@ -57,7 +57,7 @@ impl Groups {
             let index = if key.is_empty() {
                 fresh
             } else {
-                *self.by_key.entry(xxh3_128(key.as_bytes())).or_insert(fresh)
+                *self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh)
             };
             let Some(group) = self.groups.get_mut(index) else {
                 self.groups.push(Group {
@@ -92,11 +92,10 @@ impl Groups {
                 break;
             }
             let (start, mut next) = (chunk.text.len(), Some(group.first));
-            chunk.text.resize(start + group.length, ROW_SEPARATOR);
-            let mut at = start;
             while let Some(row) = next.map(|index| &self.rows[index]) {
-                self.spool.read_exact_at(&mut chunk.text[at..at + row.length], row.offset)?;
-                (at, next) = (at + row.length + 1, row.next);
+                self.spool.read_exact_at(chunk.text.grow(row.length), row.offset)?;
+                next = row.next;
+                chunk.text.push(if next.is_some() { &[ROW_SEPARATOR] } else { &[] });
             }
             chunk.records.push(start..chunk.text.len());
             chunk.lines.push(group.line);

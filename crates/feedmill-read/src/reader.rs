@@ -132,7 +132,8 @@ impl Reader {
 
     fn next_rows(&mut self, chunk: &mut Chunk) -> Result<bool> {
         chunk.clear();
-        chunk.text.append(&mut self.rest);
+        chunk.text.push(&self.rest);
+        self.rest.clear();
         let mut is_stuck = false;
         while chunk.records.is_empty() && !self.is_done {
             // Doubling keeps the search for the end of a long record linear.
@@ -156,7 +157,7 @@ impl Reader {
             self.offset += used as u64;
             self.is_done = is_last && (is_stuck || used == chunk.text.len());
             match is_stuck {
-                true => drop(chunk.text.drain(..used)),
+                true => chunk.text.drop_front(used),
                 false => self.rest.extend_from_slice(&chunk.text[used..]),
             }
         }

@@ -97,6 +97,12 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
         let mut parsed = work.parsed.iter();
         for (index, (_, found)) in work.found.iter().enumerate() {
             let (key, flaws, slot, line) = match *found {
+                Some(slot) if !old.has_flaws && presence[slot as usize] != Presence::Listed => {
+                    presence[slot as usize] = Presence::Listed;
+                    tally.admit_clean();
+                    tally.stats.records += 1;
+                    continue;
+                }
                 Some(slot) => (old.keys.get(slot), old.places[slot as usize].flaws, Some(slot), &[][..]),
                 None => {
                     let Some((record, slot, line)) = parsed.next() else { continue };
@@ -108,9 +114,8 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
                 (Verdict::Rejected, Some(presence @ Presence::Absent)) => *presence = Presence::Rejected,
                 (Verdict::Rejected | Verdict::Keyless, _) => {}
                 (Verdict::Good, Some(Presence::Listed)) => tally.duplicate(chunk, index, key),
-                (Verdict::Good, None) if added.find(key).is_some() => tally.duplicate(chunk, index, key),
+                (Verdict::Good, None) if added.add(key).is_none() => tally.duplicate(chunk, index, key),
                 (Verdict::Good, None) => {
-                    added.add(key);
                     tally.stats.records += 1;
                     tally.stats.added += 1;
                     changes.push(line)?;

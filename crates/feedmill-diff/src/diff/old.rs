@@ -24,6 +24,8 @@ pub struct Old {
     pub keys: Keys,
     pub raws: RawTable,
     pub places: Vec<Place>,
+    /// Whether any of the places has.
+    pub has_flaws: bool,
     recipes: Vec<(Arc<Recipe>, RawHasher)>,
     data: Arc<Data>,
     /// The records of a body that had to be unpacked, decoded or regrouped.
@@ -47,7 +49,7 @@ impl Old {
             }
             for (index, (hash, key, flaws)) in work.records.iter().enumerate() {
                 let key = &work.keys[key.clone()];
-                if tally.admit(chunk, index, key, *flaws) != Verdict::Good || keys.find(key).is_some() {
+                if tally.admit(chunk, index, key, *flaws) != Verdict::Good || keys.add(key).is_none() {
                     continue;
                 }
                 let (raw, in_body) = (chunk.raw(index), chunk.offset(index));
@@ -55,13 +57,13 @@ impl Old {
                 let (length, recipe) = (raw.len() as u32, recipes.len() as u32 - 1);
                 places.push(Place { offset, length, recipe, is_spooled: in_body.is_none(), flaws: *flaws });
                 hashes.push(*hash);
-                keys.add(key);
             }
             Ok(())
         };
         pipeline::run(cx, reader, |batch| skim(batch, cx.seed), take)?;
         tally.check_key(&reader.identity)?;
-        Ok(Old { keys, raws: RawTable::new(hashes), places, recipes, data: reader.data(), spool })
+        let has_flaws = places.iter().any(|place| place.flaws != Flaws::default());
+        Ok(Old { keys, raws: RawTable::new(hashes), places, has_flaws, recipes, data: reader.data(), spool })
     }
 
     /// `raw` is a buffer to read into.

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use feedmill_read::{Record, Spool, Traits};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Fresh;
 use super::update::{Presence, Updater};
@@ -170,7 +170,9 @@ fn is_another(a: &Traits, b: &Traits) -> bool {
 /// The item's own key, or if another entry has that, the key with a suffix made from the item.
 fn free_key(item: &Item, updater: &Updater) -> String {
     let Traits { enclosure, title, link, text, published, .. } = item.traits;
-    let hash = xxh3_64([enclosure, title, link, text, published as u64].map(u64::to_le_bytes).as_flattened());
+    let hash = XxHash3_64::oneshot(
+        [enclosure, title, link, text, published as u64].map(u64::to_le_bytes).as_flattened(),
+    );
     let (mut key, mut count) = (item.key.clone(), 0);
     while updater.index().keys.find(&key).is_some() {
         // The content differs between twins, which keeps this from trying every earlier suffix.

@@ -7,9 +7,9 @@ mod update;
 use std::time::Duration;
 
 use feedmill_model::{Code, Failure, Reason, Time};
-use feedmill_read::{Ending, Reader, Record, Source, changes_identity};
+use feedmill_read::{Ending, Flaws, Reader, Record, Source, changes_identity};
 use serde_json::Value;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 use self::entries::Entries;
 pub use self::update::Presence;
@@ -89,7 +89,7 @@ pub(crate) fn run(
         for index in 0..batch.work.found.len() {
             if batch.work.found[index].1.is_none() {
                 let record = batch.parse(index)?;
-                let content = xxh3_64_with_seed(batch.output.body(&record), seed);
+                let content = XxHash3_64::oneshot_with_seed(seed, batch.output.body(&record));
                 batch.work.parsed.push((record, content));
             }
         }
@@ -126,7 +126,10 @@ fn take(
     for (index, &(raw, slot)) in batch.work.found.iter().enumerate() {
         if let Some(slot) = slot {
             let stored = updater.index();
-            tally.admit(chunk, index, stored.keys.get(slot), stored.entry(slot).flaws);
+            match stored.entry(slot).flaws {
+                Flaws(0) => tally.admit_clean(),
+                flaws => _ = tally.admit(chunk, index, stored.keys.get(slot), flaws),
+            }
             let is_first = match &mut entries {
                 Some(entries) => entries.add_known(slot, updater),
                 None => updater.mark(slot),
@@ -167,7 +170,7 @@ fn note_info(ending: Ending, head: &mut Head, report: &mut Report) {
     }
     let Some(info) = ending.info else { return };
     let fields = Value::Object(info.fields);
-    let hash = xxh3_64(fields.to_string().as_bytes());
+    let hash = XxHash3_64::oneshot(fields.to_string().as_bytes());
     if std::mem::replace(&mut head.info, hash) != hash {
         report.info = Some(fields);
     }

@@ -87,7 +87,7 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     }
 
     pub fn add(&mut self, key: &str, fresh: Fresh) -> Result<()> {
-        let slot = self.snapshot.index.add(key);
+        let slot = self.snapshot.index.add(key).expect("only a new key is added");
         self.presence.push(Presence::Listed);
         let published = fresh.record.traits.as_ref().map_or(0, |traits| traits.published);
         let is_old = |before: Time| before.0 == i64::MAX || published != 0 && published < before.0;

@@ -63,9 +63,9 @@ impl Index {
         entry
     }
 
-    pub fn add(&mut self, key: &str) -> Slot {
-        self.entries.push(Entry::default());
-        self.keys.add(key)
+    /// None if the key has a slot already.
+    pub fn add(&mut self, key: &str) -> Option<Slot> {
+        self.keys.add(key).inspect(|_| self.entries.push(Entry::default()))
     }
 
     pub fn traits(&self, slot: Slot) -> Traits {

@@ -1,7 +1,7 @@
 //! The wrapping of everything that is stored: a format version, a checksum, then the payload.
 
 use feedmill_model::{Code, Failure};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::Result;
 
@@ -19,7 +19,7 @@ pub fn start() -> Vec<u8> {
 }
 
 pub fn close(mut data: Vec<u8>) -> Vec<u8> {
-    let checksum = xxh3_64(&data[SEAL_LENGTH..]);
+    let checksum = XxHash3_64::oneshot(&data[SEAL_LENGTH..]);
     data[1..SEAL_LENGTH].copy_from_slice(&checksum.to_le_bytes());
     data
 }
@@ -32,7 +32,7 @@ pub fn open(data: &[u8]) -> Result<&[u8]> {
             format!("the snapshot has format {version}, and this Feedmill reads up to {FORMAT_VERSION}");
         return Err(Failure::new(Code::DatabaseNewer, message).hint("upgrade Feedmill"));
     }
-    match *version > 0 && u64::from_le_bytes(*checksum) == xxh3_64(payload) {
+    match *version > 0 && u64::from_le_bytes(*checksum) == XxHash3_64::oneshot(payload) {
         true => Ok(payload),
         false => Err(corrupt("a checksum does not match")),
     }

@@ -1,6 +1,7 @@
 //! From a body as it was downloaded to UTF-8 text.
 
 mod ahead;
+mod buffer;
 mod charset;
 mod source;
 mod spool;
@@ -8,6 +9,7 @@ mod text;
 mod unpack;
 mod unzip;
 
+pub use buffer::Buffer;
 pub use source::{Body, Data, Source};
 pub use spool::Spool;
 pub use text::Text;

@@ -7,7 +7,7 @@ use feedmill_model::Settings;
 
 use super::charset::{self, Choice};
 use super::unpack::{Packed, Stream, failure, read_full};
-use super::{Body, Source};
+use super::{Body, Buffer, Source};
 use crate::{Result, options};
 
 const HEAD: usize = 4096;
@@ -31,7 +31,7 @@ pub struct Text {
     /// Read, but not decoded yet.
     undecoded: Vec<u8>,
     /// Decoded for `peek`, and handed out up to `peeked_from`.
-    peeked: Vec<u8>,
+    peeked: Buffer,
     peeked_from: usize,
     pub layers: Vec<&'static str>,
     pub choice: Choice,
@@ -53,14 +53,14 @@ impl Text {
             input_ended: false,
             state: State::Utf8,
             undecoded: Vec::new(),
-            peeked: Vec::new(),
+            peeked: Buffer::default(),
             peeked_from: 0,
             layers,
             choice: (UTF_8, "it is plain ASCII"),
             replaced: 0,
             dropped: (0, 0),
         };
-        let mut head = Vec::new();
+        let mut head = Buffer::default();
         text.read_input(&mut head, HEAD)?;
         let set = options::encoding(settings)?.map(|encoding| (encoding, "it is set"));
         // A setting of "utf-16" names no byte order.
@@ -73,8 +73,8 @@ impl Text {
         while head[text.dropped.0..].trim_ascii_start().starts_with(BOM) {
             text.dropped.0 = head.len() - head[text.dropped.0..].trim_ascii_start().len() + BOM.len();
         }
-        text.dropped.1 = head.drain(..text.dropped.0).filter(|byte| *byte == b'\n').count();
-        text.undecoded = head;
+        text.dropped.1 = head[..text.dropped.0].iter().filter(|byte| **byte == b'\n').count();
+        text.undecoded = head.split_off(text.dropped.0);
         Ok(text)
     }
 
@@ -107,7 +107,7 @@ impl Text {
     }
 
     /// Appends about `wanted` bytes, which may end within a character.
-    pub fn read(&mut self, out: &mut Vec<u8>, wanted: usize) -> Result<()> {
+    pub fn read(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
         let peeked = &self.peeked[self.peeked_from..];
         if peeked.is_empty() {
             return if self.is_drained() { Ok(()) } else { self.decode(out, wanted) };
@@ -117,10 +117,10 @@ impl Text {
             return Ok(());
         }
         let length = wanted.min(peeked.len());
-        out.extend_from_slice(&peeked[..length]);
+        out.push(&peeked[..length]);
         self.peeked_from += length;
         if self.peeked_from == self.peeked.len() {
-            (self.peeked, self.peeked_from) = (Vec::new(), 0);
+            (self.peeked, self.peeked_from) = (Buffer::default(), 0);
         }
         Ok(())
     }
@@ -133,9 +133,10 @@ impl Text {
         };
     }
 
-    fn decode(&mut self, out: &mut Vec<u8>, wanted: usize) -> Result<()> {
+    fn decode(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
         let mut start = out.len();
-        out.append(&mut self.undecoded);
+        out.push(&self.undecoded);
+        self.undecoded.clear();
         self.read_input(out, wanted)?;
         if let State::Ascii { label } = self.state {
             start += Encoding::ascii_valid_up_to(&out[start..]);
@@ -159,53 +160,51 @@ impl Text {
         Ok(())
     }
 
-    fn validate(&mut self, out: &mut Vec<u8>, start: usize) {
+    fn validate(&mut self, out: &mut Buffer, start: usize) {
         let Err(error) = simdutf8::compat::from_utf8(&out[start..]) else { return };
         let rest = out.split_off(start + error.valid_up_to());
         let mut pieces = rest.utf8_chunks().peekable();
         while let Some(piece) = pieces.next() {
-            out.extend_from_slice(piece.valid().as_bytes());
+            out.push(piece.valid().as_bytes());
             if pieces.peek().is_none() && !self.input_ended {
                 // The next read may complete it.
                 self.undecoded.extend_from_slice(piece.invalid());
             } else if !piece.invalid().is_empty() {
-                out.extend_from_slice(REPLACEMENT);
+                out.push(REPLACEMENT);
                 self.replaced += 1;
             }
         }
     }
 
-    fn transcode(&mut self, out: &mut Vec<u8>, start: usize) {
+    fn transcode(&mut self, out: &mut Buffer, start: usize) {
         let State::Other(decoder) = &mut self.state else { return };
         let input = out.split_off(start);
-        let (mut rest, mut end) = (&input[..], start);
-        out.resize(start + 3 * input.len() + 32, 0);
+        let mut rest = &input[..];
         loop {
+            let (end, room) = (out.len(), out.grow(3 * rest.len() + 32));
             let (result, read, written) =
-                decoder.decode_to_utf8_without_replacement(rest, &mut out[end..], self.input_ended);
-            (rest, end) = (&rest[read..], end + written);
-            out.resize(out.len().max(end + 32), 0);
+                decoder.decode_to_utf8_without_replacement(rest, room, self.input_ended);
+            rest = &rest[read..];
+            out.truncate(end + written);
             match result {
-                DecoderResult::InputEmpty => return out.truncate(end),
+                DecoderResult::InputEmpty => return,
                 DecoderResult::OutputFull => {}
                 DecoderResult::Malformed(..) => {
-                    out[end..][..REPLACEMENT.len()].copy_from_slice(REPLACEMENT);
-                    end += REPLACEMENT.len();
+                    out.push(REPLACEMENT);
                     self.replaced += 1;
                 }
             }
         }
     }
 
-    fn read_input(&mut self, out: &mut Vec<u8>, wanted: usize) -> Result<()> {
+    fn read_input(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
         let goal = out.len() + wanted;
         while out.len() < goal && !self.input_ended {
             // A small feed should not pay for clearing a large buffer.
             let likely = (self.packed.body.size as usize + 1).max(self.input_read).max(HEAD);
-            let start = out.len();
-            out.resize(goal.min(start + likely), 0);
-            let length = read_full(&mut self.input, &mut out[start..]).map_err(failure)?;
-            self.input_ended = start + length < out.len();
+            let (start, room) = (out.len(), likely.min(goal - out.len()));
+            let length = read_full(&mut self.input, out.grow(room)).map_err(failure)?;
+            self.input_ended = length < room;
             self.input_read += length;
             out.truncate(start + length);
         }

@@ -4,6 +4,7 @@ pub mod detect;
 mod dialect;
 pub mod parse;
 pub mod split;
+mod strict;
 
 pub use dialect::Dialect;
 

@@ -1,11 +1,13 @@
-//! Builds a row's tree from the cells that the csv crate's parser finds.
+//! Builds a row's tree. A row that is not strictly quoted is repaired, and goes to the csv crate's parser.
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
+use fearless_simd::{Level, dispatch};
 use memchr::memchr;
 
-use super::{Dialect, Table};
+use super::{Dialect, Table, strict};
 use crate::record::tree::{Tree, Value};
 use crate::record::{Flaw, Flaws};
+use crate::simd::places;
 
 #[derive(Default)]
 pub struct Parser {
@@ -17,7 +19,38 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn parse(&mut self, row: &[u8], table: &Table, tree: &mut Tree, flaws: &mut Flaws) -> Value {
+    pub fn parse(&mut self, row: &str, table: &Table, tree: &mut Tree, flaws: &mut Flaws) -> Value {
+        let (ends, most) = (&mut self.ends, table.columns.len());
+        ends.clear();
+        let note = |at, mask| {
+            if ends.len() < most {
+                places(mask).for_each(|place| ends.push(at + place));
+            }
+        };
+        let is_strict =
+            dispatch!(Level::new(), simd => strict::row(simd, row.as_bytes(), table.dialect, note)).is_some();
+        self.ends.push(row.len());
+        if !is_strict || !(table.width..=most).contains(&self.ends.len()) {
+            return self.parse_loose(row.as_bytes(), table, tree, flaws);
+        }
+        let (fields, copy, mut start) = (tree.pending(), tree.add_text(row).range().start, 0);
+        for (column, &end) in table.columns.iter().zip(&self.ends) {
+            let value = match table.dialect.quote {
+                Some(quote) if start < end && row.as_bytes()[start] == quote => {
+                    let from = tree.text.len();
+                    unquote(&row[start + 1..end - 1], quote, &mut tree.text);
+                    tree.text_from(from)
+                }
+                _ => tree.trimmed(copy + start..copy + end),
+            };
+            let name = tree.add_text(column);
+            tree.push(name, value);
+            start = end + 1;
+        }
+        tree.object(fields)
+    }
+
+    fn parse_loose(&mut self, row: &[u8], table: &Table, tree: &mut Tree, flaws: &mut Flaws) -> Value {
         let fields = tree.pending();
         let (mut count, mut has_surplus) = (0, false);
         // One cell more than the table has shows that there is a surplus.
@@ -77,6 +110,15 @@ impl Parser {
     }
 }
 
+/// Appends a quoted cell's text, with each doubled quote made single.
+fn unquote(mut text: &str, quote: u8, out: &mut String) {
+    while let Some(at) = memchr(quote, text.as_bytes()) {
+        out.push_str(&text[..=at]);
+        text = &text[at + 2..];
+    }
+    out.push_str(text);
+}
+
 fn build(dialect: Dialect) -> Box<Reader> {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(dialect.delimiter).terminator(Terminator::Any(b'\n'));
@@ -112,27 +154,17 @@ fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, flaws: &mut Fl
 /// The key of a row that needs no repair, found without copying its cells. None leaves it to the parser.
 pub fn skim<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> {
     let dialect = table.dialect;
-    let (mut width, mut before_key, mut key_start) = (1 + dialect.delimiters(row), column, 0);
-    let mut pass = |from: usize, to: usize| {
-        let mut at = from;
-        while before_key > 0
-            && let Some(length) = memchr(dialect.delimiter, &row[at..to])
+    let (mut width, mut key_start) = (1, 0);
+    let note = |at, mask: u64| {
+        if width <= column
+            && let Some(place) = places(mask).nth(column - width)
         {
-            at += length + 1;
-            (before_key, key_start) = (before_key - 1, at);
+            key_start = at + place + 1;
         }
+        width += mask.count_ones() as usize;
     };
-    let mut at = 0;
-    for cell in dialect.quoted(row) {
-        if !dialect.is_tight(row, &cell) {
-            return None;
-        }
-        pass(at, cell.open);
-        width -= dialect.delimiters(&row[cell.open..cell.close]);
-        at = cell.close;
-    }
-    pass(at, row.len());
-    if before_key > 0 || width < table.width || width > table.columns.len() {
+    let is_strict = dispatch!(Level::new(), simd => strict::row(simd, row, dialect, note)).is_some();
+    if !is_strict || width <= column || width < table.width || width > table.columns.len() {
         return None;
     }
     let rest = &row[key_start..];

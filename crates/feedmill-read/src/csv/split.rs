@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use fearless_simd::{Level, dispatch};
 use feedmill_model::{Code, Failure};
 
-use super::Dialect;
 use super::dialect::RowEnd;
+use super::{Dialect, strict};
 use crate::layout::{Fault, truncated};
 
 #[derive(Clone)]
@@ -30,7 +31,9 @@ impl Splitter {
         self.skip -= at;
         while at < text.len() {
             let rest = &text[at..];
-            let length = match self.dialect.row_end(rest) {
+            let strict = dispatch!(Level::new(), simd => strict::row(simd, rest, self.dialect, |_, _| ()));
+            let end = strict.filter(|length| *length < rest.len()).map(RowEnd::At);
+            let length = match end.unwrap_or_else(|| self.dialect.row_end(rest)) {
                 RowEnd::At(length) => length,
                 RowEnd::Runaway(open) => return Err((at + open, runaway())),
                 RowEnd::Open | RowEnd::InQuotes if !is_last => break,

@@ -2,7 +2,7 @@
 
 use feedmill_model::Time;
 use serde::Serialize;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use super::{Node, time};
 use crate::record::tree::{Tree, Value};
@@ -150,12 +150,12 @@ impl<'a> Entry<'a> {
         if texts.is_empty() {
             String::new()
         } else {
-            format!("{:032x}", xxh3_128(texts.join("\n").as_bytes()))
+            format!("{:032x}", XxHash3_128::oneshot(texts.join("\n").as_bytes()))
         }
     }
 
     pub fn traits(&self, key: &str) -> Traits {
-        let hash = |text: Option<&str>| text.map_or(0, |text| xxh3_64(text.as_bytes()));
+        let hash = |text: Option<&str>| text.map_or(0, |text| XxHash3_64::oneshot(text.as_bytes()));
         let hash_url = |url: Option<&str>| match url.and_then(|url| url.strip_prefix("https://")) {
             Some(rest) => hash(Some(&format!("http://{rest}"))),
             None => hash(url),

@@ -7,13 +7,13 @@ mod shape;
 pub mod tree;
 mod write;
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use feedmill_model::{Code, Failure, Identity, Settings};
 pub use field::same_but_case;
 pub use flaw::{Flaw, Flaws};
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_64;
 
 use self::field::Field;
 use self::shape::Shape;
@@ -69,9 +69,9 @@ impl Recipe {
             (Syntax::Csv(table), [key]) => table.columns.iter().position(|column| column == key.name()),
             _ => None,
         };
-        let mut hasher = Xxh3::with_seed(READER_VERSION.into());
+        let mut hasher = XxHash3_64::with_seed(READER_VERSION.into());
         (&syntax, self.limits, &self.key, self.group_rows, self.is_news, &self.shape).hash(&mut hasher);
-        Recipe { syntax, fingerprint: hasher.digest(), ..self }
+        Recipe { syntax, fingerprint: hasher.finish(), ..self }
     }
 
     pub(crate) fn syntax(&self) -> &Syntax {
@@ -135,6 +135,7 @@ pub struct Parser {
     pub(crate) tree: Tree,
     xml: xml::parse::Parser,
     csv: csv::parse::Parser,
+    writer: write::Writer,
 }
 
 impl Parser {
@@ -175,7 +176,7 @@ impl Parser {
             record = self.tree.object(0);
         }
         match record {
-            Value::Object(_) => write::write(&self.tree, record, &mut out.bodies),
+            Value::Object(_) => self.writer.write(&self.tree, record, &mut out.bodies),
             _ => out.bodies.extend(b"{}"),
         }
         if let Some(entry) = entry {
@@ -192,7 +193,7 @@ impl Parser {
         };
         match &recipe.syntax {
             Syntax::Xml(scope) => self.xml.parse(text()?, scope, &recipe.limits, &mut self.tree, flaws),
-            Syntax::Csv(table) => Ok(self.csv.parse(raw, table, &mut self.tree, flaws)),
+            Syntax::Csv(table) => Ok(self.csv.parse(text()?, table, &mut self.tree, flaws)),
             Syntax::Json => json::parse::parse(text()?, &recipe.limits, &mut self.tree, flaws),
         }
     }

@@ -98,22 +98,33 @@ impl Tree {
     /// The text from `start` on as a value: trimmed, with its line ends as `\n`.
     #[inline]
     pub fn text_from(&mut self, start: usize) -> Value {
-        let text = &self.text[start..];
-        let (mut from, mut to) = (start, self.text.len());
-        let is_plain = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
-        if !is_plain(text.as_bytes().first()) || !is_plain(text.as_bytes().last()) {
-            from = to - text.trim_start().len();
-            to = start + text.trim_end().len();
-            if from >= to {
-                return Value::Empty;
+        match self.trimmed(start..self.text.len()) {
+            Value::Text(span) if memchr::memchr(b'\r', self.bytes(span)).is_some() => {
+                let text = self.str(span).replace("\r\n", "\n").replace('\r', "\n");
+                self.text.truncate(start);
+                Value::Text(self.add_text(&text))
+            }
+            value => value,
+        }
+    }
+
+    /// A part of the text that has no CR, as a value.
+    #[inline(always)]
+    pub fn trimmed(&self, range: Range<usize>) -> Value {
+        match &self.text.as_bytes()[range.clone()] {
+            [] => Value::Empty,
+            // In UTF-8, white space starts with none of these bytes, and never ends in a two-byte letter.
+            [b'!'..=b'~' | 0xc3..=0xe0 | 0xe4.., rest @ ..]
+                if matches!(rest, [] | [.., b'!'..=b'~'] | [.., 0xc3..=0xdf, _]) =>
+            {
+                Value::Text(Span::new(range.start, range.end))
+            }
+            _ => {
+                let text = &self.text[range.clone()];
+                let (from, to) = (range.end - text.trim_start().len(), range.start + text.trim_end().len());
+                if from < to { Value::Text(Span::new(from, to)) } else { Value::Empty }
             }
         }
-        if self.text.as_bytes()[from..to].contains(&b'\r') {
-            let text = self.text[from..to].replace("\r\n", "\n").replace('\r', "\n");
-            self.text.truncate(from);
-            return Value::Text(self.add_text(&text));
-        }
-        Value::Text(Span::new(from, to))
     }
 
     #[inline]

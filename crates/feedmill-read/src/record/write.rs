@@ -1,38 +1,93 @@
 //! Writes a tree as compact JSON.
 
-use super::tree::{Tree, Value};
-use crate::json::write_string;
+use fearless_simd::{Level, Simd, dispatch};
 
-pub fn write(tree: &Tree, value: Value, out: &mut Vec<u8>) {
-    let (span, brackets) = match value {
-        Value::Empty => return out.extend(b"null"),
-        Value::Text(span) => return write_string(tree.str(span), out),
-        Value::Literal(span) => return out.extend_from_slice(tree.bytes(span)),
-        Value::Object(span) => (span, b"{}"),
-        Value::List(span) => (span, b"[]"),
-    };
-    let mut separator = brackets[0];
-    for member in &tree.members[span.range()] {
-        out.push(std::mem::replace(&mut separator, b','));
-        if brackets == b"{}" {
-            write_name(tree.str(member.name), out);
-        }
-        match member.value {
-            Value::Text(span) => write_string(tree.str(span), out),
-            value => write(tree, value, out),
-        }
-    }
-    out.push(brackets[1]);
+use super::tree::{Span, Tree, Value};
+use crate::json::write_string;
+use crate::simd::{Block, WIDTH};
+
+/// Copying this many bytes and cutting back is faster than copying an unknown few.
+const SHORT: usize = 32;
+
+#[derive(Default)]
+pub struct Writer {
+    /// A bit for each byte of the tree's text that JSON must escape.
+    escaped: Vec<u64>,
 }
 
-/// Job systems build objects from fields with these prefixes, so a feed must not be able to write one.
-#[inline]
-fn write_name(name: &str, out: &mut Vec<u8>) {
-    match name.as_bytes() {
-        [b'\\', ..] | [b'_', b'_', ..] | [b'_', b'a', b'j', b'_', ..] => {
-            write_string(&format!("\\{name}"), out)
-        }
-        _ => write_string(name, out),
+impl Writer {
+    pub fn write(&mut self, tree: &Tree, record: Value, out: &mut Vec<u8>) {
+        self.escaped.clear();
+        dispatch!(Level::new(), simd => mark_escaped(simd, tree.text.as_bytes(), &mut self.escaped));
+        self.value(tree, record, out);
     }
-    out.push(b':');
+
+    fn value(&self, tree: &Tree, value: Value, out: &mut Vec<u8>) {
+        let (span, brackets) = match value {
+            Value::Empty => return out.extend(b"null"),
+            Value::Text(span) => return self.string(tree, span, out),
+            Value::Literal(span) => return out.extend_from_slice(tree.bytes(span)),
+            Value::Object(span) => (span, b"{}"),
+            Value::List(span) => (span, b"[]"),
+        };
+        let mut separator = brackets[0];
+        for member in &tree.members[span.range()] {
+            out.push(std::mem::replace(&mut separator, b','));
+            if brackets == b"{}" {
+                self.name(tree, member.name, out);
+            }
+            match member.value {
+                Value::Text(span) => self.string(tree, span, out),
+                value => self.value(tree, value, out),
+            }
+        }
+        out.push(brackets[1]);
+    }
+
+    /// Job systems build objects from fields with these prefixes, so a feed must not be able to write one.
+    #[inline(always)]
+    fn name(&self, tree: &Tree, name: Span, out: &mut Vec<u8>) {
+        match tree.bytes(name) {
+            [b'\\', ..] | [b'_', b'_', ..] | [b'_', b'a', b'j', b'_', ..] => {
+                write_string(&format!("\\{}", tree.str(name)), out)
+            }
+            _ => self.string(tree, name, out),
+        }
+        out.push(b':');
+    }
+
+    #[inline(always)]
+    fn string(&self, tree: &Tree, span: Span, out: &mut Vec<u8>) {
+        let range = span.range();
+        if range.is_empty() || self.has_escapes(range.start, range.end - 1) {
+            return write_string(tree.str(span), out);
+        }
+        out.push(b'"');
+        match tree.text.as_bytes()[range.start..].first_chunk::<SHORT>() {
+            Some(bytes) if range.len() <= SHORT => {
+                out.extend_from_slice(bytes);
+                out.truncate(out.len() - SHORT + range.len());
+            }
+            _ => out.extend_from_slice(tree.bytes(span)),
+        }
+        out.push(b'"');
+    }
+
+    #[inline(always)]
+    fn has_escapes(&self, first: usize, last: usize) -> bool {
+        let (mut word, mut bits) = (first / WIDTH, self.escaped[first / WIDTH] & u64::MAX << (first % WIDTH));
+        while word < last / WIDTH && bits == 0 {
+            word += 1;
+            bits = self.escaped[word];
+        }
+        bits != 0 && word * WIDTH + bits.trailing_zeros() as usize <= last
+    }
+}
+
+#[inline(always)]
+fn mark_escaped<S: Simd>(simd: S, text: &[u8], escaped: &mut Vec<u64>) {
+    for at in (0..text.len()).step_by(WIDTH) {
+        let block = Block::new(simd, text, at);
+        escaped.push(block.within(0, 0x1f) | block.equal(b'"') | block.equal(b'\\'));
+    }
 }

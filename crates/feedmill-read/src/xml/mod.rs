@@ -1,6 +1,7 @@
 //! XML: finding the record element, cutting records out, and parsing them.
 
 pub mod detect;
+mod leaf;
 mod markup;
 pub mod names;
 pub mod parse;

@@ -1,10 +1,13 @@
-//! Builds a record's tree from quick-xml's events.
+//! Builds a record's tree from quick-xml's events, and from the plain leaves between them.
 
+use std::io::BufRead;
 use std::ops::Range;
 
+use fearless_simd::{Level, Simd, dispatch};
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
+use super::leaf::leaf;
 use super::names::{Scope, declared_prefix};
 use super::repair::{has_controls, has_sound_references, repair, resolve, unescape};
 use super::token::{attributes, name_at, opens_tag};
@@ -79,12 +82,13 @@ impl Builder {
         // `close` compares the names without copying them.
         reader.config_mut().check_end_names = false;
         reader.config_mut().allow_unmatched_ends = true;
-        let mut fields = 0;
+        let (mut fields, copy) = (0, tree.add_text(raw).range().start);
         loop {
             let at = reader.buffer_position() as usize;
             let event =
                 reader.read_event().map_err(|error| malformed(format!("a record is not XML: {error}")))?;
             let end = reader.buffer_position() as usize;
+            let is_tag = matches!(event, Event::Start(_) | Event::Empty(_) | Event::End(_));
             let closes = match event {
                 Event::Start(_) | Event::Empty(_) => {
                     let is_empty = matches!(event, Event::Empty(_));
@@ -121,7 +125,55 @@ impl Builder {
             if closes && let Some(record) = self.close(raw, at, tree) {
                 return if end == raw.len() { Ok(record) } else { Err(malformed("a record ends early")) };
             }
+            if is_tag && self.open.len() < limits.depth {
+                let room = limits.fields.saturating_add(1) - fields;
+                let (count, after) =
+                    dispatch!(Level::new(), simd => self.leaves(simd, raw, copy, end, room, tree));
+                fields += count;
+                reader.stream().consume(after - end);
+            }
         }
+    }
+
+    /// Takes up to `room` leaves from `at` on. Returns how many, and where they end.
+    /// Their names and texts point into the copy of `raw` that the tree's text has from `copy` on.
+    #[inline(always)]
+    fn leaves<S: Simd>(
+        &mut self,
+        simd: S,
+        raw: &str,
+        copy: usize,
+        mut at: usize,
+        room: usize,
+        tree: &mut Tree,
+    ) -> (usize, usize) {
+        let (mut count, first_child) = (0, tree.pending());
+        while count < room
+            && let Some(leaf) = leaf(simd, raw.as_bytes(), at)
+        {
+            let name = &raw[leaf.name.clone()];
+            let name = match self.scope.rename(name, self.in_atom) {
+                None => Span::new(copy + leaf.name.start, copy + leaf.name.end),
+                renamed => push_name("", name, renamed, tree),
+            };
+            let value = if leaf.is_plain {
+                tree.trimmed(copy + leaf.text.start..copy + leaf.text.end)
+            } else {
+                let start = tree.text.len();
+                match leaf.is_cdata {
+                    true => tree.text.push_str(&raw[leaf.text]),
+                    false => unescape(&raw[leaf.text], &mut tree.text),
+                }
+                tree.text_from(start)
+            };
+            tree.push(name, value);
+            (count, at) = (count + 1, leaf.end);
+        }
+        if let Some(parent) = self.open.last_mut().filter(|_| count > 0) {
+            parent.first_child.get_or_insert(first_child);
+            parent.run = tree.text.len();
+        }
+        (count, at)
     }
 
     /// Returns how many fields the tag brings.

@@ -1,17 +1,28 @@
 //! Rewrites the text of a record so that a strict parser takes it. Structure is never touched.
 
+use fearless_simd::{Level, Simd, dispatch};
 use memchr::{memchr, memchr_iter};
 use quick_xml::escape::{resolve_html5_entity, resolve_xml_entity};
 
 use super::token::{Token, token};
 use crate::record::{Flaw, Flaws};
+use crate::simd::{Block, WIDTH};
 
 /// Longer than the longest name in HTML.
 const LONGEST_REFERENCE: usize = 34;
 
 pub fn has_controls(text: &[u8]) -> bool {
-    // Without an early exit this loop is vectorised.
-    text.iter().fold(false, |found, byte| found | is_control(*byte))
+    dispatch!(Level::new(), simd => controls(simd, text) != 0)
+}
+
+#[inline(always)]
+fn controls<S: Simd>(simd: S, text: &[u8]) -> u64 {
+    let mut found = 0;
+    for at in (0..text.len()).step_by(WIDTH) {
+        let block = Block::new(simd, text, at);
+        found |= block.within(0, 0x1f) & !(block.within(b'\t', b'\n') | block.equal(b'\r'));
+    }
+    found
 }
 
 #[inline]

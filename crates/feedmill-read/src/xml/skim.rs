@@ -2,8 +2,9 @@
 //!
 //! It gives up on whatever is unusual, and the parser then decides.
 
-use memchr::memchr;
+use fearless_simd::{Level, Simd, dispatch};
 
+use super::leaf::leaf;
 use super::names::Scope;
 use super::repair::{has_controls, has_sound_references};
 use super::token::{CDATA_OPEN, Token, attributes, token};
@@ -16,12 +17,27 @@ pub fn key<'a>(raw: &'a [u8], field: &str, scope: &Scope, limits: &Limits) -> Op
     if raw.len() / 2 > limits.fields || limits.depth < DEEPEST || has_controls(raw) {
         return None;
     }
-    let is_sound = has_sound_references(raw);
+    dispatch!(Level::new(), simd => walk(simd, raw, field, scope))
+}
+
+#[inline(always)]
+fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &str, scope: &Scope) -> Option<&'a str> {
     let mut open: [&[u8]; DEEPEST] = [&[]; DEEPEST];
     let (mut at, mut depth, mut key, mut in_atom) = (0, 0, None, false);
     loop {
-        let (token, mut end) = token(raw, at)?;
-        if !is_sound && token != Token::CData && !has_sound_references(&raw[at..end]) {
+        while (1..DEEPEST).contains(&depth)
+            && let Some(leaf) = leaf(simd, raw, at)
+        {
+            if !leaf.is_plain && !leaf.is_cdata && !has_sound_references(&raw[leaf.text.clone()]) {
+                return None;
+            }
+            if key.is_none() && depth == 1 && is_named(&raw[leaf.name], field, scope, in_atom) {
+                key = Some(plain(str::from_utf8(&raw[leaf.text]).ok()?)?);
+            }
+            at = leaf.end;
+        }
+        let (token, end) = token(raw, at)?;
+        if token != Token::CData && raw[at..end].contains(&b'&') && !has_sound_references(&raw[at..end]) {
             return None;
         }
         match token {
@@ -39,16 +55,7 @@ pub fn key<'a>(raw: &'a [u8], field: &str, scope: &Scope, limits: &Limits) -> Op
                     key = Some(leaf_text(raw, end).filter(|_| !is_empty)?);
                 }
                 if !is_empty {
-                    // Most elements hold only text, and are passed in one step.
-                    let close = end + memchr(b'<', &raw[end..])?;
-                    let after = close + name.len() + 3;
-                    match raw.get(close + 1..after) {
-                        Some([b'/', closed @ .., b'>']) if is_sound && closed == name => end = after,
-                        _ => {
-                            (open[depth], depth) = (name, depth + 1);
-                            end = if is_sound { close } else { end };
-                        }
-                    }
+                    (open[depth], depth) = (name, depth + 1);
                 }
             }
             Token::Close { name } => {

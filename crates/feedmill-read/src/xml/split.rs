@@ -4,14 +4,15 @@
 
 use std::ops::Range;
 
+use fearless_simd::{Level, Simd, dispatch};
 use feedmill_model::Failure;
-use memchr::memmem::Finder;
 
 use super::names::Scope;
 use super::token::{Token, token};
 use super::{malformed, mismatched};
 use crate::layout::{Envelope, Fault, RecordPath, excerpt, truncated};
 use crate::options::Limits;
+use crate::simd::{Block, WIDTH, places};
 
 #[derive(Clone)]
 pub struct Splitter {
@@ -23,9 +24,6 @@ pub struct Splitter {
     scope: Scope,
     /// The scope of the records that `split` last returned.
     pub record_scope: Scope,
-    /// The name that `finders` were made for.
-    name: Vec<u8>,
-    finders: Vec<Finder<'static>>,
     /// Bytes of stray output still to pass before the document.
     skip: usize,
     root_closed: bool,
@@ -42,8 +40,6 @@ impl Splitter {
             scope_lengths: Vec::new(),
             scope: Scope::default(),
             record_scope: Scope::default(),
-            name: Vec::new(),
-            finders: Vec::new(),
             skip: start,
             root_closed: false,
             has_stray_output: start > 0,
@@ -60,7 +56,7 @@ impl Splitter {
     ) -> Result<usize, Fault> {
         let mut at = self.skip.min(text.len());
         self.skip -= at;
-        let mut found = [0; 4];
+        let level = Level::new();
         while let Some((token, mut end)) = token(text, at) {
             match token {
                 Token::Open { name, is_empty, .. } if self.is_record(name) => {
@@ -74,7 +70,10 @@ impl Splitter {
                         self.record_scope.clone_from(&self.scope);
                     }
                     if !is_empty {
-                        let Some(record_end) = self.record_end(text, name, end, &mut found) else { break };
+                        let Some(record_end) = dispatch!(level, simd => record_end(simd, text, name, end))
+                        else {
+                            break;
+                        };
                         end = record_end;
                     }
                     self.root_closed = self.open.is_empty();
@@ -134,40 +133,46 @@ impl Splitter {
         }
         Ok(())
     }
+}
 
-    /// `found` remembers each finder's next match in `text`, so that no byte is searched twice.
-    fn record_end(
-        &mut self,
-        text: &[u8],
-        name: &[u8],
-        mut at: usize,
-        found: &mut [usize; 4],
-    ) -> Option<usize> {
-        if self.name != name {
-            let needles = [[b"</", name].concat(), [b"<", name].concat(), b"<!".to_vec(), b"<?".to_vec()];
-            self.finders = needles.iter().map(|needle| Finder::new(needle).into_owned()).collect();
-            self.name = name.to_vec();
-            found[..2].fill(0);
+/// Where the record ends whose opening tag ends at `at`.
+#[inline(always)]
+fn record_end<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Option<usize> {
+    let mut depth = 1;
+    while depth > 0 {
+        let (token, end) = token(text, next_stop(simd, text, name, at)?)?;
+        match token {
+            Token::Open { name: inner, is_empty: false, .. } if inner == name => depth += 1,
+            Token::Close { name: inner } if inner == name => depth -= 1,
+            _ => {}
         }
-        let mut depth = 1;
-        loop {
-            for (finder, found) in self.finders.iter().zip(&mut *found) {
-                if *found < at {
-                    *found = finder.find(&text[at..]).map_or(usize::MAX, |length| at + length);
-                }
-            }
-            let (token, end) = token(text, found[0].min(found[1]).min(found[2]).min(found[3]))?;
-            match token {
-                Token::Open { name: inner, is_empty: false, .. } if inner == name => depth += 1,
-                Token::Close { name: inner } if inner == name => depth -= 1,
+        at = end;
+    }
+    Some(at)
+}
+
+/// The next `<!`, `<?`, `<name` or `</name`.
+#[inline(always)]
+fn next_stop<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Option<usize> {
+    let (first, last) = (name[0], name[name.len() - 1]);
+    while at < text.len() {
+        let mut stops = Block::new(simd, text, at).equal(b'<');
+        if let Some(window) = text.get(at..at + name.len() + 1 + WIDTH) {
+            let next = Block::new(simd, window, 1);
+            let opens = next.equal(first) & Block::new(simd, window, name.len()).equal(last);
+            let closes = next.equal(b'/') & Block::new(simd, window, name.len() + 1).equal(last);
+            stops &= next.equal(b'!') | next.equal(b'?') | opens | closes;
+        }
+        for stop in places(stops) {
+            match &text[at + stop + 1..] {
+                [b'!' | b'?', ..] => return Some(at + stop),
+                [b'/', rest @ ..] | rest if rest.starts_with(name) => return Some(at + stop),
                 _ => {}
             }
-            if depth == 0 {
-                return Some(end);
-            }
-            at = end;
         }
+        at += WIDTH;
     }
+    None
 }
 
 /// Bounds what a stack of open elements can hold.

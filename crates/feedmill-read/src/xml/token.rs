@@ -1,6 +1,6 @@
 //! A forgiving lexer for finding boundaries. A `<` that starts no markup is text.
 
-use memchr::{memchr, memchr3, memmem};
+use memchr::{memchr, memchr_iter, memchr3};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {
@@ -95,14 +95,11 @@ fn tag_end(text: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Where `ending`, which ends in `>`, first ends from `from` on.
+/// Where `ending` first ends from `from` on.
+#[inline]
 fn end_of(text: &[u8], from: usize, ending: &[u8]) -> Option<usize> {
-    let rest = &text[from..];
-    let first = memchr(b'>', rest)? + 1;
-    if rest[..first].ends_with(ending) {
-        return Some(from + first);
-    }
-    Some(from + first + memmem::find(&rest[first..], ending)? + ending.len())
+    let mut starts = memchr_iter(ending[0], &text[from..]).map(|length| from + length);
+    starts.find(|start| text[*start..].starts_with(ending)).map(|start| start + ending.len())
 }
 
 fn aside(text: &[u8], at: usize) -> Option<(Token<'_>, usize)> {

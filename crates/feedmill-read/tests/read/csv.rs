@@ -75,3 +75,18 @@ fn a_shopify_export_has_one_record_for_a_product_wherever_its_rows_are() {
     assert_eq!(feed.records, [cup, json!({"rows": [{"Handle": "pot", "Title": "Pot"}]})]);
     assert_eq!(feed.keys, ["cup", "pot"]);
 }
+
+/// A space before a quote keeps a row off the vectorised path.
+#[test]
+fn a_row_reads_the_same_on_both_paths_wherever_it_lies_in_a_vector() {
+    for cell in [r#""a,b""#, r#""""""#, r#""a""""b,""""#, "\"a\r\nb\"", r#""""#, "27\""] {
+        for padding in 0..140 {
+            let filler = "x".repeat(padding);
+            let table = |space: &str| {
+                read(format!("a,b,id,c\n{filler},{space}{cell},1,{cell}\n{cell},{filler},2,{space}\"z\""))
+            };
+            assert_eq!(table(""), table(" "), "{cell} {padding}");
+            assert_eq!(table("").keys, ["1", "2"]);
+        }
+    }
+}

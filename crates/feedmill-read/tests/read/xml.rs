@@ -150,3 +150,17 @@ fn a_document_cut_at_any_byte_fails() {
     }
     fails(&body[..body.len() - 4], Code::Truncated);
 }
+
+/// A comment in an element keeps it off the vectorised path.
+#[test]
+fn a_leaf_reads_the_same_on_both_paths_wherever_it_lies_in_a_vector() {
+    for text in ["a", " é\u{a0}", "a&amp;b", "a\r\nb", "\"\\\t", "<![CDATA[a]b]]]>", "<![CDATA[&\r]]>"] {
+        for padding in 0..140 {
+            let (name, filler) = ("n".repeat(1 + padding / 2), "x".repeat(padding));
+            let element = |more: &str| {
+                record(&format!("<f>{filler}</f><{name}>{text}{more}</{name}><l>{filler}{more}&lt;</l>"))
+            };
+            assert_eq!(element(""), element("<!---->"), "{text} {padding}");
+        }
+    }
+}

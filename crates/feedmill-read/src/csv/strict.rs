@@ -1,0 +1,43 @@
+//! Finds the cells of a row whose quotes are exactly as RFC 4180 has them, which nearly all are.
+
+use fearless_simd::Simd;
+
+use super::Dialect;
+use crate::simd::{Block, WIDTH};
+
+/// The length of the row that `text` starts with, or None if its quoting is looser.
+/// On the way, `found` gets each place in the row and a mask of the delimiters from there on.
+#[inline(always)]
+pub fn row<S: Simd>(
+    simd: S,
+    text: &[u8],
+    dialect: Dialect,
+    mut found: impl FnMut(usize, u64),
+) -> Option<usize> {
+    // What the last byte of the block before was.
+    let (mut was_inside, mut was_boundary, mut was_closing) = (0, 1, 0);
+    for at in (0..text.len()).step_by(WIDTH) {
+        let block = Block::new(simd, text, at);
+        let quotes = match dialect.quote {
+            Some(quote) => block.equal(quote),
+            None => 0,
+        };
+        // A byte is inside quotes if an odd number of them lead up to it.
+        let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes ^ was_inside, |odd, shift| odd ^ odd << shift);
+        let ends = (block.equal(b'\n') | block.equal(b'\r')) & !inside;
+        let in_row = ends.wrapping_sub(1) & !ends & block.all();
+        let delimiters = block.equal(dialect.delimiter) & !inside;
+        let (boundaries, opening, closing) = (quotes | delimiters, quotes & inside, quotes & !inside);
+        let opens_late = opening & !(boundaries << 1 | was_boundary);
+        let closes_early = (closing << 1 | was_closing) & !boundaries;
+        if (opens_late | closes_early) & in_row != 0 {
+            return None;
+        }
+        found(at, delimiters & in_row);
+        if ends != 0 {
+            return Some(at + ends.trailing_zeros() as usize);
+        }
+        (was_inside, was_boundary, was_closing) = (inside >> 63, boundaries >> 63, closing >> 63);
+    }
+    (was_inside == 0).then_some(text.len())
+}

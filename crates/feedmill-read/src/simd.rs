@@ -1,0 +1,72 @@
+//! Searches 64 bytes at a time for several things at once, with the widest vectors that the CPU has.
+//!
+//! A function that takes a `Simd` must be inlined into a `dispatch!`, or it is compiled without them.
+
+use fearless_simd::prelude::*;
+use fearless_simd::u8x64;
+
+pub const WIDTH: usize = 64;
+
+/// The bytes of a text from some place on. In each mask, bit 0 stands for the first.
+#[derive(Clone, Copy)]
+pub struct Block<S: Simd> {
+    simd: S,
+    bytes: u8x64<S>,
+    /// Near the end of a text the last whole vector is loaded, and its masks are shifted.
+    shift: usize,
+}
+
+impl<S: Simd> Block<S> {
+    /// `at` must be inside the text.
+    #[inline(always)]
+    pub fn new(simd: S, text: &[u8], at: usize) -> Block<S> {
+        if let Some(bytes) = text[at..].first_chunk() {
+            return Block { simd, bytes: u8x64::load_array_ref(simd, bytes), shift: 0 };
+        }
+        let (shift, mut padded) = (WIDTH - (text.len() - at), [0; WIDTH]);
+        let bytes = match text.last_chunk() {
+            Some(bytes) => bytes,
+            None => {
+                padded[shift..].copy_from_slice(&text[at..]);
+                &padded
+            }
+        };
+        Block { simd, bytes: u8x64::load_array_ref(simd, bytes), shift }
+    }
+
+    #[inline(always)]
+    pub fn equal(self, byte: u8) -> u64 {
+        self.bytes.simd_eq(u8x64::splat(self.simd, byte)).to_bitmask() >> self.shift
+    }
+
+    #[inline(always)]
+    pub fn within(self, lowest: u8, highest: u8) -> u64 {
+        let above = self.bytes - u8x64::splat(self.simd, lowest);
+        above.simd_le(u8x64::splat(self.simd, highest - lowest)).to_bitmask() >> self.shift
+    }
+
+    /// Every byte that the text has.
+    #[inline(always)]
+    pub fn all(self) -> u64 {
+        u64::MAX >> self.shift
+    }
+}
+
+/// The places of a mask's set bits.
+#[inline(always)]
+pub fn places(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        place
+    })
+}
+
+#[inline(always)]
+pub fn count<S: Simd>(simd: S, text: &[u8], byte: u8) -> usize {
+    let mut count = 0;
+    for at in (0..text.len()).step_by(WIDTH) {
+        count += Block::new(simd, text, at).equal(byte).count_ones() as usize;
+    }
+    count
+}
