@@ -102,10 +102,16 @@ struct Column<'a> {
 pub struct Survey<'a> {
     columns: Vec<Column<'a>>,
     records: usize,
+    /// The path to the fields, if each record only wraps the object that has them.
+    wrapper: String,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(tree: &'a Tree, records: &[Value]) -> Survey<'a> {
+        if let Some((name, inner)) = unwrapped(tree, records) {
+            let survey = Survey::new(tree, &inner);
+            return Survey { wrapper: format!("{name}/{}", survey.wrapper), ..survey };
+        }
         let (mut columns, mut places) = (Vec::new(), HashMap::new());
         for (name, value) in records.iter().flat_map(|record| tree.fields(*record)) {
             let Some(text) = tree.text_of(value) else { continue };
@@ -116,11 +122,15 @@ impl<'a> Survey<'a> {
             columns[place].filled += 1;
             columns[place].values.insert(text);
         }
-        Survey { columns, records: records.len() }
+        Survey { columns, records: records.len(), wrapper: String::new() }
     }
 
     fn usual(&self) -> impl Iterator<Item = &Column<'a>> {
         self.columns.iter().filter(|column| column.filled * 2 >= self.records)
+    }
+
+    fn path(&self, column: &Column) -> String {
+        format!("{}{}", self.wrapper, column.name)
     }
 
     fn is_unique(&self, column: &Column) -> bool {
@@ -150,17 +160,15 @@ impl<'a> Survey<'a> {
             .or_else(|| first(&|_, column| self.is_unique(column)))
             .or_else(|| first(&|_, column| varies(column)));
         if let Some(column) = usual {
-            return Ok((column.name.to_owned(), "it is a usual name for an id"));
+            return Ok((self.path(column), "it is a usual name for an id"));
         }
         let is_own_id =
             |column: &&Column| ends_in_id(column.name) && column.values.len() * 10 >= self.records * 9;
         if let Some(column) = self.columns.iter().find(is_own_id) {
-            return Ok((column.name.to_owned(), "its name ends in id, and its values differ"));
+            return Ok((self.path(column), "its name ends in id, and its values differ"));
         }
         match first(&|_, column| column.values.len() * 10 > column.filled) {
-            Some(column) => {
-                Ok((column.name.to_owned(), "it is a usual name for an id, though its values repeat"))
-            }
+            Some(column) => Ok((self.path(column), "it is a usual name for an id, though its values repeat")),
             None => Err(Failure::new(Code::KeyMissing, "no field is clearly the key").hint(self.hint())),
         }
     }
@@ -171,12 +179,24 @@ impl<'a> Survey<'a> {
             self.usual().filter(|column| column.values.len() * 2 > column.filled).collect();
         columns.sort_by_key(|column| (!is_id_name(column.name), std::cmp::Reverse(column.values.len())));
         let names: Vec<_> =
-            columns.iter().take(6).map(|column| format!("`{}`", excerpt(column.name))).collect();
+            columns.iter().take(6).map(|column| format!("`{}`", excerpt(&self.path(column)))).collect();
         match names.is_empty() {
             true => "set `key` to the field, or the fields, that tell records apart".to_owned(),
             false => format!("set `key` (--key); the candidates are {}", names.join(", ")),
         }
     }
+}
+
+/// The name and the values of the one object that each record holds, beside at most a GraphQL cursor.
+fn unwrapped<'a>(tree: &'a Tree, records: &[Value]) -> Option<(&'a str, Vec<Value>)> {
+    let fields = |record: &Value| tree.fields(*record).filter(|(name, _)| *name != "cursor");
+    let (name, _) = fields(records.first()?).next()?;
+    let inner = |record: &Value| {
+        let value = tree.get(*record, name);
+        (matches!(value, Value::Object(_)) && tree.text_of(value).is_none() && fields(record).count() == 1)
+            .then_some(value)
+    };
+    Some((name, records.iter().map(inner).collect::<Option<_>>()?))
 }
 
 /// The column that a Shopify export's rows are grouped by.

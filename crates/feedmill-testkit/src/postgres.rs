@@ -52,6 +52,14 @@ impl Postgres {
         output(self.programs.command("psql").args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url, "-c", sql]))
     }
 
+    /// The database at `url` as plain SQL, which [`Postgres::sql`] can run.
+    pub fn dump(&self, url: &str) -> String {
+        let dump =
+            output(self.programs.command("pg_dump").args(["--column-inserts", "--no-owner", "-d", url]));
+        let is_sql = |line: &&str| !line.is_empty() && !line.starts_with("--") && !line.starts_with('\\');
+        dump.lines().filter(is_sql).flat_map(|line| [line, "\n"]).collect()
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }

@@ -53,6 +53,9 @@ impl Splitter {
                 }
             };
             let row = &rest[..length];
+            if script_message(row) == Some("Fatal error") {
+                return Err((at, truncated("the script that writes the file died with a fatal error")));
+            }
             if !self.is_filler(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header {
                 rows.push(at..at + length);
             }
@@ -61,11 +64,28 @@ impl Splitter {
         Ok(at)
     }
 
-    /// A blank row, or a comment such as the `# generated at 10:00` that some exports end with.
+    /// A blank row, a script's warning, or a comment such as the `# generated at 10:00` that some exports end with.
     #[inline]
     fn is_filler(&self, row: &[u8]) -> bool {
-        self.dialect.is_blank(row) || row.starts_with(b"# ") && self.width > 1 && self.dialect.width(row) == 1
+        let is_comment =
+            (row.starts_with(b"# ") || row == b"<br />") && self.width > 1 && self.dialect.width(row) == 1;
+        is_comment || self.dialect.is_blank(row) || script_message(row).is_some()
     }
+}
+
+/// The kind of message, if the row is one that PHP prints into its output. As a row it would invent a record.
+#[inline]
+fn script_message(row: &[u8]) -> Option<&'static str> {
+    let row = row.strip_prefix(b"<b>").or(row.strip_prefix(b"PHP ")).unwrap_or(row);
+    let is_message = |kind: &&str| {
+        let rest = row
+            .strip_prefix(kind.as_bytes())
+            .filter(|rest| rest.starts_with(b": ") || rest.starts_with(b"</b>: "));
+        rest.is_some_and(|rest| {
+            [&b" on line "[..], b".php:"].iter().any(|place| memchr::memmem::find(rest, place).is_some())
+        })
+    };
+    ["Fatal error", "Warning", "Notice", "Deprecated"].into_iter().find(is_message)
 }
 
 /// Reading on would swallow the rows in between, which would then count as removed.

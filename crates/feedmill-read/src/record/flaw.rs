@@ -13,9 +13,10 @@ pub enum Flaw {
     AmbiguousNumber = 7,
     PartialKey = 8,
     LooseJson = 9,
+    UnclosedHtml = 10,
 }
 
-const FLAWS: [(Flaw, &str, &str); 10] = [
+const FLAWS: [(Flaw, &str, &str); 11] = [
     (Flaw::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (Flaw::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (Flaw::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
@@ -26,6 +27,7 @@ const FLAWS: [(Flaw, &str, &str); 10] = [
     (Flaw::AmbiguousNumber, "ambiguous_number", "a number was left as typed; `decimal` may settle it"),
     (Flaw::PartialKey, "partial_key", "a part of the composite key is empty"),
     (Flaw::LooseJson, "loose_json", "a NaN, Infinity or trailing comma, which JSON forbids, was accepted"),
+    (Flaw::UnclosedHtml, "unclosed_html", "a <br>, <hr> or <img> of HTML was closed"),
 ];
 
 /// A set of flaws.

@@ -1,4 +1,4 @@
-//! Rewrites the text of a record so that a strict parser takes it. Structure is never touched.
+//! Rewrites the text of a record so that a strict parser takes it. Broken structure stays broken.
 
 use fearless_simd::{Level, Simd, dispatch};
 use memchr::{memchr, memchr_iter};
@@ -10,6 +10,7 @@ use crate::simd::{Block, WIDTH};
 
 /// Longer than the longest name in HTML.
 const LONGEST_REFERENCE: usize = 34;
+const VOIDS: [&str; 4] = ["br", "BR", "hr", "img"];
 
 pub fn has_controls(text: &[u8]) -> bool {
     dispatch!(Level::new(), simd => controls(simd, text) != 0)
@@ -80,11 +81,21 @@ pub fn repair(raw: &str, out: &mut String, flaws: &mut Flaws) {
         cleaned = raw.chars().filter(|character| !u8::try_from(*character).is_ok_and(is_control)).collect();
         raw = &cleaned;
     }
+    // HTML never closes these. If the record does not either, they cannot hold anything.
+    let is_unclosed = |void: &&str| !raw.contains(&format!("</{void}"));
+    let unclosed = std::cell::LazyCell::new(|| VOIDS.into_iter().filter(is_unclosed).collect::<Vec<_>>());
     out.clear();
     let mut at = 0;
     while at < raw.len() {
         let (token, end) = token(raw.as_bytes(), at).unwrap_or((Token::Aside, raw.len()));
         match token {
+            Token::Open { name, is_empty: false, .. }
+                if is_among(&VOIDS, name) && is_among(&unclosed, name) =>
+            {
+                flaws.add(Flaw::UnclosedHtml);
+                repair_references(&raw[at..end - 1], out, flaws);
+                out.push_str("/>");
+            }
             Token::Text | Token::Open { .. } => repair_references(&raw[at..end], out, flaws),
             Token::BareBracket => {
                 flaws.add(Flaw::BareBracket);
@@ -94,6 +105,10 @@ pub fn repair(raw: &str, out: &mut String, flaws: &mut Flaws) {
         }
         at = end;
     }
+}
+
+fn is_among(names: &[&str], name: &[u8]) -> bool {
+    names.iter().any(|other| other.as_bytes() == name)
 }
 
 fn repair_references(mut text: &str, out: &mut String, flaws: &mut Flaws) {

@@ -90,3 +90,16 @@ fn a_row_reads_the_same_on_both_paths_wherever_it_lies_in_a_vector() {
         }
     }
 }
+
+#[test]
+fn what_a_php_script_prints_is_never_a_record() {
+    let warnings = "id,a\n1,x\n<br />\n<b>Warning</b>:  Oops, again in <b>/x.php</b> on line <b>5</b><br />\nNotice: Oh in x.php on line 9\n2,y\n";
+    assert_eq!(read(warnings).keys, ["1", "2"]);
+    assert_eq!(read("id,a\nWarning: hot,x\n").keys, ["Warning: hot"]);
+    for death in [
+        "Fatal error: Out of memory in /x.php on line 5\n",
+        "<b>Fatal error</b>:  Uncaught Error in /x.php:5\n",
+    ] {
+        fails(format!("id,a\n1,x\n{death}"), Code::Truncated);
+    }
+}

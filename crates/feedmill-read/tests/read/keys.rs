@@ -52,3 +52,11 @@ fn the_manual_lists_every_id_name_problem_setting_and_error_code() {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
 }
+
+#[test]
+fn a_record_that_only_wraps_another_is_looked_into() {
+    assert_eq!(
+        key(r#"{"data":{"edges":[{"cursor":"a","node":{"id":1}},{"cursor":"b","node":{"id":2}}]}}"#),
+        "node/id"
+    );
+}

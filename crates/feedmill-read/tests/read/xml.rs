@@ -42,6 +42,7 @@ fn text_is_repaired_and_counted() {
     let cases = [
         ("R&D &x=1", "R&D &x=1", "bare_ampersand"),
         ("caf&eacute;", "café", "html_entity"),
+        ("a<br>b <img src='x'>", "a<br/>b <img src=\"x\"/>", "unclosed_html"),
         ("a\u{b}b", "ab", "control_character"),
         ("weight < 5 kg", "weight < 5 kg", "bare_bracket"),
     ];

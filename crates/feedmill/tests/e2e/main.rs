@@ -13,6 +13,7 @@ mod messages;
 mod one_shot;
 mod page;
 mod polling;
+mod released;
 mod service;
 mod spine;
 mod stack;

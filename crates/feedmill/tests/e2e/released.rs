@@ -1,0 +1,151 @@
+//! What a release stored opens whole, and causes no spurious change.
+//!
+//! `released/` has a SQLite database and a PostgreSQL dump from each release that changed a stored format.
+//! They are never edited. To add a pair, run these tests with `KEEP_DATABASES=<name>`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use feedmill_testkit::{Redis, Server};
+use serde_json::{Value, json};
+
+use crate::app::{STREAM, rebuild};
+use crate::harness::{POSTGRES, Site, feed_table, fetch_table, prices, sink_table};
+
+fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/released")
+}
+
+fn released(extension: &str) -> Vec<Vec<u8>> {
+    let paths = fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|own| own == extension));
+    let files: Vec<_> = paths.map(|path| fs::read(path).unwrap()).collect();
+    assert!(!files.is_empty());
+    files
+}
+
+fn keep(extension: &str, data: &[u8]) {
+    if let Ok(name) = std::env::var("KEEP_DATABASES") {
+        fs::write(folder().join(format!("{name}.{extension}")), data).unwrap();
+    }
+}
+
+/// Each item is a guid and a title.
+fn podcast(items: &[(&str, &str)]) -> String {
+    let item = |(guid, title): &(&str, &str)| {
+        format!(
+            "<item><guid>{guid}</guid><title>{title}</title><enclosure url='https://show.example/{title}.mp3'/></item>"
+        )
+    };
+    format!("<rss><channel><title>Show</title>{}</channel></rss>", items.iter().map(item).collect::<String>())
+}
+
+fn catalogue(last_price: &str) -> String {
+    prices(70, "1") + &format!("Καφές,{last_price}\n")
+}
+
+struct Setup {
+    site: Site,
+    server: Server,
+    redis: Redis,
+}
+
+impl Setup {
+    fn new(database: &str) -> Setup {
+        let (site, server, redis) = (Site::new(), Server::http(), Redis::start());
+        let feeds =
+            ["shop", "show"].map(|id| feed_table(id, &server.url(&format!("/{id}")), "hold_for = '36500d'"));
+        site.config(format!(
+            "database = '{database}'\n{}{}{}",
+            fetch_table(&server),
+            sink_table(&redis),
+            feeds.concat()
+        ));
+        Setup { site, server, redis }
+    }
+
+    /// Returns the new messages.
+    #[track_caller]
+    fn burst(&self, shop: String, show: String) -> Vec<Value> {
+        self.server.put("/shop", shop);
+        self.server.put("/show", show);
+        let before = self.redis.stream(STREAM).len();
+        self.site.run(&["run", "--burst"]).exits(0);
+        self.redis.stream(STREAM).split_off(before)
+    }
+
+    /// Leaves a hold, a rolling feed with an absent entry and a repeated guid, and undelivered messages.
+    fn fill(mut self) -> Site {
+        self.redis.stop();
+        let versions = [
+            (
+                catalogue("2") + &prices(100, "1")[prices(70, "1").len()..],
+                podcast(&[("g", "Two"), ("a", "One")]),
+            ),
+            (catalogue("3"), podcast(&[("g", "Three"), ("g", "Two")])),
+        ];
+        for (shop, show) in versions {
+            self.server.put("/shop", shop);
+            self.server.put("/show", show);
+            self.site.run(&["run", "--burst"]).exits(2);
+        }
+        self.site
+    }
+
+    fn check(&self) {
+        let show = podcast(&[("g", "Three"), ("g", "Two")]);
+        // Other line ends and spacing miss every raw hash, so the stored records themselves are compared.
+        for (shop, show) in [
+            (catalogue("3"), show.clone()),
+            (catalogue("3").replace(',', " ; "), show.replace("<guid>", " <guid>")),
+        ] {
+            self.burst(shop, show);
+            let messages = self.redis.stream(STREAM);
+            assert_eq!(messages.iter().filter(|message| message["type"] == "changes").count(), 4);
+            assert_eq!(messages.iter().filter(|message| message["type"] == "feed.updated").count(), 2);
+        }
+        assert_eq!(self.site.ok(&["export", "shop", "--held"]).len(), 30);
+
+        let later =
+            self.burst(catalogue("4"), podcast(&[("g", "Three"), ("regenerated", "Two"), ("a", "One")]));
+        let changes = |feed| {
+            crate::app::changes(&later, feed)
+                .map(|change| json!([change["key"], change["previous"]]))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(changes("shop"), [json!(["Καφές", {"price": "3"}])]);
+        assert_eq!(changes("show"), [json!(["g", {"guid": "g"}])]);
+
+        self.site.ok(&["approve", "shop"]);
+        for (feed, records) in [("shop", 71), ("show", 3)] {
+            let rebuilt = rebuild(&self.redis.stream(STREAM), feed);
+            assert_eq!((rebuilt.len(), rebuilt), (records, self.site.export(feed)));
+        }
+    }
+}
+
+#[test]
+fn sqlite_databases_of_this_version_and_of_each_release_open() {
+    let site = Setup::new("state.db").fill();
+    assert!(fs::metadata(site.path("state.db-wal")).map_or(true, |log| log.len() == 0));
+    let own = fs::read(site.path("state.db")).unwrap();
+    keep("sqlite", &own);
+    for database in released("sqlite").into_iter().chain([own]) {
+        let setup = Setup::new("state.db");
+        setup.site.write("state.db", database);
+        setup.check();
+    }
+}
+
+#[test]
+fn postgres_dumps_of_this_version_and_of_each_release_open() {
+    let url = POSTGRES.create_database();
+    Setup::new(&url).fill();
+    let own = POSTGRES.dump(&url).into_bytes();
+    keep("sql", &own);
+    for dump in released("sql").into_iter().chain([own]) {
+        let url = POSTGRES.create_database();
+        POSTGRES.sql(&url, str::from_utf8(&dump).unwrap());
+        Setup::new(&url).check();
+    }
+}
