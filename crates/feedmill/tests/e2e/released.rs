@@ -75,7 +75,7 @@ impl Setup {
     }
 
     /// Leaves a hold, a rolling feed with an absent entry and a repeated guid, and undelivered messages.
-    fn fill(mut self) -> Site {
+    fn fill(self) -> Site {
         self.redis.stop();
         let versions = [
             (
