@@ -10,7 +10,7 @@ use std::time::Duration;
 use feedmill_model::{Code, Failure, Outcome, Stats, Time};
 use feedmill_store::{Claim, FeedNo, Task};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::lineup::{AT_ONCE, Lineup};
@@ -25,6 +25,8 @@ const OVERLAP: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(5);
 /// A sweep of a long backlog is slow, and may take only one part in this many of the time.
 const SWEEP_SHARE: u32 = 50;
+/// How long a freed slot waits for others, since a claim of many feeds costs little more than a claim of one.
+const GATHER: Duration = Duration::from_millis(3);
 const PAGE: u64 = 2048;
 /// A burst waits this long for a paused host, and no longer.
 const BURST_PATIENCE: Duration = Duration::from_secs(60);
@@ -129,7 +131,7 @@ impl<W: World> Scheduler<W> {
             if self.unscanned.as_ref().is_some_and(HashSet::is_empty) || Instant::now() > give_up_at {
                 return Ok(());
             }
-            tokio::time::sleep(TICK).await;
+            sleep(TICK).await;
         }
     }
 
@@ -147,6 +149,9 @@ impl<W: World> Scheduler<W> {
         let is_looking = tokio::select! {
             Some((feed, step)) = self.steps.recv() => {
                 self.note(feed, step);
+                if self.lineup.waiting() > 0 && self.lineup.running() > 1 {
+                    sleep(GATHER).await;
+                }
                 Instant::now() >= *next_look
             }
             () = self.world.woken() => true,
