@@ -23,9 +23,11 @@ static POSTGRES: Migrator = sqlx::migrate!("./migrations/postgres");
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Our tables have a schema of their own, so they can share a database with the app's. The idle
-/// limit frees the row locks of a node that froze inside a transaction.
+/// limit frees the row locks of a node that froze inside a transaction. Every statement is written for
+/// an index, and a plan made while a table was small would otherwise go on reading all of it.
 const POSTGRES_SESSION: &str = "SET search_path = feedmill; SET idle_in_transaction_session_timeout = '10s'; \
-                                SET client_min_messages = warning; SET jit = off";
+                                SET client_min_messages = warning; SET jit = off; \
+                                SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off";
 
 /// Where the database is.
 #[derive(Clone, PartialEq, Eq)]

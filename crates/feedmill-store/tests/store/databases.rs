@@ -85,3 +85,59 @@ async fn a_lease_outlasts_a_restart_of_postgres() {
     }
     assert_eq!(commit(&node, changed(lease, "x", Sink::Redis, 1).1).await, Ok(()));
 }
+
+/// PostgreSQL keeps the plans that it made while the tables were small.
+#[tokio::test]
+async fn polls_read_few_rows_after_postgres_has_grown_to_100_000_feeds() {
+    let db = Db::postgres().await;
+    db.put((0..40).map(|no| put(&no.to_string(), Some(NOW))).collect()).await;
+    db.sql("ALTER TABLE feeds SET (autovacuum_enabled = off); ANALYZE").await;
+    let node = db.store.join(HOUR).await.unwrap();
+    let poll = async || {
+        let due = db.store.due((i64::MIN, 0), NOW, 32).await.unwrap();
+        let feeds: Vec<_> = due.iter().map(|due| due.feed).collect();
+        let leases = node.claim(&feeds, Claim::WithWork(NOW)).await.unwrap();
+        assert_eq!((node.leased().await.unwrap().len(), node.beat().await.unwrap()), (32, false));
+        let commits = leases.into_iter().map(|lease| changed(lease, "x", Sink::Redis, 1).1).collect();
+        node.commit(commits, NOW).await.unwrap();
+        let sent = db.store.last_seq().await.unwrap();
+        db.store.number().await.unwrap();
+        assert_eq!(db.store.numbered_after(sent).await.unwrap().len(), 32);
+        db.store.mark_sent_through(sent + 32, NOW).await.unwrap();
+        db.store.prune(NOW + HOUR).await.unwrap();
+        assert_eq!(db.store.backlog(Sink::Redis).await.unwrap().messages, 0);
+        assert!(db.store.requested(0, 32).await.unwrap().is_empty());
+    };
+    for _ in 0..20 {
+        poll().await;
+    }
+    db.sql(
+        "INSERT INTO feeds (id, origin, host, due_at, version, settings)
+           SELECT 'more-' || n, 'command', '', 2e12 + n, 0, '{}' FROM generate_series(1, 100000) AS n;
+         INSERT INTO bodies SELECT no, 0, '' FROM generate_series(1, 100000) AS no;
+         INSERT INTO outbox (sink, feed, messages, bytes, seq, created_at, sent_at, message)
+           SELECT 'redis', n, 1, 0, -n, 0, 2e12, '' FROM generate_series(1, 100000) AS n",
+    )
+    .await;
+    for _ in 0..5 {
+        poll().await;
+    }
+
+    // A connection reports its counts as it ends.
+    db.store.close().await;
+    while db
+        .rows("pg_stat_activity WHERE application_name = 'feedmill' AND datname = current_database()")
+        .await
+        > 0
+    {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    for table in ["feeds", "outbox", "bodies"] {
+        let read = format!(
+            "SELECT seq_tup_read + (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = '{table}')::bigint
+             FROM pg_stat_user_tables WHERE relname = '{table}'"
+        );
+        let read = db.sql(&read).await[0];
+        assert!((1..100_000).contains(&read), "{read} rows of {table}");
+    }
+}
