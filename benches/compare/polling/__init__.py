@@ -60,7 +60,9 @@ class Cost:
     at_least: int | None = None
 
     def run(self, options: Options) -> Iterator[str]:
-        samples: dict[str, list[Rate]] = {tool: [] for tool in ("feedmill", *self.peers) if tool in options.tools}
+        samples: dict[str, list[Rate]] = {
+            tool: [] for tool in ("feedmill", *self.peers) if tool in options.tools
+        }
         with options.scratch() as folder, nginx(folder, self.nginx) as server:
             for _ in range(options.runs):
                 for tool, rates in samples.items():
@@ -83,7 +85,9 @@ class Cost:
                 yield verdict(f"{self.at_least:,} polls per CPU s", met=ours.per_cpu_second >= self.at_least)
             for peer, times in self.peers.items():
                 if times and peer in medians:
-                    yield verdict(f"{times:g}x {peer}", met=ours.per_cpu_second >= times * medians[peer].per_cpu_second)
+                    yield verdict(
+                        f"{times:g}x {peer}", met=ours.per_cpu_second >= times * medians[peer].per_cpu_second
+                    )
 
     def measure(self, tool: str, server: Nginx, options: Options) -> Rate:
         count = max(1, round(self.feeds * options.scale))
@@ -92,7 +96,9 @@ class Cost:
             if tool != "feedmill":
                 ruby: list[str | Path] = ["ruby", ROOT / "benches/compare/peers/net_http_poll.rb"]
                 peer = ruby if tool == "net-http" else [options.feedmill.absolute().with_name("reqwest-poll")]
-                with running([*peer, server.ca_file, server.etag(), *urls[: len(ADDRESSES)]], folder) as process:
+                with running(
+                    [*peer, server.ca_file, server.etag(), *urls[: len(ADDRESSES)]], folder
+                ) as process:
                     return watch(server, process)
             with scanned_once(options.feedmill.absolute(), folder, server, urls) as feedmill:
                 feedmill.schedule("2s")
@@ -149,7 +155,8 @@ class Fleet:
             polls = server.not_modified(mark, end) if urls else 0
         yield f"- Peak {peak:.1f} MiB, {share:.1%} of a core, {state:.0f} MiB of state"
         if urls:
-            yield f"- {count:,} feeds imported in {imported:.1f} s; {polls:,} polls, {polls / cpu:,.0f} per CPU s"
+            yield f"- {count:,} feeds imported in {imported:.1f} s"
+            yield f"- {polls:,} polls, {polls / cpu:,.0f} per CPU s"
             yield from punctuality(scans, max(waiting, count - len({scan.feed for scan in scans})))
         if options.scale == 1:
             yield verdict(f"under {self.max_mib:g} MiB", met=peak < self.max_mib)

@@ -67,7 +67,9 @@ class Feedmill:
             last = min(first + 5000, len(self.urls)) - 1
             for line in self.redis.ask("EVAL", LAST_SCANS, "0", str(first), str(last)):
                 match line.split():
-                    case [feed, at, outcome, late_ms, records] if outcome != "failed" and records == str(EPISODES):
+                    case [feed, at, outcome, late_ms, records] if outcome != "failed" and records == str(
+                        EPISODES
+                    ):
                         scans.add(Scan(int(feed), at, outcome, int(late_ms)))
                     case _:
                         raise RuntimeError(f"wrong answer: a stats hash says {line}")
@@ -85,8 +87,12 @@ class Feedmill:
 def scanned_once(binary: Path, folder: Path, nginx: Nginx, urls: Sequence[str]) -> Iterator[Feedmill]:
     """Yield a Feedmill that has a snapshot of each URL and no schedule, and check that it sends no more."""
     with redis(folder) as queue, dns() as port:
-        (folder / "feedmill.toml").write_text(CONFIG.format(redis=queue.port, dns=port, ca_file=nginx.ca_file))
-        (folder / "feeds.csv").write_text("id,url\n" + "".join(f"{no},{url}\n" for no, url in enumerate(urls)))
+        (folder / "feedmill.toml").write_text(
+            CONFIG.format(redis=queue.port, dns=port, ca_file=nginx.ca_file)
+        )
+        (folder / "feeds.csv").write_text(
+            "id,url\n" + "".join(f"{no},{url}\n" for no, url in enumerate(urls))
+        )
         feedmill = Feedmill(binary, folder, queue, urls)
         if urls:
             feedmill.schedule("never")

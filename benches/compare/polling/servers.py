@@ -150,7 +150,9 @@ class Redis:
 @contextmanager
 def redis(folder: Path) -> Iterator[Redis]:
     port = free_port()
-    with running(["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], folder) as process:
+    with running(
+        ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""], folder
+    ) as process:
         process.wait_until(lambda: "Ready to accept" in process.log.read_text())
         yield Redis(process, port)
 
