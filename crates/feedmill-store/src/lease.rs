@@ -16,7 +16,8 @@ const COUNTER_BITS: u32 = 24;
 /// The right to work on one feed, with the feed as it was at that moment.
 #[derive(Debug)]
 pub struct Lease {
-    pub feed: Feed,
+    /// Boxed, since a feed is large and a lease is moved through many futures and queues.
+    pub feed: Box<Feed>,
     /// What had been asked of the feed by then, oldest first.
     pub requests: Vec<Request>,
     pub(crate) revision: i64,
@@ -150,6 +151,7 @@ impl Node {
             let revision: i64 = row.get("revision")?;
             let first_id = revision.cast_unsigned() << COUNTER_BITS;
             let requests = requests.remove(&feed.no).unwrap_or_default();
+            let feed = Box::new(feed);
             leases.push(Lease { feed, requests, revision, first_id, next_id: first_id, has_staged: false });
         }
         db.commit().await?;

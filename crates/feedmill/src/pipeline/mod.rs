@@ -142,7 +142,8 @@ impl Pipeline {
         let mut failure = None;
         if task == Task::Scan {
             let clock = Instant::now();
-            let download = self.download(&lease, &plan, by, &progress);
+            // Boxed, since each future that wraps it would hold a copy.
+            let download = Box::pin(self.download(&lease, &plan, by, &progress));
             let result = cancel.run_until_cancelled(download).await.ok_or_else(cancelled)?;
             stats.download_ms = millis(clock.elapsed());
             match result {
@@ -180,7 +181,8 @@ impl Pipeline {
                     progress: progress.clone(),
                 };
                 let running = turn.run(lease, move |lease, pool| processing.run(lease, pool));
-                let (returned, result) = cancellable(running, &cancel, &progress).await?;
+                // Boxed, so that the many polls without a body do not carry its state.
+                let (returned, result) = Box::pin(cancellable(running, &cancel, &progress)).await?;
                 lease = returned;
                 stats.process_ms = millis(clock.elapsed());
                 result.map_err(FetchFailure::from)
@@ -234,7 +236,7 @@ impl Pipeline {
             typed: by == Starter::CommandLine { typed: true },
             progress: Some(&progress.download),
         };
-        contain_panic(self.fetcher.fetch(request)).await
+        contain_panic(std::pin::pin!(self.fetcher.fetch(request))).await
     }
 }
 

@@ -51,8 +51,7 @@ pub struct Finished {
 }
 
 impl World for Daemon {
-    /// Boxed, since a lease is large and is moved through several futures.
-    type Lease = Box<Lease>;
+    type Lease = Lease;
 
     fn config(&self) -> (&FetchConfig, &ScanConfig) {
         (&self.config.fetch, &self.config.scan)
@@ -74,9 +73,9 @@ impl World for Daemon {
         self.store().active().await
     }
 
-    async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<(FeedNo, Box<Lease>)>, Failure> {
+    async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<(FeedNo, Lease)>, Failure> {
         let leases = self.node.claim(feeds, claim).await?;
-        Ok(leases.into_iter().map(|lease| (lease.feed.no, Box::new(lease))).collect())
+        Ok(leases.into_iter().map(|lease| (lease.feed.no, lease)).collect())
     }
 
     async fn leased(&self) -> Result<Vec<FeedNo>, Failure> {
@@ -89,15 +88,14 @@ impl World for Daemon {
 
     async fn work(
         &self,
-        lease: Box<Lease>,
+        lease: Lease,
         by: Starter,
         cancel: CancellationToken,
         slots: &mut dyn Slots,
     ) -> Result<Finished, Failure> {
         let (feed, span) = (lease.feed.no, tracing::error_span!("scan", feed = lease.feed.id()));
-        let work = Box::pin(
-            self.pipeline.work(Job { lease: *lease, by, progress: Default::default(), cancel }, slots),
-        );
+        let work =
+            Box::pin(self.pipeline.work(Job { lease, by, progress: Default::default(), cancel }, slots));
         let done = contain_panic(work).instrument(span.clone()).await;
         if done.is_err() {
             // If this fails too, a sweep releases it.
