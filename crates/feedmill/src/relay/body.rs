@@ -19,7 +19,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// Room for a message's other fields, with the longest feed id and `request`.
 const ENVELOPE_BYTES: usize = 4 << 10;
 const BODY_BYTES: usize = 256 << 10;
-/// Half the time of level 1, for a quarter more bytes that are kept only for `retain`.
+/// Faster than level 1, for a quarter more bytes that are kept only for `retain`.
 const LEVEL: i32 = -3;
 
 /// Groups changes into messages, and messages into bodies.
