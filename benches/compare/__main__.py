@@ -108,6 +108,9 @@ def run_tool(tool: Tool, feeds: Feeds, feedmill: Path) -> Usage:
         # What earlier runs left to be written to disk must not be charged to this one.
         output.unlink(missing_ok=True)
         os.sync()
+        # Nor must any tool be charged for pages that the kernel dropped from its cache meanwhile.
+        for path in (feeds.old, feeds.new, feedmill):
+            subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=False)
         usage = measure([word.format_map(paths) for word in tool.command.split()], output, tool.worst_status)
         with output.open(encoding="utf-8", newline="") as lines:
             if fault := tool.check(lines, feeds.truth):

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_model::{Code, Failure, Size};
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_128;
 
 use crate::{Body, Progress, Request, Spooled, errors};
 
@@ -39,7 +39,7 @@ impl Spool {
             buffer: Vec::with_capacity(declared.min(BUFFER_BYTES as u64) as usize),
             file: None,
             bytes: 0,
-            hasher: Xxh3::with_seed(self.seed),
+            hasher: XxHash3_128::with_seed(self.seed),
         })
     }
 }
@@ -52,7 +52,7 @@ pub struct Writer<'a> {
     buffer: Vec<u8>,
     file: Option<File>,
     bytes: u64,
-    hasher: Xxh3,
+    hasher: XxHash3_128,
 }
 
 impl Writer<'_> {
@@ -63,7 +63,7 @@ impl Writer<'_> {
     pub async fn write(&mut self, mut chunk: &[u8]) -> Result<(), Failure> {
         self.bytes += chunk.len() as u64;
         check_size(self.bytes, self.max_size)?;
-        self.hasher.update(chunk);
+        self.hasher.write(chunk);
         if let Some(progress) = self.progress {
             progress.received.store(self.bytes, Relaxed);
         }
@@ -86,7 +86,7 @@ impl Writer<'_> {
         } else {
             Spooled::Memory(self.buffer)
         };
-        let hash = Some(self.hasher.digest128());
+        let hash = Some(self.hasher.finish_128());
         Ok(Body { data, bytes: self.bytes, hash, content_type: None, content_encoding: None })
     }
 

@@ -13,6 +13,8 @@ use crate::sniff::sniff;
 use crate::splitter::Splitter;
 use crate::{csv, json, xml};
 
+const GLANCE: usize = 8 << 10;
+
 /// The start of a feed, and what is known about it.
 pub struct Sample<'a> {
     pub text: &'a [u8],
@@ -65,7 +67,17 @@ impl Sample<'_> {
 
     fn try_out(&self, splitter: Splitter, mut syntax: Syntax) -> Located {
         let (mut trial, mut records) = (splitter.clone(), Vec::new());
-        let fault = trial.split(self.text, self.is_whole, &mut records).err();
+        // A feed whose identity is known needs only its first record found.
+        let glance = &self.text[..if self.known.is_some() { GLANCE.min(self.text.len()) } else { 0 }];
+        let fault = match trial.split(glance, false, &mut records) {
+            Ok(_) if !records.is_empty() => None,
+            Ok(used) => {
+                let fault = trial.split(&self.text[used..], self.is_whole, &mut records).err();
+                records.iter_mut().for_each(|record| *record = record.start + used..record.end + used);
+                fault.map(|(at, failure)| (used + at, failure))
+            }
+            Err(fault) => Some(fault),
+        };
         if let Splitter::Xml(trial) = trial {
             syntax = Syntax::Xml(trial.record_scope);
         }

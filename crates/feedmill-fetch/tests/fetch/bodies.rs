@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use feedmill_fetch::Progress;
 use feedmill_testkit::Reply;
-use xxhash_rust::xxh3::xxh3_128_with_seed;
+use twox_hash::XxHash3_128;
 
 use super::*;
 
@@ -21,7 +21,7 @@ async fn a_body_arrives_whole_and_hashed_at_any_size_and_framing() {
             for reply in [reply.clone(), reply.clone().chunked(), reply.until_close()] {
                 server.reply("/f", reply);
                 let body = get(&fetcher, server.url("/f")).await.unwrap().body.unwrap();
-                assert_eq!(body.hash, Some(xxh3_128_with_seed(&sent, SEED)));
+                assert_eq!(body.hash, Some(XxHash3_128::oneshot_with_seed(SEED, &sent)));
                 assert_eq!(matches!(body.data, Spooled::File(_)), size > 131_072);
                 assert!(contents(body) == sent);
             }

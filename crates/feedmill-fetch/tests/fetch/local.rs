@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
-use xxhash_rust::xxh3::xxh3_128_with_seed;
+use twox_hash::XxHash3_128;
 
 use super::*;
 
@@ -31,7 +31,7 @@ async fn a_named_pipe_is_spooled_and_a_silent_one_times_out() {
     let (fetcher, settings) = (fetcher(FetchConfig::default()), feed(&path));
     thread::spawn(move || fs::write(path, pattern(500_000)));
     let body = fetcher.fetch(request(&settings)).await.unwrap().body.unwrap();
-    assert_eq!(body.hash, Some(xxh3_128_with_seed(&pattern(500_000), SEED)));
+    assert_eq!(body.hash, Some(XxHash3_128::oneshot_with_seed(SEED, &pattern(500_000))));
     assert!(contents(body) == pattern(500_000));
 
     let hurried = Settings { timeout: Some("50ms".parse().unwrap()), ..settings };

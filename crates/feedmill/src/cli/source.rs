@@ -4,7 +4,7 @@ use std::path::Path;
 
 use feedmill_model::{Failure, Settings};
 use feedmill_store::{Origin, Store};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Failures;
 use crate::config::Config;
@@ -98,7 +98,7 @@ pub fn named(settings: Settings) -> Settings {
     let derived = if url == STDIN {
         "stdin".to_owned()
     } else {
-        format!("{name}-{:012x}", xxh3_64(url.as_bytes()) >> 16)
+        format!("{name}-{:012x}", XxHash3_64::oneshot(url.as_bytes()) >> 16)
     };
     Settings { id: settings.id.clone().or(Some(derived)), ..settings }
 }

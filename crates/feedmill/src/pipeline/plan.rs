@@ -5,7 +5,7 @@ use std::time::Duration;
 use feedmill_fetch::{Body, Validators, host};
 use feedmill_model::{Settings, Time};
 use feedmill_store::Feed;
-use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 /// Some servers answer 304 forever, so validators are trusted for about this long.
 const TRUST_VALIDATORS: Duration = Duration::from_secs(22 * 3600);
@@ -69,12 +69,12 @@ pub fn follow_move(feed: &mut Feed, plan: &Plan) {
 pub fn body_hash(body: &Body, hash: u128) -> u128 {
     let labels =
         [&body.content_type, &body.content_encoding].map(|label| label.as_deref().unwrap_or_default());
-    hash ^ xxh3_128(labels.join("\n").as_bytes())
+    hash ^ XxHash3_128::oneshot(labels.join("\n").as_bytes())
 }
 
 /// A hash of everything that decides what a download yields.
 pub fn fingerprint(settings: &Settings) -> u64 {
     let deciding = Settings { id: None, every: None, max_every: None, meta: None, ..settings.clone() };
     let json = serde_json::to_vec(&deciding).expect("settings have only text keys");
-    xxh3_64_with_seed(&json, feedmill_diff::READER_VERSION.into())
+    XxHash3_64::oneshot_with_seed(feedmill_diff::READER_VERSION.into(), &json)
 }

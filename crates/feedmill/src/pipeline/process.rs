@@ -9,11 +9,13 @@ use feedmill_fetch::{Body, Spooled};
 use feedmill_model::{Code, Failure, Reason, Time};
 use feedmill_store::{Lease, Node, Task};
 use rayon::ThreadPool;
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_128;
 
 use super::Progress;
 use super::plan::{Plan, body_hash};
 use super::stage::{Output, Stage};
+
+const LARGE_FILE: u64 = 1 << 20;
 
 pub struct Processing {
     pub node: Node,
@@ -41,7 +43,12 @@ impl Processing {
     pub fn run(self, lease: &mut Lease, pool: &ThreadPool) -> Result<Processed, Failure> {
         let seed = self.node.store().seed();
         let local = self.body.as_ref().map(LocalFile::watch).transpose().map_err(unreadable)?.flatten();
+        let last_size = lease.feed.state.last.as_ref().map(|scan| scan.stats.bytes);
         let hash = match &local {
+            // A new size proves a change, which saves a pass over the file. A random hash matches no later body.
+            Some(local) if local.opened.len() > LARGE_FILE && last_size != Some(local.opened.len()) => {
+                Some(crate::random::unique())
+            }
             Some(local) => Some(local.hash(seed).map_err(unreadable)?),
             None => self.body.as_ref().and_then(|body| body.hash),
         };
@@ -117,13 +124,13 @@ impl LocalFile {
 
     fn hash(&self, seed: u64) -> io::Result<u128> {
         let mut file = &self.file;
-        let mut hasher = Xxh3::with_seed(seed);
+        let mut hasher = XxHash3_128::with_seed(seed);
         let mut buffer = vec![0; 128 << 10];
         file.rewind()?;
         loop {
             match file.read(&mut buffer)? {
-                0 => return Ok(hasher.digest128()),
-                length => hasher.update(&buffer[..length]),
+                0 => return Ok(hasher.finish_128()),
+                length => hasher.write(&buffer[..length]),
             }
         }
     }

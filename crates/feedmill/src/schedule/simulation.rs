@@ -9,7 +9,7 @@ use feedmill_model::{Code, Failure, Outcome, Stats, Time};
 use feedmill_store::{Claim, Due, FeedNo, Task};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Scheduler;
 use super::timing::next_due;
@@ -71,7 +71,7 @@ fn on(host: usize) -> Feed {
 }
 
 fn phase(feed: usize) -> u64 {
-    xxh3_64(&feed.to_le_bytes())
+    XxHash3_64::oneshot(&feed.to_le_bytes())
 }
 
 /// Feeds on a thousand hosts, each already at its phase.

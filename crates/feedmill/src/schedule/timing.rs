@@ -5,7 +5,7 @@ use std::time::Duration;
 use feedmill_fetch::FetchFailure;
 use feedmill_model::{Code, Every, Span, Time};
 use feedmill_store::{Feed, Origin};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// The longest that a server's `Retry-After`, or backing off, delays a feed beyond its own interval.
@@ -22,7 +22,7 @@ pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time
     let relaxed =
         feed.settings.max_every.map(|most| relax(every, most.0, quiet)).filter(|relaxed| *relaxed > every);
     feed.state.relaxed = relaxed.map(Span);
-    Some(next_due(xxh3_64(feed.id().as_bytes()), relaxed.unwrap_or(every), started).max(now))
+    Some(next_due(XxHash3_64::oneshot(feed.id().as_bytes()), relaxed.unwrap_or(every), started).max(now))
 }
 
 /// `scans` counts the failures in a row, this one included.

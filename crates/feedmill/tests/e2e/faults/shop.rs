@@ -72,6 +72,6 @@ fn text(bytes: usize, rng: &mut Rng) -> String {
 
 fn digest(prices: impl Iterator<Item = (u64, u64)>) -> u64 {
     prices.fold(0, |hash, (key, price)| {
-        xxhash_rust::xxh3::xxh3_64_with_seed(&(key << 32 | price).to_le_bytes(), hash)
+        twox_hash::XxHash3_64::oneshot_with_seed(hash, &(key << 32 | price).to_le_bytes())
     })
 }
