@@ -48,7 +48,9 @@ def generate(recipe: Recipe, folder: Path) -> Feeds:
     options = ["--format", recipe.format, "--products", str(recipe.products), "--churn", str(recipe.churn)]
     if recipe.shuffle:
         options.append("--shuffle")
-    subprocess.run([*cargo, "--no-default-features", "--example=generate", "--", folder, *options], cwd=ROOT, check=True)
+    subprocess.run(
+        [*cargo, "--no-default-features", "--example=generate", "--", folder, *options], cwd=ROOT, check=True
+    )
     truth = json.loads((folder / "truth.json").read_bytes())
     truth["products"] = recipe.products + len(truth["added"]) - len(truth["removed"])
     old, new = folder / f"old.{recipe.format}", folder / f"new.{recipe.format}"

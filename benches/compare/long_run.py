@@ -59,7 +59,9 @@ def run(feedmill: Path, folder: Path, scale: float) -> Iterator[str]:
     # Compaction starts within the first tenth, so the second is the yardstick.
     early, late = summary(usages[tenth : 2 * tenth]), summary(usages[-tenth:])
     yield ""
-    yield verdict("level time and memory, within 25%", met=all(b <= 1.25 * a for a, b in zip(early, late, strict=True)))
+    yield verdict(
+        "level time and memory, within 25%", met=all(b <= 1.25 * a for a, b in zip(early, late, strict=True))
+    )
     yield verdict(f"database under 3x a fresh one ({max(sizes) / fresh:.2f}x)", met=max(sizes) < 3 * fresh)
 
 
