@@ -133,7 +133,9 @@ async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {
         |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
     let writing = options
         .clone()
-        .page_size(8192)
+        // A poll rewrites one short row, and so a whole page.
+        .page_size(4096)
+        .pragma("cache_size", "-6144")
         .journal_mode(SqliteJournalMode::Wal)
         .pragma("journal_size_limit", "16777216");
     let writer = pool(1).idle_timeout(None).acquire_timeout(2 * BUSY_TIMEOUT).connect_lazy_with(writing);

@@ -1,40 +1,48 @@
 //! Commits jobs in groups, since a transaction costs far more than a poll that found nothing.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill_model::{Failure, Time};
 use feedmill_store::{Commit, Node};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 const MAX_GROUP: usize = 512;
 const MAX_GROUP_BYTES: usize = 4 << 20;
 /// How long a commit that nobody is waiting for lingers for company.
-const LINGER: Duration = Duration::from_millis(10);
+const LINGER: Duration = Duration::from_millis(40);
 
 type Waiting = (Commit, oneshot::Sender<Result<(), Failure>>);
 
 /// The committing task ends when this is dropped.
-pub struct Committer(mpsc::Sender<Waiting>);
+pub struct Committer {
+    sender: mpsc::Sender<Waiting>,
+    /// Ends the lingering.
+    hurry: Arc<Notify>,
+}
 
 impl Committer {
     pub fn start(node: Node) -> Committer {
         let (sender, receiver) = mpsc::channel(MAX_GROUP);
-        tokio::spawn(commit_groups(node, receiver));
-        Committer(sender)
+        let hurry = Arc::<Notify>::default();
+        tokio::spawn(commit_groups(node, receiver, Arc::clone(&hurry)));
+        Committer { sender, hurry }
     }
 
-    pub async fn commit(&self, commit: Commit) -> Result<(), Failure> {
+    pub async fn commit(&self, commit: Commit, is_routine: bool) -> Result<(), Failure> {
+        let can_wait = is_routine && commit.parcels.is_empty() && commit.answered.is_empty();
         let (reply, result) = oneshot::channel();
-        self.0.send((commit, reply)).await.map_err(|_| super::cancelled())?;
+        self.sender.send((commit, reply)).await.map_err(|_| super::cancelled())?;
+        if !can_wait || self.sender.capacity() < MAX_GROUP / 2 {
+            self.hurry.notify_one();
+        }
         result.await.map_err(|_| super::cancelled())?
     }
 }
 
-async fn commit_groups(node: Node, mut receiver: mpsc::Receiver<Waiting>) {
+async fn commit_groups(node: Node, mut receiver: mpsc::Receiver<Waiting>, hurry: Arc<Notify>) {
     while let Some((first, reply)) = receiver.recv().await {
-        if first.parcels.is_empty() && first.answered.is_empty() && receiver.len() < MAX_GROUP / 4 {
-            tokio::time::sleep(LINGER).await;
-        }
+        let _ = tokio::time::timeout(LINGER, hurry.notified()).await;
         let mut bytes = first.bytes();
         let (mut commits, mut replies) = (vec![first], vec![reply]);
         while commits.len() < MAX_GROUP
@@ -44,6 +52,10 @@ async fn commit_groups(node: Node, mut receiver: mpsc::Receiver<Waiting>) {
             bytes += commit.bytes();
             commits.push(commit);
             replies.push(reply);
+        }
+        // What did not fit has waited long enough.
+        if commits.len() == MAX_GROUP || bytes >= MAX_GROUP_BYTES {
+            hurry.notify_one();
         }
         let results = match node.commit(commits, Time::now()).await {
             Ok(results) => results,

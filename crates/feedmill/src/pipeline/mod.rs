@@ -205,7 +205,7 @@ impl Pipeline {
             if by == Starter::Schedule { Problems::default() } else { feed.state.problems.clone() };
         let messages = commit.parcels.iter().map(|parcel| parcel.messages).sum();
         let clock = Instant::now();
-        self.committer.commit(commit).await?;
+        self.committer.commit(commit, !matches!(by, Starter::CommandLine { .. })).await?;
         Ok(Done {
             id,
             task,
