@@ -28,6 +28,16 @@ impl<T> Batch<T> {
     }
 }
 
+/// Does two things at once, if there are enough `records` to be worth another thread.
+pub fn both<A: Send, B: Send>(
+    cx: &Context,
+    records: usize,
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if records < 20_000 { (a(), b()) } else { cx.pool.join(a, b) }
+}
+
 pub fn check_cancelled(cx: &Context) -> Result<()> {
     match cx.progress.cancelled.load(Relaxed) {
         true => Err(Failure::new(Code::Cancelled, "the scan was stopped; nothing was changed")),

@@ -34,9 +34,20 @@ impl RawTable {
     pub fn new(hashes: Vec<RawHash>) -> RawTable {
         let mut slots = HashTable::with_capacity(hashes.len());
         for (slot, hash) in hashes.iter().enumerate().filter(|(_, hash)| **hash != [0, 0]) {
-            slots.insert_unique(hash[0], slot as Slot, |slot| hashes[*slot as usize][0]);
+            // Many copies of one record must not make a long chain.
+            slots
+                .entry(hash[0], |other| hashes[*other as usize] == *hash, |other| hashes[*other as usize][0])
+                .or_insert(slot as Slot);
         }
         RawTable { hashes, slots }
+    }
+
+    /// Takes a slot out, so that a record with its bytes is parsed.
+    pub fn forget(&mut self, slot: Slot) {
+        let hash = std::mem::take(&mut self.hashes[slot as usize]);
+        if let Ok(entry) = self.slots.find_entry(hash[0], |other| *other == slot) {
+            entry.remove();
+        }
     }
 
     pub fn hash(&self, slot: Slot) -> RawHash {
@@ -102,14 +113,7 @@ impl Keys {
     /// Gives the next slot to a key, unless it has one.
     #[inline]
     pub fn add(&mut self, key: &str) -> Option<Slot> {
-        let (hash, slot) = (self.hash(key), self.ends.len() as Slot);
-        let is_same =
-            |(other, own): &(Slot, u32)| *own == hash && key_at(&self.text, &self.ends, *other) == key;
-        let Entry::Vacant(vacant) = self.slots.entry(widen(hash), is_same, |(_, hash)| widen(*hash)) else {
-            return None;
-        };
-        vacant.insert((slot, hash));
-        Some(self.append(key))
+        self.find(key).is_none().then(|| self.append(key)).inspect(|slot| _ = self.link(*slot))
     }
 
     /// Gives the next slot to a key, which `find` knows only after `link_all`.
@@ -119,12 +123,22 @@ impl Keys {
         self.ends.len() as Slot - 1
     }
 
-    pub fn link_all(&mut self, slots: impl Iterator<Item = Slot>) {
+    /// Returns the slots whose key an earlier one has. `find` gives the earlier one.
+    pub fn link_all(&mut self, slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
         self.slots.reserve(self.ends.len(), |(_, hash)| widen(*hash));
-        for slot in slots {
-            let hash = self.hash(self.get(slot));
-            self.slots.insert_unique(widen(hash), (slot, hash), |(_, hash)| widen(*hash));
+        slots.filter(|slot| !self.link(*slot)).collect()
+    }
+
+    #[inline]
+    fn link(&mut self, slot: Slot) -> bool {
+        let key = |slot| key_at(&self.text, &self.ends, slot);
+        let hash = self.hash(key(slot));
+        let is_same = |(other, own): &(Slot, u32)| *own == hash && key(*other) == key(slot);
+        match self.slots.entry(widen(hash), is_same, |(_, hash)| widen(*hash)) {
+            Entry::Vacant(vacant) => _ = vacant.insert((slot, hash)),
+            Entry::Occupied(_) => return false,
         }
+        true
     }
 }
 

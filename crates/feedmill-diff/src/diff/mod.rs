@@ -93,6 +93,7 @@ fn look(batch: &mut Batch<Compared>, old: &Old, seed: u64) -> Result<()> {
 fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Changes) -> Result<Report> {
     let (mut presence, mut added, mut tally) =
         (vec![Presence::Absent; old.places.len()], Keys::new(cx.seed), Tally::default());
+    old.duplicates.iter().for_each(|slot| presence[*slot as usize] = Presence::Listed);
     let take = |Batch { chunk, output, work, .. }: &Batch<Compared>| {
         let mut parsed = work.parsed.iter();
         for (index, (_, found)) in work.found.iter().enumerate() {

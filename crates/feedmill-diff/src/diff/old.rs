@@ -24,6 +24,8 @@ pub struct Old {
     pub keys: Keys,
     pub raws: RawTable,
     pub places: Vec<Place>,
+    /// Slots that lost to an earlier record with their key, and are never looked up.
+    pub duplicates: Vec<Slot>,
     /// Whether any of the places has.
     pub has_flaws: bool,
     recipes: Vec<(Arc<Recipe>, RawHasher)>,
@@ -49,7 +51,7 @@ impl Old {
             }
             for (index, (hash, key, flaws)) in work.records.iter().enumerate() {
                 let key = &work.keys[key.clone()];
-                if tally.admit(chunk, index, key, *flaws) != Verdict::Good || keys.add(key).is_none() {
+                if tally.admit(chunk, index, key, *flaws) != Verdict::Good {
                     continue;
                 }
                 let (raw, in_body) = (chunk.raw(index), chunk.offset(index));
@@ -57,13 +59,17 @@ impl Old {
                 let (length, recipe) = (raw.len() as u32, recipes.len() as u32 - 1);
                 places.push(Place { offset, length, recipe, is_spooled: in_body.is_none(), flaws: *flaws });
                 hashes.push(*hash);
+                keys.append(key);
             }
             Ok(())
         };
         pipeline::run(cx, reader, |batch| skim(batch, cx.seed), take)?;
         tally.check_key(&reader.identity)?;
         let has_flaws = places.iter().any(|place| place.flaws != Flaws::default());
-        Ok(Old { keys, raws: RawTable::new(hashes), places, has_flaws, recipes, data: reader.data(), spool })
+        let link = || keys.link_all(0..places.len() as Slot);
+        let (duplicates, mut raws) = pipeline::both(cx, places.len(), link, || RawTable::new(hashes));
+        duplicates.iter().for_each(|slot| raws.forget(*slot));
+        Ok(Old { keys, raws, places, duplicates, has_flaws, recipes, data: reader.data(), spool })
     }
 
     /// `raw` is a buffer to read into.

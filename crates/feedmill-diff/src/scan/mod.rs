@@ -16,7 +16,7 @@ pub use self::update::Presence;
 use self::update::Updater;
 use crate::pipeline::{self, Batch};
 use crate::snapshot::{Head, Snapshot};
-use crate::table::{RawHash, RawTable, Slot};
+use crate::table::{RawHash, Slot};
 use crate::tally::{Tally, Verdict};
 use crate::{Blocks, Changes, Context, Previous, Report, Result};
 
@@ -69,15 +69,14 @@ struct Fresh<'a> {
 pub(crate) fn run(
     cx: &Context,
     reader: &mut Reader,
-    snapshot: Snapshot,
+    mut snapshot: Snapshot,
     backfill_before: Option<Time>,
     unconditional: bool,
     changes: &mut dyn Changes,
 ) -> Result<Report> {
     let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
     let is_baseline = reason == Reason::First && cx.settings.baseline == Some(true);
-    let (seed, raws) =
-        (snapshot.head.seed, RawTable::new(snapshot.index.entries.iter().map(|entry| entry.raw).collect()));
+    let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
     let backfill_before = if reason == Reason::First { Some(Time(i64::MAX)) } else { backfill_before };
     let mut updater = Updater::new(snapshot, (!is_baseline).then_some(&mut *changes), backfill_before);
     let mut entries = reader.identity.key.is_empty().then(Entries::default);

@@ -2,7 +2,8 @@
 
 use feedmill_read::{Flaws, Traits};
 
-use crate::table::{Keys, RawHash, Slot};
+use crate::table::{Keys, RawHash, RawTable, Slot};
+use crate::{Context, pipeline};
 
 /// Where a body lies: in which of the index's blocks, and where in that block once it is unpacked.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +47,14 @@ pub struct Index {
 impl Index {
     pub fn new(seed: u64) -> Index {
         Index { keys: Keys::new(seed), ..Index::default() }
+    }
+
+    /// Builds the lookups that only a scan needs: of keys, in `keys`, and of raw hashes.
+    pub fn link(&mut self, cx: &Context) -> RawTable {
+        let Index { entries, keys, .. } = self;
+        let live = (0..).zip(&*entries).filter(|(_, entry)| !entry.is_gone).map(|(slot, _)| slot);
+        let raws = || RawTable::new(entries.iter().map(|entry| entry.raw).collect());
+        pipeline::both(cx, entries.len(), || keys.link_all(live), raws).1
     }
 
     pub fn live(&self) -> impl Iterator<Item = (Slot, &Entry)> {

@@ -58,9 +58,6 @@ impl<'a> Snapshot<'a> {
             segments.resize(ids.len(), Vec::new());
             segments.iter().try_for_each(|segment| log::apply(segment, &mut index))?;
         }
-        index
-            .keys
-            .link_all((0..).zip(&index.entries).filter(|(_, entry)| !entry.is_gone).map(|(slot, _)| slot));
         let stored = Stored { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
         Ok(Snapshot { head, index, blocks, open_block: Vec::new(), stored, dropped: Vec::new() })
     }

@@ -152,3 +152,13 @@ fn a_cancelled_scan_fails() {
     });
     assert_eq!(result.unwrap_err().code, Code::Cancelled);
 }
+
+#[test]
+fn a_feed_large_enough_to_be_indexed_in_parallel_gives_the_same_answer() {
+    let old = prices(0..25_000, 1) + "7,2\n8,1\n9,2\n";
+    let new = "id,price\n7,2\n".to_owned() + &prices(1..25_001, 1)["id,price\n".len()..];
+    let mut feed = Feed::new(json!({"baseline": true}));
+    feed.scan(&old);
+    assert_eq!(feed.diff(old, &new).unwrap().brief(), ["~7", "+25000", "-0"]);
+    assert_eq!(feed.scan(new).brief(), ["~7", "+25000", "-0"]);
+}
