@@ -111,20 +111,16 @@ impl Tree {
     /// A part of the text that has no CR, as a value.
     #[inline(always)]
     pub fn trimmed(&self, range: Range<usize>) -> Value {
-        match &self.text.as_bytes()[range.clone()] {
-            [] => Value::Empty,
-            // In UTF-8, white space starts with none of these bytes, and never ends in a two-byte letter.
-            [b'!'..=b'~' | 0xc3..=0xe0 | 0xe4.., rest @ ..]
-                if matches!(rest, [] | [.., b'!'..=b'~'] | [.., 0xc3..=0xdf, _]) =>
-            {
-                Value::Text(Span::new(range.start, range.end))
-            }
-            _ => {
-                let text = &self.text[range.clone()];
-                let (from, to) = (range.end - text.trim_start().len(), range.start + text.trim_end().len());
-                if from < to { Value::Text(Span::new(from, to)) } else { Value::Empty }
-            }
+        // In UTF-8, white space starts with none of these bytes, and never ends in a two-byte letter.
+        let bytes = &self.text.as_bytes()[range.clone()];
+        if matches!(bytes, [b'!'..=b'~' | 0xc3..=0xe0 | 0xe4.., ..])
+            && matches!(bytes, [.., b'!'..=b'~'] | [.., 0xc3..=0xdf, _])
+        {
+            return Value::Text(Span::new(range.start, range.end));
         }
+        let text = &self.text[range.clone()];
+        let (from, to) = (range.end - text.trim_start().len(), range.start + text.trim_end().len());
+        if from < to { Value::Text(Span::new(from, to)) } else { Value::Empty }
     }
 
     #[inline]
