@@ -391,7 +391,7 @@ mod tests {
     fn a_long_file_reads_the_same_wherever_its_tables_are() {
         let feeds: String =
             (0..3000).map(|n| format!("[[feeds]]\nid = '{n}'\nurl = 'https://a.example/{n}'\n")).collect();
-        let in_a_string = format!("[fetch]\nper_host = 3\n[defaults.meta]\ntext = '''\n{feeds}'''\n{feeds}");
+        let in_a_string = format!("[fetch]\nper_host = 3\n[defaults]\nignore = '''\n{feeds}'''\n{feeds}");
         let around = format!("[fetch]\nper_host = 3\n{feeds}[fetch.hosts.'b.example']\nper_host = 1\n");
         for toml in [in_a_string, around] {
             let config = load(&toml, &[], Sources::default()).1.unwrap();
