@@ -35,7 +35,7 @@ pub fn resync(
 ) -> Result<Report> {
     let mut snapshot = Snapshot::load(head, blocks)?;
     let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
-    let added = write_all(&mut snapshot, slots, changes, |key, body, line| {
+    let added = write_all(&mut snapshot, slots, usize::MAX, changes, |key, body, line| {
         change::added(key, body, true, line);
         check_cancelled(cx)
     })?;
@@ -51,7 +51,7 @@ pub enum Only {
     Held,
 }
 
-/// Writes `{"key":…,"record":…}` lines.
+/// Writes `{"key":…,"record":…}` lines. A `limit` cuts the same order short, so that callers can page.
 pub fn export(
     head: &[u8],
     only: Only,
@@ -62,24 +62,26 @@ pub fn export(
     let mut snapshot = Snapshot::load(head, blocks)?;
     let limit = limit.map_or(usize::MAX, |limit| limit as usize);
     let slots = match only {
-        Only::All => snapshot.index.live().map(|(slot, _)| slot).take(limit).collect(),
-        Only::Held => held(&snapshot).take(limit).collect(),
+        Only::All => snapshot.index.live().map(|(slot, _)| slot).collect(),
+        Only::Held => held(&snapshot).collect(),
     };
     let write = |key: &str, body: &[u8], line: &mut Vec<u8>| {
         change::exported(key, body, line);
         Ok(())
     };
-    write_all(&mut snapshot, slots, lines, write).map(drop)
+    write_all(&mut snapshot, slots, limit, lines, write).map(drop)
 }
 
 fn write_all(
     snapshot: &mut Snapshot,
     mut slots: Vec<Slot>,
+    limit: usize,
     lines: &mut dyn Changes,
     write: impl Fn(&str, &[u8], &mut Vec<u8>) -> Result<()>,
 ) -> Result<u64> {
     let mut line = Vec::new();
     snapshot.sort_by_location(&mut slots);
+    slots.truncate(limit);
     snapshot.for_each_body(&slots, |snapshot, slot, body| {
         line.clear();
         write(snapshot.index.keys.get(slot), body, &mut line)?;

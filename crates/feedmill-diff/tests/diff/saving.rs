@@ -59,3 +59,17 @@ fn a_newer_format_is_refused_clearly() {
     feed.head.as_mut().unwrap()[0] += 1;
     assert_eq!(feed.try_scan(prices(0..3, 1)).unwrap_err().code, Code::DatabaseNewer);
 }
+
+#[test]
+fn a_limited_export_is_the_start_of_the_whole_one() {
+    let mut feed = Feed::new(json!({}));
+    feed.scan("id,p\nA,1\nB,1\nC,1\n");
+    feed.scan("id,p\nA,2\nB,1\nC,1\n");
+    let mut export = |limit| {
+        let mut lines = Vec::new();
+        feedmill_diff::export(feed.head.as_ref().unwrap(), Only::All, limit, &mut feed.store, &mut lines)
+            .unwrap();
+        lines
+    };
+    assert_eq!(export(Some(2)), export(None)[..2]);
+}
