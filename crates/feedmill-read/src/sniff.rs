@@ -104,5 +104,17 @@ fn late_start(head: &[u8], is_markup: bool) -> Option<usize> {
     let in_table =
         b",;\t|~".iter().any(|delimiter| line.contains(delimiter) && first_line.contains(delimiter));
     let in_quotes = stray.iter().filter(|byte| **byte == b'"').count() % 2 == 1;
-    (head[0] == b'<' || !(in_quotes || in_table && line.len() < stray.len())).then_some(start)
+    let in_cell = in_quotes || in_table && line.len() < stray.len();
+    (head[0] == b'<' || !in_cell && !starts_like_table(stray)).then_some(start)
+}
+
+/// Whether the first two lines have as many cells as each other, and are not a script's repeated warning.
+fn starts_like_table(text: &[u8]) -> bool {
+    let mut lines = text.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty());
+    let (Some(first), Some(second)) = (lines.next(), lines.next()) else { return false };
+    let count = |line, delimiter| memchr::memchr_iter(delimiter, line).count();
+    let is_even = |delimiter: &u8| {
+        count(first, *delimiter) > 0 && count(first, *delimiter) == count(second, *delimiter)
+    };
+    b",;\t|~".iter().any(is_even) && memmem::find(first, b" on line ").is_none()
 }

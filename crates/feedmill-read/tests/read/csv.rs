@@ -103,3 +103,10 @@ fn what_a_php_script_prints_is_never_a_record() {
         fails(format!("id,a\n1,x\n{death}"), Code::Truncated);
     }
 }
+
+#[test]
+fn a_table_with_xml_in_a_row_is_still_a_table() {
+    assert_eq!(read("id,a\n1,x\n<rss></rss>,y\n").keys, ["1", "<rss></rss>"]);
+    let warnings = "Warning: a, b in x.php on line 1\n".repeat(2);
+    assert_eq!(read(warnings + "<rss><item><guid>g</guid></item></rss>").keys, ["g"]);
+}
