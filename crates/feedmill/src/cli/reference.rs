@@ -14,8 +14,9 @@ const MARK: &str = "<!-- The rest is made from the code: UPDATE_REFERENCE=1 scri
 #[test]
 fn every_config_key_has_its_variable_and_default() {
     let reference = std::fs::read_to_string(PATH).unwrap();
+    let (written, _) = reference.split_once(MARK).unwrap();
     for (table, defaults) in crate::config::tables() {
-        let section = reference.split("\n### ").find(|section| section.starts_with(&format!("`[{table}]`")));
+        let section = written.split("\n### ").find(|section| section.starts_with(&format!("`[{table}]`")));
         let rows = section.unwrap().lines().filter(|line| line.starts_with("| `"));
         let rows: Vec<Vec<_>> = rows.map(|row| row[1..].split('|').map(str::trim).collect()).collect();
         let mut keys = Vec::new();
