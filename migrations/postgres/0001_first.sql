@@ -105,8 +105,8 @@ CREATE TABLE requests (
 );
 CREATE INDEX requests_pending ON requests (feed, no) WHERE result IS NULL;
 CREATE INDEX requests_window ON requests (window_no, no);
+CREATE INDEX requests_window_pending ON requests (window_no) WHERE result IS NULL;
 
 -- These are compressed already.
 ALTER TABLE blocks ALTER data SET STORAGE EXTERNAL;
 ALTER TABLE bodies ALTER data SET STORAGE EXTERNAL;
-CREATE INDEX requests_window_pending ON requests (window_no) WHERE result IS NULL;

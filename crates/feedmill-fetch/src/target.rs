@@ -1,7 +1,7 @@
 //! A feed's request settings, read and checked: where to ask, as whom, and through what.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use feedmill_model::{Code, Failure, Settings, mask_url, printable};
+use feedmill_model::{Failure, Settings, mask_url, printable};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
@@ -22,21 +22,25 @@ const RESERVED_HEADERS: [&str; 8] = [
 pub fn check(settings: &Settings) -> Vec<Failure> {
     let mut mistakes = Vec::new();
     if settings.url().is_empty() {
-        mistakes.push(mistake("url", "it is missing", URL_HINT));
+        mistakes.push(Failure::bad_setting("url", "it is missing", URL_HINT));
     } else if settings.is_remote() {
         mistakes.extend(parse_url(settings.url()).err());
     }
     mistakes.extend(settings.headers.iter().flatten().filter_map(|(name, value)| header(name, value).err()));
     mistakes.extend(settings.proxy.as_deref().and_then(|proxy| parse_proxy(proxy).err()));
     if settings.username.as_ref().is_some_and(|name| name.contains(':')) {
-        mistakes.push(mistake(
+        mistakes.push(Failure::bad_setting(
             "username",
             "basic authentication cannot send a colon in it",
             "set `password` apart",
         ));
     }
     if settings.timeout().is_zero() {
-        mistakes.push(mistake("timeout", "no download is that fast", "set a time such as \"15m\""));
+        mistakes.push(Failure::bad_setting(
+            "timeout",
+            "no download is that fast",
+            "set a time such as \"15m\"",
+        ));
     }
     mistakes
 }
@@ -92,7 +96,7 @@ impl Target {
 const URL_HINT: &str = "give an http:// or https:// URL, or a file path";
 
 pub fn parse_url(text: &str) -> Result<Url, Failure> {
-    let wrong = |cause: &str| mistake("url", cause, URL_HINT).at(printable(&mask_url(text)));
+    let wrong = |cause: &str| Failure::bad_setting("url", cause, URL_HINT).at(printable(&mask_url(text)));
     let mut url = Url::parse(text).map_err(|error| wrong(&error.to_string()))?;
     if !is_http(&url) {
         return Err(wrong(&format!("{}:// is not supported", url.scheme())));
@@ -111,7 +115,7 @@ fn parse_proxy(text: &str) -> Result<Url, Failure> {
     Url::parse(text).ok().filter(is_usable).ok_or_else(|| {
         let hint =
             "write it like \"http://proxy.example:3128\"; https://, socks5:// and socks5h:// also work";
-        mistake("proxy", "it is not a proxy URL", hint)
+        Failure::bad_setting("proxy", "it is not a proxy URL", hint)
     })
 }
 
@@ -120,17 +124,21 @@ fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Failure>
         // Whatever follows a colon or a space is likely to be a value, and so a secret.
         let shown = name.split([':', ' ', '=']).next().unwrap_or_default();
         let cause = format!("the name that starts with {shown:?} is not a header name");
-        mistake("headers", &cause, "a name has only letters, digits and hyphens, such as X-Api-Key")
+        Failure::bad_setting(
+            "headers",
+            &cause,
+            "a name has only letters, digits and hyphens, such as X-Api-Key",
+        )
     })?;
     if RESERVED_HEADERS.contains(&name.as_str()) {
-        return Err(mistake(
+        return Err(Failure::bad_setting(
             "headers",
             &format!("`{name}` cannot be set"),
             "remove it: Feedmill manages that header",
         ));
     }
     let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
-        mistake(
+        Failure::bad_setting(
             "headers",
             &format!("the value of `{name}` holds a control character"),
             "write it on one line",
@@ -157,10 +165,6 @@ fn basic_auth(settings: &Settings, url: &Url) -> Option<HeaderValue> {
         HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(parts.join(&b':')))).ok()?;
     value.set_sensitive(true);
     Some(value)
-}
-
-fn mistake(name: &str, cause: &str, hint: &str) -> Failure {
-    Failure::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(hint)
 }
 
 #[cfg(test)]

@@ -1,14 +1,12 @@
 //! What lets a server answer "not modified".
 
 use reqwest::header::{ETAG, HeaderMap, HeaderValue, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
-use serde::{Deserialize, Serialize};
 
 /// Validators are stored with every feed, so an absurd one is not kept.
 const MAX_BYTES: usize = 1024;
 
 /// Each holds a header's bytes as Latin-1 characters, so that whatever a server sends goes back verbatim.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Validators {
     pub etag: Option<String>,
     pub last_modified: Option<String>,

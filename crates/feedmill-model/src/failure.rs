@@ -125,6 +125,11 @@ impl Failure {
         Self { code, message: message.into(), place: None, hint: None }
     }
 
+    /// A mistake in the feed setting `name`.
+    pub fn bad_setting(name: &str, cause: &str, hint: &str) -> Self {
+        Self::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(hint)
+    }
+
     #[must_use]
     pub fn at(self, place: impl Into<String>) -> Self {
         Self { place: Some(place.into()), ..self }

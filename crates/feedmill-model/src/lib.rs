@@ -7,14 +7,16 @@ mod command;
 mod failure;
 mod mask;
 mod message;
+mod random;
 mod scan;
 mod settings;
 mod units;
 
 pub use command::{Action, Command, Verb};
 pub use failure::{Code, Failure};
-pub use mask::{mask_url, printable};
+pub use mask::{clip, mask_url, printable};
 pub use message::{Event, Message, MoveCause, WindowTotals};
+pub use random::unique;
 pub use scan::{Hold, Identity, MAX_PROBLEMS, Outcome, Problem, Problems, Reason, Stats};
 pub use settings::{Format, Mode, Names, SETTINGS, Setting, SettingKind, Settings, closest};
 pub use units::{Every, Share, Size, Span, Time};

@@ -1,4 +1,4 @@
-//! Making outside text safe to show: secrets hidden, control characters inert.
+//! Making outside text safe to show: secrets hidden, control characters inert, length bounded.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -76,6 +76,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     safe.into()
+}
+
+/// At most `chars` characters, and an ellipsis if there were more.
+pub fn clip(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 #[cfg(test)]

@@ -29,10 +29,10 @@ pub struct Message {
 }
 
 impl Message {
-    /// A message that is not yet about a feed. `random` makes its id unique.
-    pub fn new(event: Event, at: Time, random: u128) -> Self {
-        let kind = event.kind();
-        Self { v: 1, id: uuid(random), kind, feed: None, version: None, at, meta: None, request: None, event }
+    /// A message that is not yet about a feed.
+    pub fn new(event: Event, at: Time) -> Self {
+        let (id, kind) = (uuid(crate::unique()), event.kind());
+        Self { v: 1, id, kind, feed: None, version: None, at, meta: None, request: None, event }
     }
 
     #[must_use]
@@ -160,7 +160,8 @@ mod tests {
     #[test]
     fn a_changes_message_has_the_documented_shape() {
         let event = Event::Changes { reason: Reason::Scan, part: 1, parts: 3 };
-        let message = Message::new(event, Time(1_798_192_800_000), u128::MAX).about("shop-42", 7, None);
+        let message = Message::new(event, Time(1_798_192_800_000)).about("shop-42", 7, None);
+        let message = Message { id: uuid(u128::MAX), ..message };
         assert_eq!(
             serde_json::to_string(&message).unwrap(),
             r#"{"v":1,"id":"ffffffff-ffff-4fff-bfff-ffffffffffff","type":"changes","feed":"shop-42","version":7,"at":"2026-12-25T10:00:00Z","meta":{},"reason":"scan","part":1,"parts":3}"#

@@ -192,7 +192,7 @@ impl Settings {
         let wrong = |cause: String| {
             let help =
                 SETTINGS.iter().find(|setting| setting.name == name).map_or("", |setting| setting.help);
-            Failure::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(format!("{name}: {help}"))
+            Failure::bad_setting(name, &cause, &format!("{name}: {help}"))
         };
         let is_secret = matches!(name, "password" | "headers");
         let settings: Settings =

@@ -104,11 +104,6 @@ impl SinkConfig {
         self.kind() != SinkKind::Stdout
     }
 
-    /// The settings that name files, for resolving relative paths.
-    pub fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        [&mut self.ca_file, &mut self.cert_file, &mut self.key_file].into_iter().flatten()
-    }
-
     /// Every mistake in the table. It does no I/O.
     pub fn check(&self) -> Vec<Failure> {
         let mut mistakes = Vec::new();

@@ -3,10 +3,11 @@
 use feedmill_model::{Failure, Identity, Mode, Settings};
 
 use crate::keys::{Survey, shopify_handle};
-use crate::layout::{Fault, Finding, RecordPath, note};
+use crate::layout::{Fault, Finding, note};
 use crate::locate::{Located, Sample};
 use crate::options::Limits;
 use crate::record::{Flaws, Parser, Recipe, Syntax, same_but_case};
+use crate::record_path::RecordPath;
 
 /// How many records the key is chosen from.
 const SURVEYED: usize = 1000;

@@ -30,6 +30,7 @@ mod news;
 mod options;
 mod reader;
 mod record;
+mod record_path;
 mod simd;
 mod sniff;
 mod splitter;

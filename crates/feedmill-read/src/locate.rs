@@ -6,9 +6,10 @@ use feedmill_model::{Code, Failure, Format, Identity, Settings};
 
 use crate::Result;
 use crate::json::split::Place;
-use crate::layout::{Envelope, Fault, Finding, Guess, RecordPath, excerpt, note};
+use crate::layout::{Envelope, Fault, Finding, Guess, excerpt, note};
 use crate::options::Limits;
 use crate::record::Syntax;
+use crate::record_path::RecordPath;
 use crate::sniff::sniff;
 use crate::splitter::Splitter;
 use crate::{csv, json, xml};

@@ -17,7 +17,11 @@ pub fn check(settings: &Settings) -> Vec<Failure> {
     failures.extend(decimal(settings).err());
     match (delimiter(settings), quote(settings)) {
         (Ok(Some(delimiter)), Ok(Some(quote))) if delimiter == quote => {
-            failures.push(wrong("delimiter", "it is also the quote", "use two different characters"));
+            failures.push(Failure::bad_setting(
+                "delimiter",
+                "it is also the quote",
+                "use two different characters",
+            ));
         }
         (delimiter, quote) => failures.extend([delimiter.err(), quote.err()].into_iter().flatten()),
     }
@@ -30,7 +34,11 @@ pub fn check(settings: &Settings) -> Vec<Failure> {
         ("fields", settings.fields.iter().flatten().any(|(name, from)| is_blank(name) || lacks_name(from))),
     ];
     for (name, _) in unnamed.into_iter().filter(|(_, is_wrong)| *is_wrong) {
-        failures.push(wrong(name, "a name is empty", "name a field, or leave the setting out"));
+        failures.push(Failure::bad_setting(
+            name,
+            "a name is empty",
+            "name a field, or leave the setting out",
+        ));
     }
     let limits = [
         ("max_decoded_size", settings.max_decoded_size(), u64::MAX),
@@ -41,22 +49,20 @@ pub fn check(settings: &Settings) -> Vec<Failure> {
     ];
     for (name, value, most) in limits {
         if value == 0 {
-            failures.push(wrong(name, "it is 0", "leave it out to get the default"));
+            failures.push(Failure::bad_setting(name, "it is 0", "leave it out to get the default"));
         } else if value > most {
-            failures.push(wrong(name, &format!("it is above {most}"), "lower it"));
+            failures.push(Failure::bad_setting(name, &format!("it is above {most}"), "lower it"));
         }
     }
     failures
 }
 
-fn wrong(name: &str, cause: &str, hint: &str) -> Failure {
-    Failure::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(hint)
-}
-
 pub fn encoding(settings: &Settings) -> Result<Option<&'static Encoding>> {
     let Some(label) = &settings.encoding else { return Ok(None) };
     let hint = "use a label such as utf-8, utf-16le, windows-1253 or gb18030";
-    encoding_named(label).map(Some).ok_or_else(|| wrong("encoding", &format!("{label:?} is unknown"), hint))
+    encoding_named(label)
+        .map(Some)
+        .ok_or_else(|| Failure::bad_setting("encoding", &format!("{label:?} is unknown"), hint))
 }
 
 /// Knows the spellings of Python and Windows as well as those of the web.
@@ -89,7 +95,7 @@ pub fn quote(settings: &Settings) -> Result<Option<u8>> {
 fn character(name: &str, text: &str, hint: &str) -> Result<u8> {
     match text.as_bytes() {
         [byte] if !matches!(byte, b'\r' | b'\n') => Ok(*byte),
-        _ => Err(wrong(name, &format!("{text:?} is not one ASCII character"), hint)),
+        _ => Err(Failure::bad_setting(name, &format!("{text:?} is not one ASCII character"), hint)),
     }
 }
 
@@ -98,9 +104,11 @@ pub fn decimal(settings: &Settings) -> Result<Option<char>> {
         None => Ok(None),
         Some(".") => Ok(Some('.')),
         Some(",") => Ok(Some(',')),
-        Some(text) => {
-            Err(wrong("decimal", &format!("{text:?} is no decimal separator"), "use \".\" or \",\""))
-        }
+        Some(text) => Err(Failure::bad_setting(
+            "decimal",
+            &format!("{text:?} is no decimal separator"),
+            "use \".\" or \",\"",
+        )),
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, mask_url};
+use feedmill_model::{Code, Failure, mask_url, unique};
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
@@ -100,7 +100,7 @@ async fn open(location: &Location) -> Result<Store> {
         None => {
             let mut db = pools.begin(Begin::DurableWrite).await?;
             let insert = sql("INSERT INTO meta VALUES (1, ?, ?, '{}', NULL, 0, 0, 0) ON CONFLICT DO NOTHING");
-            db.run(insert.bind(format!("{:016x}", random())).bind(random())).await?;
+            db.run(insert.bind(format!("{:016x}", unique() as u64)).bind(unique() as u64)).await?;
             let meta = db.one(select()).await?;
             db.commit().await?;
             meta
@@ -108,11 +108,6 @@ async fn open(location: &Location) -> Result<Store> {
     };
     let (database_id, seed) = (meta.get("database_id")?, meta.count("seed")?);
     Ok(Store(Arc::new(Shared { pools, location: location.clone(), database_id, seed })))
-}
-
-/// From the system's entropy, since these numbers must differ between machines started together.
-pub(crate) fn random() -> u64 {
-    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
 }
 
 async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::connect::random;
+use feedmill_model::unique;
+
 use crate::sql::{Connection, failure, sql, tuple};
 use crate::{Result, Store};
 
@@ -41,7 +42,7 @@ impl Duty {
 impl Store {
     /// Joins as a node that counts as dead once it has not beaten for `lifetime`.
     pub async fn join(&self, lifetime: Duration) -> Result<Node> {
-        let no = (random() >> 1).cast_signed();
+        let no = (unique() as u64 >> 1).cast_signed();
         let alive = match self.0.location.locks() {
             Some(folder) => {
                 let file = File::create(folder.join(no.to_string())).map_err(failure)?;

@@ -8,13 +8,15 @@ mod cli;
 mod commands;
 mod config;
 mod daemon;
+mod lines;
 mod member;
 mod pipeline;
-mod random;
 mod relay;
+mod retained;
 mod schedule;
 mod snapshot;
 mod terminal;
+mod threads;
 mod view;
 
 use std::process::ExitCode;
@@ -24,7 +26,7 @@ fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match cli::run() {
         Ok(exit) => ExitCode::from(exit as u8),
-        Err(cli::Failures(failures)) if failures.iter().all(relay::is_closed) => ExitCode::SUCCESS,
+        Err(cli::Failures(failures)) if failures.iter().all(terminal::is_closed) => ExitCode::SUCCESS,
         Err(cli::Failures(failures)) => {
             failures.iter().for_each(terminal::error);
             ExitCode::from(cli::Exit::Failed as u8)

@@ -10,8 +10,9 @@ use feedmill_model::Failure;
 use super::names::Scope;
 use super::token::{Token, token};
 use super::{malformed, mismatched};
-use crate::layout::{Envelope, Fault, RecordPath, excerpt, truncated};
+use crate::layout::{Envelope, Fault, excerpt, truncated};
 use crate::options::Limits;
+use crate::record_path::RecordPath;
 use crate::simd::{Block, WIDTH, places};
 
 #[derive(Clone)]

@@ -139,7 +139,7 @@ fn scan(outcome: Outcome, records: u64) -> Scan {
 }
 
 fn message() -> Message {
-    Message::new(Event::FeedGone {}, NOW, 1)
+    Message::new(Event::FeedGone {}, NOW)
 }
 
 /// A block and a body that both hold `data`, under one new id.

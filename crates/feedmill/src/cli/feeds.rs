@@ -4,7 +4,7 @@ use std::path::Path;
 
 use feedmill_model::{Action, Code, Failure, Settings, Time, Verb};
 use feedmill_queue::Queue;
-use feedmill_store::{Edit, Store};
+use feedmill_store::Store;
 
 use super::source::{located, named};
 use super::{Ended, Exit, Failures};
@@ -23,7 +23,7 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Ended 
         words.next().map(|id| Settings::parse_one("id", id.into())).transpose()?.and_then(|named| named.id);
     let settings = listable(config, Settings { id: flags.id.clone().or(id), url, ..flags })?;
     let store = Store::open(&config.database).await?;
-    let mut edit = edit(config, &store).await?;
+    let mut edit = commands::edit_with_defaults(&store, config).await?;
     let what = if edit.feed(settings.id()).await?.is_some() { "replaced" } else { "added" };
     let said = format!("{what} {}", settings.id());
     commands::apply(&mut edit, &Action::Put(Box::new(settings)).into(), Sender::Operator, config.sink())
@@ -82,7 +82,7 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
                 Err(failure) => mistakes.push((line, failure)),
             }
         }
-        let mut edit = edit(config, &store).await?;
+        let mut edit = commands::edit_with_defaults(&store, config).await?;
         for (line, result) in lines.into_iter().zip(putter.put(&mut edit, feeds).await?) {
             imported += u64::from(result.is_ok());
             mistakes.extend(result.err().map(|failure| (line, failure)));
@@ -112,12 +112,4 @@ fn listable(config: &Config, own: Settings) -> Result<Settings, Failure> {
             .hint("change it there")),
         false => Ok(own),
     }
-}
-
-async fn edit(config: &Config, store: &Store) -> Result<Edit, Failure> {
-    let mut edit = store.edit().await?;
-    if config.sources.file.is_some() {
-        crate::daemon::set_defaults(&mut edit, &config.defaults).await?;
-    }
-    Ok(edit)
 }

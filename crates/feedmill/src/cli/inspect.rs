@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 use feedmill_diff::{Context, Inspection};
-use feedmill_model::{Settings, mask_url, printable};
+use feedmill_model::{Settings, clip, mask_url, printable};
 use serde_json::Value;
 
-use super::compare::Reading;
+use super::reading::Reading;
 use super::source::Target;
 use super::{Ended, Exit};
 use crate::config::Config;
-use crate::terminal::{self, Colour, Output, clip, count, paint, table};
+use crate::terminal::{self, Colour, Output, count, paint, table};
 
 const MAX_FIELDS: usize = 100;
 

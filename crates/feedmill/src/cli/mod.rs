@@ -1,6 +1,7 @@
 //! The commands of the `feedmill` program.
 
 mod args;
+mod burst;
 mod check;
 mod compare;
 mod database;
@@ -9,22 +10,21 @@ mod flags;
 mod import;
 mod inspect;
 mod manual;
+mod reading;
 #[cfg(test)]
 mod reference;
 mod scan;
 mod source;
 mod status;
 
-use std::time::Instant;
-
 use clap::Parser;
-use feedmill_model::{Code, Failure, Outcome, Verb};
+use feedmill_model::{Code, Failure, Verb};
 use feedmill_store::Store;
 use tokio::runtime::Builder;
 
 use self::args::{AnyCommand, Cli, Command, Feeds, Standalone};
 use crate::config::Config;
-use crate::terminal::{self, Output};
+use crate::terminal::Output;
 
 /// Downloads need few threads, however many cores there are to parse with.
 const MAX_ASYNC_THREADS: usize = 8;
@@ -92,7 +92,7 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
             inspect::inspect(&config, target, output).await
         }
         Command::Run { burst: false } => Ok(crate::daemon::run(config).await.map(|()| Exit::Success)?),
-        Command::Run { burst: true } => burst(config).await,
+        Command::Run { burst: true } => burst::burst(config).await,
         Command::Check { connect } => check::check(&config, connect).await,
         Command::Status { feed: None } => status::all(&config, output).await,
         Command::Status { feed: Some(feed) } => status::one(&config, &feed, output).await,
@@ -112,32 +112,6 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
         Command::Recover => database::recover(&config).await,
         Command::CopyDb { target } => database::copy(&config, &target).await,
     }
-}
-
-async fn burst(config: Config) -> Ended {
-    let started = Instant::now();
-    let (tally, delivered) = crate::daemon::burst(config).await?;
-    let mut outcomes: Vec<_> = tally
-        .outcomes
-        .iter()
-        .map(|(outcome, feeds)| format!("{} {}", terminal::count(*feeds), outcome.as_str()))
-        .collect();
-    if tally.unscanned > 0 {
-        outcomes.push(format!("{} not scanned", terminal::count(tally.unscanned as u64)));
-    }
-    terminal::say(format!(
-        "{} in {} ({}): {}",
-        terminal::counted(tally.outcomes.values().sum(), "scan"),
-        terminal::duration(started.elapsed()),
-        if outcomes.is_empty() { "no feeds".to_owned() } else { outcomes.join(", ") },
-        terminal::summary(Outcome::Changed, &tally.stats),
-    ));
-    delivered?;
-    Ok(if tally.unscanned > 0 || tally.outcomes.contains_key(&Outcome::Failed) {
-        Exit::Failed
-    } else {
-        Exit::Success
-    })
 }
 
 /// Opens the database for a command about one feed, without creating it.

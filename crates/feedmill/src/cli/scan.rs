@@ -55,10 +55,7 @@ pub async fn rework(config: &Config, id: &str, verb: Verb, output: Output) -> En
 
 async fn store_feed(config: &Config, store: &Store, target: &Target) -> Result<Feed, Failure> {
     let id = target.own.id();
-    let mut edit = store.edit().await?;
-    if config.sources.file.is_some() {
-        crate::daemon::set_defaults(&mut edit, &config.defaults).await?;
-    }
+    let mut edit = commands::edit_with_defaults(store, config).await?;
     if target.listed != Some(Origin::Command) {
         let sender = if target.listed.is_some() { Sender::ConfigFile } else { Sender::OneScan };
         Putter::new(sender, Time::now())

@@ -4,14 +4,14 @@ use std::io::{self, BufWriter, Stdout, Write};
 use std::time::Duration;
 
 use feedmill_diff::{Changes, Only};
-use feedmill_model::{Failure, Time, printable};
+use feedmill_model::{Failure, Time, clip, printable};
 use feedmill_store::{Feed, Filter, Scan, Sink, Store};
 
 use super::{Ended, Exit, open_for};
 use crate::commands::unknown_feed;
 use crate::config::Config;
-use crate::relay::unwritable;
-use crate::terminal::{self, Output, Printer, ago, count, counted, table};
+use crate::retained::{self, Cursor};
+use crate::terminal::{self, Output, Printer, ago, count, counted, table, unwritable};
 use crate::view::{FeedView, LATE_AFTER};
 
 pub async fn all(config: &Config, output: Output) -> Ended {
@@ -87,7 +87,7 @@ pub async fn one(config: &Config, id: &str, output: Output) -> Ended {
     if let Some(hold) = feed.hold {
         let until = hold.release_at.map_or("approved".to_owned(), |at| at.to_string());
         add("held", Some(format!("{} since {}, until {until}", counted(hold.keys, "removal"), hold.since)));
-        add("held keys", Some(terminal::clip(&hold.sample.join(", "), 200)));
+        add("held keys", Some(clip(&hold.sample.join(", "), 200)));
     }
     feed.problems.samples.iter().for_each(|problem| add(&problem.code, Some(terminal::problem(problem))));
     Ok(terminal::print(|out| table(&rows, out)).map(|()| Exit::Success)?)
@@ -103,7 +103,7 @@ fn describe(scan: &Scan) -> String {
 pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Output) -> Ended {
     let (store, feed) = find(config, id).await?;
     if key.is_some() {
-        let changes = crate::snapshot::retained(&store, feed.no, key, usize::MAX).await?;
+        let changes = retained::changes(&store, feed.no, key, Cursor::START, usize::MAX).await?;
         if changes.is_empty() {
             terminal::say("no change of that key is retained");
         }

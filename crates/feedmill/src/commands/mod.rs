@@ -1,12 +1,14 @@
 //! Applying commands, whether they come from Redis, the HTTP API or the command line.
 
 mod put;
+mod sync;
 
 use feedmill_model::{Action, Code, Command, Event, Failure, Message, Time, Verb};
 use feedmill_store::{Edit, Feed, Origin, Sink, Task, Window};
 use serde_json::Value;
 
 pub use self::put::{Putter, Sender, check};
+pub use self::sync::{edit_with_defaults, sync};
 
 /// The outer error is the database's, and undoes the whole edit. The inner one refuses a single command.
 pub type Applied<T = ()> = Result<Result<T, Failure>, Failure>;
@@ -49,7 +51,7 @@ async fn apply_to(edit: &mut Edit, feed: &Feed, verb: Verb, request: Option<&Val
             let sink = feed.sink.unwrap_or(sink);
             // A feed that only ever printed to a terminal has nobody to tell.
             if sink == Sink::Redis || feed.origin != Origin::Unlisted {
-                let message = Message::new(Event::FeedRemoved {}, now, crate::random::unique());
+                let message = Message::new(Event::FeedRemoved {}, now);
                 let message = message.about(feed.id(), version, feed.settings.meta.as_ref());
                 edit.post(sink, Some(feed.no), message.answering(request.cloned())).await?;
             }
@@ -66,7 +68,7 @@ async fn apply_to(edit: &mut Edit, feed: &Feed, verb: Verb, request: Option<&Val
 /// Tells the app that its command was refused.
 pub async fn reject(edit: &mut Edit, command: &Command, failure: Failure, sink: Sink) -> Result<(), Failure> {
     let now = Time::now();
-    let mut message = Message::new(Event::CommandRejected(failure), now, crate::random::unique());
+    let mut message = Message::new(Event::CommandRejected(failure), now);
     let mut no = None;
     if let Some(id) = &command.feed {
         message = match edit.feed(id).await? {

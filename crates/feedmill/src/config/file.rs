@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Entry, Given, Variables, mistake, unknown_key};
+use super::given::{Entry, Given, unknown_key};
+use super::{Variables, mistake};
 
 /// A parsed table is many times the size of its text, so a long list of feeds is parsed a piece at a time.
 const PIECE_BYTES: usize = 64 << 10;

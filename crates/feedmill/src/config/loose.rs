@@ -3,7 +3,8 @@
 use feedmill_model::{Failure, SETTINGS, SettingKind, Settings, closest};
 use serde_json::Value;
 
-use super::{Entry, Given, Variables};
+use super::Variables;
+use super::given::{Entry, Given};
 
 /// What `text` may stand for, the likeliest first: JSON, itself, a number or a switch, a list.
 pub fn readings(text: String) -> Vec<Value> {

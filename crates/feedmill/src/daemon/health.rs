@@ -3,12 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use feedmill_model::{Failure, printable};
+use feedmill_model::Failure;
 use tokio::time::Instant;
-
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(5);
-const REMIND_EVERY: Duration = Duration::from_secs(60);
 
 /// The scheduler turns five times a second, and waits for a silent database for less than this.
 const STALLED_AFTER: Duration = Duration::from_secs(120);
@@ -82,48 +78,5 @@ impl Health {
 
     fn lock(&self) -> MutexGuard<'_, Vitals> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// A task's run of failures: logged when it starts, changes and ends, and retried ever more slowly.
-pub struct Trouble {
-    what: &'static str,
-    run: Option<Run>,
-}
-
-struct Run {
-    since: Instant,
-    logged: Option<(Instant, feedmill_model::Code)>,
-}
-
-impl Trouble {
-    pub fn new(what: &'static str) -> Trouble {
-        Trouble { what, run: None }
-    }
-
-    /// Returns how long to wait before trying again.
-    pub fn note(&mut self, failure: &Failure) -> Duration {
-        let run = self.run.get_or_insert(Run { since: Instant::now(), logged: None });
-        if run.logged.is_none_or(|(at, code)| code != failure.code || at.elapsed() > REMIND_EVERY) {
-            run.logged = Some((Instant::now(), failure.code));
-            let (place, hint) = (failure.place.as_deref(), failure.hint.as_deref());
-            let cause = printable(&failure.message);
-            tracing::error!(code = %failure.code, place, hint, "{} is waiting: {cause}", self.what);
-        }
-        (run.since.elapsed() / 4).clamp(FIRST_RETRY, LONGEST_RETRY)
-    }
-
-    pub fn end(&mut self) {
-        if self.run.take().is_some() {
-            tracing::info!("{} works again", self.what);
-        }
-    }
-
-    pub fn is_on(&self) -> bool {
-        self.run.is_some()
-    }
-
-    pub fn has_lasted(&self, time: Duration) -> bool {
-        self.run.as_ref().is_some_and(|run| run.since.elapsed() > time)
     }
 }

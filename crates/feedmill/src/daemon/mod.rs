@@ -6,7 +6,7 @@ mod inbox;
 mod log;
 mod meters;
 mod service;
-mod sync;
+mod trouble;
 mod upkeep;
 
 use std::collections::HashMap;
@@ -24,15 +24,16 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::deliver::Delivery;
-pub use self::health::{Health, Trouble};
+pub use self::health::Health;
 pub use self::log::start as start_logging;
 use self::meters::Meters;
-pub use self::sync::set_defaults;
-use crate::admin;
+pub use self::trouble::Trouble;
 use crate::config::Config;
 use crate::member::Member;
 use crate::pipeline::{Done, Pipeline};
 use crate::schedule::{Scheduler, Tally};
+use crate::threads::{panicked, unfinished};
+use crate::{admin, commands};
 
 /// How long the last delivery may take when stopping. What is left goes out after the next start.
 const LAST_DELIVERY: Duration = Duration::from_secs(5);
@@ -114,7 +115,7 @@ pub async fn burst(config: Config) -> Result<(Tally, Result<(), Failure>), Failu
     stopped.cancel();
     let delivered = async {
         upkeep::close_windows(&daemon).await?;
-        let mut delivery = delivery.await.map_err(crashed)?;
+        let mut delivery = delivery.await.map_err(unfinished)?;
         delivery.flush().await?;
         upkeep::prune(&daemon).await
     };
@@ -131,24 +132,20 @@ async fn supervise<T>(
 ) -> Result<T, Failure> {
     loop {
         tokio::select! {
-            result = &mut scheduling => return result.map_err(crashed),
-            Some(Err(error)) = tasks.join_next() => return Err(crashed(error)),
+            result = &mut scheduling => return result.map_err(unfinished),
+            Some(Err(error)) = tasks.join_next() => return Err(unfinished(error)),
             () = tokio::time::sleep(Duration::from_secs(5)) => if delivery.is_finished() {
-                return Err(crashed("delivery ended"));
+                return Err(panicked(&"delivery ended"));
             },
         }
     }
-}
-
-fn crashed(cause: impl ToString) -> Failure {
-    crate::pipeline::panicked(&cause.to_string())
 }
 
 impl Daemon {
     async fn start(mut config: Config) -> Result<(Member, Arc<Daemon>), Failure> {
         let store = Store::open(&config.database).await?;
         let feeds = std::mem::take(&mut config.feeds);
-        sync::sync(&store, &config, &feeds).await?;
+        commands::sync(&store, &config, &feeds).await?;
         let member = Member::join(&store, config.scan.lease.0).await?;
         let daemon = Daemon {
             node: member.node.clone(),

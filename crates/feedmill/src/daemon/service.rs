@@ -8,7 +8,8 @@ use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{Daemon, sync};
+use super::Daemon;
+use crate::commands;
 use crate::config::Config;
 
 pub struct Signals {
@@ -90,11 +91,11 @@ async fn reload(daemon: &Daemon) {
 
 async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Failure>> {
     let (running, sources) = (&daemon.config, daemon.config.sources.clone());
-    let read = crate::relay::off_thread(move || Ok(Config::load(&sources)))
+    let read = crate::threads::off_thread(move || Ok(Config::load(&sources)))
         .await
         .map_err(|failure| vec![failure])??;
     let config = Config { defaults: read.defaults, ..running.clone() };
-    sync::sync(daemon.store(), &config, &read.feeds).await.map_err(|failure| vec![failure])?;
+    commands::sync(daemon.store(), &config, &read.feeds).await.map_err(|failure| vec![failure])?;
     daemon.wake.scheduler.notify_one();
     let tables = [
         ("database", read.database == running.database),

@@ -54,7 +54,7 @@ pub async fn close_windows(daemon: &Daemon) -> Result<(), Failure> {
             deferred,
             "window finished"
         );
-        let message = Message::new(Event::WindowFinished(totals), now, crate::random::unique());
+        let message = Message::new(Event::WindowFinished(totals), now);
         edit.post(daemon.config.sink(), None, message.answering(request)).await?;
     }
     edit.commit().await?;

@@ -7,6 +7,8 @@ use feedmill_model::{Failure, Time};
 use feedmill_store::{Commit, Node};
 use tokio::sync::{Notify, mpsc, oneshot};
 
+use crate::threads::cancelled;
+
 const MAX_GROUP: usize = 512;
 const MAX_GROUP_BYTES: usize = 4 << 20;
 /// How long a commit that nobody is waiting for lingers for company.
@@ -32,11 +34,11 @@ impl Committer {
     pub async fn commit(&self, commit: Commit, is_routine: bool) -> Result<(), Failure> {
         let can_wait = is_routine && commit.parcels.is_empty() && commit.answered.is_empty();
         let (reply, result) = oneshot::channel();
-        self.sender.send((commit, reply)).await.map_err(|_| super::cancelled())?;
+        self.sender.send((commit, reply)).await.map_err(|_| cancelled())?;
         if !can_wait || self.sender.capacity() < MAX_GROUP / 2 {
             self.hurry.notify_one();
         }
-        result.await.map_err(|_| super::cancelled())?
+        result.await.map_err(|_| cancelled())?
     }
 }
 

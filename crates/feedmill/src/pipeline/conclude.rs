@@ -271,7 +271,7 @@ impl Draft {
     fn message(&self, event: Event) -> Message {
         let feed = &self.commit.lease.feed;
         let request = self.askers.iter().flatten().next().cloned();
-        let message = Message::new(event, self.now, crate::random::unique());
+        let message = Message::new(event, self.now);
         message.about(feed.id(), self.version, feed.settings.meta.as_ref()).answering(request)
     }
 

@@ -3,7 +3,6 @@
 //! A scan is driven from a plain thread, which feeds batches to the shared rayon pool. Were it a rayon
 //! job itself, a small scan that waits for a batch could steal a huge scan and finish only after it.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::config::ScanConfig;
+use crate::threads::{panicked, unfinished};
 
 /// The largest feed of each lane. Feeds wait only behind feeds of their own lane.
 const LANE_BYTES: [u64; 3] = [1 << 20, 64 << 20, u64::MAX];
@@ -99,18 +99,12 @@ impl Turn {
             let result = catch_unwind(AssertUnwindSafe(|| work(&mut kept, &turn.pool)));
             (kept, result.unwrap_or_else(|panic| Err(panicked(&*panic))))
         });
-        running.await.map_err(|_| super::cancelled())
+        running.await.map_err(unfinished)
     }
 }
 
 fn mebibytes(bytes: u64) -> u32 {
     u32::try_from(bytes >> 20).unwrap_or(u32::MAX)
-}
-
-pub fn panicked(panic: &(dyn Any + Send)) -> Failure {
-    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    Failure::new(Code::Internal, format!("Feedmill panicked: {}", cause.unwrap_or("no cause given")))
-        .hint("this is a bug; please report it with the feed")
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ mod plan;
 mod process;
 mod stage;
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -16,18 +15,18 @@ use feedmill_fetch::{FetchFailure, Fetched, Fetcher};
 use feedmill_model::{Code, Failure, Hold, Problems, Stats, Time};
 use feedmill_queue::FeedStats;
 use feedmill_store::{Lease, Node, Request, Scan, Sink, Task};
-use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::commit::Committer;
 use self::conclude::{Conclusion, Downloaded};
-pub use self::cpu::{Cpu, panicked};
+pub use self::cpu::Cpu;
 use self::plan::Plan;
 pub use self::plan::fingerprint;
 pub use self::process::source;
 use self::process::{Processed, Processing};
 use crate::config::Config;
+use crate::threads::{cancelled, contain_panic};
 
 pub struct Pipeline {
     node: Node,
@@ -264,17 +263,8 @@ async fn cancellable<T>(
     running.await
 }
 
-/// Turns a panic into the failure of one piece of work.
-pub async fn contain_panic<T, E: From<Failure>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic).into()))
-}
-
 pub fn millis(duration: Duration) -> u64 {
     duration.as_millis() as u64
-}
-
-fn cancelled() -> Failure {
-    Failure::new(Code::Cancelled, "the scan was stopped")
 }
 
 pub fn wrong_sink(feed: &str) -> Failure {

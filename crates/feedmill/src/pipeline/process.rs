@@ -47,7 +47,7 @@ impl Processing {
         let hash = match &local {
             // A new size proves a change, which saves a pass over the file. A random hash matches no later body.
             Some(local) if local.opened.len() > LARGE_FILE && last_size != Some(local.opened.len()) => {
-                Some(crate::random::unique())
+                Some(feedmill_model::unique())
             }
             Some(local) => Some(local.hash(seed).map_err(unreadable)?),
             None => self.body.as_ref().and_then(|body| body.hash),

@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use crate::relay::body::{Packed, Packer};
+use crate::threads::unfinished;
 
 /// Small enough that SQLite's one writer is never held for long.
 const STAGE_BYTES: usize = 2 << 20;
@@ -48,7 +49,7 @@ struct Writing {
 impl Unstaged<'_> {
     fn wait_for_write(&mut self) -> Result<(), Failure> {
         if let Some(writing) = self.writing.take() {
-            Handle::current().block_on(writing.task).map_err(|_| super::cancelled())??.give_to(self.lease);
+            Handle::current().block_on(writing.task).map_err(unfinished)??.give_to(self.lease);
         }
         Ok(())
     }

@@ -184,8 +184,7 @@ mod tests {
         let mut part = 1;
         let unpack = |Packed { data, messages, bytes }| {
             let event = Event::Changes { reason: Reason::First, part, parts: 0 };
-            let message =
-                serde_json::to_string(&Message::new(event, Time(0), crate::random::unique())).unwrap();
+            let message = serde_json::to_string(&Message::new(event, Time(0))).unwrap();
             part += messages;
             let row = Posted { no: 1, seq: 0, messages, bytes, message, body: Some(data) };
             Unpacked::new(&row).unwrap().messages().unwrap()

@@ -1,14 +1,13 @@
 //! The stdout sink. A row counts as sent once it is flushed.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, Write};
 
-use feedmill_model::{Code, Failure, Time};
+use feedmill_model::{Failure, Time};
 use feedmill_store::{FeedNo, Posted, Store};
 
 use super::body::Unpacked;
-use crate::terminal::Printer;
-
-const CLOSED: &str = "standard output was closed";
+use crate::terminal::{Printer, unwritable};
+use crate::threads::off_thread;
 
 #[derive(Clone, Copy)]
 pub enum Form {
@@ -25,7 +24,7 @@ pub async fn print_next(store: &Store, feed: Option<FeedNo>, form: Form) -> Resu
         return Ok(0);
     }
     let messages = rows.iter().map(|row| row.messages).sum();
-    let (printed, result) = super::off_thread(move || {
+    let (printed, result) = off_thread(move || {
         let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
         let mut printed = Vec::new();
         let result =
@@ -48,17 +47,4 @@ fn print(row: &Posted, form: Form, out: &mut impl Write) -> Result<(), Failure> 
     }
     .and_then(|()| out.flush())
     .map_err(unwritable)
-}
-
-pub fn unwritable(error: io::Error) -> Failure {
-    let cause = match error.kind() {
-        ErrorKind::BrokenPipe => CLOSED.to_owned(),
-        _ => format!("cannot write the output: {error}"),
-    };
-    Failure::new(Code::Output, cause).hint("changes that were stored and not printed come first next time")
-}
-
-/// Whether the reader of our output has left, as `head` does.
-pub fn is_closed(failure: &Failure) -> bool {
-    failure.code == Code::Output && failure.message == CLOSED
 }

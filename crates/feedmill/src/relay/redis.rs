@@ -11,6 +11,7 @@ use feedmill_store::{Duty, Node, Posted, Sink};
 use tokio::time::{Instant, sleep};
 
 use super::body::Unpacked;
+use crate::threads::off_thread;
 
 /// How long a one-shot delivery waits without any progress.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -159,7 +160,7 @@ impl Relay {
 }
 
 async fn unpack(marker: u64, rows: Vec<Posted>, room: u64) -> Result<Vec<Outgoing>, Failure> {
-    super::off_thread(move || messages_after(marker, &rows, room)).await
+    off_thread(move || messages_after(marker, &rows, room)).await
 }
 
 /// Up to `room` messages that follow `marker` without a gap. The first row may be partly sent.

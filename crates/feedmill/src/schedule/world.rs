@@ -8,7 +8,8 @@ use tracing::Instrument;
 
 use crate::config::ScanConfig;
 use crate::daemon::Daemon;
-use crate::pipeline::{Job, Slots, Starter, contain_panic};
+use crate::pipeline::{Job, Slots, Starter};
+use crate::threads::contain_panic;
 
 /// A step that may wait, and may fail.
 pub trait Attempt<T>: Future<Output = Result<T, Failure>> + Send {}

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use feedmill_model::printable;
+use feedmill_model::{clip, printable};
 use serde_json::value::RawValue;
 
 use super::{Colour, Output, has_colour, paint};
@@ -16,7 +16,7 @@ const CONTEXT_CHARS: usize = 12;
 
 #[derive(Clone, Copy)]
 pub struct Printer {
-    pub output: Output,
+    output: Output,
     has_colour: bool,
 }
 
@@ -64,13 +64,6 @@ impl Printer {
 fn text(value: Option<&RawValue>) -> Option<String> {
     let json = value?.get();
     serde_json::from_str(json).unwrap_or_else(|_| Some(json.to_owned()))
-}
-
-pub fn clip(text: &str, chars: usize) -> String {
-    match text.char_indices().nth(chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
 }
 
 /// Two values cut down to the part that differs.

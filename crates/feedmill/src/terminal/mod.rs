@@ -5,14 +5,16 @@ mod progress;
 mod words;
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, StdoutLock, Write};
 
-use feedmill_model::{Failure, Problems, printable};
+use feedmill_model::{Code, Failure, Problems, printable};
 use serde::Serialize;
 
-pub use self::changes::{Printer, clip};
+pub use self::changes::Printer;
 pub use self::progress::with_progress;
 pub use self::words::{ago, count, counted, duration, problem, size, summary, table};
+
+const CLOSED: &str = "standard output was closed";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Output {
@@ -41,7 +43,7 @@ pub fn paint(text: impl Display, colour: Colour, is_on: bool) -> String {
 /// Writes to standard output through a buffer.
 pub fn print(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> Result<(), Failure> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    write(&mut out).and_then(|()| out.flush()).map_err(crate::relay::unwritable)
+    write(&mut out).and_then(|()| out.flush()).map_err(unwritable)
 }
 
 pub fn print_json<T: Serialize>(lines: impl IntoIterator<Item = T>) -> Result<(), Failure> {
@@ -51,6 +53,19 @@ pub fn print_json<T: Serialize>(lines: impl IntoIterator<Item = T>) -> Result<()
             writeln!(out)
         })
     })
+}
+
+pub fn unwritable(error: io::Error) -> Failure {
+    let cause = match error.kind() {
+        ErrorKind::BrokenPipe => CLOSED.to_owned(),
+        _ => format!("cannot write the output: {error}"),
+    };
+    Failure::new(Code::Output, cause).hint("changes that were stored and not printed come first next time")
+}
+
+/// Whether the reader of our output has left, as `head` does.
+pub fn is_closed(failure: &Failure) -> bool {
+    failure.code == Code::Output && failure.message == CLOSED
 }
 
 /// One line on standard error. It may hold a feed's text.

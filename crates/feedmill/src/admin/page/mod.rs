@@ -6,11 +6,11 @@ use axum::routing::get;
 
 macro_rules! assets {
     ($($type:literal: $($name:literal)*;)*) => {
-        &[$($((concat!("/assets/", $name), $type, include_str!(concat!("page/", $name))),)*)*]
+        &[$($((concat!("/assets/", $name), $type, include_str!($name)),)*)*]
     };
 }
 
-const INDEX: (&str, &str, &str) = ("/", "text/html; charset=utf-8", include_str!("page/index.html"));
+const INDEX: (&str, &str, &str) = ("/", "text/html; charset=utf-8", include_str!("index.html"));
 const ASSETS: &[(&str, &str, &str)] = assets! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "base.css" "views.css";

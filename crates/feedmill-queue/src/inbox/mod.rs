@@ -18,8 +18,8 @@ use watch::Watch;
 /// The Sidekiq or Resque queue whose jobs are commands.
 pub const JOB_QUEUE: &str = "feedmill";
 
-const READ: &str = include_str!("inbox/read.lua");
-const ACK: &str = include_str!("inbox/ack.lua");
+const READ: &str = include_str!("read.lua");
+const ACK: &str = include_str!("ack.lua");
 /// The most that one wait takes from each list. A larger command comes alone or last.
 const MAX_COMMANDS: usize = 256;
 const MAX_BYTES: usize = 4 << 20;

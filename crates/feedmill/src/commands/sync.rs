@@ -3,7 +3,7 @@
 use feedmill_model::{Code, Failure, Settings, Time};
 use feedmill_store::{Edit, Feed, Origin, Sink, Store};
 
-use crate::commands::{Putter, Sender};
+use super::{Putter, Sender};
 use crate::config::{Config, Feeds};
 
 const BATCH: usize = 512;
@@ -47,16 +47,18 @@ pub async fn sync(store: &Store, config: &Config, feeds: &Feeds) -> Result<(), F
     edit.commit().await
 }
 
-/// Stores a config file's defaults for a command that is not the daemon.
-pub async fn set_defaults(edit: &mut Edit, defaults: &Settings) -> Result<(), Failure> {
-    let mut putter = Putter::new(Sender::ConfigFile, Time::now());
-    putter.earlier_defaults = change_defaults(edit, defaults).await?;
+/// An edit for a command that is not the daemon. It starts by storing the config file's defaults.
+pub async fn edit_with_defaults(store: &Store, config: &Config) -> Result<Edit, Failure> {
+    let (mut edit, mut putter) = (store.edit().await?, Putter::new(Sender::ConfigFile, Time::now()));
+    if config.sources.file.is_some() {
+        putter.earlier_defaults = change_defaults(&mut edit, &config.defaults).await?;
+    }
     if putter.earlier_defaults.is_some() {
         for origin in [Origin::Config, Origin::Command] {
-            reschedule(edit, &mut putter, origin, |_| true, origin).await?;
+            reschedule(&mut edit, &mut putter, origin, |_| true, origin).await?;
         }
     }
-    Ok(())
+    Ok(edit)
 }
 
 /// Returns the earlier defaults if they differ.

@@ -3,16 +3,19 @@
 //! The database is the schedule. Memory holds only what is due, so a restart loses nothing and several
 //! nodes need no agreement beyond their leases.
 
-use std::collections::{BTreeMap, HashSet};
+mod burst;
+
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Outcome, Stats, Time};
+use feedmill_model::{Code, Failure, Time};
 use feedmill_store::{Claim, FeedNo, Task};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub use self::burst::Tally;
 use super::lineup::{AT_ONCE, Lineup};
 use super::world::{Finished, World};
 use crate::daemon::Trouble;
@@ -28,8 +31,6 @@ const SWEEP_SHARE: u32 = 50;
 /// How long a freed slot waits for others, since a claim of many feeds costs little more than a claim of one.
 const GATHER: Duration = Duration::from_millis(3);
 const PAGE: u64 = 2048;
-/// A burst waits this long for a paused host, and no longer.
-const BURST_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Scheduler<W> {
     world: Arc<W>,
@@ -53,14 +54,6 @@ enum Step {
     Downloaded(Option<Duration>),
     HandedOff,
     Finished(Result<Finished, Failure>),
-}
-
-/// What the scans of a burst came to.
-#[derive(Default)]
-pub struct Tally {
-    pub outcomes: BTreeMap<Outcome, u64>,
-    pub stats: Stats,
-    pub unscanned: usize,
 }
 
 impl<W: World> Scheduler<W> {
@@ -98,50 +91,6 @@ impl<W: World> Scheduler<W> {
         };
         stop.run_until_cancelled(forever).await;
         self.drain().await;
-    }
-
-    /// Scans every active feed once, longest unscanned first, and serves the requests that wait.
-    pub async fn burst(mut self, stop: &CancellationToken) -> Result<Tally, Failure> {
-        let result = stop.run_until_cancelled(self.scan_all()).await;
-        self.drain().await;
-        result.transpose()?;
-        Ok(Tally { unscanned: self.unscanned.map_or(0, |feeds| feeds.len()), ..self.tally })
-    }
-
-    async fn scan_all(&mut self) -> Result<(), Failure> {
-        let mut give_up_at = None;
-        loop {
-            let active = self.world.active().await?;
-            let unscanned = self.unscanned.get_or_insert_with(|| active.iter().map(|due| due.feed).collect());
-            let left: Vec<_> = active.into_iter().filter(|due| unscanned.contains(&due.feed)).collect();
-            *unscanned = left.iter().map(|due| due.feed).collect();
-            left.into_iter().for_each(|due| self.lineup.offer(due.feed, &due.host, (Time(due.rank), 0)));
-
-            let mut next_look = Instant::now();
-            self.look().await?;
-            while self.lineup.running() + self.lineup.waiting() > 0 {
-                self.turn(&mut next_look).await;
-                if self.lineup.running() == 0 && self.is_stuck() {
-                    return Ok(());
-                }
-            }
-            // What is left was leased by another process. A dead one's leases end within their lifetime.
-            let give_up_at =
-                *give_up_at.get_or_insert(Instant::now() + self.world.config().1.lease.0 + SWEEP);
-            if self.unscanned.as_ref().is_some_and(HashSet::is_empty) || Instant::now() > give_up_at {
-                return Ok(());
-            }
-            sleep(TICK).await;
-        }
-    }
-
-    fn is_stuck(&self) -> bool {
-        let is_paused_for_long =
-            self.lineup.next_unpause().is_some_and(|until| until > self.world.now() + BURST_PATIENCE);
-        match self.world.outbox_is_full() {
-            true => self.world.delivery_is_failing(),
-            false => self.trouble.has_lasted(BURST_PATIENCE) || (is_paused_for_long && !self.trouble.is_on()),
-        }
     }
 
     /// Waits for something to happen, and starts whatever can start.

@@ -1,0 +1,37 @@
+//! `/api/v1`. It reads what the command line reads, and every write is a command.
+
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::routing::{get, post};
+
+use crate::daemon::Daemon;
+
+/// Room for a window that lists every feed of a large fleet.
+const MAX_BODY_BYTES: usize = 16 << 20;
+
+// Each rejection is taken by hand, so that it becomes an error of the usual shape.
+type Shared = State<Arc<Daemon>>;
+type Id = Result<Path<String>, PathRejection>;
+
+pub fn routes() -> Router<Arc<Daemon>> {
+    let on_feed = |op| move |daemon: Shared, id: Id, body: write::Sent| write::act(op, daemon, id, body);
+    let mut router = Router::new()
+        .route("/status", get(super::overview::status))
+        .route("/commands", post(write::command))
+        .route("/feeds", get(read::feeds))
+        .route("/feeds/{id}", get(read::feed).put(write::put).delete(on_feed("remove")))
+        .route("/feeds/{id}/history", get(read::history))
+        .route("/feeds/{id}/changes", get(read::changes))
+        .route("/feeds/{id}/records", get(read::records))
+        .route("/feeds/{id}/export", get(read::export));
+    for op in ["scan", "pause", "resume", "approve", "resync"] {
+        router = router.route(&format!("/feeds/{{id}}/{op}"), post(on_feed(op)));
+    }
+    router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+}
