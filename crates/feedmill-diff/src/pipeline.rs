@@ -11,6 +11,9 @@ use crate::{Context, Result};
 
 /// One thread splits about as fast as this many parse, so more chunks in flight only cost memory.
 const MOST_IN_FLIGHT: usize = 18;
+/// A chunk that needs little parsing costs about as much as waking a thread for it, so this many of them
+/// stay on the reading thread. Only a longer feed gains enough time from the second core.
+const SHORT_FEED: usize = 32;
 
 /// A chunk, with buffers that are used again for a later one.
 #[derive(Default)]
@@ -19,12 +22,18 @@ pub struct Batch<T> {
     pub parser: Parser,
     pub output: Output,
     pub work: T,
+    parsed: usize,
 }
 
 impl<T> Batch<T> {
     pub fn parse(&mut self, index: usize) -> Result<Record> {
+        self.parsed += 1;
         let record = self.parser.parse(&self.chunk.recipe, self.chunk.raw(index), &mut self.output);
         record.map_err(|failure| failure.at(format!("line {}", self.chunk.line(index))))
+    }
+
+    fn was_mostly_skipped(&self) -> bool {
+        self.parsed * 8 <= self.chunk.count()
     }
 }
 
@@ -56,8 +65,28 @@ pub fn run<T: Default + Send>(
     let already_read = cx.progress.bytes.load(Relaxed);
     let step = &|mut batch: Box<Batch<T>>| {
         batch.output.clear();
+        batch.parsed = 0;
         step(&mut batch).map(|()| batch)
     };
+    let mut next = |batch: &mut Batch<T>| {
+        check_cancelled(cx)?;
+        let is_filled = reader.next(&mut batch.chunk)?;
+        cx.progress.bytes.store(already_read + reader.bytes_read(), Relaxed);
+        Ok(is_filled)
+    };
+
+    let mut batch = Box::<Batch<T>>::default();
+    for _ in 0..SHORT_FEED {
+        if !next(&mut batch)? {
+            return Ok(());
+        }
+        batch = step(batch)?;
+        take(&batch)?;
+        if !batch.was_mostly_skipped() {
+            break;
+        }
+    }
+
     let mut finish = |result: Receiver<Result<Box<Batch<T>>>>| {
         // The scope resumes the worker's panic once this returns.
         let batch = result.recv().map_err(|_| Failure::new(Code::Internal, "a worker panicked"))??;
@@ -67,23 +96,15 @@ pub fn run<T: Default + Send>(
     cx.pool.in_place_scope(|scope| {
         let mut in_flight = VecDeque::new();
         let ended = loop {
-            check_cancelled(cx)?;
-            let oldest = if in_flight.len() < most { None } else { in_flight.pop_front() };
-            let mut batch = oldest.map(&mut finish).transpose()?.unwrap_or_default();
-            match reader.next(&mut batch.chunk) {
-                Ok(true) => cx.progress.bytes.store(already_read + reader.bytes_read(), Relaxed),
+            match next(&mut batch) {
+                Ok(true) => {}
                 ended => break ended,
             }
             let (sender, receiver) = sync_channel(1);
-            // The last chunk, which is a small feed's only one, is not worth waking another thread for.
-            match reader.is_done() {
-                true => drop(sender.send(step(batch))),
-                false => scope.spawn(move |_| drop(sender.send(step(batch)))),
-            }
+            scope.spawn(move |_| drop(sender.send(step(batch))));
             in_flight.push_back(receiver);
-            if reader.is_done() {
-                break Ok(false);
-            }
+            let oldest = if in_flight.len() < most { None } else { in_flight.pop_front() };
+            batch = oldest.map(&mut finish).transpose()?.unwrap_or_default();
         };
         in_flight.into_iter().try_for_each(|result| finish(result).map(drop))?;
         ended.map(drop)

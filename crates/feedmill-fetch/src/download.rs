@@ -124,13 +124,14 @@ impl<'a> Download<'a> {
             .await?
             .map_err(|error| errors::cut_short(writer.bytes(), declared, Some(&error)))?
         {
-            let size = declared.unwrap_or(writer.bytes() + chunk.len() as u64);
+            let length = chunk.len() as u64;
+            let size = declared.unwrap_or(writer.bytes() + length);
             if room.is_none() && spills(size) {
                 let Some(found) = self.fetcher.disk.room(size) else { return Ok(Received::NoRoom(size)) };
                 room = Some(found);
             }
-            writer.write(&chunk).await?;
-            room.iter_mut().for_each(|room| room.wrote(chunk.len() as u64));
+            writer.write(chunk).await?;
+            room.iter_mut().for_each(|room| room.wrote(length));
         }
         // An HTTP/2 stream that is reset without an error code looks like one that ended.
         if declared.is_some_and(|declared| writer.bytes() < declared) {

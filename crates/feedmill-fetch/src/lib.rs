@@ -113,7 +113,7 @@ pub struct Body {
 #[derive(Debug)]
 pub enum Spooled {
     Memory(Vec<u8>),
-    /// Positioned at its start. A spool file has no name, so closing it frees its space.
+    /// Positioned anywhere. A spool file has no name, so closing it frees its space.
     File(File),
 }
 

@@ -48,7 +48,7 @@ async fn read(spool: &Spool, request: Request<'_>) -> Result<Body, Failure> {
     loop {
         match chunks.recv().await.ok_or_else(|| errors::internal("the pipe's reader stopped"))? {
             Ok(chunk) if chunk.is_empty() => return writer.finish().await,
-            Ok(chunk) => writer.write(&chunk).await?,
+            Ok(chunk) => writer.write(chunk).await?,
             Err(error) => return Err(unreadable(error)),
         }
     }

@@ -1,7 +1,7 @@
 //! Holding a body while it arrives: in memory when it is small, else in a file without a name.
 
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +11,7 @@ use twox_hash::XxHash3_128;
 
 use crate::{Body, Progress, Request, Spooled, errors};
 
-/// The most that one download keeps in memory, and so the size of each write to its file.
+/// The most that one download gathers in memory.
 const BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Spool {
@@ -36,13 +36,17 @@ impl Spool {
             folder: &self.folder,
             progress: request.progress,
             max_size,
-            buffer: Vec::with_capacity(declared.min(BUFFER_BYTES as u64) as usize),
+            buffer: Vec::with_capacity(if spills(declared) { 0 } else { declared as usize }),
             file: None,
             bytes: 0,
             hasher: XxHash3_128::with_seed(self.seed),
         })
     }
 }
+
+pub trait Chunk: AsRef<[u8]> + Send + 'static {}
+
+impl<T: AsRef<[u8]> + Send + 'static> Chunk for T {}
 
 /// One body on its way in.
 pub struct Writer<'a> {
@@ -60,43 +64,39 @@ impl Writer<'_> {
         self.bytes
     }
 
-    pub async fn write(&mut self, mut chunk: &[u8]) -> Result<(), Failure> {
-        self.bytes += chunk.len() as u64;
+    pub async fn write(&mut self, chunk: impl Chunk) -> Result<(), Failure> {
+        self.bytes += chunk.as_ref().len() as u64;
         check_size(self.bytes, self.max_size)?;
-        self.hasher.write(chunk);
+        self.hasher.write(chunk.as_ref());
         if let Some(progress) = self.progress {
             progress.received.store(self.bytes, Relaxed);
         }
-        while !chunk.is_empty() {
-            if self.buffer.len() == BUFFER_BYTES {
-                self.file = Some(self.flush().await?);
-            }
-            let (fits, rest) = chunk.split_at(chunk.len().min(BUFFER_BYTES - self.buffer.len()));
-            self.buffer.extend_from_slice(fits);
-            chunk = rest;
+        if spills((self.buffer.len() + chunk.as_ref().len()) as u64) {
+            self.file = Some(self.flush(chunk).await?);
+        } else {
+            self.buffer.extend_from_slice(chunk.as_ref());
         }
         Ok(())
     }
 
     pub async fn finish(mut self) -> Result<Body, Failure> {
-        let data = if self.file.is_some() {
-            let mut file = self.flush().await?;
-            file.rewind().map_err(|error| unwritable(self.folder, &error))?;
-            Spooled::File(file)
-        } else {
-            Spooled::Memory(self.buffer)
+        let data = match self.file.take_if(|_| self.buffer.is_empty()) {
+            Some(file) => Spooled::File(file),
+            None if self.file.is_some() => Spooled::File(self.flush([]).await?),
+            None => Spooled::Memory(self.buffer),
         };
         let hash = Some(self.hasher.finish_128());
         Ok(Body { data, bytes: self.bytes, hash, content_type: None, content_encoding: None })
     }
 
-    /// Empties the buffer into the file on a blocking thread, as a busy disk can stall any write.
-    async fn flush(&mut self) -> Result<File, Failure> {
+    /// Writes the buffer, and then `chunk` without copying it, on a blocking thread, as a busy disk can stall any write.
+    async fn flush(&mut self, chunk: impl Chunk) -> Result<File, Failure> {
         let (folder, file, buffer) =
             (self.folder.clone(), self.file.take(), std::mem::take(&mut self.buffer));
         let write = move || {
             let mut file = file.map_or_else(|| create(&folder), Ok)?;
-            file.write_all(&buffer).map(|()| (file, buffer))
+            file.write_all(&buffer)?;
+            file.write_all(chunk.as_ref()).map(|()| (file, buffer))
         };
         let written = tokio::task::spawn_blocking(write).await.map_err(errors::internal)?;
         let (file, buffer) = written.map_err(|error| unwritable(self.folder, &error))?;

@@ -36,8 +36,11 @@ impl Validators {
 
     pub(crate) fn write(&self, headers: &mut HeaderMap) {
         for (name, text) in [(IF_NONE_MATCH, &self.etag), (IF_MODIFIED_SINCE, &self.last_modified)] {
-            let bytes = text.as_ref().map(|text| text.chars().map(|c| c as u8).collect::<Vec<u8>>());
-            if let Some(Ok(value)) = bytes.map(HeaderValue::try_from) {
+            let value = |text: &String| match text.is_ascii() {
+                true => HeaderValue::from_str(text),
+                false => HeaderValue::try_from(text.chars().map(|c| c as u8).collect::<Vec<u8>>()),
+            };
+            if let Some(Ok(value)) = text.as_ref().map(value) {
                 headers.insert(name, value);
             }
         }

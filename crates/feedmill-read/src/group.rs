@@ -78,10 +78,6 @@ impl Groups {
         Ok(())
     }
 
-    pub fn is_done(&self) -> bool {
-        self.handed_out == self.groups.len()
-    }
-
     /// Fills `chunk` with one raw record for each group, in the order of their first rows.
     pub fn next(&mut self, chunk: &mut Chunk, size: usize) -> Result<bool> {
         chunk.clear();

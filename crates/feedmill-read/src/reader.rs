@@ -125,11 +125,6 @@ impl Reader {
         self.groups.insert(groups).next(chunk, self.chunk_size)
     }
 
-    /// Whether `next` is known to have nothing more.
-    pub fn is_done(&self) -> bool {
-        self.is_done && self.groups.as_ref().is_none_or(Groups::is_done)
-    }
-
     fn next_rows(&mut self, chunk: &mut Chunk) -> Result<bool> {
         chunk.clear();
         chunk.text.push(&self.rest);

@@ -216,12 +216,12 @@ impl Writes {
         db.over(sql("INSERT INTO bodies VALUES {rows}"), self.bodies).await?;
         let drop =
             "DELETE FROM blocks WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
-        db.over(sql(drop), self.dropped).await?;
+        db.among(sql(drop), self.dropped).await?;
         post(db, self.parcels).await?;
         let record = "INSERT INTO history VALUES {rows}
                       ON CONFLICT (feed, slot) DO UPDATE SET number = excluded.number, scan = excluded.scan";
         db.over(sql(record), self.history).await?;
-        db.over(sql("DELETE FROM requests WHERE no IN ({rows})"), self.answered).await?;
+        db.among(sql("DELETE FROM requests WHERE no IN ({rows})"), self.answered).await?;
         let results = "UPDATE requests SET result = v.column2 FROM (VALUES {rows}) AS v WHERE no = v.column1";
         db.over(sql(results), self.window_results).await?;
         db.over(sql("UPDATE feeds SET paused = 1 WHERE no IN ({rows})"), self.paused).await?;
@@ -256,7 +256,7 @@ impl Store {
 
 pub(crate) async fn blocks(db: &mut Connection, feed: FeedNo, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
     let select = sql("SELECT id, data FROM blocks WHERE feed = ? AND id IN ({rows})").bind(feed);
-    let rows = db.over(select, ids.iter().map(|id| tuple![*id]).collect()).await?;
+    let rows = db.among(select, ids.iter().map(|id| tuple![*id]).collect()).await?;
     let rows = rows.into_iter().map(|row| Ok((row.count("id")?, row))).collect::<Result<HashMap<_, _>>>()?;
     let data =
         |id| rows.get(id).ok_or_else(|| corrupt(format!("snapshot block {id} is missing")))?.get("data");

@@ -132,7 +132,9 @@ async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {
         .page_size(4096)
         .pragma("cache_size", "-6144")
         .journal_mode(SqliteJournalMode::Wal)
-        .pragma("journal_size_limit", "16777216");
+        // Fewer checkpoints write a page that changes often fewer times, and wait for the disk less.
+        .pragma("wal_autocheckpoint", "4000")
+        .pragma("journal_size_limit", "33554432");
     let writer = pool(1).idle_timeout(None).acquire_timeout(2 * BUSY_TIMEOUT).connect_lazy_with(writing);
     SQLITE.run(&writer).await.map_err(migration_failure)?;
     let reading = options.pragma("query_only", "ON").pragma("cache_size", "-512");

@@ -126,22 +126,14 @@ impl Node {
                             AND (? = 1 OR (due_at <= ? AND paused = 0)
                                  OR EXISTS (SELECT 1 FROM requests WHERE feed = feeds.no AND result IS NULL))
                           {skip_locked})
-                        RETURNING *");
+                        RETURNING *, (SELECT MIN(no) FROM requests WHERE feed = feeds.no AND result IS NULL) AS asked");
         let take = take.bind(self.no).bind(due_by.is_none()).bind(due_by);
-        let numbers = || feeds.iter().map(|no| tuple![*no]).collect();
         let mut db = self.store.write().await?;
-        let rows = db.over(take, numbers()).await?;
+        let rows = db.among(take, feeds.iter().map(|no| tuple![*no]).collect()).await?;
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let mut requests: HashMap<FeedNo, Vec<Request>> = HashMap::new();
-        let pending = sql("SELECT no, feed, task, request, window_no FROM requests
-                           WHERE feed IN ({rows}) AND result IS NULL ORDER BY no");
-        for row in db.over(pending, numbers()).await? {
-            let (no, task, request) = (row.get("no")?, row.json("task")?, row.json("request")?);
-            let in_window = row.count("window_no")? > 0;
-            requests.entry(row.get("feed")?).or_default().push(Request { no, task, request, in_window });
-        }
+        let mut requests = pending_requests(&mut db, &rows).await?;
         let mut leases = Vec::with_capacity(rows.len());
         for (feed, row) in feed::from_rows(&mut db, &rows).await?.into_iter().zip(&rows) {
             // Left by a scan that died.
@@ -177,6 +169,25 @@ impl Node {
             sql("UPDATE feeds SET lease = NULL, revision = revision + 1 WHERE no IN ({rows}) AND lease = ?");
         db.over(release.bind(self.no), feeds.iter().map(|no| tuple![*no]).collect()).await.map(drop)
     }
+}
+
+/// The requests of the feeds that a claim returned.
+async fn pending_requests(db: &mut Connection, claimed: &[Row]) -> Result<HashMap<FeedNo, Vec<Request>>> {
+    let mut asked = Vec::new();
+    for row in claimed {
+        if row.count("asked")? > 0 {
+            asked.push(tuple![row.get::<FeedNo>("no")?]);
+        }
+    }
+    let mut requests: HashMap<FeedNo, Vec<Request>> = HashMap::new();
+    let pending = sql("SELECT no, feed, task, request, window_no FROM requests
+                           WHERE feed IN ({rows}) AND result IS NULL ORDER BY no");
+    for row in db.among(pending, asked).await? {
+        let (no, task, request) = (row.get("no")?, row.json("task")?, row.json("request")?);
+        let in_window = row.count("window_no")? > 0;
+        requests.entry(row.get("feed")?).or_default().push(Request { no, task, request, in_window });
+    }
+    Ok(requests)
 }
 
 pub(crate) async fn discard_staged(db: &mut Connection, feed: FeedNo, first_id: u64) -> Result<()> {

@@ -202,7 +202,7 @@ async fn bodies(db: &mut Connection, rows: &[Row]) -> Result<Vec<Option<Vec<u8>>
                   WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
     let mut found = HashMap::new();
     for row in
-        db.over(sql(select), keys.iter().flatten().map(|(feed, id)| tuple![*feed, *id]).collect()).await?
+        db.among(sql(select), keys.iter().flatten().map(|(feed, id)| tuple![*feed, *id]).collect()).await?
     {
         found.insert((row.get::<i64>("feed")?, row.get::<i64>("id")?), row.get::<Vec<u8>>("data")?);
     }

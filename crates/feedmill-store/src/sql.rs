@@ -151,6 +151,19 @@ impl Connection {
         Ok(found)
     }
 
+    /// As `over`, for a statement that has `IN ({rows})`. A repeated key changes nothing there, so the last
+    /// piece is filled up with one, which saves the round trips for smaller pieces.
+    pub async fn among<const WIDTH: usize>(
+        &mut self,
+        statement: Statement,
+        mut keys: Vec<[Value; WIDTH]>,
+    ) -> Result<Vec<Row>> {
+        if let (Some(last), rest @ 1..) = (keys.last(), keys.len() % MAX_ROWS) {
+            keys.resize(keys.len() - rest + rest.next_power_of_two(), last.clone());
+        }
+        self.over(statement, keys).await
+    }
+
     async fn fetch(&mut self, text: &'static str, rows: &str, values: Vec<Value>) -> Result<Vec<Row>> {
         let text = text.replace("{rows}", rows);
         match self {

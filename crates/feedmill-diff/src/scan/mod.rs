@@ -1,6 +1,7 @@
 //! One feed against its snapshot.
 
 pub mod absent;
+mod emit;
 mod entries;
 mod update;
 
@@ -11,6 +12,7 @@ use feedmill_read::{Ending, Flaws, Reader, Record, Source, changes_identity};
 use serde_json::Value;
 use twox_hash::XxHash3_64;
 
+use self::emit::Emitter;
 use self::entries::Entries;
 pub use self::update::Presence;
 use self::update::Updater;
@@ -78,7 +80,7 @@ pub(crate) fn run(
     let is_baseline = reason == Reason::First && cx.settings.baseline == Some(true);
     let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
     let backfill_before = if reason == Reason::First { Some(Time(i64::MAX)) } else { backfill_before };
-    let mut updater = Updater::new(snapshot, (!is_baseline).then_some(&mut *changes), backfill_before);
+    let mut updater = Updater::new(snapshot, (!is_baseline).then(|| Emitter::new(changes)), backfill_before);
     let mut entries = reader.identity.key.is_empty().then(Entries::default);
     let mut tally = Tally::default();
 

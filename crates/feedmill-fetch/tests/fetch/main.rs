@@ -8,7 +8,7 @@ mod proxies;
 mod redirects;
 mod room;
 
-use std::io::Read;
+use std::io::{Read, Seek};
 
 use feedmill_fetch::{Body, FetchConfig, FetchFailure, Fetched, Fetcher, Request, Spooled, Validators};
 use feedmill_model::{Code, Failure, Settings};
@@ -45,7 +45,7 @@ fn contents(body: Body) -> Vec<u8> {
     let mut bytes = Vec::new();
     match body.data {
         Spooled::Memory(data) => bytes = data,
-        Spooled::File(mut file) => drop(file.read_to_end(&mut bytes).unwrap()),
+        Spooled::File(mut file) => drop(file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap()),
     }
     assert_eq!(body.bytes, bytes.len() as u64);
     bytes

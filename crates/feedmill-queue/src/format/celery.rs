@@ -1,7 +1,7 @@
 //! Celery's protocol 2: a JSON envelope at the head of a list.
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::PAD;
 use serde_json::json;
 
 use super::{Format, Write, job};
@@ -44,7 +44,7 @@ impl Format for Celery {
         let mut envelope = format!(
             r#"{{"content-type":"application/json","content-encoding":"utf-8","headers":{headers},"properties":{properties},"body":""#
         );
-        STANDARD.encode_string([b"[[", &*message.json, BODY_END].concat(), &mut envelope);
+        base64().encode_string([b"[[", &*message.json, BODY_END].concat(), &mut envelope);
         envelope += "\"}";
         vec![Write {
             command: "LPUSH",
@@ -52,4 +52,11 @@ impl Format for Celery {
             args: vec![envelope.into_bytes().into()],
         }]
     }
+}
+
+fn base64() -> impl Engine {
+    #[cfg(target_arch = "x86_64")]
+    return base64::engine::Simd::standard(PAD);
+    #[cfg(not(target_arch = "x86_64"))]
+    base64::engine::GeneralPurpose::new(&base64::alphabet::STANDARD, PAD)
 }

@@ -56,13 +56,17 @@ fn token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
 }
 
 fn quoted(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
-    let mut end = 1;
+    let (mut end, mut is_plain) = (1, true);
     while let Some(skipped) = json.get(end..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         end += skipped;
         if json[end] == b'"' {
             break;
         }
-        end += 2;
+        (end, is_plain) = (end + 2, false);
+    }
+    if is_plain && let Some(text) = json.get(1..end) {
+        string(pickle, text);
+        return end + 1;
     }
     // As bytes, which spells a lone surrogate the way pickle does. Valid JSON cannot fail here.
     if serde_json::Deserializer::from_slice(json).deserialize_bytes(Text(pickle)).is_err() {

@@ -31,6 +31,11 @@ pub fn start(config: &LogConfig) {
 
 /// One line for a job that changed something or failed. The others show at the debug level.
 pub fn job(done: &Done) {
+    let is_routine = done.scan.failure.is_none() && done.messages == 0 && done.scan.stats.changes() == 0;
+    if is_routine && !tracing::enabled!(Level::DEBUG) {
+        return;
+    }
+    let _scan = tracing::error_span!("scan", feed = done.id).entered();
     let Stats {
         records,
         added,
@@ -73,7 +78,7 @@ pub fn job(done: &Done) {
             let (place, hint) = (failure.place.as_deref(), failure.hint.as_deref());
             tracing::warn!(outcome, code = %failure.code, place, hint, "{task} failed: {}", printable(&failure.message));
         }
-        None if done.messages == 0 && done.scan.stats.changes() == 0 => line!(debug),
+        None if is_routine => line!(debug),
         None if done.scan.outcome == Outcome::Held => line!(warn),
         None => line!(info),
     }

@@ -220,27 +220,27 @@ impl Draft {
 
     /// Takes on a comparison's snapshot and changes. Says whether there was anything to tell.
     fn apply(&mut self, compared: Compared) -> bool {
-        let Compared { report, output, .. } = compared;
+        let Compared { report, blobs, runs, .. } = compared;
         let Report { head, dropped, reason, stats, hold, newly_held, released, info, new_feed_url, .. } =
             report;
         let told = self.commit.parcels.len();
         self.commit.head = head;
         self.commit.dropped_blocks = dropped;
-        self.commit.blobs = Some(output.blobs);
+        self.commit.blobs = Some(blobs);
         let held = hold.as_ref().map_or(0, |hold| hold.keys);
         self.stats =
             Stats { added: stats.added, updated: stats.updated, removed: stats.removed, held, ..self.stats };
 
-        let is_baseline = reason == Reason::First && output.runs.is_empty();
+        let is_baseline = reason == Reason::First && runs.is_empty();
         if let Some(info) = info.filter(|_| !is_baseline) {
             self.tell(Event::FeedUpdated { info });
         }
         if let Some(url) = new_feed_url.filter(|url| url != self.commit.lease.feed.settings.url()) {
             self.tell(Event::FeedMoved { url, cause: MoveCause::NewFeedUrl });
         }
-        let parts = output.runs.iter().map(|run| run.messages).sum();
+        let parts = runs.iter().map(|run| run.messages).sum();
         let mut part = 1;
-        for run in output.runs {
+        for run in runs {
             let message = self.message(Event::Changes { reason, part, parts });
             self.commit.parcels.push(Parcel {
                 message,

@@ -93,9 +93,8 @@ impl Turn {
         mut kept: K,
         work: impl FnOnce(&mut K, &ThreadPool) -> Result<T, Failure> + Send + 'static,
     ) -> Result<(K, Result<T, Failure>), Failure> {
-        let span = tracing::Span::current();
         let running = tokio::task::spawn_blocking(move || {
-            let (turn, _entered) = (self, span.enter());
+            let turn = self;
             let result = catch_unwind(AssertUnwindSafe(|| work(&mut kept, &turn.pool)));
             (kept, result.unwrap_or_else(|panic| Err(panicked(&*panic))))
         });

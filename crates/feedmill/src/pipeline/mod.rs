@@ -5,6 +5,7 @@ mod conclude;
 mod cpu;
 mod plan;
 mod process;
+mod runs;
 mod stage;
 
 use std::sync::Arc;
@@ -136,54 +137,40 @@ impl Pipeline {
             stats.late_ms = millis(started.since(due_at));
         }
         let plan = Plan::new(&lease.feed, started);
-        let mut downloaded = None;
-        let mut body = None;
-        let mut failure = None;
-        if task == Task::Scan {
-            let clock = Instant::now();
-            // Boxed, since each future that wraps it would hold a copy.
-            let download = Box::pin(self.download(&lease, &plan, by, &progress));
-            let result = cancel.run_until_cancelled(download).await.ok_or_else(cancelled)?;
-            stats.download_ms = millis(clock.elapsed());
-            match result {
-                Ok(Fetched { body: fetched, validators, moved_to }) => {
-                    downloaded = Some(Downloaded { validators, moved_to, has_body: fetched.is_some() });
-                    stats.bytes = fetched.as_ref().map_or(0, |body| body.bytes);
-                    progress.body_bytes.store(stats.bytes, Ordering::Relaxed);
-                    body = fetched;
-                }
-                Err(failed) => failure = Some(failed),
+        let fetched = match task {
+            Task::Scan => {
+                let clock = Instant::now();
+                // Boxed, since each future that wraps it would hold a copy.
+                let download = Box::pin(self.download(&lease, &plan, by, &progress));
+                let fetched = cancel.run_until_cancelled(download).await.ok_or_else(cancelled)?;
+                stats.download_ms = millis(clock.elapsed());
+                Some(fetched)
             }
-        }
-        slots.downloaded(failure.as_ref().and_then(crate::schedule::host_pause));
+            Task::Approve(_) | Task::Resync => None,
+        };
+        let (downloaded, body) = match fetched {
+            Some(Ok(Fetched { body, validators, moved_to })) => {
+                stats.bytes = body.as_ref().map_or(0, |body| body.bytes);
+                progress.body_bytes.store(stats.bytes, Ordering::Relaxed);
+                (Some(Downloaded { validators, moved_to, has_body: body.is_some() }), Ok(body))
+            }
+            Some(Err(failed)) => (None, Err(failed)),
+            None => (None, Ok(None)),
+        };
+        slots.downloaded(body.as_ref().err().and_then(crate::schedule::host_pause));
 
-        let is_known = body.as_ref().is_some_and(|body| body.hash.is_some_and(|hash| plan.knows(body, hash)));
-        let result = match failure {
-            Some(failure) => Err(failure),
-            None if task == Task::Scan && (body.is_none() || is_known) => Ok(Processed::Skipped),
-            None => {
-                let clock = Instant::now();
-                let records =
-                    lease.feed.state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held);
-                let admitted = self.cpu.admit(body.as_ref(), records, || slots.handed_off());
-                let turn = cancel.run_until_cancelled(admitted).await.ok_or_else(cancelled)?;
-                stats.wait_ms = millis(clock.elapsed());
-
-                let clock = Instant::now();
-                let node = self.node.clone();
-                let processing = Processing {
-                    node,
-                    batch: self.batch,
-                    task,
-                    body,
-                    plan: plan.clone(),
-                    progress: progress.clone(),
-                };
-                let running = turn.run(lease, move |lease, pool| processing.run(lease, pool));
+        let result = match body {
+            Err(failed) => Err(failed),
+            Ok(body) if task == Task::Scan && body.as_ref().is_none_or(|body| plan.knows(body)) => {
+                Ok(Processed::Skipped)
+            }
+            Ok(body) => {
+                let (node, plan) = (self.node.clone(), plan.clone());
+                let processing = Processing { node, batch: self.batch, task, body, plan, progress };
                 // Boxed, so that the many polls without a body do not carry its state.
-                let (returned, result) = Box::pin(cancellable(running, &cancel, &progress)).await?;
-                lease = returned;
-                stats.process_ms = millis(clock.elapsed());
+                let processed = Box::pin(self.process(lease, processing, slots, &cancel, &mut stats));
+                let result;
+                (lease, result) = processed.await?;
                 result.map_err(FetchFailure::from)
             }
         };
@@ -216,6 +203,28 @@ impl Pipeline {
             messages,
             commit_time: clock.elapsed(),
         })
+    }
+
+    /// Waits for a turn on the CPU, and takes it. The lease comes back even if the processing fails.
+    async fn process(
+        &self,
+        lease: Lease,
+        processing: Processing,
+        slots: &mut dyn Slots,
+        cancel: &CancellationToken,
+        stats: &mut Stats,
+    ) -> Result<(Lease, Result<Processed, Failure>), Failure> {
+        let (clock, progress) = (Instant::now(), Arc::clone(&processing.progress));
+        let records = lease.feed.state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held);
+        let admitted = self.cpu.admit(processing.body.as_ref(), records, || slots.handed_off());
+        let turn = cancel.run_until_cancelled(admitted).await.ok_or_else(cancelled)?;
+        stats.wait_ms = millis(clock.elapsed());
+
+        let clock = Instant::now();
+        let running = turn.run(lease, move |lease, pool| processing.run(lease, pool));
+        let processed = cancellable(running, cancel, &progress).await;
+        stats.process_ms = millis(clock.elapsed());
+        processed
     }
 
     async fn download(

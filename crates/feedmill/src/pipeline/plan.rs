@@ -50,9 +50,9 @@ impl Plan {
         }
     }
 
-    /// Whether this body, whose bytes have `hash`, is the one that the snapshot was made from.
-    pub fn knows(&self, body: &Body, hash: u128) -> bool {
-        self.known_body == Some(body_hash(body, hash))
+    /// Whether this body is known to be the one that the snapshot was made from.
+    pub fn knows(&self, body: &Body) -> bool {
+        body.hash.is_some_and(|hash| self.known_body == Some(body_hash(body, hash)))
     }
 }
 

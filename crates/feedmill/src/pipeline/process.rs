@@ -7,13 +7,14 @@ use std::sync::Arc;
 use feedmill_diff::{Context, Data, Previous, Report, Source};
 use feedmill_fetch::{Body, Spooled};
 use feedmill_model::{Code, Failure, Reason, Time};
-use feedmill_store::{Lease, Node, Task};
+use feedmill_store::{Lease, Node, Staged, Task};
 use rayon::ThreadPool;
 use twox_hash::XxHash3_128;
 
 use super::Progress;
 use super::plan::{Plan, body_hash};
-use super::stage::{Output, Stage};
+use super::runs::{Run, Runs};
+use super::stage::Stage;
 
 const LARGE_FILE: u64 = 1 << 20;
 
@@ -34,7 +35,8 @@ pub enum Processed {
 
 pub struct Compared {
     pub report: Report,
-    pub output: Output,
+    pub blobs: Staged,
+    pub runs: Vec<Run>,
     pub version: i64,
     pub body_hash: Option<u128>,
 }
@@ -71,7 +73,7 @@ impl Processing {
             chunk_size: feedmill_diff::CHUNK_SIZE,
         };
         let stage = Stage::new(&self.node, lease);
-        let (mut blocks, mut changes) = (&stage, stage.changes(self.batch, &settings));
+        let (mut blocks, mut changes) = (&stage, Runs::new(&stage, self.batch, &settings));
         let report = match (self.task, self.body, head.as_deref()) {
             (Task::Scan, Some(body), head) => {
                 let previous = head.map(|head| Previous { head, scanned_at: good_at.unwrap_or(now) });
@@ -97,8 +99,8 @@ impl Processing {
         let is_baseline = report.reason == Reason::First && settings.baseline == Some(true);
         // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
         let runs = changes.finish(report.reason != Reason::Scan && !is_baseline)?;
-        let output = Output { blobs: stage.into_unstaged(), runs };
-        Ok(Processed::Compared(Box::new(Compared { report, output, version, body_hash })))
+        let blobs = stage.finish()?;
+        Ok(Processed::Compared(Box::new(Compared { report, blobs, runs, version, body_hash })))
     }
 }
 

@@ -1,31 +1,17 @@
-//! Takes the blocks and changes that a comparison produces, and stages them before they grow large.
+//! Takes the blocks and message bodies that a comparison produces, and stages them before they grow large.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use feedmill_diff::{Blocks, Changes};
-use feedmill_model::{Failure, Settings};
+use feedmill_diff::Blocks;
+use feedmill_model::Failure;
 use feedmill_store::{Blob, Lease, Node, Receipt, Staged};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use crate::relay::body::{Packed, Packer};
 use crate::threads::unfinished;
 
 /// Small enough that SQLite's one writer is never held for long.
 const STAGE_BYTES: usize = 2 << 20;
-
-/// What a comparison leaves for its commit.
-pub struct Output {
-    pub blobs: Staged,
-    pub runs: Vec<Run>,
-}
-
-/// A run of `changes` messages that share a stored body.
-pub struct Run {
-    pub body: u64,
-    pub messages: u64,
-    pub bytes: u64,
-}
 
 pub struct Stage<'a> {
     node: &'a Node,
@@ -69,13 +55,15 @@ impl<'a> Stage<'a> {
         Stage { node, runtime: Handle::current(), unstaged }
     }
 
-    pub fn changes(&self, batch: usize, settings: &Settings) -> StagedChanges<'_, 'a> {
-        let meta_bytes = serde_json::to_vec(&settings.meta).map_or(0, |meta| meta.len());
-        StagedChanges { stage: self, packer: Packer::new(batch, meta_bytes), runs: Vec::new() }
+    /// Waits until what was staged is stored, and returns the rest.
+    pub fn finish(self) -> Result<Staged, Failure> {
+        let mut unstaged = self.lock();
+        unstaged.wait_for_write().map(|()| std::mem::take(&mut unstaged.blobs))
     }
 
-    pub fn into_unstaged(self) -> Staged {
-        std::mem::take(&mut self.lock().blobs)
+    /// Returns the id of the message body.
+    pub fn add_body(&self, data: Vec<u8>) -> Result<u64, Failure> {
+        self.add(data, |staged| &mut staged.bodies)
     }
 
     fn lock(&self) -> MutexGuard<'_, Unstaged<'a>> {
@@ -117,35 +105,5 @@ impl Blocks for &Stage<'_> {
 
     fn write(&mut self, data: Vec<u8>) -> Result<u64, Failure> {
         self.add(data, |staged| &mut staged.blocks)
-    }
-}
-
-pub struct StagedChanges<'stage, 'lease> {
-    stage: &'stage Stage<'lease>,
-    packer: Packer,
-    runs: Vec<Run>,
-}
-
-impl StagedChanges<'_, '_> {
-    /// Ends the comparison's output, and waits until what was staged is stored.
-    pub fn finish(mut self, at_least_one_message: bool) -> Result<Vec<Run>, Failure> {
-        let last = self.packer.finish(at_least_one_message && self.runs.is_empty())?;
-        self.add(last)?;
-        self.stage.lock().wait_for_write()?;
-        Ok(self.runs)
-    }
-
-    fn add(&mut self, packed: Option<Packed>) -> Result<(), Failure> {
-        if let Some(Packed { data, messages, bytes }) = packed {
-            self.runs.push(Run { body: self.stage.add(data, |staged| &mut staged.bodies)?, messages, bytes });
-        }
-        Ok(())
-    }
-}
-
-impl Changes for StagedChanges<'_, '_> {
-    fn push(&mut self, change: &[u8]) -> Result<(), Failure> {
-        let packed = self.packer.push(change)?;
-        self.add(packed)
     }
 }

@@ -4,7 +4,6 @@ use feedmill_fetch::FetchConfig;
 use feedmill_model::{Failure, Outcome, Stats, Time};
 use feedmill_store::{Claim, Due, FeedNo, Lease, Task};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use crate::config::ScanConfig;
 use crate::daemon::Daemon;
@@ -94,16 +93,16 @@ impl World for Daemon {
         cancel: CancellationToken,
         slots: &mut dyn Slots,
     ) -> Result<Finished, Failure> {
-        let (feed, span) = (lease.feed.no, tracing::error_span!("scan", feed = lease.feed.id()));
+        let feed = lease.feed.no;
         let work =
             Box::pin(self.pipeline.work(Job { lease, by, progress: Default::default(), cancel }, slots));
-        let done = contain_panic(work).instrument(span.clone()).await;
+        let done = contain_panic(work).await;
         if done.is_err() {
             // If this fails too, a sweep releases it.
             let _ = Box::pin(self.node.release(&[feed])).await;
         }
         let done = done?;
-        span.in_scope(|| self.finished(&done));
+        self.finished(&done);
         Ok(Finished {
             task: done.task,
             outcome: done.scan.outcome,
