@@ -4,19 +4,18 @@ Times drift between runs, so only the ratios within one run mean anything.
 """
 
 import argparse
+import functools
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 from . import delivery, long_run, polling, report
 from .cases import CASES, Case
-from .data import ROOT, Feeds, Recipe, generate
-from .measure import Usage, measure
+from .data import ROOT, Feeds, generate
+from .measure import Usage, measure, median
 from .tools import Tool
 
 
@@ -35,15 +34,14 @@ def main() -> int:
     # Not the system's temporary folder, which may be kept in memory.
     (ROOT / "target").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="compare-", dir=ROOT / "target") as folder:
-        generated: dict[Recipe, Feeds] = {}
+        feeds = functools.cache(lambda recipe: generate(recipe, Path(tempfile.mkdtemp(dir=folder))))
         measured: dict[Case, dict[Tool, Usage]] = {}
         print(report.heading(args.runs), flush=True)
         for case in filter(lambda case: chosen[case.name], cases):
-            recipe = replace(case.recipe, products=max(1, round(case.recipe.products * args.scale)))
-            if recipe not in generated:
-                generated[recipe] = generate(recipe, Path(folder, str(len(generated))))
-            measured[case] = run_case(case, chosen[case.name], generated[recipe], args.feedmill, args.runs)
-            print(report.table(case, recipe, measured), flush=True)
+            recipe = case.recipe.scaled(args.scale)
+            inputs = {tool: feeds(recipe.scaled(tool.share)) for tool in chosen[case.name]}
+            measured[case] = run_case(case, inputs, args.feedmill, args.runs)
+            print(report.table(case, recipe, measured[case]), flush=True)
         if measured:
             print(report.chart(measured), flush=True)
         if not args.case or long_run.NAME in args.case:
@@ -80,23 +78,16 @@ def parse_args() -> argparse.Namespace:
     return args
 
 
-def run_case(case: Case, tools: Sequence[Tool], feeds: Feeds, feedmill: Path, runs: int) -> dict[Tool, Usage]:
+def run_case(case: Case, inputs: Mapping[Tool, Feeds], feedmill: Path, runs: int) -> dict[Tool, Usage]:
     """Return each tool's median times and highest peak. Tools take turns, so that drift hits them alike."""
-    samples: dict[Tool, list[Usage]] = {tool: [] for tool in tools}
+    samples: dict[Tool, list[Usage]] = {tool: [] for tool in inputs}
     for _ in range(runs):
-        for tool in tools:
+        for tool, feeds in inputs.items():
             try:
                 samples[tool].append(run_tool(tool, feeds, feedmill))
             except (OSError, RuntimeError) as error:
                 sys.exit(f"{case.name}: {tool.name}: {error}")
-    return {
-        tool: Usage(
-            wall=statistics.median(usage.wall for usage in usages),
-            cpu=statistics.median(usage.cpu for usage in usages),
-            peak_mib=max(usage.peak_mib for usage in usages),
-        )
-        for tool, usages in samples.items()
-    }
+    return {tool: median(usages) for tool, usages in samples.items()}
 
 
 def run_tool(tool: Tool, feeds: Feeds, feedmill: Path) -> Usage:
@@ -109,7 +100,7 @@ def run_tool(tool: Tool, feeds: Feeds, feedmill: Path) -> Usage:
         output.unlink(missing_ok=True)
         os.sync()
         # Nor must any tool be charged for pages that the kernel dropped from its cache meanwhile.
-        for path in (feeds.old, feeds.new, feedmill):
+        for path in (feeds.old, *Path(folder).glob("*.db"), feeds.new, feedmill):
             subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=False)
         usage = measure([word.format_map(paths) for word in tool.command.split()], output, tool.worst_status)
         with output.open(encoding="utf-8", newline="") as lines:

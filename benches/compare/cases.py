@@ -15,6 +15,7 @@ from .tools import (
     RESCAN,
     RESCAN_IGNORING,
     Tool,
+    at_a_tenth,
 )
 
 
@@ -27,8 +28,6 @@ class Case:
     # How many times faster than the first peer Feedmill should be, by wall time.
     speedup: float | None = None
     max_mib: float = 64
-    # The case with a tenth of the products. This one may take twelve times as long.
-    tenth: str | None = None
 
     def tools(self) -> tuple[Tool, ...]:
         return (self.feedmill, *self.peers)
@@ -45,6 +44,6 @@ CASES = (
     Case("scan-xml-gzip", Recipe("xml", gzip=True), RESCAN, (INFLATE,), speedup=1 / 1.5),
     Case("scan-xml-ignored", Recipe("xml", stamp=True), RESCAN_IGNORING, (QUICK_XML,), speedup=1 / 1.3),
     Case("scan-xml-first", Recipe("xml"), FIRST_SCAN, (LXML,), speedup=5),
-    Case("diff-xml-10x", TEN_TIMES, DIFF, (), max_mib=320, tenth="diff-xml"),
-    Case("scan-xml-10x", TEN_TIMES, RESCAN, (), max_mib=320, tenth="scan-xml"),
+    Case("diff-xml-10x", TEN_TIMES, DIFF, (at_a_tenth(DIFF),), speedup=1 / 12, max_mib=320),
+    Case("scan-xml-10x", TEN_TIMES, RESCAN, (at_a_tenth(RESCAN),), speedup=1 / 12, max_mib=320),
 )

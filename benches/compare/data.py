@@ -4,7 +4,7 @@ import gzip
 import json
 import os
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
 
@@ -29,6 +29,9 @@ class Recipe:
     gzip: bool = False
     # Every XML record has an `updated_at` that differs between the versions.
     stamp: bool = False
+
+    def scaled(self, times: float) -> "Recipe":
+        return replace(self, products=max(1, round(self.products * times)))
 
     def __str__(self) -> str:
         traits = {"shuffled": self.shuffle, "gzipped": self.gzip, "every timestamp changed": self.stamp}

@@ -1,5 +1,6 @@
 """The wall time, CPU time and peak memory of one command."""
 
+import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -36,3 +37,9 @@ def measure(command: Sequence[str], output: Path, worst_status: int) -> Usage:
     if not 0 <= status <= worst_status:
         raise RuntimeError(f"exit status {status:.0f}:\n{done.stderr}")
     return Usage(wall, cpu, peak / MAXRSS_PER_MIB)
+
+
+def median(usages: Sequence[Usage]) -> Usage:
+    """The median times, and the highest peak."""
+    wall, cpu = statistics.median(it.wall for it in usages), statistics.median(it.cpu for it in usages)
+    return Usage(wall, cpu, max(it.peak_mib for it in usages))

@@ -20,8 +20,7 @@ def heading(runs: int) -> str:
     )
 
 
-def table(case: Case, recipe: Recipe, measured: Mapping[Case, Mapping[Tool, Usage]]) -> str:
-    results = measured[case]
+def table(case: Case, recipe: Recipe, results: Mapping[Tool, Usage]) -> str:
     ours = results.get(case.feedmill)
     rule = ["-" * len(COLUMNS[0]), *("-" * (len(column) - 1) + ":" for column in COLUMNS[1:])]
     rows = [list(COLUMNS), rule]
@@ -37,11 +36,10 @@ def table(case: Case, recipe: Recipe, measured: Mapping[Case, Mapping[Tool, Usag
     if ours and recipe == case.recipe:
         lines += ["", verdict(f"under {case.max_mib:g} MiB", met=ours.peak_mib < case.max_mib)]
         if case.speedup and (peer := results.get(case.peers[0])):
-            ratio = f"{case.speedup:g}x" if case.speedup >= 1 else f"within {1 / case.speedup:g}x of"
-            lines.append(verdict(f"{ratio} {case.peers[0].name}", met=peer.wall / ours.wall >= case.speedup))
-        for tenth in (other for other in measured if other.name == case.tenth):
-            growth = ours.wall / measured[tenth][tenth.feedmill].wall
-            lines.append(verdict(f"at most 12x the time of {tenth.name} ({growth:.1f}x)", met=growth <= 12))
+            name, speedup = case.peers[0].name, peer.wall / ours.wall
+            faster = f"{case.speedup:g}x {name} ({speedup:.1f}x)"
+            slower = f"within {1 / case.speedup:g}x of {name} ({1 / speedup:.2f}x)"
+            lines.append(verdict(faster if case.speedup >= 1 else slower, met=speedup >= case.speedup))
     return "\n".join(lines)
 
 

@@ -4,7 +4,7 @@ import csv
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .data import Truth
 
@@ -22,6 +22,8 @@ class Tool:
     prepare: str = ""
     # The highest exit status that is not a failure.
     worst_status: int = 0
+    # Its feeds have this share of the case's products.
+    share: float = 1
 
 
 def check_keys(changes: Iterable[tuple[str, str]], truth: Truth) -> str | None:
@@ -95,3 +97,8 @@ QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",))
 DUCKDB = Tool("duckdb", f"{PYTHON} {PEERS}/duckdb_diff.py {{old}} {{new}}", check_script, ("duckdb",))
 LXML = Tool("lxml", f"{PYTHON} {PEERS}/lxml_diff.py {{old}} {{new}}", check_script, ("lxml",))
 NOKOGIRI = Tool("nokogiri", f"ruby {PEERS}/nokogiri_diff.rb {{old}} {{new}}", check_script, ("nokogiri",))
+
+
+def at_a_tenth(tool: Tool) -> Tool:
+    """The same tool on a tenth of the products, as a peer that shows how its time grows."""
+    return replace(tool, name="a-tenth", share=0.1)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data import ROOT, Recipe, generate
-from ..measure import Usage, measure
+from ..measure import Usage, measure, median
 from ..polling import Options
 from ..polling.servers import ADDRESSES, Nginx, Process, nginx, redis, running
 from ..report import verdict
@@ -86,11 +86,6 @@ def changes(messages: Iterable[Message]) -> Iterator[shops.Change]:
             if change["record"]["id"] != change["key"]:
                 raise RuntimeError(f"wrong answer: {change}")
             yield message["feed"], change["op"], change["key"]
-
-
-def median(usages: Sequence[Usage]) -> Usage:
-    wall, cpu = statistics.median(it.wall for it in usages), statistics.median(it.cpu for it in usages)
-    return Usage(wall, cpu, max(it.peak_mib for it in usages))
 
 
 def first_scan(bench: Bench) -> Iterator[str]:
