@@ -50,6 +50,11 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
         Some("workbook") => return refuse("an Excel spreadsheet", "save it as CSV"),
         _ => {}
     }
+    if set != Some(Format::Csv) && is_json_after_a_note(head) {
+        return Err(Failure::new(Code::Malformed, "the JSON starts with a comment or a code fence")
+            .at("line 1")
+            .hint("JSON allows neither; ask the publisher to leave it out"));
+    }
     let controls = head.iter().take(1024).filter(|byte| **byte < 9 || (14..27).contains(*byte)).count();
     Ok(match set {
         Some(format) => (format, 0, "it is set"),
@@ -71,6 +76,15 @@ fn is_json(text: &[u8]) -> bool {
         }
         (first, _) => first == b'[' && rest.starts_with(b"null"),
     }
+}
+
+fn is_json_after_a_note(text: &[u8]) -> bool {
+    let is_note =
+        |line: &[u8]| ["//", "/*", "*", "#", "```"].iter().any(|mark| line.starts_with(mark.as_bytes()));
+    let lines = text.split_inclusive(|byte| *byte == b'\n');
+    let notes: usize = lines.take_while(|line| is_note(line.trim_ascii_start())).map(<[u8]>::len).sum();
+    let rest = text[notes..].trim_ascii_start();
+    notes > 0 && !rest.is_empty() && is_json(rest)
 }
 
 fn first_tag(text: &[u8]) -> Option<&[u8]> {

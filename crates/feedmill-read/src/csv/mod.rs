@@ -5,6 +5,7 @@ mod dialect;
 pub mod parse;
 pub mod split;
 mod strict;
+mod total;
 
 pub use dialect::Dialect;
 

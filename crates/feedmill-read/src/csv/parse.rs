@@ -4,6 +4,7 @@ use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 use fearless_simd::{Level, dispatch};
 use memchr::memchr;
 
+use super::total::{has_only_sums, may_be_total};
 use super::{Dialect, Table, strict};
 use crate::record::tree::{Tree, Value};
 use crate::record::{Flaw, Flaws};
@@ -20,6 +21,11 @@ pub struct Parser {
 
 impl Parser {
     pub fn parse(&mut self, row: &str, table: &Table, tree: &mut Tree, flaws: &mut Flaws) -> Value {
+        if may_be_total(row.as_bytes(), table.dialect.delimiter)
+            && has_only_sums(self.cells(row.as_bytes(), table.dialect, table.width, &mut Flaws::default()))
+        {
+            flaws.add(Flaw::TotalRow);
+        }
         let (ends, most) = (&mut self.ends, table.columns.len());
         ends.clear();
         let note = |at, mask| {
@@ -165,6 +171,9 @@ pub fn skim<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> 
     };
     let is_strict = dispatch!(Level::new(), simd => strict::row(simd, row, dialect, note)).is_some();
     if !is_strict || width <= column || width < table.width || width > table.columns.len() {
+        return None;
+    }
+    if may_be_total(row, dialect.delimiter) {
         return None;
     }
     let rest = &row[key_start..];

@@ -67,8 +67,8 @@ impl Splitter {
     /// A blank row, a script's warning, or a comment such as the `# generated at 10:00` that some exports end with.
     #[inline]
     fn is_filler(&self, row: &[u8]) -> bool {
-        let is_comment =
-            (row.starts_with(b"# ") || row == b"<br />") && self.width > 1 && self.dialect.width(row) == 1;
+        let is_marked = row.starts_with(b"# ") || row == b"<br />" || row == b"```";
+        let is_comment = is_marked && self.width > 1 && self.dialect.width(row) == 1;
         is_comment || self.dialect.is_blank(row) || script_message(row).is_some()
     }
 }

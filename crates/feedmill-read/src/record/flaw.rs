@@ -14,9 +14,10 @@ pub enum Flaw {
     PartialKey = 8,
     LooseJson = 9,
     UnclosedHtml = 10,
+    TotalRow = 11,
 }
 
-const FLAWS: [(Flaw, &str, &str); 11] = [
+const FLAWS: [(Flaw, &str, &str); 12] = [
     (Flaw::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (Flaw::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (Flaw::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
@@ -28,6 +29,7 @@ const FLAWS: [(Flaw, &str, &str); 11] = [
     (Flaw::PartialKey, "partial_key", "a part of the composite key is empty"),
     (Flaw::LooseJson, "loose_json", "a NaN, Infinity or trailing comma, which JSON forbids, was accepted"),
     (Flaw::UnclosedHtml, "unclosed_html", "a <br>, <hr> or <img> of HTML was closed"),
+    (Flaw::TotalRow, "total_row", "the row sums up the others, and was rejected"),
 ];
 
 /// A set of flaws.
@@ -43,9 +45,9 @@ impl Flaws {
         self.0 & 1 << flaw as u16 != 0
     }
 
-    /// Whether the record's values cannot be trusted.
+    /// Whether the record is left out.
     pub fn reject(self) -> bool {
-        self.has(Flaw::LongRow)
+        self.has(Flaw::LongRow) || self.has(Flaw::TotalRow)
     }
 
     /// The problem code and message of each.

@@ -110,3 +110,20 @@ fn a_table_with_xml_in_a_row_is_still_a_table() {
     let warnings = "Warning: a, b in x.php on line 1\n".repeat(2);
     assert_eq!(read(warnings + "<rss><item><guid>g</guid></item></rss>").keys, ["g"]);
 }
+
+#[test]
+fn a_row_of_sums_is_rejected_and_a_record_named_total_is_not() {
+    let flaws = |row: &str| read(format!("id;name;price;stock\nA;Cup;2;1\n{row}\n")).flaws;
+    for sums in ["Total;;1.362,40 €;22", "\"TOTAL:\";\"\";12 EUR;", "Итого; ;5;6", "Grand Total;;;22"]
+    {
+        assert_eq!(flaws(sums), [("total_row", 3)], "{sums}");
+    }
+    for record in ["Total;Quartz 9000;12;", "Total;1;2;3", "Total;;;", "Totally;;1;2", "B;Total;;2"] {
+        assert_eq!(flaws(record), [], "{record}");
+    }
+}
+
+#[test]
+fn a_code_fence_around_a_table_is_no_row() {
+    assert_eq!(read("```csv\nid,a\n1,x\n```\n").keys, ["1"]);
+}

@@ -64,3 +64,14 @@ fn a_document_cut_at_any_byte_fails() {
         }
     }
 }
+
+#[test]
+fn a_comment_or_a_fence_before_json_is_named_as_the_cause() {
+    for note in ["// exported today\n", "/*\n * exported\n */\n\n", "```json\n", "# exported\n"] {
+        assert!(
+            fails(format!("{note}[{{\"id\":1}}]"), Code::Malformed).message.contains("comment"),
+            "{note}"
+        );
+    }
+    assert_eq!(read("# exported\n[id],[name]\n1,x\n").keys, ["1"]);
+}
