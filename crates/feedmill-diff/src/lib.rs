@@ -1,7 +1,7 @@
 //! Compares a feed with its snapshot, or with another feed.
 //!
 //! Every function here blocks. Call it on a plain thread: that thread reads and splits the feed and
-//! talks to [`Blocks`] and [`Changes`], while the pool hashes and parses.
+//! talks to [`Blocks`] and [`Changes`], while the pool does any heavy parsing.
 
 mod change;
 mod diff;

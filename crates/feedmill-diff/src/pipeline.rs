@@ -1,4 +1,4 @@
-//! Runs a step on each chunk of a feed in parallel, and takes the results in feed order.
+//! Runs a step on each chunk of a feed, in parallel where that pays, and takes the results in feed order.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,9 +11,6 @@ use crate::{Context, Result};
 
 /// One thread splits about as fast as this many parse, so more chunks in flight only cost memory.
 const MOST_IN_FLIGHT: usize = 18;
-/// A chunk that needs little parsing costs about as much as waking a thread for it, so this many of them
-/// stay on the reading thread. Only a longer feed gains enough time from the second core.
-const SHORT_FEED: usize = 32;
 
 /// A chunk, with buffers that are used again for a later one.
 #[derive(Default)]
@@ -22,18 +19,14 @@ pub struct Batch<T> {
     pub parser: Parser,
     pub output: Output,
     pub work: T,
-    parsed: usize,
+    /// Set by a step that took less time than it takes to hand a chunk to another thread.
+    pub was_light: bool,
 }
 
 impl<T> Batch<T> {
     pub fn parse(&mut self, index: usize) -> Result<Record> {
-        self.parsed += 1;
         let record = self.parser.parse(&self.chunk.recipe, self.chunk.raw(index), &mut self.output);
         record.map_err(|failure| failure.at(format!("line {}", self.chunk.line(index))))
-    }
-
-    fn was_mostly_skipped(&self) -> bool {
-        self.parsed * 8 <= self.chunk.count()
     }
 }
 
@@ -54,6 +47,7 @@ pub fn check_cancelled(cx: &Context) -> Result<()> {
     }
 }
 
+/// The first chunk, and any that follows a light one, stays on this thread, whose cache has it.
 /// The failure that comes first in the feed is returned, however many threads there are.
 pub fn run<T: Default + Send>(
     cx: &Context,
@@ -65,28 +59,8 @@ pub fn run<T: Default + Send>(
     let already_read = cx.progress.bytes.load(Relaxed);
     let step = &|mut batch: Box<Batch<T>>| {
         batch.output.clear();
-        batch.parsed = 0;
         step(&mut batch).map(|()| batch)
     };
-    let mut next = |batch: &mut Batch<T>| {
-        check_cancelled(cx)?;
-        let is_filled = reader.next(&mut batch.chunk)?;
-        cx.progress.bytes.store(already_read + reader.bytes_read(), Relaxed);
-        Ok(is_filled)
-    };
-
-    let mut batch = Box::<Batch<T>>::default();
-    for _ in 0..SHORT_FEED {
-        if !next(&mut batch)? {
-            return Ok(());
-        }
-        batch = step(batch)?;
-        take(&batch)?;
-        if !batch.was_mostly_skipped() {
-            break;
-        }
-    }
-
     let mut finish = |result: Receiver<Result<Box<Batch<T>>>>| {
         // The scope resumes the worker's panic once this returns.
         let batch = result.recv().map_err(|_| Failure::new(Code::Internal, "a worker panicked"))??;
@@ -94,17 +68,27 @@ pub fn run<T: Default + Send>(
     };
     let most = MOST_IN_FLIGHT.min(2 * cx.pool.current_num_threads() + 2);
     cx.pool.in_place_scope(|scope| {
-        let mut in_flight = VecDeque::new();
+        let (mut in_flight, mut spare, mut stays_here) = (VecDeque::new(), Vec::<Box<Batch<T>>>::new(), true);
         let ended = loop {
-            match next(&mut batch) {
-                Ok(true) => {}
+            check_cancelled(cx)?;
+            let mut batch = spare.pop().unwrap_or_default();
+            match reader.next(&mut batch.chunk) {
+                Ok(true) => cx.progress.bytes.store(already_read + reader.bytes_read(), Relaxed),
                 ended => break ended,
             }
             let (sender, receiver) = sync_channel(1);
-            scope.spawn(move |_| drop(sender.send(step(batch))));
+            match stays_here {
+                true => drop(sender.send(step(batch))),
+                false => scope.spawn(move |_| drop(sender.send(step(batch)))),
+            }
             in_flight.push_back(receiver);
-            let oldest = if in_flight.len() < most { None } else { in_flight.pop_front() };
-            batch = oldest.map(&mut finish).transpose()?.unwrap_or_default();
+            while (stays_here || in_flight.len() >= most)
+                && let Some(oldest) = in_flight.pop_front()
+            {
+                let batch = finish(oldest)?;
+                stays_here = batch.was_light;
+                spare.push(batch);
+            }
         };
         in_flight.into_iter().try_for_each(|result| finish(result).map(drop))?;
         ended.map(drop)

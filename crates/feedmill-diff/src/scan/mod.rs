@@ -24,6 +24,8 @@ use crate::{Blocks, Changes, Context, Previous, Report, Result};
 
 /// An entry published this long before the last good scan is old news.
 const BACKFILL_AGE: Duration = Duration::from_secs(48 * 3600);
+/// A chunk is light while no more than one in this many of its records is parsed.
+const LIGHT_SHARE: usize = 16;
 
 /// Scans `source` against the snapshot. Only an `unconditional` download can release held removals.
 pub fn scan(
@@ -94,6 +96,7 @@ pub(crate) fn run(
                 batch.work.parsed.push((record, content));
             }
         }
+        batch.was_light = batch.work.parsed.len() * LIGHT_SHARE <= batch.work.found.len();
         Ok(())
     };
     pipeline::run(cx, reader, look, |batch| take(batch, &mut updater, entries.as_mut(), &mut tally))?;
