@@ -114,20 +114,13 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Failure> {
 }
 
 fn settings(feed: &Value) -> Result<Settings, Failure> {
-    let mut feed =
-        feed.as_object().ok_or_else(|| bad("`put` needs an object of settings as `feed`"))?.clone();
-    let id = name("feed.id", feed.get("id").unwrap_or(&Value::Null))?;
-    feed.insert("id".into(), id.into());
-    Settings::parse(feed)
+    let feed = feed.as_object().ok_or_else(|| bad("`put` needs an object of settings as `feed`"))?;
+    name("feed.id", feed.get("id").unwrap_or(&Value::Null))?;
+    Settings::parse(feed.clone())
 }
 
-/// Apps often number their shops, so an integer stands for its digits.
 fn name(field: &str, value: &Value) -> Result<String, Failure> {
-    let text = match value {
-        Value::Number(number) if !number.is_f64() => number.to_string().into(),
-        other => other.clone(),
-    };
-    let id = Settings::parse_one("id", text).ok().and_then(|settings| settings.id);
+    let id = Settings::parse_one("id", value.clone()).ok().and_then(|settings| settings.id);
     id.ok_or_else(|| bad(format!("`{field}` must be a short name without control characters")))
 }
 

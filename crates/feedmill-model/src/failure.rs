@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Settings;
+use crate::mask::mask_secrets;
+
 macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
         /// The stable name of a failure. Apps and alerts match on it, so none is ever renamed.
@@ -128,6 +131,15 @@ impl Failure {
     /// A mistake in the feed setting `name`.
     pub fn bad_setting(name: &str, cause: &str, hint: &str) -> Self {
         Self::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(hint)
+    }
+
+    /// `not_a_feed` quotes the body, in which a server may repeat the key that it refuses.
+    #[must_use]
+    pub fn without_secrets(self, settings: &Settings) -> Self {
+        match self.code {
+            Code::NotAFeed => Self { message: mask_secrets(&self.message, settings), ..self },
+            _ => self,
+        }
     }
 
     #[must_use]

@@ -5,7 +5,11 @@ use std::fmt::Write;
 
 use url::Url;
 
+use crate::Settings;
+
 const MASK: &str = "***";
+/// Masking anything shorter would hide ordinary words.
+const SHORTEST_SECRET: usize = 5;
 
 /// A URL for diagnostics, without its password, query values and token-like path segments.
 /// A file path comes back as it is.
@@ -35,6 +39,29 @@ pub fn mask_url(text: &str) -> String {
         masked += &format!("?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&"));
     }
     masked
+}
+
+/// Text that quotes a server's reply, without whatever the request told that server in secret.
+pub fn mask_secrets(text: &str, settings: &Settings) -> String {
+    let mut secrets: Vec<String> = settings.password.iter().cloned().collect();
+    let header_values = settings.headers.iter().flat_map(|headers| headers.values());
+    secrets.extend(header_values.flat_map(|value| value.split_whitespace()).map(str::to_owned));
+    if let Ok(url) = Url::parse(settings.url()) {
+        secrets.push(url.password().unwrap_or(url.username()).to_owned());
+        secrets.extend(
+            url.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value }.into_owned()),
+        );
+        secrets
+            .extend(url.path().split(['/', '.']).filter(|segment| is_token_like(segment)).map(str::to_owned));
+    }
+    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+    secrets.iter().fold(text.to_owned(), |text, secret| {
+        // A quotation may end within the secret.
+        let starts = secret.char_indices().rev().take_while(|(end, _)| *end >= SHORTEST_SECRET);
+        starts.fold(text.replace(secret, MASK), |text, (end, _)| {
+            text.replace(&format!("{}…", &secret[..end]), "***…")
+        })
+    })
 }
 
 fn mask_segment(segment: &str) -> Cow<'_, str> {
@@ -110,6 +137,17 @@ mod tests {
         ] {
             assert_eq!(mask_url(url), want);
         }
+    }
+
+    #[test]
+    fn a_reply_loses_the_secrets_of_its_request() {
+        let settings = Settings {
+            url: Some("https://a.example/9f86d081884c7d65.xml?key=QUERY%2BKEY&v=2".into()),
+            headers: Some([("Authorization".into(), "Token HEADERKEY".into())].into()),
+            ..Settings::default()
+        };
+        let masked = mask_secrets("2: bad QUERY+KEY, 9f86d081884c7d65 or HEADERK…", &settings);
+        assert_eq!(masked, "2: bad ***, *** or ***…");
     }
 
     #[test]

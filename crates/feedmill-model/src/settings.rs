@@ -194,6 +194,11 @@ impl Settings {
                 SETTINGS.iter().find(|setting| setting.name == name).map_or("", |setting| setting.help);
             Failure::bad_setting(name, &cause, &format!("{name}: {help}"))
         };
+        // Apps often number their shops.
+        let value = match value {
+            Value::Number(number) if name == "id" && !number.is_f64() => number.to_string().into(),
+            value => value,
+        };
         let is_secret = matches!(name, "password" | "headers");
         let settings: Settings =
             serde_json::from_value(Value::Object(Map::from_iter([(name.to_owned(), value)]))).map_err(

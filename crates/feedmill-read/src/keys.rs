@@ -67,7 +67,8 @@ const OTHER_THINGS: [&str; 18] = [
     "image",
 ];
 
-fn letters(name: &str) -> impl Iterator<Item = char> {
+/// A name without its prefix, letter case and punctuation.
+pub fn letters(name: &str) -> impl Iterator<Item = char> {
     let local = name.rsplit(':').next().unwrap_or(name);
     local.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
 }

@@ -19,6 +19,7 @@
 
 mod bytes;
 mod chunk;
+mod complaint;
 mod csv;
 mod group;
 mod identity;

@@ -57,6 +57,15 @@ impl Reader {
         known: Option<&Identity>,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader> {
+        Reader::detect(source, settings, known, findings).map_err(|failure| failure.without_secrets(settings))
+    }
+
+    fn detect(
+        source: Source,
+        settings: &Settings,
+        known: Option<&Identity>,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Reader> {
         let (mut text, limits) = (Text::open(source, settings)?, Limits::new(settings));
         if !text.layers.is_empty() {
             note(findings, "compression", text.layers.join(" + "), "its first bytes say so");
@@ -82,6 +91,7 @@ impl Reader {
             let is_told = known.is_some() || settings.key.is_some() && located.record.is_some();
             let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_told || !located.records.is_empty());
             if located.is_sure || is_whole || has_seen_enough {
+                crate::complaint::check(&sample, &located)?;
                 let identity = identify(&sample, &located, findings).map_err(place)?;
                 break (located, identity);
             }
@@ -108,7 +118,7 @@ impl Reader {
             records: 0,
             max_records: settings.max_records(),
             is_done: false,
-            if_empty,
+            if_empty: if_empty.map(|failure| failure.without_secrets(settings)),
             groups: None,
         })
     }

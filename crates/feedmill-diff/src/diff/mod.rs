@@ -110,6 +110,15 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
                     (output.key(record), record.flaws, *slot, &work.lines[line.clone()])
                 }
             };
+            if flaws.reject() {
+                for slot in
+                    chunk.recipe.shifted_keys(chunk.raw(index)).iter().filter_map(|key| old.keys.find(key))
+                {
+                    if presence[slot as usize] == Presence::Absent {
+                        presence[slot as usize] = Presence::Rejected;
+                    }
+                }
+            }
             let presence = slot.map(|slot| &mut presence[slot as usize]);
             match (tally.admit(chunk, index, key, flaws), presence) {
                 (Verdict::Rejected, Some(presence @ Presence::Absent)) => *presence = Presence::Rejected,

@@ -149,9 +149,11 @@ fn take(
             Fresh { raw, content: *content, record, body: batch.output.body(record) },
         );
         let is_duplicate = match (tally.admit(chunk, index, key, record.flaws), &mut entries) {
-            (Verdict::Keyless, _) => false,
-            (Verdict::Rejected, _) => {
-                updater.keep(key);
+            (Verdict::Keyless | Verdict::Rejected, _) => {
+                if record.flaws.reject() {
+                    updater.keep(key);
+                    chunk.recipe.shifted_keys(chunk.raw(index)).iter().for_each(|key| updater.keep(key));
+                }
                 false
             }
             (Verdict::Good, Some(entries)) => !entries.add_fresh(key, fresh)?,

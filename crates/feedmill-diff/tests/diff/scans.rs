@@ -48,6 +48,17 @@ fn a_rejected_record_keeps_its_state() {
 }
 
 #[test]
+fn a_stray_delimiter_before_the_key_removes_nothing() {
+    let old = "name,id,p\na,A,1\nb,B,1\nc,C,1\nd,D,1\n";
+    for (settings, row) in [(json!({}), "b, big,B,1"), (json!({"key": "ID"}), "b,,x,B,1")] {
+        let (mut feed, new) = (Feed::new(settings), format!("name,id,p\na,A,1\n{row}\nc,C,1\n"));
+        feed.scan(old);
+        assert_eq!(feed.scan(&new).brief(), ["-D"]);
+        assert_eq!(feed.diff(old, &new).unwrap().brief(), ["-D"]);
+    }
+}
+
+#[test]
 fn identity_never_shifts_by_itself() {
     let mut feed = Feed::new(json!({}));
     feed.scan("<l><product><sku>A</sku></product></l>");

@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|rows: &str| {
     let Ok(ours) = read(body.as_bytes(), settings) else { return };
     // Feedmill passes over padding before a quote, comments, blank rows and repeated headers.
     let is_forgiven =
-        [" \"", "\t\"", "# ", "```", "<br />", "id,a,b", "\0", "\x1a", "\"\"\""].iter().any(|text| rows.contains(text));
+        [" \"", "\t\"", "# ", "```", "<!--", "<br />", "id,a,b", "\0", "\x1a", "\"\"\""].iter().any(|text| rows.contains(text));
     if is_forgiven || ours.iter().any(|(_, flaws)| flaws.has(Flaw::StrayQuote) || flaws.reject()) {
         return;
     }

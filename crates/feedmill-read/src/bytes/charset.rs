@@ -59,9 +59,44 @@ pub fn survey(stream: Stream, label: Option<&'static Encoding>) -> Result<Choice
     if let Some(label) = label.filter(|label| *label != UTF_8 && is_credible(label, &evidence)) {
         return Ok((label, "it is declared"));
     }
+    let letters = without_signs(&evidence);
+    if letters.is_ascii() {
+        return Ok((WINDOWS_1252, "it is not UTF-8, and has only signs such as £ beside ASCII"));
+    }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&evidence, false);
+    detector.feed(&letters, false);
     Ok((detector.guess(None, Utf8Detection::Deny), "it is not UTF-8, and its letters fit this encoding best"))
+}
+
+/// Blanks the signs of Windows-1252 that stand where a sign would. The detector takes `£5` for Polish.
+fn without_signs(evidence: &[u8]) -> Vec<u8> {
+    let is_sign = |before: u8, byte: u8, after: u8| match byte {
+        // € … ‘ ’ “ ” • – — ™, a no-break space, © « ® ° »
+        0x80 | 0x85 | 0x91..=0x97 | 0x99 | 0xa0 | 0xa9 | 0xab | 0xae | 0xb0 | 0xbb
+            if !before.is_ascii_alphabetic() || !after.is_ascii_alphabetic() || byte == 0x92 =>
+        {
+            true
+        }
+        // ¢ £ ¥ § ± · ¼ ½ ¾ ×
+        0xa2 | 0xa3 | 0xa5 | 0xa7 | 0xb1 | 0xb7 | 0xbc..=0xbe | 0xd7 => {
+            after.is_ascii_digit() || !before.is_ascii_alphabetic() && !after.is_ascii_alphabetic()
+        }
+        // ² ³
+        0xb2 | 0xb3 => (before == b'm' || before.is_ascii_digit()) && !after.is_ascii_alphabetic(),
+        // µ
+        0xb5 => !before.is_ascii_alphabetic(),
+        _ => false,
+    };
+    let byte = |at: usize| evidence.get(at).copied().unwrap_or(b' ');
+    let blanked = |at: usize| {
+        let (before, after) = (byte(at.wrapping_sub(1)), byte(at + 1));
+        if before.is_ascii() && after.is_ascii() && is_sign(before, byte(at), after) {
+            b' '
+        } else {
+            byte(at)
+        }
+    };
+    (0..evidence.len()).map(blanked).collect()
 }
 
 fn is_credible(label: &'static Encoding, evidence: &[u8]) -> bool {

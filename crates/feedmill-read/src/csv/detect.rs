@@ -1,5 +1,6 @@
 //! Finds the delimiter and the header.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use feedmill_model::Settings;
@@ -68,7 +69,14 @@ pub fn detect(
         let evenness = 20 * rows.iter().filter(|row| row.width == header_width).count() / rows.len().max(1);
         let is_table = header_width > 1;
         (
-            (is_named && is_table, is_named && evenness == 20, is_table, evenness, header_width),
+            (
+                is_named && is_table,
+                is_named && evenness == 20,
+                is_table,
+                evenness,
+                Reverse(header),
+                header_width,
+            ),
             header,
             reading,
         )

@@ -35,7 +35,10 @@ impl Splitter {
             let end = strict.filter(|length| *length < rest.len()).map(RowEnd::At);
             let length = match end.unwrap_or_else(|| self.dialect.row_end(rest)) {
                 RowEnd::At(length) => length,
-                RowEnd::Runaway(open) => return Err((at + open, runaway())),
+                RowEnd::Runaway(open) => {
+                    let cause = "a quote opens a cell, and closes in the middle of one on a later line";
+                    return Err((at + open, runaway(cause)));
+                }
                 RowEnd::Open | RowEnd::InQuotes if !is_last => break,
                 RowEnd::InQuotes => {
                     let hint =
@@ -56,6 +59,12 @@ impl Splitter {
             if script_message(row) == Some("Fatal error") {
                 return Err((at, truncated("the script that writes the file died with a fatal error")));
             }
+            if self.starts_a_page(row) {
+                return Err((at, truncated("a web page follows the rows, as when the export dies")));
+            }
+            if self.has_swallowed_rows(row) {
+                return Err((at, runaway("a quote opens a cell, and closes only after whole rows")));
+            }
             if !self.is_filler(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header {
                 rows.push(at..at + length);
             }
@@ -67,9 +76,29 @@ impl Splitter {
     /// A blank row, a script's warning, or a comment such as the `# generated at 10:00` that some exports end with.
     #[inline]
     fn is_filler(&self, row: &[u8]) -> bool {
+        let is_html_comment = row.starts_with(b"<!--")
+            && memchr::memmem::find(row, b"-->") == row.trim_ascii_end().len().checked_sub(3);
         let is_marked = row.starts_with(b"# ") || row == b"<br />" || row == b"```";
         let is_comment = is_marked && self.width > 1 && self.dialect.width(row) == 1;
-        is_comment || self.dialect.is_blank(row) || script_message(row).is_some()
+        is_comment || is_html_comment || self.dialect.is_blank(row) || script_message(row).is_some()
+    }
+
+    #[inline]
+    fn starts_a_page(&self, row: &[u8]) -> bool {
+        let starts = |tag: &&[u8]| row.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
+        row.starts_with(b"<")
+            && [&b"<!doctype html"[..], b"<html"].iter().any(starts)
+            && self.dialect.width(row) != self.width
+    }
+
+    /// Whether each line of a row would be a whole row too, as between a stray quote and an inch mark.
+    /// Only tabs show that: text has commas and semicolons in any number.
+    #[inline]
+    fn has_swallowed_rows(&self, row: &[u8]) -> bool {
+        self.dialect.delimiter == b'\t'
+            && self.width > 2
+            && memchr::memchr(b'\n', row).is_some()
+            && row.split(|byte| *byte == b'\n').all(|line| self.dialect.delimiters(line) + 1 == self.width)
     }
 }
 
@@ -89,9 +118,8 @@ fn script_message(row: &[u8]) -> Option<&'static str> {
 }
 
 /// Reading on would swallow the rows in between, which would then count as removed.
-fn runaway() -> Failure {
-    Failure::new(Code::Malformed, "a quote opens a cell, and closes in the middle of one on a later line")
-        .hint(
-            "quotes inside a quoted cell must be doubled; if the file does not quote, set `quote = \"none\"`",
-        )
+fn runaway(cause: &str) -> Failure {
+    Failure::new(Code::Malformed, cause).hint(
+        "quotes inside a quoted cell must be doubled; if the file does not quote, set `quote = \"none\"`",
+    )
 }

@@ -15,9 +15,10 @@ pub enum Flaw {
     LooseJson = 9,
     UnclosedHtml = 10,
     TotalRow = 11,
+    NoFields = 12,
 }
 
-const FLAWS: [(Flaw, &str, &str); 12] = [
+const FLAWS: [(Flaw, &str, &str); 13] = [
     (Flaw::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (Flaw::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (Flaw::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
@@ -25,11 +26,12 @@ const FLAWS: [(Flaw, &str, &str); 12] = [
     (Flaw::ShortRow, "short_row", "the row has fewer cells than the header, and was padded"),
     (Flaw::LongRow, "long_row", "the row has more cells than the header, and was rejected"),
     (Flaw::StrayQuote, "stray_quote", "a quote inside a quoted cell was kept as text"),
-    (Flaw::AmbiguousNumber, "ambiguous_number", "a number was left as typed; `decimal` may settle it"),
+    (Flaw::AmbiguousNumber, "ambiguous_number", "a value that is not plainly one number was left as typed"),
     (Flaw::PartialKey, "partial_key", "a part of the composite key is empty"),
     (Flaw::LooseJson, "loose_json", "a NaN, Infinity or trailing comma, which JSON forbids, was accepted"),
     (Flaw::UnclosedHtml, "unclosed_html", "a <br>, <hr> or <img> of HTML was closed"),
     (Flaw::TotalRow, "total_row", "the row sums up the others, and was rejected"),
+    (Flaw::NoFields, "no_fields", "the record has none of the fields that `fields` names"),
 ];
 
 /// A set of flaws.

@@ -66,7 +66,12 @@ impl Recipe {
 
     pub(crate) fn with_syntax(mut self, syntax: Syntax) -> Recipe {
         self.key_column = match (&syntax, &self.key[..]) {
-            (Syntax::Csv(table), [key]) => table.columns.iter().position(|column| column == key.name()),
+            (Syntax::Csv(table), [key]) => {
+                let find = |is_same: fn(&str, &str) -> bool| {
+                    table.columns.iter().position(|column| is_same(column, key.name()))
+                };
+                find(str::eq).or_else(|| find(same_but_case))
+            }
             _ => None,
         };
         let mut hasher = XxHash3_64::with_seed(READER_VERSION.into());
@@ -83,9 +88,22 @@ impl Recipe {
         self.fingerprint
     }
 
+    /// The other cells that may be a long row's key, since a stray delimiter before the key pushes it right.
+    pub fn shifted_keys(&self, raw: &[u8]) -> Vec<String> {
+        let (Syntax::Csv(table), Some(column)) = (&self.syntax, self.key_column.filter(|column| *column > 0))
+        else {
+            return Vec::new();
+        };
+        let row = raw.split(|byte| *byte == ROW_SEPARATOR).next().unwrap_or_default();
+        let surplus = table.dialect.width(row).saturating_sub(table.width).min(self.limits.fields);
+        let mut parser = csv::parse::Parser::default();
+        let cells = parser.cells(row, table.dialect, column + 1 + surplus, &mut Flaws::default());
+        cells.skip(column + 1).map(|cell| cell.trim().to_owned()).collect()
+    }
+
     /// The key of a record without flaws, found faster than by parsing it. None leaves it to the parser.
     pub fn skim<'a>(&self, raw: &'a [u8]) -> Option<&'a str> {
-        if !self.shape.numbers.is_empty() || self.group_rows && raw.contains(&ROW_SEPARATOR) {
+        if self.shape.may_add_flaws() || self.group_rows && raw.contains(&ROW_SEPARATOR) {
             return None;
         }
         match (&self.syntax, &self.key[..]) {

@@ -1,5 +1,11 @@
 //! Prices and amounts as people write them.
 
+/// Words after a number that scale it: thousands, millions, and hundredths of a currency.
+const SCALES: [&str; 22] = [
+    "k", "m", "mn", "bn", "thousand", "million", "millions", "billion", "tsd", "mio", "mrd", "tys", "mln",
+    "тыс", "млн", "млрд", "p", "c", "ct", "cent", "cents", "pence",
+];
+
 /// `1.299,90 €` gives `1299.9`. None if the text is no number, or could be two different ones.
 pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
     let mut start = text.find(|c: char| c.is_ascii_digit())?;
@@ -9,10 +15,12 @@ pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
         start -= 1;
     }
     let (before, number, after) = (&text[..start], &text[start..end], &text[end..]);
-    // These change the meaning: a bound, a loss in brackets, a minus at the end, a fraction.
+    // These change the meaning: a bound, a loss in brackets, a minus at the end, a fraction, a scale.
+    let word = after.trim_start().split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
     if before.contains(['<', '>', '(', '≤', '≥'])
         || after.starts_with(['-', '+'])
-        || after.contains(char::is_numeric)
+        || after.contains(|c: char| c.is_numeric() || c == '¢')
+        || SCALES.iter().any(|scale| super::same_but_case(scale, word))
     {
         return None;
     }
@@ -82,9 +90,24 @@ mod tests {
 
     #[test]
     fn what_could_mean_two_things_is_refused() {
-        for text in
-            ["1,299", "1.299", "10-20", "2 x 5", "free", "1.2.3", "(5.00)", "<5", "1e5", "10 20", "1½"]
-        {
+        for text in [
+            "1,299",
+            "1.299",
+            "10-20",
+            "2 x 5",
+            "free",
+            "1.2.3",
+            "(5.00)",
+            "<5",
+            "1e5",
+            "10 20",
+            "1½",
+            "1.5k",
+            "1.5M",
+            "2 million",
+            "99p",
+            "50¢",
+        ] {
             assert_eq!(canonical(text, None), None, "{text}");
         }
     }

@@ -11,7 +11,7 @@ use crate::{Result, options};
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Shape {
     ignore: Vec<Field>,
-    pub numbers: Vec<Field>,
+    numbers: Vec<Field>,
     decimal: Option<char>,
     lists: Vec<Field>,
     fields: Vec<(String, Vec<Field>)>,
@@ -56,7 +56,14 @@ impl Shape {
             let name = tree.add_text(name);
             tree.push(name, value.unwrap_or(Value::Empty));
         }
+        if tree.pending() == start {
+            flaws.add(Flaw::NoFields);
+        }
         tree.object(start)
+    }
+
+    pub fn may_add_flaws(&self) -> bool {
+        !self.numbers.is_empty() || !self.fields.is_empty()
     }
 
     fn number(&self, tree: &mut Tree, value: Value, flaws: &mut Flaws) -> Value {

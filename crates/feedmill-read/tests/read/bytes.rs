@@ -152,3 +152,18 @@ fn legacy_text_is_found_after_a_long_ascii_start() {
 fn a_set_encoding_wins() {
     assert_eq!(read_with(b"id,name\n1,\xe1\n", json!({"encoding": "cp1253"})).records[0]["name"], "α");
 }
+
+#[test]
+fn signs_in_unlabelled_text_are_read_as_windows_has_them() {
+    let name = |encoding: &'static encoding_rs::Encoding, name: &str| {
+        records(encoding.encode(&format!("id,name\n1,{name}\n2,{name}\n")).0)[0]["name"].clone()
+    };
+    for text in ["£5", "Men’s mug – £5", "¥500", "¼ inch", "10 µF", "5 m² at 20°C", "Crème brûlée £6", "2×4"]
+    {
+        assert_eq!(name(encoding_rs::WINDOWS_1252, text), text);
+    }
+    for text in ["Łukasz był", "Żółta łódź 5 €"] {
+        assert_eq!(name(encoding_rs::WINDOWS_1250, text), text);
+    }
+    assert_eq!(name(encoding_rs::WINDOWS_1251, "Чайник – 5 литров"), "Чайник – 5 литров");
+}

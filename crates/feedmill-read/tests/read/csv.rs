@@ -127,3 +127,28 @@ fn a_row_of_sums_is_rejected_and_a_record_named_total_is_not() {
 fn a_code_fence_around_a_table_is_no_row() {
     assert_eq!(read("```csv\nid,a\n1,x\n```\n").keys, ["1"]);
 }
+
+#[test]
+fn a_web_page_after_the_rows_is_truncation_and_a_comment_is_nothing() {
+    for page in
+        ["<html><head><title>500</title></head>\n<body>Error</body></html>\n", "<!DOCTYPE HTML>\n<p>Oops\n"]
+    {
+        assert_eq!(fails(format!("id,a,b\n1,x,y\n{page}"), Code::Truncated).place.as_deref(), Some("line 3"));
+    }
+    assert_eq!(read("id,a\n1,x\n<!-- Generated in 0,12 seconds -->").keys, ["1"]);
+    assert_eq!(read("a,id\nx,1\n<html>x</html>,2\n<!-- a -->,3\n").keys, ["1", "2", "3"]);
+}
+
+#[test]
+fn a_stray_quote_and_a_later_inch_mark_do_not_make_one_row_of_several() {
+    let body = "id\ttitle\tprice\n1\t\"Mug\t2\n2\tCup\t3\n3\tTV 32\"\t4\n";
+    assert_eq!(fails(body, Code::Malformed).place.as_deref(), Some("line 2"));
+    assert_eq!(read_with(body, json!({"quote": "none"})).keys, ["1", "2", "3"]);
+    assert_eq!(read("id\ttitle\tprice\n1\t\"Mug\n\tblue\nlarge\"\t4\n").keys, ["1"]);
+}
+
+#[test]
+fn of_two_delimiters_that_split_evenly_the_one_in_the_first_row_wins() {
+    let body = "Nummer;Name;Preis\n1;Tasse, rot;1,50\n2;Tasse, blau;2,50\n3;Becher, gelb;3,50\n";
+    assert!(fails(body, Code::KeyMissing).hint.unwrap().contains("`Nummer`"));
+}

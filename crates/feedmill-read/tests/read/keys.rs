@@ -60,3 +60,23 @@ fn a_record_that_only_wraps_another_is_looked_into() {
         "node/id"
     );
 }
+
+#[test]
+fn an_error_message_with_a_code_is_no_record() {
+    for body in [
+        r#"{"code":401,"message":"bad token"}"#,
+        r#"{"id":"unauthorized","message":"no"}"#,
+        r#"{"errors":[{"id":"abc","title":"bad token"},{"id":"d","title":"worse"}]}"#,
+        "<?xml version='1.0'?><Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>",
+        "<response><code>429</code><message>Slow down</message></response>",
+        "<errors><error code='1'>No</error><error code='2'>Never</error></errors>",
+    ] {
+        assert!(fails(body, Code::NotAFeed).message.contains("error message"), "{body}");
+        fails_with(body, json!({"key": "code"}), Code::NotAFeed);
+    }
+    for body in [r#"[{"id":1,"message":"hello"}]"#, r#"{"id":1,"message":"hello","price":2}"#] {
+        assert_eq!(read(body).keys, ["1"]);
+    }
+    assert_eq!(read_with(r#"{"id":1,"message":"hello"}"#, json!({"format": "jsonl"})).keys, ["1"]);
+    assert_eq!(read_with(r#"{"errors":[{"id":1}]}"#, json!({"record": "errors"})).keys, ["1"]);
+}

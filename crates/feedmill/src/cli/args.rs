@@ -93,7 +93,7 @@ pub enum Command {
     },
     /// Report every mistake in the config
     Check {
-        /// Also try the database and Redis
+        /// Also try Redis and the database, and whether its feeds can take these settings
         #[arg(long)]
         connect: bool,
     },

@@ -48,7 +48,8 @@ pub fn health(sources: &Sources, ready: bool) -> Ended {
 /// Creates no SQLite file, which might then belong to the wrong user.
 async fn try_database(config: &Config) -> Result<(), Failure> {
     match (Store::open_existing(&config.database).await?, &config.database) {
-        (Some(store), _) => store.edit().await.map(drop),
+        // What the daemon does first, undone.
+        (Some(store), _) => crate::commands::sync(&store, config, &config.feeds).await.map(drop),
         (None, Location::Sqlite(path)) => {
             let absolute = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             let folder = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);

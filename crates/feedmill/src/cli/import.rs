@@ -50,12 +50,9 @@ pub fn entries(text: &str) -> Result<Entries<'_>, Failure> {
 }
 
 fn object(json: serde_json::Result<Value>) -> Result<Settings, Failure> {
-    let Value::Object(mut feed) = json.map_err(|error| malformed(error.to_string()))? else {
+    let Value::Object(feed) = json.map_err(|error| malformed(error.to_string()))? else {
         return Err(malformed("a feed must be a JSON object"));
     };
-    if let Some(id) = feed.get_mut("id").filter(|id| id.is_u64()) {
-        *id = id.to_string().into();
-    }
     Settings::parse(feed)
 }
 

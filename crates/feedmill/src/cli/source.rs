@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use feedmill_model::{Failure, Settings};
+use feedmill_model::{Code, Failure, Settings};
 use feedmill_store::{Origin, Store};
 use twox_hash::XxHash3_64;
 
@@ -46,7 +46,7 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
             // A listed feed's settings still apply to another source, so that a trial run shows real changes.
             match known(own.id()).await?.filter(|(_, origin)| *origin != Origin::Unlisted) {
                 Some((stored, origin)) => (own.or(&stored), Some((stored, origin))),
-                None => (own, None),
+                None => (existing(own)?, None),
             }
         }
     };
@@ -65,6 +65,17 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
     }
     let settings = checked(own.clone().or(&defaults))?;
     Ok(Target { own, settings, listed, is_typed, store })
+}
+
+/// Refuses a file that is not there, so that a mistyped id is not stored as a new feed.
+fn existing(settings: Settings) -> Result<Settings, Failure> {
+    let url = settings.url();
+    if settings.is_remote() || url == STDIN || Path::new(url).try_exists().unwrap_or(true) {
+        return Ok(settings);
+    }
+    Err(Failure::new(Code::File, "there is no such file or feed")
+        .at(url)
+        .hint("check the path; a URL starts with http:// or https://, and `feedmill status` lists the feeds"))
 }
 
 pub fn checked(settings: Settings) -> Result<Settings, Failures> {

@@ -123,9 +123,17 @@ impl Putter {
         }
         let identity = stored.and_then(|feed| feed.state.identity.as_ref());
         if settings.rekey != Some(true)
-            && identity.is_some_and(|known| feedmill_diff::changes_identity(settings, known))
+            && let Some(known) = identity.filter(|known| feedmill_diff::changes_identity(settings, known))
         {
-            let cause = format!("these settings change what identifies the records of {id}");
+            let key = if known.key.is_empty() {
+                "their guid".to_owned()
+            } else {
+                format!("`{}`", known.key.join("`, `"))
+            };
+            let record =
+                known.record.as_ref().map(|record| format!(" in each `{record}`")).unwrap_or_default();
+            let cause =
+                format!("these settings change what identifies the records of {id}, which is {key}{record}");
             return Err(Failure::new(Code::RekeyRequired, cause)
                 .hint("set `rekey` to start the feed afresh, which sends every record as added"));
         }

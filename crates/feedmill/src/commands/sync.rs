@@ -8,7 +8,8 @@ use crate::config::{Config, Feeds};
 
 const BATCH: usize = 512;
 
-pub async fn sync(store: &Store, config: &Config, feeds: &Feeds) -> Result<(), Failure> {
+/// Returns the edit, which takes effect once it is committed.
+pub async fn sync(store: &Store, config: &Config, feeds: &Feeds) -> Result<Edit, Failure> {
     let mut edit = store.edit().await?;
     match (config.sink(), edit.sink()) {
         (Sink::Stdout, Some(Sink::Redis)) => {
@@ -44,7 +45,7 @@ pub async fn sync(store: &Store, config: &Config, feeds: &Feeds) -> Result<(), F
     if putter.earlier_defaults.is_some() {
         reschedule(&mut edit, &mut putter, Origin::Command, |_| true, Origin::Command).await?;
     }
-    edit.commit().await
+    Ok(edit)
 }
 
 /// An edit for a command that is not the daemon. It starts by storing the config file's defaults.

@@ -145,7 +145,7 @@ impl Daemon {
     async fn start(mut config: Config) -> Result<(Member, Arc<Daemon>), Failure> {
         let store = Store::open(&config.database).await?;
         let feeds = std::mem::take(&mut config.feeds);
-        commands::sync(&store, &config, &feeds).await?;
+        commands::sync(&store, &config, &feeds).await?.commit().await?;
         let member = Member::join(&store, config.scan.lease.0).await?;
         let daemon = Daemon {
             node: member.node.clone(),

@@ -95,7 +95,8 @@ async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Failure>> {
         .await
         .map_err(|failure| vec![failure])??;
     let config = Config { defaults: read.defaults, ..running.clone() };
-    commands::sync(daemon.store(), &config, &read.feeds).await.map_err(|failure| vec![failure])?;
+    let synced = async { commands::sync(daemon.store(), &config, &read.feeds).await?.commit().await };
+    synced.await.map_err(|failure| vec![failure])?;
     daemon.wake.scheduler.notify_one();
     let tables = [
         ("database", read.database == running.database),

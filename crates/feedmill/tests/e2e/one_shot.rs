@@ -179,3 +179,30 @@ fn inspect_explains_a_feed_and_its_block_can_be_pasted() {
     let refused = site.run(&["inspect", "keyless.csv", "--output", "text"]).exits(2);
     assert!(refused.stdout.contains("delimiter") && refused.stderr.contains("key_missing"));
 }
+
+#[test]
+fn a_mistyped_id_is_not_stored_as_a_feed() {
+    let site = Site::new();
+    site.write("shop.csv", prices(1, "1"));
+    site.ok(&["scan", "shop.csv", "--id", "shop"]);
+    site.run(&["scan", "shpo"]).fails("file");
+    assert_eq!(site.ok(&["status"]).len(), 1);
+}
+
+#[test]
+fn check_finds_a_key_that_would_stop_the_daemon_and_stores_nothing() {
+    let site = Site::new();
+    site.write("shop.csv", prices(1, "1"));
+    let config = |more: &str| {
+        site.config(format!("database = 'state.db'\n[[feeds]]\nid = 42\nurl = 'shop.csv'\n{more}"))
+    };
+    config("");
+    site.ok(&["run", "--burst"]);
+    config("key = 'price'");
+    assert!(
+        site.run(&["check", "--connect"]).fails("rekey_required").stderr.contains("of 42, which is `id`")
+    );
+    config("[[feeds]]\nid = 'new'\nurl = 'shop.csv'");
+    site.ok(&["check", "--connect"]);
+    assert_eq!(site.ok(&["status"]).len(), 1);
+}

@@ -1,0 +1,76 @@
+//! Tells an API's error message from a feed. Servers send them with status 200, and they have a `code` or an `id`.
+
+use feedmill_model::{Code, Failure, Format};
+
+use crate::keys::letters;
+use crate::layout::excerpt;
+use crate::locate::{Located, Sample};
+use crate::options::Limits;
+use crate::record::{Flaws, Parser, Recipe, Syntax};
+
+const LONGEST: usize = 16 << 10;
+const RECORDS: [&str; 4] = ["error", "errors", "fault", "exception"];
+/// An error has one of the first fields, and no field that is in neither list.
+const TEXTS: [&str; 8] =
+    ["message", "msg", "error", "errors", "errormessage", "errormsg", "errordescription", "detail"];
+const DETAILS: [&str; 20] = [
+    "id",
+    "code",
+    "errorcode",
+    "status",
+    "statuscode",
+    "success",
+    "ok",
+    "type",
+    "title",
+    "reason",
+    "details",
+    "data",
+    "description",
+    "requestid",
+    "traceid",
+    "instance",
+    "timestamp",
+    "path",
+    "url",
+    "documentationurl",
+];
+
+/// A `record` that is set, or `format = "jsonl"`, says that the body is meant as it is.
+pub fn check(sample: &Sample, located: &Located) -> Result<(), Failure> {
+    let Sample { text, is_whole, settings, .. } = *sample;
+    if !is_whole
+        || text.len() > LONGEST
+        || settings.record.is_some()
+        || matches!(located.syntax, Syntax::Csv(_))
+    {
+        return Ok(());
+    }
+    let is_in = |names: &[&str], name: &str| names.iter().any(|known| known.chars().eq(letters(name)));
+    let is_lone_error = |raw: &[u8]| {
+        let mut parser = Parser::default();
+        let recipe = Recipe::bare(located.syntax.clone(), Limits::new(settings));
+        parser.build(&recipe, raw, &mut Flaws::default()).is_ok_and(|record| {
+            let names = || parser.tree.fields(record).map(|(name, _)| name);
+            names().any(|name| is_in(&TEXTS, name))
+                && names().all(|name| is_in(&TEXTS, name) || is_in(&DETAILS, name))
+        })
+    };
+    let is_error = match (located.record.as_deref(), &located.records[..]) {
+        (_, []) => false,
+        (Some(path), _) if path.rsplit('/').next().is_some_and(|name| is_in(&RECORDS, name)) => true,
+        (Some(path), [only]) => path.starts_with('/') && is_lone_error(&text[only.clone()]),
+        (None, [only]) => {
+            settings.format != Some(Format::Jsonl)
+                && text.trim_ascii().len() == only.len()
+                && is_lone_error(text.trim_ascii())
+        }
+        _ => false,
+    };
+    if !is_error {
+        return Ok(());
+    }
+    let start = excerpt(String::from_utf8_lossy(&text[located.records[0].clone()]).trim());
+    Err(Failure::new(Code::NotAFeed, format!("the body is an error message: {start:?}"))
+        .hint("check the URL and the credentials; if it is the feed, set `record`, or `format = \"jsonl\"`"))
+}
