@@ -64,8 +64,9 @@ fn delivery_pauses_at_max_queued_and_scanning_above_max_outbox() {
         let jobs: Option<Vec<String>> = stack.redis.query(&["LPOP", "resque:queue:default", "5"]);
         let message = |job: String| serde_json::from_str::<Value>(&job).unwrap()["args"][0].take();
         messages.extend(jobs.into_iter().flatten().map(message));
-        messages.len() == 62
+        messages.iter().filter(|message| message["type"] == "scan.finished").count() == 2
     });
+    assert_eq!(messages.iter().filter(|message| message["type"] == "changes").count(), 60);
     assert_eq!(rebuild(&messages, "shop"), stack.site.export("shop"));
 }
 
