@@ -22,7 +22,9 @@ def run(feedmill: Path, folder: Path, scale: float) -> Iterator[str]:
     feeds = generate(recipe, folder)
     head, body = feeds.old.read_bytes().split(b"<products>\n")
     *products, tail = body.split(END)
-    rng, usages, sizes = random.Random(1), [], []
+    rng, tenth = random.Random(1), SCANS // 10
+    usages: dict[str, list[Usage]] = {"state.db": []}
+    sizes = []
 
     def scan(database: str) -> tuple[Usage, list[str]]:
         feeds.new.write_bytes(head + b"<products>\n" + END.join([*products, tail]))
@@ -32,6 +34,10 @@ def run(feedmill: Path, folder: Path, scale: float) -> Iterator[str]:
 
     scan("state.db")
     for number in range(SCANS):
+        # The yardstick is a young database that is scanned in turn, so that drift hits both alike.
+        if number == SCANS - 2 * tenth:
+            scan("young.db")
+            usages["young.db"] = []
         places = rng.sample(range(len(products)), len(products) // 100)
         replaced = len(places) // 10
         for count, place in enumerate(places):
@@ -39,11 +45,12 @@ def run(feedmill: Path, folder: Path, scale: float) -> Iterator[str]:
             start = products[place].index(b"<%s>" % tag) + len(tag) + 2
             end = products[place].index(b"<", start)
             products[place] = products[place][:start] + b"%d.%d" % (number, place) + products[place][end:]
-        usage, ops = scan("state.db")
         want = ["added", "removed"] * replaced + ["updated"] * (len(places) - replaced)
-        if sorted(ops) != sorted(want):
-            raise RuntimeError(f"wrong answer: {len(ops)} changes in scan {number}, not {len(want)}")
-        usages.append(usage)
+        for database in rng.sample(list(usages), len(usages)):
+            usage, ops = scan(database)
+            if sorted(ops) != sorted(want):
+                raise RuntimeError(f"wrong answer: {len(ops)} changes in scan {number}, not {len(want)}")
+            usages[database].append(usage)
         sizes.append(size(folder, "state.db"))
     scan("fresh.db")
     fresh = size(folder, "fresh.db")
@@ -51,14 +58,17 @@ def run(feedmill: Path, folder: Path, scale: float) -> Iterator[str]:
     yield f"\n{NAME}: {SCANS:,} scans of {recipe}\n"
     yield "| Scans     | Wall ms | Peak MiB | Database MB |"
     yield "| --------- | ------: | -------: | ----------: |"
-    tenth = SCANS // 10
     for start in (0, tenth, SCANS // 2, SCANS - tenth):
-        wall, peak = summary(usages[start : start + tenth])
+        wall, peak = summary(usages["state.db"][start : start + tenth])
         span, largest = f"{start + 1}-{start + tenth}", max(sizes[start : start + tenth]) / 1e6
         yield f"| {span:<9} | {wall * 1000:7.1f} | {peak:8.0f} | {largest:11.1f} |"
-    # Compaction starts within the first tenth, so the second is the yardstick.
-    early, late = summary(usages[tenth : 2 * tenth]), summary(usages[-tenth:])
+    # Compaction starts within the first tenth, so only the young database's second tenth counts.
+    early, late = summary(usages["young.db"][-tenth:]), summary(usages["state.db"][-tenth:])
     yield ""
+    yield (
+        f"- Scans {tenth + 1}-{2 * tenth} of a young database, in turn with the last {tenth}: "
+        f"{early[0] * 1000:.1f} ms, {early[1]:.0f} MiB"
+    )
     yield verdict(
         "level time and memory, within 25%", met=all(b <= 1.25 * a for a, b in zip(early, late, strict=True))
     )
