@@ -61,7 +61,12 @@ impl Sentinels {
     pub fn fail_over(&self) -> &Redis {
         let [master, replica] = &self.servers;
         master.stop();
-        wait_until("the replica is promoted", || replica.query::<String>(&["INFO"]).contains("role:master"));
+        // The replica itself cannot be asked, since promotion drops its clients.
+        let names_replica = |sentinel: &Redis| {
+            let (_, port): (String, u16) = sentinel.query(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"]);
+            port == replica.port()
+        };
+        wait_until("the replica is promoted", || self.sentinels.iter().any(names_replica));
         replica
     }
 }
