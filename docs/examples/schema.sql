@@ -1,4 +1,5 @@
--- The tables that the example workers write, and the view that an app reads. For PostgreSQL and SQLite.
+-- The tables that the example workers write, and the view that an app reads.
+-- They work in PostgreSQL and SQLite.
 
 -- A removed record keeps its row, with a null record, so that an older job cannot bring it back.
 CREATE TABLE feed_records (
@@ -9,7 +10,7 @@ CREATE TABLE feed_records (
     PRIMARY KEY (feed, key)
 );
 
--- The applied parts of each `first` or `resync`, which carry a whole feed.
+-- A `first` or `resync` sends a whole feed in parts. This table records which parts have been applied.
 CREATE TABLE feed_parts (
     feed TEXT NOT NULL,
     version BIGINT NOT NULL,
@@ -18,7 +19,7 @@ CREATE TABLE feed_parts (
     PRIMARY KEY (feed, version, part)
 );
 
--- Once a whole feed is applied, a row of a lower version is no longer in it.
+-- Once every part is applied, a row with a lower version is no longer in the feed, so the view hides it.
 -- For rolling or partial feeds, which send no removals, read feed_records instead.
 CREATE VIEW current_records AS
 SELECT feed_records.feed, key, record

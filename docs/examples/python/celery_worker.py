@@ -7,5 +7,5 @@ from celery import Celery
 
 app = Celery(broker=os.environ.get("REDIS_URL", "redis://127.0.0.1:6379"))
 
-# With acks_late, the message of a worker that dies comes again.
+# With acks_late, Celery delivers a message again if its worker dies.
 app.task(feed_records.apply, name="feeds.apply", acks_late=True, autoretry_for=(Exception,))

@@ -1,6 +1,7 @@
-"""Applies Feedmill's messages to the tables of schema.sql, in any order and any number of times.
+"""Applies Feedmill's messages to the tables of schema.sql.
 
-RQ calls it directly, with kind = "rq" and job = "feed_records.apply".
+Messages can be applied in any order and any number of times.
+RQ calls `apply` directly, with kind = "rq" and job = "feed_records.apply".
 """
 
 import json
@@ -22,7 +23,7 @@ def apply(message: dict[str, Any]) -> None:
         return
 
     feed, version = message["feed"], message["version"]
-    # Sorted, so that two jobs lock their rows in the same order.
+    # Sort the rows so that concurrent jobs lock them in the same order.
     rows = sorted(
         (feed, change["key"], version, None if change["op"] == "removed" else json.dumps(change["record"]))
         for change in message["changes"]

@@ -1,4 +1,7 @@
-"""For kind = "stream", with no job system. Run `python stream_worker.py NAME`, each with its own name."""
+"""For kind = "stream", with no job system.
+
+Run `python stream_worker.py NAME`, and give each worker a different name.
+"""
 
 import json
 import os
@@ -18,7 +21,7 @@ def work(client: redis.Redis, name: str) -> None:
             raise
 
     while True:
-        # First what any worker took over a minute ago and never finished, then what is new.
+        # Claim entries that a worker took over a minute ago and never finished, then read new ones.
         entries = client.xautoclaim(STREAM, GROUP, name, min_idle_time=60_000, count=10)[1]
         for _, new in client.xreadgroup(GROUP, name, {STREAM: ">"}, count=10, block=1000):
             entries += new

@@ -1,12 +1,13 @@
 require "json"
 
-# Applies Feedmill's messages to the tables of schema.sql, in any order and any number of times.
+# Applies Feedmill's messages to the tables of schema.sql.
+# Messages can be applied in any order and any number of times.
 module FeedRecords
   def self.apply(message)
     return unless message["type"] == "changes"
 
     feed, version = message.values_at("feed", "version")
-    # Sorted, so that two jobs lock their rows in the same order.
+    # Sort the rows so that concurrent jobs lock them in the same order.
     rows = message["changes"].sort_by { |change| change["key"] }.map do |change|
       [feed, change["key"], version, change["op"] == "removed" ? nil : JSON.generate(change["record"])]
     end
@@ -17,7 +18,7 @@ module FeedRecords
         ON CONFLICT (feed, key) DO UPDATE SET version = excluded.version, record = excluded.record
         WHERE excluded.version > feed_records.version
       SQL
-      # After the records, so that a part never counts before it is applied.
+      # Record the part last, so that it never counts as applied before its records are written.
       db.execute(<<~SQL) unless message["reason"] == "scan"
         INSERT INTO feed_parts (feed, version, part, parts)
         VALUES #{values(db, [[feed, version, message["part"], message["parts"]]])}
