@@ -16,12 +16,12 @@ pub fn commit(criterion: &mut Criterion) {
             let settings = Settings { id: Some(id.to_string()), ..Settings::default() };
             Put { settings, origin: Origin::Command, host: String::new(), due_at: None }
         };
-        let (mut edit, mut feeds) = (store.edit().await.unwrap(), Vec::new());
-        edit.put((0..FEEDS).map(put).collect()).await.unwrap();
+        let (mut transaction, mut feeds) = (store.transaction().await.unwrap(), Vec::new());
+        transaction.put((0..FEEDS).map(put).collect()).await.unwrap();
         for id in 0..FEEDS {
-            feeds.push(edit.feed(&id.to_string()).await.unwrap().unwrap().no);
+            feeds.push(transaction.feed(&id.to_string()).await.unwrap().unwrap().no);
         }
-        edit.commit().await.unwrap();
+        transaction.commit().await.unwrap();
         (store.join(Duration::from_secs(3600)).await.unwrap(), feeds)
     });
     let mut group = criterion.benchmark_group("commit");

@@ -2,7 +2,7 @@
 
 use criterion::{BatchSize, Criterion, Throughput};
 use feedmill_diff::{CHUNK_SIZE, Changes, Context, Previous, Progress, ScratchBlocks};
-use feedmill_model::{Failure, Settings, Time};
+use feedmill_model::{Error, Settings, Time};
 use feedmill_testkit::{Catalogue, Layout};
 
 use crate::PRODUCTS;
@@ -10,7 +10,7 @@ use crate::PRODUCTS;
 struct Count(usize);
 
 impl Changes for Count {
-    fn push(&mut self, _: &[u8]) -> Result<(), Failure> {
+    fn push(&mut self, _: &[u8]) -> Result<(), Error> {
         self.0 += 1;
         Ok(())
     }

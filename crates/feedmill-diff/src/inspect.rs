@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use feedmill_model::{Failure, Names, Problems, Settings, Stats};
+use feedmill_model::{Error, Names, Problems, Settings, Stats};
 use feedmill_read::{Finding, Reader, Source, excerpt};
 use serde::Serialize;
 use serde_json::Value;
@@ -32,13 +32,14 @@ pub struct Inspection {
     /// The detected settings that would be stored.
     pub settings: Settings,
     /// What a scan would fail with.
-    pub failure: Option<Failure>,
+    #[serde(rename = "failure")]
+    pub error: Option<Error>,
 }
 
 pub fn inspect(cx: &Context, source: Source) -> Inspection {
     let mut viewer = Viewer::default();
-    let failure = view(cx, source, &mut viewer).err();
-    Inspection { failure, ..viewer.inspection }
+    let error = view(cx, source, &mut viewer).err();
+    Inspection { error, ..viewer.inspection }
 }
 
 fn view(cx: &Context, source: Source, viewer: &mut Viewer) -> Result<()> {

@@ -17,7 +17,7 @@ mod tally;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub use diff::diff;
-use feedmill_model::{Failure, Hold, Identity, Problems, Reason, Settings, Stats, Time};
+use feedmill_model::{Error, Hold, Identity, Problems, Reason, Settings, Stats, Time};
 pub use feedmill_read::{Data, Finding, READER_VERSION, Source, changes_identity, check};
 pub use inspect::{FieldFill, Inspection, inspect};
 use rayon::ThreadPool;
@@ -26,7 +26,7 @@ pub use scan::scan;
 pub use scratch::ScratchBlocks;
 use serde_json::Value;
 
-type Result<T, E = Failure> = std::result::Result<T, E>;
+type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Where a snapshot's blocks are kept. A block never changes once written.
 pub trait Blocks: Send {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, sync_channel};
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use feedmill_read::{Chunk, Output, Parser, Reader, Record};
 
 use crate::{Context, Result};
@@ -26,7 +26,7 @@ pub struct Batch<T> {
 impl<T> Batch<T> {
     pub fn parse(&mut self, index: usize) -> Result<Record> {
         let record = self.parser.parse(&self.chunk.recipe, self.chunk.raw(index), &mut self.output);
-        record.map_err(|failure| failure.at(format!("line {}", self.chunk.line(index))))
+        record.map_err(|error| error.at(format!("line {}", self.chunk.line(index))))
     }
 }
 
@@ -42,7 +42,7 @@ pub fn both<A: Send, B: Send>(
 
 pub fn check_cancelled(cx: &Context) -> Result<()> {
     match cx.progress.cancelled.load(Relaxed) {
-        true => Err(Failure::new(Code::Cancelled, "the scan was stopped; nothing was changed")),
+        true => Err(Error::new(Code::Cancelled, "the scan was stopped; nothing was changed")),
         false => Ok(()),
     }
 }
@@ -63,7 +63,7 @@ pub fn run<T: Default + Send>(
     };
     let mut finish = |result: Receiver<Result<Box<Batch<T>>>>| {
         // The scope resumes the worker's panic once this returns.
-        let batch = result.recv().map_err(|_| Failure::new(Code::Internal, "a worker panicked"))??;
+        let batch = result.recv().map_err(|_| Error::new(Code::Internal, "a worker panicked"))??;
         take(&batch).map(|()| batch)
     };
     let most = MOST_IN_FLIGHT.min(2 * cx.pool.current_num_threads() + 2);

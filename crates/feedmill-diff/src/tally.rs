@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use feedmill_model::{Code, Failure, Identity, MAX_PROBLEMS, Problem, Problems, Stats};
+use feedmill_model::{Code, Error, Identity, MAX_PROBLEMS, Problem, Problems, Stats};
 use feedmill_read::{Chunk, Ending, Flaw, Flaws, excerpt, key_hint};
 
 use crate::Result;
@@ -94,7 +94,7 @@ impl Tally {
         } else {
             return Ok(());
         };
-        Err(Failure::new(Code::KeyMissing, message.trim_end()).at(format!("line {line}")).hint(hint))
+        Err(Error::new(Code::KeyMissing, message.trim_end()).at(format!("line {line}")).hint(hint))
     }
 
     pub fn finish(mut self, ending: &Ending) -> (Stats, Problems) {

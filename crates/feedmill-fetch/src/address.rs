@@ -3,17 +3,16 @@
 //! A name is judged by the addresses it resolves to, and only those that pass are dialled, so a second
 //! look-up cannot swap them. An IP literal skips the resolver, so the URL of each hop is checked too.
 
-use std::error::Error;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use feedmill_model::Failure;
+use feedmill_model::Error;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use crate::config::{FetchConfig, mistake};
+use crate::config::{FetchConfig, config_error};
 use crate::dns::Dns;
 
 const fn v4(a: u8, b: u8, c: u8, bits: u8) -> Ipv4Net {
@@ -59,7 +58,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(config: &FetchConfig) -> Result<Self, Failure> {
+    pub fn new(config: &FetchConfig) -> Result<Self, Error> {
         let allowed =
             config.allow_networks.iter().map(|text| parse_network(text)).collect::<Result<_, _>>()?;
         let dns = Arc::new(Dns::new(&config.nameservers, config.concurrency)?);
@@ -115,11 +114,11 @@ impl fmt::Display for Refused {
     }
 }
 
-impl Error for Refused {}
+impl std::error::Error for Refused {}
 
-pub fn parse_network(text: &str) -> Result<IpNet, Failure> {
+pub fn parse_network(text: &str) -> Result<IpNet, Error> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
-        mistake("allow_networks", &format!("{text:?} is not a network"))
+        config_error("allow_networks", &format!("{text:?} is not a network"))
             .hint("write it like \"10.0.0.0/8\", \"fd00::/8\" or \"192.168.1.20\"")
     })
 }

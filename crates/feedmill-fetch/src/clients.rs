@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::{Client, Proxy, redirect};
 use rustls::client::{Resumption, WantsClientCert};
@@ -22,7 +22,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::address::Policy;
-use crate::config::{FetchConfig, mistake};
+use crate::config::{FetchConfig, config_error};
 use crate::errors;
 use crate::idle::POOL_IDLE_TIMEOUT;
 use crate::target::Target;
@@ -55,7 +55,7 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(config: &FetchConfig) -> Result<Self, Failure> {
+    pub fn new(config: &FetchConfig) -> Result<Self, Error> {
         Ok(Self {
             policy: Policy::new(config)?,
             ca_file: config.ca_file.clone(),
@@ -73,7 +73,7 @@ impl Clients {
         target: &Target,
         typed: bool,
         pooled: bool,
-    ) -> Result<Client, Failure> {
+    ) -> Result<Client, Error> {
         let typed_host = url.host_str().filter(|_| typed && url.host() == target.url.host());
         if typed_host.is_none() {
             self.policy.check_literal(url).map_err(|refused| errors::refused(&refused))?;
@@ -90,7 +90,7 @@ impl Clients {
         Box::pin(self.add(route)).await
     }
 
-    async fn add(&self, route: Route) -> Result<Client, Failure> {
+    async fn add(&self, route: Route) -> Result<Client, Error> {
         let tls = if route.tls {
             self.tls.get_or_try_init(|| load_trust(self.ca_file.clone())).await?.clone()
         } else {
@@ -141,13 +141,13 @@ impl Clients {
 }
 
 /// Reads the system's roots and ours, which takes long enough to keep it off tokio's workers.
-async fn load_trust(ca_file: Option<PathBuf>) -> Result<ClientConfig, Failure> {
+async fn load_trust(ca_file: Option<PathBuf>) -> Result<ClientConfig, Error> {
     let load = move || {
         let extra = ca_file.as_deref().map(read_roots).transpose()?.unwrap_or_default();
         let builder = start_tls()?;
         let verifier =
             Verifier::new_with_extra_roots(extra, builder.crypto_provider().clone()).map_err(|error| {
-                Failure::new(Code::Tls, format!("the trust store could not be loaded: {error}"))
+                Error::new(Code::Tls, format!("the trust store could not be loaded: {error}"))
                     .hint("install the package ca-certificates, or set `ca_file` under [fetch]")
             })?;
         // The platform's verifier is a full one; `dangerous` is just how rustls accepts it.
@@ -158,7 +158,7 @@ async fn load_trust(ca_file: Option<PathBuf>) -> Result<ClientConfig, Failure> {
     tokio::task::spawn_blocking(load).await.map_err(errors::internal)?
 }
 
-fn start_tls() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Failure> {
+fn start_tls() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Error> {
     let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
     builder.with_safe_default_protocol_versions().map_err(errors::internal)
 }
@@ -169,9 +169,9 @@ fn finish_tls(builder: ConfigBuilder<ClientConfig, WantsClientCert>) -> ClientCo
     config
 }
 
-pub fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, Failure> {
+pub fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
     let wrong = |cause: &dyn Display| {
-        mistake("ca_file", &format!("{}: {cause}", path.display()))
+        config_error("ca_file", &format!("{}: {cause}", path.display()))
             .hint("name a readable file of PEM certificates (-----BEGIN CERTIFICATE-----)")
     };
     let pem = std::fs::read(path).map_err(|error| wrong(&error))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Size, Span};
+use feedmill_model::{Code, Error, Size, Span};
 use reqwest::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 use url::Host;
@@ -75,16 +75,16 @@ impl FetchConfig {
     }
 
     /// Every mistake in the table. It reads `ca_file` and looks at `spool`, and changes nothing.
-    pub fn check(&self) -> Vec<Failure> {
-        let mut mistakes = Vec::new();
+    pub fn check(&self) -> Vec<Error> {
+        let mut errors = Vec::new();
         let mut limits =
             vec![("concurrency".to_owned(), self.concurrency), ("per_host".to_owned(), self.per_host)];
         for (pattern, config) in &self.hosts {
             limits.push((format!("hosts.{pattern:?}.per_host"), config.per_host));
-            mistakes.extend(check_pattern(pattern).err());
+            errors.extend(check_pattern(pattern).err());
         }
         for (key, _) in limits.iter().filter(|(_, limit)| *limit == 0) {
-            mistakes.push(mistake(key, "0 would stop every download").hint("set it to 1 or more"));
+            errors.push(config_error(key, "0 would stop every download").hint("set it to 1 or more"));
         }
         let timeouts = [
             ("connect_timeout", self.connect_timeout),
@@ -92,42 +92,43 @@ impl FetchConfig {
             ("idle_timeout", self.idle_timeout),
         ];
         for (key, _) in timeouts.iter().filter(|(_, span)| span.0.is_zero()) {
-            mistakes.push(mistake(key, "no download is that fast").hint("set a time such as \"30s\""));
+            errors.push(config_error(key, "no download is that fast").hint("set a time such as \"30s\""));
         }
-        mistakes.extend(self.allow_networks.iter().filter_map(|text| address::parse_network(text).err()));
-        mistakes.extend(self.nameservers.iter().filter_map(|text| dns::parse_nameserver(text).err()));
-        mistakes.extend(self.user_agent_header().err());
-        mistakes.extend(self.ca_file.as_deref().and_then(|path| clients::read_roots(path).err()));
+        errors.extend(self.allow_networks.iter().filter_map(|text| address::parse_network(text).err()));
+        errors.extend(self.nameservers.iter().filter_map(|text| dns::parse_nameserver(text).err()));
+        errors.extend(self.user_agent_header().err());
+        errors.extend(self.ca_file.as_deref().and_then(|path| clients::read_roots(path).err()));
         if let Some(path) = self.spool.as_ref().filter(|path| path.exists() && !path.is_dir()) {
             let cause = format!("{} is not a folder", path.display());
-            mistakes.push(mistake("spool", &cause).hint("name a folder; it is created when first needed"));
+            errors.push(config_error("spool", &cause).hint("name a folder; it is created when first needed"));
         }
-        mistakes
+        errors
     }
 
     pub(crate) fn spool_folder(&self) -> PathBuf {
         self.spool.clone().unwrap_or_else(std::env::temp_dir)
     }
 
-    pub(crate) fn user_agent_header(&self) -> Result<HeaderValue, Failure> {
-        HeaderValue::from_str(&self.user_agent)
-            .map_err(|_| mistake("user_agent", "it holds a control character").hint("write it on one line"))
+    pub(crate) fn user_agent_header(&self) -> Result<HeaderValue, Error> {
+        HeaderValue::from_str(&self.user_agent).map_err(|_| {
+            config_error("user_agent", "it holds a control character").hint("write it on one line")
+        })
     }
 }
 
 /// A pattern must be spelled as hosts are, or it would never match.
-fn check_pattern(pattern: &str) -> Result<(), Failure> {
+fn check_pattern(pattern: &str) -> Result<(), Error> {
     let (star, name) = pattern.split_at(if pattern.starts_with("*.") { 2 } else { 0 });
     let hint = match Host::parse(name.trim_end_matches('.')).map(|host| host.to_string()) {
         Ok(host) if !host.contains('*') && host == name => return Ok(()),
         Ok(host) if !host.contains('*') => format!("write it as \"{star}{host}\""),
         _ => "write \"example.com\" or \"*.example.com\", without a scheme or a port".to_owned(),
     };
-    Err(mistake("hosts", &format!("{pattern:?} would match no host")).hint(hint))
+    Err(config_error("hosts", &format!("{pattern:?} would match no host")).hint(hint))
 }
 
-pub(crate) fn mistake(key: &str, cause: &str) -> Failure {
-    Failure::new(Code::BadConfig, format!("`fetch.{key}`: {cause}"))
+pub(crate) fn config_error(key: &str, cause: &str) -> Error {
+    Error::new(Code::BadConfig, format!("`fetch.{key}`: {cause}"))
 }
 
 #[cfg(test)]
@@ -173,9 +174,13 @@ mod tests {
             idle_timeout: Span(Duration::ZERO),
             ..FetchConfig::default()
         };
-        let mistakes = config.check();
-        assert_eq!(mistakes.len(), 12, "{mistakes:#?}");
-        assert!(mistakes.iter().all(|mistake| mistake.code == Code::BadConfig && mistake.hint.is_some()));
-        assert_eq!(mistakes[0].hint.as_deref(), Some("write it as \"*.b.example\""));
+        let errors = config.check();
+        assert_eq!(errors.len(), 12, "{errors:#?}");
+        assert!(
+            errors
+                .iter()
+                .all(|config_error| config_error.code == Code::BadConfig && config_error.hint.is_some())
+        );
+        assert_eq!(errors[0].hint.as_deref(), Some("write it as \"*.b.example\""));
     }
 }

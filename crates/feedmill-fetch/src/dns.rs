@@ -5,12 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use feedmill_model::Failure;
+use feedmill_model::Error;
 use hickory_resolver::TokioResolver;
 use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 
-use crate::config::mistake;
+use crate::config::config_error;
 
 /// Two for each host. The cache favours hosts that are asked often; the others' answers lapse between polls.
 const CACHED_ANSWERS: u64 = 4096;
@@ -27,7 +27,7 @@ pub struct Dns {
 }
 
 impl Dns {
-    pub fn new(nameservers: &[String], concurrency: usize) -> Result<Self, Failure> {
+    pub fn new(nameservers: &[String], concurrency: usize) -> Result<Self, Error> {
         let nameservers = nameservers.iter().map(|text| parse_nameserver(text)).collect::<Result<_, _>>()?;
         Ok(Self { nameservers, resolver: OnceLock::new(), queries: concurrency.saturating_mul(2) })
     }
@@ -75,9 +75,9 @@ fn is_local(name: &str) -> bool {
     !name.contains('.') || name.ends_with(".local")
 }
 
-pub fn parse_nameserver(text: &str) -> Result<SocketAddr, Failure> {
+pub fn parse_nameserver(text: &str) -> Result<SocketAddr, Error> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(|address| (address, 53).into())).map_err(|_| {
-        mistake("nameservers", &format!("{text:?} is not an address"))
+        config_error("nameservers", &format!("{text:?} is not an address"))
             .hint("write it like \"10.0.0.2\", \"127.0.0.1:5353\" or \"[::1]:53\"")
     })
 }

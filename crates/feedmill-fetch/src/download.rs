@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Span, mask_url};
+use feedmill_model::{Code, Error, Span, mask_url};
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION};
 use reqwest::{Response, StatusCode};
 use tokio::time::{Instant, timeout_at};
@@ -13,17 +13,17 @@ use crate::room::Room;
 use crate::spool::spills;
 use crate::status::{self, Answer};
 use crate::target::{Target, is_http, parse_url};
-use crate::{Body, FetchFailure, Fetched, Fetcher, Request, Validators, errors};
+use crate::{Body, FetchError, Fetched, Fetcher, Request, Validators, errors};
 
 const MAX_REDIRECTS: usize = 10;
 
-pub async fn fetch(fetcher: &Fetcher, request: Request<'_>) -> Result<Fetched, FetchFailure> {
+pub async fn fetch(fetcher: &Fetcher, request: Request<'_>) -> Result<Fetched, FetchError> {
     let target = Target::new(request.settings)?;
     let mut url = request.moved_to.map_or_else(|| Ok(target.url.clone()), parse_url)?;
     let download =
         Download { fetcher, request, target, deadline: Instant::now() + request.settings.timeout() };
     download.follow(&mut url).await.map_err(|mut error| {
-        error.failure.place.get_or_insert_with(|| mask_url(url.as_str()));
+        error.error.place.get_or_insert_with(|| mask_url(url.as_str()));
         error
     })
 }
@@ -43,7 +43,7 @@ enum Received {
 
 impl<'a> Download<'a> {
     /// Leaves `url` at the last hop, which is where any failure happened.
-    async fn follow(&self, url: &mut Url) -> Result<Fetched, FetchFailure> {
+    async fn follow(&self, url: &mut Url) -> Result<Fetched, FetchError> {
         let sent = self.request.validators;
         let (mut moved_to, mut all_permanent) = (None, true);
         let (mut redirects, mut room) = (0, None);
@@ -86,7 +86,7 @@ impl<'a> Download<'a> {
                     if is_denied && self.target.withholds_from(url) {
                         let hint = "credentials and headers do not follow a redirect to another origin; \
                             if you trust this one, set `url` to it";
-                        error.failure = error.failure.hint(hint);
+                        error.error = error.error.hint(hint);
                     }
                     return Err(error);
                 }
@@ -95,7 +95,7 @@ impl<'a> Download<'a> {
         Err(bad_redirect(format!("the server still redirects after {MAX_REDIRECTS} hops")).into())
     }
 
-    async fn send(&self, url: &Url) -> Result<(Response, Option<Place<'a>>), Failure> {
+    async fn send(&self, url: &Url) -> Result<(Response, Option<Place<'a>>), Error> {
         let origin = (url.scheme(), url.host_str(), url.port(), &self.target.proxy);
         let (mut place, mut may_retry) = (self.fetcher.places.take(origin), true);
         loop {
@@ -114,7 +114,7 @@ impl<'a> Download<'a> {
         }
     }
 
-    async fn receive(&self, mut response: Response, mut room: Option<Room<'a>>) -> Result<Received, Failure> {
+    async fn receive(&self, mut response: Response, mut room: Option<Room<'a>>) -> Result<Received, Error> {
         let content_type = values(response.headers(), CONTENT_TYPE).pop();
         let codings = values(response.headers(), CONTENT_ENCODING);
         let declared = response.content_length();
@@ -147,7 +147,7 @@ impl<'a> Download<'a> {
         setting: &str,
         limit: Duration,
         wait: impl Future<Output = T>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, Error> {
         let now = Instant::now();
         // A body that is always ready would never let the timer fire.
         if now < self.deadline
@@ -158,7 +158,7 @@ impl<'a> Download<'a> {
         if self.deadline <= now + limit {
             return Err(errors::out_of_time(self.request.settings));
         }
-        Err(Failure::new(Code::Timeout, format!("the server sent nothing for {}", Span(limit)))
+        Err(Error::new(Code::Timeout, format!("the server sent nothing for {}", Span(limit)))
             .hint(format!("if it is just slow, raise `{setting}` under [fetch]")))
     }
 }
@@ -168,7 +168,7 @@ fn values(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
     values.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()).collect()
 }
 
-fn location(from: &Url, headers: &HeaderMap) -> Result<Url, Failure> {
+fn location(from: &Url, headers: &HeaderMap) -> Result<Url, Error> {
     let value = headers.get(LOCATION).filter(|value| !value.is_empty());
     let value = value.ok_or_else(|| bad_redirect("the server redirects without saying where to".into()))?;
     // Servers send raw UTF-8 and older encodings here, and expect the same bytes back.
@@ -183,6 +183,6 @@ fn location(from: &Url, headers: &HeaderMap) -> Result<Url, Failure> {
     Ok(url)
 }
 
-fn bad_redirect(cause: String) -> Failure {
-    Failure::new(Code::Redirect, cause).hint("open the URL in a browser: it may want a login or a cookie")
+fn bad_redirect(cause: String) -> Error {
+    Error::new(Code::Redirect, cause).hint("open the URL in a browser: it may want a login or a cookie")
 }

@@ -2,17 +2,17 @@
 //!
 //! reqwest's own text holds the URL with its secrets, so only the errors beneath it are ever quoted.
 
-use std::error::Error;
+use std::error::Error as StdError;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
-use feedmill_model::{Code, Failure, Settings, Span, printable};
+use feedmill_model::{Code, Error, Settings, Span, printable};
 use rustls::CertificateError;
 
 use crate::address::Refused;
 
 /// A request that got no reply.
-pub fn request(error: &reqwest::Error) -> Failure {
+pub fn request(error: &reqwest::Error) -> Error {
     if let Some(address) = find::<Refused>(error) {
         return refused(address);
     }
@@ -44,26 +44,26 @@ pub fn request(error: &reqwest::Error) -> Failure {
         let hint = "check the port, and whether it wants http:// or https://";
         (Code::Connection, format!("the server sent no HTTP reply: {cause}"), hint)
     };
-    Failure::new(code, message).hint(hint)
+    Error::new(code, message).hint(hint)
 }
 
 /// Whether an open connection ended without a usable reply, which may be during the TLS handshake.
 pub fn is_dropped(error: &reqwest::Error) -> bool {
-    let is_hang_up = |cause: &(dyn Error + 'static)| {
+    let is_hang_up = |cause: &(dyn StdError + 'static)| {
         let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
         matches!(kind, Some(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe))
     };
     error.is_request() && !error.is_timeout() && (!error.is_connect() || causes(error).any(is_hang_up))
 }
 
-pub fn refused(address: &Refused) -> Failure {
-    Failure::new(Code::AddressRefused, address.to_string()).hint(format!(
+pub fn refused(address: &Refused) -> Error {
+    Error::new(Code::AddressRefused, address.to_string()).hint(format!(
         "if it should be fetched from, add \"{}\" to `allow_networks` under [fetch]",
         address.0
     ))
 }
 
-pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&reqwest::Error>) -> Failure {
+pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&reqwest::Error>) -> Error {
     let of = declared.map(|bytes| format!(" of {bytes}")).unwrap_or_default();
     let cause = match error {
         Some(error) if find::<io::Error>(error).is_none_or(|io| io.kind() != ErrorKind::UnexpectedEof) => {
@@ -71,21 +71,21 @@ pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&reqwest::E
         }
         _ => String::new(),
     };
-    Failure::new(Code::Truncated, format!("the download broke off after {received}{of} bytes{cause}"))
+    Error::new(Code::Truncated, format!("the download broke off after {received}{of} bytes{cause}"))
         .hint("try again; if it keeps happening, the server may be giving up while it generates the feed")
 }
 
-pub fn out_of_time(settings: &Settings) -> Failure {
-    Failure::new(Code::Timeout, format!("the download did not finish within {}", Span(settings.timeout())))
+pub fn out_of_time(settings: &Settings) -> Error {
+    Error::new(Code::Timeout, format!("the download did not finish within {}", Span(settings.timeout())))
         .hint("if the feed is just large or slow, raise its `timeout`")
 }
 
-pub fn internal(error: impl Display) -> Failure {
-    Failure::new(Code::Internal, format!("fetching failed: {error}"))
+pub fn internal(error: impl Display) -> Error {
+    Error::new(Code::Internal, format!("fetching failed: {error}"))
         .hint("this is a bug in Feedmill: please report it")
 }
 
-fn tls(error: &rustls::Error) -> Failure {
+fn tls(error: &rustls::Error) -> Error {
     use CertificateError::*;
     use rustls::Error::{InvalidCertificate, InvalidMessage};
     const CLOCK: &str = "check this machine's clock, then tell the feed's owner";
@@ -114,18 +114,18 @@ fn tls(error: &rustls::Error) -> Failure {
             "the server must offer TLS 1.2 or 1.3 with modern ciphers",
         ),
     };
-    Failure::new(Code::Tls, printable(&cause)).hint(hint)
+    Error::new(Code::Tls, printable(&cause)).hint(hint)
 }
 
 /// The errors beneath `error`. `io::Error::source` skips the error that it wraps, so that is asked for apart.
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
     std::iter::successors(error.source(), |&error| match error.downcast_ref::<io::Error>() {
-        Some(error) => error.get_ref().map(|inner| inner as &dyn Error),
+        Some(error) => error.get_ref().map(|inner| inner as &dyn StdError),
         None => error.source(),
     })
 }
 
-fn find<T: Error + 'static>(error: &reqwest::Error) -> Option<&T> {
+fn find<T: StdError + 'static>(error: &reqwest::Error) -> Option<&T> {
     causes(error).find_map(|cause| cause.downcast_ref())
 }
 

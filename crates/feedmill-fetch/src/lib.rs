@@ -23,7 +23,7 @@ use std::fs::File;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use feedmill_model::{Failure, Settings};
+use feedmill_model::{Error, Settings};
 
 use clients::Clients;
 pub use config::{FetchConfig, HostConfig};
@@ -46,7 +46,7 @@ pub struct Fetcher {
 
 impl Fetcher {
     /// `seed` seeds the hash of each body. This is cheap: clients and the trust store wait for their first use.
-    pub fn new(config: &FetchConfig, seed: u64) -> Result<Self, Failure> {
+    pub fn new(config: &FetchConfig, seed: u64) -> Result<Self, Error> {
         Ok(Self {
             clients: Clients::new(config)?,
             places: Places::new(config.concurrency),
@@ -58,7 +58,7 @@ impl Fetcher {
     }
 
     /// Dropping the future stops the fetch and frees what it has spooled.
-    pub async fn fetch(&self, request: Request<'_>) -> Result<Fetched, FetchFailure> {
+    pub async fn fetch(&self, request: Request<'_>) -> Result<Fetched, FetchError> {
         if request.settings.is_remote() {
             return download::fetch(self, request).await;
         }
@@ -118,14 +118,14 @@ pub enum Spooled {
 }
 
 #[derive(Clone, Debug)]
-pub struct FetchFailure {
-    pub failure: Failure,
+pub struct FetchError {
+    pub error: Error,
     /// How long the server asked us to stay away, up to a week.
     pub retry_after: Option<Duration>,
 }
 
-impl From<Failure> for FetchFailure {
-    fn from(failure: Failure) -> Self {
-        Self { failure, retry_after: None }
+impl From<Error> for FetchError {
+    fn from(error: Error) -> Self {
+        Self { error, retry_after: None }
     }
 }

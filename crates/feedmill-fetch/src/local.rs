@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::thread;
 
-use feedmill_model::{Code, Failure, printable};
+use feedmill_model::{Code, Error, printable};
 use tokio::sync::mpsc;
 
 use crate::spool::{Spool, check_size};
@@ -13,17 +13,17 @@ use crate::{Body, Request, Spooled, errors};
 const STDIN: &str = "-";
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub async fn fetch(spool: &Spool, request: Request<'_>) -> Result<Body, Failure> {
+pub async fn fetch(spool: &Spool, request: Request<'_>) -> Result<Body, Error> {
     let path = request.settings.url();
     let fetched = tokio::time::timeout(request.settings.timeout(), read(spool, request)).await;
-    fetched.unwrap_or_else(|_| Err(errors::out_of_time(request.settings))).map_err(|mut failure| {
+    fetched.unwrap_or_else(|_| Err(errors::out_of_time(request.settings))).map_err(|mut error| {
         let place = if path == STDIN { "standard input".into() } else { printable(path) };
-        failure.place.get_or_insert(place.into_owned());
-        failure
+        error.place.get_or_insert(place.into_owned());
+        error
     })
 }
 
-async fn read(spool: &Spool, request: Request<'_>) -> Result<Body, Failure> {
+async fn read(spool: &Spool, request: Request<'_>) -> Result<Body, Error> {
     let path = request.settings.url().to_owned();
     let opening = tokio::task::spawn_blocking(move || open_regular(&path));
     if let Some((file, bytes)) = opening.await.map_err(errors::internal)?.map_err(unreadable)? {
@@ -86,11 +86,11 @@ fn pump(path: &str, chunks: &mpsc::Sender<io::Result<Vec<u8>>>) -> io::Result<()
     }
 }
 
-fn unreadable(error: io::Error) -> Failure {
+fn unreadable(error: io::Error) -> Error {
     let hint = match error.kind() {
         ErrorKind::NotFound => "check the path; a URL starts with http:// or https://",
         ErrorKind::IsADirectory => "name the feed's file, not its folder",
         _ => "check that this user may read it",
     };
-    Failure::new(Code::File, format!("the file could not be read: {error}")).hint(hint)
+    Error::new(Code::File, format!("the file could not be read: {error}")).hint(hint)
 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Size};
+use feedmill_model::{Code, Error, Size};
 use tokio::time::{Instant, sleep};
 
 /// Other programs free space too, so there is no event to wait for.
@@ -49,14 +49,14 @@ impl Disk {
         Some(Room { disk: self, unwritten: bytes })
     }
 
-    pub async fn wait_for_room(&self, bytes: u64, deadline: Instant) -> Result<Room<'_>, Failure> {
+    pub async fn wait_for_room(&self, bytes: u64, deadline: Instant) -> Result<Room<'_>, Error> {
         while Instant::now() + LOOK_EVERY < deadline {
             sleep(LOOK_EVERY).await;
             if let Some(room) = self.room(bytes) {
                 return Ok(room);
             }
         }
-        Err(Failure::new(Code::Spool, "the spool's disk stayed too full for the download")
+        Err(Error::new(Code::Spool, "the spool's disk stayed too full for the download")
             .at(self.folder.display().to_string())
             .hint("free some space there, or change `spool` or `spool_reserve` under [fetch]"))
     }

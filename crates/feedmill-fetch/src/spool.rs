@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use feedmill_model::{Code, Failure, Size};
+use feedmill_model::{Code, Error, Size};
 use twox_hash::XxHash3_128;
 
 use crate::{Body, Progress, Request, Spooled, errors};
@@ -25,7 +25,7 @@ impl Spool {
     }
 
     /// Starts a body, which is refused at once if its `declared` length is too large.
-    pub fn writer<'a>(&'a self, request: Request<'a>, declared: Option<u64>) -> Result<Writer<'a>, Failure> {
+    pub fn writer<'a>(&'a self, request: Request<'a>, declared: Option<u64>) -> Result<Writer<'a>, Error> {
         let (declared, max_size) = (declared.unwrap_or(0), request.settings.max_size());
         check_size(declared, max_size)?;
         if let Some(progress) = request.progress {
@@ -64,7 +64,7 @@ impl Writer<'_> {
         self.bytes
     }
 
-    pub async fn write(&mut self, chunk: impl Chunk) -> Result<(), Failure> {
+    pub async fn write(&mut self, chunk: impl Chunk) -> Result<(), Error> {
         self.bytes += chunk.as_ref().len() as u64;
         check_size(self.bytes, self.max_size)?;
         self.hasher.write(chunk.as_ref());
@@ -79,7 +79,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub async fn finish(mut self) -> Result<Body, Failure> {
+    pub async fn finish(mut self) -> Result<Body, Error> {
         let data = match self.file.take_if(|_| self.buffer.is_empty()) {
             Some(file) => Spooled::File(file),
             None if self.file.is_some() => Spooled::File(self.flush([]).await?),
@@ -90,7 +90,7 @@ impl Writer<'_> {
     }
 
     /// Writes the buffer, and then `chunk` without copying it, on a blocking thread, as a busy disk can stall any write.
-    async fn flush(&mut self, chunk: impl Chunk) -> Result<File, Failure> {
+    async fn flush(&mut self, chunk: impl Chunk) -> Result<File, Error> {
         let (folder, file, buffer) =
             (self.folder.clone(), self.file.take(), std::mem::take(&mut self.buffer));
         let write = move || {
@@ -116,16 +116,16 @@ pub fn spills(bytes: u64) -> bool {
     bytes > BUFFER_BYTES as u64
 }
 
-pub fn check_size(bytes: u64, max_size: u64) -> Result<(), Failure> {
+pub fn check_size(bytes: u64, max_size: u64) -> Result<(), Error> {
     if bytes <= max_size {
         return Ok(());
     }
-    Err(Failure::new(Code::TooLarge, format!("the body is larger than {}", Size(max_size)))
+    Err(Error::new(Code::TooLarge, format!("the body is larger than {}", Size(max_size)))
         .hint("if the feed really is that large, raise its `max_size`"))
 }
 
-fn unwritable(folder: &Path, error: &io::Error) -> Failure {
-    Failure::new(Code::Spool, format!("the download could not be spooled: {error}"))
+fn unwritable(folder: &Path, error: &io::Error) -> Error {
+    Error::new(Code::Spool, format!("the download could not be spooled: {error}"))
         .at(folder.display().to_string())
         .hint("free some space there, or set `spool` under [fetch] to a writable folder")
 }

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use reqwest::StatusCode;
 use reqwest::header::{CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
 
-use crate::FetchFailure;
+use crate::FetchError;
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -19,7 +19,7 @@ pub enum Answer {
     },
 }
 
-pub fn judge(status: StatusCode, headers: &HeaderMap) -> Result<Answer, FetchFailure> {
+pub fn judge(status: StatusCode, headers: &HeaderMap) -> Result<Answer, FetchError> {
     let (code, hint) = match status.as_u16() {
         200 | 203 if !is_partial(headers) => return Ok(Answer::Feed),
         304 => return Ok(Answer::NotModified),
@@ -39,13 +39,12 @@ pub fn judge(status: StatusCode, headers: &HeaderMap) -> Result<Answer, FetchFai
     };
     let name = status.canonical_reason().map(|name| format!(" {name}")).unwrap_or_default();
     let part = if code == Code::Truncated { " with only a part of the feed" } else { "" };
-    let failure =
-        Failure::new(code, format!("the server answered {}{name}{part}", status.as_u16())).hint(hint);
-    Err(FetchFailure { failure, retry_after: retry_after(headers) })
+    let error = Error::new(code, format!("the server answered {}{name}{part}", status.as_u16())).hint(hint);
+    Err(FetchError { error, retry_after: retry_after(headers) })
 }
 
-pub fn unexpected_304() -> Failure {
-    Failure::new(Code::Unexpected304, "the server answered 304 Not Modified to a request for the whole feed")
+pub fn unexpected_304() -> Error {
+    Error::new(Code::Unexpected304, "the server answered 304 Not Modified to a request for the whole feed")
         .hint("the server or a cache before it is at fault: tell the feed's owner")
 }
 

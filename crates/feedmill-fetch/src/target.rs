@@ -1,7 +1,7 @@
 //! A feed's request settings, read and checked: where to ask, as whom, and through what.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use feedmill_model::{Failure, Settings, mask_url, printable};
+use feedmill_model::{Error, Settings, mask_url, printable};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
@@ -19,30 +19,26 @@ const RESERVED_HEADERS: [&str; 8] = [
 ];
 
 /// Every mistake in a feed's request settings. It does no I/O.
-pub fn check(settings: &Settings) -> Vec<Failure> {
-    let mut mistakes = Vec::new();
+pub fn check(settings: &Settings) -> Vec<Error> {
+    let mut errors = Vec::new();
     if settings.url().is_empty() {
-        mistakes.push(Failure::bad_setting("url", "it is missing", URL_HINT));
+        errors.push(Error::bad_setting("url", "it is missing", URL_HINT));
     } else if settings.is_remote() {
-        mistakes.extend(parse_url(settings.url()).err());
+        errors.extend(parse_url(settings.url()).err());
     }
-    mistakes.extend(settings.headers.iter().flatten().filter_map(|(name, value)| header(name, value).err()));
-    mistakes.extend(settings.proxy.as_deref().and_then(|proxy| parse_proxy(proxy).err()));
+    errors.extend(settings.headers.iter().flatten().filter_map(|(name, value)| header(name, value).err()));
+    errors.extend(settings.proxy.as_deref().and_then(|proxy| parse_proxy(proxy).err()));
     if settings.username.as_ref().is_some_and(|name| name.contains(':')) {
-        mistakes.push(Failure::bad_setting(
+        errors.push(Error::bad_setting(
             "username",
             "basic authentication cannot send a colon in it",
             "set `password` apart",
         ));
     }
     if settings.timeout().is_zero() {
-        mistakes.push(Failure::bad_setting(
-            "timeout",
-            "no download is that fast",
-            "set a time such as \"15m\"",
-        ));
+        errors.push(Error::bad_setting("timeout", "no download is that fast", "set a time such as \"15m\""));
     }
-    mistakes
+    errors
 }
 
 /// The name that host limits go by. It is empty for a local file.
@@ -60,7 +56,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(settings: &Settings) -> Result<Self, Failure> {
+    pub fn new(settings: &Settings) -> Result<Self, Error> {
         let mut url = parse_url(settings.url())?;
         let mut private_headers = HeaderMap::new();
         if let Some(login) = basic_auth(settings, &url) {
@@ -95,8 +91,8 @@ impl Target {
 
 const URL_HINT: &str = "give an http:// or https:// URL, or a file path";
 
-pub fn parse_url(text: &str) -> Result<Url, Failure> {
-    let wrong = |cause: &str| Failure::bad_setting("url", cause, URL_HINT).at(printable(&mask_url(text)));
+pub fn parse_url(text: &str) -> Result<Url, Error> {
+    let wrong = |cause: &str| Error::bad_setting("url", cause, URL_HINT).at(printable(&mask_url(text)));
     let mut url = Url::parse(text).map_err(|error| wrong(&error.to_string()))?;
     if !is_http(&url) {
         return Err(wrong(&format!("{}:// is not supported", url.scheme())));
@@ -109,36 +105,36 @@ pub fn is_http(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }
 
-fn parse_proxy(text: &str) -> Result<Url, Failure> {
+fn parse_proxy(text: &str) -> Result<Url, Error> {
     let is_usable =
         |url: &Url| url.has_host() && (is_http(url) || matches!(url.scheme(), "socks5" | "socks5h"));
     Url::parse(text).ok().filter(is_usable).ok_or_else(|| {
         let hint =
             "write it like \"http://proxy.example:3128\"; https://, socks5:// and socks5h:// also work";
-        Failure::bad_setting("proxy", "it is not a proxy URL", hint)
+        Error::bad_setting("proxy", "it is not a proxy URL", hint)
     })
 }
 
-fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Failure> {
+fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Error> {
     let name = HeaderName::try_from(name).map_err(|_| {
         // Whatever follows a colon or a space is likely to be a value, and so a secret.
         let shown = name.split([':', ' ', '=']).next().unwrap_or_default();
         let cause = format!("the name that starts with {shown:?} is not a header name");
-        Failure::bad_setting(
+        Error::bad_setting(
             "headers",
             &cause,
             "a name has only letters, digits and hyphens, such as X-Api-Key",
         )
     })?;
     if RESERVED_HEADERS.contains(&name.as_str()) {
-        return Err(Failure::bad_setting(
+        return Err(Error::bad_setting(
             "headers",
             &format!("`{name}` cannot be set"),
             "remove it: Feedmill manages that header",
         ));
     }
     let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
-        Failure::bad_setting(
+        Error::bad_setting(
             "headers",
             &format!("the value of `{name}` holds a control character"),
             "write it on one line",
@@ -206,9 +202,9 @@ mod tests {
             username: Some("ann:SECRET".into()),
             ..feed("ftp://ann:SECRET@a.example/f")
         };
-        let mistakes = check(&settings);
-        assert_eq!(mistakes.len(), 6, "{mistakes:#?}");
-        assert!(!format!("{mistakes:?}").contains("SECRET"));
+        let errors = check(&settings);
+        assert_eq!(errors.len(), 6, "{errors:#?}");
+        assert!(!format!("{errors:?}").contains("SECRET"));
         assert_eq!(
             ["", "http://", "a.xml", "-", "HTTPS://a.example"].map(|url| check(&feed(url)).len()),
             [1, 1, 0, 0, 0]

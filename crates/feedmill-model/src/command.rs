@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Code, Failure, Settings, Span, closest};
+use crate::{Code, Error, Settings, Span, closest};
 
 /// `request` is echoed in messages, which have a size limit.
 const MAX_REQUEST_BYTES: usize = 1024;
@@ -22,7 +22,7 @@ const OPS: [(&str, &[&str]); 8] = [
 /// A command as it arrived. One that cannot be understood still says whom to tell.
 #[derive(Debug)]
 pub struct Command {
-    pub action: Result<Action, Failure>,
+    pub action: Result<Action, Error>,
     pub request: Option<Value>,
     /// The feed that it names, if it does.
     pub feed: Option<String>,
@@ -49,7 +49,7 @@ pub enum Verb {
 
 impl Command {
     pub fn parse(json: &[u8]) -> Command {
-        let unreadable = |failure| Command { action: Err(failure), request: None, feed: None };
+        let unreadable = |error| Command { action: Err(error), request: None, feed: None };
         let mut fields = match serde_json::from_slice(json) {
             Ok(Value::Object(fields)) => fields,
             Ok(_) => return unreadable(bad("a command is a JSON object")),
@@ -76,7 +76,7 @@ impl From<Action> for Command {
     }
 }
 
-fn action(mut fields: Map<String, Value>) -> Result<Action, Failure> {
+fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
     let op = fields.shift_remove("op").ok_or_else(|| bad("`op` is missing"))?;
     let Some(&(op, known)) = OPS.iter().find(|(name, _)| op == *name) else {
         return Err(unknown("op", op.as_str().unwrap_or_default(), &OPS.map(|(name, _)| name)));
@@ -113,18 +113,18 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Failure> {
     Ok(Action::On(name("feed", required("feed")?)?, verb))
 }
 
-fn settings(feed: &Value) -> Result<Settings, Failure> {
+fn settings(feed: &Value) -> Result<Settings, Error> {
     let feed = feed.as_object().ok_or_else(|| bad("`put` needs an object of settings as `feed`"))?;
     name("feed.id", feed.get("id").unwrap_or(&Value::Null))?;
     Settings::parse(feed.clone())
 }
 
-fn name(field: &str, value: &Value) -> Result<String, Failure> {
+fn name(field: &str, value: &Value) -> Result<String, Error> {
     let id = Settings::parse_one("id", value.clone()).ok().and_then(|settings| settings.id);
     id.ok_or_else(|| bad(format!("`{field}` must be a short name without control characters")))
 }
 
-fn unknown(what: &str, typed: &str, known: &[&str]) -> Failure {
+fn unknown(what: &str, typed: &str, known: &[&str]) -> Error {
     let typed: String = typed.chars().take(64).collect();
     bad(format!("unknown {what} `{typed}`")).hint(match closest(&typed, known.iter().copied()) {
         Some(name) => format!("did you mean `{name}`?"),
@@ -132,8 +132,8 @@ fn unknown(what: &str, typed: &str, known: &[&str]) -> Failure {
     })
 }
 
-fn bad(cause: impl Into<String>) -> Failure {
-    Failure::new(Code::BadCommand, cause).hint(r#"a command looks like {"op":"scan","feed":"shop-42"}"#)
+fn bad(cause: impl Into<String>) -> Error {
+    Error::new(Code::BadCommand, cause).hint(r#"a command looks like {"op":"scan","feed":"shop-42"}"#)
 }
 
 #[cfg(test)]

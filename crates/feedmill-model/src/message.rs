@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Failure, Outcome, Problem, Reason, Stats, Time};
+use crate::{Error, Outcome, Problem, Reason, Stats, Time};
 
 /// A message without its `changes`, which are stored apart and joined to it on delivery.
 #[derive(Clone, Debug, Serialize)]
@@ -47,6 +47,17 @@ impl Message {
     }
 }
 
+/// A whole message as JSON, on its way to the app.
+#[derive(Clone, Debug)]
+pub struct EncodedMessage {
+    /// A UUID that stays the same on redelivery.
+    pub id: String,
+    /// When the message was made.
+    pub at: Time,
+    /// The whole message, compact.
+    pub json: Vec<u8>,
+}
+
 /// A version 4 UUID, which every job system accepts as a job id.
 fn uuid(random: u128) -> String {
     let bits = random & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62;
@@ -69,9 +80,9 @@ pub enum Event {
         key: Value,
         problems: Vec<Problem>,
     },
-    ScanFailed(Failure),
+    ScanFailed(Error),
     /// Carries the failure that ended.
-    FeedRecovered(Failure),
+    FeedRecovered(Error),
     RemovalsHeld {
         held: u64,
         records: u64,
@@ -96,7 +107,7 @@ pub enum Event {
     FeedGone {},
     FeedRemoved {},
     WindowFinished(WindowTotals),
-    CommandRejected(Failure),
+    CommandRejected(Error),
 }
 
 impl Event {

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Mode, Time};
+use crate::{Code, Mode, Time};
 
 /// How a scan ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -90,6 +90,21 @@ impl Stats {
     pub fn changes(&self) -> u64 {
         self.added + self.updated + self.removed
     }
+}
+
+/// One feed's last scan, as the app finds it in the feed's Redis hash.
+#[derive(Clone, Debug)]
+pub struct FeedStats {
+    /// The feed's id.
+    pub feed: String,
+    /// How the scan ended.
+    pub outcome: Outcome,
+    /// When the scan started.
+    pub at: Time,
+    /// Why the scan failed, if it did.
+    pub code: Option<Code>,
+    /// The scan's counts and timings, each of which is a field of the hash.
+    pub stats: Stats,
 }
 
 /// What makes two records the same one. It is fixed by a feed's first good, non-empty scan.

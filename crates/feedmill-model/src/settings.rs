@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 
-use crate::{Code, Every, Failure, Share, Size, Span};
+use crate::{Code, Error, Every, Share, Size, Span};
 
 /// One row of the settings reference, which the flags and the docs are made from.
 #[derive(Clone, Copy, Debug)]
@@ -181,18 +181,18 @@ impl Settings {
     }
 
     /// Reads one setting. Reading them one by one lets a caller report every mistake, each at its place.
-    pub fn parse_one(name: &str, value: Value) -> Result<Settings, Failure> {
+    pub fn parse_one(name: &str, value: Value) -> Result<Settings, Error> {
         if !SETTINGS.iter().any(|setting| setting.name == name) {
             let hint = match closest(name, SETTINGS.iter().map(|setting| setting.name)) {
                 Some(known) => format!("did you mean `{known}`?"),
                 None => "`feedmill scan --help` lists the feed settings".to_owned(),
             };
-            return Err(Failure::new(Code::BadSetting, format!("unknown setting `{name}`")).hint(hint));
+            return Err(Error::new(Code::BadSetting, format!("unknown setting `{name}`")).hint(hint));
         }
         let wrong = |cause: String| {
             let help =
                 SETTINGS.iter().find(|setting| setting.name == name).map_or("", |setting| setting.help);
-            Failure::bad_setting(name, &cause, &format!("{name}: {help}"))
+            Error::bad_setting(name, &cause, &format!("{name}: {help}"))
         };
         // Apps often number their shops.
         let value = match value {
@@ -213,7 +213,7 @@ impl Settings {
     }
 
     /// Reads an object of settings, stopping at the first mistake.
-    pub fn parse(object: Map<String, Value>) -> Result<Settings, Failure> {
+    pub fn parse(object: Map<String, Value>) -> Result<Settings, Error> {
         object
             .into_iter()
             .try_fold(Settings::default(), |all, (name, value)| Ok(Self::parse_one(&name, value)?.or(&all)))
@@ -276,7 +276,7 @@ mod tests {
 
     use super::*;
 
-    fn parse(value: Value) -> Result<Settings, Failure> {
+    fn parse(value: Value) -> Result<Settings, Error> {
         Settings::parse(value.as_object().unwrap().clone())
     }
 
@@ -289,8 +289,8 @@ mod tests {
 
     #[test]
     fn a_slip_gets_a_suggestion() {
-        let failure = parse(json!({"max_remove": "5%"})).unwrap_err();
-        assert_eq!(failure.hint.as_deref(), Some("did you mean `max_removed`?"));
+        let error = parse(json!({"max_remove": "5%"})).unwrap_err();
+        assert_eq!(error.hint.as_deref(), Some("did you mean `max_removed`?"));
     }
 
     #[test]

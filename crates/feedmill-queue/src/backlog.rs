@@ -1,6 +1,6 @@
 //! What a stream's consumer groups have yet to acknowledge.
 
-use feedmill_model::Failure;
+use feedmill_model::Error;
 
 use crate::link::Link;
 
@@ -13,12 +13,12 @@ pub struct Backlog {
     pub waiting: u64,
 }
 
-pub async fn measure(link: &mut Link, key: &str) -> Result<Backlog, Failure> {
+pub async fn measure(link: &mut Link, key: &str) -> Result<Backlog, Error> {
     let (entries, groups, waiting) =
         link.command(key, redis::cmd("EVAL").arg(SCRIPT).arg(1).arg(key)).await?;
     Ok(Backlog { entries, groups, waiting })
 }
 
-pub async fn trim(link: &mut Link, key: &str) -> Result<(), Failure> {
+pub async fn trim(link: &mut Link, key: &str) -> Result<(), Error> {
     Ok(link.command(key, redis::cmd("EVAL").arg(SCRIPT).arg(1).arg(key).arg("trim")).await?)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Span};
+use feedmill_model::{Code, Error, Span};
 use serde::{Deserialize, Serialize};
 
 use crate::inbox::JOB_QUEUE;
@@ -105,29 +105,29 @@ impl SinkConfig {
     }
 
     /// Every mistake in the table. It does no I/O.
-    pub fn check(&self) -> Vec<Failure> {
-        let mut mistakes = Vec::new();
+    pub fn check(&self) -> Vec<Error> {
+        let mut errors = Vec::new();
         if self.is_redis() {
-            mistakes.extend(Target::new(self).err());
-            self.check_job(&mut mistakes);
+            errors.extend(Target::new(self).err());
+            self.check_job(&mut errors);
         }
         let limits =
             [("batch", self.batch as u64), ("max_queued", self.max_queued), ("max_outbox", self.max_outbox)];
         for (key, _) in limits.iter().filter(|(_, limit)| *limit == 0) {
-            mistakes.push(mistake(key, "0 would let no message through", "set it to 1 or more"));
+            errors.push(config_error(key, "0 would let no message through", "set it to 1 or more"));
         }
         for (key, name) in [("queue", &self.queue), ("job", &self.job), ("namespace", &self.namespace)] {
             if name.as_ref().is_some_and(|name| name.trim().is_empty()) {
-                mistakes.push(mistake(key, "it is empty", "give a name, or leave the setting out"));
+                errors.push(config_error(key, "it is empty", "give a name, or leave the setting out"));
             }
         }
         if self.timeout.0.is_zero() {
-            mistakes.push(mistake("timeout", "no reply is that fast", "set a time such as \"10s\""));
+            errors.push(config_error("timeout", "no reply is that fast", "set a time such as \"10s\""));
         }
-        mistakes
+        errors
     }
 
-    fn check_job(&self, mistakes: &mut Vec<Failure>) {
+    fn check_job(&self, errors: &mut Vec<Error>) {
         use SinkKind::{Celery, Resque, Rq, Sidekiq, Stream};
         let kind = self.kind();
         let uses: [(_, _, &[SinkKind], _); 5] = [
@@ -140,37 +140,41 @@ impl SinkConfig {
         for (key, is_set, kinds, names) in uses {
             if is_set && !kinds.contains(&kind) {
                 let hint = format!("leave `{key}` out, or set `kind` to {names}");
-                mistakes.push(mistake(key, "this kind of sink has no use for it", &hint));
+                errors.push(config_error(key, "this kind of sink has no use for it", &hint));
             }
         }
         if self.active_job_wrapper.is_some() && !self.active_job {
-            mistakes.push(mistake("active_job_wrapper", "it has no effect alone", "set `active_job = true`"));
+            errors.push(config_error(
+                "active_job_wrapper",
+                "it has no effect alone",
+                "set `active_job = true`",
+            ));
         }
         if self.job_timeout.is_some_and(|timeout| timeout.0.as_secs() == 0) {
-            mistakes.push(mistake("job_timeout", "RQ counts whole seconds", "set a time such as \"3m\""));
+            errors.push(config_error("job_timeout", "RQ counts whole seconds", "set a time such as \"3m\""));
         }
         match &self.job {
             None if kind != Stream => {
                 let hint =
                     "name the class, function or task that takes a message, such as \"FeedChangesJob\"";
-                mistakes.push(mistake("job", "it is missing", hint));
+                errors.push(config_error("job", "it is missing", hint));
             }
             Some(job) if kind == Rq && !job.contains('.') => {
                 let hint = "give the function with its module, such as \"feeds.apply\"";
-                mistakes.push(mistake("job", "RQ could not import it", hint));
+                errors.push(config_error("job", "RQ could not import it", hint));
             }
             _ => {}
         }
         let commands = if matches!(kind, Resque | Sidekiq) { JOB_QUEUE } else { "feedmill:commands" };
         if self.queue.as_deref() == Some(commands) {
             let cause = "Feedmill reads its own commands from that queue";
-            mistakes.push(mistake("queue", cause, "choose another name, such as \"feeds\""));
+            errors.push(config_error("queue", cause, "choose another name, such as \"feeds\""));
         }
     }
 }
 
-pub(crate) fn mistake(key: &str, cause: &str, hint: &str) -> Failure {
-    Failure::new(Code::BadConfig, format!("`sink.{key}`: {cause}")).hint(hint)
+pub(crate) fn config_error(key: &str, cause: &str, hint: &str) -> Error {
+    Error::new(Code::BadConfig, format!("`sink.{key}`: {cause}")).hint(hint)
 }
 
 #[cfg(test)]
@@ -204,9 +208,8 @@ mod tests {
             (r#""ca_file":"roots.pem""#, Some("ca_file")),
         ] {
             let table = format!(r#"{{"url":"redis://cache.example",{table}}}"#);
-            let mistakes = serde_json::from_str::<SinkConfig>(&table).unwrap().check();
-            let keys: Vec<_> =
-                mistakes.iter().map(|it| it.message.split(['.', '`']).nth(2).unwrap()).collect();
+            let errors = serde_json::from_str::<SinkConfig>(&table).unwrap().check();
+            let keys: Vec<_> = errors.iter().map(|it| it.message.split(['.', '`']).nth(2).unwrap()).collect();
             assert_eq!(keys, Vec::from_iter(wrong), "{table}");
         }
     }
@@ -223,9 +226,9 @@ mod tests {
                 job: Some("FeedJob".into()),
                 ..SinkConfig::default()
             };
-            let mistakes = config.check();
-            assert_eq!(mistakes.len(), 4, "{mistakes:#?}");
-            assert!(!format!("{mistakes:?}").contains("SECRET"));
+            let errors = config.check();
+            assert_eq!(errors.len(), 4, "{errors:#?}");
+            assert!(!format!("{errors:?}").contains("SECRET"));
         }
     }
 }

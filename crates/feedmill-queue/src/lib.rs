@@ -17,14 +17,13 @@ mod push;
 mod stats;
 mod warnings;
 
-use feedmill_model::{Failure, Time};
+use feedmill_model::{EncodedMessage, Error, FeedStats};
 
 pub use config::{Serializer, SinkConfig, SinkKind};
 use format::Format;
 pub use inbox::{Inbox, Received};
 use keys::Keys;
 use link::Link;
-pub use stats::FeedStats;
 
 /// Keeps each round trip well within the timeout, however many feeds report at once.
 const STATS_PER_TRIP: usize = 1000;
@@ -32,16 +31,6 @@ const STATS_PER_TRIP: usize = 1000;
 const SKIP: &str = "if (redis.call('GET', KEYS[1]) or '0') ~= ARGV[1] then return 0 end
                     redis.call('SET', KEYS[1], ARGV[2])
                     return 1";
-
-/// One message on its way to the app.
-#[derive(Clone, Debug)]
-pub struct Outgoing {
-    /// A UUID that stays the same on redelivery.
-    pub id: String,
-    pub at: Time,
-    /// The whole message, compact.
-    pub json: Vec<u8>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pushed {
@@ -63,7 +52,7 @@ pub struct Queue {
 
 impl Queue {
     /// Does not connect. `database_id` names the marker, since each database numbers its own messages.
-    pub fn new(config: &SinkConfig, database_id: &str) -> Result<Self, Failure> {
+    pub fn new(config: &SinkConfig, database_id: &str) -> Result<Self, Error> {
         let link = Link::new(config)?;
         let keys = Keys::new(config.namespace.as_deref());
         let format = format::for_sink(config, &keys)?;
@@ -73,7 +62,7 @@ impl Queue {
     }
 
     /// The highest number that Redis has taken, or 0.
-    pub async fn marker(&mut self) -> Result<u64, Failure> {
+    pub async fn marker(&mut self) -> Result<u64, Error> {
         let marker: Option<u64> =
             self.link.command(&self.marker, redis::cmd("GET").arg(&self.marker)).await?;
         Ok(marker.unwrap_or(0))
@@ -81,7 +70,7 @@ impl Queue {
 
     /// Pushes `messages` as the numbers from `after + 1`, if the marker is `after`. After an error, some or
     /// all of them may have been taken, and the marker says exactly which.
-    pub async fn push(&mut self, after: u64, messages: &[Outgoing]) -> Result<Pushed, Failure> {
+    pub async fn push(&mut self, after: u64, messages: &[EncodedMessage]) -> Result<Pushed, Error> {
         // Apart from the script, because in a cluster the set is in another slot than the queue.
         if let Some((set, name)) = self.format.listing().filter(|_| !messages.is_empty()) {
             self.link.command::<()>(set, redis::cmd("SADD").arg(set).arg(name)).await?;
@@ -92,7 +81,7 @@ impl Queue {
     }
 
     /// Moves the marker without pushing, if it is still at `from`. Says whether it was.
-    pub async fn skip(&mut self, from: u64, to: u64) -> Result<bool, Failure> {
+    pub async fn skip(&mut self, from: u64, to: u64) -> Result<bool, Error> {
         let mut command = redis::cmd("EVAL");
         command.arg(SKIP).arg(1).arg(&self.marker).arg(from).arg(to);
         Ok(self.link.command(&self.marker, &command).await?)
@@ -100,7 +89,7 @@ impl Queue {
 
     /// How many messages wait in Redis: the jobs on the queue, or the entries that a stream's slowest consumer
     /// group has not acknowledged. A stream without a group gives 0, since Redis cannot tell what has been read.
-    pub async fn queued(&mut self) -> Result<u64, Failure> {
+    pub async fn queued(&mut self) -> Result<u64, Error> {
         let key = self.format.queue_key();
         if self.is_stream {
             return Ok(backlog::measure(&mut self.link, key).await?.waiting);
@@ -110,12 +99,12 @@ impl Queue {
 
     /// Removes the oldest entries of a stream, as far as every consumer group has acknowledged them. A stream
     /// without a group is left whole, and so is a job queue.
-    pub async fn trim(&mut self) -> Result<(), Failure> {
+    pub async fn trim(&mut self) -> Result<(), Error> {
         if self.is_stream { backlog::trim(&mut self.link, self.format.queue_key()).await } else { Ok(()) }
     }
 
     /// What about this Redis puts messages at risk. A warning keeps its wording for as long as it applies.
-    pub async fn warnings(&mut self) -> Result<Vec<String>, Failure> {
+    pub async fn warnings(&mut self) -> Result<Vec<String>, Error> {
         let key = self.format.queue_key();
         let mut found = Vec::from_iter(warnings::eviction(&mut self.link, key).await?);
         if self.is_stream {
@@ -125,14 +114,14 @@ impl Queue {
     }
 
     /// Writes each feed's hash `feedmill:feed:<id>`.
-    pub async fn write_stats(&mut self, feeds: &[FeedStats]) -> Result<(), Failure> {
+    pub async fn write_stats(&mut self, feeds: &[FeedStats]) -> Result<(), Error> {
         for feeds in feeds.chunks(STATS_PER_TRIP) {
             self.link.pipeline(feeds.iter().map(|feed| stats::command(&self.keys, feed))).await?;
         }
         Ok(())
     }
 
-    pub async fn forget_stats(&mut self, feed: &str) -> Result<(), Failure> {
+    pub async fn forget_stats(&mut self, feed: &str) -> Result<(), Error> {
         let key = self.keys.stats(feed);
         Ok(self.link.command(&key, redis::cmd("DEL").arg(&key)).await?)
     }

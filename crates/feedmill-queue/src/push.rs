@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
+use feedmill_model::EncodedMessage;
 use redis::Cmd;
 
-use crate::Outgoing;
 use crate::format::Format;
 
 /// Sent whole each time: it is small beside a batch, and so no restart or failover can have forgotten it.
 const SCRIPT: &str = include_str!("push.lua");
 
-pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[Outgoing]) -> Cmd {
+pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[EncodedMessage]) -> Cmd {
     let messages: Vec<_> = messages.iter().map(|message| format.writes(message)).collect();
     let mut keys = vec![marker];
     let mut lua_index = HashMap::new();
@@ -58,7 +58,7 @@ mod tests {
             "queue"
         }
 
-        fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+        fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
             vec![
                 Write {
                     command: "HSET",
@@ -73,7 +73,8 @@ mod tests {
     #[test]
     fn a_message_of_several_writes_counts_only_once_all_are_made() {
         let redis = Redis::start();
-        let messages = ["a", "b", "c"].map(|id| Outgoing { id: id.into(), at: Time(0), json: Vec::new() });
+        let messages =
+            ["a", "b", "c"].map(|id| EncodedMessage { id: id.into(), at: Time(0), json: Vec::new() });
         let push = |after: usize| {
             command("marker", after as u64, &TwoSteps, &messages[after..])
                 .exec(&mut redis.connection())

@@ -1,20 +1,9 @@
 //! The hash that tells the app how each feed's last scan went.
 
-use feedmill_model::{Code, Outcome, Stats, Time};
+use feedmill_model::{Code, FeedStats};
 use redis::Cmd;
 
 use crate::keys::Keys;
-
-/// One feed's last scan. In the hash, each of `stats` is a field beside `outcome`, `at` and `code`.
-#[derive(Clone, Debug)]
-pub struct FeedStats {
-    pub feed: String,
-    pub outcome: Outcome,
-    pub at: Time,
-    /// Why the scan failed. The field is empty when it did not.
-    pub code: Option<Code>,
-    pub stats: Stats,
-}
 
 /// The hash's key, and the command that writes it.
 pub fn command(keys: &Keys, feed: &FeedStats) -> (String, Cmd) {

@@ -1,6 +1,6 @@
 //! Tells an API's error message from a feed. Servers send them with status 200, and they have a `code` or an `id`.
 
-use feedmill_model::{Code, Failure, Format};
+use feedmill_model::{Code, Error, Format};
 
 use crate::keys::letters;
 use crate::layout::excerpt;
@@ -37,7 +37,7 @@ const DETAILS: [&str; 20] = [
 ];
 
 /// A `record` that is set, or `format = "jsonl"`, says that the body is meant as it is.
-pub fn check(sample: &Sample, located: &Located) -> Result<(), Failure> {
+pub fn check(sample: &Sample, located: &Located) -> Result<(), Error> {
     let Sample { text, is_whole, settings, .. } = *sample;
     if !is_whole
         || text.len() > LONGEST
@@ -71,6 +71,6 @@ pub fn check(sample: &Sample, located: &Located) -> Result<(), Failure> {
         return Ok(());
     }
     let start = excerpt(String::from_utf8_lossy(&text[located.records[0].clone()]).trim());
-    Err(Failure::new(Code::NotAFeed, format!("the body is an error message: {start:?}"))
+    Err(Error::new(Code::NotAFeed, format!("the body is an error message: {start:?}"))
         .hint("check the URL and the credentials; if it is the feed, set `record`, or `format = \"jsonl\"`"))
 }

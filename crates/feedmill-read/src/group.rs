@@ -49,7 +49,7 @@ impl Groups {
                 Some(key) => key,
                 None => {
                     let record = self.parser.parse(&chunk.recipe, raw, &mut self.output);
-                    self.output.key(&record.map_err(|failure| failure.at(place()))?)
+                    self.output.key(&record.map_err(|error| error.at(place()))?)
                 }
             };
             let (row, fresh) = (self.rows.len(), self.groups.len());

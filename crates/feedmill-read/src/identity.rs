@@ -1,6 +1,6 @@
 //! Settles what makes two records the same one: by the settings, else as stored, else from a sample.
 
-use feedmill_model::{Failure, Identity, Mode, Settings};
+use feedmill_model::{Error, Identity, Mode, Settings};
 
 use crate::keys::{Survey, shopify_handle};
 use crate::layout::{Fault, Finding, note};
@@ -41,15 +41,15 @@ pub fn identify(sample: &Sample, located: &Located, findings: &mut Vec<Finding>)
     let raws = located.records.iter().map(|range| &sample.text[range.clone()]);
     let (is_news, guessed) =
         survey(&recipe, raws, |survey| (located.is_syndicated && !survey.has_products(), survey.key()))
-            .map_err(|(index, failure)| (located.records[index].start, failure))?;
+            .map_err(|(index, error)| (located.records[index].start, error))?;
     let (key, why) = match (&settings.key, handle) {
         (Some(names), _) => (names.0.clone(), "it is set"),
         (_, Some(handle)) => (vec![handle.clone()], "it is a Shopify export"),
         _ if is_news => (Vec::new(), "it is a news or podcast feed"),
         _ if located.records.is_empty() => (Vec::new(), "there are no records"),
-        _ => guessed
-            .map(|(name, why)| (vec![name], why))
-            .map_err(|failure| (located.records[0].start, failure))?,
+        _ => {
+            guessed.map(|(name, why)| (vec![name], why)).map_err(|error| (located.records[0].start, error))?
+        }
     };
     let shown =
         if is_news && key.is_empty() { "guid, else enclosure, else link".to_owned() } else { key.join(", ") };
@@ -78,10 +78,10 @@ pub fn survey<'a, T>(
     recipe: &Recipe,
     raws: impl Iterator<Item = &'a [u8]>,
     look: impl FnOnce(&Survey) -> T,
-) -> Result<T, (usize, Failure)> {
+) -> Result<T, (usize, Error)> {
     let (mut parser, mut records) = (Parser::default(), Vec::new());
     for (index, raw) in raws.take(SURVEYED).enumerate() {
-        records.push(parser.build(recipe, raw, &mut Flaws::default()).map_err(|failure| (index, failure))?);
+        records.push(parser.build(recipe, raw, &mut Flaws::default()).map_err(|error| (index, error))?);
     }
     Ok(look(&Survey::new(&parser.tree, &records)))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
 use crate::Result;
 use crate::layout::excerpt;
@@ -170,7 +170,7 @@ impl<'a> Survey<'a> {
         }
         match first(&|_, column| column.values.len() * 10 > column.filled) {
             Some(column) => Ok((self.path(column), "it is a usual name for an id, though its values repeat")),
-            None => Err(Failure::new(Code::KeyMissing, "no field is clearly the key").hint(self.hint())),
+            None => Err(Error::new(Code::KeyMissing, "no field is clearly the key").hint(self.hint())),
         }
     }
 

@@ -1,16 +1,16 @@
 //! The words that the formats share for where records are, and why.
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use serde::Serialize;
 
 /// More than any channel's own fields take.
 const LARGEST_ENVELOPE: usize = 2 << 20;
 
 /// A failure, and where in the text it is.
-pub type Fault = (usize, Failure);
+pub type Fault = (usize, Error);
 
-pub fn truncated(message: impl Into<String>) -> Failure {
-    Failure::new(Code::Truncated, message)
+pub fn truncated(message: impl Into<String>) -> Error {
+    Error::new(Code::Truncated, message)
         .hint("the download or the export was cut short; nothing was changed, and the next scan tries again")
 }
 

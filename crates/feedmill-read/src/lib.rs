@@ -51,4 +51,4 @@ pub use record::{Flaw, Flaws, Output, Parser, Recipe, Record};
 /// Raised whenever the same bytes may read differently. It voids raw hashes, body hashes and validators.
 pub const READER_VERSION: u32 = 1;
 
-type Result<T, E = feedmill_model::Failure> = std::result::Result<T, E>;
+type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

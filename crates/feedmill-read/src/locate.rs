@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use feedmill_model::{Code, Failure, Format, Identity, Settings};
+use feedmill_model::{Code, Error, Format, Identity, Settings};
 
 use crate::Result;
 use crate::json::split::Place;
@@ -37,7 +37,7 @@ pub struct Located {
     /// Whether a longer sample could not change this.
     pub is_sure: bool,
     /// The failure if the whole feed turns out to have no records. None if it would just be empty.
-    pub if_empty: Option<Failure>,
+    pub if_empty: Option<Error>,
 }
 
 impl Sample<'_> {
@@ -75,7 +75,7 @@ impl Sample<'_> {
             Ok(used) => {
                 let fault = trial.split(&self.text[used..], self.is_whole, &mut records).err();
                 records.iter_mut().for_each(|record| *record = record.start + used..record.end + used);
-                fault.map(|(at, failure)| (used + at, failure))
+                fault.map(|(at, error)| (used + at, error))
             }
             Err(fault) => Some(fault),
         };
@@ -173,7 +173,7 @@ impl Sample<'_> {
             let start = excerpt(String::from_utf8_lossy(&self.text[..self.text.len().min(400)]).trim());
             let message = format!("the body has no rows, and no header that names a key: {start:?}");
             Some(
-                Failure::new(Code::NotAFeed, message)
+                Error::new(Code::NotAFeed, message)
                     .hint("open the URL in a browser: it may be an error message"),
             )
         } else if !self.text.iter().any(|byte| matches!(byte, b'\r' | b'\n')) {
@@ -188,18 +188,17 @@ impl Sample<'_> {
     }
 }
 
-fn no_records(expected: Option<&Guess>, elsewhere: Option<&Guess>) -> Failure {
+fn no_records(expected: Option<&Guess>, elsewhere: Option<&Guess>) -> Error {
     let Some(expected) = expected else {
-        return Failure::new(Code::NotAFeed, "the document holds no list of records")
+        return Error::new(Code::NotAFeed, "the document holds no list of records")
             .hint("it may be an error message; if it is the feed, set `record`");
     };
-    let failure =
-        Failure::new(Code::RecordMissing, format!("there is no `{}` record", excerpt(&expected.path)));
+    let error = Error::new(Code::RecordMissing, format!("there is no `{}` record", excerpt(&expected.path)));
     match elsewhere {
-        Some(other) => failure.hint(format!(
+        Some(other) => error.hint(format!(
             "the records seem to be `{}`; set `record`, and `rekey` if the feed was scanned before",
             excerpt(&other.path)
         )),
-        None => failure.hint("the document may be an error message; `feedmill inspect` shows how it reads"),
+        None => error.hint("the document may be an error message; `feedmill inspect` shows how it reads"),
     }
 }

@@ -1,7 +1,7 @@
 //! The read settings, checked and put in the form that the readers use.
 
 use encoding_rs::Encoding;
-use feedmill_model::{Code, Failure, Names, Settings, Size};
+use feedmill_model::{Code, Error, Names, Settings, Size};
 
 use crate::Result;
 
@@ -11,19 +11,19 @@ const LARGEST_RECORD: u64 = 256 << 20;
 const DEEPEST: u64 = 1000;
 
 /// Every mistake in the read settings.
-pub fn check(settings: &Settings) -> Vec<Failure> {
-    let mut failures = Vec::new();
-    failures.extend(encoding(settings).err());
-    failures.extend(decimal(settings).err());
+pub fn check(settings: &Settings) -> Vec<Error> {
+    let mut errors = Vec::new();
+    errors.extend(encoding(settings).err());
+    errors.extend(decimal(settings).err());
     match (delimiter(settings), quote(settings)) {
         (Ok(Some(delimiter)), Ok(Some(quote))) if delimiter == quote => {
-            failures.push(Failure::bad_setting(
+            errors.push(Error::bad_setting(
                 "delimiter",
                 "it is also the quote",
                 "use two different characters",
             ));
         }
-        (delimiter, quote) => failures.extend([delimiter.err(), quote.err()].into_iter().flatten()),
+        (delimiter, quote) => errors.extend([delimiter.err(), quote.err()].into_iter().flatten()),
     }
     let is_blank = |name: &String| name.trim().is_empty();
     let lacks_name = |names: &Names| names.0.is_empty() || names.0.iter().any(is_blank);
@@ -34,11 +34,7 @@ pub fn check(settings: &Settings) -> Vec<Failure> {
         ("fields", settings.fields.iter().flatten().any(|(name, from)| is_blank(name) || lacks_name(from))),
     ];
     for (name, _) in unnamed.into_iter().filter(|(_, is_wrong)| *is_wrong) {
-        failures.push(Failure::bad_setting(
-            name,
-            "a name is empty",
-            "name a field, or leave the setting out",
-        ));
+        errors.push(Error::bad_setting(name, "a name is empty", "name a field, or leave the setting out"));
     }
     let limits = [
         ("max_decoded_size", settings.max_decoded_size(), u64::MAX),
@@ -49,12 +45,12 @@ pub fn check(settings: &Settings) -> Vec<Failure> {
     ];
     for (name, value, most) in limits {
         if value == 0 {
-            failures.push(Failure::bad_setting(name, "it is 0", "leave it out to get the default"));
+            errors.push(Error::bad_setting(name, "it is 0", "leave it out to get the default"));
         } else if value > most {
-            failures.push(Failure::bad_setting(name, &format!("it is above {most}"), "lower it"));
+            errors.push(Error::bad_setting(name, &format!("it is above {most}"), "lower it"));
         }
     }
-    failures
+    errors
 }
 
 pub fn encoding(settings: &Settings) -> Result<Option<&'static Encoding>> {
@@ -62,7 +58,7 @@ pub fn encoding(settings: &Settings) -> Result<Option<&'static Encoding>> {
     let hint = "use a label such as utf-8, utf-16le, windows-1253 or gb18030";
     encoding_named(label)
         .map(Some)
-        .ok_or_else(|| Failure::bad_setting("encoding", &format!("{label:?} is unknown"), hint))
+        .ok_or_else(|| Error::bad_setting("encoding", &format!("{label:?} is unknown"), hint))
 }
 
 /// Knows the spellings of Python and Windows as well as those of the web.
@@ -95,7 +91,7 @@ pub fn quote(settings: &Settings) -> Result<Option<u8>> {
 fn character(name: &str, text: &str, hint: &str) -> Result<u8> {
     match text.as_bytes() {
         [byte] if !matches!(byte, b'\r' | b'\n') => Ok(*byte),
-        _ => Err(Failure::bad_setting(name, &format!("{text:?} is not one ASCII character"), hint)),
+        _ => Err(Error::bad_setting(name, &format!("{text:?} is not one ASCII character"), hint)),
     }
 }
 
@@ -104,7 +100,7 @@ pub fn decimal(settings: &Settings) -> Result<Option<char>> {
         None => Ok(None),
         Some(".") => Ok(Some('.')),
         Some(",") => Ok(Some(',')),
-        Some(text) => Err(Failure::bad_setting(
+        Some(text) => Err(Error::bad_setting(
             "decimal",
             &format!("{text:?} is no decimal separator"),
             "use \".\" or \",\"",
@@ -136,18 +132,18 @@ impl Limits {
         }
     }
 
-    pub fn too_large(&self) -> Failure {
-        Failure::new(Code::TooLarge, format!("a record is larger than {}", Size(self.size as u64)))
+    pub fn too_large(&self) -> Error {
+        Error::new(Code::TooLarge, format!("a record is larger than {}", Size(self.size as u64)))
             .hint("look for a quote or tag that is never closed, or raise `max_record_size`")
     }
 
-    pub fn too_deep(&self) -> Failure {
-        Failure::new(Code::TooDeep, format!("the feed nests deeper than {} levels", self.depth))
+    pub fn too_deep(&self) -> Error {
+        Error::new(Code::TooDeep, format!("the feed nests deeper than {} levels", self.depth))
             .hint("raise `max_depth` if the feed is really meant to")
     }
 
-    pub fn too_wide(&self) -> Failure {
-        Failure::new(Code::TooLarge, format!("a record has more than {} fields", self.fields))
+    pub fn too_wide(&self) -> Error {
+        Error::new(Code::TooLarge, format!("a record has more than {} fields", self.fields))
             .hint("check that `record` names one record and not the whole list, or raise `max_fields`")
     }
 }

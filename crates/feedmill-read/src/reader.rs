@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill_model::{Code, Failure, Identity, Mode, Settings};
+use feedmill_model::{Code, Error, Identity, Mode, Settings};
 
 use crate::Result;
 use crate::bytes::{Data, Source, Text};
@@ -36,7 +36,7 @@ pub struct Reader {
     records: u64,
     max_records: u64,
     is_done: bool,
-    if_empty: Option<Failure>,
+    if_empty: Option<Error>,
     groups: Option<Groups>,
 }
 
@@ -57,7 +57,7 @@ impl Reader {
         known: Option<&Identity>,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader> {
-        Reader::detect(source, settings, known, findings).map_err(|failure| failure.without_secrets(settings))
+        Reader::detect(source, settings, known, findings).map_err(|error| error.without_secrets(settings))
     }
 
     fn detect(
@@ -83,7 +83,7 @@ impl Reader {
                 }
                 continue;
             };
-            let place = |(at, failure): Fault| failure.at(format!("line {}", line + line_ends(&start[..at])));
+            let place = |(at, error): Fault| error.at(format!("line {}", line + line_ends(&start[..at])));
             // Whatever else is wrong with a broken file follows from that.
             if let Some(fault) = located.fault.take() {
                 return Err(place(fault));
@@ -99,8 +99,8 @@ impl Reader {
         let Located { mut splitter, syntax, is_syndicated, if_empty, records, .. } = located;
         let is_news = is_syndicated && (identity.key.is_empty() || identity.mode == Mode::Rolling);
         if identity.key.is_empty() && !is_news && !records.is_empty() {
-            let failure = Failure::new(Code::KeyMissing, "the feed is no longer RSS, Atom or JSON Feed");
-            return Err(failure.hint("if that is meant, set `key` and `rekey`"));
+            let error = Error::new(Code::KeyMissing, "the feed is no longer RSS, Atom or JSON Feed");
+            return Err(error.hint("if that is meant, set `key` and `rekey`"));
         }
         if let Some(envelope) = splitter.envelope() {
             envelope.0 = is_news.then(Vec::new);
@@ -118,7 +118,7 @@ impl Reader {
             records: 0,
             max_records: settings.max_records(),
             is_done: false,
-            if_empty: if_empty.map(|failure| failure.without_secrets(settings)),
+            if_empty: if_empty.map(|error| error.without_secrets(settings)),
             groups: None,
         })
     }
@@ -148,7 +148,7 @@ impl Reader {
             }
             let (is_last, line) = (self.text.has_ended(), self.line);
             let place =
-                |(at, failure): Fault| failure.at(format!("line {}", line + line_ends(&chunk.text[..at])));
+                |(at, error): Fault| error.at(format!("line {}", line + line_ends(&chunk.text[..at])));
             let used = self.splitter.split(&chunk.text, is_last, &mut chunk.records).map_err(place)?;
             is_stuck = chunk.records.is_empty();
             let too_large = chunk.records.iter().find(|record| record.len() > self.limits.size);
@@ -169,7 +169,7 @@ impl Reader {
         self.records += chunk.records.len() as u64;
         if self.records > self.max_records {
             let message = format!("the feed has more than {} records", self.max_records);
-            return Err(Failure::new(Code::TooLarge, message).hint("raise `max_records`"));
+            return Err(Error::new(Code::TooLarge, message).hint("raise `max_records`"));
         }
         match &self.splitter {
             Splitter::Xml(xml) if !matches!(self.recipe.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) =>
@@ -182,7 +182,7 @@ impl Reader {
         }
         chunk.recipe = self.recipe.clone();
         match self.if_empty.take_if(|_| self.records == 0) {
-            Some(failure) => Err(failure),
+            Some(error) => Err(error),
             None => Ok(!chunk.records.is_empty()),
         }
     }

@@ -1,6 +1,6 @@
 //! Tells the format from the first text, and refuses what is no feed.
 
-use feedmill_model::{Code, Failure, Format};
+use feedmill_model::{Code, Error, Format};
 use memchr::memmem;
 
 use crate::Result;
@@ -18,7 +18,7 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
     let text = sample.trim_ascii_start();
     let head = &text[..text.len().min(STRAY_OUTPUT)];
     if text.is_empty() {
-        return Err(Failure::new(Code::NotAFeed, "the body is empty")
+        return Err(Error::new(Code::NotAFeed, "the body is empty")
             .hint("the publisher may be writing the file; the next scan tries again"));
     }
     let first_tag = first_tag(text).map(|name| String::from_utf8_lossy(name).to_lowercase());
@@ -34,7 +34,7 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
         return Ok((Format::Xml, sample.len() - text.len() + start, "an XML document follows stray output"));
     }
     let refuse = |what: &str, hint: &str| {
-        Err(Failure::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint))
+        Err(Error::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint))
     };
     // `a`, `b` and the like also make good names for a feed's root.
     let is_declared = text.starts_with(b"<?xml") && first_tag.as_deref() != Some("html");
@@ -51,7 +51,7 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
         _ => {}
     }
     if set != Some(Format::Csv) && is_json_after_a_note(head) {
-        return Err(Failure::new(Code::Malformed, "the JSON starts with a comment or a code fence")
+        return Err(Error::new(Code::Malformed, "the JSON starts with a comment or a code fence")
             .at("line 1")
             .hint("JSON allows neither; ask the publisher to leave it out"));
     }

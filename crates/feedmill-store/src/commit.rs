@@ -39,7 +39,7 @@ impl Receipt {
 
 /// An outbox row: one message, or the first of a run of `changes` messages that share a body.
 #[derive(Debug)]
-pub struct Parcel {
+pub struct NewOutboxRow {
     pub message: Message,
     pub body: Option<u64>,
     pub messages: u64,
@@ -47,9 +47,9 @@ pub struct Parcel {
     pub bytes: u64,
 }
 
-impl From<Message> for Parcel {
-    fn from(message: Message) -> Parcel {
-        Parcel { message, body: None, messages: 1, bytes: 0 }
+impl From<Message> for NewOutboxRow {
+    fn from(message: Message) -> NewOutboxRow {
+        NewOutboxRow { message, body: None, messages: 1, bytes: 0 }
     }
 }
 
@@ -63,7 +63,7 @@ pub struct Commit {
     /// The blobs not staged yet. None drops the staged ones too, as a failed scan must.
     pub blobs: Option<Staged>,
     pub dropped_blocks: Vec<u64>,
-    pub parcels: Vec<Parcel>,
+    pub outbox_rows: Vec<NewOutboxRow>,
     /// The scan, if the work was one.
     pub scan: Option<Scan>,
     pub keep_in_history: bool,
@@ -79,7 +79,7 @@ impl Commit {
             head: None,
             blobs: None,
             dropped_blocks: Vec::new(),
-            parcels: Vec::new(),
+            outbox_rows: Vec::new(),
             scan: None,
             keep_in_history: false,
             answered: Vec::new(),
@@ -175,7 +175,7 @@ struct Writes {
     blocks: Vec<[Value; 3]>,
     bodies: Vec<[Value; 3]>,
     dropped: Vec<[Value; 2]>,
-    parcels: Vec<[Value; 7]>,
+    outbox_rows: Vec<[Value; 7]>,
     history: Vec<[Value; 4]>,
     answered: Vec<[Value; 1]>,
     window_results: Vec<[Value; 2]>,
@@ -194,7 +194,8 @@ impl Writes {
         self.add_blobs(feed.no, commit.blobs.unwrap_or_default());
         self.dropped.extend(commit.dropped_blocks.into_iter().map(|id| tuple![feed.no, id]));
         let sink = feed.sink.unwrap_or(Sink::Stdout);
-        self.parcels.extend(commit.parcels.iter().map(|parcel| parcel_row(sink, Some(feed.no), parcel, now)));
+        self.outbox_rows
+            .extend(commit.outbox_rows.iter().map(|row| outbox_tuple(sink, Some(feed.no), row, now)));
         if commit.keep_in_history {
             let number = feed.state.recorded;
             self.history.push(tuple![feed.no, number % HISTORY_SLOTS, number, json(&commit.scan)]);
@@ -217,7 +218,7 @@ impl Writes {
         let drop =
             "DELETE FROM blocks WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
         db.among(sql(drop), self.dropped).await?;
-        post(db, self.parcels).await?;
+        post(db, self.outbox_rows).await?;
         let record = "INSERT INTO history VALUES {rows}
                       ON CONFLICT (feed, slot) DO UPDATE SET number = excluded.number, scan = excluded.scan";
         db.over(sql(record), self.history).await?;
@@ -229,8 +230,8 @@ impl Writes {
     }
 }
 
-pub(crate) fn parcel_row(sink: Sink, feed: Option<FeedNo>, parcel: &Parcel, now: Time) -> [Value; 7] {
-    tuple![sink.as_str(), feed, parcel.body, parcel.messages, parcel.bytes, now, json(&parcel.message)]
+pub(crate) fn outbox_tuple(sink: Sink, feed: Option<FeedNo>, row: &NewOutboxRow, now: Time) -> [Value; 7] {
+    tuple![sink.as_str(), feed, row.body, row.messages, row.bytes, now, json(&row.message)]
 }
 
 pub(crate) async fn post(db: &mut Connection, rows: Vec<[Value; 7]>) -> Result<()> {
@@ -244,11 +245,11 @@ impl Store {
         let mut db = self.read().await?;
         match blocks(&mut db, lease.feed.no, ids).await {
             Ok(blocks) => Ok(blocks),
-            Err(failure) => {
+            Err(error) => {
                 // A block is also missing when whoever took the feed over has replaced it.
                 let current = sql("SELECT no FROM feeds WHERE no = ? AND revision = ?");
                 let current = db.optional(current.bind(lease.feed.no).bind(lease.revision)).await?;
-                Err(if current.is_some() { failure } else { stale() })
+                Err(if current.is_some() { error } else { stale() })
             }
         }
     }

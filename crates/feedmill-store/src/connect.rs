@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, mask_url, unique};
+use feedmill_model::{Code, Error, mask_url, unique};
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{ConnectOptions, Connection as _};
 
-use crate::sql::{Begin, Pools, failure, sql};
+use crate::sql::{Begin, Pools, database_error, sql};
 use crate::{Result, Shared, Store};
 
 static SQLITE: Migrator = sqlx::migrate!("./migrations/sqlite");
@@ -40,7 +40,7 @@ impl Location {
     /// Reads a `postgres://` URL, or a SQLite path, which if relative starts at `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Location> {
         let wrong = |cause: String| {
-            Failure::new(Code::BadConfig, cause)
+            Error::new(Code::BadConfig, cause)
                 .hint("give a SQLite file path or postgres://USER@HOST/DATABASE")
         };
         match text.split_once("://") {
@@ -76,7 +76,7 @@ impl fmt::Display for Location {
 impl Store {
     /// Opens the database, creating it if need be.
     pub async fn open(location: &Location) -> Result<Store> {
-        open(location).await.map_err(|failure| failure.at(location.to_string()))
+        open(location).await.map_err(|error| error.at(location.to_string()))
     }
 
     /// Opens the database unless it is a SQLite file that does not exist yet.
@@ -112,9 +112,9 @@ async fn open(location: &Location) -> Result<Store> {
 
 async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {
     if !path.exists() {
-        fs::create_dir_all(path.parent().unwrap_or(path)).map_err(failure)?;
+        fs::create_dir_all(path.parent().unwrap_or(path)).map_err(database_error)?;
         // Feed settings hold passwords.
-        File::options().append(true).create(true).mode(0o600).open(path).map_err(failure)?;
+        File::options().append(true).create(true).mode(0o600).open(path).map_err(database_error)?;
     }
     // SQLite's migrations take no lock of their own.
     let _only_opener = lock_opening(&location.locks().unwrap_or_default()).await?;
@@ -136,16 +136,16 @@ async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {
         .pragma("wal_autocheckpoint", "4000")
         .pragma("journal_size_limit", "33554432");
     let writer = pool(1).idle_timeout(None).acquire_timeout(2 * BUSY_TIMEOUT).connect_lazy_with(writing);
-    SQLITE.run(&writer).await.map_err(migration_failure)?;
+    SQLITE.run(&writer).await.map_err(migration_error)?;
     let reading = options.pragma("query_only", "ON").pragma("cache_size", "-512");
     let readers = pool(4).idle_timeout(Duration::from_secs(30)).connect_lazy_with(reading);
     Ok(Pools::Sqlite { writer, readers })
 }
 
 async fn lock_opening(folder: &Path) -> Result<File> {
-    fs::create_dir_all(folder).map_err(failure)?;
+    fs::create_dir_all(folder).map_err(database_error)?;
     // The folder itself, so that no file is left that another user could not open.
-    let lock = File::open(folder).map_err(failure)?;
+    let lock = File::open(folder).map_err(database_error)?;
     let deadline = tokio::time::Instant::now() + BUSY_TIMEOUT;
     loop {
         match lock.try_lock() {
@@ -153,13 +153,13 @@ async fn lock_opening(folder: &Path) -> Result<File> {
             Err(TryLockError::WouldBlock) if tokio::time::Instant::now() < deadline => {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
-            Err(error) => return Err(failure(error)),
+            Err(error) => return Err(database_error(error)),
         }
     }
 }
 
 async fn open_postgres(url: &str) -> Result<Pools> {
-    let options = url.parse::<PgConnectOptions>().map_err(failure)?.disable_statement_logging();
+    let options = url.parse::<PgConnectOptions>().map_err(database_error)?.disable_statement_logging();
     let options = match options.get_application_name() {
         Some(_) => options,
         None => options.application_name("feedmill"),
@@ -167,16 +167,16 @@ async fn open_postgres(url: &str) -> Result<Pools> {
     // A connection of its own reports why it failed; the pool would only time out.
     let connecting = tokio::time::timeout(Duration::from_secs(10), options.connect());
     let mut connection =
-        connecting.await.map_err(|_| failure("no answer in 10 seconds"))?.map_err(failure)?;
+        connecting.await.map_err(|_| database_error("no answer in 10 seconds"))?.map_err(database_error)?;
     // CREATE SCHEMA IF NOT EXISTS needs a privilege even when the schema is there.
     let create = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('feedmill')); \
                   IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'feedmill') \
                   THEN CREATE SCHEMA feedmill; END IF; END $$";
     for text in [POSTGRES_SESSION, create] {
-        sqlx::Executor::execute(&mut connection, text).await.map_err(failure)?;
+        sqlx::Executor::execute(&mut connection, text).await.map_err(database_error)?;
     }
-    POSTGRES.run_direct(None, &mut connection, false).await.map_err(migration_failure)?;
-    connection.close().await.map_err(failure)?;
+    POSTGRES.run_direct(None, &mut connection, false).await.map_err(migration_error)?;
+    connection.close().await.map_err(database_error)?;
     let pool = PgPoolOptions::new()
         .max_connections(8)
         .test_before_acquire(false)
@@ -187,16 +187,18 @@ async fn open_postgres(url: &str) -> Result<Pools> {
     Ok(Pools::Postgres(pool.connect_lazy_with(options)))
 }
 
-fn migration_failure(error: MigrateError) -> Failure {
+fn migration_error(error: MigrateError) -> Error {
     match error {
-        MigrateError::VersionMissing(version) => Failure::new(
+        MigrateError::VersionMissing(version) => Error::new(
             Code::DatabaseNewer,
             format!("the database has schema version {version}, which this Feedmill does not know"),
         )
         .hint("run the newer Feedmill that wrote it, or restore a backup from before the upgrade"),
-        MigrateError::VersionMismatch(_) => failure("the database was not made by a release of Feedmill")
-            .hint("give Feedmill a database of its own"),
-        MigrateError::Execute(error) => failure(error),
-        error => failure(error),
+        MigrateError::VersionMismatch(_) => {
+            database_error("the database was not made by a release of Feedmill")
+                .hint("give Feedmill a database of its own")
+        }
+        MigrateError::Execute(error) => database_error(error),
+        error => database_error(error),
     }
 }

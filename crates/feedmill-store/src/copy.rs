@@ -1,6 +1,6 @@
 //! Copying a whole database into an empty one, which is how a node moves from SQLite to PostgreSQL.
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
 use crate::sql::{Begin, sql, tuple};
 use crate::{Node, Result, Store};
@@ -33,14 +33,14 @@ impl Node {
     pub async fn copy_to(&self, target: &Store) -> Result<u64> {
         let mut from = self.store.0.pools.begin(Begin::Read).await?;
         if from.optional(sql("SELECT no FROM nodes WHERE no <> ? LIMIT 1").bind(self.no)).await?.is_some() {
-            return Err(Failure::new(Code::Busy, "another Feedmill is using the database")
+            return Err(Error::new(Code::Busy, "another Feedmill is using the database")
                 .hint("stop it first, or what it does from now on would be missing from the copy"));
         }
         let mut to = target.write_durably().await?;
         let used = "SELECT one FROM meta WHERE last_seq > 0 OR EXISTS (SELECT 1 FROM feeds)
                       OR EXISTS (SELECT 1 FROM outbox) OR EXISTS (SELECT 1 FROM nodes)";
         if to.optional(sql(used)).await?.is_some() {
-            return Err(Failure::new(Code::NotAllowed, "the target database is already in use")
+            return Err(Error::new(Code::NotAllowed, "the target database is already in use")
                 .hint("copy into an empty database"));
         }
         to.run(sql("DELETE FROM meta")).await?;

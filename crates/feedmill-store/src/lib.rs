@@ -3,12 +3,11 @@
 //! A process joins the database as a [`Node`], takes a [`Lease`] on a feed, stages whatever is too
 //! big for one transaction, and makes it all visible with one [`Commit`]. Every one of those writes
 //! requires the lease's revision, so a stalled process can never overwrite newer state. Commands
-//! change feeds through an [`Edit`]. Snapshot blocks and message bodies are opaque here.
+//! change feeds through an [`Transaction`]. Snapshot blocks and message bodies are opaque here.
 
 mod commit;
 mod connect;
 mod copy;
-mod edit;
 mod feed;
 mod lease;
 mod node;
@@ -16,24 +15,25 @@ mod outbox;
 mod report;
 mod sql;
 mod state;
+mod transaction;
 mod window;
 
 use std::sync::Arc;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
-pub use commit::{Blob, Commit, Parcel, Receipt, Staged};
+pub use commit::{Blob, Commit, NewOutboxRow, Receipt, Staged};
 pub use connect::Location;
-pub use edit::{Edit, Put};
 pub use feed::{Feed, FeedNo, Origin, Sink};
 pub use lease::{Claim, Due, Lease, Request, Task};
-pub use node::{Duty, Node};
-pub use outbox::{Backlog, Posted};
-pub use report::{Filter, Freshness, Snapshot, Totals};
+pub use node::{LeaderRole, Node};
+pub use outbox::{Backlog, OutboxRow};
+pub use report::{Filter, Freshness, SnapshotReader, Totals};
 pub use state::{Cache, Failing, Move, Scan, State};
+pub use transaction::{Put, Transaction};
 pub use window::Window;
 
-type Result<T> = std::result::Result<T, Failure>;
+type Result<T> = std::result::Result<T, Error>;
 
 /// A handle on the database. Clones share its connections.
 #[derive(Clone)]
@@ -80,7 +80,7 @@ impl Store {
     }
 }
 
-fn stale() -> Failure {
-    Failure::new(Code::Busy, "the feed was changed or taken over during the scan, so the result was dropped")
+fn stale() -> Error {
+    Error::new(Code::Busy, "the feed was changed or taken over during the scan, so the result was dropped")
         .hint("nothing is lost; scan it again")
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use feedmill_model::unique;
 
-use crate::sql::{Connection, failure, sql, tuple};
+use crate::sql::{Connection, database_error, sql, tuple};
 use crate::{Result, Store};
 
 /// This process, as the database knows it. Its leases and duties last while it keeps beating.
@@ -23,18 +23,18 @@ pub struct Node {
 
 /// Work that one node does for all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Duty {
+pub enum LeaderRole {
     Relay,
     Print,
     Commands,
 }
 
-impl Duty {
+impl LeaderRole {
     fn as_str(self) -> &'static str {
         match self {
-            Duty::Relay => "relay",
-            Duty::Print => "print",
-            Duty::Commands => "commands",
+            LeaderRole::Relay => "relay",
+            LeaderRole::Print => "print",
+            LeaderRole::Commands => "commands",
         }
     }
 }
@@ -45,8 +45,8 @@ impl Store {
         let no = (unique() as u64 >> 1).cast_signed();
         let alive = match self.0.location.locks() {
             Some(folder) => {
-                let file = File::create(folder.join(no.to_string())).map_err(failure)?;
-                file.lock().map_err(failure)?;
+                let file = File::create(folder.join(no.to_string())).map_err(database_error)?;
+                file.lock().map_err(database_error)?;
                 Some(Arc::new(file))
             }
             None => None,
@@ -99,15 +99,15 @@ impl Node {
     }
 
     /// Takes a duty if it is free, and says whether this node has it.
-    pub async fn take(&self, duty: Duty) -> Result<bool> {
-        let holder = || sql("SELECT node FROM duties WHERE name = ?").bind(duty.as_str());
+    pub async fn take(&self, role: LeaderRole) -> Result<bool> {
+        let holder = || sql("SELECT node FROM duties WHERE name = ?").bind(role.as_str());
         let found = self.store.read().await?.optional(holder()).await?;
         let row = match found {
             Some(row) => row,
             None => {
                 let mut db = self.store.write().await?;
                 let insert = sql("INSERT INTO duties VALUES (?, ?) ON CONFLICT DO NOTHING");
-                db.run(insert.bind(duty.as_str()).bind(self.no)).await?;
+                db.run(insert.bind(role.as_str()).bind(self.no)).await?;
                 let row = db.one(holder()).await?;
                 db.commit().await?;
                 row
@@ -117,15 +117,15 @@ impl Node {
     }
 
     /// Whether any node has the duty.
-    pub async fn is_taken(&self, duty: Duty) -> Result<bool> {
-        let holder = sql("SELECT node FROM duties WHERE name = ?").bind(duty.as_str());
+    pub async fn is_taken(&self, role: LeaderRole) -> Result<bool> {
+        let holder = sql("SELECT node FROM duties WHERE name = ?").bind(role.as_str());
         Ok(self.store.read().await?.optional(holder).await?.is_some())
     }
 
     /// Says whether this node has the duty, and keeps it so until the transaction ends.
-    pub(crate) async fn holds(&self, db: &mut Connection, duty: Duty) -> Result<bool> {
+    pub(crate) async fn holds(&self, db: &mut Connection, role: LeaderRole) -> Result<bool> {
         let held = sql("SELECT node FROM duties WHERE name = ? AND node = ? {lock}");
-        Ok(db.optional(held.bind(duty.as_str()).bind(self.no)).await?.is_some())
+        Ok(db.optional(held.bind(role.as_str()).bind(self.no)).await?.is_some())
     }
 }
 

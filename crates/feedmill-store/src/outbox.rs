@@ -13,7 +13,7 @@ const MAX_BYTES: u64 = 4 << 20;
 
 /// A committed outbox row.
 #[derive(Debug)]
-pub struct Posted {
+pub struct OutboxRow {
     pub no: i64,
     /// The sequence number of its last message, once it has one.
     pub seq: u64,
@@ -69,7 +69,7 @@ impl Store {
     }
 
     /// The next rows that hold a message numbered above `seq`, whether sent before or not.
-    pub async fn numbered_after(&self, seq: u64) -> Result<Vec<Posted>> {
+    pub async fn numbered_after(&self, seq: u64) -> Result<Vec<OutboxRow>> {
         let select = sql("SELECT * FROM outbox WHERE seq > ? ORDER BY seq LIMIT ?");
         self.posted(select.bind(seq).bind(MAX_ROWS)).await
     }
@@ -87,7 +87,7 @@ impl Store {
 
     /// The next rows for standard output: one feed's, or all but those of unlisted feeds, which belong to
     /// whoever scans them. They are on disk before they are returned.
-    pub async fn unprinted(&self, feed: Option<FeedNo>) -> Result<Vec<Posted>> {
+    pub async fn unprinted(&self, feed: Option<FeedNo>) -> Result<Vec<OutboxRow>> {
         let select = match feed {
             Some(feed) => sql("SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND feed = ?
                                ORDER BY no LIMIT ?")
@@ -136,7 +136,7 @@ impl Store {
     }
 
     /// A feed's retained `changes` rows below the row `before`, newest first.
-    pub async fn retained_changes(&self, feed: FeedNo, before: i64) -> Result<Vec<Posted>> {
+    pub async fn retained_changes(&self, feed: FeedNo, before: i64) -> Result<Vec<OutboxRow>> {
         let select = sql(
             "SELECT * FROM outbox WHERE feed = ? AND body IS NOT NULL AND no < ? ORDER BY no DESC LIMIT 32",
         );
@@ -172,7 +172,7 @@ impl Store {
         }
     }
 
-    async fn posted(&self, select: Statement) -> Result<Vec<Posted>> {
+    async fn posted(&self, select: Statement) -> Result<Vec<OutboxRow>> {
         let mut db = self.read().await?;
         let mut rows = db.all(select).await?;
         let mut bytes = 0;
@@ -186,7 +186,7 @@ impl Store {
         let bodies = bodies(&mut db, &rows).await?;
         let posted = |(row, body): (&Row, _)| {
             let (seq, messages, bytes) = (row.count("seq")?, row.count("messages")?, row.count("bytes")?);
-            Ok(Posted { no: row.get("no")?, seq, messages, bytes, message: row.get("message")?, body })
+            Ok(OutboxRow { no: row.get("no")?, seq, messages, bytes, message: row.get("message")?, body })
         };
         rows.iter().zip(bodies).map(posted).collect()
     }

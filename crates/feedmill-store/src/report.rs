@@ -37,12 +37,12 @@ pub struct Freshness {
 }
 
 /// A feed and its blocks as they were at one moment, for reading without a lease.
-pub struct Snapshot {
+pub struct SnapshotReader {
     pub feed: Feed,
     db: Connection,
 }
 
-impl Snapshot {
+impl SnapshotReader {
     pub async fn blocks(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
         commit::blocks(&mut self.db, self.feed.no, ids).await
     }
@@ -66,9 +66,9 @@ impl Store {
         Ok(feed::ForAllFeeds::read(&mut self.read().await?).await?.defaults)
     }
 
-    pub async fn snapshot(&self, id: &str) -> Result<Option<Snapshot>> {
+    pub async fn snapshot(&self, id: &str) -> Result<Option<SnapshotReader>> {
         let mut db = self.0.pools.begin(Begin::Read).await?;
-        Ok(find(&mut db, id).await?.map(|feed| Snapshot { feed, db }))
+        Ok(find(&mut db, id).await?.map(|feed| SnapshotReader { feed, db }))
     }
 
     /// A page of feeds in the order of their ids. `search` matches any part of the id or the host.

@@ -6,13 +6,13 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Time};
+use feedmill_model::{Code, Error, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Transaction, Type};
+use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Type};
 
 use crate::Result;
 
@@ -54,7 +54,7 @@ impl Pools {
             Pools::Sqlite { readers, .. } => readers.acquire().await.map(Connection::Sqlite),
             Pools::Postgres(pool) => pool.acquire().await.map(Connection::Postgres),
         }
-        .map_err(failure)
+        .map_err(database_error)
     }
 
     pub async fn begin(&self, begin: Begin) -> Result<Connection> {
@@ -65,7 +65,7 @@ impl Pools {
                     Begin::Write => (writer, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"),
                     Begin::DurableWrite => (writer, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"),
                 };
-                pool.begin_with(text).await.map(Connection::SqliteTransaction).map_err(failure)
+                pool.begin_with(text).await.map(Connection::SqliteTransaction).map_err(database_error)
             }
             Pools::Postgres(pool) => {
                 let text = match begin {
@@ -94,9 +94,9 @@ impl Pools {
 /// A connection from the pool. A transaction that is dropped uncommitted rolls back.
 pub enum Connection {
     Sqlite(PoolConnection<Sqlite>),
-    SqliteTransaction(Transaction<'static, Sqlite>),
+    SqliteTransaction(sqlx::Transaction<'static, Sqlite>),
     Postgres(PoolConnection<Postgres>),
-    PostgresTransaction(Transaction<'static, Postgres>),
+    PostgresTransaction(sqlx::Transaction<'static, Postgres>),
 }
 
 /// Expands once for each driver, since their queries share no trait object.
@@ -207,18 +207,18 @@ fn for_postgres(text: String) -> String {
 
 async fn timed<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
     match tokio::time::timeout(STATEMENT_TIMEOUT, work).await {
-        Ok(result) => result.map_err(failure),
-        Err(_) => Err(failure("no answer")),
+        Ok(result) => result.map_err(database_error),
+        Err(_) => Err(database_error("no answer")),
     }
 }
 
-pub fn failure(cause: impl ToString) -> Failure {
-    Failure::new(Code::Database, cause.to_string())
+pub fn database_error(cause: impl ToString) -> Error {
+    Error::new(Code::Database, cause.to_string())
         .hint("check that the database is reachable and writable, and that its disk has room")
 }
 
-pub fn corrupt(cause: impl std::fmt::Display) -> Failure {
-    Failure::new(Code::CorruptState, format!("the database is damaged: {cause}"))
+pub fn corrupt(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::CorruptState, format!("the database is damaged: {cause}"))
         .hint("restore a backup, or remove the feed and add it again")
 }
 

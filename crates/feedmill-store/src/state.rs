@@ -1,6 +1,6 @@
 //! What one scan of a feed leaves for the next, apart from the snapshot. It is stored as JSON.
 
-use feedmill_model::{Failure, Hold, Identity, Outcome, Problems, Span, Stats, Time};
+use feedmill_model::{Error, Hold, Identity, Outcome, Problems, Span, Stats, Time};
 use serde::{Deserialize, Serialize};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -54,7 +54,8 @@ pub struct Cache {
 /// A run of failed scans.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failing {
-    pub failure: Failure,
+    #[serde(rename = "failure")]
+    pub error: Error,
     pub since: Time,
     pub scans: u64,
     /// How many of the latest had this failure's code.
@@ -79,6 +80,6 @@ pub struct Scan {
     /// The version of the messages that the scan sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<i64>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub failure: Option<Failure>,
+    #[serde(rename = "failure", default, skip_serializing_if = "is_default")]
+    pub error: Option<Error>,
 }

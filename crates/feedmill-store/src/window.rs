@@ -7,7 +7,7 @@ use feedmill_model::{Outcome, Stats, Time, WindowTotals};
 use serde_json::Value;
 
 use crate::sql::{Connection, Row, json, sql, tuple};
-use crate::{Edit, FeedNo, Result, Scan, Store, Task};
+use crate::{FeedNo, Result, Scan, Store, Task, Transaction};
 
 /// How long a finished window's id is remembered, so that a repeat of its command is ignored.
 const REMEMBERED: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -21,7 +21,7 @@ pub struct Window<'a> {
 }
 
 impl Store {
-    /// Whether [`Edit::close_windows`] has something to do.
+    /// Whether [`Transaction::close_windows`] has something to do.
     pub async fn has_window_to_close(&self, now: Time) -> Result<bool> {
         let select = sql("SELECT no FROM windows WHERE finished_at IS NULL AND (
                             NOT EXISTS (SELECT 1 FROM requests WHERE window_no = windows.no AND result IS NULL)
@@ -33,7 +33,7 @@ impl Store {
     }
 }
 
-impl Edit {
+impl Transaction {
     /// Asks for a scan of each feed, longest unscanned first. An id that no feed has counts as failed.
     pub async fn open_window(&mut self, window: Window<'_>, now: Time) -> Result<()> {
         self.db.run(sql("DELETE FROM windows WHERE finished_at < ?").bind(now - REMEMBERED)).await?;
@@ -61,7 +61,7 @@ impl Edit {
             rows.push(tuple![feed, id, task.as_str(), no, None::<String>]);
         }
         let failed =
-            Scan { at: now, outcome: Outcome::Failed, stats: Stats::default(), version: None, failure: None };
+            Scan { at: now, outcome: Outcome::Failed, stats: Stats::default(), version: None, error: None };
         for id in ids.iter().filter(|id| unknown.remove(id.as_str())) {
             rows.push(tuple![0_i64, id.as_str(), task.as_str(), no, json(&failed)]);
         }

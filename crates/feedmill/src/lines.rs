@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Seek, Write};
 
 use feedmill_diff::Changes;
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use tempfile::SpooledTempFile;
 
 const IN_MEMORY: usize = 4 << 20;
@@ -20,19 +20,19 @@ impl Default for SpooledLines {
 
 impl SpooledLines {
     /// The lines, ready to be read from the first.
-    pub fn into_file(self) -> Result<SpooledTempFile, Failure> {
+    pub fn into_file(self) -> Result<SpooledTempFile, Error> {
         let mut file = self.0.into_inner().map_err(|error| spool_failure(error.into_error()))?;
         file.rewind().map_err(spool_failure).map(|()| file)
     }
 }
 
 impl Changes for SpooledLines {
-    fn push(&mut self, line: &[u8]) -> Result<(), Failure> {
+    fn push(&mut self, line: &[u8]) -> Result<(), Error> {
         self.0.write_all(line).and_then(|()| self.0.write_all(b"\n")).map_err(spool_failure)
     }
 }
 
-pub fn spool_failure(error: io::Error) -> Failure {
-    Failure::new(Code::Spool, format!("cannot use a temporary file: {error}"))
+pub fn spool_failure(error: io::Error) -> Error {
+    Error::new(Code::Spool, format!("cannot use a temporary file: {error}"))
         .hint("make room in the temporary folder, or name another in TMPDIR")
 }

@@ -26,9 +26,9 @@ fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match cli::run() {
         Ok(exit) => ExitCode::from(exit as u8),
-        Err(cli::Failures(failures)) if failures.iter().all(terminal::is_closed) => ExitCode::SUCCESS,
-        Err(cli::Failures(failures)) => {
-            failures.iter().for_each(terminal::error);
+        Err(cli::Errors(errors)) if errors.iter().all(terminal::is_closed) => ExitCode::SUCCESS,
+        Err(cli::Errors(errors)) => {
+            errors.iter().for_each(terminal::error);
             ExitCode::from(cli::Exit::Failed as u8)
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use feedmill_model::Failure;
+use feedmill_model::Error;
 use feedmill_store::{Node, Store};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,7 +14,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub async fn join(store: &Store, lease: Duration) -> Result<Member, Failure> {
+    pub async fn join(store: &Store, lease: Duration) -> Result<Member, Error> {
         let node = store.join(lease).await?;
         let beating = node.clone();
         let heartbeat = tokio::spawn(async move {

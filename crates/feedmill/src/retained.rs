@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use feedmill_model::Failure;
-use feedmill_store::{FeedNo, Posted, Store};
+use feedmill_model::Error;
+use feedmill_store::{FeedNo, OutboxRow, Store};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -54,7 +54,7 @@ pub async fn changes(
     key: Option<&str>,
     after: Cursor,
     limit: usize,
-) -> Result<Vec<Retained>, Failure> {
+) -> Result<Vec<Retained>, Error> {
     let key = key.map(|key| Value::from(key).to_string());
     let (mut found, mut before) = (Vec::new(), after.row.saturating_add(1));
     while found.len() < limit {
@@ -68,7 +68,7 @@ pub async fn changes(
 }
 
 /// `key` is written as JSON.
-fn search(rows: &[Posted], key: Option<&str>, after: Cursor, room: usize) -> Result<Vec<Retained>, Failure> {
+fn search(rows: &[OutboxRow], key: Option<&str>, after: Cursor, room: usize) -> Result<Vec<Retained>, Error> {
     let mut found = Vec::new();
     for posted in rows {
         let row = Unpacked::new(posted)?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use feedmill_model::{Every, Failure, Hold, Identity, Problems, Span, Time, mask_url};
+use feedmill_model::{Error, Every, Hold, Identity, Problems, Span, Time, mask_url};
 use feedmill_store::{Feed, Origin, Scan};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -33,7 +33,8 @@ pub struct FeedView {
     pub moved_to: Option<String>,
     pub identity: Option<Identity>,
     pub last: Option<Scan>,
-    pub failure: Option<Failure>,
+    #[serde(rename = "failure")]
+    pub error: Option<Error>,
     pub failing_since: Option<Time>,
     pub hold: Option<Hold>,
     pub problems: Problems,
@@ -71,7 +72,7 @@ impl FeedView {
             identity: state.identity,
             last: state.last,
             failing_since: state.failing.as_ref().map(|failing| failing.since),
-            failure: state.failing.map(|failing| failing.failure),
+            error: state.failing.map(|failing| failing.error),
             hold: state.hold,
             problems: state.problems,
         }

@@ -4,7 +4,7 @@ mod old;
 
 use std::ops::Range;
 
-use feedmill_model::{Failure, Mode, Reason, Settings, Share};
+use feedmill_model::{Error, Mode, Reason, Settings, Share};
 use feedmill_read::{Output, Parser, Reader, Record, Source};
 
 use self::old::Old;
@@ -28,10 +28,10 @@ pub fn diff(cx: &Context, old: Source, new: Source, changes: &mut dyn Changes) -
     compare(cx, &old, &mut reader, changes).map_err(side("new"))
 }
 
-fn side(name: &str) -> impl Fn(Failure) -> Failure {
-    move |failure| {
-        let place = failure.place.as_ref().map_or(String::new(), |place| format!("{place} of "));
-        failure.at(format!("{place}the {name} feed"))
+fn side(name: &str) -> impl Fn(Error) -> Error {
+    move |error| {
+        let place = error.place.as_ref().map_or(String::new(), |place| format!("{place} of "));
+        error.at(format!("{place}the {name} feed"))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use feedmill_read::{Data, Flaws, Output, Parser, Reader, Recipe, Record, Spool};
 
 use crate::pipeline::{self, Batch};
@@ -88,7 +88,7 @@ impl Old {
             false => self.data.read_exact_at(raw, place.offset),
         }?;
         if hasher.hash(raw) != self.raws.hash(slot) {
-            return Err(Failure::new(Code::Truncated, "the old file was being written while it was read"));
+            return Err(Error::new(Code::Truncated, "the old file was being written while it was read"));
         }
         parser.parse(recipe, raw, output)
     }

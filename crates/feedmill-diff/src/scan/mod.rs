@@ -7,7 +7,7 @@ mod update;
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Reason, Time};
+use feedmill_model::{Code, Error, Reason, Time};
 use feedmill_read::{Ending, Flaws, Reader, Record, Source, changes_identity};
 use serde_json::Value;
 use twox_hash::XxHash3_64;
@@ -44,7 +44,7 @@ pub fn scan(
         if cx.settings.rekey != Some(true) {
             let message = "`key` or `record` differs from what the feed's snapshot was made with";
             let hint = "set `rekey` to start the feed afresh, which sends every record again";
-            return Err(Failure::new(Code::RekeyRequired, message).hint(hint));
+            return Err(Error::new(Code::RekeyRequired, message).hint(hint));
         }
         snapshot = snapshot.start_afresh();
     }

@@ -1,6 +1,6 @@
 //! The wrapping of everything that is stored: a format version, a checksum, then the payload.
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use twox_hash::XxHash3_64;
 
 use crate::Result;
@@ -8,8 +8,8 @@ use crate::Result;
 const FORMAT_VERSION: u8 = 1;
 pub const SEAL_LENGTH: usize = 9;
 
-pub fn corrupt(what: &str) -> Failure {
-    Failure::new(Code::CorruptState, format!("the stored snapshot is damaged: {what}"))
+pub fn corrupt(what: &str) -> Error {
+    Error::new(Code::CorruptState, format!("the stored snapshot is damaged: {what}"))
         .hint("restore the database from a backup, or remove the feed and add it again")
 }
 
@@ -30,7 +30,7 @@ pub fn open(data: &[u8]) -> Result<&[u8]> {
     if *version > FORMAT_VERSION {
         let message =
             format!("the snapshot has format {version}, and this Feedmill reads up to {FORMAT_VERSION}");
-        return Err(Failure::new(Code::DatabaseNewer, message).hint("upgrade Feedmill"));
+        return Err(Error::new(Code::DatabaseNewer, message).hint("upgrade Feedmill"));
     }
     match *version > 0 && u64::from_le_bytes(*checksum) == XxHash3_64::oneshot(payload) {
         true => Ok(payload),

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use feedmill_diff::{Blocks, CHUNK_SIZE, Context, Only, Previous, Progress, Report};
-use feedmill_model::{Failure, Settings, Time};
+use feedmill_model::{Error, Settings, Time};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::{Value, json};
 
@@ -29,11 +29,11 @@ struct Memory {
 }
 
 impl Blocks for Memory {
-    fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Failure> {
+    fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Error> {
         Ok(ids.iter().map(|id| self.blocks.get(id).cloned().unwrap_or_default()).collect())
     }
 
-    fn write(&mut self, data: Vec<u8>) -> Result<u64, Failure> {
+    fn write(&mut self, data: Vec<u8>) -> Result<u64, Error> {
         self.last_id += 1;
         self.blocks.insert(self.last_id, data);
         Ok(self.last_id)
@@ -103,8 +103,8 @@ impl Feed {
     /// Runs a job, and commits it if it succeeds.
     fn run(
         &mut self,
-        job: impl FnOnce(&Context, Option<&[u8]>, &mut Memory, &mut Vec<Vec<u8>>) -> Result<Report, Failure>,
-    ) -> Result<Done, Failure> {
+        job: impl FnOnce(&Context, Option<&[u8]>, &mut Memory, &mut Vec<Vec<u8>>) -> Result<Report, Error>,
+    ) -> Result<Done, Error> {
         self.now = self.now + HOUR / 60;
         let Feed { settings, pool, now, chunk_size, .. } = &*self;
         let cx = Context {
@@ -129,7 +129,7 @@ impl Feed {
         Ok(Done { changes: parsed(&lines), report })
     }
 
-    fn try_scan(&mut self, body: impl AsRef<[u8]>) -> Result<Done, Failure> {
+    fn try_scan(&mut self, body: impl AsRef<[u8]>) -> Result<Done, Error> {
         let (scanned_at, unconditional) = (self.scanned_at, self.unconditional);
         let done = self.run(|cx, head, store, lines| {
             let previous = head.map(|head| Previous { head, scanned_at });
@@ -144,7 +144,7 @@ impl Feed {
         self.try_scan(body).unwrap()
     }
 
-    fn diff(&self, old: impl AsRef<[u8]>, new: impl AsRef<[u8]>) -> Result<Done, Failure> {
+    fn diff(&self, old: impl AsRef<[u8]>, new: impl AsRef<[u8]>) -> Result<Done, Error> {
         let (old, new) = (old.as_ref().to_vec(), new.as_ref().to_vec());
         self.clone().run(|cx, _, _, lines| {
             let report = feedmill_diff::diff(cx, old.into(), new.into(), lines)?;

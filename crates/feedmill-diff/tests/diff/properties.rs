@@ -146,10 +146,10 @@ fn unguarded() -> Feed {
 }
 
 /// All that a caller can tell from a job.
-fn seen(result: &Result<Done, Failure>) -> Value {
+fn seen(result: &Result<Done, Error>) -> Value {
     match result {
         Ok(done) => json!([done.changes, done.report.stats, done.report.problems]),
-        Err(failure) => json!(failure.code),
+        Err(error) => json!(error.code),
     }
 }
 

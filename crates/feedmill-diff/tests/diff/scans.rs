@@ -63,8 +63,8 @@ fn identity_never_shifts_by_itself() {
     let mut feed = Feed::new(json!({}));
     feed.scan("<l><product><sku>A</sku></product></l>");
     assert_eq!(feed.scan("<l><product><id>1</id><sku>A</sku></product></l>").brief(), ["~A"]);
-    let failure = feed.try_scan("<l><product><id>1</id></product></l>").unwrap_err();
-    assert!(failure.code == Code::KeyMissing && failure.hint.unwrap().contains("`id`"));
+    let error = feed.try_scan("<l><product><id>1</id></product></l>").unwrap_err();
+    assert!(error.code == Code::KeyMissing && error.hint.unwrap().contains("`id`"));
     assert_eq!(feed.try_scan("<l><offer><sku>A</sku></offer></l>").unwrap_err().code, Code::RecordMissing);
 }
 
@@ -151,8 +151,8 @@ fn a_common_problem_cannot_hide_a_rare_one() {
 
 #[test]
 fn a_failure_in_a_diff_names_its_side() {
-    let failure = Feed::new(json!({})).diff("id,a\n1,2\n", "id,a\n1,2\n3").unwrap_err();
-    assert_eq!((failure.code, failure.place.as_deref()), (Code::Truncated, Some("line 3 of the new feed")));
+    let error = Feed::new(json!({})).diff("id,a\n1,2\n", "id,a\n1,2\n3").unwrap_err();
+    assert_eq!((error.code, error.place.as_deref()), (Code::Truncated, Some("line 3 of the new feed")));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The fetcher against real servers on loopback, and real files.
 
 mod bodies;
-mod failures;
+mod errors;
 mod hosts;
 mod local;
 mod proxies;
@@ -10,8 +10,8 @@ mod room;
 
 use std::io::{Read, Seek};
 
-use feedmill_fetch::{Body, FetchConfig, FetchFailure, Fetched, Fetcher, Request, Spooled, Validators};
-use feedmill_model::{Code, Failure, Settings};
+use feedmill_fetch::{Body, FetchConfig, FetchError, Fetched, Fetcher, Request, Spooled, Validators};
+use feedmill_model::{Code, Error, Settings};
 use feedmill_testkit::Server;
 
 const SEED: u64 = 42;
@@ -37,7 +37,7 @@ fn request(settings: &Settings) -> Request<'_> {
     Request { settings, moved_to: None, validators: &NO_VALIDATORS, typed: false, progress: None }
 }
 
-async fn get(fetcher: &Fetcher, url: impl Into<String>) -> Result<Fetched, FetchFailure> {
+async fn get(fetcher: &Fetcher, url: impl Into<String>) -> Result<Fetched, FetchError> {
     fetcher.fetch(request(&feed(url))).await
 }
 
@@ -53,15 +53,12 @@ fn contents(body: Body) -> Vec<u8> {
 
 /// Every failure has its code, a place and a hint, and shows no secret.
 #[track_caller]
-fn failed(result: Result<Fetched, FetchFailure>, code: Code, cause: &str) -> Failure {
-    let Err(FetchFailure { failure, .. }) = result else { panic!("expected {code}: {cause}") };
-    assert!(
-        failure.code == code && failure.message.contains(cause),
-        "expected {code}: {cause}, got {failure}"
-    );
-    assert!(failure.place.is_some() && failure.hint.is_some(), "{failure:?}");
-    assert!(!format!("{failure:?}").contains("SECRET"), "{failure:?}");
-    failure
+fn failed(result: Result<Fetched, FetchError>, code: Code, cause: &str) -> Error {
+    let Err(FetchError { error, .. }) = result else { panic!("expected {code}: {cause}") };
+    assert!(error.code == code && error.message.contains(cause), "expected {code}: {cause}, got {error}");
+    assert!(error.place.is_some() && error.hint.is_some(), "{error:?}");
+    assert!(!format!("{error:?}").contains("SECRET"), "{error:?}");
+    error
 }
 
 fn pattern(bytes: usize) -> Vec<u8> {

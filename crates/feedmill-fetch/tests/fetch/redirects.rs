@@ -59,8 +59,8 @@ async fn credentials_and_headers_reach_only_the_feeds_own_origin() {
         headers: Some([("X-Key".to_owned(), "SECRET".to_owned())].into()),
         ..feed(own.url("/a?k=SECRET").replace("//", "//a%40b@"))
     };
-    let failure = failed(fetcher.fetch(request(&settings)).await, Code::HttpStatus, "401");
-    assert!(failure.hint.unwrap().contains("another origin"));
+    let error = failed(fetcher.fetch(request(&settings)).await, Code::HttpStatus, "401");
+    assert!(error.hint.unwrap().contains("another origin"));
     let moved_to = other.url("/d");
     failed(
         fetcher.fetch(Request { moved_to: Some(&moved_to), ..request(&settings) }).await,

@@ -1,7 +1,8 @@
 //! ActiveJob's envelope, which Sidekiq or Resque carries as the one argument of a wrapper class.
 
 use super::{job, quoted};
-use crate::{Outgoing, SinkConfig};
+use crate::SinkConfig;
+use feedmill_model::EncodedMessage;
 
 /// A Ruby job: the class that the job system runs, and how a message becomes its argument.
 pub struct RubyJob {
@@ -28,7 +29,7 @@ impl RubyJob {
     }
 
     /// The job as JSON. Each of `fields` ends in a comma.
-    pub fn json(&self, fields: &str, message: &Outgoing) -> Vec<u8> {
+    pub fn json(&self, fields: &str, message: &EncodedMessage) -> Vec<u8> {
         let mut start = format!(r#"{{"class":{},{fields}"args":["#, self.class);
         let mut end = "]}";
         if let Some(envelope) = &self.envelope {

@@ -2,11 +2,12 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::PAD;
+use feedmill_model::EncodedMessage;
 use serde_json::json;
 
 use super::{Format, Write, job};
+use crate::SinkConfig;
 use crate::keys::Keys;
-use crate::{Outgoing, SinkConfig};
 
 /// What follows the one argument: no keyword arguments, and no workflow.
 const BODY_END: &[u8] = br#"],{},{"callbacks":null,"errbacks":null,"chain":null,"chord":null}]"#;
@@ -29,7 +30,7 @@ impl Format for Celery {
         &self.key
     }
 
-    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
         let id = &message.id;
         let headers = json!({
             "lang": "py", "task": self.task, "id": id, "root_id": id, "retries": 0, "origin": "feedmill",

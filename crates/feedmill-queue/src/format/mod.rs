@@ -10,11 +10,11 @@ mod stream;
 
 use std::borrow::Cow;
 
-use feedmill_model::Failure;
+use feedmill_model::{EncodedMessage, Error};
 
-use crate::config::mistake;
+use crate::config::config_error;
 use crate::keys::Keys;
-use crate::{Outgoing, SinkConfig, SinkKind};
+use crate::{SinkConfig, SinkKind};
 
 /// How one kind of sink stores a message. A format only describes writes: it never talks to Redis.
 pub trait Format: Send + Sync {
@@ -28,7 +28,7 @@ pub trait Format: Send + Sync {
 
     /// The writes that deliver a message. The last one makes it visible to workers, so those before it must
     /// be safe to repeat.
-    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>>;
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>>;
 }
 
 /// A Redis command on one key.
@@ -38,14 +38,16 @@ pub struct Write<'a> {
     pub args: Vec<Cow<'a, [u8]>>,
 }
 
-pub fn for_sink(config: &SinkConfig, keys: &Keys) -> Result<Box<dyn Format>, Failure> {
+pub fn for_sink(config: &SinkConfig, keys: &Keys) -> Result<Box<dyn Format>, Error> {
     match config.kind() {
         SinkKind::Stream => Ok(Box::new(stream::Stream::new(config, keys))),
         SinkKind::Resque => Ok(Box::new(resque::Resque::new(config, keys))),
         SinkKind::Sidekiq => Ok(Box::new(sidekiq::Sidekiq::new(config, keys))),
         SinkKind::Rq => Ok(Box::new(rq::Rq::new(config, keys))),
         SinkKind::Celery => Ok(Box::new(celery::Celery::new(config, keys))),
-        SinkKind::Stdout => Err(mistake("kind", "the sink is stdout, not Redis", "set `url` under [sink]")),
+        SinkKind::Stdout => {
+            Err(config_error("kind", "the sink is stdout, not Redis", "set `url` under [sink]"))
+        }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::active_job::RubyJob;
 use super::{Format, Write};
+use crate::SinkConfig;
 use crate::keys::Keys;
-use crate::{Outgoing, SinkConfig};
+use feedmill_model::EncodedMessage;
 
 pub struct Resque {
     name: String,
@@ -33,7 +34,7 @@ impl Format for Resque {
         Some((&self.queues, &self.name))
     }
 
-    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
         let args = vec![self.job.json("", message).into()];
         vec![Write { command: "RPUSH", key: self.key.as_str().into(), args }]
     }

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use feedmill_model::Time;
+use feedmill_model::{EncodedMessage, Time};
 
 use super::{Format, Write, job, pickle, quoted};
 use crate::keys::Keys;
-use crate::{Outgoing, Serializer, SinkConfig};
+use crate::{Serializer, SinkConfig};
 
 /// RQ's own default, which its client would have filled in.
 const TIMEOUT_SECONDS: u64 = 180;
@@ -45,7 +45,7 @@ impl Rq {
     }
 
     /// The function, its instance, its arguments and its keyword arguments.
-    fn data(&self, message: &Outgoing) -> Vec<u8> {
+    fn data(&self, message: &EncodedMessage) -> Vec<u8> {
         match self.serializer {
             Serializer::Pickle => pickle::call(&self.function, &message.json),
             Serializer::Json => {
@@ -64,7 +64,7 @@ impl Format for Rq {
         Some((&self.queues, &self.key))
     }
 
-    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
         let own = [
             ("data", self.data(message)),
             ("created_at", timestamp(message.at)),

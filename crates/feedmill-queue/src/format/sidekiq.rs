@@ -1,11 +1,11 @@
 //! Sidekiq 6 to 8, and go-workers: a JSON job at the head of a list.
 
-use feedmill_model::Time;
+use feedmill_model::{EncodedMessage, Time};
 
 use super::active_job::RubyJob;
 use super::{Format, Write, job, quoted};
+use crate::SinkConfig;
 use crate::keys::Keys;
-use crate::{Outgoing, SinkConfig};
 
 pub struct Sidekiq {
     name: String,
@@ -44,7 +44,7 @@ impl Format for Sidekiq {
         Some((&self.queues, &self.name))
     }
 
-    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
         let jid: String = message.id.chars().filter(char::is_ascii_hexdigit).take(24).collect();
         let (created, enqueued) = (seconds(message.at), seconds(Time::now()));
         let fields =

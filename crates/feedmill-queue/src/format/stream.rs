@@ -1,8 +1,9 @@
 //! Redis Streams: an entry for each message, with its JSON in the field `data`.
 
 use super::{Format, Write};
+use crate::SinkConfig;
 use crate::keys::Keys;
-use crate::{Outgoing, SinkConfig};
+use feedmill_model::EncodedMessage;
 
 pub struct Stream {
     key: String,
@@ -19,7 +20,7 @@ impl Format for Stream {
         &self.key
     }
 
-    fn writes<'a>(&'a self, message: &'a Outgoing) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
         let args = vec![b"*".into(), b"data".into(), message.json.as_slice().into()];
         vec![Write { command: "XADD", key: self.key.as_str().into(), args }]
     }

@@ -7,7 +7,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
-use feedmill_model::Failure;
+use feedmill_model::Error;
 use tokio::time::{Instant, timeout};
 
 use crate::keys::Keys;
@@ -61,7 +61,7 @@ impl Received {
 
 impl Inbox {
     /// Does not connect.
-    pub fn new(config: &SinkConfig) -> Result<Self, Failure> {
+    pub fn new(config: &SinkConfig) -> Result<Self, Error> {
         let keys = Keys::new(config.namespace.as_deref());
         let queue = format!("queue:{JOB_QUEUE}");
         let sidekiq = keys.named(&queue);
@@ -76,12 +76,12 @@ impl Inbox {
             let watch = Watch::new(Link::new(config)?, &key);
             Ok(List { place: keys.place(&key), key, oldest, holds_jobs, denied_at: None, watch })
         });
-        Ok(Self { lists: lists.collect::<Result<_, Failure>>()?, link: Link::new(config)? })
+        Ok(Self { lists: lists.collect::<Result<_, Error>>()?, link: Link::new(config)? })
     }
 
     /// The oldest commands, in the order of each list, as soon as there are any. After `block` there may be
     /// none. They come again until they are acknowledged.
-    pub async fn wait(&mut self, block: Duration) -> Result<Vec<Received>, Failure> {
+    pub async fn wait(&mut self, block: Duration) -> Result<Vec<Received>, Error> {
         let started = Instant::now();
         loop {
             let received = self.read().await?;
@@ -94,7 +94,7 @@ impl Inbox {
 
     /// Removes commands that one wait returned: all of them, or any number from the start. A repeat removes
     /// nothing more. If Redis has lost data since, what cannot be told for certain stays and comes again.
-    pub async fn ack(&mut self, received: &[Received]) -> Result<(), Failure> {
+    pub async fn ack(&mut self, received: &[Received]) -> Result<(), Error> {
         for received in received.chunk_by(|a, b| a.list == b.list) {
             let Some(list) = self.lists.get(received[0].list) else { continue };
             let mut command = list.script(ACK);
@@ -106,7 +106,7 @@ impl Inbox {
         Ok(())
     }
 
-    async fn read(&mut self) -> Result<Vec<Received>, Failure> {
+    async fn read(&mut self) -> Result<Vec<Received>, Error> {
         let mut received = Vec::new();
         for (index, list) in self.lists.iter_mut().enumerate().filter(|(_, list)| list.is_open()) {
             let mut command = list.script(READ);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisConnectionInfo, RedisResult, Value};
 
-use super::error::{Error, unless_refused};
+use super::error::{LinkError, unless_refused};
 use super::slots::Slots;
 use super::target::{Node, Sentinel, Target};
 
@@ -21,7 +21,11 @@ pub struct Servers {
 
 /// Asks the seeds in turn. One that fails goes to the back, and a cluster's masters join them, so that the
 /// next search starts well and outlives the hosts in the URL.
-pub async fn discover(target: &Target, seeds: &mut Vec<Node>, timeout: Duration) -> Result<Servers, Error> {
+pub async fn discover(
+    target: &Target,
+    seeds: &mut Vec<Node>,
+    timeout: Duration,
+) -> Result<Servers, LinkError> {
     let mut left = seeds.len();
     loop {
         left -= 1;
@@ -55,18 +59,21 @@ async fn ask_server(
     node: &Node,
     is_cluster: bool,
     timeout: Duration,
-) -> Result<Servers, Error> {
+) -> Result<Servers, LinkError> {
     let mut connection = connect(target, node, target.login(), timeout).await?;
     let reply = query(&mut connection, redis::cmd("CLUSTER").arg("SLOTS"), timeout).await;
     let slots = match unless_refused::<Vec<Vec<Value>>>(reply)? {
         Some(ranges) => Slots::from_reply(&ranges, node).ok_or_else(|| {
-            Error::new("the Redis cluster serves no slots".to_owned(), "finish setting up the cluster")
+            LinkError::new("the Redis cluster serves no slots".to_owned(), "finish setting up the cluster")
         })?,
         // Otherwise messages would go to whichever of several unrelated servers answered.
         None if is_cluster => {
             let hint = "list several hosts only for a cluster, with a user that may run CLUSTER SLOTS; \
                 for Sentinels, write \"redis+sentinel://host1,host2/mymaster\"";
-            return Err(Error::new(format!("{}:{} is not a node of a Redis cluster", node.0, node.1), hint));
+            return Err(LinkError::new(
+                format!("{}:{} is not a node of a Redis cluster", node.0, node.1),
+                hint,
+            ));
         }
         None => Slots::all_at(node.clone()),
     };
@@ -78,22 +85,24 @@ async fn ask_sentinel(
     sentinel: &Sentinel,
     node: &Node,
     timeout: Duration,
-) -> Result<Servers, Error> {
+) -> Result<Servers, LinkError> {
     let name = &sentinel.master;
     let ask = async {
         let mut connection = connect(target, node, &sentinel.login, timeout).await?;
         query(&mut connection, redis::cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name), timeout).await
     };
     let master: Option<Node> = ask.await.map_err(|error| {
-        let cause =
-            format!("the Sentinel {}:{} could not be asked: {}", node.0, node.1, error.failure.message);
-        Error::new(
+        let cause = format!("the Sentinel {}:{} could not be asked: {}", node.0, node.1, error.error.message);
+        LinkError::new(
             cause,
             "check the hosts in `url` under [sink], and its `?sentinel_password=` if they have one",
         )
     })?;
     let master = master.ok_or_else(|| {
-        Error::new(format!("the Sentinels know no master `{name}`"), "check its name in `url` under [sink]")
+        LinkError::new(
+            format!("the Sentinels know no master `{name}`"),
+            "check its name in `url` under [sink]",
+        )
     })?;
     let mut connection = connect(target, &master, target.login(), timeout).await?;
     // A Sentinel that has not heard of a failover names the old master.
@@ -101,7 +110,7 @@ async fn ask_sentinel(
         unless_refused(query(&mut connection, &redis::cmd("ROLE"), timeout).await)?;
     if role.is_some_and(|role| role.first() != Some(&Value::BulkString(b"master".into()))) {
         let cause = format!("{}:{} is no longer the master `{name}`", master.0, master.1);
-        return Err(Error::new(cause, "a failover is under way, which passes"));
+        return Err(LinkError::new(cause, "a failover is under way, which passes"));
     }
     Ok(Servers { slots: Slots::all_at(master.clone()), connections: [(master, connection)].into() })
 }
@@ -111,7 +120,7 @@ pub async fn connect(
     node: &Node,
     login: &RedisConnectionInfo,
     timeout: Duration,
-) -> Result<MultiplexedConnection, Error> {
+) -> Result<MultiplexedConnection, LinkError> {
     // The crate's own timeouts are too short for a large batch.
     let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
     let client = target.client(node, login)?;
@@ -123,10 +132,13 @@ pub async fn query<T: FromRedisValue>(
     connection: &mut MultiplexedConnection,
     command: &Cmd,
     timeout: Duration,
-) -> Result<T, Error> {
+) -> Result<T, LinkError> {
     within(timeout, command.query_async(connection)).await
 }
 
-pub async fn within<T>(timeout: Duration, reply: impl Future<Output = RedisResult<T>>) -> Result<T, Error> {
-    Ok(tokio::time::timeout(timeout, reply).await.map_err(|_| Error::timeout(timeout))??)
+pub async fn within<T>(
+    timeout: Duration,
+    reply: impl Future<Output = RedisResult<T>>,
+) -> Result<T, LinkError> {
+    Ok(tokio::time::timeout(timeout, reply).await.map_err(|_| LinkError::timeout(timeout))??)
 }

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Span, printable};
+use feedmill_model::{Code, Error, Span, printable};
 use redis::{ErrorKind, RedisError};
 
-pub struct Error {
+pub struct LinkError {
     /// The first word of the server's error, if the server answered at all.
     code: Option<String>,
     /// For `MOVED` and `ASK`, the host and port to try.
     pub redirect: Option<(String, u16)>,
-    pub failure: Box<Failure>,
+    pub error: Box<Error>,
 }
 
-impl Error {
+impl LinkError {
     pub fn new(cause: String, hint: &str) -> Self {
-        Failure::new(Code::Redis, cause).hint(hint).into()
+        Error::new(Code::Redis, cause).hint(hint).into()
     }
 
     pub fn timeout(after: Duration) -> Self {
@@ -34,26 +34,26 @@ impl Error {
 }
 
 /// For questions that a server need not answer.
-pub fn unless_refused<T>(reply: Result<T, Error>) -> Result<Option<T>, Error> {
+pub fn unless_refused<T>(reply: Result<T, LinkError>) -> Result<Option<T>, LinkError> {
     match reply {
         Err(error) if error.is_refusal() => Ok(None),
         reply => reply.map(Some),
     }
 }
 
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        Self { code: None, redirect: None, failure: Box::new(failure) }
-    }
-}
-
-impl From<Error> for Failure {
+impl From<Error> for LinkError {
     fn from(error: Error) -> Self {
-        *error.failure
+        Self { code: None, redirect: None, error: Box::new(error) }
     }
 }
 
-impl From<RedisError> for Error {
+impl From<LinkError> for Error {
+    fn from(error: LinkError) -> Self {
+        *error.error
+    }
+}
+
+impl From<RedisError> for LinkError {
     fn from(error: RedisError) -> Self {
         // A pipeline's error lists every command that failed, and they nearly always fail alike.
         let errors = error.clone().into_server_errors();

@@ -15,13 +15,13 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::time::Duration;
 
-use feedmill_model::Failure;
+use feedmill_model::Error;
 use redis::aio::MultiplexedConnection;
 use redis::{Cmd, FromRedisValue, Pipeline};
 
 use crate::SinkConfig;
 use discover::{Servers, connect, discover, query, within};
-pub use error::{Error, unless_refused};
+pub use error::{LinkError, unless_refused};
 use target::Node;
 pub use target::Target;
 
@@ -35,9 +35,9 @@ pub struct Link {
 
 impl Link {
     /// Fails at any mistake in `config` or in the files it names. It does not connect.
-    pub fn new(config: &SinkConfig) -> Result<Self, Failure> {
-        if let Some(mistake) = config.check().into_iter().next() {
-            return Err(mistake);
+    pub fn new(config: &SinkConfig) -> Result<Self, Error> {
+        if let Some(config_error) = config.check().into_iter().next() {
+            return Err(config_error);
         }
         let target = Target::new(config)?;
         target.client(&target.seeds[0], target.login())?;
@@ -45,7 +45,7 @@ impl Link {
     }
 
     /// Runs a command on the server that holds `key`.
-    pub async fn command<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T, Error> {
+    pub async fn command<T: FromRedisValue>(&mut self, key: &str, command: &Cmd) -> Result<T, LinkError> {
         self.blocking_command(key, command, Duration::ZERO).await
     }
 
@@ -55,7 +55,7 @@ impl Link {
         key: &str,
         command: &Cmd,
         block: Duration,
-    ) -> Result<T, Error> {
+    ) -> Result<T, LinkError> {
         let timeout = self.timeout.saturating_add(block);
         match self.attempt(key, command, timeout).await {
             // The command did not run, so it is safe to send again.
@@ -66,7 +66,7 @@ impl Link {
 
     /// Runs commands that are safe to repeat, each with its key, in one round trip for each server. Fails if
     /// any of them does. The others may still take effect.
-    pub async fn pipeline(&mut self, commands: impl Iterator<Item = (String, Cmd)>) -> Result<(), Error> {
+    pub async fn pipeline(&mut self, commands: impl Iterator<Item = (String, Cmd)>) -> Result<(), LinkError> {
         let servers = self.take_servers().await?;
         let mut trips: HashMap<&Node, (Vec<String>, Pipeline)> = HashMap::new();
         for (key, command) in commands {
@@ -100,13 +100,13 @@ impl Link {
         key: &str,
         command: &Cmd,
         timeout: Duration,
-    ) -> Result<T, Error> {
+    ) -> Result<T, LinkError> {
         let mut servers = self.take_servers().await?;
         let send = async {
             let node = servers.slots.node(key).clone();
             let reply = query(self.connection(&mut servers, node.clone()).await?, command, timeout).await;
             let (host, port) = match &reply {
-                Err(error @ Error { redirect: Some(to), .. }) if error.is("ASK") => to.clone(),
+                Err(error @ LinkError { redirect: Some(to), .. }) if error.is("ASK") => to.clone(),
                 _ => return reply,
             };
             // The slot is on its way to another node, which serves it only on request.
@@ -118,7 +118,7 @@ impl Link {
         self.settle(servers, reply)
     }
 
-    async fn take_servers(&mut self) -> Result<Servers, Error> {
+    async fn take_servers(&mut self) -> Result<Servers, LinkError> {
         match self.servers.take() {
             Some(servers) => Ok(servers),
             None => discover(&self.target, &mut self.seeds, self.timeout)
@@ -131,7 +131,7 @@ impl Link {
         &self,
         servers: &'a mut Servers,
         node: Node,
-    ) -> Result<&'a mut MultiplexedConnection, Error> {
+    ) -> Result<&'a mut MultiplexedConnection, LinkError> {
         Ok(match servers.connections.entry(node) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
@@ -143,15 +143,15 @@ impl Link {
     }
 
     /// Keeps the servers if `reply` shows that they are still the right ones.
-    fn settle<T>(&mut self, servers: Servers, reply: Result<T, Error>) -> Result<T, Error> {
-        if reply.as_ref().err().is_none_or(Error::is_refusal) {
+    fn settle<T>(&mut self, servers: Servers, reply: Result<T, LinkError>) -> Result<T, LinkError> {
+        if reply.as_ref().err().is_none_or(LinkError::is_refusal) {
             self.servers = Some(servers);
         }
         reply.map_err(|error| self.placed(error))
     }
 
-    fn placed(&self, mut error: Error) -> Error {
-        error.failure.place = Some(self.target.masked_url.clone());
+    fn placed(&self, mut error: LinkError) -> LinkError {
+        error.error.place = Some(self.target.masked_url.clone());
         error
     }
 }

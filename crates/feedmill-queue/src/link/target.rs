@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use feedmill_model::{Failure, mask_url};
+use feedmill_model::{Error, mask_url};
 use redis::io::tcp::TcpSettings;
 use redis::{
     Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo,
@@ -12,7 +12,7 @@ use redis::{
 use url::Url;
 
 use crate::SinkConfig;
-use crate::config::mistake;
+use crate::config::config_error;
 
 const HINT: &str = "write it like \"redis://127.0.0.1:6379/0\", \"rediss://…\", \"unix:///run/redis.sock\" or \
     \"redis+sentinel://host1,host2/mymaster\"; a password's special characters need percent-encoding";
@@ -40,19 +40,24 @@ pub struct Sentinel {
 }
 
 impl Target {
-    pub fn new(config: &SinkConfig) -> Result<Self, Failure> {
-        let url = config.url.as_deref().ok_or_else(|| mistake("url", "it is missing", HINT))?;
+    pub fn new(config: &SinkConfig) -> Result<Self, Error> {
+        let url = config.url.as_deref().ok_or_else(|| config_error("url", "it is missing", HINT))?;
         // The URL is not quoted: where its password is cannot be known when it does not parse.
-        let mut target = Self::parse(url).ok_or_else(|| mistake("url", "it is not a Redis URL", HINT))?;
+        let mut target =
+            Self::parse(url).ok_or_else(|| config_error("url", "it is not a Redis URL", HINT))?;
         let files =
             [("ca_file", &config.ca_file), ("cert_file", &config.cert_file), ("key_file", &config.key_file)];
         if let Some((key, _)) = files.iter().find(|(_, file)| file.is_some())
             && !matches!(target.info.addr(), ConnectionAddr::TcpTls { .. })
         {
-            return Err(mistake(key, "`url` does not use TLS", "start `url` with rediss://"));
+            return Err(config_error(key, "`url` does not use TLS", "start `url` with rediss://"));
         }
         if config.cert_file.is_some() != config.key_file.is_some() {
-            return Err(mistake("cert_file", "it goes together with `key_file`", "set both, or neither"));
+            return Err(config_error(
+                "cert_file",
+                "it goes together with `key_file`",
+                "set both, or neither",
+            ));
         }
         target.ca_file = config.ca_file.clone();
         target.cert_and_key = config.cert_file.clone().zip(config.key_file.clone());
@@ -97,14 +102,14 @@ impl Target {
     }
 
     /// Reads the certificate files each time, so that a renewed one needs no restart.
-    pub fn client(&self, node: &Node, login: &RedisConnectionInfo) -> Result<Client, Failure> {
+    pub fn client(&self, node: &Node, login: &RedisConnectionInfo) -> Result<Client, Error> {
         let mut address = self.info.addr().clone();
         if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut address {
             (*host, *port) = node.clone();
         }
         let info = self.info.clone().set_addr(address).set_redis_settings(login.clone());
         if self.ca_file.is_none() && self.cert_and_key.is_none() {
-            return Client::open(info).map_err(|_| mistake("url", "it is not a Redis URL", HINT));
+            return Client::open(info).map_err(|_| config_error("url", "it is not a Redis URL", HINT));
         }
         let root_cert =
             self.ca_file.as_ref().map(|file| read_pem("ca_file", file, "CERTIFICATE")).transpose()?;
@@ -116,7 +121,7 @@ impl Target {
         }
         Client::build_with_tls(info, TlsCertificates { client_tls, root_cert }).map_err(|error| {
             let key = if self.ca_file.is_some() { "ca_file" } else { "cert_file" };
-            mistake(key, &error.to_string(), "check `ca_file`, `cert_file` and `key_file`")
+            config_error(key, &error.to_string(), "check `ca_file`, `cert_file` and `key_file`")
         })
     }
 }
@@ -138,12 +143,12 @@ fn take_sentinel(url: &mut Url) -> Option<Sentinel> {
     (!master.is_empty()).then(|| Sentinel { master: master.to_owned(), login })
 }
 
-fn read_pem(key: &str, file: &Path, label: &str) -> Result<Vec<u8>, Failure> {
+fn read_pem(key: &str, file: &Path, label: &str) -> Result<Vec<u8>, Error> {
     let hint = format!("give the path of a PEM file that holds a {}", label.to_lowercase());
     match fs::read(file) {
         Ok(pem) if memchr::memmem::find(&pem, format!("{label}-----").as_bytes()).is_some() => Ok(pem),
-        Ok(_) => Err(mistake(key, &format!("{} has no {label} block", file.display()), &hint)),
-        Err(error) => Err(mistake(key, &format!("{} cannot be read: {error}", file.display()), &hint)),
+        Ok(_) => Err(config_error(key, &format!("{} has no {label} block", file.display()), &hint)),
+        Err(error) => Err(config_error(key, &format!("{} cannot be read: {error}", file.display()), &hint)),
     }
 }
 

@@ -87,8 +87,9 @@ async fn tls_takes_a_private_root_and_a_client_certificate() {
     failed(queue(at(url.clone())).marker().await, "`ca_file`");
     failed(queue(at(url.replace("rediss", "redis"))).marker().await, "rediss://");
     for (file, words) in [(key, "no CERTIFICATE"), ("no-such-file.pem", "cannot be read")] {
-        let mistake = Queue::new(&SinkConfig { ca_file: Some(file.into()), ..at(url.clone()) }, "db1").err();
-        assert!(mistake.unwrap().message.contains(words));
+        let config_error =
+            Queue::new(&SinkConfig { ca_file: Some(file.into()), ..at(url.clone()) }, "db1").err();
+        assert!(config_error.unwrap().message.contains(words));
     }
 }
 

@@ -9,8 +9,8 @@ mod jobs;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Outcome, Stats, Time};
-use feedmill_queue::{FeedStats, Inbox, Outgoing, Queue, SinkConfig};
+use feedmill_model::{Code, EncodedMessage, Error, FeedStats, Outcome, Stats, Time};
+use feedmill_queue::{Inbox, Queue, SinkConfig};
 use feedmill_testkit::Redis;
 use serde_json::json;
 
@@ -24,9 +24,9 @@ fn queue(config: SinkConfig) -> Queue {
     Queue::new(&config, "db1").unwrap()
 }
 
-fn messages(numbers: RangeInclusive<u64>) -> Vec<Outgoing> {
+fn messages(numbers: RangeInclusive<u64>) -> Vec<EncodedMessage> {
     let json = |n| json!({"n": n, "text": "α\r\n\"'"}).to_string().into_bytes();
-    numbers.map(|n| Outgoing { id: n.to_string(), at: Time(0), json: json(n) }).collect()
+    numbers.map(|n| EncodedMessage { id: n.to_string(), at: Time(0), json: json(n) }).collect()
 }
 
 fn delivered(redis: &Redis, key: &str) -> Vec<u64> {
@@ -40,10 +40,10 @@ fn scanned(feed: &str) -> FeedStats {
 
 /// `words` are in the cause or the hint.
 #[track_caller]
-fn failed<T: std::fmt::Debug>(result: Result<T, Failure>, words: &str) {
-    let failure = result.unwrap_err();
-    let text = format!("{failure:?}");
-    assert!(failure.code == Code::Redis && failure.place.is_some() && failure.hint.is_some(), "{text}");
+fn failed<T: std::fmt::Debug>(result: Result<T, Error>, words: &str) {
+    let error = result.unwrap_err();
+    let text = format!("{error:?}");
+    assert!(error.code == Code::Redis && error.place.is_some() && error.hint.is_some(), "{text}");
     assert!(text.contains(words) && !text.contains("SECRET") && text.len() < 600, "{text}");
 }
 

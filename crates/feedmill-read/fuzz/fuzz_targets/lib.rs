@@ -15,18 +15,18 @@ pub fn read(body: &[u8], settings: Value) -> Result<Records, Code> {
 
 fn read_in_chunks(body: &[u8], settings: &Settings, size: usize) -> Result<Records, Code> {
     let opened = Reader::open(body.to_vec().into(), settings, None, &mut Vec::new());
-    let mut reader = opened.map_err(|failure| failure.code)?;
+    let mut reader = opened.map_err(|error| error.code)?;
     reader.chunk_size = size;
     let (mut records, mut chunk, mut parser, mut out) =
         (Vec::new(), Chunk::default(), Parser::default(), Output::default());
-    while reader.next(&mut chunk).map_err(|failure| failure.code)? {
+    while reader.next(&mut chunk).map_err(|error| error.code)? {
         for raw in chunk.raws() {
             let record = parser.parse(&chunk.recipe, raw, &mut out);
             if let Some(key) = chunk.recipe.skim(raw) {
                 let record = record.as_ref().expect("what can be skimmed can be parsed");
                 assert_eq!((key, record.flaws), (out.key(record), Flaws::default()));
             }
-            let record = record.map_err(|failure| failure.code)?;
+            let record = record.map_err(|error| error.code)?;
             let json = out.body(&record).split(|byte| *byte == b'\n').next().unwrap();
             records.push((
                 serde_json::from_slice(json).map_err(|error| {

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::thread;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
 const BUFFER: usize = 256 << 10;
 const BUFFERS_AHEAD: usize = 8;
@@ -63,5 +63,5 @@ impl Read for Ahead {
 }
 
 fn stopped(error: &dyn std::error::Error) -> io::Error {
-    io::Error::other(Failure::new(Code::Internal, format!("the unpacking thread failed: {error}")))
+    io::Error::other(Error::new(Code::Internal, format!("the unpacking thread failed: {error}")))
 }

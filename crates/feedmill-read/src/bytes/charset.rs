@@ -4,7 +4,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use memchr::memmem;
 
-use super::unpack::{Stream, failure, read_full};
+use super::unpack::{Stream, decode_error, read_full};
 use crate::Result;
 use crate::options::encoding_named;
 
@@ -115,7 +115,7 @@ fn evidence(mut stream: Stream) -> Result<Vec<u8>> {
     let (mut evidence, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
     let (mut read, mut ascii_run) = (0, 0);
     while evidence.len() < ENOUGH_EVIDENCE && read < LONGEST_SURVEY {
-        let length = read_full(&mut stream, &mut buffer).map_err(failure)?;
+        let length = read_full(&mut stream, &mut buffer).map_err(decode_error)?;
         for (at, byte) in buffer[..length].iter().enumerate() {
             if byte.is_ascii() {
                 ascii_run += 1;

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
 use crate::Result;
 
@@ -41,7 +41,7 @@ impl Data {
         let mut filled = 0;
         while filled < buffer.len() {
             match self.read_at(&mut buffer[filled..], offset + filled as u64)? {
-                0 => return Err(Failure::new(Code::Truncated, "the file shrank while it was read")),
+                0 => return Err(Error::new(Code::Truncated, "the file shrank while it was read")),
                 length => filled += length,
             }
         }
@@ -64,8 +64,8 @@ impl Data {
     }
 }
 
-fn unreadable(error: io::Error) -> Failure {
-    Failure::new(Code::File, format!("cannot read the body: {error}"))
+fn unreadable(error: io::Error) -> Error {
+    Error::new(Code::File, format!("cannot read the body: {error}"))
 }
 
 /// A cursor over shared data.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
 use super::Data;
 use crate::Result;
@@ -59,7 +59,7 @@ impl Spool {
     }
 }
 
-fn failed(error: io::Error) -> Failure {
-    Failure::new(Code::Spool, format!("cannot use a temporary file: {error}"))
+fn failed(error: io::Error) -> Error {
+    Error::new(Code::Spool, format!("cannot use a temporary file: {error}"))
         .hint("point TMPDIR at a writable folder with room for the unpacked feed")
 }

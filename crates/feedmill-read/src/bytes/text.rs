@@ -6,7 +6,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use feedmill_model::Settings;
 
 use super::charset::{self, Choice};
-use super::unpack::{Packed, Stream, failure, read_full};
+use super::unpack::{Packed, Stream, decode_error, read_full};
 use super::{Body, Buffer, Source};
 use crate::{Result, options};
 
@@ -203,7 +203,7 @@ impl Text {
             // A small feed should not pay for clearing a large buffer.
             let likely = (self.packed.body.size as usize + 1).max(self.input_read).max(HEAD);
             let (start, room) = (out.len(), likely.min(goal - out.len()));
-            let length = read_full(&mut self.input, out.grow(room)).map_err(failure)?;
+            let length = read_full(&mut self.input, out.grow(room)).map_err(decode_error)?;
             self.input_ended = length < room;
             self.input_read += length;
             out.truncate(start + length);

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use feedmill_model::{Code, Failure, Size};
+use feedmill_model::{Code, Error, Size};
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
 use super::ahead::Ahead;
@@ -34,27 +34,24 @@ impl Packed {
         let mut layers = Vec::new();
         loop {
             let mut head = vec![0; HEAD];
-            let length = read_full(&mut stream, &mut head).map_err(failure)?;
+            let length = read_full(&mut stream, &mut head).map_err(decode_error)?;
             head.truncate(length);
             let layer = layer(&head, codings.next())?;
             stream = Box::new(Limited { input: Cursor::new(head).chain(stream), limit: self.limit, read: 0 });
             let Some(layer) = layer else { break };
             if layers.len() == MAX_LAYERS {
-                return Err(Failure::new(
-                    Code::TooDeep,
-                    format!("the body is packed over {MAX_LAYERS} times"),
-                )
-                .hint("publish the feed compressed once"));
+                return Err(Error::new(Code::TooDeep, format!("the body is packed over {MAX_LAYERS} times"))
+                    .hint("publish the feed compressed once"));
             }
             stream = match layer {
                 "zip" if layers.is_empty() => unzip::open(self.body.clone())?,
                 "zip" => unzip::open(seekable(stream)?)?,
-                _ => decoder(layer, BufReader::with_capacity(32 << 10, stream)).map_err(failure)?,
+                _ => decoder(layer, BufReader::with_capacity(32 << 10, stream)).map_err(decode_error)?,
             };
             layers.push(layer);
         }
         if self.body.size >= READ_AHEAD_FROM && layers.last().is_some_and(|layer| *layer != "zip") {
-            stream = Box::new(Ahead::spawn(move |pump| pump.copy(stream)).map_err(failure)?);
+            stream = Box::new(Ahead::spawn(move |pump| pump.copy(stream)).map_err(decode_error)?);
         }
         Ok((stream, layers))
     }
@@ -101,8 +98,8 @@ fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> {
 
 const REPACK: &str = "publish the feed plain, or as gzip, zip, zstd or bzip2";
 
-pub fn not_a_feed(what: &str, hint: &str) -> Failure {
-    Failure::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint)
+pub fn not_a_feed(what: &str, hint: &str) -> Error {
+    Error::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint)
 }
 
 fn decoder(layer: &str, input: BufReader<Stream>) -> io::Result<Stream> {
@@ -123,7 +120,7 @@ fn decoder(layer: &str, input: BufReader<Stream>) -> io::Result<Stream> {
 fn seekable(mut stream: Stream) -> Result<Body> {
     let (mut spool, mut buffer) = (Spool::default(), vec![0; 64 << 10]);
     loop {
-        match read_full(&mut stream, &mut buffer).map_err(failure)? {
+        match read_full(&mut stream, &mut buffer).map_err(decode_error)? {
             0 => return Body::new(spool.into_data()?),
             length => spool.append(&buffer[..length])?,
         };
@@ -164,7 +161,7 @@ impl<R: Read> Read for Limited<R> {
         if self.read > self.limit {
             let message = format!("the unpacked body is larger than {}", Size(self.limit));
             return Err(io::Error::other(
-                Failure::new(Code::TooLarge, message).hint("raise `max_decoded_size`"),
+                Error::new(Code::TooLarge, message).hint("raise `max_decoded_size`"),
             ));
         }
         Ok(length)
@@ -184,13 +181,13 @@ pub fn read_full(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> 
 }
 
 /// What an error from a stack of decoders means.
-pub fn failure(error: io::Error) -> Failure {
-    match error.downcast::<Failure>() {
-        Ok(failure) => failure,
+pub fn decode_error(error: io::Error) -> Error {
+    match error.downcast::<Error>() {
+        Ok(error) => error,
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
             crate::layout::truncated("the compressed data ends early")
         }
-        Err(error) => Failure::new(Code::Malformed, format!("the compressed data is damaged: {error}"))
+        Err(error) => Error::new(Code::Malformed, format!("the compressed data is damaged: {error}"))
             .hint("ask the publisher to write the file again"),
     }
 }

@@ -1,12 +1,12 @@
 //! Finds the one file in a zip archive that can be the feed.
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::Body;
 use super::ahead::Ahead;
-use super::unpack::{Stream, failure, not_a_feed};
+use super::unpack::{Stream, decode_error, not_a_feed};
 use crate::Result;
 
 const FEED_ENDINGS: [&str; 13] =
@@ -26,7 +26,7 @@ pub fn open(body: Body) -> Result<Stream> {
     let ahead = Ahead::spawn(move |pump| {
         pump.copy(archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?)
     });
-    Ok(Box::new(ahead.map_err(failure)?))
+    Ok(Box::new(ahead.map_err(decode_error)?))
 }
 
 fn choose(names: &[String]) -> Result<usize> {
@@ -45,7 +45,7 @@ fn choose(names: &[String]) -> Result<usize> {
             candidates.truncate(5);
             let listed: Vec<&str> = candidates.iter().map(|index| &*names[*index]).collect();
             let message = format!("the zip archive holds {count} possible feeds: {}", listed.join(", "));
-            Err(Failure::new(Code::AmbiguousArchive, message).hint("publish each feed in its own archive"))
+            Err(Error::new(Code::AmbiguousArchive, message).hint("publish each feed in its own archive"))
         }
     }
 }
@@ -58,10 +58,10 @@ fn may_be_feed(path: &str) -> bool {
     !is_litter && !is_note && name != "thumbs.db" && name != "desktop.ini"
 }
 
-fn unreadable(error: ZipError) -> Failure {
+fn unreadable(error: ZipError) -> Error {
     match error {
-        ZipError::Io(error) => failure(error),
-        error => Failure::new(Code::Malformed, format!("the zip archive cannot be read: {error}"))
+        ZipError::Io(error) => decode_error(error),
+        error => Error::new(Code::Malformed, format!("the zip archive cannot be read: {error}"))
             .hint("publish it with ordinary deflate compression and no password"),
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, dispatch};
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
 use super::dialect::RowEnd;
 use super::{Dialect, strict};
@@ -118,8 +118,8 @@ fn script_message(row: &[u8]) -> Option<&'static str> {
 }
 
 /// Reading on would swallow the rows in between, which would then count as removed.
-fn runaway(cause: &str) -> Failure {
-    Failure::new(Code::Malformed, cause).hint(
+fn runaway(cause: &str) -> Error {
+    Error::new(Code::Malformed, cause).hint(
         "quotes inside a quoted cell must be doubled; if the file does not quote, set `quote = \"none\"`",
     )
 }

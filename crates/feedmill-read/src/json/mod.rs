@@ -6,10 +6,10 @@ pub mod split;
 mod token;
 mod write;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 pub use write::write_string;
 
-fn malformed(message: &str) -> Failure {
-    Failure::new(Code::Malformed, format!("the JSON is broken: {message}"))
+fn malformed(message: &str) -> Error {
+    Error::new(Code::Malformed, format!("the JSON is broken: {message}"))
         .hint("ask the publisher to fix the feed")
 }

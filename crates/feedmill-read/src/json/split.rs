@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use feedmill_model::Failure;
+use feedmill_model::Error;
 
 use super::malformed;
 use super::token::{is_literal, literal_end, skip_space, string_end, value_end};
@@ -81,7 +81,7 @@ impl Splitter {
                 records.push(at..end);
                 self.expect = Expect::CommaOrClose;
             } else {
-                self.step(&text[at..end]).map_err(|failure| (at, failure))?;
+                self.step(&text[at..end]).map_err(|error| (at, error))?;
             }
             at = skip_space(text, end);
         }
@@ -91,7 +91,7 @@ impl Splitter {
         Ok(at)
     }
 
-    fn step(&mut self, token: &[u8]) -> Result<(), Failure> {
+    fn step(&mut self, token: &[u8]) -> Result<(), Error> {
         use Expect::*;
         let inside = self.open.last().copied();
         if inside != Some(Container::Records) || token == b"]" {

@@ -10,7 +10,7 @@ mod write;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use feedmill_model::{Code, Failure, Identity, Settings};
+use feedmill_model::{Code, Error, Identity, Settings};
 pub use field::same_but_case;
 pub use flaw::{Flaw, Flaws};
 use twox_hash::XxHash3_64;
@@ -207,7 +207,7 @@ impl Parser {
     /// Adds one raw record to the tree, as the source has it.
     pub(crate) fn build(&mut self, recipe: &Recipe, raw: &[u8], flaws: &mut Flaws) -> Result<Value> {
         let text = || {
-            simdutf8::basic::from_utf8(raw).map_err(|_| Failure::new(Code::Internal, "a record is not UTF-8"))
+            simdutf8::basic::from_utf8(raw).map_err(|_| Error::new(Code::Internal, "a record is not UTF-8"))
         };
         match &recipe.syntax {
             Syntax::Xml(scope) => self.xml.parse(text()?, scope, &recipe.limits, &mut self.tree, flaws),

@@ -10,14 +10,14 @@ pub mod skim;
 pub mod split;
 pub mod token;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
-fn malformed(message: impl Into<String>) -> Failure {
-    Failure::new(Code::Malformed, message)
+fn malformed(message: impl Into<String>) -> Error {
+    Error::new(Code::Malformed, message)
         .hint("ask the publisher to fix the feed; HTML inside an element belongs in CDATA")
 }
 
-fn mismatched(open: &[u8], close: &[u8]) -> Failure {
+fn mismatched(open: &[u8], close: &[u8]) -> Error {
     let name = |name| crate::layout::excerpt(&String::from_utf8_lossy(name));
     malformed(format!("<{}> is closed by </{}>", name(open), name(close)))
 }

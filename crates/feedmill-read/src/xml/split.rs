@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
-use feedmill_model::Failure;
+use feedmill_model::Error;
 
 use super::names::Scope;
 use super::token::{Token, token};
@@ -80,7 +80,7 @@ impl Splitter {
                     self.root_closed = self.open.is_empty();
                     records.push(at..end);
                 }
-                token => self.step(token, &text[at..end]).map_err(|failure| (at, failure))?,
+                token => self.step(token, &text[at..end]).map_err(|error| (at, error))?,
             }
             at = end;
         }
@@ -105,7 +105,7 @@ impl Splitter {
         })
     }
 
-    fn step(&mut self, token: Token, raw: &[u8]) -> Result<(), Failure> {
+    fn step(&mut self, token: Token, raw: &[u8]) -> Result<(), Error> {
         let is_blank = token == Token::Text && raw.trim_ascii().is_empty();
         if self.root_closed || self.open.is_empty() && !matches!(token, Token::Open { .. }) {
             self.has_stray_output |= !is_blank && token != Token::Aside;

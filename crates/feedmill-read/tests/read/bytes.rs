@@ -57,8 +57,8 @@ fn a_container_cut_at_any_byte_fails_or_reads_whole() {
 
 #[test]
 fn a_zip_with_two_feeds_is_refused() {
-    let failure = fails(zip(&[("a.csv", CSV), ("b.xml", b"<a/>")]), Code::AmbiguousArchive);
-    assert!(format!("{failure:?}").contains("b.xml"));
+    let error = fails(zip(&[("a.csv", CSV), ("b.xml", b"<a/>")]), Code::AmbiguousArchive);
+    assert!(format!("{error:?}").contains("b.xml"));
 }
 
 #[test]

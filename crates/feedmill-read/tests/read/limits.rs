@@ -27,8 +27,8 @@ fn each_limit_names_the_setting_that_raises_it() {
     ];
     for (body, name, value, code) in cases {
         assert!(!read(&body).keys.is_empty());
-        let failure = fails_with(&body, json!({name: value}), code);
-        assert!(failure.hint.as_ref().unwrap().contains(name), "{failure:?}");
+        let error = fails_with(&body, json!({name: value}), code);
+        assert!(error.hint.as_ref().unwrap().contains(name), "{error:?}");
     }
 }
 

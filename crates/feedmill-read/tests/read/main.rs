@@ -9,7 +9,7 @@ mod news;
 mod settings;
 mod xml;
 
-use feedmill_model::{Code, Failure, Identity, Settings};
+use feedmill_model::{Code, Error, Identity, Settings};
 use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, Reader, Source};
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ struct Feed {
     info: Option<Value>,
 }
 
-fn read_in_chunks(source: Source, settings: &Settings, chunk_size: usize) -> Result<Feed, Failure> {
+fn read_in_chunks(source: Source, settings: &Settings, chunk_size: usize) -> Result<Feed, Error> {
     let mut reader = Reader::open(source, settings, None, &mut Vec::new())?;
     reader.chunk_size = chunk_size;
     let (mut feed, mut chunk, mut parser, mut out) =
@@ -54,14 +54,14 @@ fn read_in_chunks(source: Source, settings: &Settings, chunk_size: usize) -> Res
 }
 
 /// Reads with several buffer sizes, which must all agree.
-fn try_read(body: impl AsRef<[u8]>, settings: Value) -> Result<Feed, Failure> {
+fn try_read(body: impl AsRef<[u8]>, settings: Value) -> Result<Feed, Error> {
     let settings = serde_json::from_value(settings).unwrap();
     let read = |size| read_in_chunks(body.as_ref().to_vec().into(), &settings, size);
     let whole = read(CHUNK_SIZE);
     for size in [1, 37] {
         assert_eq!(
-            read(size).as_ref().map_err(|failure| failure.code),
-            whole.as_ref().map_err(|failure| failure.code)
+            read(size).as_ref().map_err(|error| error.code),
+            whole.as_ref().map_err(|error| error.code)
         );
     }
     whole
@@ -83,13 +83,13 @@ fn records(body: impl AsRef<[u8]>) -> Value {
 }
 
 #[track_caller]
-fn fails_with(body: impl AsRef<[u8]>, settings: Value, code: Code) -> Failure {
-    let failure = try_read(body, settings).unwrap_err();
-    assert!(failure.code == code && failure.hint.is_some(), "{failure:?}");
-    failure
+fn fails_with(body: impl AsRef<[u8]>, settings: Value, code: Code) -> Error {
+    let error = try_read(body, settings).unwrap_err();
+    assert!(error.code == code && error.hint.is_some(), "{error:?}");
+    error
 }
 
 #[track_caller]
-fn fails(body: impl AsRef<[u8]>, code: Code) -> Failure {
+fn fails(body: impl AsRef<[u8]>, code: Code) -> Error {
     fails_with(body, json!({}), code)
 }

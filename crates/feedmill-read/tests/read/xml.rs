@@ -126,19 +126,19 @@ fn an_empty_list_is_a_feed_but_an_error_document_is_not() {
 
 #[test]
 fn records_under_another_element_are_named() {
-    let failure =
+    let error =
         fails_with("<a><offer><id>1</id></offer></a>", json!({"record": "product"}), Code::RecordMissing);
-    assert!(failure.hint.unwrap().contains("`offer`"));
+    assert!(error.hint.unwrap().contains("`offer`"));
     assert_eq!(read_with("<a><Offer><id>1</id></Offer></a>", json!({"record": "a/offer"})).keys, ["1"]);
 }
 
 #[test]
 fn broken_structure_is_never_forgiven() {
-    let failure = fails(
+    let error = fails(
         "<products>\n<product><id>1</id></product>\n<product><id>2</name></product></products>",
         Code::Malformed,
     );
-    assert_eq!(failure.place.as_deref(), Some("line 3"));
+    assert_eq!(error.place.as_deref(), Some("line 3"));
     fails("<products><product><id>1</id></product></items>", Code::Malformed);
 }
 

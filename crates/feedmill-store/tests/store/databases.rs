@@ -9,10 +9,10 @@ async fn check_copy(from: &Db, to: Db) {
     let block = change(&node, feed, "numbered", Sink::Redis, 2).await;
     from.store.number().await.unwrap();
     change(&node, removed, "waiting", Sink::Redis, 1).await;
-    let (before, mut edit) = (from.feed("a").await, from.store.edit().await.unwrap());
-    edit.remove(removed, NOW).await.unwrap();
-    edit.request(&before, Task::Resync, None).await.unwrap();
-    edit.commit().await.unwrap();
+    let (before, mut transaction) = (from.feed("a").await, from.store.transaction().await.unwrap());
+    transaction.remove(removed, NOW).await.unwrap();
+    transaction.request(&before, Task::Resync, None).await.unwrap();
+    transaction.commit().await.unwrap();
     assert_eq!(node.copy_to(&to.store).await.unwrap(), 1);
     assert_eq!(code(node.copy_to(&to.store).await), Err(Code::NotAllowed));
     node.leave().await.unwrap();
@@ -38,9 +38,9 @@ on_both! {
     async fn a_newer_database_is_refused_untouched(db) {
         db.sql("INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
                 SELECT 9999, description, success, checksum, 0 FROM _sqlx_migrations LIMIT 1").await;
-        let failure = Store::open(&db.location).await.err().unwrap();
-        assert!(failure.code == Code::DatabaseNewer && failure.message.contains("9999"), "{failure}");
-        assert!(failure.hint.is_some() && failure.place.is_some());
+        let error = Store::open(&db.location).await.err().unwrap();
+        assert!(error.code == Code::DatabaseNewer && error.message.contains("9999"), "{error}");
+        assert!(error.hint.is_some() && error.place.is_some());
         assert_eq!(db.rows("_sqlx_migrations WHERE version = 9999").await, 1);
     }
 
@@ -78,10 +78,10 @@ async fn a_lease_outlasts_a_restart_of_postgres() {
     let lease = claim(&node, feed).await;
     server.restart();
     // Each pooled connection fails once.
-    let mut failures = 0;
-    while let Err(failure) = node.beat().await {
-        failures += 1;
-        assert!(failure.code == Code::Database && failures <= 8, "{failure}");
+    let mut errors = 0;
+    while let Err(error) = node.beat().await {
+        errors += 1;
+        assert!(error.code == Code::Database && errors <= 8, "{error}");
     }
     assert_eq!(commit(&node, changed(lease, "x", Sink::Redis, 1).1).await, Ok(()));
 }

@@ -11,10 +11,10 @@ async fn list(db: &Db, filter: Filter, search: &str, after: &str) -> Vec<String>
 
 on_both! {
     async fn an_edit_that_is_dropped_changes_nothing(db) {
-        let mut edit = db.store.edit().await.unwrap();
-        edit.put(vec![put("a", None)]).await.unwrap();
-        edit.post(Sink::Redis, None, message()).await.unwrap();
-        drop(edit);
+        let mut transaction = db.store.transaction().await.unwrap();
+        transaction.put(vec![put("a", None)]).await.unwrap();
+        transaction.post(Sink::Redis, None, message()).await.unwrap();
+        drop(transaction);
         db.add(["b"]).await;
         assert_eq!([db.rows("feeds").await, db.rows("outbox").await], [1, 0]);
     }
@@ -22,10 +22,10 @@ on_both! {
     async fn new_settings_and_defaults_keep_the_snapshot(db) {
         let ([feed], node) = (db.add(["a"]).await, db.node().await);
         change(&node, feed, "kept", Sink::Stdout, 1).await;
-        let mut edit = db.store.edit().await.unwrap();
-        edit.set_defaults(&Settings { baseline: Some(true), ..Settings::default() }).await.unwrap();
-        edit.put(vec![Put { host: "new.example".into(), ..put("a", None) }]).await.unwrap();
-        edit.commit().await.unwrap();
+        let mut transaction = db.store.transaction().await.unwrap();
+        transaction.set_defaults(&Settings { baseline: Some(true), ..Settings::default() }).await.unwrap();
+        transaction.put(vec![Put { host: "new.example".into(), ..put("a", None) }]).await.unwrap();
+        transaction.commit().await.unwrap();
         let stored = claim(&node, feed).await.feed;
         assert_eq!((stored.host.as_str(), stored.head.unwrap()), ("new.example", b"kept".into()));
         assert_eq!((stored.settings.baseline, stored.own_settings.baseline), (Some(true), None));
@@ -37,10 +37,10 @@ on_both! {
         let mut lease = claim(&node, feed).await;
         let (_, staged) = blobs(&mut lease, "staged");
         node.stage(&lease, staged).await.unwrap().give_to(&mut lease);
-        let mut edit = db.store.edit().await.unwrap();
-        assert_eq!(edit.take_version(feed, NOW).await.unwrap(), NOW.0);
-        assert_eq!(edit.remove(feed, NOW - HOUR).await.unwrap(), NOW.0 + 1);
-        edit.commit().await.unwrap();
+        let mut transaction = db.store.transaction().await.unwrap();
+        assert_eq!(transaction.take_version(feed, NOW).await.unwrap(), NOW.0);
+        assert_eq!(transaction.remove(feed, NOW - HOUR).await.unwrap(), NOW.0 + 1);
+        transaction.commit().await.unwrap();
 
         assert_ne!(db.add(["a"]).await, [feed]);
         assert_eq!(commit(&node, changed(lease, "late", Sink::Stdout, 1).1).await, Err(Code::Busy));
@@ -51,22 +51,22 @@ on_both! {
 
     async fn a_resumed_feed_is_due_from_then_on(db) {
         db.put(vec![put("a", Some(NOW)), put("never", None), put("running", Some(NOW))]).await;
-        let mut edit = db.store.edit().await.unwrap();
+        let mut transaction = db.store.transaction().await.unwrap();
         for feed in [1, 2] {
-            edit.pause(feed).await.unwrap();
+            transaction.pause(feed).await.unwrap();
         }
         for feed in [1, 2, 3] {
-            edit.resume(feed, NOW + HOUR).await.unwrap();
+            transaction.resume(feed, NOW + HOUR).await.unwrap();
         }
-        let feeds = edit.feeds_from(Origin::Command, 0).await.unwrap();
+        let feeds = transaction.feeds_from(Origin::Command, 0).await.unwrap();
         assert_eq!(feeds.iter().map(|feed| feed.due_at).collect::<Vec<_>>(), [Some(NOW + HOUR), None, Some(NOW)]);
     }
 
     async fn lists_filter_search_and_page_alike(db) {
         let ([sick, _, _, _], node) = (db.add(["b_%", "Bcd", "é", "a'?"]).await, db.node().await);
         let mut lease = claim(&node, sick).await;
-        let failure = Failure::new(Code::Timeout, "slow");
-        lease.feed.state.failing = Some(Failing { failure, since: NOW, scans: 1, repeats: 1 });
+        let error = Error::new(Code::Timeout, "slow");
+        lease.feed.state.failing = Some(Failing { error, since: NOW, scans: 1, repeats: 1 });
         lease.feed.state.hold = Some(Hold { keys: 12, since: NOW, release_at: None, sample: Vec::new() });
         assert_eq!(commit(&node, Commit { pause: true, ..Commit::new(lease) }).await, Ok(()));
 
@@ -80,6 +80,6 @@ on_both! {
         assert_eq!(db.store.totals(NOW + HOUR).await.unwrap(), totals);
         assert_eq!(db.store.active().await.unwrap().len(), 3);
         assert!(db.store.feed("a\0").await.unwrap().is_none());
-        assert!(db.store.edit().await.unwrap().feed("a\0").await.unwrap().is_none());
+        assert!(db.store.transaction().await.unwrap().feed("a\0").await.unwrap().is_none());
     }
 }

@@ -1,6 +1,6 @@
 //! Who may work on a feed, and what becomes of a silent node's work.
 
-use feedmill_store::{Duty, Task};
+use feedmill_store::{LeaderRole, Task};
 
 use crate::*;
 
@@ -12,9 +12,9 @@ on_both! {
     async fn due_feeds_come_earliest_first_in_pages(db) {
         let times = [Some(NOW), Some(NOW - HOUR), Some(NOW), Some(NOW + HOUR), None, Some(NOW), Some(NOW)];
         db.put((1..).zip(times).map(|(no, at)| put(&no.to_string(), at)).collect()).await;
-        let mut edit = db.store.edit().await.unwrap();
-        edit.pause(6).await.unwrap();
-        edit.commit().await.unwrap();
+        let mut transaction = db.store.transaction().await.unwrap();
+        transaction.pause(6).await.unwrap();
+        transaction.commit().await.unwrap();
         let node = db.node().await;
         claim(&node, 7).await;
         assert_eq!(due(&db, (i64::MIN, 0), 2).await, [2, 1]);
@@ -85,28 +85,28 @@ on_both! {
 
     async fn a_duty_has_one_holder_until_it_leaves_or_falls_silent(db) {
         let (first, second) = (db.node().await, db.node().await);
-        assert!(!first.is_taken(Duty::Commands).await.unwrap());
-        assert!(first.take(Duty::Commands).await.unwrap() && second.take(Duty::Relay).await.unwrap());
-        assert!(!second.take(Duty::Commands).await.unwrap());
-        assert_eq!(code(second.edit_on_duty(Duty::Commands).await), Err(Code::Busy));
+        assert!(!first.is_taken(LeaderRole::Commands).await.unwrap());
+        assert!(first.take(LeaderRole::Commands).await.unwrap() && second.take(LeaderRole::Relay).await.unwrap());
+        assert!(!second.take(LeaderRole::Commands).await.unwrap());
+        assert_eq!(code(second.transaction_as_leader(LeaderRole::Commands).await), Err(Code::Busy));
 
         db.let_lifetimes_pass().await;
         second.beat().await.unwrap();
-        assert!(second.take(Duty::Commands).await.unwrap());
+        assert!(second.take(LeaderRole::Commands).await.unwrap());
         first.beat().await.unwrap();
-        assert_eq!(code(first.edit_on_duty(Duty::Commands).await), Err(Code::Busy));
-        assert!(!first.take(Duty::Relay).await.unwrap());
+        assert_eq!(code(first.transaction_as_leader(LeaderRole::Commands).await), Err(Code::Busy));
+        assert!(!first.take(LeaderRole::Relay).await.unwrap());
         second.leave().await.unwrap();
-        assert!(first.take(Duty::Relay).await.unwrap());
+        assert!(first.take(LeaderRole::Relay).await.unwrap());
     }
 
     async fn a_request_stays_until_the_lease_that_saw_it_answers(db) {
         db.put(vec![put("a", None)]).await;
         let node = db.node().await;
         let ask = async |task| {
-            let (feed, mut edit) = (db.feed("a").await, db.store.edit().await.unwrap());
-            edit.request(&feed, task, Some(&"mine".into())).await.unwrap();
-            edit.commit().await.unwrap();
+            let (feed, mut transaction) = (db.feed("a").await, db.store.transaction().await.unwrap());
+            transaction.request(&feed, task, Some(&"mine".into())).await.unwrap();
+            transaction.commit().await.unwrap();
         };
         ask(Task::Scan).await;
         let lease = node.claim(&[1], Claim::WithWork(NOW)).await.unwrap().remove(0);

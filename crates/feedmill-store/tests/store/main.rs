@@ -31,9 +31,10 @@ mod windows;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use feedmill_model::{Code, Event, Failure, Message, Outcome, Settings, Stats, Time};
+use feedmill_model::{Code, Error, Event, Message, Outcome, Settings, Stats, Time};
 use feedmill_store::{
-    Blob, Claim, Commit, Feed, FeedNo, Lease, Location, Node, Origin, Parcel, Put, Scan, Sink, Staged, Store,
+    Blob, Claim, Commit, Feed, FeedNo, Lease, Location, NewOutboxRow, Node, Origin, Put, Scan, Sink, Staged,
+    Store,
 };
 use feedmill_testkit::Postgres;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
@@ -80,9 +81,9 @@ impl Db {
     }
 
     async fn put(&self, puts: Vec<Put>) {
-        let mut edit = self.store.edit().await.unwrap();
-        edit.put(puts).await.unwrap();
-        edit.commit().await.unwrap();
+        let mut transaction = self.store.transaction().await.unwrap();
+        transaction.put(puts).await.unwrap();
+        transaction.commit().await.unwrap();
     }
 
     async fn feed(&self, id: &str) -> Feed {
@@ -130,12 +131,12 @@ async fn commit(node: &Node, commit: Commit) -> Result<(), Code> {
     code(node.commit(vec![commit], NOW).await.unwrap().remove(0))
 }
 
-fn code<T>(result: Result<T, Failure>) -> Result<(), Code> {
-    result.map(drop).map_err(|failure| failure.code)
+fn code<T>(result: Result<T, Error>) -> Result<(), Code> {
+    result.map(drop).map_err(|error| error.code)
 }
 
 fn scan(outcome: Outcome, records: u64) -> Scan {
-    Scan { at: NOW, outcome, stats: Stats { records, ..Stats::default() }, version: None, failure: None }
+    Scan { at: NOW, outcome, stats: Stats { records, ..Stats::default() }, version: None, error: None }
 }
 
 fn message() -> Message {
@@ -156,7 +157,12 @@ fn changed(mut lease: Lease, data: &str, sink: Sink, messages: u64) -> (u64, Com
     let commit = Commit {
         head: Some(data.into()),
         blobs: Some(staged),
-        parcels: vec![Parcel { message: message(), body: Some(id), messages, bytes: data.len() as u64 }],
+        outbox_rows: vec![NewOutboxRow {
+            message: message(),
+            body: Some(id),
+            messages,
+            bytes: data.len() as u64,
+        }],
         scan: Some(scan(Outcome::Changed, messages)),
         keep_in_history: true,
         ..Commit::new(lease)
@@ -171,6 +177,6 @@ async fn change(node: &Node, feed: FeedNo, data: &str, sink: Sink, messages: u64
     id
 }
 
-fn bodies(rows: &[feedmill_store::Posted]) -> Vec<&str> {
+fn bodies(rows: &[feedmill_store::OutboxRow]) -> Vec<&str> {
     rows.iter().map(|row| str::from_utf8(row.body.as_deref().unwrap_or_default()).unwrap()).collect()
 }

@@ -44,7 +44,7 @@ on_both! {
     async fn a_long_backlog_drains_in_order_and_is_pruned(db) {
         let ([feed], node) = (db.add(["a"]).await, db.node().await);
         let (_, mut long) = changed(claim(&node, feed).await, "x", Sink::Redis, 1);
-        long.parcels.extend((1..3000).map(|_| Parcel::from(message())));
+        long.outbox_rows.extend((1..3000).map(|_| NewOutboxRow::from(message())));
         assert_eq!(commit(&node, long).await, Ok(()));
         let mut sent = 0;
         while db.store.number().await.unwrap() {
@@ -62,7 +62,7 @@ on_both! {
         let ([feed], node) = (db.add(["a"]).await, db.node().await);
         for _ in 0..2 {
             let (_, mut huge) = changed(claim(&node, feed).await, "x", Sink::Redis, 1);
-            huge.parcels[0].bytes = 1 << 30;
+            huge.outbox_rows[0].bytes = 1 << 30;
             assert_eq!(commit(&node, huge).await, Ok(()));
         }
         db.store.number().await.unwrap();
@@ -100,9 +100,9 @@ on_both! {
         change(&node, 1, "listed", Sink::Stdout, 1).await;
         change(&node, 2, "own", Sink::Stdout, 1).await;
         assert_eq!(bodies(&db.store.unprinted(None).await.unwrap()), ["listed"]);
-        let mut edit = db.store.edit().await.unwrap();
-        edit.deliver_to_redis().await.unwrap();
-        edit.commit().await.unwrap();
+        let mut transaction = db.store.transaction().await.unwrap();
+        transaction.deliver_to_redis().await.unwrap();
+        transaction.commit().await.unwrap();
         assert_eq!([db.feed("listed").await.sink, db.feed("own").await.sink], [Sink::Redis, Sink::Stdout].map(Some));
         assert_eq!(bodies(&db.store.unprinted(Some(2)).await.unwrap()), ["own"]);
         db.store.redirect_to_redis(2).await.unwrap();
@@ -113,9 +113,9 @@ on_both! {
     async fn recovery_numbers_on_from_the_marker_and_asks_for_each_snapshot(db) {
         let ([scanned, _], node) = (db.add(["a", "never scanned"]).await, db.node().await);
         change(&node, scanned, "x", Sink::Redis, 1).await;
-        let mut edit = db.store.edit().await.unwrap();
-        assert_eq!(edit.recover(70).await.unwrap(), 1);
-        edit.commit().await.unwrap();
+        let mut transaction = db.store.transaction().await.unwrap();
+        assert_eq!(transaction.recover(70).await.unwrap(), 1);
+        transaction.commit().await.unwrap();
         db.store.number().await.unwrap();
         assert_eq!((numbers_after(&db, 0).await, claim(&node, scanned).await.requests.len()), (vec![71], 2));
     }

@@ -6,17 +6,20 @@ use feedmill_store::Window;
 use crate::*;
 
 async fn open(db: &Db, feeds: Option<&[String]>, deadline: Option<Time>) -> Vec<FeedNo> {
-    let mut edit = db.store.edit().await.unwrap();
-    edit.open_window(Window { id: "10h", feeds, deadline, request: Some(&7.into()) }, NOW).await.unwrap();
-    edit.commit().await.unwrap();
+    let mut transaction = db.store.transaction().await.unwrap();
+    transaction
+        .open_window(Window { id: "10h", feeds, deadline, request: Some(&7.into()) }, NOW)
+        .await
+        .unwrap();
+    transaction.commit().await.unwrap();
     db.store.requested(0, 99).await.unwrap().iter().map(|due| due.feed).collect()
 }
 
 async fn close(db: &Db, now: Time) -> Option<WindowTotals> {
     let has_work = db.store.has_window_to_close(now).await.unwrap();
-    let mut edit = db.store.edit().await.unwrap();
-    let closed = edit.close_windows(now).await.unwrap().pop();
-    edit.commit().await.unwrap();
+    let mut transaction = db.store.transaction().await.unwrap();
+    let closed = transaction.close_windows(now).await.unwrap().pop();
+    transaction.commit().await.unwrap();
     closed.map(|(totals, request)| {
         assert!(has_work && request == Some(7.into()));
         totals
@@ -63,9 +66,9 @@ on_both! {
     async fn a_removed_feed_does_not_hold_a_window_open(db) {
         let [feed] = db.add(["a"]).await;
         open(&db, None, None).await;
-        let mut edit = db.store.edit().await.unwrap();
-        edit.remove(feed, NOW).await.unwrap();
-        edit.commit().await.unwrap();
+        let mut transaction = db.store.transaction().await.unwrap();
+        transaction.remove(feed, NOW).await.unwrap();
+        transaction.commit().await.unwrap();
         assert!(close(&db, NOW).await.is_some());
     }
 }

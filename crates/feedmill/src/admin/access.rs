@@ -8,7 +8,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
 use super::reply::Refusal;
 use crate::daemon::Daemon;
@@ -46,7 +46,7 @@ pub async fn guard(
 fn admit(headers: &HeaderMap, token: Option<&str>) -> Result<(), Refusal> {
     let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let refuse = |status, cause: &str, hint: &str| {
-        Err(Refusal::new(status, Failure::new(Code::NotAllowed, cause).hint(hint)))
+        Err(Refusal::new(status, Error::new(Code::NotAllowed, cause).hint(hint)))
     };
     // A script can forge neither header. The first also holds behind a proxy that rewrites `Host`.
     let is_from_another_site = match (header("sec-fetch-site"), header("origin")) {

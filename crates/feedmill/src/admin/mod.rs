@@ -15,7 +15,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -29,9 +29,9 @@ use crate::daemon::Daemon;
 const MAX_CONNECTIONS: usize = 256;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn bind(address: SocketAddr) -> Result<TcpListener, Failure> {
+pub async fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
     TcpListener::bind(address).await.map_err(|error| {
-        Failure::new(Code::BadConfig, format!("cannot listen on {address}: {error}"))
+        Error::new(Code::BadConfig, format!("cannot listen on {address}: {error}"))
             .at("admin.listen")
             .hint("stop what listens there, or set another `listen` under [admin]")
     })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use feedmill_model::{Failure, Time};
+use feedmill_model::{Error, Time};
 use feedmill_store::{Backlog, Freshness, Totals};
 use serde_json::json;
 
@@ -20,7 +20,7 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub async fn read(daemon: &Daemon, now: Time) -> Result<Stored, Failure> {
+    pub async fn read(daemon: &Daemon, now: Time) -> Result<Stored, Error> {
         let store = daemon.store();
         promptly(async {
             Ok(Stored {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use tokio::time::timeout;
 
 use crate::daemon::Daemon;
@@ -37,13 +37,13 @@ pub async fn ready(State(daemon): State<Arc<Daemon>>) -> Verdict {
 }
 
 /// A monitor must hear of a hung database before its own patience ends.
-pub async fn promptly<T>(read: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let silent = || Failure::new(Code::Database, "the database does not answer").hint("see the daemon's log");
+pub async fn promptly<T>(read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let silent = || Error::new(Code::Database, "the database does not answer").hint("see the daemon's log");
     timeout(DATABASE_PATIENCE, read).await.map_err(|_| silent())?
 }
 
 /// Asks the daemon that listens on `address` for a probe.
-pub fn ask(mut address: SocketAddr, path: &str) -> Result<(), Failure> {
+pub fn ask(mut address: SocketAddr, path: &str) -> Result<(), Error> {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -51,18 +51,18 @@ pub fn ask(mut address: SocketAddr, path: &str) -> Result<(), Failure> {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let failure = match exchange(address, path) {
+    let error = match exchange(address, path) {
         Ok(reply) if reply.starts_with("HTTP/1.1 200 ") => return Ok(()),
         Ok(reply) => {
             let said = reply.lines().last().unwrap_or_default();
-            Failure::new(Code::HttpStatus, format!("the daemon is not well: {said}"))
+            Error::new(Code::HttpStatus, format!("the daemon is not well: {said}"))
         }
         Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock) => {
-            Failure::new(Code::Timeout, "the daemon does not answer in time")
+            Error::new(Code::Timeout, "the daemon does not answer in time")
         }
-        Err(error) => Failure::new(Code::Connection, format!("the daemon does not answer: {error}")),
+        Err(error) => Error::new(Code::Connection, format!("the daemon does not answer: {error}")),
     };
-    Err(failure.at(format!("http://{address}{path}")).hint("see the daemon's log"))
+    Err(error.at(format!("http://{address}{path}")).hint("see the daemon's log"))
 }
 
 fn exchange(address: SocketAddr, path: &str) -> io::Result<String> {

@@ -4,7 +4,7 @@ use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use serde::Serialize;
 
 const SEE_DOCS: &str = "docs/api.md describes each route";
@@ -17,11 +17,11 @@ pub fn json(value: &impl Serialize) -> Response {
     ([(CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-pub struct Refusal(StatusCode, Failure);
+pub struct Refusal(StatusCode, Error);
 
 impl Refusal {
-    pub fn new(status: StatusCode, failure: Failure) -> Refusal {
-        Refusal(status, failure)
+    pub fn new(status: StatusCode, error: Error) -> Refusal {
+        Refusal(status, error)
     }
 
     pub fn bad_request(cause: impl Into<String>) -> Refusal {
@@ -29,7 +29,7 @@ impl Refusal {
     }
 
     fn of_request(status: StatusCode, cause: impl Into<String>) -> Refusal {
-        Refusal(status, Failure::new(Code::BadCommand, cause).hint(SEE_DOCS))
+        Refusal(status, Error::new(Code::BadCommand, cause).hint(SEE_DOCS))
     }
 }
 
@@ -41,9 +41,9 @@ pub async fn no_method() -> Refusal {
     Refusal::of_request(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
 }
 
-impl From<Failure> for Refusal {
-    fn from(failure: Failure) -> Refusal {
-        let status = match failure.code {
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Refusal {
+        let status = match error.code {
             Code::UnknownFeed => StatusCode::NOT_FOUND,
             Code::NotAllowed => StatusCode::FORBIDDEN,
             Code::RekeyRequired | Code::Busy | Code::WrongSink => StatusCode::CONFLICT,
@@ -51,7 +51,7 @@ impl From<Failure> for Refusal {
             Code::Internal | Code::CorruptState | Code::Spool => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
-        Refusal(status, failure)
+        Refusal(status, error)
     }
 }
 

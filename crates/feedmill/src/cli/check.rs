@@ -1,23 +1,23 @@
 //! `check` and `health`. Loading the config has already found its mistakes, so they only try servers.
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use feedmill_queue::Queue;
 use feedmill_store::{Location, Store};
 
-use super::{Ended, Exit, Failures};
+use super::{Ended, Errors, Exit};
 use crate::config::{Config, Sources};
 use crate::terminal::{self, counted};
 
 pub async fn check(config: &Config, connect: bool) -> Ended {
-    let mut failures = Vec::new();
+    let mut errors = Vec::new();
     if connect {
-        failures.extend(try_database(config).await.err());
+        errors.extend(try_database(config).await.err());
         if config.sink.is_redis() {
-            failures.extend(try_redis(config).await.err());
+            errors.extend(try_redis(config).await.err());
         }
     }
-    if !failures.is_empty() {
-        return Err(Failures(failures));
+    if !errors.is_empty() {
+        return Err(Errors(errors));
     }
     let source =
         config.sources.file.as_ref().map_or("no config file".to_owned(), |file| file.display().to_string());
@@ -32,13 +32,13 @@ pub async fn check(config: &Config, connect: bool) -> Ended {
 
 pub fn health(sources: &Sources, ready: bool) -> Ended {
     let address = Config::admin_address(sources).ok_or_else(|| {
-        Failure::new(Code::BadConfig, "no admin address is set, so there is nobody to ask")
+        Error::new(Code::BadConfig, "no admin address is set, so there is nobody to ask")
             .hint("set `listen` under [admin] or FEEDMILL_ADMIN_LISTEN, as for the daemon")
     })?;
     match crate::admin::ask(address, if ready { "/readyz" } else { "/healthz" }) {
         Ok(()) => terminal::say("ok"),
-        Err(failure) => {
-            terminal::error(&failure);
+        Err(error) => {
+            terminal::error(&error);
             return Ok(Exit::Differences);
         }
     }
@@ -46,7 +46,7 @@ pub fn health(sources: &Sources, ready: bool) -> Ended {
 }
 
 /// Creates no SQLite file, which might then belong to the wrong user.
-async fn try_database(config: &Config) -> Result<(), Failure> {
+async fn try_database(config: &Config) -> Result<(), Error> {
     match (Store::open_existing(&config.database).await?, &config.database) {
         // What the daemon does first, undone.
         (Some(store), _) => crate::commands::sync(&store, config, &config.feeds).await.map(drop),
@@ -54,7 +54,7 @@ async fn try_database(config: &Config) -> Result<(), Failure> {
             let absolute = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             let folder = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
             tempfile::tempfile_in(folder).map(drop).map_err(|error| {
-                Failure::new(Code::Database, format!("the database cannot be created: {error}"))
+                Error::new(Code::Database, format!("the database cannot be created: {error}"))
                     .at(config.database.to_string())
                     .hint("choose a folder that this user may write to")
             })
@@ -63,7 +63,7 @@ async fn try_database(config: &Config) -> Result<(), Failure> {
     }
 }
 
-async fn try_redis(config: &Config) -> Result<(), Failure> {
+async fn try_redis(config: &Config) -> Result<(), Error> {
     let mut queue = Queue::new(&config.sink, "check")?;
     queue.marker().await?;
     queue.queued().await?;

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader};
 use std::time::Instant;
 
 use feedmill_diff::{Context, Previous, Report};
-use feedmill_model::{Code, Failure, Outcome, Settings, Stats, Time, unique};
+use feedmill_model::{Code, Error, Outcome, Settings, Stats, Time, unique};
 
 use super::reading::Reading;
 use super::source::{Target, checked};
@@ -17,7 +17,7 @@ use crate::terminal::{self, Output, Printer, is_closed};
 pub async fn diff(config: &Config, sources: [String; 2], flags: Settings, output: Output) -> Ended {
     if sources == ["-", "-"] {
         let cause = "standard input can be only one of the two sources";
-        return Err(Failure::new(Code::BadSetting, cause).hint("give the other as a file or a URL").into());
+        return Err(Error::new(Code::BadSetting, cause).hint("give the other as a file or a URL").into());
     }
     let started = Instant::now();
     let settings = flags.or(&config.defaults);
@@ -64,12 +64,12 @@ struct Compared {
 }
 
 impl Compared {
-    fn collect(compare: impl FnOnce(&mut SpooledLines) -> Result<Report, Failure>) -> Result<Self, Failure> {
+    fn collect(compare: impl FnOnce(&mut SpooledLines) -> Result<Report, Error>) -> Result<Self, Error> {
         let mut changes = SpooledLines::default();
         compare(&mut changes).map(|report| Compared { report, changes })
     }
 
-    fn show(self, reading: &Reading, output: Output, started: Instant, note: &str) -> Result<(), Failure> {
+    fn show(self, reading: &Reading, output: Output, started: Instant, note: &str) -> Result<(), Error> {
         let (elapsed, printer) = (terminal::duration(started.elapsed()), Printer::new(output));
         let mut lines = BufReader::with_capacity(256 << 10, self.changes.into_file()?);
         let printed = terminal::print(|out| match output {
@@ -77,7 +77,7 @@ impl Compared {
             Output::Text => lines.split(b'\n').try_for_each(|change| printer.change(&change?, out)),
         });
         // The exit code still says what was found when the reader has left.
-        printed.or_else(|failure| if is_closed(&failure) { Ok(()) } else { Err(failure) })?;
+        printed.or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })?;
         terminal::warn_of(&self.report.problems);
         let summary =
             terminal::summary(Outcome::Changed, &Stats { bytes: reading.bytes(), ..self.report.stats });

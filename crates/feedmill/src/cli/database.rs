@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use feedmill_queue::Queue;
 use feedmill_store::{Location, Store};
 
@@ -13,15 +13,14 @@ use crate::terminal::{self, counted};
 
 pub async fn recover(config: &Config) -> Ended {
     if !config.sink.is_redis() {
-        let failure =
-            Failure::new(Code::BadConfig, "recovering needs the Redis that the database delivers to");
-        return Err(failure.hint("pass the daemon's --config").into());
+        let error = Error::new(Code::BadConfig, "recovering needs the Redis that the database delivers to");
+        return Err(error.hint("pass the daemon's --config").into());
     }
     let store = open(config).await?;
     let marker = Queue::new(&config.sink, store.database_id())?.marker().await?;
-    let mut edit = store.edit().await?;
-    let feeds = edit.recover(marker).await?;
-    edit.commit().await?;
+    let mut transaction = store.transaction().await?;
+    let feeds = transaction.recover(marker).await?;
+    transaction.commit().await?;
     terminal::say(format!("the daemon will scan {} and send each whole", counted(feeds as u64, "feed")));
     Ok(Exit::Success)
 }
@@ -44,9 +43,9 @@ pub async fn copy(config: &Config, target: &str) -> Ended {
     Ok(Exit::Success)
 }
 
-async fn open(config: &Config) -> Result<Store, Failure> {
+async fn open(config: &Config) -> Result<Store, Error> {
     Store::open_existing(&config.database).await?.ok_or_else(|| {
-        Failure::new(Code::Database, "there is no database")
+        Error::new(Code::Database, "there is no database")
             .at(config.database.to_string())
             .hint("name it with --config or --db")
     })

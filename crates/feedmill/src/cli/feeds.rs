@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use feedmill_model::{Action, Code, Failure, Settings, Time, Verb};
+use feedmill_model::{Action, Code, Error, Settings, Time, Verb};
 use feedmill_queue::Queue;
 use feedmill_store::Store;
 
 use super::source::{located, named};
-use super::{Ended, Exit, Failures};
+use super::{Ended, Errors, Exit};
 use crate::commands::{self, Putter, Sender, unknown_feed};
 use crate::config::Config;
 use crate::terminal::{self, counted};
@@ -23,12 +23,17 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Ended 
         words.next().map(|id| Settings::parse_one("id", id.into())).transpose()?.and_then(|named| named.id);
     let settings = listable(config, Settings { id: flags.id.clone().or(id), url, ..flags })?;
     let store = Store::open(&config.database).await?;
-    let mut edit = commands::edit_with_defaults(&store, config).await?;
-    let what = if edit.feed(settings.id()).await?.is_some() { "replaced" } else { "added" };
+    let mut transaction = commands::transaction_with_defaults(&store, config).await?;
+    let what = if transaction.feed(settings.id()).await?.is_some() { "replaced" } else { "added" };
     let said = format!("{what} {}", settings.id());
-    commands::apply(&mut edit, &Action::Put(Box::new(settings)).into(), Sender::Operator, config.sink())
-        .await??;
-    edit.commit().await?;
+    commands::apply(
+        &mut transaction,
+        &Action::Put(Box::new(settings)).into(),
+        Sender::Operator,
+        config.sink(),
+    )
+    .await??;
+    transaction.commit().await?;
     terminal::say(said);
     Ok(Exit::Success)
 }
@@ -36,14 +41,19 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Ended 
 /// All of the feeds are changed, or none.
 pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> Ended {
     let store = super::open_for(config, &ids[0]).await?;
-    let mut edit = store.edit().await?;
+    let mut transaction = store.transaction().await?;
     for id in &ids {
         // For a person, removing what is not there is more likely a slip than a repeat.
-        edit.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
-        commands::apply(&mut edit, &Action::On(id.clone(), verb).into(), Sender::Operator, config.sink())
-            .await??;
+        transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
+        commands::apply(
+            &mut transaction,
+            &Action::On(id.clone(), verb).into(),
+            Sender::Operator,
+            config.sink(),
+        )
+        .await??;
     }
-    edit.commit().await?;
+    transaction.commit().await?;
     let what = match verb {
         Verb::Remove => "removed",
         Verb::Pause => "paused",
@@ -53,8 +63,8 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> Ended {
     if verb == Verb::Remove && config.sink.is_redis() {
         let mut queue = Queue::new(&config.sink, store.database_id())?;
         for id in &ids {
-            if let Err(failure) = queue.forget_stats(id).await {
-                terminal::warn(&format!("the stats hash stays in Redis: {failure}"));
+            if let Err(error) = queue.forget_stats(id).await {
+                terminal::warn(&format!("the stats hash stays in Redis: {error}"));
                 break;
             }
         }
@@ -67,10 +77,10 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
     let flags = Settings { id: None, url: None, ..flags };
     let text = super::import::read(path)?;
     let mut entries =
-        super::import::entries(&text).map_err(|failure| failure.at(path.display().to_string()))?.peekable();
+        super::import::entries(&text).map_err(|error| error.at(path.display().to_string()))?.peekable();
     let store = Store::open(&config.database).await?;
     let mut putter = Putter::new(Sender::Operator, Time::now());
-    let (mut imported, mut mistakes) = (0, Vec::new());
+    let (mut imported, mut errors) = (0, Vec::new());
     while entries.peek().is_some() {
         let (mut lines, mut feeds) = (Vec::new(), Vec::new());
         for (line, entry) in entries.by_ref().take(BATCH) {
@@ -79,36 +89,34 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
                     lines.push(line);
                     feeds.push(settings);
                 }
-                Err(failure) => mistakes.push((line, failure)),
+                Err(error) => errors.push((line, error)),
             }
         }
-        let mut edit = commands::edit_with_defaults(&store, config).await?;
-        for (line, result) in lines.into_iter().zip(putter.put(&mut edit, feeds).await?) {
+        let mut transaction = commands::transaction_with_defaults(&store, config).await?;
+        for (line, result) in lines.into_iter().zip(putter.put(&mut transaction, feeds).await?) {
             imported += u64::from(result.is_ok());
-            mistakes.extend(result.err().map(|failure| (line, failure)));
+            errors.extend(result.err().map(|error| (line, error)));
         }
-        edit.commit().await?;
+        transaction.commit().await?;
     }
     store.close().await;
-    let refused =
-        if mistakes.is_empty() { String::new() } else { format!(", and refused {}", mistakes.len()) };
+    let refused = if errors.is_empty() { String::new() } else { format!(", and refused {}", errors.len()) };
     terminal::say(format!("imported {}{refused}", counted(imported, "feed")));
-    mistakes.sort_by_key(|(line, _)| *line);
-    let shown = mistakes.into_iter().take(MAX_MISTAKES_SHOWN);
-    let shown: Vec<_> =
-        shown.map(|(line, failure)| failure.at(format!("{}:{line}", path.display()))).collect();
-    if shown.is_empty() { Ok(Exit::Success) } else { Err(Failures(shown)) }
+    errors.sort_by_key(|(line, _)| *line);
+    let shown = errors.into_iter().take(MAX_MISTAKES_SHOWN);
+    let shown: Vec<_> = shown.map(|(line, error)| error.at(format!("{}:{line}", path.display()))).collect();
+    if shown.is_empty() { Ok(Exit::Success) } else { Err(Errors(shown)) }
 }
 
 /// Settings with an id, and a source that the daemon can find from anywhere.
-fn listable(config: &Config, own: Settings) -> Result<Settings, Failure> {
+fn listable(config: &Config, own: Settings) -> Result<Settings, Error> {
     if own.url() == "-" {
-        return Err(Failure::new(Code::BadSetting, "the daemon cannot scan standard input")
+        return Err(Error::new(Code::BadSetting, "the daemon cannot scan standard input")
             .hint("give a URL or a file"));
     }
     let own = named(located(own));
     match config.feeds.contains(own.id()) {
-        true => Err(Failure::new(Code::NotAllowed, format!("{} is in the config file", own.id()))
+        true => Err(Error::new(Code::NotAllowed, format!("{} is in the config file", own.id()))
             .hint("change it there")),
         false => Ok(own),
     }

@@ -1,24 +1,24 @@
 //! A flag for each feed setting, made from the table of settings.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use feedmill_model::{Code, Failure, SETTINGS, Setting, SettingKind, Settings};
+use feedmill_model::{Code, Error, SETTINGS, Setting, SettingKind, Settings};
 use serde_json::{Map, Value};
 
-use super::Failures;
+use super::Errors;
 
 /// The flags as typed, so that a wrong value gets the same error as in a file.
 pub struct SettingFlags(Vec<(&'static Setting, Vec<String>)>);
 
 impl SettingFlags {
-    pub fn settings(&self) -> Result<Settings, Failures> {
-        let (mut settings, mut mistakes) = (Settings::default(), Vec::new());
+    pub fn settings(&self) -> Result<Settings, Errors> {
+        let (mut settings, mut errors) = (Settings::default(), Vec::new());
         for (setting, texts) in &self.0 {
             match value(setting, texts).and_then(|value| Settings::parse_one(setting.name, value)) {
                 Ok(one) => settings = one.or(&settings),
-                Err(failure) => mistakes.push(failure.at(format!("--{}", flag(setting)))),
+                Err(error) => errors.push(error.at(format!("--{}", flag(setting)))),
             }
         }
-        if mistakes.is_empty() { Ok(settings) } else { Err(Failures(mistakes)) }
+        if errors.is_empty() { Ok(settings) } else { Err(Errors(errors)) }
     }
 }
 
@@ -26,7 +26,7 @@ fn flag(setting: &Setting) -> String {
     setting.name.replace('_', "-")
 }
 
-fn value(setting: &Setting, texts: &[String]) -> Result<Value, Failure> {
+fn value(setting: &Setting, texts: &[String]) -> Result<Value, Error> {
     let last = texts.last().map_or("", String::as_str);
     Ok(match setting.kind {
         SettingKind::Text => last.into(),
@@ -46,7 +46,7 @@ fn add_entry(
     setting: &Setting,
     mut table: Map<String, Value>,
     text: &str,
-) -> Result<Map<String, Value>, Failure> {
+) -> Result<Map<String, Value>, Error> {
     if let Ok(Value::Object(entries)) = serde_json::from_str(text) {
         table.extend(entries);
         return Ok(table);
@@ -58,7 +58,7 @@ fn add_entry(
         (Some((name, value)), _) => (name, value.trim().into()),
         (None, _) => {
             let cause = format!("`{}`: an entry has no value", setting.name);
-            return Err(Failure::new(Code::BadSetting, cause).hint("write NAME=VALUE, or a JSON object"));
+            return Err(Error::new(Code::BadSetting, cause).hint("write NAME=VALUE, or a JSON object"));
         }
     };
     match (table.get_mut(name.trim()), value) {

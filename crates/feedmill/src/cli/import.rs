@@ -3,23 +3,23 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use feedmill_model::{Code, Failure, SETTINGS, Settings};
+use feedmill_model::{Code, Error, SETTINGS, Settings};
 use quick_xml::events::{BytesStart, Event};
 use serde_json::Value;
 
 use crate::config::setting_from_text;
 
 /// Each feed, or what is wrong with it, with its line.
-pub type Entries<'a> = Box<dyn Iterator<Item = (u64, Result<Settings, Failure>)> + 'a>;
+pub type Entries<'a> = Box<dyn Iterator<Item = (u64, Result<Settings, Error>)> + 'a>;
 
-pub fn read(path: &Path) -> Result<String, Failure> {
+pub fn read(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     let read = match path.to_str() {
         Some("-") => io::stdin().read_to_end(&mut bytes),
         _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
     };
     read.map_err(|error| {
-        Failure::new(Code::File, format!("cannot read the file: {error}"))
+        Error::new(Code::File, format!("cannot read the file: {error}"))
             .at(path.display().to_string())
             .hint("check the path")
     })?;
@@ -28,7 +28,7 @@ pub fn read(path: &Path) -> Result<String, Failure> {
     Ok(if is_damaged { encoding_rs::WINDOWS_1252.decode(&bytes).0 } else { text }.into_owned())
 }
 
-pub fn entries(text: &str) -> Result<Entries<'_>, Failure> {
+pub fn entries(text: &str) -> Result<Entries<'_>, Error> {
     let start = text.trim_start();
     let lines = || {
         (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
@@ -49,7 +49,7 @@ pub fn entries(text: &str) -> Result<Entries<'_>, Failure> {
     }
 }
 
-fn object(json: serde_json::Result<Value>) -> Result<Settings, Failure> {
+fn object(json: serde_json::Result<Value>) -> Result<Settings, Error> {
     let Value::Object(feed) = json.map_err(|error| malformed(error.to_string()))? else {
         return Err(malformed("a feed must be a JSON object"));
     };
@@ -57,7 +57,7 @@ fn object(json: serde_json::Result<Value>) -> Result<Settings, Failure> {
 }
 
 /// The header names a setting for each column.
-fn csv(text: &str) -> Result<Entries<'_>, Failure> {
+fn csv(text: &str) -> Result<Entries<'_>, Error> {
     let header = text.trim_start().lines().next().unwrap_or_default();
     let delimiter = [b'\t', b';'].into_iter().find(|byte| header.as_bytes().contains(byte)).unwrap_or(b',');
     let mut reader = csv::ReaderBuilder::new()
@@ -98,7 +98,7 @@ fn csv(text: &str) -> Result<Entries<'_>, Failure> {
 }
 
 /// Every outline with an `xmlUrl`, at any depth.
-fn opml(text: &str) -> Result<Entries<'_>, Failure> {
+fn opml(text: &str) -> Result<Entries<'_>, Error> {
     let mut reader = quick_xml::Reader::from_str(text);
     reader.config_mut().allow_dangling_amp = true;
     let (mut feeds, mut is_whole) = (Vec::new(), false);
@@ -135,8 +135,8 @@ fn xml_url(element: &BytesStart) -> Option<String> {
     Some(url.trim().to_owned()).filter(|url| !url.is_empty())
 }
 
-fn malformed(cause: impl Into<String>) -> Failure {
-    Failure::new(Code::Malformed, cause)
+fn malformed(cause: impl Into<String>) -> Error {
+    Error::new(Code::Malformed, cause)
         .hint("import OPML, CSV with a header of setting names such as id,url,every, or a JSON object of settings a line")
 }
 
@@ -145,8 +145,8 @@ mod tests {
     use super::*;
 
     fn urls(text: &str) -> Vec<(u64, Result<String, Code>)> {
-        let url = |entry: Result<Settings, Failure>| {
-            entry.map(|feed| feed.url().to_owned()).map_err(|failure| failure.code)
+        let url = |entry: Result<Settings, Error>| {
+            entry.map(|feed| feed.url().to_owned()).map_err(|error| error.code)
         };
         entries(text).unwrap().map(|(line, entry)| (line, url(entry))).collect()
     }

@@ -25,7 +25,7 @@ pub async fn inspect(config: &Config, target: Target, output: Output) -> Ended {
         Output::Jsonl => terminal::print_json([&inspection]),
         Output::Text => terminal::print(|out| describe(&inspection, out)),
     }?;
-    inspection.failure.map_or(Ok(Exit::Success), |failure| Err(failure.into()))
+    inspection.error.map_or(Ok(Exit::Success), |error| Err(error.into()))
 }
 
 /// The output gets pasted into files and chats, so a secret is replaced by a variable.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 
 use super::args::Cli;
 use super::{Ended, Exit};
@@ -23,7 +23,7 @@ pub fn man(folder: &Path) -> Ended {
     let written =
         std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
     written.map_err(|error| {
-        Failure::new(Code::File, format!("cannot write the man pages: {error}"))
+        Error::new(Code::File, format!("cannot write the man pages: {error}"))
             .at(folder.display().to_string())
             .hint("choose a folder that this user may write to")
     })?;

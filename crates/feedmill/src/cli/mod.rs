@@ -18,7 +18,7 @@ mod source;
 mod status;
 
 use clap::Parser;
-use feedmill_model::{Code, Failure, Verb};
+use feedmill_model::{Code, Error, Verb};
 use feedmill_store::Store;
 use tokio::runtime::Builder;
 
@@ -38,15 +38,15 @@ pub enum Exit {
     Held = 3,
 }
 
-pub struct Failures(pub Vec<Failure>);
+pub struct Errors(pub Vec<Error>);
 
-impl From<Failure> for Failures {
-    fn from(failure: Failure) -> Self {
-        Failures(vec![failure])
+impl From<Error> for Errors {
+    fn from(error: Error) -> Self {
+        Errors(vec![error])
     }
 }
 
-type Ended = Result<Exit, Failures>;
+type Ended = Result<Exit, Errors>;
 
 pub fn run() -> Ended {
     let Cli { command, global } = Cli::parse();
@@ -58,14 +58,14 @@ pub fn run() -> Ended {
         AnyCommand::Standalone(Standalone::Completions { shell }) => return manual::completions(shell),
         AnyCommand::Standalone(Standalone::Man { folder }) => return manual::man(&folder),
     };
-    let config = Config::load(&global.sources()).map_err(Failures)?;
+    let config = Config::load(&global.sources()).map_err(Errors)?;
     let mut builder = match command {
         Command::Run { .. } => Builder::new_multi_thread(),
         _ => Builder::new_current_thread(),
     };
     let runtime = builder.worker_threads(config.scan.threads().min(MAX_ASYNC_THREADS)).enable_all().build();
     let runtime =
-        runtime.map_err(|error| Failure::new(Code::Internal, format!("cannot start threads: {error}")))?;
+        runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start threads: {error}")))?;
     crate::daemon::start_logging(&config.log);
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let ended = runtime.block_on(dispatch(command, config, global.output()));
@@ -115,7 +115,7 @@ async fn dispatch(command: Command, config: Config, output: Output) -> Ended {
 }
 
 /// Opens the database for a command about one feed, without creating it.
-async fn open_for(config: &Config, feed: &str) -> Result<Store, Failure> {
+async fn open_for(config: &Config, feed: &str) -> Result<Store, Error> {
     let store = Store::open_existing(&config.database).await?;
     store.ok_or_else(|| crate::commands::unknown_feed(feed).at(config.database.to_string()))
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use feedmill_diff::{Context, Source};
 use feedmill_fetch::{Fetcher, Request, Validators};
-use feedmill_model::{Code, Failure, Settings, Time};
+use feedmill_model::{Code, Error, Settings, Time};
 
 use crate::config::Config;
 use crate::pipeline::{Cpu, Progress};
@@ -19,7 +19,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn new(config: &Config, seed: u64) -> Result<Reading, Failure> {
+    pub fn new(config: &Config, seed: u64) -> Result<Reading, Error> {
         let (fetcher, cpu) = (Fetcher::new(&config.fetch, seed)?, Cpu::new(&config.scan)?);
         Ok(Reading { fetcher, cpu, seed, progress: Arc::default() })
     }
@@ -28,13 +28,12 @@ impl Reading {
         self.progress.body_bytes.load(Ordering::Relaxed)
     }
 
-    pub async fn fetch(&self, settings: &Settings, typed: bool) -> Result<Source, Failure> {
+    pub async fn fetch(&self, settings: &Settings, typed: bool) -> Result<Source, Error> {
         let (validators, progress) = (&Validators::default(), Some(&self.progress.download));
         let fetching = self.fetcher.fetch(Request { settings, moved_to: None, validators, typed, progress });
         let fetched =
-            terminal::with_progress(&self.progress, fetching).await.map_err(|failed| failed.failure)?;
-        let body =
-            fetched.body.ok_or_else(|| Failure::new(Code::Unexpected304, "the server sent no feed"))?;
+            terminal::with_progress(&self.progress, fetching).await.map_err(|failed| failed.error)?;
+        let body = fetched.body.ok_or_else(|| Error::new(Code::Unexpected304, "the server sent no feed"))?;
         self.progress.body_bytes.fetch_add(body.bytes, Ordering::Relaxed);
         Ok(crate::pipeline::source(body))
     }
@@ -43,8 +42,8 @@ impl Reading {
         &self,
         settings: Settings,
         version: i64,
-        work: impl FnOnce(&Context) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<T, Failure> {
+        work: impl FnOnce(&Context) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         let (progress, seed, now) = (Arc::clone(&self.progress), self.seed, Time::now());
         let running = self.cpu.admit(None, 0, || ()).await.run((), move |(), pool| {
             work(&Context {

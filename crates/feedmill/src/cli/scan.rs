@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use feedmill_model::{Action, Code, Failure, Time, Verb};
-use feedmill_store::{Claim, Duty, Feed, Lease, Node, Origin, Sink, Store, Task};
+use feedmill_model::{Action, Code, Error, Time, Verb};
+use feedmill_store::{Claim, Feed, LeaderRole, Lease, Node, Origin, Sink, Store, Task};
 use tokio_util::sync::CancellationToken;
 
 use super::source::Target;
@@ -38,33 +38,38 @@ pub async fn scan(config: &Config, target: Target, output: Output) -> Ended {
 /// Runs an `approve` or a `resync`, unless a daemon gets to it first.
 pub async fn rework(config: &Config, id: &str, verb: Verb, output: Output) -> Ended {
     let store = super::open_for(config, id).await?;
-    let mut edit = store.edit().await?;
-    let feed = edit.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let mut transaction = store.transaction().await?;
+    let feed = transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
     if matches!(verb, Verb::Approve(_)) && feed.state.hold.is_none() {
         terminal::say(format!("{id}: no removals are held"));
         return Ok(Exit::Success);
     }
-    commands::apply(&mut edit, &Action::On(id.to_owned(), verb).into(), Sender::Operator, config.sink())
-        .await??;
-    edit.commit().await?;
+    commands::apply(
+        &mut transaction,
+        &Action::On(id.to_owned(), verb).into(),
+        Sender::Operator,
+        config.sink(),
+    )
+    .await??;
+    transaction.commit().await?;
     let member = Member::join(&store, config.scan.lease.0).await?;
     let ended = OneFeed { config, node: &member.node, feed, printer: Printer::new(output) }.rework().await;
     member.leave().await;
     ended
 }
 
-async fn store_feed(config: &Config, store: &Store, target: &Target) -> Result<Feed, Failure> {
+async fn store_feed(config: &Config, store: &Store, target: &Target) -> Result<Feed, Error> {
     let id = target.own.id();
-    let mut edit = commands::edit_with_defaults(store, config).await?;
+    let mut transaction = commands::transaction_with_defaults(store, config).await?;
     if target.listed != Some(Origin::Command) {
         let sender = if target.listed.is_some() { Sender::ConfigFile } else { Sender::OneScan };
         Putter::new(sender, Time::now())
-            .put(&mut edit, vec![target.own.clone()])
+            .put(&mut transaction, vec![target.own.clone()])
             .await?
             .into_iter()
             .collect::<Result<(), _>>()?;
     }
-    let feed = edit.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let feed = transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
     match (feed.sink, config.sink()) {
         (Some(Sink::Redis), Sink::Stdout) => return Err(wrong_sink(id)),
         (Some(Sink::Stdout), Sink::Redis) if feed.head.is_some() => {
@@ -75,7 +80,7 @@ async fn store_feed(config: &Config, store: &Store, target: &Target) -> Result<F
         }
         _ => {}
     }
-    edit.commit().await.map(|()| feed)
+    transaction.commit().await.map(|()| feed)
 }
 
 struct OneFeed<'a> {
@@ -97,8 +102,8 @@ impl OneFeed<'_> {
         };
         let elapsed = started.elapsed();
         let delivered = self.deliver(Some(&done)).await;
-        if let Some(failure) = done.scan.failure {
-            return Err(super::Failures([failure].into_iter().chain(delivered.err()).collect()));
+        if let Some(error) = done.scan.error {
+            return Err(super::Errors([error].into_iter().chain(delivered.err()).collect()));
         }
         let (id, stats) = (self.feed.id(), &done.scan.stats);
         let time = |millis| terminal::duration(Duration::from_millis(millis));
@@ -141,7 +146,7 @@ impl OneFeed<'_> {
             self.deliver(None).await?;
         }
         match last.map(|done| done.scan) {
-            Some(feedmill_store::Scan { failure: Some(failure), .. }) => return Err(failure.into()),
+            Some(feedmill_store::Scan { error: Some(error), .. }) => return Err(error.into()),
             Some(scan) => {
                 let (added, removed) =
                     (terminal::counted(scan.stats.added, "record"), terminal::count(scan.stats.removed));
@@ -160,7 +165,7 @@ impl OneFeed<'_> {
         self.feed.sink != Some(Sink::Redis) || self.config.sink.is_redis()
     }
 
-    async fn work(&self, pipeline: &Pipeline, lease: Lease, typed: bool) -> Result<Done, Failure> {
+    async fn work(&self, pipeline: &Pipeline, lease: Lease, typed: bool) -> Result<Done, Error> {
         if self.config.sink.is_redis() && lease.feed.sink == Some(Sink::Stdout) {
             self.node.store().redirect_to_redis(self.feed.no).await?;
         }
@@ -170,7 +175,7 @@ impl OneFeed<'_> {
         terminal::with_progress(&progress, pipeline.work(job, &mut NoSlots)).await
     }
 
-    async fn lease(&self) -> Result<Lease, Failure> {
+    async fn lease(&self) -> Result<Lease, Error> {
         let (id, started) = (self.feed.id(), Instant::now());
         let mut has_said = false;
         loop {
@@ -184,7 +189,7 @@ impl OneFeed<'_> {
                 .filter(|feed| feed.no == self.feed.no)
                 .ok_or_else(|| unknown_feed(id))?;
             if started.elapsed() > LEASE_PATIENCE {
-                return Err(Failure::new(Code::Busy, format!("another process is scanning {id}"))
+                return Err(Error::new(Code::Busy, format!("another process is scanning {id}"))
                     .hint("try again later"));
             }
             if started.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut has_said, true) {
@@ -194,7 +199,7 @@ impl OneFeed<'_> {
         }
     }
 
-    async fn deliver(&self, scanned: Option<&Done>) -> Result<(), Failure> {
+    async fn deliver(&self, scanned: Option<&Done>) -> Result<(), Error> {
         let store = self.node.store();
         if self.config.sink.is_redis() {
             let mut relay = Relay::new(self.node.clone(), &self.config.sink)?;
@@ -206,7 +211,7 @@ impl OneFeed<'_> {
             sent.await.inspect_err(|_| {
                 terminal::warn("what was not delivered is stored, and goes out first next time")
             })?;
-        } else if self.feed.origin != Origin::Unlisted && self.node.is_taken(Duty::Print).await? {
+        } else if self.feed.origin != Origin::Unlisted && self.node.is_taken(LeaderRole::Print).await? {
             terminal::say("the running daemon prints the changes");
         } else {
             // Under the lease, so that two scans of one feed never print the same change.
@@ -216,7 +221,7 @@ impl OneFeed<'_> {
         }
         // A daemon knows its own `retain`, which may be longer than this process would assume.
         let is_shared = self.feed.origin != Origin::Unlisted && self.config.sources.file.is_none();
-        let is_ours = self.config.sink.is_redis() && !is_shared && self.node.take(Duty::Relay).await?;
+        let is_ours = self.config.sink.is_redis() && !is_shared && self.node.take(LeaderRole::Relay).await?;
         store.prune(if is_ours { Time::now() - self.config.sink.retain.0 } else { Time(1) }).await
     }
 }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use feedmill_model::{Code, Failure, Settings};
+use feedmill_model::{Code, Error, Settings};
 use feedmill_store::{Origin, Store};
 use twox_hash::XxHash3_64;
 
-use super::Failures;
+use super::Errors;
 use crate::config::Config;
 
 const STDIN: &str = "-";
@@ -24,9 +24,9 @@ pub struct Target {
     pub store: Option<Store>,
 }
 
-pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -> Result<Target, Failures> {
+pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -> Result<Target, Errors> {
     let store = Store::open_existing(&config.database).await?;
-    let known = async |id: &str| -> Result<Option<(Settings, Origin)>, Failure> {
+    let known = async |id: &str| -> Result<Option<(Settings, Origin)>, Error> {
         Ok(match (config.feeds.find(id), &store) {
             (Some(own), _) => Some((own, Origin::Config)),
             (None, Some(store)) => store.feed(id).await?.map(|feed| (feed.own_settings, feed.origin)),
@@ -68,19 +68,19 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
 }
 
 /// Refuses a file that is not there, so that a mistyped id is not stored as a new feed.
-fn existing(settings: Settings) -> Result<Settings, Failure> {
+fn existing(settings: Settings) -> Result<Settings, Error> {
     let url = settings.url();
     if settings.is_remote() || url == STDIN || Path::new(url).try_exists().unwrap_or(true) {
         return Ok(settings);
     }
-    Err(Failure::new(Code::File, "there is no such file or feed")
+    Err(Error::new(Code::File, "there is no such file or feed")
         .at(url)
         .hint("check the path; a URL starts with http:// or https://, and `feedmill status` lists the feeds"))
 }
 
-pub fn checked(settings: Settings) -> Result<Settings, Failures> {
-    let mistakes = crate::commands::check(&settings);
-    if mistakes.is_empty() { Ok(settings) } else { Err(Failures(mistakes)) }
+pub fn checked(settings: Settings) -> Result<Settings, Errors> {
+    let errors = crate::commands::check(&settings);
+    if errors.is_empty() { Ok(settings) } else { Err(Errors(errors)) }
 }
 
 /// Makes a file's path absolute. The file itself may be a link that is pointed at each new version.

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 use std::time::Duration;
 
 use feedmill_diff::{Changes, Only};
-use feedmill_model::{Failure, Time, clip, printable};
+use feedmill_model::{Error, Time, clip, printable};
 use feedmill_store::{Feed, Filter, Scan, Sink, Store};
 
 use super::{Ended, Exit, open_for};
@@ -46,8 +46,8 @@ pub async fn all(config: &Config, output: Output) -> Ended {
 }
 
 fn row(feed: FeedView, now: Time) -> [String; 7] {
-    let note = match (&feed.failure, &feed.hold) {
-        (Some(failure), _) => failure.code.to_string(),
+    let note = match (&feed.error, &feed.hold) {
+        (Some(error), _) => error.code.to_string(),
         (None, Some(hold)) => counted(hold.keys, "removal"),
         (None, None) => String::new(),
     };
@@ -83,7 +83,7 @@ pub async fn one(config: &Config, id: &str, output: Output) -> Ended {
     add("last change", feed.changed_at.map(|at| ago(Some(at), now)));
     add("next scan", feed.due_at.map(|at| ago(Some(at), now)));
     add("failing since", feed.failing_since.map(|at| at.to_string()));
-    add("hint", feed.failure.and_then(|failure| failure.hint));
+    add("hint", feed.error.and_then(|error| error.hint));
     if let Some(hold) = feed.hold {
         let until = hold.release_at.map_or("approved".to_owned(), |at| at.to_string());
         add("held", Some(format!("{} since {}, until {until}", counted(hold.keys, "removal"), hold.since)));
@@ -94,8 +94,8 @@ pub async fn one(config: &Config, id: &str, output: Output) -> Ended {
 }
 
 fn describe(scan: &Scan) -> String {
-    match &scan.failure {
-        Some(failure) => failure.to_string(),
+    match &scan.error {
+        Some(error) => error.to_string(),
         None => terminal::summary(scan.outcome, &scan.stats),
     }
 }
@@ -143,12 +143,12 @@ pub async fn export(config: &Config, id: &str, held: bool, output: Output) -> En
 struct Lines(Printer, BufWriter<Stdout>);
 
 impl Changes for Lines {
-    fn push(&mut self, line: &[u8]) -> Result<(), Failure> {
+    fn push(&mut self, line: &[u8]) -> Result<(), Error> {
         self.0.change(line, &mut self.1).map_err(unwritable)
     }
 }
 
-async fn find(config: &Config, id: &str) -> Result<(Store, Feed), Failure> {
+async fn find(config: &Config, id: &str) -> Result<(Store, Feed), Error> {
     let store = open_for(config, id).await?;
     let feed = store.feed(id).await?.ok_or_else(|| unknown_feed(id).at(config.database.to_string()))?;
     Ok((store, feed))

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use feedmill_model::{Code, Every, Failure, Settings, Time};
-use feedmill_store::{Edit, Feed, Origin, Put};
+use feedmill_model::{Code, Error, Every, Settings, Time};
+use feedmill_store::{Feed, Origin, Put, Transaction};
 
 use crate::pipeline::fingerprint;
 
@@ -26,14 +26,14 @@ pub enum Sender {
 }
 
 /// Every mistake in a feed's settings, defaults included.
-pub fn check(settings: &Settings) -> Vec<Failure> {
-    let mut mistakes = feedmill_fetch::check(settings);
-    mistakes.extend(feedmill_diff::check(settings));
+pub fn check(settings: &Settings) -> Vec<Error> {
+    let mut errors = feedmill_fetch::check(settings);
+    errors.extend(feedmill_diff::check(settings));
     if serde_json::to_vec(&settings.meta).is_ok_and(|json| json.len() > MAX_META_BYTES) {
         let cause = format!("`meta`: it is over {MAX_META_BYTES} bytes, and every message repeats it");
-        mistakes.push(Failure::new(Code::BadSetting, cause).hint("keep only what finds the rest in the app"));
+        errors.push(Error::new(Code::BadSetting, cause).hint("keep only what finds the rest in the app"));
     }
-    mistakes
+    errors
 }
 
 /// Puts any number of feeds, a batch at a time.
@@ -53,15 +53,15 @@ impl Putter {
     /// Gives a result for each feed, in order. Of two feeds with one id, the later wins.
     pub async fn put(
         &mut self,
-        edit: &mut Edit,
+        transaction: &mut Transaction,
         feeds: Vec<Settings>,
-    ) -> Result<Vec<Result<(), Failure>>, Failure> {
-        let stored = edit.feeds(&feeds.iter().map(Settings::id).collect::<Vec<_>>()).await?;
+    ) -> Result<Vec<Result<(), Error>>, Error> {
+        let stored = transaction.feeds(&feeds.iter().map(Settings::id).collect::<Vec<_>>()).await?;
         let stored: HashMap<_, _> = stored.iter().map(|feed| (feed.id(), feed)).collect();
         let (mut puts, mut results) = (Vec::new(), Vec::new());
         let mut places: HashMap<String, usize> = HashMap::new();
         for own in feeds {
-            let (settings, stored) = (own.clone().or(edit.defaults()), stored.get(own.id()).copied());
+            let (settings, stored) = (own.clone().or(transaction.defaults()), stored.get(own.id()).copied());
             let result = self.allow(&own, &settings, stored);
             if result.is_ok() {
                 let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
@@ -70,20 +70,20 @@ impl Putter {
             }
             results.push(result);
         }
-        edit.put(puts.into_iter().flatten().collect()).await?;
+        transaction.put(puts.into_iter().flatten().collect()).await?;
         Ok(results)
     }
 
     /// Stores feeds again under `origin`, with the settings they have.
     pub async fn reschedule(
         &mut self,
-        edit: &mut Edit,
+        transaction: &mut Transaction,
         feeds: &[Feed],
         origin: Origin,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let change = |feed: &Feed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
         let puts = feeds.iter().filter_map(change).collect();
-        edit.put(puts).await
+        transaction.put(puts).await
     }
 
     fn origin(&self) -> Origin {
@@ -94,9 +94,9 @@ impl Putter {
         }
     }
 
-    fn allow(&self, own: &Settings, settings: &Settings, stored: Option<&Feed>) -> Result<(), Failure> {
+    fn allow(&self, own: &Settings, settings: &Settings, stored: Option<&Feed>) -> Result<(), Error> {
         let id = own.id();
-        let refuse = |cause: String, hint: &str| Err(Failure::new(Code::NotAllowed, cause).hint(hint));
+        let refuse = |cause: String, hint: &str| Err(Error::new(Code::NotAllowed, cause).hint(hint));
         match (self.sender, stored.map(|feed| feed.origin)) {
             (Sender::OneScan, Some(Origin::Config | Origin::Command)) => {
                 let cause = format!("{id} is a listed feed, and a scan cannot change its source or settings");
@@ -118,8 +118,8 @@ impl Putter {
                 "put the feed in the config file",
             );
         }
-        if let Some(mistake) = check(settings).into_iter().next() {
-            return Err(mistake);
+        if let Some(error) = check(settings).into_iter().next() {
+            return Err(error);
         }
         let identity = stored.and_then(|feed| feed.state.identity.as_ref());
         if settings.rekey != Some(true)
@@ -134,7 +134,7 @@ impl Putter {
                 known.record.as_ref().map(|record| format!(" in each `{record}`")).unwrap_or_default();
             let cause =
                 format!("these settings change what identifies the records of {id}, which is {key}{record}");
-            return Err(Failure::new(Code::RekeyRequired, cause)
+            return Err(Error::new(Code::RekeyRequired, cause)
                 .hint("set `rekey` to start the feed afresh, which sends every record as added"));
         }
         Ok(())

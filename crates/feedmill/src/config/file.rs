@@ -3,20 +3,20 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use feedmill_model::{Failure, Settings};
+use feedmill_model::{Error, Settings};
 use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::given::{Entry, Given, unknown_key};
-use super::{Variables, mistake};
+use super::{Variables, config_error};
 
 /// A parsed table is many times the size of its text, so a long list of feeds is parsed a piece at a time.
 const PIECE_BYTES: usize = 64 << 10;
 
-pub fn read(path: &Path, variables: &Variables) -> Result<Given, Failure> {
+pub fn read(path: &Path, variables: &Variables) -> Result<Given, Error> {
     let unreadable = |error: std::io::Error| {
-        mistake(format!("cannot read the config file: {error}"))
+        config_error(format!("cannot read the config file: {error}"))
             .at(path.display().to_string())
             .hint("check the path given to --config or FEEDMILL_CONFIG")
     };
@@ -48,20 +48,20 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read(mut self, text: &str, piece_bytes: usize) -> Result<Given, Failure> {
+    fn read(mut self, text: &str, piece_bytes: usize) -> Result<Given, Error> {
         let mut seen = HashSet::new();
         while self.start < text.len() {
             let from = (self.start + piece_bytes).min(text.len());
             let cut = memchr::memmem::find(&text.as_bytes()[from..], b"\n[[feeds]]");
             let end = cut.map_or(text.len(), |cut| from + cut + 1);
             let piece = DeTable::parse(&text[self.start..end]).map_err(|error| {
-                mistake(format!("the file is not valid TOML: {}", error.message()))
+                config_error(format!("the file is not valid TOML: {}", error.message()))
                     .at(self.place(error.span().map_or(0, |span| span.start)))
                     .hint("text needs quotes, as in every = \"1h\"")
             })?;
             for (name, value) in piece.get_ref() {
                 if name.get_ref() != "feeds" && !seen.insert(name.get_ref().to_string()) {
-                    return Err(mistake("a table is spread over several pieces"));
+                    return Err(config_error("a table is spread over several pieces"));
                 }
                 self.top_level(name.get_ref(), name.span().start, value);
             }
@@ -73,12 +73,11 @@ impl Reader<'_> {
     fn top_level(&mut self, name: &str, offset: usize, value: &Spanned<DeValue>) {
         let is_table = name == "defaults"
             || (name != "feeds" && super::tables().iter().any(|(table, _)| *table == name));
-        let failure = match (name, value.get_ref()) {
+        let error = match (name, value.get_ref()) {
             ("database", value) => return self.entry(name.to_owned(), offset, value),
             ("feeds", DeValue::Array(feeds)) => return feeds.iter().for_each(|feed| self.feed(feed)),
-            ("feeds", _) => {
-                mistake("`feeds` must be a list").hint("start each feed with [[feeds]], in double brackets")
-            }
+            ("feeds", _) => config_error("`feeds` must be a list")
+                .hint("start each feed with [[feeds]], in double brackets"),
             (_, DeValue::Table(table)) if is_table => {
                 for (key, value) in table {
                     self.entry(format!("{name}.{}", key.get_ref()), key.span().start, value.get_ref());
@@ -86,19 +85,19 @@ impl Reader<'_> {
                 return;
             }
             _ if is_table => {
-                mistake(format!("`{name}` must be a table")).hint(format!("put its keys under [{name}]"))
+                config_error(format!("`{name}` must be a table")).hint(format!("put its keys under [{name}]"))
             }
             _ => {
                 let tables = super::tables().map(|(table, _)| table);
                 unknown_key(name, name, ["database", "defaults", "feeds"].into_iter().chain(tables))
             }
         };
-        self.report(failure, offset);
+        self.report(error, offset);
     }
 
     fn entry(&mut self, key: String, offset: usize, value: &DeValue) {
         let readings = match (self.json(value), value) {
-            (Err(failure), _) => return self.report(failure, offset),
+            (Err(error), _) => return self.report(error, offset),
             // `batch = "${BATCH}"` can only be written as text.
             (Ok(Value::String(text)), DeValue::String(typed)) if text != *typed => {
                 super::loose::readings(text)
@@ -115,15 +114,15 @@ impl Reader<'_> {
 
     fn feed(&mut self, feed: &Spanned<DeValue>) {
         let DeValue::Table(table) = feed.get_ref() else {
-            let failure =
-                mistake("a feed must be a table").hint("write a [[feeds]] block with `id` and `url`");
-            return self.report(failure, feed.span().start);
+            let error =
+                config_error("a feed must be a table").hint("write a [[feeds]] block with `id` and `url`");
+            return self.report(error, feed.span().start);
         };
         let mut settings = Settings::default();
         for (name, value) in table {
             match self.json(value.get_ref()).and_then(|value| Settings::parse_one(name.get_ref(), value)) {
                 Ok(setting) => settings = setting.or(&settings),
-                Err(failure) => self.report(failure, name.span().start),
+                Err(error) => self.report(error, name.span().start),
             }
         }
         if !settings.is_remote() && !settings.url().is_empty() {
@@ -137,8 +136,9 @@ impl Reader<'_> {
         }
     }
 
-    fn json(&self, value: &DeValue) -> Result<Value, Failure> {
-        let too_large = || mistake("the number is out of range").hint("put it in quotes if it is a name");
+    fn json(&self, value: &DeValue) -> Result<Value, Error> {
+        let too_large =
+            || config_error("the number is out of range").hint("put it in quotes if it is a name");
         Ok(match value {
             DeValue::String(text) => expand(text, self.variables)?.into(),
             DeValue::Integer(n) => {
@@ -154,13 +154,13 @@ impl Reader<'_> {
                 let fields = table
                     .iter()
                     .map(|(name, value)| Ok((name.get_ref().to_string(), self.json(value.get_ref())?)));
-                fields.collect::<Result<Map<_, _>, Failure>>()?.into()
+                fields.collect::<Result<Map<_, _>, Error>>()?.into()
             }
         })
     }
 
-    fn report(&mut self, failure: Failure, offset: usize) {
-        self.given.mistakes.push(failure.at(self.place(offset)));
+    fn report(&mut self, error: Error, offset: usize) {
+        self.given.errors.push(error.at(self.place(offset)));
     }
 
     fn place(&self, offset: usize) -> String {
@@ -170,7 +170,7 @@ impl Reader<'_> {
 }
 
 /// Replaces each `${NAME}`. `$${` stands for a literal `${`.
-fn expand(mut text: &str, variables: &Variables) -> Result<String, Failure> {
+fn expand(mut text: &str, variables: &Variables) -> Result<String, Error> {
     const HINT: &str = "set the variable, or write $${ for a literal ${";
     let mut expanded = String::with_capacity(text.len());
     while let Some((before, after)) = text.split_once("${") {
@@ -180,10 +180,11 @@ fn expand(mut text: &str, variables: &Variables) -> Result<String, Failure> {
             expanded.push('{');
             continue;
         }
-        let (name, after) = after.split_once('}').ok_or_else(|| mistake("a ${ is not closed").hint(HINT))?;
+        let (name, after) =
+            after.split_once('}').ok_or_else(|| config_error("a ${ is not closed").hint(HINT))?;
         expanded += variables
             .get(name)
-            .ok_or_else(|| mistake(format!("the variable {name} is not set")).hint(HINT))?;
+            .ok_or_else(|| config_error(format!("the variable {name} is not set")).hint(HINT))?;
         text = after;
     }
     Ok(expanded + text)

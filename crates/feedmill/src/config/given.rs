@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use feedmill_model::{Failure, Settings};
+use feedmill_model::{Error, Settings};
 use feedmill_store::Location;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Feeds, Variables, keys, loose, mistake};
+use super::{Feeds, Variables, config_error, keys, loose};
 
 /// Of two values for a key, the later wins.
 #[derive(Default)]
@@ -17,7 +17,7 @@ pub struct Given {
     pub values: Vec<Entry>,
     /// Each feed with its place.
     pub feeds: Vec<(Box<str>, String)>,
-    pub mistakes: Vec<Failure>,
+    pub errors: Vec<Error>,
 }
 
 #[derive(Clone)]
@@ -63,13 +63,13 @@ impl Given {
     pub fn table<T: Default + Serialize + DeserializeOwned>(
         &mut self,
         table: &str,
-        check: fn(&T) -> Vec<Failure>,
+        check: fn(&T) -> Vec<Error>,
     ) -> T {
         let (known, entries) = (keys::<T>(), self.entries(table));
         let mut good = Map::new();
         for (name, Entry { key, readings, place, folder }) in entries.clone() {
             if !known.contains_key(&name) {
-                self.mistakes.push(unknown_key(&key, &name, known.keys().map(String::as_str)).at(place));
+                self.errors.push(unknown_key(&key, &name, known.keys().map(String::as_str)).at(place));
                 continue;
             }
             let fits =
@@ -88,17 +88,17 @@ impl Given {
                         Value::Null => "docs/reference.md describes each key".to_owned(),
                         default => format!("the default is {default}"),
                     };
-                    self.mistakes.push(mistake(format!("`{key}`: {cause}")).at(place).hint(hint));
+                    self.errors.push(config_error(format!("`{key}`: {cause}")).at(place).hint(hint));
                 }
             }
         }
         let read: T = serde_json::from_value(good.into()).unwrap_or_default();
-        for mut failure in check(&read) {
-            let is_about = |entry: &Entry| failure.message.starts_with(&format!("`{}", entry.key));
+        for mut error in check(&read) {
+            let is_about = |entry: &Entry| error.message.starts_with(&format!("`{}", entry.key));
             let place =
                 entries.iter().find(|(_, entry)| is_about(entry)).map(|(_, entry)| entry.place.clone());
-            failure.place = place.or(failure.place);
-            self.mistakes.push(failure);
+            error.place = place.or(error.place);
+            self.errors.push(error);
         }
         read
     }
@@ -106,22 +106,21 @@ impl Given {
     pub fn defaults(&mut self) -> Settings {
         let mut defaults = Settings::default();
         for (name, Entry { readings, place, .. }) in self.entries("defaults") {
-            let read =
-                match name.as_str() {
-                    "id" | "url" => Err(mistake(format!("`{name}` cannot have a default"))
-                        .hint("move it to a [[feeds]] block")),
-                    _ => loose::setting(&name, readings),
-                };
+            let read = match name.as_str() {
+                "id" | "url" => Err(config_error(format!("`{name}` cannot have a default"))
+                    .hint("move it to a [[feeds]] block")),
+                _ => loose::setting(&name, readings),
+            };
             match read {
                 Ok(setting) => defaults = setting.or(&defaults),
-                Err(failure) => self.mistakes.push(failure.at(place)),
+                Err(error) => self.errors.push(error.at(place)),
             }
         }
         // Checked with a stand-in URL, so that a mistake is found even when the file lists no feed.
         let any_feed = Settings { url: Some("https://feed.example".into()), ..defaults.clone() };
-        let mistakes = crate::commands::check(&any_feed);
-        let is_good = mistakes.is_empty();
-        self.mistakes.extend(mistakes.into_iter().map(|failure| failure.at("[defaults]")));
+        let errors = crate::commands::check(&any_feed);
+        let is_good = errors.is_empty();
+        self.errors.extend(errors.into_iter().map(|error| error.at("[defaults]")));
         if is_good { defaults } else { Settings::default() }
     }
 
@@ -130,20 +129,21 @@ impl Given {
         let feeds = Feeds { json: feeds, ids: HashSet::new() };
         let mut ids = HashSet::new();
         for (feed, place) in feeds.iter().zip(places) {
-            let mut mistakes = Vec::new();
+            let mut errors = Vec::new();
             match &feed.id {
                 None => {
-                    mistakes.push(mistake("this feed has no `id`").hint("name it, as in id = \"shop-42\""))
+                    errors.push(config_error("this feed has no `id`").hint("name it, as in id = \"shop-42\""))
                 }
                 Some(id) if !ids.insert(id.clone()) => {
-                    mistakes.push(
-                        mistake(format!("two feeds have the id `{id}`")).hint("give each feed its own id"),
+                    errors.push(
+                        config_error(format!("two feeds have the id `{id}`"))
+                            .hint("give each feed its own id"),
                     );
                 }
                 Some(_) => {}
             }
-            mistakes.extend(crate::commands::check(&feed.or(defaults)));
-            self.mistakes.extend(mistakes.into_iter().map(|failure| failure.at(&place)));
+            errors.extend(crate::commands::check(&feed.or(defaults)));
+            self.errors.extend(errors.into_iter().map(|error| error.at(&place)));
         }
         Feeds { ids, ..feeds }
     }
@@ -152,13 +152,15 @@ impl Given {
         let found = match self.values.iter().rfind(|entry| entry.key == "database") {
             Some(entry) => match entry.readings.iter().find_map(Value::as_str) {
                 Some(text) => Location::parse(text, &entry.folder),
-                None => Err(mistake("`database` must be text").hint("give a file path or a postgres:// URL")),
+                None => {
+                    Err(config_error("`database` must be text").hint("give a file path or a postgres:// URL"))
+                }
             }
-            .map_err(|failure| failure.at(&entry.place)),
+            .map_err(|error| error.at(&entry.place)),
             None => Ok(Location::Sqlite(state_folder(variables).join("feedmill.db"))),
         };
-        found.unwrap_or_else(|failure| {
-            self.mistakes.push(failure);
+        found.unwrap_or_else(|error| {
+            self.errors.push(error);
             Location::Sqlite(PathBuf::new())
         })
     }
@@ -174,8 +176,8 @@ fn state_folder(variables: &Variables) -> PathBuf {
         .unwrap_or_default()
 }
 
-pub fn unknown_key<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Failure {
-    mistake(format!("unknown key `{key}`")).hint(match feedmill_model::closest(name, known.clone()) {
+pub fn unknown_key<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Error {
+    config_error(format!("unknown key `{key}`")).hint(match feedmill_model::closest(name, known.clone()) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => format!("the keys here are {}", known.collect::<Vec<_>>().join(", ")),
     })

@@ -1,6 +1,6 @@
 //! Values that arrive as plain text, from variables and the cells of an import, and so have no type yet.
 
-use feedmill_model::{Failure, SETTINGS, SettingKind, Settings, closest};
+use feedmill_model::{Error, SETTINGS, SettingKind, Settings, closest};
 use serde_json::Value;
 
 use super::Variables;
@@ -18,18 +18,16 @@ pub fn readings(text: String) -> Vec<Value> {
 }
 
 /// One feed setting, from the first of `readings` that fits it.
-pub fn setting(name: &str, mut readings: Vec<Value>) -> Result<Settings, Failure> {
+pub fn setting(name: &str, mut readings: Vec<Value>) -> Result<Settings, Error> {
     // Such a setting also takes one name, which text with commas would pass for.
     let is_list = SETTINGS.iter().any(|setting| setting.name == name && setting.kind == SettingKind::List);
     readings.sort_by_key(|reading| is_list && !reading.is_array());
     let mut readings = readings.into_iter();
     let first = Settings::parse_one(name, readings.next().unwrap_or_default());
-    first.or_else(|failure| {
-        readings.find_map(|reading| Settings::parse_one(name, reading).ok()).ok_or(failure)
-    })
+    first.or_else(|error| readings.find_map(|reading| Settings::parse_one(name, reading).ok()).ok_or(error))
 }
 
-pub fn setting_from_text(name: &str, text: &str) -> Result<Settings, Failure> {
+pub fn setting_from_text(name: &str, text: &str) -> Result<Settings, Error> {
     setting(name, readings(text.to_owned()))
 }
 

@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use feedmill_fetch::FetchConfig;
-use feedmill_model::{Code, Failure, Settings};
+use feedmill_model::{Code, Error, Settings};
 use feedmill_queue::SinkConfig;
 use feedmill_store::{Location, Sink};
 use serde::Serialize;
@@ -64,7 +64,7 @@ impl Sources {
 
 impl Config {
     /// Reads the configuration, or finds every mistake in it.
-    pub fn load(sources: &Sources) -> Result<Config, Vec<Failure>> {
+    pub fn load(sources: &Sources) -> Result<Config, Vec<Error>> {
         Config::load_with(sources, &variables())
     }
 
@@ -78,10 +78,10 @@ impl Config {
         given.table::<AdminConfig>("admin", |_| Vec::new()).listen
     }
 
-    fn load_with(sources: &Sources, variables: &Variables) -> Result<Config, Vec<Failure>> {
+    fn load_with(sources: &Sources, variables: &Variables) -> Result<Config, Vec<Error>> {
         let sources = Sources { file: sources.config_file(variables), ..sources.clone() };
         let mut given = match &sources.file {
-            Some(path) => file::read(path, variables).map_err(|failure| vec![failure])?,
+            Some(path) => file::read(path, variables).map_err(|error| vec![error])?,
             None => Given::default(),
         };
         let warnings = loose::add_variables(&mut given, variables);
@@ -108,7 +108,7 @@ impl Config {
             warnings,
         };
         let feeds = given.check_feeds(&config.defaults);
-        if given.mistakes.is_empty() { Ok(Config { feeds, ..config }) } else { Err(given.mistakes) }
+        if given.errors.is_empty() { Ok(Config { feeds, ..config }) } else { Err(given.errors) }
     }
 
     pub fn sink(&self) -> Sink {
@@ -129,8 +129,8 @@ fn keys<T: Default + Serialize>() -> Map<String, Value> {
     }
 }
 
-fn mistake(cause: impl Into<String>) -> Failure {
-    Failure::new(Code::BadConfig, cause)
+fn config_error(cause: impl Into<String>) -> Error {
+    Error::new(Code::BadConfig, cause)
 }
 
 #[cfg(test)]
@@ -144,7 +144,7 @@ mod tests {
         toml: &str,
         variables: &[(&str, &str)],
         sources: Sources,
-    ) -> (PathBuf, Result<Config, Vec<Failure>>) {
+    ) -> (PathBuf, Result<Config, Vec<Error>>) {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("feedmill.toml");
         std::fs::write(&file, toml).unwrap();
@@ -192,13 +192,12 @@ mod tests {
     fn every_mistake_is_found_with_its_line() {
         let toml = "databse = 'a'\n[sink]\nbach = 1\nbatch = 0\n[admin]\ntoken = 123456\n[defaults]\nevery = 5\n\
                     [[feeds]]\nid = 'a'\nurl = 'a.xml'\npassword = '${NOT_SET}'\nkye = 'id'\n[[feeds]]\nid = 'a'";
-        let mistakes = load(toml, &[], Sources::default()).1.err().unwrap();
-        let line =
-            |failure: &Failure| failure.place.as_ref().unwrap().rsplit(':').next().unwrap().parse().unwrap();
-        let mut lines: Vec<u32> = mistakes.iter().map(line).collect();
+        let errors = load(toml, &[], Sources::default()).1.err().unwrap();
+        let line = |error: &Error| error.place.as_ref().unwrap().rsplit(':').next().unwrap().parse().unwrap();
+        let mut lines: Vec<u32> = errors.iter().map(line).collect();
         lines.sort_unstable();
-        assert_eq!(lines, [1, 3, 4, 6, 8, 12, 13, 14, 14], "{mistakes:#?}");
-        assert!(mistakes.iter().all(|failure| failure.hint.is_some() && !failure.message.contains("123456")));
+        assert_eq!(lines, [1, 3, 4, 6, 8, 12, 13, 14, 14], "{errors:#?}");
+        assert!(errors.iter().all(|error| error.hint.is_some() && !error.message.contains("123456")));
     }
 
     #[test]
@@ -211,7 +210,7 @@ mod tests {
             let config = load(&toml, &[], Sources::default()).1.unwrap();
             assert_eq!((config.feeds.iter().len(), config.fetch.per_host), (3000, 3));
         }
-        let mistakes = load(&format!("{feeds}evry = '1h'"), &[], Sources::default()).1.err().unwrap();
-        assert!(mistakes[0].place.as_ref().unwrap().ends_with(":9001"));
+        let errors = load(&format!("{feeds}evry = '1h'"), &[], Sources::default()).1.err().unwrap();
+        assert!(errors[0].place.as_ref().unwrap().ends_with(":9001"));
     }
 }

@@ -6,10 +6,10 @@ use std::num::NonZero;
 use std::path::Path;
 use std::time::Duration;
 
-use feedmill_model::{Failure, Size, Span};
+use feedmill_model::{Error, Size, Span};
 use serde::{Deserialize, Serialize};
 
-use super::mistake;
+use super::config_error;
 
 const MAX_THREADS: usize = 1024;
 
@@ -45,18 +45,19 @@ impl ScanConfig {
             .map_or_else(|| memory_limit(Path::new("/")).map_or(1 << 30, |limit| limit / 2), |size| size.0)
     }
 
-    pub fn check(&self) -> Vec<Failure> {
-        let mut mistakes = Vec::new();
+    pub fn check(&self) -> Vec<Error> {
+        let mut errors = Vec::new();
         if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
             let cause = format!("`scan.threads`: it must be 1 to {MAX_THREADS}");
-            mistakes.push(mistake(cause).hint("leave it out for one a core"));
+            errors.push(config_error(cause).hint("leave it out for one a core"));
         }
         if self.lease.0 < Duration::from_secs(1) {
-            mistakes.push(
-                mistake("`scan.lease`: a live node could not renew it in time").hint("set \"1s\" or more"),
+            errors.push(
+                config_error("`scan.lease`: a live node could not renew it in time")
+                    .hint("set \"1s\" or more"),
             );
         }
-        mistakes
+        errors
     }
 }
 
@@ -93,19 +94,19 @@ pub struct AdminConfig {
 }
 
 impl AdminConfig {
-    pub fn check(&self) -> Vec<Failure> {
-        let failure = match (self.listen, &self.token) {
-            (Some(address), None) if !address.ip().is_loopback() => {
-                mistake(format!("`admin.listen`: {address} is not a loopback address, and there is no token"))
-                    .hint("set `token` under [admin] or FEEDMILL_ADMIN_TOKEN, or listen on 127.0.0.1")
-            }
+    pub fn check(&self) -> Vec<Error> {
+        let error = match (self.listen, &self.token) {
+            (Some(address), None) if !address.ip().is_loopback() => config_error(format!(
+                "`admin.listen`: {address} is not a loopback address, and there is no token"
+            ))
+            .hint("set `token` under [admin] or FEEDMILL_ADMIN_TOKEN, or listen on 127.0.0.1"),
             (_, Some(token)) if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                mistake("`admin.token`: it must be ASCII without spaces")
+                config_error("`admin.token`: it must be ASCII without spaces")
                     .hint("make one with `openssl rand -hex 24`")
             }
             _ => return Vec::new(),
         };
-        vec![failure]
+        vec![error]
     }
 }
 

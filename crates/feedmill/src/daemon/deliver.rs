@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use feedmill_queue::Queue;
-use feedmill_store::Duty;
+use feedmill_store::LeaderRole;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -31,7 +31,7 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    pub fn new(daemon: &Arc<Daemon>) -> Result<Delivery, Failure> {
+    pub fn new(daemon: &Arc<Daemon>) -> Result<Delivery, Error> {
         let sink = &daemon.config.sink;
         let relay = sink.is_redis().then(|| Relay::new(daemon.node.clone(), sink)).transpose()?;
         let stats_trouble = Trouble::new("writing the stats hashes");
@@ -53,11 +53,11 @@ impl Delivery {
             self.daemon.health.delivered(step.as_ref().err().cloned());
             let wait = async {
                 match step {
-                    Err(failure) if failure.code == Code::Output => {
+                    Err(error) if error.code == Code::Output => {
                         stop.cancel();
                         stopped.cancelled().await;
                     }
-                    Err(failure) => sleep(trouble.note(&failure)).await,
+                    Err(error) => sleep(trouble.note(&error)).await,
                     Ok(step) => {
                         trouble.end();
                         match step {
@@ -76,7 +76,7 @@ impl Delivery {
     }
 
     /// Delivers all that is committed.
-    pub async fn flush(&mut self) -> Result<(), Failure> {
+    pub async fn flush(&mut self) -> Result<(), Error> {
         while let Step::Sent(_) = self.step().await? {}
         match &mut self.relay {
             Some(relay) => relay.flush().await,
@@ -84,7 +84,7 @@ impl Delivery {
         }
     }
 
-    async fn step(&mut self) -> Result<Step, Failure> {
+    async fn step(&mut self) -> Result<Step, Error> {
         let started = Instant::now();
         let step = match &mut self.relay {
             Some(relay) => {
@@ -93,7 +93,7 @@ impl Delivery {
                 let step = relay.step().await?;
                 match stats {
                     Ok(()) => self.stats_trouble.end(),
-                    Err(failure) => drop(self.stats_trouble.note(&failure)),
+                    Err(error) => drop(self.stats_trouble.note(&error)),
                 }
                 if step != Step::OffDuty && Instant::now() >= self.tend_at {
                     self.tend_at = Instant::now() + TEND_EVERY;
@@ -105,7 +105,7 @@ impl Delivery {
                 }
                 step
             }
-            None if !self.daemon.node.take(Duty::Print).await? => Step::OffDuty,
+            None if !self.daemon.node.take(LeaderRole::Print).await? => Step::OffDuty,
             None => match print_next(self.daemon.store(), None, Form::Messages).await? {
                 0 => Step::Idle,
                 messages => Step::Sent(messages),
@@ -125,7 +125,7 @@ impl Delivery {
 }
 
 /// What cannot be written is kept, unless a newer scan has replaced it meanwhile.
-async fn write_stats(daemon: &Daemon, queue: &mut Queue) -> Result<(), Failure> {
+async fn write_stats(daemon: &Daemon, queue: &mut Queue) -> Result<(), Error> {
     let pending = || daemon.stats.lock().unwrap_or_else(PoisonError::into_inner);
     let (mut scanned, mut removed) = (Vec::new(), Vec::new());
     for (feed, stats) in std::mem::take(&mut *pending()) {

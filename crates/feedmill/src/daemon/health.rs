@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use feedmill_model::Failure;
+use feedmill_model::Error;
 use tokio::time::Instant;
 
 /// The scheduler turns five times a second, and waits for a silent database for less than this.
@@ -18,10 +18,10 @@ pub struct Vitals {
     pub running: usize,
     /// Feeds that have work and wait for a limit.
     pub waiting: usize,
-    pub delivery_failure: Option<Failure>,
+    pub delivery_failure: Option<Error>,
     pub outbox_is_full: bool,
     /// The first mistake that the last reload found.
-    pub reload_failure: Option<Failure>,
+    pub reload_failure: Option<Error>,
     pub is_stopping: bool,
 }
 
@@ -50,7 +50,7 @@ impl Health {
         self.lock().clone()
     }
 
-    pub fn delivery_failure(&self) -> Option<Failure> {
+    pub fn delivery_failure(&self) -> Option<Error> {
         self.lock().delivery_failure.clone()
     }
 
@@ -59,12 +59,12 @@ impl Health {
         (vitals.turned_at, vitals.running, vitals.waiting) = (Instant::now(), running, waiting);
     }
 
-    pub fn delivered(&self, failure: Option<Failure>) {
-        self.lock().delivery_failure = failure;
+    pub fn delivered(&self, error: Option<Error>) {
+        self.lock().delivery_failure = error;
     }
 
-    pub fn reloaded(&self, failure: Option<Failure>) {
-        self.lock().reload_failure = failure;
+    pub fn reloaded(&self, error: Option<Error>) {
+        self.lock().reload_failure = error;
     }
 
     pub fn stopping(&self) {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Action, Code, Command, Failure, Verb, printable};
+use feedmill_model::{Action, Code, Command, Error, Verb, printable};
 use feedmill_queue::{Inbox, Received};
-use feedmill_store::{Duty, Sink};
+use feedmill_store::{LeaderRole, Sink};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +20,7 @@ pub struct Commands {
     applied: Vec<Received>,
 }
 
-pub fn open(daemon: &Daemon) -> Result<Commands, Failure> {
+pub fn open(daemon: &Daemon) -> Result<Commands, Error> {
     Ok(Commands { inbox: Inbox::new(&daemon.config.sink)?, applied: Vec::new() })
 }
 
@@ -30,14 +30,14 @@ pub async fn run(daemon: Arc<Daemon>, mut commands: Commands, stop: Cancellation
         match commands.take(&daemon, WAIT).await {
             Ok(Taken::Some | Taken::None) => trouble.end(),
             Ok(Taken::OffDuty) => sleep(WAIT).await,
-            Err(failure) if failure.code == Code::Busy => {}
-            Err(failure) => sleep(trouble.note(&failure)).await,
+            Err(error) if error.code == Code::Busy => {}
+            Err(error) => sleep(trouble.note(&error)).await,
         }
     }
 }
 
 /// Applies the commands that wait now.
-pub async fn drain(daemon: &Daemon, mut commands: Commands) -> Result<(), Failure> {
+pub async fn drain(daemon: &Daemon, mut commands: Commands) -> Result<(), Error> {
     while let Taken::Some = commands.take(daemon, Duration::from_millis(1)).await? {}
     Ok(())
 }
@@ -49,8 +49,8 @@ enum Taken {
 }
 
 impl Commands {
-    async fn take(&mut self, daemon: &Daemon, wait: Duration) -> Result<Taken, Failure> {
-        if !daemon.node.take(Duty::Commands).await? {
+    async fn take(&mut self, daemon: &Daemon, wait: Duration) -> Result<Taken, Error> {
+        if !daemon.node.take(LeaderRole::Commands).await? {
             self.applied.clear();
             return Ok(Taken::OffDuty);
         }
@@ -59,26 +59,29 @@ impl Commands {
         if received.is_empty() {
             return Ok(Taken::None);
         }
-        let mut edit = daemon.node.edit_on_duty(Duty::Commands).await?;
+        let mut transaction = daemon.node.transaction_as_leader(LeaderRole::Commands).await?;
         let mut removed = Vec::new();
         for command in received.iter().map(|received| Command::parse(received.json())) {
-            match (commands::apply(&mut edit, &command, Sender::App, Sink::Redis).await?, &command.action) {
+            match (
+                commands::apply(&mut transaction, &command, Sender::App, Sink::Redis).await?,
+                &command.action,
+            ) {
                 (Ok(()), Ok(Action::On(feed, Verb::Remove))) => removed.push(feed.clone()),
                 (Ok(()), _) => {}
-                (Err(failure), _) => {
-                    let cause = printable(&failure.message);
-                    tracing::warn!(code = %failure.code, feed = command.feed, "command rejected: {cause}");
-                    commands::reject(&mut edit, &command, failure, Sink::Redis).await?;
+                (Err(error), _) => {
+                    let cause = printable(&error.message);
+                    tracing::warn!(code = %error.code, feed = command.feed, "command rejected: {cause}");
+                    commands::reject(&mut transaction, &command, error, Sink::Redis).await?;
                 }
             }
         }
-        edit.commit().await?;
+        transaction.commit().await?;
         daemon.commanded(removed);
         self.applied = received;
         self.acknowledge().await.map(|()| Taken::Some)
     }
 
-    async fn acknowledge(&mut self) -> Result<(), Failure> {
+    async fn acknowledge(&mut self) -> Result<(), Error> {
         if !self.applied.is_empty() {
             self.inbox.ack(&self.applied).await?;
             self.applied.clear();

@@ -31,7 +31,7 @@ pub fn start(config: &LogConfig) {
 
 /// One line for a job that changed something or failed. The others show at the debug level.
 pub fn job(done: &Done) {
-    let is_routine = done.scan.failure.is_none() && done.messages == 0 && done.scan.stats.changes() == 0;
+    let is_routine = done.scan.error.is_none() && done.messages == 0 && done.scan.stats.changes() == 0;
     if is_routine && !tracing::enabled!(Level::DEBUG) {
         return;
     }
@@ -73,10 +73,10 @@ pub fn job(done: &Done) {
             )
         };
     }
-    match &done.scan.failure {
-        Some(failure) => {
-            let (place, hint) = (failure.place.as_deref(), failure.hint.as_deref());
-            tracing::warn!(outcome, code = %failure.code, place, hint, "{task} failed: {}", printable(&failure.message));
+    match &done.scan.error {
+        Some(error) => {
+            let (place, hint) = (error.place.as_deref(), error.hint.as_deref());
+            tracing::warn!(outcome, code = %error.code, place, hint, "{task} failed: {}", printable(&error.message));
         }
         None if is_routine => line!(debug),
         None if done.scan.outcome == Outcome::Held => line!(warn),

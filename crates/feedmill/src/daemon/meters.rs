@@ -29,7 +29,7 @@ pub struct Meters {
     pub started_at: Time,
     stages: Family<Label, Histogram, fn() -> Histogram>,
     outcomes: Family<Label, Counter>,
-    failures: Family<Label, Counter>,
+    errors: Family<Label, Counter>,
     changes: Family<Label, Counter>,
     bytes: Counter,
     delivered: Counter,
@@ -70,7 +70,7 @@ impl Default for Meters {
             started_at: Time::now(),
             stages: Family::new_with_constructor(|| Histogram::new(BOUNDS)),
             outcomes: Family::default(),
-            failures: Family::default(),
+            errors: Family::default(),
             changes: Family::default(),
             bytes: Counter::default(),
             delivered: Counter::default(),
@@ -80,7 +80,7 @@ impl Default for Meters {
         STAGES.iter().for_each(|stage| drop(meters.stages.get_or_create(&[("stage", stage)])));
         OPS.iter().for_each(|op| count(&meters.changes, ("op", op), 0));
         Outcome::ALL.iter().for_each(|outcome| count(&meters.outcomes, ("outcome", outcome.as_str()), 0));
-        Code::ALL.iter().for_each(|code| count(&meters.failures, ("code", code.as_str()), 0));
+        Code::ALL.iter().for_each(|code| count(&meters.errors, ("code", code.as_str()), 0));
         meters
     }
 }
@@ -94,9 +94,9 @@ impl Meters {
         if done.task != Task::Scan {
             return;
         }
-        let code = done.scan.failure.as_ref().map(|failure| failure.code);
+        let code = done.scan.error.as_ref().map(|error| error.code);
         count(&self.outcomes, ("outcome", outcome.as_str()), 1);
-        code.iter().for_each(|code| count(&self.failures, ("code", code.as_str()), 1));
+        code.iter().for_each(|code| count(&self.errors, ("code", code.as_str()), 1));
         self.bytes.inc_by(stats.bytes);
         self.time("late", Duration::from_millis(stats.late_ms));
         self.time("download", Duration::from_millis(stats.download_ms));
@@ -127,7 +127,7 @@ impl Meters {
     pub fn register(&self, registry: &mut Registry) {
         registry.register("stage_seconds", "Time spent in each stage", self.stages.clone());
         registry.register("scans", "Scans by outcome", self.outcomes.clone());
-        registry.register("scan_failures", "Failed scans by error code", self.failures.clone());
+        registry.register("scan_failures", "Failed scans by error code", self.errors.clone());
         registry.register("changes", "Changes committed", self.changes.clone());
         registry.register("downloaded_bytes", "Bytes of feeds, as downloaded", self.bytes.clone());
         registry.register("delivered_messages", "Messages that the sink took", self.delivered.clone());

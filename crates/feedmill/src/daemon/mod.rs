@@ -14,8 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use feedmill_model::Failure;
-use feedmill_queue::FeedStats;
+use feedmill_model::{Error, FeedStats};
 use feedmill_store::{Node, Store, Task};
 use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
@@ -61,7 +60,7 @@ pub struct Wake {
 }
 
 /// Keeps feeds fresh until SIGTERM or SIGINT.
-pub async fn run(config: Config) -> Result<(), Failure> {
+pub async fn run(config: Config) -> Result<(), Error> {
     let signals = service::Signals::listen()?;
     // Before the database is touched, so that a second daemon with the same config changes nothing.
     let listener = OptionFuture::from(config.admin.listen.map(admin::bind)).await.transpose()?;
@@ -87,15 +86,15 @@ pub async fn run(config: Config) -> Result<(), Failure> {
     tasks.shutdown().await;
     stopped.cancel();
     let last = async { delivery.await.ok()?.flush().await.err() };
-    let failure = tokio::time::timeout(LAST_DELIVERY, last).await.ok().flatten();
+    let error = tokio::time::timeout(LAST_DELIVERY, last).await.ok().flatten();
     member.leave().await;
     tracing::info!("stopped");
     // Messages that Redis did not take are safe in the outbox, so stopping has still succeeded.
-    failure.filter(|_| !daemon.config.sink.is_redis()).map_or(result, Err)
+    error.filter(|_| !daemon.config.sink.is_redis()).map_or(result, Err)
 }
 
 /// Scans every feed once and delivers the changes.
-pub async fn burst(config: Config) -> Result<(Tally, Result<(), Failure>), Failure> {
+pub async fn burst(config: Config) -> Result<(Tally, Result<(), Error>), Error> {
     let signals = service::Signals::listen()?;
     let (member, daemon) = Daemon::start(config).await?;
     let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
@@ -129,7 +128,7 @@ async fn supervise<T>(
     mut scheduling: tokio::task::JoinHandle<T>,
     tasks: &mut JoinSet<()>,
     delivery: &tokio::task::JoinHandle<Delivery>,
-) -> Result<T, Failure> {
+) -> Result<T, Error> {
     loop {
         tokio::select! {
             result = &mut scheduling => return result.map_err(unfinished),
@@ -142,7 +141,7 @@ async fn supervise<T>(
 }
 
 impl Daemon {
-    async fn start(mut config: Config) -> Result<(Member, Arc<Daemon>), Failure> {
+    async fn start(mut config: Config) -> Result<(Member, Arc<Daemon>), Error> {
         let store = Store::open(&config.database).await?;
         let feeds = std::mem::take(&mut config.feeds);
         commands::sync(&store, &config, &feeds).await?.commit().await?;

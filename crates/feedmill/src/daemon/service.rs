@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, printable};
+use feedmill_model::{Code, Error, printable};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -20,9 +20,9 @@ pub struct Signals {
 
 impl Signals {
     /// Call this first, so that a signal during start-up is kept rather than fatal.
-    pub fn listen() -> Result<Signals, Failure> {
+    pub fn listen() -> Result<Signals, Error> {
         let on =
-            |kind| signal(kind).map_err(|error| Failure::new(Code::Internal, format!("no signals: {error}")));
+            |kind| signal(kind).map_err(|error| Error::new(Code::Internal, format!("no signals: {error}")));
         let (terminate, interrupt) = (on(SignalKind::terminate())?, on(SignalKind::interrupt())?);
         Ok(Signals { terminate, interrupt, hangup: on(SignalKind::hangup())? })
     }
@@ -77,11 +77,11 @@ async fn reload(daemon: &Daemon) {
     reloading.extend(NotifyState::monotonic_usec_now());
     notify(&reloading);
     let applied = apply_config(daemon).await;
-    daemon.health.reloaded(applied.as_ref().err().and_then(|failures| failures.first().cloned()));
+    daemon.health.reloaded(applied.as_ref().err().and_then(|errors| errors.first().cloned()));
     match applied {
         Ok(feeds) => tracing::info!(feeds, "reloaded"),
-        Err(failures) => {
-            for Failure { code, message, place, hint } in failures {
+        Err(errors) => {
+            for Error { code, message, place, hint } in errors {
                 tracing::error!(%code, place, hint, "the old config stays: {}", printable(&message));
             }
         }
@@ -89,14 +89,14 @@ async fn reload(daemon: &Daemon) {
     notify(&[NotifyState::Ready]);
 }
 
-async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Failure>> {
+async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Error>> {
     let (running, sources) = (&daemon.config, daemon.config.sources.clone());
     let read = crate::threads::off_thread(move || Ok(Config::load(&sources)))
         .await
-        .map_err(|failure| vec![failure])??;
+        .map_err(|error| vec![error])??;
     let config = Config { defaults: read.defaults, ..running.clone() };
     let synced = async { commands::sync(daemon.store(), &config, &read.feeds).await?.commit().await };
-    synced.await.map_err(|failure| vec![failure])?;
+    synced.await.map_err(|error| vec![error])?;
     daemon.wake.scheduler.notify_one();
     let tables = [
         ("database", read.database == running.database),

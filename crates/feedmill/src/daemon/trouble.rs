@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, printable};
+use feedmill_model::{Code, Error, printable};
 use tokio::time::Instant;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -25,13 +25,13 @@ impl Trouble {
     }
 
     /// Returns how long to wait before trying again.
-    pub fn note(&mut self, failure: &Failure) -> Duration {
+    pub fn note(&mut self, error: &Error) -> Duration {
         let run = self.run.get_or_insert(Run { since: Instant::now(), logged: None });
-        if run.logged.is_none_or(|(at, code)| code != failure.code || at.elapsed() > REMIND_EVERY) {
-            run.logged = Some((Instant::now(), failure.code));
-            let (place, hint) = (failure.place.as_deref(), failure.hint.as_deref());
-            let cause = printable(&failure.message);
-            tracing::error!(code = %failure.code, place, hint, "{} is waiting: {cause}", self.what);
+        if run.logged.is_none_or(|(at, code)| code != error.code || at.elapsed() > REMIND_EVERY) {
+            run.logged = Some((Instant::now(), error.code));
+            let (place, hint) = (error.place.as_deref(), error.hint.as_deref());
+            let cause = printable(&error.message);
+            tracing::error!(code = %error.code, place, hint, "{} is waiting: {cause}", self.what);
         }
         (run.since.elapsed() / 4).clamp(FIRST_RETRY, LONGEST_RETRY)
     }

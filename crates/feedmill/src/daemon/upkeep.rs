@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use feedmill_model::{Event, Failure, Message, Time};
+use feedmill_model::{Error, Event, Message, Time};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Daemon, Trouble};
@@ -32,20 +32,20 @@ pub async fn run(daemon: Arc<Daemon>) {
         };
         match round.await {
             Ok(()) => trouble.end(),
-            Err(failure) => sleep(trouble.note(&failure)).await,
+            Err(error) => sleep(trouble.note(&error)).await,
         }
         sleep(SHORTEST_GAP).await;
         let _ = timeout(LOOK_EVERY, daemon.wake.upkeep.notified()).await;
     }
 }
 
-pub async fn close_windows(daemon: &Daemon) -> Result<(), Failure> {
+pub async fn close_windows(daemon: &Daemon) -> Result<(), Error> {
     let now = Time::now();
     if !daemon.store().has_window_to_close(now).await? {
         return Ok(());
     }
-    let mut edit = daemon.store().edit().await?;
-    for (totals, request) in edit.close_windows(now).await? {
+    let mut transaction = daemon.store().transaction().await?;
+    for (totals, request) in transaction.close_windows(now).await? {
         let (failed, deferred) = (totals.failed.len(), totals.deferred.len());
         tracing::info!(
             window = totals.window,
@@ -55,14 +55,14 @@ pub async fn close_windows(daemon: &Daemon) -> Result<(), Failure> {
             "window finished"
         );
         let message = Message::new(Event::WindowFinished(totals), now);
-        edit.post(daemon.config.sink(), None, message.answering(request)).await?;
+        transaction.post(daemon.config.sink(), None, message.answering(request)).await?;
     }
-    edit.commit().await?;
+    transaction.commit().await?;
     daemon.wake.relay.notify_one();
     Ok(())
 }
 
-async fn count_outbox(daemon: &Daemon) -> Result<(), Failure> {
+async fn count_outbox(daemon: &Daemon) -> Result<(), Error> {
     let messages = daemon.store().backlog(daemon.config.sink()).await?.messages;
     daemon.backlog.store(messages, Ordering::Relaxed);
     if daemon.health.note_outbox_full(daemon.outbox_is_full()) {
@@ -71,6 +71,6 @@ async fn count_outbox(daemon: &Daemon) -> Result<(), Failure> {
     Ok(())
 }
 
-pub async fn prune(daemon: &Daemon) -> Result<(), Failure> {
+pub async fn prune(daemon: &Daemon) -> Result<(), Error> {
     daemon.store().prune(Time::now() - daemon.config.sink.retain.0).await
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Failure, Time};
+use feedmill_model::{Error, Time};
 use feedmill_store::{Commit, Node};
 use tokio::sync::{Notify, mpsc, oneshot};
 
@@ -14,7 +14,7 @@ const MAX_GROUP_BYTES: usize = 4 << 20;
 /// How long a commit that nobody is waiting for lingers for company.
 const LINGER: Duration = Duration::from_millis(40);
 
-type Waiting = (Commit, oneshot::Sender<Result<(), Failure>>);
+type Waiting = (Commit, oneshot::Sender<Result<(), Error>>);
 
 /// The committing task ends when this is dropped.
 pub struct Committer {
@@ -31,8 +31,8 @@ impl Committer {
         Committer { sender, hurry }
     }
 
-    pub async fn commit(&self, commit: Commit, is_routine: bool) -> Result<(), Failure> {
-        let can_wait = is_routine && commit.parcels.is_empty() && commit.answered.is_empty();
+    pub async fn commit(&self, commit: Commit, is_routine: bool) -> Result<(), Error> {
+        let can_wait = is_routine && commit.outbox_rows.is_empty() && commit.answered.is_empty();
         let (reply, result) = oneshot::channel();
         self.sender.send((commit, reply)).await.map_err(|_| cancelled())?;
         if !can_wait || self.sender.capacity() < MAX_GROUP / 2 {
@@ -61,7 +61,7 @@ async fn commit_groups(node: Node, mut receiver: mpsc::Receiver<Waiting>, hurry:
         }
         let results = match node.commit(commits, Time::now()).await {
             Ok(results) => results,
-            Err(failure) => vec![Err(failure); replies.len()],
+            Err(error) => vec![Err(error); replies.len()],
         };
         for (reply, result) in replies.into_iter().zip(results) {
             let _ = reply.send(result);

@@ -1,9 +1,9 @@
 //! Turns what a job found into the feed's next state and the messages that tell of it.
 
 use feedmill_diff::Report;
-use feedmill_fetch::{FetchFailure, Validators};
+use feedmill_fetch::{FetchError, Validators};
 use feedmill_model::{Code, Event, Hold, Identity, Message, MoveCause, Outcome, Reason, Stats, Time};
-use feedmill_store::{Cache, Commit, Failing, Feed, Lease, Move, Parcel, Request, Scan, Task};
+use feedmill_store::{Cache, Commit, Failing, Feed, Lease, Move, NewOutboxRow, Request, Scan, Task};
 use serde_json::Value;
 
 use super::Starter;
@@ -43,7 +43,7 @@ struct Draft {
 }
 
 impl Conclusion<'_> {
-    pub fn commit(self, lease: Lease, result: Result<Processed, FetchFailure>, now: Time) -> (Commit, Scan) {
+    pub fn commit(self, lease: Lease, result: Result<Processed, FetchError>, now: Time) -> (Commit, Scan) {
         let version = match &result {
             Ok(Processed::Compared(compared)) => compared.version,
             _ => lease.feed.next_version(now),
@@ -68,20 +68,20 @@ impl Conclusion<'_> {
         let mut draft = Draft { commit: Commit::new(lease), stats, version, now, askers };
         draft.commit.answered = self.answered.to_vec();
 
-        let failure = result.as_ref().err().map(|failed| failed.failure.clone());
+        let error = result.as_ref().err().map(|failed| failed.error.clone());
         let outcome = match (self.task, result) {
             (Task::Scan, Ok(processed)) => self.good_scan(&mut draft, processed),
             (Task::Scan, Err(failed)) => self.failed_scan(&mut draft, failed),
             (_, Ok(processed)) => self.reworked(&mut draft, processed),
             (_, Err(failed)) => {
-                draft.answer(&Event::CommandRejected(failed.failure));
+                draft.answer(&Event::CommandRejected(failed.error));
                 Outcome::Failed
             }
         };
 
         let Draft { mut commit, stats, .. } = draft;
-        let version = (!commit.parcels.is_empty()).then_some(version);
-        let scan = Scan { at: self.started, outcome, stats, version, failure };
+        let version = (!commit.outbox_rows.is_empty()).then_some(version);
+        let scan = Scan { at: self.started, outcome, stats, version, error };
         let feed = &mut commit.lease.feed;
         feed.version = version.unwrap_or(feed.version);
         if self.task == Task::Scan {
@@ -96,7 +96,7 @@ impl Conclusion<'_> {
 
     fn good_scan(&self, draft: &mut Draft, processed: Processed) -> Outcome {
         if let Some(failing) = draft.feed().state.failing.take() {
-            draft.tell(Event::FeedRecovered(failing.failure));
+            draft.tell(Event::FeedRecovered(failing.error));
         }
         let mut body_hash = self.plan.known_body;
         let mut has_news = false;
@@ -140,22 +140,20 @@ impl Conclusion<'_> {
         outcome
     }
 
-    fn failed_scan(&self, draft: &mut Draft, failed: FetchFailure) -> Outcome {
+    fn failed_scan(&self, draft: &mut Draft, failed: FetchError) -> Outcome {
         let now = draft.now;
         let feed = draft.feed();
-        let code = failed.failure.code;
+        let code = failed.error.code;
         let before = feed.state.failing.take();
-        let repeats = 1 + before
-            .as_ref()
-            .filter(|before| before.failure.code == code)
-            .map_or(0, |before| before.repeats);
+        let repeats =
+            1 + before.as_ref().filter(|before| before.error.code == code).map_or(0, |before| before.repeats);
         let (since, scans) = before.map_or((self.started, 1), |before| (before.since, before.scans + 1));
-        feed.state.failing = Some(Failing { failure: failed.failure.clone(), since, scans, repeats });
+        feed.state.failing = Some(Failing { error: failed.error.clone(), since, scans, repeats });
         feed.state.moving = None;
         feed.due_at = schedule::after_failure(feed, &failed, scans, now);
         let is_gone = code == Code::Gone && repeats >= REPEATS && !feed.paused;
         if repeats == 1 || !draft.askers.is_empty() {
-            draft.answer(&Event::ScanFailed(failed.failure));
+            draft.answer(&Event::ScanFailed(failed.error));
         }
         if is_gone {
             draft.commit.pause = true;
@@ -223,7 +221,7 @@ impl Draft {
         let Compared { report, blobs, runs, .. } = compared;
         let Report { head, dropped, reason, stats, hold, newly_held, released, info, new_feed_url, .. } =
             report;
-        let told = self.commit.parcels.len();
+        let told = self.commit.outbox_rows.len();
         self.commit.head = head;
         self.commit.dropped_blocks = dropped;
         self.commit.blobs = Some(blobs);
@@ -242,7 +240,7 @@ impl Draft {
         let mut part = 1;
         for run in runs {
             let message = self.message(Event::Changes { reason, part, parts });
-            self.commit.parcels.push(Parcel {
+            self.commit.outbox_rows.push(NewOutboxRow {
                 message,
                 body: Some(run.body),
                 messages: run.messages,
@@ -260,7 +258,7 @@ impl Draft {
             }
             _ => {}
         }
-        self.commit.parcels.len() > told
+        self.commit.outbox_rows.len() > told
     }
 
     fn held(&self, hold: Hold) -> Event {
@@ -276,7 +274,7 @@ impl Draft {
     }
 
     fn tell(&mut self, event: Event) {
-        self.commit.parcels.push(self.message(event).into());
+        self.commit.outbox_rows.push(self.message(event).into());
     }
 
     /// Tells each asker, or tells once if nobody asked.
@@ -285,7 +283,7 @@ impl Draft {
             self.tell(event.clone());
         }
         for request in &self.askers {
-            self.commit.parcels.push(self.message(event.clone()).answering(request.clone()).into());
+            self.commit.outbox_rows.push(self.message(event.clone()).answering(request.clone()).into());
         }
     }
 }

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use feedmill_fetch::Body;
-use feedmill_model::{Code, Failure};
+use feedmill_model::{Code, Error};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -42,7 +42,7 @@ pub struct Turn {
 }
 
 impl Cpu {
-    pub fn new(config: &ScanConfig) -> Result<Cpu, Failure> {
+    pub fn new(config: &ScanConfig) -> Result<Cpu, Error> {
         let threads = config.threads();
         let pool = ThreadPoolBuilder::new()
             .num_threads(threads)
@@ -50,7 +50,7 @@ impl Cpu {
             // Without a handler, a panic in a spawned batch would abort the process.
             .panic_handler(drop)
             .build()
-            .map_err(|error| Failure::new(Code::Internal, format!("cannot start threads: {error}")))?;
+            .map_err(|error| Error::new(Code::Internal, format!("cannot start threads: {error}")))?;
         let lane = |_| Lane {
             waiting: Semaphore::new(threads * HAND_OFF_PER_THREAD),
             // One more than the threads, since a scan also waits for the database.
@@ -91,8 +91,8 @@ impl Turn {
     pub async fn run<K: Send + 'static, T: Send + 'static>(
         self,
         mut kept: K,
-        work: impl FnOnce(&mut K, &ThreadPool) -> Result<T, Failure> + Send + 'static,
-    ) -> Result<(K, Result<T, Failure>), Failure> {
+        work: impl FnOnce(&mut K, &ThreadPool) -> Result<T, Error> + Send + 'static,
+    ) -> Result<(K, Result<T, Error>), Error> {
         let running = tokio::task::spawn_blocking(move || {
             let turn = self;
             let result = catch_unwind(AssertUnwindSafe(|| work(&mut kept, &turn.pool)));
@@ -123,11 +123,11 @@ mod tests {
     #[tokio::test]
     async fn a_panic_in_a_batch_fails_only_its_scan() {
         let cpu = cpu(GIGABYTE);
-        let work = |_: &mut u8, pool: &ThreadPool| pool.install(|| -> Result<(), Failure> { panic!("boom") });
+        let work = |_: &mut u8, pool: &ThreadPool| pool.install(|| -> Result<(), Error> { panic!("boom") });
         let (kept, result) = cpu.admit_bytes(1, || ()).await.run(7, work).await.unwrap();
-        let failure = result.unwrap_err();
+        let error = result.unwrap_err();
         assert_eq!(
-            (kept, failure.code, failure.message.as_str()),
+            (kept, error.code, error.message.as_str()),
             (7, Code::Internal, "Feedmill panicked: boom")
         );
         let next = cpu.admit_bytes(1, || ()).await.run((), |_, pool| Ok(pool.install(|| 1))).await;

@@ -12,9 +12,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use feedmill_fetch::{FetchFailure, Fetched, Fetcher};
-use feedmill_model::{Code, Failure, Hold, Problems, Stats, Time};
-use feedmill_queue::FeedStats;
+use feedmill_fetch::{FetchError, Fetched, Fetcher};
+use feedmill_model::{Code, Error, FeedStats, Hold, Problems, Stats, Time};
 use feedmill_store::{Lease, Node, Request, Scan, Sink, Task};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -103,14 +102,14 @@ impl Done {
             feed: self.id.clone(),
             outcome,
             at,
-            code: self.scan.failure.as_ref().map(|failure| failure.code),
+            code: self.scan.error.as_ref().map(|error| error.code),
             stats,
         }
     }
 }
 
 impl Pipeline {
-    pub fn new(node: Node, config: &Config) -> Result<Pipeline, Failure> {
+    pub fn new(node: Node, config: &Config) -> Result<Pipeline, Error> {
         Ok(Pipeline {
             fetcher: Fetcher::new(&config.fetch, node.store().seed())?,
             cpu: Cpu::new(&config.scan)?,
@@ -123,7 +122,7 @@ impl Pipeline {
 
     /// Serves the feed's oldest request, or scans it. A failed scan is committed too, as a failure;
     /// an error means that nothing was.
-    pub async fn work(&self, job: Job, slots: &mut dyn Slots) -> Result<Done, Failure> {
+    pub async fn work(&self, job: Job, slots: &mut dyn Slots) -> Result<Done, Error> {
         let Job { mut lease, by, progress, cancel } = job;
         let (task, answered) = take_requests(&mut lease.requests);
         let has_more = !lease.requests.is_empty();
@@ -171,14 +170,14 @@ impl Pipeline {
                 let processed = Box::pin(self.process(lease, processing, slots, &cancel, &mut stats));
                 let result;
                 (lease, result) = processed.await?;
-                result.map_err(FetchFailure::from)
+                result.map_err(FetchError::from)
             }
         };
         slots.handed_off();
-        if let Err(FetchFailure { failure, .. }) = &result
-            && matches!(failure.code, Code::Busy | Code::Cancelled | Code::Database)
+        if let Err(FetchError { error, .. }) = &result
+            && matches!(error.code, Code::Busy | Code::Cancelled | Code::Database)
         {
-            return Err(failure.clone());
+            return Err(error.clone());
         }
 
         let conclusion =
@@ -189,7 +188,7 @@ impl Pipeline {
         let (id, hold) = (feed.id().to_owned(), feed.state.hold.clone());
         let problems =
             if by == Starter::Schedule { Problems::default() } else { feed.state.problems.clone() };
-        let messages = commit.parcels.iter().map(|parcel| parcel.messages).sum();
+        let messages = commit.outbox_rows.iter().map(|row| row.messages).sum();
         let clock = Instant::now();
         self.committer.commit(commit, !matches!(by, Starter::CommandLine { .. })).await?;
         Ok(Done {
@@ -213,7 +212,7 @@ impl Pipeline {
         slots: &mut dyn Slots,
         cancel: &CancellationToken,
         stats: &mut Stats,
-    ) -> Result<(Lease, Result<Processed, Failure>), Failure> {
+    ) -> Result<(Lease, Result<Processed, Error>), Error> {
         let (clock, progress) = (Instant::now(), Arc::clone(&processing.progress));
         let records = lease.feed.state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held);
         let admitted = self.cpu.admit(processing.body.as_ref(), records, || slots.handed_off());
@@ -233,7 +232,7 @@ impl Pipeline {
         plan: &Plan,
         by: Starter,
         progress: &Progress,
-    ) -> Result<Fetched, FetchFailure> {
+    ) -> Result<Fetched, FetchError> {
         if lease.feed.sink != Some(self.sink) {
             return Err(wrong_sink(lease.feed.id()).into());
         }
@@ -276,10 +275,7 @@ pub fn millis(duration: Duration) -> u64 {
     duration.as_millis() as u64
 }
 
-pub fn wrong_sink(feed: &str) -> Failure {
-    Failure::new(
-        Code::WrongSink,
-        format!("{feed} delivers to Redis, and printing its changes would lose them"),
-    )
-    .hint("pass the daemon's --config or --redis URL, or look without storing: --dry-run")
+pub fn wrong_sink(feed: &str) -> Error {
+    Error::new(Code::WrongSink, format!("{feed} delivers to Redis, and printing its changes would lose them"))
+        .hint("pass the daemon's --config or --redis URL, or look without storing: --dry-run")
 }

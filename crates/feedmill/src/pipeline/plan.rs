@@ -38,8 +38,8 @@ impl Plan {
             }
             None => Validators::default(),
         };
-        let failures = state.failing.as_ref().map_or(0, |failing| failing.scans);
-        let doubts_move = failures >= DOUBT_MOVE_AFTER && failures % 2 == 1;
+        let errors = state.failing.as_ref().map_or(0, |failing| failing.scans);
+        let doubts_move = errors >= DOUBT_MOVE_AFTER && errors % 2 == 1;
         let moved = state.moved.as_ref().filter(|moved| moved.from == feed.settings.url() && !doubts_move);
         Plan {
             fingerprint,

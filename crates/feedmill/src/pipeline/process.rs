@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use feedmill_diff::{Context, Data, Previous, Report, Source};
 use feedmill_fetch::{Body, Spooled};
-use feedmill_model::{Code, Failure, Reason, Time};
+use feedmill_model::{Code, Error, Reason, Time};
 use feedmill_store::{Lease, Node, Staged, Task};
 use rayon::ThreadPool;
 use twox_hash::XxHash3_128;
@@ -42,7 +42,7 @@ pub struct Compared {
 }
 
 impl Processing {
-    pub fn run(self, lease: &mut Lease, pool: &ThreadPool) -> Result<Processed, Failure> {
+    pub fn run(self, lease: &mut Lease, pool: &ThreadPool) -> Result<Processed, Error> {
         let seed = self.node.store().seed();
         let local = self.body.as_ref().map(LocalFile::watch).transpose().map_err(unreadable)?.flatten();
         let last_size = lease.feed.state.last.as_ref().map(|scan| scan.stats.bytes);
@@ -91,7 +91,7 @@ impl Processing {
                 feedmill_diff::approve(&context, head, Some(version), &mut blocks, &mut changes)
             }
             (Task::Resync, _, Some(head)) => feedmill_diff::resync(&context, head, &mut blocks, &mut changes),
-            _ => Err(Failure::new(Code::BadCommand, "the feed has no snapshot yet").hint("scan it first")),
+            _ => Err(Error::new(Code::BadCommand, "the feed has no snapshot yet").hint("scan it first")),
         }?;
         if let Some(local) = local {
             local.check_unchanged()?;
@@ -138,16 +138,16 @@ impl LocalFile {
     }
 
     /// Otherwise the hash of one version could be stored with the records of another.
-    fn check_unchanged(&self) -> Result<(), Failure> {
+    fn check_unchanged(&self) -> Result<(), Error> {
         let now = self.file.metadata().map_err(unreadable)?;
         if (now.len(), now.modified().ok()) == (self.opened.len(), self.opened.modified().ok()) {
             return Ok(());
         }
-        Err(Failure::new(Code::Truncated, "the file was being written while it was read")
+        Err(Error::new(Code::Truncated, "the file was being written while it was read")
             .hint("write feeds under another name and rename them into place"))
     }
 }
 
-fn unreadable(error: io::Error) -> Failure {
-    Failure::new(Code::File, format!("cannot read the file: {error}"))
+fn unreadable(error: io::Error) -> Error {
+    Error::new(Code::File, format!("cannot read the file: {error}"))
 }

@@ -1,7 +1,7 @@
 //! Makes a comparison's changes into runs of messages, and stages their bodies.
 
 use feedmill_diff::Changes;
-use feedmill_model::{Failure, Settings};
+use feedmill_model::{Error, Settings};
 
 use super::stage::Stage;
 use crate::relay::body::{Packed, Packer};
@@ -25,12 +25,12 @@ impl<'a, 'lease> Runs<'a, 'lease> {
         Runs { stage, packer: Packer::new(batch, meta_bytes), staged: Vec::new() }
     }
 
-    pub fn finish(mut self, at_least_one_message: bool) -> Result<Vec<Run>, Failure> {
+    pub fn finish(mut self, at_least_one_message: bool) -> Result<Vec<Run>, Error> {
         let last = self.packer.finish(at_least_one_message && self.staged.is_empty())?;
         self.add(last).map(|()| self.staged)
     }
 
-    fn add(&mut self, packed: Option<Packed>) -> Result<(), Failure> {
+    fn add(&mut self, packed: Option<Packed>) -> Result<(), Error> {
         if let Some(Packed { data, messages, bytes }) = packed {
             self.staged.push(Run { body: self.stage.add_body(data)?, messages, bytes });
         }
@@ -39,7 +39,7 @@ impl<'a, 'lease> Runs<'a, 'lease> {
 }
 
 impl Changes for Runs<'_, '_> {
-    fn push(&mut self, change: &[u8]) -> Result<(), Failure> {
+    fn push(&mut self, change: &[u8]) -> Result<(), Error> {
         let packed = self.packer.push(change)?;
         self.add(packed)
     }

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use feedmill_diff::Blocks;
-use feedmill_model::Failure;
+use feedmill_model::Error;
 use feedmill_store::{Blob, Lease, Node, Receipt, Staged};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -28,12 +28,12 @@ struct Unstaged<'a> {
 }
 
 struct Writing {
-    task: JoinHandle<Result<Receipt, Failure>>,
+    task: JoinHandle<Result<Receipt, Error>>,
     first_block: Option<u64>,
 }
 
 impl Unstaged<'_> {
-    fn wait_for_write(&mut self) -> Result<(), Failure> {
+    fn wait_for_write(&mut self) -> Result<(), Error> {
         if let Some(writing) = self.writing.take() {
             Handle::current().block_on(writing.task).map_err(unfinished)??.give_to(self.lease);
         }
@@ -56,13 +56,13 @@ impl<'a> Stage<'a> {
     }
 
     /// Waits until what was staged is stored, and returns the rest.
-    pub fn finish(self) -> Result<Staged, Failure> {
+    pub fn finish(self) -> Result<Staged, Error> {
         let mut unstaged = self.lock();
         unstaged.wait_for_write().map(|()| std::mem::take(&mut unstaged.blobs))
     }
 
     /// Returns the id of the message body.
-    pub fn add_body(&self, data: Vec<u8>) -> Result<u64, Failure> {
+    pub fn add_body(&self, data: Vec<u8>) -> Result<u64, Error> {
         self.add(data, |staged| &mut staged.bodies)
     }
 
@@ -70,7 +70,7 @@ impl<'a> Stage<'a> {
         self.unstaged.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn add(&self, data: Vec<u8>, list: fn(&mut Staged) -> &mut Vec<Blob>) -> Result<u64, Failure> {
+    fn add(&self, data: Vec<u8>, list: fn(&mut Staged) -> &mut Vec<Blob>) -> Result<u64, Error> {
         let unstaged = &mut *self.lock();
         let id = unstaged.lease.new_id();
         unstaged.bytes += data.len();
@@ -87,7 +87,7 @@ impl<'a> Stage<'a> {
 }
 
 impl Blocks for &Stage<'_> {
-    fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Failure> {
+    fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Error> {
         let unstaged = &mut *self.lock();
         let being_written = unstaged.writing.as_ref().and_then(|writing| writing.first_block);
         if being_written.is_some_and(|first| ids.iter().any(|id| *id >= first)) {
@@ -103,7 +103,7 @@ impl Blocks for &Stage<'_> {
         Ok(ids.iter().filter_map(|id| find(id).cloned().or_else(|| stored.next())).collect())
     }
 
-    fn write(&mut self, data: Vec<u8>) -> Result<u64, Failure> {
+    fn write(&mut self, data: Vec<u8>) -> Result<u64, Error> {
         self.add(data, |staged| &mut staged.blocks)
     }
 }

@@ -6,9 +6,8 @@
 
 use std::io;
 
-use feedmill_model::{Code, Failure, Time};
-use feedmill_queue::Outgoing;
-use feedmill_store::Posted;
+use feedmill_model::{Code, EncodedMessage, Error, Time};
+use feedmill_store::OutboxRow;
 use serde_json::{Map, Value};
 use zstd::bulk::Compressor;
 
@@ -47,7 +46,7 @@ impl Packer {
     }
 
     /// Adds a change, and returns a body if one was completed before it.
-    pub fn push(&mut self, change: &[u8]) -> Result<Option<Packed>, Failure> {
+    pub fn push(&mut self, change: &[u8]) -> Result<Option<Packed>, Error> {
         let mut packed = None;
         let is_full = self.changes >= self.batch || self.body.len() - self.start + change.len() > self.room;
         if self.changes > 0 && is_full {
@@ -62,7 +61,7 @@ impl Packer {
         Ok(packed)
     }
 
-    pub fn finish(&mut self, even_if_empty: bool) -> Result<Option<Packed>, Failure> {
+    pub fn finish(&mut self, even_if_empty: bool) -> Result<Option<Packed>, Error> {
         if self.changes == 0 && !even_if_empty {
             return Ok(None);
         }
@@ -76,8 +75,8 @@ impl Packer {
         self.messages += 1;
     }
 
-    fn pack(&mut self) -> Result<Packed, Failure> {
-        let mut data = self.compress().map_err(|error| Failure::new(Code::Internal, error.to_string()))?;
+    fn pack(&mut self) -> Result<Packed, Error> {
+        let mut data = self.compress().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
         data.shrink_to_fit();
         let packed = Packed { data, messages: self.messages, bytes: self.body.len() as u64 };
         self.body.clear();
@@ -106,7 +105,7 @@ pub struct Unpacked {
 }
 
 impl Unpacked {
-    pub fn new(row: &Posted) -> Result<Unpacked, Failure> {
+    pub fn new(row: &OutboxRow) -> Result<Unpacked, Error> {
         let unpack = |data: &Vec<u8>| zstd::bulk::decompress(data, row.bytes as usize).map_err(damaged);
         let head = serde_json::from_str(&row.message).map_err(damaged)?;
         Ok(Unpacked { head, body: row.body.as_ref().map(unpack).transpose()? })
@@ -118,12 +117,12 @@ impl Unpacked {
     }
 
     /// Its messages, which come out the same every time.
-    pub fn messages(&self) -> Result<Vec<Outgoing>, Failure> {
+    pub fn messages(&self) -> Result<Vec<EncodedMessage>, Error> {
         let text = |name: &str| self.head.get(name).and_then(Value::as_str).unwrap_or_default();
         let (first_id, at) = (text("id"), text("at").parse::<Time>().map_err(damaged)?);
         if self.body.is_none() {
             let json = serde_json::to_vec(&self.head).map_err(damaged)?;
-            return Ok(vec![Outgoing { id: first_id.to_owned(), at, json }]);
+            return Ok(vec![EncodedMessage { id: first_id.to_owned(), at, json }]);
         }
         let first_part = self.head.get("part").and_then(Value::as_u64).unwrap_or(1);
         let mut head = self.head.clone();
@@ -141,7 +140,7 @@ impl Unpacked {
             }
             json.pop_if(|last| *last == b',');
             json.extend_from_slice(b"]}");
-            Ok(Outgoing { id, at, json })
+            Ok(EncodedMessage { id, at, json })
         };
         self.batches().zip(0..).map(message).collect()
     }
@@ -163,8 +162,8 @@ fn nth_id(first: &str, index: u64) -> Option<String> {
     Some(format!("{prefix}-{last:012x}"))
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Failure {
-    Failure::new(Code::CorruptState, format!("a message in the outbox is damaged: {cause}"))
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::CorruptState, format!("a message in the outbox is damaged: {cause}"))
         .hint("restore a backup of the database")
 }
 
@@ -175,7 +174,7 @@ mod tests {
     use super::*;
 
     /// Packs changes of the given sizes, and returns the messages that come out.
-    fn messages(batch: usize, sizes: &[usize]) -> Vec<Outgoing> {
+    fn messages(batch: usize, sizes: &[usize]) -> Vec<EncodedMessage> {
         let mut packer = Packer::new(batch, 0);
         let change = |size: &usize| format!("\"{}\"", "x".repeat(*size));
         let mut bodies: Vec<_> =
@@ -186,13 +185,13 @@ mod tests {
             let event = Event::Changes { reason: Reason::First, part, parts: 0 };
             let message = serde_json::to_string(&Message::new(event, Time(0))).unwrap();
             part += messages;
-            let row = Posted { no: 1, seq: 0, messages, bytes, message, body: Some(data) };
+            let row = OutboxRow { no: 1, seq: 0, messages, bytes, message, body: Some(data) };
             Unpacked::new(&row).unwrap().messages().unwrap()
         };
         bodies.into_iter().flat_map(unpack).collect()
     }
 
-    fn lengths(messages: &[Outgoing]) -> Vec<usize> {
+    fn lengths(messages: &[EncodedMessage]) -> Vec<usize> {
         let parsed = messages.iter().map(|message| serde_json::from_slice::<Value>(&message.json).unwrap());
         parsed.map(|message| message["changes"].as_array().unwrap().len()).collect()
     }

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufWriter, Write};
 
-use feedmill_model::{Failure, Time};
-use feedmill_store::{FeedNo, Posted, Store};
+use feedmill_model::{Error, Time};
+use feedmill_store::{FeedNo, OutboxRow, Store};
 
 use super::body::Unpacked;
 use crate::terminal::{Printer, unwritable};
@@ -18,7 +18,7 @@ pub enum Form {
 }
 
 /// Prints the next rows of one feed or of all, and returns how many messages they held.
-pub async fn print_next(store: &Store, feed: Option<FeedNo>, form: Form) -> Result<u64, Failure> {
+pub async fn print_next(store: &Store, feed: Option<FeedNo>, form: Form) -> Result<u64, Error> {
     let rows = store.unprinted(feed).await?;
     if rows.is_empty() {
         return Ok(0);
@@ -36,7 +36,7 @@ pub async fn print_next(store: &Store, feed: Option<FeedNo>, form: Form) -> Resu
     result.map(|()| messages)
 }
 
-fn print(row: &Posted, form: Form, out: &mut impl Write) -> Result<(), Failure> {
+fn print(row: &OutboxRow, form: Form, out: &mut impl Write) -> Result<(), Error> {
     let row = Unpacked::new(row)?;
     match form {
         Form::Changes(printer) => row.changes().try_for_each(|change| printer.change(change, out)),

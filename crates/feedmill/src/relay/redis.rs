@@ -5,9 +5,9 @@
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Time};
-use feedmill_queue::{Outgoing, Pushed, Queue, SinkConfig};
-use feedmill_store::{Duty, Node, Posted, Sink};
+use feedmill_model::{Code, EncodedMessage, Error, Time};
+use feedmill_queue::{Pushed, Queue, SinkConfig};
+use feedmill_store::{LeaderRole, Node, OutboxRow, Sink};
 use tokio::time::{Instant, sleep};
 
 use super::body::Unpacked;
@@ -27,7 +27,7 @@ pub struct Relay {
     max_queued: u64,
     /// Where the marker is, if nothing has happened since that could have moved it, and perhaps the messages
     /// that follow it.
-    next: Option<(u64, Vec<Outgoing>)>,
+    next: Option<(u64, Vec<EncodedMessage>)>,
     /// The marker as Redis last had it, and as the outbox last heard of it.
     highest: u64,
     noted: u64,
@@ -45,16 +45,16 @@ pub enum Step {
 }
 
 impl Relay {
-    pub fn new(node: Node, config: &SinkConfig) -> Result<Relay, Failure> {
+    pub fn new(node: Node, config: &SinkConfig) -> Result<Relay, Error> {
         let queue = Queue::new(config, node.store().database_id())?;
         Ok(Relay { node, queue, max_queued: config.max_queued, next: None, highest: 0, noted: 0 })
     }
 
     /// Delivers the next few megabytes. It is safe to repeat after any failure, and to drop part-way.
-    pub async fn step(&mut self) -> Result<Step, Failure> {
+    pub async fn step(&mut self) -> Result<Step, Error> {
         let (marker, ahead) = match self.next.take() {
             Some(next) => next,
-            None if self.node.take(Duty::Relay).await? => (self.read_marker().await?, Vec::new()),
+            None if self.node.take(LeaderRole::Relay).await? => (self.read_marker().await?, Vec::new()),
             None => return Ok(Step::OffDuty),
         };
         let store = self.node.store();
@@ -104,7 +104,7 @@ impl Relay {
     }
 
     /// Returns once all that is committed now has reached Redis, through this process or another.
-    pub async fn flush(&mut self) -> Result<(), Failure> {
+    pub async fn flush(&mut self) -> Result<(), Error> {
         let (started, mut progress_at, mut waiting) = (Time::now(), Instant::now(), u64::MAX);
         loop {
             let step = self.step().await?;
@@ -126,13 +126,13 @@ impl Relay {
                     _ => ("the process that delivers is not getting through", "see the daemon's log"),
                 };
                 let cause = format!("{waiting} messages wait in the outbox, because {cause}");
-                return Err(Failure::new(Code::Redis, cause).hint(hint));
+                return Err(Error::new(Code::Redis, cause).hint(hint));
             }
             sleep(Duration::from_millis(50)).await;
         }
     }
 
-    async fn read_marker(&mut self) -> Result<u64, Failure> {
+    async fn read_marker(&mut self) -> Result<u64, Error> {
         let store = self.node.store();
         // In this order, so that another relay's progress between the two cannot look like a restore.
         let marker = self.queue.marker().await?;
@@ -142,7 +142,7 @@ impl Relay {
                 "Redis has taken {marker} messages, but the database knows of only {numbered}, as after \
                  restoring a backup; delivery is stopped"
             );
-            return Err(Failure::new(Code::DatabaseRestored, cause)
+            return Err(Error::new(Code::DatabaseRestored, cause)
                 .hint("run `feedmill recover` with the same config, which sends every feed whole again"));
         }
         if marker < self.highest {
@@ -159,12 +159,12 @@ impl Relay {
     }
 }
 
-async fn unpack(marker: u64, rows: Vec<Posted>, room: u64) -> Result<Vec<Outgoing>, Failure> {
+async fn unpack(marker: u64, rows: Vec<OutboxRow>, room: u64) -> Result<Vec<EncodedMessage>, Error> {
     off_thread(move || messages_after(marker, &rows, room)).await
 }
 
 /// Up to `room` messages that follow `marker` without a gap. The first row may be partly sent.
-fn messages_after(marker: u64, rows: &[Posted], room: u64) -> Result<Vec<Outgoing>, Failure> {
+fn messages_after(marker: u64, rows: &[OutboxRow], room: u64) -> Result<Vec<EncodedMessage>, Error> {
     let (mut messages, mut bytes) = (Vec::new(), 0);
     for row in rows {
         let (taken, is_full) = (messages.len() as u64, bytes >= FULL_PUSH);

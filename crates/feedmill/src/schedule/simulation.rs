@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use feedmill_fetch::{FetchConfig, HostConfig};
-use feedmill_model::{Code, Failure, Outcome, Stats, Time};
+use feedmill_model::{Code, Error, Outcome, Stats, Time};
 use feedmill_store::{Claim, Due, FeedNo, Task};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -94,8 +94,8 @@ impl Simulation {
         self.table.lock().unwrap()
     }
 
-    fn database(&self) -> Result<MutexGuard<'_, Table>, Failure> {
-        Some(self.table()).filter(|table| !table.is_down).ok_or_else(|| Failure::new(Code::Database, "down"))
+    fn database(&self) -> Result<MutexGuard<'_, Table>, Error> {
+        Some(self.table()).filter(|table| !table.is_down).ok_or_else(|| Error::new(Code::Database, "down"))
     }
 
     /// Runs a new scheduler until `script` ends, and returns the scans that it started.
@@ -132,24 +132,24 @@ impl World for Simulation {
         START + self.started.elapsed()
     }
 
-    async fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> Result<Vec<Due>, Failure> {
+    async fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> Result<Vec<Due>, Error> {
         let table = self.database()?;
         let due = table.free.range(after..).filter(|key| **key != after).take_while(|(at, _)| *at <= until.0);
         Ok(due.take(limit as usize).map(|(at, feed)| table.due(*feed, *at)).collect())
     }
 
-    async fn requested(&self, after: i64, _: u64) -> Result<Vec<Due>, Failure> {
+    async fn requested(&self, after: i64, _: u64) -> Result<Vec<Due>, Error> {
         let table = self.database()?;
         let asked = table.asked.iter().zip(1..).skip(after as usize);
         Ok(asked.map(|(feed, rank)| table.due(*feed, rank)).collect())
     }
 
-    async fn active(&self) -> Result<Vec<Due>, Failure> {
+    async fn active(&self) -> Result<Vec<Due>, Error> {
         let table = self.database()?;
         Ok((0..table.feeds.len() as i64).map(|feed| table.due(feed, 0)).collect())
     }
 
-    async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<(FeedNo, FeedNo)>, Failure> {
+    async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<(FeedNo, FeedNo)>, Error> {
         let mut table = self.database()?;
         let mut take = |feed: FeedNo| {
             let due_at = table.feeds[feed as usize].due_at;
@@ -161,11 +161,11 @@ impl World for Simulation {
         Ok(feeds.iter().filter(|feed| take(**feed)).map(|feed| (*feed, *feed)).collect())
     }
 
-    async fn leased(&self) -> Result<Vec<FeedNo>, Failure> {
+    async fn leased(&self) -> Result<Vec<FeedNo>, Error> {
         Ok(self.database()?.leased.iter().copied().collect())
     }
 
-    async fn release(&self, feeds: &[FeedNo]) -> Result<(), Failure> {
+    async fn release(&self, feeds: &[FeedNo]) -> Result<(), Error> {
         self.database().map(|mut table| feeds.iter().for_each(|feed| table.free(*feed)))
     }
 
@@ -175,7 +175,7 @@ impl World for Simulation {
         _: Starter,
         cancel: CancellationToken,
         slots: &mut dyn Slots,
-    ) -> Result<Finished, Failure> {
+    ) -> Result<Finished, Error> {
         let (started, feed) = (self.now(), self.table().feeds[no as usize]);
         {
             let mut table = self.table();
@@ -189,7 +189,7 @@ impl World for Simulation {
             host.downloads -= 1;
             host.pause.take()
         }));
-        downloaded.ok_or_else(|| Failure::new(Code::Cancelled, "stopped"))?;
+        downloaded.ok_or_else(|| Error::new(Code::Cancelled, "stopped"))?;
         let mut table = self.database()?;
         table.feeds[no as usize].due_at = next_due(phase(no as usize), self.every, started).max(self.now());
         table.free(no);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use feedmill_fetch::FetchFailure;
+use feedmill_fetch::FetchError;
 use feedmill_model::{Code, Every, Span, Time};
 use feedmill_store::{Feed, Origin};
 use twox_hash::XxHash3_64;
@@ -26,13 +26,13 @@ pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time
 }
 
 /// `scans` counts the failures in a row, this one included.
-pub fn after_failure(feed: &Feed, failed: &FetchFailure, scans: u64, now: Time) -> Option<Time> {
+pub fn after_failure(feed: &Feed, failed: &FetchError, scans: u64, now: Time) -> Option<Time> {
     Some(now + backoff(interval(feed)?, failed, scans, fastrand::f64()))
 }
 
 /// How long the feed's whole host is left alone.
-pub fn host_pause(failed: &FetchFailure) -> Option<Duration> {
-    (failed.failure.code == Code::RateLimited)
+pub fn host_pause(failed: &FetchError) -> Option<Duration> {
+    (failed.error.code == Code::RateLimited)
         .then(|| failed.retry_after.unwrap_or(DEFAULT_PAUSE).min(MAX_DELAY))
 }
 
@@ -62,9 +62,9 @@ pub(super) fn next_due(phase: u64, every: Duration, started: Time) -> Time {
 }
 
 /// A fault that may pass is tried again soon; a broken feed waits its interval. Neither is ever given up.
-fn backoff(every: Duration, failed: &FetchFailure, scans: u64, random: f64) -> Duration {
+fn backoff(every: Duration, failed: &FetchError, scans: u64, random: f64) -> Duration {
     let may_pass = matches!(
-        failed.failure.code,
+        failed.error.code,
         Code::Connection | Code::Timeout | Code::Dns | Code::Truncated | Code::Spool
     );
     let first = if may_pass || failed.retry_after.is_some() { every.min(MINUTE) } else { every };
@@ -77,12 +77,12 @@ fn backoff(every: Duration, failed: &FetchFailure, scans: u64, random: f64) -> D
 
 #[cfg(test)]
 mod tests {
-    use feedmill_model::Failure;
+    use feedmill_model::Error;
 
     use super::*;
 
-    fn failed(code: Code, retry_after: Option<u64>) -> FetchFailure {
-        FetchFailure { failure: Failure::new(code, ""), retry_after: retry_after.map(Duration::from_secs) }
+    fn failed(code: Code, retry_after: Option<u64>) -> FetchError {
+        FetchError { error: Error::new(code, ""), retry_after: retry_after.map(Duration::from_secs) }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! All that the scheduler needs from outside, so that tests can run it on a paused clock without a database.
 
 use feedmill_fetch::FetchConfig;
-use feedmill_model::{Failure, Outcome, Stats, Time};
+use feedmill_model::{Error, Outcome, Stats, Time};
 use feedmill_store::{Claim, Due, FeedNo, Lease, Task};
 use tokio_util::sync::CancellationToken;
 
@@ -11,9 +11,9 @@ use crate::pipeline::{Job, Slots, Starter};
 use crate::threads::contain_panic;
 
 /// A step that may wait, and may fail.
-pub trait Attempt<T>: Future<Output = Result<T, Failure>> + Send {}
+pub trait Attempt<T>: Future<Output = Result<T, Error>> + Send {}
 
-impl<T, F: Future<Output = Result<T, Failure>> + Send> Attempt<T> for F {}
+impl<T, F: Future<Output = Result<T, Error>> + Send> Attempt<T> for F {}
 
 /// The methods that the store also has mean the same here.
 pub trait World: Send + Sync + 'static {
@@ -61,28 +61,28 @@ impl World for Daemon {
         Time::now()
     }
 
-    async fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> Result<Vec<Due>, Failure> {
+    async fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> Result<Vec<Due>, Error> {
         self.store().due(after, until, limit).await
     }
 
-    async fn requested(&self, after: i64, limit: u64) -> Result<Vec<Due>, Failure> {
+    async fn requested(&self, after: i64, limit: u64) -> Result<Vec<Due>, Error> {
         self.store().requested(after, limit).await
     }
 
-    async fn active(&self) -> Result<Vec<Due>, Failure> {
+    async fn active(&self) -> Result<Vec<Due>, Error> {
         self.store().active().await
     }
 
-    async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<(FeedNo, Lease)>, Failure> {
+    async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<(FeedNo, Lease)>, Error> {
         let leases = self.node.claim(feeds, claim).await?;
         Ok(leases.into_iter().map(|lease| (lease.feed.no, lease)).collect())
     }
 
-    async fn leased(&self) -> Result<Vec<FeedNo>, Failure> {
+    async fn leased(&self) -> Result<Vec<FeedNo>, Error> {
         self.node.leased().await
     }
 
-    async fn release(&self, feeds: &[FeedNo]) -> Result<(), Failure> {
+    async fn release(&self, feeds: &[FeedNo]) -> Result<(), Error> {
         self.node.release(feeds).await
     }
 
@@ -92,7 +92,7 @@ impl World for Daemon {
         by: Starter,
         cancel: CancellationToken,
         slots: &mut dyn Slots,
-    ) -> Result<Finished, Failure> {
+    ) -> Result<Finished, Error> {
         let feed = lease.feed.no;
         let work =
             Box::pin(self.pipeline.work(Job { lease, by, progress: Default::default(), cancel }, slots));

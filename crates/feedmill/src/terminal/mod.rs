@@ -7,7 +7,7 @@ mod words;
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, StdoutLock, Write};
 
-use feedmill_model::{Code, Failure, Problems, printable};
+use feedmill_model::{Code, Error, Problems, printable};
 use serde::Serialize;
 
 pub use self::changes::Printer;
@@ -41,12 +41,12 @@ pub fn paint(text: impl Display, colour: Colour, is_on: bool) -> String {
 }
 
 /// Writes to standard output through a buffer.
-pub fn print(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> Result<(), Failure> {
+pub fn print(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> Result<(), Error> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     write(&mut out).and_then(|()| out.flush()).map_err(unwritable)
 }
 
-pub fn print_json<T: Serialize>(lines: impl IntoIterator<Item = T>) -> Result<(), Failure> {
+pub fn print_json<T: Serialize>(lines: impl IntoIterator<Item = T>) -> Result<(), Error> {
     print(|out| {
         lines.into_iter().try_for_each(|line| {
             serde_json::to_writer(&mut *out, &line)?;
@@ -55,17 +55,17 @@ pub fn print_json<T: Serialize>(lines: impl IntoIterator<Item = T>) -> Result<()
     })
 }
 
-pub fn unwritable(error: io::Error) -> Failure {
+pub fn unwritable(error: io::Error) -> Error {
     let cause = match error.kind() {
         ErrorKind::BrokenPipe => CLOSED.to_owned(),
         _ => format!("cannot write the output: {error}"),
     };
-    Failure::new(Code::Output, cause).hint("changes that were stored and not printed come first next time")
+    Error::new(Code::Output, cause).hint("changes that were stored and not printed come first next time")
 }
 
 /// Whether the reader of our output has left, as `head` does.
-pub fn is_closed(failure: &Failure) -> bool {
-    failure.code == Code::Output && failure.message == CLOSED
+pub fn is_closed(error: &Error) -> bool {
+    error.code == Code::Output && error.message == CLOSED
 }
 
 /// One line on standard error. It may hold a feed's text.
@@ -86,12 +86,12 @@ pub fn hint(text: &str) {
     labelled("  hint:", Colour::Bold, text);
 }
 
-pub fn error(failure: &Failure) {
-    labelled("error:", Colour::Red, &format!("{}: {}", failure.code, failure.message));
-    if let Some(place) = &failure.place {
+pub fn error(error: &Error) {
+    labelled("error:", Colour::Red, &format!("{}: {}", error.code, error.message));
+    if let Some(place) = &error.place {
         labelled("    at:", Colour::Bold, place);
     }
-    failure.hint.as_deref().map(hint);
+    error.hint.as_deref().map(hint);
 }
 
 /// A warning for each kind of problem, with its first case.

@@ -8,8 +8,8 @@ use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use feedmill_diff::{Changes, Only};
-use feedmill_model::{Failure, Time};
-use feedmill_store::{Feed, Filter, Snapshot};
+use feedmill_model::{Error, Time};
+use feedmill_store::{Feed, Filter, SnapshotReader};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -120,7 +120,7 @@ struct RecordsPage {
 }
 
 impl Changes for RecordsPage {
-    fn push(&mut self, line: &[u8]) -> Result<(), Failure> {
+    fn push(&mut self, line: &[u8]) -> Result<(), Error> {
         match self.to_skip.checked_sub(1) {
             Some(fewer) => self.to_skip = fewer,
             None => self.records.push(serde_json::from_slice(line).expect("an exported line is JSON")),
@@ -167,7 +167,7 @@ async fn find(daemon: &Daemon, id: Id) -> Result<Feed, Refusal> {
     daemon.store().feed(&id).await?.ok_or_else(|| unknown(&id))
 }
 
-async fn open(daemon: &Daemon, id: Id) -> Result<Snapshot, Refusal> {
+async fn open(daemon: &Daemon, id: Id) -> Result<SnapshotReader, Refusal> {
     let Path(id) = id?;
     daemon.store().snapshot(&id).await?.ok_or_else(|| unknown(&id))
 }

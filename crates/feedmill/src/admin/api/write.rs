@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::extract::rejection::BytesRejection;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use feedmill_model::{Action, Command, Failure, Verb, printable};
+use feedmill_model::{Action, Command, Error, Verb, printable};
 use serde_json::{Map, Value, json};
 
 use super::{Id, Shared};
@@ -54,7 +54,7 @@ fn with_fields<const N: usize>(body: &[u8], fields: [(&str, String); N]) -> Resu
 /// The sender hears of a refusal at once, so no `command.rejected` is sent.
 async fn apply(daemon: &Arc<Daemon>, json: &[u8]) -> Reply {
     let command = Command::parse(json);
-    let (op, status) = match command.action.as_ref().map_err(Failure::clone)? {
+    let (op, status) = match command.action.as_ref().map_err(Error::clone)? {
         Action::Put(_) => ("put", StatusCode::OK),
         Action::On(_, Verb::Remove) => ("remove", StatusCode::OK),
         Action::On(_, Verb::Pause) => ("pause", StatusCode::OK),
@@ -67,12 +67,12 @@ async fn apply(daemon: &Arc<Daemon>, json: &[u8]) -> Reply {
     let daemon = Arc::clone(daemon);
     // A task of its own, so that a client that hangs up cannot stop it between the commit and what follows.
     let applying = tokio::spawn(async move {
-        let mut edit = daemon.store().edit().await?;
-        commands::apply(&mut edit, &command, Sender::App, daemon.config.sink()).await??;
-        edit.commit().await?;
+        let mut transaction = daemon.store().transaction().await?;
+        commands::apply(&mut transaction, &command, Sender::App, daemon.config.sink()).await??;
+        transaction.commit().await?;
         tracing::info!(op, feed = command.feed.as_deref().map(printable).as_deref(), "command from the API");
         daemon.commanded(command.feed.filter(|_| op == "remove"));
-        Ok::<_, Failure>(())
+        Ok::<_, Error>(())
     });
     applying.await.map_err(unfinished)??;
     Ok((status, self::json(&json!({ "ok": true }))).into_response())

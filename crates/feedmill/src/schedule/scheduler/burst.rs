@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use feedmill_model::{Failure, Outcome, Stats, Time};
+use feedmill_model::{Error, Outcome, Stats, Time};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -23,14 +23,14 @@ pub struct Tally {
 
 impl<W: World> Scheduler<W> {
     /// Scans every active feed once, longest unscanned first, and serves the requests that wait.
-    pub async fn burst(mut self, stop: &CancellationToken) -> Result<Tally, Failure> {
+    pub async fn burst(mut self, stop: &CancellationToken) -> Result<Tally, Error> {
         let result = stop.run_until_cancelled(self.scan_all()).await;
         self.drain().await;
         result.transpose()?;
         Ok(Tally { unscanned: self.unscanned.map_or(0, |feeds| feeds.len()), ..self.tally })
     }
 
-    async fn scan_all(&mut self) -> Result<(), Failure> {
+    async fn scan_all(&mut self) -> Result<(), Error> {
         let mut give_up_at = None;
         loop {
             let active = self.world.active().await?;

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Code, Failure, Time};
+use feedmill_model::{Code, Error, Time};
 use feedmill_store::{Claim, FeedNo, Task};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -53,7 +53,7 @@ pub struct Scheduler<W> {
 enum Step {
     Downloaded(Option<Duration>),
     HandedOff,
-    Finished(Result<Finished, Failure>),
+    Finished(Result<Finished, Error>),
 }
 
 impl<W: World> Scheduler<W> {
@@ -116,11 +116,11 @@ impl<W: World> Scheduler<W> {
         let looked = if is_looking { self.look().await } else { Ok(()) };
         match looked {
             Ok(()) => self.start().await,
-            Err(failure) => self.back_off(&failure),
+            Err(error) => self.back_off(&error),
         }
     }
 
-    async fn look(&mut self) -> Result<(), Failure> {
+    async fn look(&mut self) -> Result<(), Error> {
         let (started, now, world) = (Instant::now(), self.world.now(), Arc::clone(&self.world));
         let is_sweep = started >= self.next_sweep;
         if is_sweep {
@@ -190,7 +190,7 @@ impl<W: World> Scheduler<W> {
         let (owed, others): (Vec<_>, Vec<_>) = feeds.iter().copied().partition(is_owed);
         let (by, due_by) =
             if self.unscanned.is_some() { (Starter::Burst, AT_ONCE) } else { (Starter::Schedule, now) };
-        let mut failure = None;
+        let mut error = None;
         for (feeds, claim) in [(owed, Claim::Any), (others, Claim::WithWork(due_by))] {
             if feeds.is_empty() {
                 continue;
@@ -205,13 +205,13 @@ impl<W: World> Scheduler<W> {
                         reporter.send(Step::Finished(result));
                     });
                 }),
-                Err(failed) => failure = Some(failed),
+                Err(failed) => error = Some(failed),
             }
         }
         let all_started = unclaimed.feeds.is_empty();
         drop(unclaimed);
-        if let Some(failure) = failure {
-            self.back_off(&failure);
+        if let Some(error) = error {
+            self.back_off(&error);
         }
         all_started
     }
@@ -235,17 +235,17 @@ impl<W: World> Scheduler<W> {
                 }
             }
             // The feed still has its work, which the next sweep finds.
-            Err(failure) if matches!(failure.code, Code::Busy | Code::Cancelled) => {
+            Err(error) if matches!(error.code, Code::Busy | Code::Cancelled) => {
                 self.next_sweep = self.next_sweep.min(Instant::now() + TICK);
             }
-            Err(failure) => self.back_off(&failure),
+            Err(error) => self.back_off(&error),
         }
         self.lineup.finished(feed);
     }
 
-    fn back_off(&mut self, failure: &Failure) {
+    fn back_off(&mut self, error: &Error) {
         if Instant::now() >= self.resume_at {
-            self.resume_at = Instant::now() + self.trouble.note(failure);
+            self.resume_at = Instant::now() + self.trouble.note(error);
         }
         self.next_sweep = self.resume_at;
     }

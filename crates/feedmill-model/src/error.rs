@@ -113,7 +113,7 @@ impl fmt::Display for Code {
 
 /// A failure a user can meet: its code, cause, place in the input and a next step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
+pub struct Error {
     pub code: Code,
     pub message: String,
     /// Where in the input, such as `line 12`.
@@ -123,7 +123,7 @@ pub struct Failure {
     pub hint: Option<String>,
 }
 
-impl Failure {
+impl Error {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), place: None, hint: None }
     }
@@ -153,7 +153,7 @@ impl Failure {
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.code, self.message)?;
         match &self.place {
@@ -163,4 +163,4 @@ impl fmt::Display for Failure {
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for Error {}

@@ -7,7 +7,7 @@ use tokio::net::TcpSocket;
 
 use super::*;
 
-async fn answer(server: &Server, reply: Reply) -> Result<Fetched, FetchFailure> {
+async fn answer(server: &Server, reply: Reply) -> Result<Fetched, FetchError> {
     server.reply("/f", reply);
     get(&fetcher(config(server)), server.url("/f?token=SECRET").replace("//", "//ann:SECRET@")).await
 }
@@ -28,8 +28,8 @@ async fn a_status_without_a_feed_has_its_code() {
         (503, Code::HttpStatus),
         (999, Code::HttpStatus),
     ] {
-        let failure = failed(answer(&server, Reply::status(status)).await, code, &status.to_string());
-        assert_eq!(failure.place, Some(server.url("/f?token=***")));
+        let error = failed(answer(&server, Reply::status(status)).await, code, &status.to_string());
+        assert_eq!(error.place, Some(server.url("/f?token=***")));
     }
 }
 
@@ -128,8 +128,8 @@ async fn each_deadline_names_its_setting() {
         (base.clone(), &hurried, body.trickle(1, Duration::from_millis(10)), "`timeout`"),
     ] {
         server.reply("/f", reply);
-        let failure = failed(fetcher(config).fetch(request(settings)).await, Code::Timeout, "");
-        assert!(failure.hint.as_ref().unwrap().contains(setting), "{failure:?}");
+        let error = failed(fetcher(config).fetch(request(settings)).await, Code::Timeout, "");
+        assert!(error.hint.as_ref().unwrap().contains(setting), "{error:?}");
     }
 }
 

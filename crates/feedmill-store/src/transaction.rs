@@ -3,13 +3,13 @@
 use feedmill_model::{Message, Settings, Time};
 use serde_json::Value;
 
-use crate::commit::{parcel_row, post};
+use crate::commit::{outbox_tuple, post};
 use crate::feed::ForAllFeeds;
 use crate::sql::{Connection, json, sql, tuple};
-use crate::{Duty, Feed, FeedNo, Node, Origin, Result, Sink, Store, Task, feed, stale};
+use crate::{Feed, FeedNo, LeaderRole, Node, Origin, Result, Sink, Store, Task, feed, stale};
 
 /// An open transaction. Dropping it undoes everything.
-pub struct Edit {
+pub struct Transaction {
     pub(crate) db: Connection,
     shared: ForAllFeeds,
 }
@@ -23,23 +23,23 @@ pub struct Put {
 }
 
 impl Store {
-    pub async fn edit(&self) -> Result<Edit> {
+    pub async fn transaction(&self) -> Result<Transaction> {
         let mut db = self.write_durably().await?;
         // The lock makes edits take turns, so two can never deadlock or add the same feed.
         let shared = ForAllFeeds::from_row(&db.one(sql("SELECT defaults, sink FROM meta {lock}")).await?)?;
-        Ok(Edit { db, shared })
+        Ok(Transaction { db, shared })
     }
 }
 
 impl Node {
     /// An edit that only the holder of `duty` can make.
-    pub async fn edit_on_duty(&self, duty: Duty) -> Result<Edit> {
-        let mut edit = self.store.edit().await?;
-        if self.holds(&mut edit.db, duty).await? { Ok(edit) } else { Err(stale()) }
+    pub async fn transaction_as_leader(&self, role: LeaderRole) -> Result<Transaction> {
+        let mut transaction = self.store.transaction().await?;
+        if self.holds(&mut transaction.db, role).await? { Ok(transaction) } else { Err(stale()) }
     }
 }
 
-impl Edit {
+impl Transaction {
     pub async fn commit(self) -> Result<()> {
         self.db.commit().await
     }
@@ -167,6 +167,6 @@ impl Edit {
 
     pub async fn post(&mut self, sink: Sink, feed: Option<FeedNo>, message: Message) -> Result<()> {
         let at = message.at;
-        post(&mut self.db, vec![parcel_row(sink, feed, &message.into(), at)]).await
+        post(&mut self.db, vec![outbox_tuple(sink, feed, &message.into(), at)]).await
     }
 }
