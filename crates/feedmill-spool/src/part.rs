@@ -1,0 +1,95 @@
+//! A downloaded body, and the memory or file that holds it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+
+use feedmill_model::{Code, Error};
+
+/// One whole downloaded body. It is still compressed and encoded as it was sent.
+#[derive(Debug)]
+pub struct Part {
+    /// The body itself.
+    pub data: Data,
+    /// The length of `data`.
+    pub bytes: u64,
+    /// The seeded XXH3-128 of `data`. A regular local file has none, because it is opened without being read.
+    pub hash: Option<u128>,
+    /// The `Content-Type` header.
+    pub content_type: Option<String>,
+    /// The content codings in the order they were applied, joined by commas.
+    pub content_encoding: Option<String>,
+}
+
+impl Part {
+    /// A part with no hash and no headers.
+    pub fn new(data: Data, bytes: u64) -> Part {
+        Part { data, bytes, hash: None, content_type: None, content_encoding: None }
+    }
+}
+
+impl From<Vec<u8>> for Part {
+    fn from(bytes: Vec<u8>) -> Part {
+        let length = bytes.len() as u64;
+        Part::new(Data::Memory(bytes), length)
+    }
+}
+
+/// Bytes that any number of threads can read at once, each at its own offset.
+#[derive(Debug)]
+pub enum Data {
+    /// Small data.
+    Memory(Vec<u8>),
+    /// A spool file or a local feed. Its own position is never used.
+    File(File),
+}
+
+impl Data {
+    /// Fills `buffer` from `offset` on.
+    pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), Error> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.read_at(&mut buffer[filled..], offset + filled as u64)? {
+                0 => return Err(Error::new(Code::Truncated, "the file shrank while it was read")),
+                length => filled += length,
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads from `offset` on, and returns how many bytes that gave. It gives none at the end.
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Error> {
+        let result = match self {
+            Data::Memory(bytes) => {
+                let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..));
+                rest.unwrap_or_default().read(buffer)
+            }
+            Data::File(file) => loop {
+                match file.read_at(buffer, offset) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    result => break result,
+                }
+            },
+        };
+        result.map_err(|error| Error::new(Code::File, format!("cannot read the body: {error}")))
+    }
+
+    /// Reads all of the data in order.
+    pub fn into_reader(self) -> DataReader {
+        DataReader { data: self, position: 0 }
+    }
+}
+
+/// Reads [`Data`] from its start to its end.
+pub struct DataReader {
+    data: Data,
+    position: u64,
+}
+
+impl Read for DataReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.data.read_at(buffer, self.position).map_err(io::Error::other)?;
+        self.position += length as u64;
+        Ok(length)
+    }
+}
