@@ -2,77 +2,74 @@
 
 use std::collections::{HashMap, HashSet};
 
-use feedmill_model::{Message, Time};
+use feedmill_model::Time;
 
+use crate::error::{Result, corrupt_state, stale_lease};
 use crate::lease::discard_staged;
-use crate::sql::{Connection, Value, corrupt, json, sql, tuple};
-use crate::{FeedNo, Lease, Node, Request, Result, Scan, Sink, Store, stale};
+use crate::outbox::{insert_outbox_rows, outbox_tuple};
+use crate::sql::{Connection, Value, json, sql, tuple};
+use crate::{FeedNo, Lease, NewOutboxRow, Node, Request, Scan, Sink, Store};
 
 /// How many scans of a feed the history keeps.
 const HISTORY_SLOTS: u64 = 100;
 
-/// A snapshot block or a message body.
+/// A snapshot block or an outbox row's payload.
 #[derive(Debug)]
 pub struct Blob {
+    /// The blob's id within its feed, from [`Lease::new_id`].
     pub id: u64,
+    /// The encoded contents, which the store does not interpret.
     pub data: Vec<u8>,
 }
 
-/// Blobs on their way to the database.
+/// Blobs to write, either ahead of a commit with [`Node::stage`] or as part of it.
 #[derive(Debug, Default)]
 pub struct Staged {
+    /// Snapshot blocks.
     pub blocks: Vec<Blob>,
+    /// Payloads of outbox rows.
     pub bodies: Vec<Blob>,
 }
 
-/// Says that blobs were staged.
+/// Proof that [`Node::stage`] stored its blobs.
 #[must_use = "the lease cannot commit without it"]
 #[derive(Debug, PartialEq)]
 pub struct Receipt(());
 
 impl Receipt {
+    /// Advances the lease to the revision that staging gave the feed, so that it can write again.
     pub fn give_to(self, lease: &mut Lease) {
         lease.revision += 1;
         lease.has_staged = true;
     }
 }
 
-/// An outbox row: one message, or the first of a run of `changes` messages that share a body.
-#[derive(Debug)]
-pub struct NewOutboxRow {
-    pub message: Message,
-    pub body: Option<u64>,
-    pub messages: u64,
-    /// The size of the body once unpacked.
-    pub bytes: u64,
-}
-
-impl From<Message> for NewOutboxRow {
-    fn from(message: Message) -> NewOutboxRow {
-        NewOutboxRow { message, body: None, messages: 1, bytes: 0 }
-    }
-}
-
-/// All that a piece of work on a feed changes. Committing it ends the lease.
+/// Everything that one task on a leased feed changes. Committing it ends the lease.
 #[derive(Debug)]
 pub struct Commit {
-    /// Its feed's `host`, `due_at`, `version`, `sink` and `state` are stored as they now stand.
+    /// The lease. The commit stores the current `host`, `due_at`, `version`, `sink` and `state` of its feed.
     pub lease: Lease,
-    /// The new root of the snapshot, if there is one.
+    /// The snapshot's new head, or `None` to keep the stored one.
     pub head: Option<Vec<u8>>,
-    /// The blobs not staged yet. None drops the staged ones too, as a failed scan must.
+    /// The blobs that have not been staged yet. `None` also discards those already staged, as a failed scan
+    /// must.
     pub blobs: Option<Staged>,
+    /// The ids of the snapshot blocks to delete.
     pub dropped_blocks: Vec<u64>,
+    /// The messages to add to the outbox, in order.
     pub outbox_rows: Vec<NewOutboxRow>,
-    /// The scan, if the work was one.
+    /// The scan's result, or `None` if the task was not a scan.
     pub scan: Option<Scan>,
+    /// Whether to add `scan` to the feed's history.
     pub keep_in_history: bool,
+    /// The requests that this commit completes.
     pub answered: Vec<Request>,
+    /// Whether to pause the feed. `false` does not resume a paused feed.
     pub pause: bool,
 }
 
 impl Commit {
-    /// A commit that so far changes nothing.
+    /// A commit that only stores the lease's feed and ends the lease.
     pub fn new(lease: Lease) -> Commit {
         Commit {
             lease,
@@ -87,7 +84,7 @@ impl Commit {
         }
     }
 
-    /// Roughly how much the commit will write.
+    /// The size of the commit's blobs, as an estimate of how much it will write.
     pub fn bytes(&self) -> usize {
         let blobs = self.blobs.iter().flat_map(|staged| staged.blocks.iter().chain(&staged.bodies));
         blobs.map(|blob| blob.data.len()).sum()
@@ -95,27 +92,31 @@ impl Commit {
 }
 
 impl Node {
-    /// Stores blobs that nothing refers to until the commit. The scan may go on meanwhile, but the lease
-    /// can write nothing more until it has the receipt.
+    /// Stores blobs that stay invisible until the commit.
+    ///
+    /// The future does not borrow the lease, so the scan can continue while it runs. The lease cannot stage
+    /// or commit again until it has been given the [`Receipt`].
     pub fn stage(&self, lease: &Lease, staged: Staged) -> impl Future<Output = Result<Receipt>> + use<> {
-        // The revision moves on, so a commit is refused if the database has since lost this write.
+        // Raising the revision makes the commit fail if the database loses this write in the meantime.
         let mark = sql("UPDATE feeds SET staged = ?, revision = revision + 1
                         WHERE no = ? AND revision = ? AND lease = ? RETURNING no");
         let mark = mark.bind(lease.first_id).bind(lease.feed.no).bind(lease.revision).bind(self.no);
-        let mut writes = Writes::default();
+        let mut writes = WriteBatch::default();
         writes.add_blobs(lease.feed.no, staged);
         let store = self.store.clone();
         async move {
             let mut db = store.write().await?;
-            db.optional(mark).await?.ok_or_else(stale)?;
+            db.optional(mark).await?.ok_or_else(stale_lease)?;
             writes.run(&mut db).await?;
             db.commit().await.map(Receipt)
         }
     }
 
-    /// Commits several feeds in one transaction. One whose revision has moved on is refused alone.
+    /// Applies several commits in one transaction, and returns a result for each, in order.
+    ///
+    /// A commit whose lease is out of date fails without affecting the others.
     pub async fn commit(&self, mut commits: Vec<Commit>, now: Time) -> Result<Vec<Result<()>>> {
-        // `+ 0` keeps the planner on the primary key and off the index of leases.
+        // `lease + 0` stops the planner from choosing the index of leases over the primary key.
         let update = sql("UPDATE feeds SET lease = NULL, staged = NULL, due_at = v.column3,
                             scanned_at = COALESCE(v.column4, scanned_at),
                             version = CASE WHEN v.column5 > version THEN v.column5 ELSE version END,
@@ -126,16 +127,16 @@ impl Node {
                           RETURNING no");
         let rows = commits.iter_mut().map(|commit| feed_row(commit, now)).collect();
         let mut db = self.store.write().await?;
-        let accepted = db.over(update.bind(self.no), rows).await?;
+        let accepted = db.run_batched(update.bind(self.no), rows).await?;
         let accepted = accepted.iter().map(|row| row.get("no")).collect::<Result<HashSet<FeedNo>>>()?;
         let mut results = Vec::with_capacity(commits.len());
         let mut refused = Vec::new();
-        let mut writes = Writes::default();
+        let mut writes = WriteBatch::default();
         for commit in commits {
             let lease = &commit.lease;
             if !accepted.contains(&lease.feed.no) {
                 refused.push(lease.feed.no);
-                results.push(Err(stale()));
+                results.push(Err(stale_lease()));
                 continue;
             }
             if lease.has_staged && commit.blobs.is_none() {
@@ -171,9 +172,9 @@ fn feed_row(commit: &mut Commit, now: Time) -> [Value; 11] {
 
 /// The rows of many commits, gathered so that each table takes few statements.
 #[derive(Default)]
-struct Writes {
+struct WriteBatch {
     blocks: Vec<[Value; 3]>,
-    bodies: Vec<[Value; 3]>,
+    payloads: Vec<[Value; 3]>,
     dropped: Vec<[Value; 2]>,
     outbox_rows: Vec<[Value; 7]>,
     history: Vec<[Value; 4]>,
@@ -182,11 +183,11 @@ struct Writes {
     paused: Vec<[Value; 1]>,
 }
 
-impl Writes {
+impl WriteBatch {
     fn add_blobs(&mut self, feed: FeedNo, staged: Staged) {
         let row = |blob: Blob| tuple![feed, blob.id, blob.data];
         self.blocks.extend(staged.blocks.into_iter().map(row));
-        self.bodies.extend(staged.bodies.into_iter().map(row));
+        self.payloads.extend(staged.bodies.into_iter().map(row));
     }
 
     fn add(&mut self, commit: Commit, now: Time) {
@@ -213,53 +214,45 @@ impl Writes {
     }
 
     async fn run(self, db: &mut Connection) -> Result<()> {
-        db.over(sql("INSERT INTO blocks VALUES {rows}"), self.blocks).await?;
-        db.over(sql("INSERT INTO bodies VALUES {rows}"), self.bodies).await?;
+        db.run_batched(sql("INSERT INTO blocks VALUES {rows}"), self.blocks).await?;
+        db.run_batched(sql("INSERT INTO bodies VALUES {rows}"), self.payloads).await?;
         let drop =
             "DELETE FROM blocks WHERE (feed, id) IN (SELECT column1, column2 FROM (VALUES {rows}) AS v)";
-        db.among(sql(drop), self.dropped).await?;
-        post(db, self.outbox_rows).await?;
+        db.run_for_keys(sql(drop), self.dropped).await?;
+        insert_outbox_rows(db, self.outbox_rows).await?;
         let record = "INSERT INTO history VALUES {rows}
                       ON CONFLICT (feed, slot) DO UPDATE SET number = excluded.number, scan = excluded.scan";
-        db.over(sql(record), self.history).await?;
-        db.among(sql("DELETE FROM requests WHERE no IN ({rows})"), self.answered).await?;
+        db.run_batched(sql(record), self.history).await?;
+        db.run_for_keys(sql("DELETE FROM requests WHERE no IN ({rows})"), self.answered).await?;
         let results = "UPDATE requests SET result = v.column2 FROM (VALUES {rows}) AS v WHERE no = v.column1";
-        db.over(sql(results), self.window_results).await?;
-        db.over(sql("UPDATE feeds SET paused = 1 WHERE no IN ({rows})"), self.paused).await?;
+        db.run_batched(sql(results), self.window_results).await?;
+        db.run_batched(sql("UPDATE feeds SET paused = 1 WHERE no IN ({rows})"), self.paused).await?;
         Ok(())
     }
 }
 
-pub(crate) fn outbox_tuple(sink: Sink, feed: Option<FeedNo>, row: &NewOutboxRow, now: Time) -> [Value; 7] {
-    tuple![sink.as_str(), feed, row.body, row.messages, row.bytes, now, json(&row.message)]
-}
-
-pub(crate) async fn post(db: &mut Connection, rows: Vec<[Value; 7]>) -> Result<()> {
-    let insert = "INSERT INTO outbox (sink, feed, body, messages, bytes, created_at, message) VALUES {rows}";
-    db.over(sql(insert), rows).await.map(drop)
-}
-
 impl Store {
-    /// Blocks of a leased feed, in the order asked.
+    /// Reads snapshot blocks of a leased feed, in the order of `ids`.
     pub async fn blocks(&self, lease: &Lease, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
         let mut db = self.read().await?;
-        match blocks(&mut db, lease.feed.no, ids).await {
+        match read_blocks(&mut db, lease.feed.no, ids).await {
             Ok(blocks) => Ok(blocks),
             Err(error) => {
-                // A block is also missing when whoever took the feed over has replaced it.
+                // A missing block need not mean damage: a node that took over the feed may have deleted it.
                 let current = sql("SELECT no FROM feeds WHERE no = ? AND revision = ?");
                 let current = db.optional(current.bind(lease.feed.no).bind(lease.revision)).await?;
-                Err(if current.is_some() { error } else { stale() })
+                Err(if current.is_some() { error } else { stale_lease() })
             }
         }
     }
 }
 
-pub(crate) async fn blocks(db: &mut Connection, feed: FeedNo, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
+pub(crate) async fn read_blocks(db: &mut Connection, feed: FeedNo, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
     let select = sql("SELECT id, data FROM blocks WHERE feed = ? AND id IN ({rows})").bind(feed);
-    let rows = db.among(select, ids.iter().map(|id| tuple![*id]).collect()).await?;
+    let rows = db.run_for_keys(select, ids.iter().map(|id| tuple![*id]).collect()).await?;
     let rows = rows.into_iter().map(|row| Ok((row.count("id")?, row))).collect::<Result<HashMap<_, _>>>()?;
-    let data =
-        |id| rows.get(id).ok_or_else(|| corrupt(format!("snapshot block {id} is missing")))?.get("data");
+    let data = |id| {
+        rows.get(id).ok_or_else(|| corrupt_state(format!("snapshot block {id} is missing")))?.get("data")
+    };
     ids.iter().map(data).collect()
 }

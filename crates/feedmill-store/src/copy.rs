@@ -2,8 +2,9 @@
 
 use feedmill_model::{Code, Error};
 
-use crate::sql::{Begin, sql, tuple};
-use crate::{Node, Result, Store};
+use crate::error::Result;
+use crate::sql::{TransactionMode, sql, tuple};
+use crate::{Node, Store};
 
 type Integer = Option<i64>;
 type Text = Option<String>;
@@ -22,16 +23,19 @@ macro_rules! copy {
             after = (last.get(stringify!($first))?, last.get(stringify!($second))?);
             let rows = rows.iter().map(|row| Ok(tuple![$(row.get::<$type>(stringify!($column))?),*]));
             let insert = sql(concat!("INSERT INTO ", stringify!($table ($($column),*)), " VALUES {rows}"));
-            $to.over(insert, rows.collect::<Result<_>>()?).await?;
+            $to.run_batched(insert, rows.collect::<Result<_>>()?).await?;
         }
     };
 }
 
 impl Node {
-    /// Copies everything to `target` in one transaction, and returns how many feeds that was. The copy keeps
-    /// the hash seed and the database's id, so it causes no change and goes on from the same marker in Redis.
+    /// Copies the whole database to the empty `target` in one transaction, and returns the number of feeds.
+    /// Fails if another node is using the source.
+    ///
+    /// The copy keeps the hash seed and the database's id, so the next scans report no false changes and
+    /// delivery continues from the same sequence marker in Redis.
     pub async fn copy_to(&self, target: &Store) -> Result<u64> {
-        let mut from = self.store.0.pools.begin(Begin::Read).await?;
+        let mut from = self.store.0.pools.begin(TransactionMode::Read).await?;
         if from.optional(sql("SELECT no FROM nodes WHERE no <> ? LIMIT 1").bind(self.no)).await?.is_some() {
             return Err(Error::new(Code::Busy, "another Feedmill is using the database")
                 .hint("stop it first, or what it does from now on would be missing from the copy"));
@@ -59,7 +63,7 @@ impl Node {
         copy!(from, to, requests(no, no), 512: no Integer, feed Integer, feed_id Text, task Text, request Text,
             window_no Integer, result Text);
 
-        // A removed feed's number lives on in the outbox, so it must not be given out again.
+        // Outbox rows can still refer to a removed feed, so its number must not be given to a new feed.
         let highest =
             "SELECT MAX(no) AS no FROM (SELECT no FROM feeds UNION ALL SELECT feed FROM outbox) AS used";
         let feeds = to.one(sql(highest)).await?.count("no")?;

@@ -1,55 +1,66 @@
-//! A feed's row.
+//! A feed as it is stored in the `feeds` table.
 
 use feedmill_model::{Settings, Time};
 
-use crate::sql::{Connection, Row, corrupt, sql};
-use crate::{Result, State};
+use crate::State;
+use crate::error::{Result, corrupt_state};
+use crate::sql::{Connection, Row, sql};
 
 /// A feed's number, which is never reused.
 pub type FeedNo = i64;
 
+/// A feed's settings, schedule and state at the time it was read.
 #[derive(Clone, Debug)]
 pub struct Feed {
+    /// The feed's number, by which other tables refer to it.
     pub no: FeedNo,
+    /// How the feed was added.
     pub origin: Origin,
-    /// As they were given, without the defaults.
+    /// The settings given for this feed, without the defaults.
     pub own_settings: Settings,
-    /// With the defaults.
+    /// The feed's own settings, with the defaults filled in.
     pub settings: Settings,
+    /// The host that the scheduler counts this feed's downloads against.
     pub host: String,
+    /// Whether scheduled scans are suspended.
     pub paused: bool,
+    /// When the next scan is due, or `None` if none is scheduled.
     pub due_at: Option<Time>,
+    /// Whether a node is working on the feed.
     pub is_leased: bool,
-    /// Of its latest message.
+    /// The version of the feed's latest message.
     pub version: i64,
-    /// Where its messages go, once that is settled.
+    /// Where the feed's messages go, or `None` if that has not been decided yet.
     pub sink: Option<Sink>,
+    /// What earlier scans recorded about the feed.
     pub state: State,
-    /// The root of its snapshot.
+    /// The encoded head of the feed's snapshot, which leads to its blocks. `None` if it has no snapshot.
     pub head: Option<Vec<u8>>,
 }
 
 impl Feed {
+    /// The id by which users and messages name the feed.
     pub fn id(&self) -> &str {
         self.settings.id()
     }
 
-    /// The version for messages made at `now`. Following the clock, it survives a restored backup.
+    /// The version for messages created at `now`. Versions follow the clock, so they keep rising even after
+    /// an older backup is restored.
     pub fn next_version(&self, now: Time) -> i64 {
         now.0.max(self.version + 1)
     }
 
-    pub(crate) fn from_row(row: &Row, shared: &ForAllFeeds) -> Result<Feed> {
+    pub(crate) fn from_row(row: &Row, global: &GlobalSettings) -> Result<Feed> {
         let origin = Origin::parse(row.get("origin")?)?;
-        let sink = match (origin, shared.sink) {
-            (Origin::Config | Origin::Command, Some(Sink::Redis)) => shared.sink,
+        let sink = match (origin, global.sink) {
+            (Origin::Config | Origin::Command, Some(Sink::Redis)) => global.sink,
             _ => Sink::from_row(row)?,
         };
         let own_settings: Settings = row.json("settings")?;
         Ok(Feed {
             no: row.get("no")?,
             origin,
-            settings: own_settings.clone().or(&shared.defaults),
+            settings: own_settings.clone().or(&global.defaults),
             own_settings,
             host: row.get("host")?,
             paused: row.count("paused")? > 0,
@@ -63,13 +74,13 @@ impl Feed {
     }
 }
 
-/// What the daemon's config says of every feed.
-pub(crate) struct ForAllFeeds {
+/// The settings in the `meta` table, which come from the daemon's config and apply to every feed.
+pub(crate) struct GlobalSettings {
     pub defaults: Settings,
     pub sink: Option<Sink>,
 }
 
-impl ForAllFeeds {
+impl GlobalSettings {
     pub async fn read(db: &mut Connection) -> Result<Self> {
         Self::from_row(&db.one(sql("SELECT defaults, sink FROM meta")).await?)
     }
@@ -80,22 +91,24 @@ impl ForAllFeeds {
 }
 
 pub(crate) async fn from_rows(db: &mut Connection, rows: &[Row]) -> Result<Vec<Feed>> {
-    let shared = ForAllFeeds::read(db).await?;
-    rows.iter().map(|row| Feed::from_row(row, &shared)).collect()
+    let global = GlobalSettings::read(db).await?;
+    rows.iter().map(|row| Feed::from_row(row, &global)).collect()
 }
 
-/// Who added a feed.
+/// How a feed was added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// The config file.
+    /// The config file lists the feed.
     Config,
-    /// A command, from the app or the command line.
+    /// A command from the app or the command line added the feed.
     Command,
-    /// `feedmill scan`, or a config file that no longer lists it. It is scanned only when named.
+    /// `feedmill scan` added the feed, or the config file no longer lists it. It is scanned only when named.
+    /// Feeds of the other origins are called *listed*.
     Unlisted,
 }
 
 impl Origin {
+    /// The origin's name, as it is stored in the database.
     pub fn as_str(self) -> &'static str {
         match self {
             Origin::Config => "config",
@@ -106,18 +119,21 @@ impl Origin {
 
     fn parse(text: &str) -> Result<Origin> {
         let all = [Origin::Config, Origin::Command, Origin::Unlisted];
-        all.into_iter().find(|origin| origin.as_str() == text).ok_or_else(|| corrupt("unknown origin"))
+        all.into_iter().find(|origin| origin.as_str() == text).ok_or_else(|| corrupt_state("unknown origin"))
     }
 }
 
 /// Where messages go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sink {
+    /// Messages are printed on standard output.
     Stdout,
+    /// Messages are pushed to Redis.
     Redis,
 }
 
 impl Sink {
+    /// The sink's name, as it is stored in the database.
     pub fn as_str(self) -> &'static str {
         match self {
             Sink::Stdout => "stdout",
@@ -128,6 +144,6 @@ impl Sink {
     fn from_row(row: &Row) -> Result<Option<Sink>> {
         let Some(text) = row.get::<Option<&str>>("sink")? else { return Ok(None) };
         let sink = [Sink::Stdout, Sink::Redis].into_iter().find(|sink| sink.as_str() == text);
-        sink.map(Some).ok_or_else(|| corrupt("unknown sink"))
+        sink.map(Some).ok_or_else(|| corrupt_state("unknown sink"))
     }
 }

@@ -1,4 +1,4 @@
-//! Finding feeds that have work, and taking them.
+//! Finding the feeds that are due or have requests, and leasing them.
 
 use std::collections::HashMap;
 
@@ -6,19 +6,21 @@ use feedmill_model::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::error::Result;
 use crate::sql::{Connection, Row, json, sql, tuple};
-use crate::{Feed, FeedNo, Node, Result, Store, feed};
+use crate::{Feed, FeedNo, Node, Store, feed};
 
-/// A block's id is the revision it was claimed at, then this many bits of counter. So two attempts
-/// never pick the same id, and everything that one staged is a single range.
+/// The number of low bits in a blob's id that hold a counter. The high bits hold the revision at which the
+/// feed was claimed, so two leases never use the same id, and the blobs of one lease form a single range.
 const COUNTER_BITS: u32 = 24;
 
-/// The right to work on one feed, with the feed as it was at that moment.
+/// One node's exclusive right to work on a feed.
 #[derive(Debug)]
 pub struct Lease {
-    /// Boxed, since a feed is large and a lease is moved through many futures and queues.
+    /// The feed as it was when claimed. It is boxed because it is large, and a lease moves through many
+    /// futures and queues.
     pub feed: Box<Feed>,
-    /// What had been asked of the feed by then, oldest first.
+    /// The requests that were pending when the feed was claimed, oldest first.
     pub requests: Vec<Request>,
     pub(crate) revision: i64,
     pub(crate) first_id: u64,
@@ -27,7 +29,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// An id for a new block or body.
+    /// Returns an unused id for a snapshot block or a payload.
     pub fn new_id(&mut self) -> u64 {
         self.next_id += 1;
         self.next_id - 1
@@ -37,40 +39,53 @@ impl Lease {
 /// Work that a command asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
+    /// The request's number. Later requests have higher numbers.
     pub no: i64,
+    /// The work to do.
     pub task: Task,
-    /// The command's `request`, to echo.
+    /// The command's `request` field, which is copied into the messages that answer it.
     pub request: Option<Value>,
+    /// Whether the request belongs to a scan window.
     pub in_window: bool,
 }
 
+/// The kinds of work that can be requested for a feed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
+    /// Scans the feed.
     Scan,
-    /// Releases the keys held by this version.
+    /// Approves the removals that are held under this version.
     Approve(i64),
+    /// Sends every record of the snapshot again.
     Resync,
 }
 
 /// Which feeds a claim may take.
 #[derive(Clone, Copy, Debug)]
 pub enum Claim {
-    /// Those that are due by this time or have a request, since another node may have got there first.
+    /// Only feeds that are due by this time or have a pending request. The claim checks this again because
+    /// another node may have done the work since the feed was found.
     WithWork(Time),
+    /// Any feed that is not leased.
     Any,
 }
 
-/// A feed that has work, in the order of `rank`: its due time, or the number of its request.
+/// A feed that is waiting for work, with what the scheduler needs to queue it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Due {
+    /// The feed's number.
     pub feed: FeedNo,
+    /// The feed's host. It is empty for a request that needs no download.
     pub host: String,
+    /// The sort key, lowest first: the due time from [`Store::due`], the request's number from
+    /// [`Store::requested`], or the time of the last scan from [`Store::active`].
     pub rank: i64,
+    /// Whether the work was requested by a scan window.
     pub in_window: bool,
 }
 
-fn dues(rows: &[Row]) -> Result<Vec<Due>> {
+fn due_feeds(rows: &[Row]) -> Result<Vec<Due>> {
     let due = |row: &Row| {
         let in_window = row.count("window_no")? > 0;
         Ok(Due { feed: row.get("no")?, host: row.get("host")?, rank: row.get("rank")?, in_window })
@@ -79,23 +94,24 @@ fn dues(rows: &[Row]) -> Result<Vec<Due>> {
 }
 
 impl Store {
-    /// Free feeds that are due by `until`, earliest first, starting after the given rank and feed.
+    /// Lists the feeds that are due by `until` and are neither leased nor paused, earliest first. The page
+    /// starts after the rank and feed in `after`.
     pub async fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> Result<Vec<Due>> {
         let select = sql("SELECT no, host, due_at AS rank, CAST(0 AS BIGINT) AS window_no FROM feeds
                           WHERE due_at IS NOT NULL AND paused = 0 AND (due_at, no) > (?, ?) AND due_at <= ?
                             AND lease IS NULL
                           ORDER BY due_at, no LIMIT ?");
-        dues(&self.read().await?.all(select.bind(after.0).bind(after.1).bind(until).bind(limit)).await?)
+        due_feeds(&self.read().await?.all(select.bind(after.0).bind(after.1).bind(until).bind(limit)).await?)
     }
 
-    /// Feeds with requests, oldest request first, starting after the given rank.
+    /// Lists the feed of each pending request, oldest request first, starting after the rank `after`.
     pub async fn requested(&self, after: i64, limit: u64) -> Result<Vec<Due>> {
-        // Only a scan needs the host, so no other request waits for it.
+        // Only a scan downloads. Other requests get an empty host, so that they do not wait for a busy one.
         let select = sql("SELECT feeds.no, CASE WHEN task = ? THEN host ELSE '' END AS host,
                             requests.no AS rank, window_no
                           FROM requests JOIN feeds ON feeds.no = requests.feed
                           WHERE requests.no > ? AND result IS NULL ORDER BY requests.no LIMIT ?");
-        dues(&self.read().await?.all(select.bind(json(&Task::Scan)).bind(after).bind(limit)).await?)
+        due_feeds(&self.read().await?.all(select.bind(json(&Task::Scan)).bind(after).bind(limit)).await?)
     }
 
     /// Every listed feed that is not paused, ranked by when it was last scanned.
@@ -105,7 +121,7 @@ impl Store {
         loop {
             let select = sql("SELECT no, host, scanned_at AS rank, CAST(0 AS BIGINT) AS window_no FROM feeds
                               WHERE no > ? AND paused = 0 AND origin <> 'unlisted' ORDER BY no LIMIT 4096");
-            let page = dues(&db.all(select.bind(active.last().map_or(0, |due| due.feed))).await?)?;
+            let page = due_feeds(&db.all(select.bind(active.last().map_or(0, |due| due.feed))).await?)?;
             if page.is_empty() {
                 return Ok(active);
             }
@@ -115,7 +131,7 @@ impl Store {
 }
 
 impl Node {
-    /// Takes those of `feeds` that are free.
+    /// Leases those of `feeds` that match `claim` and are not leased already.
     pub async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<Lease>> {
         let due_by = match claim {
             Claim::WithWork(time) => Some(time),
@@ -129,14 +145,14 @@ impl Node {
                         RETURNING *, (SELECT MIN(no) FROM requests WHERE feed = feeds.no AND result IS NULL) AS asked");
         let take = take.bind(self.no).bind(due_by.is_none()).bind(due_by);
         let mut db = self.store.write().await?;
-        let rows = db.among(take, feeds.iter().map(|no| tuple![*no]).collect()).await?;
+        let rows = db.run_for_keys(take, feeds.iter().map(|no| tuple![*no]).collect()).await?;
         if rows.is_empty() {
             return Ok(Vec::new());
         }
         let mut requests = pending_requests(&mut db, &rows).await?;
         let mut leases = Vec::with_capacity(rows.len());
         for (feed, row) in feed::from_rows(&mut db, &rows).await?.into_iter().zip(&rows) {
-            // Left by a scan that died.
+            // Blobs that are still staged were left by a scan that never committed.
             if let Some(first_id) = row.get::<Option<i64>>("staged")? {
                 discard_staged(&mut db, feed.no, first_id.cast_unsigned()).await?;
             }
@@ -150,14 +166,14 @@ impl Node {
         Ok(leases)
     }
 
-    /// The feeds that the database thinks this node is working on.
+    /// The feeds that the database records as leased to this node.
     pub async fn leased(&self) -> Result<Vec<FeedNo>> {
         let rows =
             self.store.read().await?.all(sql("SELECT no FROM feeds WHERE lease = ?").bind(self.no)).await?;
         rows.iter().map(|row| row.get("no")).collect()
     }
 
-    /// Gives leases back with nothing done.
+    /// Ends this node's leases on `feeds` without committing anything.
     pub async fn release(&self, feeds: &[FeedNo]) -> Result<()> {
         let mut db = self.store.write().await?;
         self.release_in(&mut db, feeds).await?;
@@ -167,22 +183,22 @@ impl Node {
     pub(crate) async fn release_in(&self, db: &mut Connection, feeds: &[FeedNo]) -> Result<()> {
         let release =
             sql("UPDATE feeds SET lease = NULL, revision = revision + 1 WHERE no IN ({rows}) AND lease = ?");
-        db.over(release.bind(self.no), feeds.iter().map(|no| tuple![*no]).collect()).await.map(drop)
+        db.run_batched(release.bind(self.no), feeds.iter().map(|no| tuple![*no]).collect()).await.map(drop)
     }
 }
 
 /// The requests of the feeds that a claim returned.
 async fn pending_requests(db: &mut Connection, claimed: &[Row]) -> Result<HashMap<FeedNo, Vec<Request>>> {
-    let mut asked = Vec::new();
+    let mut requested = Vec::new();
     for row in claimed {
         if row.count("asked")? > 0 {
-            asked.push(tuple![row.get::<FeedNo>("no")?]);
+            requested.push(tuple![row.get::<FeedNo>("no")?]);
         }
     }
     let mut requests: HashMap<FeedNo, Vec<Request>> = HashMap::new();
     let pending = sql("SELECT no, feed, task, request, window_no FROM requests
                            WHERE feed IN ({rows}) AND result IS NULL ORDER BY no");
-    for row in db.among(pending, asked).await? {
+    for row in db.run_for_keys(pending, requested).await? {
         let (no, task, request) = (row.get("no")?, row.json("task")?, row.json("request")?);
         let in_window = row.count("window_no")? > 0;
         requests.entry(row.get("feed")?).or_default().push(Request { no, task, request, in_window });

@@ -1,86 +1,69 @@
-//! Feedmill's state, on SQLite or PostgreSQL, behind one set of statements.
+//! Stores Feedmill's feeds, snapshots, outbox and history in SQLite or PostgreSQL.
 //!
-//! A process joins the database as a [`Node`], takes a [`Lease`] on a feed, stages whatever is too
-//! big for one transaction, and makes it all visible with one [`Commit`]. Every one of those writes
-//! requires the lease's revision, so a stalled process can never overwrite newer state. Commands
-//! change feeds through an [`Transaction`]. Snapshot blocks and message bodies are opaque here.
+//! A process opens a [`Store`] and joins it as a [`Node`]. To scan a feed, the node takes a [`Lease`] on
+//! it, stages any data that is too large for one transaction, and makes the result visible with one
+//! [`Commit`]. Each of those writes checks the lease's revision, so a stalled process cannot overwrite
+//! newer state. Commands add, change and remove feeds through a [`Transaction`].
+//!
+//! Messages wait in the outbox until they are delivered. An [`OutboxRow`] may have a *payload*, which holds
+//! its compressed changes and is kept in the `bodies` table. Payloads and snapshot blocks are opaque here.
+//!
+//! # Example
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use feedmill_model::{Settings, Time};
+//! use feedmill_store::{Claim, Commit, Location, Origin, Put, Store};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), feedmill_model::Error> {
+//! let folder = tempfile::tempdir().unwrap();
+//! let store = Store::open(&Location::Sqlite(folder.path().join("state.db"))).await?;
+//!
+//! // Add a feed.
+//! let settings = Settings { id: Some("shop".into()), ..Settings::default() };
+//! let put = Put { settings, origin: Origin::Command, host: "shop.example".into(), due_at: None };
+//! let mut transaction = store.transaction().await?;
+//! transaction.put(vec![put]).await?;
+//! transaction.commit().await?;
+//!
+//! // Lease the feed and commit a snapshot for it.
+//! let feed = store.feed("shop").await?.unwrap();
+//! let node = store.join(Duration::from_secs(30)).await?;
+//! let lease = node.claim(&[feed.no], Claim::Any).await?.remove(0);
+//! let commit = Commit { head: Some(b"snapshot".to_vec()), ..Commit::new(lease) };
+//! node.commit(vec![commit], Time::now()).await?.remove(0)?;
+//!
+//! assert_eq!(store.feed("shop").await?.unwrap().head.unwrap(), b"snapshot");
+//! # Ok(())
+//! # }
+//! ```
 
 mod commit;
 mod connect;
 mod copy;
+mod error;
 mod feed;
 mod lease;
+mod location;
 mod node;
 mod outbox;
-mod report;
+mod query;
 mod sql;
 mod state;
+mod store;
 mod transaction;
 mod window;
 
-use std::sync::Arc;
-
-use feedmill_model::{Code, Error};
-
-pub use commit::{Blob, Commit, NewOutboxRow, Receipt, Staged};
-pub use connect::Location;
+pub use commit::{Blob, Commit, Receipt, Staged};
 pub use feed::{Feed, FeedNo, Origin, Sink};
 pub use lease::{Claim, Due, Lease, Request, Task};
+pub use location::Location;
 pub use node::{LeaderRole, Node};
-pub use outbox::{Backlog, OutboxRow};
-pub use report::{Filter, Freshness, SnapshotReader, Totals};
+pub use outbox::{Backlog, NewOutboxRow, OutboxRow};
+pub use query::{Filter, Freshness, SnapshotReader, Totals};
 pub use state::{Cache, Failing, Move, Scan, State};
+pub use store::Store;
 pub use transaction::{Put, Transaction};
 pub use window::Window;
-
-type Result<T> = std::result::Result<T, Error>;
-
-/// A handle on the database. Clones share its connections.
-#[derive(Clone)]
-pub struct Store(Arc<Shared>);
-
-struct Shared {
-    pools: sql::Pools,
-    location: Location,
-    database_id: String,
-    seed: u64,
-}
-
-impl Store {
-    /// Random, and fixed when the database is created.
-    pub fn database_id(&self) -> &str {
-        &self.0.database_id
-    }
-
-    /// Seeds every hash that is stored here.
-    pub fn seed(&self) -> u64 {
-        self.0.seed
-    }
-
-    /// Checks that the database answers.
-    pub async fn ping(&self) -> Result<()> {
-        self.read().await?.one(sql::sql("SELECT one FROM meta")).await.map(drop)
-    }
-
-    pub async fn close(&self) {
-        self.0.pools.close().await;
-    }
-
-    async fn read(&self) -> Result<sql::Connection> {
-        self.0.pools.read().await
-    }
-
-    async fn write(&self) -> Result<sql::Connection> {
-        self.0.pools.begin(sql::Begin::Write).await
-    }
-
-    /// For writes that something outside the database is about to rely on.
-    async fn write_durably(&self) -> Result<sql::Connection> {
-        self.0.pools.begin(sql::Begin::DurableWrite).await
-    }
-}
-
-fn stale() -> Error {
-    Error::new(Code::Busy, "the feed was changed or taken over during the scan, so the result was dropped")
-        .hint("nothing is lost; scan it again")
-}

@@ -1,4 +1,4 @@
-//! Which processes are alive, and the taking back of what a dead one held.
+//! Nodes, their heartbeats and leader roles, and freeing what a dead node held.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -8,24 +8,30 @@ use std::time::Duration;
 
 use feedmill_model::unique;
 
-use crate::sql::{Connection, database_error, sql, tuple};
-use crate::{Result, Store};
+use crate::Store;
+use crate::error::{Result, database_error};
+use crate::sql::{Connection, sql, tuple};
 
-/// This process, as the database knows it. Its leases and duties last while it keeps beating.
+/// This process's registration in the database. It keeps its leases and leader roles for as long as it sends
+/// heartbeats with [`beat`](Self::beat).
 #[derive(Clone)]
 pub struct Node {
     pub(crate) store: Store,
     pub(crate) no: i64,
     lifetime: Duration,
-    /// On SQLite, the kernel frees this lock when the process dies, which tells the others at once.
-    _alive: Option<Arc<File>>,
+    /// A locked file, on SQLite only. The kernel unlocks it when the process dies, so other nodes need not
+    /// wait for the heartbeat to expire.
+    _liveness_lock: Option<Arc<File>>,
 }
 
-/// Work that one node does for all.
+/// A job that only one node at a time does, on behalf of all nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaderRole {
+    /// Pushing the outbox to Redis.
     Relay,
+    /// Printing the outbox on standard output.
     Print,
+    /// Reading the app's commands from Redis.
     Commands,
 }
 
@@ -40,10 +46,10 @@ impl LeaderRole {
 }
 
 impl Store {
-    /// Joins as a node that counts as dead once it has not beaten for `lifetime`.
+    /// Registers this process as a node, which counts as dead once it has sent no heartbeat for `lifetime`.
     pub async fn join(&self, lifetime: Duration) -> Result<Node> {
         let no = (unique() as u64 >> 1).cast_signed();
-        let alive = match self.0.location.locks() {
+        let lock = match self.0.location.lock_folder() {
             Some(folder) => {
                 let file = File::create(folder.join(no.to_string())).map_err(database_error)?;
                 file.lock().map_err(database_error)?;
@@ -51,18 +57,20 @@ impl Store {
             }
             None => None,
         };
-        let node = Node { store: self.clone(), no, lifetime, _alive: alive };
+        let node = Node { store: self.clone(), no, lifetime, _liveness_lock: lock };
         node.beat().await?;
         Ok(node)
     }
 }
 
 impl Node {
+    /// The database that this node has joined.
     pub fn store(&self) -> &Store {
         &self.store
     }
 
-    /// Stays alive for another lifetime, and frees what dead nodes held. Says whether it freed anything.
+    /// Records a heartbeat, and frees the leases and leader roles of dead nodes. Returns whether any were
+    /// freed.
     pub async fn beat(&self) -> Result<bool> {
         let mut db = self.store.write().await?;
         let renew = sql("INSERT INTO nodes VALUES (?, {clock} + ?)
@@ -70,7 +78,7 @@ impl Node {
         db.run(renew.bind(self.no).bind(self.lifetime.as_millis() as u64)).await?;
         let expire =
             "DELETE FROM nodes WHERE no IN (SELECT no FROM nodes WHERE expires_at < {clock} {skip_locked})";
-        if let Some(folder) = self.store.0.location.locks() {
+        if let Some(folder) = self.store.0.location.lock_folder() {
             let mut dead = Vec::new();
             for row in db.all(sql("SELECT no FROM nodes WHERE no <> ?").bind(self.no)).await? {
                 let no: i64 = row.get("no")?;
@@ -78,7 +86,7 @@ impl Node {
                     dead.push(tuple![no]);
                 }
             }
-            db.over(sql("DELETE FROM nodes WHERE no IN ({rows})"), dead).await?;
+            db.run_batched(sql("DELETE FROM nodes WHERE no IN ({rows})"), dead).await?;
         }
         db.run(sql(expire)).await?;
         let freed = free_abandoned(&mut db).await?;
@@ -86,19 +94,19 @@ impl Node {
         Ok(freed)
     }
 
-    /// Gives up every lease and duty.
+    /// Unregisters this node, and frees its leases and leader roles.
     pub async fn leave(&self) -> Result<()> {
         let mut db = self.store.write().await?;
         db.run(sql("DELETE FROM nodes WHERE no = ?").bind(self.no)).await?;
         free_abandoned(&mut db).await?;
         db.commit().await?;
-        if let Some(folder) = self.store.0.location.locks() {
+        if let Some(folder) = self.store.0.location.lock_folder() {
             let _ = fs::remove_file(folder.join(self.no.to_string()));
         }
         Ok(())
     }
 
-    /// Takes a duty if it is free, and says whether this node has it.
+    /// Takes the leader role if it is free, and returns whether this node now holds it.
     pub async fn take(&self, role: LeaderRole) -> Result<bool> {
         let holder = || sql("SELECT node FROM duties WHERE name = ?").bind(role.as_str());
         let found = self.store.read().await?.optional(holder()).await?;
@@ -116,29 +124,31 @@ impl Node {
         Ok(row.get::<i64>("node")? == self.no)
     }
 
-    /// Whether any node has the duty.
+    /// Whether any node holds the leader role.
     pub async fn is_taken(&self, role: LeaderRole) -> Result<bool> {
         let holder = sql("SELECT node FROM duties WHERE name = ?").bind(role.as_str());
         Ok(self.store.read().await?.optional(holder).await?.is_some())
     }
 
-    /// Says whether this node has the duty, and keeps it so until the transaction ends.
+    /// Returns whether this node holds the leader role. If so, it cannot lose the role until `db`'s
+    /// transaction ends.
     pub(crate) async fn holds(&self, db: &mut Connection, role: LeaderRole) -> Result<bool> {
         let held = sql("SELECT node FROM duties WHERE name = ? AND node = ? {lock}");
         Ok(db.optional(held.bind(role.as_str()).bind(self.no)).await?.is_some())
     }
 }
 
-/// The new revision is what stops a node that was only frozen from committing when it wakes.
+/// Frees the leader roles and leases of nodes that are no longer registered, and returns whether there were
+/// any. Each feed's revision is raised, so that a node that was only frozen cannot commit when it resumes.
 async fn free_abandoned(db: &mut Connection) -> Result<bool> {
-    let duties = "DELETE FROM duties WHERE name IN
+    let roles = "DELETE FROM duties WHERE name IN
                     (SELECT name FROM duties WHERE node NOT IN (SELECT no FROM nodes) {skip_locked})
                   RETURNING name";
     let leases = "UPDATE feeds SET lease = NULL, revision = revision + 1 WHERE no IN
                     (SELECT no FROM feeds WHERE lease IS NOT NULL AND lease NOT IN (SELECT no FROM nodes)
                      {skip_locked})
                   RETURNING no";
-    Ok(db.all(sql(duties)).await?.len() + db.all(sql(leases)).await?.len() > 0)
+    Ok(db.all(sql(roles)).await?.len() + db.all(sql(leases)).await?.len() > 0)
 }
 
 fn remove_if_dead(lock: &Path) -> bool {

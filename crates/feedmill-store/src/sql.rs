@@ -1,12 +1,12 @@
-//! One way to write a statement for both databases. The dialects differ only here and in `connect`.
+//! Runs the same statements on SQLite and PostgreSQL, and hides the differences between their dialects.
 //!
-//! In a statement's text, `?` is a parameter, `{rows}` is a list of tuples, and the other words in
-//! braces are those of [`WORDS`]. Values never enter the text.
+//! In a statement's text, `?` is a parameter and `{rows}` is a list of tuples. The other placeholders in
+//! braces are listed in [`DIALECT_FRAGMENTS`]. Values are always bound, and never written into the text.
 
 use std::fmt::Write;
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Time};
+use feedmill_model::Time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::pool::PoolConnection;
@@ -14,10 +14,10 @@ use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Type};
 
-use crate::Result;
+use crate::error::{Result, corrupt_state, database_error};
 
-/// A word, then its text for SQLite and for PostgreSQL. SQLite has one writer, so it locks no rows.
-const WORDS: [(&str, &str, &str); 3] = [
+/// Each placeholder, with its SQL for SQLite and for PostgreSQL. SQLite has one writer, so it locks no rows.
+const DIALECT_FRAGMENTS: [(&str, &str, &str); 3] = [
     (
         "{clock}",
         "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -28,9 +28,10 @@ const WORDS: [(&str, &str, &str); 3] = [
 ];
 
 /// The most tuples in one statement.
-const MAX_ROWS: usize = 128;
+const MAX_TUPLES: usize = 128;
 
-/// A server that vanishes without closing the connection would otherwise hang us for good.
+/// The time limit of a statement. Without it, a server that vanished without closing the connection would
+/// block the caller forever.
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub enum Pools {
@@ -39,11 +40,13 @@ pub enum Pools {
 }
 
 #[derive(Clone, Copy)]
-pub enum Begin {
-    /// Reads that all see one moment.
+pub enum TransactionMode {
+    /// A read-only transaction that sees one consistent state of the database.
     Read,
-    /// Survives a crash of the process. On SQLite, a power cut may undo it until a durable write follows.
+    /// A write that survives a crash of the process. On SQLite, a power cut may undo it until a durable write
+    /// follows.
     Write,
+    /// A write that also survives a power cut.
     DurableWrite,
 }
 
@@ -57,25 +60,26 @@ impl Pools {
         .map_err(database_error)
     }
 
-    pub async fn begin(&self, begin: Begin) -> Result<Connection> {
+    pub async fn begin(&self, mode: TransactionMode) -> Result<Connection> {
         match self {
             Pools::Sqlite { writer, readers } => {
-                let (pool, text) = match begin {
-                    Begin::Read => (readers, "BEGIN"),
-                    Begin::Write => (writer, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"),
-                    Begin::DurableWrite => (writer, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"),
+                let (pool, text) = match mode {
+                    TransactionMode::Read => (readers, "BEGIN"),
+                    TransactionMode::Write => (writer, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"),
+                    TransactionMode::DurableWrite => (writer, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE"),
                 };
                 pool.begin_with(text).await.map(Connection::SqliteTransaction).map_err(database_error)
             }
             Pools::Postgres(pool) => {
-                let text = match begin {
-                    // An export goes at its reader's pace, and blocks nobody.
-                    Begin::Read => {
+                let text = match mode {
+                    // The idle timeout is off because an export may wait for a slow reader, and blocks no
+                    // writer.
+                    TransactionMode::Read => {
                         "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0"
                     }
-                    Begin::Write | Begin::DurableWrite => "BEGIN",
+                    TransactionMode::Write | TransactionMode::DurableWrite => "BEGIN",
                 };
-                timed(pool.begin_with(text)).await.map(Connection::PostgresTransaction)
+                with_timeout(pool.begin_with(text)).await.map(Connection::PostgresTransaction)
             }
         }
     }
@@ -99,7 +103,7 @@ pub enum Connection {
     PostgresTransaction(sqlx::Transaction<'static, Postgres>),
 }
 
-/// Expands once for each driver, since their queries share no trait object.
+/// Binds the values and runs a query. It is a macro because the two drivers' queries share no trait object.
 macro_rules! fetch {
     ($connection:expr, $text:expr, $values:expr, $row:path) => {{
         let mut query = sqlx::query(AssertSqlSafe($text));
@@ -110,7 +114,7 @@ macro_rules! fetch {
                 Value::Bytes(value) => query.bind(value),
             };
         }
-        Ok(timed(query.fetch_all(&mut **$connection)).await?.into_iter().map($row).collect())
+        Ok(with_timeout(query.fetch_all(&mut **$connection)).await?.into_iter().map($row).collect())
     }};
 }
 
@@ -128,12 +132,12 @@ impl Connection {
     }
 
     pub async fn one(&mut self, statement: Statement) -> Result<Row> {
-        self.optional(statement).await?.ok_or_else(|| corrupt("a row that must exist is missing"))
+        self.optional(statement).await?.ok_or_else(|| corrupt_state("a row that must exist is missing"))
     }
 
-    /// Runs a statement over all `rows`, which take the place of `{rows}`, in as many pieces as needed.
-    /// The pieces' sizes are powers of two, so that few distinct statements are ever prepared.
-    pub async fn over<const WIDTH: usize>(
+    /// Runs a statement with `rows` in place of `{rows}`, in as many batches as needed, and returns all
+    /// results. Batch sizes are powers of two, so that few distinct statements are ever prepared.
+    pub async fn run_batched<const WIDTH: usize>(
         &mut self,
         statement: Statement,
         rows: Vec<[Value; WIDTH]>,
@@ -143,7 +147,7 @@ impl Connection {
         let mut rows = rows.into_iter();
         let mut found = Vec::new();
         while rows.len() > 0 {
-            let count = 1 << rows.len().min(MAX_ROWS).ilog2();
+            let count = 1 << rows.len().min(MAX_TUPLES).ilog2();
             let mut values = statement.values.clone();
             values.splice(before..before, rows.by_ref().take(count).flatten());
             found.extend(self.fetch(statement.text, &vec![tuple.as_str(); count].join(","), values).await?);
@@ -151,17 +155,18 @@ impl Connection {
         Ok(found)
     }
 
-    /// As `over`, for a statement that has `IN ({rows})`. A repeated key changes nothing there, so the last
-    /// piece is filled up with one, which saves the round trips for smaller pieces.
-    pub async fn among<const WIDTH: usize>(
+    /// Like [`run_batched`](Self::run_batched), for a statement with `IN ({rows})`. Repeating a key does not
+    /// change such a statement's result, so the last batch is padded to a power of two, which saves round
+    /// trips.
+    pub async fn run_for_keys<const WIDTH: usize>(
         &mut self,
         statement: Statement,
         mut keys: Vec<[Value; WIDTH]>,
     ) -> Result<Vec<Row>> {
-        if let (Some(last), rest @ 1..) = (keys.last(), keys.len() % MAX_ROWS) {
+        if let (Some(last), rest @ 1..) = (keys.last(), keys.len() % MAX_TUPLES) {
             keys.resize(keys.len() - rest + rest.next_power_of_two(), last.clone());
         }
-        self.over(statement, keys).await
+        self.run_batched(statement, keys).await
     }
 
     async fn fetch(&mut self, text: &'static str, rows: &str, values: Vec<Value>) -> Result<Vec<Row>> {
@@ -182,19 +187,21 @@ impl Connection {
 
     pub async fn commit(self) -> Result<()> {
         match self {
-            Self::SqliteTransaction(transaction) => timed(transaction.commit()).await,
-            Self::PostgresTransaction(transaction) => timed(transaction.commit()).await,
+            Self::SqliteTransaction(transaction) => with_timeout(transaction.commit()).await,
+            Self::PostgresTransaction(transaction) => with_timeout(transaction.commit()).await,
             Self::Sqlite(_) | Self::Postgres(_) => Ok(()),
         }
     }
 }
 
 fn for_sqlite(text: String) -> String {
-    WORDS.iter().fold(text, |text, (word, sqlite, _)| text.replace(word, sqlite))
+    DIALECT_FRAGMENTS.iter().fold(text, |text, (placeholder, sqlite, _)| text.replace(placeholder, sqlite))
 }
 
 fn for_postgres(text: String) -> String {
-    let text = WORDS.iter().fold(text, |text, (word, _, postgres)| text.replace(word, postgres));
+    let text = DIALECT_FRAGMENTS
+        .iter()
+        .fold(text, |text, (placeholder, _, postgres)| text.replace(placeholder, postgres));
     let mut numbered = String::with_capacity(text.len() * 2);
     for (number, piece) in text.split('?').enumerate() {
         if number > 0 {
@@ -205,21 +212,11 @@ fn for_postgres(text: String) -> String {
     numbered
 }
 
-async fn timed<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+async fn with_timeout<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
     match tokio::time::timeout(STATEMENT_TIMEOUT, work).await {
         Ok(result) => result.map_err(database_error),
         Err(_) => Err(database_error("no answer")),
     }
-}
-
-pub fn database_error(cause: impl ToString) -> Error {
-    Error::new(Code::Database, cause.to_string())
-        .hint("check that the database is reachable and writable, and that its disk has room")
-}
-
-pub fn corrupt(cause: impl std::fmt::Display) -> Error {
-    Error::new(Code::CorruptState, format!("the database is damaged: {cause}"))
-        .hint("restore a backup, or remove the feed and add it again")
 }
 
 pub struct Statement {
@@ -238,7 +235,7 @@ impl Statement {
     }
 }
 
-/// A parameter. PostgreSQL wants to know the type even of a NULL.
+/// A statement's parameter. Each variant has its own NULL, because PostgreSQL needs to know the type of one.
 #[derive(Clone)]
 pub enum Value {
     Integer(Option<i64>),
@@ -272,7 +269,7 @@ values! {
     Vec<u8> => Bytes(Vec::from),
 }
 
-/// One tuple for [`Connection::over`].
+/// One tuple for [`Connection::run_batched`].
 macro_rules! tuple {
     ($($value:expr),* $(,)?) => { [$($crate::sql::Value::from($value)),*] };
 }
@@ -296,9 +293,10 @@ impl Row {
             Row::Sqlite(row) => row.try_get(column),
             Row::Postgres(row) => row.try_get(column),
         }
-        .map_err(corrupt)
+        .map_err(corrupt_state)
     }
 
+    /// An integer column as unsigned. NULL reads as 0.
     pub fn count(&self, column: &str) -> Result<u64> {
         Ok(self.get::<Option<i64>>(column)?.unwrap_or(0).cast_unsigned())
     }
@@ -310,6 +308,6 @@ impl Row {
     /// A JSON column. NULL reads as JSON's `null`.
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         serde_json::from_str(self.get::<Option<&str>>(column)?.unwrap_or("null"))
-            .map_err(|error| corrupt(format!("{column}: {error}")))
+            .map_err(|error| corrupt_state(format!("{column}: {error}")))
     }
 }

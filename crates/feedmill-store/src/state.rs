@@ -1,4 +1,4 @@
-//! What one scan of a feed leaves for the next, apart from the snapshot. It is stored as JSON.
+//! What one scan of a feed records for the next, apart from the snapshot. It is stored as JSON.
 
 use feedmill_model::{Error, Hold, Identity, Outcome, Problems, Span, Stats, Time};
 use serde::{Deserialize, Serialize};
@@ -7,79 +7,99 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// What earlier scans recorded about a feed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
+    /// How the feed's records are read and keyed, once a scan has determined that.
     #[serde(skip_serializing_if = "is_default")]
     pub identity: Option<Identity>,
+    /// What the next scan needs to recognise an unchanged feed.
     #[serde(skip_serializing_if = "is_default")]
     pub cache: Option<Cache>,
+    /// The removals that are held for approval.
     #[serde(skip_serializing_if = "is_default")]
     pub hold: Option<Hold>,
-    /// Those of the last scan that read the feed.
+    /// The problems found by the last scan that read the feed.
     #[serde(skip_serializing_if = "is_default")]
     pub problems: Problems,
+    /// The current series of failed scans, or `None` if the last scan succeeded.
     #[serde(skip_serializing_if = "is_default")]
     pub failing: Option<Failing>,
+    /// A permanent redirect that has been adopted, so that scans go straight to its target.
     #[serde(skip_serializing_if = "is_default")]
     pub moved: Option<Move>,
     /// A permanent redirect that has not repeated often enough to be adopted as `moved`.
     #[serde(skip_serializing_if = "is_default")]
     pub moving: Option<Move>,
+    /// The most recent scan, whether it succeeded or not.
     pub last: Option<Scan>,
-    /// When the last good scan started.
+    /// When the last successful scan started.
     pub good_at: Option<Time>,
+    /// When the last scan that found changes started, or the first successful scan if none has.
     pub changed_at: Option<Time>,
-    /// The interval that a feed with `max_every` has relaxed to.
+    /// The current interval of a feed with `max_every`, which grows while the feed does not change.
     #[serde(skip_serializing_if = "is_default")]
     pub relaxed: Option<Span>,
-    /// How many scans have gone into the history.
+    /// The number of scans ever added to the feed's history.
     pub recorded: u64,
 }
 
 /// What lets a scan skip the download, or the reading, of a feed that has not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cache {
-    /// Of the settings and the reader version that this was stored under. With any other it is void.
+    /// A hash of the settings and reader version that the scan used. The cache is ignored if they change.
     pub fingerprint: u64,
+    /// The `ETag` header of the last download.
     #[serde(default, skip_serializing_if = "is_default")]
     pub etag: Option<String>,
+    /// The `Last-Modified` header of the last download.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_modified: Option<String>,
+    /// The hash of the last downloaded body.
     pub body_hash: u128,
     /// When the server last sent the whole body.
     pub downloaded_at: Time,
 }
 
-/// A run of failed scans.
+/// A series of consecutive failed scans.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failing {
+    /// The error of the latest scan.
     #[serde(rename = "failure")]
     pub error: Error,
+    /// When the first of these scans failed.
     pub since: Time,
+    /// The number of failed scans in the series.
     pub scans: u64,
-    /// How many of the latest had this failure's code.
+    /// How many scans in a row, up to the latest, failed with the same error code.
     pub repeats: u64,
 }
 
-/// A permanent redirect, and how many good scans in a row have followed it.
+/// A permanent redirect of a feed's URL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
-    /// The feed's `url` at the time. With any other the move is void.
+    /// The feed's `url` when the redirect was seen. The redirect is ignored if that setting changes.
     pub from: String,
+    /// The URL that the redirect leads to.
     pub to: String,
+    /// How many successful scans in a row have followed the redirect.
     pub seen: u64,
 }
 
 /// One scan, as the history keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scan {
+    /// When the scan started.
     pub at: Time,
+    /// How the scan ended.
     pub outcome: Outcome,
+    /// The scan's counts and measurements.
     pub stats: Stats,
     /// The version of the messages that the scan sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<i64>,
+    /// Why the scan failed, if it did.
     #[serde(rename = "failure", default, skip_serializing_if = "is_default")]
     pub error: Option<Error>,
 }

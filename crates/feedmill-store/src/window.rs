@@ -1,4 +1,4 @@
-//! Scan windows: a request for each feed, and the totals once all are answered or deferred.
+//! Scan windows, which request a scan of many feeds and report totals once each is done or deferred.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -6,17 +6,22 @@ use std::time::Duration;
 use feedmill_model::{Outcome, Stats, Time, WindowTotals};
 use serde_json::Value;
 
+use crate::error::Result;
 use crate::sql::{Connection, Row, json, sql, tuple};
-use crate::{FeedNo, Result, Scan, Store, Task, Transaction};
+use crate::{FeedNo, Scan, Store, Task, Transaction};
 
 /// How long a finished window's id is remembered, so that a repeat of its command is ignored.
-const REMEMBERED: Duration = Duration::from_secs(7 * 24 * 3600);
+const WINDOW_ID_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// A scan window to open.
 pub struct Window<'a> {
+    /// The id that the command gave the window. Opening a window with a known id does nothing.
     pub id: &'a str,
-    /// None is every listed feed that is not paused.
+    /// The ids of the feeds to scan. `None` means every listed feed that is not paused.
     pub feeds: Option<&'a [String]>,
+    /// The time after which scans that have not started are deferred.
     pub deadline: Option<Time>,
+    /// The command's `request` field, which is returned with the window's totals.
     pub request: Option<&'a Value>,
 }
 
@@ -34,9 +39,10 @@ impl Store {
 }
 
 impl Transaction {
-    /// Asks for a scan of each feed, longest unscanned first. An id that no feed has counts as failed.
+    /// Requests a scan of each of the window's feeds, least recently scanned first. An unknown feed id counts
+    /// as a failed scan.
     pub async fn open_window(&mut self, window: Window<'_>, now: Time) -> Result<()> {
-        self.db.run(sql("DELETE FROM windows WHERE finished_at < ?").bind(now - REMEMBERED)).await?;
+        self.db.run(sql("DELETE FROM windows WHERE finished_at < ?").bind(now - WINDOW_ID_RETENTION)).await?;
         let open = sql("INSERT INTO windows (id, request, deadline) VALUES (?, ?, ?)
                         ON CONFLICT DO NOTHING RETURNING no");
         let open = open.bind(window.id).bind(window.request.map(json)).bind(window.deadline);
@@ -51,7 +57,7 @@ impl Transaction {
 
         let mut unknown: HashSet<&str> = ids.iter().map(String::as_str).collect();
         let select = sql("SELECT no, id, scanned_at FROM feeds WHERE id IN ({rows})");
-        let found = self.db.over(select, unknown.iter().map(|id| tuple![*id]).collect()).await?;
+        let found = self.db.run_batched(select, unknown.iter().map(|id| tuple![*id]).collect()).await?;
         let feed = |row: &Row| Ok((row.get("scanned_at")?, row.get("no")?, row.get("id")?));
         let mut found: Vec<(i64, FeedNo, String)> = found.iter().map(feed).collect::<Result<_>>()?;
         found.sort_unstable();
@@ -66,11 +72,11 @@ impl Transaction {
             rows.push(tuple![0_i64, id.as_str(), task.as_str(), no, json(&failed)]);
         }
         let insert = sql("INSERT INTO requests (feed, feed_id, task, window_no, result) VALUES {rows}");
-        self.db.over(insert, rows).await.map(drop)
+        self.db.run_batched(insert, rows).await.map(drop)
     }
 
-    /// Defers what has not started by its deadline, and ends the windows that have nothing left.
-    /// Returns the totals of each with its command's `request`.
+    /// Defers the scans that have not started by their window's deadline, and closes the windows that have no
+    /// scans left. Returns each closed window's totals with its command's `request` field.
     pub async fn close_windows(&mut self, now: Time) -> Result<Vec<(WindowTotals, Option<Value>)>> {
         let defer = sql("UPDATE requests SET result = 'null' WHERE result IS NULL
                            AND window_no IN (SELECT no FROM windows WHERE finished_at IS NULL AND deadline <= ?)

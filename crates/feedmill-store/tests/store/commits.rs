@@ -14,7 +14,7 @@ on_both! {
         let (block, changed) = changed(lease, "\0one", Sink::Stdout, 1);
         assert_eq!(commit(&node, Commit { pause: true, ..changed }).await, Ok(()));
 
-        // One that changes nothing keeps it all.
+        // A commit that changes nothing keeps what the first one stored.
         assert_eq!(commit(&node, Commit::new(claim(&node, feed).await)).await, Ok(()));
         let stored = db.feed("a").await;
         assert_eq!((stored.state.cache, stored.version, stored.due_at), (Some(cache), 5, Some(NOW + HOUR)));
@@ -33,9 +33,9 @@ on_both! {
         let (_, mut last) = changed(lease, "last", Sink::Stdout, 1);
         last.outbox_rows.insert(0, NewOutboxRow { body: Some(id), ..message().into() });
         assert_eq!(commit(&node, last).await, Ok(()));
-        // The next claim must not take the committed blobs for a dead scan's.
+        // The next claim must not discard the committed blobs as the leftovers of a dead scan.
         assert_eq!(db.store.blocks(&claim(&node, feed).await, &[id]).await.unwrap(), [b"staged"]);
-        assert_eq!(bodies(&db.store.unprinted(None).await.unwrap()), ["staged", "last"]);
+        assert_eq!(payloads(&db.store.unprinted(None).await.unwrap()), ["staged", "last"]);
     }
 
     async fn a_scan_that_fails_or_dies_leaves_only_the_earlier_snapshot(db) {

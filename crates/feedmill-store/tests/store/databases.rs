@@ -31,7 +31,7 @@ async fn check_copy(from: &Db, to: Db) {
     assert!(to.add(["new"]).await[0] > removed);
     to.store.number().await.unwrap();
     let rows = to.store.numbered_after(0).await.unwrap();
-    assert_eq!((bodies(&rows), rows[2].seq), (vec!["numbered", "waiting", "after"], 4));
+    assert_eq!((payloads(&rows), rows[2].seq), (vec!["numbered", "waiting", "after"], 4));
 }
 
 on_both! {
@@ -77,7 +77,7 @@ async fn a_lease_outlasts_a_restart_of_postgres() {
     let ([feed], node) = (db.add(["a"]).await, db.node().await);
     let lease = claim(&node, feed).await;
     server.restart();
-    // Each pooled connection fails once.
+    // Each broken connection in the pool fails one query before it is replaced.
     let mut errors = 0;
     while let Err(error) = node.beat().await {
         errors += 1;
@@ -123,7 +123,7 @@ async fn polls_read_few_rows_after_postgres_has_grown_to_100_000_feeds() {
         poll().await;
     }
 
-    // A connection reports its counts as it ends.
+    // PostgreSQL updates its statistics when a connection ends, so they may lag behind.
     db.store.close().await;
     while db
         .rows("pg_stat_activity WHERE application_name = 'feedmill' AND datname = current_database()")

@@ -1,4 +1,4 @@
-//! Editing and listing feeds.
+//! Changing and listing feeds.
 
 use feedmill_model::Hold;
 use feedmill_store::{Failing, Filter, Totals};
@@ -10,7 +10,7 @@ async fn list(db: &Db, filter: Filter, search: &str, after: &str) -> Vec<String>
 }
 
 on_both! {
-    async fn an_edit_that_is_dropped_changes_nothing(db) {
+    async fn a_transaction_that_is_dropped_changes_nothing(db) {
         let mut transaction = db.store.transaction().await.unwrap();
         transaction.put(vec![put("a", None)]).await.unwrap();
         transaction.post(Sink::Redis, None, message()).await.unwrap();
@@ -46,7 +46,7 @@ on_both! {
         assert_eq!(commit(&node, changed(lease, "late", Sink::Stdout, 1).1).await, Err(Code::Busy));
         assert_eq!(db.feed("a").await.next_version(NOW), NOW.0 + 2);
         assert_eq!([db.rows("blocks").await, db.rows("history").await, db.rows("bodies").await], [0, 0, 1]);
-        assert_eq!(bodies(&db.store.unprinted(None).await.unwrap()), ["owed"]);
+        assert_eq!(payloads(&db.store.unprinted(None).await.unwrap()), ["owed"]);
     }
 
     async fn a_resumed_feed_is_due_from_then_on(db) {

@@ -68,7 +68,7 @@ on_both! {
         assert_eq!(commit(&frozen, changed(lease, "old", Sink::Stdout, 1).1).await, Err(Code::Busy));
         assert_eq!(commit(&other, changed(taken_over, "new", Sink::Stdout, 1).1).await, Ok(()));
         assert_eq!(db.feed("a").await.head.unwrap(), b"new");
-        assert_eq!(bodies(&db.store.unprinted(None).await.unwrap()), ["new"]);
+        assert_eq!(payloads(&db.store.unprinted(None).await.unwrap()), ["new"]);
         assert_eq!([db.rows("blocks").await, db.rows("bodies").await], [1, 1]);
     }
 
@@ -83,7 +83,7 @@ on_both! {
         assert_eq!(db.feed("a").await.head, None);
     }
 
-    async fn a_duty_has_one_holder_until_it_leaves_or_falls_silent(db) {
+    async fn a_leader_role_has_one_holder_until_it_leaves_or_misses_its_heartbeat(db) {
         let (first, second) = (db.node().await, db.node().await);
         assert!(!first.is_taken(LeaderRole::Commands).await.unwrap());
         assert!(first.take(LeaderRole::Commands).await.unwrap() && second.take(LeaderRole::Relay).await.unwrap());
@@ -125,7 +125,7 @@ async fn on_sqlite_a_dead_process_is_noticed_at_once() {
     let ([feed], dead) = (db.add(["a"]).await, db.node().await);
     claim(&dead, feed).await;
     drop(dead);
-    // A server that another test is starting holds a copy of the lock until it has been launched.
+    // A process forked by another test shares the file lock until it calls exec, so this may need retries.
     let node = db.node().await;
     for _ in 0..1000 {
         if !db.feed("a").await.is_leased {

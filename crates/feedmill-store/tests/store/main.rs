@@ -90,7 +90,7 @@ impl Db {
         self.store.feed(id).await.unwrap().unwrap()
     }
 
-    /// Lets every node's lifetime run out, so that the next to beat is the only one alive.
+    /// Lets every node's lifetime run out, so that only the next node to send a heartbeat is alive.
     async fn let_lifetimes_pass(&self) {
         self.sql("UPDATE nodes SET expires_at = expires_at - 3600001").await;
     }
@@ -99,7 +99,7 @@ impl Db {
         self.sql(&format!("SELECT COUNT(*) FROM {table}")).await[0]
     }
 
-    /// Runs SQL behind the store's back, and returns the first column.
+    /// Runs SQL on a separate connection, and returns the first column.
     async fn sql(&self, text: &str) -> Vec<i64> {
         match &self.location {
             Location::Sqlite(path) => {
@@ -143,14 +143,14 @@ fn message() -> Message {
     Message::new(Event::FeedGone {}, NOW)
 }
 
-/// A block and a body that both hold `data`, under one new id.
+/// A block and a payload that both hold `data`, under one new id.
 fn blobs(lease: &mut Lease, data: &str) -> (u64, Staged) {
     let id = lease.new_id();
     let blob = || vec![Blob { id, data: data.into() }];
     (id, Staged { blocks: blob(), bodies: blob() })
 }
 
-/// A scan that stores `data` as the head, as a block, and as the body of so many `messages`.
+/// A scan that stores `data` as the head, as a block, and as the payload of a row of `messages` messages.
 fn changed(mut lease: Lease, data: &str, sink: Sink, messages: u64) -> (u64, Commit) {
     let (id, staged) = blobs(&mut lease, data);
     lease.feed.sink = Some(sink);
@@ -177,6 +177,6 @@ async fn change(node: &Node, feed: FeedNo, data: &str, sink: Sink, messages: u64
     id
 }
 
-fn bodies(rows: &[feedmill_store::OutboxRow]) -> Vec<&str> {
+fn payloads(rows: &[feedmill_store::OutboxRow]) -> Vec<&str> {
     rows.iter().map(|row| str::from_utf8(row.body.as_deref().unwrap_or_default()).unwrap()).collect()
 }

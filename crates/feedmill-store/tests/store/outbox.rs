@@ -24,8 +24,8 @@ on_both! {
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap(), Backlog { messages: 2, oldest: Some(NOW) });
         db.store.mark_sent_through(5, NOW).await.unwrap();
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap(), Backlog::default());
-        assert_eq!(bodies(&db.store.numbered_after(2).await.unwrap()), ["one", "two"]);
-        assert_eq!(bodies(&db.store.numbered_after(3).await.unwrap()), ["two"]);
+        assert_eq!(payloads(&db.store.numbered_after(2).await.unwrap()), ["one", "two"]);
+        assert_eq!(payloads(&db.store.numbered_after(3).await.unwrap()), ["two"]);
     }
 
     async fn an_earlier_row_that_commits_later_is_not_skipped(db) {
@@ -78,7 +78,7 @@ on_both! {
         db.store.mark_sent_through(1, NOW).await.unwrap();
         db.store.mark_sent_through(2, NOW + HOUR).await.unwrap();
         db.store.prune(NOW + HOUR).await.unwrap();
-        assert_eq!(bodies(&db.store.retained_changes(feed, i64::MAX).await.unwrap()), ["unsent", "recent"]);
+        assert_eq!(payloads(&db.store.retained_changes(feed, i64::MAX).await.unwrap()), ["unsent", "recent"]);
         assert_eq!([db.rows("bodies").await, db.rows("blocks").await], [2, 3]);
     }
 
@@ -91,7 +91,7 @@ on_both! {
         db.store.mark_printed(&[1, 2, 3], NOW).await.unwrap();
         db.store.expire_printed(feed, 2).await.unwrap();
         db.store.prune(NOW).await.unwrap();
-        assert_eq!(bodies(&db.store.retained_changes(feed, i64::MAX).await.unwrap()), ["three", "two"]);
+        assert_eq!(payloads(&db.store.retained_changes(feed, i64::MAX).await.unwrap()), ["three", "two"]);
     }
 
     async fn only_listed_feeds_follow_the_daemon_to_redis(db) {
@@ -99,15 +99,15 @@ on_both! {
         let node = db.node().await;
         change(&node, 1, "listed", Sink::Stdout, 1).await;
         change(&node, 2, "own", Sink::Stdout, 1).await;
-        assert_eq!(bodies(&db.store.unprinted(None).await.unwrap()), ["listed"]);
+        assert_eq!(payloads(&db.store.unprinted(None).await.unwrap()), ["listed"]);
         let mut transaction = db.store.transaction().await.unwrap();
         transaction.deliver_to_redis().await.unwrap();
         transaction.commit().await.unwrap();
         assert_eq!([db.feed("listed").await.sink, db.feed("own").await.sink], [Sink::Redis, Sink::Stdout].map(Some));
-        assert_eq!(bodies(&db.store.unprinted(Some(2)).await.unwrap()), ["own"]);
+        assert_eq!(payloads(&db.store.unprinted(Some(2)).await.unwrap()), ["own"]);
         db.store.redirect_to_redis(2).await.unwrap();
         db.store.number().await.unwrap();
-        assert_eq!(bodies(&db.store.numbered_after(0).await.unwrap()), ["listed", "own"]);
+        assert_eq!(payloads(&db.store.numbered_after(0).await.unwrap()), ["listed", "own"]);
     }
 
     async fn recovery_numbers_on_from_the_marker_and_asks_for_each_snapshot(db) {

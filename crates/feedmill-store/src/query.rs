@@ -1,55 +1,68 @@
-//! Reading state for people: feeds, totals, history and whole snapshots.
+//! Read-only queries that need no lease: feeds, totals, history and whole snapshots.
 
 use feedmill_model::{Settings, Time};
 
-use crate::sql::{Begin, Connection, sql};
-use crate::{Feed, FeedNo, Result, Scan, Store, commit, feed};
+use crate::error::Result;
+use crate::sql::{Connection, TransactionMode, sql};
+use crate::{Feed, FeedNo, Scan, Store, commit, feed};
 
 /// Which feeds a list shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filter {
+    /// Every feed.
     All,
+    /// Feeds whose last scan failed.
     Failing,
+    /// Feeds with removals that are held for approval.
     Held,
+    /// Paused feeds.
     Paused,
-    /// Due before this time and not started.
+    /// Feeds that were due before this time and are neither paused nor leased.
     Late(Time),
 }
 
 /// How many feeds are in each condition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Totals {
+    /// The number of all feeds.
     pub feeds: u64,
+    /// The number of feeds whose last scan failed.
     pub failing: u64,
+    /// The number of feeds with removals that are held for approval.
     pub held: u64,
+    /// The number of paused feeds.
     pub paused: u64,
+    /// The number of feeds whose scan is overdue and has not started.
     pub late: u64,
 }
 
-/// How the feeds that have a target interval keep to it. Paused ones are left out.
+/// How well the scheduled feeds are keeping to their intervals. Paused feeds are not counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Freshness {
+    /// The number of feeds that have a next scan scheduled.
     pub scheduled: u64,
-    /// Neither late nor failing.
+    /// The number of scheduled feeds that are neither late nor failing.
     pub fresh: u64,
-    /// When the latest of the late feeds was due.
+    /// When the most overdue feed was due, if any is late.
     pub late_since: Option<Time>,
 }
 
-/// A feed and its blocks as they were at one moment, for reading without a lease.
+/// A consistent view of a feed and its snapshot, which needs no lease. It holds a read transaction open.
 pub struct SnapshotReader {
+    /// The feed as it was when the view was opened.
     pub feed: Feed,
     db: Connection,
 }
 
 impl SnapshotReader {
+    /// Reads snapshot blocks, in the order of `ids`.
     pub async fn blocks(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
-        commit::blocks(&mut self.db, self.feed.no, ids).await
+        commit::read_blocks(&mut self.db, self.feed.no, ids).await
     }
 }
 
-async fn find(db: &mut Connection, id: &str) -> Result<Option<Feed>> {
-    // No id has a NUL, and PostgreSQL would refuse to look for one.
+async fn find_feed(db: &mut Connection, id: &str) -> Result<Option<Feed>> {
+    // No feed id contains a NUL, and PostgreSQL rejects a parameter that does.
     if id.contains('\0') {
         return Ok(None);
     }
@@ -58,20 +71,24 @@ async fn find(db: &mut Connection, id: &str) -> Result<Option<Feed>> {
 }
 
 impl Store {
+    /// Finds the feed with this id.
     pub async fn feed(&self, id: &str) -> Result<Option<Feed>> {
-        find(&mut self.read().await?, id).await
+        find_feed(&mut self.read().await?, id).await
     }
 
+    /// The default settings of every feed.
     pub async fn defaults(&self) -> Result<Settings> {
-        Ok(feed::ForAllFeeds::read(&mut self.read().await?).await?.defaults)
+        Ok(feed::GlobalSettings::read(&mut self.read().await?).await?.defaults)
     }
 
+    /// Opens a view of the snapshot of the feed with this id. Returns `None` if there is no such feed.
     pub async fn snapshot(&self, id: &str) -> Result<Option<SnapshotReader>> {
-        let mut db = self.0.pools.begin(Begin::Read).await?;
-        Ok(find(&mut db, id).await?.map(|feed| SnapshotReader { feed, db }))
+        let mut db = self.0.pools.begin(TransactionMode::Read).await?;
+        Ok(find_feed(&mut db, id).await?.map(|feed| SnapshotReader { feed, db }))
     }
 
-    /// A page of feeds in the order of their ids. `search` matches any part of the id or the host.
+    /// A page of feeds in the order of their ids, starting after the id `after`. `search` matches any part of
+    /// the id or the host.
     pub async fn feeds(&self, filter: Filter, search: &str, after: &str, limit: u64) -> Result<Vec<Feed>> {
         macro_rules! select {
             ($condition:literal) => {
@@ -96,7 +113,8 @@ impl Store {
         feed::from_rows(&mut db, &rows).await
     }
 
-    /// Counts feeds. One is late if it was due before `late` and has not started.
+    /// Counts the feeds in each condition. A feed is late if it was due before `late` and its scan has not
+    /// started.
     pub async fn totals(&self, late: Time) -> Result<Totals> {
         let select = sql("SELECT (SELECT COUNT(*) FROM feeds) AS feeds,
                             (SELECT COUNT(*) FROM feeds WHERE failing > 0) AS failing,
@@ -113,9 +131,9 @@ impl Store {
         })
     }
 
-    /// `late` is as for [`totals`](Self::totals).
+    /// Counts the feeds that are on schedule. `late` has the same meaning as in [`totals`](Self::totals).
     pub async fn freshness(&self, late: Time) -> Result<Freshness> {
-        // Counted by subtraction, so that only the rows of late and failing feeds are read.
+        // Fresh feeds are counted by subtraction, so that only the rows of late and failing feeds are read.
         let select = sql("SELECT (SELECT COUNT(*) FROM feeds WHERE due_at IS NOT NULL AND paused = 0) AS scheduled,
                             (SELECT COUNT(*) FROM feeds WHERE failing > 0 AND due_at + 0 IS NOT NULL AND paused = 0)
                                 AS failing,
@@ -127,7 +145,7 @@ impl Store {
         Ok(Freshness { scheduled, fresh, late_since: row.time("late_since")? })
     }
 
-    /// A feed's kept scans, newest first.
+    /// The scans in a feed's history, newest first.
     pub async fn history(&self, feed: FeedNo) -> Result<Vec<Scan>> {
         let select = sql("SELECT scan FROM history WHERE feed = ? ORDER BY number DESC").bind(feed);
         self.read().await?.all(select).await?.iter().map(|row| row.json("scan")).collect()
