@@ -1,13 +1,14 @@
--- Returns the length of the stream KEYS[1], its number of groups, and the most entries that any group
--- has not acknowledged. With an argument, it also trims what they all have. It is one script so that no
--- group can appear or rewind between the look and the trim.
+-- Returns the length of the stream KEYS[1], its number of consumer groups, and the largest number of entries
+-- that any group has not acknowledged. If ARGV[1] is given, it also trims the entries that every group has
+-- acknowledged. This is one script so that no group can appear or rewind between the check and the trim.
 
 local entries = redis.call('XLEN', KEYS[1])
 if entries == 0 then
   return {0, 0, 0}
 end
 
--- Padded, so that ids compare as text. Lua's numbers are too short for them.
+-- Pads both parts of a stream id with zeros so that ids compare as text. Lua's numbers are not precise
+-- enough.
 local function padded(id)
   return (id:gsub('%d+', function(part) return string.rep('0', 20 - #part) .. part end))
 end
@@ -25,7 +26,8 @@ for _, fields in ipairs(groups) do
   for at = 1, #fields, 2 do
     group[fields[at]] = fields[at + 1]
   end
-  -- Redis 6 reports no lag, nor does 7 after an XDEL. Trimming keeps the length close to it.
+  -- Redis 6 reports no lag, nor does Redis 7 after an XDEL. The stream's length is then used instead, which
+  -- trimming keeps close to the lag.
   waiting = math.max(waiting, math.min(entries, group.pending + (group.lag or entries)))
 
   local time, count = group['last-delivered-id']:match('(%d+)-(%d+)')

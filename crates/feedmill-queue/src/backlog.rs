@@ -1,24 +1,24 @@
-//! What a stream's consumer groups have yet to acknowledge.
+//! Counting a stream's unacknowledged entries, and trimming the acknowledged ones.
 
 use feedmill_model::Error;
 
-use crate::link::Link;
+use crate::connection::RedisClient;
 
 const SCRIPT: &str = include_str!("backlog.lua");
 
-pub struct Backlog {
+pub struct StreamBacklog {
     pub entries: u64,
     pub groups: u64,
-    /// For the slowest group.
+    /// The number of entries that the slowest consumer group has not acknowledged.
     pub waiting: u64,
 }
 
-pub async fn measure(link: &mut Link, key: &str) -> Result<Backlog, Error> {
+pub async fn measure(client: &mut RedisClient, key: &str) -> Result<StreamBacklog, Error> {
     let (entries, groups, waiting) =
-        link.command(key, redis::cmd("EVAL").arg(SCRIPT).arg(1).arg(key)).await?;
-    Ok(Backlog { entries, groups, waiting })
+        client.command(key, redis::cmd("EVAL").arg(SCRIPT).arg(1).arg(key)).await?;
+    Ok(StreamBacklog { entries, groups, waiting })
 }
 
-pub async fn trim(link: &mut Link, key: &str) -> Result<(), Error> {
-    Ok(link.command(key, redis::cmd("EVAL").arg(SCRIPT).arg(1).arg(key).arg("trim")).await?)
+pub async fn trim(client: &mut RedisClient, key: &str) -> Result<(), Error> {
+    Ok(client.command(key, redis::cmd("EVAL").arg(SCRIPT).arg(1).arg(key).arg("trim")).await?)
 }

@@ -6,26 +6,28 @@ use std::time::Duration;
 use feedmill_model::{Code, Error, Span};
 use serde::{Deserialize, Serialize};
 
-use crate::inbox::JOB_QUEUE;
-use crate::link::Target;
-
-/// It has no `Debug`, because `url` may hold a password.
+/// The `[sink]` table of the config file, which says where messages go and in what format.
+///
+/// It does not implement `Debug`, because `url` may contain a password.
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SinkConfig {
-    /// The default is `stream` once `url` is set, else `stdout`.
+    /// The kind of sink. The default is `stream` if `url` is set, and otherwise `stdout`.
     pub kind: Option<SinkKind>,
+    /// The URL of a Redis server, of some nodes of a cluster, or of the Sentinels.
     pub url: Option<String>,
     /// The certificates to trust for `rediss://`, in place of the system's.
     pub ca_file: Option<PathBuf>,
     /// A client certificate, for a server that asks for one.
     pub cert_file: Option<PathBuf>,
+    /// The private key of `cert_file`.
     pub key_file: Option<PathBuf>,
-    /// The default is the job system's own. For a stream it is the key, by default `feedmill:events`.
+    /// The queue's name, which defaults to the job system's default queue. For a stream it is the key, which
+    /// defaults to `feedmill:events`.
     pub queue: Option<String>,
     /// The class, function or task that a job system runs.
     pub job: Option<String>,
-    /// `job` is an ActiveJob class, on Sidekiq or Resque.
+    /// Whether `job` is an ActiveJob class. It applies to Sidekiq and Resque.
     pub active_job: bool,
     /// The class that runs an ActiveJob, if it is not the adapter's usual one.
     pub active_job_wrapper: Option<String>,
@@ -33,19 +35,20 @@ pub struct SinkConfig {
     pub retries: Option<u32>,
     /// How long RQ lets a job run.
     pub job_timeout: Option<Span>,
-    /// What RQ's workers were started with.
+    /// The serializer that RQ's workers use.
     pub serializer: Option<Serializer>,
     /// The most changes in a message.
     pub batch: usize,
     /// How long sent messages are kept for replay.
     pub retain: Span,
-    /// Goes before every key, with a colon. In Resque's and RQ's keys it replaces `resque` and `rq`.
+    /// A prefix for every key, followed by a colon. It replaces the `resque` and `rq` prefixes of those
+    /// systems.
     pub namespace: Option<String>,
     /// Delivery pauses while more messages than this wait in Redis.
     pub max_queued: u64,
     /// Scanning pauses while more messages than this wait in the outbox.
     pub max_outbox: u64,
-    /// For connecting, and for each reply.
+    /// The time limit for connecting, and for each reply.
     pub timeout: Span,
 }
 
@@ -53,11 +56,17 @@ pub struct SinkConfig {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SinkKind {
+    /// JSON lines on standard output.
     Stdout,
+    /// Entries of a Redis stream.
     Stream,
+    /// Resque jobs.
     Resque,
+    /// Sidekiq jobs.
     Sidekiq,
+    /// RQ jobs.
     Rq,
+    /// Celery tasks.
     Celery,
 }
 
@@ -65,8 +74,10 @@ pub enum SinkKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Serializer {
+    /// Python's pickle, which is RQ's default.
     #[default]
     Pickle,
+    /// JSON, for workers that use RQ's `JSONSerializer`.
     Json,
 }
 
@@ -96,139 +107,22 @@ impl Default for SinkConfig {
 }
 
 impl SinkConfig {
+    /// The kind of sink, with the default applied.
     pub fn kind(&self) -> SinkKind {
         self.kind.unwrap_or(if self.url.is_some() { SinkKind::Stream } else { SinkKind::Stdout })
     }
 
+    /// Whether messages go to Redis rather than to standard output.
     pub fn is_redis(&self) -> bool {
         self.kind() != SinkKind::Stdout
     }
 
-    /// Every mistake in the table. It does no I/O.
-    pub fn check(&self) -> Vec<Error> {
-        let mut errors = Vec::new();
-        if self.is_redis() {
-            errors.extend(Target::new(self).err());
-            self.check_job(&mut errors);
-        }
-        let limits =
-            [("batch", self.batch as u64), ("max_queued", self.max_queued), ("max_outbox", self.max_outbox)];
-        for (key, _) in limits.iter().filter(|(_, limit)| *limit == 0) {
-            errors.push(config_error(key, "0 would let no message through", "set it to 1 or more"));
-        }
-        for (key, name) in [("queue", &self.queue), ("job", &self.job), ("namespace", &self.namespace)] {
-            if name.as_ref().is_some_and(|name| name.trim().is_empty()) {
-                errors.push(config_error(key, "it is empty", "give a name, or leave the setting out"));
-            }
-        }
-        if self.timeout.0.is_zero() {
-            errors.push(config_error("timeout", "no reply is that fast", "set a time such as \"10s\""));
-        }
-        errors
-    }
-
-    fn check_job(&self, errors: &mut Vec<Error>) {
-        use SinkKind::{Celery, Resque, Rq, Sidekiq, Stream};
-        let kind = self.kind();
-        let uses: [(_, _, &[SinkKind], _); 5] = [
-            ("job", self.job.is_some(), &[Resque, Sidekiq, Rq, Celery], "resque, sidekiq, rq or celery"),
-            ("active_job", self.active_job, &[Resque, Sidekiq], "resque or sidekiq"),
-            ("retries", self.retries.is_some(), &[Sidekiq, Rq], "sidekiq or rq"),
-            ("job_timeout", self.job_timeout.is_some(), &[Rq], "rq"),
-            ("serializer", self.serializer.is_some(), &[Rq], "rq"),
-        ];
-        for (key, is_set, kinds, names) in uses {
-            if is_set && !kinds.contains(&kind) {
-                let hint = format!("leave `{key}` out, or set `kind` to {names}");
-                errors.push(config_error(key, "this kind of sink has no use for it", &hint));
-            }
-        }
-        if self.active_job_wrapper.is_some() && !self.active_job {
-            errors.push(config_error(
-                "active_job_wrapper",
-                "it has no effect alone",
-                "set `active_job = true`",
-            ));
-        }
-        if self.job_timeout.is_some_and(|timeout| timeout.0.as_secs() == 0) {
-            errors.push(config_error("job_timeout", "RQ counts whole seconds", "set a time such as \"3m\""));
-        }
-        match &self.job {
-            None if kind != Stream => {
-                let hint =
-                    "name the class, function or task that takes a message, such as \"FeedChangesJob\"";
-                errors.push(config_error("job", "it is missing", hint));
-            }
-            Some(job) if kind == Rq && !job.contains('.') => {
-                let hint = "give the function with its module, such as \"feeds.apply\"";
-                errors.push(config_error("job", "RQ could not import it", hint));
-            }
-            _ => {}
-        }
-        let commands = if matches!(kind, Resque | Sidekiq) { JOB_QUEUE } else { "feedmill:commands" };
-        if self.queue.as_deref() == Some(commands) {
-            let cause = "Feedmill reads its own commands from that queue";
-            errors.push(config_error("queue", cause, "choose another name, such as \"feeds\""));
-        }
+    /// The `job` setting, which [`check`](Self::check) requires for every job system.
+    pub(crate) fn job_name(&self) -> &str {
+        self.job.as_deref().unwrap_or_default()
     }
 }
 
 pub(crate) fn config_error(key: &str, cause: &str, hint: &str) -> Error {
     Error::new(Code::BadConfig, format!("`sink.{key}`: {cause}")).hint(hint)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_makes_the_sink_a_stream_unless_told_otherwise() {
-        let with_url = SinkConfig { url: Some("redis://cache.example/2".into()), ..SinkConfig::default() };
-        let stdout = SinkConfig { kind: Some(SinkKind::Stdout), ..with_url.clone() };
-        let lacking = SinkConfig { kind: Some(SinkKind::Stream), ..SinkConfig::default() };
-        let seen = [SinkConfig::default(), with_url, stdout, lacking]
-            .map(|sink| (sink.is_redis(), sink.check().len()));
-        assert_eq!(seen, [(false, 0), (true, 0), (false, 0), (true, 1)]);
-    }
-
-    #[test]
-    fn job_settings_must_suit_the_kind() {
-        for (table, wrong) in [
-            (r#""kind":"sidekiq","job":"A","active_job":true,"retries":3"#, None),
-            (r#""kind":"rq","job":"a.b","serializer":"json","job_timeout":"5m""#, None),
-            (r#""kind":"celery""#, Some("job")),
-            (r#""kind":"rq","job":"apply""#, Some("job")),
-            (r#""kind":"rq","job":"a.b","active_job":true"#, Some("active_job")),
-            (r#""kind":"rq","job":"a.b","job_timeout":"5ms""#, Some("job_timeout")),
-            (r#""kind":"resque","job":"A","retries":1"#, Some("retries")),
-            (r#""kind":"resque","job":"A","queue":"feedmill""#, Some("queue")),
-            (r#""kind":"resque","job":"A","active_job_wrapper":"B""#, Some("active_job_wrapper")),
-            (r#""queue":"feedmill:commands""#, Some("queue")),
-            (r#""serializer":"json""#, Some("serializer")),
-            (r#""ca_file":"roots.pem""#, Some("ca_file")),
-        ] {
-            let table = format!(r#"{{"url":"redis://cache.example",{table}}}"#);
-            let errors = serde_json::from_str::<SinkConfig>(&table).unwrap().check();
-            let keys: Vec<_> = errors.iter().map(|it| it.message.split(['.', '`']).nth(2).unwrap()).collect();
-            assert_eq!(keys, Vec::from_iter(wrong), "{table}");
-        }
-    }
-
-    #[test]
-    fn every_mistake_is_reported_and_no_secret_is() {
-        for url in
-            ["ann:SECRET@cache.example", "redis://:SECRET@cache.example/x", "http://:SECRET@cache.example"]
-        {
-            let config = SinkConfig {
-                url: Some(url.into()),
-                batch: 0,
-                queue: Some(String::new()),
-                job: Some("FeedJob".into()),
-                ..SinkConfig::default()
-            };
-            let errors = config.check();
-            assert_eq!(errors.len(), 4, "{errors:#?}");
-            assert!(!format!("{errors:?}").contains("SECRET"));
-        }
-    }
 }

@@ -1,5 +1,8 @@
 //! The names of Feedmill's keys in Redis.
 
+/// The Sidekiq or Resque queue whose jobs are commands.
+pub const COMMAND_QUEUE: &str = "feedmill";
+
 pub struct Keys {
     prefix: String,
 }
@@ -10,12 +13,13 @@ impl Keys {
         Self { prefix: prefix.unwrap_or_default() }
     }
 
-    /// `key` within the namespace.
+    /// Prefixes `key` with the configured namespace, if there is one.
     pub fn named(&self, key: &str) -> String {
         [&self.prefix, key].concat()
     }
 
-    /// `key` of a job system that has a namespace of its own, which the configured one replaces.
+    /// Prefixes `key` with the configured namespace, or with the job system's `default_namespace` if there is
+    /// none.
     pub fn named_or(&self, default_namespace: &str, key: &str) -> String {
         if self.prefix.is_empty() { [default_namespace, ":", key].concat() } else { self.named(key) }
     }
@@ -24,18 +28,20 @@ impl Keys {
         [&self.prefix, "feedmill:feed:", feed].concat()
     }
 
-    /// The marker of one database's messages to one queue.
+    /// The key of the sequence marker for one database's messages to one queue.
     pub fn marker(&self, queue_key: &str, database_id: &str) -> String {
-        format!("{}:{database_id}", self.beside("marker", queue_key))
+        format!("{}:{database_id}", self.in_same_slot("marker", queue_key))
     }
 
-    /// The place of the oldest command in a list.
-    pub fn place(&self, list_key: &str) -> String {
-        self.beside("place", list_key)
+    /// The key that holds the position of the oldest command in a list. Its name says `place` because
+    /// existing Redis servers already hold it under that name.
+    pub fn position(&self, list_key: &str) -> String {
+        self.in_same_slot("place", list_key)
     }
 
-    /// A script may touch only one cluster slot, so the name's hash tag is that of `key`, or else all of `key`.
-    fn beside(&self, name: &str, key: &str) -> String {
+    /// Names a key in the same cluster slot as `key`, because a script may touch only one slot. The name
+    /// reuses the hash tag of `key`, or has all of `key` as its tag.
+    fn in_same_slot(&self, name: &str, key: &str) -> String {
         let (open, close) = if hash_tag(key).is_some() { ("", "") } else { ("{", "}") };
         format!("{}feedmill:{name}:{open}{key}{close}", self.prefix)
     }

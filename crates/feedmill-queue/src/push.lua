@@ -1,17 +1,17 @@
--- Makes the writes of some messages and moves the marker past them, if the marker is ARGV[1].
--- Returns the marker if it is elsewhere, else nil.
+-- Runs the writes of a batch of messages and advances the marker past them, if the marker equals ARGV[1].
+-- Returns nil on success, the marker if it has another value, or the error of a write that failed.
 --
--- KEYS[1] is the marker. The rest of ARGV lists the writes, each as: 1 if it completes a message
--- and else 0, the command, the index of its key, the number of arguments, and the arguments.
+-- KEYS[1] is the marker. The rest of ARGV lists the writes. Each consists of a flag (1 if the write completes
+-- a message, otherwise 0), the command, the index of its key, the number of arguments, and the arguments.
 
--- Compared as text, since Lua's numbers are floats.
+-- The marker is compared as text, because Lua's numbers are floats and could lose precision.
 local marker = redis.call('GET', KEYS[1]) or '0'
 if marker ~= ARGV[1] then
   return marker
 end
 
--- Redis rolls nothing back, so prove that the marker can be written before pushing anything.
--- Once a script has written, Redis no longer stops it for lack of memory.
+-- Redis rolls nothing back, so check that the marker can be written before pushing anything. This write also
+-- keeps Redis from stopping the script later for lack of memory, which it does only at the first write.
 redis.call('INCRBY', KEYS[1], 0)
 
 local at, pushed, failure = 2, 0, nil
@@ -26,6 +26,6 @@ while at <= #ARGV do
   at = last + 1
 end
 
--- After a failure too, the marker counts exactly the messages that went in.
+-- Advance the marker even after an error, so that it counts exactly the messages that were pushed.
 redis.call('INCRBY', KEYS[1], pushed)
 return failure

@@ -7,7 +7,8 @@ use redis::Cmd;
 
 use crate::format::Format;
 
-/// Sent whole each time: it is small beside a batch, and so no restart or failover can have forgotten it.
+/// The script is sent with every push instead of by its hash, so a restart or failover cannot lose it. It is
+/// small compared with a batch.
 const SCRIPT: &str = include_str!("push.lua");
 
 pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[EncodedMessage]) -> Cmd {
@@ -48,7 +49,7 @@ mod tests {
     use feedmill_testkit::Redis;
 
     use super::*;
-    use crate::format::Write;
+    use crate::format::WriteCommand;
 
     /// Stores a job under a key of its own, then queues its id.
     struct TwoSteps;
@@ -58,14 +59,18 @@ mod tests {
             "queue"
         }
 
-        fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
+        fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
             vec![
-                Write {
+                WriteCommand {
                     command: "HSET",
                     key: message.id.as_str().into(),
                     args: vec![b"data".into(), b"{}".into()],
                 },
-                Write { command: "RPUSH", key: "queue".into(), args: vec![message.id.as_bytes().into()] },
+                WriteCommand {
+                    command: "RPUSH",
+                    key: "queue".into(),
+                    args: vec![message.id.as_bytes().into()],
+                },
             ]
         }
     }

@@ -8,7 +8,7 @@ use crate::keys::Keys;
 /// The hash's key, and the command that writes it.
 pub fn command(keys: &Keys, feed: &FeedStats) -> (String, Cmd) {
     let key = keys.stats(&feed.feed);
-    // Room for every field, so that the command never grows.
+    // Reserve space for every field, so that the command's buffers are allocated once.
     let mut command = Cmd::with_capacity(32, 320);
     command.arg("HSET").arg(&key);
     command.arg("outcome").arg(feed.outcome.as_str());

@@ -3,11 +3,12 @@
 use feedmill_model::{Error, printable};
 
 use crate::backlog;
-use crate::link::{Link, unless_refused};
+use crate::connection::{RedisClient, unless_refused};
 
-/// The `volatile-*` policies pass, since no key of a waiting message has an expiry.
-pub async fn eviction(link: &mut Link, key: &str) -> Result<Option<String>, Error> {
-    let policy = policy(link, key).await?.filter(|policy| policy.starts_with("allkeys"));
+/// Warns if Redis may evict waiting messages. The `volatile-*` policies are safe, because they evict only
+/// keys with an expiry, and no waiting message has one.
+pub async fn eviction(client: &mut RedisClient, key: &str) -> Result<Option<String>, Error> {
+    let policy = policy(client, key).await?.filter(|policy| policy.starts_with("allkeys"));
     Ok(policy.map(|policy| {
         format!(
             "Redis has `maxmemory-policy {}`, so when it is full it drops waiting messages unnoticed: \
@@ -17,21 +18,23 @@ pub async fn eviction(link: &mut Link, key: &str) -> Result<Option<String>, Erro
     }))
 }
 
-/// Hosted servers and ACLs often deny one way of asking, or both.
-async fn policy(link: &mut Link, key: &str) -> Result<Option<String>, Error> {
-    let info: Option<String> = unless_refused(link.command(key, redis::cmd("INFO").arg("memory")).await)?;
+/// Reads the eviction policy with `INFO`, and then with `CONFIG GET`. Hosted servers and ACLs often deny one
+/// or both.
+async fn policy(client: &mut RedisClient, key: &str) -> Result<Option<String>, Error> {
+    let info: Option<String> = unless_refused(client.command(key, redis::cmd("INFO").arg("memory")).await)?;
     let info = info.unwrap_or_default();
     if let Some(policy) = info.lines().find_map(|line| line.strip_prefix("maxmemory_policy:")) {
         return Ok(Some(policy.to_owned()));
     }
-    let reply = link.command(key, redis::cmd("CONFIG").arg("GET").arg("maxmemory-policy")).await;
+    let reply = client.command(key, redis::cmd("CONFIG").arg("GET").arg("maxmemory-policy")).await;
     let pairs: Option<Vec<(String, String)>> = unless_refused(reply)?;
     Ok(pairs.and_then(|mut pairs| pairs.pop()).map(|(_, policy)| policy))
 }
 
-/// A stream that Feedmill can neither trim nor pause for.
-pub async fn growth(link: &mut Link, key: &str, max_queued: u64) -> Result<Option<String>, Error> {
-    let backlog = backlog::measure(link, key).await?;
+/// Warns of a long stream without a consumer group. Feedmill cannot tell what has been read from it, so it
+/// can neither trim the stream nor pause delivery.
+pub async fn growth(client: &mut RedisClient, key: &str, max_queued: u64) -> Result<Option<String>, Error> {
+    let backlog = backlog::measure(client, key).await?;
     Ok((backlog.groups == 0 && backlog.entries > max_queued).then(|| {
         format!(
             "the stream `{key}` holds more than {max_queued} messages and has no consumer group, so it will \

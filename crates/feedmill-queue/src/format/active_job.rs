@@ -1,12 +1,13 @@
 //! ActiveJob's envelope, which Sidekiq or Resque carries as the one argument of a wrapper class.
 
-use super::{job, quoted};
-use crate::SinkConfig;
 use feedmill_model::EncodedMessage;
+
+use super::json::json_string;
+use crate::SinkConfig;
 
 /// A Ruby job: the class that the job system runs, and how a message becomes its argument.
 pub struct RubyJob {
-    /// As a JSON string.
+    /// The class's name, encoded as a JSON string.
     class: String,
     /// For an ActiveJob, the envelope's fields that are the same for every message.
     envelope: Option<String>,
@@ -15,7 +16,7 @@ pub struct RubyJob {
 impl RubyJob {
     /// `adapter` is ActiveJob's name for the job system.
     pub fn new(config: &SinkConfig, adapter: &str, queue: &str) -> Self {
-        let class = quoted(job(config));
+        let class = json_string(config.job_name());
         if !config.active_job {
             return Self { class, envelope: None };
         }
@@ -23,17 +24,20 @@ impl RubyJob {
         // Without a locale or a time zone, the job runs in the app's defaults.
         let envelope = format!(
             r#""job_class":{class},"queue_name":{},"provider_job_id":null,"priority":null,"executions":0,"exception_executions":{{}}"#,
-            quoted(queue)
+            json_string(queue)
         );
-        Self { class: quoted(config.active_job_wrapper.as_ref().unwrap_or(&usual)), envelope: Some(envelope) }
+        Self {
+            class: json_string(config.active_job_wrapper.as_ref().unwrap_or(&usual)),
+            envelope: Some(envelope),
+        }
     }
 
-    /// The job as JSON. Each of `fields` ends in a comma.
+    /// Encodes the job as JSON. `fields` holds further members of the job's object, each followed by a comma.
     pub fn json(&self, fields: &str, message: &EncodedMessage) -> Vec<u8> {
         let mut start = format!(r#"{{"class":{},{fields}"args":["#, self.class);
         let mut end = "]}";
         if let Some(envelope) = &self.envelope {
-            let (id, at) = (quoted(&message.id), message.at);
+            let (id, at) = (json_string(&message.id), message.at);
             start += &format!(r#"{{{envelope},"job_id":{id},"enqueued_at":"{at}","arguments":["#);
             end = "]}]}";
         }

@@ -5,11 +5,11 @@ use base64::engine::general_purpose::PAD;
 use feedmill_model::EncodedMessage;
 use serde_json::json;
 
-use super::{Format, Write, job};
+use super::interface::{Format, WriteCommand};
 use crate::SinkConfig;
 use crate::keys::Keys;
 
-/// What follows the one argument: no keyword arguments, and no workflow.
+/// The part of a task's body that follows its one argument. It has no keyword arguments and no workflow.
 const BODY_END: &[u8] = br#"],{},{"callbacks":null,"errbacks":null,"chain":null,"chord":null}]"#;
 
 pub struct Celery {
@@ -21,7 +21,7 @@ pub struct Celery {
 impl Celery {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
         let name = config.queue.as_deref().unwrap_or("celery");
-        Self { name: name.to_owned(), key: keys.named(name), task: job(config).to_owned() }
+        Self { name: name.to_owned(), key: keys.named(name), task: config.job_name().to_owned() }
     }
 }
 
@@ -30,7 +30,7 @@ impl Format for Celery {
         &self.key
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
         let id = &message.id;
         let headers = json!({
             "lang": "py", "task": self.task, "id": id, "root_id": id, "retries": 0, "origin": "feedmill",
@@ -38,7 +38,7 @@ impl Format for Celery {
         });
         let properties = json!({
             "body_encoding": "base64", "correlation_id": id, "delivery_mode": 2, "priority": 0,
-            // Workers file what they hold under this tag, so a replayed message needs a new one.
+            // Workers track unacknowledged tasks by this tag, so a replayed message needs a new one.
             "delivery_tag": format!("{:032x}", fastrand::u128(..)),
             "delivery_info": {"exchange": "", "routing_key": self.name},
         });
@@ -47,7 +47,7 @@ impl Format for Celery {
         );
         base64().encode_string([b"[[", &*message.json, BODY_END].concat(), &mut envelope);
         envelope += "\"}";
-        vec![Write {
+        vec![WriteCommand {
             command: "LPUSH",
             key: self.key.as_str().into(),
             args: vec![envelope.into_bytes().into()],

@@ -1,7 +1,7 @@
-//! JSON as a Python pickle, protocol 2, which loads as `json.loads` would have it.
+//! Translates JSON to a Python pickle (protocol 2) that loads as the value `json.loads` would return.
 //!
-//! Only opcodes that build data are written, never one that imports or calls. A pickle lists a container's
-//! items between two marks as JSON does, so each token is translated by itself.
+//! Only opcodes that build data are written, never one that imports or calls. Like JSON, a pickle lists a
+//! container's items between an opening and a closing mark, so each token can be translated on its own.
 
 use std::fmt;
 
@@ -22,7 +22,7 @@ const APPEND_ITEMS: u8 = b'e';
 const EMPTY_DICT: u8 = b'}';
 const SET_ITEMS: u8 = b'u';
 
-/// The tuple `(function, None, (argument,), {})`, for an `argument` that is valid JSON.
+/// Pickles RQ's job data, the tuple `(function, None, (argument,), {})`. `argument` must be valid JSON.
 pub fn call(function: &str, argument: &[u8]) -> Vec<u8> {
     let mut pickle = Vec::with_capacity(argument.len() * 5 / 4 + 64);
     pickle.extend(START);
@@ -40,7 +40,7 @@ pub fn call(function: &str, argument: &[u8]) -> Vec<u8> {
 /// Translates the token that `json` starts with, and returns its length.
 fn token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
     let (opcodes, length): (&[u8], _) = match json[0] {
-        b'"' => return quoted(pickle, json),
+        b'"' => return string_token(pickle, json),
         b'-' | b'0'..=b'9' => return number(pickle, json),
         b'{' => (&[EMPTY_DICT, MARK], 1),
         b'}' => (&[SET_ITEMS], 1),
@@ -55,7 +55,7 @@ fn token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
     length
 }
 
-fn quoted(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
+fn string_token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
     let (mut end, mut is_plain) = (1, true);
     while let Some(skipped) = json.get(end..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         end += skipped;
@@ -68,16 +68,17 @@ fn quoted(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
         string(pickle, text);
         return end + 1;
     }
-    // As bytes, which spells a lone surrogate the way pickle does. Valid JSON cannot fail here.
-    if serde_json::Deserializer::from_slice(json).deserialize_bytes(Text(pickle)).is_err() {
+    // The string is decoded as bytes, which encodes a lone surrogate the way pickle does. This cannot fail on
+    // valid JSON.
+    if serde_json::Deserializer::from_slice(json).deserialize_bytes(StringVisitor(pickle)).is_err() {
         pickle.push(NONE);
     }
     end + 1
 }
 
-struct Text<'a>(&'a mut Vec<u8>);
+struct StringVisitor<'a>(&'a mut Vec<u8>);
 
-impl Visitor<'_> for Text<'_> {
+impl Visitor<'_> for StringVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -92,7 +93,7 @@ impl Visitor<'_> for Text<'_> {
 
 fn string(pickle: &mut Vec<u8>, text: &[u8]) {
     pickle.push(STRING);
-    // Redis takes no value near 4 GiB.
+    // The length fits in 32 bits, because Redis accepts no value anywhere near 4 GiB.
     pickle.extend((text.len() as u32).to_le_bytes());
     pickle.extend(text);
 }
@@ -104,7 +105,7 @@ fn number(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
         pickle.push(FLOAT);
         pickle.extend(text.parse().unwrap_or(f64::NAN).to_be_bytes());
     } else {
-        // As digits, so that an id of any length stays exact.
+        // An integer is written as decimal digits, so that an id of any length stays exact.
         pickle.push(DECIMAL_INTEGER);
         pickle.extend(text.bytes().chain(*b"L\n"));
     }

@@ -1,10 +1,11 @@
 //! Resque: a class and its arguments, at the tail of a list.
 
+use feedmill_model::EncodedMessage;
+
 use super::active_job::RubyJob;
-use super::{Format, Write};
+use super::interface::{Format, WriteCommand};
 use crate::SinkConfig;
 use crate::keys::Keys;
-use feedmill_model::EncodedMessage;
 
 pub struct Resque {
     name: String,
@@ -30,12 +31,12 @@ impl Format for Resque {
         &self.key
     }
 
-    fn listing(&self) -> Option<(&str, &str)> {
+    fn queue_registry(&self) -> Option<(&str, &str)> {
         Some((&self.queues, &self.name))
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
         let args = vec![self.job.json("", message).into()];
-        vec![Write { command: "RPUSH", key: self.key.as_str().into(), args }]
+        vec![WriteCommand { command: "RPUSH", key: self.key.as_str().into(), args }]
     }
 }

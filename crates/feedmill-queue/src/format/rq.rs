@@ -4,11 +4,13 @@ use std::borrow::Cow;
 
 use feedmill_model::{EncodedMessage, Time};
 
-use super::{Format, Write, job, pickle, quoted};
+use super::interface::{Format, WriteCommand};
+use super::json::json_string;
+use super::pickle;
 use crate::keys::Keys;
 use crate::{Serializer, SinkConfig};
 
-/// RQ's own default, which its client would have filled in.
+/// RQ's default job timeout, which its own client writes into each job.
 const TIMEOUT_SECONDS: u64 = 180;
 
 pub struct Rq {
@@ -28,9 +30,9 @@ impl Rq {
         let mut fields = vec![
             ("origin", name.to_owned()),
             ("status", "queued".to_owned()),
-            ("description", format!("{}(message)", job(config))),
+            ("description", format!("{}(message)", config.job_name())),
             ("timeout", timeout.to_string()),
-            // Nobody waits for the result, and the hash holds the whole message.
+            // Delete a finished job at once: nothing reads its result, and its hash holds the whole message.
             ("result_ttl", "0".to_owned()),
         ];
         fields.extend(config.retries.map(|count| ("retries_left", count.to_string())));
@@ -38,18 +40,19 @@ impl Rq {
             key: keys.named_or("rq", &format!("queue:{name}")),
             queues: keys.named_or("rq", "queues"),
             job_prefix: keys.named_or("rq", "job:"),
-            function: job(config).to_owned(),
+            function: config.job_name().to_owned(),
             serializer: config.serializer.unwrap_or_default(),
             fields,
         }
     }
 
-    /// The function, its instance, its arguments and its keyword arguments.
+    /// Serialises the job's `data` field: the function, its instance, its arguments and its keyword
+    /// arguments.
     fn data(&self, message: &EncodedMessage) -> Vec<u8> {
         match self.serializer {
             Serializer::Pickle => pickle::call(&self.function, &message.json),
             Serializer::Json => {
-                [b"[", quoted(&self.function).as_bytes(), b",null,[", &message.json, b"],{}]"].concat()
+                [b"[", json_string(&self.function).as_bytes(), b",null,[", &message.json, b"],{}]"].concat()
             }
         }
     }
@@ -60,11 +63,11 @@ impl Format for Rq {
         &self.key
     }
 
-    fn listing(&self) -> Option<(&str, &str)> {
+    fn queue_registry(&self) -> Option<(&str, &str)> {
         Some((&self.queues, &self.key))
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
         let own = [
             ("data", self.data(message)),
             ("created_at", timestamp(message.at)),
@@ -74,8 +77,8 @@ impl Format for Rq {
         let fields = shared.chain(own.map(|(name, value)| (name, value.into())));
         let args = fields.flat_map(|(name, value)| [name.as_bytes().into(), value]).collect();
         vec![
-            Write { command: "HSET", key: format!("{}{}", self.job_prefix, message.id).into(), args },
-            Write {
+            WriteCommand { command: "HSET", key: format!("{}{}", self.job_prefix, message.id).into(), args },
+            WriteCommand {
                 command: "RPUSH",
                 key: self.key.as_str().into(),
                 args: vec![message.id.as_bytes().into()],
@@ -84,7 +87,7 @@ impl Format for Rq {
     }
 }
 
-/// With six decimals and a `Z`. A worker quits at most other spellings.
+/// Formats a time with six decimals and a `Z`. Most other formats make an RQ worker exit.
 fn timestamp(time: Time) -> Vec<u8> {
     format!("{}.{:03}000Z", time.to_string().trim_end_matches('Z'), time.0.rem_euclid(1000)).into_bytes()
 }

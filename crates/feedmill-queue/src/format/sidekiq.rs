@@ -3,7 +3,8 @@
 use feedmill_model::{EncodedMessage, Time};
 
 use super::active_job::RubyJob;
-use super::{Format, Write, job, quoted};
+use super::interface::{Format, WriteCommand};
+use super::json::json_string;
 use crate::SinkConfig;
 use crate::keys::Keys;
 
@@ -21,9 +22,9 @@ impl Sidekiq {
         let name = config.queue.as_deref().unwrap_or("default");
         // Without `retry`, Sidekiq discards a job whose class is not deployed yet.
         let retry = config.retries.map_or("true".to_owned(), |count| count.to_string());
-        let mut fields = format!(r#""queue":{},"retry":{retry},"#, quoted(name));
+        let mut fields = format!(r#""queue":{},"retry":{retry},"#, json_string(name));
         if config.active_job {
-            fields += &format!(r#""wrapped":{},"#, quoted(job(config)));
+            fields += &format!(r#""wrapped":{},"#, json_string(config.job_name()));
         }
         Self {
             name: name.to_owned(),
@@ -40,21 +41,22 @@ impl Format for Sidekiq {
         &self.key
     }
 
-    fn listing(&self) -> Option<(&str, &str)> {
+    fn queue_registry(&self) -> Option<(&str, &str)> {
         Some((&self.queues, &self.name))
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
         let jid: String = message.id.chars().filter(char::is_ascii_hexdigit).take(24).collect();
         let (created, enqueued) = (seconds(message.at), seconds(Time::now()));
         let fields =
             format!(r#"{}"jid":"{jid}","created_at":{created},"enqueued_at":{enqueued},"#, self.fields);
         let args = vec![self.job.json(&fields, message).into()];
-        vec![Write { command: "LPUSH", key: self.key.as_str().into(), args }]
+        vec![WriteCommand { command: "LPUSH", key: self.key.as_str().into(), args }]
     }
 }
 
-/// Always with a decimal point: Sidekiq 8 takes a whole number for milliseconds.
+/// Formats a time as Unix seconds. It always has a decimal point, because Sidekiq 8 reads an integer as
+/// milliseconds.
 fn seconds(time: Time) -> String {
     format!("{}.{:03}", time.0.div_euclid(1000), time.0.rem_euclid(1000))
 }

@@ -1,9 +1,10 @@
 //! Redis Streams: an entry for each message, with its JSON in the field `data`.
 
-use super::{Format, Write};
+use feedmill_model::EncodedMessage;
+
+use super::interface::{Format, WriteCommand};
 use crate::SinkConfig;
 use crate::keys::Keys;
-use feedmill_model::EncodedMessage;
 
 pub struct Stream {
     key: String,
@@ -20,8 +21,8 @@ impl Format for Stream {
         &self.key
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<Write<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
         let args = vec![b"*".into(), b"data".into(), message.json.as_slice().into()];
-        vec![Write { command: "XADD", key: self.key.as_str().into(), args }]
+        vec![WriteCommand { command: "XADD", key: self.key.as_str().into(), args }]
     }
 }

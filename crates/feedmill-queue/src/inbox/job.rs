@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-/// The job's first argument, which may be an object or JSON text.
+/// Extracts the command from a job's first argument, which may be an object or a string of JSON.
 pub fn command(job: &[u8]) -> Option<Vec<u8>> {
     let mut job: Value = serde_json::from_slice(job).ok()?;
     let mut argument = job.pointer_mut("/args/0")?.take();
     if argument.get("job_class").is_some() {
         argument = argument.pointer_mut("/arguments/0")?.take();
-        unmark(&mut argument);
+        decode_active_job(&mut argument);
     }
     Some(match argument {
         Value::String(text) => text.into_bytes(),
@@ -16,10 +16,11 @@ pub fn command(job: &[u8]) -> Option<Vec<u8>> {
     })
 }
 
-/// Undoes what ActiveJob adds to keep Ruby's types: marks in every hash, and a hash around a symbol or a duration.
-fn unmark(value: &mut Value) {
+/// Removes what ActiveJob adds to preserve Ruby's types: the `_aj_` keys in every hash, and the hash that
+/// wraps a symbol or a duration.
+fn decode_active_job(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(unmark),
+        Value::Array(items) => items.iter_mut().for_each(decode_active_job),
         Value::Object(fields) => {
             match (fields.get("_aj_serialized").and_then(Value::as_str), fields.get("value")) {
                 (Some(kind), Some(Value::Number(seconds))) if kind.ends_with("DurationSerializer") => {
@@ -28,7 +29,7 @@ fn unmark(value: &mut Value) {
                 (Some(_), Some(plain)) => *value = plain.clone(),
                 _ => {
                     fields.retain(|name, _| !name.starts_with("_aj_"));
-                    fields.values_mut().for_each(unmark);
+                    fields.values_mut().for_each(decode_active_job);
                 }
             }
         }

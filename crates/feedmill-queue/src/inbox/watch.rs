@@ -6,43 +6,46 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use crate::link::Link;
+use crate::connection::RedisClient;
 
-/// How long Redis holds each request. It bounds the time that a dead connection goes unnoticed.
-const BLOCK: Duration = Duration::from_secs(5);
-/// The pace when Redis will not block: it is full, older than 6.2, or denies the command.
-const POLL: Duration = Duration::from_millis(50);
+/// How long each request blocks in Redis. This limits how long a dead connection can go unnoticed.
+const BLOCK_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often to poll when Redis refuses to block, because it is out of memory, is older than 6.2 or denies
+/// the command.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// A request outlives the wait that began it, since cancelling it would cost its connection.
-pub struct Watch {
+/// Watches one list with a blocking request. The request is kept from one wait to the next, because
+/// cancelling it would close its connection.
+pub struct ListWatcher {
     key: String,
-    request: BoxFuture<'static, Link>,
+    request: BoxFuture<'static, RedisClient>,
 }
 
-impl Watch {
-    pub fn new(link: Link, key: &str) -> Self {
-        Self { key: key.to_owned(), request: request(link, key.to_owned()).boxed() }
+impl ListWatcher {
+    pub fn new(client: RedisClient, key: &str) -> Self {
+        Self { key: key.to_owned(), request: request(client, key.to_owned()).boxed() }
     }
 
     /// Ready when the list may have an item.
     pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        let link = ready!(self.request.poll_unpin(context));
-        self.request = request(link, self.key.clone()).boxed();
+        let client = ready!(self.request.poll_unpin(context));
+        self.request = request(client, self.key.clone()).boxed();
         Poll::Ready(())
     }
 }
 
-async fn request(mut link: Link, key: String) -> Link {
-    // Moving an item to where it already is changes nothing, and blocks until there is one.
+async fn request(mut client: RedisClient, key: String) -> RedisClient {
+    // BLMOVE from the head of a list back to its head changes nothing, but blocks until the list has an item.
     let mut command = redis::cmd("BLMOVE");
-    command.arg(&key).arg(&key).arg("LEFT").arg("LEFT").arg(BLOCK.as_secs());
+    command.arg(&key).arg(&key).arg("LEFT").arg("LEFT").arg(BLOCK_TIMEOUT.as_secs());
     loop {
-        match link.blocking_command::<Option<Vec<u8>>>(&key, &command, BLOCK).await {
+        match client.blocking_command::<Option<Vec<u8>>>(&key, &command, BLOCK_TIMEOUT).await {
             Ok(None) => continue,
             Ok(Some(_)) => {}
-            // The read that follows reports any error that matters.
-            Err(_) => tokio::time::sleep(POLL).await,
+            // The error is ignored because the inbox reads the list next, and that read reports any real
+            // problem.
+            Err(_) => tokio::time::sleep(POLL_INTERVAL).await,
         }
-        return link;
+        return client;
     }
 }

@@ -15,7 +15,7 @@ fn ack(redis: &Redis, group: &str, ids: &[String]) {
     run(redis, &format!("XACK {EVENTS} {group} {}", ids.join(" ")));
 }
 
-/// After a trim: how many wait, and the first message that is left.
+/// Trims the stream, and returns the number of waiting messages and the first message that is left.
 async fn trimmed(queue: &mut Queue, redis: &Redis) -> (u64, Option<u64>) {
     queue.trim().await.unwrap();
     (queue.queued().await.unwrap(), delivered(redis, EVENTS).first().copied())
@@ -26,7 +26,7 @@ async fn a_stream_keeps_what_any_group_has_not_acknowledged() {
     let redis = Redis::start();
     let mut queue = queue(config(&redis));
     assert_eq!(trimmed(&mut queue, &redis).await, (0, None));
-    // Within a millisecond, so that ids must be compared as numbers.
+    // The entries share a millisecond, so trimming works only if their ids are compared as numbers.
     queue.push(0, &messages(1..=30)).await.unwrap();
     run(&redis, "XGROUP CREATE feedmill:events fast 0");
     run(&redis, "XGROUP CREATE feedmill:events slow 0");

@@ -13,7 +13,8 @@ async fn messages_arrive_in_order_and_only_at_the_marker() {
     assert_eq!(queue.push(0, &messages(1..=2)).await, Ok(Pushed::Marker(2)));
     assert_eq!(queue.push(5, &messages(6..=6)).await, Ok(Pushed::Marker(2)));
     assert_eq!(queue.push(2, &[]).await, Ok(Pushed::Done));
-    // More arguments than Lua can unpack at once, from a task of its own.
+    // This batch has more arguments than Lua can unpack at once. Spawning it checks that the future is
+    // `Send`.
     let mut queue = tokio::spawn(async move {
         assert_eq!(queue.push(2, &messages(3..=10_000)).await, Ok(Pushed::Done));
         queue

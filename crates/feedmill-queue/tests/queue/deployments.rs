@@ -11,7 +11,7 @@ fn at(url: String) -> SinkConfig {
     SinkConfig { url: Some(url), ..SinkConfig::default() }
 }
 
-/// Uses everything that the daemon does, as the messages after `after`.
+/// Calls every method that the daemon uses, and pushes the message numbered `after + 1`.
 async fn works(sink: &SinkConfig, after: u64) {
     let mut queue = queue(sink.clone());
     assert_eq!(queue.push(after, &messages(after + 1..=after + 1)).await, Ok(Pushed::Done));

@@ -38,7 +38,7 @@ fn scanned(feed: &str) -> FeedStats {
     FeedStats { feed: feed.into(), outcome: Outcome::Changed, at: Time(1_798_192_800_000), code: None, stats }
 }
 
-/// `words` are in the cause or the hint.
+/// Asserts that `result` is a short Redis error that contains `words` and no secret.
 #[track_caller]
 fn failed<T: std::fmt::Debug>(result: Result<T, Error>, words: &str) {
     let error = result.unwrap_err();

@@ -1,4 +1,4 @@
-//! What `url` and the TLS settings say about reaching Redis.
+//! Parses `url` and the TLS settings into the options for connecting to Redis.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,17 +14,17 @@ use url::Url;
 use crate::SinkConfig;
 use crate::config::config_error;
 
-const HINT: &str = "write it like \"redis://127.0.0.1:6379/0\", \"rediss://…\", \"unix:///run/redis.sock\" or \
+const URL_HINT: &str = "write it like \"redis://127.0.0.1:6379/0\", \"rediss://…\", \"unix:///run/redis.sock\" or \
     \"redis+sentinel://host1,host2/mymaster\"; a password's special characters need percent-encoding";
 const SENTINEL_PORT: u16 = 26379;
 
 /// A server's host and port. A Unix socket has its path and port 0.
-pub type Node = (String, u16);
+pub type ServerAddress = (String, u16);
 
 #[derive(Clone)]
-pub struct Target {
+pub struct ConnectionOptions {
     /// The URL's hosts: one server, some nodes of a cluster, or the Sentinels.
-    pub seeds: Vec<Node>,
+    pub seeds: Vec<ServerAddress>,
     pub sentinel: Option<Sentinel>,
     pub masked_url: String,
     /// How to reach the first seed. The other servers differ only in host and port.
@@ -39,16 +39,16 @@ pub struct Sentinel {
     pub login: RedisConnectionInfo,
 }
 
-impl Target {
+impl ConnectionOptions {
     pub fn new(config: &SinkConfig) -> Result<Self, Error> {
-        let url = config.url.as_deref().ok_or_else(|| config_error("url", "it is missing", HINT))?;
-        // The URL is not quoted: where its password is cannot be known when it does not parse.
-        let mut target =
-            Self::parse(url).ok_or_else(|| config_error("url", "it is not a Redis URL", HINT))?;
+        let url = config.url.as_deref().ok_or_else(|| config_error("url", "it is missing", URL_HINT))?;
+        // The error does not quote the URL, because a password cannot be masked in a URL that does not parse.
+        let mut options =
+            Self::parse(url).ok_or_else(|| config_error("url", "it is not a Redis URL", URL_HINT))?;
         let files =
             [("ca_file", &config.ca_file), ("cert_file", &config.cert_file), ("key_file", &config.key_file)];
         if let Some((key, _)) = files.iter().find(|(_, file)| file.is_some())
-            && !matches!(target.info.addr(), ConnectionAddr::TcpTls { .. })
+            && !matches!(options.info.addr(), ConnectionAddr::TcpTls { .. })
         {
             return Err(config_error(key, "`url` does not use TLS", "start `url` with rediss://"));
         }
@@ -59,12 +59,13 @@ impl Target {
                 "set both, or neither",
             ));
         }
-        target.ca_file = config.ca_file.clone();
-        target.cert_and_key = config.cert_file.clone().zip(config.key_file.clone());
-        Ok(target)
+        options.ca_file = config.ca_file.clone();
+        options.cert_and_key = config.cert_file.clone().zip(config.key_file.clone());
+        Ok(options)
     }
 
-    /// Splits a URL of several hosts into one for each, since no URL parser takes a list.
+    /// Parses a URL that may list several hosts. URL parsers accept only one, so each host is parsed in its
+    /// own copy of the URL.
     fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.split_once("://").or_else(|| text.split_once(':'))?;
         let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
@@ -76,7 +77,7 @@ impl Target {
             let mut url = Url::parse(&text).ok()?;
             masked_url.get_or_insert_with(|| {
                 let masked = mask_url(&format!("{scheme}://{login}{host}{tail}"));
-                // After any user name, which may read like the host.
+                // Restore the list of hosts after the `@`, because the user name may contain the host's name.
                 let (before, after) = masked.split_at(masked.find('@').unwrap_or(scheme.len()));
                 [before, &after.replacen(host, hosts, 1)].concat()
             });
@@ -101,15 +102,16 @@ impl Target {
         self.info.redis_settings()
     }
 
-    /// Reads the certificate files each time, so that a renewed one needs no restart.
-    pub fn client(&self, node: &Node, login: &RedisConnectionInfo) -> Result<Client, Error> {
+    /// Builds a client for one server. The certificate files are read each time, so that renewing them needs
+    /// no restart.
+    pub fn build_client(&self, node: &ServerAddress, login: &RedisConnectionInfo) -> Result<Client, Error> {
         let mut address = self.info.addr().clone();
         if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut address {
             (*host, *port) = node.clone();
         }
         let info = self.info.clone().set_addr(address).set_redis_settings(login.clone());
         if self.ca_file.is_none() && self.cert_and_key.is_none() {
-            return Client::open(info).map_err(|_| config_error("url", "it is not a Redis URL", HINT));
+            return Client::open(info).map_err(|_| config_error("url", "it is not a Redis URL", URL_HINT));
         }
         let root_cert =
             self.ca_file.as_ref().map(|file| read_pem("ca_file", file, "CERTIFICATE")).transpose()?;
@@ -126,7 +128,7 @@ impl Target {
     }
 }
 
-/// Takes the master's name and the Sentinels' own login out of a URL, which leaves a plain one.
+/// Removes the master's name and the Sentinels' login from a Sentinel URL, leaving an ordinary Redis URL.
 fn take_sentinel(url: &mut Url) -> Option<Sentinel> {
     let path = url.path().trim_matches('/').to_owned();
     let (master, database) = path.split_once('/').unwrap_or((&path, "0"));
@@ -169,17 +171,17 @@ mod tests {
                 "a:26379 main 4 rediss+sentinel://:***@a/main/4?sentinel_password=***",
             ),
         ] {
-            let target = Target::parse(url).unwrap();
+            let options = ConnectionOptions::parse(url).unwrap();
             let mut words: Vec<_> =
-                target.seeds.iter().map(|(host, port)| format!("{host}:{port}")).collect();
-            words.extend(target.sentinel.as_ref().map(|sentinel| sentinel.master.clone()));
-            words.extend([target.login().db().to_string(), target.masked_url]);
+                options.seeds.iter().map(|(host, port)| format!("{host}:{port}")).collect();
+            words.extend(options.sentinel.as_ref().map(|sentinel| sentinel.master.clone()));
+            words.extend([options.login().db().to_string(), options.masked_url]);
             assert_eq!(words.join(" "), expected);
         }
         for url in
             ["", "a:1", "redis://a,", "redis://a:x", "redis+sentinel://a", "redis+sentinel://a/m?pass=1"]
         {
-            assert!(Target::parse(url).is_none(), "{url}");
+            assert!(ConnectionOptions::parse(url).is_none(), "{url}");
         }
     }
 }

@@ -1,11 +1,11 @@
-//! What went wrong on the way to Redis, in words for an operator.
+//! Errors from Redis, each with a hint that tells an operator what to do.
 
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Span, printable};
 use redis::{ErrorKind, RedisError};
 
-pub struct LinkError {
+pub struct RequestError {
     /// The first word of the server's error, if the server answered at all.
     code: Option<String>,
     /// For `MOVED` and `ASK`, the host and port to try.
@@ -13,7 +13,7 @@ pub struct LinkError {
     pub error: Box<Error>,
 }
 
-impl LinkError {
+impl RequestError {
     pub fn new(cause: String, hint: &str) -> Self {
         Error::new(Code::Redis, cause).hint(hint).into()
     }
@@ -27,35 +27,36 @@ impl LinkError {
         self.code.as_deref() == Some(code)
     }
 
-    /// The right server declined this command, so a new connection would change nothing.
+    /// Whether the correct server rejected the command, so that reconnecting would not help.
     pub fn is_refusal(&self) -> bool {
         ["ERR", "NOPERM", "OOM", "WRONGTYPE"].iter().any(|code| self.is(code))
     }
 }
 
-/// For questions that a server need not answer.
-pub fn unless_refused<T>(reply: Result<T, LinkError>) -> Result<Option<T>, LinkError> {
+/// Turns a refusal into `None`, for optional commands that a server may deny or not support.
+pub fn unless_refused<T>(reply: Result<T, RequestError>) -> Result<Option<T>, RequestError> {
     match reply {
         Err(error) if error.is_refusal() => Ok(None),
         reply => reply.map(Some),
     }
 }
 
-impl From<Error> for LinkError {
+impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
         Self { code: None, redirect: None, error: Box::new(error) }
     }
 }
 
-impl From<LinkError> for Error {
-    fn from(error: LinkError) -> Self {
+impl From<RequestError> for Error {
+    fn from(error: RequestError) -> Self {
         *error.error
     }
 }
 
-impl From<RedisError> for LinkError {
+impl From<RedisError> for RequestError {
     fn from(error: RedisError) -> Self {
-        // A pipeline's error lists every command that failed, and they nearly always fail alike.
+        // A pipeline's error lists every command that failed. They nearly always share a cause, so only the
+        // first is reported.
         let errors = error.clone().into_server_errors();
         let Some((_, first)) = errors.as_ref().and_then(|errors| errors.first()) else {
             let cause = error.to_string();
@@ -64,42 +65,42 @@ impl From<RedisError> for LinkError {
         };
         let (code, details) = (first.code(), first.details().unwrap_or_default());
         let cause = format!("Redis refused: {} {}", printable(code), printable(details));
-        let place = details.split_once(' ').and_then(|(_, place)| place.rsplit_once(':'));
-        let redirect = place
+        let address = details.split_once(' ').and_then(|(_, address)| address.rsplit_once(':'));
+        let redirect = address
             .filter(|_| matches!(code, "MOVED" | "ASK"))
             .and_then(|(host, port)| Some((host.to_owned(), port.parse().ok()?)));
         Self { code: Some(code.to_owned()), redirect, ..Self::new(cause, refused_hint(code, details)) }
     }
 }
 
-const LOGIN: &str = "check the user and password in `url` under [sink]";
-const FOREIGN: &str =
+const LOGIN_HINT: &str = "check the user and password in `url` under [sink]";
+const WRONG_DATA_HINT: &str =
     "check that `url` leads to Redis, and that nothing else uses this `queue` or `namespace`";
 
 fn refused_hint(code: &str, details: &str) -> &'static str {
     match code {
-        "NOAUTH" | "WRONGPASS" => LOGIN,
+        "NOAUTH" | "WRONGPASS" => LOGIN_HINT,
         "NOPERM" => "let this Redis user run scripts, and read and write the queue and the feedmill:* keys",
         "OOM" => "Redis is at `maxmemory`: raise it, or let the workers catch up",
         "READONLY" => "this server is a replica: point `url` under [sink] at the master, or at its Sentinels",
-        "WRONGTYPE" => FOREIGN,
+        "WRONGTYPE" => WRONG_DATA_HINT,
         "CROSSSLOT" => "in a cluster, RQ's keys need a `namespace` with a hash tag, such as \"{rq}\"",
         "MOVED" => "let this Redis user run CLUSTER SLOTS",
         "ASK" | "TRYAGAIN" | "CLUSTERDOWN" => {
             "the cluster is moving slots or electing a master, which passes"
         }
-        _ if details.contains("DB index") || details.contains("SELECT") => DATABASE,
+        _ if details.contains("DB index") || details.contains("SELECT") => DATABASE_HINT,
         _ => "the Redis server's log may say more",
     }
 }
 
-const DATABASE: &str = "check the database number in `url` under [sink]; a cluster has only 0";
+const DATABASE_HINT: &str = "check the database number in `url` under [sink]; a cluster has only 0";
 
 fn unanswered_hint(kind: ErrorKind, cause: &str) -> &'static str {
     match kind {
-        ErrorKind::AuthenticationFailed => LOGIN,
-        ErrorKind::Parse | ErrorKind::UnexpectedReturnType => FOREIGN,
-        _ if cause.contains("switch database") => DATABASE,
+        ErrorKind::AuthenticationFailed => LOGIN_HINT,
+        ErrorKind::Parse | ErrorKind::UnexpectedReturnType => WRONG_DATA_HINT,
+        _ if cause.contains("switch database") => DATABASE_HINT,
         _ if cause.contains("CertificateRequired") => "set `cert_file` and `key_file` under [sink]",
         _ if cause.contains("certificate") => {
             "check the host in `url`, and for a private CA set `ca_file` under [sink]"

@@ -1,0 +1,27 @@
+//! The trait that each job format implements.
+
+use std::borrow::Cow;
+
+use feedmill_model::EncodedMessage;
+
+/// How one kind of sink stores a message. A format only describes writes: it never talks to Redis.
+pub trait Format: Send + Sync {
+    /// The key that workers take messages from.
+    fn queue_key(&self) -> &str;
+
+    /// The key of the set in which the job system lists its queues, and this queue's name in that set.
+    fn queue_registry(&self) -> Option<(&str, &str)> {
+        None
+    }
+
+    /// The writes that deliver a message. The last one makes it visible to workers, so those before it must
+    /// be safe to repeat.
+    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>>;
+}
+
+/// A Redis command on one key.
+pub struct WriteCommand<'a> {
+    pub command: &'static str,
+    pub key: Cow<'a, str>,
+    pub args: Vec<Cow<'a, [u8]>>,
+}

@@ -1,0 +1,119 @@
+//! The queue that messages are pushed to, and its sequence marker.
+
+use feedmill_model::{EncodedMessage, Error, FeedStats};
+
+use crate::connection::RedisClient;
+use crate::format::{self, Format};
+use crate::keys::Keys;
+use crate::{SinkConfig, SinkKind, backlog, push, stats, warnings};
+
+/// The most stats hashes written in one pipeline, which keeps each round trip well within the timeout.
+const STATS_PER_PIPELINE: usize = 1000;
+
+/// Sets the marker `KEYS[1]` to `ARGV[2]` if it is `ARGV[1]`, and returns whether it did.
+const SKIP_SCRIPT: &str = "if (redis.call('GET', KEYS[1]) or '0') ~= ARGV[1] then return 0 end
+                    redis.call('SET', KEYS[1], ARGV[2])
+                    return 1";
+
+/// The result of [`Queue::push`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pushed {
+    /// Every message was pushed, and the marker has moved past them.
+    Done,
+    /// Nothing was pushed, because the marker had this value instead of the expected one.
+    Marker(u64),
+}
+
+/// The Redis stream or job queue that messages are delivered to.
+///
+/// It connects on first use, and reconnects after an error. Every method has a timeout and is safe to cancel,
+/// and none repeats a write that may already have been made.
+pub struct Queue {
+    client: RedisClient,
+    format: Box<dyn Format>,
+    keys: Keys,
+    marker: String,
+    is_stream: bool,
+    max_queued: u64,
+}
+
+impl Queue {
+    /// Checks `config` without connecting. `database_id` is part of the marker's key, because each database
+    /// numbers its own messages.
+    pub fn new(config: &SinkConfig, database_id: &str) -> Result<Self, Error> {
+        let client = RedisClient::new(config)?;
+        let keys = Keys::new(config.namespace.as_deref());
+        let format = format::for_sink(config, &keys)?;
+        let marker = keys.marker(format.queue_key(), database_id);
+        let is_stream = config.kind() == SinkKind::Stream;
+        Ok(Self { client, format, keys, marker, is_stream, max_queued: config.max_queued })
+    }
+
+    /// Reads the marker: the highest sequence number that Redis has accepted, or 0 if there is none.
+    pub async fn marker(&mut self) -> Result<u64, Error> {
+        let marker: Option<u64> =
+            self.client.command(&self.marker, redis::cmd("GET").arg(&self.marker)).await?;
+        Ok(marker.unwrap_or(0))
+    }
+
+    /// Pushes `messages`, numbered from `after + 1`, if the marker is `after`.
+    ///
+    /// After an error, Redis may have accepted some or all of them. The marker says exactly how many.
+    pub async fn push(&mut self, after: u64, messages: &[EncodedMessage]) -> Result<Pushed, Error> {
+        // The queue is registered outside the script, because in a cluster the set is in a different slot.
+        if let Some((set, name)) = self.format.queue_registry().filter(|_| !messages.is_empty()) {
+            self.client.command::<()>(set, redis::cmd("SADD").arg(set).arg(name)).await?;
+        }
+        let command = push::command(&self.marker, after, &*self.format, messages);
+        let actual_marker: Option<u64> = self.client.command(&self.marker, &command).await?;
+        Ok(actual_marker.map_or(Pushed::Done, Pushed::Marker))
+    }
+
+    /// Moves the marker from `from` to `to` without pushing. Returns `false` if the marker was not at `from`.
+    pub async fn skip(&mut self, from: u64, to: u64) -> Result<bool, Error> {
+        let mut command = redis::cmd("EVAL");
+        command.arg(SKIP_SCRIPT).arg(1).arg(&self.marker).arg(from).arg(to);
+        Ok(self.client.command(&self.marker, &command).await?)
+    }
+
+    /// How many messages wait in Redis: the jobs on the queue, or the entries that a stream's slowest consumer
+    /// group has not acknowledged. A stream without a group gives 0, since Redis cannot tell what has been read.
+    pub async fn queued(&mut self) -> Result<u64, Error> {
+        let key = self.format.queue_key();
+        if self.is_stream {
+            return Ok(backlog::measure(&mut self.client, key).await?.waiting);
+        }
+        Ok(self.client.command(key, redis::cmd("LLEN").arg(key)).await?)
+    }
+
+    /// Removes the oldest entries of a stream that every consumer group has acknowledged. It does nothing to
+    /// a job queue, or to a stream without a group.
+    pub async fn trim(&mut self) -> Result<(), Error> {
+        if self.is_stream { backlog::trim(&mut self.client, self.format.queue_key()).await } else { Ok(()) }
+    }
+
+    /// Describes the conditions in Redis that put messages at risk. A warning's text does not change while it
+    /// applies, so the caller can compare texts to log each one once.
+    pub async fn warnings(&mut self) -> Result<Vec<String>, Error> {
+        let key = self.format.queue_key();
+        let mut found = Vec::from_iter(warnings::eviction(&mut self.client, key).await?);
+        if self.is_stream {
+            found.extend(warnings::growth(&mut self.client, key, self.max_queued).await?);
+        }
+        Ok(found)
+    }
+
+    /// Writes each feed's hash `feedmill:feed:<id>`.
+    pub async fn write_stats(&mut self, feeds: &[FeedStats]) -> Result<(), Error> {
+        for feeds in feeds.chunks(STATS_PER_PIPELINE) {
+            self.client.pipeline(feeds.iter().map(|feed| stats::command(&self.keys, feed))).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes a feed's stats hash.
+    pub async fn forget_stats(&mut self, feed: &str) -> Result<(), Error> {
+        let key = self.keys.stats(feed);
+        Ok(self.client.command(&key, redis::cmd("DEL").arg(&key)).await?)
+    }
+}
