@@ -3,6 +3,15 @@
 //! A [`Catalogue`] is a shop feed that changes in known ways. The default feature `servers` adds
 //! `Postgres`, `Redis` (also as `Sentinels` or a `Cluster`) and the HTTP `Server`, each on a loopback port
 //! of its own. Everything here panics on failure, as a test should.
+//!
+//! ```
+//! use feedmill_testkit::{Catalogue, Layout};
+//!
+//! let mut shop = Catalogue::new(100, 7);
+//! let truth = shop.change(1, 2, 3);
+//! assert_eq!(truth.changes(Layout::Csv).len(), 6);
+//! assert_eq!(shop.records(Layout::Csv).len(), 98);
+//! ```
 
 pub mod catalogue;
 #[cfg(feature = "servers")]
@@ -22,6 +31,6 @@ pub use {
     self::redis::Redis,
     postgres::Postgres,
     process::{Program, free_port, wait_until},
-    server::{Certificate, Received, Reply, Server, TlsFiles},
+    server::{Certificate, Gate, Received, Reply, Server, TlsFiles},
     topology::{Cluster, Sentinels},
 };

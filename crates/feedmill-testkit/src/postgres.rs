@@ -60,11 +60,12 @@ impl Postgres {
         dump.lines().filter(is_sql).flat_map(|line| [line, "\n"]).collect()
     }
 
+    /// The loopback port, which stays the same across restarts.
     pub fn port(&self) -> u16 {
         self.port
     }
 
-    /// Stops as in a crash. What was committed is kept.
+    /// Stops the server abruptly, as a crash would. Committed data is kept.
     pub fn stop(&self) {
         self.process().stop();
     }
@@ -88,7 +89,7 @@ impl Postgres {
 struct Programs {
     bin: PathBuf,
     dir: PathBuf,
-    /// The user and group that stand in for root, whom PostgreSQL refuses.
+    /// The user and group to run as when the tests run as root, because PostgreSQL refuses to run as root.
     owner: Option<(u32, u32)>,
 }
 
@@ -111,7 +112,8 @@ impl Programs {
 
     fn command(&self, name: &str) -> Command {
         let mut command = Command::new(find_program(name, "postgresql", vec![self.bin.clone()]));
-        // The developer's own PGHOST or PGDATA must not steer these programs.
+        // Clear the environment, so that a developer's PGHOST or PGDATA cannot point these programs at
+        // another database.
         command.current_dir(&self.dir).env_clear().env("LC_ALL", "C").env("PATH", "/usr/bin:/bin");
         if let Some((user, group)) = self.owner {
             command.uid(user).gid(group);

@@ -13,8 +13,9 @@ use std::{env, thread};
 
 const START_DEADLINE: Duration = Duration::from_secs(60);
 
-/// Statics are never dropped and a killed test drops nothing, so the cleaning up is done by a shell that
-/// waits for its input to close. Each line it reads names the running server, or none.
+/// A shell script that stops the server and deletes its folder when its input closes, which happens however
+/// the test process ends. `Drop` is not enough, because it never runs for a static or in a killed process.
+/// Each line of input is the server's process id, or is empty if no server is running.
 const REAPER: &str = r#"
 while read -r line; do pid=$line; done
 if [ -n "$pid" ]; then
@@ -40,7 +41,7 @@ impl Process {
             tempfile::Builder::new().prefix("feedmill-test-").tempdir().expect("a scratch folder").keep();
         let mut shell = Command::new("sh");
         shell.args(["-c", REAPER, "reaper", stop_signal]).arg(&dir);
-        // In a group of its own, it survives the Ctrl-C that ends the tests.
+        // The reaper has its own process group, so that it survives a Ctrl-C that ends the tests.
         shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Self { dir, stop_signal, reaper: shell.spawn().expect("sh starts"), server: None }
     }
@@ -58,7 +59,7 @@ impl Process {
         self.server.as_ref().expect("the server is running").id()
     }
 
-    /// Starts the server and waits until `is_ready(pid)`. The error is its log.
+    /// Starts the server and waits until `is_ready(pid)`. If it fails to start, the error is its log.
     pub fn start(&mut self, mut command: Command, is_ready: impl Fn(u32) -> bool) -> Result<(), String> {
         self.stop();
         let log_path = self.log_path();
@@ -110,7 +111,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.stop();
-        // Waiting closes the reaper's input, upon which it removes the folder.
+        // `wait` closes the reaper's input, which makes it delete the folder.
         let _ = self.reaper.wait();
     }
 }
@@ -119,28 +120,29 @@ impl Drop for Process {
 pub struct Program(Process);
 
 impl Program {
-    /// Runs it in a scratch folder.
+    /// Starts the program in a temporary folder.
     pub fn start(command: Command) -> Self {
         let mut process = Process::new("KILL");
         process.start(command, |_| true).unwrap_or_else(|error| panic!("{error}"));
         Self(process)
     }
 
+    /// Whether the program has not exited yet.
     pub fn is_running(&mut self) -> bool {
         self.0.is_running()
     }
 
-    /// All that it has printed.
+    /// Everything that the program has written to standard output and standard error.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.0.log_path()).unwrap_or_default()).into_owned()
     }
 }
 
-/// Blocks until `is_so`, and panics with `what` if that takes a minute.
+/// Blocks until `condition` is true, and panics with `what` if that takes more than a minute.
 #[track_caller]
-pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !is_so() {
+    while !condition() {
         assert!(started.elapsed() < START_DEADLINE, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(25));
     }
@@ -149,8 +151,8 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
 /// A loopback port that nothing listens on. It is below the range that the system hands out by itself, so
 /// that it stays free while its server restarts.
 pub fn free_port() -> u16 {
-    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
-    let is_new = |port: u16| GIVEN.lock().unwrap().insert(port);
+    static USED_PORTS: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    let is_new = |port: u16| USED_PORTS.lock().unwrap().insert(port);
     (0..1000)
         .map(|_| fastrand::u16(12_000..32_000))
         .find(|&port| is_new(port) && TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())

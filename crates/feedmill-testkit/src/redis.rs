@@ -40,14 +40,17 @@ impl Redis {
         format!("redis://{login}127.0.0.1:{}", self.port)
     }
 
+    /// The loopback port, which stays the same across restarts.
     pub fn port(&self) -> u16 {
         self.port
     }
 
+    /// The id of the server's process.
     pub fn pid(&self) -> u32 {
         self.process().pid()
     }
 
+    /// Opens a new blocking connection.
     pub fn connection(&self) -> Connection {
         let client = Client::open(self.url()).expect("a Redis URL");
         client.get_connection_with_timeout(Duration::from_secs(30)).expect("Redis takes connections")
@@ -85,6 +88,7 @@ impl Redis {
         self.process().signal("STOP");
     }
 
+    /// Lets the server continue after [`pause`](Self::pause).
     pub fn resume(&self) {
         self.process().signal("CONT");
     }
@@ -97,14 +101,14 @@ impl Redis {
 fn serve(process: &mut Process, port: u16, args: &[String]) -> Result<(), String> {
     let mut command = Command::new(find_program("redis-server", "redis-server", Vec::new()));
     if args.iter().any(|arg| arg == "--sentinel") {
-        // A Sentinel insists on a file to keep its state in.
+        // A Sentinel does not start without a config file to keep its state in.
         let config = process.dir().join("sentinel.conf");
         fs::write(&config, "").expect("a config file");
         command.arg(config);
     }
     command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]).args(args);
     let log = process.log_path();
-    // Unlike a PING, the log cannot be answered by another server that took the port.
+    // Readiness is read from the log, because a PING could be answered by another server that took the port.
     process.start(command, |_| says_ready(&log))
 }
 

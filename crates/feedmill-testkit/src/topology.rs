@@ -12,6 +12,7 @@ const FAST_SYNC: [&str; 2] = ["--repl-diskless-sync-delay", "0"];
 pub struct Sentinels {
     /// The first master, then its replica.
     pub servers: [Redis; 2],
+    /// The Sentinels, two of which make a quorum.
     pub sentinels: [Redis; 3],
 }
 
@@ -41,6 +42,7 @@ impl Sentinels {
         Self { servers: [master, replica], sentinels }
     }
 
+    /// A `redis+sentinel://` URL that lists every Sentinel, with both passwords.
     pub fn url(&self) -> String {
         let hosts = hosts(&self.sentinels);
         format!("redis+sentinel://:SECRET-data@{hosts}/main?sentinel_password=SECRET-sentinel")
@@ -73,6 +75,7 @@ impl Sentinels {
 
 /// A Redis Cluster of three masters.
 pub struct Cluster {
+    /// The masters, in the order of the slots that they start with.
     pub nodes: [Redis; 3],
 }
 
@@ -99,7 +102,7 @@ impl Cluster {
         Self { nodes }
     }
 
-    /// Lists every node.
+    /// A URL that lists every node.
     pub fn url(&self) -> String {
         format!("redis://{}", hosts(&self.nodes))
     }

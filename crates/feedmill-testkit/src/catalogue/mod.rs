@@ -10,6 +10,7 @@
 //! assert_eq!(truth.changes(Layout::Xml).len(), 10);
 //! ```
 
+mod layout;
 mod product;
 mod words;
 
@@ -21,30 +22,11 @@ use std::path::Path;
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
+pub use layout::Layout;
 pub use product::{FIELDS, Product};
 use words::Words;
 
 const FIRST_ID: u64 = 100_000;
-
-/// How a catalogue is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
-    /// `<product>` elements, one child to a line, under a `created_at` that changes with every version.
-    Xml,
-    /// RFC 4180 quoting and LF line ends.
-    Csv,
-}
-
-impl Layout {
-    pub const ALL: [Layout; 2] = [Layout::Xml, Layout::Csv];
-
-    pub fn extension(self) -> &'static str {
-        match self {
-            Layout::Xml => "xml",
-            Layout::Csv => "csv",
-        }
-    }
-}
 
 /// The current version of one shop's feed.
 pub struct Catalogue {
@@ -57,6 +39,7 @@ pub struct Catalogue {
 }
 
 impl Catalogue {
+    /// Generates a catalogue of this many products. The same seed always gives the same catalogue.
     pub fn new(products: usize, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let words = Words::new(&mut rng);
@@ -76,22 +59,22 @@ impl Catalogue {
     /// Moves to the next version with exactly these changes, at random places.
     pub fn change(&mut self, added: usize, updated: usize, removed: usize) -> Truth {
         #[derive(Clone, Copy)]
-        enum Fate {
+        enum Action {
             Kept,
             Updated,
             Removed,
         }
         let old = std::mem::take(&mut self.products);
         assert!(updated + removed <= old.len(), "more changes than products");
-        let mut fates = vec![Fate::Kept; old.len()];
-        fates[..updated].fill(Fate::Updated);
-        fates[updated..updated + removed].fill(Fate::Removed);
-        self.rng.shuffle(&mut fates);
+        let mut actions = vec![Action::Kept; old.len()];
+        actions[..updated].fill(Action::Updated);
+        actions[updated..updated + removed].fill(Action::Removed);
+        self.rng.shuffle(&mut actions);
         let mut added_before = vec![0; old.len() + 1];
         (0..added).for_each(|_| added_before[self.rng.usize(..=old.len())] += 1);
 
         let mut truth = Truth::default();
-        let mut old = old.into_iter().zip(fates);
+        let mut old = old.into_iter().zip(actions);
         for count in added_before {
             for _ in 0..count {
                 let product = self.new_product();
@@ -99,9 +82,9 @@ impl Catalogue {
                 self.products.push(product);
             }
             match old.next() {
-                Some((product, Fate::Kept)) => self.products.push(product),
-                Some((product, Fate::Removed)) => truth.removed.push(product),
-                Some((before, Fate::Updated)) => {
+                Some((product, Action::Kept)) => self.products.push(product),
+                Some((product, Action::Removed)) => truth.removed.push(product),
+                Some((before, Action::Updated)) => {
                     let mut after = before.clone();
                     after.update(&mut self.rng);
                     self.products.push(after.clone());
@@ -114,6 +97,7 @@ impl Catalogue {
         truth
     }
 
+    /// Puts the products in a random order without changing any.
     pub fn shuffle(&mut self) {
         self.rng.shuffle(&mut self.products);
     }
@@ -123,6 +107,7 @@ impl Catalogue {
         self.products.iter().map(|product| (product.id.clone(), product.record(layout))).collect()
     }
 
+    /// Writes the feed to `out`.
     pub fn write(&self, layout: Layout, out: &mut impl Write) -> io::Result<()> {
         match layout {
             Layout::Xml => {
@@ -139,12 +124,14 @@ impl Catalogue {
         }
     }
 
+    /// Returns the feed as bytes.
     pub fn bytes(&self, layout: Layout) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.products.len() * 820 + 256);
         self.write(layout, &mut bytes).expect("writing to memory");
         bytes
     }
 
+    /// Writes the feed to a file.
     pub fn save(&self, layout: Layout, path: impl AsRef<Path>) -> io::Result<()> {
         let mut out = BufWriter::with_capacity(1 << 16, File::create(path)?);
         self.write(layout, &mut out)?;
@@ -157,17 +144,19 @@ impl Catalogue {
     }
 }
 
-/// What one step changed, each list in feed order before any shuffle.
+/// The true changes between two versions of a catalogue. Each list is in feed order, before any shuffle.
 #[derive(Clone, Debug, Default)]
 pub struct Truth {
+    /// The products that only the new version has.
     pub added: Vec<Product>,
     /// Each product before and after.
     pub updated: Vec<(Product, Product)>,
+    /// The products that only the old version has.
     pub removed: Vec<Product>,
 }
 
 impl Truth {
-    /// The changes that Feedmill should report, whole, by key.
+    /// The complete changes that Feedmill should report, by key.
     pub fn changes(&self, layout: Layout) -> BTreeMap<String, Value> {
         let change = |op: &str, product: &Product| {
             (product.id.clone(), json!({"op": op, "key": product.id, "record": product.record(layout)}))

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use fastrand::Rng;
 use serde_json::{Map, Value};
 
-use super::Layout;
+use super::layout::Layout;
 use super::words::{AVAILABILITY, BRANDS, COLOURS, KINDS, VARIANTS, VAT, Words, pick};
 
 /// The field names, in the order that both layouts write them.
@@ -31,20 +31,33 @@ const SHOP: &str = "https://shop.example";
 /// One catalogue entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Product {
+    /// The record's key, a number that is unique in the catalogue.
     pub id: String,
+    /// The title, which XML wraps in CDATA.
     pub name: String,
+    /// The URL of the product's page.
     pub link: String,
+    /// The URL of the main image.
     pub image: String,
     /// Up to three URLs joined by commas: one CSV cell, but an XML element each.
     pub additional_imageurl: String,
+    /// The path of categories that the product is in.
     pub category: &'static str,
+    /// The price, with two decimals. An update may change it.
     pub price_with_vat: String,
+    /// The tax rate, in percent.
     pub vat: &'static str,
+    /// The brand.
     pub manufacturer: &'static str,
+    /// The manufacturer's part number.
     pub mpn: String,
+    /// An EAN-13 barcode with a valid check digit.
     pub ean: String,
+    /// A phrase in Greek or English that says when the product ships.
     pub availability: &'static str,
+    /// The number in stock, below 200. An update may change it.
     pub quantity: String,
+    /// Free text, which may contain commas, quotes, markup and line ends.
     pub description: String,
 }
 

@@ -5,16 +5,16 @@ use std::io::{self, Write};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::reply::{Ending, Framing, Reply, wait};
-use super::{Received, Site};
+use super::state::{Received, ServerState};
 
 pub async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    site: &Site,
+    state: &ServerState,
     connection: u64,
 ) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(4096);
     while let Some(request) = read(&mut stream, &mut buffer, connection).await? {
-        let reply = site.answer(request).await;
+        let reply = state.answer(request).await;
         write(&mut stream, &reply).await?;
         match (reply.ending, reply.framing) {
             (Ending::Cut, _) => break,
@@ -45,7 +45,8 @@ async fn read(
                 let headers = request.headers.iter().map(header).collect();
                 return Ok(Some(Received { target, headers, connection, http2: false }));
             }
-            // As real servers do, which is how a TLS client learns that this port has no TLS.
+            // Answer an invalid request with 400, as real servers do. This is how a TLS client learns that
+            // the port has no TLS.
             Err(_) => return write(stream, &Reply::status(400)).await.map(|()| None),
         }
     }

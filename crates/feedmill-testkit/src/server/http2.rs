@@ -1,4 +1,4 @@
-//! The same scripted replies over HTTP/2, where a cut is a reset stream.
+//! Serves scripted replies over HTTP/2, where a reply is cut off by resetting its stream.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -9,11 +9,11 @@ use h2::server::SendResponse;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::reply::{Ending, Framing, Reply, wait};
-use super::{Received, Site};
+use super::state::{Received, ServerState};
 
 pub async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    site: Arc<Site>,
+    state: Arc<ServerState>,
     connection: u64,
 ) -> Result<(), h2::Error> {
     let mut session = h2::server::handshake(stream).await?;
@@ -27,8 +27,8 @@ pub async fn serve(
             connection,
             http2: true,
         };
-        let site = site.clone();
-        tokio::spawn(async move { write(responder, site.answer(received).await).await });
+        let state = state.clone();
+        tokio::spawn(async move { write(responder, state.answer(received).await).await });
     }
     Ok(())
 }
@@ -53,7 +53,7 @@ async fn write(mut responder: SendResponse<Bytes>, reply: Reply) -> Result<(), h
     match reply.ending {
         Ending::Whole => body.send_data(Bytes::new(), true)?,
         Ending::Cut => {
-            // A reset discards whatever is still queued.
+            // Give the queued data time to be sent, because a reset discards it.
             wait(Duration::from_millis(50)).await;
             body.send_reset(h2::Reason::INTERNAL_ERROR);
         }

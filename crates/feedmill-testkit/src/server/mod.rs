@@ -10,54 +10,34 @@
 //! assert!(server.url("/feed.csv").starts_with("https://127.0.0.1:"));
 //! ```
 
+mod gate;
 mod http1;
 mod http2;
 mod reply;
+mod state;
 mod tls;
 
-use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 
 use tempfile::{NamedTempFile, TempPath};
 use tokio::sync::oneshot;
 use tokio_rustls::TlsAcceptor;
 
+pub use gate::Gate;
 pub use reply::Reply;
+pub use state::Received;
+use state::ServerState;
 pub use tls::{Certificate, TlsFiles};
 
-type Handler = Arc<dyn Fn(&Received) -> Reply + Send + Sync>;
-
-/// A request as the server saw it.
-#[derive(Clone, Debug)]
-pub struct Received {
-    /// The path and query. Through a proxy it is the whole URL.
-    pub target: String,
-    /// Names are in lower case.
-    pub headers: Vec<(String, String)>,
-    /// Counts the server's connections from 0, to show which were reused.
-    pub connection: u64,
-    pub http2: bool,
-}
-
-impl Received {
-    pub fn path(&self) -> &str {
-        self.target.split_once('?').map_or(&self.target, |(path, _)| path)
-    }
-
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(have, _)| have.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
-    }
-}
-
-/// The server runs on a thread of its own, so both plain and async tests can use it. It stops when dropped.
-/// A path that was given nothing answers 404.
+/// A web server on a loopback port, which stops when dropped. It runs on its own thread, so both blocking and
+/// async tests can use it. A path without a handler answers 404.
 pub struct Server {
-    site: Arc<Site>,
+    state: Arc<ServerState>,
     scheme: &'static str,
     port: u16,
     ca_file: TempPath,
@@ -65,6 +45,7 @@ pub struct Server {
 }
 
 impl Server {
+    /// Starts a server for HTTP/1.1 without TLS.
     pub fn http() -> Self {
         Self::start(None)
     }
@@ -74,6 +55,7 @@ impl Server {
         Self::https_with(Certificate::Valid)
     }
 
+    /// Like [`https`](Self::https), with a certificate that may be invalid.
     pub fn https_with(certificate: Certificate) -> Self {
         Self::start(Some(tls::acceptor(certificate, b"http/1.1")))
     }
@@ -83,11 +65,12 @@ impl Server {
         Self::start(Some(tls::acceptor(Certificate::Valid, b"h2")))
     }
 
-    /// `path` starts with a slash.
+    /// The URL of `path`, which must start with a slash.
     pub fn url(&self, path: &str) -> String {
         format!("{}://127.0.0.1:{}{path}", self.scheme, self.port)
     }
 
+    /// The loopback port that the server listens on.
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -115,28 +98,30 @@ impl Server {
         self.handle(path, move |_| reply.clone());
     }
 
-    /// The handler must not block: a slow reply is made with [`Reply::delay`].
+    /// Answers requests for `path` with `handler`. It must not block, so use [`Reply::delay`] for a slow
+    /// reply.
     pub fn handle(&self, path: &str, handler: impl Fn(&Received) -> Reply + Send + Sync + 'static) {
-        self.site.handlers.lock().unwrap().insert(path.to_owned(), Arc::new(handler));
+        self.state.handlers.lock().unwrap().insert(path.to_owned(), Arc::new(handler));
     }
 
     /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<Received> {
-        self.site.log.lock().unwrap().clone()
+        self.state.log.lock().unwrap().clone()
     }
 
+    /// Every request for `path` so far, oldest first.
     pub fn requests_to(&self, path: &str) -> Vec<Received> {
-        self.site.log.lock().unwrap().iter().filter(|request| request.path() == path).cloned().collect()
+        self.state.log.lock().unwrap().iter().filter(|request| request.path() == path).cloned().collect()
     }
 
     /// How many connections are open now.
     pub fn open_connections(&self) -> usize {
-        Arc::strong_count(&self.site.open) - 1
+        Arc::strong_count(&self.state.open) - 1
     }
 
     /// How many TLS handshakes resumed an earlier session.
     pub fn resumed_sessions(&self) -> usize {
-        self.site.resumed.load(Ordering::Relaxed)
+        self.state.resumed.load(Ordering::Relaxed)
     }
 
     fn start(tls: Option<TlsAcceptor>) -> Self {
@@ -147,16 +132,16 @@ impl Server {
         let ca_file = NamedTempFile::with_suffix(".pem").expect("a temporary file").into_temp_path();
         std::fs::write(&ca_file, tls::root_pem()).expect("a temporary file");
 
-        let site = Arc::new(Site::default());
+        let state = Arc::new(ServerState::default());
         let (stop, stopped) = oneshot::channel();
-        let serving = accept(listener, tls, site.clone());
+        let serving = accept(listener, tls, state.clone());
         let thread = thread::spawn(move || {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
             runtime.spawn(serving);
             let _ = runtime.block_on(stopped);
         });
-        Self { site, scheme, port, ca_file, running: Some((stop, thread)) }
+        Self { state, scheme, port, ca_file, running: Some((stop, thread)) }
     }
 }
 
@@ -169,43 +154,23 @@ impl Drop for Server {
     }
 }
 
-/// What the connections share.
-#[derive(Default)]
-struct Site {
-    handlers: Mutex<HashMap<String, Handler>>,
-    log: Mutex<Vec<Received>>,
-    /// Each open connection holds a clone.
-    open: Arc<()>,
-    resumed: AtomicUsize,
-}
-
-impl Site {
-    async fn answer(&self, request: Received) -> Reply {
-        let handler = self.handlers.lock().unwrap().get(request.path()).cloned();
-        let reply = handler.map_or_else(|| Reply::status(404), |handler| handler(&request));
-        self.log.lock().unwrap().push(request);
-        reply::wait(reply.delay).await;
-        reply
-    }
-}
-
-async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, site: Arc<Site>) {
+async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<ServerState>) {
     let listener = tokio::net::TcpListener::from_std(listener).expect("a socket");
     for connection in 0.. {
         let Ok((socket, _)) = listener.accept().await else { continue };
-        let (tls, site) = (tls.clone(), site.clone());
-        // A connection's error is the client's doing, and the test sees it from that side.
+        let (tls, state) = (tls.clone(), state.clone());
+        // Connection errors are ignored here, because the test observes them through its client.
         tokio::spawn(async move {
-            let _open = site.open.clone();
+            let _open = state.open.clone();
             socket.set_nodelay(true)?;
-            let Some(tls) = tls else { return http1::serve(socket, &site, connection).await };
+            let Some(tls) = tls else { return http1::serve(socket, &state, connection).await };
             let stream = tls.accept(socket).await?;
             let is_resumed = stream.get_ref().1.handshake_kind() == Some(rustls::HandshakeKind::Resumed);
-            site.resumed.fetch_add(usize::from(is_resumed), Ordering::Relaxed);
+            state.resumed.fetch_add(usize::from(is_resumed), Ordering::Relaxed);
             if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
-                http2::serve(stream, site, connection).await.map_err(std::io::Error::other)
+                http2::serve(stream, state, connection).await.map_err(std::io::Error::other)
             } else {
-                http1::serve(stream, &site, connection).await
+                http1::serve(stream, &state, connection).await
             }
         });
     }

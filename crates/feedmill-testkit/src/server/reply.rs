@@ -1,8 +1,10 @@
-//! What the server sends, and how badly.
+//! Scripted replies, including slow, truncated and malformed ones.
 
 use std::time::Duration;
 
 use bytes::Bytes;
+
+use super::gate::Gate;
 
 /// A scripted reply. Clones share the body.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +15,7 @@ pub struct Reply {
     pub(super) framing: Framing,
     pub(super) ending: Ending,
     pub(super) delay: Duration,
+    pub(super) gate: Option<Gate>,
     /// The bytes in each piece of the body, and the pause before each.
     pace: Option<(usize, Duration)>,
     /// How much of the body is sent, if not all.
@@ -39,28 +42,33 @@ pub(super) enum Ending {
 }
 
 impl Reply {
+    /// A 200 reply with this body.
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
         Self::status(200).body(body)
     }
 
+    /// A reply with this status and an empty body.
     pub fn status(status: u16) -> Self {
         Self { status, ..Self::default() }
     }
 
+    /// A reply with this status and a `Location` header.
     pub fn redirect(status: u16, location: &str) -> Self {
         Self::status(status).header("Location", location)
     }
 
-    /// These bytes in place of HTTP/1, then a closed connection. With none, the server just hangs up.
+    /// Sends these bytes instead of an HTTP/1 reply, and closes the connection.
     pub fn raw(bytes: impl Into<Vec<u8>>) -> Self {
         Self { framing: Framing::Raw, ..Self::ok(bytes) }
     }
 
+    /// Replaces the body.
     #[must_use]
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
         Self { body: body.into().into(), ..self }
     }
 
+    /// Adds a header.
     #[must_use]
     pub fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.to_owned(), value.to_owned()));
@@ -71,6 +79,12 @@ impl Reply {
     #[must_use]
     pub fn delay(self, delay: Duration) -> Self {
         Self { delay, ..self }
+    }
+
+    /// Sends nothing until `gate` is open.
+    #[must_use]
+    pub fn after(self, gate: &Gate) -> Self {
+        Self { gate: Some(gate.clone()), ..self }
     }
 
     /// Sends the body `bytes` at a time, each after a `pause`.
@@ -91,13 +105,13 @@ impl Reply {
         Self { framing: Framing::Close, ..self }
     }
 
-    /// Drops the connection, with no TLS goodbye, after this much of the body.
+    /// Drops the connection after this much of the body, without a TLS `close_notify`.
     #[must_use]
     pub fn cut_after(self, bytes: usize) -> Self {
         Self { sent: Some(bytes), ending: Ending::Cut, ..self }
     }
 
-    /// Goes silent after this much of the body.
+    /// Stops sending after this much of the body, and keeps the connection open.
     #[must_use]
     pub fn stall_after(self, bytes: usize) -> Self {
         Self { sent: Some(bytes), ending: Ending::Stalled, ..self }
@@ -116,7 +130,7 @@ impl Reply {
     }
 }
 
-/// Even a sleep of no time lasts until the timer's next tick.
+/// Sleeps unless `time` is zero, because even a zero sleep lasts until the timer's next tick.
 pub(super) async fn wait(time: Duration) {
     if !time.is_zero() {
         tokio::time::sleep(time).await;

@@ -11,12 +11,14 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use tempfile::TempDir;
 use tokio_rustls::TlsAcceptor;
 
-/// What a server presents.
+/// The kind of certificate that a test server presents.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Certificate {
+    /// Valid for `127.0.0.1`, `localhost` and `*.feeds.test`.
     Valid,
+    /// For the same names, but expired.
     Expired,
-    /// For `other.example` only.
+    /// Valid only for `other.example`.
     WrongName,
 }
 
@@ -31,15 +33,19 @@ pub fn root_pem() -> String {
     ROOT.pem()
 }
 
-/// The root, and a valid certificate with its key, as PEM files for another program. They go when dropped.
+/// PEM files for another program, such as Redis. They are deleted when this is dropped.
 pub struct TlsFiles {
+    /// The root certificate.
     pub root: PathBuf,
+    /// A valid certificate signed by the root.
     pub cert: PathBuf,
+    /// The private key of `cert`.
     pub key: PathBuf,
     _dir: TempDir,
 }
 
 impl TlsFiles {
+    /// Writes the files to a temporary folder.
     pub fn create() -> Self {
         let dir = tempfile::tempdir().expect("a scratch folder");
         let (signed, key) = sign(Certificate::Valid);
