@@ -1,6 +1,7 @@
 //! Reading commands, and removing exactly those that were applied.
 
-use tokio::time::{sleep, timeout};
+use feedmill_queue::Received;
+use tokio::time::{self, sleep, timeout};
 
 use super::*;
 
@@ -15,6 +16,64 @@ fn stat(redis: &Redis, name: &str) -> u64 {
     info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap().parse().unwrap()
 }
 
+/// How many commands Redis has refused because of an ACL.
+fn denied_commands(redis: &Redis) -> u64 {
+    let info: String = redis.query(&["INFO", "errorstats"]);
+    let count = info.lines().find_map(|line| line.strip_prefix("errorstat_NOPERM:count="));
+    count.map_or(0, |count| count.parse().unwrap())
+}
+
+/// Waits for commands, and runs `action` during the wait, as soon as `condition` is true.
+async fn wait_while_acting(
+    inbox: &mut Inbox,
+    condition: impl Fn() -> bool,
+    action: impl FnOnce(),
+) -> Result<Vec<Received>, Error> {
+    let acting = async {
+        while !condition() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        action();
+    };
+    let both = async { tokio::join!(inbox.wait(LONG), acting).0 };
+    timeout(Duration::from_secs(60), both).await.expect("the condition comes true and the wait ends")
+}
+
+/// Whether an inbox is blocked on all three of its lists.
+fn is_blocked(redis: &Redis) -> bool {
+    stat(redis, "blocked_clients") == 3
+}
+
+/// A paused clock that advances by a millisecond for each round trip to Redis. Left to itself, tokio's paused
+/// clock would jump to a request's timeout before the real server could answer.
+struct SteppedClock {
+    connection: redis::Connection,
+    pings: u64,
+}
+
+impl SteppedClock {
+    fn new(redis: &Redis) -> Self {
+        Self { connection: redis.connection(), pings: 0 }
+    }
+
+    async fn run<T>(&mut self, future: impl Future<Output = T>) -> T {
+        let mut future = std::pin::pin!(future);
+        time::pause();
+        loop {
+            tokio::select! {
+                output = &mut future => {
+                    time::resume();
+                    return output;
+                }
+                () = time::advance(Duration::from_millis(1)) => {
+                    redis::cmd("PING").exec(&mut self.connection).unwrap();
+                    self.pings += 1;
+                }
+            }
+        }
+    }
+}
+
 #[tokio::test]
 async fn each_list_is_read_oldest_first_and_stays_until_acknowledged() {
     let redis = Redis::start();
@@ -26,7 +85,7 @@ async fn each_list_is_read_oldest_first_and_stays_until_acknowledged() {
     assert_eq!(inbox.wait(LONG).await.unwrap().len(), 7);
     inbox.ack(&received[..1]).await.unwrap();
     assert_eq!(drain(&mut inbox).await, ["2", "3", "4", "5", "broken", "7"]);
-    assert!(inbox.wait(Duration::from_millis(20)).await.unwrap().is_empty());
+    assert!(SteppedClock::new(&redis).run(inbox.wait(Duration::from_millis(20))).await.unwrap().is_empty());
 }
 
 #[tokio::test]
@@ -88,23 +147,22 @@ async fn a_wait_is_woken_by_a_push_and_costs_nothing_when_idle_or_cancelled() {
     let mut inbox = inbox(&redis);
     for push in ["RPUSH feedmill:commands a b", "LPUSH queue:feedmill a b", "RPUSH resque:queue:feedmill a b"]
     {
-        let pushing = async {
-            while stat(&redis, "blocked_clients") < 3 {
-                sleep(Duration::from_millis(10)).await;
-            }
-            run(&redis, push);
-        };
-        let (received, ()) = tokio::join!(timeout(Duration::from_secs(60), inbox.wait(LONG)), pushing);
-        assert_eq!(received.unwrap().unwrap().len(), 2);
+        let received = wait_while_acting(&mut inbox, || is_blocked(&redis), || run(&redis, push)).await;
+        assert_eq!(received.unwrap().len(), 2);
         assert_eq!(drain(&mut inbox).await, ["a", "b"]);
     }
-    assert!(inbox.wait(Duration::from_millis(300)).await.unwrap().is_empty());
+    let mut clock = SteppedClock::new(&redis);
+    assert!(clock.run(inbox.wait(Duration::from_millis(300))).await.unwrap().is_empty());
     run(&redis, "CONFIG RESETSTAT");
+    clock.pings = 0;
     for _ in 0..2 {
-        assert!(timeout(Duration::from_millis(500), inbox.wait(LONG)).await.is_err());
+        assert!(
+            clock.run(async { timeout(Duration::from_millis(500), inbox.wait(LONG)).await }).await.is_err()
+        );
     }
-    // Each wait reads three lists, by a script of one command. Polling would have made over a hundred.
-    assert!(stat(&redis, "total_commands_processed") < 40);
+    // Each wait reads the three lists once, with a script that runs one command. Polling would have taken
+    // over a hundred commands.
+    assert!(stat(&redis, "total_commands_processed") - clock.pings < 40);
     assert!(stat(&redis, "total_connections_received") < 6);
 }
 
@@ -115,27 +173,22 @@ async fn commands_flow_when_redis_is_full_or_will_not_block() {
     run(&redis, "RPUSH feedmill:commands a b");
     run(&redis, "CONFIG SET maxmemory 1");
     assert_eq!(drain(&mut inbox).await, ["a", "b"]);
-    assert!(inbox.wait(Duration::from_millis(120)).await.unwrap().is_empty());
+    assert!(SteppedClock::new(&redis).run(inbox.wait(Duration::from_millis(120))).await.unwrap().is_empty());
 
     run(&redis, "CONFIG SET maxmemory 0");
     run(&redis, "ACL SETUSER default -blmove");
-    let pushing = async {
-        sleep(Duration::from_millis(200)).await;
-        run(&redis, "RPUSH feedmill:commands c");
-    };
-    let (received, ()) = tokio::join!(timeout(Duration::from_secs(60), inbox.wait(LONG)), pushing);
-    assert_eq!(received.unwrap().unwrap()[0].json(), b"c");
+    // Six refusals are two rounds of polling the three lists.
+    let is_polling = || denied_commands(&redis) >= 6;
+    let received =
+        wait_while_acting(&mut inbox, is_polling, || run(&redis, "RPUSH feedmill:commands c")).await;
+    assert_eq!(received.unwrap()[0].json(), b"c");
 }
 
 #[tokio::test]
 async fn an_outage_ends_a_wait_and_the_next_one_reconnects() {
     let redis = Redis::start();
     let mut inbox = inbox(&redis);
-    let stopping = async {
-        sleep(Duration::from_millis(100)).await;
-        redis.stop();
-    };
-    failed(tokio::join!(inbox.wait(LONG), stopping).0, "is running");
+    failed(wait_while_acting(&mut inbox, || is_blocked(&redis), || redis.stop()).await, "is running");
     redis.restart();
     run(&redis, "RPUSH feedmill:commands a");
     assert_eq!(drain(&mut inbox).await, ["a"]);

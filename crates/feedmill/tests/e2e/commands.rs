@@ -1,9 +1,8 @@
 //! The app's commands, and the same from the command line while a daemon runs.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
-use feedmill_testkit::Reply;
+use feedmill_testkit::{Gate, Reply};
 use serde_json::{Value, json};
 
 use crate::app::{changes, of_type};
@@ -96,12 +95,16 @@ fn a_paused_feed_is_scanned_only_when_asked() {
 fn a_scan_command_is_not_answered_by_a_download_that_began_before_it() {
     let stack = Stack::new();
     let _daemon = stack.site.daemon();
-    stack.server.reply("/shop", Reply::ok(prices(1, "1")).delay(Duration::from_secs(1)));
+    let gate = Gate::default();
+    stack.server.reply("/shop", Reply::ok(prices(1, "1")).after(&gate));
     stack.put("shop");
     stack.send(json!({"op": "scan", "feed": "shop"}));
     eventually("the download has begun", || stack.downloads("shop") == 1);
     stack.serve("shop", prices(2, "1"));
-    assert_eq!(stack.scan("shop")["stats"]["records"], 2);
+    stack.send(json!({"op": "scan", "feed": "shop", "request": "later"}));
+    stack.settle();
+    gate.open();
+    assert_eq!(stack.expect(json!({"type": "scan.finished", "request": "later"}))["stats"]["records"], 2);
 }
 
 #[test]

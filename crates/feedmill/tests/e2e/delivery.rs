@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::app::{self, STREAM, rebuild};
 use crate::harness::{Site, eventually, feed_table, prices, text};
 use crate::stack::Stack;
+use crate::web::Admin;
 
 #[test]
 fn scanning_goes_on_while_redis_is_down_and_nothing_is_lost() {
@@ -42,20 +43,30 @@ fn one_scan_or_burst_fails_without_redis_and_the_next_delivers() {
     }
 }
 
+/// How often Redis has run `command` since its statistics were reset.
+fn calls(redis: &Redis, command: &str) -> u64 {
+    let info: String = redis.query(&["INFO", "commandstats"]);
+    let stats = info.split_once(&format!("cmdstat_{command}:calls="));
+    stats.map_or(0, |(_, stats)| stats.split(',').next().unwrap().parse().unwrap())
+}
+
 #[test]
 fn delivery_pauses_at_max_queued_and_scanning_above_max_outbox() {
     let stack = Stack::new();
     stack.config("kind = 'resque'\njob = 'Job'\nbatch = 1\nmax_queued = 5\nmax_outbox = 10");
-    let daemon = stack.site.daemon();
+    let admin = Admin::start(&stack.site);
     let queued = || stack.redis.query::<usize>(&["LLEN", "resque:queue:default"]);
     stack.serve("shop", prices(30, "1"));
     stack.put("shop");
     stack.send(json!({"op": "scan", "feed": "shop"}));
-    daemon.wait_for_log("scanning is paused");
+    admin.daemon.wait_for_log("scanning is paused");
     stack.serve("shop", prices(30, "2"));
     stack.send(json!({"op": "scan", "feed": "shop"}));
     eventually("the queue is full", || queued() == 5);
-    std::thread::sleep(Duration::from_secs(1));
+    eventually("the second scan is held back", || admin.get("/status")["scans"]["waiting"] == 1);
+    // The relay measures the queue with LLEN before each push, so each call is a chance to overfill it.
+    stack.redis.query::<()>(&["CONFIG", "RESETSTAT"]);
+    eventually("the relay has found the queue full again and again", || calls(&stack.redis, "llen") >= 20);
     assert_eq!((queued(), stack.downloads("shop")), (5, 1));
 
     let mut messages: Vec<Value> = Vec::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use feedmill_model::Time;
 use feedmill_store::{Location, Store};
-use feedmill_testkit::{Postgres, Redis, Reply, Server};
+use feedmill_testkit::{Gate, Postgres, Redis, Reply, Server};
 use serde_json::json;
 
 use crate::app::{self, STREAM, of_type};
@@ -111,7 +111,8 @@ fn another_node_takes_over_the_scan_and_the_duties_of_a_dead_or_frozen_one() {
         let (site, server, redis) = (Site::new(), Server::http(), Redis::start());
         let tables = fetch_table(&server) + &sink_table(&redis) + &feeds(&server, 1, "");
         site.config(format!("database = '{}'\n[scan]\nlease = '3s'\n{tables}", POSTGRES.create_database()));
-        server.reply("/f", Reply::ok(prices(3, "stale")).delay(Duration::from_secs(5)));
+        let gate = Gate::default();
+        server.reply("/f", Reply::ok(prices(3, "stale")).after(&gate));
         let mut first = site.daemon();
         eventually("the first node scans", || server.requests().len() == 1);
         first.signal(signal);
@@ -122,6 +123,7 @@ fn another_node_takes_over_the_scan_and_the_duties_of_a_dead_or_frozen_one() {
         app::expect(&redis, json!({"type": "scan.finished", "request": 1}));
         if signal == "STOP" {
             // It finishes its scan before it stops.
+            gate.open();
             first.signal("CONT");
             first.stop();
         }

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use feedmill_store::{Location, Store};
 use feedmill_testkit::{Postgres, Redis, Server};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -72,6 +73,17 @@ impl Site {
             .into_iter()
             .map(|line| (text(&line["key"]), line["record"].clone()))
             .collect()
+    }
+
+    /// Runs `action` on the SQLite database `state.db`, which a daemon may be using.
+    pub fn with_store<T>(&self, action: impl AsyncFnOnce(&Store) -> T) -> T {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let store = Store::open(&Location::Sqlite(self.path("state.db"))).await.unwrap();
+            let result = action(&store).await;
+            store.close().await;
+            result
+        })
     }
 
     /// Starts `feedmill run` and waits until it is up.

@@ -1,14 +1,15 @@
 //! What a feed's state makes of a server's behaviour from one scan to the next.
 
-use std::time::{Duration, Instant};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use feedmill_model::Time;
-use feedmill_store::{Claim, Commit, Feed, Location, Store};
-use feedmill_testkit::{Reply, Server};
+use feedmill_store::{Claim, Commit, Feed};
+use feedmill_testkit::{Gate, Reply, Server};
 use serde_json::{Value, json};
 
 use crate::app::of_type;
-use crate::harness::{Site, eventually, feed_table, fetch_table, prices};
+use crate::harness::{Site, eventually, feed_table, fetch_table, prices, wait_for};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -47,9 +48,7 @@ impl Polled {
 
     /// Reads the stored feed, and may change it, such as to stand in for time that has passed.
     fn stored<T>(&self, change: impl FnOnce(&mut Feed) -> T) -> T {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(async {
-            let store = Store::open(&Location::Sqlite(self.site.path("state.db"))).await.unwrap();
+        self.site.with_store(async |store| {
             let node = store.join(HOUR).await.unwrap();
             let mut lease = node.claim(&[1], Claim::Any).await.unwrap().remove(0);
             let result = change(&mut lease.feed);
@@ -189,6 +188,9 @@ fn a_429_pauses_its_host_and_a_503_only_its_feed() {
         let requests = |path| server.requests_to(path).len();
         let (neighbour, other) = (requests("/neighbour"), requests("/other"));
         eventually("the other host is polled", || requests("/other") >= other + 4);
+        if neighbour_goes_on {
+            eventually("the neighbour is polled", || requests("/neighbour") > neighbour);
+        }
         assert_eq!((requests("/busy"), requests("/neighbour") > neighbour), (1, neighbour_goes_on));
     }
 }
@@ -197,11 +199,27 @@ fn a_429_pauses_its_host_and_a_503_only_its_feed() {
 fn a_scan_that_outlasts_its_interval_is_not_started_again_and_delays_no_other() {
     let (site, server) = (Site::new(), Server::http());
     server.reply("/slow", Reply::ok(prices(50_000, "1")).stall_after(200_000));
-    server.put("/quick", prices(3, "1"));
+    // Each download of the quick feed waits at a gate, so that its due time can be read during the scan.
+    let (sender, downloads) = mpsc::channel();
+    server.handle("/quick", move |_| {
+        let gate = Gate::default();
+        let _ = sender.send((Time::now(), gate.clone()));
+        Reply::ok(prices(3, "1")).after(&gate)
+    });
     let feeds = ["slow", "quick"].map(|id| feed_table(id, &server.url(&format!("/{id}")), "every = '1s'"));
-    site.config(fetch_table(&server) + &feeds.concat());
-    let (_daemons, started) = ([site.daemon(), site.daemon()], Instant::now());
-    eventually("the quick feed is polled", || server.requests_to("/quick").len() >= 5);
+    site.config(format!("database = 'state.db'\n{}{}", fetch_table(&server), feeds.concat()));
+    let _daemons = [site.daemon(), site.daemon()];
+    let mut last_due = Time(0);
+    for _ in 0..5 {
+        let (requested_at, gate) = wait_for("the quick feed is polled", || downloads.try_recv().ok());
+        let due = site.with_store(async |store| store.feed("quick").await.unwrap().unwrap().due_at.unwrap());
+        assert!(requested_at >= due, "a scan started before it was due");
+        assert!(
+            due.since(last_due) >= Duration::from_millis(500),
+            "{due:?} follows {last_due:?} too closely"
+        );
+        last_due = due;
+        gate.open();
+    }
     assert_eq!(server.requests_to("/slow").len(), 1);
-    assert!(server.requests_to("/quick").len() as u64 <= 2 * started.elapsed().as_secs() + 4);
 }

@@ -72,9 +72,18 @@ fn the_watchdog_goes_unfed_while_the_scheduler_is_stuck() {
     site.config(format!("database = '{database}'"));
     let (notices, _daemon) = Notices::start(&site, Duration::from_secs(1));
     notices.next(true);
+    // The lock is held until `unlock` has a row. The loop is bounded so that a failing test still ends.
+    postgres.sql(&database, "CREATE TABLE public.unlock ()");
+    let hold_lock = "DO $$ BEGIN LOCK feedmill.feeds; FOR attempt IN 1..9000 LOOP
+                       EXIT WHEN EXISTS (SELECT FROM public.unlock); PERFORM pg_sleep(0.02);
+                     END LOOP; END $$";
+    let waiters = "SELECT COUNT(*) FROM pg_locks WHERE relation = 'feedmill.feeds'::regclass AND NOT granted
+                   AND mode <> 'AccessExclusiveLock'";
     std::thread::scope(|scope| {
-        scope.spawn(|| postgres.sql(&database, "BEGIN; LOCK feedmill.feeds; SELECT pg_sleep(6); COMMIT"));
+        scope.spawn(|| postgres.sql(&database, hold_lock));
+        eventually("the daemon waits for the lock", || postgres.sql(&database, waiters) != "0");
         eventually("the notices stop", || notices.next_within(Duration::from_secs(2)).is_none());
+        postgres.sql(&database, "INSERT INTO public.unlock DEFAULT VALUES");
     });
     notices.next(true);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use feedmill_testkit::Reply;
+use feedmill_testkit::{Gate, Reply};
 use serde_json::json;
 
 use crate::app::of_type;
@@ -71,10 +71,17 @@ fn a_window_survives_a_kill() {
 #[test]
 fn a_deadline_defers_what_has_not_started_and_the_next_window_takes_it_first() {
     let stack = with_feeds(&["slow", "b", "c"]);
-    stack.server.reply("/slow", Reply::ok(prices(1, "1")).delay(Duration::from_secs(7)));
+    let gate = Gate::default();
+    stack.server.reply("/slow", Reply::ok(prices(1, "1")).after(&gate));
     let _daemon = stack.site.daemon();
     stack.settle();
-    let finished = stack.ask(json!({"op": "window", "id": 1, "deadline": "3s"}), "window.finished");
+    stack.send(json!({"op": "window", "id": 1, "deadline": "3s", "request": "first"}));
+    eventually("the slow download has begun", || stack.downloads("slow") == 1);
+    eventually("the other scans are deferred", || {
+        stack.site.with_store(async |store| store.requested(0, 10).await.unwrap().len() == 1)
+    });
+    gate.open();
+    let finished = stack.expect(json!({"type": "window.finished", "request": "first"}));
     assert_eq!((&finished["outcomes"]["changed"], &finished["deferred"]), (&json!(1), &json!(["b", "c"])));
     stack.serve("slow", prices(1, "1"));
     stack.ask(json!({"op": "window", "id": 2}), "window.finished");
