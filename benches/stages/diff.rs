@@ -1,17 +1,28 @@
 //! Comparing two versions, with and without a snapshot, on all cores.
 
 use criterion::{BatchSize, Criterion, Throughput};
-use feedmill_diff::{CHUNK_SIZE, Changes, Context, Previous, Progress, ScratchBlocks};
+use feedmill_diff::{
+    CHUNK_SIZE, Change, ChangeWriter, CompareProgress, CompareSpec, Context, Previous, ReadSpec,
+    ScratchBlocks,
+};
 use feedmill_model::{Error, Settings, Time};
+use feedmill_spool::SpoolDir;
 use feedmill_testkit::{Catalogue, Layout};
 
 use crate::PRODUCTS;
 
-struct Count(usize);
+/// Counts the changes, and writes the JSON of each as a real caller would.
+#[derive(Default)]
+struct Count {
+    changes: usize,
+    json: Vec<u8>,
+}
 
-impl Changes for Count {
-    fn push(&mut self, _: &[u8]) -> Result<(), Error> {
-        self.0 += 1;
+impl ChangeWriter for Count {
+    fn write(&mut self, change: Change<'_>) -> Result<(), Error> {
+        self.changes += 1;
+        self.json.clear();
+        change.write_json(&mut self.json);
         Ok(())
     }
 }
@@ -22,9 +33,16 @@ fn each_case(
     name: &str,
     bench: impl Fn(&mut criterion::Bencher, &Context, [&[u8]; 2], usize),
 ) {
-    let (settings, pool, progress) =
-        (&Settings::default(), &rayon::ThreadPoolBuilder::new().build().unwrap(), &Progress::default());
-    let cx = Context { settings, pool, progress, seed: 1, now: Time(1), version: 1, chunk_size: CHUNK_SIZE };
+    let cx = Context {
+        spec: CompareSpec::new(&Settings::default()),
+        spool: &SpoolDir::default(),
+        pool: &rayon::ThreadPoolBuilder::new().build().unwrap(),
+        progress: &CompareProgress::default(),
+        seed: 1,
+        now: Time(1),
+        version: 1,
+        chunk_size: CHUNK_SIZE,
+    };
     for (layout, churn) in Layout::ALL.into_iter().flat_map(|layout| [(layout, 0.01), (layout, 1.0)]) {
         let mut catalogue = Catalogue::new(PRODUCTS, 1);
         let old = catalogue.bytes(layout);
@@ -40,27 +58,38 @@ fn each_case(
 }
 
 pub fn diff(criterion: &mut Criterion) {
+    let read = ReadSpec::default();
     each_case(criterion, "diff", |run, cx, bodies, changes| {
         let compare = |[old, new]: [Vec<u8>; 2]| {
-            let mut count = Count(0);
-            feedmill_diff::diff(cx, old.into(), new.into(), &mut count).unwrap();
-            assert_eq!(count.0, changes);
+            let mut count = Count::default();
+            feedmill_diff::diff(cx, &read, old.into(), new.into(), &mut count).unwrap();
+            assert_eq!(count.changes, changes);
         };
         run.iter_batched(|| bodies.map(<[u8]>::to_vec), compare, BatchSize::PerIteration);
     });
 }
 
 pub fn scan(criterion: &mut Criterion) {
+    let read = ReadSpec::default();
     each_case(criterion, "scan", |run, cx, [old, new], changes| {
         let store = || {
-            let mut blocks = ScratchBlocks::default();
-            let first = feedmill_diff::scan(cx, old.to_vec().into(), None, true, &mut blocks, &mut Count(0));
+            let mut blocks = ScratchBlocks::new(cx.spool);
+            let first = feedmill_diff::scan(
+                cx,
+                &read,
+                old.to_vec().into(),
+                None,
+                true,
+                &mut blocks,
+                &mut Count::default(),
+            );
             (first.unwrap().head.unwrap(), blocks, new.to_vec())
         };
         let rescan = |(head, mut blocks, new): (Vec<u8>, ScratchBlocks, Vec<u8>)| {
-            let (previous, mut count) = (Previous { head: &head, scanned_at: cx.now }, Count(0));
-            feedmill_diff::scan(cx, new.into(), Some(previous), true, &mut blocks, &mut count).unwrap();
-            assert_eq!(count.0, changes);
+            let (previous, mut count) = (Previous { head: &head, scanned_at: cx.now }, Count::default());
+            feedmill_diff::scan(cx, &read, new.into(), Some(previous), true, &mut blocks, &mut count)
+                .unwrap();
+            assert_eq!(count.changes, changes);
         };
         run.iter_batched(store, rescan, BatchSize::PerIteration);
     });

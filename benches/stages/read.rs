@@ -1,15 +1,15 @@
 //! Splitting and parsing on one thread, beside the plain parser of each format.
 
 use criterion::{BatchSize, Criterion, Throughput};
-use feedmill_model::Settings;
-use feedmill_read::{Chunk, Output, Parser, Reader};
+use feedmill_read::{Chunk, Output, Parser, ReadSpec, Reader};
+use feedmill_spool::SpoolDir;
 use feedmill_testkit::{Catalogue, Layout};
 use quick_xml::events::Event;
 
 use crate::PRODUCTS;
 
 fn open(body: Vec<u8>) -> Reader {
-    Reader::open(body.into(), &Settings::default(), None, &mut Vec::new()).unwrap()
+    Reader::open(body.into(), &ReadSpec::default(), &SpoolDir::default(), None, &mut Vec::new()).unwrap()
 }
 
 fn plain_count(layout: Layout, body: &[u8]) -> usize {

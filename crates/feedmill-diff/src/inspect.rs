@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use feedmill_model::{Error, Names, Problems, Settings, Stats};
-use feedmill_read::{Finding, Reader, Source, excerpt};
+use feedmill_model::{Error, Identity, Names, Problems, Settings, Stats};
+use feedmill_read::{Finding, ReadSpec, excerpt};
+use feedmill_spool::Part;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::json::RawFields;
 use crate::snapshot::Snapshot;
-use crate::{Changes, Context, Result, ScratchBlocks, change, scan};
+use crate::{Change, ChangeWriter, CompareSpec, Context, Result, ScratchBlocks, scan};
 
 const SAMPLES: usize = 3;
 const MOST_FIELDS: usize = 2000;
@@ -36,16 +38,22 @@ pub struct Inspection {
     pub error: Option<Error>,
 }
 
-pub fn inspect(cx: &Context, source: Source) -> Inspection {
+pub fn inspect(cx: &Context, read: &ReadSpec, part: Part, stored: Option<&Identity>) -> Inspection {
     let mut viewer = Viewer::default();
-    let error = view(cx, source, &mut viewer).err();
+    let error = view(cx, read, part, stored, &mut viewer).err();
     Inspection { error, ..viewer.inspection }
 }
 
-fn view(cx: &Context, source: Source, viewer: &mut Viewer) -> Result<()> {
-    let settings = Settings { baseline: None, ..cx.settings.clone() };
-    let (cx, mut blocks) = (&Context { settings: &settings, ..*cx }, ScratchBlocks::default());
-    let mut reader = Reader::open(source, cx.settings, None, &mut viewer.inspection.detected)?;
+fn view(
+    cx: &Context,
+    read: &ReadSpec,
+    part: Part,
+    stored: Option<&Identity>,
+    viewer: &mut Viewer,
+) -> Result<()> {
+    let spec = CompareSpec { baseline: false, ..cx.spec };
+    let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
+    let (mut reader, _) = scan::open(cx, read, part, stored, &mut viewer.inspection.detected)?;
     let report = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, viewer);
     let inspection = &mut viewer.inspection;
     let after_format =
@@ -71,19 +79,16 @@ struct Viewer {
     places: HashMap<Vec<u8>, usize>,
 }
 
-impl Changes for Viewer {
-    fn push(&mut self, change: &[u8]) -> Result<()> {
+impl ChangeWriter for Viewer {
+    fn write(&mut self, change: Change<'_>) -> Result<()> {
         let Inspection { samples, fields, .. } = &mut self.inspection;
-        if samples.len() < SAMPLES
-            && let Ok(Value::Object(mut sample)) = serde_json::from_slice(change)
-        {
-            sample.retain(|name, _| name != "op" && name != "backfill");
-            samples.push(sample.into());
+        if samples.len() < SAMPLES {
+            samples.extend(sample(change));
         }
         let text = |json| {
             serde_json::from_slice(json).unwrap_or_else(|_| String::from_utf8_lossy(json).into_owned())
         };
-        for (name, value) in change::added_fields(change) {
+        for (name, value) in RawFields::new(change.record) {
             if let Some(place) = self.places.get(name) {
                 fields[*place].filled += 1;
             } else if fields.len() < MOST_FIELDS {
@@ -93,4 +98,15 @@ impl Changes for Viewer {
         }
         Ok(())
     }
+}
+
+/// Returns `None` for a record that nests too deeply for `serde_json`.
+fn sample(change: Change) -> Option<Value> {
+    let value = |json| serde_json::from_slice::<Value>(json).ok();
+    let mut sample = json!({"key": change.key});
+    sample["record"] = value(change.record)?;
+    if let Some(entry) = change.entry {
+        sample["entry"] = value(entry)?;
+    }
+    Some(sample)
 }

@@ -1,12 +1,14 @@
 //! Compares a feed with its snapshot, or with another feed.
 //!
 //! Every function here blocks. Call it on a plain thread: that thread reads and splits the feed and
-//! talks to [`Blocks`] and [`Changes`], while the pool does any heavy parsing.
+//! talks to [`Blocks`] and [`ChangeWriter`], while the pool does any heavy parsing.
 
 mod change;
 mod diff;
 mod inspect;
+mod json;
 mod pipeline;
+mod previous;
 mod replay;
 mod scan;
 mod scratch;
@@ -15,11 +17,15 @@ mod table;
 mod tally;
 
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
+pub use change::{Change, ChangeWriter, Op};
 pub use diff::diff;
-use feedmill_model::{Error, Hold, Identity, Problems, Reason, Settings, Stats, Time};
-pub use feedmill_read::{Data, Finding, READER_VERSION, Source, changes_identity, check};
+use feedmill_model::{Error, Hold, Identity, Problems, Reason, Settings, Share, Stats, Time};
+pub use feedmill_read::{CHUNK_SIZE, Finding, READER_VERSION, ReadSpec};
+use feedmill_spool::SpoolDir;
 pub use inspect::{FieldFill, Inspection, inspect};
+pub use json::fields;
 use rayon::ThreadPool;
 pub use replay::{Only, approve, export, resync};
 pub use scan::scan;
@@ -36,20 +42,33 @@ pub trait Blocks: Send {
     fn write(&mut self, data: Vec<u8>) -> Result<u64>;
 }
 
-/// Takes lines of compact JSON in their final order. They count only if the whole call succeeds.
-pub trait Changes: Send {
-    fn push(&mut self, change: &[u8]) -> Result<()>;
+/// The settings that decide what a comparison sends.
+#[derive(Clone, Copy, Debug)]
+pub struct CompareSpec {
+    /// The share of the stored keys that one scan may remove. Beyond it, the removals are held.
+    pub max_removed: Share,
+    /// How long held removals wait before a scan releases them.
+    pub hold_for: Duration,
+    /// Whether a first scan stores its records without sending them.
+    pub baseline: bool,
+    /// Whether a change of `key` or `record` starts the feed afresh instead of failing the scan.
+    pub rekey: bool,
 }
 
-impl Changes for Vec<Vec<u8>> {
-    fn push(&mut self, change: &[u8]) -> Result<()> {
-        Vec::push(self, change.to_vec());
-        Ok(())
+impl CompareSpec {
+    /// Takes the comparison's settings, with the default for each one that is not set.
+    pub fn new(settings: &Settings) -> CompareSpec {
+        CompareSpec {
+            max_removed: settings.max_removed(),
+            hold_for: settings.hold_for(),
+            baseline: settings.baseline == Some(true),
+            rekey: settings.rekey == Some(true),
+        }
     }
 }
 
 #[derive(Default)]
-pub struct Progress {
+pub struct CompareProgress {
     /// How much of the bodies is read.
     pub bytes: AtomicU64,
     pub cancelled: AtomicBool,
@@ -57,9 +76,10 @@ pub struct Progress {
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
-    pub settings: &'a Settings,
+    pub spec: CompareSpec,
+    pub spool: &'a SpoolDir,
     pub pool: &'a ThreadPool,
-    pub progress: &'a Progress,
+    pub progress: &'a CompareProgress,
     /// Keeps a publisher from working out hashes that collide.
     pub seed: u64,
     pub now: Time,
@@ -68,8 +88,6 @@ pub struct Context<'a> {
     /// How much text is split at a time. Any size gives the same result.
     pub chunk_size: usize,
 }
-
-pub use feedmill_read::CHUNK_SIZE;
 
 /// What the last good scan left.
 #[derive(Clone, Copy)]
@@ -85,6 +103,8 @@ pub struct Report {
     /// Blocks that the new head no longer needs.
     pub dropped: Vec<u64>,
     pub reason: Reason,
+    /// Whether the scan stored its records without sending them.
+    pub is_baseline: bool,
     pub identity: Option<Identity>,
     pub stats: Stats,
     pub problems: Problems,
@@ -104,6 +124,7 @@ impl Report {
             head: None,
             dropped: Vec::new(),
             reason,
+            is_baseline: false,
             identity: None,
             stats,
             problems: Problems::default(),

@@ -6,7 +6,7 @@ use crate::pipeline::check_cancelled;
 use crate::scan::absent::{held, remove, report_hold};
 use crate::snapshot::Snapshot;
 use crate::table::Slot;
-use crate::{Blocks, Changes, Context, Report, Result, change};
+use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};
 
 /// Releases the held removals, or with a `version`, those that were held by then.
 pub fn approve(
@@ -14,7 +14,7 @@ pub fn approve(
     head: &[u8],
     version: Option<i64>,
     blocks: &mut dyn Blocks,
-    changes: &mut dyn Changes,
+    changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     let mut snapshot = Snapshot::load(head, blocks)?;
     let is_approved =
@@ -31,13 +31,13 @@ pub fn resync(
     cx: &Context,
     head: &[u8],
     blocks: &mut dyn Blocks,
-    changes: &mut dyn Changes,
+    changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     let mut snapshot = Snapshot::load(head, blocks)?;
     let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
-    let added = write_all(&mut snapshot, slots, usize::MAX, changes, |key, body, line| {
-        change::added(key, body, true, line);
-        check_cancelled(cx)
+    let added = write_all(&mut snapshot, slots, usize::MAX, |key, body| {
+        check_cancelled(cx)?;
+        changes.write(Change::added(key, body, true))
     })?;
     let mut report = Report::new(Reason::Resync, Stats { added, ..Stats::default() });
     report_hold(cx, &mut snapshot, &mut report);
@@ -57,7 +57,7 @@ pub fn export(
     only: Only,
     limit: Option<u64>,
     blocks: &mut dyn Blocks,
-    lines: &mut dyn Changes,
+    records: &mut dyn ChangeWriter,
 ) -> Result<()> {
     let mut snapshot = Snapshot::load(head, blocks)?;
     let limit = limit.map_or(usize::MAX, |limit| limit as usize);
@@ -65,27 +65,17 @@ pub fn export(
         Only::All => snapshot.index.live().map(|(slot, _)| slot).collect(),
         Only::Held => held(&snapshot).collect(),
     };
-    let write = |key: &str, body: &[u8], line: &mut Vec<u8>| {
-        change::exported(key, body, line);
-        Ok(())
-    };
-    write_all(&mut snapshot, slots, limit, lines, write).map(drop)
+    write_all(&mut snapshot, slots, limit, |key, body| records.write(Change::exported(key, body))).map(drop)
 }
 
 fn write_all(
     snapshot: &mut Snapshot,
     mut slots: Vec<Slot>,
     limit: usize,
-    lines: &mut dyn Changes,
-    write: impl Fn(&str, &[u8], &mut Vec<u8>) -> Result<()>,
+    mut write: impl FnMut(&str, &[u8]) -> Result<()>,
 ) -> Result<u64> {
-    let mut line = Vec::new();
     snapshot.sort_by_location(&mut slots);
     slots.truncate(limit);
-    snapshot.for_each_body(&slots, |snapshot, slot, body| {
-        line.clear();
-        write(snapshot.index.keys.get(slot), body, &mut line)?;
-        lines.push(&line)
-    })?;
+    snapshot.for_each_body(&slots, |snapshot, slot, body| write(snapshot.index.keys.get(slot), body))?;
     Ok(slots.len() as u64)
 }

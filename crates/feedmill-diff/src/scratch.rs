@@ -1,14 +1,20 @@
 //! Blocks that last as long as the work that needs them.
 
-use feedmill_read::Spool;
+use feedmill_spool::{Spool, SpoolDir};
 
 use crate::{Blocks, Result};
 
-#[derive(Default)]
 pub struct ScratchBlocks {
     spool: Spool,
     /// The offset and length of each block. Its id is its place here.
     places: Vec<(u64, usize)>,
+}
+
+impl ScratchBlocks {
+    /// An empty set of blocks, which spills into `dir` as it grows.
+    pub fn new(dir: &SpoolDir) -> ScratchBlocks {
+        ScratchBlocks { spool: Spool::new(dir), places: Vec::new() }
+    }
 }
 
 impl Blocks for ScratchBlocks {

@@ -5,7 +5,6 @@ use feedmill_model::{Code, Error, Format};
 use crate::keys::letters;
 use crate::layout::excerpt;
 use crate::locate::{Located, Sample};
-use crate::options::Limits;
 use crate::record::{Flaws, Parser, Recipe, Syntax};
 
 const LONGEST: usize = 16 << 10;
@@ -38,18 +37,15 @@ const DETAILS: [&str; 20] = [
 
 /// A `record` that is set, or `format = "jsonl"`, says that the body is meant as it is.
 pub fn check(sample: &Sample, located: &Located) -> Result<(), Error> {
-    let Sample { text, is_whole, settings, .. } = *sample;
-    if !is_whole
-        || text.len() > LONGEST
-        || settings.record.is_some()
-        || matches!(located.syntax, Syntax::Csv(_))
+    let Sample { text, is_whole, spec, .. } = *sample;
+    if !is_whole || text.len() > LONGEST || spec.record.is_some() || matches!(located.syntax, Syntax::Csv(_))
     {
         return Ok(());
     }
     let is_in = |names: &[&str], name: &str| names.iter().any(|known| known.chars().eq(letters(name)));
     let is_lone_error = |raw: &[u8]| {
         let mut parser = Parser::default();
-        let recipe = Recipe::bare(located.syntax.clone(), Limits::new(settings));
+        let recipe = Recipe::bare(located.syntax.clone(), spec.limits);
         parser.build(&recipe, raw, &mut Flaws::default()).is_ok_and(|record| {
             let names = || parser.tree.fields(record).map(|(name, _)| name);
             names().any(|name| is_in(&TEXTS, name))
@@ -61,7 +57,7 @@ pub fn check(sample: &Sample, located: &Located) -> Result<(), Error> {
         (Some(path), _) if path.rsplit('/').next().is_some_and(|name| is_in(&RECORDS, name)) => true,
         (Some(path), [only]) => path.starts_with('/') && is_lone_error(&text[only.clone()]),
         (None, [only]) => {
-            settings.format != Some(Format::Jsonl)
+            spec.format != Some(Format::Jsonl)
                 && text.trim_ascii().len() == only.len()
                 && is_lone_error(text.trim_ascii())
         }

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use feedmill_spool::{Spool, SpoolDir};
 use twox_hash::XxHash3_128;
 
 use crate::chunk::line_ends;
-use crate::options::Limits;
+use crate::limits::Limits;
 use crate::record::ROW_SEPARATOR;
-use crate::{Chunk, Output, Parser, Recipe, Result, Spool};
+use crate::{Chunk, Output, Parser, Recipe, Result};
 
 struct Row {
     offset: u64,
@@ -26,7 +27,6 @@ struct Group {
 }
 
 /// The rows wait in a spool, so memory follows their number and not their size.
-#[derive(Default)]
 pub struct Groups {
     spool: Spool,
     rows: Vec<Row>,
@@ -38,6 +38,11 @@ pub struct Groups {
 }
 
 impl Groups {
+    pub fn new(dir: &SpoolDir) -> Groups {
+        let (rows, groups, by_key, parser, output) = Default::default();
+        Groups { spool: Spool::new(dir), rows, groups, by_key, handed_out: 0, parser, output }
+    }
+
     pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
         let offset = self.spool.append(&chunk.text)?;
         let (mut line, mut counted) = (chunk.line, 0);

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use feedmill_model::{Code, Error, Format, Identity, Settings};
+use feedmill_model::{Code, Error, Format, Identity};
 
 use crate::Result;
 use crate::json::split::Place;
 use crate::layout::{Envelope, Fault, Finding, Guess, excerpt, note};
-use crate::options::Limits;
 use crate::record::Syntax;
 use crate::record_path::RecordPath;
 use crate::sniff::sniff;
+use crate::spec::ReadSpec;
 use crate::splitter::Splitter;
 use crate::{csv, json, xml};
 
@@ -20,7 +20,7 @@ const GLANCE: usize = 8 << 10;
 pub struct Sample<'a> {
     pub text: &'a [u8],
     pub is_whole: bool,
-    pub settings: &'a Settings,
+    pub spec: &'a ReadSpec,
     pub known: Option<&'a Identity>,
 }
 
@@ -43,7 +43,7 @@ pub struct Located {
 impl Sample<'_> {
     /// None if the sample is too short to tell.
     pub fn locate(&self, findings: &mut Vec<Finding>) -> Result<Option<Located>> {
-        let (format, start, why) = sniff(self.text, self.settings.format)?;
+        let (format, start, why) = sniff(self.text, self.spec.format)?;
         match format {
             Format::Xml => {
                 note(findings, "format", "xml".to_owned(), why);
@@ -61,8 +61,8 @@ impl Sample<'_> {
     fn given(&self, entries: Option<&str>) -> Option<Guess> {
         let guess = |path: &str, why| Guess { path: path.to_owned(), why, is_sure: true };
         let stored = self.known.filter(|known| !known.key.is_empty() || entries.is_none());
-        let set = self.settings.record.as_deref().map(|path| guess(path, "it is set"));
-        set.or_else(|| Some(guess(stored?.record.as_deref()?, "an earlier scan found it")))
+        let set = self.spec.record.as_deref().map(|path| guess(path, "it is set"));
+        set.or_else(|| Some(guess(stored?.record.as_deref()?, "it is stored")))
             .or_else(|| Some(guess(entries?, "the format has its entries there")))
     }
 
@@ -108,7 +108,7 @@ impl Sample<'_> {
     }
 
     fn xml(&self, start: usize, findings: &mut Vec<Finding>) -> Located {
-        let (document, limits) = (&self.text[start..], Limits::new(self.settings));
+        let (document, limits) = (&self.text[start..], self.spec.limits);
         let outline = || xml::detect::Outline::new(document, limits.depth);
         let entries = xml::detect::entry_element(document);
         let guess = self.given(entries).or_else(|| outline().guess());
@@ -132,9 +132,8 @@ impl Sample<'_> {
 
     fn json(&self, format: Format, why: &str, findings: &mut Vec<Finding>) -> Located {
         let outline = json::detect::Outline::new(self.text);
-        let splitter = |place| {
-            Splitter::Json(json::split::Splitter::new(place, Limits::new(self.settings), Envelope::default()))
-        };
+        let splitter =
+            |place| Splitter::Json(json::split::Splitter::new(place, self.spec.limits, Envelope::default()));
         let is_array = self.text.trim_ascii_start().starts_with(b"[") && format != Format::Jsonl;
         let given = self.given(outline.is_json_feed.then_some("items"));
         // JSON lines that shrink to one line must not have an array inside that line taken for the feed.
@@ -158,9 +157,9 @@ impl Sample<'_> {
     }
 
     fn csv(&self, findings: &mut Vec<Finding>) -> Result<Option<Located>> {
-        let set = self.settings.key.as_ref().map(|names| &names.0);
+        let set = self.spec.key.as_ref().map(|names| &names.0);
         let key = set.or(self.known.map(|known| &known.key)).map_or(&[][..], Vec::as_slice);
-        let Some(found) = csv::detect::detect(self.text, self.is_whole, self.settings, key, findings)? else {
+        let Some(found) = csv::detect::detect(self.text, self.is_whole, self.spec, key, findings)? else {
             return Ok(None);
         };
         let columns = &found.table.columns;

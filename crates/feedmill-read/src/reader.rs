@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use feedmill_model::{Code, Error, Identity, Mode, Settings};
+use feedmill_model::{Code, Error, Identity, Mode};
+use feedmill_spool::{Data, Part, SpoolDir};
 
 use crate::Result;
-use crate::bytes::{Data, Source, Text};
+use crate::bytes::Text;
 use crate::chunk::{Chunk, line_ends};
 use crate::group::Groups;
 use crate::identity::{identify, survey};
 use crate::layout::{Fault, Finding, note};
+use crate::limits::Limits;
 use crate::locate::{Located, Sample};
 use crate::news::Info;
-use crate::options::Limits;
 use crate::record::{Flaws, Parser, Recipe, Syntax};
+use crate::spec::ReadSpec;
 use crate::splitter::Splitter;
 
 /// Stays in a core's cache from the read to the hash.
@@ -52,21 +54,13 @@ pub struct Ending {
 impl Reader {
     /// `findings` gets what was detected, also when a later step fails.
     pub fn open(
-        source: Source,
-        settings: &Settings,
+        part: Part,
+        spec: &ReadSpec,
+        spool: &SpoolDir,
         known: Option<&Identity>,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader> {
-        Reader::detect(source, settings, known, findings).map_err(|error| error.without_secrets(settings))
-    }
-
-    fn detect(
-        source: Source,
-        settings: &Settings,
-        known: Option<&Identity>,
-        findings: &mut Vec<Finding>,
-    ) -> Result<Reader> {
-        let (mut text, limits) = (Text::open(source, settings)?, Limits::new(settings));
+        let (mut text, limits) = (Text::open(part, spec, spool)?, spec.limits);
         if !text.layers.is_empty() {
             note(findings, "compression", text.layers.join(" + "), "its first bytes say so");
         }
@@ -75,7 +69,7 @@ impl Reader {
         let (located, identity) = loop {
             let size = sizes.next().ok_or_else(|| limits.too_large())?;
             let (start, is_whole) = text.peek(size)?;
-            let sample = Sample { text: start, is_whole, settings, known };
+            let sample = Sample { text: start, is_whole, spec, known };
             findings.truncate(noted);
             let Some(mut located) = sample.locate(findings)? else {
                 if is_whole {
@@ -88,7 +82,7 @@ impl Reader {
             if let Some(fault) = located.fault.take() {
                 return Err(place(fault));
             }
-            let is_told = known.is_some() || settings.key.is_some() && located.record.is_some();
+            let is_told = known.is_some() || spec.key.is_some() && located.record.is_some();
             let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_told || !located.records.is_empty());
             if located.is_sure || is_whole || has_seen_enough {
                 crate::complaint::check(&sample, &located)?;
@@ -106,7 +100,8 @@ impl Reader {
             envelope.0 = is_news.then(Vec::new);
         }
         Ok(Reader {
-            recipe: Arc::new(Recipe::new(syntax, settings, &identity, is_news)?),
+            recipe: Arc::new(Recipe::new(syntax, spec, &identity, is_news)),
+            groups: identity.group_rows.then(|| Groups::new(spool)),
             identity,
             chunk_size: CHUNK_SIZE,
             text,
@@ -116,19 +111,15 @@ impl Reader {
             line,
             offset: 0,
             records: 0,
-            max_records: settings.max_records(),
+            max_records: spec.max_records,
             is_done: false,
-            if_empty: if_empty.map(|error| error.without_secrets(settings)),
-            groups: None,
+            if_empty,
         })
     }
 
     /// Fills `chunk` with the next records. Returns false once the feed has ended as it should.
     pub fn next(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        if !self.identity.group_rows {
-            return self.next_rows(chunk);
-        }
-        let mut groups = self.groups.take().unwrap_or_default();
+        let Some(mut groups) = self.groups.take() else { return self.next_rows(chunk) };
         while self.next_rows(chunk)? {
             groups.add(chunk, &self.limits)?;
         }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Seek, Write};
 
-use feedmill_diff::Changes;
+use feedmill_diff::ChangeWriter;
 use feedmill_model::{Code, Error};
 use tempfile::SpooledTempFile;
 
@@ -26,8 +26,11 @@ impl SpooledLines {
     }
 }
 
-impl Changes for SpooledLines {
-    fn push(&mut self, line: &[u8]) -> Result<(), Error> {
+impl ChangeWriter for SpooledLines {
+    fn write(&mut self, change: feedmill_diff::Change<'_>) -> Result<(), Error> {
+        let mut json = Vec::new();
+        change.write_json(&mut json);
+        let line = &json[..];
         self.0.write_all(line).and_then(|()| self.0.write_all(b"\n")).map_err(spool_failure)
     }
 }

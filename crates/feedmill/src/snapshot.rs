@@ -1,6 +1,6 @@
 //! Reading a feed's snapshot without a lease, and without changing anything.
 
-use feedmill_diff::{Blocks, Changes, Only, ScratchBlocks};
+use feedmill_diff::{Blocks, ChangeWriter, Only, ScratchBlocks};
 use feedmill_model::Error;
 use feedmill_store::SnapshotReader;
 use tokio::runtime::Handle;
@@ -20,7 +20,7 @@ pub struct Overlay {
 impl Overlay {
     /// Use it off the async threads: it blocks on the database.
     pub fn on(snapshot: Option<SnapshotReader>) -> Overlay {
-        Overlay { snapshot, runtime: Handle::current(), written: ScratchBlocks::default() }
+        Overlay { snapshot, runtime: Handle::current(), written: ScratchBlocks::new(&Default::default()) }
     }
 }
 
@@ -43,7 +43,7 @@ impl Blocks for Overlay {
 }
 
 /// Passes `{"key":…,"record":…}` lines to `lines`, and gives it back.
-pub async fn export<C: Changes + 'static>(
+pub async fn export<C: ChangeWriter + 'static>(
     mut snapshot: SnapshotReader,
     only: Only,
     limit: Option<u64>,

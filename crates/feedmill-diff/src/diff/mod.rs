@@ -4,27 +4,37 @@ mod old;
 
 use std::ops::Range;
 
-use feedmill_model::{Error, Mode, Reason, Settings, Share};
-use feedmill_read::{Output, Parser, Reader, Record, Source};
+use feedmill_model::{Error, Mode, Reason, Share};
+use feedmill_read::{Output, Parser, ReadSpec, Reader, Record};
+use feedmill_spool::Part;
 
 use self::old::Old;
+use crate::change::split_body;
 use crate::pipeline::{self, Batch, check_cancelled};
+use crate::previous::write_previous;
 use crate::scan::{self, Presence};
 use crate::snapshot::Snapshot;
 use crate::table::{Keys, RawHash, Slot};
 use crate::tally::{Tally, Verdict};
-use crate::{Changes, Context, Report, Result, ScratchBlocks, change};
+use crate::{Change, ChangeWriter, CompareSpec, Context, Op, Report, Result, ScratchBlocks};
 
 /// There is no guard, and whatever the mode, absent means removed.
-pub fn diff(cx: &Context, old: Source, new: Source, changes: &mut dyn Changes) -> Result<Report> {
-    let mut reader = Reader::open(old, cx.settings, None, &mut Vec::new()).map_err(side("old"))?;
+pub fn diff(
+    cx: &Context,
+    read: &ReadSpec,
+    old: Part,
+    new: Part,
+    changes: &mut dyn ChangeWriter,
+) -> Result<Report> {
+    let mut reader = Reader::open(old, read, cx.spool, None, &mut Vec::new()).map_err(side("old"))?;
     if reader.identity.key.is_empty() {
-        return through_snapshot(cx, reader, new, changes);
+        return through_snapshot(cx, read, reader, new, changes);
     }
     let old = Old::read(cx, &mut reader).map_err(side("old"))?;
     let known = Some(reader.identity.clone()).filter(|_| !old.places.is_empty());
     drop(reader);
-    let mut reader = Reader::open(new, cx.settings, known.as_ref(), &mut Vec::new()).map_err(side("new"))?;
+    let mut reader =
+        Reader::open(new, read, cx.spool, known.as_ref(), &mut Vec::new()).map_err(side("new"))?;
     compare(cx, &old, &mut reader, changes).map_err(side("new"))
 }
 
@@ -38,18 +48,18 @@ fn side(name: &str) -> impl Fn(Error) -> Error {
 /// The identity rules of news feeds need a snapshot, so one is made and thrown away.
 fn through_snapshot(
     cx: &Context,
+    read: &ReadSpec,
     mut reader: Reader,
-    new: Source,
-    changes: &mut dyn Changes,
+    new: Part,
+    changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
-    let max_removed = Some(Share { percent: 100.0 });
-    let settings = Settings { baseline: Some(true), max_removed, ..cx.settings.clone() };
-    let (cx, mut blocks) = (&Context { settings: &settings, ..*cx }, ScratchBlocks::default());
+    let spec = CompareSpec { baseline: true, max_removed: Share { percent: 100.0 }, ..cx.spec };
+    let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
     let first = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, changes)
         .map_err(side("old"))?;
     let snapshot = Snapshot::load(&first.head.unwrap_or_default(), &mut blocks)?;
     let mut reader =
-        Reader::open(new, cx.settings, first.identity.as_ref(), &mut Vec::new()).map_err(side("new"))?;
+        Reader::open(new, read, cx.spool, first.identity.as_ref(), &mut Vec::new()).map_err(side("new"))?;
     reader.identity.mode = Mode::Full;
     scan::run(cx, &mut reader, snapshot, None, true, changes).map_err(side("new"))
 }
@@ -58,9 +68,9 @@ fn through_snapshot(
 #[derive(Default)]
 struct Compared {
     found: Vec<(RawHash, Option<Slot>)>,
-    /// Each record that was not found, the old slot of its key, and its change in `lines`, if any.
+    /// Each record that was not found, the old slot of its key, and its old values in `previous`, if any.
     parsed: Vec<(Record, Option<Slot>, Range<usize>)>,
-    lines: Vec<u8>,
+    previous: Vec<u8>,
     old_raw: Vec<u8>,
     old_output: Output,
 }
@@ -68,46 +78,55 @@ struct Compared {
 fn look(batch: &mut Batch<Compared>, old: &Old, seed: u64) -> Result<()> {
     old.raws.look_up(&batch.chunk, seed, &mut batch.work.found);
     batch.work.parsed.clear();
-    batch.work.lines.clear();
+    batch.work.previous.clear();
     for index in 0..batch.work.found.len() {
         if batch.work.found[index].1.is_some() {
             continue;
         }
-        batch.output.bodies.clear();
         let record = batch.parse(index)?;
         let Batch { parser, output, work, .. } = batch;
-        let (key, body, start) = (output.key(&record), output.body(&record), work.lines.len());
+        let (key, body, start) = (output.key(&record), output.body(&record), work.previous.len());
         let slot = old.keys.find(key);
         if let Some(slot) = slot {
             work.old_output.clear();
             let before = old.parse(slot, &mut work.old_raw, parser, &mut work.old_output)?;
-            change::updated(key, work.old_output.body(&before), body, &mut work.lines);
-        } else {
-            change::added(key, body, false, &mut work.lines);
+            write_previous(
+                split_body(work.old_output.body(&before)).0,
+                split_body(body).0,
+                &mut work.previous,
+            );
         }
-        work.parsed.push((record, slot, start..work.lines.len()));
+        work.parsed.push((record, slot, start..work.previous.len()));
     }
     Ok(())
 }
 
-fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Changes) -> Result<Report> {
+fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn ChangeWriter) -> Result<Report> {
     let (mut presence, mut added, mut tally) =
         (vec![Presence::Absent; old.places.len()], Keys::new(cx.seed), Tally::default());
     old.duplicates.iter().for_each(|slot| presence[*slot as usize] = Presence::Listed);
     let take = |Batch { chunk, output, work, .. }: &Batch<Compared>| {
         let mut parsed = work.parsed.iter();
         for (index, (_, found)) in work.found.iter().enumerate() {
-            let (key, flaws, slot, line) = match *found {
+            let (key, flaws, slot, body, previous) = match *found {
                 Some(slot) if !old.has_flaws && presence[slot as usize] != Presence::Listed => {
                     presence[slot as usize] = Presence::Listed;
                     tally.admit_clean();
                     tally.stats.records += 1;
                     continue;
                 }
-                Some(slot) => (old.keys.get(slot), old.places[slot as usize].flaws, Some(slot), &[][..]),
+                Some(slot) => {
+                    (old.keys.get(slot), old.places[slot as usize].flaws, Some(slot), &[][..], &[][..])
+                }
                 None => {
-                    let Some((record, slot, line)) = parsed.next() else { continue };
-                    (output.key(record), record.flaws, *slot, &work.lines[line.clone()])
+                    let Some((record, slot, previous)) = parsed.next() else { continue };
+                    (
+                        output.key(record),
+                        record.flaws,
+                        *slot,
+                        output.body(record),
+                        &work.previous[previous.clone()],
+                    )
                 }
             };
             if flaws.reject() {
@@ -128,14 +147,17 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
                 (Verdict::Good, None) => {
                     tally.stats.records += 1;
                     tally.stats.added += 1;
-                    changes.push(line)?;
+                    changes.write(Change::added(key, body, false))?;
                 }
                 (Verdict::Good, Some(presence)) => {
                     *presence = Presence::Listed;
                     tally.stats.records += 1;
-                    if !line.is_empty() {
+                    if !previous.is_empty() {
                         tally.stats.updated += 1;
-                        changes.push(line)?;
+                        changes.write(Change {
+                            previous: Some(previous),
+                            ..Change::new(Op::Updated, key, body)
+                        })?;
                     }
                 }
             }
@@ -145,15 +167,12 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
     pipeline::run(cx, reader, |batch| look(batch, old, cx.seed), take)?;
     tally.check_key(&reader.identity)?;
 
-    let (mut parser, mut output, mut raw, mut line) =
-        (Parser::default(), Output::default(), Vec::new(), Vec::new());
+    let (mut parser, mut output, mut raw) = (Parser::default(), Output::default(), Vec::new());
     for (slot, _) in (0..).zip(presence).filter(|(_, presence)| *presence == Presence::Absent) {
         check_cancelled(cx)?;
         output.clear();
-        line.clear();
         let record = old.parse(slot, &mut raw, &mut parser, &mut output)?;
-        change::removed(old.keys.get(slot), output.body(&record), &mut line);
-        changes.push(&line)?;
+        changes.write(Change::new(Op::Removed, old.keys.get(slot), output.body(&record)))?;
         tally.stats.removed += 1;
     }
     let (stats, problems) = tally.finish(&reader.ending());

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_model::{Code, Error};
-use feedmill_read::{Data, Flaws, Output, Parser, Reader, Recipe, Record, Spool};
+use feedmill_read::{Flaws, Output, Parser, Reader, Recipe, Record};
+use feedmill_spool::{Data, Spool};
 
 use crate::pipeline::{self, Batch};
 use crate::table::{Keys, RawHash, RawHasher, RawTable, Slot};
@@ -44,7 +45,7 @@ impl Old {
     pub fn read(cx: &Context, reader: &mut Reader) -> Result<Old> {
         let (mut keys, mut hashes, mut places) = (Keys::new(cx.seed), Vec::new(), Vec::new());
         let (mut recipes, mut spool, mut tally) =
-            (Vec::<(Arc<Recipe>, _)>::new(), Spool::default(), Tally::default());
+            (Vec::<(Arc<Recipe>, _)>::new(), Spool::new(cx.spool), Tally::default());
         let take = |Batch { chunk, work, .. }: &Batch<Skimmed>| {
             if recipes.last().is_none_or(|(last, _)| !Arc::ptr_eq(last, &chunk.recipe)) {
                 recipes.push((chunk.recipe.clone(), RawHasher::new(cx.seed, chunk)));

@@ -7,7 +7,7 @@ use crate::pipeline::check_cancelled;
 use crate::snapshot::{Clock, Snapshot};
 use crate::table::Slot;
 use crate::tally::shown_key;
-use crate::{Changes, Context, Report, Result, change};
+use crate::{Change, ChangeWriter, Context, Op, Report, Result};
 
 /// How many absent entries a rolling feed remembers.
 const REMEMBERED: usize = 10_000;
@@ -20,7 +20,7 @@ pub(super) fn settle(
     presence: &[Presence],
     mode: Mode,
     unconditional: bool,
-    changes: &mut dyn Changes,
+    changes: &mut dyn ChangeWriter,
     report: &mut Report,
 ) -> Result<()> {
     let (mut absent, mut stored) = (Vec::new(), 0);
@@ -79,7 +79,7 @@ fn guard(
     report: &mut Report,
 ) -> Vec<Slot> {
     let Snapshot { head, index, .. } = snapshot;
-    let percent = cx.settings.max_removed().percent;
+    let percent = cx.spec.max_removed.percent;
     if percent >= 100.0 {
         return absent;
     }
@@ -99,7 +99,7 @@ fn guard(
         head.approval_up_to = head.clocks.last().map_or(0, |clock| clock.version);
     }
     let is_due =
-        |clock: Clock| clock.version > head.approval_up_to && clock.since + cx.settings.hold_for() <= cx.now;
+        |clock: Clock| clock.version > head.approval_up_to && clock.since + cx.spec.hold_for <= cx.now;
     let is_released =
         |slot: &Slot| head.clock(index.entry(*slot).missed).is_some_and(|place| is_due(head.clocks[place]));
     held.into_iter().filter(|slot| unconditional && is_released(slot)).collect()
@@ -110,18 +110,15 @@ pub fn remove(
     cx: &Context,
     snapshot: &mut Snapshot,
     slots: &[Slot],
-    changes: &mut dyn Changes,
+    changes: &mut dyn ChangeWriter,
     report: &mut Report,
 ) -> Result<()> {
-    let mut line = Vec::new();
     snapshot.for_each_body(slots, |snapshot, slot, body| {
         check_cancelled(cx)?;
-        line.clear();
-        change::removed(snapshot.index.keys.get(slot), body, &mut line);
         let entry = snapshot.index.edit(slot);
         entry.is_gone = true;
         report.released += u64::from(snapshot.head.clock(entry.missed).is_some());
-        changes.push(&line)
+        changes.write(Change::new(Op::Removed, snapshot.index.keys.get(slot), body))
     })?;
     report.stats.removed = slots.len() as u64;
     report_hold(cx, snapshot, report);
@@ -152,7 +149,7 @@ pub fn report_hold(cx: &Context, snapshot: &mut Snapshot, report: &mut Report) {
     report.hold = head.clocks.first().map(|oldest| Hold {
         keys: slots.len() as u64,
         since: oldest.since,
-        release_at: first_timed.map(|clock| clock.since + cx.settings.hold_for()),
+        release_at: first_timed.map(|clock| clock.since + cx.spec.hold_for),
         sample: slots.iter().take(MAX_PROBLEMS).map(|slot| shown_key(index.keys.get(*slot))).collect(),
     });
 }

@@ -4,39 +4,41 @@
 
 use std::ops::Range;
 
+use crate::Result;
+use crate::change::{Change, ChangeWriter, Op, split_body};
+use crate::previous::write_previous;
 use crate::snapshot::{Location, Snapshot, WINDOW};
 use crate::table::Slot;
-use crate::{Changes, Result, change};
 
 #[derive(Clone, Copy)]
-pub enum Op {
+pub enum PendingOp {
     Added { is_backfill: bool },
     Updated { old: Location },
 }
 
 pub struct Emitter<'a> {
-    changes: &'a mut dyn Changes,
+    changes: &'a mut dyn ChangeWriter,
     /// Each with its place in `bodies`.
-    waiting: Vec<(Op, Slot, Range<usize>)>,
+    waiting: Vec<(PendingOp, Slot, Range<usize>)>,
     bodies: Vec<u8>,
     wanted: Vec<Location>,
     wanted_bytes: usize,
-    line: Vec<u8>,
+    previous: Vec<u8>,
     pub added: u64,
     pub updated: u64,
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(changes: &'a mut dyn Changes) -> Self {
-        let (waiting, bodies, wanted, line) = Default::default();
-        Emitter { changes, waiting, bodies, wanted, wanted_bytes: 0, line, added: 0, updated: 0 }
+    pub fn new(changes: &'a mut dyn ChangeWriter) -> Self {
+        let (waiting, bodies, wanted, previous) = Default::default();
+        Emitter { changes, waiting, bodies, wanted, wanted_bytes: 0, previous, added: 0, updated: 0 }
     }
 
-    pub fn push(&mut self, op: Op, slot: Slot, body: &[u8], snapshot: &mut Snapshot) -> Result<()> {
+    pub fn push(&mut self, op: PendingOp, slot: Slot, body: &[u8], snapshot: &mut Snapshot) -> Result<()> {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
         self.waiting.push((op, slot, start..self.bodies.len()));
-        if let Op::Updated { old } = op {
+        if let PendingOp::Updated { old } = op {
             self.wanted.push(old);
             self.wanted_bytes += old.length as usize;
         }
@@ -49,21 +51,21 @@ impl<'a> Emitter<'a> {
         let mut olds = old.iter().flat_map(|old| (0..self.wanted.len()).map(|index| old.get(index)));
         for (op, slot, body) in self.waiting.drain(..) {
             let (key, body) = (snapshot.index.keys.get(slot), &self.bodies[body]);
-            self.line.clear();
             match op {
-                Op::Added { is_backfill } => {
-                    change::added(key, body, is_backfill, &mut self.line);
+                PendingOp::Added { is_backfill } => {
                     self.added += 1;
+                    self.changes.write(Change::added(key, body, is_backfill))?;
                 }
-                Op::Updated { .. } => {
-                    let old = olds.next().expect("each update has its old body read");
-                    if !change::updated(key, old, body, &mut self.line) {
-                        continue;
+                PendingOp::Updated { .. } => {
+                    let (old, _) = split_body(olds.next().expect("each update has its old body read"));
+                    let change = Change::new(Op::Updated, key, body);
+                    self.previous.clear();
+                    if write_previous(old, change.record, &mut self.previous) {
+                        self.updated += 1;
+                        self.changes.write(Change { previous: Some(&self.previous), ..change })?;
                     }
-                    self.updated += 1;
                 }
             }
-            self.changes.push(&self.line)?;
         }
         self.bodies.clear();
         self.wanted.clear();

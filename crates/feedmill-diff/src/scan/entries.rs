@@ -5,7 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use feedmill_read::{Record, Spool, Traits};
+use feedmill_read::{Record, Traits};
+use feedmill_spool::{Spool, SpoolDir};
 use twox_hash::XxHash3_64;
 
 use super::Fresh;
@@ -39,7 +40,6 @@ struct Item {
     slot: Option<Slot>,
 }
 
-#[derive(Default)]
 pub struct Entries {
     items: Vec<Item>,
     /// Of every item so far, known or not. Only an exact copy is a duplicate.
@@ -48,6 +48,10 @@ pub struct Entries {
 }
 
 impl Entries {
+    pub fn new(dir: &SpoolDir) -> Entries {
+        Entries { items: Vec::new(), listed: HashSet::new(), spool: Spool::new(dir) }
+    }
+
     /// Returns false for a duplicate.
     pub fn add_known(&mut self, slot: Slot, updater: &mut Updater) -> bool {
         let index = updater.index();

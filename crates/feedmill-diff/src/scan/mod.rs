@@ -7,8 +7,9 @@ mod update;
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Reason, Time};
-use feedmill_read::{Ending, Flaws, Reader, Record, Source, changes_identity};
+use feedmill_model::{Code, Error, Identity, Reason, Time};
+use feedmill_read::{Ending, Finding, Flaws, ReadSpec, Reader, Record};
+use feedmill_spool::Part;
 use serde_json::Value;
 use twox_hash::XxHash3_64;
 
@@ -20,37 +21,52 @@ use crate::pipeline::{self, Batch};
 use crate::snapshot::{Head, Snapshot};
 use crate::table::{RawHash, Slot};
 use crate::tally::{Tally, Verdict};
-use crate::{Blocks, Changes, Context, Previous, Report, Result};
+use crate::{Blocks, ChangeWriter, Context, Previous, Report, Result};
 
 /// An entry published this long before the last good scan is old news.
 const BACKFILL_AGE: Duration = Duration::from_secs(48 * 3600);
 /// A chunk is light while no more than one in this many of its records is parsed.
 const LIGHT_SHARE: usize = 16;
 
-/// Scans `source` against the snapshot. Only an `unconditional` download can release held removals.
+/// Scans `part` against the snapshot. Only an `unconditional` download can release held removals.
 pub fn scan(
     cx: &Context,
-    source: Source,
+    read: &ReadSpec,
+    part: Part,
     previous: Option<Previous>,
     unconditional: bool,
     blocks: &mut dyn Blocks,
-    changes: &mut dyn Changes,
+    changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     let mut snapshot = match previous {
         Some(previous) => Snapshot::load(previous.head, blocks)?,
         None => Snapshot::new(cx.seed, blocks),
     };
-    if snapshot.head.identity.as_ref().is_some_and(|known| changes_identity(cx.settings, known)) {
-        if cx.settings.rekey != Some(true) {
-            let message = "`key` or `record` differs from what the feed's snapshot was made with";
-            let hint = "set `rekey` to start the feed afresh, which sends every record again";
-            return Err(Error::new(Code::RekeyRequired, message).hint(hint));
-        }
+    let stored = snapshot.head.identity.as_ref();
+    let (mut reader, is_rekeyed) = open(cx, read, part, stored, &mut Vec::new())?;
+    if is_rekeyed {
         snapshot = snapshot.start_afresh();
     }
-    let mut reader = Reader::open(source, cx.settings, snapshot.head.identity.as_ref(), &mut Vec::new())?;
     let backfill_before = previous.map(|previous| previous.scanned_at - BACKFILL_AGE);
     run(cx, &mut reader, snapshot, backfill_before, unconditional, changes)
+}
+
+/// Opens a feed under its stored identity, and returns whether `rekey` has discarded that identity.
+pub(crate) fn open(
+    cx: &Context,
+    read: &ReadSpec,
+    part: Part,
+    stored: Option<&Identity>,
+    findings: &mut Vec<Finding>,
+) -> Result<(Reader, bool)> {
+    let is_rekeyed = stored.is_some_and(|stored| read.changes_identity(stored));
+    if is_rekeyed && !cx.spec.rekey {
+        let message = "`key` or `record` differs from what the feed's snapshot was made with";
+        let hint = "set `rekey` to start the feed afresh, which sends every record again";
+        return Err(Error::new(Code::RekeyRequired, message).hint(hint));
+    }
+    let reader = Reader::open(part, read, cx.spool, stored.filter(|_| !is_rekeyed), findings)?;
+    Ok((reader, is_rekeyed))
 }
 
 /// What a worker finds out about a chunk.
@@ -76,14 +92,14 @@ pub(crate) fn run(
     mut snapshot: Snapshot,
     backfill_before: Option<Time>,
     unconditional: bool,
-    changes: &mut dyn Changes,
+    changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
-    let is_baseline = reason == Reason::First && cx.settings.baseline == Some(true);
+    let is_baseline = reason == Reason::First && cx.spec.baseline;
     let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
     let backfill_before = if reason == Reason::First { Some(Time(i64::MAX)) } else { backfill_before };
     let mut updater = Updater::new(snapshot, (!is_baseline).then(|| Emitter::new(changes)), backfill_before);
-    let mut entries = reader.identity.key.is_empty().then(Entries::default);
+    let mut entries = reader.identity.key.is_empty().then(|| Entries::new(cx.spool));
     let mut tally = Tally::default();
 
     let look = |batch: &mut Batch<Looked>| {
@@ -109,7 +125,7 @@ pub(crate) fn run(
     let ending = reader.ending();
     let (mut stats, problems) = tally.finish(&ending);
     let (mut snapshot, presence) = updater.finish(&mut stats)?;
-    let mut report = Report { problems, ..Report::new(reason, stats) };
+    let mut report = Report { problems, is_baseline, ..Report::new(reason, stats) };
     if stats.records > 0 || snapshot.head.identity.is_some() {
         snapshot.head.identity = Some(reader.identity.clone());
     }

@@ -3,7 +3,7 @@
 use feedmill_model::{Stats, Time};
 
 use super::Fresh;
-use super::emit::{Emitter, Op};
+use super::emit::{Emitter, PendingOp};
 use crate::Result;
 use crate::snapshot::{Index, Snapshot};
 use crate::table::Slot;
@@ -64,7 +64,7 @@ impl<'a, 'b> Updater<'a, 'b> {
         self.presence.push(Presence::Listed);
         let published = fresh.record.traits.as_ref().map_or(0, |traits| traits.published);
         let is_old = |before: Time| before.0 == i64::MAX || published != 0 && published < before.0;
-        self.store(slot, fresh, Op::Added { is_backfill: self.backfill_before.is_some_and(is_old) })
+        self.store(slot, fresh, PendingOp::Added { is_backfill: self.backfill_before.is_some_and(is_old) })
     }
 
     pub fn update(&mut self, slot: Slot, fresh: Fresh) -> Result<()> {
@@ -74,7 +74,7 @@ impl<'a, 'b> Updater<'a, 'b> {
             self.remember(slot, fresh);
             return Ok(());
         }
-        self.store(slot, fresh, Op::Updated { old: entry.location })
+        self.store(slot, fresh, PendingOp::Updated { old: entry.location })
     }
 
     fn remember(&mut self, slot: Slot, fresh: Fresh) {
@@ -85,7 +85,7 @@ impl<'a, 'b> Updater<'a, 'b> {
         }
     }
 
-    fn store(&mut self, slot: Slot, fresh: Fresh, op: Op) -> Result<()> {
+    fn store(&mut self, slot: Slot, fresh: Fresh, op: PendingOp) -> Result<()> {
         self.remember(slot, fresh);
         self.snapshot.index.edit(slot).location = self.snapshot.write_body(fresh.body)?;
         self.emitter.as_mut().map_or(Ok(()), |emitter| emitter.push(op, slot, fresh.body, &mut self.snapshot))

@@ -1,6 +1,7 @@
 //! Scans and diffs, against a store in memory that checks how it is used.
 
 mod guard;
+mod inspect;
 mod news;
 mod properties;
 mod saving;
@@ -10,8 +11,11 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use feedmill_diff::{Blocks, CHUNK_SIZE, Context, Only, Previous, Progress, Report};
+use feedmill_diff::{
+    Blocks, CHUNK_SIZE, CompareProgress, CompareSpec, Context, Only, Previous, ReadSpec, Report,
+};
 use feedmill_model::{Error, Settings, Time};
+use feedmill_spool::SpoolDir;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::{Value, json};
 
@@ -100,6 +104,10 @@ impl Feed {
         self.settings = serde_json::from_value(settings).unwrap();
     }
 
+    fn read_spec(&self) -> ReadSpec {
+        ReadSpec::resolve(&self.settings).unwrap()
+    }
+
     /// Runs a job, and commits it if it succeeds.
     fn run(
         &mut self,
@@ -108,9 +116,10 @@ impl Feed {
         self.now = self.now + HOUR / 60;
         let Feed { settings, pool, now, chunk_size, .. } = &*self;
         let cx = Context {
-            settings,
+            spec: CompareSpec::new(settings),
+            spool: &SpoolDir::default(),
             pool,
-            progress: &Progress::default(),
+            progress: &CompareProgress::default(),
             seed: 7,
             now: *now,
             version: now.0,
@@ -130,10 +139,18 @@ impl Feed {
     }
 
     fn try_scan(&mut self, body: impl AsRef<[u8]>) -> Result<Done, Error> {
-        let (scanned_at, unconditional) = (self.scanned_at, self.unconditional);
+        let (read, scanned_at, unconditional) = (self.read_spec(), self.scanned_at, self.unconditional);
         let done = self.run(|cx, head, store, lines| {
             let previous = head.map(|head| Previous { head, scanned_at });
-            feedmill_diff::scan(cx, body.as_ref().to_vec().into(), previous, unconditional, store, lines)
+            feedmill_diff::scan(
+                cx,
+                &read,
+                body.as_ref().to_vec().into(),
+                previous,
+                unconditional,
+                store,
+                lines,
+            )
         })?;
         self.scanned_at = self.now;
         Ok(done)
@@ -147,7 +164,7 @@ impl Feed {
     fn diff(&self, old: impl AsRef<[u8]>, new: impl AsRef<[u8]>) -> Result<Done, Error> {
         let (old, new) = (old.as_ref().to_vec(), new.as_ref().to_vec());
         self.clone().run(|cx, _, _, lines| {
-            let report = feedmill_diff::diff(cx, old.into(), new.into(), lines)?;
+            let report = feedmill_diff::diff(cx, &self.read_spec(), old.into(), new.into(), lines)?;
             Ok(Report { head: None, dropped: Vec::new(), ..report })
         })
     }

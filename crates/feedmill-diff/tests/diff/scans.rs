@@ -159,7 +159,15 @@ fn a_failure_in_a_diff_names_its_side() {
 fn a_cancelled_scan_fails() {
     let result = Feed::new(json!({})).run(|cx, _, store, lines| {
         cx.progress.cancelled.store(true, std::sync::atomic::Ordering::Relaxed);
-        feedmill_diff::scan(cx, prices(0..3, 1).into_bytes().into(), None, true, store, lines)
+        feedmill_diff::scan(
+            cx,
+            &ReadSpec::default(),
+            prices(0..3, 1).into_bytes().into(),
+            None,
+            true,
+            store,
+            lines,
+        )
     });
     assert_eq!(result.unwrap_err().code, Code::Cancelled);
 }

@@ -1,20 +1,22 @@
 //! What every target does: read a body whole and in tiny chunks, which must agree.
 
 use feedmill_model::{Code, Settings};
-use feedmill_read::{CHUNK_SIZE, Chunk, Flaws, Output, Parser, Reader};
+use feedmill_read::{CHUNK_SIZE, Chunk, Flaws, Output, Parser, ReadSpec, Reader};
+use feedmill_spool::SpoolDir;
 use serde_json::Value;
 
 pub type Records = Vec<(Value, Flaws)>;
 
 pub fn read(body: &[u8], settings: Value) -> Result<Records, Code> {
     let settings: Settings = serde_json::from_value(settings).unwrap();
-    let whole = read_in_chunks(body, &settings, CHUNK_SIZE);
-    assert_eq!(whole.as_ref().ok(), read_in_chunks(body, &settings, 1 + body.len() % 7).as_ref().ok());
+    let spec = ReadSpec::resolve(&settings).unwrap();
+    let whole = read_in_chunks(body, &spec, CHUNK_SIZE);
+    assert_eq!(whole.as_ref().ok(), read_in_chunks(body, &spec, 1 + body.len() % 7).as_ref().ok());
     whole
 }
 
-fn read_in_chunks(body: &[u8], settings: &Settings, size: usize) -> Result<Records, Code> {
-    let opened = Reader::open(body.to_vec().into(), settings, None, &mut Vec::new());
+fn read_in_chunks(body: &[u8], spec: &ReadSpec, size: usize) -> Result<Records, Code> {
+    let opened = Reader::open(body.to_vec().into(), spec, &SpoolDir::default(), None, &mut Vec::new());
     let mut reader = opened.map_err(|error| error.code)?;
     reader.chunk_size = size;
     let (mut records, mut chunk, mut parser, mut out) =

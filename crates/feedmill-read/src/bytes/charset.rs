@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use super::unpack::{Stream, decode_error, read_full};
 use crate::Result;
-use crate::options::encoding_named;
+use crate::encoding_label::encoding_named;
 
 /// A survey stops once it has this much text that is not ASCII, or has read this much in all.
 const ENOUGH_EVIDENCE: usize = 128 << 10;

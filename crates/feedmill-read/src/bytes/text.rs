@@ -3,18 +3,30 @@
 //! ASCII reads the same in nearly every encoding, so the choice waits for the first other byte.
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
-use feedmill_model::Settings;
+use feedmill_model::{Code, Error};
+use feedmill_spool::{Part, SpoolDir};
 
 use super::charset::{self, Choice};
 use super::unpack::{Packed, Stream, decode_error, read_full};
-use super::{Body, Buffer, Source};
-use crate::{Result, options};
+use super::{Body, Buffer};
+use crate::{ReadSpec, Result};
 
 const HEAD: usize = 4096;
 /// Text that is valid UTF-8 for this long after its first wide character is UTF-8.
 const PROOF: usize = 16 << 10;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
+
+/// Decodes a small file in the same way as a feed with no settings, and drops its byte order mark.
+pub fn decode_text(bytes: Vec<u8>) -> Result<String> {
+    let mut text = Text::open(bytes.into(), &ReadSpec::default(), &SpoolDir::default())?;
+    let mut decoded = Buffer::default();
+    while !text.has_ended() {
+        text.read(&mut decoded, 64 << 10)?;
+    }
+    String::from_utf8(decoded.to_vec())
+        .map_err(|_| Error::new(Code::Internal, "the decoded text is not UTF-8"))
+}
 
 enum State {
     Ascii { label: Option<&'static Encoding> },
@@ -42,9 +54,14 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn open(source: Source, settings: &Settings) -> Result<Text> {
-        let Source { data, content_type, content_encoding } = source;
-        let packed = Packed { body: Body::new(data)?, content_encoding, limit: settings.max_decoded_size() };
+    pub fn open(part: Part, spec: &ReadSpec, spool: &SpoolDir) -> Result<Text> {
+        let Part { data, bytes, content_type, content_encoding, .. } = part;
+        let packed = Packed {
+            body: Body::new(data, bytes),
+            content_encoding,
+            limit: spec.max_decoded_size,
+            spool: spool.clone(),
+        };
         let (input, layers) = packed.open()?;
         let mut text = Text {
             packed,
@@ -62,7 +79,7 @@ impl Text {
         };
         let mut head = Buffer::default();
         text.read_input(&mut head, HEAD)?;
-        let set = options::encoding(settings)?.map(|encoding| (encoding, "it is set"));
+        let set = spec.encoding.map(|encoding| (encoding, "it is set"));
         // A setting of "utf-16" names no byte order.
         let shown =
             charset::from_head(&head).filter(|_| set.is_none_or(|(set, _)| !set.is_ascii_compatible()));

@@ -3,10 +3,11 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use feedmill_model::{Code, Error, Size};
+use feedmill_spool::{Spool, SpoolDir};
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
 use super::ahead::Ahead;
-use super::{Body, Spool, unzip};
+use super::{Body, unzip};
 use crate::Result;
 
 pub type Stream = Box<dyn Read + Send>;
@@ -23,6 +24,7 @@ pub struct Packed {
     pub body: Body,
     pub content_encoding: Option<String>,
     pub limit: u64,
+    pub spool: SpoolDir,
 }
 
 impl Packed {
@@ -45,7 +47,7 @@ impl Packed {
             }
             stream = match layer {
                 "zip" if layers.is_empty() => unzip::open(self.body.clone())?,
-                "zip" => unzip::open(seekable(stream)?)?,
+                "zip" => unzip::open(seekable(stream, &self.spool)?)?,
                 _ => decoder(layer, BufReader::with_capacity(32 << 10, stream)).map_err(decode_error)?,
             };
             layers.push(layer);
@@ -117,11 +119,11 @@ fn decoder(layer: &str, input: BufReader<Stream>) -> io::Result<Stream> {
     })
 }
 
-fn seekable(mut stream: Stream) -> Result<Body> {
-    let (mut spool, mut buffer) = (Spool::default(), vec![0; 64 << 10]);
+fn seekable(mut stream: Stream, dir: &SpoolDir) -> Result<Body> {
+    let (mut spool, mut buffer) = (Spool::new(dir), vec![0; 64 << 10]);
     loop {
         match read_full(&mut stream, &mut buffer).map_err(decode_error)? {
-            0 => return Body::new(spool.into_data()?),
+            0 => return spool.into_part().map(|part| Body::new(part.data, part.bytes)),
             length => spool.append(&buffer[..length])?,
         };
     }

@@ -3,8 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use feedmill_model::Settings;
-
 use super::dialect::RowEnd;
 use super::parse::Parser;
 use super::split::Splitter;
@@ -12,8 +10,8 @@ use super::{Dialect, Table};
 use crate::Result;
 use crate::keys::is_id_name;
 use crate::layout::{Finding, note};
-use crate::options::{self, Limits};
 use crate::record::{Flaws, same_but_case};
+use crate::spec::ReadSpec;
 
 const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', b'~'];
 /// How many rows are looked at, not counting blank ones and comments.
@@ -44,14 +42,14 @@ pub struct Detected {
 pub fn detect(
     sample: &[u8],
     is_whole: bool,
-    settings: &Settings,
+    spec: &ReadSpec,
     key: &[String],
     findings: &mut Vec<Finding>,
 ) -> Result<Option<Detected>> {
-    let (quote, limits) = (options::quote(settings)?, Limits::new(settings));
+    let (quote, limits) = (spec.quote, spec.limits);
     let announced = announced(sample);
-    let skip = settings.skip_rows.unwrap_or(0).max(u64::from(announced.is_some()));
-    let (delimiters, why) = match (options::delimiter(settings)?, announced) {
+    let skip = spec.skip_rows.unwrap_or(0).max(u64::from(announced.is_some()));
+    let (delimiters, why) = match (spec.delimiter, announced) {
         (Some(delimiter), _) => (vec![delimiter], "it is set"),
         (_, Some(delimiter)) => (vec![delimiter], "the sep= line names it"),
         _ => (DELIMITERS.to_vec(), "it splits the rows most evenly"),
@@ -63,7 +61,7 @@ pub fn detect(
     let readings =
         readings.map(|(_, &delimiter)| Reading::new(sample, is_whole, Dialect { delimiter, quote }, skip));
     let scored = readings.map(|reading| {
-        let (header, is_named) = finder.find(&reading, settings.skip_rows.is_some());
+        let (header, is_named) = finder.find(&reading, spec.skip_rows.is_some());
         let header_width = reading.rows.get(header).map_or(0, |row| row.width);
         let rows = &reading.rows[header..];
         let evenness = 20 * rows.iter().filter(|row| row.width == header_width).count() / rows.len().max(1);
@@ -93,7 +91,7 @@ pub fn detect(
     let is_set_header = |names: &[String]| {
         names.len() == cells.len() && names.iter().zip(&cells).all(|(a, b)| same_but_case(a, b))
     };
-    let (names, has_header) = match &settings.columns {
+    let (names, has_header) = match &spec.columns {
         Some(columns) => (columns.0.clone(), is_set_header(&columns.0)),
         None if !finder.is_named(&cells) && looks_like_data(&cells) => {
             (vec![String::new(); cells.len()], false)
@@ -110,10 +108,10 @@ pub fn detect(
     note(findings, "delimiter", shown, why);
     if first.number > 0 {
         let why =
-            if settings.skip_rows.is_some() { "it is set" } else { "the rows above are titles or comments" };
+            if spec.skip_rows.is_some() { "it is set" } else { "the rows above are titles or comments" };
         note(findings, "skip_rows", first.number.to_string(), why);
     }
-    if !has_header && settings.columns.is_none() {
+    if !has_header && spec.columns.is_none() {
         note(
             findings,
             "columns",

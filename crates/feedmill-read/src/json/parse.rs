@@ -3,7 +3,7 @@
 use super::malformed;
 use super::token::{is_literal, literal_end, skip_space, string_end};
 use crate::Result;
-use crate::options::Limits;
+use crate::limits::Limits;
 use crate::record::tree::{Span, Tree, Value};
 use crate::record::{Flaw, Flaws};
 

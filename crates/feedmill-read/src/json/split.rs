@@ -7,7 +7,7 @@ use feedmill_model::Error;
 use super::malformed;
 use super::token::{is_literal, literal_end, skip_space, string_end, value_end};
 use crate::layout::{Envelope, Fault, truncated};
-use crate::options::Limits;
+use crate::limits::Limits;
 use crate::record_path::RecordPath;
 
 /// Where the records are.

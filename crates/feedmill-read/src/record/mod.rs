@@ -3,14 +3,14 @@
 pub mod field;
 mod flaw;
 mod number;
-mod shape;
+pub mod shape;
 pub mod tree;
 mod write;
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
-use feedmill_model::{Code, Error, Identity, Settings};
+use feedmill_model::{Code, Error, Identity};
 pub use field::same_but_case;
 pub use flaw::{Flaw, Flaws};
 use twox_hash::XxHash3_64;
@@ -18,10 +18,10 @@ use twox_hash::XxHash3_64;
 use self::field::Field;
 use self::shape::Shape;
 use self::tree::{Span, Tree, Value};
+use crate::limits::Limits;
 use crate::news::{self, Traits};
-use crate::options::Limits;
 use crate::xml::names::Scope;
-use crate::{READER_VERSION, Result, csv, json, xml};
+use crate::{READER_VERSION, ReadSpec, Result, csv, json, xml};
 
 /// Stands between the rows of a grouped raw record. UTF-8 never has this byte.
 pub const ROW_SEPARATOR: u8 = 0xff;
@@ -53,15 +53,10 @@ impl Recipe {
         Recipe { syntax, limits, ..Recipe::default() }
     }
 
-    pub(crate) fn new(
-        syntax: Syntax,
-        settings: &Settings,
-        identity: &Identity,
-        is_news: bool,
-    ) -> Result<Recipe> {
+    pub(crate) fn new(syntax: Syntax, spec: &ReadSpec, identity: &Identity, is_news: bool) -> Recipe {
         let key = identity.key.iter().map(|name| Field::new(name)).collect();
-        let (limits, shape, group_rows) = (Limits::new(settings), Shape::new(settings)?, identity.group_rows);
-        Ok(Recipe { limits, key, group_rows, is_news, shape, ..Recipe::default() }.with_syntax(syntax))
+        let (limits, shape, group_rows) = (spec.limits, spec.shape.clone(), identity.group_rows);
+        Recipe { limits, key, group_rows, is_news, shape, ..Recipe::default() }.with_syntax(syntax)
     }
 
     pub(crate) fn with_syntax(mut self, syntax: Syntax) -> Recipe {

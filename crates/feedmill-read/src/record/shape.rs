@@ -6,7 +6,6 @@ use super::field::Field;
 use super::number::canonical;
 use super::tree::{Span, TEXT, Tree, Value};
 use super::{Flaw, Flaws};
-use crate::{Result, options};
 
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Shape {
@@ -18,14 +17,14 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn new(settings: &Settings) -> Result<Shape> {
+    pub fn new(settings: &Settings, decimal: Option<char>) -> Shape {
         let fields = |names: Option<&Names>| {
             names.iter().flat_map(|names| &names.0).map(|name| Field::new(name)).collect()
         };
-        Ok(Shape {
+        Shape {
             ignore: fields(settings.ignore.as_ref()),
             numbers: fields(settings.numbers.as_ref()),
-            decimal: options::decimal(settings)?,
+            decimal,
             lists: fields(settings.lists.as_ref()),
             fields: settings
                 .fields
@@ -33,7 +32,7 @@ impl Shape {
                 .flatten()
                 .map(|(name, from)| (name.clone(), fields(Some(from))))
                 .collect(),
-        })
+        }
     }
 
     pub fn apply(&self, tree: &mut Tree, mut record: Value, flaws: &mut Flaws) -> Value {

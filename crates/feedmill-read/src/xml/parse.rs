@@ -13,7 +13,7 @@ use super::repair::{has_controls, has_sound_references, repair, resolve, unescap
 use super::token::{attributes, name_at, opens_tag};
 use super::{malformed, markup, mismatched};
 use crate::Result;
-use crate::options::Limits;
+use crate::limits::Limits;
 use crate::record::Flaws;
 use crate::record::tree::{Span, TEXT, Tree, Value};
 

@@ -8,7 +8,7 @@ use super::leaf::leaf;
 use super::names::Scope;
 use super::repair::{has_controls, has_sound_references};
 use super::token::{CDATA_OPEN, Token, attributes, token};
-use crate::options::Limits;
+use crate::limits::Limits;
 
 const DEEPEST: usize = 12;
 

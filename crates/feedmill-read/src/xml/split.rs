@@ -11,7 +11,7 @@ use super::names::Scope;
 use super::token::{Token, token};
 use super::{malformed, mismatched};
 use crate::layout::{Envelope, Fault, excerpt, truncated};
-use crate::options::Limits;
+use crate::limits::Limits;
 use crate::record_path::RecordPath;
 use crate::simd::{Block, WIDTH, places};
 

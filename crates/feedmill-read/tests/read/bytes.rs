@@ -80,8 +80,8 @@ fn what_is_no_feed_is_refused_by_name() {
 #[test]
 fn a_coding_header_that_lies_is_passed_over() {
     for (body, coding) in [(CSV.to_vec(), "gzip"), (gzip(CSV), "identity"), (gzip(CSV), "gzip")] {
-        let source = Source { content_encoding: Some(coding.to_owned()), ..body.into() };
-        assert_eq!(read_in_chunks(source, &Settings::default(), CHUNK_SIZE).unwrap().keys, ["1", "2"]);
+        let part = Part { content_encoding: Some(coding.to_owned()), ..body.into() };
+        assert_eq!(read_in_chunks(part, &ReadSpec::default(), CHUNK_SIZE).unwrap().keys, ["1", "2"]);
     }
 }
 
@@ -144,7 +144,7 @@ fn legacy_text_is_found_after_a_long_ascii_start() {
     let (encoding, name) = TEXTS[1];
     let body =
         (0..40_000).fold("id;name\n".to_owned(), |csv, id| csv + &format!("{id};plain\n")) + "last;" + name;
-    let feed = read_in_chunks(encoding.encode(&body).0.into_owned().into(), &Settings::default(), CHUNK_SIZE);
+    let feed = read_in_chunks(encoding.encode(&body).0.into_owned().into(), &ReadSpec::default(), CHUNK_SIZE);
     assert_eq!(feed.unwrap().records[40_000]["name"], name);
 }
 
@@ -166,4 +166,14 @@ fn signs_in_unlabelled_text_are_read_as_windows_has_them() {
         assert_eq!(name(encoding_rs::WINDOWS_1250, text), text);
     }
     assert_eq!(name(encoding_rs::WINDOWS_1251, "Чайник – 5 литров"), "Чайник – 5 литров");
+}
+
+#[test]
+fn a_small_file_is_decoded_like_a_feed() {
+    let text = format!("id,url\n{},x\n", TEXTS[1].1);
+    let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for body in [WINDOWS_1251.encode(&text).0.into_owned(), format!("\u{feff}{text}").into_bytes(), utf16] {
+        assert_eq!(feedmill_read::decode_text(body).unwrap(), text);
+    }
+    assert_eq!(feedmill_read::decode_text(Vec::new()).unwrap(), "");
 }

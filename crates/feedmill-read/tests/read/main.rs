@@ -9,8 +9,9 @@ mod news;
 mod settings;
 mod xml;
 
-use feedmill_model::{Code, Error, Identity, Settings};
-use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, Reader, Source};
+use feedmill_model::{Code, Error, Identity};
+use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, ReadSpec, Reader};
+use feedmill_spool::{Part, SpoolDir};
 use serde_json::{Value, json};
 
 #[derive(Debug, Default, PartialEq)]
@@ -26,8 +27,8 @@ struct Feed {
     info: Option<Value>,
 }
 
-fn read_in_chunks(source: Source, settings: &Settings, chunk_size: usize) -> Result<Feed, Error> {
-    let mut reader = Reader::open(source, settings, None, &mut Vec::new())?;
+fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed, Error> {
+    let mut reader = Reader::open(part, spec, &SpoolDir::default(), None, &mut Vec::new())?;
     reader.chunk_size = chunk_size;
     let (mut feed, mut chunk, mut parser, mut out) =
         (Feed::default(), Chunk::default(), Parser::default(), Output::default());
@@ -55,8 +56,8 @@ fn read_in_chunks(source: Source, settings: &Settings, chunk_size: usize) -> Res
 
 /// Reads with several buffer sizes, which must all agree.
 fn try_read(body: impl AsRef<[u8]>, settings: Value) -> Result<Feed, Error> {
-    let settings = serde_json::from_value(settings).unwrap();
-    let read = |size| read_in_chunks(body.as_ref().to_vec().into(), &settings, size);
+    let spec = ReadSpec::resolve(&serde_json::from_value(settings).unwrap()).unwrap();
+    let read = |size| read_in_chunks(body.as_ref().to_vec().into(), &spec, size);
     let whole = read(CHUNK_SIZE);
     for size in [1, 37] {
         assert_eq!(

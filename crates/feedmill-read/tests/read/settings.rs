@@ -47,20 +47,11 @@ fn any_format_can_have_its_rows_grouped() {
 fn every_mistake_in_the_settings_is_reported() {
     let settings =
         json!({"encoding": "klingon", "delimiter": "ab", "decimal": "x", "key": "", "max_depth": 0});
-    assert_eq!(feedmill_read::check(&serde_json::from_value(settings).unwrap()).len(), 5);
+    assert_eq!(ReadSpec::resolve(&serde_json::from_value(settings).unwrap()).unwrap_err().len(), 5);
 }
 
 #[test]
 fn a_record_with_none_of_the_fields_to_keep_is_flawed() {
     let feed = read_with("id,price\n1,2\n2,\n", json!({"fields": {"cost": "price"}}));
     assert_eq!(feed.flaws, [("no_fields", 3)]);
-}
-
-#[test]
-fn an_error_page_that_repeats_a_secret_is_quoted_without_it() {
-    for body in ["Invalid key QSECRET for this shop\n", r#"{"code":401,"message":"bad key QSECRET"}"#] {
-        let message =
-            fails_with(body, json!({"url": "https://a.example/?key=QSECRET"}), Code::NotAFeed).message;
-        assert!(message.contains("key ***") && !message.contains("QSECRET"), "{message}");
-    }
 }

@@ -109,7 +109,7 @@ fn records_are_found_after_a_long_list_of_something_else() {
         "<shop><categories>{categories}</categories><offers><offer id='A'><p>2</p></offer></offers></shop>"
     );
     assert_eq!(
-        read_in_chunks(body.into_bytes().into(), &Settings::default(), CHUNK_SIZE).unwrap().keys,
+        read_in_chunks(body.into_bytes().into(), &ReadSpec::default(), CHUNK_SIZE).unwrap().keys,
         ["A"]
     );
 }

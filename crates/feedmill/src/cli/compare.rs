@@ -25,8 +25,10 @@ pub async fn diff(config: &Config, sources: [String; 2], flags: Settings, output
     let (old, new) = (old?, new?);
     let reading = Reading::new(config, unique() as u64)?;
     let (old, new) = (reading.fetch(&old, true).await?, reading.fetch(&new, true).await?);
-    let compare =
-        |context: &Context| Compared::collect(|changes| feedmill_diff::diff(context, old, new, changes));
+    let read = feedmill_diff::ReadSpec::resolve(&settings).map_err(|mut errors| errors.remove(0))?;
+    let compare = move |context: &Context| {
+        Compared::collect(|changes| feedmill_diff::diff(context, &read, old, new, changes))
+    };
     let compared = reading.process(settings, 0, compare).await?;
     let exit = if compared.report.stats.changes() > 0 { Exit::Differences } else { Exit::Success };
     Ok(compared.show(&reading, output, started, "").map(|()| exit)?)
@@ -47,10 +49,11 @@ pub async fn dry_run(config: &Config, target: Target, output: Output) -> Ended {
         None => (None, now, now.0),
     };
     let mut blocks = Overlay::on(snapshot);
+    let read = feedmill_diff::ReadSpec::resolve(&settings).map_err(|mut errors| errors.remove(0))?;
     let compare = move |context: &Context| {
         let previous = head.as_deref().map(|head| Previous { head, scanned_at });
         Compared::collect(|changes| {
-            feedmill_diff::scan(context, source, previous, true, &mut blocks, changes)
+            feedmill_diff::scan(context, &read, source, previous, true, &mut blocks, changes)
         })
     };
     let compared = reading.process(settings, version, compare).await?;

@@ -17,7 +17,8 @@ const MAX_FIELDS: usize = 100;
 pub async fn inspect(config: &Config, target: Target, output: Output) -> Ended {
     let reading = Reading::new(config, 0)?;
     let source = reading.fetch(&target.settings, target.is_typed).await?;
-    let inspect = |context: &Context| Ok(feedmill_diff::inspect(context, source));
+    let read = feedmill_diff::ReadSpec::resolve(&target.settings).map_err(|mut errors| errors.remove(0))?;
+    let inspect = move |context: &Context| Ok(feedmill_diff::inspect(context, &read, source, None));
     let mut inspection = reading.process(target.settings, 0, inspect).await?;
     inspection.stats.bytes = reading.bytes();
     inspection.settings = without_secrets(target.own.or(&inspection.settings));

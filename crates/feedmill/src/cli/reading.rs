@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use feedmill_diff::{Context, Source};
+use feedmill_diff::{CompareSpec, Context};
 use feedmill_fetch::{Fetcher, Request, Validators};
 use feedmill_model::{Code, Error, Settings, Time};
+use feedmill_spool::Part;
 
 use crate::config::Config;
 use crate::pipeline::{Cpu, Progress};
@@ -28,7 +29,7 @@ impl Reading {
         self.progress.body_bytes.load(Ordering::Relaxed)
     }
 
-    pub async fn fetch(&self, settings: &Settings, typed: bool) -> Result<Source, Error> {
+    pub async fn fetch(&self, settings: &Settings, typed: bool) -> Result<Part, Error> {
         let (validators, progress) = (&Validators::default(), Some(&self.progress.download));
         let fetching = self.fetcher.fetch(Request { settings, moved_to: None, validators, typed, progress });
         let fetched =
@@ -47,7 +48,8 @@ impl Reading {
         let (progress, seed, now) = (Arc::clone(&self.progress), self.seed, Time::now());
         let running = self.cpu.admit(None, 0, || ()).await.run((), move |(), pool| {
             work(&Context {
-                settings: &settings,
+                spec: CompareSpec::new(&settings),
+                spool: &Default::default(),
                 pool,
                 progress: &progress.process,
                 seed,

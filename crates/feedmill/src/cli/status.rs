@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Stdout, Write};
 use std::time::Duration;
 
-use feedmill_diff::{Changes, Only};
+use feedmill_diff::{ChangeWriter, Only};
 use feedmill_model::{Error, Time, clip, printable};
 use feedmill_store::{Feed, Filter, Scan, Sink, Store};
 
@@ -142,8 +142,11 @@ pub async fn export(config: &Config, id: &str, held: bool, output: Output) -> En
 
 struct Lines(Printer, BufWriter<Stdout>);
 
-impl Changes for Lines {
-    fn push(&mut self, line: &[u8]) -> Result<(), Error> {
+impl ChangeWriter for Lines {
+    fn write(&mut self, change: feedmill_diff::Change<'_>) -> Result<(), Error> {
+        let mut json = Vec::new();
+        change.write_json(&mut json);
+        let line = &json[..];
         self.0.change(line, &mut self.1).map_err(unwritable)
     }
 }

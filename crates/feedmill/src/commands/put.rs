@@ -28,7 +28,7 @@ pub enum Sender {
 /// Every mistake in a feed's settings, defaults included.
 pub fn check(settings: &Settings) -> Vec<Error> {
     let mut errors = feedmill_fetch::check(settings);
-    errors.extend(feedmill_diff::check(settings));
+    errors.extend(feedmill_diff::ReadSpec::resolve(settings).err().unwrap_or_default());
     if serde_json::to_vec(&settings.meta).is_ok_and(|json| json.len() > MAX_META_BYTES) {
         let cause = format!("`meta`: it is over {MAX_META_BYTES} bytes, and every message repeats it");
         errors.push(Error::new(Code::BadSetting, cause).hint("keep only what finds the rest in the app"));
@@ -123,7 +123,9 @@ impl Putter {
         }
         let identity = stored.and_then(|feed| feed.state.identity.as_ref());
         if settings.rekey != Some(true)
-            && let Some(known) = identity.filter(|known| feedmill_diff::changes_identity(settings, known))
+            && let Some(known) = identity.filter(|known| {
+                feedmill_diff::ReadSpec::resolve(settings).is_ok_and(|read| read.changes_identity(known))
+            })
         {
             let key = if known.key.is_empty() {
                 "their guid".to_owned()

@@ -59,7 +59,7 @@ pub enum Starter {
 #[derive(Default)]
 pub struct Progress {
     pub download: feedmill_fetch::Progress,
-    pub process: feedmill_diff::Progress,
+    pub process: feedmill_diff::CompareProgress,
     /// How much there is to process, once it is downloaded.
     pub body_bytes: AtomicU64,
 }

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::sync::Arc;
 
-use feedmill_diff::{Context, Data, Previous, Report, Source};
+use feedmill_diff::{CompareSpec, Context, Previous, Report};
 use feedmill_fetch::{Body, Spooled};
 use feedmill_model::{Code, Error, Reason, Time};
+use feedmill_spool::{Data, Part};
 use feedmill_store::{Lease, Node, Staged, Task};
 use rayon::ThreadPool;
 use twox_hash::XxHash3_128;
@@ -64,7 +65,8 @@ impl Processing {
         let (settings, head, good_at) =
             (lease.feed.settings.clone(), lease.feed.head.clone(), lease.feed.state.good_at);
         let context = Context {
-            settings: &settings,
+            spec: CompareSpec::new(&settings),
+            spool: &Default::default(),
             pool,
             progress: &self.progress.process,
             seed,
@@ -80,6 +82,7 @@ impl Processing {
                 let unconditional = self.plan.validators.is_empty();
                 feedmill_diff::scan(
                     &context,
+                    &feedmill_diff::ReadSpec::resolve(&settings).map_err(|mut errors| errors.remove(0))?,
                     source(body),
                     previous,
                     unconditional,
@@ -92,7 +95,8 @@ impl Processing {
             }
             (Task::Resync, _, Some(head)) => feedmill_diff::resync(&context, head, &mut blocks, &mut changes),
             _ => Err(Error::new(Code::BadCommand, "the feed has no snapshot yet").hint("scan it first")),
-        }?;
+        }
+        .map_err(|error| error.without_secrets(&settings))?;
         if let Some(local) = local {
             local.check_unchanged()?;
         }
@@ -104,12 +108,18 @@ impl Processing {
     }
 }
 
-pub fn source(body: Body) -> Source {
+pub fn source(body: Body) -> Part {
     let data = match body.data {
         Spooled::Memory(bytes) => Data::Memory(bytes),
         Spooled::File(file) => Data::File(file),
     };
-    Source { data, content_type: body.content_type, content_encoding: body.content_encoding }
+    Part {
+        data,
+        bytes: body.bytes,
+        hash: body.hash,
+        content_type: body.content_type,
+        content_encoding: body.content_encoding,
+    }
 }
 
 /// A file that is read where it lies, and so may be rewritten under us.

@@ -1,6 +1,6 @@
 //! Makes a comparison's changes into runs of messages, and stages their bodies.
 
-use feedmill_diff::Changes;
+use feedmill_diff::ChangeWriter;
 use feedmill_model::{Error, Settings};
 
 use super::stage::Stage;
@@ -38,8 +38,11 @@ impl<'a, 'lease> Runs<'a, 'lease> {
     }
 }
 
-impl Changes for Runs<'_, '_> {
-    fn push(&mut self, change: &[u8]) -> Result<(), Error> {
+impl ChangeWriter for Runs<'_, '_> {
+    fn write(&mut self, change: feedmill_diff::Change<'_>) -> Result<(), Error> {
+        let mut json = Vec::new();
+        change.write_json(&mut json);
+        let change = &json[..];
         let packed = self.packer.push(change)?;
         self.add(packed)
     }

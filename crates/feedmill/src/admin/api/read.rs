@@ -7,7 +7,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use feedmill_diff::{Changes, Only};
+use feedmill_diff::{ChangeWriter, Only};
 use feedmill_model::{Error, Time};
 use feedmill_store::{Feed, Filter, SnapshotReader};
 use serde::{Deserialize, Serialize};
@@ -119,8 +119,11 @@ struct RecordsPage {
     to_skip: u32,
 }
 
-impl Changes for RecordsPage {
-    fn push(&mut self, line: &[u8]) -> Result<(), Error> {
+impl ChangeWriter for RecordsPage {
+    fn write(&mut self, change: feedmill_diff::Change<'_>) -> Result<(), Error> {
+        let mut json = Vec::new();
+        change.write_json(&mut json);
+        let line = &json[..];
         match self.to_skip.checked_sub(1) {
             Some(fewer) => self.to_skip = fewer,
             None => self.records.push(serde_json::from_slice(line).expect("an exported line is JSON")),

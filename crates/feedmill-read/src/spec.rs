@@ -1,0 +1,177 @@
+//! A feed's reading settings, checked once and put in the form that the readers use.
+
+use encoding_rs::Encoding;
+use feedmill_model::{Error, Format, Identity, Mode, Names, Settings};
+
+use crate::Result;
+use crate::encoding_label::encoding_named;
+use crate::limits::Limits;
+use crate::record::same_but_case;
+use crate::record::shape::Shape;
+use crate::record_path::RecordPath;
+
+/// Offsets within a record are 32 bits wide, and repairs may lengthen it.
+const LARGEST_RECORD: u64 = 256 << 20;
+/// Records are written recursively, on threads with ordinary stacks.
+const DEEPEST: u64 = 1000;
+
+/// The settings that decide how a feed is read. Whatever they leave open is detected.
+///
+/// The default is that of a feed with no settings.
+#[derive(Clone, Debug)]
+pub struct ReadSpec {
+    pub(crate) format: Option<Format>,
+    pub(crate) encoding: Option<&'static Encoding>,
+    pub(crate) delimiter: Option<u8>,
+    /// `None` means that cells are never quoted. Unlike the other settings, the quote is not detected.
+    pub(crate) quote: Option<u8>,
+    pub(crate) skip_rows: Option<u64>,
+    pub(crate) columns: Option<Names>,
+    pub(crate) record: Option<String>,
+    pub(crate) key: Option<Names>,
+    pub(crate) mode: Option<Mode>,
+    pub(crate) group_rows: Option<bool>,
+    pub(crate) shape: Shape,
+    pub(crate) limits: Limits,
+    pub(crate) max_decoded_size: u64,
+    pub(crate) max_records: u64,
+}
+
+impl Default for ReadSpec {
+    fn default() -> Self {
+        ReadSpec::resolve(&Settings::default()).expect("the default settings are valid")
+    }
+}
+
+impl ReadSpec {
+    /// Checks the reading settings, and returns every error in them if there is any.
+    pub fn resolve(settings: &Settings) -> Result<ReadSpec, Vec<Error>> {
+        let mut errors = Vec::new();
+        let encoding = collect_error(encoding(settings), &mut errors);
+        let decimal = collect_error(decimal(settings), &mut errors);
+        let delimiter = collect_error(delimiter(settings), &mut errors);
+        let quote = collect_error(quote(settings), &mut errors);
+        if delimiter.is_some() && delimiter == quote {
+            errors.push(Error::bad_setting(
+                "delimiter",
+                "it is also the quote",
+                "use two different characters",
+            ));
+        }
+        check_names(settings, &mut errors);
+        check_limits(settings, &mut errors);
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        Ok(ReadSpec {
+            format: settings.format,
+            encoding,
+            delimiter,
+            quote,
+            skip_rows: settings.skip_rows,
+            columns: settings.columns.clone(),
+            record: settings.record.clone(),
+            key: settings.key.clone(),
+            mode: settings.mode,
+            group_rows: settings.group_rows,
+            shape: Shape::new(settings, decimal),
+            limits: Limits::new(settings),
+            max_decoded_size: settings.max_decoded_size(),
+            max_records: settings.max_records(),
+        })
+    }
+
+    /// Whether these settings name another key or record than the feed's stored identity has.
+    pub fn changes_identity(&self, stored: &Identity) -> bool {
+        let is_same_key = |names: &[String]| {
+            names.len() == stored.key.len()
+                && names.iter().zip(&stored.key).all(|(a, b)| same_but_case(a.trim(), b.trim()))
+        };
+        let paths = self.record.as_deref().zip(stored.record.as_deref());
+        self.key.as_ref().is_some_and(|names| !is_same_key(&names.0))
+            || paths.is_some_and(|(set, stored)| !RecordPath::new(set).agrees_with(&RecordPath::new(stored)))
+    }
+}
+
+/// Treats a wrong setting as one that is not set, so that the others can still be checked.
+fn collect_error<T>(setting: Result<Option<T>>, errors: &mut Vec<Error>) -> Option<T> {
+    setting.unwrap_or_else(|error| {
+        errors.push(error);
+        None
+    })
+}
+
+fn check_names(settings: &Settings, errors: &mut Vec<Error>) {
+    let is_blank = |name: &String| name.trim().is_empty();
+    let lacks_name = |names: &Names| names.0.is_empty() || names.0.iter().any(is_blank);
+    let unnamed = [
+        ("record", settings.record.as_ref().is_some_and(|path| path.trim_matches(['/', ' ']).is_empty())),
+        ("key", settings.key.as_ref().is_some_and(lacks_name)),
+        ("columns", settings.columns.as_ref().is_some_and(|names| names.0.is_empty())),
+        ("fields", settings.fields.iter().flatten().any(|(name, from)| is_blank(name) || lacks_name(from))),
+    ];
+    for (name, _) in unnamed.into_iter().filter(|(_, is_wrong)| *is_wrong) {
+        errors.push(Error::bad_setting(name, "a name is empty", "name a field, or leave the setting out"));
+    }
+}
+
+fn check_limits(settings: &Settings, errors: &mut Vec<Error>) {
+    let limits = [
+        ("max_decoded_size", settings.max_decoded_size(), u64::MAX),
+        ("max_records", settings.max_records(), 1 << 30),
+        ("max_record_size", settings.max_record_size(), LARGEST_RECORD),
+        ("max_depth", settings.max_depth(), DEEPEST),
+        ("max_fields", settings.max_fields(), u64::MAX),
+    ];
+    for (name, value, most) in limits {
+        if value == 0 {
+            errors.push(Error::bad_setting(name, "it is 0", "leave it out to get the default"));
+        } else if value > most {
+            errors.push(Error::bad_setting(name, &format!("it is above {most}"), "lower it"));
+        }
+    }
+}
+
+fn encoding(settings: &Settings) -> Result<Option<&'static Encoding>> {
+    let Some(label) = &settings.encoding else { return Ok(None) };
+    let hint = "use a label such as utf-8, utf-16le, windows-1253 or gb18030";
+    encoding_named(label)
+        .map(Some)
+        .ok_or_else(|| Error::bad_setting("encoding", &format!("{label:?} is unknown"), hint))
+}
+
+fn delimiter(settings: &Settings) -> Result<Option<u8>> {
+    match settings.delimiter.as_deref() {
+        None => Ok(None),
+        Some("tab" | "\\t") => Ok(Some(b'\t')),
+        Some(text) => character("delimiter", text, "use a character such as \";\", or \"tab\"").map(Some),
+    }
+}
+
+fn quote(settings: &Settings) -> Result<Option<u8>> {
+    match settings.quote.as_deref() {
+        None => Ok(Some(b'"')),
+        Some("none") => Ok(None),
+        Some(text) => character("quote", text, "use a character such as \"'\", or \"none\"").map(Some),
+    }
+}
+
+fn character(name: &str, text: &str, hint: &str) -> Result<u8> {
+    match text.as_bytes() {
+        [byte] if !matches!(byte, b'\r' | b'\n') => Ok(*byte),
+        _ => Err(Error::bad_setting(name, &format!("{text:?} is not one ASCII character"), hint)),
+    }
+}
+
+fn decimal(settings: &Settings) -> Result<Option<char>> {
+    match settings.decimal.as_deref() {
+        None => Ok(None),
+        Some(".") => Ok(Some('.')),
+        Some(",") => Ok(Some(',')),
+        Some(text) => Err(Error::bad_setting(
+            "decimal",
+            &format!("{text:?} is no decimal separator"),
+            "use \".\" or \",\"",
+        )),
+    }
+}
