@@ -53,20 +53,22 @@ pub fn parse(criterion: &mut Criterion) {
             reader.next(&mut chunk).unwrap().then_some(chunk)
         };
         let chunks: Vec<_> = std::iter::from_fn(next).collect();
-        let raws = || chunks.iter().flat_map(|chunk| chunk.raws().map(|raw| (&chunk.recipe, raw)));
+        let raws = || chunks.iter().flat_map(|chunk| chunk.raws().map(|raw| (&chunk.options, raw)));
         let (mut parser, mut output) = (Parser::default(), Output::default());
         group.bench_function("whole", |run| {
             run.iter(|| {
-                let keyed = raws().filter(|(recipe, raw)| {
+                let keyed = raws().filter(|(options, raw)| {
                     output.clear();
-                    let record = parser.parse(recipe, raw, &mut output).unwrap();
+                    let record = parser.parse(options, raw, &mut output).unwrap();
                     !output.key(&record).is_empty()
                 });
                 assert_eq!(keyed.count(), PRODUCTS);
             })
         });
         group.bench_function("key only", |run| {
-            run.iter(|| assert_eq!(raws().filter_map(|(recipe, raw)| recipe.skim(raw)).count(), PRODUCTS))
+            run.iter(|| {
+                assert_eq!(raws().filter_map(|(options, raw)| options.extract_key(raw)).count(), PRODUCTS)
+            })
         });
     }
 }

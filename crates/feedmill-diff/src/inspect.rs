@@ -13,7 +13,7 @@ use crate::snapshot::Snapshot;
 use crate::{Change, ChangeWriter, CompareSpec, Context, Result, ScratchBlocks, scan};
 
 const SAMPLES: usize = 3;
-const MOST_FIELDS: usize = 2000;
+const MAX_FIELDS: usize = 2000;
 
 #[derive(Debug, Serialize)]
 pub struct FieldFill {
@@ -39,23 +39,23 @@ pub struct Inspection {
 }
 
 pub fn inspect(cx: &Context, read: &ReadSpec, part: Part, stored: Option<&Identity>) -> Inspection {
-    let mut viewer = Viewer::default();
-    let error = view(cx, read, part, stored, &mut viewer).err();
-    Inspection { error, ..viewer.inspection }
+    let mut inspector = Inspector::default();
+    let error = read_feed(cx, read, part, stored, &mut inspector).err();
+    Inspection { error, ..inspector.inspection }
 }
 
-fn view(
+fn read_feed(
     cx: &Context,
     read: &ReadSpec,
     part: Part,
     stored: Option<&Identity>,
-    viewer: &mut Viewer,
+    inspector: &mut Inspector,
 ) -> Result<()> {
     let spec = CompareSpec { baseline: false, ..cx.spec };
     let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
-    let (mut reader, _) = scan::open(cx, read, part, stored, &mut viewer.inspection.detected)?;
-    let report = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, viewer);
-    let inspection = &mut viewer.inspection;
+    let (mut reader, _) = scan::open(cx, read, part, stored, &mut inspector.inspection.detected)?;
+    let report = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, inspector);
+    let inspection = &mut inspector.inspection;
     let after_format =
         inspection.detected.iter().position(|found| found.name == "format").map_or(0, |at| at + 1);
     inspection.detected.insert(after_format, reader.encoding());
@@ -73,13 +73,13 @@ fn view(
 }
 
 #[derive(Default)]
-struct Viewer {
+struct Inspector {
     inspection: Inspection,
     /// Where each field is in the inspection.
-    places: HashMap<Vec<u8>, usize>,
+    indexes: HashMap<Vec<u8>, usize>,
 }
 
-impl ChangeWriter for Viewer {
+impl ChangeWriter for Inspector {
     fn write(&mut self, change: Change<'_>) -> Result<()> {
         let Inspection { samples, fields, .. } = &mut self.inspection;
         if samples.len() < SAMPLES {
@@ -89,10 +89,10 @@ impl ChangeWriter for Viewer {
             serde_json::from_slice(json).unwrap_or_else(|_| String::from_utf8_lossy(json).into_owned())
         };
         for (name, value) in RawFields::new(change.record) {
-            if let Some(place) = self.places.get(name) {
-                fields[*place].filled += 1;
-            } else if fields.len() < MOST_FIELDS {
-                self.places.insert(name.to_vec(), fields.len());
+            if let Some(index) = self.indexes.get(name) {
+                fields[*index].filled += 1;
+            } else if fields.len() < MAX_FIELDS {
+                self.indexes.insert(name.to_vec(), fields.len());
                 fields.push(FieldFill { name: text(name), filled: 1, example: excerpt(&text(value)) });
             }
         }

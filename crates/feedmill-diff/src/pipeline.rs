@@ -7,10 +7,11 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use feedmill_model::{Code, Error};
 use feedmill_read::{Chunk, Output, Parser, Reader, Record};
 
+use crate::context::check_cancelled;
 use crate::{Context, Result};
 
 /// One thread splits about as fast as this many parse, so more chunks in flight only cost memory.
-const MOST_IN_FLIGHT: usize = 18;
+const MAX_IN_FLIGHT: usize = 18;
 
 /// A chunk, with buffers that are used again for a later one.
 #[derive(Default)]
@@ -25,26 +26,19 @@ pub struct Batch<T> {
 
 impl<T> Batch<T> {
     pub fn parse(&mut self, index: usize) -> Result<Record> {
-        let record = self.parser.parse(&self.chunk.recipe, self.chunk.raw(index), &mut self.output);
+        let record = self.parser.parse(&self.chunk.options, self.chunk.raw(index), &mut self.output);
         record.map_err(|error| error.at(format!("line {}", self.chunk.line(index))))
     }
 }
 
 /// Does two things at once, if there are enough `records` to be worth another thread.
-pub fn both<A: Send, B: Send>(
+pub fn join<A: Send, B: Send>(
     cx: &Context,
     records: usize,
     a: impl FnOnce() -> A + Send,
     b: impl FnOnce() -> B + Send,
 ) -> (A, B) {
     if records < 20_000 { (a(), b()) } else { cx.pool.join(a, b) }
-}
-
-pub fn check_cancelled(cx: &Context) -> Result<()> {
-    match cx.progress.cancelled.load(Relaxed) {
-        true => Err(Error::new(Code::Cancelled, "the scan was stopped; nothing was changed")),
-        false => Ok(()),
-    }
 }
 
 /// The first chunk, and any that follows a light one, stays on this thread, whose cache has it.
@@ -66,7 +60,7 @@ pub fn run<T: Default + Send>(
         let batch = result.recv().map_err(|_| Error::new(Code::Internal, "a worker panicked"))??;
         take(&batch).map(|()| batch)
     };
-    let most = MOST_IN_FLIGHT.min(2 * cx.pool.current_num_threads() + 2);
+    let max_in_flight = MAX_IN_FLIGHT.min(2 * cx.pool.current_num_threads() + 2);
     cx.pool.in_place_scope(|scope| {
         let (mut in_flight, mut spare, mut stays_here) = (VecDeque::new(), Vec::<Box<Batch<T>>>::new(), true);
         let ended = loop {
@@ -82,7 +76,7 @@ pub fn run<T: Default + Send>(
                 false => scope.spawn(move |_| drop(sender.send(step(batch)))),
             }
             in_flight.push_back(receiver);
-            while (stays_here || in_flight.len() >= most)
+            while (stays_here || in_flight.len() >= max_in_flight)
                 && let Some(oldest) = in_flight.pop_front()
             {
                 let batch = finish(oldest)?;

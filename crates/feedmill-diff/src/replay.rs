@@ -2,7 +2,7 @@
 
 use feedmill_model::{Reason, Stats};
 
-use crate::pipeline::check_cancelled;
+use crate::context::check_cancelled;
 use crate::scan::absent::{held, remove, report_hold};
 use crate::snapshot::Snapshot;
 use crate::table::Slot;

@@ -6,15 +6,15 @@ use twox_hash::{XxHash3_64, XxHash3_128};
 
 pub type Slot = u32;
 
-/// The hash of a record's raw bytes and of the recipe that they are read by.
+/// The hash of a record's raw bytes and of the options that they are read by.
 pub type RawHash = [u64; 2];
 
 pub struct RawHasher(u64);
 
 impl RawHasher {
-    /// A hash made under one recipe matches nothing under another, so it lapses by itself.
+    /// A hash made under one options matches nothing under another, so it lapses by itself.
     pub fn new(seed: u64, chunk: &Chunk) -> RawHasher {
-        RawHasher(seed ^ chunk.recipe.fingerprint())
+        RawHasher(seed ^ chunk.options.fingerprint())
     }
 
     #[inline]

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use fearless_simd::{Level, dispatch};
 
-use crate::Recipe;
+use crate::ParseOptions;
 use crate::bytes::Buffer;
 use crate::simd::count;
 
 #[derive(Default)]
 pub struct Chunk {
-    pub recipe: Arc<Recipe>,
+    pub options: Arc<ParseOptions>,
     pub(crate) text: Buffer,
     pub(crate) records: Vec<Range<usize>>,
     /// The line that `text` starts on.

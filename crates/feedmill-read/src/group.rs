@@ -9,7 +9,7 @@ use twox_hash::XxHash3_128;
 use crate::chunk::line_ends;
 use crate::limits::Limits;
 use crate::record::ROW_SEPARATOR;
-use crate::{Chunk, Output, Parser, Recipe, Result};
+use crate::{Chunk, Output, ParseOptions, Parser, Result};
 
 struct Row {
     offset: u64,
@@ -23,7 +23,7 @@ struct Group {
     last: usize,
     length: usize,
     line: u64,
-    recipe: Arc<Recipe>,
+    options: Arc<ParseOptions>,
 }
 
 /// The rows wait in a spool, so memory follows their number and not their size.
@@ -50,10 +50,10 @@ impl Groups {
             line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
             let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
             self.output.clear();
-            let key = match chunk.recipe.skim(raw) {
+            let key = match chunk.options.extract_key(raw) {
                 Some(key) => key,
                 None => {
-                    let record = self.parser.parse(&chunk.recipe, raw, &mut self.output);
+                    let record = self.parser.parse(&chunk.options, raw, &mut self.output);
                     self.output.key(&record.map_err(|error| error.at(place()))?)
                 }
             };
@@ -70,7 +70,7 @@ impl Groups {
                     last: row,
                     length: raw.len(),
                     line,
-                    recipe: chunk.recipe.clone(),
+                    options: chunk.options.clone(),
                 });
                 continue;
             };
@@ -88,8 +88,8 @@ impl Groups {
         chunk.clear();
         for group in &self.groups[self.handed_out..] {
             if chunk.records.is_empty() {
-                chunk.recipe = group.recipe.clone();
-            } else if chunk.text.len() >= size || !Arc::ptr_eq(&chunk.recipe, &group.recipe) {
+                chunk.options = group.options.clone();
+            } else if chunk.text.len() >= size || !Arc::ptr_eq(&chunk.options, &group.options) {
                 break;
             }
             let (start, mut next) = (chunk.text.len(), Some(group.first));

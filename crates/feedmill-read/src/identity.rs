@@ -2,38 +2,43 @@
 
 use feedmill_model::{Error, Identity, Mode};
 
-use crate::keys::{Survey, shopify_handle};
-use crate::layout::{Fault, Finding, note};
-use crate::locate::{Located, Sample};
-use crate::record::{Flaws, Parser, Recipe, Syntax, same_but_case};
+use crate::chunk::Chunk;
+use crate::error::ErrorAt;
+use crate::finding::{Finding, note};
+use crate::keys::{FieldStats, shopify_handle};
+use crate::layout::{Layout, Sample};
+use crate::names::eq_ignore_case;
+use crate::problem::ProblemSet;
+use crate::record::{ParseOptions, Parser, ROW_SEPARATOR, Syntax};
 use crate::spec::ReadSpec;
 
 /// How many records the key is chosen from.
-const SURVEYED: usize = 1000;
+const SAMPLE_RECORDS: usize = 1000;
 /// How the key of a news feed is described in a finding.
 const NEWS_KEY: &str = "guid, else enclosure, else link";
 
-pub fn identify(sample: &Sample, located: &Located, findings: &mut Vec<Finding>) -> Result<Identity, Fault> {
+pub fn identify(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -> Result<Identity, ErrorAt> {
     let spec = sample.spec;
-    if let Some(stored) = sample.known {
-        return Ok(from_stored(spec, stored, located, findings));
+    if let Some(stored) = sample.stored {
+        return Ok(from_stored(spec, stored, layout, findings));
     }
-    let handle = match &located.syntax {
+    let handle = match &layout.syntax {
         Syntax::Csv(table) => shopify_handle(&table.columns),
         _ => None,
     };
-    let recipe = Recipe::bare(located.syntax.clone(), spec.limits);
-    let raws = located.records.iter().map(|range| &sample.text[range.clone()]);
-    let (is_news, guessed) =
-        survey(&recipe, raws, |survey| (located.is_syndicated && !survey.has_products(), survey.key()))
-            .map_err(|(index, error)| (located.records[index].start, error))?;
+    let options = ParseOptions::bare(layout.syntax.clone(), spec.limits);
+    let raws = layout.records.iter().map(|range| &sample.text[range.clone()]);
+    let (is_news, guessed) = with_field_stats(&options, raws, |stats| {
+        (layout.is_syndicated && !stats.has_products(), stats.key())
+    })
+    .map_err(|(index, error)| (layout.records[index].start, error))?;
     let (key, why) = match (&spec.key, handle) {
         (Some(names), _) => (names.0.clone(), "it is set"),
         (_, Some(handle)) => (vec![handle.clone()], "it is a Shopify export"),
         _ if is_news => (Vec::new(), "it is a news or podcast feed"),
-        _ if located.records.is_empty() => (Vec::new(), "there are no records"),
+        _ if layout.records.is_empty() => (Vec::new(), "there are no records"),
         _ => {
-            guessed.map(|(name, why)| (vec![name], why)).map_err(|error| (located.records[0].start, error))?
+            guessed.map(|(name, why)| (vec![name], why)).map_err(|error| (layout.records[0].start, error))?
         }
     };
     let shown = if is_news && key.is_empty() { NEWS_KEY.to_owned() } else { key.join(", ") };
@@ -44,23 +49,19 @@ pub fn identify(sample: &Sample, located: &Located, findings: &mut Vec<Finding>)
         None => (Mode::Full, "a catalogue lists everything"),
     };
     note(findings, "mode", format!("{mode:?}").to_lowercase(), why);
-    let is_by_handle = handle.is_some_and(|handle| matches!(&key[..], [name] if same_but_case(name, handle)));
+    let is_by_handle =
+        handle.is_some_and(|handle| matches!(&key[..], [name] if eq_ignore_case(name, handle)));
     let group_rows = spec.group_rows.unwrap_or(is_by_handle);
     if group_rows {
         let why =
             if spec.group_rows.is_some() { "it is set" } else { "Shopify has several rows for a product" };
         note(findings, "group_rows", "true".to_owned(), why);
     }
-    Ok(Identity { record: located.record.clone(), key, mode, group_rows })
+    Ok(Identity { record: layout.record.clone(), key, mode, group_rows })
 }
 
 /// Keeps the stored key. The settings may still override `mode` and `group_rows`.
-fn from_stored(
-    spec: &ReadSpec,
-    stored: &Identity,
-    located: &Located,
-    findings: &mut Vec<Finding>,
-) -> Identity {
+fn from_stored(spec: &ReadSpec, stored: &Identity, layout: &Layout, findings: &mut Vec<Finding>) -> Identity {
     let why = |is_set: bool| if is_set { "it is set" } else { "it is stored" };
     let (mode, group_rows) = (spec.mode.unwrap_or(stored.mode), spec.group_rows.unwrap_or(stored.group_rows));
     let key = if stored.key.is_empty() { NEWS_KEY.to_owned() } else { stored.key.join(", ") };
@@ -69,19 +70,25 @@ fn from_stored(
     if group_rows {
         note(findings, "group_rows", "true".to_owned(), why(spec.group_rows.is_some()));
     }
-    let record = located.record.clone().or_else(|| stored.record.clone());
+    let record = layout.record.clone().or_else(|| stored.record.clone());
     Identity { record, key: stored.key.clone(), mode, group_rows }
 }
 
+/// Names the fields that could be the key, judging by the records of one chunk.
+pub fn key_hint(chunk: &Chunk) -> String {
+    let raws = chunk.raws().filter_map(|raw| raw.split(|byte| *byte == ROW_SEPARATOR).next());
+    with_field_stats(&chunk.options, raws, |stats| stats.hint()).unwrap_or_default()
+}
+
 /// A failure comes with the index of the record that caused it.
-pub fn survey<'a, T>(
-    recipe: &Recipe,
+fn with_field_stats<'a, T>(
+    options: &ParseOptions,
     raws: impl Iterator<Item = &'a [u8]>,
-    look: impl FnOnce(&Survey) -> T,
+    read: impl FnOnce(&FieldStats) -> T,
 ) -> Result<T, (usize, Error)> {
     let (mut parser, mut records) = (Parser::default(), Vec::new());
-    for (index, raw) in raws.take(SURVEYED).enumerate() {
-        records.push(parser.build(recipe, raw, &mut Flaws::default()).map_err(|error| (index, error))?);
+    for (index, raw) in raws.take(SAMPLE_RECORDS).enumerate() {
+        records.push(parser.build(options, raw, &mut ProblemSet::default()).map_err(|error| (index, error))?);
     }
-    Ok(look(&Survey::new(&parser.tree, &records)))
+    Ok(read(&FieldStats::new(&parser.tree, &records)))
 }

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use feedmill_model::{Code, Error};
 
 use crate::Result;
-use crate::layout::excerpt;
-use crate::record::tree::{Tree, Value};
+use crate::error::excerpt;
+use crate::tree::{Tree, Value};
 
 /// The names of ids, likeliest first. Letter case, punctuation, `@` and a namespace prefix do not count.
 pub const ID_NAMES: [&str; 32] = [
@@ -100,30 +100,30 @@ struct Column<'a> {
 }
 
 /// How the fields of some records are filled.
-pub struct Survey<'a> {
+pub struct FieldStats<'a> {
     columns: Vec<Column<'a>>,
     records: usize,
     /// The path to the fields, if each record only wraps the object that has them.
     wrapper: String,
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(tree: &'a Tree, records: &[Value]) -> Survey<'a> {
+impl<'a> FieldStats<'a> {
+    pub fn new(tree: &'a Tree, records: &[Value]) -> FieldStats<'a> {
         if let Some((name, inner)) = unwrapped(tree, records) {
-            let survey = Survey::new(tree, &inner);
-            return Survey { wrapper: format!("{name}/{}", survey.wrapper), ..survey };
+            let stats = FieldStats::new(tree, &inner);
+            return FieldStats { wrapper: format!("{name}/{}", stats.wrapper), ..stats };
         }
-        let (mut columns, mut places) = (Vec::new(), HashMap::new());
+        let (mut columns, mut indexes) = (Vec::new(), HashMap::new());
         for (name, value) in records.iter().flat_map(|record| tree.fields(*record)) {
             let Some(text) = tree.text_of(value) else { continue };
-            let place = *places.entry(name).or_insert_with(|| {
+            let index = *indexes.entry(name).or_insert_with(|| {
                 columns.push(Column { name, filled: 0, values: HashSet::new() });
                 columns.len() - 1
             });
-            columns[place].filled += 1;
-            columns[place].values.insert(text);
+            columns[index].filled += 1;
+            columns[index].values.insert(text);
         }
-        Survey { columns, records: records.len(), wrapper: String::new() }
+        FieldStats { columns, records: records.len(), wrapper: String::new() }
     }
 
     fn usual(&self) -> impl Iterator<Item = &Column<'a>> {

@@ -2,7 +2,7 @@
 //!
 //! A [`Reader`] unpacks and decodes a downloaded body, detects its layout, and cuts it into [`Chunk`]s of
 //! raw records without parsing them. A [`Parser`] then makes a [`Record`] of any raw record, on any
-//! thread. The result depends only on the raw bytes and the chunk's [`Recipe`], which is what lets a
+//! thread. The result depends only on the raw bytes and the chunk's [`ParseOptions`], which is what lets a
 //! caller skip records whose bytes it has seen before.
 //!
 //! ```
@@ -13,41 +13,51 @@
 //! let mut reader = Reader::open(part, &ReadSpec::default(), &SpoolDir::default(), None, &mut Vec::new())?;
 //! let (mut chunk, mut out) = (Chunk::default(), Output::default());
 //! assert!(reader.next(&mut chunk)?);
-//! let record = Parser::default().parse(&chunk.recipe, chunk.raw(0), &mut out)?;
+//! let record = Parser::default().parse(&chunk.options, chunk.raw(0), &mut out)?;
 //! assert_eq!((out.key(&record), out.body(&record)), ("A1", &br#"{"id":"A1","price":"12,90"}"#[..]));
 //! # Ok::<(), feedmill_model::Error>(())
 //! ```
 
 mod bytes;
 mod chunk;
-mod complaint;
 mod csv;
 mod encoding_label;
+mod envelope;
+mod error;
+mod error_response;
+mod field;
+mod finding;
 mod group;
 mod identity;
 mod json;
 mod keys;
 mod layout;
 mod limits;
-mod locate;
+mod names;
 mod news;
+mod problem;
 mod reader;
 mod record;
 mod record_path;
+mod shape;
 mod simd;
 mod sniff;
 mod spec;
 mod splitter;
+mod tree;
 mod xml;
 
 pub use bytes::decode_text;
 pub use chunk::Chunk;
+pub use error::excerpt;
+pub use finding::Finding;
+pub use identity::key_hint;
 pub use json::write_string;
 pub use keys::ID_NAMES;
-pub use layout::{Finding, excerpt};
-pub use news::{Info, Traits};
-pub use reader::{CHUNK_SIZE, Ending, Reader, key_hint};
-pub use record::{Flaw, Flaws, Output, Parser, Recipe, Record};
+pub use news::{EntryHashes, Info};
+pub use problem::{ProblemKind, ProblemSet};
+pub use reader::{CHUNK_SIZE, Reader, StreamSummary};
+pub use record::{Output, ParseOptions, Parser, Record};
 pub use spec::ReadSpec;
 
 /// Raised whenever the same bytes may read differently. It voids raw hashes, body hashes and validators.

@@ -8,13 +8,15 @@ use feedmill_spool::{Data, Part, SpoolDir};
 use crate::Result;
 use crate::bytes::Text;
 use crate::chunk::{Chunk, line_ends};
+use crate::error::ErrorAt;
+use crate::finding::{Finding, note};
 use crate::group::Groups;
-use crate::identity::{identify, survey};
-use crate::layout::{Fault, Finding, note};
+use crate::identity::identify;
+use crate::layout::{Layout, Sample};
 use crate::limits::Limits;
-use crate::locate::{Located, Sample};
 use crate::news::Info;
-use crate::record::{Flaws, Parser, Recipe, Syntax};
+use crate::problem::ProblemSet;
+use crate::record::{ParseOptions, Parser, Syntax};
 use crate::spec::ReadSpec;
 use crate::splitter::Splitter;
 
@@ -29,7 +31,7 @@ pub struct Reader {
     pub chunk_size: usize,
     text: Text,
     splitter: Splitter,
-    recipe: Arc<Recipe>,
+    options: Arc<ParseOptions>,
     limits: Limits,
     /// Read but not split yet, and its line and offset in the text.
     rest: Vec<u8>,
@@ -43,7 +45,7 @@ pub struct Reader {
 }
 
 /// What is known once the whole feed is read.
-pub struct Ending {
+pub struct StreamSummary {
     /// Only for a news feed.
     pub info: Option<Info>,
     /// How many bad byte sequences were replaced.
@@ -57,7 +59,7 @@ impl Reader {
         part: Part,
         spec: &ReadSpec,
         spool: &SpoolDir,
-        known: Option<&Identity>,
+        stored: Option<&Identity>,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader> {
         let (mut text, limits) = (Text::open(part, spec, spool)?, spec.limits);
@@ -66,31 +68,31 @@ impl Reader {
         }
         let (noted, line) = (findings.len(), 1 + text.dropped.1 as u64);
         let mut sizes = SAMPLE_SIZES.into_iter().chain([limits.size.saturating_add(SAMPLE_SIZES[2])]);
-        let (located, identity) = loop {
+        let (layout, identity) = loop {
             let size = sizes.next().ok_or_else(|| limits.too_large())?;
             let (start, is_whole) = text.peek(size)?;
-            let sample = Sample { text: start, is_whole, spec, known };
+            let sample = Sample { text: start, is_whole, spec, stored };
             findings.truncate(noted);
-            let Some(mut located) = sample.locate(findings)? else {
+            let Some(mut layout) = sample.locate(findings)? else {
                 if is_whole {
-                    return Err(crate::layout::truncated("the file ends within its header"));
+                    return Err(crate::error::truncated("the file ends within its header"));
                 }
                 continue;
             };
-            let place = |(at, error): Fault| error.at(format!("line {}", line + line_ends(&start[..at])));
+            let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));
             // Whatever else is wrong with a broken file follows from that.
-            if let Some(fault) = located.fault.take() {
-                return Err(place(fault));
+            if let Some(error) = layout.error.take() {
+                return Err(place(error));
             }
-            let is_told = known.is_some() || spec.key.is_some() && located.record.is_some();
-            let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_told || !located.records.is_empty());
-            if located.is_sure || is_whole || has_seen_enough {
-                crate::complaint::check(&sample, &located)?;
-                let identity = identify(&sample, &located, findings).map_err(place)?;
-                break (located, identity);
+            let is_key_given = stored.is_some() || spec.key.is_some() && layout.record.is_some();
+            let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_key_given || !layout.records.is_empty());
+            if layout.is_sure || is_whole || has_seen_enough {
+                crate::error_response::check(&sample, &layout)?;
+                let identity = identify(&sample, &layout, findings).map_err(place)?;
+                break (layout, identity);
             }
         };
-        let Located { mut splitter, syntax, is_syndicated, if_empty, records, .. } = located;
+        let Layout { mut splitter, syntax, is_syndicated, if_empty, records, .. } = layout;
         let is_news = is_syndicated && (identity.key.is_empty() || identity.mode == Mode::Rolling);
         if identity.key.is_empty() && !is_news && !records.is_empty() {
             let error = Error::new(Code::KeyMissing, "the feed is no longer RSS, Atom or JSON Feed");
@@ -100,7 +102,7 @@ impl Reader {
             envelope.0 = is_news.then(Vec::new);
         }
         Ok(Reader {
-            recipe: Arc::new(Recipe::new(syntax, spec, &identity, is_news)),
+            options: Arc::new(ParseOptions::new(syntax, spec, &identity, is_news)),
             groups: identity.group_rows.then(|| Groups::new(spool)),
             identity,
             chunk_size: CHUNK_SIZE,
@@ -139,7 +141,7 @@ impl Reader {
             }
             let (is_last, line) = (self.text.has_ended(), self.line);
             let place =
-                |(at, error): Fault| error.at(format!("line {}", line + line_ends(&chunk.text[..at])));
+                |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&chunk.text[..at])));
             let used = self.splitter.split(&chunk.text, is_last, &mut chunk.records).map_err(place)?;
             is_stuck = chunk.records.is_empty();
             let too_large = chunk.records.iter().find(|record| record.len() > self.limits.size);
@@ -163,15 +165,16 @@ impl Reader {
             return Err(Error::new(Code::TooLarge, message).hint("raise `max_records`"));
         }
         match &self.splitter {
-            Splitter::Xml(xml) if !matches!(self.recipe.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) =>
+            Splitter::Xml(xml) if !matches!(self.options.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) =>
             {
-                self.recipe =
-                    Arc::new(Recipe::clone(&self.recipe).with_syntax(Syntax::Xml(xml.record_scope.clone())));
+                self.options = Arc::new(
+                    ParseOptions::clone(&self.options).with_syntax(Syntax::Xml(xml.record_scope.clone())),
+                );
             }
             Splitter::Json(json) if json.has_found_records => self.if_empty = None,
             _ => {}
         }
-        chunk.recipe = self.recipe.clone();
+        chunk.options = self.options.clone();
         match self.if_empty.take_if(|_| self.records == 0) {
             Some(error) => Err(error),
             None => Ok(!chunk.records.is_empty()),
@@ -194,7 +197,7 @@ impl Reader {
         Finding { name: "encoding", value: encoding.name().to_lowercase(), why: why.to_owned() }
     }
 
-    pub fn ending(&mut self) -> Ending {
+    pub fn ending(&mut self) -> StreamSummary {
         let syntax = match self.splitter {
             Splitter::Xml(_) => Syntax::Xml(Default::default()),
             _ => Syntax::Json,
@@ -202,16 +205,11 @@ impl Reader {
         let envelope = self.splitter.envelope().and_then(|envelope| envelope.0.take());
         let info = envelope.and_then(|envelope| {
             let mut parser = Parser::default();
-            let document = parser.build(&Recipe::bare(syntax, self.limits), &envelope, &mut Flaws::default());
+            let document =
+                parser.build(&ParseOptions::bare(syntax, self.limits), &envelope, &mut ProblemSet::default());
             Some(Info::new(&parser.tree, document.ok()?))
         });
         let has_stray_output = matches!(&self.splitter, Splitter::Xml(xml) if xml.has_stray_output);
-        Ending { info, replaced: self.text.replaced, has_stray_output }
+        StreamSummary { info, replaced: self.text.replaced, has_stray_output }
     }
-}
-
-/// Names the fields that could be the key, judging by the records of one chunk.
-pub fn key_hint(chunk: &Chunk) -> String {
-    let raws = chunk.raws().filter_map(|raw| raw.split(|byte| *byte == crate::record::ROW_SEPARATOR).next());
-    survey(&chunk.recipe, raws, |survey| survey.hint()).unwrap_or_default()
 }

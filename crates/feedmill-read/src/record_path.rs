@@ -1,7 +1,6 @@
 //! Which elements or arrays a `record` setting names.
 
-use crate::record::same_but_case;
-use crate::xml::names::split;
+use crate::names::{eq_ignore_case, split_prefix};
 
 /// The `record` setting: `offer` anywhere, `offers/offer` anywhere, or `/shop/offers/offer` from the root.
 #[derive(Clone, Debug)]
@@ -20,7 +19,7 @@ impl RecordPath {
     }
 
     fn is_same(&self, step: &str, name: &str) -> bool {
-        step == name || self.is_loose && same_but_case(split(step).1, split(name).1)
+        step == name || self.is_loose && eq_ignore_case(split_prefix(step).1, split_prefix(name).1)
     }
 
     #[inline]
@@ -53,6 +52,6 @@ impl RecordPath {
             .iter()
             .rev()
             .zip(other.steps.iter().rev())
-            .all(|(a, b)| same_but_case(split(a).1, split(b).1))
+            .all(|(a, b)| eq_ignore_case(split_prefix(a).1, split_prefix(b).1))
     }
 }

@@ -7,7 +7,7 @@ use fearless_simd::u8x64;
 
 pub const WIDTH: usize = 64;
 
-/// The bytes of a text from some place on. In each mask, bit 0 stands for the first.
+/// The bytes of a text from some position on. In each mask, bit 0 stands for the first.
 #[derive(Clone, Copy)]
 pub struct Block<S: Simd> {
     simd: S,
@@ -54,11 +54,11 @@ impl<S: Simd> Block<S> {
 
 /// The places of a mask's set bits.
 #[inline(always)]
-pub fn places(mut mask: u64) -> impl Iterator<Item = usize> {
+pub fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let place = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        let position = (mask != 0).then(|| mask.trailing_zeros() as usize);
         mask &= mask.wrapping_sub(1);
-        place
+        position
     })
 }
 

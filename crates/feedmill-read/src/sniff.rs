@@ -93,10 +93,10 @@ fn first_tag(text: &[u8]) -> Option<&[u8]> {
         let (token, end) = token(text, at)?;
         match token {
             Token::Open { name, .. } => return Some(name),
-            Token::Aside if text[at..end].to_ascii_lowercase().starts_with(b"<!doctype html") => {
+            Token::Misc if text[at..end].to_ascii_lowercase().starts_with(b"<!doctype html") => {
                 return Some(b"html");
             }
-            Token::Aside => {}
+            Token::Misc => {}
             Token::Text if text[at..end].trim_ascii().is_empty() => {}
             _ => return None,
         }

@@ -6,14 +6,14 @@ use feedmill_model::{Error, Format, Identity, Mode, Names, Settings};
 use crate::Result;
 use crate::encoding_label::encoding_named;
 use crate::limits::Limits;
-use crate::record::same_but_case;
-use crate::record::shape::Shape;
+use crate::names::eq_ignore_case;
 use crate::record_path::RecordPath;
+use crate::shape::Shape;
 
 /// Offsets within a record are 32 bits wide, and repairs may lengthen it.
-const LARGEST_RECORD: u64 = 256 << 20;
+const MAX_RECORD_BYTES: u64 = 256 << 20;
 /// Records are written recursively, on threads with ordinary stacks.
-const DEEPEST: u64 = 1000;
+const MAX_DEPTH: u64 = 1000;
 
 /// The settings that decide how a feed is read. Whatever they leave open is detected.
 ///
@@ -85,7 +85,7 @@ impl ReadSpec {
     pub fn changes_identity(&self, stored: &Identity) -> bool {
         let is_same_key = |names: &[String]| {
             names.len() == stored.key.len()
-                && names.iter().zip(&stored.key).all(|(a, b)| same_but_case(a.trim(), b.trim()))
+                && names.iter().zip(&stored.key).all(|(a, b)| eq_ignore_case(a.trim(), b.trim()))
         };
         let paths = self.record.as_deref().zip(stored.record.as_deref());
         self.key.as_ref().is_some_and(|names| !is_same_key(&names.0))
@@ -119,15 +119,15 @@ fn check_limits(settings: &Settings, errors: &mut Vec<Error>) {
     let limits = [
         ("max_decoded_size", settings.max_decoded_size(), u64::MAX),
         ("max_records", settings.max_records(), 1 << 30),
-        ("max_record_size", settings.max_record_size(), LARGEST_RECORD),
-        ("max_depth", settings.max_depth(), DEEPEST),
+        ("max_record_size", settings.max_record_size(), MAX_RECORD_BYTES),
+        ("max_depth", settings.max_depth(), MAX_DEPTH),
         ("max_fields", settings.max_fields(), u64::MAX),
     ];
-    for (name, value, most) in limits {
+    for (name, value, max) in limits {
         if value == 0 {
             errors.push(Error::bad_setting(name, "it is 0", "leave it out to get the default"));
-        } else if value > most {
-            errors.push(Error::bad_setting(name, &format!("it is above {most}"), "lower it"));
+        } else if value > max {
+            errors.push(Error::bad_setting(name, &format!("it is above {max}"), "lower it"));
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::layout::{Envelope, Fault};
+use crate::envelope::Envelope;
+use crate::error::ErrorAt;
 use crate::{csv, json, xml};
 
 #[derive(Clone)]
@@ -19,7 +20,7 @@ impl Splitter {
         text: &[u8],
         is_last: bool,
         records: &mut Vec<Range<usize>>,
-    ) -> Result<usize, Fault> {
+    ) -> Result<usize, ErrorAt> {
         match self {
             Splitter::Xml(splitter) => splitter.split(text, is_last, records),
             Splitter::Csv(splitter) => splitter.split(text, is_last, records),

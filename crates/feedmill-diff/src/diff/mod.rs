@@ -8,14 +8,15 @@ use feedmill_model::{Error, Mode, Reason, Share};
 use feedmill_read::{Output, Parser, ReadSpec, Reader, Record};
 use feedmill_spool::Part;
 
-use self::old::Old;
+use self::old::OldFeed;
 use crate::change::split_body;
-use crate::pipeline::{self, Batch, check_cancelled};
+use crate::context::check_cancelled;
+use crate::counter::{RecordCounter, Verdict};
+use crate::pipeline::{self, Batch};
 use crate::previous::write_previous;
 use crate::scan::{self, Presence};
 use crate::snapshot::Snapshot;
 use crate::table::{Keys, RawHash, Slot};
-use crate::tally::{Tally, Verdict};
 use crate::{Change, ChangeWriter, CompareSpec, Context, Op, Report, Result, ScratchBlocks};
 
 /// There is no guard, and whatever the mode, absent means removed.
@@ -30,8 +31,8 @@ pub fn diff(
     if reader.identity.key.is_empty() {
         return through_snapshot(cx, read, reader, new, changes);
     }
-    let old = Old::read(cx, &mut reader).map_err(side("old"))?;
-    let known = Some(reader.identity.clone()).filter(|_| !old.places.is_empty());
+    let old = OldFeed::read(cx, &mut reader).map_err(side("old"))?;
+    let known = Some(reader.identity.clone()).filter(|_| !old.records.is_empty());
     drop(reader);
     let mut reader =
         Reader::open(new, read, cx.spool, known.as_ref(), &mut Vec::new()).map_err(side("new"))?;
@@ -66,7 +67,7 @@ fn through_snapshot(
 
 /// What a worker finds out about a chunk of the new feed.
 #[derive(Default)]
-struct Compared {
+struct ComparedChunk {
     found: Vec<(RawHash, Option<Slot>)>,
     /// Each record that was not found, the old slot of its key, and its old values in `previous`, if any.
     parsed: Vec<(Record, Option<Slot>, Range<usize>)>,
@@ -75,7 +76,7 @@ struct Compared {
     old_output: Output,
 }
 
-fn look(batch: &mut Batch<Compared>, old: &Old, seed: u64) -> Result<()> {
+fn compare_chunk(batch: &mut Batch<ComparedChunk>, old: &OldFeed, seed: u64) -> Result<()> {
     old.raws.look_up(&batch.chunk, seed, &mut batch.work.found);
     batch.work.parsed.clear();
     batch.work.previous.clear();
@@ -101,37 +102,42 @@ fn look(batch: &mut Batch<Compared>, old: &Old, seed: u64) -> Result<()> {
     Ok(())
 }
 
-fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn ChangeWriter) -> Result<Report> {
-    let (mut presence, mut added, mut tally) =
-        (vec![Presence::Absent; old.places.len()], Keys::new(cx.seed), Tally::default());
+fn compare(
+    cx: &Context,
+    old: &OldFeed,
+    reader: &mut Reader,
+    changes: &mut dyn ChangeWriter,
+) -> Result<Report> {
+    let (mut presence, mut added, mut counter) =
+        (vec![Presence::Absent; old.records.len()], Keys::new(cx.seed), RecordCounter::default());
     old.duplicates.iter().for_each(|slot| presence[*slot as usize] = Presence::Listed);
-    let take = |Batch { chunk, output, work, .. }: &Batch<Compared>| {
+    let take = |Batch { chunk, output, work, .. }: &Batch<ComparedChunk>| {
         let mut parsed = work.parsed.iter();
         for (index, (_, found)) in work.found.iter().enumerate() {
-            let (key, flaws, slot, body, previous) = match *found {
-                Some(slot) if !old.has_flaws && presence[slot as usize] != Presence::Listed => {
+            let (key, problems, slot, body, previous) = match *found {
+                Some(slot) if !old.has_problems && presence[slot as usize] != Presence::Listed => {
                     presence[slot as usize] = Presence::Listed;
-                    tally.admit_clean();
-                    tally.stats.records += 1;
+                    counter.admit_clean();
+                    counter.stats.records += 1;
                     continue;
                 }
                 Some(slot) => {
-                    (old.keys.get(slot), old.places[slot as usize].flaws, Some(slot), &[][..], &[][..])
+                    (old.keys.get(slot), old.records[slot as usize].problems, Some(slot), &[][..], &[][..])
                 }
                 None => {
                     let Some((record, slot, previous)) = parsed.next() else { continue };
                     (
                         output.key(record),
-                        record.flaws,
+                        record.problems,
                         *slot,
                         output.body(record),
                         &work.previous[previous.clone()],
                     )
                 }
             };
-            if flaws.reject() {
+            if problems.rejects_record() {
                 for slot in
-                    chunk.recipe.shifted_keys(chunk.raw(index)).iter().filter_map(|key| old.keys.find(key))
+                    chunk.options.shifted_keys(chunk.raw(index)).iter().filter_map(|key| old.keys.find(key))
                 {
                     if presence[slot as usize] == Presence::Absent {
                         presence[slot as usize] = Presence::Rejected;
@@ -139,21 +145,21 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
                 }
             }
             let presence = slot.map(|slot| &mut presence[slot as usize]);
-            match (tally.admit(chunk, index, key, flaws), presence) {
+            match (counter.admit(chunk, index, key, problems), presence) {
                 (Verdict::Rejected, Some(presence @ Presence::Absent)) => *presence = Presence::Rejected,
                 (Verdict::Rejected | Verdict::Keyless, _) => {}
-                (Verdict::Good, Some(Presence::Listed)) => tally.duplicate(chunk, index, key),
-                (Verdict::Good, None) if added.add(key).is_none() => tally.duplicate(chunk, index, key),
+                (Verdict::Good, Some(Presence::Listed)) => counter.duplicate(chunk, index, key),
+                (Verdict::Good, None) if added.add(key).is_none() => counter.duplicate(chunk, index, key),
                 (Verdict::Good, None) => {
-                    tally.stats.records += 1;
-                    tally.stats.added += 1;
+                    counter.stats.records += 1;
+                    counter.stats.added += 1;
                     changes.write(Change::added(key, body, false))?;
                 }
                 (Verdict::Good, Some(presence)) => {
                     *presence = Presence::Listed;
-                    tally.stats.records += 1;
+                    counter.stats.records += 1;
                     if !previous.is_empty() {
-                        tally.stats.updated += 1;
+                        counter.stats.updated += 1;
                         changes.write(Change {
                             previous: Some(previous),
                             ..Change::new(Op::Updated, key, body)
@@ -164,8 +170,8 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
         }
         Ok(())
     };
-    pipeline::run(cx, reader, |batch| look(batch, old, cx.seed), take)?;
-    tally.check_key(&reader.identity)?;
+    pipeline::run(cx, reader, |batch| compare_chunk(batch, old, cx.seed), take)?;
+    counter.check_key(&reader.identity)?;
 
     let (mut parser, mut output, mut raw) = (Parser::default(), Output::default(), Vec::new());
     for (slot, _) in (0..).zip(presence).filter(|(_, presence)| *presence == Presence::Absent) {
@@ -173,8 +179,8 @@ fn compare(cx: &Context, old: &Old, reader: &mut Reader, changes: &mut dyn Chang
         output.clear();
         let record = old.parse(slot, &mut raw, &mut parser, &mut output)?;
         changes.write(Change::new(Op::Removed, old.keys.get(slot), output.body(&record)))?;
-        tally.stats.removed += 1;
+        counter.stats.removed += 1;
     }
-    let (stats, problems) = tally.finish(&reader.ending());
+    let (stats, problems) = counter.finish(&reader.ending());
     Ok(Report { identity: Some(reader.identity.clone()), problems, ..Report::new(Reason::Scan, stats) })
 }

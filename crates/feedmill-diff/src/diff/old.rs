@@ -4,73 +4,79 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_model::{Code, Error};
-use feedmill_read::{Flaws, Output, Parser, Reader, Recipe, Record};
+use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Reader, Record};
 use feedmill_spool::{Data, Spool};
 
+use crate::counter::{RecordCounter, Verdict};
 use crate::pipeline::{self, Batch};
 use crate::table::{Keys, RawHash, RawHasher, RawTable, Slot};
-use crate::tally::{Tally, Verdict};
 use crate::{Context, Result};
 
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct OldRecord {
     offset: u64,
     length: u32,
-    recipe: u32,
+    options: u32,
     is_spooled: bool,
-    pub flaws: Flaws,
+    pub problems: ProblemSet,
 }
 
-pub struct Old {
+pub struct OldFeed {
     pub keys: Keys,
     pub raws: RawTable,
-    pub places: Vec<Place>,
+    pub records: Vec<OldRecord>,
     /// Slots that lost to an earlier record with their key, and are never looked up.
     pub duplicates: Vec<Slot>,
-    /// Whether any of the places has.
-    pub has_flaws: bool,
-    recipes: Vec<(Arc<Recipe>, RawHasher)>,
+    /// Whether any of the records has.
+    pub has_problems: bool,
+    option_sets: Vec<(Arc<ParseOptions>, RawHasher)>,
     data: Arc<Data>,
     /// The records of a body that had to be unpacked, decoded or regrouped.
     spool: Spool,
 }
 
 #[derive(Default)]
-struct Skimmed {
+struct ChunkKeys {
     keys: String,
-    records: Vec<(RawHash, Range<usize>, Flaws)>,
+    records: Vec<(RawHash, Range<usize>, ProblemSet)>,
 }
 
-impl Old {
-    pub fn read(cx: &Context, reader: &mut Reader) -> Result<Old> {
-        let (mut keys, mut hashes, mut places) = (Keys::new(cx.seed), Vec::new(), Vec::new());
-        let (mut recipes, mut spool, mut tally) =
-            (Vec::<(Arc<Recipe>, _)>::new(), Spool::new(cx.spool), Tally::default());
-        let take = |Batch { chunk, work, .. }: &Batch<Skimmed>| {
-            if recipes.last().is_none_or(|(last, _)| !Arc::ptr_eq(last, &chunk.recipe)) {
-                recipes.push((chunk.recipe.clone(), RawHasher::new(cx.seed, chunk)));
+impl OldFeed {
+    pub fn read(cx: &Context, reader: &mut Reader) -> Result<OldFeed> {
+        let (mut keys, mut hashes, mut records) = (Keys::new(cx.seed), Vec::new(), Vec::new());
+        let (mut option_sets, mut spool, mut counter) =
+            (Vec::<(Arc<ParseOptions>, _)>::new(), Spool::new(cx.spool), RecordCounter::default());
+        let take = |Batch { chunk, work, .. }: &Batch<ChunkKeys>| {
+            if option_sets.last().is_none_or(|(last, _)| !Arc::ptr_eq(last, &chunk.options)) {
+                option_sets.push((chunk.options.clone(), RawHasher::new(cx.seed, chunk)));
             }
-            for (index, (hash, key, flaws)) in work.records.iter().enumerate() {
+            for (index, (hash, key, problems)) in work.records.iter().enumerate() {
                 let key = &work.keys[key.clone()];
-                if tally.admit(chunk, index, key, *flaws) != Verdict::Good {
+                if counter.admit(chunk, index, key, *problems) != Verdict::Good {
                     continue;
                 }
                 let (raw, in_body) = (chunk.raw(index), chunk.offset(index));
                 let offset = in_body.map_or_else(|| spool.append(raw), Ok)?;
-                let (length, recipe) = (raw.len() as u32, recipes.len() as u32 - 1);
-                places.push(Place { offset, length, recipe, is_spooled: in_body.is_none(), flaws: *flaws });
+                let (length, options) = (raw.len() as u32, option_sets.len() as u32 - 1);
+                records.push(OldRecord {
+                    offset,
+                    length,
+                    options,
+                    is_spooled: in_body.is_none(),
+                    problems: *problems,
+                });
                 hashes.push(*hash);
                 keys.append(key);
             }
             Ok(())
         };
-        pipeline::run(cx, reader, |batch| skim(batch, cx.seed), take)?;
-        tally.check_key(&reader.identity)?;
-        let has_flaws = places.iter().any(|place| place.flaws != Flaws::default());
-        let link = || keys.link_all(0..places.len() as Slot);
-        let (duplicates, mut raws) = pipeline::both(cx, places.len(), link, || RawTable::new(hashes));
+        pipeline::run(cx, reader, |batch| extract_keys(batch, cx.seed), take)?;
+        counter.check_key(&reader.identity)?;
+        let has_problems = records.iter().any(|record| record.problems != ProblemSet::default());
+        let link = || keys.link_all(0..records.len() as Slot);
+        let (duplicates, mut raws) = pipeline::join(cx, records.len(), link, || RawTable::new(hashes));
         duplicates.iter().for_each(|slot| raws.forget(*slot));
-        Ok(Old { keys, raws, places, duplicates, has_flaws, recipes, data: reader.data(), spool })
+        Ok(OldFeed { keys, raws, records, duplicates, has_problems, option_sets, data: reader.data(), spool })
     }
 
     /// `raw` is a buffer to read into.
@@ -81,35 +87,39 @@ impl Old {
         parser: &mut Parser,
         output: &mut Output,
     ) -> Result<Record> {
-        let place = self.places[slot as usize];
-        let (recipe, hasher) = &self.recipes[place.recipe as usize];
-        raw.resize(place.length as usize, 0);
-        match place.is_spooled {
-            true => self.spool.read_exact_at(raw, place.offset),
-            false => self.data.read_exact_at(raw, place.offset),
+        let record = self.records[slot as usize];
+        let (options, hasher) = &self.option_sets[record.options as usize];
+        raw.resize(record.length as usize, 0);
+        match record.is_spooled {
+            true => self.spool.read_exact_at(raw, record.offset),
+            false => self.data.read_exact_at(raw, record.offset),
         }?;
         if hasher.hash(raw) != self.raws.hash(slot) {
             return Err(Error::new(Code::Truncated, "the old file was being written while it was read"));
         }
-        parser.parse(recipe, raw, output)
+        parser.parse(options, raw, output)
     }
 }
 
-fn skim(batch: &mut Batch<Skimmed>, seed: u64) -> Result<()> {
+fn extract_keys(batch: &mut Batch<ChunkKeys>, seed: u64) -> Result<()> {
     let hasher = RawHasher::new(seed, &batch.chunk);
     batch.work.keys.clear();
     batch.work.records.clear();
     for index in 0..batch.chunk.count() {
-        let (start, mut flaws) = (batch.work.keys.len(), Flaws::default());
-        if let Some(key) = batch.chunk.recipe.skim(batch.chunk.raw(index)) {
+        let (start, mut problems) = (batch.work.keys.len(), ProblemSet::default());
+        if let Some(key) = batch.chunk.options.extract_key(batch.chunk.raw(index)) {
             batch.work.keys.push_str(key);
         } else {
             batch.output.clear();
             let record = batch.parse(index)?;
             batch.work.keys.push_str(batch.output.key(&record));
-            flaws = record.flaws;
+            problems = record.problems;
         }
-        batch.work.records.push((hasher.hash(batch.chunk.raw(index)), start..batch.work.keys.len(), flaws));
+        batch.work.records.push((
+            hasher.hash(batch.chunk.raw(index)),
+            start..batch.work.keys.len(),
+            problems,
+        ));
     }
     Ok(())
 }

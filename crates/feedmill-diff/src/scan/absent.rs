@@ -3,16 +3,16 @@
 use feedmill_model::{Hold, MAX_PROBLEMS, Mode};
 
 use super::update::Presence;
-use crate::pipeline::check_cancelled;
+use crate::context::check_cancelled;
+use crate::counter::shown_key;
 use crate::snapshot::{Clock, Snapshot};
 use crate::table::Slot;
-use crate::tally::shown_key;
 use crate::{Change, ChangeWriter, Context, Op, Report, Result};
 
 /// How many absent entries a rolling feed remembers.
-const REMEMBERED: usize = 10_000;
+const MAX_ABSENT_ENTRIES: usize = 10_000;
 /// Fewer removals than this pass the guard, unless they are all that the feed had.
-const FEWEST_HELD: usize = 10;
+const MIN_HELD: usize = 10;
 
 pub(super) fn settle(
     cx: &Context,
@@ -61,11 +61,11 @@ fn age(cx: &Context, snapshot: &mut Snapshot, mut absent: Vec<Slot>) {
             index.edit(*slot).missed = cx.version;
         }
     }
-    if absent.len() > REMEMBERED {
+    if absent.len() > MAX_ABSENT_ENTRIES {
         absent.sort_by_key(|slot| {
-            std::cmp::Reverse((index.entry(*slot).missed, index.traits(*slot).published))
+            std::cmp::Reverse((index.entry(*slot).missed, index.entry_hashes(*slot).published))
         });
-        absent[REMEMBERED..].iter().for_each(|slot| index.edit(*slot).is_gone = true);
+        absent[MAX_ABSENT_ENTRIES..].iter().for_each(|slot| index.edit(*slot).is_gone = true);
     }
 }
 
@@ -85,8 +85,8 @@ fn guard(
     }
     let is_everything = !absent.is_empty() && absent.len() == stored;
     let (held, missing): (Vec<_>, Vec<_>) =
-        absent.into_iter().partition(|slot| head.clock(index.entry(*slot).missed).is_some());
-    let is_too_many = missing.len() >= FEWEST_HELD && missing.len() as f64 * 100.0 > percent * stored as f64;
+        absent.into_iter().partition(|slot| head.clock_index(index.entry(*slot).missed).is_some());
+    let is_too_many = missing.len() >= MIN_HELD && missing.len() as f64 * 100.0 > percent * stored as f64;
     if held.is_empty() && !is_everything && !is_too_many {
         return missing;
     }
@@ -100,8 +100,9 @@ fn guard(
     }
     let is_due =
         |clock: Clock| clock.version > head.approval_up_to && clock.since + cx.spec.hold_for <= cx.now;
-    let is_released =
-        |slot: &Slot| head.clock(index.entry(*slot).missed).is_some_and(|place| is_due(head.clocks[place]));
+    let is_released = |slot: &Slot| {
+        head.clock_index(index.entry(*slot).missed).is_some_and(|clock| is_due(head.clocks[clock]))
+    };
     held.into_iter().filter(|slot| unconditional && is_released(slot)).collect()
 }
 
@@ -117,7 +118,7 @@ pub fn remove(
         check_cancelled(cx)?;
         let entry = snapshot.index.edit(slot);
         entry.is_gone = true;
-        report.released += u64::from(snapshot.head.clock(entry.missed).is_some());
+        report.released += u64::from(snapshot.head.clock_index(entry.missed).is_some());
         changes.write(Change::new(Op::Removed, snapshot.index.keys.get(slot), body))
     })?;
     report.stats.removed = slots.len() as u64;
@@ -127,7 +128,7 @@ pub fn remove(
 
 pub fn held<'a>(snapshot: &'a Snapshot) -> impl Iterator<Item = Slot> + 'a {
     let live = snapshot.index.live().take(if snapshot.head.clocks.is_empty() { 0 } else { usize::MAX });
-    live.filter(|(_, entry)| snapshot.head.clock(entry.missed).is_some()).map(|(slot, _)| slot)
+    live.filter(|(_, entry)| snapshot.head.clock_index(entry.missed).is_some()).map(|(slot, _)| slot)
 }
 
 /// Also stops the clocks that no key is held by any more.
@@ -137,8 +138,8 @@ pub fn report_hold(cx: &Context, snapshot: &mut Snapshot, report: &mut Report) {
     let mut is_used = vec![false; head.clocks.len()];
     slots
         .iter()
-        .filter_map(|slot| head.clock(index.entry(*slot).missed))
-        .for_each(|place| is_used[place] = true);
+        .filter_map(|slot| head.clock_index(index.entry(*slot).missed))
+        .for_each(|clock| is_used[clock] = true);
     let mut is_used = is_used.into_iter();
     head.clocks.retain(|_| is_used.next() == Some(true));
     if head.clocks.first().is_none_or(|oldest| oldest.version > head.approval_up_to) {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use crate::Result;
 use crate::change::{Change, ChangeWriter, Op, split_body};
 use crate::previous::write_previous;
-use crate::snapshot::{Location, Snapshot, WINDOW};
+use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, Location, Snapshot};
 use crate::table::Slot;
 
 #[derive(Clone, Copy)]
@@ -42,7 +42,8 @@ impl<'a> Emitter<'a> {
             self.wanted.push(old);
             self.wanted_bytes += old.length as usize;
         }
-        let is_full = self.wanted.len() >= WINDOW.0 || self.wanted_bytes.max(self.bodies.len()) >= WINDOW.1;
+        let is_full =
+            self.wanted.len() >= BATCH_BODIES || self.wanted_bytes.max(self.bodies.len()) >= BATCH_BYTES;
         if is_full || self.wanted.is_empty() { self.flush(snapshot) } else { Ok(()) }
     }
 

@@ -5,28 +5,27 @@
 
 use std::collections::{HashMap, HashSet};
 
-use feedmill_read::{Record, Traits};
+use feedmill_read::{EntryHashes, Record};
 use feedmill_spool::{Spool, SpoolDir};
 use twox_hash::XxHash3_64;
 
-use super::Fresh;
-use super::update::{Presence, Updater};
+use super::update::{ParsedRecord, Presence, Updater};
 use crate::Result;
 use crate::table::{RawHash, Slot};
 
 /// Values that are equal for the same entry. One that is 0 is absent, and matches nothing.
-type Evidence = fn(&Traits) -> [u64; 3];
+type Evidence = fn(&EntryHashes) -> [u64; 3];
 
 /// For items and entries with the same id. It counts only where it fits exactly one of each.
 const WITHIN_ID: [Evidence; 8] = [
-    |traits| [traits.id, traits.enclosure, traits.title],
-    |traits| [traits.id, traits.published as u64, traits.title],
-    |traits| [traits.id, traits.enclosure, 1],
-    |traits| [traits.id, traits.title, 1],
-    |traits| [traits.id, traits.link, 1],
-    |traits| [traits.id, traits.text, 1],
-    |traits| [traits.id, traits.published as u64, 1],
-    |traits| [traits.id, 1, 1],
+    |hashes| [hashes.id, hashes.enclosure, hashes.title],
+    |hashes| [hashes.id, hashes.published as u64, hashes.title],
+    |hashes| [hashes.id, hashes.enclosure, 1],
+    |hashes| [hashes.id, hashes.title, 1],
+    |hashes| [hashes.id, hashes.link, 1],
+    |hashes| [hashes.id, hashes.text, 1],
+    |hashes| [hashes.id, hashes.published as u64, 1],
+    |hashes| [hashes.id, 1, 1],
 ];
 
 struct Item {
@@ -34,7 +33,7 @@ struct Item {
     raw: RawHash,
     content: u64,
     record: Record,
-    traits: Traits,
+    hashes: EntryHashes,
     /// Where its body waits in the spool.
     body: (u64, usize),
     slot: Option<Slot>,
@@ -43,7 +42,7 @@ struct Item {
 pub struct Entries {
     items: Vec<Item>,
     /// Of every item so far, known or not. Only an exact copy is a duplicate.
-    listed: HashSet<(Traits, u64)>,
+    listed: HashSet<(EntryHashes, u64)>,
     spool: Spool,
 }
 
@@ -53,16 +52,16 @@ impl Entries {
     }
 
     /// Returns false for a duplicate.
-    pub fn add_known(&mut self, slot: Slot, updater: &mut Updater) -> bool {
+    pub fn add_recognised(&mut self, slot: Slot, updater: &mut Updater) -> bool {
         let index = updater.index();
-        self.listed.insert((index.traits(slot), index.entry(slot).content)) && updater.mark(slot)
+        self.listed.insert((index.entry_hashes(slot), index.entry(slot).content)) && updater.mark(slot)
     }
 
     /// Returns false for a duplicate.
-    pub fn add_fresh(&mut self, key: &str, fresh: Fresh) -> Result<bool> {
-        let Fresh { raw, content, record, body } = fresh;
-        let traits = record.traits.as_deref().copied().unwrap_or_default();
-        if !self.listed.insert((traits, content)) {
+    pub fn add_parsed(&mut self, key: &str, parsed: ParsedRecord) -> Result<bool> {
+        let ParsedRecord { raw, content, record, body } = parsed;
+        let hashes = record.entry_hashes.as_deref().copied().unwrap_or_default();
+        if !self.listed.insert((hashes, content)) {
             return Ok(false);
         }
         let body = (self.spool.append(body)?, body.len());
@@ -71,7 +70,7 @@ impl Entries {
             raw,
             content,
             record: record.clone(),
-            traits,
+            hashes,
             body,
             slot: None,
         });
@@ -87,48 +86,49 @@ impl Entries {
         for item in &self.items {
             body.resize(item.body.1, 0);
             self.spool.read_exact_at(&mut body, item.body.0)?;
-            let fresh = Fresh { raw: item.raw, content: item.content, record: &item.record, body: &body };
+            let parsed =
+                ParsedRecord { raw: item.raw, content: item.content, record: &item.record, body: &body };
             match item.slot {
-                Some(slot) => updater.update(slot, fresh)?,
-                None => updater.add(&free_key(item, updater), fresh)?,
+                Some(slot) => updater.update(slot, parsed)?,
+                None => updater.add(&free_key(item, updater), parsed)?,
             }
         }
         Ok(())
     }
 
     fn match_by_id(&mut self, updater: &mut Updater) {
-        let ids: HashSet<u64> = self.items.iter().map(|item| item.traits.id).collect();
+        let ids: HashSet<u64> = self.items.iter().map(|item| item.hashes.id).collect();
         let index = updater.index();
-        let stored = index.live().map(|(slot, entry)| (slot, index.traits(slot), *entry));
-        let stored: Vec<_> = stored.filter(|(_, traits, _)| ids.contains(&traits.id)).collect();
+        let stored = index.live().map(|(slot, entry)| (slot, index.entry_hashes(slot), *entry));
+        let stored: Vec<_> = stored.filter(|(_, hashes, _)| ids.contains(&hashes.id)).collect();
 
         let exact: HashMap<_, _> =
-            stored.iter().map(|(slot, traits, entry)| ((*traits, entry.content), *slot)).collect();
+            stored.iter().map(|(slot, hashes, entry)| ((*hashes, entry.content), *slot)).collect();
         for item in &mut self.items {
-            item.slot = exact.get(&(item.traits, item.content)).copied().filter(|slot| updater.mark(*slot));
+            item.slot = exact.get(&(item.hashes, item.content)).copied().filter(|slot| updater.mark(*slot));
         }
         // Twins that nothing but their other fields tells apart are paired in order.
-        let mut twins: HashMap<Traits, Vec<Slot>> = HashMap::new();
-        for (slot, traits, _) in
+        let mut twins: HashMap<EntryHashes, Vec<Slot>> = HashMap::new();
+        for (slot, hashes, _) in
             stored.iter().rev().filter(|(slot, ..)| updater.presence(*slot) != Presence::Listed)
         {
-            twins.entry(*traits).or_default().push(*slot);
+            twins.entry(*hashes).or_default().push(*slot);
         }
         for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
-            item.slot = twins.get_mut(&item.traits).and_then(Vec::pop).filter(|slot| updater.mark(*slot));
+            item.slot = twins.get_mut(&item.hashes).and_then(Vec::pop).filter(|slot| updater.mark(*slot));
         }
 
         for evidence in WITHIN_ID {
             let mut fitting: HashMap<[u64; 3], (Vec<_>, usize)> = HashMap::new();
             stored.iter().for_each(|entry| fitting.entry(evidence(&entry.1)).or_default().0.push(entry));
-            for (traits, _) in &self.listed {
-                fitting.entry(evidence(traits)).and_modify(|(_, items)| *items += 1);
+            for (hashes, _) in &self.listed {
+                fitting.entry(evidence(hashes)).and_modify(|(_, items)| *items += 1);
             }
             for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
-                let values = evidence(&item.traits);
+                let values = evidence(&item.hashes);
                 if let Some((entries, 1)) = fitting.get(&values).filter(|_| !values.contains(&0))
-                    && let [(slot, traits, entry)] = entries[..]
-                    && !(entry.missed != 0 && is_another(traits, &item.traits))
+                    && let [(slot, hashes, entry)] = entries[..]
+                    && !(entry.missed != 0 && is_another(hashes, &item.hashes))
                     && updater.mark(*slot)
                 {
                     item.slot = Some(*slot);
@@ -139,21 +139,25 @@ impl Entries {
 
     /// An item with a new id is an entry that the feed no longer lists, if the enclosure and title agree.
     fn match_regenerated(&mut self, updater: &mut Updater) {
-        let evidence = |traits: &Traits| (traits.enclosure != 0).then_some((traits.enclosure, traits.title));
+        let evidence =
+            |hashes: &EntryHashes| (hashes.enclosure != 0).then_some((hashes.enclosure, hashes.title));
         let unmatched = self.items.iter().filter(|item| item.slot.is_none());
         let mut fitting: HashMap<_, Vec<Slot>> =
-            unmatched.filter_map(|item| Some((evidence(&item.traits)?, Vec::new()))).collect();
+            unmatched.filter_map(|item| Some((evidence(&item.hashes)?, Vec::new()))).collect();
         let index = updater.index();
         for (slot, _) in index.live().filter(|(slot, _)| updater.presence(*slot) != Presence::Listed) {
-            if let Some(slots) = evidence(&index.traits(slot)).and_then(|values| fitting.get_mut(&values)) {
+            if let Some(slots) =
+                evidence(&index.entry_hashes(slot)).and_then(|values| fitting.get_mut(&values))
+            {
                 slots.push(slot);
             }
         }
         for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
-            let Some(slots) = evidence(&item.traits).and_then(|values| fitting.get_mut(&values)) else {
+            let Some(slots) = evidence(&item.hashes).and_then(|values| fitting.get_mut(&values)) else {
                 continue;
             };
-            let is_same_day = |slot: &Slot| updater.index().traits(*slot).published == item.traits.published;
+            let is_same_day =
+                |slot: &Slot| updater.index().entry_hashes(*slot).published == item.hashes.published;
             if !slots.is_empty() {
                 item.slot = Some(slots.remove(slots.iter().position(is_same_day).unwrap_or(0)))
                     .filter(|slot| updater.mark(*slot));
@@ -163,7 +167,7 @@ impl Entries {
 }
 
 /// Whether an id that comes back after an absence has been used again for something else.
-fn is_another(a: &Traits, b: &Traits) -> bool {
+fn is_another(a: &EntryHashes, b: &EntryHashes) -> bool {
     let differ = |a: u64, b: u64| a != b && a != 0 && b != 0;
     differ(a.title, b.title)
         && (a.enclosure == 0 || a.enclosure != b.enclosure)
@@ -173,7 +177,7 @@ fn is_another(a: &Traits, b: &Traits) -> bool {
 
 /// The item's own key, or if another entry has that, the key with a suffix made from the item.
 fn free_key(item: &Item, updater: &Updater) -> String {
-    let Traits { enclosure, title, link, text, published, .. } = item.traits;
+    let EntryHashes { enclosure, title, link, text, published, .. } = item.hashes;
     let hash = XxHash3_64::oneshot(
         [enclosure, title, link, text, published as u64].map(u64::to_le_bytes).as_flattened(),
     );

@@ -8,7 +8,7 @@ mod update;
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Identity, Reason, Time};
-use feedmill_read::{Ending, Finding, Flaws, ReadSpec, Reader, Record};
+use feedmill_read::{Finding, ProblemSet, ReadSpec, Reader, Record, StreamSummary};
 use feedmill_spool::Part;
 use serde_json::Value;
 use twox_hash::XxHash3_64;
@@ -16,17 +16,29 @@ use twox_hash::XxHash3_64;
 use self::emit::Emitter;
 use self::entries::Entries;
 pub use self::update::Presence;
-use self::update::Updater;
+use self::update::{ParsedRecord, Updater};
+use crate::counter::{RecordCounter, Verdict};
 use crate::pipeline::{self, Batch};
 use crate::snapshot::{Head, Snapshot};
 use crate::table::{RawHash, Slot};
-use crate::tally::{Tally, Verdict};
-use crate::{Blocks, ChangeWriter, Context, Previous, Report, Result};
+use crate::{Blocks, ChangeWriter, Context, Report, Result};
 
 /// An entry published this long before the last good scan is old news.
 const BACKFILL_AGE: Duration = Duration::from_secs(48 * 3600);
 /// A chunk is light while no more than one in this many of its records is parsed.
 const LIGHT_SHARE: usize = 16;
+
+/// What the last good scan left.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    pub head: &'a [u8],
+    pub scanned_at: Time,
+}
+
+/// About how many bytes a scan of this many records takes at its peak.
+pub fn memory_estimate(records: u64) -> u64 {
+    (16 << 20) + records.saturating_mul(128)
+}
 
 /// Scans `part` against the snapshot. Only an `unconditional` download can release held removals.
 pub fn scan(
@@ -71,19 +83,10 @@ pub(crate) fn open(
 
 /// What a worker finds out about a chunk.
 #[derive(Default)]
-struct Looked {
+struct ChunkLookup {
     found: Vec<(RawHash, Option<Slot>)>,
     /// Each record that was not found, and the hash of its body.
     parsed: Vec<(Record, u64)>,
-}
-
-/// A record whose raw bytes are new.
-#[derive(Clone, Copy)]
-struct Fresh<'a> {
-    raw: RawHash,
-    content: u64,
-    record: &'a Record,
-    body: &'a [u8],
 }
 
 pub(crate) fn run(
@@ -100,9 +103,9 @@ pub(crate) fn run(
     let backfill_before = if reason == Reason::First { Some(Time(i64::MAX)) } else { backfill_before };
     let mut updater = Updater::new(snapshot, (!is_baseline).then(|| Emitter::new(changes)), backfill_before);
     let mut entries = reader.identity.key.is_empty().then(|| Entries::new(cx.spool));
-    let mut tally = Tally::default();
+    let mut counter = RecordCounter::default();
 
-    let look = |batch: &mut Batch<Looked>| {
+    let look = |batch: &mut Batch<ChunkLookup>| {
         raws.look_up(&batch.chunk, seed, &mut batch.work.found);
         batch.work.parsed.clear();
         for index in 0..batch.work.found.len() {
@@ -115,15 +118,15 @@ pub(crate) fn run(
         batch.was_light = batch.work.parsed.len() * LIGHT_SHARE <= batch.work.found.len();
         Ok(())
     };
-    pipeline::run(cx, reader, look, |batch| take(batch, &mut updater, entries.as_mut(), &mut tally))?;
+    pipeline::run(cx, reader, look, |batch| take(batch, &mut updater, entries.as_mut(), &mut counter))?;
     drop(raws);
-    tally.check_key(&reader.identity)?;
+    counter.check_key(&reader.identity)?;
     if let Some(entries) = entries {
         entries.resolve(&mut updater)?;
     }
 
     let ending = reader.ending();
-    let (mut stats, problems) = tally.finish(&ending);
+    let (mut stats, problems) = counter.finish(&ending);
     let (mut snapshot, presence) = updater.finish(&mut stats)?;
     let mut report = Report { problems, is_baseline, ..Report::new(reason, stats) };
     if stats.records > 0 || snapshot.head.identity.is_some() {
@@ -137,56 +140,56 @@ pub(crate) fn run(
 
 /// Takes a chunk's records in feed order, which is what makes the first of duplicates win.
 fn take(
-    batch: &Batch<Looked>,
+    batch: &Batch<ChunkLookup>,
     updater: &mut Updater,
     mut entries: Option<&mut Entries>,
-    tally: &mut Tally,
+    counter: &mut RecordCounter,
 ) -> Result<()> {
     let (chunk, mut parsed) = (&batch.chunk, batch.work.parsed.iter());
     for (index, &(raw, slot)) in batch.work.found.iter().enumerate() {
         if let Some(slot) = slot {
             let stored = updater.index();
-            match stored.entry(slot).flaws {
-                Flaws(0) => tally.admit_clean(),
-                flaws => _ = tally.admit(chunk, index, stored.keys.get(slot), flaws),
+            match stored.entry(slot).problems {
+                ProblemSet(0) => counter.admit_clean(),
+                problems => _ = counter.admit(chunk, index, stored.keys.get(slot), problems),
             }
             let is_first = match &mut entries {
-                Some(entries) => entries.add_known(slot, updater),
+                Some(entries) => entries.add_recognised(slot, updater),
                 None => updater.mark(slot),
             };
             if !is_first {
-                tally.duplicate(chunk, index, updater.index().keys.get(slot));
+                counter.duplicate(chunk, index, updater.index().keys.get(slot));
             }
             continue;
         }
         let Some((record, content)) = parsed.next() else { continue };
-        let (key, fresh) = (
+        let (key, parsed_record) = (
             batch.output.key(record),
-            Fresh { raw, content: *content, record, body: batch.output.body(record) },
+            ParsedRecord { raw, content: *content, record, body: batch.output.body(record) },
         );
-        let is_duplicate = match (tally.admit(chunk, index, key, record.flaws), &mut entries) {
+        let is_duplicate = match (counter.admit(chunk, index, key, record.problems), &mut entries) {
             (Verdict::Keyless | Verdict::Rejected, _) => {
-                if record.flaws.reject() {
+                if record.problems.rejects_record() {
                     updater.keep(key);
-                    chunk.recipe.shifted_keys(chunk.raw(index)).iter().for_each(|key| updater.keep(key));
+                    chunk.options.shifted_keys(chunk.raw(index)).iter().for_each(|key| updater.keep(key));
                 }
                 false
             }
-            (Verdict::Good, Some(entries)) => !entries.add_fresh(key, fresh)?,
+            (Verdict::Good, Some(entries)) => !entries.add_parsed(key, parsed_record)?,
             (Verdict::Good, None) => match updater.index().keys.find(key) {
                 Some(slot) if updater.presence(slot) == Presence::Listed => true,
-                Some(slot) => updater.update(slot, fresh).map(|()| false)?,
-                None => updater.add(key, fresh).map(|()| false)?,
+                Some(slot) => updater.update(slot, parsed_record).map(|()| false)?,
+                None => updater.add(key, parsed_record).map(|()| false)?,
             },
         };
         if is_duplicate {
-            tally.duplicate(chunk, index, key);
+            counter.duplicate(chunk, index, key);
         }
     }
     Ok(())
 }
 
-fn note_info(ending: Ending, head: &mut Head, report: &mut Report) {
+fn note_info(ending: StreamSummary, head: &mut Head, report: &mut Report) {
     if report.reason == Reason::First {
         report.info = Some(Value::Object(Default::default()));
     }

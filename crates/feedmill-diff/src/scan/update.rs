@@ -1,12 +1,12 @@
 //! Applies a feed's records to the snapshot.
 
 use feedmill_model::{Stats, Time};
+use feedmill_read::Record;
 
-use super::Fresh;
 use super::emit::{Emitter, PendingOp};
 use crate::Result;
 use crate::snapshot::{Index, Snapshot};
-use crate::table::Slot;
+use crate::table::{RawHash, Slot};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Presence {
@@ -14,6 +14,15 @@ pub enum Presence {
     /// Only a rejected record has the key, so it keeps its state.
     Rejected,
     Listed,
+}
+
+/// A record whose raw bytes are new.
+#[derive(Clone, Copy)]
+pub struct ParsedRecord<'a> {
+    pub raw: RawHash,
+    pub content: u64,
+    pub record: &'a Record,
+    pub body: &'a [u8],
 }
 
 pub struct Updater<'a, 'b> {
@@ -59,36 +68,38 @@ impl<'a, 'b> Updater<'a, 'b> {
         }
     }
 
-    pub fn add(&mut self, key: &str, fresh: Fresh) -> Result<()> {
+    pub fn add(&mut self, key: &str, parsed: ParsedRecord) -> Result<()> {
         let slot = self.snapshot.index.add(key).expect("only a new key is added");
         self.presence.push(Presence::Listed);
-        let published = fresh.record.traits.as_ref().map_or(0, |traits| traits.published);
+        let published = parsed.record.entry_hashes.as_ref().map_or(0, |entry_hashes| entry_hashes.published);
         let is_old = |before: Time| before.0 == i64::MAX || published != 0 && published < before.0;
-        self.store(slot, fresh, PendingOp::Added { is_backfill: self.backfill_before.is_some_and(is_old) })
+        self.store(slot, parsed, PendingOp::Added { is_backfill: self.backfill_before.is_some_and(is_old) })
     }
 
-    pub fn update(&mut self, slot: Slot, fresh: Fresh) -> Result<()> {
+    pub fn update(&mut self, slot: Slot, parsed: ParsedRecord) -> Result<()> {
         self.mark(slot);
         let entry = self.index().entry(slot);
-        if entry.content == fresh.content {
-            self.remember(slot, fresh);
+        if entry.content == parsed.content {
+            self.remember(slot, parsed);
             return Ok(());
         }
-        self.store(slot, fresh, PendingOp::Updated { old: entry.location })
+        self.store(slot, parsed, PendingOp::Updated { old: entry.location })
     }
 
-    fn remember(&mut self, slot: Slot, fresh: Fresh) {
+    fn remember(&mut self, slot: Slot, parsed: ParsedRecord) {
         let entry = self.snapshot.index.edit(slot);
-        (entry.raw, entry.content, entry.flaws) = (fresh.raw, fresh.content, fresh.record.flaws);
-        if let Some(traits) = &fresh.record.traits {
-            self.snapshot.index.set_traits(slot, **traits);
+        (entry.raw, entry.content, entry.problems) = (parsed.raw, parsed.content, parsed.record.problems);
+        if let Some(entry_hashes) = &parsed.record.entry_hashes {
+            self.snapshot.index.set_entry_hashes(slot, **entry_hashes);
         }
     }
 
-    fn store(&mut self, slot: Slot, fresh: Fresh, op: PendingOp) -> Result<()> {
-        self.remember(slot, fresh);
-        self.snapshot.index.edit(slot).location = self.snapshot.write_body(fresh.body)?;
-        self.emitter.as_mut().map_or(Ok(()), |emitter| emitter.push(op, slot, fresh.body, &mut self.snapshot))
+    fn store(&mut self, slot: Slot, parsed: ParsedRecord, op: PendingOp) -> Result<()> {
+        self.remember(slot, parsed);
+        self.snapshot.index.edit(slot).location = self.snapshot.write_body(parsed.body)?;
+        self.emitter
+            .as_mut()
+            .map_or(Ok(()), |emitter| emitter.push(op, slot, parsed.body, &mut self.snapshot))
     }
 
     /// Returns the presence of each slot that the snapshot had before the scan.

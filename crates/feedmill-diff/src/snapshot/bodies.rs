@@ -1,15 +1,17 @@
 //! Record bodies, end to end in sealed LZ4 blocks.
 
 use super::Snapshot;
+use super::block_header;
 use super::index::{Block, Location};
-use super::seal;
 use crate::Result;
 use crate::table::Slot;
 
 /// Reading one record unpacks this much. Larger blocks would pack a little tighter.
 const BLOCK_LENGTH: usize = 16 << 10;
-/// How many bodies, or bytes of them, one round trip to the database reads.
-pub const WINDOW: (usize, usize) = (512, 2 << 20);
+/// The most bodies that one round trip to the database reads.
+pub const BATCH_BODIES: usize = 512;
+/// A round trip takes no further body once it has this many bytes.
+pub const BATCH_BYTES: usize = 2 << 20;
 /// What a block costs besides its bytes. Counting it gets many tiny blocks merged.
 const BLOCK_OVERHEAD: u64 = 256;
 
@@ -39,9 +41,9 @@ impl Snapshot<'_> {
         if self.open_block.is_empty() {
             return Ok(());
         }
-        let mut data = seal::start();
+        let mut data = block_header::new_block();
         data.extend_from_slice(&lz4_flex::block::compress(&self.open_block));
-        let id = self.blocks.write(seal::close(data))?;
+        let id = self.blocks.write(block_header::finish(data))?;
         self.index.blocks.push(Block { id, length: self.open_block.len() as u32 });
         self.open_block.clear();
         Ok(())
@@ -59,25 +61,27 @@ impl Snapshot<'_> {
         let groups = || order.chunk_by(|a, b| a.0.block == b.0.block);
         let blocks: Vec<_> = groups().map(|group| self.index.blocks[group[0].0.block as usize]).collect();
         let ids: Vec<_> = blocks.iter().map(|block| block.id).collect();
-        let mut packed = if ids.is_empty() { Vec::new() } else { self.blocks.read(&ids)? }.into_iter();
-        let (mut unpacked, damaged) = (Vec::new(), || seal::corrupt("a block cannot be unpacked"));
+        let mut compressed = if ids.is_empty() { Vec::new() } else { self.blocks.read(&ids)? }.into_iter();
+        let (mut decompressed, damaged) =
+            (Vec::new(), || block_header::corrupt("a block cannot be unpacked"));
         for (group, block) in groups().zip(blocks) {
-            unpacked.resize(block.length as usize, 0);
+            decompressed.resize(block.length as usize, 0);
             let length = lz4_flex::block::decompress_into(
-                seal::open(&packed.next().unwrap_or_default())?,
-                &mut unpacked,
+                block_header::verify(&compressed.next().unwrap_or_default())?,
+                &mut decompressed,
             );
-            length.ok().filter(|length| *length == unpacked.len()).ok_or_else(damaged)?;
+            length.ok().filter(|length| *length == decompressed.len()).ok_or_else(damaged)?;
             for &(Location { offset, length, .. }, index) in group {
-                let body =
-                    unpacked.get(offset as usize..offset as usize + length as usize).ok_or_else(damaged)?;
+                let body = decompressed
+                    .get(offset as usize..offset as usize + length as usize)
+                    .ok_or_else(damaged)?;
                 bytes[starts[index]..starts[index + 1]].copy_from_slice(body);
             }
         }
         Ok(Bodies { bytes, starts })
     }
 
-    /// Visits the body of each slot in turn, reading a window of them at a time.
+    /// Visits the body of each slot in turn, reading a batch of them at a time.
     pub fn for_each_body(
         &mut self,
         mut slots: &[Slot],
@@ -88,14 +92,14 @@ impl Snapshot<'_> {
             let fits = |location: &Location| {
                 let before = bytes;
                 bytes += location.length as usize;
-                before < WINDOW.1
+                before < BATCH_BYTES
             };
-            let locations = slots.iter().take(WINDOW.0).map(|slot| self.index.entry(*slot).location);
+            let locations = slots.iter().take(BATCH_BODIES).map(|slot| self.index.entry(*slot).location);
             let locations: Vec<_> = locations.take_while(fits).collect();
             let bodies = self.read_bodies(&locations)?;
-            let window;
-            (window, slots) = slots.split_at(locations.len());
-            for (index, slot) in window.iter().enumerate() {
+            let batch;
+            (batch, slots) = slots.split_at(locations.len());
+            for (index, slot) in batch.iter().enumerate() {
                 visit(self, *slot, bodies.get(index))?;
             }
         }

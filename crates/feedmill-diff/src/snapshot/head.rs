@@ -3,7 +3,7 @@
 use feedmill_model::{Identity, Time};
 use serde::{Deserialize, Serialize};
 
-use super::seal;
+use super::block_header;
 use crate::Result;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,17 +38,18 @@ pub struct Clock {
 
 impl Head {
     pub fn decode(data: &[u8]) -> Result<Head> {
-        serde_json::from_slice(seal::open(data)?).map_err(|_| seal::corrupt("its head cannot be read"))
+        serde_json::from_slice(block_header::verify(data)?)
+            .map_err(|_| block_header::corrupt("its head cannot be read"))
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut data = seal::start();
+        let mut data = block_header::new_block();
         serde_json::to_writer(&mut data, self).expect("a head has only plain values");
-        seal::close(data)
+        block_header::finish(data)
     }
 
     /// The place in `clocks` of an entry that was first missed at `version`, if it is held.
-    pub fn clock(&self, version: i64) -> Option<usize> {
+    pub fn clock_index(&self, version: i64) -> Option<usize> {
         self.clocks.binary_search_by_key(&version, |clock| clock.version).ok()
     }
 }

@@ -1,6 +1,6 @@
 //! What a snapshot knows about each key without reading its record.
 
-use feedmill_read::{Flaws, Traits};
+use feedmill_read::{EntryHashes, ProblemSet};
 
 use crate::table::{Keys, RawHash, RawTable, Slot};
 use crate::{Context, pipeline};
@@ -21,7 +21,7 @@ pub struct Entry {
     /// The version of the first scan that missed the key, or 0 while the feed lists it.
     pub missed: i64,
     pub location: Location,
-    pub flaws: Flaws,
+    pub problems: ProblemSet,
     /// Removed or forgotten. The slot stays until the log is written whole.
     pub is_gone: bool,
     /// Changed since it was loaded.
@@ -40,7 +40,7 @@ pub struct Index {
     pub entries: Vec<Entry>,
     pub keys: Keys,
     /// By slot. Only a news feed has any.
-    pub traits: Vec<Traits>,
+    pub entry_hashes: Vec<EntryHashes>,
     pub blocks: Vec<Block>,
 }
 
@@ -54,7 +54,7 @@ impl Index {
         let Index { entries, keys, .. } = self;
         let live = (0..).zip(&*entries).filter(|(_, entry)| !entry.is_gone).map(|(slot, _)| slot);
         let raws = || RawTable::new(entries.iter().map(|entry| entry.raw).collect());
-        pipeline::both(cx, entries.len(), || keys.link_all(live), raws).1
+        pipeline::join(cx, entries.len(), || keys.link_all(live), raws).1
     }
 
     pub fn live(&self) -> impl Iterator<Item = (Slot, &Entry)> {
@@ -77,13 +77,13 @@ impl Index {
         self.keys.add(key).inspect(|_| self.entries.push(Entry::default()))
     }
 
-    pub fn traits(&self, slot: Slot) -> Traits {
-        self.traits.get(slot as usize).copied().unwrap_or_default()
+    pub fn entry_hashes(&self, slot: Slot) -> EntryHashes {
+        self.entry_hashes.get(slot as usize).copied().unwrap_or_default()
     }
 
-    pub fn set_traits(&mut self, slot: Slot, traits: Traits) {
-        self.traits.resize(self.traits.len().max(slot as usize + 1), Traits::default());
-        self.traits[slot as usize] = traits;
+    pub fn set_entry_hashes(&mut self, slot: Slot, entry_hashes: EntryHashes) {
+        self.entry_hashes.resize(self.entry_hashes.len().max(slot as usize + 1), EntryHashes::default());
+        self.entry_hashes[slot as usize] = entry_hashes;
     }
 
     /// How many bytes of each block are in use.

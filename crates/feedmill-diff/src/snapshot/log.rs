@@ -9,13 +9,13 @@
 //! | `CHANGED` | slot, entry |
 //! | `GONE` | slot |
 //!
-//! An entry is: two raw hashes, content hash, missed, block, offset, length, flaws, and 0, or 1 and
-//! six traits.
+//! An entry is: two raw hashes, content hash, missed, block, offset, length, problems, and 0, or 1 and
+//! six entry_hashes.
 
-use feedmill_read::{Flaws, Traits};
+use feedmill_read::{EntryHashes, ProblemSet};
 
+use super::block_header;
 use super::index::{Block, Entry, Index, Location};
-use super::seal;
 use crate::table::Slot;
 use crate::{Blocks, Result};
 
@@ -34,7 +34,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(blocks: &'a mut dyn Blocks) -> Writer<'a> {
-        Writer { blocks, segment: seal::start(), ids: Vec::new(), items: 0 }
+        Writer { blocks, segment: block_header::new_block(), ids: Vec::new(), items: 0 }
     }
 
     pub fn block(&mut self, block: Block) -> Result<()> {
@@ -42,44 +42,45 @@ impl<'a> Writer<'a> {
         self.end_item()
     }
 
-    pub fn added(&mut self, key: &str, entry: &Entry, traits: Traits) -> Result<()> {
+    pub fn added(&mut self, key: &str, entry: &Entry, entry_hashes: EntryHashes) -> Result<()> {
         self.numbers([NEW, key.len() as u64]);
         self.segment.extend_from_slice(key.as_bytes());
-        self.entry(entry, traits)
+        self.entry(entry, entry_hashes)
     }
 
-    pub fn changed(&mut self, slot: Slot, entry: &Entry, traits: Traits) -> Result<()> {
+    pub fn changed(&mut self, slot: Slot, entry: &Entry, entry_hashes: EntryHashes) -> Result<()> {
         self.numbers([if entry.is_gone { GONE } else { CHANGED }, slot.into()]);
-        if entry.is_gone { self.end_item() } else { self.entry(entry, traits) }
+        if entry.is_gone { self.end_item() } else { self.entry(entry, entry_hashes) }
     }
 
     /// The ids of the segments, and how many items they hold.
     pub fn finish(mut self) -> Result<(Vec<u64>, u64)> {
-        if self.segment.len() > seal::SEAL_LENGTH {
+        if self.segment.len() > block_header::HEADER_LENGTH {
             self.flush()?;
         }
         Ok((self.ids, self.items))
     }
 
-    fn entry(&mut self, entry: &Entry, traits: Traits) -> Result<()> {
-        let (Location { block, offset, length }, has_traits) = (entry.location, traits != Traits::default());
+    fn entry(&mut self, entry: &Entry, entry_hashes: EntryHashes) -> Result<()> {
+        let (Location { block, offset, length }, has_entry_hashes) =
+            (entry.location, entry_hashes != EntryHashes::default());
         self.hashes([entry.raw[0], entry.raw[1], entry.content]);
         self.numbers([
             entry.missed as u64,
             block.into(),
             offset.into(),
             length.into(),
-            entry.flaws.0.into(),
-            has_traits.into(),
+            entry.problems.0.into(),
+            has_entry_hashes.into(),
         ]);
-        if has_traits {
+        if has_entry_hashes {
             self.hashes([
-                traits.id,
-                traits.enclosure,
-                traits.title,
-                traits.link,
-                traits.text,
-                traits.published as u64,
+                entry_hashes.id,
+                entry_hashes.enclosure,
+                entry_hashes.title,
+                entry_hashes.link,
+                entry_hashes.text,
+                entry_hashes.published as u64,
             ]);
         }
         self.end_item()
@@ -105,17 +106,17 @@ impl<'a> Writer<'a> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let segment = std::mem::replace(&mut self.segment, seal::start());
-        self.ids.push(self.blocks.write(seal::close(segment))?);
+        let segment = std::mem::replace(&mut self.segment, block_header::new_block());
+        self.ids.push(self.blocks.write(block_header::finish(segment))?);
         Ok(())
     }
 }
 
 /// Applies one segment to the index.
 pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
-    let mut reader = Reader(seal::open(segment)?);
+    let mut reader = Reader(block_header::verify(segment)?);
     while !reader.0.is_empty() {
-        reader.item(index).ok_or_else(|| seal::corrupt("its index cannot be read"))?;
+        reader.item(index).ok_or_else(|| block_header::corrupt("its index cannot be read"))?;
     }
     Ok(())
 }
@@ -145,12 +146,15 @@ impl Reader<'_> {
         let ([low, high, content], missed) = (self.hashes()?, self.number()?);
         let location = Location { block: self.number()?, offset: self.number()?, length: self.number()? };
         index.blocks.get(location.block as usize)?;
-        let flaws = Flaws(self.number()?);
+        let problems = ProblemSet(self.number()?);
         *index.entries.get_mut(slot as usize)? =
-            Entry { raw: [low, high], content, missed, location, flaws, ..Entry::default() };
+            Entry { raw: [low, high], content, missed, location, problems, ..Entry::default() };
         if self.number::<u8>()? == 1 {
             let [id, enclosure, title, link, text, published] = self.hashes()?;
-            index.set_traits(slot, Traits { id, enclosure, title, link, text, published: published as i64 });
+            index.set_entry_hashes(
+                slot,
+                EntryHashes { id, enclosure, title, link, text, published: published as i64 },
+            );
         }
         Some(())
     }

@@ -2,7 +2,7 @@
 #![no_main]
 
 use feedmill_fuzz::{read, tidy};
-use feedmill_read::Flaw;
+use feedmill_read::ProblemKind;
 use serde_json::{Map, json};
 
 const NAMES: [&str; 3] = ["id", "a", "b"];
@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|rows: &str| {
     // Feedmill passes over padding before a quote, comments, blank rows and repeated headers.
     let is_forgiven =
         [" \"", "\t\"", "# ", "```", "<!--", "<br />", "id,a,b", "\0", "\x1a", "\"\"\""].iter().any(|text| rows.contains(text));
-    if is_forgiven || ours.iter().any(|(_, flaws)| flaws.has(Flaw::StrayQuote) || flaws.reject()) {
+    if is_forgiven || ours.iter().any(|(_, problems)| problems.has(ProblemKind::StrayQuote) || problems.rejects_record()) {
         return;
     }
     let mut plain = csv::ReaderBuilder::new().flexible(true).from_reader(body.as_bytes());

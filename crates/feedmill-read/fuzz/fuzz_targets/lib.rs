@@ -1,11 +1,11 @@
 //! What every target does: read a body whole and in tiny chunks, which must agree.
 
 use feedmill_model::{Code, Settings};
-use feedmill_read::{CHUNK_SIZE, Chunk, Flaws, Output, Parser, ReadSpec, Reader};
+use feedmill_read::{CHUNK_SIZE, Chunk, ProblemSet, Output, Parser, ReadSpec, Reader};
 use feedmill_spool::SpoolDir;
 use serde_json::Value;
 
-pub type Records = Vec<(Value, Flaws)>;
+pub type Records = Vec<(Value, ProblemSet)>;
 
 pub fn read(body: &[u8], settings: Value) -> Result<Records, Code> {
     let settings: Settings = serde_json::from_value(settings).unwrap();
@@ -23,10 +23,10 @@ fn read_in_chunks(body: &[u8], spec: &ReadSpec, size: usize) -> Result<Records, 
         (Vec::new(), Chunk::default(), Parser::default(), Output::default());
     while reader.next(&mut chunk).map_err(|error| error.code)? {
         for raw in chunk.raws() {
-            let record = parser.parse(&chunk.recipe, raw, &mut out);
-            if let Some(key) = chunk.recipe.skim(raw) {
+            let record = parser.parse(&chunk.options, raw, &mut out);
+            if let Some(key) = chunk.options.extract_key(raw) {
                 let record = record.as_ref().expect("what can be skimmed can be parsed");
-                assert_eq!((key, record.flaws), (out.key(record), Flaws::default()));
+                assert_eq!((key, record.problems), (out.key(record), ProblemSet::default()));
             }
             let record = record.map_err(|error| error.code)?;
             let json = out.body(&record).split(|byte| *byte == b'\n').next().unwrap();
@@ -35,7 +35,7 @@ fn read_in_chunks(body: &[u8], spec: &ReadSpec, size: usize) -> Result<Records, 
                     assert!(error.to_string().contains("recursion"), "{error}");
                     Code::TooDeep
                 })?,
-                record.flaws,
+                record.problems,
             ));
         }
     }

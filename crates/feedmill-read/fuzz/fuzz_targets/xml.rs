@@ -24,8 +24,8 @@ libfuzzer_sys::fuzz_target!(|inner: &str| {
         .collect();
     let ours = ours.unwrap();
     assert_eq!(ours.len(), items.len());
-    for ((record, flaws), item) in ours.iter().zip(items) {
-        assert_eq!(*flaws, Default::default());
+    for ((record, problems), item) in ours.iter().zip(items) {
+        assert_eq!(*problems, Default::default());
         for field in item.children().filter(Node::is_element) {
             let name = field.tag_name().name();
             let is_alone = item.children().filter(|other| other.has_tag_name(name)).count() == 1;

@@ -4,7 +4,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use memchr::memmem;
 
-use super::unpack::{Stream, decode_error, read_full};
+use super::stream::{Stream, decode_error, read_full};
 use crate::Result;
 use crate::encoding_label::encoding_named;
 

@@ -1,9 +1,10 @@
 //! From a body as it was downloaded to UTF-8 text.
 
-mod ahead;
 mod body;
 mod buffer;
 mod charset;
+mod read_ahead;
+mod stream;
 mod text;
 mod unpack;
 mod unzip;

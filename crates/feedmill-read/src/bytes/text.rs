@@ -7,7 +7,8 @@ use feedmill_model::{Code, Error};
 use feedmill_spool::{Part, SpoolDir};
 
 use super::charset::{self, Choice};
-use super::unpack::{Packed, Stream, decode_error, read_full};
+use super::stream::{Stream, decode_error, read_full};
+use super::unpack::Unpacker;
 use super::{Body, Buffer};
 use crate::{ReadSpec, Result};
 
@@ -35,7 +36,7 @@ enum State {
 }
 
 pub struct Text {
-    packed: Packed,
+    unpacker: Unpacker,
     input: Stream,
     input_read: usize,
     input_ended: bool,
@@ -56,15 +57,15 @@ pub struct Text {
 impl Text {
     pub fn open(part: Part, spec: &ReadSpec, spool: &SpoolDir) -> Result<Text> {
         let Part { data, bytes, content_type, content_encoding, .. } = part;
-        let packed = Packed {
+        let unpacker = Unpacker {
             body: Body::new(data, bytes),
             content_encoding,
             limit: spec.max_decoded_size,
             spool: spool.clone(),
         };
-        let (input, layers) = packed.open()?;
+        let (input, layers) = unpacker.open()?;
         let mut text = Text {
-            packed,
+            unpacker,
             input,
             input_read: 0,
             input_ended: false,
@@ -96,7 +97,7 @@ impl Text {
     }
 
     pub fn body(&self) -> &Body {
-        &self.packed.body
+        &self.unpacker.body
     }
 
     /// Whether the text so far is the body's own bytes, less those `dropped`.
@@ -164,7 +165,7 @@ impl Text {
             let proof = &out[start..out.len().min(start + PROOF)];
             let choice = match simdutf8::compat::from_utf8(proof) {
                 Err(error) if error.error_len().is_some() || proof.len() < PROOF => {
-                    charset::survey(self.packed.open()?.0, label)?
+                    charset::survey(self.unpacker.open()?.0, label)?
                 }
                 _ => (UTF_8, "it is valid UTF-8"),
             };
@@ -218,7 +219,7 @@ impl Text {
         let goal = out.len() + wanted;
         while out.len() < goal && !self.input_ended {
             // A small feed should not pay for clearing a large buffer.
-            let likely = (self.packed.body.size as usize + 1).max(self.input_read).max(HEAD);
+            let likely = (self.unpacker.body.size as usize + 1).max(self.input_read).max(HEAD);
             let (start, room) = (out.len(), likely.min(goal - out.len()));
             let length = read_full(&mut self.input, out.grow(room)).map_err(decode_error)?;
             self.input_ended = length < room;

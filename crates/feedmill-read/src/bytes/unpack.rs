@@ -6,11 +6,11 @@ use feedmill_model::{Code, Error, Size};
 use feedmill_spool::{Spool, SpoolDir};
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
-use super::ahead::Ahead;
+use super::read_ahead::ReadAhead;
+use super::stream::{Stream, decode_error, read_full};
 use super::{Body, unzip};
 use crate::Result;
-
-pub type Stream = Box<dyn Read + Send>;
+use crate::error::not_a_feed;
 
 const MAX_LAYERS: usize = 5;
 const HEAD: usize = 512;
@@ -20,14 +20,14 @@ const READ_AHEAD_FROM: u64 = 256 << 10;
 const ZSTD_WINDOW_LOG: u32 = 27;
 
 /// A body and what is needed to unpack it.
-pub struct Packed {
+pub struct Unpacker {
     pub body: Body,
     pub content_encoding: Option<String>,
     pub limit: u64,
     pub spool: SpoolDir,
 }
 
-impl Packed {
+impl Unpacker {
     /// Returns the innermost bytes and the names of the layers around them, outermost first.
     pub fn open(&self) -> Result<(Stream, Vec<&'static str>)> {
         let header = self.content_encoding.as_deref().unwrap_or_default().to_ascii_lowercase();
@@ -53,7 +53,7 @@ impl Packed {
             layers.push(layer);
         }
         if self.body.size >= READ_AHEAD_FROM && layers.last().is_some_and(|layer| *layer != "zip") {
-            stream = Box::new(Ahead::spawn(move |pump| pump.copy(stream)).map_err(decode_error)?);
+            stream = Box::new(ReadAhead::spawn(move |producer| producer.copy(stream)).map_err(decode_error)?);
         }
         Ok((stream, layers))
     }
@@ -100,13 +100,9 @@ fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> {
 
 const REPACK: &str = "publish the feed plain, or as gzip, zip, zstd or bzip2";
 
-pub fn not_a_feed(what: &str, hint: &str) -> Error {
-    Error::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint)
-}
-
 fn decoder(layer: &str, input: BufReader<Stream>) -> io::Result<Stream> {
     Ok(match layer {
-        "gzip" => Box::new(Members(Some(GzDecoder::new(input)))),
+        "gzip" => Box::new(GzipMembers(Some(GzDecoder::new(input)))),
         "bzip2" => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         "brotli" => Box::new(brotli_decompressor::Decompressor::new(input, 32 << 10)),
         "zlib" => Box::new(ZlibDecoder::new(input)),
@@ -130,9 +126,9 @@ fn seekable(mut stream: Stream, dir: &SpoolDir) -> Result<Body> {
 }
 
 /// Every member of a gzip file. Unlike flate2's own, it allows the padding that scripts leave behind.
-struct Members(Option<GzDecoder<BufReader<Stream>>>);
+struct GzipMembers(Option<GzDecoder<BufReader<Stream>>>);
 
-impl Read for Members {
+impl Read for GzipMembers {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(member) = &mut self.0 {
             let length = member.read(buffer)?;
@@ -167,29 +163,5 @@ impl<R: Read> Read for Limited<R> {
             ));
         }
         Ok(length)
-    }
-}
-
-/// Fills the buffer unless the input ends first.
-pub fn read_full(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match input.read(&mut buffer[filled..])? {
-            0 => break,
-            length => filled += length,
-        }
-    }
-    Ok(filled)
-}
-
-/// What an error from a stack of decoders means.
-pub fn decode_error(error: io::Error) -> Error {
-    match error.downcast::<Error>() {
-        Ok(error) => error,
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-            crate::layout::truncated("the compressed data ends early")
-        }
-        Err(error) => Error::new(Code::Malformed, format!("the compressed data is damaged: {error}"))
-            .hint("ask the publisher to write the file again"),
     }
 }

@@ -5,9 +5,10 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::Body;
-use super::ahead::Ahead;
-use super::unpack::{Stream, decode_error, not_a_feed};
+use super::read_ahead::ReadAhead;
+use super::stream::{Stream, decode_error};
 use crate::Result;
+use crate::error::not_a_feed;
 
 const FEED_ENDINGS: [&str; 13] =
     ["xml", "csv", "tsv", "json", "jsonl", "ndjson", "yml", "rss", "atom", "gz", "zip", "zst", "bz2"];
@@ -17,14 +18,14 @@ const NOTES: [&str; 5] = ["readme", "license", "licence", "changelog", "notice"]
 
 pub fn open(body: Body) -> Result<Stream> {
     let mut archive = ZipArchive::new(body).map_err(|error| match error {
-        ZipError::InvalidArchive(_) => crate::layout::truncated("the zip archive lacks its directory"),
+        ZipError::InvalidArchive(_) => crate::error::truncated("the zip archive lacks its directory"),
         error => unreadable(error),
     })?;
     let names = archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned());
     let index = choose(&names.collect::<Vec<_>>())?;
     // The entry borrows its archive, so a thread owns both.
-    let ahead = Ahead::spawn(move |pump| {
-        pump.copy(archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?)
+    let ahead = ReadAhead::spawn(move |producer| {
+        producer.copy(archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?)
     });
     Ok(Box::new(ahead.map_err(decode_error)?))
 }

@@ -8,14 +8,15 @@ use super::parse::Parser;
 use super::split::Splitter;
 use super::{Dialect, Table};
 use crate::Result;
+use crate::finding::{Finding, note};
 use crate::keys::is_id_name;
-use crate::layout::{Finding, note};
-use crate::record::{Flaws, same_but_case};
+use crate::names::eq_ignore_case;
+use crate::problem::ProblemSet;
 use crate::spec::ReadSpec;
 
 const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', b'~'];
 /// How many rows are looked at, not counting blank ones and comments.
-const ROWS: usize = 50;
+const SAMPLE_ROWS: usize = 50;
 
 struct Row<'a> {
     text: &'a [u8],
@@ -26,10 +27,10 @@ struct Row<'a> {
 }
 
 /// The sample as one delimiter reads it.
-struct Reading<'a> {
+struct Candidate<'a> {
     dialect: Dialect,
     rows: Vec<Row<'a>>,
-    /// The most common width, and how many rows have it.
+    /// The max_cells common width, and how many rows have it.
     usual: (usize, usize),
 }
 
@@ -54,16 +55,17 @@ pub fn detect(
         (_, Some(delimiter)) => (vec![delimiter], "the sep= line names it"),
         _ => (DELIMITERS.to_vec(), "it splits the rows most evenly"),
     };
-    let mut finder = HeaderFinder { parser: Parser::default(), key, most: limits.fields.saturating_add(1) };
-    let readings = delimiters.iter().enumerate().filter(|(index, delimiter)| {
+    let mut finder =
+        HeaderFinder { parser: Parser::default(), key, max_cells: limits.fields.saturating_add(1) };
+    let candidates = delimiters.iter().enumerate().filter(|(index, delimiter)| {
         *index == 0 || Some(**delimiter) != quote && memchr::memchr(**delimiter, sample).is_some()
     });
-    let readings =
-        readings.map(|(_, &delimiter)| Reading::new(sample, is_whole, Dialect { delimiter, quote }, skip));
-    let scored = readings.map(|reading| {
-        let (header, is_named) = finder.find(&reading, spec.skip_rows.is_some());
-        let header_width = reading.rows.get(header).map_or(0, |row| row.width);
-        let rows = &reading.rows[header..];
+    let candidates = candidates
+        .map(|(_, &delimiter)| Candidate::new(sample, is_whole, Dialect { delimiter, quote }, skip));
+    let scored = candidates.map(|candidate| {
+        let (header, is_named) = finder.find(&candidate, spec.skip_rows.is_some());
+        let header_width = candidate.rows.get(header).map_or(0, |row| row.width);
+        let rows = &candidate.rows[header..];
         let evenness = 20 * rows.iter().filter(|row| row.width == header_width).count() / rows.len().max(1);
         let is_table = header_width > 1;
         (
@@ -76,12 +78,13 @@ pub fn detect(
                 header_width,
             ),
             header,
-            reading,
+            candidate,
         )
     });
-    let Some((_, header, reading)) = scored.rev().max_by_key(|(score, ..)| *score) else { return Ok(None) };
-    let dialect = reading.dialect;
-    let Some(first) = reading.rows.get(header).filter(|_| is_whole || reading.rows.len() > header + 1) else {
+    let Some((_, header, candidate)) = scored.rev().max_by_key(|(score, ..)| *score) else { return Ok(None) };
+    let dialect = candidate.dialect;
+    let Some(first) = candidate.rows.get(header).filter(|_| is_whole || candidate.rows.len() > header + 1)
+    else {
         return Ok(None);
     };
     if first.width > limits.fields {
@@ -89,7 +92,7 @@ pub fn detect(
     }
     let cells = finder.cells(first, dialect);
     let is_set_header = |names: &[String]| {
-        names.len() == cells.len() && names.iter().zip(&cells).all(|(a, b)| same_but_case(a, b))
+        names.len() == cells.len() && names.iter().zip(&cells).all(|(a, b)| eq_ignore_case(a, b))
     };
     let (names, has_header) = match &spec.columns {
         Some(columns) => (columns.0.clone(), is_set_header(&columns.0)),
@@ -101,7 +104,7 @@ pub fn detect(
     // Without a header, nothing tells a title from a short row, and a row is never dropped unseen.
     let is_comment = |row: &&Row| row.text.starts_with(b"#") && row.width < names.len();
     let first =
-        if has_header { first } else { reading.rows.iter().find(|row| !is_comment(row)).unwrap_or(first) };
+        if has_header { first } else { candidate.rows.iter().find(|row| !is_comment(row)).unwrap_or(first) };
 
     let shown =
         if dialect.delimiter == b'\t' { "tab".to_owned() } else { char::from(dialect.delimiter).to_string() };
@@ -120,7 +123,7 @@ pub fn detect(
         );
     }
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |last| last + 1);
-    let data = &reading.rows[reading.rows.len().min(header + usize::from(has_header))..];
+    let data = &candidate.rows[candidate.rows.len().min(header + usize::from(has_header))..];
     let trails = |row: &&Row| {
         row.width > names.len()
             && row.text.trim_ascii_end().last().is_some_and(|last| *last == dialect.delimiter)
@@ -146,8 +149,8 @@ fn announced(sample: &[u8]) -> Option<u8> {
     (word.eq_ignore_ascii_case(b"sep=") && is_alone).then_some(delimiter)
 }
 
-impl<'a> Reading<'a> {
-    fn new(sample: &'a [u8], is_whole: bool, dialect: Dialect, skip: u64) -> Reading<'a> {
+impl<'a> Candidate<'a> {
+    fn new(sample: &'a [u8], is_whole: bool, dialect: Dialect, skip: u64) -> Candidate<'a> {
         let (mut rows, mut at, mut counted) = (Vec::new(), 0, 0);
         for number in 0.. {
             let rest = &sample[at..];
@@ -162,58 +165,58 @@ impl<'a> Reading<'a> {
                 counted += usize::from(!text.starts_with(b"#"));
             }
             at += length + 1 + usize::from(rest[length..].starts_with(b"\r\n"));
-            if at >= sample.len() || counted == ROWS || rows.len() == 10 * ROWS {
+            if at >= sample.len() || counted == SAMPLE_ROWS || rows.len() == 10 * SAMPLE_ROWS {
                 break;
             }
         }
-        let latest = &rows[rows.len().saturating_sub(ROWS)..];
+        let latest = &rows[rows.len().saturating_sub(SAMPLE_ROWS)..];
         let counts = latest
             .iter()
             .map(|row| (row.width, latest.iter().filter(|other| other.width == row.width).count()));
         let usual = counts.max_by_key(|(width, count)| (*width > 1, *count, *width)).unwrap_or_default();
-        Reading { dialect, rows, usual }
+        Candidate { dialect, rows, usual }
     }
 }
 
 struct HeaderFinder<'a> {
     parser: Parser,
     key: &'a [String],
-    most: usize,
+    max_cells: usize,
 }
 
 impl HeaderFinder<'_> {
     fn cells(&mut self, row: &Row, dialect: Dialect) -> Vec<String> {
-        let cells = self.parser.cells(row.text, dialect, self.most, &mut Flaws::default());
+        let cells = self.parser.cells(row.text, dialect, self.max_cells, &mut ProblemSet::default());
         let name =
             |cell: &str| cell.trim_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n");
         cells.map(name).collect()
     }
 
     fn is_named(&self, cells: &[String]) -> bool {
-        let is_key = |cell: &String| self.key.iter().any(|key| same_but_case(key, cell));
+        let is_key = |cell: &String| self.key.iter().any(|key| eq_ignore_case(key, cell));
         cells.iter().any(|cell| {
             is_key(cell) || is_id_name(cell) && !cell.starts_with("# ") && !looks_like_data(cells)
         })
     }
 
     /// Which row is the header, and whether it names an id.
-    fn find(&mut self, reading: &Reading, is_first: bool) -> (usize, bool) {
+    fn find(&mut self, candidate: &Candidate, is_first: bool) -> (usize, bool) {
         let mut first_full = None;
-        for (index, row) in reading.rows.iter().enumerate().take(if is_first { 1 } else { usize::MAX }) {
-            let cells = self.cells(row, reading.dialect);
+        for (index, row) in candidate.rows.iter().enumerate().take(if is_first { 1 } else { usize::MAX }) {
+            let cells = self.cells(row, candidate.dialect);
             let filled = cells.iter().filter(|cell| !cell.is_empty()).count();
             let is_comment =
                 cells.first().is_some_and(|cell| cell.starts_with("# ") || cell.starts_with("##"));
             let is_full =
-                filled * 2 > reading.usual.0 || filled > 1 && row.width == reading.usual.0 && filled > 3;
+                filled * 2 > candidate.usual.0 || filled > 1 && row.width == candidate.usual.0 && filled > 3;
             let is_lone = filled == 1
-                && reading.usual.0 > 1
-                && reading.usual.1 * 2 >= reading.rows.len()
+                && candidate.usual.0 > 1
+                && candidate.usual.1 * 2 >= candidate.rows.len()
                 && row.width == 1;
             if !is_comment && !is_lone && self.is_named(&cells) {
                 return (index, true);
             }
-            let is_comment = is_comment || row.text.starts_with(b"#") && row.width != reading.usual.0;
+            let is_comment = is_comment || row.text.starts_with(b"#") && row.width != candidate.usual.0;
             if is_full && !is_comment {
                 first_full.get_or_insert(index);
             }

@@ -1,6 +1,6 @@
 //! Where quoted cells and rows start and end.
 //!
-//! A quote opens a cell only at the cell's start, spaces aside. Anywhere else it is an inch mark.
+//! A quote opens a cell only at the cell's start, spaces misc. Anywhere else it is an inch mark.
 
 use memchr::{memchr, memchr_iter, memchr2, memchr3};
 

@@ -6,9 +6,9 @@ use memchr::memchr;
 
 use super::total::{has_only_sums, may_be_total};
 use super::{Dialect, Table, strict};
-use crate::record::tree::{Tree, Value};
-use crate::record::{Flaw, Flaws};
-use crate::simd::places;
+use crate::problem::{ProblemKind, ProblemSet};
+use crate::simd::set_bits;
+use crate::tree::{Tree, Value};
 
 #[derive(Default)]
 pub struct Parser {
@@ -20,24 +20,29 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn parse(&mut self, row: &str, table: &Table, tree: &mut Tree, flaws: &mut Flaws) -> Value {
+    pub fn parse(&mut self, row: &str, table: &Table, tree: &mut Tree, problems: &mut ProblemSet) -> Value {
         if may_be_total(row.as_bytes(), table.dialect.delimiter)
-            && has_only_sums(self.cells(row.as_bytes(), table.dialect, table.width, &mut Flaws::default()))
+            && has_only_sums(self.cells(
+                row.as_bytes(),
+                table.dialect,
+                table.width,
+                &mut ProblemSet::default(),
+            ))
         {
-            flaws.add(Flaw::TotalRow);
+            problems.add(ProblemKind::TotalRow);
         }
-        let (ends, most) = (&mut self.ends, table.columns.len());
+        let (ends, max_cells) = (&mut self.ends, table.columns.len());
         ends.clear();
         let note = |at, mask| {
-            if ends.len() < most {
-                places(mask).for_each(|place| ends.push(at + place));
+            if ends.len() < max_cells {
+                set_bits(mask).for_each(|position| ends.push(at + position));
             }
         };
         let is_strict =
             dispatch!(Level::new(), simd => strict::row(simd, row.as_bytes(), table.dialect, note)).is_some();
         self.ends.push(row.len());
-        if !is_strict || !(table.width..=most).contains(&self.ends.len()) {
-            return self.parse_loose(row.as_bytes(), table, tree, flaws);
+        if !is_strict || !(table.width..=max_cells).contains(&self.ends.len()) {
+            return self.parse_loose(row.as_bytes(), table, tree, problems);
         }
         let (fields, copy, mut start) = (tree.pending(), tree.add_text(row).range().start, 0);
         for (column, &end) in table.columns.iter().zip(&self.ends) {
@@ -56,11 +61,17 @@ impl Parser {
         tree.object(fields)
     }
 
-    fn parse_loose(&mut self, row: &[u8], table: &Table, tree: &mut Tree, flaws: &mut Flaws) -> Value {
+    fn parse_loose(
+        &mut self,
+        row: &[u8],
+        table: &Table,
+        tree: &mut Tree,
+        problems: &mut ProblemSet,
+    ) -> Value {
         let fields = tree.pending();
         let (mut count, mut has_surplus) = (0, false);
         // One cell more than the table has shows that there is a surplus.
-        for cell in self.cells(row, table.dialect, table.columns.len() + 64, flaws) {
+        for cell in self.cells(row, table.dialect, table.columns.len() + 64, problems) {
             match table.columns.get(count) {
                 Some(_) if cell.is_empty() => {}
                 Some(column) => {
@@ -74,29 +85,29 @@ impl Parser {
             count += 1;
         }
         if has_surplus || count == table.columns.len() + 64 {
-            flaws.add(Flaw::LongRow);
+            problems.add(ProblemKind::LongRow);
         } else if count < table.width {
-            flaws.add(Flaw::ShortRow);
+            problems.add(ProblemKind::ShortRow);
         }
         tree.object(fields)
     }
 
-    /// The first `most` cells of a whole row, not trimmed.
+    /// The first `max_cells` cells of a whole row, not trimmed.
     pub fn cells(
         &mut self,
         row: &[u8],
         dialect: Dialect,
-        most: usize,
-        flaws: &mut Flaws,
+        max_cells: usize,
+        problems: &mut ProblemSet,
     ) -> impl Iterator<Item = &str> + use<'_> {
         let row = match dialect.quoted(row).all(|cell| dialect.is_tight(row, &cell)) {
             true => row,
-            false => repair(row, dialect, &mut self.repaired, flaws),
+            false => repair(row, dialect, &mut self.repaired, problems),
         };
         self.reader.take_if(|(built_for, _)| *built_for != dialect);
         let (_, reader) = self.reader.get_or_insert_with(|| (dialect, build(dialect)));
         self.cells.resize(self.cells.len().max(row.len() + 1), 0);
-        self.ends.resize(most.min(row.len() + 2), 0);
+        self.ends.resize(max_cells.min(row.len() + 2), 0);
         reader.reset();
         // The empty line keeps the parser from taking a byte order mark off a cell.
         let (mut written, mut count) = (0, 0);
@@ -133,7 +144,7 @@ fn build(dialect: Dialect) -> Box<Reader> {
 }
 
 /// Takes the spaces from around quoted cells, and keeps the quotes of a cell that only starts with one.
-fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, flaws: &mut Flaws) -> &'a [u8] {
+fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, problems: &mut ProblemSet) -> &'a [u8] {
     out.clear();
     let mut at = 0;
     for cell in dialect.quoted(row) {
@@ -145,7 +156,7 @@ fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, flaws: &mut Fl
             out.extend_from_slice(&row[cell.open..=cell.close]);
             continue;
         }
-        flaws.add(Flaw::StrayQuote);
+        problems.add(ProblemKind::StrayQuote);
         let typed = row[cell.open..at].trim_ascii_end();
         out.push(quote);
         for byte in typed[1..].strip_suffix(&[quote]).unwrap_or(typed) {
@@ -158,14 +169,14 @@ fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, flaws: &mut Fl
 }
 
 /// The key of a row that needs no repair, found without copying its cells. None leaves it to the parser.
-pub fn skim<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> {
+pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> {
     let dialect = table.dialect;
     let (mut width, mut key_start) = (1, 0);
     let note = |at, mask: u64| {
         if width <= column
-            && let Some(place) = places(mask).nth(column - width)
+            && let Some(position) = set_bits(mask).nth(column - width)
         {
-            key_start = at + place + 1;
+            key_start = at + position + 1;
         }
         width += mask.count_ones() as usize;
     };

@@ -7,7 +7,7 @@ use feedmill_model::{Code, Error};
 
 use super::dialect::RowEnd;
 use super::{Dialect, strict};
-use crate::layout::{Fault, truncated};
+use crate::error::{ErrorAt, truncated};
 
 #[derive(Clone)]
 pub struct Splitter {
@@ -26,7 +26,7 @@ impl Splitter {
         text: &[u8],
         is_last: bool,
         rows: &mut Vec<Range<usize>>,
-    ) -> Result<usize, Fault> {
+    ) -> Result<usize, ErrorAt> {
         let mut at = self.skip.min(text.len());
         self.skip -= at;
         while at < text.len() {

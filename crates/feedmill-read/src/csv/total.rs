@@ -1,6 +1,6 @@
 //! Tells the sum that a spreadsheet has below its rows from a record.
 
-use crate::record::same_but_case;
+use crate::names::eq_ignore_case;
 
 const WORDS: [&str; 14] = [
     "total",
@@ -30,7 +30,7 @@ pub fn may_be_total(row: &[u8], delimiter: u8) -> bool {
 
 fn is_total_word(cell: &str) -> bool {
     let word = cell.trim_matches([' ', '"', '\'', ':']);
-    WORDS.iter().any(|known| known.len() == word.len() && same_but_case(known, word))
+    WORDS.iter().any(|known| known.len() == word.len() && eq_ignore_case(known, word))
 }
 
 /// Whether the cells after the word are sums, with a gap where a column has none. A record has a name.

@@ -2,8 +2,8 @@
 
 use super::split::name;
 use super::token::{skip_space, string_end, value_end};
+use crate::finding::Guess;
 use crate::keys::is_id_name;
-use crate::layout::Guess;
 
 const LIST_NAMES: [&str; 12] = [
     "items", "products", "offers", "data", "records", "results", "entries", "rows", "listings", "articles",
@@ -11,7 +11,7 @@ const LIST_NAMES: [&str; 12] = [
 ];
 const SIDE_NAMES: [&str; 8] =
     ["categories", "currencies", "brands", "errors", "warnings", "links", "authors", "hubs"];
-const DEEPEST: usize = 8;
+const MAX_DEPTH: usize = 8;
 
 /// What the first object of a document shows.
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Outline {
             let lower = name.to_lowercase();
             path.push(name);
             match (first, value[1..].trim_ascii_start().first()) {
-                (b'{', _) if path.len() < DEEPEST => _ = self.visit(text, at, path),
+                (b'{', _) if path.len() < MAX_DEPTH => _ = self.visit(text, at, path),
                 (b'[', Some(inner @ (b'{' | b']'))) => {
                     let is_sure = LIST_NAMES.contains(&&*lower);
                     let weight =

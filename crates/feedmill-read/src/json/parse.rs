@@ -1,15 +1,15 @@
 //! Builds a record's tree from JSON. Numbers keep their digits, which serde_json's values would not.
 
-use super::malformed;
+use super::error::malformed;
 use super::token::{is_literal, literal_end, skip_space, string_end};
 use crate::Result;
 use crate::limits::Limits;
-use crate::record::tree::{Span, Tree, Value};
-use crate::record::{Flaw, Flaws};
+use crate::problem::{ProblemKind, ProblemSet};
+use crate::tree::{Span, Tree, Value};
 
 /// A value that is no object gives an empty record.
-pub fn parse(raw: &str, limits: &Limits, tree: &mut Tree, flaws: &mut Flaws) -> Result<Value> {
-    let mut parser = Parser { raw, at: 0, fields: 0, limits, tree, flaws };
+pub fn parse(raw: &str, limits: &Limits, tree: &mut Tree, problems: &mut ProblemSet) -> Result<Value> {
+    let mut parser = Parser { raw, at: 0, fields: 0, limits, tree, problems };
     let value = parser.value(0)?;
     if parser.at < raw.len() {
         return Err(malformed("a record's brackets do not match"));
@@ -23,7 +23,7 @@ struct Parser<'a> {
     fields: usize,
     limits: &'a Limits,
     tree: &'a mut Tree,
-    flaws: &'a mut Flaws,
+    problems: &'a mut ProblemSet,
 }
 
 impl Parser<'_> {
@@ -60,7 +60,7 @@ impl Parser<'_> {
                     "null" => Ok(Value::Empty),
                     // Python writes these, and pandas means "no value" by NaN.
                     "NaN" | "Infinity" | "-Infinity" => {
-                        self.flaws.add(Flaw::LooseJson);
+                        self.problems.add(ProblemKind::LooseJson);
                         Ok(if literal == "NaN" {
                             Value::Empty
                         } else {
@@ -103,7 +103,7 @@ impl Parser<'_> {
                 return Err(malformed("a comma or bracket is missing"));
             }
             if self.take(close) {
-                self.flaws.add(Flaw::LooseJson);
+                self.problems.add(ProblemKind::LooseJson);
                 return Ok(start);
             }
         }

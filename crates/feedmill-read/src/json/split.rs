@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use feedmill_model::Error;
 
-use super::malformed;
+use super::error::malformed;
 use super::token::{is_literal, literal_end, skip_space, string_end, value_end};
-use crate::layout::{Envelope, Fault, truncated};
+use crate::envelope::Envelope;
+use crate::error::{ErrorAt, truncated};
 use crate::limits::Limits;
 use crate::record_path::RecordPath;
 
 /// Where the records are.
 #[derive(Clone)]
-pub enum Place {
+pub enum RecordLocation {
     Lines,
     TopArray,
     Under(RecordPath),
@@ -38,7 +39,7 @@ enum Container {
 
 #[derive(Clone)]
 pub struct Splitter {
-    place: Place,
+    location: RecordLocation,
     limits: Limits,
     open: Vec<Container>,
     /// The name of the current member of each open object.
@@ -49,10 +50,10 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    pub fn new(place: Place, limits: Limits, envelope: Envelope) -> Splitter {
-        let has_found_records = matches!(place, Place::Lines);
+    pub fn new(location: RecordLocation, limits: Limits, envelope: Envelope) -> Splitter {
+        let has_found_records = matches!(location, RecordLocation::Lines);
         let (open, names) = (Vec::new(), Vec::new());
-        Splitter { place, limits, open, names, expect: Expect::Value, has_found_records, envelope }
+        Splitter { location, limits, open, names, expect: Expect::Value, has_found_records, envelope }
     }
 
     /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
@@ -61,8 +62,8 @@ impl Splitter {
         text: &[u8],
         is_last: bool,
         records: &mut Vec<Range<usize>>,
-    ) -> Result<usize, Fault> {
-        let is_lines = matches!(self.place, Place::Lines);
+    ) -> Result<usize, ErrorAt> {
+        let is_lines = matches!(self.location, RecordLocation::Lines);
         let mut at = skip_space(text, 0);
         while let Some(&byte) = text.get(at) {
             let is_value =
@@ -142,9 +143,9 @@ impl Splitter {
     }
 
     fn is_at_records(&self) -> bool {
-        match (&self.place, self.names.split_last()) {
-            (Place::TopArray, _) => self.open.is_empty(),
-            (Place::Under(path), Some((name, parents))) => {
+        match (&self.location, self.names.split_last()) {
+            (RecordLocation::TopArray, _) => self.open.is_empty(),
+            (RecordLocation::Under(path), Some((name, parents))) => {
                 self.open.last() == Some(&Container::Object) && path.is_whole(parents, name)
             }
             _ => false,

@@ -4,8 +4,9 @@ use feedmill_model::Time;
 use serde::Serialize;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use super::{Node, time};
-use crate::record::tree::{Tree, Value};
+use super::node::Node;
+use super::time;
+use crate::tree::{Tree, Value};
 
 const DATES: [&str; 11] = [
     "pubDate",
@@ -69,7 +70,7 @@ struct Enclosure<'a> {
 /// Hashes of what an entry can be recognised by when its key fails. Each is 0 where it is absent.
 /// They are stored in snapshots, so how they are computed is part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Traits {
+pub struct EntryHashes {
     /// The natural key, with `https` taken as `http`.
     pub id: u64,
     pub enclosure: u64,
@@ -154,13 +155,13 @@ impl<'a> Entry<'a> {
         }
     }
 
-    pub fn traits(&self, key: &str) -> Traits {
+    pub fn entry_hashes(&self, key: &str) -> EntryHashes {
         let hash = |text: Option<&str>| text.map_or(0, |text| XxHash3_64::oneshot(text.as_bytes()));
         let hash_url = |url: Option<&str>| match url.and_then(|url| url.strip_prefix("https://")) {
             Some(rest) => hash(Some(&format!("http://{rest}"))),
             None => hash(url),
         };
-        Traits {
+        EntryHashes {
             id: hash_url(Some(key)),
             enclosure: hash_url(self.enclosure.map(|file| file.url)),
             title: hash(self.title),

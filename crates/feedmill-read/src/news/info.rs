@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value as Json};
 
-use super::Node;
-use crate::record::tree::{Tree, Value};
+use super::node::Node;
+use crate::tree::{Tree, Value};
 
 const FIELDS: [(&str, &[&str]); 9] = [
     ("title", &["title"]),

@@ -2,9 +2,9 @@
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::tree::{Span, Tree, Value};
 use crate::json::write_string;
 use crate::simd::{Block, WIDTH};
+use crate::tree::{Span, Tree, Value};
 
 /// Copying this many bytes and cutting back is faster than copying an unknown few.
 const SHORT: usize = 32;

@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 
-use super::names::{declared_prefix, split};
+use super::namespaces::declared_prefix;
 use super::token::{Token, attributes, token};
+use crate::finding::Guess;
 use crate::keys::is_id_name;
-use crate::layout::Guess;
+use crate::names::split_prefix;
 
 const RECORD_NAMES: [&str; 22] = [
     "product", "offer", "item", "shopitem", "o", "entry", "url", "sitemap", "record", "row", "listing",
@@ -40,7 +41,7 @@ const SIDE_NAMES: [&str; 22] = [
     "delivery-options",
     "catalog",
 ];
-const LARGEST_OUTLINE: usize = 20_000;
+const MAX_OUTLINE_NODES: usize = 20_000;
 
 /// All the elements at one path.
 #[derive(Default)]
@@ -77,7 +78,7 @@ pub fn entry_element(sample: &[u8]) -> Option<&'static str> {
 }
 
 fn local(name: &str) -> String {
-    split(name).1.to_lowercase()
+    split_prefix(name).1.to_lowercase()
 }
 
 impl Outline {
@@ -88,7 +89,7 @@ impl Outline {
             let parent = open.last().map_or(0, |(node, _)| *node);
             match token {
                 Token::Open { .. } if open.is_empty() && nodes.len() > 1 => break,
-                Token::Open { .. } if open.len() > max_depth || nodes.len() > LARGEST_OUTLINE => break,
+                Token::Open { .. } if open.len() > max_depth || nodes.len() > MAX_OUTLINE_NODES => break,
                 Token::Open { name, attributes: raw, is_empty } => {
                     let index = *known.entry((parent, name)).or_insert_with(|| {
                         let (name, index) = (String::from_utf8_lossy(name).into_owned(), nodes.len());
@@ -260,11 +261,11 @@ impl Outline {
             }
             other == index
         };
-        let has_namesake = (2..self.0.len()).any(|other| {
+        let has_same_name_elsewhere = (2..self.0.len()).any(|other| {
             let is_alike = self.0[other].has_id == node.has_id && self.leaves(other) * 2 > self.leaves(index);
             self.0[other].name == node.name && !is_inside(other) && !is_alike
         });
-        match has_namesake || self.is_named(index, &VAGUE_NAMES) && parent.parent != 0 {
+        match has_same_name_elsewhere || self.is_named(index, &VAGUE_NAMES) && parent.parent != 0 {
             true => format!("{}/{}", parent.name, node.name),
             false => node.name.clone(),
         }

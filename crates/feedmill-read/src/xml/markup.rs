@@ -1,6 +1,6 @@
 //! Writes an element's inner markup in one spelling, whatever its quotes, references and CDATA.
 
-use super::names::declared_prefix;
+use super::namespaces::declared_prefix;
 use super::repair::unescape;
 use super::token::{CDATA_OPEN, Token, attributes, token};
 
@@ -35,7 +35,7 @@ pub fn write(inner: &str, out: &mut String) {
                 out.insert(out.len() - 1, '/')
             }
             Token::Close { name } => out.extend([&inner[at..at + 2 + name.len()], ">"]),
-            Token::Aside => {}
+            Token::Misc => {}
         }
         // Browsers do not take `<p/>` for an empty paragraph.
         if let Token::Open { name, is_empty: true, .. } = token

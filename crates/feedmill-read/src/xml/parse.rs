@@ -7,15 +7,16 @@ use fearless_simd::{Level, Simd, dispatch};
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
+use super::error::{malformed, mismatched};
 use super::leaf::leaf;
-use super::names::{Scope, declared_prefix};
-use super::repair::{has_controls, has_sound_references, repair, resolve, unescape};
+use super::markup;
+use super::namespaces::{Scope, declared_prefix};
+use super::repair::{has_controls, has_valid_references, repair, resolve, unescape};
 use super::token::{attributes, name_at, opens_tag};
-use super::{malformed, markup, mismatched};
 use crate::Result;
 use crate::limits::Limits;
-use crate::record::Flaws;
-use crate::record::tree::{Span, TEXT, Tree, Value};
+use crate::problem::ProblemSet;
+use crate::tree::{Span, TEXT, Tree, Value};
 
 #[derive(Default)]
 pub struct Parser {
@@ -30,17 +31,17 @@ impl Parser {
         scope: &Scope,
         limits: &Limits,
         tree: &mut Tree,
-        flaws: &mut Flaws,
+        problems: &mut ProblemSet,
     ) -> Result<Value> {
         let mark = tree.mark();
-        if !has_controls(raw.as_bytes()) && has_sound_references(raw.as_bytes()) {
+        if !has_controls(raw.as_bytes()) && has_valid_references(raw.as_bytes()) {
             match self.builder.build(raw, scope, limits, tree) {
                 Ok(value) => return Ok(value),
                 // A bare `<` shows only as an error.
                 Err(_) => tree.rewind(mark),
             }
         }
-        repair(raw, &mut self.repaired, flaws);
+        repair(raw, &mut self.repaired, problems);
         self.builder.build(&self.repaired, scope, limits, tree)
     }
 }

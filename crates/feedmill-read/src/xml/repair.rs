@@ -5,11 +5,11 @@ use memchr::{memchr, memchr_iter};
 use quick_xml::escape::{resolve_html5_entity, resolve_xml_entity};
 
 use super::token::{Token, token};
-use crate::record::{Flaw, Flaws};
+use crate::problem::{ProblemKind, ProblemSet};
 use crate::simd::{Block, WIDTH};
 
 /// Longer than the longest name in HTML.
-const LONGEST_REFERENCE: usize = 34;
+const MAX_REFERENCE_BYTES: usize = 34;
 const VOIDS: [&str; 4] = ["br", "BR", "hr", "img"];
 
 pub fn has_controls(text: &[u8]) -> bool {
@@ -33,13 +33,13 @@ fn is_control(byte: u8) -> bool {
 
 /// Whether every `&` starts a reference that XML allows.
 #[inline]
-pub fn has_sound_references(text: &[u8]) -> bool {
+pub fn has_valid_references(text: &[u8]) -> bool {
     memchr_iter(b'&', text).all(|at| reference(&text[at..]).and_then(resolve).is_some())
 }
 
 /// The name in the reference that `text` starts with.
 fn reference(text: &[u8]) -> Option<&str> {
-    let rest = &text[1..text.len().min(LONGEST_REFERENCE)];
+    let rest = &text[1..text.len().min(MAX_REFERENCE_BYTES)];
     let length = rest.iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'#')?;
     (length > 0 && rest[length] == b';').then(|| str::from_utf8(&rest[..length]).ok())?
 }
@@ -73,11 +73,11 @@ pub fn unescape(mut text: &str, out: &mut String) {
     out.push_str(text);
 }
 
-pub fn repair(raw: &str, out: &mut String, flaws: &mut Flaws) {
+pub fn repair(raw: &str, out: &mut String, problems: &mut ProblemSet) {
     let cleaned: String;
     let mut raw = raw;
     if has_controls(raw.as_bytes()) {
-        flaws.add(Flaw::ControlCharacter);
+        problems.add(ProblemKind::ControlCharacter);
         cleaned = raw.chars().filter(|character| !u8::try_from(*character).is_ok_and(is_control)).collect();
         raw = &cleaned;
     }
@@ -87,18 +87,18 @@ pub fn repair(raw: &str, out: &mut String, flaws: &mut Flaws) {
     out.clear();
     let mut at = 0;
     while at < raw.len() {
-        let (token, end) = token(raw.as_bytes(), at).unwrap_or((Token::Aside, raw.len()));
+        let (token, end) = token(raw.as_bytes(), at).unwrap_or((Token::Misc, raw.len()));
         match token {
             Token::Open { name, is_empty: false, .. }
                 if is_among(&VOIDS, name) && is_among(&unclosed, name) =>
             {
-                flaws.add(Flaw::UnclosedHtml);
-                repair_references(&raw[at..end - 1], out, flaws);
+                problems.add(ProblemKind::UnclosedHtml);
+                repair_references(&raw[at..end - 1], out, problems);
                 out.push_str("/>");
             }
-            Token::Text | Token::Open { .. } => repair_references(&raw[at..end], out, flaws),
+            Token::Text | Token::Open { .. } => repair_references(&raw[at..end], out, problems),
             Token::BareBracket => {
-                flaws.add(Flaw::BareBracket);
+                problems.add(ProblemKind::BareBracket);
                 out.push_str("&lt;");
             }
             _ => out.push_str(&raw[at..end]),
@@ -111,7 +111,7 @@ fn is_among(names: &[&str], name: &[u8]) -> bool {
     names.iter().any(|other| other.as_bytes() == name)
 }
 
-fn repair_references(mut text: &str, out: &mut String, flaws: &mut Flaws) {
+fn repair_references(mut text: &str, out: &mut String, problems: &mut ProblemSet) {
     while let Some(at) = memchr(b'&', text.as_bytes()) {
         out.push_str(&text[..at]);
         text = &text[at..];
@@ -120,7 +120,7 @@ fn repair_references(mut text: &str, out: &mut String, flaws: &mut Flaws) {
         if name.and_then(resolve).is_some() {
             out.push_str(&text[..length]);
         } else if let Some(resolved) = name.and_then(resolve_html5_entity) {
-            flaws.add(Flaw::HtmlEntity);
+            problems.add(ProblemKind::HtmlEntity);
             out.extend(resolved.chars().map(|character| format!("&#{};", u32::from(character))));
         } else if let Some(high) = name.and_then(number) {
             // Java and JavaScript write an emoji as two references.
@@ -130,10 +130,10 @@ fn repair_references(mut text: &str, out: &mut String, flaws: &mut Flaws) {
                 out.extend(char::from_u32(0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00)));
                 length += next.len() + 2;
             } else {
-                flaws.add(Flaw::ControlCharacter);
+                problems.add(ProblemKind::ControlCharacter);
             }
         } else {
-            flaws.add(Flaw::BareAmpersand);
+            problems.add(ProblemKind::BareAmpersand);
             out.push_str("&amp;");
             length = 1;
         }

@@ -7,13 +7,14 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd, dispatch};
 use feedmill_model::Error;
 
-use super::names::Scope;
+use super::error::{malformed, mismatched};
+use super::namespaces::Scope;
 use super::token::{Token, token};
-use super::{malformed, mismatched};
-use crate::layout::{Envelope, Fault, excerpt, truncated};
+use crate::envelope::Envelope;
+use crate::error::{ErrorAt, excerpt, truncated};
 use crate::limits::Limits;
 use crate::record_path::RecordPath;
-use crate::simd::{Block, WIDTH, places};
+use crate::simd::{Block, WIDTH, set_bits};
 
 #[derive(Clone)]
 pub struct Splitter {
@@ -54,7 +55,7 @@ impl Splitter {
         text: &[u8],
         is_last: bool,
         records: &mut Vec<Range<usize>>,
-    ) -> Result<usize, Fault> {
+    ) -> Result<usize, ErrorAt> {
         let mut at = self.skip.min(text.len());
         self.skip -= at;
         let level = Level::new();
@@ -108,7 +109,7 @@ impl Splitter {
     fn step(&mut self, token: Token, raw: &[u8]) -> Result<(), Error> {
         let is_blank = token == Token::Text && raw.trim_ascii().is_empty();
         if self.root_closed || self.open.is_empty() && !matches!(token, Token::Open { .. }) {
-            self.has_stray_output |= !is_blank && token != Token::Aside;
+            self.has_stray_output |= !is_blank && token != Token::Misc;
             return Ok(());
         }
         self.envelope.keep(raw);
@@ -164,7 +165,7 @@ fn next_stop<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Optio
             let closes = next.equal(b'/') & Block::new(simd, window, name.len() + 1).equal(last);
             stops &= next.equal(b'!') | next.equal(b'?') | opens | closes;
         }
-        for stop in places(stops) {
+        for stop in set_bits(stops) {
             match &text[at + stop + 1..] {
                 [b'!' | b'?', ..] => return Some(at + stop),
                 [b'/', rest @ ..] | rest if rest.starts_with(name) => return Some(at + stop),

@@ -17,7 +17,7 @@ pub enum Token<'a> {
     },
     CData,
     /// A comment, processing instruction or document type.
-    Aside,
+    Misc,
 }
 
 pub const CDATA_OPEN: &[u8] = b"<![CDATA[";
@@ -44,7 +44,7 @@ pub fn token(text: &[u8], at: usize) -> Option<(Token<'_>, usize)> {
     }
     let bare = Some((Token::BareBracket, at + 1));
     match *text.get(at + 1)? {
-        b'!' | b'?' => aside(text, at),
+        b'!' | b'?' => misc(text, at),
         b'/' => {
             let name = name_at(text, at + 2);
             let end = text.len() - text[at + 2 + name.len()..].trim_ascii_start().len();
@@ -102,7 +102,7 @@ fn end_of(text: &[u8], from: usize, ending: &[u8]) -> Option<usize> {
     starts.find(|start| text[*start..].starts_with(ending)).map(|start| start + ending.len())
 }
 
-fn aside(text: &[u8], at: usize) -> Option<(Token<'_>, usize)> {
+fn misc(text: &[u8], at: usize) -> Option<(Token<'_>, usize)> {
     let rest = &text[at..];
     if rest.starts_with(CDATA_OPEN) {
         return Some((Token::CData, end_of(text, at + CDATA_OPEN.len(), b"]]>")?));
@@ -113,7 +113,7 @@ fn aside(text: &[u8], at: usize) -> Option<(Token<'_>, usize)> {
         _ if rest.get(..CDATA_OPEN.len())?.eq_ignore_ascii_case(b"<!doctype") => doctype_end(text, at)?,
         _ => return Some((Token::BareBracket, at + 1)),
     };
-    Some((Token::Aside, end))
+    Some((Token::Misc, end))
 }
 
 fn doctype_end(text: &[u8], mut at: usize) -> Option<usize> {

@@ -18,7 +18,7 @@ fn every_usual_layout_gives_the_same_records() {
     for body in bodies {
         let feed = read(body);
         let expected = vec![json!({"id": "007", "name": "a, b"}), json!({"id": "2", "name": "c"})];
-        assert_eq!((feed.records, feed.flaws), (expected, vec![]), "{body:?}");
+        assert_eq!((feed.records, feed.problems), (expected, vec![]), "{body:?}");
     }
 }
 
@@ -37,7 +37,7 @@ fn repeated_and_empty_names_are_told_apart() {
 #[test]
 fn short_and_long_rows_are_flawed_at_their_line() {
     let feed = read("id,a,b\n1,\"x\ny\",z\n2,x\n3,x,y,z\n4,x,y\n");
-    assert_eq!(feed.flaws, [("short_row", 4), ("long_row", 5)]);
+    assert_eq!(feed.problems, [("short_row", 4), ("long_row", 5)]);
     assert_eq!(feed.keys, ["1", "2", "3", "4"]);
 }
 
@@ -113,13 +113,13 @@ fn a_table_with_xml_in_a_row_is_still_a_table() {
 
 #[test]
 fn a_row_of_sums_is_rejected_and_a_record_named_total_is_not() {
-    let flaws = |row: &str| read(format!("id;name;price;stock\nA;Cup;2;1\n{row}\n")).flaws;
+    let problems = |row: &str| read(format!("id;name;price;stock\nA;Cup;2;1\n{row}\n")).problems;
     for sums in ["Total;;1.362,40 €;22", "\"TOTAL:\";\"\";12 EUR;", "Итого; ;5;6", "Grand Total;;;22"]
     {
-        assert_eq!(flaws(sums), [("total_row", 3)], "{sums}");
+        assert_eq!(problems(sums), [("total_row", 3)], "{sums}");
     }
     for record in ["Total;Quartz 9000;12;", "Total;1;2;3", "Total;;;", "Totally;;1;2", "B;Total;;2"] {
-        assert_eq!(flaws(record), [], "{record}");
+        assert_eq!(problems(record), [], "{record}");
     }
 }
 

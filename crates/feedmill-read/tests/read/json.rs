@@ -29,7 +29,7 @@ fn numbers_keep_their_digits() {
             .unwrap();
     let (mut chunk, mut out) = (Chunk::default(), Output::default());
     reader.next(&mut chunk).unwrap();
-    let record = Parser::default().parse(&chunk.recipe, chunk.raw(0), &mut out).unwrap();
+    let record = Parser::default().parse(&chunk.options, chunk.raw(0), &mut out).unwrap();
     assert_eq!((out.key(&record), out.body(&record)), ("12345678901234567890123", &body[1..body.len() - 1]));
 }
 
@@ -37,7 +37,7 @@ fn numbers_keep_their_digits() {
 fn what_python_and_templates_write_is_accepted_and_counted() {
     let feed = read(r#"[{"id":1,"a":NaN,"b":-Infinity},{"id":2,}]"#);
     assert_eq!(feed.records, [json!({"id": 1, "b": "-Infinity"}), json!({"id": 2})]);
-    assert_eq!(feed.flaws, [("loose_json", 1); 2]);
+    assert_eq!(feed.problems, [("loose_json", 1); 2]);
 }
 
 #[test]

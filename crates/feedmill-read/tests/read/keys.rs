@@ -30,7 +30,7 @@ fn with_no_convincing_key_the_candidates_are_named() {
 fn a_composite_key_is_never_ambiguous() {
     let feed = read_with("a,b\nx|y,z\nx,y|z\nx\\,\n,\n", json!({"key": ["a", "b"]}));
     assert_eq!(feed.keys, [r"x\|y|z", r"x|y\|z", r"x\\|"]);
-    assert_eq!(feed.flaws, [("partial_key", 4)]);
+    assert_eq!(feed.problems, [("partial_key", 4)]);
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_literal_name_beats_a_path_which_beats_letter_case() {
 #[test]
 fn the_manual_lists_every_id_name_problem_setting_and_error_code() {
     let manual = include_str!("../../../../docs/feeds.md");
-    let problems = feedmill_read::Flaws(u16::MAX).problems().map(|(code, _)| code);
+    let problems = feedmill_read::ProblemSet(u16::MAX).describe().map(|(code, _)| code);
     let settings = feedmill_model::SETTINGS.iter().map(|setting| setting.name);
     let codes = Code::ALL.iter().map(|code| code.as_str());
     for name in feedmill_read::ID_NAMES.into_iter().chain(problems).chain(settings).chain(codes) {

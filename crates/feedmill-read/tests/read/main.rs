@@ -20,8 +20,8 @@ struct Feed {
     keys: Vec<String>,
     records: Vec<Value>,
     entries: Vec<Value>,
-    /// The code and line of each flaw.
-    flaws: Vec<(&'static str, u64)>,
+    /// The code and line of each problem.
+    problems: Vec<(&'static str, u64)>,
     replaced: u64,
     has_stray_output: bool,
     info: Option<Value>,
@@ -34,9 +34,9 @@ fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed
         (Feed::default(), Chunk::default(), Parser::default(), Output::default());
     while reader.next(&mut chunk)? {
         for (index, raw) in chunk.raws().enumerate() {
-            let record = parser.parse(&chunk.recipe, raw, &mut out)?;
-            if let Some(key) = chunk.recipe.skim(raw) {
-                assert_eq!((key, record.flaws), (out.key(&record), Default::default()));
+            let record = parser.parse(&chunk.options, raw, &mut out)?;
+            if let Some(key) = chunk.options.extract_key(raw) {
+                assert_eq!((key, record.problems), (out.key(&record), Default::default()));
             }
             let mut lines = out
                 .body(&record)
@@ -45,7 +45,7 @@ fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed
             feed.keys.push(out.key(&record).to_owned());
             feed.records.extend(lines.next());
             feed.entries.extend(lines.next());
-            feed.flaws.extend(record.flaws.problems().map(|(code, _)| (code, chunk.line(index))));
+            feed.problems.extend(record.problems.describe().map(|(code, _)| (code, chunk.line(index))));
         }
     }
     let ending = reader.ending();

@@ -23,7 +23,7 @@ fn numbers_become_canonical_wherever_the_path_leads() {
         [&record["price"]["#text"], &record["ship"][1]["cost"], &record["weight"]],
         ["1299.9", "9", "1,299"]
     );
-    assert_eq!(feed.flaws, [("ambiguous_number", 1)]);
+    assert_eq!(feed.problems, [("ambiguous_number", 1)]);
     assert_eq!(shaped(json!({"numbers": "weight", "decimal": ","}))["weight"], "1.299");
 }
 
@@ -51,7 +51,7 @@ fn every_mistake_in_the_settings_is_reported() {
 }
 
 #[test]
-fn a_record_with_none_of_the_fields_to_keep_is_flawed() {
+fn a_record_with_none_of_the_fields_to_keep_has_a_problem() {
     let feed = read_with("id,price\n1,2\n2,\n", json!({"fields": {"cost": "price"}}));
-    assert_eq!(feed.flaws, [("no_fields", 3)]);
+    assert_eq!(feed.problems, [("no_fields", 3)]);
 }

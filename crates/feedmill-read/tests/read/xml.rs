@@ -27,7 +27,7 @@ fn elements_become_fields() {
     for (fields, mut expected) in cases {
         expected["id"] = "1".into();
         let feed = record(fields);
-        assert_eq!((feed.records, feed.flaws), (vec![expected], vec![]), "{fields}");
+        assert_eq!((feed.records, feed.problems), (vec![expected], vec![]), "{fields}");
     }
 }
 
@@ -48,7 +48,7 @@ fn text_is_repaired_and_counted() {
     ];
     for (text, repaired, code) in cases {
         let feed = record(&format!("<a>{text}</a>"));
-        assert_eq!((&feed.records[0]["a"], feed.flaws), (&json!(repaired), vec![(code, 2)]));
+        assert_eq!((&feed.records[0]["a"], feed.problems), (&json!(repaired), vec![(code, 2)]));
     }
 }
 

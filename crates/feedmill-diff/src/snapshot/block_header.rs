@@ -6,7 +6,7 @@ use twox_hash::XxHash3_64;
 use crate::Result;
 
 const FORMAT_VERSION: u8 = 1;
-pub const SEAL_LENGTH: usize = 9;
+pub const HEADER_LENGTH: usize = 9;
 
 pub fn corrupt(what: &str) -> Error {
     Error::new(Code::CorruptState, format!("the stored snapshot is damaged: {what}"))
@@ -14,19 +14,19 @@ pub fn corrupt(what: &str) -> Error {
 }
 
 /// A buffer with room for the seal, to append the payload to.
-pub fn start() -> Vec<u8> {
-    vec![FORMAT_VERSION; SEAL_LENGTH]
+pub fn new_block() -> Vec<u8> {
+    vec![FORMAT_VERSION; HEADER_LENGTH]
 }
 
-pub fn close(mut data: Vec<u8>) -> Vec<u8> {
-    let checksum = XxHash3_64::oneshot(&data[SEAL_LENGTH..]);
-    data[1..SEAL_LENGTH].copy_from_slice(&checksum.to_le_bytes());
+pub fn finish(mut data: Vec<u8>) -> Vec<u8> {
+    let checksum = XxHash3_64::oneshot(&data[HEADER_LENGTH..]);
+    data[1..HEADER_LENGTH].copy_from_slice(&checksum.to_le_bytes());
     data
 }
 
-pub fn open(data: &[u8]) -> Result<&[u8]> {
+pub fn verify(data: &[u8]) -> Result<&[u8]> {
     let ([version, checksum @ ..], payload) =
-        data.split_first_chunk::<SEAL_LENGTH>().ok_or_else(|| corrupt("a block is missing"))?;
+        data.split_first_chunk::<HEADER_LENGTH>().ok_or_else(|| corrupt("a block is missing"))?;
     if *version > FORMAT_VERSION {
         let message =
             format!("the snapshot has format {version}, and this Feedmill reads up to {FORMAT_VERSION}");

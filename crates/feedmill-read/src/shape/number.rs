@@ -1,5 +1,7 @@
 //! Prices and amounts as people write them.
 
+use crate::names::eq_ignore_case;
+
 /// Words after a number that scale it: thousands, millions, and hundredths of a currency.
 const SCALES: [&str; 22] = [
     "k", "m", "mn", "bn", "thousand", "million", "millions", "billion", "tsd", "mio", "mrd", "tys", "mln",
@@ -20,7 +22,7 @@ pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
     if before.contains(['<', '>', '(', '≤', '≥'])
         || after.starts_with(['-', '+'])
         || after.contains(|c: char| c.is_numeric() || c == '¢')
-        || SCALES.iter().any(|scale| super::same_but_case(scale, word))
+        || SCALES.iter().any(|scale| eq_ignore_case(scale, word))
     {
         return None;
     }

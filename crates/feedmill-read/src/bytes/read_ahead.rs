@@ -6,11 +6,13 @@ use std::thread;
 
 use feedmill_model::{Code, Error};
 
+use super::stream::read_full;
+
 const BUFFER: usize = 256 << 10;
 const BUFFERS_AHEAD: usize = 8;
 
 /// The reading end. Dropping it stops the thread.
-pub struct Ahead {
+pub struct ReadAhead {
     full: Receiver<io::Result<Vec<u8>>>,
     used: Sender<Vec<u8>>,
     current: Vec<u8>,
@@ -19,28 +21,28 @@ pub struct Ahead {
 }
 
 /// The end that the thread fills.
-pub struct Pump {
+pub struct Producer {
     full: SyncSender<io::Result<Vec<u8>>>,
     used: Receiver<Vec<u8>>,
 }
 
-impl Ahead {
-    pub fn spawn(work: impl FnOnce(&Pump) -> io::Result<()> + Send + 'static) -> io::Result<Ahead> {
+impl ReadAhead {
+    pub fn spawn(work: impl FnOnce(&Producer) -> io::Result<()> + Send + 'static) -> io::Result<ReadAhead> {
         let ((fill, full), (used, reuse)) = (sync_channel(BUFFERS_AHEAD), channel());
-        let pump = Pump { full: fill, used: reuse };
+        let producer = Producer { full: fill, used: reuse };
         // An empty buffer marks the end, so that a thread that dies is never taken for one.
-        let run = move || drop(pump.full.send(work(&pump).map(|()| Vec::new())));
+        let run = move || drop(producer.full.send(work(&producer).map(|()| Vec::new())));
         thread::Builder::new().name("unpack".into()).spawn(run).map_err(|error| stopped(&error))?;
-        Ok(Ahead { full, used, current: Vec::new(), position: 0, ended: false })
+        Ok(ReadAhead { full, used, current: Vec::new(), position: 0, ended: false })
     }
 }
 
-impl Pump {
+impl Producer {
     pub fn copy(&self, mut input: impl Read) -> io::Result<()> {
         loop {
             let mut buffer = self.used.try_recv().unwrap_or_default();
             buffer.resize(BUFFER, 0);
-            let length = super::unpack::read_full(&mut input, &mut buffer)?;
+            let length = read_full(&mut input, &mut buffer)?;
             buffer.truncate(length);
             if length == 0 || self.full.send(Ok(buffer)).is_err() || length < BUFFER {
                 return Ok(());
@@ -49,7 +51,7 @@ impl Pump {
     }
 }
 
-impl Read for Ahead {
+impl Read for ReadAhead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.position == self.current.len() && !self.ended {
             let next = self.full.recv().map_err(|error| stopped(&error))??;

@@ -1,5 +1,7 @@
 //! Gives well-known namespaces their usual prefix, whatever a feed calls them.
 
+use crate::names::split_prefix;
+
 const ATOM: &str = "atom";
 
 /// Addresses are written without scheme, `www.` and closing slash, since feeds vary in all three.
@@ -62,7 +64,7 @@ impl Scope {
     }
 
     pub fn is_atom(&self, name: &str) -> bool {
-        self.usual(split(name).0) == Some(ATOM)
+        self.usual(split_prefix(name).0) == Some(ATOM)
     }
 
     /// The prefix and local part that a field gets, if they may differ from `name`.
@@ -72,7 +74,7 @@ impl Scope {
         if self.0.is_empty() {
             return None;
         }
-        let (prefix, local) = split(name);
+        let (prefix, local) = split_prefix(name);
         let usual = self.usual(prefix)?;
         Some((if in_atom && usual == ATOM { "" } else { usual }, local))
     }
@@ -81,8 +83,4 @@ impl Scope {
 pub fn declared_prefix(attribute: &str) -> Option<&str> {
     let rest = attribute.strip_prefix("xmlns")?;
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix(':') }
-}
-
-pub fn split(name: &str) -> (&str, &str) {
-    name.bytes().position(|byte| byte == b':').map_or(("", name), |at| (&name[..at], &name[at + 1..]))
 }

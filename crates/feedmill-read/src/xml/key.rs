@@ -5,16 +5,16 @@
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::leaf::leaf;
-use super::names::Scope;
-use super::repair::{has_controls, has_sound_references};
+use super::namespaces::Scope;
+use super::repair::{has_controls, has_valid_references};
 use super::token::{CDATA_OPEN, Token, attributes, token};
 use crate::limits::Limits;
 
-const DEEPEST: usize = 12;
+const MAX_DEPTH: usize = 12;
 
-pub fn key<'a>(raw: &'a [u8], field: &str, scope: &Scope, limits: &Limits) -> Option<&'a str> {
+pub fn extract_key<'a>(raw: &'a [u8], field: &str, scope: &Scope, limits: &Limits) -> Option<&'a str> {
     // A field takes at least two bytes.
-    if raw.len() / 2 > limits.fields || limits.depth < DEEPEST || has_controls(raw) {
+    if raw.len() / 2 > limits.fields || limits.depth < MAX_DEPTH || has_controls(raw) {
         return None;
     }
     dispatch!(Level::new(), simd => walk(simd, raw, field, scope))
@@ -22,13 +22,13 @@ pub fn key<'a>(raw: &'a [u8], field: &str, scope: &Scope, limits: &Limits) -> Op
 
 #[inline(always)]
 fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &str, scope: &Scope) -> Option<&'a str> {
-    let mut open: [&[u8]; DEEPEST] = [&[]; DEEPEST];
+    let mut open: [&[u8]; MAX_DEPTH] = [&[]; MAX_DEPTH];
     let (mut at, mut depth, mut key, mut in_atom) = (0, 0, None, false);
     loop {
-        while (1..DEEPEST).contains(&depth)
+        while (1..MAX_DEPTH).contains(&depth)
             && let Some(leaf) = leaf(simd, raw, at)
         {
-            if !leaf.is_plain && !leaf.is_cdata && !has_sound_references(&raw[leaf.text.clone()]) {
+            if !leaf.is_plain && !leaf.is_cdata && !has_valid_references(&raw[leaf.text.clone()]) {
                 return None;
             }
             if key.is_none() && depth == 1 && is_named(&raw[leaf.name], field, scope, in_atom) {
@@ -37,12 +37,12 @@ fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &str, scope: &Scope) -> Opti
             at = leaf.end;
         }
         let (token, end) = token(raw, at)?;
-        if token != Token::CData && raw[at..end].contains(&b'&') && !has_sound_references(&raw[at..end]) {
+        if token != Token::CData && raw[at..end].contains(&b'&') && !has_valid_references(&raw[at..end]) {
             return None;
         }
         match token {
             Token::Open { name, attributes: rest, is_empty } => {
-                if depth == DEEPEST || !rest.is_empty() && str::from_utf8(rest).ok()?.contains("xmlns") {
+                if depth == MAX_DEPTH || !rest.is_empty() && str::from_utf8(rest).ok()?.contains("xmlns") {
                     return None;
                 }
                 if depth == 0 {
@@ -62,7 +62,7 @@ fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &str, scope: &Scope) -> Opti
                 depth = depth.checked_sub(1).filter(|depth| open[*depth] == name)?;
             }
             Token::Text | Token::CData => {}
-            Token::BareBracket | Token::Aside => return None,
+            Token::BareBracket | Token::Misc => return None,
         }
         if depth == 0 {
             return key.filter(|_| end == raw.len());

@@ -1,11 +1,13 @@
 //! Applies `ignore`, `numbers`, `lists` and `fields`, in that order.
 
+mod number;
+
 use feedmill_model::{Names, Settings};
 
-use super::field::Field;
-use super::number::canonical;
-use super::tree::{Span, TEXT, Tree, Value};
-use super::{Flaw, Flaws};
+use self::number::canonical;
+use crate::field::Field;
+use crate::problem::{ProblemKind, ProblemSet};
+use crate::tree::{Span, TEXT, Tree, Value};
 
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Shape {
@@ -35,12 +37,12 @@ impl Shape {
         }
     }
 
-    pub fn apply(&self, tree: &mut Tree, mut record: Value, flaws: &mut Flaws) -> Value {
+    pub fn apply(&self, tree: &mut Tree, mut record: Value, problems: &mut ProblemSet) -> Value {
         for field in &self.ignore {
             record = field.edit(tree, record, |_, _| Value::Empty);
         }
         for field in &self.numbers {
-            record = field.edit(tree, record, |tree, value| self.number(tree, value, flaws));
+            record = field.edit(tree, record, |tree, value| self.number(tree, value, problems));
         }
         for field in &self.lists {
             record = field.edit(tree, record, as_list);
@@ -56,16 +58,16 @@ impl Shape {
             tree.push(name, value.unwrap_or(Value::Empty));
         }
         if tree.pending() == start {
-            flaws.add(Flaw::NoFields);
+            problems.add(ProblemKind::NoFields);
         }
         tree.object(start)
     }
 
-    pub fn may_add_flaws(&self) -> bool {
+    pub fn may_add_problems(&self) -> bool {
         !self.numbers.is_empty() || !self.fields.is_empty()
     }
 
-    fn number(&self, tree: &mut Tree, value: Value, flaws: &mut Flaws) -> Value {
+    fn number(&self, tree: &mut Tree, value: Value, problems: &mut ProblemSet) -> Value {
         let (span, decimal, kind): (_, _, fn(Span) -> Value) = match value {
             Value::Empty => return value,
             Value::Text(span) => (span, self.decimal, Value::Text),
@@ -74,7 +76,7 @@ impl Shape {
                 for index in span.range() {
                     let member = tree.members[index];
                     if matches!(value, Value::List(_)) || tree.str(member.name) == TEXT {
-                        tree.members[index].value = self.number(tree, member.value, flaws);
+                        tree.members[index].value = self.number(tree, member.value, problems);
                     }
                 }
                 return value;
@@ -83,7 +85,7 @@ impl Shape {
         match canonical(tree.str(span), decimal) {
             Some(number) => kind(tree.add_text(&number)),
             None => {
-                flaws.add(Flaw::AmbiguousNumber);
+                problems.add(ProblemKind::AmbiguousNumber);
                 value
             }
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 /// The name of the text that stands beside attributes.
 pub const TEXT: &str = "#text";
 /// Up to this many members, searching for a namesake beats hashing.
-const FEW: usize = 64;
+const MAX_LINEAR_SEARCH: usize = 64;
 
 /// A range of a tree's text or members. The record size limit keeps it within 32 bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,7 +48,7 @@ pub struct Tree {
     /// The members of those still being built, innermost last.
     pending: Vec<Member>,
     /// For each member of the object being finished: its first namesake, and itself.
-    namesakes: Vec<(usize, usize)>,
+    same_names: Vec<(usize, usize)>,
 }
 
 impl Tree {
@@ -158,7 +158,7 @@ impl Tree {
 
     /// Finishes an object in which a repeated name becomes a list.
     pub fn object_with_lists(&mut self, start: usize) -> Value {
-        self.merge_namesakes(start, |members, pending, group| {
+        self.merge_repeated_names(start, |members, pending, group| {
             let from = members.len();
             members.extend(group.iter().map(|(_, index)| pending[*index]));
             Value::List(Span::new(from, members.len()))
@@ -168,22 +168,22 @@ impl Tree {
 
     /// Finishes an object in which the last of a repeated name wins.
     pub fn object_with_last(&mut self, start: usize) -> Value {
-        self.merge_namesakes(start, |_, pending, group| pending[group[group.len() - 1].1].value);
+        self.merge_repeated_names(start, |_, pending, group| pending[group[group.len() - 1].1].value);
         self.pending.extract_if(start.., |member| member.value == Value::Empty).for_each(drop);
         self.object(start)
     }
 
-    fn merge_namesakes(
+    fn merge_repeated_names(
         &mut self,
         start: usize,
         merge: impl Fn(&mut Vec<Member>, &[Member], &[(usize, usize)]) -> Value,
     ) {
-        if !self.find_namesakes(start) {
+        if !self.find_repeated_names(start) {
             return;
         }
-        self.namesakes.sort_unstable();
+        self.same_names.sort_unstable();
         let end = self.pending.len();
-        for group in self.namesakes.chunk_by(|a, b| a.0 == b.0) {
+        for group in self.same_names.chunk_by(|a, b| a.0 == b.0) {
             let mut member = self.pending[start + group[0].0];
             if group.len() > 1 {
                 member.value = merge(&mut self.members, &self.pending[start..], group);
@@ -194,14 +194,14 @@ impl Tree {
     }
 
     /// Returns whether any name repeats.
-    fn find_namesakes(&mut self, start: usize) -> bool {
+    fn find_repeated_names(&mut self, start: usize) -> bool {
         let (text, members) = (self.text.as_bytes(), &self.pending[start..]);
         let name = |index: usize| &text[members[index].name.range()];
         let (mut has_repeat, mut shapes, mut firsts) = (false, 0u128, None::<HashMap<&[u8], usize>>);
-        self.namesakes.clear();
+        self.same_names.clear();
         for index in 0..members.len() {
             let own = name(index);
-            let first = if members.len() > FEW {
+            let first = if members.len() > MAX_LINEAR_SEARCH {
                 *firsts.get_or_insert_default().entry(own).or_insert(index)
             } else {
                 let shape = 1 << ((own.len() * 29 + own.last().map_or(0, |last| usize::from(*last))) % 128);
@@ -210,7 +210,7 @@ impl Tree {
                 may_repeat.then(|| (0..index).find(|other| name(*other) == own)).flatten().unwrap_or(index)
             };
             has_repeat |= first != index;
-            self.namesakes.push((first, index));
+            self.same_names.push((first, index));
         }
         has_repeat
     }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use feedmill_model::{Code, Error, Identity, MAX_PROBLEMS, Problem, Problems, Stats};
-use feedmill_read::{Chunk, Ending, Flaw, Flaws, excerpt, key_hint};
+use feedmill_read::{Chunk, ProblemKind, ProblemSet, StreamSummary, excerpt, key_hint};
 
 use crate::Result;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct RecordCounter {
     pub stats: Stats,
     listed: u64,
     keyless: u64,
@@ -26,38 +26,44 @@ pub enum Verdict {
     Keyless,
 }
 
-impl Tally {
+impl RecordCounter {
     #[inline]
-    pub fn admit(&mut self, chunk: &Chunk, index: usize, key: &str, flaws: Flaws) -> Verdict {
+    pub fn admit(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> Verdict {
         self.listed += 1;
-        if flaws == Flaws::default() && !key.is_empty() {
+        if problems == ProblemSet::default() && !key.is_empty() {
             return Verdict::Good;
         }
-        self.admit_flawed(chunk, index, key, flaws)
+        self.admit_with_problems(chunk, index, key, problems)
     }
 
-    /// Counts a recognised record that has no flaws, whose key need not even be looked at.
+    /// Counts a recognised record that has no problems, whose key need not even be looked at.
     #[inline]
     pub fn admit_clean(&mut self) {
         self.listed += 1;
     }
 
-    fn admit_flawed(&mut self, chunk: &Chunk, index: usize, key: &str, flaws: Flaws) -> Verdict {
+    fn admit_with_problems(
+        &mut self,
+        chunk: &Chunk,
+        index: usize,
+        key: &str,
+        problems: ProblemSet,
+    ) -> Verdict {
         let line = || Some(chunk.line(index));
-        for (code, message) in flaws.problems() {
+        for (code, message) in problems.describe() {
             self.note(code, message, 1, key, line);
         }
-        if key.is_empty() || flaws.has(Flaw::PartialKey) {
+        if key.is_empty() || problems.has(ProblemKind::PartialKey) {
             self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hint(chunk)));
             self.partial += 1;
         }
-        self.stats.skipped += u64::from(key.is_empty() || flaws.reject());
+        self.stats.skipped += u64::from(key.is_empty() || problems.rejects_record());
         if key.is_empty() {
             self.keyless += 1;
             self.note("missing_key", "the record has no key, and was skipped", 1, key, line);
             return Verdict::Keyless;
         }
-        if flaws.reject() { Verdict::Rejected } else { Verdict::Good }
+        if problems.rejects_record() { Verdict::Rejected } else { Verdict::Good }
     }
 
     pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
@@ -97,7 +103,7 @@ impl Tally {
         Err(Error::new(Code::KeyMissing, message.trim_end()).at(format!("line {line}")).hint(hint))
     }
 
-    pub fn finish(mut self, ending: &Ending) -> (Stats, Problems) {
+    pub fn finish(mut self, ending: &StreamSummary) -> (Stats, Problems) {
         if ending.replaced > 0 {
             let message = "bytes that the encoding does not allow were replaced with U+FFFD";
             self.note("bad_bytes", message, ending.replaced, "", || None);

@@ -2,12 +2,13 @@
 
 use feedmill_model::{Code, Error, Format};
 
+use crate::error::excerpt;
 use crate::keys::letters;
-use crate::layout::excerpt;
-use crate::locate::{Located, Sample};
-use crate::record::{Flaws, Parser, Recipe, Syntax};
+use crate::layout::{Layout, Sample};
+use crate::problem::ProblemSet;
+use crate::record::{ParseOptions, Parser, Syntax};
 
-const LONGEST: usize = 16 << 10;
+const MAX_BYTES: usize = 16 << 10;
 const RECORDS: [&str; 4] = ["error", "errors", "fault", "exception"];
 /// An error has one of the first fields, and no field that is in neither list.
 const TEXTS: [&str; 8] =
@@ -36,17 +37,20 @@ const DETAILS: [&str; 20] = [
 ];
 
 /// A `record` that is set, or `format = "jsonl"`, says that the body is meant as it is.
-pub fn check(sample: &Sample, located: &Located) -> Result<(), Error> {
+pub fn check(sample: &Sample, located: &Layout) -> Result<(), Error> {
     let Sample { text, is_whole, spec, .. } = *sample;
-    if !is_whole || text.len() > LONGEST || spec.record.is_some() || matches!(located.syntax, Syntax::Csv(_))
+    if !is_whole
+        || text.len() > MAX_BYTES
+        || spec.record.is_some()
+        || matches!(located.syntax, Syntax::Csv(_))
     {
         return Ok(());
     }
     let is_in = |names: &[&str], name: &str| names.iter().any(|known| known.chars().eq(letters(name)));
     let is_lone_error = |raw: &[u8]| {
         let mut parser = Parser::default();
-        let recipe = Recipe::bare(located.syntax.clone(), spec.limits);
-        parser.build(&recipe, raw, &mut Flaws::default()).is_ok_and(|record| {
+        let options = ParseOptions::bare(located.syntax.clone(), spec.limits);
+        parser.build(&options, raw, &mut ProblemSet::default()).is_ok_and(|record| {
             let names = || parser.tree.fields(record).map(|(name, _)| name);
             names().any(|name| is_in(&TEXTS, name))
                 && names().all(|name| is_in(&TEXTS, name) || is_in(&DETAILS, name))

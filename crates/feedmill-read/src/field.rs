@@ -1,13 +1,7 @@
 //! A field as a setting names it: literally, else as a path, else either regardless of letter case.
 
-use super::tree::{Member, Span, TEXT, Tree, Value};
-
-pub fn same_but_case(a: &str, b: &str) -> bool {
-    match a.is_ascii() || b.is_ascii() {
-        true => a.eq_ignore_ascii_case(b),
-        false => a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase)),
-    }
-}
+use crate::names::eq_ignore_case;
+use crate::tree::{Member, Span, TEXT, Tree, Value};
 
 #[derive(Clone, Debug, Hash)]
 pub struct Field {
@@ -28,7 +22,7 @@ impl<'a> Route<'a> {
         let (step, steps) = self.steps.split_first()?;
         let is_named = |index: &usize| match self.is_exact {
             true => tree.bytes(tree.members[*index].name) == step.as_bytes(),
-            false => same_but_case(tree.str(tree.members[*index].name), step),
+            false => eq_ignore_case(tree.str(tree.members[*index].name), step),
         };
         Some((object.range().find(is_named)?, Route { steps, ..self }))
     }

@@ -1,0 +1,65 @@
+//! The settings and resources that every comparison is given.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use feedmill_model::{Code, Error, Settings, Share, Time};
+use feedmill_spool::SpoolDir;
+use rayon::ThreadPool;
+
+use crate::Result;
+
+/// The settings that decide what a comparison sends.
+#[derive(Clone, Copy, Debug)]
+pub struct CompareSpec {
+    /// The share of the stored keys that one scan may remove. Beyond it, the removals are held.
+    pub max_removed: Share,
+    /// How long held removals wait before a scan releases them.
+    pub hold_for: Duration,
+    /// Whether a first scan stores its records without sending them.
+    pub baseline: bool,
+    /// Whether a change of `key` or `record` starts the feed afresh instead of failing the scan.
+    pub rekey: bool,
+}
+
+impl CompareSpec {
+    /// Takes the comparison's settings, with the default for each one that is not set.
+    pub fn new(settings: &Settings) -> CompareSpec {
+        CompareSpec {
+            max_removed: settings.max_removed(),
+            hold_for: settings.hold_for(),
+            baseline: settings.baseline == Some(true),
+            rekey: settings.rekey == Some(true),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct CompareProgress {
+    /// How much of the bodies is read.
+    pub bytes: AtomicU64,
+    pub cancelled: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub spec: CompareSpec,
+    pub spool: &'a SpoolDir,
+    pub pool: &'a ThreadPool,
+    pub progress: &'a CompareProgress,
+    /// Keeps a publisher from working out hashes that collide.
+    pub seed: u64,
+    pub now: Time,
+    /// The version that this job's messages get. It is positive, and higher than any before it.
+    pub version: i64,
+    /// How much text is split at a time. Any size gives the same result.
+    pub chunk_size: usize,
+}
+
+pub fn check_cancelled(cx: &Context) -> Result<()> {
+    match cx.progress.cancelled.load(Relaxed) {
+        true => Err(Error::new(Code::Cancelled, "the scan was stopped; nothing was changed")),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,73 @@
+//! Writes the changes to a snapshot, and lists the blocks that it no longer needs.
+
+use super::{Entry, Location, Snapshot, head, log};
+use crate::table::Slot;
+use crate::{Report, Result};
+
+/// A log of fewer items is always written whole, so that a small feed's index is one read.
+const SMALL_LOG: u64 = 64;
+const MAX_APPENDS: u64 = 64;
+
+impl Snapshot<'_> {
+    /// Writes what changed, and puts the new head and the blocks it no longer needs in `report`.
+    pub fn save(mut self, report: &mut Report) -> Result<()> {
+        if self.index.entries.iter().any(|entry| entry.is_dirty) {
+            self.close_block()?;
+            self.compact()?;
+            let usage = self.index.usage();
+            for (position, block) in self.index.blocks.iter().enumerate() {
+                if usage[position] == 0 && self.stored.usage.get(position) != Some(&0) {
+                    self.dropped.push(block.id);
+                }
+            }
+            let entries = &self.index.entries;
+            let items = self.head.log.items + entries.iter().filter(|entry| entry.is_dirty).count() as u64;
+            let needed =
+                (self.index.live().count() + usage.iter().filter(|usage| **usage > 0).count()) as u64;
+            match items < SMALL_LOG || items > needed + needed / 2 || self.head.log.appends >= MAX_APPENDS {
+                true => self.rewrite_log(&usage),
+                false => self.append_to_log(),
+            }?;
+        }
+        report.head = (self.stored.head.as_ref() != Some(&self.head)).then(|| self.head.encode());
+        report.identity = self.head.identity;
+        report.dropped = self.dropped;
+        Ok(())
+    }
+
+    fn append_to_log(&mut self) -> Result<()> {
+        let (index, mut writer) = (&self.index, log::Writer::new(self.blocks));
+        index.blocks[self.stored.usage.len()..].iter().try_for_each(|block| writer.block(*block))?;
+        for (slot, entry) in (0..).zip(&index.entries).filter(|(_, entry): &(Slot, _)| entry.is_dirty) {
+            if (slot as usize) < self.stored.slots {
+                writer.changed(slot, entry, index.entry_hashes(slot))?;
+            } else if !entry.is_gone {
+                writer.added(index.keys.get(slot), entry, index.entry_hashes(slot))?;
+            }
+        }
+        let ((ids, items), log) = (writer.finish()?, &mut self.head.log);
+        log.ids.extend(ids);
+        log.items += items;
+        log.appends += 1;
+        Ok(())
+    }
+
+    fn rewrite_log(&mut self, usage: &[u64]) -> Result<()> {
+        let (index, mut writer) = (&self.index, log::Writer::new(self.blocks));
+        let (mut new_indexes, mut kept) = (Vec::with_capacity(usage.len()), 0);
+        for (block, usage) in index.blocks.iter().zip(usage) {
+            new_indexes.push(kept);
+            if *usage > 0 {
+                writer.block(*block)?;
+                kept += 1;
+            }
+        }
+        for (slot, entry) in index.live() {
+            let location = Location { block: new_indexes[entry.location.block as usize], ..entry.location };
+            writer.added(index.keys.get(slot), &Entry { location, ..*entry }, index.entry_hashes(slot))?;
+        }
+        let (ids, items) = writer.finish()?;
+        self.dropped.extend(std::mem::replace(&mut self.head.log, head::Log { ids, items, appends: 0 }).ids);
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! A snapshot in memory, and how it is loaded.
+
+use super::{Head, Index, log};
+use crate::{Blocks, Result};
+
+const SEGMENTS_PER_READ: usize = 8;
+
+pub struct Snapshot<'a> {
+    pub head: Head,
+    pub index: Index,
+    pub(super) blocks: &'a mut dyn Blocks,
+    /// Bodies that are not in a block yet.
+    pub(super) open_block: Vec<u8>,
+    pub(super) stored: Stored,
+    pub(super) dropped: Vec<u64>,
+}
+
+/// The snapshot as it was loaded.
+#[derive(Default)]
+pub(super) struct Stored {
+    pub(super) head: Option<Head>,
+    pub(super) slots: usize,
+    /// A block without use was dropped when it lost its last record.
+    pub(super) usage: Vec<u64>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(seed: u64, blocks: &'a mut dyn Blocks) -> Snapshot<'a> {
+        let (head, index) = (Head { seed, ..Head::default() }, Index::new(seed));
+        Snapshot {
+            head,
+            index,
+            blocks,
+            open_block: Vec::new(),
+            stored: Stored::default(),
+            dropped: Vec::new(),
+        }
+    }
+
+    pub fn load(head: &[u8], blocks: &'a mut dyn Blocks) -> Result<Snapshot<'a>> {
+        let head = Head::decode(head)?;
+        let mut index = Index::new(head.seed);
+        for ids in head.log.ids.chunks(SEGMENTS_PER_READ) {
+            let mut segments = blocks.read(ids)?;
+            segments.resize(ids.len(), Vec::new());
+            segments.iter().try_for_each(|segment| log::apply(segment, &mut index))?;
+        }
+        let stored = Stored { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
+        Ok(Snapshot { head, index, blocks, open_block: Vec::new(), stored, dropped: Vec::new() })
+    }
+
+    /// An empty snapshot that drops all of this one when it is saved.
+    pub fn start_afresh(self) -> Snapshot<'a> {
+        let used = self.index.blocks.iter().zip(self.stored.usage).filter(|(_, usage)| *usage > 0);
+        let dropped = used.map(|(block, _)| block.id).chain(self.head.log.ids).collect();
+        Snapshot { dropped, ..Snapshot::new(self.head.seed, self.blocks) }
+    }
+
+    pub fn is_stored(&self) -> bool {
+        self.stored.head.is_some()
+    }
+}

@@ -1,0 +1,14 @@
+//! The dialect and columns of a delimited file.
+
+use super::Dialect;
+
+/// What is needed to read a row.
+#[derive(Clone, Debug, Hash)]
+pub struct Table {
+    pub dialect: Dialect,
+    pub columns: Vec<String>,
+    /// How many cells a whole row has. A header may end in columns with no name, which rows leave out.
+    pub width: usize,
+    /// Whether rows habitually end in a delimiter that the header lacks.
+    pub has_trailing_delimiter: bool,
+}

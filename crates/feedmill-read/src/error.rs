@@ -1,0 +1,20 @@
+//! The errors that more than one stage of the reader returns.
+
+use feedmill_model::{Code, Error};
+
+/// An error with the offset in the text at which it was found. The reader turns the offset into a line.
+pub type ErrorAt = (usize, Error);
+
+pub fn truncated(message: impl Into<String>) -> Error {
+    Error::new(Code::Truncated, message)
+        .hint("the download or the export was cut short; nothing was changed, and the next scan tries again")
+}
+
+/// As much of a feed's text as a message should quote.
+pub fn excerpt(text: &str) -> String {
+    feedmill_model::clip(text, 60)
+}
+
+pub fn not_a_feed(what: &str, hint: &str) -> Error {
+    Error::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint)
+}

@@ -1,0 +1,101 @@
+//! The options that a raw record is parsed with, and their fingerprint.
+
+use std::hash::{Hash, Hasher};
+
+use feedmill_model::Identity;
+use twox_hash::XxHash3_64;
+
+use crate::field::Field;
+use crate::limits::Limits;
+use crate::names::eq_ignore_case;
+use crate::problem::ProblemSet;
+use crate::shape::Shape;
+use crate::xml::namespaces::Scope;
+use crate::{READER_VERSION, ReadSpec, csv, xml};
+
+/// Stands between the rows of a grouped raw record. UTF-8 never has this byte.
+pub const ROW_SEPARATOR: u8 = 0xff;
+
+#[derive(Clone, Debug, Default, Hash)]
+pub enum Syntax {
+    Xml(Scope),
+    Csv(csv::Table),
+    #[default]
+    Json,
+}
+
+/// Everything besides its bytes that decides how a record reads.
+#[derive(Clone, Debug, Default)]
+pub struct ParseOptions {
+    pub(super) syntax: Syntax,
+    pub(super) limits: Limits,
+    pub(super) key: Vec<Field>,
+    pub(super) group_rows: bool,
+    pub(super) is_news: bool,
+    pub(super) shape: Shape,
+    key_column: Option<usize>,
+    fingerprint: u64,
+}
+
+impl ParseOptions {
+    /// For looking at records whose key is not known yet.
+    pub(crate) fn bare(syntax: Syntax, limits: Limits) -> ParseOptions {
+        ParseOptions { syntax, limits, ..ParseOptions::default() }
+    }
+
+    pub(crate) fn new(syntax: Syntax, spec: &ReadSpec, identity: &Identity, is_news: bool) -> ParseOptions {
+        let key = identity.key.iter().map(|name| Field::new(name)).collect();
+        let (limits, shape, group_rows) = (spec.limits, spec.shape.clone(), identity.group_rows);
+        ParseOptions { limits, key, group_rows, is_news, shape, ..ParseOptions::default() }
+            .with_syntax(syntax)
+    }
+
+    pub(crate) fn with_syntax(mut self, syntax: Syntax) -> ParseOptions {
+        self.key_column = match (&syntax, &self.key[..]) {
+            (Syntax::Csv(table), [key]) => {
+                let find = |is_same: fn(&str, &str) -> bool| {
+                    table.columns.iter().position(|column| is_same(column, key.name()))
+                };
+                find(str::eq).or_else(|| find(eq_ignore_case))
+            }
+            _ => None,
+        };
+        let mut hasher = XxHash3_64::with_seed(READER_VERSION.into());
+        (&syntax, self.limits, &self.key, self.group_rows, self.is_news, &self.shape).hash(&mut hasher);
+        ParseOptions { syntax, fingerprint: hasher.finish(), ..self }
+    }
+
+    pub(crate) fn syntax(&self) -> &Syntax {
+        &self.syntax
+    }
+
+    /// Equal bytes give equal records as long as this is equal.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    /// The other cells that may be a long row's key, since a stray delimiter before the key pushes it right.
+    pub fn shifted_keys(&self, raw: &[u8]) -> Vec<String> {
+        let (Syntax::Csv(table), Some(column)) = (&self.syntax, self.key_column.filter(|column| *column > 0))
+        else {
+            return Vec::new();
+        };
+        let row = raw.split(|byte| *byte == ROW_SEPARATOR).next().unwrap_or_default();
+        let surplus = table.dialect.width(row).saturating_sub(table.width).min(self.limits.fields);
+        let mut parser = csv::parse::Parser::default();
+        let cells = parser.cells(row, table.dialect, column + 1 + surplus, &mut ProblemSet::default());
+        cells.skip(column + 1).map(|cell| cell.trim().to_owned()).collect()
+    }
+
+    /// The key of a record without problems, found faster than by parsing it. None leaves it to the parser.
+    pub fn extract_key<'a>(&self, raw: &'a [u8]) -> Option<&'a str> {
+        if self.shape.may_add_problems() || self.group_rows && raw.contains(&ROW_SEPARATOR) {
+            return None;
+        }
+        match (&self.syntax, &self.key[..]) {
+            (Syntax::Xml(scope), [key]) => xml::key::extract_key(raw, key.name(), scope, &self.limits),
+            (Syntax::Csv(table), _) => csv::parse::extract_key(raw, table, self.key_column?),
+            _ => None,
+        }
+    }
+}
