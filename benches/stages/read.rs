@@ -1,15 +1,23 @@
 //! Splitting and parsing on one thread, beside the plain parser of each format.
 
 use criterion::{BatchSize, Criterion, Throughput};
-use feedmill_read::{Chunk, Output, Parser, ReadSpec, Reader};
+use feedmill_read::{CHUNK_SIZE, Chunk, Output, Parser, ReadSpec, RecordStream};
 use feedmill_spool::SpoolDir;
 use feedmill_testkit::{Catalogue, Layout};
 use quick_xml::events::Event;
 
 use crate::PRODUCTS;
 
-fn open(body: Vec<u8>) -> Reader {
-    Reader::open(body.into(), &ReadSpec::default(), &SpoolDir::default(), None, &mut Vec::new()).unwrap()
+fn open(body: Vec<u8>) -> Box<dyn RecordStream> {
+    feedmill_read::open(
+        body.into(),
+        &ReadSpec::default(),
+        &SpoolDir::default(),
+        None,
+        CHUNK_SIZE,
+        &mut Vec::new(),
+    )
+    .unwrap()
 }
 
 fn plain_count(layout: Layout, body: &[u8]) -> usize {
@@ -28,9 +36,9 @@ pub fn split(criterion: &mut Criterion) {
         let body = Catalogue::new(PRODUCTS, 1).bytes(layout);
         let mut group = criterion.benchmark_group(format!("split/{}", layout.extension()));
         group.throughput(Throughput::Bytes(body.len() as u64));
-        let split = |reader: &mut Reader| {
+        let split = |reader: &mut Box<dyn RecordStream>| {
             let (mut chunk, mut records) = (Chunk::default(), 0);
-            while reader.next(&mut chunk).unwrap() {
+            while reader.next_chunk(&mut chunk).unwrap() {
                 records += chunk.count();
             }
             assert_eq!(records, PRODUCTS);
@@ -50,7 +58,7 @@ pub fn parse(criterion: &mut Criterion) {
         let mut reader = open(body);
         let next = || {
             let mut chunk = Chunk::default();
-            reader.next(&mut chunk).unwrap().then_some(chunk)
+            reader.next_chunk(&mut chunk).unwrap().then_some(chunk)
         };
         let chunks: Vec<_> = std::iter::from_fn(next).collect();
         let raws = || chunks.iter().flat_map(|chunk| chunk.raws().map(|raw| (&chunk.options, raw)));

@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Settings, Share, Time};
-use feedmill_spool::SpoolDir;
+use feedmill_model::{Code, Error, Identity, Settings, Share, Time};
+use feedmill_read::{Finding, ReadSpec, RecordStream};
+use feedmill_spool::{Part, SpoolDir};
 use rayon::ThreadPool;
 
 use crate::Result;
@@ -57,6 +58,18 @@ pub struct Context<'a> {
     pub chunk_size: usize,
 }
 
+/// Opens a feed with the context's spool and chunk size.
+pub fn open_stream(
+    cx: &Context,
+    read: &ReadSpec,
+    part: Part,
+    stored: Option<&Identity>,
+    findings: &mut Vec<Finding>,
+) -> Result<Box<dyn RecordStream>> {
+    feedmill_read::open(part, read, cx.spool, stored, cx.chunk_size, findings)
+}
+
+/// Fails if the caller has asked for the work to stop.
 pub fn check_cancelled(cx: &Context) -> Result<()> {
     match cx.progress.cancelled.load(Relaxed) {
         true => Err(Error::new(Code::Cancelled, "the scan was stopped; nothing was changed")),

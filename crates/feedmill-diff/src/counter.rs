@@ -18,20 +18,13 @@ pub struct RecordCounter {
     problems: BTreeMap<&'static str, (u64, Vec<Problem>)>,
 }
 
-#[derive(PartialEq)]
-pub enum Verdict {
-    Good,
-    /// Its key keeps its previous state.
-    Rejected,
-    Keyless,
-}
-
 impl RecordCounter {
+    /// Counts a record and its problems. Returns false if it must be skipped, as it has no key or is rejected.
     #[inline]
-    pub fn admit(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> Verdict {
+    pub fn admit(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {
         self.listed += 1;
         if problems == ProblemSet::default() && !key.is_empty() {
-            return Verdict::Good;
+            return true;
         }
         self.admit_with_problems(chunk, index, key, problems)
     }
@@ -42,13 +35,7 @@ impl RecordCounter {
         self.listed += 1;
     }
 
-    fn admit_with_problems(
-        &mut self,
-        chunk: &Chunk,
-        index: usize,
-        key: &str,
-        problems: ProblemSet,
-    ) -> Verdict {
+    fn admit_with_problems(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {
         let line = || Some(chunk.line(index));
         for (code, message) in problems.describe() {
             self.note(code, message, 1, key, line);
@@ -61,9 +48,9 @@ impl RecordCounter {
         if key.is_empty() {
             self.keyless += 1;
             self.note("missing_key", "the record has no key, and was skipped", 1, key, line);
-            return Verdict::Keyless;
+            return false;
         }
-        if problems.rejects_record() { Verdict::Rejected } else { Verdict::Good }
+        !problems.rejects_record()
     }
 
     pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
@@ -103,12 +90,12 @@ impl RecordCounter {
         Err(Error::new(Code::KeyMissing, message.trim_end()).at(format!("line {line}")).hint(hint))
     }
 
-    pub fn finish(mut self, ending: &StreamSummary) -> (Stats, Problems) {
-        if ending.replaced > 0 {
+    pub fn finish(mut self, summary: &StreamSummary) -> (Stats, Problems) {
+        if summary.replaced > 0 {
             let message = "bytes that the encoding does not allow were replaced with U+FFFD";
-            self.note("bad_bytes", message, ending.replaced, "", || None);
+            self.note("bad_bytes", message, summary.replaced, "", || None);
         }
-        if ending.has_stray_output {
+        if summary.has_stray_output {
             self.note("stray_output", "text before or after the document was passed over", 1, "", || None);
         }
         let counts = self.problems.iter().map(|(code, (count, _))| ((*code).to_owned(), *count)).collect();

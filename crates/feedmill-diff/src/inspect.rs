@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::json::RawFields;
 use crate::snapshot::Snapshot;
-use crate::{Change, ChangeWriter, CompareSpec, Context, Result, ScratchBlocks, scan};
+use crate::{Change, ChangeWriter, Context, Result, ScratchBlocks, scan};
 
 const SAMPLES: usize = 3;
 const MAX_FIELDS: usize = 2000;
@@ -51,15 +51,16 @@ fn read_feed(
     stored: Option<&Identity>,
     inspector: &mut Inspector,
 ) -> Result<()> {
-    let spec = CompareSpec { baseline: false, ..cx.spec };
-    let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
-    let (mut reader, _) = scan::open(cx, read, part, stored, &mut inspector.inspection.detected)?;
-    let report = scan::run(cx, &mut reader, Snapshot::new(cx.seed, &mut blocks), None, true, inspector);
+    let (mut stream, _) = scan::open(cx, read, part, stored, &mut inspector.inspection.detected)?;
+    let mut blocks = ScratchBlocks::new(cx.spool);
+    let applied =
+        scan::apply_records(cx, &mut *stream, Snapshot::new(cx.seed, &mut blocks), None, Some(inspector));
+    // The encoding and the identity are reported even if reading the records failed.
     let inspection = &mut inspector.inspection;
     let after_format =
         inspection.detected.iter().position(|found| found.name == "format").map_or(0, |at| at + 1);
-    inspection.detected.insert(after_format, reader.encoding());
-    let identity = reader.identity;
+    inspection.detected.insert(after_format, stream.encoding());
+    let identity = stream.identity().clone();
     inspection.settings = Settings {
         record: identity.record,
         key: (!identity.key.is_empty()).then_some(Names(identity.key)),
@@ -67,8 +68,9 @@ fn read_feed(
         group_rows: identity.group_rows.then_some(true),
         ..Settings::default()
     };
-    let report = report?;
-    (inspection.stats, inspection.problems) = (Stats { added: 0, ..report.stats }, report.problems);
+    let (_, matcher) = applied?;
+    let (stats, problems) = matcher.counter.finish(&stream.finish());
+    (inspection.stats, inspection.problems) = (Stats { added: 0, ..stats }, problems);
     Ok(())
 }
 

@@ -10,6 +10,7 @@ mod counter;
 mod diff;
 mod inspect;
 mod json;
+mod matcher;
 mod pipeline;
 mod previous;
 mod replay;

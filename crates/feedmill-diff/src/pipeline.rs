@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use feedmill_model::{Code, Error};
-use feedmill_read::{Chunk, Output, Parser, Reader, Record};
+use feedmill_read::{Chunk, Output, Parser, Record, RecordStream};
 
 use crate::context::check_cancelled;
 use crate::{Context, Result};
@@ -45,11 +45,10 @@ pub fn join<A: Send, B: Send>(
 /// The failure that comes first in the feed is returned, however many threads there are.
 pub fn run<T: Default + Send>(
     cx: &Context,
-    reader: &mut Reader,
+    stream: &mut dyn RecordStream,
     step: impl Fn(&mut Batch<T>) -> Result<()> + Sync,
     mut take: impl FnMut(&Batch<T>) -> Result<()>,
 ) -> Result<()> {
-    reader.chunk_size = cx.chunk_size;
     let already_read = cx.progress.bytes.load(Relaxed);
     let step = &|mut batch: Box<Batch<T>>| {
         batch.output.clear();
@@ -66,8 +65,8 @@ pub fn run<T: Default + Send>(
         let ended = loop {
             check_cancelled(cx)?;
             let mut batch = spare.pop().unwrap_or_default();
-            match reader.next(&mut batch.chunk) {
-                Ok(true) => cx.progress.bytes.store(already_read + reader.bytes_read(), Relaxed),
+            match stream.next_chunk(&mut batch.chunk) {
+                Ok(true) => cx.progress.bytes.store(already_read + stream.bytes_read(), Relaxed),
                 ended => break ended,
             }
             let (sender, receiver) = sync_channel(1);

@@ -110,10 +110,13 @@ impl Keys {
             .map(|(slot, _)| *slot)
     }
 
-    /// Gives the next slot to a key, unless it has one.
+    /// Gives the next slot to a key that has none yet.
     #[inline]
-    pub fn add(&mut self, key: &str) -> Option<Slot> {
-        self.find(key).is_none().then(|| self.append(key)).inspect(|slot| _ = self.link(*slot))
+    pub fn add(&mut self, key: &str) -> Slot {
+        let slot = self.append(key);
+        let is_new = self.link(slot);
+        debug_assert!(is_new, "only a new key is added");
+        slot
     }
 
     /// Gives the next slot to a key, which `find` knows only after `link_all`.

@@ -1,20 +1,23 @@
 //! Turns a feed's bytes into records.
 //!
-//! A [`Reader`] unpacks and decodes a downloaded body, detects its layout, and cuts it into [`Chunk`]s of
-//! raw records without parsing them. A [`Parser`] then makes a [`Record`] of any raw record, on any
-//! thread. The result depends only on the raw bytes and the chunk's [`ParseOptions`], which is what lets a
-//! caller skip records whose bytes it has seen before.
+//! [`open`] unpacks and decodes a downloaded body, detects whatever its [`ReadSpec`] leaves open, and
+//! returns a [`RecordStream`]. The stream cuts the feed into [`Chunk`]s of raw records without parsing
+//! them. A [`Parser`] then makes a [`Record`] of any raw record, on any thread. The result depends only
+//! on the raw bytes and the chunk's [`ParseOptions`], so a caller can skip records that it has seen before.
 //!
 //! ```
-//! use feedmill_read::{Chunk, Output, Parser, ReadSpec, Reader};
+//! use feedmill_read::{CHUNK_SIZE, Chunk, Output, Parser, ReadSpec};
 //! use feedmill_spool::{Part, SpoolDir};
 //!
 //! let part = Part::from(b"id;price\nA1;12,90\n".to_vec());
-//! let mut reader = Reader::open(part, &ReadSpec::default(), &SpoolDir::default(), None, &mut Vec::new())?;
-//! let (mut chunk, mut out) = (Chunk::default(), Output::default());
-//! assert!(reader.next(&mut chunk)?);
-//! let record = Parser::default().parse(&chunk.options, chunk.raw(0), &mut out)?;
-//! assert_eq!((out.key(&record), out.body(&record)), ("A1", &br#"{"id":"A1","price":"12,90"}"#[..]));
+//! let (spec, spool) = (ReadSpec::default(), SpoolDir::default());
+//! let mut stream = feedmill_read::open(part, &spec, &spool, None, CHUNK_SIZE, &mut Vec::new())?;
+//!
+//! let (mut chunk, mut output) = (Chunk::default(), Output::default());
+//! assert!(stream.next_chunk(&mut chunk)?);
+//! let record = Parser::default().parse(&chunk.options, chunk.raw(0), &mut output)?;
+//! assert_eq!(output.key(&record), "A1");
+//! assert_eq!(output.body(&record), br#"{"id":"A1","price":"12,90"}"#);
 //! # Ok::<(), feedmill_model::Error>(())
 //! ```
 
@@ -44,6 +47,7 @@ mod simd;
 mod sniff;
 mod spec;
 mod splitter;
+mod stream;
 mod tree;
 mod xml;
 
@@ -56,9 +60,10 @@ pub use json::write_string;
 pub use keys::ID_NAMES;
 pub use news::{EntryHashes, Info};
 pub use problem::{ProblemKind, ProblemSet};
-pub use reader::{CHUNK_SIZE, Reader, StreamSummary};
+pub use reader::open;
 pub use record::{Output, ParseOptions, Parser, Record};
 pub use spec::ReadSpec;
+pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 
 /// Raised whenever the same bytes may read differently. It voids raw hashes, body hashes and validators.
 pub const READER_VERSION: u32 = 1;

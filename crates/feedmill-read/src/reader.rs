@@ -19,16 +19,30 @@ use crate::problem::ProblemSet;
 use crate::record::{ParseOptions, Parser, Syntax};
 use crate::spec::ReadSpec;
 use crate::splitter::Splitter;
+use crate::stream::{RecordStream, StreamSummary};
 
-/// Stays in a core's cache from the read to the hash.
-pub const CHUNK_SIZE: usize = 256 << 10;
 /// Detection looks further while it is unsure. The last step is the record size limit.
 const SAMPLE_SIZES: [usize; 3] = [256 << 10, 2 << 20, 8 << 20];
 
-pub struct Reader {
-    pub identity: Identity,
-    /// Any size gives the same records.
-    pub chunk_size: usize,
+/// Unpacks and decodes a body, detects its layout, and returns its records as a stream.
+///
+/// `stored` is the identity from the feed's last scan, which takes the place of detecting one. A chunk
+/// holds about `chunk_size` bytes, and every size gives the same records. What is detected is added to
+/// `findings`, even if a later step fails.
+pub fn open(
+    part: Part,
+    spec: &ReadSpec,
+    spool: &SpoolDir,
+    stored: Option<&Identity>,
+    chunk_size: usize,
+    findings: &mut Vec<Finding>,
+) -> Result<Box<dyn RecordStream>> {
+    Ok(Box::new(Reader::open(part, spec, spool, stored, chunk_size, findings)?))
+}
+
+struct Reader {
+    identity: Identity,
+    chunk_size: usize,
     text: Text,
     splitter: Splitter,
     options: Arc<ParseOptions>,
@@ -44,22 +58,13 @@ pub struct Reader {
     groups: Option<Groups>,
 }
 
-/// What is known once the whole feed is read.
-pub struct StreamSummary {
-    /// Only for a news feed.
-    pub info: Option<Info>,
-    /// How many bad byte sequences were replaced.
-    pub replaced: u64,
-    pub has_stray_output: bool,
-}
-
 impl Reader {
-    /// `findings` gets what was detected, also when a later step fails.
-    pub fn open(
+    fn open(
         part: Part,
         spec: &ReadSpec,
         spool: &SpoolDir,
         stored: Option<&Identity>,
+        chunk_size: usize,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader> {
         let (mut text, limits) = (Text::open(part, spec, spool)?, spec.limits);
@@ -105,7 +110,7 @@ impl Reader {
             options: Arc::new(ParseOptions::new(syntax, spec, &identity, is_news)),
             groups: identity.group_rows.then(|| Groups::new(spool)),
             identity,
-            chunk_size: CHUNK_SIZE,
+            chunk_size,
             text,
             splitter,
             limits,
@@ -117,15 +122,6 @@ impl Reader {
             is_done: false,
             if_empty,
         })
-    }
-
-    /// Fills `chunk` with the next records. Returns false once the feed has ended as it should.
-    pub fn next(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        let Some(mut groups) = self.groups.take() else { return self.next_rows(chunk) };
-        while self.next_rows(chunk)? {
-            groups.add(chunk, &self.limits)?;
-        }
-        self.groups.insert(groups).next(chunk, self.chunk_size)
     }
 
     fn next_rows(&mut self, chunk: &mut Chunk) -> Result<bool> {
@@ -180,24 +176,35 @@ impl Reader {
             None => Ok(!chunk.records.is_empty()),
         }
     }
+}
 
-    /// The body as it was downloaded, which [`Chunk::offset`] points into.
-    pub fn data(&self) -> Arc<Data> {
+impl RecordStream for Reader {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        let Some(mut groups) = self.groups.take() else { return self.next_rows(chunk) };
+        while self.next_rows(chunk)? {
+            groups.add(chunk, &self.limits)?;
+        }
+        self.groups.insert(groups).next(chunk, self.chunk_size)
+    }
+
+    fn data(&self) -> Arc<Data> {
         self.text.body().data.clone()
     }
 
-    /// How much of the body is read.
-    pub fn bytes_read(&self) -> u64 {
+    fn bytes_read(&self) -> u64 {
         self.text.body().consumed()
     }
 
-    /// Non-ASCII text may start late, so this is final only at the end.
-    pub fn encoding(&self) -> Finding {
+    fn encoding(&self) -> Finding {
         let (encoding, why) = self.text.choice;
         Finding { name: "encoding", value: encoding.name().to_lowercase(), why: why.to_owned() }
     }
 
-    pub fn ending(&mut self) -> StreamSummary {
+    fn finish(mut self: Box<Self>) -> StreamSummary {
         let syntax = match self.splitter {
             Splitter::Xml(_) => Syntax::Xml(Default::default()),
             _ => Syntax::Json,

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_model::{Code, Error};
-use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Reader, Record};
+use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream};
 use feedmill_spool::{Data, Spool};
 
-use crate::counter::{RecordCounter, Verdict};
+use crate::counter::RecordCounter;
 use crate::pipeline::{self, Batch};
 use crate::table::{Keys, RawHash, RawHasher, RawTable, Slot};
 use crate::{Context, Result};
@@ -18,7 +18,7 @@ pub struct OldRecord {
     length: u32,
     options: u32,
     is_spooled: bool,
-    pub problems: ProblemSet,
+    problems: ProblemSet,
 }
 
 pub struct OldFeed {
@@ -28,7 +28,7 @@ pub struct OldFeed {
     /// Slots that lost to an earlier record with their key, and are never looked up.
     pub duplicates: Vec<Slot>,
     /// Whether any of the records has.
-    pub has_problems: bool,
+    has_problems: bool,
     option_sets: Vec<(Arc<ParseOptions>, RawHasher)>,
     data: Arc<Data>,
     /// The records of a body that had to be unpacked, decoded or regrouped.
@@ -42,7 +42,7 @@ struct ChunkKeys {
 }
 
 impl OldFeed {
-    pub fn read(cx: &Context, reader: &mut Reader) -> Result<OldFeed> {
+    pub fn read(cx: &Context, mut stream: Box<dyn RecordStream>) -> Result<OldFeed> {
         let (mut keys, mut hashes, mut records) = (Keys::new(cx.seed), Vec::new(), Vec::new());
         let (mut option_sets, mut spool, mut counter) =
             (Vec::<(Arc<ParseOptions>, _)>::new(), Spool::new(cx.spool), RecordCounter::default());
@@ -52,7 +52,7 @@ impl OldFeed {
             }
             for (index, (hash, key, problems)) in work.records.iter().enumerate() {
                 let key = &work.keys[key.clone()];
-                if counter.admit(chunk, index, key, *problems) != Verdict::Good {
+                if !counter.admit(chunk, index, key, *problems) {
                     continue;
                 }
                 let (raw, in_body) = (chunk.raw(index), chunk.offset(index));
@@ -70,16 +70,21 @@ impl OldFeed {
             }
             Ok(())
         };
-        pipeline::run(cx, reader, |batch| extract_keys(batch, cx.seed), take)?;
-        counter.check_key(&reader.identity)?;
+        pipeline::run(cx, &mut *stream, |batch| extract_keys(batch, cx.seed), take)?;
+        counter.check_key(stream.identity())?;
         let has_problems = records.iter().any(|record| record.problems != ProblemSet::default());
         let link = || keys.link_all(0..records.len() as Slot);
         let (duplicates, mut raws) = pipeline::join(cx, records.len(), link, || RawTable::new(hashes));
         duplicates.iter().for_each(|slot| raws.forget(*slot));
-        Ok(OldFeed { keys, raws, records, duplicates, has_problems, option_sets, data: reader.data(), spool })
+        Ok(OldFeed { keys, raws, records, duplicates, has_problems, option_sets, data: stream.data(), spool })
     }
 
-    /// `raw` is a buffer to read into.
+    #[inline]
+    pub fn problems(&self, slot: Slot) -> ProblemSet {
+        if self.has_problems { self.records[slot as usize].problems } else { ProblemSet::default() }
+    }
+
+    /// Reads a record again, into the buffer `raw`, and parses it.
     pub fn parse(
         &self,
         slot: Slot,

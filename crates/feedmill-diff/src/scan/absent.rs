@@ -2,9 +2,9 @@
 
 use feedmill_model::{Hold, MAX_PROBLEMS, Mode};
 
-use super::update::Presence;
 use crate::context::check_cancelled;
 use crate::counter::shown_key;
+use crate::matcher::Presence;
 use crate::snapshot::{Clock, Snapshot};
 use crate::table::Slot;
 use crate::{Change, ChangeWriter, Context, Op, Report, Result};
@@ -17,20 +17,20 @@ const MIN_HELD: usize = 10;
 pub(super) fn settle(
     cx: &Context,
     snapshot: &mut Snapshot,
-    presence: &[Presence],
+    presence: &Presence,
     mode: Mode,
     unconditional: bool,
     changes: &mut dyn ChangeWriter,
     report: &mut Report,
 ) -> Result<()> {
     let (mut absent, mut stored) = (Vec::new(), 0);
-    for (slot, presence) in (0..).zip(presence) {
+    for (slot, is_absent) in presence.slots() {
         let entry = *snapshot.index.entry(slot);
         if entry.is_gone {
             continue;
         }
         stored += 1;
-        if *presence == Presence::Absent {
+        if is_absent {
             absent.push(slot);
         } else if entry.missed != 0 {
             snapshot.index.edit(slot).missed = 0;

@@ -9,8 +9,10 @@ use feedmill_read::{EntryHashes, Record};
 use feedmill_spool::{Spool, SpoolDir};
 use twox_hash::XxHash3_64;
 
-use super::update::{ParsedRecord, Presence, Updater};
+use super::update::{ParsedRecord, Updater};
 use crate::Result;
+use crate::matcher::Presence;
+use crate::snapshot::Index;
 use crate::table::{RawHash, Slot};
 
 /// Values that are equal for the same entry. One that is 0 is absent, and matches nothing.
@@ -51,10 +53,9 @@ impl Entries {
         Entries { items: Vec::new(), listed: HashSet::new(), spool: Spool::new(dir) }
     }
 
-    /// Returns false for a duplicate.
-    pub fn add_recognised(&mut self, slot: Slot, updater: &mut Updater) -> bool {
-        let index = updater.index();
-        self.listed.insert((index.entry_hashes(slot), index.entry(slot).content)) && updater.mark(slot)
+    /// Notes an item that was recognised by its raw bytes. Returns false if an earlier item is a copy of it.
+    pub fn add_recognised(&mut self, slot: Slot, index: &Index) -> bool {
+        self.listed.insert((index.entry_hashes(slot), index.entry(slot).content))
     }
 
     /// Returns false for a duplicate.
@@ -77,10 +78,10 @@ impl Entries {
         Ok(true)
     }
 
-    pub fn resolve(mut self, updater: &mut Updater) -> Result<()> {
+    pub fn resolve(mut self, updater: &mut Updater, presence: &mut Presence) -> Result<()> {
         if !self.items.is_empty() && updater.index().live().next().is_some() {
-            self.match_by_id(updater);
-            self.match_regenerated(updater);
+            self.match_by_id(updater.index(), presence);
+            self.match_regenerated(updater.index(), presence);
         }
         let mut body = Vec::new();
         for item in &self.items {
@@ -90,32 +91,34 @@ impl Entries {
                 ParsedRecord { raw: item.raw, content: item.content, record: &item.record, body: &body };
             match item.slot {
                 Some(slot) => updater.update(slot, parsed)?,
-                None => updater.add(&free_key(item, updater), parsed)?,
+                None => {
+                    presence.count_new();
+                    updater.add(&free_key(item, updater), parsed)?;
+                }
             }
         }
         Ok(())
     }
 
-    fn match_by_id(&mut self, updater: &mut Updater) {
+    fn match_by_id(&mut self, index: &Index, presence: &mut Presence) {
         let ids: HashSet<u64> = self.items.iter().map(|item| item.hashes.id).collect();
-        let index = updater.index();
         let stored = index.live().map(|(slot, entry)| (slot, index.entry_hashes(slot), *entry));
         let stored: Vec<_> = stored.filter(|(_, hashes, _)| ids.contains(&hashes.id)).collect();
 
         let exact: HashMap<_, _> =
             stored.iter().map(|(slot, hashes, entry)| ((*hashes, entry.content), *slot)).collect();
         for item in &mut self.items {
-            item.slot = exact.get(&(item.hashes, item.content)).copied().filter(|slot| updater.mark(*slot));
+            item.slot =
+                exact.get(&(item.hashes, item.content)).copied().filter(|slot| presence.mark_listed(*slot));
         }
         // Twins that nothing but their other fields tells apart are paired in order.
         let mut twins: HashMap<EntryHashes, Vec<Slot>> = HashMap::new();
-        for (slot, hashes, _) in
-            stored.iter().rev().filter(|(slot, ..)| updater.presence(*slot) != Presence::Listed)
-        {
+        for (slot, hashes, _) in stored.iter().rev().filter(|(slot, ..)| !presence.is_listed(*slot)) {
             twins.entry(*hashes).or_default().push(*slot);
         }
         for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
-            item.slot = twins.get_mut(&item.hashes).and_then(Vec::pop).filter(|slot| updater.mark(*slot));
+            item.slot =
+                twins.get_mut(&item.hashes).and_then(Vec::pop).filter(|slot| presence.mark_listed(*slot));
         }
 
         for evidence in WITHIN_ID {
@@ -129,7 +132,7 @@ impl Entries {
                 if let Some((entries, 1)) = fitting.get(&values).filter(|_| !values.contains(&0))
                     && let [(slot, hashes, entry)] = entries[..]
                     && !(entry.missed != 0 && is_another(hashes, &item.hashes))
-                    && updater.mark(*slot)
+                    && presence.mark_listed(*slot)
                 {
                     item.slot = Some(*slot);
                 }
@@ -138,14 +141,13 @@ impl Entries {
     }
 
     /// An item with a new id is an entry that the feed no longer lists, if the enclosure and title agree.
-    fn match_regenerated(&mut self, updater: &mut Updater) {
+    fn match_regenerated(&mut self, index: &Index, presence: &mut Presence) {
         let evidence =
             |hashes: &EntryHashes| (hashes.enclosure != 0).then_some((hashes.enclosure, hashes.title));
         let unmatched = self.items.iter().filter(|item| item.slot.is_none());
         let mut fitting: HashMap<_, Vec<Slot>> =
             unmatched.filter_map(|item| Some((evidence(&item.hashes)?, Vec::new()))).collect();
-        let index = updater.index();
-        for (slot, _) in index.live().filter(|(slot, _)| updater.presence(*slot) != Presence::Listed) {
+        for (slot, _) in index.live().filter(|(slot, _)| !presence.is_listed(*slot)) {
             if let Some(slots) =
                 evidence(&index.entry_hashes(slot)).and_then(|values| fitting.get_mut(&values))
             {
@@ -156,11 +158,10 @@ impl Entries {
             let Some(slots) = evidence(&item.hashes).and_then(|values| fitting.get_mut(&values)) else {
                 continue;
             };
-            let is_same_day =
-                |slot: &Slot| updater.index().entry_hashes(*slot).published == item.hashes.published;
+            let is_same_day = |slot: &Slot| index.entry_hashes(*slot).published == item.hashes.published;
             if !slots.is_empty() {
                 item.slot = Some(slots.remove(slots.iter().position(is_same_day).unwrap_or(0)))
-                    .filter(|slot| updater.mark(*slot));
+                    .filter(|slot| presence.mark_listed(*slot));
             }
         }
     }

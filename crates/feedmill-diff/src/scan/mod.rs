@@ -1,46 +1,40 @@
-//! One feed against its snapshot.
+//! Compares a feed with its snapshot, and stores the next snapshot.
 
 pub mod absent;
 mod emit;
 mod entries;
+mod records;
 mod update;
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Identity, Reason, Time};
-use feedmill_read::{Finding, ProblemSet, ReadSpec, Reader, Record, StreamSummary};
+use feedmill_model::{Code, Error, Identity, Mode, Reason, Time};
+use feedmill_read::{Finding, Info, ReadSpec, RecordStream};
 use feedmill_spool::Part;
 use serde_json::Value;
 use twox_hash::XxHash3_64;
 
-use self::emit::Emitter;
-use self::entries::Entries;
-pub use self::update::Presence;
-use self::update::{ParsedRecord, Updater};
-use crate::counter::{RecordCounter, Verdict};
-use crate::pipeline::{self, Batch};
+pub use self::records::apply_records;
+use crate::context::open_stream;
 use crate::snapshot::{Head, Snapshot};
-use crate::table::{RawHash, Slot};
 use crate::{Blocks, ChangeWriter, Context, Report, Result};
 
-/// An entry published this long before the last good scan is old news.
+/// A new entry counts as backfill if it was published at least this long before the last good scan.
 const BACKFILL_AGE: Duration = Duration::from_secs(48 * 3600);
-/// A chunk is light while no more than one in this many of its records is parsed.
-const LIGHT_SHARE: usize = 16;
 
-/// What the last good scan left.
+/// What the feed's last good scan left behind.
 #[derive(Clone, Copy)]
 pub struct Previous<'a> {
+    /// The snapshot's head, from the latest [`Report`] that had one.
     pub head: &'a [u8],
+    /// When that scan ran. Entries that were published long before it are marked as backfill.
     pub scanned_at: Time,
 }
 
-/// About how many bytes a scan of this many records takes at its peak.
-pub fn memory_estimate(records: u64) -> u64 {
-    (16 << 20) + records.saturating_mul(128)
-}
-
-/// Scans `part` against the snapshot. Only an `unconditional` download can release held removals.
+/// Compares `part` with the feed's snapshot, writes the changes, and writes the next snapshot to `blocks`.
+///
+/// `previous` is `None` for a first scan. `unconditional` says that the body was downloaded without
+/// validators, and only such a scan can release held removals.
 pub fn scan(
     cx: &Context,
     read: &ReadSpec,
@@ -54,13 +48,17 @@ pub fn scan(
         Some(previous) => Snapshot::load(previous.head, blocks)?,
         None => Snapshot::new(cx.seed, blocks),
     };
-    let stored = snapshot.head.identity.as_ref();
-    let (mut reader, is_rekeyed) = open(cx, read, part, stored, &mut Vec::new())?;
+    let (stream, is_rekeyed) = open(cx, read, part, snapshot.head.identity.as_ref(), &mut Vec::new())?;
     if is_rekeyed {
         snapshot = snapshot.start_afresh();
     }
     let backfill_before = previous.map(|previous| previous.scanned_at - BACKFILL_AGE);
-    run(cx, &mut reader, snapshot, backfill_before, unconditional, changes)
+    run(cx, stream, snapshot, RunOptions { backfill_before, unconditional, mode: None }, changes)
+}
+
+/// About how many bytes of memory a scan of this many records takes at its peak.
+pub fn memory_estimate(records: u64) -> u64 {
+    (16 << 20) + records.saturating_mul(128)
 }
 
 /// Opens a feed under its stored identity, and returns whether `rekey` has discarded that identity.
@@ -70,130 +68,62 @@ pub(crate) fn open(
     part: Part,
     stored: Option<&Identity>,
     findings: &mut Vec<Finding>,
-) -> Result<(Reader, bool)> {
+) -> Result<(Box<dyn RecordStream>, bool)> {
     let is_rekeyed = stored.is_some_and(|stored| read.changes_identity(stored));
     if is_rekeyed && !cx.spec.rekey {
         let message = "`key` or `record` differs from what the feed's snapshot was made with";
         let hint = "set `rekey` to start the feed afresh, which sends every record again";
         return Err(Error::new(Code::RekeyRequired, message).hint(hint));
     }
-    let reader = Reader::open(part, read, cx.spool, stored.filter(|_| !is_rekeyed), findings)?;
-    Ok((reader, is_rekeyed))
+    let stream = open_stream(cx, read, part, stored.filter(|_| !is_rekeyed), findings)?;
+    Ok((stream, is_rekeyed))
 }
 
-/// What a worker finds out about a chunk.
-#[derive(Default)]
-struct ChunkLookup {
-    found: Vec<(RawHash, Option<Slot>)>,
-    /// Each record that was not found, and the hash of its body.
-    parsed: Vec<(Record, u64)>,
+#[derive(Clone, Copy)]
+pub(crate) struct RunOptions {
+    /// A new entry that was published before this time is backfill. On a first scan, every entry is.
+    pub backfill_before: Option<Time>,
+    /// Whether held removals may be released.
+    pub unconditional: bool,
+    /// Overrides the mode of the stream's identity.
+    pub mode: Option<Mode>,
 }
 
+/// Scans a stream that is already open.
 pub(crate) fn run(
     cx: &Context,
-    reader: &mut Reader,
-    mut snapshot: Snapshot,
-    backfill_before: Option<Time>,
-    unconditional: bool,
+    mut stream: Box<dyn RecordStream>,
+    snapshot: Snapshot,
+    options: RunOptions,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
     let is_baseline = reason == Reason::First && cx.spec.baseline;
-    let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
-    let backfill_before = if reason == Reason::First { Some(Time(i64::MAX)) } else { backfill_before };
-    let mut updater = Updater::new(snapshot, (!is_baseline).then(|| Emitter::new(changes)), backfill_before);
-    let mut entries = reader.identity.key.is_empty().then(|| Entries::new(cx.spool));
-    let mut counter = RecordCounter::default();
+    let backfill_before =
+        if reason == Reason::First { Some(Time(i64::MAX)) } else { options.backfill_before };
+    let writer = if is_baseline { None } else { Some(&mut *changes as &mut dyn ChangeWriter) };
+    let (mut snapshot, matcher) = apply_records(cx, &mut *stream, snapshot, backfill_before, writer)?;
 
-    let look = |batch: &mut Batch<ChunkLookup>| {
-        raws.look_up(&batch.chunk, seed, &mut batch.work.found);
-        batch.work.parsed.clear();
-        for index in 0..batch.work.found.len() {
-            if batch.work.found[index].1.is_none() {
-                let record = batch.parse(index)?;
-                let content = XxHash3_64::oneshot_with_seed(seed, batch.output.body(&record));
-                batch.work.parsed.push((record, content));
-            }
-        }
-        batch.was_light = batch.work.parsed.len() * LIGHT_SHARE <= batch.work.found.len();
-        Ok(())
-    };
-    pipeline::run(cx, reader, look, |batch| take(batch, &mut updater, entries.as_mut(), &mut counter))?;
-    drop(raws);
-    counter.check_key(&reader.identity)?;
-    if let Some(entries) = entries {
-        entries.resolve(&mut updater)?;
-    }
-
-    let ending = reader.ending();
-    let (mut stats, problems) = counter.finish(&ending);
-    let (mut snapshot, presence) = updater.finish(&mut stats)?;
+    let mode = options.mode.unwrap_or(stream.identity().mode);
+    let identity = Identity { mode, ..stream.identity().clone() };
+    let summary = stream.finish();
+    let (stats, problems) = matcher.counter.finish(&summary);
     let mut report = Report { problems, is_baseline, ..Report::new(reason, stats) };
     if stats.records > 0 || snapshot.head.identity.is_some() {
-        snapshot.head.identity = Some(reader.identity.clone());
+        snapshot.head.identity = Some(identity);
     }
-    absent::settle(cx, &mut snapshot, &presence, reader.identity.mode, unconditional, changes, &mut report)?;
-    note_info(ending, &mut snapshot.head, &mut report);
+    absent::settle(cx, &mut snapshot, &matcher.presence, mode, options.unconditional, changes, &mut report)?;
+    note_info(summary.info, &mut snapshot.head, &mut report);
     snapshot.save(&mut report)?;
     Ok(report)
 }
 
-/// Takes a chunk's records in feed order, which is what makes the first of duplicates win.
-fn take(
-    batch: &Batch<ChunkLookup>,
-    updater: &mut Updater,
-    mut entries: Option<&mut Entries>,
-    counter: &mut RecordCounter,
-) -> Result<()> {
-    let (chunk, mut parsed) = (&batch.chunk, batch.work.parsed.iter());
-    for (index, &(raw, slot)) in batch.work.found.iter().enumerate() {
-        if let Some(slot) = slot {
-            let stored = updater.index();
-            match stored.entry(slot).problems {
-                ProblemSet(0) => counter.admit_clean(),
-                problems => _ = counter.admit(chunk, index, stored.keys.get(slot), problems),
-            }
-            let is_first = match &mut entries {
-                Some(entries) => entries.add_recognised(slot, updater),
-                None => updater.mark(slot),
-            };
-            if !is_first {
-                counter.duplicate(chunk, index, updater.index().keys.get(slot));
-            }
-            continue;
-        }
-        let Some((record, content)) = parsed.next() else { continue };
-        let (key, parsed_record) = (
-            batch.output.key(record),
-            ParsedRecord { raw, content: *content, record, body: batch.output.body(record) },
-        );
-        let is_duplicate = match (counter.admit(chunk, index, key, record.problems), &mut entries) {
-            (Verdict::Keyless | Verdict::Rejected, _) => {
-                if record.problems.rejects_record() {
-                    updater.keep(key);
-                    chunk.options.shifted_keys(chunk.raw(index)).iter().for_each(|key| updater.keep(key));
-                }
-                false
-            }
-            (Verdict::Good, Some(entries)) => !entries.add_parsed(key, parsed_record)?,
-            (Verdict::Good, None) => match updater.index().keys.find(key) {
-                Some(slot) if updater.presence(slot) == Presence::Listed => true,
-                Some(slot) => updater.update(slot, parsed_record).map(|()| false)?,
-                None => updater.add(key, parsed_record).map(|()| false)?,
-            },
-        };
-        if is_duplicate {
-            counter.duplicate(chunk, index, key);
-        }
-    }
-    Ok(())
-}
-
-fn note_info(ending: StreamSummary, head: &mut Head, report: &mut Report) {
+/// Reports what a news feed says about itself, and its new address, if they differ from the last scan's.
+fn note_info(info: Option<Info>, head: &mut Head, report: &mut Report) {
     if report.reason == Reason::First {
         report.info = Some(Value::Object(Default::default()));
     }
-    let Some(info) = ending.info else { return };
+    let Some(info) = info else { return };
     let fields = Value::Object(info.fields);
     let hash = XxHash3_64::oneshot(fields.to_string().as_bytes());
     if std::mem::replace(&mut head.info, hash) != hash {

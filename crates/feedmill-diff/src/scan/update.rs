@@ -8,14 +8,6 @@ use crate::Result;
 use crate::snapshot::{Index, Snapshot};
 use crate::table::{RawHash, Slot};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Presence {
-    Absent,
-    /// Only a rejected record has the key, so it keeps its state.
-    Rejected,
-    Listed,
-}
-
 /// A record whose raw bytes are new.
 #[derive(Clone, Copy)]
 pub struct ParsedRecord<'a> {
@@ -30,54 +22,25 @@ pub struct Updater<'a, 'b> {
     /// None for a baseline.
     emitter: Option<Emitter<'b>>,
     backfill_before: Option<Time>,
-    presence: Vec<Presence>,
-    stored_slots: usize,
 }
 
 impl<'a, 'b> Updater<'a, 'b> {
     pub fn new(snapshot: Snapshot<'a>, emitter: Option<Emitter<'b>>, backfill_before: Option<Time>) -> Self {
-        let stored_slots = snapshot.index.entries.len();
-        Updater {
-            snapshot,
-            emitter,
-            backfill_before,
-            presence: vec![Presence::Absent; stored_slots],
-            stored_slots,
-        }
+        Updater { snapshot, emitter, backfill_before }
     }
 
     pub fn index(&self) -> &Index {
         &self.snapshot.index
     }
 
-    pub fn presence(&self, slot: Slot) -> Presence {
-        self.presence[slot as usize]
-    }
-
-    /// Notes that the feed lists a slot. Returns false if it did already.
-    #[inline]
-    pub fn mark(&mut self, slot: Slot) -> bool {
-        std::mem::replace(&mut self.presence[slot as usize], Presence::Listed) != Presence::Listed
-    }
-
-    pub fn keep(&mut self, key: &str) {
-        if let Some(slot) =
-            self.index().keys.find(key).filter(|slot| self.presence(*slot) == Presence::Absent)
-        {
-            self.presence[slot as usize] = Presence::Rejected;
-        }
-    }
-
     pub fn add(&mut self, key: &str, parsed: ParsedRecord) -> Result<()> {
-        let slot = self.snapshot.index.add(key).expect("only a new key is added");
-        self.presence.push(Presence::Listed);
+        let slot = self.snapshot.index.add(key);
         let published = parsed.record.entry_hashes.as_ref().map_or(0, |entry_hashes| entry_hashes.published);
         let is_old = |before: Time| before.0 == i64::MAX || published != 0 && published < before.0;
         self.store(slot, parsed, PendingOp::Added { is_backfill: self.backfill_before.is_some_and(is_old) })
     }
 
     pub fn update(&mut self, slot: Slot, parsed: ParsedRecord) -> Result<()> {
-        self.mark(slot);
         let entry = self.index().entry(slot);
         if entry.content == parsed.content {
             self.remember(slot, parsed);
@@ -102,14 +65,12 @@ impl<'a, 'b> Updater<'a, 'b> {
             .map_or(Ok(()), |emitter| emitter.push(op, slot, parsed.body, &mut self.snapshot))
     }
 
-    /// Returns the presence of each slot that the snapshot had before the scan.
-    pub fn finish(mut self, stats: &mut Stats) -> Result<(Snapshot<'a>, Vec<Presence>)> {
+    /// Writes the changes that are still waiting, and adds their counts to `stats`.
+    pub fn finish(mut self, stats: &mut Stats) -> Result<Snapshot<'a>> {
         if let Some(emitter) = &mut self.emitter {
             emitter.flush(&mut self.snapshot)?;
             (stats.added, stats.updated) = (emitter.added, emitter.updated);
         }
-        stats.records = self.presence.iter().filter(|presence| **presence == Presence::Listed).count() as u64;
-        self.presence.truncate(self.stored_slots);
-        Ok((self.snapshot, self.presence))
+        Ok(self.snapshot)
     }
 }

@@ -72,9 +72,10 @@ impl Index {
         entry
     }
 
-    /// None if the key has a slot already.
-    pub fn add(&mut self, key: &str) -> Option<Slot> {
-        self.keys.add(key).inspect(|_| self.entries.push(Entry::default()))
+    /// Gives the next slot to a key that has none yet.
+    pub fn add(&mut self, key: &str) -> Slot {
+        self.entries.push(Entry::default());
+        self.keys.add(key)
     }
 
     pub fn entry_hashes(&self, slot: Slot) -> EntryHashes {

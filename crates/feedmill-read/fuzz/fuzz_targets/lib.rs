@@ -1,7 +1,7 @@
 //! What every target does: read a body whole and in tiny chunks, which must agree.
 
 use feedmill_model::{Code, Settings};
-use feedmill_read::{CHUNK_SIZE, Chunk, ProblemSet, Output, Parser, ReadSpec, Reader};
+use feedmill_read::{CHUNK_SIZE, Chunk, ProblemSet, Output, Parser, ReadSpec};
 use feedmill_spool::SpoolDir;
 use serde_json::Value;
 
@@ -16,12 +16,11 @@ pub fn read(body: &[u8], settings: Value) -> Result<Records, Code> {
 }
 
 fn read_in_chunks(body: &[u8], spec: &ReadSpec, size: usize) -> Result<Records, Code> {
-    let opened = Reader::open(body.to_vec().into(), spec, &SpoolDir::default(), None, &mut Vec::new());
+    let opened = feedmill_read::open(body.to_vec().into(), spec, &SpoolDir::default(), None, size, &mut Vec::new());
     let mut reader = opened.map_err(|error| error.code)?;
-    reader.chunk_size = size;
     let (mut records, mut chunk, mut parser, mut out) =
         (Vec::new(), Chunk::default(), Parser::default(), Output::default());
-    while reader.next(&mut chunk).map_err(|error| error.code)? {
+    while reader.next_chunk(&mut chunk).map_err(|error| error.code)? {
         for raw in chunk.raws() {
             let record = parser.parse(&chunk.options, raw, &mut out);
             if let Some(key) = chunk.options.extract_key(raw) {
@@ -39,7 +38,7 @@ fn read_in_chunks(body: &[u8], spec: &ReadSpec, size: usize) -> Result<Records, 
             ));
         }
     }
-    reader.ending();
+    reader.finish();
     Ok(records)
 }
 

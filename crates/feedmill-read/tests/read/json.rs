@@ -24,11 +24,17 @@ fn arrays_wrapped_arrays_and_lines_give_the_same_records() {
 #[test]
 fn numbers_keep_their_digits() {
     let body = br#"[{"id":12345678901234567890123,"price":12.90,"sizes":[1,null,1e3]}]"#;
-    let mut reader =
-        Reader::open(body.to_vec().into(), &ReadSpec::default(), &SpoolDir::default(), None, &mut Vec::new())
-            .unwrap();
+    let mut reader = feedmill_read::open(
+        body.to_vec().into(),
+        &ReadSpec::default(),
+        &SpoolDir::default(),
+        None,
+        CHUNK_SIZE,
+        &mut Vec::new(),
+    )
+    .unwrap();
     let (mut chunk, mut out) = (Chunk::default(), Output::default());
-    reader.next(&mut chunk).unwrap();
+    reader.next_chunk(&mut chunk).unwrap();
     let record = Parser::default().parse(&chunk.options, chunk.raw(0), &mut out).unwrap();
     assert_eq!((out.key(&record), out.body(&record)), ("12345678901234567890123", &body[1..body.len() - 1]));
 }

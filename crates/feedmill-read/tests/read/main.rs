@@ -10,7 +10,7 @@ mod settings;
 mod xml;
 
 use feedmill_model::{Code, Error, Identity};
-use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, ReadSpec, Reader};
+use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, ReadSpec};
 use feedmill_spool::{Part, SpoolDir};
 use serde_json::{Value, json};
 
@@ -28,11 +28,11 @@ struct Feed {
 }
 
 fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed, Error> {
-    let mut reader = Reader::open(part, spec, &SpoolDir::default(), None, &mut Vec::new())?;
-    reader.chunk_size = chunk_size;
+    let mut reader =
+        feedmill_read::open(part, spec, &SpoolDir::default(), None, chunk_size, &mut Vec::new())?;
     let (mut feed, mut chunk, mut parser, mut out) =
         (Feed::default(), Chunk::default(), Parser::default(), Output::default());
-    while reader.next(&mut chunk)? {
+    while reader.next_chunk(&mut chunk)? {
         for (index, raw) in chunk.raws().enumerate() {
             let record = parser.parse(&chunk.options, raw, &mut out)?;
             if let Some(key) = chunk.options.extract_key(raw) {
@@ -48,10 +48,11 @@ fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed
             feed.problems.extend(record.problems.describe().map(|(code, _)| (code, chunk.line(index))));
         }
     }
-    let ending = reader.ending();
-    let info = ending.info.map(|Info { fields, .. }| fields.into());
-    let (replaced, has_stray_output) = (ending.replaced, ending.has_stray_output);
-    Ok(Feed { identity: Some(reader.identity), info, replaced, has_stray_output, ..feed })
+    let identity = Some(reader.identity().clone());
+    let summary = reader.finish();
+    let info = summary.info.map(|Info { fields, .. }| fields.into());
+    let (replaced, has_stray_output) = (summary.replaced, summary.has_stray_output);
+    Ok(Feed { identity, info, replaced, has_stray_output, ..feed })
 }
 
 /// Reads with several buffer sizes, which must all agree.

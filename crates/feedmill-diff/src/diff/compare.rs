@@ -1,0 +1,124 @@
+//! Compares the new feed of a `diff` with the old one. Only records whose raw bytes differ are parsed.
+
+use std::ops::Range;
+
+use feedmill_model::Reason;
+use feedmill_read::{Output, Parser, Record, RecordStream};
+
+use super::old::OldFeed;
+use crate::change::split_body;
+use crate::context::check_cancelled;
+use crate::matcher::{Match, Matcher};
+use crate::pipeline::{self, Batch};
+use crate::previous::write_previous;
+use crate::table::{Keys, RawHash, Slot};
+use crate::{Change, ChangeWriter, Context, Op, Report, Result};
+
+/// The result of comparing one chunk of the new feed with the old feed.
+#[derive(Default)]
+struct ComparedChunk {
+    /// The raw hash of each record, and the old slot that has this hash.
+    found: Vec<(RawHash, Option<Slot>)>,
+    /// Each record that was not found, the old slot of its key, and its range in `previous`.
+    /// The range is empty unless the record is an update.
+    parsed: Vec<(Record, Option<Slot>, Range<usize>)>,
+    /// The `previous` objects of the chunk's updates, end to end.
+    previous: Vec<u8>,
+    /// Buffers for reading and parsing one old record.
+    old_raw: Vec<u8>,
+    old_output: Output,
+}
+
+/// Writes the additions and updates in the order of the new feed, and then the removals.
+pub fn compare(
+    cx: &Context,
+    old: &OldFeed,
+    mut new: Box<dyn RecordStream>,
+    changes: &mut dyn ChangeWriter,
+) -> Result<Report> {
+    let (mut matcher, mut added) = (Matcher::new(old.records.len()), Keys::new(cx.seed));
+    old.duplicates.iter().for_each(|slot| matcher.presence.ignore(*slot));
+    pipeline::run(
+        cx,
+        &mut *new,
+        |batch| compare_chunk(batch, old, cx.seed),
+        |batch| take(batch, old, &mut matcher, &mut added, changes),
+    )?;
+    let Matcher { presence, mut counter } = matcher;
+    counter.check_key(new.identity())?;
+    counter.stats.records = presence.listed();
+
+    let (mut parser, mut output, mut raw) = (Parser::default(), Output::default(), Vec::new());
+    for (slot, _) in presence.slots().filter(|(_, is_absent)| *is_absent) {
+        check_cancelled(cx)?;
+        output.clear();
+        let record = old.parse(slot, &mut raw, &mut parser, &mut output)?;
+        changes.write(Change::new(Op::Removed, old.keys.get(slot), output.body(&record)))?;
+        counter.stats.removed += 1;
+    }
+    let identity = Some(new.identity().clone());
+    let (stats, problems) = counter.finish(&new.finish());
+    Ok(Report { identity, problems, ..Report::new(Reason::Scan, stats) })
+}
+
+/// Parses each changed record and its old version, and compares their fields. This runs on the pool.
+fn compare_chunk(batch: &mut Batch<ComparedChunk>, old: &OldFeed, seed: u64) -> Result<()> {
+    old.raws.look_up(&batch.chunk, seed, &mut batch.work.found);
+    batch.work.parsed.clear();
+    batch.work.previous.clear();
+    for index in 0..batch.work.found.len() {
+        if batch.work.found[index].1.is_some() {
+            continue;
+        }
+        let record = batch.parse(index)?;
+        let Batch { parser, output, work, .. } = batch;
+        let (slot, start) = (old.keys.find(output.key(&record)), work.previous.len());
+        if let Some(slot) = slot {
+            work.old_output.clear();
+            let old_record = old.parse(slot, &mut work.old_raw, parser, &mut work.old_output)?;
+            let (before, _) = split_body(work.old_output.body(&old_record));
+            let (after, _) = split_body(output.body(&record));
+            write_previous(before, after, &mut work.previous);
+        }
+        work.parsed.push((record, slot, start..work.previous.len()));
+    }
+    Ok(())
+}
+
+/// Writes a chunk's changes in feed order. `added` holds the keys that the old feed lacks.
+fn take(
+    batch: &Batch<ComparedChunk>,
+    old: &OldFeed,
+    matcher: &mut Matcher,
+    added: &mut Keys,
+    changes: &mut dyn ChangeWriter,
+) -> Result<()> {
+    let Batch { chunk, output, work, .. } = batch;
+    let mut parsed = work.parsed.iter();
+    for (index, &(_, slot)) in work.found.iter().enumerate() {
+        if let Some(slot) = slot {
+            matcher.recognised(chunk, index, slot, old.problems(slot), false, &old.keys);
+            continue;
+        }
+        let Some((record, old_slot, previous)) = parsed.next() else { continue };
+        let (key, body) = (output.key(record), output.body(record));
+        if !matcher.admit(chunk, index, key, record.problems, &old.keys) {
+            continue;
+        }
+        let slot = old_slot.or_else(|| Some(old.records.len() as Slot + added.find(key)?));
+        match matcher.match_key(chunk, index, key, slot) {
+            Match::Previous(_) if !previous.is_empty() => {
+                matcher.counter.stats.updated += 1;
+                let previous = Some(&work.previous[previous.clone()]);
+                changes.write(Change { previous, ..Change::new(Op::Updated, key, body) })?;
+            }
+            Match::New => {
+                added.add(key);
+                matcher.counter.stats.added += 1;
+                changes.write(Change::added(key, body, false))?;
+            }
+            Match::Previous(_) | Match::Duplicate => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! Matches a feed's records with the keys of its previous version.
+//!
+//! `scan` and `diff` both decide here, so that they follow the same rules:
+//!
+//! - A record without a key is skipped.
+//! - A rejected record is skipped, and its key keeps its previous state.
+//! - Of several records with one key, the first wins. Records must therefore be passed in feed order.
+//! - A previous key is absent if no record, not even a rejected one, has it.
+
+use feedmill_read::{Chunk, ProblemSet};
+
+use crate::counter::RecordCounter;
+use crate::table::{Keys, Slot};
+
+/// What a record's key is, compared with the keys seen so far.
+pub enum Match {
+    /// The previous version has the key, in this slot.
+    Previous(Slot),
+    /// The key is new. The caller gives it a slot beyond the previous ones, so that a repeat finds it.
+    New,
+    /// An earlier record in this feed has the key.
+    Duplicate,
+}
+
+/// Applies the rules to each record of a feed in turn.
+pub struct Matcher {
+    pub presence: Presence,
+    pub counter: RecordCounter,
+}
+
+impl Matcher {
+    /// `slots` is the number of slots that the previous version has.
+    pub fn new(slots: usize) -> Matcher {
+        let presence = Presence { states: vec![KeyState::Absent; slots], listed: 0 };
+        Matcher { presence, counter: RecordCounter::default() }
+    }
+
+    /// Takes a record that was not parsed, because its raw bytes are those of the previous record in `slot`.
+    /// `is_copy` is true if the caller already knows it to be a duplicate.
+    #[inline]
+    pub fn recognised(
+        &mut self,
+        chunk: &Chunk,
+        index: usize,
+        slot: Slot,
+        problems: ProblemSet,
+        is_copy: bool,
+        keys: &Keys,
+    ) {
+        if problems == ProblemSet::default() {
+            self.counter.admit_clean();
+        } else {
+            self.counter.admit(chunk, index, keys.get(slot), problems);
+        }
+        if is_copy || !self.presence.mark_listed(slot) {
+            self.counter.duplicate(chunk, index, keys.get(slot));
+        }
+    }
+
+    /// Counts a parsed record, and returns false if it must be skipped.
+    #[inline]
+    pub fn admit(
+        &mut self,
+        chunk: &Chunk,
+        index: usize,
+        key: &str,
+        problems: ProblemSet,
+        keys: &Keys,
+    ) -> bool {
+        if problems.rejects_record() {
+            let shifted = chunk.options.shifted_keys(chunk.raw(index));
+            let possible_keys = shifted.iter().map(String::as_str).chain([key]);
+            possible_keys.filter_map(|key| keys.find(key)).for_each(|slot| self.presence.mark_rejected(slot));
+        }
+        self.counter.admit(chunk, index, key, problems)
+    }
+
+    /// Matches an admitted record. `slot` is that of its key, if the key has one yet.
+    #[inline]
+    pub fn match_key(&mut self, chunk: &Chunk, index: usize, key: &str, slot: Option<Slot>) -> Match {
+        match slot {
+            Some(slot) if self.presence.mark_listed(slot) => Match::Previous(slot),
+            Some(_) => {
+                self.counter.duplicate(chunk, index, key);
+                Match::Duplicate
+            }
+            None => {
+                self.presence.count_new();
+                Match::New
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum KeyState {
+    Absent,
+    /// Only a rejected record has the key, so it is neither updated nor removed.
+    Rejected,
+    Listed,
+}
+
+/// Which of the previous keys the feed has. A slot beyond those holds a new key, which is always listed.
+pub struct Presence {
+    states: Vec<KeyState>,
+    listed: u64,
+}
+
+impl Presence {
+    /// Notes that the feed lists the slot's key. Returns false if that was known already.
+    #[inline]
+    pub fn mark_listed(&mut self, slot: Slot) -> bool {
+        let Some(state) = self.states.get_mut(slot as usize) else { return false };
+        let is_first = std::mem::replace(state, KeyState::Listed) != KeyState::Listed;
+        self.listed += u64::from(is_first);
+        is_first
+    }
+
+    /// Notes that the feed lists a key that the previous version lacks.
+    #[inline]
+    pub fn count_new(&mut self) {
+        self.listed += 1;
+    }
+
+    /// Keeps an unused slot from being reported as absent.
+    pub fn ignore(&mut self, slot: Slot) {
+        self.states[slot as usize] = KeyState::Listed;
+    }
+
+    fn mark_rejected(&mut self, slot: Slot) {
+        if let Some(state @ KeyState::Absent) = self.states.get_mut(slot as usize) {
+            *state = KeyState::Rejected;
+        }
+    }
+
+    pub fn is_listed(&self, slot: Slot) -> bool {
+        self.states.get(slot as usize).is_none_or(|state| *state == KeyState::Listed)
+    }
+
+    /// How many distinct keys the feed lists.
+    pub fn listed(&self) -> u64 {
+        self.listed
+    }
+
+    /// Each slot of the previous version, and whether its key is absent from the feed.
+    pub fn slots(&self) -> impl Iterator<Item = (Slot, bool)> {
+        (0..).zip(self.states.iter().map(|state| *state == KeyState::Absent))
+    }
+}

@@ -1,0 +1,42 @@
+//! The interface between the readers of feed formats and the code that compares records.
+
+use std::sync::Arc;
+
+use feedmill_model::Identity;
+use feedmill_spool::Data;
+
+use crate::{Chunk, Finding, Info, Result};
+
+/// The usual size of a chunk. It is small enough to stay in a core's cache between being read and hashed.
+pub const CHUNK_SIZE: usize = 256 << 10;
+
+/// A feed as a sequence of chunks of unparsed records, so that unchanged ones can be skipped by their hash.
+pub trait RecordStream {
+    /// The record path, key and mode that the feed is read with.
+    fn identity(&self) -> &Identity;
+
+    /// Fills `chunk` with the next records. Returns false once the feed has ended, and an error if it is cut off.
+    fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool>;
+
+    /// How many bytes of the downloaded body have been read, for showing progress.
+    fn bytes_read(&self) -> u64;
+
+    /// The body as it was downloaded, which [`Chunk::offset`] points into.
+    fn data(&self) -> Arc<Data>;
+
+    /// The text encoding. It is final only at the end, because the first non-ASCII byte may come late.
+    fn encoding(&self) -> Finding;
+
+    /// Ends the stream, and returns what is known only once all of it has been read.
+    fn finish(self: Box<Self>) -> StreamSummary;
+}
+
+/// What a feed holds besides its records.
+pub struct StreamSummary {
+    /// What a news feed says about itself. Other feeds have none.
+    pub info: Option<Info>,
+    /// How many invalid byte sequences were replaced with U+FFFD.
+    pub replaced: u64,
+    /// Whether text before or after the document, such as a PHP warning, was skipped.
+    pub has_stray_output: bool,
+}
