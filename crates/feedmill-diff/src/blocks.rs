@@ -1,4 +1,4 @@
-//! Blocks that last as long as the work that needs them.
+//! The storage for a snapshot's blocks, and a temporary implementation of it.
 
 use feedmill_spool::{Spool, SpoolDir};
 
@@ -6,15 +6,16 @@ use crate::Result;
 
 /// Where a snapshot's blocks are kept. A block never changes once written.
 pub trait Blocks: Send {
-    /// One block for each id, in order. Those written in this scan can be read too.
+    /// Returns one block for each id, in order. Blocks that were written during this scan can be read too.
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>>;
-    /// Returns the block's id, which is higher than any before it.
+    /// Stores a block and returns its id, which is higher than any before it.
     fn write(&mut self, data: Vec<u8>) -> Result<u64>;
 }
 
+/// Blocks for a snapshot that is not kept. They are lost when this is dropped.
 pub struct ScratchBlocks {
     spool: Spool,
-    /// The offset and length of each block. Its id is its place here.
+    /// The offset and length of each block in the spool. A block's id is its index here.
     spans: Vec<(u64, usize)>,
 }
 

@@ -36,21 +36,30 @@ impl CompareSpec {
     }
 }
 
+/// Lets another thread watch a comparison and stop it.
 #[derive(Default)]
 pub struct CompareProgress {
-    /// How much of the bodies is read.
+    /// How many bytes of the downloaded bodies have been read.
     pub bytes: AtomicU64,
+    /// Set this to make the comparison fail with `cancelled` at its next chunk or record.
     pub cancelled: AtomicBool,
 }
 
+/// The settings and resources of one comparison.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
+    /// The settings that decide what is sent.
     pub spec: CompareSpec,
+    /// The folder for data that outgrows memory.
     pub spool: &'a SpoolDir,
+    /// The threads that parse records when many have changed.
     pub pool: &'a ThreadPool,
+    /// Where progress is reported and cancellation is checked.
     pub progress: &'a CompareProgress,
-    /// Keeps a publisher from working out hashes that collide.
+    /// The secret seed of the hashes, which keeps a publisher from making records collide. A stored snapshot
+    /// keeps the seed that it was made with.
     pub seed: u64,
+    /// The current time, by which held removals are timed.
     pub now: Time,
     /// The version that this job's messages get. It is positive, and higher than any before it.
     pub version: i64,

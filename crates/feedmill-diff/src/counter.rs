@@ -7,14 +7,19 @@ use feedmill_read::{Chunk, ProblemKind, ProblemSet, StreamSummary, excerpt, key_
 
 use crate::Result;
 
+/// Collects the statistics and the problems of one feed.
 #[derive(Default)]
 pub struct RecordCounter {
     pub stats: Stats,
+    /// How many records the feed has, including those that are skipped.
     listed: u64,
+    /// How many records have no key at all.
     keyless: u64,
+    /// How many records lack all or part of their key.
     partial: u64,
-    /// The line of the first record without a whole key, and what could be the key instead.
+    /// The line of the first record without a whole key, and a hint that names other possible keys.
     key_advice: Option<(u64, String)>,
+    /// The count and the first few examples of each problem code.
     problems: BTreeMap<&'static str, (u64, Vec<Problem>)>,
 }
 
@@ -29,7 +34,7 @@ impl RecordCounter {
         self.admit_with_problems(chunk, index, key, problems)
     }
 
-    /// Counts a recognised record that has no problems, whose key need not even be looked at.
+    /// Counts a recognised record without problems. This saves fetching its key from memory.
     #[inline]
     pub fn admit_clean(&mut self) {
         self.listed += 1;
@@ -76,7 +81,7 @@ impl RecordCounter {
         }
     }
 
-    /// Fails if the key no longer tells the records apart.
+    /// Fails if most records lack the key, or if none has all of its parts.
     pub fn check_key(&self, identity: &Identity) -> Result<()> {
         let Some((line, hint)) = &self.key_advice else { return Ok(()) };
         let key: Vec<_> = identity.key.iter().map(|name| format!("`{}`", excerpt(name))).collect();
@@ -99,7 +104,8 @@ impl RecordCounter {
             self.note("stray_output", "text before or after the document was passed over", 1, "", || None);
         }
         let counts = self.problems.iter().map(|(code, (count, _))| ((*code).to_owned(), *count)).collect();
-        // Each kind takes its turn, so that a common one cannot hide a rare one.
+        // The samples take one example of each code in turn, so that a common problem cannot hide a rare
+        // one.
         let turns = self.problems.into_values().flat_map(|(_, samples)| samples.into_iter().enumerate());
         let mut turns: Vec<_> = turns.collect();
         turns.sort_by_key(|(turn, _)| *turn);
@@ -109,7 +115,7 @@ impl RecordCounter {
     }
 }
 
-/// A key for a sample, which is stored with the feed and so must stay small.
+/// Shortens a key for use in a sample, because samples are stored with the feed.
 pub fn shown_key(key: &str) -> String {
     key[..key.floor_char_boundary(512)].to_owned()
 }

@@ -1,4 +1,4 @@
-//! A first scan that keeps nothing, and tells how the feed was read.
+//! Reads a feed without storing anything, and reports how it was read.
 
 use std::collections::HashMap;
 
@@ -15,29 +15,38 @@ use crate::{Change, ChangeWriter, Context, Result, ScratchBlocks, scan};
 const SAMPLES: usize = 3;
 const MAX_FIELDS: usize = 2000;
 
+/// How often one top-level field occurs in a feed.
 #[derive(Debug, Serialize)]
 pub struct FieldFill {
+    /// The field's name.
     pub name: String,
-    /// How many records have it.
+    /// How many records have the field.
     pub filled: u64,
+    /// The start of the field's first value.
     pub example: String,
 }
 
+/// How a feed is read and what it holds. After an error, it has whatever was found until then.
 #[derive(Debug, Default, Serialize)]
 pub struct Inspection {
+    /// The format, encoding, key and other properties, each with its reason.
     pub detected: Vec<Finding>,
+    /// The counts of records. The caller fills in `bytes`.
     pub stats: Stats,
+    /// The records' top-level fields, in the order in which they first occur.
     pub fields: Vec<FieldFill>,
+    /// What was repaired or skipped, with a few examples.
     pub problems: Problems,
-    /// The first records, as `export` prints them.
+    /// The first few records, each with its key and, in a news feed, its `entry`.
     pub samples: Vec<Value>,
-    /// The detected settings that would be stored.
+    /// The identity that a scan would store, in the form of settings.
     pub settings: Settings,
-    /// What a scan would fail with.
+    /// The error that a scan would fail with.
     #[serde(rename = "failure")]
     pub error: Option<Error>,
 }
 
+/// Reads all of `part` as a scan would. `stored` is the feed's identity, if it has been scanned before.
 pub fn inspect(cx: &Context, read: &ReadSpec, part: Part, stored: Option<&Identity>) -> Inspection {
     let mut inspector = Inspector::default();
     let error = read_feed(cx, read, part, stored, &mut inspector).err();
@@ -74,10 +83,11 @@ fn read_feed(
     Ok(())
 }
 
+/// Collects the sample records and the field counts from a feed's additions.
 #[derive(Default)]
 struct Inspector {
     inspection: Inspection,
-    /// Where each field is in the inspection.
+    /// The index in `inspection.fields` of each field, by its name as JSON.
     indexes: HashMap<Vec<u8>, usize>,
 }
 

@@ -1,7 +1,36 @@
 //! Compares a feed with its snapshot, or with another feed.
 //!
-//! Every function here blocks. Call it on a plain thread: that thread reads and splits the feed and
-//! talks to [`Blocks`] and [`ChangeWriter`], while the pool does any heavy parsing.
+//! [`scan`] compares a downloaded feed with the snapshot in [`Blocks`] and writes the next snapshot.
+//! [`diff`] compares two feeds and stores nothing. Both pass each [`Change`] to a [`ChangeWriter`] and
+//! return a [`Report`]. [`approve`], [`resync`] and [`export`] work on a snapshot alone.
+//!
+//! These functions block, so call them outside an async runtime. The calling thread reads the feed and
+//! uses the blocks and the writer, while the [`Context`]'s pool does any heavy parsing.
+//!
+//! ```
+//! use feedmill_diff::{CHUNK_SIZE, CompareProgress, CompareSpec, Context, ReadSpec};
+//! use feedmill_model::{Settings, Time};
+//! use feedmill_spool::{Part, SpoolDir};
+//!
+//! let cx = Context {
+//!     spec: CompareSpec::new(&Settings::default()),
+//!     spool: &SpoolDir::default(),
+//!     pool: &rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap(),
+//!     progress: &CompareProgress::default(),
+//!     seed: 7,
+//!     now: Time(0),
+//!     version: 1,
+//!     chunk_size: CHUNK_SIZE,
+//! };
+//! let old = Part::from(b"id,price\nA,10\nB,20\n".to_vec());
+//! let new = Part::from(b"id,price\nA,10\nB,18\n".to_vec());
+//! let mut changes: Vec<Vec<u8>> = Vec::new();
+//! feedmill_diff::diff(&cx, &ReadSpec::default(), old, new, &mut changes)?;
+//!
+//! let update = br#"{"op":"updated","key":"B","record":{"id":"B","price":"18"},"previous":{"price":"20"}}"#;
+//! assert_eq!(changes, [update]);
+//! # Ok::<(), feedmill_model::Error>(())
+//! ```
 
 mod blocks;
 mod change;

@@ -10,17 +10,18 @@ use feedmill_read::{Chunk, Output, Parser, Record, RecordStream};
 use crate::context::check_cancelled;
 use crate::{Context, Result};
 
-/// One thread splits about as fast as this many parse, so more chunks in flight only cost memory.
+/// The most chunks that are being worked on at once. One thread splits about as fast as this many can parse,
+/// so more would only cost memory.
 const MAX_IN_FLIGHT: usize = 18;
 
-/// A chunk, with buffers that are used again for a later one.
+/// A chunk with the results of its step. The buffers are reused for a later chunk.
 #[derive(Default)]
 pub struct Batch<T> {
     pub chunk: Chunk,
     pub parser: Parser,
     pub output: Output,
     pub work: T,
-    /// Set by a step that took less time than it takes to hand a chunk to another thread.
+    /// Set by a step whose work was too little to be worth handing to another thread.
     pub was_light: bool,
 }
 
@@ -31,7 +32,7 @@ impl<T> Batch<T> {
     }
 }
 
-/// Does two things at once, if there are enough `records` to be worth another thread.
+/// Runs `a` and `b`, in parallel if there are enough `records` to be worth another thread.
 pub fn join<A: Send, B: Send>(
     cx: &Context,
     records: usize,
@@ -41,8 +42,11 @@ pub fn join<A: Send, B: Send>(
     if records < 20_000 { (a(), b()) } else { cx.pool.join(a, b) }
 }
 
-/// The first chunk, and any that follows a light one, stays on this thread, whose cache has it.
-/// The failure that comes first in the feed is returned, however many threads there are.
+/// Calls `step` on each chunk of the stream, and then `take` on this thread, in feed order.
+///
+/// The first chunk, and each one that follows a light chunk, is processed on this thread because its bytes
+/// are already in this core's cache. The others go to the pool. If several chunks fail, the error that comes
+/// first in the feed is returned.
 pub fn run<T: Default + Send>(
     cx: &Context,
     stream: &mut dyn RecordStream,
@@ -55,7 +59,7 @@ pub fn run<T: Default + Send>(
         step(&mut batch).map(|()| batch)
     };
     let mut finish = |result: Receiver<Result<Box<Batch<T>>>>| {
-        // The scope resumes the worker's panic once this returns.
+        // If a worker panicked, the scope raises that panic again once this error has ended the loop.
         let batch = result.recv().map_err(|_| Error::new(Code::Internal, "a worker panicked"))??;
         take(&batch).map(|()| batch)
     };

@@ -1,4 +1,4 @@
-//! The jobs that need a snapshot and no feed.
+//! The operations that read a snapshot and need no feed: `approve`, `resync` and `export`.
 
 use feedmill_model::{Reason, Stats};
 
@@ -8,7 +8,7 @@ use crate::snapshot::Snapshot;
 use crate::table::Slot;
 use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};
 
-/// Releases the held removals, or with a `version`, those that were held by then.
+/// Sends the held removals. With a `version`, it sends only those that were already held at that version.
 pub fn approve(
     cx: &Context,
     head: &[u8],
@@ -45,13 +45,17 @@ pub fn resync(
     Ok(report)
 }
 
+/// Which records an export includes.
 #[derive(Clone, Copy)]
 pub enum Only {
+    /// Every record in the snapshot.
     All,
+    /// The records whose removal is being held.
     Held,
 }
 
-/// Writes `{"key":…,"record":…}` lines. A `limit` cuts the same order short, so that callers can page.
+/// Writes the snapshot's records as changes without an operation. The order is the same with any `limit`, so
+/// that callers can page through them.
 pub fn export(
     head: &[u8],
     only: Only,
@@ -68,6 +72,7 @@ pub fn export(
     write_all(&mut snapshot, slots, limit, |key, body| records.write(Change::exported(key, body))).map(drop)
 }
 
+/// Passes the key and body of up to `limit` slots to `write`, in storage order, and returns how many.
 fn write_all(
     snapshot: &mut Snapshot,
     mut slots: Vec<Slot>,

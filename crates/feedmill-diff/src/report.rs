@@ -3,25 +3,32 @@
 use feedmill_model::{Hold, Identity, Problems, Reason, Stats};
 use serde_json::Value;
 
+/// What a comparison found, and what the caller must store to commit it.
 #[derive(Debug)]
 pub struct Report {
-    /// The snapshot's new head. None if nothing about the snapshot changed.
+    /// The snapshot's new head, or `None` if the snapshot is unchanged.
     pub head: Option<Vec<u8>>,
-    /// Blocks that the new head no longer needs.
+    /// The ids of the blocks that can be deleted once the new head is stored.
     pub dropped: Vec<u64>,
+    /// Whether the changes come from a first scan, a later scan or a resync.
     pub reason: Reason,
     /// Whether the scan stored its records without sending them.
     pub is_baseline: bool,
+    /// The record path, key and mode of the feed. It is `None` until a scan finds records.
     pub identity: Option<Identity>,
+    /// The counts of records and changes. The caller fills in `bytes`.
     pub stats: Stats,
+    /// What was repaired or skipped, with a few examples.
     pub problems: Problems,
+    /// The removals that are still held, if there are any.
     pub hold: Option<Hold>,
-    /// How many keys joined the hold, and how many left it as removals.
+    /// How many removals this comparison began to hold.
     pub newly_held: u64,
+    /// How many held removals this comparison sent.
     pub released: u64,
-    /// What the feed says about itself, on a first scan and when that changes.
+    /// What the feed says about itself. It is reported on a first scan and whenever it changes.
     pub info: Option<Value>,
-    /// `itunes:new-feed-url`, when that changes.
+    /// The feed's `itunes:new-feed-url`, if it differs from the last scan's.
     pub new_feed_url: Option<String>,
 }
 

@@ -1,18 +1,20 @@
-//! Compact lookups from a key or a raw hash to a slot, which is a record's place in an index.
+//! Compact lookups from a key or a raw hash to a record's slot.
 
 use feedmill_read::Chunk;
 use hashbrown::hash_table::{Entry, HashTable};
 use twox_hash::{XxHash3_64, XxHash3_128};
 
+/// A record's position in an index.
 pub type Slot = u32;
 
 /// The hash of a record's raw bytes and of the options that they are read by.
 pub type RawHash = [u64; 2];
 
+/// Computes the raw hashes of one chunk's records.
 pub struct RawHasher(u64);
 
 impl RawHasher {
-    /// A hash made under one options matches nothing under another, so it lapses by itself.
+    /// Seeds the hash with the chunk's parse options, so that a change of options makes every record miss.
     pub fn new(seed: u64, chunk: &Chunk) -> RawHasher {
         RawHasher(seed ^ chunk.options.fingerprint())
     }
@@ -24,17 +26,19 @@ impl RawHasher {
     }
 }
 
+/// Finds the slot that has a raw hash.
 pub struct RawTable {
     hashes: Vec<RawHash>,
     slots: HashTable<Slot>,
 }
 
 impl RawTable {
-    /// `hashes` has one for each slot. Those that are all zeros are left out.
+    /// Builds the table from each slot's hash. A hash of all zeros marks an unused slot.
     pub fn new(hashes: Vec<RawHash>) -> RawTable {
         let mut slots = HashTable::with_capacity(hashes.len());
         for (slot, hash) in hashes.iter().enumerate().filter(|(_, hash)| **hash != [0, 0]) {
-            // Many copies of one record must not make a long chain.
+            // Only the first slot with a hash is entered, so that many copies of a record cannot slow
+            // lookups.
             slots
                 .entry(hash[0], |other| hashes[*other as usize] == *hash, |other| hashes[*other as usize][0])
                 .or_insert(slot as Slot);
@@ -42,7 +46,7 @@ impl RawTable {
         RawTable { hashes, slots }
     }
 
-    /// Takes a slot out, so that a record with its bytes is parsed.
+    /// Removes a slot from the table, so that a record with the same bytes is parsed and not recognised.
     pub fn forget(&mut self, slot: Slot) {
         let hash = std::mem::take(&mut self.hashes[slot as usize]);
         if let Ok(entry) = self.slots.find_entry(hash[0], |other| *other == slot) {
@@ -54,12 +58,14 @@ impl RawTable {
         self.hashes[slot as usize]
     }
 
-    /// Looks up each record of a chunk. Hashing all first lets the lookups' cache misses overlap.
+    /// Looks up each record of a chunk. All are hashed first, so that the CPU can overlap the cache misses
+    /// of the lookups.
     pub fn look_up(&self, chunk: &Chunk, seed: u64, found: &mut Vec<(RawHash, Option<Slot>)>) {
         let hasher = RawHasher::new(seed, chunk);
         found.clear();
         found.extend(chunk.raws().map(|raw| (hasher.hash(raw), None)));
-        // While the feed keeps its order, the next slot is tried first. Otherwise no lookup waits for another.
+        // While the feed is in the same order as before, the slot after the last match is tried first.
+        // Otherwise that test is skipped, since it would make each lookup wait for the one before.
         let (mut next, mut is_in_order) = (0, false);
         for (hash, slot) in found {
             *slot = match is_in_order && self.hashes.get(next as usize) == Some(hash) {
@@ -78,12 +84,13 @@ impl RawTable {
 pub struct Keys {
     text: String,
     ends: Vec<usize>,
-    /// With a part of each key's hash, so that growing reads no keys.
+    /// Each slot with 32 bits of its key's hash, so that the table can grow without reading any key.
     slots: HashTable<(Slot, u32)>,
     seed: u64,
 }
 
-/// The table takes its bucket from the low bits and its tag from the high ones.
+/// Spreads a 32-bit hash over 64 bits, because the table takes its bucket from the low bits and its tag from
+/// the high ones.
 fn widen(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
@@ -119,19 +126,21 @@ impl Keys {
         slot
     }
 
-    /// Gives the next slot to a key, which `find` knows only after `link_all`.
+    /// Gives the next slot to a key without indexing it. `find` sees it only after `link_all`.
     pub fn append(&mut self, key: &str) -> Slot {
         self.text.push_str(key);
         self.ends.push(self.text.len());
         self.ends.len() as Slot - 1
     }
 
-    /// Returns the slots whose key an earlier one has. `find` gives the earlier one.
+    /// Indexes the keys of `slots`. Returns the slots that repeat an earlier slot's key, which `find` never
+    /// returns.
     pub fn link_all(&mut self, slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
         self.slots.reserve(self.ends.len(), |(_, hash)| widen(*hash));
         slots.filter(|slot| !self.link(*slot)).collect()
     }
 
+    /// Indexes a slot's key. Returns false if another slot already has that key.
     #[inline]
     fn link(&mut self, slot: Slot) -> bool {
         let key = |slot| key_at(&self.text, &self.ends, slot);

@@ -1,4 +1,4 @@
-//! A run of raw records that can be handed to another thread.
+//! A batch of raw records that can be handed to another thread.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,16 +9,18 @@ use crate::ParseOptions;
 use crate::bytes::Buffer;
 use crate::simd::count;
 
+/// Consecutive raw records of a feed. A stream refills the same chunk, so its buffers are reused.
 #[derive(Default)]
 pub struct Chunk {
+    /// The options that all of these records are parsed with.
     pub options: Arc<ParseOptions>,
     pub(crate) text: Buffer,
     pub(crate) records: Vec<Range<usize>>,
     /// The line that `text` starts on.
     pub(crate) line: u64,
-    /// The line of each record, if they were gathered from several places.
+    /// The line of each record. It is filled only for grouped rows, which come from all over the feed.
     pub(crate) lines: Vec<u64>,
-    /// Where `text` lies in the body, if it is there byte for byte.
+    /// The offset of `text` in the downloaded body, unless it had to be unpacked, decoded or regrouped.
     pub(crate) offset: Option<u64>,
 }
 
@@ -30,30 +32,34 @@ impl Chunk {
         self.offset = None;
     }
 
+    /// The number of records.
     pub fn count(&self) -> usize {
         self.records.len()
     }
 
+    /// The raw bytes of each record, in feed order.
     pub fn raws(&self) -> impl Iterator<Item = &[u8]> {
         self.records.iter().map(|range| &self.text[range.clone()])
     }
 
+    /// The raw bytes of one record.
     pub fn raw(&self, index: usize) -> &[u8] {
         &self.text[self.records[index].clone()]
     }
 
-    /// The line that a record starts on. It is counted on demand.
+    /// The line that a record starts on. This counts line ends, so it is too slow to call for every record.
     pub fn line(&self, index: usize) -> u64 {
         let counted = || self.line + line_ends(&self.text[..self.records[index].start]);
         self.lines.get(index).copied().unwrap_or_else(counted)
     }
 
-    /// Where a record can be read again from the body, if it can.
+    /// The offset of a record in the downloaded body, if the body holds it byte for byte.
     pub fn offset(&self, index: usize) -> Option<u64> {
         Some(self.offset? + self.records[index].start as u64)
     }
 }
 
+/// Counts the LFs in `text`, or its CRs if it has no LF.
 pub fn line_ends(text: &[u8]) -> u64 {
     match dispatch!(Level::new(), simd => count(simd, text, b'\n')) {
         // A last CR may be the first half of a CRLF.

@@ -2,7 +2,7 @@
 
 use encoding_rs::Encoding;
 
-/// Knows the spellings of Python and Windows as well as those of the web.
+/// Looks up an encoding by its WHATWG label, or by the spelling that Python or Windows uses for it.
 pub fn encoding_named(label: &str) -> Option<&'static Encoding> {
     let label = label.trim().to_ascii_lowercase();
     let spellings = [

@@ -10,7 +10,7 @@ pub fn truncated(message: impl Into<String>) -> Error {
         .hint("the download or the export was cut short; nothing was changed, and the next scan tries again")
 }
 
-/// As much of a feed's text as a message should quote.
+/// Shortens a feed's text to the length that a message may quote.
 pub fn excerpt(text: &str) -> String {
     feedmill_model::clip(text, 60)
 }

@@ -1,4 +1,6 @@
-//! Tells an API's error message from a feed. Servers send them with status 200, and they have a `code` or an `id`.
+//! Recognises an API's error response that was sent with status 200.
+//!
+//! Such a response often has a `code` or an `id`, so it would otherwise be read as a feed with one record.
 
 use feedmill_model::{Code, Error, Format};
 
@@ -8,9 +10,11 @@ use crate::layout::{Layout, Sample};
 use crate::problem::ProblemSet;
 use crate::record::{ParseOptions, Parser, Syntax};
 
+/// A longer body is never taken for an error response.
 const MAX_BYTES: usize = 16 << 10;
+/// The names of elements and arrays that hold errors.
 const RECORDS: [&str; 4] = ["error", "errors", "fault", "exception"];
-/// An error has one of the first fields, and no field that is in neither list.
+/// An error response has at least one of these fields, and no field outside this list and `DETAILS`.
 const TEXTS: [&str; 8] =
     ["message", "msg", "error", "errors", "errormessage", "errormsg", "errordescription", "detail"];
 const DETAILS: [&str; 20] = [
@@ -36,7 +40,7 @@ const DETAILS: [&str; 20] = [
     "documentationurl",
 ];
 
-/// A `record` that is set, or `format = "jsonl"`, says that the body is meant as it is.
+/// Fails if the sample is an error response. Setting `record` or `format = "jsonl"` overrides the check.
 pub fn check(sample: &Sample, located: &Layout) -> Result<(), Error> {
     let Sample { text, is_whole, spec, .. } = *sample;
     if !is_whole

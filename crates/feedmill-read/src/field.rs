@@ -1,15 +1,18 @@
-//! A field as a setting names it: literally, else as a path, else either regardless of letter case.
+//! Finds the field that a setting names.
+//!
+//! The name is tried literally and then as a path. If neither matches, both are tried without regard to
+//! case.
 
 use crate::names::eq_ignore_case;
 use crate::tree::{Member, Span, TEXT, Tree, Value};
 
 #[derive(Clone, Debug, Hash)]
 pub struct Field {
-    /// The name as one step, and as a path if it can be one.
+    /// The name as a single step, and also as a path of steps if it contains a slash.
     spellings: Vec<Vec<String>>,
 }
 
-/// One way to follow a name.
+/// The remaining steps of one spelling, and whether their letter case must match.
 #[derive(Clone, Copy)]
 struct Route<'a> {
     steps: &'a [String],
@@ -83,7 +86,7 @@ impl<'a> Route<'a> {
     }
 }
 
-/// What is left reads as if the feed had never had the rest.
+/// Removes the empty members, so that the value reads as if the feed had never had them.
 fn without_empty(tree: &mut Tree, span: Span, kind: fn(Span) -> Value) -> Value {
     let (start, mut end) = (span.range().start, span.range().start);
     for index in span.range() {

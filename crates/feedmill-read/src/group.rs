@@ -14,7 +14,7 @@ use crate::{Chunk, Output, ParseOptions, Parser, Result};
 struct Row {
     offset: u64,
     length: usize,
-    /// The next row of its group.
+    /// The index of the next row in the same group.
     next: Option<usize>,
 }
 
@@ -26,7 +26,8 @@ struct Group {
     options: Arc<ParseOptions>,
 }
 
-/// The rows wait in a spool, so memory follows their number and not their size.
+/// The rows of a whole feed, grouped by key. Their bytes are in a spool, so memory use depends only on their
+/// number.
 pub struct Groups {
     spool: Spool,
     rows: Vec<Row>,

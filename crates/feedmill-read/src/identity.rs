@@ -1,4 +1,6 @@
-//! Settles what makes two records the same one: by the settings, else as stored, else from a sample.
+//! Decides a feed's identity, which is its record path, key and mode.
+//!
+//! A stored identity is kept. For a new feed, the settings decide, and the rest is detected from a sample.
 
 use feedmill_model::{Error, Identity, Mode};
 
@@ -74,13 +76,13 @@ fn from_stored(spec: &ReadSpec, stored: &Identity, layout: &Layout, findings: &m
     Identity { record, key: stored.key.clone(), mode, group_rows }
 }
 
-/// Names the fields that could be the key, judging by the records of one chunk.
+/// Returns a hint that names the fields that could be the key, judging by the records of one chunk.
 pub fn key_hint(chunk: &Chunk) -> String {
     let raws = chunk.raws().filter_map(|raw| raw.split(|byte| *byte == ROW_SEPARATOR).next());
     with_field_stats(&chunk.options, raws, |stats| stats.hint()).unwrap_or_default()
 }
 
-/// A failure comes with the index of the record that caused it.
+/// Parses a sample of records and passes their statistics to `read`. An error comes with its record's index.
 fn with_field_stats<'a, T>(
     options: &ParseOptions,
     raws: impl Iterator<Item = &'a [u8]>,

@@ -8,7 +8,8 @@ use crate::Result;
 use crate::error::excerpt;
 use crate::tree::{Tree, Value};
 
-/// The names of ids, likeliest first. Letter case, punctuation, `@` and a namespace prefix do not count.
+/// The usual names of id fields, likeliest first. They are matched without regard to letter case,
+/// punctuation, `@` or a namespace prefix.
 pub const ID_NAMES: [&str; 32] = [
     "id",
     "unique_id",
@@ -43,9 +44,9 @@ pub const ID_NAMES: [&str; 32] = [
     "handle",
     "loc",
 ];
-/// The first few name a record's own id wherever they appear, so they need not be unique.
+/// This many of the first `ID_NAMES` always mean a record's own id, so their values need not be unique.
 const SURE_NAMES: usize = 3;
-/// `category_id` is the id of something else.
+/// A name that contains one of these, such as `category_id`, identifies something other than the record.
 const OTHER_THINGS: [&str; 18] = [
     "categor",
     "group",
@@ -99,7 +100,7 @@ struct Column<'a> {
     values: HashSet<&'a str>,
 }
 
-/// How the fields of some records are filled.
+/// How many records of a sample have each field, and how many distinct values it takes.
 pub struct FieldStats<'a> {
     columns: Vec<Column<'a>>,
     records: usize,
@@ -126,6 +127,7 @@ impl<'a> FieldStats<'a> {
         FieldStats { columns, records: records.len(), wrapper: String::new() }
     }
 
+    /// The fields that at least half of the records have.
     fn usual(&self) -> impl Iterator<Item = &Column<'a>> {
         self.columns.iter().filter(|column| column.filled * 2 >= self.records)
     }
@@ -145,7 +147,7 @@ impl<'a> FieldStats<'a> {
         has(&|name| name == "g:id") || has(&is_price) && has(&|name| name != "guid" && rank(name).is_some())
     }
 
-    /// The key, and why it is.
+    /// Chooses the key, and returns it with the reason.
     pub fn key(&self) -> Result<(String, &'static str)> {
         let mut listed: Vec<_> =
             self.usual().filter_map(|column| Some((rank(column.name)?, column))).collect();
@@ -188,7 +190,8 @@ impl<'a> FieldStats<'a> {
     }
 }
 
-/// The name and the values of the one object that each record holds, beside at most a GraphQL cursor.
+/// If every record only wraps one object, returns that object's name and its value in each record. A GraphQL
+/// `cursor` beside the object is ignored.
 fn unwrapped<'a>(tree: &'a Tree, records: &[Value]) -> Option<(&'a str, Vec<Value>)> {
     let fields = |record: &Value| tree.fields(*record).filter(|(name, _)| *name != "cursor");
     let (name, _) = fields(records.first()?).next()?;

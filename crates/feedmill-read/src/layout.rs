@@ -16,9 +16,10 @@ use crate::spec::ReadSpec;
 use crate::splitter::Splitter;
 use crate::{csv, json, xml};
 
+/// How much of the sample is tried first when only one record has to be found.
 const PREFIX_BYTES: usize = 8 << 10;
 
-/// The start of a feed, and what is known about it.
+/// The start of a feed, with its settings and its stored identity.
 pub struct Sample<'a> {
     pub text: &'a [u8],
     pub is_whole: bool,
@@ -26,24 +27,26 @@ pub struct Sample<'a> {
     pub stored: Option<&'a Identity>,
 }
 
+/// Where a feed's records are, and how to split and parse them.
 pub struct Layout {
-    /// Not used yet.
+    /// A splitter that is still at the start of the feed.
     pub splitter: Splitter,
     pub syntax: Syntax,
     pub record: Option<String>,
     /// Whether the document is RSS, RDF, Atom or JSON Feed.
     pub is_syndicated: bool,
-    /// The records in the sample, and what stopped the search for more.
+    /// The ranges of the records that were found in the sample.
     pub records: Vec<Range<usize>>,
+    /// The error that stopped the search for more records.
     pub error: Option<ErrorAt>,
-    /// Whether a longer sample could not change this.
+    /// True if a longer sample could not change the layout.
     pub is_sure: bool,
-    /// The failure if the whole feed turns out to have no records. None if it would just be empty.
+    /// The error to return if the whole feed has no records. `None` means that it is simply an empty feed.
     pub if_empty: Option<Error>,
 }
 
 impl Sample<'_> {
-    /// None if the sample is too short to tell.
+    /// Finds the layout. Returns `None` if the sample is too short to tell.
     pub fn locate(&self, findings: &mut Vec<Finding>) -> Result<Option<Layout>> {
         let (format, start, why) = sniff(self.text, self.spec.format)?;
         match format {
@@ -59,7 +62,8 @@ impl Sample<'_> {
         }
     }
 
-    /// The record path that is set or stored. Entries are the same in every kind of news feed.
+    /// The record path from the settings, else the stored one, else `entries`, which is the news format's
+    /// own. A news feed ignores its stored path, so that it can switch between RSS and Atom.
     fn given(&self, entries: Option<&str>) -> Option<Guess> {
         let guess = |path: &str, why| Guess { path: path.to_owned(), why, is_sure: true };
         let stored = self.stored.filter(|stored| !stored.key.is_empty() || entries.is_none());
@@ -68,9 +72,10 @@ impl Sample<'_> {
             .or_else(|| Some(guess(entries?, "the format has its entries there")))
     }
 
+    /// Splits the sample with a copy of `splitter`, to see which records it finds.
     fn split_sample(&self, splitter: Splitter, mut syntax: Syntax) -> Layout {
         let (mut trial, mut records) = (splitter.clone(), Vec::new());
-        // A feed whose identity is known needs only its first record found.
+        // With a stored identity no key has to be chosen, so finding the first record is enough.
         let prefix = &self.text[..if self.stored.is_some() { PREFIX_BYTES.min(self.text.len()) } else { 0 }];
         let error = match trial.split(prefix, false, &mut records) {
             Ok(_) if !records.is_empty() => None,
@@ -139,7 +144,7 @@ impl Sample<'_> {
         };
         let is_array = self.text.trim_ascii_start().starts_with(b"[") && format != Format::Jsonl;
         let given = self.given(outline.is_json_feed.then_some("items"));
-        // JSON lines that shrink to one line must not have an array inside that line taken for the feed.
+        // A JSON Lines feed may shrink to one line. An array in that line must not be taken for the records.
         let is_one_line = self.stored.is_some() && given.is_none() && outline.has_id;
         let guess = given.or_else(|| outline.guess().filter(|_| !is_one_line));
         let is_lines = format == Format::Jsonl || outline.is_followed || guess.is_none() && !is_array;
@@ -173,7 +178,8 @@ impl Sample<'_> {
             true => crate::keys::is_id_name(column),
             false => key.iter().any(|name| crate::names::eq_ignore_case(name.trim(), column)),
         };
-        // "Service unavailable" also reads as a header without rows.
+        // An error text such as "Service unavailable" also reads as a header without rows, but it names no
+        // key.
         let if_empty = if !columns.iter().any(has_key) {
             let start = excerpt(String::from_utf8_lossy(&self.text[..self.text.len().min(400)]).trim());
             let message = format!("the body has no rows, and no header that names a key: {start:?}");

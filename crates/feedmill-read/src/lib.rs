@@ -65,7 +65,8 @@ pub use record::{Output, ParseOptions, Parser, Record};
 pub use spec::ReadSpec;
 pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 
-/// Raised whenever the same bytes may read differently. It voids raw hashes, body hashes and validators.
+/// Must be raised whenever the same bytes may be read differently. Stored raw hashes, body hashes and
+/// validators then stop matching, so every feed is downloaded and parsed again once.
 pub const READER_VERSION: u32 = 1;
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

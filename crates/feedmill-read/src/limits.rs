@@ -2,7 +2,7 @@
 
 use feedmill_model::{Code, Error, Settings, Size};
 
-/// What one record may take.
+/// The most bytes, levels of nesting and fields that one record may have.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Limits {
     pub size: usize,

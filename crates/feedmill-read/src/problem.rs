@@ -1,20 +1,35 @@
 //! What can be wrong with one record without failing the scan.
 
-/// The numbers are stored in snapshots.
+/// Something in a record that was repaired, or that makes the record be skipped.
+///
+/// The numbers are stored in snapshots, so they must never change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ProblemKind {
+    /// An `&` that starts no entity was kept as text.
     BareAmpersand = 0,
+    /// A `<` that starts no tag was kept as text.
     BareBracket = 1,
+    /// An entity that only HTML defines was decoded.
     HtmlEntity = 2,
+    /// A control character that XML forbids was dropped.
     ControlCharacter = 3,
+    /// The row has fewer cells than the header.
     ShortRow = 4,
+    /// The row has more cells than the header, so it is rejected.
     LongRow = 5,
+    /// A quote inside a quoted cell was kept as text.
     StrayQuote = 6,
+    /// A field in `numbers` is not clearly one number, and was left as it is.
     AmbiguousNumber = 7,
+    /// One part of a composite key is empty.
     PartialKey = 8,
+    /// The JSON has a NaN, an Infinity or a trailing comma.
     LooseJson = 9,
+    /// An HTML `<br>`, `<hr>` or `<img>` was never closed.
     UnclosedHtml = 10,
+    /// The row holds the sums of the other rows, so it is rejected.
     TotalRow = 11,
+    /// The record has none of the fields that `fields` names.
     NoFields = 12,
 }
 
@@ -42,25 +57,27 @@ const DESCRIPTIONS: [(ProblemKind, &str, &str); 13] = [
     (ProblemKind::NoFields, "no_fields", "the record has none of the fields that `fields` names"),
 ];
 
-/// A set of problems.
+/// The kinds of problem that one record has, as one bit for each [`ProblemKind`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ProblemSet(pub u16);
 
 impl ProblemSet {
+    /// Adds a kind to the set.
     pub fn add(&mut self, kind: ProblemKind) {
         self.0 |= 1 << kind as u16;
     }
 
+    /// Whether the set contains a kind.
     pub fn has(self, kind: ProblemKind) -> bool {
         self.0 & 1 << kind as u16 != 0
     }
 
-    /// Whether the record is left out.
+    /// Whether the record is skipped because of these problems. Its key then keeps its previous state.
     pub fn rejects_record(self) -> bool {
         self.has(ProblemKind::LongRow) || self.has(ProblemKind::TotalRow)
     }
 
-    /// The problem code and message of each.
+    /// The code and the message of each kind in the set.
     pub fn describe(self) -> impl Iterator<Item = (&'static str, &'static str)> {
         DESCRIPTIONS
             .into_iter()

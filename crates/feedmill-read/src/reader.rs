@@ -1,4 +1,4 @@
-//! Streams a feed as chunks of raw records.
+//! Streams an XML, CSV or JSON feed as chunks of raw records.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use crate::spec::ReadSpec;
 use crate::splitter::Splitter;
 use crate::stream::{RecordStream, StreamSummary};
 
-/// Detection looks further while it is unsure. The last step is the record size limit.
+/// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
 const SAMPLE_SIZES: [usize; 3] = [256 << 10, 2 << 20, 8 << 20];
 
 /// Unpacks and decodes a body, detects its layout, and returns its records as a stream.
@@ -47,14 +47,18 @@ struct Reader {
     splitter: Splitter,
     options: Arc<ParseOptions>,
     limits: Limits,
-    /// Read but not split yet, and its line and offset in the text.
+    /// The text that has been read but not split yet.
     rest: Vec<u8>,
+    /// The line on which `rest` starts.
     line: u64,
+    /// The offset of `rest` in the decoded text.
     offset: u64,
     records: u64,
     max_records: u64,
     is_done: bool,
+    /// The error to return if the feed ends without any record.
     if_empty: Option<Error>,
+    /// Present if rows with the same key form one record.
     groups: Option<Groups>,
 }
 
@@ -85,7 +89,7 @@ impl Reader {
                 continue;
             };
             let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));
-            // Whatever else is wrong with a broken file follows from that.
+            // A structural error is reported first, because any other error would only be a result of it.
             if let Some(error) = layout.error.take() {
                 return Err(place(error));
             }
@@ -124,13 +128,14 @@ impl Reader {
         })
     }
 
+    /// Fills `chunk` with the next records as the file has them, before any grouping.
     fn next_rows(&mut self, chunk: &mut Chunk) -> Result<bool> {
         chunk.clear();
         chunk.text.push(&self.rest);
         self.rest.clear();
         let mut is_stuck = false;
         while chunk.records.is_empty() && !self.is_done {
-            // Doubling keeps the search for the end of a long record linear.
+            // Reading as much again each time keeps the search for the end of a long record linear.
             if is_stuck || chunk.text.len() < self.chunk_size {
                 let wanted = self.chunk_size.max(chunk.text.len());
                 self.text.read(&mut chunk.text, wanted)?;

@@ -38,7 +38,8 @@ impl RecordPath {
         self.ends_with(name) && fits && pairs.all(|(step, name)| self.is_same(step, name))
     }
 
-    /// As `matches`, from the root whether the path says so or not. A name may itself hold a slash.
+    /// Like `matches`, but the path must start at the root even without a leading slash. JSON is matched
+    /// this way, and its names may themselves contain slashes.
     pub fn is_whole(&self, parents: &[String], name: &str) -> bool {
         let steps = parents.iter().map(String::as_str).chain([name]).flat_map(|name| name.split('/'));
         let steps: Vec<_> = steps.filter(|step| !step.is_empty()).collect();

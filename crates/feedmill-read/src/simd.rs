@@ -7,7 +7,7 @@ use fearless_simd::u8x64;
 
 pub const WIDTH: usize = 64;
 
-/// The bytes of a text from some position on. In each mask, bit 0 stands for the first.
+/// Up to 64 bytes of a text. Its methods return masks in which bit 0 stands for the first byte.
 #[derive(Clone, Copy)]
 pub struct Block<S: Simd> {
     simd: S,
@@ -45,14 +45,14 @@ impl<S: Simd> Block<S> {
         above.simd_le(u8x64::splat(self.simd, highest - lowest)).to_bitmask() >> self.shift
     }
 
-    /// Every byte that the text has.
+    /// A mask of the bytes that lie inside the text.
     #[inline(always)]
     pub fn all(self) -> u64 {
         u64::MAX >> self.shift
     }
 }
 
-/// The places of a mask's set bits.
+/// The positions of a mask's set bits, lowest first.
 #[inline(always)]
 pub fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {

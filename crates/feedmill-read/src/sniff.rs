@@ -1,4 +1,4 @@
-//! Tells the format from the first text, and refuses what is no feed.
+//! Detects the format from the start of the text, and refuses a body that is not a feed.
 
 use feedmill_model::{Code, Error, Format};
 use memchr::memmem;
@@ -6,7 +6,7 @@ use memchr::memmem;
 use crate::Result;
 use crate::xml::token::{Token, token};
 
-/// How far in a script's stray output may push the document.
+/// How many bytes of stray output, such as PHP warnings, may come before an XML document.
 const STRAY_OUTPUT: usize = 64 << 10;
 const HTML_TAGS: [&str; 20] = [
     "html", "head", "body", "title", "meta", "script", "style", "div", "span", "p", "br", "b", "h1", "h2",
@@ -36,7 +36,7 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
     let refuse = |what: &str, hint: &str| {
         Err(Error::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint))
     };
-    // `a`, `b` and the like also make good names for a feed's root.
+    // Some HTML tag names, such as `a`, are also used for the root of a real feed.
     let is_declared = text.starts_with(b"<?xml") && first_tag.as_deref() != Some("html");
     let is_short_name = first_tag.as_deref() == Some("a");
     if is_page && !is_declared && !is_short_name {
@@ -67,7 +67,7 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
     })
 }
 
-/// A CSV header may start with a bracket too, as in `[id],[name]`.
+/// Whether the text starts like JSON. A bracket is not enough, since a CSV header may be `[id],[name]`.
 fn is_json(text: &[u8]) -> bool {
     let rest = text[1..].trim_ascii_start();
     match (text[0], rest.first()) {
@@ -104,7 +104,7 @@ fn first_tag(text: &[u8]) -> Option<&[u8]> {
     }
 }
 
-/// Where a document starts after such things as PHP's warnings.
+/// The offset of an XML document that follows stray output, such as PHP warnings.
 fn late_start(head: &[u8], is_markup: bool) -> Option<usize> {
     if is_markup || head.starts_with(b"<?xml") {
         return None;
@@ -112,7 +112,7 @@ fn late_start(head: &[u8], is_markup: bool) -> Option<usize> {
     let openings: [&[u8]; 4] = [b"<?xml ", b"<rss ", b"<rss>", b"<feed "];
     let start = openings.iter().filter_map(|opening| memmem::find(head, opening)).min()?;
     let stray = &head[..start];
-    // In a table, this would be a cell that holds XML.
+    // The XML may instead be the content of a CSV cell, which delimiters or an open quote before it show.
     let line = stray.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
     let first_line = stray.split(|byte| *byte == b'\n').next().unwrap_or_default();
     let in_table =

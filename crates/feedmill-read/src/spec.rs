@@ -10,9 +10,9 @@ use crate::names::eq_ignore_case;
 use crate::record_path::RecordPath;
 use crate::shape::Shape;
 
-/// Offsets within a record are 32 bits wide, and repairs may lengthen it.
+/// The highest `max_record_size`. Offsets within a record are 32 bits wide, and repairs may lengthen it.
 const MAX_RECORD_BYTES: u64 = 256 << 20;
-/// Records are written recursively, on threads with ordinary stacks.
+/// The highest `max_depth`. Records are written recursively, on threads with ordinary stacks.
 const MAX_DEPTH: u64 = 1000;
 
 /// The settings that decide how a feed is read. Whatever they leave open is detected.

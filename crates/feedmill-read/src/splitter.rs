@@ -1,4 +1,4 @@
-//! The three formats' splitters behind one seam.
+//! One interface to the splitters of XML, CSV and JSON.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ pub enum Splitter {
 }
 
 impl Splitter {
-    /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
+    /// Adds the whole records in `text` to `records`, and returns how many of its bytes were consumed.
     pub fn split(
         &mut self,
         text: &[u8],

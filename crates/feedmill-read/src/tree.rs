@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// The name of the text that stands beside attributes.
 pub const TEXT: &str = "#text";
-/// Up to this many members, searching for a namesake beats hashing.
+/// Up to this many members, a linear search for a repeated name is faster than hashing.
 const MAX_LINEAR_SEARCH: usize = 64;
 
 /// A range of a tree's text or members. The record size limit keeps it within 32 bits.
@@ -34,6 +34,7 @@ pub enum Value {
     List(Span),
 }
 
+/// A named value in an object, or an item in a list, whose name is then unused.
 #[derive(Clone, Copy)]
 pub struct Member {
     pub name: Span,
@@ -45,9 +46,10 @@ pub struct Tree {
     pub text: String,
     /// The members of finished objects and lists.
     pub members: Vec<Member>,
-    /// The members of those still being built, innermost last.
+    /// The members of the objects and lists that are still being built, innermost last.
     pending: Vec<Member>,
-    /// For each member of the object being finished: its first namesake, and itself.
+    /// For each member of the object being finished: the index of the first member with its name, and its
+    /// own.
     same_names: Vec<(usize, usize)>,
 }
 
@@ -83,7 +85,8 @@ impl Tree {
         }
     }
 
-    /// In JSON, an empty value holds a place in a list, and overrides an earlier namesake.
+    /// Adds a member even if it is empty. In JSON, a `null` keeps its position in a list, and overrides an
+    /// earlier member of the same name.
     pub fn push_even_empty(&mut self, name: Span, value: Value) {
         self.pending.push(Member { name, value });
     }
@@ -108,10 +111,10 @@ impl Tree {
         }
     }
 
-    /// A part of the text that has no CR, as a value.
+    /// Trims a range of the text and returns it as a value. The range must not contain a CR.
     #[inline(always)]
     pub fn trimmed(&self, range: Range<usize>) -> Value {
-        // In UTF-8, white space starts with none of these bytes, and never ends in a two-byte letter.
+        // Most values need no trimming. No white space character starts or ends with the bytes tested here.
         let bytes = &self.text.as_bytes()[range.clone()];
         if matches!(bytes, [b'!'..=b'~' | 0xc3..=0xe0 | 0xe4.., ..])
             && matches!(bytes, [.., b'!'..=b'~'] | [.., 0xc3..=0xdf, _])

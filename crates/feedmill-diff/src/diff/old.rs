@@ -1,4 +1,4 @@
-//! The old side of a `diff`: each key, the hash of its raw record, and where to read that again.
+//! The old feed of a `diff`: each record's key, its raw hash, and where its bytes can be read again.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,29 +12,34 @@ use crate::pipeline::{self, Batch};
 use crate::table::{Keys, RawHash, RawHasher, RawTable, Slot};
 use crate::{Context, Result};
 
+/// Where the raw bytes of an old record are, and how to parse them.
 #[derive(Clone, Copy)]
 pub struct OldRecord {
     offset: u64,
     length: u32,
+    /// An index into `OldFeed::option_sets`.
     options: u32,
+    /// Whether `offset` points into the spool and not into the downloaded body.
     is_spooled: bool,
     problems: ProblemSet,
 }
 
+/// An index of the old feed. It holds no parsed records, since only those that changed need parsing.
 pub struct OldFeed {
     pub keys: Keys,
     pub raws: RawTable,
     pub records: Vec<OldRecord>,
-    /// Slots that lost to an earlier record with their key, and are never looked up.
+    /// The slots whose key an earlier record has. No lookup returns them.
     pub duplicates: Vec<Slot>,
-    /// Whether any of the records has.
+    /// Whether any record has a problem. If none has, `problems` need not read `records`.
     has_problems: bool,
     option_sets: Vec<(Arc<ParseOptions>, RawHasher)>,
     data: Arc<Data>,
-    /// The records of a body that had to be unpacked, decoded or regrouped.
+    /// Copies of the raw records, if the body had to be unpacked, decoded or regrouped to get them.
     spool: Spool,
 }
 
+/// The keys of one chunk end to end, and each record's raw hash, key range and problems.
 #[derive(Default)]
 struct ChunkKeys {
     keys: String,
@@ -106,6 +111,7 @@ impl OldFeed {
     }
 }
 
+/// Finds the key and raw hash of each record, and parses only those that the fast path cannot handle.
 fn extract_keys(batch: &mut Batch<ChunkKeys>, seed: u64) -> Result<()> {
     let hasher = RawHasher::new(seed, &batch.chunk);
     batch.work.keys.clear();

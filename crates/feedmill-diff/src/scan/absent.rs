@@ -1,4 +1,4 @@
-//! What becomes of stored keys that the feed no longer lists: the modes, and the removal guard.
+//! Handles the stored keys that the feed no longer lists, according to its mode and the removal guard.
 
 use feedmill_model::{Hold, MAX_PROBLEMS, Mode};
 
@@ -11,9 +11,10 @@ use crate::{Change, ChangeWriter, Context, Op, Report, Result};
 
 /// How many absent entries a rolling feed remembers.
 const MAX_ABSENT_ENTRIES: usize = 10_000;
-/// Fewer removals than this pass the guard, unless they are all that the feed had.
+/// The guard never holds fewer removals than this, unless they would empty the feed.
 const MIN_HELD: usize = 10;
 
+/// Removes, holds or ages the absent keys, and clears the absence of those that are back.
 pub(super) fn settle(
     cx: &Context,
     snapshot: &mut Snapshot,
@@ -34,7 +35,7 @@ pub(super) fn settle(
             absent.push(slot);
         } else if entry.missed != 0 {
             snapshot.index.edit(slot).missed = 0;
-            // With a key back, those still held are no longer all that the feed had.
+            // One of the keys that emptied the feed is back, so the rest no longer need an approval.
             if entry.missed <= snapshot.head.approval_up_to {
                 snapshot.head.approval_up_to = 0;
             }
@@ -54,6 +55,7 @@ pub(super) fn settle(
     Ok(())
 }
 
+/// Notes when each entry of a rolling feed went missing, and forgets the oldest if there are too many.
 fn age(cx: &Context, snapshot: &mut Snapshot, mut absent: Vec<Slot>) {
     let index = &mut snapshot.index;
     for slot in &absent {
@@ -69,7 +71,7 @@ fn age(cx: &Context, snapshot: &mut Snapshot, mut absent: Vec<Slot>) {
     }
 }
 
-/// Holds what must be held, and returns the slots to remove now.
+/// Starts to hold the removals if there are too many, and returns the slots that may be removed now.
 fn guard(
     cx: &Context,
     snapshot: &mut Snapshot,
@@ -126,12 +128,13 @@ pub fn remove(
     Ok(())
 }
 
+/// The slots whose removal is being held.
 pub fn held<'a>(snapshot: &'a Snapshot) -> impl Iterator<Item = Slot> + 'a {
     let live = snapshot.index.live().take(if snapshot.head.clocks.is_empty() { 0 } else { usize::MAX });
     live.filter(|(_, entry)| snapshot.head.clock_index(entry.missed).is_some()).map(|(slot, _)| slot)
 }
 
-/// Also stops the clocks that no key is held by any more.
+/// Describes the held removals in `report`, and drops the clocks that no longer time any key.
 pub fn report_hold(cx: &Context, snapshot: &mut Snapshot, report: &mut Report) {
     let slots: Vec<Slot> = held(snapshot).collect();
     let Snapshot { head, index, .. } = snapshot;

@@ -1,6 +1,7 @@
 //! Writes a scan's additions and updates in feed order.
 //!
-//! An update needs its old body. Old bodies are read many at a time, so it waits, and so does what follows it.
+//! An update needs the record's old body, and old bodies are read from storage in batches. An update
+//! therefore waits until its batch is read, and the changes after it wait too, to keep the order.
 
 use std::ops::Range;
 
@@ -18,11 +19,13 @@ pub enum PendingOp {
 
 pub struct Emitter<'a> {
     changes: &'a mut dyn ChangeWriter,
-    /// Each with its place in `bodies`.
+    /// The changes that are not written yet, each with the range of its new body in `bodies`.
     waiting: Vec<(PendingOp, Slot, Range<usize>)>,
     bodies: Vec<u8>,
+    /// The locations of the old bodies that the waiting updates need.
     wanted: Vec<Location>,
     wanted_bytes: usize,
+    /// A reused buffer for the `previous` object of an update.
     previous: Vec<u8>,
     pub added: u64,
     pub updated: u64,

@@ -15,10 +15,12 @@ use crate::matcher::Presence;
 use crate::snapshot::Index;
 use crate::table::{RawHash, Slot};
 
-/// Values that are equal for the same entry. One that is 0 is absent, and matches nothing.
+/// Picks the values that an item must share with a stored entry to match it. A value of 0 is absent and
+/// matches nothing, so unused positions hold 1.
 type Evidence = fn(&EntryHashes) -> [u64; 3];
 
-/// For items and entries with the same id. It counts only where it fits exactly one of each.
+/// The ways to match an item with an entry of the same id, surest first. Each applies only if it fits
+/// exactly one item and one entry.
 const WITHIN_ID: [Evidence; 8] = [
     |hashes| [hashes.id, hashes.enclosure, hashes.title],
     |hashes| [hashes.id, hashes.published as u64, hashes.title],
@@ -30,20 +32,22 @@ const WITHIN_ID: [Evidence; 8] = [
     |hashes| [hashes.id, 1, 1],
 ];
 
+/// An item whose raw bytes are new, waiting to be matched.
 struct Item {
     key: String,
     raw: RawHash,
     content: u64,
     record: Record,
     hashes: EntryHashes,
-    /// Where its body waits in the spool.
+    /// The offset and length of the item's body in the spool.
     body: (u64, usize),
+    /// The stored entry that the item was matched with.
     slot: Option<Slot>,
 }
 
 pub struct Entries {
     items: Vec<Item>,
-    /// Of every item so far, known or not. Only an exact copy is a duplicate.
+    /// The entry hashes and content hash of every item so far. Only an exact copy counts as a duplicate.
     listed: HashSet<(EntryHashes, u64)>,
     spool: Spool,
 }
@@ -58,7 +62,7 @@ impl Entries {
         self.listed.insert((index.entry_hashes(slot), index.entry(slot).content))
     }
 
-    /// Returns false for a duplicate.
+    /// Sets a parsed item aside until `resolve`. Returns false if an earlier item is a copy of it.
     pub fn add_parsed(&mut self, key: &str, parsed: ParsedRecord) -> Result<bool> {
         let ParsedRecord { raw, content, record, body } = parsed;
         let hashes = record.entry_hashes.as_deref().copied().unwrap_or_default();
@@ -78,6 +82,7 @@ impl Entries {
         Ok(true)
     }
 
+    /// Matches the waiting items with stored entries, and applies each as an update or an addition.
     pub fn resolve(mut self, updater: &mut Updater, presence: &mut Presence) -> Result<()> {
         if !self.items.is_empty() && updater.index().live().next().is_some() {
             self.match_by_id(updater.index(), presence);
@@ -111,7 +116,8 @@ impl Entries {
             item.slot =
                 exact.get(&(item.hashes, item.content)).copied().filter(|slot| presence.mark_listed(*slot));
         }
-        // Twins that nothing but their other fields tells apart are paired in order.
+        // Items and entries whose entry hashes are all equal cannot be told apart, so they are paired in
+        // order.
         let mut twins: HashMap<EntryHashes, Vec<Slot>> = HashMap::new();
         for (slot, hashes, _) in stored.iter().rev().filter(|(slot, ..)| !presence.is_listed(*slot)) {
             twins.entry(*hashes).or_default().push(*slot);
@@ -140,7 +146,8 @@ impl Entries {
         }
     }
 
-    /// An item with a new id is an entry that the feed no longer lists, if the enclosure and title agree.
+    /// Matches an item whose id is new with an entry that the feed no longer lists, if their enclosure and
+    /// title agree. Some publishers regenerate every guid.
     fn match_regenerated(&mut self, index: &Index, presence: &mut Presence) {
         let evidence =
             |hashes: &EntryHashes| (hashes.enclosure != 0).then_some((hashes.enclosure, hashes.title));
@@ -167,7 +174,7 @@ impl Entries {
     }
 }
 
-/// Whether an id that comes back after an absence has been used again for something else.
+/// Whether an id that returns after an absence now belongs to a different entry.
 fn is_another(a: &EntryHashes, b: &EntryHashes) -> bool {
     let differ = |a: u64, b: u64| a != b && a != 0 && b != 0;
     differ(a.title, b.title)
@@ -176,7 +183,7 @@ fn is_another(a: &EntryHashes, b: &EntryHashes) -> bool {
         && (differ(a.enclosure, b.enclosure) || differ(a.published as u64, b.published as u64))
 }
 
-/// The item's own key, or if another entry has that, the key with a suffix made from the item.
+/// Returns the item's own key, with a suffix derived from the item if another entry already has that key.
 fn free_key(item: &Item, updater: &Updater) -> String {
     let EntryHashes { enclosure, title, link, text, published, .. } = item.hashes;
     let hash = XxHash3_64::oneshot(
@@ -184,7 +191,8 @@ fn free_key(item: &Item, updater: &Updater) -> String {
     );
     let (mut key, mut count) = (item.key.clone(), 0);
     while updater.index().keys.find(&key).is_some() {
-        // The content differs between twins, which keeps this from trying every earlier suffix.
+        // Later attempts start from the content hash, which differs between items with equal entry hashes.
+        // Otherwise each such item would retry every suffix that is already taken.
         let suffix = if count == 0 { hash } else { item.content.wrapping_add(count) };
         key = format!("{}#{:08x}", item.key, suffix as u32);
         count += 1;

@@ -8,10 +8,11 @@ use crate::Result;
 use crate::snapshot::{Index, Snapshot};
 use crate::table::{RawHash, Slot};
 
-/// A record whose raw bytes are new.
+/// A record that had to be parsed, because no stored record has its raw bytes.
 #[derive(Clone, Copy)]
 pub struct ParsedRecord<'a> {
     pub raw: RawHash,
+    /// The hash of `body`.
     pub content: u64,
     pub record: &'a Record,
     pub body: &'a [u8],
@@ -19,7 +20,7 @@ pub struct ParsedRecord<'a> {
 
 pub struct Updater<'a, 'b> {
     snapshot: Snapshot<'a>,
-    /// None for a baseline.
+    /// `None` for a baseline, which sends no changes.
     emitter: Option<Emitter<'b>>,
     backfill_before: Option<Time>,
 }
@@ -49,6 +50,7 @@ impl<'a, 'b> Updater<'a, 'b> {
         self.store(slot, parsed, PendingOp::Updated { old: entry.location })
     }
 
+    /// Stores the record's hashes and problems, so that the next scan recognises its raw bytes.
     fn remember(&mut self, slot: Slot, parsed: ParsedRecord) {
         let entry = self.snapshot.index.edit(slot);
         (entry.raw, entry.content, entry.problems) = (parsed.raw, parsed.content, parsed.record.problems);

@@ -1,4 +1,4 @@
-//! The wrapping of everything that is stored: a format version, a checksum, then the payload.
+//! The header of every stored block: one byte of format version, and a checksum of the payload.
 
 use feedmill_model::{Code, Error};
 use twox_hash::XxHash3_64;
@@ -13,17 +13,19 @@ pub fn corrupt(what: &str) -> Error {
         .hint("restore the database from a backup, or remove the feed and add it again")
 }
 
-/// A buffer with room for the seal, to append the payload to.
+/// Returns a buffer with room for the header. Append the payload to it, and then call `finish`.
 pub fn new_block() -> Vec<u8> {
     vec![FORMAT_VERSION; HEADER_LENGTH]
 }
 
+/// Writes the payload's checksum into the header.
 pub fn finish(mut data: Vec<u8>) -> Vec<u8> {
     let checksum = XxHash3_64::oneshot(&data[HEADER_LENGTH..]);
     data[1..HEADER_LENGTH].copy_from_slice(&checksum.to_le_bytes());
     data
 }
 
+/// Checks a block's version and checksum, and returns its payload.
 pub fn verify(data: &[u8]) -> Result<&[u8]> {
     let ([version, checksum @ ..], payload) =
         data.split_first_chunk::<HEADER_LENGTH>().ok_or_else(|| corrupt("a block is missing"))?;

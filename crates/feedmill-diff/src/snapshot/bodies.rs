@@ -1,4 +1,4 @@
-//! Record bodies, end to end in sealed LZ4 blocks.
+//! Stores the bodies of records end to end in LZ4 blocks.
 
 use super::Snapshot;
 use super::block_header;
@@ -6,13 +6,14 @@ use super::index::{Block, Location};
 use crate::Result;
 use crate::table::Slot;
 
-/// Reading one record unpacks this much. Larger blocks would pack a little tighter.
+/// The decompressed size of a block. Larger blocks would compress a little better, but reading one record
+/// means decompressing its whole block.
 const BLOCK_LENGTH: usize = 16 << 10;
 /// The most bodies that one round trip to the database reads.
 pub const BATCH_BODIES: usize = 512;
 /// A round trip takes no further body once it has this many bytes.
 pub const BATCH_BYTES: usize = 2 << 20;
-/// What a block costs besides its bytes. Counting it gets many tiny blocks merged.
+/// The estimated cost of storing a block, in bytes. It counts as waste, so that many tiny blocks get merged.
 const BLOCK_OVERHEAD: u64 = 256;
 
 /// Bodies that were read, in the order that they were asked for.
@@ -111,8 +112,8 @@ impl Snapshot<'_> {
         slots.sort_unstable_by_key(|slot| self.index.entry(*slot).location);
     }
 
-    /// Keeps the waste under half of the live bytes, by moving what is left in the emptiest blocks.
-    /// It stops just below that mark, so the work is spread evenly over scans.
+    /// Keeps the wasted bytes under half of the live ones, by moving the bodies out of the emptiest blocks.
+    /// It stops just below that limit, so that the work is spread evenly over scans.
     pub(super) fn compact(&mut self) -> Result<()> {
         let usage = self.index.usage();
         let waste = |block: usize| {

@@ -1,4 +1,4 @@
-//! The small part of a snapshot that is stored with the feed, and names the rest.
+//! The head of a snapshot. It is stored with the feed, and names the blocks that hold the index.
 
 use feedmill_model::{Identity, Time};
 use serde::{Deserialize, Serialize};
@@ -9,12 +9,12 @@ use crate::Result;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     pub seed: u64,
-    /// None until a scan finds records.
+    /// The record path, key and mode. It is `None` until a scan finds records.
     pub identity: Option<Identity>,
     pub log: Log,
-    /// One for each scan whose removals are still held, oldest first.
+    /// One clock for each scan whose removals are still held, oldest first.
     pub clocks: Vec<Clock>,
-    /// Keys held up to this version were all the feed had, so time does not release them.
+    /// The removals held up to this version would empty the feed, so only an approval releases them.
     pub approval_up_to: i64,
     /// The hash of the `info` last reported.
     pub info: u64,
@@ -26,10 +26,11 @@ pub struct Head {
 pub struct Log {
     pub ids: Vec<u64>,
     pub items: u64,
-    /// How many times it was appended to since it was written whole.
+    /// How many scans have appended to the log since it was last rewritten.
     pub appends: u64,
 }
 
+/// Times the removals that one scan began to hold.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Clock {
     pub version: i64,
@@ -48,7 +49,7 @@ impl Head {
         block_header::finish(data)
     }
 
-    /// The place in `clocks` of an entry that was first missed at `version`, if it is held.
+    /// The index in `clocks` for an entry that went missing at `version`, if its removal is held.
     pub fn clock_index(&self, version: i64) -> Option<usize> {
         self.clocks.binary_search_by_key(&version, |clock| clock.version).ok()
     }

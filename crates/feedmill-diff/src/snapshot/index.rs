@@ -5,7 +5,7 @@ use feedmill_read::{EntryHashes, ProblemSet};
 use crate::table::{Keys, RawHash, RawTable, Slot};
 use crate::{Context, pipeline};
 
-/// Where a body lies: in which of the index's blocks, and where in that block once it is unpacked.
+/// Where a body is stored: its block's position in the index, and its range in the decompressed block.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
     pub block: u32,
@@ -22,16 +22,16 @@ pub struct Entry {
     pub missed: i64,
     pub location: Location,
     pub problems: ProblemSet,
-    /// Removed or forgotten. The slot stays until the log is written whole.
+    /// Whether the key was removed or forgotten. Its slot stays until the log is rewritten.
     pub is_gone: bool,
-    /// Changed since it was loaded.
+    /// Whether the entry has changed since the snapshot was loaded.
     pub is_dirty: bool,
 }
 
 #[derive(Clone, Copy)]
 pub struct Block {
     pub id: u64,
-    /// Unpacked.
+    /// The block's length once it is decompressed.
     pub length: u32,
 }
 
@@ -39,7 +39,7 @@ pub struct Block {
 pub struct Index {
     pub entries: Vec<Entry>,
     pub keys: Keys,
-    /// By slot. Only a news feed has any.
+    /// The entry hashes of each slot. This is empty unless the feed is a news feed.
     pub entry_hashes: Vec<EntryHashes>,
     pub blocks: Vec<Block>,
 }
@@ -49,7 +49,8 @@ impl Index {
         Index { keys: Keys::new(seed), ..Index::default() }
     }
 
-    /// Builds the lookups that only a scan needs: of keys, in `keys`, and of raw hashes.
+    /// Indexes the keys, and returns a table of the raw hashes. Loading does neither, as only a scan needs
+    /// them.
     pub fn link(&mut self, cx: &Context) -> RawTable {
         let Index { entries, keys, .. } = self;
         let live = (0..).zip(&*entries).filter(|(_, entry)| !entry.is_gone).map(|(slot, _)| slot);

@@ -1,4 +1,4 @@
-//! The index as it is stored: a log of items, in sealed segments. A scan appends only what it changed.
+//! The index as it is stored: a log of items, split into blocks. A scan appends only what it changed.
 //!
 //! Numbers are LEB128, and hashes are eight bytes, little-endian. An item starts with its tag:
 //!
@@ -9,8 +9,8 @@
 //! | `CHANGED` | slot, entry |
 //! | `GONE` | slot |
 //!
-//! An entry is: two raw hashes, content hash, missed, block, offset, length, problems, and 0, or 1 and
-//! six entry_hashes.
+//! An entry is: two raw hashes, content hash, missed, block, offset, length, problems, and then
+//! either 0, or 1 and the six entry hashes.
 
 use feedmill_read::{EntryHashes, ProblemSet};
 

@@ -1,4 +1,5 @@
-//! What the app has been told: a head, an index of keys, and the bodies of the records.
+//! A snapshot holds the records that the app has been sent. It consists of a head, an index of keys, and the
+//! records' bodies.
 
 mod block_header;
 mod bodies;

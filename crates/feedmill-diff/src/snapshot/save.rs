@@ -4,8 +4,9 @@ use super::{Entry, Location, Snapshot, head, log};
 use crate::table::Slot;
 use crate::{Report, Result};
 
-/// A log of fewer items is always written whole, so that a small feed's index is one read.
+/// A log with fewer items is always rewritten, so that a small feed's index takes one read.
 const SMALL_LOG: u64 = 64;
+/// A log is rewritten after this many appends, to limit the number of segments that a scan reads.
 const MAX_APPENDS: u64 = 64;
 
 impl Snapshot<'_> {

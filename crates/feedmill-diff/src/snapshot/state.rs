@@ -12,6 +12,7 @@ pub struct Snapshot<'a> {
     /// Bodies that are not in a block yet.
     pub(super) open_block: Vec<u8>,
     pub(super) stored: Stored,
+    /// The ids of the blocks to delete once the new head is stored.
     pub(super) dropped: Vec<u64>,
 }
 
@@ -20,7 +21,7 @@ pub struct Snapshot<'a> {
 pub(super) struct Stored {
     pub(super) head: Option<Head>,
     pub(super) slots: usize,
-    /// A block without use was dropped when it lost its last record.
+    /// The bytes in use in each block. A block with none was already dropped by an earlier scan.
     pub(super) usage: Vec<u64>,
 }
 
@@ -49,7 +50,7 @@ impl<'a> Snapshot<'a> {
         Ok(Snapshot { head, index, blocks, open_block: Vec::new(), stored, dropped: Vec::new() })
     }
 
-    /// An empty snapshot that drops all of this one when it is saved.
+    /// Returns an empty snapshot, which drops all of this one's blocks when it is saved.
     pub fn start_afresh(self) -> Snapshot<'a> {
         let used = self.index.blocks.iter().zip(self.stored.usage).filter(|(_, usage)| *usage > 0);
         let dropped = used.map(|(block, _)| block.id).chain(self.head.log.ids).collect();

@@ -12,7 +12,7 @@ pub struct Body {
     pub data: Arc<Data>,
     pub size: u64,
     position: u64,
-    /// Shared with clones, which may be read on another thread.
+    /// The bytes read by this cursor and its clones, which may be on another thread.
     consumed: Arc<AtomicU64>,
 }
 

@@ -1,4 +1,4 @@
-//! A byte buffer that can be read into again without being cleared first.
+//! A byte buffer that can be refilled without zeroing its memory again.
 
 use std::ops::Deref;
 

@@ -1,4 +1,4 @@
-//! Reads on a thread of its own, so that inflating overlaps with scanning.
+//! Reads a stream on a thread of its own, so that decompression overlaps with the scan.
 
 use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
@@ -11,7 +11,7 @@ use super::stream::read_full;
 const BUFFER: usize = 256 << 10;
 const BUFFERS_AHEAD: usize = 8;
 
-/// The reading end. Dropping it stops the thread.
+/// Reads what the thread has produced. Dropping it stops the thread.
 pub struct ReadAhead {
     full: Receiver<io::Result<Vec<u8>>>,
     used: Sender<Vec<u8>>,
@@ -20,7 +20,7 @@ pub struct ReadAhead {
     ended: bool,
 }
 
-/// The end that the thread fills.
+/// The thread's end of the queue of buffers.
 pub struct Producer {
     full: SyncSender<io::Result<Vec<u8>>>,
     used: Receiver<Vec<u8>>,
@@ -30,7 +30,7 @@ impl ReadAhead {
     pub fn spawn(work: impl FnOnce(&Producer) -> io::Result<()> + Send + 'static) -> io::Result<ReadAhead> {
         let ((fill, full), (used, reuse)) = (sync_channel(BUFFERS_AHEAD), channel());
         let producer = Producer { full: fill, used: reuse };
-        // An empty buffer marks the end, so that a thread that dies is never taken for one.
+        // An empty buffer marks the end of the data, so that a thread that dies is reported as an error.
         let run = move || drop(producer.full.send(work(&producer).map(|()| Vec::new())));
         thread::Builder::new().name("unpack".into()).spawn(run).map_err(|error| stopped(&error))?;
         Ok(ReadAhead { full, used, current: Vec::new(), position: 0, ended: false })

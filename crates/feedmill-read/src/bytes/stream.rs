@@ -20,7 +20,7 @@ pub fn read_full(input: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> 
     Ok(filled)
 }
 
-/// What an error from a stack of decoders means.
+/// Turns an I/O error from any of the decompressors into the error that the user sees.
 pub fn decode_error(error: io::Error) -> Error {
     match error.downcast::<Error>() {
         Ok(error) => error,

@@ -13,7 +13,7 @@ use super::{Body, Buffer};
 use crate::{ReadSpec, Result};
 
 const HEAD: usize = 4096;
-/// Text that is valid UTF-8 for this long after its first wide character is UTF-8.
+/// Text that is valid UTF-8 for this many bytes from its first non-ASCII byte on is taken to be UTF-8.
 const PROOF: usize = 16 << 10;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
@@ -41,16 +41,16 @@ pub struct Text {
     input_read: usize,
     input_ended: bool,
     state: State,
-    /// Read, but not decoded yet.
+    /// Bytes that have been read but not decoded yet.
     undecoded: Vec<u8>,
-    /// Decoded for `peek`, and handed out up to `peeked_from`.
+    /// Text that was decoded for `peek`. `read` has returned it up to `peeked_from`.
     peeked: Buffer,
     peeked_from: usize,
     pub layers: Vec<&'static str>,
     pub choice: Choice,
     /// How many bad byte sequences were replaced.
     pub replaced: u64,
-    /// How many bytes and line ends were dropped with a byte order mark.
+    /// How many bytes, and how many line ends among them, were dropped up to the end of a byte order mark.
     pub dropped: (usize, usize),
 }
 
@@ -81,7 +81,7 @@ impl Text {
         let mut head = Buffer::default();
         text.read_input(&mut head, HEAD)?;
         let set = spec.encoding.map(|encoding| (encoding, "it is set"));
-        // A setting of "utf-16" names no byte order.
+        // A setting of "utf-16" names no byte order, so in that case the first bytes still decide.
         let shown =
             charset::from_head(&head).filter(|_| set.is_none_or(|(set, _)| !set.is_ascii_compatible()));
         match shown.or(set) {
@@ -100,7 +100,7 @@ impl Text {
         &self.unpacker.body
     }
 
-    /// Whether the text so far is the body's own bytes, less those `dropped`.
+    /// Whether the text so far is the body's own bytes, apart from those in `dropped`.
     pub fn is_verbatim(&self) -> bool {
         self.layers.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(_))
     }
@@ -185,7 +185,7 @@ impl Text {
         while let Some(piece) = pieces.next() {
             out.push(piece.valid().as_bytes());
             if pieces.peek().is_none() && !self.input_ended {
-                // The next read may complete it.
+                // These bytes may be the start of a character that the next read completes.
                 self.undecoded.extend_from_slice(piece.invalid());
             } else if !piece.invalid().is_empty() {
                 out.push(REPLACEMENT);

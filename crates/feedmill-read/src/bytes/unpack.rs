@@ -1,4 +1,4 @@
-//! Takes off compression and archives, which are recognised by content and not by name.
+//! Removes layers of compression and archiving. They are recognised by content, and not by file name.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
@@ -14,9 +14,10 @@ use crate::error::not_a_feed;
 
 const MAX_LAYERS: usize = 5;
 const HEAD: usize = 512;
-/// Below this a thread costs more than it saves.
+/// A smaller body is decompressed on the reading thread, since starting another would cost more than it
+/// saves.
 const READ_AHEAD_FROM: u64 = 256 << 10;
-/// 128 MiB, which is what `zstd --long` asks for.
+/// Allows a zstd window of 128 MiB, which is what `zstd --long` uses.
 const ZSTD_WINDOW_LOG: u32 = 27;
 
 /// A body and what is needed to unpack it.
@@ -59,7 +60,10 @@ impl Unpacker {
     }
 }
 
-/// Only brotli and deflate, which have no signature, rest on the header. Servers get that wrong too.
+/// Names the outermost layer of `head`, or fails if it is a known kind of file that is not a feed.
+///
+/// Brotli and deflate have no signature, so they need `coding` from the Content-Encoding header. Servers get
+/// that header wrong, so it is ignored if the bytes are already text.
 fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> {
     let is_text = || {
         let has_controls = head.iter().any(|byte| *byte < b' ' && !byte.is_ascii_whitespace());
@@ -115,6 +119,7 @@ fn decoder(layer: &str, input: BufReader<Stream>) -> io::Result<Stream> {
     })
 }
 
+/// Copies a stream into a spool, because a zip archive is read from its end.
 fn seekable(mut stream: Stream, dir: &SpoolDir) -> Result<Body> {
     let (mut spool, mut buffer) = (Spool::new(dir), vec![0; 64 << 10]);
     loop {
@@ -125,7 +130,8 @@ fn seekable(mut stream: Stream, dir: &SpoolDir) -> Result<Body> {
     }
 }
 
-/// Every member of a gzip file. Unlike flate2's own, it allows the padding that scripts leave behind.
+/// Reads every member of a gzip file. Unlike flate2's `MultiGzDecoder`, it accepts the trailing zeros and
+/// white space that scripts leave behind.
 struct GzipMembers(Option<GzDecoder<BufReader<Stream>>>);
 
 impl Read for GzipMembers {

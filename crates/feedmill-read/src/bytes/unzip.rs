@@ -23,7 +23,7 @@ pub fn open(body: Body) -> Result<Stream> {
     })?;
     let names = archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned());
     let index = choose(&names.collect::<Vec<_>>())?;
-    // The entry borrows its archive, so a thread owns both.
+    // A zip entry borrows its archive and cannot be returned, so a thread owns both and passes the bytes on.
     let ahead = ReadAhead::spawn(move |producer| {
         producer.copy(archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?)
     });

@@ -15,7 +15,7 @@ use crate::problem::ProblemSet;
 use crate::spec::ReadSpec;
 
 const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', b'~'];
-/// How many rows are looked at, not counting blank ones and comments.
+/// How many rows are examined, not counting blank ones and comments.
 const SAMPLE_ROWS: usize = 50;
 
 struct Row<'a> {
@@ -26,11 +26,11 @@ struct Row<'a> {
     width: usize,
 }
 
-/// The sample as one delimiter reads it.
+/// The sample's rows as one possible delimiter splits them.
 struct Candidate<'a> {
     dialect: Dialect,
     rows: Vec<Row<'a>>,
-    /// The max_cells common width, and how many rows have it.
+    /// The most common width, and how many rows have it.
     usual: (usize, usize),
 }
 
@@ -39,7 +39,8 @@ pub struct Detected {
     pub splitter: Splitter,
 }
 
-/// `key` names the fields that the header is known to have. Returns None if the sample is too short.
+/// Detects the dialect and the header. `key` names fields that the header is known to have. Returns `None`
+/// if the sample is too short.
 pub fn detect(
     sample: &[u8],
     is_whole: bool,
@@ -101,7 +102,7 @@ pub fn detect(
         }
         None => (cells.clone(), true),
     };
-    // Without a header, nothing tells a title from a short row, and a row is never dropped unseen.
+    // Without a header, a title looks just like a short row. Only comments are skipped, so no row is lost.
     let is_comment = |row: &&Row| row.text.starts_with(b"#") && row.width < names.len();
     let first =
         if has_header { first } else { candidate.rows.iter().find(|row| !is_comment(row)).unwrap_or(first) };
@@ -229,7 +230,8 @@ impl HeaderFinder<'_> {
     }
 }
 
-/// Names are not numbers or links. Years and sizes can be, but never in the first column or in half of them.
+/// Whether a row is data and not a header: it starts with a number, or has a link or a price. Numbers
+/// elsewhere prove nothing, since years and sizes can be column names.
 fn looks_like_data(cells: &[String]) -> bool {
     let is_number = |cell: &str| {
         cell.starts_with(|c: char| c.is_ascii_digit())

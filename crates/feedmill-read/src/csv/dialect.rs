@@ -1,6 +1,6 @@
 //! Where quoted cells and rows start and end.
 //!
-//! A quote opens a cell only at the cell's start, spaces misc. Anywhere else it is an inch mark.
+//! A quote opens a cell only at the cell's start, apart from spaces. Anywhere else it is text, like an inch mark.
 
 use memchr::{memchr, memchr_iter, memchr2, memchr3};
 
@@ -16,12 +16,13 @@ pub enum RowEnd {
     At(usize),
     /// The text ends first, outside quotes.
     Open,
+    /// The text ends inside a quoted cell.
     InQuotes,
     /// A quote opened at this position, ran over a line end, and closed in the middle of a cell.
     Runaway(usize),
 }
 
-/// A quoted cell.
+/// The positions of a quoted cell's two quotes.
 pub struct Quoted {
     pub open: usize,
     pub close: usize,
@@ -114,7 +115,8 @@ impl Dialect {
         1 + self.delimiters(row) - in_quotes
     }
 
-    /// Spreadsheets save an empty row as its delimiters. DOS ends a file with Ctrl-Z.
+    /// Whether a row has no content. Spreadsheets save an empty row as its delimiters, and DOS ends a file
+    /// with Ctrl-Z.
     #[inline]
     pub fn is_blank(self, row: &[u8]) -> bool {
         row.iter().all(|byte| {

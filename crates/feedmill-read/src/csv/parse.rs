@@ -12,7 +12,7 @@ use crate::tree::{Tree, Value};
 
 #[derive(Default)]
 pub struct Parser {
-    /// Building one takes far longer than reading a row.
+    /// The parser for the last dialect. It is kept because building one takes far longer than reading a row.
     reader: Option<(Dialect, Box<Reader>)>,
     repaired: Vec<u8>,
     cells: Vec<u8>,
@@ -70,7 +70,7 @@ impl Parser {
     ) -> Value {
         let fields = tree.pending();
         let (mut count, mut has_surplus) = (0, false);
-        // One cell more than the table has shows that there is a surplus.
+        // Read beyond the table's width, to tell surplus cells from trailing delimiters.
         for cell in self.cells(row, table.dialect, table.columns.len() + 64, problems) {
             match table.columns.get(count) {
                 Some(_) if cell.is_empty() => {}
@@ -109,7 +109,8 @@ impl Parser {
         self.cells.resize(self.cells.len().max(row.len() + 1), 0);
         self.ends.resize(max_cells.min(row.len() + 2), 0);
         reader.reset();
-        // The empty line keeps the parser from taking a byte order mark off a cell.
+        // The parser strips a byte order mark from its first input. Feeding it an empty line first prevents
+        // that.
         let (mut written, mut count) = (0, 0);
         for input in [b"\n", row, b"\n"] {
             let (result, _, bytes, ends) =
@@ -168,7 +169,7 @@ fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, problems: &mut
     out
 }
 
-/// The key of a row that needs no repair, found without copying its cells. None leaves it to the parser.
+/// Finds the key of a row without copying its cells. Returns `None` if the row needs the full parser.
 pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> {
     let dialect = table.dialect;
     let (mut width, mut key_start) = (1, 0);

@@ -15,12 +15,12 @@ pub struct Splitter {
     pub width: usize,
     /// Bytes still to pass before the first row of data.
     pub skip: usize,
-    /// Files that were joined end to end repeat it.
+    /// The header row. It is skipped wherever it recurs, as it does in files that were concatenated.
     pub header: Vec<u8>,
 }
 
 impl Splitter {
-    /// Adds the whole rows in `text` to `rows`, and returns how much of it is done with.
+    /// Adds the whole rows in `text` to `rows`, and returns how many of its bytes were consumed.
     pub fn split(
         &mut self,
         text: &[u8],
@@ -73,7 +73,7 @@ impl Splitter {
         Ok(at)
     }
 
-    /// A blank row, a script's warning, or a comment such as the `# generated at 10:00` that some exports end with.
+    /// Whether a row is blank, a script's warning, or a comment such as `# generated at 10:00`.
     #[inline]
     fn is_filler(&self, row: &[u8]) -> bool {
         let is_html_comment = row.starts_with(b"<!--")
@@ -91,8 +91,9 @@ impl Splitter {
             && self.dialect.width(row) != self.width
     }
 
-    /// Whether each line of a row would be a whole row too, as between a stray quote and an inch mark.
-    /// Only tabs show that: text has commas and semicolons in any number.
+    /// Whether a quoted cell has swallowed whole rows, as happens between a stray quote and an inch mark.
+    /// The sign is that each of its lines has a row's number of delimiters. This is checked only for tabs,
+    /// because ordinary text contains commas and semicolons.
     #[inline]
     fn has_swallowed_rows(&self, row: &[u8]) -> bool {
         self.dialect.delimiter == b'\t'
@@ -102,7 +103,7 @@ impl Splitter {
     }
 }
 
-/// The kind of message, if the row is one that PHP prints into its output. As a row it would invent a record.
+/// The kind of PHP message that the row is, if it is one. Reading it as a row would invent a record.
 #[inline]
 fn script_message(row: &[u8]) -> Option<&'static str> {
     let row = row.strip_prefix(b"<b>").or(row.strip_prefix(b"PHP ")).unwrap_or(row);
@@ -117,7 +118,7 @@ fn script_message(row: &[u8]) -> Option<&'static str> {
     ["Fatal error", "Warning", "Notice", "Deprecated"].into_iter().find(is_message)
 }
 
-/// Reading on would swallow the rows in between, which would then count as removed.
+/// The error for a quote that runs over several rows. Those rows would otherwise be reported as removed.
 fn runaway(cause: &str) -> Error {
     Error::new(Code::Malformed, cause).hint(
         "quotes inside a quoted cell must be doubled; if the file does not quote, set `quote = \"none\"`",

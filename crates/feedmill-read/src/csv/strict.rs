@@ -5,8 +5,8 @@ use fearless_simd::Simd;
 use super::Dialect;
 use crate::simd::{Block, WIDTH};
 
-/// The length of the row that `text` starts with, or None if its quoting is looser.
-/// On the way, `found` gets each place in the row and a mask of the delimiters from there on.
+/// Returns the length of the row that `text` starts with, or `None` if its quoting does not follow RFC 4180.
+/// For each block of 64 bytes, `found` gets the block's offset and a mask of its delimiters.
 #[inline(always)]
 pub fn row<S: Simd>(
     simd: S,
@@ -14,7 +14,7 @@ pub fn row<S: Simd>(
     dialect: Dialect,
     mut found: impl FnMut(usize, u64),
 ) -> Option<usize> {
-    // What the last byte of the block before was.
+    // These carry the state of the previous block's last byte into bit 0 of the next block.
     let (mut was_inside, mut was_boundary, mut was_closing) = (0, 1, 0);
     for at in (0..text.len()).step_by(WIDTH) {
         let block = Block::new(simd, text, at);

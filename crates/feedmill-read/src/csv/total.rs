@@ -1,4 +1,4 @@
-//! Tells the sum that a spreadsheet has below its rows from a record.
+//! Recognises the row of totals that a spreadsheet has below its records.
 
 use crate::names::eq_ignore_case;
 
@@ -33,11 +33,12 @@ fn is_total_word(cell: &str) -> bool {
     WORDS.iter().any(|known| known.len() == word.len() && eq_ignore_case(known, word))
 }
 
-/// Whether the cells after the word are sums, with a gap where a column has none. A record has a name.
+/// Whether the cells after the first are all numbers or empty, with at least one of each. A real record
+/// would have some text, such as a name.
 pub fn has_only_sums<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
     let (mut has_sum, mut has_gap) = (false, false);
     for cell in cells.skip(1).map(str::trim) {
-        // The letters of a currency or a unit are few.
+        // A sum may have up to three letters, for a currency or a unit.
         let is_sum =
             cell.contains(|c: char| c.is_ascii_digit()) && cell.matches(char::is_alphabetic).count() <= 3;
         if !is_sum && !cell.is_empty() {

@@ -16,10 +16,11 @@ const MAX_DEPTH: usize = 8;
 /// What the first object of a document shows.
 #[derive(Default)]
 pub struct Outline {
+    /// Whether another object follows the first, as in JSON Lines.
     pub is_followed: bool,
     pub is_json_feed: bool,
     pub has_id: bool,
-    /// The score and path of the likeliest array.
+    /// The score and path of the likeliest array of records, and whether it has a usual name.
     best: Option<(usize, String, bool)>,
 }
 
@@ -34,7 +35,7 @@ impl Outline {
         outline
     }
 
-    /// None for an object that is itself a record, or holds none.
+    /// Where the records seem to be. Returns `None` if the object is itself a record, or holds none.
     pub fn guess(&self) -> Option<Guess> {
         let (_, path, is_sure) = self.best.clone()?;
         let why =

@@ -7,7 +7,7 @@ use crate::limits::Limits;
 use crate::problem::{ProblemKind, ProblemSet};
 use crate::tree::{Span, Tree, Value};
 
-/// A value that is no object gives an empty record.
+/// Adds one record to the tree. A value that is not an object gives an empty record.
 pub fn parse(raw: &str, limits: &Limits, tree: &mut Tree, problems: &mut ProblemSet) -> Result<Value> {
     let mut parser = Parser { raw, at: 0, fields: 0, limits, tree, problems };
     let value = parser.value(0)?;
@@ -58,7 +58,8 @@ impl Parser<'_> {
                 let literal = &self.raw[std::mem::replace(&mut self.at, end)..end];
                 match literal {
                     "null" => Ok(Value::Empty),
-                    // Python writes these, and pandas means "no value" by NaN.
+                    // Python's `json` module writes these. NaN counts as empty, because pandas uses it for
+                    // missing values.
                     "NaN" | "Infinity" | "-Infinity" => {
                         self.problems.add(ProblemKind::LooseJson);
                         Ok(if literal == "NaN" {
@@ -120,7 +121,8 @@ impl Parser<'_> {
     }
 }
 
-/// Text is forgiven: an unknown escape stays as typed, and half a surrogate pair becomes U+FFFD.
+/// Appends a JSON string's text. An unknown escape is kept as it is, and half a surrogate pair becomes
+/// U+FFFD.
 pub fn unescape(mut text: &str, out: &mut String) {
     let unit = |text: &str| {
         let digits = text.strip_prefix("\\u")?.get(..4).filter(|digits| !digits.starts_with('+'))?;

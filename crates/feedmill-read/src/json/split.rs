@@ -56,7 +56,7 @@ impl Splitter {
         Splitter { location, limits, open, names, expect: Expect::Value, has_found_records, envelope }
     }
 
-    /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
+    /// Adds the whole records in `text` to `records`, and returns how many of its bytes were consumed.
     pub fn split(
         &mut self,
         text: &[u8],
@@ -122,7 +122,8 @@ impl Splitter {
                 self.expect = Colon;
             }
             (Colon, b':') => self.expect = Value,
-            // A comma before a closing bracket can hide nothing, and templates often leave one.
+            // A trailing comma is accepted, because templates often leave one and it cannot hide a missing
+            // record.
             (CommaOrClose, b',') => self.expect = if in_object { NameOrClose } else { ValueOrClose },
             (CommaOrClose | NameOrClose, b'}') if in_object => {
                 self.open.pop();

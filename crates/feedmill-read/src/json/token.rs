@@ -18,7 +18,7 @@ pub fn string_end(text: &[u8], open: usize) -> Option<usize> {
     }
 }
 
-/// Always passes at least one byte.
+/// The end of a number or keyword. It is always past `start`, so that callers make progress on bad input.
 pub fn literal_end(text: &[u8], start: usize) -> Option<usize> {
     let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.' | 0x80..);
     Some(start + 1 + text[start + 1..].iter().position(|byte| !is_part(byte))?)
@@ -36,7 +36,7 @@ pub fn is_literal(text: &[u8]) -> bool {
     is_number || matches!(text, b"true" | b"false" | b"null")
 }
 
-/// Only counts brackets. The parser checks the rest.
+/// The end of any value. This only counts brackets, and leaves all other checks to the parser.
 pub fn value_end(text: &[u8], start: usize) -> Option<usize> {
     match text[start] {
         b'"' => return string_end(text, start),

@@ -67,17 +67,23 @@ struct Enclosure<'a> {
     node: Node<'a>,
 }
 
-/// Hashes of what an entry can be recognised by when its key fails. Each is 0 where it is absent.
-/// They are stored in snapshots, so how they are computed is part of the stored format.
+/// Hashes that identify a news entry when its key is repeated or regenerated. Each is 0 if the entry lacks
+/// that value.
+///
+/// They are stored in snapshots, so the way they are computed must never change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct EntryHashes {
-    /// The natural key, with `https` taken as `http`.
+    /// The hash of the entry's key. In this and the two URLs below, `https` counts as `http`.
     pub id: u64,
+    /// The hash of the enclosure's URL.
     pub enclosure: u64,
+    /// The hash of the title.
     pub title: u64,
+    /// The hash of the web page's URL.
     pub link: u64,
+    /// The hash of the description or content.
     pub text: u64,
-    /// In Unix milliseconds.
+    /// The publication time in Unix milliseconds, which is not hashed.
     pub published: i64,
 }
 
@@ -137,7 +143,8 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Empty only for an item with nothing in it.
+    /// The guid, else the playable enclosure, else the link, else a hash of the text. It is empty only if
+    /// the item is.
     pub fn key(&self) -> String {
         let playable = self.enclosure.filter(Enclosure::is_playable).map(|file| file.url);
         if let Some(key) = self.item.text(&["guid", "id", "@rdf:about"]).or(playable).or(self.link) {

@@ -1,10 +1,12 @@
-//! What a news feed says about itself. Only these fields count, so build dates and counters never do.
+//! What a news feed says about itself.
 
 use serde_json::{Map, Value as Json};
 
 use super::node::Node;
 use crate::tree::{Tree, Value};
 
+/// Each reported field, and the paths that it may come from. Build dates and counters are left out, because
+/// they change on every download.
 const FIELDS: [(&str, &[&str]); 9] = [
     ("title", &["title"]),
     ("description", &["description", "subtitle", "tagline", "itunes:summary"]),
@@ -17,8 +19,10 @@ const FIELDS: [(&str, &[&str]); 9] = [
     ("guid", &["podcast:guid"]),
 ];
 
+/// The title, description and other details of a news feed as a whole.
 #[derive(Clone, Debug, Default)]
 pub struct Info {
+    /// The details that the feed has, under names that are the same for every format.
     pub fields: Map<String, Json>,
     /// Where `itunes:new-feed-url` says that the feed has moved.
     pub new_feed_url: Option<String>,

@@ -1,4 +1,4 @@
-//! RSS, RDF, Atom and JSON Feed in one shape.
+//! Reads the entries and the channel of RSS, RDF, Atom and JSON Feed into one common form.
 
 mod entry;
 mod info;

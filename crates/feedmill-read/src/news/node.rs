@@ -32,7 +32,7 @@ impl<'a> Node<'a> {
         links.filter(move |link| link.text(&["@rel"]).unwrap_or("alternate") == relation)
     }
 
-    /// The web page, in any of the formats.
+    /// The address of the entry's or the channel's web page, in any of the formats.
     pub fn page(self) -> Option<&'a str> {
         self.text(&["link", "home_page_url", "url"])
             .or_else(|| self.links("alternate").find_map(|link| link.text(&["@href"])))

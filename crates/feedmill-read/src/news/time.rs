@@ -90,7 +90,7 @@ fn zone(text: &str) -> Option<(String, i64)> {
 fn day(text: &str) -> Option<Date> {
     let month_of =
         |word: &str| MONTHS.iter().position(|starts| starts.split(' ').any(|start| word.starts_with(start)));
-    // The last match, because a weekday comes first and Tuesday is "mar" in three languages.
+    // The last match is the month, because a weekday comes first and "mar" is Tuesday in three languages.
     let named = text.rsplit(|c: char| !c.is_alphabetic()).find_map(month_of).map(|index| index as i16 + 1);
     let digits: Vec<&str> =
         text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).collect();
@@ -119,7 +119,7 @@ pub fn duration(text: &str) -> Option<u64> {
     let is_number = |c: char| c.is_ascii_digit() || c == '.';
     let mut seconds = 0.0;
     if text.contains(':') {
-        // A fourth part counts frames.
+        // A fourth part, as in `1:02:03:10`, counts video frames and is ignored.
         for part in text.trim_end_matches(|c: char| !c.is_ascii_digit()).split(':').take(3) {
             let part = Some(part.trim()).filter(|part| part.chars().all(is_number))?;
             seconds = seconds * 60.0 + if part.is_empty() { 0.0 } else { part.parse::<f64>().ok()? };

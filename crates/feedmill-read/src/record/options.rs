@@ -13,9 +13,10 @@ use crate::shape::Shape;
 use crate::xml::namespaces::Scope;
 use crate::{READER_VERSION, ReadSpec, csv, xml};
 
-/// Stands between the rows of a grouped raw record. UTF-8 never has this byte.
+/// Separates the rows of a grouped raw record. This byte never occurs in UTF-8.
 pub const ROW_SEPARATOR: u8 = 0xff;
 
+/// The format of a raw record, with the namespaces or columns that are needed to parse it.
 #[derive(Clone, Debug, Default, Hash)]
 pub enum Syntax {
     Xml(Scope),
@@ -24,7 +25,7 @@ pub enum Syntax {
     Json,
 }
 
-/// Everything besides its bytes that decides how a record reads.
+/// Everything besides its bytes that decides how a record is parsed.
 #[derive(Clone, Debug, Default)]
 pub struct ParseOptions {
     pub(super) syntax: Syntax,
@@ -33,12 +34,13 @@ pub struct ParseOptions {
     pub(super) group_rows: bool,
     pub(super) is_news: bool,
     pub(super) shape: Shape,
+    /// The index of the key's column, for a CSV feed whose key is one field.
     key_column: Option<usize>,
     fingerprint: u64,
 }
 
 impl ParseOptions {
-    /// For looking at records whose key is not known yet.
+    /// Options without a key or any reshaping, for parsing a sample during detection.
     pub(crate) fn bare(syntax: Syntax, limits: Limits) -> ParseOptions {
         ParseOptions { syntax, limits, ..ParseOptions::default() }
     }
@@ -60,6 +62,7 @@ impl ParseOptions {
             }
             _ => None,
         };
+        // Stored raw hashes depend on this order, and on the derived `Hash` of each part.
         let mut hasher = XxHash3_64::with_seed(READER_VERSION.into());
         (&syntax, self.limits, &self.key, self.group_rows, self.is_news, &self.shape).hash(&mut hasher);
         ParseOptions { syntax, fingerprint: hasher.finish(), ..self }
@@ -69,12 +72,13 @@ impl ParseOptions {
         &self.syntax
     }
 
-    /// Equal bytes give equal records as long as this is equal.
+    /// A hash of these options. Equal raw bytes give equal records as long as it is equal.
     pub fn fingerprint(&self) -> u64 {
         self.fingerprint
     }
 
-    /// The other cells that may be a long row's key, since a stray delimiter before the key pushes it right.
+    /// The other cells that may hold the key of a row with too many cells. A stray delimiter before the key
+    /// shifts it to the right.
     pub fn shifted_keys(&self, raw: &[u8]) -> Vec<String> {
         let (Syntax::Csv(table), Some(column)) = (&self.syntax, self.key_column.filter(|column| *column > 0))
         else {
@@ -87,7 +91,8 @@ impl ParseOptions {
         cells.skip(column + 1).map(|cell| cell.trim().to_owned()).collect()
     }
 
-    /// The key of a record without problems, found faster than by parsing it. None leaves it to the parser.
+    /// Finds a record's key without parsing it. Returns `None` if the record has a problem or is unusual in
+    /// any way, and must then be parsed.
     pub fn extract_key<'a>(&self, raw: &'a [u8]) -> Option<&'a str> {
         if self.shape.may_add_problems() || self.group_rows && raw.contains(&ROW_SEPARATOR) {
             return None;

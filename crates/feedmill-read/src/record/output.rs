@@ -5,19 +5,23 @@ use std::ops::Range;
 use crate::news::EntryHashes;
 use crate::problem::ProblemSet;
 
-/// Where a parser writes.
+/// The buffers that a [`Parser`](crate::Parser) appends to. A [`Record`] points into them.
 #[derive(Default)]
 pub struct Output {
+    /// The keys of the parsed records, end to end.
     pub keys: String,
+    /// The bodies of the parsed records, end to end.
     pub bodies: Vec<u8>,
 }
 
 impl Output {
+    /// Empties the buffers, which invalidates every record that points into them.
     pub fn clear(&mut self) {
         self.keys.clear();
         self.bodies.clear();
     }
 
+    /// The record's key, which is empty if it has none.
     pub fn key(&self, record: &Record) -> &str {
         &self.keys[record.key.clone()]
     }
@@ -28,12 +32,13 @@ impl Output {
     }
 }
 
-/// A record in an [`Output`]. Its key is empty if it has none.
+/// A parsed record, whose key and body are in an [`Output`].
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     pub(super) key: Range<usize>,
     pub(super) body: Range<usize>,
+    /// What was repaired in the record, or why it is rejected.
     pub problems: ProblemSet,
-    /// Only in a news feed.
+    /// The hashes that identify the item, if this is a news feed.
     pub entry_hashes: Option<Box<EntryHashes>>,
 }

@@ -10,7 +10,7 @@ use crate::problem::{ProblemKind, ProblemSet};
 use crate::tree::{self, Span, Tree, Value};
 use crate::{Result, csv, json, news, xml};
 
-/// Holds only buffers, and serves any options.
+/// Parses raw records. It holds only reusable buffers, so one parser can serve any feed.
 #[derive(Default)]
 pub struct Parser {
     pub(crate) tree: Tree,
@@ -20,6 +20,7 @@ pub struct Parser {
 }
 
 impl Parser {
+    /// Parses one raw record, and appends its key and its body to `out`.
     pub fn parse(&mut self, options: &ParseOptions, raw: &[u8], out: &mut Output) -> Result<Record> {
         let (key_start, body_start) = (out.keys.len(), out.bodies.len());
         let (mut problems, mut entry, mut entry_hashes) = (ProblemSet::default(), None, None);
@@ -72,7 +73,7 @@ impl Parser {
         })
     }
 
-    /// Adds one raw record to the tree, as the source has it.
+    /// Adds one raw record to the tree, without reshaping it.
     pub(crate) fn build(
         &mut self,
         options: &ParseOptions,
@@ -90,6 +91,7 @@ impl Parser {
     }
 }
 
+/// Writes the key. The parts of a composite key are joined by `|`, with `|` and `\` escaped in them.
 fn write_key(fields: &[Field], tree: &Tree, record: Value, out: &mut String, problems: &mut ProblemSet) {
     if let [field] = fields {
         return out.push_str(field.text(tree, record).unwrap_or_default());

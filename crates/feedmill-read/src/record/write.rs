@@ -6,7 +6,8 @@ use crate::json::write_string;
 use crate::simd::{Block, WIDTH};
 use crate::tree::{Span, Tree, Value};
 
-/// Copying this many bytes and cutting back is faster than copying an unknown few.
+/// A string up to this long is copied with a fixed length and then truncated, which is faster than a copy of
+/// variable length.
 const SHORT: usize = 32;
 
 #[derive(Default)]
@@ -44,7 +45,8 @@ impl Writer {
         out.push(brackets[1]);
     }
 
-    /// Job systems build objects from fields with these prefixes, so a feed must not be able to write one.
+    /// Writes a field's name. Job libraries turn fields that start with `__` or `_aj_` into objects, so
+    /// those names get a leading backslash, as do names that already have one.
     #[inline(always)]
     fn name(&self, tree: &Tree, name: Span, out: &mut Vec<u8>) {
         match tree.bytes(name) {

@@ -9,6 +9,7 @@ use crate::field::Field;
 use crate::problem::{ProblemKind, ProblemSet};
 use crate::tree::{Span, TEXT, Tree, Value};
 
+/// The settings that reshape a parsed record. Its `Hash` is part of every stored raw hash.
 #[derive(Clone, Debug, Default, Hash)]
 pub struct Shape {
     ignore: Vec<Field>,

@@ -1,4 +1,4 @@
-//! Prices and amounts as people write them.
+//! Converts prices and amounts, as people write them, to plain decimals.
 
 use crate::names::eq_ignore_case;
 
@@ -17,7 +17,7 @@ pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
         start -= 1;
     }
     let (before, number, after) = (&text[..start], &text[start..end], &text[end..]);
-    // These change the meaning: a bound, a loss in brackets, a minus at the end, a fraction, a scale.
+    // Refuse text around the digits that changes their meaning, as in `<5`, `(5.00)`, `5-`, `1½` or `5k`.
     let word = after.trim_start().split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
     if before.contains(['<', '>', '(', '≤', '≥'])
         || after.starts_with(['-', '+'])
@@ -53,7 +53,8 @@ pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
     Some(format!("{sign}{}{point}{fraction}", if whole.is_empty() { "0" } else { whole }))
 }
 
-/// The decimal separator, if there is one. None if that cannot be told, as in `1,299`.
+/// Finds the decimal separator. `Some(None)` means that there is none, and `None` that it is ambiguous, as
+/// in `1,299`.
 fn separator(number: &str) -> Option<Option<char>> {
     let Some(at) = number.rfind(['.', ',']) else { return Some(None) };
     let (before, last, after) = (&number[..at], char::from(number.as_bytes()[at]), &number[at + 1..]);

@@ -14,9 +14,9 @@ const RECORD_NAMES: [&str; 22] = [
     "article", "artikel", "produkt", "produit", "producto", "prodotto", "produto", "urun", "prod", "ad",
     "job",
 ];
-/// Names that say nothing without their parent's.
+/// Record names that are so general that the parent's name is needed to tell what they are.
 const VAGUE_NAMES: [&str; 5] = ["item", "entry", "record", "row", "url"];
-/// Lists that stand beside the records, or group them.
+/// The names of elements that stand beside the records or group them, and are rarely records themselves.
 const SIDE_NAMES: [&str; 22] = [
     "category",
     "categories",
@@ -56,9 +56,10 @@ struct Node {
     has_id: bool,
 }
 
+/// The tree of the element paths in a sample, with statistics for each. Node 0 is the root's parent.
 pub struct Outline(Vec<Node>);
 
-/// The record element of RSS, RDF and Atom, told by the root.
+/// The name of the record element, if the root shows that the document is RSS, RDF or Atom.
 pub fn entry_element(sample: &[u8]) -> Option<&'static str> {
     let mut at = 0;
     loop {
@@ -252,7 +253,8 @@ impl Outline {
         }
     }
 
-    /// The name alone where that is clear, so that renaming what surrounds the records changes nothing.
+    /// The element's name, with its parent's only if that is needed to be unambiguous. A short path keeps
+    /// working when the publisher renames the elements around the records.
     fn shortest_path(&self, index: usize) -> String {
         let (node, parent) = (&self.0[index], &self.0[self.0[index].parent]);
         let is_inside = |mut other: usize| {

@@ -1,6 +1,6 @@
-//! Finds the key of a record that needs no repair, without building anything.
+//! Finds the key of an XML record without building its tree.
 //!
-//! It gives up on whatever is unusual, and the parser then decides.
+//! It gives up on any record that is unusual or needs repair, which is then left to the parser.
 
 use fearless_simd::{Level, Simd, dispatch};
 
@@ -13,7 +13,7 @@ use crate::limits::Limits;
 const MAX_DEPTH: usize = 12;
 
 pub fn extract_key<'a>(raw: &'a [u8], field: &str, scope: &Scope, limits: &Limits) -> Option<&'a str> {
-    // A field takes at least two bytes.
+    // A field takes at least two bytes, so a record that passes this test cannot exceed the field limit.
     if raw.len() / 2 > limits.fields || limits.depth < MAX_DEPTH || has_controls(raw) {
         return None;
     }

@@ -1,4 +1,4 @@
-//! Most elements are `<name>text</name>` and nothing more. They are passed in one step.
+//! A fast path for leaves, which are elements of the plain form `<name>text</name>`. Most elements are.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::simd::{Block, WIDTH};
 
 pub struct Leaf {
     pub name: Range<usize>,
-    /// Without the CDATA brackets.
+    /// The range of the text, without any CDATA brackets.
     pub text: Range<usize>,
     pub is_cdata: bool,
     /// Whether the text has neither `&` nor CR.

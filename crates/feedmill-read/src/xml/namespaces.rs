@@ -4,7 +4,8 @@ use crate::names::split_prefix;
 
 const ATOM: &str = "atom";
 
-/// Addresses are written without scheme, `www.` and closing slash, since feeds vary in all three.
+/// Each well-known namespace and its usual prefix. The addresses have no scheme, `www.` or final slash,
+/// because feeds vary in all three.
 const USUAL: [(&str, &str); 21] = [
     ("base.google.com/ns/1.0", "g"),
     ("base.google.com/cns/1.0", "c"),
@@ -42,7 +43,7 @@ impl Scope {
         self.0.truncate(length);
     }
 
-    /// Takes on the declarations among a tag's attributes.
+    /// Adds the namespace declarations among a tag's attributes.
     pub fn declare(&mut self, attributes: &str) {
         for (name, address) in super::token::attributes(attributes) {
             let Some(prefix) = declared_prefix(name) else { continue };

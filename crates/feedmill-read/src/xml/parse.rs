@@ -37,7 +37,8 @@ impl Parser {
         if !has_controls(raw.as_bytes()) && has_valid_references(raw.as_bytes()) {
             match self.builder.build(raw, scope, limits, tree) {
                 Ok(value) => return Ok(value),
-                // A bare `<` shows only as an error.
+                // The tests above cannot see a bare `<`, so after an error the record is repaired and parsed
+                // again.
                 Err(_) => tree.rewind(mark),
             }
         }
@@ -80,7 +81,7 @@ impl Builder {
             self.scope.clone_from(scope);
         }
         let mut reader = Reader::from_str(raw);
-        // `close` compares the names without copying them.
+        // End tags are compared below, which unlike quick-xml's own check does not copy their names.
         reader.config_mut().check_end_names = false;
         reader.config_mut().allow_unmatched_ends = true;
         let (mut fields, copy) = (0, tree.add_text(raw).range().start);
@@ -136,8 +137,8 @@ impl Builder {
         }
     }
 
-    /// Takes up to `room` leaves from `at` on. Returns how many, and where they end.
-    /// Their names and texts point into the copy of `raw` that the tree's text has from `copy` on.
+    /// Adds up to `room` consecutive leaves from `at` on, and returns their number and where they end. The
+    /// tree's text holds a copy of `raw` at offset `copy`, and plain names and texts point into that.
     #[inline(always)]
     fn leaves<S: Simd>(
         &mut self,
@@ -177,7 +178,7 @@ impl Builder {
         (count, at)
     }
 
-    /// Returns how many fields the tag brings.
+    /// Opens an element, and returns how many fields it adds: one for itself and one for each attribute.
     fn open(
         &mut self,
         raw: &str,
@@ -243,7 +244,7 @@ impl Builder {
         Ok(count)
     }
 
-    /// Returns the record once its own element closes.
+    /// Closes the innermost element. If that is the record's own element, returns the record.
     fn close(&mut self, raw: &str, at: usize, tree: &mut Tree) -> Option<Value> {
         let element = self.open.pop()?;
         self.scope.truncate(element.scope);

@@ -8,7 +8,7 @@ use super::token::{Token, token};
 use crate::problem::{ProblemKind, ProblemSet};
 use crate::simd::{Block, WIDTH};
 
-/// Longer than the longest name in HTML.
+/// Enough for the longest entity reference that HTML defines.
 const MAX_REFERENCE_BYTES: usize = 34;
 const VOIDS: [&str; 4] = ["br", "BR", "hr", "img"];
 
@@ -81,7 +81,8 @@ pub fn repair(raw: &str, out: &mut String, problems: &mut ProblemSet) {
         cleaned = raw.chars().filter(|character| !u8::try_from(*character).is_ok_and(is_control)).collect();
         raw = &cleaned;
     }
-    // HTML never closes these. If the record does not either, they cannot hold anything.
+    // HTML never closes void elements such as `<br>`. If the record has no end tag for one, it is made
+    // empty.
     let is_unclosed = |void: &&str| !raw.contains(&format!("</{void}"));
     let unclosed = std::cell::LazyCell::new(|| VOIDS.into_iter().filter(is_unclosed).collect::<Vec<_>>());
     out.clear();

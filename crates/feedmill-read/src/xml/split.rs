@@ -49,7 +49,7 @@ impl Splitter {
         }
     }
 
-    /// Adds the whole records in `text` to `records`, and returns how much of it is done with.
+    /// Adds the whole records in `text` to `records`, and returns how many of its bytes were consumed.
     pub fn split(
         &mut self,
         text: &[u8],
@@ -137,7 +137,7 @@ impl Splitter {
     }
 }
 
-/// Where the record ends whose opening tag ends at `at`.
+/// Finds the end of the record whose start tag ends at `at`.
 #[inline(always)]
 fn record_end<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Option<usize> {
     let mut depth = 1;
@@ -177,7 +177,7 @@ fn next_stop<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Optio
     None
 }
 
-/// Bounds what a stack of open elements can hold.
+/// Shortens a name, so that the stack of open elements has a bounded size.
 fn excerpt_name(name: &[u8]) -> String {
     String::from_utf8_lossy(&name[..name.len().min(1024)]).into_owned()
 }
