@@ -67,6 +67,6 @@ pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 
 /// Must be raised whenever the same bytes may be read differently. Stored raw hashes, body hashes and
 /// validators then stop matching, so every feed is downloaded and parsed again once.
-pub const READER_VERSION: u32 = 1;
+pub const READER_VERSION: u32 = 2;
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

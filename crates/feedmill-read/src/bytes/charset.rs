@@ -1,65 +1,68 @@
-//! Weighs what a body says about its encoding against what its bytes show.
+//! Chooses a body's text encoding. The first of these that applies decides:
+//!
+//! 1. The `encoding` setting.
+//! 2. A UTF-16 byte order mark, or the zero bytes of UTF-16 that has no mark.
+//! 3. Valid UTF-8. A few invalid bytes among valid characters are damage, and are replaced.
+//! 4. The declared label: that of the XML declaration, else a UTF-8 byte order mark, else that of the
+//!    Content-Type header. UTF-8 and Latin-1 are often declared by default, so those two labels are
+//!    ignored if the bytes contradict them.
+//! 5. The guess of `chardetng`.
+//!
+//! [`from_head`] takes the first two steps, and [`detect`] the others.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use memchr::memmem;
+use mime::Mime;
 
 use super::stream::{Stream, decode_error, read_full};
 use crate::Result;
 use crate::encoding_label::encoding_named;
 
-/// A survey stops once it has this much text that is not ASCII, or has read this much in all.
-const ENOUGH_EVIDENCE: usize = 128 << 10;
-const LONGEST_SURVEY: usize = 256 << 20;
-const CONTEXT: usize = 16;
+/// The size at which the sample of non-ASCII text is large enough.
+const SAMPLE_BYTES: usize = 128 << 10;
+/// How far into the body the search for non-ASCII text goes.
+const MAX_BYTES_SEARCHED: usize = 256 << 20;
+/// How much ASCII is kept on each side of non-ASCII text, since the detector judges pairs of characters.
+const CONTEXT_BYTES: usize = 16;
 
+/// An encoding, and the reason that `inspect` shows for it.
 pub type Choice = (&'static Encoding, &'static str);
 
-/// An encoding that the first bytes settle, because it does not keep ASCII as it is.
-pub fn from_head(head: &[u8]) -> Option<Choice> {
-    if let Some((encoding, _)) = Encoding::for_bom(head).filter(|(encoding, _)| *encoding != UTF_8) {
-        return Some((encoding, "it has a byte order mark"));
+/// The encoding that the setting or the first bytes decide. `None` means that ASCII can be read as it is.
+pub fn from_head(head: &[u8], setting: Option<&'static Encoding>) -> Option<Choice> {
+    let set = setting.map(|encoding| (encoding, "it is set"));
+    // A setting of "utf-16" names no byte order, so in that case the first bytes still decide.
+    if setting.is_some_and(Encoding::is_ascii_compatible) {
+        return set;
     }
-    let zeros = |from: usize| head.iter().skip(from).step_by(2).filter(|byte| **byte == 0).count();
-    let (even, odd) = (zeros(0), zeros(1));
-    if even.max(odd) > head.len() / 16 && even.max(odd) > 4 * even.min(odd) + 1 {
-        return Some((if odd > even { UTF_16LE } else { UTF_16BE }, "every other byte is zero"));
-    }
-    (declared(head) == Some(ISO_2022_JP) && head.is_ascii()).then_some((ISO_2022_JP, "it is declared"))
+    // ISO-2022-JP uses only ASCII bytes, so it would pass for UTF-8 before its label was looked at.
+    let is_iso_2022_jp = || declared(head) == Some(ISO_2022_JP) && head.is_ascii();
+    utf16(head).or_else(|| is_iso_2022_jp().then_some((ISO_2022_JP, "it is declared"))).or(set)
 }
 
-/// The encoding that the body or else its Content-Type names.
+/// The encoding that the body or its Content-Type header declares.
 pub fn label(head: &[u8], content_type: Option<&str>) -> Option<&'static Encoding> {
     let served = content_type.and_then(|value| {
-        let value = value.to_ascii_lowercase();
-        encoding_named(value.split_once("charset=")?.1.split(';').next()?.trim_matches(['"', '\'', ' ']))
+        let mime: Mime = value.parse().ok()?;
+        encoding_named(mime.get_param(mime::CHARSET)?.as_str().trim_matches('\''))
     });
+    // A script may put a UTF-8 byte order mark before text in any encoding, so the mark is only a label.
     let marked = head.starts_with(b"\xef\xbb\xbf").then_some(UTF_8);
     [declared(head), marked, served].into_iter().flatten().find(|label| label.is_ascii_compatible())
 }
 
-fn declared(head: &[u8]) -> Option<&'static Encoding> {
-    let rest = &head[memmem::find(head, b"<?xml")?..];
-    let declaration = &rest[..memchr::memchr(b'>', rest)?];
-    let rest = &declaration[memmem::find(declaration, b"encoding")?..];
-    encoding_named(str::from_utf8(rest.split(|byte| matches!(byte, b'"' | b'\'')).nth(1)?).ok()?)
-}
-
-/// Chooses for a body that is not all UTF-8, by reading on until there is enough to go by.
-pub fn survey(stream: Stream, label: Option<&'static Encoding>) -> Result<Choice> {
-    let evidence = evidence(stream)?;
-    let (mut valid, mut invalid) = (0, 0);
-    for piece in evidence.utf8_chunks() {
-        valid += piece.valid().chars().filter(|character| !character.is_ascii()).count();
-        invalid += usize::from(!piece.invalid().is_empty());
-    }
-    if valid >= invalid || invalid == 1 && label == Some(UTF_8) {
+/// Chooses the encoding of a body that is not entirely valid UTF-8. `stream` is a second pass over it.
+pub fn detect(stream: Stream, label: Option<&'static Encoding>) -> Result<Choice> {
+    let sample = sample_non_ascii(stream)?;
+    if is_damaged_utf8(&sample, label) {
         return Ok((UTF_8, "it is valid UTF-8 but for a few bytes"));
     }
-    if let Some(label) = label.filter(|label| *label != UTF_8 && is_credible(label, &evidence)) {
+    let is_contradicted = |label| label == UTF_8 || label == WINDOWS_1252 && is_non_latin_script(&sample);
+    if let Some(label) = label.filter(|label| !is_contradicted(*label)) {
         return Ok((label, "it is declared"));
     }
-    let letters = without_signs(&evidence);
+    let letters = without_signs(&sample);
     if letters.is_ascii() {
         return Ok((WINDOWS_1252, "it is not UTF-8, and has only signs such as £ beside ASCII"));
     }
@@ -68,8 +71,46 @@ pub fn survey(stream: Stream, label: Option<&'static Encoding>) -> Result<Choice
     Ok((detector.guess(None, Utf8Detection::Deny), "it is not UTF-8, and its letters fit this encoding best"))
 }
 
-/// Blanks the signs of Windows-1252 that stand where a sign would. The detector takes `£5` for Polish.
-fn without_signs(evidence: &[u8]) -> Vec<u8> {
+/// Recognises UTF-16 by its byte order mark, or by the zero byte that goes with each ASCII character.
+fn utf16(head: &[u8]) -> Option<Choice> {
+    if let Some((encoding, _)) = Encoding::for_bom(head).filter(|(encoding, _)| *encoding != UTF_8) {
+        return Some((encoding, "it has a byte order mark"));
+    }
+    let zeros = |from: usize| head.iter().skip(from).step_by(2).filter(|byte| **byte == 0).count();
+    let (even, odd) = (zeros(0), zeros(1));
+    let is_utf16 = even.max(odd) > head.len() / 16 && even.max(odd) > 4 * even.min(odd) + 1;
+    is_utf16.then_some((if odd > even { UTF_16LE } else { UTF_16BE }, "every other byte is zero"))
+}
+
+/// The encoding that the XML declaration names.
+fn declared(head: &[u8]) -> Option<&'static Encoding> {
+    let rest = &head[memmem::find(head, b"<?xml")?..];
+    let declaration = &rest[..memchr::memchr(b'>', rest)?];
+    let rest = &declaration[memmem::find(declaration, b"encoding")?..];
+    encoding_named(str::from_utf8(rest.split(|byte| matches!(byte, b'"' | b'\'')).nth(1)?).ok()?)
+}
+
+/// Whether the sample is UTF-8 with some bad bytes, as when a database cuts a value within a character.
+/// Without this test, one bad byte would change how every other character in the feed is read.
+fn is_damaged_utf8(sample: &[u8], label: Option<&'static Encoding>) -> bool {
+    let (mut valid, mut invalid) = (0, 0);
+    for piece in sample.utf8_chunks() {
+        valid += piece.valid().chars().filter(|character| !character.is_ascii()).count();
+        invalid += usize::from(!piece.invalid().is_empty());
+    }
+    valid >= invalid || invalid == 1 && label == Some(UTF_8)
+}
+
+/// Whether non-ASCII letters come in runs, as in Cyrillic or Greek. Accented Latin letters stand alone.
+fn is_non_latin_script(sample: &[u8]) -> bool {
+    let non_ascii = sample.iter().filter(|byte| !byte.is_ascii()).count();
+    let in_runs = sample.windows(3).filter(|bytes| bytes.iter().all(|byte| *byte >= 0xc0)).count();
+    in_runs >= 4 && in_runs * 5 >= non_ascii
+}
+
+/// Replaces each Windows-1252 sign with a space, if it stands where a sign and not a letter would.
+/// The detector is made for prose, and reads `£5` as `Ł5`, `2 m³` as `2 mł` and `10 µF` as Chinese.
+fn without_signs(sample: &[u8]) -> Vec<u8> {
     let is_sign = |before: u8, byte: u8, after: u8| match byte {
         // € … ‘ ’ “ ” • – — ™, a no-break space, © « ® ° »
         0x80 | 0x85 | 0x91..=0x97 | 0x99 | 0xa0 | 0xa9 | 0xab | 0xae | 0xb0 | 0xbb
@@ -87,7 +128,7 @@ fn without_signs(evidence: &[u8]) -> Vec<u8> {
         0xb5 => !before.is_ascii_alphabetic(),
         _ => false,
     };
-    let byte = |at: usize| evidence.get(at).copied().unwrap_or(b' ');
+    let byte = |at: usize| sample.get(at).copied().unwrap_or(b' ');
     let blanked = |at: usize| {
         let (before, after) = (byte(at.wrapping_sub(1)), byte(at + 1));
         if before.is_ascii() && after.is_ascii() && is_sign(before, byte(at), after) {
@@ -96,36 +137,25 @@ fn without_signs(evidence: &[u8]) -> Vec<u8> {
             byte(at)
         }
     };
-    (0..evidence.len()).map(blanked).collect()
+    (0..sample.len()).map(blanked).collect()
 }
 
-fn is_credible(label: &'static Encoding, evidence: &[u8]) -> bool {
-    let high = evidence.iter().filter(|byte| !byte.is_ascii()).count();
-    if label == WINDOWS_1252 {
-        // Servers name Latin-1 by default. Its accents stand alone, while other scripts come in runs.
-        let in_runs = evidence.windows(3).filter(|bytes| bytes.iter().all(|byte| *byte >= 0xc0)).count();
-        return in_runs < 4 || in_runs * 5 < high;
-    }
-    let damaged = label.decode_without_bom_handling(evidence).0.matches('\u{fffd}').count();
-    damaged <= 1 + high / 50
-}
-
-/// The stretches of the body that are not ASCII, each with a little of what surrounds it.
-fn evidence(mut stream: Stream) -> Result<Vec<u8>> {
-    let (mut evidence, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
+/// Collects the non-ASCII text of the body, with a little of the ASCII around it.
+fn sample_non_ascii(mut stream: Stream) -> Result<Vec<u8>> {
+    let (mut sample, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
     let (mut read, mut ascii_run) = (0, 0);
-    while evidence.len() < ENOUGH_EVIDENCE && read < LONGEST_SURVEY {
+    while sample.len() < SAMPLE_BYTES && read < MAX_BYTES_SEARCHED {
         let length = read_full(&mut stream, &mut buffer).map_err(decode_error)?;
         for (at, byte) in buffer[..length].iter().enumerate() {
             if byte.is_ascii() {
                 ascii_run += 1;
             } else {
-                let skipped = usize::saturating_sub(ascii_run, CONTEXT).min(CONTEXT);
-                evidence.extend_from_slice(&buffer[at.saturating_sub(skipped)..at]);
+                let skipped = usize::saturating_sub(ascii_run, CONTEXT_BYTES).min(CONTEXT_BYTES);
+                sample.extend_from_slice(&buffer[at.saturating_sub(skipped)..at]);
                 ascii_run = 0;
             }
-            if ascii_run <= CONTEXT {
-                evidence.push(*byte);
+            if ascii_run <= CONTEXT_BYTES {
+                sample.push(*byte);
             }
         }
         read += length;
@@ -133,5 +163,5 @@ fn evidence(mut stream: Stream) -> Result<Vec<u8>> {
             break;
         }
     }
-    Ok(evidence)
+    Ok(sample)
 }

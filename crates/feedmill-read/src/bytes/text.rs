@@ -80,11 +80,7 @@ impl Text {
         };
         let mut head = Buffer::default();
         text.read_input(&mut head, HEAD)?;
-        let set = spec.encoding.map(|encoding| (encoding, "it is set"));
-        // A setting of "utf-16" names no byte order, so in that case the first bytes still decide.
-        let shown =
-            charset::from_head(&head).filter(|_| set.is_none_or(|(set, _)| !set.is_ascii_compatible()));
-        match shown.or(set) {
+        match charset::from_head(&head, spec.encoding) {
             Some(choice) => text.choose(choice),
             None => text.state = State::Ascii { label: charset::label(&head, content_type.as_deref()) },
         }
@@ -165,7 +161,7 @@ impl Text {
             let proof = &out[start..out.len().min(start + PROOF)];
             let choice = match simdutf8::compat::from_utf8(proof) {
                 Err(error) if error.error_len().is_some() || proof.len() < PROOF => {
-                    charset::survey(self.unpacker.open()?.0, label)?
+                    charset::detect(self.unpacker.open()?.0, label)?
                 }
                 _ => (UTF_8, "it is valid UTF-8"),
             };

@@ -177,3 +177,30 @@ fn a_small_file_is_decoded_like_a_feed() {
     }
     assert_eq!(feedmill_read::decode_text(Vec::new()).unwrap(), "");
 }
+
+fn served(body: &[u8], content_type: &str) -> Value {
+    let part = Part { content_type: Some(content_type.to_owned()), ..body.to_vec().into() };
+    read_in_chunks(part, &ReadSpec::default(), CHUNK_SIZE).unwrap().records[0]["name"].clone()
+}
+
+#[test]
+fn the_content_type_names_the_encoding_unless_the_xml_does() {
+    for content_type in [
+        "text/csv;charset=windows-1253",
+        "Text/CSV; Charset=\"Windows-1253\"",
+        "text/csv; header=present; charset='windows-1253'",
+        "text/csv; charset=windows-1253;",
+    ] {
+        assert_eq!(served(b"id,name\n1,\xe1\n", content_type), "α", "{content_type}");
+    }
+    let body = xml("windows-1251", "б");
+    assert_eq!(served(&WINDOWS_1251.encode(&body).0, "text/xml; charset=windows-1253"), "б");
+}
+
+#[test]
+fn a_default_or_broken_content_type_leaves_it_to_the_detector() {
+    let (encoding, name) = TEXTS[1];
+    for content_type in ["text/csv; charset=ISO-8859-1", "text/csv; charset=utf-8", "csv charset"] {
+        assert_eq!(served(&encoding.encode(&format!("id;name\n1;{name}\n")).0, content_type), name);
+    }
+}
