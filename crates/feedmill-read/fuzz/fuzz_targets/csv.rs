@@ -12,9 +12,12 @@ libfuzzer_sys::fuzz_target!(|rows: &str| {
     let settings = json!({"key": "id", "delimiter": ",", "skip_rows": 0, "encoding": "utf-8"});
     let Ok(ours) = read(body.as_bytes(), settings) else { return };
     // Feedmill passes over padding before a quote, comments, blank rows and repeated headers.
-    let is_forgiven =
-        [" \"", "\t\"", "# ", "```", "<!--", "<br />", "id,a,b", "\0", "\x1a", "\"\"\""].iter().any(|text| rows.contains(text));
-    if is_forgiven || ours.iter().any(|(_, problems)| problems.has(ProblemKind::StrayQuote) || problems.rejects_record()) {
+    let is_forgiven = [" \"", "\t\"", "# ", "```", "<!--", "<br />", "id,a,b", "\0", "\x1a", "\"\"\""]
+        .iter()
+        .any(|text| rows.contains(text));
+    if is_forgiven
+        || ours.iter().any(|(_, problems)| problems.has(ProblemKind::StrayQuote) || problems.rejects_record())
+    {
         return;
     }
     let mut plain = csv::ReaderBuilder::new().flexible(true).from_reader(body.as_bytes());

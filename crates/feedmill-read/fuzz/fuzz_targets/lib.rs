@@ -1,7 +1,7 @@
 //! What every target does: read a body whole and in tiny chunks, which must agree.
 
 use feedmill_model::{Code, Settings};
-use feedmill_read::{CHUNK_SIZE, Chunk, ProblemSet, Output, Parser, ReadSpec};
+use feedmill_read::{CHUNK_SIZE, Chunk, Output, Parser, ProblemSet, ReadSpec};
 use feedmill_spool::SpoolDir;
 use serde_json::Value;
 
@@ -16,7 +16,8 @@ pub fn read(body: &[u8], settings: Value) -> Result<Records, Code> {
 }
 
 fn read_in_chunks(body: &[u8], spec: &ReadSpec, size: usize) -> Result<Records, Code> {
-    let opened = feedmill_read::open(body.to_vec().into(), spec, &SpoolDir::default(), None, size, &mut Vec::new());
+    let opened =
+        feedmill_read::open(body.to_vec().into(), spec, &SpoolDir::default(), None, size, &mut Vec::new());
     let mut reader = opened.map_err(|error| error.code)?;
     let (mut records, mut chunk, mut parser, mut out) =
         (Vec::new(), Chunk::default(), Parser::default(), Output::default());
@@ -24,7 +25,7 @@ fn read_in_chunks(body: &[u8], spec: &ReadSpec, size: usize) -> Result<Records, 
         for raw in chunk.raws() {
             let record = parser.parse(&chunk.options, raw, &mut out);
             if let Some(key) = chunk.options.extract_key(raw) {
-                let record = record.as_ref().expect("what can be skimmed can be parsed");
+                let record = record.as_ref().expect("a record whose key can be extracted can be parsed");
                 assert_eq!((key, record.problems), (out.key(record), ProblemSet::default()));
             }
             let record = record.map_err(|error| error.code)?;
