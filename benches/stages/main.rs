@@ -1,5 +1,7 @@
 //! Criterion benchmarks of each stage on its own. Each checks its answer.
 
+#![expect(clippy::disallowed_methods, reason = "a benchmark commits at the real time")]
+
 mod commit;
 mod diff;
 mod read;

@@ -48,16 +48,16 @@ const RESERVED_V6: [Ipv6Net; 3] = [
 const NAT64: Ipv6Net = v6(0x64, 0xff9b, 96);
 const SIX_TO_FOUR: Ipv6Net = v6(0x2002, 0, 16);
 
-/// The rule for one client.
+/// Decides which addresses one HTTP client may connect to.
 #[derive(Clone)]
-pub struct Policy {
+pub struct AddressPolicy {
     dns: Arc<Dns>,
     allowed: Arc<[IpNet]>,
     /// Hosts that the operator named, which may have any address.
     trusted: Vec<String>,
 }
 
-impl Policy {
+impl AddressPolicy {
     pub fn new(config: &FetchConfig) -> Result<Self, Error> {
         let allowed =
             config.allow_networks.iter().map(|text| parse_network(text)).collect::<Result<_, _>>()?;
@@ -94,7 +94,7 @@ impl Policy {
     }
 }
 
-impl Resolve for Policy {
+impl Resolve for AddressPolicy {
     fn resolve(&self, name: Name) -> Resolving {
         let policy = self.clone();
         Box::pin(async move {
@@ -157,7 +157,7 @@ mod tests {
     #[test]
     fn a_literal_is_judged_however_it_is_spelled() {
         let allow_networks = vec!["10.1.0.0/16".into(), "192.168.0.7".into()];
-        let policy = Policy::new(&FetchConfig { allow_networks, ..FetchConfig::default() }).unwrap();
+        let policy = AddressPolicy::new(&FetchConfig { allow_networks, ..FetchConfig::default() }).unwrap();
         let passes = |host| policy.check_literal(&format!("http://{host}/").parse().unwrap()).is_ok();
         assert_eq!(["10.1.2.3", "[::ffff:10.1.2.3]", "192.168.0.7", "a.example"].map(passes), [true; 4]);
         assert_eq!(
@@ -168,7 +168,8 @@ mod tests {
 
     #[test]
     fn a_name_keeps_only_its_allowed_addresses_unless_it_is_trusted() {
-        let policy = Policy::new(&FetchConfig::default()).unwrap().trusting(vec!["nas.example".into()]);
+        let policy =
+            AddressPolicy::new(&FetchConfig::default()).unwrap().trusting(vec!["nas.example".into()]);
         let [private, public] = ["10.0.0.1:0", "1.1.1.1:0"].map(|text| text.parse::<SocketAddr>().unwrap());
         assert_eq!(policy.filter("a.example", vec![private, public]), Ok(vec![public]));
         assert_eq!(policy.filter("a.example", vec![private]), Err(Refused(private.ip())));

@@ -1,8 +1,10 @@
 //! The only place where HTTP clients and the trust store are built.
 //!
 //! Nearly every request shares one client. reqwest fixes the proxy and the resolver per client, and a
-//! connection opened for a trusted host must not be reused without that trust, so each [`Route`] has its
+//! connection opened for a trusted host must not be reused without that trust, so each [`ClientKey`] has its
 //! own. They all share the trust store and the TLS sessions.
+
+#![expect(clippy::disallowed_methods, reason = "this is the module that builds the clients")]
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -21,23 +23,25 @@ use rustls_platform_verifier::Verifier;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use crate::address::Policy;
+use crate::address::AddressPolicy;
 use crate::config::{FetchConfig, config_error};
 use crate::errors;
-use crate::idle::POOL_IDLE_TIMEOUT;
-use crate::target::Target;
+use crate::keep_alive::POOL_IDLE_TIMEOUT;
+use crate::source::HttpSpec;
 
 /// How many hosts' TLS sessions are kept for resumption. Each holds its certificate chain, a few KiB.
 const TLS_HOSTS: usize = 2048;
 /// rustls sizes its cache in tickets, and counts this many for a host.
 const TICKETS_PER_HOST: usize = 8;
-/// Proxies with a session in their user name would otherwise add clients for ever.
-const MAX_ROUTES: usize = 256;
+/// The most clients that are kept. Without a limit, proxy URLs that carry a session id would add clients for
+/// ever.
+const MAX_CLIENTS: usize = 256;
 
 /// What sets one client apart from another.
 #[derive(PartialEq, Eq, Hash)]
-struct Route {
-    /// Plain HTTP neither pays for the trust store nor fails where there is none.
+struct ClientKey {
+    /// Whether the client loads the trust store. Plain HTTP skips it, and so also works on a machine that has
+    /// none.
     tls: bool,
     /// Whether connections are kept for later requests.
     pooled: bool,
@@ -46,23 +50,23 @@ struct Route {
 }
 
 pub struct Clients {
-    policy: Policy,
+    policy: AddressPolicy,
     ca_file: Option<PathBuf>,
     user_agent: HeaderValue,
     connect_timeout: Duration,
     tls: OnceCell<ClientConfig>,
-    by_route: RwLock<HashMap<Route, Client>>,
+    by_key: RwLock<HashMap<ClientKey, Client>>,
 }
 
 impl Clients {
     pub fn new(config: &FetchConfig) -> Result<Self, Error> {
         Ok(Self {
-            policy: Policy::new(config)?,
+            policy: AddressPolicy::new(config)?,
             ca_file: config.ca_file.clone(),
             user_agent: config.user_agent_header()?,
             connect_timeout: config.connect_timeout.0,
             tls: OnceCell::new(),
-            by_route: RwLock::default(),
+            by_key: RwLock::default(),
         })
     }
 
@@ -70,47 +74,47 @@ impl Clients {
     pub async fn for_hop(
         &self,
         url: &Url,
-        target: &Target,
+        spec: &HttpSpec,
         typed: bool,
         pooled: bool,
     ) -> Result<Client, Error> {
-        let typed_host = url.host_str().filter(|_| typed && url.host() == target.url.host());
+        let typed_host = url.host_str().filter(|_| typed && url.host() == spec.url.host());
         if typed_host.is_none() {
             self.policy.check_literal(url).map_err(|refused| errors::refused(&refused))?;
         }
-        let route = Route {
-            tls: target.proxy.iter().chain([url]).any(|url| url.scheme() == "https"),
+        let key = ClientKey {
+            tls: spec.proxy.iter().chain([url]).any(|url| url.scheme() == "https"),
             pooled,
-            proxy: target.proxy.clone(),
+            proxy: spec.proxy.clone(),
             typed_host: typed_host.map(str::to_owned),
         };
-        if let Some(client) = self.by_route.read().unwrap_or_else(PoisonError::into_inner).get(&route) {
+        if let Some(client) = self.by_key.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return Ok(client.clone());
         }
-        Box::pin(self.add(route)).await
+        Box::pin(self.add(key)).await
     }
 
-    async fn add(&self, route: Route) -> Result<Client, Error> {
-        let tls = if route.tls {
+    async fn add(&self, key: ClientKey) -> Result<Client, Error> {
+        let tls = if key.tls {
             self.tls.get_or_try_init(|| load_trust(self.ca_file.clone())).await?.clone()
         } else {
             finish_tls(start_tls()?.with_root_certificates(RootCertStore::empty()))
         };
-        let mut by_route = self.by_route.write().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) = by_route.get(&route) {
+        let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = by_key.get(&key) {
             return Ok(client.clone());
         }
-        if by_route.len() >= MAX_ROUTES {
-            by_route.retain(|route, _| route.proxy.is_none() && route.typed_host.is_none());
+        if by_key.len() >= MAX_CLIENTS {
+            by_key.retain(|key, _| key.proxy.is_none() && key.typed_host.is_none());
         }
-        let client = self.build(&route, tls).map_err(|error| errors::internal(error.without_url()))?;
-        by_route.insert(route, client.clone());
+        let client = self.build(&key, tls).map_err(|error| errors::internal(error.without_url()))?;
+        by_key.insert(key, client.clone());
         Ok(client)
     }
 
-    fn build(&self, route: &Route, tls: ClientConfig) -> reqwest::Result<Client> {
-        let proxy_host = route.proxy.as_ref().and_then(Url::host_str).map(str::to_owned);
-        let trusted = proxy_host.into_iter().chain(route.typed_host.clone()).collect();
+    fn build(&self, key: &ClientKey, tls: ClientConfig) -> reqwest::Result<Client> {
+        let proxy_host = key.proxy.as_ref().and_then(Url::host_str).map(str::to_owned);
+        let trusted = proxy_host.into_iter().chain(key.typed_host.clone()).collect();
         let encodings = (ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate, br, zstd"));
         let mut builder = Client::builder()
             .tls_backend_preconfigured(tls)
@@ -120,7 +124,7 @@ impl Clients {
             .user_agent(self.user_agent.clone())
             .connect_timeout(self.connect_timeout)
             .pool_idle_timeout(POOL_IDLE_TIMEOUT)
-            .pool_max_idle_per_host(if route.pooled { usize::MAX } else { 0 })
+            .pool_max_idle_per_host(if key.pooled { usize::MAX } else { 0 })
             // Any crate in the build could switch decoding on through a feature.
             .no_gzip()
             .no_deflate()
@@ -133,11 +137,23 @@ impl Clients {
             .http1_ignore_invalid_headers_in_responses(true)
             // A proxy from the environment would resolve names outside the address policy.
             .no_proxy();
-        if let Some(proxy) = &route.proxy {
+        if let Some(proxy) = &key.proxy {
             builder = builder.proxy(Proxy::all(proxy.clone())?);
         }
         builder.build()
     }
+}
+
+/// Gets a short plain-HTTP reply from a server of the operator's own, such as the daemon's health probe, and
+/// returns its status and text. It uses no proxy, no trust store and no address policy.
+pub async fn get_text(url: &str, timeout: Duration) -> Result<(u16, String), Error> {
+    let tls = finish_tls(start_tls()?.with_root_certificates(RootCertStore::empty()));
+    let getting = async {
+        let client = Client::builder().tls_backend_preconfigured(tls).no_proxy().timeout(timeout).build()?;
+        let response = client.get(url).send().await?;
+        Ok((response.status().as_u16(), response.text().await?))
+    };
+    getting.await.map_err(|error| errors::request(&error))
 }
 
 /// Reads the system's roots and ours, which takes long enough to keep it off tokio's workers.

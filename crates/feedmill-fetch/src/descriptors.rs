@@ -2,9 +2,9 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// For the database, Redis, the admin server and the bodies that are being compared.
+/// The descriptors that are left for the database, Redis, the admin server and the bodies being compared.
 const RESERVED: u64 = 256;
-/// A connection and a spool file, or two DNS queries; and a connection that is kept for later.
+/// A download needs a connection and a spool file (or two DNS sockets), and may leave a connection open.
 const PER_DOWNLOAD: u64 = 3;
 
 /// Raises the limit on open files as far as `concurrency` downloads need, and returns how many it allows.

@@ -12,15 +12,16 @@ use hickory_resolver::net::runtime::TokioRuntimeProvider;
 
 use crate::config::config_error;
 
-/// Two for each host. The cache favours hosts that are asked often; the others' answers lapse between polls.
+/// Each host takes two entries, A and AAAA. The cache favours hosts that are polled often, since the answers
+/// for the others expire between polls anyway.
 const CACHED_ANSWERS: u64 = 4096;
-/// A name that was missing is soon asked for again, since its owner may be mending it.
+/// How long a failed look-up is cached. It is short, because the name's owner may be fixing it.
 const LONGEST_MISS: Duration = Duration::from_secs(60);
 
 pub struct Dns {
-    /// Empty for those of the system.
+    /// The servers to ask. If there are none, those of the system are used.
     nameservers: Vec<SocketAddr>,
-    /// None where the system names no server that we can read of. Its own resolver is used then.
+    /// `None` if the system's DNS configuration cannot be read, in which case its own resolver is used.
     resolver: OnceLock<Option<TokioResolver>>,
     /// Queries that may be open at once.
     queries: usize,
@@ -70,7 +71,8 @@ impl Dns {
     }
 }
 
-/// Such a name may come from somewhere other than DNS, which only the system's resolver knows of.
+/// Whether the name may come from somewhere other than DNS, such as mDNS, which only the system's resolver
+/// can ask.
 fn is_local(name: &str) -> bool {
     !name.contains('.') || name.ends_with(".local")
 }

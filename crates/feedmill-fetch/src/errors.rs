@@ -1,17 +1,18 @@
-//! Sorting transport errors into stable codes, each with its cause in plain words.
+//! Maps transport errors to stable codes, each with its cause in plain words.
 //!
 //! reqwest's own text holds the URL with its secrets, so only the errors beneath it are ever quoted.
 
 use std::error::Error as StdError;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
+use std::time::Duration;
 
-use feedmill_model::{Code, Error, Settings, Span, printable};
+use feedmill_model::{Code, Error, Span, printable};
 use rustls::CertificateError;
 
 use crate::address::Refused;
 
-/// A request that got no reply.
+/// The error for a request that got no reply.
 pub fn request(error: &reqwest::Error) -> Error {
     if let Some(address) = find::<Refused>(error) {
         return refused(address);
@@ -75,8 +76,8 @@ pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&reqwest::E
         .hint("try again; if it keeps happening, the server may be giving up while it generates the feed")
 }
 
-pub fn out_of_time(settings: &Settings) -> Error {
-    Error::new(Code::Timeout, format!("the download did not finish within {}", Span(settings.timeout())))
+pub fn out_of_time(timeout: Duration) -> Error {
+    Error::new(Code::Timeout, format!("the download did not finish within {}", Span(timeout)))
         .hint("if the feed is just large or slow, raise its `timeout`")
 }
 
@@ -117,7 +118,8 @@ fn tls(error: &rustls::Error) -> Error {
     Error::new(Code::Tls, printable(&cause)).hint(hint)
 }
 
-/// The errors beneath `error`. `io::Error::source` skips the error that it wraps, so that is asked for apart.
+/// The chain of errors beneath `error`. `io::Error::source` skips the error that it wraps, so that one is
+/// read separately.
 fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
     std::iter::successors(error.source(), |&error| match error.downcast_ref::<io::Error>() {
         Some(error) => error.get_ref().map(|inner| inner as &dyn StdError),

@@ -5,46 +5,51 @@ use std::io::{self, ErrorKind, Read};
 use std::thread;
 
 use feedmill_model::{Code, Error, printable};
+use feedmill_spool::{Data, Part};
+use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use crate::spool::{Spool, check_size};
-use crate::{Body, Request, Spooled, errors};
+use crate::spool::{Spooler, check_size};
+use crate::{Download, FetchError, Request, Transport, Validators, errors};
 
 const STDIN: &str = "-";
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub async fn fetch(spool: &Spool, request: Request<'_>) -> Result<Body, Error> {
-    let path = request.settings.url();
-    let fetched = tokio::time::timeout(request.settings.timeout(), read(spool, request)).await;
-    fetched.unwrap_or_else(|_| Err(errors::out_of_time(request.settings))).map_err(|mut error| {
-        let place = if path == STDIN { "standard input".into() } else { printable(path) };
-        error.place.get_or_insert(place.into_owned());
-        error
-    })
+pub struct LocalTransport {
+    pub spooler: Spooler,
 }
 
-async fn read(spool: &Spool, request: Request<'_>) -> Result<Body, Error> {
-    let path = request.settings.url().to_owned();
+impl Transport for LocalTransport {
+    fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>> {
+        Box::pin(async move {
+            let (path, timeout) = (request.source.url.expose(), request.source.timeout);
+            let read = tokio::time::timeout(timeout, read(&self.spooler, request)).await;
+            let body = read.unwrap_or_else(|_| Err(errors::out_of_time(timeout))).map_err(|mut error| {
+                let place = if path == STDIN { "standard input".into() } else { printable(path) };
+                error.place.get_or_insert(place.into_owned());
+                error
+            })?;
+            Ok(Download { body: Some(body), validators: Validators::default(), moved_to: None })
+        })
+    }
+}
+
+async fn read(spooler: &Spooler, request: Request<'_>) -> Result<Part, Error> {
+    let path = request.source.url.expose().to_owned();
     let opening = tokio::task::spawn_blocking(move || open_regular(&path));
     if let Some((file, bytes)) = opening.await.map_err(errors::internal)?.map_err(unreadable)? {
-        check_size(bytes, request.settings.max_size())?;
-        return Ok(Body {
-            data: Spooled::File(file),
-            bytes,
-            hash: None,
-            content_type: None,
-            content_encoding: None,
-        });
+        check_size(bytes, request.source.max_size)?;
+        return Ok(Part::new(Data::File(file), bytes));
     }
 
-    let path = request.settings.url().to_owned();
+    let path = request.source.url.expose().to_owned();
     let (sender, mut chunks) = mpsc::channel(2);
     // A read from a pipe cannot be cancelled, and the runtime would wait for one of its own threads at exit.
     let reader = thread::Builder::new().name("feedmill-pipe".into());
     reader
         .spawn(move || pump(&path, &sender).or_else(|error| sender.blocking_send(Err(error))))
         .map_err(unreadable)?;
-    let mut writer = spool.writer(request, None)?;
+    let mut writer = spooler.start(request, None)?;
     loop {
         match chunks.recv().await.ok_or_else(|| errors::internal("the pipe's reader stopped"))? {
             Ok(chunk) if chunk.is_empty() => return writer.finish().await,

@@ -1,39 +1,36 @@
-//! Holding a body while it arrives: in memory when it is small, else in a file without a name.
+//! Holds a body while it arrives: in memory while it is small, and then in a temporary file.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::fs::File;
+use std::io::Write;
 use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_model::{Code, Error, Size};
+use feedmill_spool::{Data, Part, SpoolDir};
 use twox_hash::XxHash3_128;
 
-use crate::{Body, Progress, Request, Spooled, errors};
+use crate::{DownloadProgress, Request, errors};
 
 /// The most that one download gathers in memory.
 const BUFFER_BYTES: usize = 128 << 10;
 
-pub struct Spool {
-    folder: Arc<Path>,
-    seed: u64,
+/// Makes the spool for each download.
+#[derive(Clone)]
+pub struct Spooler {
+    pub dir: SpoolDir,
+    pub seed: u64,
 }
 
-impl Spool {
-    pub fn new(folder: PathBuf, seed: u64) -> Self {
-        Self { folder: folder.into(), seed }
-    }
-
+impl Spooler {
     /// Starts a body, which is refused at once if its `declared` length is too large.
-    pub fn writer<'a>(&'a self, request: Request<'a>, declared: Option<u64>) -> Result<Writer<'a>, Error> {
-        let (declared, max_size) = (declared.unwrap_or(0), request.settings.max_size());
+    pub fn start<'a>(&'a self, request: Request<'a>, declared: Option<u64>) -> Result<AsyncSpool<'a>, Error> {
+        let (declared, max_size) = (declared.unwrap_or(0), request.source.max_size);
         check_size(declared, max_size)?;
         if let Some(progress) = request.progress {
             progress.received.store(0, Relaxed);
             progress.total.store(declared, Relaxed);
         }
-        Ok(Writer {
-            folder: &self.folder,
+        Ok(AsyncSpool {
+            dir: &self.dir,
             progress: request.progress,
             max_size,
             buffer: Vec::with_capacity(if spills(declared) { 0 } else { declared as usize }),
@@ -44,14 +41,10 @@ impl Spool {
     }
 }
 
-pub trait Chunk: AsRef<[u8]> + Send + 'static {}
-
-impl<T: AsRef<[u8]> + Send + 'static> Chunk for T {}
-
-/// One body on its way in.
-pub struct Writer<'a> {
-    folder: &'a Arc<Path>,
-    progress: Option<&'a Progress>,
+/// One body that is being downloaded.
+pub struct AsyncSpool<'a> {
+    dir: &'a SpoolDir,
+    progress: Option<&'a DownloadProgress>,
     max_size: u64,
     buffer: Vec<u8>,
     file: Option<File>,
@@ -59,12 +52,12 @@ pub struct Writer<'a> {
     hasher: XxHash3_128,
 }
 
-impl Writer<'_> {
+impl AsyncSpool<'_> {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    pub async fn write(&mut self, chunk: impl Chunk) -> Result<(), Error> {
+    pub async fn write(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<(), Error> {
         self.bytes += chunk.as_ref().len() as u64;
         check_size(self.bytes, self.max_size)?;
         self.hasher.write(chunk.as_ref());
@@ -79,36 +72,32 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub async fn finish(mut self) -> Result<Body, Error> {
+    pub async fn finish(mut self) -> Result<Part, Error> {
         let data = match self.file.take_if(|_| self.buffer.is_empty()) {
-            Some(file) => Spooled::File(file),
-            None if self.file.is_some() => Spooled::File(self.flush([]).await?),
-            None => Spooled::Memory(self.buffer),
+            Some(file) => Data::File(file),
+            None if self.file.is_some() => Data::File(self.flush([]).await?),
+            None => Data::Memory(self.buffer),
         };
         let hash = Some(self.hasher.finish_128());
-        Ok(Body { data, bytes: self.bytes, hash, content_type: None, content_encoding: None })
+        Ok(Part { hash, ..Part::new(data, self.bytes) })
     }
 
-    /// Writes the buffer, and then `chunk` without copying it, on a blocking thread, as a busy disk can stall any write.
-    async fn flush(&mut self, chunk: impl Chunk) -> Result<File, Error> {
-        let (folder, file, buffer) =
-            (self.folder.clone(), self.file.take(), std::mem::take(&mut self.buffer));
+    /// Writes the buffer and then `chunk` to the file. This runs on a blocking thread, since a busy disk can
+    /// stall any write.
+    async fn flush(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<File, Error> {
+        let (dir, file, buffer) = (self.dir.clone(), self.file.take(), std::mem::take(&mut self.buffer));
         let write = move || {
-            let mut file = file.map_or_else(|| create(&folder), Ok)?;
+            let mut file = file.map_or_else(|| dir.create_file(), Ok)?;
             file.write_all(&buffer)?;
             file.write_all(chunk.as_ref()).map(|()| (file, buffer))
         };
         let written = tokio::task::spawn_blocking(write).await.map_err(errors::internal)?;
-        let (file, buffer) = written.map_err(|error| unwritable(self.folder, &error))?;
+        let (file, buffer) = written
+            .map_err(|error| self.dir.io_error(format!("the download could not be spooled: {error}")))?;
         self.buffer = buffer;
         self.buffer.clear();
         Ok(file)
     }
-}
-
-fn create(folder: &Path) -> io::Result<File> {
-    tempfile::tempfile_in(folder)
-        .or_else(|_| fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)))
 }
 
 /// Whether a body of this size needs the disk.
@@ -122,10 +111,4 @@ pub fn check_size(bytes: u64, max_size: u64) -> Result<(), Error> {
     }
     Err(Error::new(Code::TooLarge, format!("the body is larger than {}", Size(max_size)))
         .hint("if the feed really is that large, raise its `max_size`"))
-}
-
-fn unwritable(folder: &Path, error: &io::Error) -> Error {
-    Error::new(Code::Spool, format!("the download could not be spooled: {error}"))
-        .at(folder.display().to_string())
-        .hint("free some space there, or set `spool` under [fetch] to a writable folder")
 }

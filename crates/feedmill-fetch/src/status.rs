@@ -10,7 +10,7 @@ use crate::FetchError;
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
-pub enum Answer {
+pub enum ReplyKind {
     /// The body is the whole feed.
     Feed,
     NotModified,
@@ -19,12 +19,12 @@ pub enum Answer {
     },
 }
 
-pub fn judge(status: StatusCode, headers: &HeaderMap) -> Result<Answer, FetchError> {
+pub fn classify(status: StatusCode, headers: &HeaderMap) -> Result<ReplyKind, FetchError> {
     let (code, hint) = match status.as_u16() {
-        200 | 203 if !is_partial(headers) => return Ok(Answer::Feed),
-        304 => return Ok(Answer::NotModified),
-        301 | 308 => return Ok(Answer::Redirect { permanent: true }),
-        302 | 303 | 307 => return Ok(Answer::Redirect { permanent: false }),
+        200 | 203 if !is_partial(headers) => return Ok(ReplyKind::Feed),
+        304 => return Ok(ReplyKind::NotModified),
+        301 | 308 => return Ok(ReplyKind::Redirect { permanent: true }),
+        302 | 303 | 307 => return Ok(ReplyKind::Redirect { permanent: false }),
         200 | 203 | 206 => {
             (Code::Truncated, "no range was asked for, so the server or a cache before it is at fault")
         }

@@ -5,14 +5,18 @@ use reqwest::header::{ETAG, HeaderMap, HeaderValue, IF_MODIFIED_SINCE, IF_NONE_M
 /// Validators are stored with every feed, so an absurd one is not kept.
 const MAX_BYTES: usize = 1024;
 
-/// Each holds a header's bytes as Latin-1 characters, so that whatever a server sends goes back verbatim.
+/// The headers that make a request conditional. Each holds the header's bytes as Latin-1 characters, so that
+/// whatever a server sends goes back verbatim.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Validators {
+    /// The `ETag`, which is sent back as `If-None-Match`.
     pub etag: Option<String>,
+    /// The `Last-Modified` date, which is sent back as `If-Modified-Since`.
     pub last_modified: Option<String>,
 }
 
 impl Validators {
+    /// Whether a request with these validators is unconditional.
     pub fn is_empty(&self) -> bool {
         self.etag.is_none() && self.last_modified.is_none()
     }

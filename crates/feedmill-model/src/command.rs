@@ -19,35 +19,54 @@ const OPS: [(&str, &[&str]); 8] = [
     ("window", &["id", "feeds", "deadline"]),
 ];
 
-/// A command as it arrived. One that cannot be understood still says whom to tell.
+/// A command as it arrived. Even an invalid one keeps its `request` and its feed, so that it can be answered.
 #[derive(Debug)]
 pub struct Command {
+    /// What the command asks for, or why it is invalid.
     pub action: Result<Action, Error>,
+    /// The value to echo in the answer.
     pub request: Option<Value>,
     /// The feed that it names, if it does.
     pub feed: Option<String>,
 }
 
+/// What a command asks for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
+    /// Adds a feed, or replaces its settings.
     Put(Box<Settings>),
+    /// Acts on the feed with this id.
     On(String, Verb),
-    Window { id: String, feeds: Option<Vec<String>>, deadline: Option<Span> },
+    /// Scans many feeds once, and reports their totals.
+    Window {
+        /// The window's name. A command that repeats it is ignored.
+        id: String,
+        /// The ids of the feeds. The default is every feed that is not paused.
+        feeds: Option<Vec<String>>,
+        /// How long from now scans may start.
+        deadline: Option<Span>,
+    },
 }
 
 /// What can be done to a feed that exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
+    /// Deletes the feed and its snapshot.
     Remove,
+    /// Stops routine scans.
     Pause,
+    /// Starts routine scans again.
     Resume,
+    /// Scans the feed now.
     Scan,
-    /// With a version, only the keys held by then.
+    /// Sends the held removals. With a version, it sends only those that were held by then.
     Approve(Option<i64>),
+    /// Sends the whole snapshot again.
     Resync,
 }
 
 impl Command {
+    /// Reads a command's JSON.
     pub fn parse(json: &[u8]) -> Command {
         let unreadable = |error| Command { action: Err(error), request: None, feed: None };
         let mut fields = match serde_json::from_slice(json) {

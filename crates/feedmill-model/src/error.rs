@@ -1,23 +1,23 @@
-//! What went wrong, as a stable code with words for a person.
+//! Errors, each with a stable code and an explanation for a person.
 
+use std::any::Any;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Settings;
-use crate::mask::mask_secrets;
-
 macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
-        /// The stable name of a failure. Apps and alerts match on it, so none is ever renamed.
+        /// The stable name of an error. Apps and alerts match on it, so none is ever renamed.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum Code {
             $($(#[$doc])* #[serde(rename = $name)] $variant,)*
         }
 
         impl Code {
+            /// Every code.
             pub const ALL: &[Code] = &[$(Code::$variant),*];
 
+            /// The code as messages and metrics spell it.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Code::$variant => $name,)*
@@ -111,42 +111,52 @@ impl fmt::Display for Code {
     }
 }
 
-/// A failure a user can meet: its code, cause, place in the input and a next step.
+/// Something that stopped a piece of work: its code, its cause, its place in the input and a next step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {
+    /// The kind of error.
     pub code: Code,
+    /// The cause, for a person.
     pub message: String,
     /// Where in the input, such as `line 12`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<String>,
+    /// What the person can do about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
 }
 
 impl Error {
+    /// An error without a place or a hint.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), place: None, hint: None }
     }
 
-    /// A mistake in the feed setting `name`.
+    /// An error in the feed setting `name`.
     pub fn bad_setting(name: &str, cause: &str, hint: &str) -> Self {
         Self::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(hint)
     }
 
-    /// `not_a_feed` quotes the body, in which a server may repeat the key that it refuses.
-    #[must_use]
-    pub fn without_secrets(self, settings: &Settings) -> Self {
-        match self.code {
-            Code::NotAFeed => Self { message: mask_secrets(&self.message, settings), ..self },
-            _ => self,
-        }
+    /// The error of work that was stopped because the process is stopping.
+    pub fn cancelled() -> Self {
+        Self::new(Code::Cancelled, "Feedmill is stopping")
     }
 
+    /// The error of work that ended in this panic.
+    pub fn panicked(panic: &(dyn Any + Send)) -> Self {
+        let cause =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self::new(Code::Internal, format!("Feedmill panicked: {}", cause.unwrap_or("no cause given")))
+            .hint("this is a bug; please report it with the feed")
+    }
+
+    /// Sets the place.
     #[must_use]
     pub fn at(self, place: impl Into<String>) -> Self {
         Self { place: Some(place.into()), ..self }
     }
 
+    /// Sets the hint.
     #[must_use]
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }

@@ -1,22 +1,34 @@
-//! The words every other crate shares. Nothing here does I/O.
+//! The types that every other crate shares. Nothing here reads a file or uses the network.
 //!
-//! [`Settings`] describe a feed, a scan of it ends in an [`Outcome`] or a [`Error`], the app hears
-//! of it through a [`Message`], and answers with a [`Command`].
+//! [`Settings`] describe a feed. A scan of it ends in an [`Outcome`] or an [`Error`]. The app learns of that through
+//! a [`Message`], and asks for work with a [`Command`].
+//!
+//! ```
+//! use feedmill_model::{Action, Command};
+//!
+//! let command = Command::parse(br#"{"op":"put","feed":{"id":"shop","url":"https://shop.example/f?key=abc"}}"#);
+//! let Ok(Action::Put(settings)) = command.action else { panic!("the command is valid") };
+//! assert_eq!(settings.url().to_string(), "https://shop.example/f?key=***");
+//! ```
 
+mod clock;
 mod command;
 mod error;
 mod mask;
 mod message;
 mod random;
 mod scan;
+mod secret;
 mod settings;
 mod units;
 
+pub use clock::Clock;
 pub use command::{Action, Command, Verb};
 pub use error::{Code, Error};
-pub use mask::{clip, mask_url, printable};
+pub use mask::{clip, printable};
 pub use message::{EncodedMessage, Event, Message, MoveCause, WindowTotals};
-pub use random::unique;
+pub use random::random;
 pub use scan::{FeedStats, Hold, Identity, MAX_PROBLEMS, Outcome, Problem, Problems, Reason, Stats};
+pub use secret::{Headers, MaskedUrl, Secret, Sensitive};
 pub use settings::{Format, Mode, Names, SETTINGS, Setting, SettingKind, Settings, closest};
-pub use units::{Every, Share, Size, Span, Time};
+pub use units::{Every, Share, Size, Span, Time, millis};

@@ -5,15 +5,13 @@ use std::fmt::Write;
 
 use url::Url;
 
-use crate::Settings;
-
-const MASK: &str = "***";
+pub(crate) const MASK: &str = "***";
 /// Masking anything shorter would hide ordinary words.
 const SHORTEST_SECRET: usize = 5;
 
 /// A URL for diagnostics, without its password, query values and token-like path segments.
 /// A file path comes back as it is.
-pub fn mask_url(text: &str) -> String {
+pub(crate) fn mask_url(text: &str) -> String {
     let Some((scheme, _)) = text.split_once("://") else {
         return text.to_owned();
     };
@@ -41,21 +39,9 @@ pub fn mask_url(text: &str) -> String {
     masked
 }
 
-/// Text that quotes a server's reply, without whatever the request told that server in secret.
-pub fn mask_secrets(text: &str, settings: &Settings) -> String {
-    let mut secrets: Vec<String> = settings.password.iter().cloned().collect();
-    let header_values = settings.headers.iter().flat_map(|headers| headers.values());
-    secrets.extend(header_values.flat_map(|value| value.split_whitespace()).map(str::to_owned));
-    if let Ok(url) = Url::parse(settings.url()) {
-        secrets.push(url.password().unwrap_or(url.username()).to_owned());
-        secrets.extend(
-            url.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value }.into_owned()),
-        );
-        secrets
-            .extend(url.path().split(['/', '.']).filter(|segment| is_token_like(segment)).map(str::to_owned));
-    }
-    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-    secrets.iter().fold(text.to_owned(), |text, secret| {
+/// Masks each of `secrets` wherever `text` contains it.
+pub(crate) fn mask_secrets(text: &str, secrets: &[String]) -> String {
+    secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET).fold(text.to_owned(), |text, secret| {
         // A quotation may end within the secret.
         let starts = secret.char_indices().rev().take_while(|(end, _)| *end >= SHORTEST_SECRET);
         starts.fold(text.replace(secret, MASK), |text, (end, _)| {
@@ -74,7 +60,7 @@ fn mask_segment(segment: &str) -> Cow<'_, str> {
 
 /// Words joined by punctuation are names. A long run, or one that keeps switching between digits,
 /// capitals and small letters, is a token.
-fn is_token_like(stem: &str) -> bool {
+pub(crate) fn is_token_like(stem: &str) -> bool {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let runs = || stem.split(|c: char| !c.is_ascii_alphanumeric()).map(str::as_bytes);
     let switches: usize =
@@ -137,17 +123,6 @@ mod tests {
         ] {
             assert_eq!(mask_url(url), want);
         }
-    }
-
-    #[test]
-    fn a_reply_loses_the_secrets_of_its_request() {
-        let settings = Settings {
-            url: Some("https://a.example/9f86d081884c7d65.xml?key=QUERY%2BKEY&v=2".into()),
-            headers: Some([("Authorization".into(), "Token HEADERKEY".into())].into()),
-            ..Settings::default()
-        };
-        let masked = mask_secrets("2: bad QUERY+KEY, 9f86d081884c7d65 or HEADERK…", &settings);
-        assert_eq!(masked, "2: bad ***, *** or ***…");
     }
 
     #[test]

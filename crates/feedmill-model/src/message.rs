@@ -5,42 +5,53 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Error, Outcome, Problem, Reason, Stats, Time};
+use crate::{Error, MaskedUrl, Outcome, Problem, Reason, Stats, Time};
 
 /// A message without its `changes`, which are stored apart and joined to it on delivery.
 #[derive(Clone, Debug, Serialize)]
 pub struct Message {
     v: u8,
+    /// A UUID, which is also the id of the message's job.
     pub id: String,
+    /// The [`Event::kind`] of `event`.
     #[serde(rename = "type")]
     pub kind: &'static str,
+    /// The id of the feed that the message is about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub feed: Option<String>,
+    /// The version of that feed, which orders its messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<i64>,
+    /// When the message was made.
     pub at: Time,
+    /// The feed's `meta` setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub meta: Option<Map<String, Value>>,
     /// The `request` of the command that this message answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<Value>,
+    /// The fields that depend on the message's type.
     #[serde(flatten)]
     pub event: Event,
 }
 
 impl Message {
-    /// A message that is not yet about a feed.
-    pub fn new(event: Event, at: Time) -> Self {
-        let (id, kind) = (uuid(crate::unique()), event.kind());
+    /// A message that is not yet about a feed. Its id is made from the `random` bits.
+    pub fn new(event: Event, at: Time, random: u128) -> Self {
+        // Every job system accepts a version 4 UUID as a job id.
+        let id = uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().to_string();
+        let kind = event.kind();
         Self { v: 1, id, kind, feed: None, version: None, at, meta: None, request: None, event }
     }
 
+    /// Makes it a message about a feed.
     #[must_use]
     pub fn about(self, feed: &str, version: i64, meta: Option<&Map<String, Value>>) -> Self {
         let meta = Some(meta.cloned().unwrap_or_default());
         Self { feed: Some(feed.to_owned()), version: Some(version), meta, ..self }
     }
 
+    /// Makes it the answer to a command with this `request`.
     #[must_use]
     pub fn answering(self, request: Option<Value>) -> Self {
         Self { request, ..self }
@@ -58,55 +69,77 @@ pub struct EncodedMessage {
     pub json: Vec<u8>,
 }
 
-/// A version 4 UUID, which every job system accepts as a job id.
-fn uuid(random: u128) -> String {
-    let bits = random & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62;
-    let hex = format!("{bits:032x}");
-    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
-}
-
 /// What a message says.
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum Event {
+    /// A batch of changed records.
     Changes {
+        /// Why they are sent.
         reason: Reason,
+        /// This message's number among those of its version, from 1.
         part: u64,
+        /// How many `changes` messages the version has.
         parts: u64,
     },
+    /// A scan succeeded.
     ScanFinished {
+        /// How it ended.
         outcome: Outcome,
+        /// Its counts and timings.
         stats: Stats,
+        /// The key, as the `key` setting would spell it.
         key: Value,
+        /// A sample of its problems.
         problems: Vec<Problem>,
     },
+    /// A scan failed.
     ScanFailed(Error),
-    /// Carries the failure that ended.
+    /// A scan succeeded after others had failed with this error.
     FeedRecovered(Error),
+    /// The removal guard started to hold removals back, or holds more of them.
     RemovalsHeld {
+        /// How many keys are held.
         held: u64,
+        /// How many records the feed lists.
         records: u64,
+        /// A sample of the held keys.
         keys: Vec<String>,
+        /// When the hold began.
         since: Time,
+        /// When time first releases a key, if it can.
         release_at: Option<Time>,
     },
-    /// `held` keys were in the hold, and `removed` of them were released; the rest came back.
+    /// No removals are held any more.
     RemovalsCleared {
+        /// How many keys were held.
         held: u64,
+        /// How many of them were sent as removed.
         removed: u64,
+        /// How many of them came back.
         returned: u64,
+        /// A sample of the keys that were held.
         keys: Vec<String>,
     },
+    /// What a feed says about itself is new or has changed.
     FeedUpdated {
+        /// The feed's title, image and so on.
         info: Value,
     },
+    /// A feed has a new address.
     FeedMoved {
-        url: String,
+        /// The new address.
+        url: MaskedUrl,
+        /// How it was found.
         cause: MoveCause,
     },
+    /// A feed has answered 410 repeatedly, and is now paused.
     FeedGone {},
+    /// A feed was removed by a command.
     FeedRemoved {},
+    /// A scan window has ended.
     WindowFinished(WindowTotals),
+    /// A command could not be applied.
     CommandRejected(Error),
 }
 
@@ -130,6 +163,7 @@ impl Event {
     }
 }
 
+/// How Feedmill learned that a feed has moved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MoveCause {
@@ -139,22 +173,29 @@ pub enum MoveCause {
     NewFeedUrl,
 }
 
-/// What a scan window came to.
+/// The totals of a scan window.
 #[derive(Clone, Debug, Serialize)]
 pub struct WindowTotals {
+    /// The window's id.
     pub window: String,
+    /// The sum of the scans' counts.
     pub stats: Stats,
+    /// How many scans ended in each way.
     pub outcomes: BTreeMap<Outcome, u64>,
+    /// The ids of the feeds whose scan failed.
     pub failed: Vec<String>,
+    /// The ids of the feeds that had not started by the deadline.
     pub deferred: Vec<String>,
 }
 
 impl WindowTotals {
+    /// The totals of a window with no scans yet.
     pub fn new(window: String) -> Self {
         let outcomes = Outcome::ALL.into_iter().map(|outcome| (outcome, 0)).collect();
         Self { window, stats: Stats::default(), outcomes, failed: Vec::new(), deferred: Vec::new() }
     }
 
+    /// Adds one feed's scan.
     pub fn count(&mut self, feed: &str, outcome: Outcome, stats: Stats) {
         self.stats += stats;
         *self.outcomes.entry(outcome).or_default() += 1;
@@ -171,8 +212,7 @@ mod tests {
     #[test]
     fn a_changes_message_has_the_documented_shape() {
         let event = Event::Changes { reason: Reason::Scan, part: 1, parts: 3 };
-        let message = Message::new(event, Time(1_798_192_800_000)).about("shop-42", 7, None);
-        let message = Message { id: uuid(u128::MAX), ..message };
+        let message = Message::new(event, Time(1_798_192_800_000), u128::MAX).about("shop-42", 7, None);
         assert_eq!(
             serde_json::to_string(&message).unwrap(),
             r#"{"v":1,"id":"ffffffff-ffff-4fff-bfff-ffffffffffff","type":"changes","feed":"shop-42","version":7,"at":"2026-12-25T10:00:00Z","meta":{},"reason":"scan","part":1,"parts":3}"#

@@ -1,9 +1,12 @@
-//! Numbers that no other process or machine will pick.
+//! Random numbers from the operating system.
 
-use std::hash::{BuildHasher, RandomState};
-
-/// Each `RandomState` has new keys, which start from the system's entropy.
-pub fn unique() -> u128 {
-    let state = RandomState::new();
-    u128::from(state.hash_one(0)) << 64 | u128::from(state.hash_one(1))
+/// 128 random bits, which are enough for an id that no other process or machine will pick.
+///
+/// # Panics
+///
+/// If the operating system has no source of random numbers.
+pub fn random() -> u128 {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("the operating system provides random numbers");
+    u128::from_ne_bytes(bytes)
 }

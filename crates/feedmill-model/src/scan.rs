@@ -11,17 +11,24 @@ use crate::{Code, Mode, Time};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
+    /// Records were added, updated or removed.
     Changed,
+    /// The body was downloaded, and no record had changed.
     Unchanged,
+    /// The server answered 304.
     NotModified,
+    /// The removal guard holds removals back.
     Held,
+    /// The scan failed, and changed nothing.
     Failed,
 }
 
 impl Outcome {
+    /// Every outcome.
     pub const ALL: [Outcome; 5] =
         [Self::Changed, Self::Unchanged, Self::NotModified, Self::Held, Self::Failed];
 
+    /// The outcome as messages and metrics spell it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Changed => "changed",
@@ -37,8 +44,11 @@ impl Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
+    /// A scan found them, or held removals were released.
     Scan,
+    /// The feed had no snapshot, or has started afresh.
     First,
+    /// A `resync` command asked for them.
     Resync,
 }
 
@@ -69,24 +79,32 @@ macro_rules! stats {
 stats! {
     /// Distinct keys that the feed lists.
     records,
+    /// Records with a new key.
     added,
+    /// Records whose fields changed.
     updated,
+    /// Records that were sent as removed.
     removed,
     /// Removals that the guard holds back after this scan.
     held,
     /// Records without a key, and rejected ones.
     skipped,
+    /// Records that were dropped because an earlier one had their key.
     duplicates,
     /// The size of the body as it was downloaded.
     bytes,
+    /// The time from when the scan was due until it started.
     late_ms,
+    /// The time of the download.
     download_ms,
     /// Time between the end of the download and the start of processing.
     wait_ms,
+    /// The time of reading and comparing.
     process_ms,
 }
 
 impl Stats {
+    /// How many records were added, updated or removed.
     pub fn changes(&self) -> u64 {
         self.added + self.updated + self.removed
     }
@@ -114,13 +132,16 @@ pub struct Identity {
     pub record: Option<String>,
     /// The key's fields. Empty when the identity rules of RSS-like feeds apply.
     pub key: Vec<String>,
+    /// What it means when a record is absent.
     pub mode: Mode,
+    /// Whether rows that share a key form one record.
     pub group_rows: bool,
 }
 
 /// The removals that the guard holds back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
+    /// How many keys are held.
     pub keys: u64,
     /// When the longest-held key was first missed.
     pub since: Time,
@@ -138,9 +159,12 @@ pub const MAX_PROBLEMS: usize = 20;
 pub struct Problem {
     /// A stable name for the kind of problem, such as `duplicate_key`.
     pub code: String,
+    /// What happened, for a person.
     pub message: String,
+    /// The line on which the record starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
+    /// The record's key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
 }
@@ -148,6 +172,8 @@ pub struct Problem {
 /// Every problem of a scan counted by code, and up to [`MAX_PROBLEMS`] of them in full.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problems {
+    /// How often each code occurred.
     pub counts: BTreeMap<String, u64>,
+    /// Examples, in the order of their lines.
     pub samples: Vec<Problem>,
 }

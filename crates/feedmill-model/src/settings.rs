@@ -1,36 +1,45 @@
 //! A feed's settings, under the one set of names that TOML, commands and flags share.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 
-use crate::{Code, Error, Every, Share, Size, Span};
+use crate::mask::mask_secrets;
+use crate::secret::VisitSecrets;
+use crate::{Code, Error, Every, Headers, MaskedUrl, Secret, Sensitive, Share, Size, Span};
 
 /// One row of the settings reference, which the flags and the docs are made from.
 #[derive(Clone, Copy, Debug)]
 pub struct Setting {
+    /// The name in TOML and in commands. The flag has hyphens in place of its underscores.
     pub name: &'static str,
+    /// The shape of the value.
     pub kind: SettingKind,
+    /// One line of help.
     pub help: &'static str,
 }
 
 /// The shape of a setting's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SettingKind {
+    /// A string.
     Text,
+    /// A whole number.
     Number,
+    /// A boolean.
     Switch,
+    /// A name, or a list of names.
     List,
+    /// An object.
     Table,
 }
 
 macro_rules! settings {
     ($(#[doc = $help:literal] $name:ident: $type:ty, $kind:ident;)*) => {
         /// Settings as a user gave them. Those with a fixed default have a method of the same name.
-        #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields)]
         pub struct Settings {
             $(#[doc = $help] #[serde(skip_serializing_if = "Option::is_none")] pub $name: Option<$type>,)*
@@ -46,6 +55,13 @@ macro_rules! settings {
             pub fn or(self, defaults: &Settings) -> Settings {
                 Settings { $($name: self.$name.or_else(|| defaults.$name.clone()),)* }
             }
+
+            /// Calls `visit` with the name and the value of each setting that is a secret or may contain one.
+            pub fn visit_secrets(&mut self, mut visit: impl FnMut(&str, Sensitive<'_>)) {
+                $(if let Some(value) = &mut self.$name {
+                    value.visit_secrets(stringify!($name), &mut visit);
+                })*
+            }
         }
     };
 }
@@ -54,7 +70,7 @@ settings! {
     /// The feed's name in messages and commands
     id: String, Text;
     /// An http(s):// URL or a file path
-    url: String, Text;
+    url: MaskedUrl, Text;
     /// The target interval between scans, or "never" (default "1h")
     every: Every, Text;
     /// Lets a feed that rarely changes relax up to this interval
@@ -98,13 +114,13 @@ settings! {
     /// The first scan stores without sending
     baseline: bool, Switch;
     /// Extra request headers
-    headers: BTreeMap<String, String>, Table;
+    headers: Headers, Table;
     /// The user name for basic authentication
-    username: String, Text;
+    username: Secret, Text;
     /// The password for basic authentication
-    password: String, Text;
+    password: Secret, Text;
     /// An http(s):// or socks5:// proxy for this feed
-    proxy: String, Text;
+    proxy: MaskedUrl, Text;
     /// The deadline for a whole download (default "15m")
     timeout: Span, Text;
     /// The largest body to download (default "4GiB")
@@ -123,64 +139,89 @@ settings! {
     meta: Map<String, Value>, Table;
 }
 
+macro_rules! without_secrets {
+    ($($type:ty),*) => { $(impl VisitSecrets for $type {})* };
+}
+
+without_secrets!(bool, u64, String, Names, Format, Mode, Every, Share, Size, Span);
+without_secrets!(BTreeMap<String, Names>, Map<String, Value>);
+
 const HOUR: Duration = Duration::from_secs(3600);
 const MAX_ID_BYTES: usize = 512;
 
 impl Settings {
+    /// The id, or an empty string if there is none.
     pub fn id(&self) -> &str {
         self.id.as_deref().unwrap_or_default()
     }
 
-    pub fn url(&self) -> &str {
-        self.url.as_deref().unwrap_or_default()
+    /// The source, which is empty if there is none.
+    pub fn url(&self) -> &MaskedUrl {
+        self.url.as_ref().unwrap_or(MaskedUrl::EMPTY)
     }
 
+    /// The `every` setting, or its default.
     pub fn every(&self) -> Every {
         self.every.unwrap_or(Every::Interval(HOUR))
     }
 
+    /// The `max_removed` setting, or its default.
     pub fn max_removed(&self) -> Share {
         self.max_removed.unwrap_or(Share { percent: 20.0 })
     }
 
+    /// The `hold_for` setting, or its default.
     pub fn hold_for(&self) -> Duration {
         self.hold_for.map_or(24 * HOUR, |span| span.0)
     }
 
+    /// The `timeout` setting, or its default.
     pub fn timeout(&self) -> Duration {
         self.timeout.map_or(HOUR / 4, |span| span.0)
     }
 
+    /// The `max_size` setting, or its default.
     pub fn max_size(&self) -> u64 {
         self.max_size.map_or(4 << 30, |size| size.0)
     }
 
+    /// The `max_decoded_size` setting, or its default.
     pub fn max_decoded_size(&self) -> u64 {
         self.max_decoded_size.map_or(4 << 30, |size| size.0)
     }
 
+    /// The `max_records` setting, or its default.
     pub fn max_records(&self) -> u64 {
         self.max_records.unwrap_or(50_000_000)
     }
 
+    /// The `max_record_size` setting, or its default.
     pub fn max_record_size(&self) -> u64 {
         self.max_record_size.map_or(16 << 20, |size| size.0)
     }
 
+    /// The `max_depth` setting, or its default.
     pub fn max_depth(&self) -> u64 {
         self.max_depth.unwrap_or(128)
     }
 
+    /// The `max_fields` setting, or its default.
     pub fn max_fields(&self) -> u64 {
         self.max_fields.unwrap_or(250_000)
     }
 
-    /// Whether `url` names a scheme, and so is not a local file.
-    pub fn is_remote(&self) -> bool {
-        self.url().contains("://")
+    /// Masks these settings' secrets in an error that quotes a body, since a server may repeat the key that it
+    /// refuses. Only `not_a_feed` does so.
+    pub fn mask_secrets_in(&self, error: Error) -> Error {
+        if error.code != Code::NotAFeed {
+            return error;
+        }
+        let mut secrets = Vec::new();
+        self.clone().visit_secrets(|_, value| secrets.extend(value.secret_pieces()));
+        Error { message: mask_secrets(&error.message, &secrets), ..error }
     }
 
-    /// Reads one setting. Reading them one by one lets a caller report every mistake, each at its place.
+    /// Reads one setting. Reading them one by one lets a caller report every error, each at its place.
     pub fn parse_one(name: &str, value: Value) -> Result<Settings, Error> {
         if !SETTINGS.iter().any(|setting| setting.name == name) {
             let hint = match closest(name, SETTINGS.iter().map(|setting| setting.name)) {
@@ -199,11 +240,8 @@ impl Settings {
             Value::Number(number) if name == "id" && !number.is_f64() => number.to_string().into(),
             value => value,
         };
-        let is_secret = matches!(name, "password" | "headers");
-        let settings: Settings =
-            serde_json::from_value(Value::Object(Map::from_iter([(name.to_owned(), value)]))).map_err(
-                |error| wrong(if is_secret { "values must be text".into() } else { error.to_string() }),
-            )?;
+        let object = Value::Object(Map::from_iter([(name.to_owned(), value)]));
+        let settings: Settings = serde_json::from_value(object).map_err(|error| wrong(error.to_string()))?;
         match &settings.id {
             Some(id) if id.trim().is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) => {
                 Err(wrong(format!("it must be 1 to {MAX_ID_BYTES} bytes without control characters")))
@@ -212,7 +250,7 @@ impl Settings {
         }
     }
 
-    /// Reads an object of settings, stopping at the first mistake.
+    /// Reads an object of settings, and stops at the first error.
     pub fn parse(object: Map<String, Value>) -> Result<Settings, Error> {
         object
             .into_iter()
@@ -220,26 +258,24 @@ impl Settings {
     }
 }
 
-/// Settings hold passwords, so only the id is ever printed.
-impl fmt::Debug for Settings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings").field("id", &self.id).finish_non_exhaustive()
-    }
-}
-
-/// The known name that `typed` is most likely a slip for.
+/// The known name that `typed` is most likely a typo for.
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
+/// The syntax of a feed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
+    /// XML, including RSS and Atom.
     Xml,
+    /// Delimited text.
     Csv,
+    /// One JSON document.
     Json,
+    /// One JSON value on each line.
     Jsonl,
 }
 
@@ -285,6 +321,19 @@ mod tests {
         let defaults = parse(json!({"every": "10m", "key": "sku"})).unwrap();
         let settings = parse(json!({"key": ["a", "b"]})).unwrap().or(&defaults);
         assert_eq!(serde_json::to_value(settings).unwrap(), json!({"every": "10m", "key": ["a", "b"]}));
+    }
+
+    #[test]
+    fn a_reply_loses_the_secrets_of_its_request() {
+        let settings = parse(json!({
+            "url": "https://a.example/9f86d081884c7d65.xml?key=QUERY%2BKEY&v=2",
+            "headers": {"Authorization": "Token HEADERKEY"},
+            "username": "USERKEY",
+            "proxy": "http://ann:PROXYKEY@proxy.example",
+        }));
+        let reply =
+            Error::new(Code::NotAFeed, "2: QUERY+KEY, 9f86d081884c7d65, USERKEY, PROXYKEY or HEADERK…");
+        assert_eq!(settings.unwrap().mask_secrets_in(reply).message, "2: ***, ***, ***, *** or ***…");
     }
 
     #[test]

@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Time(pub i64);
 
 impl Time {
+    /// The system's time. Outside tests, ask a [`Clock`](crate::Clock) that was passed in.
     pub fn now() -> Self {
         Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
     }
@@ -22,21 +23,22 @@ impl Time {
     }
 }
 
-fn millis(duration: Duration) -> i64 {
-    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
+/// The whole milliseconds of a duration, capped so that they fit an `i64` too.
+pub fn millis(duration: Duration) -> u64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX).unsigned_abs()
 }
 
 impl Add<Duration> for Time {
     type Output = Time;
     fn add(self, duration: Duration) -> Time {
-        Time(self.0.saturating_add(millis(duration)))
+        Time(self.0.saturating_add_unsigned(millis(duration)))
     }
 }
 
 impl Sub<Duration> for Time {
     type Output = Time;
     fn sub(self, duration: Duration) -> Time {
-        Time(self.0.saturating_sub(millis(duration)))
+        Time(self.0.saturating_sub_unsigned(millis(duration)))
     }
 }
 
@@ -90,7 +92,7 @@ impl FromStr for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut rest = millis(self.0).unsigned_abs();
+        let mut rest = millis(self.0);
         if rest == 0 {
             return f.write_str("0s");
         }
@@ -109,6 +111,7 @@ impl fmt::Display for Span {
 pub enum Every {
     /// Only when asked.
     Never,
+    /// At about this interval.
     Interval(Duration),
 }
 
@@ -173,6 +176,7 @@ impl fmt::Display for Size {
 /// A percentage from `0%` to `100%`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Share {
+    /// The number before the percent sign.
     pub percent: f64,
 }
 

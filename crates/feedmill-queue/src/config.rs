@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Span};
+use feedmill_model::{Code, Error, MaskedUrl, Span};
 use serde::{Deserialize, Serialize};
 
 /// The `[sink]` table of the config file, which says where messages go and in what format.
@@ -15,7 +15,7 @@ pub struct SinkConfig {
     /// The kind of sink. The default is `stream` if `url` is set, and otherwise `stdout`.
     pub kind: Option<SinkKind>,
     /// The URL of a Redis server, of some nodes of a cluster, or of the Sentinels.
-    pub url: Option<String>,
+    pub url: Option<MaskedUrl>,
     /// The certificates to trust for `rediss://`, in place of the system's.
     pub ca_file: Option<PathBuf>,
     /// A client certificate, for a server that asks for one.

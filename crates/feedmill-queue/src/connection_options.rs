@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use feedmill_model::{Error, mask_url};
+use feedmill_model::{Error, MaskedUrl};
 use redis::io::tcp::TcpSettings;
 use redis::{
     Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo,
@@ -41,7 +41,11 @@ pub struct Sentinel {
 
 impl ConnectionOptions {
     pub fn new(config: &SinkConfig) -> Result<Self, Error> {
-        let url = config.url.as_deref().ok_or_else(|| config_error("url", "it is missing", URL_HINT))?;
+        let url = config
+            .url
+            .as_ref()
+            .map(MaskedUrl::expose)
+            .ok_or_else(|| config_error("url", "it is missing", URL_HINT))?;
         // The error does not quote the URL, because a password cannot be masked in a URL that does not parse.
         let mut options =
             Self::parse(url).ok_or_else(|| config_error("url", "it is not a Redis URL", URL_HINT))?;
@@ -76,7 +80,7 @@ impl ConnectionOptions {
             let text = format!("{}://{login}{host}{tail}", plain_scheme.unwrap_or(scheme));
             let mut url = Url::parse(&text).ok()?;
             masked_url.get_or_insert_with(|| {
-                let masked = mask_url(&format!("{scheme}://{login}{host}{tail}"));
+                let masked = MaskedUrl::from(format!("{scheme}://{login}{host}{tail}")).to_string();
                 // Restore the list of hosts after the `@`, because the user name may contain the host's name.
                 let (before, after) = masked.split_at(masked.find('@').unwrap_or(scheme.len()));
                 [before, &after.replacen(host, hosts, 1)].concat()

@@ -11,14 +11,14 @@
 //! # Example
 //!
 //! ```
-//! use feedmill_model::{EncodedMessage, Time};
+//! use feedmill_model::{Clock, EncodedMessage, Time};
 //! use feedmill_queue::{Pushed, Queue, SinkConfig};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), feedmill_model::Error> {
 //! let redis = feedmill_testkit::Redis::start();
-//! let config = SinkConfig { url: Some(redis.url()), ..SinkConfig::default() };
-//! let mut queue = Queue::new(&config, "database-id")?;
+//! let config = SinkConfig { url: Some(redis.url().into()), ..SinkConfig::default() };
+//! let mut queue = Queue::new(&config, "database-id", Clock::system())?;
 //! let messages = [EncodedMessage { id: "first".into(), at: Time::now(), json: b"{}".to_vec() }];
 //!
 //! assert_eq!(queue.push(0, &messages).await?, Pushed::Done);

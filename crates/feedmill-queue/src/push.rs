@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use feedmill_model::EncodedMessage;
+use feedmill_model::{EncodedMessage, Time};
 use redis::Cmd;
 
 use crate::format::Format;
@@ -11,8 +11,8 @@ use crate::format::Format;
 /// small compared with a batch.
 const SCRIPT: &str = include_str!("push.lua");
 
-pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[EncodedMessage]) -> Cmd {
-    let messages: Vec<_> = messages.iter().map(|message| format.writes(message)).collect();
+pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[EncodedMessage], now: Time) -> Cmd {
+    let messages: Vec<_> = messages.iter().map(|message| format.writes(message, now)).collect();
     let mut keys = vec![marker];
     let mut lua_index = HashMap::new();
     let (mut args, mut bytes) = (0, SCRIPT.len());
@@ -59,7 +59,7 @@ mod tests {
             "queue"
         }
 
-        fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
+        fn writes<'a>(&'a self, message: &'a EncodedMessage, _: Time) -> Vec<WriteCommand<'a>> {
             vec![
                 WriteCommand {
                     command: "HSET",
@@ -81,7 +81,7 @@ mod tests {
         let messages =
             ["a", "b", "c"].map(|id| EncodedMessage { id: id.into(), at: Time(0), json: Vec::new() });
         let push = |after: usize| {
-            command("marker", after as u64, &TwoSteps, &messages[after..])
+            command("marker", after as u64, &TwoSteps, &messages[after..], Time(0))
                 .exec(&mut redis.connection())
                 .is_ok()
         };

@@ -1,6 +1,6 @@
 //! The queue that messages are pushed to, and its sequence marker.
 
-use feedmill_model::{EncodedMessage, Error, FeedStats};
+use feedmill_model::{Clock, EncodedMessage, Error, FeedStats};
 
 use crate::connection::RedisClient;
 use crate::format::{self, Format};
@@ -35,18 +35,19 @@ pub struct Queue {
     marker: String,
     is_stream: bool,
     max_queued: u64,
+    clock: Clock,
 }
 
 impl Queue {
     /// Checks `config` without connecting. `database_id` is part of the marker's key, because each database
     /// numbers its own messages.
-    pub fn new(config: &SinkConfig, database_id: &str) -> Result<Self, Error> {
+    pub fn new(config: &SinkConfig, database_id: &str, clock: Clock) -> Result<Self, Error> {
         let client = RedisClient::new(config)?;
         let keys = Keys::new(config.namespace.as_deref());
         let format = format::for_sink(config, &keys)?;
         let marker = keys.marker(format.queue_key(), database_id);
         let is_stream = config.kind() == SinkKind::Stream;
-        Ok(Self { client, format, keys, marker, is_stream, max_queued: config.max_queued })
+        Ok(Self { client, format, keys, marker, is_stream, max_queued: config.max_queued, clock })
     }
 
     /// Reads the marker: the highest sequence number that Redis has accepted, or 0 if there is none.
@@ -64,7 +65,7 @@ impl Queue {
         if let Some((set, name)) = self.format.queue_registry().filter(|_| !messages.is_empty()) {
             self.client.command::<()>(set, redis::cmd("SADD").arg(set).arg(name)).await?;
         }
-        let command = push::command(&self.marker, after, &*self.format, messages);
+        let command = push::command(&self.marker, after, &*self.format, messages, self.clock.now());
         let actual_marker: Option<u64> = self.client.command(&self.marker, &command).await?;
         Ok(actual_marker.map_or(Pushed::Done, Pushed::Marker))
     }

@@ -6,8 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, unique};
-use sqlx::migrate::{MigrateError, Migrator};
+use feedmill_model::random;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
 use sqlx::{ConnectOptions, Connection as _};
@@ -15,10 +14,7 @@ use sqlx::{ConnectOptions, Connection as _};
 use crate::error::{Result, database_error};
 use crate::sql::{Pools, TransactionMode, sql};
 use crate::store::Shared;
-use crate::{Location, Store};
-
-static SQLITE: Migrator = sqlx::migrate!("./migrations/sqlite");
-static POSTGRES: Migrator = sqlx::migrate!("./migrations/postgres");
+use crate::{Location, Store, migrations};
 
 /// How long a SQLite writer waits for another process to release the database.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,7 +46,7 @@ impl Store {
 async fn open(location: &Location) -> Result<Store> {
     let pools = match location {
         Location::Sqlite(path) => open_sqlite(location, path).await?,
-        Location::Postgres(url) => open_postgres(url).await?,
+        Location::Postgres(url) => open_postgres(url.expose()).await?,
     };
     let select = || sql("SELECT database_id, seed FROM meta");
     let found = pools.read().await?.optional(select()).await?;
@@ -59,7 +55,7 @@ async fn open(location: &Location) -> Result<Store> {
         None => {
             let mut db = pools.begin(TransactionMode::DurableWrite).await?;
             let insert = sql("INSERT INTO meta VALUES (1, ?, ?, '{}', NULL, 0, 0, 0) ON CONFLICT DO NOTHING");
-            db.run(insert.bind(format!("{:016x}", unique() as u64)).bind(unique() as u64)).await?;
+            db.run(insert.bind(format!("{:016x}", random() as u64)).bind(random() as u64)).await?;
             let meta = db.one(select()).await?;
             db.commit().await?;
             meta
@@ -95,7 +91,7 @@ async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {
         .pragma("wal_autocheckpoint", "4000")
         .pragma("journal_size_limit", "33554432");
     let writer = pool(1).idle_timeout(None).acquire_timeout(2 * BUSY_TIMEOUT).connect_lazy_with(writing);
-    SQLITE.run(&writer).await.map_err(migration_error)?;
+    migrations::sqlite().run(&writer).await.map_err(migrations::error)?;
     let reading = options.pragma("query_only", "ON").pragma("cache_size", "-512");
     let readers = pool(4).idle_timeout(Duration::from_secs(30)).connect_lazy_with(reading);
     Ok(Pools::Sqlite { writer, readers })
@@ -135,7 +131,7 @@ async fn open_postgres(url: &str) -> Result<Pools> {
     for text in [POSTGRES_SESSION, create] {
         sqlx::Executor::execute(&mut connection, text).await.map_err(database_error)?;
     }
-    POSTGRES.run_direct(None, &mut connection, false).await.map_err(migration_error)?;
+    migrations::postgres().run_direct(None, &mut connection, false).await.map_err(migrations::error)?;
     connection.close().await.map_err(database_error)?;
     let pool = PgPoolOptions::new()
         .max_connections(8)
@@ -145,20 +141,4 @@ async fn open_postgres(url: &str) -> Result<Pools> {
             Box::pin(async move { sqlx::Executor::execute(connection, POSTGRES_SESSION).await.map(drop) })
         });
     Ok(Pools::Postgres(pool.connect_lazy_with(options)))
-}
-
-fn migration_error(error: MigrateError) -> Error {
-    match error {
-        MigrateError::VersionMissing(version) => Error::new(
-            Code::DatabaseNewer,
-            format!("the database has schema version {version}, which this Feedmill does not know"),
-        )
-        .hint("run the newer Feedmill that wrote it, or restore a backup from before the upgrade"),
-        MigrateError::VersionMismatch(_) => {
-            database_error("the database was not made by a release of Feedmill")
-                .hint("give Feedmill a database of its own")
-        }
-        MigrateError::Execute(error) => database_error(error),
-        error => database_error(error),
-    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use feedmill_model::{Code, Error, mask_url};
+use feedmill_model::{Code, Error, MaskedUrl};
 use sqlx::postgres::PgConnectOptions;
 
 use crate::error::Result;
@@ -14,7 +14,7 @@ pub enum Location {
     /// The path of a SQLite file.
     Sqlite(PathBuf),
     /// A PostgreSQL connection URL. `Display` masks its password.
-    Postgres(String),
+    Postgres(MaskedUrl),
 }
 
 impl Location {
@@ -26,8 +26,8 @@ impl Location {
         };
         match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) => match text.parse::<PgConnectOptions>() {
-                Ok(_) => Ok(Location::Postgres(text.to_owned())),
-                Err(_) => Err(invalid(format!("{} is not a valid PostgreSQL URL", mask_url(text)))),
+                Ok(_) => Ok(Location::Postgres(text.into())),
+                Err(_) => Err(invalid(format!("{} is not a valid PostgreSQL URL", MaskedUrl::from(text)))),
             },
             Some(("sqlite", path)) => Ok(Location::Sqlite(folder.join(path))),
             Some((scheme, _)) => Err(invalid(format!("`{scheme}` databases are not supported"))),
@@ -49,7 +49,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Location::Sqlite(path) => path.display().fmt(f),
-            Location::Postgres(url) => f.write_str(&mask_url(url)),
+            Location::Postgres(url) => url.fmt(f),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::unique;
+use feedmill_model::random;
 
 use crate::Store;
 use crate::error::{Result, database_error};
@@ -48,7 +48,7 @@ impl LeaderRole {
 impl Store {
     /// Registers this process as a node, which counts as dead once it has sent no heartbeat for `lifetime`.
     pub async fn join(&self, lifetime: Duration) -> Result<Node> {
-        let no = (unique() as u64 >> 1).cast_signed();
+        let no = (random() as u64 >> 1).cast_signed();
         let lock = match self.0.location.lock_folder() {
             Some(folder) => {
                 let file = File::create(folder.join(no.to_string())).map_err(database_error)?;

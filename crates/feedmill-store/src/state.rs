@@ -1,6 +1,6 @@
 //! What one scan of a feed records for the next, apart from the snapshot. It is stored as JSON.
 
-use feedmill_model::{Error, Hold, Identity, Outcome, Problems, Span, Stats, Time};
+use feedmill_model::{Error, Hold, Identity, MaskedUrl, Outcome, Problems, Span, Stats, Time};
 use serde::{Deserialize, Serialize};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -80,9 +80,9 @@ pub struct Failing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
     /// The feed's `url` when the redirect was seen. The redirect is ignored if that setting changes.
-    pub from: String,
+    pub from: MaskedUrl,
     /// The URL that the redirect leads to.
-    pub to: String,
+    pub to: MaskedUrl,
     /// How many successful scans in a row have followed the redirect.
     pub seen: u64,
 }

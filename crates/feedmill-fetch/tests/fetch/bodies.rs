@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use feedmill_fetch::Progress;
+use feedmill_fetch::DownloadProgress;
 use feedmill_testkit::Reply;
 use twox_hash::XxHash3_128;
 
@@ -22,7 +22,7 @@ async fn a_body_arrives_whole_and_hashed_at_any_size_and_framing() {
                 server.reply("/f", reply);
                 let body = get(&fetcher, server.url("/f")).await.unwrap().body.unwrap();
                 assert_eq!(body.hash, Some(XxHash3_128::oneshot_with_seed(SEED, &sent)));
-                assert_eq!(matches!(body.data, Spooled::File(_)), size > 131_072);
+                assert_eq!(matches!(body.data, Data::File(_)), size > 131_072);
                 assert!(contents(body) == sent);
             }
         }
@@ -35,7 +35,7 @@ async fn a_body_stays_encoded_and_reports_its_progress() {
     let server = Server::https();
     let reply = Reply::ok("not really gzip").header("Content-Type", "text/csv; charset=latin1");
     server.reply("/f", reply.header("Content-Encoding", "br").header("Content-Encoding", "gzip"));
-    let (settings, progress) = (feed(server.url("/f")), Progress::default());
+    let (settings, progress) = (feed(server.url("/f")), DownloadProgress::default());
     let fetched =
         fetcher(config(&server)).fetch(Request { progress: Some(&progress), ..request(&settings) }).await;
     let body = fetched.unwrap().body.unwrap();
@@ -106,7 +106,7 @@ async fn a_dropped_fetch_leaves_the_fetcher_usable_from_any_task() {
     server.reply("/stall", Reply::ok(pattern(400_000)).stall_after(300_000));
     server.put("/f", "a");
     let (fetcher, stalled, progress) =
-        (fetcher(config(&server)), feed(server.url("/stall")), Progress::default());
+        (fetcher(config(&server)), feed(server.url("/stall")), DownloadProgress::default());
     let spooled = async {
         while progress.received.load(Relaxed) < 300_000 {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -127,7 +127,7 @@ async fn a_feed_goes_through_its_own_proxy_and_others_do_not() {
     server.put("/f", "direct");
     proxy.put(&server.url("/f"), "proxied");
     let (fetcher, direct) = (fetcher(config(&server)), feed(server.url("/f")));
-    let proxied = Settings { proxy: Some(proxy.url("").replace("//", "//u:p@")), ..direct.clone() };
+    let proxied = Settings { proxy: Some(proxy.url("").replace("//", "//u:p@").into()), ..direct.clone() };
     for (settings, want) in [(&proxied, "proxied"), (&direct, "direct")] {
         assert_eq!(contents(fetcher.fetch(request(settings)).await.unwrap().body.unwrap()), want.as_bytes());
     }

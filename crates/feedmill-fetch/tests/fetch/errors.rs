@@ -7,7 +7,7 @@ use tokio::net::TcpSocket;
 
 use super::*;
 
-async fn answer(server: &Server, reply: Reply) -> Result<Fetched, FetchError> {
+async fn answer(server: &Server, reply: Reply) -> Result<Download, FetchError> {
     server.reply("/f", reply);
     get(&fetcher(config(server)), server.url("/f?token=SECRET").replace("//", "//ann:SECRET@")).await
 }

@@ -6,12 +6,13 @@ mod hosts;
 mod local;
 mod proxies;
 mod redirects;
-mod room;
+mod reserve;
 
 use std::io::{Read, Seek};
 
-use feedmill_fetch::{Body, FetchConfig, FetchError, Fetched, Fetcher, Request, Spooled, Validators};
+use feedmill_fetch::{Download, FetchConfig, FetchError, Fetcher, Request, SourceSpec, Validators};
 use feedmill_model::{Code, Error, Settings};
+use feedmill_spool::{Data, Part};
 use feedmill_testkit::Server;
 
 const SEED: u64 = 42;
@@ -26,26 +27,27 @@ fn config(server: &Server) -> FetchConfig {
 }
 
 fn fetcher(config: FetchConfig) -> Fetcher {
-    Fetcher::new(&config, SEED).unwrap()
+    Fetcher::new(&config, &config.spool_dir(), SEED).unwrap()
 }
 
 fn feed(url: impl Into<String>) -> Settings {
-    Settings { url: Some(url.into()), ..Settings::default() }
+    Settings { url: Some(url.into().into()), ..Settings::default() }
 }
 
 fn request(settings: &Settings) -> Request<'_> {
-    Request { settings, moved_to: None, validators: &NO_VALIDATORS, typed: false, progress: None }
+    let source = Box::leak(Box::new(SourceSpec::resolve(settings).unwrap()));
+    Request { source, moved_to: None, validators: &NO_VALIDATORS, typed: false, progress: None }
 }
 
-async fn get(fetcher: &Fetcher, url: impl Into<String>) -> Result<Fetched, FetchError> {
+async fn get(fetcher: &Fetcher, url: impl Into<String>) -> Result<Download, FetchError> {
     fetcher.fetch(request(&feed(url))).await
 }
 
-fn contents(body: Body) -> Vec<u8> {
+fn contents(body: Part) -> Vec<u8> {
     let mut bytes = Vec::new();
     match body.data {
-        Spooled::Memory(data) => bytes = data,
-        Spooled::File(mut file) => drop(file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap()),
+        Data::Memory(data) => bytes = data,
+        Data::File(mut file) => drop(file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap()),
     }
     assert_eq!(body.bytes, bytes.len() as u64);
     bytes
@@ -53,7 +55,7 @@ fn contents(body: Body) -> Vec<u8> {
 
 /// Every failure has its code, a place and a hint, and shows no secret.
 #[track_caller]
-fn failed(result: Result<Fetched, FetchError>, code: Code, cause: &str) -> Error {
+fn failed(result: Result<Download, FetchError>, code: Code, cause: &str) -> Error {
     let Err(FetchError { error, .. }) = result else { panic!("expected {code}: {cause}") };
     assert!(error.code == code && error.message.contains(cause), "expected {code}: {cause}, got {error}");
     assert!(error.place.is_some() && error.hint.is_some(), "{error:?}");

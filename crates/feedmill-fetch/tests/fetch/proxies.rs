@@ -30,7 +30,7 @@ impl Proxy {
     }
 
     fn feed(&self, scheme: &str, url: String) -> Settings {
-        Settings { proxy: Some(format!("{scheme}://u:p@127.0.0.1:{}", self.port)), ..feed(url) }
+        Settings { proxy: Some(format!("{scheme}://u:p@127.0.0.1:{}", self.port).into()), ..feed(url) }
     }
 
     fn heard(&self) -> String {
@@ -92,7 +92,7 @@ async fn a_proxy_that_refuses_is_named_as_the_cause() {
     let (server, proxy) = (Server::https(), Server::http());
     proxy.reply(&format!("127.0.0.1:{}", server.port()), Reply::status(407));
     let settings =
-        Settings { proxy: Some(proxy.url("").replace("//", "//u:SECRET@")), ..feed(server.url("/f")) };
+        Settings { proxy: Some(proxy.url("").replace("//", "//u:SECRET@").into()), ..feed(server.url("/f")) };
     failed(fetcher(config(&server)).fetch(request(&settings)).await, Code::Connection, "proxy");
     assert!(server.requests().is_empty());
 }

@@ -15,7 +15,7 @@ async fn only_an_unbroken_chain_of_permanent_redirects_is_a_move() {
         server.reply("/a", Reply::redirect(first, "b"));
         server.reply("/b", Reply::redirect(second, &server.url("/c#top")));
         let fetched = get(&fetcher, server.url("/a").replace("//", "//ann:SECRET@")).await.unwrap();
-        assert_eq!(fetched.moved_to, moved_to.map(|path| server.url(path)));
+        assert_eq!(fetched.moved_to, moved_to.map(|path| server.url(path).into()));
         assert_eq!(contents(fetched.body.unwrap()), b"feed");
     }
 }
@@ -61,7 +61,7 @@ async fn credentials_and_headers_reach_only_the_feeds_own_origin() {
     };
     let error = failed(fetcher.fetch(request(&settings)).await, Code::HttpStatus, "401");
     assert!(error.hint.unwrap().contains("another origin"));
-    let moved_to = other.url("/d");
+    let moved_to = other.url("/d").into();
     failed(
         fetcher.fetch(Request { moved_to: Some(&moved_to), ..request(&settings) }).await,
         Code::HttpStatus,
@@ -107,6 +107,7 @@ async fn a_typed_url_may_be_private_but_not_its_redirects_to_other_hosts() {
     let (same, other) = (feed(server.url("/same")), feed(server.url("/other")));
     assert!(strict.fetch(Request { typed: true, ..request(&same) }).await.is_ok());
     failed(strict.fetch(Request { typed: true, ..request(&other) }).await, Code::AddressRefused, "");
+    let by_name = by_name.into();
     let moved = Request { typed: true, moved_to: Some(&by_name), ..request(&same) };
     failed(strict.fetch(moved).await, Code::AddressRefused, "");
     // The connection that the typed URL left open is not for other feeds.

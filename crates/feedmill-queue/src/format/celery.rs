@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::PAD;
-use feedmill_model::EncodedMessage;
+use feedmill_model::{EncodedMessage, Time};
 use serde_json::json;
 
 use super::interface::{Format, WriteCommand};
@@ -30,7 +30,7 @@ impl Format for Celery {
         &self.key
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage, _: Time) -> Vec<WriteCommand<'a>> {
         let id = &message.id;
         let headers = json!({
             "lang": "py", "task": self.task, "id": id, "root_id": id, "retries": 0, "origin": "feedmill",

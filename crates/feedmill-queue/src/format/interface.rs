@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use feedmill_model::EncodedMessage;
+use feedmill_model::{EncodedMessage, Time};
 
 /// How one kind of sink stores a message. A format only describes writes: it never talks to Redis.
 pub trait Format: Send + Sync {
@@ -16,7 +16,7 @@ pub trait Format: Send + Sync {
 
     /// The writes that deliver a message. The last one makes it visible to workers, so those before it must
     /// be safe to repeat.
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>>;
+    fn writes<'a>(&'a self, message: &'a EncodedMessage, now: Time) -> Vec<WriteCommand<'a>>;
 }
 
 /// A Redis command on one key.

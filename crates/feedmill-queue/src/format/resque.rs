@@ -1,6 +1,6 @@
 //! Resque: a class and its arguments, at the tail of a list.
 
-use feedmill_model::EncodedMessage;
+use feedmill_model::{EncodedMessage, Time};
 
 use super::active_job::RubyJob;
 use super::interface::{Format, WriteCommand};
@@ -35,7 +35,7 @@ impl Format for Resque {
         Some((&self.queues, &self.name))
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage, _: Time) -> Vec<WriteCommand<'a>> {
         let args = vec![self.job.json("", message).into()];
         vec![WriteCommand { command: "RPUSH", key: self.key.as_str().into(), args }]
     }

@@ -67,11 +67,11 @@ impl Format for Rq {
         Some((&self.queues, &self.key))
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage, now: Time) -> Vec<WriteCommand<'a>> {
         let own = [
             ("data", self.data(message)),
             ("created_at", timestamp(message.at)),
-            ("enqueued_at", timestamp(Time::now())),
+            ("enqueued_at", timestamp(now)),
         ];
         let shared = self.fields.iter().map(|(name, value)| (*name, Cow::from(value.as_bytes())));
         let fields = shared.chain(own.map(|(name, value)| (name, value.into())));

@@ -45,9 +45,9 @@ impl Format for Sidekiq {
         Some((&self.queues, &self.name))
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage, now: Time) -> Vec<WriteCommand<'a>> {
         let jid: String = message.id.chars().filter(char::is_ascii_hexdigit).take(24).collect();
-        let (created, enqueued) = (seconds(message.at), seconds(Time::now()));
+        let (created, enqueued) = (seconds(message.at), seconds(now));
         let fields =
             format!(r#"{}"jid":"{jid}","created_at":{created},"enqueued_at":{enqueued},"#, self.fields);
         let args = vec![self.job.json(&fields, message).into()];

@@ -1,6 +1,6 @@
 //! Redis Streams: an entry for each message, with its JSON in the field `data`.
 
-use feedmill_model::EncodedMessage;
+use feedmill_model::{EncodedMessage, Time};
 
 use super::interface::{Format, WriteCommand};
 use crate::SinkConfig;
@@ -21,7 +21,7 @@ impl Format for Stream {
         &self.key
     }
 
-    fn writes<'a>(&'a self, message: &'a EncodedMessage) -> Vec<WriteCommand<'a>> {
+    fn writes<'a>(&'a self, message: &'a EncodedMessage, _: Time) -> Vec<WriteCommand<'a>> {
         let args = vec![b"*".into(), b"data".into(), message.json.as_slice().into()];
         vec![WriteCommand { command: "XADD", key: self.key.as_str().into(), args }]
     }

@@ -35,7 +35,7 @@ async fn each_database_has_its_own_marker_which_is_exact_at_any_size() {
     assert_eq!(first.push(large - 1, &messages(1..=1)).await, Ok(Pushed::Marker(large)));
     assert_eq!(first.push(large, &messages(1..=1)).await, Ok(Pushed::Done));
     assert_eq!(first.marker().await, Ok(large + 1));
-    assert_eq!(Queue::new(&config(&redis), "db2").unwrap().marker().await, Ok(0));
+    assert_eq!(Queue::new(&config(&redis), "db2", Clock::system()).unwrap().marker().await, Ok(0));
 }
 
 #[tokio::test]
@@ -122,7 +122,10 @@ async fn a_password_is_used_and_never_shown() {
     let redis = Redis::start_with(&["--requirepass", "SECRET"]);
     assert_eq!(queue(config(&redis)).marker().await, Ok(0));
     for url in [redis.url().replace("SECRET", "SECRET2"), redis.url().replace(":SECRET@", "")] {
-        failed(queue(SinkConfig { url: Some(url), ..config(&redis) }).marker().await, "user and password");
+        failed(
+            queue(SinkConfig { url: Some(url.into()), ..config(&redis) }).marker().await,
+            "user and password",
+        );
     }
 }
 

@@ -8,7 +8,7 @@ use feedmill_testkit::{Cluster, Sentinels, TlsFiles, free_port};
 use super::*;
 
 fn at(url: String) -> SinkConfig {
-    SinkConfig { url: Some(url), ..SinkConfig::default() }
+    SinkConfig { url: Some(url.into()), ..SinkConfig::default() }
 }
 
 /// Calls every method that the daemon uses, and pushes the message numbered `after + 1`.
@@ -45,11 +45,11 @@ async fn a_user_needs_only_the_documented_rights() {
 
     run(&redis, "ACL SETUSER feedmill resetkeys ~feedmill:*");
     run(&redis, "RPUSH feedmill:commands a");
-    let mut inbox = Inbox::new(&at(user.url.clone().unwrap().replace("/3", ""))).unwrap();
+    let mut inbox = Inbox::new(&at(user.url.clone().unwrap().expose().replace("/3", ""))).unwrap();
     assert_eq!(drain(&mut inbox).await, ["a"]);
     let other = SinkConfig { queue: Some("other".into()), ..user.clone() };
     failed(queue(other).push(0, &messages(1..=1)).await, "let this Redis user");
-    failed(queue(at(user.url.unwrap().replace("/3", "/99"))).marker().await, "database number");
+    failed(queue(at(user.url.unwrap().expose().replace("/3", "/99"))).marker().await, "database number");
 }
 
 #[tokio::test]
@@ -88,7 +88,8 @@ async fn tls_takes_a_private_root_and_a_client_certificate() {
     failed(queue(at(url.replace("rediss", "redis"))).marker().await, "rediss://");
     for (file, words) in [(key, "no CERTIFICATE"), ("no-such-file.pem", "cannot be read")] {
         let config_error =
-            Queue::new(&SinkConfig { ca_file: Some(file.into()), ..at(url.clone()) }, "db1").err();
+            Queue::new(&SinkConfig { ca_file: Some(file.into()), ..at(url.clone()) }, "db1", Clock::system())
+                .err();
         assert!(config_error.unwrap().message.contains(words));
     }
 }

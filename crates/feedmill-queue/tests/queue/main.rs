@@ -1,5 +1,7 @@
 //! Delivery and commands, against real Redis servers.
 
+#![expect(clippy::disallowed_methods, reason = "real servers go by the real time")]
+
 mod backlog;
 mod delivery;
 mod deployments;
@@ -9,7 +11,7 @@ mod jobs;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use feedmill_model::{Code, EncodedMessage, Error, FeedStats, Outcome, Stats, Time};
+use feedmill_model::{Clock, Code, EncodedMessage, Error, FeedStats, Outcome, Stats, Time};
 use feedmill_queue::{Inbox, Queue, SinkConfig};
 use feedmill_testkit::Redis;
 use serde_json::json;
@@ -17,11 +19,11 @@ use serde_json::json;
 const EVENTS: &str = "feedmill:events";
 
 fn config(redis: &Redis) -> SinkConfig {
-    SinkConfig { url: Some(redis.url()), ..SinkConfig::default() }
+    SinkConfig { url: Some(redis.url().into()), ..SinkConfig::default() }
 }
 
 fn queue(config: SinkConfig) -> Queue {
-    Queue::new(&config, "db1").unwrap()
+    Queue::new(&config, "db1", Clock::system()).unwrap()
 }
 
 fn messages(numbers: RangeInclusive<u64>) -> Vec<EncodedMessage> {

@@ -61,9 +61,10 @@ on_both! {
 #[tokio::test]
 async fn processes_that_start_together_make_one_database() {
     let folder = tempfile::tempdir().unwrap();
-    for location in
-        [Location::Sqlite(folder.path().join("new/a.db")), Location::Postgres(POSTGRES.create_database())]
-    {
+    for location in [
+        Location::Sqlite(folder.path().join("new/a.db")),
+        Location::Postgres(POSTGRES.create_database().into()),
+    ] {
         let open = async || Store::open(&location).await.unwrap().seed();
         let seeds = tokio::join!(open(), open(), open());
         assert!(seeds.0 == seeds.1 && seeds.1 == seeds.2);
@@ -73,7 +74,7 @@ async fn processes_that_start_together_make_one_database() {
 #[tokio::test]
 async fn a_lease_outlasts_a_restart_of_postgres() {
     let server = Postgres::start();
-    let db = Db::open(Location::Postgres(server.create_database()), None).await;
+    let db = Db::open(Location::Postgres(server.create_database().into()), None).await;
     let ([feed], node) = (db.add(["a"]).await, db.node().await);
     let lease = claim(&node, feed).await;
     server.restart();

@@ -58,7 +58,7 @@ impl Db {
     }
 
     async fn postgres() -> Db {
-        Db::open(Location::Postgres(POSTGRES.create_database()), None).await
+        Db::open(Location::Postgres(POSTGRES.create_database().into()), None).await
     }
 
     async fn open(location: Location, folder: Option<TempDir>) -> Db {
@@ -109,7 +109,7 @@ impl Db {
             }
             Location::Postgres(url) => {
                 let text = format!("SET search_path = feedmill; {text}");
-                let mut db = PgConnection::connect(url).await.unwrap();
+                let mut db = PgConnection::connect(url.expose()).await.unwrap();
                 let rows = sqlx::raw_sql(AssertSqlSafe(text)).fetch_all(&mut db).await.unwrap();
                 rows.iter().map(|row| row.get(0)).collect()
             }
@@ -118,7 +118,7 @@ impl Db {
 }
 
 fn put(id: &str, due_at: Option<Time>) -> Put {
-    let url = Some(format!("https://shop.example/{id}"));
+    let url = Some(format!("https://shop.example/{id}").into());
     let settings = Settings { id: Some(id.into()), url, ..Settings::default() };
     Put { settings, origin: Origin::Command, host: "shop.example".into(), due_at }
 }
@@ -140,7 +140,7 @@ fn scan(outcome: Outcome, records: u64) -> Scan {
 }
 
 fn message() -> Message {
-    Message::new(Event::FeedGone {}, NOW)
+    Message::new(Event::FeedGone {}, NOW, feedmill_model::random())
 }
 
 /// A block and a payload that both hold `data`, under one new id.

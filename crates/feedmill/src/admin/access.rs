@@ -1,4 +1,4 @@
-//! Who may ask, and what a browser may do with the answer.
+//! Access control: which requests are served, and what a browser may do with the replies.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -8,9 +8,10 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
-use feedmill_model::{Code, Error};
+use feedmill_model::{Code, Error, Secret};
+use subtle::ConstantTimeEq;
 
-use super::reply::Refusal;
+use super::reply::ApiError;
 use crate::daemon::Daemon;
 
 /// Only the page's own files run, no text can become markup, and no other site can frame or embed a reply.
@@ -27,7 +28,7 @@ const HEADERS: [(&str, &str); 6] = [
     ("cache-control", "no-store"),
 ];
 
-pub async fn confine(mut response: Response) -> Response {
+pub async fn add_security_headers(mut response: Response) -> Response {
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
@@ -38,15 +39,15 @@ pub async fn guard(
     State(daemon): State<Arc<Daemon>>,
     request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
-    admit(request.headers(), daemon.config.admin.token.as_deref())?;
+) -> Result<Response, ApiError> {
+    admit(request.headers(), daemon.config.admin.token.as_ref().map(Secret::expose))?;
     Ok(next.run(request).await)
 }
 
-fn admit(headers: &HeaderMap, token: Option<&str>) -> Result<(), Refusal> {
+fn admit(headers: &HeaderMap, token: Option<&str>) -> Result<(), ApiError> {
     let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let refuse = |status, cause: &str, hint: &str| {
-        Err(Refusal::new(status, Error::new(Code::NotAllowed, cause).hint(hint)))
+        Err(ApiError::new(status, Error::new(Code::NotAllowed, cause).hint(hint)))
     };
     // A script can forge neither header. The first also holds behind a proxy that rewrites `Host`.
     let is_from_another_site = match (header("sec-fetch-site"), header("origin")) {
@@ -60,7 +61,9 @@ fn admit(headers: &HeaderMap, token: Option<&str>) -> Result<(), Refusal> {
     }
     match token {
         Some(token)
-            if !header("authorization").and_then(bearer).is_some_and(|given| is_same(given, token)) =>
+            if !header("authorization")
+                .and_then(bearer)
+                .is_some_and(|given| given.as_bytes().ct_eq(token.as_bytes()).into()) =>
         {
             let hint = "send `Authorization: Bearer TOKEN`, with `token` from [admin]";
             refuse(StatusCode::UNAUTHORIZED, "the token is missing or wrong", hint)
@@ -77,13 +80,6 @@ fn admit(headers: &HeaderMap, token: Option<&str>) -> Result<(), Refusal> {
 fn bearer(authorization: &str) -> Option<&str> {
     let (scheme, token) = authorization.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-/// Takes as long wherever the first difference is.
-fn is_same(given: &str, token: &str) -> bool {
-    let differences =
-        given.bytes().zip(token.bytes()).fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
-    given.len() == token.len() && differences == 0
 }
 
 fn is_loopback(host: &str) -> bool {

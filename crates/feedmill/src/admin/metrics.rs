@@ -11,19 +11,20 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
-use super::overview::Stored;
+use super::overview::DatabaseStatus;
 use crate::daemon::Daemon;
+use crate::telemetry::resident_bytes;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
-    let now = Time::now();
-    let stored = Stored::read(&daemon, now).await;
-    let (vitals, scan) = (daemon.health.vitals(), &daemon.config.scan);
+    let now = daemon.now();
+    let stored = DatabaseStatus::read(&daemon, now).await;
+    let (status, scan) = (daemon.health.status(), &daemon.config.scan);
     let mut registry = Registry::default();
 
     let process = registry.sub_registry_with_prefix("process");
-    let started = ConstGauge::new(daemon.meters.started_at.0 / 1000);
+    let started = ConstGauge::new(daemon.metrics.started_at.0 / 1000);
     process.register("start_time_seconds", "When the daemon started, in Unix time", started);
     if let Some(bytes) = resident_bytes() {
         process.register("resident_memory_bytes", "Resident memory", ConstGauge::new(bytes));
@@ -31,19 +32,19 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
 
     let ours = registry.sub_registry_with_prefix("feedmill");
     ours.register("build", "The version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
-    daemon.meters.register(ours);
+    daemon.metrics.register(ours);
     let mut gauge = |name: &str, help: &str, value: u64| ours.register(name, help, ConstGauge::new(value));
-    gauge("scans_running", "Scans in progress", vitals.running as u64);
-    gauge("scans_waiting", "Due feeds that wait for a download limit", vitals.waiting as u64);
-    gauge("scheduler_up", "1 unless the scheduler has stalled", (!vitals.is_stalled()).into());
-    gauge("delivery_up", "1 unless the last try to deliver failed", vitals.delivery_failure.is_none().into());
-    gauge("config_ok", "1 unless the last reload was refused", vitals.reload_failure.is_none().into());
-    gauge("outbox_full", "1 while scanning is paused by max_outbox", vitals.outbox_is_full.into());
+    gauge("scans_running", "Scans in progress", status.running as u64);
+    gauge("scans_waiting", "Due feeds that wait for a download limit", status.waiting as u64);
+    gauge("scheduler_up", "1 unless the scheduler has stalled", (!status.is_stalled()).into());
+    gauge("delivery_up", "1 unless the last try to deliver failed", status.delivery_error.is_none().into());
+    gauge("config_ok", "1 unless the last reload was refused", status.reload_error.is_none().into());
+    gauge("outbox_full", "1 while scanning is paused by max_outbox", status.outbox_is_full.into());
     gauge("threads", "Threads for parsing and comparing", scan.threads() as u64);
     gauge("memory_budget_bytes", "The budget for comparing big feeds", scan.memory());
     gauge("database_up", "1 if the database answered this scrape", stored.is_ok().into());
     // Without the database these are left out, since a zero would end their alerts.
-    if let Ok(Stored { totals, freshness, backlog }) = stored {
+    if let Ok(DatabaseStatus { totals, freshness, backlog }) = stored {
         let age = |time: Option<Time>| time.map_or(0, |time| now.since(time).as_secs());
         gauge("feeds", "Feeds in the database", totals.feeds);
         gauge("feeds_scheduled", "Feeds that have a target interval and are not paused", freshness.scheduled);
@@ -60,11 +61,4 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
     let mut text = String::new();
     encode(&mut text, &registry).expect("writing to a string cannot fail");
     ([(CONTENT_TYPE, OPEN_METRICS)], text)
-}
-
-/// Known on Linux only.
-pub fn resident_bytes() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next())?;
-    Some(kibibytes.parse::<u64>().ok()? << 10)
 }

@@ -22,7 +22,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-pub use self::probes::ask;
+pub use self::probes::probe;
 use crate::daemon::Daemon;
 
 /// Together these keep idle connections from taking the descriptors that downloads need.
@@ -30,11 +30,13 @@ const MAX_CONNECTIONS: usize = 256;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
-    TcpListener::bind(address).await.map_err(|error| {
+    let listener = TcpListener::bind(address).await.map_err(|error| {
         Error::new(Code::BadConfig, format!("cannot listen on {address}: {error}"))
             .at("admin.listen")
             .hint("stop what listens there, or set another `listen` under [admin]")
-    })
+    })?;
+    tracing::info!("the status page is at http://{}/", listener.local_addr().unwrap_or(address));
+    Ok(listener)
 }
 
 /// Serves until it is dropped, which also ends every connection.
@@ -51,7 +53,7 @@ pub async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
                     let _ = stream.set_nodelay(true);
                     connections.spawn(http.serve_connection(TokioIo::new(stream), service.clone()));
                 }
-                // Most likely out of descriptors, which passes.
+                // The process is most likely out of file descriptors, which is temporary.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             },
         }
@@ -67,5 +69,5 @@ fn router(daemon: Arc<Daemon>) -> Router {
         .layer(from_fn_with_state(Arc::clone(&daemon), access::guard));
     // The page's files hold no data, and have to load before they can ask for the token.
     let open = page::routes().route("/healthz", get(probes::live)).route("/readyz", get(probes::ready));
-    open.merge(guarded).layer(map_response(access::confine)).with_state(daemon)
+    open.merge(guarded).layer(map_response(access::add_security_headers)).with_state(daemon)
 }

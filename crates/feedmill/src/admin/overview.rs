@@ -3,27 +3,28 @@
 use std::sync::Arc;
 
 use axum::extract::State;
+use feedmill_engine::query::LATE_AFTER;
 use feedmill_model::{Error, Time};
 use feedmill_store::{Backlog, Freshness, Totals};
 use serde_json::json;
 
-use super::probes::promptly;
+use super::probes::within_timeout;
 use super::reply::{Reply, json};
 use crate::daemon::Daemon;
-use crate::view::LATE_AFTER;
+use crate::telemetry::resident_bytes;
 
 /// What the database says, which is the same on every node.
-pub struct Stored {
+pub struct DatabaseStatus {
     pub totals: Totals,
     pub freshness: Freshness,
     pub backlog: Backlog,
 }
 
-impl Stored {
-    pub async fn read(daemon: &Daemon, now: Time) -> Result<Stored, Error> {
+impl DatabaseStatus {
+    pub async fn read(daemon: &Daemon, now: Time) -> Result<DatabaseStatus, Error> {
         let store = daemon.store();
-        promptly(async {
-            Ok(Stored {
+        within_timeout(async {
+            Ok(DatabaseStatus {
                 totals: store.totals(now - LATE_AFTER).await?,
                 freshness: store.freshness(now - LATE_AFTER).await?,
                 backlog: store.backlog(daemon.config.sink()).await?,
@@ -34,26 +35,26 @@ impl Stored {
 }
 
 pub async fn status(State(daemon): State<Arc<Daemon>>) -> Reply {
-    let (now, config) = (Time::now(), &daemon.config);
-    let Stored { totals, freshness, backlog } = Stored::read(&daemon, now).await?;
-    let vitals = daemon.health.vitals();
+    let (now, config) = (daemon.now(), &daemon.config);
+    let DatabaseStatus { totals, freshness, backlog } = DatabaseStatus::read(&daemon, now).await?;
+    let status = daemon.health.status();
     Ok(json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "now": now,
-        "started_at": daemon.meters.started_at,
+        "started_at": daemon.metrics.started_at,
         "database": config.database.to_string(),
         "sink": config.sink().as_str(),
-        "reload_failure": vitals.reload_failure,
+        "reload_failure": status.reload_error,
         "totals": totals,
         "freshness": freshness,
-        "scans": { "running": vitals.running, "waiting": vitals.waiting, "stalled": vitals.is_stalled() },
+        "scans": { "running": status.running, "waiting": status.waiting, "stalled": status.is_stalled() },
         "outbox": {
             "messages": backlog.messages,
             "oldest": backlog.oldest,
-            "full": vitals.outbox_is_full,
-            "failure": vitals.delivery_failure,
+            "full": status.outbox_is_full,
+            "failure": status.delivery_error,
         },
-        "memory": { "resident_bytes": super::metrics::resident_bytes(), "budget_bytes": config.scan.memory() },
-        "activity": daemon.meters.activity(now),
+        "memory": { "resident_bytes": resident_bytes(), "budget_bytes": config.scan.memory() },
+        "activity": daemon.metrics.activity(now),
     })))
 }

@@ -1,7 +1,6 @@
 //! The liveness and readiness probes, and a client for them.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,38 +11,38 @@ use tokio::time::timeout;
 
 use crate::daemon::Daemon;
 
-const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
-const ASK_PATIENCE: Duration = Duration::from_secs(5);
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Verdict = (StatusCode, &'static str);
+type ProbeReply = (StatusCode, &'static str);
 
-/// Fails only for what a restart would cure.
-pub async fn live(State(daemon): State<Arc<Daemon>>) -> Verdict {
-    match daemon.health.vitals().is_stalled() {
+/// Fails only for what a restart would fix.
+pub async fn live(State(daemon): State<Arc<Daemon>>) -> ProbeReply {
+    match daemon.health.status().is_stalled() {
         true => (StatusCode::SERVICE_UNAVAILABLE, "the scheduler has stalled\n"),
         false => (StatusCode::OK, "ok\n"),
     }
 }
 
 /// Redis is left out: work goes on without it, and an unready sidecar takes its app out of service.
-pub async fn ready(State(daemon): State<Arc<Daemon>>) -> Verdict {
-    if daemon.health.vitals().is_stopping {
+pub async fn ready(State(daemon): State<Arc<Daemon>>) -> ProbeReply {
+    if daemon.health.status().is_stopping {
         return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n");
     }
-    match promptly(daemon.store().ping()).await {
+    match within_timeout(daemon.store().ping()).await {
         Ok(()) => live(State(daemon)).await,
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
     }
 }
 
-/// A monitor must hear of a hung database before its own patience ends.
-pub async fn promptly<T>(read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+/// Limits a read, so that a monitor learns of a hung database before its own request times out.
+pub async fn within_timeout<T>(read: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let silent = || Error::new(Code::Database, "the database does not answer").hint("see the daemon's log");
-    timeout(DATABASE_PATIENCE, read).await.map_err(|_| silent())?
+    timeout(DATABASE_TIMEOUT, read).await.map_err(|_| silent())?
 }
 
 /// Asks the daemon that listens on `address` for a probe.
-pub fn ask(mut address: SocketAddr, path: &str) -> Result<(), Error> {
+pub fn probe(mut address: SocketAddr, path: &str) -> Result<(), Error> {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -51,26 +50,20 @@ pub fn ask(mut address: SocketAddr, path: &str) -> Result<(), Error> {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let error = match exchange(address, path) {
-        Ok(reply) if reply.starts_with("HTTP/1.1 200 ") => return Ok(()),
-        Ok(reply) => {
-            let said = reply.lines().last().unwrap_or_default();
-            Error::new(Code::HttpStatus, format!("the daemon is not well: {said}"))
-        }
-        Err(error) if matches!(error.kind(), ErrorKind::TimedOut | ErrorKind::WouldBlock) => {
+    let url = format!("http://{address}{path}");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime =
+        runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start a runtime: {error}")))?;
+    let error = match runtime.block_on(feedmill_fetch::get_text(&url, PROBE_TIMEOUT)) {
+        Ok((200, _)) => return Ok(()),
+        Ok((_, body)) => Error::new(
+            Code::HttpStatus,
+            format!("the daemon is not well: {}", body.lines().last().unwrap_or_default()),
+        ),
+        Err(error) if error.code == Code::Timeout => {
             Error::new(Code::Timeout, "the daemon does not answer in time")
         }
-        Err(error) => Error::new(Code::Connection, format!("the daemon does not answer: {error}")),
+        Err(error) => Error::new(Code::Connection, format!("the daemon does not answer: {}", error.message)),
     };
-    Err(error.at(format!("http://{address}{path}")).hint("see the daemon's log"))
-}
-
-fn exchange(address: SocketAddr, path: &str) -> io::Result<String> {
-    let mut stream = TcpStream::connect_timeout(&address, ASK_PATIENCE)?;
-    stream.set_read_timeout(Some(ASK_PATIENCE))?;
-    stream.write_all(
-        format!("GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").as_bytes(),
-    )?;
-    let mut reply = String::new();
-    stream.take(4096).read_to_string(&mut reply).map(|_| reply)
+    Err(error.at(url).hint("see the daemon's log"))
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 const SEE_DOCS: &str = "docs/api.md describes each route";
 
-pub type Reply = Result<Response, Refusal>;
+pub type Reply = Result<Response, ApiError>;
 
 pub fn json(value: &impl Serialize) -> Response {
     let mut body = serde_json::to_vec(value).expect("replies have only text keys");
@@ -17,32 +17,32 @@ pub fn json(value: &impl Serialize) -> Response {
     ([(CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-pub struct Refusal(StatusCode, Error);
+pub struct ApiError(StatusCode, Error);
 
-impl Refusal {
-    pub fn new(status: StatusCode, error: Error) -> Refusal {
-        Refusal(status, error)
+impl ApiError {
+    pub fn new(status: StatusCode, error: Error) -> ApiError {
+        ApiError(status, error)
     }
 
-    pub fn bad_request(cause: impl Into<String>) -> Refusal {
-        Refusal::of_request(StatusCode::BAD_REQUEST, cause)
+    pub fn bad_request(cause: impl Into<String>) -> ApiError {
+        ApiError::of_request(StatusCode::BAD_REQUEST, cause)
     }
 
-    fn of_request(status: StatusCode, cause: impl Into<String>) -> Refusal {
-        Refusal(status, Error::new(Code::BadCommand, cause).hint(SEE_DOCS))
+    fn of_request(status: StatusCode, cause: impl Into<String>) -> ApiError {
+        ApiError(status, Error::new(Code::BadCommand, cause).hint(SEE_DOCS))
     }
 }
 
-pub async fn no_route() -> Refusal {
-    Refusal::of_request(StatusCode::NOT_FOUND, "there is no such route")
+pub async fn no_route() -> ApiError {
+    ApiError::of_request(StatusCode::NOT_FOUND, "there is no such route")
 }
 
-pub async fn no_method() -> Refusal {
-    Refusal::of_request(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
+pub async fn no_method() -> ApiError {
+    ApiError::of_request(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method")
 }
 
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Refusal {
+impl From<Error> for ApiError {
+    fn from(error: Error) -> ApiError {
         let status = match error.code {
             Code::UnknownFeed => StatusCode::NOT_FOUND,
             Code::NotAllowed => StatusCode::FORBIDDEN,
@@ -51,15 +51,15 @@ impl From<Error> for Refusal {
             Code::Internal | Code::CorruptState | Code::Spool => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };
-        Refusal(status, error)
+        ApiError(status, error)
     }
 }
 
 macro_rules! from_rejections {
     ($($rejection:ty),*) => {$(
-        impl From<$rejection> for Refusal {
-            fn from(rejection: $rejection) -> Refusal {
-                Refusal::of_request(rejection.status(), rejection.body_text())
+        impl From<$rejection> for ApiError {
+            fn from(rejection: $rejection) -> ApiError {
+                ApiError::of_request(rejection.status(), rejection.body_text())
             }
         }
     )*};
@@ -67,7 +67,7 @@ macro_rules! from_rejections {
 
 from_rejections!(BytesRejection, PathRejection, QueryRejection);
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let mut response = (self.0, json(&serde_json::json!({ "error": self.1 }))).into_response();
         if self.0 == StatusCode::UNAUTHORIZED {

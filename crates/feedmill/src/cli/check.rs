@@ -1,14 +1,14 @@
-//! `check` and `health`. Loading the config has already found its mistakes, so they only try servers.
+//! `check` and `health`. Loading the config has already found its errors, so they only try servers.
 
 use feedmill_model::{Code, Error};
 use feedmill_queue::Queue;
 use feedmill_store::{Location, Store};
 
-use super::{Ended, Errors, Exit};
+use super::exit::{CommandResult, Errors, Exit};
 use crate::config::{Config, Sources};
 use crate::terminal::{self, counted};
 
-pub async fn check(config: &Config, connect: bool) -> Ended {
+pub async fn check(config: &Config, connect: bool) -> CommandResult {
     let mut errors = Vec::new();
     if connect {
         errors.extend(try_database(config).await.err());
@@ -30,12 +30,12 @@ pub async fn check(config: &Config, connect: bool) -> Ended {
     Ok(Exit::Success)
 }
 
-pub fn health(sources: &Sources, ready: bool) -> Ended {
+pub fn health(sources: &Sources, ready: bool) -> CommandResult {
     let address = Config::admin_address(sources).ok_or_else(|| {
         Error::new(Code::BadConfig, "no admin address is set, so there is nobody to ask")
             .hint("set `listen` under [admin] or FEEDMILL_ADMIN_LISTEN, as for the daemon")
     })?;
-    match crate::admin::ask(address, if ready { "/readyz" } else { "/healthz" }) {
+    match crate::admin::probe(address, if ready { "/readyz" } else { "/healthz" }) {
         Ok(()) => terminal::say("ok"),
         Err(error) => {
             terminal::error(&error);
@@ -48,8 +48,8 @@ pub fn health(sources: &Sources, ready: bool) -> Ended {
 /// Creates no SQLite file, which might then belong to the wrong user.
 async fn try_database(config: &Config) -> Result<(), Error> {
     match (Store::open_existing(&config.database).await?, &config.database) {
-        // What the daemon does first, undone.
-        (Some(store), _) => crate::commands::sync(&store, config, &config.feeds).await.map(drop),
+        // This is what the daemon does when it starts. Dropping the transaction rolls it back.
+        (Some(store), _) => config.configured().sync(&store, config.clock.now()).await.map(drop),
         (None, Location::Sqlite(path)) => {
             let absolute = std::path::absolute(path).unwrap_or_else(|_| path.clone());
             let folder = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
@@ -64,7 +64,7 @@ async fn try_database(config: &Config) -> Result<(), Error> {
 }
 
 async fn try_redis(config: &Config) -> Result<(), Error> {
-    let mut queue = Queue::new(&config.sink, "check")?;
+    let mut queue = Queue::new(&config.sink, "check", config.clock)?;
     queue.marker().await?;
     queue.queued().await?;
     queue.warnings().await?.iter().for_each(|warning| terminal::warn(warning));

@@ -2,22 +2,22 @@
 
 use std::path::Path;
 
+use feedmill_engine::Heartbeat;
 use feedmill_model::{Code, Error};
 use feedmill_queue::Queue;
 use feedmill_store::{Location, Store};
 
-use super::{Ended, Exit};
+use super::exit::{CommandResult, Exit};
 use crate::config::Config;
-use crate::member::Member;
 use crate::terminal::{self, counted};
 
-pub async fn recover(config: &Config) -> Ended {
+pub async fn recover(config: &Config) -> CommandResult {
     if !config.sink.is_redis() {
         let error = Error::new(Code::BadConfig, "recovering needs the Redis that the database delivers to");
         return Err(error.hint("pass the daemon's --config").into());
     }
     let store = open(config).await?;
-    let marker = Queue::new(&config.sink, store.database_id())?.marker().await?;
+    let marker = Queue::new(&config.sink, store.database_id(), config.clock)?.marker().await?;
     let mut transaction = store.transaction().await?;
     let feeds = transaction.recover(marker).await?;
     transaction.commit().await?;
@@ -25,17 +25,17 @@ pub async fn recover(config: &Config) -> Ended {
     Ok(Exit::Success)
 }
 
-pub async fn copy(config: &Config, target: &str) -> Ended {
+pub async fn copy(config: &Config, target: &str) -> CommandResult {
     let target = Location::parse(target, Path::new(""))?;
-    let member = Member::join(&open(config).await?, config.scan.lease.0).await?;
+    let heartbeat = Heartbeat::start(&open(config).await?, config.scan.lease.0).await?;
     let copied = async {
         let store = Store::open(&target).await?;
-        let copied = member.node.copy_to(&store).await;
+        let copied = heartbeat.node.copy_to(&store).await;
         store.close().await;
         copied
     };
     let copied = copied.await;
-    member.leave().await;
+    heartbeat.stop().await;
     terminal::say(format!(
         "copied {} to {target}; set `database` to it, and use the old one no more",
         counted(copied?, "feed")

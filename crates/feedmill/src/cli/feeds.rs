@@ -2,35 +2,36 @@
 
 use std::path::Path;
 
-use feedmill_model::{Action, Code, Error, Settings, Time, Verb};
+use feedmill_engine::commands::{self, Actor, FeedUpserter, unknown_feed};
+use feedmill_model::{Action, Code, Error, MaskedUrl, Settings, Verb};
 use feedmill_queue::Queue;
 use feedmill_store::Store;
 
-use super::source::{located, named};
-use super::{Ended, Errors, Exit};
-use crate::commands::{self, Putter, Sender, unknown_feed};
+use super::exit::{CommandResult, Errors, Exit};
+use super::source::{located, named, open_for};
 use crate::config::Config;
 use crate::terminal::{self, counted};
 
 /// Each batch of an import is its own transaction, so a running daemon is never kept waiting.
 const BATCH: usize = 2048;
-const MAX_MISTAKES_SHOWN: usize = 20;
+const MAX_ERRORS_SHOWN: usize = 20;
 
-pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Ended {
+pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> CommandResult {
     let mut words = words.into_iter();
-    let url = flags.url.clone().or_else(|| words.next_back());
+    let url = flags.url.clone().or_else(|| words.next_back().map(MaskedUrl::from));
     let id =
         words.next().map(|id| Settings::parse_one("id", id.into())).transpose()?.and_then(|named| named.id);
     let settings = listable(config, Settings { id: flags.id.clone().or(id), url, ..flags })?;
     let store = Store::open(&config.database).await?;
-    let mut transaction = commands::transaction_with_defaults(&store, config).await?;
+    let mut transaction = config.configured().transaction(&store, config.clock.now()).await?;
     let what = if transaction.feed(settings.id()).await?.is_some() { "replaced" } else { "added" };
     let said = format!("{what} {}", settings.id());
     commands::apply(
         &mut transaction,
         &Action::Put(Box::new(settings)).into(),
-        Sender::Operator,
+        Actor::Operator,
         config.sink(),
+        config.clock.now(),
     )
     .await??;
     transaction.commit().await?;
@@ -39,17 +40,18 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Ended 
 }
 
 /// All of the feeds are changed, or none.
-pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> Ended {
-    let store = super::open_for(config, &ids[0]).await?;
+pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> CommandResult {
+    let store = open_for(config, &ids[0]).await?;
     let mut transaction = store.transaction().await?;
     for id in &ids {
-        // For a person, removing what is not there is more likely a slip than a repeat.
+        // For a person, removing what is not there is more likely a typo than a repeat.
         transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
         commands::apply(
             &mut transaction,
             &Action::On(id.clone(), verb).into(),
-            Sender::Operator,
+            Actor::Operator,
             config.sink(),
+            config.clock.now(),
         )
         .await??;
     }
@@ -61,7 +63,7 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> Ended {
     };
     terminal::say(format!("{what} {}", ids.join(", ")));
     if verb == Verb::Remove && config.sink.is_redis() {
-        let mut queue = Queue::new(&config.sink, store.database_id())?;
+        let mut queue = Queue::new(&config.sink, store.database_id(), config.clock)?;
         for id in &ids {
             if let Err(error) = queue.forget_stats(id).await {
                 terminal::warn(&format!("the stats hash stays in Redis: {error}"));
@@ -73,13 +75,13 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> Ended {
 }
 
 /// Adds every feed that is right, and reports the others.
-pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
+pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandResult {
     let flags = Settings { id: None, url: None, ..flags };
     let text = super::import::read(path)?;
     let mut entries =
         super::import::entries(&text).map_err(|error| error.at(path.display().to_string()))?.peekable();
     let store = Store::open(&config.database).await?;
-    let mut putter = Putter::new(Sender::Operator, Time::now());
+    let mut upserter = FeedUpserter::new(Actor::Operator, config.clock.now());
     let (mut imported, mut errors) = (0, Vec::new());
     while entries.peek().is_some() {
         let (mut lines, mut feeds) = (Vec::new(), Vec::new());
@@ -92,8 +94,8 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
                 Err(error) => errors.push((line, error)),
             }
         }
-        let mut transaction = commands::transaction_with_defaults(&store, config).await?;
-        for (line, result) in lines.into_iter().zip(putter.put(&mut transaction, feeds).await?) {
+        let mut transaction = config.configured().transaction(&store, config.clock.now()).await?;
+        for (line, result) in lines.into_iter().zip(upserter.put(&mut transaction, feeds).await?) {
             imported += u64::from(result.is_ok());
             errors.extend(result.err().map(|error| (line, error)));
         }
@@ -103,14 +105,14 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> Ended {
     let refused = if errors.is_empty() { String::new() } else { format!(", and refused {}", errors.len()) };
     terminal::say(format!("imported {}{refused}", counted(imported, "feed")));
     errors.sort_by_key(|(line, _)| *line);
-    let shown = errors.into_iter().take(MAX_MISTAKES_SHOWN);
+    let shown = errors.into_iter().take(MAX_ERRORS_SHOWN);
     let shown: Vec<_> = shown.map(|(line, error)| error.at(format!("{}:{line}", path.display()))).collect();
     if shown.is_empty() { Ok(Exit::Success) } else { Err(Errors(shown)) }
 }
 
 /// Settings with an id, and a source that the daemon can find from anywhere.
 fn listable(config: &Config, own: Settings) -> Result<Settings, Error> {
-    if own.url() == "-" {
+    if own.url().expose() == "-" {
         return Err(Error::new(Code::BadSetting, "the daemon cannot scan standard input")
             .hint("give a URL or a file"));
     }

@@ -4,7 +4,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use feedmill_model::{Code, Error, SETTINGS, Setting, SettingKind, Settings};
 use serde_json::{Map, Value};
 
-use super::Errors;
+use super::exit::Errors;
 
 /// The flags as typed, so that a wrong value gets the same error as in a file.
 pub struct SettingFlags(Vec<(&'static Setting, Vec<String>)>);

@@ -23,9 +23,7 @@ pub fn read(path: &Path) -> Result<String, Error> {
             .at(path.display().to_string())
             .hint("check the path")
     })?;
-    // The decoder heeds a byte order mark, so a spreadsheet's UTF-16 is read too.
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-    Ok(if is_damaged { encoding_rs::WINDOWS_1252.decode(&bytes).0 } else { text }.into_owned())
+    feedmill_read::decode_text(bytes).map_err(|error| error.at(path.display().to_string()))
 }
 
 pub fn entries(text: &str) -> Result<Entries<'_>, Error> {
@@ -119,7 +117,7 @@ fn opml(text: &str) -> Result<Entries<'_>, Error> {
     }
     let entry = |(line, url): (u64, String)| match url.contains("://") {
         true => (line, Settings::parse_one("url", url.into())),
-        // A subscription list comes from anywhere, and has no business naming files here.
+        // A subscription list comes from anywhere, so it must not name local files.
         false => (line, Err(malformed("`xmlUrl` is not a URL"))),
     };
     Ok(Box::new(feeds.into_iter().map(entry)))
@@ -146,7 +144,7 @@ mod tests {
 
     fn urls(text: &str) -> Vec<(u64, Result<String, Code>)> {
         let url = |entry: Result<Settings, Error>| {
-            entry.map(|feed| feed.url().to_owned()).map_err(|error| error.code)
+            entry.map(|feed| feed.url().expose().to_owned()).map_err(|error| error.code)
         };
         entries(text).unwrap().map(|(line, entry)| (line, url(entry))).collect()
     }
@@ -164,6 +162,19 @@ mod tests {
             "\n{\"id\":7,\"url\":\"https://a.example/?x&b\"}\n{\n{\"url\":\"https://a.example/?y&b\"}";
         assert_eq!(urls(jsonl), [good(2, "x"), (3, Err(Code::Malformed)), good(4, "y")]);
         assert_eq!(urls("# mine\nhttps://a.example/?x&b\n"), [good(2, "x")]);
+    }
+
+    #[test]
+    fn a_list_is_decoded_as_a_feed_would_be() {
+        let csv = "id,url\nкнижный-магазин,https://a.example\nмагазин-игрушек,https://b.example\n";
+        let utf16 = csv.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let damaged = [csv.as_bytes(), b"\xff,https://c.example\n"].concat();
+        for bytes in [encoding_rs::WINDOWS_1251.encode(csv).0.into_owned(), utf16, damaged] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            let text = read(file.path()).unwrap();
+            assert_eq!(entries(&text).unwrap().next().unwrap().1.unwrap().id(), "книжный-магазин");
+        }
     }
 
     #[test]

@@ -2,26 +2,23 @@
 
 use std::io::{self, Write};
 
-use feedmill_diff::{Context, Inspection};
-use feedmill_model::{Settings, clip, mask_url, printable};
-use serde_json::Value;
+use feedmill_diff::Inspection;
+use feedmill_engine::scan::Control;
+use feedmill_model::{clip, printable};
 
-use super::reading::Reading;
-use super::source::Target;
-use super::{Ended, Exit};
+use super::exit::{CommandResult, Exit};
+use super::feed_block::{to_toml, without_secrets};
+use super::source::NamedFeed;
 use crate::config::Config;
-use crate::terminal::{self, Colour, Output, count, paint, table};
+use crate::terminal::{self, BOLD, Output, Painter, count, table};
 
 const MAX_FIELDS: usize = 100;
 
-pub async fn inspect(config: &Config, target: Target, output: Output) -> Ended {
-    let reading = Reading::new(config, 0)?;
-    let source = reading.fetch(&target.settings, target.is_typed).await?;
-    let read = feedmill_diff::ReadSpec::resolve(&target.settings).map_err(|mut errors| errors.remove(0))?;
-    let inspect = move |context: &Context| Ok(feedmill_diff::inspect(context, &read, source, None));
-    let mut inspection = reading.process(target.settings, 0, inspect).await?;
-    inspection.stats.bytes = reading.bytes();
-    inspection.settings = without_secrets(target.own.or(&inspection.settings));
+pub async fn inspect(config: &Config, feed: NamedFeed, output: Output) -> CommandResult {
+    let (pipeline, control) = (config.pipeline(0)?, Control::default());
+    let inspecting = pipeline.inspect(feed.spec, feed.store.as_ref(), feed.is_typed, &control);
+    let mut inspection = terminal::with_progress(&control.progress, inspecting).await?;
+    inspection.settings = without_secrets(feed.own.or(&inspection.settings), feed.has_stored_url);
     match output {
         Output::Jsonl => terminal::print_json([&inspection]),
         Output::Text => terminal::print(|out| describe(&inspection, out)),
@@ -29,22 +26,9 @@ pub async fn inspect(config: &Config, target: Target, output: Output) -> Ended {
     inspection.error.map_or(Ok(Exit::Success), |error| Err(error.into()))
 }
 
-/// The output gets pasted into files and chats, so a secret is replaced by a variable.
-fn without_secrets(mut settings: Settings) -> Settings {
-    if url::Url::parse(settings.url()).is_ok_and(|url| url.password().is_some()) {
-        settings.url = Some(mask_url(settings.url()));
-    }
-    settings.password = settings.password.map(|_| "${FEED_PASSWORD}".to_owned());
-    settings.proxy = settings.proxy.as_deref().map(mask_url);
-    for (name, value) in settings.headers.iter_mut().flatten() {
-        *value = format!("${{FEED_{}}}", name.to_uppercase().replace('-', "_"));
-    }
-    settings
-}
-
 fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
     let Inspection { detected, stats, fields, problems, samples, settings, .. } = inspection;
-    let heading = |text: &str| paint(text, Colour::Bold, terminal::has_colour(&io::stdout()));
+    let heading = |text: &str| Painter::for_stream(&io::stdout()).paint(text, BOLD);
     writeln!(out, "{}", heading("Detected"))?;
     let row =
         |cells: [&str; 3]| [String::new(), cells[0].to_owned(), cells[1].to_owned(), cells[2].to_owned()];
@@ -85,32 +69,5 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
             .iter()
             .try_for_each(|sample| writeln!(out, "  {}", printable(&clip(&sample.to_string(), 600))))?;
     }
-    writeln!(out, "\n[[feeds]]")?;
-    let Ok(Value::Object(settings)) = serde_json::to_value(settings) else { return Ok(()) };
-    settings.iter().try_for_each(|(name, value)| writeln!(out, "{name} = {}", toml(value)))
-}
-
-/// A value as inline TOML, in which no character of a feed's text is active.
-fn toml(value: &Value) -> String {
-    let text = |text: &str| {
-        let escape = |c: char| match c {
-            '"' | '\\' => format!("\\{c}"),
-            c if printable(c.encode_utf8(&mut [0; 4])).len() > c.len_utf8() => {
-                format!("\\u{:04x}", u32::from(c))
-            }
-            c => c.to_string(),
-        };
-        format!("\"{}\"", text.chars().map(escape).collect::<String>())
-    };
-    match value {
-        Value::String(value) => text(value),
-        Value::Array(items) if items.len() == 1 => toml(&items[0]),
-        Value::Array(items) => format!("[{}]", items.iter().map(toml).collect::<Vec<_>>().join(", ")),
-        Value::Object(fields) => {
-            let fields: Vec<_> =
-                fields.iter().map(|(name, value)| format!("{} = {}", text(name), toml(value))).collect();
-            format!("{{ {} }}", fields.join(", "))
-        }
-        other => other.to_string(),
-    }
+    write!(out, "\n{}", to_toml(settings))
 }

@@ -8,10 +8,10 @@ use clap_complete::Shell;
 use feedmill_model::{Code, Error};
 
 use super::args::Cli;
-use super::{Ended, Exit};
+use super::exit::{CommandResult, Exit};
 use crate::terminal;
 
-pub fn completions(shell: Shell) -> Ended {
+pub fn completions(shell: Shell) -> CommandResult {
     // The generator panics if it cannot write, as to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "feedmill", &mut script);
@@ -19,7 +19,7 @@ pub fn completions(shell: Shell) -> Ended {
     Ok(Exit::Success)
 }
 
-pub fn man(folder: &Path) -> Ended {
+pub fn man(folder: &Path) -> CommandResult {
     let written =
         std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
     written.map_err(|error| {

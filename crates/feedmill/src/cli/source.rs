@@ -2,29 +2,34 @@
 
 use std::path::Path;
 
-use feedmill_model::{Code, Error, Settings};
+use feedmill_engine::FeedSpec;
+use feedmill_engine::commands::unknown_feed;
+use feedmill_model::{Code, Error, MaskedUrl, Settings};
 use feedmill_store::{Origin, Store};
 use twox_hash::XxHash3_64;
 
-use super::Errors;
+use super::exit::Errors;
 use crate::config::Config;
 
 const STDIN: &str = "-";
 
-pub struct Target {
+/// The feed that a command line names.
+pub struct NamedFeed {
     /// The flags, over the settings of the feed if its id was given.
     pub own: Settings,
-    /// With the defaults.
-    pub settings: Settings,
-    /// None unless the feed is listed and nothing was changed.
+    /// Those settings with the defaults, resolved.
+    pub spec: FeedSpec,
+    /// The feed's origin, if it is a listed feed and the command line changes none of its settings.
     pub listed: Option<Origin>,
     /// Whether a person chose the URL, which may then be private.
     pub is_typed: bool,
+    /// Whether the URL comes from the config file or the database, and not from this command line.
+    pub has_stored_url: bool,
     /// The database, if there is one yet.
     pub store: Option<Store>,
 }
 
-pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -> Result<Target, Errors> {
+pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -> Result<NamedFeed, Errors> {
     let store = Store::open_existing(&config.database).await?;
     let known = async |id: &str| -> Result<Option<(Settings, Origin)>, Error> {
         Ok(match (config.feeds.find(id), &store) {
@@ -39,10 +44,12 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
     };
     let is_typed =
         flags.url.is_some() || by_id.as_ref().is_none_or(|(_, origin)| *origin == Origin::Unlisted);
+    let has_stored_url = flags.url.is_none() && by_id.is_some();
     let (mut own, stored) = match by_id {
         Some((stored, origin)) => (located(flags).or(&stored), Some((stored, origin))),
         None => {
-            let own = named(located(Settings { url: source.or(flags.url.clone()), ..flags }));
+            let own =
+                named(located(Settings { url: source.map(MaskedUrl::from).or(flags.url.clone()), ..flags }));
             // A listed feed's settings still apply to another source, so that a trial run shows real changes.
             match known(own.id()).await?.filter(|(_, origin)| *origin != Origin::Unlisted) {
                 Some((stored, origin)) => (own.or(&stored), Some((stored, origin))),
@@ -63,14 +70,20 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
     if config.sources.file.is_none() && listed.is_none() {
         own = own.or(&config.defaults);
     }
-    let settings = checked(own.clone().or(&defaults))?;
-    Ok(Target { own, settings, listed, is_typed, store })
+    let spec = FeedSpec::resolve(own.clone().or(&defaults)).map_err(Errors)?;
+    Ok(NamedFeed { own, spec, listed, is_typed, has_stored_url, store })
+}
+
+/// Opens the database for a command about one feed, without creating it.
+pub async fn open_for(config: &Config, feed: &str) -> Result<Store, Error> {
+    let store = Store::open_existing(&config.database).await?;
+    store.ok_or_else(|| unknown_feed(feed).at(config.database.to_string()))
 }
 
 /// Refuses a file that is not there, so that a mistyped id is not stored as a new feed.
 fn existing(settings: Settings) -> Result<Settings, Error> {
-    let url = settings.url();
-    if settings.is_remote() || url == STDIN || Path::new(url).try_exists().unwrap_or(true) {
+    let url = settings.url().expose();
+    if settings.url().is_remote() || url == STDIN || Path::new(url).try_exists().unwrap_or(true) {
         return Ok(settings);
     }
     Err(Error::new(Code::File, "there is no such file or feed")
@@ -78,30 +91,25 @@ fn existing(settings: Settings) -> Result<Settings, Error> {
         .hint("check the path; a URL starts with http:// or https://, and `feedmill status` lists the feeds"))
 }
 
-pub fn checked(settings: Settings) -> Result<Settings, Errors> {
-    let errors = crate::commands::check(&settings);
-    if errors.is_empty() { Ok(settings) } else { Err(Errors(errors)) }
-}
-
 /// Makes a file's path absolute. The file itself may be a link that is pointed at each new version.
 pub fn located(mut settings: Settings) -> Settings {
-    if let Some(path) = settings.url.as_deref().filter(|url| *url != STDIN && !url.contains("://"))
-        && let Ok(path) = std::path::absolute(path)
+    if let Some(path) = settings.url.as_ref().filter(|url| url.expose() != STDIN && !url.is_remote())
+        && let Ok(path) = std::path::absolute(path.expose())
     {
         // A pipe from the shell, such as /dev/fd/63, would get this process's id in its path.
         let folder =
             path.parent().filter(|_| !path.starts_with("/dev")).and_then(|folder| folder.canonicalize().ok());
         let real = folder.zip(path.file_name()).map(|(folder, name)| folder.join(name));
-        settings.url = Some(real.unwrap_or(path).to_string_lossy().into_owned());
+        settings.url = Some(real.unwrap_or(path).to_string_lossy().into());
     }
     settings
 }
 
 /// Gives a feed without an id one that is the same every time, and that shows no secret of its URL.
 pub fn named(settings: Settings) -> Settings {
-    let url = settings.url();
-    let name = match settings.is_remote() {
-        true => feedmill_fetch::host(&settings),
+    let url = settings.url().expose();
+    let name = match settings.url().is_remote() {
+        true => feedmill_fetch::host(settings.url()),
         false => Path::new(url).file_prefix().unwrap_or_default().to_string_lossy().into_owned(),
     };
     let name: String =

@@ -3,23 +3,24 @@
 use std::io::{self, BufWriter, Stdout, Write};
 use std::time::Duration;
 
-use feedmill_diff::{ChangeWriter, Only};
+use feedmill_deliver::output_error;
+use feedmill_diff::{Change, ChangeWriter, Only};
+use feedmill_engine::commands::unknown_feed;
+use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER};
 use feedmill_model::{Error, Time, clip, printable};
 use feedmill_store::{Feed, Filter, Scan, Sink, Store};
 
-use super::{Ended, Exit, open_for};
-use crate::commands::unknown_feed;
+use super::exit::{CommandResult, Exit};
+use super::source::open_for;
 use crate::config::Config;
-use crate::retained::{self, Cursor};
-use crate::terminal::{self, Output, Printer, ago, count, counted, table, unwritable};
-use crate::view::{FeedView, LATE_AFTER};
+use crate::terminal::{self, Output, Printer, ago, count, counted, table};
 
-pub async fn all(config: &Config, output: Output) -> Ended {
+pub async fn all(config: &Config, output: Output) -> CommandResult {
     let Some(store) = Store::open_existing(&config.database).await? else {
         terminal::say(format!("no feeds: {} does not exist yet", config.database));
         return Ok(Exit::Success);
     };
-    let now = Time::now();
+    let now = config.clock.now();
     let mut rows = vec![["FEED", "STATUS", "RECORDS", "SCANNED", "CHANGED", "NEXT", ""].map(String::from)];
     let mut after = String::new();
     loop {
@@ -56,8 +57,8 @@ fn row(feed: FeedView, now: Time) -> [String; 7] {
     [feed.id, feed.status.to_owned(), count(feed.records), scanned, changed, next, note]
 }
 
-pub async fn one(config: &Config, id: &str, output: Output) -> Ended {
-    let now = Time::now();
+pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
+    let now = config.clock.now();
     let feed = FeedView::new(find(config, id).await?.1, now);
     if output == Output::Jsonl {
         return Ok(terminal::print_json([feed]).map(|()| Exit::Success)?);
@@ -100,10 +101,10 @@ fn describe(scan: &Scan) -> String {
     }
 }
 
-pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Output) -> Ended {
+pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Output) -> CommandResult {
     let (store, feed) = find(config, id).await?;
     if key.is_some() {
-        let changes = retained::changes(&store, feed.no, key, Cursor::START, usize::MAX).await?;
+        let changes = query::retained_changes(&store, feed.no, key, Cursor::START, usize::MAX).await?;
         if changes.is_empty() {
             terminal::say("no change of that key is retained");
         }
@@ -112,8 +113,8 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
             Output::Jsonl => terminal::print_json(changes),
             Output::Text => terminal::print(|out| {
                 changes.iter().try_for_each(|retained| {
-                    let at = printable(retained.at.as_str().unwrap_or_default());
-                    writeln!(out, "{at}  {}", printer.describe(&retained.change))
+                    let at = printable(retained.message["at"].as_str().unwrap_or_default());
+                    write!(out, "{at}  ").and_then(|()| printer.print(&retained.json, out))
                 })
             }),
         }?;
@@ -131,23 +132,34 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
     Ok(Exit::Success)
 }
 
-pub async fn export(config: &Config, id: &str, held: bool, output: Output) -> Ended {
+pub async fn export(config: &Config, id: &str, held: bool, output: Output) -> CommandResult {
     let snapshot = open_for(config, id).await?.snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
-    let lines = Lines(Printer::new(output), BufWriter::with_capacity(64 << 10, io::stdout()));
-    let Lines(_, mut out) =
-        crate::snapshot::export(snapshot, if held { Only::Held } else { Only::All }, None, lines).await?;
-    out.flush().map_err(unwritable)?;
+    let out = BufWriter::with_capacity(64 << 10, io::stdout());
+    let printer = RecordPrinter { printer: Printer::new(output), output, json: Vec::new(), out };
+    let mut printer =
+        query::export(snapshot, if held { Only::Held } else { Only::All }, None, printer).await?;
+    printer.out.flush().map_err(output_error)?;
     Ok(Exit::Success)
 }
 
-struct Lines(Printer, BufWriter<Stdout>);
+struct RecordPrinter {
+    printer: Printer,
+    output: Output,
+    json: Vec<u8>,
+    out: BufWriter<Stdout>,
+}
 
-impl ChangeWriter for Lines {
-    fn write(&mut self, change: feedmill_diff::Change<'_>) -> Result<(), Error> {
-        let mut json = Vec::new();
-        change.write_json(&mut json);
-        let line = &json[..];
-        self.0.change(line, &mut self.1).map_err(unwritable)
+impl ChangeWriter for RecordPrinter {
+    fn write(&mut self, record: Change<'_>) -> Result<(), Error> {
+        let written = match self.output {
+            Output::Text => writeln!(self.out, "{}", self.printer.describe(record)),
+            Output::Jsonl => {
+                self.json.clear();
+                record.write_json(&mut self.json);
+                self.printer.print(&self.json, &mut self.out)
+            }
+        };
+        written.map_err(output_error)
     }
 }
 

@@ -1,6 +1,5 @@
 //! Reading the TOML file into keys and feeds, each with its line.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use feedmill_model::{Error, Settings};
@@ -8,13 +7,11 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::given::{Entry, Given, unknown_key};
-use super::{Variables, config_error};
+use super::keys::{Variables, config_error, unknown_key};
+use super::raw::{RawConfig, RawValue};
+use super::tables::tables;
 
-/// A parsed table is many times the size of its text, so a long list of feeds is parsed a piece at a time.
-const PIECE_BYTES: usize = 64 << 10;
-
-pub fn read(path: &Path, variables: &Variables) -> Result<Given, Error> {
+pub fn read(path: &Path, variables: &Variables) -> Result<RawConfig, Error> {
     let unreadable = |error: std::io::Error| {
         config_error(format!("cannot read the config file: {error}"))
             .at(path.display().to_string())
@@ -25,54 +22,31 @@ pub fn read(path: &Path, variables: &Variables) -> Result<Given, Error> {
     let folder =
         std::path::absolute(path).map_err(unreadable)?.parent().map(Path::to_owned).unwrap_or_default();
     let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-    let reader = || Reader {
-        path,
-        folder: &folder,
-        variables,
-        line_ends: &line_ends,
-        start: 0,
-        given: Given::default(),
-    };
-    // A piece fails to parse if the cut fell inside a string, and only the whole can say if that is a mistake.
-    reader().read(text, PIECE_BYTES).or_else(|_| reader().read(text, text.len()))
+    let mut reader =
+        FileReader { path, folder: &folder, variables, line_ends: &line_ends, raw: RawConfig::default() };
+    let document = DeTable::parse(text).map_err(|error| {
+        config_error(format!("the file is not valid TOML: {}", error.message()))
+            .at(reader.place(error.span().map_or(0, |span| span.start)))
+            .hint("text needs quotes, as in every = \"1h\"")
+    })?;
+    for (name, value) in document.get_ref() {
+        reader.top_level(name.get_ref(), name.span().start, value);
+    }
+    Ok(reader.raw)
 }
 
-struct Reader<'a> {
+struct FileReader<'a> {
     path: &'a Path,
     folder: &'a PathBuf,
     variables: &'a Variables,
     line_ends: &'a [usize],
-    /// Where the current piece starts.
-    start: usize,
-    given: Given,
+    raw: RawConfig,
 }
 
-impl Reader<'_> {
-    fn read(mut self, text: &str, piece_bytes: usize) -> Result<Given, Error> {
-        let mut seen = HashSet::new();
-        while self.start < text.len() {
-            let from = (self.start + piece_bytes).min(text.len());
-            let cut = memchr::memmem::find(&text.as_bytes()[from..], b"\n[[feeds]]");
-            let end = cut.map_or(text.len(), |cut| from + cut + 1);
-            let piece = DeTable::parse(&text[self.start..end]).map_err(|error| {
-                config_error(format!("the file is not valid TOML: {}", error.message()))
-                    .at(self.place(error.span().map_or(0, |span| span.start)))
-                    .hint("text needs quotes, as in every = \"1h\"")
-            })?;
-            for (name, value) in piece.get_ref() {
-                if name.get_ref() != "feeds" && !seen.insert(name.get_ref().to_string()) {
-                    return Err(config_error("a table is spread over several pieces"));
-                }
-                self.top_level(name.get_ref(), name.span().start, value);
-            }
-            self.start = end;
-        }
-        Ok(self.given)
-    }
-
+impl FileReader<'_> {
     fn top_level(&mut self, name: &str, offset: usize, value: &Spanned<DeValue>) {
-        let is_table = name == "defaults"
-            || (name != "feeds" && super::tables().iter().any(|(table, _)| *table == name));
+        let is_table =
+            name == "defaults" || (name != "feeds" && tables().iter().any(|(table, _)| *table == name));
         let error = match (name, value.get_ref()) {
             ("database", value) => return self.entry(name.to_owned(), offset, value),
             ("feeds", DeValue::Array(feeds)) => return feeds.iter().for_each(|feed| self.feed(feed)),
@@ -88,7 +62,7 @@ impl Reader<'_> {
                 config_error(format!("`{name}` must be a table")).hint(format!("put its keys under [{name}]"))
             }
             _ => {
-                let tables = super::tables().map(|(table, _)| table);
+                let tables = tables().map(|(table, _)| table);
                 unknown_key(name, name, ["database", "defaults", "feeds"].into_iter().chain(tables))
             }
         };
@@ -96,17 +70,17 @@ impl Reader<'_> {
     }
 
     fn entry(&mut self, key: String, offset: usize, value: &DeValue) {
-        let readings = match (self.json(value), value) {
+        let candidates = match (self.json(value), value) {
             (Err(error), _) => return self.report(error, offset),
             // `batch = "${BATCH}"` can only be written as text.
             (Ok(Value::String(text)), DeValue::String(typed)) if text != *typed => {
-                super::loose::readings(text)
+                super::text::candidates(text)
             }
             (Ok(value), _) => vec![value],
         };
-        self.given.values.push(Entry {
+        self.raw.values.push(RawValue {
             key,
-            readings,
+            candidates,
             place: self.place(offset),
             folder: self.folder.clone(),
         });
@@ -125,14 +99,14 @@ impl Reader<'_> {
                 Err(error) => self.report(error, name.span().start),
             }
         }
-        if !settings.is_remote() && !settings.url().is_empty() {
-            settings.url = Some(self.folder.join(settings.url()).to_string_lossy().into_owned());
+        if !settings.url().is_remote() && !settings.url().expose().is_empty() {
+            settings.url = Some(self.folder.join(settings.url().expose()).to_string_lossy().into());
         }
         // A value that was wrong has been reported, and is not also reported as missing.
-        let is_wrong = |name: &str, value: &Option<String>| value.is_none() && table.contains_key(name);
-        if !is_wrong("id", &settings.id) && !is_wrong("url", &settings.url) {
-            let json = serde_json::to_string(&settings).expect("settings have only text keys");
-            self.given.feeds.push((json.into(), self.place(feed.span().start)));
+        let is_wrong = |name: &str, is_unset: bool| is_unset && table.contains_key(name);
+        if !is_wrong("id", settings.id.is_none()) && !is_wrong("url", settings.url.is_none()) {
+            self.raw.feeds.push(&settings);
+            self.raw.feed_places.push(self.place(feed.span().start));
         }
     }
 
@@ -160,11 +134,11 @@ impl Reader<'_> {
     }
 
     fn report(&mut self, error: Error, offset: usize) {
-        self.given.errors.push(error.at(self.place(offset)));
+        self.raw.errors.push(error.at(self.place(offset)));
     }
 
     fn place(&self, offset: usize) -> String {
-        let line = 1 + self.line_ends.partition_point(|end| *end < self.start + offset);
+        let line = 1 + self.line_ends.partition_point(|end| *end < offset);
         format!("{}:{line}", self.path.display())
     }
 }

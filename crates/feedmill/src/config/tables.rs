@@ -1,101 +1,37 @@
-//! The tables that belong to the binary itself: `[scan]`, `[admin]` and `[log]`.
+//! The list of tables, and the two that belong to the binary itself: `[admin]` and `[log]`.
 
-use std::fs;
 use std::net::SocketAddr;
-use std::num::NonZero;
-use std::path::Path;
-use std::time::Duration;
 
-use feedmill_model::{Error, Size, Span};
+use feedmill_engine::ScanConfig;
+use feedmill_fetch::FetchConfig;
+use feedmill_model::{Error, Secret};
+use feedmill_queue::SinkConfig;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::config_error;
+use super::keys::{config_error, keys};
 
-const MAX_THREADS: usize = 1024;
-
-#[derive(Clone, PartialEq, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ScanConfig {
-    /// For parsing and comparing.
-    pub threads: Option<usize>,
-    /// The budget for comparing big feeds.
-    pub memory: Option<Size>,
-    /// How long a silent node keeps its feeds.
-    pub lease: Span,
-    /// How long running scans get to finish when the daemon is told to stop.
-    pub drain: Span,
+/// The tables, each with its keys' defaults. `[defaults]` takes any feed setting and is not among them.
+pub fn tables() -> [(&'static str, Map<String, Value>); 5] {
+    [
+        ("sink", keys::<SinkConfig>()),
+        ("fetch", keys::<FetchConfig>()),
+        ("scan", keys::<ScanConfig>()),
+        ("admin", keys::<AdminConfig>()),
+        ("log", keys::<LogConfig>()),
+    ]
 }
 
-impl Default for ScanConfig {
-    fn default() -> Self {
-        let twenty_seconds = Span(Duration::from_secs(20));
-        Self { threads: None, memory: None, lease: twenty_seconds, drain: twenty_seconds }
-    }
-}
-
-impl ScanConfig {
-    /// By default one for each core that the process may use, which heeds a cgroup's quota.
-    pub fn threads(&self) -> usize {
-        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get))
-    }
-
-    /// By default half of what the process may use.
-    pub fn memory(&self) -> u64 {
-        self.memory
-            .map_or_else(|| memory_limit(Path::new("/")).map_or(1 << 30, |limit| limit / 2), |size| size.0)
-    }
-
-    pub fn check(&self) -> Vec<Error> {
-        let mut errors = Vec::new();
-        if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
-            let cause = format!("`scan.threads`: it must be 1 to {MAX_THREADS}");
-            errors.push(config_error(cause).hint("leave it out for one a core"));
-        }
-        if self.lease.0 < Duration::from_secs(1) {
-            errors.push(
-                config_error("`scan.lease`: a live node could not renew it in time")
-                    .hint("set \"1s\" or more"),
-            );
-        }
-        errors
-    }
-}
-
-/// The least of the machine's memory and the limits of this process's cgroup and its parents.
-fn memory_limit(root: &Path) -> Option<u64> {
-    let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
-    let meminfo = read(Path::new("proc/meminfo"));
-    let kibibytes = meminfo
-        .lines()
-        .find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok());
-    let mut limits: Vec<u64> = kibibytes.map(|kibibytes: u64| kibibytes << 10).into_iter().collect();
-    for line in read(Path::new("proc/self/cgroup")).lines() {
-        let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
-            [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
-            _ => continue,
-        };
-        let groups = Path::new(group.trim_start_matches('/')).ancestors();
-        limits.extend(
-            groups.filter_map(|group| {
-                read(&Path::new(mount).join(group).join(file)).trim().parse::<u64>().ok()
-            }),
-        );
-    }
-    limits.into_iter().min()
-}
-
-/// It has no `Debug`, because of the token.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdminConfig {
     pub listen: Option<SocketAddr>,
-    pub token: Option<String>,
+    pub token: Option<Secret>,
 }
 
 impl AdminConfig {
     pub fn check(&self) -> Vec<Error> {
-        let error = match (self.listen, &self.token) {
+        let error = match (self.listen, self.token.as_ref().map(Secret::expose)) {
             (Some(address), None) if !address.ip().is_loopback() => config_error(format!(
                 "`admin.listen`: {address} is not a loopback address, and there is no token"
             ))
@@ -144,29 +80,4 @@ pub enum LogFormat {
     #[default]
     Text,
     Json,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn limit(files: &[(&str, &str)]) -> Option<u64> {
-        let root = tempfile::tempdir().unwrap();
-        for (path, text) in files.iter().chain(&[("proc/meminfo", "MemTotal:   1000 kB\nMemFree: 1 kB\n")]) {
-            let path = root.path().join(path);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, text).unwrap();
-        }
-        memory_limit(root.path())
-    }
-
-    #[test]
-    fn the_tightest_memory_limit_counts() {
-        let group = ("proc/self/cgroup", "0::/pod/box\n");
-        assert_eq!(limit(&[group, ("sys/fs/cgroup/pod/box/memory.max", "max\n")]), Some(1_024_000));
-        assert_eq!(limit(&[group, ("sys/fs/cgroup/pod/memory.max", "500\n")]), Some(500));
-        let first_version =
-            [("proc/self/cgroup", "4:memory:/a\n"), ("sys/fs/cgroup/memory/memory.limit_in_bytes", "70\n")];
-        assert_eq!(limit(&first_version), Some(70));
-    }
 }

@@ -3,80 +3,72 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Action, Code, Command, Error, Verb, printable};
+use feedmill_engine::{Backoff, commands};
+use feedmill_model::{Code, Command, Error};
 use feedmill_queue::{Inbox, Received};
-use feedmill_store::{LeaderRole, Sink};
+use feedmill_store::LeaderRole;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{Daemon, Trouble};
-use crate::commands::{self, Sender};
+use super::state::Daemon;
 
 const WAIT: Duration = Duration::from_secs(1);
 
-pub struct Commands {
+pub struct CommandReader {
+    daemon: Arc<Daemon>,
     inbox: Inbox,
-    /// Committed, and perhaps still in Redis. They are removed before any more are read.
+    /// The commands that are committed and may still be in Redis. They are removed before any more are read.
     applied: Vec<Received>,
-}
-
-pub fn open(daemon: &Daemon) -> Result<Commands, Error> {
-    Ok(Commands { inbox: Inbox::new(&daemon.config.sink)?, applied: Vec::new() })
-}
-
-pub async fn run(daemon: Arc<Daemon>, mut commands: Commands, stop: CancellationToken) {
-    let mut trouble = Trouble::new("taking commands");
-    while !stop.is_cancelled() {
-        match commands.take(&daemon, WAIT).await {
-            Ok(Taken::Some | Taken::None) => trouble.end(),
-            Ok(Taken::OffDuty) => sleep(WAIT).await,
-            Err(error) if error.code == Code::Busy => {}
-            Err(error) => sleep(trouble.note(&error)).await,
-        }
-    }
-}
-
-/// Applies the commands that wait now.
-pub async fn drain(daemon: &Daemon, mut commands: Commands) -> Result<(), Error> {
-    while let Taken::Some = commands.take(daemon, Duration::from_millis(1)).await? {}
-    Ok(())
 }
 
 enum Taken {
     Some,
     None,
-    OffDuty,
+    NotLeader,
 }
 
-impl Commands {
-    async fn take(&mut self, daemon: &Daemon, wait: Duration) -> Result<Taken, Error> {
-        if !daemon.node.take(LeaderRole::Commands).await? {
+impl CommandReader {
+    pub fn new(daemon: &Arc<Daemon>) -> Result<CommandReader, Error> {
+        Ok(CommandReader {
+            daemon: Arc::clone(daemon),
+            inbox: Inbox::new(&daemon.config.sink)?,
+            applied: Vec::new(),
+        })
+    }
+
+    pub async fn run(mut self, stop: CancellationToken) {
+        let mut backoff = Backoff::new("taking commands");
+        while !stop.is_cancelled() {
+            match self.take(WAIT).await {
+                Ok(Taken::Some | Taken::None) => backoff.succeeded(),
+                Ok(Taken::NotLeader) => sleep(WAIT).await,
+                Err(error) if error.code == Code::Busy => {}
+                Err(error) => sleep(backoff.failed(&error)).await,
+            }
+        }
+    }
+
+    /// Applies the commands that are waiting now.
+    pub async fn drain(mut self) -> Result<(), Error> {
+        while let Taken::Some = self.take(Duration::from_millis(1)).await? {}
+        Ok(())
+    }
+
+    async fn take(&mut self, wait: Duration) -> Result<Taken, Error> {
+        if !self.daemon.node.take(LeaderRole::Commands).await? {
             self.applied.clear();
-            return Ok(Taken::OffDuty);
+            return Ok(Taken::NotLeader);
         }
         self.acknowledge().await?;
         let received = self.inbox.wait(wait).await?;
         if received.is_empty() {
             return Ok(Taken::None);
         }
-        let mut transaction = daemon.node.transaction_as_leader(LeaderRole::Commands).await?;
-        let mut removed = Vec::new();
-        for command in received.iter().map(|received| Command::parse(received.json())) {
-            match (
-                commands::apply(&mut transaction, &command, Sender::App, Sink::Redis).await?,
-                &command.action,
-            ) {
-                (Ok(()), Ok(Action::On(feed, Verb::Remove))) => removed.push(feed.clone()),
-                (Ok(()), _) => {}
-                (Err(error), _) => {
-                    let cause = printable(&error.message);
-                    tracing::warn!(code = %error.code, feed = command.feed, "command rejected: {cause}");
-                    commands::reject(&mut transaction, &command, error, Sink::Redis).await?;
-                }
-            }
-        }
+        let mut transaction = self.daemon.node.transaction_as_leader(LeaderRole::Commands).await?;
+        let parsed: Vec<_> = received.iter().map(|received| Command::parse(received.json())).collect();
+        let removed = commands::apply_from_app(&mut transaction, parsed, self.daemon.now()).await?;
         transaction.commit().await?;
-        daemon.commanded(removed);
+        self.daemon.commands_committed(removed);
         self.applied = received;
         self.acknowledge().await.map(|()| Taken::Some)
     }

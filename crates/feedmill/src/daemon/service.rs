@@ -1,15 +1,16 @@
-//! Being a service: signals, reloading, and systemd's notices.
+//! Handles signals, reloads the config, and sends systemd its notifications.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use feedmill_engine::commands::Configured;
+use feedmill_engine::task::run_blocking;
 use feedmill_model::{Code, Error, printable};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::Daemon;
-use crate::commands;
+use super::state::Daemon;
 use crate::config::Config;
 
 pub struct Signals {
@@ -53,25 +54,25 @@ pub async fn serve(daemon: Arc<Daemon>, mut signals: Signals, stop: Cancellation
     }
     daemon.health.stopping();
     notify(&[NotifyState::Stopping]);
-    tracing::info!(running = daemon.health.vitals().running, "stopping; running scans may finish");
+    tracing::info!(running = daemon.health.status().running, "stopping; running scans may finish");
     stop.cancel();
-    // Whoever asks twice does not want to wait, and a kill at any moment loses nothing.
+    // A second signal ends the process at once, which is safe because a kill at any moment loses nothing.
     signals.stop().await;
     std::process::exit(0);
 }
 
-/// Tells systemd that all is well only while the scheduler keeps turning.
+/// Pings systemd's watchdog for as long as the scheduler keeps ticking.
 async fn watchdog(daemon: &Daemon) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
     loop {
-        if daemon.health.vitals().turned_at.elapsed() < limit.max(Duration::from_secs(1)) {
+        if daemon.health.status().ticked_at.elapsed() < limit.max(Duration::from_secs(1)) {
             notify(&[NotifyState::Watchdog]);
         }
         tokio::time::sleep(limit / 3).await;
     }
 }
 
-/// Applies the file's feeds and defaults. After any mistake, nothing changes.
+/// Applies the file's feeds and defaults. After any error, nothing changes.
 async fn reload(daemon: &Daemon) {
     let mut reloading = vec![NotifyState::Reloading];
     reloading.extend(NotifyState::monotonic_usec_now());
@@ -90,12 +91,12 @@ async fn reload(daemon: &Daemon) {
 }
 
 async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Error>> {
-    let (running, sources) = (&daemon.config, daemon.config.sources.clone());
-    let read = crate::threads::off_thread(move || Ok(Config::load(&sources)))
-        .await
-        .map_err(|error| vec![error])??;
-    let config = Config { defaults: read.defaults, ..running.clone() };
-    let synced = async { commands::sync(daemon.store(), &config, &read.feeds).await?.commit().await };
+    let (running, sources, clock) = (&daemon.config, daemon.config.sources.clone(), daemon.config.clock);
+    let read =
+        run_blocking(move || Ok(Config::load(&sources, clock))).await.map_err(|error| vec![error])??;
+    // The database and the sink stay as they are until the next start.
+    let configured = Configured { database: &running.database, sink: running.sink(), ..read.configured() };
+    let synced = async { configured.sync(daemon.store(), daemon.now()).await?.commit().await };
     synced.await.map_err(|error| vec![error])?;
     daemon.wake.scheduler.notify_one();
     let tables = [

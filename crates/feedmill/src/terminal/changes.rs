@@ -1,73 +1,79 @@
 //! One change as a line: JSON for programs, or `~ B2  price 9.90 → 8.50` for people.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
+use feedmill_diff::{Change, Op, fields};
 use feedmill_model::{clip, printable};
-use serde_json::value::RawValue;
 
-use super::{Colour, Output, has_colour, paint};
-use crate::view::Fields;
+use super::streams::Output;
+use super::style::{BOLD, DIM, GREEN, Painter, RED, YELLOW};
 
 /// The most characters shown of a value, and of a whole added or removed record.
 const VALUE_CHARS: usize = 48;
 const RECORD_CHARS: usize = 96;
-/// How much is kept before the place where two long values part.
+/// How much is kept before the place where two long values start to differ.
 const CONTEXT_CHARS: usize = 12;
 
 #[derive(Clone, Copy)]
 pub struct Printer {
     output: Output,
-    has_colour: bool,
+    painter: Painter,
 }
 
 impl Printer {
     pub fn new(output: Output) -> Printer {
-        Printer { output, has_colour: has_colour(&io::stdout()) }
+        Printer { output, painter: Painter::for_stream(&io::stdout()) }
     }
 
-    /// Also takes a line of an export, which has no `op`.
-    pub fn change(self, json: &[u8], out: &mut impl Write) -> io::Result<()> {
+    /// Prints a change that is stored as JSON, or a line of an export.
+    pub fn print(self, json: &[u8], out: &mut dyn Write) -> io::Result<()> {
         match self.output {
             Output::Jsonl => out.write_all(json).and_then(|()| out.write_all(b"\n")),
-            Output::Text => writeln!(out, "{}", self.describe(&serde_json::from_slice(json)?)),
+            Output::Text => {
+                let described = Change::parse(json, &mut String::new()).map(|change| self.describe(change));
+                writeln!(out, "{}", described.ok_or(io::ErrorKind::InvalidData)?)
+            }
         }
     }
 
-    pub fn describe(self, change: &Fields) -> String {
-        let paint = |text: &str, colour| paint(printable(text), colour, self.has_colour);
-        let (key, record) = (text(change.get("key")).unwrap_or_default(), change.object("record"));
-        let (sign, colour) = match text(change.get("op")).as_deref() {
-            Some("added") => ("+ ", Colour::Green),
-            Some("removed") => ("- ", Colour::Red),
-            Some(_) => ("~ ", Colour::Yellow),
-            None => ("", Colour::Bold),
+    pub fn describe(self, change: Change<'_>) -> String {
+        let paint = |text: &str, style| self.painter.paint(printable(text), style);
+        let (sign, style) = match change.op {
+            Some(Op::Added) => ("+ ", GREEN),
+            Some(Op::Removed) => ("- ", RED),
+            Some(Op::Updated) => ("~ ", YELLOW),
+            None => ("", BOLD),
         };
-        let previous = change.object("previous");
-        let details = if previous.0.is_empty() {
-            let fields = record.0.iter().filter_map(|(name, value)| Some((name, text(Some(value))?)));
-            let fields = fields.filter(|(_, value)| *value != key).take(RECORD_CHARS / 4);
-            let fields: Vec<_> =
-                fields.map(|(name, value)| format!("{name} {}", clip(&value, VALUE_CHARS))).collect();
-            paint(&clip(&fields.join(", "), RECORD_CHARS), Colour::Dim)
-        } else {
-            let field = |(name, old): &(String, Box<RawValue>)| {
-                let [old, new] = where_they_part([text(Some(old)), text(record.get(name))]);
-                format!("{} {} → {}", printable(name), paint(&old, Colour::Red), paint(&new, Colour::Green))
-            };
-            previous.0.iter().map(field).collect::<Vec<_>>().join(", ")
+        let details = match change.previous {
+            None => {
+                let fields = fields(change.record).filter_map(|(name, value)| Some((name, text(value)?)));
+                let fields = fields.filter(|(_, value)| value != change.key).take(RECORD_CHARS / 4);
+                let fields: Vec<_> =
+                    fields.map(|(name, value)| format!("{name} {}", clip(&value, VALUE_CHARS))).collect();
+                paint(&clip(&fields.join(", "), RECORD_CHARS), DIM)
+            }
+            Some(previous) => {
+                let record: HashMap<_, _> = fields(change.record).collect();
+                let fields = fields(previous).map(|(name, old)| {
+                    let [old, new] =
+                        differing_parts([text(old), record.get(&name).and_then(|new| text(new))]);
+                    format!("{} {} → {}", printable(&name), paint(&old, RED), paint(&new, GREEN))
+                });
+                fields.collect::<Vec<_>>().join(", ")
+            }
         };
-        format!("{}  {details}", paint(&format!("{sign}{key}"), colour))
+        format!("{}  {details}", paint(&format!("{sign}{}", change.key), style))
     }
 }
 
-/// A string without its quotes, and any other value as JSON.
-fn text(value: Option<&RawValue>) -> Option<String> {
-    let json = value?.get();
-    serde_json::from_str(json).unwrap_or_else(|_| Some(json.to_owned()))
+/// A JSON string without its quotes, `None` for `null`, and any other value as its JSON.
+fn text(json: &[u8]) -> Option<String> {
+    serde_json::from_slice(json).unwrap_or_else(|_| Some(String::from_utf8_lossy(json).into_owned()))
 }
 
 /// Two values cut down to the part that differs.
-fn where_they_part(values: [Option<String>; 2]) -> [String; 2] {
+fn differing_parts(values: [Option<String>; 2]) -> [String; 2] {
     let [old, new] = values.each_ref().map(|value| value.as_deref().unwrap_or_default());
     let shared = old.chars().zip(new.chars()).take_while(|(old, new)| old == new).count();
     let skipped = if shared + CONTEXT_CHARS > VALUE_CHARS { shared - CONTEXT_CHARS } else { 0 };
@@ -85,7 +91,8 @@ mod tests {
     use super::*;
 
     fn line(change: &str) -> String {
-        Printer { output: Output::Text, has_colour: false }.describe(&serde_json::from_str(change).unwrap())
+        let printer = Printer { output: Output::Text, painter: Painter::default() };
+        printer.describe(Change::parse(change.as_bytes(), &mut String::new()).unwrap())
     }
 
     #[test]

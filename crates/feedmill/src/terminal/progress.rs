@@ -4,10 +4,9 @@ use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use feedmill_engine::scan::Progress;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::time::sleep;
-
-use crate::pipeline::Progress;
 
 const SHOW_AFTER: Duration = Duration::from_millis(300);
 const REDRAW_EVERY: Duration = Duration::from_millis(80);
@@ -23,13 +22,16 @@ pub async fn with_progress<T>(progress: &Progress, work: impl Future<Output = T>
 }
 
 async fn draw(progress: &Progress) -> std::convert::Infallible {
+    while !progress.has_started.load(Ordering::Relaxed) {
+        sleep(REDRAW_EVERY).await;
+    }
     sleep(SHOW_AFTER).await;
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
     let style =
         |template| ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let get = |counter: &AtomicU64| counter.load(Ordering::Relaxed);
     loop {
-        let (what, done, total) = match get(&progress.process.bytes) {
+        let (what, done, total) = match get(&progress.compare.bytes) {
             0 => ("downloading", get(&progress.download.received), get(&progress.download.total)),
             bytes => ("comparing", bytes, get(&progress.body_bytes)),
         };

@@ -1,5 +1,7 @@
 //! Tests of the real binary, against real servers.
 
+#![expect(clippy::disallowed_methods, reason = "real servers go by the real time")]
+
 mod admin;
 mod app;
 mod browser;
@@ -13,8 +15,11 @@ mod messages;
 mod one_shot;
 mod page;
 mod polling;
+mod previews;
 mod released;
 mod service;
+mod shutdown;
+mod snapshots;
 mod spine;
 mod stack;
 mod web;

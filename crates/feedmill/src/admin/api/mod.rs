@@ -1,26 +1,24 @@
 //! `/api/v1`. It reads what the command line reads, and every write is a command.
 
+mod extract;
 mod read;
 mod write;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::rejection::PathRejection;
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 
+use self::extract::{BodyResult, DaemonState, IdResult};
 use crate::daemon::Daemon;
 
 /// Room for a window that lists every feed of a large fleet.
 const MAX_BODY_BYTES: usize = 16 << 20;
 
-// Each rejection is taken by hand, so that it becomes an error of the usual shape.
-type Shared = State<Arc<Daemon>>;
-type Id = Result<Path<String>, PathRejection>;
-
 pub fn routes() -> Router<Arc<Daemon>> {
-    let on_feed = |op| move |daemon: Shared, id: Id, body: write::Sent| write::act(op, daemon, id, body);
+    let on_feed =
+        |op| move |daemon: DaemonState, id: IdResult, body: BodyResult| write::act(op, daemon, id, body);
     let mut router = Router::new()
         .route("/status", get(super::overview::status))
         .route("/commands", post(write::command))

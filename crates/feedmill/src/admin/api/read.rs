@@ -3,31 +3,26 @@
 use std::io::Read;
 
 use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use feedmill_diff::{ChangeWriter, Only};
-use feedmill_model::{Error, Time};
+use feedmill_diff::{Change, ChangeWriter, Only};
+use feedmill_engine::JsonLines;
+use feedmill_engine::commands::unknown_feed;
+use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER, RetainedChange};
+use feedmill_engine::task::run_blocking;
+use feedmill_model::{Code, Error};
 use feedmill_store::{Feed, Filter, SnapshotReader};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::{Id, Shared};
-use crate::admin::reply::{Refusal, Reply, json};
-use crate::commands::unknown_feed;
+use super::extract::{DaemonState, IdResult, QueryResult};
+use crate::admin::reply::{ApiError, Reply, json};
 use crate::daemon::Daemon;
-use crate::lines::{SpooledLines, spool_failure};
-use crate::retained::{self, Cursor, Retained};
-use crate::snapshot;
-use crate::threads::off_thread;
-use crate::view::{FeedView, LATE_AFTER};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
-
-type Asked<T> = Result<Query<T>, QueryRejection>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,8 +44,8 @@ enum Condition {
     Paused,
 }
 
-pub async fn feeds(State(daemon): Shared, query: Asked<FeedsQuery>) -> Reply {
-    let (Query(query), now) = (query?, Time::now());
+pub async fn feeds(State(daemon): DaemonState, query: QueryResult<FeedsQuery>) -> Reply {
+    let (Query(query), now) = (query?, daemon.now());
     let filter = match query.status {
         None => Filter::All,
         Some(Condition::Failing) => Filter::Failing,
@@ -65,11 +60,11 @@ pub async fn feeds(State(daemon): Shared, query: Asked<FeedsQuery>) -> Reply {
     Ok(json(&json!({ "feeds": feeds, "next": next })))
 }
 
-pub async fn feed(State(daemon): Shared, id: Id) -> Reply {
-    Ok(json(&FeedView::new(find(&daemon, id).await?, Time::now())))
+pub async fn feed(State(daemon): DaemonState, id: IdResult) -> Reply {
+    Ok(json(&FeedView::new(find(&daemon, id).await?, daemon.now())))
 }
 
-pub async fn history(State(daemon): Shared, id: Id) -> Reply {
+pub async fn history(State(daemon): DaemonState, id: IdResult) -> Reply {
     let scans = daemon.store().history(find(&daemon, id).await?.no).await?;
     Ok(json(&json!({ "scans": scans })))
 }
@@ -82,19 +77,20 @@ pub struct ChangesQuery {
     limit: Option<usize>,
 }
 
-pub async fn changes(State(daemon): Shared, id: Id, query: Asked<ChangesQuery>) -> Reply {
+pub async fn changes(State(daemon): DaemonState, id: IdResult, query: QueryResult<ChangesQuery>) -> Reply {
     /// Not a `Value`, which would round a feed's long numbers.
     #[derive(Serialize)]
     struct Page {
-        changes: Vec<Retained>,
+        changes: Vec<RetainedChange>,
         next: Option<String>,
     }
 
     let (Query(query), feed) = (query?, find(&daemon, id).await?);
     let after = query.after.map_or(Some(Cursor::START), |after| Cursor::parse(&after));
-    let after = after.ok_or_else(|| Refusal::bad_request("`after` must be the `next` of an earlier page"))?;
+    let after =
+        after.ok_or_else(|| ApiError::bad_request("`after` must be the `next` of an earlier page"))?;
     let (key, limit) = (query.key.as_deref(), limit(query.limit)?);
-    let mut changes = retained::changes(daemon.store(), feed.no, key, after, limit + 1).await?;
+    let mut changes = query::retained_changes(daemon.store(), feed.no, key, after, limit + 1).await?;
     let next = cut(&mut changes, limit).map(|last| last.cursor.to_string());
     Ok(json(&Page { changes, next }))
 }
@@ -120,25 +116,26 @@ struct RecordsPage {
 }
 
 impl ChangeWriter for RecordsPage {
-    fn write(&mut self, change: feedmill_diff::Change<'_>) -> Result<(), Error> {
-        let mut json = Vec::new();
-        change.write_json(&mut json);
-        let line = &json[..];
+    fn write(&mut self, record: Change<'_>) -> Result<(), Error> {
         match self.to_skip.checked_sub(1) {
             Some(fewer) => self.to_skip = fewer,
-            None => self.records.push(serde_json::from_slice(line).expect("an exported line is JSON")),
+            None => {
+                let mut json = Vec::new();
+                record.write_json(&mut json);
+                self.records.push(serde_json::from_slice(&json).expect("an exported record is JSON"));
+            }
         }
         Ok(())
     }
 }
 
-pub async fn records(State(daemon): Shared, id: Id, query: Asked<RecordsQuery>) -> Reply {
+pub async fn records(State(daemon): DaemonState, id: IdResult, query: QueryResult<RecordsQuery>) -> Reply {
     let Query(query) = query?;
     let limit = limit(query.limit)?;
     let (snapshot, end) = (open(&daemon, id).await?, u64::from(query.after) + limit as u64);
     let page =
         RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None, to_skip: query.after };
-    let mut page = snapshot::export(snapshot, only(query.held), Some(end + 1), page).await?;
+    let mut page = query::export(snapshot, only(query.held), Some(end + 1), page).await?;
     page.next = cut(&mut page.records, limit).map(|_| end.to_string());
     Ok(json(&page))
 }
@@ -150,32 +147,36 @@ pub struct ExportQuery {
     held: bool,
 }
 
-/// Spooled first, so that a slow reader holds no database connection and a failure is no short export.
-pub async fn export(State(daemon): Shared, id: Id, query: Asked<ExportQuery>) -> Reply {
+/// The export is spooled first, so that a slow client holds no database connection and an error cannot cut it short.
+pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult<ExportQuery>) -> Reply {
     let only = only(query?.held);
-    let file =
-        snapshot::export(open(&daemon, id).await?, only, None, SpooledLines::default()).await?.into_file()?;
+    let lines = JsonLines::new(daemon.worker.pipeline().spool());
+    let lines = query::export(open(&daemon, id).await?, only, None, lines).await?;
+    let file = run_blocking(|| lines.into_reader()).await?;
     let pieces = futures_util::stream::try_unfold(file, |mut file| {
-        off_thread(move || {
+        run_blocking(move || {
             let mut piece = Vec::new();
-            (&mut file).take(256 << 10).read_to_end(&mut piece).map_err(spool_failure)?;
+            (&mut file)
+                .take(256 << 10)
+                .read_to_end(&mut piece)
+                .map_err(|error| Error::new(Code::Spool, error.to_string()))?;
             Ok((!piece.is_empty()).then_some((piece, file)))
         })
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pieces)).into_response())
 }
 
-async fn find(daemon: &Daemon, id: Id) -> Result<Feed, Refusal> {
+async fn find(daemon: &Daemon, id: IdResult) -> Result<Feed, ApiError> {
     let Path(id) = id?;
     daemon.store().feed(&id).await?.ok_or_else(|| unknown(&id))
 }
 
-async fn open(daemon: &Daemon, id: Id) -> Result<SnapshotReader, Refusal> {
+async fn open(daemon: &Daemon, id: IdResult) -> Result<SnapshotReader, ApiError> {
     let Path(id) = id?;
     daemon.store().snapshot(&id).await?.ok_or_else(|| unknown(&id))
 }
 
-fn unknown(id: &str) -> Refusal {
+fn unknown(id: &str) -> ApiError {
     unknown_feed(id).hint("it may have been removed; look for it in the list of feeds").into()
 }
 
@@ -183,9 +184,9 @@ fn only(held: bool) -> Only {
     if held { Only::Held } else { Only::All }
 }
 
-fn limit(asked: Option<usize>) -> Result<usize, Refusal> {
+fn limit(asked: Option<usize>) -> Result<usize, ApiError> {
     let limit = Some(asked.unwrap_or(DEFAULT_LIMIT)).filter(|limit| (1..=MAX_LIMIT).contains(limit));
-    limit.ok_or_else(|| Refusal::bad_request(format!("`limit` must be 1 to {MAX_LIMIT}")))
+    limit.ok_or_else(|| ApiError::bad_request(format!("`limit` must be 1 to {MAX_LIMIT}")))
 }
 
 /// Cuts a list to a page. If more follows, it returns the page's last item.

@@ -2,49 +2,44 @@
 
 use std::sync::Arc;
 
-use axum::body::Bytes;
 use axum::extract::State;
-use axum::extract::rejection::BytesRejection;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use feedmill_engine::commands::{self, Actor};
+use feedmill_engine::task::join_error;
 use feedmill_model::{Action, Command, Error, Verb, printable};
 use serde_json::{Map, Value, json};
 
-use super::{Id, Shared};
-use crate::admin::reply::{Refusal, Reply, json};
-use crate::commands::{self, Sender};
+use super::extract::{BodyResult, DaemonState, IdResult};
+use crate::admin::reply::{ApiError, Reply, json};
 use crate::daemon::Daemon;
-use crate::threads::unfinished;
 
-pub type Sent = Result<Bytes, BytesRejection>;
-
-pub async fn command(State(daemon): Shared, body: Sent) -> Reply {
+pub async fn command(State(daemon): DaemonState, body: BodyResult) -> Reply {
     apply(&daemon, &body?).await
 }
 
-pub async fn put(State(daemon): Shared, id: Id, body: Sent) -> Reply {
+pub async fn put(State(daemon): DaemonState, id: IdResult, body: BodyResult) -> Reply {
     let settings = with_fields(&body?, [("id", id?.0)])?;
     apply(&daemon, json!({ "op": "put", "feed": settings }).to_string().as_bytes()).await
 }
 
-pub async fn act(op: &str, State(daemon): Shared, id: Id, body: Sent) -> Reply {
+pub async fn act(op: &str, State(daemon): DaemonState, id: IdResult, body: BodyResult) -> Reply {
     let command = with_fields(&body?, [("op", op.to_owned()), ("feed", id?.0)])?;
     apply(&daemon, command.to_string().as_bytes()).await
 }
 
 /// The body's object, with the fields that the path gives.
-fn with_fields<const N: usize>(body: &[u8], fields: [(&str, String); N]) -> Result<Value, Refusal> {
+fn with_fields<const N: usize>(body: &[u8], fields: [(&str, String); N]) -> Result<Value, ApiError> {
     let mut object: Map<String, Value> = match body.trim_ascii() {
         [] => Map::new(),
-        json => {
-            serde_json::from_slice(json).map_err(|_| Refusal::bad_request("the body is not a JSON object"))?
-        }
+        json => serde_json::from_slice(json)
+            .map_err(|_| ApiError::bad_request("the body is not a JSON object"))?,
     };
     for (name, value) in fields {
         let is_same =
             |given: &Value| *given == value || given.as_number().is_some_and(|n| n.to_string() == value);
         if object.get(name).is_some_and(|given| !is_same(given)) {
-            return Err(Refusal::bad_request(format!("`{name}` in the body differs from the path")));
+            return Err(ApiError::bad_request(format!("`{name}` in the body differs from the path")));
         }
         object.insert(name.to_owned(), value.into());
     }
@@ -68,12 +63,12 @@ async fn apply(daemon: &Arc<Daemon>, json: &[u8]) -> Reply {
     // A task of its own, so that a client that hangs up cannot stop it between the commit and what follows.
     let applying = tokio::spawn(async move {
         let mut transaction = daemon.store().transaction().await?;
-        commands::apply(&mut transaction, &command, Sender::App, daemon.config.sink()).await??;
+        commands::apply(&mut transaction, &command, Actor::App, daemon.config.sink(), daemon.now()).await??;
         transaction.commit().await?;
         tracing::info!(op, feed = command.feed.as_deref().map(printable).as_deref(), "command from the API");
-        daemon.commanded(command.feed.filter(|_| op == "remove"));
+        daemon.commands_committed(command.feed.filter(|_| op == "remove"));
         Ok::<_, Error>(())
     });
-    applying.await.map_err(unfinished)??;
+    applying.await.map_err(join_error)??;
     Ok((status, self::json(&json!({ "ok": true }))).into_response())
 }

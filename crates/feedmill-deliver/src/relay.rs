@@ -1,0 +1,113 @@
+//! The delivery loop, which is the same for every sink and for both the daemon and the command line.
+
+use std::time::Duration;
+
+use feedmill_model::{Clock, Code, Error};
+use feedmill_queue::SinkConfig;
+use feedmill_store::{Node, Sink};
+use tokio::time::{Instant, sleep};
+
+use crate::PendingStats;
+use crate::sink::{Format, RedisSink, StdoutSink, Step};
+
+/// How long a flush waits without any progress.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
+const FLUSH_POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Moves messages from the outbox to one sink.
+pub struct Relay {
+    node: Node,
+    clock: Clock,
+    sink: AnySink,
+    stats: PendingStats,
+    stats_error: Option<Error>,
+}
+
+enum AnySink {
+    Redis(Box<RedisSink>),
+    Stdout(StdoutSink),
+}
+
+impl Relay {
+    /// A relay to the Redis that `config` names, which also gets `stats`. If it names none, the relay prints in
+    /// `format`. This does not connect.
+    pub fn new(
+        node: Node,
+        config: &SinkConfig,
+        format: Format,
+        stats: PendingStats,
+        clock: Clock,
+    ) -> Result<Relay, Error> {
+        let sink = match config.is_redis() {
+            true => AnySink::Redis(Box::new(RedisSink::new(config, node.store(), clock)?)),
+            false => AnySink::Stdout(StdoutSink { format }),
+        };
+        Ok(Relay { node, clock, sink, stats, stats_error: None })
+    }
+
+    /// Delivers the next few megabytes. It is safe to repeat after any error.
+    pub async fn step(&mut self) -> Result<Step, Error> {
+        match &mut self.sink {
+            AnySink::Redis(sink) => {
+                // The stats go first, so that an app that is told of a scan finds them there.
+                self.stats_error = self.stats.write(&mut sink.queue).await.err();
+                sink.step(&self.node, self.clock.now()).await
+            }
+            AnySink::Stdout(sink) => sink.step(&self.node, self.clock.now()).await,
+        }
+    }
+
+    /// Why the last step could not write the stats hashes. That does not hold back any message.
+    pub fn stats_error(&self) -> Option<&Error> {
+        self.stats_error.as_ref()
+    }
+
+    /// Returns once everything that is committed now has been delivered, by this process or another.
+    pub async fn flush(&mut self) -> Result<(), Error> {
+        let (started, mut progress_at, mut waiting) = (self.clock.now(), Instant::now(), u64::MAX);
+        loop {
+            let step = self.step().await?;
+            let backlog = match (step, &self.sink) {
+                (Step::Sent(_), _) => continue,
+                (Step::Idle, _) | (_, AnySink::Stdout(_)) => break,
+                (Step::Full | Step::NotLeader, AnySink::Redis(_)) => {
+                    self.node.store().backlog(Sink::Redis).await?
+                }
+            };
+            if backlog.oldest.is_none_or(|oldest| oldest > started) {
+                break;
+            }
+            if std::mem::replace(&mut waiting, backlog.messages) > backlog.messages {
+                progress_at = Instant::now();
+            } else if progress_at.elapsed() > FLUSH_TIMEOUT {
+                return Err(stuck(step, waiting));
+            }
+            sleep(FLUSH_POLL_INTERVAL).await;
+        }
+        self.trim().await
+    }
+
+    /// Removes the entries of a Redis stream that every consumer group has acknowledged.
+    pub async fn trim(&mut self) -> Result<(), Error> {
+        match &mut self.sink {
+            AnySink::Redis(sink) => sink.queue.trim().await,
+            AnySink::Stdout(_) => Ok(()),
+        }
+    }
+
+    /// Whatever about the sink puts messages at risk, such as an eviction policy.
+    pub async fn warnings(&mut self) -> Result<Vec<String>, Error> {
+        match &mut self.sink {
+            AnySink::Redis(sink) => sink.queue.warnings().await,
+            AnySink::Stdout(_) => Ok(Vec::new()),
+        }
+    }
+}
+
+fn stuck(step: Step, waiting: u64) -> Error {
+    let (cause, hint) = match step {
+        Step::Full => ("the queue is at `max_queued`", "start the app's workers, or raise `max_queued`"),
+        _ => ("the process that delivers is not getting through", "see the daemon's log"),
+    };
+    Error::new(Code::Redis, format!("{waiting} messages wait in the outbox, because {cause}")).hint(hint)
+}

@@ -1,0 +1,80 @@
+//! The standard output sink. A row counts as sent once it has been flushed.
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::sync::Arc;
+
+use feedmill_model::{Code, Error, Time};
+use feedmill_store::{FeedNo, LeaderRole, Node, OutboxRow};
+
+use super::step::Step;
+use crate::blocking;
+
+const CLOSED: &str = "standard output was closed";
+
+/// Writes one change, which it is given as compact JSON.
+type PrintChange = dyn Fn(&[u8], &mut dyn Write) -> io::Result<()> + Send + Sync;
+
+/// What standard output gets.
+#[derive(Clone)]
+pub enum Format {
+    /// Every listed feed's messages, one on each line. Only one process at a time prints these.
+    Messages,
+    /// One feed's changes, each written by the function. The feed's other messages are left out.
+    Changes(FeedNo, Arc<PrintChange>),
+}
+
+pub struct StdoutSink {
+    pub format: Format,
+}
+
+impl StdoutSink {
+    /// Prints the next rows. It must not be dropped part-way, or what it printed would be printed again.
+    pub async fn step(&self, node: &Node, now: Time) -> Result<Step, Error> {
+        let feed = match self.format {
+            Format::Changes(feed, _) => Some(feed),
+            Format::Messages if node.take(LeaderRole::Print).await? => None,
+            Format::Messages => return Ok(Step::NotLeader),
+        };
+        let rows = node.store().unprinted(feed).await?;
+        if rows.is_empty() {
+            return Ok(Step::Idle);
+        }
+        let (messages, format) = (rows.iter().map(|row| row.messages).sum(), self.format.clone());
+        let (printed, result) = blocking::run(move || {
+            let (mut out, mut printed) =
+                (BufWriter::with_capacity(64 << 10, io::stdout().lock()), Vec::new());
+            let result =
+                rows.iter().try_for_each(|row| print(row, &format, &mut out).map(|()| printed.push(row.no)));
+            Ok((printed, result))
+        })
+        .await?;
+        node.store().mark_printed(&printed, now).await?;
+        result.map(|()| Step::Sent(messages))
+    }
+}
+
+fn print(row: &OutboxRow, format: &Format, out: &mut impl Write) -> Result<(), Error> {
+    let row = row.decode()?;
+    let written = match format {
+        Format::Changes(_, print) => row.changes().try_for_each(|change| print(change, out)),
+        Format::Messages => row
+            .messages()?
+            .iter()
+            .try_for_each(|it| out.write_all(&it.json).and_then(|()| out.write_all(b"\n"))),
+    };
+    written.and_then(|()| out.flush()).map_err(output_error)
+}
+
+/// The error for a write to standard output that failed.
+pub fn output_error(error: io::Error) -> Error {
+    let cause = match error.kind() {
+        ErrorKind::BrokenPipe => CLOSED.to_owned(),
+        _ => format!("cannot write the output: {error}"),
+    };
+    Error::new(Code::Output, cause).hint("changes that were stored and not printed come first next time")
+}
+
+/// Whether the error means that the reader of standard output has closed it, as `head` does.
+pub fn is_closed_output(error: &Error) -> bool {
+    error.code == Code::Output && error.message == CLOSED
+}

@@ -1,0 +1,56 @@
+//! The feeds' stats hashes that have yet to be written to Redis.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use feedmill_model::{Error, FeedStats};
+use feedmill_queue::Queue;
+
+/// Each feed's latest stats, or `None` if its hash is to be deleted.
+type ByFeed = HashMap<String, Option<FeedStats>>;
+
+/// The changes to stats hashes that the relay's next step will make. Clones share them.
+#[derive(Clone, Default)]
+pub struct PendingStats(Arc<Mutex<ByFeed>>);
+
+impl PendingStats {
+    /// Sets a feed's hash. Only the latest stats of each feed are kept.
+    pub fn set(&self, stats: FeedStats) {
+        self.lock().insert(stats.feed.clone(), Some(stats));
+    }
+
+    /// Deletes a feed's hash.
+    pub fn delete(&self, feed: String) {
+        self.lock().insert(feed, None);
+    }
+
+    /// Writes what is pending. What cannot be written stays pending, unless a newer scan has replaced it meanwhile.
+    pub(crate) async fn write(&self, queue: &mut Queue) -> Result<(), Error> {
+        let (mut scanned, mut removed) = (Vec::new(), Vec::new());
+        for (feed, stats) in std::mem::take(&mut *self.lock()) {
+            match stats {
+                Some(stats) => scanned.push(stats),
+                None => removed.push(feed),
+            }
+        }
+        let mut result = queue.write_stats(&scanned).await;
+        while result.is_ok()
+            && let Some(feed) = removed.last()
+        {
+            result = queue.forget_stats(feed).await;
+            removed.pop_if(|_| result.is_ok());
+        }
+        if result.is_err() {
+            let scanned = scanned.into_iter().map(|stats| (stats.feed.clone(), Some(stats)));
+            let mut pending = self.lock();
+            for (feed, stats) in scanned.chain(removed.into_iter().map(|feed| (feed, None))) {
+                pending.entry(feed).or_insert(stats);
+            }
+        }
+        result
+    }
+
+    fn lock(&self) -> MutexGuard<'_, ByFeed> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

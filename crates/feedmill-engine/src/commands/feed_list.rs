@@ -1,0 +1,35 @@
+//! The feeds of the config file.
+
+use std::collections::HashSet;
+
+use feedmill_model::Settings;
+
+/// A list of feeds' own settings. They are kept as JSON, which takes a tenth of the memory of [`Settings`].
+#[derive(Clone, Default)]
+pub struct FeedList {
+    json: Vec<Box<str>>,
+    ids: HashSet<String>,
+}
+
+impl FeedList {
+    /// Adds a feed at the end.
+    pub fn push(&mut self, feed: &Settings) {
+        self.ids.extend(feed.id.clone());
+        self.json.push(serde_json::to_string(feed).expect("settings have only text keys").into());
+    }
+
+    /// The feeds in the order they were added.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Settings> {
+        self.json.iter().map(|json| serde_json::from_str(json).expect("settings read back what they wrote"))
+    }
+
+    /// Whether a feed has this id.
+    pub fn contains(&self, id: &str) -> bool {
+        self.ids.contains(id)
+    }
+
+    /// The first feed with this id.
+    pub fn find(&self, id: &str) -> Option<Settings> {
+        self.contains(id).then(|| self.iter().find(|feed| feed.id() == id))?
+    }
+}

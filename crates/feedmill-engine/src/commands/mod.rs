@@ -1,0 +1,13 @@
+//! Applies commands, whether they come from Redis, the HTTP API, the command line or the config file.
+
+mod apply;
+mod feed_list;
+mod put;
+mod sync;
+mod windows;
+
+pub use self::apply::{Applied, apply, apply_from_app, unknown_feed};
+pub use self::feed_list::FeedList;
+pub use self::put::{Actor, FeedUpserter};
+pub use self::sync::Configured;
+pub use self::windows::close_windows;

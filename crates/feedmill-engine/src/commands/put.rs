@@ -1,0 +1,182 @@
+//! Adds feeds and replaces their settings. It decides who may do that, and when the feed is next due.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use feedmill_model::{Code, Error, Every, Settings, Time};
+use feedmill_store::{Feed, Origin, Put, Transaction};
+
+use crate::FeedSpec;
+use crate::spec::fingerprint;
+
+/// The gap between the first scans of feeds that are added together, so that an import does not start them
+/// all at once.
+const STAGGER: Duration = Duration::from_millis(6);
+
+/// Who sent a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Actor {
+    /// The config file, at a start or a reload.
+    ConfigFile,
+    /// A command from Redis or the HTTP API.
+    App,
+    /// `feedmill feeds`.
+    Operator,
+    /// `feedmill scan`.
+    OneScan,
+}
+
+/// Adds or replaces any number of feeds, a batch at a time.
+pub struct FeedUpserter {
+    actor: Actor,
+    now: Time,
+    staggered: u32,
+    /// The defaults from before they were changed, if they just were, since that may make a feed due too.
+    pub(super) earlier_defaults: Option<Settings>,
+}
+
+impl FeedUpserter {
+    /// An upserter that checks each feed against what `actor` may do.
+    pub fn new(actor: Actor, now: Time) -> FeedUpserter {
+        FeedUpserter { actor, now, staggered: 0, earlier_defaults: None }
+    }
+
+    /// Stores the feeds that are allowed, and returns a result for each in order. Of two with one id, the
+    /// later is kept.
+    pub async fn put(
+        &mut self,
+        transaction: &mut Transaction,
+        feeds: Vec<Settings>,
+    ) -> Result<Vec<Result<(), Error>>, Error> {
+        let stored = transaction.feeds(&feeds.iter().map(Settings::id).collect::<Vec<_>>()).await?;
+        let stored: HashMap<_, _> = stored.iter().map(|feed| (feed.id(), feed)).collect();
+        let (mut puts, mut results) = (Vec::new(), Vec::new());
+        let mut places: HashMap<String, usize> = HashMap::new();
+        for own in feeds {
+            let (settings, stored) = (own.clone().or(transaction.defaults()), stored.get(own.id()).copied());
+            let result = self.allow(&own, &settings, stored);
+            if result.is_ok() {
+                let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
+                puts.resize_with(puts.len().max(place + 1), || None);
+                puts[place] = self.change(own, &settings, self.origin(), stored);
+            }
+            results.push(result);
+        }
+        transaction.put(puts.into_iter().flatten().collect()).await?;
+        Ok(results)
+    }
+
+    /// Stores feeds again under `origin`, with the settings they have.
+    pub(super) async fn reschedule(
+        &mut self,
+        transaction: &mut Transaction,
+        feeds: &[Feed],
+        origin: Origin,
+    ) -> Result<(), Error> {
+        let change = |feed: &Feed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
+        let puts = feeds.iter().filter_map(change).collect();
+        transaction.put(puts).await
+    }
+
+    fn origin(&self) -> Origin {
+        match self.actor {
+            Actor::ConfigFile => Origin::Config,
+            Actor::App | Actor::Operator => Origin::Command,
+            Actor::OneScan => Origin::Unlisted,
+        }
+    }
+
+    fn allow(&self, own: &Settings, settings: &Settings, stored: Option<&Feed>) -> Result<(), Error> {
+        let id = own.id();
+        let refuse = |cause: String, hint: &str| Err(Error::new(Code::NotAllowed, cause).hint(hint));
+        match (self.actor, stored.map(|feed| feed.origin)) {
+            (Actor::OneScan, Some(Origin::Config | Origin::Command)) => {
+                let cause = format!("{id} is a listed feed, and a scan cannot change its source or settings");
+                return refuse(
+                    cause,
+                    "scan it by its id alone, try the change with --dry-run, or use another --id",
+                );
+            }
+            (Actor::App | Actor::Operator, Some(Origin::Config)) => {
+                return refuse(format!("{id} is in the config file"), "change it there, and reload");
+            }
+            _ => {}
+        }
+        if self.actor == Actor::App
+            && let Some(what) = local_resource(own)
+        {
+            return refuse(
+                format!("a feed from a command cannot name {what}"),
+                "put the feed in the config file",
+            );
+        }
+        let spec = FeedSpec::resolve_or_first_error(settings.clone())?;
+        let identity = stored.and_then(|feed| feed.state.identity.as_ref());
+        if settings.rekey != Some(true)
+            && let Some(known) = identity.filter(|known| spec.read.changes_identity(known))
+        {
+            let key = if known.key.is_empty() {
+                "their guid".to_owned()
+            } else {
+                format!("`{}`", known.key.join("`, `"))
+            };
+            let record =
+                known.record.as_ref().map(|record| format!(" in each `{record}`")).unwrap_or_default();
+            let cause =
+                format!("these settings change what identifies the records of {id}, which is {key}{record}");
+            return Err(Error::new(Code::RekeyRequired, cause)
+                .hint("set `rekey` to start the feed afresh, which sends every record as added"));
+        }
+        Ok(())
+    }
+
+    /// What to store for a feed. It is `None` if nothing differs, so that a repeated `put` disturbs no
+    /// running scan.
+    fn change(
+        &mut self,
+        own: Settings,
+        settings: &Settings,
+        origin: Origin,
+        stored: Option<&Feed>,
+    ) -> Option<Put> {
+        let earlier = stored.map(|feed| match &self.earlier_defaults {
+            Some(defaults) => feed.own_settings.clone().or(defaults),
+            None => feed.settings.clone(),
+        });
+        if stored.is_some_and(|feed| feed.origin == origin && feed.own_settings == own)
+            && earlier.as_ref() == Some(settings)
+        {
+            return None;
+        }
+        let reads_the_same = earlier.is_some_and(|earlier| fingerprint(&earlier) == fingerprint(settings));
+        let due_at = match (settings.every(), stored.and_then(|feed| feed.due_at)) {
+            _ if origin == Origin::Unlisted => None,
+            (Every::Never, _) => None,
+            (Every::Interval(every), Some(due_at)) if reads_the_same => {
+                let within = every.mul_f64(fastrand::f64());
+                Some(if due_at <= self.now + every { due_at } else { self.now + within })
+            }
+            (Every::Interval(every), _) => {
+                let wait = (STAGGER * self.staggered).as_millis() % every.as_millis().max(1);
+                self.staggered += 1;
+                Some(self.now + Duration::from_millis(wait as u64))
+            }
+        };
+        Some(Put { host: feedmill_fetch::host(settings.url()), settings: own, origin, due_at })
+    }
+}
+
+/// What these settings name on the daemon's own machine or network, which an app's command may not do.
+fn local_resource(own: &Settings) -> Option<&'static str> {
+    let mut names_variable = false;
+    own.clone().visit_secrets(|_, value| {
+        names_variable |= value.expose().split_once("${").is_some_and(|(_, rest)| rest.contains('}'));
+    });
+    if names_variable {
+        Some("an environment variable")
+    } else if own.url.as_ref().is_some_and(|url| !url.is_remote() || url.expose().starts_with("file:")) {
+        Some("a local file")
+    } else {
+        own.proxy.as_ref().map(|_| "a proxy")
+    }
+}

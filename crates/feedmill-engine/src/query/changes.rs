@@ -1,0 +1,111 @@
+//! Reads the changes that the outbox still retains.
+
+use std::fmt;
+
+use feedmill_diff::Change;
+use feedmill_model::Error;
+use feedmill_store::{FeedNo, OutboxRow, Store};
+use serde::{Serialize, Serializer, ser};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::task::run_blocking;
+
+/// A change that is still in the outbox. As JSON, it has its message's `version`, `at` and `reason` and then its
+/// own fields.
+pub struct RetainedChange {
+    /// An object with the `version`, `at` and `reason` of the change's message.
+    pub message: Value,
+    /// The change as it was sent.
+    pub json: Vec<u8>,
+    /// The position just after this change.
+    pub cursor: Cursor,
+}
+
+impl Serialize for RetainedChange {
+    /// Joins the two objects as text, because parsing the change would round a feed's long numbers.
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut joined = self.message.to_string();
+        joined.pop();
+        joined.push(',');
+        joined.push_str(&String::from_utf8_lossy(&self.json[1..]));
+        RawValue::from_string(joined).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// A position among the retained changes. It stays valid when newer changes arrive.
+#[derive(Clone, Copy)]
+pub struct Cursor {
+    row: i64,
+    /// How many of the row's changes lie before the position.
+    passed: usize,
+}
+
+impl Cursor {
+    /// The position before the newest change.
+    pub const START: Cursor = Cursor { row: i64::MAX, passed: 0 };
+
+    /// Reads a cursor that was printed earlier.
+    pub fn parse(text: &str) -> Option<Cursor> {
+        let (row, passed) = text.split_once('.')?;
+        Some(Cursor { row: row.parse().ok()?, passed: passed.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.row, self.passed)
+    }
+}
+
+/// Up to `limit` of a feed's retained changes that follow `after`, of one key or of all, newest first.
+pub async fn retained_changes(
+    store: &Store,
+    feed: FeedNo,
+    key: Option<&str>,
+    after: Cursor,
+    limit: usize,
+) -> Result<Vec<RetainedChange>, Error> {
+    let key = key.map(|key| key.to_owned());
+    let (mut found, mut before) = (Vec::new(), after.row.saturating_add(1));
+    while found.len() < limit {
+        let rows = store.retained_changes(feed, before).await?;
+        let Some(last) = rows.last() else { break };
+        before = last.no;
+        let (key, wanted) = (key.clone(), limit - found.len());
+        found.extend(run_blocking(move || search(&rows, key.as_deref(), after, wanted)).await?);
+    }
+    Ok(found)
+}
+
+fn search(
+    rows: &[OutboxRow],
+    key: Option<&str>,
+    after: Cursor,
+    limit: usize,
+) -> Result<Vec<RetainedChange>, Error> {
+    // Searching for the key's JSON first saves parsing nearly every change.
+    let key_json = key.map(|key| Value::from(key).to_string());
+    let (mut found, mut key_buffer) = (Vec::new(), String::new());
+    for row in rows {
+        let decoded = row.decode()?;
+        let field = |name: &str| decoded.head.get(name).cloned().unwrap_or_default();
+        let message = json!({"version": field("version"), "at": field("at"), "reason": field("reason")});
+        let passed = if row.no == after.row { after.passed } else { 0 };
+        for (index, json) in decoded.changes().enumerate().skip(passed) {
+            if key_json.as_ref().is_some_and(|key| memchr::memmem::find(json, key.as_bytes()).is_none()) {
+                continue;
+            }
+            if Change::parse(json, &mut key_buffer)
+                .is_some_and(|change| key.is_none_or(|key| change.key == key))
+            {
+                let cursor = Cursor { row: row.no, passed: index + 1 };
+                found.push(RetainedChange { message: message.clone(), json: json.to_vec(), cursor });
+            }
+            if found.len() == limit {
+                return Ok(found);
+            }
+        }
+    }
+    Ok(found)
+}

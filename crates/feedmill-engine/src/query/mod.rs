@@ -1,0 +1,9 @@
+//! Reads what is stored, in the same form for the command line and the API. Nothing here changes anything.
+
+mod changes;
+mod export;
+mod view;
+
+pub use self::changes::{Cursor, RetainedChange, retained_changes};
+pub use self::export::export;
+pub use self::view::{FeedView, LATE_AFTER};

@@ -1,0 +1,96 @@
+//! A feed's state as people see it.
+
+use std::time::Duration;
+
+use feedmill_model::{Error, Every, Hold, Identity, Problems, Span, Time};
+use feedmill_store::{Feed, Origin, Scan};
+use serde::Serialize;
+
+/// A feed counts as late once it has been due for this long without starting.
+pub const LATE_AFTER: Duration = Duration::from_secs(10);
+
+/// A feed without its secrets. docs/api.md describes its JSON.
+#[derive(Serialize)]
+pub struct FeedView {
+    /// The feed's id.
+    pub id: String,
+    /// The source, masked.
+    pub url: String,
+    /// Who added the feed.
+    pub origin: &'static str,
+    /// The first that applies of `paused`, `failing`, `held`, `late`, `new` and `ok`.
+    pub status: &'static str,
+    /// The target interval.
+    pub every: Every,
+    /// The interval that `max_every` has let it relax to.
+    pub relaxed: Option<Span>,
+    /// Whether routine scans are stopped.
+    pub paused: bool,
+    /// Whether a node holds the feed's lease.
+    pub scanning: bool,
+    /// How many records the last scan counted.
+    pub records: u64,
+    /// The version of the feed's latest message.
+    pub version: i64,
+    /// When the next routine scan is due.
+    pub due_at: Option<Time>,
+    /// When the last good scan started.
+    pub good_at: Option<Time>,
+    /// When the last scan that found a change started.
+    pub changed_at: Option<Time>,
+    /// The adopted permanent redirect, masked.
+    pub moved_to: Option<String>,
+    /// What identifies the feed's records.
+    pub identity: Option<Identity>,
+    /// The last scan.
+    pub last: Option<Scan>,
+    /// The error of the last scan, if it failed.
+    #[serde(rename = "failure")]
+    pub error: Option<Error>,
+    /// When the current series of failed scans began.
+    pub failing_since: Option<Time>,
+    /// The removals that the guard holds back.
+    pub hold: Option<Hold>,
+    /// The problems of the last scan that read the feed.
+    pub problems: Problems,
+}
+
+impl FeedView {
+    /// Describes a feed as it is at `now`.
+    pub fn new(feed: Feed, now: Time) -> FeedView {
+        let Feed { settings, state, paused, is_leased, due_at, origin, version, .. } = feed;
+        let status = match () {
+            () if paused => "paused",
+            () if state.failing.is_some() => "failing",
+            () if state.hold.is_some() => "held",
+            () if !is_leased && due_at.is_some_and(|due_at| now.since(due_at) > LATE_AFTER) => "late",
+            () if state.last.is_none() => "new",
+            () => "ok",
+        };
+        FeedView {
+            id: settings.id().to_owned(),
+            url: settings.url().to_string(),
+            origin: origin.as_str(),
+            status,
+            every: if origin == Origin::Unlisted { Every::Never } else { settings.every() },
+            relaxed: state.relaxed,
+            paused,
+            scanning: is_leased,
+            records: state.last.as_ref().map_or(0, |scan| scan.stats.records),
+            version,
+            due_at: due_at.filter(|_| !paused),
+            good_at: state.good_at,
+            changed_at: state.changed_at,
+            moved_to: state
+                .moved
+                .filter(|moved| moved.from == *settings.url())
+                .map(|moved| moved.to.to_string()),
+            identity: state.identity,
+            last: state.last,
+            failing_since: state.failing.as_ref().map(|failing| failing.since),
+            error: state.failing.map(|failing| failing.error),
+            hold: state.hold,
+            problems: state.problems,
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! The conclude stage: turns what a task found into the feed's next state and the messages to send.
+//!
+//! It does no I/O, and the caller supplies the time and the random numbers, so its tests are tables of values.
+
+use feedmill_diff::Report;
+use feedmill_fetch::{FetchError, Validators, host};
+use feedmill_model::{
+    Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome, Stats, Time,
+};
+use feedmill_store::{Cache, Failing, Feed, Move, NewOutboxRow, Request, Scan};
+use serde_json::Value;
+
+use super::control::Trigger;
+use super::payloads::StagedPayload;
+use super::plan::Plan;
+use crate::timing;
+
+/// How often a permanent redirect, or a 410, must be seen in a row before it is acted on.
+const CONFIRMATIONS: u64 = 3;
+
+/// A task that has run and is not committed yet.
+pub struct Attempt<'a> {
+    pub trigger: Trigger,
+    /// The requests that the task serves.
+    pub answered: &'a [Request],
+    pub started: Time,
+    /// The body's size and the timings.
+    pub stats: Stats,
+    pub result: ScanResult,
+}
+
+pub enum ScanResult {
+    Scanned(Box<Scanned>),
+    Failed(FetchError),
+    /// An `approve` or a `resync`, which sends changes from the snapshot alone.
+    Replayed(Result<Box<Changes>, Error>),
+}
+
+/// A scan that succeeded.
+pub struct Scanned {
+    pub plan: Plan,
+    pub validators: Validators,
+    /// Where an unbroken chain of permanent redirects led.
+    pub moved_to: Option<MaskedUrl>,
+    /// `None` if the server answered 304.
+    pub body_hash: Option<u128>,
+    /// `None` if the body was not read, because the server or its hash showed that it had not changed.
+    pub changes: Option<Changes>,
+}
+
+/// What a comparison found and staged.
+pub struct Changes {
+    pub report: Report,
+    pub payloads: Vec<StagedPayload>,
+    pub version: i64,
+}
+
+/// What is to be committed together with the feed's new state.
+pub struct Conclusion {
+    /// The task's result. It is stored only if the task was a scan.
+    pub scan: Scan,
+    pub keep_in_history: bool,
+    pub outbox_rows: Vec<NewOutboxRow>,
+    /// The snapshot's new head, if it changed, and the blocks that it no longer needs.
+    pub head: Option<Vec<u8>>,
+    pub dropped_blocks: Vec<u64>,
+    pub pause: bool,
+}
+
+/// Updates `feed` for the result of `attempt`. `random` supplies the messages' ids and the jitter of a retry.
+pub fn conclude(
+    feed: &mut Feed,
+    attempt: Attempt,
+    now: Time,
+    random: &mut dyn FnMut() -> u128,
+) -> Conclusion {
+    let Attempt { trigger, answered, started, stats, result } = attempt;
+    let version = match &result {
+        ScanResult::Scanned(scanned) => scanned.changes.as_ref().map(|changes| changes.version),
+        ScanResult::Replayed(Ok(changes)) => Some(changes.version),
+        ScanResult::Failed(_) | ScanResult::Replayed(Err(_)) => None,
+    };
+    let version = version.unwrap_or_else(|| feed.next_version(now));
+    // Unless the body is read, the counts of the last scan still apply.
+    let Stats { records, skipped, duplicates, .. } =
+        feed.state.last.as_ref().map(|it| it.stats).unwrap_or_default();
+    let held = feed.state.hold.as_ref().map_or(0, |hold| hold.keys);
+    let stats = Stats { records, skipped, duplicates, held, ..stats };
+    let outside_windows = answered.iter().filter(|request| !request.in_window);
+    let mut requests: Vec<_> = outside_windows.map(|request| request.request.clone()).collect();
+    requests.dedup();
+
+    let (is_scan, had_moved) = (!matches!(result, ScanResult::Replayed(_)), feed.state.moved.is_some());
+    let scan = Scan { at: started, outcome: Outcome::Failed, stats, version: None, error: None };
+    let (outbox_rows, dropped_blocks) = Default::default();
+    let conclusion =
+        Conclusion { scan, keep_in_history: false, outbox_rows, head: None, dropped_blocks, pause: false };
+    let mut draft = Draft { feed, conclusion, version, now, requests, random };
+    let outcome = match result {
+        ScanResult::Scanned(scanned) => draft.good_scan(*scanned),
+        ScanResult::Failed(failed) => draft.failed_scan(failed),
+        ScanResult::Replayed(Ok(changes)) => draft.good_replay(*changes),
+        ScanResult::Replayed(Err(error)) => draft.failed_replay(error),
+    };
+
+    let Draft { feed, mut conclusion, .. } = draft;
+    let has_messages = !conclusion.outbox_rows.is_empty();
+    (conclusion.scan.outcome, conclusion.scan.version) = (outcome, has_messages.then_some(version));
+    feed.version = conclusion.scan.version.unwrap_or(feed.version);
+    if is_scan {
+        feed.state.last = Some(conclusion.scan.clone());
+        // Routine 304s would push everything of interest out of the history.
+        let is_routine = trigger == Trigger::Schedule && answered.is_empty();
+        conclusion.keep_in_history = outcome != Outcome::NotModified || !is_routine || has_messages;
+    }
+    // A feed that has moved, or moved back, counts against the limits of the host that it is now on.
+    match feed.state.moved.as_ref().filter(|moved| moved.from == *feed.settings.url()) {
+        Some(moved) => feed.host = host(&moved.to),
+        None if had_moved => feed.host = host(feed.settings.url()),
+        None => {}
+    }
+    conclusion
+}
+
+/// A conclusion while it is being built.
+struct Draft<'a> {
+    feed: &'a mut Feed,
+    conclusion: Conclusion,
+    version: i64,
+    now: Time,
+    /// The `request` field of each command that the task answers.
+    requests: Vec<Option<Value>>,
+    random: &'a mut dyn FnMut() -> u128,
+}
+
+impl Draft<'_> {
+    fn good_scan(&mut self, scanned: Scanned) -> Outcome {
+        let Scanned { plan, validators, moved_to, body_hash, changes } = scanned;
+        if let Some(failing) = self.feed.state.failing.take() {
+            self.send(Event::FeedRecovered(failing.error));
+        }
+        self.track_move(&plan, moved_to);
+        let mut is_reported = !self.requests.is_empty();
+        if let Some(mut changes) = changes {
+            let Stats { records, skipped, duplicates, .. } = changes.report.stats;
+            self.conclusion.scan.stats = Stats { records, skipped, duplicates, ..self.conclusion.scan.stats };
+            let state = &mut self.feed.state;
+            is_reported |= state.problems.counts != changes.report.problems.counts;
+            state.problems = std::mem::take(&mut changes.report.problems);
+            state.identity = changes.report.identity.take();
+            is_reported |= self.apply(changes);
+        }
+
+        let outcome = if body_hash.is_some() { self.outcome() } else { Outcome::NotModified };
+        let Scan { at: started, stats, .. } = self.conclusion.scan;
+        let (state, cache) = (&mut self.feed.state, plan.cache.unwrap_or_default());
+        let earlier = state.cache.as_ref().filter(|_| body_hash.is_none());
+        let downloaded_at = earlier.map_or(started, |cache| cache.downloaded_at);
+        if let Some(body_hash) = body_hash.or(cache.body_hash) {
+            let (Validators { etag, last_modified }, fingerprint) = (validators, cache.fingerprint);
+            state.cache = Some(Cache { fingerprint, etag, last_modified, body_hash, downloaded_at });
+        }
+        state.good_at = Some(started);
+        if stats.changes() > 0 || state.changed_at.is_none() {
+            state.changed_at = Some(started);
+        }
+        self.feed.due_at = timing::after_good_scan(self.feed, started, self.now);
+
+        if is_reported {
+            let state = &self.feed.state;
+            let (key, problems) = (key_setting(state.identity.as_ref()), state.problems.samples.clone());
+            self.answer(&Event::ScanFinished { outcome, stats, key, problems });
+        }
+        outcome
+    }
+
+    fn failed_scan(&mut self, failed: FetchError) -> Outcome {
+        let (code, before) = (failed.error.code, self.feed.state.failing.take());
+        let same_code = before.as_ref().filter(|before| before.error.code == code);
+        let repeats = 1 + same_code.map_or(0, |before| before.repeats);
+        let (since, scans) =
+            before.map_or((self.conclusion.scan.at, 1), |before| (before.since, before.scans + 1));
+        self.feed.state.failing = Some(Failing { error: failed.error.clone(), since, scans, repeats });
+        self.feed.state.moving = None;
+        let jitter = f64::from((self.random)() as u32) / f64::from(u32::MAX);
+        self.feed.due_at = timing::after_failure(self.feed, &failed, scans, self.now, jitter);
+        if repeats == 1 || !self.requests.is_empty() {
+            self.answer(&Event::ScanFailed(failed.error.clone()));
+        }
+        if code == Code::Gone && repeats >= CONFIRMATIONS && !self.feed.paused {
+            self.conclusion.pause = true;
+            self.send(Event::FeedGone {});
+        }
+        self.conclusion.scan.error = Some(failed.error);
+        Outcome::Failed
+    }
+
+    fn good_replay(&mut self, changes: Changes) -> Outcome {
+        if !self.apply(changes) && self.requests.iter().any(Option::is_some) {
+            // There was nothing to approve, but the command has a `request` and so expects an answer.
+            let event = match self.feed.state.hold.clone() {
+                Some(hold) => self.removals_held(hold),
+                None => Event::RemovalsCleared { held: 0, removed: 0, returned: 0, keys: Vec::new() },
+            };
+            self.send(event);
+        }
+        self.outcome()
+    }
+
+    fn failed_replay(&mut self, error: Error) -> Outcome {
+        self.answer(&Event::CommandRejected(error.clone()));
+        self.conclusion.scan.error = Some(error);
+        Outcome::Failed
+    }
+
+    /// Counts how often in a row the feed has redirected permanently to `target`, and adopts the move in the end.
+    fn track_move(&mut self, plan: &Plan, target: Option<MaskedUrl>) {
+        let (from, state) = (self.feed.settings.url(), &mut self.feed.state);
+        if plan.moved_to.is_none() {
+            // The feed's own URL worked, so an adopted move stays only if that URL still leads there.
+            state.moved.take_if(|moved| Some(&moved.to) != target.as_ref() || moved.from != *from);
+        }
+        let earlier = state.moving.take();
+        let Some(to) = target.filter(|to| state.moved.as_ref().is_none_or(|moved| moved.to != *to)) else {
+            return;
+        };
+        let earlier = earlier.filter(|earlier| earlier.from == *from && earlier.to == to);
+        let seen = 1 + earlier.map_or(0, |earlier| earlier.seen);
+        let found = Some(Move { from: from.clone(), to: to.clone(), seen });
+        if seen < CONFIRMATIONS {
+            state.moving = found;
+        } else {
+            state.moved = found;
+            self.send(Event::FeedMoved { url: to, cause: MoveCause::Redirect });
+        }
+    }
+
+    /// Adopts a comparison's snapshot and queues its messages. Returns whether there were any.
+    fn apply(&mut self, changes: Changes) -> bool {
+        let Changes { report, payloads, .. } = changes;
+        let Report { head, dropped, reason, stats, hold, newly_held, released, info, new_feed_url, .. } =
+            report;
+        let rows_before = self.conclusion.outbox_rows.len();
+        (self.conclusion.head, self.conclusion.dropped_blocks) = (head, dropped);
+        let (Stats { added, updated, removed, .. }, held) =
+            (stats, hold.as_ref().map_or(0, |hold| hold.keys));
+        self.conclusion.scan.stats = Stats { added, updated, removed, held, ..self.conclusion.scan.stats };
+
+        if let Some(info) = info.filter(|_| !report.is_baseline) {
+            self.send(Event::FeedUpdated { info });
+        }
+        if let Some(url) = new_feed_url.map(MaskedUrl::from).filter(|url| url != self.feed.settings.url()) {
+            self.send(Event::FeedMoved { url, cause: MoveCause::NewFeedUrl });
+        }
+        let (mut part, parts) = (1, payloads.iter().map(|payload| payload.messages).sum());
+        for StagedPayload { id, messages, bytes } in payloads {
+            let message = self.message(Event::Changes { reason, part, parts });
+            self.conclusion.outbox_rows.push(NewOutboxRow { message, body: Some(id), messages, bytes });
+            part += messages;
+        }
+
+        let before = std::mem::replace(&mut self.feed.state.hold, hold.clone());
+        match (before, hold) {
+            (_, Some(hold)) if newly_held > 0 => self.send(self.removals_held(hold)),
+            (Some(Hold { keys: held, sample: keys, .. }), None) => {
+                let returned = held.saturating_sub(released);
+                self.send(Event::RemovalsCleared { held, removed: released, returned, keys });
+            }
+            _ => {}
+        }
+        self.conclusion.outbox_rows.len() > rows_before
+    }
+
+    fn outcome(&self) -> Outcome {
+        match self.conclusion.scan.stats {
+            Stats { held: 1.., .. } => Outcome::Held,
+            stats if stats.changes() > 0 => Outcome::Changed,
+            _ => Outcome::Unchanged,
+        }
+    }
+
+    fn removals_held(&self, hold: Hold) -> Event {
+        let Hold { keys: held, since, release_at, sample: keys } = hold;
+        Event::RemovalsHeld { held, records: self.conclusion.scan.stats.records, keys, since, release_at }
+    }
+
+    fn message(&mut self, event: Event) -> Message {
+        let request = self.requests.iter().flatten().next().cloned();
+        let message = Message::new(event, self.now, (self.random)());
+        message.about(self.feed.id(), self.version, self.feed.settings.meta.as_ref()).answering(request)
+    }
+
+    fn send(&mut self, event: Event) {
+        let message = self.message(event);
+        self.conclusion.outbox_rows.push(message.into());
+    }
+
+    /// Queues the event once for each command that requested this task, or once if the task was scheduled.
+    fn answer(&mut self, event: &Event) {
+        if self.requests.is_empty() {
+            self.send(event.clone());
+        }
+        for request in self.requests.clone() {
+            let message = self.message(event.clone()).answering(request);
+            self.conclusion.outbox_rows.push(message.into());
+        }
+    }
+}
+
+/// The key as the `key` setting would spell it.
+fn key_setting(identity: Option<&Identity>) -> Value {
+    match identity.map(|identity| identity.key.as_slice()) {
+        None | Some([]) => Value::Null,
+        Some([field]) => field.as_str().into(),
+        Some(fields) => fields.into(),
+    }
+}

@@ -1,0 +1,257 @@
+//! Tables of a feed's results in turn, each with the outcome and the messages that it must lead to.
+
+use std::time::Duration;
+
+use feedmill_diff::Report;
+use feedmill_fetch::{FetchError, Validators};
+use feedmill_model::{Code, Error, Hold, Outcome, Problems, Reason, Stats, Time};
+use feedmill_store::{Feed, Origin, Request, State, Task};
+use serde_json::{Value, json};
+
+use super::conclude::{Attempt, Changes, Conclusion, ScanResult, Scanned, conclude};
+use super::control::Trigger;
+use super::payloads::StagedPayload;
+use super::plan::Plan;
+
+const NOW: Time = Time(1_800_000_000_000);
+const MOVED: &str = "https://new.example/feed";
+
+/// What a task found. The default is a 304.
+#[derive(Clone, Copy, Default)]
+struct Found {
+    error: Option<Code>,
+    is_replay: bool,
+    moved_to: Option<&'static str>,
+    has_body: bool,
+    is_read: bool,
+    is_baseline: bool,
+    updated: u64,
+    held: u64,
+    newly_held: u64,
+    released: u64,
+    duplicates: u64,
+    /// The `request` of each command that asked for the task.
+    requests: &'static [Option<i64>],
+}
+
+fn not_modified() -> Found {
+    Found::default()
+}
+
+fn read() -> Found {
+    Found { has_body: true, is_read: true, ..not_modified() }
+}
+
+fn failed(code: Code) -> Found {
+    Found { error: Some(code), ..not_modified() }
+}
+
+fn feed() -> Feed {
+    let settings = json!({"id": "shop", "url": "https://old.example/feed", "every": "10m"});
+    Feed {
+        no: 1,
+        origin: Origin::Command,
+        own_settings: serde_json::from_value(settings.clone()).unwrap(),
+        settings: serde_json::from_value(settings).unwrap(),
+        host: "old.example".to_owned(),
+        paused: false,
+        due_at: Some(NOW),
+        is_leased: true,
+        version: 0,
+        sink: None,
+        state: State::default(),
+        head: None,
+    }
+}
+
+fn changes(feed: &Feed, found: Found) -> Changes {
+    let Found { updated, held, newly_held, released, duplicates, is_baseline, .. } = found;
+    let counts = (duplicates > 0).then(|| ("duplicate_key".to_owned(), duplicates)).into_iter().collect();
+    let report = Report {
+        head: Some(vec![1]),
+        dropped: Vec::new(),
+        reason: if is_baseline { Reason::First } else { Reason::Scan },
+        is_baseline,
+        identity: None,
+        stats: Stats { records: 100, updated, removed: released, duplicates, ..Stats::default() },
+        problems: Problems { counts, samples: Vec::new() },
+        hold: (held > 0).then(|| Hold { keys: held, since: NOW, release_at: None, sample: Vec::new() }),
+        newly_held,
+        released,
+        info: is_baseline.then(|| json!({})),
+        new_feed_url: None,
+    };
+    // Each payload holds two messages, and there is one for each update or release.
+    let payloads = (0..updated + released).map(|id| StagedPayload { id, messages: 2, bytes: 9 }).collect();
+    Changes { report, payloads, version: feed.next_version(NOW) }
+}
+
+fn run(feed: &mut Feed, found: Found) -> Conclusion {
+    let error = found.error.map(|code| Error::new(code, "cause"));
+    let result = match (error, found.is_replay) {
+        (error, true) => ScanResult::Replayed(error.map_or_else(|| Ok(Box::new(changes(feed, found))), Err)),
+        (Some(error), false) => ScanResult::Failed(FetchError::from(error)),
+        (None, false) => ScanResult::Scanned(Box::new(Scanned {
+            plan: Plan::new(&feed.settings, &feed.state, NOW),
+            validators: Validators { etag: Some("tag".to_owned()), last_modified: None },
+            moved_to: found.moved_to.map(Into::into),
+            body_hash: found.has_body.then_some(7),
+            changes: found.is_read.then(|| changes(feed, found)),
+        })),
+    };
+    let request = |id: &Option<i64>| Request {
+        no: 1,
+        task: Task::Scan,
+        request: id.map(Value::from),
+        in_window: false,
+    };
+    let answered: Vec<_> = found.requests.iter().map(request).collect();
+    let (trigger, stats) = (Trigger::Schedule, Stats::default());
+    conclude(feed, Attempt { trigger, answered: &answered, started: NOW, stats, result }, NOW, &mut || 0)
+}
+
+/// Runs the rows on one feed, and returns it. A message is written as its type, with `#` and any `request`.
+#[track_caller]
+fn check(rows: &[(Found, Outcome, &[&str])]) -> Feed {
+    let mut feed = feed();
+    for (index, (found, outcome, expected)) in rows.iter().enumerate() {
+        let version = feed.version;
+        let conclusion = run(&mut feed, *found);
+        let messages = conclusion.outbox_rows.iter().map(|row| &row.message);
+        let types: Vec<_> = messages
+            .map(|it| {
+                it.request.as_ref().map_or(it.kind.to_owned(), |request| format!("{}#{request}", it.kind))
+            })
+            .collect();
+        assert_eq!(
+            (conclusion.scan.outcome, types),
+            (*outcome, expected.iter().map(|it| it.to_string()).collect()),
+            "row {index}"
+        );
+        assert_eq!(feed.version > version, !expected.is_empty(), "row {index}");
+    }
+    feed
+}
+
+#[test]
+fn a_routine_scan_is_reported_only_if_it_has_something_to_say() {
+    let feed = check(&[
+        (Found { is_baseline: true, ..read() }, Outcome::Unchanged, &[]),
+        (not_modified(), Outcome::NotModified, &[]),
+        (Found { has_body: true, ..not_modified() }, Outcome::Unchanged, &[]),
+        (Found { updated: 1, ..read() }, Outcome::Changed, &["changes", "scan.finished"]),
+        (Found { duplicates: 2, ..read() }, Outcome::Unchanged, &["scan.finished"]),
+        (Found { duplicates: 2, ..read() }, Outcome::Unchanged, &[]),
+        (not_modified(), Outcome::NotModified, &[]),
+    ]);
+    let (stats, cache) = (feed.state.last.unwrap().stats, feed.state.cache.unwrap());
+    assert_eq!(
+        (stats.records, stats.duplicates, cache.body_hash, cache.etag.as_deref()),
+        (100, 2, 7, Some("tag"))
+    );
+}
+
+#[test]
+fn each_distinct_request_gets_an_answer() {
+    let requests = &[Some(1), Some(1), None, Some(2)];
+    check(&[
+        (
+            Found { requests, ..not_modified() },
+            Outcome::NotModified,
+            &["scan.finished#1", "scan.finished", "scan.finished#2"],
+        ),
+        (
+            Found { requests: &[Some(3)], updated: 1, ..read() },
+            Outcome::Changed,
+            &["changes#3", "scan.finished#3"],
+        ),
+    ]);
+}
+
+#[test]
+fn an_error_is_reported_when_it_starts_changes_is_asked_about_and_ends() {
+    let feed = check(&[
+        (failed(Code::Timeout), Outcome::Failed, &["scan.failed"]),
+        (failed(Code::Timeout), Outcome::Failed, &[]),
+        (Found { requests: &[Some(1)], ..failed(Code::Timeout) }, Outcome::Failed, &["scan.failed#1"]),
+        (failed(Code::Dns), Outcome::Failed, &["scan.failed"]),
+        (read(), Outcome::Unchanged, &["feed.recovered"]),
+    ]);
+    assert_eq!(feed.state.failing, None);
+}
+
+#[test]
+fn a_failed_scan_keeps_the_snapshot_and_the_validators_and_backs_off() {
+    let mut feed = check(&[(read(), Outcome::Unchanged, &[])]);
+    let cache = feed.state.cache.clone();
+    for minutes in [1, 2, 4] {
+        assert_eq!(run(&mut feed, failed(Code::Timeout)).head, None);
+        assert_eq!((feed.due_at, &feed.state.cache), (Some(NOW + Duration::from_secs(60 * minutes)), &cache));
+    }
+}
+
+#[test]
+fn the_third_410_in_a_row_pauses_the_feed() {
+    let mut feed = check(&[
+        (failed(Code::Gone), Outcome::Failed, &["scan.failed"]),
+        (failed(Code::Dns), Outcome::Failed, &["scan.failed"]),
+        (failed(Code::Gone), Outcome::Failed, &["scan.failed"]),
+        (failed(Code::Gone), Outcome::Failed, &[]),
+    ]);
+    let conclusion = run(&mut feed, failed(Code::Gone));
+    assert_eq!((conclusion.pause, conclusion.outbox_rows[0].message.kind), (true, "feed.gone"));
+}
+
+#[test]
+fn a_move_is_adopted_after_three_good_scans_in_a_row_and_dropped_when_the_own_url_works() {
+    let moved = Found { moved_to: Some(MOVED), ..read() };
+    let mut feed = check(&[
+        (moved, Outcome::Unchanged, &[]),
+        (moved, Outcome::Unchanged, &[]),
+        (read(), Outcome::Unchanged, &[]),
+        (moved, Outcome::Unchanged, &[]),
+        (moved, Outcome::Unchanged, &[]),
+        (moved, Outcome::Unchanged, &["feed.moved"]),
+        (read(), Outcome::Unchanged, &[]),
+    ]);
+    assert_eq!(feed.host, "new.example");
+    for found in [failed(Code::Dns), failed(Code::Dns), failed(Code::Dns), read()] {
+        run(&mut feed, found);
+    }
+    assert_eq!((feed.host.as_str(), feed.state.moved), ("old.example", None));
+}
+
+#[test]
+fn a_hold_is_reported_when_it_starts_grows_and_ends() {
+    let approve = Found { is_replay: true, requests: &[Some(1)], ..read() };
+    check(&[
+        (Found { held: 10, newly_held: 10, ..read() }, Outcome::Held, &["removals.held", "scan.finished"]),
+        (Found { held: 10, ..read() }, Outcome::Held, &[]),
+        (Found { held: 11, newly_held: 1, ..read() }, Outcome::Held, &["removals.held", "scan.finished"]),
+        (Found { held: 11, ..approve }, Outcome::Held, &["removals.held#1"]),
+        (Found { released: 1, ..approve }, Outcome::Changed, &["changes#1", "removals.cleared#1"]),
+        (approve, Outcome::Unchanged, &["removals.cleared#1"]),
+        (Found { error: Some(Code::BadCommand), ..approve }, Outcome::Failed, &["command.rejected#1"]),
+    ]);
+}
+
+#[test]
+fn the_parts_of_a_scan_are_numbered_across_its_payloads() {
+    let conclusion = run(&mut feed(), Found { updated: 3, ..read() });
+    let messages = conclusion.outbox_rows[..3].iter().map(|row| json!(row.message));
+    let parts: Vec<_> = messages.map(|message| json!([message["part"], message["parts"]])).collect();
+    assert_eq!(parts, [json!([1, 6]), json!([3, 6]), json!([5, 6])]);
+}
+
+#[test]
+fn only_a_routine_304_and_a_replay_stay_out_of_the_history() {
+    for (found, is_kept) in [
+        (not_modified(), false),
+        (Found { requests: &[None], ..not_modified() }, true),
+        (read(), true),
+        (failed(Code::Dns), true),
+        (Found { is_replay: true, updated: 1, ..read() }, false),
+    ] {
+        assert_eq!(run(&mut feed(), found).keep_in_history, is_kept);
+    }
+}

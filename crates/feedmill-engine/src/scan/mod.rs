@@ -1,0 +1,27 @@
+//! The pipeline that every scan takes: plan, collect, compare, conclude and commit.
+//!
+//! A [`Pipeline`] runs the first three stages, and needs no database. Its [`dry_run`](Pipeline::dry_run),
+//! [`inspect`](Pipeline::inspect) and [`diff`](Pipeline::diff) stop there. A [`Worker`] runs the same stages on a
+//! leased feed, and then concludes and commits. [`SingleFeed`] drives a worker for the command line.
+
+mod collect;
+mod commit;
+mod compare;
+mod conclude;
+#[cfg(test)]
+mod conclude_tests;
+mod control;
+mod local_file;
+mod payloads;
+mod pipeline;
+mod plan;
+mod preview;
+mod single;
+mod staging;
+mod worker;
+
+pub use self::control::{Control, DownloadSlots, Progress, Trigger};
+pub use self::pipeline::Pipeline;
+pub use self::preview::Preview;
+pub use self::single::SingleFeed;
+pub use self::worker::{FeedTask, TaskResult, Worker, wrong_sink};

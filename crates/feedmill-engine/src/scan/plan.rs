@@ -1,0 +1,70 @@
+//! The plan stage: decides from the feed's state where to download it from, and what the scan may skip.
+
+use std::time::Duration;
+
+use feedmill_fetch::Validators;
+use feedmill_model::{MaskedUrl, Settings, Time};
+use feedmill_store::State;
+
+use crate::spec::fingerprint;
+
+/// How long validators are sent before the feed is downloaded without them, since some servers answer 304 forever.
+const VALIDATOR_LIFETIME: Duration = Duration::from_secs(22 * 3600);
+/// Each feed adds a share of this to that lifetime, so that feeds added together are not all downloaded together.
+const LIFETIME_SPREAD_SECONDS: u64 = 4 * 3600;
+/// After this many failed scans, every other scan of a moved feed tries its own URL again.
+const RETRY_OWN_URL_AFTER: u64 = 3;
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    pub validators: Validators,
+    /// The adopted permanent redirect to download from, in place of the feed's own URL.
+    pub moved_to: Option<MaskedUrl>,
+    /// `None` if the scan stores nothing, and so neither skips a body nor needs its hash.
+    pub cache: Option<CachePlan>,
+    /// How many records the snapshot has, which is a guide to the memory that the comparison needs.
+    pub stored_records: u64,
+}
+
+/// What a scan needs to skip a body that it has read before, and to let the next scan do so.
+#[derive(Clone, Copy, Default)]
+pub struct CachePlan {
+    /// The fingerprint of the settings, without which the next scan cannot trust the cache.
+    pub fingerprint: u64,
+    /// The hash of the body that the snapshot was made from.
+    pub body_hash: Option<u128>,
+    /// The size of the last scan's body.
+    pub body_bytes: Option<u64>,
+}
+
+impl Plan {
+    /// The plan of a scan whose result is stored.
+    pub fn new(settings: &Settings, state: &State, now: Time) -> Plan {
+        let fingerprint = fingerprint(settings);
+        // Held keys are released only if a body that is really read still lacks them.
+        let hold_ends = state.hold.as_ref().and_then(|hold| hold.release_at).is_some_and(|at| at <= now);
+        let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !hold_ends);
+        let lifetime = VALIDATOR_LIFETIME + Duration::from_secs(fingerprint % LIFETIME_SPREAD_SECONDS);
+        let validators = match cache.filter(|cache| now.since(cache.downloaded_at) < lifetime) {
+            Some(cache) => {
+                Validators { etag: cache.etag.clone(), last_modified: cache.last_modified.clone() }
+            }
+            None => Validators::default(),
+        };
+        let body_bytes = state.last.as_ref().map(|scan| scan.stats.bytes);
+        let cache = CachePlan { fingerprint, body_hash: cache.map(|cache| cache.body_hash), body_bytes };
+        Plan { validators, cache: Some(cache), ..Plan::unconditional(settings, state) }
+    }
+
+    /// A plan that downloads from the same place as the next scan would, and always reads the body.
+    pub fn unconditional(settings: &Settings, state: &State) -> Plan {
+        let failed_scans = state.failing.as_ref().map_or(0, |failing| failing.scans);
+        let retries_own_url = failed_scans >= RETRY_OWN_URL_AFTER && failed_scans % 2 == 1;
+        let moved = state.moved.as_ref().filter(|moved| moved.from == *settings.url() && !retries_own_url);
+        Plan {
+            moved_to: moved.map(|moved| moved.to.clone()),
+            stored_records: state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held),
+            ..Plan::default()
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Work on one feed from the command line, perhaps while a daemon uses the same database.
+
+use std::time::Duration;
+
+use feedmill_model::{Code, Error};
+use feedmill_store::{Claim, Feed, Lease, Sink, Task};
+use tokio::time::{Instant, sleep};
+
+use super::control::{Control, NoSlots, Trigger};
+use super::worker::{FeedTask, TaskResult, Worker};
+use crate::commands::unknown_feed;
+
+/// How long to wait for another process that is working on the feed.
+const LEASE_TIMEOUT: Duration = Duration::from_secs(120);
+const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long that wait lasts before the caller is told of it.
+const NOTICE_AFTER: Duration = Duration::from_secs(1);
+
+/// Leases one feed and runs its tasks, without a scheduler.
+pub struct SingleFeed<'a> {
+    /// The worker that runs the tasks.
+    pub worker: &'a Worker,
+    /// The feed.
+    pub feed: &'a Feed,
+    /// Lets the caller watch the tasks.
+    pub control: &'a Control,
+    /// Called when another process has kept the feed for a noticeable time.
+    pub on_wait: fn(&Feed),
+}
+
+impl SingleFeed<'_> {
+    /// Scans the feed, after serving the requests that were made earlier. `typed` says that a person typed its URL.
+    pub async fn scan(&self, typed: bool) -> Result<TaskResult, Error> {
+        loop {
+            let result = self.run(self.lease().await?, typed).await?;
+            if result.task == Task::Scan {
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Serves the feed's `approve` and `resync` requests, and returns the result of the last. It returns `None` if
+    /// a daemon served them first, or has to.
+    pub async fn replay(&self) -> Result<Option<TaskResult>, Error> {
+        let mut last = None;
+        loop {
+            let lease = self.lease().await?;
+            // An earlier scan request can only be served for the feed's own sink, so it may leave all to the daemon.
+            let can_run =
+                self.has_same_sink() || lease.requests.first().is_some_and(|first| first.task != Task::Scan);
+            if !can_run || lease.requests.iter().all(|request| request.task == Task::Scan) {
+                return self.worker.node.release(&[self.feed.no]).await.map(|()| last);
+            }
+            last = Some(self.run(lease, false).await?).filter(|result| result.task != Task::Scan);
+        }
+    }
+
+    /// Whether this process can deliver the feed's messages.
+    pub fn has_same_sink(&self) -> bool {
+        self.feed.sink != Some(Sink::Redis) || self.worker.sink == Sink::Redis
+    }
+
+    /// Takes the feed's lease, waiting while another process has it.
+    pub async fn lease(&self) -> Result<Lease, Error> {
+        let (node, id, started) = (&self.worker.node, self.feed.id(), Instant::now());
+        let mut on_wait = Some(self.on_wait);
+        loop {
+            if let Some(lease) = node.claim(&[self.feed.no], Claim::Any).await?.pop() {
+                return Ok(lease);
+            }
+            node.store()
+                .feed(id)
+                .await?
+                .filter(|feed| feed.no == self.feed.no)
+                .ok_or_else(|| unknown_feed(id))?;
+            if started.elapsed() > LEASE_TIMEOUT {
+                return Err(Error::new(Code::Busy, format!("another process is scanning {id}"))
+                    .hint("try again later"));
+            }
+            if let Some(on_wait) = on_wait.take_if(|_| started.elapsed() > NOTICE_AFTER) {
+                on_wait(self.feed);
+            }
+            sleep(LEASE_POLL_INTERVAL).await;
+        }
+    }
+
+    async fn run(&self, lease: Lease, typed: bool) -> Result<TaskResult, Error> {
+        if self.worker.sink == Sink::Redis && lease.feed.sink == Some(Sink::Stdout) {
+            self.worker.node.store().redirect_to_redis(self.feed.no).await?;
+        }
+        let task = FeedTask { lease, trigger: Trigger::CommandLine { typed }, control: self.control.clone() };
+        self.worker.run(task, &mut NoSlots).await
+    }
+}

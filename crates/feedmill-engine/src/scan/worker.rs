@@ -1,0 +1,249 @@
+//! Takes a leased feed through every stage, up to the commit.
+
+use std::time::Duration;
+
+use feedmill_diff::{Blocks, ChangeWriter, CompareSpec, Context, Report};
+use feedmill_fetch::{Download, FetchError};
+use feedmill_model::{Code, Error, FeedStats, Hold, Problems, Reason, Time, millis, random};
+use feedmill_spool::Part;
+use feedmill_store::{Commit, Lease, Node, PayloadEncoder, Request, Scan, Sink, Staged, Task};
+use tokio::time::Instant;
+
+use super::commit::Committer;
+use super::compare::{Compared, Stored};
+use super::conclude::{Attempt, Changes, Conclusion, ScanResult, Scanned, conclude};
+use super::control::{Control, DownloadSlots, Trigger};
+use super::payloads::PayloadWriter;
+use super::pipeline::{Pipeline, Run};
+use super::plan::Plan;
+use super::staging::Staging;
+use crate::FeedSpec;
+use crate::spec::meta_bytes;
+
+/// Runs tasks on the feeds that a node has leased, and commits their results.
+pub struct Worker {
+    pipeline: Pipeline,
+    pub(super) node: Node,
+    committer: Committer,
+    pub(super) sink: Sink,
+    batch: usize,
+}
+
+/// One piece of work on a leased feed: its oldest request, or else a scan.
+pub struct FeedTask {
+    /// The lease, which the commit ends.
+    pub lease: Lease,
+    /// What started the task.
+    pub trigger: Trigger,
+    /// Lets the caller watch and cancel the task.
+    pub control: Control,
+}
+
+/// The result of a task that was committed.
+#[derive(Debug)]
+pub struct TaskResult {
+    /// The feed's id.
+    pub id: String,
+    /// What was done.
+    pub task: Task,
+    /// The outcome, the counts and any error.
+    pub scan: Scan,
+    /// The feed's problems. They are left out for a scheduled task, since nobody is there to read them.
+    pub problems: Problems,
+    /// The removals that are held now.
+    pub hold: Option<Hold>,
+    /// The requests that the task served.
+    pub answered: Vec<Request>,
+    /// Whether the feed has further requests.
+    pub has_more: bool,
+    /// How many messages went into the outbox.
+    pub messages: u64,
+    /// How long the commit took, including its wait for others to share a transaction with.
+    pub commit_time: Duration,
+}
+
+impl TaskResult {
+    /// The scan as the feed's Redis hash describes it.
+    pub fn feed_stats(&self) -> FeedStats {
+        let Scan { at, outcome, stats, .. } = self.scan;
+        FeedStats {
+            feed: self.id.clone(),
+            outcome,
+            at,
+            code: self.scan.error.as_ref().map(|error| error.code),
+            stats,
+        }
+    }
+}
+
+/// A lease after its task has run: the result, and the blobs that are left for the commit to write.
+type Ran = (Lease, ScanResult, Option<Staged>);
+
+impl Worker {
+    /// The worker's messages are for `sink`, and each holds up to `batch` changes.
+    pub fn new(pipeline: Pipeline, node: Node, sink: Sink, batch: usize) -> Worker {
+        Worker { committer: Committer::start(node.clone(), pipeline.clock), pipeline, node, sink, batch }
+    }
+
+    /// The pipeline that the tasks run on.
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    /// Runs a task and commits its result, also if that is a failed scan. An error means that nothing was committed.
+    pub async fn run(&self, task: FeedTask, slots: &mut dyn DownloadSlots) -> Result<TaskResult, Error> {
+        let FeedTask { mut lease, trigger, control } = task;
+        let (task, answered) = take_requests(&mut lease.requests);
+        let has_more = !lease.requests.is_empty();
+        // A feed that has delivered to Redis keeps doing so, or the app would miss its changes.
+        lease.feed.sink = lease.feed.sink.filter(|sink| *sink == Sink::Redis).or(Some(self.sink));
+
+        let (mut run, started) = (self.pipeline.start(&control, slots), self.pipeline.clock.now());
+        if let (Trigger::Schedule, Some(due_at)) = (trigger, lease.feed.due_at) {
+            run.stats.late_ms = millis(started.since(due_at));
+        }
+        let (mut lease, result, blobs) = match task {
+            Task::Scan => self.scan(&mut run, lease, trigger, started).await?,
+            // Boxed, so that the many scans do not carry the state of this future.
+            Task::Approve(_) | Task::Resync => Box::pin(self.replay(&mut run, lease, task)).await?,
+        };
+        run.slots.handed_off();
+        // These errors say nothing about the feed, so they are not stored as its failure.
+        if let ScanResult::Failed(FetchError { error, .. }) | ScanResult::Replayed(Err(error)) = &result
+            && matches!(error.code, Code::Busy | Code::Cancelled | Code::Database)
+        {
+            return Err(error.clone());
+        }
+
+        let attempt = Attempt { trigger, answered: &answered, started, stats: run.stats, result };
+        let Conclusion { scan, keep_in_history, outbox_rows, head, dropped_blocks, pause } =
+            conclude(&mut lease.feed, attempt, self.pipeline.clock.now(), &mut random);
+        let (id, hold) = (lease.feed.id().to_owned(), lease.feed.state.hold.clone());
+        let problems = if trigger == Trigger::Schedule {
+            Problems::default()
+        } else {
+            lease.feed.state.problems.clone()
+        };
+        let messages = outbox_rows.iter().map(|row| row.messages).sum();
+        let commit = Commit {
+            scan: (task == Task::Scan).then(|| scan.clone()),
+            answered: answered.clone(),
+            lease,
+            head,
+            blobs,
+            dropped_blocks,
+            outbox_rows,
+            keep_in_history,
+            pause,
+        };
+        let committing = Instant::now();
+        self.committer.commit(commit, !matches!(trigger, Trigger::CommandLine { .. })).await?;
+        let commit_time = committing.elapsed();
+        Ok(TaskResult { id, task, scan, problems, hold, answered, has_more, messages, commit_time })
+    }
+
+    async fn scan(&self, run: &mut Run<'_>, lease: Lease, trigger: Trigger, now: Time) -> Result<Ran, Error> {
+        let plan = Plan::new(&lease.feed.settings, &lease.feed.state, now);
+        let collecting = async {
+            if lease.feed.sink != Some(self.sink) {
+                return Err(wrong_sink(lease.feed.id()).into());
+            }
+            let spec = FeedSpec::resolve_or_first_error(lease.feed.settings.clone())?;
+            let download = run.collect(&spec, &plan, trigger == Trigger::CommandLine { typed: true }).await?;
+            Ok((spec, download))
+        };
+        // Boxed, since each future that wraps this one would otherwise hold a copy of its state.
+        let (spec, Download { body, validators, moved_to }) = match Box::pin(collecting).await {
+            Ok(collected) => collected,
+            Err(failed) => return Ok((lease, ScanResult::Failed(failed), None)),
+        };
+        let mut scanned = Box::new(Scanned { plan, validators, moved_to, body_hash: None, changes: None });
+        let Some(part) = body else { return Ok((lease, ScanResult::Scanned(scanned), None)) };
+
+        let (stage, unconditional) = (self.stager(), scanned.plan.validators.is_empty());
+        let work = move |lease: &mut Lease, cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
+            stage.run(lease, cx, |stored, blocks, changes| {
+                stored.scan(cx, &spec.read, part, unconditional, blocks, changes)
+            })
+        };
+        // Boxed, so that the many polls without a body do not carry the state of this future.
+        Ok(match Box::pin(run.compare(spec, &scanned.plan, [part], lease, work)).await? {
+            (lease, Ok(Compared { output, body_hash })) => {
+                let (changes, blobs) = output.unzip();
+                (scanned.changes, scanned.body_hash) = (changes, body_hash);
+                (lease, ScanResult::Scanned(scanned), blobs)
+            }
+            (lease, Err(error)) => (lease, ScanResult::Failed(error.into()), None),
+        })
+    }
+
+    /// Runs an `approve` or a `resync`. These read only the snapshot, so they work whatever the source's settings are.
+    async fn replay(&self, run: &mut Run<'_>, lease: Lease, task: Task) -> Result<Ran, Error> {
+        run.slots.downloaded(None);
+        let stage = self.stager();
+        let work = move |lease: &mut Lease, cx: &Context, []: [Part; 0]| {
+            stage.run(lease, cx, |stored, blocks, changes| {
+                let no_snapshot =
+                    || Error::new(Code::BadCommand, "the feed has no snapshot yet").hint("scan it first");
+                let (cx, head) = (&stored.context(cx), stored.head.as_deref().ok_or_else(no_snapshot)?);
+                match task {
+                    Task::Approve(version) => {
+                        feedmill_diff::approve(cx, head, Some(version), blocks, changes)
+                    }
+                    _ => feedmill_diff::resync(cx, head, blocks, changes),
+                }
+            })
+        };
+        let records = Plan::unconditional(&lease.feed.settings, &lease.feed.state).stored_records;
+        Ok(match run.on_cpu(CompareSpec::new(&lease.feed.settings), records, [], lease, work).await? {
+            (lease, Ok((changes, blobs))) => {
+                (lease, ScanResult::Replayed(Ok(Box::new(changes))), Some(blobs))
+            }
+            (lease, Err(error)) => (lease, ScanResult::Replayed(Err(error)), None),
+        })
+    }
+
+    fn stager(&self) -> Stager {
+        Stager { node: self.node.clone(), batch: self.batch }
+    }
+}
+
+/// Gives a comparison the leased feed's stored blocks, and stages the blocks and changes that it writes.
+struct Stager {
+    node: Node,
+    batch: usize,
+}
+
+impl Stager {
+    fn run(
+        &self,
+        lease: &mut Lease,
+        cx: &Context,
+        compare: impl FnOnce(&Stored, &mut dyn Blocks, &mut dyn ChangeWriter) -> Result<Report, Error>,
+    ) -> Result<(Changes, Staged), Error> {
+        let stored = Stored::of(&lease.feed);
+        let encoder = PayloadEncoder::new(self.batch, meta_bytes(&lease.feed.settings));
+        let staging = Staging::new(&self.node, lease);
+        let mut writer = PayloadWriter::new(&staging, encoder);
+        let report = compare(&stored, &mut &staging, &mut writer)?;
+        // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
+        let payloads = writer.finish(report.reason != Reason::Scan && !report.is_baseline)?;
+        Ok((Changes { report, payloads, version: stored.context(cx).version }, staging.finish()?))
+    }
+}
+
+/// Takes the requests that one task serves: consecutive scans, which one download answers, or one other request.
+fn take_requests(requests: &mut Vec<Request>) -> (Task, Vec<Request>) {
+    let task = requests.first().map_or(Task::Scan, |request| request.task);
+    let count = match task {
+        Task::Scan => requests.iter().take_while(|request| request.task == Task::Scan).count(),
+        Task::Approve(_) | Task::Resync => 1,
+    };
+    (task, requests.drain(..count).collect())
+}
+
+/// The error for scanning a feed to standard output although it delivers to Redis.
+pub fn wrong_sink(feed: &str) -> Error {
+    Error::new(Code::WrongSink, format!("{feed} delivers to Redis, and printing its changes would lose them"))
+        .hint("pass the daemon's --config or --redis URL, or look without storing: --dry-run")
+}

@@ -1,0 +1,65 @@
+//! The scheduler's I/O, as a trait so that tests can run it on a paused clock without a database.
+
+use feedmill_fetch::FetchConfig;
+use feedmill_model::{Error, Outcome, Stats, Time};
+use feedmill_store::{Claim, Due, FeedNo, Task};
+use tokio_util::sync::CancellationToken;
+
+use crate::ScanConfig;
+use crate::scan::{DownloadSlots, Trigger};
+
+/// The future of a call that can fail.
+pub trait BackendFuture<T>: Future<Output = Result<T, Error>> + Send {}
+
+impl<T, F: Future<Output = Result<T, Error>> + Send> BackendFuture<T> for F {}
+
+/// Everything that the scheduler needs from the database and the rest of the process.
+pub trait SchedulerBackend: Send + Sync + 'static {
+    /// The right to work on one feed.
+    type Lease: Send;
+
+    /// The download limits, and the lengths of a lease and of a drain.
+    fn config(&self) -> (&FetchConfig, &ScanConfig);
+    /// The current time.
+    fn now(&self) -> Time;
+    /// See [`Store::due`](feedmill_store::Store::due).
+    fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> impl BackendFuture<Vec<Due>>;
+    /// See [`Store::requested`](feedmill_store::Store::requested).
+    fn requested(&self, after: i64, limit: u64) -> impl BackendFuture<Vec<Due>>;
+    /// See [`Store::active`](feedmill_store::Store::active).
+    fn active(&self) -> impl BackendFuture<Vec<Due>>;
+    /// See [`Node::claim`](feedmill_store::Node::claim).
+    fn claim(&self, feeds: &[FeedNo], claim: Claim) -> impl BackendFuture<Vec<(FeedNo, Self::Lease)>>;
+    /// See [`Node::leased`](feedmill_store::Node::leased).
+    fn leased(&self) -> impl BackendFuture<Vec<FeedNo>>;
+    /// See [`Node::release`](feedmill_store::Node::release).
+    fn release(&self, feeds: &[FeedNo]) -> impl BackendFuture<()>;
+    /// Runs one task on a feed, and ends its lease.
+    fn run_task(
+        &self,
+        lease: Self::Lease,
+        trigger: Trigger,
+        cancel: CancellationToken,
+        slots: &mut dyn DownloadSlots,
+    ) -> impl BackendFuture<TaskSummary>;
+    /// Completes when a command may have created work.
+    fn woken(&self) -> impl Future<Output = ()> + Send;
+    /// Whether scanning has to pause because too many messages wait.
+    fn outbox_is_full(&self) -> bool;
+    /// Whether the last attempt to deliver failed.
+    fn delivery_is_failing(&self) -> bool;
+    /// Reports that the scheduler is alive, and how many feeds are running and waiting.
+    fn ticked(&self, running: usize, waiting: usize);
+}
+
+/// What the scheduler needs to know of a committed task.
+pub struct TaskSummary {
+    /// What was done.
+    pub task: Task,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Its counts and timings.
+    pub stats: Stats,
+    /// Whether the feed has further requests.
+    pub has_more: bool,
+}

@@ -1,0 +1,78 @@
+//! A feed's settings, resolved into what each stage needs.
+
+use feedmill_diff::{CompareSpec, READER_VERSION, ReadSpec};
+use feedmill_fetch::SourceSpec;
+use feedmill_model::{Code, Error, Settings};
+use twox_hash::XxHash3_64;
+
+const MAX_META_BYTES: usize = 16 << 10;
+
+/// A feed's settings after they have been checked.
+///
+/// [`Settings`] are what users type and the database stores. A spec is resolved from them each time the feed is
+/// scanned, so idle feeds take no memory. Each part is defined by the crate that uses it.
+pub struct FeedSpec {
+    /// The settings that this was resolved from.
+    pub settings: Settings,
+    /// Where the feed is, and how to ask for it.
+    pub source: SourceSpec,
+    /// How its bytes become records.
+    pub read: ReadSpec,
+    /// How its records are compared with the snapshot.
+    pub compare: CompareSpec,
+}
+
+impl FeedSpec {
+    /// Resolves settings that already include the defaults, or returns every error in them.
+    pub fn resolve(settings: Settings) -> Result<FeedSpec, Vec<Error>> {
+        match (SourceSpec::resolve(&settings), ReadSpec::resolve(&settings), check_meta(&settings)) {
+            (Ok(source), Ok(read), Ok(())) => {
+                Ok(FeedSpec { source, read, compare: CompareSpec::new(&settings), settings })
+            }
+            (source, read, meta) => {
+                Err([source.err(), read.err()].into_iter().flatten().flatten().chain(meta.err()).collect())
+            }
+        }
+    }
+
+    /// Resolves settings for a caller that can report only one error.
+    pub(crate) fn resolve_or_first_error(settings: Settings) -> Result<FeedSpec, Error> {
+        FeedSpec::resolve(settings).map_err(|mut errors| errors.swap_remove(0))
+    }
+}
+
+/// The size of `meta` as JSON.
+pub(crate) fn meta_bytes(settings: &Settings) -> usize {
+    serde_json::to_vec(&settings.meta).map_or(0, |json| json.len())
+}
+
+fn check_meta(settings: &Settings) -> Result<(), Error> {
+    if settings.meta.is_none() || meta_bytes(settings) <= MAX_META_BYTES {
+        return Ok(());
+    }
+    let cause = format!("`meta`: it is over {MAX_META_BYTES} bytes, and every message repeats it");
+    Err(Error::new(Code::BadSetting, cause).hint("keep only what finds the rest in the app"))
+}
+
+/// A hash of every setting that can change the records of a scan. It is stored, so its inputs must stay stable.
+pub(crate) fn fingerprint(settings: &Settings) -> u64 {
+    let deciding = Settings { id: None, every: None, max_every: None, meta: None, ..settings.clone() };
+    let json = serde_json::to_vec(&deciding).expect("settings have only text keys");
+    XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_errors_of_every_stage_are_reported_together() {
+        let settings =
+            json!({"url": "gopher://a.example", "encoding": "none", "meta": {"a": "x".repeat(20_000)}});
+        let errors = FeedSpec::resolve(serde_json::from_value(settings).unwrap()).err().unwrap();
+        let names: Vec<_> = errors.iter().map(|error| error.message.split('`').nth(1).unwrap()).collect();
+        assert_eq!(names, ["url", "encoding", "meta"]);
+    }
+}

@@ -1,0 +1,130 @@
+//! When a feed is next due.
+
+use std::time::Duration;
+
+use feedmill_fetch::FetchError;
+use feedmill_model::{Code, Every, Span, Time};
+use feedmill_store::{Feed, Origin};
+use twox_hash::XxHash3_64;
+
+const MINUTE: Duration = Duration::from_secs(60);
+/// The longest that a server's `Retry-After`, or backing off, delays a feed beyond its own interval.
+const MAX_DELAY: Duration = Duration::from_secs(3600);
+/// How long a host is paused after a 429 that has no `Retry-After`.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
+/// A feed with `max_every` is scanned about this many times in the time since it last changed.
+const SCANS_PER_QUIET_PERIOD: u32 = 8;
+
+/// When a feed is next due after a good scan. It also lengthens or resets the interval of a feed that has
+/// `max_every`.
+pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
+    let every = interval(feed)?;
+    let quiet = started.since(feed.state.changed_at.unwrap_or(started));
+    let relaxed =
+        feed.settings.max_every.map(|most| relax(every, most.0, quiet)).filter(|relaxed| *relaxed > every);
+    feed.state.relaxed = relaxed.map(Span);
+    Some(next_due(XxHash3_64::oneshot(feed.id().as_bytes()), relaxed.unwrap_or(every), started).max(now))
+}
+
+/// When a feed is next due after its latest `scans` scans have failed. `jitter` is a random number from 0 to
+/// 1.
+pub fn after_failure(feed: &Feed, failed: &FetchError, scans: u64, now: Time, jitter: f64) -> Option<Time> {
+    Some(now + backoff(interval(feed)?, failed, scans, jitter))
+}
+
+/// How long no feed of the same host may be downloaded after this error.
+pub fn host_pause(failed: &FetchError) -> Option<Duration> {
+    (failed.error.code == Code::RateLimited)
+        .then(|| failed.retry_after.unwrap_or(DEFAULT_PAUSE).min(MAX_DELAY))
+}
+
+fn interval(feed: &Feed) -> Option<Duration> {
+    match feed.settings.every() {
+        Every::Interval(every) if feed.origin != Origin::Unlisted => Some(every),
+        _ => None,
+    }
+}
+
+/// The interval of a feed that has not changed for `quiet`. It grows by doubling, so that the feed keeps one
+/// interval, and with it one phase, for many scans.
+fn relax(every: Duration, most: Duration, quiet: Duration) -> Duration {
+    let mut relaxed = every;
+    while relaxed < most && relaxed * 2 <= quiet / SCANS_PER_QUIET_PERIOD {
+        relaxed *= 2;
+    }
+    relaxed.min(most)
+}
+
+/// Each feed has its own phase within its interval, so feeds are spread evenly, and spread out again
+/// after an outage. The wait is never longer than the interval.
+pub fn next_due(phase: u64, every: Duration, started: Time) -> Time {
+    let every = (every.as_millis() as i64).max(1);
+    let wait = every - (started.0 - (phase % every.unsigned_abs()).cast_signed()).rem_euclid(every);
+    // Rather than scan again at once, reach the phase in two steps.
+    Time(started.0 + if wait * 2 < every { (wait + every + 1) / 2 } else { wait })
+}
+
+/// The delay before a retry. A transient error is retried within a minute, and any other after the feed's
+/// interval.
+fn backoff(every: Duration, failed: &FetchError, scans: u64, jitter: f64) -> Duration {
+    let is_transient = matches!(
+        failed.error.code,
+        Code::Connection | Code::Timeout | Code::Dns | Code::Truncated | Code::Spool
+    );
+    let first = if is_transient || failed.retry_after.is_some() { every.min(MINUTE) } else { every };
+    let longest = every.max((every * 8).min(MAX_DELAY));
+    let wait =
+        first.saturating_mul(1 << scans.saturating_sub(1).min(20)).min(longest).mul_f64(1.0 - jitter / 4.0);
+    let asked = failed.retry_after.unwrap_or_default().min(MAX_DELAY.max(every));
+    wait.max(asked.mul_f64(1.0 + jitter / 10.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use feedmill_model::Error;
+
+    use super::*;
+
+    fn failed(code: Code, retry_after: Option<u64>) -> FetchError {
+        FetchError { error: Error::new(code, ""), retry_after: retry_after.map(Duration::from_secs) }
+    }
+
+    #[test]
+    fn any_start_finds_the_phase_without_waiting_too_long_or_too_short() {
+        for start in (0..120_000).step_by(997) {
+            let mut at = Time(start);
+            for _ in 0..2 {
+                let next = next_due(7_001, MINUTE, at);
+                assert!((MINUTE / 2..=MINUTE).contains(&next.since(at)));
+                at = next;
+            }
+            assert_eq!(at.0 % 60_000, 7_001);
+        }
+    }
+
+    #[test]
+    fn a_quiet_feed_relaxes_up_to_its_limit() {
+        let minutes = [0, 159, 160, 700, 100_000]
+            .map(|quiet| relax(10 * MINUTE, 90 * MINUTE, quiet * MINUTE).as_secs() / 60);
+        assert_eq!(minutes, [10, 10, 20, 80, 90]);
+    }
+
+    #[test]
+    fn backoff_grows_to_a_cap_and_heeds_retry_after() {
+        let wait =
+            |code, retry_after, scans| backoff(10 * MINUTE, &failed(code, retry_after), scans, 0.0).as_secs();
+        assert_eq!(
+            [1, 2, 3, 9, u64::MAX].map(|scans| wait(Code::Timeout, None, scans)),
+            [60, 120, 240, 3600, 3600]
+        );
+        assert_eq!([1, 2].map(|scans| wait(Code::Malformed, None, scans)), [600, 1200]);
+        assert_eq!([900, 900_000].map(|asked| wait(Code::HttpStatus, Some(asked), 1)), [900, 3600]);
+        assert_eq!(backoff(MINUTE, &failed(Code::Timeout, None), 1, 1.0).as_secs(), 45);
+    }
+
+    #[test]
+    fn only_a_429_pauses_the_host() {
+        assert_eq!(host_pause(&failed(Code::RateLimited, Some(900_000))), Some(MAX_DELAY));
+        assert_eq!(host_pause(&failed(Code::HttpStatus, Some(5))), None);
+    }
+}

@@ -1,0 +1,33 @@
+//! Chooses the transport for each source.
+
+use feedmill_model::Error;
+use feedmill_spool::SpoolDir;
+
+use crate::http::HttpTransport;
+use crate::local::LocalTransport;
+use crate::source::Protocol;
+use crate::spool::Spooler;
+use crate::{Download, FetchConfig, FetchError, Request, Transport};
+
+/// Downloads feeds over shared connections and one trust store.
+pub struct Fetcher {
+    http: HttpTransport,
+    local: LocalTransport,
+}
+
+impl Fetcher {
+    /// `seed` seeds the hash of each body. This is cheap, since clients and the trust store are built on first use.
+    pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64) -> Result<Self, Error> {
+        let spooler = Spooler { dir: dir.clone(), seed };
+        Ok(Self { http: HttpTransport::new(config, spooler.clone())?, local: LocalTransport { spooler } })
+    }
+
+    /// Downloads a source through the transport for its protocol.
+    pub async fn fetch(&self, request: Request<'_>) -> Result<Download, FetchError> {
+        let transport: &dyn Transport = match request.source.protocol {
+            Protocol::Http(_) => &self.http,
+            Protocol::Local => &self.local,
+        };
+        transport.fetch(request).await
+    }
+}

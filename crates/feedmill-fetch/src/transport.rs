@@ -1,0 +1,67 @@
+//! The interface that each way of reaching a source implements.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use feedmill_model::{Error, MaskedUrl};
+use feedmill_spool::Part;
+use futures_util::future::BoxFuture;
+
+use crate::{SourceSpec, Validators};
+
+/// A way of reaching sources, such as HTTP or the local file system.
+pub trait Transport: Send + Sync {
+    /// Downloads the whole body, or fails. Dropping the future stops the download and frees what it has spooled.
+    fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>>;
+}
+
+/// What to download.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The feed's source.
+    pub source: &'a SourceSpec,
+    /// An adopted permanent redirect, which is fetched in place of the source's own URL. Credentials still go
+    /// only to the origin of that URL.
+    pub moved_to: Option<&'a MaskedUrl>,
+    /// The validators of the last good scan. With none, the request is unconditional.
+    pub validators: &'a Validators,
+    /// Whether a person typed the URL on the command line, in which case its own host may be private.
+    pub typed: bool,
+    /// Where to report how far the download has come.
+    pub progress: Option<&'a DownloadProgress>,
+}
+
+/// How far a download has come.
+#[derive(Debug, Default)]
+pub struct DownloadProgress {
+    /// The bytes received so far.
+    pub received: AtomicU64,
+    /// The length that the server declared, or 0 if it declared none.
+    pub total: AtomicU64,
+}
+
+/// The result of a request that succeeded.
+#[derive(Debug)]
+pub struct Download {
+    /// The body, unless the server said that the feed has not changed.
+    pub body: Option<Part>,
+    /// The validators to send next time, once this scan has succeeded.
+    pub validators: Validators,
+    /// Where an unbroken chain of permanent redirects led.
+    pub moved_to: Option<MaskedUrl>,
+}
+
+/// Why a download failed, and when it may be tried again.
+#[derive(Clone, Debug)]
+pub struct FetchError {
+    /// What went wrong.
+    pub error: Error,
+    /// The server's `Retry-After`, capped at a week.
+    pub retry_after: Option<Duration>,
+}
+
+impl From<Error> for FetchError {
+    fn from(error: Error) -> Self {
+        Self { error, retry_after: None }
+    }
+}

@@ -1,0 +1,82 @@
+//! Loads the configuration, starts the runtime, and runs the command that was typed.
+
+use clap::Parser;
+use feedmill_model::{Clock, Code, Error, Verb};
+use tokio::runtime::Builder;
+
+use super::args::{AnyCommand, Cli, Command, Feeds, Standalone};
+use super::exit::{CommandResult, Errors};
+use super::{check, compare, database, feeds, inspect, manual, run, scan, source, status};
+use crate::config::Config;
+use crate::terminal::Output;
+
+/// Downloads need few threads, however many cores there are to parse with.
+const MAX_ASYNC_THREADS: usize = 8;
+
+pub fn main() -> CommandResult {
+    let Cli { command, global } = Cli::parse();
+    let command = match command {
+        AnyCommand::Configured(command) => command,
+        AnyCommand::Standalone(Standalone::Health { ready }) => {
+            return check::health(&global.sources(), ready);
+        }
+        AnyCommand::Standalone(Standalone::Completions { shell }) => return manual::completions(shell),
+        AnyCommand::Standalone(Standalone::Man { folder }) => return manual::man(&folder),
+    };
+    #[expect(clippy::disallowed_methods, reason = "this is where the program gets its one clock")]
+    let clock = Clock::system();
+    let config = Config::load(&global.sources(), clock).map_err(Errors)?;
+    let mut builder = match command {
+        Command::Run { .. } => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    let runtime = builder.worker_threads(config.scan.threads().min(MAX_ASYNC_THREADS)).enable_all().build();
+    let runtime =
+        runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start threads: {error}")))?;
+    crate::telemetry::log::start(&config.log);
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let ended = runtime.block_on(dispatch(command, config, global.output()));
+    // A thread may still be blocked, on a name lookup or a pipe that nobody reads.
+    runtime.shutdown_background();
+    ended
+}
+
+async fn dispatch(command: Command, config: Config, output: Output) -> CommandResult {
+    match command {
+        Command::Scan { source, dry_run, flags } => {
+            let feed = source::resolve(&config, source, flags.settings()?).await?;
+            if dry_run {
+                compare::dry_run(&config, feed, output).await
+            } else {
+                scan::scan(&config, feed, output).await
+            }
+        }
+        Command::Diff { old, new, flags } => {
+            compare::diff(&config, [old, new], flags.settings()?, output).await
+        }
+        Command::Inspect { source, flags } => {
+            let feed = source::resolve(&config, Some(source), flags.settings()?).await?;
+            inspect::inspect(&config, feed, output).await
+        }
+        Command::Run { burst: false } => run::daemon(config).await,
+        Command::Run { burst: true } => run::burst(config).await,
+        Command::Check { connect } => check::check(&config, connect).await,
+        Command::Status { feed: None } => status::all(&config, output).await,
+        Command::Status { feed: Some(feed) } => status::one(&config, &feed, output).await,
+        Command::History { feed, key } => status::history(&config, &feed, key.as_deref(), output).await,
+        Command::Export { feed, held } => status::export(&config, &feed, held, output).await,
+        Command::Feeds(Feeds::Add { words, flags }) => feeds::add(&config, words, flags.settings()?).await,
+        Command::Feeds(Feeds::Remove(ids)) => feeds::apply(&config, ids.feeds, Verb::Remove).await,
+        Command::Feeds(Feeds::Pause(ids)) => feeds::apply(&config, ids.feeds, Verb::Pause).await,
+        Command::Feeds(Feeds::Resume(ids)) => feeds::apply(&config, ids.feeds, Verb::Resume).await,
+        Command::Feeds(Feeds::Import { file, flags }) => {
+            feeds::import(&config, &file, flags.settings()?).await
+        }
+        Command::Approve { feed, version } => {
+            scan::replay(&config, &feed, Verb::Approve(version), output).await
+        }
+        Command::Resync { feed } => scan::replay(&config, &feed, Verb::Resync, output).await,
+        Command::Recover => database::recover(&config).await,
+        Command::CopyDb { target } => database::copy(&config, &target).await,
+    }
+}

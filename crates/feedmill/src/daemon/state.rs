@@ -1,0 +1,86 @@
+//! What the daemon's tasks share.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use feedmill_deliver::PendingStats;
+use feedmill_engine::scan::{TaskResult, Worker};
+use feedmill_model::{Error, Time};
+use feedmill_store::{Node, Store, Task};
+use tokio::sync::Notify;
+
+use super::health::Health;
+use crate::config::Config;
+use crate::telemetry::{Metrics, log};
+
+pub struct Daemon {
+    pub config: Config,
+    pub node: Node,
+    pub worker: Worker,
+    pub wake: Wake,
+    pub health: Health,
+    pub metrics: Metrics,
+    /// How many messages wait in the outbox: the last count, plus what this node has committed since.
+    pub(super) backlog: AtomicU64,
+    pub(super) stats: PendingStats,
+}
+
+/// Wakes a task for work that this process has made. Each task also polls, to find the work of other processes.
+#[derive(Default)]
+pub struct Wake {
+    pub scheduler: Notify,
+    pub relay: Notify,
+    pub maintenance: Notify,
+}
+
+impl Daemon {
+    pub(super) async fn new(config: Config, node: Node) -> Result<Daemon, Error> {
+        Ok(Daemon {
+            worker: config.worker(node.clone())?,
+            wake: Wake::default(),
+            health: Health::default(),
+            metrics: Metrics::new(config.clock.now()),
+            backlog: AtomicU64::new(node.store().backlog(config.sink()).await?.messages),
+            stats: PendingStats::default(),
+            node,
+            config,
+        })
+    }
+
+    pub fn store(&self) -> &Store {
+        self.node.store()
+    }
+
+    pub fn now(&self) -> Time {
+        self.config.clock.now()
+    }
+
+    pub fn outbox_is_full(&self) -> bool {
+        self.backlog.load(Ordering::Relaxed) > self.config.sink.max_outbox
+    }
+
+    /// Logs and counts a committed task, and wakes the tasks that it has made work for.
+    pub(super) fn task_committed(&self, result: &TaskResult) {
+        log::task(result);
+        self.metrics.finished(result, self.now());
+        if result.task == Task::Scan && self.config.sink.is_redis() {
+            self.stats.set(result.feed_stats());
+        }
+        if result.messages > 0 {
+            self.backlog.fetch_add(result.messages, Ordering::Relaxed);
+            self.wake.relay.notify_one();
+        }
+        if result.answered.iter().any(|request| request.in_window) {
+            self.wake.maintenance.notify_one();
+        }
+    }
+
+    /// Wakes every task, since committed commands may have made work for any. `removed` are the feeds they removed.
+    pub fn commands_committed(&self, removed: impl IntoIterator<Item = String>) {
+        if self.config.sink.is_redis() {
+            removed.into_iter().for_each(|feed| self.stats.delete(feed));
+        }
+        [&self.wake.scheduler, &self.wake.relay, &self.wake.maintenance]
+            .into_iter()
+            .for_each(Notify::notify_one);
+    }
+}

@@ -1,0 +1,85 @@
+//! The log, on standard error.
+
+use std::io::{self, IsTerminal};
+
+use feedmill_engine::scan::TaskResult;
+use feedmill_model::{Outcome, Stats, printable};
+use feedmill_store::Task;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::config::{LogConfig, LogFormat};
+
+/// Only Feedmill's own lines are logged, since libraries would show URLs and statements unmasked.
+pub fn start(config: &LogConfig) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let lines = match config.format {
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+        // The journal adds its own times.
+        LogFormat::Text if std::env::var_os("JOURNAL_STREAM").is_some() && !io::stderr().is_terminal() => {
+            lines.with_ansi(false).without_time().boxed()
+        }
+        LogFormat::Text => lines.with_ansi(crate::terminal::has_colour(&io::stderr())).boxed(),
+    };
+    let ours = Targets::new().with_target("feedmill", Level::from(config.level));
+    let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
+}
+
+/// Logs a task that changed something or failed. Other tasks are logged at the debug level.
+pub fn task(done: &TaskResult) {
+    let is_routine = done.scan.error.is_none() && done.messages == 0 && done.scan.stats.changes() == 0;
+    if is_routine && !tracing::enabled!(Level::DEBUG) {
+        return;
+    }
+    let _scan = tracing::error_span!("scan", feed = done.id).entered();
+    let Stats {
+        records,
+        added,
+        updated,
+        removed,
+        held,
+        bytes,
+        late_ms,
+        download_ms,
+        wait_ms,
+        process_ms,
+        ..
+    } = done.scan.stats;
+    let task = match done.task {
+        Task::Scan => "scan",
+        Task::Approve(_) => "approve",
+        Task::Resync => "resync",
+    };
+    let outcome = done.scan.outcome.as_str();
+    macro_rules! line {
+        ($level:ident) => {
+            tracing::$level!(
+                outcome,
+                records,
+                added,
+                updated,
+                removed,
+                held,
+                bytes,
+                late_ms,
+                download_ms,
+                wait_ms,
+                process_ms,
+                "{task} finished"
+            )
+        };
+    }
+    match &done.scan.error {
+        Some(error) => {
+            let (place, hint) = (error.place.as_deref(), error.hint.as_deref());
+            tracing::warn!(outcome, code = %error.code, place, hint, "{task} failed: {}", printable(&error.message));
+        }
+        None if is_routine => line!(debug),
+        None if done.scan.outcome == Outcome::Held => line!(warn),
+        None => line!(info),
+    }
+}

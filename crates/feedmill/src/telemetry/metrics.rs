@@ -1,0 +1,194 @@
+//! What this process has done: running totals for Prometheus, and the last few minutes for people.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use feedmill_engine::scan::TaskResult;
+use feedmill_model::{Code, Outcome, Stats, Time, millis};
+use feedmill_store::Task;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use serde::Serialize;
+
+const STAGES: [&str; 6] = ["late", "download", "wait", "process", "commit", "deliver"];
+const OPS: [&str; 3] = ["added", "updated", "removed"];
+/// The histogram's buckets in seconds, which range from a 304 on a warm connection to a feed that is an hour late.
+const BOUNDS: [f64; 13] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0];
+
+const RECENT_SCANS: usize = 50;
+const PERIOD_MS: i64 = 10_000;
+const PERIODS: i64 = 90;
+
+type Label = [(&'static str, &'static str); 1];
+
+pub struct Metrics {
+    pub started_at: Time,
+    stages: Family<Label, Histogram, fn() -> Histogram>,
+    outcomes: Family<Label, Counter>,
+    errors: Family<Label, Counter>,
+    changes: Family<Label, Counter>,
+    bytes: Counter,
+    delivered: Counter,
+    activity: Mutex<Activity>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Activity {
+    /// Oldest first, with no gaps.
+    periods: VecDeque<Period>,
+    /// Newest first.
+    scans: VecDeque<RecentScan>,
+}
+
+/// The sum of the scans that ended in ten seconds.
+#[derive(Clone, Default, Serialize)]
+struct Period {
+    at: Time,
+    scans: u64,
+    failed: u64,
+    stats: Stats,
+    commit_ms: u64,
+}
+
+#[derive(Clone, Serialize)]
+struct RecentScan {
+    feed: String,
+    at: Time,
+    outcome: Outcome,
+    code: Option<Code>,
+    stats: Stats,
+    commit_ms: u64,
+}
+
+impl Metrics {
+    pub fn new(started_at: Time) -> Metrics {
+        let metrics = Metrics {
+            started_at,
+            stages: Family::new_with_constructor(|| Histogram::new(BOUNDS)),
+            outcomes: Family::default(),
+            errors: Family::default(),
+            changes: Family::default(),
+            bytes: Counter::default(),
+            delivered: Counter::default(),
+            activity: Mutex::default(),
+        };
+        // Prometheus sees no increase in a series that first appears at 1.
+        STAGES.iter().for_each(|stage| drop(metrics.stages.get_or_create(&[("stage", stage)])));
+        OPS.iter().for_each(|op| count(&metrics.changes, ("op", op), 0));
+        Outcome::ALL.iter().for_each(|outcome| count(&metrics.outcomes, ("outcome", outcome.as_str()), 0));
+        Code::ALL.iter().for_each(|code| count(&metrics.errors, ("code", code.as_str()), 0));
+        metrics
+    }
+
+    pub fn finished(&self, done: &TaskResult, now: Time) {
+        let (outcome, stats) = (done.scan.outcome, done.scan.stats);
+        for (op, changes) in OPS.into_iter().zip([stats.added, stats.updated, stats.removed]) {
+            count(&self.changes, ("op", op), changes);
+        }
+        if done.task != Task::Scan {
+            return;
+        }
+        let code = done.scan.error.as_ref().map(|error| error.code);
+        count(&self.outcomes, ("outcome", outcome.as_str()), 1);
+        code.iter().for_each(|code| count(&self.errors, ("code", code.as_str()), 1));
+        self.bytes.inc_by(stats.bytes);
+        self.time("late", Duration::from_millis(stats.late_ms));
+        self.time("download", Duration::from_millis(stats.download_ms));
+        // A scan without a body never reaches these, and its zeros would hide the scans that do.
+        if stats.bytes > 0 {
+            self.time("wait", Duration::from_millis(stats.wait_ms));
+            self.time("process", Duration::from_millis(stats.process_ms));
+        }
+        self.time("commit", done.commit_time);
+
+        let commit_ms = millis(done.commit_time);
+        let scan = RecentScan { feed: done.id.clone(), at: done.scan.at, outcome, code, stats, commit_ms };
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner).add(scan, now);
+    }
+
+    /// Records one push to the sink.
+    pub fn delivered(&self, messages: u64, time: Duration) {
+        self.delivered.inc_by(messages);
+        self.time("deliver", time);
+    }
+
+    pub fn activity(&self, now: Time) -> Activity {
+        let mut activity = self.activity.lock().unwrap_or_else(PoisonError::into_inner);
+        activity.period(now);
+        activity.clone()
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        registry.register("stage_seconds", "Time spent in each stage", self.stages.clone());
+        registry.register("scans", "Scans by outcome", self.outcomes.clone());
+        registry.register("scan_failures", "Failed scans by error code", self.errors.clone());
+        registry.register("changes", "Changes committed", self.changes.clone());
+        registry.register("downloaded_bytes", "Bytes of feeds, as downloaded", self.bytes.clone());
+        registry.register("delivered_messages", "Messages that the sink took", self.delivered.clone());
+    }
+
+    fn time(&self, stage: &'static str, time: Duration) {
+        self.stages.get_or_create(&[("stage", stage)]).observe(time.as_secs_f64());
+    }
+}
+
+fn count(family: &Family<Label, Counter>, label: (&'static str, &'static str), trigger: u64) {
+    family.get_or_create(&[label]).inc_by(trigger);
+}
+
+impl Activity {
+    fn add(&mut self, scan: RecentScan, now: Time) {
+        let period = self.period(now);
+        period.scans += 1;
+        period.failed += u64::from(scan.outcome == Outcome::Failed);
+        period.stats += scan.stats;
+        period.commit_ms += scan.commit_ms;
+        self.scans.truncate(RECENT_SCANS - 1);
+        self.scans.push_front(scan);
+    }
+
+    /// Brings the periods up to `now`, and returns the current one.
+    fn period(&mut self, now: Time) -> &mut Period {
+        let current = now.0.div_euclid(PERIOD_MS) * PERIOD_MS;
+        let earliest = current - (PERIODS - 1) * PERIOD_MS;
+        if self.periods.back().is_none_or(|last| last.at.0 != current) {
+            let next =
+                self.periods.back().map_or(current, |last| last.at.0 + PERIOD_MS).clamp(earliest, current);
+            // Both ends, since the clock may have been set back.
+            self.periods.retain(|period| (earliest..next).contains(&period.at.0));
+            let starts = (next..=current).step_by(PERIOD_MS as usize);
+            self.periods.extend(starts.map(|at| Period { at: Time(at), ..Period::default() }));
+        }
+        self.periods.back_mut().expect("the current period is there")
+    }
+}
+
+/// The resident memory of this process, which is known on Linux only.
+pub fn resident_bytes() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next())?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_have_no_gaps_and_stay_bounded_whatever_the_clock_does() {
+        let mut activity = Activity::default();
+        let mut span_after = |second: i64| {
+            activity.period(Time(second * 1000)).scans += 1;
+            let scans: u64 = activity.periods.iter().map(|period| period.scans).sum();
+            (activity.periods[0].at.0 / 1000, activity.periods.len(), scans)
+        };
+        assert_eq!(span_after(1005), (1000, 1, 1));
+        assert_eq!(span_after(1009), (1000, 1, 2));
+        assert_eq!(span_after(1042), (1000, 5, 3));
+        assert_eq!(span_after(1021), (1000, 3, 3));
+        assert_eq!(span_after(1_000_000), (999_110, 90, 1));
+    }
+}

@@ -1,0 +1,6 @@
+//! The log and the metrics.
+
+pub mod log;
+mod metrics;
+
+pub use self::metrics::{Metrics, resident_bytes};

@@ -1,0 +1,103 @@
+//! Numbers, times and tables as people read them.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use feedmill_model::{Outcome, Problem, Stats, Time, printable};
+use unicode_width::UnicodeWidthStr;
+
+/// A wider cell does not widen its column further, so that one huge value cannot pad every row.
+const MAX_COLUMN_WIDTH: usize = 600;
+
+/// With thousands separated.
+pub fn count(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        0..1000 => format!("{bytes} B"),
+        1000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.2} GB", bytes as f64 / 1e9),
+    }
+}
+
+pub fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{} ms", time.as_millis()),
+        1..10 => format!("{:.1} s", time.as_secs_f64()),
+        seconds @ 10..120 => format!("{seconds} s"),
+        seconds @ 120..7200 => format!("{} min", seconds / 60),
+        seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// Such as `5 min ago` or `in 2 h`.
+pub fn ago(time: Option<Time>, now: Time) -> String {
+    match time {
+        None => "-".to_owned(),
+        Some(time) if time.0.abs_diff(now.0) < 2000 => "now".to_owned(),
+        Some(time) if time < now => format!("{} ago", duration(now.since(time))),
+        Some(time) => format!("in {}", duration(time.since(now))),
+    }
+}
+
+/// What a scan found, in one line.
+pub fn summary(outcome: Outcome, stats: &Stats) -> String {
+    let mut changes = match outcome {
+        Outcome::NotModified => "not modified".to_owned(),
+        _ if stats.changes() == 0 => "no changes".to_owned(),
+        _ => format!(
+            "{} added, {} updated, {} removed",
+            count(stats.added),
+            count(stats.updated),
+            count(stats.removed)
+        ),
+    };
+    for (number, what) in [(stats.held, "held"), (stats.skipped, "skipped"), (stats.duplicates, "duplicate")]
+    {
+        if number > 0 {
+            changes += &format!(", {} {what}", count(number));
+        }
+    }
+    format!("{changes}; {}, {}", counted(stats.records, "record"), size(stats.bytes))
+}
+
+pub fn problem(problem: &Problem) -> String {
+    match problem.line {
+        Some(line) => format!("line {line}: {}", problem.message),
+        None => problem.message.clone(),
+    }
+}
+
+/// Columns as wide as their widest cell. Cells may hold a feed's text.
+pub fn table<const WIDTH: usize>(rows: &[[String; WIDTH]], out: &mut impl Write) -> io::Result<()> {
+    let width = |column: usize| rows.iter().map(|row| printable(&row[column]).width()).max().unwrap_or(0);
+    let widths: [usize; WIDTH] = std::array::from_fn(width);
+    rows.iter().try_for_each(|row| {
+        let pad = |(cell, width): (&String, usize)| {
+            let cell = printable(cell);
+            format!("{cell}{}", " ".repeat(width.min(MAX_COLUMN_WIDTH).saturating_sub(cell.width())))
+        };
+        writeln!(out, "{}", row.iter().zip(widths).map(pad).collect::<Vec<_>>().join("  ").trim_end())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn columns_line_up_beside_wide_and_combining_characters() {
+        let (rows, mut out) = ([["商品", "a"], ["e\u{301}", "b"], ["abc", "c"]], Vec::new());
+        super::table(&rows.map(|row| row.map(String::from)), &mut out).unwrap();
+        assert_eq!(String::from_utf8(out).unwrap(), "商品  a\ne\u{301}     b\nabc   c\n");
+    }
+}
