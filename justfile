@@ -33,7 +33,7 @@ package:
 
 # Measure Feedmill beside its peers; `just compare --help` has the options
 compare *args:
-    cargo build --release --locked --package feedmill --package feedmill-benches
+    cargo build --profile dist --locked --package feedmill --package feedmill-benches
     . scripts/env && python3 -m benches.compare "$@"
 
 # Fuzz one of the reader's targets; this needs nightly Rust and cargo-fuzz

@@ -69,12 +69,12 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--tool", action="append", choices=names, help="only these")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of products or feeds")
     parser.add_argument("--runs", type=int, default=3, help="runs of each tool (default: %(default)s)")
-    parser.add_argument("--feedmill", type=Path, default=ROOT / "target/release/feedmill", help="the binary")
+    parser.add_argument("--feedmill", type=Path, default=ROOT / "target/dist/feedmill", help="the binary")
     args = parser.parse_args()
     if args.runs < 1 or args.scale <= 0:
         parser.error("--runs and --scale must be above 0")
     if "feedmill" in (args.tool or names) and not args.feedmill.is_file():
-        parser.error(f"{args.feedmill} does not exist: run `cargo build --release`")
+        parser.error(f"{args.feedmill} does not exist: run `cargo build --profile dist`")
     return args
 
 

@@ -91,8 +91,8 @@ RESCAN = Tool("feedmill", SCAN + " {new}", check_feedmill, prepare=SCAN + " {old
 FIRST_SCAN = Tool("feedmill", SCAN + " {new}", check_first_scan)
 IGNORING = SCAN + " --ignore updated_at"
 RESCAN_IGNORING = Tool("feedmill", IGNORING + " {new}", check_feedmill, prepare=IGNORING + " {old}")
-QUICK_XML = Tool("quick-xml", "{root}/target/release/bare-pass xml {new}", check_count)
-INFLATE = Tool("inflate", "{root}/target/release/bare-pass gzip {new}", check_size)
+QUICK_XML = Tool("quick-xml", "{root}/target/dist/bare-pass xml {new}", check_count)
+INFLATE = Tool("inflate", "{root}/target/dist/bare-pass gzip {new}", check_size)
 QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",))
 DUCKDB = Tool("duckdb", f"{PYTHON} {PEERS}/duckdb_diff.py {{old}} {{new}}", check_script, ("duckdb",))
 LXML = Tool("lxml", f"{PYTHON} {PEERS}/lxml_diff.py {{old}} {{new}}", check_script, ("lxml",))
