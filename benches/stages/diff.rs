@@ -34,6 +34,7 @@ fn each_case(
     bench: impl Fn(&mut criterion::Bencher, &Context, [&[u8]; 2], usize),
 ) {
     let cx = Context {
+        budget: &feedmill_diff::Unlimited,
         spec: CompareSpec::new(&Settings::default()),
         spool: &SpoolDir::default(),
         pool: &rayon::ThreadPoolBuilder::new().build().unwrap(),

@@ -9,7 +9,7 @@ use feedmill_read::{Finding, ReadSpec, RecordStream};
 use feedmill_spool::{Part, SpoolDir};
 use rayon::ThreadPool;
 
-use crate::Result;
+use crate::{Budget, Result};
 
 /// The settings that decide what a comparison sends.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +56,8 @@ pub struct Context<'a> {
     pub pool: &'a ThreadPool,
     /// Where progress is reported and cancellation is checked.
     pub progress: &'a CompareProgress,
+    /// What the comparison's memory and work are charged to.
+    pub budget: &'a dyn Budget,
     /// The secret seed of the hashes, which keeps a publisher from making records collide. A stored snapshot
     /// keeps the seed that it was made with.
     pub seed: u64,

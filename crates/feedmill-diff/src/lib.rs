@@ -13,6 +13,7 @@
 //! use feedmill_spool::{Part, SpoolDir};
 //!
 //! let cx = Context {
+//!     budget: &feedmill_diff::Unlimited,
 //!     spec: CompareSpec::new(&Settings::default()),
 //!     spool: &SpoolDir::default(),
 //!     pool: &rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap(),
@@ -33,6 +34,7 @@
 //! ```
 
 mod blocks;
+mod budget;
 mod change;
 mod context;
 mod counter;
@@ -50,6 +52,7 @@ mod snapshot;
 mod table;
 
 pub use blocks::{Blocks, ScratchBlocks};
+pub use budget::{Budget, Unlimited, Usage, memory_estimate};
 pub use change::{Change, ChangeWriter, Op};
 pub use context::{CompareProgress, CompareSpec, Context};
 pub use diff::diff;
@@ -59,4 +62,4 @@ pub use json::fields;
 pub use replay::{Only, approve, export, resync};
 pub use report::Report;
 use result::Result;
-pub use scan::{Previous, memory_estimate, scan};
+pub use scan::{Previous, scan};

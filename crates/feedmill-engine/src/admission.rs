@@ -80,7 +80,9 @@ impl Admission {
         // Only the largest class is charged, so that no smaller feed waits for memory. A feed that needs
         // more than the whole budget runs alone.
         let need = match index == CLASS_BYTES.len() - 1 {
-            true => mebibytes(feedmill_diff::memory_estimate(bytes / BYTES_PER_RECORD)).min(self.budget),
+            true => {
+                mebibytes(feedmill_diff::memory_estimate(bytes / BYTES_PER_RECORD, bytes)).min(self.budget)
+            }
             false => 0,
         };
         let memory = self.memory.clone().acquire_many_owned(need).await.expect(OPEN);

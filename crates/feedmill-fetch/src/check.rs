@@ -61,7 +61,10 @@ mod tests {
     use crate::HostConfig;
 
     fn hosts(limits: &[(&str, usize)]) -> BTreeMap<String, HostConfig> {
-        limits.iter().map(|&(name, per_host)| (name.to_owned(), HostConfig { per_host })).collect()
+        limits
+            .iter()
+            .map(|&(name, per_host)| (name.to_owned(), HostConfig { per_host, shared: false }))
+            .collect()
     }
 
     #[test]
@@ -77,7 +80,7 @@ mod tests {
             ("myshop.example", 8),
             ("", 8),
         ] {
-            assert_eq!(config.host_limit(host), limit, "{host}");
+            assert_eq!(config.host_limit(host), (host, limit), "{host}");
         }
     }
 

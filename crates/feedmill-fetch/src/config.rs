@@ -46,6 +46,9 @@ pub struct FetchConfig {
 pub struct HostConfig {
     /// The most downloads at once from each host that the name matches.
     pub per_host: usize,
+    /// Whether all the hosts that a pattern matches count as one, and so share that limit and any pause.
+    #[serde(default)]
+    pub shared: bool,
 }
 
 impl Default for FetchConfig {
@@ -68,12 +71,17 @@ impl Default for FetchConfig {
 }
 
 impl FetchConfig {
-    /// The most downloads at once from a [`host`](crate::host). An entry for its exact name takes precedence,
-    /// then the longest pattern.
-    pub fn host_limit(&self, host: &str) -> usize {
-        let pattern = |(dot, _)| self.hosts.get(&format!("*{}", &host[dot..]));
-        let found = self.hosts.get(host).or_else(|| host.match_indices('.').find_map(pattern));
-        found.map_or(self.per_host, |config| config.per_host)
+    /// The name under which a [`host`](crate::host) is limited and paused, and the most downloads at once under that
+    /// name. An entry for the host's exact name takes precedence, then the longest pattern.
+    pub fn host_limit<'a>(&'a self, host: &'a str) -> (&'a str, usize) {
+        if self.hosts.is_empty() {
+            return (host, self.per_host);
+        }
+        let pattern = |(dot, _)| self.hosts.get_key_value(&format!("*{}", &host[dot..]));
+        match self.hosts.get_key_value(host).or_else(|| host.match_indices('.').find_map(pattern)) {
+            Some((pattern, config)) => (if config.shared { pattern } else { host }, config.per_host),
+            None => (host, self.per_host),
+        }
     }
 
     /// The folder that `spool` names. Build it once, since its clones share their count of reserved space.

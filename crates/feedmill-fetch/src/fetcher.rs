@@ -17,7 +17,7 @@ pub struct Fetcher {
 
 impl Fetcher {
     /// `seed` seeds the hash of each body. This is cheap, since clients and the trust store are built on first use.
-    pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64) -> Result<Self, Error> {
+    pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, _memory: u64) -> Result<Self, Error> {
         let spooler = Spooler { dir: dir.clone(), seed };
         Ok(Self { http: HttpTransport::new(config, spooler.clone())?, local: LocalTransport { spooler } })
     }

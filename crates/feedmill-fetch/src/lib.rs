@@ -11,7 +11,7 @@
 //!
 //! let source = SourceSpec::resolve(&Settings { url: Some("Cargo.toml".into()), ..Settings::default() }).unwrap();
 //! let config = FetchConfig::default();
-//! let fetcher = Fetcher::new(&config, &config.spool_dir(), 0).unwrap();
+//! let fetcher = Fetcher::new(&config, &config.spool_dir(), 0, 64 << 20).unwrap();
 //! let validators = &Validators::default();
 //! let request = Request { source: &source, moved_to: None, validators, typed: false, progress: None };
 //! let download = tokio::runtime::Runtime::new().unwrap().block_on(fetcher.fetch(request)).unwrap();

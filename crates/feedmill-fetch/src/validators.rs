@@ -13,6 +13,8 @@ pub struct Validators {
     pub etag: Option<String>,
     /// The `Last-Modified` date, which is sent back as `If-Modified-Since`.
     pub last_modified: Option<String>,
+    /// A hash that identifies the resource that issued them, so that they are sent to no other.
+    pub issuer: Option<u64>,
 }
 
 impl Validators {
@@ -26,13 +28,14 @@ impl Validators {
             let value = headers.get(name).filter(|value| (1..=MAX_BYTES).contains(&value.len()))?;
             Some(value.as_bytes().iter().copied().map(char::from).collect())
         };
-        Self { etag: text(ETAG), last_modified: text(LAST_MODIFIED) }
+        Self { etag: text(ETAG), last_modified: text(LAST_MODIFIED), issuer: None }
     }
 
     /// These validators after a 304, which may update either one.
     pub(crate) fn refreshed(&self, headers: &HeaderMap) -> Self {
-        let Self { etag, last_modified } = Self::read(headers);
+        let Self { etag, last_modified, issuer } = Self::read(headers);
         Self {
+            issuer,
             etag: etag.or_else(|| self.etag.clone()),
             last_modified: last_modified.or_else(|| self.last_modified.clone()),
         }

@@ -56,6 +56,9 @@ pub struct Cache {
     /// The `Last-Modified` header of the last download.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_modified: Option<String>,
+    /// A hash that identifies the resource that issued the validators.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub issuer: Option<u64>,
     /// The hash of the last downloaded body.
     pub body_hash: u128,
     /// When the server last sent the whole body.

@@ -56,11 +56,6 @@ pub fn scan(
     run(cx, stream, snapshot, RunOptions { backfill_before, unconditional, mode: None }, changes)
 }
 
-/// About how many bytes of memory a scan of this many records takes at its peak.
-pub fn memory_estimate(records: u64) -> u64 {
-    (16 << 20) + records.saturating_mul(128)
-}
-
 /// Opens a feed under its stored identity, and returns whether `rekey` has discarded that identity.
 pub(crate) fn open(
     cx: &Context,

@@ -14,6 +14,7 @@ fn stored() -> Identity {
 fn inspect(settings: Value, stored: Option<&Identity>) -> Inspection {
     let feed = Feed::new(settings);
     let cx = Context {
+        budget: &feedmill_diff::Unlimited,
         spec: CompareSpec::new(&feed.settings),
         spool: &SpoolDir::default(),
         pool: feed.pool,

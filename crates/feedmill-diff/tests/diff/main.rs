@@ -116,6 +116,7 @@ impl Feed {
         self.now = self.now + HOUR / 60;
         let Feed { settings, pool, now, chunk_size, .. } = &*self;
         let cx = Context {
+            budget: &feedmill_diff::Unlimited,
             spec: CompareSpec::new(settings),
             spool: &SpoolDir::default(),
             pool,

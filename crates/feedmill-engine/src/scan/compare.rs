@@ -115,8 +115,17 @@ impl Run<'_> {
         let (spool, seed, now) = (pipeline.spool.clone(), pipeline.seed, pipeline.clock.now());
         let mut running = std::pin::pin!(permit.run(kept, move |kept, pool| {
             let (spool, progress) = (&spool, &progress.compare);
-            let cx =
-                Context { spec, spool, pool, progress, seed, now, version: now.0, chunk_size: CHUNK_SIZE };
+            let cx = Context {
+                budget: &feedmill_diff::Unlimited,
+                spec,
+                spool,
+                pool,
+                progress,
+                seed,
+                now,
+                version: now.0,
+                chunk_size: CHUNK_SIZE,
+            };
             work(kept, &cx, parts)
         }));
         let result = match cancel.run_until_cancelled(&mut running).await {

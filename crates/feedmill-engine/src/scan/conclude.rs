@@ -157,8 +157,8 @@ impl Draft<'_> {
         let earlier = state.cache.as_ref().filter(|_| body_hash.is_none());
         let downloaded_at = earlier.map_or(started, |cache| cache.downloaded_at);
         if let Some(body_hash) = body_hash.or(cache.body_hash) {
-            let (Validators { etag, last_modified }, fingerprint) = (validators, cache.fingerprint);
-            state.cache = Some(Cache { fingerprint, etag, last_modified, body_hash, downloaded_at });
+            let (Validators { etag, last_modified, issuer }, fingerprint) = (validators, cache.fingerprint);
+            state.cache = Some(Cache { fingerprint, etag, last_modified, issuer, body_hash, downloaded_at });
         }
         state.good_at = Some(started);
         if stats.changes() > 0 || state.changed_at.is_none() {

@@ -93,7 +93,7 @@ fn run(feed: &mut Feed, found: Found) -> Conclusion {
         (Some(error), false) => ScanResult::Failed(FetchError::from(error)),
         (None, false) => ScanResult::Scanned(Box::new(Scanned {
             plan: Plan::new(&feed.settings, &feed.state, NOW),
-            validators: Validators { etag: Some("tag".to_owned()), last_modified: None },
+            validators: Validators { etag: Some("tag".to_owned()), ..Validators::default() },
             moved_to: found.moved_to.map(Into::into),
             body_hash: found.has_body.then_some(7),
             changes: found.is_read.then(|| changes(feed, found)),

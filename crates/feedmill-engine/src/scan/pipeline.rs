@@ -22,7 +22,7 @@ impl Pipeline {
     pub fn new(fetch: &FetchConfig, scan: &ScanConfig, seed: u64, clock: Clock) -> Result<Pipeline, Error> {
         let spool = fetch.spool_dir();
         Ok(Pipeline {
-            fetcher: Fetcher::new(fetch, &spool, seed)?,
+            fetcher: Fetcher::new(fetch, &spool, seed, scan.memory() / 4)?,
             admission: Admission::new(scan)?,
             spool,
             seed,

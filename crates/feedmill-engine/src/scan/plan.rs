@@ -46,9 +46,11 @@ impl Plan {
         let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !hold_ends);
         let lifetime = VALIDATOR_LIFETIME + Duration::from_secs(fingerprint % LIFETIME_SPREAD_SECONDS);
         let validators = match cache.filter(|cache| now.since(cache.downloaded_at) < lifetime) {
-            Some(cache) => {
-                Validators { etag: cache.etag.clone(), last_modified: cache.last_modified.clone() }
-            }
+            Some(cache) => Validators {
+                etag: cache.etag.clone(),
+                last_modified: cache.last_modified.clone(),
+                issuer: cache.issuer,
+            },
             None => Validators::default(),
         };
         let body_bytes = state.last.as_ref().map(|scan| scan.stats.bytes);

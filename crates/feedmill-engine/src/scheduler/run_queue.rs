@@ -91,7 +91,7 @@ impl RunQueue {
                     self.hosts.get_key_value(host).map_or_else(|| host.into(), |(name, _)| Arc::clone(name));
                 let new = || {
                     // Local files have no host, and so no host limit.
-                    let limit = if host.is_empty() { usize::MAX } else { self.limits.host_limit(host) };
+                    let limit = if host.is_empty() { usize::MAX } else { self.limits.host_limit(host).1 };
                     Host { limit, downloads: 0, feeds: 0, paused_until: None, parked: Heap::new() }
                 };
                 self.hosts.entry(Arc::clone(&name)).or_insert_with(new).feeds += 1;

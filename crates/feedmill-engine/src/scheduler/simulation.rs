@@ -253,7 +253,7 @@ async fn a_rush_after_an_outage_keeps_the_limits_and_spreads_out_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_crowded_host_and_an_endless_feed_delay_nobody_else() {
-    let hosts = [("*.example".to_owned(), HostConfig { per_host: 3 })].into();
+    let hosts = [("*.example".to_owned(), HostConfig { per_host: 3, shared: false })].into();
     let fetch = FetchConfig { concurrency: 12, hosts, ..FetchConfig::default() };
     let others =
         [Feed { takes: HOUR, ..on(5000) }].into_iter().chain([Feed { takes: MINUTE, ..on(5001) }; 500]);

@@ -16,7 +16,7 @@ use feedmill_spool::{Data, Part};
 use feedmill_testkit::Server;
 
 const SEED: u64 = 42;
-static NO_VALIDATORS: Validators = Validators { etag: None, last_modified: None };
+static NO_VALIDATORS: Validators = Validators { etag: None, last_modified: None, issuer: None };
 
 fn config(server: &Server) -> FetchConfig {
     FetchConfig {
@@ -27,7 +27,7 @@ fn config(server: &Server) -> FetchConfig {
 }
 
 fn fetcher(config: FetchConfig) -> Fetcher {
-    Fetcher::new(&config, &config.spool_dir(), SEED).unwrap()
+    Fetcher::new(&config, &config.spool_dir(), SEED, 64 << 20).unwrap()
 }
 
 fn feed(url: impl Into<String>) -> Settings {

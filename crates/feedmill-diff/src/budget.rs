@@ -1,0 +1,34 @@
+//! Lets the caller limit the memory and the work of a comparison while it runs.
+
+use crate::Result;
+
+/// What a comparison has turned out to need so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// The most memory, in bytes, that it will hold before it is charged again.
+    pub memory: u64,
+    /// The peak that it will reach if the rest of the body is like what has been read. It is at least `memory`.
+    pub projected_memory: u64,
+    /// How much text it has read, after unpacking.
+    pub text_bytes: u64,
+}
+
+/// Is told of a comparison's needs before they are met, and may stop it.
+pub trait Budget: Sync {
+    /// An error ends the comparison, and is returned by it unchanged.
+    fn charge(&self, usage: Usage) -> Result<()>;
+}
+
+/// A budget that allows everything.
+pub struct Unlimited;
+
+impl Budget for Unlimited {
+    fn charge(&self, _: Usage) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// About how much memory a comparison needs at its peak, for this many records in this much text.
+pub fn memory_estimate(records: u64, text_bytes: u64) -> u64 {
+    text_bytes.saturating_mul(4).clamp(256 << 10, 16 << 20) + records.saturating_mul(128)
+}

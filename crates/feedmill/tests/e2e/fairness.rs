@@ -1,0 +1,1 @@
+//! Slow hosts, huge bodies and backlogs do not starve other feeds.

@@ -1,0 +1,1 @@
+//! A row that cannot be read costs only itself.

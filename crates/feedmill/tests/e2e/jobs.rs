@@ -1,0 +1,1 @@
+//! No feed content kills a worker or loses a batch.

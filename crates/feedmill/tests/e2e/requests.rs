@@ -1,0 +1,1 @@
+//! Commands that repeat, or that arrive during a scan.

@@ -1,0 +1,1 @@
+//! Secrets from variables stay out of the database.
