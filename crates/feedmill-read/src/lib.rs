@@ -51,7 +51,7 @@ mod stream;
 mod tree;
 mod xml;
 
-pub use bytes::decode_text;
+pub use bytes::{decode_text, likely_text_bytes};
 pub use chunk::Chunk;
 pub use error::excerpt;
 pub use finding::Finding;

@@ -3,6 +3,7 @@
 mod body;
 mod buffer;
 mod charset;
+mod likely_size;
 mod read_ahead;
 mod stream;
 mod text;
@@ -11,4 +12,5 @@ mod unzip;
 
 pub use body::Body;
 pub use buffer::Buffer;
+pub use likely_size::likely_text_bytes;
 pub use text::{Text, decode_text};

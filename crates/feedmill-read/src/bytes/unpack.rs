@@ -64,7 +64,7 @@ impl Unpacker {
 ///
 /// Brotli and deflate have no signature, so they need `coding` from the Content-Encoding header. Servers get
 /// that header wrong, so it is ignored if the bytes are already text.
-fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> {
+pub fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> {
     let is_text = || {
         let has_controls = head.iter().any(|byte| *byte < b' ' && !byte.is_ascii_whitespace());
         !has_controls && str::from_utf8(head).map_or_else(|error| error.error_len().is_none(), |_| true)

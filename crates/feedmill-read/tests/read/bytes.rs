@@ -204,3 +204,16 @@ fn a_default_or_broken_content_type_leaves_it_to_the_detector() {
         assert_eq!(served(&encoding.encode(&format!("id;name\n1;{name}\n")).0, content_type), name);
     }
 }
+
+#[test]
+fn a_packed_body_counts_at_its_likely_unpacked_size() {
+    let ratio = |body: &[u8], coding: Option<&str>| {
+        let part = Part { content_encoding: coding.map(str::to_owned), ..body.to_vec().into() };
+        feedmill_read::likely_text_bytes(&part) / part.bytes
+    };
+    for start in [&b"\x1f\x8b\x08"[..], b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"BZh91AY"] {
+        assert_eq!(ratio(start, None), 8);
+    }
+    assert_eq!(ratio(b"\x1b\x03\x00", Some("BR")), 8);
+    assert_eq!([ratio(b"id\n1\n", None), ratio(b"id\n1\n", Some("gzip"))], [1, 1]);
+}

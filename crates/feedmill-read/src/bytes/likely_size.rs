@@ -1,0 +1,23 @@
+//! Guesses the size of a body's text without unpacking it.
+
+use feedmill_spool::Part;
+
+use super::unpack::layer;
+
+/// How many times its packed size a feed's text usually is.
+const USUAL_RATIO: u64 = 8;
+
+/// The likely size of a body once it is unpacked, judged by its first bytes and its Content-Encoding.
+///
+/// It reads only a few bytes, so it may be called on an async thread. A body that is not packed, or cannot
+/// be read, counts at its own size.
+pub fn likely_text_bytes(part: &Part) -> u64 {
+    let mut head = [0; 64];
+    let length = part.data.read_at(&mut head, 0).unwrap_or(0);
+    let header = part.content_encoding.as_deref().unwrap_or_default().to_ascii_lowercase();
+    let coding = header.rsplit(',').map(str::trim).find(|coding| *coding != "identity");
+    match layer(&head[..length], coding) {
+        Ok(Some(_)) => part.bytes.saturating_mul(USUAL_RATIO),
+        _ => part.bytes,
+    }
+}
