@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Identity, Settings, Share, Time};
-use feedmill_read::{Finding, ReadSpec, RecordStream};
+use feedmill_read::{Finding, ReadSpec, RecordStream, Watch};
 use feedmill_spool::{Part, SpoolDir};
 use rayon::ThreadPool;
 
@@ -70,14 +70,15 @@ pub struct Context<'a> {
 }
 
 /// Opens a feed with the context's spool and chunk size.
-pub fn open_stream(
+pub fn open_stream<'a>(
     cx: &Context,
+    watch: Watch<'a>,
     read: &ReadSpec,
     part: Part,
     stored: Option<&Identity>,
     findings: &mut Vec<Finding>,
-) -> Result<Box<dyn RecordStream>> {
-    feedmill_read::open(part, read, cx.spool, stored, cx.chunk_size, findings)
+) -> Result<Box<dyn RecordStream + 'a>> {
+    feedmill_read::open_watched(part, read, cx.spool, stored, cx.chunk_size, findings, watch)
 }
 
 /// Fails if the caller has asked for the work to stop.

@@ -115,7 +115,7 @@ impl RecordCounter {
     }
 }
 
-/// Shortens a key for use in a sample, because samples are stored with the feed.
+/// Shortens a key for use in a sample and replaces any NUL, because samples are stored with the feed.
 pub fn shown_key(key: &str) -> String {
-    key[..key.floor_char_boundary(512)].to_owned()
+    key[..key.floor_char_boundary(512)].replace('\0', "\u{fffd}")
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::json::RawFields;
+use crate::meter::Meter;
 use crate::snapshot::Snapshot;
 use crate::{Change, ChangeWriter, Context, Result, ScratchBlocks, scan};
 
@@ -60,10 +61,18 @@ fn read_feed(
     stored: Option<&Identity>,
     inspector: &mut Inspector,
 ) -> Result<()> {
-    let (mut stream, _) = scan::open(cx, read, part, stored, &mut inspector.inspection.detected)?;
+    let meter = &Meter::new(cx);
+    let watch = &|load| meter.reader(load);
+    let (mut stream, _) = scan::open(cx, watch, read, part, stored, &mut inspector.inspection.detected)?;
     let mut blocks = ScratchBlocks::new(cx.spool);
-    let applied =
-        scan::apply_records(cx, &mut *stream, Snapshot::new(cx.seed, &mut blocks), None, Some(inspector));
+    let applied = scan::apply_records(
+        cx,
+        meter,
+        &mut *stream,
+        Snapshot::new(cx.seed, &mut blocks),
+        None,
+        Some(inspector),
+    );
     // The encoding and the identity are reported even if reading the records failed.
     let inspection = &mut inspector.inspection;
     let after_format =

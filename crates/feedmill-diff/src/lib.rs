@@ -42,6 +42,7 @@ mod diff;
 mod inspect;
 mod json;
 mod matcher;
+mod meter;
 mod pipeline;
 mod previous;
 mod replay;

@@ -7,7 +7,7 @@
 //! - Of several records with one key, the first wins. Records must therefore be passed in feed order.
 //! - A previous key is absent if no record, not even a rejected one, has it.
 
-use feedmill_read::{Chunk, ProblemSet};
+use feedmill_read::{Chunk, ProblemKind, ProblemSet};
 
 use crate::counter::RecordCounter;
 use crate::table::{Keys, Slot};
@@ -68,7 +68,9 @@ impl Matcher {
         keys: &Keys,
     ) -> bool {
         if problems.rejects_record() {
-            let shifted = chunk.options.shifted_keys(chunk.raw(index));
+            let may_be_shifted = problems.has(ProblemKind::LongRow) || problems.has(ProblemKind::TotalRow);
+            let shifted =
+                if may_be_shifted { chunk.options.shifted_keys(chunk.raw(index)) } else { Vec::new() };
             let possible_keys = shifted.iter().map(String::as_str).chain([key]);
             possible_keys.filter_map(|key| keys.find(key)).for_each(|slot| self.presence.mark_rejected(slot));
         }

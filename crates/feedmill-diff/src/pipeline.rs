@@ -1,5 +1,6 @@
 //! Runs a step on each chunk of a feed, in parallel where that pays, and takes the results in feed order.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -8,11 +9,15 @@ use feedmill_model::{Code, Error};
 use feedmill_read::{Chunk, Output, Parser, Record, RecordStream};
 
 use crate::context::check_cancelled;
+use crate::meter::Meter;
 use crate::{Context, Result};
 
 /// The most chunks that are being worked on at once. One thread splits about as fast as this many can parse,
 /// so more would only cost memory.
 const MAX_IN_FLIGHT: usize = 18;
+
+/// About how much a step keeps for each record besides its key and body.
+const STEP_BYTES_PER_RECORD: usize = 96;
 
 /// A chunk with the results of its step. The buffers are reused for a later chunk.
 #[derive(Default)]
@@ -23,9 +28,20 @@ pub struct Batch<T> {
     pub work: T,
     /// Set by a step whose work was too little to be worth handing to another thread.
     pub was_light: bool,
+    /// The most memory that the batch has needed, which its buffers keep.
+    memory: usize,
 }
 
 impl<T> Batch<T> {
+    /// Raises the batch's memory to what its chunk needs, and returns by how much.
+    fn grow(&mut self) -> usize {
+        let parsed = self.chunk.parse_memory().max(self.output.bodies.len()) + self.output.keys.len();
+        let needed = self.chunk.memory() + parsed + self.chunk.count() * STEP_BYTES_PER_RECORD;
+        let more = needed.saturating_sub(self.memory);
+        self.memory += more;
+        more
+    }
+
     pub fn parse(&mut self, index: usize) -> Result<Record> {
         let record = self.parser.parse(&self.chunk.options, self.chunk.raw(index), &mut self.output);
         record.map_err(|error| error.at(format!("line {}", self.chunk.line(index))))
@@ -49,6 +65,7 @@ pub fn join<A: Send, B: Send>(
 /// first in the feed is returned.
 pub fn run<T: Default + Send>(
     cx: &Context,
+    meter: &Meter,
     stream: &mut dyn RecordStream,
     step: impl Fn(&mut Batch<T>) -> Result<()> + Sync,
     mut take: impl FnMut(&Batch<T>) -> Result<()>,
@@ -58,9 +75,15 @@ pub fn run<T: Default + Send>(
         batch.output.clear();
         step(&mut batch).map(|()| batch)
     };
+    let memory = Cell::new(0);
+    let charge = |batch: &mut Batch<T>| {
+        memory.set(memory.get() + batch.grow());
+        meter.batches(memory.get())
+    };
     let mut finish = |result: Receiver<Result<Box<Batch<T>>>>| {
         // If a worker panicked, the scope raises that panic again once this error has ended the loop.
-        let batch = result.recv().map_err(|_| Error::new(Code::Internal, "a worker panicked"))??;
+        let mut batch = result.recv().map_err(|_| Error::new(Code::Internal, "a worker panicked"))??;
+        charge(&mut batch)?;
         take(&batch).map(|()| batch)
     };
     let max_in_flight = MAX_IN_FLIGHT.min(2 * cx.pool.current_num_threads() + 2);
@@ -73,6 +96,7 @@ pub fn run<T: Default + Send>(
                 Ok(true) => cx.progress.bytes.store(already_read + stream.bytes_read(), Relaxed),
                 ended => break ended,
             }
+            charge(&mut batch)?;
             let (sender, receiver) = sync_channel(1);
             match stays_here {
                 true => drop(sender.send(step(batch))),
@@ -89,5 +113,6 @@ pub fn run<T: Default + Send>(
         };
         in_flight.into_iter().try_for_each(|result| finish(result).map(drop))?;
         ended.map(drop)
-    })
+    })?;
+    meter.batches(0)
 }

@@ -3,6 +3,7 @@
 use feedmill_model::{Reason, Stats};
 
 use crate::context::check_cancelled;
+use crate::meter::Meter;
 use crate::scan::absent::{held, remove, report_hold};
 use crate::snapshot::Snapshot;
 use crate::table::Slot;
@@ -16,7 +17,7 @@ pub fn approve(
     blocks: &mut dyn Blocks,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
-    let mut snapshot = Snapshot::load(head, blocks)?;
+    let mut snapshot = load_charged(cx, head, blocks)?;
     let is_approved =
         |slot: &Slot| version.is_none_or(|version| snapshot.index.entry(*slot).missed <= version);
     let slots: Vec<_> = held(&snapshot).filter(is_approved).collect();
@@ -33,7 +34,7 @@ pub fn resync(
     blocks: &mut dyn Blocks,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
-    let mut snapshot = Snapshot::load(head, blocks)?;
+    let mut snapshot = load_charged(cx, head, blocks)?;
     let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
     let added = write_all(&mut snapshot, slots, usize::MAX, |key, body| {
         check_cancelled(cx)?;
@@ -43,6 +44,14 @@ pub fn resync(
     report_hold(cx, &mut snapshot, &mut report);
     snapshot.save(&mut report)?;
     Ok(report)
+}
+
+/// Loads a snapshot, and charges for that and for going through its records.
+fn load_charged<'a>(cx: &Context, head: &[u8], blocks: &'a mut dyn Blocks) -> Result<Snapshot<'a>> {
+    let meter = Meter::new(cx);
+    let snapshot = Snapshot::load(head, blocks, &|bytes| meter.tables(bytes))?;
+    meter.tables(snapshot.index.list_memory() + snapshot.finish_memory(snapshot.index.entries.len()))?;
+    Ok(snapshot)
 }
 
 /// Which records an export includes.
@@ -63,7 +72,7 @@ pub fn export(
     blocks: &mut dyn Blocks,
     records: &mut dyn ChangeWriter,
 ) -> Result<()> {
-    let mut snapshot = Snapshot::load(head, blocks)?;
+    let mut snapshot = Snapshot::load(head, blocks, &|_| Ok(()))?;
     let limit = limit.map_or(usize::MAX, |limit| limit as usize);
     let slots = match only {
         Only::All => snapshot.index.live().map(|(slot, _)| slot).collect(),

@@ -1,6 +1,6 @@
 //! Compact lookups from a key or a raw hash to a record's slot.
 
-use feedmill_read::Chunk;
+use feedmill_read::{Chunk, table_memory};
 use hashbrown::hash_table::{Entry, HashTable};
 use twox_hash::{XxHash3_64, XxHash3_128};
 
@@ -33,6 +33,11 @@ pub struct RawTable {
 }
 
 impl RawTable {
+    /// The memory of a table of this many slots.
+    pub fn memory(slots: usize) -> usize {
+        slots * size_of::<RawHash>() + table_memory(slots, slots, size_of::<Slot>())
+    }
+
     /// Builds the table from each slot's hash. A hash of all zeros marks an unused slot.
     pub fn new(hashes: Vec<RawHash>) -> RawTable {
         let mut slots = HashTable::with_capacity(hashes.len());
@@ -103,6 +108,28 @@ impl Keys {
     #[inline]
     pub fn get(&self, slot: Slot) -> &str {
         key_at(&self.text, &self.ends, slot)
+    }
+
+    /// About how much each key adds besides its text, with its share of the table.
+    pub const BYTES_PER_KEY: usize = 28;
+
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        self.text.len()
+    }
+
+    /// The memory of the keys without their table.
+    pub fn list_memory(&self) -> usize {
+        self.text.len() + size_of_val(&self.ends[..])
+    }
+
+    /// The peak memory of the keys and their table, while `more` keys of `more_bytes` in all are added.
+    pub fn memory(&self, more: usize, more_bytes: usize) -> usize {
+        let table = table_memory(self.slots.len(), self.count() + more, size_of::<(Slot, u32)>());
+        self.list_memory() + more * size_of::<usize>() + more_bytes + table
     }
 
     fn hash(&self, key: &str) -> u32 {

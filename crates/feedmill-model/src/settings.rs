@@ -131,7 +131,7 @@ settings! {
     max_records: u64, Number;
     /// The largest record (default "16MiB")
     max_record_size: Size, Text;
-    /// The deepest nesting (default 128)
+    /// The deepest nesting (default 64)
     max_depth: u64, Number;
     /// The most fields in a record, nested ones included (default 250000)
     max_fields: u64, Number;
@@ -202,7 +202,7 @@ impl Settings {
 
     /// The `max_depth` setting, or its default.
     pub fn max_depth(&self) -> u64 {
-        self.max_depth.unwrap_or(128)
+        self.max_depth.unwrap_or(64)
     }
 
     /// The `max_fields` setting, or its default.

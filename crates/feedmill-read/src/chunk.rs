@@ -22,6 +22,12 @@ pub struct Chunk {
     pub(crate) lines: Vec<u64>,
     /// The offset of `text` in the downloaded body, unless it had to be unpacked, decoded or regrouped.
     pub(crate) offset: Option<u64>,
+    /// About how large the JSON of all the records is at most.
+    pub(crate) written: usize,
+    /// The index of the longest record.
+    pub(crate) longest: usize,
+    /// The share of the feed that has been read up to the end of these records.
+    pub share: f64,
 }
 
 impl Chunk {
@@ -30,6 +36,29 @@ impl Chunk {
         self.records.clear();
         self.lines.clear();
         self.offset = None;
+    }
+
+    /// Notes how large the records are, once they and the options are in place.
+    pub(crate) fn measure(&mut self) {
+        let (mut written, mut longest) = (0, (0, 0));
+        for (index, raw) in self.raws().enumerate() {
+            written += self.options.written_bytes(raw);
+            if raw.len() > longest.0 {
+                longest = (raw.len(), index);
+            }
+        }
+        (self.written, self.longest) = (written, longest.1);
+    }
+
+    /// The memory that the chunk itself holds.
+    pub fn memory(&self) -> usize {
+        self.text.memory() + size_of_val(&self.records[..]) + size_of_val(&self.lines[..])
+    }
+
+    /// About how much memory a [`Parser`](crate::Parser) and its output need for all of the records.
+    pub fn parse_memory(&self) -> usize {
+        self.written
+            + self.records.get(self.longest).map_or(0, |_| self.options.parser_memory(self.raw(self.longest)))
     }
 
     /// The number of records.

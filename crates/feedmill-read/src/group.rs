@@ -8,6 +8,7 @@ use twox_hash::XxHash3_128;
 
 use crate::chunk::line_ends;
 use crate::limits::Limits;
+use crate::load::{spool_memory, table_memory};
 use crate::record::ROW_SEPARATOR;
 use crate::{Chunk, Output, ParseOptions, Parser, Result};
 
@@ -34,6 +35,9 @@ pub struct Groups {
     groups: Vec<Group>,
     by_key: HashMap<u128, usize>,
     handed_out: usize,
+    /// The bytes in the spool, and the length of the longest group.
+    spooled: usize,
+    longest: usize,
     parser: Parser,
     output: Output,
 }
@@ -41,11 +45,35 @@ pub struct Groups {
 impl Groups {
     pub fn new(dir: &SpoolDir) -> Groups {
         let (rows, groups, by_key, parser, output) = Default::default();
-        Groups { spool: Spool::new(dir), rows, groups, by_key, handed_out: 0, parser, output }
+        Groups {
+            spool: Spool::new(dir),
+            rows,
+            groups,
+            by_key,
+            handed_out: 0,
+            spooled: 0,
+            longest: 0,
+            parser,
+            output,
+        }
+    }
+
+    /// The memory that the groups hold once `more` rows have been added.
+    pub fn memory(&self, more: usize) -> usize {
+        let lists =
+            (self.rows.len() + more) * size_of::<Row>() + (self.groups.len() + more) * size_of::<Group>();
+        let table = table_memory(self.by_key.len(), self.by_key.len() + more, size_of::<(u128, usize)>());
+        lists + lists / 8 + table + spool_memory(self.spooled + more * 64) + self.longest
+    }
+
+    /// Frees what only adding rows needs.
+    pub fn close(&mut self) {
+        self.by_key = HashMap::new();
     }
 
     pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
         let offset = self.spool.append(&chunk.text)?;
+        self.spooled += chunk.text.len();
         let (mut line, mut counted) = (chunk.line, 0);
         for range in &chunk.records {
             line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
@@ -77,8 +105,9 @@ impl Groups {
             };
             self.rows[std::mem::replace(&mut group.last, row)].next = Some(row);
             group.length += 1 + raw.len();
+            self.longest = self.longest.max(group.length);
             if group.length > limits.size {
-                return Err(limits.too_large().at(place()));
+                return Err(limits.group_too_large(key).at(place()));
             }
         }
         Ok(())
@@ -103,6 +132,7 @@ impl Groups {
             chunk.lines.push(group.line);
         }
         self.handed_out += chunk.records.len();
+        chunk.share = self.handed_out as f64 / self.groups.len().max(1) as f64;
         Ok(!chunk.records.is_empty())
     }
 }

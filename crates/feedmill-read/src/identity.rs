@@ -16,6 +16,9 @@ use crate::spec::ReadSpec;
 
 /// How many records the key is chosen from.
 const SAMPLE_RECORDS: usize = 1000;
+/// The most bytes that the column names of the sampled rows may take, as each row gets a copy of them.
+const SAMPLE_NAME_BYTES: usize = 16 << 20;
+
 /// How the key of a news feed is described in a finding.
 const NEWS_KEY: &str = "guid, else enclosure, else link";
 
@@ -62,6 +65,19 @@ pub fn identify(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -
     Ok(Identity { record: layout.record.clone(), key, mode, group_rows })
 }
 
+/// About how much memory `identify` needs.
+pub fn identify_memory(sample: &Sample, layout: &Layout) -> usize {
+    let (syntax, names) = (&layout.syntax, layout.syntax.name_bytes());
+    let count = if sample.stored.is_some() { 1 } else { sample_size(syntax) };
+    let raws = layout.records.iter().take(count).map(|range| &sample.text[range.clone()]);
+    raws.map(|raw| 2 * raw.len() + names + 48 * syntax.likely_fields(raw).min(sample.spec.limits.fields))
+        .sum()
+}
+
+fn sample_size(syntax: &Syntax) -> usize {
+    (SAMPLE_NAME_BYTES / syntax.name_bytes().max(1)).clamp(2, SAMPLE_RECORDS)
+}
+
 /// Keeps the stored key. The settings may still override `mode` and `group_rows`.
 fn from_stored(spec: &ReadSpec, stored: &Identity, layout: &Layout, findings: &mut Vec<Finding>) -> Identity {
     let why = |is_set: bool| if is_set { "it is set" } else { "it is stored" };
@@ -89,7 +105,7 @@ fn with_field_stats<'a, T>(
     read: impl FnOnce(&FieldStats) -> T,
 ) -> Result<T, (usize, Error)> {
     let (mut parser, mut records) = (Parser::default(), Vec::new());
-    for (index, raw) in raws.take(SAMPLE_RECORDS).enumerate() {
+    for (index, raw) in raws.take(sample_size(options.syntax())).enumerate() {
         records.push(parser.build(options, raw, &mut ProblemSet::default()).map_err(|error| (index, error))?);
     }
     Ok(read(&FieldStats::new(&parser.tree, &records)))

@@ -2,6 +2,12 @@
 
 use feedmill_model::{Code, Error, Settings, Size};
 
+use crate::error::excerpt;
+
+/// The deepest JSON that a record may become, unless `max_depth` is higher. With the levels of its message and
+/// job around it, such a record stays under the 100 levels that Ruby parses.
+const SAFE_DEPTH: usize = 64;
+
 /// The most bytes, levels of nesting and fields that one record may have.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Limits {
@@ -26,6 +32,33 @@ impl Limits {
         }
     }
 
+    /// Fails if a record's JSON is too deep. It can be deeper than its source, since an XML element may become
+    /// both a list and an object.
+    #[inline]
+    pub fn check_written_depth(&self, depth: usize) -> Result<(), Error> {
+        if depth <= SAFE_DEPTH || self.depth > SAFE_DEPTH {
+            return Ok(());
+        }
+        Err(Error::new(Code::TooDeep, format!("a record's JSON nests deeper than {SAFE_DEPTH} levels"))
+            .hint(format!("raise `max_depth` above {SAFE_DEPTH} if the app can parse such JSON")))
+    }
+
+    /// The error for a record that outgrows the limit only once its field names and escapes are written.
+    pub fn too_large_as_json(&self) -> Error {
+        Error::new(Code::TooLarge, format!("a record is larger than {} as JSON", Size(self.size as u64)))
+            .hint("drop long fields with `ignore`, or raise `max_record_size`")
+    }
+
+    /// The error for the rows of one key that together pass `max_record_size`.
+    pub fn group_too_large(&self, key: &str) -> Error {
+        group_error(key, &format!("are larger than {}", Size(self.size as u64)), "max_record_size")
+    }
+
+    /// The error for the rows of one key that together pass `max_fields`.
+    pub fn group_too_wide(&self, key: &str) -> Error {
+        group_error(key, &format!("have more than {} fields", self.fields), "max_fields")
+    }
+
     pub fn too_large(&self) -> Error {
         Error::new(Code::TooLarge, format!("a record is larger than {}", Size(self.size as u64)))
             .hint("look for a quote or tag that is never closed, or raise `max_record_size`")
@@ -40,4 +73,9 @@ impl Limits {
         Error::new(Code::TooLarge, format!("a record has more than {} fields", self.fields))
             .hint("check that `record` names one record and not the whole list, or raise `max_fields`")
     }
+}
+
+fn group_error(key: &str, excess: &str, setting: &str) -> Error {
+    Error::new(Code::TooLarge, format!("the rows with the key {:?} {excess}", excerpt(key)))
+        .hint(format!("check that `key` tells the records apart, or raise `{setting}`"))
 }

@@ -31,9 +31,11 @@ pub enum ProblemKind {
     TotalRow = 11,
     /// The record has none of the fields that `fields` names.
     NoFields = 12,
+    /// The key has a NUL or is too long for a database, so the record is rejected.
+    BadKey = 13,
 }
 
-const DESCRIPTIONS: [(ProblemKind, &str, &str); 13] = [
+const DESCRIPTIONS: [(ProblemKind, &str, &str); 14] = [
     (ProblemKind::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (ProblemKind::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (ProblemKind::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
@@ -55,6 +57,7 @@ const DESCRIPTIONS: [(ProblemKind, &str, &str); 13] = [
     (ProblemKind::UnclosedHtml, "unclosed_html", "a <br>, <hr> or <img> of HTML was closed"),
     (ProblemKind::TotalRow, "total_row", "the row sums up the others, and was rejected"),
     (ProblemKind::NoFields, "no_fields", "the record has none of the fields that `fields` names"),
+    (ProblemKind::BadKey, "bad_key", "the key has a NUL or is over 2,048 bytes, and the record was skipped"),
 ];
 
 /// The kinds of problem that one record has, as one bit for each [`ProblemKind`].
@@ -74,7 +77,7 @@ impl ProblemSet {
 
     /// Whether the record is skipped because of these problems. Its key then keeps its previous state.
     pub fn rejects_record(self) -> bool {
-        self.has(ProblemKind::LongRow) || self.has(ProblemKind::TotalRow)
+        self.has(ProblemKind::LongRow) || self.has(ProblemKind::TotalRow) || self.has(ProblemKind::BadKey)
     }
 
     /// The code and the message of each kind in the set.

@@ -28,6 +28,15 @@ impl Splitter {
         }
     }
 
+    /// How many bytes outside the records were data, such as a second list, and not filler.
+    pub fn other_data(&self) -> u64 {
+        match self {
+            Splitter::Xml(splitter) => splitter.other_data,
+            Splitter::Csv(_) => 0,
+            Splitter::Json(splitter) => splitter.other_data,
+        }
+    }
+
     pub fn envelope(&mut self) -> Option<&mut Envelope> {
         match self {
             Splitter::Xml(splitter) => Some(&mut splitter.envelope),

@@ -9,6 +9,7 @@ use super::old::OldFeed;
 use crate::change::split_body;
 use crate::context::check_cancelled;
 use crate::matcher::{Match, Matcher};
+use crate::meter::Meter;
 use crate::pipeline::{self, Batch};
 use crate::previous::write_previous;
 use crate::table::{Keys, RawHash, Slot};
@@ -32,17 +33,27 @@ struct ComparedChunk {
 /// Writes the additions and updates in the order of the new feed, and then the removals.
 pub fn compare(
     cx: &Context,
+    meter: &Meter,
     old: &OldFeed,
-    mut new: Box<dyn RecordStream>,
+    mut new: Box<dyn RecordStream + '_>,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
+    // An old record is read, parsed, and copied into `previous`.
+    let held = old.memory + old.records.len() + 2 * old.parse_memory;
+    meter.tables(held)?;
     let (mut matcher, mut added) = (Matcher::new(old.records.len()), Keys::new(cx.seed));
     old.duplicates.iter().for_each(|slot| matcher.presence.ignore(*slot));
     pipeline::run(
         cx,
+        meter,
         &mut *new,
         |batch| compare_chunk(batch, old, cx.seed),
-        |batch| take(batch, old, &mut matcher, &mut added, changes),
+        |batch| {
+            let memory = held + added.memory(batch.work.parsed.len(), batch.output.keys.len());
+            let grown = added.count() * Keys::BYTES_PER_KEY + added.text_bytes();
+            meter.growing_tables(memory, grown, batch.chunk.share)?;
+            take(batch, old, &mut matcher, &mut added, changes)
+        },
     )?;
     let Matcher { presence, mut counter } = matcher;
     counter.check_key(new.identity())?;

@@ -3,13 +3,14 @@
 mod compare;
 mod old;
 
-use feedmill_model::{Error, Identity, Mode, Share};
+use feedmill_model::{Code, Error, Identity, Mode, Share};
 use feedmill_read::{ReadSpec, RecordStream};
 use feedmill_spool::Part;
 
 use self::compare::compare;
 use self::old::OldFeed;
 use crate::context::open_stream;
+use crate::meter::Meter;
 use crate::scan::{self, RunOptions};
 use crate::snapshot::Snapshot;
 use crate::{ChangeWriter, CompareSpec, Context, Report, Result, ScratchBlocks};
@@ -24,39 +25,53 @@ pub fn diff(
     new: Part,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
-    let old = open_stream(cx, read, old, None, &mut Vec::new()).map_err(in_feed("old"))?;
-    let open_new = |identity: Option<&Identity>| open_stream(cx, read, new, identity, &mut Vec::new());
+    let meter = &Meter::new(cx);
+    let watch = &|load| meter.reader(load);
+    let old = open_stream(cx, watch, read, old, None, &mut Vec::new()).map_err(in_feed("old"))?;
+    let open_new = |identity: Option<&Identity>| open_stream(cx, watch, read, new, identity, &mut Vec::new());
     if old.identity().key.is_empty() {
-        return through_snapshot(cx, old, open_new, changes);
+        return through_snapshot(cx, meter, old, open_new, changes);
     }
     let identity = old.identity().clone();
-    let old = OldFeed::read(cx, old).map_err(in_feed("old"))?;
+    let old = OldFeed::read(cx, meter, old).map_err(in_feed("old"))?;
     let new = open_new((!old.records.is_empty()).then_some(&identity)).map_err(in_feed("new"))?;
-    compare(cx, &old, new, changes).map_err(in_feed("new"))
+    compare(cx, meter, &old, new, changes).map_err(in_feed("new"))
 }
 
-/// Adds to an error's place which of the two feeds it is in.
+/// Adds to an error's place which of the two feeds it is in. The budget's refusal is about neither.
 fn in_feed(name: &str) -> impl Fn(Error) -> Error {
     move |error| {
+        if error.code == Code::Busy {
+            return error;
+        }
         let place = error.place.as_ref().map_or(String::new(), |place| format!("{place} of "));
         error.at(format!("{place}the {name} feed"))
     }
 }
 
 /// Compares two news feeds. Matching their entries needs a snapshot, so a temporary one is made.
-fn through_snapshot(
+fn through_snapshot<'a>(
     cx: &Context,
-    old: Box<dyn RecordStream>,
-    open_new: impl FnOnce(Option<&Identity>) -> Result<Box<dyn RecordStream>>,
+    meter: &Meter,
+    old: Box<dyn RecordStream + 'a>,
+    open_new: impl FnOnce(Option<&Identity>) -> Result<Box<dyn RecordStream + 'a>>,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
-    let spec = CompareSpec { baseline: true, max_removed: Share { percent: 100.0 }, ..cx.spec };
+    let spec = CompareSpec { max_removed: Share { percent: 100.0 }, ..cx.spec };
     let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
     let empty = Snapshot::new(cx.seed, &mut blocks);
-    let options = RunOptions { backfill_before: None, unconditional: true, mode: None };
-    let first = scan::run(cx, old, empty, options, changes).map_err(in_feed("old"))?;
-    let snapshot = Snapshot::load(&first.head.unwrap_or_default(), &mut blocks)?;
+    let options = RunOptions { is_baseline: true, backfill_before: None, unconditional: true, mode: None };
+    let first = scan::run(cx, meter, old, empty, options, changes).map_err(in_feed("old"))?;
+    let snapshot =
+        Snapshot::load(&first.head.unwrap_or_default(), &mut blocks, &|bytes| meter.tables(bytes))?;
     let new = open_new(first.identity.as_ref()).map_err(in_feed("new"))?;
-    scan::run(cx, new, snapshot, RunOptions { mode: Some(Mode::Full), ..options }, changes)
-        .map_err(in_feed("new"))
+    scan::run(
+        cx,
+        meter,
+        new,
+        snapshot,
+        RunOptions { is_baseline: false, mode: Some(Mode::Full), ..options },
+        changes,
+    )
+    .map_err(in_feed("new"))
 }

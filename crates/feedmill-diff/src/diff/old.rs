@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_model::{Code, Error};
-use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream};
+use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream, spool_memory};
 use feedmill_spool::{Data, Spool};
 
 use crate::counter::RecordCounter;
+use crate::meter::Meter;
 use crate::pipeline::{self, Batch};
 use crate::table::{Keys, RawHash, RawHasher, RawTable, Slot};
 use crate::{Context, Result};
@@ -37,6 +38,10 @@ pub struct OldFeed {
     data: Arc<Data>,
     /// Copies of the raw records, if the body had to be unpacked, decoded or regrouped to get them.
     spool: Spool,
+    /// The memory of all of the above.
+    pub memory: usize,
+    /// The most memory that it takes to parse any chunk of the feed again.
+    pub parse_memory: usize,
 }
 
 /// The keys of one chunk end to end, and each record's raw hash, key range and problems.
@@ -47,11 +52,22 @@ struct ChunkKeys {
 }
 
 impl OldFeed {
-    pub fn read(cx: &Context, mut stream: Box<dyn RecordStream>) -> Result<OldFeed> {
+    pub fn read(cx: &Context, meter: &Meter, mut stream: Box<dyn RecordStream + '_>) -> Result<OldFeed> {
         let (mut keys, mut hashes, mut records) = (Keys::new(cx.seed), Vec::new(), Vec::new());
         let (mut option_sets, mut spool, mut counter) =
             (Vec::<(Arc<ParseOptions>, _)>::new(), Spool::new(cx.spool), RecordCounter::default());
+        let (mut spooled, mut parse_memory) = (0, 0);
         let take = |Batch { chunk, work, .. }: &Batch<ChunkKeys>| {
+            spooled += if chunk.offset(0).is_none() { chunk.memory() } else { 0 };
+            parse_memory = parse_memory.max(chunk.parse_memory());
+            let count = records.len() + chunk.count();
+            let lists = count * (size_of::<OldRecord>() + size_of::<RawHash>() + size_of::<usize>());
+            let lists = lists + keys.text_bytes() + work.keys.len();
+            meter.growing_tables(
+                lists + spool_memory(spooled),
+                lists + count * Keys::BYTES_PER_KEY,
+                chunk.share,
+            )?;
             if option_sets.last().is_none_or(|(last, _)| !Arc::ptr_eq(last, &chunk.options)) {
                 option_sets.push((chunk.options.clone(), RawHasher::new(cx.seed, chunk)));
             }
@@ -75,13 +91,28 @@ impl OldFeed {
             }
             Ok(())
         };
-        pipeline::run(cx, &mut *stream, |batch| extract_keys(batch, cx.seed), take)?;
+        pipeline::run(cx, meter, &mut *stream, |batch| extract_keys(batch, cx.seed), take)?;
         counter.check_key(stream.identity())?;
+        let tables = keys.memory(0, 0) + RawTable::memory(records.len());
+        let memory = size_of_val(&records[..]) + tables + spool_memory(spooled);
+        meter.tables(memory)?;
+        meter.end_reader();
         let has_problems = records.iter().any(|record| record.problems != ProblemSet::default());
         let link = || keys.link_all(0..records.len() as Slot);
         let (duplicates, mut raws) = pipeline::join(cx, records.len(), link, || RawTable::new(hashes));
         duplicates.iter().for_each(|slot| raws.forget(*slot));
-        Ok(OldFeed { keys, raws, records, duplicates, has_problems, option_sets, data: stream.data(), spool })
+        Ok(OldFeed {
+            keys,
+            raws,
+            records,
+            duplicates,
+            has_problems,
+            option_sets,
+            data: stream.data(),
+            spool,
+            memory,
+            parse_memory,
+        })
     }
 
     #[inline]

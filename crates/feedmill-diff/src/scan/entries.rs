@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use feedmill_read::{EntryHashes, Record};
+use feedmill_read::{EntryHashes, MAX_KEY_BYTES, Record, table_memory};
 use feedmill_spool::{Spool, SpoolDir};
 use twox_hash::XxHash3_64;
 
@@ -50,11 +50,40 @@ pub struct Entries {
     /// The entry hashes and content hash of every item so far. Only an exact copy counts as a duplicate.
     listed: HashSet<(EntryHashes, u64)>,
     spool: Spool,
+    /// The length of all the items' keys.
+    key_bytes: usize,
 }
 
 impl Entries {
     pub fn new(dir: &SpoolDir) -> Entries {
-        Entries { items: Vec::new(), listed: HashSet::new(), spool: Spool::new(dir) }
+        Entries { items: Vec::new(), listed: HashSet::new(), spool: Spool::new(dir), key_bytes: 0 }
+    }
+
+    /// How many items are waiting, and the length of all their keys.
+    pub fn waiting(&self) -> (usize, usize) {
+        (self.items.len(), self.key_bytes)
+    }
+
+    /// The memory of the items once `listed` more are noted, of which `parsed` have keys of `key_bytes`.
+    pub fn memory(&self, listed: usize, parsed: usize, key_bytes: usize) -> usize {
+        // An item has two allocations of its own, and its hashes are copied into the index.
+        let item = size_of::<Item>() + 2 * size_of::<EntryHashes>() + 40;
+        let table =
+            table_memory(self.listed.len(), self.listed.len() + listed, size_of::<(EntryHashes, u64)>());
+        (self.items.len() + parsed) * item + self.key_bytes + key_bytes + table
+    }
+
+    /// The memory of the tables that `resolve` matches the items by.
+    pub fn matching_memory(&self, index: &Index) -> usize {
+        if self.items.is_empty() || index.entries.is_empty() {
+            return 0;
+        }
+        let ids: HashSet<u64> = self.items.iter().map(|item| item.hashes.id).collect();
+        let same_id = index.live().filter(|(slot, _)| ids.contains(&index.entry_hashes(*slot).id)).count();
+        let by_id = same_id * 200 + table_memory(1, same_id, 64 + 72 + 56);
+        let candidates = index.entries.len().saturating_sub(self.listed.len() - self.items.len());
+        let regenerated = table_memory(1, 2 * self.items.len(), 56) + candidates * 64;
+        table_memory(1, ids.len(), 8) + by_id.max(regenerated)
     }
 
     /// Notes an item that was recognised by its raw bytes. Returns false if an earlier item is a copy of it.
@@ -70,6 +99,7 @@ impl Entries {
             return Ok(false);
         }
         let body = (self.spool.append(body)?, body.len());
+        self.key_bytes += key.len();
         self.items.push(Item {
             key: key.to_owned(),
             raw,
@@ -149,27 +179,25 @@ impl Entries {
     /// Matches an item whose id is new with an entry that the feed no longer lists, if their enclosure and
     /// title agree. Some publishers regenerate every guid.
     fn match_regenerated(&mut self, index: &Index, presence: &mut Presence) {
-        let evidence =
-            |hashes: &EntryHashes| (hashes.enclosure != 0).then_some((hashes.enclosure, hashes.title));
+        // Each entry is a candidate twice: for the items of its own date, and after those for any item.
+        let evidence = |hashes: EntryHashes| {
+            let dates = [Some(hashes.published), None].into_iter().filter(move |_| hashes.enclosure != 0);
+            dates.map(move |date| (hashes.enclosure, hashes.title, date))
+        };
         let unmatched = self.items.iter().filter(|item| item.slot.is_none());
         let mut fitting: HashMap<_, Vec<Slot>> =
-            unmatched.filter_map(|item| Some((evidence(&item.hashes)?, Vec::new()))).collect();
+            unmatched.flat_map(|item| evidence(item.hashes)).map(|values| (values, Vec::new())).collect();
         for (slot, _) in index.live().filter(|(slot, _)| !presence.is_listed(*slot)) {
-            if let Some(slots) =
-                evidence(&index.entry_hashes(slot)).and_then(|values| fitting.get_mut(&values))
-            {
-                slots.push(slot);
+            for values in evidence(index.entry_hashes(slot)) {
+                fitting.entry(values).and_modify(|slots| slots.push(slot));
             }
         }
+        fitting.values_mut().for_each(|slots| slots.reverse());
         for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
-            let Some(slots) = evidence(&item.hashes).and_then(|values| fitting.get_mut(&values)) else {
-                continue;
-            };
-            let is_same_day = |slot: &Slot| index.entry_hashes(*slot).published == item.hashes.published;
-            if !slots.is_empty() {
-                item.slot = Some(slots.remove(slots.iter().position(is_same_day).unwrap_or(0)))
-                    .filter(|slot| presence.mark_listed(*slot));
-            }
+            item.slot = evidence(item.hashes).find_map(|values| {
+                let slots = fitting.get_mut(&values)?;
+                std::iter::from_fn(|| slots.pop()).find(|slot| presence.mark_listed(*slot))
+            });
         }
     }
 }
@@ -194,7 +222,8 @@ fn free_key(item: &Item, updater: &Updater) -> String {
         // Later attempts start from the content hash, which differs between items with equal entry hashes.
         // Otherwise each such item would retry every suffix that is already taken.
         let suffix = if count == 0 { hash } else { item.content.wrapping_add(count) };
-        key = format!("{}#{:08x}", item.key, suffix as u32);
+        let start = &item.key[..item.key.floor_char_boundary(MAX_KEY_BYTES - "#12345678".len())];
+        key = format!("{start}#{:08x}", suffix as u32);
         count += 1;
     }
     key

@@ -3,20 +3,22 @@
 pub mod absent;
 mod emit;
 mod entries;
+mod footprint;
 mod records;
 mod update;
 
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Identity, Mode, Reason, Time};
-use feedmill_read::{Finding, Info, ReadSpec, RecordStream};
+use feedmill_read::{Finding, Info, ReadSpec, RecordStream, Watch};
 use feedmill_spool::Part;
 use serde_json::Value;
 use twox_hash::XxHash3_64;
 
 pub use self::records::apply_records;
 use crate::context::open_stream;
-use crate::snapshot::{Head, Snapshot};
+use crate::meter::Meter;
+use crate::snapshot::{BATCH_BODIES, Head, Snapshot};
 use crate::{Blocks, ChangeWriter, Context, Report, Result};
 
 /// A new entry counts as backfill if it was published at least this long before the last good scan.
@@ -44,38 +46,52 @@ pub fn scan(
     blocks: &mut dyn Blocks,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
+    let meter = &Meter::new(cx);
+    let watch = &|load| meter.reader(load);
     let mut snapshot = match previous {
-        Some(previous) => Snapshot::load(previous.head, blocks)?,
+        Some(previous) => Snapshot::load(previous.head, blocks, &|bytes| meter.tables(bytes))?,
         None => Snapshot::new(cx.seed, blocks),
     };
-    let (stream, is_rekeyed) = open(cx, read, part, snapshot.head.identity.as_ref(), &mut Vec::new())?;
+    let (stream, is_rekeyed) = open(cx, watch, read, part, snapshot.head.identity.as_ref(), &mut Vec::new())?;
     if is_rekeyed {
         snapshot = snapshot.start_afresh();
     }
     let backfill_before = previous.map(|previous| previous.scanned_at - BACKFILL_AGE);
-    run(cx, stream, snapshot, RunOptions { backfill_before, unconditional, mode: None }, changes)
+    // After a rekey the app holds the old keys, so it must be sent the new ones.
+    let is_baseline = cx.spec.baseline && previous.is_none();
+    run(
+        cx,
+        meter,
+        stream,
+        snapshot,
+        RunOptions { is_baseline, backfill_before, unconditional, mode: None },
+        changes,
+    )
 }
 
 /// Opens a feed under its stored identity, and returns whether `rekey` has discarded that identity.
-pub(crate) fn open(
+pub(crate) fn open<'a>(
     cx: &Context,
+    watch: Watch<'a>,
     read: &ReadSpec,
     part: Part,
     stored: Option<&Identity>,
     findings: &mut Vec<Finding>,
-) -> Result<(Box<dyn RecordStream>, bool)> {
+) -> Result<(Box<dyn RecordStream + 'a>, bool)> {
     let is_rekeyed = stored.is_some_and(|stored| read.changes_identity(stored));
     if is_rekeyed && !cx.spec.rekey {
         let message = "`key` or `record` differs from what the feed's snapshot was made with";
         let hint = "set `rekey` to start the feed afresh, which sends every record again";
         return Err(Error::new(Code::RekeyRequired, message).hint(hint));
     }
-    let stream = open_stream(cx, read, part, stored.filter(|_| !is_rekeyed), findings)?;
+    let stream = open_stream(cx, watch, read, part, stored.filter(|_| !is_rekeyed), findings)?;
     Ok((stream, is_rekeyed))
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct RunOptions {
+    /// Whether the records are stored without being sent.
+    pub is_baseline: bool,
     /// A new entry that was published before this time is backfill. On a first scan, every entry is.
     pub backfill_before: Option<Time>,
     /// Whether held removals may be released.
@@ -87,21 +103,28 @@ pub(crate) struct RunOptions {
 /// Scans a stream that is already open.
 pub(crate) fn run(
     cx: &Context,
-    mut stream: Box<dyn RecordStream>,
+    meter: &Meter,
+    mut stream: Box<dyn RecordStream + '_>,
     snapshot: Snapshot,
     options: RunOptions,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
-    let is_baseline = reason == Reason::First && cx.spec.baseline;
+    let is_baseline = options.is_baseline;
     let backfill_before =
         if reason == Reason::First { Some(Time(i64::MAX)) } else { options.backfill_before };
     let writer = if is_baseline { None } else { Some(&mut *changes as &mut dyn ChangeWriter) };
-    let (mut snapshot, matcher) = apply_records(cx, &mut *stream, snapshot, backfill_before, writer)?;
+    let (mut snapshot, matcher) = apply_records(cx, meter, &mut *stream, snapshot, backfill_before, writer)?;
 
     let mode = options.mode.unwrap_or(stream.identity().mode);
     let identity = Identity { mode, ..stream.identity().clone() };
     let summary = stream.finish();
+    meter.end_reader();
+    // Bodies are read for removals, and to merge blocks, which only a changed snapshot needs.
+    let is_changed = snapshot.index.entries.iter().any(|entry| entry.is_dirty);
+    let bodies =
+        matcher.presence.slots().filter(|(_, is_absent)| *is_absent || is_changed).take(BATCH_BODIES);
+    meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.count()))?;
     let (stats, problems) = matcher.counter.finish(&summary);
     let mut report = Report { problems, is_baseline, ..Report::new(reason, stats) };
     if stats.records > 0 || snapshot.head.identity.is_some() {

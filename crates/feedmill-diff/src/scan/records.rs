@@ -6,8 +6,10 @@ use twox_hash::XxHash3_64;
 
 use super::emit::Emitter;
 use super::entries::Entries;
+use super::footprint::{Footprint, Incoming};
 use super::update::{ParsedRecord, Updater};
 use crate::matcher::{Match, Matcher};
+use crate::meter::Meter;
 use crate::pipeline::{self, Batch};
 use crate::snapshot::Snapshot;
 use crate::table::{RawHash, RawTable, Slot};
@@ -23,30 +25,40 @@ struct ChunkLookup {
     found: Vec<(RawHash, Option<Slot>)>,
     /// Each record that was not found, and the hash of its parsed body.
     parsed: Vec<(Record, u64)>,
+    /// The length of the longest of those bodies.
+    largest_body: usize,
 }
 
 /// Applies the stream's additions and updates to the snapshot, and writes them to `changes` if there is one.
 /// The matcher that is returned has the counts, and knows which keys are absent.
 pub fn apply_records<'a>(
     cx: &Context,
+    meter: &Meter,
     stream: &mut dyn RecordStream,
     mut snapshot: Snapshot<'a>,
     backfill_before: Option<Time>,
     changes: Option<&mut dyn ChangeWriter>,
 ) -> Result<(Snapshot<'a>, Matcher)> {
+    let mut footprint = Footprint::new(&snapshot.index);
+    footprint.charge(meter, &snapshot.index, None, Incoming::default(), 1.0)?;
     let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
     let mut matcher = Matcher::new(snapshot.index.entries.len());
     let mut updater = Updater::new(snapshot, changes.map(|changes| Emitter::new(changes)), backfill_before);
     let mut entries = stream.identity().key.is_empty().then(|| Entries::new(cx.spool));
     pipeline::run(
         cx,
+        meter,
         stream,
         |batch| look_up(batch, &raws, seed),
-        |batch| take(batch, &mut matcher, &mut updater, entries.as_mut()),
+        |batch| {
+            footprint.charge(meter, updater.index(), entries.as_ref(), incoming(batch), batch.chunk.share)?;
+            take(batch, &mut matcher, &mut updater, entries.as_mut())
+        },
     )?;
     drop(raws);
     matcher.counter.check_key(stream.identity())?;
     if let Some(entries) = entries {
+        footprint.charge_matching(meter, updater.index(), &entries)?;
         entries.resolve(&mut updater, &mut matcher.presence)?;
     }
     matcher.counter.stats.records = matcher.presence.listed();
@@ -57,15 +69,27 @@ pub fn apply_records<'a>(
 fn look_up(batch: &mut Batch<ChunkLookup>, raws: &RawTable, seed: u64) -> Result<()> {
     raws.look_up(&batch.chunk, seed, &mut batch.work.found);
     batch.work.parsed.clear();
+    batch.work.largest_body = 0;
     for index in 0..batch.work.found.len() {
         if batch.work.found[index].1.is_none() {
             let record = batch.parse(index)?;
             let content = XxHash3_64::oneshot_with_seed(seed, batch.output.body(&record));
+            batch.work.largest_body = batch.work.largest_body.max(batch.output.body(&record).len());
             batch.work.parsed.push((record, content));
         }
     }
     batch.was_light = batch.work.parsed.len() * LIGHT_SHARE <= batch.work.found.len();
     Ok(())
+}
+
+fn incoming(Batch { output, work, .. }: &Batch<ChunkLookup>) -> Incoming {
+    Incoming {
+        records: work.parsed.len(),
+        key_bytes: output.keys.len(),
+        body_bytes: output.bodies.len(),
+        largest_body: work.largest_body,
+        listed: work.found.len(),
+    }
 }
 
 /// Applies a chunk's records in feed order. The items of a news feed go to `entries`, to be matched later.

@@ -2,7 +2,7 @@
 
 use super::Snapshot;
 use super::block_header;
-use super::index::{Block, Location};
+use super::index::{Block, Index, Location};
 use crate::Result;
 use crate::table::Slot;
 
@@ -15,6 +15,29 @@ pub const BATCH_BODIES: usize = 512;
 pub const BATCH_BYTES: usize = 2 << 20;
 /// The estimated cost of storing a block, in bytes. It counts as waste, so that many tiny blocks get merged.
 const BLOCK_OVERHEAD: u64 = 256;
+
+/// The sizes of the stored bodies, which decide how much memory it takes to read them.
+#[derive(Clone, Copy)]
+pub struct BodySizes {
+    total: usize,
+    mean: usize,
+    largest_block: usize,
+}
+
+impl BodySizes {
+    pub fn new(index: &Index) -> BodySizes {
+        let lengths = index.blocks.iter().map(|block| block.length as usize);
+        let (total, largest_block) = (lengths.clone().sum(), lengths.max().unwrap_or(0));
+        BodySizes { total, mean: total / index.entries.len().max(1), largest_block }
+    }
+
+    /// The memory for reading `count` bodies in batches, and for one more copy of each batch.
+    pub fn read_memory(self, count: usize) -> usize {
+        let batch = count.min(BATCH_BODIES);
+        let blocks = self.total.min(batch * BLOCK_LENGTH);
+        blocks + 2 * BATCH_BYTES.min(batch * self.mean) + count.min(1) * 3 * self.largest_block
+    }
+}
 
 /// Bodies that were read, in the order that they were asked for.
 pub struct Bodies {

@@ -49,6 +49,22 @@ impl Index {
         Index { keys: Keys::new(seed), ..Index::default() }
     }
 
+    /// The memory of the index without the table of its keys.
+    pub fn list_memory(&self) -> usize {
+        // Saving makes several lists with a number for each block.
+        let blocks = self.blocks.len() * (size_of::<Block>() + 40);
+        size_of_val(&self.entries[..])
+            + size_of_val(&self.entry_hashes[..])
+            + self.keys.list_memory()
+            + blocks
+    }
+
+    /// The peak memory of the linked index, while `more` keys of `more_bytes` in all are added.
+    pub fn memory(&self, more: usize, more_bytes: usize) -> usize {
+        let keys = self.keys.memory(more, more_bytes) - self.keys.list_memory();
+        self.list_memory() + keys + more * size_of::<Entry>()
+    }
+
     /// Indexes the keys, and returns a table of the raw hashes. Loading does neither, as only a scan needs
     /// them.
     pub fn link(&mut self, cx: &Context) -> RawTable {

@@ -23,7 +23,7 @@ const BLOCK: u64 = 0;
 const NEW: u64 = 1;
 const CHANGED: u64 = 2;
 const GONE: u64 = 3;
-const SEGMENT_LENGTH: usize = 256 << 10;
+pub const SEGMENT_LENGTH: usize = 256 << 10;
 
 pub struct Writer<'a> {
     blocks: &'a mut dyn Blocks,

@@ -9,7 +9,7 @@ mod log;
 mod save;
 mod state;
 
-pub use bodies::{BATCH_BODIES, BATCH_BYTES};
+pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};
 pub use head::{Clock, Head};
 pub use index::{Entry, Index, Location};
 pub use state::Snapshot;

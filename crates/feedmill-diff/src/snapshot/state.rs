@@ -1,9 +1,12 @@
 //! A snapshot in memory, and how it is loaded.
 
-use super::{Head, Index, log};
+use super::{BodySizes, Entry, Head, Index, log};
 use crate::{Blocks, Result};
 
 const SEGMENTS_PER_READ: usize = 8;
+
+/// The usual size of an item of the log, rounded up.
+const ITEM_BYTES: usize = 128;
 
 pub struct Snapshot<'a> {
     pub head: Head,
@@ -38,12 +41,22 @@ impl<'a> Snapshot<'a> {
         }
     }
 
-    pub fn load(head: &[u8], blocks: &'a mut dyn Blocks) -> Result<Snapshot<'a>> {
+    /// Loads the index. Before each step, `charge` is told how much memory it will then hold.
+    pub fn load(
+        head: &[u8],
+        blocks: &'a mut dyn Blocks,
+        charge: &dyn Fn(usize) -> Result<()>,
+    ) -> Result<Snapshot<'a>> {
         let head = Head::decode(head)?;
         let mut index = Index::new(head.seed);
+        let items = head.log.items as usize;
+        let least = items * (size_of::<Entry>() + size_of::<usize>());
+        charge(least + (SEGMENTS_PER_READ * log::SEGMENT_LENGTH).min(items * ITEM_BYTES))?;
         for ids in head.log.ids.chunks(SEGMENTS_PER_READ) {
             let mut segments = blocks.read(ids)?;
             segments.resize(ids.len(), Vec::new());
+            // An item takes up to twice its stored size in memory, beside the segment that holds it.
+            charge(least.max(index.list_memory() + 3 * segments.iter().map(Vec::len).sum::<usize>()))?;
             segments.iter().try_for_each(|segment| log::apply(segment, &mut index))?;
         }
         let stored = Stored { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
@@ -55,6 +68,13 @@ impl<'a> Snapshot<'a> {
         let used = self.index.blocks.iter().zip(self.stored.usage).filter(|(_, usage)| *usage > 0);
         let dropped = used.map(|(block, _)| block.id).chain(self.head.log.ids).collect();
         Snapshot { dropped, ..Snapshot::new(self.head.seed, self.blocks) }
+    }
+
+    /// The memory for listing the slots, reading `bodies` of their bodies, and writing the log.
+    pub fn finish_memory(&self, bodies: usize) -> usize {
+        let slots = self.index.entries.len();
+        let segment = 2 * log::SEGMENT_LENGTH.min(slots * ITEM_BYTES);
+        slots * 12 + BodySizes::new(&self.index).read_memory(bodies) + segment + self.open_block.capacity()
     }
 
     pub fn is_stored(&self) -> bool {

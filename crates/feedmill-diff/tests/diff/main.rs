@@ -1,5 +1,6 @@
 //! Scans and diffs, against a store in memory that checks how it is used.
 
+mod budget;
 mod guard;
 mod inspect;
 mod news;

@@ -131,3 +131,29 @@ fn the_ten_thousand_most_recently_seen_are_remembered() {
     }
     assert_eq!(feed.scan(prices([4, 5, 10_004], 1)).brief(), ["+4"]);
 }
+
+#[test]
+fn an_overlong_guid_gets_a_short_key_that_stays_the_same() {
+    let (one, two, limit) = ("g".repeat(3000) + "1", "g".repeat(3000) + "2", "g".repeat(2048));
+    let mut feed = Feed::new(json!({}));
+    let added =
+        feed.scan(rss(&[(&one, "A", "a"), (&two, "B", "b"), (&limit, "C", "c"), (&limit, "D", "d")])).brief();
+    assert!(added.len() == 4 && added.iter().all(|key| key.len() <= 1 + 2048));
+    assert_eq!(feed.scan(rss(&[(&two, "New", "new")])).brief(), [added[1].replace('+', "~")]);
+}
+
+#[test]
+fn many_regenerated_entries_with_one_title_and_enclosure_keep_their_keys() {
+    const COUNT: usize = 60_000;
+    let podcast = |year: usize| {
+        let item = |id| {
+            format!(
+                "<item><guid>{year}-{id}</guid><pubDate>{year}-01-01</pubDate><enclosure url='a'/></item>"
+            )
+        };
+        format!("<rss><channel>{}</channel></rss>", (0..COUNT).map(item).collect::<String>())
+    };
+    let mut feed = Feed::new(json!({"baseline": true}));
+    feed.scan(podcast(2020));
+    assert!(feed.scan(podcast(2021)).brief().into_iter().eq((0..COUNT).map(|id| format!("~2020-{id}"))));
+}

@@ -181,3 +181,40 @@ fn a_feed_large_enough_to_be_indexed_in_parallel_gives_the_same_answer() {
     assert_eq!(feed.diff(old, &new).unwrap().brief(), ["~7", "+25000", "-0"]);
     assert_eq!(feed.scan(new).brief(), ["~7", "+25000", "-0"]);
 }
+
+#[test]
+fn a_rekey_sends_the_whole_feed_even_with_baseline() {
+    let mut feed = Feed::new(json!({"baseline": true}));
+    feed.scan("id,sku\n1,A\n");
+    feed.set(json!({"baseline": true, "key": "sku", "rekey": true}));
+    let done = feed.scan("id,sku\n1,A\n");
+    assert_eq!(done.brief(), ["+A"]);
+    assert_eq!((done.report.reason, done.report.is_baseline), (Reason::First, false));
+}
+
+#[test]
+fn a_key_that_a_database_cannot_store_skips_only_its_record() {
+    let longest = "k".repeat(2048);
+    let (mut feed, body) = (Feed::new(json!({})), format!("id,a\n{longest},1\n{longest}k,1\na\0b,1\n"));
+    for done in [feed.diff("id,a\n", &body).unwrap(), feed.scan(&body)] {
+        assert_eq!(done.brief(), [format!("+{longest}")]);
+        assert_eq!((done.report.problems.counts["bad_key"], done.report.stats.skipped), (2, 2));
+        assert_eq!(done.report.problems.samples[1].key.as_deref(), Some("a\u{fffd}b"));
+    }
+    assert!(feed.diff(body, format!("id,a\n{longest},1\n")).unwrap().changes.is_empty());
+}
+
+#[test]
+fn a_bad_key_that_an_earlier_release_stored_is_not_removed() {
+    let mut feed = Feed::new(json!({}));
+    feed.scan("id,a\n1,1\nx_y,1\n");
+    // No scan stores such a key now, so it is written into the index, which is the last block.
+    let index = feed.store.blocks.values_mut().last().unwrap();
+    let at = memchr::memmem::find(index, b"x_y").unwrap();
+    index[at + 1] = 0;
+    let checksum = twox_hash::XxHash3_64::oneshot(&index[9..]);
+    index[1..9].copy_from_slice(&checksum.to_le_bytes());
+    let done = feed.scan("id,a\n1,2\nx\0y,1\n");
+    assert_eq!((done.brief(), done.report.problems.counts["bad_key"]), (vec!["~1".to_owned()], 1));
+    assert!(feed.export(Only::All).contains_key("x\0y"));
+}

@@ -21,6 +21,11 @@ impl Body {
         Body { data: Arc::new(data), size, position: 0, consumed: Arc::default() }
     }
 
+    /// A cursor whose reads are counted apart from this one's.
+    pub fn uncounted(&self) -> Body {
+        Body { consumed: Arc::default(), ..self.clone() }
+    }
+
     pub fn consumed(&self) -> u64 {
         self.consumed.load(Ordering::Relaxed).min(self.size)
     }

@@ -19,6 +19,11 @@ impl Buffer {
         &mut self.bytes[start..self.length]
     }
 
+    /// The greatest length that the buffer has had.
+    pub fn memory(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         self.grow(bytes.len()).copy_from_slice(bytes);
     }

@@ -3,9 +3,9 @@
 //! 1. The `encoding` setting.
 //! 2. A UTF-16 byte order mark, or the zero bytes of UTF-16 that has no mark.
 //! 3. Valid UTF-8. A few invalid bytes among valid characters are damage, and are replaced.
-//! 4. The declared label: that of the XML declaration, else a UTF-8 byte order mark, else that of the
-//!    Content-Type header. UTF-8 and Latin-1 are often declared by default, so those two labels are
-//!    ignored if the bytes contradict them.
+//! 4. The declared label: that of the Content-Type header unless it is a server's default, else that of the
+//!    XML declaration, else a UTF-8 byte order mark, else the server's default. UTF-8 and Latin-1 are often
+//!    declared by default, so those two labels are ignored if the bytes contradict them.
 //! 5. The guess of `chardetng`.
 //!
 //! [`from_head`] takes the first two steps, and [`detect`] the others.
@@ -41,25 +41,32 @@ pub fn from_head(head: &[u8], setting: Option<&'static Encoding>) -> Option<Choi
     utf16(head).or_else(|| is_iso_2022_jp().then_some((ISO_2022_JP, "it is declared"))).or(set)
 }
 
-/// The encoding that the body or its Content-Type header declares.
-pub fn label(head: &[u8], content_type: Option<&str>) -> Option<&'static Encoding> {
-    let served = content_type.and_then(|value| {
-        let mime: Mime = value.parse().ok()?;
-        encoding_named(mime.get_param(mime::CHARSET)?.as_str().trim_matches('\''))
-    });
+/// The encodings that a body and its Content-Type header declare, the more trusted one first.
+pub type Labels = [Option<&'static Encoding>; 2];
+
+/// Finds the labels of a body that starts with `head`.
+pub fn labels(head: &[u8], content_type: Option<&str>) -> Labels {
+    let mime = content_type.and_then(|value| value.parse::<Mime>().ok());
+    let name = mime.as_ref().and_then(|mime| mime.get_param(mime::CHARSET));
+    let name = name.map_or("", |name| name.as_str().trim_matches('\''));
+    let served = encoding_named(name).filter(|label| label.is_ascii_compatible());
+    // Latin-1 is read as Windows-1252, but only a header that says Latin-1 is a server's default.
+    let is_default = |label| label == UTF_8 || label == WINDOWS_1252 && !name.contains("1252");
     // A script may put a UTF-8 byte order mark before text in any encoding, so the mark is only a label.
     let marked = head.starts_with(b"\xef\xbb\xbf").then_some(UTF_8);
-    [declared(head), marked, served].into_iter().flatten().find(|label| label.is_ascii_compatible())
+    let own = [declared(head), marked].into_iter().flatten().find(|label| label.is_ascii_compatible());
+    [served.filter(|label| !is_default(*label)), own.or(served)]
 }
 
 /// Chooses the encoding of a body that is not entirely valid UTF-8. `stream` is a second pass over it.
-pub fn detect(stream: Stream, label: Option<&'static Encoding>) -> Result<Choice> {
-    let sample = sample_non_ascii(stream)?;
-    if is_damaged_utf8(&sample, label) {
+/// `on_read` is told how much of it has been read, and may stop the search.
+pub fn detect(stream: Stream, labels: Labels, on_read: &dyn Fn(u64) -> Result<()>) -> Result<Choice> {
+    let sample = sample_non_ascii(stream, on_read)?;
+    if is_damaged_utf8(&sample, labels[0].or(labels[1])) {
         return Ok((UTF_8, "it is valid UTF-8 but for a few bytes"));
     }
     let is_contradicted = |label| label == UTF_8 || label == WINDOWS_1252 && is_non_latin_script(&sample);
-    if let Some(label) = label.filter(|label| !is_contradicted(*label)) {
+    if let Some(label) = labels.into_iter().flatten().find(|label| !is_contradicted(*label)) {
         return Ok((label, "it is declared"));
     }
     let letters = without_signs(&sample);
@@ -141,10 +148,11 @@ fn without_signs(sample: &[u8]) -> Vec<u8> {
 }
 
 /// Collects the non-ASCII text of the body, with a little of the ASCII around it.
-fn sample_non_ascii(mut stream: Stream) -> Result<Vec<u8>> {
+fn sample_non_ascii(mut stream: Stream, on_read: &dyn Fn(u64) -> Result<()>) -> Result<Vec<u8>> {
     let (mut sample, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
     let (mut read, mut ascii_run) = (0, 0);
     while sample.len() < SAMPLE_BYTES && read < MAX_BYTES_SEARCHED {
+        on_read(read as u64)?;
         let length = read_full(&mut stream, &mut buffer).map_err(decode_error)?;
         for (at, byte) in buffer[..length].iter().enumerate() {
             if byte.is_ascii() {

@@ -3,12 +3,14 @@
 mod body;
 mod buffer;
 mod charset;
+mod gauge;
 mod likely_size;
 mod read_ahead;
 mod stream;
 mod text;
 mod unpack;
 mod unzip;
+mod zstd_frames;
 
 pub use body::Body;
 pub use buffer::Buffer;

@@ -11,6 +11,9 @@ use super::stream::read_full;
 const BUFFER: usize = 256 << 10;
 const BUFFERS_AHEAD: usize = 8;
 
+/// The most bytes that the thread can be ahead: the queue, and a buffer at each end of it.
+pub const MAX_BYTES_AHEAD: u64 = (BUFFER * (BUFFERS_AHEAD + 2)) as u64;
+
 /// Reads what the thread has produced. Dropping it stops the thread.
 pub struct ReadAhead {
     full: Receiver<io::Result<Vec<u8>>>,

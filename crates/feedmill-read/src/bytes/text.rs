@@ -2,25 +2,30 @@
 //!
 //! ASCII reads the same in nearly every encoding, so the choice waits for the first other byte.
 
+use std::cell::Cell;
+
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use feedmill_model::{Code, Error};
 use feedmill_spool::{Part, SpoolDir};
 
-use super::charset::{self, Choice};
+use super::charset::{self, Choice, Labels};
 use super::stream::{Stream, decode_error, read_full};
-use super::unpack::Unpacker;
+use super::unpack::{Layers, Unpacker};
 use super::{Body, Buffer};
+use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result};
 
 const HEAD: usize = 4096;
 /// Text that is valid UTF-8 for this many bytes from its first non-ASCII byte on is taken to be UTF-8.
 const PROOF: usize = 16 << 10;
+/// About how much memory the detection of an encoding starts with.
+const SURVEY_BYTES: u64 = 256 << 10;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
 /// Decodes a small file in the same way as a feed with no settings, and drops its byte order mark.
 pub fn decode_text(bytes: Vec<u8>) -> Result<String> {
-    let mut text = Text::open(bytes.into(), &ReadSpec::default(), &SpoolDir::default())?;
+    let mut text = Text::open(bytes.into(), &ReadSpec::default(), &SpoolDir::default(), &|_| Ok(()))?;
     let mut decoded = Buffer::default();
     while !text.has_ended() {
         text.read(&mut decoded, 64 << 10)?;
@@ -30,12 +35,19 @@ pub fn decode_text(bytes: Vec<u8>) -> Result<String> {
 }
 
 enum State {
-    Ascii { label: Option<&'static Encoding> },
+    Ascii { labels: Labels },
     Utf8,
     Other(Decoder),
 }
 
-pub struct Text {
+pub struct Text<'a> {
+    watch: Watch<'a>,
+    /// The memory that the text's reader holds and expects to add, which is reported with the text's own.
+    pub reader_memory: (u64, u64),
+    /// The furthest that any pass over the body has read.
+    furthest: Cell<u64>,
+    /// How many bytes of text have been decoded.
+    decoded: u64,
     unpacker: Unpacker,
     input: Stream,
     input_read: usize,
@@ -46,7 +58,7 @@ pub struct Text {
     /// Text that was decoded for `peek`. `read` has returned it up to `peeked_from`.
     peeked: Buffer,
     peeked_from: usize,
-    pub layers: Vec<&'static str>,
+    pub layers: Layers,
     pub choice: Choice,
     /// How many bad byte sequences were replaced.
     pub replaced: u64,
@@ -54,8 +66,8 @@ pub struct Text {
     pub dropped: (usize, usize),
 }
 
-impl Text {
-    pub fn open(part: Part, spec: &ReadSpec, spool: &SpoolDir) -> Result<Text> {
+impl<'a> Text<'a> {
+    pub fn open(part: Part, spec: &ReadSpec, spool: &SpoolDir, watch: Watch<'a>) -> Result<Text<'a>> {
         let Part { data, bytes, content_type, content_encoding, .. } = part;
         let unpacker = Unpacker {
             body: Body::new(data, bytes),
@@ -63,8 +75,16 @@ impl Text {
             limit: spec.max_decoded_size,
             spool: spool.clone(),
         };
-        let (input, layers) = unpacker.open()?;
+        let furthest = Cell::new(0);
+        let (input, layers) = unpacker.open(&|memory, bytes| {
+            furthest.set(furthest.get().max(bytes));
+            watch(Load { memory, memory_to_come: 0, text_bytes: furthest.get() })
+        })?;
         let mut text = Text {
+            watch,
+            reader_memory: (0, 0),
+            furthest,
+            decoded: 0,
             unpacker,
             input,
             input_read: 0,
@@ -82,7 +102,7 @@ impl Text {
         text.read_input(&mut head, HEAD)?;
         match charset::from_head(&head, spec.encoding) {
             Some(choice) => text.choose(choice),
-            None => text.state = State::Ascii { label: charset::label(&head, content_type.as_deref()) },
+            None => text.state = State::Ascii { labels: charset::labels(&head, content_type.as_deref()) },
         }
         while head[text.dropped.0..].trim_ascii_start().starts_with(BOM) {
             text.dropped.0 = head.len() - head[text.dropped.0..].trim_ascii_start().len() + BOM.len();
@@ -92,13 +112,42 @@ impl Text {
         Ok(text)
     }
 
+    /// Tells the watcher that `extra` bytes are about to be held beside the text's and its reader's own.
+    pub fn report(&self, extra: usize) -> Result<()> {
+        self.report_pass(extra as u64, 0, 0)
+    }
+
+    /// `more` is how much is about to be unpacked, and `read` is how far a second pass has come.
+    fn report_pass(&self, extra: u64, more: u64, read: u64) -> Result<()> {
+        self.furthest.set(self.furthest.get().max(read).max(self.input_read as u64));
+        let (held, memory_to_come) = self.reader_memory;
+        let memory = held + extra + self.peeked.memory() as u64 + self.layers.memory(more);
+        (self.watch)(Load { memory, memory_to_come, text_bytes: self.furthest.get() })
+    }
+
+    /// The share of the body that gave the first `offset` bytes of the text.
+    pub fn share(&self, offset: u64) -> f64 {
+        let decoded = self.layers.share(self.body(), self.input_read as u64);
+        (decoded * offset as f64 / self.decoded.max(1) as f64).min(1.0)
+    }
+
+    /// Detects the encoding in a second pass over the body, while `held` bytes of the first wait.
+    fn survey(&self, labels: Labels, held: usize) -> Result<Choice> {
+        let report = |memory: u64, read: u64| {
+            self.report_pass(held as u64 + memory + SURVEY_BYTES + SURVEY_BYTES.min(read), 0, read)
+        };
+        let unpacker = Unpacker { body: self.body().uncounted(), ..self.unpacker.clone() };
+        let (stream, layers) = unpacker.open(&report)?;
+        charset::detect(stream, labels, &|read| report(layers.memory(SURVEY_BYTES), read))
+    }
+
     pub fn body(&self) -> &Body {
         &self.unpacker.body
     }
 
     /// Whether the text so far is the body's own bytes, apart from those in `dropped`.
     pub fn is_verbatim(&self) -> bool {
-        self.layers.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(_))
+        self.layers.names.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(_))
     }
 
     pub fn has_ended(&self) -> bool {
@@ -109,15 +158,20 @@ impl Text {
         self.input_ended && self.undecoded.is_empty()
     }
 
-    /// The start of the text, about `length` bytes of it, and whether that is all.
-    pub fn peek(&mut self, length: usize) -> Result<(&[u8], bool)> {
+    /// The start of the text that `peek` has decoded, and whether that is all.
+    pub fn peeked(&self) -> (&[u8], bool) {
+        (&self.peeked, self.is_drained())
+    }
+
+    /// Decodes about the first `length` bytes of the text, which `read` still returns later.
+    pub fn peek(&mut self, length: usize) -> Result<()> {
         let mut peeked = std::mem::take(&mut self.peeked);
         while peeked.len() < length && !self.is_drained() {
             let wanted = length - peeked.len();
             self.decode(&mut peeked, wanted)?;
         }
         self.peeked = peeked;
-        Ok((&self.peeked, self.is_drained()))
+        Ok(())
     }
 
     /// Appends about `wanted` bytes, which may end within a character.
@@ -148,11 +202,18 @@ impl Text {
     }
 
     fn decode(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
+        let start = out.len();
+        self.append_decoded(out, wanted)?;
+        self.decoded += (out.len() - start) as u64;
+        Ok(())
+    }
+
+    fn append_decoded(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
         let mut start = out.len();
         out.push(&self.undecoded);
         self.undecoded.clear();
         self.read_input(out, wanted)?;
-        if let State::Ascii { label } = self.state {
+        if let State::Ascii { labels } = self.state {
             start += Encoding::ascii_valid_up_to(&out[start..]);
             if start == out.len() {
                 return Ok(());
@@ -161,14 +222,18 @@ impl Text {
             let proof = &out[start..out.len().min(start + PROOF)];
             let choice = match simdutf8::compat::from_utf8(proof) {
                 Err(error) if error.error_len().is_some() || proof.len() < PROOF => {
-                    charset::detect(self.unpacker.open()?.0, label)?
+                    self.survey(labels, out.memory())?
                 }
                 _ => (UTF_8, "it is valid UTF-8"),
             };
             self.choose(choice);
         }
         match self.state {
-            State::Other(_) => self.transcode(out, start),
+            State::Other(_) => {
+                // Transcoding copies its input, and makes room for three times as much.
+                self.report(out.memory().max(start + 3 * (out.len() - start)) + out.len() - start)?;
+                self.transcode(out, start);
+            }
             _ => self.validate(out, start),
         }
         Ok(())
@@ -217,6 +282,7 @@ impl Text {
             // A small feed should not pay for clearing a large buffer.
             let likely = (self.unpacker.body.size as usize + 1).max(self.input_read).max(HEAD);
             let (start, room) = (out.len(), likely.min(goal - out.len()));
+            self.report_pass(out.memory().max(start + room) as u64, room as u64, 0)?;
             let length = read_full(&mut self.input, out.grow(room)).map_err(decode_error)?;
             self.input_ended = length < room;
             self.input_read += length;

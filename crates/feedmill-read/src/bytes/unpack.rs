@@ -2,25 +2,30 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use std::sync::Arc;
+
 use feedmill_model::{Code, Error, Size};
 use feedmill_spool::{Spool, SpoolDir};
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
-use super::read_ahead::ReadAhead;
+use super::gauge::{Gauge, Input, Output};
+use super::read_ahead::{MAX_BYTES_AHEAD, ReadAhead};
 use super::stream::{Stream, decode_error, read_full};
+use super::zstd_frames::ZstdFrames;
 use super::{Body, unzip};
 use crate::Result;
 use crate::error::not_a_feed;
+use crate::load::spool_memory;
 
 const MAX_LAYERS: usize = 5;
 const HEAD: usize = 512;
+const COPY_BYTES: usize = 64 << 10;
 /// A smaller body is decompressed on the reading thread, since starting another would cost more than it
 /// saves.
 const READ_AHEAD_FROM: u64 = 256 << 10;
-/// Allows a zstd window of 128 MiB, which is what `zstd --long` uses.
-const ZSTD_WINDOW_LOG: u32 = 27;
 
 /// A body and what is needed to unpack it.
+#[derive(Clone)]
 pub struct Unpacker {
     pub body: Body,
     pub content_encoding: Option<String>,
@@ -28,32 +33,90 @@ pub struct Unpacker {
     pub spool: SpoolDir,
 }
 
+/// The layers around a body's text.
+#[derive(Default)]
+pub struct Layers {
+    /// Their names, outermost first.
+    pub names: Vec<&'static str>,
+    gauges: Vec<Arc<Gauge>>,
+    /// The gauge of each layer that is unpacked on a thread of its own.
+    threads: Vec<Arc<Gauge>>,
+    /// The memory of the zip archives that are open.
+    archives: u64,
+    /// The innermost zip archive, if it had to be unpacked before it could be read.
+    spooled: Option<Body>,
+}
+
+impl Layers {
+    /// The memory of the decoders once they have given `more` bytes.
+    pub fn memory(&self, more: u64) -> u64 {
+        // A thread that has filled its first buffer may fill all the others at any moment.
+        let ahead = |gauge: &Arc<Gauge>| (256 << 10) + MAX_BYTES_AHEAD.min(16 * gauge.produced());
+        let ahead: u64 = self.threads.iter().map(ahead).sum();
+        self.archives + ahead + self.gauges.iter().map(|gauge| gauge.memory(more + ahead)).sum::<u64>()
+    }
+
+    /// The share of `body` that gave the first `bytes` bytes of its text.
+    pub fn share(&self, body: &Body, bytes: u64) -> f64 {
+        let body = self.spooled.as_ref().unwrap_or(body);
+        let produced = self.gauges.last().map_or(body.consumed(), |gauge| gauge.produced());
+        body.consumed() as f64 / body.size.max(1) as f64 * bytes as f64 / produced.max(1) as f64
+    }
+}
+
 impl Unpacker {
-    /// Returns the innermost bytes and the names of the layers around them, outermost first.
-    pub fn open(&self) -> Result<(Stream, Vec<&'static str>)> {
+    /// Returns the innermost bytes and the layers around them. Before each read, `on_read` is told the memory
+    /// that unpacking takes and how much it has unpacked, and may stop it.
+    pub fn open(&self, on_read: &dyn Fn(u64, u64) -> Result<()>) -> Result<(Stream, Layers)> {
         let header = self.content_encoding.as_deref().unwrap_or_default().to_ascii_lowercase();
         let mut codings = header.rsplit(',').map(str::trim).filter(|coding| *coding != "identity");
         let mut stream: Stream = Box::new(self.body.clone());
-        let mut layers = Vec::new();
+        let mut layers = Layers::default();
         loop {
+            on_read(layers.memory(HEAD as u64), 0)?;
             let mut head = vec![0; HEAD];
             let length = read_full(&mut stream, &mut head).map_err(decode_error)?;
             head.truncate(length);
             let layer = layer(&head, codings.next())?;
+            let gauge = Gauge::new(layer.unwrap_or_default(), &head);
             stream = Box::new(Limited { input: Cursor::new(head).chain(stream), limit: self.limit, read: 0 });
             let Some(layer) = layer else { break };
-            if layers.len() == MAX_LAYERS {
+            if layers.names.len() == MAX_LAYERS {
                 return Err(Error::new(Code::TooDeep, format!("the body is packed over {MAX_LAYERS} times"))
                     .hint("publish the feed compressed once"));
             }
-            stream = match layer {
-                "zip" if layers.is_empty() => unzip::open(self.body.clone())?,
-                "zip" => unzip::open(seekable(stream, &self.spool)?)?,
-                _ => decoder(layer, BufReader::with_capacity(32 << 10, stream)).map_err(decode_error)?,
-            };
-            layers.push(layer);
+            if layer == "zip" {
+                let body = match layers.names.is_empty() {
+                    true => self.body.clone(),
+                    false => {
+                        let held = |bytes: u64| {
+                            layers.memory(COPY_BYTES as u64)
+                                + spool_memory(bytes as usize + COPY_BYTES) as u64
+                        };
+                        let body = seekable(stream, &self.spool, &|bytes| on_read(held(bytes), bytes))?;
+                        let archives = spool_memory(body.size as usize) as u64;
+                        layers = Layers {
+                            names: layers.names,
+                            archives,
+                            spooled: Some(body.clone()),
+                            ..Layers::default()
+                        };
+                        body
+                    }
+                };
+                stream = unzip::open(body, gauge.clone())?;
+                layers.threads.push(gauge.clone());
+            } else {
+                let input: Stream = Box::new(Input(stream, gauge.clone()));
+                let decoder = decoder(layer, BufReader::with_capacity(32 << 10, input), &gauge);
+                stream = Box::new(Output(decoder.map_err(decode_error)?, gauge.clone()));
+            }
+            layers.names.push(layer);
+            layers.gauges.push(gauge);
         }
-        if self.body.size >= READ_AHEAD_FROM && layers.last().is_some_and(|layer| *layer != "zip") {
+        if self.body.size >= READ_AHEAD_FROM && layers.names.last().is_some_and(|layer| *layer != "zip") {
+            on_read(layers.memory(MAX_BYTES_AHEAD) + MAX_BYTES_AHEAD, 0)?;
+            layers.threads.extend(layers.gauges.last().cloned());
             stream = Box::new(ReadAhead::spawn(move |producer| producer.copy(stream)).map_err(decode_error)?);
         }
         Ok((stream, layers))
@@ -104,28 +167,25 @@ pub fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> 
 
 const REPACK: &str = "publish the feed plain, or as gzip, zip, zstd or bzip2";
 
-fn decoder(layer: &str, input: BufReader<Stream>) -> io::Result<Stream> {
+fn decoder(layer: &str, input: BufReader<Stream>, gauge: &Arc<Gauge>) -> io::Result<Stream> {
     Ok(match layer {
         "gzip" => Box::new(GzipMembers(Some(GzDecoder::new(input)))),
         "bzip2" => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         "brotli" => Box::new(brotli_decompressor::Decompressor::new(input, 32 << 10)),
         "zlib" => Box::new(ZlibDecoder::new(input)),
         "deflate" => Box::new(DeflateDecoder::new(input)),
-        _ => {
-            let mut decoder = zstd::Decoder::with_buffer(input)?;
-            decoder.window_log_max(ZSTD_WINDOW_LOG)?;
-            Box::new(decoder)
-        }
+        _ => Box::new(ZstdFrames::new(input, gauge.clone())?),
     })
 }
 
 /// Copies a stream into a spool, because a zip archive is read from its end.
-fn seekable(mut stream: Stream, dir: &SpoolDir) -> Result<Body> {
-    let (mut spool, mut buffer) = (Spool::new(dir), vec![0; 64 << 10]);
+fn seekable(mut stream: Stream, dir: &SpoolDir, on_read: &dyn Fn(u64) -> Result<()>) -> Result<Body> {
+    let (mut spool, mut buffer, mut copied) = (Spool::new(dir), vec![0; COPY_BYTES], 0);
     loop {
-        match read_full(&mut stream, &mut buffer).map_err(decode_error)? {
+        on_read(copied)?;
+        copied = match read_full(&mut stream, &mut buffer).map_err(decode_error)? {
             0 => return spool.into_part().map(|part| Body::new(part.data, part.bytes)),
-            length => spool.append(&buffer[..length])?,
+            length => spool.append(&buffer[..length])? + length as u64,
         };
     }
 }

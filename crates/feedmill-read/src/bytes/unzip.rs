@@ -1,10 +1,13 @@
 //! Finds the one file in a zip archive that can be the feed.
 
+use std::sync::Arc;
+
 use feedmill_model::{Code, Error};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::Body;
+use super::gauge::{Gauge, Output};
 use super::read_ahead::ReadAhead;
 use super::stream::{Stream, decode_error};
 use crate::Result;
@@ -16,7 +19,7 @@ const OTHER_ENDINGS: [&str; 11] =
     ["md", "pdf", "html", "png", "jpg", "jpeg", "gif", "xsd", "dtd", "md5", "sha256"];
 const NOTES: [&str; 5] = ["readme", "license", "licence", "changelog", "notice"];
 
-pub fn open(body: Body) -> Result<Stream> {
+pub fn open(body: Body, gauge: Arc<Gauge>) -> Result<Stream> {
     let mut archive = ZipArchive::new(body).map_err(|error| match error {
         ZipError::InvalidArchive(_) => crate::error::truncated("the zip archive lacks its directory"),
         error => unreadable(error),
@@ -25,7 +28,8 @@ pub fn open(body: Body) -> Result<Stream> {
     let index = choose(&names.collect::<Vec<_>>())?;
     // A zip entry borrows its archive and cannot be returned, so a thread owns both and passes the bytes on.
     let ahead = ReadAhead::spawn(move |producer| {
-        producer.copy(archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?)
+        let file = archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?;
+        producer.copy(Output(file, gauge))
     });
     Ok(Box::new(ahead.map_err(decode_error)?))
 }

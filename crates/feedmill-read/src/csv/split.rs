@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use feedmill_model::{Code, Error};
 
 use super::dialect::RowEnd;
 use super::{Dialect, strict};
 use crate::error::{ErrorAt, truncated};
+use crate::simd::{Block, WIDTH};
 
 #[derive(Clone)]
 pub struct Splitter {
@@ -65,10 +66,15 @@ impl Splitter {
             if self.has_swallowed_rows(row) {
                 return Err((at, runaway("a quote opens a cell, and closes only after whole rows")));
             }
-            if !self.is_filler(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header {
+            let is_data =
+                !self.is_filler(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header;
+            if is_data {
                 rows.push(at..at + length);
             }
             at = text.len().min(at + length + 1 + usize::from(rest[length..].starts_with(b"\r\n")));
+            if !is_data {
+                at = dispatch!(Level::new(), simd => skip_blank_rows(simd, text, at, self.dialect));
+            }
         }
         Ok(at)
     }
@@ -101,6 +107,30 @@ impl Splitter {
             && memchr::memchr(b'\n', row).is_some()
             && row.split(|byte| *byte == b'\n').all(|line| self.dialect.delimiters(line) + 1 == self.width)
     }
+}
+
+/// Passes the whole rows from `start` on that hold only delimiters and spaces, and returns where they end.
+#[inline(always)]
+fn skip_blank_rows<S: Simd>(simd: S, text: &[u8], start: usize, dialect: Dialect) -> usize {
+    let mut end = start;
+    for at in (start..text.len()).step_by(WIDTH) {
+        let block = Block::new(simd, text, at);
+        let line_ends = block.equal(b'\n') | block.equal(b'\r');
+        let blanks = line_ends | block.equal(dialect.delimiter) | block.equal(b' ') | block.equal(b'\t');
+        let quotes = match dialect.quote {
+            Some(quote) => block.equal(quote),
+            None => 0,
+        };
+        let others = (!blanks | quotes) & block.all();
+        let passed = line_ends & others.wrapping_sub(1) & !others;
+        if passed != 0 {
+            end = at + WIDTH - passed.leading_zeros() as usize;
+        }
+        if others != 0 {
+            break;
+        }
+    }
+    end
 }
 
 /// The kind of PHP message that the row is, if it is one. Reading it as a row would invent a record.

@@ -7,6 +7,9 @@ use crate::limits::Limits;
 use crate::problem::{ProblemKind, ProblemSet};
 use crate::tree::{Span, Tree, Value};
 
+/// The most digits that Python reads as a number.
+const MAX_DIGITS: usize = 4300;
+
 /// Adds one record to the tree. A value that is not an object gives an empty record.
 pub fn parse(raw: &str, limits: &Limits, tree: &mut Tree, problems: &mut ProblemSet) -> Result<Value> {
     let mut parser = Parser { raw, at: 0, fields: 0, limits, tree, problems };
@@ -68,7 +71,10 @@ impl Parser<'_> {
                             Value::Text(self.tree.add_text(literal))
                         })
                     }
-                    _ if is_literal(literal.as_bytes()) => Ok(Value::Literal(self.tree.add_text(literal))),
+                    _ if is_literal(literal.as_bytes()) => {
+                        let span = self.tree.add_text(literal);
+                        Ok(if is_out_of_range(literal) { Value::Text(span) } else { Value::Literal(span) })
+                    }
                     _ => Err(malformed("a value is missing or misspelt")),
                 }
             }
@@ -119,6 +125,21 @@ impl Parser<'_> {
         self.at = end;
         Ok(start)
     }
+}
+
+/// Whether a literal is a number that a double cannot hold. Ruby reads such a number as Infinity and cannot
+/// write it again, and Python refuses an integer of thousands of digits.
+#[inline]
+fn is_out_of_range(literal: &str) -> bool {
+    let is_short_and_plain = literal.len() < 300 && !literal.bytes().any(|byte| matches!(byte, b'e' | b'E'));
+    if is_short_and_plain || literal.starts_with(['t', 'f']) {
+        return false;
+    }
+    let (digits, power) = literal.split_once(['e', 'E']).unwrap_or((literal, "0"));
+    let is_zero = !digits.bytes().any(|byte| matches!(byte, b'1'..=b'9'));
+    let fits = literal.parse::<f64>().is_ok_and(|number| number.is_finite() && (number != 0.0 || is_zero));
+    let has_usable_power = power.parse::<i64>().is_ok_and(|power| power.unsigned_abs() <= MAX_DIGITS as u64);
+    !fits || !has_usable_power || literal.len() > MAX_DIGITS
 }
 
 /// Appends a JSON string's text. An unknown escape is kept as it is, and half a surrogate pair becomes

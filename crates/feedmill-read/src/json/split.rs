@@ -47,13 +47,24 @@ pub struct Splitter {
     expect: Expect,
     pub has_found_records: bool,
     pub envelope: Envelope,
+    /// How many bytes of names, values and punctuation were passed outside the records.
+    pub other_data: u64,
 }
 
 impl Splitter {
     pub fn new(location: RecordLocation, limits: Limits, envelope: Envelope) -> Splitter {
         let has_found_records = matches!(location, RecordLocation::Lines);
         let (open, names) = (Vec::new(), Vec::new());
-        Splitter { location, limits, open, names, expect: Expect::Value, has_found_records, envelope }
+        Splitter {
+            location,
+            limits,
+            open,
+            names,
+            expect: Expect::Value,
+            has_found_records,
+            envelope,
+            other_data: 0,
+        }
     }
 
     /// Adds the whole records in `text` to `records`, and returns how many of its bytes were consumed.
@@ -94,6 +105,7 @@ impl Splitter {
 
     fn step(&mut self, token: &[u8]) -> Result<(), Error> {
         use Expect::*;
+        self.other_data += token.len() as u64;
         let inside = self.open.last().copied();
         if inside != Some(Container::Records) || token == b"]" {
             self.envelope.keep(token);

@@ -1,10 +1,12 @@
 //! From a raw record in any format to its key and its canonical JSON.
 
+mod key;
 mod options;
 mod output;
 mod parser;
 mod write;
 
+pub use key::MAX_KEY_BYTES;
 pub use options::{ParseOptions, ROW_SEPARATOR, Syntax};
 pub use output::{Output, Record};
 pub use parser::Parser;

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use feedmill_model::Identity;
 use twox_hash::XxHash3_64;
 
+use super::key::is_usable;
 use crate::field::Field;
 use crate::limits::Limits;
 use crate::names::eq_ignore_case;
@@ -25,6 +26,28 @@ pub enum Syntax {
     Json,
 }
 
+impl Syntax {
+    /// The most bytes that a record's JSON has for field names that its raw bytes lack.
+    pub fn name_bytes(&self) -> usize {
+        let Syntax::Csv(table) = self else { return 0 };
+        let mut names = Vec::new();
+        table.columns.iter().for_each(|name| crate::json::write_string(name, &mut names));
+        names.len() + 4 * table.columns.len()
+    }
+
+    /// About how many fields a raw record has, without parsing it.
+    pub fn likely_fields(&self, raw: &[u8]) -> usize {
+        match self {
+            Syntax::Xml(_) => memchr::memchr2_iter(b'/', b'=', raw).count(),
+            Syntax::Csv(table) => table.columns.len(),
+            Syntax::Json => memchr::memchr3_iter(b',', b'[', b'{', raw).count(),
+        }
+    }
+}
+
+/// The most bytes of JSON that one raw byte can become, apart from column names.
+const MAX_GROWTH: usize = 8;
+
 /// Everything besides its bytes that decides how a record is parsed.
 #[derive(Clone, Debug, Default)]
 pub struct ParseOptions {
@@ -36,6 +59,8 @@ pub struct ParseOptions {
     pub(super) shape: Shape,
     /// The index of the key's column, for a CSV feed whose key is one field.
     key_column: Option<usize>,
+    /// The syntax's `name_bytes`, which is too slow to compute for each record.
+    name_bytes: usize,
     fingerprint: u64,
 }
 
@@ -65,11 +90,24 @@ impl ParseOptions {
         // Stored raw hashes depend on this order, and on the derived `Hash` of each part.
         let mut hasher = XxHash3_64::with_seed(READER_VERSION.into());
         (&syntax, self.limits, &self.key, self.group_rows, self.is_news, &self.shape).hash(&mut hasher);
-        ParseOptions { syntax, fingerprint: hasher.finish(), ..self }
+        ParseOptions { name_bytes: syntax.name_bytes(), syntax, fingerprint: hasher.finish(), ..self }
     }
 
     pub(crate) fn syntax(&self) -> &Syntax {
         &self.syntax
+    }
+
+    /// About how large the JSON of a raw record is at most.
+    #[inline]
+    pub(crate) fn written_bytes(&self, raw: &[u8]) -> usize {
+        let others = if self.group_rows { memchr::memchr_iter(ROW_SEPARATOR, raw).count() } else { 0 };
+        // A group is given up at the first row that passes the limit.
+        raw.len() + self.name_bytes + others.saturating_mul(self.name_bytes).min(self.limits.size)
+    }
+
+    /// About how much memory a parser needs for a raw record.
+    pub(crate) fn parser_memory(&self, raw: &[u8]) -> usize {
+        3 * raw.len() + self.name_bytes + 80 * self.syntax.likely_fields(raw).min(self.limits.fields)
     }
 
     /// A hash of these options. Equal raw bytes give equal records as long as it is equal.
@@ -94,13 +132,18 @@ impl ParseOptions {
     /// Finds a record's key without parsing it. Returns `None` if the record has a problem or is unusual in
     /// any way, and must then be parsed.
     pub fn extract_key<'a>(&self, raw: &'a [u8]) -> Option<&'a str> {
-        if self.shape.may_add_problems() || self.group_rows && raw.contains(&ROW_SEPARATOR) {
+        let may_be_too_large = (raw.len() + 2) * MAX_GROWTH + self.name_bytes > self.limits.size;
+        if may_be_too_large
+            || self.shape.may_add_problems()
+            || self.group_rows && raw.contains(&ROW_SEPARATOR)
+        {
             return None;
         }
-        match (&self.syntax, &self.key[..]) {
+        let key = match (&self.syntax, &self.key[..]) {
             (Syntax::Xml(scope), [key]) => xml::key::extract_key(raw, key.name(), scope, &self.limits),
             (Syntax::Csv(table), _) => csv::parse::extract_key(raw, table, self.key_column?),
             _ => None,
-        }
+        };
+        key.filter(|key| is_usable(key))
     }
 }

@@ -4,10 +4,10 @@ use feedmill_model::{Code, Error};
 
 use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
-use super::write;
+use super::{key, write};
 use crate::field::Field;
 use crate::problem::{ProblemKind, ProblemSet};
-use crate::tree::{self, Span, Tree, Value};
+use crate::tree::{self, Tree, Value};
 use crate::{Result, csv, json, news, xml};
 
 /// Parses raw records. It holds only reusable buffers, so one parser can serve any feed.
@@ -24,42 +24,32 @@ impl Parser {
     pub fn parse(&mut self, options: &ParseOptions, raw: &[u8], out: &mut Output) -> Result<Record> {
         let (key_start, body_start) = (out.keys.len(), out.bodies.len());
         let (mut problems, mut entry, mut entry_hashes) = (ProblemSet::default(), None, None);
+        let first_end = options.group_rows.then(|| memchr::memchr(ROW_SEPARATOR, raw)).flatten();
+        let (first, others) = raw.split_at(first_end.unwrap_or(raw.len()));
         self.tree.clear();
-        let mut record = Value::Empty;
-        let row_ends = memchr::memchr_iter(ROW_SEPARATOR, if options.group_rows { raw } else { &[] });
-        let mut start = 0;
-        for end in row_ends.chain([raw.len()]) {
-            record = self.build(options, &raw[start..end], &mut problems)?;
-            if start == 0 {
-                write_key(&options.key, &self.tree, record, &mut out.keys, &mut problems);
-            }
-            if start == 0 && options.is_news {
-                let read = news::Entry::new(&self.tree, record);
-                if options.key.is_empty() {
-                    out.keys.push_str(&read.key());
-                }
-                entry_hashes = Some(Box::new(read.entry_hashes(&out.keys[key_start..])));
-                entry = serde_json::to_vec(&read).ok();
-            }
-            record = options.shape.apply(&mut self.tree, record, &mut problems);
-            if options.group_rows {
-                self.tree.push(Span::default(), record);
-            }
-            start = end + 1;
+        let record = self.build(options, first, &mut problems)?;
+        write_key(&options.key, &self.tree, record, &mut out.keys, &mut problems);
+        if options.is_news {
+            let read = news::Entry::new(&self.tree, record);
+            let own_key = options.key.is_empty().then(|| read.key());
+            // The hashes are those of the whole key, so that an entry that is stored under it is still found.
+            entry_hashes =
+                Some(Box::new(read.entry_hashes(own_key.as_deref().unwrap_or(&out.keys[key_start..]))));
+            out.keys
+                .extend(own_key.map(|own| if key::is_usable(&own) { own } else { key::substitute(&own) }));
+            entry = serde_json::to_vec(&read).ok();
         }
-        if options.group_rows {
-            let (name, rows) = (self.tree.add_text("rows"), self.tree.list(0));
-            self.tree.push(name, rows);
-            record = self.tree.object(0);
+        let key = &out.keys[key_start..];
+        if !key::is_usable(key) {
+            problems.add(ProblemKind::BadKey);
         }
-        if let Value::Text(_) = record {
-            let name = self.tree.add_text(tree::TEXT);
-            self.tree.push(name, record);
-            record = self.tree.object(0);
-        }
-        match record {
-            Value::Object(_) => self.writer.write(&self.tree, record, &mut out.bodies),
-            _ => out.bodies.extend(b"{}"),
+        let depth = match options.group_rows {
+            true => self.write_group(options, record, others, key, &mut problems, &mut out.bodies)?,
+            false => self.write_record(options, record, &mut problems, &mut out.bodies),
+        };
+        options.limits.check_written_depth(depth)?;
+        if out.bodies.len() - body_start > options.limits.size {
+            return Err(options.limits.too_large_as_json());
         }
         if let Some(entry) = entry {
             out.bodies.push(b'\n');
@@ -71,6 +61,64 @@ impl Parser {
             problems,
             entry_hashes,
         })
+    }
+
+    /// Reshapes and writes a record that is in the tree, and returns the depth of its JSON.
+    #[inline]
+    fn write_record(
+        &mut self,
+        options: &ParseOptions,
+        record: Value,
+        problems: &mut ProblemSet,
+        out: &mut Vec<u8>,
+    ) -> usize {
+        let mut record = options.shape.apply(&mut self.tree, record, problems);
+        if let Value::Text(_) = record {
+            let name = self.tree.add_text(tree::TEXT);
+            self.tree.push(name, record);
+            record = self.tree.object(0);
+        }
+        if let Value::Object(_) = record {
+            return self.writer.write(&self.tree, record, out);
+        }
+        out.extend(b"{}");
+        1
+    }
+
+    /// Writes `{"rows": […]}`, and returns its depth. The first `row` is in the tree, and each of the `others`
+    /// follows a separator. Rows are written one by one, so that a group fails as soon as it passes a limit.
+    fn write_group(
+        &mut self,
+        options: &ParseOptions,
+        mut row: Value,
+        others: &[u8],
+        key: &str,
+        problems: &mut ProblemSet,
+        out: &mut Vec<u8>,
+    ) -> Result<usize> {
+        let (limits, start) = (&options.limits, out.len());
+        let (mut fields, mut depth) = (self.tree.members.len(), 0);
+        let mut ends = memchr::memchr_iter(ROW_SEPARATOR, others).skip(1).chain([others.len()]);
+        let mut at = 0;
+        loop {
+            row = options.shape.apply(&mut self.tree, row, problems);
+            if row != Value::Empty {
+                out.extend_from_slice(if out.len() == start { br#"{"rows":["# } else { b"," });
+                depth = depth.max(self.writer.write(&self.tree, row, out));
+            }
+            if out.len() - start > limits.size {
+                return Err(limits.group_too_large(key));
+            }
+            let Some(end) = ends.next().filter(|end| *end > at) else { break };
+            self.tree.clear();
+            row = self.build(options, &others[at + 1..end], problems)?;
+            (at, fields) = (end, fields + self.tree.members.len());
+            if fields > limits.fields {
+                return Err(limits.group_too_wide(key));
+            }
+        }
+        out.extend_from_slice(if out.len() == start { b"{}" } else { b"]}" });
+        Ok(depth + 2)
     }
 
     /// Adds one raw record to the tree, without reshaping it.

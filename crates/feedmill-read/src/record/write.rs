@@ -17,21 +17,27 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn write(&mut self, tree: &Tree, record: Value, out: &mut Vec<u8>) {
+    /// Appends the record, and returns how many levels of objects and lists it has.
+    pub fn write(&mut self, tree: &Tree, record: Value, out: &mut Vec<u8>) -> usize {
         self.escaped.clear();
         dispatch!(Level::new(), simd => mark_escaped(simd, tree.text.as_bytes(), &mut self.escaped));
-        self.value(tree, record, out);
+        self.value(tree, record, out)
     }
 
-    fn value(&self, tree: &Tree, value: Value, out: &mut Vec<u8>) {
-        let (span, brackets) = match value {
-            Value::Empty => return out.extend(b"null"),
-            Value::Text(span) => return self.string(tree, span, out),
-            Value::Literal(span) => return out.extend_from_slice(tree.bytes(span)),
-            Value::Object(span) => (span, b"{}"),
-            Value::List(span) => (span, b"[]"),
-        };
-        let mut separator = brackets[0];
+    fn value(&self, tree: &Tree, value: Value, out: &mut Vec<u8>) -> usize {
+        match value {
+            Value::Empty => out.extend(b"null"),
+            Value::Text(span) => self.string(tree, span, out),
+            Value::Literal(span) => out.extend_from_slice(tree.bytes(span)),
+            Value::Object(span) => return self.members(tree, span, b"{}", out),
+            Value::List(span) => return self.members(tree, span, b"[]", out),
+        }
+        0
+    }
+
+    #[inline(always)]
+    fn members(&self, tree: &Tree, span: Span, brackets: &[u8; 2], out: &mut Vec<u8>) -> usize {
+        let (mut separator, mut depth) = (brackets[0], 0);
         for member in &tree.members[span.range()] {
             out.push(std::mem::replace(&mut separator, b','));
             if brackets == b"{}" {
@@ -39,10 +45,11 @@ impl Writer {
             }
             match member.value {
                 Value::Text(span) => self.string(tree, span, out),
-                value => self.value(tree, value, out),
+                value => depth = depth.max(self.value(tree, value, out)),
             }
         }
         out.push(brackets[1]);
+        depth + 1
     }
 
     /// Writes a field's name. Job libraries turn fields that start with `__` or `_aj_` into objects, so

@@ -10,3 +10,4 @@ pub mod parse;
 mod repair;
 pub mod split;
 pub mod token;
+mod unended;

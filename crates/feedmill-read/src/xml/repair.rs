@@ -10,7 +10,8 @@ use crate::simd::{Block, WIDTH};
 
 /// Enough for the longest entity reference that HTML defines.
 const MAX_REFERENCE_BYTES: usize = 34;
-const VOIDS: [&str; 4] = ["br", "BR", "hr", "img"];
+/// The elements that HTML never closes.
+pub const VOIDS: [&str; 4] = ["br", "BR", "hr", "img"];
 
 pub fn has_controls(text: &[u8]) -> bool {
     dispatch!(Level::new(), simd => controls(simd, text) != 0)

@@ -10,6 +10,7 @@ use feedmill_model::Error;
 use super::error::{malformed, mismatched};
 use super::namespaces::Scope;
 use super::token::{Token, token};
+use super::unended::broken_tag;
 use crate::envelope::Envelope;
 use crate::error::{ErrorAt, excerpt, truncated};
 use crate::limits::Limits;
@@ -31,6 +32,8 @@ pub struct Splitter {
     root_closed: bool,
     pub has_stray_output: bool,
     pub envelope: Envelope,
+    /// How many bytes of elements and their text were passed outside the records.
+    pub other_data: u64,
 }
 
 impl Splitter {
@@ -45,6 +48,7 @@ impl Splitter {
             skip: start,
             root_closed: false,
             has_stray_output: start > 0,
+            other_data: 0,
             envelope,
         }
     }
@@ -74,6 +78,7 @@ impl Splitter {
                     if !is_empty {
                         let Some(record_end) = dispatch!(level, simd => record_end(simd, text, name, end))
                         else {
+                            self.check_unended(text, at, is_last)?;
                             break;
                         };
                         end = record_end;
@@ -99,6 +104,17 @@ impl Splitter {
         Err((at, truncated(message)))
     }
 
+    /// Fails if a broken tag is the reason why the record at `start` does not end in time.
+    #[cold]
+    fn check_unended(&self, text: &[u8], start: usize, is_last: bool) -> Result<(), ErrorAt> {
+        let is_oversized = text.len() - start > self.limits.size;
+        if !is_last && !is_oversized {
+            return Ok(());
+        }
+        let parent = self.open.last().map(String::as_str);
+        broken_tag(text, start, parent, self.limits.depth, is_oversized).map_or(Ok(()), Err)
+    }
+
     fn is_record(&self, name: &[u8]) -> bool {
         self.path.as_ref().is_some_and(|path| match self.root_closed {
             true => path.ends_with(name),
@@ -113,6 +129,9 @@ impl Splitter {
             return Ok(());
         }
         self.envelope.keep(raw);
+        if !is_blank && token != Token::Misc {
+            self.other_data += raw.len() as u64;
+        }
         match token {
             Token::Open { is_empty: true, .. } => self.root_closed = self.open.is_empty(),
             Token::Open { name, attributes, .. } => {

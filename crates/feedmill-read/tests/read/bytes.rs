@@ -184,7 +184,7 @@ fn served(body: &[u8], content_type: &str) -> Value {
 }
 
 #[test]
-fn the_content_type_names_the_encoding_unless_the_xml_does() {
+fn the_content_type_comes_before_the_declaration_unless_it_is_a_default() {
     for content_type in [
         "text/csv;charset=windows-1253",
         "Text/CSV; Charset=\"Windows-1253\"",
@@ -194,7 +194,17 @@ fn the_content_type_names_the_encoding_unless_the_xml_does() {
         assert_eq!(served(b"id,name\n1,\xe1\n", content_type), "α", "{content_type}");
     }
     let body = xml("windows-1251", "б");
-    assert_eq!(served(&WINDOWS_1251.encode(&body).0, "text/xml; charset=windows-1253"), "б");
+    for default in ["text/xml; charset=iso-8859-1", "text/xml; charset=utf-8"] {
+        assert_eq!(served(&WINDOWS_1251.encode(&body).0, default), "б");
+    }
+    for (declared, actual, name) in [
+        ("ISO-8859-1", encoding_rs::ISO_8859_2, "Żółta"),
+        ("UTF-8", encoding_rs::ISO_8859_15, "5 €"),
+        ("windows-1251", encoding_rs::WINDOWS_1252, "café"),
+    ] {
+        let header = format!("text/xml; charset={}", actual.name());
+        assert_eq!(served(&actual.encode(&xml(declared, name)).0, &header), name);
+    }
 }
 
 #[test]

@@ -83,3 +83,15 @@ fn a_comment_or_a_fence_before_json_is_named_as_the_cause() {
     }
     assert_eq!(read("# exported\n[id],[name]\n1,x\n").keys, ["1"]);
 }
+
+#[test]
+fn what_a_worker_could_not_parse_becomes_text() {
+    for number in ["12E3456", "-1e309", "12E-3456", "0e99999", &"9".repeat(4301)] {
+        assert_eq!(records(format!(r#"[{{"id":1,"a":[{number}]}}]"#)), json!([{"id": 1, "a": [number]}]));
+    }
+    assert_eq!(
+        records(r#"[{"id":1,"a":1e30,"b":0e5,"c":false}]"#),
+        json!([{"id": 1, "a": 1e30, "b": 0.0, "c": false}])
+    );
+    assert_eq!(records(r#"[{"id":1,"\udc00":"\ud83dx"}]"#), json!([{"id": 1, "\u{fffd}": "\u{fffd}x"}]));
+}

@@ -165,3 +165,20 @@ fn a_leaf_reads_the_same_on_both_paths_wherever_it_lies_in_a_vector() {
         }
     }
 }
+
+#[test]
+fn a_broken_end_tag_of_a_record_is_malformed_at_its_line() {
+    let product = |id: usize, end: &str| format!("<product><id>{id}</id><d>a<br>b</d>{end}\n");
+    for end in ["</product", "<product>", "</prodcut>"] {
+        let products: String =
+            (0..100).map(|id| product(id, if id == 3 { end } else { "</product>" })).collect();
+        let body = format!("<shop>\n{products}</shop>");
+        for size in ["16MiB", "1KiB"] {
+            let error =
+                fails_with(&body, json!({"max_record_size": size, "record": "product"}), Code::Malformed);
+            assert_eq!(error.place.as_deref(), Some("line 5"), "{end} {size}");
+        }
+    }
+    let cut = format!("<shop>{}<product><id>2</id><d>a", product(1, "</product>"));
+    fails(cut + "<html><head><meta a=b></head></html>", Code::Truncated);
+}

@@ -1,0 +1,71 @@
+//! Adds up what the parts of a comparison hold, and charges the sum to its budget.
+
+use std::cell::Cell;
+
+use feedmill_read::{Load, still_to_come};
+
+use crate::context::check_cancelled;
+use crate::{Context, Result, Usage};
+
+/// What any comparison holds, however small: its options, its problems and the block that is being filled.
+const BASE_BYTES: u64 = 96 << 10;
+
+/// The latest figure of each part of one comparison. Setting any of them charges the budget.
+pub struct Meter<'a> {
+    cx: &'a Context<'a>,
+    reader: Cell<Load>,
+    batches: Cell<u64>,
+    tables: Cell<u64>,
+    tables_to_come: Cell<u64>,
+    /// The text of the feeds that have been read to their end.
+    earlier_text: Cell<u64>,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(cx: &'a Context<'a>) -> Meter<'a> {
+        let (reader, batches, tables, tables_to_come, earlier_text) = Default::default();
+        Meter { cx, reader, batches, tables, tables_to_come, earlier_text }
+    }
+
+    pub fn reader(&self, load: Load) -> Result<()> {
+        self.reader.set(load);
+        self.charge()
+    }
+
+    /// Notes that the reader has been dropped.
+    pub fn end_reader(&self) {
+        self.earlier_text.set(self.earlier_text.get() + self.reader.take().text_bytes);
+    }
+
+    /// Charges for the chunks that are being worked on.
+    pub fn batches(&self, bytes: usize) -> Result<()> {
+        self.batches.set(bytes as u64);
+        self.charge()
+    }
+
+    /// Charges for the indexes, and for the buffers that records pass through on their way in or out.
+    pub fn tables(&self, bytes: usize) -> Result<()> {
+        self.growing_tables(bytes, 0, 1.0)
+    }
+
+    /// Like `tables`, where `grown` of the bytes were added for the `share` of the feed that has been read.
+    pub fn growing_tables(&self, bytes: usize, grown: usize, share: f64) -> Result<()> {
+        self.tables.set(bytes as u64);
+        self.tables_to_come.set(still_to_come(grown as u64, share));
+        self.charge()
+    }
+
+    fn charge(&self) -> Result<()> {
+        check_cancelled(self.cx)?;
+        // The allocator keeps some of what growing lists leave behind.
+        let with_waste = |bytes: u64| bytes.saturating_add(bytes / 8);
+        let reader = self.reader.get();
+        let memory = BASE_BYTES + reader.memory + self.batches.get() + with_waste(self.tables.get());
+        let to_come = reader.memory_to_come.saturating_add(with_waste(self.tables_to_come.get()));
+        self.cx.budget.charge(Usage {
+            memory,
+            projected_memory: memory.saturating_add(to_come),
+            text_bytes: self.earlier_text.get() + reader.text_bytes,
+        })
+    }
+}
