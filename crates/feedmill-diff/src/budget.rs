@@ -33,8 +33,8 @@ impl Budget for Unlimited {
 /// It is meant for a later scan of a catalogue with keys of ordinary length, and leaves out the caller's own
 /// buffers. The budget is told of whatever else a feed turns out to need.
 pub fn memory_estimate(records: u64, text_bytes: u64) -> u64 {
-    let buffers = text_bytes.saturating_mul(8).min(text_bytes.saturating_add(4 << 20)).min(16 << 20);
+    let buffers = text_bytes.saturating_mul(6).min(text_bytes.saturating_add(4 << 20)).min(14 << 20);
     // Small records weigh more than their text while their chunks are being worked on.
-    let in_flight = records.saturating_mul(256).min(8 << 20);
+    let in_flight = records.saturating_mul(128).min(8 << 20);
     records.saturating_mul(136).saturating_add((256 << 10) + buffers + in_flight + text_bytes / 256)
 }

@@ -60,8 +60,8 @@ impl<'a> Meter<'a> {
         // The allocator keeps some of what growing lists leave behind.
         let with_waste = |bytes: u64| bytes.saturating_add(bytes / 8);
         let reader = self.reader.get();
-        let memory = BASE_BYTES + reader.memory + self.batches.get() + with_waste(self.tables.get());
-        let to_come = reader.memory_to_come.saturating_add(with_waste(self.tables_to_come.get()));
+        let memory = BASE_BYTES + with_waste(reader.memory + self.batches.get() + self.tables.get());
+        let to_come = with_waste(reader.memory_to_come.saturating_add(self.tables_to_come.get()));
         self.cx.budget.charge(Usage {
             memory,
             projected_memory: memory.saturating_add(to_come),

@@ -74,6 +74,6 @@ impl Footprint {
     fn buffers(&self) -> usize {
         let updates = self.parsed.min(self.stored.0);
         let waiting = if updates > 0 { self.body_bytes.min(BATCH_BYTES) } else { 0 };
-        4 * self.largest_body + waiting + self.sizes.read_memory(updates)
+        3 * self.largest_body + waiting + self.sizes.read_memory(updates)
     }
 }

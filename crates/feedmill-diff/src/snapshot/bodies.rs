@@ -31,11 +31,11 @@ impl BodySizes {
         BodySizes { total, mean: total / index.entries.len().max(1), largest_block }
     }
 
-    /// The memory for reading `count` bodies in batches, and for one more copy of each batch.
+    /// The memory for reading `count` bodies in batches.
     pub fn read_memory(self, count: usize) -> usize {
         let batch = count.min(BATCH_BODIES);
         let blocks = self.total.min(batch * BLOCK_LENGTH);
-        blocks + 2 * BATCH_BYTES.min(batch * self.mean) + count.min(1) * 3 * self.largest_block
+        blocks + BATCH_BYTES.min(batch * self.mean) + count.min(1) * 3 * self.largest_block
     }
 }
 

@@ -25,6 +25,9 @@ const CHANGED: u64 = 2;
 const GONE: u64 = 3;
 pub const SEGMENT_LENGTH: usize = 256 << 10;
 
+/// The usual size of an item, rounded up.
+pub const ITEM_BYTES: usize = 128;
+
 pub struct Writer<'a> {
     blocks: &'a mut dyn Blocks,
     segment: Vec<u8>,

@@ -1,6 +1,6 @@
 //! Writes the changes to a snapshot, and lists the blocks that it no longer needs.
 
-use super::{Entry, Location, Snapshot, head, log};
+use super::{BodySizes, Entry, Location, Snapshot, head, log};
 use crate::table::Slot;
 use crate::{Report, Result};
 
@@ -10,6 +10,13 @@ const SMALL_LOG: u64 = 64;
 const MAX_APPENDS: u64 = 64;
 
 impl Snapshot<'_> {
+    /// The memory for listing the slots, reading `bodies` of their bodies, and writing the log.
+    pub fn finish_memory(&self, bodies: usize) -> usize {
+        let slots = self.index.entries.len();
+        let segment = 2 * log::SEGMENT_LENGTH.min(slots * log::ITEM_BYTES);
+        slots * 8 + BodySizes::new(&self.index).read_memory(bodies) + segment + self.open_block.capacity()
+    }
+
     /// Writes what changed, and puts the new head and the blocks it no longer needs in `report`.
     pub fn save(mut self, report: &mut Report) -> Result<()> {
         if self.index.entries.iter().any(|entry| entry.is_dirty) {

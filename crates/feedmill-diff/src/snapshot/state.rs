@@ -1,12 +1,9 @@
 //! A snapshot in memory, and how it is loaded.
 
-use super::{BodySizes, Entry, Head, Index, log};
+use super::{Entry, Head, Index, log};
 use crate::{Blocks, Result};
 
 const SEGMENTS_PER_READ: usize = 8;
-
-/// The usual size of an item of the log, rounded up.
-const ITEM_BYTES: usize = 128;
 
 pub struct Snapshot<'a> {
     pub head: Head,
@@ -51,7 +48,7 @@ impl<'a> Snapshot<'a> {
         let mut index = Index::new(head.seed);
         let items = head.log.items as usize;
         let least = items * (size_of::<Entry>() + size_of::<usize>());
-        charge(least + (SEGMENTS_PER_READ * log::SEGMENT_LENGTH).min(items * ITEM_BYTES))?;
+        charge(least + (SEGMENTS_PER_READ * log::SEGMENT_LENGTH).min(items * log::ITEM_BYTES))?;
         for ids in head.log.ids.chunks(SEGMENTS_PER_READ) {
             let mut segments = blocks.read(ids)?;
             segments.resize(ids.len(), Vec::new());
@@ -68,13 +65,6 @@ impl<'a> Snapshot<'a> {
         let used = self.index.blocks.iter().zip(self.stored.usage).filter(|(_, usage)| *usage > 0);
         let dropped = used.map(|(block, _)| block.id).chain(self.head.log.ids).collect();
         Snapshot { dropped, ..Snapshot::new(self.head.seed, self.blocks) }
-    }
-
-    /// The memory for listing the slots, reading `bodies` of their bodies, and writing the log.
-    pub fn finish_memory(&self, bodies: usize) -> usize {
-        let slots = self.index.entries.len();
-        let segment = 2 * log::SEGMENT_LENGTH.min(slots * ITEM_BYTES);
-        slots * 12 + BodySizes::new(&self.index).read_memory(bodies) + segment + self.open_block.capacity()
     }
 
     pub fn is_stored(&self) -> bool {
