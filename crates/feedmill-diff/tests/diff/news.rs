@@ -144,7 +144,7 @@ fn an_overlong_guid_gets_a_short_key_that_stays_the_same() {
 
 #[test]
 fn many_regenerated_entries_with_one_title_and_enclosure_keep_their_keys() {
-    const COUNT: usize = 60_000;
+    const COUNT: usize = 150_000;
     let podcast = |year: usize| {
         let item = |id| {
             format!(
