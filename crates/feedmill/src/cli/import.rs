@@ -9,6 +9,18 @@ use serde_json::Value;
 
 use crate::config::setting_from_text;
 
+/// The schemes that open a feed in a reader or a podcast app, each with the scheme that fetches it.
+const LINK_SCHEMES: [(&str, &str); 8] = [
+    ("feed", "http"),
+    ("feeds", "https"),
+    ("rss", "http"),
+    ("podcast", "http"),
+    ("podcasts", "https"),
+    ("pcast", "http"),
+    ("itpc", "http"),
+    ("itms-pcast", "http"),
+];
+
 /// Each feed, or what is wrong with it, with its line.
 pub type Entries<'a> = Box<dyn Iterator<Item = (u64, Result<Settings, Error>)> + 'a>;
 
@@ -27,6 +39,32 @@ pub fn read(path: &Path) -> Result<String, Error> {
 }
 
 pub fn entries(text: &str) -> Result<Entries<'_>, Error> {
+    let with_http_url = |mut feed: Settings| {
+        if let Some(url) = http_address(feed.url().expose()) {
+            feed.url = Some(url.into());
+        }
+        feed
+    };
+    Ok(Box::new(parse(text)?.map(move |(line, entry)| (line, entry.map(with_http_url)))))
+}
+
+/// The HTTP address that a subscription link such as `feed://host/path` or `feed:https://host/path` stands for.
+fn http_address(link: &str) -> Option<String> {
+    let (scheme, rest) = link.split_once(':')?;
+    let (_, http_scheme) = LINK_SCHEMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(scheme))?;
+    let address = rest.strip_prefix("//");
+    match address.unwrap_or(rest) {
+        wrapped if is_http(wrapped) => Some(wrapped.to_owned()),
+        _ => address.map(|address| format!("{http_scheme}://{address}")),
+    }
+}
+
+fn is_http(url: &str) -> bool {
+    url.split_once("://")
+        .is_some_and(|(scheme, _)| ["http", "https"].iter().any(|http| http.eq_ignore_ascii_case(scheme)))
+}
+
+fn parse(text: &str) -> Result<Entries<'_>, Error> {
     let start = text.trim_start();
     let lines = || {
         (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
@@ -40,7 +78,7 @@ pub fn entries(text: &str) -> Result<Entries<'_>, Error> {
             Ok(Box::new(feeds.into_iter().map(|feed| (1, object(Ok(feed))))))
         }
         Some('{') => Ok(Box::new(lines().map(|(number, line)| (number, object(serde_json::from_str(line)))))),
-        _ if lines().all(|(_, line)| line.starts_with("http://") || line.starts_with("https://")) => {
+        _ if lines().all(|(_, line)| is_http(line) || http_address(line).is_some()) => {
             Ok(Box::new(lines().map(|(number, url)| (number, Settings::parse_one("url", url.into())))))
         }
         _ => csv(text),
@@ -162,6 +200,27 @@ mod tests {
             "\n{\"id\":7,\"url\":\"https://a.example/?x&b\"}\n{\n{\"url\":\"https://a.example/?y&b\"}";
         assert_eq!(urls(jsonl), [good(2, "x"), (3, Err(Code::Malformed)), good(4, "y")]);
         assert_eq!(urls("# mine\nhttps://a.example/?x&b\n"), [good(2, "x")]);
+    }
+
+    #[test]
+    fn a_subscription_link_becomes_an_http_address_in_each_form() {
+        for (link, url) in [
+            ("feed://a.example/f?u=http://b", "http://a.example/f?u=http://b"),
+            ("feed:https://a.example/f", "https://a.example/f"),
+            ("FEED://https://a.example/f", "https://a.example/f"),
+            ("feeds://a.example/f", "https://a.example/f"),
+            ("podcast://a.example/f", "http://a.example/f"),
+            ("itpc://a.example/f", "http://a.example/f"),
+        ] {
+            let opml = format!("<opml><outline xmlUrl='{link}'/></opml>");
+            for text in [opml, format!("url\n{link}"), format!("{{\"url\":\"{link}\"}}"), link.to_owned()] {
+                assert_eq!(urls(&text)[0].1, Ok(url.to_owned()), "{text}");
+            }
+        }
+        assert_eq!(
+            ["feed:/etc/hosts", "ftp://a.example/f", "feed.xml"].map(http_address),
+            [None, None, None]
+        );
     }
 
     #[test]
