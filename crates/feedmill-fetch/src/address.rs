@@ -3,13 +3,17 @@
 //! A name is judged by the addresses it resolves to, and only those that pass are dialled, so a second
 //! look-up cannot swap them. An IP literal skips the resolver, so the URL of each hop is checked too.
 
+use std::error::Error as StdError;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use feedmill_model::Error;
+use futures_util::future::BoxFuture;
+use hyper_util::client::legacy::connect::dns::Name;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tower_service::Service;
 use url::{Host, Url};
 
 use crate::config::{FetchConfig, config_error};
@@ -79,6 +83,11 @@ impl AddressPolicy {
         if self.allows(address) { Ok(()) } else { Err(Refused(address)) }
     }
 
+    /// Looks a name up, and returns those of its addresses that may be dialled.
+    pub async fn resolve(&self, name: &str) -> Result<Vec<SocketAddr>, Box<dyn StdError + Send + Sync>> {
+        Ok(self.filter(name, self.dns.lookup(name).await?)?)
+    }
+
     fn allows(&self, address: IpAddr) -> bool {
         let is_listed = |address| self.allowed.iter().any(|network| network.contains(&address));
         is_public(address) || is_listed(address) || is_listed(address.to_canonical())
@@ -94,13 +103,18 @@ impl AddressPolicy {
     }
 }
 
-impl Resolve for AddressPolicy {
-    fn resolve(&self, name: Name) -> Resolving {
+impl Service<Name> for AddressPolicy {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = Box<dyn StdError + Send + Sync>;
+    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
         let policy = self.clone();
-        Box::pin(async move {
-            let found = policy.dns.lookup(name.as_str()).await?;
-            Ok(Box::new(policy.filter(name.as_str(), found)?.into_iter()) as Addrs)
-        })
+        Box::pin(async move { Ok(policy.resolve(name.as_str()).await?.into_iter()) })
     }
 }
 
@@ -114,7 +128,7 @@ impl fmt::Display for Refused {
     }
 }
 
-impl std::error::Error for Refused {}
+impl StdError for Refused {}
 
 pub fn parse_network(text: &str) -> Result<IpNet, Error> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {

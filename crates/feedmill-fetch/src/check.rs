@@ -4,7 +4,7 @@ use feedmill_model::Error;
 use url::Host;
 
 use crate::config::config_error;
-use crate::{FetchConfig, address, clients, dns};
+use crate::{FetchConfig, address, dns, tls};
 
 impl FetchConfig {
     /// Every error in the table. It reads `ca_file` and looks at `spool`, and changes nothing.
@@ -30,7 +30,7 @@ impl FetchConfig {
         errors.extend(self.allow_networks.iter().filter_map(|text| address::parse_network(text).err()));
         errors.extend(self.nameservers.iter().filter_map(|text| dns::parse_nameserver(text).err()));
         errors.extend(self.user_agent_header().err());
-        errors.extend(self.ca_file.as_deref().and_then(|path| clients::read_roots(path).err()));
+        errors.extend(self.ca_file.as_deref().and_then(|path| tls::read_roots(path).err()));
         if let Some(path) = self.spool.as_ref().filter(|path| path.exists() && !path.is_dir()) {
             let cause = format!("{} is not a folder", path.display());
             errors.push(config_error("spool", &cause).hint("name a folder; it is created when first needed"));

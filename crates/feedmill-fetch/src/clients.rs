@@ -1,41 +1,47 @@
-//! The only place where HTTP clients and the trust store are built.
+//! The only place where HTTP clients are built.
 //!
-//! Nearly every request shares one client. reqwest fixes the proxy and the resolver per client, and a
-//! connection opened for a trusted host must not be reused without that trust, so each [`ClientKey`] has its
-//! own. They all share the trust store and the TLS sessions.
-
-#![expect(clippy::disallowed_methods, reason = "this is the module that builds the clients")]
+//! Nearly every request shares one client. A client has one pool and one way of connecting, and a connection
+//! opened for a trusted host must not be reused without that trust, so each [`ClientKey`] has its own. They all
+//! share the trust store and the TLS sessions.
+//!
+//! The clients are hyper's and not reqwest's, which offers no way to limit what a connection buffers.
 
 use std::collections::HashMap;
-use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use feedmill_model::{Code, Error};
-use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
-use reqwest::{Client, Proxy, redirect};
-use rustls::client::{Resumption, WantsClientCert};
-use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
-use rustls_platform_verifier::Verifier;
+use feedmill_model::Error;
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, HeaderMap, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT,
+};
+use http::{Request, Uri};
+use http_body_util::{BodyExt, Empty};
+use hyper::body::Bytes;
+use hyper_util::client::legacy;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use rustls::ClientConfig;
 use tokio::sync::OnceCell;
-use url::Url;
+use url::{Position, Url};
 
 use crate::address::AddressPolicy;
-use crate::config::{FetchConfig, config_error};
-use crate::errors;
+use crate::budget::Budget;
+use crate::config::FetchConfig;
+use crate::connector::{Connector, Route};
 use crate::keep_alive::POOL_IDLE_TIMEOUT;
-use crate::source::HttpSpec;
+use crate::pacing::HTTP2_WINDOW;
+use crate::source::{HttpSpec, is_http, url_login};
+use crate::{errors, tls};
 
-/// How many hosts' TLS sessions are kept for resumption. Each holds its certificate chain, a few KiB.
-const TLS_HOSTS: usize = 2048;
-/// rustls sizes its cache in tickets, and counts this many for a host.
-const TICKETS_PER_HOST: usize = 8;
+/// The most headers in an HTTP/1 reply. A page that repeats `Set-Cookie` can pass hyper's default of 100.
+const MAX_HEADERS: usize = 1024;
+/// The same limit for HTTP/2, which counts bytes, and by default allows only 16 KiB.
+const MAX_HEADER_BYTES: u32 = 256 << 10;
 /// The most clients that are kept. Without a limit, proxy URLs that carry a session id would add clients for
 /// ever.
 const MAX_CLIENTS: usize = 256;
+
+pub type Client = Arc<legacy::Client<Connector, Empty<Bytes>>>;
 
 /// What sets one client apart from another.
 #[derive(PartialEq, Eq, Hash)]
@@ -45,6 +51,7 @@ struct ClientKey {
     tls: bool,
     /// Whether connections are kept for later requests.
     pooled: bool,
+    http1_only: bool,
     proxy: Option<Url>,
     typed_host: Option<String>,
 }
@@ -54,17 +61,19 @@ pub struct Clients {
     ca_file: Option<PathBuf>,
     user_agent: HeaderValue,
     connect_timeout: Duration,
+    budget: Budget,
     tls: OnceCell<ClientConfig>,
     by_key: RwLock<HashMap<ClientKey, Client>>,
 }
 
 impl Clients {
-    pub fn new(config: &FetchConfig) -> Result<Self, Error> {
+    pub fn new(config: &FetchConfig, budget: Budget) -> Result<Self, Error> {
         Ok(Self {
             policy: AddressPolicy::new(config)?,
             ca_file: config.ca_file.clone(),
             user_agent: config.user_agent_header()?,
             connect_timeout: config.connect_timeout.0,
+            budget,
             tls: OnceCell::new(),
             by_key: RwLock::default(),
         })
@@ -77,6 +86,7 @@ impl Clients {
         spec: &HttpSpec,
         typed: bool,
         pooled: bool,
+        http1_only: bool,
     ) -> Result<Client, Error> {
         let typed_host = url.host_str().filter(|_| typed && url.host() == spec.url.host());
         if typed_host.is_none() {
@@ -85,6 +95,7 @@ impl Clients {
         let key = ClientKey {
             tls: spec.proxy.iter().chain([url]).any(|url| url.scheme() == "https"),
             pooled,
+            http1_only,
             proxy: spec.proxy.clone(),
             typed_host: typed_host.map(str::to_owned),
         };
@@ -94,11 +105,37 @@ impl Clients {
         Box::pin(self.add(key)).await
     }
 
+    /// The request for one hop. The feed's own `headers` take precedence over those that are added here.
+    pub fn request(
+        &self,
+        url: &Url,
+        spec: &HttpSpec,
+        mut headers: HeaderMap,
+    ) -> Result<Request<Empty<Bytes>>, Error> {
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
+        headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip, deflate, br, zstd"));
+        headers.entry(USER_AGENT).or_insert_with(|| self.user_agent.clone());
+        // Only a redirect's URL can still hold credentials.
+        if let Some(login) = url_login(url) {
+            headers.entry(AUTHORIZATION).or_insert(login);
+        }
+        // A proxy reads the request itself only if there is no tunnel.
+        let proxy = spec.proxy.as_ref().filter(|proxy| is_http(proxy) && url.scheme() == "http");
+        if let Some(login) = proxy.and_then(url_login) {
+            headers.entry(PROXY_AUTHORIZATION).or_insert(login);
+        }
+        let target = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
+        let mut request = Request::new(Empty::new());
+        *request.uri_mut() = Uri::try_from(target).map_err(errors::unusable_url)?;
+        *request.headers_mut() = headers;
+        Ok(request)
+    }
+
     async fn add(&self, key: ClientKey) -> Result<Client, Error> {
         let tls = if key.tls {
-            self.tls.get_or_try_init(|| load_trust(self.ca_file.clone())).await?.clone()
+            self.tls.get_or_try_init(|| tls::load_trust(self.ca_file.clone())).await?.clone()
         } else {
-            finish_tls(start_tls()?.with_root_certificates(RootCertStore::empty()))
+            tls::without_trust()?
         };
         let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = by_key.get(&key) {
@@ -107,95 +144,52 @@ impl Clients {
         if by_key.len() >= MAX_CLIENTS {
             by_key.retain(|key, _| key.proxy.is_none() && key.typed_host.is_none());
         }
-        let client = self.build(&key, tls).map_err(|error| errors::internal(error.without_url()))?;
+        let client = self.build(&key, tls);
         by_key.insert(key, client.clone());
         Ok(client)
     }
 
-    fn build(&self, key: &ClientKey, tls: ClientConfig) -> reqwest::Result<Client> {
+    fn build(&self, key: &ClientKey, mut tls: ClientConfig) -> Client {
+        if key.http1_only {
+            tls.alpn_protocols.retain(|protocol| protocol != b"h2");
+        }
         let proxy_host = key.proxy.as_ref().and_then(Url::host_str).map(str::to_owned);
-        let trusted = proxy_host.into_iter().chain(key.typed_host.clone()).collect();
-        let encodings = (ACCEPT_ENCODING, HeaderValue::from_static("gzip, deflate, br, zstd"));
-        let mut builder = Client::builder()
-            .tls_backend_preconfigured(tls)
-            .dns_resolver(self.policy.trusting(trusted))
-            .redirect(redirect::Policy::none())
-            .default_headers(HeaderMap::from_iter([encodings]))
-            .user_agent(self.user_agent.clone())
-            .connect_timeout(self.connect_timeout)
+        let route = Route {
+            policy: self.policy.trusting(proxy_host.into_iter().chain(key.typed_host.clone()).collect()),
+            tls: Arc::new(tls),
+            proxy: key.proxy.clone(),
+            user_agent: self.user_agent.clone(),
+            timeout: self.connect_timeout,
+            budget: self.budget.clone(),
+        };
+        let client = legacy::Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
             .pool_idle_timeout(POOL_IDLE_TIMEOUT)
             .pool_max_idle_per_host(if key.pooled { usize::MAX } else { 0 })
-            // Any crate in the build could switch decoding on through a feature.
-            .no_gzip()
-            .no_deflate()
-            .no_brotli()
-            .no_zstd()
+            .http2_initial_connection_window_size(HTTP2_WINDOW)
             // Sloppy servers get the leniency that browsers give them.
-            .http1_title_case_headers()
+            .http1_title_case_headers(true)
             .http1_allow_obsolete_multiline_headers_in_responses(true)
             .http1_allow_spaces_after_header_name_in_responses(true)
             .http1_ignore_invalid_headers_in_responses(true)
-            // A proxy from the environment would resolve names outside the address policy.
-            .no_proxy();
-        if let Some(proxy) = &key.proxy {
-            builder = builder.proxy(Proxy::all(proxy.clone())?);
-        }
-        builder.build()
+            .http1_max_headers(MAX_HEADERS)
+            .http2_max_header_list_size(MAX_HEADER_BYTES)
+            .build(Connector(Arc::new(route)));
+        Arc::new(client)
     }
 }
 
 /// Gets a short plain-HTTP reply from a server of the operator's own, such as the daemon's health probe, and
 /// returns its status and text. It uses no proxy, no trust store and no address policy.
 pub async fn get_text(url: &str, timeout: Duration) -> Result<(u16, String), Error> {
-    let tls = finish_tls(start_tls()?.with_root_certificates(RootCertStore::empty()));
+    let uri = Uri::try_from(url).map_err(errors::unusable_url)?;
     let getting = async {
-        let client = Client::builder().tls_backend_preconfigured(tls).no_proxy().timeout(timeout).build()?;
-        let response = client.get(url).send().await?;
-        Ok((response.status().as_u16(), response.text().await?))
+        let client = legacy::Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
+        let response = client.get(uri).await.map_err(|error| errors::request(&error))?;
+        let status = response.status().as_u16();
+        let body = response.collect().await.map_err(|error| errors::cut_short(0, None, Some(&error)))?;
+        Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
     };
-    getting.await.map_err(|error| errors::request(&error))
-}
-
-/// Reads the system's roots and ours, which takes long enough to keep it off tokio's workers.
-async fn load_trust(ca_file: Option<PathBuf>) -> Result<ClientConfig, Error> {
-    let load = move || {
-        let extra = ca_file.as_deref().map(read_roots).transpose()?.unwrap_or_default();
-        let builder = start_tls()?;
-        let verifier =
-            Verifier::new_with_extra_roots(extra, builder.crypto_provider().clone()).map_err(|error| {
-                Error::new(Code::Tls, format!("the trust store could not be loaded: {error}"))
-                    .hint("install the package ca-certificates, or set `ca_file` under [fetch]")
-            })?;
-        // The platform's verifier is a full one; `dangerous` is just how rustls accepts it.
-        let mut config = finish_tls(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)));
-        config.resumption = Resumption::in_memory_sessions(TLS_HOSTS * TICKETS_PER_HOST);
-        Ok(config)
-    };
-    tokio::task::spawn_blocking(load).await.map_err(errors::internal)?
-}
-
-fn start_tls() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Error> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
-    builder.with_safe_default_protocol_versions().map_err(errors::internal)
-}
-
-fn finish_tls(builder: ConfigBuilder<ClientConfig, WantsClientCert>) -> ClientConfig {
-    let mut config = builder.with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    config
-}
-
-pub fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let wrong = |cause: &dyn Display| {
-        config_error("ca_file", &format!("{}: {cause}", path.display()))
-            .hint("name a readable file of PEM certificates (-----BEGIN CERTIFICATE-----)")
-    };
-    let pem = std::fs::read(path).map_err(|error| wrong(&error))?;
-    let roots: Vec<_> =
-        CertificateDer::pem_slice_iter(&pem).collect::<Result<_, _>>().map_err(|error| wrong(&error))?;
-    match RootCertStore::empty().add_parsable_certificates(roots.iter().cloned()) {
-        (0, 0) => Err(wrong(&"it holds no certificate")),
-        (_, 0) => Ok(roots),
-        _ => Err(wrong(&"a certificate in it is damaged")),
-    }
+    tokio::time::timeout(timeout, getting).await.unwrap_or_else(|_| Err(errors::no_reply_within(timeout)))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use feedmill_model::{Code, Error, Size, Span};
 use feedmill_spool::SpoolDir;
-use reqwest::header::HeaderValue;
+use http::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 
 /// The limits and timeouts that all downloads share.

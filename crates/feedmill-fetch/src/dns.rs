@@ -1,16 +1,16 @@
 //! Names to addresses, without a thread for each look-up, and remembered for as long as the answer allows.
 
-use std::io;
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use feedmill_model::Error;
-use hickory_resolver::TokioResolver;
-use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolverConfig};
-use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::config::{NameServerConfig, ResolverConfig, ResolverOpts};
+use hickory_resolver::system_conf::read_system_conf;
 
 use crate::config::config_error;
+use crate::resolver::Resolver;
 
 /// Each host takes two entries, A and AAAA. The cache favours hosts that are polled often, since the answers
 /// for the others expire between polls anyway.
@@ -22,7 +22,7 @@ pub struct Dns {
     /// The servers to ask. If there are none, those of the system are used.
     nameservers: Vec<SocketAddr>,
     /// `None` if the system's DNS configuration cannot be read, in which case its own resolver is used.
-    resolver: OnceLock<Option<TokioResolver>>,
+    resolver: OnceLock<Option<Resolver>>,
     /// Queries that may be open at once.
     queries: usize,
 }
@@ -33,43 +33,55 @@ impl Dns {
         Ok(Self { nameservers, resolver: OnceLock::new(), queries: concurrency.saturating_mul(2) })
     }
 
-    pub async fn lookup(&self, name: &str) -> io::Result<Vec<SocketAddr>> {
+    pub async fn lookup(&self, name: &str) -> Result<Vec<SocketAddr>, Unresolved> {
         let is_for_system = self.nameservers.is_empty() && is_local(name);
         let resolver = if is_for_system { None } else { self.resolver.get_or_init(|| self.build()).as_ref() };
         let Some(resolver) = resolver else {
-            return Ok(tokio::net::lookup_host((name, 0)).await?.collect());
+            let found = tokio::net::lookup_host((name, 0)).await;
+            return found.map(Iterator::collect).map_err(|error| Unresolved(error.to_string()));
         };
-        match resolver.lookup_ip(name).await {
-            Ok(found) => Ok(found.iter().map(|address| SocketAddr::new(address, 0)).collect()),
-            Err(error) if error.is_nx_domain() => Err(io::Error::other("there is no such name")),
-            Err(error) if error.is_no_records_found() => Err(io::Error::other("the name has no address")),
-            Err(error) => Err(io::Error::other(error.to_string())),
+        match resolver.addresses(name).await {
+            Ok(found) => Ok(found.into_iter().map(|address| SocketAddr::new(address, 0)).collect()),
+            Err(error) if error.is_nx_domain() => Err(Unresolved("there is no such name".into())),
+            Err(error) if error.is_no_records_found() => Err(Unresolved("the name has no address".into())),
+            Err(error) => Err(Unresolved(error.to_string())),
         }
     }
 
-    fn build(&self) -> Option<TokioResolver> {
+    fn build(&self) -> Option<Resolver> {
         let server = |address: &SocketAddr| {
             let mut server = NameServerConfig::udp_and_tcp(address.ip());
             server.connections.iter_mut().for_each(|connection| connection.port = address.port());
             server
         };
-        let mut builder = if self.nameservers.is_empty() {
-            TokioResolver::builder_tokio().ok()?
+        let (config, mut options) = if self.nameservers.is_empty() {
+            read_system_conf().ok()?
         } else {
-            let config = ResolverConfig::from_name_servers(self.nameservers.iter().map(server).collect());
-            TokioResolver::builder_with_config(config, TokioRuntimeProvider::default())
+            (
+                ResolverConfig::from_name_servers(self.nameservers.iter().map(server).collect()),
+                ResolverOpts::default(),
+            )
         };
-        let options = builder.options_mut();
-        // Many machines have no route for IPv6. It is still tried when IPv4 fails or is slow.
-        options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
         options.cache_size = CACHED_ANSWERS;
         options.negative_max_ttl = Some(LONGEST_MISS);
         options.max_active_requests = self.queries;
         // As the system does, ask the next server only when one fails. That also spares descriptors.
         options.num_concurrent_reqs = 1;
-        builder.build().ok()
+        Resolver::new(config, options).ok()
     }
 }
+
+/// Why a name gave no address.
+#[derive(Debug)]
+pub struct Unresolved(String);
+
+impl fmt::Display for Unresolved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unresolved {}
 
 /// Whether the name may come from somewhere other than DNS, such as mDNS, which only the system's resolver
 /// can ask.

@@ -1,6 +1,4 @@
 //! Maps transport errors to stable codes, each with its cause in plain words.
-//!
-//! reqwest's own text holds the URL with its secrets, so only the errors beneath it are ever quoted.
 
 use std::error::Error as StdError;
 use std::fmt::Display;
@@ -8,12 +6,19 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Span, printable};
+use h2::Reason;
+use hyper_util::client::legacy::Error as RequestError;
+use hyper_util::client::legacy::connect::Connected;
 use rustls::CertificateError;
+use tokio::time::error::Elapsed;
 
 use crate::address::Refused;
+use crate::dns::Unresolved;
+
+type Cause = dyn StdError + 'static;
 
 /// The error for a request that got no reply.
-pub fn request(error: &reqwest::Error) -> Error {
+pub fn request(error: &RequestError) -> Error {
     if let Some(address) = find::<Refused>(error) {
         return refused(address);
     }
@@ -21,13 +26,13 @@ pub fn request(error: &reqwest::Error) -> Error {
         return tls(error);
     }
     let cause = root_cause(error);
-    let (code, message, hint) = if error.is_timeout() && error.is_connect() {
+    let (code, message, hint) = if is_timeout(error) && error.is_connect() {
         let hint =
             "check that the host is up and reachable from here, or raise `connect_timeout` under [fetch]";
         (Code::Timeout, "no connection could be made in time".to_owned(), hint)
-    } else if error.is_timeout() {
+    } else if is_timeout(error) {
         (Code::Timeout, format!("the connection died: {cause}"), "try again later")
-    } else if error.is_dns() {
+    } else if find::<Unresolved>(error).is_some() {
         (
             Code::Dns,
             format!("the host name did not resolve: {cause}"),
@@ -39,8 +44,12 @@ pub fn request(error: &reqwest::Error) -> Error {
             format!("could not connect: {cause}"),
             "check the host and port, and that the server is up",
         )
-    } else if error.is_builder() {
-        (Code::Connection, format!("the URL cannot be requested: {cause}"), "check `url`")
+    } else if find::<hyper::Error>(error).is_some_and(hyper::Error::is_parse) && cause.contains("too large") {
+        (
+            Code::Connection,
+            "the reply has too many headers, or too long ones".to_owned(),
+            "tell the feed's owner",
+        )
     } else {
         let hint = "check the port, and whether it wants http:// or https://";
         (Code::Connection, format!("the server sent no HTTP reply: {cause}"), hint)
@@ -49,12 +58,40 @@ pub fn request(error: &reqwest::Error) -> Error {
 }
 
 /// Whether an open connection ended without a usable reply, which may be during the TLS handshake.
-pub fn is_dropped(error: &reqwest::Error) -> bool {
-    let is_hang_up = |cause: &(dyn StdError + 'static)| {
+pub fn is_dropped(error: &RequestError) -> bool {
+    let is_hang_up = |cause: &Cause| {
         let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
         matches!(kind, Some(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe))
     };
-    error.is_request() && !error.is_timeout() && (!error.is_connect() || causes(error).any(is_hang_up))
+    !is_timeout(error) && (!error.is_connect() || causes(error).any(is_hang_up))
+}
+
+/// Whether an HTTP/2 server asked for the request to be repeated over HTTP/1.1.
+pub fn requires_http1(error: &Cause) -> bool {
+    find::<h2::Error>(error).is_some_and(|error| error.reason() == Some(Reason::HTTP_1_1_REQUIRED))
+}
+
+/// Whether an HTTP/2 connection was closed under a request, with no error code for it.
+pub fn is_http2_hang_up(error: &RequestError) -> bool {
+    let is_http2 = error.connect_info().is_some_and(Connected::is_negotiated_h2);
+    is_http2 && is_dropped(error) && find::<h2::Error>(error).and_then(h2::Error::reason).is_none()
+}
+
+/// Whether an HTTP/2 server turned the request away unread, because it is busy or is closing the connection.
+pub fn is_turned_away(error: &RequestError) -> bool {
+    find::<h2::Error>(error).filter(|error| error.is_remote()).is_some_and(|error| match error.reason() {
+        Some(Reason::NO_ERROR) => error.is_go_away(),
+        reason => reason == Some(Reason::REFUSED_STREAM),
+    })
+}
+
+pub fn unusable_url(cause: http::uri::InvalidUri) -> Error {
+    Error::new(Code::Connection, format!("the URL cannot be requested: {cause}")).hint("check `url`")
+}
+
+pub fn no_reply_within(timeout: Duration) -> Error {
+    Error::new(Code::Timeout, format!("the server did not answer within {}", Span(timeout)))
+        .hint("try again later")
 }
 
 pub fn refused(address: &Refused) -> Error {
@@ -64,7 +101,7 @@ pub fn refused(address: &Refused) -> Error {
     ))
 }
 
-pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&reqwest::Error>) -> Error {
+pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&hyper::Error>) -> Error {
     let of = declared.map(|bytes| format!(" of {bytes}")).unwrap_or_default();
     let cause = match error {
         Some(error) if find::<io::Error>(error).is_none_or(|io| io.kind() != ErrorKind::UnexpectedEof) => {
@@ -118,20 +155,27 @@ fn tls(error: &rustls::Error) -> Error {
     Error::new(Code::Tls, printable(&cause)).hint(hint)
 }
 
-/// The chain of errors beneath `error`. `io::Error::source` skips the error that it wraps, so that one is
+/// `error` and the chain of errors beneath it. `io::Error::source` skips the error that it wraps, so that one is
 /// read separately.
-fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-    std::iter::successors(error.source(), |&error| match error.downcast_ref::<io::Error>() {
+fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
+    std::iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
         Some(error) => error.get_ref().map(|inner| inner as &dyn StdError),
         None => error.source(),
     })
 }
 
-fn find<T: StdError + 'static>(error: &reqwest::Error) -> Option<&T> {
+fn is_timeout(error: &Cause) -> bool {
+    causes(error).any(|cause| {
+        cause.is::<Elapsed>()
+            || cause.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == ErrorKind::TimedOut)
+    })
+}
+
+fn find<T: StdError + 'static>(error: &Cause) -> Option<&T> {
     causes(error).find_map(|cause| cause.downcast_ref())
 }
 
-fn root_cause(error: &reqwest::Error) -> String {
+fn root_cause(error: &Cause) -> String {
     causes(error)
         .last()
         .map_or("no cause given".to_owned(), |cause| printable(&cause.to_string()).into_owned())

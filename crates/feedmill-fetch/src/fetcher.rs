@@ -3,6 +3,7 @@
 use feedmill_model::Error;
 use feedmill_spool::SpoolDir;
 
+use crate::budget::Budget;
 use crate::http::HttpTransport;
 use crate::local::LocalTransport;
 use crate::source::Protocol;
@@ -16,9 +17,12 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    /// `seed` seeds the hash of each body. This is cheap, since clients and the trust store are built on first use.
-    pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, _memory: u64) -> Result<Self, Error> {
-        let spooler = Spooler { dir: dir.clone(), seed };
+    /// `seed` seeds the hash of each body. The buffers of `config.concurrency` downloads, and the bodies that are
+    /// still in memory, together stay within about `memory` bytes.
+    ///
+    /// This is cheap, since clients and the trust store are built on first use.
+    pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, memory: u64) -> Result<Self, Error> {
+        let spooler = Spooler::new(dir.clone(), seed, Budget::new(memory, config.concurrency));
         Ok(Self { http: HttpTransport::new(config, spooler.clone())?, local: LocalTransport { spooler } })
     }
 

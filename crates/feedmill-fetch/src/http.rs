@@ -3,28 +3,34 @@
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, MaskedUrl, Span};
-use feedmill_spool::{Part, Reservation};
+use feedmill_spool::Part;
 use futures_util::future::BoxFuture;
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION};
-use reqwest::{Response, StatusCode};
-use tokio::time::{Instant, sleep, timeout_at};
+use http::StatusCode;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION};
+use hyper::body::Incoming;
+use tokio::time::{Instant, timeout_at};
 use url::Url;
 
+use crate::body::BodyReader;
 use crate::clients::Clients;
+use crate::http1_only::Http1Only;
+use crate::issuer::issuer;
 use crate::keep_alive::{KeepAliveLimit, KeepAlivePermit};
 use crate::source::{HttpSpec, Protocol, is_http, parse_url};
-use crate::spool::{Spooler, spills};
+use crate::spool::{DiskFull, Room, Spooler};
 use crate::status::{self, ReplyKind};
 use crate::{Download, FetchConfig, FetchError, Request, Transport, Validators, errors};
 
 const MAX_REDIRECTS: usize = 10;
-/// How often a download that waits for disk space looks again. Other programs free space too, so there is no
-/// event to wait for.
-const DISK_POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How often a request is repeated after an HTTP/2 server has turned it away unread.
+const MAX_REPEATS: usize = 2;
+
+type Response = http::Response<Incoming>;
 
 pub struct HttpTransport {
     clients: Clients,
     keep_alive: KeepAliveLimit,
+    http1_only: Http1Only,
     spooler: Spooler,
     first_byte_timeout: Duration,
     idle_timeout: Duration,
@@ -33,7 +39,8 @@ pub struct HttpTransport {
 impl HttpTransport {
     pub fn new(config: &FetchConfig, spooler: Spooler) -> Result<Self, Error> {
         Ok(Self {
-            clients: Clients::new(config)?,
+            clients: Clients::new(config, spooler.budget.clone())?,
+            http1_only: Http1Only::default(),
             keep_alive: KeepAliveLimit::new(config.concurrency),
             spooler,
             first_byte_timeout: config.first_byte_timeout.0,
@@ -68,38 +75,42 @@ struct HttpDownload<'a> {
 
 enum Received {
     Body(Part),
-    /// The spool's disk cannot take this many bytes now.
-    DiskFull(u64),
+    DiskFull(DiskFull),
+    /// The server broke the reply off and asked for HTTP/1.1.
+    NeedsHttp1,
 }
 
 impl<'a> HttpDownload<'a> {
     /// Leaves `url` at the last hop, which is where any error happened.
     async fn follow(&self, url: &mut Url) -> Result<Download, FetchError> {
-        let sent = self.request.validators;
+        let spooler = &self.transport.spooler;
         let (mut moved_to, mut all_permanent) = (None, true);
-        let (mut redirects, mut reservation) = (0, None);
+        let (mut redirects, mut room) = (0, None);
         while redirects <= MAX_REDIRECTS {
-            let (response, permit) = self.send(url).await?;
+            let issuer = issuer(url, spooler.seed);
+            let sent = Some(self.request.validators).filter(|stored| stored.apply_to(issuer, redirects > 0));
+            let (response, permit) = self.send(url, sent).await?;
             match status::classify(response.status(), response.headers()) {
                 Ok(ReplyKind::Feed) => {
-                    let validators = Validators::read(response.headers());
+                    let validators = Validators::read(response.headers(), issuer);
                     // Boxed, so that the many polls without a body do not carry its state.
-                    match Box::pin(self.receive(response, reservation.take())).await? {
+                    match Box::pin(self.receive(response, room.take())).await? {
                         Received::Body(body) => {
                             return Ok(Download { body: Some(body), validators, moved_to });
                         }
                         // A server would give up on a client that stops reading, so disconnect and ask again later.
-                        Received::DiskFull(bytes) => {
+                        Received::DiskFull(full) => {
                             drop(permit);
-                            reservation = Some(self.wait_for_space(bytes).await?);
+                            room = Some(spooler.wait_for_room(full, self.deadline).await?);
                         }
+                        Received::NeedsHttp1 => self.transport.http1_only.insert(url),
                     }
                 }
-                Ok(ReplyKind::NotModified) if sent.is_empty() => return Err(status::unexpected_304().into()),
                 Ok(ReplyKind::NotModified) => {
+                    let sent = sent.ok_or_else(status::unexpected_304)?;
                     return Ok(Download {
                         body: None,
-                        validators: sent.refreshed(response.headers()),
+                        validators: sent.refreshed(response.headers(), issuer),
                         moved_to,
                     });
                 }
@@ -126,49 +137,66 @@ impl<'a> HttpDownload<'a> {
         Err(bad_redirect(format!("the server still redirects after {MAX_REDIRECTS} hops")).into())
     }
 
-    async fn send(&self, url: &Url) -> Result<(Response, Option<KeepAlivePermit<'a>>), Error> {
+    async fn send(
+        &self,
+        url: &Url,
+        validators: Option<&Validators>,
+    ) -> Result<(Response, Option<KeepAlivePermit<'a>>), Error> {
+        let HttpTransport { clients, keep_alive, http1_only, first_byte_timeout, .. } = self.transport;
         let origin = (url.scheme(), url.host_str(), url.port(), &self.spec.proxy);
-        let (mut permit, mut may_retry) = (self.transport.keep_alive.take(origin), true);
+        let (mut permit, mut may_retry, mut repeats) = (keep_alive.take(origin), true, 0);
+        let mut is_http1_only = http1_only.contains(url);
+        // The error that HTTP/2 gave, once HTTP/1.1 is being tried without the server having asked for it.
+        let mut http2_error = None;
         loop {
             let client =
-                self.transport.clients.for_hop(url, self.spec, self.request.typed, permit.is_some()).await?;
+                clients.for_hop(url, self.spec, self.request.typed, permit.is_some(), is_http1_only).await?;
             let mut headers = self.spec.headers_for(url);
-            self.request.validators.write(&mut headers);
-            let sending = client.get(url.clone()).headers(headers).send();
-            match self.within("first_byte_timeout", self.transport.first_byte_timeout, sending).await? {
-                Ok(response) => return Ok((response, permit)),
+            if let Some(validators) = validators {
+                validators.write(&mut headers);
+            }
+            let sending = client.request(clients.request(url, self.spec, headers)?);
+            match self.within("first_byte_timeout", *first_byte_timeout, sending).await? {
+                Ok(response) => {
+                    if http2_error.is_some() {
+                        http1_only.insert(url);
+                    }
+                    return Ok((response, permit));
+                }
+                Err(error) if !is_http1_only && errors::requires_http1(&error) => {
+                    http1_only.insert(url);
+                    is_http1_only = true;
+                }
+                Err(error) if repeats < MAX_REPEATS && errors::is_turned_away(&error) => repeats += 1,
                 // A server may close a kept connection just as we reuse it. Its other kept ones may be
                 // dead too, so the retry opens a new one.
                 Err(error) if may_retry && errors::is_dropped(&error) => (permit, may_retry) = (None, false),
-                Err(error) => return Err(errors::request(&error)),
+                // A server may also ask for HTTP/1.1 as it closes the connection, and then h2 may report only the close.
+                Err(error) if !is_http1_only && errors::is_http2_hang_up(&error) => {
+                    (http2_error, is_http1_only) = (Some(errors::request(&error)), true);
+                }
+                Err(error) => return Err(http2_error.unwrap_or_else(|| errors::request(&error))),
             }
         }
     }
 
-    async fn receive(
-        &self,
-        mut response: Response,
-        mut reservation: Option<Reservation>,
-    ) -> Result<Received, Error> {
+    async fn receive(&self, response: Response, room: Option<Room>) -> Result<Received, Error> {
         let content_type = values(response.headers(), CONTENT_TYPE).pop();
         let codings = values(response.headers(), CONTENT_ENCODING);
-        let declared = response.content_length();
-        let mut writer = self.transport.spooler.start(self.request, declared)?;
-        while let Some(chunk) = self
-            .within("idle_timeout", self.transport.idle_timeout, response.chunk())
-            .await?
-            .map_err(|error| errors::cut_short(writer.bytes(), declared, Some(&error)))?
-        {
-            let length = chunk.len() as u64;
-            let size = declared.unwrap_or(writer.bytes() + length);
-            if reservation.is_none() && spills(size) {
-                let Some(found) = self.transport.spooler.dir.reserve(size) else {
-                    return Ok(Received::DiskFull(size));
-                };
-                reservation = Some(found);
+        let mut body = BodyReader::new(response);
+        let declared = body.declared();
+        let mut writer = self.transport.spooler.start(self.request, declared, room)?;
+        loop {
+            let chunk = match self.within("idle_timeout", self.transport.idle_timeout, body.chunk()).await? {
+                Ok(Some(chunk)) => chunk,
+                Ok(None) => break,
+                Err(error) if errors::requires_http1(&error) => return Ok(Received::NeedsHttp1),
+                Err(error) => return Err(errors::cut_short(writer.bytes(), declared, Some(&error))),
+            };
+            if let Err(full) = writer.make_room(chunk.len()) {
+                return Ok(Received::DiskFull(full));
             }
             writer.write(chunk).await?;
-            reservation.iter_mut().for_each(|reservation| reservation.wrote(length));
         }
         // An HTTP/2 stream that is reset without an error code looks like one that ended.
         if declared.is_some_and(|declared| writer.bytes() < declared) {
@@ -176,17 +204,6 @@ impl<'a> HttpDownload<'a> {
         }
         let content_encoding = (!codings.is_empty()).then(|| codings.join(", "));
         Ok(Received::Body(Part { content_type, content_encoding, ..writer.finish().await? }))
-    }
-
-    async fn wait_for_space(&self, bytes: u64) -> Result<Reservation, Error> {
-        let dir = &self.transport.spooler.dir;
-        while Instant::now() + DISK_POLL_INTERVAL < self.deadline {
-            sleep(DISK_POLL_INTERVAL).await;
-            if let Some(reservation) = dir.reserve(bytes) {
-                return Ok(reservation);
-            }
-        }
-        Err(dir.full_error("the spool's disk stayed too full for the download"))
     }
 
     /// Waits for the server, up to `limit` or the end of the download's time, whichever comes first.

@@ -1,6 +1,6 @@
 //! A bound on the connections that stay open between requests.
 //!
-//! reqwest's pool has no limit across hosts. So a request uses the pooled client only while it holds a
+//! hyper's pool has no limit across hosts. So a request uses the pooled client only while it holds a
 //! permit, which stays taken for as long as the pool may keep its connection. A request without one closes its
 //! connection when it ends.
 

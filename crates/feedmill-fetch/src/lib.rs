@@ -19,19 +19,27 @@
 //! ```
 
 mod address;
+mod body;
+mod budget;
 mod check;
 mod clients;
 mod config;
+mod connector;
 mod descriptors;
 mod dns;
 mod errors;
 mod fetcher;
 mod http;
+mod http1_only;
+mod issuer;
 mod keep_alive;
 mod local;
+mod pacing;
+mod resolver;
 mod source;
 mod spool;
 mod status;
+mod tls;
 mod transport;
 mod validators;
 

@@ -8,12 +8,16 @@ use feedmill_model::{Code, Error, printable};
 use feedmill_spool::{Data, Part};
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 
 use crate::spool::{Spooler, check_size};
 use crate::{Download, FetchError, Request, Transport, Validators, errors};
 
 const STDIN: &str = "-";
+/// The size of a read from a pipe, if the budget allows it. It is what a pipe holds on Linux.
 const CHUNK_BYTES: usize = 64 << 10;
+/// A pipe has one chunk being read, one queued and one being written.
+const CHUNKS_HELD: usize = 3;
 
 pub struct LocalTransport {
     pub spooler: Spooler,
@@ -23,7 +27,8 @@ impl Transport for LocalTransport {
     fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>> {
         Box::pin(async move {
             let (path, timeout) = (request.source.url.expose(), request.source.timeout);
-            let read = tokio::time::timeout(timeout, read(&self.spooler, request)).await;
+            let deadline = Instant::now() + timeout;
+            let read = timeout_at(deadline, read(&self.spooler, request, deadline)).await;
             let body = read.unwrap_or_else(|_| Err(errors::out_of_time(timeout))).map_err(|mut error| {
                 let place = if path == STDIN { "standard input".into() } else { printable(path) };
                 error.place.get_or_insert(place.into_owned());
@@ -34,7 +39,7 @@ impl Transport for LocalTransport {
     }
 }
 
-async fn read(spooler: &Spooler, request: Request<'_>) -> Result<Part, Error> {
+async fn read(spooler: &Spooler, request: Request<'_>, deadline: Instant) -> Result<Part, Error> {
     let path = request.source.url.expose().to_owned();
     let opening = tokio::task::spawn_blocking(move || open_regular(&path));
     if let Some((file, bytes)) = opening.await.map_err(errors::internal)?.map_err(unreadable)? {
@@ -43,17 +48,29 @@ async fn read(spooler: &Spooler, request: Request<'_>) -> Result<Part, Error> {
     }
 
     let path = request.source.url.expose().to_owned();
-    let (sender, mut chunks) = mpsc::channel(2);
+    let mut allowance = spooler.budget.read_ahead.allowance();
+    let chunk_bytes = if allowance.grow_to(CHUNKS_HELD * CHUNK_BYTES) {
+        CHUNK_BYTES
+    } else {
+        spooler.budget.buffer_bytes / 2
+    };
+    let (sender, mut chunks) = mpsc::channel(1);
     // A read from a pipe cannot be cancelled, and the runtime would wait for one of its own threads at exit.
     let reader = thread::Builder::new().name("feedmill-pipe".into());
     reader
-        .spawn(move || pump(&path, &sender).or_else(|error| sender.blocking_send(Err(error))))
+        .spawn(move || pump(&path, chunk_bytes, &sender).or_else(|error| sender.blocking_send(Err(error))))
         .map_err(unreadable)?;
-    let mut writer = spooler.start(request, None)?;
+    let mut writer = spooler.start(request, None, None)?;
     loop {
         match chunks.recv().await.ok_or_else(|| errors::internal("the pipe's reader stopped"))? {
             Ok(chunk) if chunk.is_empty() => return writer.finish().await,
-            Ok(chunk) => writer.write(chunk).await?,
+            Ok(chunk) => {
+                // A pipe cannot be read again, so it keeps what it has spooled while it waits.
+                while writer.make_room(chunk.len()).is_err() {
+                    spooler.wait_before_next_look(deadline).await?;
+                }
+                writer.write(chunk).await?;
+            }
             Err(error) => return Err(unreadable(error)),
         }
     }
@@ -76,16 +93,17 @@ fn open_regular(path: &str) -> io::Result<Option<(File, u64)>> {
 }
 
 /// Sends the pipe's bytes and then an empty chunk, unless the fetch is dropped first.
-fn pump(path: &str, chunks: &mpsc::Sender<io::Result<Vec<u8>>>) -> io::Result<()> {
+fn pump(path: &str, chunk_bytes: usize, chunks: &mpsc::Sender<io::Result<Vec<u8>>>) -> io::Result<()> {
     let mut pipe: Box<dyn Read> =
         if path == STDIN { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut buffer = vec![0; CHUNK_BYTES];
     loop {
+        let mut buffer = vec![0; chunk_bytes];
         let bytes = match pipe.read(&mut buffer) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             read => read?,
         };
-        if chunks.blocking_send(Ok(buffer[..bytes].to_vec())).is_err() || bytes == 0 {
+        buffer.truncate(bytes);
+        if chunks.blocking_send(Ok(buffer)).is_err() || bytes == 0 {
             return Ok(());
         }
     }

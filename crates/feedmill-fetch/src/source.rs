@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use feedmill_model::{Error, MaskedUrl, Secret, Settings, printable};
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 /// Headers that would make a reply partial, empty or wrongly framed.
@@ -187,6 +187,12 @@ fn header(name: &str, value: &Secret) -> Result<(HeaderName, HeaderValue), Error
     })?;
     value.set_sensitive(true);
     Ok((name, value))
+}
+
+/// The credentials in a URL, as a header for basic authentication.
+pub fn url_login(url: &Url) -> Option<HeaderValue> {
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    has_login.then(|| basic_auth(&Settings::default(), url)).flatten()
 }
 
 /// The `Authorization` header. `username` and `password` each take precedence over their part of the URL.

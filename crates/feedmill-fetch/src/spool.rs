@@ -1,53 +1,120 @@
-//! Holds a body while it arrives: in memory while it is small, and then in a temporary file.
+//! Holds a body while it arrives: in memory while it is small and the budget allows, and then in a temporary file.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use feedmill_model::{Code, Error, Size};
-use feedmill_spool::{Data, Part, SpoolDir};
+use feedmill_spool::{Allowance, Data, Part, Reservation, SpoolDir};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
 use twox_hash::XxHash3_128;
 
+use crate::budget::Budget;
 use crate::{DownloadProgress, Request, errors};
 
 /// The most that one download gathers in memory.
 const BUFFER_BYTES: usize = 128 << 10;
+/// How many writes run at once. Each takes a blocking thread, and a few are enough to keep a disk busy.
+const WRITERS: usize = 4;
+/// The most disk space that a body of unknown length sets aside beyond what it has received.
+const LARGEST_STEP: u64 = 4 << 20;
+/// How often a download that waits for disk space looks again. Other programs free space too, so there is no
+/// event to wait for.
+const DISK_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Makes the spool for each download.
 #[derive(Clone)]
 pub struct Spooler {
-    pub dir: SpoolDir,
+    dir: SpoolDir,
     pub seed: u64,
+    pub budget: Budget,
+    writers: Arc<Semaphore>,
 }
 
+/// Disk space that is set aside for a body.
+pub struct Room {
+    reservation: Reservation,
+    /// The length up to which the body is provided for.
+    body_bytes: u64,
+}
+
+/// The spool's disk cannot take a body of this length now.
+pub struct DiskFull(u64);
+
 impl Spooler {
+    pub fn new(dir: SpoolDir, seed: u64, budget: Budget) -> Self {
+        Self { dir, seed, budget, writers: Arc::new(Semaphore::new(WRITERS)) }
+    }
+
     /// Starts a body, which is refused at once if its `declared` length is too large.
-    pub fn start<'a>(&'a self, request: Request<'a>, declared: Option<u64>) -> Result<AsyncSpool<'a>, Error> {
+    pub fn start<'a>(
+        &'a self,
+        request: Request<'a>,
+        declared: Option<u64>,
+        room: Option<Room>,
+    ) -> Result<AsyncSpool<'a>, Error> {
         let (declared, max_size) = (declared.unwrap_or(0), request.source.max_size);
         check_size(declared, max_size)?;
         if let Some(progress) = request.progress {
             progress.received.store(0, Relaxed);
             progress.total.store(declared, Relaxed);
         }
+        let pool = if is_large(declared) { &self.budget.writes } else { &self.budget.bodies };
         Ok(AsyncSpool {
-            dir: &self.dir,
+            spooler: self,
             progress: request.progress,
             max_size,
-            buffer: Vec::with_capacity(if spills(declared) { 0 } else { declared as usize }),
+            declared,
+            room,
+            buffer: Vec::new(),
+            allowance: pool.allowance(),
             file: None,
+            is_disk_broken: false,
             bytes: 0,
             hasher: XxHash3_128::with_seed(self.seed),
         })
+    }
+
+    /// Waits for room in which to start again a body that did not fit. Drop its spool first, to free its file.
+    pub async fn wait_for_room(
+        &self,
+        DiskFull(body_bytes): DiskFull,
+        deadline: Instant,
+    ) -> Result<Room, Error> {
+        loop {
+            self.wait_before_next_look(deadline).await?;
+            if let Some(reservation) = self.dir.reserve(body_bytes) {
+                return Ok(Room { reservation, body_bytes });
+            }
+        }
+    }
+
+    /// Waits until the disk is worth measuring again, or fails if that would pass the `deadline`.
+    pub async fn wait_before_next_look(&self, deadline: Instant) -> Result<(), Error> {
+        if Instant::now() + DISK_POLL_INTERVAL >= deadline {
+            return Err(self.dir.full_error("the spool's disk stayed too full for the download"));
+        }
+        sleep(DISK_POLL_INTERVAL).await;
+        Ok(())
     }
 }
 
 /// One body that is being downloaded.
 pub struct AsyncSpool<'a> {
-    dir: &'a SpoolDir,
+    spooler: &'a Spooler,
     progress: Option<&'a DownloadProgress>,
     max_size: u64,
+    /// The declared length, or 0 if there is none.
+    declared: u64,
+    room: Option<Room>,
     buffer: Vec<u8>,
+    allowance: Allowance,
     file: Option<File>,
+    /// Whether the disk refused this body while it was small, in which case it stays in memory over the budget.
+    is_disk_broken: bool,
     bytes: u64,
     hasher: XxHash3_128,
 }
@@ -57,6 +124,25 @@ impl AsyncSpool<'_> {
         self.bytes
     }
 
+    /// Sets disk space aside for `more` bytes, and for the rest of the body if its length was declared. Call it
+    /// before each write. A small body needs no room, and neither does one that the write will refuse as too large.
+    pub fn make_room(&mut self, more: usize) -> Result<(), DiskFull> {
+        let needed = self.declared.max(self.bytes + more as u64);
+        let has_room = self.room.as_ref().is_some_and(|room| needed <= room.body_bytes);
+        if has_room || !is_large(needed) || needed > self.max_size {
+            return Ok(());
+        }
+        self.room = None;
+        let written = self.bytes - self.buffer.len() as u64;
+        let reserve = |body_bytes| {
+            self.spooler.dir.reserve(body_bytes - written).map(|reservation| Room { reservation, body_bytes })
+        };
+        // Asking for a step more than is needed spares measuring the disk for every chunk.
+        let stepped = if self.declared == 0 { needed + needed.min(LARGEST_STEP) } else { needed };
+        self.room = Some(reserve(stepped).or_else(|| reserve(needed)).ok_or(DiskFull(stepped))?);
+        Ok(())
+    }
+
     pub async fn write(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<(), Error> {
         self.bytes += chunk.as_ref().len() as u64;
         check_size(self.bytes, self.max_size)?;
@@ -64,44 +150,89 @@ impl AsyncSpool<'_> {
         if let Some(progress) = self.progress {
             progress.received.store(self.bytes, Relaxed);
         }
-        if spills((self.buffer.len() + chunk.as_ref().len()) as u64) {
-            self.file = Some(self.flush(chunk).await?);
-        } else {
+        if self.grow_buffer(self.buffer.len() + chunk.as_ref().len()) {
             self.buffer.extend_from_slice(chunk.as_ref());
+            return Ok(());
         }
-        Ok(())
+        self.flush(chunk).await
     }
 
     pub async fn finish(mut self) -> Result<Part, Error> {
-        let data = match self.file.take_if(|_| self.buffer.is_empty()) {
+        // A finished body may wait long to be read, so it cannot stay in the download's own buffer.
+        let stays_in_memory = self.file.is_none() && self.allowance.grow_to(self.buffer.capacity());
+        if !stays_in_memory && !self.buffer.is_empty() {
+            self.flush([]).await?;
+        }
+        let data = match self.file {
             Some(file) => Data::File(file),
-            None if self.file.is_some() => Data::File(self.flush([]).await?),
-            None => Data::Memory(self.buffer),
+            None => Data::Budgeted(self.buffer, self.allowance),
         };
-        let hash = Some(self.hasher.finish_128());
-        Ok(Part { hash, ..Part::new(data, self.bytes) })
+        Ok(Part { hash: Some(self.hasher.finish_128()), ..Part::new(data, self.bytes) })
+    }
+
+    /// Makes the buffer hold `needed` bytes, unless that takes more memory than this download may have.
+    fn grow_buffer(&mut self, needed: usize) -> bool {
+        if needed > BUFFER_BYTES {
+            return false;
+        }
+        if needed <= self.buffer.capacity() {
+            return true;
+        }
+        let is_whole = (needed as u64..=BUFFER_BYTES as u64).contains(&self.declared) && self.file.is_none();
+        let capacity = if is_whole { self.declared as usize } else { needed.next_power_of_two() };
+        let is_allowed = capacity <= self.spooler.budget.buffer_bytes
+            || self.allowance.grow_to(capacity)
+            || self.is_disk_broken;
+        if is_allowed {
+            self.buffer.reserve_exact(capacity - self.buffer.len());
+        }
+        is_allowed
     }
 
     /// Writes the buffer and then `chunk` to the file. This runs on a blocking thread, since a busy disk can
     /// stall any write.
-    async fn flush(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<File, Error> {
-        let (dir, file, buffer) = (self.dir.clone(), self.file.take(), std::mem::take(&mut self.buffer));
-        let write = move || {
-            let mut file = file.map_or_else(|| dir.create_file(), Ok)?;
-            file.write_all(&buffer)?;
-            file.write_all(chunk.as_ref()).map(|()| (file, buffer))
-        };
-        let written = tokio::task::spawn_blocking(write).await.map_err(errors::internal)?;
-        let (file, buffer) = written
-            .map_err(|error| self.dir.io_error(format!("the download could not be spooled: {error}")))?;
+    async fn flush(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<(), Error> {
+        // The semaphore is fair, so each download gets its turn however large the others are.
+        let turn = Arc::clone(&self.spooler.writers).acquire_owned().await.map_err(errors::internal)?;
+        let (dir, file, buffer) =
+            (self.spooler.dir.clone(), self.file.take(), std::mem::take(&mut self.buffer));
+        let is_first = file.is_none();
+        // The turn comes back with the result, so that it lasts as long as the write even if the download is dropped.
+        let write = move || (append(&dir, file, [&buffer, chunk.as_ref()]), buffer, chunk, turn);
+        let (written, buffer, chunk, _turn) =
+            tokio::task::spawn_blocking(write).await.map_err(errors::internal)?;
         self.buffer = buffer;
+        match written {
+            Ok(file) => self.file = Some(file),
+            // Small feeds must keep working without a usable disk.
+            Err(_) if is_first && !is_large(self.declared.max(self.bytes)) => {
+                self.is_disk_broken = true;
+                self.buffer.extend_from_slice(chunk.as_ref());
+                return Ok(());
+            }
+            Err(error) => {
+                return Err(self.spooler.dir.io_error(format!("the download could not be spooled: {error}")));
+            }
+        }
+        if let Some(room) = &mut self.room {
+            room.reservation.wrote((self.buffer.len() + chunk.as_ref().len()) as u64);
+        }
         self.buffer.clear();
-        Ok(file)
+        if is_first {
+            // A long download must not hold on to the memory for small bodies.
+            (self.buffer, self.allowance) = (Vec::new(), self.spooler.budget.writes.allowance());
+        }
+        Ok(())
     }
 }
 
-/// Whether a body of this size needs the disk.
-pub fn spills(bytes: u64) -> bool {
+fn append(dir: &SpoolDir, file: Option<File>, pieces: [&[u8]; 2]) -> io::Result<File> {
+    let mut file = file.map_or_else(|| dir.create_file(), Ok)?;
+    pieces.into_iter().try_for_each(|piece| file.write_all(piece)).map(|()| file)
+}
+
+/// Whether a body of this size always needs the disk.
+fn is_large(bytes: u64) -> bool {
     bytes > BUFFER_BYTES as u64
 }
 

@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use feedmill_model::{Code, Error};
-use reqwest::StatusCode;
-use reqwest::header::{CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
+use http::StatusCode;
+use http::header::{CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
 
 use crate::FetchError;
 

@@ -15,10 +15,12 @@
 //! # Ok::<(), feedmill_model::Error>(())
 //! ```
 
+mod allowance;
 mod dir;
 mod part;
 mod spool;
 
+pub use allowance::{Allowance, MemoryPool};
 pub use dir::{Reservation, SpoolDir};
 pub use part::{Data, DataReader, Part};
 pub use spool::Spool;

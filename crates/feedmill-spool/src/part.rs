@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 
 use feedmill_model::{Code, Error};
 
+use crate::Allowance;
+
 /// One whole downloaded body. It is still compressed and encoded as it was sent.
 #[derive(Debug)]
 pub struct Part {
@@ -40,6 +42,8 @@ impl From<Vec<u8>> for Part {
 pub enum Data {
     /// Small data.
     Memory(Vec<u8>),
+    /// Small data that counts against a memory pool until it is dropped.
+    Budgeted(Vec<u8>, Allowance),
     /// A spool file or a local feed. Its own position is never used.
     File(File),
 }
@@ -60,7 +64,7 @@ impl Data {
     /// Reads from `offset` on, and returns how many bytes that gave. It gives none at the end.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Error> {
         let result = match self {
-            Data::Memory(bytes) => {
+            Data::Memory(bytes) | Data::Budgeted(bytes, _) => {
                 let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..));
                 rest.unwrap_or_default().read(buffer)
             }

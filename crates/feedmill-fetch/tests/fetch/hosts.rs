@@ -12,6 +12,7 @@ use crate::*;
 
 /// Starts a DNS server, and returns a config that asks only it, with its count of IPv4 queries.
 /// Every name is 127.0.0.1 for an hour, but `missing` does not exist and `brief` may not be remembered.
+/// IPv6 queries for a name that ends in `deaf` get no answer.
 pub async fn with_dns(server: &Server) -> (FetchConfig, Arc<AtomicUsize>) {
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     let config =
@@ -24,6 +25,9 @@ pub async fn with_dns(server: &Server) -> (FetchConfig, Arc<AtomicUsize>) {
             let name_end = 12 + query[12..].iter().position(|byte| *byte == 0).unwrap();
             let (name, is_ipv4) = (&query[13..name_end], query[name_end + 2] == 1);
             counted.fetch_add(usize::from(is_ipv4), Relaxed);
+            if !is_ipv4 && name.ends_with(b"deaf\x05feeds\x04test") {
+                continue;
+            }
             let exists = !name.starts_with(b"missing");
             let head =
                 [0x81, if exists { 0x80 } else { 0x83 }, 0, 1, 0, u8::from(exists && is_ipv4), 0, 0, 0, 0];
@@ -140,4 +144,14 @@ async fn a_connection_dropped_in_the_handshake_is_tried_once_more() {
         tokio::io::copy_bidirectional(&mut front.accept().await?.0, &mut behind).await
     });
     assert_eq!(contents(get(&fetcher(config(&server)), url).await.unwrap().body.unwrap()), b"a");
+}
+
+#[tokio::test]
+async fn a_name_server_that_ignores_ipv6_queries_does_not_use_up_the_connect_timeout() {
+    let server = Server::http();
+    server.put("/f", "a");
+    let fetcher =
+        fetcher(FetchConfig { connect_timeout: "10s".parse().unwrap(), ..with_dns(&server).await.0 });
+    assert_eq!(contents(get(&fetcher, on_host(&server, "deaf")).await.unwrap().body.unwrap()), b"a");
+    failed(get(&fetcher, on_host(&server, "missing-deaf")).await, Code::Dns, "no such name");
 }

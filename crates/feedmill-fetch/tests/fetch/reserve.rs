@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use feedmill_fetch::DownloadProgress;
 use feedmill_model::Size;
+use feedmill_spool::Reservation;
 use feedmill_testkit::Reply;
 
 use crate::*;
@@ -56,4 +57,46 @@ async fn a_download_waits_for_the_space_that_another_was_promised() {
     server.put("/f", pattern(300_000));
     drop(first);
     assert_eq!(contents(second.await.unwrap().body.unwrap()), pattern(300_000));
+}
+
+/// A fetcher whose spool has 8 MiB of room, and what keeps it so. The rest of the disk is reserved and not
+/// written, and only this spool knows of that.
+fn with_little_room(server: &Server) -> (Fetcher, Reservation, tempfile::TempDir) {
+    // Other tests write to the temporary folder's disk, which would move the limit.
+    let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+    let config =
+        FetchConfig { spool: Some(folder.path().into()), spool_reserve: Some(Size(0)), ..config(server) };
+    let (disk, dir) = (rustix::fs::statvfs(folder.path()).unwrap(), config.spool_dir());
+    let rest = dir.reserve(disk.f_bavail * disk.f_frsize - (8 << 20)).unwrap();
+    (Fetcher::new(&config, &dir, SEED, 64 << 20).unwrap(), rest, folder)
+}
+
+#[tokio::test]
+async fn a_body_of_unknown_length_asks_for_room_as_it_grows() {
+    const BYTES: usize = 24 << 20;
+    let server = Server::http();
+    server.reply("/f", Reply::ok(vec![7; BYTES]).chunked());
+    let pipes = tempfile::tempdir().unwrap();
+    let pipe = |name| {
+        let path = pipes.path().join(name).display().to_string();
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        let written = path.clone();
+        std::thread::spawn(move || std::fs::write(written, vec![7; BYTES]));
+        path
+    };
+    for [refused, delayed] in [[server.url("/f"), server.url("/f")], [pipe("a"), pipe("b")]] {
+        let (fetcher, rest, _folder) = with_little_room(&server);
+        let hurried = Settings { timeout: Some("5s".parse().unwrap()), ..feed(refused) };
+        failed(fetcher.fetch(request(&hurried)).await, Code::Spool, "too full");
+
+        let (settings, progress) = (feed(delayed), DownloadProgress::default());
+        let free_the_rest = async {
+            while progress.received.load(Relaxed) < 7 << 20 {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            drop(rest);
+        };
+        let fetching = fetcher.fetch(Request { progress: Some(&progress), ..request(&settings) });
+        assert!(contents(tokio::join!(fetching, free_the_rest).0.unwrap().body.unwrap()) == vec![7; BYTES]);
+    }
 }

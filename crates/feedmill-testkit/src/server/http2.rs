@@ -9,7 +9,7 @@ use h2::server::SendResponse;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::reply::{Ending, Framing, Reply, wait};
-use super::state::{Received, ServerState};
+use super::state::{Received, ServerState, when_due};
 
 pub async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin,
@@ -27,15 +27,19 @@ pub async fn serve(
             connection,
             http2: true,
         };
-        let state = state.clone();
-        tokio::spawn(async move { write(responder, state.answer(received).await).await });
+        let reply = state.choose(received);
+        if reply.goes_away {
+            session.abrupt_shutdown(reason(&reply));
+        } else {
+            tokio::spawn(async move { write(responder, when_due(reply).await).await });
+        }
     }
     Ok(())
 }
 
 async fn write(mut responder: SendResponse<Bytes>, reply: Reply) -> Result<(), h2::Error> {
     if reply.framing == Framing::Raw {
-        responder.send_reset(h2::Reason::INTERNAL_ERROR);
+        responder.send_reset(reason(&reply));
         return Ok(());
     }
     let mut head = http::Response::builder().status(reply.status);
@@ -55,9 +59,13 @@ async fn write(mut responder: SendResponse<Bytes>, reply: Reply) -> Result<(), h
         Ending::Cut => {
             // Give the queued data time to be sent, because a reset discards it.
             wait(Duration::from_millis(50)).await;
-            body.send_reset(h2::Reason::INTERNAL_ERROR);
+            body.send_reset(reason(&reply));
         }
         Ending::Stalled => drop(poll_fn(|context| body.poll_reset(context)).await),
     }
     Ok(())
+}
+
+fn reason(reply: &Reply) -> h2::Reason {
+    reply.http2_error.map_or(h2::Reason::INTERNAL_ERROR, h2::Reason::from)
 }

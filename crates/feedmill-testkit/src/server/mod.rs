@@ -57,12 +57,17 @@ impl Server {
 
     /// Like [`https`](Self::https), with a certificate that may be invalid.
     pub fn https_with(certificate: Certificate) -> Self {
-        Self::start(Some(tls::acceptor(certificate, b"http/1.1")))
+        Self::start(Some(tls::acceptor(certificate, &["http/1.1"])))
     }
 
     /// HTTP/2 over TLS.
     pub fn http2() -> Self {
-        Self::start(Some(tls::acceptor(Certificate::Valid, b"h2")))
+        Self::start(Some(tls::acceptor(Certificate::Valid, &["h2"])))
+    }
+
+    /// HTTP/2 over TLS, or HTTP/1.1 for a client that offers only that.
+    pub fn both_versions() -> Self {
+        Self::start(Some(tls::acceptor(Certificate::Valid, &["h2", "http/1.1"])))
     }
 
     /// The URL of `path`, which must start with a slash.

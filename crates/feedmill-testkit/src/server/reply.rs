@@ -16,6 +16,8 @@ pub struct Reply {
     pub(super) ending: Ending,
     pub(super) delay: Duration,
     pub(super) gate: Option<Gate>,
+    pub(super) http2_error: Option<u32>,
+    pub(super) goes_away: bool,
     /// The bytes in each piece of the body, and the pause before each.
     pace: Option<(usize, Duration)>,
     /// How much of the body is sent, if not all.
@@ -115,6 +117,18 @@ impl Reply {
     #[must_use]
     pub fn stall_after(self, bytes: usize) -> Self {
         Self { sent: Some(bytes), ending: Ending::Stalled, ..self }
+    }
+
+    /// Sets the error code with which HTTP/2 resets a [raw](Self::raw) or [cut](Self::cut_after) reply.
+    #[must_use]
+    pub fn http2_error(self, code: u32) -> Self {
+        Self { http2_error: Some(code), ..self }
+    }
+
+    /// Closes the whole HTTP/2 connection with that error code, instead of replying.
+    #[must_use]
+    pub fn go_away(self) -> Self {
+        Self { goes_away: true, ..self }
     }
 
     /// The pieces of the body to send, each with the pause before it.

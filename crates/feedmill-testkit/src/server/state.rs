@@ -45,13 +45,23 @@ pub struct ServerState {
 
 impl ServerState {
     pub async fn answer(&self, request: Received) -> Reply {
+        when_due(self.choose(request)).await
+    }
+
+    /// Logs the request, and returns its reply without waiting for that to be due.
+    pub fn choose(&self, request: Received) -> Reply {
         let handler = self.handlers.lock().unwrap().get(request.path()).cloned();
         let reply = handler.map_or_else(|| Reply::status(404), |handler| handler(&request));
         self.log.lock().unwrap().push(request);
-        if let Some(gate) = &reply.gate {
-            gate.opened().await;
-        }
-        wait(reply.delay).await;
         reply
     }
+}
+
+/// Waits for the reply's gate and its delay.
+pub async fn when_due(reply: Reply) -> Reply {
+    if let Some(gate) = &reply.gate {
+        gate.opened().await;
+    }
+    wait(reply.delay).await;
+    reply
 }

@@ -72,7 +72,7 @@ fn sign(certificate: Certificate) -> (rcgen::Certificate, KeyPair) {
     (params.signed_by(&key, &ROOT).expect("a certificate"), key)
 }
 
-pub fn acceptor(certificate: Certificate, protocol: &[u8]) -> TlsAcceptor {
+pub fn acceptor(certificate: Certificate, protocols: &[&str]) -> TlsAcceptor {
     let (signed, key) = sign(certificate);
     let mut config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
@@ -80,6 +80,6 @@ pub fn acceptor(certificate: Certificate, protocol: &[u8]) -> TlsAcceptor {
         .with_no_client_auth()
         .with_single_cert(vec![signed.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
         .expect("a matching key");
-    config.alpn_protocols = vec![protocol.to_vec()];
+    config.alpn_protocols = protocols.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
     Arc::new(config).into()
 }

@@ -1,0 +1,112 @@
+//! The budget that all downloads share.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use feedmill_fetch::DownloadProgress;
+use feedmill_testkit::Reply;
+use tokio::task::JoinSet;
+use twox_hash::XxHash3_128;
+
+use crate::*;
+
+fn fetcher_within(memory: u64, config: FetchConfig) -> Arc<Fetcher> {
+    Arc::new(Fetcher::new(&config, &config.spool_dir(), SEED, memory).unwrap())
+}
+
+#[tokio::test]
+async fn small_bodies_count_until_they_are_dropped_and_then_go_to_disk() {
+    let server = Server::http();
+    for (size, reply) in [(100_000, Reply::ok(pattern(100_000))), (5000, Reply::ok(pattern(5000)).chunked())]
+    {
+        server.reply("/f", reply);
+        let (fetcher, mut bodies) = (fetcher_within(512 << 10, config(&server)), Vec::new());
+        for _ in 0..40 {
+            bodies.push(get(&fetcher, server.url("/f")).await.unwrap().body.unwrap());
+        }
+        let in_memory = bodies.iter().filter(|body| !matches!(body.data, Data::File(_))).count();
+        assert!((1..=(128 << 10) / size).contains(&in_memory), "{in_memory}");
+        assert!(bodies.into_iter().all(|body| contents(body) == pattern(size)));
+        assert!(!matches!(get(&fetcher, server.url("/f")).await.unwrap().body.unwrap().data, Data::File(_)));
+    }
+}
+
+#[tokio::test]
+async fn a_small_body_needs_neither_the_budget_nor_the_disk() {
+    let server = Server::http();
+    let spool = Some(server.ca_file().join("under-a-file"));
+    let fetcher = fetcher_within(0, FetchConfig { spool, ..config(&server) });
+    for size in [0, 10, 100_000] {
+        server.reply("/f", Reply::ok(pattern(size)).chunked());
+        assert!(contents(get(&fetcher, server.url("/f")).await.unwrap().body.unwrap()) == pattern(size));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn stalled_downloads_report_their_bytes_and_hold_up_no_other() {
+    for server in [Server::http(), Server::http2()] {
+        server.reply("/stall", Reply::ok(pattern(400_000)).stall_after(300_001));
+        server.reply("/f", Reply::ok(pattern(700_001)).chunked());
+        let (fetcher, mut stalled) = (fetcher_within(1 << 20, config(&server)), JoinSet::new());
+        for _ in 0..20 {
+            let progress = Arc::new(DownloadProgress::default());
+            let (fetcher, settings, reported) =
+                (fetcher.clone(), feed(server.url("/stall")), progress.clone());
+            stalled.spawn(async move {
+                fetcher.fetch(Request { progress: Some(&reported), ..request(&settings) }).await
+            });
+            while progress.received.load(Relaxed) < 300_001 {
+                assert!(stalled.try_join_next().is_none());
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        }
+        let body = get(&fetcher, server.url("/f")).await.unwrap().body.unwrap();
+        assert_eq!(body.hash, Some(XxHash3_128::oneshot_with_seed(SEED, &pattern(700_001))));
+        assert!(contents(body) == pattern(700_001));
+    }
+}
+
+/// Runs itself again as the process that downloads, so that its memory holds no server and no other test.
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn many_large_downloads_stay_within_the_budget() {
+    const DOWNLOADS: u64 = 64;
+    const BODY: usize = 2_000_000;
+    const BUDGET: u64 = 4 << 20;
+    const CONNECTION: u64 = 160 << 10;
+    let peak = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        kibibytes.parse::<u64>().unwrap() << 10
+    };
+    if let Ok(url) = std::env::var("DOWNLOAD_URL") {
+        let config = hosts::with_dns(&Server::http()).await.0;
+        let ca_file = std::env::var_os("DOWNLOAD_CA_FILE").map(Into::into);
+        let fetcher = fetcher_within(BUDGET, FetchConfig { ca_file, ..config });
+        get(&fetcher, &url).await.unwrap();
+        let (before, mut downloads) = (peak(), JoinSet::new());
+        for host in 0..DOWNLOADS {
+            let (fetcher, url) = (fetcher.clone(), url.replace("first", &host.to_string()));
+            downloads.spawn(async move { get(&fetcher, url).await.unwrap().body.unwrap().bytes });
+        }
+        assert!(downloads.join_all().await.iter().all(|bytes| *bytes == BODY as u64));
+        let grown = peak() - before;
+        eprintln!("{url} took {} KiB", grown >> 10);
+        return assert!(grown < BUDGET + DOWNLOADS * CONNECTION);
+    }
+    let whole = Reply::ok(pattern(BODY));
+    for (server, reply) in [
+        (Server::http(), whole.clone()),
+        (Server::https(), whole.clone().chunked()),
+        (Server::http2(), whole),
+    ] {
+        server.reply("/f", reply);
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.args(["many_large_downloads_stay_within_the_budget", "--nocapture"]);
+        command
+            .env("DOWNLOAD_URL", hosts::on_host(&server, "first"))
+            .env("DOWNLOAD_CA_FILE", server.ca_file());
+        assert!(command.stdout(std::process::Stdio::null()).status().unwrap().success());
+    }
+}
