@@ -1,8 +1,8 @@
 //! Generators and real servers for Feedmill's tests and benchmarks.
 //!
 //! A [`Catalogue`] is a shop feed that changes in known ways. The default feature `servers` adds
-//! `Postgres`, `Redis` (also as `Sentinels` or a `Cluster`) and the HTTP `Server`, each on a loopback port
-//! of its own. Everything here panics on failure, as a test should.
+//! `Postgres`, `PgBouncer`, `Redis` (also as `Sentinels` or a `Cluster`), the HTTP `Server` and a TCP `Proxy`,
+//! each on a loopback port of its own. Everything here panics on failure, as a test should.
 //!
 //! ```
 //! use feedmill_testkit::{Catalogue, Layout};
@@ -15,9 +15,13 @@
 
 pub mod catalogue;
 #[cfg(feature = "servers")]
+mod pgbouncer;
+#[cfg(feature = "servers")]
 mod postgres;
 #[cfg(feature = "servers")]
 mod process;
+#[cfg(feature = "servers")]
+mod proxy;
 #[cfg(feature = "servers")]
 mod redis;
 #[cfg(feature = "servers")]
@@ -29,8 +33,10 @@ pub use catalogue::{Catalogue, Layout, Product, Truth};
 #[cfg(feature = "servers")]
 pub use {
     self::redis::Redis,
+    pgbouncer::PgBouncer,
     postgres::Postgres,
     process::{Program, free_port, wait_until},
+    proxy::Proxy,
     server::{Certificate, Gate, Received, Reply, Server, TlsFiles},
     topology::{Cluster, Sentinels},
 };

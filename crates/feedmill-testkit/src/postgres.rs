@@ -1,14 +1,15 @@
 //! A real PostgreSQL server, private to the tests that start it.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
-use crate::process::{Process, find_program, on_free_port, output};
+use crate::TlsFiles;
+use crate::process::{Process, find_program, on_free_port, output, wait_until};
 
 const SETTINGS: &[&str] = &[
     "listen_addresses=127.0.0.1",
@@ -38,6 +39,55 @@ impl Postgres {
         output(programs.command("initdb").args(init).arg("--no-sync"));
         let port = on_free_port("PostgreSQL", |port| programs.serve(&mut process, port));
         Self { programs, process: Mutex::new(process), port, databases: AtomicU32::new(0) }
+    }
+
+    /// Starts a read-only copy of this server, and blocks until each commit here waits for it.
+    pub fn start_replica(&self) -> Postgres {
+        let mut process = Process::new("QUIT");
+        let programs = Programs::find(&process);
+        // The name is the replica's own, since a copy of a promoted replica inherits its settings.
+        let name = format!("replica_of_{}", self.port);
+        let source = format!("{}?application_name={name}", self.url("postgres"));
+        let copy =
+            ["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"];
+        output(programs.command("pg_basebackup").args(copy).args(["-d", &source]));
+        let port = on_free_port("PostgreSQL", |port| programs.serve(&mut process, port));
+        self.set("synchronous_standby_names", &name);
+        let is_synchronous =
+            "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'";
+        wait_until("the replica is synchronous", || self.sql(&self.url("postgres"), is_synchronous) == "1");
+        let databases = AtomicU32::new(self.databases.load(Ordering::Relaxed));
+        Self { programs, process: Mutex::new(process), port, databases }
+    }
+
+    /// Makes this replica a primary, and blocks until it takes writes.
+    pub fn promote(&self) {
+        self.set("synchronous_standby_names", "");
+        assert_eq!(self.sql(&self.url("postgres"), "SELECT pg_promote()"), "t");
+    }
+
+    /// Changes a setting of the whole server, and blocks until new sessions have it.
+    pub fn set(&self, name: &str, value: &str) {
+        let url = self.url("postgres");
+        self.sql(&url, &format!("ALTER SYSTEM SET {name} = '{value}'"));
+        self.sql(&url, "SELECT pg_reload_conf()");
+        wait_until("the setting applies", || self.sql(&url, &format!("SHOW {name}")) == value);
+    }
+
+    /// Offers TLS with this certificate, and asks clients for one from the same root.
+    pub fn offer_tls(&self, files: &TlsFiles) {
+        for (from, name) in
+            [(&files.cert, "server.crt"), (&files.key, "server.key"), (&files.root, "root.crt")]
+        {
+            let path = self.programs.dir.join("data").join(name);
+            fs::copy(from, &path).expect("a PEM file");
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).expect("a private file");
+            if let Some((user, group)) = self.programs.owner {
+                chown(&path, Some(user), Some(group)).expect("root may give a file away");
+            }
+        }
+        self.set("ssl_ca_file", "root.crt");
+        self.set("ssl", "on");
     }
 
     /// Creates an empty database and returns its URL.
@@ -100,14 +150,11 @@ impl Programs {
         let mut debian: Vec<PathBuf> = versions.map(|version| version.path().join("bin")).collect();
         debian.sort_by(|a, b| b.cmp(a));
         let initdb = find_program("initdb", "postgresql", debian).canonicalize().expect("initdb exists");
-        let dir = process.dir().to_owned();
-        let is_root = dir.metadata().expect("the scratch folder exists").uid() == 0;
-        let id = |flag| output(Command::new("id").args([flag, "nobody"])).parse().expect("a numeric id");
-        let owner = is_root.then(|| (id("-u"), id("-g")));
-        if let Some((user, group)) = owner {
-            chown(&dir, Some(user), Some(group)).expect("root may give a folder away");
+        Self {
+            bin: initdb.with_file_name(""),
+            dir: process.dir().to_owned(),
+            owner: process.unprivileged_owner(),
         }
-        Self { bin: initdb.with_file_name(""), dir, owner }
     }
 
     fn command(&self, name: &str) -> Command {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -48,6 +49,18 @@ impl Process {
 
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// When the tests run as root, gives the folder to `nobody` and returns that user and group, for a server
+    /// that refuses to run as root.
+    pub fn unprivileged_owner(&self) -> Option<(u32, u32)> {
+        if self.dir.metadata().expect("the scratch folder exists").uid() != 0 {
+            return None;
+        }
+        let id = |flag| output(Command::new("id").args([flag, "nobody"])).parse().expect("a numeric id");
+        let (user, group) = (id("-u"), id("-g"));
+        chown(&self.dir, Some(user), Some(group)).expect("root may give a folder away");
+        Some((user, group))
     }
 
     /// Where the server's output goes. Each start empties it.

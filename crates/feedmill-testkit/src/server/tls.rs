@@ -47,9 +47,22 @@ pub struct TlsFiles {
 impl TlsFiles {
     /// Writes the files to a temporary folder.
     pub fn create() -> Self {
-        let dir = tempfile::tempdir().expect("a scratch folder");
         let (signed, key) = sign(Certificate::Valid);
-        let files = [("root.pem", root_pem()), ("cert.pem", signed.pem()), ("key.pem", key.serialize_pem())];
+        Self::write(root_pem(), signed.pem(), &key)
+    }
+
+    /// Like [`create`](Self::create), for a new certificate for `127.0.0.1` that is its own root.
+    pub fn self_signed() -> Self {
+        let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).expect("a valid name");
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let key = KeyPair::generate().expect("a key");
+        let pem = params.self_signed(&key).expect("a certificate").pem();
+        Self::write(pem.clone(), pem, &key)
+    }
+
+    fn write(root: String, cert: String, key: &KeyPair) -> Self {
+        let dir = tempfile::tempdir().expect("a scratch folder");
+        let files = [("root.pem", root), ("cert.pem", cert), ("key.pem", key.serialize_pem())];
         let [root, cert, key] = files.map(|(name, pem)| {
             let path = dir.path().join(name);
             fs::write(&path, pem).expect("a PEM file");
