@@ -4,14 +4,15 @@ use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use feedmill_model::random;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
-use sqlx::{ConnectOptions, Connection as _};
+use sqlx::{ConnectOptions, Connection as _, Executor};
 
 use crate::error::{Result, database_error};
+use crate::postgres::{Pool, Server};
 use crate::sql::{Pools, TransactionMode, sql};
 use crate::store::Shared;
 use crate::{Location, Store, migrations};
@@ -19,14 +20,15 @@ use crate::{Location, Store, migrations};
 /// How long a SQLite writer waits for another process to release the database.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The settings of every PostgreSQL connection.
+/// Prepares a PostgreSQL session for migrating.
 ///
-/// Feedmill's tables have their own schema, so they can share a database with the app's. The idle timeout
-/// frees the row locks of a node that froze inside a transaction. The `enable_` settings make the planner use
-/// indexes, because a plan cached while a table was small would keep scanning the whole table as it grew.
-const POSTGRES_SESSION: &str = "SET search_path = feedmill; SET idle_in_transaction_session_timeout = '10s'; \
-                                SET client_min_messages = warning; SET jit = off; \
-                                SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off";
+/// The session may wait for another node's migration for as long as that takes. If it is cut off, the server ends
+/// it, so that its lock does not keep other nodes from starting; servers before version 14 lack that setting.
+/// `CREATE SCHEMA IF NOT EXISTS` would need a privilege even when the schema is there.
+const BEFORE_MIGRATING: &str = "SET lock_timeout = 0; \
+    SELECT set_config(name, '10s', false) FROM pg_settings WHERE name = 'idle_session_timeout'; \
+    DO $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('feedmill')); \
+    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'feedmill') THEN CREATE SCHEMA feedmill; END IF; END $$";
 
 impl Store {
     /// Opens the database and applies any pending migrations. A missing SQLite file is created.
@@ -93,8 +95,8 @@ async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {
     let writer = pool(1).idle_timeout(None).acquire_timeout(2 * BUSY_TIMEOUT).connect_lazy_with(writing);
     migrations::sqlite().run(&writer).await.map_err(migrations::error)?;
     let reading = options.pragma("query_only", "ON").pragma("cache_size", "-512");
-    let readers = pool(4).idle_timeout(Duration::from_secs(30)).connect_lazy_with(reading);
-    Ok(Pools::Sqlite { writer, readers })
+    let readers = || pool(4).idle_timeout(Duration::from_secs(30)).connect_lazy_with(reading.clone());
+    Ok(Pools::Sqlite { writer, readers: readers(), queries: readers() })
 }
 
 async fn lock_for_opening(folder: &Path) -> Result<File> {
@@ -114,31 +116,16 @@ async fn lock_for_opening(folder: &Path) -> Result<File> {
 }
 
 async fn open_postgres(url: &str) -> Result<Pools> {
-    let options = url.parse::<PgConnectOptions>().map_err(database_error)?.disable_statement_logging();
-    let options = match options.get_application_name() {
-        Some(_) => options,
-        None => options.application_name("feedmill"),
+    let server = Server::new(url)?;
+    let mut session = server.open().await?;
+    let migrating = async {
+        session.connection.execute(BEFORE_MIGRATING).await.map_err(database_error)?;
+        migrations::postgres()
+            .run_direct(None, &mut session.connection, false)
+            .await
+            .map_err(migrations::error)
     };
-    // Connect without the pool first: a direct connection reports why it failed, while the pool only times
-    // out.
-    let connecting = tokio::time::timeout(Duration::from_secs(10), options.connect());
-    let mut connection =
-        connecting.await.map_err(|_| database_error("no answer in 10 seconds"))?.map_err(database_error)?;
-    // CREATE SCHEMA IF NOT EXISTS needs a privilege even when the schema is there.
-    let create = "DO $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('feedmill')); \
-                  IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'feedmill') \
-                  THEN CREATE SCHEMA feedmill; END IF; END $$";
-    for text in [POSTGRES_SESSION, create] {
-        sqlx::Executor::execute(&mut connection, text).await.map_err(database_error)?;
-    }
-    migrations::postgres().run_direct(None, &mut connection, false).await.map_err(migrations::error)?;
-    connection.close().await.map_err(database_error)?;
-    let pool = PgPoolOptions::new()
-        .max_connections(8)
-        .test_before_acquire(false)
-        .acquire_timeout(Duration::from_secs(10))
-        .after_connect(|connection, _| {
-            Box::pin(async move { sqlx::Executor::execute(connection, POSTGRES_SESSION).await.map(drop) })
-        });
-    Ok(Pools::Postgres(pool.connect_lazy_with(options)))
+    server.watch(session.key, &AtomicBool::new(false), migrating).await??;
+    let _ = tokio::time::timeout(server.connect_timeout(), session.connection.close()).await;
+    Pool::new(server).map(Pools::Postgres)
 }

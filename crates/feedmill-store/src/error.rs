@@ -21,3 +21,35 @@ pub fn stale_lease() -> Error {
     Error::new(Code::Busy, "the feed was changed or taken over during the scan, so the result was dropped")
         .hint("nothing is lost; scan it again")
 }
+
+/// The error for a connection to PostgreSQL that could not be opened.
+pub fn connect_error(error: sqlx::Error) -> Error {
+    let is_tls = |error: &std::io::Error| error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>());
+    let hint = match &error {
+        sqlx::Error::Tls(_) => TLS_HINT,
+        sqlx::Error::Io(error) if is_tls(error) => TLS_HINT,
+        sqlx::Error::Database(_) => "check the URL's user, password and database, and the server's log",
+        _ => "check the URL's host and port, and that the server is running",
+    };
+    database_error(error).hint(hint)
+}
+
+const TLS_HINT: &str = "check that the server's certificate fits the URL's host, `sslmode` and `sslrootcert`";
+
+/// The error for a server or a connection that has gone silent.
+pub fn no_answer() -> Error {
+    database_error("the database does not answer")
+        .hint("check the server, and the network or proxy before it")
+}
+
+/// The error for a server that takes no writes.
+pub fn read_only() -> Error {
+    database_error("the database is read-only")
+        .hint("check that the URL leads to the primary, and that `default_transaction_read_only` is off")
+}
+
+/// The error for a caller that waited too long for a free connection.
+pub fn all_in_use() -> Error {
+    database_error("no connection to the database became free in time")
+        .hint("check whether the database is overloaded or unreachable, and try again")
+}

@@ -51,6 +51,7 @@ mod migrations;
 mod node;
 mod outbox;
 mod payload;
+mod postgres;
 mod query;
 mod sql;
 mod state;

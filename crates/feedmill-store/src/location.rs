@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use feedmill_model::{Code, Error, MaskedUrl};
-use sqlx::postgres::PgConnectOptions;
 
 use crate::error::Result;
+use crate::postgres::Target;
 
 /// Where the database is.
 #[derive(Clone, PartialEq, Eq)]
@@ -25,10 +25,9 @@ impl Location {
                 .hint("give a SQLite file path or postgres://USER@HOST/DATABASE")
         };
         match text.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => match text.parse::<PgConnectOptions>() {
-                Ok(_) => Ok(Location::Postgres(text.into())),
-                Err(_) => Err(invalid(format!("{} is not a valid PostgreSQL URL", MaskedUrl::from(text)))),
-            },
+            Some(("postgres" | "postgresql", _)) => {
+                Target::parse(text).map(|_| Location::Postgres(text.into()))
+            }
             Some(("sqlite", path)) => Ok(Location::Sqlite(folder.join(path))),
             Some((scheme, _)) => Err(invalid(format!("`{scheme}` databases are not supported"))),
             None if text.is_empty() || text == ":memory:" => Err(invalid("the database needs a file".into())),

@@ -48,6 +48,7 @@ impl LeaderRole {
 impl Store {
     /// Registers this process as a node, which counts as dead once it has sent no heartbeat for `lifetime`.
     pub async fn join(&self, lifetime: Duration) -> Result<Node> {
+        self.0.pools.follow_lease(lifetime);
         let no = (random() as u64 >> 1).cast_signed();
         let lock = match self.0.location.lock_folder() {
             Some(folder) => {

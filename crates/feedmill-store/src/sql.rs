@@ -10,11 +10,12 @@ use feedmill_model::Time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Decode, PgPool, Postgres, Row as _, Sqlite, SqlitePool, Type};
+use sqlx::postgres::{PgArguments, PgRow};
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{Arguments, AssertSqlSafe, Decode, Postgres, Row as _, Sqlite, SqlitePool, Type};
 
-use crate::error::{Result, corrupt_state, database_error};
+use crate::error::{Result, corrupt_state, database_error, read_only};
+use crate::postgres::{Checkout, Pool};
 
 /// Each placeholder, with its SQL for SQLite and for PostgreSQL. SQLite has one writer, so it locks no rows.
 const DIALECT_FRAGMENTS: [(&str, &str, &str); 3] = [
@@ -30,21 +31,27 @@ const DIALECT_FRAGMENTS: [(&str, &str, &str); 3] = [
 /// The most tuples in one statement.
 const MAX_TUPLES: usize = 128;
 
-/// The time limit of a statement. Without it, a server that vanished without closing the connection would
-/// block the caller forever.
-const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long closing SQLite waits for the connections that are in use.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub enum Pools {
-    Sqlite { writer: SqlitePool, readers: SqlitePool },
-    Postgres(PgPool),
+    /// `queries` takes the place of `readers` in a handle for queries. Sharing the readers would not be enough,
+    /// because SQLite finishes a statement even when its caller has gone.
+    Sqlite {
+        writer: SqlitePool,
+        readers: SqlitePool,
+        queries: SqlitePool,
+    },
+    Postgres(Pool),
 }
 
 #[derive(Clone, Copy)]
 pub enum TransactionMode {
     /// A read-only transaction that sees one consistent state of the database.
     Read,
-    /// A write that survives a crash of the process. On SQLite, a power cut may undo it until a durable write
-    /// follows.
+    /// A write that survives a crash of the process. A power cut may undo it until a durable write follows, on
+    /// SQLite and on a PostgreSQL whose `synchronous_commit` is off.
     Write,
     /// A write that also survives a power cut.
     DurableWrite,
@@ -54,15 +61,16 @@ impl Pools {
     /// A connection for reads that need no transaction.
     pub async fn read(&self) -> Result<Connection> {
         match self {
-            Pools::Sqlite { readers, .. } => readers.acquire().await.map(Connection::Sqlite),
-            Pools::Postgres(pool) => pool.acquire().await.map(Connection::Postgres),
+            Pools::Sqlite { readers, .. } => {
+                readers.acquire().await.map(Connection::Sqlite).map_err(database_error)
+            }
+            Pools::Postgres(pool) => pool.for_reading().await.map(Connection::Postgres),
         }
-        .map_err(database_error)
     }
 
     pub async fn begin(&self, mode: TransactionMode) -> Result<Connection> {
         match self {
-            Pools::Sqlite { writer, readers } => {
+            Pools::Sqlite { writer, readers, .. } => {
                 let (pool, text) = match mode {
                     TransactionMode::Read => (readers, "BEGIN"),
                     TransactionMode::Write => (writer, "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE"),
@@ -71,24 +79,62 @@ impl Pools {
                 pool.begin_with(text).await.map(Connection::SqliteTransaction).map_err(database_error)
             }
             Pools::Postgres(pool) => {
-                let text = match mode {
+                let (session, text) = match mode {
                     // The idle timeout is off because an export may wait for a slow reader, and blocks no
                     // writer.
-                    TransactionMode::Read => {
-                        "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0"
-                    }
-                    TransactionMode::Write | TransactionMode::DurableWrite => "BEGIN",
+                    TransactionMode::Read => (
+                        pool.for_reading().await?,
+                        "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0",
+                    ),
+                    TransactionMode::Write => (pool.for_writing().await?, "BEGIN"),
+                    TransactionMode::DurableWrite => (
+                        pool.for_writing().await?,
+                        "BEGIN; SELECT set_config('synchronous_commit', 'on', true)
+                         WHERE current_setting('synchronous_commit') = 'off'",
+                    ),
                 };
-                with_timeout(pool.begin_with(text)).await.map(Connection::PostgresTransaction)
+                session.begin(text).await.map(Connection::Postgres)
             }
+        }
+    }
+
+    /// Checks that the database answers, and that PostgreSQL has not become read-only.
+    pub async fn ping(&self) -> Result<()> {
+        let mut db = self.read().await?;
+        let Connection::Postgres(session) = &mut db else {
+            return db.one(sql("SELECT one FROM meta")).await.map(drop);
+        };
+        let select = "SELECT one FROM meta WHERE current_setting('transaction_read_only') = 'off'";
+        if session.fetch(select.into(), None).await?.is_empty() {
+            session.retire();
+            return Err(read_only());
+        }
+        Ok(())
+    }
+
+    /// The same database, through connections that leave enough for all other work.
+    pub fn for_queries(&self) -> Pools {
+        match self {
+            Pools::Sqlite { writer, queries, .. } => {
+                Pools::Sqlite { writer: writer.clone(), readers: queries.clone(), queries: queries.clone() }
+            }
+            Pools::Postgres(pool) => Pools::Postgres(pool.for_queries()),
+        }
+    }
+
+    /// Sets the deadlines so that a dead connection is given up within about `lease`.
+    pub fn follow_lease(&self, lease: Duration) {
+        if let Pools::Postgres(pool) = self {
+            pool.server().follow_lease(lease);
         }
     }
 
     pub async fn close(&self) {
         match self {
-            Pools::Sqlite { writer, readers } => {
-                readers.close().await;
-                writer.close().await;
+            Pools::Sqlite { writer, readers, queries } => {
+                for pool in [queries, readers, writer] {
+                    let _ = tokio::time::timeout(CLOSE_TIMEOUT, pool.close()).await;
+                }
             }
             Pools::Postgres(pool) => pool.close().await,
         }
@@ -99,22 +145,22 @@ impl Pools {
 pub enum Connection {
     Sqlite(PoolConnection<Sqlite>),
     SqliteTransaction(sqlx::Transaction<'static, Sqlite>),
-    Postgres(PoolConnection<Postgres>),
-    PostgresTransaction(sqlx::Transaction<'static, Postgres>),
+    Postgres(Checkout),
 }
 
-/// Binds the values and runs a query. It is a macro because the two drivers' queries share no trait object.
-macro_rules! fetch {
-    ($connection:expr, $text:expr, $values:expr, $row:path) => {{
-        let mut query = sqlx::query(AssertSqlSafe($text));
+/// Binds the values. It is a macro because the two drivers' arguments share no trait object.
+macro_rules! arguments {
+    ($type:ty, $values:expr) => {{
+        let mut arguments = <$type>::default();
         for value in $values {
-            query = match value {
-                Value::Integer(value) => query.bind(value),
-                Value::Text(value) => query.bind(value),
-                Value::Bytes(value) => query.bind(value),
-            };
+            match value {
+                Value::Integer(value) => arguments.add(value),
+                Value::Text(value) => arguments.add(value),
+                Value::Bytes(value) => arguments.add(value),
+            }
+            .map_err(database_error)?;
         }
-        Ok(with_timeout(query.fetch_all(&mut **$connection)).await?.into_iter().map($row).collect())
+        arguments
     }};
 }
 
@@ -171,25 +217,29 @@ impl Connection {
 
     async fn fetch(&mut self, text: &'static str, rows: &str, values: Vec<Value>) -> Result<Vec<Row>> {
         let text = text.replace("{rows}", rows);
-        match self {
-            Self::Sqlite(connection) => fetch!(connection, for_sqlite(text), values, Row::Sqlite),
-            Self::SqliteTransaction(connection) => fetch!(connection, for_sqlite(text), values, Row::Sqlite),
-            Self::Postgres(connection) => fetch!(connection, for_postgres(text), values, Row::Postgres),
-            Self::PostgresTransaction(connection) => {
-                fetch!(connection, for_postgres(text), values, Row::Postgres)
+        let connection = match self {
+            Self::Sqlite(connection) => &mut **connection,
+            Self::SqliteTransaction(transaction) => &mut **transaction,
+            Self::Postgres(session) => {
+                let arguments = arguments!(PgArguments, values);
+                let rows = session.fetch(for_postgres(text), Some(arguments)).await?;
+                return Ok(rows.into_iter().map(Row::Postgres).collect());
             }
-        }
+        };
+        // SQLite runs in this process, so it cannot go silent. Its busy timeout limits each wait for a lock.
+        let query = sqlx::query_with(AssertSqlSafe(for_sqlite(text)), arguments!(SqliteArguments, values));
+        Ok(query.fetch_all(connection).await.map_err(database_error)?.into_iter().map(Row::Sqlite).collect())
     }
 
     pub fn is_postgres(&self) -> bool {
-        matches!(self, Self::Postgres(_) | Self::PostgresTransaction(_))
+        matches!(self, Self::Postgres(_))
     }
 
     pub async fn commit(self) -> Result<()> {
         match self {
-            Self::SqliteTransaction(transaction) => with_timeout(transaction.commit()).await,
-            Self::PostgresTransaction(transaction) => with_timeout(transaction.commit()).await,
-            Self::Sqlite(_) | Self::Postgres(_) => Ok(()),
+            Self::Sqlite(_) => Ok(()),
+            Self::SqliteTransaction(transaction) => transaction.commit().await.map_err(database_error),
+            Self::Postgres(session) => session.commit().await,
         }
     }
 }
@@ -210,13 +260,6 @@ fn for_postgres(text: String) -> String {
         numbered.push_str(piece);
     }
     numbered
-}
-
-async fn with_timeout<T>(work: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    match tokio::time::timeout(STATEMENT_TIMEOUT, work).await {
-        Ok(result) => result.map_err(database_error),
-        Err(_) => Err(database_error("no answer")),
-    }
 }
 
 pub struct Statement {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::Location;
 use crate::error::Result;
-use crate::sql::{Connection, Pools, TransactionMode, sql};
+use crate::sql::{Connection, Pools, TransactionMode};
 
 /// A handle on the database. Clones share its connections.
 #[derive(Clone)]
@@ -28,12 +28,20 @@ impl Store {
         self.0.seed
     }
 
-    /// Checks that the database answers.
-    pub async fn ping(&self) -> Result<()> {
-        self.read().await?.one(sql("SELECT one FROM meta")).await.map(drop)
+    /// A handle for requests from outside, such as the admin API's. However many calls run on such handles,
+    /// snapshots included, they wait for each other and leave connections for the original handle.
+    pub fn for_queries(&self) -> Store {
+        let Shared { pools, location, database_id, seed } = &*self.0;
+        let (location, database_id) = (location.clone(), database_id.clone());
+        Store(Arc::new(Shared { pools: pools.for_queries(), location, database_id, seed: *seed }))
     }
 
-    /// Closes the connections of this handle and its clones, waiting for those that are in use.
+    /// Checks that the database answers, and that its server is not read-only.
+    pub async fn ping(&self) -> Result<()> {
+        self.0.pools.ping().await
+    }
+
+    /// Closes the connections of this handle and its clones, waiting a limited time for those that are in use.
     pub async fn close(&self) {
         self.0.pools.close().await;
     }

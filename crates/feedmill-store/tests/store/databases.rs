@@ -78,12 +78,8 @@ async fn a_lease_outlasts_a_restart_of_postgres() {
     let ([feed], node) = (db.add(["a"]).await, db.node().await);
     let lease = claim(&node, feed).await;
     server.restart();
-    // Each broken connection in the pool fails one query before it is replaced.
-    let mut errors = 0;
-    while let Err(error) = node.beat().await {
-        errors += 1;
-        assert!(error.code == Code::Database && errors <= 8, "{error}");
-    }
+    // The first broken connection fails one query, and then all are replaced.
+    assert_eq!([code(node.beat().await), code(node.beat().await)], [Err(Code::Database), Ok(())]);
     assert_eq!(commit(&node, changed(lease, "x", Sink::Redis, 1).1).await, Ok(()));
 }
 

@@ -22,6 +22,7 @@ macro_rules! on_both {
 }
 
 mod commits;
+mod connections;
 mod databases;
 mod feeds;
 mod leases;

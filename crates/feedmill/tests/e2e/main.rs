@@ -20,6 +20,7 @@ mod one_shot;
 mod outages;
 mod page;
 mod polling;
+mod postgres_tls;
 mod previews;
 mod released;
 mod requests;
