@@ -7,9 +7,11 @@ _list:
 test *args:
     scripts/test "$@"
 
-# Run the fault test for many kills; FAULT_SEED repeats an earlier run
-soak kills="1000":
-    FAULT_KILLS="$1" FAULT_SEED="${FAULT_SEED:-$(date +%s)}" scripts/test --test e2e -- --nocapture faults::
+# Run many faults on each database; FAULT_BINARY names a build to test, and FAULT_JOBS sets the parallel rounds
+soak faults="2000":
+    if [ -n "${FAULT_BINARY:-}" ]; then export FAULT_BINARY="$(realpath "$FAULT_BINARY")"; fi; \
+    FAULT_COUNT="$1" FAULT_JOBS="${FAULT_JOBS:-6}" FAULT_SEED="${FAULT_SEED:-$(date +%s)}" \
+    scripts/test --test e2e -- --nocapture --test-threads 2 faults::
 
 # Check formatting, lints and types
 lint:

@@ -1,42 +1,46 @@
 //! Feeds change while the daemon is killed at random moments, and while all around it fails.
 //!
-//! `FAULT_SEED` repeats the faults and the changes of an earlier run, though not their exact timing.
-//! `FAULT_KILLS` is the number of kills that the three tests share.
+//! | Variable | Meaning |
+//! | --- | --- |
+//! | `FAULT_COUNT` | The least number of faults, kills included, on each kind of database. |
+//! | `FAULT_JOBS` | How many rounds run at once on each kind of database. |
+//! | `FAULT_BINARY` | The absolute path of another build of the daemon, such as an optimised one. |
+//! | `FAULT_SEED` | Repeats the faults and the changes of an earlier round, though not their exact timing. |
 
 mod consumer;
-mod proxy;
+mod database;
+mod lossy_proxy;
 mod shop;
 mod world;
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
 
 use self::world::World;
 
-const DEFAULT_KILLS: u64 = 40;
-/// Each round has new servers, since a replay grows with all that went before it.
-const KILLS_PER_ROUND: u64 = 25;
+/// This is one round on SQLite. PostgreSQL always gets two, so that both of its setups run.
+const DEFAULT_COUNT: u64 = 1;
+const DEFAULT_JOBS: u64 = 2;
 
 #[test]
 fn sqlite() {
-    run(Setup::Sqlite, 2);
+    run("SQLite", &[Setup::Sqlite]);
 }
 
 #[test]
 fn postgres() {
-    run(Setup::Postgres, 4);
-}
-
-#[test]
-fn three_daemons_on_postgres() {
-    run(Setup::Fleet, 4);
+    run("PostgreSQL", &[Setup::Postgres, Setup::Fleet]);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Setup {
     Sqlite,
     Postgres,
+    /// Three daemons on PostgreSQL.
     Fleet,
 }
 
@@ -44,11 +48,19 @@ enum Setup {
 enum Fault {
     RepliesDropped,
     RedisPaused,
+    /// The open connections to Redis go silent for good, and perhaps new ones too for a while.
+    RedisFrozen,
     RedisFull,
     RedisEmptied,
     DatabaseUnwritable,
     SpoolUnwritable,
     DatabaseCrashed,
+    /// The open connections to PostgreSQL go silent for good, while new ones work.
+    DatabaseFrozen,
+    /// The same, but for a while new connections are silent too.
+    DatabaseUnreachable,
+    /// The primary crashes, and its address leads to a synchronous replica some time before that is promoted.
+    DatabaseFailedOver,
     /// Stopped for longer than its lease, then continued.
     DaemonFrozen,
     /// The same during a download, so that it wakes with a result that another daemon has overtaken.
@@ -56,31 +68,65 @@ enum Fault {
 }
 
 impl Setup {
+    /// The faults of one round, apart from its kills.
     fn faults(self) -> Vec<Fault> {
         use Fault::*;
-        let mut faults =
-            vec![RepliesDropped, RedisPaused, RedisFull, RedisEmptied, DatabaseUnwritable, SpoolUnwritable];
-        faults.extend((self != Setup::Sqlite).then_some(DatabaseCrashed));
-        faults.extend(if self == Setup::Fleet { &[DaemonFrozen, ScanFrozen][..] } else { &[] });
+        let mut faults = vec![RepliesDropped, RedisPaused, RedisFrozen, RedisFull, RedisEmptied];
+        faults.extend([DatabaseUnwritable, SpoolUnwritable]);
+        if self != Setup::Sqlite {
+            faults.extend([DatabaseCrashed, DatabaseFrozen, DatabaseUnreachable, DatabaseFailedOver]);
+        }
+        if self == Setup::Fleet {
+            faults.extend([DaemonFrozen, ScanFrozen]);
+        }
         faults
     }
-}
 
-fn run(setup: Setup, share: u64) {
-    let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
-    let (mut seed, wanted) =
-        (number("FAULT_SEED").unwrap_or(1), number("FAULT_KILLS").unwrap_or(DEFAULT_KILLS).div_ceil(share));
-    let mut kills = 0;
-    while kills < wanted {
-        println!("{setup:?}: FAULT_SEED={seed}");
-        kills += round(setup, seed, (wanted - kills).min(KILLS_PER_ROUND));
-        seed += 1;
+    /// The kills of one round.
+    fn kills(self) -> u64 {
+        self.faults().len() as u64 * 3 / 2
     }
-    println!("{setup:?}: passed with {kills} kills");
 }
 
-/// Makes every fault happen, and at least so many kills. Returns how many there were.
-fn round(setup: Setup, seed: u64, kills: u64) -> u64 {
+/// Runs rounds until there have been enough faults. Each round has new servers, since a replay grows with all
+/// that went before it.
+fn run(database: &str, setups: &[Setup]) {
+    let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    let (wanted, mut planned, mut rounds) = (number("FAULT_COUNT").unwrap_or(DEFAULT_COUNT), 0, Vec::new());
+    while planned < wanted || rounds.len() < setups.len() {
+        let seed = number("FAULT_SEED").unwrap_or(1) + rounds.len() as u64;
+        let setup = setups[seed as usize % setups.len()];
+        planned += setup.faults().len() as u64 + setup.kills();
+        rounds.push((setup, seed));
+    }
+    let (rounds, counts) = (Mutex::new(rounds.into_iter()), Mutex::new(BTreeMap::<String, u64>::new()));
+    let next = || rounds.lock().unwrap().next();
+    let work = || {
+        while let Some((setup, seed)) = next() {
+            // The thread's name puts the seed into the message of a panic.
+            let named = thread::Builder::new().name(format!("{setup:?} FAULT_SEED={seed}"));
+            let Ok(kills) = named.spawn(move || round(setup, seed)).unwrap().join() else {
+                rounds.lock().unwrap().by_ref().for_each(drop);
+                panic!("{setup:?} failed with FAULT_SEED={seed}");
+            };
+            let mut counts = counts.lock().unwrap();
+            *counts.entry("Killed".into()).or_default() += kills;
+            setup.faults().iter().for_each(|fault| *counts.entry(format!("{fault:?}")).or_default() += 1);
+            println!("{database}: {} of {planned} faults", counts.values().sum::<u64>());
+        }
+    };
+    thread::scope(|scope| {
+        (0..number("FAULT_JOBS").unwrap_or(DEFAULT_JOBS)).for_each(|_| drop(scope.spawn(work)))
+    });
+    let counts = counts.into_inner().unwrap();
+    let total: u64 = counts.values().sum();
+    let lines: String = counts.iter().map(|(fault, count)| format!("\n{count:>7} {fault}")).collect();
+    println!("{database}: passed with {total} faults{lines}");
+    assert!(total >= wanted);
+}
+
+/// Makes each of the setup's faults happen once, between its kills. Returns how many kills there were.
+fn round(setup: Setup, seed: u64) -> u64 {
     let mut rng = Rng::with_seed(seed);
     let mut world = World::new(setup, rng.fork());
     let mut faults = setup.faults();
@@ -97,7 +143,7 @@ fn round(setup: Setup, seed: u64, kills: u64) -> u64 {
         // Without a restart, unless the daemon could not start at all.
         world.wait_for_news();
 
-        for _ in world.kills..kills * turn / faults.len() as u64 {
+        while world.kills < setup.kills() * turn / faults.len() as u64 {
             // Most kills hit a daemon at work, and some one that is starting.
             if rng.u8(..4) > 0 {
                 world.wait_for_news();

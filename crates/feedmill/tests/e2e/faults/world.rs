@@ -6,11 +6,12 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use feedmill_testkit::{Postgres, Redis, Reply, Server};
+use feedmill_testkit::{Proxy, Redis, Reply, Server};
 use serde_json::{Value, json};
 
 use super::consumer::Consumer;
-use super::proxy::Proxy;
+use super::database::Database;
+use super::lossy_proxy::LossyProxy;
 use super::shop::Shop;
 use super::{Fault, Setup};
 use crate::app;
@@ -24,9 +25,10 @@ const CHANGE_EVERY: Duration = Duration::from_millis(25);
 pub struct World {
     daemons: Vec<Daemon>,
     site: Site,
-    proxy: Proxy,
+    to_redis: Proxy,
+    lossy: LossyProxy,
     redis: Redis,
-    postgres: Option<(Postgres, String)>,
+    postgres: Option<Database>,
     server: Server,
     shops: Vec<Shop>,
     consumer: Consumer,
@@ -38,19 +40,17 @@ pub struct World {
 impl World {
     pub fn new(setup: Setup, mut rng: Rng) -> World {
         let (site, redis, server) = (Site::new(), Redis::start(), Server::http());
-        let proxy = Proxy::to(redis.port());
-        let postgres = (setup != Setup::Sqlite).then(Postgres::start).map(|postgres| {
-            let url = postgres.create_database();
-            (postgres, url)
-        });
+        let lossy = LossyProxy::to(redis.port());
+        let to_redis = Proxy::to(lossy.port);
+        let postgres = (setup != Setup::Sqlite).then(Database::start);
         let mut shops = SHOPS.map(|(id, products, bytes)| Shop::new(id, products, bytes, &mut rng));
         let mut config = format!(
             "database = '{}'\n{}spool = 'spool'\n[scan]\nlease = '1s'\n\
              [sink]\nurl = 'redis://127.0.0.1:{}'\nbatch = 7\ntimeout = '1s'\n\
              [defaults]\nevery = '200ms'\nmax_removed = '100%'\n",
-            postgres.as_ref().map_or("state.db", |(_, url)| url),
+            postgres.as_ref().map_or("state.db", |postgres| &postgres.url),
             fetch_table(&server),
-            proxy.port,
+            to_redis.port(),
         );
         for shop in &mut shops {
             server.put(&format!("/{}", shop.id), shop.serve());
@@ -61,7 +61,20 @@ impl World {
         let daemons =
             (0..if setup == Setup::Fleet { 3 } else { 1 }).map(|daemon| start(&site, daemon)).collect();
         let (shops, consumer) = (shops.into(), Consumer::default());
-        World { daemons, site, proxy, redis, postgres, server, shops, consumer, rng, fault: None, kills: 0 }
+        World {
+            daemons,
+            site,
+            to_redis,
+            lossy,
+            redis,
+            postgres,
+            server,
+            shops,
+            consumer,
+            rng,
+            fault: None,
+            kills: 0,
+        }
     }
 
     pub fn daemons(&self) -> usize {
@@ -72,6 +85,8 @@ impl World {
     pub fn kill(&mut self, daemon: usize) {
         self.kills += u64::from(self.check_alive(daemon));
         drop(self.daemons.remove(daemon));
+        // Nobody is left to end the dead daemon's frozen sessions, whose locks would last for another 10 seconds.
+        self.postgres.iter().for_each(|postgres| postgres.proxy.close_frozen());
         self.daemons.insert(daemon, start(&self.site, daemon));
     }
 
@@ -80,13 +95,22 @@ impl World {
         self.wait_until("the daemons are up", |world| {
             world.daemons.iter().all(|it| it.log().contains("started"))
         });
+        let replica = (fault == Fault::DatabaseFailedOver).then(|| self.database().server.start_replica());
+        // News shows that there are connections to freeze, and that the replica has caught up.
+        if matches!(fault, Fault::RedisFrozen | Fault::DatabaseFailedOver) {
+            self.wait_for_news();
+        }
         let code = match fault {
-            Fault::DatabaseUnwritable | Fault::DatabaseCrashed => "code=database",
+            Fault::RedisPaused | Fault::RedisFull | Fault::RedisEmptied => "code=redis",
             Fault::SpoolUnwritable => "code=spool",
-            _ => "code=redis",
+            _ => "code=database",
         };
         let signs = |world: &World| match fault {
-            Fault::RepliesDropped => world.proxy.dropped_pushes(),
+            Fault::RepliesDropped => world.lossy.dropped_pushes(),
+            Fault::RedisFrozen => world.to_redis.swallowed(),
+            Fault::DatabaseFrozen | Fault::DatabaseUnreachable => {
+                world.postgres.iter().map(|postgres| postgres.proxy.swallowed()).sum()
+            }
             Fault::DaemonFrozen => world.consumer.messages.len() as u64,
             Fault::ScanFrozen => app::changes(&world.consumer.messages, SHOPS[0].0).count() as u64,
             _ => world.daemons.iter().map(|daemon| daemon.log().matches(code).count() as u64).sum(),
@@ -94,8 +118,12 @@ impl World {
         let mut before = signs(self);
         self.fault = Some(fault);
         match (fault, &self.postgres) {
-            (Fault::RepliesDropped, _) => self.proxy.drop_replies(true),
+            (Fault::RepliesDropped, _) => self.lossy.drop_replies(true),
             (Fault::RedisPaused, _) => self.redis.pause(),
+            (Fault::RedisFrozen, _) => match self.rng.bool() {
+                true => self.to_redis.freeze_all(),
+                false => self.to_redis.freeze_open(),
+            },
             (Fault::RedisFull, _) => self.fill_redis(),
             (Fault::RedisEmptied, _) => self.redis.stop(),
             // Permissions do not bind root, so writes fail as on a full disk. The limit leaves room for the log.
@@ -107,7 +135,10 @@ impl World {
                 fs::rename(self.site.path("spool"), self.site.path("spool-away")).unwrap();
                 self.site.write("spool", "not a folder");
             }
-            (Fault::DatabaseCrashed, postgres) => postgres.as_ref().unwrap().0.stop(),
+            (Fault::DatabaseCrashed, _) => self.database().server.stop(),
+            (Fault::DatabaseFrozen, _) => self.database().proxy.freeze_open(),
+            (Fault::DatabaseUnreachable, _) => self.database().proxy.freeze_all(),
+            (Fault::DatabaseFailedOver, _) => self.database().move_to(replica.unwrap()),
             (Fault::DaemonFrozen | Fault::ScanFrozen, _) => {
                 if fault == Fault::ScanFrozen {
                     victim = self.catch_downloading();
@@ -122,13 +153,21 @@ impl World {
     }
 
     pub fn end(&mut self, fault: Fault, victim: usize) {
+        if fault == Fault::DatabaseUnreachable {
+            self.database().proxy.serve_new();
+            // A daemon that is starting would otherwise wait 10 seconds before it gives up.
+            if !self.daemons[victim].log().contains("started") {
+                self.database().proxy.close_frozen();
+            }
+        }
         // A daemon that was started meanwhile has either got going or given up.
         eventually("the daemon is up or gone", || {
             self.daemons[victim].log().contains("started") || !self.daemons[victim].is_running()
         });
         match (fault, &self.postgres) {
-            (Fault::RepliesDropped, _) => self.proxy.drop_replies(false),
+            (Fault::RepliesDropped, _) => self.lossy.drop_replies(false),
             (Fault::RedisPaused, _) => self.redis.resume(),
+            (Fault::RedisFrozen, _) => self.to_redis.serve_new(),
             (Fault::RedisFull, _) => self.redis.query(&["CONFIG", "SET", "maxmemory", "0"]),
             (Fault::RedisEmptied, _) => {
                 self.redis.restart();
@@ -140,7 +179,9 @@ impl World {
                 fs::remove_file(self.site.path("spool")).unwrap();
                 fs::rename(self.site.path("spool-away"), self.site.path("spool")).unwrap();
             }
-            (Fault::DatabaseCrashed, postgres) => postgres.as_ref().unwrap().0.restart(),
+            (Fault::DatabaseCrashed, _) => self.database().server.restart(),
+            (Fault::DatabaseFrozen | Fault::DatabaseUnreachable, _) => {}
+            (Fault::DatabaseFailedOver, _) => self.database().server.promote(),
             (Fault::DaemonFrozen | Fault::ScanFrozen, _) => self.daemons[victim].signal("CONT"),
         }
         if !self.check_alive(victim) {
@@ -264,17 +305,20 @@ impl World {
         Ran::of(Command::new("prlimit").args(["--pid", &pid, &limit])).exits(0);
     }
 
-    fn set_read_only(&self, value: &str) {
-        let (postgres, url) = self.postgres.as_ref().unwrap();
-        postgres.sql(url, &format!("ALTER SYSTEM SET default_transaction_read_only = {value}"));
-        postgres.sql(url, "SELECT pg_reload_conf()");
+    fn set_read_only(&mut self, value: &str) {
+        self.database().server.set("default_transaction_read_only", value);
+    }
+
+    fn database(&mut self) -> &mut Database {
+        self.postgres.as_mut().expect("the setup has PostgreSQL")
     }
 }
 
 /// With SIGXFSZ ignored, a write past the file size limit fails and does not end the process.
 fn start(site: &Site, number: usize) -> Daemon {
+    let binary = std::env::var("FAULT_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_feedmill").into());
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", r#"trap '' XFSZ; exec "$0" run -c feedmill.toml"#, env!("CARGO_BIN_EXE_feedmill")]);
+    command.args(["-c", r#"trap '' XFSZ; exec "$0" run -c feedmill.toml"#, &binary]);
     command
         .current_dir(site.path(""))
         .env_clear()

@@ -9,7 +9,7 @@ use std::thread;
 
 use memchr::memmem;
 
-pub struct Proxy {
+pub struct LossyProxy {
     pub port: u16,
     shared: Arc<Shared>,
 }
@@ -21,10 +21,10 @@ struct Shared {
     is_closed: AtomicBool,
 }
 
-impl Proxy {
-    pub fn to(redis_port: u16) -> Proxy {
+impl LossyProxy {
+    pub fn to(redis_port: u16) -> LossyProxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy = Proxy { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
+        let proxy = LossyProxy { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
         let shared = Arc::clone(&proxy.shared);
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.is_closed.load(SeqCst)) {
@@ -48,7 +48,7 @@ impl Proxy {
     }
 }
 
-impl Drop for Proxy {
+impl Drop for LossyProxy {
     fn drop(&mut self) {
         self.shared.is_closed.store(true, SeqCst);
         let _ = TcpStream::connect(("127.0.0.1", self.port));
