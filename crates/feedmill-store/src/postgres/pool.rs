@@ -93,6 +93,7 @@ impl Pool {
         })
     }
 
+    /// The server that the sessions are on.
     pub fn server(&self) -> &Server {
         &self.sessions.manager().server
     }
@@ -102,10 +103,12 @@ impl Pool {
         Pool { is_for_queries: true, ..self.clone() }
     }
 
+    /// Waits for a session to read on.
     pub async fn for_reading(&self) -> Result<Checkout> {
         self.acquire(&self.query_reads).await
     }
 
+    /// Waits for a session to write on.
     pub async fn for_writing(&self) -> Result<Checkout> {
         self.acquire(&self.query_writes).await
     }

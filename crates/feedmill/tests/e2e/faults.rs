@@ -5,7 +5,7 @@
 //! | `FAULT_COUNT` | The least number of faults, kills included, on each kind of database. |
 //! | `FAULT_JOBS` | How many rounds run at once on each kind of database. |
 //! | `FAULT_BINARY` | The absolute path of another build of the daemon, such as an optimised one. |
-//! | `FAULT_SEED` | Repeats the faults and the changes of an earlier round, though not their exact timing. |
+//! | `FAULT_SEED` | The first round's seed, which repeats its faults and changes, though not their timing. |
 
 mod consumer;
 mod database;
@@ -22,7 +22,7 @@ use fastrand::Rng;
 
 use self::world::World;
 
-/// This is one round on SQLite. PostgreSQL always gets two, so that both of its setups run.
+/// Rounds are never cut short and each setup gets one, so this gives one round on SQLite and two on PostgreSQL.
 const DEFAULT_COUNT: u64 = 1;
 const DEFAULT_JOBS: u64 = 2;
 
