@@ -4,7 +4,6 @@ Times drift between runs, so only the ratios within one run mean anything.
 """
 
 import argparse
-import functools
 import os
 import subprocess
 import sys
@@ -14,77 +13,90 @@ from pathlib import Path
 
 from . import delivery, long_run, polling, report
 from .cases import CASES, Case
-from .data import ROOT, Feeds, generate
+from .data import ROOT, Feeds, Library
 from .measure import Usage, measure, median
+from .options import Options, Scenario
 from .tools import Tool
+
+SCENARIOS: tuple[Scenario, ...] = (long_run.LongRun(), *delivery.CASES, *polling.CASES)
+TOOLS = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.PEERS, *delivery.PEERS})
 
 
 def main() -> int:
     args = parse_args()
-    cases = [case for case in CASES if not args.case or case.name in args.case]
-    chosen = {case.name: [t for t in case.tools() if not args.tool or t.name in args.tool] for case in cases}
-    polls = [case for case in polling.CASES if not args.case or case.name in args.case]
-    deliveries = [case for case in delivery.CASES if not args.case or case.name in args.case]
-    needs = sorted({need for tools in chosen.values() for tool in tools for need in tool.needs})
-    needs += polling.NEEDS if polls else ()
-    needs += delivery.NEEDS if deliveries else ()
-    if subprocess.run([ROOT / "scripts/install", "compiler", *needs], check=False).returncode:
+    cases = [case for case in CASES if case.name in args.case]
+    chosen = {case.name: [tool for tool in case.tools() if tool.name in args.tool] for case in cases}
+    scenarios = [scenario for scenario in SCENARIOS if scenario.name in args.case]
+    needs = {need for tools in chosen.values() for tool in tools for need in tool.needs}
+    needs |= {need for scenario in scenarios for need in scenario.needs(args.tool)}
+    if subprocess.run([ROOT / "scripts/install", "compiler", *sorted(needs)], check=False).returncode:
         return 1
 
     # Not the system's temporary folder, which may be kept in memory.
     (ROOT / "target").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="compare-", dir=ROOT / "target") as folder:
-        feeds = functools.cache(lambda recipe: generate(recipe, Path(tempfile.mkdtemp(dir=folder))))
+    with tempfile.TemporaryDirectory(prefix="compare-", dir=ROOT / "target") as name:
+        folder, feedmill = Path(name), args.feedmill.absolute()
+        binaries = {
+            tool: vars(args)[tool].absolute() for tool in ("feedmill", "baseline") if tool in args.tool
+        }
+        options = Options(
+            binaries, feedmill.parent, folder, Library(folder), args.tool, args.runs, args.scale
+        )
         measured: dict[Case, dict[Tool, Usage]] = {}
         print(report.heading(args.runs), flush=True)
         for case in filter(lambda case: chosen[case.name], cases):
             recipe = case.recipe.scaled(args.scale)
-            inputs = {tool: feeds(recipe.scaled(tool.share)) for tool in chosen[case.name]}
-            measured[case] = run_case(case, inputs, args.feedmill, args.runs)
+            inputs = {tool: options.feeds.get(recipe.scaled(tool.share)) for tool in chosen[case.name]}
+            measured[case] = run_case(case, inputs, feedmill, options)
             print(report.table(case, recipe, measured[case]), flush=True)
         if measured:
             print(report.chart(measured), flush=True)
-        if not args.case or long_run.NAME in args.case:
-            print(*long_run.run(args.feedmill, Path(folder, long_run.NAME), args.scale), sep="\n", flush=True)
-        tools = args.tool or (*polling.TOOLS, *delivery.TOOLS)
-        options = polling.Options(args.feedmill, Path(folder), tools, args.runs, args.scale)
-        for served in deliveries + polls:
-            print(f"\n{served.name}: {served.about}\n", flush=True)
+        for scenario in scenarios:
+            print(f"\n{scenario.name}: {scenario.about}", flush=True)
             try:
-                print(*served.run(options), sep="\n", flush=True)
+                for line in scenario.run(options):
+                    print(line, flush=True)
             except (OSError, RuntimeError) as error:
-                sys.exit(f"{served.name}: {error}")
+                sys.exit(f"{scenario.name}: {error}")
     return 0
 
 
 def parse_args() -> argparse.Namespace:
+    """In the result, `case` and `tool` list all that is to run."""
     parser = argparse.ArgumentParser(prog="just compare", description=__doc__)
-    names = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.TOOLS, *delivery.TOOLS})
-    cases = (
-        [case.name for case in CASES]
-        + [long_run.NAME]
-        + [case.name for case in delivery.CASES + polling.CASES]
-    )
+    cases = [case.name for case in CASES] + [scenario.name for scenario in SCENARIOS]
     parser.add_argument("--case", action="append", choices=cases, help="only these")
-    parser.add_argument("--tool", action="append", choices=names, help="only these")
+    parser.add_argument("--skip", action="append", choices=cases, metavar="CASE", help="not these cases")
+    parser.add_argument("--tool", action="append", choices=TOOLS, help="only these")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of products or feeds")
     parser.add_argument("--runs", type=int, default=3, help="runs of each tool (default: %(default)s)")
     parser.add_argument("--feedmill", type=Path, default=ROOT / "target/dist/feedmill", help="the binary")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="BINARY", help="an earlier Feedmill, to run as the tool `baseline`"
+    )
     args = parser.parse_args()
+    args.case = [case for case in args.case or cases if case not in (args.skip or ())]
+    args.tool = args.tool or [tool for tool in TOOLS if tool != "baseline"]
     if args.runs < 1 or args.scale <= 0:
         parser.error("--runs and --scale must be above 0")
-    if "feedmill" in (args.tool or names) and not args.feedmill.is_file():
+    if "feedmill" in args.tool and not args.feedmill.is_file():
         parser.error(f"{args.feedmill} does not exist: run `cargo build --profile dist`")
+    if args.baseline:
+        if not args.baseline.is_file():
+            parser.error(f"{args.baseline} does not exist")
+        args.tool.append("baseline")
+    elif "baseline" in args.tool:
+        parser.error("--tool baseline needs --baseline BINARY")
     return args
 
 
-def run_case(case: Case, inputs: Mapping[Tool, Feeds], feedmill: Path, runs: int) -> dict[Tool, Usage]:
+def run_case(case: Case, inputs: Mapping[Tool, Feeds], feedmill: Path, options: Options) -> dict[Tool, Usage]:
     """Return each tool's median times and highest peak. Tools take turns, so that drift hits them alike."""
     samples: dict[Tool, list[Usage]] = {tool: [] for tool in inputs}
-    for _ in range(runs):
+    for _ in range(options.runs):
         for tool, feeds in inputs.items():
             try:
-                samples[tool].append(run_tool(tool, feeds, feedmill))
+                samples[tool].append(run_tool(tool, feeds, options.binaries.get(tool.name, feedmill)))
             except (OSError, RuntimeError) as error:
                 sys.exit(f"{case.name}: {tool.name}: {error}")
     return {tool: median(usages) for tool, usages in samples.items()}

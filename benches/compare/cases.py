@@ -15,6 +15,7 @@ from .tools import (
     RESCAN,
     RESCAN_IGNORING,
     Tool,
+    as_baseline,
     at_a_tenth,
 )
 
@@ -30,7 +31,7 @@ class Case:
     max_mib: float = 64
 
     def tools(self) -> tuple[Tool, ...]:
-        return (self.feedmill, *self.peers)
+        return (self.feedmill, as_baseline(self.feedmill), *self.peers)
 
 
 TEN_TIMES = Recipe("xml", products=2_000_000)

@@ -4,6 +4,8 @@ import gzip
 import json
 import os
 import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
@@ -57,12 +59,38 @@ def generate(recipe: Recipe, folder: Path) -> Feeds:
     truth = json.loads((folder / "truth.json").read_bytes())
     truth["products"] = recipe.products + len(truth["added"]) - len(truth["removed"])
     old, new = folder / f"old.{recipe.format}", folder / f"new.{recipe.format}"
-    for hour, path in enumerate((old, new)):
+    return Feeds(old, new, truth)
+
+
+def derive(plain: Feeds, recipe: Recipe, folder: Path) -> Feeds:
+    """Copy plain feeds with the timestamps and the packing that the recipe asks for."""
+
+    def copy(hour: int, source: Path) -> Path:
+        body = source.read_bytes()
         if recipe.stamp:
             stamp = f"<updated_at>2026-01-12T0{hour}:00:00Z</updated_at>\n</product>"
-            path.write_bytes(path.read_bytes().replace(b"</product>", stamp.encode()))
-        if recipe.gzip:
-            path.write_bytes(gzip.compress(path.read_bytes(), compresslevel=6))
-    # Writing the files back to disk must not be charged to the first tool.
-    os.sync()
-    return Feeds(old, new, truth)
+            body = body.replace(b"</product>", stamp.encode())
+        (folder / source.name).write_bytes(gzip.compress(body, compresslevel=6) if recipe.gzip else body)
+        return folder / source.name
+
+    with ThreadPoolExecutor() as pool:
+        old, new = pool.map(copy, (0, 1), (plain.old, plain.new))
+    return Feeds(old, new, plain.truth)
+
+
+class Library:
+    """Makes each recipe's feeds once. All cases share them, so none may change or move the files."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.made: dict[Recipe, Feeds] = {}
+
+    def get(self, recipe: Recipe) -> Feeds:
+        if recipe not in self.made:
+            folder, plain = Path(tempfile.mkdtemp(dir=self.folder)), replace(recipe, gzip=False, stamp=False)
+            self.made[recipe] = (
+                generate(recipe, folder) if recipe == plain else derive(self.get(plain), recipe, folder)
+            )
+            # Writing the files back to disk must not be charged to the first tool.
+            os.sync()
+        return self.made[recipe]

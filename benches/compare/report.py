@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from .cases import Case
 from .data import Recipe
@@ -53,6 +53,17 @@ def chart(measured: Mapping[Case, Mapping[Tool, Usage]]) -> str:
             whole, part = divmod(max(1, round(usage.wall / longest * BAR_WIDTH * 8)), 8)
             lines.append(f"  {tool.name:<10}{usage.wall:7.3f} s {'█' * whole}{' ▏▎▍▌▋▊▉'[part]}".rstrip())
     return "\n".join([*lines, "```"])
+
+
+def against_baseline(figures: Mapping[str, Mapping[str, float | None]]) -> Iterator[str]:
+    """Given each tool's named figures, divide the baseline's by Feedmill's, as the tables do for peers."""
+    if "feedmill" in figures and "baseline" in figures:
+        pairs = ((name, figures["baseline"][name], ours) for name, ours in figures["feedmill"].items())
+        ratios = (
+            f"{name} {theirs / ours:.2f}x" if ours and theirs is not None else f"{name} unknown"
+            for name, theirs, ours in pairs
+        )
+        yield f"\n- Baseline's ratio to Feedmill: {', '.join(ratios)}"
 
 
 def verdict(target: str, *, met: bool) -> str:

@@ -99,6 +99,11 @@ LXML = Tool("lxml", f"{PYTHON} {PEERS}/lxml_diff.py {{old}} {{new}}", check_scri
 NOKOGIRI = Tool("nokogiri", f"ruby {PEERS}/nokogiri_diff.rb {{old}} {{new}}", check_script, ("nokogiri",))
 
 
+def as_baseline(tool: Tool) -> Tool:
+    """The same commands and the same check, for the earlier Feedmill."""
+    return replace(tool, name="baseline")
+
+
 def at_a_tenth(tool: Tool) -> Tool:
     """The same tool on a tenth of the products, as a peer that shows how its time grows."""
     return replace(tool, name="a-tenth", share=0.1)

@@ -4,38 +4,22 @@ These cases read /proc, so they run on Linux.
 """
 
 import statistics
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..data import ROOT
-from ..report import verdict
+from ..options import Options
+from ..report import against_baseline, verdict
+from ..servers import ADDRESSES, DOMAIN, NEEDS, Nginx, Process, nginx, running
 from .daemon import Scan, scanned_once
-from .servers import ADDRESSES, DOMAIN, Nginx, Process, nginx, running
 
-NEEDS = ("nginx", "redis", "roots", "ruby")
-TOOLS = ("feedmill", "reqwest", "net-http")
+PEERS = ("reqwest", "net-http")
 WARM_UP_SECONDS = 3
 MEASURED_SECONDS = 10
 NEW_CONNECTIONS = "keepalive_timeout 0;"
 NO_RESUMPTION = "ssl_session_tickets off; ssl_session_cache off;"
-
-
-@dataclass(frozen=True)
-class Options:
-    feedmill: Path
-    folder: Path
-    tools: Sequence[str]
-    runs: int
-    scale: float
-
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            yield Path(folder)
 
 
 @dataclass(frozen=True)
@@ -59,9 +43,12 @@ class Cost:
     peers: dict[str, float | None]
     at_least: int | None = None
 
+    def needs(self, tools: Sequence[str]) -> Sequence[str]:
+        return (*NEEDS, "ruby") if "net-http" in self.peers and "net-http" in tools else NEEDS
+
     def run(self, options: Options) -> Iterator[str]:
         samples: dict[str, list[Rate]] = {
-            tool: [] for tool in ("feedmill", *self.peers) if tool in options.tools
+            tool: [] for tool in (*options.binaries, *self.peers) if tool in options.tools
         }
         with options.scratch() as folder, nginx(folder, self.nginx) as server:
             for _ in range(options.runs):
@@ -72,7 +59,7 @@ class Cost:
             for tool, rates in samples.items()
         }
         ours = medians.get("feedmill")
-        yield "| Tool     | Polls per CPU s | Polls per s | Peak MiB | Feedmill's ratio |"
+        yield "\n| Tool     | Polls per CPU s | Polls per s | Peak MiB | Feedmill's ratio |"
         yield "| -------- | --------------: | ----------: | -------: | ---------------: |"
         for tool, rate in medians.items():
             ratio = f"{ours.per_cpu_second / rate.per_cpu_second:.2f}x" if ours else ""
@@ -90,17 +77,16 @@ class Cost:
                     )
 
     def measure(self, tool: str, server: Nginx, options: Options) -> Rate:
-        count = max(1, round(self.feeds * options.scale))
-        urls = [f"https://{ADDRESSES[no % len(ADDRESSES)]}:{server.port}/feeds/{no}" for no in range(count)]
+        urls = server.podcasts(max(1, round(self.feeds * options.scale)))
         with options.scratch() as folder:
-            if tool != "feedmill":
+            if tool in PEERS:
                 ruby: list[str | Path] = ["ruby", ROOT / "benches/compare/peers/net_http_poll.rb"]
-                peer = ruby if tool == "net-http" else [options.feedmill.absolute().with_name("reqwest-poll")]
+                peer = ruby if tool == "net-http" else [options.built / "reqwest-poll"]
                 with running(
                     [*peer, server.ca_file, server.etag(), *urls[: len(ADDRESSES)]], folder
                 ) as process:
                     return watch(server, process)
-            with scanned_once(options.feedmill.absolute(), folder, server, urls) as feedmill:
+            with scanned_once(options.binaries[tool], folder, server, urls) as feedmill:
                 feedmill.schedule("2s")
                 with feedmill.daemon() as process:
                     rate = watch(server, process, feedmill.redis.process)
@@ -130,14 +116,22 @@ class Fleet:
     seconds: int
     max_mib: float
 
+    def needs(self, tools: Sequence[str]) -> Sequence[str]:
+        return NEEDS
+
     def run(self, options: Options) -> Iterator[str]:
-        if "feedmill" not in options.tools:
-            return
+        figures = {}
+        for tool, binary in options.binaries.items():
+            yield f"\n{tool}:\n"
+            figures[tool] = yield from self.measure(binary, options)
+        yield from against_baseline(figures)
+
+    def measure(self, binary: Path, options: Options) -> Generator[str, None, dict[str, float]]:
         count, seconds = round(self.feeds * options.scale), max(2, round(self.seconds * options.scale))
-        with options.scratch() as folder, nginx(folder, "") as server:
+        with options.scratch() as folder, nginx(folder) as server:
             hosts = max(1, count // 10)
             urls = [f"https://host-{no % hosts}.{DOMAIN}:{server.port}/slow/{no}" for no in range(count)]
-            with scanned_once(options.feedmill.absolute(), folder, server, urls) as feedmill:
+            with scanned_once(binary, folder, server, urls) as feedmill:
                 first, scans = feedmill.last_scans(), set[Scan]()
                 with feedmill.daemon() as daemon:
                     mark, cpu, started = server.mark(), daemon.cpu(), time.monotonic()
@@ -160,6 +154,7 @@ class Fleet:
             yield from punctuality(scans, max(waiting, count - len({scan.feed for scan in scans})))
         if options.scale == 1:
             yield verdict(f"under {self.max_mib:g} MiB", met=peak < self.max_mib)
+        return {"peak": peak, "CPU": cpu, "state": state} if urls else {"peak": peak}
 
 
 def punctuality(scans: set[Scan], missed: int) -> Iterator[str]:

@@ -1,23 +1,14 @@
-"""A whole Feedmill: its config, its SQLite state and its Redis."""
+"""A whole Feedmill that polls podcasts, and what its Redis says of their scans."""
 
 import json
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .servers import EPISODES, Nginx, Process, Redis, dns, redis, running
+from ..node import Node
+from ..servers import EPISODES, Nginx, Redis, dns, redis
 
-CONFIG = """
-database = "state.db"
-[sink]
-url = "redis://127.0.0.1:{redis}"
-[fetch]
-allow_networks = ["127.0.0.0/8"]
-nameservers = ["127.0.0.1:{dns}"]
-ca_file = "{ca_file}"
-"""
 LAST_SCANS = """
 local scans = {}
 for feed = tonumber(ARGV[1]), tonumber(ARGV[2]) do
@@ -37,28 +28,13 @@ class Scan:
 
 
 @dataclass(frozen=True)
-class Feedmill:
-    binary: Path
-    folder: Path
+class Feedmill(Node):
     redis: Redis
     urls: Sequence[str]
 
-    def command(self, *words: str) -> str:
-        command: list[str | Path] = [self.binary, *words, "--config", "feedmill.toml"]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(f"feedmill {' '.join(words)} failed:\n{done.stderr[-2000:]}")
-        return done.stdout
-
     def schedule(self, every: str) -> None:
         """Import the feeds, which spreads them over their first interval."""
-        self.command("feeds", "import", "feeds.csv", "--every", every)
-
-    @contextmanager
-    def daemon(self) -> Iterator[Process]:
-        with running([self.binary, "run", "--config", "feedmill.toml"], self.folder) as process:
-            process.wait_until(lambda: "started" in process.log.read_text())
-            yield process
+        self.import_feeds(self.urls, "--every", every)
 
     def last_scans(self) -> set[Scan]:
         """Read what the app sees of each feed, which must be a good scan of the whole podcast."""
@@ -87,13 +63,8 @@ class Feedmill:
 def scanned_once(binary: Path, folder: Path, nginx: Nginx, urls: Sequence[str]) -> Iterator[Feedmill]:
     """Yield a Feedmill that has a snapshot of each URL and no schedule, and check that it sends no more."""
     with redis(folder) as queue, dns() as port:
-        (folder / "feedmill.toml").write_text(
-            CONFIG.format(redis=queue.port, dns=port, ca_file=nginx.ca_file)
-        )
-        (folder / "feeds.csv").write_text(
-            "id,url\n" + "".join(f"{no},{url}\n" for no, url in enumerate(urls))
-        )
         feedmill = Feedmill(binary, folder, queue, urls)
+        feedmill.configure(nginx, queue.port, dns_port=port)
         if urls:
             feedmill.schedule("never")
         feedmill.command("run", "--burst")

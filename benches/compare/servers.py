@@ -1,6 +1,7 @@
 """nginx, Redis and a DNS server on loopback, and what a process has used."""
 
 import os
+import signal
 import socket
 import socketserver
 import ssl
@@ -14,6 +15,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+# What scripts/install must provide for these servers and their clients.
+NEEDS = ("nginx", "redis", "roots")
 ADDRESSES = [f"127.0.0.{number}" for number in range(1, 33)]
 DOMAIN = "feeds.test"
 EPISODES = 10
@@ -35,6 +38,7 @@ http {{
     server {{
         {listen}
         root .;
+        {locations}
         location /feeds/ {{ try_files /feed.xml =404; }}
         location /slow/ {{ echo_sleep 0.2; echo_exec /feed.xml; }}
     }}
@@ -71,14 +75,16 @@ class Process:
 
 
 @contextmanager
-def running(command: Sequence[str | Path], folder: Path) -> Iterator[Process]:
+def running(
+    command: Sequence[str | Path], folder: Path, *, stop: signal.Signals = signal.SIGTERM
+) -> Iterator[Process]:
     log = folder / f"{Path(command[0]).name}.log"
     with log.open("wb") as output:
         popen = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
         yield Process(popen, log)
     finally:
-        popen.terminate()
+        popen.send_signal(stop)
         popen.wait()
 
 
@@ -95,6 +101,10 @@ class Nginx:
     @property
     def ca_file(self) -> Path:
         return self.folder / "ca.pem"
+
+    def podcasts(self, count: int) -> list[str]:
+        """URLs of the podcast, spread evenly over the addresses."""
+        return [f"https://{ADDRESSES[no % len(ADDRESSES)]}:{self.port}/feeds/{no}" for no in range(count)]
 
     def etag(self) -> str:
         https = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.ca_file))
@@ -114,7 +124,7 @@ class Nginx:
 
 
 @contextmanager
-def nginx(folder: Path, settings: str) -> Iterator[Nginx]:
+def nginx(folder: Path, settings: str = "", locations: str = "") -> Iterator[Nginx]:
     """Serve one podcast at every path under /feeds/, and after 200 ms under /slow/."""
     names = ",".join([f"DNS:*.{DOMAIN}", *(f"IP:{address}" for address in ADDRESSES)])
     for arguments in (
@@ -130,7 +140,8 @@ def nginx(folder: Path, settings: str) -> Iterator[Nginx]:
     (folder / "feed.xml").write_text(f"<rss><channel><title>Podcast</title>{items}</channel></rss>")
     port = free_port()
     listen = " ".join(f"listen {address}:{port} ssl backlog=4096;" for address in ADDRESSES)
-    (folder / "nginx.conf").write_text(NGINX.format(echo=ECHO_MODULE, settings=settings, listen=listen))
+    config = NGINX.format(echo=ECHO_MODULE, settings=settings, listen=listen, locations=locations)
+    (folder / "nginx.conf").write_text(config)
     # Debian keeps it off an ordinary user's PATH.
     with running(["/usr/sbin/nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], folder) as process:
         process.wait_until((folder / "nginx.pid").exists)

@@ -5,7 +5,11 @@ import json
 import pickle
 import socket
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
+
+from .servers import redis
 
 Message = dict[str, Any]
 
@@ -39,8 +43,8 @@ class Client:
             else [self.reply() for _ in range(int(text))]
         )
 
-    def send(self, command: Message) -> None:
-        self.ask("RPUSH", "feedmill:commands", json.dumps(command))
+    def send(self, *commands: Message) -> None:
+        self.ask("RPUSH", "feedmill:commands", *map(json.dumps, commands))
 
     def take(self, sink: str) -> Iterator[Message]:
         """Yield the argument of each job, oldest first, and leave the queue empty."""
@@ -63,3 +67,12 @@ class Client:
     def pop(self, command: str, queue: str) -> Iterator[bytes]:
         while jobs := self.ask(command, queue, "100"):
             yield from jobs
+
+
+@contextmanager
+def own_redis(folder: Path) -> Iterator[Client]:
+    """Start a Redis and connect to it. Each daemon needs its own, or it would take the other's commands."""
+    with redis(folder) as server:
+        client = Client(server.port)
+        with client.socket, client.replies:
+            yield client
