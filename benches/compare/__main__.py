@@ -11,14 +11,19 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import delivery, long_run, polling, report
+from . import delivery, fairness, long_run, polling, report
 from .cases import CASES, Case
 from .data import ROOT, Feeds, Library
 from .measure import Usage, measure, median
 from .options import Options, Scenario
 from .tools import Tool
 
-SCENARIOS: tuple[Scenario, ...] = (long_run.LongRun(), *delivery.CASES, *polling.CASES)
+SCENARIOS: tuple[Scenario, ...] = (
+    long_run.LongRun(),
+    *delivery.CASES,
+    *polling.CASES,
+    fairness.Fairness(),
+)
 TOOLS = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.PEERS, *delivery.PEERS})
 
 

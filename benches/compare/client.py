@@ -13,6 +13,7 @@ from .servers import redis
 
 Message = dict[str, Any]
 
+STREAM = "feedmill:events"
 RESQUE_QUEUE = "resque:queue:default"
 
 
@@ -50,9 +51,9 @@ class Client:
         """Yield the argument of each job, oldest first, and leave the queue empty."""
         match sink:
             case "stream":
-                for _, (_, data) in self.ask("XRANGE", "feedmill:events", "-", "+"):
+                for _, (_, data) in self.ask("XRANGE", STREAM, "-", "+"):
                     yield json.loads(data)
-                self.ask("DEL", "feedmill:events")
+                self.ask("DEL", STREAM)
             case "resque":
                 yield from (json.loads(job)["args"][0] for job in self.pop("LPOP", RESQUE_QUEUE))
             case "sidekiq":

@@ -1,6 +1,8 @@
 """nginx, Redis and a DNS server on loopback, and what a process has used."""
 
 import os
+import pwd
+import shutil
 import signal
 import socket
 import socketserver
@@ -10,7 +12,7 @@ import threading
 import time
 import urllib.request
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +48,11 @@ http {{
 """
 
 
+def stat_fields(pid: int) -> list[str]:
+    """The fields that follow the process's name, which may itself hold spaces and any bytes."""
+    return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
+
+
 @dataclass(frozen=True)
 class Process:
     popen: subprocess.Popen[bytes]
@@ -58,7 +65,7 @@ class Process:
     def cpu(self) -> float:
         """Seconds in user and kernel mode, of all threads."""
         self.check()
-        fields = Path(f"/proc/{self.popen.pid}/stat").read_text().rpartition(")")[2].split()
+        fields = stat_fields(self.popen.pid)
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def peak_mib(self) -> float:
@@ -76,11 +83,26 @@ class Process:
 
 @contextmanager
 def running(
-    command: Sequence[str | Path], folder: Path, *, stop: signal.Signals = signal.SIGTERM
+    command: Sequence[str | Path],
+    folder: Path,
+    *,
+    stop: signal.Signals = signal.SIGTERM,
+    owner: pwd.struct_passwd | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> Iterator[Process]:
     log = folder / f"{Path(command[0]).name}.log"
     with log.open("wb") as output:
-        popen = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        popen = subprocess.Popen(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=env,
+            user=owner.pw_uid if owner else None,
+            group=owner.pw_gid if owner else None,
+            extra_groups=[] if owner else None,
+        )
     try:
         yield Process(popen, log)
     finally:
@@ -123,9 +145,8 @@ class Nginx:
         return statuses.total()
 
 
-@contextmanager
-def nginx(folder: Path, settings: str = "", locations: str = "") -> Iterator[Nginx]:
-    """Serve one podcast at every path under /feeds/, and after 200 ms under /slow/."""
+def certify(folder: Path) -> None:
+    """Make a root certificate, and one that it signs for all of nginx's names and addresses."""
     names = ",".join([f"DNS:*.{DOMAIN}", *(f"IP:{address}" for address in ADDRESSES)])
     for arguments in (
         "-subj /CN=root -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign",
@@ -134,6 +155,18 @@ def nginx(folder: Path, settings: str = "", locations: str = "") -> Iterator[Ngi
     ):
         create = f"openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 {arguments}"
         subprocess.run(create.split(), cwd=folder, check=True, capture_output=True)
+
+
+@contextmanager
+def nginx(
+    folder: Path, settings: str = "", locations: str = "", *, certified_like: Nginx | None = None
+) -> Iterator[Nginx]:
+    """Serve one podcast at every path under /feeds/, and after 200 ms under /slow/."""
+    if certified_like:
+        for path in certified_like.folder.glob("*.pem"):
+            shutil.copy(path, folder)
+    else:
+        certify(folder)
     items = "".join(
         f"<item><guid>{number}</guid><title>Episode {number}</title></item>" for number in range(EPISODES)
     )
