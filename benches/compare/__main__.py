@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import delivery, fairness, long_run, polling, report
+from . import delivery, fairness, long_run, polling, report, window_postgres
 from .cases import CASES, Case
 from .data import ROOT, Feeds, Library
 from .measure import Usage, measure, median
@@ -23,6 +23,7 @@ SCENARIOS: tuple[Scenario, ...] = (
     *delivery.CASES,
     *polling.CASES,
     fairness.Fairness(),
+    window_postgres.WindowPostgres(),
 )
 TOOLS = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.PEERS, *delivery.PEERS})
 

@@ -29,15 +29,17 @@ class Node:
         sink: str = "stream",
         dns_port: int | None = None,
         database: str = "state.db",
+        max_queued: int | None = None,
         more: str = "",
     ) -> None:
         """Write a config that reaches the servers on loopback. `more` holds further TOML tables."""
         job = "" if sink == "stream" else "job = 'feeds.apply'"
+        limit = f"max_queued = {max_queued}" if max_queued else ""
         nameservers = f"nameservers = ['127.0.0.1:{dns_port}']" if dns_port else ""
         (self.folder / "feedmill.toml").write_text(
             f"database = '{database}'\n"
             f"[fetch]\nallow_networks = ['127.0.0.0/8']\nca_file = '{server.ca_file}'\n{nameservers}\n"
-            f"[sink]\nkind = '{sink}'\nurl = 'redis://127.0.0.1:{redis_port}'\n{job}\n{more}\n"
+            f"[sink]\nkind = '{sink}'\nurl = 'redis://127.0.0.1:{redis_port}'\n{job}\n{limit}\n{more}\n"
         )
 
     def arguments(self, *words: str) -> list[str]:
