@@ -46,13 +46,23 @@ impl Format for Sidekiq {
     }
 
     fn writes<'a>(&'a self, message: &'a EncodedMessage, now: Time) -> Vec<WriteCommand<'a>> {
-        let jid: String = message.id.chars().filter(char::is_ascii_hexdigit).take(24).collect();
+        let jid = jid(&message.id);
         let (created, enqueued) = (seconds(message.at), seconds(now));
         let fields =
             format!(r#"{}"jid":"{jid}","created_at":{created},"enqueued_at":{enqueued},"#, self.fields);
         let args = vec![self.job.json(&fields, message).into()];
         vec![WriteCommand { command: "LPUSH", key: self.key.as_str().into(), args }]
     }
+}
+
+/// Shortens a message's UUID to the 24 hex digits of a job id. Both ends are kept, because the messages of one
+/// outbox row differ only in their last digits.
+fn jid(id: &str) -> String {
+    let mut digits: String = id.chars().filter(char::is_ascii_hexdigit).collect();
+    if digits.len() > 24 {
+        digits.replace_range(12..digits.len() - 12, "");
+    }
+    digits
 }
 
 /// Formats a time as Unix seconds. It always has a decimal point, because Sidekiq 8 reads an integer as

@@ -1,6 +1,6 @@
 //! What each job system finds in Redis. The binary's tests have the real workers run it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -61,7 +61,7 @@ async fn sidekiq_gets_times_that_every_version_reads_as_seconds() {
     let mut job = pop(&redis, "RPOP", "queue:feeds");
     assert!(job["enqueued_at"].take().is_f64());
     let expected = json!({
-        "class": "A", "queue": "feeds", "retry": true, "jid": "0123456789ab4cde8f012345",
+        "class": "A", "queue": "feeds", "retry": true, "jid": "0123456789ab23456789abcd",
         "created_at": 1_798_192_800.0, "enqueued_at": null, "args": [first_message()],
     });
     assert_eq!(job, expected);
@@ -96,4 +96,39 @@ async fn celery_gets_an_envelope() {
     assert_eq!(json!([job["headers"]["task"], job["headers"]["id"]]), json!(["a.b", ID]));
     assert_eq!(job["properties"]["delivery_info"]["routing_key"], "celery");
     assert_ne!(job["properties"]["delivery_tag"], next["properties"]["delivery_tag"]);
+}
+
+#[tokio::test]
+async fn each_job_has_an_id_of_its_own_that_a_replay_repeats() {
+    let redis = Redis::start();
+    // The messages of one outbox row have ids that differ only at the end.
+    let mut messages = messages(1..=20);
+    for (index, message) in messages.iter_mut().enumerate() {
+        message.id = format!("{}{index:02x}", &ID[..34]);
+    }
+    for (kind, active_job, key, pointer) in [
+        ("sidekiq", false, "queue:default", Some("/jid")),
+        ("sidekiq", true, "queue:default", Some("/args/0/job_id")),
+        ("resque", true, "resque:queue:default", Some("/args/0/job_id")),
+        ("celery", false, "celery", Some("/headers/id")),
+        ("rq", false, "rq:queue:default", None),
+    ] {
+        let sink = json!({"url": redis.url(), "kind": kind, "job": "a.b", "active_job": active_job});
+        let mut queue = queue(serde_json::from_value(sink).unwrap());
+        let id = |job: String| match pointer {
+            Some(pointer) => {
+                serde_json::from_str::<Value>(&job).unwrap().pointer(pointer).unwrap().to_string()
+            }
+            None => job,
+        };
+        let mut rounds: Vec<Vec<String>> = Vec::new();
+        for _ in 0..2 {
+            run(&redis, "FLUSHALL");
+            queue.push(0, &messages).await.unwrap();
+            rounds
+                .push(redis.query::<Vec<String>>(&["LRANGE", key, "0", "-1"]).into_iter().map(id).collect());
+        }
+        assert_eq!(rounds[0], rounds[1], "{kind}");
+        assert_eq!(rounds[0].iter().collect::<HashSet<_>>().len(), 20, "{kind}");
+    }
 }
