@@ -27,7 +27,7 @@ pub enum Pushed {
 /// The Redis stream or job queue that messages are delivered to.
 ///
 /// It connects on first use, and reconnects after an error. Every method has a timeout and is safe to cancel,
-/// and none repeats a write that may already have been made.
+/// and none repeats a push that may already have been made.
 pub struct Queue {
     client: RedisClient,
     format: Box<dyn Format>,
@@ -53,7 +53,7 @@ impl Queue {
     /// Reads the marker: the highest sequence number that Redis has accepted, or 0 if there is none.
     pub async fn marker(&mut self) -> Result<u64, Error> {
         let marker: Option<u64> =
-            self.client.command(&self.marker, redis::cmd("GET").arg(&self.marker)).await?;
+            self.client.repeatable_command(&self.marker, redis::cmd("GET").arg(&self.marker)).await?;
         Ok(marker.unwrap_or(0))
     }
 
@@ -63,7 +63,7 @@ impl Queue {
     pub async fn push(&mut self, after: u64, messages: &[EncodedMessage]) -> Result<Pushed, Error> {
         // The queue is registered outside the script, because in a cluster the set is in a different slot.
         if let Some((set, name)) = self.format.queue_registry().filter(|_| !messages.is_empty()) {
-            self.client.command::<()>(set, redis::cmd("SADD").arg(set).arg(name)).await?;
+            self.client.repeatable_command::<()>(set, redis::cmd("SADD").arg(set).arg(name)).await?;
         }
         let command = push::command(&self.marker, after, &*self.format, messages, self.clock.now());
         let actual_marker: Option<u64> = self.client.command(&self.marker, &command).await?;
@@ -84,7 +84,7 @@ impl Queue {
         if self.is_stream {
             return Ok(backlog::measure(&mut self.client, key).await?.waiting);
         }
-        Ok(self.client.command(key, redis::cmd("LLEN").arg(key)).await?)
+        Ok(self.client.repeatable_command(key, redis::cmd("LLEN").arg(key)).await?)
     }
 
     /// Removes the oldest entries of a stream that every consumer group has acknowledged. It does nothing to
@@ -94,7 +94,8 @@ impl Queue {
     }
 
     /// Describes the conditions in Redis that put messages at risk. A warning's text does not change while it
-    /// applies, so the caller can compare texts to log each one once.
+    /// applies, so the caller can compare texts to log each one once. It counts a stream's length, so call
+    /// [`trim`](Self::trim) first.
     pub async fn warnings(&mut self) -> Result<Vec<String>, Error> {
         let key = self.format.queue_key();
         let mut found = Vec::from_iter(warnings::eviction(&mut self.client, key).await?);
@@ -115,6 +116,6 @@ impl Queue {
     /// Deletes a feed's stats hash.
     pub async fn forget_stats(&mut self, feed: &str) -> Result<(), Error> {
         let key = self.keys.stats(feed);
-        Ok(self.client.command(&key, redis::cmd("DEL").arg(&key)).await?)
+        Ok(self.client.repeatable_command(&key, redis::cmd("DEL").arg(&key)).await?)
     }
 }

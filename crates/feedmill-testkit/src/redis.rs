@@ -1,6 +1,7 @@
 //! A real Redis server, private to the test that starts it.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard};
 use std::{fs, time::Duration};
@@ -8,7 +9,7 @@ use std::{fs, time::Duration};
 use redis::{Client, Connection, FromRedisValue};
 use serde_json::Value;
 
-use crate::process::{Process, find_program, on_free_port};
+use crate::process::{Process, find_program, free_port, on_free_port};
 
 /// A server on a loopback port, without persistence unless its arguments ask for it. It ends when dropped
 /// or when the test process does.
@@ -27,8 +28,26 @@ impl Redis {
     /// Starts with more arguments, such as `["--appendonly", "yes"]`.
     /// With `--sentinel` it is a Sentinel.
     pub fn start_with(args: &[&str]) -> Self {
+        Self::start_in(Process::new("KILL"), args)
+    }
+
+    /// Starts a server that also takes TLS, on [`tls_port`](Self::tls_port), and uses it towards other servers.
+    /// Its self-signed certificate names `host` and no address. Servers of the same `host` trust each other.
+    pub fn start_tls(host: &str, args: &[&str]) -> Self {
+        let process = Process::new("KILL");
+        let (certificate, key) = self_signed(host);
+        fs::write(process.dir().join("cert.pem"), certificate).expect("a PEM file");
+        fs::write(process.dir().join("key.pem"), key).expect("a PEM file");
+        let tls = format!(
+            "--tls-port {} --tls-cert-file cert.pem --tls-key-file key.pem --tls-ca-cert-file cert.pem \
+             --tls-auth-clients no --tls-cluster yes --tls-replication yes",
+            free_port()
+        );
+        Self::start_in(process, &tls.split(' ').chain(args.iter().copied()).collect::<Vec<_>>())
+    }
+
+    fn start_in(mut process: Process, args: &[&str]) -> Self {
         let args: Vec<String> = args.iter().map(|&arg| arg.to_owned()).collect();
-        let mut process = Process::new("KILL");
         let port = on_free_port("redis-server", |port| serve(&mut process, port, &args));
         Self { process: Mutex::new(process), args, port }
     }
@@ -43,6 +62,16 @@ impl Redis {
     /// The loopback port, which stays the same across restarts.
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// The port for TLS, if the server has one.
+    pub fn tls_port(&self) -> Option<u16> {
+        self.args.iter().skip_while(|arg| *arg != "--tls-port").nth(1)?.parse().ok()
+    }
+
+    /// The certificate of a server from [`start_tls`](Self::start_tls), which a client must trust.
+    pub fn ca_file(&self) -> PathBuf {
+        self.process().dir().join("cert.pem")
     }
 
     /// The id of the server's process.
@@ -96,6 +125,16 @@ impl Redis {
     fn process(&self) -> MutexGuard<'_, Process> {
         self.process.lock().unwrap()
     }
+}
+
+/// This process's certificate for `host`, and its key, as PEM.
+fn self_signed(host: &str) -> (String, String) {
+    static SIGNED: Mutex<BTreeMap<String, (String, String)>> = Mutex::new(BTreeMap::new());
+    let sign = || {
+        let signed = rcgen::generate_simple_self_signed([host.to_owned()]).expect("a certificate");
+        (signed.cert.pem(), signed.signing_key.serialize_pem())
+    };
+    SIGNED.lock().unwrap().entry(host.to_owned()).or_insert_with(sign).clone()
 }
 
 fn serve(process: &mut Process, port: u16, args: &[String]) -> Result<(), String> {

@@ -82,16 +82,24 @@ pub struct Cluster {
 impl Cluster {
     /// Blocks until every node serves its third of the slots.
     pub fn start() -> Self {
+        Self::start_nodes(Redis::start_with)
+    }
+
+    /// Starts a cluster that uses TLS. Its nodes announce their address, and their certificate names only `host`.
+    pub fn start_tls(host: &str) -> Self {
+        Self::start_nodes(|args| Redis::start_tls(host, args))
+    }
+
+    fn start_nodes(start: impl Fn(&[&str]) -> Redis) -> Self {
         let buses = [(); 3].map(|()| free_port().to_string());
-        let nodes = buses
-            .each_ref()
-            .map(|bus| Redis::start_with(&["--cluster-enabled", "yes", "--cluster-port", bus]));
+        let nodes = buses.each_ref().map(|bus| start(&["--cluster-enabled", "yes", "--cluster-port", bus]));
         for (index, node) in nodes.iter().enumerate() {
             let [first, last] = [16384 * index / 3, 16384 * (index + 1) / 3 - 1].map(|slot| slot.to_string());
             node.query::<()>(&["CLUSTER", "ADDSLOTSRANGE", &first, &last]);
             node.query::<()>(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
             for (other, bus) in nodes.iter().zip(&buses).take(index) {
-                node.query::<()>(&["CLUSTER", "MEET", "127.0.0.1", &other.port().to_string(), bus]);
+                let port = other.tls_port().unwrap_or(other.port()).to_string();
+                node.query::<()>(&["CLUSTER", "MEET", "127.0.0.1", &port, bus]);
             }
         }
         for node in &nodes {

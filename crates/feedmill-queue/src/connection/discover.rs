@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use redis::Value;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisConnectionInfo, RedisResult, Value};
 
+use super::connect::{connect, query};
 use super::error::{RequestError, unless_refused};
 use super::slot_map::SlotMap;
 use crate::connection_options::{ConnectionOptions, Sentinel, ServerAddress};
@@ -116,32 +117,4 @@ async fn ask_sentinel(
         return Err(RequestError::new(cause, "a failover is under way, which passes"));
     }
     Ok(Topology { slots: SlotMap::single_server(master.clone()), connections: [(master, connection)].into() })
-}
-
-pub async fn connect(
-    options: &ConnectionOptions,
-    node: &ServerAddress,
-    login: &RedisConnectionInfo,
-    timeout: Duration,
-) -> Result<MultiplexedConnection, RequestError> {
-    // The `redis` crate's default timeouts are too short for a large batch, so `with_timeout` replaces them.
-    let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    let client = options.build_client(node, login)?;
-    // The handshake's future is large, so it is boxed to keep it out of the future of every caller.
-    with_timeout(timeout, Box::pin(client.get_multiplexed_async_connection_with_config(&config))).await
-}
-
-pub async fn query<T: FromRedisValue>(
-    connection: &mut MultiplexedConnection,
-    command: &Cmd,
-    timeout: Duration,
-) -> Result<T, RequestError> {
-    with_timeout(timeout, command.query_async(connection)).await
-}
-
-pub async fn with_timeout<T>(
-    timeout: Duration,
-    reply: impl Future<Output = RedisResult<T>>,
-) -> Result<T, RequestError> {
-    Ok(tokio::time::timeout(timeout, reply).await.map_err(|_| RequestError::timeout(timeout))??)
 }

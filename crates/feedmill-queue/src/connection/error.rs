@@ -10,6 +10,8 @@ pub struct RequestError {
     code: Option<String>,
     /// For `MOVED` and `ASK`, the host and port to try.
     pub redirect: Option<(String, u16)>,
+    /// Whether the connection was found closed or broken, as opposed to silent.
+    pub is_disconnect: bool,
     pub error: Box<Error>,
 }
 
@@ -25,6 +27,12 @@ impl RequestError {
 
     pub fn is(&self, code: &str) -> bool {
         self.code.as_deref() == Some(code)
+    }
+
+    /// Whether the server's certificate is trusted but names another host. The `redis` crate passes on only the
+    /// text of a TLS error.
+    pub fn is_name_mismatch(&self) -> bool {
+        self.code.is_none() && self.error.message.contains("certificate not valid for name")
     }
 
     /// Whether the correct server rejected the command, so that reconnecting would not help.
@@ -43,7 +51,7 @@ pub fn unless_refused<T>(reply: Result<T, RequestError>) -> Result<Option<T>, Re
 
 impl From<Error> for RequestError {
     fn from(error: Error) -> Self {
-        Self { code: None, redirect: None, error: Box::new(error) }
+        Self { code: None, redirect: None, is_disconnect: false, error: Box::new(error) }
     }
 }
 
@@ -61,7 +69,8 @@ impl From<RedisError> for RequestError {
         let Some((_, first)) = errors.as_ref().and_then(|errors| errors.first()) else {
             let cause = error.to_string();
             let hint = unanswered_hint(error.kind(), &cause);
-            return Self::new(format!("Redis could not be used: {}", printable(&cause)), hint);
+            let cause = format!("Redis could not be used: {}", printable(&cause));
+            return Self { is_disconnect: error.is_io_error(), ..Self::new(cause, hint) };
         };
         let (code, details) = (first.code(), first.details().unwrap_or_default());
         let cause = format!("Redis refused: {} {}", printable(code), printable(details));
@@ -80,7 +89,7 @@ const WRONG_DATA_HINT: &str =
 fn refused_hint(code: &str, details: &str) -> &'static str {
     match code {
         "NOAUTH" | "WRONGPASS" => LOGIN_HINT,
-        "NOPERM" => "let this Redis user run scripts, and read and write the queue and the feedmill:* keys",
+        "NOPERM" => "let this Redis user use the commands and keys of the ACL rule in docs/redis.md",
         "OOM" => "Redis is at `maxmemory`: raise it, or let the workers catch up",
         "READONLY" => "this server is a replica: point `url` under [sink] at the master, or at its Sentinels",
         "WRONGTYPE" => WRONG_DATA_HINT,

@@ -7,6 +7,7 @@
 //! The `redis` crate's cluster client is not used, because it must be chosen before connecting, resends
 //! writes whose reply was lost, and limits a pipeline to one slot.
 
+mod connect;
 mod discover;
 mod error;
 mod slot_map;
@@ -21,7 +22,8 @@ use redis::{Cmd, FromRedisValue, Pipeline};
 
 use crate::SinkConfig;
 use crate::connection_options::{ConnectionOptions, ServerAddress};
-use discover::{Topology, connect, discover, query, with_timeout};
+use connect::{connect, query, with_timeout};
+use discover::{Topology, discover};
 pub use error::{RequestError, unless_refused};
 
 pub struct RedisClient {
@@ -41,6 +43,31 @@ impl RedisClient {
         let options = ConnectionOptions::new(config)?;
         options.build_client(&options.seeds[0], options.login())?;
         Ok(Self { seeds: options.seeds.clone(), options, timeout: config.timeout.0, topology: None })
+    }
+
+    /// A client for the same servers that has no connection yet.
+    pub fn unconnected(&self) -> Self {
+        Self {
+            options: self.options.clone(),
+            seeds: self.seeds.clone(),
+            timeout: self.timeout,
+            topology: None,
+        }
+    }
+
+    /// Runs a command that is safe to repeat. Servers and proxies close idle connections, so a command that
+    /// finds its connection closed is sent again on a new one.
+    pub async fn repeatable_command<T: FromRedisValue>(
+        &mut self,
+        key: &str,
+        command: &Cmd,
+    ) -> Result<T, RequestError> {
+        let was_connected = self.topology.is_some();
+        match self.command(key, command).await {
+            Err(error) if was_connected && error.is_disconnect => {}
+            reply => return reply,
+        }
+        self.command(key, command).await
     }
 
     /// Runs a command on the server that holds `key`.
@@ -69,6 +96,7 @@ impl RedisClient {
         &mut self,
         commands: impl Iterator<Item = (String, Cmd)>,
     ) -> Result<(), RequestError> {
+        let was_connected = self.topology.is_some();
         let topology = self.take_topology().await?;
         let mut batches: HashMap<&ServerAddress, (Vec<String>, Pipeline)> = HashMap::new();
         for (key, command) in commands {
@@ -87,7 +115,7 @@ impl RedisClient {
             };
             let reply = send.await;
             match self.finish_request(topology, reply) {
-                Err(error) if error.redirect.is_some() => {
+                Err(error) if error.redirect.is_some() || was_connected && error.is_disconnect => {
                     for (key, command) in keys.iter().zip(pipeline.cmd_iter()) {
                         self.command::<()>(key, command).await?;
                     }

@@ -1,7 +1,10 @@
 //! Redis as it is deployed: behind ACLs, TLS or a socket, with Sentinels, or as a cluster.
 
+use std::collections::HashMap;
+use std::fs;
 use std::path::Path;
 
+use feedmill_model::Span;
 use feedmill_queue::{Pushed, SinkKind};
 use feedmill_testkit::{Cluster, Sentinels, TlsFiles, free_port};
 
@@ -29,12 +32,55 @@ fn text(path: &Path) -> &str {
     path.to_str().unwrap()
 }
 
+fn add_documented_user(redis: &Redis, password: &str) {
+    let docs = include_str!("../../../../docs/redis.md");
+    let rule = docs.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
+    run(redis, &rule.replace("PASSWORD", password));
+}
+
+#[tokio::test]
+async fn the_documented_user_delivers_and_takes_commands_but_cannot_reach_other_keys() {
+    let redis = Redis::start();
+    add_documented_user(&redis, "SECRET");
+    let url = format!("redis://feedmill:SECRET@127.0.0.1:{}", redis.port());
+    works(&at(url.clone()), 0).await;
+    run(&redis, "XGROUP CREATE feedmill:events app 0");
+    run(&redis, "XREADGROUP GROUP app one STREAMS feedmill:events >");
+    works(&at(url.clone()), 1).await;
+    assert_eq!(delivered(&redis, EVENTS), [1, 2]);
+
+    let mut inbox = Inbox::new(&at(url.clone())).unwrap();
+    let send = async {
+        while !redis.query::<String>(&["CLIENT", "LIST"]).contains("cmd=blmove") {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        run(&redis, "RPUSH feedmill:commands a");
+    };
+    assert_eq!(tokio::join!(inbox.wait(Duration::from_secs(60)), send).0.unwrap().len(), 1);
+    assert_eq!(drain(&mut inbox).await, ["a"]);
+    assert!(drain(&mut inbox).await.is_empty());
+    // Feedmill works around some refusals, so only Redis's log shows that the rule lacks no command.
+    for entry in redis.query::<Vec<HashMap<String, redis::Value>>>(&["ACL", "LOG", "100"]) {
+        let [reason, object] = ["reason", "object"].map(|name| format!("{:?}", entry[name]));
+        assert!(reason.contains("key") || object.contains("client"), "{entry:?}");
+    }
+
+    let mut user = redis::Client::open(url).unwrap().get_connection().unwrap();
+    for command in
+        ["FLUSHDB", "FLUSHALL", "SWAPDB 0 1", "FUNCTION FLUSH", "KEYS *", "SCAN 0", "RANDOMKEY", "DEL a"]
+    {
+        let words: Vec<_> = command.split(' ').collect();
+        let refusal = redis::cmd(words[0]).arg(&words[1..]).exec(&mut user).unwrap_err();
+        assert_eq!(refusal.code(), Some("NOPERM"), "{command}");
+    }
+    assert!(redis::cmd("EVAL").arg("return redis.call('FLUSHDB')").arg(0).exec(&mut user).is_err());
+    assert_eq!(delivered(&redis, EVENTS), [1, 2]);
+}
+
 #[tokio::test]
 async fn a_user_needs_only_the_documented_rights() {
     let redis = Redis::start();
-    let docs = include_str!("../../../../docs/redis.md");
-    let rule = docs.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
-    run(&redis, &rule.replace("PASSWORD", "SECRET/@"));
+    add_documented_user(&redis, "SECRET/@");
     let user = at(format!("redis://feedmill:SECRET%2F%40@127.0.0.1:{}/3", redis.port()));
     works(&user, 0).await;
     for kind in [SinkKind::Sidekiq, SinkKind::Resque, SinkKind::Rq, SinkKind::Celery] {
@@ -184,7 +230,6 @@ fn delivery_goes_on_while_a_slot_moves_and_after_the_urls_node_is_gone() {
     assert_eq!(runtime.block_on(queue.marker()), Ok(5));
     run(cluster.node(EVENTS), "CLIENT KILL TYPE normal");
     first.stop();
-    assert!(runtime.block_on(queue.marker()).is_err());
     assert_eq!(runtime.block_on(queue.marker()), Ok(5));
 }
 
@@ -193,4 +238,82 @@ async fn several_hosts_must_be_a_cluster() {
     let servers = [Redis::start(), Redis::start()];
     let url = format!("{},127.0.0.1:{}", servers[0].url(), servers[1].port());
     failed(queue(at(url)).marker().await, "not a node of a Redis cluster");
+}
+
+#[tokio::test]
+async fn a_tls_cluster_that_announces_addresses_is_verified_against_the_urls_host() {
+    let cluster = Cluster::start_tls("localhost");
+    cluster.nodes.iter().for_each(|node| add_documented_user(node, "SECRET"));
+    let sink = |host: &str| SinkConfig {
+        ca_file: Some(cluster.nodes[0].ca_file()),
+        ..at(format!("rediss://feedmill:SECRET@{host}:{}", cluster.nodes[0].tls_port().unwrap()))
+    };
+    works(&sink("localhost"), 0).await;
+    let feeds: Vec<_> = (0..100).map(|n| scanned(&n.to_string())).collect();
+    queue(sink("localhost")).write_stats(&feeds).await.unwrap();
+    assert!(cluster.nodes.iter().all(|node| node.query::<u64>(&["DBSIZE"]) > 10));
+    failed(queue(sink("127.0.0.1")).marker().await, "check the host in `url`");
+}
+
+#[tokio::test]
+async fn a_sentinels_master_is_verified_against_the_urls_host_and_no_other() {
+    let sentinel = Redis::start_tls("localhost", &["--sentinel"]);
+    let masters = ["localhost", "other.example"].map(|host| Redis::start_tls(host, &[]));
+    for (name, master) in ["main", "other"].into_iter().zip(&masters) {
+        run(&sentinel, &format!("SENTINEL MONITOR {name} 127.0.0.1 {} 1", master.tls_port().unwrap()));
+    }
+    let roots = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&roots, masters.each_ref().map(|master| fs::read(master.ca_file()).unwrap()).concat()).unwrap();
+    let sink = |name: &str| SinkConfig {
+        ca_file: Some(roots.path().into()),
+        ..at(format!("rediss+sentinel://localhost:{}/{name}", sentinel.tls_port().unwrap()))
+    };
+    works(&sink("main"), 0).await;
+    assert_eq!(delivered(&masters[0], EVENTS), [1]);
+    failed(queue(sink("other")).marker().await, "announce host names");
+}
+
+#[tokio::test]
+async fn a_connection_that_was_closed_while_idle_is_replaced_without_an_error() {
+    let redis = Redis::start();
+    let mut queue = queue(config(&redis));
+    queue.push(0, &messages(1..=1)).await.unwrap();
+    let close = || assert_eq!(redis.query::<u64>(&["CLIENT", "KILL", "TYPE", "normal"]), 1);
+    close();
+    assert_eq!(queue.marker().await, Ok(1));
+    close();
+    assert_eq!(queue.queued().await, Ok(0));
+    close();
+    assert_eq!(queue.trim().await, Ok(()));
+    close();
+    assert_eq!(queue.warnings().await, Ok(vec![]));
+    close();
+    assert_eq!(queue.write_stats(&[scanned("a")]).await, Ok(()));
+}
+
+#[tokio::test]
+async fn every_call_gives_up_on_a_frozen_server() {
+    let redis = Redis::start();
+    let sink = SinkConfig { timeout: Span(Duration::from_millis(300)), ..config(&redis) };
+    let (mut queue, mut inbox) = (queue(sink.clone()), Inbox::new(&sink).unwrap());
+    run(&redis, "RPUSH feedmill:commands a");
+    let mut tries = 0..100;
+    let received = loop {
+        if let (Ok(_), Ok(received)) = (queue.marker().await, inbox.wait(Duration::ZERO).await) {
+            break received;
+        }
+        tries.next().expect("Redis answers within the short timeout");
+    };
+    redis.pause();
+    let silent = "did not answer";
+    failed(queue.push(0, &messages(1..=1)).await, silent);
+    failed(queue.marker().await, silent);
+    failed(queue.skip(0, 1).await, silent);
+    failed(queue.queued().await, silent);
+    failed(queue.trim().await, silent);
+    failed(queue.warnings().await, silent);
+    failed(queue.write_stats(&[scanned("a")]).await, silent);
+    failed(queue.forget_stats("a").await, silent);
+    failed(inbox.ack(&received).await, silent);
+    failed(inbox.wait(Duration::MAX).await, silent);
 }
