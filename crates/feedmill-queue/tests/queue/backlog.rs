@@ -83,3 +83,34 @@ async fn a_policy_that_evicts_jobs_is_reported_if_redis_will_tell() {
     redis.stop();
     failed(queue.warnings().await, "is running");
 }
+
+#[tokio::test]
+async fn an_entry_that_keeps_the_stream_from_being_trimmed_is_named_and_stops_nothing() {
+    let redis = Redis::start();
+    let mut queue = queue(SinkConfig { max_queued: 5, ..config(&redis) });
+    queue.push(0, &messages(1..=4)).await.unwrap();
+    run(&redis, "XGROUP CREATE feedmill:events healthy 0");
+    run(&redis, "XGROUP CREATE feedmill:events stuck 0");
+    let ids = read(&redis, "stuck", 4);
+    ack(&redis, "stuck", &[&ids[..1], &ids[2..]].concat());
+    assert_eq!(queue.warnings().await, Ok(vec![]));
+
+    let mut warnings = Vec::new();
+    for after in [4, 8] {
+        queue.push(after, &messages(after + 1..=after + 4)).await.unwrap();
+        for group in ["healthy", "stuck"] {
+            ack(&redis, group, &read(&redis, group, 10));
+        }
+        assert_eq!(trimmed(&mut queue, &redis).await, (1, Some(2)));
+        warnings.extend(queue.warnings().await.unwrap());
+    }
+    assert!(warnings[0].contains(&format!("XACK {EVENTS} stuck {}", ids[1])), "{warnings:?}");
+    assert_eq!(warnings[0], warnings[1]);
+
+    ack(&redis, "stuck", &ids[1..2]);
+    assert_eq!(trimmed(&mut queue, &redis).await, (0, None));
+    // A group that is only behind pauses delivery, which needs no warning.
+    queue.push(12, &messages(13..=30)).await.unwrap();
+    read(&redis, "stuck", 2);
+    assert_eq!(queue.warnings().await, Ok(vec![]));
+}
