@@ -23,6 +23,10 @@ const MAX_COMMANDS: usize = 256;
 const MAX_BYTES: usize = 4 << 20;
 /// How long a job queue is skipped after Redis has denied access to it.
 const DENIED_RETRY_DELAY: Duration = Duration::from_secs(60);
+/// How often a wait reads the lists although no watcher has woken it. These reads keep their connection alive,
+/// and find the commands that a watcher with a dead connection misses. They are rare because hosted Redis
+/// services charge for each command.
+const IDLE_READ_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Reads the app's commands from `feedmill:commands` and from the Sidekiq and Resque queues named `feedmill`.
 /// It has its own connections, and every method is safe to cancel.
@@ -80,15 +84,19 @@ impl Inbox {
     }
 
     /// Returns the oldest commands of each list, in order, as soon as there are any. Returns none if `block`
-    /// passes first.
+    /// passes first. Each call reads every list, so one long wait costs Redis less than many short ones.
     ///
     /// The same commands are returned again until they are acknowledged with [`ack`](Self::ack).
     pub async fn wait(&mut self, block: Duration) -> Result<Vec<Received>, Error> {
         let started = Instant::now();
         loop {
-            let received = self.read().await?;
+            let received = self.read().await.inspect_err(|_| self.restart_watchers())?;
             let left = block.saturating_sub(started.elapsed());
-            if !received.is_empty() || left.is_zero() || timeout(left, self.wait_for_item()).await.is_err() {
+            if !received.is_empty() || left.is_zero() {
+                return Ok(received);
+            }
+            let woken = timeout(left.min(IDLE_READ_INTERVAL), self.wait_for_item()).await;
+            if woken.is_err() && left <= IDLE_READ_INTERVAL {
                 return Ok(received);
             }
         }
@@ -106,7 +114,7 @@ impl Inbox {
             for one in received {
                 command.arg(one.position).arg(one.item.as_slice());
             }
-            self.client.command::<()>(&list.key, &command).await?;
+            self.client.repeatable_command::<()>(&list.key, &command).await?;
         }
         Ok(())
     }
@@ -117,19 +125,28 @@ impl Inbox {
             let mut command = list.script(READ_SCRIPT);
             // Positions start at a random number, so that none is reused after Redis has lost its data.
             command.arg(MAX_COMMANDS).arg(MAX_BYTES).arg(fastrand::u64(..1 << 62));
-            let (first, items): (u64, Vec<Vec<u8>>) = match self.client.command(&list.key, &command).await {
-                Err(error) if list.holds_jobs && error.is("NOPERM") => {
-                    list.denied_at = Some(Instant::now());
-                    continue;
-                }
-                reply => reply?,
-            };
+            let (first, items): (u64, Vec<Vec<u8>>) =
+                match self.client.repeatable_command(&list.key, &command).await {
+                    Err(error) if list.holds_jobs && error.is("NOPERM") => {
+                        list.denied_at = Some(Instant::now());
+                        continue;
+                    }
+                    reply => reply?,
+                };
             received.extend(items.into_iter().zip(first..).map(|(item, position)| {
                 let unwrapped = if list.holds_jobs { job::command(&item) } else { None };
                 Received { list: index, position, item, unwrapped }
             }));
         }
         Ok(received)
+    }
+
+    /// Gives every watcher a new connection. When a read fails, the watchers may be blocked on a server that is
+    /// gone, and would not notice until their own time is up.
+    fn restart_watchers(&mut self) {
+        for list in &mut self.lists {
+            list.watch.restart(self.client.unconnected());
+        }
     }
 
     async fn wait_for_item(&mut self) {

@@ -44,16 +44,17 @@ fn is_blocked(redis: &Redis) -> bool {
     stat(redis, "blocked_clients") == 3
 }
 
-/// A paused clock that advances by a millisecond for each round trip to Redis. Left to itself, tokio's paused
+/// A paused clock that advances by one `step` for each round trip to Redis. Left to itself, tokio's paused
 /// clock would jump to a request's timeout before the real server could answer.
 struct SteppedClock {
     connection: redis::Connection,
+    step: Duration,
     pings: u64,
 }
 
 impl SteppedClock {
     fn new(redis: &Redis) -> Self {
-        Self { connection: redis.connection(), pings: 0 }
+        Self { connection: redis.connection(), step: Duration::from_millis(1), pings: 0 }
     }
 
     async fn run<T>(&mut self, future: impl Future<Output = T>) -> T {
@@ -65,7 +66,7 @@ impl SteppedClock {
                     time::resume();
                     return output;
                 }
-                () = time::advance(Duration::from_millis(1)) => {
+                () = time::advance(self.step) => {
                     redis::cmd("PING").exec(&mut self.connection).unwrap();
                     self.pings += 1;
                 }
@@ -208,4 +209,55 @@ async fn only_the_namespaces_lists_are_read() {
         let mut inbox = Inbox::new(&serde_json::from_value(sink).unwrap()).unwrap();
         assert_eq!(drain(&mut inbox).await, expected);
     }
+}
+
+/// The ids of the connections that are blocked.
+fn blocked_ids(redis: &Redis) -> Vec<String> {
+    let clients: String = redis.query(&["CLIENT", "LIST"]);
+    let blocked = clients.lines().filter(|client| client.contains(" flags=b "));
+    blocked.map(|client| client.split(' ').next().unwrap().to_owned()).collect()
+}
+
+/// Keeps the inbox waiting until `condition` is true.
+async fn idle_until(inbox: &mut Inbox, condition: impl Fn() -> bool) {
+    let watching = async {
+        while !condition() {
+            sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::select! {
+        received = inbox.wait(Duration::from_secs(20)) => panic!("the wait ended first: {received:?}"),
+        () = watching => {}
+    }
+}
+
+#[tokio::test]
+async fn an_idle_minute_takes_few_commands_and_replaces_connections_that_stay_silent() {
+    let redis = Redis::start();
+    let mut inbox = inbox(&redis);
+    idle_until(&mut inbox, || is_blocked(&redis)).await;
+    let silent = blocked_ids(&redis);
+    let mut clock = SteppedClock { step: Duration::from_millis(20), ..SteppedClock::new(&redis) };
+    run(&redis, "CONFIG RESETSTAT");
+    // Redis's own clock lags far behind, so its answers to the blocking requests never come in time.
+    assert!(clock.run(inbox.wait(Duration::from_secs(54))).await.unwrap().is_empty());
+    let commands = stat(&redis, "total_commands_processed") - clock.pings;
+    assert!(commands <= 16, "{commands}");
+
+    let is_replaced = || is_blocked(&redis) && blocked_ids(&redis).iter().all(|id| !silent.contains(id));
+    idle_until(&mut inbox, is_replaced).await;
+}
+
+#[tokio::test]
+async fn a_wait_outlasts_the_loss_of_every_connection() {
+    let redis = Redis::start();
+    let mut inbox = inbox(&redis);
+    let close_and_send = || {
+        run(&redis, "CLIENT KILL TYPE normal");
+        run(&redis, "RPUSH feedmill:commands a");
+    };
+    let received = wait_while_acting(&mut inbox, || is_blocked(&redis), close_and_send).await.unwrap();
+    run(&redis, "CLIENT KILL TYPE normal");
+    inbox.ack(&received).await.unwrap();
+    assert_eq!((received.len(), drain(&mut inbox).await.len()), (1, 0));
 }

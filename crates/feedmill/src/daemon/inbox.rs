@@ -12,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::state::Daemon;
 
-const WAIT: Duration = Duration::from_secs(1);
+/// How often a node asks for the role of taking commands while another node has it.
+const ROLE_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct CommandReader {
     daemon: Arc<Daemon>,
@@ -38,29 +39,43 @@ impl CommandReader {
 
     pub async fn run(mut self, stop: CancellationToken) {
         let mut backoff = Backoff::new("taking commands");
+        let mut wait = Duration::MAX;
         while !stop.is_cancelled() {
-            match self.take(WAIT).await {
-                Ok(Taken::Some | Taken::None) => backoff.succeeded(),
-                Ok(Taken::NotLeader) => sleep(WAIT).await,
-                Err(error) if error.code == Code::Busy => {}
-                Err(error) => sleep(backoff.failed(&error)).await,
-            }
+            let pause = match self.take(wait, &stop).await {
+                Ok(Taken::Some | Taken::None) => {
+                    backoff.succeeded();
+                    // The role needs no check during a wait, because the transaction that follows checks it.
+                    wait = Duration::MAX;
+                    continue;
+                }
+                Ok(Taken::NotLeader) => ROLE_POLL_INTERVAL,
+                Err(error) if error.code == Code::Busy => continue,
+                Err(error) => {
+                    // The next attempt does not wait for a command, so that a recovery is noted at once.
+                    wait = Duration::ZERO;
+                    backoff.failed(&error)
+                }
+            };
+            stop.run_until_cancelled(sleep(pause)).await;
         }
     }
 
     /// Applies the commands that are waiting now.
     pub async fn drain(mut self) -> Result<(), Error> {
-        while let Taken::Some = self.take(Duration::from_millis(1)).await? {}
+        let never = CancellationToken::new();
+        while let Taken::Some = self.take(Duration::ZERO, &never).await? {}
         Ok(())
     }
 
-    async fn take(&mut self, wait: Duration) -> Result<Taken, Error> {
+    /// Waits for commands and applies them. `stop` ends only the wait, so that commands which are committed also
+    /// leave Redis.
+    async fn take(&mut self, wait: Duration, stop: &CancellationToken) -> Result<Taken, Error> {
         if !self.daemon.node.take(LeaderRole::Commands).await? {
             self.applied.clear();
             return Ok(Taken::NotLeader);
         }
         self.acknowledge().await?;
-        let received = self.inbox.wait(wait).await?;
+        let received = stop.run_until_cancelled(self.inbox.wait(wait)).await.transpose()?.unwrap_or_default();
         if received.is_empty() {
             return Ok(Taken::None);
         }
