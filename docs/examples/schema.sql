@@ -2,6 +2,7 @@
 -- They work in PostgreSQL and SQLite.
 
 -- A removed record keeps its row, with a null record, so that an older job cannot bring it back.
+-- `record` is TEXT because PostgreSQL's jsonb refuses the escape \u0000, which would fail the whole batch.
 CREATE TABLE feed_records (
     feed TEXT NOT NULL,
     key TEXT NOT NULL,

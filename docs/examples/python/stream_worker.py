@@ -4,6 +4,7 @@ Run `python stream_worker.py NAME`, and give each worker a different name.
 """
 
 import json
+import logging
 import os
 import sys
 
@@ -11,6 +12,8 @@ import feed_records
 import redis
 
 STREAM, GROUP = "feedmill:events", "app"
+
+log = logging.getLogger(__name__)
 
 
 def work(client: redis.Redis, name: str) -> None:
@@ -26,8 +29,13 @@ def work(client: redis.Redis, name: str) -> None:
         for _, new in client.xreadgroup(GROUP, name, {STREAM: ">"}, count=10, block=1000):
             entries += new
         for entry_id, fields in entries:
-            feed_records.apply(json.loads(fields[b"data"]))
-            client.xack(STREAM, GROUP, entry_id)
+            try:
+                feed_records.apply(json.loads(fields[b"data"]))
+            except Exception:
+                # The entry stays pending, so it is claimed and tried again while the others go on.
+                log.exception("could not apply the entry %s", entry_id)
+            else:
+                client.xack(STREAM, GROUP, entry_id)
 
 
 if __name__ == "__main__":

@@ -12,52 +12,111 @@ use crate::app::STREAM;
 use crate::harness::{Ran, eventually, prices};
 use crate::stack::Stack;
 
+const APP_DATABASE: &str = "app.db";
 const RUBY_JOB: &str = "queue = 'feeds'\njob = 'FeedChangesJob'";
 const RQ: &str = "kind = 'rq'\nqueue = 'feeds'\njob = 'feed_records.apply'";
 
+/// An example worker, with the sink that feeds it.
+pub struct Example {
+    /// The settings that continue the `[sink]` table.
+    pub sink: String,
+    /// The key that the worker takes jobs from.
+    pub queue: &'static str,
+    pub command: Command,
+}
+
+impl Example {
+    pub fn sidekiq() -> Example {
+        let sink = format!("kind = 'sidekiq'\n{RUBY_JOB}");
+        Example { sink, queue: "queue:feeds", command: sidekiq_running("sidekiq_job") }
+    }
+
+    pub fn active_job() -> Example {
+        let sink = format!("kind = 'sidekiq'\nactive_job = true\n{RUBY_JOB}");
+        Example { sink, queue: "queue:feeds", command: sidekiq_running("active_job") }
+    }
+
+    pub fn node_resque() -> Example {
+        let mut command = Command::new("node");
+        command
+            .arg(glue("resque.cjs"))
+            .env("NODE_PATH", root(".tools/node/node_modules"))
+            .env("EXAMPLE", "resque_job");
+        Example { sink: format!("kind = 'resque'\n{RUBY_JOB}"), queue: "resque:queue:feeds", command }
+    }
+
+    pub fn rq_with_pickle() -> Example {
+        Example {
+            sink: RQ.to_owned(),
+            queue: "rq:queue:feeds",
+            command: python(&["-m", "rq.cli", "worker", "feeds"]),
+        }
+    }
+
+    pub fn rq_with_json() -> Example {
+        let command = python(&["-m", "rq.cli", "worker", "feeds", "--serializer", "json"]);
+        Example { sink: format!("{RQ}\nserializer = 'json'"), queue: "rq:queue:feeds", command }
+    }
+
+    pub fn celery() -> Example {
+        let command =
+            python(&["-m", "celery", "-A", "celery_worker", "worker", "-Q", "feeds", "--pool", "threads"]);
+        Example {
+            sink: "kind = 'celery'\nqueue = 'feeds'\njob = 'feeds.apply'".to_owned(),
+            queue: "feeds",
+            command,
+        }
+    }
+
+    pub fn stream() -> Example {
+        Example { sink: String::new(), queue: STREAM, command: python(&["-m", "stream_worker", "one"]) }
+    }
+
+    /// Creates the app's tables, and starts the worker.
+    pub fn start(mut self, stack: &Stack) -> Program {
+        let (database, url) = (stack.site.path(APP_DATABASE), stack.redis.url());
+        let create =
+            "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(open(sys.argv[2]).read())";
+        Ran::of(python(&["-c", create]).arg(&database).arg(root("docs/examples/schema.sql"))).exits(0);
+        self.command.env("REDIS_URL", &url).env("RQ_REDIS_URL", &url).env("APP_DATABASE", &database);
+        self.command.env("EXAMPLES", root("docs/examples")).env("LANG", "C.UTF-8");
+        Program::start(self.command)
+    }
+}
+
 #[test]
 fn sidekiq() {
-    check(&format!("kind = 'sidekiq'\n{RUBY_JOB}"), "queue:feeds", sidekiq_running("sidekiq_job"));
+    check(Example::sidekiq());
 }
 
 #[test]
 fn active_job_on_sidekiq() {
-    let sink = format!("kind = 'sidekiq'\nactive_job = true\n{RUBY_JOB}");
-    check(&sink, "queue:feeds", sidekiq_running("active_job"));
+    check(Example::active_job());
 }
 
 #[test]
 fn node_resque() {
-    let mut worker = Command::new("node");
-    worker
-        .arg(glue("resque.cjs"))
-        .env("NODE_PATH", root(".tools/node/node_modules"))
-        .env("EXAMPLE", "resque_job");
-    check(&format!("kind = 'resque'\n{RUBY_JOB}"), "resque:queue:feeds", worker);
+    check(Example::node_resque());
 }
 
 #[test]
 fn rq_with_pickle() {
-    check(RQ, "rq:queue:feeds", python(&["-m", "rq.cli", "worker", "feeds"]));
+    check(Example::rq_with_pickle());
 }
 
 #[test]
 fn rq_with_json() {
-    let worker = python(&["-m", "rq.cli", "worker", "feeds", "--serializer", "json"]);
-    check(&format!("{RQ}\nserializer = 'json'"), "rq:queue:feeds", worker);
+    check(Example::rq_with_json());
 }
 
 #[test]
 fn celery() {
-    // Threads, since forked children would outlive the test.
-    let worker =
-        python(&["-m", "celery", "-A", "celery_worker", "worker", "-Q", "feeds", "--pool", "threads"]);
-    check("kind = 'celery'\nqueue = 'feeds'\njob = 'feeds.apply'", "feeds", worker);
+    check(Example::celery());
 }
 
 #[test]
 fn stream() {
-    check("", STREAM, python(&["-m", "stream_worker", "one"]));
+    check(Example::stream());
 }
 
 #[test]
@@ -66,9 +125,14 @@ fn sidekiq_and_active_job_send_commands() {
     let _daemon = stack.site.daemon();
     stack.serve("shop", prices(3, "1"));
     Ran::of(
-        Command::new("ruby").arg(glue("send.rb")).arg(stack.url("shop")).env("REDIS_URL", stack.redis.url()),
+        Command::new("ruby")
+            .arg(glue("send.rb"))
+            .arg(stack.url("shop"))
+            .arg(root("docs/integration.md"))
+            .env("REDIS_URL", stack.redis.url()),
     )
     .exits(0);
+    assert_eq!(stack.redis.query::<Vec<String>>(&["SMEMBERS", "queues"]), ["feedmill"]);
     assert_eq!(
         stack.expect(json!({"type": "window.finished", "request": {"by": "rails"}}))["stats"]["added"],
         3
@@ -77,12 +141,9 @@ fn sidekiq_and_active_job_send_commands() {
 
 /// Queues a history of jobs and lets the worker run them shuffled and repeated. Then the worker follows
 /// the feed live. Each time, the table must end equal to the feed.
-fn check(sink: &str, queue: &str, mut worker: Command) {
-    let stack = Stack::new();
-    stack.config(&format!("batch = 10\n{sink}"));
-    let database = stack.site.path("app.db");
-    let create = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(open(sys.argv[2]).read())";
-    Ran::of(python(&["-c", create]).arg(&database).arg(root("docs/examples/schema.sql"))).exits(0);
+fn check(example: Example) {
+    let (stack, queue) = (Stack::new(), example.queue);
+    stack.config(&format!("batch = 10\n{}", example.sink));
     let _daemon = stack.site.daemon();
 
     let mut catalogue = Catalogue::new(40, 1);
@@ -100,21 +161,24 @@ fn check(sink: &str, queue: &str, mut worker: Command) {
     (0..3).for_each(|_| scan_next(&mut catalogue));
     shuffle_and_repeat(&stack, queue);
 
-    let url = stack.redis.url();
-    worker.env("REDIS_URL", &url).env("RQ_REDIS_URL", &url).env("APP_DATABASE", &database);
-    worker.env("EXAMPLES", root("docs/examples")).env("LANG", "C.UTF-8");
-    let mut worker = Program::start(worker);
+    let mut worker = example.start(&stack);
     let mut wait_for_table = |catalogue: &Catalogue| {
         eventually("the table equals the feed", || {
-            let log = worker.log();
-            assert!(worker.is_running() && !log.contains("Error") && !log.contains("Traceback"), "{log}");
+            assert_healthy(&mut worker);
             let is_taken = queue == STREAM || stack.redis.query::<u64>(&["LLEN", queue]) == 0;
-            is_taken && table(&database) == records(catalogue)
+            is_taken && table(&stack) == records(catalogue)
         });
     };
     wait_for_table(&catalogue);
     (0..2).for_each(|_| scan_next(&mut catalogue));
     wait_for_table(&catalogue);
+}
+
+/// Asserts that the worker runs, and that none of its jobs has failed.
+#[track_caller]
+pub fn assert_healthy(worker: &mut Program) {
+    let log = worker.log();
+    assert!(worker.is_running() && !log.contains("Error") && !log.contains("Traceback"), "{log:.4000}");
 }
 
 /// The catalogue, and one record of all that a job system or SQL might take for more than text.
@@ -127,14 +191,18 @@ fn records(catalogue: &Catalogue) -> BTreeMap<String, Value> {
     records
 }
 
-/// Without the `\` that Feedmill puts before a field name that looks like a type marker.
-fn table(database: &Path) -> BTreeMap<String, Value> {
+/// The app's current records, as the JSON text that the worker stored.
+pub fn rows(stack: &Stack) -> BTreeMap<String, String> {
     let read = "import json, sqlite3, sys
 print(json.dumps(dict(sqlite3.connect(sys.argv[1], 30).execute('SELECT key, record FROM current_records'))))";
-    let rows = Ran::of(python(&["-Sc", read]).arg(database)).exits(0).stdout;
-    let rows: BTreeMap<String, String> = serde_json::from_str(&rows).unwrap();
+    let rows = Ran::of(python(&["-Sc", read]).arg(stack.site.path(APP_DATABASE))).exits(0).stdout;
+    serde_json::from_str(&rows).unwrap()
+}
+
+/// Without the `\` that Feedmill puts before a field name that looks like a type marker.
+fn table(stack: &Stack) -> BTreeMap<String, Value> {
     let parse = |record: String| serde_json::from_str(&record.replace(r#""\\_"#, r#""_"#)).unwrap();
-    rows.into_iter().map(|(key, record)| (key, parse(record))).collect()
+    rows(stack).into_iter().map(|(key, record)| (key, parse(record))).collect()
 }
 
 fn shuffle_and_repeat(stack: &Stack, queue: &str) {

@@ -8,8 +8,8 @@ Sidekiq::Client.push(
   "args" => [{ "op" => "put", "feed" => { "id" => "shop", "url" => ARGV[0] } }]
 )
 
-class FeedmillCommand < ActiveJob::Base
-  self.queue_adapter = :sidekiq
-  queue_as :feedmill
-end
+# The class comes from the manual, and must reach Feedmill in an app that prefixes its queues.
+ActiveJob::Base.queue_adapter = :sidekiq
+ActiveJob::Base.queue_name_prefix = "shop_production"
+eval(File.read(ARGV[1], encoding: "UTF-8")[/^class FeedmillCommand.*?^end$/m])
 FeedmillCommand.perform_later(op: :window, id: "10h", feeds: ["shop"], deadline: 50.minutes, request: { by: "rails" })
