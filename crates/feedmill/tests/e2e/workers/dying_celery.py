@@ -1,4 +1,4 @@
-"""The Celery example, with a pool process that is killed as it starts the first task."""
+"""The Celery example, with a pool process that is killed as it starts on the first changes."""
 
 import os
 import signal
@@ -11,8 +11,8 @@ app.conf.worker_lost_wait = 1
 
 
 @task_prerun.connect
-def die_once(**_: object) -> None:
+def die_once(args: list[dict[str, object]], **_: object) -> None:
     killed = Path(os.environ["KILLED_FILE"])
-    if not killed.exists():
+    if args[0]["type"] == "changes" and not killed.exists():
         killed.touch()
         os.kill(os.getpid(), signal.SIGKILL)
