@@ -82,7 +82,13 @@ impl Redis {
     /// Opens a new blocking connection.
     pub fn connection(&self) -> Connection {
         let client = Client::open(self.url()).expect("a Redis URL");
-        client.get_connection_with_timeout(Duration::from_secs(30)).expect("Redis takes connections")
+        loop {
+            match client.get_connection_with_timeout(Duration::from_secs(30)) {
+                // Linux does not restart a read with a timeout after a signal, and the `redis` crate does not either.
+                Err(error) if error.to_string().contains("Interrupted system call") => {}
+                connection => return connection.expect("Redis takes connections"),
+            }
+        }
     }
 
     /// Runs one command, such as `["XLEN", "feedmill:events"]`.
