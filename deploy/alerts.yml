@@ -14,7 +14,19 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "Feedmill on {{ $labels.instance }} cannot read its database"
+          summary: "Feedmill on {{ $labels.instance }} cannot read or write its database"
+
+      - alert: FeedmillDeliveryStalled
+        expr: feedmill_delivery_stalled == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "Feedmill on {{ $labels.instance }} has messages to deliver and makes no progress"
+
+      - alert: FeedmillRowsQuarantined
+        expr: max without (instance, pod) (feedmill_quarantined) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Rows that cannot be read: {{ $value }}; `feedmill quarantine` says how to repair them"
 
       - alert: FeedmillDeliveryStuck
         expr: max without (instance, pod) (feedmill_outbox_age_seconds) > 300
@@ -28,7 +40,7 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "Scanning is paused until the outbox is below max_outbox"
+          summary: "Feeds with messages waiting are not scanned until the outbox is below max_outbox"
 
       - alert: FeedmillFeedsLate
         expr: max without (instance, pod) (feedmill_overdue_seconds) > 600
@@ -52,7 +64,7 @@ groups:
           summary: "Feeds with removals to review: {{ $value }}"
 
       - alert: FeedmillLocalFailures
-        expr: increase(feedmill_scan_failures_total{code=~"spool|corrupt_state|internal"}[30m]) > 0
+        expr: increase(feedmill_scan_failures_total{code=~"spool|corrupt_state|database|internal"}[30m]) > 0
         labels: { severity: warning }
         annotations:
           summary: "Scans on {{ $labels.instance }} fail with {{ $labels.code }}, which is not the feed's fault"

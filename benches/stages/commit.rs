@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use criterion::{Criterion, Throughput};
 use feedmill_model::{Settings, Time};
-use feedmill_store::{Blob, Claim, Commit, Location, Origin, Put, Staged, Store};
+use feedmill_store::{Blob, Claim, Commit, Location, Origin, Put, Replaces, Staged, Store};
 
 const FEEDS: usize = 256;
 
@@ -14,7 +14,13 @@ pub fn commit(criterion: &mut Criterion) {
         let store = Store::open(&Location::Sqlite(folder.path().join("state.db"))).await.unwrap();
         let put = |id: usize| {
             let settings = Settings { id: Some(id.to_string()), ..Settings::default() };
-            Put { settings, origin: Origin::Command, host: String::new(), due_at: None }
+            Put {
+                settings,
+                origin: Origin::Command,
+                host: String::new(),
+                due_at: None,
+                replaces: Replaces::Reading,
+            }
         };
         let (mut transaction, mut feeds) = (store.transaction().await.unwrap(), Vec::new());
         transaction.put((0..FEEDS).map(put).collect()).await.unwrap();
@@ -41,7 +47,7 @@ pub fn commit(criterion: &mut Criterion) {
         let mut lease = node.claim(&feeds[..1], Claim::Any).await.unwrap().remove(0);
         let blocks: Vec<_> = (0..100).map(|_| Blob { id: lease.new_id(), data: block.clone() }).collect();
         let dropped_blocks = std::mem::replace(&mut stored, blocks.iter().map(|blob| blob.id).collect());
-        let blobs = Some(Staged { blocks, bodies: Vec::new() });
+        let blobs = Some(Staged { blocks, payloads: Vec::new() });
         let commit = Commit { head: Some(vec![0; 400]), blobs, dropped_blocks, ..Commit::new(lease) };
         node.commit(vec![commit], Time::now()).await.unwrap().remove(0).unwrap();
     };

@@ -1,49 +1,83 @@
-//! Decides when a downloaded body may be compared: there is a queue for each size of feed, and a memory budget.
+//! Decides when a downloaded body may be compared. Each size class of feeds has its own queue, its own places on the
+//! CPU and its own share of the memory budget, so that no feed waits behind much larger ones.
+//!
+//! A comparison starts with an estimate, and is charged for what it really finds. If it outgrows its permit and
+//! cannot get a larger one at once, it stops and queues again. It never waits while it holds memory, so two
+//! comparisons cannot deadlock.
 //!
 //! A scan is driven from a plain thread, which passes batches to the shared rayon pool. If the scan were a rayon
 //! job itself, a small scan that waits for a batch could steal a huge scan, and finish only after it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use feedmill_diff::{Budget, Usage, likely_text_bytes, memory_estimate};
 use feedmill_model::{Code, Error};
 use feedmill_spool::Part;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::ScanConfig;
-use crate::task::join_error;
 
-/// The largest feed of each size class. A feed waits only behind feeds of its own class.
+/// The most text of a feed in each size class.
 const CLASS_BYTES: [u64; 3] = [1 << 20, 64 << 20, u64::MAX];
+const MEDIUM: usize = 1;
+const LARGE: usize = 2;
+/// Each class's part of the memory budget, in eighths. The other two eighths are for downloads.
+const CLASS_EIGHTHS: [u64; 3] = [1, 1, 4];
+/// However low the budget is, the smallest class has this much, so that its feeds never wait for a large one.
+const MIN_SMALL_MEMORY: u64 = 8 << 20;
 /// How many bodies of one class may wait for each thread. Further ones keep their download slots while they wait.
 const QUEUED_PER_THREAD: usize = 8;
-/// The assumed size of a record, and the assumed ratio of a compressed body, until a scan has counted them.
+/// The assumed size of a record, until a scan has counted them.
 const BYTES_PER_RECORD: u64 = 400;
-const COMPRESSION_RATIO: u64 = 6;
+/// The most memory for blocks and payloads on their way to the database, and for the driver's copies of them.
+const MAX_STAGING_BYTES: u64 = 8 << 20;
+const OPEN: &str = "the semaphores are never closed";
 
+/// The part of the memory budget that is for download buffers.
+pub fn download_memory(config: &ScanConfig) -> u64 {
+    config.memory() / 8 * (8 - CLASS_EIGHTHS.iter().sum::<u64>())
+}
+
+#[derive(Clone)]
 pub struct Admission {
-    pool: Arc<ThreadPool>,
-    classes: [SizeClass; 3],
-    /// The unused part of the budget, with a permit for each MiB.
-    memory: Arc<Semaphore>,
-    budget: u32,
+    pub pool: Arc<ThreadPool>,
+    classes: Arc<[SizeClass; 3]>,
 }
 
 struct SizeClass {
     waiting: Semaphore,
     running: Arc<Semaphore>,
+    /// The unused part of the class's memory, with a permit for each KiB.
+    memory: Arc<Semaphore>,
+    memory_bytes: u64,
 }
 
-/// Permission to compare one feed now.
-pub struct CpuPermit {
-    pool: Arc<ThreadPool>,
-    _permits: [OwnedSemaphorePermit; 2],
+/// What a comparison is expected to need.
+#[derive(Clone, Copy, Debug)]
+pub struct Need {
+    text_bytes: u64,
+    memory: u64,
+}
+
+impl Need {
+    /// The estimate for comparing `parts` with a snapshot of `stored_records` records.
+    pub fn estimate(parts: &[Part], stored_records: u64) -> Need {
+        let text_bytes = parts.iter().map(likely_text_bytes).sum::<u64>();
+        let records = if stored_records > 0 { stored_records } else { text_bytes / BYTES_PER_RECORD };
+        let text_bytes = if parts.is_empty() { records * BYTES_PER_RECORD } else { text_bytes };
+        Need::new(text_bytes, memory_estimate(records, text_bytes))
+    }
+
+    /// Adds the staging buffers to the comparison's own `memory`.
+    fn new(text_bytes: u64, memory: u64) -> Need {
+        Need { text_bytes, memory: memory + text_bytes.saturating_mul(2).min(MAX_STAGING_BYTES) }
+    }
 }
 
 impl Admission {
     pub fn new(config: &ScanConfig) -> Result<Admission, Error> {
-        let threads = config.threads();
+        let (threads, budget) = (config.threads(), config.memory());
         let pool = ThreadPoolBuilder::new()
             .num_threads(threads)
             .thread_name(|number| format!("parse-{number}"))
@@ -51,63 +85,124 @@ impl Admission {
             .panic_handler(drop)
             .build()
             .map_err(|error| Error::new(Code::Internal, format!("cannot start threads: {error}")))?;
-        let class = |_| SizeClass {
-            waiting: Semaphore::new(threads * QUEUED_PER_THREAD),
-            // One more than the threads, since a scan also waits for the database.
-            running: Arc::new(Semaphore::new(threads + 1)),
-        };
-        let budget = mebibytes(config.memory()).max(1);
-        let memory = Arc::new(Semaphore::new(budget as usize));
-        Ok(Admission { pool: Arc::new(pool), classes: CLASS_BYTES.map(class), memory, budget })
-    }
-
-    /// Waits until `parts` may be compared with a snapshot of `records` records. `handed_off` is called as
-    /// soon as they have a place in the queue.
-    pub async fn admit(&self, parts: &[Part], records: u64, handed_off: impl FnOnce()) -> CpuPermit {
-        let inflated =
-            |part: &Part| part.bytes * if part.content_encoding.is_some() { COMPRESSION_RATIO } else { 1 };
-        self.admit_bytes(parts.iter().map(inflated).sum::<u64>().max(records * BYTES_PER_RECORD), handed_off)
-            .await
-    }
-
-    async fn admit_bytes(&self, bytes: u64, handed_off: impl FnOnce()) -> CpuPermit {
-        const OPEN: &str = "the semaphores are never closed";
-        let index = CLASS_BYTES.iter().position(|largest| bytes <= *largest).unwrap_or_default();
-        let class = &self.classes[index];
-        let _place = class.waiting.acquire().await.expect(OPEN);
-        handed_off();
-        let running = class.running.clone().acquire_owned().await.expect(OPEN);
-        // Only the largest class is charged, so that no smaller feed waits for memory. A feed that needs
-        // more than the whole budget runs alone.
-        let need = match index == CLASS_BYTES.len() - 1 {
-            true => {
-                mebibytes(feedmill_diff::memory_estimate(bytes / BYTES_PER_RECORD, bytes)).min(self.budget)
+        let class = |index: usize| {
+            let least = if index == 0 { MIN_SMALL_MEMORY } else { 1 << 10 };
+            let memory = kibibytes((budget / 8 * CLASS_EIGHTHS[index]).max(least));
+            SizeClass {
+                waiting: Semaphore::new(threads * QUEUED_PER_THREAD),
+                // One more than the threads, since a scan also waits for the database.
+                running: Arc::new(Semaphore::new(threads + 1)),
+                memory: Arc::new(Semaphore::new(memory as usize)),
+                memory_bytes: u64::from(memory) << 10,
             }
-            false => 0,
         };
-        let memory = self.memory.clone().acquire_many_owned(need).await.expect(OPEN);
-        CpuPermit { pool: self.pool.clone(), _permits: [running, memory] }
+        Ok(Admission { pool: Arc::new(pool), classes: Arc::new(std::array::from_fn(class)) })
     }
+
+    /// Waits until a comparison may run. `handed_off` is called as soon as it has a place in its queue.
+    pub async fn admit(&self, need: Need, handed_off: impl FnOnce()) -> CpuPermit {
+        let class = self.class_of(need);
+        let _place = self.classes[class].waiting.acquire().await.expect(OPEN);
+        handed_off();
+        let running = self.classes[class].running.clone().acquire_owned().await.expect(OPEN);
+        let mut memory = Vec::new();
+        for (pool, permits) in self.shares(class, need.memory) {
+            memory.push(self.classes[pool].memory.clone().acquire_many_owned(permits).await.expect(OPEN));
+        }
+        let held = Held { class, _running: running, memory, granted: need.memory, outgrown: None };
+        CpuPermit { admission: self.clone(), held: Mutex::new(held) }
+    }
+
+    fn class_of(&self, need: Need) -> usize {
+        let fits = |class: &usize| {
+            need.text_bytes <= CLASS_BYTES[*class] && need.memory <= self.classes[*class].memory_bytes
+        };
+        (0..LARGE).find(fits).unwrap_or(LARGE)
+    }
+
+    /// How many permits a comparison takes from which class. One that needs more than the large class has also takes
+    /// from the medium one. Beyond that it exceeds the budget, with only small feeds beside it.
+    fn shares(&self, class: usize, memory: u64) -> impl Iterator<Item = (usize, u32)> + use<> {
+        let own = memory.min(self.classes[class].memory_bytes);
+        let borrowed = (memory - own).min(self.classes[MEDIUM].memory_bytes);
+        [(class, kibibytes(own)), (MEDIUM, kibibytes(borrowed))]
+            .into_iter()
+            .filter(|(_, permits)| *permits > 0)
+    }
+
+    /// Makes `held` cover `need`, if that takes no waiting.
+    fn try_grow(&self, held: &mut Held, need: Need) -> Option<()> {
+        let class = self.class_of(need).max(held.class);
+        let try_take =
+            |pool: usize, permits| self.classes[pool].memory.clone().try_acquire_many_owned(permits).ok();
+        if class == held.class {
+            let had: Vec<_> = self.shares(class, held.granted).map(|(_, permits)| permits).collect();
+            let more = self.shares(class, need.memory).zip(had.into_iter().chain([0]));
+            let more = more.map(|((pool, permits), had)| try_take(pool, permits.saturating_sub(had)));
+            held.memory.extend(more.collect::<Option<Vec<_>>>()?);
+        } else {
+            let running = self.classes[class].running.clone().try_acquire_owned().ok()?;
+            held.memory = self
+                .shares(class, need.memory)
+                .map(|(pool, permits)| try_take(pool, permits))
+                .collect::<Option<_>>()?;
+            (held.class, held._running) = (class, running);
+        }
+        held.granted = need.memory;
+        Some(())
+    }
+}
+
+/// Permission to compare one feed now, and the budget that the comparison is charged to.
+pub struct CpuPermit {
+    admission: Admission,
+    held: Mutex<Held>,
+}
+
+struct Held {
+    class: usize,
+    _running: OwnedSemaphorePermit,
+    memory: Vec<OwnedSemaphorePermit>,
+    granted: u64,
+    outgrown: Option<Need>,
 }
 
 impl CpuPermit {
-    /// Runs `work` off the async threads. A panic in it becomes an error, and `kept` is returned either way.
-    pub async fn run<K: Send + 'static, T: Send + 'static>(
-        self,
-        mut kept: K,
-        work: impl FnOnce(&mut K, &ThreadPool) -> Result<T, Error> + Send + 'static,
-    ) -> Result<(K, Result<T, Error>), Error> {
-        let running = tokio::task::spawn_blocking(move || {
-            let permit = self;
-            let result = catch_unwind(AssertUnwindSafe(|| work(&mut kept, &permit.pool)));
-            (kept, result.unwrap_or_else(|panic| Err(Error::panicked(&*panic))))
-        });
-        running.await.map_err(join_error)
+    /// Ends the comparison. If it was stopped for outgrowing the permit, the error is what to ask for next time.
+    /// Otherwise the result is the memory for its last blocks and payloads, which must be held until their commit.
+    pub fn finish(self) -> Result<Option<OwnedSemaphorePermit>, Need> {
+        let Held { mut memory, outgrown, .. } =
+            self.held.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let staging = |permit: &mut OwnedSemaphorePermit| {
+            permit.split((permit.num_permits() / 4).min(kibibytes(MAX_STAGING_BYTES) as usize / 2))
+        };
+        outgrown.map_or_else(|| Ok(memory.first_mut().and_then(staging)), Err)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn mebibytes(bytes: u64) -> u32 {
-    u32::try_from(bytes >> 20).unwrap_or(u32::MAX)
+impl Budget for CpuPermit {
+    fn charge(&self, usage: Usage) -> Result<(), Error> {
+        let (mut held, now) = (self.lock(), Need::new(usage.text_bytes, usage.memory));
+        if now.memory <= held.granted && now.text_bytes <= CLASS_BYTES[held.class] {
+            return Ok(());
+        }
+        // Growing by at least a quarter bounds how often one scan can be stopped.
+        let least = if now.memory > held.granted { held.granted + held.granted / 4 } else { held.granted };
+        let projected = Need::new(usage.text_bytes, usage.projected_memory.max(usage.memory));
+        let need = Need { memory: projected.memory.max(least), ..projected };
+        self.admission.try_grow(&mut held, need).ok_or_else(|| {
+            held.outgrown = Some(need);
+            Error::new(Code::Busy, "the scan needs more memory or time than it was admitted with")
+        })
+    }
+}
+
+fn kibibytes(bytes: u64) -> u32 {
+    u32::try_from(bytes.div_ceil(1 << 10)).unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]
@@ -117,48 +212,72 @@ mod tests {
 
     use super::*;
 
-    const GIGABYTE: u64 = 1 << 30;
+    const MIB: u64 = 1 << 20;
+    const SMALL: Need = Need { text_bytes: 1000, memory: MIB };
 
     fn admission(memory: u64) -> Admission {
         Admission::new(&ScanConfig { threads: Some(1), memory: Some(Size(memory)), ..ScanConfig::default() })
             .unwrap()
     }
 
-    #[tokio::test]
-    async fn a_panic_in_a_batch_fails_only_its_scan() {
-        let admission = admission(GIGABYTE);
-        let work = |_: &mut u8, pool: &ThreadPool| pool.install(|| -> Result<(), Error> { panic!("boom") });
-        let (kept, result) = admission.admit_bytes(1, || ()).await.run(7, work).await.unwrap();
-        let error = result.unwrap_err();
-        assert_eq!(
-            (kept, error.code, error.message.as_str()),
-            (7, Code::Internal, "Feedmill panicked: boom")
-        );
-        let next = admission.admit_bytes(1, || ()).await.run((), |_, pool| Ok(pool.install(|| 1))).await;
-        assert_eq!(next.unwrap().1, Ok(1));
+    fn at_once(admission: &Admission, text_bytes: u64, memory: u64) -> Option<CpuPermit> {
+        admission.admit(Need { text_bytes, memory }, || ()).now_or_never()
+    }
+
+    fn charge(permit: &CpuPermit, text_bytes: u64, memory: u64) -> bool {
+        permit.charge(Usage { memory, projected_memory: memory, text_bytes }).is_ok()
     }
 
     #[tokio::test]
-    async fn big_feeds_wait_for_memory_and_small_ones_pass_them() {
-        let admission = admission(1 << 20);
-        let first = admission.admit_bytes(GIGABYTE, || ()).await;
-        let mut second = Box::pin(admission.admit_bytes(GIGABYTE, || ()));
-        assert!((&mut second).now_or_never().is_none());
-        assert!(admission.admit_bytes(50_000, || ()).now_or_never().is_some());
-        assert!(admission.admit_bytes(20 << 20, || ()).now_or_never().is_some());
+    async fn each_class_is_charged_and_waits_only_for_its_own_memory() {
+        let admission = admission(256 * MIB);
+        let large = at_once(&admission, 100 * MIB, 100 * MIB).unwrap();
+        assert!(at_once(&admission, 100 * MIB, 100 * MIB).is_none());
+        let _medium = at_once(&admission, 5 * MIB, 20 * MIB).unwrap();
+        assert!(at_once(&admission, 5 * MIB, 20 * MIB).is_none());
+        assert!(at_once(&admission, 1000, MIB).is_some());
+        drop(large);
+        assert!(at_once(&admission, 100 * MIB, 100 * MIB).is_some());
+    }
+
+    #[tokio::test]
+    async fn a_feed_beyond_the_budget_runs_with_only_small_ones_beside_it() {
+        let admission = admission(64 * MIB);
+        let huge = at_once(&admission, 27 * MIB, 30 * MIB).unwrap();
+        assert!(charge(&huge, 27 * MIB, 400 * MIB));
+        assert!(at_once(&admission, 2 * MIB, 4 * MIB).is_none() && at_once(&admission, 1000, MIB).is_some());
+    }
+
+    #[tokio::test]
+    async fn a_scan_that_outgrows_its_class_gives_up_its_place_there() {
+        let admission = admission(1024 * MIB);
+        let [first, second] = [(); 2].map(|()| at_once(&admission, 1000, MIB).unwrap());
+        assert!(at_once(&admission, 1000, MIB).is_none());
+        assert!(charge(&first, 2 * MIB, MIB) && charge(&second, 2 * MIB, MIB));
+        let third = at_once(&admission, 1000, MIB).unwrap();
+        assert!(!charge(&third, 2 * MIB, MIB), "the medium class is full");
+        assert_eq!(admission.class_of(third.finish().unwrap_err()), MEDIUM);
+    }
+
+    #[tokio::test]
+    async fn a_scan_that_finds_more_records_than_there_is_memory_for_queues_again() {
+        let admission = admission(256 * MIB);
+        let [first, second] = [(); 2].map(|()| at_once(&admission, 100 * MIB, 20 * MIB).unwrap());
+        assert!(charge(&first, 10 * MIB, 80 * MIB) && !charge(&second, 10 * MIB, 80 * MIB));
+        let mut again = Box::pin(admission.admit(second.finish().unwrap_err(), || ()));
+        assert!((&mut again).now_or_never().is_none());
         drop(first);
-        assert!(second.now_or_never().is_some());
+        assert!(again.now_or_never().is_some());
     }
 
     #[tokio::test]
-    async fn a_full_hand_off_keeps_the_download_slot_taken() {
-        let admission = admission(GIGABYTE);
-        let _running = [admission.admit_bytes(1, || ()).await, admission.admit_bytes(1, || ()).await];
+    async fn a_full_queue_keeps_the_download_slot_taken() {
+        let admission = admission(1024 * MIB);
+        let _running = [admission.admit(SMALL, || ()).await, admission.admit(SMALL, || ()).await];
         let handed_off = std::cell::Cell::new(0);
-        let mut waiting: Vec<_> = (0..20)
-            .map(|_| Box::pin(admission.admit_bytes(1, || handed_off.set(handed_off.get() + 1))))
-            .collect();
-        assert!(waiting.iter_mut().all(|admission| admission.now_or_never().is_none()));
+        let admit = |_| Box::pin(admission.admit(SMALL, || handed_off.set(handed_off.get() + 1)));
+        let mut waiting: Vec<_> = (0..20).map(admit).collect();
+        assert!(waiting.iter_mut().all(|admitting| admitting.now_or_never().is_none()));
         assert_eq!(handed_off.get(), QUEUED_PER_THREAD);
     }
 }

@@ -14,16 +14,18 @@ pub struct Backoff {
     task: &'static str,
     failing_since: Option<Instant>,
     logged: Option<(Instant, Code)>,
+    error: Option<Error>,
 }
 
 impl Backoff {
     /// `task` names the task in the log, as in "delivery is waiting".
     pub fn new(task: &'static str) -> Backoff {
-        Backoff { task, failing_since: None, logged: None }
+        Backoff { task, failing_since: None, logged: None, error: None }
     }
 
     /// Records an error, and returns how long to wait before the next attempt.
     pub fn failed(&mut self, error: &Error) -> Duration {
+        self.error = Some(error.clone());
         let since = *self.failing_since.get_or_insert_with(Instant::now);
         if self.logged.is_none_or(|(at, code)| code != error.code || at.elapsed() > LOG_INTERVAL) {
             self.logged = Some((Instant::now(), error.code));
@@ -36,15 +38,15 @@ impl Backoff {
 
     /// Records a success, which resets the delay.
     pub fn succeeded(&mut self) {
-        self.logged = None;
+        (self.logged, self.error) = (None, None);
         if self.failing_since.take().is_some() {
             tracing::info!("{} works again", self.task);
         }
     }
 
-    /// Whether the last attempt failed.
-    pub fn is_failing(&self) -> bool {
-        self.failing_since.is_some()
+    /// Why the last attempt failed, if it did.
+    pub fn error(&self) -> Option<&Error> {
+        self.error.as_ref()
     }
 
     /// Whether every attempt has failed for longer than `time`.

@@ -16,18 +16,26 @@ const MAX_THREADS: usize = 1024;
 pub struct ScanConfig {
     /// How many threads parse and compare.
     pub threads: Option<usize>,
-    /// The budget for comparing big feeds.
+    /// The budget for download buffers and comparisons.
     pub memory: Option<Size>,
     /// How long a node that has stopped sending heartbeats keeps its feeds.
     pub lease: Span,
     /// How long running scans get to finish when the daemon is told to stop.
     pub drain: Span,
+    /// How long scanning or delivery may make no progress, although work is waiting, before the probes fail.
+    pub stall_timeout: Span,
 }
 
 impl Default for ScanConfig {
     fn default() -> Self {
         let twenty_seconds = Span(Duration::from_secs(20));
-        Self { threads: None, memory: None, lease: twenty_seconds, drain: twenty_seconds }
+        Self {
+            threads: None,
+            memory: None,
+            lease: twenty_seconds,
+            drain: twenty_seconds,
+            stall_timeout: Span(Duration::from_secs(120)),
+        }
     }
 }
 
@@ -56,6 +64,10 @@ impl ScanConfig {
                 Error::new(Code::BadConfig, "`scan.lease`: a live node could not renew it in time")
                     .hint("set \"1s\" or more"),
             );
+        }
+        if self.stall_timeout.0 < Duration::from_secs(1) {
+            let cause = "`scan.stall_timeout`: a healthy daemon would count as stalled";
+            errors.push(Error::new(Code::BadConfig, cause).hint("set \"1s\" or more"));
         }
         errors
     }

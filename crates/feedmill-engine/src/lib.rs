@@ -42,6 +42,6 @@ mod timing;
 
 pub use backoff::Backoff;
 pub use config::ScanConfig;
-pub use heartbeat::Heartbeat;
+pub use heartbeat::{Heartbeat, HeartbeatStatus};
 pub use lines::JsonLines;
 pub use spec::FeedSpec;

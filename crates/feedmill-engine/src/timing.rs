@@ -1,12 +1,18 @@
-//! When a feed is next due.
+//! When a feed is next due, and which share of the download slots it may use then.
 
 use std::time::Duration;
 
 use feedmill_fetch::FetchError;
-use feedmill_model::{Code, Every, Span, Time};
-use feedmill_store::{Feed, Origin};
+use feedmill_model::{Code, Every, Span, Stats, Time};
+use feedmill_store::{DownloadClass, Feed, Origin};
 use twox_hash::XxHash3_64;
 
+/// A download that averages less than this is crawling.
+const CRAWL_BYTES_PER_SECOND: f64 = 16.0 * 1024.0;
+/// A download that crawled for this long makes its feed a slow one.
+const SLOW_AFTER: Duration = Duration::from_secs(10);
+/// The largest body of a small feed.
+const SMALL_BYTES: u64 = 1 << 20;
 const MINUTE: Duration = Duration::from_secs(60);
 /// The longest that a server's `Retry-After`, or backing off, delays a feed beyond its own interval.
 const MAX_DELAY: Duration = Duration::from_secs(3600);
@@ -36,6 +42,24 @@ pub fn after_failure(feed: &Feed, failed: &FetchError, scans: u64, now: Time, ji
 pub fn host_pause(failed: &FetchError) -> Option<Duration> {
     (failed.error.code == Code::RateLimited)
         .then(|| failed.retry_after.unwrap_or(DEFAULT_PAUSE).min(MAX_DELAY))
+}
+
+/// Whether a download that has taken this long for this many bytes is crawling.
+pub fn is_crawling(time: Duration, bytes: u64) -> bool {
+    (bytes as f64) < time.as_secs_f64() * CRAWL_BYTES_PER_SECOND
+}
+
+/// The feed's class after a scan with these `stats`, which failed if there is an `error`.
+pub fn download_class(before: DownloadClass, stats: &Stats, error: Option<Code>) -> DownloadClass {
+    let time = Duration::from_millis(stats.download_ms);
+    match stats.bytes {
+        _ if error == Some(Code::Timeout) => DownloadClass::Slow,
+        bytes if time >= SLOW_AFTER && is_crawling(time, bytes) => DownloadClass::Slow,
+        // A 304 or an error says nothing about the size of the next body.
+        0 if before == DownloadClass::Large => before,
+        0..=SMALL_BYTES => DownloadClass::Small,
+        _ => DownloadClass::Large,
+    }
 }
 
 fn interval(feed: &Feed) -> Option<Duration> {
@@ -120,6 +144,24 @@ mod tests {
         assert_eq!([1, 2].map(|scans| wait(Code::Malformed, None, scans)), [600, 1200]);
         assert_eq!([900, 900_000].map(|asked| wait(Code::HttpStatus, Some(asked), 1)), [900, 3600]);
         assert_eq!(backoff(MINUTE, &failed(Code::Timeout, None), 1, 1.0).as_secs(), 45);
+    }
+
+    #[test]
+    fn a_feed_is_classed_by_its_last_download() {
+        use DownloadClass::{Large, Slow, Small};
+        for (before, bytes, download_ms, error, after) in [
+            (Large, 1000, 50, None, Small),
+            (Small, 5 << 20, 30_000, None, Large),
+            (Large, 0, 50, None, Large),
+            (Small, 1000, 30_000, None, Slow),
+            (Small, 0, 1000, Some(Code::Timeout), Slow),
+            (Slow, 0, 50, None, Small),
+        ] {
+            assert_eq!(
+                download_class(before, &Stats { bytes, download_ms, ..Stats::default() }, error),
+                after
+            );
+        }
     }
 
     #[test]

@@ -6,6 +6,8 @@
 //!
 //! The clients are hyper's and not reqwest's, which offers no way to limit what a connection buffers.
 
+#![expect(clippy::disallowed_methods, reason = "this is the one place that builds clients")]
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};

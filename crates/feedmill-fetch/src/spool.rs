@@ -165,7 +165,7 @@ impl AsyncSpool<'_> {
         }
         let data = match self.file {
             Some(file) => Data::File(file),
-            None => Data::Budgeted(self.buffer, self.allowance),
+            None => Data::Budgeted(self.buffer.into(), self.allowance.into()),
         };
         Ok(Part { hash: Some(self.hasher.finish_128()), ..Part::new(data, self.bytes) })
     }

@@ -21,6 +21,7 @@ mod scan;
 mod secret;
 mod settings;
 mod units;
+mod variables;
 
 pub use clock::Clock;
 pub use command::{Action, Command, Verb};
@@ -32,3 +33,4 @@ pub use scan::{FeedStats, Hold, Identity, MAX_PROBLEMS, Outcome, Problem, Proble
 pub use secret::{Headers, MaskedUrl, Secret, Sensitive};
 pub use settings::{Format, Mode, Names, SETTINGS, Setting, SettingKind, Settings, closest};
 pub use units::{Every, Share, Size, Span, Time, millis};
+pub use variables::expand_variables;

@@ -141,6 +141,8 @@ pub enum Event {
     WindowFinished(WindowTotals),
     /// A command could not be applied.
     CommandRejected(Error),
+    /// Stands in for messages that were damaged in the outbox, and so cannot be delivered.
+    MessageLost(Error),
 }
 
 impl Event {
@@ -159,6 +161,7 @@ impl Event {
             Event::FeedRemoved {} => "feed.removed",
             Event::WindowFinished(_) => "window.finished",
             Event::CommandRejected(_) => "command.rejected",
+            Event::MessageLost(_) => "message.lost",
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::mask::mask_secrets;
 use crate::secret::VisitSecrets;
-use crate::{Code, Error, Every, Headers, MaskedUrl, Secret, Sensitive, Share, Size, Span};
+use crate::{Code, Error, Every, Headers, MaskedUrl, Secret, Sensitive, Share, Size, Span, variables};
 
 /// One row of the settings reference, which the flags and the docs are made from.
 #[derive(Clone, Copy, Debug)]
@@ -221,6 +221,28 @@ impl Settings {
         Error { message: mask_secrets(&error.message, &secrets), ..error }
     }
 
+    /// Gives each secret that was stored as `${NAME}` its value from this process's variables. One whose variable is
+    /// not set stays empty, and the first of those is the error.
+    pub fn expand_variables(&mut self) -> Result<(), Error> {
+        let mut result = Ok(());
+        self.visit_secrets(|_, mut value| {
+            result = std::mem::replace(&mut result, Ok(())).and(value.expand_variables())
+        });
+        result
+    }
+
+    /// Replaces the values of these settings' variables in an error by references, so that it can be stored.
+    pub fn conceal_variables_in(&self, error: Error) -> Error {
+        let mut names = Vec::new();
+        self.clone()
+            .visit_secrets(|_, value| names.extend(value.template().into_iter().flat_map(variables::names)));
+        if names.is_empty() {
+            return error;
+        }
+        let conceal = |text: String| variables::conceal(&text, &names, &variables::from_environment);
+        Error { message: conceal(error.message), place: error.place.map(conceal), ..error }
+    }
+
     /// Reads one setting. Reading them one by one lets a caller report every error, each at its place.
     pub fn parse_one(name: &str, value: Value) -> Result<Settings, Error> {
         if !SETTINGS.iter().any(|setting| setting.name == name) {
@@ -241,7 +263,14 @@ impl Settings {
             value => value,
         };
         let object = Value::Object(Map::from_iter([(name.to_owned(), value)]));
-        let settings: Settings = serde_json::from_value(object).map_err(|error| wrong(error.to_string()))?;
+        let mut settings: Settings =
+            serde_json::from_value(object).map_err(|error| wrong(error.to_string()))?;
+        // Only the database holds references. From a command, one would send any variable to any server.
+        let mut has_reference = false;
+        settings.visit_secrets(|_, value| has_reference |= value.template().is_some());
+        if has_reference {
+            return Err(wrong("it must be text".to_owned()));
+        }
         match &settings.id {
             Some(id) if id.trim().is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) => {
                 Err(wrong(format!("it must be 1 to {MAX_ID_BYTES} bytes without control characters")))

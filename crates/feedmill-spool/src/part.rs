@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use feedmill_model::{Code, Error};
 
@@ -28,6 +29,17 @@ impl Part {
     pub fn new(data: Data, bytes: u64) -> Part {
         Part { data, bytes, hash: None, content_type: None, content_encoding: None }
     }
+
+    /// Another handle to the same body.
+    pub fn try_clone(&self) -> Result<Part, Error> {
+        let data = match &self.data {
+            Data::Memory(bytes) => Data::Memory(bytes.clone()),
+            Data::Budgeted(bytes, allowance) => Data::Budgeted(Arc::clone(bytes), Arc::clone(allowance)),
+            Data::File(file) => Data::File(file.try_clone().map_err(unreadable)?),
+        };
+        let (content_type, content_encoding) = (self.content_type.clone(), self.content_encoding.clone());
+        Ok(Part { data, bytes: self.bytes, hash: self.hash, content_type, content_encoding })
+    }
 }
 
 impl From<Vec<u8>> for Part {
@@ -43,7 +55,7 @@ pub enum Data {
     /// Small data.
     Memory(Vec<u8>),
     /// Small data that counts against a memory pool until it is dropped.
-    Budgeted(Vec<u8>, Allowance),
+    Budgeted(Arc<Vec<u8>>, Arc<Allowance>),
     /// A spool file or a local feed. Its own position is never used.
     File(File),
 }
@@ -63,11 +75,10 @@ impl Data {
 
     /// Reads from `offset` on, and returns how many bytes that gave. It gives none at the end.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, Error> {
+        let start = usize::try_from(offset).unwrap_or(usize::MAX);
         let result = match self {
-            Data::Memory(bytes) | Data::Budgeted(bytes, _) => {
-                let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..));
-                rest.unwrap_or_default().read(buffer)
-            }
+            Data::Memory(bytes) => bytes.get(start..).unwrap_or_default().read(buffer),
+            Data::Budgeted(bytes, _) => bytes.get(start..).unwrap_or_default().read(buffer),
             Data::File(file) => loop {
                 match file.read_at(buffer, offset) {
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -75,13 +86,17 @@ impl Data {
                 }
             },
         };
-        result.map_err(|error| Error::new(Code::File, format!("cannot read the body: {error}")))
+        result.map_err(unreadable)
     }
 
     /// Reads all of the data in order.
     pub fn into_reader(self) -> DataReader {
         DataReader { data: self, position: 0 }
     }
+}
+
+fn unreadable(error: io::Error) -> Error {
+    Error::new(Code::File, format!("cannot read the body: {error}"))
 }
 
 /// Reads [`Data`] from its start to its end.

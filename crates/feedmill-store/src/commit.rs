@@ -8,7 +8,7 @@ use crate::error::{Result, corrupt_state, stale_lease};
 use crate::lease::discard_staged;
 use crate::outbox::{insert_outbox_rows, outbox_tuple};
 use crate::sql::{Connection, Value, json, sql, tuple};
-use crate::{FeedNo, Lease, NewOutboxRow, Node, Request, Scan, Sink, Store};
+use crate::{FeedNo, Lease, NewOutboxRow, Node, Request, Scan, Sink, Store, Task, quarantine};
 
 /// How many scans of a feed the history keeps.
 const HISTORY_SLOTS: u64 = 100;
@@ -28,7 +28,7 @@ pub struct Staged {
     /// Snapshot blocks.
     pub blocks: Vec<Blob>,
     /// Payloads of outbox rows.
-    pub bodies: Vec<Blob>,
+    pub payloads: Vec<Blob>,
 }
 
 /// Proof that [`Node::stage`] stored its blobs.
@@ -86,7 +86,7 @@ impl Commit {
 
     /// The size of the commit's blobs, as an estimate of how much it will write.
     pub fn bytes(&self) -> usize {
-        let blobs = self.blobs.iter().flat_map(|staged| staged.blocks.iter().chain(&staged.bodies));
+        let blobs = self.blobs.iter().flat_map(|staged| staged.blocks.iter().chain(&staged.payloads));
         blobs.map(|blob| blob.data.len()).sum()
     }
 }
@@ -116,18 +116,21 @@ impl Node {
     ///
     /// A commit whose lease is out of date fails without affecting the others.
     pub async fn commit(&self, mut commits: Vec<Commit>, now: Time) -> Result<Vec<Result<()>>> {
-        // `lease + 0` stops the planner from choosing the index of leases over the primary key.
-        let update = sql("UPDATE feeds SET lease = NULL, staged = NULL, due_at = v.column3,
+        // The node's number is in every tuple. As a constant, it would tempt the planner to look for the node's feeds
+        // first, by reading the whole table or the index of leases.
+        let update = sql("UPDATE feeds SET lease = NULL, staged = NULL,
+                            due_at = CASE WHEN rescheduled = 1 THEN due_at ELSE v.column3 END,
                             scanned_at = COALESCE(v.column4, scanned_at),
                             version = CASE WHEN v.column5 > version THEN v.column5 ELSE version END,
-                            sink = v.column6, failing = v.column7, held = v.column8, state = v.column9,
-                            head = COALESCE(v.column10, head), host = v.column11
+                            sink = v.column6, failing = v.column7, held = v.column8,
+                            state = COALESCE(v.column9, state), head = COALESCE(v.column10, head),
+                            host = v.column11, download_class = v.column12, error = v.column13
                           FROM (VALUES {rows}) AS v
-                          WHERE no = v.column1 AND revision = v.column2 AND lease + 0 = ?
+                          WHERE no = v.column1 AND revision = v.column2 AND COALESCE(lease, 0) = v.column14
                           RETURNING no");
-        let rows = commits.iter_mut().map(|commit| feed_row(commit, now)).collect();
+        let rows = commits.iter_mut().map(|commit| feed_row(commit, self.no, now)).collect();
         let mut db = self.store.write().await?;
-        let accepted = db.run_batched(update.bind(self.no), rows).await?;
+        let accepted = db.run_batched(update, rows).await?;
         let accepted = accepted.iter().map(|row| row.get("no")).collect::<Result<HashSet<FeedNo>>>()?;
         let mut results = Vec::with_capacity(commits.len());
         let mut refused = Vec::new();
@@ -142,6 +145,7 @@ impl Node {
             if lease.has_staged && commit.blobs.is_none() {
                 discard_staged(&mut db, lease.feed.no, lease.first_id).await?;
             }
+            update_quarantine(&mut db, &commit, now).await?;
             writes.add(commit, now);
             results.push(Ok(()));
         }
@@ -152,7 +156,22 @@ impl Node {
     }
 }
 
-fn feed_row(commit: &mut Commit, now: Time) -> [Value; 11] {
+/// Copies a damaged feed to the quarantine, and resolves the entries that this commit shows to be repaired.
+async fn update_quarantine(db: &mut Connection, commit: &Commit, now: Time) -> Result<()> {
+    let feed = &commit.lease.feed;
+    if feed.damage.is_some() {
+        return quarantine::add_feed(db, feed, now).await;
+    }
+    if feed.error.is_some() {
+        quarantine::resolve(db, feed.no, "feed").await?;
+    }
+    if commit.blobs.is_some() && commit.answered.iter().any(|request| request.task == Task::Resync) {
+        quarantine::resolve(db, feed.no, "message").await?;
+    }
+    Ok(())
+}
+
+fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 14] {
     let feed = &mut commit.lease.feed;
     feed.state.recorded += u64::from(commit.keep_in_history);
     tuple![
@@ -162,11 +181,14 @@ fn feed_row(commit: &mut Commit, now: Time) -> [Value; 11] {
         commit.scan.as_ref().map(|_| now),
         feed.version,
         feed.sink.map(Sink::as_str),
-        feed.state.failing.is_some(),
+        feed.state.failing.is_some() || feed.damage.is_some(),
         feed.state.hold.as_ref().map_or(0, |hold| hold.keys),
-        json(&feed.state),
+        feed.damage.is_none().then(|| json(&feed.state)),
         commit.head.take(),
         feed.host.as_str(),
+        feed.download_class as i64,
+        feed.damage.as_ref().map(json),
+        node,
     ]
 }
 
@@ -176,7 +198,7 @@ struct WriteBatch {
     blocks: Vec<[Value; 3]>,
     payloads: Vec<[Value; 3]>,
     dropped: Vec<[Value; 2]>,
-    outbox_rows: Vec<[Value; 7]>,
+    outbox_rows: Vec<[Value; 8]>,
     history: Vec<[Value; 4]>,
     answered: Vec<[Value; 1]>,
     window_results: Vec<[Value; 2]>,
@@ -187,7 +209,7 @@ impl WriteBatch {
     fn add_blobs(&mut self, feed: FeedNo, staged: Staged) {
         let row = |blob: Blob| tuple![feed, blob.id, blob.data];
         self.blocks.extend(staged.blocks.into_iter().map(row));
-        self.payloads.extend(staged.bodies.into_iter().map(row));
+        self.payloads.extend(staged.payloads.into_iter().map(row));
     }
 
     fn add(&mut self, commit: Commit, now: Time) {

@@ -52,16 +52,20 @@ impl Node {
             last_seq Integer, syncs Integer, version_floor Integer);
         copy!(from, to, feeds(no, no), 512: no Integer, id Text, origin Text, host Text, paused Integer,
             due_at Integer, scanned_at Integer, revision Integer, staged Integer, version Integer, sink Text,
-            failing Integer, held Integer, settings Text, state Text, head Bytes);
+            failing Integer, held Integer, settings Text, state Text, head Bytes, error Text,
+            download_class Integer);
         copy!(from, to, blocks(feed, id), 64: feed Integer, id Integer, data Bytes);
         copy!(from, to, bodies(feed, id), 64: feed Integer, id Integer, data Bytes);
         copy!(from, to, outbox(no, no), 512: no Integer, sink Text, feed Integer, body Integer, messages Integer,
-            bytes Integer, seq Integer, created_at Integer, sent_at Integer, message Text);
+            bytes Integer, seq Integer, created_at Integer, sent_at Integer, message Text, feed_id Text,
+            skipped Integer);
         copy!(from, to, history(feed, slot), 512: feed Integer, slot Integer, number Integer, scan Text);
         copy!(from, to, windows(no, no), 512: no Integer, id Text, request Text, deadline Integer,
             finished_at Integer);
         copy!(from, to, requests(no, no), 512: no Integer, feed Integer, feed_id Text, task Text, request Text,
             window_no Integer, result Text);
+        copy!(from, to, quarantine(no, no), 64: no Integer, kind Text, feed_id Text, created_at Integer,
+            resolved Integer, error Text, data Text, payload Bytes);
 
         // Outbox rows can still refer to a removed feed, so its number must not be given to a new feed.
         let highest =
@@ -71,6 +75,7 @@ impl Node {
             let advance = sql("SELECT setval('feeds_no_seq', ? + 1),
                                  setval('outbox_no_seq', (SELECT COALESCE(MAX(no), 1) FROM outbox)),
                                  setval('windows_no_seq', (SELECT COALESCE(MAX(no), 1) FROM windows)),
+                                 setval('quarantine_no_seq', (SELECT COALESCE(MAX(no), 1) FROM quarantine)),
                                  setval('requests_no_seq', (SELECT COALESCE(MAX(no), 1) FROM requests))");
             to.run(advance.bind(feeds)).await?;
         } else {

@@ -1,6 +1,6 @@
 //! A feed as it is stored in the `feeds` table.
 
-use feedmill_model::{Settings, Time};
+use feedmill_model::{Error, Settings, Time};
 
 use crate::State;
 use crate::error::{Result, corrupt_state};
@@ -36,6 +36,37 @@ pub struct Feed {
     pub state: State,
     /// The encoded head of the feed's snapshot, which leads to its blocks. `None` if it has no snapshot.
     pub head: Option<Vec<u8>>,
+    /// Which share of the download slots the feed may use.
+    pub download_class: DownloadClass,
+    /// Whether the feed is leased but has been waiting long for a core or for memory.
+    pub is_waiting: bool,
+    /// Why the feed's last task could not be committed, or why its row could not be read then.
+    pub error: Option<Error>,
+    /// Why the row cannot be read now. What is unreadable has its default here, and is never written back.
+    pub damage: Option<Error>,
+    /// Says which variable of the feed's secrets is not set in this process, which therefore cannot download it.
+    pub unset_variable: Option<Error>,
+}
+
+/// What a feed's downloads have been like. Each class may use a smaller share of the slots than the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DownloadClass {
+    /// The feed is small, and its server answers promptly.
+    #[default]
+    Small,
+    /// The feed is large, or has not been downloaded yet.
+    Large,
+    /// The last download crawled or timed out.
+    Slow,
+}
+
+impl DownloadClass {
+    /// Every class, in the order of their stored numbers.
+    pub const ALL: [DownloadClass; 3] = [Self::Small, Self::Large, Self::Slow];
+
+    pub(crate) fn from_row(row: &Row) -> Result<DownloadClass> {
+        Ok(Self::ALL.get(row.count("download_class")? as usize).copied().unwrap_or(Self::Large))
+    }
 }
 
 impl Feed {
@@ -50,28 +81,56 @@ impl Feed {
         now.0.max(self.version + 1)
     }
 
+    /// Damaged JSON in the row is not an error here, so that it cannot fail the other feeds of a query.
     pub(crate) fn from_row(row: &Row, global: &GlobalSettings) -> Result<Feed> {
-        let origin = Origin::parse(row.get("origin")?)?;
+        let (id, mut damage): (String, _) = (row.get("id")?, None);
+        let mut note = |error: Error| {
+            damage.get_or_insert_with(|| damaged_feed(&id, &error));
+        };
+        let origin = row.get("origin").and_then(Origin::parse).map_err(&mut note).unwrap_or(Origin::Command);
         let sink = match (origin, global.sink) {
             (Origin::Config | Origin::Command, Some(Sink::Redis)) => global.sink,
-            _ => Sink::from_row(row)?,
+            _ => Sink::from_row(row).map_err(&mut note).unwrap_or_default(),
         };
-        let own_settings: Settings = row.json("settings")?;
+        let mut own_settings: Settings = row.json("settings").map_err(&mut note).unwrap_or_default();
+        let mut state: State = row.json("state").map_err(&mut note).unwrap_or_default();
+        own_settings.id = Some(id);
+        let _ = own_settings.expand_variables();
+        let mut settings = own_settings.clone().or(&global.defaults);
+        let unset_variable = settings.expand_variables().err();
+        state
+            .moved
+            .iter_mut()
+            .chain(&mut state.moving)
+            .for_each(|moved| moved.expand_variables(settings.url()));
+        let is_leased = row.get::<Option<i64>>("lease")?.is_some();
         Ok(Feed {
             no: row.get("no")?,
             origin,
-            settings: own_settings.clone().or(&global.defaults),
+            settings,
             own_settings,
             host: row.get("host")?,
             paused: row.count("paused")? > 0,
             due_at: row.time("due_at")?,
-            is_leased: row.get::<Option<i64>>("lease")?.is_some(),
+            is_leased,
             version: row.get("version")?,
             sink,
-            state: row.json("state")?,
+            state,
             head: row.get("head")?,
+            download_class: DownloadClass::from_row(row)?,
+            is_waiting: is_leased && row.count("waiting")? > 0,
+            error: row.json("error").unwrap_or_default(),
+            damage,
+            unset_variable,
         })
     }
+}
+
+fn damaged_feed(id: &str, cause: &Error) -> Error {
+    cause.clone().at(format!("the feed {id}")).hint(
+        "store its settings again with `put` or `feedmill feeds add`, which keeps its snapshot, or remove it; \
+         a feed of the config file is repaired by a reload",
+    )
 }
 
 /// The settings in the `meta` table, which come from the daemon's config and apply to every feed.
@@ -86,7 +145,11 @@ impl GlobalSettings {
     }
 
     pub fn from_row(row: &Row) -> Result<Self> {
-        Ok(Self { defaults: row.json("defaults")?, sink: Sink::from_row(row)? })
+        let hint = "start or reload the daemon with its config file, which stores the defaults again";
+        let mut defaults: Settings = row.json("defaults").map_err(|error| error.hint(hint))?;
+        // A variable that is not set matters only to the feeds that use that default, and each of them says so.
+        let _ = defaults.expand_variables();
+        Ok(Self { defaults, sink: Sink::from_row(row)? })
     }
 }
 
@@ -141,7 +204,7 @@ impl Sink {
         }
     }
 
-    fn from_row(row: &Row) -> Result<Option<Sink>> {
+    pub(crate) fn from_row(row: &Row) -> Result<Option<Sink>> {
         let Some(text) = row.get::<Option<&str>>("sink")? else { return Ok(None) };
         let sink = [Sink::Stdout, Sink::Redis].into_iter().find(|sink| sink.as_str() == text);
         sink.map(Some).ok_or_else(|| corrupt_state("unknown sink"))

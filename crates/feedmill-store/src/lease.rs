@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use feedmill_model::Time;
+use feedmill_model::{Error, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::Result;
+use crate::error::{Result, stale_lease};
 use crate::sql::{Connection, Row, json, sql, tuple};
-use crate::{Feed, FeedNo, Node, Store, feed};
+use crate::{DownloadClass, Feed, FeedNo, Node, Store, feed, quarantine};
 
 /// The number of low bits in a blob's id that hold a counter. The high bits hold the revision at which the
 /// feed was claimed, so two leases never use the same id, and the blobs of one lease form a single range.
@@ -76,28 +76,59 @@ pub enum Claim {
 pub struct Due {
     /// The feed's number.
     pub feed: FeedNo,
-    /// The feed's host. It is empty for a request that needs no download.
+    /// The feed's host, which is empty for a local file.
     pub host: String,
+    /// Which share of the download slots the feed may use.
+    pub class: DownloadClass,
     /// The sort key, lowest first: the due time from [`Store::due`], the request's number from
     /// [`Store::requested`], or the time of the last scan from [`Store::active`].
     pub rank: i64,
-    /// Whether the work was requested by a scan window.
-    pub in_window: bool,
+    /// The kind of request that the feed is listed for, if it is for one.
+    pub request: Option<RequestKind>,
+}
+
+/// What the scheduler needs to know of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestKind {
+    /// A `scan` command.
+    Scan,
+    /// A scan for a window.
+    Window,
+    /// An `approve` or a `resync`, which needs no download.
+    Replay,
+}
+
+impl Request {
+    /// What the scheduler needs to know of this request.
+    pub fn kind(&self) -> RequestKind {
+        RequestKind::new(self.task == Task::Scan, self.in_window)
+    }
+}
+
+impl RequestKind {
+    fn new(is_scan: bool, in_window: bool) -> RequestKind {
+        match (is_scan, in_window) {
+            (false, _) => RequestKind::Replay,
+            (true, false) => RequestKind::Scan,
+            (true, true) => RequestKind::Window,
+        }
+    }
+}
+
+fn due_feed(row: &Row) -> Result<Due> {
+    let class = DownloadClass::from_row(row)?;
+    Ok(Due { feed: row.get("no")?, host: row.get("host")?, class, rank: row.get("rank")?, request: None })
 }
 
 fn due_feeds(rows: &[Row]) -> Result<Vec<Due>> {
-    let due = |row: &Row| {
-        let in_window = row.count("window_no")? > 0;
-        Ok(Due { feed: row.get("no")?, host: row.get("host")?, rank: row.get("rank")?, in_window })
-    };
-    rows.iter().map(due).collect()
+    rows.iter().map(due_feed).collect()
 }
 
 impl Store {
     /// Lists the feeds that are due by `until` and are neither leased nor paused, earliest first. The page
     /// starts after the rank and feed in `after`.
     pub async fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> Result<Vec<Due>> {
-        let select = sql("SELECT no, host, due_at AS rank, CAST(0 AS BIGINT) AS window_no FROM feeds
+        let select = sql("SELECT no, host, download_class, due_at AS rank FROM feeds
                           WHERE due_at IS NOT NULL AND paused = 0 AND (due_at, no) > (?, ?) AND due_at <= ?
                             AND lease IS NULL
                           ORDER BY due_at, no LIMIT ?");
@@ -106,12 +137,21 @@ impl Store {
 
     /// Lists the feed of each pending request, oldest request first, starting after the rank `after`.
     pub async fn requested(&self, after: i64, limit: u64) -> Result<Vec<Due>> {
-        // Only a scan downloads. Other requests get an empty host, so that they do not wait for a busy one.
-        let select = sql("SELECT feeds.no, CASE WHEN task = ? THEN host ELSE '' END AS host,
-                            requests.no AS rank, window_no
+        let select = sql("SELECT feeds.no, host, download_class, requests.no AS rank, window_no,
+                            CAST(CASE WHEN task = ? THEN 1 ELSE 0 END AS BIGINT) AS is_scan
                           FROM requests JOIN feeds ON feeds.no = requests.feed
                           WHERE requests.no > ? AND result IS NULL ORDER BY requests.no LIMIT ?");
-        due_feeds(&self.read().await?.all(select.bind(json(&Task::Scan)).bind(after).bind(limit)).await?)
+        let due = |row: &Row| {
+            let kind = RequestKind::new(row.count("is_scan")? > 0, row.count("window_no")? > 0);
+            Ok(Due { request: Some(kind), ..due_feed(row)? })
+        };
+        self.read()
+            .await?
+            .all(select.bind(json(&Task::Scan)).bind(after).bind(limit))
+            .await?
+            .iter()
+            .map(due)
+            .collect()
     }
 
     /// Every listed feed that is not paused, ranked by when it was last scanned.
@@ -119,7 +159,7 @@ impl Store {
         let mut db = self.read().await?;
         let mut active: Vec<Due> = Vec::new();
         loop {
-            let select = sql("SELECT no, host, scanned_at AS rank, CAST(0 AS BIGINT) AS window_no FROM feeds
+            let select = sql("SELECT no, host, download_class, scanned_at AS rank FROM feeds
                               WHERE no > ? AND paused = 0 AND origin <> 'unlisted' ORDER BY no LIMIT 4096");
             let page = due_feeds(&db.all(select.bind(active.last().map_or(0, |due| due.feed))).await?)?;
             if page.is_empty() {
@@ -137,12 +177,15 @@ impl Node {
             Claim::WithWork(time) => Some(time),
             Claim::Any => None,
         };
-        let take = sql("UPDATE feeds SET lease = ?, revision = revision + 1 WHERE no IN (
+        // `no + 0` stops the planner from finding the maximum by walking the primary key of all requests.
+        let take = sql("UPDATE feeds SET lease = ?, revision = revision + 1, waiting = 0, rescheduled = 0,
+                          claimed_request = (SELECT MAX(no + 0) FROM requests WHERE feed = feeds.no AND result IS NULL)
+                        WHERE no IN (
                           SELECT no FROM feeds WHERE no IN ({rows}) AND lease IS NULL
                             AND (? = 1 OR (due_at <= ? AND paused = 0)
                                  OR EXISTS (SELECT 1 FROM requests WHERE feed = feeds.no AND result IS NULL))
                           {skip_locked})
-                        RETURNING *, (SELECT MIN(no) FROM requests WHERE feed = feeds.no AND result IS NULL) AS asked");
+                        RETURNING *");
         let take = take.bind(self.no).bind(due_by.is_none()).bind(due_by);
         let mut db = self.store.write().await?;
         let rows = db.run_for_keys(take, feeds.iter().map(|no| tuple![*no]).collect()).await?;
@@ -180,29 +223,68 @@ impl Node {
         db.commit().await
     }
 
+    /// Ends this node's lease on a feed whose task could not be committed, and records why.
+    pub async fn release_failed(&self, feed: FeedNo, error: &Error) -> Result<()> {
+        let mut db = self.store.write().await?;
+        let mark = sql("UPDATE feeds SET error = ?, failing = 1 WHERE no = ? AND COALESCE(lease, 0) = ?");
+        db.run(mark.bind(json(error)).bind(feed).bind(self.no)).await?;
+        self.release_in(&mut db, &[feed]).await?;
+        db.commit().await
+    }
+
+    /// Records which of this node's leased feeds have been waiting long for a core or for memory.
+    pub async fn set_waiting(&self, feeds: &[FeedNo]) -> Result<()> {
+        let mut db = self.store.write().await?;
+        db.run(sql("UPDATE feeds SET waiting = 0 WHERE lease = ? AND waiting = 1").bind(self.no)).await?;
+        let mark = sql("UPDATE feeds SET waiting = 1 WHERE no IN ({rows}) AND COALESCE(lease, 0) = ?");
+        db.run_for_keys(mark.bind(self.no), feeds.iter().map(|no| tuple![*no]).collect()).await?;
+        db.commit().await
+    }
+
+    /// Deletes what a lease has staged so far, so that its scan can start again.
+    pub async fn discard_staged(&self, lease: &mut Lease) -> Result<()> {
+        if !lease.has_staged {
+            return Ok(());
+        }
+        let mut db = self.store.write().await?;
+        let held = sql("SELECT no FROM feeds WHERE no = ? AND revision = ? {lock}");
+        db.optional(held.bind(lease.feed.no).bind(lease.revision)).await?.ok_or_else(stale_lease)?;
+        discard_staged(&mut db, lease.feed.no, lease.first_id).await?;
+        db.commit().await.map(|()| lease.has_staged = false)
+    }
+
     pub(crate) async fn release_in(&self, db: &mut Connection, feeds: &[FeedNo]) -> Result<()> {
-        let release =
-            sql("UPDATE feeds SET lease = NULL, revision = revision + 1 WHERE no IN ({rows}) AND lease = ?");
+        let release = sql(
+            "UPDATE feeds SET lease = NULL, revision = revision + 1 WHERE no IN ({rows}) AND COALESCE(lease, 0) = ?",
+        );
         db.run_batched(release.bind(self.no), feeds.iter().map(|no| tuple![*no]).collect()).await.map(drop)
     }
 }
 
-/// The requests of the feeds that a claim returned.
+/// The requests that a claim took. One that cannot be read goes to the quarantine.
 async fn pending_requests(db: &mut Connection, claimed: &[Row]) -> Result<HashMap<FeedNo, Vec<Request>>> {
-    let mut requested = Vec::new();
+    let mut newest: HashMap<FeedNo, i64> = HashMap::new();
     for row in claimed {
-        if row.count("asked")? > 0 {
-            requested.push(tuple![row.get::<FeedNo>("no")?]);
-        }
+        newest.extend(Some(row.get::<FeedNo>("no")?).zip(row.get("claimed_request")?));
     }
     let mut requests: HashMap<FeedNo, Vec<Request>> = HashMap::new();
-    let pending = sql("SELECT no, feed, task, request, window_no FROM requests
-                           WHERE feed IN ({rows}) AND result IS NULL ORDER BY no");
-    for row in db.run_for_keys(pending, requested).await? {
-        let (no, task, request) = (row.get("no")?, row.json("task")?, row.json("request")?);
-        let in_window = row.count("window_no")? > 0;
-        requests.entry(row.get("feed")?).or_default().push(Request { no, task, request, in_window });
+    // The rows are sorted here, because ORDER BY would tempt the planner to walk the primary key.
+    let pending = sql("SELECT no, feed, feed_id, task, request, window_no FROM requests
+                       WHERE feed IN ({rows}) AND result IS NULL");
+    for row in db.run_for_keys(pending, newest.keys().map(|feed| tuple![*feed]).collect()).await? {
+        let (no, feed, in_window) = (row.get("no")?, row.get("feed")?, row.count("window_no")? > 0);
+        match (row.json("task"), row.json("request")) {
+            // On PostgreSQL this statement may see a request that was committed after the claim's own.
+            _ if no > newest[&feed] => {}
+            (Ok(task), Ok(request)) => {
+                requests.entry(feed).or_default().push(Request { no, task, request, in_window })
+            }
+            (Err(error), _) | (_, Err(error)) => {
+                quarantine::move_request(db, no, row.get("feed_id")?, error).await?
+            }
+        }
     }
+    requests.values_mut().for_each(|requests| requests.sort_unstable_by_key(|request| request.no));
     Ok(requests)
 }
 

@@ -14,7 +14,7 @@
 //! use std::time::Duration;
 //!
 //! use feedmill_model::{Settings, Time};
-//! use feedmill_store::{Claim, Commit, Location, Origin, Put, Store};
+//! use feedmill_store::{Claim, Commit, Location, Origin, Put, Replaces, Store};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), feedmill_model::Error> {
@@ -23,7 +23,8 @@
 //!
 //! // Add a feed.
 //! let settings = Settings { id: Some("shop".into()), ..Settings::default() };
-//! let put = Put { settings, origin: Origin::Command, host: "shop.example".into(), due_at: None };
+//! let (origin, host) = (Origin::Command, "shop.example".into());
+//! let put = Put { settings, origin, host, due_at: None, replaces: Replaces::Reading };
 //! let mut transaction = store.transaction().await?;
 //! transaction.put(vec![put]).await?;
 //! transaction.commit().await?;
@@ -49,9 +50,11 @@ mod lease;
 mod location;
 mod migrations;
 mod node;
+mod numbering;
 mod outbox;
 mod payload;
 mod postgres;
+mod quarantine;
 mod query;
 mod sql;
 mod state;
@@ -60,14 +63,15 @@ mod transaction;
 mod window;
 
 pub use commit::{Blob, Commit, Receipt, Staged};
-pub use feed::{Feed, FeedNo, Origin, Sink};
-pub use lease::{Claim, Due, Lease, Request, Task};
+pub use feed::{DownloadClass, Feed, FeedNo, Origin, Sink};
+pub use lease::{Claim, Due, Lease, Request, RequestKind, Task};
 pub use location::Location;
 pub use node::{LeaderRole, Node};
 pub use outbox::{Backlog, NewOutboxRow, OutboxRow};
 pub use payload::{DecodedRow, Payload, PayloadEncoder};
+pub use quarantine::Quarantined;
 pub use query::{Filter, Freshness, SnapshotReader, Totals};
 pub use state::{Cache, Failing, Move, Scan, State};
 pub use store::Store;
-pub use transaction::{Put, Transaction};
+pub use transaction::{Put, Replaces, Transaction};
 pub use window::Window;

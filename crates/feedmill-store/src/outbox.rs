@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use feedmill_model::{Message, Time};
 
-use crate::error::{Result, corrupt_state};
+use crate::error::Result;
 use crate::sql::{Connection, Row, Statement, Value, json, sql, tuple};
 use crate::{FeedNo, Sink, Store};
 
 /// The most outbox rows that are read or numbered at once.
-const MAX_ROWS: u64 = 512;
+pub(crate) const MAX_ROWS: u64 = 512;
 /// The most uncompressed payload bytes in one read. The first row is returned even if it is larger.
-const MAX_BYTES: u64 = 4 << 20;
+pub(crate) const MAX_BYTES: u64 = 4 << 20;
 
 /// An outbox row to insert. It holds one message, or consecutive `changes` messages that share a payload.
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub struct NewOutboxRow {
     /// The row's first message, without its `changes`.
     pub message: Message,
     /// The id of the [`Blob`](crate::Blob) that holds the row's payload, if it has one.
-    pub body: Option<u64>,
+    pub payload: Option<u64>,
     /// The number of messages in the row.
     pub messages: u64,
     /// The uncompressed size of the payload.
@@ -28,7 +28,7 @@ pub struct NewOutboxRow {
 
 impl From<Message> for NewOutboxRow {
     fn from(message: Message) -> NewOutboxRow {
-        NewOutboxRow { message, body: None, messages: 1, bytes: 0 }
+        NewOutboxRow { message, payload: None, messages: 1, bytes: 0 }
     }
 }
 
@@ -46,7 +46,9 @@ pub struct OutboxRow {
     /// The JSON of the row's first message, without its `changes`.
     pub message: String,
     /// The row's payload, which only `changes` messages have.
-    pub body: Option<Vec<u8>>,
+    pub payload: Option<Vec<u8>>,
+    /// How many sequence numbers before the row belonged to the damaged messages that it replaces.
+    pub skipped: u64,
 }
 
 /// A summary of the messages in the outbox that have not been sent.
@@ -64,51 +66,34 @@ impl Store {
         self.read().await?.one(sql("SELECT last_seq FROM meta")).await?.count("last_seq")
     }
 
-    /// Assigns sequence numbers to the oldest unnumbered rows for Redis, and returns whether there were any.
-    ///
-    /// Rows cannot be numbered as they are inserted, because on PostgreSQL a later row may commit first. The
-    /// write is durable, so Redis never receives a message that a power cut could undo in the database.
-    pub async fn number(&self) -> Result<bool> {
-        let waiting = |limit: u64| {
-            sql("SELECT no, messages FROM outbox WHERE sent_at IS NULL AND sink = 'redis' AND seq IS NULL
-                 ORDER BY no LIMIT ?")
-            .bind(limit)
-        };
-        if self.read().await?.optional(waiting(1)).await?.is_none() {
-            return Ok(false);
-        }
-        let mut db = self.write_durably().await?;
-        let mut seq = db.one(sql("SELECT last_seq FROM meta {lock}")).await?.count("last_seq")?;
-        let mut numbers = Vec::new();
-        for row in db.all(waiting(MAX_ROWS)).await? {
-            seq += row.count("messages")?;
-            numbers.push(tuple![row.get::<i64>("no")?, seq]);
-        }
-        db.run_batched(
-            sql("UPDATE outbox SET seq = v.column2 FROM (VALUES {rows}) AS v WHERE no = v.column1"),
-            numbers,
-        )
-        .await?;
-        db.run(sql("UPDATE meta SET last_seq = ?").bind(seq)).await?;
-        db.commit().await?;
-        Ok(true)
-    }
-
     /// The next rows that hold a message numbered above `seq`, whether sent before or not.
     pub async fn numbered_after(&self, seq: u64) -> Result<Vec<OutboxRow>> {
         let select = sql("SELECT * FROM outbox WHERE seq > ? ORDER BY seq LIMIT ?");
         self.read_outbox_rows(select.bind(seq).bind(MAX_ROWS)).await
     }
 
-    /// Records that Redis has confirmed every message up to and including `seq`.
-    pub async fn mark_sent_through(&self, seq: u64, now: Time) -> Result<()> {
+    /// Records that Redis has confirmed every message up to and including `seq`. The rows up to `marked` are known to
+    /// be marked already, and 0 says that nothing is known.
+    pub async fn mark_sent_through(&self, marked: u64, seq: u64, now: Time) -> Result<()> {
         let mut db = self.write().await?;
-        // Numbered rows are always the oldest unsent ones, so the search can stop early in a long backlog.
-        let mark = sql("UPDATE outbox SET sent_at = ? WHERE no IN (
-                          SELECT no FROM outbox WHERE sent_at IS NULL AND sink = 'redis' ORDER BY no LIMIT ?)
-                        AND seq + 0 <= ?");
-        db.run(mark.bind(now).bind(4 * MAX_ROWS).bind(seq)).await?;
+        // Without a lower bound, the unsent rows are fewer than the numbered ones. `+ 0` chooses the index.
+        let mark = match marked {
+            0 => {
+                "UPDATE outbox SET sent_at = ? WHERE sent_at IS NULL AND sink = 'redis' AND seq + 0 > ? AND seq + 0 <= ?"
+            }
+            _ => "UPDATE outbox SET sent_at = ? WHERE COALESCE(sent_at, -1) = -1 AND seq > ? AND seq <= ?",
+        };
+        db.run(sql(mark).bind(now).bind(marked).bind(seq)).await?;
         db.commit().await
+    }
+
+    /// Those of `feeds` that have messages waiting in the outbox.
+    pub async fn with_unsent_messages(&self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>> {
+        let select = sql("SELECT no FROM feeds WHERE no IN ({rows})
+                            AND EXISTS (SELECT 1 FROM outbox WHERE feed_id = feeds.id AND sent_at IS NULL)");
+        let rows =
+            self.read().await?.run_for_keys(select, feeds.iter().map(|no| tuple![*no]).collect()).await?;
+        rows.iter().map(|row| row.get("no")).collect()
     }
 
     /// The next rows to print on standard output. They are synced to disk before they are returned.
@@ -211,27 +196,36 @@ impl Store {
         let mut rows = db.all(select).await?;
         let mut bytes = 0;
         for (index, row) in rows.iter().enumerate() {
-            bytes += row.count("bytes")?;
+            bytes = row.count("bytes")?.saturating_add(bytes);
             if bytes > MAX_BYTES && index > 0 {
                 rows.truncate(index);
                 break;
             }
         }
         let payloads = read_payloads(&mut db, &rows).await?;
-        let outbox_row = |(row, body): (&Row, _)| {
-            let (seq, messages, bytes) = (row.count("seq")?, row.count("messages")?, row.count("bytes")?);
-            Ok(OutboxRow { no: row.get("no")?, seq, messages, bytes, message: row.get("message")?, body })
+        // A damaged row is returned as it is, and fails when it is decoded, so that it cannot hide the others.
+        let outbox_row = |(row, payload): (&Row, _)| {
+            let (seq, bytes, skipped) = (row.count("seq")?, row.count("bytes")?, row.count("skipped")?);
+            let (messages, message) = (message_count(row)?, row.get("message").unwrap_or_default());
+            Ok(OutboxRow { no: row.get("no")?, seq, messages, bytes, message, payload, skipped })
         };
         rows.iter().zip(payloads).map(outbox_row).collect()
     }
 }
 
-pub(crate) fn outbox_tuple(sink: Sink, feed: Option<FeedNo>, row: &NewOutboxRow, now: Time) -> [Value; 7] {
-    tuple![sink.as_str(), feed, row.body, row.messages, row.bytes, now, json(&row.message)]
+/// How many sequence numbers a row takes. Even a damaged row takes at least one, since no two rows may share one.
+pub(crate) fn message_count(row: &Row) -> Result<u64> {
+    Ok(row.get::<i64>("messages")?.clamp(1, u32::MAX.into()).unsigned_abs())
 }
 
-pub(crate) async fn insert_outbox_rows(db: &mut Connection, rows: Vec<[Value; 7]>) -> Result<()> {
-    let insert = "INSERT INTO outbox (sink, feed, body, messages, bytes, created_at, message) VALUES {rows}";
+pub(crate) fn outbox_tuple(sink: Sink, feed: Option<FeedNo>, row: &NewOutboxRow, now: Time) -> [Value; 8] {
+    let feed_id = feed.and(row.message.feed.as_deref());
+    tuple![sink.as_str(), feed, feed_id, row.payload, row.messages, row.bytes, now, json(&row.message)]
+}
+
+pub(crate) async fn insert_outbox_rows(db: &mut Connection, rows: Vec<[Value; 8]>) -> Result<()> {
+    let insert =
+        "INSERT INTO outbox (sink, feed, feed_id, body, messages, bytes, created_at, message) VALUES {rows}";
     db.run_batched(sql(insert), rows).await.map(drop)
 }
 
@@ -250,6 +244,5 @@ async fn read_payloads(db: &mut Connection, rows: &[Row]) -> Result<Vec<Option<V
     {
         found.insert((row.get::<i64>("feed")?, row.get::<i64>("id")?), row.get::<Vec<u8>>("data")?);
     }
-    let mut take = |key| found.remove(&key).ok_or_else(|| corrupt_state("the body of a message is missing"));
-    keys.into_iter().map(|key| key.map(&mut take).transpose()).collect()
+    Ok(keys.into_iter().map(|key| key.map(|key| found.remove(&key).unwrap_or_default())).collect())
 }

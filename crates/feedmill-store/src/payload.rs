@@ -2,7 +2,7 @@
 //!
 //! A payload is one zstd frame with a checksum. In it, each change ends with a line feed and each message with a
 //! record separator, neither of which can occur in compact JSON. One payload holds many messages, so `batch = 1`
-//! costs the database no more than `batch = 500`.
+//! costs the database little more than `batch = 500`.
 
 use std::io;
 
@@ -20,6 +20,8 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// Room for a message's other fields, with the longest feed id and `request`.
 const ENVELOPE_BYTES: usize = 4 << 10;
 const PAYLOAD_BYTES: usize = 256 << 10;
+/// Feeds take turns in delivery a row at a time, so this bounds how many messages another feed waits for.
+const PAYLOAD_MESSAGES: u64 = 32;
 /// The zstd level. It is faster than level 1 and takes a quarter more space, which is kept only for `retain`.
 const LEVEL: i32 = -3;
 
@@ -58,7 +60,7 @@ impl PayloadEncoder {
         let is_full = self.changes >= self.batch || self.body.len() - self.start + change.len() > self.room;
         if self.changes > 0 && is_full {
             self.end_message();
-            if self.body.len() >= PAYLOAD_BYTES {
+            if self.body.len() >= PAYLOAD_BYTES || self.messages >= PAYLOAD_MESSAGES {
                 payload = Some(self.encode()?);
             }
         }
@@ -116,9 +118,18 @@ pub struct DecodedRow {
 impl OutboxRow {
     /// Parses the message and decompresses the payload. This is CPU work, so call it off the async threads.
     pub fn decode(&self) -> Result<DecodedRow, Error> {
-        let unpack = |data: &Vec<u8>| zstd::bulk::decompress(data, self.bytes as usize).map_err(damaged);
-        let head = serde_json::from_str(&self.message).map_err(damaged)?;
-        Ok(DecodedRow { head, body: self.body.as_ref().map(unpack).transpose()? })
+        let decompress = |data: &Vec<u8>| match zstd::zstd_safe::get_frame_content_size(data) {
+            // Checking the size first keeps a damaged one from being allocated.
+            Ok(Some(bytes)) if bytes == self.bytes => {
+                zstd::bulk::decompress(data, bytes as usize).map_err(damaged)
+            }
+            _ => Err(damaged("its changes are missing, or have the wrong size")),
+        };
+        let head: Map<_, _> = serde_json::from_str(&self.message).map_err(damaged)?;
+        let has_changes = head.get("type").is_some_and(|kind| kind == "changes");
+        let row = DecodedRow { head, body: self.payload.as_ref().map(decompress).transpose()? };
+        let messages = if has_changes { row.batches().count() as u64 } else { u64::from(row.body.is_none()) };
+        if messages == self.messages { Ok(row) } else { Err(damaged("it has the wrong number of messages")) }
     }
 }
 
@@ -140,8 +151,8 @@ impl DecodedRow {
         let mut head = self.head.clone();
         let message = |(batch, index): (&[u8], u64)| {
             let id = nth_id(first_id, index).ok_or_else(|| damaged("bad id"))?;
-            head["id"] = id.as_str().into();
-            head["part"] = (first_part + index).into();
+            head.insert("id".to_owned(), id.as_str().into());
+            head.insert("part".to_owned(), first_part.saturating_add(index).into());
             let mut json = Vec::with_capacity(batch.len() + 256);
             serde_json::to_writer(&mut json, &head).map_err(damaged)?;
             json.pop();
@@ -177,7 +188,6 @@ fn nth_id(first: &str, index: u64) -> Option<String> {
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::CorruptState, format!("a message in the outbox is damaged: {cause}"))
-        .hint("restore a backup of the database")
 }
 
 #[cfg(test)]
@@ -199,7 +209,7 @@ mod tests {
             let message =
                 serde_json::to_string(&Message::new(event, Time(0), feedmill_model::random())).unwrap();
             part += messages;
-            let row = OutboxRow { no: 1, seq: 0, messages, bytes, message, body: Some(data) };
+            let row = OutboxRow { no: 1, seq: 0, messages, bytes, message, payload: Some(data), skipped: 0 };
             row.decode().unwrap().messages().unwrap()
         };
         bodies.into_iter().flat_map(unpack).collect()

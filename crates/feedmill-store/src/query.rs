@@ -17,7 +17,7 @@ pub enum Filter {
     Held,
     /// Paused feeds.
     Paused,
-    /// Feeds that were due before this time and are neither paused nor leased.
+    /// Feeds that were due before this time and are not paused, and are not leased or are waiting for a core.
     Late(Time),
 }
 
@@ -32,8 +32,10 @@ pub struct Totals {
     pub held: u64,
     /// The number of paused feeds.
     pub paused: u64,
-    /// The number of feeds whose scan is overdue and has not started.
+    /// The number of feeds whose scan is overdue, and has not started or is waiting for a core.
     pub late: u64,
+    /// The number of rows that could not be read, and have not been repaired or dismissed.
+    pub quarantined: u64,
 }
 
 /// How well the scheduled feeds are keeping to their intervals. Paused feeds are not counted.
@@ -104,7 +106,9 @@ impl Store {
             Filter::Failing => select!("failing > 0 AND "),
             Filter::Held => select!("held > 0 AND "),
             Filter::Paused => select!("paused > 0 AND "),
-            Filter::Late(time) => select!("due_at < ? AND paused = 0 AND lease IS NULL AND ").bind(time),
+            Filter::Late(time) => {
+                select!("due_at < ? AND paused = 0 AND (lease IS NULL OR waiting = 1) AND ").bind(time)
+            }
         };
         let literal = search.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_").replace('\0', "");
         let mut db = self.read().await?;
@@ -120,7 +124,9 @@ impl Store {
                             (SELECT COUNT(*) FROM feeds WHERE failing > 0) AS failing,
                             (SELECT COUNT(*) FROM feeds WHERE held > 0) AS held,
                             (SELECT COUNT(*) FROM feeds WHERE paused > 0) AS paused,
-                            (SELECT COUNT(*) FROM feeds WHERE due_at < ? AND paused = 0 AND lease IS NULL) AS late");
+                            (SELECT COUNT(*) FROM feeds WHERE due_at < ? AND paused = 0 AND (lease IS NULL OR waiting = 1))
+                                AS late,
+                            (SELECT COUNT(*) FROM quarantine WHERE resolved = 0) AS quarantined");
         let row = self.read().await?.one(select.bind(late)).await?;
         Ok(Totals {
             feeds: row.count("feeds")?,
@@ -128,6 +134,7 @@ impl Store {
             held: row.count("held")?,
             paused: row.count("paused")?,
             late: row.count("late")?,
+            quarantined: row.count("quarantined")?,
         })
     }
 
@@ -138,16 +145,16 @@ impl Store {
                             (SELECT COUNT(*) FROM feeds WHERE failing > 0 AND due_at + 0 IS NOT NULL AND paused = 0)
                                 AS failing,
                             COUNT(*) FILTER (WHERE failing = 0) AS late, MIN(due_at) AS late_since
-                          FROM feeds WHERE due_at < ? AND paused = 0 AND lease IS NULL");
+                          FROM feeds WHERE due_at < ? AND paused = 0 AND (lease IS NULL OR waiting = 1)");
         let row = self.read().await?.one(select.bind(late)).await?;
         let scheduled = row.count("scheduled")?;
         let fresh = scheduled - row.count("failing")? - row.count("late")?;
         Ok(Freshness { scheduled, fresh, late_since: row.time("late_since")? })
     }
 
-    /// The scans in a feed's history, newest first.
+    /// The scans in a feed's history, newest first. One that cannot be read is left out.
     pub async fn history(&self, feed: FeedNo) -> Result<Vec<Scan>> {
         let select = sql("SELECT scan FROM history WHERE feed = ? ORDER BY number DESC").bind(feed);
-        self.read().await?.all(select).await?.iter().map(|row| row.json("scan")).collect()
+        Ok(self.read().await?.all(select).await?.iter().filter_map(|row| row.json("scan").ok()).collect())
     }
 }

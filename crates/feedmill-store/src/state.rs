@@ -82,12 +82,37 @@ pub struct Failing {
 /// A permanent redirect of a feed's URL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
-    /// The feed's `url` when the redirect was seen. The redirect is ignored if that setting changes.
-    pub from: MaskedUrl,
+    /// The feed's `url` when the redirect was seen, or its hash if it comes from a variable. The redirect is
+    /// ignored if that setting changes.
+    from: MaskedUrl,
     /// The URL that the redirect leads to.
     pub to: MaskedUrl,
     /// How many successful scans in a row have followed the redirect.
     pub seen: u64,
+}
+
+impl Move {
+    /// A redirect from the feed's `url` to `to`, in a form that holds the value of none of the URL's variables.
+    pub fn new(url: &MaskedUrl, to: MaskedUrl, seen: u64) -> Move {
+        let from = if url.template().is_some() { url_hash(url).into() } else { url.clone() };
+        Move { from, to: to.with_variables_of(url), seen }
+    }
+
+    /// Whether the redirect was seen at `url`, and so still applies.
+    pub fn is_from(&self, url: &MaskedUrl) -> bool {
+        self.from.expose() == url.expose() || self.from.expose() == url_hash(url)
+    }
+
+    /// Prepares a stored move for use. One that was stored with a variable's value is rewritten without it.
+    pub(crate) fn expand_variables(&mut self, url: &MaskedUrl) {
+        if self.to.expand_variables().is_ok() && self.is_from(url) {
+            *self = Move::new(url, self.to.clone(), self.seen);
+        }
+    }
+}
+
+fn url_hash(url: &MaskedUrl) -> String {
+    format!("#{:016x}", twox_hash::XxHash3_64::oneshot(url.expose().as_bytes()))
 }
 
 /// One scan, as the history keeps it.

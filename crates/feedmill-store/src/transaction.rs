@@ -1,18 +1,22 @@
 //! Changing the set of feeds, and asking for work on them, in one durable transaction.
 
-use feedmill_model::{Message, Settings, Time};
+use feedmill_model::{Code, Error, Event, Message, Settings, Time, random};
 use serde_json::Value;
 
 use crate::error::{Result, stale_lease};
 use crate::feed::GlobalSettings;
-use crate::outbox::{insert_outbox_rows, outbox_tuple};
+use crate::outbox::{insert_outbox_rows, message_count, outbox_tuple};
 use crate::sql::{Connection, json, sql, tuple};
-use crate::{Feed, FeedNo, LeaderRole, Node, Origin, Sink, Store, Task, feed};
+use crate::{DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine};
+
+/// The most requests that may wait for one feed.
+const MAX_REQUESTS: u64 = 1000;
 
 /// An open, durable transaction that changes feeds or requests work on them. Dropping it rolls it back.
 pub struct Transaction {
     pub(crate) db: Connection,
     global: GlobalSettings,
+    has_damaged_defaults: bool,
 }
 
 /// A feed to add, or new settings for one.
@@ -25,6 +29,19 @@ pub struct Put {
     pub host: String,
     /// When the next scan is due, or `None` to schedule none.
     pub due_at: Option<Time>,
+    /// How much of a stored feed this changes.
+    pub replaces: Replaces,
+}
+
+/// How much of a stored feed a [`Put`] changes, which decides what becomes of a scan that is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replaces {
+    /// Its records may differ now, so the scan can no longer commit.
+    Reading,
+    /// Only its interval differs. The scan commits, but does not overwrite `due_at`.
+    Schedule,
+    /// Nothing that matters to a scan differs, so `due_at` and `host` stay as they are too.
+    Nothing,
 }
 
 impl Store {
@@ -32,8 +49,13 @@ impl Store {
     pub async fn transaction(&self) -> Result<Transaction> {
         let mut db = self.write_durably().await?;
         // Locking the `meta` row serialises these transactions, so two cannot deadlock or add the same feed.
-        let global = GlobalSettings::from_row(&db.one(sql("SELECT defaults, sink FROM meta {lock}")).await?)?;
-        Ok(Transaction { db, global })
+        let row = db.one(sql("SELECT defaults, sink FROM meta {lock}")).await?;
+        // Damaged defaults must not fail the transaction, since it takes one to replace them.
+        let (global, has_damaged_defaults) = match GlobalSettings::from_row(&row) {
+            Ok(global) => (global, false),
+            Err(_) => (GlobalSettings { defaults: Settings::default(), sink: Sink::from_row(&row)? }, true),
+        };
+        Ok(Transaction { db, global, has_damaged_defaults })
     }
 }
 
@@ -55,6 +77,11 @@ impl Transaction {
     /// The default settings of every feed.
     pub fn defaults(&self) -> &Settings {
         &self.global.defaults
+    }
+
+    /// Whether the stored defaults cannot be read, in which case [`defaults`](Self::defaults) gives none.
+    pub fn has_damaged_defaults(&self) -> bool {
+        self.has_damaged_defaults
     }
 
     /// Where the messages of listed feeds go, or `None` if no daemon has set that.
@@ -95,29 +122,90 @@ impl Transaction {
     pub async fn feeds_from(&mut self, origin: Origin, after: FeedNo) -> Result<Vec<Feed>> {
         let select = sql("SELECT * FROM feeds WHERE no > ? AND origin = ? ORDER BY no LIMIT 512");
         let rows = self.db.all(select.bind(after).bind(origin.as_str())).await?;
-        feed::from_rows(&mut self.db, &rows).await
+        rows.iter().map(|row| Feed::from_row(row, &self.global)).collect()
     }
 
-    /// Adds or replaces feeds, whose ids must be distinct. A running scan of a replaced feed can no longer
-    /// commit.
+    /// Adds or replaces feeds, whose ids must be distinct.
     pub async fn put(&mut self, puts: Vec<Put>) -> Result<()> {
         if puts.is_empty() {
             return Ok(());
         }
         let floor: i64 = self.db.one(sql("SELECT version_floor FROM meta")).await?.get("version_floor")?;
-        let upsert = sql("INSERT INTO feeds (id, origin, host, due_at, version, settings) VALUES {rows}
+        let (mut whole, mut rescheduled, mut same) = (Vec::new(), Vec::new(), Vec::new());
+        for Put { settings, origin, host, due_at, replaces } in puts {
+            let (id, json) = (settings.id(), json(&settings));
+            match replaces {
+                Replaces::Reading => whole.push(tuple![
+                    id,
+                    origin.as_str(),
+                    host,
+                    due_at,
+                    floor,
+                    json,
+                    DownloadClass::Large as i64
+                ]),
+                Replaces::Schedule => rescheduled.push(tuple![id, json, due_at]),
+                Replaces::Nothing => same.push(tuple![id, json]),
+            }
+        }
+        let upsert = sql("INSERT INTO feeds (id, origin, host, due_at, version, settings, download_class) VALUES {rows}
                           ON CONFLICT (id) DO UPDATE SET origin = excluded.origin, host = excluded.host,
                             due_at = excluded.due_at, settings = excluded.settings, revision = feeds.revision + 1");
-        let row = |put: Put| {
-            tuple![put.settings.id(), put.origin.as_str(), put.host, put.due_at, floor, json(&put.settings)]
+        self.db.run_batched(upsert, whole).await?;
+        let reschedule = sql("UPDATE feeds SET settings = v.column2, due_at = v.column3, rescheduled = 1
+                              FROM (VALUES {rows}) AS v WHERE id = v.column1");
+        self.db.run_batched(reschedule, rescheduled).await?;
+        let update =
+            sql("UPDATE feeds SET settings = v.column2 FROM (VALUES {rows}) AS v WHERE id = v.column1");
+        self.db.run_batched(update, same).await.map(drop)
+    }
+
+    /// Makes the row of a damaged feed ready for a [`put`](Self::put), after copying it to the quarantine. If its state
+    /// cannot be read, it starts again with none. Its snapshot stays, so the next scan sends only real changes.
+    pub async fn repair(&mut self, feed: &Feed, now: Time) -> Result<()> {
+        quarantine::add_feed(&mut self.db, feed, now).await?;
+        quarantine::resolve(&mut self.db, feed.no, "feed").await?;
+        let recorded = sql("SELECT MAX(number) AS recorded FROM history WHERE feed = ?").bind(feed.no);
+        let state = State { recorded: self.db.one(recorded).await?.count("recorded")?, ..feed.state.clone() };
+        let repair = sql("UPDATE feeds SET state = ?, sink = ?, failing = ?, error = NULL WHERE no = ?");
+        let repair =
+            repair.bind(json(&state)).bind(feed.sink.map(Sink::as_str)).bind(state.failing.is_some());
+        self.db.run(repair.bind(feed.no)).await
+    }
+
+    /// Copies an outbox row that cannot be decoded to the quarantine, and puts a `message.lost` in its place.
+    pub async fn quarantine_message(&mut self, row: i64, cause: Error, now: Time) -> Result<()> {
+        let select = sql("SELECT feed, body, messages, created_at, COALESCE(id, NULLIF(feed_id, '')) AS id
+                          FROM outbox LEFT JOIN feeds ON feeds.no = outbox.feed WHERE outbox.no = ?");
+        let Some(found) = self.db.optional(select.bind(row)).await? else { return Ok(()) };
+        let id: Option<&str> = found.get("id")?;
+        let error = match id {
+            Some(id) => cause
+                .at(format!("the feed {id}"))
+                .hint("`resync` the feed, since the app may have missed changes"),
+            None => cause.hint("it was about no feed; `feedmill quarantine --dismiss` ends the alert"),
         };
-        self.db.run_batched(upsert, puts.into_iter().map(row).collect()).await.map(drop)
+        quarantine::add_message(&mut self.db, row, id, &error, now).await?;
+        let mut message = Message::new(Event::MessageLost(error), now, random());
+        if let Some(id) = id {
+            let meta = self.feed(id).await?.and_then(|feed| feed.settings.meta);
+            message = message.about(id, found.get("created_at")?, meta.as_ref());
+        }
+        let (feed, payload): (Option<i64>, Option<i64>) = (found.get("feed")?, found.get("body")?);
+        self.db.run(sql("DELETE FROM bodies WHERE feed = ? AND id = ?").bind(feed).bind(payload)).await?;
+        let replace = sql(
+            "UPDATE outbox SET message = ?, body = NULL, messages = 1, bytes = 0, skipped = ? WHERE no = ?",
+        );
+        self.db.run(replace.bind(json(&message)).bind(message_count(&found)? - 1).bind(row)).await
     }
 
     /// Deletes a feed with its snapshot and history, and returns the version for the message that announces
     /// the removal. The feed's messages stay in the outbox.
     pub async fn remove(&mut self, feed: FeedNo, now: Time) -> Result<i64> {
         let version = self.take_version(feed, now).await?;
+        for kind in ["feed", "message", "command"] {
+            quarantine::resolve(&mut self.db, feed, kind).await?;
+        }
         let row = self.db.one(sql("DELETE FROM feeds WHERE no = ? RETURNING staged").bind(feed)).await?;
         let staged: Option<i64> = row.get("staged")?;
         self.db.run(sql("DELETE FROM bodies WHERE feed = ? AND id >= ?").bind(feed).bind(staged)).await?;
@@ -154,14 +242,30 @@ impl Transaction {
         self.db.run(resume.bind(now).bind(feed)).await
     }
 
-    /// Asks for work on a feed, and returns the request's number.
-    pub async fn request(&mut self, feed: &Feed, task: Task, request: Option<&Value>) -> Result<i64> {
-        let insert =
-            sql("INSERT INTO requests (feed, feed_id, task, request) VALUES (?, ?, ?, ?) RETURNING no");
-        self.db
-            .one(insert.bind(feed.no).bind(feed.id()).bind(json(&task)).bind(request.map(json)))
-            .await?
-            .get("no")
+    /// Asks for work on a feed. That adds nothing if the feed's last request is the same and has not started. The inner
+    /// error says that too many requests are waiting.
+    pub async fn request(&mut self, feed: &Feed, task: Task, request: Option<&Value>) -> Result<Result<()>> {
+        let (task, request) = (json(&task), request.map(json));
+        let pending = sql(
+            "SELECT COUNT(*) AS requests, MAX(no + 0) AS last FROM requests WHERE feed = ? AND result IS NULL",
+        );
+        let pending = self.db.one(pending.bind(feed.no)).await?;
+        if let Some(last) = pending.get::<Option<i64>>("last")? {
+            let same = sql("SELECT requests.no FROM requests JOIN feeds ON feeds.no = requests.feed
+                            WHERE requests.no = ? AND task = ? AND COALESCE(request, '') = ? AND window_no IS NULL
+                              AND (lease IS NULL OR COALESCE(claimed_request, 0) < requests.no)");
+            let same = same.bind(last).bind(task.as_str()).bind(request.as_deref().unwrap_or_default());
+            if self.db.optional(same).await?.is_some() {
+                return Ok(Ok(()));
+            }
+        }
+        if pending.count("requests")? >= MAX_REQUESTS {
+            let cause = format!("{MAX_REQUESTS} commands are already waiting for {}", feed.id());
+            return Ok(Err(Error::new(Code::Busy, cause)
+                .hint("wait for their answers; `feedmill status` shows the feed")));
+        }
+        let insert = sql("INSERT INTO requests (feed, feed_id, task, request) VALUES (?, ?, ?, ?)");
+        self.db.run(insert.bind(feed.no).bind(feed.id()).bind(task).bind(request)).await.map(Ok)
     }
 
     /// Recovers from a restored backup whose sequence numbers are behind `marker`, the last one that Redis
@@ -182,7 +286,7 @@ impl Transaction {
     }
 
     /// Adds an outbox row for one message without a payload.
-    pub async fn post(&mut self, sink: Sink, feed: Option<FeedNo>, message: Message) -> Result<()> {
+    pub async fn add_message(&mut self, sink: Sink, feed: Option<FeedNo>, message: Message) -> Result<()> {
         let at = message.at;
         insert_outbox_rows(&mut self.db, vec![outbox_tuple(sink, feed, &message.into(), at)]).await
     }

@@ -88,7 +88,7 @@ impl Transaction {
         let mut closed = Vec::new();
         for window in self.db.all(finish.bind(now)).await? {
             let totals = take_totals(&mut self.db, window.get("no")?, window.get("id")?).await?;
-            closed.push((totals, window.json("request")?));
+            closed.push((totals, window.json("request").unwrap_or_default()));
         }
         Ok(closed)
     }
@@ -104,9 +104,11 @@ async fn take_totals(db: &mut Connection, window: i64, id: String) -> Result<Win
         let Some(last) = rows.last() else { break };
         after = last.get("no")?;
         for row in &rows {
-            match row.json::<Option<Scan>>("result")? {
-                Some(scan) => totals.count(row.get("feed_id")?, scan.outcome, scan.stats),
-                None => totals.deferred.push(row.get("feed_id")?),
+            match row.json::<Option<Scan>>("result") {
+                Ok(Some(scan)) => totals.count(row.get("feed_id")?, scan.outcome, scan.stats),
+                Ok(None) => totals.deferred.push(row.get("feed_id")?),
+                // A result that cannot be read must not keep the window open.
+                Err(_) => totals.count(row.get("feed_id")?, Outcome::Failed, Stats::default()),
             }
         }
     }

@@ -4,11 +4,14 @@
 //! arrived. A marker that has gone back means that Redis lost data, so the messages are replayed. A marker that is
 //! ahead of the database means that the database was restored from a backup.
 
+use std::time::Duration;
+
 use feedmill_model::{Clock, Code, EncodedMessage, Error, Time};
 use feedmill_queue::{Pushed, Queue, SinkConfig};
 use feedmill_store::{LeaderRole, Node, OutboxRow, Store};
+use tokio::time::Instant;
 
-use super::step::Step;
+use super::step::{Step, quarantine};
 use crate::blocking;
 
 /// While Redis takes a push of at least this many bytes, the next push is read and decoded.
@@ -16,6 +19,8 @@ const READ_AHEAD_FROM_BYTES: usize = 1 << 20;
 /// No further row joins a push of this size. The store limits a read by the size of the changes only, and with a
 /// small `batch` those are the least part of each message.
 const FULL_PUSH_BYTES: usize = 4 << 20;
+/// How often an idle relay reads the marker, to find out whether Redis has lost messages.
+const IDLE_MARKER_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct RedisSink {
     pub queue: Queue,
@@ -27,71 +32,114 @@ pub struct RedisSink {
     seen_marker: u64,
     /// The marker up to which the outbox's rows have been marked as sent.
     stored_marker: u64,
+    /// When Redis last reported the marker.
+    seen_at: Option<Instant>,
+    /// The feed that had the last turn at being numbered.
+    last_served: String,
 }
+
+/// The next messages, or the row that comes next and cannot be decoded.
+type Decoded = Result<Vec<EncodedMessage>, (i64, Error)>;
 
 impl RedisSink {
     pub fn new(config: &SinkConfig, store: &Store, clock: Clock) -> Result<RedisSink, Error> {
         let queue = Queue::new(config, store.database_id(), clock)?;
-        Ok(RedisSink { queue, max_queued: config.max_queued, next: None, seen_marker: 0, stored_marker: 0 })
+        Ok(RedisSink {
+            queue,
+            max_queued: config.max_queued,
+            next: None,
+            seen_marker: 0,
+            stored_marker: 0,
+            seen_at: None,
+            last_served: String::new(),
+        })
     }
 
     /// Delivers the next few megabytes. It is safe to repeat after any error, and to drop part-way.
     pub async fn step(&mut self, node: &Node, now: Time) -> Result<Step, Error> {
+        let store = node.store();
         let (marker, ahead) = match self.next.take() {
             Some(next) => next,
-            None if node.take(LeaderRole::Relay).await? => {
-                (self.read_marker(node.store(), now).await?, Vec::new())
-            }
-            None => return Ok(Step::NotLeader),
+            None if !node.take(LeaderRole::Relay).await? => return Ok(Step::NotLeader),
+            // Hosted Redis is billed by the command, so an idle relay polls only the database.
+            None if self.is_idle(store).await? => return Ok(Step::Idle),
+            None => (self.read_marker(store, now).await?, Vec::new()),
         };
-        let store = node.store();
         let mut rows = Vec::new();
         if ahead.is_empty() {
             rows = store.numbered_after(marker).await?;
-            if rows.is_empty() && store.number().await? {
-                rows = store.numbered_after(marker).await?;
-            }
-            let Some(first) = rows.first() else { return Ok(Step::Idle) };
-            let retained_from = first.seq - first.messages;
-            if retained_from > marker {
-                if self.queue.skip(marker, retained_from).await? {
-                    tracing::warn!(
-                        messages = retained_from - marker,
-                        "Redis does not know of messages that are too old to replay; if they never ran, \
-                         resync the feeds"
-                    );
-                }
-                return Ok(Step::Sent(0));
+            if rows.is_empty() && !store.has_unnumbered().await? {
+                return Ok(Step::Idle);
             }
         }
-
         let room = self.max_queued.saturating_sub(self.queue.queued().await?);
         if room == 0 {
             return Ok(Step::Full);
         }
-        let mut messages = if ahead.is_empty() { decode(marker, rows, room).await? } else { ahead };
+        let mut messages = ahead;
+        if messages.is_empty() {
+            if rows.is_empty() {
+                store.number(room, &mut self.last_served).await?;
+                rows = store.numbered_after(marker).await?;
+            }
+            let Some(first) = rows.first() else { return Ok(Step::Idle) };
+            if first_marker(first) > marker {
+                return self.skip_to(first, marker).await;
+            }
+            messages = match decode(marker, rows, room).await? {
+                Ok(messages) => messages,
+                Err((row, cause)) => return quarantine(store, row, cause, now).await,
+            };
+        }
         messages.truncate(usize::try_from(room).unwrap_or(usize::MAX));
         let (count, bytes) = (messages.len() as u64, messages.iter().map(|it| it.json.len()).sum::<usize>());
         let (pushed_to, room) = (marker + count, room - count);
         let read_ahead = async {
-            match bytes >= READ_AHEAD_FROM_BYTES && room > 0 {
-                true => decode(pushed_to, store.numbered_after(pushed_to).await?, room).await,
-                false => Ok(Vec::new()),
+            if bytes < READ_AHEAD_FROM_BYTES || room == 0 {
+                return Ok(Vec::new());
             }
+            let mut rows = store.numbered_after(pushed_to).await?;
+            if rows.is_empty() && store.has_unnumbered().await? {
+                store.number(room, &mut self.last_served).await?;
+                rows = store.numbered_after(pushed_to).await?;
+            }
+            Ok::<_, Error>(decode(pushed_to, rows, room).await?.unwrap_or_default())
         };
         let (ahead, pushed) = tokio::join!(read_ahead, self.queue.push(marker, &messages));
         if pushed? != Pushed::Done {
             return Ok(Step::Sent(0));
         }
         self.seen_marker = pushed_to;
-        store.mark_sent_through(pushed_to, now).await?;
+        store.mark_sent_through(self.stored_marker, pushed_to, now).await?;
         // What could not be read ahead is read again by the next step, which reports it.
         (self.next, self.stored_marker) = (Some((pushed_to, ahead.unwrap_or_default())), pushed_to);
         Ok(Step::Sent(count))
     }
 
+    /// Whether Redis has lately confirmed every message that there is.
+    async fn is_idle(&self, store: &Store) -> Result<bool, Error> {
+        Ok(self.seen_at.is_some_and(|at| at.elapsed() < IDLE_MARKER_INTERVAL)
+            && self.stored_marker == self.seen_marker
+            && store.last_seq().await? == self.seen_marker
+            && !store.has_unnumbered().await?)
+    }
+
+    /// Moves the marker over the numbers before `first`, whose messages are no longer in the outbox.
+    async fn skip_to(&mut self, first: &OutboxRow, marker: u64) -> Result<Step, Error> {
+        let messages = (first_marker(first) - marker).saturating_sub(first.skipped);
+        if self.queue.skip(marker, first_marker(first)).await? && messages > 0 {
+            tracing::warn!(
+                messages,
+                "Redis does not know of messages that are too old to replay; if they never ran, \
+                 resync the feeds"
+            );
+        }
+        Ok(Step::Sent(0))
+    }
+
     async fn read_marker(&mut self, store: &Store, now: Time) -> Result<u64, Error> {
         // The marker is read first, so that another relay's progress between the two reads cannot look like a restore.
+        self.seen_at = None;
         let marker = self.queue.marker().await?;
         let numbered = store.last_seq().await?;
         if marker > numbered {
@@ -109,28 +157,37 @@ impl RedisSink {
             );
         }
         if marker != self.stored_marker {
-            store.mark_sent_through(marker, now).await?;
+            store.mark_sent_through(0, marker, now).await?;
         }
-        (self.seen_marker, self.stored_marker) = (marker, marker);
+        (self.seen_marker, self.stored_marker, self.seen_at) = (marker, marker, Some(Instant::now()));
         Ok(marker)
     }
 }
 
-async fn decode(marker: u64, rows: Vec<OutboxRow>, room: u64) -> Result<Vec<EncodedMessage>, Error> {
-    blocking::run(move || messages_after(marker, &rows, room)).await
+/// The marker that Redis has just before the row's first message.
+fn first_marker(row: &OutboxRow) -> u64 {
+    row.seq.saturating_sub(row.messages)
+}
+
+async fn decode(marker: u64, rows: Vec<OutboxRow>, room: u64) -> Result<Decoded, Error> {
+    blocking::run(move || Ok(messages_after(marker, &rows, room))).await
 }
 
 /// Up to `room` messages that follow `marker` without a gap. The first row may be partly sent.
-fn messages_after(marker: u64, rows: &[OutboxRow], room: u64) -> Result<Vec<EncodedMessage>, Error> {
+fn messages_after(marker: u64, rows: &[OutboxRow], room: u64) -> Decoded {
     let (mut messages, mut bytes) = (Vec::new(), 0);
     for row in rows {
         let (taken, is_full) = (messages.len() as u64, bytes >= FULL_PUSH_BYTES);
-        let Some(sent) =
-            (marker + taken).checked_sub(row.seq - row.messages).filter(|_| taken < room && !is_full)
+        let Some(sent) = (marker + taken).checked_sub(first_marker(row)).filter(|_| taken < room && !is_full)
         else {
             break;
         };
-        let unsent = row.decode()?.messages()?.into_iter().skip(sent as usize);
+        let unsent = match row.decode().and_then(|row| row.messages()) {
+            Ok(decoded) => decoded.into_iter().skip(sent as usize),
+            Err(cause) if taken == 0 => return Err((row.no, cause)),
+            // The rows before a damaged one go out first.
+            Err(_) => break,
+        };
         messages.extend(unsent.take(usize::try_from(room - taken).unwrap_or(usize::MAX)));
         bytes += messages[taken as usize..].iter().map(|message| message.json.len()).sum::<usize>();
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use feedmill_model::{Code, Error, Time};
 use feedmill_store::{FeedNo, LeaderRole, Node, OutboxRow};
 
-use super::step::Step;
+use super::step::{Step, quarantine};
 use crate::blocking;
 
 const CLOSED: &str = "standard output was closed";
@@ -39,17 +39,21 @@ impl StdoutSink {
         if rows.is_empty() {
             return Ok(Step::Idle);
         }
-        let (messages, format) = (rows.iter().map(|row| row.messages).sum(), self.format.clone());
-        let (printed, result) = blocking::run(move || {
+        let format = self.format.clone();
+        let (rows, printed, result) = blocking::run(move || {
             let (mut out, mut printed) =
                 (BufWriter::with_capacity(64 << 10, io::stdout().lock()), Vec::new());
             let result =
                 rows.iter().try_for_each(|row| print(row, &format, &mut out).map(|()| printed.push(row.no)));
-            Ok((printed, result))
+            Ok((rows, printed, result))
         })
         .await?;
         node.store().mark_printed(&printed, now).await?;
-        result.map(|()| Step::Sent(messages))
+        match result {
+            Ok(()) => Ok(Step::Sent(rows.iter().map(|row| row.messages).sum())),
+            Err(error) if error.code == Code::Output => Err(error),
+            Err(cause) => quarantine(node.store(), rows[printed.len()].no, cause, now).await,
+        }
     }
 }
 

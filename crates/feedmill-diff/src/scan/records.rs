@@ -43,7 +43,7 @@ pub fn apply_records<'a>(
     footprint.charge(meter, &snapshot.index, None, Incoming::default(), 1.0)?;
     let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
     let mut matcher = Matcher::new(snapshot.index.entries.len());
-    let mut updater = Updater::new(snapshot, changes.map(|changes| Emitter::new(changes)), backfill_before);
+    let mut updater = Updater::new(snapshot, changes.map(Emitter::new), backfill_before);
     let mut entries = stream.identity().key.is_empty().then(|| Entries::new(cx.spool));
     pipeline::run(
         cx,

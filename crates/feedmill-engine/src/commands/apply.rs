@@ -73,7 +73,7 @@ async fn apply_to(
     let task = match verb {
         Verb::Pause => return transaction.pause(feed.no).await.map(Ok),
         Verb::Resume => return transaction.resume(feed.no, now).await.map(Ok),
-        Verb::Remove if feed.origin == Origin::Config => {
+        Verb::Remove if feed.origin == Origin::Config && feed.damage.is_none() => {
             let cause =
                 format!("{} is in the config file, which would bring it back as a new feed", feed.id());
             return Ok(Err(
@@ -81,13 +81,16 @@ async fn apply_to(
             ));
         }
         Verb::Remove => {
+            if feed.damage.is_some() {
+                transaction.repair(feed, now).await?;
+            }
             let version = transaction.remove(feed.no, now).await?;
             let sink = feed.sink.unwrap_or(sink);
             // No app knows a feed that was only ever printed by `feedmill scan`, so it gets no message.
             if sink == Sink::Redis || feed.origin != Origin::Unlisted {
                 let message = Message::new(Event::FeedRemoved {}, now, random());
                 let message = message.about(feed.id(), version, feed.settings.meta.as_ref());
-                transaction.post(sink, Some(feed.no), message.answering(request.cloned())).await?;
+                transaction.add_message(sink, Some(feed.no), message.answering(request.cloned())).await?;
             }
             return Ok(Ok(()));
         }
@@ -96,7 +99,10 @@ async fn apply_to(
         Verb::Approve(version) => Task::Approve(version.unwrap_or(feed.version)),
         Verb::Resync => Task::Resync,
     };
-    transaction.request(feed, task, request).await.map(|_| Ok(()))
+    match &feed.damage {
+        Some(damage) => Ok(Err(damage.clone())),
+        None => transaction.request(feed, task, request).await,
+    }
 }
 
 /// Tells the app that its command was refused.
@@ -117,7 +123,7 @@ async fn reject(
             None => message.about(id, now.0, None),
         };
     }
-    transaction.post(Sink::Redis, no, message.answering(command.request.clone())).await
+    transaction.add_message(Sink::Redis, no, message.answering(command.request.clone())).await
 }
 
 /// The error for an id that no feed has.

@@ -20,7 +20,12 @@ impl FeedList {
 
     /// The feeds in the order they were added.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Settings> {
-        self.json.iter().map(|json| serde_json::from_str(json).expect("settings read back what they wrote"))
+        self.json.iter().map(|json| {
+            let mut feed: Settings = serde_json::from_str(json).expect("settings read back what they wrote");
+            // A variable that is not set was reported when the file was read.
+            let _ = feed.expand_variables();
+            feed
+        })
     }
 
     /// Whether a feed has this id.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Every, Settings, Time};
-use feedmill_store::{Feed, Origin, Put, Transaction};
+use feedmill_store::{Feed, Origin, Put, Replaces, Transaction};
 
 use crate::FeedSpec;
 use crate::spec::fingerprint;
@@ -56,6 +56,9 @@ impl FeedUpserter {
             let (settings, stored) = (own.clone().or(transaction.defaults()), stored.get(own.id()).copied());
             let result = self.allow(&own, &settings, stored);
             if result.is_ok() {
+                if let Some(damaged) = stored.filter(|feed| feed.damage.is_some()) {
+                    transaction.repair(damaged, self.now).await?;
+                }
                 let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
                 puts.resize_with(puts.len().max(place + 1), || None);
                 puts[place] = self.change(own, &settings, self.origin(), stored);
@@ -74,7 +77,8 @@ impl FeedUpserter {
         origin: Origin,
     ) -> Result<(), Error> {
         let change = |feed: &Feed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
-        let puts = feeds.iter().filter_map(change).collect();
+        // The settings of a damaged feed are not known, and storing it again would overwrite them.
+        let puts = feeds.iter().filter(|feed| feed.damage.is_none()).filter_map(change).collect();
         transaction.put(puts).await
     }
 
@@ -110,7 +114,10 @@ impl FeedUpserter {
                 "put the feed in the config file",
             );
         }
-        let spec = FeedSpec::resolve_or_first_error(settings.clone())?;
+        // A default proxy may come from a variable that only the daemon has, and was checked there.
+        let proxy =
+            settings.proxy.clone().filter(|proxy| proxy.template().is_none() || !proxy.expose().is_empty());
+        let spec = FeedSpec::resolve_or_first_error(Settings { proxy, ..settings.clone() })?;
         let identity = stored.and_then(|feed| feed.state.identity.as_ref());
         if settings.rekey != Some(true)
             && let Some(known) = identity.filter(|known| spec.read.changes_identity(known))
@@ -139,30 +146,48 @@ impl FeedUpserter {
         origin: Origin,
         stored: Option<&Feed>,
     ) -> Option<Put> {
+        let stored = stored.filter(|feed| feed.damage.is_none());
         let earlier = stored.map(|feed| match &self.earlier_defaults {
             Some(defaults) => feed.own_settings.clone().or(defaults),
             None => feed.settings.clone(),
         });
-        if stored.is_some_and(|feed| feed.origin == origin && feed.own_settings == own)
-            && earlier.as_ref() == Some(settings)
-        {
+        let host = feedmill_fetch::host(settings.url());
+        // The stored settings name a variable and not its value, so only the host shows that its value has changed.
+        let has_new_host =
+            stored.is_some_and(|feed| feed.state.moved.is_none() && feed.host != host && !host.is_empty());
+        let same = stored.zip(earlier).filter(|_| !has_new_host);
+        if same.as_ref().is_some_and(|(feed, earlier)| {
+            feed.origin == origin && feed.own_settings == own && earlier == settings
+        }) {
             return None;
         }
-        let reads_the_same = earlier.is_some_and(|earlier| fingerprint(&earlier) == fingerprint(settings));
-        let due_at = match (settings.every(), stored.and_then(|feed| feed.due_at)) {
+        let same = same.filter(|(_, earlier)| fingerprint(earlier) == fingerprint(settings));
+        let replaces = match &same {
+            Some((feed, _)) if feed.origin != origin => Replaces::Reading,
+            Some((_, earlier))
+                if (earlier.every(), earlier.max_every) == (settings.every(), settings.max_every) =>
+            {
+                Replaces::Nothing
+            }
+            Some(_) => Replaces::Schedule,
+            None => Replaces::Reading,
+        };
+        let due_at = match (settings.every(), same.and_then(|(feed, _)| Some((feed.due_at?, feed.is_leased))))
+        {
             _ if origin == Origin::Unlisted => None,
             (Every::Never, _) => None,
-            (Every::Interval(every), Some(due_at)) if reads_the_same => {
-                let within = every.mul_f64(fastrand::f64());
-                Some(if due_at <= self.now + every { due_at } else { self.now + within })
+            (Every::Interval(every), Some((due_at, is_leased))) => {
+                // A scan that is running and may commit has used up the due time.
+                let is_kept = due_at <= self.now + every && !(is_leased && replaces == Replaces::Schedule);
+                Some(if is_kept { due_at } else { self.now + every.mul_f64(fastrand::f64()) })
             }
-            (Every::Interval(every), _) => {
+            (Every::Interval(every), None) => {
                 let wait = (STAGGER * self.staggered).as_millis() % every.as_millis().max(1);
                 self.staggered += 1;
                 Some(self.now + Duration::from_millis(wait as u64))
             }
         };
-        Some(Put { host: feedmill_fetch::host(settings.url()), settings: own, origin, due_at })
+        Some(Put { host, settings: own, origin, due_at, replaces })
     }
 }
 

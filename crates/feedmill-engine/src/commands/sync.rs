@@ -104,7 +104,7 @@ async fn change_defaults(
     defaults: &Settings,
 ) -> Result<Option<Settings>, Error> {
     let earlier = transaction.defaults().clone();
-    if earlier == *defaults {
+    if earlier == *defaults && !transaction.has_damaged_defaults() {
         return Ok(None);
     }
     transaction.set_defaults(defaults).await.map(|()| Some(earlier))

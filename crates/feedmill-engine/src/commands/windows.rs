@@ -14,7 +14,7 @@ pub async fn close_windows(store: &Store, sink: Sink, now: Time) -> Result<bool,
             (totals.stats.changes(), totals.failed.len(), totals.deferred.len());
         tracing::info!(window = totals.window, changes, failed, deferred, "window finished");
         let message = Message::new(Event::WindowFinished(totals), now, random());
-        transaction.post(sink, None, message.answering(request)).await?;
+        transaction.add_message(sink, None, message.answering(request)).await?;
     }
     transaction.commit().await.map(|()| true)
 }

@@ -88,7 +88,8 @@ fn search(
     let key_json = key.map(|key| Value::from(key).to_string());
     let (mut found, mut key_buffer) = (Vec::new(), String::new());
     for row in rows {
-        let decoded = row.decode()?;
+        // A damaged row that has been delivered already costs only its own changes.
+        let Ok(decoded) = row.decode() else { continue };
         let field = |name: &str| decoded.head.get(name).cloned().unwrap_or_default();
         let message = json!({"version": field("version"), "at": field("at"), "reason": field("reason")});
         let passed = if row.no == after.row { after.passed } else { 0 };

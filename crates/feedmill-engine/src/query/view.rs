@@ -44,7 +44,7 @@ pub struct FeedView {
     pub identity: Option<Identity>,
     /// The last scan.
     pub last: Option<Scan>,
-    /// The error of the last scan, if it failed.
+    /// Why the feed's row cannot be read, or why its last scan failed or could not be committed.
     #[serde(rename = "failure")]
     pub error: Option<Error>,
     /// When the current series of failed scans began.
@@ -58,12 +58,29 @@ pub struct FeedView {
 impl FeedView {
     /// Describes a feed as it is at `now`.
     pub fn new(feed: Feed, now: Time) -> FeedView {
-        let Feed { settings, state, paused, is_leased, due_at, origin, version, .. } = feed;
+        let Feed {
+            settings,
+            state,
+            paused,
+            is_leased,
+            due_at,
+            origin,
+            version,
+            is_waiting,
+            error,
+            damage,
+            ..
+        } = feed;
+        let error = damage.or(error).or(state.failing.as_ref().map(|failing| failing.error.clone()));
         let status = match () {
             () if paused => "paused",
-            () if state.failing.is_some() => "failing",
+            () if error.is_some() => "failing",
             () if state.hold.is_some() => "held",
-            () if !is_leased && due_at.is_some_and(|due_at| now.since(due_at) > LATE_AFTER) => "late",
+            () if (!is_leased || is_waiting)
+                && due_at.is_some_and(|due_at| now.since(due_at) > LATE_AFTER) =>
+            {
+                "late"
+            }
             () if state.last.is_none() => "new",
             () => "ok",
         };
@@ -83,12 +100,12 @@ impl FeedView {
             changed_at: state.changed_at,
             moved_to: state
                 .moved
-                .filter(|moved| moved.from == *settings.url())
+                .filter(|moved| moved.is_from(settings.url()))
                 .map(|moved| moved.to.to_string()),
             identity: state.identity,
             last: state.last,
             failing_since: state.failing.as_ref().map(|failing| failing.since),
-            error: state.failing.map(|failing| failing.error),
+            error,
             hold: state.hold,
             problems: state.problems,
         }

@@ -1,19 +1,25 @@
 //! The compare stage: waits for the CPU, and then reads and compares on it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use feedmill_diff::{Blocks, CHUNK_SIZE, ChangeWriter, CompareSpec, Context, Previous, ReadSpec, Report};
+use feedmill_diff::{
+    Blocks, Budget, CHUNK_SIZE, ChangeWriter, CompareSpec, Context, Previous, ReadSpec, Report, Usage,
+};
 use feedmill_model::{Error, Time, millis, random};
 use feedmill_spool::Part;
 use feedmill_store::Feed;
 use tokio::time::Instant;
 use twox_hash::XxHash3_128;
 
+use super::control::{Control, Progress};
 use super::local_file::LocalFile;
 use super::pipeline::Run;
 use super::plan::{CachePlan, Plan};
 use crate::FeedSpec;
+use crate::admission::{CpuPermit, Need};
+use crate::task::join_error;
 
 /// A local file above this size is not hashed if its size has changed.
 const LARGE_FILE_BYTES: u64 = 1 << 20;
@@ -70,7 +76,7 @@ impl Run<'_> {
         plan: &Plan,
         parts: [Part; N],
         kept: K,
-        work: impl FnOnce(&mut K, &Context, &FeedSpec, [Part; N]) -> Result<T, Error> + Send + 'static,
+        work: impl Fn(&mut K, &Context, &FeedSpec, [Part; N]) -> Result<T, Error> + Send + 'static,
     ) -> Result<(K, Result<Compared<T>, Error>), Error> {
         let cache = plan.cache;
         let is_known = move |hash: Option<u128>| hash.is_some() && hash == cache.and_then(|it| it.body_hash);
@@ -97,48 +103,73 @@ impl Run<'_> {
         self.on_cpu(compare_spec, plan.stored_records, parts, kept, read).await
     }
 
-    /// Waits for admission, and runs `work` off the async threads. It returns as [`compare`](Self::compare) does.
+    /// Waits for admission, and runs `work` off the async threads. If that outgrows its permit, it waits for a larger
+    /// one and runs again from the start. It returns as [`compare`](Self::compare) does.
     pub async fn on_cpu<const N: usize, K: Send + 'static, T: Send + 'static>(
         &mut self,
         spec: CompareSpec,
         stored_records: u64,
         parts: [Part; N],
         kept: K,
-        work: impl FnOnce(&mut K, &Context, [Part; N]) -> Result<T, Error> + Send + 'static,
+        work: impl Fn(&mut K, &Context, [Part; N]) -> Result<T, Error> + Send + 'static,
     ) -> Result<(K, Result<T, Error>), Error> {
-        let (pipeline, cancel, started) = (self.pipeline, &self.control.cancel, Instant::now());
-        let admitted = pipeline.admission.admit(&parts, stored_records, || self.slots.handed_off());
-        let permit = cancel.run_until_cancelled(admitted).await.ok_or_else(Error::cancelled)?;
-        self.stats.wait_ms = millis(started.elapsed());
+        let (pipeline, Control { cancel, progress }) = (self.pipeline, self.control);
+        let (mut need, mut state) = (Need::estimate(&parts, stored_records), (parts, kept, work));
+        loop {
+            let started = Instant::now();
+            progress.is_waiting.store(true, Relaxed);
+            let admitted = pipeline.admission.admit(need, || self.slots.handed_off());
+            let permit = cancel.run_until_cancelled(admitted).await.ok_or_else(Error::cancelled)?;
+            progress.is_waiting.store(false, Relaxed);
+            progress.compare.bytes.store(0, Relaxed);
+            self.stats.wait_ms += millis(started.elapsed());
 
-        let (started, progress) = (Instant::now(), Arc::clone(&self.control.progress));
-        let (spool, seed, now) = (pipeline.spool.clone(), pipeline.seed, pipeline.clock.now());
-        let mut running = std::pin::pin!(permit.run(kept, move |kept, pool| {
-            let (spool, progress) = (&spool, &progress.compare);
-            let cx = Context {
-                budget: &feedmill_diff::Unlimited,
-                spec,
-                spool,
-                pool,
-                progress,
-                seed,
-                now,
-                version: now.0,
-                chunk_size: CHUNK_SIZE,
+            let (started, shared) = (Instant::now(), Arc::clone(progress));
+            let (spool, pool) = (pipeline.spool.clone(), Arc::clone(&pipeline.admission.pool));
+            let (seed, now) = (pipeline.seed, pipeline.clock.now());
+            let mut running = tokio::task::spawn_blocking(move || {
+                let (spool, pool, progress, budget) =
+                    (&spool, &*pool, &shared.compare, &Counting(&permit, &shared));
+                let (version, chunk_size) = (now.0, CHUNK_SIZE);
+                let cx = Context { spec, spool, pool, progress, budget, seed, now, version, chunk_size };
+                let (parts, kept, work) = &mut state;
+                let result = catch_unwind(AssertUnwindSafe(|| work(kept, &cx, duplicate(parts)?)));
+                (state, result.unwrap_or_else(|panic| Err(Error::panicked(&*panic))), permit.finish())
+            });
+            let joined = match cancel.run_until_cancelled(&mut running).await {
+                Some(joined) => joined,
+                // A thread cannot be stopped from outside, so it is asked to stop and then awaited.
+                None => {
+                    progress.compare.cancelled.store(true, Relaxed);
+                    running.await
+                }
             };
-            work(kept, &cx, parts)
-        }));
-        let result = match cancel.run_until_cancelled(&mut running).await {
-            Some(result) => result,
-            // A thread cannot be stopped from outside, so it is asked to stop and then awaited.
-            None => {
-                self.control.progress.compare.cancelled.store(true, Relaxed);
-                running.await
+            self.stats.process_ms += millis(started.elapsed());
+            match joined.map_err(join_error)? {
+                (returned, _, Err(larger)) => (state, need) = (returned, larger),
+                ((_, kept, _), result, Ok(memory)) => {
+                    self.memory = memory;
+                    return Ok((kept, result));
+                }
             }
-        };
-        self.stats.process_ms = millis(started.elapsed());
-        result
+        }
     }
+}
+
+/// A permit that also counts each charge as a step of progress.
+struct Counting<'a>(&'a CpuPermit, &'a Progress);
+
+impl Budget for Counting<'_> {
+    fn charge(&self, usage: Usage) -> Result<(), Error> {
+        self.1.step();
+        self.0.charge(usage)
+    }
+}
+
+/// The same bodies again, since reading consumes them and a comparison may have to start over.
+fn duplicate<const N: usize>(parts: &[Part; N]) -> Result<[Part; N], Error> {
+    let parts: Vec<_> = parts.iter().map(Part::try_clone).collect::<Result<_, _>>()?;
+    Ok(parts.try_into().expect("there are as many copies as parts"))
 }
 
 fn hash_file(file: &LocalFile, part: &Part, cache: CachePlan, seed: u64) -> Result<u128, Error> {
@@ -152,4 +183,63 @@ fn with_headers(hash: u128, part: &Part) -> u128 {
     let headers =
         [&part.content_type, &part.content_encoding].map(|header| header.as_deref().unwrap_or_default());
     hash ^ XxHash3_128::oneshot(headers.join("\n").as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU32;
+
+    use feedmill_model::{Clock, Code, Settings, Size};
+
+    use super::*;
+    use crate::ScanConfig;
+    use crate::scan::Pipeline;
+    use crate::scan::control::NoSlots;
+
+    fn pipeline() -> Pipeline {
+        let scan = ScanConfig { memory: Some(Size(256 << 20)), ..ScanConfig::default() };
+        Pipeline::new(&Default::default(), &scan, 0, Clock::new(|| Time(1))).unwrap()
+    }
+
+    async fn run<T: Send + 'static>(
+        pipeline: &Pipeline,
+        work: impl Fn(&Context, Part) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (control, mut slots, spec) =
+            (Control::default(), NoSlots, CompareSpec::new(&Settings::default()));
+        let work = move |_: &mut u8, cx: &Context, [part]: [Part; 1]| work(cx, part);
+        let (kept, result) =
+            pipeline.start(&control, &mut slots).on_cpu(spec, 0, [vec![1, 2].into()], 7, work).await?;
+        assert_eq!(kept, 7);
+        result
+    }
+
+    #[tokio::test]
+    async fn a_panic_in_a_batch_fails_only_its_scan() {
+        let pipeline = pipeline();
+        let error = run(&pipeline, |cx, _| cx.pool.install(|| -> Result<(), Error> { panic!("boom") }))
+            .await
+            .unwrap_err();
+        assert_eq!((error.code, error.message.as_str()), (Code::Internal, "Feedmill panicked: boom"));
+        assert_eq!(run(&pipeline, |cx, _| Ok(cx.pool.install(|| 1))).await, Ok(1));
+    }
+
+    #[tokio::test]
+    async fn a_comparison_that_outgrows_its_permit_starts_again_once_there_is_memory() {
+        static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
+        let pipeline = pipeline();
+        let large = pipeline.admission.admit(Need::estimate(&[], 10_000_000), || ()).await;
+        let growing = run(&pipeline, |cx, part| {
+            let charged = cx.budget.charge(Usage { memory: 100 << 20, ..Usage::default() });
+            ATTEMPTS.fetch_add(1, Relaxed);
+            charged.map(|()| part.bytes)
+        });
+        let freeing = async {
+            while ATTEMPTS.load(Relaxed) == 0 {
+                tokio::task::yield_now().await;
+            }
+            drop(large);
+        };
+        assert_eq!((tokio::join!(growing, freeing).0, ATTEMPTS.load(Relaxed)), (Ok(2), 2));
+    }
 }

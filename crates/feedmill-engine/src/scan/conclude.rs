@@ -5,7 +5,7 @@
 use feedmill_diff::Report;
 use feedmill_fetch::{FetchError, Validators, host};
 use feedmill_model::{
-    Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome, Stats, Time,
+    Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome, Reason, Stats, Time,
 };
 use feedmill_store::{Cache, Failing, Feed, Move, NewOutboxRow, Request, Scan};
 use serde_json::Value;
@@ -86,9 +86,7 @@ pub fn conclude(
         feed.state.last.as_ref().map(|it| it.stats).unwrap_or_default();
     let held = feed.state.hold.as_ref().map_or(0, |hold| hold.keys);
     let stats = Stats { records, skipped, duplicates, held, ..stats };
-    let outside_windows = answered.iter().filter(|request| !request.in_window);
-    let mut requests: Vec<_> = outside_windows.map(|request| request.request.clone()).collect();
-    requests.dedup();
+    let requests = requests_to_answer(answered);
 
     let (is_scan, had_moved) = (!matches!(result, ScanResult::Replayed(_)), feed.state.moved.is_some());
     let scan = Scan { at: started, outcome: Outcome::Failed, stats, version: None, error: None };
@@ -114,12 +112,27 @@ pub fn conclude(
         conclusion.keep_in_history = outcome != Outcome::NotModified || !is_routine || has_messages;
     }
     // A feed that has moved, or moved back, counts against the limits of the host that it is now on.
-    match feed.state.moved.as_ref().filter(|moved| moved.from == *feed.settings.url()) {
+    match feed.state.moved.as_ref().filter(|moved| moved.is_from(feed.settings.url())) {
+        // Without all of its settings, the feed's address is not known.
+        _ if feed.damage.is_some() || feed.unset_variable.is_some() => {}
         Some(moved) => feed.host = host(&moved.to),
         None if had_moved => feed.host = host(feed.settings.url()),
         None => {}
     }
     conclusion
+}
+
+/// The `request` of each command that expects an answer of its own.
+pub fn requests_to_answer(answered: &[Request]) -> Vec<Option<Value>> {
+    let outside_windows = answered.iter().filter(|request| !request.in_window);
+    let mut requests: Vec<_> = outside_windows.map(|request| request.request.clone()).collect();
+    requests.dedup();
+    requests
+}
+
+/// The requests after the first, which is the one that a task's messages carry.
+pub fn later_requests(requests: &[Option<Value>]) -> Vec<Value> {
+    requests.iter().flatten().skip(1).cloned().collect()
 }
 
 /// A conclusion while it is being built.
@@ -140,6 +153,8 @@ impl Draft<'_> {
             self.send(Event::FeedRecovered(failing.error));
         }
         self.track_move(&plan, moved_to);
+        self.feed.download_class =
+            timing::download_class(self.feed.download_class, &self.conclusion.scan.stats, None);
         let mut is_reported = !self.requests.is_empty();
         if let Some(mut changes) = changes {
             let Stats { records, skipped, duplicates, .. } = changes.report.stats;
@@ -175,7 +190,10 @@ impl Draft<'_> {
     }
 
     fn failed_scan(&mut self, failed: FetchError) -> Outcome {
+        let failed = FetchError { error: self.feed.settings.conceal_variables_in(failed.error), ..failed };
         let (code, before) = (failed.error.code, self.feed.state.failing.take());
+        self.feed.download_class =
+            timing::download_class(self.feed.download_class, &self.conclusion.scan.stats, Some(code));
         let same_code = before.as_ref().filter(|before| before.error.code == code);
         let repeats = 1 + same_code.map_or(0, |before| before.repeats);
         let (since, scans) =
@@ -184,7 +202,10 @@ impl Draft<'_> {
         self.feed.state.moving = None;
         let jitter = f64::from((self.random)() as u32) / f64::from(u32::MAX);
         self.feed.due_at = timing::after_failure(self.feed, &failed, scans, self.now, jitter);
-        if repeats == 1 || !self.requests.is_empty() {
+        // The state of a damaged feed is not stored, so its earlier error says whether this one is a repeat.
+        let is_new =
+            if self.feed.damage.is_some() { self.feed.error != self.feed.damage } else { repeats == 1 };
+        if is_new || !self.requests.is_empty() {
             self.answer(&Event::ScanFailed(failed.error.clone()));
         }
         if code == Code::Gone && repeats >= CONFIRMATIONS && !self.feed.paused {
@@ -216,22 +237,25 @@ impl Draft<'_> {
     /// Counts how often in a row the feed has redirected permanently to `target`, and adopts the move in the end.
     fn track_move(&mut self, plan: &Plan, target: Option<MaskedUrl>) {
         let (from, state) = (self.feed.settings.url(), &mut self.feed.state);
+        let target = target.map(|target| target.with_variables_of(from));
         if plan.moved_to.is_none() {
             // The feed's own URL worked, so an adopted move stays only if that URL still leads there.
-            state.moved.take_if(|moved| Some(&moved.to) != target.as_ref() || moved.from != *from);
+            state.moved.take_if(|moved| Some(&moved.to) != target.as_ref() || !moved.is_from(from));
         }
         let earlier = state.moving.take();
         let Some(to) = target.filter(|to| state.moved.as_ref().is_none_or(|moved| moved.to != *to)) else {
             return;
         };
-        let earlier = earlier.filter(|earlier| earlier.from == *from && earlier.to == to);
+        let earlier = earlier.filter(|earlier| earlier.is_from(from) && earlier.to == to);
         let seen = 1 + earlier.map_or(0, |earlier| earlier.seen);
-        let found = Some(Move { from: from.clone(), to: to.clone(), seen });
+        let found = Some(Move::new(from, to.clone(), seen));
         if seen < CONFIRMATIONS {
             state.moving = found;
         } else {
             state.moved = found;
-            self.send(Event::FeedMoved { url: to, cause: MoveCause::Redirect });
+            // The message is stored in the outbox, so it too names a variable and not its value.
+            let url = to.template().map_or_else(|| to.clone(), MaskedUrl::from);
+            self.send(Event::FeedMoved { url, cause: MoveCause::Redirect });
         }
     }
 
@@ -253,9 +277,16 @@ impl Draft<'_> {
             self.send(Event::FeedMoved { url, cause: MoveCause::NewFeedUrl });
         }
         let (mut part, parts) = (1, payloads.iter().map(|payload| payload.messages).sum());
-        for StagedPayload { id, messages, bytes } in payloads {
-            let message = self.message(Event::Changes { reason, part, parts });
-            self.conclusion.outbox_rows.push(NewOutboxRow { message, body: Some(id), messages, bytes });
+        // A resync that serves several commands ends with an empty message for each `request` after the first.
+        let later_requests =
+            if reason == Reason::Resync { later_requests(&self.requests) } else { Vec::new() };
+        let first_answer = payloads.len().saturating_sub(later_requests.len());
+        for (index, StagedPayload { id, messages, bytes }) in payloads.into_iter().enumerate() {
+            let mut message = self.message(Event::Changes { reason, part, parts });
+            if let Some(later) = index.checked_sub(first_answer) {
+                message = message.answering(Some(later_requests[later].clone()));
+            }
+            self.conclusion.outbox_rows.push(NewOutboxRow { message, payload: Some(id), messages, bytes });
             part += messages;
         }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use feedmill_diff::Report;
 use feedmill_fetch::{FetchError, Validators};
 use feedmill_model::{Code, Error, Hold, Outcome, Problems, Reason, Stats, Time};
-use feedmill_store::{Feed, Origin, Request, State, Task};
+use feedmill_store::{DownloadClass, Feed, Origin, Request, State, Task};
 use serde_json::{Value, json};
 
 use super::conclude::{Attempt, Changes, Conclusion, ScanResult, Scanned, conclude};
@@ -61,6 +61,11 @@ fn feed() -> Feed {
         sink: None,
         state: State::default(),
         head: None,
+        download_class: DownloadClass::Large,
+        is_waiting: false,
+        error: None,
+        damage: None,
+        unset_variable: None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the caller of a scan tells it, and learns from it while it runs.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use feedmill_diff::CompareProgress;
@@ -36,12 +36,22 @@ pub struct Control {
 pub struct Progress {
     /// Whether the scan has started, which it has not while it waits for its lease.
     pub has_started: AtomicBool,
+    /// Whether the scan is waiting for a core or for memory.
+    pub is_waiting: AtomicBool,
+    /// Counts up while the comparison is working, which tells a long one from one that hangs.
+    pub steps: AtomicU64,
     /// The progress of the download.
     pub download: DownloadProgress,
     /// The progress of the comparison.
     pub compare: CompareProgress,
     /// The size of what has been downloaded, which is what the comparison has to read.
     pub body_bytes: AtomicU64,
+}
+
+impl Progress {
+    pub(super) fn step(&self) {
+        self.steps.fetch_add(1, Ordering::Relaxed);
+    }
 }
 
 /// Lets a task free the download limits that it counts against before it ends.

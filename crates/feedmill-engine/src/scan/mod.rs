@@ -17,6 +17,7 @@ mod pipeline;
 mod plan;
 mod preview;
 mod single;
+mod stager;
 mod staging;
 mod worker;
 
@@ -24,4 +25,4 @@ pub use self::control::{Control, DownloadSlots, Progress, Trigger};
 pub use self::pipeline::Pipeline;
 pub use self::preview::Preview;
 pub use self::single::SingleFeed;
-pub use self::worker::{FeedTask, TaskResult, Worker, wrong_sink};
+pub use self::worker::{FeedTask, TaskResult, Worker, unset_variable, wrong_sink};

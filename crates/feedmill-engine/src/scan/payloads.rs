@@ -28,9 +28,19 @@ impl<'a, 'lease> PayloadWriter<'a, 'lease> {
         PayloadWriter { staging, encoder, staged: Vec::new(), json: Vec::new() }
     }
 
-    pub fn finish(mut self, at_least_one_message: bool) -> Result<Vec<StagedPayload>, Error> {
+    /// Stages the last payload, and then `empty_messages` more that each hold one message without changes.
+    pub fn finish(
+        mut self,
+        at_least_one_message: bool,
+        empty_messages: usize,
+    ) -> Result<Vec<StagedPayload>, Error> {
         let last = self.encoder.finish(at_least_one_message && self.staged.is_empty())?;
-        self.stage(last).map(|()| self.staged)
+        self.stage(last)?;
+        for _ in 0..empty_messages {
+            let empty = self.encoder.finish(true)?;
+            self.stage(empty)?;
+        }
+        Ok(self.staged)
     }
 
     fn stage(&mut self, payload: Option<Payload>) -> Result<(), Error> {

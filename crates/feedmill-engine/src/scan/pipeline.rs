@@ -3,10 +3,11 @@
 use feedmill_fetch::{FetchConfig, Fetcher};
 use feedmill_model::{Clock, Error, Stats};
 use feedmill_spool::SpoolDir;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::control::{Control, DownloadSlots};
 use crate::ScanConfig;
-use crate::admission::Admission;
+use crate::admission::{Admission, download_memory};
 
 /// The HTTP clients, the thread pool and the spool that scans run on. Build one for the whole process.
 pub struct Pipeline {
@@ -22,7 +23,7 @@ impl Pipeline {
     pub fn new(fetch: &FetchConfig, scan: &ScanConfig, seed: u64, clock: Clock) -> Result<Pipeline, Error> {
         let spool = fetch.spool_dir();
         Ok(Pipeline {
-            fetcher: Fetcher::new(fetch, &spool, seed, scan.memory() / 4)?,
+            fetcher: Fetcher::new(fetch, &spool, seed, download_memory(scan))?,
             admission: Admission::new(scan)?,
             spool,
             seed,
@@ -37,7 +38,7 @@ impl Pipeline {
 
     pub(super) fn start<'a>(&'a self, control: &'a Control, slots: &'a mut dyn DownloadSlots) -> Run<'a> {
         control.progress.has_started.store(true, std::sync::atomic::Ordering::Relaxed);
-        Run { pipeline: self, control, slots, stats: Stats::default() }
+        Run { pipeline: self, control, slots, stats: Stats::default(), memory: None }
     }
 }
 
@@ -48,4 +49,6 @@ pub(super) struct Run<'a> {
     pub slots: &'a mut dyn DownloadSlots,
     /// The size and the timings that the stages have measured so far.
     pub stats: Stats,
+    /// The memory that the comparison's result is charged to until the run ends.
+    pub memory: Option<OwnedSemaphorePermit>,
 }

@@ -62,7 +62,7 @@ impl Plan {
     pub fn unconditional(settings: &Settings, state: &State) -> Plan {
         let failed_scans = state.failing.as_ref().map_or(0, |failing| failing.scans);
         let retries_own_url = failed_scans >= RETRY_OWN_URL_AFTER && failed_scans % 2 == 1;
-        let moved = state.moved.as_ref().filter(|moved| moved.from == *settings.url() && !retries_own_url);
+        let moved = state.moved.as_ref().filter(|moved| moved.is_from(settings.url()) && !retries_own_url);
         Plan {
             moved_to: moved.map(|moved| moved.to.clone()),
             stored_records: state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held),

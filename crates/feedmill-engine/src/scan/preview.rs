@@ -36,7 +36,8 @@ impl Pipeline {
         let part = run.collect_body(&spec, &plan, typed).await?;
         let scan = move |cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
             // The snapshot is opened only now, because it holds a database connection.
-            let opening = store.map(|store| Handle::current().block_on(store.snapshot(spec.settings.id())));
+            let opening =
+                store.as_ref().map(|store| Handle::current().block_on(store.snapshot(spec.settings.id())));
             let snapshot = opening.transpose()?.flatten();
             let stored = snapshot.as_ref().map(|snapshot| Stored::of(&snapshot.feed)).unwrap_or_default();
             let (mut blocks, mut changes) =
@@ -105,10 +106,10 @@ impl Run<'_> {
         spec: FeedSpec,
         plan: &Plan,
         parts: [Part; N],
-        work: impl FnOnce(&Context, &FeedSpec, [Part; N]) -> Result<T, Error> + Send + 'static,
+        work: impl Fn(&Context, &FeedSpec, [Part; N]) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let ((), compared) =
-            self.compare(spec, plan, parts, (), |(), cx, spec, parts| work(cx, spec, parts)).await?;
+            self.compare(spec, plan, parts, (), move |(), cx, spec, parts| work(cx, spec, parts)).await?;
         Ok(compared?.output.expect("a plan without a cache skips no body"))
     }
 }

@@ -8,6 +8,7 @@ use feedmill_store::{Blob, Lease, Node, Receipt, Staged};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
+use super::control::Progress;
 use crate::task::join_error;
 
 /// How much is written in one transaction. It is small so that SQLite's one writer is never held for long.
@@ -15,6 +16,7 @@ const STAGE_BYTES: usize = 2 << 20;
 
 pub struct Staging<'a> {
     node: &'a Node,
+    progress: &'a Progress,
     runtime: Handle,
     unstaged: Mutex<Unstaged<'a>>,
 }
@@ -51,9 +53,9 @@ impl Drop for Unstaged<'_> {
 
 impl<'a> Staging<'a> {
     /// Staging blocks on the database, so call this off the async threads.
-    pub fn new(node: &'a Node, lease: &'a mut Lease) -> Self {
+    pub fn new(node: &'a Node, lease: &'a mut Lease, progress: &'a Progress) -> Self {
         let unstaged = Mutex::new(Unstaged { lease, blobs: Staged::default(), bytes: 0, writing: None });
-        Staging { node, runtime: Handle::current(), unstaged }
+        Staging { node, progress, runtime: Handle::current(), unstaged }
     }
 
     /// Waits until what was staged is stored, and returns the rest.
@@ -64,7 +66,7 @@ impl<'a> Staging<'a> {
 
     /// Returns the payload's id.
     pub fn add_payload(&self, data: Vec<u8>) -> Result<u64, Error> {
-        self.add(data, |staged| &mut staged.bodies)
+        self.add(data, |staged| &mut staged.payloads)
     }
 
     fn lock(&self) -> MutexGuard<'_, Unstaged<'a>> {
@@ -72,6 +74,7 @@ impl<'a> Staging<'a> {
     }
 
     fn add(&self, data: Vec<u8>, list: fn(&mut Staged) -> &mut Vec<Blob>) -> Result<u64, Error> {
+        self.progress.step();
         let unstaged = &mut *self.lock();
         let id = unstaged.lease.new_id();
         unstaged.bytes += data.len();
@@ -89,6 +92,7 @@ impl<'a> Staging<'a> {
 
 impl Blocks for &Staging<'_> {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Error> {
+        self.progress.step();
         let unstaged = &mut *self.lock();
         let being_written = unstaged.writing.as_ref().and_then(|writing| writing.first_block);
         if being_written.is_some_and(|first| ids.iter().any(|id| *id >= first)) {

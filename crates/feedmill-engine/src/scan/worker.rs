@@ -1,24 +1,25 @@
 //! Takes a leased feed through every stage, up to the commit.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_diff::{Blocks, ChangeWriter, CompareSpec, Context, Report};
+use feedmill_diff::{CompareSpec, Context};
 use feedmill_fetch::{Download, FetchError};
-use feedmill_model::{Code, Error, FeedStats, Hold, Problems, Reason, Time, millis, random};
+use feedmill_model::{Code, Error, FeedStats, Hold, Problems, Time, millis, random};
 use feedmill_spool::Part;
-use feedmill_store::{Commit, Lease, Node, PayloadEncoder, Request, Scan, Sink, Staged, Task};
+use feedmill_store::{Commit, Lease, Node, Request, RequestKind, Scan, Sink, Staged, Task};
 use tokio::time::Instant;
 
 use super::commit::Committer;
-use super::compare::{Compared, Stored};
-use super::conclude::{Attempt, Changes, Conclusion, ScanResult, Scanned, conclude};
+use super::compare::Compared;
+use super::conclude::{
+    Attempt, Conclusion, ScanResult, Scanned, conclude, later_requests, requests_to_answer,
+};
 use super::control::{Control, DownloadSlots, Trigger};
-use super::payloads::PayloadWriter;
 use super::pipeline::{Pipeline, Run};
 use super::plan::Plan;
-use super::staging::Staging;
+use super::stager::Stager;
 use crate::FeedSpec;
-use crate::spec::meta_bytes;
 
 /// Runs tasks on the feeds that a node has leased, and commits their results.
 pub struct Worker {
@@ -54,8 +55,8 @@ pub struct TaskResult {
     pub hold: Option<Hold>,
     /// The requests that the task served.
     pub answered: Vec<Request>,
-    /// Whether the feed has further requests.
-    pub has_more: bool,
+    /// The kind of the feed's next request, if it has further ones.
+    pub next_request: Option<RequestKind>,
     /// How many messages went into the outbox.
     pub messages: u64,
     /// How long the commit took, including its wait for others to share a transaction with.
@@ -93,8 +94,11 @@ impl Worker {
     /// Runs a task and commits its result, also if that is a failed scan. An error means that nothing was committed.
     pub async fn run(&self, task: FeedTask, slots: &mut dyn DownloadSlots) -> Result<TaskResult, Error> {
         let FeedTask { mut lease, trigger, control } = task;
-        let (task, answered) = take_requests(&mut lease.requests);
-        let has_more = !lease.requests.is_empty();
+        let (task, answered) = take_requests(&mut lease.requests, lease.feed.head.is_some());
+        let next_request = lease.requests.first().map(Request::kind);
+        if let Some(error) = lease.feed.unset_variable.as_ref().filter(|_| task == Task::Scan) {
+            return Err(unset_variable(lease.feed.id(), error));
+        }
         // A feed that has delivered to Redis keeps doing so, or the app would miss its changes.
         lease.feed.sink = lease.feed.sink.filter(|sink| *sink == Sink::Redis).or(Some(self.sink));
 
@@ -102,10 +106,12 @@ impl Worker {
         if let (Trigger::Schedule, Some(due_at)) = (trigger, lease.feed.due_at) {
             run.stats.late_ms = millis(started.since(due_at));
         }
-        let (mut lease, result, blobs) = match task {
-            Task::Scan => self.scan(&mut run, lease, trigger, started).await?,
+        let (mut lease, result, blobs) = match (task, lease.feed.damage.clone()) {
+            (Task::Scan, Some(damage)) => (lease, ScanResult::Failed(damage.into()), None),
+            (_, Some(damage)) => (lease, ScanResult::Replayed(Err(damage)), None),
+            (Task::Scan, None) => self.scan(&mut run, lease, trigger, started).await?,
             // Boxed, so that the many scans do not carry the state of this future.
-            Task::Approve(_) | Task::Resync => Box::pin(self.replay(&mut run, lease, task)).await?,
+            (_, None) => Box::pin(self.replay(&mut run, lease, task, &answered)).await?,
         };
         run.slots.handed_off();
         // These errors say nothing about the feed, so they are not stored as its failure.
@@ -139,7 +145,7 @@ impl Worker {
         let committing = Instant::now();
         self.committer.commit(commit, !matches!(trigger, Trigger::CommandLine { .. })).await?;
         let commit_time = committing.elapsed();
-        Ok(TaskResult { id, task, scan, problems, hold, answered, has_more, messages, commit_time })
+        Ok(TaskResult { id, task, scan, problems, hold, answered, next_request, messages, commit_time })
     }
 
     async fn scan(&self, run: &mut Run<'_>, lease: Lease, trigger: Trigger, now: Time) -> Result<Ran, Error> {
@@ -160,7 +166,7 @@ impl Worker {
         let mut scanned = Box::new(Scanned { plan, validators, moved_to, body_hash: None, changes: None });
         let Some(part) = body else { return Ok((lease, ScanResult::Scanned(scanned), None)) };
 
-        let (stage, unconditional) = (self.stager(), scanned.plan.validators.is_empty());
+        let (stage, unconditional) = (self.stager(run, 0), scanned.plan.validators.is_empty());
         let work = move |lease: &mut Lease, cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
             stage.run(lease, cx, |stored, blocks, changes| {
                 stored.scan(cx, &spec.read, part, unconditional, blocks, changes)
@@ -178,9 +184,17 @@ impl Worker {
     }
 
     /// Runs an `approve` or a `resync`. These read only the snapshot, so they work whatever the source's settings are.
-    async fn replay(&self, run: &mut Run<'_>, lease: Lease, task: Task) -> Result<Ran, Error> {
+    async fn replay(
+        &self,
+        run: &mut Run<'_>,
+        lease: Lease,
+        task: Task,
+        answered: &[Request],
+    ) -> Result<Ran, Error> {
         run.slots.downloaded(None);
-        let stage = self.stager();
+        let answers =
+            if task == Task::Resync { later_requests(&requests_to_answer(answered)).len() } else { 0 };
+        let stage = self.stager(run, answers);
         let work = move |lease: &mut Lease, cx: &Context, []: [Part; 0]| {
             stage.run(lease, cx, |stored, blocks, changes| {
                 let no_snapshot =
@@ -203,43 +217,35 @@ impl Worker {
         })
     }
 
-    fn stager(&self) -> Stager {
-        Stager { node: self.node.clone(), batch: self.batch }
+    fn stager(&self, run: &Run, empty_messages: usize) -> Stager {
+        Stager {
+            node: self.node.clone(),
+            batch: self.batch,
+            progress: Arc::clone(&run.control.progress),
+            empty_messages,
+        }
     }
 }
 
-/// Gives a comparison the leased feed's stored blocks, and stages the blocks and changes that it writes.
-struct Stager {
-    node: Node,
-    batch: usize,
-}
-
-impl Stager {
-    fn run(
-        &self,
-        lease: &mut Lease,
-        cx: &Context,
-        compare: impl FnOnce(&Stored, &mut dyn Blocks, &mut dyn ChangeWriter) -> Result<Report, Error>,
-    ) -> Result<(Changes, Staged), Error> {
-        let stored = Stored::of(&lease.feed);
-        let encoder = PayloadEncoder::new(self.batch, meta_bytes(&lease.feed.settings));
-        let staging = Staging::new(&self.node, lease);
-        let mut writer = PayloadWriter::new(&staging, encoder);
-        let report = compare(&stored, &mut &staging, &mut writer)?;
-        // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
-        let payloads = writer.finish(report.reason != Reason::Scan && !report.is_baseline)?;
-        Ok((Changes { report, payloads, version: stored.context(cx).version }, staging.finish()?))
-    }
-}
-
-/// Takes the requests that one task serves: consecutive scans, which one download answers, or one other request.
-fn take_requests(requests: &mut Vec<Request>) -> (Task, Vec<Request>) {
+/// Takes the requests that one task serves: the oldest, and those that the same work answers.
+fn take_requests(requests: &mut Vec<Request>, has_snapshot: bool) -> (Task, Vec<Request>) {
     let task = requests.first().map_or(Task::Scan, |request| request.task);
     let count = match task {
-        Task::Scan => requests.iter().take_while(|request| request.task == Task::Scan).count(),
-        Task::Approve(_) | Task::Resync => 1,
+        // A later resync can be served now too, since the changes of any scan in between follow from this one.
+        Task::Resync if has_snapshot => {
+            return (task, requests.extract_if(.., |it| it.task == task).collect());
+        }
+        Task::Scan | Task::Resync => requests.iter().take_while(|request| request.task == task).count(),
+        Task::Approve(_) => 1,
     };
     (task, requests.drain(..count).collect())
+}
+
+/// The error for a feed whose secrets need a variable that this process does not have.
+pub fn unset_variable(feed: &str, cause: &Error) -> Error {
+    let hint = "set it as it is set for the daemon that has the config file";
+    Error::new(Code::BadConfig, format!("{feed} cannot be scanned here, because {}", cause.message))
+        .hint(hint)
 }
 
 /// The error for scanning a feed to standard output although it delivers to Redis.

@@ -2,11 +2,11 @@
 
 use feedmill_fetch::FetchConfig;
 use feedmill_model::{Error, Outcome, Stats, Time};
-use feedmill_store::{Claim, Due, FeedNo, Task};
-use tokio_util::sync::CancellationToken;
+use feedmill_store::{Claim, Due, FeedNo, RequestKind, Task};
+use tokio::time::Instant;
 
 use crate::ScanConfig;
-use crate::scan::{DownloadSlots, Trigger};
+use crate::scan::{Control, DownloadSlots, Trigger};
 
 /// The future of a call that can fail.
 pub trait BackendFuture<T>: Future<Output = Result<T, Error>> + Send {}
@@ -34,22 +34,41 @@ pub trait SchedulerBackend: Send + Sync + 'static {
     fn leased(&self) -> impl BackendFuture<Vec<FeedNo>>;
     /// See [`Node::release`](feedmill_store::Node::release).
     fn release(&self, feeds: &[FeedNo]) -> impl BackendFuture<()>;
+    /// See [`Store::with_unsent_messages`](feedmill_store::Store::with_unsent_messages).
+    fn with_unsent_messages(&self, feeds: &[FeedNo]) -> impl BackendFuture<Vec<FeedNo>>;
+    /// See [`Node::set_waiting`](feedmill_store::Node::set_waiting).
+    fn set_waiting(&self, feeds: &[FeedNo]) -> impl BackendFuture<()>;
+    /// Whether the task that this lease is for downloads the feed.
+    fn downloads(lease: &Self::Lease) -> bool;
     /// Runs one task on a feed, and ends its lease.
     fn run_task(
         &self,
         lease: Self::Lease,
         trigger: Trigger,
-        cancel: CancellationToken,
+        control: Control,
         slots: &mut dyn DownloadSlots,
     ) -> impl BackendFuture<TaskSummary>;
     /// Completes when a command may have created work.
     fn woken(&self) -> impl Future<Output = ()> + Send;
-    /// Whether scanning has to pause because too many messages wait.
+    /// Whether so many messages wait that a feed may be scanned only once its own have been delivered.
     fn outbox_is_full(&self) -> bool;
     /// Whether the last attempt to deliver failed.
     fn delivery_is_failing(&self) -> bool;
-    /// Reports that the scheduler is alive, and how many feeds are running and waiting.
-    fn ticked(&self, running: usize, waiting: usize);
+    /// Reports that the scheduler is alive, and how it is doing.
+    fn ticked(&self, status: SchedulerStatus);
+}
+
+/// How the scheduler is doing.
+#[derive(Clone)]
+pub struct SchedulerStatus {
+    /// How many tasks are running.
+    pub running: usize,
+    /// How many feeds have work, and wait for a download limit or for room in the outbox.
+    pub waiting: usize,
+    /// Why the database keeps the scheduler, or one of its feeds, from going on.
+    pub error: Option<Error>,
+    /// The last time that scanning made progress, or had nothing to do.
+    pub progress_at: Instant,
 }
 
 /// What the scheduler needs to know of a committed task.
@@ -60,6 +79,6 @@ pub struct TaskSummary {
     pub outcome: Outcome,
     /// Its counts and timings.
     pub stats: Stats,
-    /// Whether the feed has further requests.
-    pub has_more: bool,
+    /// The kind of the feed's next request, if it has further ones.
+    pub next_request: Option<RequestKind>,
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use feedmill_model::{Error, Time};
+use feedmill_model::Error;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -29,17 +29,17 @@ impl<W: SchedulerBackend> Scheduler<W> {
             let unscanned = self.unscanned.get_or_insert_with(|| active.iter().map(|due| due.feed).collect());
             let left: Vec<_> = active.into_iter().filter(|due| unscanned.contains(&due.feed)).collect();
             *unscanned = left.iter().map(|due| due.feed).collect();
-            left.into_iter().for_each(|due| self.queue.offer(due.feed, &due.host, (Time(due.rank), 0)));
+            left.iter().for_each(|due| self.offer(due));
 
             let mut next_poll = Instant::now();
             self.poll().await?;
-            while self.queue.running() + self.queue.waiting() > 0 {
+            while self.queue.running() + self.queue.waiting() + self.deferred.backlogged() > 0 {
                 self.tick(&mut next_poll).await;
                 if self.queue.running() == 0 && self.is_stuck() {
                     return Ok(());
                 }
             }
-            // The remaining feeds are leased by another process. If that has died, its leases soon expire.
+            // The remaining feeds are deferred, or leased by another process, whose leases expire if it has died.
             let give_up_at =
                 *give_up_at.get_or_insert(Instant::now() + self.backend.config().1.lease.0 + SWEEP_INTERVAL);
             if self.unscanned.as_ref().is_some_and(HashSet::is_empty) || Instant::now() > give_up_at {
@@ -52,12 +52,9 @@ impl<W: SchedulerBackend> Scheduler<W> {
     fn is_stuck(&self) -> bool {
         let is_paused_for_long =
             self.queue.next_unpause().is_some_and(|until| until > self.backend.now() + BURST_TIMEOUT);
-        match self.backend.outbox_is_full() {
-            true => self.backend.delivery_is_failing(),
-            false => {
-                self.backoff.has_failed_for(BURST_TIMEOUT)
-                    || (is_paused_for_long && !self.backoff.is_failing())
-            }
-        }
+        let is_backlogged = self.queue.waiting() == 0 && self.deferred.backlogged() > 0;
+        (is_backlogged && self.backend.delivery_is_failing())
+            || self.backoff.has_failed_for(BURST_TIMEOUT)
+            || (is_paused_for_long && self.backoff.error().is_none())
     }
 }

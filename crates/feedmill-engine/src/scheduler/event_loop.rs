@@ -5,16 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Outcome, Stats, Time};
-use feedmill_store::{Claim, FeedNo, Task};
+use feedmill_store::{Claim, DownloadClass, Due, FeedNo, RequestKind, Task};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::backend::{SchedulerBackend, TaskSummary};
-use super::run_queue::{AT_ONCE, RunQueue};
+use super::backend::{SchedulerBackend, SchedulerStatus, TaskSummary};
+use super::deferred::{Deferred, Reason};
+use super::events::{SlotReporter, TaskEvent};
+use super::run_queue::{RunQueue, Work};
+use super::running::RunningTasks;
+use super::turns::Priority;
 use crate::Backoff;
-use crate::scan::{DownloadSlots, Trigger};
+use crate::scan::{Control, Trigger};
 
+/// A time before every deadline.
+const EARLIEST: Time = Time(i64::MIN);
 /// How often the database is polled.
 pub(super) const TICK: Duration = Duration::from_millis(200);
 /// Each poll also covers this much time before the last one, to find a due time that was committed a little
@@ -37,7 +43,13 @@ pub struct Scheduler<W> {
     sender: mpsc::UnboundedSender<(FeedNo, TaskEvent)>,
     /// The run queue bounds this channel, because each running task sends at most three events.
     events: mpsc::UnboundedReceiver<(FeedNo, TaskEvent)>,
-    cancel: CancellationToken,
+    /// The feeds that have their slots and are being claimed.
+    starting: HashSet<FeedNo>,
+    tasks: RunningTasks,
+    pub(super) deferred: Deferred,
+    /// The feeds that the database records as waiting long for a core.
+    waiting_long: Vec<FeedNo>,
+    progress_at: Instant,
     seen_due: Time,
     seen_request: i64,
     next_sweep: Instant,
@@ -60,12 +72,6 @@ pub struct BurstTotals {
     pub unscanned: usize,
 }
 
-enum TaskEvent {
-    Downloaded(Option<Duration>),
-    HandedOff,
-    Finished(Result<TaskSummary, Error>),
-}
-
 impl<W: SchedulerBackend> Scheduler<W> {
     /// A scheduler that has not started. It lowers `concurrency` if the limit on open files requires that.
     pub fn new(backend: Arc<W>) -> Self {
@@ -82,8 +88,12 @@ impl<W: SchedulerBackend> Scheduler<W> {
             backend,
             sender,
             events,
-            cancel: CancellationToken::new(),
-            seen_due: AT_ONCE,
+            starting: HashSet::new(),
+            tasks: RunningTasks::default(),
+            deferred: Deferred::default(),
+            waiting_long: Vec::new(),
+            progress_at: Instant::now(),
+            seen_due: EARLIEST,
             seen_request: 0,
             next_sweep: Instant::now(),
             resume_at: Instant::now(),
@@ -120,7 +130,8 @@ impl<W: SchedulerBackend> Scheduler<W> {
         };
         if is_poll_due {
             *next_poll = Instant::now() + TICK;
-            self.backend.ticked(self.queue.running(), self.queue.waiting());
+            self.tasks.preempt(|crawling| self.queue.surplus(crawling));
+            self.report_status();
         }
         if Instant::now() < self.resume_at {
             return;
@@ -132,23 +143,50 @@ impl<W: SchedulerBackend> Scheduler<W> {
         }
     }
 
+    fn report_status(&mut self) {
+        let error = self.backoff.error().or(self.deferred.error()).cloned();
+        if !self.tasks.are_stuck() && error.is_none() {
+            self.progress_at = Instant::now();
+        }
+        let (running, waiting) = (self.queue.running(), self.queue.waiting() + self.deferred.backlogged());
+        self.backend.ticked(SchedulerStatus { running, waiting, error, progress_at: self.progress_at });
+    }
+
+    pub(super) fn offer(&mut self, due: &Due) {
+        self.offer_work(due.feed, Work::new(due));
+    }
+
+    fn offer_work(&mut self, feed: FeedNo, work: Work) {
+        if let Some(work) = self.deferred.absorb(feed, work) {
+            self.queue.offer(feed, work);
+        }
+    }
+
     pub(super) async fn poll(&mut self) -> Result<(), Error> {
         let (started, now, backend) = (Instant::now(), self.backend.now(), Arc::clone(&self.backend));
         let is_sweep = started >= self.next_sweep;
         if is_sweep {
-            (self.seen_due, self.seen_request) = (AT_ONCE, 0);
+            (self.seen_due, self.seen_request) = (EARLIEST, 0);
             // A lease outlives its task if the database failed just when the task ended.
             let mut idle = backend.leased().await?;
-            idle.retain(|feed| !self.queue.is_running(*feed));
+            idle.retain(|feed| self.queue.running_work(*feed).is_none());
             if !idle.is_empty() {
                 backend.release(&idle).await?;
             }
+            let waiting_long = self.tasks.waiting_long();
+            if waiting_long != self.waiting_long {
+                backend.set_waiting(&waiting_long).await?;
+                self.waiting_long = waiting_long;
+            }
             self.queue.shrink();
+            self.tasks.shrink();
+            self.deferred.shrink();
         }
+        self.deferred.take_due().for_each(|(feed, work)| self.queue.offer(feed, work));
         loop {
             let page = backend.requested(self.seen_request, PAGE_SIZE).await?;
             for due in &page {
-                self.queue.offer(due.feed, &due.host, (if due.in_window { now } else { AT_ONCE }, due.rank));
+                self.offer(due);
                 self.seen_request = due.rank;
             }
             if (page.len() as u64) < PAGE_SIZE {
@@ -160,7 +198,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
         while self.unscanned.is_none() {
             let page = backend.due(after, now, PAGE_SIZE).await?;
             for due in &page {
-                self.queue.offer(due.feed, &due.host, (Time(due.rank), 0));
+                self.offer(due);
                 after = (due.rank, due.feed);
             }
             if (page.len() as u64) < PAGE_SIZE {
@@ -183,76 +221,136 @@ impl<W: SchedulerBackend> Scheduler<W> {
             while let Ok((feed, event)) = self.events.try_recv() {
                 self.handle(feed, event);
             }
-            if self.backend.outbox_is_full() || Instant::now() < self.resume_at {
+            if Instant::now() < self.resume_at {
                 return;
             }
             let now = self.backend.now();
-            let feeds: Vec<FeedNo> = std::iter::from_fn(|| self.queue.start(now)).collect();
-            if feeds.is_empty() || self.claim(&feeds, now).await {
+            self.starting.extend(std::iter::from_fn(|| self.queue.start(now)));
+            if self.starting.is_empty() {
                 return;
+            }
+            let running = self.queue.running();
+            let claimed = self.claim(now).await;
+            if claimed.is_ok() && self.queue.running() == running && self.starting.is_empty() {
+                return;
+            }
+            // The slots of the feeds that did not start are free for others.
+            for feed in std::mem::take(&mut self.starting) {
+                if claimed.is_ok() {
+                    self.deferred.clear(feed)
+                } else {
+                    self.deferred.rearm(feed)
+                }
+                self.finish(feed, None);
+            }
+            if let Err(error) = claimed {
+                self.back_off(&error);
             }
         }
     }
 
-    /// Leases and runs `feeds`, and says whether all of them started.
-    async fn claim(&mut self, feeds: &[FeedNo], now: Time) -> bool {
-        let mut unclaimed = Unclaimed { queue: &mut self.queue, feeds: feeds.iter().copied().collect() };
+    /// Leases and runs the feeds in `starting`, and leaves there those that it could not.
+    async fn claim(&mut self, now: Time) -> Result<(), Error> {
+        let backend = Arc::clone(&self.backend);
+        if backend.outbox_is_full() {
+            for feed in backend.with_unsent_messages(&Vec::from_iter(self.starting.iter().copied())).await? {
+                self.starting.remove(&feed);
+                self.finish(feed, Some(Reason::Backlog));
+            }
+        }
         let is_owed =
             |feed: &FeedNo| self.unscanned.as_ref().is_some_and(|unscanned| unscanned.contains(feed));
-        let (owed, others): (Vec<_>, Vec<_>) = feeds.iter().copied().partition(is_owed);
+        let (owed, others): (Vec<_>, Vec<_>) = self.starting.iter().copied().partition(is_owed);
         let (trigger, due_by) =
-            if self.unscanned.is_some() { (Trigger::Burst, AT_ONCE) } else { (Trigger::Schedule, now) };
-        let mut error = None;
+            if self.unscanned.is_some() { (Trigger::Burst, EARLIEST) } else { (Trigger::Schedule, now) };
         for (feeds, claim) in [(owed, Claim::Any), (others, Claim::WithWork(due_by))] {
-            if feeds.is_empty() {
-                continue;
+            let leases = if feeds.is_empty() { Vec::new() } else { backend.claim(&feeds, claim).await? };
+            if !leases.is_empty() {
+                self.backoff.succeeded();
             }
-            match self.backend.claim(&feeds, claim).await {
-                Ok(leases) => leases.into_iter().for_each(|(feed, lease)| {
-                    unclaimed.feeds.remove(&feed);
-                    let mut reporter = SlotReporter { feed, sender: self.sender.clone(), slots: [true; 2] };
-                    let (backend, cancel) = (Arc::clone(&self.backend), self.cancel.clone());
-                    tokio::spawn(async move {
-                        let result = backend.run_task(lease, trigger, cancel, &mut reporter).await;
-                        reporter.send(TaskEvent::Finished(result));
-                    });
-                }),
-                Err(failed) => error = Some(failed),
+            for (feed, lease) in leases {
+                let Some(work) = self.queue.running_work(feed) else { continue };
+                // The feed was queued without a host slot, but its next task turns out to be a download. The sweep
+                // releases the lease, and finds the feed's work again.
+                if !work.may_download() && W::downloads(&lease) {
+                    self.sweep_soon();
+                    continue;
+                }
+                let (control, backend) = (Control::default(), Arc::clone(&backend));
+                let mut reporter = SlotReporter::new(feed, self.sender.clone());
+                self.tasks.started(feed, work.class, control.clone());
+                self.starting.remove(&feed);
+                tokio::spawn(async move {
+                    let result = backend.run_task(lease, trigger, control, &mut reporter).await;
+                    reporter.send(TaskEvent::Finished(result));
+                });
             }
         }
-        let all_started = unclaimed.feeds.is_empty();
-        drop(unclaimed);
-        if let Some(error) = error {
-            self.back_off(&error);
-        }
-        all_started
+        Ok(())
     }
 
     fn handle(&mut self, feed: FeedNo, event: TaskEvent) {
         let result = match event {
-            TaskEvent::Downloaded(pause) => return self.queue.downloaded(feed, pause, self.backend.now()),
+            TaskEvent::Downloaded(pause) => {
+                self.tasks.downloaded(feed);
+                return self.queue.downloaded(feed, pause, self.backend.now());
+            }
             TaskEvent::HandedOff => return self.queue.handed_off(feed),
             TaskEvent::Finished(result) => result,
         };
+        let was_preempted = self.tasks.finished(feed);
+        let Some(work) = self.queue.running_work(feed).cloned() else { return };
         match result {
-            Ok(TaskSummary { task, outcome, stats, has_more }) => {
-                self.backoff.succeeded();
+            Ok(TaskSummary { task, outcome, stats, next_request }) => {
+                self.progress_at = Instant::now();
                 if task == Task::Scan {
                     *self.totals.outcomes.entry(outcome).or_default() += 1;
                     self.totals.stats += stats;
                     self.unscanned.as_mut().map(|unscanned| unscanned.remove(&feed));
                 }
-                if has_more {
-                    self.queue.offer(feed, "", (AT_ONCE, 0));
-                }
+                let next = next_request.map(|request| {
+                    let priority = if request == RequestKind::Window {
+                        Priority::Window(0)
+                    } else {
+                        Priority::Command(0)
+                    };
+                    Work { priority, request: Some(request), ..work }
+                });
+                self.deferred.clear(feed);
+                self.requeue(feed, next);
             }
-            // The feed still has its work, which the next sweep finds.
+            Err(error) if error.code == Code::Cancelled && was_preempted => {
+                // Work that came meanwhile must not put the feed back among the fast ones.
+                let work = self.queue.finished(feed).map_or_else(|| work.clone(), |later| work.and(later));
+                self.offer_work(feed, Work { class: DownloadClass::Slow, ..work });
+            }
+            // The feed still has its work, which the sweep finds.
             Err(error) if matches!(error.code, Code::Busy | Code::Cancelled) => {
-                self.next_sweep = self.next_sweep.min(Instant::now() + TICK);
+                self.deferred.clear(feed);
+                self.finish(feed, None);
+                self.sweep_soon();
             }
-            Err(error) => self.back_off(&error),
+            Err(error) if error.code == Code::BadConfig => self.finish(feed, Some(Reason::UnsetVariable)),
+            Err(error) => self.finish(feed, Some(Reason::Failed(error))),
         }
-        self.queue.finished(feed);
+    }
+
+    /// Ends a feed's run without a result. With a `reason`, its work is tried again after a delay.
+    fn finish(&mut self, feed: FeedNo, reason: Option<Reason>) {
+        if let Some((work, reason)) = self.queue.running_work(feed).zip(reason) {
+            self.deferred.defer(feed, work.clone(), reason);
+        }
+        self.requeue(feed, None);
+    }
+
+    /// Takes a feed out of the running ones, and queues its `next` work and any that has come for it meanwhile.
+    fn requeue(&mut self, feed: FeedNo, next: Option<Work>) {
+        let later = self.queue.finished(feed);
+        next.into_iter().chain(later).for_each(|work| self.offer_work(feed, work));
+    }
+
+    fn sweep_soon(&mut self) {
+        self.next_sweep = self.next_sweep.min(Instant::now() + TICK);
     }
 
     fn back_off(&mut self, error: &Error) {
@@ -265,6 +363,8 @@ impl<W: SchedulerBackend> Scheduler<W> {
     /// Lets running tasks finish until the deadline, and then cancels the rest, which changes nothing.
     pub(super) async fn drain(&mut self) {
         const GRACE: Duration = Duration::from_secs(3);
+        // A claim may have been cancelled part-way, and its feeds have no task to wait for.
+        std::mem::take(&mut self.starting).into_iter().for_each(|feed| self.finish(feed, None));
         for deadline in [self.backend.config().1.drain.0, GRACE] {
             let finish = async {
                 while self.queue.running() > 0
@@ -274,47 +374,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
                 }
             };
             let _ = timeout(deadline, finish).await;
-            self.cancel.cancel();
-        }
-    }
-}
-
-/// Feeds that the run queue counts as running but that have no task. Dropping this frees their slots, also if
-/// the claim is cancelled part-way.
-struct Unclaimed<'a> {
-    queue: &'a mut RunQueue,
-    feeds: HashSet<FeedNo>,
-}
-
-impl Drop for Unclaimed<'_> {
-    fn drop(&mut self) {
-        self.feeds.iter().for_each(|feed| self.queue.finished(*feed));
-    }
-}
-
-struct SlotReporter {
-    feed: FeedNo,
-    sender: mpsc::UnboundedSender<(FeedNo, TaskEvent)>,
-    /// Whether the task still holds its host's slot, and its download slot.
-    slots: [bool; 2],
-}
-
-impl SlotReporter {
-    fn send(&self, event: TaskEvent) {
-        let _ = self.sender.send((self.feed, event));
-    }
-}
-
-impl DownloadSlots for SlotReporter {
-    fn downloaded(&mut self, pause_host: Option<Duration>) {
-        if std::mem::take(&mut self.slots[0]) {
-            self.send(TaskEvent::Downloaded(pause_host));
-        }
-    }
-
-    fn handed_off(&mut self) {
-        if std::mem::take(&mut self.slots[1]) {
-            self.send(TaskEvent::HandedOff);
+            self.tasks.cancel_all();
         }
     }
 }

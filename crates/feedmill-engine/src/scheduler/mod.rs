@@ -5,10 +5,17 @@
 
 mod backend;
 mod burst;
+mod deferred;
 mod event_loop;
+mod events;
 mod run_queue;
 #[cfg(test)]
+mod run_queue_tests;
+mod running;
+#[cfg(test)]
 mod simulation;
+mod slots;
+mod turns;
 
-pub use self::backend::{BackendFuture, SchedulerBackend, TaskSummary};
+pub use self::backend::{BackendFuture, SchedulerBackend, SchedulerStatus, TaskSummary};
 pub use self::event_loop::{BurstTotals, Scheduler};

@@ -1,63 +1,113 @@
-//! The feeds that have work, in the order they start: earliest deadline first, within the limits.
+//! The feeds that have work, in the order in which they start within the download limits.
 //!
-//! A feed whose host is full or paused is parked with that host, so it costs the others nothing.
-//! The clock is the caller's, and nothing here does I/O.
+//! A feed whose host is full or paused is parked with that host, so it costs the others nothing. The caller supplies
+//! the time, and nothing here does I/O.
 
-use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill_fetch::FetchConfig;
 use feedmill_model::Time;
-use feedmill_store::FeedNo;
+use feedmill_store::{DownloadClass, Due, FeedNo, RequestKind};
 
-/// A deadline, and then an order among equal deadlines. The lowest starts first.
-pub type Rank = (Time, i64);
+use super::slots::Slots;
+use super::turns::{Priority, Turns};
 
-/// The deadline of work that a command asked for.
-pub const AT_ONCE: Time = Time(i64::MIN);
+/// The work that a feed is queued for.
+#[derive(Clone, Debug)]
+pub struct Work {
+    pub host: Arc<str>,
+    pub class: DownloadClass,
+    pub priority: Priority,
+    /// The kind of the feed's oldest request, which is served first.
+    pub request: Option<RequestKind>,
+}
 
-type Heap = BinaryHeap<Reverse<(Rank, FeedNo)>>;
+impl Work {
+    pub fn new(due: &Due) -> Work {
+        let priority = match due.request {
+            None => Priority::Routine(due.rank),
+            Some(RequestKind::Window) => Priority::Window(due.rank),
+            Some(RequestKind::Scan | RequestKind::Replay) => Priority::Command(due.rank),
+        };
+        // Somebody is waiting for a command, so it may take any slot. If it crawls, it loses that slot again.
+        let class = if matches!(priority, Priority::Command(_)) { DownloadClass::Small } else { due.class };
+        Work { host: due.host.as_str().into(), class, priority, request: due.request }
+    }
+
+    /// An `approve` or a `resync` needs no download, and so does not wait for its host.
+    pub fn may_download(&self) -> bool {
+        self.request != Some(RequestKind::Replay)
+    }
+
+    /// This work together with `later` work on the same feed.
+    pub fn and(&self, later: Work) -> Work {
+        let class = match (self.class, later.priority < self.priority) {
+            (class, false) => class,
+            (_, true) => later.class,
+        };
+        Work {
+            class,
+            priority: self.priority.min(later.priority),
+            request: self.request.or(later.request),
+            ..later
+        }
+    }
+}
 
 pub struct RunQueue {
     limits: FetchConfig,
+    slots: Slots,
     feeds: HashMap<FeedNo, QueuedFeed>,
-    ready: Heap,
+    /// For each class, the feeds that wait for a download slot.
+    ready: [Turns; 3],
+    /// The class that has the next turn.
+    next_class: usize,
     hosts: HashMap<Arc<str>, Host>,
     pauses: BTreeSet<(Time, Arc<str>)>,
-    downloads: usize,
     running: usize,
 }
 
 struct QueuedFeed {
-    host: Arc<str>,
-    /// The rank at which the feed waits. A running feed has one only if it must run again.
-    rank: Option<Rank>,
-    running: Option<HeldSlots>,
+    work: Work,
+    /// The name in `hosts` that the feed counts against. It is empty if there is no download from a host.
+    limited_as: Arc<str>,
+    running: Option<Running>,
 }
 
-/// Which limits a running feed still counts against.
-struct HeldSlots {
-    host: bool,
-    download: bool,
+/// Which limits a running feed still counts against, and the work that has come for it meanwhile.
+struct Running {
+    has_host_slot: bool,
+    has_download_slot: bool,
+    next: Option<Work>,
 }
 
+#[derive(Default)]
 struct Host {
     limit: usize,
     downloads: usize,
     /// How many feeds in the run queue are on it.
     feeds: usize,
     paused_until: Option<Time>,
-    /// The feeds that wait for this host to have a free slot.
-    parked: Heap,
+    /// For each class, the feeds that wait for this host to have a free slot.
+    parked: Option<Box<[Turns; 3]>>,
 }
 
 impl RunQueue {
     pub fn new(limits: FetchConfig) -> RunQueue {
         let (feeds, ready, hosts, pauses) = Default::default();
-        RunQueue { limits, feeds, ready, hosts, pauses, downloads: 0, running: 0 }
+        RunQueue {
+            slots: Slots::new(limits.concurrency),
+            limits,
+            feeds,
+            ready,
+            next_class: 0,
+            hosts,
+            pauses,
+            running: 0,
+        }
     }
 
     pub fn running(&self) -> usize {
@@ -68,8 +118,9 @@ impl RunQueue {
         self.feeds.len() - self.running
     }
 
-    pub fn is_running(&self, feed: FeedNo) -> bool {
-        self.feeds.get(&feed).is_some_and(|entry| entry.running.is_some())
+    /// The work of a feed that is running.
+    pub fn running_work(&self, feed: FeedNo) -> Option<&Work> {
+        self.feeds.get(&feed).filter(|queued| queued.running.is_some()).map(|queued| &queued.work)
     }
 
     /// When the first paused host may be asked again.
@@ -77,67 +128,89 @@ impl RunQueue {
         self.pauses.iter().find(|(_, host)| self.hosts[host].feeds > 0).map(|(until, _)| *until)
     }
 
-    /// Adds a feed, or moves it forward. A feed that is running starts again afterwards, and never twice at
-    /// once.
-    pub fn offer(&mut self, feed: FeedNo, host: &str, rank: Rank) {
-        if self.feeds.get(&feed).is_some_and(|entry| entry.running.is_none() && *entry.host != *host) {
-            let earlier = self.forget(feed).and_then(|entry| entry.rank);
-            return self.offer(feed, host, earlier.map_or(rank, |earlier| earlier.min(rank)));
-        }
-        let entry = match self.feeds.entry(feed) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let name =
-                    self.hosts.get_key_value(host).map_or_else(|| host.into(), |(name, _)| Arc::clone(name));
-                let new = || {
-                    // Local files have no host, and so no host limit.
-                    let limit = if host.is_empty() { usize::MAX } else { self.limits.host_limit(host).1 };
-                    Host { limit, downloads: 0, feeds: 0, paused_until: None, parked: Heap::new() }
-                };
-                self.hosts.entry(Arc::clone(&name)).or_insert_with(new).feeds += 1;
-                entry.insert(QueuedFeed { host: name, rank: None, running: None })
-            }
+    /// How many of `crawling` downloads, which did not start as slow ones, must give up their slots to waiting feeds.
+    pub fn surplus(&self, crawling: usize) -> usize {
+        let is_blocked = |class: &DownloadClass| {
+            !self.ready[*class as usize].is_empty() && !self.slots.has_room(*class, false)
         };
-        if entry.rank.is_none_or(|earlier| rank < earlier) {
-            entry.rank = Some(rank);
-            if entry.running.is_none() {
-                self.ready.push(Reverse((rank, feed)));
-            }
+        let slow = self.slots.used_by(DownloadClass::Slow) + crawling;
+        match [DownloadClass::Small, DownloadClass::Large].iter().any(is_blocked) {
+            true => slow.saturating_sub(self.slots.slow_share(true)).min(crawling),
+            false => 0,
         }
+    }
+
+    /// Adds a feed, or moves it forward. A feed that is running starts again afterwards, and never twice at once.
+    pub fn offer(&mut self, feed: FeedNo, mut work: Work) {
+        match self.feeds.get_mut(&feed) {
+            Some(QueuedFeed { running: Some(Running { next, .. }), .. }) => {
+                *next = Some(next.as_ref().map_or_else(|| work.clone(), |next| next.and(work.clone())));
+                return;
+            }
+            Some(QueuedFeed { work: earlier, .. }) => {
+                work = earlier.and(work);
+                if (work.priority, work.request, &work.host)
+                    == (earlier.priority, earlier.request, &earlier.host)
+                {
+                    return;
+                }
+                self.forget(feed);
+            }
+            None => {}
+        }
+        // Local files have no host, and so no host limit.
+        let (name, limit) = match work.may_download() && !work.host.is_empty() {
+            true => self.limits.host_limit(&work.host),
+            false => ("", usize::MAX),
+        };
+        let name = if name == &*work.host { Arc::clone(&work.host) } else { name.into() };
+        let host = self.hosts.entry(name);
+        let limited_as = Arc::clone(host.key());
+        host.or_insert_with(|| Host { limit, ..Host::default() }).feeds += 1;
+        if limited_as == work.host {
+            work.host = Arc::clone(&limited_as);
+        }
+        self.ready[work.class as usize].push(work.priority, feed);
+        self.feeds.insert(feed, QueuedFeed { work, limited_as, running: None });
     }
 
     /// The next feed that may start. It counts as running until it has [`finished`](Self::finished).
     pub fn start(&mut self, now: Time) -> Option<FeedNo> {
         self.end_pauses(now);
-        while self.downloads < self.limits.concurrency {
-            let Reverse((rank, feed)) = self.ready.pop()?;
-            // A feed that moved forward has left a stale item in the heap.
-            let Some(entry) = self.feeds.get_mut(&feed).filter(|entry| entry.waits_at(rank)) else {
+        loop {
+            let class = self.next_ready_class()?;
+            let (priority, feed) = self.ready[class as usize].pop()?;
+            // A feed that moved forward has left a stale item behind.
+            let Some(queued) = self.feeds.get_mut(&feed).filter(|queued| queued.waits_as(class, priority))
+            else {
                 continue;
             };
-            let host = self.hosts.get_mut(&entry.host)?;
+            let host = self.hosts.get_mut(&queued.limited_as)?;
             if host.downloads >= host.limit || host.paused_until.is_some() {
-                host.parked.push(Reverse((rank, feed)));
+                host.parked.get_or_insert_default()[class as usize].push(priority, feed);
                 continue;
             }
-            (entry.rank, entry.running) = (None, Some(HeldSlots { host: true, download: true }));
+            queued.running = Some(Running { has_host_slot: true, has_download_slot: true, next: None });
             host.downloads += 1;
-            self.downloads += 1;
+            self.slots.take(class);
             self.running += 1;
-            let name = Arc::clone(&entry.host);
+            let name = Arc::clone(&queued.limited_as);
             self.unpark(&name);
             return Some(feed);
         }
-        None
     }
 
     /// Frees the feed's slot on its host, which may have asked for a pause.
     pub fn downloaded(&mut self, feed: FeedNo, pause: Option<Duration>, now: Time) {
-        let Some(QueuedFeed { host: name, running: Some(slots), .. }) = self.feeds.get_mut(&feed) else {
+        let Some(QueuedFeed { limited_as, running: Some(running), .. }) = self.feeds.get_mut(&feed) else {
             return;
         };
-        let Some(host) = self.hosts.get_mut(name).filter(|_| std::mem::take(&mut slots.host)) else { return };
-        let name = Arc::clone(name);
+        let Some(host) =
+            self.hosts.get_mut(limited_as).filter(|_| std::mem::take(&mut running.has_host_slot))
+        else {
+            return;
+        };
+        let name = Arc::clone(limited_as);
         host.downloads -= 1;
         if let Some(until) = pause.map(|pause| now + pause).filter(|until| Some(*until) > host.paused_until) {
             if let Some(earlier) = host.paused_until.replace(until) {
@@ -150,34 +223,59 @@ impl RunQueue {
 
     /// Frees the feed's slot among all downloads.
     pub fn handed_off(&mut self, feed: FeedNo) {
-        if let Some(QueuedFeed { running: Some(slots), .. }) = self.feeds.get_mut(&feed) {
-            self.downloads -= usize::from(std::mem::take(&mut slots.download));
+        if let Some(QueuedFeed { work, running: Some(running), .. }) = self.feeds.get_mut(&feed)
+            && std::mem::take(&mut running.has_download_slot)
+        {
+            self.slots.free(work.class);
         }
     }
 
-    pub fn finished(&mut self, feed: FeedNo) {
-        self.downloaded(feed, None, AT_ONCE);
+    /// Takes a running feed out of the queue, and returns the work that has come for it meanwhile.
+    #[must_use]
+    pub fn finished(&mut self, feed: FeedNo) -> Option<Work> {
+        self.running_work(feed)?;
+        self.downloaded(feed, None, Time(0));
         self.handed_off(feed);
-        let Some(entry) = self.feeds.get_mut(&feed) else { return };
-        self.running -= usize::from(entry.running.take().is_some());
-        match entry.rank {
-            Some(rank) => self.ready.push(Reverse((rank, feed))),
-            None => drop(self.forget(feed)),
-        }
+        self.running -= 1;
+        self.forget(feed)?.running?.next
     }
 
     /// Frees the memory that a backlog took.
     pub fn shrink(&mut self) {
         self.feeds.shrink_to(2 * self.feeds.len());
         self.hosts.shrink_to(2 * self.hosts.len());
-        self.ready.shrink_to(2 * self.ready.len());
+        self.ready.iter_mut().for_each(Turns::shrink);
+    }
+
+    /// The classes that have both a ready feed and a free slot take turns. Commands still go first, and a window keeps
+    /// its order.
+    fn next_ready_class(&mut self) -> Option<DownloadClass> {
+        let others_wait = self.ready[..DownloadClass::Slow as usize].iter().any(|ready| !ready.is_empty());
+        let can_start = |class: &DownloadClass| {
+            !self.ready[*class as usize].is_empty() && self.slots.has_room(*class, others_wait)
+        };
+        let classes = DownloadClass::ALL.into_iter().cycle().skip(self.next_class).take(3).filter(can_start);
+        let mut heads = classes.filter_map(|class| Some((self.ready[class as usize].peek()?, class)));
+        let in_turn = heads.next()?;
+        let (_, class) = heads.fold(in_turn, |first, other| match (first.0, other.0) {
+            (Priority::Window(_), Priority::Window(_)) | (_, Priority::Command(_)) if other.0 < first.0 => {
+                other
+            }
+            _ => first,
+        });
+        self.next_class = (in_turn.1 as usize + 1) % 3;
+        Some(class)
     }
 
     fn forget(&mut self, feed: FeedNo) -> Option<QueuedFeed> {
-        let entry = self.feeds.remove(&feed)?;
-        self.hosts.get_mut(&entry.host)?.feeds -= 1;
-        self.unpark(&entry.host);
-        Some(entry)
+        let queued = self.feeds.remove(&feed)?;
+        let host = self.hosts.get_mut(&queued.limited_as)?;
+        host.feeds -= 1;
+        // A feed that ran has passed on its slot already, and a second feed made ready for it would upset the turns.
+        if queued.running.is_none() || host.feeds == 0 {
+            self.unpark(&queued.limited_as);
+        }
+        Some(queued)
     }
 
     fn end_pauses(&mut self, now: Time) {
@@ -190,82 +288,35 @@ impl RunQueue {
         }
     }
 
-    /// Makes the host's first parked feed ready if the host has a free slot. A host without feeds is removed.
-    fn unpark(&mut self, name: &str) {
-        let Some(host) = self.hosts.get_mut(name).filter(|host| host.paused_until.is_none()) else { return };
-        if host.feeds == 0 {
-            self.hosts.remove(name);
+    /// If the host has a free slot, makes its first parked feed of each class ready, since any class may be the one
+    /// that has a download slot. A host without feeds is removed.
+    fn unpark(&mut self, name: &Arc<str>) {
+        let Entry::Occupied(mut entry) = self.hosts.entry(Arc::clone(name)) else { return };
+        let host = entry.get_mut();
+        if host.paused_until.is_some() || host.downloads >= host.limit {
             return;
         }
-        while host.downloads < host.limit
-            && let Some(Reverse((rank, feed))) = host.parked.pop()
+        if host.feeds == 0 {
+            entry.remove();
+            return;
+        }
+        for (class, parked) in
+            DownloadClass::ALL.into_iter().zip(host.parked.iter_mut().flat_map(|it| it.iter_mut()))
         {
-            if self.feeds.get(&feed).is_some_and(|entry| entry.waits_at(rank) && *entry.host == *name) {
-                return self.ready.push(Reverse((rank, feed)));
+            let is_current = |(priority, feed): &(Priority, FeedNo)| {
+                self.feeds
+                    .get(feed)
+                    .is_some_and(|queued| queued.waits_as(class, *priority) && queued.limited_as == *name)
+            };
+            if let Some((priority, feed)) = std::iter::from_fn(|| parked.pop()).find(is_current) {
+                self.ready[class as usize].push(priority, feed);
             }
         }
     }
 }
 
 impl QueuedFeed {
-    fn waits_at(&self, rank: Rank) -> bool {
-        self.running.is_none() && self.rank == Some(rank)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const NOW: Time = Time(1000);
-
-    fn queue(concurrency: usize, per_host: usize, feeds: &[(FeedNo, &str)]) -> RunQueue {
-        let mut queue = RunQueue::new(FetchConfig { concurrency, per_host, ..FetchConfig::default() });
-        feeds.iter().for_each(|(feed, host)| queue.offer(*feed, host, (Time(*feed), 0)));
-        queue
-    }
-
-    fn starts(queue: &mut RunQueue, now: Time) -> Vec<FeedNo> {
-        std::iter::from_fn(|| queue.start(now)).collect()
-    }
-
-    #[test]
-    fn a_crowded_host_holds_up_only_itself() {
-        let mut queue = queue(4, 2, &[(6, "b"), (3, "a"), (2, "a"), (1, "a"), (4, "a"), (5, "b"), (7, "c")]);
-        assert_eq!(starts(&mut queue, NOW), [1, 2, 5, 6]);
-        queue.downloaded(1, None, NOW);
-        assert_eq!(starts(&mut queue, NOW), [0; 0], "its body still holds a download slot");
-        queue.handed_off(1);
-        queue.finished(5);
-        assert_eq!(starts(&mut queue, NOW), [3, 7]);
-    }
-
-    #[test]
-    fn asked_work_goes_first_and_a_feed_never_runs_beside_itself() {
-        let mut queue = queue(9, 1, &[(1, "a"), (2, "a"), (3, "a")]);
-        assert_eq!(starts(&mut queue, NOW), [1]);
-        queue.offer(3, "a", (AT_ONCE, 1));
-        queue.offer(1, "a", (AT_ONCE, 2));
-        for (finished, next) in [(1, 3), (3, 1), (1, 2)] {
-            assert_eq!(starts(&mut queue, NOW), [0; 0]);
-            queue.finished(finished);
-            assert_eq!(starts(&mut queue, NOW), [next]);
-        }
-        queue.finished(2);
-        assert_eq!((queue.feeds.len(), queue.hosts.len(), queue.downloads), (0, 0, 0));
-    }
-
-    #[test]
-    fn a_paused_host_waits_and_then_fills_its_limit() {
-        let mut queue = queue(9, 2, &[(1, "a")]);
-        assert_eq!(starts(&mut queue, NOW), [1]);
-        queue.downloaded(1, Some(Duration::from_secs(5)), NOW);
-        queue.finished(1);
-        for (feed, host) in [(2, "a"), (3, "a"), (4, "a"), (5, "b")] {
-            queue.offer(feed, host, (Time(feed), 0));
-        }
-        assert_eq!(starts(&mut queue, Time(5999)), [5]);
-        assert_eq!(queue.next_unpause(), Some(Time(6000)));
-        assert_eq!(starts(&mut queue, Time(6000)), [2, 3]);
+    fn waits_as(&self, class: DownloadClass, priority: Priority) -> bool {
+        self.running.is_none() && (self.work.class, self.work.priority) == (class, priority)
     }
 }

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use feedmill_fetch::{FetchConfig, HostConfig};
 use feedmill_model::{Code, Error, Outcome, Stats, Time};
-use feedmill_store::{Claim, Due, FeedNo, Task};
+use feedmill_store::{Claim, DownloadClass, Due, FeedNo, RequestKind, Task};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use twox_hash::XxHash3_64;
 
-use super::{Scheduler, SchedulerBackend, TaskSummary};
+use super::{Scheduler, SchedulerBackend, SchedulerStatus, TaskSummary};
 use crate::ScanConfig;
-use crate::scan::{DownloadSlots, Trigger};
+use crate::scan::{Control, DownloadSlots, Trigger};
 use crate::timing::next_due;
 
 const START: Time = Time(1_800_000_000_000);
@@ -40,6 +40,9 @@ struct Table {
     starts: Vec<Start>,
     is_down: bool,
     outbox_is_full: bool,
+    /// The feeds that have no messages in a full outbox.
+    delivered: Vec<FeedNo>,
+    status: Option<SchedulerStatus>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,6 +50,8 @@ struct Feed {
     host: usize,
     due_at: Time,
     takes: Duration,
+    class: DownloadClass,
+    can_commit: bool,
 }
 
 #[derive(Default)]
@@ -66,7 +71,7 @@ struct Start {
 
 /// A feed that is due at the start and takes 200 ms.
 fn on(host: usize) -> Feed {
-    Feed { host, due_at: START, takes: SECOND / 5 }
+    Feed { host, due_at: START, takes: SECOND / 5, class: DownloadClass::Small, can_commit: true }
 }
 
 fn phase(feed: usize) -> u64 {
@@ -111,7 +116,8 @@ impl Simulation {
 
 impl Table {
     fn due(&self, feed: FeedNo, rank: i64) -> Due {
-        Due { feed, host: format!("{}.example", self.feeds[feed as usize].host), rank, in_window: false }
+        let Feed { host, class, .. } = self.feeds[feed as usize];
+        Due { feed, host: format!("{host}.example"), class, rank, request: None }
     }
 
     fn free(&mut self, feed: FeedNo) {
@@ -140,7 +146,9 @@ impl SchedulerBackend for Simulation {
     async fn requested(&self, after: i64, _: u64) -> Result<Vec<Due>, Error> {
         let table = self.database()?;
         let asked = table.asked.iter().zip(1..).skip(after as usize);
-        Ok(asked.map(|(feed, rank)| table.due(*feed, rank)).collect())
+        Ok(asked
+            .map(|(feed, rank)| Due { request: Some(RequestKind::Scan), ..table.due(*feed, rank) })
+            .collect())
     }
 
     async fn active(&self) -> Result<Vec<Due>, Error> {
@@ -168,11 +176,24 @@ impl SchedulerBackend for Simulation {
         self.database().map(|mut table| feeds.iter().for_each(|feed| table.free(*feed)))
     }
 
+    async fn with_unsent_messages(&self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>, Error> {
+        let table = self.database()?;
+        Ok(feeds.iter().copied().filter(|feed| !table.delivered.contains(feed)).collect())
+    }
+
+    async fn set_waiting(&self, _: &[FeedNo]) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn downloads(_: &FeedNo) -> bool {
+        true
+    }
+
     async fn run_task(
         &self,
         no: FeedNo,
         _: Trigger,
-        cancel: CancellationToken,
+        control: Control,
         slots: &mut dyn DownloadSlots,
     ) -> Result<TaskSummary, Error> {
         let (started, feed) = (self.now(), self.table().feeds[no as usize]);
@@ -183,20 +204,26 @@ impl SchedulerBackend for Simulation {
             host.downloads += 1;
             host.most_downloads = host.most_downloads.max(host.downloads);
         }
-        let downloaded = cancel.run_until_cancelled(sleep(feed.takes)).await;
+        let downloaded = control.cancel.run_until_cancelled(sleep(feed.takes)).await;
         slots.downloaded(self.table().hosts.get_mut(&feed.host).and_then(|host| {
             host.downloads -= 1;
             host.pause.take()
         }));
-        downloaded.ok_or_else(|| Error::new(Code::Cancelled, "stopped"))?;
         let mut table = self.database()?;
+        if downloaded.is_none() || !feed.can_commit {
+            table.free(no);
+            return Err(Error::new(
+                if feed.can_commit { Code::Cancelled } else { Code::Database },
+                "not committed",
+            ));
+        }
         table.feeds[no as usize].due_at = next_due(phase(no as usize), self.every, started).max(self.now());
         table.free(no);
         Ok(TaskSummary {
             task: Task::Scan,
             outcome: Outcome::NotModified,
             stats: Stats::default(),
-            has_more: false,
+            next_request: None,
         })
     }
 
@@ -212,7 +239,9 @@ impl SchedulerBackend for Simulation {
         false
     }
 
-    fn ticked(&self, _: usize, _: usize) {}
+    fn ticked(&self, status: SchedulerStatus) {
+        self.table().status = Some(status);
+    }
 }
 
 fn latest(starts: &[Start]) -> Duration {
@@ -324,4 +353,64 @@ async fn a_feed_freed_from_a_dead_node_is_found_by_the_next_sweep() {
         sleep(MINUTE).await;
     };
     assert!(latest(&backend.run(script).await) < 27 * SECOND);
+}
+
+/// The new feeds arrive ten seconds after the start, and never finish.
+#[tokio::test(start_paused = true)]
+async fn a_thousand_hosts_that_crawl_delay_no_healthy_feed() {
+    // Hosts that were healthy until now take every slot at first, but lose them again.
+    for (class, limit) in [(DownloadClass::Large, SECOND / 2), (DownloadClass::Small, 6 * SECOND)] {
+        let crawling =
+            (1000..2000).map(|host| Feed { takes: HOUR, class, due_at: START + 10 * SECOND, ..on(host) });
+        let large = (0..500).map(|host| Feed {
+            class: DownloadClass::Large,
+            due_at: START + 30 * SECOND,
+            ..on(host)
+        });
+        let world = Simulation::new(
+            FetchConfig::default(),
+            5 * SECOND,
+            settled(50, 5 * SECOND).chain(large).chain(crawling),
+        );
+        let mut starts = world.run(sleep(100 * SECOND)).await;
+        let times = |feed| starts.iter().filter(|start| start.feed == feed).count();
+        assert!((550..1550).all(|feed| times(feed) <= 2), "a slow download is never cancelled twice");
+        assert!((50..550).all(|feed| times(feed) >= 5), "large feeds still get slots");
+        starts.retain(|start| start.feed < 50);
+        assert!(starts.len() >= 940 && latest(&starts) < limit, "{} {:?}", starts.len(), latest(&starts));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_feed_that_cannot_be_committed_backs_off_by_itself_and_is_reported() {
+    let world = Simulation::new(FetchConfig::default(), SECOND, [Feed { can_commit: false, ..on(0) }, on(1)]);
+    let starts = world.run(sleep(MINUTE)).await;
+    let [failing, healthy] = [0, 1].map(|feed| starts.iter().filter(|start| start.feed == feed).count());
+    assert!(failing == 5 && healthy >= 59, "{failing} {healthy}");
+    let status = world.table().status.take().unwrap();
+    assert!(status.error.is_some() && status.progress_at.elapsed() < 2 * SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_outbox_pauses_only_the_feeds_that_have_messages_in_it() {
+    let world = Simulation::new(FetchConfig::default(), SECOND, [on(0), on(1)]);
+    world.table().outbox_is_full = true;
+    world.table().delivered.push(1);
+    let starts = world.run(sleep(MINUTE)).await;
+    assert!(starts.len() >= 59 && starts.iter().all(|start| start.feed == 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn progress_stops_while_the_database_is_down() {
+    let world = Simulation::new(FetchConfig::default(), SECOND, [on(0)]);
+    let without_progress = || world.table().status.as_ref().unwrap().progress_at.elapsed();
+    let script = async {
+        world.table().is_down = true;
+        sleep(MINUTE).await;
+        assert!(without_progress() > MINUTE - SECOND);
+        world.table().is_down = false;
+        sleep(10 * SECOND).await;
+        assert!(without_progress() < SECOND);
+    };
+    world.run(script).await;
 }

@@ -49,7 +49,8 @@ async fn get(fetcher: &Fetcher, url: impl Into<String>) -> Result<Download, Fetc
 fn contents(body: Part) -> Vec<u8> {
     let mut bytes = Vec::new();
     match body.data {
-        Data::Memory(data) | Data::Budgeted(data, _) => bytes = data,
+        Data::Memory(data) => bytes = data,
+        Data::Budgeted(data, _) => bytes = data.to_vec(),
         Data::File(mut file) => drop(file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap()),
     }
     assert_eq!(body.bytes, bytes.len() as u64);

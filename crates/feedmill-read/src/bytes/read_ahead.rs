@@ -31,6 +31,7 @@ pub struct Producer {
 
 impl ReadAhead {
     pub fn spawn(work: impl FnOnce(&Producer) -> io::Result<()> + Send + 'static) -> io::Result<ReadAhead> {
+        #[expect(clippy::disallowed_methods, reason = "only the buffers that were filled come back")]
         let ((fill, full), (used, reuse)) = (sync_channel(BUFFERS_AHEAD), channel());
         let producer = Producer { full: fill, used: reuse };
         // An empty buffer marks the end of the data, so that a thread that dies is reported as an error.

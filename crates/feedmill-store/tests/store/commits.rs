@@ -31,7 +31,7 @@ on_both! {
         assert!(db.store.unprinted(None).await.unwrap().is_empty());
 
         let (_, mut last) = changed(lease, "last", Sink::Stdout, 1);
-        last.outbox_rows.insert(0, NewOutboxRow { body: Some(id), ..message().into() });
+        last.outbox_rows.insert(0, NewOutboxRow { payload: Some(id), ..message().into() });
         assert_eq!(commit(&node, last).await, Ok(()));
         // The next claim must not discard the committed blobs as the leftovers of a dead scan.
         assert_eq!(db.store.blocks(&claim(&node, feed).await, &[id]).await.unwrap(), [b"staged"]);

@@ -7,11 +7,11 @@ use crate::*;
 async fn check_copy(from: &Db, to: Db) {
     let ([feed, removed], node) = (from.add(["a", "removed"]).await, from.node().await);
     let block = change(&node, feed, "numbered", Sink::Redis, 2).await;
-    from.store.number().await.unwrap();
+    number(&from.store).await;
     change(&node, removed, "waiting", Sink::Redis, 1).await;
     let (before, mut transaction) = (from.feed("a").await, from.store.transaction().await.unwrap());
     transaction.remove(removed, NOW).await.unwrap();
-    transaction.request(&before, Task::Resync, None).await.unwrap();
+    transaction.request(&before, Task::Resync, None).await.unwrap().unwrap();
     transaction.commit().await.unwrap();
     assert_eq!(node.copy_to(&to.store).await.unwrap(), 1);
     assert_eq!(code(node.copy_to(&to.store).await), Err(Code::NotAllowed));
@@ -29,7 +29,7 @@ async fn check_copy(from: &Db, to: Db) {
     assert_eq!(to.store.blocks(&lease, &[block]).await.unwrap(), [b"numbered"]);
     assert_eq!(commit(&node, changed(lease, "after", Sink::Redis, 1).1).await, Ok(()));
     assert!(to.add(["new"]).await[0] > removed);
-    to.store.number().await.unwrap();
+    number(&to.store).await;
     let rows = to.store.numbered_after(0).await.unwrap();
     assert_eq!((payloads(&rows), rows[2].seq), (vec!["numbered", "waiting", "after"], 4));
 }
@@ -98,9 +98,9 @@ async fn polls_read_few_rows_after_postgres_has_grown_to_100_000_feeds() {
         let commits = leases.into_iter().map(|lease| changed(lease, "x", Sink::Redis, 1).1).collect();
         node.commit(commits, NOW).await.unwrap();
         let sent = db.store.last_seq().await.unwrap();
-        db.store.number().await.unwrap();
+        number(&db.store).await;
         assert_eq!(db.store.numbered_after(sent).await.unwrap().len(), 32);
-        db.store.mark_sent_through(sent + 32, NOW).await.unwrap();
+        db.store.mark_sent_through(sent, sent + 32, NOW).await.unwrap();
         db.store.prune(NOW + HOUR).await.unwrap();
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap().messages, 0);
         assert!(db.store.requested(0, 32).await.unwrap().is_empty());

@@ -13,7 +13,7 @@ on_both! {
     async fn a_transaction_that_is_dropped_changes_nothing(db) {
         let mut transaction = db.store.transaction().await.unwrap();
         transaction.put(vec![put("a", None)]).await.unwrap();
-        transaction.post(Sink::Redis, None, message()).await.unwrap();
+        transaction.add_message(Sink::Redis, None, message()).await.unwrap();
         drop(transaction);
         db.add(["b"]).await;
         assert_eq!([db.rows("feeds").await, db.rows("outbox").await], [1, 0]);
@@ -76,7 +76,7 @@ on_both! {
             assert_eq!(list(&db, filter, search, "").await, ["b_%"]);
         }
         assert_eq!(list(&db, Filter::Late(NOW + HOUR), "", "").await, ["Bcd", "a'?", "é"]);
-        let totals = Totals { feeds: 4, failing: 1, held: 1, paused: 1, late: 3 };
+        let totals = Totals { feeds: 4, failing: 1, held: 1, paused: 1, late: 3, quarantined: 0 };
         assert_eq!(db.store.totals(NOW + HOUR).await.unwrap(), totals);
         assert_eq!(db.store.active().await.unwrap().len(), 3);
         assert!(db.store.feed("a\0").await.unwrap().is_none());

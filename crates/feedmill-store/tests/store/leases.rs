@@ -105,7 +105,7 @@ on_both! {
         let node = db.node().await;
         let ask = async |task| {
             let (feed, mut transaction) = (db.feed("a").await, db.store.transaction().await.unwrap());
-            transaction.request(&feed, task, Some(&"mine".into())).await.unwrap();
+            transaction.request(&feed, task, Some(&"mine".into())).await.unwrap().unwrap();
             transaction.commit().await.unwrap();
         };
         ask(Task::Scan).await;

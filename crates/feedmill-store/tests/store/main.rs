@@ -4,6 +4,7 @@
 macro_rules! on_both {
     ($(async fn $name:ident($db:ident) $body:block)*) => {$(
         mod $name {
+            #[allow(unused_imports, reason = "a test may need nothing but its database")]
             use super::*;
 
             async fn check($db: crate::Db) $body
@@ -34,8 +35,8 @@ use std::time::Duration;
 
 use feedmill_model::{Code, Error, Event, Message, Outcome, Settings, Stats, Time};
 use feedmill_store::{
-    Blob, Claim, Commit, Feed, FeedNo, Lease, Location, NewOutboxRow, Node, Origin, Put, Scan, Sink, Staged,
-    Store,
+    Blob, Claim, Commit, Feed, FeedNo, Lease, Location, NewOutboxRow, Node, Origin, Put, Replaces, Scan,
+    Sink, Staged, Store,
 };
 use feedmill_testkit::Postgres;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
@@ -121,7 +122,13 @@ impl Db {
 fn put(id: &str, due_at: Option<Time>) -> Put {
     let url = Some(format!("https://shop.example/{id}").into());
     let settings = Settings { id: Some(id.into()), url, ..Settings::default() };
-    Put { settings, origin: Origin::Command, host: "shop.example".into(), due_at }
+    Put {
+        settings,
+        origin: Origin::Command,
+        host: "shop.example".into(),
+        due_at,
+        replaces: Replaces::Reading,
+    }
 }
 
 async fn claim(node: &Node, feed: FeedNo) -> Lease {
@@ -130,6 +137,13 @@ async fn claim(node: &Node, feed: FeedNo) -> Lease {
 
 async fn commit(node: &Node, commit: Commit) -> Result<(), Code> {
     code(node.commit(vec![commit], NOW).await.unwrap().remove(0))
+}
+
+/// Numbers as many rows as one push can take, and returns whether any were waiting.
+async fn number(store: &Store) -> bool {
+    let has_rows = store.has_unnumbered().await.unwrap();
+    store.number(u64::MAX, &mut String::new()).await.unwrap();
+    has_rows
 }
 
 fn code<T>(result: Result<T, Error>) -> Result<(), Code> {
@@ -148,7 +162,7 @@ fn message() -> Message {
 fn blobs(lease: &mut Lease, data: &str) -> (u64, Staged) {
     let id = lease.new_id();
     let blob = || vec![Blob { id, data: data.into() }];
-    (id, Staged { blocks: blob(), bodies: blob() })
+    (id, Staged { blocks: blob(), payloads: blob() })
 }
 
 /// A scan that stores `data` as the head, as a block, and as the payload of a row of `messages` messages.
@@ -160,7 +174,7 @@ fn changed(mut lease: Lease, data: &str, sink: Sink, messages: u64) -> (u64, Com
         blobs: Some(staged),
         outbox_rows: vec![NewOutboxRow {
             message: message(),
-            body: Some(id),
+            payload: Some(id),
             messages,
             bytes: data.len() as u64,
         }],
@@ -179,5 +193,5 @@ async fn change(node: &Node, feed: FeedNo, data: &str, sink: Sink, messages: u64
 }
 
 fn payloads(rows: &[feedmill_store::OutboxRow]) -> Vec<&str> {
-    rows.iter().map(|row| str::from_utf8(row.body.as_deref().unwrap_or_default()).unwrap()).collect()
+    rows.iter().map(|row| str::from_utf8(row.payload.as_deref().unwrap_or_default()).unwrap()).collect()
 }

@@ -15,14 +15,14 @@ on_both! {
         change(&node, b, "printed", Sink::Stdout, 9).await;
         change(&node, a, "two", Sink::Redis, 2).await;
         assert_eq!(numbers_after(&db, 0).await, [0; 0]);
-        let raced = tokio::join!(db.store.number(), node.store().number());
-        assert!(raced.0.unwrap() | raced.1.unwrap());
-        assert!(!db.store.number().await.unwrap());
+        let raced = tokio::join!(number(&db.store), number(node.store()));
+        assert!(raced.0 | raced.1);
+        assert!(!number(&db.store).await);
         assert_eq!((numbers_after(&db, 0).await, db.store.last_seq().await.unwrap()), (vec![3, 5], 5));
 
-        db.store.mark_sent_through(4, NOW).await.unwrap();
+        db.store.mark_sent_through(0, 4, NOW).await.unwrap();
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap(), Backlog { messages: 2, oldest: Some(NOW) });
-        db.store.mark_sent_through(5, NOW).await.unwrap();
+        db.store.mark_sent_through(0, 5, NOW).await.unwrap();
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap(), Backlog::default());
         assert_eq!(payloads(&db.store.numbered_after(2).await.unwrap()), ["one", "two"]);
         assert_eq!(payloads(&db.store.numbered_after(3).await.unwrap()), ["two"]);
@@ -33,8 +33,8 @@ on_both! {
                                    VALUES ({no}, 'redis', 1, 0, 0, 'row {no}')");
         for (seq, no) in [(1, 11), (2, 10)] {
             db.sql(&insert(no)).await;
-            db.store.mark_sent_through(seq - 1, NOW).await.unwrap();
-            assert!(db.store.number().await.unwrap());
+            db.store.mark_sent_through(0, seq - 1, NOW).await.unwrap();
+            assert!(number(&db.store).await);
             let rows = db.store.numbered_after(seq - 1).await.unwrap();
             assert_eq!(rows.iter().map(|row| (row.seq, row.no)).collect::<Vec<_>>(), [(seq, no)]);
         }
@@ -47,15 +47,28 @@ on_both! {
         long.outbox_rows.extend((1..3000).map(|_| NewOutboxRow::from(message())));
         assert_eq!(commit(&node, long).await, Ok(()));
         let mut sent = 0;
-        while db.store.number().await.unwrap() {
+        while number(&db.store).await {
             for row in db.store.numbered_after(sent).await.unwrap() {
                 sent += 1;
                 assert_eq!((row.seq, row.no.cast_unsigned()), (sent, sent));
             }
-            db.store.mark_sent_through(sent, NOW).await.unwrap();
+            db.store.mark_sent_through(0, sent, NOW).await.unwrap();
         }
         db.store.prune(NOW + HOUR).await.unwrap();
         assert_eq!((sent, db.rows("outbox").await), (3000, 0));
+    }
+
+    async fn feeds_take_turns_and_a_row_about_no_feed_waits_for_all(db) {
+        let rows = ["'big'", "'big'", "'big'", "'big'", "'small'", "NULL", "'small'"];
+        for feed in rows {
+            db.sql(&format!("INSERT INTO outbox (sink, feed_id, messages, bytes, created_at, message)
+                             VALUES ('redis', {feed}, 1, 0, 0, '')")).await;
+        }
+        let mut last_served = String::new();
+        while db.store.has_unnumbered().await.unwrap() {
+            db.store.number(1, &mut last_served).await.unwrap();
+        }
+        assert_eq!(db.sql("SELECT no FROM outbox ORDER BY seq").await, [1, 5, 2, 7, 3, 4, 6]);
     }
 
     async fn a_read_is_bounded_in_bytes_but_never_empty(db) {
@@ -65,7 +78,7 @@ on_both! {
             huge.outbox_rows[0].bytes = 1 << 30;
             assert_eq!(commit(&node, huge).await, Ok(()));
         }
-        db.store.number().await.unwrap();
+        while number(&db.store).await {}
         assert_eq!([numbers_after(&db, 0).await, numbers_after(&db, 1).await], [[1], [2]]);
     }
 
@@ -74,9 +87,9 @@ on_both! {
         for data in ["old", "recent", "unsent"] {
             change(&node, feed, data, Sink::Redis, 1).await;
         }
-        db.store.number().await.unwrap();
-        db.store.mark_sent_through(1, NOW).await.unwrap();
-        db.store.mark_sent_through(2, NOW + HOUR).await.unwrap();
+        number(&db.store).await;
+        db.store.mark_sent_through(0, 1, NOW).await.unwrap();
+        db.store.mark_sent_through(0, 2, NOW + HOUR).await.unwrap();
         db.store.prune(NOW + HOUR).await.unwrap();
         assert_eq!(payloads(&db.store.retained_changes(feed, i64::MAX).await.unwrap()), ["unsent", "recent"]);
         assert_eq!([db.rows("bodies").await, db.rows("blocks").await], [2, 3]);
@@ -106,7 +119,7 @@ on_both! {
         assert_eq!([db.feed("listed").await.sink, db.feed("own").await.sink], [Sink::Redis, Sink::Stdout].map(Some));
         assert_eq!(payloads(&db.store.unprinted(Some(2)).await.unwrap()), ["own"]);
         db.store.redirect_to_redis(2).await.unwrap();
-        db.store.number().await.unwrap();
+        number(&db.store).await;
         assert_eq!(payloads(&db.store.numbered_after(0).await.unwrap()), ["listed", "own"]);
     }
 
@@ -116,7 +129,7 @@ on_both! {
         let mut transaction = db.store.transaction().await.unwrap();
         assert_eq!(transaction.recover(70).await.unwrap(), 1);
         transaction.commit().await.unwrap();
-        db.store.number().await.unwrap();
+        number(&db.store).await;
         assert_eq!((numbers_after(&db, 0).await, claim(&node, scanned).await.requests.len()), (vec![71], 2));
     }
 }

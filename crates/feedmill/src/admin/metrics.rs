@@ -34,15 +34,21 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
     ours.register("build", "The version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
     daemon.metrics.register(ours);
     let mut gauge = |name: &str, help: &str, value: u64| ours.register(name, help, ConstGauge::new(value));
-    gauge("scans_running", "Scans in progress", status.running as u64);
-    gauge("scans_waiting", "Due feeds that wait for a download limit", status.waiting as u64);
-    gauge("scheduler_up", "1 unless the scheduler has stalled", (!status.is_stalled()).into());
+    gauge("scans_running", "Scans in progress", status.scheduler.running as u64);
+    gauge("scans_waiting", "Due feeds that wait for a download limit", status.scheduler.waiting as u64);
+    gauge("scheduler_up", "1 unless the scheduler has stalled", (!status.scanning_is_stalled()).into());
+    gauge(
+        "delivery_stalled",
+        "1 while messages have waited for stall_timeout without progress",
+        status.delivery_is_stalled().into(),
+    );
     gauge("delivery_up", "1 unless the last try to deliver failed", status.delivery_error.is_none().into());
     gauge("config_ok", "1 unless the last reload was refused", status.reload_error.is_none().into());
     gauge("outbox_full", "1 while scanning is paused by max_outbox", status.outbox_is_full.into());
     gauge("threads", "Threads for parsing and comparing", scan.threads() as u64);
-    gauge("memory_budget_bytes", "The budget for comparing big feeds", scan.memory());
-    gauge("database_up", "1 if the database answered this scrape", stored.is_ok().into());
+    gauge("memory_budget_bytes", "The budget for downloads and comparisons", scan.memory());
+    let database_is_up = stored.is_ok() && status.write_error.is_none();
+    gauge("database_up", "1 if the database answered this scrape and can be written", database_is_up.into());
     // Without the database these are left out, since a zero would end their alerts.
     if let Ok(DatabaseStatus { totals, freshness, backlog }) = stored {
         let age = |time: Option<Time>| time.map_or(0, |time| now.since(time).as_secs());
@@ -53,6 +59,7 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
         gauge("feeds_failing", "Feeds whose last scan failed", totals.failing);
         gauge("feeds_held", "Feeds with held removals", totals.held);
         gauge("feeds_paused", "Paused feeds", totals.paused);
+        gauge("quarantined", "Feeds, messages and commands that could not be read", totals.quarantined);
         gauge("overdue_seconds", "How long the latest feed has been due", age(freshness.late_since));
         gauge("outbox_messages", "Messages that wait to be delivered", backlog.messages);
         gauge("outbox_age_seconds", "The age of the oldest of them", age(backlog.oldest));

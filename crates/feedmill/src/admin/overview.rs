@@ -47,11 +47,17 @@ pub async fn status(State(daemon): State<Arc<Daemon>>) -> Reply {
         "reload_failure": status.reload_error,
         "totals": totals,
         "freshness": freshness,
-        "scans": { "running": status.running, "waiting": status.waiting, "stalled": status.is_stalled() },
+        "scans": {
+            "running": status.scheduler.running,
+            "waiting": status.scheduler.waiting,
+            "stalled": status.scanning_is_stalled(),
+            "failure": status.write_error.as_ref().or(status.scheduler.error.as_ref()),
+        },
         "outbox": {
             "messages": backlog.messages,
             "oldest": backlog.oldest,
             "full": status.outbox_is_full,
+            "stalled": status.delivery_is_stalled(),
             "failure": status.delivery_error,
         },
         "memory": { "resident_bytes": resident_bytes(), "budget_bytes": config.scan.memory() },

@@ -14,24 +14,31 @@ use crate::daemon::Daemon;
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(3);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-type ProbeReply = (StatusCode, &'static str);
+type ProbeReply = (StatusCode, String);
 
-/// Fails only for what a restart would fix.
+/// Fails when work has waited for `stall_timeout` without progress.
 pub async fn live(State(daemon): State<Arc<Daemon>>) -> ProbeReply {
-    match daemon.health.status().is_stalled() {
-        true => (StatusCode::SERVICE_UNAVAILABLE, "the scheduler has stalled\n"),
-        false => (StatusCode::OK, "ok\n"),
-    }
+    reply(daemon.health.status().stall())
 }
 
-/// Redis is left out: work goes on without it, and an unready sidecar takes its app out of service.
+/// A short outage of Redis is left out: work goes on without it, and an unready sidecar takes its app out of service.
 pub async fn ready(State(daemon): State<Arc<Daemon>>) -> ProbeReply {
-    if daemon.health.status().is_stopping {
-        return (StatusCode::SERVICE_UNAVAILABLE, "stopping\n");
-    }
-    match within_timeout(daemon.store().ping()).await {
-        Ok(()) => live(State(daemon)).await,
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+    let status = daemon.health.status();
+    reply(if status.is_stopping {
+        Some("stopping")
+    } else if within_timeout(daemon.store().ping()).await.is_err() {
+        Some("the database does not answer")
+    } else if status.write_error.is_some() {
+        Some("the database cannot be written")
+    } else {
+        status.stall()
+    })
+}
+
+fn reply(problem: Option<&str>) -> ProbeReply {
+    match problem {
+        Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")),
+        None => (StatusCode::OK, "ok\n".to_owned()),
     }
 }
 

@@ -134,6 +134,12 @@ pub enum Command {
         /// A feed's id
         feed: String,
     },
+    /// List the feeds, messages and commands that could not be read, and how to repair them
+    Quarantine {
+        /// Take the messages and commands off the list; their copies stay in the database
+        #[arg(long)]
+        dismiss: bool,
+    },
     /// Go on after restoring a backup: rescan every feed and send it whole
     Recover,
     /// Copy the database into an empty one, such as from SQLite to PostgreSQL

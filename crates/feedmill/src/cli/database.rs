@@ -1,15 +1,47 @@
-//! `recover` and `copy-db`: work on the database as a whole.
+//! `quarantine`, `recover` and `copy-db`: work on the database as a whole.
 
 use std::path::Path;
 
 use feedmill_engine::Heartbeat;
 use feedmill_model::{Code, Error};
 use feedmill_queue::Queue;
-use feedmill_store::{Location, Store};
+use feedmill_store::{Location, Quarantined, Store};
 
 use super::exit::{CommandResult, Exit};
 use crate::config::Config;
-use crate::terminal::{self, counted};
+use crate::terminal::{self, Output, counted, table};
+
+pub async fn quarantined(config: &Config, output: Output) -> CommandResult {
+    let (store, mut entries) = (open(config).await?, Vec::<Quarantined>::new());
+    loop {
+        let page = store.quarantined(entries.last().map_or(0, |entry| entry.no), 1024).await?;
+        if page.is_empty() {
+            break;
+        }
+        entries.extend(page);
+    }
+    let row = |Quarantined { no, kind, feed, at, error }| {
+        let (cause, hint) =
+            error.map(|error| (error.message, error.hint.unwrap_or_default())).unwrap_or_default();
+        [no.to_string(), kind, feed.unwrap_or_default(), at.to_string(), cause, hint]
+    };
+    match output {
+        _ if entries.is_empty() => terminal::say("nothing is quarantined"),
+        Output::Jsonl => terminal::print_json(entries)?,
+        Output::Text => {
+            let mut rows = vec![["NO", "KIND", "FEED", "FOUND", "CAUSE", "REPAIR"].map(String::from)];
+            rows.extend(entries.into_iter().map(row));
+            terminal::print(|out| table(&rows, out))?;
+        }
+    }
+    Ok(Exit::Success)
+}
+
+pub async fn dismiss_quarantined(config: &Config) -> CommandResult {
+    let dismissed = open(config).await?.dismiss_quarantined().await?;
+    terminal::say(format!("dismissed {}", counted(dismissed as u64, "row")));
+    Ok(Exit::Success)
+}
 
 pub async fn recover(config: &Config) -> CommandResult {
     if !config.sink.is_redis() {

@@ -76,6 +76,8 @@ async fn dispatch(command: Command, config: Config, output: Output) -> CommandRe
             scan::replay(&config, &feed, Verb::Approve(version), output).await
         }
         Command::Resync { feed } => scan::replay(&config, &feed, Verb::Resync, output).await,
+        Command::Quarantine { dismiss: false } => database::quarantined(&config, output).await,
+        Command::Quarantine { dismiss: true } => database::dismiss_quarantined(&config).await,
         Command::Recover => database::recover(&config).await,
         Command::CopyDb { target } => database::copy(&config, &target).await,
     }

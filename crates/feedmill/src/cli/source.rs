@@ -4,8 +4,9 @@ use std::path::Path;
 
 use feedmill_engine::FeedSpec;
 use feedmill_engine::commands::unknown_feed;
+use feedmill_engine::scan::unset_variable;
 use feedmill_model::{Code, Error, MaskedUrl, Settings};
-use feedmill_store::{Origin, Store};
+use feedmill_store::{Feed, Origin, Store};
 use twox_hash::XxHash3_64;
 
 use super::exit::Errors;
@@ -34,7 +35,14 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
     let known = async |id: &str| -> Result<Option<(Settings, Origin)>, Error> {
         Ok(match (config.feeds.find(id), &store) {
             (Some(own), _) => Some((own, Origin::Config)),
-            (None, Some(store)) => store.feed(id).await?.map(|feed| (feed.own_settings, feed.origin)),
+            (None, Some(store)) => match store.feed(id).await? {
+                // A source that is typed with the id replaces the damaged settings.
+                Some(Feed { damage: Some(damage), .. }) if source.as_deref() == Some(id) => {
+                    return Err(damage);
+                }
+                Some(Feed { unset_variable: Some(cause), .. }) => return Err(unset_variable(id, &cause)),
+                feed => feed.map(|feed| (feed.own_settings, feed.origin)),
+            },
             (None, None) => None,
         })
     };
@@ -48,8 +56,10 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
     let (mut own, stored) = match by_id {
         Some((stored, origin)) => (located(flags).or(&stored), Some((stored, origin))),
         None => {
-            let own =
-                named(located(Settings { url: source.map(MaskedUrl::from).or(flags.url.clone()), ..flags }));
+            let own = named(located(Settings {
+                url: source.clone().map(MaskedUrl::from).or(flags.url.clone()),
+                ..flags
+            }));
             // A listed feed's settings still apply to another source, so that a trial run shows real changes.
             match known(own.id()).await?.filter(|(_, origin)| *origin != Origin::Unlisted) {
                 Some((stored, origin)) => (own.or(&stored), Some((stored, origin))),

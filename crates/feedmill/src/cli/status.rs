@@ -43,6 +43,12 @@ pub async fn all(config: &Config, output: Output) -> CommandResult {
     terminal::say(format!(
         "{feeds}: {failing} failing, {held} held, {late} late, {paused} paused; {waiting} in the outbox"
     ));
+    if totals.quarantined > 0 {
+        terminal::say(format!(
+            "{} set aside; see `feedmill quarantine`",
+            counted(totals.quarantined, "damaged row")
+        ));
+    }
     Ok(Exit::Success)
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use feedmill_model::{Error, Settings};
+use feedmill_model::{Error, Settings, expand_variables};
 use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -10,6 +10,7 @@ use toml::de::{DeTable, DeValue};
 use super::keys::{Variables, config_error, unknown_key};
 use super::raw::{RawConfig, RawValue};
 use super::tables::tables;
+use super::templates::Templates;
 
 pub fn read(path: &Path, variables: &Variables) -> Result<RawConfig, Error> {
     let unreadable = |error: std::io::Error| {
@@ -70,7 +71,8 @@ impl FileReader<'_> {
     }
 
     fn entry(&mut self, key: String, offset: usize, value: &DeValue) {
-        let candidates = match (self.json(value), value) {
+        let mut templates = Templates::default();
+        let candidates = match (self.json(value, &mut templates), value) {
             (Err(error), _) => return self.report(error, offset),
             // `batch = "${BATCH}"` can only be written as text.
             (Ok(Value::String(text)), DeValue::String(typed)) if text != *typed => {
@@ -81,6 +83,7 @@ impl FileReader<'_> {
         self.raw.values.push(RawValue {
             key,
             candidates,
+            templates,
             place: self.place(offset),
             folder: self.folder.clone(),
         });
@@ -94,8 +97,12 @@ impl FileReader<'_> {
         };
         let mut settings = Settings::default();
         for (name, value) in table {
-            match self.json(value.get_ref()).and_then(|value| Settings::parse_one(name.get_ref(), value)) {
-                Ok(setting) => settings = setting.or(&settings),
+            let mut templates = Templates::default();
+            match self
+                .json(value.get_ref(), &mut templates)
+                .and_then(|value| Settings::parse_one(name.get_ref(), value))
+            {
+                Ok(setting) => settings = templates.attach_to(setting).or(&settings),
                 Err(error) => self.report(error, name.span().start),
             }
         }
@@ -110,11 +117,15 @@ impl FileReader<'_> {
         }
     }
 
-    fn json(&self, value: &DeValue) -> Result<Value, Error> {
+    fn json(&self, value: &DeValue, templates: &mut Templates) -> Result<Value, Error> {
         let too_large =
             || config_error("the number is out of range").hint("put it in quotes if it is a name");
         Ok(match value {
-            DeValue::String(text) => expand(text, self.variables)?.into(),
+            DeValue::String(text) => {
+                let expanded = expand_variables(text, |name| self.variables.get(name).cloned())?;
+                templates.add(text, &expanded);
+                expanded.into()
+            }
             DeValue::Integer(n) => {
                 i64::from_str_radix(n.as_str(), n.radix()).map_err(|_| too_large())?.into()
             }
@@ -122,12 +133,12 @@ impl FileReader<'_> {
             DeValue::Boolean(value) => (*value).into(),
             DeValue::Datetime(time) => time.to_string().into(),
             DeValue::Array(items) => {
-                items.iter().map(|item| self.json(item.get_ref())).collect::<Result<_, _>>()?
+                items.iter().map(|item| self.json(item.get_ref(), templates)).collect::<Result<_, _>>()?
             }
             DeValue::Table(table) => {
-                let fields = table
-                    .iter()
-                    .map(|(name, value)| Ok((name.get_ref().to_string(), self.json(value.get_ref())?)));
+                let fields = table.iter().map(|(name, value)| {
+                    Ok((name.get_ref().to_string(), self.json(value.get_ref(), templates)?))
+                });
                 fields.collect::<Result<Map<_, _>, Error>>()?.into()
             }
         })
@@ -141,25 +152,4 @@ impl FileReader<'_> {
         let line = 1 + self.line_ends.partition_point(|end| *end < offset);
         format!("{}:{line}", self.path.display())
     }
-}
-
-/// Replaces each `${NAME}`. `$${` stands for a literal `${`.
-fn expand(mut text: &str, variables: &Variables) -> Result<String, Error> {
-    const HINT: &str = "set the variable, or write $${ for a literal ${";
-    let mut expanded = String::with_capacity(text.len());
-    while let Some((before, after)) = text.split_once("${") {
-        expanded += before;
-        text = after;
-        if before.ends_with('$') {
-            expanded.push('{');
-            continue;
-        }
-        let (name, after) =
-            after.split_once('}').ok_or_else(|| config_error("a ${ is not closed").hint(HINT))?;
-        expanded += variables
-            .get(name)
-            .ok_or_else(|| config_error(format!("the variable {name} is not set")).hint(HINT))?;
-        text = after;
-    }
-    Ok(expanded + text)
 }

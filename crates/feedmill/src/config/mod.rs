@@ -5,6 +5,7 @@ mod keys;
 mod load;
 mod raw;
 mod tables;
+mod templates;
 mod text;
 
 pub use self::load::{Config, Sources};

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use super::keys::{Variables, config_error, keys, unknown_key};
 use super::tables::tables;
+use super::templates::Templates;
 use super::text;
 
 #[derive(Default)]
@@ -31,6 +32,7 @@ pub struct RawValue {
     pub key: String,
     /// A variable's text may be meant as a number or a list, so the first candidate that fits is taken.
     pub candidates: Vec<Value>,
+    pub templates: Templates,
     pub place: String,
     /// Where a relative path starts.
     pub folder: PathBuf,
@@ -41,6 +43,7 @@ impl RawValue {
         RawValue {
             key: key.to_owned(),
             candidates: text::candidates(text),
+            templates: Templates::default(),
             place: place.to_owned(),
             folder: PathBuf::new(),
         }
@@ -93,7 +96,7 @@ impl RawConfig {
     ) -> T {
         let (known, entries) = (keys::<T>(), self.entries(table));
         let mut good = Map::new();
-        for (name, RawValue { key, candidates, place, folder }) in entries.clone() {
+        for (name, RawValue { key, candidates, place, folder, .. }) in entries.clone() {
             if !known.contains_key(&name) {
                 self.errors.push(unknown_key(&key, &name, known.keys().map(String::as_str)).at(place));
                 continue;
@@ -129,11 +132,11 @@ impl RawConfig {
 
     pub fn defaults(&mut self) -> Settings {
         let mut defaults = Settings::default();
-        for (name, RawValue { candidates, place, .. }) in self.entries("defaults") {
+        for (name, RawValue { candidates, templates, place, .. }) in self.entries("defaults") {
             let read = match name.as_str() {
                 "id" | "url" => Err(config_error(format!("`{name}` cannot have a default"))
                     .hint("move it to a [[feeds]] block")),
-                _ => text::setting(&name, candidates),
+                _ => text::setting(&name, candidates).map(|setting| templates.attach_to(setting)),
             };
             match read {
                 Ok(setting) => defaults = setting.or(&defaults),

@@ -2,14 +2,14 @@
 
 use feedmill_engine::ScanConfig;
 use feedmill_engine::scan::{Control, DownloadSlots, FeedTask, Trigger};
-use feedmill_engine::scheduler::{SchedulerBackend, TaskSummary};
+use feedmill_engine::scheduler::{SchedulerBackend, SchedulerStatus, TaskSummary};
 use feedmill_engine::task::catch_panic;
 use feedmill_fetch::FetchConfig;
-use feedmill_model::{Error, Time};
-use feedmill_store::{Claim, Due, FeedNo, Lease};
-use tokio_util::sync::CancellationToken;
+use feedmill_model::{Code, Error, Time};
+use feedmill_store::{Claim, Due, FeedNo, Lease, Task};
 
 use super::state::Daemon;
+use crate::telemetry::log;
 
 impl SchedulerBackend for Daemon {
     type Lease = Lease;
@@ -47,22 +47,38 @@ impl SchedulerBackend for Daemon {
         self.node.release(feeds).await
     }
 
+    async fn with_unsent_messages(&self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>, Error> {
+        self.store().with_unsent_messages(feeds).await
+    }
+
+    async fn set_waiting(&self, feeds: &[FeedNo]) -> Result<(), Error> {
+        self.node.set_waiting(feeds).await
+    }
+
+    fn downloads(lease: &Lease) -> bool {
+        lease.requests.first().is_none_or(|request| request.task == Task::Scan)
+    }
+
     async fn run_task(
         &self,
         lease: Lease,
         trigger: Trigger,
-        cancel: CancellationToken,
+        control: Control,
         slots: &mut dyn DownloadSlots,
     ) -> Result<TaskSummary, Error> {
-        let feed = lease.feed.no;
-        let running = Box::pin(self.worker.run(
-            FeedTask { lease, trigger, control: Control { cancel, progress: Default::default() } },
-            slots,
-        ));
+        let (feed, id) = (lease.feed.no, lease.feed.id().to_owned());
+        let running = Box::pin(self.worker.run(FeedTask { lease, trigger, control }, slots));
         let result = catch_panic(running).await;
-        if result.is_err() {
-            // If this fails too, a sweep releases it.
-            let _ = Box::pin(self.node.release(&[feed])).await;
+        if let Err(error) = &result {
+            log::discarded_task(&id, error);
+            // If the release fails too, a sweep does it.
+            let _ = match error.code {
+                Code::Database | Code::Internal => {
+                    self.metrics.discarded(error.code);
+                    Box::pin(self.node.release_failed(feed, error)).await
+                }
+                _ => Box::pin(self.node.release(&[feed])).await,
+            };
         }
         let result = result?;
         self.task_committed(&result);
@@ -70,7 +86,7 @@ impl SchedulerBackend for Daemon {
             task: result.task,
             outcome: result.scan.outcome,
             stats: result.scan.stats,
-            has_more: result.has_more,
+            next_request: result.next_request,
         })
     }
 
@@ -86,7 +102,7 @@ impl SchedulerBackend for Daemon {
         self.health.delivery_error().is_some()
     }
 
-    fn ticked(&self, running: usize, waiting: usize) {
-        self.health.scheduler_ticked(running, waiting);
+    fn ticked(&self, status: SchedulerStatus) {
+        self.health.scheduler_ticked(status);
     }
 }

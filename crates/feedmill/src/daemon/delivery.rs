@@ -12,17 +12,21 @@ use tokio_util::sync::CancellationToken;
 
 use super::state::Daemon;
 
-/// How often to poll for messages that other processes committed, and for a marker that Redis has lost.
+/// How often to poll for messages that other processes committed.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// How often to poll a queue that is full.
 const FULL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How often to trim a stream, and to check for settings of Redis that put messages at risk.
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// The same while nothing is being sent.
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Delivery {
     daemon: Arc<Daemon>,
     pub relay: Relay,
-    check_at: Instant,
+    checked_at: Option<Instant>,
+    /// When the relay last had something to send.
+    busy_at: Instant,
     /// The warnings of the last check, so that each is logged only once.
     warnings: Vec<String>,
     stats_backoff: Backoff,
@@ -34,7 +38,8 @@ impl Delivery {
         Ok(Delivery {
             daemon: Arc::clone(daemon),
             relay: Relay::new(node.clone(), &config.sink, Format::Messages, stats.clone(), config.clock)?,
-            check_at: Instant::now(),
+            checked_at: None,
+            busy_at: Instant::now(),
             warnings: Vec::new(),
             stats_backoff: Backoff::new("writing the stats hashes"),
         })
@@ -85,8 +90,13 @@ impl Delivery {
                 self.daemon.wake.scheduler.notify_one();
             }
         }
-        if step != Step::NotLeader && Instant::now() >= self.check_at {
-            self.check_at = Instant::now() + CHECK_INTERVAL;
+        if step != Step::Idle {
+            self.busy_at = Instant::now();
+        }
+        let interval =
+            if self.busy_at.elapsed() < IDLE_CHECK_INTERVAL { CHECK_INTERVAL } else { IDLE_CHECK_INTERVAL };
+        if step != Step::NotLeader && self.checked_at.is_none_or(|at| at.elapsed() >= interval) {
+            self.checked_at = Some(Instant::now());
             self.relay.trim().await?;
             let earlier = std::mem::replace(&mut self.warnings, self.relay.warnings().await?);
             for warning in self.warnings.iter().filter(|warning| !earlier.contains(warning)) {

@@ -3,23 +3,27 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use feedmill_engine::HeartbeatStatus;
+use feedmill_engine::scheduler::SchedulerStatus;
 use feedmill_model::Error;
 use tokio::time::Instant;
 
-/// How long the scheduler may go without a tick. It normally ticks five times a second, and waits less than
-/// this for a database that does not answer.
-const STALLED_AFTER: Duration = Duration::from_secs(120);
-
-pub struct Health(Mutex<HealthStatus>);
+pub struct Health {
+    status: Mutex<HealthStatus>,
+    heartbeat: HeartbeatStatus,
+}
 
 #[derive(Clone)]
 pub struct HealthStatus {
+    stall_timeout: Duration,
     /// When the scheduler last polled for work.
     pub ticked_at: Instant,
-    pub running: usize,
-    /// How many feeds have work and wait for a download limit.
-    pub waiting: usize,
+    pub scheduler: SchedulerStatus,
+    /// The last time that delivery made progress, or had nothing to do.
+    delivered_at: Instant,
     pub delivery_error: Option<Error>,
+    /// Why the database cannot be written.
+    pub write_error: Option<Error>,
     pub outbox_is_full: bool,
     /// The first error of the last reload.
     pub reload_error: Option<Error>,
@@ -27,41 +31,68 @@ pub struct HealthStatus {
 }
 
 impl HealthStatus {
-    pub fn is_stalled(&self) -> bool {
-        !self.is_stopping && self.ticked_at.elapsed() > STALLED_AFTER
+    /// Whether feeds have work, and none has made progress for `stall_timeout`.
+    pub fn scanning_is_stalled(&self) -> bool {
+        !self.is_stopping && self.scheduler.progress_at.elapsed() > self.stall_timeout
     }
-}
 
-impl Default for Health {
-    fn default() -> Self {
-        Health(Mutex::new(HealthStatus {
-            ticked_at: Instant::now(),
-            running: 0,
-            waiting: 0,
-            delivery_error: None,
-            outbox_is_full: false,
-            reload_error: None,
-            is_stopping: false,
-        }))
+    /// Whether messages wait, and no attempt to deliver has succeeded for `stall_timeout`. A queue at `max_queued` is
+    /// no stall, since that is the app setting the pace.
+    pub fn delivery_is_stalled(&self) -> bool {
+        !self.is_stopping && self.delivered_at.elapsed() > self.stall_timeout
+    }
+
+    /// What has stalled, if anything has.
+    pub fn stall(&self) -> Option<&'static str> {
+        match (self.scanning_is_stalled(), self.delivery_is_stalled()) {
+            (true, _) => Some("the scheduler has stalled"),
+            (false, true) => Some("delivery has stalled"),
+            (false, false) => None,
+        }
     }
 }
 
 impl Health {
+    pub fn new(stall_timeout: Duration, heartbeat: HeartbeatStatus) -> Health {
+        let now = Instant::now();
+        let status = HealthStatus {
+            stall_timeout,
+            ticked_at: now,
+            scheduler: SchedulerStatus { running: 0, waiting: 0, error: None, progress_at: now },
+            delivered_at: now,
+            delivery_error: None,
+            write_error: None,
+            outbox_is_full: false,
+            reload_error: None,
+            is_stopping: false,
+        };
+        Health { status: Mutex::new(status), heartbeat }
+    }
+
     pub fn status(&self) -> HealthStatus {
-        self.lock().clone()
+        HealthStatus { write_error: self.heartbeat.error(), ..self.lock().clone() }
     }
 
     pub fn delivery_error(&self) -> Option<Error> {
         self.lock().delivery_error.clone()
     }
 
-    pub fn scheduler_ticked(&self, running: usize, waiting: usize) {
+    pub fn scheduler_ticked(&self, scheduler: SchedulerStatus) {
         let mut status = self.lock();
-        (status.ticked_at, status.running, status.waiting) = (Instant::now(), running, waiting);
+        (status.ticked_at, status.scheduler) = (Instant::now(), scheduler);
     }
 
     pub fn delivered(&self, error: Option<Error>) {
-        self.lock().delivery_error = error;
+        let mut status = self.lock();
+        if error.is_none() {
+            status.delivered_at = Instant::now();
+        }
+        status.delivery_error = error;
+    }
+
+    /// Records that no message waits, so that a sink that is down holds nothing up.
+    pub fn outbox_is_empty(&self) {
+        self.lock().delivered_at = Instant::now();
     }
 
     pub fn reloaded(&self, error: Option<Error>) {
@@ -78,6 +109,6 @@ impl Health {
     }
 
     fn lock(&self) -> MutexGuard<'_, HealthStatus> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

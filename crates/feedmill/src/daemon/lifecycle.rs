@@ -49,7 +49,7 @@ impl Service {
         // From here on the feeds are read from the database, so that idle ones take no memory.
         config.feeds = Default::default();
         let heartbeat = Heartbeat::start(&store, config.scan.lease.0).await?;
-        let daemon = Arc::new(Daemon::new(config, heartbeat.node.clone()).await?);
+        let daemon = Arc::new(Daemon::new(config, &heartbeat).await?);
         let (version, feeds) = (env!("CARGO_PKG_VERSION"), store.totals(Time(0)).await?.feeds);
         let (database, sink) = (daemon.config.database.to_string(), daemon.config.sink().as_str());
         tracing::info!(version, feeds, database, sink, "started");
@@ -107,15 +107,19 @@ impl Service {
 
         // A task that panics ends the daemon, which is better restarted than left half alive.
         let mut scheduling = tokio::spawn(scheduling);
-        let scheduled = loop {
-            tokio::select! {
-                result = &mut scheduling => break result.map_err(join_error),
-                Some(Err(error)) = tasks.join_next() => break Err(join_error(error)),
-                Err(error) = &mut serving => break Err(join_error(error)),
-                result = &mut delivery => {
-                    heartbeat.stop().await;
-                    return Err(result.err().map_or_else(Error::cancelled, join_error));
-                }
+        let first_panic = async {
+            while let Some(result) = tasks.join_next().await {
+                result?;
+            }
+            Ok(())
+        };
+        let scheduled = tokio::select! {
+            result = &mut scheduling => result.map_err(join_error),
+            Err(error) = first_panic => Err(join_error(error)),
+            Err(error) = &mut serving => Err(join_error(error)),
+            result = &mut delivery => {
+                heartbeat.stop().await;
+                return Err(result.err().map_or_else(Error::cancelled, join_error));
             }
         };
         if scheduled.is_err() {

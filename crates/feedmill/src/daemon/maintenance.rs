@@ -50,8 +50,14 @@ pub async fn close_windows(daemon: &Daemon) -> Result<(), Error> {
 async fn count_outbox(daemon: &Daemon) -> Result<(), Error> {
     let messages = daemon.store().backlog(daemon.config.sink()).await?.messages;
     daemon.backlog.store(messages, Ordering::Relaxed);
+    if messages == 0 {
+        daemon.health.outbox_is_empty();
+    }
     if daemon.health.set_outbox_full(daemon.outbox_is_full()) {
-        tracing::warn!(messages, "scanning is paused until the outbox is below `max_outbox`");
+        tracing::warn!(
+            messages,
+            "scanning is paused for feeds with messages waiting, until the outbox is below `max_outbox`"
+        );
     }
     Ok(())
 }

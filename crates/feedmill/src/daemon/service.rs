@@ -54,18 +54,19 @@ pub async fn serve(daemon: Arc<Daemon>, mut signals: Signals, stop: Cancellation
     }
     daemon.health.stopping();
     notify(&[NotifyState::Stopping]);
-    tracing::info!(running = daemon.health.status().running, "stopping; running scans may finish");
+    tracing::info!(running = daemon.health.status().scheduler.running, "stopping; running scans may finish");
     stop.cancel();
     // A second signal ends the process at once, which is safe because a kill at any moment loses nothing.
     signals.stop().await;
     std::process::exit(0);
 }
 
-/// Pings systemd's watchdog for as long as the scheduler keeps ticking.
+/// Pings systemd's watchdog for as long as the scheduler keeps ticking and nothing has stalled.
 async fn watchdog(daemon: &Daemon) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
     loop {
-        if daemon.health.status().ticked_at.elapsed() < limit.max(Duration::from_secs(1)) {
+        let status = daemon.health.status();
+        if status.ticked_at.elapsed() < limit.max(Duration::from_secs(1)) && status.stall().is_none() {
             notify(&[NotifyState::Watchdog]);
         }
         tokio::time::sleep(limit / 3).await;

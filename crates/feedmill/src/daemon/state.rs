@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedmill_deliver::PendingStats;
+use feedmill_engine::Heartbeat;
 use feedmill_engine::scan::{TaskResult, Worker};
 use feedmill_model::{Error, Time};
 use feedmill_store::{Node, Store, Task};
@@ -15,6 +16,8 @@ use crate::telemetry::{Metrics, log};
 pub struct Daemon {
     pub config: Config,
     pub node: Node,
+    /// The database as the admin API uses it, so that its requests cannot hold up the scans.
+    pub queries: Store,
     pub worker: Worker,
     pub wake: Wake,
     pub health: Health,
@@ -33,11 +36,13 @@ pub struct Wake {
 }
 
 impl Daemon {
-    pub(super) async fn new(config: Config, node: Node) -> Result<Daemon, Error> {
+    pub(super) async fn new(config: Config, heartbeat: &Heartbeat) -> Result<Daemon, Error> {
+        let node = heartbeat.node.clone();
         Ok(Daemon {
             worker: config.worker(node.clone())?,
             wake: Wake::default(),
-            health: Health::default(),
+            health: Health::new(config.scan.stall_timeout.0, heartbeat.status.clone()),
+            queries: node.store().for_queries(),
             metrics: Metrics::new(config.clock.now()),
             backlog: AtomicU64::new(node.store().backlog(config.sink()).await?.messages),
             stats: PendingStats::default(),

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use feedmill_engine::scan::TaskResult;
-use feedmill_model::{Outcome, Stats, printable};
+use feedmill_model::{Code, Error, Outcome, Stats, printable};
 use feedmill_store::Task;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -81,5 +81,16 @@ pub fn task(done: &TaskResult) {
         None if is_routine => line!(debug),
         None if done.scan.outcome == Outcome::Held => line!(warn),
         None => line!(info),
+    }
+}
+
+/// Logs a task whose result was not committed.
+pub fn discarded_task(feed: &str, error: &Error) {
+    let _scan = tracing::error_span!("scan", feed).entered();
+    let (code, cause, hint) = (error.code, printable(&error.message), error.hint.as_deref());
+    match code {
+        Code::Cancelled => tracing::debug!("scan cancelled"),
+        Code::Busy => tracing::info!(%code, "scan discarded: {cause}"),
+        _ => tracing::warn!(%code, hint, "scan not stored: {cause}"),
     }
 }

@@ -109,6 +109,12 @@ impl Metrics {
         self.activity.lock().unwrap_or_else(PoisonError::into_inner).add(scan, now);
     }
 
+    /// Counts a scan that failed so that not even its failure could be committed.
+    pub fn discarded(&self, code: Code) {
+        count(&self.outcomes, ("outcome", Outcome::Failed.as_str()), 1);
+        count(&self.errors, ("code", code.as_str()), 1);
+    }
+
     /// Records one push to the sink.
     pub fn delivered(&self, messages: u64, time: Duration) {
         self.delivered.inc_by(messages);
@@ -135,8 +141,8 @@ impl Metrics {
     }
 }
 
-fn count(family: &Family<Label, Counter>, label: (&'static str, &'static str), trigger: u64) {
-    family.get_or_create(&[label]).inc_by(trigger);
+fn count(family: &Family<Label, Counter>, label: (&'static str, &'static str), by: u64) {
+    family.get_or_create(&[label]).inc_by(by);
 }
 
 impl Activity {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use feedmill_store::{Location, Store};
 use feedmill_testkit::{Postgres, Redis, Server};
 use serde_json::Value;
+use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use tempfile::TempDir;
 
 /// Long enough for a busy machine. It only ever delays a failure.
@@ -84,6 +85,15 @@ impl Site {
             store.close().await;
             result
         })
+    }
+
+    /// Edits the SQLite database `state.db` behind Feedmill's back.
+    pub fn sql(&self, text: &str) {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            let mut db = SqliteConnection::connect(self.path("state.db").to_str().unwrap()).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(text)).execute(&mut db).await.unwrap();
+            db.close().await.unwrap();
+        });
     }
 
     /// Starts `feedmill run` and waits until it is up.

@@ -21,6 +21,9 @@ fn each_type_is_sent_when_it_should_be_and_fits_the_schema() {
     story.of_a_podcast();
     stack.ask(json!({"op": "remove", "feed": "shop"}), "feed.removed");
     stack.send(json!("not a command"));
+    stack.site.sql(
+        "INSERT INTO outbox (sink, feed_id, messages, bytes, created_at, message) VALUES ('redis', NULL, 1, 0, 0, '{')",
+    );
     stack.settle();
 
     let messages = stack.messages();

@@ -54,7 +54,7 @@ pub async fn feeds(State(daemon): DaemonState, query: QueryResult<FeedsQuery>) -
         Some(Condition::Paused) => Filter::Paused,
     };
     let limit = limit(query.limit)?;
-    let mut feeds = daemon.store().feeds(filter, &query.search, &query.after, limit as u64 + 1).await?;
+    let mut feeds = daemon.queries.feeds(filter, &query.search, &query.after, limit as u64 + 1).await?;
     let next = cut(&mut feeds, limit).map(|last| last.id().to_owned());
     let feeds: Vec<_> = feeds.into_iter().map(|feed| FeedView::new(feed, now)).collect();
     Ok(json(&json!({ "feeds": feeds, "next": next })))
@@ -65,7 +65,7 @@ pub async fn feed(State(daemon): DaemonState, id: IdResult) -> Reply {
 }
 
 pub async fn history(State(daemon): DaemonState, id: IdResult) -> Reply {
-    let scans = daemon.store().history(find(&daemon, id).await?.no).await?;
+    let scans = daemon.queries.history(find(&daemon, id).await?.no).await?;
     Ok(json(&json!({ "scans": scans })))
 }
 
@@ -90,7 +90,7 @@ pub async fn changes(State(daemon): DaemonState, id: IdResult, query: QueryResul
     let after =
         after.ok_or_else(|| ApiError::bad_request("`after` must be the `next` of an earlier page"))?;
     let (key, limit) = (query.key.as_deref(), limit(query.limit)?);
-    let mut changes = query::retained_changes(daemon.store(), feed.no, key, after, limit + 1).await?;
+    let mut changes = query::retained_changes(&daemon.queries, feed.no, key, after, limit + 1).await?;
     let next = cut(&mut changes, limit).map(|last| last.cursor.to_string());
     Ok(json(&Page { changes, next }))
 }
@@ -168,12 +168,12 @@ pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult
 
 async fn find(daemon: &Daemon, id: IdResult) -> Result<Feed, ApiError> {
     let Path(id) = id?;
-    daemon.store().feed(&id).await?.ok_or_else(|| unknown(&id))
+    daemon.queries.feed(&id).await?.ok_or_else(|| unknown(&id))
 }
 
 async fn open(daemon: &Daemon, id: IdResult) -> Result<SnapshotReader, ApiError> {
     let Path(id) = id?;
-    daemon.store().snapshot(&id).await?.ok_or_else(|| unknown(&id))
+    daemon.queries.snapshot(&id).await?.ok_or_else(|| unknown(&id))
 }
 
 fn unknown(id: &str) -> ApiError {

@@ -62,7 +62,7 @@ async fn apply(daemon: &Arc<Daemon>, json: &[u8]) -> Reply {
     let daemon = Arc::clone(daemon);
     // A task of its own, so that a client that hangs up cannot stop it between the commit and what follows.
     let applying = tokio::spawn(async move {
-        let mut transaction = daemon.store().transaction().await?;
+        let mut transaction = daemon.queries.transaction().await?;
         commands::apply(&mut transaction, &command, Actor::App, daemon.config.sink(), daemon.now()).await??;
         transaction.commit().await?;
         tracing::info!(op, feed = command.feed.as_deref().map(printable).as_deref(), "command from the API");

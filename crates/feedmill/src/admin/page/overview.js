@@ -47,12 +47,16 @@ function render(status) {
   ];
 }
 
-function alarms({ outbox, scans, reload_failure }) {
-  const stalled = { message: "No scan is being started.", hint: "see the daemon’s log, and restart it" };
+function alarms({ outbox, scans, totals, reload_failure }) {
+  const stalled = { message: "Work is waiting and makes no progress.", hint: "see the daemon’s log" };
   const full = { message: "The outbox is above max_outbox.", hint: "check Redis and the app’s workers" };
+  const damaged = { message: `Unreadable rows: ${count(totals.quarantined)}.`, hint: "run feedmill quarantine" };
   return [
-    scans.stalled && notice("bad", "The scheduler has stalled", stalled),
-    outbox.failure && notice("bad", "Messages are waiting in the outbox", outbox.failure),
+    scans.stalled && notice("bad", "The scheduler has stalled", scans.failure ?? stalled),
+    !scans.stalled && scans.failure && notice("bad", "The database is failing", scans.failure),
+    outbox.stalled && notice("bad", "Delivery has stalled", outbox.failure ?? stalled),
+    !outbox.stalled && outbox.failure && notice("bad", "Messages are waiting in the outbox", outbox.failure),
+    totals.quarantined > 0 && notice("bad", "Damaged rows were set aside", damaged),
     outbox.full && notice("bad", "Scanning is paused", full),
     reload_failure && notice("warn", "The last reload was refused, so the old config stays", reload_failure),
   ];

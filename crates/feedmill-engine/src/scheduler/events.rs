@@ -1,0 +1,47 @@
+//! How a running task tells the scheduler of its steps.
+
+use std::time::Duration;
+
+use feedmill_model::Error;
+use feedmill_store::FeedNo;
+use tokio::sync::mpsc;
+
+use super::backend::TaskSummary;
+use crate::scan::DownloadSlots;
+
+pub enum TaskEvent {
+    Downloaded(Option<Duration>),
+    HandedOff,
+    Finished(Result<TaskSummary, Error>),
+}
+
+pub struct SlotReporter {
+    feed: FeedNo,
+    sender: mpsc::UnboundedSender<(FeedNo, TaskEvent)>,
+    /// Whether the task still holds its host's slot, and its download slot.
+    slots: [bool; 2],
+}
+
+impl SlotReporter {
+    pub fn new(feed: FeedNo, sender: mpsc::UnboundedSender<(FeedNo, TaskEvent)>) -> SlotReporter {
+        SlotReporter { feed, sender, slots: [true; 2] }
+    }
+
+    pub fn send(&self, event: TaskEvent) {
+        let _ = self.sender.send((self.feed, event));
+    }
+}
+
+impl DownloadSlots for SlotReporter {
+    fn downloaded(&mut self, pause_host: Option<Duration>) {
+        if std::mem::take(&mut self.slots[0]) {
+            self.send(TaskEvent::Downloaded(pause_host));
+        }
+    }
+
+    fn handed_off(&mut self) {
+        if std::mem::take(&mut self.slots[1]) {
+            self.send(TaskEvent::HandedOff);
+        }
+    }
+}

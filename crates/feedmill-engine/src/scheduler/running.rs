@@ -1,0 +1,98 @@
+//! Watches the running tasks for downloads that crawl, for long waits, and for progress.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use feedmill_store::{DownloadClass, FeedNo};
+use tokio::time::Instant;
+
+use crate::query::LATE_AFTER;
+use crate::scan::Control;
+use crate::timing::is_crawling;
+
+/// How long a download may take before it can count as crawling.
+const CRAWL_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct RunningTasks {
+    tasks: HashMap<FeedNo, RunningTask>,
+    /// The sum of the tasks' steps at the last look.
+    steps: u64,
+}
+
+struct RunningTask {
+    control: Control,
+    class: DownloadClass,
+    /// When the task started, and after its download when that ended.
+    since: Instant,
+    is_downloading: bool,
+    is_preempted: bool,
+}
+
+impl RunningTasks {
+    pub fn started(&mut self, feed: FeedNo, class: DownloadClass, control: Control) {
+        self.tasks.insert(
+            feed,
+            RunningTask { control, class, since: Instant::now(), is_downloading: true, is_preempted: false },
+        );
+    }
+
+    pub fn downloaded(&mut self, feed: FeedNo) {
+        if let Some(task) = self.tasks.get_mut(&feed) {
+            (task.is_downloading, task.since) = (false, Instant::now());
+        }
+    }
+
+    /// Returns whether the task was cancelled for crawling.
+    pub fn finished(&mut self, feed: FeedNo) -> bool {
+        self.tasks.remove(&feed).is_some_and(|task| task.is_preempted)
+    }
+
+    /// Cancels as many crawling downloads as `surplus` says for their number. Those that started last go first, since
+    /// they lose the least. One that started as a slow download is never cancelled, so every feed gets through.
+    pub fn preempt(&mut self, surplus: impl FnOnce(usize) -> usize) {
+        let crawls = |task: &&mut RunningTask| {
+            let (time, bytes) = (task.since.elapsed(), task.control.progress.download.received.load(Relaxed));
+            task.is_downloading
+                && !task.is_preempted
+                && task.class != DownloadClass::Slow
+                && time >= CRAWL_GRACE
+                && is_crawling(time, bytes)
+        };
+        let mut crawling: Vec<_> = self.tasks.values_mut().filter(crawls).collect();
+        let surplus = surplus(crawling.len());
+        crawling.sort_unstable_by_key(|task| task.since);
+        for task in crawling.into_iter().rev().take(surplus) {
+            task.is_preempted = true;
+            task.control.cancel.cancel();
+        }
+    }
+
+    pub fn cancel_all(&self) {
+        self.tasks.values().for_each(|task| task.control.cancel.cancel());
+    }
+
+    /// The feeds that have waited so long for a core or for memory that they count as late, in order.
+    pub fn waiting_long(&self) -> Vec<FeedNo> {
+        let waits = |task: &RunningTask| {
+            task.control.progress.is_waiting.load(Relaxed) && task.since.elapsed() > LATE_AFTER
+        };
+        let mut feeds: Vec<_> =
+            self.tasks.iter().filter(|(_, task)| waits(task)).map(|(feed, _)| *feed).collect();
+        feeds.sort_unstable();
+        feeds
+    }
+
+    /// Whether there are tasks past their download, and none has taken a step since the last call. A download does not
+    /// count, because it has deadlines of its own.
+    pub fn are_stuck(&mut self) -> bool {
+        let steps = self.tasks.values().map(|task| task.control.progress.steps.load(Relaxed)).sum();
+        std::mem::replace(&mut self.steps, steps) == steps
+            && self.tasks.values().any(|task| !task.is_downloading)
+    }
+
+    pub fn shrink(&mut self) {
+        self.tasks.shrink_to(2 * self.tasks.len());
+    }
+}
