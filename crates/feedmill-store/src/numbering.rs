@@ -4,15 +4,15 @@
 //! backlog does not hold back the others. Each feed's own rows stay in order, and a row that is about no feed, such
 //! as `window.finished`, follows every earlier row.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use crate::Store;
 use crate::error::Result;
 use crate::outbox::{MAX_BYTES, MAX_ROWS, message_count};
 use crate::sql::{Connection, Row, Statement, sql, tuple};
 
-/// The most feeds that take turns in one call.
-const MAX_FEEDS: u64 = 128;
+/// How many rows are read at once while feeds take turns, and so the most that one feed gets in a call.
+const PAGE_ROWS: u64 = 64;
 
 /// An unnumbered row.
 struct Waiting {
@@ -40,13 +40,15 @@ impl Store {
         let all_fit = (rows.len() as u64) < MAX_ROWS && fitting(&rows, messages) == rows.len();
         // A row from before `feed_id` existed could belong to any feed, so nothing may overtake it.
         let has_old_rows = rows.iter().any(|row| row.feed_id.as_deref() == Some(""));
-        let takes_turns = !all_fit && !has_old_rows;
-        if takes_turns {
+        let mut first_round = 0..0;
+        if !all_fit && !has_old_rows {
             rows.truncate(rows.iter().take_while(|row| row.feed_id.is_none()).count());
-            rows.extend(in_turns(&mut db, last_served).await?);
+            let queues = queues_after(&mut db, last_served).await?;
+            first_round = rows.len()..rows.len() + queues.len();
+            rows.extend(in_turns(queues));
         }
         rows.truncate(fitting(&rows, messages));
-        if let Some(feed_id) = rows.last().and_then(|row| row.feed_id.as_ref()).filter(|_| takes_turns) {
+        if let Some(feed_id) = first_round.filter_map(|index| rows.get(index)?.feed_id.as_ref()).next_back() {
             last_served.clone_from(feed_id);
         }
         let numbers = rows.iter().map(|row| {
@@ -85,43 +87,44 @@ fn fitting(rows: &[Waiting], mut messages: u64) -> usize {
     rows.iter().take_while(has_room).count()
 }
 
-/// The oldest rows of the feeds after `last_served`: the first of each feed, then the second of each, and so on.
-async fn in_turns(db: &mut Connection, last_served: &str) -> Result<Vec<Waiting>> {
-    let mut feeds = feeds_after(db, last_served, MAX_FEEDS).await?;
-    let wrapped = feeds_after(db, "", MAX_FEEDS - feeds.len() as u64).await?;
-    feeds.extend(wrapped.into_iter().filter(|feed| feed.as_str() <= last_served));
-    // The conditions are written so that only the index by feed can serve them. A range in place of `=` keeps
-    // PostgreSQL from walking the primary key to get the order.
-    let select = sql("SELECT outbox.no, feed_id, messages, bytes FROM (VALUES {rows}) AS v JOIN outbox ON outbox.no IN (
-                        SELECT no FROM outbox AS own WHERE own.feed_id >= v.column1 AND own.feed_id <= v.column1
-                          AND sent_at IS NULL AND sink || '' = 'redis' AND COALESCE(seq, 0) = 0
-                        ORDER BY own.feed_id, own.no LIMIT ?)");
-    let each = MAX_ROWS / (feeds.len() as u64).max(1);
-    let found =
-        db.run_batched(select.bind(each), feeds.iter().map(|feed| tuple![feed.as_str()]).collect()).await?;
-    let (mut rows, mut by_feed) = (waiting_rows(&found)?, BTreeMap::<_, VecDeque<_>>::new());
-    rows.sort_unstable_by_key(|row| row.no);
-    rows.into_iter().for_each(|row| by_feed.entry(row.feed_id.clone()).or_default().push_back(row));
-    let mut queues: Vec<_> = feeds.into_iter().filter_map(|feed| by_feed.remove(&Some(feed))).collect();
+/// The oldest rows of the feeds after `last_served`, in a queue for each feed. It skips from each page to the next
+/// feed, however long the backlogs are.
+async fn queues_after(db: &mut Connection, last_served: &str) -> Result<Vec<VecDeque<Waiting>>> {
+    let (mut queues, mut count) = (Vec::<VecDeque<Waiting>>::new(), 0);
+    let (mut after, mut has_wrapped) = (last_served.to_owned(), false);
+    while count < MAX_ROWS {
+        // The conditions are written so that only the index by feed can serve them.
+        let select = sql("SELECT no, feed_id, messages, bytes FROM outbox
+                          WHERE feed_id > ? AND sent_at IS NULL AND sink <> 'stdout' AND COALESCE(seq, 0) < 1
+                          ORDER BY feed_id, no LIMIT ?");
+        let page = waiting_rows(&db.all(select.bind(after.as_str()).bind(PAGE_ROWS)).await?)?;
+        match page.last().and_then(|row| row.feed_id.clone()) {
+            Some(last) => after = last,
+            None if has_wrapped => break,
+            None => (after, has_wrapped) = (String::new(), true),
+        }
+        for row in page {
+            // The ids are compared only for equality, since the database has its own idea of their order.
+            let is_same_feed = |queue: &VecDeque<Waiting>| queue[0].feed_id == row.feed_id;
+            match queues.iter().rposition(is_same_feed) {
+                None => queues.push(VecDeque::from([row])),
+                Some(index) if queues[index].back().is_some_and(|last| last.no >= row.no) => {
+                    return Ok(queues);
+                }
+                Some(index) => queues[index].push_back(row),
+            }
+            count += 1;
+        }
+    }
+    Ok(queues)
+}
+
+/// The first row of each feed, then the second of each, and so on.
+fn in_turns(mut queues: Vec<VecDeque<Waiting>>) -> Vec<Waiting> {
     let mut turns = Vec::new();
     while !queues.is_empty() {
         turns.extend(queues.iter_mut().filter_map(VecDeque::pop_front));
         queues.retain(|queue| !queue.is_empty());
     }
-    Ok(turns)
-}
-
-/// The ids after `after` that have unnumbered rows. It skips from each id to the next, however long the backlogs are.
-async fn feeds_after(db: &mut Connection, after: &str, limit: u64) -> Result<Vec<String>> {
-    let select = sql("WITH RECURSIVE next (feed_id) AS (
-                        SELECT (SELECT feed_id FROM outbox WHERE feed_id > ?
-                                  AND sent_at IS NULL AND sink || '' = 'redis' AND COALESCE(seq, 0) = 0
-                                ORDER BY feed_id LIMIT 1)
-                        UNION ALL
-                        SELECT (SELECT feed_id FROM outbox WHERE outbox.feed_id > next.feed_id
-                                  AND sent_at IS NULL AND sink || '' = 'redis' AND COALESCE(seq, 0) = 0
-                                ORDER BY outbox.feed_id LIMIT 1)
-                        FROM next WHERE next.feed_id IS NOT NULL)
-                      SELECT feed_id FROM next WHERE feed_id IS NOT NULL LIMIT ?");
-    db.all(select.bind(after).bind(limit)).await?.iter().map(|row| row.get("feed_id")).collect()
+    turns
 }
