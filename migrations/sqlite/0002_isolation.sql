@@ -19,6 +19,11 @@ CREATE INDEX outbox_unsent_by_feed ON outbox (feed_id, no) WHERE sent_at IS NULL
 -- With the narrower condition, a planner cannot choose this index for a search by feed.
 DROP INDEX requests_window_pending;
 CREATE INDEX requests_window_pending ON requests (window_no) WHERE result IS NULL AND window_no IS NOT NULL;
+-- With a condition, a planner cannot read all of these indexes to find a row by their second column.
+DROP INDEX requests_window;
+CREATE INDEX requests_window ON requests (window_no, no) WHERE window_no IS NOT NULL;
+DROP INDEX outbox_feed;
+CREATE INDEX outbox_feed ON outbox (feed, no) WHERE feed IS NOT NULL;
 
 -- Copies of the rows that could not be read. kind is feed, message or command.
 CREATE TABLE quarantine (

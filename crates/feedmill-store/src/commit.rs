@@ -246,7 +246,8 @@ impl WriteBatch {
                       ON CONFLICT (feed, slot) DO UPDATE SET number = excluded.number, scan = excluded.scan";
         db.run_batched(sql(record), self.history).await?;
         db.run_for_keys(sql("DELETE FROM requests WHERE no IN ({rows})"), self.answered).await?;
-        let results = "UPDATE requests SET result = v.column2 FROM (VALUES {rows}) AS v WHERE no = v.column1";
+        let results = "WITH v AS (VALUES {rows})
+                       UPDATE requests SET result = (SELECT column2 FROM v WHERE column1 = no) WHERE no {is_key_of_v}";
         db.run_batched(sql(results), self.window_results).await?;
         db.run_batched(sql("UPDATE feeds SET paused = 1 WHERE no IN ({rows})"), self.paused).await?;
         Ok(())

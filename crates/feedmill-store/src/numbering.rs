@@ -55,7 +55,8 @@ impl Store {
             seq += row.messages;
             tuple![row.no, seq]
         });
-        let update = sql("UPDATE outbox SET seq = v.column2 FROM (VALUES {rows}) AS v WHERE no = v.column1");
+        let update = sql("WITH v AS (VALUES {rows})
+                          UPDATE outbox SET seq = (SELECT column2 FROM v WHERE column1 = no) WHERE no {is_key_of_v}");
         db.run_batched(update, numbers.collect()).await?;
         db.run(sql("UPDATE meta SET last_seq = ?").bind(seq)).await?;
         db.commit().await

@@ -28,9 +28,11 @@ pub struct Window<'a> {
 impl Store {
     /// Whether [`Transaction::close_windows`] has something to do.
     pub async fn has_window_to_close(&self, now: Time) -> Result<bool> {
+        // Unlike NOT EXISTS, a LIMIT stops at the first pending request however few the planner expects.
         let select = sql("SELECT no FROM windows WHERE finished_at IS NULL AND (
-                            NOT EXISTS (SELECT 1 FROM requests WHERE window_no = windows.no AND result IS NULL)
-                            OR (deadline <= ? AND EXISTS (
+                            (SELECT 1 FROM requests WHERE COALESCE(window_no, 0) = windows.no
+                               AND result IS NULL LIMIT 1) IS NULL
+                            OR (deadline IS NOT NULL AND deadline <= ? AND EXISTS (
                               SELECT 1 FROM requests JOIN feeds ON feeds.no = requests.feed
                               WHERE window_no = windows.no AND result IS NULL AND lease IS NULL)))
                           LIMIT 1");

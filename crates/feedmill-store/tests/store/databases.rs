@@ -120,21 +120,9 @@ async fn polls_read_few_rows_after_postgres_has_grown_to_100_000_feeds() {
         poll().await;
     }
 
-    // PostgreSQL updates its statistics when a connection ends, so they may lag behind.
-    db.store.close().await;
-    while db
-        .rows("pg_stat_activity WHERE application_name = 'feedmill' AND datname = current_database()")
-        .await
-        > 0
-    {
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
+    db.close().await;
     for table in ["feeds", "outbox", "bodies"] {
-        let read = format!(
-            "SELECT seq_tup_read + (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = '{table}')::bigint
-             FROM pg_stat_user_tables WHERE relname = '{table}'"
-        );
-        let read = db.sql(&read).await[0];
+        let read = db.rows_read(table).await;
         assert!((1..100_000).contains(&read), "{read} rows of {table}");
     }
 }

@@ -101,6 +101,25 @@ impl Db {
         self.sql(&format!("SELECT COUNT(*) FROM {table}")).await[0]
     }
 
+    /// Waits for the store's connections to end, because only then does PostgreSQL update its statistics.
+    async fn close(&self) {
+        self.store.close().await;
+        let sessions =
+            "pg_stat_activity WHERE application_name = 'feedmill' AND datname = current_database()";
+        while self.rows(sessions).await > 0 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// How many rows of a table, and entries of its indexes, PostgreSQL has read.
+    async fn rows_read(&self, table: &str) -> i64 {
+        let select = format!(
+            "SELECT seq_tup_read + (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes WHERE relname = '{table}')::bigint
+             FROM pg_stat_user_tables WHERE relname = '{table}'"
+        );
+        self.sql(&select).await[0]
+    }
+
     /// Runs SQL on a separate connection, and returns the first column.
     async fn sql(&self, text: &str) -> Vec<i64> {
         match &self.location {

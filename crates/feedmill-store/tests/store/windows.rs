@@ -32,6 +32,30 @@ async fn answer(node: &Node, lease: Lease, outcome: Outcome) {
     assert_eq!(commit(node, answer).await, Ok(()));
 }
 
+/// Between two windows the table of requests is empty, and that is what the planner remembers of it.
+#[tokio::test]
+async fn a_window_reads_few_rows_after_postgres_has_analysed_an_empty_table() {
+    let db = Db::postgres().await;
+    db.sql(
+        "ALTER TABLE requests SET (autovacuum_enabled = off);
+         INSERT INTO feeds (id, origin, host, version, settings)
+           SELECT n, 'command', '', 0, '{}' FROM generate_series(1, 5000) AS n;
+         INSERT INTO requests (feed, feed_id, task) SELECT no, id, '' FROM feeds;
+         DELETE FROM requests; ANALYZE",
+    )
+    .await;
+    let (feeds, node) = (open(&db, None, None).await, db.store.join(HOUR).await.unwrap());
+    for batch in feeds.chunks(4) {
+        let commit = |lease: Lease| Commit { answered: lease.requests.clone(), ..Commit::new(lease) };
+        let commits = node.claim(batch, Claim::Any).await.unwrap().into_iter().map(commit).collect();
+        node.commit(commits, NOW).await.unwrap();
+        assert!(!db.store.has_window_to_close(NOW).await.unwrap());
+    }
+    db.close().await;
+    let read = db.rows_read("requests").await;
+    assert!((1..25_000).contains(&read), "{read} rows");
+}
+
 on_both! {
     async fn a_window_scans_the_longest_unscanned_first_and_ends_once(db) {
         let ([recent, never, paused], node) = (db.add(["recent", "never", "paused"]).await, db.node().await);
