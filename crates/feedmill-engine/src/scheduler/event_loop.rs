@@ -1,6 +1,6 @@
 //! The loop that polls the database for work, leases it and runs it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,7 +44,7 @@ pub struct Scheduler<W> {
     /// The run queue bounds this channel, because each running task sends at most three events.
     events: mpsc::UnboundedReceiver<(FeedNo, TaskEvent)>,
     /// The feeds that have their slots and are being claimed.
-    starting: HashSet<FeedNo>,
+    starting: BTreeSet<FeedNo>,
     tasks: RunningTasks,
     pub(super) deferred: Deferred,
     /// The feeds that the database records as waiting long for a core.
@@ -88,7 +88,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
             backend,
             sender,
             events,
-            starting: HashSet::new(),
+            starting: BTreeSet::new(),
             tasks: RunningTasks::default(),
             deferred: Deferred::default(),
             waiting_long: Vec::new(),
