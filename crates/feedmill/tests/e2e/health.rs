@@ -62,7 +62,9 @@ fn a_database_that_cannot_be_written_is_reported_and_downloads_back_off() {
     limit_files("16384");
     let before = server.requests().len();
     wait_for_probes(&admin, 503);
-    assert_eq!([admin.metric("feedmill_database_up"), admin.metric("feedmill_scheduler_up")], [Some(0.0); 2]);
+    for gauge in ["feedmill_database_up", "feedmill_scheduler_up"] {
+        eventually(gauge, || admin.metric(gauge) == Some(0.0));
+    }
     assert_eq!(admin.get("/status")["scans"]["failure"]["code"], "database");
     assert!(server.requests().len() <= before + 3);
     limit_files("unlimited");
