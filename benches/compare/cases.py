@@ -10,10 +10,12 @@ from .tools import (
     INFLATE,
     LXML,
     NOKOGIRI,
+    OPENPYXL,
     QSV,
     QUICK_XML,
     RESCAN,
     RESCAN_IGNORING,
+    WORKBOOK_SCAN,
     Tool,
     as_baseline,
     at_a_tenth,
@@ -29,9 +31,12 @@ class Case:
     # How many times faster than the first peer Feedmill should be, by wall time.
     speedup: float | None = None
     max_mib: float = 64
+    # Whether the first release cannot do this work, so that no baseline is run.
+    is_new: bool = False
 
     def tools(self) -> tuple[Tool, ...]:
-        return (self.feedmill, as_baseline(self.feedmill), *self.peers)
+        baseline = () if self.is_new else (as_baseline(self.feedmill),)
+        return (self.feedmill, *baseline, *self.peers)
 
 
 TEN_TIMES = Recipe("xml", products=2_000_000)
@@ -45,6 +50,7 @@ CASES = (
     Case("scan-xml-gzip", Recipe("xml", gzip=True), RESCAN, (INFLATE,), speedup=1 / 1.5),
     Case("scan-xml-ignored", Recipe("xml", stamp=True), RESCAN_IGNORING, (QUICK_XML,), speedup=1 / 1.3),
     Case("scan-xml-first", Recipe("xml"), FIRST_SCAN, (LXML,), speedup=5),
+    Case("scan-xlsx", Recipe("xlsx"), WORKBOOK_SCAN, (OPENPYXL,), speedup=10, max_mib=256, is_new=True),
     Case("diff-xml-10x", TEN_TIMES, DIFF, (at_a_tenth(DIFF),), speedup=1 / 12, max_mib=320),
     Case("scan-xml-10x", TEN_TIMES, RESCAN, (at_a_tenth(RESCAN),), speedup=1 / 12, max_mib=320),
 )

@@ -78,6 +78,13 @@ def derive(plain: Feeds, recipe: Recipe, folder: Path) -> Feeds:
     return Feeds(old, new, plain.truth)
 
 
+def to_workbook(plain: Feeds, folder: Path) -> Feeds:
+    """Only the new version is saved, since that takes half a minute and a first scan needs no other."""
+    script, workbook = ROOT / "benches/compare/peers/csv_to_xlsx.py", folder / "new.xlsx"
+    subprocess.run([ROOT / ".tools/python/bin/python", script, plain.new, workbook], check=True)
+    return Feeds(workbook, workbook, plain.truth)
+
+
 class Library:
     """Makes each recipe's feeds once. All cases share them, so none may change or move the files."""
 
@@ -88,9 +95,12 @@ class Library:
     def get(self, recipe: Recipe) -> Feeds:
         if recipe not in self.made:
             folder, plain = Path(tempfile.mkdtemp(dir=self.folder)), replace(recipe, gzip=False, stamp=False)
-            self.made[recipe] = (
-                generate(recipe, folder) if recipe == plain else derive(self.get(plain), recipe, folder)
-            )
+            if recipe.format == "xlsx":
+                self.made[recipe] = to_workbook(self.get(replace(recipe, format="csv")), folder)
+            elif recipe == plain:
+                self.made[recipe] = generate(recipe, folder)
+            else:
+                self.made[recipe] = derive(self.get(plain), recipe, folder)
             # Writing the files back to disk must not be charged to the first tool.
             os.sync()
         return self.made[recipe]

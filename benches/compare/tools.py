@@ -96,6 +96,8 @@ INFLATE = Tool("inflate", "{root}/target/dist/bare-pass gzip {new}", check_size)
 QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",))
 DUCKDB = Tool("duckdb", f"{PYTHON} {PEERS}/duckdb_diff.py {{old}} {{new}}", check_script, ("duckdb",))
 LXML = Tool("lxml", f"{PYTHON} {PEERS}/lxml_diff.py {{old}} {{new}}", check_script, ("lxml",))
+OPENPYXL = Tool("openpyxl", f"{PYTHON} {PEERS}/openpyxl_rows.py {{new}}", check_count, ("openpyxl",))
+WORKBOOK_SCAN = replace(FIRST_SCAN, needs=("xlsxwriter",))
 NOKOGIRI = Tool("nokogiri", f"ruby {PEERS}/nokogiri_diff.rb {{old}} {{new}}", check_script, ("nokogiri",))
 
 

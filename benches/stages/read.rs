@@ -1,7 +1,7 @@
 //! Splitting and parsing on one thread, beside the plain parser of each format.
 
 use criterion::{BatchSize, Criterion, Throughput};
-use feedmill_read::{CHUNK_SIZE, Chunk, Output, Parser, ReadSpec, RecordStream};
+use feedmill_read::{Chunk, Output, Parser, ReadSpec, RecordStream};
 use feedmill_spool::SpoolDir;
 use feedmill_testkit::{Catalogue, Layout};
 use quick_xml::events::Event;
@@ -11,10 +11,7 @@ use crate::PRODUCTS;
 fn open(body: Vec<u8>) -> Box<dyn RecordStream> {
     feedmill_read::open(
         body.into(),
-        &ReadSpec::default(),
-        &SpoolDir::default(),
-        None,
-        CHUNK_SIZE,
+        feedmill_read::OpenOptions::new(&ReadSpec::default(), &SpoolDir::default()),
         &mut Vec::new(),
     )
     .unwrap()

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Identity, Settings, Share, Time};
-use feedmill_read::{Finding, ReadSpec, RecordStream, Watch};
-use feedmill_spool::{Part, SpoolDir};
+use feedmill_read::{OpenOptions, ReadSpec};
+use feedmill_spool::SpoolDir;
 use rayon::ThreadPool;
 
 use crate::{Budget, Result};
@@ -69,16 +69,13 @@ pub struct Context<'a> {
     pub chunk_size: usize,
 }
 
-/// Opens a feed with the context's spool and chunk size.
-pub fn open_stream<'a>(
-    cx: &Context,
-    watch: Watch<'a>,
-    read: &ReadSpec,
-    part: Part,
-    stored: Option<&Identity>,
-    findings: &mut Vec<Finding>,
-) -> Result<Box<dyn RecordStream + 'a>> {
-    feedmill_read::open_watched(part, read, cx.spool, stored, cx.chunk_size, findings, watch)
+/// The options for opening a feed with the context's spool and chunk size.
+pub fn open_options<'a>(
+    cx: &Context<'a>,
+    read: &'a ReadSpec,
+    stored: Option<&'a Identity>,
+) -> OpenOptions<'a> {
+    OpenOptions { stored, chunk_size: cx.chunk_size, ..OpenOptions::new(read, cx.spool) }
 }
 
 /// Fails if the caller has asked for the work to stop.

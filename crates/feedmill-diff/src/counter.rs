@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use feedmill_model::{Code, Error, Identity, MAX_PROBLEMS, Problem, Problems, Stats};
-use feedmill_read::{Chunk, ProblemKind, ProblemSet, StreamSummary, excerpt, key_hint};
+use feedmill_read::{Chunk, Parser, ProblemKind, ProblemSet, StreamSummary, excerpt, key_hint};
 
 use crate::Result;
 
@@ -20,7 +20,9 @@ pub struct RecordCounter {
     /// The line of the first record without a whole key, and a hint that names other possible keys.
     key_advice: Option<(u64, String)>,
     /// The count and the first few examples of each problem code.
-    problems: BTreeMap<&'static str, (u64, Vec<Problem>)>,
+    problems: BTreeMap<String, (u64, Vec<Problem>)>,
+    /// Whether any record was recognised by its raw bytes, and so was not parsed.
+    pub has_recognised: bool,
 }
 
 impl RecordCounter {
@@ -41,9 +43,21 @@ impl RecordCounter {
     }
 
     fn admit_with_problems(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {
-        let line = || Some(chunk.line(index));
-        for (code, message) in problems.describe() {
-            self.note(code, message, 1, key, line);
+        for (kind, code, message) in problems.describe() {
+            self.note(code, 1, || {
+                let details = Parser::explain(&chunk.options, chunk.raw(index));
+                let (problem, detail) = (
+                    in_record(code, message, chunk, index, key),
+                    details.into_iter().find(|it| it.kind == kind),
+                );
+                let Some(detail) = detail else { return problem };
+                Problem {
+                    field: Some(detail.field),
+                    value: detail.value.as_deref().map(shown_key),
+                    hint: detail.hint,
+                    ..problem
+                }
+            });
         }
         if key.is_empty() || problems.has(ProblemKind::PartialKey) {
             self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hint(chunk)));
@@ -52,7 +66,9 @@ impl RecordCounter {
         self.stats.skipped += u64::from(key.is_empty() || problems.rejects_record());
         if key.is_empty() {
             self.keyless += 1;
-            self.note("missing_key", "the record has no key, and was skipped", 1, key, line);
+            self.note("missing_key", 1, || {
+                in_record("missing_key", "the record has no key, and was skipped", chunk, index, key)
+            });
             return false;
         }
         !problems.rejects_record()
@@ -60,24 +76,19 @@ impl RecordCounter {
 
     pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
         self.stats.duplicates += 1;
-        self.note("duplicate_key", "an earlier record has this key, and wins", 1, key, || {
-            Some(chunk.line(index))
-        });
+        let message = "an earlier record has this key, and wins";
+        self.note("duplicate_key", 1, || in_record("duplicate_key", message, chunk, index, key));
     }
 
-    fn note(
-        &mut self,
-        code: &'static str,
-        message: &str,
-        times: u64,
-        key: &str,
-        line: impl Fn() -> Option<u64>,
-    ) {
-        let (count, samples) = self.problems.entry(code).or_default();
+    /// `example` is called only for the first few problems of each code.
+    fn note(&mut self, code: &str, times: u64, example: impl FnOnce() -> Problem) {
+        let (count, samples) = match self.problems.get_mut(code) {
+            Some(known) => known,
+            None => self.problems.entry(code.to_owned()).or_default(),
+        };
         *count += times;
         if samples.len() < MAX_PROBLEMS {
-            let key = (!key.is_empty()).then(|| shown_key(key));
-            samples.push(Problem { code: code.to_owned(), message: message.to_owned(), line: line(), key });
+            samples.push(example());
         }
     }
 
@@ -98,12 +109,17 @@ impl RecordCounter {
     pub fn finish(mut self, summary: &StreamSummary) -> (Stats, Problems) {
         if summary.replaced > 0 {
             let message = "bytes that the encoding does not allow were replaced with U+FFFD";
-            self.note("bad_bytes", message, summary.replaced, "", || None);
+            self.note("bad_bytes", summary.replaced, || Problem::new("bad_bytes", message));
         }
         if summary.has_stray_output {
-            self.note("stray_output", "text before or after the document was passed over", 1, "", || None);
+            let message = "text before or after the document was passed over";
+            self.note("stray_output", 1, || Problem::new("stray_output", message));
         }
-        let counts = self.problems.iter().map(|(code, (count, _))| ((*code).to_owned(), *count)).collect();
+        let unknown_fields = if self.has_recognised { &[][..] } else { &summary.unknown_fields };
+        for problem in summary.problems.iter().chain(unknown_fields) {
+            self.note(&problem.code, 1, || problem.clone());
+        }
+        let counts = self.problems.iter().map(|(code, (count, _))| (code.clone(), *count)).collect();
         // The samples take one example of each code in turn, so that a common problem cannot hide a rare
         // one.
         let turns = self.problems.into_values().flat_map(|(_, samples)| samples.into_iter().enumerate());
@@ -113,6 +129,11 @@ impl RecordCounter {
         samples.sort_by_key(|problem| problem.line);
         (self.stats, Problems { counts, samples })
     }
+}
+
+fn in_record(code: &str, message: &str, chunk: &Chunk, index: usize, key: &str) -> Problem {
+    let (line, key) = (Some(chunk.line(index)), (!key.is_empty()).then(|| shown_key(key)));
+    Problem { line, part: chunk.part.as_deref().map(str::to_owned), key, ..Problem::new(code, message) }
 }
 
 /// Shortens a key for use in a sample and replaces any NUL, because samples are stored with the feed.

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use feedmill_model::{Error, Identity, Names, Problems, Settings, Stats};
-use feedmill_read::{Finding, ReadSpec, excerpt};
+use feedmill_read::{Finding, OpenOptions, ReadSpec, excerpt};
 use feedmill_spool::Part;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::context::open_options;
 use crate::json::RawFields;
 use crate::meter::Meter;
 use crate::snapshot::Snapshot;
@@ -63,7 +64,8 @@ fn read_feed(
 ) -> Result<()> {
     let meter = &Meter::new(cx);
     let watch = &|load| meter.reader(load);
-    let (mut stream, _) = scan::open(cx, watch, read, part, stored, &mut inspector.inspection.detected)?;
+    let options = OpenOptions { checks_identity: true, ..open_options(cx, read, stored) };
+    let (mut stream, _) = scan::open(cx, watch, part, options, &mut inspector.inspection.detected)?;
     let mut blocks = ScratchBlocks::new(cx.spool);
     let applied = scan::apply_records(
         cx,
@@ -77,7 +79,7 @@ fn read_feed(
     let inspection = &mut inspector.inspection;
     let after_format =
         inspection.detected.iter().position(|found| found.name == "format").map_or(0, |at| at + 1);
-    inspection.detected.insert(after_format, stream.encoding());
+    inspection.detected.splice(after_format..after_format, stream.encoding());
     let identity = stream.identity().clone();
     inspection.settings = Settings {
         record: identity.record,

@@ -47,6 +47,7 @@ impl Matcher {
         is_copy: bool,
         keys: &Keys,
     ) {
+        self.counter.has_recognised = true;
         if problems == ProblemSet::default() {
             self.counter.admit_clean();
         } else {

@@ -183,6 +183,7 @@ impl<'a> HttpDownload<'a> {
     async fn receive(&self, response: Response, room: Option<Room>) -> Result<Received, Error> {
         let content_type = values(response.headers(), CONTENT_TYPE).pop();
         let codings = values(response.headers(), CONTENT_ENCODING);
+        let paging = crate::paging::from_headers(response.headers());
         let mut body = BodyReader::new(response);
         let declared = body.declared();
         let mut writer = self.transport.spooler.start(self.request, declared, room)?;
@@ -203,7 +204,7 @@ impl<'a> HttpDownload<'a> {
             return Err(errors::cut_short(writer.bytes(), declared, None));
         }
         let content_encoding = (!codings.is_empty()).then(|| codings.join(", "));
-        Ok(Received::Body(Part { content_type, content_encoding, ..writer.finish().await? }))
+        Ok(Received::Body(Part { content_type, content_encoding, paging, ..writer.finish().await? }))
     }
 
     /// Waits for the server, up to `limit` or the end of the download's time, whichever comes first.

@@ -35,6 +35,7 @@ mod issuer;
 mod keep_alive;
 mod local;
 mod pacing;
+mod paging;
 mod resolver;
 mod source;
 mod spool;

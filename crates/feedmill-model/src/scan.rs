@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Mode, Time};
+use crate::{Code, Mode, Paths, Time};
 
 /// How a scan ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -129,13 +129,16 @@ pub struct FeedStats {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     /// The record element or path. CSV has none.
-    pub record: Option<String>,
+    pub record: Option<Paths>,
     /// The key's fields. Empty when the identity rules of RSS-like feeds apply.
     pub key: Vec<String>,
     /// What it means when a record is absent.
     pub mode: Mode,
     /// Whether rows that share a key form one record.
     pub group_rows: bool,
+    /// Whether a grouped row without a key belongs to the row above it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuation_rows: bool,
 }
 
 /// The removals that the guard holds back.
@@ -155,7 +158,7 @@ pub struct Hold {
 pub const MAX_PROBLEMS: usize = 20;
 
 /// Something in a feed that was repaired or left out without failing the scan.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     /// A stable name for the kind of problem, such as `duplicate_key`.
     pub code: String,
@@ -164,9 +167,34 @@ pub struct Problem {
     /// The line on which the record starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
+    /// The sheet that the record is in, if the feed has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
     /// The record's key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// The field that has the problem.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// The start of that field's value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// What to do about it. Any setting in it is TOML in backticks, ready to be pasted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Problem {
+    /// A problem of the feed as a whole.
+    pub fn new(code: &str, message: impl Into<String>) -> Problem {
+        Problem { code: code.to_owned(), message: message.into(), ..Problem::default() }
+    }
+
+    /// Adds advice.
+    #[must_use]
+    pub fn hint(self, hint: impl Into<String>) -> Problem {
+        Problem { hint: Some(hint.into()), ..self }
+    }
 }
 
 /// Every problem of a scan counted by code, and up to [`MAX_PROBLEMS`] of them in full.

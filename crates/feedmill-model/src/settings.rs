@@ -1,9 +1,10 @@
 //! A feed's settings, under the one set of names that TOML, commands and flags share.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value};
 
 use crate::mask::mask_secrets;
@@ -75,10 +76,12 @@ settings! {
     every: Every, Text;
     /// Lets a feed that rarely changes relax up to this interval
     max_every: Span, Text;
-    /// xml, csv, json or jsonl (detected)
+    /// xml, csv, json, jsonl or sheet (detected)
     format: Format, Text;
-    /// The record element or path (detected)
-    record: String, Text;
+    /// The record element or path, or several to read as one feed (detected)
+    record: Paths, List;
+    /// The sheets of a workbook to read, or "*" for all (default: the first with a table)
+    sheet: Names, List;
     /// The key field, or several for a composite key (detected)
     key: Names, List;
     /// Allows a change of key or record, which starts the feed afresh
@@ -143,7 +146,7 @@ macro_rules! without_secrets {
     ($($type:ty),*) => { $(impl VisitSecrets for $type {})* };
 }
 
-without_secrets!(bool, u64, String, Names, Format, Mode, Every, Share, Size, Span);
+without_secrets!(bool, u64, String, Names, Paths, Format, Mode, Every, Share, Size, Span);
 without_secrets!(BTreeMap<String, Names>, Map<String, Value>);
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -306,6 +309,8 @@ pub enum Format {
     Json,
     /// One JSON value on each line.
     Jsonl,
+    /// A spreadsheet.
+    Sheet,
 }
 
 /// What it means when a stored record is absent from the feed.
@@ -332,6 +337,38 @@ impl<'de> Deserialize<'de> for Names {
                 .map(Names)
                 .map_err(|_| de::Error::custom("expected a name or a list of names")),
         }
+    }
+}
+
+/// One or more record paths. A single one is written as a string, which is what readers of stored and public
+/// JSON expect.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Paths(pub Vec<String>);
+
+impl From<String> for Paths {
+    fn from(path: String) -> Paths {
+        Paths(vec![path])
+    }
+}
+
+impl fmt::Display for Paths {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0.join(", "))
+    }
+}
+
+impl Serialize for Paths {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0[..] {
+            [path] => path.serialize(serializer),
+            paths => paths.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Paths {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Names::deserialize(deserializer).map(|names| Paths(names.0))
     }
 }
 

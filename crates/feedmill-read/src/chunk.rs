@@ -28,6 +28,8 @@ pub struct Chunk {
     pub(crate) longest: usize,
     /// The share of the feed that has been read up to the end of these records.
     pub share: f64,
+    /// The name of the sheet that the records are in, if the feed has several.
+    pub part: Option<Arc<str>>,
 }
 
 impl Chunk {

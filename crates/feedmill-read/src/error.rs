@@ -18,3 +18,9 @@ pub fn excerpt(text: &str) -> String {
 pub fn not_a_feed(what: &str, hint: &str) -> Error {
     Error::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint)
 }
+
+/// A setting for a hint, whose values are names from the feed.
+pub fn setting(name: &str, values: &[impl AsRef<str>]) -> String {
+    let values: Vec<_> = values.iter().map(|value| feedmill_model::clip(value.as_ref(), 300)).collect();
+    feedmill_model::setting_hint(name, values)
+}

@@ -5,8 +5,8 @@
 use feedmill_model::{Code, Error, Format};
 
 use crate::error::excerpt;
-use crate::keys::letters;
 use crate::layout::{Layout, Sample};
+use crate::names::fold;
 use crate::problem::ProblemSet;
 use crate::record::{ParseOptions, Parser, Syntax};
 
@@ -50,7 +50,7 @@ pub fn check(sample: &Sample, located: &Layout) -> Result<(), Error> {
     {
         return Ok(());
     }
-    let is_in = |names: &[&str], name: &str| names.iter().any(|known| known.chars().eq(letters(name)));
+    let is_in = |names: &[&str], name: &str| names.contains(&&*fold(name));
     let is_lone_error = |raw: &[u8]| {
         let mut parser = Parser::default();
         let options = ParseOptions::bare(located.syntax.clone(), spec.limits);
@@ -60,10 +60,14 @@ pub fn check(sample: &Sample, located: &Layout) -> Result<(), Error> {
                 && names().all(|name| is_in(&TEXTS, name) || is_in(&DETAILS, name))
         })
     };
-    let is_error = match (located.record.as_deref(), &located.records[..]) {
+    let is_error = match (located.record.as_ref().and_then(|paths| paths.0.first()), &located.records[..]) {
         (_, []) => false,
         (Some(path), _) if path.rsplit('/').next().is_some_and(|name| is_in(&RECORDS, name)) => true,
-        (Some(path), [only]) => path.starts_with('/') && is_lone_error(&text[only.clone()]),
+        (Some(path), [only]) => {
+            let is_in_list = text[..only.start].trim_ascii_end().ends_with(b"[");
+            let is_alone = path.starts_with('/') || matches!(located.syntax, Syntax::Json) && !is_in_list;
+            is_alone && is_lone_error(&text[only.clone()])
+        }
         (None, [only]) => {
             spec.format != Some(Format::Jsonl)
                 && text.trim_ascii().len() == only.len()

@@ -120,6 +120,10 @@ impl Field {
         routes(true).chain(routes(false)).find_map(|route| Some((route, route.first(tree, record)?)))
     }
 
+    pub fn is_in(&self, tree: &Tree, record: Value) -> bool {
+        self.find(tree, record).is_some()
+    }
+
     pub fn text<'a>(&self, tree: &'a Tree, record: Value) -> Option<&'a str> {
         tree.text_of(self.find(tree, record)?.1)
     }

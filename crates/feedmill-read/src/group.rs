@@ -34,6 +34,9 @@ pub struct Groups {
     rows: Vec<Row>,
     groups: Vec<Group>,
     by_key: HashMap<u128, usize>,
+    /// Whether a row without a key continues the row above, and the group of that row.
+    continues: bool,
+    last_group: Option<usize>,
     handed_out: usize,
     /// The bytes in the spool, and the length of the longest group.
     spooled: usize,
@@ -43,13 +46,15 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn new(dir: &SpoolDir) -> Groups {
+    pub fn new(dir: &SpoolDir, continues: bool) -> Groups {
         let (rows, groups, by_key, parser, output) = Default::default();
         Groups {
             spool: Spool::new(dir),
             rows,
             groups,
             by_key,
+            continues,
+            last_group: None,
             handed_out: 0,
             spooled: 0,
             longest: 0,
@@ -89,9 +94,11 @@ impl Groups {
             let (row, fresh) = (self.rows.len(), self.groups.len());
             self.rows.push(Row { offset: offset + range.start as u64, length: raw.len(), next: None });
             let index = if key.is_empty() {
-                fresh
+                self.last_group.filter(|_| self.continues).unwrap_or(fresh)
             } else {
-                *self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh)
+                *self
+                    .last_group
+                    .insert(*self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh))
             };
             let Some(group) = self.groups.get_mut(index) else {
                 self.groups.push(Group {

@@ -2,16 +2,19 @@
 //!
 //! A stored identity is kept. For a new feed, the settings decide, and the rest is detected from a sample.
 
-use feedmill_model::{Error, Identity, Mode};
+use std::collections::HashSet;
+
+use feedmill_model::{Error, Identity, Mode, Problem};
 
 use crate::chunk::Chunk;
-use crate::error::ErrorAt;
+use crate::error::{ErrorAt, setting};
 use crate::finding::{Finding, note};
 use crate::keys::{FieldStats, shopify_handle};
 use crate::layout::{Layout, Sample};
 use crate::names::eq_ignore_case;
 use crate::problem::ProblemSet;
 use crate::record::{ParseOptions, Parser, ROW_SEPARATOR, Syntax};
+use crate::record_path::agree;
 use crate::spec::ReadSpec;
 
 /// How many records the key is chosen from.
@@ -19,32 +22,34 @@ const SAMPLE_RECORDS: usize = 1000;
 /// The most bytes that the column names of the sampled rows may take, as each row gets a copy of them.
 const SAMPLE_NAME_BYTES: usize = 16 << 20;
 
+/// The code of the problem that says that a new feed would get another identity than the stored one.
+pub const OUTDATED_IDENTITY: &str = "outdated_identity";
+
 /// How the key of a news feed is described in a finding.
 const NEWS_KEY: &str = "guid, else enclosure, else link";
 
 pub fn identify(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -> Result<Identity, ErrorAt> {
     let spec = sample.spec;
     if let Some(stored) = sample.stored {
-        return Ok(from_stored(spec, stored, layout, findings));
+        return Ok(from_stored(sample, stored, layout, findings));
     }
     let handle = match &layout.syntax {
         Syntax::Csv(table) => shopify_handle(&table.columns),
         _ => None,
     };
-    let options = ParseOptions::bare(layout.syntax.clone(), spec.limits);
-    let raws = layout.records.iter().map(|range| &sample.text[range.clone()]);
-    let (is_news, guessed) = with_field_stats(&options, raws, |stats| {
-        (layout.is_syndicated && !stats.has_products(), stats.key())
-    })
-    .map_err(|(index, error)| (layout.records[index].start, error))?;
+    let is_table = matches!(layout.syntax, Syntax::Csv(_));
+    let (is_news, guessed, is_continued) = with_sample_stats(sample, layout, |stats| {
+        let guessed = stats.key(is_table);
+        let key = spec.key.as_ref().map(|names| &names.0).or(guessed.as_ref().ok().map(|key| &key.fields));
+        let is_continued = is_table && key.is_some_and(|key| stats.has_continuation_rows(&key[0]));
+        (layout.is_syndicated && !stats.has_products(), guessed, is_continued && handle.is_none())
+    })?;
     let (key, why) = match (&spec.key, handle) {
         (Some(names), _) => (names.0.clone(), "it is set"),
         (_, Some(handle)) => (vec![handle.clone()], "it is a Shopify export"),
         _ if is_news => (Vec::new(), "it is a news or podcast feed"),
         _ if layout.records.is_empty() => (Vec::new(), "there are no records"),
-        _ => {
-            guessed.map(|(name, why)| (vec![name], why)).map_err(|error| (layout.records[0].start, error))?
-        }
+        _ => guessed.map(|key| (key.fields, key.why)).map_err(|error| (layout.records[0].start, error))?,
     };
     let shown = if is_news && key.is_empty() { NEWS_KEY.to_owned() } else { key.join(", ") };
     note(findings, "key", shown, why);
@@ -56,13 +61,42 @@ pub fn identify(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -
     note(findings, "mode", format!("{mode:?}").to_lowercase(), why);
     let is_by_handle =
         handle.is_some_and(|handle| matches!(&key[..], [name] if eq_ignore_case(name, handle)));
-    let group_rows = spec.group_rows.unwrap_or(is_by_handle);
+    let group_rows = spec.group_rows.unwrap_or(is_by_handle || is_continued);
     if group_rows {
-        let why =
-            if spec.group_rows.is_some() { "it is set" } else { "Shopify has several rows for a product" };
+        let why = match () {
+            () if spec.group_rows.is_some() => "it is set",
+            () if is_continued => "a row without a key continues the row above",
+            () => "Shopify has several rows for a product",
+        };
         note(findings, "group_rows", "true".to_owned(), why);
     }
-    Ok(Identity { record: layout.record.clone(), key, mode, group_rows })
+    let continuation_rows = group_rows && is_continued;
+    Ok(Identity { record: layout.record.clone(), key, mode, group_rows, continuation_rows })
+}
+
+/// The problem to report if a new feed would get another identity than the stored one.
+pub fn outdated(spec: &ReadSpec, stored: &Identity, detected: &Identity) -> Option<Problem> {
+    let has_other_record = match (&stored.record, &detected.record) {
+        (Some(stored), Some(detected)) => !agree(stored, detected),
+        (None, Some(_)) => true,
+        (_, None) => false,
+    };
+    let is_same_key = stored.key.len() == detected.key.len()
+        && stored.key.iter().zip(&detected.key).all(|(a, b)| eq_ignore_case(a.trim(), b.trim()));
+    let is_regrouped = detected.group_rows && !stored.group_rows && spec.group_rows.is_none();
+    if detected.key.is_empty() || is_same_key && !has_other_record && !is_regrouped {
+        return None;
+    }
+    let settings = |identity: &Identity| {
+        let record = identity.record.as_ref().filter(|_| has_other_record);
+        let key = (!identity.key.is_empty()).then(|| setting("key", &identity.key));
+        let grouping = is_regrouped.then(|| format!("`group_rows = {}`", identity.group_rows));
+        let all = [record.map(|paths| setting("record", &paths.0)), key, grouping];
+        all.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    };
+    let message = "the feed keeps the identity of its first scan, but a new feed would be read otherwise";
+    let hint = format!("to start it afresh, set {} and `rekey = true`", settings(detected));
+    Some(Problem::new(OUTDATED_IDENTITY, message).hint(hint))
 }
 
 /// About how much memory `identify` needs.
@@ -79,7 +113,8 @@ fn sample_size(syntax: &Syntax) -> usize {
 }
 
 /// Keeps the stored key. The settings may still override `mode` and `group_rows`.
-fn from_stored(spec: &ReadSpec, stored: &Identity, layout: &Layout, findings: &mut Vec<Finding>) -> Identity {
+fn from_stored(sample: &Sample, stored: &Identity, layout: &Layout, findings: &mut Vec<Finding>) -> Identity {
+    let spec = sample.spec;
     let why = |is_set: bool| if is_set { "it is set" } else { "it is stored" };
     let (mode, group_rows) = (spec.mode.unwrap_or(stored.mode), spec.group_rows.unwrap_or(stored.group_rows));
     let key = if stored.key.is_empty() { NEWS_KEY.to_owned() } else { stored.key.join(", ") };
@@ -89,7 +124,15 @@ fn from_stored(spec: &ReadSpec, stored: &Identity, layout: &Layout, findings: &m
         note(findings, "group_rows", "true".to_owned(), why(spec.group_rows.is_some()));
     }
     let record = layout.record.clone().or_else(|| stored.record.clone());
-    Identity { record, key: stored.key.clone(), mode, group_rows }
+    let is_continued =
+        |stats: &FieldStats| stored.key.first().is_some_and(|key| stats.has_continuation_rows(key));
+    let continuation_rows = match (stored.group_rows, group_rows) {
+        (false, true) if matches!(layout.syntax, Syntax::Csv(_)) => {
+            with_sample_stats(sample, layout, is_continued).unwrap_or(false)
+        }
+        _ => group_rows && stored.continuation_rows,
+    };
+    Identity { record, key: stored.key.clone(), mode, group_rows, continuation_rows }
 }
 
 /// Returns a hint that names the fields that could be the key, judging by the records of one chunk.
@@ -98,15 +141,32 @@ pub fn key_hint(chunk: &Chunk) -> String {
     with_field_stats(&chunk.options, raws, |stats| stats.hint()).unwrap_or_default()
 }
 
+fn with_sample_stats<T>(
+    sample: &Sample,
+    layout: &Layout,
+    read: impl FnOnce(&FieldStats) -> T,
+) -> Result<T, ErrorAt> {
+    let options = ParseOptions::bare(layout.syntax.clone(), sample.spec.limits);
+    let raws = layout.records.iter().map(|range| &sample.text[range.clone()]);
+    with_field_stats(&options, raws, read).map_err(|(index, error)| (layout.records[index].start, error))
+}
+
 /// Parses a sample of records and passes their statistics to `read`. An error comes with its record's index.
 fn with_field_stats<'a, T>(
     options: &ParseOptions,
     raws: impl Iterator<Item = &'a [u8]>,
     read: impl FnOnce(&FieldStats) -> T,
 ) -> Result<T, (usize, Error)> {
-    let (mut parser, mut records) = (Parser::default(), Vec::new());
-    for (index, raw) in raws.take(sample_size(options.syntax())).enumerate() {
-        records.push(parser.build(options, raw, &mut ProblemSet::default()).map_err(|error| (index, error))?);
+    let (mut parser, mut records, mut seen) = (Parser::default(), Vec::new(), HashSet::new());
+    // A copy of a record, or one that is rejected, says nothing about which field tells records apart.
+    for (index, raw) in
+        raws.take(sample_size(options.syntax())).enumerate().filter(|(_, raw)| seen.insert(*raw))
+    {
+        let mut problems = ProblemSet::default();
+        let record = parser.build(options, raw, &mut problems).map_err(|error| (index, error))?;
+        records.push((record, problems.rejects_record()));
     }
-    Ok(read(&FieldStats::new(&parser.tree, &records)))
+    let all_rejected = records.iter().all(|(_, is_rejected)| *is_rejected);
+    let kept = records.into_iter().filter(|(_, is_rejected)| all_rejected || !is_rejected);
+    Ok(read(&FieldStats::new(&parser.tree, &kept.map(|(record, _)| record).collect::<Vec<_>>())))
 }

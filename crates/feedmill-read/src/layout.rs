@@ -1,16 +1,16 @@
 //! Finds the records in the start of a feed, in whichever format it has.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
-use feedmill_model::{Code, Error, Format, Identity};
+use feedmill_model::{Code, Error, Format, Identity, Paths};
 
 use crate::Result;
-use crate::envelope::Envelope;
-use crate::error::{ErrorAt, excerpt};
+use crate::error::{ErrorAt, excerpt, setting};
 use crate::finding::{Finding, Guess, note};
 use crate::json::split::RecordLocation;
 use crate::record::Syntax;
-use crate::record_path::RecordPath;
+use crate::record_path::{ANY, RecordPath, agree, starts_with_any};
 use crate::sniff::sniff;
 use crate::spec::ReadSpec;
 use crate::splitter::Splitter;
@@ -25,6 +25,8 @@ pub struct Sample<'a> {
     pub is_whole: bool,
     pub spec: &'a ReadSpec,
     pub stored: Option<&'a Identity>,
+    /// Whether finding the first record is enough, as it is when nothing has to be chosen from the records.
+    pub is_brief: bool,
 }
 
 /// Where a feed's records are, and how to split and parse them.
@@ -32,7 +34,7 @@ pub struct Layout {
     /// A splitter that is still at the start of the feed.
     pub splitter: Splitter,
     pub syntax: Syntax,
-    pub record: Option<String>,
+    pub record: Option<Paths>,
     /// Whether the document is RSS, RDF, Atom or JSON Feed.
     pub is_syndicated: bool,
     /// The ranges of the records that were found in the sample.
@@ -48,13 +50,13 @@ pub struct Layout {
 impl Sample<'_> {
     /// Finds the layout. Returns `None` if the sample is too short to tell.
     pub fn locate(&self, findings: &mut Vec<Finding>) -> Result<Option<Layout>> {
-        let (format, start, why) = sniff(self.text, self.spec.format)?;
+        let (format, start, why) = sniff(self.text, self.spec.format, self.given(None).is_some())?;
         match format {
             Format::Xml => {
                 note(findings, "format", "xml".to_owned(), why);
                 Ok(Some(self.xml(start, findings)))
             }
-            Format::Csv => {
+            Format::Csv | Format::Sheet => {
                 note(findings, "format", "csv".to_owned(), why);
                 self.csv(findings)
             }
@@ -65,18 +67,28 @@ impl Sample<'_> {
     /// The record path from the settings, else the stored one, else `entries`, which is the news format's
     /// own. A news feed ignores its stored path, so that it can switch between RSS and Atom.
     fn given(&self, entries: Option<&str>) -> Option<Guess> {
-        let guess = |path: &str, why| Guess { path: path.to_owned(), why, is_sure: true };
+        let guess = |path: &Paths, why| Guess { path: path.clone(), why, is_sure: true };
         let stored = self.stored.filter(|stored| !stored.key.is_empty() || entries.is_none());
-        let set = self.spec.record.as_deref().map(|path| guess(path, "it is set"));
-        set.or_else(|| Some(guess(stored?.record.as_deref()?, "it is stored")))
-            .or_else(|| Some(guess(entries?, "the format has its entries there")))
+        let stored = stored.and_then(|stored| stored.record.as_ref());
+        // The stored path is the one that was set, with any `*` that it turned out to need.
+        let is_refined =
+            |set, stored: &&Paths| agree(set, stored) && stored.0.iter().any(|it| it.contains(ANY));
+        let set = self.spec.record.as_ref().map(|set| stored.filter(|it| is_refined(set, it)).unwrap_or(set));
+        set.map(|path| guess(path, "it is set"))
+            .or_else(|| Some(guess(stored?, "it is stored")))
+            .or_else(|| Some(guess(&entries?.to_owned().into(), "the format has its entries there")))
+    }
+
+    /// The key's fields, if they are set or stored.
+    fn key(&self) -> &[String] {
+        let set = self.spec.key.as_ref().map(|names| &names.0);
+        set.or(self.stored.map(|stored| &stored.key)).map_or(&[], Vec::as_slice)
     }
 
     /// Splits the sample with a copy of `splitter`, to see which records it finds.
     fn split_sample(&self, splitter: Splitter, mut syntax: Syntax) -> Layout {
         let (mut trial, mut records) = (splitter.clone(), Vec::new());
-        // With a stored identity no key has to be chosen, so finding the first record is enough.
-        let prefix = &self.text[..if self.stored.is_some() { PREFIX_BYTES.min(self.text.len()) } else { 0 }];
+        let prefix = &self.text[..if self.is_brief { PREFIX_BYTES.min(self.text.len()) } else { 0 }];
         let error = match trial.split(prefix, false, &mut records) {
             Ok(_) if !records.is_empty() => None,
             Ok(used) => {
@@ -102,13 +114,17 @@ impl Sample<'_> {
         }
     }
 
-    /// Tries the path as it is spelt, then regardless of letter case and prefixes.
-    fn try_path(&self, guess: Option<&Guess>, splitter: impl Fn(Option<RecordPath>) -> Splitter) -> Layout {
-        let mut path = guess.map(|guess| RecordPath::new(&guess.path));
-        let mut layout = self.split_sample(splitter(path.clone()), Syntax::Json);
-        if let Some(path) = path.as_mut().filter(|_| layout.records.is_empty()) {
-            path.is_loose = true;
-            layout = self.split_sample(splitter(Some(path.clone())), Syntax::Json);
+    /// Tries a path as it is spelt, then regardless of letter case and prefixes. Several paths are always tried in
+    /// the second way, since the sample may not reach them all.
+    fn try_path(&self, guess: Option<&Guess>, splitter: impl Fn(Vec<RecordPath>) -> Splitter) -> Layout {
+        let paths = guess.map_or(&[][..], |guess| &guess.path.0);
+        let split = |is_loose| {
+            let paths = paths.iter().map(|path| RecordPath::new(path, is_loose)).collect();
+            self.split_sample(splitter(paths), Syntax::Json)
+        };
+        let mut layout = split(paths.len() > 1);
+        if paths.len() == 1 && layout.records.is_empty() {
+            layout = split(true);
         }
         layout.is_sure &= guess.is_none_or(|guess| guess.is_sure);
         Layout { record: guess.map(|guess| guess.path.clone()), ..layout }
@@ -116,71 +132,89 @@ impl Sample<'_> {
 
     fn xml(&self, start: usize, findings: &mut Vec<Finding>) -> Layout {
         let (document, limits) = (&self.text[start..], self.spec.limits);
-        let outline = || xml::detect::Outline::new(document, limits.depth);
+        let outline = || xml::detect::Outline::new(document, limits.depth, self.key());
         let entries = xml::detect::entry_element(document);
         let guess = self.given(entries).or_else(|| outline().guess());
-        let splitter =
-            |path| Splitter::Xml(xml::split::Splitter::new(path, start, limits, Envelope::default()).into());
+        let splitter = |path| Splitter::Xml(xml::split::Splitter::new(path, start, limits).into());
         let mut layout = self.try_path(guess.as_ref(), splitter);
         layout.is_syndicated = entries.is_some();
         if layout.records.is_empty() {
             let outline = outline();
             let elsewhere = outline.guess().filter(|other| other.is_sure || entries.is_none());
             if let Some(other) = elsewhere.as_ref().filter(|_| self.given(None).is_none()) {
-                note(findings, "record", other.path.clone(), other.why);
+                note(findings, "record", other.path.to_string(), other.why);
                 return self.try_path(Some(other), splitter);
             }
             let may_be_empty = elsewhere.is_none() && (entries.is_some() || outline.may_be_empty());
             layout.if_empty = (!may_be_empty).then(|| no_records(guess.as_ref(), elsewhere.as_ref()));
         }
-        guess.inspect(|guess| note(findings, "record", guess.path.clone(), guess.why));
+        guess.inspect(|guess| note(findings, "record", guess.path.to_string(), guess.why));
         layout
     }
 
     fn json(&self, format: Format, why: &str, findings: &mut Vec<Finding>) -> Layout {
-        let outline = json::detect::Outline::new(self.text);
-        let splitter = |location| {
-            Splitter::Json(json::split::Splitter::new(location, self.spec.limits, Envelope::default()))
+        let start = json::detect::Start::new(self.text);
+        let outline = LazyCell::new(|| json::outline::Outline::new(self.text, self.key()));
+        let splitter = |location| Splitter::Json(json::split::Splitter::new(location, self.spec.limits));
+        let is_array = self.text.trim_ascii_start().starts_with(b"[");
+        let mut guess = match (self.given(start.is_json_feed.then_some("items")), self.stored) {
+            _ if format == Format::Jsonl || start.is_followed => None,
+            (_, Some(stored)) if is_array && !stored.record.as_ref().is_some_and(starts_with_any) => None,
+            (Some(given), _) => Some(given),
+            // A key that is a path shows that each record wraps an object, and that object may hold lists.
+            (None, Some(stored))
+                if !outline.0[0].children.iter().any(|child| is_key_in(&outline.0[*child].name, stored)) =>
+            {
+                outline.moved_records()
+            }
+            (None, Some(_)) => None,
+            (None, None) => outline.guess(),
         };
-        let is_array = self.text.trim_ascii_start().starts_with(b"[") && format != Format::Jsonl;
-        let given = self.given(outline.is_json_feed.then_some("items"));
-        // A JSON Lines feed may shrink to one line. An array in that line must not be taken for the records.
-        let is_one_line = self.stored.is_some() && given.is_none() && outline.has_id;
-        let guess = given.or_else(|| outline.guess().filter(|_| !is_one_line));
-        let is_lines = format == Format::Jsonl || outline.is_followed || guess.is_none() && !is_array;
+        if self.stored.is_none() && self.spec.record.is_some() {
+            for path in guess.iter_mut().flat_map(|guess| &mut guess.path.0) {
+                *path = outline.keyed_at(path).unwrap_or_else(|| path.clone());
+            }
+        }
+        let is_lines = format == Format::Jsonl || guess.is_none() && !is_array;
         match is_lines && format != Format::Jsonl {
             true => note(findings, "format", "jsonl".to_owned(), "each object at the top is a record"),
             false => note(findings, "format", if is_lines { "jsonl" } else { "json" }.to_owned(), why),
         }
-        if is_lines || is_array {
-            return self.split_sample(
-                splitter(if is_lines { RecordLocation::Lines } else { RecordLocation::TopArray }),
-                Syntax::Json,
-            );
+        let at_the_top = || {
+            let location = if is_lines { RecordLocation::Lines } else { RecordLocation::TopArray };
+            self.split_sample(splitter(location), Syntax::Json)
+        };
+        let Some(guess) = guess else { return at_the_top() };
+        let mut layout = self.try_path(Some(&guess), |paths| splitter(RecordLocation::Under(paths)));
+        if is_array && !starts_with_any(&guess.path) {
+            if layout.records.is_empty() || guess.path.0 == [ANY] {
+                return at_the_top();
+            }
+            layout.record = Some(Paths(guess.path.0.iter().map(|path| format!("{ANY}/{path}")).collect()));
         }
-        let mut layout = self.try_path(guess.as_ref(), |path| {
-            splitter(path.map_or(RecordLocation::Nowhere, RecordLocation::Under))
-        });
-        layout.is_syndicated = outline.is_json_feed;
-        layout.if_empty = Some(no_records(guess.as_ref(), outline.guess().as_ref()));
-        guess.inspect(|guess| note(findings, "record", guess.path.clone(), guess.why));
+        layout.is_syndicated = start.is_json_feed;
+        if layout.records.is_empty() {
+            layout.if_empty = Some(no_records(Some(&guess), outline.guess().as_ref()));
+        }
+        note(findings, "record", guess.path.to_string(), guess.why);
         layout
     }
 
     fn csv(&self, findings: &mut Vec<Finding>) -> Result<Option<Layout>> {
-        let set = self.spec.key.as_ref().map(|names| &names.0);
-        let key = set.or(self.stored.map(|stored| &stored.key)).map_or(&[][..], Vec::as_slice);
+        let key = self.key();
         let Some(found) = csv::detect::detect(self.text, self.is_whole, self.spec, key, findings)? else {
             return Ok(None);
         };
         let columns = &found.table.columns;
         let has_key = |column: &String| match key.is_empty() {
-            true => crate::keys::is_id_name(column),
+            true => crate::vocabulary::is_id_name(column),
             false => key.iter().any(|name| crate::names::eq_ignore_case(name.trim(), column)),
         };
         // An error text such as "Service unavailable" also reads as a header without rows, but it names no
         // key.
-        let if_empty = if !columns.iter().any(has_key) {
+        let if_empty = if found.splitter.trailer.is_some() {
+            None
+        } else if !columns.iter().any(has_key) {
             let start = excerpt(String::from_utf8_lossy(&self.text[..self.text.len().min(400)]).trim());
             let message = format!("the body has no rows, and no header that names a key: {start:?}");
             Some(
@@ -199,16 +233,21 @@ impl Sample<'_> {
     }
 }
 
+fn is_key_in(object: &str, identity: &Identity) -> bool {
+    identity.key.iter().any(|key| key.split_once('/').is_some_and(|(first, _)| first == object))
+}
+
 fn no_records(expected: Option<&Guess>, elsewhere: Option<&Guess>) -> Error {
     let Some(expected) = expected else {
         return Error::new(Code::NotAFeed, "the document holds no list of records")
             .hint("it may be an error message; if it is the feed, set `record`");
     };
-    let error = Error::new(Code::RecordMissing, format!("there is no `{}` record", excerpt(&expected.path)));
+    let message = format!("there is no `{}` record", excerpt(&expected.path.to_string()));
+    let error = Error::new(Code::RecordMissing, message);
     match elsewhere {
         Some(other) => error.hint(format!(
-            "the records seem to be `{}`; set `record`, and `rekey` if the feed was scanned before",
-            excerpt(&other.path)
+            "the records seem to be elsewhere; set {}, and `rekey = true` if the feed was scanned before",
+            setting("record", &other.path.0)
         )),
         None => error.hint("the document may be an error message; `feedmill inspect` shows how it reads"),
     }

@@ -6,12 +6,12 @@
 //! on the raw bytes and the chunk's [`ParseOptions`], so a caller can skip records that it has seen before.
 //!
 //! ```
-//! use feedmill_read::{CHUNK_SIZE, Chunk, Output, Parser, ReadSpec};
+//! use feedmill_read::{Chunk, OpenOptions, Output, Parser, ReadSpec};
 //! use feedmill_spool::{Part, SpoolDir};
 //!
 //! let part = Part::from(b"id;price\nA1;12,90\n".to_vec());
 //! let (spec, spool) = (ReadSpec::default(), SpoolDir::default());
-//! let mut stream = feedmill_read::open(part, &spec, &spool, None, CHUNK_SIZE, &mut Vec::new())?;
+//! let mut stream = feedmill_read::open(part, OpenOptions::new(&spec, &spool), &mut Vec::new())?;
 //!
 //! let (mut chunk, mut output) = (Chunk::default(), Output::default());
 //! assert!(stream.next_chunk(&mut chunk)?);
@@ -24,6 +24,7 @@
 mod bytes;
 mod chunk;
 mod csv;
+mod detect;
 mod encoding_label;
 mod envelope;
 mod error;
@@ -37,39 +38,45 @@ mod keys;
 mod layout;
 mod limits;
 mod load;
+mod name_check;
 mod names;
 mod news;
+mod open;
+mod parts;
+mod passed_over;
 mod portions;
 mod problem;
 mod reader;
 mod record;
 mod record_path;
 mod shape;
+mod sheet;
 mod simd;
 mod sniff;
 mod spec;
 mod splitter;
 mod stream;
+mod surroundings;
 mod tree;
+mod vocabulary;
 mod xml;
 
 pub use bytes::{decode_text, likely_text_bytes};
 pub use chunk::Chunk;
 pub use error::excerpt;
 pub use finding::Finding;
-pub use identity::key_hint;
+pub use identity::{OUTDATED_IDENTITY, key_hint};
 pub use json::write_string;
-pub use keys::ID_NAMES;
 pub use load::{Load, Watch, spool_memory, still_to_come, table_memory};
 pub use news::{EntryHashes, Info};
-pub use problem::{ProblemKind, ProblemSet};
-pub use reader::{open, open_watched};
+pub use open::{OpenOptions, open, open_watched};
+pub use problem::{Detail, ProblemKind, ProblemSet};
 pub use record::{MAX_KEY_BYTES, Output, ParseOptions, Parser, Record};
 pub use spec::ReadSpec;
 pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 
 /// Must be raised whenever the same bytes may be read differently. Stored raw hashes, body hashes and
 /// validators then stop matching, so every feed is downloaded and parsed again once.
-pub const READER_VERSION: u32 = 2;
+pub const READER_VERSION: u32 = 3;
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

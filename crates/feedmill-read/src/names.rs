@@ -1,5 +1,8 @@
 //! Compares and splits the names of fields and elements.
 
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
 /// Whether two names are equal apart from their letter case.
 pub fn eq_ignore_case(a: &str, b: &str) -> bool {
     match a.is_ascii() || b.is_ascii() {
@@ -11,4 +14,19 @@ pub fn eq_ignore_case(a: &str, b: &str) -> bool {
 /// Splits an XML name into its namespace prefix, which may be empty, and its local part.
 pub fn split_prefix(name: &str) -> (&str, &str) {
     name.bytes().position(|byte| byte == b':').map_or(("", name), |at| (&name[..at], &name[at + 1..]))
+}
+
+/// A name without its prefix, letter case, accents and punctuation.
+pub fn fold(name: &str) -> String {
+    let local = name.trim_end_matches([':', ' ']).rsplit(':').next().unwrap_or(name);
+    let plain = |letter: char| match letter {
+        'ı' => 'i',
+        'ł' => 'l',
+        'ø' => 'o',
+        'đ' => 'd',
+        'ς' => 'σ',
+        letter => letter,
+    };
+    let letters = local.nfd().filter(|c| c.is_alphanumeric() && !is_combining_mark(*c));
+    letters.flat_map(char::to_lowercase).map(plain).collect::<String>().replace('ß', "ss")
 }

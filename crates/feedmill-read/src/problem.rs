@@ -33,9 +33,13 @@ pub enum ProblemKind {
     NoFields = 12,
     /// The key has a NUL or is too long for a database, so the record is rejected.
     BadKey = 13,
+    /// A number was wanted, and the value is not one.
+    NotANumber = 14,
+    /// The row has nothing but its key, as a heading between the products would.
+    KeyOnly = 15,
 }
 
-const DESCRIPTIONS: [(ProblemKind, &str, &str); 14] = [
+const DESCRIPTIONS: [(ProblemKind, &str, &str); 16] = [
     (ProblemKind::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (ProblemKind::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (ProblemKind::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
@@ -58,21 +62,23 @@ const DESCRIPTIONS: [(ProblemKind, &str, &str); 14] = [
     (ProblemKind::TotalRow, "total_row", "the row sums up the others, and was rejected"),
     (ProblemKind::NoFields, "no_fields", "the record has none of the fields that `fields` names"),
     (ProblemKind::BadKey, "bad_key", "the key has a NUL or is over 2,048 bytes, and the record was skipped"),
+    (ProblemKind::NotANumber, "not_a_number", "a number was wanted, and the value is not one"),
+    (ProblemKind::KeyOnly, "key_only", "the row has nothing but its key, and may be a heading"),
 ];
 
 /// The kinds of problem that one record has, as one bit for each [`ProblemKind`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct ProblemSet(pub u16);
+pub struct ProblemSet(pub u32);
 
 impl ProblemSet {
     /// Adds a kind to the set.
     pub fn add(&mut self, kind: ProblemKind) {
-        self.0 |= 1 << kind as u16;
+        self.0 |= 1 << kind as u32;
     }
 
     /// Whether the set contains a kind.
     pub fn has(self, kind: ProblemKind) -> bool {
-        self.0 & 1 << kind as u16 != 0
+        self.0 & 1 << kind as u32 != 0
     }
 
     /// Whether the record is skipped because of these problems. Its key then keeps its previous state.
@@ -80,11 +86,43 @@ impl ProblemSet {
         self.has(ProblemKind::LongRow) || self.has(ProblemKind::TotalRow) || self.has(ProblemKind::BadKey)
     }
 
-    /// The code and the message of each kind in the set.
-    pub fn describe(self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        DESCRIPTIONS
-            .into_iter()
-            .filter(move |(kind, ..)| self.has(*kind))
-            .map(|(_, code, message)| (code, message))
+    /// Each kind in the set, with its code and its message.
+    pub fn describe(self) -> impl Iterator<Item = (ProblemKind, &'static str, &'static str)> {
+        DESCRIPTIONS.into_iter().filter(move |(kind, ..)| self.has(*kind))
+    }
+}
+
+/// The field behind one of a record's problems.
+#[derive(Clone, Debug)]
+pub struct Detail {
+    /// The problem.
+    pub kind: ProblemKind,
+    /// The field's name.
+    pub field: String,
+    /// The start of its value, if it has one.
+    pub value: Option<String>,
+    /// What to set in order to mend it.
+    pub hint: Option<String>,
+}
+
+/// Collects a record's problems. Their details are wanted only for the few records that are shown as examples.
+pub struct ProblemLog<'a> {
+    pub set: &'a mut ProblemSet,
+    pub details: Option<&'a mut Vec<Detail>>,
+}
+
+impl ProblemLog<'_> {
+    pub fn add(
+        &mut self,
+        kind: ProblemKind,
+        field: &str,
+        value: Option<&str>,
+        hint: impl FnOnce() -> Option<String>,
+    ) {
+        if let Some(details) = self.details.as_mut().filter(|_| !self.set.has(kind)) {
+            let value = value.map(|value| feedmill_model::clip(value, 60));
+            details.push(Detail { kind, field: field.to_owned(), value, hint: hint() });
+        }
+        self.set.add(kind);
     }
 }

@@ -2,65 +2,32 @@
 
 use std::sync::Arc;
 
-use feedmill_model::{Code, Error, Identity, Mode, Size};
-use feedmill_spool::{Data, Part, SpoolDir};
+use feedmill_model::{Code, Error, Identity, Mode, Problem, Size};
+use feedmill_spool::{Data, Paging};
 
-use crate::Result;
 use crate::bytes::Text;
 use crate::chunk::{Chunk, line_ends};
+use crate::detect::detect;
 use crate::error::ErrorAt;
-use crate::finding::{Finding, note};
+use crate::finding::Finding;
 use crate::group::Groups;
-use crate::identity::{identify, identify_memory};
-use crate::layout::{Layout, Sample};
+use crate::identity::outdated;
+use crate::layout::Layout;
 use crate::limits::Limits;
-use crate::load::{Watch, still_to_come};
-use crate::news::Info;
+use crate::load::still_to_come;
+use crate::name_check::NameCheck;
 use crate::portions::Portions;
-use crate::problem::ProblemSet;
-use crate::record::{ParseOptions, Parser, Syntax};
-use crate::spec::ReadSpec;
+use crate::record::{ParseOptions, Syntax};
 use crate::splitter::Splitter;
 use crate::stream::{RecordStream, StreamSummary};
-
-/// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
-const SAMPLE_SIZES: [usize; 3] = [256 << 10, 2 << 20, 8 << 20];
+use crate::surroundings::Surroundings;
+use crate::{OpenOptions, Result};
 
 /// How much more filler than data a feed may have, unless `max_decoded_size` is raised. A spreadsheet with a
 /// million empty rows of a few hundred columns has less.
 const FILLER_BYTES: u64 = 512 << 20;
 
-/// Unpacks and decodes a body, detects its layout, and returns its records as a stream.
-///
-/// `stored` is the identity from the feed's last scan, which takes the place of detecting one. A chunk
-/// holds about `chunk_size` bytes, and every size gives the same records. What is detected is added to
-/// `findings`, even if a later step fails.
-pub fn open(
-    part: Part,
-    spec: &ReadSpec,
-    spool: &SpoolDir,
-    stored: Option<&Identity>,
-    chunk_size: usize,
-    findings: &mut Vec<Finding>,
-) -> Result<Box<dyn RecordStream>> {
-    open_watched(part, spec, spool, stored, chunk_size, findings, &|_| Ok(()))
-}
-
-/// Like [`open`], but tells `watch` what the reader needs as it works, and lets it stop the reader.
-pub fn open_watched<'a>(
-    part: Part,
-    spec: &ReadSpec,
-    spool: &SpoolDir,
-    stored: Option<&Identity>,
-    chunk_size: usize,
-    findings: &mut Vec<Finding>,
-    watch: Watch<'a>,
-) -> Result<Box<dyn RecordStream + 'a>> {
-    let text = Text::open(part, spec, spool, watch)?;
-    Ok(Box::new(Reader::open(text, spec, spool, stored, chunk_size, findings)?))
-}
-
-struct Reader<'a> {
+pub struct Reader<'a> {
     identity: Identity,
     chunk_size: usize,
     text: Text<'a>,
@@ -74,6 +41,8 @@ struct Reader<'a> {
     /// The offset of `rest` in the decoded text.
     offset: u64,
     records: u64,
+    /// How many records the feed's earlier parts have.
+    earlier_records: u64,
     max_records: u64,
     /// The raw bytes of all the records so far.
     record_bytes: u64,
@@ -84,51 +53,30 @@ struct Reader<'a> {
     /// Present if rows with the same key form one record.
     groups: Option<Groups>,
     portions: Portions,
+    surroundings: Surroundings,
+    names: Option<Arc<NameCheck>>,
+    /// Present if a new feed would get another identity.
+    outdated: Option<Problem>,
 }
 
 impl<'a> Reader<'a> {
-    fn open(
+    pub fn open(
         mut text: Text<'a>,
-        spec: &ReadSpec,
-        spool: &SpoolDir,
-        stored: Option<&Identity>,
-        chunk_size: usize,
+        options: OpenOptions,
+        paging: Paging,
+        names: Option<Arc<NameCheck>>,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader<'a>> {
-        let limits = spec.limits;
-        if !text.layers.names.is_empty() {
-            note(findings, "compression", text.layers.names.join(" + "), "its first bytes say so");
-        }
-        let (noted, line) = (findings.len(), 1 + text.dropped.1 as u64);
-        let mut sizes = SAMPLE_SIZES.into_iter().chain([limits.size.saturating_add(SAMPLE_SIZES[2])]);
-        let (layout, identity) = loop {
-            let size = sizes.next().ok_or_else(|| limits.too_large())?;
-            text.peek(size)?;
-            let (start, is_whole) = text.peeked();
-            // Detection lists the sample's records, and may copy its header.
-            let listing = start.len() + 16 * line_ends(start) as usize;
-            text.report(listing)?;
-            let sample = Sample { text: start, is_whole, spec, stored };
-            findings.truncate(noted);
-            let Some(mut layout) = sample.locate(findings)? else {
-                if is_whole {
-                    return Err(crate::error::truncated("the file ends within its header"));
-                }
-                continue;
-            };
-            let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));
-            // A structural error is reported first, because any other error would only be a result of it.
-            if let Some(error) = layout.error.take() {
-                return Err(place(error));
-            }
-            let is_key_given = stored.is_some() || spec.key.is_some() && layout.record.is_some();
-            let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_key_given || !layout.records.is_empty());
-            if layout.is_sure || is_whole || has_seen_enough {
-                text.report(listing + identify_memory(&sample, &layout))?;
-                crate::error_response::check(&sample, &layout)?;
-                let identity = identify(&sample, &layout, findings).map_err(place)?;
-                break (layout, identity);
-            }
+        let OpenOptions { spec, spool, stored, checks_identity, chunk_size } = options;
+        let (limits, line) = (spec.limits, 1 + text.dropped.1 as u64);
+        let (layout, identity) = detect(&mut text, spec, stored, findings)??;
+        let first = layout.records.first().map(|range| &text.peeked().0[range.clone()]);
+        let surroundings = Surroundings::new(first, &layout.syntax, paging, spec);
+        let outdated = match stored.filter(|_| checks_identity) {
+            Some(_) => detect(&mut text, spec, None, &mut Vec::new())?
+                .ok()
+                .and_then(|(_, new)| outdated(spec, &identity, &new)),
+            None => None,
         };
         let Layout { mut splitter, syntax, is_syndicated, if_empty, records, .. } = layout;
         let is_news = is_syndicated && (identity.key.is_empty() || identity.mode == Mode::Rolling);
@@ -137,11 +85,14 @@ impl<'a> Reader<'a> {
             return Err(error.hint("if that is meant, set `key` and `rekey`"));
         }
         if let Some(envelope) = splitter.envelope() {
-            envelope.0 = is_news.then(Vec::new);
+            envelope.is_open = true;
+        }
+        if let (Some(names), Syntax::Csv(table)) = (&names, &syntax) {
+            names.see_columns(&table.columns);
         }
         Ok(Reader {
-            options: Arc::new(ParseOptions::new(syntax, spec, &identity, is_news)),
-            groups: identity.group_rows.then(|| Groups::new(spool)),
+            options: Arc::new(ParseOptions::new(syntax, spec, &identity, is_news, names.clone())),
+            groups: identity.group_rows.then(|| Groups::new(spool, identity.continuation_rows)),
             identity,
             chunk_size,
             text,
@@ -151,13 +102,23 @@ impl<'a> Reader<'a> {
             line,
             offset: 0,
             records: 0,
+            earlier_records: 0,
             max_records: spec.max_records,
             record_bytes: 0,
             max_filler: FILLER_BYTES.max(spec.max_decoded_size / 8),
             portions: Portions::default(),
             is_done: false,
             if_empty,
+            surroundings,
+            names,
+            outdated,
         })
+    }
+
+    /// Makes this reader the continuation of one that has read the previous part of the same feed.
+    pub fn continue_from(&mut self, previous: &mut Reader) {
+        (self.earlier_records, self.outdated) =
+            (previous.earlier_records + previous.records, previous.outdated.take());
     }
 
     /// Fails if the text so far is mostly blank rows, white space and comments, and there is a lot of it.
@@ -176,7 +137,7 @@ impl<'a> Reader<'a> {
     /// Notes the memory that the reader holds, of which `gathered` grows with the feed.
     fn note_memory(&mut self, gathered: usize) {
         // The envelope is parsed at the end, which takes several times its size.
-        let envelope = self.splitter.envelope().and_then(|envelope| envelope.0.as_ref()).map_or(0, Vec::len);
+        let envelope = self.splitter.envelope().map_or(0, |envelope| envelope.text.len());
         let held = gathered + self.rest.capacity() + self.portions.memory() + 6 * envelope;
         let share = if self.is_done { 1.0 } else { self.text.share(self.offset) };
         self.text.reader_memory = (held as u64, still_to_come(gathered as u64, share));
@@ -229,7 +190,7 @@ impl<'a> Reader<'a> {
             }
         }
         self.records += chunk.records.len() as u64;
-        if self.records > self.max_records {
+        if self.earlier_records + self.records > self.max_records {
             let message = format!("the feed has more than {} records", self.max_records);
             return Err(Error::new(Code::TooLarge, message).hint("raise `max_records`"));
         }
@@ -281,24 +242,21 @@ impl RecordStream for Reader<'_> {
         self.text.body().consumed()
     }
 
-    fn encoding(&self) -> Finding {
+    fn encoding(&self) -> Option<Finding> {
         let (encoding, why) = self.text.choice;
-        Finding { name: "encoding", value: encoding.name().to_lowercase(), why: why.to_owned() }
+        Some(Finding { name: "encoding", value: encoding.name().to_lowercase(), why: why.to_owned() })
     }
 
     fn finish(mut self: Box<Self>) -> StreamSummary {
-        let syntax = match self.splitter {
-            Splitter::Xml(_) => Syntax::Xml(Default::default()),
-            _ => Syntax::Json,
-        };
-        let envelope = self.splitter.envelope().and_then(|envelope| envelope.0.take());
-        let info = envelope.and_then(|envelope| {
-            let mut parser = Parser::default();
-            let document =
-                parser.build(&ParseOptions::bare(syntax, self.limits), &envelope, &mut ProblemSet::default());
-            Some(Info::new(&parser.tree, document.ok()?))
-        });
         let has_stray_output = matches!(&self.splitter, Splitter::Xml(xml) if xml.has_stray_output);
-        StreamSummary { info, replaced: self.text.replaced, has_stray_output }
+        let envelope =
+            self.splitter.envelope().map(|envelope| std::mem::take(&mut envelope.text)).unwrap_or_default();
+        let (info, mut problems) =
+            self.surroundings.read(&envelope, &self.options, &self.identity, self.records);
+        problems.extend(self.outdated);
+        let has_records = self.earlier_records + self.records > 0;
+        let unknown_fields =
+            self.names.filter(|_| has_records).map(|names| names.unknown()).unwrap_or_default();
+        StreamSummary { info, replaced: self.text.replaced, has_stray_output, problems, unknown_fields }
     }
 }

@@ -4,6 +4,7 @@ use feedmill_model::{Code, Error, Format};
 use memchr::memmem;
 
 use crate::Result;
+use crate::names::split_prefix;
 use crate::xml::token::{Token, token};
 
 /// How many bytes of stray output, such as PHP warnings, may come before an XML document.
@@ -14,7 +15,13 @@ const HTML_TAGS: [&str; 20] = [
 ];
 
 /// The format, where the document starts, and the reason. JSON lines are reported as JSON.
-pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'static str)> {
+///
+/// A bare HTML table is read as XML if the feed has a record path or the format is set.
+pub fn sniff(
+    sample: &[u8],
+    set: Option<Format>,
+    has_record_path: bool,
+) -> Result<(Format, usize, &'static str)> {
     let text = sample.trim_ascii_start();
     let head = &text[..text.len().min(STRAY_OUTPUT)];
     if text.is_empty() {
@@ -39,16 +46,25 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
     // Some HTML tag names, such as `a`, are also used for the root of a real feed.
     let is_declared = text.starts_with(b"<?xml") && first_tag.as_deref() != Some("html");
     let is_short_name = first_tag.as_deref() == Some("a");
-    if is_page && !is_declared && !is_short_name {
+    let is_bare_table = first_tag.as_deref() == Some("table") && has_tag(head, "<td");
+    let is_html = is_page && !is_declared && !is_short_name;
+    if is_html && is_only_a_table(head) || is_bare_table && set.is_none() && !has_record_path {
+        return refuse("an HTML table", "if it is a spreadsheet export, set `format = \"sheet\"`");
+    }
+    if is_html {
         return refuse(
             "an HTML page",
             "open the URL in a browser: it may be a login, error or bot-check page",
         );
     }
-    match first_tag.as_deref() {
-        Some("svg") => return refuse("an SVG image", "check that the URL leads to the feed itself"),
-        Some("workbook") => return refuse("an Excel spreadsheet", "save it as CSV"),
-        _ => {}
+    if first_tag.as_deref() == Some("svg") {
+        return refuse("an SVG image", "check that the URL leads to the feed itself");
+    }
+    if text.starts_with(b"{\\rtf") {
+        return refuse("a Rich Text document", "save it as plain text");
+    }
+    if text.starts_with(b"version https://git-lfs.") {
+        return refuse("a Git LFS pointer", "use the URL of the file's content");
     }
     if set != Some(Format::Csv) && is_json_after_a_note(head) {
         return Err(Error::new(Code::Malformed, "the JSON starts with a comment or a code fence")
@@ -57,6 +73,11 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
     }
     let controls = head.iter().take(1024).filter(|byte| **byte < 9 || (14..27).contains(*byte)).count();
     Ok(match set {
+        Some(Format::Sheet) if is_markup || is_json => {
+            let error = Error::new(Code::NotAFeed, "the body is XML or JSON, not a spreadsheet");
+            return Err(error.hint("leave `format` out to have it detected"));
+        }
+        Some(Format::Sheet) => (Format::Csv, 0, "the spreadsheet is really delimited text"),
         Some(format) => (format, 0, "it is set"),
         None if text[0] == b'<' => (Format::Xml, 0, "it starts with a tag"),
         None if is_json => (Format::Json, 0, "it starts with a bracket"),
@@ -65,6 +86,43 @@ pub fn sniff(sample: &[u8], set: Option<Format>) -> Result<(Format, usize, &'sta
         }
         None => (Format::Csv, 0, "it is neither XML nor JSON"),
     })
+}
+
+/// What kind of spreadsheet a text is, if it is one.
+pub fn sniff_sheet(sample: &[u8], set: Option<Format>) -> Option<TextSheet> {
+    let text = sample.trim_ascii_start();
+    if !text.starts_with(b"<") || set.is_some_and(|format| format != Format::Sheet) {
+        return None;
+    }
+    let name = String::from_utf8_lossy(first_tag(text)?).to_lowercase();
+    match split_prefix(&name).1 {
+        "workbook" => Some(TextSheet::Excel),
+        "document" if has_tag(&text[..text.len().min(STRAY_OUTPUT)], "opendocument.spreadsheet") => {
+            Some(TextSheet::OpenDocument)
+        }
+        name if set.is_some() && (name == "table" || HTML_TAGS.contains(&name)) => Some(TextSheet::Html),
+        _ => None,
+    }
+}
+
+/// A spreadsheet that is written as markup.
+#[derive(Clone, Copy)]
+pub enum TextSheet {
+    /// XML Spreadsheet 2003.
+    Excel,
+    /// A flat OpenDocument file.
+    OpenDocument,
+    Html,
+}
+
+fn has_tag(text: &[u8], start: &str) -> bool {
+    memmem::find(&text.to_ascii_lowercase(), start.as_bytes()).is_some()
+}
+
+/// Whether a page is an export for Excel, which has a table and none of a web page's forms and scripts.
+fn is_only_a_table(page: &[u8]) -> bool {
+    has_tag(page, "schemas-microsoft-com:office:excel")
+        || has_tag(page, "<table") && !["<form", "<script", "<h1", "<p>"].iter().any(|tag| has_tag(page, tag))
 }
 
 /// Whether the text starts like JSON. A bracket is not enough, since a CSV header may be `[id],[name]`.

@@ -1,13 +1,15 @@
 //! A feed's reading settings, checked once and put in the form that the readers use.
 
 use encoding_rs::Encoding;
-use feedmill_model::{Error, Format, Identity, Mode, Names, Settings};
+use feedmill_model::{Error, Format, Identity, Mode, Names, Paths, Settings};
 
 use crate::Result;
 use crate::encoding_label::encoding_named;
+use crate::field::Field;
 use crate::limits::Limits;
+use crate::name_check::UsedName;
 use crate::names::eq_ignore_case;
-use crate::record_path::RecordPath;
+use crate::record_path::{agree, starts_with_any};
 use crate::shape::Shape;
 
 /// The highest `max_record_size`. Offsets within a record are 32 bits wide, and repairs may lengthen it.
@@ -27,11 +29,15 @@ pub struct ReadSpec {
     pub(crate) quote: Option<u8>,
     pub(crate) skip_rows: Option<u64>,
     pub(crate) columns: Option<Names>,
-    pub(crate) record: Option<String>,
+    pub(crate) record: Option<Paths>,
+    pub(crate) sheet: Option<Names>,
+    /// The `limit` in the URL's query, by which a full page of Shopify's `products.json` is told.
+    pub(crate) page_size: Option<u64>,
     pub(crate) key: Option<Names>,
     pub(crate) mode: Option<Mode>,
     pub(crate) group_rows: Option<bool>,
     pub(crate) shape: Shape,
+    pub(crate) used_names: Vec<UsedName>,
     pub(crate) limits: Limits,
     pub(crate) max_decoded_size: u64,
     pub(crate) max_records: u64,
@@ -71,10 +77,17 @@ impl ReadSpec {
             skip_rows: settings.skip_rows,
             columns: settings.columns.clone(),
             record: settings.record.clone(),
+            sheet: settings.sheet.clone(),
+            page_size: settings
+                .url()
+                .expose()
+                .split(['?', '&'])
+                .find_map(|it| it.strip_prefix("limit=")?.parse().ok()),
             key: settings.key.clone(),
             mode: settings.mode,
             group_rows: settings.group_rows,
             shape: Shape::new(settings, decimal),
+            used_names: used_names(settings),
             limits: Limits::new(settings),
             max_decoded_size: settings.max_decoded_size(),
             max_records: settings.max_records(),
@@ -87,9 +100,12 @@ impl ReadSpec {
             names.len() == stored.key.len()
                 && names.iter().zip(&stored.key).all(|(a, b)| eq_ignore_case(a.trim(), b.trim()))
         };
-        let paths = self.record.as_deref().zip(stored.record.as_deref());
+        // Rows and the items of a JSON array have no path, and a `record` does not apply to them unless it leads
+        // into those items.
+        let is_other_record =
+            |set: &Paths| stored.record.as_ref().map_or(starts_with_any(set), |it| !agree(set, it));
         self.key.as_ref().is_some_and(|names| !is_same_key(&names.0))
-            || paths.is_some_and(|(set, stored)| !RecordPath::new(set).agrees_with(&RecordPath::new(stored)))
+            || self.record.as_ref().is_some_and(is_other_record)
     }
 }
 
@@ -101,11 +117,34 @@ fn collect_error<T>(setting: Result<Option<T>>, errors: &mut Vec<Error>) -> Opti
     })
 }
 
+fn used_names(settings: &Settings) -> Vec<UsedName> {
+    let lists = [("ignore", &settings.ignore), ("numbers", &settings.numbers), ("lists", &settings.lists)];
+    let lists = lists.into_iter().filter_map(|(setting, names)| Some((setting.to_owned(), names.as_ref()?)));
+    let fields = settings.fields.iter().flatten().map(|(name, from)| (format!("fields.{name:?}"), from));
+    let each = |(setting, names): (String, &Names)| {
+        let used = |name: &String| UsedName {
+            field: Field::new(name),
+            setting: setting.clone(),
+            value: names.0.clone().into(),
+        };
+        names.0.iter().map(used).collect::<Vec<_>>()
+    };
+    lists.chain(fields).flat_map(each).collect()
+}
+
 fn check_names(settings: &Settings, errors: &mut Vec<Error>) {
     let is_blank = |name: &String| name.trim().is_empty();
     let lacks_name = |names: &Names| names.0.is_empty() || names.0.iter().any(is_blank);
+    let has_no_step = |path: &String| path.trim_matches(['/', ' ']).is_empty();
     let unnamed = [
-        ("record", settings.record.as_ref().is_some_and(|path| path.trim_matches(['/', ' ']).is_empty())),
+        (
+            "record",
+            settings
+                .record
+                .as_ref()
+                .is_some_and(|paths| paths.0.is_empty() || paths.0.iter().any(has_no_step)),
+        ),
+        ("sheet", settings.sheet.as_ref().is_some_and(lacks_name)),
         ("key", settings.key.as_ref().is_some_and(lacks_name)),
         ("columns", settings.columns.as_ref().is_some_and(|names| names.0.is_empty())),
         ("fields", settings.fields.iter().flatten().any(|(name, from)| is_blank(name) || lacks_name(from))),

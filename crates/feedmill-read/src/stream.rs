@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill_model::Identity;
+use feedmill_model::{Identity, Problem};
 use feedmill_spool::Data;
 
 use crate::{Chunk, Finding, Info, Result};
@@ -25,7 +25,8 @@ pub trait RecordStream {
     fn data(&self) -> Arc<Data>;
 
     /// The text encoding. It is final only at the end, because the first non-ASCII byte may come late.
-    fn encoding(&self) -> Finding;
+    /// A spreadsheet has none.
+    fn encoding(&self) -> Option<Finding>;
 
     /// Ends the stream, and returns what is known only once all of it has been read.
     fn finish(self: Box<Self>) -> StreamSummary;
@@ -39,4 +40,8 @@ pub struct StreamSummary {
     pub replaced: u64,
     /// Whether text before or after the document, such as a PHP warning, was skipped.
     pub has_stray_output: bool,
+    /// The problems of the feed as a whole, such as records that were passed over.
+    pub problems: Vec<Problem>,
+    /// A problem for each name in the settings that no parsed record has. They count only if all were parsed.
+    pub unknown_fields: Vec<Problem>,
 }

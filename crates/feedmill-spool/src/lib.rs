@@ -22,5 +22,5 @@ mod spool;
 
 pub use allowance::{Allowance, MemoryPool};
 pub use dir::{Reservation, SpoolDir};
-pub use part::{Data, DataReader, Part};
+pub use part::{Data, DataReader, Paging, Part};
 pub use spool::Spool;

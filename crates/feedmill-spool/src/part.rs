@@ -22,12 +22,30 @@ pub struct Part {
     pub content_type: Option<String>,
     /// The content codings in the order they were applied, joined by commas.
     pub content_encoding: Option<String>,
+    /// What the reply's headers say about further pages.
+    pub paging: Paging,
+}
+
+/// The headers by which an API says that its reply is one page of several.
+#[derive(Clone, Debug, Default)]
+pub struct Paging {
+    /// The target of the `Link` header whose `rel` is `next`, as it was sent.
+    pub next: Option<String>,
+    /// The number of records on all pages.
+    pub total: Option<u64>,
 }
 
 impl Part {
     /// A part with no hash and no headers.
     pub fn new(data: Data, bytes: u64) -> Part {
-        Part { data, bytes, hash: None, content_type: None, content_encoding: None }
+        Part {
+            data,
+            bytes,
+            hash: None,
+            content_type: None,
+            content_encoding: None,
+            paging: Paging::default(),
+        }
     }
 
     /// Another handle to the same body.
@@ -38,7 +56,14 @@ impl Part {
             Data::File(file) => Data::File(file.try_clone().map_err(unreadable)?),
         };
         let (content_type, content_encoding) = (self.content_type.clone(), self.content_encoding.clone());
-        Ok(Part { data, bytes: self.bytes, hash: self.hash, content_type, content_encoding })
+        Ok(Part {
+            data,
+            bytes: self.bytes,
+            hash: self.hash,
+            content_type,
+            content_encoding,
+            paging: self.paging.clone(),
+        })
     }
 }
 

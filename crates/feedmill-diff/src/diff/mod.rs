@@ -4,12 +4,12 @@ mod compare;
 mod old;
 
 use feedmill_model::{Code, Error, Identity, Mode, Share};
-use feedmill_read::{ReadSpec, RecordStream};
+use feedmill_read::{ReadSpec, RecordStream, open_watched};
 use feedmill_spool::Part;
 
 use self::compare::compare;
 use self::old::OldFeed;
-use crate::context::open_stream;
+use crate::context::open_options;
 use crate::meter::Meter;
 use crate::scan::{self, RunOptions};
 use crate::snapshot::Snapshot;
@@ -27,8 +27,11 @@ pub fn diff(
 ) -> Result<Report> {
     let meter = &Meter::new(cx);
     let watch = &|load| meter.reader(load);
-    let old = open_stream(cx, watch, read, old, None, &mut Vec::new()).map_err(in_feed("old"))?;
-    let open_new = |identity: Option<&Identity>| open_stream(cx, watch, read, new, identity, &mut Vec::new());
+    let old =
+        open_watched(old, open_options(cx, read, None), &mut Vec::new(), watch).map_err(in_feed("old"))?;
+    let open_new = |identity: Option<&Identity>| {
+        open_watched(new, open_options(cx, read, identity), &mut Vec::new(), watch)
+    };
     if old.identity().key.is_empty() {
         return through_snapshot(cx, meter, old, open_new, changes);
     }

@@ -10,13 +10,16 @@ mod update;
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Identity, Mode, Reason, Time};
-use feedmill_read::{Finding, Info, ReadSpec, RecordStream, Watch};
+use feedmill_read::{
+    Finding, Info, OUTDATED_IDENTITY, OpenOptions, READER_VERSION, ReadSpec, RecordStream, Watch,
+    open_watched,
+};
 use feedmill_spool::Part;
 use serde_json::Value;
 use twox_hash::XxHash3_64;
 
 pub use self::records::apply_records;
-use crate::context::open_stream;
+use crate::context::open_options;
 use crate::meter::Meter;
 use crate::snapshot::{BATCH_BODIES, Head, Snapshot};
 use crate::{Blocks, ChangeWriter, Context, Report, Result};
@@ -52,7 +55,9 @@ pub fn scan(
         Some(previous) => Snapshot::load(previous.head, blocks, &|bytes| meter.tables(bytes))?,
         None => Snapshot::new(cx.seed, blocks),
     };
-    let (stream, is_rekeyed) = open(cx, watch, read, part, snapshot.head.identity.as_ref(), &mut Vec::new())?;
+    let checks_identity = snapshot.head.identity_checked_by != READER_VERSION;
+    let options = OpenOptions { checks_identity, ..open_options(cx, read, snapshot.head.identity.as_ref()) };
+    let (stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
     if is_rekeyed {
         snapshot = snapshot.start_afresh();
     }
@@ -73,19 +78,18 @@ pub fn scan(
 pub(crate) fn open<'a>(
     cx: &Context,
     watch: Watch<'a>,
-    read: &ReadSpec,
     part: Part,
-    stored: Option<&Identity>,
+    options: OpenOptions,
     findings: &mut Vec<Finding>,
 ) -> Result<(Box<dyn RecordStream + 'a>, bool)> {
-    let is_rekeyed = stored.is_some_and(|stored| read.changes_identity(stored));
+    let is_rekeyed = options.stored.is_some_and(|stored| options.spec.changes_identity(stored));
     if is_rekeyed && !cx.spec.rekey {
         let message = "`key` or `record` differs from what the feed's snapshot was made with";
         let hint = "set `rekey` to start the feed afresh, which sends every record again";
         return Err(Error::new(Code::RekeyRequired, message).hint(hint));
     }
-    let stream = open_stream(cx, watch, read, part, stored.filter(|_| !is_rekeyed), findings)?;
-    Ok((stream, is_rekeyed))
+    let options = OpenOptions { stored: options.stored.filter(|_| !is_rekeyed), ..options };
+    Ok((open_watched(part, options, findings, watch)?, is_rekeyed))
 }
 
 #[derive(Clone, Copy)]
@@ -129,6 +133,9 @@ pub(crate) fn run(
     let mut report = Report { problems, is_baseline, ..Report::new(reason, stats) };
     if stats.records > 0 || snapshot.head.identity.is_some() {
         snapshot.head.identity = Some(identity);
+        if !report.problems.counts.contains_key(OUTDATED_IDENTITY) {
+            snapshot.head.identity_checked_by = READER_VERSION;
+        }
     }
     absent::settle(cx, &mut snapshot, &matcher.presence, mode, options.unconditional, changes, &mut report)?;
     note_info(summary.info, &mut snapshot.head, &mut report);

@@ -11,6 +11,10 @@ pub struct Head {
     pub seed: u64,
     /// The record path, key and mode. It is `None` until a scan finds records.
     pub identity: Option<Identity>,
+    /// The last reader version that would have detected the same identity. Until it is the current one, each scan
+    /// checks again.
+    #[serde(default)]
+    pub identity_checked_by: u32,
     pub log: Log,
     /// One clock for each scan whose removals are still held, oldest first.
     pub clocks: Vec<Clock>,

@@ -42,3 +42,68 @@ fn another_key_needs_rekey() {
     assert_eq!(inspect(json!({"key": "id"}), Some(&stored())).error.unwrap().code, Code::RekeyRequired);
     assert_eq!(inspect(json!({"key": "id", "rekey": true}), Some(&stored())).samples[0]["key"], "1");
 }
+
+fn codes(done: &Done) -> Vec<&str> {
+    done.report.problems.counts.keys().map(String::as_str).collect()
+}
+
+#[test]
+fn an_identity_that_would_now_be_detected_otherwise_is_kept_and_reported() {
+    let wrapped = r#"[{"id":"spring","products":[{"id":"A","price":1}]}]"#;
+    let cases = [
+        ("store_code,id\nnorth,A\nsouth,A\n", json!({"key": "id"}), r#"`key = ["id", "store_code"]`"#),
+        (wrapped, json!({"record": "*"}), r#"`record = "*/products"`"#),
+    ];
+    for (body, as_it_was_read, setting) in cases {
+        let mut feed = Feed::new(as_it_was_read);
+        let identity = feed.scan(body).report.identity;
+        feed.head = feed.head.map(|head| unchecked(&head));
+        feed.set(json!({}));
+        for _ in 0..2 {
+            let done = feed.scan(body);
+            assert_eq!((&done.changes, &done.report.identity), (&vec![], &identity));
+            let problem =
+                done.report.problems.samples.iter().find(|it| it.code == "outdated_identity").unwrap();
+            let hint = problem.hint.as_ref().unwrap();
+            assert!(hint.contains(setting) && hint.contains("`rekey = true`"), "{hint}");
+        }
+        let (name, value) = setting.trim_matches('`').split_once(" = ").unwrap();
+        feed.set(json!({name: serde_json::from_str::<Value>(value).unwrap(), "rekey": true}));
+        let done = feed.scan(body);
+        assert_eq!((done.report.reason, codes(&done)), (feedmill_model::Reason::First, vec![]));
+    }
+}
+
+/// A head as a release wrote it that did not check identities.
+fn unchecked(head: &[u8]) -> Vec<u8> {
+    let mut fields: Value = serde_json::from_slice(&head[9..]).unwrap();
+    fields.as_object_mut().unwrap().remove("identity_checked_by").unwrap();
+    let json = fields.to_string().into_bytes();
+    [&head[..1], &twox_hash::XxHash3_64::oneshot(&json).to_le_bytes(), &json].concat()
+}
+
+#[test]
+fn a_misspelt_setting_is_reported_by_the_first_scan_after_it_is_made() {
+    let body = r#"[{"id":1,"price":"n/a"},{"id":2,"price":"5","updated_at":3}]"#;
+    let mut feed = Feed::new(json!({}));
+    feed.scan(body);
+    feed.set(json!({"ignore": "update_at"}));
+    assert_eq!(codes(&feed.scan(body)), ["unknown_field"]);
+    feed.set(json!({"ignore": "updated_at"}));
+    assert_eq!(codes(&feed.scan(body)), [""; 0]);
+    // Only the record that lacks the field is parsed now.
+    assert_eq!(codes(&feed.scan(body.replace("n/a", "7"))), [""; 0]);
+}
+
+#[test]
+fn a_value_that_is_not_a_number_is_shown_with_its_field() {
+    let mut feed = Feed::new(json!({"numbers": ["price", "size"]}));
+    for _ in 0..2 {
+        let problem = feed.scan("id,price,size\n1,5,A4\n").report.problems.samples.remove(0);
+        assert_eq!(
+            [problem.code, problem.field.unwrap(), problem.value.unwrap()],
+            ["not_a_number", "size", "A4"]
+        );
+        assert!(problem.hint.unwrap().ends_with(r#"`numbers = "price"`"#));
+    }
+}

@@ -184,7 +184,7 @@ proptest! {
                 1 => body.insert(rng.usize(..body.len()), b"&<\",;\n\x01"[rng.usize(..7)]),
                 _ => {}
             }
-            parsing.set(json!({"key": "id", "max_removed": "100%", "numbers": format!("no such field {number}")}));
+            parsing.set(json!({"key": "id", "max_removed": "100%", "max_fields": 1000 + number}));
             prop_assert_eq!(seen(&cached.try_scan(&body)), seen(&parsing.try_scan(&body)));
             let (mut slow, diffed) = (parsing.clone(), cached.diff(&before, &body));
             prop_assert_eq!(seen(&diffed), seen(&parsing.diff(&before, &body)));

@@ -17,7 +17,7 @@ pub fn read(body: &[u8], settings: Value) -> Result<Records, Code> {
 
 fn read_in_chunks(body: &[u8], spec: &ReadSpec, size: usize) -> Result<Records, Code> {
     let opened =
-        feedmill_read::open(body.to_vec().into(), spec, &SpoolDir::default(), None, size, &mut Vec::new());
+        feedmill_read::open(body.to_vec().into(), feedmill_read::OpenOptions { chunk_size: size, ..feedmill_read::OpenOptions::new(spec, &SpoolDir::default()) }, &mut Vec::new());
     let mut reader = opened.map_err(|error| error.code)?;
     let (mut records, mut chunk, mut parser, mut out) =
         (Vec::new(), Chunk::default(), Parser::default(), Output::default());

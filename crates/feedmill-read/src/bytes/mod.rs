@@ -15,4 +15,6 @@ mod zstd_frames;
 pub use body::Body;
 pub use buffer::Buffer;
 pub use likely_size::likely_text_bytes;
-pub use text::{Text, decode_text};
+pub use stream::decode_error;
+pub use text::{Text, TextReader, decode_text};
+pub use unzip::{Workbook, unreadable};

@@ -3,6 +3,7 @@
 //! ASCII reads the same in nearly every encoding, so the choice waits for the first other byte.
 
 use std::cell::Cell;
+use std::io::{self, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use feedmill_model::{Code, Error};
@@ -26,6 +27,9 @@ const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 /// Decodes a small file in the same way as a feed with no settings, and drops its byte order mark.
 pub fn decode_text(bytes: Vec<u8>) -> Result<String> {
     let mut text = Text::open(bytes.into(), &ReadSpec::default(), &SpoolDir::default(), &|_| Ok(()))?;
+    if text.layers.workbook.is_some() {
+        return Err(crate::error::not_a_feed("a spreadsheet", "save it as CSV"));
+    }
     let mut decoded = Buffer::default();
     while !text.has_ended() {
         text.read(&mut decoded, 64 << 10)?;
@@ -289,5 +293,31 @@ impl<'a> Text<'a> {
             out.truncate(start + length);
         }
         Ok(())
+    }
+}
+
+/// A text as a plain stream, for parsers that do their own buffering.
+pub struct TextReader<'a> {
+    text: Text<'a>,
+    buffer: Buffer,
+    position: usize,
+}
+
+impl<'a> TextReader<'a> {
+    pub fn new(text: Text<'a>) -> TextReader<'a> {
+        TextReader { text, buffer: Buffer::default(), position: 0 }
+    }
+}
+
+impl Read for TextReader<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.position == self.buffer.len() && !self.text.has_ended() {
+            self.buffer.truncate(0);
+            self.position = 0;
+            self.text.read(&mut self.buffer, 64 << 10).map_err(io::Error::other)?;
+        }
+        let length = (&self.buffer[self.position..]).read(out)?;
+        self.position += length;
+        Ok(length)
     }
 }

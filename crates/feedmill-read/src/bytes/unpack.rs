@@ -8,11 +8,12 @@ use feedmill_model::{Code, Error, Size};
 use feedmill_spool::{Spool, SpoolDir};
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
+use super::Body;
 use super::gauge::{Gauge, Input, Output};
 use super::read_ahead::{MAX_BYTES_AHEAD, ReadAhead};
 use super::stream::{Stream, decode_error, read_full};
+use super::unzip::{self, Member, Workbook};
 use super::zstd_frames::ZstdFrames;
-use super::{Body, unzip};
 use crate::Result;
 use crate::error::not_a_feed;
 use crate::load::spool_memory;
@@ -45,6 +46,8 @@ pub struct Layers {
     archives: u64,
     /// The innermost zip archive, if it had to be unpacked before it could be read.
     spooled: Option<Body>,
+    /// The innermost file, if it is a workbook. There is no text then.
+    pub workbook: Option<Workbook>,
 }
 
 impl Layers {
@@ -85,7 +88,7 @@ impl Unpacker {
                 return Err(Error::new(Code::TooDeep, format!("the body is packed over {MAX_LAYERS} times"))
                     .hint("publish the feed compressed once"));
             }
-            if layer == "zip" {
+            if layer == "zip" || layer == "xls" {
                 let body = match layers.names.is_empty() {
                     true => self.body.clone(),
                     false => {
@@ -104,7 +107,17 @@ impl Unpacker {
                         body
                     }
                 };
-                stream = unzip::open(body, gauge.clone())?;
+                let member = if layer == "zip" {
+                    unzip::open(body, gauge.clone())?
+                } else {
+                    Member::Workbook(Workbook::Xls(body))
+                };
+                stream = match member {
+                    Member::File(stream) => stream,
+                    Member::Workbook(workbook) => {
+                        return Ok((Box::new(io::empty()), Layers { workbook: Some(workbook), ..layers }));
+                    }
+                };
                 layers.threads.push(gauge.clone());
             } else {
                 let input: Stream = Box::new(Input(stream, gauge.clone()));
@@ -146,7 +159,7 @@ pub fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> 
             "zlib"
         }
         (_, Some("deflate")) if !is_text() => "deflate",
-        ([0xd0, 0xcf, 0x11, 0xe0, ..], _) => return refuse("an Excel spreadsheet", "save it as CSV"),
+        ([0xd0, 0xcf, 0x11, 0xe0, ..], _) => "xls",
         ([b'%', b'P', b'D', b'F', ..], _) => return refuse("a PDF document", link),
         ([0x89, b'P', b'N', b'G', ..], _) => return refuse("a PNG image", link),
         ([0xff, 0xd8, 0xff, ..], _) => return refuse("a JPEG image", link),

@@ -19,29 +19,49 @@ const OTHER_ENDINGS: [&str; 11] =
     ["md", "pdf", "html", "png", "jpg", "jpeg", "gif", "xsd", "dtd", "md5", "sha256"];
 const NOTES: [&str; 5] = ["readme", "license", "licence", "changelog", "notice"];
 
-pub fn open(body: Body, gauge: Arc<Gauge>) -> Result<Stream> {
+/// A spreadsheet file that is not text.
+pub enum Workbook {
+    Xls(Body),
+    Xlsx(ZipArchive<Body>),
+    Xlsb(ZipArchive<Body>),
+    Ods(ZipArchive<Body>),
+}
+
+/// What an archive turns out to hold.
+pub enum Member {
+    File(Stream),
+    Workbook(Workbook),
+}
+
+pub fn open(body: Body, gauge: Arc<Gauge>) -> Result<Member> {
     let mut archive = ZipArchive::new(body).map_err(|error| match error {
         ZipError::InvalidArchive(_) => crate::error::truncated("the zip archive lacks its directory"),
         error => unreadable(error),
     })?;
     let names = archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned());
-    let index = choose(&names.collect::<Vec<_>>())?;
+    let names: Vec<_> = names.collect();
+    let has = |wanted: &str| names.iter().any(|name| name.replace('\\', "/").eq_ignore_ascii_case(wanted));
+    if has("xl/workbook.bin") {
+        return Ok(Member::Workbook(Workbook::Xlsb(archive)));
+    } else if has("xl/workbook.xml") || has("[Content_Types].xml") && has("xl/styles.xml") {
+        return Ok(Member::Workbook(Workbook::Xlsx(archive)));
+    } else if has("META-INF/manifest.xml") && has("encrypted-package")
+        || has("mimetype") && has("content.xml")
+    {
+        return Ok(Member::Workbook(Workbook::Ods(archive)));
+    } else if has("[Content_Types].xml") {
+        return Err(not_a_feed("an Office document", "check that the URL leads to the feed itself"));
+    }
+    let index = choose(&names)?;
     // A zip entry borrows its archive and cannot be returned, so a thread owns both and passes the bytes on.
     let ahead = ReadAhead::spawn(move |producer| {
         let file = archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?;
         producer.copy(Output(file, gauge))
     });
-    Ok(Box::new(ahead.map_err(decode_error)?))
+    Ok(Member::File(Box::new(ahead.map_err(decode_error)?)))
 }
 
 fn choose(names: &[String]) -> Result<usize> {
-    let has = |wanted: &str| names.iter().any(|name| name == wanted);
-    if has("xl/workbook.xml") || has("xl/workbook.bin") || has("mimetype") && has("content.xml") {
-        return Err(not_a_feed("a spreadsheet (Excel or OpenDocument)", "save it as CSV"));
-    }
-    if has("[Content_Types].xml") {
-        return Err(not_a_feed("an Office document", "check that the URL leads to the feed itself"));
-    }
     let mut candidates: Vec<usize> = (0..names.len()).filter(|index| may_be_feed(&names[*index])).collect();
     match candidates.len() {
         0 => Err(not_a_feed("a zip archive with no data file", "check what the publisher packs")),
@@ -63,7 +83,7 @@ fn may_be_feed(path: &str) -> bool {
     !is_litter && !is_note && name != "thumbs.db" && name != "desktop.ini"
 }
 
-fn unreadable(error: ZipError) -> Error {
+pub fn unreadable(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) => decode_error(error),
         error => Error::new(Code::Malformed, format!("the zip archive cannot be read: {error}"))

@@ -6,13 +6,13 @@ use std::collections::HashSet;
 use super::dialect::RowEnd;
 use super::parse::Parser;
 use super::split::Splitter;
-use super::{Dialect, Table};
+use super::{Dialect, Table, rakuten};
 use crate::Result;
 use crate::finding::{Finding, note};
-use crate::keys::is_id_name;
 use crate::names::eq_ignore_case;
 use crate::problem::ProblemSet;
 use crate::spec::ReadSpec;
+use crate::vocabulary::is_id_name;
 
 const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', b'~'];
 /// How many rows are examined, not counting blank ones and comments.
@@ -49,8 +49,14 @@ pub fn detect(
     findings: &mut Vec<Finding>,
 ) -> Result<Option<Detected>> {
     let (quote, limits) = (spec.quote, spec.limits);
+    if rakuten::has_header(sample) && spec.delimiter.is_none_or(|set| set == rakuten::DELIMITER) {
+        return Ok(detect_rakuten(sample, is_whole, spec, key, findings));
+    }
     let announced = announced(sample);
-    let skip = spec.skip_rows.unwrap_or(0).max(u64::from(announced.is_some()));
+    // Amazon's flat files have a row of settings and one of translated labels above the names.
+    let is_amazon =
+        key.is_empty() && sample.strip_prefix(b"\"").unwrap_or(sample).starts_with(b"TemplateType=");
+    let skip = spec.skip_rows.unwrap_or(if is_amazon { 2 } else { 0 }).max(u64::from(announced.is_some()));
     let (delimiters, why) = match (spec.delimiter, announced) {
         (Some(delimiter), _) => (vec![delimiter], "it is set"),
         (_, Some(delimiter)) => (vec![delimiter], "the sep= line names it"),
@@ -136,9 +142,39 @@ pub fn detect(
         width,
         skip: if has_header { first.end } else { first.end - first.text.len() },
         header: if has_header { first.text.to_vec() } else { Vec::new() },
+        trailer: None,
     };
     let table = Table { dialect, columns: distinct(names), width, has_trailing_delimiter };
     Ok(Some(Detected { table, splitter }))
+}
+
+fn detect_rakuten(
+    sample: &[u8],
+    is_whole: bool,
+    spec: &ReadSpec,
+    key: &[String],
+    findings: &mut Vec<Finding>,
+) -> Option<Detected> {
+    let dialect = Dialect { delimiter: rakuten::DELIMITER, quote: spec.quote };
+    let candidate = Candidate::new(sample, is_whole, dialect, 0);
+    let (header, rows) = candidate.rows.split_first().filter(|(_, rows)| is_whole || !rows.is_empty())?;
+    let widths = rows.iter().map(|row| row.width).filter(|width| *width > 2);
+    let (narrowest, widest) = (widths.clone().min().unwrap_or(2), widths.max().unwrap_or(0));
+    // A feed whose key is a numbered column has always had numbered columns.
+    let known = if key.iter().any(|name| name.starts_with("column_")) { &[][..] } else { &rakuten::COLUMNS };
+    let name = |index: usize| known.get(index).copied().unwrap_or_default().to_owned();
+    let names = match &spec.columns {
+        Some(columns) => columns.0.clone(),
+        None => (0..widest.min(spec.limits.fields)).map(name).collect(),
+    };
+    note(findings, "delimiter", "|".to_owned(), "it is a Rakuten file, with an HDR and a TRL row");
+    let width = narrowest.min(names.len());
+    let splitter =
+        Splitter { dialect, width, skip: header.end, header: Vec::new(), trailer: Some(Default::default()) };
+    Some(Detected {
+        table: Table { dialect, columns: distinct(names), width, has_trailing_delimiter: true },
+        splitter,
+    })
 }
 
 /// The delimiter in Excel's `sep=;` line.
@@ -158,6 +194,17 @@ impl<'a> Candidate<'a> {
             let length = match dialect.row_end(rest) {
                 RowEnd::At(length) => length,
                 RowEnd::Open if is_whole => rest.len(),
+                // The splitter may find another reading of the row, and until then its line stands for it.
+                RowEnd::Runaway(_) | RowEnd::InQuotes if !rows.is_empty() => {
+                    let Some(length) = memchr::memchr2(b'\n', b'\r', rest) else { break };
+                    rows.push(Row {
+                        text: &rest[..length],
+                        number,
+                        end: at + length,
+                        width: 1 + dialect.delimiters(&rest[..length]),
+                    });
+                    break;
+                }
                 _ => break,
             };
             let text = &rest[..length];
@@ -202,6 +249,23 @@ impl HeaderFinder<'_> {
 
     /// Which row is the header, and whether it names an id.
     fn find(&mut self, candidate: &Candidate, is_first: bool) -> (usize, bool) {
+        // A row that names the known key beats an earlier one that only has some usual name for an id.
+        let names_key = |finder: &mut Self, row: &Row| {
+            let cells = finder.cells(row, candidate.dialect);
+            cells.len() > 1 && cells.iter().any(|cell| finder.key.iter().any(|key| eq_ignore_case(key, cell)))
+        };
+        let (index, is_named) = self.find_first(candidate, is_first);
+        let mut near = candidate
+            .rows
+            .iter()
+            .enumerate()
+            .skip(index)
+            .take(if is_first || self.key.is_empty() { 0 } else { 4 });
+        let with_key = near.find(|(_, row)| names_key(self, row));
+        with_key.map_or((index, is_named), |(index, _)| (index, true))
+    }
+
+    fn find_first(&mut self, candidate: &Candidate, is_first: bool) -> (usize, bool) {
         let mut first_full = None;
         for (index, row) in candidate.rows.iter().enumerate().take(if is_first { 1 } else { usize::MAX }) {
             let cells = self.cells(row, candidate.dialect);
@@ -230,8 +294,8 @@ impl HeaderFinder<'_> {
     }
 }
 
-/// Whether a row is data and not a header: it starts with a number, or has a link or a price. Numbers
-/// elsewhere prove nothing, since years and sizes can be column names.
+/// Whether a row is data and not a header: it starts with a number, has a link or a price, or has only numbers after a
+/// long name. Other numbers prove nothing, since years and sizes can be column names.
 fn looks_like_data(cells: &[String]) -> bool {
     let is_number = |cell: &str| {
         cell.starts_with(|c: char| c.is_ascii_digit())
@@ -240,7 +304,10 @@ fn looks_like_data(cells: &[String]) -> bool {
     let is_price = |cell: &str| {
         is_number(cell) && cell.len() > 3 && matches!(cell.as_bytes()[cell.len() - 3], b'.' | b',')
     };
-    cells.first().is_some_and(|cell| is_number(cell))
+    let is_long_name_with_figures =
+        cells.len() > 1 && cells[0].chars().count() > 24 && cells[1..].iter().all(|cell| is_number(cell));
+    is_long_name_with_figures
+        || cells.first().is_some_and(|cell| is_number(cell))
         || cells
             .iter()
             .any(|cell| cell.starts_with("http://") || cell.starts_with("https://") || is_price(cell))

@@ -3,6 +3,8 @@
 pub mod detect;
 mod dialect;
 pub mod parse;
+mod rakuten;
+mod requote;
 pub mod split;
 mod strict;
 mod table;

@@ -5,7 +5,7 @@ use fearless_simd::{Level, dispatch};
 use memchr::memchr;
 
 use super::total::{has_only_sums, may_be_total};
-use super::{Dialect, Table, strict};
+use super::{Dialect, Table, requote, strict};
 use crate::problem::{ProblemKind, ProblemSet};
 use crate::simd::set_bits;
 use crate::tree::{Tree, Value};
@@ -15,6 +15,7 @@ pub struct Parser {
     /// The parser for the last dialect. It is kept because building one takes far longer than reading a row.
     reader: Option<(Dialect, Box<Reader>)>,
     repaired: Vec<u8>,
+    requoted: Vec<u8>,
     cells: Vec<u8>,
     ends: Vec<usize>,
 }
@@ -42,7 +43,15 @@ impl Parser {
             dispatch!(Level::new(), simd => strict::row(simd, row.as_bytes(), table.dialect, note)).is_some();
         self.ends.push(row.len());
         if !is_strict || !(table.width..=max_cells).contains(&self.ends.len()) {
-            return self.parse_loose(row.as_bytes(), table, tree, problems);
+            let mut requoted = std::mem::take(&mut self.requoted);
+            let has_stray = requote::rewrite(row.as_bytes(), table.dialect, table.width, &mut requoted);
+            if has_stray == Some(true) {
+                problems.add(ProblemKind::StrayQuote);
+            }
+            let row = if has_stray.is_some() { &requoted } else { row.as_bytes() };
+            let record = self.parse_loose(row, table, tree, problems);
+            self.requoted = requoted;
+            return record;
         }
         let (fields, copy, mut start) = (tree.pending(), tree.add_text(row).range().start, 0);
         for (column, &end) in table.columns.iter().zip(&self.ends) {
@@ -190,6 +199,10 @@ pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'
     }
     let rest = &row[key_start..];
     let mut cell = &rest[..memchr(dialect.delimiter, rest).unwrap_or(rest.len())];
+    // A row with nothing but its key has a problem.
+    if !rest[cell.len()..].iter().chain(&row[..key_start]).any(u8::is_ascii_alphanumeric) {
+        return None;
+    }
     if let Some(quote) = dialect.quote.filter(|quote| cell.first() == Some(quote)) {
         cell = cell[1..]
             .strip_suffix(&[quote])

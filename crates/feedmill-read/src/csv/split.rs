@@ -6,6 +6,8 @@ use fearless_simd::{Level, Simd, dispatch};
 use feedmill_model::{Code, Error};
 
 use super::dialect::RowEnd;
+use super::rakuten::Trailer;
+use super::requote::{self, Attempt, MAX_LOOKAHEAD};
 use super::{Dialect, strict};
 use crate::error::{ErrorAt, truncated};
 use crate::simd::{Block, WIDTH};
@@ -18,6 +20,8 @@ pub struct Splitter {
     pub skip: usize,
     /// The header row. It is skipped wherever it recurs, as it does in files that were concatenated.
     pub header: Vec<u8>,
+    /// Present if the file must end in a row that counts the others.
+    pub trailer: Option<Trailer>,
 }
 
 impl Splitter {
@@ -33,8 +37,14 @@ impl Splitter {
         while at < text.len() {
             let rest = &text[at..];
             let strict = dispatch!(Level::new(), simd => strict::row(simd, rest, self.dialect, |_, _| ()));
-            let end = strict.filter(|length| *length < rest.len()).map(RowEnd::At);
-            let length = match end.unwrap_or_else(|| self.dialect.row_end(rest)) {
+            let end = match strict.filter(|length| *length < rest.len()) {
+                Some(length) if !self.may_have_swallowed_rows(&rest[..length]) => RowEnd::At(length),
+                _ => match self.unusual_row_end(rest, strict.is_some(), is_last) {
+                    Some(end) => end,
+                    None => break,
+                },
+            };
+            let length = match end {
                 RowEnd::At(length) => length,
                 RowEnd::Runaway(open) => {
                     let cause = "a quote opens a cell, and closes in the middle of one on a later line";
@@ -48,7 +58,7 @@ impl Splitter {
                 }
                 RowEnd::Open => {
                     let width = self.dialect.width(rest);
-                    if width < self.width && !self.is_filler(rest) {
+                    if width < self.width && !self.is_filler(rest) && self.trailer.is_none() {
                         let message =
                             format!("the file ends after {width} of the last row's {} cells", self.width);
                         return Err((at, truncated(message)));
@@ -68,7 +78,7 @@ impl Splitter {
             }
             let is_data =
                 !self.is_filler(row) && row.strip_prefix(b"\xef\xbb\xbf").unwrap_or(row) != self.header;
-            if is_data {
+            if is_data && self.trailer.as_mut().is_none_or(|trailer| trailer.is_product(row)) {
                 rows.push(at..at + length);
             }
             at = text.len().min(at + length + 1 + usize::from(rest[length..].starts_with(b"\r\n")));
@@ -76,7 +86,43 @@ impl Splitter {
                 at = dispatch!(Level::new(), simd => skip_blank_rows(simd, text, at, self.dialect));
             }
         }
+        if let Some(trailer) = self.trailer.as_ref().filter(|_| is_last) {
+            trailer.check().map_err(|error| (at, error))?;
+        }
         Ok(at)
+    }
+
+    #[inline]
+    fn may_have_swallowed_rows(&self, row: &[u8]) -> bool {
+        matches!(self.dialect.delimiter, b'\t' | b'|') && memchr::memchr2(b'\n', b'\r', row).is_some()
+    }
+
+    /// The end of a row that is not plainly whole and standard. Returns `None` if more text is needed to tell.
+    #[cold]
+    fn unusual_row_end(&self, text: &[u8], is_standard: bool, is_last: bool) -> Option<RowEnd> {
+        let (dialect, standard) = (self.dialect, self.dialect.row_end(text));
+        let (ahead, is_all) =
+            (&text[..text.len().min(MAX_LOOKAHEAD)], is_last && text.len() <= MAX_LOOKAHEAD);
+        let (reach, may_yet_fit) = match standard {
+            RowEnd::At(length) => (length, false),
+            RowEnd::Runaway(_) => (ahead.len(), false),
+            RowEnd::Open | RowEnd::InQuotes => (ahead.len(), !is_last),
+        };
+        let tries_backslashes =
+            !is_standard && !may_yet_fit && memchr::memchr(b'\\', &text[..reach]).is_some();
+        let attempts = [
+            tries_backslashes
+                .then(|| requote::with_backslashes(ahead, dialect, self.width, is_all, |_, _| ())),
+            Some(requote::as_unquoted_line(ahead, dialect, self.width, is_all)),
+        ];
+        for attempt in attempts.into_iter().flatten() {
+            match attempt {
+                Attempt::Fits(length) => return Some(RowEnd::At(length)),
+                Attempt::NeedsMore if text.len() < MAX_LOOKAHEAD => return None,
+                Attempt::NeedsMore | Attempt::Fails => {}
+            }
+        }
+        Some(standard)
     }
 
     /// Whether a row is blank, a script's warning, or a comment such as `# generated at 10:00`.

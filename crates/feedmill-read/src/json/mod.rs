@@ -2,9 +2,13 @@
 
 pub mod detect;
 mod error;
+pub mod outline;
 pub mod parse;
 pub mod split;
 mod token;
 mod write;
 
 pub use write::write_string;
+
+/// The field that holds a record's name in an object that is keyed by id.
+pub const MEMBER_NAME: &str = "@key";

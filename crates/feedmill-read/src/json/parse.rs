@@ -1,7 +1,7 @@
 //! Builds a record's tree from JSON. Numbers keep their digits, which serde_json's values would not.
 
 use super::error::malformed;
-use super::token::{is_literal, literal_end, skip_space, string_end};
+use super::token::{is_literal, literal_end, member, skip_space, string_end};
 use crate::Result;
 use crate::limits::Limits;
 use crate::problem::{ProblemKind, ProblemSet};
@@ -11,9 +11,20 @@ use crate::tree::{Span, Tree, Value};
 const MAX_DIGITS: usize = 4300;
 
 /// Adds one record to the tree. A value that is not an object gives an empty record.
-pub fn parse(raw: &str, limits: &Limits, tree: &mut Tree, problems: &mut ProblemSet) -> Result<Value> {
+///
+/// A record of an object that is keyed by id starts with its name, which becomes a field if `keeps_name` is set.
+pub fn parse(
+    raw: &str,
+    keeps_name: bool,
+    limits: &Limits,
+    tree: &mut Tree,
+    problems: &mut ProblemSet,
+) -> Result<Value> {
     let mut parser = Parser { raw, at: 0, fields: 0, limits, tree, problems };
-    let value = parser.value(0)?;
+    let value = match raw.starts_with('"').then(|| member(raw.as_bytes(), 0)).flatten() {
+        Some((_, value)) if raw.as_bytes()[value] == b'{' => parser.named_object(value, keeps_name)?,
+        _ => parser.value(0)?,
+    };
     if parser.at < raw.len() {
         return Err(malformed("a record's brackets do not match"));
     }
@@ -80,6 +91,18 @@ impl Parser<'_> {
             }
             None => Err(malformed("a value is missing")),
         }
+    }
+
+    fn named_object(&mut self, object: usize, keeps_name: bool) -> Result<Value> {
+        let start = self.tree.pending();
+        if keeps_name {
+            let (name, text) = (self.tree.add_text(super::MEMBER_NAME), self.string()?);
+            let value = self.tree.text_from(text);
+            self.tree.push(name, value);
+        }
+        self.at = object;
+        self.members(b'}', 0)?;
+        Ok(self.tree.object_with_last(start))
     }
 
     /// Returns where the members start among the tree's pending ones.

@@ -5,19 +5,18 @@ use std::ops::Range;
 use feedmill_model::Error;
 
 use super::error::malformed;
-use super::token::{is_literal, literal_end, skip_space, string_end, value_end};
-use crate::envelope::Envelope;
+use super::token::{is_literal, literal_end, member, name, skip_space, string_end, value_end};
+use crate::envelope::{Envelope, PLACEHOLDER};
 use crate::error::{ErrorAt, truncated};
 use crate::limits::Limits;
-use crate::record_path::RecordPath;
+use crate::record_path::{ANY, RecordPath};
 
 /// Where the records are.
 #[derive(Clone)]
 pub enum RecordLocation {
     Lines,
     TopArray,
-    Under(RecordPath),
-    Nowhere,
+    Under(Vec<RecordPath>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +33,20 @@ enum Expect {
 enum Container {
     Object,
     Array,
+    /// An array of records.
     Records,
+    /// An object whose members are records.
+    KeyedRecords,
+}
+
+/// What the splitter makes of the next value or name.
+enum Next {
+    /// A record, which ends here if the text reaches that far.
+    Record(Option<usize>),
+    /// A token of the envelope. If it is a bracket that opens the records, this is their container.
+    Token(Option<Container>),
+    /// The text ends too soon to tell.
+    Unknown,
 }
 
 #[derive(Clone)]
@@ -45,6 +57,8 @@ pub struct Splitter {
     /// The name of the current member of each open object.
     names: Vec<String>,
     expect: Expect,
+    /// How many containers are around the one that holds the records, while it is open.
+    records_depth: Option<usize>,
     pub has_found_records: bool,
     pub envelope: Envelope,
     /// How many bytes of names, values and punctuation were passed outside the records.
@@ -52,7 +66,7 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    pub fn new(location: RecordLocation, limits: Limits, envelope: Envelope) -> Splitter {
+    pub fn new(location: RecordLocation, limits: Limits) -> Splitter {
         let has_found_records = matches!(location, RecordLocation::Lines);
         let (open, names) = (Vec::new(), Vec::new());
         Splitter {
@@ -62,7 +76,8 @@ impl Splitter {
             names,
             expect: Expect::Value,
             has_found_records,
-            envelope,
+            envelope: Envelope::default(),
+            records_depth: None,
             other_data: 0,
         }
     }
@@ -77,24 +92,33 @@ impl Splitter {
         let is_lines = matches!(self.location, RecordLocation::Lines);
         let mut at = skip_space(text, 0);
         while let Some(&byte) = text.get(at) {
-            let is_value =
-                matches!(self.expect, Expect::Value | Expect::ValueOrClose) && !b"]},:".contains(&byte);
-            let is_record = is_lines || is_value && self.open.last() == Some(&Container::Records);
-            let end = match byte {
-                _ if is_lines && byte != b'{' => return Err((at, malformed("a line is not an object"))),
-                _ if is_record => value_end(text, at),
-                b'"' => string_end(text, at),
-                b'{' | b'}' | b'[' | b']' | b',' | b':' => Some(at + 1),
-                _ if self.expect == Expect::Nothing => Some(at + 1),
-                _ => literal_end(text, at),
+            let next = match is_lines {
+                true if byte != b'{' => return Err((at, malformed("a line is not an object"))),
+                true => Next::Record(value_end(text, at)),
+                false => self.classify(text, at),
             };
-            let Some(end) = end else { break };
-            if is_record {
-                records.push(at..end);
-                self.expect = Expect::CommaOrClose;
-            } else {
-                self.step(&text[at..end]).map_err(|error| (at, error))?;
-            }
+            let end = match next {
+                Next::Record(Some(end)) => {
+                    if self.records_depth.is_none() && !is_lines {
+                        self.keep_placeholder();
+                    }
+                    records.push(at..end);
+                    self.expect = Expect::CommaOrClose;
+                    end
+                }
+                Next::Record(None) | Next::Unknown => break,
+                Next::Token(container) => {
+                    let end = match byte {
+                        b'"' => string_end(text, at),
+                        b'{' | b'}' | b'[' | b']' | b',' | b':' => Some(at + 1),
+                        _ if self.expect == Expect::Nothing => Some(at + 1),
+                        _ => literal_end(text, at),
+                    };
+                    let Some(end) = end else { break };
+                    self.step(&text[at..end], container).map_err(|error| (at, error))?;
+                    end
+                }
+            };
             at = skip_space(text, end);
         }
         if is_last && (at < text.len() || !is_lines && self.expect != Expect::Nothing) {
@@ -103,28 +127,88 @@ impl Splitter {
         Ok(at)
     }
 
-    fn step(&mut self, token: &[u8]) -> Result<(), Error> {
+    #[inline]
+    fn classify(&self, text: &[u8], at: usize) -> Next {
+        let (byte, inside) = (text[at], self.open.last().copied());
+        let is_value =
+            matches!(self.expect, Expect::Value | Expect::ValueOrClose) && !b"]},:".contains(&byte);
+        match inside {
+            Some(Container::Records) if is_value => Next::Record(value_end(text, at)),
+            Some(Container::KeyedRecords) if self.expect == Expect::NameOrClose && byte == b'"' => {
+                match member(text, at) {
+                    Some((_, value)) if text[value] == b'{' => Next::Record(value_end(text, value)),
+                    None if is_cut_member(text, at) => Next::Unknown,
+                    _ => Next::Token(None),
+                }
+            }
+            None | Some(Container::Object) if is_value && matches!(byte, b'{' | b'[') => {
+                self.classify_value(text, at)
+            }
+            _ => Next::Token(None),
+        }
+    }
+
+    /// Decides whether the array or object at `at` holds records, is one, or belongs to the envelope.
+    fn classify_value(&self, text: &[u8], at: usize) -> Next {
+        let paths = match &self.location {
+            RecordLocation::TopArray if self.open.is_empty() => return Next::Token(Some(Container::Records)),
+            RecordLocation::Under(paths) if self.records_depth.is_none() => paths,
+            _ => return Next::Token(None),
+        };
+        let names = || self.names.iter().map(String::as_str);
+        let is_in_array = self.open.first() == Some(&Container::Array);
+        let leads_here = |path: &&RecordPath| {
+            path.leads_to(names()) || is_in_array && path.leads_to([ANY].into_iter().chain(names()))
+        };
+        let Some(path) = paths.iter().find(leads_here) else { return Next::Token(None) };
+        if text[at] == b'[' {
+            return Next::Token(Some(Container::Records));
+        }
+        // PHP writes an array as an object once its indexes have a gap, and XML converters write a list of one
+        // as just that one.
+        let first = skip_space(text, at + 1);
+        let is_keyed = match text.get(first) {
+            _ if path.ends_with_any() => true,
+            None => return Next::Unknown,
+            Some(b'"') => match member(text, first) {
+                Some((name, value)) => {
+                    text[value] == b'{' && name[1..name.len() - 1].iter().all(u8::is_ascii_digit)
+                }
+                None if is_cut_member(text, first) => return Next::Unknown,
+                None => false,
+            },
+            Some(byte) => *byte == b'}',
+        };
+        if is_keyed { Next::Token(Some(Container::KeyedRecords)) } else { Next::Record(value_end(text, at)) }
+    }
+
+    fn keep_placeholder(&mut self) {
+        self.has_found_records = true;
+        self.envelope.keep(format!(r#"{{"{PLACEHOLDER}":0}}"#).as_bytes());
+    }
+
+    fn step(&mut self, token: &[u8], records: Option<Container>) -> Result<(), Error> {
         use Expect::*;
         self.other_data += token.len() as u64;
-        let inside = self.open.last().copied();
-        if inside != Some(Container::Records) || token == b"]" {
+        if records.is_some() {
+            self.keep_placeholder();
+            self.records_depth = Some(self.open.len());
+        } else if self.records_depth.is_none() {
             self.envelope.keep(token);
         }
-        let in_object = inside == Some(Container::Object);
+        let in_object = matches!(self.open.last(), Some(Container::Object | Container::KeyedRecords));
         let mut ends_value = false;
         match (self.expect, token[0]) {
             (Value | ValueOrClose, b'{' | b'[') if self.open.len() >= self.limits.depth => {
                 return Err(self.limits.too_deep());
             }
             (Value | ValueOrClose, b'{') => {
-                self.open.push(Container::Object);
+                self.open.push(records.unwrap_or(Container::Object));
                 self.names.push(String::new());
                 self.expect = NameOrClose;
             }
             (Value | ValueOrClose, b'[') => {
-                let has_records = self.is_at_records();
-                self.has_found_records |= has_records;
-                self.open.push(if has_records { Container::Records } else { Container::Array });
+                self.open.push(records.unwrap_or(Container::Array));
                 self.expect = ValueOrClose;
             }
             (Value | ValueOrClose, first) if first == b'"' || is_literal(token) => ends_value = true,
@@ -150,25 +234,14 @@ impl Splitter {
             _ => return Err(malformed("a comma, colon, bracket or value is out of place")),
         }
         if ends_value {
+            self.records_depth.take_if(|depth| *depth == self.open.len());
             self.expect = if self.open.is_empty() { Nothing } else { CommaOrClose };
         }
         Ok(())
     }
-
-    fn is_at_records(&self) -> bool {
-        match (&self.location, self.names.split_last()) {
-            (RecordLocation::TopArray, _) => self.open.is_empty(),
-            (RecordLocation::Under(path), Some((name, parents))) => {
-                self.open.last() == Some(&Container::Object) && path.is_whole(parents, name)
-            }
-            _ => false,
-        }
-    }
 }
 
-pub fn name(token: &[u8]) -> String {
-    let mut name = String::new();
-    let raw = &token[1..token.len() - 1];
-    super::parse::unescape(&String::from_utf8_lossy(&raw[..raw.len().min(1024)]), &mut name);
-    name
+/// Whether the text ends within the name that starts at `start`, or before its value.
+fn is_cut_member(text: &[u8], start: usize) -> bool {
+    string_end(text, start).is_none_or(|end| matches!(text[end..].trim_ascii(), b"" | b":"))
 }

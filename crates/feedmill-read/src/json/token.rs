@@ -55,3 +55,19 @@ pub fn value_end(text: &[u8], start: usize) -> Option<usize> {
         at += 1;
     }
 }
+
+/// The quoted name of the member that starts at `start`, and where its value starts.
+pub fn member(text: &[u8], start: usize) -> Option<(&[u8], usize)> {
+    let end = string_end(text, start).filter(|_| text[start] == b'"')?;
+    let colon = skip_space(text, end);
+    let value = skip_space(text, text.len().min(colon + 1));
+    (value < text.len() && text[colon] == b':').then_some((&text[start..end], value))
+}
+
+/// The text of a quoted name, shortened so that a stack of names has a bounded size.
+pub fn name(token: &[u8]) -> String {
+    let mut name = String::new();
+    let raw = &token[1..token.len() - 1];
+    super::parse::unescape(&String::from_utf8_lossy(&raw[..raw.len().min(1024)]), &mut name);
+    name
+}

@@ -1,6 +1,7 @@
 //! The options that a raw record is parsed with, and their fingerprint.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use feedmill_model::Identity;
 use twox_hash::XxHash3_64;
@@ -8,11 +9,13 @@ use twox_hash::XxHash3_64;
 use super::key::is_usable;
 use crate::field::Field;
 use crate::limits::Limits;
+use crate::name_check::NameCheck;
 use crate::names::eq_ignore_case;
 use crate::problem::ProblemSet;
 use crate::shape::Shape;
+use crate::vocabulary::{self, Role};
 use crate::xml::namespaces::Scope;
-use crate::{READER_VERSION, ReadSpec, csv, xml};
+use crate::{READER_VERSION, ReadSpec, csv, json, xml};
 
 /// Separates the rows of a grouped raw record. This byte never occurs in UTF-8.
 pub const ROW_SEPARATOR: u8 = 0xff;
@@ -31,7 +34,7 @@ impl Syntax {
     pub fn name_bytes(&self) -> usize {
         let Syntax::Csv(table) = self else { return 0 };
         let mut names = Vec::new();
-        table.columns.iter().for_each(|name| crate::json::write_string(name, &mut names));
+        table.columns.iter().for_each(|name| json::write_string(name, &mut names));
         names.len() + 4 * table.columns.len()
     }
 
@@ -59,6 +62,11 @@ pub struct ParseOptions {
     pub(super) shape: Shape,
     /// The index of the key's column, for a CSV feed whose key is one field.
     key_column: Option<usize>,
+    /// Whether a record that is a member of a JSON object loses its name, because the key is another field.
+    pub(super) drops_member_name: bool,
+    /// How many of the key's leading fields a record should have.
+    pub(super) needed_key_parts: usize,
+    pub(super) names: Option<Arc<NameCheck>>,
     /// The syntax's `name_bytes`, which is too slow to compute for each record.
     name_bytes: usize,
     fingerprint: u64,
@@ -70,11 +78,32 @@ impl ParseOptions {
         ParseOptions { syntax, limits, ..ParseOptions::default() }
     }
 
-    pub(crate) fn new(syntax: Syntax, spec: &ReadSpec, identity: &Identity, is_news: bool) -> ParseOptions {
+    pub(crate) fn new(
+        syntax: Syntax,
+        spec: &ReadSpec,
+        identity: &Identity,
+        is_news: bool,
+        names: Option<Arc<NameCheck>>,
+    ) -> ParseOptions {
         let key = identity.key.iter().map(|name| Field::new(name)).collect();
         let (limits, shape, group_rows) = (spec.limits, spec.shape.clone(), identity.group_rows);
-        ParseOptions { limits, key, group_rows, is_news, shape, ..ParseOptions::default() }
-            .with_syntax(syntax)
+        let drops_member_name =
+            !identity.key.iter().any(|name| eq_ignore_case(name.trim(), json::MEMBER_NAME));
+        let optional =
+            identity.key.iter().skip(1).rev().take_while(|name| vocabulary::is(name, Role::OptionalKeyPart));
+        let needed_key_parts = identity.key.len() - optional.count();
+        ParseOptions {
+            limits,
+            key,
+            group_rows,
+            is_news,
+            shape,
+            drops_member_name,
+            needed_key_parts,
+            names,
+            ..ParseOptions::default()
+        }
+        .with_syntax(syntax)
     }
 
     pub(crate) fn with_syntax(mut self, syntax: Syntax) -> ParseOptions {
@@ -91,6 +120,10 @@ impl ParseOptions {
         let mut hasher = XxHash3_64::with_seed(READER_VERSION.into());
         (&syntax, self.limits, &self.key, self.group_rows, self.is_news, &self.shape).hash(&mut hasher);
         ParseOptions { name_bytes: syntax.name_bytes(), syntax, fingerprint: hasher.finish(), ..self }
+    }
+
+    pub(crate) fn is_news(&self) -> bool {
+        self.is_news
     }
 
     pub(crate) fn syntax(&self) -> &Syntax {

@@ -5,10 +5,12 @@ use feedmill_model::{Code, Error};
 use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
 use super::{key, write};
-use crate::field::Field;
-use crate::problem::{ProblemKind, ProblemSet};
+use crate::problem::{Detail, ProblemKind, ProblemLog, ProblemSet};
 use crate::tree::{self, Tree, Value};
 use crate::{Result, csv, json, news, xml};
+
+/// In a table of this many columns or more, a row with only its key is more likely a heading than a record.
+const MIN_HEADED_WIDTH: usize = 3;
 
 /// Parses raw records. It holds only reusable buffers, so one parser can serve any feed.
 #[derive(Default)]
@@ -17,6 +19,7 @@ pub struct Parser {
     xml: xml::parse::Parser,
     csv: csv::parse::Parser,
     writer: write::Writer,
+    details: Option<Vec<Detail>>,
 }
 
 impl Parser {
@@ -28,7 +31,7 @@ impl Parser {
         let (first, others) = raw.split_at(first_end.unwrap_or(raw.len()));
         self.tree.clear();
         let record = self.build(options, first, &mut problems)?;
-        write_key(&options.key, &self.tree, record, &mut out.keys, &mut problems);
+        write_key(options, &self.tree, record, &mut out.keys, &mut problems);
         if options.is_news {
             let read = news::Entry::new(&self.tree, record);
             let own_key = options.key.is_empty().then(|| read.key());
@@ -42,6 +45,11 @@ impl Parser {
         let key = &out.keys[key_start..];
         if !key::is_usable(key) {
             problems.add(ProblemKind::BadKey);
+        }
+        let is_wide_row = matches!(&options.syntax, Syntax::Csv(table) if table.width >= MIN_HEADED_WIDTH);
+        if is_wide_row && !options.group_rows && !key.is_empty() && self.tree.fields(record).nth(1).is_none()
+        {
+            problems.add(ProblemKind::KeyOnly);
         }
         let depth = match options.group_rows {
             true => self.write_group(options, record, others, key, &mut problems, &mut out.bodies)?,
@@ -63,6 +71,25 @@ impl Parser {
         })
     }
 
+    /// The field and the value behind each of a record's problems, where it has them. This parses the record again.
+    pub fn explain(options: &ParseOptions, raw: &[u8]) -> Vec<Detail> {
+        let mut parser = Parser { details: Some(Vec::new()), ..Parser::default() };
+        _ = parser.parse(options, raw, &mut Output::default());
+        parser.details.unwrap_or_default()
+    }
+
+    #[inline]
+    fn reshape(&mut self, options: &ParseOptions, record: Value, problems: &mut ProblemSet) -> Value {
+        if let Some(names) = &options.names {
+            names.see(&self.tree, record);
+        }
+        options.shape.apply(
+            &mut self.tree,
+            record,
+            &mut ProblemLog { set: problems, details: self.details.as_mut() },
+        )
+    }
+
     /// Reshapes and writes a record that is in the tree, and returns the depth of its JSON.
     #[inline]
     fn write_record(
@@ -72,7 +99,7 @@ impl Parser {
         problems: &mut ProblemSet,
         out: &mut Vec<u8>,
     ) -> usize {
-        let mut record = options.shape.apply(&mut self.tree, record, problems);
+        let mut record = self.reshape(options, record, problems);
         if let Value::Text(_) = record {
             let name = self.tree.add_text(tree::TEXT);
             self.tree.push(name, record);
@@ -101,7 +128,7 @@ impl Parser {
         let mut ends = memchr::memchr_iter(ROW_SEPARATOR, others).skip(1).chain([others.len()]);
         let mut at = 0;
         loop {
-            row = options.shape.apply(&mut self.tree, row, problems);
+            row = self.reshape(options, row, problems);
             if row != Value::Empty {
                 out.extend_from_slice(if out.len() == start { br#"{"rows":["# } else { b"," });
                 depth = depth.max(self.writer.write(&self.tree, row, out));
@@ -134,21 +161,33 @@ impl Parser {
         match &options.syntax {
             Syntax::Xml(scope) => self.xml.parse(text()?, scope, &options.limits, &mut self.tree, problems),
             Syntax::Csv(table) => Ok(self.csv.parse(text()?, table, &mut self.tree, problems)),
-            Syntax::Json => json::parse::parse(text()?, &options.limits, &mut self.tree, problems),
+            Syntax::Json => json::parse::parse(
+                text()?,
+                !options.drops_member_name,
+                &options.limits,
+                &mut self.tree,
+                problems,
+            ),
         }
     }
 }
 
 /// Writes the key. The parts of a composite key are joined by `|`, with `|` and `\` escaped in them.
-fn write_key(fields: &[Field], tree: &Tree, record: Value, out: &mut String, problems: &mut ProblemSet) {
-    if let [field] = fields {
+fn write_key(
+    options: &ParseOptions,
+    tree: &Tree,
+    record: Value,
+    out: &mut String,
+    problems: &mut ProblemSet,
+) {
+    if let [field] = &options.key[..] {
         return out.push_str(field.text(tree, record).unwrap_or_default());
     }
     let (start, mut present) = (out.len(), 0);
-    for (index, field) in fields.iter().enumerate() {
+    for (index, field) in options.key.iter().enumerate() {
         out.push_str(if index > 0 { "|" } else { "" });
         let Some(part) = field.text(tree, record) else { continue };
-        present += 1;
+        present += usize::from(index < options.needed_key_parts);
         for character in part.chars() {
             out.push_str(if matches!(character, '|' | '\\') { "\\" } else { "" });
             out.push(character);
@@ -156,7 +195,7 @@ fn write_key(fields: &[Field], tree: &Tree, record: Value, out: &mut String, pro
     }
     if present == 0 {
         out.truncate(start);
-    } else if present < fields.len() {
+    } else if present < options.needed_key_parts {
         problems.add(ProblemKind::PartialKey);
     }
 }

@@ -1,12 +1,13 @@
 //! Applies `ignore`, `numbers`, `lists` and `fields`, in that order.
 
 mod number;
+mod units;
 
-use feedmill_model::{Names, Settings};
+use feedmill_model::{Names, Settings, setting_hint};
 
-use self::number::canonical;
+use self::number::{Refusal, canonical};
 use crate::field::Field;
-use crate::problem::{ProblemKind, ProblemSet};
+use crate::problem::{ProblemKind, ProblemLog};
 use crate::tree::{Span, TEXT, Tree, Value};
 
 /// The settings that reshape a parsed record. Its `Hash` is part of every stored raw hash.
@@ -38,12 +39,12 @@ impl Shape {
         }
     }
 
-    pub fn apply(&self, tree: &mut Tree, mut record: Value, problems: &mut ProblemSet) -> Value {
+    pub fn apply(&self, tree: &mut Tree, mut record: Value, problems: &mut ProblemLog) -> Value {
         for field in &self.ignore {
             record = field.edit(tree, record, |_, _| Value::Empty);
         }
         for field in &self.numbers {
-            record = field.edit(tree, record, |tree, value| self.number(tree, value, problems));
+            record = field.edit(tree, record, |tree, value| self.number(tree, field, value, problems));
         }
         for field in &self.lists {
             record = field.edit(tree, record, as_list);
@@ -59,7 +60,7 @@ impl Shape {
             tree.push(name, value.unwrap_or(Value::Empty));
         }
         if tree.pending() == start {
-            problems.add(ProblemKind::NoFields);
+            problems.set.add(ProblemKind::NoFields);
         }
         tree.object(start)
     }
@@ -68,7 +69,7 @@ impl Shape {
         !self.numbers.is_empty() || !self.fields.is_empty()
     }
 
-    fn number(&self, tree: &mut Tree, value: Value, problems: &mut ProblemSet) -> Value {
+    fn number(&self, tree: &mut Tree, field: &Field, value: Value, problems: &mut ProblemLog) -> Value {
         let (span, decimal, kind): (_, _, fn(Span) -> Value) = match value {
             Value::Empty => return value,
             Value::Text(span) => (span, self.decimal, Value::Text),
@@ -77,19 +78,32 @@ impl Shape {
                 for index in span.range() {
                     let member = tree.members[index];
                     if matches!(value, Value::List(_)) || tree.str(member.name) == TEXT {
-                        tree.members[index].value = self.number(tree, member.value, problems);
+                        tree.members[index].value = self.number(tree, field, member.value, problems);
                     }
                 }
                 return value;
             }
         };
         match canonical(tree.str(span), decimal) {
-            Some(number) => kind(tree.add_text(&number)),
-            None => {
-                problems.add(ProblemKind::AmbiguousNumber);
-                value
+            Ok(number) => return kind(tree.add_text(&number)),
+            Err(Refusal::NotANumber) => {
+                problems.add(ProblemKind::NotANumber, field.name(), Some(tree.str(span)), || {
+                    let others: Vec<_> =
+                        self.numbers.iter().map(Field::name).filter(|name| *name != field.name()).collect();
+                    let setting = setting_hint("numbers", others);
+                    Some(format!(
+                        "it stays as typed; if the field is not meant to be a number, set {setting}"
+                    ))
+                })
+            }
+            Err(refusal) => {
+                problems.add(ProblemKind::AmbiguousNumber, field.name(), Some(tree.str(span)), || {
+                    (refusal == Refusal::Separator)
+                        .then(|| "set `decimal = \",\"` or `decimal = \".\"`".to_owned())
+                })
             }
         }
+        value
     }
 }
 

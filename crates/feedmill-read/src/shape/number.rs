@@ -1,5 +1,8 @@
 //! Converts prices and amounts, as people write them, to plain decimals.
 
+use std::borrow::Cow;
+
+use super::units::{Unit, unit};
 use crate::names::eq_ignore_case;
 
 /// Words after a number that scale it: thousands, millions, and hundredths of a currency.
@@ -8,31 +11,92 @@ const SCALES: [&str; 22] = [
     "тыс", "млн", "млрд", "p", "c", "ct", "cent", "cents", "pence",
 ];
 
-/// `1.299,90 €` gives `1299.9`. None if the text is no number, or could be two different ones.
-pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
-    let mut start = text.find(|c: char| c.is_ascii_digit())?;
-    let end = text.rfind(|c: char| c.is_ascii_digit())? + 1;
+/// The largest power of ten that is written out.
+const MAX_EXPONENT: u32 = 40;
+
+/// Why a text is not read as a number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    NotANumber,
+    /// Its separator could be a decimal or a thousands one, as in `1,299`.
+    Separator,
+    /// A word after it may scale it, as in `1.5k`.
+    Scale,
+}
+
+/// `1.299,90 €` gives `1299.9`. A number may have a sign, and one currency or unit before or after it.
+pub fn canonical(text: &str, decimal: Option<char>) -> Result<String, Refusal> {
+    let text = narrow(text);
+    let start = text.find(|c: char| c.is_ascii_digit()).ok_or(Refusal::NotANumber)?;
+    let length = text[start..].find(|c: char| !c.is_ascii_digit() && !SEPARATORS.contains(&c));
+    let digits = text[start..start + length.unwrap_or(text.len() - start)].trim_end_matches(SEPARATORS);
     // The dot of "Rs.100" ends a word.
-    if text[..start].strip_suffix(['.', ',']).is_some_and(|before| !before.ends_with(char::is_alphabetic)) {
-        start -= 1;
+    let has_point =
+        text[..start].strip_suffix(['.', ',']).is_some_and(|it| !it.ends_with(char::is_alphabetic));
+    let (before, number) = text[..start + digits.len()].split_at(start - usize::from(has_point));
+    let (exponent, after) = split_exponent(&text[start + digits.len()..])?;
+    let is_negative = check_surroundings(before, after)?;
+    let (whole, fraction) =
+        match split_digits(number, decimal.or(exponent.and(number.chars().find(|c| ".,".contains(*c))))) {
+            // The number is well formed, but not with the separator that is set.
+            Err(Refusal::NotANumber) if split_digits(number, None).is_ok() => Err(Refusal::Separator),
+            split => split,
+        }?;
+    Ok(write(is_negative, &whole, fraction, exponent.unwrap_or(0)))
+}
+
+const SEPARATORS: [char; 8] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+
+/// Replaces full-width digits and punctuation by their ASCII forms.
+fn narrow(text: &str) -> Cow<'_, str> {
+    let is_wide = |c: char| ('＋'..='９').contains(&c);
+    let ascii = |c: char| if is_wide(c) { char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c) } else { c };
+    if !text.is_ascii() && text.contains(is_wide) { text.chars().map(ascii).collect() } else { text.into() }
+}
+
+fn split_exponent(after: &str) -> Result<(Option<i32>, &str), Refusal> {
+    let Some(rest) = after.strip_prefix(['e', 'E']) else { return Ok((None, after)) };
+    let tail = rest.strip_prefix(['+', '-']).unwrap_or(rest).trim_start_matches(|c: char| c.is_ascii_digit());
+    match rest[..rest.len() - tail.len()].parse::<i32>() {
+        Ok(exponent) if exponent.unsigned_abs() > MAX_EXPONENT => Err(Refusal::NotANumber),
+        Ok(exponent) => Ok((Some(exponent), tail)),
+        Err(_) => Ok((None, after)),
     }
-    let (before, number, after) = (&text[..start], &text[start..end], &text[end..]);
-    // Refuse text around the digits that changes their meaning, as in `<5`, `(5.00)`, `5-`, `1½` or `5k`.
-    let word = after.trim_start().split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
-    if before.contains(['<', '>', '(', '≤', '≥'])
-        || after.starts_with(['-', '+'])
-        || after.contains(|c: char| c.is_numeric() || c == '¢')
-        || SCALES.iter().any(|scale| eq_ignore_case(scale, word))
-    {
-        return None;
+}
+
+/// Checks the text around the digits, and returns whether it makes them negative.
+fn check_surroundings(before: &str, after: &str) -> Result<bool, Refusal> {
+    const SIGNS: [char; 3] = ['-', '−', '+'];
+    let before = before.trim();
+    let prefix = before.strip_prefix(SIGNS).or(before.strip_suffix(SIGNS)).unwrap_or(before).trim();
+    // A dash stands for no cents, as in `12,-`.
+    let dash = after.strip_prefix([',', '.', ':']).filter(|rest| rest.starts_with(['-', '–', '—']));
+    let suffix =
+        dash.map_or(after, |rest| rest.trim_start_matches(['-', '–', '—'])).trim_matches([' ', '.']).trim();
+    let known =
+        |word: &str| if word.is_empty() { Ok(None) } else { unit(word).map(Some).ok_or(Refusal::NotANumber) };
+    if !suffix.is_empty() && SCALES.iter().any(|scale| eq_ignore_case(scale, suffix)) {
+        return known(prefix).and(Err(Refusal::Scale));
     }
-    let (whole, fraction) = match decimal.map(Some).or_else(|| separator(number))? {
+    match (known(prefix)?, known(suffix)?) {
+        (None, _) | (Some(Unit::Currency(_)), None) => {}
+        // One currency may be named twice, as in `$12.90 USD`.
+        (Some(Unit::Currency(sign)), Some(Unit::Currency(Some(code))))
+            if sign.is_none_or(|sign| sign == code) => {}
+        (Some(Unit::Measure), None) if prefix.len() > 1 => {}
+        _ => return Err(Refusal::NotANumber),
+    }
+    Ok(before.contains(['-', '−']))
+}
+
+/// The digits before and after the decimal separator.
+fn split_digits(number: &str, decimal: Option<char>) -> Result<(String, &str), Refusal> {
+    let (whole, fraction) = match decimal.map(Some).or_else(|| separator(number)).ok_or(Refusal::Separator)? {
         Some(separator) => number.split_once(separator).unwrap_or((number, "")),
         None => (number, ""),
     };
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let groups: Vec<&str> =
-        whole.split(['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’']).collect();
+    let groups: Vec<&str> = whole.split(SEPARATORS).collect();
     // India groups by two above the thousands.
     let is_grouped = match &groups[..] {
         [first, middle @ .., last] => {
@@ -44,13 +108,20 @@ pub fn canonical(text: &str, decimal: Option<char>) -> Option<String> {
         _ => true,
     };
     if !is_grouped || !is_digits(fraction) || !groups.iter().all(|group| is_digits(group)) {
-        return None;
+        return Err(Refusal::NotANumber);
     }
-    let whole = groups.concat();
+    Ok((groups.concat(), fraction))
+}
+
+fn write(is_negative: bool, whole: &str, fraction: &str, exponent: i32) -> String {
+    let zeros = "0".repeat(exponent.unsigned_abs() as usize);
+    let digits = format!("{zeros}{whole}{fraction}{zeros}");
+    let (whole, fraction) =
+        digits.split_at((zeros.len() + whole.len()).saturating_add_signed(exponent as isize));
     let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
-    let is_negative = before.contains(['-', '−']) && !(whole.is_empty() && fraction.is_empty());
-    let (sign, point) = (if is_negative { "-" } else { "" }, if fraction.is_empty() { "" } else { "." });
-    Some(format!("{sign}{}{point}{fraction}", if whole.is_empty() { "0" } else { whole }))
+    let sign = if is_negative && !(whole.is_empty() && fraction.is_empty()) { "-" } else { "" };
+    let point = if fraction.is_empty() { "" } else { "." };
+    format!("{sign}{}{point}{fraction}", if whole.is_empty() { "0" } else { whole })
 }
 
 /// Finds the decimal separator. `Some(None)` means that there is none, and `None` that it is ambiguous, as
@@ -67,58 +138,42 @@ fn separator(number: &str) -> Option<Option<char>> {
 
 #[cfg(test)]
 mod tests {
-    use super::canonical;
+    use super::{Refusal, canonical};
 
     #[test]
     fn amounts_become_canonical() {
-        let cases = [
-            ("1.299,90 €", "1299.9"),
-            ("$1,299.90", "1299.9"),
-            ("1 299,00 Kč", "1299"),
-            ("CHF 1'299.50", "1299.5"),
-            ("12,-", "12"),
-            ("1.234.567", "1234567"),
-            ("Rs.1,23,456.70", "123456.7"),
-            ("0.125", "0.125"),
-            ("1234.567", "1234.567"),
-            ("-0,50", "-0.5"),
-            ("-0.0", "0"),
-            (".5", "0.5"),
-            ("007", "7"),
-        ];
-        for (text, number) in cases {
-            assert_eq!(canonical(text, None).as_deref(), Some(number), "{text}");
+        let cases = "1.299,90 €=1299.9|$1,299.90=1299.9|1 299,00 Kč=1299|CHF 1'299.50=1299.5|12,-=12|12,- €=12|\
+            1.234.567=1234567|Rs.1,23,456.70=123456.7|0.125=0.125|1234.567=1234.567|-0,50=-0.5|-0.0=0|.5=0.5|007=7|\
+            1.5E+3=1500|1e5=100000|4,00638E+12=4006380000000|1.234e-2=0.01234|１２００=1200|１，２００．５円=1200.5|\
+            EUR 12.90=12.9|12eur=12|$12.90 USD=12.9|-$5=-5|€-5=-5|2.5 kg=2.5|3 Stk.=3|5 m²=5|100 руб.=100|12.=12";
+        for (text, number) in cases.split('|').map(|case| case.split_once('=').unwrap()) {
+            assert_eq!(canonical(text, None).as_deref(), Ok(number), "{text}");
+        }
+    }
+
+    #[test]
+    fn text_that_only_has_digits_in_it_is_not_a_number() {
+        let cases = "#DIV/0!|Err:502|see page 4|POA 2026|A4|from 12.90|50%|10-20|2 x 5|free|1.2.3|(5.00)|<5|5+|5-|\
+            10 20|1½|50¢|4 left|2nd|L4|€5 USD|$5 kg|12.90 €/kg|--5|1e999|2026-03-01|12:30|~5|true";
+        for text in cases.split('|') {
+            assert_eq!(canonical(text, None), Err(Refusal::NotANumber), "{text}");
         }
     }
 
     #[test]
     fn what_could_mean_two_things_is_refused() {
-        for text in [
-            "1,299",
-            "1.299",
-            "10-20",
-            "2 x 5",
-            "free",
-            "1.2.3",
-            "(5.00)",
-            "<5",
-            "1e5",
-            "10 20",
-            "1½",
-            "1.5k",
-            "1.5M",
-            "2 million",
-            "99p",
-            "50¢",
-        ] {
-            assert_eq!(canonical(text, None), None, "{text}");
+        for text in ["1,299", "1.299 €"] {
+            assert_eq!(canonical(text, None), Err(Refusal::Separator), "{text}");
+        }
+        for text in ["1.5k", "$1.5M", "2 million", "99p"] {
+            assert_eq!(canonical(text, None), Err(Refusal::Scale), "{text}");
         }
     }
 
     #[test]
     fn a_set_separator_settles_it_but_never_misreads() {
-        assert_eq!(canonical("1.299", Some(',')).as_deref(), Some("1299"));
-        assert_eq!(canonical("1.299", Some('.')).as_deref(), Some("1.299"));
-        assert_eq!(canonical("12.90", Some(',')), None);
+        assert_eq!(canonical("1.299", Some(',')).as_deref(), Ok("1299"));
+        assert_eq!(canonical("1.299", Some('.')).as_deref(), Ok("1.299"));
+        assert_eq!(canonical("12.90", Some(',')), Err(Refusal::Separator));
     }
 }

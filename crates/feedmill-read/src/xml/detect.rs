@@ -5,55 +5,27 @@ use std::collections::HashMap;
 
 use super::namespaces::declared_prefix;
 use super::token::{Token, attributes, token};
-use crate::finding::Guess;
-use crate::keys::is_id_name;
-use crate::names::split_prefix;
+use crate::envelope::PLACEHOLDER;
+use crate::finding::{Guess, OtherList};
+use crate::names::{eq_ignore_case, split_prefix};
+use crate::vocabulary::{Meaning, Role, is_id_name};
 
-const RECORD_NAMES: [&str; 22] = [
-    "product", "offer", "item", "shopitem", "o", "entry", "url", "sitemap", "record", "row", "listing",
-    "article", "artikel", "produkt", "produit", "producto", "prodotto", "produto", "urun", "prod", "ad",
-    "job",
-];
-/// Record names that are so general that the parent's name is needed to tell what they are.
-const VAGUE_NAMES: [&str; 5] = ["item", "entry", "record", "row", "url"];
-/// The names of elements that stand beside the records or group them, and are rarely records themselves.
-const SIDE_NAMES: [&str; 22] = [
-    "category",
-    "categories",
-    "currency",
-    "currencies",
-    "brand",
-    "brands",
-    "manufacturer",
-    "manufacturers",
-    "producer",
-    "producers",
-    "group",
-    "groups",
-    "shop",
-    "store",
-    "merchant",
-    "channel",
-    "header",
-    "head",
-    "meta",
-    "info",
-    "delivery-options",
-    "catalog",
-];
 const MAX_OUTLINE_NODES: usize = 20_000;
 
 /// All the elements at one path.
 #[derive(Default)]
 struct Node {
     name: String,
+    meaning: Meaning,
     parent: usize,
     children: Vec<usize>,
     count: usize,
     bytes: usize,
-    attributes: usize,
+    /// The names of the attributes, each with its `@`.
+    attributes: Vec<String>,
     has_text: bool,
     has_id: bool,
+    has_price: bool,
 }
 
 /// The tree of the element paths in a sample, with statistics for each. Node 0 is the root's parent.
@@ -83,7 +55,9 @@ fn local(name: &str) -> String {
 }
 
 impl Outline {
-    pub fn new(sample: &[u8], max_depth: usize) -> Outline {
+    /// `key` names fields that count as ids, besides the usual ones.
+    pub fn new(sample: &[u8], max_depth: usize, key: &[String]) -> Outline {
+        let is_id_name = |name: &str| is_id_name(name) || key.iter().any(|key| eq_ignore_case(key, name));
         let (mut nodes, mut known) = (vec![Node::default()], HashMap::new());
         let (mut open, mut at) = (Vec::<(usize, usize)>::new(), 0);
         while let Some((token, end)) = token(sample, at) {
@@ -96,16 +70,24 @@ impl Outline {
                         let (name, index) = (String::from_utf8_lossy(name).into_owned(), nodes.len());
                         nodes[parent].children.push(index);
                         nodes[parent].has_id |= is_id_name(&name);
-                        nodes.push(Node { name, parent, ..Node::default() });
+                        let meaning = Meaning::of(&name);
+                        nodes[parent].has_price |= meaning.is(Role::Price);
+                        nodes.push(Node { name, meaning, parent, ..Node::default() });
                         index
                     });
                     let node = &mut nodes[index];
                     node.count += 1;
                     if node.count < 8 {
                         let raw = String::from_utf8_lossy(raw);
-                        let names = || attributes(&raw).filter(|(name, _)| declared_prefix(name).is_none());
-                        node.attributes = node.attributes.max(names().count());
-                        node.has_id |= names().any(|(name, _)| is_id_name(name));
+                        let names = attributes(&raw).filter(|(name, _)| declared_prefix(name).is_none());
+                        let names: Vec<_> = names.take(100).map(|(name, _)| format!("@{name}")).collect();
+                        if names != node.attributes {
+                            node.has_id |= names.iter().any(|name| is_id_name(name));
+                            node.has_price |= names.iter().any(|name| Meaning::of(name).is(Role::Price));
+                        }
+                        if names.len() > node.attributes.len() {
+                            node.attributes = names;
+                        }
                     }
                     if is_empty {
                         node.bytes += end - at;
@@ -127,18 +109,26 @@ impl Outline {
 
     pub fn guess(&self) -> Option<Guess> {
         let root = *self.0[0].children.first()?;
-        let is_lone_record =
-            self.0[root].has_id && self.is_named(root, &RECORD_NAMES) && self.leaves(root) > 0;
-        let Some(mut index) = self.main_child(root).filter(|_| !is_lone_record) else {
-            let path = format!("/{}", self.0[root].name);
-            let is_record = self.0[root].has_id && self.leaves(root) > 1 || is_lone_record;
-            return is_record.then_some(Guess { path, why: "the root has an id", is_sure: false });
+        let is_named_record = self.0[root].has_id && self.is_record(root) && self.leaves(root) > 0;
+        let has_own_id = self.0[root].has_id && self.leaves(root) > 1;
+        let as_record = || {
+            // Without the slash, the path still fits when the record gets siblings and a root around them.
+            let path = format!("{}{}", if is_named_record { "" } else { "/" }, self.0[root].name);
+            Guess { path: path.into(), why: "the root has an id", is_sure: false }
+        };
+        let Some(mut index) = self.main_child(root).filter(|_| !is_named_record) else {
+            return (has_own_id || is_named_record).then(as_record);
         };
         while self.is_container(index) {
             index = self.main_child(index)?;
         }
+        let is_detail = !self.0[index].has_id && !self.is_record(index) && !self.0[index].has_price
+            || self.0[root].has_price && !self.is_record(index) && !self.0[index].has_price;
+        if has_own_id && is_detail && !self.0[root].meaning.is_aside() {
+            return Some(as_record());
+        }
         let node = &self.0[index];
-        let is_sure = self.is_named(index, &RECORD_NAMES) && !self.is_named(node.parent, &SIDE_NAMES[..10]);
+        let is_sure = self.is_record(index) && !self.0[node.parent].meaning.is(Role::Lookup);
         let why = match () {
             () if is_sure => "it is a usual name for a record",
             () if self.repeats(index) => "it repeats and holds most of the data",
@@ -146,10 +136,10 @@ impl Outline {
             () if self.has_empty_list() => return None,
             () => "it holds most of the data",
         };
-        if !is_sure && self.is_named(index, &SIDE_NAMES) && self.has_empty_list() {
+        if !is_sure && self.is_aside(index) && self.has_empty_list() {
             return None;
         }
-        Some(Guess { path: self.shortest_path(index), why, is_sure })
+        Some(Guess { path: self.shortest_path(index).into(), why, is_sure })
     }
 
     /// Whether a document without records looks like an empty feed, and not like an error message.
@@ -162,17 +152,47 @@ impl Outline {
         self.0.iter().skip(1).any(|node| {
             let name = local(&node.name);
             let is_list = name.ends_with('s') || name.ends_with("list") || name == "data";
-            let is_in_record = self.0[node.parent].count > 1 || self.is_named(node.parent, &RECORD_NAMES);
-            is_list
-                && !is_in_record
-                && node.children.is_empty()
-                && !node.has_text
-                && !SIDE_NAMES.contains(&&*name)
+            let is_in_record = self.0[node.parent].count > 1 || self.is_record(node.parent);
+            is_list && !is_in_record && node.children.is_empty() && !node.has_text && !node.meaning.is_aside()
         })
     }
 
-    fn is_named(&self, index: usize, names: &[&str]) -> bool {
-        names.contains(&&*local(&self.0[index].name))
+    fn is_record(&self, index: usize) -> bool {
+        self.0[index].meaning.is_record()
+    }
+
+    fn is_vague(&self, index: usize) -> bool {
+        self.0[index].meaning.is(Role::Vague)
+    }
+
+    fn is_aside(&self, index: usize) -> bool {
+        self.0[index].meaning.is_aside()
+    }
+
+    /// The elements of an envelope that have an id, and are neither around the records nor known to be something else.
+    pub fn other_lists(&self) -> Vec<OtherList> {
+        let (mut lists, mut waiting) = (Vec::new(), self.0[0].children.clone());
+        while let Some(index) = waiting.pop() {
+            let node = &self.0[index];
+            let is_around = self.is_around_records(index);
+            if !is_around && node.meaning.is(Role::Lookup) {
+                continue;
+            }
+            if is_around || !node.has_id || self.is_container(index) || self.is_aside(index) {
+                waiting.extend(node.children.iter().rev());
+                continue;
+            }
+            let children = node.children.iter().map(|child| self.0[*child].name.clone());
+            let fields = node.attributes.iter().cloned().chain(children).collect();
+            let path = format!("{}/{}", self.0[node.parent].name, node.name);
+            lists.push(OtherList { path, count: node.count, fields });
+        }
+        lists
+    }
+
+    fn is_around_records(&self, index: usize) -> bool {
+        let node = &self.0[index];
+        node.name == PLACEHOLDER || node.children.iter().any(|child| self.is_around_records(*child))
     }
 
     fn repeats(&self, index: usize) -> bool {
@@ -181,26 +201,27 @@ impl Outline {
 
     fn has_fields(&self, index: usize) -> bool {
         let node = &self.0[index];
-        !node.children.is_empty() || node.attributes > 0 && (node.has_id || self.repeats(index))
+        !node.children.is_empty() || !node.attributes.is_empty() && (node.has_id || self.repeats(index))
     }
 
     /// How many plain values the element has.
     fn leaves(&self, index: usize) -> usize {
         let node = &self.0[index];
-        node.attributes + node.children.iter().filter(|child| !self.has_fields(**child)).count()
+        node.attributes.len() + node.children.iter().filter(|child| !self.has_fields(**child)).count()
     }
 
     /// The child that is, or leads to, the likeliest record.
     fn main_child(&self, index: usize) -> Option<usize> {
         let weight = |child: usize| {
-            let is_side = self.is_named(child, &SIDE_NAMES);
-            let is_record = |inner| {
-                self.is_named(inner, &RECORD_NAMES) && !(is_side && self.is_named(inner, &VAGUE_NAMES))
-            };
-            match (self.leads_to(child, &is_record), is_side) {
-                (true, _) => 10_000,
-                (false, false) => 100,
-                (false, true) => 1,
+            let is_side = self.is_aside(child);
+            let is_record = |inner| self.is_record(inner) && !(is_side && self.is_vague(inner));
+            let is_priced = |inner: usize| self.0[inner].has_price && self.0[inner].has_id;
+            match () {
+                () if self.leads_to(child, &|inner| is_record(inner) && is_priced(inner)) => 100_000,
+                () if self.leads_to(child, &is_record) => 10_000,
+                () if is_side => 1,
+                () if self.leads_to(child, &is_priced) => 9_000,
+                () => 100,
             }
         };
         let children = self.0[index].children.iter().copied().filter(|child| self.has_fields(*child));
@@ -221,7 +242,7 @@ impl Outline {
 
     fn is_container(&self, index: usize) -> bool {
         let node = &self.0[index];
-        let is_record_name = |inner: usize| self.is_named(inner, &RECORD_NAMES);
+        let is_record_name = |inner: usize| self.is_record(inner);
         if self.main_child(index).is_none() {
             return false;
         }
@@ -231,12 +252,11 @@ impl Outline {
         if is_record_name(index) {
             return false;
         }
-        if self.is_named(index, &SIDE_NAMES) && self.holds(index, &is_record_name) {
+        if self.is_aside(index) && self.holds(index, &is_record_name) {
             return true;
         }
         let has_id = |inner: usize| self.0[inner].has_id;
-        let is_product =
-            |inner| is_record_name(inner) && has_id(inner) && !self.is_named(inner, &VAGUE_NAMES);
+        let is_product = |inner| is_record_name(inner) && has_id(inner) && !self.is_vague(inner);
         match (self.repeats(index), node.has_id) {
             (true, true) => false,
             (true, false) => {
@@ -267,7 +287,7 @@ impl Outline {
             let is_alike = self.0[other].has_id == node.has_id && self.leaves(other) * 2 > self.leaves(index);
             self.0[other].name == node.name && !is_inside(other) && !is_alike
         });
-        match has_same_name_elsewhere || self.is_named(index, &VAGUE_NAMES) && parent.parent != 0 {
+        match has_same_name_elsewhere || self.is_vague(index) && parent.parent != 0 {
             true => format!("{}/{}", parent.name, node.name),
             false => node.name.clone(),
         }

@@ -11,7 +11,7 @@ use super::error::{malformed, mismatched};
 use super::namespaces::Scope;
 use super::token::{Token, token};
 use super::unended::broken_tag;
-use crate::envelope::Envelope;
+use crate::envelope::{Envelope, PLACEHOLDER};
 use crate::error::{ErrorAt, excerpt, truncated};
 use crate::limits::Limits;
 use crate::record_path::RecordPath;
@@ -19,7 +19,7 @@ use crate::simd::{Block, WIDTH, set_bits};
 
 #[derive(Clone)]
 pub struct Splitter {
-    path: Option<RecordPath>,
+    paths: Vec<RecordPath>,
     limits: Limits,
     /// The open elements outside records, and the length of `scope` before each.
     open: Vec<String>,
@@ -30,6 +30,8 @@ pub struct Splitter {
     /// Bytes of stray output still to pass before the document.
     skip: usize,
     root_closed: bool,
+    /// Whether only white space has come since the last record.
+    follows_record: bool,
     pub has_stray_output: bool,
     pub envelope: Envelope,
     /// How many bytes of elements and their text were passed outside the records.
@@ -37,9 +39,9 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    pub fn new(path: Option<RecordPath>, start: usize, limits: Limits, envelope: Envelope) -> Splitter {
+    pub fn new(paths: Vec<RecordPath>, start: usize, limits: Limits) -> Splitter {
         Splitter {
-            path,
+            paths,
             limits,
             open: Vec::new(),
             scope_lengths: Vec::new(),
@@ -49,7 +51,8 @@ impl Splitter {
             root_closed: false,
             has_stray_output: start > 0,
             other_data: 0,
-            envelope,
+            envelope: Envelope::default(),
+            follows_record: false,
         }
     }
 
@@ -85,6 +88,9 @@ impl Splitter {
                     }
                     self.root_closed = self.open.is_empty();
                     records.push(at..end);
+                    if !std::mem::replace(&mut self.follows_record, true) {
+                        self.envelope.keep(format!("<{PLACEHOLDER}/>").as_bytes());
+                    }
                 }
                 token => self.step(token, &text[at..end]).map_err(|error| (at, error))?,
             }
@@ -116,7 +122,7 @@ impl Splitter {
     }
 
     fn is_record(&self, name: &[u8]) -> bool {
-        self.path.as_ref().is_some_and(|path| match self.root_closed {
+        self.paths.iter().any(|path| match self.root_closed {
             true => path.ends_with(name),
             false => path.matches(&self.open, name),
         })
@@ -128,6 +134,10 @@ impl Splitter {
             self.has_stray_output |= !is_blank && token != Token::Misc;
             return Ok(());
         }
+        if self.follows_record && (is_blank || token == Token::Misc) {
+            return Ok(());
+        }
+        self.follows_record = false;
         self.envelope.keep(raw);
         if !is_blank && token != Token::Misc {
             self.other_data += raw.len() as u64;

@@ -63,13 +63,13 @@ fn a_zip_with_two_feeds_is_refused() {
 
 #[test]
 fn what_is_no_feed_is_refused_by_name() {
-    let workbook = zip(&[("[Content_Types].xml", b"<Types/>"), ("xl/workbook.xml", b"<workbook/>")]);
+    let document = zip(&[("[Content_Types].xml", b"<Types/>"), ("word/document.xml", b"<document/>")]);
     let cases: [(&[u8], &str); 6] = [
         (b"", "empty"),
         (b" \n<!DOCTYPE html><html><body>Sign in</body></html>", "HTML"),
         (b"%PDF-1.7\n", "PDF"),
         (b"\x89PNG\r\n\x1a\n\0\0", "image"),
-        (&workbook, "spreadsheet"),
+        (&document, "Office document"),
         (b"Service unavailable", "Service unavailable"),
     ];
     for (body, name) in cases {

@@ -118,7 +118,7 @@ fn a_row_of_sums_is_rejected_and_a_record_named_total_is_not() {
     {
         assert_eq!(problems(sums), [("total_row", 3)], "{sums}");
     }
-    for record in ["Total;Quartz 9000;12;", "Total;1;2;3", "Total;;;", "Totally;;1;2", "B;Total;;2"] {
+    for record in ["Total;Quartz 9000;12;", "Total;1;2;3", "Totally;;1;2", "B;Total;;2"] {
         assert_eq!(problems(record), [], "{record}");
     }
 }
@@ -142,7 +142,8 @@ fn a_web_page_after_the_rows_is_truncation_and_a_comment_is_nothing() {
 #[test]
 fn a_stray_quote_and_a_later_inch_mark_do_not_make_one_row_of_several() {
     let body = "id\ttitle\tprice\n1\t\"Mug\t2\n2\tCup\t3\n3\tTV 32\"\t4\n";
-    assert_eq!(fails(body, Code::Malformed).place.as_deref(), Some("line 2"));
+    assert_eq!(read(body).records[0], json!({"id": "1", "title": "\"Mug", "price": "2"}));
+    assert_eq!(read(body).keys, ["1", "2", "3"]);
     assert_eq!(read_with(body, json!({"quote": "none"})).keys, ["1", "2", "3"]);
     assert_eq!(read("id\ttitle\tprice\n1\t\"Mug\n\tblue\nlarge\"\t4\n").keys, ["1"]);
 }
@@ -151,4 +152,67 @@ fn a_stray_quote_and_a_later_inch_mark_do_not_make_one_row_of_several() {
 fn of_two_delimiters_that_split_evenly_the_one_in_the_first_row_wins() {
     let body = "Nummer;Name;Preis\n1;Tasse, rot;1,50\n2;Tasse, blau;2,50\n3;Becher, gelb;3,50\n";
     assert!(fails(body, Code::KeyMissing).hint.unwrap().contains("`Nummer`"));
+}
+
+fn column(body: &str, name: &str) -> Vec<Value> {
+    read(body).records.iter().map(|record| record[name].clone()).collect()
+}
+
+#[test]
+fn phps_backslash_before_a_quote_is_read_as_php_reads_it() {
+    let names = [r#"The \"Nord\", oak"#, r#"24\", pine"#, r#"24\""#, "a \\\"b\\\"\nc", r"C:\"];
+    let rows: String = names.iter().enumerate().map(|(id, name)| format!("{id},\"{name}\",9\n")).collect();
+    let body = format!("id,name,price\n{rows}");
+    assert_eq!((column(&body, "name"), read(&body).problems), (names.map(Value::from).to_vec(), vec![]));
+    assert_eq!(column("id,name\n1,\"a\\\"\"b\"\n", "name"), [r#"a\"b"#]);
+}
+
+#[test]
+fn quotes_in_a_tab_separated_file_that_does_not_quote_stay_as_typed() {
+    let titles = [r#""Nord" stool"#, r#""Cups, Mugs","Gifts""#, r#""Long"#, r#""Nord" or "Sud""#, "Rug 60\""];
+    for columns in ["{id}\t{title}\t9", "{id}\t9\t{title}"] {
+        let row = |id: &str, title| columns.replace("{id}", id).replace("{title}", title) + "\n";
+        let rows: String = titles.iter().enumerate().map(|(id, title)| row(&id.to_string(), title)).collect();
+        let body = row("id", "title").replace('9', "price") + &rows;
+        assert_eq!(
+            (column(&body, "title"), read(&body).problems),
+            (titles.map(Value::from).to_vec(), vec![("stray_quote", 4)])
+        );
+    }
+    assert_eq!(column("id\ta\tb\n1\tx\t\"two\nlines\"\n2\t\"a \"\"b\"\"\"\ty\n", "b"), ["two\nlines", "y"]);
+}
+
+#[test]
+fn rakutens_rows_are_named_and_held_against_its_trailer() {
+    let rows = "HDR|12|Shop|03/01/2026 02:00:00\n100|Stool|R0|Home\n101|Shelf|R1|Home\n";
+    let feed = read(format!("{rows}TRL|2"));
+    assert_eq!(feed.keys, ["100", "101"]);
+    assert_eq!(feed.records[0]["product_name"], "Stool");
+    assert_eq!(read_with(format!("{rows}TRL|2\n"), json!({"key": "column_3"})).keys, ["R0", "R1"]);
+    assert_eq!(read("HDR|12|Shop|now\nTRL|0\n").keys, [""; 0]);
+    for end in ["", "TRL|3\n", "TRL|", "TRL|2\n102|Rug|R2|Home\n"] {
+        fails(format!("{rows}{end}"), Code::Truncated);
+    }
+}
+
+#[test]
+fn amazons_names_are_in_its_third_row() {
+    let body = "TemplateType=home\tVersion=2026.1\t\nSeller SKU\tTitle\tPrice\nitem_sku\titem_name\tstandard_price\nA\tCup\t2\n";
+    assert_eq!(records(body), json!([{"item_sku": "A", "item_name": "Cup", "standard_price": "2"}]));
+}
+
+#[test]
+fn rich_text_is_not_a_table() {
+    fails("{\\rtf1\\ansi\n\\f0 id,name\\\n1,Cup\\\n}", Code::NotAFeed);
+}
+
+#[test]
+fn a_heading_in_the_keys_column_is_reported() {
+    assert_eq!(read("sku;name;price\nPumps;;\nA;Small;1\nB;Large;\n").problems, [("key_only", 2)]);
+}
+
+#[test]
+fn a_first_row_with_a_long_name_and_its_prices_is_not_a_header() {
+    let body = "Omega 3 fish oil, 90 capsules;1802;1650\nZinc;400;380\n";
+    assert_eq!(read_with(body, json!({"key": "column_1"})).keys.len(), 2);
 }

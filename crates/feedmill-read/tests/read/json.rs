@@ -26,10 +26,7 @@ fn numbers_keep_their_digits() {
     let body = br#"[{"id":12345678901234567890123,"price":12.90,"sizes":[1,null,1e3]}]"#;
     let mut reader = feedmill_read::open(
         body.to_vec().into(),
-        &ReadSpec::default(),
-        &SpoolDir::default(),
-        None,
-        CHUNK_SIZE,
+        feedmill_read::OpenOptions::new(&ReadSpec::default(), &SpoolDir::default()),
         &mut Vec::new(),
     )
     .unwrap();

@@ -5,8 +5,72 @@ fn key(body: &str) -> String {
 }
 
 #[test]
-fn an_id_name_beats_uniqueness() {
-    assert_eq!(key("name,id,ean\na,1,7\nb,1,8\nc,2,9\nd,,10\ne,3,11\n"), "id");
+fn a_full_and_unique_id_beats_a_better_named_one_with_gaps_or_repeats() {
+    assert_eq!(key("name,id,ean\na,1,7\nb,1,8\nc,2,9\nd,,10\ne,3,11\n"), "ean");
+    assert_eq!(key("sku,reference,name\n1,a,x\n,b,y\n3,c,z\n"), "reference");
+    assert_eq!(key("name,id\na,1\nb,1\nc,2\nd,\ne,3\n"), "id");
+    assert_eq!(key("code,sku,name\na,1,x\nb,2,y\nPrices include VAT,,\n"), "sku");
+    let item = |id, gtin| format!("<item><g:id>{id}</g:id><g:gtin>{gtin}</g:gtin></item>");
+    assert_eq!(key(&format!("<rss>{}{}{}</rss>", item(1, 7), item(1, 8), item(2, 9))), "g:id");
+}
+
+#[test]
+fn ids_are_known_in_many_languages_and_trades() {
+    let names = "Produktnummer|Art.-Nr.|Réf.|RÉFÉRENCE|Code article|Código de producto|codice_articolo|Ürün Kodu|\
+        urun_kodu|Kod produktu|Код товара|Κωδικός Προϊόντος|Cikkszám|products_id|id_product|EAN|VIN|ISBN-13";
+    for name in names.split('|') {
+        assert_eq!(key(&format!("Text;{name};Cost\nStool;K0;4\nShelf;K1;4\n")), name);
+    }
+    for (record, id) in
+        [("Товар", "Ид"), ("Product", "RecordReference"), ("product", "a001"), ("ARTICLE", "SUPPLIER_AID")]
+    {
+        let one = |n| format!("<{record}><{id}>{n}</{id}><Артикул>A</Артикул></{record}>");
+        assert_eq!(key(&format!("<all>{}{}</all>", one(1), one(2))), id);
+    }
+    assert_eq!(
+        key(r#"[{"n":"a","codes":{"sku":1},"brand":{"id":1}},{"n":"b","codes":{"sku":2}}]"#),
+        "codes/sku"
+    );
+}
+
+#[test]
+fn stock_by_store_has_a_composite_key_in_any_order_of_rows() {
+    let row = |store, id| format!("s{store}\t{id}\t5\n");
+    let by_store: String = (0..3).flat_map(|store| (0..1500).map(move |id| row(store, id))).collect();
+    let by_product: String = (0..100).flat_map(|id| (0..20).map(move |store| row(store, id))).collect();
+    for rows in [by_store, by_product] {
+        assert_eq!(key(&format!("store_code\tid\tquantity\n{rows}")), "id+store_code");
+    }
+    assert_eq!(key("sku,Lager,qty\n1,a,5\n1,b,5\n2,a,5\n"), "sku+Lager");
+    assert_eq!(key("sku,Lager,qty\n1,a,5\n2,b,5\n"), "sku");
+    assert_eq!(key("sku,size,color\n1,S,red\n1,S,tan\n1,M,red\n"), "sku+color+size");
+}
+
+#[test]
+fn magentos_default_store_view_is_no_problem() {
+    let feed = read("sku,store_view_code,name\nA,,Cup\nA,de,Tasse\n");
+    assert_eq!((feed.keys, feed.problems), (vec!["A|".to_owned(), "A|de".to_owned()], vec![]));
+}
+
+#[test]
+fn rows_that_are_repeated_exactly_do_not_hide_the_key() {
+    assert_eq!(key(&format!("hotel_id,name\n{}", "1,a\n2,b\n".repeat(3))), "hotel_id");
+}
+
+#[test]
+fn a_row_without_a_key_or_a_title_continues_the_row_above() {
+    let feed = read("sku,category,name\nA,Seats,Stool\n,Offers,\n,Oak,\nB,Racks,Shelf\n,Offers,\n");
+    assert_eq!(feed.keys, ["A", "B"]);
+    assert_eq!(
+        feed.records[1],
+        json!({"rows": [{"sku": "B", "category": "Racks", "name": "Shelf"}, {"category": "Offers"}]})
+    );
+    for headed in [
+        "sku,name,price\nA,Stool,1\n,Racks,\nB,Shelf,2\n,Rugs,\nC,Rug,3\n",
+        "sku,name,room\n,,Hall\nA,Stool,\n,,Den\nB,Rug,\n",
+    ] {
+        assert!(!read(headed).identity.unwrap().group_rows, "{headed}");
+    }
 }
 
 #[test]
@@ -24,6 +88,8 @@ fn the_order_of_columns_plays_no_part() {
 fn with_no_convincing_key_the_candidates_are_named() {
     let hint = fails("title,url,colour\na,x,red\nb,y,red\nc,z,red\n", Code::KeyMissing).hint.unwrap();
     assert!(hint.ends_with("`title`, `url`"), "{hint}");
+    let features = r#"[{"type":"F","properties":{"label":"a"}},{"type":"F","properties":{"label":"b"}}]"#;
+    assert!(fails(features, Code::KeyMissing).hint.unwrap().ends_with("`properties/label`"));
 }
 
 #[test]
@@ -43,12 +109,12 @@ fn a_literal_name_beats_a_path_which_beats_letter_case() {
 }
 
 #[test]
-fn the_manual_lists_every_id_name_problem_setting_and_error_code() {
+fn the_manual_lists_every_problem_setting_and_error_code() {
     let manual = include_str!("../../../../docs/feeds.md");
-    let problems = feedmill_read::ProblemSet(u16::MAX).describe().map(|(code, _)| code);
+    let problems = feedmill_read::ProblemSet(u32::MAX).describe().map(|(_, code, _)| code);
     let settings = feedmill_model::SETTINGS.iter().map(|setting| setting.name);
     let codes = Code::ALL.iter().map(|code| code.as_str());
-    for name in feedmill_read::ID_NAMES.into_iter().chain(problems).chain(settings).chain(codes) {
+    for name in problems.chain(settings).chain(codes) {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
 }

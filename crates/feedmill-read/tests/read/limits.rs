@@ -71,9 +71,12 @@ fn long_column_names_make_chunks_of_few_rows_that_keep_their_lines() {
         let spec =
             ReadSpec::resolve(&serde_json::from_value(json!({"group_rows": group_rows})).unwrap()).unwrap();
         let part = body.clone().into_bytes().into();
-        let mut reader =
-            feedmill_read::open(part, &spec, &SpoolDir::default(), None, CHUNK_SIZE, &mut Vec::new())
-                .unwrap();
+        let mut reader = feedmill_read::open(
+            part,
+            feedmill_read::OpenOptions::new(&spec, &SpoolDir::default()),
+            &mut Vec::new(),
+        )
+        .unwrap();
         let (mut chunk, mut id) = (Chunk::default(), 0);
         while reader.next_chunk(&mut chunk).unwrap() {
             assert!(chunk.count() < 200);

@@ -1,15 +1,20 @@
 //! Feeds as they are really published, read through the crate's public face.
 
 mod bytes;
+mod catalogue;
 mod csv;
+mod hints;
 mod json;
 mod keys;
+mod layouts;
 mod limits;
 mod news;
 mod settings;
+mod sheets;
+mod workbooks;
 mod xml;
 
-use feedmill_model::{Code, Error, Identity};
+use feedmill_model::{Code, Error, Identity, Problem};
 use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, ReadSpec};
 use feedmill_spool::{Part, SpoolDir};
 use serde_json::{Value, json};
@@ -22,14 +27,22 @@ struct Feed {
     entries: Vec<Value>,
     /// The code and line of each problem.
     problems: Vec<(&'static str, u64)>,
+    /// The problems of the feed as a whole.
+    notes: Vec<Problem>,
     replaced: u64,
     has_stray_output: bool,
     info: Option<Value>,
 }
 
 fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed, Error> {
-    let mut reader =
-        feedmill_read::open(part, spec, &SpoolDir::default(), None, chunk_size, &mut Vec::new())?;
+    let mut reader = feedmill_read::open(
+        part,
+        feedmill_read::OpenOptions {
+            chunk_size,
+            ..feedmill_read::OpenOptions::new(spec, &SpoolDir::default())
+        },
+        &mut Vec::new(),
+    )?;
     let (mut feed, mut chunk, mut parser, mut out) =
         (Feed::default(), Chunk::default(), Parser::default(), Output::default());
     while reader.next_chunk(&mut chunk)? {
@@ -45,14 +58,15 @@ fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed
             feed.keys.push(out.key(&record).to_owned());
             feed.records.extend(lines.next());
             feed.entries.extend(lines.next());
-            feed.problems.extend(record.problems.describe().map(|(code, _)| (code, chunk.line(index))));
+            feed.problems.extend(record.problems.describe().map(|(_, code, _)| (code, chunk.line(index))));
         }
     }
     let identity = Some(reader.identity().clone());
     let summary = reader.finish();
     let info = summary.info.map(|Info { fields, .. }| fields.into());
     let (replaced, has_stray_output) = (summary.replaced, summary.has_stray_output);
-    Ok(Feed { identity, info, replaced, has_stray_output, ..feed })
+    let notes = [summary.problems, summary.unknown_fields].concat();
+    Ok(Feed { identity, info, notes, replaced, has_stray_output, ..feed })
 }
 
 /// Reads with several buffer sizes, which must all agree.

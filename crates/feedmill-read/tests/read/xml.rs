@@ -95,8 +95,8 @@ fn the_record_element_and_key_are_found_in_each_family() {
         let feed = read(&body);
         let identity = feed.identity.unwrap();
         assert_eq!(
-            (identity.record.as_deref(), &*identity.key[0], &*feed.keys[0]),
-            (Some(record), key, "1"),
+            (&*identity.record.unwrap().to_string(), &*identity.key[0], &*feed.keys[0]),
+            (record, key, "1"),
             "{body}"
         );
     }
@@ -128,7 +128,7 @@ fn an_empty_list_is_a_feed_but_an_error_document_is_not() {
 fn records_under_another_element_are_named() {
     let error =
         fails_with("<a><offer><id>1</id></offer></a>", json!({"record": "product"}), Code::RecordMissing);
-    assert!(error.hint.unwrap().contains("`offer`"));
+    assert!(error.hint.unwrap().contains(r#"`record = "offer"`"#));
     assert_eq!(read_with("<a><Offer><id>1</id></Offer></a>", json!({"record": "a/offer"})).keys, ["1"]);
 }
 

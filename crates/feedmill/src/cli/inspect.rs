@@ -1,5 +1,6 @@
 //! `inspect`: how a source is read, and why.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use feedmill_diff::Inspection;
@@ -58,10 +59,13 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
         let counts: Vec<_> =
             problems.counts.iter().map(|(code, times)| format!("{} {code}", count(*times))).collect();
         writeln!(out, "\n{}: {}", heading("Problems"), counts.join(", "))?;
-        problems
-            .samples
-            .iter()
-            .try_for_each(|problem| writeln!(out, "  {}", printable(&terminal::problem(problem))))?;
+        let mut hints = HashSet::new();
+        for problem in &problems.samples {
+            writeln!(out, "  {}", printable(&terminal::problem(problem)))?;
+            if let Some(hint) = problem.hint.as_ref().filter(|hint| hints.insert(*hint)) {
+                writeln!(out, "    hint: {}", printable(hint))?;
+            }
+        }
     }
     if !samples.is_empty() {
         writeln!(out, "\n{}", heading("Sample records"))?;

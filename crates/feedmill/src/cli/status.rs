@@ -77,7 +77,10 @@ pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
     add("moved to", feed.moved_to);
     add("status", Some(feed.status.to_owned()));
     add("records", Some(count(feed.records)));
-    add("record", feed.identity.as_ref().and_then(|identity| identity.record.clone()));
+    add(
+        "record",
+        feed.identity.as_ref().and_then(|identity| identity.record.as_ref().map(ToString::to_string)),
+    );
     add("key", feed.identity.map(|identity| identity.key.join(" | ")).filter(|key| !key.is_empty()));
     add(
         "every",

@@ -73,10 +73,17 @@ pub fn summary(outcome: Outcome, stats: &Stats) -> String {
 }
 
 pub fn problem(problem: &Problem) -> String {
-    match problem.line {
-        Some(line) => format!("line {line}: {}", problem.message),
-        None => problem.message.clone(),
-    }
+    let place = match (problem.line, &problem.part) {
+        (Some(line), Some(part)) => format!("line {line} of {part:?}: "),
+        (Some(line), None) => format!("line {line}: "),
+        (None, _) => String::new(),
+    };
+    let subject = match (&problem.field, &problem.value) {
+        (Some(field), Some(value)) => format!(" ({field}: {value:?})"),
+        (Some(field), None) if problem.line.is_some() => format!(" ({field})"),
+        _ => String::new(),
+    };
+    format!("{place}{}{subject}", problem.message)
 }
 
 /// Columns as wide as their widest cell. Cells may hold a feed's text.

@@ -67,7 +67,8 @@ pub fn error(error: &Error) {
 pub fn warn_of(problems: &Problems) {
     for (code, times) in &problems.counts {
         let first = problems.samples.iter().find(|problem| problem.code == *code);
-        let first = first.map(|problem| format!(": {}", format::problem(problem))).unwrap_or_default();
-        warn(&format!("{code} ({}){first}", counted(*times, "time")));
+        let example = first.map(|problem| format!(": {}", format::problem(problem))).unwrap_or_default();
+        warn(&format!("{code} ({}){example}", counted(*times, "time")));
+        first.and_then(|problem| problem.hint.as_deref()).map(hint);
     }
 }

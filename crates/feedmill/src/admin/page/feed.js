@@ -146,13 +146,13 @@ function lastError(scans) {
 
 function problems({ counts, samples }) {
   if (!samples.length) return null;
-  const row = ({ code, line, key, message }) =>
+  const row = ({ code, line, key, message, field, value, hint }) =>
     h(
       "tr",
       h("td.tight", h("code", code)),
       h("td.number", line ? count(line) : "–"),
       h("td.key", h("bdi", key ?? "–")),
-      h("td", h("bdi", message)),
+      h("td", h("bdi", value ? `${message} (${field}: ${value})` : message), hint && h("div", h("bdi", `Hint: ${hint}`))),
     );
   const totals = Object.entries(counts).map(([code, number]) => `${count(number)} ${code}`).join(" · ");
   const rows = table("records", ["Problem", ">Line", "Key", "Detail"], samples.map(row));

@@ -1,0 +1,52 @@
+//! Reads ever more of the start of a feed until its layout and identity are clear.
+
+use feedmill_model::{Error, Identity};
+
+use crate::bytes::Text;
+use crate::chunk::line_ends;
+use crate::error::{ErrorAt, truncated};
+use crate::finding::Finding;
+use crate::identity::{identify, identify_memory};
+use crate::layout::{Layout, Sample};
+use crate::{ReadSpec, Result};
+
+/// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
+const SAMPLE_SIZES: [usize; 3] = [256 << 10, 2 << 20, 8 << 20];
+
+/// The outer error stopped the reading of the text, and the inner one is about what the text holds.
+pub fn detect(
+    text: &mut Text,
+    spec: &ReadSpec,
+    stored: Option<&Identity>,
+    findings: &mut Vec<Finding>,
+) -> Result<Result<(Layout, Identity)>> {
+    let (noted, line) = (findings.len(), 1 + text.dropped.1 as u64);
+    for size in SAMPLE_SIZES.into_iter().chain([spec.limits.size.saturating_add(SAMPLE_SIZES[2])]) {
+        text.peek(size)?;
+        let (start, is_whole) = text.peeked();
+        // Detection lists the sample's records, and may copy its header.
+        let listing = start.len() + 16 * line_ends(start) as usize;
+        text.report(listing)?;
+        let is_brief = stored.is_some_and(|stored| stored.group_rows || spec.group_rows != Some(true));
+        let sample = Sample { text: start, is_whole, spec, stored, is_brief };
+        let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));
+        findings.truncate(noted);
+        let layout = match sample.locate(findings) {
+            // A structural error is reported first, because any other error would only be a result of it.
+            Ok(Some(Layout { error: Some(error), .. })) => return Ok(Err(place(error))),
+            Ok(Some(layout)) => layout,
+            Ok(None) if is_whole => return Ok(Err(truncated("the file ends within its header"))),
+            Ok(None) => continue,
+            Err(error) => return Ok(Err(error)),
+        };
+        let is_key_given = stored.is_some() || spec.key.is_some() && layout.record.is_some();
+        let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_key_given || !layout.records.is_empty());
+        if layout.is_sure || is_whole || has_seen_enough {
+            text.report(listing + identify_memory(&sample, &layout))?;
+            let identify = |()| -> Result<_, Error> { identify(&sample, &layout, findings).map_err(place) };
+            let identity = crate::error_response::check(&sample, &layout).and_then(identify);
+            return Ok(identity.map(|identity| (layout, identity)));
+        }
+    }
+    Ok(Err(spec.limits.too_large()))
+}

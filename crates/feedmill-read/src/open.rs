@@ -1,0 +1,98 @@
+//! Opens a body as a stream of records, with the reader that its content calls for.
+
+use std::sync::Arc;
+
+use feedmill_model::{Format, Identity};
+use feedmill_spool::{Part, SpoolDir};
+
+use crate::bytes::Text;
+use crate::finding::{Finding, note};
+use crate::load::Watch;
+use crate::name_check::NameCheck;
+use crate::parts::Parts;
+use crate::reader::Reader;
+use crate::sheet::{self, Sheets};
+use crate::sniff::sniff_sheet;
+use crate::{CHUNK_SIZE, ReadSpec, RecordStream, Result};
+
+/// How much text shows whether a body is a spreadsheet.
+const HEAD_BYTES: usize = 64 << 10;
+
+/// What a feed is opened with.
+#[derive(Clone, Copy)]
+pub struct OpenOptions<'a> {
+    /// The feed's settings.
+    pub spec: &'a ReadSpec,
+    /// The folder for data that outgrows memory.
+    pub spool: &'a SpoolDir,
+    /// The identity from the feed's last scan, which takes the place of detecting one.
+    pub stored: Option<&'a Identity>,
+    /// Whether to find out if a new feed would get another identity than the stored one, which takes as long as
+    /// detecting it.
+    pub checks_identity: bool,
+    /// About how many bytes a chunk holds. Every size gives the same records.
+    pub chunk_size: usize,
+}
+
+impl<'a> OpenOptions<'a> {
+    /// The options for a feed that has not been read before.
+    pub fn new(spec: &'a ReadSpec, spool: &'a SpoolDir) -> OpenOptions<'a> {
+        OpenOptions { spec, spool, stored: None, checks_identity: false, chunk_size: CHUNK_SIZE }
+    }
+}
+
+/// Unpacks and decodes a body, detects its layout, and returns its records as a stream.
+///
+/// What is detected is added to `findings`, even if a later step fails.
+pub fn open(part: Part, options: OpenOptions, findings: &mut Vec<Finding>) -> Result<Box<dyn RecordStream>> {
+    open_watched(part, options, findings, &|_| Ok(()))
+}
+
+/// Like [`open`], but tells `watch` what the reader needs as it works, and lets it stop the reader.
+pub fn open_watched<'a>(
+    mut part: Part,
+    options: OpenOptions,
+    findings: &mut Vec<Finding>,
+    watch: Watch<'a>,
+) -> Result<Box<dyn RecordStream + 'a>> {
+    let (spec, paging) = (options.spec, std::mem::take(&mut part.paging));
+    let mut text = Text::open(part, spec, options.spool, watch)?;
+    if !text.layers.names.is_empty() {
+        note(findings, "compression", text.layers.names.join(" + "), "its first bytes say so");
+    }
+    text.peek(HEAD_BYTES)?;
+    let names = NameCheck::new(spec).map(Arc::new);
+    let (workbook, markup) = (text.layers.workbook.take(), sniff_sheet(text.peeked().0, spec.format));
+    let table_spec = || ReadSpec {
+        format: Some(Format::Csv),
+        encoding: Some(encoding_rs::UTF_8),
+        delimiter: Some(b','),
+        quote: Some(b'"'),
+        ..spec.clone()
+    };
+    if workbook.is_none() && markup.is_none() {
+        return Ok(Box::new(Reader::open(text, options, paging, names, findings)?));
+    }
+    let key = spec.key.as_ref().map(|names| &names.0).or(options.stored.map(|stored| &stored.key));
+    let (spec, body_bytes) = (table_spec(), text.body().size);
+    let mut sheets = Sheets::new(&spec, key.map_or(&[], Vec::as_slice), options.spool, watch);
+    let kind = match (workbook, markup) {
+        (Some(workbook), _) => sheet::read_workbook(workbook, &mut sheets),
+        (None, kind) => sheet::read_markup(kind.expect("the body is a spreadsheet"), text, &mut sheets),
+    }?;
+    note(findings, "format", "sheet".to_owned(), &format!("its content is {kind}"));
+    let selection = sheets.finish()?;
+    let read: Vec<_> = selection.sheets.iter().map(|sheet| sheet.name.as_str()).collect();
+    note(findings, "sheet", read.join(", "), selection.why);
+    let mut of_table = Vec::new();
+    let parts = Parts::open(
+        selection,
+        body_bytes,
+        OpenOptions { spec: &spec, ..options },
+        names,
+        &mut of_table,
+        watch,
+    );
+    findings.extend(of_table.into_iter().filter(|finding| !matches!(finding.name, "format" | "delimiter")));
+    Ok(Box::new(parts?))
+}

@@ -1,0 +1,135 @@
+//! Excel's xlsx, xlsb and xls files, which calamine parses.
+
+use std::fmt::Write;
+use std::io::{BufReader, Read};
+
+use calamine::{Cell, Data, DataRef, Reader, SheetType, SheetVisible, Xls, XlsError, XlsOptions, Xlsb, Xlsx};
+use feedmill_model::{Code, Error};
+use zip::ZipArchive;
+
+use super::{Sheets, cell, damaged, encrypted, inflation, xls_size};
+use crate::Result;
+use crate::bytes::Body;
+use crate::error::{not_a_feed, truncated};
+
+/// What calamine holds for each cell in the rectangle of an xls sheet, while it builds and copies that.
+const XLS_CELL_BYTES: u64 = 96;
+
+pub fn read_xlsx(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Result<()> {
+    inflation::check(&mut archive, sheets)?;
+    let mut workbook = Xlsx::new(buffered(archive)).map_err(damaged)?;
+    for (name, is_visible) in worksheets(workbook.sheets_metadata()) {
+        if sheets.begin(&name, is_visible)? {
+            let mut cells = workbook.worksheet_cells_reader(&name).map_err(damaged)?;
+            put_cells(sheets, || cells.next_cell().map_err(damaged))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn read_xlsb(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Result<()> {
+    inflation::check(&mut archive, sheets)?;
+    let mut workbook = Xlsb::new(buffered(archive)).map_err(damaged)?;
+    for (name, is_visible) in worksheets(workbook.sheets_metadata()) {
+        if sheets.begin(&name, is_visible)? {
+            let mut cells = workbook.worksheet_cells_reader(&name).map_err(damaged)?;
+            put_cells(sheets, || cells.next_cell().map_err(damaged))?;
+        }
+    }
+    Ok(())
+}
+
+fn buffered(archive: ZipArchive<Body>) -> BufReader<Body> {
+    BufReader::with_capacity(64 << 10, archive.into_inner())
+}
+
+pub fn read_xls(body: Body, sheets: &mut Sheets) -> Result<()> {
+    sheets.charge(2 * body.size, body.size)?;
+    let strings = xls_size::copied_strings(&workbook_stream(body.clone())?);
+    // A cell with a value takes at least 6 bytes of the file.
+    sheets.charge(2 * strings + (body.size * XLS_CELL_BYTES / 6).min(sheets.max_memory() / 2), body.size)?;
+    let mut options = XlsOptions::default();
+    options.max_cells = (sheets.max_memory() / XLS_CELL_BYTES) as usize;
+    let mut workbook = Xls::new_with_options(BufReader::new(body), options).map_err(|error| match error {
+        XlsError::Password => encrypted(),
+        XlsError::CellLimitExceeded { max, .. } => {
+            Error::new(Code::TooLarge, format!("the sheets of the xls workbook span more than {max} cells"))
+                .hint("ask the publisher for xlsx or CSV, or raise `max_decoded_size`")
+        }
+        error => damaged(error),
+    })?;
+    for (name, is_visible) in worksheets(workbook.sheets_metadata()) {
+        if sheets.begin(&name, is_visible)? {
+            let range = workbook.worksheet_range(&name).map_err(damaged)?;
+            let (top, left) = range.start().unwrap_or_default();
+            let place = |row, column| (top + row as u32, left + column as u32);
+            let mut cells =
+                range.used_cells().map(|(row, column, it)| Cell::new(place(row, column), borrowed(it)));
+            put_cells(sheets, || Ok(cells.next()))?;
+        }
+    }
+    Ok(())
+}
+
+/// The workbook inside a compound file. Encrypted xlsx files and Word documents are compound files too.
+fn workbook_stream(body: Body) -> Result<Vec<u8>> {
+    let cut = |_| truncated("the workbook is cut off or damaged");
+    let (size, mut file) = (body.size, cfb::CompoundFile::open(BufReader::new(body)).map_err(cut)?);
+    if file.exists("EncryptedPackage") {
+        return Err(encrypted());
+    }
+    let name = ["Workbook", "Book"].into_iter().find(|name| file.is_stream(name));
+    let name =
+        name.ok_or_else(|| not_a_feed("an Office document", "check that the URL leads to the feed itself"))?;
+    let mut stream = Vec::new();
+    file.open_stream(name).and_then(|it| it.take(size).read_to_end(&mut stream)).map_err(cut)?;
+    Ok(stream)
+}
+
+fn worksheets(all: &[calamine::Sheet]) -> Vec<(String, bool)> {
+    let with_cells = all.iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    with_cells.map(|sheet| (sheet.name.clone(), sheet.visible == SheetVisible::Visible)).collect()
+}
+
+fn borrowed(value: &Data) -> DataRef<'_> {
+    match value {
+        Data::Int(number) => DataRef::Int(*number),
+        Data::Float(number) => DataRef::Float(*number),
+        Data::String(text) | Data::DateTimeIso(text) | Data::DurationIso(text) => DataRef::SharedString(text),
+        Data::Bool(is_true) => DataRef::Bool(*is_true),
+        Data::DateTime(time) => DataRef::DateTime(*time),
+        Data::Error(error) => DataRef::Error(error.clone()),
+        Data::Empty => DataRef::Empty,
+    }
+}
+
+fn put_cells<'a>(
+    sheets: &mut Sheets,
+    mut next: impl FnMut() -> Result<Option<Cell<DataRef<'a>>>>,
+) -> Result<()> {
+    let mut out = String::new();
+    while sheets.wants_more()
+        && let Some(cell) = next()?
+    {
+        let (row, column) = cell.get_position();
+        sheets.put(row.into(), column.into(), text(cell.get_value(), &mut out))?;
+    }
+    Ok(())
+}
+
+fn text<'a>(value: &'a DataRef, out: &'a mut String) -> &'a str {
+    out.clear();
+    match value {
+        DataRef::SharedString(text) => return text,
+        DataRef::String(text) => return text,
+        DataRef::Int(number) => _ = write!(out, "{number}"),
+        DataRef::Float(number) => cell::write_number(*number, out),
+        DataRef::Bool(is_true) => _ = write!(out, "{is_true}"),
+        DataRef::DateTime(time) => cell::write_excel_time(*time, out),
+        DataRef::DateTimeIso(text) => cell::write_iso_time(text, out),
+        DataRef::DurationIso(text) => cell::write_iso_duration(text, out),
+        DataRef::Error(error) => _ = write!(out, "{error}"),
+        DataRef::Empty => {}
+    }
+    out
+}

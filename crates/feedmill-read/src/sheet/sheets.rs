@@ -1,0 +1,257 @@
+//! Takes a workbook's sheets in their order, and keeps those that the settings choose.
+
+use feedmill_model::{Code, Error, Problem};
+use feedmill_spool::{Part, SpoolDir};
+
+use super::grid::Grid;
+use super::too_large;
+use crate::error::{excerpt, not_a_feed, setting};
+use crate::limits::Limits;
+use crate::load::{Load, Watch, spool_memory};
+use crate::names::eq_ignore_case;
+use crate::vocabulary::is_id_name;
+use crate::{ReadSpec, Result, csv};
+
+const MAX_SHEETS: usize = 2000;
+/// This many rows show whether a sheet holds a table.
+const SAMPLE_ROWS: u64 = 60;
+const SAMPLE_BYTES: u64 = 1 << 20;
+/// How many cells may pass between two reports to the watcher.
+const REPORT_EVERY: u64 = 1 << 14;
+const ALL: &str = "*";
+
+/// One sheet as CSV.
+pub struct Sheet {
+    pub name: String,
+    pub part: Part,
+}
+
+/// The sheets to read, and the problem to report if others hold tables too.
+pub struct Selection {
+    pub sheets: Vec<Sheet>,
+    pub why: &'static str,
+    pub passed_over: Option<Problem>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Content {
+    Nothing,
+    /// Text that may be a cover or a note.
+    Notes,
+    Table,
+    /// A table whose header names an id or the key.
+    Records,
+}
+
+struct Seen {
+    name: String,
+    content: Content,
+    part: Option<Part>,
+}
+
+pub struct Sheets<'a> {
+    /// The feed's settings, with those of the CSV that the sheets become.
+    spec: &'a ReadSpec,
+    key: &'a [String],
+    dir: &'a SpoolDir,
+    watch: Watch<'a>,
+    seen: Vec<Seen>,
+    grid: Option<Grid>,
+    /// Whether only the start of the current sheet is needed.
+    is_sampling: bool,
+    cells: u64,
+    /// The text of the finished sheets, and the memory of those that are kept.
+    bytes: u64,
+    kept_memory: u64,
+    /// The memory that the workbook's parser holds, and how much it has unpacked.
+    parser_load: (u64, u64),
+}
+
+impl<'a> Sheets<'a> {
+    pub fn new(spec: &'a ReadSpec, key: &'a [String], dir: &'a SpoolDir, watch: Watch<'a>) -> Sheets<'a> {
+        let (seen, grid, is_sampling, cells, bytes, kept_memory, parser_load) = Default::default();
+        Sheets { spec, key, dir, watch, seen, grid, is_sampling, cells, bytes, kept_memory, parser_load }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.spec.limits
+    }
+
+    pub fn max_bytes(&self) -> u64 {
+        self.spec.max_decoded_size
+    }
+
+    /// The most memory that a workbook's parser may need.
+    pub fn max_memory(&self) -> u64 {
+        (self.spec.max_decoded_size / 8).max(16 << 20)
+    }
+
+    /// Tells the watcher what the parser is about to hold and has unpacked, unless that is over the limit.
+    pub fn charge(&mut self, memory: u64, unpacked: u64) -> Result<()> {
+        if memory > self.max_memory() {
+            return Err(too_large(
+                "the workbook's strings, styles and cells need more memory than",
+                self.max_memory(),
+            ));
+        }
+        self.parser_load = (memory, unpacked);
+        self.report(0)
+    }
+
+    /// `more` is how much text is about to be added.
+    fn report(&self, more: u64) -> Result<()> {
+        let bytes = self.bytes + self.grid.as_ref().map_or(0, Grid::bytes);
+        if bytes.saturating_add(more) > self.max_bytes() {
+            return Err(too_large("the text of the workbook's cells is larger than", self.max_bytes()));
+        }
+        let memory = self.parser_load.0 + self.kept_memory + 3 * spool_memory(bytes as usize) as u64;
+        (self.watch)(Load { memory, memory_to_come: 0, text_bytes: bytes.max(self.parser_load.1) })
+    }
+
+    fn set_names(&self) -> &'a [String] {
+        self.spec.sheet.as_ref().map_or(&[], |names| &names.0)
+    }
+
+    fn is_named(&self, sheet: &str) -> bool {
+        self.set_names().iter().any(|name| eq_ignore_case(name.trim(), sheet.trim()))
+    }
+
+    fn takes_all(&self) -> bool {
+        self.set_names().iter().any(|name| name == ALL)
+    }
+
+    /// Starts the next sheet, and returns whether its cells are wanted.
+    pub fn begin(&mut self, name: &str, is_visible: bool) -> Result<bool> {
+        self.end()?;
+        if self.seen.len() == MAX_SHEETS {
+            let error = Error::new(Code::TooLarge, format!("the workbook has more than {MAX_SHEETS} sheets"));
+            return Err(error.hint("ask the publisher for CSV"));
+        }
+        let is_default = self.spec.sheet.is_none();
+        let is_wanted = self.is_named(name) || is_visible && (is_default || self.takes_all());
+        self.is_sampling = is_default && self.seen.iter().any(|seen| seen.content == Content::Records);
+        self.seen.push(Seen { name: feedmill_model::clip(name, 200), content: Content::Nothing, part: None });
+        self.grid = is_wanted.then(|| Grid::new(self.dir, self.limits()));
+        Ok(is_wanted)
+    }
+
+    /// Drops the current sheet, which turns out to be hidden, unless the settings name it.
+    pub fn hide(&mut self) {
+        let is_named = self.seen.last().is_some_and(|seen| self.is_named(&seen.name));
+        self.grid.take_if(|_| !is_named);
+    }
+
+    /// Whether further cells of the current sheet are wanted.
+    #[inline]
+    pub fn wants_more(&self) -> bool {
+        self.grid.as_ref().is_some_and(|grid| !self.is_sampling || grid.full_rows < SAMPLE_ROWS)
+    }
+
+    /// Adds a cell to the current sheet. Rows and columns count from 0.
+    #[inline]
+    pub fn put(&mut self, row: u64, column: u64, text: &str) -> Result<()> {
+        self.cells += 1 + text.len() as u64 / 256;
+        if self.cells >= REPORT_EVERY {
+            self.cells = 0;
+            self.report(0)?;
+        }
+        let is_wanted = self.wants_more() && !text.trim_ascii().is_empty();
+        self.grid.as_mut().filter(|_| is_wanted).map_or(Ok(()), |grid| grid.put(row, column, text))
+    }
+
+    /// Fails at once if repeating cells up to this place, with this much text in all, would pass a limit.
+    pub fn check_repeat(&self, row: u64, column: u64, bytes: u64) -> Result<()> {
+        let grid = self.grid.as_ref().filter(|_| !self.is_sampling);
+        grid.map_or(Ok(()), |grid| grid.check_place(row, column).and_then(|()| self.report(bytes)))
+    }
+
+    fn end(&mut self) -> Result<()> {
+        self.report(0)?;
+        let Some(grid) = self.grid.take() else { return Ok(()) };
+        let rows = grid.full_rows + 1;
+        let part = grid.finish()?;
+        let content = self.content(&part, rows)?;
+        self.bytes += part.bytes;
+        let part = (!self.is_sampling).then_some(part);
+        self.kept_memory += part.as_ref().map_or(0, |part| spool_memory(part.bytes as usize) as u64);
+        let last = self.seen.len() - 1;
+        (self.seen[last].content, self.seen[last].part) = (content, part);
+        Ok(())
+    }
+
+    fn content(&self, part: &Part, rows: u64) -> Result<Content> {
+        let mut sample = vec![0; part.bytes.min(SAMPLE_BYTES) as usize];
+        part.data.read_exact_at(&mut sample, 0)?;
+        let found =
+            csv::detect::detect(&sample, part.bytes <= SAMPLE_BYTES, self.spec, self.key, &mut Vec::new())?;
+        let Some(columns) = found.map(|found| found.table.columns) else {
+            return Ok(if sample.is_empty() { Content::Nothing } else { Content::Notes });
+        };
+        let is_key = |column: &String| match self.key {
+            [] => is_id_name(column),
+            key => key.iter().any(|name| eq_ignore_case(name.trim(), column)),
+        };
+        let names = columns.iter().filter(|column| !column.starts_with("column_")).count();
+        // A cover often has labels with their values beside them, such as `Reference` and `PL-2026`.
+        let is_label = self.key.is_empty()
+            && names == 2
+            && columns
+                .iter()
+                .any(|it| !is_key(it) && !it.starts_with("column_") && it.contains(char::is_numeric));
+        Ok(match () {
+            () if columns.iter().any(is_key) && !is_label => Content::Records,
+            () if rows > 1 && columns.len() > 2 && names != 1 && names != 2 => Content::Table,
+            () => Content::Notes,
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Selection> {
+        self.end()?;
+        let all: Vec<_> = self.seen.iter().map(|seen| seen.name.clone()).collect();
+        let tables = self.seen.iter().filter(|seen| seen.content >= Content::Table);
+        let tables: Vec<_> = tables.map(|seen| seen.name.clone()).collect();
+        let is_there =
+            |name: &String| name == ALL || all.iter().any(|own| eq_ignore_case(name.trim(), own.trim()));
+        if let Some(missing) = self.set_names().iter().find(|name| !is_there(name)) {
+            return Err(missing_sheet(missing, &all));
+        }
+        let best =
+            self.seen.iter().map(|seen| seen.content).fold(Content::Notes, |a, b| if b > a { b } else { a });
+        let (is_default, takes_all) = (self.spec.sheet.is_none(), self.takes_all());
+        let mut sheets = Vec::new();
+        for seen in std::mem::take(&mut self.seen) {
+            let is_chosen = self.is_named(&seen.name) && seen.content > Content::Nothing
+                || seen.content == best && (takes_all || is_default && sheets.is_empty());
+            sheets.extend(seen.part.filter(|_| is_chosen).map(|part| Sheet { name: seen.name, part }));
+        }
+        if sheets.is_empty() {
+            let hint = "the publisher may be writing the file; if the table is in a hidden sheet, name it in `sheet`";
+            return Err(not_a_feed("a workbook with no table to read", hint));
+        }
+        let others: Vec<_> =
+            tables.iter().filter(|name| sheets.iter().all(|it| it.name != **name)).take(20).collect();
+        let passed_over = others.first().map(|other| {
+            let read = sheets.iter().map(|sheet| &sheet.name);
+            let both: Vec<_> = read.clone().chain(others.iter().copied()).collect();
+            let message = format!("the sheet {:?} also holds a table, and is not read", excerpt(other));
+            let (all, own) = (setting("sheet", &both), setting("sheet", &read.collect::<Vec<_>>()));
+            Problem::new("other_records", message)
+                .hint(format!("set {all} to read it too, or {own} to leave it out"))
+        });
+        let why =
+            if is_default { "it is the first visible sheet with a table of records" } else { "it is set" };
+        Ok(Selection { sheets, why, passed_over })
+    }
+}
+
+fn missing_sheet(name: &str, all: &[String]) -> Error {
+    let error = Error::new(Code::RecordMissing, format!("the workbook has no sheet {:?}", excerpt(name)));
+    let nearest =
+        feedmill_model::closest(name, all.iter().map(String::as_str)).or(all.first().map(String::as_str));
+    let listed: Vec<_> = all.iter().take(10).map(|name| format!("{:?}", excerpt(name))).collect();
+    error.hint(format!(
+        "it has {}; set one, as in {}",
+        listed.join(", "),
+        setting("sheet", &[nearest.unwrap_or(ALL)])
+    ))
+}

@@ -1,0 +1,69 @@
+//! Reads what a feed holds besides its records, once all of it has been split.
+
+use feedmill_model::{Identity, Problem};
+use feedmill_spool::Paging;
+
+use crate::limits::Limits;
+use crate::news::Info;
+use crate::passed_over::{PageSigns, is_full_shopify_page, other_records};
+use crate::problem::ProblemSet;
+use crate::record::{ParseOptions, Parser, Syntax};
+use crate::{ReadSpec, json, xml};
+
+/// A longer first record is not kept for comparing other lists with.
+const MAX_RECORD_BYTES: usize = 256 << 10;
+/// A feed has no other list if what surrounds its records is shorter than this.
+const MIN_LIST_BYTES: usize = 40;
+
+pub struct Surroundings {
+    first_record: Vec<u8>,
+    paging: Paging,
+    page_size: Option<u64>,
+    limits: Limits,
+}
+
+impl Surroundings {
+    pub fn new(
+        first_record: Option<&[u8]>,
+        syntax: &Syntax,
+        paging: Paging,
+        spec: &ReadSpec,
+    ) -> Surroundings {
+        let kept =
+            first_record.filter(|raw| raw.len() <= MAX_RECORD_BYTES && !matches!(syntax, Syntax::Csv(_)));
+        let first_record = kept.unwrap_or_default().to_vec();
+        Surroundings { first_record, paging, page_size: spec.page_size, limits: spec.limits }
+    }
+
+    /// Returns a news feed's own fields, and a problem for each kind of record that was passed over.
+    pub fn read(
+        &self,
+        envelope: &[u8],
+        options: &ParseOptions,
+        identity: &Identity,
+        records: u64,
+    ) -> (Option<Info>, Vec<Problem>) {
+        let is_xml = matches!(options.syntax(), Syntax::Xml(_));
+        let syntax = if is_xml { Syntax::Xml(Default::default()) } else { Syntax::Json };
+        let (mut parser, mut signs) = (Parser::default(), PageSigns::from_headers(&self.paging));
+        let mut parse = |syntax, raw: &[u8]| {
+            let options = (!raw.is_empty()).then(|| ParseOptions::bare(syntax, self.limits))?;
+            parser.build(&options, raw, &mut ProblemSet::default()).ok()
+        };
+        let document = parse(syntax, envelope);
+        let first = parse(options.syntax().clone(), if options.is_news() { &[] } else { &self.first_record });
+        let tree = &parser.tree;
+        let fields: Vec<_> =
+            first.iter().flat_map(|first| tree.fields(*first)).map(|(name, _)| name.to_owned()).collect();
+        let lists = match is_xml {
+            _ if options.is_news() || envelope.len() < MIN_LIST_BYTES => Vec::new(),
+            true => xml::detect::Outline::new(envelope, self.limits.depth, &identity.key).other_lists(),
+            false => json::outline::Outline::new(envelope, &identity.key).other_lists(),
+        };
+        let others = other_records(lists, &fields, identity);
+        document.inspect(|document| signs.add_envelope(tree, *document));
+        signs.is_full_shopify_page = !is_xml && is_full_shopify_page(&fields, records, self.page_size);
+        let info = document.filter(|_| options.is_news()).map(|document| Info::new(tree, document));
+        (info, others.into_iter().chain(signs.problem(records, identity.mode)).collect())
+    }
+}

@@ -1,0 +1,179 @@
+use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook};
+
+use super::hints::{mended, pasted};
+use super::workbooks::*;
+use super::*;
+
+fn one_sheet(text: &str) -> Book {
+    vec![("Prices", table(text))]
+}
+
+#[test]
+fn a_workbook_reads_as_its_table_saved_as_csv() {
+    let book = one_sheet(
+        "Price list\n\nsku;name;price\nA;Cup, \"large\";25.900000000000002\n\n4006381333931;Pot\nC;;0.1;late",
+    );
+    let csv = read(
+        "Price list,,,\n\nsku,name,price,\nA,\"Cup, \"\"large\"\"\",25.9,\n\n4006381333931,Pot,,\nC,,0.1,late\n",
+    );
+    assert_eq!(csv.records[2], json!({"sku": "C", "price": "0.1", "column_4": "late"}));
+    for (name, write) in FORMATS {
+        assert_eq!(read(write(&book)), csv, "{name}");
+        assert_eq!(read(zipped(&[("export/prices.xls", &write(&book))])), csv, "{name} in a zip");
+    }
+}
+
+#[test]
+fn the_first_visible_table_is_read_and_another_is_reported() {
+    let book = vec![
+        ("_old", table("sku;name;price\nZ;Old;1")),
+        ("Cover", table("Reference;PL-2026\nValid from;March")),
+        ("Cups", table("sku;name;price\nA;Cup;1")),
+        ("Pots", table("Our pots\nprice;sku;name\n2;B;Pot")),
+    ];
+    for (name, write) in FORMATS {
+        let body = write(&book);
+        assert_eq!(read(&body).keys, ["A"], "{name}");
+        let both = mended(&body, json!({}), "other_records");
+        assert_eq!(
+            (&both.records[1], &both.notes),
+            (&json!({"sku": "B", "name": "Pot", "price": "2"}), &vec![])
+        );
+        assert_eq!(read_with(&body, json!({"sheet": "*"})), both);
+        assert_eq!(read_with(&body, json!({"sheet": "_OLD"})).keys, ["Z"]);
+        let hint = fails_with(&body, json!({"sheet": "Pot"}), Code::RecordMissing).hint.unwrap();
+        assert_eq!(read_with(&body, pasted(json!({}), &hint, 1)).keys, ["B"]);
+    }
+}
+
+#[test]
+fn each_kind_of_cell_has_one_spelling() {
+    let header = ["id", "day", "moment", "time", "truth", "sum", "error"];
+    let expected = json!([{
+        "id": "1", "day": "2026-03-05", "moment": "2026-03-05T14:30:00", "time": "14:30:00",
+        "truth": "true", "sum": "0.3", "error": "#N/A",
+    }]);
+    let mut workbook = Workbook::new();
+    let sheet = workbook.add_worksheet().write_row(0, 0, header).unwrap().write(1, 0, 1).unwrap();
+    let times = [("2026-03-05", "d.m.yy"), ("2026-03-05T14:30:00", "d.m.yy hh:mm"), ("14:30:00", "hh:mm")];
+    for (column, (time, format)) in (1..).zip(times) {
+        let (time, format) =
+            (ExcelDateTime::parse_from_str(time).unwrap(), Format::new().set_num_format(format));
+        sheet.write_with_format(1, column, time, &format).unwrap();
+    }
+    sheet
+        .write(1, 4, true)
+        .unwrap()
+        .write(1, 5, Formula::new("0.1+0.2").set_result("0.30000000000000004"))
+        .unwrap();
+    sheet.write(1, 6, Formula::new("NA()").set_result("#N/A")).unwrap();
+    assert_eq!(records(workbook.save_to_buffer().unwrap()), expected);
+
+    let names: String = header.iter().map(|name| format!("<table-cell><p>{name}</p></table-cell>")).collect();
+    let cells = "<table-cell><annotation><p>note</p></annotation><p>1</p></table-cell>\
+        <table-cell date-value='2026-03-05'/><table-cell date-value='2026-03-05T14:30:00'/>\
+        <table-cell time-value='PT14H30M00S'/><table-cell boolean-value='true'/>\
+        <table-cell value='0.30000000000000004'/><table-cell value='0' c:value-type='error'><p>#N/A</p></table-cell>";
+    let empty =
+        "<table-row number-rows-repeated='1048000'><table-cell number-columns-repeated='16384'/></table-row>";
+    let rows = format!("<table><table-row>{names}</table-row><table-row>{cells}</table-row>{empty}</table>");
+    assert_eq!(records(ods_package(&rows)), expected);
+}
+
+/// An xlsx file whose one sheet has these rows, and claims to be one cell.
+fn raw_xlsx(rows: &str, strings: &str) -> Vec<u8> {
+    let relation = |kind: &str, target: &str| {
+        let kind = format!("http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}");
+        format!("<Relationships><Relationship Id='r' Type='{kind}' Target='{target}'/></Relationships>")
+    };
+    let sheet = format!("<worksheet><dimension ref='A1'/><sheetData>{rows}</sheetData></worksheet>");
+    zipped(&[
+        ("_rels/.rels", relation("officeDocument", "xl/workbook.xml").as_bytes()),
+        ("xl/workbook.xml", b"<workbook><sheets><sheet name='S' r:id='r'/></sheets></workbook>"),
+        ("xl/_rels/workbook.xml.rels", relation("worksheet", "worksheets/a.xml").as_bytes()),
+        ("xl/sharedStrings.xml", format!("<sst><si><t>id</t></si>{strings}</sst>").as_bytes()),
+        ("xl/worksheets/a.xml", sheet.as_bytes()),
+    ])
+}
+
+const HEADER: &str = "<row><c t='s'><v>0</v></c></row>";
+
+#[test]
+fn a_sheets_claimed_dimension_is_ignored() {
+    let rows: String = (0..300).map(|id| format!("<row><c><v>{id}</v></c></row>")).collect();
+    assert_eq!(read(raw_xlsx(&format!("{HEADER}{rows}"), "")).keys.len(), 300);
+}
+
+#[test]
+fn a_small_file_cannot_claim_or_inflate_to_a_huge_sheet() {
+    let repeated = |rows, columns, text: &str| {
+        let cell = format!("<table-cell number-columns-repeated='{columns}'><p>{text}</p></table-cell>");
+        ods_package(&format!("<table><table-row number-rows-repeated='{rows}'>{cell}</table-row></table>"))
+    };
+    let mut far = vec![vec![]; 65_000];
+    (far[0], far[64_999]) = (table("id").remove(0), table(&format!("{}1", ";".repeat(255))).remove(0));
+    let bodies = [
+        raw_xlsx(&format!("{HEADER}<row r='1048576'><c r='XFD1048576'><v>1</v></c></row>"), ""),
+        raw_xlsx(&"<row/>".repeat(1 << 20), ""),
+        raw_xlsx(HEADER, &"<si/>".repeat(1 << 20)),
+        repeated(1_000_000, 16_000, "x"),
+        repeated(1_000_000, 1, &"x".repeat(30_000)),
+        xls(&vec![("Far", far)]),
+        xls(&vec![("Copies", vec![vec![Cell::Text("x".repeat(4000))]; 3000])]),
+    ];
+    for body in bodies {
+        fails_with(body, json!({"max_decoded_size": "128MiB"}), Code::TooLarge);
+    }
+}
+
+#[test]
+fn a_cut_or_encrypted_workbook_fails_clearly() {
+    let book = one_sheet(&format!(
+        "id;name\n{}",
+        (0..200).map(|id| format!("{id};Name {id}\n")).collect::<String>()
+    ));
+    for (name, write) in FORMATS.into_iter().chain([("html", html as Writer)]) {
+        let body = write(&book);
+        for length in [body.len() / 4, body.len() / 2, body.len() - 600] {
+            let error = try_read(&body[..length], json!({"format": "sheet"})).unwrap_err();
+            assert_eq!(error.code, Code::Truncated, "{name} {length} {error:?}");
+        }
+    }
+    let manifest: &[u8] = b"<manifest:encryption-data/>";
+    let ods =
+        zipped(&[("mimetype", b"spreadsheet"), ("content.xml", b"?"), ("META-INF/manifest.xml", manifest)]);
+    for body in [compound_file("EncryptedPackage", &[7; 5000]), ods] {
+        assert_eq!(fails(body, Code::Malformed).message, "the workbook is encrypted");
+    }
+    fails(compound_file("WordDocument", &[7; 5000]), Code::NotAFeed);
+}
+
+#[test]
+fn no_damage_to_a_workbook_panics() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let (book, spec) = (one_sheet("id;name\n1;Cup\n2;Pot"), ReadSpec::default());
+    for body in [xls(&book), excel_xml(&book), ods(&book), xlsx(&book)] {
+        for _ in 0..300 {
+            let mut body = body.clone();
+            let used: Vec<_> = (8..body.len()).filter(|at| !matches!(body[*at], 0 | 0xff)).collect();
+            body[used[random.usize(..used.len())]] = random.u8(..);
+            let error = read_in_chunks(body.into(), &spec, CHUNK_SIZE).err();
+            assert!(error.as_ref().is_none_or(|error| error.hint.is_some()), "{error:?}");
+        }
+    }
+}
+
+#[test]
+fn html_is_a_sheet_only_when_the_format_says_so() {
+    let page = "<!doctype html><h1>Stock</h1><table><tr><th>id<th colspan=2>name<th>n\
+        <tr><td>1<td rowspan=2>Cup &amp;\n <b>lid</b><td>a<td>5<tr><td>2<td>b<td><script>x</script>6</table>";
+    fails(page, Code::NotAFeed);
+    let sheet = json!({"format": "sheet"});
+    let expected = [
+        json!({"id": "1", "name": "Cup & lid", "column_3": "a", "n": "5"}),
+        json!({"id": "2", "column_3": "b", "n": "6"}),
+    ];
+    assert_eq!(read_with(page, sheet.clone()).records, expected);
+    fails_with("<html><body>Please sign in</body></html>", sheet.clone(), Code::NotAFeed);
+    assert_eq!(read_with("id\tname\n1\tCup\n", sheet).keys, ["1"]);
+}
