@@ -18,8 +18,9 @@ ROOT = Path(__file__).resolve().parent.parent
 ALLOWED: dict[str, set[str]] = {
     "model": set(),
     "spool": {"model"},
-    "read": {"model", "spool"},
-    "diff": {"model", "spool", "read"},
+    "shape": {"model"},
+    "read": {"model", "spool", "shape"},
+    "diff": {"model", "spool", "shape", "read"},
     "fetch": {"model", "spool"},
     "store": {"model"},
     "queue": {"model"},

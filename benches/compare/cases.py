@@ -15,9 +15,12 @@ from .tools import (
     QUICK_XML,
     RESCAN,
     RESCAN_IGNORING,
+    SHAPED_FIRST_SCAN,
+    SHAPED_RESCAN,
     WORKBOOK_SCAN,
     Tool,
     as_baseline,
+    as_plain,
     at_a_tenth,
 )
 
@@ -50,6 +53,15 @@ CASES = (
     Case("scan-xml-gzip", Recipe("xml", gzip=True), RESCAN, (INFLATE,), speedup=1 / 1.5),
     Case("scan-xml-ignored", Recipe("xml", stamp=True), RESCAN_IGNORING, (QUICK_XML,), speedup=1 / 1.3),
     Case("scan-xml-first", Recipe("xml"), FIRST_SCAN, (LXML,), speedup=5),
+    Case("scan-shaped", Recipe("xml"), SHAPED_RESCAN, (as_plain(RESCAN),), speedup=1 / 1.2, is_new=True),
+    Case(
+        "scan-shaped-first",
+        Recipe("xml"),
+        SHAPED_FIRST_SCAN,
+        (as_plain(FIRST_SCAN),),
+        speedup=1 / 1.5,
+        is_new=True,
+    ),
     Case("scan-xlsx", Recipe("xlsx"), WORKBOOK_SCAN, (OPENPYXL,), speedup=10, max_mib=256, is_new=True),
     Case("diff-xml-10x", TEN_TIMES, DIFF, (at_a_tenth(DIFF),), speedup=1 / 12, max_mib=320),
     Case("scan-xml-10x", TEN_TIMES, RESCAN, (at_a_tenth(RESCAN),), speedup=1 / 12, max_mib=320),

@@ -5,8 +5,12 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 from .data import Truth
+
+# The least price that the shaped scans keep.
+MIN_PRICE = 5
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,28 @@ def check_first_scan(lines: Iterable[str], truth: Truth) -> str | None:
     return None if is_whole else f"{len(changes)} changes for {truth['products']} products"
 
 
+def check_shaped(lines: Iterable[str], truth: Truth) -> str | None:
+    """A few products are filtered out, and a price that crosses the limit turns an update into another op."""
+    changes = {change["key"]: change["record"] for change in map(json.loads, lines)}
+    changed = {*truth["added"], *truth["updated"], *truth["removed"]}
+    if not changed.issuperset(changes) or len(changes) < 0.95 * len(changed):
+        return f"{len(changes)} changes for {len(changed)} changed products"
+    for key, fields in truth["fields"].items():
+        price = Decimal(fields["price_with_vat"]["new"]) if "price_with_vat" in fields else 0
+        if price >= MIN_PRICE and Decimal(changes.get(key, {}).get("price", 0)) != price:
+            return f"{key} lacks its new price"
+    return None
+
+
+def check_shaped_first_scan(lines: Iterable[str], truth: Truth) -> str | None:
+    records = (json.loads(line)["record"] for line in lines)
+    whole = Counter(
+        Decimal(it["price"]) >= MIN_PRICE and {"title", "link", "availability"} <= it.keys() for it in records
+    )
+    is_right = not whole[False] and 0.95 * truth["products"] <= whole[True] <= truth["products"]
+    return None if is_right else f"{whole[True]} whole and {whole[False]} other products"
+
+
 def check_count(lines: Iterable[str], truth: Truth) -> str | None:
     count = int(next(iter(lines)))
     return None if count == truth["products"] else f"{count} of {truth['products']} products"
@@ -91,6 +117,9 @@ RESCAN = Tool("feedmill", SCAN + " {new}", check_feedmill, prepare=SCAN + " {old
 FIRST_SCAN = Tool("feedmill", SCAN + " {new}", check_first_scan)
 IGNORING = SCAN + " --ignore updated_at"
 RESCAN_IGNORING = Tool("feedmill", IGNORING + " {new}", check_feedmill, prepare=IGNORING + " {old}")
+SHAPING = SCAN + ' --shape product --where {{"price":{{"gte":5}}}}'
+SHAPED_RESCAN = Tool("feedmill", SHAPING + " {new}", check_shaped, prepare=SHAPING + " {old}")
+SHAPED_FIRST_SCAN = Tool("feedmill", SHAPING + " {new}", check_shaped_first_scan)
 QUICK_XML = Tool("quick-xml", "{root}/target/dist/bare-pass xml {new}", check_count)
 INFLATE = Tool("inflate", "{root}/target/dist/bare-pass gzip {new}", check_size)
 QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",))
@@ -104,6 +133,11 @@ NOKOGIRI = Tool("nokogiri", f"ruby {PEERS}/nokogiri_diff.rb {{old}} {{new}}", ch
 def as_baseline(tool: Tool) -> Tool:
     """The same commands and the same check, for the earlier Feedmill."""
     return replace(tool, name="baseline")
+
+
+def as_plain(tool: Tool) -> Tool:
+    """A scan without rules, as the peer of one that has them."""
+    return replace(tool, name="plain")
 
 
 def at_a_tenth(tool: Tool) -> Tool:

@@ -31,3 +31,29 @@ LEFT JOIN (
     GROUP BY feed
 ) AS whole ON whole.feed = feed_records.feed
 WHERE record IS NOT NULL AND feed_records.version >= COALESCE(whole.version, 0);
+
+-- For products.py. As above, a removed product keeps its row, and the view hides what a later whole feed lacks.
+CREATE TABLE products (
+    shop TEXT NOT NULL,
+    id TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    is_removed BOOLEAN NOT NULL,
+    item_group_id TEXT,
+    title TEXT,
+    link TEXT,
+    image_link TEXT,
+    price NUMERIC,
+    sale_price NUMERIC,
+    currency TEXT,
+    availability TEXT,
+    PRIMARY KEY (shop, id)
+);
+
+CREATE VIEW listed_products AS
+SELECT * FROM products
+WHERE NOT is_removed AND version >= (
+    SELECT COALESCE(MAX(version), 0)
+    FROM (
+        SELECT version FROM feed_parts WHERE feed = products.shop GROUP BY version HAVING COUNT(*) = MAX(parts)
+    ) AS complete
+);

@@ -7,6 +7,9 @@ use feedmill_read::{Chunk, Parser, ProblemKind, ProblemSet, StreamSummary, excer
 
 use crate::Result;
 
+/// How many problems of one code are looked at in search of examples with different values.
+const MAX_EXAMINED: u64 = 500;
+
 /// Collects the statistics and the problems of one feed.
 #[derive(Default)]
 pub struct RecordCounter {
@@ -45,7 +48,7 @@ impl RecordCounter {
     fn admit_with_problems(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {
         for (kind, code, message) in problems.describe() {
             self.note(code, 1, || {
-                let details = Parser::explain(&chunk.options, chunk.raw(index));
+                let details = Parser::explain(&chunk.options, chunk.raw(index), key);
                 let (problem, detail) = (
                     in_record(code, message, chunk, index, key),
                     details.into_iter().find(|it| it.kind == kind),
@@ -58,6 +61,12 @@ impl RecordCounter {
                     ..problem
                 }
             });
+        }
+        if problems.drops_record() && !problems.rejects_record() {
+            self.listed -= 1;
+            self.stats.filtered += u64::from(problems.has(ProblemKind::Filtered));
+            self.stats.rejected += u64::from(problems.has(ProblemKind::RequiredField));
+            return true;
         }
         if key.is_empty() || problems.has(ProblemKind::PartialKey) {
             self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hint(chunk)));
@@ -87,8 +96,13 @@ impl RecordCounter {
             None => self.problems.entry(code.to_owned()).or_default(),
         };
         *count += times;
-        if samples.len() < MAX_PROBLEMS {
-            samples.push(example());
+        if samples.len() < MAX_PROBLEMS && *count <= times + MAX_EXAMINED {
+            let example = example();
+            let is_same_value =
+                |other: &Problem| (&other.field, &other.value) == (&example.field, &example.value);
+            if example.value.is_none() || !samples.iter().any(is_same_value) {
+                samples.push(example);
+            }
         }
     }
 

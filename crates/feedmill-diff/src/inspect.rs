@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use feedmill_model::{Error, Identity, Names, Problems, Settings, Stats};
+use feedmill_model::{Error, Identity, Mapping, Names, Problems, Settings, Stats};
 use feedmill_read::{Finding, OpenOptions, ReadSpec, excerpt};
 use feedmill_spool::Part;
 use serde::Serialize;
@@ -37,6 +37,15 @@ pub struct Inspection {
     pub stats: Stats,
     /// The records' top-level fields, in the order in which they first occur.
     pub fields: Vec<FieldFill>,
+    /// Where the fields of the product shape come from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapping: Option<Box<Mapping>>,
+    /// Settings that would supply what the products lack.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suggestions: Vec<String>,
+    /// The names of the feed's own fields, if it has the product shape.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub source_fields: Vec<String>,
     /// What was repaired or skipped, with a few examples.
     pub problems: Problems,
     /// The first few records, each with its key and, in a news feed, its `entry`.
@@ -46,6 +55,19 @@ pub struct Inspection {
     /// The error that a scan would fail with.
     #[serde(rename = "failure")]
     pub error: Option<Error>,
+}
+
+impl Inspection {
+    /// Fills in the suggestions for a feed with the product shape. `host` is the shop's.
+    pub fn suggest(&mut self, host: &str) {
+        let Some(mapping) = &self.mapping else { return };
+        // If `required` has dropped every record, only the mapping shows what they had.
+        let has = |name: &str| {
+            self.fields.iter().any(|field| field.name == name)
+                || self.fields.is_empty() && mapping.sources.contains_key(name)
+        };
+        self.suggestions = feedmill_shape::suggestions(mapping, &has, &self.source_fields, host);
+    }
 }
 
 /// Reads all of `part` as a scan would. `stored` is the feed's identity, if it has been scanned before.
@@ -84,12 +106,17 @@ fn read_feed(
     inspection.settings = Settings {
         record: identity.record,
         key: (!identity.key.is_empty()).then_some(Names(identity.key)),
+        expand_key: (!identity.expand_key.is_empty()).then_some(Names(identity.expand_key)),
         mode: Some(identity.mode),
         group_rows: identity.group_rows.then_some(true),
         ..Settings::default()
     };
     let (_, matcher) = applied?;
-    let (stats, problems) = matcher.counter.finish(&stream.finish());
+    let summary = stream.finish();
+    let (stats, problems) = matcher.counter.finish(&summary);
+    if summary.mapping.is_some() {
+        (inspection.mapping, inspection.source_fields) = (summary.mapping, summary.source_fields);
+    }
     (inspection.stats, inspection.problems) = (Stats { added: 0, ..stats }, problems);
     Ok(())
 }

@@ -4,8 +4,11 @@
 //!
 //! - A record without a key is skipped.
 //! - A rejected record is skipped, and its key keeps its previous state.
+//! - A record that `where` or `required` drops counts as absent, and a later one may have its key.
 //! - Of several records with one key, the first wins. Records must therefore be passed in feed order.
 //! - A previous key is absent if no record, not even a rejected one, has it.
+
+use std::collections::HashSet;
 
 use feedmill_read::{Chunk, ProblemKind, ProblemSet};
 
@@ -58,6 +61,21 @@ impl Matcher {
         }
     }
 
+    /// Like `recognised`, for a record that counts as absent.
+    #[inline]
+    pub fn recognised_dropped(
+        &mut self,
+        chunk: &Chunk,
+        index: usize,
+        slot: Slot,
+        problems: ProblemSet,
+        keys: &Keys,
+    ) {
+        self.counter.has_recognised = true;
+        self.counter.admit(chunk, index, keys.get(slot), problems);
+        self.presence.ignore(slot);
+    }
+
     /// Counts a parsed record, and returns false if it must be skipped.
     #[inline]
     pub fn admit(
@@ -100,6 +118,8 @@ enum KeyState {
     Absent,
     /// Only a rejected record has the key, so it is neither updated nor removed.
     Rejected,
+    /// Only a record that `where` or `required` drops has the key.
+    Dropped,
     Listed,
 }
 
@@ -131,8 +151,28 @@ impl Presence {
     }
 
     fn mark_rejected(&mut self, slot: Slot) {
-        if let Some(state @ KeyState::Absent) = self.states.get_mut(slot as usize) {
+        if let Some(state @ (KeyState::Absent | KeyState::Dropped)) = self.states.get_mut(slot as usize) {
             *state = KeyState::Rejected;
+        }
+    }
+
+    pub fn mark_dropped(&mut self, slot: Slot) {
+        if let Some(state @ KeyState::Absent) = self.states.get_mut(slot as usize) {
+            *state = KeyState::Dropped;
+        }
+    }
+
+    pub fn is_dropped(&self, slot: Slot) -> bool {
+        self.states[slot as usize] == KeyState::Dropped
+    }
+
+    /// Keeps the state of every absent item of these products, whose rows could not all be read.
+    pub fn reject_products(&mut self, products: &HashSet<String>, keys: &Keys) {
+        for slot in (0..self.states.len() as Slot).take(if products.is_empty() { 0 } else { usize::MAX }) {
+            let key = keys.get(slot);
+            if key.match_indices('|').any(|(at, _)| products.contains(&key[..at])) {
+                self.mark_rejected(slot);
+            }
         }
     }
 
@@ -147,6 +187,6 @@ impl Presence {
 
     /// Each slot of the previous version, and whether its key is absent from the feed.
     pub fn slots(&self) -> impl Iterator<Item = (Slot, bool)> {
-        (0..).zip(self.states.iter().map(|state| *state == KeyState::Absent))
+        (0..).zip(self.states.iter().map(|state| matches!(state, KeyState::Absent | KeyState::Dropped)))
     }
 }

@@ -44,8 +44,14 @@ impl<T> Batch<T> {
 
     pub fn parse(&mut self, index: usize) -> Result<Record> {
         let record = self.parser.parse(&self.chunk.options, self.chunk.raw(index), &mut self.output);
-        record.map_err(|error| error.at(format!("line {}", self.chunk.line(index))))
+        record.map_err(|error| at_line(error, &self.chunk, index))
     }
+}
+
+/// Says which record of a chunk an error is in.
+pub fn at_line(error: Error, chunk: &Chunk, index: usize) -> Error {
+    let part = chunk.part.as_ref().map(|part| format!(" of {part:?}")).unwrap_or_default();
+    error.at(format!("line {}{part}", chunk.line(index)))
 }
 
 /// Runs `a` and `b`, in parallel if there are enough `records` to be worth another thread.

@@ -26,6 +26,15 @@ impl RawHasher {
     }
 }
 
+/// The raw hash of one of the records that a raw record gives. That of an only record is the raw record's own.
+///
+/// It includes whether the record is the last, so that a lookup can tell that it has found them all.
+#[inline]
+pub fn item_hash([low, high]: RawHash, position: usize, is_last: bool) -> RawHash {
+    let salt = 2 * position as u64 + u64::from(!is_last);
+    [low.wrapping_add(salt.wrapping_mul(0x9e37_79b9_7f4a_7c15)), high ^ salt]
+}
+
 /// Finds the slot that has a raw hash.
 pub struct RawTable {
     hashes: Vec<RawHash>,
@@ -61,6 +70,27 @@ impl RawTable {
 
     pub fn hash(&self, slot: Slot) -> RawHash {
         self.hashes[slot as usize]
+    }
+
+    /// Appends the slots of all the records that a raw record has been expanded to. Returns false, and appends
+    /// nothing, unless all of them are there.
+    pub fn look_up_items(&self, raw: RawHash, slots: &mut Vec<Slot>) -> bool {
+        let start = slots.len();
+        for position in 0.. {
+            let find = |is_last| {
+                let (hash, next) =
+                    (item_hash(raw, position, is_last), slots[start..].last().map(|last| last + 1));
+                let is_it = |slot: &Slot| self.hashes.get(*slot as usize) == Some(&hash);
+                Some((next.filter(is_it).or_else(|| self.slots.find(hash[0], is_it).copied())?, is_last))
+            };
+            let Some((slot, is_last)) = find(false).or_else(|| find(true)) else { break };
+            slots.push(slot);
+            if is_last {
+                return true;
+            }
+        }
+        slots.truncate(start);
+        false
     }
 
     /// Looks up each record of a chunk. All are hashed first, so that the CPU can overlap the cache misses

@@ -56,7 +56,8 @@ fn check_meta(settings: &Settings) -> Result<(), Error> {
 
 /// A hash of every setting that can change the records of a scan. It is stored, so its inputs must stay stable.
 pub(crate) fn fingerprint(settings: &Settings) -> u64 {
-    let mut deciding = Settings { id: None, every: None, max_every: None, meta: None, ..settings.clone() };
+    let mut deciding =
+        Settings { id: None, profile: None, every: None, max_every: None, meta: None, ..settings.clone() };
     // What decides is a variable's value, and not how the setting refers to it.
     deciding.visit_secrets(|_, mut value| value.set_template(""));
     let json = serde_json::to_vec(&deciding).expect("settings have only text keys");

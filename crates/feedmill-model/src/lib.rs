@@ -13,6 +13,7 @@
 
 mod clock;
 mod command;
+mod defaults;
 mod error;
 mod hint;
 mod mask;
@@ -20,19 +21,22 @@ mod message;
 mod random;
 mod scan;
 mod secret;
+mod setting_types;
 mod settings;
 mod units;
 mod variables;
 
 pub use clock::Clock;
 pub use command::{Action, Command, Verb};
+pub use defaults::Defaults;
 pub use error::{Code, Error};
 pub use hint::setting_hint;
 pub use mask::{clip, printable};
 pub use message::{EncodedMessage, Event, Message, MoveCause, WindowTotals};
 pub use random::random;
-pub use scan::{FeedStats, Hold, Identity, MAX_PROBLEMS, Outcome, Problem, Problems, Reason, Stats};
+pub use scan::{FeedStats, Hold, Identity, MAX_PROBLEMS, Mapping, Outcome, Problem, Problems, Reason, Stats};
 pub use secret::{Headers, MaskedUrl, Secret, Sensitive};
-pub use settings::{Format, Mode, Names, Paths, SETTINGS, Setting, SettingKind, Settings, closest};
+pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
+pub use settings::{SETTINGS, Setting, SettingKind, Settings, closest};
 pub use units::{Every, Share, Size, Span, Time, millis};
 pub use variables::expand_variables;

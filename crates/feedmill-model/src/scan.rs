@@ -87,10 +87,14 @@ stats! {
     removed,
     /// Removals that the guard holds back after this scan.
     held,
-    /// Records without a key, and rejected ones.
+    /// Records without a key, and rows that could not be read.
     skipped,
     /// Records that were dropped because an earlier one had their key.
     duplicates,
+    /// Records that count as absent because they fail `where`.
+    filtered,
+    /// Records that count as absent because they lack a `required` field.
+    rejected,
     /// The size of the body as it was downloaded.
     bytes,
     /// The time from when the scan was due until it started.
@@ -139,6 +143,32 @@ pub struct Identity {
     /// Whether a grouped row without a key belongs to the row above it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continuation_rows: bool,
+    /// The list whose items each become a record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expand: Option<String>,
+    /// The fields that tell those items apart. It is empty until a scan has seen some.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expand_key: Vec<String>,
+    /// Where the fields of the product shape come from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mapping: Option<Box<Mapping>>,
+}
+
+/// Which of a feed's fields give each field of the product shape. Once found, a source never changes by itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Mapping {
+    /// A hash of the settings that it was found with. It is found anew when they change.
+    pub rules: String,
+    /// The dialect that the feed was taken for.
+    pub dialect: String,
+    /// The decimal separator that the feed's prices show.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<char>,
+    /// The currency that the name of the price column states.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
+    /// The fields that give each value, such as `price` or `was_price`. The first that a record has counts.
+    pub sources: BTreeMap<String, Vec<String>>,
 }
 
 /// The removals that the guard holds back.

@@ -1,14 +1,14 @@
 //! A feed's settings, under the one set of names that TOML, commands and flags share.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::mask::mask_secrets;
 use crate::secret::VisitSecrets;
+use crate::setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 use crate::{Code, Error, Every, Headers, MaskedUrl, Secret, Sensitive, Share, Size, Span, variables};
 
 /// One row of the settings reference, which the flags and the docs are made from.
@@ -37,6 +37,11 @@ pub enum SettingKind {
     Table,
 }
 
+/// A setting that is named like a keyword is a raw identifier here.
+const fn unescaped(name: &str) -> &str {
+    if matches!(name.as_bytes(), [b'r', b'#', ..]) { name.split_at(2).1 } else { name }
+}
+
 macro_rules! settings {
     ($(#[doc = $help:literal] $name:ident: $type:ty, $kind:ident;)*) => {
         /// Settings as a user gave them. Those with a fixed default have a method of the same name.
@@ -48,7 +53,7 @@ macro_rules! settings {
 
         /// Every feed setting.
         pub const SETTINGS: &[Setting] =
-            &[$(Setting { name: stringify!($name), kind: SettingKind::$kind, help: $help.trim_ascii() }),*];
+            &[$(Setting { name: unescaped(stringify!($name)), kind: SettingKind::$kind, help: $help.trim_ascii() }),*];
 
         impl Settings {
             /// These settings, with `defaults` for what they leave out.
@@ -76,6 +81,8 @@ settings! {
     every: Every, Text;
     /// Lets a feed that rarely changes relax up to this interval
     max_every: Span, Text;
+    /// The [profiles.NAME] table to take settings from
+    profile: String, Text;
     /// xml, csv, json, jsonl or sheet (detected)
     format: Format, Text;
     /// The record element or path, or several to read as one feed (detected)
@@ -88,8 +95,18 @@ settings! {
     rekey: bool, Switch;
     /// What an absent record means: full (removed), rolling (aged out) or partial (nothing)
     mode: Mode, Text;
-    /// The fields to keep, each under a new name; the first source present wins
-    fields: BTreeMap<String, Names>, Table;
+    /// A list whose items each become a record, or "rows" for a Shopify export
+    expand: String, Text;
+    /// The field or fields that tell those items apart (detected)
+    expand_key: Names, List;
+    /// "product" gives any shop's records the same fields; "none" turns that off
+    shape: ShapeName, Text;
+    /// The fields to keep or add, each from a name, a list of names or a table of steps
+    fields: BTreeMap<String, FieldRule>, Table;
+    /// Conditions that a record must meet; any other counts as absent
+    r#where: Value, Table;
+    /// Fields that a record must have; any other counts as absent
+    required: Names, List;
     /// Fields dropped from the record
     ignore: Names, List;
     /// Fields that are a list even with one value
@@ -147,7 +164,7 @@ macro_rules! without_secrets {
 }
 
 without_secrets!(bool, u64, String, Names, Paths, Format, Mode, Every, Share, Size, Span);
-without_secrets!(BTreeMap<String, Names>, Map<String, Value>);
+without_secrets!(BTreeMap<String, FieldRule>, Map<String, Value>, ShapeName, Value);
 
 const HOUR: Duration = Duration::from_secs(3600);
 const MAX_ID_BYTES: usize = 512;
@@ -295,81 +312,6 @@ pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let typed = typed.to_lowercase();
     let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
-}
-
-/// The syntax of a feed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    /// XML, including RSS and Atom.
-    Xml,
-    /// Delimited text.
-    Csv,
-    /// One JSON document.
-    Json,
-    /// One JSON value on each line.
-    Jsonl,
-    /// A spreadsheet.
-    Sheet,
-}
-
-/// What it means when a stored record is absent from the feed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// It was removed.
-    Full,
-    /// It aged out of the feed's window.
-    Rolling,
-    /// Nothing: the feed lists only what changed.
-    Partial,
-}
-
-/// A list of field names, which may be written as one name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-pub struct Names(pub Vec<String>);
-
-impl<'de> Deserialize<'de> for Names {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            Value::String(name) => Ok(Names(vec![name])),
-            list => serde_json::from_value(list)
-                .map(Names)
-                .map_err(|_| de::Error::custom("expected a name or a list of names")),
-        }
-    }
-}
-
-/// One or more record paths. A single one is written as a string, which is what readers of stored and public
-/// JSON expect.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Paths(pub Vec<String>);
-
-impl From<String> for Paths {
-    fn from(path: String) -> Paths {
-        Paths(vec![path])
-    }
-}
-
-impl fmt::Display for Paths {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.0.join(", "))
-    }
-}
-
-impl Serialize for Paths {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0[..] {
-            [path] => path.serialize(serializer),
-            paths => paths.serialize(serializer),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Paths {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Names::deserialize(deserializer).map(|names| Paths(names.0))
-    }
 }
 
 #[cfg(test)]

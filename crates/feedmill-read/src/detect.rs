@@ -8,6 +8,7 @@ use crate::error::{ErrorAt, truncated};
 use crate::finding::Finding;
 use crate::identity::{identify, identify_memory};
 use crate::layout::{Layout, Sample};
+use crate::survey::{lacks_expand_key, lacks_mapping, may_have_items};
 use crate::{ReadSpec, Result};
 
 /// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
@@ -21,13 +22,15 @@ pub fn detect(
     findings: &mut Vec<Finding>,
 ) -> Result<Result<(Layout, Identity)>> {
     let (noted, line) = (findings.len(), 1 + text.dropped.1 as u64);
+    let needs_items = lacks_expand_key(spec, stored);
+    let keeps_grouping = |stored: &Identity| stored.group_rows || spec.group_rows != Some(true);
+    let is_brief = stored.is_some_and(keeps_grouping) && !needs_items && !lacks_mapping(spec, stored);
     for size in SAMPLE_SIZES.into_iter().chain([spec.limits.size.saturating_add(SAMPLE_SIZES[2])]) {
         text.peek(size)?;
         let (start, is_whole) = text.peeked();
         // Detection lists the sample's records, and may copy its header.
         let listing = start.len() + 16 * line_ends(start) as usize;
         text.report(listing)?;
-        let is_brief = stored.is_some_and(|stored| stored.group_rows || spec.group_rows != Some(true));
         let sample = Sample { text: start, is_whole, spec, stored, is_brief };
         let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));
         findings.truncate(noted);
@@ -41,7 +44,9 @@ pub fn detect(
         };
         let is_key_given = stored.is_some() || spec.key.is_some() && layout.record.is_some();
         let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_key_given || !layout.records.is_empty());
-        if layout.is_sure || is_whole || has_seen_enough {
+        let has_items =
+            || layout.records.iter().any(|it| may_have_items(spec, &layout.syntax, &start[it.clone()]));
+        if layout.is_sure && (!needs_items || has_items()) || is_whole || has_seen_enough {
             text.report(listing + identify_memory(&sample, &layout))?;
             let identify = |()| -> Result<_, Error> { identify(&sample, &layout, findings).map_err(place) };
             let identity = crate::error_response::check(&sample, &layout).and_then(identify);

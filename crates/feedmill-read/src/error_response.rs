@@ -3,11 +3,10 @@
 //! Such a response often has a `code` or an `id`, so it would otherwise be read as a feed with one record.
 
 use feedmill_model::{Code, Error, Format};
+use feedmill_shape::{ProblemSet, fold};
 
 use crate::error::excerpt;
 use crate::layout::{Layout, Sample};
-use crate::names::fold;
-use crate::problem::ProblemSet;
 use crate::record::{ParseOptions, Parser, Syntax};
 
 /// A longer body is never taken for an error response.

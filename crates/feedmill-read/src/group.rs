@@ -10,7 +10,7 @@ use crate::chunk::line_ends;
 use crate::limits::Limits;
 use crate::load::{spool_memory, table_memory};
 use crate::record::ROW_SEPARATOR;
-use crate::{Chunk, Output, ParseOptions, Parser, Result};
+use crate::{Chunk, ParseOptions, Parser, Result};
 
 struct Row {
     offset: u64,
@@ -42,12 +42,12 @@ pub struct Groups {
     spooled: usize,
     longest: usize,
     parser: Parser,
-    output: Output,
+    key: String,
 }
 
 impl Groups {
     pub fn new(dir: &SpoolDir, continues: bool) -> Groups {
-        let (rows, groups, by_key, parser, output) = Default::default();
+        let (rows, groups, by_key, parser, key) = Default::default();
         Groups {
             spool: Spool::new(dir),
             rows,
@@ -59,7 +59,7 @@ impl Groups {
             spooled: 0,
             longest: 0,
             parser,
-            output,
+            key,
         }
     }
 
@@ -83,12 +83,12 @@ impl Groups {
         for range in &chunk.records {
             line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
             let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
-            self.output.clear();
+            self.key.clear();
             let key = match chunk.options.extract_key(raw) {
                 Some(key) => key,
                 None => {
-                    let record = self.parser.parse(&chunk.options, raw, &mut self.output);
-                    self.output.key(&record.map_err(|error| error.at(place()))?)
+                    self.parser.key(&chunk.options, raw, &mut self.key).map_err(|error| error.at(place()))?;
+                    &self.key
                 }
             };
             let (row, fresh) = (self.rows.len(), self.groups.len());

@@ -5,17 +5,17 @@
 use std::collections::HashSet;
 
 use feedmill_model::{Error, Identity, Mode, Problem};
+use feedmill_shape::{ProblemSet, eq_ignore_case};
 
 use crate::chunk::Chunk;
 use crate::error::{ErrorAt, setting};
 use crate::finding::{Finding, note};
 use crate::keys::{FieldStats, shopify_handle};
 use crate::layout::{Layout, Sample};
-use crate::names::eq_ignore_case;
-use crate::problem::ProblemSet;
 use crate::record::{ParseOptions, Parser, ROW_SEPARATOR, Syntax};
 use crate::record_path::agree;
 use crate::spec::ReadSpec;
+use crate::survey;
 
 /// How many records the key is chosen from.
 const SAMPLE_RECORDS: usize = 1000;
@@ -29,10 +29,17 @@ pub const OUTDATED_IDENTITY: &str = "outdated_identity";
 const NEWS_KEY: &str = "guid, else enclosure, else link";
 
 pub fn identify(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -> Result<Identity, ErrorAt> {
+    let mut identity = match sample.stored {
+        Some(stored) => from_stored(sample, stored, layout, findings),
+        None => from_sample(sample, layout, findings)?,
+    };
+    let start = layout.records.first().map_or(0, |first| first.start);
+    let completed = survey::complete(sample, layout, sample_size(&layout.syntax), &mut identity, findings);
+    completed.map(|()| identity).map_err(|error| (start, error))
+}
+
+fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -> Result<Identity, ErrorAt> {
     let spec = sample.spec;
-    if let Some(stored) = sample.stored {
-        return Ok(from_stored(sample, stored, layout, findings));
-    }
     let handle = match &layout.syntax {
         Syntax::Csv(table) => shopify_handle(&table.columns),
         _ => None,
@@ -61,17 +68,20 @@ pub fn identify(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -
     note(findings, "mode", format!("{mode:?}").to_lowercase(), why);
     let is_by_handle =
         handle.is_some_and(|handle| matches!(&key[..], [name] if eq_ignore_case(name, handle)));
-    let group_rows = spec.group_rows.unwrap_or(is_by_handle || is_continued);
+    let expands_rows = is_table && spec.shape.expand.as_ref().is_some_and(|expand| expand.is_rows());
+    let group_rows = spec.group_rows.unwrap_or(is_by_handle || is_continued || expands_rows);
     if group_rows {
         let why = match () {
             () if spec.group_rows.is_some() => "it is set",
             () if is_continued => "a row without a key continues the row above",
-            () => "Shopify has several rows for a product",
+            () if is_by_handle => "Shopify has several rows for a product",
+            () => "`expand` names the rows",
         };
         note(findings, "group_rows", "true".to_owned(), why);
     }
     let continuation_rows = group_rows && is_continued;
-    Ok(Identity { record: layout.record.clone(), key, mode, group_rows, continuation_rows })
+    let (record, (expand, expand_key, mapping)) = (layout.record.clone(), Default::default());
+    Ok(Identity { record, key, mode, group_rows, continuation_rows, expand, expand_key, mapping })
 }
 
 /// The problem to report if a new feed would get another identity than the stored one.
@@ -102,7 +112,7 @@ pub fn outdated(spec: &ReadSpec, stored: &Identity, detected: &Identity) -> Opti
 /// About how much memory `identify` needs.
 pub fn identify_memory(sample: &Sample, layout: &Layout) -> usize {
     let (syntax, names) = (&layout.syntax, layout.syntax.name_bytes());
-    let count = if sample.stored.is_some() { 1 } else { sample_size(syntax) };
+    let count = if sample.is_brief { 1 } else { sample_size(syntax) };
     let raws = layout.records.iter().take(count).map(|range| &sample.text[range.clone()]);
     raws.map(|raw| 2 * raw.len() + names + 48 * syntax.likely_fields(raw).min(sample.spec.limits.fields))
         .sum()
@@ -132,7 +142,7 @@ fn from_stored(sample: &Sample, stored: &Identity, layout: &Layout, findings: &m
         }
         _ => group_rows && stored.continuation_rows,
     };
-    Identity { record, key: stored.key.clone(), mode, group_rows, continuation_rows }
+    Identity { record, mode, group_rows, continuation_rows, ..stored.clone() }
 }
 
 /// Returns a hint that names the fields that could be the key, judging by the records of one chunk.

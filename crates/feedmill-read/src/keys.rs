@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use feedmill_model::{Code, Error};
+use feedmill_shape::{Tree, Value};
 
 use crate::Result;
 use crate::error::{excerpt, setting};
 use crate::json::MEMBER_NAME;
-use crate::tree::{Tree, Value};
 use crate::vocabulary::{self, Meaning, Role, ends_in_id, is_id_name};
 
 /// The most fields that are tried as parts of a composite key.
@@ -200,7 +200,8 @@ impl<'a> FieldStats<'a> {
 
     /// Whether the rows that lack this field continue the row above them.
     pub fn has_continuation_rows(&self, key: &str) -> bool {
-        let column = self.columns.iter().find(|column| crate::names::eq_ignore_case(column.name, key.trim()));
+        let column =
+            self.columns.iter().find(|column| feedmill_shape::eq_ignore_case(column.name, key.trim()));
         column.is_some_and(|column| self.continues(column))
     }
 

@@ -208,7 +208,7 @@ impl Sample<'_> {
         let columns = &found.table.columns;
         let has_key = |column: &String| match key.is_empty() {
             true => crate::vocabulary::is_id_name(column),
-            false => key.iter().any(|name| crate::names::eq_ignore_case(name.trim(), column)),
+            false => key.iter().any(|name| feedmill_shape::eq_ignore_case(name.trim(), column)),
         };
         // An error text such as "Service unavailable" also reads as a header without rows, but it names no
         // key.

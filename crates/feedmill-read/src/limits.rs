@@ -32,10 +32,13 @@ impl Limits {
         }
     }
 
-    /// Fails if a record's JSON is too deep. It can be deeper than its source, since an XML element may become
+    /// Fails if a record's JSON is too large or too deep. It can be deeper than its source, since an XML element may become
     /// both a list and an object.
     #[inline]
-    pub fn check_written_depth(&self, depth: usize) -> Result<(), Error> {
+    pub fn check_written(&self, depth: usize, bytes: usize) -> Result<(), Error> {
+        if bytes > self.size {
+            return Err(self.too_large_as_json());
+        }
         if depth <= SAFE_DEPTH || self.depth > SAFE_DEPTH {
             return Ok(());
         }
@@ -44,7 +47,7 @@ impl Limits {
     }
 
     /// The error for a record that outgrows the limit only once its field names and escapes are written.
-    pub fn too_large_as_json(&self) -> Error {
+    fn too_large_as_json(&self) -> Error {
         Error::new(Code::TooLarge, format!("a record is larger than {} as JSON", Size(self.size as u64)))
             .hint("drop long fields with `ignore`, or raise `max_record_size`")
     }
@@ -57,6 +60,17 @@ impl Limits {
     /// The error for the rows of one key that together pass `max_fields`.
     pub fn group_too_wide(&self, key: &str) -> Error {
         group_error(key, &format!("have more than {} fields", self.fields), "max_fields")
+    }
+
+    /// The error for a product whose items, each with the product's fields, together pass a limit.
+    pub fn too_large_expanded(&self, key: &str) -> Error {
+        let message = format!(
+            "the records that {:?} expands to are larger than {} in all",
+            excerpt(key),
+            Size(self.size as u64)
+        );
+        Error::new(Code::TooLarge, message)
+            .hint("check that `expand` names the variants, or raise `max_record_size`")
     }
 
     pub fn too_large(&self) -> Error {

@@ -5,27 +5,15 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use feedmill_model::{Problem, closest, setting_hint};
-use serde_json::Value as Json;
+use feedmill_model::{Problem, closest};
+use feedmill_shape::{Tree, UsedName, Value, eq_ignore_case};
 
 use crate::ReadSpec;
 use crate::error::excerpt;
-use crate::field::Field;
-use crate::names::eq_ignore_case;
-use crate::tree::{Tree, Value};
 
 /// The nearest name is looked for among the fields of this many records, up to this many fields.
 const SAMPLE_RECORDS: usize = 200;
 const MAX_PATHS: usize = 2000;
-
-/// A name of a source's field, and the setting that has it.
-#[derive(Clone, Debug)]
-pub struct UsedName {
-    pub field: Field,
-    pub setting: String,
-    /// The setting's whole value, from which the corrected one is made.
-    pub value: Json,
-}
 
 /// What the parsers of one feed have seen, on all of their threads.
 #[derive(Debug)]
@@ -39,7 +27,7 @@ impl NameCheck {
     /// Returns `None` if the settings name no field.
     pub fn new(spec: &ReadSpec) -> Option<NameCheck> {
         let names: Vec<_> =
-            spec.used_names.iter().map(|name| (name.clone(), AtomicBool::new(false))).collect();
+            spec.shape.used_names.iter().map(|name| (name.clone(), AtomicBool::new(false))).collect();
         (!names.is_empty()).then(|| NameCheck {
             names,
             sampled: AtomicUsize::new(0),
@@ -105,18 +93,10 @@ fn problem(name: &UsedName, paths: &BTreeSet<String>) -> Problem {
     let nearest = paths.iter().find(has_same_end).map(String::as_str);
     let hint = match nearest.or_else(|| closest(typed, paths.iter().map(String::as_str))) {
         Some(nearest) => {
-            let corrected = setting_hint(&name.setting, renamed(&name.value, typed, nearest));
+            let corrected = name.corrected(nearest);
             format!("the nearest name is {nearest:?}: set {corrected}")
         }
         None => "`feedmill inspect` lists the fields that the records have".to_owned(),
     };
     Problem { field: Some(excerpt(typed)), ..Problem::new("unknown_field", message).hint(hint) }
-}
-
-fn renamed(value: &Json, from: &str, to: &str) -> Json {
-    match value {
-        Json::String(text) if text.trim() == from => to.into(),
-        Json::Array(items) => items.iter().map(|item| renamed(item, from, to)).collect(),
-        other => other.clone(),
-    }
 }

@@ -1,12 +1,11 @@
 //! Looks in what surrounds a feed's records for signs of records that are not read: other lists and further pages.
 
 use feedmill_model::{Identity, Mode, Problem};
+use feedmill_shape::{Tree, Value, fold};
 use feedmill_spool::Paging;
 
 use crate::error::{excerpt, setting};
 use crate::finding::OtherList;
-use crate::names::fold;
-use crate::tree::{Tree, Value};
 use crate::vocabulary::{self, Meaning, Role};
 
 /// The page sizes of Shopify's `products.json` when the URL sets none, and its largest.

@@ -251,12 +251,21 @@ impl RecordStream for Reader<'_> {
         let has_stray_output = matches!(&self.splitter, Splitter::Xml(xml) if xml.has_stray_output);
         let envelope =
             self.splitter.envelope().map(|envelope| std::mem::take(&mut envelope.text)).unwrap_or_default();
-        let (info, mut problems) =
+        let (info, mut problems, source_fields) =
             self.surroundings.read(&envelope, &self.options, &self.identity, self.records);
         problems.extend(self.outdated);
         let has_records = self.earlier_records + self.records > 0;
         let unknown_fields =
             self.names.filter(|_| has_records).map(|names| names.unknown()).unwrap_or_default();
-        StreamSummary { info, replaced: self.text.replaced, has_stray_output, problems, unknown_fields }
+        let mapping = self.options.product_map.as_ref().map(|map| Box::new(map.mapping()));
+        StreamSummary {
+            info,
+            mapping,
+            source_fields,
+            replaced: self.text.replaced,
+            has_stray_output,
+            problems,
+            unknown_fields,
+        }
     }
 }

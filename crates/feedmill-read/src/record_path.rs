@@ -1,8 +1,7 @@
 //! Which elements or JSON values a `record` setting names.
 
 use feedmill_model::Paths;
-
-use crate::names::{eq_ignore_case, split_prefix};
+use feedmill_shape::{eq_ignore_case, split_prefix};
 
 /// The step that matches any name.
 pub const ANY: &str = "*";

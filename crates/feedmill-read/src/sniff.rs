@@ -1,10 +1,10 @@
 //! Detects the format from the start of the text, and refuses a body that is not a feed.
 
 use feedmill_model::{Code, Error, Format};
+use feedmill_shape::split_prefix;
 use memchr::memmem;
 
 use crate::Result;
-use crate::names::split_prefix;
 use crate::xml::token::{Token, token};
 
 /// How many bytes of stray output, such as PHP warnings, may come before an XML document.

@@ -1,16 +1,15 @@
 //! A feed's reading settings, checked once and put in the form that the readers use.
 
+use std::sync::Arc;
+
 use encoding_rs::Encoding;
 use feedmill_model::{Error, Format, Identity, Mode, Names, Paths, Settings};
+use feedmill_shape::{Shape, eq_ignore_case};
 
 use crate::Result;
 use crate::encoding_label::encoding_named;
-use crate::field::Field;
 use crate::limits::Limits;
-use crate::name_check::UsedName;
-use crate::names::eq_ignore_case;
 use crate::record_path::{agree, starts_with_any};
-use crate::shape::Shape;
 
 /// The highest `max_record_size`. Offsets within a record are 32 bits wide, and repairs may lengthen it.
 const MAX_RECORD_BYTES: u64 = 256 << 20;
@@ -36,8 +35,8 @@ pub struct ReadSpec {
     pub(crate) key: Option<Names>,
     pub(crate) mode: Option<Mode>,
     pub(crate) group_rows: Option<bool>,
-    pub(crate) shape: Shape,
-    pub(crate) used_names: Vec<UsedName>,
+    pub(crate) expand_key: Option<Names>,
+    pub(crate) shape: Arc<Shape>,
     pub(crate) limits: Limits,
     pub(crate) max_decoded_size: u64,
     pub(crate) max_records: u64,
@@ -54,7 +53,7 @@ impl ReadSpec {
     pub fn resolve(settings: &Settings) -> Result<ReadSpec, Vec<Error>> {
         let mut errors = Vec::new();
         let encoding = collect_error(encoding(settings), &mut errors);
-        let decimal = collect_error(decimal(settings), &mut errors);
+        let shape = Shape::compile(settings).map_err(|more| errors.extend(more)).unwrap_or_default();
         let delimiter = collect_error(delimiter(settings), &mut errors);
         let quote = collect_error(quote(settings), &mut errors);
         if delimiter.is_some() && delimiter == quote {
@@ -86,20 +85,37 @@ impl ReadSpec {
             key: settings.key.clone(),
             mode: settings.mode,
             group_rows: settings.group_rows,
-            shape: Shape::new(settings, decimal),
-            used_names: used_names(settings),
+            expand_key: settings.expand_key.clone(),
+            shape: Arc::new(shape),
             limits: Limits::new(settings),
             max_decoded_size: settings.max_decoded_size(),
             max_records: settings.max_records(),
         })
     }
 
-    /// Whether these settings name another key or record than the feed's stored identity has.
+    pub(crate) fn expand(&self) -> Option<String> {
+        self.shape.expand.as_ref().map(|expand| expand.field().name().to_owned())
+    }
+
+    /// Whether records must be parsed with [`Parser::parse_all`](crate::Parser::parse_all), and may count as absent.
+    pub fn may_expand_or_drop(&self) -> bool {
+        self.shape.changes_count() || self.shape.is_product
+    }
+
+    /// Whether these settings name another key, record or `expand` than the feed's stored identity has.
     pub fn changes_identity(&self, stored: &Identity) -> bool {
-        let is_same_key = |names: &[String]| {
-            names.len() == stored.key.len()
-                && names.iter().zip(&stored.key).all(|(a, b)| eq_ignore_case(a.trim(), b.trim()))
+        let is_same = |a: &[String], b: &[String]| {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| eq_ignore_case(a.trim(), b.trim()))
         };
+        let is_same_key = |names: &[String]| is_same(names, &stored.key);
+        let expand: Vec<_> = self.expand().into_iter().collect();
+        let is_other_item_key =
+            |set: &Names| !stored.expand_key.is_empty() && !is_same(&set.0, &stored.expand_key);
+        if !is_same(&expand, stored.expand.as_slice())
+            || self.expand_key.as_ref().is_some_and(is_other_item_key)
+        {
+            return true;
+        }
         // Rows and the items of a JSON array have no path, and a `record` does not apply to them unless it leads
         // into those items.
         let is_other_record =
@@ -117,21 +133,6 @@ fn collect_error<T>(setting: Result<Option<T>>, errors: &mut Vec<Error>) -> Opti
     })
 }
 
-fn used_names(settings: &Settings) -> Vec<UsedName> {
-    let lists = [("ignore", &settings.ignore), ("numbers", &settings.numbers), ("lists", &settings.lists)];
-    let lists = lists.into_iter().filter_map(|(setting, names)| Some((setting.to_owned(), names.as_ref()?)));
-    let fields = settings.fields.iter().flatten().map(|(name, from)| (format!("fields.{name:?}"), from));
-    let each = |(setting, names): (String, &Names)| {
-        let used = |name: &String| UsedName {
-            field: Field::new(name),
-            setting: setting.clone(),
-            value: names.0.clone().into(),
-        };
-        names.0.iter().map(used).collect::<Vec<_>>()
-    };
-    lists.chain(fields).flat_map(each).collect()
-}
-
 fn check_names(settings: &Settings, errors: &mut Vec<Error>) {
     let is_blank = |name: &String| name.trim().is_empty();
     let lacks_name = |names: &Names| names.0.is_empty() || names.0.iter().any(is_blank);
@@ -147,7 +148,8 @@ fn check_names(settings: &Settings, errors: &mut Vec<Error>) {
         ("sheet", settings.sheet.as_ref().is_some_and(lacks_name)),
         ("key", settings.key.as_ref().is_some_and(lacks_name)),
         ("columns", settings.columns.as_ref().is_some_and(|names| names.0.is_empty())),
-        ("fields", settings.fields.iter().flatten().any(|(name, from)| is_blank(name) || lacks_name(from))),
+        ("expand", settings.expand.as_ref().is_some_and(has_no_step)),
+        ("expand_key", settings.expand_key.as_ref().is_some_and(lacks_name)),
     ];
     for (name, _) in unnamed.into_iter().filter(|(_, is_wrong)| *is_wrong) {
         errors.push(Error::bad_setting(name, "a name is empty", "name a field, or leave the setting out"));
@@ -199,18 +201,5 @@ fn character(name: &str, text: &str, hint: &str) -> Result<u8> {
     match text.as_bytes() {
         [byte] if !matches!(byte, b'\r' | b'\n') => Ok(*byte),
         _ => Err(Error::bad_setting(name, &format!("{text:?} is not one ASCII character"), hint)),
-    }
-}
-
-fn decimal(settings: &Settings) -> Result<Option<char>> {
-    match settings.decimal.as_deref() {
-        None => Ok(None),
-        Some(".") => Ok(Some('.')),
-        Some(",") => Ok(Some(',')),
-        Some(text) => Err(Error::bad_setting(
-            "decimal",
-            &format!("{text:?} is no decimal separator"),
-            "use \".\" or \",\"",
-        )),
     }
 }

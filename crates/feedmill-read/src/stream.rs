@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill_model::{Identity, Problem};
+use feedmill_model::{Identity, Mapping, Problem};
 use feedmill_spool::Data;
 
 use crate::{Chunk, Finding, Info, Result};
@@ -44,4 +44,8 @@ pub struct StreamSummary {
     pub problems: Vec<Problem>,
     /// A problem for each name in the settings that no parsed record has. They count only if all were parsed.
     pub unknown_fields: Vec<Problem>,
+    /// The product mapping, with any sources that turned up after the sample.
+    pub mapping: Option<Box<Mapping>>,
+    /// The names of a table's columns, or of the first record's fields.
+    pub source_fields: Vec<String>,
 }

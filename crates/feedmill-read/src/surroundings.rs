@@ -1,12 +1,12 @@
 //! Reads what a feed holds besides its records, once all of it has been split.
 
 use feedmill_model::{Identity, Problem};
+use feedmill_shape::ProblemSet;
 use feedmill_spool::Paging;
 
 use crate::limits::Limits;
 use crate::news::Info;
 use crate::passed_over::{PageSigns, is_full_shopify_page, other_records};
-use crate::problem::ProblemSet;
 use crate::record::{ParseOptions, Parser, Syntax};
 use crate::{ReadSpec, json, xml};
 
@@ -35,14 +35,15 @@ impl Surroundings {
         Surroundings { first_record, paging, page_size: spec.page_size, limits: spec.limits }
     }
 
-    /// Returns a news feed's own fields, and a problem for each kind of record that was passed over.
+    /// Returns a news feed's own fields, a problem for each kind of record that was passed over, and the names of
+    /// the records' fields.
     pub fn read(
         &self,
         envelope: &[u8],
         options: &ParseOptions,
         identity: &Identity,
         records: u64,
-    ) -> (Option<Info>, Vec<Problem>) {
+    ) -> (Option<Info>, Vec<Problem>, Vec<String>) {
         let is_xml = matches!(options.syntax(), Syntax::Xml(_));
         let syntax = if is_xml { Syntax::Xml(Default::default()) } else { Syntax::Json };
         let (mut parser, mut signs) = (Parser::default(), PageSigns::from_headers(&self.paging));
@@ -64,6 +65,7 @@ impl Surroundings {
         document.inspect(|document| signs.add_envelope(tree, *document));
         signs.is_full_shopify_page = !is_xml && is_full_shopify_page(&fields, records, self.page_size);
         let info = document.filter(|_| options.is_news()).map(|document| Info::new(tree, document));
-        (info, others.into_iter().chain(signs.problem(records, identity.mode)).collect())
+        let fields = if let Syntax::Csv(table) = options.syntax() { table.columns.clone() } else { fields };
+        (info, others.into_iter().chain(signs.problem(records, identity.mode)).collect(), fields)
     }
 }

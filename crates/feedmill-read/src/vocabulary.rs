@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::names::fold;
+use feedmill_shape::fold;
 
 /// No known name is longer, even if it is made of two words.
 const MAX_NAME_BYTES: usize = 80;

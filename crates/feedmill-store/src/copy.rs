@@ -48,7 +48,7 @@ impl Node {
                 .hint("copy into an empty database"));
         }
         to.run(sql("DELETE FROM meta")).await?;
-        copy!(from, to, meta(one, one), 1: one Integer, database_id Text, seed Integer, defaults Text, sink Text,
+        copy!(from, to, meta(one, one), 1: one Integer, database_id Text, seed Integer, defaults Text, profiles Text, sink Text,
             last_seq Integer, syncs Integer, version_floor Integer);
         copy!(from, to, feeds(no, no), 512: no Integer, id Text, origin Text, host Text, paused Integer,
             due_at Integer, scanned_at Integer, revision Integer, staged Integer, version Integer, sink Text,

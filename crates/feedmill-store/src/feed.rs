@@ -1,6 +1,6 @@
 //! A feed as it is stored in the `feeds` table.
 
-use feedmill_model::{Error, Settings, Time};
+use feedmill_model::{Defaults, Error, Settings, Time};
 
 use crate::State;
 use crate::error::{Result, corrupt_state};
@@ -18,7 +18,7 @@ pub struct Feed {
     pub origin: Origin,
     /// The settings given for this feed, without the defaults.
     pub own_settings: Settings,
-    /// The feed's own settings, with the defaults filled in.
+    /// The feed's own settings, with its profile's and the defaults filled in.
     pub settings: Settings,
     /// The host that the scheduler counts this feed's downloads against.
     pub host: String,
@@ -96,7 +96,7 @@ impl Feed {
         let mut state: State = row.json("state").map_err(&mut note).unwrap_or_default();
         own_settings.id = Some(id);
         let _ = own_settings.expand_variables();
-        let mut settings = own_settings.clone().or(&global.defaults);
+        let mut settings = global.defaults.apply_known(&own_settings);
         let unset_variable = settings.expand_variables().err();
         state
             .moved
@@ -135,20 +135,24 @@ fn damaged_feed(id: &str, cause: &Error) -> Error {
 
 /// The settings in the `meta` table, which come from the daemon's config and apply to every feed.
 pub(crate) struct GlobalSettings {
-    pub defaults: Settings,
+    pub defaults: Defaults,
     pub sink: Option<Sink>,
 }
 
 impl GlobalSettings {
     pub async fn read(db: &mut Connection) -> Result<Self> {
-        Self::from_row(&db.one(sql("SELECT defaults, sink FROM meta")).await?)
+        Self::from_row(&db.one(sql("SELECT defaults, profiles, sink FROM meta")).await?)
     }
 
     pub fn from_row(row: &Row) -> Result<Self> {
         let hint = "start or reload the daemon with its config file, which stores the defaults again";
-        let mut defaults: Settings = row.json("defaults").map_err(|error| error.hint(hint))?;
+        let settings = row.json("defaults").map_err(|error| error.hint(hint))?;
+        let mut defaults =
+            Defaults { settings, profiles: row.json("profiles").map_err(|error| error.hint(hint))? };
         // A variable that is not set matters only to the feeds that use that default, and each of them says so.
-        let _ = defaults.expand_variables();
+        for settings in defaults.profiles.values_mut().chain([&mut defaults.settings]) {
+            let _ = settings.expand_variables();
+        }
         Ok(Self { defaults, sink: Sink::from_row(row)? })
     }
 }

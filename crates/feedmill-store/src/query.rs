@@ -1,6 +1,6 @@
 //! Read-only queries that need no lease: feeds, totals, history and whole snapshots.
 
-use feedmill_model::{Settings, Time};
+use feedmill_model::{Defaults, Time};
 
 use crate::error::Result;
 use crate::sql::{Connection, TransactionMode, sql};
@@ -79,7 +79,7 @@ impl Store {
     }
 
     /// The default settings of every feed.
-    pub async fn defaults(&self) -> Result<Settings> {
+    pub async fn defaults(&self) -> Result<Defaults> {
         Ok(feed::GlobalSettings::read(&mut self.read().await?).await?.defaults)
     }
 

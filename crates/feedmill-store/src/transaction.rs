@@ -1,6 +1,6 @@
 //! Changing the set of feeds, and asking for work on them, in one durable transaction.
 
-use feedmill_model::{Code, Error, Event, Message, Settings, Time, random};
+use feedmill_model::{Code, Defaults, Error, Event, Message, Settings, Time, random};
 use serde_json::Value;
 
 use crate::error::{Result, stale_lease};
@@ -49,11 +49,11 @@ impl Store {
     pub async fn transaction(&self) -> Result<Transaction> {
         let mut db = self.write_durably().await?;
         // Locking the `meta` row serialises these transactions, so two cannot deadlock or add the same feed.
-        let row = db.one(sql("SELECT defaults, sink FROM meta {lock}")).await?;
+        let row = db.one(sql("SELECT defaults, profiles, sink FROM meta {lock}")).await?;
         // Damaged defaults must not fail the transaction, since it takes one to replace them.
         let (global, has_damaged_defaults) = match GlobalSettings::from_row(&row) {
             Ok(global) => (global, false),
-            Err(_) => (GlobalSettings { defaults: Settings::default(), sink: Sink::from_row(&row)? }, true),
+            Err(_) => (GlobalSettings { defaults: Defaults::default(), sink: Sink::from_row(&row)? }, true),
         };
         Ok(Transaction { db, global, has_damaged_defaults })
     }
@@ -74,8 +74,8 @@ impl Transaction {
         self.db.commit().await
     }
 
-    /// The default settings of every feed.
-    pub fn defaults(&self) -> &Settings {
+    /// The default settings of every feed, and the profiles.
+    pub fn defaults(&self) -> &Defaults {
         &self.global.defaults
     }
 
@@ -98,10 +98,11 @@ impl Transaction {
         self.db.run(sql(redirect)).await
     }
 
-    /// Replaces the default settings of every feed.
-    pub async fn set_defaults(&mut self, defaults: &Settings) -> Result<()> {
+    /// Replaces the default settings of every feed, and the profiles.
+    pub async fn set_defaults(&mut self, defaults: &Defaults) -> Result<()> {
         self.global.defaults = defaults.clone();
-        self.db.run(sql("UPDATE meta SET defaults = ?").bind(json(defaults))).await
+        let update = sql("UPDATE meta SET defaults = ?, profiles = ?");
+        self.db.run(update.bind(json(&defaults.settings)).bind(json(&defaults.profiles))).await
     }
 
     /// Finds the feeds with these ids, in no particular order. Unknown ids are skipped.

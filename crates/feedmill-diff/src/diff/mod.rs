@@ -32,7 +32,7 @@ pub fn diff(
     let open_new = |identity: Option<&Identity>| {
         open_watched(new, open_options(cx, read, identity), &mut Vec::new(), watch)
     };
-    if old.identity().key.is_empty() {
+    if old.identity().key.is_empty() || read.may_expand_or_drop() {
         return through_snapshot(cx, meter, old, open_new, changes);
     }
     let identity = old.identity().clone();
@@ -52,7 +52,8 @@ fn in_feed(name: &str) -> impl Fn(Error) -> Error {
     }
 }
 
-/// Compares two news feeds. Matching their entries needs a snapshot, so a temporary one is made.
+/// Compares two feeds through a temporary snapshot, which is needed to match news entries, and to count records
+/// that are expanded or dropped.
 fn through_snapshot<'a>(
     cx: &Context,
     meter: &Meter,

@@ -27,7 +27,10 @@ pub(super) fn settle(
     let (mut absent, mut stored) = (Vec::new(), 0);
     for (slot, is_absent) in presence.slots() {
         let entry = *snapshot.index.entry(slot);
-        if entry.is_gone {
+        if !entry.is_live() {
+            if is_absent && !entry.is_gone {
+                snapshot.index.edit(slot).is_gone = true;
+            }
             continue;
         }
         stored += 1;
@@ -41,18 +44,22 @@ pub(super) fn settle(
             }
         }
     }
+    let mut aged = Vec::new();
     if mode != Mode::Full {
-        (snapshot.head.clocks, snapshot.head.approval_up_to) = (Vec::new(), 0);
+        // Only a record that the feed lists, and that its rules drop, is removed from such a feed.
+        snapshot.head.clocks.retain(|clock| clock.is_for_dropped);
+        let Snapshot { head, index, .. } = &*snapshot;
+        let is_removal =
+            |slot: &Slot| presence.is_dropped(*slot) || head.clock_index(index.entry(*slot).missed).is_some();
+        (absent, aged) = absent.into_iter().partition(is_removal);
     }
-    match mode {
-        Mode::Partial => {}
-        Mode::Rolling => age(cx, snapshot, absent),
-        Mode::Full => {
-            let removed = guard(cx, snapshot, absent, stored, unconditional, report);
-            remove(cx, snapshot, &removed, changes, report)?;
-        }
+    let removed = guard(cx, snapshot, absent, stored, unconditional, report);
+    snapshot.head.clocks.iter_mut().for_each(|clock| clock.is_for_dropped = mode != Mode::Full);
+    // An entry that aged with this scan's version would count as held, so it waits for the next scan.
+    if mode == Mode::Rolling && report.newly_held == 0 {
+        age(cx, snapshot, aged);
     }
-    Ok(())
+    remove(cx, snapshot, &removed, changes, report)
 }
 
 /// Notes when each entry of a rolling feed went missing, and forgets the oldest if there are too many.
@@ -93,7 +100,7 @@ fn guard(
         return missing;
     }
     if !missing.is_empty() {
-        head.clocks.push(Clock { version: cx.version, since: cx.now });
+        head.clocks.push(Clock { version: cx.version, since: cx.now, is_for_dropped: false });
         missing.iter().for_each(|slot| index.edit(*slot).missed = cx.version);
         report.newly_held = missing.len() as u64;
     }

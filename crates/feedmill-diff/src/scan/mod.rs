@@ -84,7 +84,8 @@ pub(crate) fn open<'a>(
 ) -> Result<(Box<dyn RecordStream + 'a>, bool)> {
     let is_rekeyed = options.stored.is_some_and(|stored| options.spec.changes_identity(stored));
     if is_rekeyed && !cx.spec.rekey {
-        let message = "`key` or `record` differs from what the feed's snapshot was made with";
+        let message =
+            "`key`, `record`, `expand` or `expand_key` differs from what the feed's snapshot was made with";
         let hint = "set `rekey` to start the feed afresh, which sends every record again";
         return Err(Error::new(Code::RekeyRequired, message).hint(hint));
     }
@@ -121,8 +122,9 @@ pub(crate) fn run(
     let (mut snapshot, matcher) = apply_records(cx, meter, &mut *stream, snapshot, backfill_before, writer)?;
 
     let mode = options.mode.unwrap_or(stream.identity().mode);
-    let identity = Identity { mode, ..stream.identity().clone() };
-    let summary = stream.finish();
+    let identity = stream.identity().clone();
+    let mut summary = stream.finish();
+    let identity = Identity { mode, mapping: summary.mapping.take(), ..identity };
     meter.end_reader();
     // Bodies are read for removals, and to merge blocks, which only a changed snapshot needs.
     let is_changed = snapshot.index.entries.iter().any(|entry| entry.is_dirty);
@@ -131,7 +133,7 @@ pub(crate) fn run(
     meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.count()))?;
     let (stats, problems) = matcher.counter.finish(&summary);
     let mut report = Report { problems, is_baseline, ..Report::new(reason, stats) };
-    if stats.records > 0 || snapshot.head.identity.is_some() {
+    if stats.records + stats.filtered + stats.rejected > 0 || snapshot.head.identity.is_some() {
         snapshot.head.identity = Some(identity);
         if !report.problems.counts.contains_key(OUTDATED_IDENTITY) {
             snapshot.head.identity_checked_by = READER_VERSION;

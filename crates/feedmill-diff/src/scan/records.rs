@@ -1,7 +1,9 @@
 //! Reads a feed's records into its snapshot. Only those whose raw bytes are new are parsed.
 
-use feedmill_model::Time;
-use feedmill_read::{Record, RecordStream};
+use std::collections::HashSet;
+
+use feedmill_model::{Mode, Time};
+use feedmill_read::{Chunk, ProblemKind, Record, RecordStream};
 use twox_hash::XxHash3_64;
 
 use super::emit::Emitter;
@@ -10,9 +12,9 @@ use super::footprint::{Footprint, Incoming};
 use super::update::{ParsedRecord, Updater};
 use crate::matcher::{Match, Matcher};
 use crate::meter::Meter;
-use crate::pipeline::{self, Batch};
+use crate::pipeline::{self, Batch, at_line};
 use crate::snapshot::Snapshot;
-use crate::table::{RawHash, RawTable, Slot};
+use crate::table::{RawHash, RawTable, Slot, item_hash};
 use crate::{ChangeWriter, Context, Result};
 
 /// A chunk counts as light work if at most one in this many of its records had to be parsed.
@@ -23,8 +25,13 @@ const LIGHT_SHARE: usize = 16;
 struct ChunkLookup {
     /// The raw hash of each record, and the slot that has this hash.
     found: Vec<(RawHash, Option<Slot>)>,
-    /// Each record that was not found, and the hash of its parsed body.
-    parsed: Vec<(Record, u64)>,
+    /// For each raw record that was not found: how many of `items`, or else how many of `parsed`, it gives.
+    counts: Vec<(usize, usize)>,
+    /// The slots of the records that unchanged raw records have been expanded to.
+    items: Vec<Slot>,
+    /// The records that had to be parsed, and the hash of each one's body.
+    parsed: Vec<Record>,
+    contents: Vec<u64>,
     /// The length of the longest of those bodies.
     largest_body: usize,
 }
@@ -42,21 +49,28 @@ pub fn apply_records<'a>(
     let mut footprint = Footprint::new(&snapshot.index);
     footprint.charge(meter, &snapshot.index, None, Incoming::default(), 1.0)?;
     let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
-    let mut matcher = Matcher::new(snapshot.index.entries.len());
-    let mut updater = Updater::new(snapshot, changes.map(Emitter::new), backfill_before);
-    let mut entries = stream.identity().key.is_empty().then(|| Entries::new(cx.spool));
+    let mut applier = Applier {
+        matcher: Matcher::new(snapshot.index.entries.len()),
+        updater: Updater::new(snapshot, changes.map(Emitter::new), backfill_before),
+        entries: stream.identity().key.is_empty().then(|| Entries::new(cx.spool)),
+        is_full: stream.identity().mode == Mode::Full,
+        rejected_products: HashSet::new(),
+    };
     pipeline::run(
         cx,
         meter,
         stream,
         |batch| look_up(batch, &raws, seed),
         |batch| {
-            footprint.charge(meter, updater.index(), entries.as_ref(), incoming(batch), batch.chunk.share)?;
-            take(batch, &mut matcher, &mut updater, entries.as_mut())
+            let (index, entries) = (applier.updater.index(), applier.entries.as_ref());
+            footprint.charge(meter, index, entries, incoming(batch), batch.chunk.share)?;
+            applier.take(batch)
         },
     )?;
     drop(raws);
+    let Applier { mut matcher, mut updater, entries, rejected_products, .. } = applier;
     matcher.counter.check_key(stream.identity())?;
+    matcher.presence.reject_products(&rejected_products, &updater.index().keys);
     if let Some(entries) = entries {
         footprint.charge_matching(meter, updater.index(), &entries)?;
         entries.resolve(&mut updater, &mut matcher.presence)?;
@@ -67,18 +81,24 @@ pub fn apply_records<'a>(
 
 /// Looks up a chunk's records and parses those that are not found. This may run on the pool.
 fn look_up(batch: &mut Batch<ChunkLookup>, raws: &RawTable, seed: u64) -> Result<()> {
-    raws.look_up(&batch.chunk, seed, &mut batch.work.found);
-    batch.work.parsed.clear();
-    batch.work.largest_body = 0;
-    for index in 0..batch.work.found.len() {
-        if batch.work.found[index].1.is_none() {
-            let record = batch.parse(index)?;
-            let content = XxHash3_64::oneshot_with_seed(seed, batch.output.body(&record));
-            batch.work.largest_body = batch.work.largest_body.max(batch.output.body(&record).len());
-            batch.work.parsed.push((record, content));
+    let Batch { chunk, parser, output, work, .. } = batch;
+    raws.look_up(chunk, seed, &mut work.found);
+    work.counts.clear();
+    work.items.clear();
+    work.parsed.clear();
+    for (index, (raw, _)) in work.found.iter().enumerate().filter(|(_, (_, slot))| slot.is_none()) {
+        let before = (work.items.len(), work.parsed.len());
+        if !chunk.options.expands() || !raws.look_up_items(*raw, &mut work.items) {
+            let parsed = parser.parse_all(&chunk.options, chunk.raw(index), output, &mut work.parsed);
+            parsed.map_err(|error| at_line(error, chunk, index))?;
         }
+        work.counts.push((work.items.len() - before.0, work.parsed.len() - before.1));
     }
-    batch.was_light = batch.work.parsed.len() * LIGHT_SHARE <= batch.work.found.len();
+    let bodies = work.parsed.iter().map(|record| output.body(record));
+    work.largest_body = bodies.clone().map(<[u8]>::len).max().unwrap_or(0);
+    work.contents.clear();
+    work.contents.extend(bodies.map(|body| XxHash3_64::oneshot_with_seed(seed, body)));
+    batch.was_light = work.parsed.len() * LIGHT_SHARE <= work.found.len() + work.items.len();
     Ok(())
 }
 
@@ -92,38 +112,74 @@ fn incoming(Batch { output, work, .. }: &Batch<ChunkLookup>) -> Incoming {
     }
 }
 
-/// Applies a chunk's records in feed order. The items of a news feed go to `entries`, to be matched later.
-fn take(
-    batch: &Batch<ChunkLookup>,
-    matcher: &mut Matcher,
-    updater: &mut Updater,
-    mut entries: Option<&mut Entries>,
-) -> Result<()> {
-    let (chunk, mut parsed) = (&batch.chunk, batch.work.parsed.iter());
-    for (index, &(raw, slot)) in batch.work.found.iter().enumerate() {
-        let stored = updater.index();
-        if let Some(slot) = slot {
-            let is_copy = entries.as_mut().is_some_and(|entries| !entries.add_recognised(slot, stored));
-            matcher.recognised(chunk, index, slot, stored.entry(slot).problems, is_copy, &stored.keys);
-            continue;
-        }
-        let Some((record, content)) = parsed.next() else { continue };
-        let key = batch.output.key(record);
-        if !matcher.admit(chunk, index, key, record.problems, &stored.keys) {
-            continue;
-        }
-        let record = ParsedRecord { raw, content: *content, record, body: batch.output.body(record) };
-        if let Some(entries) = &mut entries {
-            if !entries.add_parsed(key, record)? {
-                matcher.counter.duplicate(chunk, index, key);
+/// Applies records to the snapshot in feed order.
+struct Applier<'a, 'b> {
+    matcher: Matcher,
+    updater: Updater<'a, 'b>,
+    /// The items of a news feed, which are matched once they have all been read.
+    entries: Option<Entries>,
+    is_full: bool,
+    /// The keys of the expanded products that have a row that could not be read.
+    rejected_products: HashSet<String>,
+}
+
+impl Applier<'_, '_> {
+    fn take(&mut self, Batch { chunk, output, work, .. }: &Batch<ChunkLookup>) -> Result<()> {
+        let (mut counts, mut items) = (work.counts.iter(), work.items.iter());
+        let mut parsed = work.parsed.iter().zip(&work.contents);
+        for (index, &(raw, slot)) in work.found.iter().enumerate() {
+            if let Some(slot) = slot {
+                self.take_recognised(chunk, index, slot);
+                continue;
             }
-            continue;
+            let Some(&(recognised, count)) = counts.next() else { continue };
+            items.by_ref().take(recognised).for_each(|slot| self.take_recognised(chunk, index, *slot));
+            for (position, (record, content)) in parsed.by_ref().take(count).enumerate() {
+                let raw = item_hash(raw, position, position + 1 == count);
+                let parsed = ParsedRecord { raw, content: *content, record, body: output.body(record) };
+                self.take_parsed(chunk, index, output.key(record), parsed)?;
+            }
         }
-        match matcher.match_key(chunk, index, key, stored.keys.find(key)) {
-            Match::Previous(slot) => updater.update(slot, record)?,
-            Match::New => updater.add(key, record)?,
-            Match::Duplicate => {}
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn take_recognised(&mut self, chunk: &Chunk, index: usize, slot: Slot) {
+        let stored = self.updater.index();
+        let (problems, keys) = (stored.entry(slot).problems, &stored.keys);
+        if !problems.drops_record() {
+            let is_copy = self.entries.as_mut().is_some_and(|entries| !entries.add_recognised(slot, stored));
+            return self.matcher.recognised(chunk, index, slot, problems, is_copy, keys);
+        }
+        self.matcher.recognised_dropped(chunk, index, slot, problems, keys);
+        // In a full feed, a dropped key is removed just as an absent one is.
+        if !self.is_full {
+            keys.find(keys.get(slot)).inspect(|live| self.matcher.presence.mark_dropped(*live));
         }
     }
-    Ok(())
+
+    fn take_parsed(&mut self, chunk: &Chunk, index: usize, key: &str, parsed: ParsedRecord) -> Result<()> {
+        let (matcher, updater, problems) = (&mut self.matcher, &mut self.updater, parsed.record.problems);
+        let keys = &updater.index().keys;
+        if !matcher.admit(chunk, index, key, problems, keys) {
+            let product = key
+                .get(..parsed.record.product_key_bytes)
+                .filter(|it| !it.is_empty() && problems.has(ProblemKind::LongRow));
+            self.rejected_products.extend(product.map(str::to_owned));
+        } else if problems.drops_record() {
+            keys.find(key).inspect(|live| matcher.presence.mark_dropped(*live));
+            updater.add_dropped(key, parsed);
+        } else if let Some(entries) = &mut self.entries {
+            if !entries.add_parsed(key, parsed)? {
+                matcher.counter.duplicate(chunk, index, key);
+            }
+        } else {
+            match matcher.match_key(chunk, index, key, keys.find(key)) {
+                Match::Previous(slot) => updater.update(slot, parsed)?,
+                Match::New => updater.add(key, parsed)?,
+                Match::Duplicate => {}
+            }
+        }
+        Ok(())
+    }
 }

@@ -41,6 +41,10 @@ impl<'a, 'b> Updater<'a, 'b> {
         self.store(slot, parsed, PendingOp::Added { is_backfill: self.backfill_before.is_some_and(is_old) })
     }
 
+    pub fn add_dropped(&mut self, key: &str, parsed: ParsedRecord) {
+        self.snapshot.index.add_dropped(key, parsed.raw, parsed.record.problems);
+    }
+
     pub fn update(&mut self, slot: Slot, parsed: ParsedRecord) -> Result<()> {
         let entry = self.index().entry(slot);
         if entry.content == parsed.content {

@@ -39,6 +39,9 @@ pub struct Log {
 pub struct Clock {
     pub version: i64,
     pub since: Time,
+    /// Whether the feed is not `full`, so that the keys are held only because `where` or `required` dropped them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_dropped: bool,
 }
 
 impl Head {

@@ -28,6 +28,21 @@ pub struct Entry {
     pub is_dirty: bool,
 }
 
+impl Entry {
+    /// Whether the entry only remembers a raw record that counts as absent, so that it is not parsed again. Such an
+    /// entry has no body, and its key is not indexed.
+    #[inline]
+    pub fn is_dropped(&self) -> bool {
+        self.problems.drops_record()
+    }
+
+    /// Whether the app has the record.
+    #[inline]
+    pub fn is_live(&self) -> bool {
+        !self.is_gone && !self.is_dropped()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Block {
     pub id: u64,
@@ -69,13 +84,24 @@ impl Index {
     /// them.
     pub fn link(&mut self, cx: &Context) -> RawTable {
         let Index { entries, keys, .. } = self;
-        let live = (0..).zip(&*entries).filter(|(_, entry)| !entry.is_gone).map(|(slot, _)| slot);
+        let live = (0..).zip(&*entries).filter(|(_, entry)| entry.is_live()).map(|(slot, _)| slot);
         let raws = || RawTable::new(entries.iter().map(|entry| entry.raw).collect());
         pipeline::join(cx, entries.len(), || keys.link_all(live), raws).1
     }
 
     pub fn live(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+        (0..).zip(&self.entries).filter(|(_, entry)| entry.is_live())
+    }
+
+    /// The entries that the log keeps.
+    pub fn kept(&self) -> impl Iterator<Item = (Slot, &Entry)> {
         (0..).zip(&self.entries).filter(|(_, entry)| !entry.is_gone)
+    }
+
+    /// Remembers a raw record that counts as absent.
+    pub fn add_dropped(&mut self, key: &str, raw: RawHash, problems: ProblemSet) {
+        self.entries.push(Entry { raw, problems, is_dirty: true, ..Entry::default() });
+        self.keys.append(key);
     }
 
     #[inline]

@@ -148,8 +148,10 @@ impl Reader<'_> {
         };
         let ([low, high, content], missed) = (self.hashes()?, self.number()?);
         let location = Location { block: self.number()?, offset: self.number()?, length: self.number()? };
-        index.blocks.get(location.block as usize)?;
         let problems = ProblemSet(self.number()?);
+        if !problems.drops_record() {
+            index.blocks.get(location.block as usize)?;
+        }
         *index.entries.get_mut(slot as usize)? =
             Entry { raw: [low, high], content, missed, location, problems, ..Entry::default() };
         if self.number::<u8>()? == 1 {

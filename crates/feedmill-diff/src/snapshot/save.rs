@@ -31,7 +31,7 @@ impl Snapshot<'_> {
             let entries = &self.index.entries;
             let items = self.head.log.items + entries.iter().filter(|entry| entry.is_dirty).count() as u64;
             let needed =
-                (self.index.live().count() + usage.iter().filter(|usage| **usage > 0).count()) as u64;
+                (self.index.kept().count() + usage.iter().filter(|usage| **usage > 0).count()) as u64;
             match items < SMALL_LOG || items > needed + needed / 2 || self.head.log.appends >= MAX_APPENDS {
                 true => self.rewrite_log(&usage),
                 false => self.append_to_log(),
@@ -70,8 +70,9 @@ impl Snapshot<'_> {
                 kept += 1;
             }
         }
-        for (slot, entry) in index.live() {
-            let location = Location { block: new_indexes[entry.location.block as usize], ..entry.location };
+        for (slot, entry) in index.kept() {
+            let block = if entry.is_dropped() { 0 } else { new_indexes[entry.location.block as usize] };
+            let location = Location { block, ..entry.location };
             writer.added(index.keys.get(slot), &Entry { location, ..*entry }, index.entry_hashes(slot))?;
         }
         let (ids, items) = writer.finish()?;

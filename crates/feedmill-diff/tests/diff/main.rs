@@ -5,6 +5,7 @@ mod guard;
 mod inspect;
 mod news;
 mod properties;
+mod rules;
 mod saving;
 mod scans;
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Every, Settings, Time};
+use feedmill_diff::ReadSpec;
+use feedmill_model::{Code, Defaults, Error, Every, Settings, Time};
 use feedmill_store::{Feed, Origin, Put, Replaces, Transaction};
 
 use crate::FeedSpec;
@@ -32,7 +33,7 @@ pub struct FeedUpserter {
     now: Time,
     staggered: u32,
     /// The defaults from before they were changed, if they just were, since that may make a feed due too.
-    pub(super) earlier_defaults: Option<Settings>,
+    pub(super) earlier_defaults: Option<Defaults>,
 }
 
 impl FeedUpserter {
@@ -53,17 +54,18 @@ impl FeedUpserter {
         let (mut puts, mut results) = (Vec::new(), Vec::new());
         let mut places: HashMap<String, usize> = HashMap::new();
         for own in feeds {
-            let (settings, stored) = (own.clone().or(transaction.defaults()), stored.get(own.id()).copied());
-            let result = self.allow(&own, &settings, stored);
-            if result.is_ok() {
+            let (settings, stored) =
+                (transaction.defaults().apply(own.clone()), stored.get(own.id()).copied());
+            let result = settings.and_then(|settings| self.allow(&own, &settings, stored).map(|()| settings));
+            if let Ok(settings) = &result {
                 if let Some(damaged) = stored.filter(|feed| feed.damage.is_some()) {
                     transaction.repair(damaged, self.now).await?;
                 }
                 let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
                 puts.resize_with(puts.len().max(place + 1), || None);
-                puts[place] = self.change(own, &settings, self.origin(), stored);
+                puts[place] = self.change(own, settings, self.origin(), stored);
             }
-            results.push(result);
+            results.push(result.map(drop));
         }
         transaction.put(puts.into_iter().flatten().collect()).await?;
         Ok(results)
@@ -76,6 +78,9 @@ impl FeedUpserter {
         feeds: &[Feed],
         origin: Origin,
     ) -> Result<(), Error> {
+        for feed in feeds.iter().filter(|feed| origin != Origin::Unlisted && feed.damage.is_none()) {
+            check_profile(transaction.defaults(), feed)?;
+        }
         let change = |feed: &Feed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
         // The settings of a damaged feed are not known, and storing it again would overwrite them.
         let puts = feeds.iter().filter(|feed| feed.damage.is_none()).filter_map(change).collect();
@@ -148,7 +153,7 @@ impl FeedUpserter {
     ) -> Option<Put> {
         let stored = stored.filter(|feed| feed.damage.is_none());
         let earlier = stored.map(|feed| match &self.earlier_defaults {
-            Some(defaults) => feed.own_settings.clone().or(defaults),
+            Some(defaults) => defaults.apply_known(&feed.own_settings),
             None => feed.settings.clone(),
         });
         let host = feedmill_fetch::host(settings.url());
@@ -189,6 +194,18 @@ impl FeedUpserter {
         };
         Some(Put { host, settings: own, origin, due_at, replaces })
     }
+}
+
+/// Fails if a feed's profile is gone, or no longer fits the feed. Its records would otherwise change their shape.
+fn check_profile(defaults: &Defaults, feed: &Feed) -> Result<(), Error> {
+    if feed.settings.profile.is_none() {
+        return Ok(());
+    }
+    let first = |mut errors: Vec<Error>| errors.swap_remove(0);
+    let checked =
+        defaults.apply(feed.own_settings.clone()).and_then(|it| ReadSpec::resolve(&it).map_err(first));
+    let hint = "keep the profile as it was, or change or remove the feeds that use it first";
+    checked.map(drop).map_err(|error| error.at(format!("the feed {}", feed.id())).hint(hint))
 }
 
 /// What these settings name on the daemon's own machine or network, which an app's command may not do.

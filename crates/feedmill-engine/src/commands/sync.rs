@@ -1,6 +1,6 @@
 //! Brings the database's feeds and defaults in line with the configuration.
 
-use feedmill_model::{Code, Error, Settings, Time};
+use feedmill_model::{Code, Defaults, Error, Settings, Time};
 use feedmill_store::{Feed, Location, Origin, Sink, Store, Transaction};
 
 use super::apply::unknown_feed;
@@ -16,8 +16,8 @@ pub struct Configured<'a> {
     pub database: &'a Location,
     /// Where messages go.
     pub sink: Sink,
-    /// The `[defaults]`, from the file or from variables.
-    pub defaults: &'a Settings,
+    /// The `[defaults]`, from the file or from variables, and the file's profiles.
+    pub defaults: &'a Defaults,
     /// The feeds of the config file, or `None` if there is no such file.
     pub file: Option<&'a FeedList>,
 }
@@ -43,10 +43,13 @@ impl Configured<'_> {
         let mut upserter = FeedUpserter::new(Actor::ConfigFile, now);
         // A daemon that runs without the config file keeps the defaults that the file's feeds are read with.
         if self.file.is_some()
-            || *self.defaults != Settings::default()
+            || *self.defaults != Defaults::default()
             || transaction.feeds_from(Origin::Config, 0).await?.is_empty()
         {
-            upserter.earlier_defaults = change_defaults(&mut transaction, self.defaults).await?;
+            let profiles =
+                if self.file.is_some() { &self.defaults.profiles } else { &transaction.defaults().profiles };
+            let defaults = Defaults { settings: self.defaults.settings.clone(), profiles: profiles.clone() };
+            upserter.earlier_defaults = change_defaults(&mut transaction, &defaults).await?;
         }
         if let Some(feeds) = self.file {
             let mut unread = feeds.iter();
@@ -101,8 +104,8 @@ impl Configured<'_> {
 /// Returns the earlier defaults if they differ.
 async fn change_defaults(
     transaction: &mut Transaction,
-    defaults: &Settings,
-) -> Result<Option<Settings>, Error> {
+    defaults: &Defaults,
+) -> Result<Option<Defaults>, Error> {
     let earlier = transaction.defaults().clone();
     if earlier == *defaults && !transaction.has_damaged_defaults() {
         return Ok(None);

@@ -65,7 +65,9 @@ impl Plan {
         let moved = state.moved.as_ref().filter(|moved| moved.is_from(settings.url()) && !retries_own_url);
         Plan {
             moved_to: moved.map(|moved| moved.to.clone()),
-            stored_records: state.last.as_ref().map_or(0, |scan| scan.stats.records + scan.stats.held),
+            stored_records: state.last.as_ref().map_or(0, |scan| {
+                scan.stats.records + scan.stats.held + scan.stats.filtered + scan.stats.rejected
+            }),
             ..Plan::default()
         }
     }

@@ -62,7 +62,9 @@ impl Pipeline {
         let mut run = self.start(control, &mut slots);
         let part = run.collect_body(&spec, &plan, typed).await?;
         let inspect = move |cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
-            let inspection = feedmill_diff::inspect(cx, &spec.read, part, state.identity.as_ref());
+            let mut inspection = feedmill_diff::inspect(cx, &spec.read, part, state.identity.as_ref());
+            let host = feedmill_fetch::host(spec.settings.url());
+            inspection.suggest(if host.is_empty() { "shop.example" } else { &host });
             Ok(Inspection {
                 error: inspection.error.map(|error| spec.settings.mask_secrets_in(error)),
                 ..inspection

@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use feedmill_shape::{ProblemSet, eq_ignore_case};
+
 use super::dialect::RowEnd;
 use super::parse::Parser;
 use super::split::Splitter;
 use super::{Dialect, Table, rakuten};
 use crate::Result;
 use crate::finding::{Finding, note};
-use crate::names::eq_ignore_case;
-use crate::problem::ProblemSet;
 use crate::spec::ReadSpec;
 use crate::vocabulary::is_id_name;
 

@@ -2,13 +2,12 @@
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 use fearless_simd::{Level, dispatch};
+use feedmill_shape::{ProblemKind, ProblemSet, Tree, Value};
 use memchr::memchr;
 
 use super::total::{has_only_sums, may_be_total};
 use super::{Dialect, Table, requote, strict};
-use crate::problem::{ProblemKind, ProblemSet};
 use crate::simd::set_bits;
-use crate::tree::{Tree, Value};
 
 #[derive(Default)]
 pub struct Parser {

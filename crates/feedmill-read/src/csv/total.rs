@@ -1,6 +1,6 @@
 //! Recognises the row of totals that a spreadsheet has below its records.
 
-use crate::names::eq_ignore_case;
+use feedmill_shape::eq_ignore_case;
 
 const WORDS: [&str; 14] = [
     "total",

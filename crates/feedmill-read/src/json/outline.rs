@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use feedmill_shape::eq_ignore_case;
+
 use super::token::{member, name, skip_space, value_end};
-use crate::names::eq_ignore_case;
 use crate::vocabulary::{Meaning, Role, is_id_name};
 
 const MAX_DEPTH: usize = 16;

@@ -1,11 +1,11 @@
 //! Builds a record's tree from JSON. Numbers keep their digits, which serde_json's values would not.
 
+use feedmill_shape::{ProblemKind, ProblemSet, Span, Tree, Value};
+
 use super::error::malformed;
 use super::token::{is_literal, literal_end, member, skip_space, string_end};
 use crate::Result;
 use crate::limits::Limits;
-use crate::problem::{ProblemKind, ProblemSet};
-use crate::tree::{Span, Tree, Value};
 
 /// The most digits that Python reads as a number.
 const MAX_DIGITS: usize = 4300;

@@ -1,12 +1,12 @@
 //! One item of a news feed: its `entry` object, its natural key, and what it can be recognised by.
 
 use feedmill_model::Time;
+use feedmill_shape::{Tree, Value};
 use serde::Serialize;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
 use super::node::Node;
 use super::time;
-use crate::tree::{Tree, Value};
 
 const DATES: [&str; 11] = [
     "pubDate",
@@ -182,7 +182,7 @@ impl<'a> Entry<'a> {
 fn collect_texts<'a>(tree: &'a Tree, value: Value, texts: &mut Vec<&'a str>) {
     match value {
         Value::Empty => {}
-        Value::Text(span) | Value::Literal(span) => texts.push(tree.str(span)),
+        Value::Text(span) | Value::Number(span) | Value::Literal(span) => texts.push(tree.str(span)),
         Value::Object(span) | Value::List(span) => {
             tree.members[span.range()].iter().for_each(|member| collect_texts(tree, member.value, texts));
         }

@@ -1,9 +1,9 @@
 //! What a news feed says about itself.
 
+use feedmill_shape::{Tree, Value};
 use serde_json::{Map, Value as Json};
 
 use super::node::Node;
-use crate::tree::{Tree, Value};
 
 /// Each reported field, and the paths that it may come from. Build dates and counters are left out, because
 /// they change on every download.

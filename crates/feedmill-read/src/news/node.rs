@@ -1,7 +1,6 @@
 //! Looks up the fields of a parsed entry or channel.
 
-use crate::names::eq_ignore_case;
-use crate::tree::{Tree, Value};
+use feedmill_shape::{Tree, Value, eq_ignore_case};
 
 /// Looks things up in a parsed entry or channel. Publishers vary the letter case of every name.
 #[derive(Clone, Copy)]

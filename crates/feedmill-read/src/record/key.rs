@@ -1,6 +1,9 @@
-//! Which keys an app can store, and a substitute for a news entry's key that it cannot.
+//! Writes a record's key, and knows which keys an app can store.
 
+use feedmill_shape::{ProblemKind, ProblemSet, Tree, Value};
 use twox_hash::XxHash3_128;
+
+use super::options::ParseOptions;
 
 /// The longest key in bytes. It leaves room for a feed's id in an entry of a PostgreSQL index.
 pub const MAX_KEY_BYTES: usize = 2048;
@@ -18,4 +21,37 @@ pub fn is_usable(key: &str) -> bool {
 pub fn substitute(key: &str) -> String {
     let start = key[..key.floor_char_boundary(KEPT_BYTES)].replace('\0', "");
     format!("{start}#{:032x}", XxHash3_128::oneshot(key.as_bytes()))
+}
+
+/// Writes the key. The parts of a composite key are joined by `|`.
+pub fn write(
+    options: &ParseOptions,
+    tree: &Tree,
+    record: Value,
+    out: &mut String,
+    problems: &mut ProblemSet,
+) {
+    if let [field] = &options.key[..] {
+        return out.push_str(field.text(tree, record).unwrap_or_default());
+    }
+    let (start, mut present) = (out.len(), 0);
+    for (index, field) in options.key.iter().enumerate() {
+        out.push_str(if index > 0 { "|" } else { "" });
+        let Some(part) = field.text(tree, record) else { continue };
+        present += usize::from(index < options.needed_key_parts);
+        write_part(part, out);
+    }
+    if present == 0 {
+        out.truncate(start);
+    } else if present < options.needed_key_parts {
+        problems.add(ProblemKind::PartialKey);
+    }
+}
+
+/// Writes a part of a composite key, with its `|` and `\` escaped.
+pub fn write_part(part: &str, out: &mut String) {
+    for character in part.chars() {
+        out.push_str(if matches!(character, '|' | '\\') { "\\" } else { "" });
+        out.push(character);
+    }
 }

@@ -4,9 +4,11 @@ mod key;
 mod options;
 mod output;
 mod parser;
+mod variants;
 mod write;
 
 pub use key::MAX_KEY_BYTES;
 pub use options::{ParseOptions, ROW_SEPARATOR, Syntax};
 pub use output::{Output, Record};
 pub use parser::Parser;
+pub use variants::merge_rows;

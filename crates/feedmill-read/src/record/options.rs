@@ -4,15 +4,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use feedmill_model::Identity;
+use feedmill_shape::{Field, ProblemSet, ProductMap, Shape, eq_ignore_case};
 use twox_hash::XxHash3_64;
 
 use super::key::is_usable;
-use crate::field::Field;
 use crate::limits::Limits;
 use crate::name_check::NameCheck;
-use crate::names::eq_ignore_case;
-use crate::problem::ProblemSet;
-use crate::shape::Shape;
 use crate::vocabulary::{self, Role};
 use crate::xml::namespaces::Scope;
 use crate::{READER_VERSION, ReadSpec, csv, json, xml};
@@ -59,7 +56,9 @@ pub struct ParseOptions {
     pub(super) key: Vec<Field>,
     pub(super) group_rows: bool,
     pub(super) is_news: bool,
-    pub(super) shape: Shape,
+    pub(super) shape: Arc<Shape>,
+    pub(crate) product_map: Option<Arc<ProductMap>>,
+    pub(super) expand_key: Vec<Field>,
     /// The index of the key's column, for a CSV feed whose key is one field.
     key_column: Option<usize>,
     /// Whether a record that is a member of a JSON object loses its name, because the key is another field.
@@ -98,6 +97,8 @@ impl ParseOptions {
             group_rows,
             is_news,
             shape,
+            product_map: identity.mapping.as_deref().map(ProductMap::new).map(Arc::new),
+            expand_key: identity.expand_key.iter().map(|name| Field::new(name)).collect(),
             drops_member_name,
             needed_key_parts,
             names,
@@ -118,8 +119,14 @@ impl ParseOptions {
         };
         // Stored raw hashes depend on this order, and on the derived `Hash` of each part.
         let mut hasher = XxHash3_64::with_seed(READER_VERSION.into());
-        (&syntax, self.limits, &self.key, self.group_rows, self.is_news, &self.shape).hash(&mut hasher);
+        (&syntax, self.limits, &self.key, self.group_rows, self.is_news, &self.expand_key).hash(&mut hasher);
+        (self.shape.fingerprint, self.product_map.as_ref().map(|map| map.fingerprint)).hash(&mut hasher);
         ParseOptions { name_bytes: syntax.name_bytes(), syntax, fingerprint: hasher.finish(), ..self }
+    }
+
+    /// Whether a raw record may give several records.
+    pub fn expands(&self) -> bool {
+        self.shape.expand.is_some()
     }
 
     pub(crate) fn is_news(&self) -> bool {
@@ -135,7 +142,11 @@ impl ParseOptions {
     pub(crate) fn written_bytes(&self, raw: &[u8]) -> usize {
         let others = if self.group_rows { memchr::memchr_iter(ROW_SEPARATOR, raw).count() } else { 0 };
         // A group is given up at the first row that passes the limit.
-        raw.len() + self.name_bytes + others.saturating_mul(self.name_bytes).min(self.limits.size)
+        let (copies, added) = self.shape.growth;
+        raw.len() * copies.max(1)
+            + added
+            + self.name_bytes
+            + others.saturating_mul(self.name_bytes + added).min(self.limits.size)
     }
 
     /// About how much memory a parser needs for a raw record.

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use feedmill_shape::ProblemSet;
+
 use crate::news::EntryHashes;
-use crate::problem::ProblemSet;
 
 /// The buffers that a [`Parser`](crate::Parser) appends to. A [`Record`] points into them.
 #[derive(Default)]
@@ -37,6 +38,8 @@ impl Output {
 pub struct Record {
     pub(super) key: Range<usize>,
     pub(super) body: Range<usize>,
+    /// If the record is an item of a product, the length of the start of its key that is the product's.
+    pub product_key_bytes: usize,
     /// What was repaired in the record, or why it is rejected.
     pub problems: ProblemSet,
     /// The hashes that identify the item, if this is a news feed.

@@ -1,12 +1,11 @@
 //! Parses a raw record into its key and its canonical JSON.
 
 use feedmill_model::{Code, Error};
+use feedmill_shape::{Detail, Input, ProblemKind, ProblemLog, ProblemSet, Shaper, Tree, Value};
 
 use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
 use super::{key, write};
-use crate::problem::{Detail, ProblemKind, ProblemLog, ProblemSet};
-use crate::tree::{self, Tree, Value};
 use crate::{Result, csv, json, news, xml};
 
 /// In a table of this many columns or more, a row with only its key is more likely a heading than a record.
@@ -19,11 +18,37 @@ pub struct Parser {
     xml: xml::parse::Parser,
     csv: csv::parse::Parser,
     writer: write::Writer,
+    shaper: Shaper,
+    /// The details of the problems of the record with `explained_key`, if they are wanted.
     details: Option<Vec<Detail>>,
+    explained_key: String,
 }
 
 impl Parser {
-    /// Parses one raw record, and appends its key and its body to `out`.
+    /// Parses one raw record into the records that it gives, and appends their keys and bodies to `out`.
+    #[inline]
+    pub fn parse_all(
+        &mut self,
+        options: &ParseOptions,
+        raw: &[u8],
+        out: &mut Output,
+        records: &mut Vec<Record>,
+    ) -> Result<()> {
+        if options.expands() || options.group_rows && options.shape.is_product {
+            return self.parse_product(options, raw, out, records);
+        }
+        self.parse(options, raw, out).map(|record| records.push(record))
+    }
+
+    /// The key of a raw record before any `expand`.
+    pub(crate) fn key(&mut self, options: &ParseOptions, raw: &[u8], out: &mut String) -> Result<()> {
+        self.tree.clear();
+        let record = self.build(options, raw, &mut ProblemSet::default())?;
+        key::write(options, &self.tree, record, out, &mut ProblemSet::default());
+        Ok(())
+    }
+
+    /// Like `parse_all`, for a feed that has neither `expand` nor the product shape.
     pub fn parse(&mut self, options: &ParseOptions, raw: &[u8], out: &mut Output) -> Result<Record> {
         let (key_start, body_start) = (out.keys.len(), out.bodies.len());
         let (mut problems, mut entry, mut entry_hashes) = (ProblemSet::default(), None, None);
@@ -31,7 +56,7 @@ impl Parser {
         let (first, others) = raw.split_at(first_end.unwrap_or(raw.len()));
         self.tree.clear();
         let record = self.build(options, first, &mut problems)?;
-        write_key(options, &self.tree, record, &mut out.keys, &mut problems);
+        key::write(options, &self.tree, record, &mut out.keys, &mut problems);
         if options.is_news {
             let read = news::Entry::new(&self.tree, record);
             let own_key = options.key.is_empty().then(|| read.key());
@@ -53,12 +78,14 @@ impl Parser {
         }
         let depth = match options.group_rows {
             true => self.write_group(options, record, others, key, &mut problems, &mut out.bodies)?,
-            false => self.write_record(options, record, &mut problems, &mut out.bodies),
+            false => self.write_record(
+                options,
+                Input { key, ..Input::plain(record) },
+                &mut problems,
+                &mut out.bodies,
+            )?,
         };
-        options.limits.check_written_depth(depth)?;
-        if out.bodies.len() - body_start > options.limits.size {
-            return Err(options.limits.too_large_as_json());
-        }
+        options.limits.check_written(depth, out.bodies.len() - body_start)?;
         if let Some(entry) = entry {
             out.bodies.push(b'\n');
             out.bodies.extend(entry);
@@ -66,50 +93,50 @@ impl Parser {
         Ok(Record {
             key: key_start..out.keys.len(),
             body: body_start..out.bodies.len(),
+            product_key_bytes: 0,
             problems,
             entry_hashes,
         })
     }
 
-    /// The field and the value behind each of a record's problems, where it has them. This parses the record again.
-    pub fn explain(options: &ParseOptions, raw: &[u8]) -> Vec<Detail> {
-        let mut parser = Parser { details: Some(Vec::new()), ..Parser::default() };
-        _ = parser.parse(options, raw, &mut Output::default());
+    /// The field and the value behind each problem of the record with this key. This parses the raw record again.
+    pub fn explain(options: &ParseOptions, raw: &[u8], key: &str) -> Vec<Detail> {
+        let mut parser =
+            Parser { details: Some(Vec::new()), explained_key: key.to_owned(), ..Parser::default() };
+        _ = parser.parse_all(options, raw, &mut Output::default(), &mut Vec::new());
         parser.details.unwrap_or_default()
     }
 
     #[inline]
-    fn reshape(&mut self, options: &ParseOptions, record: Value, problems: &mut ProblemSet) -> Value {
+    fn reshape(&mut self, options: &ParseOptions, input: Input, problems: &mut ProblemSet) -> Result<Value> {
         if let Some(names) = &options.names {
-            names.see(&self.tree, record);
+            names.see(&self.tree, input.record);
         }
-        options.shape.apply(
-            &mut self.tree,
-            record,
-            &mut ProblemLog { set: problems, details: self.details.as_mut() },
-        )
+        let details = self.details.as_mut().filter(|_| input.key == self.explained_key);
+        let (map, log) = (options.product_map.as_deref(), &mut ProblemLog { set: problems, details });
+        self.shaper.apply(&options.shape, map, &mut self.tree, input, log)
     }
 
     /// Reshapes and writes a record that is in the tree, and returns the depth of its JSON.
     #[inline]
-    fn write_record(
+    pub(super) fn write_record(
         &mut self,
         options: &ParseOptions,
-        record: Value,
+        input: Input,
         problems: &mut ProblemSet,
         out: &mut Vec<u8>,
-    ) -> usize {
-        let mut record = self.reshape(options, record, problems);
+    ) -> Result<usize> {
+        let mut record = self.reshape(options, input, problems)?;
         if let Value::Text(_) = record {
-            let name = self.tree.add_text(tree::TEXT);
+            let name = self.tree.add_text(feedmill_shape::TEXT);
             self.tree.push(name, record);
             record = self.tree.object(0);
         }
         if let Value::Object(_) = record {
-            return self.writer.write(&self.tree, record, out);
+            return Ok(self.writer.write(&self.tree, record, out));
         }
         out.extend(b"{}");
-        1
+        Ok(1)
     }
 
     /// Writes `{"rows": […]}`, and returns its depth. The first `row` is in the tree, and each of the `others`
@@ -126,10 +153,13 @@ impl Parser {
         let (limits, start) = (&options.limits, out.len());
         let (mut fields, mut depth) = (self.tree.members.len(), 0);
         let mut ends = memchr::memchr_iter(ROW_SEPARATOR, others).skip(1).chain([others.len()]);
-        let mut at = 0;
+        let (mut at, mut dropped) = (0, ProblemSet::default());
         loop {
-            row = self.reshape(options, row, problems);
-            if row != Value::Empty {
+            let mut own = ProblemSet::default();
+            row = self.reshape(options, Input { key, ..Input::plain(row) }, &mut own)?;
+            // A group counts as absent only if all of its rows do.
+            (problems.0, dropped.0) = (problems.0 | own.without_drop().0, dropped.0 | own.0);
+            if row != Value::Empty && !own.drops_record() {
                 out.extend_from_slice(if out.len() == start { br#"{"rows":["# } else { b"," });
                 depth = depth.max(self.writer.write(&self.tree, row, out));
             }
@@ -144,6 +174,7 @@ impl Parser {
                 return Err(limits.group_too_wide(key));
             }
         }
+        problems.0 |= if out.len() == start { dropped.0 } else { 0 };
         out.extend_from_slice(if out.len() == start { b"{}" } else { b"]}" });
         Ok(depth + 2)
     }
@@ -169,33 +200,5 @@ impl Parser {
                 problems,
             ),
         }
-    }
-}
-
-/// Writes the key. The parts of a composite key are joined by `|`, with `|` and `\` escaped in them.
-fn write_key(
-    options: &ParseOptions,
-    tree: &Tree,
-    record: Value,
-    out: &mut String,
-    problems: &mut ProblemSet,
-) {
-    if let [field] = &options.key[..] {
-        return out.push_str(field.text(tree, record).unwrap_or_default());
-    }
-    let (start, mut present) = (out.len(), 0);
-    for (index, field) in options.key.iter().enumerate() {
-        out.push_str(if index > 0 { "|" } else { "" });
-        let Some(part) = field.text(tree, record) else { continue };
-        present += usize::from(index < options.needed_key_parts);
-        for character in part.chars() {
-            out.push_str(if matches!(character, '|' | '\\') { "\\" } else { "" });
-            out.push(character);
-        }
-    }
-    if present == 0 {
-        out.truncate(start);
-    } else if present < options.needed_key_parts {
-        problems.add(ProblemKind::PartialKey);
     }
 }

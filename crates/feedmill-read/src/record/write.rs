@@ -1,10 +1,10 @@
 //! Writes a tree as compact JSON.
 
 use fearless_simd::{Level, Simd, dispatch};
+use feedmill_shape::{Span, Tree, Value};
 
 use crate::json::write_string;
 use crate::simd::{Block, WIDTH};
-use crate::tree::{Span, Tree, Value};
 
 /// A string up to this long is copied with a fixed length and then truncated, which is faster than a copy of
 /// variable length.
@@ -27,7 +27,7 @@ impl Writer {
     fn value(&self, tree: &Tree, value: Value, out: &mut Vec<u8>) -> usize {
         match value {
             Value::Empty => out.extend(b"null"),
-            Value::Text(span) => self.string(tree, span, out),
+            Value::Text(span) | Value::Number(span) => self.string(tree, span, out),
             Value::Literal(span) => out.extend_from_slice(tree.bytes(span)),
             Value::Object(span) => return self.members(tree, span, b"{}", out),
             Value::List(span) => return self.members(tree, span, b"[]", out),

@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
 use feedmill_model::Error;
+use feedmill_shape::split_prefix;
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
@@ -12,7 +13,6 @@ use crate::Result;
 use crate::bytes::decode_error;
 use crate::error::truncated;
 use crate::limits::Limits;
-use crate::names::split_prefix;
 use crate::xml::token::attributes;
 
 /// Element names are given without their prefix.

@@ -1,6 +1,7 @@
 //! Takes a workbook's sheets in their order, and keeps those that the settings choose.
 
 use feedmill_model::{Code, Error, Problem};
+use feedmill_shape::eq_ignore_case;
 use feedmill_spool::{Part, SpoolDir};
 
 use super::grid::Grid;
@@ -8,7 +9,6 @@ use super::too_large;
 use crate::error::{excerpt, not_a_feed, setting};
 use crate::limits::Limits;
 use crate::load::{Load, Watch, spool_memory};
-use crate::names::eq_ignore_case;
 use crate::vocabulary::is_id_name;
 use crate::{ReadSpec, Result, csv};
 

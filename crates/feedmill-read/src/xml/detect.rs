@@ -3,11 +3,12 @@
 
 use std::collections::HashMap;
 
+use feedmill_shape::{eq_ignore_case, split_prefix};
+
 use super::namespaces::declared_prefix;
 use super::token::{Token, attributes, token};
 use crate::envelope::PLACEHOLDER;
 use crate::finding::{Guess, OtherList};
-use crate::names::{eq_ignore_case, split_prefix};
 use crate::vocabulary::{Meaning, Role, is_id_name};
 
 const MAX_OUTLINE_NODES: usize = 20_000;

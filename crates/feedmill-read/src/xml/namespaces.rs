@@ -1,6 +1,6 @@
 //! Gives well-known namespaces their usual prefix, whatever a feed calls them.
 
-use crate::names::split_prefix;
+use feedmill_shape::split_prefix;
 
 const ATOM: &str = "atom";
 

@@ -4,6 +4,7 @@ use std::io::BufRead;
 use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
+use feedmill_shape::{ProblemSet, Span, TEXT, Tree, Value};
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
@@ -15,8 +16,6 @@ use super::repair::{has_controls, has_valid_references, repair, resolve, unescap
 use super::token::{attributes, name_at, opens_tag};
 use crate::Result;
 use crate::limits::Limits;
-use crate::problem::ProblemSet;
-use crate::tree::{Span, TEXT, Tree, Value};
 
 #[derive(Default)]
 pub struct Parser {

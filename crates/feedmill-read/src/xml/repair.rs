@@ -1,11 +1,11 @@
 //! Rewrites the text of a record so that a strict parser takes it. Broken structure stays broken.
 
 use fearless_simd::{Level, Simd, dispatch};
+use feedmill_shape::{ProblemKind, ProblemSet};
 use memchr::{memchr, memchr_iter};
 use quick_xml::escape::{resolve_html5_entity, resolve_xml_entity};
 
 use super::token::{Token, token};
-use crate::problem::{ProblemKind, ProblemSet};
 use crate::simd::{Block, WIDTH};
 
 /// Enough for the longest entity reference that HTML defines.

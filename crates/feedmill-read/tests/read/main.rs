@@ -9,6 +9,8 @@ mod keys;
 mod layouts;
 mod limits;
 mod news;
+mod products;
+mod rules;
 mod settings;
 mod sheets;
 mod workbooks;
@@ -27,6 +29,7 @@ struct Feed {
     entries: Vec<Value>,
     /// The code and line of each problem.
     problems: Vec<(&'static str, u64)>,
+    hints: Vec<String>,
     /// The problems of the feed as a whole.
     notes: Vec<Problem>,
     replaced: u64,
@@ -47,22 +50,32 @@ fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed
         (Feed::default(), Chunk::default(), Parser::default(), Output::default());
     while reader.next_chunk(&mut chunk)? {
         for (index, raw) in chunk.raws().enumerate() {
-            let record = parser.parse(&chunk.options, raw, &mut out)?;
-            if let Some(key) = chunk.options.extract_key(raw) {
-                assert_eq!((key, record.problems), (out.key(&record), Default::default()));
+            let mut records = Vec::new();
+            parser.parse_all(&chunk.options, raw, &mut out, &mut records)?;
+            for record in records {
+                if let Some(key) = chunk.options.extract_key(raw) {
+                    assert_eq!((key, record.problems), (out.key(&record), Default::default()));
+                }
+                feed.problems
+                    .extend(record.problems.describe().map(|(_, code, _)| (code, chunk.line(index))));
+                if record.problems != Default::default() {
+                    let details = Parser::explain(&chunk.options, raw, out.key(&record));
+                    feed.hints.extend(details.into_iter().filter_map(|detail| detail.hint));
+                }
+                if record.problems.drops_record() {
+                    continue;
+                }
+                let lines = out.body(&record).split(|byte| *byte == b'\n');
+                let mut lines = lines.map(|json| serde_json::from_slice(json).unwrap());
+                feed.keys.push(out.key(&record).to_owned());
+                feed.records.extend(lines.next());
+                feed.entries.extend(lines.next());
             }
-            let mut lines = out
-                .body(&record)
-                .split(|byte| *byte == b'\n')
-                .map(|json| serde_json::from_slice(json).unwrap());
-            feed.keys.push(out.key(&record).to_owned());
-            feed.records.extend(lines.next());
-            feed.entries.extend(lines.next());
-            feed.problems.extend(record.problems.describe().map(|(_, code, _)| (code, chunk.line(index))));
         }
     }
-    let identity = Some(reader.identity().clone());
+    let identity = reader.identity().clone();
     let summary = reader.finish();
+    let identity = Some(Identity { mapping: summary.mapping, ..identity });
     let info = summary.info.map(|Info { fields, .. }| fields.into());
     let (replaced, has_stray_output) = (summary.replaced, summary.has_stray_output);
     let notes = [summary.problems, summary.unknown_fields].concat();

@@ -23,7 +23,8 @@ on_both! {
         let ([feed], node) = (db.add(["a"]).await, db.node().await);
         change(&node, feed, "kept", Sink::Stdout, 1).await;
         let mut transaction = db.store.transaction().await.unwrap();
-        transaction.set_defaults(&Settings { baseline: Some(true), ..Settings::default() }).await.unwrap();
+        let settings = Settings { baseline: Some(true), ..Settings::default() };
+        transaction.set_defaults(&feedmill_model::Defaults { settings, ..Default::default() }).await.unwrap();
         transaction.put(vec![Put { host: "new.example".into(), ..put("a", None) }]).await.unwrap();
         transaction.commit().await.unwrap();
         let stored = claim(&node, feed).await.feed;

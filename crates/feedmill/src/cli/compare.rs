@@ -18,7 +18,7 @@ pub async fn diff(config: &Config, sources: [String; 2], flags: Settings, output
         let cause = "standard input can be only one of the two sources";
         return Err(Error::new(Code::BadSetting, cause).hint("give the other as a file or a URL").into());
     }
-    let (started, settings) = (Instant::now(), flags.or(&config.defaults));
+    let (started, settings) = (Instant::now(), config.defaults.apply(flags)?);
     let [old, new] =
         sources.map(|url| FeedSpec::resolve(Settings { url: Some(url.into()), ..settings.clone() }));
     let (old, new) = (old.map_err(Errors)?, new.map_err(Errors)?);

@@ -36,10 +36,22 @@ fn value(setting: &Setting, texts: &[String]) -> Result<Value, Error> {
         // A literal field name may hold a comma, but the names of a whole header are easier typed together.
         SettingKind::List if setting.name == "columns" && texts.len() == 1 => last.split(',').collect(),
         SettingKind::List => texts.into(),
+        // Only conditions may be a list of tables.
+        SettingKind::Table if setting.name == "where" && last.starts_with('[') => {
+            serde_json::from_str(last).map_err(|error| bad_json(setting, &error))?
+        }
         SettingKind::Table => {
             texts.iter().try_fold(Map::new(), |table, text| add_entry(setting, table, text))?.into()
         }
     })
+}
+
+fn bad_json(setting: &Setting, error: &serde_json::Error) -> Error {
+    Error::bad_setting(
+        setting.name,
+        &format!("it is not valid JSON: {error}"),
+        "put names and texts in double quotes",
+    )
 }
 
 fn add_entry(
@@ -47,12 +59,17 @@ fn add_entry(
     mut table: Map<String, Value>,
     text: &str,
 ) -> Result<Map<String, Value>, Error> {
-    if let Ok(Value::Object(entries)) = serde_json::from_str(text) {
-        table.extend(entries);
-        return Ok(table);
+    let object = |text| serde_json::from_str::<Map<_, _>>(text).map_err(|error| bad_json(setting, &error));
+    match object(text) {
+        Ok(entries) => return Ok(table.into_iter().chain(entries).collect()),
+        Err(error) if text.starts_with("{\"") || text.starts_with('{') && setting.name == "where" => {
+            return Err(error);
+        }
+        Err(_) => {}
     }
     let separators: &[char] = if setting.name == "headers" { &['=', ':'] } else { &['='] };
     let (name, value) = match (text.split_once(separators), setting.name) {
+        (Some((name, json)), "fields" | "where") if json.starts_with("{\"") => (name, object(json)?.into()),
         (Some((name, sources)), "fields") => (name, sources.split(',').map(str::trim).collect()),
         (None, "fields") => (text, Value::from([text])),
         (Some((name, value)), _) => (name, value.trim().into()),

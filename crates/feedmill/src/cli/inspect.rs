@@ -28,13 +28,17 @@ pub async fn inspect(config: &Config, feed: NamedFeed, output: Output) -> Comman
 }
 
 fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
-    let Inspection { detected, stats, fields, problems, samples, settings, .. } = inspection;
+    let Inspection { detected, stats, fields, mapping, suggestions, problems, samples, settings, .. } =
+        inspection;
     let heading = |text: &str| Painter::for_stream(&io::stdout()).paint(text, BOLD);
     writeln!(out, "{}", heading("Detected"))?;
     let row =
         |cells: [&str; 3]| [String::new(), cells[0].to_owned(), cells[1].to_owned(), cells[2].to_owned()];
     let mut rows: Vec<_> = detected.iter().map(|found| row([found.name, &found.value, &found.why])).collect();
-    let left_out = format!("{} skipped, {} duplicate", count(stats.skipped), count(stats.duplicates));
+    let mut left_out = format!("{} skipped, {} duplicate", count(stats.skipped), count(stats.duplicates));
+    if stats.filtered + stats.rejected > 0 {
+        left_out += &format!(", {} filtered, {} rejected", count(stats.filtered), count(stats.rejected));
+    }
     rows.push(row([
         "records",
         &count(stats.records),
@@ -42,6 +46,12 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
     ]));
     table(&rows, out)?;
 
+    if let Some(mapping) = mapping {
+        writeln!(out, "\n{}: the {} dialect", heading("Mapping"), mapping.dialect)?;
+        let rows =
+            mapping.sources.iter().map(|(name, sources)| row([name, "←", &clip(&sources.join(", "), 100)]));
+        table(&rows.collect::<Vec<_>>(), out)?;
+    }
     if !fields.is_empty() {
         writeln!(out, "\n{}", heading("Fields"))?;
         let all = fields.iter().map(|field| field.filled).max().unwrap_or(0).max(stats.records).max(1);
@@ -66,6 +76,10 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
                 writeln!(out, "    hint: {}", printable(hint))?;
             }
         }
+    }
+    if !suggestions.is_empty() {
+        writeln!(out, "\n{}", heading("Suggestions"))?;
+        suggestions.iter().try_for_each(|advice| writeln!(out, "  {}", printable(advice)))?;
     }
     if !samples.is_empty() {
         writeln!(out, "\n{}", heading("Sample records"))?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use feedmill_engine::FeedSpec;
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::scan::unset_variable;
-use feedmill_model::{Code, Error, MaskedUrl, Settings};
+use feedmill_model::{Code, Defaults, Error, MaskedUrl, Settings};
 use feedmill_store::{Feed, Origin, Store};
 use twox_hash::XxHash3_64;
 
@@ -75,12 +75,12 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
     let defaults = match (&config.sources.file, &store) {
         (Some(_), _) => config.defaults.clone(),
         (None, Some(store)) => store.defaults().await?,
-        (None, None) => Settings::default(),
+        (None, None) => Defaults::default(),
     };
     if config.sources.file.is_none() && listed.is_none() {
-        own = own.or(&config.defaults);
+        own = own.or(&config.defaults.settings);
     }
-    let spec = FeedSpec::resolve(own.clone().or(&defaults)).map_err(Errors)?;
+    let spec = FeedSpec::resolve(defaults.apply(own.clone())?).map_err(Errors)?;
     Ok(NamedFeed { own, spec, listed, is_typed, has_stored_url, store })
 }
 

@@ -53,6 +53,12 @@ impl FileReader<'_> {
             ("feeds", DeValue::Array(feeds)) => return feeds.iter().for_each(|feed| self.feed(feed)),
             ("feeds", _) => config_error("`feeds` must be a list")
                 .hint("start each feed with [[feeds]], in double brackets"),
+            ("profiles", DeValue::Table(all)) => {
+                return all.iter().for_each(|(name, it)| self.profile(name.get_ref(), it));
+            }
+            ("profiles", _) => {
+                config_error("`profiles` must be a table").hint("start each with [profiles.NAME]")
+            }
             (_, DeValue::Table(table)) if is_table => {
                 for (key, value) in table {
                     self.entry(format!("{name}.{}", key.get_ref()), key.span().start, value.get_ref());
@@ -64,7 +70,11 @@ impl FileReader<'_> {
             }
             _ => {
                 let tables = tables().map(|(table, _)| table);
-                unknown_key(name, name, ["database", "defaults", "feeds"].into_iter().chain(tables))
+                unknown_key(
+                    name,
+                    name,
+                    ["database", "defaults", "profiles", "feeds"].into_iter().chain(tables),
+                )
             }
         };
         self.report(error, offset);
@@ -89,12 +99,7 @@ impl FileReader<'_> {
         });
     }
 
-    fn feed(&mut self, feed: &Spanned<DeValue>) {
-        let DeValue::Table(table) = feed.get_ref() else {
-            let error =
-                config_error("a feed must be a table").hint("write a [[feeds]] block with `id` and `url`");
-            return self.report(error, feed.span().start);
-        };
+    fn settings(&mut self, table: &DeTable) -> Settings {
         let mut settings = Settings::default();
         for (name, value) in table {
             let mut templates = Templates::default();
@@ -106,6 +111,30 @@ impl FileReader<'_> {
                 Err(error) => self.report(error, name.span().start),
             }
         }
+        settings
+    }
+
+    fn profile(&mut self, name: &str, profile: &Spanned<DeValue>) {
+        let DeValue::Table(table) = profile.get_ref() else {
+            let error =
+                config_error("a profile must be a table").hint("put its settings under [profiles.NAME]");
+            return self.report(error, profile.span().start);
+        };
+        for (key, _) in table.iter().filter(|(key, _)| ["id", "url", "profile"].contains(&&**key.get_ref())) {
+            let error = config_error(format!("`{}` cannot be in a profile", key.get_ref()));
+            self.report(error.hint("move it to a [[feeds]] block"), key.span().start);
+        }
+        let settings = Settings { id: None, url: None, profile: None, ..self.settings(table) };
+        self.raw.profiles.push((name.to_owned(), settings, self.place(profile.span().start)));
+    }
+
+    fn feed(&mut self, feed: &Spanned<DeValue>) {
+        let DeValue::Table(table) = feed.get_ref() else {
+            let error =
+                config_error("a feed must be a table").hint("write a [[feeds]] block with `id` and `url`");
+            return self.report(error, feed.span().start);
+        };
+        let mut settings = self.settings(table);
         if !settings.url().is_remote() && !settings.url().expose().is_empty() {
             settings.url = Some(self.folder.join(settings.url().expose()).to_string_lossy().into());
         }

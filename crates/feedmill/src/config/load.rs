@@ -8,7 +8,7 @@ use feedmill_engine::ScanConfig;
 use feedmill_engine::commands::{Configured, FeedList};
 use feedmill_engine::scan::{Pipeline, Worker};
 use feedmill_fetch::FetchConfig;
-use feedmill_model::{Clock, Error, Settings};
+use feedmill_model::{Clock, Defaults, Error};
 use feedmill_queue::SinkConfig;
 use feedmill_store::{Location, Node, Sink};
 
@@ -26,7 +26,7 @@ pub struct Config {
     pub scan: ScanConfig,
     pub admin: AdminConfig,
     pub log: LogConfig,
-    pub defaults: Settings,
+    pub defaults: Defaults,
     pub feeds: FeedList,
     pub warnings: Vec<String>,
     pub clock: Clock,
@@ -165,7 +165,7 @@ mod tests {
         assert_eq!((sink.url.unwrap().expose(), sink.batch), ("redis://flag.example", 7));
         assert_eq!((sink.queue.unwrap().as_str(), sink.namespace.unwrap().as_str()), ("q-${x}", "12"));
         assert_eq!(fetch.allow_networks, ["10.0.0.0/8", "::1"]);
-        assert_eq!(defaults.ignore.unwrap().0, ["a", "b"]);
+        assert_eq!(defaults.settings.ignore.unwrap().0, ["a", "b"]);
         assert!(database == Location::Sqlite(folder.join("a.db")));
         assert_eq!(fetch.spool, Some(folder.join("spool")));
         assert_eq!(Path::new(feeds.find("a").unwrap().url().expose()), folder.join("a.xml"));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use feedmill_engine::FeedSpec;
 use feedmill_engine::commands::FeedList;
-use feedmill_model::{Error, SETTINGS, Settings, closest};
+use feedmill_model::{Defaults, Error, SETTINGS, Settings, closest};
 use feedmill_store::Location;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +23,8 @@ pub struct RawConfig {
     pub feeds: FeedList,
     /// The file and line of each feed.
     pub feed_places: Vec<String>,
+    /// Each profile with its file and line.
+    pub profiles: Vec<(String, Settings, String)>,
     pub errors: Vec<Error>,
 }
 
@@ -130,7 +132,31 @@ impl RawConfig {
         read
     }
 
-    pub fn defaults(&mut self) -> Settings {
+    /// The defaults and the profiles. What has an error is reported here, and left out so that each feed does not
+    /// report it again.
+    pub fn defaults(&mut self) -> Defaults {
+        let mut defaults = Defaults { settings: self.default_settings(), ..Defaults::default() };
+        for (name, profile, place) in std::mem::take(&mut self.profiles) {
+            let is_good = self.check_inherited(profile.clone().or(&defaults.settings), &place);
+            defaults.profiles.insert(name, if is_good { profile } else { Settings::default() });
+        }
+        if let Err(error) = defaults.apply(Settings::default()) {
+            self.errors.push(error.at("[defaults]"));
+            defaults.settings.profile = None;
+        }
+        defaults
+    }
+
+    /// Checks settings with a stand-in URL, so that an error is found even when the file lists no feed.
+    fn check_inherited(&mut self, settings: Settings, place: &str) -> bool {
+        let any_feed = Settings { url: Some("https://feed.example".into()), ..settings };
+        let errors = FeedSpec::resolve(any_feed).err().unwrap_or_default();
+        let is_good = errors.is_empty();
+        self.errors.extend(errors.into_iter().map(|error| error.at(place)));
+        is_good
+    }
+
+    fn default_settings(&mut self) -> Settings {
         let mut defaults = Settings::default();
         for (name, RawValue { candidates, templates, place, .. }) in self.entries("defaults") {
             let read = match name.as_str() {
@@ -143,15 +169,10 @@ impl RawConfig {
                 Err(error) => self.errors.push(error.at(place)),
             }
         }
-        // Checked with a stand-in URL, so that an error is found even when the file lists no feed.
-        let any_feed = Settings { url: Some("https://feed.example".into()), ..defaults.clone() };
-        let errors = FeedSpec::resolve(any_feed).err().unwrap_or_default();
-        let is_good = errors.is_empty();
-        self.errors.extend(errors.into_iter().map(|error| error.at("[defaults]")));
-        if is_good { defaults } else { Settings::default() }
+        if self.check_inherited(defaults.clone(), "[defaults]") { defaults } else { Settings::default() }
     }
 
-    pub fn check_feeds(&mut self, defaults: &Settings) -> FeedList {
+    pub fn check_feeds(&mut self, defaults: &Defaults) -> FeedList {
         let (feeds, places) = (std::mem::take(&mut self.feeds), std::mem::take(&mut self.feed_places));
         let mut ids = HashSet::new();
         for (feed, place) in feeds.iter().zip(places) {
@@ -168,7 +189,8 @@ impl RawConfig {
                 }
                 Some(_) => {}
             }
-            errors.extend(FeedSpec::resolve(feed.or(defaults)).err().unwrap_or_default());
+            let resolved = defaults.apply(feed).map_err(|error| vec![error]).and_then(FeedSpec::resolve);
+            errors.extend(resolved.err().unwrap_or_default());
             self.errors.extend(errors.into_iter().map(|error| error.at(&place)));
         }
         feeds

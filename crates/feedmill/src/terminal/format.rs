@@ -63,8 +63,15 @@ pub fn summary(outcome: Outcome, stats: &Stats) -> String {
             count(stats.removed)
         ),
     };
-    for (number, what) in [(stats.held, "held"), (stats.skipped, "skipped"), (stats.duplicates, "duplicate")]
-    {
+    let Stats { held, skipped, duplicates, filtered, rejected, .. } = *stats;
+    let others = [
+        (held, "held"),
+        (skipped, "skipped"),
+        (duplicates, "duplicate"),
+        (filtered, "filtered"),
+        (rejected, "rejected"),
+    ];
+    for (number, what) in others {
         if number > 0 {
             changes += &format!(", {} {what}", count(number));
         }

@@ -22,6 +22,7 @@ mod page;
 mod polling;
 mod postgres_tls;
 mod previews;
+mod products;
 mod released;
 mod requests;
 mod secrets;

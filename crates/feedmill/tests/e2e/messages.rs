@@ -191,12 +191,12 @@ fn the_command_schema_agrees_with_feedmill() {
     assert_refuses(&schema, &bad, bad.len());
 }
 
-fn schema(name: &str) -> Value {
+pub fn schema(name: &str) -> Value {
     serde_json::from_slice(&std::fs::read(root(&format!("docs/schema/{name}.json"))).unwrap()).unwrap()
 }
 
 #[track_caller]
-fn assert_refuses(schema: &Value, values: &[Value], count: usize) {
+pub fn assert_refuses(schema: &Value, values: &[Value], count: usize) {
     let site = Site::new();
     site.write("schema", schema.to_string());
     site.write("values", json!(values).to_string());

@@ -12,7 +12,7 @@ use crate::app::STREAM;
 use crate::harness::{Ran, eventually, prices};
 use crate::stack::Stack;
 
-const APP_DATABASE: &str = "app.db";
+pub const APP_DATABASE: &str = "app.db";
 const RUBY_JOB: &str = "queue = 'feeds'\njob = 'FeedChangesJob'";
 const RQ: &str = "kind = 'rq'\nqueue = 'feeds'\njob = 'feed_records.apply'";
 
@@ -66,6 +66,11 @@ impl Example {
             queue: "feeds",
             command,
         }
+    }
+
+    pub fn products() -> Example {
+        let command = python(&["-m", "rq.cli", "worker", "feeds"]);
+        Example { sink: RQ.replace("feed_records", "products"), queue: "rq:queue:feeds", command }
     }
 
     pub fn stream() -> Example {

@@ -37,9 +37,15 @@ pub enum ProblemKind {
     NotANumber = 14,
     /// The row has nothing but its key, as a heading between the products would.
     KeyOnly = 15,
+    /// The product shape does not know an availability, a condition or a currency.
+    UnknownValue = 16,
+    /// The record lacks a `required` field, so it counts as absent.
+    RequiredField = 17,
+    /// The record fails `where`, so it counts as absent. That is not reported as a problem.
+    Filtered = 18,
 }
 
-const DESCRIPTIONS: [(ProblemKind, &str, &str); 16] = [
+const DESCRIPTIONS: [(ProblemKind, &str, &str); 18] = [
     (ProblemKind::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (ProblemKind::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (ProblemKind::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
@@ -64,6 +70,12 @@ const DESCRIPTIONS: [(ProblemKind, &str, &str); 16] = [
     (ProblemKind::BadKey, "bad_key", "the key has a NUL or is over 2,048 bytes, and the record was skipped"),
     (ProblemKind::NotANumber, "not_a_number", "a number was wanted, and the value is not one"),
     (ProblemKind::KeyOnly, "key_only", "the row has nothing but its key, and may be a heading"),
+    (
+        ProblemKind::UnknownValue,
+        "unknown_value",
+        "the product shape does not know the value, and left it out",
+    ),
+    (ProblemKind::RequiredField, "required_field", "the record lacks a required field, and counts as absent"),
 ];
 
 /// The kinds of problem that one record has, as one bit for each [`ProblemKind`].
@@ -77,13 +89,27 @@ impl ProblemSet {
     }
 
     /// Whether the set contains a kind.
+    #[inline]
     pub fn has(self, kind: ProblemKind) -> bool {
         self.0 & 1 << kind as u32 != 0
     }
 
     /// Whether the record is skipped because of these problems. Its key then keeps its previous state.
+    #[inline]
     pub fn rejects_record(self) -> bool {
         self.has(ProblemKind::LongRow) || self.has(ProblemKind::TotalRow) || self.has(ProblemKind::BadKey)
+    }
+
+    /// Whether `where` or `required` makes the record count as absent.
+    #[inline]
+    pub fn drops_record(self) -> bool {
+        self.has(ProblemKind::Filtered) || self.has(ProblemKind::RequiredField)
+    }
+
+    /// The set without the reasons for counting as absent.
+    #[must_use]
+    pub fn without_drop(self) -> ProblemSet {
+        ProblemSet(self.0 & !(1 << ProblemKind::Filtered as u32 | 1 << ProblemKind::RequiredField as u32))
     }
 
     /// Each kind in the set, with its code and its message.
@@ -107,11 +133,14 @@ pub struct Detail {
 
 /// Collects a record's problems. Their details are wanted only for the few records that are shown as examples.
 pub struct ProblemLog<'a> {
+    /// The kinds of problem.
     pub set: &'a mut ProblemSet,
+    /// The first detail of each kind in each field, if they are wanted.
     pub details: Option<&'a mut Vec<Detail>>,
 }
 
 impl ProblemLog<'_> {
+    /// Notes a problem in a field. `hint` is called only if details are wanted.
     pub fn add(
         &mut self,
         kind: ProblemKind,
@@ -119,7 +148,8 @@ impl ProblemLog<'_> {
         value: Option<&str>,
         hint: impl FnOnce() -> Option<String>,
     ) {
-        if let Some(details) = self.details.as_mut().filter(|_| !self.set.has(kind)) {
+        let is_same = |detail: &Detail| detail.kind == kind && detail.field == field;
+        if let Some(details) = self.details.as_mut().filter(|details| !details.iter().any(is_same)) {
             let value = value.map(|value| feedmill_model::clip(value, 60));
             details.push(Detail { kind, field: field.to_owned(), value, hint: hint() });
         }

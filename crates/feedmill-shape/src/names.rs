@@ -1,17 +1,21 @@
 //! Compares and splits the names of fields and elements.
 
+use std::borrow::Cow;
+
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 /// Whether two names are equal apart from their letter case.
+#[inline]
 pub fn eq_ignore_case(a: &str, b: &str) -> bool {
-    match a.is_ascii() || b.is_ascii() {
+    match b.is_ascii() || a.is_ascii() {
         true => a.eq_ignore_ascii_case(b),
         false => a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase)),
     }
 }
 
 /// Splits an XML name into its namespace prefix, which may be empty, and its local part.
+#[inline]
 pub fn split_prefix(name: &str) -> (&str, &str) {
     name.bytes().position(|byte| byte == b':').map_or(("", name), |at| (&name[..at], &name[at + 1..]))
 }
@@ -29,4 +33,13 @@ pub fn fold(name: &str) -> String {
     };
     let letters = local.nfd().filter(|c| c.is_alphanumeric() && !is_combining_mark(*c));
     letters.flat_map(char::to_lowercase).map(plain).collect::<String>().replace('ß', "ss")
+}
+
+/// The text in lower case. It is copied only if it may have a capital.
+pub fn lower(text: &str) -> Cow<'_, str> {
+    match text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        true => text.into(),
+        // Greek has two small sigmas for one capital.
+        false => text.chars().flat_map(char::to_lowercase).map(|c| if c == 'ς' { 'σ' } else { c }).collect(),
+    }
 }

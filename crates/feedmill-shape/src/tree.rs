@@ -13,36 +13,49 @@ const MAX_LINEAR_SEARCH: usize = 64;
 pub struct Span(u32, u32);
 
 impl Span {
+    /// The range from `start` up to `end`.
     #[inline]
     pub fn new(start: usize, end: usize) -> Span {
         Span(start as u32, end as u32)
     }
 
+    /// The span as an index.
     #[inline]
     pub fn range(self) -> Range<usize> {
         self.0 as usize..self.1 as usize
     }
 }
 
+/// A value in a tree.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value {
+    /// No value.
     Empty,
+    /// A trimmed text.
     Text(Span),
+    /// A canonical decimal that a rule has made. It is written as text, but never read by the feed's own separator.
+    Number(Span),
     /// A JSON number or boolean, as typed.
     Literal(Span),
+    /// A range of members with names.
     Object(Span),
+    /// A range of members without names.
     List(Span),
 }
 
 /// A named value in an object, or an item in a list, whose name is then unused.
 #[derive(Clone, Copy)]
 pub struct Member {
+    /// The name.
     pub name: Span,
+    /// The value.
     pub value: Value,
 }
 
+/// The buffers that hold one or more records.
 #[derive(Default)]
 pub struct Tree {
+    /// The names and texts of all values, end to end.
     pub text: String,
     /// The members of finished objects and lists.
     pub members: Vec<Member>,
@@ -54,25 +67,30 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// Empties the tree, and keeps its buffers.
     pub fn clear(&mut self) {
         self.rewind([0; 3]);
     }
 
+    /// The state to `rewind` to.
     pub fn mark(&self) -> [usize; 3] {
         [self.text.len(), self.members.len(), self.pending.len()]
     }
 
+    /// Drops everything that was added since the mark.
     pub fn rewind(&mut self, [text, members, pending]: [usize; 3]) {
         self.text.truncate(text);
         self.members.truncate(members);
         self.pending.truncate(pending);
     }
 
+    /// How many members are pending, which is where the next object or list starts.
     #[inline]
     pub fn pending(&self) -> usize {
         self.pending.len()
     }
 
+    /// Drops the pending members from this one on.
     pub fn drop_pending(&mut self, from: usize) {
         self.pending.truncate(from);
     }
@@ -91,6 +109,7 @@ impl Tree {
         self.pending.push(Member { name, value });
     }
 
+    /// Copies text into the tree.
     #[inline]
     pub fn add_text(&mut self, text: &str) -> Span {
         let start = self.text.len();
@@ -126,11 +145,13 @@ impl Tree {
         if from < to { Value::Text(Span::new(from, to)) } else { Value::Empty }
     }
 
+    /// The text of a span.
     #[inline]
     pub fn str(&self, span: Span) -> &str {
         &self.text[span.range()]
     }
 
+    /// The bytes of a span.
     #[inline]
     pub fn bytes(&self, span: Span) -> &[u8] {
         &self.text.as_bytes()[span.range()]
@@ -152,6 +173,7 @@ impl Tree {
         self.finish(start, Value::Object)
     }
 
+    /// Finishes a list of the members that are pending from `start` on.
     pub fn list(&mut self, start: usize) -> Value {
         if self.pending[start..].iter().all(|member| member.value == Value::Empty) {
             self.pending.truncate(start);
@@ -218,6 +240,34 @@ impl Tree {
         has_repeat
     }
 
+    /// Adds a text as a value, trimmed.
+    pub fn new_text(&mut self, text: &str) -> Value {
+        let span = self.add_text(text);
+        self.trimmed(span.range())
+    }
+
+    /// A copy of a value that can be edited without changing the original. The texts are shared.
+    pub fn copy(&mut self, value: Value) -> Value {
+        let (Value::Object(span) | Value::List(span)) = value else { return value };
+        let copied = Span::new(self.members.len(), self.members.len() + span.range().len());
+        self.members.extend_from_within(span.range());
+        for index in copied.range() {
+            self.members[index].value = self.copy(self.members[index].value);
+        }
+        if matches!(value, Value::List(_)) { Value::List(copied) } else { Value::Object(copied) }
+    }
+
+    /// An object with the members of `base`, each replaced by any of the same name in `top`, and the others of `top`.
+    pub fn overlay(&mut self, base: Value, top: Value) -> Value {
+        let start = self.pending();
+        for value in [base, top] {
+            if let Value::Object(span) = value {
+                self.pending.extend_from_slice(&self.members[span.range()]);
+            }
+        }
+        self.object_with_last(start)
+    }
+
     /// The members of an object.
     pub fn fields(&self, value: Value) -> impl Iterator<Item = (&str, Value)> {
         let members = if let Value::Object(span) = value { &self.members[span.range()] } else { &[] };
@@ -233,6 +283,7 @@ impl Tree {
         members.iter().map(|member| member.value).chain(lone).filter(|value| *value != Value::Empty)
     }
 
+    /// The member of an object with exactly this name.
     pub fn get(&self, object: Value, name: &str) -> Value {
         self.fields(object).find(|(own, _)| *own == name).map_or(Value::Empty, |(_, value)| value)
     }
@@ -241,7 +292,7 @@ impl Tree {
     pub fn text_of(&self, value: Value) -> Option<&str> {
         match value {
             Value::Empty => None,
-            Value::Text(span) | Value::Literal(span) => Some(self.str(span)),
+            Value::Text(span) | Value::Number(span) | Value::Literal(span) => Some(self.str(span)),
             Value::Object(_) => self.text_of(self.get(value, TEXT)),
             Value::List(_) => self.text_of(self.items(value).next()?),
         }

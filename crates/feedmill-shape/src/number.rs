@@ -1,9 +1,14 @@
 //! Converts prices and amounts, as people write them, to plain decimals.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 
-use super::units::{Unit, unit};
+use rust_decimal::Decimal;
+
 use crate::names::eq_ignore_case;
+use crate::problem::{ProblemKind, ProblemLog};
+use crate::tree::{Span, TEXT, Tree, Value};
+use crate::units::{Unit, unit};
 
 /// Words after a number that scale it: thousands, millions, and hundredths of a currency.
 const SCALES: [&str; 22] = [
@@ -17,6 +22,7 @@ const MAX_EXPONENT: u32 = 40;
 /// Why a text is not read as a number.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
+    /// It has other text, or no digits.
     NotANumber,
     /// Its separator could be a decimal or a thousands one, as in `1,299`.
     Separator,
@@ -26,6 +32,11 @@ pub enum Refusal {
 
 /// `1.299,90 €` gives `1299.9`. A number may have a sign, and one currency or unit before or after it.
 pub fn canonical(text: &str, decimal: Option<char>) -> Result<String, Refusal> {
+    amount(text, decimal).map(|(number, _)| number)
+}
+
+/// The same, with the code of the currency if the text names one.
+fn amount(text: &str, decimal: Option<char>) -> Result<(String, Option<&'static str>), Refusal> {
     let text = narrow(text);
     let start = text.find(|c: char| c.is_ascii_digit()).ok_or(Refusal::NotANumber)?;
     let length = text[start..].find(|c: char| !c.is_ascii_digit() && !SEPARATORS.contains(&c));
@@ -35,14 +46,114 @@ pub fn canonical(text: &str, decimal: Option<char>) -> Result<String, Refusal> {
         text[..start].strip_suffix(['.', ',']).is_some_and(|it| !it.ends_with(char::is_alphabetic));
     let (before, number) = text[..start + digits.len()].split_at(start - usize::from(has_point));
     let (exponent, after) = split_exponent(&text[start + digits.len()..])?;
-    let is_negative = check_surroundings(before, after)?;
+    let (is_negative, currency) = check_surroundings(before, after)?;
     let (whole, fraction) =
         match split_digits(number, decimal.or(exponent.and(number.chars().find(|c| ".,".contains(*c))))) {
             // The number is well formed, but not with the separator that is set.
             Err(Refusal::NotANumber) if split_digits(number, None).is_ok() => Err(Refusal::Separator),
             split => split,
         }?;
-    Ok(write(is_negative, &whole, fraction, exponent.unwrap_or(0)))
+    Ok((write(is_negative, &whole, fraction, exponent.unwrap_or(0)), currency))
+}
+
+/// An exact number, and the currency that was written beside it.
+#[derive(Clone, Copy)]
+pub struct Amount {
+    pub number: Decimal,
+    pub currency: Option<&'static str>,
+}
+
+/// How a feed's numbers are read.
+#[derive(Clone, Copy, Default)]
+pub struct NumberFormat {
+    /// The `decimal` setting, which every number must agree with.
+    pub decimal: Option<char>,
+    /// The separator that the feed's other numbers have. It decides only what could be read in two ways.
+    pub usual_decimal: Option<char>,
+}
+
+impl NumberFormat {
+    /// Reads a value, or the first of a list. Returns `None` if it has no text.
+    pub fn read(self, tree: &Tree, value: Value) -> Option<Result<Amount, Refusal>> {
+        match value {
+            Value::Empty => None,
+            Value::Text(span) => Some(self.read_text(tree.str(span), self.decimal)),
+            Value::Number(span) | Value::Literal(span) => Some(self.read_text(tree.str(span), Some('.'))),
+            Value::Object(_) => self.read(tree, tree.get(value, TEXT)),
+            Value::List(_) => self.read(tree, tree.items(value).next()?),
+        }
+    }
+
+    #[inline]
+    fn read_text(self, text: &str, decimal: Option<char>) -> Result<Amount, Refusal> {
+        if let Some(number) = plain(text, decimal) {
+            return Ok(Amount { number, currency: None });
+        }
+        let (number, currency) = match amount(text, decimal) {
+            Err(Refusal::Separator) if decimal.is_none() => amount(text, self.usual_decimal),
+            read => read,
+        }?;
+        let number = Decimal::from_str_exact(&number).map_err(|_| Refusal::NotANumber)?;
+        Ok(Amount { number, currency })
+    }
+
+    /// Like `read`, but a value that is not a number is a problem of this field.
+    #[inline]
+    pub fn read_or_log(self, tree: &Tree, value: Value, field: &str, log: &mut ProblemLog) -> Option<Amount> {
+        self.read(tree, value)?.map_err(|refusal| refusal.log(field, tree.text_of(value), log, || None)).ok()
+    }
+}
+
+impl Refusal {
+    /// `hint` is the advice for a value that is not a number at all.
+    pub(crate) fn log(
+        self,
+        field: &str,
+        value: Option<&str>,
+        log: &mut ProblemLog,
+        hint: impl FnOnce() -> Option<String>,
+    ) {
+        let separators = || Some("set `decimal = \",\"` or `decimal = \".\"`".to_owned());
+        match self {
+            Refusal::NotANumber => log.add(ProblemKind::NotANumber, field, value, hint),
+            Refusal::Separator => log.add(ProblemKind::AmbiguousNumber, field, value, separators),
+            Refusal::Scale => log.add(ProblemKind::AmbiguousNumber, field, value, || None),
+        }
+    }
+}
+
+/// Reads nearly every price and quantity without allocating: digits, and perhaps one or two decimals.
+#[inline]
+fn plain(text: &str, decimal: Option<char>) -> Option<Decimal> {
+    let (mut digits, mut point) = (0_i64, None);
+    for (at, byte) in text.bytes().enumerate().take(if text.len() > 18 { 0 } else { usize::MAX }) {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' | b',' if point.is_none() && at > 0 && decimal.is_none_or(|set| set == char::from(byte)) => {
+                point = Some(at)
+            }
+            _ => return None,
+        }
+    }
+    let scale = point.map_or(0, |point| text.len() - point - 1);
+    (scale <= 2 && (1..=18).contains(&text.len())).then(|| Decimal::new(digits, scale as u32))
+}
+
+/// Adds a number to the tree as a canonical decimal.
+pub fn add_number(tree: &mut Tree, number: Decimal) -> Value {
+    let start = tree.text.len();
+    _ = write!(tree.text, "{}", number.normalize());
+    Value::Number(Span::new(start, tree.text.len()))
+}
+
+/// The decimal separator of a number that can be read in only one way.
+pub fn shown_decimal(text: &str) -> Option<char> {
+    let readable = |separator| canonical(text, Some(separator)).is_ok();
+    match (readable('.'), readable(',')) {
+        (true, false) => Some('.'),
+        (false, true) => Some(','),
+        _ => None,
+    }
 }
 
 const SEPARATORS: [char; 8] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
@@ -64,8 +175,8 @@ fn split_exponent(after: &str) -> Result<(Option<i32>, &str), Refusal> {
     }
 }
 
-/// Checks the text around the digits, and returns whether it makes them negative.
-fn check_surroundings(before: &str, after: &str) -> Result<bool, Refusal> {
+/// Checks the text around the digits, and returns whether it makes them negative, and its currency.
+fn check_surroundings(before: &str, after: &str) -> Result<(bool, Option<&'static str>), Refusal> {
     const SIGNS: [char; 3] = ['-', '−', '+'];
     let before = before.trim();
     let prefix = before.strip_prefix(SIGNS).or(before.strip_suffix(SIGNS)).unwrap_or(before).trim();
@@ -78,7 +189,8 @@ fn check_surroundings(before: &str, after: &str) -> Result<bool, Refusal> {
     if !suffix.is_empty() && SCALES.iter().any(|scale| eq_ignore_case(scale, suffix)) {
         return known(prefix).and(Err(Refusal::Scale));
     }
-    match (known(prefix)?, known(suffix)?) {
+    let units = (known(prefix)?, known(suffix)?);
+    match units {
         (None, _) | (Some(Unit::Currency(_)), None) => {}
         // One currency may be named twice, as in `$12.90 USD`.
         (Some(Unit::Currency(sign)), Some(Unit::Currency(Some(code))))
@@ -86,7 +198,8 @@ fn check_surroundings(before: &str, after: &str) -> Result<bool, Refusal> {
         (Some(Unit::Measure), None) if prefix.len() > 1 => {}
         _ => return Err(Refusal::NotANumber),
     }
-    Ok(before.contains(['-', '−']))
+    let code = |unit| if let Some(Unit::Currency(code)) = unit { code } else { None };
+    Ok((before.contains(['-', '−']), code(units.1).or(code(units.0))))
 }
 
 /// The digits before and after the decimal separator.

@@ -1,0 +1,211 @@
+//! The conditions of `where` and `when`.
+
+use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use regex::{Regex, RegexBuilder};
+use rust_decimal::Decimal;
+use serde_json::Value as Json;
+
+use crate::Result;
+use crate::field::Field;
+use crate::names::lower;
+use crate::number::NumberFormat;
+use crate::problem::ProblemLog;
+use crate::rule_syntax::Syntax;
+use crate::tree::{Tree, Value};
+
+const TESTS: [&str; 8] = ["not", "contains", "matches", "gt", "gte", "lt", "lte", "present"];
+/// The most texts in one `contains`. Each takes a pass over the value.
+const MAX_PIECES: usize = 100;
+const MAX_PATTERN_BYTES: usize = 1000;
+/// This limits the size of a compiled pattern, and so the work for each character that it is matched against.
+const MAX_REGEX_BYTES: usize = 512 << 10;
+const MAX_CACHED_PATTERNS: usize = 64;
+
+/// A feed's rules are compiled for each scan, and a regular expression would take longer than a poll.
+static PATTERNS: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
+
+/// Holds if all the clauses of any one alternative do, or if there is no alternative.
+#[derive(Clone, Debug, Default)]
+pub struct Condition(Vec<Vec<Clause>>);
+
+#[derive(Clone, Debug)]
+struct Clause {
+    field: Field,
+    /// Whether the field is one of the result's, and not of the source's.
+    is_of_result: bool,
+    tests: Vec<Test>,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    /// Texts in lower case, and numbers, which also equal their other spellings.
+    OneOf(HashSet<String>, HashSet<Decimal>),
+    Not(Vec<Test>),
+    Contains(Vec<String>),
+    Matches(Arc<Regex>),
+    /// The value is on this side of the number, or perhaps equal to it.
+    Beyond {
+        side: Ordering,
+        or_equal: bool,
+        number: Decimal,
+    },
+    Present(bool),
+}
+
+impl Condition {
+    pub fn compile(syntax: &Syntax, is_of_result: &dyn Fn(&str) -> bool) -> Result<Condition> {
+        let alternative = |table: &Syntax| {
+            let hint = "write a table of field = test, as in { price = { gte = 5 } }";
+            let fields =
+                table.value.as_object().ok_or_else(|| table.error("a condition must be a table", hint))?;
+            let clause = |(name, test): (&String, _)| {
+                let field = Syntax { value: &name.as_str().into(), place: table.place.clone() }.field()?;
+                Ok(Clause {
+                    is_of_result: is_of_result(field.name()),
+                    field,
+                    tests: tests(&table.inner(name, test))?,
+                })
+            };
+            fields.iter().map(clause).collect()
+        };
+        match syntax.value {
+            Json::Array(alternatives) if alternatives.is_empty() => Ok(Condition::default()),
+            _ => syntax.each(alternative).map(Condition),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// How many passes over a field it may take.
+    pub fn size(&self) -> usize {
+        self.0.iter().flatten().map(|clause| clause.tests.iter().map(Test::size).sum::<usize>()).sum()
+    }
+
+    pub fn source_fields(&self) -> impl Iterator<Item = &Field> {
+        self.0.iter().flatten().filter(|clause| !clause.is_of_result).map(|clause| &clause.field)
+    }
+
+    pub fn holds(
+        &self,
+        tree: &mut Tree,
+        source: Value,
+        result: Value,
+        format: NumberFormat,
+        log: &mut ProblemLog,
+    ) -> bool {
+        let mut passes = |clause: &Clause| {
+            let mark = tree.mark();
+            let value = clause.field.pick(tree, if clause.is_of_result { result } else { source });
+            let subject = Subject { tree, value, name: clause.field.name(), format };
+            let passes = clause.tests.iter().all(|test| test.passes(&subject, log));
+            tree.rewind(mark);
+            passes
+        };
+        self.is_empty() || self.0.iter().any(|clauses| clauses.iter().all(&mut passes))
+    }
+}
+
+fn tests(syntax: &Syntax) -> Result<Vec<Test>> {
+    if !syntax.value.is_object() {
+        let values =
+            syntax.each(|it| Ok((it.text()?, it.value.is_number().then(|| it.number()).transpose()?)))?;
+        let texts = values.iter().map(|(text, _)| lower(text.trim()).into_owned()).collect();
+        return Ok(vec![Test::OneOf(texts, values.iter().filter_map(|(_, number)| *number).collect())]);
+    }
+    let test =
+        |(name, value): (&String, _)| {
+            let syntax = syntax.inner(name, value);
+            let beyond = |side, or_equal| Ok(Test::Beyond { side, or_equal, number: syntax.number()? });
+            match name.as_str() {
+                "not" => tests(&syntax).map(Test::Not),
+                "contains" => match syntax.each(|piece| Ok(lower(&piece.text()?).into_owned()))? {
+                    pieces if pieces.len() <= MAX_PIECES => Ok(Test::Contains(pieces)),
+                    _ => Err(syntax
+                        .error(&format!("it has more than {MAX_PIECES} texts"), "use fewer, or `matches`")),
+                },
+                "matches" => pattern(&syntax).map(Test::Matches),
+                "present" => syntax.boolean().map(Test::Present),
+                "gt" | "gte" => beyond(Ordering::Greater, name == "gte"),
+                _ => beyond(Ordering::Less, name == "lte"),
+            }
+        };
+    syntax.table(&TESTS, "test")?.iter().map(test).collect()
+}
+
+fn pattern(syntax: &Syntax) -> Result<Arc<Regex>> {
+    let (text, cache) = (syntax.text()?, || PATTERNS.lock().unwrap_or_else(|poisoned| poisoned.into_inner()));
+    if text.len() > MAX_PATTERN_BYTES {
+        return Err(
+            syntax.error(&format!("it is over {MAX_PATTERN_BYTES} bytes"), "use a list of values instead")
+        );
+    }
+    if let Some(known) = cache().get(&text) {
+        return Ok(known.clone());
+    }
+    let built = RegexBuilder::new(&text)
+        .case_insensitive(true)
+        .size_limit(MAX_REGEX_BYTES)
+        .dfa_size_limit(256 << 10)
+        .build();
+    let regex = Arc::new(built.map_err(|error| match error {
+        regex::Error::Syntax(report) => {
+            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            syntax.error(
+                &format!("it is no regular expression: {cause}"),
+                "escape a special character with a backslash",
+            )
+        }
+        _ => syntax.error(
+            "the regular expression is too large",
+            "use smaller counts, or `[a-z0-9]` in place of `\\w`",
+        ),
+    })?);
+    let mut cache = cache();
+    if cache.len() >= MAX_CACHED_PATTERNS {
+        cache.clear();
+    }
+    cache.insert(text, regex.clone());
+    Ok(regex)
+}
+
+/// The value that a clause tests.
+struct Subject<'a> {
+    tree: &'a Tree,
+    value: Value,
+    name: &'a str,
+    format: NumberFormat,
+}
+
+impl Test {
+    fn size(&self) -> usize {
+        if let Test::Not(tests) = self { 1 + tests.iter().map(Test::size).sum::<usize>() } else { 1 }
+    }
+
+    fn passes(&self, subject: &Subject, log: &mut ProblemLog) -> bool {
+        let Subject { tree, value, name, format } = *subject;
+        let mut items = tree.items(value).filter_map(|item| Some((item, tree.text_of(item)?)));
+        match self {
+            Test::Present(is_wanted) => (value != Value::Empty) == *is_wanted,
+            Test::Not(tests) => !tests.iter().all(|test| test.passes(subject, log)),
+            Test::OneOf(texts, numbers) => items.any(|(item, text)| {
+                let number = || format.read(tree, item).and_then(|read| read.ok());
+                texts.contains(&*lower(text))
+                    || !numbers.is_empty() && number().is_some_and(|it| numbers.contains(&it.number))
+            }),
+            Test::Contains(pieces) => items.any(|(_, text)| {
+                let text = lower(text);
+                pieces.iter().any(|piece| text.contains(piece))
+            }),
+            Test::Matches(regex) => items.any(|(_, text)| regex.is_match(text)),
+            Test::Beyond { side, or_equal, number } => items.any(|(item, _)| {
+                let order = format.read_or_log(tree, item, name, log).map(|read| read.number.cmp(number));
+                order.is_some_and(|order| order == *side || *or_equal && order.is_eq())
+            }),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Reshapes and filters parsed records by a feed's rules. It knows nothing of files or formats.
+//!
+//! A reader builds each record in a [`Tree`]. A [`Shape`] is compiled once from the feed's settings, and a
+//! [`Shaper`] applies it to one record at a time, on any thread.
+//!
+//! ```
+//! use feedmill_shape::{Input, ProblemLog, ProblemSet, Shape, Shaper, Tree, Value};
+//!
+//! let settings = serde_json::json!({"fields": {"price": {"from": "cents", "multiply": 0.01}}});
+//! let shape = Shape::compile(&serde_json::from_value(settings).unwrap()).unwrap();
+//!
+//! let mut tree = Tree::default();
+//! let (name, cents) = (tree.add_text("cents"), tree.add_text("1290"));
+//! tree.push(name, Value::Text(cents));
+//! let record = Input::plain(tree.object(0));
+//!
+//! let log = &mut ProblemLog { set: &mut ProblemSet::default(), details: None };
+//! let shaped = Shaper::default().apply(&shape, None, &mut tree, record, log)?;
+//! assert_eq!(tree.text_of(tree.get(shaped, "price")), Some("12.9"));
+//! # Ok::<(), feedmill_model::Error>(())
+//! ```
+
+mod condition;
+mod expand;
+mod field;
+mod html;
+mod names;
+mod number;
+mod problem;
+mod product;
+mod query;
+mod rule;
+mod rule_syntax;
+mod shape;
+mod shaper;
+mod tree;
+mod units;
+mod used_name;
+
+pub use expand::{Expand, OPTION_COLUMNS, ROWS, is_default_option, merge_rows};
+pub use field::Field;
+pub use html::plain_text;
+pub use names::{eq_ignore_case, fold, split_prefix};
+pub use number::{Refusal, canonical};
+pub use problem::{Detail, ProblemKind, ProblemLog, ProblemSet};
+pub use product::{Input, PRODUCT_FIELDS, ProductMap, Survey, suggestions};
+pub use shape::Shape;
+pub use shaper::Shaper;
+pub use tree::{Member, Span, TEXT, Tree, Value};
+pub use used_name::UsedName;
+
+type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

@@ -1,0 +1,198 @@
+//! Reads `dialects.txt`.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use crate::names::fold;
+
+macro_rules! roles {
+    ($($role:ident = $name:literal,)*) => {
+        /// A value that a product is built from. Its name is a key of `dialects.txt` and of a stored mapping.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Role { $($role,)* }
+
+        impl Role {
+            pub const ALL: &[Role] = &[$(Role::$role,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Role::$role => $name,)* }
+            }
+        }
+    };
+}
+
+roles! {
+    Group = "item_group_id",
+    Title = "title",
+    TitleParts = "title_parts",
+    Description = "description",
+    Link = "link",
+    Image = "image",
+    Images = "images",
+    Price = "price",
+    SalePrice = "sale_price",
+    WasPrice = "was_price",
+    DiscountAmount = "discount_amount",
+    DiscountPercent = "discount_percent",
+    Currency = "currency",
+    Availability = "availability",
+    Preorder = "preorder",
+    Quantity = "quantity",
+    Tracker = "tracker",
+    Policy = "policy",
+    Brand = "brand",
+    Gtin = "gtin",
+    Mpn = "mpn",
+    ProductType = "product_type",
+    Color = "color",
+    Size = "size",
+    Condition = "condition",
+}
+
+impl Role {
+    /// Whether a record that lacks the best source may take the next. An amount may not, since the next one is
+    /// often another amount, such as the net price.
+    pub fn has_fallbacks(self) -> bool {
+        !matches!(
+            self,
+            Role::Price | Role::SalePrice | Role::WasPrice | Role::Quantity | Role::Currency | Role::Group
+        )
+    }
+}
+
+pub struct Dialect {
+    pub name: &'static str,
+    lines: HashMap<&'static str, Vec<&'static str>>,
+    /// The roles of each plain name, folded, with its rank among that role's names.
+    ranks: HashMap<String, Vec<(Role, usize)>>,
+    /// The meaning of each value of an availability or a condition, folded.
+    meanings: HashMap<String, &'static str>,
+}
+
+/// The keys that list values, and what those mean.
+const MEANINGS: [(&str, &str); 8] = [
+    ("unknown", ""),
+    ("in_stock", "in_stock"),
+    ("out_of_stock", "out_of_stock"),
+    ("preorder_values", "preorder"),
+    ("backorder", "backorder"),
+    ("new", "new"),
+    ("used", "used"),
+    ("refurbished", "refurbished"),
+];
+
+/// The last one is the common dialect.
+static DIALECTS: LazyLock<Vec<Dialect>> = LazyLock::new(|| {
+    let mut dialects = Vec::<Dialect>::new();
+    for line in include_str!("dialects.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
+        if let Some(name) = line.strip_prefix('[') {
+            let (lines, ranks, meanings) = Default::default();
+            dialects.push(Dialect { name: name.trim_end_matches(']'), lines, ranks, meanings });
+            continue;
+        }
+        let (key, values) = line.split_once(" =").expect("a line is a key and its values");
+        let values = values.split('|').map(str::trim).filter(|value| !value.is_empty());
+        dialects.last_mut().expect("a line is in a dialect").lines.entry(key).or_default().extend(values);
+    }
+    dialects.iter_mut().for_each(Dialect::index);
+    dialects
+});
+
+/// The rank of the first common name. Those of a dialect come before it.
+const COMMON_RANK: usize = 100;
+
+impl Dialect {
+    pub fn all() -> &'static [Dialect] {
+        &DIALECTS
+    }
+
+    pub fn common() -> &'static Dialect {
+        &DIALECTS[DIALECTS.len() - 1]
+    }
+
+    pub fn named(name: &str) -> &'static Dialect {
+        DIALECTS.iter().find(|dialect| dialect.name == name).unwrap_or(Dialect::common())
+    }
+
+    fn index(&mut self) {
+        let first = if self.name == "common" { COMMON_RANK } else { 0 };
+        for role in Role::ALL {
+            let names = (first..).zip(self.lines.get(role.name()).into_iter().flatten());
+            for (rank, name) in names.filter(|(_, name)| !is_path(name)) {
+                self.ranks.entry(fold(name)).or_default().push((*role, rank));
+            }
+        }
+        for (key, meaning) in MEANINGS {
+            self.meanings
+                .extend(self.lines.get(key).into_iter().flatten().map(|value| (fold_value(value), meaning)));
+        }
+    }
+
+    pub fn list(&self, key: &str) -> &[&'static str] {
+        self.lines.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn value(&self, key: &str) -> Option<&'static str> {
+        self.list(key).first().copied()
+    }
+
+    fn takes_common(&self, role: Role) -> bool {
+        self.name != "common" && self.lines.get(role.name()).is_none_or(|names| !names.is_empty())
+    }
+
+    /// The roles that a field of this name may have, each with the name's rank.
+    pub fn roles(&self, name: &str) -> Vec<(Role, usize)> {
+        let folded = fold(name);
+        let own = self.ranks.get(&folded).map_or(&[][..], Vec::as_slice);
+        if !own.is_empty() || self.list("ignores").iter().any(|ignored| fold(ignored) == folded) {
+            return own.to_vec();
+        }
+        let common = |folded: &str| Dialect::common().ranks.get(folded).cloned().unwrap_or_default();
+        let mut roles = common(&folded);
+        // Further images are often numbered, as in `image_2`.
+        let stem = folded.trim_end_matches(|c: char| c.is_ascii_digit());
+        if let Ok(number @ ..100) = folded[stem.len()..].parse::<usize>()
+            && common(stem).iter().any(|(role, _)| matches!(role, Role::Image | Role::Images))
+        {
+            roles.push((Role::Images, 10 * COMMON_RANK + number));
+        }
+        roles.retain(|(role, _)| self.name == "common" || self.takes_common(*role));
+        roles
+    }
+
+    /// The paths that may give a role, each with its rank.
+    pub fn paths(&self, role: Role) -> impl Iterator<Item = (usize, &'static str)> {
+        let own = if self.name == "common" { &[] } else { self.list(role.name()) };
+        let common = if self.name == "common" || self.takes_common(role) {
+            Dialect::common().list(role.name())
+        } else {
+            &[]
+        };
+        let all = (0..).zip(own).chain((COMMON_RANK..).zip(common));
+        all.map(|(rank, path)| (rank, *path)).filter(|(_, path)| is_path(path))
+    }
+
+    pub fn is_own_rank(rank: usize) -> bool {
+        rank < COMMON_RANK
+    }
+
+    /// What a value of an availability or a condition means. It is empty if the value is known to mean nothing.
+    pub fn meaning(&self, folded: &str) -> Option<&'static str> {
+        self.meanings.get(folded).copied()
+    }
+}
+
+/// Whether a name in the table is a path. A column's name may have a slash between spaces.
+fn is_path(name: &str) -> bool {
+    name.contains(['/', '[']) && !name.contains(" / ")
+}
+
+/// Like `fold`, but a minus sign stays, and only the end of a URL counts, as in `https://schema.org/InStock`.
+pub fn fold_value(value: &str) -> String {
+    match value.rsplit_once('/').filter(|(start, _)| start.contains("schema.org")) {
+        Some((_, name)) => fold(name.trim_end_matches("Condition")),
+        None if value.starts_with('-') => format!("-{}", fold(value)),
+        None => fold(&value.replace(':', " ")),
+    }
+}

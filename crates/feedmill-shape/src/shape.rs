@@ -1,0 +1,210 @@
+//! Compiles a feed's rules, and reports every mistake in them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use feedmill_model::{Error, Names, Settings, ShapeName, Size};
+use serde_json::{Value as Json, json};
+use twox_hash::XxHash3_64;
+
+use crate::condition::Condition;
+use crate::expand::Expand;
+use crate::field::Field;
+use crate::names::eq_ignore_case;
+use crate::product::PRODUCT_FIELDS;
+use crate::rule::Rule;
+use crate::rule_syntax::Syntax;
+use crate::used_name::UsedName;
+
+/// Each name and each test takes a pass over a record, so their number bounds the time that a record takes.
+const MAX_PASSES: usize = 5000;
+const MAX_RULE_BYTES: usize = 1 << 20;
+
+/// The settings that reshape and filter a parsed record.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    /// The list whose items each become a record.
+    pub expand: Option<Expand>,
+    pub(crate) ignore: Vec<Field>,
+    pub(crate) numbers: Vec<Field>,
+    pub(crate) decimal: Option<char>,
+    pub(crate) lists: Vec<Field>,
+    /// Whether records get the product shape.
+    pub is_product: bool,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) filter: Condition,
+    /// Each required field, and whether it is one of the result's.
+    pub(crate) required: Vec<(Field, bool)>,
+    pub(crate) max_record_size: usize,
+    pub(crate) max_fields: usize,
+    /// The names of the source's fields that the rules use.
+    pub used_names: Vec<UsedName>,
+    /// A hash of all the rules, which is part of every stored raw hash.
+    pub fingerprint: u64,
+    /// A hash of the rules that a product mapping depends on.
+    pub mapping_rules: String,
+    /// How many times one field may be copied into a record, and how many bytes the rules may add to it.
+    pub growth: (usize, usize),
+}
+
+impl Shape {
+    /// Compiles the rules among these settings, or returns every error in them.
+    pub fn compile(settings: &Settings) -> Result<Shape, Vec<Error>> {
+        let Settings { ignore, numbers, decimal, lists, shape, fields, r#where, required, expand, .. } =
+            settings;
+        let fields_of = |names: &Option<Names>| {
+            names.iter().flat_map(|names| &names.0).map(|name| Field::new(name)).collect()
+        };
+        let narrow = |limit: u64| usize::try_from(limit).unwrap_or(usize::MAX);
+        let all =
+            json!([ignore, numbers, decimal, lists, shape, fields, r#where, required, expand]).to_string();
+        let mut errors = Vec::new();
+        let mut compiled = Shape {
+            expand: expand.as_deref().map(Expand::new),
+            ignore: fields_of(ignore),
+            numbers: fields_of(numbers),
+            decimal: decimal_separator(decimal.as_deref())
+                .map_err(|error| errors.push(error))
+                .unwrap_or_default(),
+            lists: fields_of(lists),
+            is_product: *shape == Some(ShapeName::Product),
+            max_record_size: narrow(settings.max_record_size()),
+            max_fields: narrow(settings.max_fields()),
+            fingerprint: XxHash3_64::oneshot(all.as_bytes()),
+            ..Shape::default()
+        };
+        if all.len() > MAX_RULE_BYTES {
+            let cause = format!("the rules are larger than {}", Size(MAX_RULE_BYTES as u64));
+            return Err(vec![Error::bad_setting("fields", &cause, "keep a long `map` in the app instead")]);
+        }
+        if compiled.is_product {
+            compiled.mapping_rules =
+                format!("{:016x}", XxHash3_64::oneshot(json!([ignore, fields]).to_string().as_bytes()));
+        }
+        for (setting, names) in [("ignore", ignore), ("numbers", numbers), ("lists", lists)] {
+            compiled.use_names(setting, &json!(names), fields_of(names));
+        }
+        compiled.use_names("expand", &json!(expand), expand.iter().map(|name| Field::new(name)).collect());
+        for (name, rule) in fields.iter().flatten() {
+            errors.extend(compiled.add_rule(name, &json!(rule)).err());
+        }
+        errors.extend(r#where.as_ref().and_then(|filter| compiled.set_filter(filter).err()));
+        errors.extend(compiled.set_required(required.as_ref()).err());
+        errors.extend(compiled.measure().err());
+        if errors.is_empty() { Ok(compiled) } else { Err(errors) }
+    }
+
+    /// Whether the shape or `fields` defines a field of this name, or the one that this path starts with.
+    pub fn defines(&self, name: &str) -> bool {
+        let first_step = name.split(['/', '[']).next().unwrap_or(name);
+        let product = if self.is_product { &PRODUCT_FIELDS[..] } else { &[] };
+        let mut defined = product.iter().copied().chain(self.rules.iter().map(|rule| rule.name.as_str()));
+        defined.any(|own| eq_ignore_case(own, name) || own == first_step)
+    }
+
+    /// Whether a record has fields of the rules' making only.
+    pub fn replaces_fields(&self) -> bool {
+        self.is_product || !self.rules.is_empty()
+    }
+
+    /// Whether a raw record may give no record, or several.
+    pub fn changes_count(&self) -> bool {
+        self.expand.is_some() || !self.filter.is_empty() || !self.required.is_empty()
+    }
+
+    /// Whether a record must be parsed to know its problems.
+    pub fn may_add_problems(&self) -> bool {
+        !self.numbers.is_empty() || self.replaces_fields() || self.changes_count()
+    }
+
+    /// Whether `ignore` drops this field of the record itself.
+    pub(crate) fn ignores(&self, name: &str) -> bool {
+        self.ignore.iter().any(|field| eq_ignore_case(field.name(), name))
+    }
+
+    fn use_names(&mut self, setting: &str, value: &Json, fields: Vec<Field>) {
+        if !fields.is_empty() {
+            let value = Arc::new(value.clone());
+            let used = |field| UsedName { field, setting: setting.to_owned(), value: value.clone() };
+            self.used_names.extend(fields.into_iter().map(used));
+        }
+    }
+
+    fn add_rule(&mut self, name: &str, value: &Json) -> Result<(), Error> {
+        if name.trim().is_empty() {
+            return Err(Error::bad_setting(
+                "fields",
+                "a name is empty",
+                "name a field, or leave the setting out",
+            ));
+        }
+        let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let place =
+            format!("fields.{}", if is_bare { name.to_owned() } else { Json::from(name).to_string() });
+        let rule = Rule::compile(name, &Syntax { value, place: place.clone() })?;
+        self.use_names(
+            &place,
+            value,
+            rule.inputs().into_iter().chain(rule.when().source_fields()).cloned().collect(),
+        );
+        self.rules.push(rule);
+        Ok(())
+    }
+
+    fn set_filter(&mut self, value: &Json) -> Result<(), Error> {
+        self.filter =
+            Condition::compile(&Syntax { value, place: "where".to_owned() }, &|name| self.defines(name))?;
+        self.use_names("where", value, self.filter.source_fields().cloned().collect());
+        Ok(())
+    }
+
+    fn set_required(&mut self, names: Option<&Names>) -> Result<(), Error> {
+        let default = if self.is_product { vec!["title".to_owned(), "price".to_owned()] } else { Vec::new() };
+        let names = names.map_or(&default, |names| &names.0);
+        if names.iter().any(|name| name.trim().is_empty()) {
+            return Err(Error::bad_setting(
+                "required",
+                "a name is empty",
+                "name a field, or write [] for none",
+            ));
+        }
+        self.required = names.iter().map(|name| (Field::new(name), self.defines(name.trim()))).collect();
+        let of_source =
+            self.required.iter().filter(|(_, is_of_result)| !is_of_result).map(|(field, _)| field.clone());
+        self.use_names("required", &json!(names), of_source.collect());
+        Ok(())
+    }
+
+    fn measure(&mut self) -> Result<(), Error> {
+        let mut uses = HashMap::<&str, usize>::new();
+        self.rules
+            .iter()
+            .flat_map(Rule::inputs)
+            .for_each(|field| *uses.entry(field.name()).or_default() += 1);
+        let copies = uses.values().max().unwrap_or(&0) + usize::from(self.is_product);
+        let tests: usize = self.rules.iter().map(|rule| rule.when().size()).sum();
+        let passes =
+            self.used_names.len() + self.rules.len() + tests + self.filter.size() + self.required.len();
+        let constant = self.rules.iter().map(Rule::constant_bytes).sum::<usize>()
+            + if self.is_product { 200 } else { 0 };
+        self.growth = (copies.max(1), constant);
+        if passes <= MAX_PASSES {
+            return Ok(());
+        }
+        let cause = format!("the rules have more than {MAX_PASSES} names and tests");
+        Err(Error::bad_setting("fields", &cause, "a list of values, or a `map`, counts as one"))
+    }
+}
+
+fn decimal_separator(typed: Option<&str>) -> Result<Option<char>, Error> {
+    match typed {
+        None => Ok(None),
+        Some(".") => Ok(Some('.')),
+        Some(",") => Ok(Some(',')),
+        Some(text) => Err(Error::bad_setting(
+            "decimal",
+            &format!("{text:?} is no decimal separator"),
+            "use \".\" or \",\"",
+        )),
+    }
+}

@@ -1,0 +1,42 @@
+//! The names of a source's fields that a feed's settings use.
+
+use feedmill_model::setting_hint;
+use serde_json::Value as Json;
+
+use crate::field::Field;
+
+/// A name of a source's field, and the setting that has it.
+#[derive(Clone, Debug)]
+pub struct UsedName {
+    /// The field.
+    pub field: Field,
+    /// The setting's name, such as `ignore` or `fields.price`.
+    pub setting: String,
+    pub(crate) value: std::sync::Arc<Json>,
+}
+
+impl UsedName {
+    /// The setting as it would be with another name in place of this one, for a hint.
+    pub fn corrected(&self, name: &str) -> String {
+        let is_condition = self.setting == "where";
+        setting_hint(&self.setting, renamed(&self.value, self.field.name(), name, is_condition))
+    }
+}
+
+/// A condition has its names as keys, and any other setting has them as values.
+fn renamed(value: &Json, from: &str, to: &str, is_condition: bool) -> Json {
+    let step = |(step, value): (&String, &Json)| match (&**step, value) {
+        _ if is_condition => (if step.trim() == from { to.to_owned() } else { step.clone() }, value.clone()),
+        ("from" | "when", _) => (step.clone(), renamed(value, from, to, step == "when")),
+        ("template", Json::String(text)) => {
+            (step.clone(), text.replace(&format!("{{{from}}}"), &format!("{{{to}}}")).into())
+        }
+        _ => (step.clone(), value.clone()),
+    };
+    match value {
+        Json::String(text) if text.trim() == from => to.into(),
+        Json::Array(items) => items.iter().map(|item| renamed(item, from, to, is_condition)).collect(),
+        Json::Object(steps) => Json::Object(steps.iter().map(step).collect()),
+        other => other.clone(),
+    }
+}
