@@ -56,7 +56,8 @@ async fn open(location: &Location) -> Result<Store> {
         Some(meta) => meta,
         None => {
             let mut db = pools.begin(TransactionMode::DurableWrite).await?;
-            let insert = sql("INSERT INTO meta VALUES (1, ?, ?, '{}', NULL, 0, 0, 0) ON CONFLICT DO NOTHING");
+            let insert =
+                sql("INSERT INTO meta VALUES (1, ?, ?, '{}', NULL, 0, 0, 0, '{}') ON CONFLICT DO NOTHING");
             db.run(insert.bind(format!("{:016x}", random() as u64)).bind(random() as u64)).await?;
             let meta = db.one(select()).await?;
             db.commit().await?;
