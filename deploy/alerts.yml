@@ -61,7 +61,19 @@ groups:
         for: 2h
         labels: { severity: warning }
         annotations:
-          summary: "Feeds with removals to review: {{ $value }}"
+          summary: "Feeds with removals or a scan to review: {{ $value }}"
+
+      - alert: FeedmillScansHeld
+        expr: sum without (instance, pod) (increase(feedmill_guard_findings_total[2h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A {{ $labels.on }} guard holds a scan, so that feed's changes are not sent"
+
+      - alert: FeedmillFeedsStale
+        expr: max without (instance, pod) (feedmill_feeds_stale) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Feeds in which no record has changed for stale_after: {{ $value }}"
 
       - alert: FeedmillLocalFailures
         expr: increase(feedmill_scan_failures_total{code=~"spool|corrupt_state|database|internal"}[30m]) > 0

@@ -119,6 +119,8 @@ IGNORING = SCAN + " --ignore updated_at"
 RESCAN_IGNORING = Tool("feedmill", IGNORING + " {new}", check_feedmill, prepare=IGNORING + " {old}")
 SHAPING = SCAN + ' --shape product --where {{"price":{{"gte":5}}}}'
 SHAPED_RESCAN = Tool("feedmill", SHAPING + " {new}", check_shaped, prepare=SHAPING + " {old}")
+UNGUARDED = SHAPING + " --guards []"
+UNGUARDED_RESCAN = Tool("unguarded", UNGUARDED + " {new}", check_shaped, prepare=UNGUARDED + " {old}")
 SHAPED_FIRST_SCAN = Tool("feedmill", SHAPING + " {new}", check_shaped_first_scan)
 QUICK_XML = Tool("quick-xml", "{root}/target/dist/bare-pass xml {new}", check_count)
 INFLATE = Tool("inflate", "{root}/target/dist/bare-pass gzip {new}", check_size)

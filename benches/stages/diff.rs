@@ -87,7 +87,8 @@ pub fn scan(criterion: &mut Criterion) {
             (first.unwrap().head.unwrap(), blocks, new.to_vec())
         };
         let rescan = |(head, mut blocks, new): (Vec<u8>, ScratchBlocks, Vec<u8>)| {
-            let (previous, mut count) = (Previous { head: &head, scanned_at: cx.now }, Count::default());
+            let (previous, mut count) =
+                (Previous { head: &head, scanned_at: cx.now, guards: Default::default() }, Count::default());
             feedmill_diff::scan(cx, &read, new.into(), Some(previous), true, &mut blocks, &mut count)
                 .unwrap();
             assert_eq!(count.changes, changes);

@@ -11,6 +11,9 @@ use rayon::ThreadPool;
 
 use crate::{Budget, Result};
 
+/// The removal guard never holds fewer removals than this, unless they would empty the feed.
+const MIN_HELD: usize = 10;
+
 /// The settings that decide what a comparison sends.
 #[derive(Clone, Copy, Debug)]
 pub struct CompareSpec {
@@ -22,6 +25,8 @@ pub struct CompareSpec {
     pub baseline: bool,
     /// Whether a change of `key` or `record` starts the feed afresh instead of failing the scan.
     pub rekey: bool,
+    /// Whether the report lists every problem up to a limit, and not only examples.
+    pub lists_problems: bool,
 }
 
 impl CompareSpec {
@@ -32,7 +37,13 @@ impl CompareSpec {
             hold_for: settings.hold_for(),
             baseline: settings.baseline == Some(true),
             rekey: settings.rekey == Some(true),
+            lists_problems: false,
         }
+    }
+
+    /// Whether the removal guard objects to removing `removals` of `stored` records.
+    pub(crate) fn is_too_many(&self, removals: usize, stored: usize) -> bool {
+        removals >= MIN_HELD && removals as f64 * 100.0 > self.max_removed.percent * stored as f64
     }
 }
 

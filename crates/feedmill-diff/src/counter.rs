@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use feedmill_model::{Code, Error, Identity, MAX_PROBLEMS, Problem, Problems, Stats};
-use feedmill_read::{Chunk, Parser, ProblemKind, ProblemSet, StreamSummary, excerpt, key_hint};
+use feedmill_read::{Chunk, Detail, Parser, ProblemKind, ProblemSet, StreamSummary, excerpt, key_hint};
 
 use crate::Result;
+use crate::problem_list::ProblemList;
 
 /// How many problems of one code are looked at in search of examples with different values.
 const MAX_EXAMINED: u64 = 500;
@@ -26,6 +27,8 @@ pub struct RecordCounter {
     problems: BTreeMap<String, (u64, Vec<Problem>)>,
     /// Whether any record was recognised by its raw bytes, and so was not parsed.
     pub has_recognised: bool,
+    /// Every problem up to a limit, if that is wanted.
+    pub list: Option<ProblemList>,
 }
 
 impl RecordCounter {
@@ -46,20 +49,24 @@ impl RecordCounter {
     }
 
     fn admit_with_problems(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {
+        let (raw, mut explained) = (chunk.raw(index), None);
         for (kind, code, message) in problems.describe() {
-            self.note(code, 1, || {
-                let details = Parser::explain(&chunk.options, chunk.raw(index), key);
-                let (problem, detail) = (
-                    in_record(code, message, chunk, index, key),
-                    details.into_iter().find(|it| it.kind == kind),
-                );
-                let Some(detail) = detail else { return problem };
-                Problem {
-                    field: Some(detail.field),
-                    value: detail.value.as_deref().map(shown_key),
-                    hint: detail.hint,
-                    ..problem
+            let may_list =
+                self.list.as_mut().is_some_and(|list| list.has_room() && list.may_explain(raw.len()));
+            self.note(code, 1, |is_example| {
+                let problem = in_record(code, message, chunk, index, key);
+                if !is_example && !may_list {
+                    return vec![problem];
                 }
+                let details = explained.get_or_insert_with(|| Parser::explain(&chunk.options, raw, key));
+                let in_field = |detail: &Detail| Problem {
+                    field: Some(detail.field.clone()),
+                    value: detail.value.as_deref().map(shown_key),
+                    hint: detail.hint.clone(),
+                    ..problem.clone()
+                };
+                let in_fields: Vec<_> = details.iter().filter(|it| it.kind == kind).map(in_field).collect();
+                if in_fields.is_empty() { vec![problem] } else { in_fields }
             });
         }
         if problems.drops_record() && !problems.rejects_record() {
@@ -75,8 +82,8 @@ impl RecordCounter {
         self.stats.skipped += u64::from(key.is_empty() || problems.rejects_record());
         if key.is_empty() {
             self.keyless += 1;
-            self.note("missing_key", 1, || {
-                in_record("missing_key", "the record has no key, and was skipped", chunk, index, key)
+            self.note("missing_key", 1, |_| {
+                [in_record("missing_key", "the record has no key, and was skipped", chunk, index, key)]
             });
             return false;
         }
@@ -86,22 +93,33 @@ impl RecordCounter {
     pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
         self.stats.duplicates += 1;
         let message = "an earlier record has this key, and wins";
-        self.note("duplicate_key", 1, || in_record("duplicate_key", message, chunk, index, key));
+        self.note("duplicate_key", 1, |_| [in_record("duplicate_key", message, chunk, index, key)]);
     }
 
-    /// `example` is called only for the first few problems of each code.
-    fn note(&mut self, code: &str, times: u64, example: impl FnOnce() -> Problem) {
+    /// Counts a problem. `describe` gives it once for each field that has it, and is called only while there is room
+    /// for that. It is told whether the result may become an example.
+    fn note<P: IntoIterator<Item = Problem>>(
+        &mut self,
+        code: &str,
+        times: u64,
+        describe: impl FnOnce(bool) -> P,
+    ) {
         let (count, samples) = match self.problems.get_mut(code) {
             Some(known) => known,
             None => self.problems.entry(code.to_owned()).or_default(),
         };
         *count += times;
-        if samples.len() < MAX_PROBLEMS && *count <= times + MAX_EXAMINED {
-            let example = example();
+        let is_example = samples.len() < MAX_PROBLEMS && *count <= times + MAX_EXAMINED;
+        if !is_example && !self.list.as_ref().is_some_and(ProblemList::has_room) {
+            return;
+        }
+        for problem in describe(is_example) {
+            self.list.iter_mut().for_each(|list| list.push(&problem));
             let is_same_value =
-                |other: &Problem| (&other.field, &other.value) == (&example.field, &example.value);
-            if example.value.is_none() || !samples.iter().any(is_same_value) {
-                samples.push(example);
+                |other: &Problem| (&other.field, &other.value) == (&problem.field, &problem.value);
+            let is_new = problem.value.is_none() || !samples.iter().any(is_same_value);
+            if is_example && is_new && samples.len() < MAX_PROBLEMS {
+                samples.push(problem);
             }
         }
     }
@@ -120,23 +138,25 @@ impl RecordCounter {
         Err(Error::new(Code::KeyMissing, message.trim_end()).at(format!("line {line}")).hint(hint))
     }
 
-    pub fn finish(mut self, summary: &StreamSummary) -> (Stats, Problems) {
+    pub fn finish(&mut self, summary: &StreamSummary) -> (Stats, Problems) {
         if summary.replaced > 0 {
             let message = "bytes that the encoding does not allow were replaced with U+FFFD";
-            self.note("bad_bytes", summary.replaced, || Problem::new("bad_bytes", message));
+            self.note("bad_bytes", summary.replaced, |_| [Problem::new("bad_bytes", message)]);
         }
         if summary.has_stray_output {
             let message = "text before or after the document was passed over";
-            self.note("stray_output", 1, || Problem::new("stray_output", message));
+            self.note("stray_output", 1, |_| [Problem::new("stray_output", message)]);
         }
         let unknown_fields = if self.has_recognised { &[][..] } else { &summary.unknown_fields };
         for problem in summary.problems.iter().chain(unknown_fields) {
-            self.note(&problem.code, 1, || problem.clone());
+            self.note(&problem.code, 1, |_| [problem.clone()]);
         }
         let counts = self.problems.iter().map(|(code, (count, _))| (code.clone(), *count)).collect();
         // The samples take one example of each code in turn, so that a common problem cannot hide a rare
         // one.
-        let turns = self.problems.into_values().flat_map(|(_, samples)| samples.into_iter().enumerate());
+        let turns = std::mem::take(&mut self.problems)
+            .into_values()
+            .flat_map(|(_, samples)| samples.into_iter().enumerate());
         let mut turns: Vec<_> = turns.collect();
         turns.sort_by_key(|(turn, _)| *turn);
         let mut samples: Vec<_> = turns.into_iter().take(MAX_PROBLEMS).map(|(_, problem)| problem).collect();

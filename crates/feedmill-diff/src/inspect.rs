@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use feedmill_model::{Error, Identity, Mapping, Names, Problems, Settings, Stats};
+use feedmill_model::{Error, GuardFinding, Identity, Mapping, Names, Problems, ScanHold, Settings, Stats};
 use feedmill_read::{Finding, OpenOptions, ReadSpec, excerpt};
 use feedmill_spool::Part;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use crate::context::open_options;
 use crate::json::RawFields;
 use crate::meter::Meter;
 use crate::snapshot::Snapshot;
-use crate::{Change, ChangeWriter, Context, Result, ScratchBlocks, scan};
+use crate::{Change, ChangeWriter, Context, Report, Result, ScratchBlocks, scan};
 
 const SAMPLES: usize = 3;
 const MAX_FIELDS: usize = 2000;
@@ -50,11 +50,40 @@ pub struct Inspection {
     pub problems: Problems,
     /// The first few records, each with its key and, in a news feed, its `entry`.
     pub samples: Vec<Value>,
+    /// What a news feed says about itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub info: Option<Value>,
+    /// What a scan with these settings would do, if the feed has a snapshot. The caller fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
     /// The identity that a scan would store, in the form of settings.
     pub settings: Settings,
     /// The error that a scan would fail with.
     #[serde(rename = "failure")]
     pub error: Option<Error>,
+}
+
+/// What a scan would do to a stored feed.
+#[derive(Debug, Serialize)]
+pub struct Effect {
+    /// How many records it would add.
+    pub added: u64,
+    /// How many it would update.
+    pub updated: u64,
+    /// How many it would remove.
+    pub removed: u64,
+    /// How many removals the removal guard would hold.
+    pub held: u64,
+    /// The findings for which guards would hold the whole scan.
+    pub findings: Vec<GuardFinding>,
+}
+
+impl From<&Report> for Effect {
+    fn from(report: &Report) -> Effect {
+        let Stats { added, updated, removed, held, .. } = report.stats;
+        let findings = report.verdict.hold().map(ScanHold::plain_findings).unwrap_or_default();
+        Effect { added, updated, removed, held, findings }
+    }
 }
 
 impl Inspection {
@@ -95,7 +124,7 @@ fn read_feed(
         &mut *stream,
         Snapshot::new(cx.seed, &mut blocks),
         None,
-        Some(inspector),
+        Some(&mut scan::Emitter::new(inspector, None)),
     );
     // The encoding and the identity are reported even if reading the records failed.
     let inspection = &mut inspector.inspection;
@@ -111,9 +140,10 @@ fn read_feed(
         group_rows: identity.group_rows.then_some(true),
         ..Settings::default()
     };
-    let (_, matcher) = applied?;
+    let (_, mut matcher) = applied?;
     let summary = stream.finish();
     let (stats, problems) = matcher.counter.finish(&summary);
+    inspection.info = summary.info.map(|info| info.fields.into());
     if summary.mapping.is_some() {
         (inspection.mapping, inspection.source_fields) = (summary.mapping, summary.source_fields);
     }

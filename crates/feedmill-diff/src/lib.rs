@@ -2,7 +2,7 @@
 //!
 //! [`scan`] compares a downloaded feed with the snapshot in [`Blocks`] and writes the next snapshot.
 //! [`diff`] compares two feeds and stores nothing. Both pass each [`Change`] to a [`ChangeWriter`] and
-//! return a [`Report`]. [`approve`], [`resync`] and [`export`] work on a snapshot alone.
+//! return a [`Report`]. [`approve`], [`reject`], [`resync`] and [`export`] work on a snapshot alone.
 //!
 //! These functions block, so call them outside an async runtime. The calling thread reads the feed and
 //! uses the blocks and the writer, while the [`Context`]'s pool does any heavy parsing.
@@ -39,12 +39,14 @@ mod change;
 mod context;
 mod counter;
 mod diff;
+mod guards;
 mod inspect;
 mod json;
 mod matcher;
 mod meter;
 mod pipeline;
 mod previous;
+mod problem_list;
 mod replay;
 mod report;
 mod result;
@@ -58,9 +60,9 @@ pub use change::{Change, ChangeWriter, Op};
 pub use context::{CompareProgress, CompareSpec, Context};
 pub use diff::diff;
 pub use feedmill_read::{CHUNK_SIZE, Finding, READER_VERSION, ReadSpec, likely_text_bytes};
-pub use inspect::{FieldFill, Inspection, inspect};
+pub use inspect::{Effect, FieldFill, Inspection, inspect};
 pub use json::fields;
-pub use replay::{Only, approve, export, resync};
+pub use replay::{Only, approve, export, reject, resync};
 pub use report::Report;
 use result::Result;
-pub use scan::{Previous, scan};
+pub use scan::{Guarding, Previous, scan};

@@ -156,10 +156,10 @@ impl Presence {
         }
     }
 
-    pub fn mark_dropped(&mut self, slot: Slot) {
-        if let Some(state @ KeyState::Absent) = self.states.get_mut(slot as usize) {
-            *state = KeyState::Dropped;
-        }
+    /// Notes that a dropped record has the slot's key. Returns false if any earlier record has had it.
+    pub fn mark_dropped(&mut self, slot: Slot) -> bool {
+        let state = self.states.get_mut(slot as usize).filter(|state| **state == KeyState::Absent);
+        state.map(|state| *state = KeyState::Dropped).is_some()
     }
 
     pub fn is_dropped(&self, slot: Slot) -> bool {

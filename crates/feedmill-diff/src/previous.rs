@@ -5,11 +5,23 @@ use crate::json::{RawField, RawFields, value_length};
 /// Appends an object with the old value of each field that differs, or `null` if the field is new.
 /// Appends nothing and returns false if the records differ at most in the order of their fields.
 pub fn write_previous(old: &[u8], new: &[u8], out: &mut Vec<u8>) -> bool {
+    write_previous_watched(old, new, out, |_, _, _| ())
+}
+
+/// The same, and it passes `watch` the name, the old value and the new value of each of those fields.
+#[inline]
+pub fn write_previous_watched(
+    old: &[u8],
+    new: &[u8],
+    out: &mut Vec<u8>,
+    mut watch: impl FnMut(&[u8], &[u8], &[u8]),
+) -> bool {
     if old == new {
         return false;
     }
     let mut separator = b'{';
-    for_each_difference(old, new, &mut |name, value| {
+    for_each_difference(old, new, &mut |name, value, after| {
+        watch(name, value, after);
         out.push(std::mem::replace(&mut separator, b','));
         out.extend_from_slice(name);
         out.push(b':');
@@ -22,8 +34,11 @@ pub fn write_previous(old: &[u8], new: &[u8], out: &mut Vec<u8>) -> bool {
     true
 }
 
-/// Calls `differs` with the name and old value of each field that changed.
-fn for_each_difference(old: &[u8], new: &[u8], differs: &mut dyn FnMut(&[u8], &[u8])) {
+/// Takes the name, the old value and the new value of a field.
+type Differs<'a> = &'a mut dyn FnMut(&[u8], &[u8], &[u8]);
+
+/// Calls `differs` for each field that changed.
+fn for_each_difference(old: &[u8], new: &[u8], differs: Differs) {
     let (mut old, mut new) = (RawFields::new(old), RawFields::new(new));
     // Nearly always the fields come in the same order, and most are the same bytes.
     while let Some((name, value)) = RawFields(new.0).next() {
@@ -33,7 +48,7 @@ fn for_each_difference(old: &[u8], new: &[u8], differs: &mut dyn FnMut(&[u8], &[
         } else if old.0.starts_with(name) {
             let (_, before) = old.next().unwrap_or_default();
             if !is_same(before, value) {
-                differs(name, before);
+                differs(name, before, value);
             }
         } else {
             break;
@@ -48,13 +63,15 @@ fn for_each_difference(old: &[u8], new: &[u8], differs: &mut dyn FnMut(&[u8], &[
                 let ((_, before), is_present) = &mut rest[index];
                 *is_present = true;
                 if !is_same(before, value) {
-                    differs(name, before);
+                    differs(name, before, value);
                 }
             }
-            Err(_) => differs(name, b"null"),
+            Err(_) => differs(name, b"null", value),
         }
     }
-    rest.iter().filter(|(_, is_present)| !is_present).for_each(|((name, before), _)| differs(name, before));
+    rest.iter()
+        .filter(|(_, is_present)| !is_present)
+        .for_each(|((name, before), _)| differs(name, before, b"null"));
 }
 
 fn is_same(a: &[u8], b: &[u8]) -> bool {
@@ -65,7 +82,7 @@ fn is_same(a: &[u8], b: &[u8]) -> bool {
     match (a[0], b[0]) {
         (b'{', b'{') => {
             let mut is_same = true;
-            for_each_difference(a, b, &mut |_, _| is_same = false);
+            for_each_difference(a, b, &mut |_, _, _| is_same = false);
             is_same
         }
         (b'[', b'[') => {

@@ -1,4 +1,4 @@
-//! The operations that read a snapshot and need no feed: `approve`, `resync` and `export`.
+//! The operations that read a snapshot and need no feed: `approve`, `reject`, `resync` and `export`.
 
 use feedmill_model::{Reason, Stats};
 
@@ -23,6 +23,16 @@ pub fn approve(
     let slots: Vec<_> = held(&snapshot).filter(is_approved).collect();
     let mut report = Report::new(Reason::Scan, Stats::default());
     remove(cx, &mut snapshot, &slots, changes, &mut report)?;
+    snapshot.save(&mut report)?;
+    Ok(report)
+}
+
+/// Stops time from releasing the removals that were held at `version`.
+pub fn reject(cx: &Context, head: &[u8], version: i64, blocks: &mut dyn Blocks) -> Result<Report> {
+    let mut snapshot = load_charged(cx, head, blocks)?;
+    snapshot.head.clocks.iter_mut().for_each(|clock| clock.is_rejected |= clock.version <= version);
+    let mut report = Report::new(Reason::Scan, Stats::default());
+    report_hold(cx, &mut snapshot, &mut report);
     snapshot.save(&mut report)?;
     Ok(report)
 }
@@ -55,12 +65,14 @@ fn load_charged<'a>(cx: &Context, head: &[u8], blocks: &'a mut dyn Blocks) -> Re
 }
 
 /// Which records an export includes.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Only {
     /// Every record in the snapshot.
     All,
     /// The records whose removal is being held.
     Held,
+    /// The record with this key.
+    Key(String),
 }
 
 /// Writes the snapshot's records as changes without an operation. The order is the same with any `limit`, so
@@ -77,6 +89,10 @@ pub fn export(
     let slots = match only {
         Only::All => snapshot.index.live().map(|(slot, _)| slot).collect(),
         Only::Held => held(&snapshot).collect(),
+        Only::Key(key) => {
+            let index = &snapshot.index;
+            index.live().map(|(slot, _)| slot).filter(|slot| index.keys.get(*slot) == key).collect()
+        }
     };
     write_all(&mut snapshot, slots, limit, |key, body| records.write(Change::exported(key, body))).map(drop)
 }

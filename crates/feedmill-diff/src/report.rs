@@ -1,6 +1,6 @@
 //! The result of a comparison.
 
-use feedmill_model::{Hold, Identity, Problems, Reason, Stats};
+use feedmill_model::{Hold, Identity, Problem, Problems, Reason, Stats, Verdict};
 use serde_json::Value;
 
 /// What a comparison found, and what the caller must store to commit it.
@@ -20,6 +20,11 @@ pub struct Report {
     pub stats: Stats,
     /// What was repaired or skipped, with a few examples.
     pub problems: Problems,
+    /// Every problem up to a limit, if the comparison was asked to list them.
+    pub problem_list: Vec<Problem>,
+    /// What the guards decided. If they hold the scan, its changes and its blocks must be discarded, and `stats`
+    /// counts what would have been sent.
+    pub verdict: Verdict,
     /// The removals that are still held, if there are any.
     pub hold: Option<Hold>,
     /// How many removals this comparison began to hold.
@@ -42,6 +47,8 @@ impl Report {
             identity: None,
             stats,
             problems: Problems::default(),
+            problem_list: Vec::new(),
+            verdict: Verdict::Passed,
             hold: None,
             newly_held: 0,
             released: 0,

@@ -56,12 +56,37 @@ fn check_meta(settings: &Settings) -> Result<(), Error> {
 
 /// A hash of every setting that can change the records of a scan. It is stored, so its inputs must stay stable.
 pub(crate) fn fingerprint(settings: &Settings) -> u64 {
-    let mut deciding =
-        Settings { id: None, profile: None, every: None, max_every: None, meta: None, ..settings.clone() };
+    let (id, profile, every, max_every, stale_after, meta) = Default::default();
+    let mut deciding = Settings { id, profile, every, max_every, stale_after, meta, ..settings.clone() };
     // What decides is a variable's value, and not how the setting refers to it.
     deciding.visit_secrets(|_, mut value| value.set_template(""));
     let json = serde_json::to_vec(&deciding).expect("settings have only text keys");
     XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json)
+}
+
+/// A hash of the reader version and the settings that decide how a body becomes records. It is stored too.
+pub(crate) fn reading_fingerprint(settings: &Settings) -> u32 {
+    let Settings { format, record, sheet, key, mode, encoding, delimiter, quote, skip_rows, columns, .. } =
+        settings;
+    let Settings { expand, expand_key, shape, fields, r#where, required, ignore, lists, numbers, .. } =
+        settings;
+    let layout = (
+        format,
+        record,
+        sheet,
+        key,
+        mode,
+        encoding,
+        delimiter,
+        quote,
+        skip_rows,
+        columns,
+        settings.group_rows,
+    );
+    let rules =
+        (expand, expand_key, shape, fields, r#where, required, ignore, lists, numbers, &settings.decimal);
+    let json = serde_json::to_vec(&(layout, rules)).expect("settings have only text keys");
+    XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json) as u32
 }
 
 #[cfg(test)]

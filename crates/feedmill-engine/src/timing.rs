@@ -25,7 +25,9 @@ const SCANS_PER_QUIET_PERIOD: u32 = 8;
 /// `max_every`.
 pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
     let every = interval(feed)?;
-    let quiet = started.since(feed.state.changed_at.unwrap_or(started));
+    // A feed whose scans are held is not quiet, and its recovery should be seen soon.
+    let quiet =
+        started.since(feed.state.changed_at.filter(|_| feed.state.scan_hold.is_none()).unwrap_or(started));
     let relaxed =
         feed.settings.max_every.map(|most| relax(every, most.0, quiet)).filter(|relaxed| *relaxed > every);
     feed.state.relaxed = relaxed.map(Span);

@@ -85,7 +85,7 @@ impl<'a> HttpDownload<'a> {
     async fn follow(&self, url: &mut Url) -> Result<Download, FetchError> {
         let spooler = &self.transport.spooler;
         let (mut moved_to, mut all_permanent) = (None, true);
-        let (mut redirects, mut room) = (0, None);
+        let (mut redirects, mut room, mut last_status) = (0, None, 0);
         while redirects <= MAX_REDIRECTS {
             let issuer = issuer(url, spooler.seed);
             let sent = Some(self.request.validators).filter(|stored| stored.apply_to(issuer, redirects > 0));
@@ -115,7 +115,9 @@ impl<'a> HttpDownload<'a> {
                     });
                 }
                 Ok(ReplyKind::Redirect { permanent }) => {
-                    *url = location(url, response.headers())?;
+                    last_status = response.status().as_u16();
+                    *url =
+                        location(url, response.headers()).map_err(|error| error.with_status(last_status))?;
                     redirects += 1;
                     all_permanent &= permanent;
                     if all_permanent {
@@ -134,7 +136,9 @@ impl<'a> HttpDownload<'a> {
                 }
             }
         }
-        Err(bad_redirect(format!("the server still redirects after {MAX_REDIRECTS} hops")).into())
+        Err(bad_redirect(format!("the server still redirects after {MAX_REDIRECTS} hops"))
+            .with_status(last_status)
+            .into())
     }
 
     async fn send(

@@ -40,12 +40,13 @@ pub fn classify(status: StatusCode, headers: &HeaderMap) -> Result<ReplyKind, Fe
     let name = status.canonical_reason().map(|name| format!(" {name}")).unwrap_or_default();
     let part = if code == Code::Truncated { " with only a part of the feed" } else { "" };
     let error = Error::new(code, format!("the server answered {}{name}{part}", status.as_u16())).hint(hint);
-    Err(FetchError { error, retry_after: retry_after(headers) })
+    Err(FetchError { error: error.with_status(status.as_u16()), retry_after: retry_after(headers) })
 }
 
 pub fn unexpected_304() -> Error {
     Error::new(Code::Unexpected304, "the server answered 304 Not Modified to a request for the whole feed")
         .hint("the server or a cache before it is at fault: tell the feed's owner")
+        .with_status(StatusCode::NOT_MODIFIED.as_u16())
 }
 
 /// Whether `Content-Range` admits that the body is less than the whole.

@@ -2,19 +2,22 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Code, Error, Settings, Span, closest};
+use crate::{Code, Error, Patch, Settings, Span, closest};
 
 /// `request` is echoed in messages, which have a size limit.
 const MAX_REQUEST_BYTES: usize = 1024;
 
 /// Each `op`, with the fields it takes beside `op` and `request`.
-const OPS: [(&str, &[&str]); 8] = [
+const OPS: [(&str, &[&str]); 11] = [
     ("put", &["feed"]),
+    ("patch", &["feed", "set"]),
+    ("inspect", &["feed"]),
     ("remove", &["feed"]),
     ("pause", &["feed"]),
     ("resume", &["feed"]),
     ("scan", &["feed"]),
     ("approve", &["feed", "version"]),
+    ("reject", &["feed", "version"]),
     ("resync", &["feed"]),
     ("window", &["id", "feeds", "deadline"]),
 ];
@@ -35,6 +38,10 @@ pub struct Command {
 pub enum Action {
     /// Adds a feed, or replaces its settings.
     Put(Box<Settings>),
+    /// Changes some settings of the feed with this id.
+    Patch(String, Patch),
+    /// Reads a feed with these settings, and stores nothing. Without a `url`, they patch those of a known feed.
+    Inspect(Patch),
     /// Acts on the feed with this id.
     On(String, Verb),
     /// Scans many feeds once, and reports their totals.
@@ -59,8 +66,10 @@ pub enum Verb {
     Resume,
     /// Scans the feed now.
     Scan,
-    /// Sends the held removals. With a version, it sends only those that were held by then.
+    /// Sends the held removals, and lets a held scan through. With a version, it covers only what was held by then.
     Approve(Option<i64>),
+    /// Stops time from releasing what is held, or what was by this version.
+    Reject(Option<i64>),
     /// Sends the whole snapshot again.
     Resync,
 }
@@ -84,11 +93,31 @@ impl Command {
     }
 }
 
+impl Action {
+    /// The command's `op`.
+    pub fn op(&self) -> &'static str {
+        match self {
+            Action::Put(_) => "put",
+            Action::Patch(..) => "patch",
+            Action::Inspect(_) => "inspect",
+            Action::On(_, Verb::Remove) => "remove",
+            Action::On(_, Verb::Pause) => "pause",
+            Action::On(_, Verb::Resume) => "resume",
+            Action::On(_, Verb::Scan) => "scan",
+            Action::On(_, Verb::Approve(_)) => "approve",
+            Action::On(_, Verb::Reject(_)) => "reject",
+            Action::On(_, Verb::Resync) => "resync",
+            Action::Window { .. } => "window",
+        }
+    }
+}
+
 impl From<Action> for Command {
     fn from(action: Action) -> Command {
         let feed = match &action {
             Action::Put(settings) => settings.id.clone(),
-            Action::On(feed, _) => Some(feed.clone()),
+            Action::Inspect(settings) => settings.0.get("id").and_then(|id| name("id", id).ok()),
+            Action::On(feed, _) | Action::Patch(feed, _) => Some(feed.clone()),
             Action::Window { .. } => None,
         };
         Command { action: Ok(action), request: None, feed }
@@ -104,8 +133,22 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
         return Err(unknown("field", field, known));
     }
     let required = |field: &str| fields.get(field).ok_or_else(|| bad(format!("`{op}` needs `{field}`")));
+    let object = |field: &str| {
+        let object = required(field)?.as_object().cloned();
+        object.ok_or_else(|| bad(format!("`{op}` needs an object of settings as `{field}`")))
+    };
+    let version = || {
+        let number = |value: &Value| value.as_i64().ok_or_else(|| bad("`version` must be an integer"));
+        fields.get("version").map(number).transpose()
+    };
     let verb = match op {
-        "put" => return settings(required("feed")?).map(|settings| Action::Put(Box::new(settings))),
+        "put" => {
+            let settings = object("feed")?;
+            name("feed.id", settings.get("id").unwrap_or(&Value::Null))?;
+            return Ok(Action::Put(Box::new(Settings::parse(settings)?)));
+        }
+        "patch" => return Ok(Action::Patch(name("feed", required("feed")?)?, Patch(object("set")?))),
+        "inspect" => return Ok(Action::Inspect(Patch(object("feed")?))),
         "window" => {
             let feeds = fields.get("feeds").map(|feeds| {
                 let feeds = feeds.as_array().ok_or_else(|| bad("`feeds` must be a list of feed ids"))?;
@@ -124,18 +167,10 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
         "resume" => Verb::Resume,
         "scan" => Verb::Scan,
         "resync" => Verb::Resync,
-        _ => {
-            let version = |value: &Value| value.as_i64().ok_or_else(|| bad("`version` must be an integer"));
-            Verb::Approve(fields.get("version").map(version).transpose()?)
-        }
+        "reject" => Verb::Reject(version()?),
+        _ => Verb::Approve(version()?),
     };
     Ok(Action::On(name("feed", required("feed")?)?, verb))
-}
-
-fn settings(feed: &Value) -> Result<Settings, Error> {
-    let feed = feed.as_object().ok_or_else(|| bad("`put` needs an object of settings as `feed`"))?;
-    name("feed.id", feed.get("id").unwrap_or(&Value::Null))?;
-    Settings::parse(feed.clone())
 }
 
 fn name(field: &str, value: &Value) -> Result<String, Error> {

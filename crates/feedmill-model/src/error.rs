@@ -124,12 +124,15 @@ pub struct Error {
     /// What the person can do about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The status of the reply that caused it, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub http_status: Option<u16>,
 }
 
 impl Error {
     /// An error without a place or a hint.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), place: None, hint: None }
+        Self { code, message: message.into(), place: None, hint: None, http_status: None }
     }
 
     /// An error in the feed setting `name`.
@@ -154,6 +157,12 @@ impl Error {
     #[must_use]
     pub fn at(self, place: impl Into<String>) -> Self {
         Self { place: Some(place.into()), ..self }
+    }
+
+    /// Sets the status of the reply that caused it.
+    #[must_use]
+    pub fn with_status(self, status: u16) -> Self {
+        Self { http_status: Some(status), ..self }
     }
 
     /// Sets the hint.

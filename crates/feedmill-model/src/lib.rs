@@ -15,11 +15,14 @@ mod clock;
 mod command;
 mod defaults;
 mod error;
+mod guard;
 mod hint;
 mod mask;
 mod message;
+mod patch;
 mod random;
 mod scan;
+mod scan_hold;
 mod secret;
 mod setting_types;
 mod settings;
@@ -30,11 +33,17 @@ pub use clock::Clock;
 pub use command::{Action, Command, Verb};
 pub use defaults::Defaults;
 pub use error::{Code, Error};
+pub use guard::{Guard, GuardKind, Guards};
 pub use hint::setting_hint;
 pub use mask::{clip, printable};
-pub use message::{EncodedMessage, Event, Message, MoveCause, WindowTotals};
+pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
+pub use patch::Patch;
 pub use random::random;
-pub use scan::{FeedStats, Hold, Identity, MAX_PROBLEMS, Mapping, Outcome, Problem, Problems, Reason, Stats};
+pub use scan::{
+    FeedStats, Hold, Identity, MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Mapping, Outcome, Problem, Problems,
+    Reason, Stats,
+};
+pub use scan_hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, ScanHold, Verdict};
 pub use secret::{Headers, MaskedUrl, Secret, Sensitive};
 pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 pub use settings::{SETTINGS, Setting, SettingKind, Settings, closest};

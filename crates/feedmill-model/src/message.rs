@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{Error, MaskedUrl, Outcome, Problem, Reason, Stats, Time};
+use crate::{ClearCause, Error, GuardFinding, MaskedUrl, Outcome, Problem, Reason, Stats, Time};
 
 /// A message without its `changes`, which are stored apart and joined to it on delivery.
 #[derive(Clone, Debug, Serialize)]
@@ -81,6 +81,9 @@ pub enum Event {
         part: u64,
         /// How many `changes` messages the version has.
         parts: u64,
+        /// What else than the publisher may have caused them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cause: Option<ChangeCause>,
     },
     /// A scan succeeded.
     ScanFinished {
@@ -121,6 +124,29 @@ pub enum Event {
         /// A sample of the keys that were held.
         keys: Vec<String>,
     },
+    /// Guards started to hold the feed's scans, or their set of findings has changed.
+    ScanHeld {
+        /// What tripped.
+        findings: Vec<GuardFinding>,
+        /// When the hold began.
+        since: Time,
+        /// When time releases the scan, if it can.
+        release_at: Option<Time>,
+    },
+    /// The feed's scans are no longer held.
+    ScanCleared {
+        /// Why not.
+        cause: ClearCause,
+        /// When the hold began.
+        since: Time,
+    },
+    /// No record has changed for `stale_after`.
+    FeedStale {
+        /// When one last did.
+        changed_at: Time,
+    },
+    /// How a feed would be read, in answer to an `inspect` command.
+    FeedInspected(Map<String, Value>),
     /// What a feed says about itself is new or has changed.
     FeedUpdated {
         /// The feed's title, image and so on.
@@ -155,6 +181,10 @@ impl Event {
             Event::FeedRecovered(_) => "feed.recovered",
             Event::RemovalsHeld { .. } => "removals.held",
             Event::RemovalsCleared { .. } => "removals.cleared",
+            Event::ScanHeld { .. } => "scan.held",
+            Event::ScanCleared { .. } => "scan.cleared",
+            Event::FeedStale { .. } => "feed.stale",
+            Event::FeedInspected(_) => "feed.inspected",
             Event::FeedUpdated { .. } => "feed.updated",
             Event::FeedMoved { .. } => "feed.moved",
             Event::FeedGone {} => "feed.gone",
@@ -164,6 +194,14 @@ impl Event {
             Event::MessageLost(_) => "message.lost",
         }
     }
+}
+
+/// What else than a feed's publisher may have caused changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeCause {
+    /// The settings that decide how the feed is read have changed since the last scan, or the reader has.
+    Settings,
 }
 
 /// How Feedmill learned that a feed has moved.
@@ -214,7 +252,7 @@ mod tests {
 
     #[test]
     fn a_changes_message_has_the_documented_shape() {
-        let event = Event::Changes { reason: Reason::Scan, part: 1, parts: 3 };
+        let event = Event::Changes { reason: Reason::Scan, part: 1, parts: 3, cause: None };
         let message = Message::new(event, Time(1_798_192_800_000), u128::MAX).about("shop-42", 7, None);
         assert_eq!(
             serde_json::to_string(&message).unwrap(),

@@ -17,7 +17,7 @@ pub enum Outcome {
     Unchanged,
     /// The server answered 304.
     NotModified,
-    /// The removal guard holds removals back.
+    /// The removal guard holds removals back, or a guard holds the whole scan.
     Held,
     /// The scan failed, and changed nothing.
     Failed,
@@ -108,6 +108,13 @@ stats! {
 }
 
 impl Stats {
+    /// These figures, with the counts of records from the scan that last `read` the feed.
+    #[must_use]
+    pub fn with_records_of(self, read: Stats) -> Stats {
+        let Stats { records, skipped, duplicates, filtered, rejected, .. } = read;
+        Stats { records, skipped, duplicates, filtered, rejected, ..self }
+    }
+
     /// How many records were added, updated or removed.
     pub fn changes(&self) -> u64 {
         self.added + self.updated + self.removed
@@ -186,6 +193,9 @@ pub struct Hold {
 
 /// How many problems or keys a report shows.
 pub const MAX_PROBLEMS: usize = 20;
+
+/// How many problems the list for a feed's publisher has.
+pub const MAX_LISTED_PROBLEMS: usize = 10_000;
 
 /// Something in a feed that was repaired or left out without failing the scan.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -102,6 +102,12 @@ impl MaskedUrl {
         self.expose().contains("://")
     }
 
+    /// Whether it is a URL as it is printed, with a mask in place of a secret.
+    pub(crate) fn is_masked(&self) -> bool {
+        self.is_remote()
+            && self.expose().split(['/', ':', '@', '?', '&', '=', '.']).any(|piece| piece == MASK)
+    }
+
     /// Whether it has a password before its host.
     pub fn has_password(&self) -> bool {
         Url::parse(self.expose()).is_ok_and(|url| url.password().is_some())

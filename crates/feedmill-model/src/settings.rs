@@ -6,10 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::mask::mask_secrets;
+use crate::mask::{MASK, mask_secrets};
 use crate::secret::VisitSecrets;
 use crate::setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
-use crate::{Code, Error, Every, Headers, MaskedUrl, Secret, Sensitive, Share, Size, Span, variables};
+use crate::{
+    Code, Error, Every, Guard, Guards, Headers, MaskedUrl, Secret, Sensitive, Share, Size, Span, variables,
+};
 
 /// One row of the settings reference, which the flags and the docs are made from.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +22,19 @@ pub struct Setting {
     pub kind: SettingKind,
     /// One line of help.
     pub help: &'static str,
+}
+
+impl Setting {
+    /// The setting with this name, or an error that suggests one.
+    pub fn named(name: &str) -> Result<&'static Setting, Error> {
+        SETTINGS.iter().find(|setting| setting.name == name).ok_or_else(|| {
+            let hint = match closest(name, SETTINGS.iter().map(|setting| setting.name)) {
+                Some(known) => format!("did you mean `{known}`?"),
+                None => "`feedmill scan --help` lists the feed settings".to_owned(),
+            };
+            Error::new(Code::BadSetting, format!("unknown setting `{name}`")).hint(hint)
+        })
+    }
 }
 
 /// The shape of a setting's value.
@@ -131,6 +146,10 @@ settings! {
     max_removed: Share, Text;
     /// How long removals are held (default "24h")
     hold_for: Span, Text;
+    /// Tests that hold a scan whose content looks wrong (default: none, or a set for the product shape)
+    guards: Guards, Table;
+    /// Sends feed.stale once no record has changed for this long
+    stale_after: Span, Text;
     /// The first scan stores without sending
     baseline: bool, Switch;
     /// Extra request headers
@@ -164,7 +183,7 @@ macro_rules! without_secrets {
 }
 
 without_secrets!(bool, u64, String, Names, Paths, Format, Mode, Every, Share, Size, Span);
-without_secrets!(BTreeMap<String, FieldRule>, Map<String, Value>, ShapeName, Value);
+without_secrets!(BTreeMap<String, FieldRule>, Map<String, Value>, ShapeName, Value, Guards);
 
 const HOUR: Duration = Duration::from_secs(3600);
 const MAX_ID_BYTES: usize = 512;
@@ -193,6 +212,12 @@ impl Settings {
     /// The `hold_for` setting, or its default.
     pub fn hold_for(&self) -> Duration {
         self.hold_for.map_or(24 * HOUR, |span| span.0)
+    }
+
+    /// The `guards` setting, or its default.
+    pub fn guards(&self) -> &[Guard] {
+        let default = || (self.shape == Some(ShapeName::Product)).then(Guards::for_products);
+        self.guards.as_ref().or_else(default).map_or(&[], |guards| &guards.0)
     }
 
     /// The `timeout` setting, or its default.
@@ -230,6 +255,16 @@ impl Settings {
         self.max_fields.unwrap_or(250_000)
     }
 
+    /// These settings as they may be shown. A masked value is refused as a setting, so they cannot be saved by mistake.
+    #[must_use]
+    pub fn masked(mut self) -> Settings {
+        self.visit_secrets(|_, value| match value {
+            Sensitive::Secret(secret) => *secret = secret.to_string().into(),
+            Sensitive::Url(url) => *url = url.to_string().into(),
+        });
+        self
+    }
+
     /// Masks these settings' secrets in an error that quotes a body, since a server may repeat the key that it
     /// refuses. Only `not_a_feed` does so.
     pub fn mask_secrets_in(&self, error: Error) -> Error {
@@ -265,18 +300,8 @@ impl Settings {
 
     /// Reads one setting. Reading them one by one lets a caller report every error, each at its place.
     pub fn parse_one(name: &str, value: Value) -> Result<Settings, Error> {
-        if !SETTINGS.iter().any(|setting| setting.name == name) {
-            let hint = match closest(name, SETTINGS.iter().map(|setting| setting.name)) {
-                Some(known) => format!("did you mean `{known}`?"),
-                None => "`feedmill scan --help` lists the feed settings".to_owned(),
-            };
-            return Err(Error::new(Code::BadSetting, format!("unknown setting `{name}`")).hint(hint));
-        }
-        let wrong = |cause: String| {
-            let help =
-                SETTINGS.iter().find(|setting| setting.name == name).map_or("", |setting| setting.help);
-            Error::bad_setting(name, &cause, &format!("{name}: {help}"))
-        };
+        let help = Setting::named(name)?.help;
+        let wrong = |cause: String| Error::bad_setting(name, &cause, &format!("{name}: {help}"));
         // Apps often number their shops.
         let value = match value {
             Value::Number(number) if name == "id" && !number.is_f64() => number.to_string().into(),
@@ -290,6 +315,15 @@ impl Settings {
         settings.visit_secrets(|_, value| has_reference |= value.template().is_some());
         if has_reference {
             return Err(wrong("it must be text".to_owned()));
+        }
+        let mut is_masked = false;
+        settings.visit_secrets(|_, value| match value {
+            Sensitive::Secret(secret) => is_masked |= secret.expose() == MASK,
+            Sensitive::Url(url) => is_masked |= url.is_masked(),
+        });
+        if is_masked {
+            let hint = "give the real value, or use `patch` and leave this setting out to keep it";
+            return Err(Error::bad_setting(name, &format!("it has {MASK} in place of a secret"), hint));
         }
         match &settings.id {
             Some(id) if id.trim().is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) => {

@@ -63,7 +63,7 @@ pub use error::excerpt;
 pub use feedmill_shape::{Detail, ProblemKind, ProblemSet};
 pub use finding::Finding;
 pub use identity::{OUTDATED_IDENTITY, key_hint};
-pub use json::write_string;
+pub use json::{FieldFinder, write_string};
 pub use load::{Load, Watch, spool_memory, still_to_come, table_memory};
 pub use news::{EntryHashes, Info};
 pub use open::{OpenOptions, open, open_watched};

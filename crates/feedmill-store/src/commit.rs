@@ -8,7 +8,7 @@ use crate::error::{Result, corrupt_state, stale_lease};
 use crate::lease::discard_staged;
 use crate::outbox::{insert_outbox_rows, outbox_tuple};
 use crate::sql::{Connection, Value, json, sql, tuple};
-use crate::{FeedNo, Lease, NewOutboxRow, Node, Request, Scan, Sink, Store, Task, quarantine};
+use crate::{FeedNo, Lease, NewOutboxRow, Node, ProblemList, Request, Scan, Sink, Store, Task, quarantine};
 
 /// How many scans of a feed the history keeps.
 const HISTORY_SLOTS: u64 = 100;
@@ -62,6 +62,8 @@ pub struct Commit {
     pub scan: Option<Scan>,
     /// Whether to add `scan` to the feed's history.
     pub keep_in_history: bool,
+    /// The feed's new list of problems, or `None` to keep the stored one.
+    pub problems: Option<ProblemList>,
     /// The requests that this commit completes.
     pub answered: Vec<Request>,
     /// Whether to pause the feed. `false` does not resume a paused feed.
@@ -79,6 +81,7 @@ impl Commit {
             outbox_rows: Vec::new(),
             scan: None,
             keep_in_history: false,
+            problems: None,
             answered: Vec::new(),
             pause: false,
         }
@@ -124,7 +127,7 @@ impl Node {
                             version = CASE WHEN v.column5 > version THEN v.column5 ELSE version END,
                             sink = v.column6, failing = v.column7, held = v.column8,
                             state = COALESCE(v.column9, state), head = COALESCE(v.column10, head),
-                            host = v.column11, download_class = v.column12, error = v.column13
+                            host = v.column11, download_class = v.column12, error = v.column13, stale = v.column15
                           FROM (VALUES {rows}) AS v
                           WHERE no = v.column1 AND revision = v.column2 AND COALESCE(lease, 0) = v.column14
                           RETURNING no");
@@ -135,7 +138,7 @@ impl Node {
         let mut results = Vec::with_capacity(commits.len());
         let mut refused = Vec::new();
         let mut writes = WriteBatch::default();
-        for commit in commits {
+        for mut commit in commits {
             let lease = &commit.lease;
             if !accepted.contains(&lease.feed.no) {
                 refused.push(lease.feed.no);
@@ -146,6 +149,9 @@ impl Node {
                 discard_staged(&mut db, lease.feed.no, lease.first_id).await?;
             }
             update_quarantine(&mut db, &commit, now).await?;
+            if let Some(problems) = commit.problems.take() {
+                problems.store(&mut db, commit.lease.feed.no).await?;
+            }
             writes.add(commit, now);
             results.push(Ok(()));
         }
@@ -171,7 +177,7 @@ async fn update_quarantine(db: &mut Connection, commit: &Commit, now: Time) -> R
     Ok(())
 }
 
-fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 14] {
+fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 15] {
     let feed = &mut commit.lease.feed;
     feed.state.recorded += u64::from(commit.keep_in_history);
     tuple![
@@ -182,13 +188,14 @@ fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 14] {
         feed.version,
         feed.sink.map(Sink::as_str),
         feed.state.failing.is_some() || feed.damage.is_some(),
-        feed.state.hold.as_ref().map_or(0, |hold| hold.keys),
+        feed.state.hold.as_ref().map_or(u64::from(feed.state.scan_hold.is_some()), |hold| hold.keys),
         feed.damage.is_none().then(|| json(&feed.state)),
         commit.head.take(),
         feed.host.as_str(),
         feed.download_class as i64,
         feed.damage.as_ref().map(json),
         node,
+        feed.state.stale,
     ]
 }
 

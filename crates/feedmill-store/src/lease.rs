@@ -55,8 +55,10 @@ pub struct Request {
 pub enum Task {
     /// Scans the feed.
     Scan,
-    /// Approves the removals that are held under this version.
+    /// Approves the removals and the findings that were held by this version.
     Approve(i64),
+    /// Stops time from releasing those.
+    Reject(i64),
     /// Sends every record of the snapshot again.
     Resync,
 }
@@ -94,7 +96,7 @@ pub enum RequestKind {
     Scan,
     /// A scan for a window.
     Window,
-    /// An `approve` or a `resync`, which needs no download.
+    /// An `approve`, a `reject` or a `resync`, which needs no download.
     Replay,
 }
 

@@ -205,7 +205,7 @@ mod tests {
         bodies.extend(encoder.finish(true).unwrap());
         let mut part = 1;
         let unpack = |Payload { data, messages, bytes }| {
-            let event = Event::Changes { reason: Reason::First, part, parts: 0 };
+            let event = Event::Changes { reason: Reason::First, part, parts: 0, cause: None };
             let message =
                 serde_json::to_string(&Message::new(event, Time(0), feedmill_model::random())).unwrap();
             part += messages;

@@ -13,8 +13,10 @@ pub enum Filter {
     All,
     /// Feeds whose last scan failed.
     Failing,
-    /// Feeds with removals that are held for approval.
+    /// Feeds with removals or a scan that is held for approval.
     Held,
+    /// Feeds in which no record has changed for `stale_after`.
+    Stale,
     /// Paused feeds.
     Paused,
     /// Feeds that were due before this time and are not paused, and are not leased or are waiting for a core.
@@ -28,8 +30,10 @@ pub struct Totals {
     pub feeds: u64,
     /// The number of feeds whose last scan failed.
     pub failing: u64,
-    /// The number of feeds with removals that are held for approval.
+    /// The number of feeds with removals or a scan that is held for approval.
     pub held: u64,
+    /// The number of feeds in which no record has changed for `stale_after`.
+    pub stale: u64,
     /// The number of paused feeds.
     pub paused: u64,
     /// The number of feeds whose scan is overdue, and has not started or is waiting for a core.
@@ -105,6 +109,7 @@ impl Store {
             Filter::All => select!(""),
             Filter::Failing => select!("failing > 0 AND "),
             Filter::Held => select!("held > 0 AND "),
+            Filter::Stale => select!("stale > 0 AND "),
             Filter::Paused => select!("paused > 0 AND "),
             Filter::Late(time) => {
                 select!("due_at < ? AND paused = 0 AND (lease IS NULL OR waiting = 1) AND ").bind(time)
@@ -123,6 +128,7 @@ impl Store {
         let select = sql("SELECT (SELECT COUNT(*) FROM feeds) AS feeds,
                             (SELECT COUNT(*) FROM feeds WHERE failing > 0) AS failing,
                             (SELECT COUNT(*) FROM feeds WHERE held > 0) AS held,
+                            (SELECT COUNT(*) FROM feeds WHERE stale > 0) AS stale,
                             (SELECT COUNT(*) FROM feeds WHERE paused > 0) AS paused,
                             (SELECT COUNT(*) FROM feeds WHERE due_at < ? AND paused = 0 AND (lease IS NULL OR waiting = 1))
                                 AS late,
@@ -132,6 +138,7 @@ impl Store {
             feeds: row.count("feeds")?,
             failing: row.count("failing")?,
             held: row.count("held")?,
+            stale: row.count("stale")?,
             paused: row.count("paused")?,
             late: row.count("late")?,
             quarantined: row.count("quarantined")?,

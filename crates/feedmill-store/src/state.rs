@@ -1,6 +1,6 @@
 //! What one scan of a feed records for the next, apart from the snapshot. It is stored as JSON.
 
-use feedmill_model::{Error, Hold, Identity, MaskedUrl, Outcome, Problems, Span, Stats, Time};
+use feedmill_model::{Error, Hold, Identity, MaskedUrl, Outcome, Problems, ScanHold, Span, Stats, Time};
 use serde::{Deserialize, Serialize};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -20,6 +20,12 @@ pub struct State {
     /// The removals that are held for approval.
     #[serde(skip_serializing_if = "is_default")]
     pub hold: Option<Hold>,
+    /// The findings for which guards hold the feed's scans.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scan_hold: Option<ScanHold>,
+    /// Whether `feed.stale` has been sent, and no record has changed since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stale: bool,
     /// The problems found by the last scan that read the feed.
     #[serde(skip_serializing_if = "is_default")]
     pub problems: Problems,
@@ -50,6 +56,9 @@ pub struct State {
 pub struct Cache {
     /// A hash of the settings and reader version that the scan used. The cache is ignored if they change.
     pub fingerprint: u64,
+    /// A hash of the reader version and of only those settings that decide how the body becomes records.
+    #[serde(default)]
+    pub reading: u32,
     /// The `ETag` header of the last download.
     #[serde(default, skip_serializing_if = "is_default")]
     pub etag: Option<String>,

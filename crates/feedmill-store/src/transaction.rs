@@ -213,6 +213,7 @@ impl Transaction {
         for delete in [
             "DELETE FROM blocks WHERE feed = ?",
             "DELETE FROM history WHERE feed = ?",
+            "DELETE FROM problems WHERE feed = ?",
             "DELETE FROM requests WHERE feed = ? AND result IS NULL",
         ] {
             self.db.run(sql(delete).bind(feed)).await?;

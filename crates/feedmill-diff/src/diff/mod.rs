@@ -64,7 +64,8 @@ fn through_snapshot<'a>(
     let spec = CompareSpec { max_removed: Share { percent: 100.0 }, ..cx.spec };
     let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
     let empty = Snapshot::new(cx.seed, &mut blocks);
-    let options = RunOptions { is_baseline: true, backfill_before: None, unconditional: true, mode: None };
+    let (release, guards) = (scan::Release::Due, Default::default());
+    let options = RunOptions { is_baseline: true, backfill_before: None, release, guards, mode: None };
     let first = scan::run(cx, meter, old, empty, options, changes).map_err(in_feed("old"))?;
     let snapshot =
         Snapshot::load(&first.head.unwrap_or_default(), &mut blocks, &|bytes| meter.tables(bytes))?;

@@ -11,8 +11,17 @@ use crate::{Change, ChangeWriter, Context, Op, Report, Result};
 
 /// How many absent entries a rolling feed remembers.
 const MAX_ABSENT_ENTRIES: usize = 10_000;
-/// The guard never holds fewer removals than this, unless they would empty the feed.
-const MIN_HELD: usize = 10;
+
+/// Which removals a scan may send that the removal guard would otherwise hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Release {
+    /// None, because the body may have come from a cache.
+    Nothing,
+    /// Those whose `hold_for` has passed.
+    Due,
+    /// All of them, because they were approved together with a held scan.
+    All,
+}
 
 /// Removes, holds or ages the absent keys, and clears the absence of those that are back.
 pub(super) fn settle(
@@ -20,7 +29,7 @@ pub(super) fn settle(
     snapshot: &mut Snapshot,
     presence: &Presence,
     mode: Mode,
-    unconditional: bool,
+    release: Release,
     changes: &mut dyn ChangeWriter,
     report: &mut Report,
 ) -> Result<()> {
@@ -53,7 +62,7 @@ pub(super) fn settle(
             |slot: &Slot| presence.is_dropped(*slot) || head.clock_index(index.entry(*slot).missed).is_some();
         (absent, aged) = absent.into_iter().partition(is_removal);
     }
-    let removed = guard(cx, snapshot, absent, stored, unconditional, report);
+    let removed = guard(cx, snapshot, absent, stored, release, report);
     snapshot.head.clocks.iter_mut().for_each(|clock| clock.is_for_dropped = mode != Mode::Full);
     // An entry that aged with this scan's version would count as held, so it waits for the next scan.
     if mode == Mode::Rolling && report.newly_held == 0 {
@@ -84,35 +93,37 @@ fn guard(
     snapshot: &mut Snapshot,
     absent: Vec<Slot>,
     stored: usize,
-    unconditional: bool,
+    release: Release,
     report: &mut Report,
 ) -> Vec<Slot> {
     let Snapshot { head, index, .. } = snapshot;
-    let percent = cx.spec.max_removed.percent;
-    if percent >= 100.0 {
+    if cx.spec.max_removed.percent >= 100.0 || release == Release::All {
         return absent;
     }
     let is_everything = !absent.is_empty() && absent.len() == stored;
     let (held, missing): (Vec<_>, Vec<_>) =
         absent.into_iter().partition(|slot| head.clock_index(index.entry(*slot).missed).is_some());
-    let is_too_many = missing.len() >= MIN_HELD && missing.len() as f64 * 100.0 > percent * stored as f64;
-    if held.is_empty() && !is_everything && !is_too_many {
+    if held.is_empty() && !is_everything && !cx.spec.is_too_many(missing.len(), stored) {
         return missing;
     }
     if !missing.is_empty() {
-        head.clocks.push(Clock { version: cx.version, since: cx.now, is_for_dropped: false });
+        head.clocks.push(Clock {
+            version: cx.version,
+            since: cx.now,
+            is_for_dropped: false,
+            is_rejected: false,
+        });
         missing.iter().for_each(|slot| index.edit(*slot).missed = cx.version);
         report.newly_held = missing.len() as u64;
     }
     if is_everything {
         head.approval_up_to = head.clocks.last().map_or(0, |clock| clock.version);
     }
-    let is_due =
-        |clock: Clock| clock.version > head.approval_up_to && clock.since + cx.spec.hold_for <= cx.now;
+    let is_due = |clock: Clock| head.is_timed(&clock) && clock.since + cx.spec.hold_for <= cx.now;
     let is_released = |slot: &Slot| {
         head.clock_index(index.entry(*slot).missed).is_some_and(|clock| is_due(head.clocks[clock]))
     };
-    held.into_iter().filter(|slot| unconditional && is_released(slot)).collect()
+    held.into_iter().filter(|slot| release == Release::Due && is_released(slot)).collect()
 }
 
 /// Sends the removals, and reports the hold that is left.
@@ -131,6 +142,10 @@ pub fn remove(
         changes.write(Change::new(Op::Removed, snapshot.index.keys.get(slot), body))
     })?;
     report.stats.removed = slots.len() as u64;
+    // A fall that has been waited out or approved is the feed's new size.
+    if report.released > 0 {
+        snapshot.head.peaks.clear();
+    }
     report_hold(cx, snapshot, report);
     Ok(())
 }
@@ -155,7 +170,7 @@ pub fn report_hold(cx: &Context, snapshot: &mut Snapshot, report: &mut Report) {
     if head.clocks.first().is_none_or(|oldest| oldest.version > head.approval_up_to) {
         head.approval_up_to = 0;
     }
-    let first_timed = head.clocks.iter().find(|clock| clock.version > head.approval_up_to);
+    let first_timed = head.clocks.iter().find(|clock| head.is_timed(clock));
     report.stats.held = slots.len() as u64;
     report.hold = head.clocks.first().map(|oldest| Hold {
         keys: slots.len() as u64,

@@ -7,18 +7,29 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::change::{Change, ChangeWriter, Op, split_body};
-use crate::previous::write_previous;
+use crate::guards::FieldGuards;
+use crate::previous::{write_previous, write_previous_watched};
 use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, Location, Snapshot};
 use crate::table::Slot;
 
 #[derive(Clone, Copy)]
 pub enum PendingOp {
-    Added { is_backfill: bool },
-    Updated { old: Location },
+    Added {
+        is_backfill: bool,
+    },
+    Updated {
+        old: Location,
+    },
+    /// A stored record that `where` or `required` now drops. Only the guards see it.
+    Dropped {
+        old: Location,
+    },
 }
 
 pub struct Emitter<'a> {
-    changes: &'a mut dyn ChangeWriter,
+    pub changes: &'a mut dyn ChangeWriter,
+    /// The guards that watch fields, if there are any.
+    pub guards: Option<FieldGuards<'a>>,
     /// The changes that are not written yet, each with the range of its new body in `bodies`.
     waiting: Vec<(PendingOp, Slot, Range<usize>)>,
     bodies: Vec<u8>,
@@ -32,16 +43,16 @@ pub struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(changes: &'a mut dyn ChangeWriter) -> Self {
+    pub fn new(changes: &'a mut dyn ChangeWriter, guards: Option<FieldGuards<'a>>) -> Self {
         let (waiting, bodies, wanted, previous) = Default::default();
-        Emitter { changes, waiting, bodies, wanted, wanted_bytes: 0, previous, added: 0, updated: 0 }
+        Emitter { changes, guards, waiting, bodies, wanted, wanted_bytes: 0, previous, added: 0, updated: 0 }
     }
 
     pub fn push(&mut self, op: PendingOp, slot: Slot, body: &[u8], snapshot: &mut Snapshot) -> Result<()> {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
         self.waiting.push((op, slot, start..self.bodies.len()));
-        if let PendingOp::Updated { old } = op {
+        if let PendingOp::Updated { old } | PendingOp::Dropped { old } = op {
             self.wanted.push(old);
             self.wanted_bytes += old.length as usize;
         }
@@ -60,11 +71,23 @@ impl<'a> Emitter<'a> {
                     self.added += 1;
                     self.changes.write(Change::added(key, body, is_backfill))?;
                 }
-                PendingOp::Updated { .. } => {
+                PendingOp::Updated { .. } | PendingOp::Dropped { .. } => {
                     let (old, _) = split_body(olds.next().expect("each update has its old body read"));
                     let change = Change::new(Op::Updated, key, body);
                     self.previous.clear();
-                    if write_previous(old, change.record, &mut self.previous) {
+                    let differs = match &mut self.guards {
+                        None => write_previous(old, change.record, &mut self.previous),
+                        Some(guards) => {
+                            guards.record_changed(key, old, change.record);
+                            write_previous_watched(
+                                old,
+                                change.record,
+                                &mut self.previous,
+                                |name, before, after| guards.field_changed(key, name, before, after),
+                            )
+                        }
+                    };
+                    if differs && matches!(op, PendingOp::Updated { .. }) {
                         self.updated += 1;
                         self.changes.write(Change { previous: Some(&self.previous), ..change })?;
                     }

@@ -9,7 +9,7 @@ mod update;
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Identity, Mode, Reason, Time};
+use feedmill_model::{Code, Error, Guard, Identity, Mode, Reason, ScanHold, Time, Verdict};
 use feedmill_read::{
     Finding, Info, OUTDATED_IDENTITY, OpenOptions, READER_VERSION, ReadSpec, RecordStream, Watch,
     open_watched,
@@ -18,9 +18,13 @@ use feedmill_spool::Part;
 use serde_json::Value;
 use twox_hash::XxHash3_64;
 
+pub(crate) use self::absent::Release;
+pub use self::emit::Emitter;
 pub use self::records::apply_records;
 use crate::context::open_options;
+use crate::guards::{FieldGuards, KeyGuards};
 use crate::meter::Meter;
+use crate::problem_list::ProblemList;
 use crate::snapshot::{BATCH_BODIES, Head, Snapshot};
 use crate::{Blocks, ChangeWriter, Context, Report, Result};
 
@@ -34,6 +38,19 @@ pub struct Previous<'a> {
     pub head: &'a [u8],
     /// When that scan ran. Entries that were published long before it are marked as backfill.
     pub scanned_at: Time,
+    /// What protects those records from a wrong export.
+    pub guards: Guarding<'a>,
+}
+
+/// A feed's guards, and what they have found so far.
+#[derive(Clone, Copy, Default)]
+pub struct Guarding<'a> {
+    /// The `guards` setting.
+    pub guards: &'a [Guard],
+    /// The `decimal` setting, by which `jump` reads numbers that are text.
+    pub decimal: Option<char>,
+    /// The hold that earlier scans have left.
+    pub hold: Option<&'a ScanHold>,
 }
 
 /// Compares `part` with the feed's snapshot, writes the changes, and writes the next snapshot to `blocks`.
@@ -64,12 +81,14 @@ pub fn scan(
     let backfill_before = previous.map(|previous| previous.scanned_at - BACKFILL_AGE);
     // After a rekey the app holds the old keys, so it must be sent the new ones.
     let is_baseline = cx.spec.baseline && previous.is_none();
+    let release = if unconditional { Release::Due } else { Release::Nothing };
+    let guards = previous.filter(|_| !is_rekeyed).map(|previous| previous.guards).unwrap_or_default();
     run(
         cx,
         meter,
         stream,
         snapshot,
-        RunOptions { is_baseline, backfill_before, unconditional, mode: None },
+        RunOptions { is_baseline, backfill_before, release, guards, mode: None },
         changes,
     )
 }
@@ -94,13 +113,13 @@ pub(crate) fn open<'a>(
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct RunOptions {
+pub(crate) struct RunOptions<'a> {
     /// Whether the records are stored without being sent.
     pub is_baseline: bool,
     /// A new entry that was published before this time is backfill. On a first scan, every entry is.
     pub backfill_before: Option<Time>,
-    /// Whether held removals may be released.
-    pub unconditional: bool,
+    pub release: Release,
+    pub guards: Guarding<'a>,
     /// Overrides the mode of the stream's identity.
     pub mode: Option<Mode>,
 }
@@ -118,8 +137,13 @@ pub(crate) fn run(
     let is_baseline = options.is_baseline;
     let backfill_before =
         if reason == Reason::First { Some(Time(i64::MAX)) } else { options.backfill_before };
-    let writer = if is_baseline { None } else { Some(&mut *changes as &mut dyn ChangeWriter) };
-    let (mut snapshot, matcher) = apply_records(cx, meter, &mut *stream, snapshot, backfill_before, writer)?;
+    let Guarding { guards, decimal, hold } = options.guards;
+    let mut emitter =
+        Emitter::new(changes, Some(FieldGuards::new(guards, decimal)).filter(|it| !it.is_empty()));
+    let sending = (!is_baseline).then_some(&mut emitter);
+    let (mut snapshot, mut matcher) =
+        apply_records(cx, meter, &mut *stream, snapshot, backfill_before, sending)?;
+    let Emitter { changes, guards: field_guards, .. } = emitter;
 
     let mode = options.mode.unwrap_or(stream.identity().mode);
     let identity = stream.identity().clone();
@@ -132,14 +156,29 @@ pub(crate) fn run(
         matcher.presence.slots().filter(|(_, is_absent)| *is_absent || is_changed).take(BATCH_BODIES);
     meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.count()))?;
     let (stats, problems) = matcher.counter.finish(&summary);
-    let mut report = Report { problems, is_baseline, ..Report::new(reason, stats) };
+    let problem_list = matcher.counter.list.take().map(ProblemList::finish).unwrap_or_default();
+    let mut report = Report { problems, problem_list, is_baseline, ..Report::new(reason, stats) };
     if stats.records + stats.filtered + stats.rejected > 0 || snapshot.head.identity.is_some() {
         snapshot.head.identity = Some(identity);
         if !report.problems.counts.contains_key(OUTDATED_IDENTITY) {
             snapshot.head.identity_checked_by = READER_VERSION;
         }
     }
-    absent::settle(cx, &mut snapshot, &matcher.presence, mode, options.unconditional, changes, &mut report)?;
+
+    let keys = KeyGuards::new(guards, &snapshot.index, &matcher.presence, mode, stats.added);
+    let release = if keys.removals_are_approved(cx, hold) { Release::All } else { options.release };
+    absent::settle(cx, &mut snapshot, &matcher.presence, mode, release, changes, &mut report)?;
+    let tripped =
+        field_guards.into_iter().flat_map(|fields| fields.tripped(keys.stored)).chain(keys.replaced());
+    // Removals that were held have had their own guard.
+    let tripped =
+        tripped.chain(keys.shrunk(cx, &snapshot.head, report.stats.removed - report.released)).collect();
+    report.verdict = Verdict::new(tripped, keys.absent, hold, cx.now, cx.version);
+    match report.verdict {
+        Verdict::Held(_) => return Ok(report),
+        Verdict::Passed if report.released == 0 => keys.note_peak(cx, &mut snapshot.head, &report.stats),
+        Verdict::Passed | Verdict::Released(_) => snapshot.head.peaks.clear(),
+    }
     note_info(summary.info, &mut snapshot.head, &mut report);
     snapshot.save(&mut report)?;
     Ok(report)

@@ -13,9 +13,10 @@ use super::update::{ParsedRecord, Updater};
 use crate::matcher::{Match, Matcher};
 use crate::meter::Meter;
 use crate::pipeline::{self, Batch, at_line};
+use crate::problem_list::ProblemList;
 use crate::snapshot::Snapshot;
 use crate::table::{RawHash, RawTable, Slot, item_hash};
-use crate::{ChangeWriter, Context, Result};
+use crate::{Context, Result};
 
 /// A chunk counts as light work if at most one in this many of its records had to be parsed.
 const LIGHT_SHARE: usize = 16;
@@ -36,7 +37,7 @@ struct ChunkLookup {
     largest_body: usize,
 }
 
-/// Applies the stream's additions and updates to the snapshot, and writes them to `changes` if there is one.
+/// Applies the stream's additions and updates to the snapshot, and passes them to `emitter` if there is one.
 /// The matcher that is returned has the counts, and knows which keys are absent.
 pub fn apply_records<'a>(
     cx: &Context,
@@ -44,18 +45,19 @@ pub fn apply_records<'a>(
     stream: &mut dyn RecordStream,
     mut snapshot: Snapshot<'a>,
     backfill_before: Option<Time>,
-    changes: Option<&mut dyn ChangeWriter>,
+    emitter: Option<&mut Emitter>,
 ) -> Result<(Snapshot<'a>, Matcher)> {
     let mut footprint = Footprint::new(&snapshot.index);
     footprint.charge(meter, &snapshot.index, None, Incoming::default(), 1.0)?;
     let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
     let mut applier = Applier {
         matcher: Matcher::new(snapshot.index.entries.len()),
-        updater: Updater::new(snapshot, changes.map(Emitter::new), backfill_before),
+        updater: Updater::new(snapshot, emitter, backfill_before),
         entries: stream.identity().key.is_empty().then(|| Entries::new(cx.spool)),
         is_full: stream.identity().mode == Mode::Full,
         rejected_products: HashSet::new(),
     };
+    applier.matcher.counter.list = cx.spec.lists_problems.then(ProblemList::default);
     pipeline::run(
         cx,
         meter,
@@ -113,9 +115,9 @@ fn incoming(Batch { output, work, .. }: &Batch<ChunkLookup>) -> Incoming {
 }
 
 /// Applies records to the snapshot in feed order.
-struct Applier<'a, 'b> {
+struct Applier<'a, 'b, 'c> {
     matcher: Matcher,
-    updater: Updater<'a, 'b>,
+    updater: Updater<'a, 'b, 'c>,
     /// The items of a news feed, which are matched once they have all been read.
     entries: Option<Entries>,
     is_full: bool,
@@ -123,7 +125,7 @@ struct Applier<'a, 'b> {
     rejected_products: HashSet<String>,
 }
 
-impl Applier<'_, '_> {
+impl Applier<'_, '_, '_> {
     fn take(&mut self, Batch { chunk, output, work, .. }: &Batch<ChunkLookup>) -> Result<()> {
         let (mut counts, mut items) = (work.counts.iter(), work.items.iter());
         let mut parsed = work.parsed.iter().zip(&work.contents);
@@ -153,8 +155,10 @@ impl Applier<'_, '_> {
         }
         self.matcher.recognised_dropped(chunk, index, slot, problems, keys);
         // In a full feed, a dropped key is removed just as an absent one is.
-        if !self.is_full {
-            keys.find(keys.get(slot)).inspect(|live| self.matcher.presence.mark_dropped(*live));
+        if !self.is_full
+            && let Some(live) = keys.find(keys.get(slot))
+        {
+            self.matcher.presence.mark_dropped(live);
         }
     }
 
@@ -167,7 +171,9 @@ impl Applier<'_, '_> {
                 .filter(|it| !it.is_empty() && problems.has(ProblemKind::LongRow));
             self.rejected_products.extend(product.map(str::to_owned));
         } else if problems.drops_record() {
-            keys.find(key).inspect(|live| matcher.presence.mark_dropped(*live));
+            if let Some(live) = keys.find(key).filter(|live| matcher.presence.mark_dropped(*live)) {
+                updater.watch_dropped(live, parsed.body)?;
+            }
             updater.add_dropped(key, parsed);
         } else if let Some(entries) = &mut self.entries {
             if !entries.add_parsed(key, parsed)? {

@@ -18,15 +18,19 @@ pub struct ParsedRecord<'a> {
     pub body: &'a [u8],
 }
 
-pub struct Updater<'a, 'b> {
+pub struct Updater<'a, 'b, 'c> {
     snapshot: Snapshot<'a>,
     /// `None` for a baseline, which sends no changes.
-    emitter: Option<Emitter<'b>>,
+    emitter: Option<&'b mut Emitter<'c>>,
     backfill_before: Option<Time>,
 }
 
-impl<'a, 'b> Updater<'a, 'b> {
-    pub fn new(snapshot: Snapshot<'a>, emitter: Option<Emitter<'b>>, backfill_before: Option<Time>) -> Self {
+impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
+    pub fn new(
+        snapshot: Snapshot<'a>,
+        emitter: Option<&'b mut Emitter<'c>>,
+        backfill_before: Option<Time>,
+    ) -> Self {
         Updater { snapshot, emitter, backfill_before }
     }
 
@@ -43,6 +47,15 @@ impl<'a, 'b> Updater<'a, 'b> {
 
     pub fn add_dropped(&mut self, key: &str, parsed: ParsedRecord) {
         self.snapshot.index.add_dropped(key, parsed.raw, parsed.record.problems);
+    }
+
+    /// Shows the guards what has become of the stored record in `slot`, which is now dropped.
+    pub fn watch_dropped(&mut self, slot: Slot, body: &[u8]) -> Result<()> {
+        let Some(emitter) = self.emitter.as_mut().filter(|emitter| emitter.guards.is_some()) else {
+            return Ok(());
+        };
+        let old = self.snapshot.index.entry(slot).location;
+        emitter.push(PendingOp::Dropped { old }, slot, body, &mut self.snapshot)
     }
 
     pub fn update(&mut self, slot: Slot, parsed: ParsedRecord) -> Result<()> {

@@ -20,6 +20,9 @@ pub struct Head {
     pub clocks: Vec<Clock>,
     /// The removals held up to this version would empty the feed, so only an approval releases them.
     pub approval_up_to: i64,
+    /// The earlier numbers of records that a `shrink` guard may still compare with, highest and oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub peaks: Vec<Peak>,
     /// The hash of the `info` last reported.
     pub info: u64,
     pub new_feed_url: Option<String>,
@@ -42,6 +45,17 @@ pub struct Clock {
     /// Whether the feed is not `full`, so that the keys are held only because `where` or `required` dropped them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_for_dropped: bool,
+    /// Whether `reject` has ruled out a release by time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rejected: bool,
+}
+
+/// A number of records that the snapshot once had.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Peak {
+    pub records: u64,
+    /// When a scan lowered it.
+    pub until: Time,
 }
 
 impl Head {
@@ -54,6 +68,11 @@ impl Head {
         let mut data = block_header::new_block();
         serde_json::to_writer(&mut data, self).expect("a head has only plain values");
         block_header::finish(data)
+    }
+
+    /// Whether time can release the removals that `clock` times.
+    pub fn is_timed(&self, clock: &Clock) -> bool {
+        clock.version > self.approval_up_to && !clock.is_rejected
     }
 
     /// The index in `clocks` for an entry that went missing at `version`, if its removal is held.

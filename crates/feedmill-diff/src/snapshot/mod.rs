@@ -10,6 +10,6 @@ mod save;
 mod state;
 
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};
-pub use head::{Clock, Head};
+pub use head::{Clock, Head, Peak};
 pub use index::{Entry, Index, Location};
 pub use state::Snapshot;

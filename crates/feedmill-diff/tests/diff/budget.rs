@@ -30,7 +30,7 @@ fn scan_with(
 ) -> Result<Done, Error> {
     let read = feed.read_spec();
     feed.run(|cx, head, store, lines| {
-        let previous = head.map(|head| Previous { head, scanned_at: START });
+        let previous = head.map(|head| Previous { head, scanned_at: START, guards: Default::default() });
         let cx = Context { budget, progress, ..*cx };
         feedmill_diff::scan(&cx, &read, body.to_vec().into(), previous, true, store, lines)
     })
@@ -82,7 +82,7 @@ fn any_refusal_ends_any_job_and_is_returned_unchanged() {
             let ledger = Ledger(Mutex::default(), refused);
             let result = feed.clone().run(|cx, head, store, lines| {
                 let (cx, head) = (&Context { budget: &ledger, ..*cx }, head.unwrap());
-                let previous = Some(Previous { head, scanned_at: START });
+                let previous = Some(Previous { head, scanned_at: START, guards: Default::default() });
                 match job {
                     "scan" => feedmill_diff::scan(cx, &read, part(), previous, true, store, lines),
                     "diff" => feedmill_diff::diff(cx, &read, part(), part(), lines),

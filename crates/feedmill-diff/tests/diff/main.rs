@@ -144,7 +144,7 @@ impl Feed {
     fn try_scan(&mut self, body: impl AsRef<[u8]>) -> Result<Done, Error> {
         let (read, scanned_at, unconditional) = (self.read_spec(), self.scanned_at, self.unconditional);
         let done = self.run(|cx, head, store, lines| {
-            let previous = head.map(|head| Previous { head, scanned_at });
+            let previous = head.map(|head| Previous { head, scanned_at, guards: Default::default() });
             feedmill_diff::scan(
                 cx,
                 &read,

@@ -1,9 +1,10 @@
 //! Applies one command within a transaction.
 
-use feedmill_model::{Action, Code, Command, Error, Event, Message, Time, Verb, printable, random};
+use feedmill_model::{Action, Code, Command, Error, Event, Message, Settings, Time, Verb, printable, random};
 use feedmill_store::{Feed, Origin, Sink, Task, Transaction, Window};
 use serde_json::Value;
 
+use super::inspect::{InspectRequest, inspection_spec};
 use super::put::{Actor, FeedUpserter};
 
 /// The outer error is the database's, and rolls the whole transaction back. The inner one refuses a single
@@ -21,9 +22,22 @@ pub async fn apply(
     let request = command.request.as_ref();
     match &command.action {
         Err(error) => Ok(Err(error.clone())),
-        Ok(Action::Put(settings)) => {
-            let results = FeedUpserter::new(actor, now).put(transaction, vec![(**settings).clone()]).await?;
-            Ok(results.into_iter().collect())
+        Ok(Action::Put(settings)) => put(transaction, (**settings).clone(), actor, request, now).await,
+        Ok(Action::Patch(id, patch)) => {
+            let Some(feed) = transaction.feed(id).await? else { return Ok(Err(unknown_feed(id))) };
+            // A patch does not list a feed that only `feedmill scan` knows.
+            let actor = if (actor, feed.origin) == (Actor::Operator, Origin::Unlisted) {
+                Actor::OneScan
+            } else {
+                actor
+            };
+            match feed.damage.map_or_else(|| patch.apply(&feed.own_settings), Err) {
+                Ok(settings) => put(transaction, settings, actor, request, now).await,
+                Err(error) => Ok(Err(error)),
+            }
+        }
+        Ok(Action::Inspect(_)) => {
+            Ok(Err(Error::new(Code::Internal, "`inspect` changes nothing, and so is not applied")))
         }
         Ok(Action::Window { id, feeds, deadline }) => {
             let deadline = deadline.map(|deadline| now + deadline.0);
@@ -40,26 +54,71 @@ pub async fn apply(
     }
 }
 
+/// What is left to do once commands from Redis have been committed.
+#[derive(Default)]
+pub struct FollowUp {
+    /// The ids of the feeds that were removed.
+    pub removed: Vec<String>,
+    /// The inspections to run and answer.
+    pub inspections: Vec<InspectRequest>,
+}
+
 /// Applies commands from Redis in order, and answers each one that is refused with `command.rejected`.
-/// Returns the ids of the feeds that were removed.
 pub async fn apply_from_app(
     transaction: &mut Transaction,
     commands: Vec<Command>,
     now: Time,
-) -> Result<Vec<String>, Error> {
-    let mut removed = Vec::new();
+) -> Result<FollowUp, Error> {
+    let mut follow_up = FollowUp::default();
     for command in commands {
-        match (apply(transaction, &command, Actor::App, Sink::Redis, now).await?, &command.action) {
-            (Ok(()), Ok(Action::On(feed, Verb::Remove))) => removed.push(feed.clone()),
+        let result = match &command.action {
+            Ok(Action::Inspect(settings)) => {
+                let stored = transaction.feed(command.feed.as_deref().unwrap_or_default()).await?;
+                let spec = inspection_spec(settings, stored.as_ref(), transaction.defaults());
+                spec.map(|spec| {
+                    follow_up.inspections.push(InspectRequest { spec, request: command.request.clone() })
+                })
+            }
+            _ => apply(transaction, &command, Actor::App, Sink::Redis, now).await?,
+        };
+        match (result, &command.action) {
+            (Ok(()), Ok(Action::On(feed, Verb::Remove))) => follow_up.removed.push(feed.clone()),
             (Ok(()), _) => {}
             (Err(error), _) => {
                 let cause = printable(&error.message);
                 tracing::warn!(code = %error.code, feed = command.feed, "command rejected: {cause}");
-                reject(transaction, &command, error, now).await?;
+                answer(
+                    transaction,
+                    command.feed.as_deref(),
+                    command.request,
+                    Event::CommandRejected(error),
+                    now,
+                )
+                .await?;
             }
         }
     }
-    Ok(removed)
+    Ok(follow_up)
+}
+
+/// Stores a feed's settings. If that makes the feed due, its scan answers the command's `request`.
+async fn put(
+    transaction: &mut Transaction,
+    settings: Settings,
+    actor: Actor,
+    request: Option<&Value>,
+    now: Time,
+) -> Applied {
+    let (id, mut upserter) = (settings.id().to_owned(), FeedUpserter::new(actor, now));
+    let result: Result<(), Error> = upserter.put(transaction, vec![settings]).await?.into_iter().collect();
+    if request.is_some()
+        && upserter.has_made_due()
+        && let Some(feed) = transaction.feed(&id).await?.filter(|feed| !feed.paused)
+    {
+        // If too many requests wait, the settings still stand, and only their answer is left out.
+        let _ = transaction.request(&feed, Task::Scan, request).await?;
+    }
+    Ok(result)
 }
 
 async fn apply_to(
@@ -97,24 +156,33 @@ async fn apply_to(
         Verb::Scan => Task::Scan,
         // The version is fixed now, so that removals held after the command are not approved unseen.
         Verb::Approve(version) => Task::Approve(version.unwrap_or(feed.version)),
+        Verb::Reject(version) => Task::Reject(version.unwrap_or(feed.version)),
         Verb::Resync => Task::Resync,
     };
-    match &feed.damage {
-        Some(damage) => Ok(Err(damage.clone())),
-        None => transaction.request(feed, task, request).await,
+    if let Some(damage) = &feed.damage {
+        return Ok(Err(damage.clone()));
+    }
+    let requested = transaction.request(feed, task, request).await?;
+    match task {
+        // Nothing of a held scan was kept, so it takes another download to let it through.
+        Task::Approve(_) if requested.is_ok() && feed.state.scan_hold.is_some() => {
+            transaction.request(feed, Task::Scan, request).await
+        }
+        _ => Ok(requested),
     }
 }
 
-/// Tells the app that its command was refused.
-async fn reject(
+/// Answers a command of the app's with a message that does not come from a scan.
+pub async fn answer(
     transaction: &mut Transaction,
-    command: &Command,
-    error: Error,
+    feed: Option<&str>,
+    request: Option<Value>,
+    event: Event,
     now: Time,
 ) -> Result<(), Error> {
-    let mut message = Message::new(Event::CommandRejected(error), now, random());
+    let mut message = Message::new(event, now, random());
     let mut no = None;
-    if let Some(id) = &command.feed {
+    if let Some(id) = feed {
         message = match transaction.feed(id).await? {
             Some(feed) => {
                 no = Some(feed.no);
@@ -123,7 +191,7 @@ async fn reject(
             None => message.about(id, now.0, None),
         };
     }
-    transaction.add_message(Sink::Redis, no, message.answering(command.request.clone())).await
+    transaction.add_message(Sink::Redis, no, message.answering(request)).await
 }
 
 /// The error for an id that no feed has.

@@ -2,12 +2,14 @@
 
 mod apply;
 mod feed_list;
+mod inspect;
 mod put;
 mod sync;
 mod windows;
 
-pub use self::apply::{Applied, apply, apply_from_app, unknown_feed};
+pub use self::apply::{Applied, FollowUp, answer, apply, apply_from_app, unknown_feed};
 pub use self::feed_list::FeedList;
+pub use self::inspect::{InspectRequest, inspected, inspection_spec};
 pub use self::put::{Actor, FeedUpserter};
 pub use self::sync::Configured;
 pub use self::windows::close_windows;

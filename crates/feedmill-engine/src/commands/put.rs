@@ -42,6 +42,11 @@ impl FeedUpserter {
         FeedUpserter { actor, now, staggered: 0, earlier_defaults: None }
     }
 
+    /// Whether a feed that was stored is new or is read differently, and so is due for a scan.
+    pub(super) fn has_made_due(&self) -> bool {
+        self.staggered > 0
+    }
+
     /// Stores the feeds that are allowed, and returns a result for each in order. Of two with one id, the
     /// later is kept.
     pub async fn put(
@@ -111,13 +116,8 @@ impl FeedUpserter {
             }
             _ => {}
         }
-        if self.actor == Actor::App
-            && let Some(what) = local_resource(own)
-        {
-            return refuse(
-                format!("a feed from a command cannot name {what}"),
-                "put the feed in the config file",
-            );
+        if self.actor == Actor::App {
+            refuse_local_resources(own)?;
         }
         // A default proxy may come from a variable that only the daemon has, and was checked there.
         let proxy =
@@ -208,7 +208,13 @@ fn check_profile(defaults: &Defaults, feed: &Feed) -> Result<(), Error> {
     checked.map(drop).map_err(|error| error.at(format!("the feed {}", feed.id())).hint(hint))
 }
 
-/// What these settings name on the daemon's own machine or network, which an app's command may not do.
+/// Fails if these settings name something on the daemon's own machine or network, which an app's command may not do.
+pub(super) fn refuse_local_resources(own: &Settings) -> Result<(), Error> {
+    let Some(what) = local_resource(own) else { return Ok(()) };
+    let cause = format!("a feed from a command cannot name {what}");
+    Err(Error::new(Code::NotAllowed, cause).hint("put the feed in the config file"))
+}
+
 fn local_resource(own: &Settings) -> Option<&'static str> {
     let mut names_variable = false;
     own.clone().visit_secrets(|_, value| {

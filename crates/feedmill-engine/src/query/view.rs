@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use feedmill_model::{Error, Every, Hold, Identity, Problems, Span, Time};
+use feedmill_model::{
+    Error, Every, GuardFinding, Guards, Hold, Identity, Problems, ScanHold, Settings, Span, Time,
+};
 use feedmill_store::{Feed, Origin, Scan};
 use serde::Serialize;
 
@@ -51,8 +53,55 @@ pub struct FeedView {
     pub failing_since: Option<Time>,
     /// The removals that the guard holds back.
     pub hold: Option<Hold>,
+    /// Why guards hold the feed's scans.
+    pub scan_hold: Option<ScanHoldView>,
+    /// Whether no record has changed for `stale_after`.
+    pub stale: bool,
     /// The problems of the last scan that read the feed.
     pub problems: Problems,
+}
+
+/// A held scan, with the fields of `scan.held`.
+#[derive(Serialize)]
+pub struct ScanHoldView {
+    /// What the latest scan tripped.
+    pub findings: Vec<GuardFinding>,
+    /// When the hold began.
+    pub since: Time,
+    /// When time releases the scan, if it can.
+    pub release_at: Option<Time>,
+    /// Whether every finding is approved, so that only the next good download is awaited.
+    pub approved: bool,
+}
+
+impl From<&ScanHold> for ScanHoldView {
+    fn from(hold: &ScanHold) -> ScanHoldView {
+        let approved = hold.findings.iter().all(|held| held.approved);
+        ScanHoldView {
+            findings: hold.plain_findings(),
+            since: hold.since,
+            release_at: hold.release_at(),
+            approved,
+        }
+    }
+}
+
+/// A feed's settings, with their secrets masked.
+#[derive(Serialize)]
+pub struct SettingsView {
+    /// Those that were given for this feed.
+    pub own: Settings,
+    /// The same, with what its profile, the defaults and its shape add.
+    pub effective: Settings,
+}
+
+impl From<Feed> for SettingsView {
+    fn from(feed: Feed) -> SettingsView {
+        let default_guards =
+            (!feed.settings.guards().is_empty()).then(|| Guards(feed.settings.guards().to_vec()));
+        let effective = Settings { guards: default_guards.or(feed.settings.guards), ..feed.settings };
+        SettingsView { own: feed.own_settings.masked(), effective: effective.masked() }
+    }
 }
 
 impl FeedView {
@@ -75,7 +124,7 @@ impl FeedView {
         let status = match () {
             () if paused => "paused",
             () if error.is_some() => "failing",
-            () if state.hold.is_some() => "held",
+            () if state.hold.is_some() || state.scan_hold.is_some() => "held",
             () if (!is_leased || is_waiting)
                 && due_at.is_some_and(|due_at| now.since(due_at) > LATE_AFTER) =>
             {
@@ -107,6 +156,8 @@ impl FeedView {
             failing_since: state.failing.as_ref().map(|failing| failing.since),
             error,
             hold: state.hold,
+            scan_hold: state.scan_hold.as_ref().map(ScanHoldView::from),
+            stale: state.stale,
             problems: state.problems,
         }
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_diff::{
-    Blocks, Budget, CHUNK_SIZE, ChangeWriter, CompareSpec, Context, Previous, ReadSpec, Report, Usage,
+    Blocks, Budget, CHUNK_SIZE, ChangeWriter, CompareSpec, Context, Guarding, Previous, Report, Usage,
 };
-use feedmill_model::{Error, Time, millis, random};
+use feedmill_model::{Error, ScanHold, Time, millis, random};
 use feedmill_spool::Part;
 use feedmill_store::Feed;
 use tokio::time::Instant;
@@ -38,11 +38,17 @@ pub struct Stored {
     pub head: Option<Vec<u8>>,
     good_at: Option<Time>,
     version: i64,
+    hold: Option<ScanHold>,
 }
 
 impl Stored {
     pub fn of(feed: &Feed) -> Stored {
-        Stored { head: feed.head.clone(), good_at: feed.state.good_at, version: feed.version }
+        Stored {
+            head: feed.head.clone(),
+            good_at: feed.state.good_at,
+            version: feed.version,
+            hold: feed.state.scan_hold.clone(),
+        }
     }
 
     /// `cx` with a version above that of the feed's latest message.
@@ -54,15 +60,17 @@ impl Stored {
     pub fn scan(
         &self,
         cx: &Context,
-        read: &ReadSpec,
+        spec: &FeedSpec,
         part: Part,
         unconditional: bool,
         blocks: &mut dyn Blocks,
         changes: &mut dyn ChangeWriter,
     ) -> Result<Report, Error> {
         let scanned_at = self.good_at.unwrap_or(cx.now);
-        let previous = self.head.as_deref().map(|head| Previous { head, scanned_at });
-        feedmill_diff::scan(&self.context(cx), read, part, previous, unconditional, blocks, changes)
+        let decimal = spec.settings.decimal.as_ref().and_then(|separator| separator.chars().next());
+        let guards = Guarding { guards: spec.settings.guards(), decimal, hold: self.hold.as_ref() };
+        let previous = self.head.as_deref().map(|head| Previous { head, scanned_at, guards });
+        feedmill_diff::scan(&self.context(cx), &spec.read, part, previous, unconditional, blocks, changes)
     }
 }
 

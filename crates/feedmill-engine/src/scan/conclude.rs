@@ -5,14 +5,16 @@
 use feedmill_diff::Report;
 use feedmill_fetch::{FetchError, Validators, host};
 use feedmill_model::{
-    Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome, Reason, Stats, Time,
+    ChangeCause, ClearCause, Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome,
+    Reason, ScanHold, Stats, Time, Verdict,
 };
-use feedmill_store::{Cache, Failing, Feed, Move, NewOutboxRow, Request, Scan};
+use feedmill_store::{Cache, Failing, Feed, Move, NewOutboxRow, ProblemList, Request, Scan, Task};
 use serde_json::Value;
 
 use super::control::Trigger;
 use super::payloads::StagedPayload;
 use super::plan::Plan;
+use crate::spec::reading_fingerprint;
 use crate::timing;
 
 /// How often a permanent redirect, or a 410, must be seen in a row before it is acted on.
@@ -32,7 +34,7 @@ pub struct Attempt<'a> {
 pub enum ScanResult {
     Scanned(Box<Scanned>),
     Failed(FetchError),
-    /// An `approve` or a `resync`, which sends changes from the snapshot alone.
+    /// An `approve`, a `reject` or a `resync`, which works from the snapshot alone.
     Replayed(Result<Box<Changes>, Error>),
 }
 
@@ -52,6 +54,7 @@ pub struct Scanned {
 pub struct Changes {
     pub report: Report,
     pub payloads: Vec<StagedPayload>,
+    pub problems: ProblemList,
     pub version: i64,
 }
 
@@ -64,6 +67,8 @@ pub struct Conclusion {
     /// The snapshot's new head, if it changed, and the blocks that it no longer needs.
     pub head: Option<Vec<u8>>,
     pub dropped_blocks: Vec<u64>,
+    /// The list of problems, if the stored one must be replaced.
+    pub problem_list: Option<ProblemList>,
     pub pause: bool,
 }
 
@@ -82,22 +87,28 @@ pub fn conclude(
     };
     let version = version.unwrap_or_else(|| feed.next_version(now));
     // Unless the body is read, the counts of the last scan still apply.
-    let Stats { records, skipped, duplicates, .. } =
-        feed.state.last.as_ref().map(|it| it.stats).unwrap_or_default();
+    let last = feed.state.last.as_ref().map(|it| it.stats).unwrap_or_default();
     let held = feed.state.hold.as_ref().map_or(0, |hold| hold.keys);
-    let stats = Stats { records, skipped, duplicates, held, ..stats };
+    let stats = Stats { held, ..stats }.with_records_of(last);
     let requests = requests_to_answer(answered);
 
     let (is_scan, had_moved) = (!matches!(result, ScanResult::Replayed(_)), feed.state.moved.is_some());
     let scan = Scan { at: started, outcome: Outcome::Failed, stats, version: None, error: None };
-    let (outbox_rows, dropped_blocks) = Default::default();
-    let conclusion =
-        Conclusion { scan, keep_in_history: false, outbox_rows, head: None, dropped_blocks, pause: false };
+    let (outbox_rows, head, dropped_blocks, problem_list) = Default::default();
+    let conclusion = Conclusion {
+        scan,
+        keep_in_history: false,
+        outbox_rows,
+        head,
+        dropped_blocks,
+        problem_list,
+        pause: false,
+    };
     let mut draft = Draft { feed, conclusion, version, now, requests, random };
     let outcome = match result {
         ScanResult::Scanned(scanned) => draft.good_scan(*scanned),
         ScanResult::Failed(failed) => draft.failed_scan(failed),
-        ScanResult::Replayed(Ok(changes)) => draft.good_replay(*changes),
+        ScanResult::Replayed(Ok(changes)) => draft.good_replay(*changes, answered.first().map(|it| it.task)),
         ScanResult::Replayed(Err(error)) => draft.failed_replay(error),
     };
 
@@ -156,14 +167,23 @@ impl Draft<'_> {
         self.feed.download_class =
             timing::download_class(self.feed.download_class, &self.conclusion.scan.stats, None);
         let mut is_reported = !self.requests.is_empty();
+        let earlier_reading = self.feed.state.cache.as_ref().map(|cache| cache.reading);
+        let reading = earlier_reading.filter(|_| changes.is_none());
+        let reading = reading.unwrap_or_else(|| reading_fingerprint(&self.feed.settings));
         if let Some(mut changes) = changes {
-            let Stats { records, skipped, duplicates, .. } = changes.report.stats;
-            self.conclusion.scan.stats = Stats { records, skipped, duplicates, ..self.conclusion.scan.stats };
-            let state = &mut self.feed.state;
-            is_reported |= state.problems.counts != changes.report.problems.counts;
-            state.problems = std::mem::take(&mut changes.report.problems);
-            state.identity = changes.report.identity.take();
-            is_reported |= self.apply(changes);
+            is_reported |= self.note_reading(&mut changes);
+            let cause = match std::mem::take(&mut changes.report.verdict) {
+                Verdict::Held(hold) => return self.held_scan(hold),
+                Verdict::Passed => ClearCause::Recovered,
+                Verdict::Released(cause) => cause,
+            };
+            if let Some(ScanHold { since, .. }) = self.feed.state.scan_hold.take() {
+                self.send(Event::ScanCleared { cause, since });
+                is_reported = true;
+            }
+            self.feed.state.identity = changes.report.identity.take();
+            let cause = earlier_reading.filter(|earlier| *earlier != reading).map(|_| ChangeCause::Settings);
+            is_reported |= self.apply(changes, cause);
         }
 
         let outcome = if body_hash.is_some() { self.outcome() } else { Outcome::NotModified };
@@ -173,20 +193,60 @@ impl Draft<'_> {
         let downloaded_at = earlier.map_or(started, |cache| cache.downloaded_at);
         if let Some(body_hash) = body_hash.or(cache.body_hash) {
             let (Validators { etag, last_modified, issuer }, fingerprint) = (validators, cache.fingerprint);
-            state.cache = Some(Cache { fingerprint, etag, last_modified, issuer, body_hash, downloaded_at });
+            state.cache =
+                Some(Cache { fingerprint, reading, etag, last_modified, issuer, body_hash, downloaded_at });
         }
         state.good_at = Some(started);
         if stats.changes() > 0 || state.changed_at.is_none() {
             state.changed_at = Some(started);
         }
+        self.note_staleness();
         self.feed.due_at = timing::after_good_scan(self.feed, started, self.now);
-
         if is_reported {
-            let state = &self.feed.state;
-            let (key, problems) = (key_setting(state.identity.as_ref()), state.problems.samples.clone());
-            self.answer(&Event::ScanFinished { outcome, stats, key, problems });
+            self.report_finished(outcome);
         }
         outcome
+    }
+
+    /// Takes the counts and problems of a body that was read. Returns whether the counts of problems have changed.
+    fn note_reading(&mut self, changes: &mut Changes) -> bool {
+        self.conclusion.scan.stats = self.conclusion.scan.stats.with_records_of(changes.report.stats);
+        let earlier =
+            std::mem::replace(&mut self.feed.state.problems, std::mem::take(&mut changes.report.problems));
+        let counts = &self.feed.state.problems.counts;
+        if !counts.is_empty() || !earlier.counts.is_empty() {
+            self.conclusion.problem_list = Some(std::mem::take(&mut changes.problems));
+        }
+        earlier.counts != *counts
+    }
+
+    /// Keeps the snapshot and the validators as they are, so that the next scan is compared with what the app has.
+    fn held_scan(&mut self, hold: ScanHold) -> Outcome {
+        if self.feed.state.scan_hold.as_ref().is_none_or(|earlier| !earlier.is_like(&hold)) {
+            self.send(scan_held(&hold));
+        }
+        self.feed.state.scan_hold = Some(hold);
+        self.feed.due_at = timing::after_good_scan(self.feed, self.conclusion.scan.at, self.now);
+        if !self.requests.is_empty() {
+            self.report_finished(Outcome::Held);
+        }
+        Outcome::Held
+    }
+
+    fn note_staleness(&mut self) {
+        let (started, state) = (self.conclusion.scan.at, &mut self.feed.state);
+        let changed_at = state.changed_at.unwrap_or(started);
+        let is_stale =
+            self.feed.settings.stale_after.is_some_and(|limit| started.since(changed_at) >= limit.0);
+        if !std::mem::replace(&mut state.stale, is_stale) && is_stale {
+            self.send(Event::FeedStale { changed_at });
+        }
+    }
+
+    fn report_finished(&mut self, outcome: Outcome) {
+        let state = &self.feed.state;
+        let (key, problems) = (key_setting(state.identity.as_ref()), state.problems.samples.clone());
+        self.answer(&Event::ScanFinished { outcome, stats: self.conclusion.scan.stats, key, problems });
     }
 
     fn failed_scan(&mut self, failed: FetchError) -> Outcome {
@@ -216,9 +276,31 @@ impl Draft<'_> {
         Outcome::Failed
     }
 
-    fn good_replay(&mut self, changes: Changes) -> Outcome {
-        if !self.apply(changes) && self.requests.iter().any(Option::is_some) {
-            // There was nothing to approve, but the command has a `request` and so expects an answer.
+    fn good_replay(&mut self, changes: Changes, task: Option<Task>) -> Outcome {
+        let mut decide = |version, is_approved| {
+            self.feed.state.scan_hold.as_mut().is_some_and(|hold| hold.decide(version, is_approved))
+        };
+        let is_answered = match task {
+            // The scan that an approval asks for answers it.
+            Some(Task::Approve(version)) => decide(version, true),
+            Some(Task::Reject(version)) if decide(version, false) => {
+                self.feed
+                    .state
+                    .scan_hold
+                    .as_ref()
+                    .map(scan_held)
+                    .into_iter()
+                    .for_each(|event| self.send(event));
+                self.feed.state.hold.is_none()
+            }
+            _ => false,
+        };
+        let release_at = |feed: &Feed| feed.state.hold.as_ref().map(|hold| hold.release_at);
+        let earlier_release = release_at(self.feed);
+        let is_answered = self.apply(changes, None) || is_answered;
+        let is_rejected = matches!(task, Some(Task::Reject(_))) && release_at(self.feed) != earlier_release;
+        // Even if there was nothing to decide, a command with a `request` expects an answer.
+        if is_rejected || !is_answered && self.requests.iter().any(Option::is_some) {
             let event = match self.feed.state.hold.clone() {
                 Some(hold) => self.removals_held(hold),
                 None => Event::RemovalsCleared { held: 0, removed: 0, returned: 0, keys: Vec::new() },
@@ -260,7 +342,7 @@ impl Draft<'_> {
     }
 
     /// Adopts a comparison's snapshot and queues its messages. Returns whether there were any.
-    fn apply(&mut self, changes: Changes) -> bool {
+    fn apply(&mut self, changes: Changes, cause: Option<ChangeCause>) -> bool {
         let Changes { report, payloads, .. } = changes;
         let Report { head, dropped, reason, stats, hold, newly_held, released, info, new_feed_url, .. } =
             report;
@@ -282,7 +364,7 @@ impl Draft<'_> {
             if reason == Reason::Resync { later_requests(&self.requests) } else { Vec::new() };
         let first_answer = payloads.len().saturating_sub(later_requests.len());
         for (index, StagedPayload { id, messages, bytes }) in payloads.into_iter().enumerate() {
-            let mut message = self.message(Event::Changes { reason, part, parts });
+            let mut message = self.message(Event::Changes { reason, part, parts, cause });
             if let Some(later) = index.checked_sub(first_answer) {
                 message = message.answering(Some(later_requests[later].clone()));
             }
@@ -336,6 +418,10 @@ impl Draft<'_> {
             self.conclusion.outbox_rows.push(message.into());
         }
     }
+}
+
+fn scan_held(hold: &ScanHold) -> Event {
+    Event::ScanHeld { findings: hold.plain_findings(), since: hold.since, release_at: hold.release_at() }
 }
 
 /// The key as the `key` setting would spell it.

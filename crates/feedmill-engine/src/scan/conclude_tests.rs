@@ -81,6 +81,8 @@ fn changes(feed: &Feed, found: Found) -> Changes {
         stats: Stats { records: 100, updated, removed: released, duplicates, ..Stats::default() },
         problems: Problems { counts, samples: Vec::new() },
         hold: (held > 0).then(|| Hold { keys: held, since: NOW, release_at: None, sample: Vec::new() }),
+        problem_list: Vec::new(),
+        verdict: Default::default(),
         newly_held,
         released,
         info: is_baseline.then(|| json!({})),
@@ -88,7 +90,7 @@ fn changes(feed: &Feed, found: Found) -> Changes {
     };
     // Each payload holds two messages, and there is one for each update or release.
     let payloads = (0..updated + released).map(|id| StagedPayload { id, messages: 2, bytes: 9 }).collect();
-    Changes { report, payloads, version: feed.next_version(NOW) }
+    Changes { report, payloads, problems: Default::default(), version: feed.next_version(NOW) }
 }
 
 fn run(feed: &mut Feed, found: Found) -> Conclusion {

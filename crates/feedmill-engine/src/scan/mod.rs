@@ -21,7 +21,7 @@ mod stager;
 mod staging;
 mod worker;
 
-pub use self::control::{Control, DownloadSlots, Progress, Trigger};
+pub use self::control::{Control, DownloadSlots, NoSlots, Progress, Trigger};
 pub use self::pipeline::Pipeline;
 pub use self::preview::Preview;
 pub use self::single::SingleFeed;

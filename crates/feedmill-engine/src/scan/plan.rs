@@ -43,7 +43,9 @@ impl Plan {
         let fingerprint = fingerprint(settings);
         // Held keys are released only if a body that is really read still lacks them.
         let hold_ends = state.hold.as_ref().and_then(|hold| hold.release_at).is_some_and(|at| at <= now);
-        let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !hold_ends);
+        // A held scan has replaced the counts and problems of the cached body, so that body must be read again too.
+        let must_read = hold_ends || state.scan_hold.is_some();
+        let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !must_read);
         let lifetime = VALIDATOR_LIFETIME + Duration::from_secs(fingerprint % LIFETIME_SPREAD_SECONDS);
         let validators = match cache.filter(|cache| now.since(cache.downloaded_at) < lifetime) {
             Some(cache) => Validators {

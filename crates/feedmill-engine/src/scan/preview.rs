@@ -1,13 +1,13 @@
 //! The uses of the pipeline that store nothing: `scan --dry-run`, `inspect` and `diff`.
 
-use feedmill_diff::{Context, Inspection, Report};
+use feedmill_diff::{Change, ChangeWriter, Context, Effect, Inspection, Report};
 use feedmill_model::{Code, Error, Stats};
 use feedmill_spool::Part;
 use feedmill_store::{State, Store};
 use tokio::runtime::Handle;
 
 use super::compare::Stored;
-use super::control::{Control, NoSlots};
+use super::control::{Control, DownloadSlots, NoSlots};
 use super::pipeline::{Pipeline, Run};
 use super::plan::Plan;
 use crate::scratch::OverlayBlocks;
@@ -35,14 +35,9 @@ impl Pipeline {
         let mut run = self.start(control, &mut slots);
         let part = run.collect_body(&spec, &plan, typed).await?;
         let scan = move |cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
-            // The snapshot is opened only now, because it holds a database connection.
-            let opening =
-                store.as_ref().map(|store| Handle::current().block_on(store.snapshot(spec.settings.id())));
-            let snapshot = opening.transpose()?.flatten();
-            let stored = snapshot.as_ref().map(|snapshot| Stored::of(&snapshot.feed)).unwrap_or_default();
-            let (mut blocks, mut changes) =
-                (OverlayBlocks::new(snapshot, cx.spool), JsonLines::new(cx.spool));
-            let report = stored.scan(cx, &spec.read, part, true, &mut blocks, &mut changes)?;
+            let mut changes = JsonLines::new(cx.spool);
+            let report = scan_without_storing(cx, spec, store.as_ref(), part, &mut changes)?;
+            let changes = if report.verdict.hold().is_some() { JsonLines::new(cx.spool) } else { changes };
             Ok(Preview { report, changes })
         };
         let preview = run.read(spec, &plan, [part], scan).await?;
@@ -56,13 +51,21 @@ impl Pipeline {
         store: Option<&Store>,
         typed: bool,
         control: &Control,
+        slots: &mut dyn DownloadSlots,
     ) -> Result<Inspection, Error> {
         let state = stored_state(&spec, store).await?;
-        let (plan, mut slots) = (Plan::unconditional(&spec.settings, &state), NoSlots);
-        let mut run = self.start(control, &mut slots);
+        let (plan, store) = (Plan::unconditional(&spec.settings, &state), store.cloned());
+        let mut run = self.start(control, slots);
         let part = run.collect_body(&spec, &plan, typed).await?;
         let inspect = move |cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
+            let again = state.good_at.map(|_| part.try_clone()).transpose()?;
             let mut inspection = feedmill_diff::inspect(cx, &spec.read, part, state.identity.as_ref());
+            if let Some(part) = again.filter(|_| inspection.error.is_none()) {
+                match scan_without_storing(cx, spec, store.as_ref(), part, &mut Discard) {
+                    Ok(report) => inspection.effect = Some(Effect::from(&report)),
+                    Err(error) => inspection.error = Some(error),
+                }
+            }
             let host = feedmill_fetch::host(spec.settings.url());
             inspection.suggest(if host.is_empty() { "shop.example" } else { &host });
             Ok(Inspection {
@@ -113,6 +116,30 @@ impl Run<'_> {
         let ((), compared) =
             self.compare(spec, plan, parts, (), move |(), cx, spec, parts| work(cx, spec, parts)).await?;
         Ok(compared?.output.expect("a plan without a cache skips no body"))
+    }
+}
+
+/// Compares a body with the feed's stored snapshot, if it has one.
+fn scan_without_storing(
+    cx: &Context,
+    spec: &FeedSpec,
+    store: Option<&Store>,
+    part: Part,
+    changes: &mut dyn ChangeWriter,
+) -> Result<Report, Error> {
+    // The snapshot is opened only now, because it holds a database connection.
+    let opening = store.map(|store| Handle::current().block_on(store.snapshot(spec.settings.id())));
+    let snapshot = opening.transpose()?.flatten();
+    let stored = snapshot.as_ref().map(|snapshot| Stored::of(&snapshot.feed)).unwrap_or_default();
+    stored.scan(cx, spec, part, true, &mut OverlayBlocks::new(snapshot, cx.spool), changes)
+}
+
+/// Takes changes of which only the counts are wanted.
+struct Discard;
+
+impl ChangeWriter for Discard {
+    fn write(&mut self, _: Change<'_>) -> Result<(), Error> {
+        Ok(())
     }
 }
 

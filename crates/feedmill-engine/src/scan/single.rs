@@ -39,7 +39,7 @@ impl SingleFeed<'_> {
         }
     }
 
-    /// Serves the feed's `approve` and `resync` requests, and returns the result of the last. It returns `None` if
+    /// Serves the feed's `approve`, `reject` and `resync` requests, and returns the result of the last. It returns `None` if
     /// a daemon served them first, or has to.
     pub async fn replay(&self) -> Result<Option<TaskResult>, Error> {
         let mut last = None;

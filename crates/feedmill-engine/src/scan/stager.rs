@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use feedmill_diff::{Blocks, ChangeWriter, Context, Report};
 use feedmill_model::{Error, Reason};
-use feedmill_store::{Lease, Node, PayloadEncoder, Staged};
+use feedmill_store::{Lease, Node, PayloadEncoder, ProblemList, Staged};
 use tokio::runtime::Handle;
 
 use super::compare::Stored;
@@ -24,22 +24,25 @@ pub struct Stager {
 }
 
 impl Stager {
+    /// Returns what was found, and the blobs that are left to write. There are none if guards hold the scan.
     pub fn run(
         &self,
         lease: &mut Lease,
         cx: &Context,
         compare: impl FnOnce(&Stored, &mut dyn Blocks, &mut dyn ChangeWriter) -> Result<Report, Error>,
-    ) -> Result<(Changes, Staged), Error> {
+    ) -> Result<(Changes, Option<Staged>), Error> {
         // An earlier attempt may have been stopped for outgrowing its memory.
         Handle::current().block_on(self.node.discard_staged(lease))?;
         let stored = Stored::of(&lease.feed);
         let encoder = PayloadEncoder::new(self.batch, meta_bytes(&lease.feed.settings));
         let staging = Staging::new(&self.node, lease, &self.progress);
         let mut writer = PayloadWriter::new(&staging, encoder);
-        let report = compare(&stored, &mut &staging, &mut writer)?;
+        let mut report = compare(&stored, &mut &staging, &mut writer)?;
         // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
         let payloads =
             writer.finish(report.reason != Reason::Scan && !report.is_baseline, self.empty_messages)?;
-        Ok((Changes { report, payloads, version: stored.context(cx).version }, staging.finish()?))
+        let blobs = Some(staging.finish()?).filter(|_| report.verdict.hold().is_none());
+        let problems = ProblemList::encode(&std::mem::take(&mut report.problem_list));
+        Ok((Changes { report, payloads, problems, version: stored.context(cx).version }, blobs))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use feedmill_diff::{CompareSpec, Context};
 use feedmill_fetch::{Download, FetchError};
-use feedmill_model::{Code, Error, FeedStats, Hold, Problems, Time, millis, random};
+use feedmill_model::{Code, Error, FeedStats, Hold, Problems, ScanHold, Time, millis, random};
 use feedmill_spool::Part;
 use feedmill_store::{Commit, Lease, Node, Request, RequestKind, Scan, Sink, Staged, Task};
 use tokio::time::Instant;
@@ -53,6 +53,8 @@ pub struct TaskResult {
     pub problems: Problems,
     /// The removals that are held now.
     pub hold: Option<Hold>,
+    /// The findings for which guards hold the feed's scans now.
+    pub scan_hold: Option<ScanHold>,
     /// The requests that the task served.
     pub answered: Vec<Request>,
     /// The kind of the feed's next request, if it has further ones.
@@ -122,9 +124,10 @@ impl Worker {
         }
 
         let attempt = Attempt { trigger, answered: &answered, started, stats: run.stats, result };
-        let Conclusion { scan, keep_in_history, outbox_rows, head, dropped_blocks, pause } =
+        let Conclusion { scan, keep_in_history, outbox_rows, head, dropped_blocks, problem_list, pause } =
             conclude(&mut lease.feed, attempt, self.pipeline.clock.now(), &mut random);
         let (id, hold) = (lease.feed.id().to_owned(), lease.feed.state.hold.clone());
+        let scan_hold = lease.feed.state.scan_hold.clone();
         let problems = if trigger == Trigger::Schedule {
             Problems::default()
         } else {
@@ -140,12 +143,24 @@ impl Worker {
             dropped_blocks,
             outbox_rows,
             keep_in_history,
+            problems: problem_list,
             pause,
         };
         let committing = Instant::now();
         self.committer.commit(commit, !matches!(trigger, Trigger::CommandLine { .. })).await?;
         let commit_time = committing.elapsed();
-        Ok(TaskResult { id, task, scan, problems, hold, answered, next_request, messages, commit_time })
+        Ok(TaskResult {
+            id,
+            task,
+            scan,
+            problems,
+            hold,
+            scan_hold,
+            answered,
+            next_request,
+            messages,
+            commit_time,
+        })
     }
 
     async fn scan(&self, run: &mut Run<'_>, lease: Lease, trigger: Trigger, now: Time) -> Result<Ran, Error> {
@@ -154,7 +169,8 @@ impl Worker {
             if lease.feed.sink != Some(self.sink) {
                 return Err(wrong_sink(lease.feed.id()).into());
             }
-            let spec = FeedSpec::resolve_or_first_error(lease.feed.settings.clone())?;
+            let mut spec = FeedSpec::resolve_or_first_error(lease.feed.settings.clone())?;
+            spec.compare.lists_problems = true;
             let download = run.collect(&spec, &plan, trigger == Trigger::CommandLine { typed: true }).await?;
             Ok((spec, download))
         };
@@ -169,7 +185,7 @@ impl Worker {
         let (stage, unconditional) = (self.stager(run, 0), scanned.plan.validators.is_empty());
         let work = move |lease: &mut Lease, cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
             stage.run(lease, cx, |stored, blocks, changes| {
-                stored.scan(cx, &spec.read, part, unconditional, blocks, changes)
+                stored.scan(cx, spec, part, unconditional, blocks, changes)
             })
         };
         // Boxed, so that the many polls without a body do not carry the state of this future.
@@ -177,13 +193,13 @@ impl Worker {
             (lease, Ok(Compared { output, body_hash })) => {
                 let (changes, blobs) = output.unzip();
                 (scanned.changes, scanned.body_hash) = (changes, body_hash);
-                (lease, ScanResult::Scanned(scanned), blobs)
+                (lease, ScanResult::Scanned(scanned), blobs.flatten())
             }
             (lease, Err(error)) => (lease, ScanResult::Failed(error.into()), None),
         })
     }
 
-    /// Runs an `approve` or a `resync`. These read only the snapshot, so they work whatever the source's settings are.
+    /// Runs an `approve`, a `reject` or a `resync`. These read only the snapshot, so they work whatever the source's settings are.
     async fn replay(
         &self,
         run: &mut Run<'_>,
@@ -204,15 +220,14 @@ impl Worker {
                     Task::Approve(version) => {
                         feedmill_diff::approve(cx, head, Some(version), blocks, changes)
                     }
+                    Task::Reject(version) => feedmill_diff::reject(cx, head, version, blocks),
                     _ => feedmill_diff::resync(cx, head, blocks, changes),
                 }
             })
         };
         let records = Plan::unconditional(&lease.feed.settings, &lease.feed.state).stored_records;
         Ok(match run.on_cpu(CompareSpec::new(&lease.feed.settings), records, [], lease, work).await? {
-            (lease, Ok((changes, blobs))) => {
-                (lease, ScanResult::Replayed(Ok(Box::new(changes))), Some(blobs))
-            }
+            (lease, Ok((changes, blobs))) => (lease, ScanResult::Replayed(Ok(Box::new(changes))), blobs),
             (lease, Err(error)) => (lease, ScanResult::Replayed(Err(error)), None),
         })
     }
@@ -236,7 +251,7 @@ fn take_requests(requests: &mut Vec<Request>, has_snapshot: bool) -> (Task, Vec<
             return (task, requests.extract_if(.., |it| it.task == task).collect());
         }
         Task::Scan | Task::Resync => requests.iter().take_while(|request| request.task == task).count(),
-        Task::Approve(_) => 1,
+        Task::Approve(_) | Task::Reject(_) => 1,
     };
     (task, requests.drain(..count).collect())
 }

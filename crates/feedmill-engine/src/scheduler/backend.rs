@@ -5,6 +5,7 @@ use feedmill_model::{Error, Outcome, Stats, Time};
 use feedmill_store::{Claim, Due, FeedNo, RequestKind, Task};
 use tokio::time::Instant;
 
+use super::slot_requests::SlotRequests;
 use crate::ScanConfig;
 use crate::scan::{Control, DownloadSlots, Trigger};
 
@@ -48,6 +49,10 @@ pub trait SchedulerBackend: Send + Sync + 'static {
         control: Control,
         slots: &mut dyn DownloadSlots,
     ) -> impl BackendFuture<TaskSummary>;
+    /// Where other downloads of this process ask for their turn, if there can be any.
+    fn slot_requests(&self) -> Option<&SlotRequests> {
+        None
+    }
     /// Completes when a command may have created work.
     fn woken(&self) -> impl Future<Output = ()> + Send;
     /// Whether so many messages wait that a feed may be scanned only once its own have been delivered.

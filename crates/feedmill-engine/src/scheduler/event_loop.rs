@@ -15,6 +15,7 @@ use super::deferred::{Deferred, Reason};
 use super::events::{SlotReporter, TaskEvent};
 use super::run_queue::{RunQueue, Work};
 use super::running::RunningTasks;
+use super::slot_requests::{GrantedSlots, SlotRequest, SlotRequests};
 use super::turns::Priority;
 use crate::Backoff;
 use crate::scan::{Control, Trigger};
@@ -46,6 +47,9 @@ pub struct Scheduler<W> {
     /// The feeds that have their slots and are being claimed.
     starting: BTreeSet<FeedNo>,
     tasks: RunningTasks,
+    /// The other downloads that wait in the run queue, under negative numbers that no feed has.
+    slot_requests: BTreeMap<FeedNo, SlotRequest>,
+    last_slot_request: FeedNo,
     pub(super) deferred: Deferred,
     /// The feeds that the database records as waiting long for a core.
     waiting_long: Vec<FeedNo>,
@@ -90,6 +94,8 @@ impl<W: SchedulerBackend> Scheduler<W> {
             events,
             starting: BTreeSet::new(),
             tasks: RunningTasks::default(),
+            slot_requests: BTreeMap::new(),
+            last_slot_request: 0,
             deferred: Deferred::default(),
             waiting_long: Vec::new(),
             progress_at: Instant::now(),
@@ -131,6 +137,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
         if is_poll_due {
             *next_poll = Instant::now() + TICK;
             self.tasks.preempt(|crawling| self.queue.surplus(crawling));
+            self.queue_slot_requests();
             self.report_status();
         }
         if Instant::now() < self.resume_at {
@@ -140,6 +147,27 @@ impl<W: SchedulerBackend> Scheduler<W> {
         match polled {
             Ok(()) => self.start().await,
             Err(error) => self.back_off(&error),
+        }
+    }
+
+    fn queue_slot_requests(&mut self) {
+        for request in self.backend.slot_requests().map(SlotRequests::take).unwrap_or_default() {
+            self.last_slot_request -= 1;
+            let (no, host) = (self.last_slot_request, request.host.as_str().into());
+            let priority = Priority::Command(self.seen_request);
+            self.queue.offer(no, Work { host, class: DownloadClass::Small, priority, request: None });
+            self.slot_requests.insert(no, request);
+        }
+    }
+
+    fn grant_slot_requests(&mut self) {
+        while let Some((no, request)) =
+            self.starting.first().and_then(|no| self.slot_requests.remove_entry(no))
+        {
+            self.starting.remove(&no);
+            // It could not be started again, so it is marked as slow, which is never preempted.
+            self.tasks.started(no, DownloadClass::Slow, request.control);
+            let _ = request.grant.send(GrantedSlots(SlotReporter::new(no, self.sender.clone())));
         }
     }
 
@@ -226,6 +254,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
             }
             let now = self.backend.now();
             self.starting.extend(std::iter::from_fn(|| self.queue.start(now)));
+            self.grant_slot_requests();
             if self.starting.is_empty() {
                 return;
             }

@@ -14,8 +14,10 @@ mod run_queue_tests;
 mod running;
 #[cfg(test)]
 mod simulation;
+mod slot_requests;
 mod slots;
 mod turns;
 
 pub use self::backend::{BackendFuture, SchedulerBackend, SchedulerStatus, TaskSummary};
 pub use self::event_loop::{BurstTotals, Scheduler};
+pub use self::slot_requests::{GrantedSlots, SlotRequests};

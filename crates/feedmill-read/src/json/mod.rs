@@ -2,12 +2,14 @@
 
 pub mod detect;
 mod error;
+mod field_finder;
 pub mod outline;
 pub mod parse;
 pub mod split;
 mod token;
 mod write;
 
+pub use field_finder::FieldFinder;
 pub use write::write_string;
 
 /// The field that holds a record's name in an object that is keyed by id.

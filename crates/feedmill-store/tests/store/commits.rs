@@ -9,7 +9,7 @@ on_both! {
         let ([feed], node) = (db.add(["a"]).await, db.node().await);
         let mut lease = claim(&node, feed).await;
         let etag = Some("\"\0é\"".to_owned());
-        let cache = Cache { issuer: None, fingerprint: u64::MAX, etag, last_modified: None, body_hash: u128::MAX, downloaded_at: NOW };
+        let cache = Cache { issuer: None, reading: u32::MAX, fingerprint: u64::MAX, etag, last_modified: None, body_hash: u128::MAX, downloaded_at: NOW };
         (lease.feed.state.cache, lease.feed.version, lease.feed.due_at) = (Some(cache.clone()), 5, Some(NOW + HOUR));
         let (block, changed) = changed(lease, "\0one", Sink::Stdout, 1);
         assert_eq!(commit(&node, Commit { pause: true, ..changed }).await, Ok(()));

@@ -77,7 +77,7 @@ on_both! {
             assert_eq!(list(&db, filter, search, "").await, ["b_%"]);
         }
         assert_eq!(list(&db, Filter::Late(NOW + HOUR), "", "").await, ["Bcd", "a'?", "é"]);
-        let totals = Totals { feeds: 4, failing: 1, held: 1, paused: 1, late: 3, quarantined: 0 };
+        let totals = Totals { feeds: 4, failing: 1, held: 1, stale: 0, paused: 1, late: 3, quarantined: 0 };
         assert_eq!(db.store.totals(NOW + HOUR).await.unwrap(), totals);
         assert_eq!(db.store.active().await.unwrap().len(), 3);
         assert!(db.store.feed("a\0").await.unwrap().is_none());

@@ -57,7 +57,8 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
         gauge("feeds_fresh", "Scheduled feeds that are neither late nor failing", freshness.fresh);
         gauge("feeds_late", "Feeds that are overdue and not started", totals.late);
         gauge("feeds_failing", "Feeds whose last scan failed", totals.failing);
-        gauge("feeds_held", "Feeds with held removals", totals.held);
+        gauge("feeds_held", "Feeds with held removals or a held scan", totals.held);
+        gauge("feeds_stale", "Feeds in which no record has changed for stale_after", totals.stale);
         gauge("feeds_paused", "Paused feeds", totals.paused);
         gauge("quarantined", "Feeds, messages and commands that could not be read", totals.quarantined);
         gauge("overdue_seconds", "How long the latest feed has been due", age(freshness.late_since));

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::flags::SettingFlags;
 use crate::config::Sources;
@@ -18,8 +18,7 @@ pub struct Cli {
     pub global: Global,
 }
 
-const AFTER_HELP: &str =
-    "Exit codes: 0 success, 1 diff found changes or the daemon is unwell, 2 failure, 3 scan held removals.";
+const AFTER_HELP: &str = "Exit codes: 0 success, 1 diff found changes or the daemon is unwell, 2 failure, 3 a scan or its removals are held.";
 
 #[derive(Args)]
 #[command(next_help_heading = "Everywhere")]
@@ -33,9 +32,16 @@ pub struct Global {
     /// The Redis to deliver to, in place of `url` under [sink]
     #[arg(long, global = true, value_name = "URL")]
     pub redis: Option<String>,
-    /// How data is printed (default: text on a terminal, else jsonl)
+    /// How data is printed (default: text on a terminal, else jsonl); csv is for `problems`
     #[arg(long, short, global = true, value_name = "FORM")]
-    pub output: Option<Output>,
+    pub output: Option<OutputForm>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum OutputForm {
+    Text,
+    Jsonl,
+    Csv,
 }
 
 impl Global {
@@ -43,8 +49,14 @@ impl Global {
         Sources { file: self.config.clone(), database: self.db.clone(), redis: self.redis.clone() }
     }
 
-    pub fn output(&self) -> Output {
-        self.output.unwrap_or(if io::stdout().is_terminal() { Output::Text } else { Output::Jsonl })
+    /// The form of the output, or `None` for CSV.
+    pub fn output(&self) -> Option<Output> {
+        match self.output {
+            Some(OutputForm::Csv) => None,
+            Some(OutputForm::Text) => Some(Output::Text),
+            None if io::stdout().is_terminal() => Some(Output::Text),
+            Some(OutputForm::Jsonl) | None => Some(Output::Jsonl),
+        }
     }
 }
 
@@ -117,18 +129,22 @@ pub enum Command {
         /// Only the records whose removal is held
         #[arg(long)]
         held: bool,
+        /// Only the record with this key
+        #[arg(long, conflicts_with = "held")]
+        key: Option<String>,
     },
-    /// Add, remove, pause, resume or import feeds
-    #[command(subcommand)]
-    Feeds(Feeds),
-    /// Send a feed's held removals
-    Approve {
+    /// List the problems of a feed's last reading, for its publisher
+    Problems {
         /// A feed's id
         feed: String,
-        /// Only those that were held by this version
-        #[arg(long)]
-        version: Option<i64>,
     },
+    /// Add, change, show, remove, pause, resume or import feeds
+    #[command(subcommand)]
+    Feeds(Feeds),
+    /// Send a feed's held removals, and let its held scan through
+    Approve(Decision),
+    /// Stop time from releasing a feed's held removals or held scan
+    Reject(Decision),
     /// Send a feed's whole snapshot again
     Resync {
         /// A feed's id
@@ -181,6 +197,21 @@ pub enum Feeds {
         #[command(flatten)]
         flags: SettingFlags,
     },
+    /// Change some of a feed's settings, and keep the others
+    Set {
+        /// A feed's id
+        feed: String,
+        /// A setting to take away, so that it is inherited or has its default again
+        #[arg(long, value_name = "SETTING")]
+        unset: Vec<String>,
+        #[command(flatten)]
+        flags: SettingFlags,
+    },
+    /// Print a feed's own and effective settings, with secrets masked
+    Show {
+        /// A feed's id
+        feed: String,
+    },
     /// Delete feeds and their snapshots, sending no removals
     Remove(Ids),
     /// Stop scanning feeds on their schedule
@@ -201,4 +232,13 @@ pub struct Ids {
     /// A feed's id
     #[arg(value_name = "FEED", required = true)]
     pub feeds: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Decision {
+    /// A feed's id
+    pub feed: String,
+    /// Only what was held by this version
+    #[arg(long)]
+    pub version: Option<i64>,
 }

@@ -31,8 +31,16 @@ pub async fn diff(config: &Config, sources: [String; 2], flags: Settings, output
 pub async fn dry_run(config: &Config, feed: NamedFeed, output: Output) -> CommandResult {
     let (started, control) = (Instant::now(), Control::default());
     let pipeline = config.pipeline(feed.store.as_ref().map_or(random() as u64, |store| store.seed()))?;
+    let id = feed.spec.settings.id().to_owned();
     let running = pipeline.dry_run(feed.spec, feed.store, feed.is_typed, &control);
     let preview = with_progress(&control.progress, running).await?;
+    if let Some(hold) = preview.report.verdict.hold() {
+        terminal::warn_of(&preview.report.problems);
+        let summary = terminal::summary(Outcome::Changed, &preview.report.stats);
+        terminal::say(format!("{summary}; a dry run, and a scan would send none of it"));
+        terminal::warn_of_hold(&id, &hold.into());
+        return Ok(Exit::Held);
+    }
     let exit = if preview.report.hold.is_some() { Exit::Held } else { Exit::Success };
     Ok(show(preview, output, started, "; a dry run, so nothing is stored").map(|()| exit)?)
 }

@@ -1,10 +1,11 @@
 //! Loads the configuration, starts the runtime, and runs the command that was typed.
 
 use clap::Parser;
+use feedmill_diff::Only;
 use feedmill_model::{Clock, Code, Error, Verb};
 use tokio::runtime::Builder;
 
-use super::args::{AnyCommand, Cli, Command, Feeds, Standalone};
+use super::args::{AnyCommand, Cli, Command, Decision, Feeds, Standalone};
 use super::exit::{CommandResult, Errors};
 use super::{check, compare, database, feeds, inspect, manual, run, scan, source, status};
 use crate::config::Config;
@@ -41,7 +42,15 @@ pub fn main() -> CommandResult {
     ended
 }
 
-async fn dispatch(command: Command, config: Config, output: Output) -> CommandResult {
+async fn dispatch(command: Command, config: Config, output: Option<Output>) -> CommandResult {
+    let output = match (&command, output) {
+        (Command::Problems { feed }, None) => return status::problems(&config, feed, None).await,
+        (_, Some(output)) => output,
+        (_, None) => {
+            let error = Error::new(Code::BadCommand, "only `feedmill problems` prints CSV");
+            return Err(error.at("--output").hint("use text or jsonl").into());
+        }
+    };
     match command {
         Command::Scan { source, dry_run, flags } => {
             let feed = source::resolve(&config, source, flags.settings()?).await?;
@@ -64,7 +73,15 @@ async fn dispatch(command: Command, config: Config, output: Output) -> CommandRe
         Command::Status { feed: None } => status::all(&config, output).await,
         Command::Status { feed: Some(feed) } => status::one(&config, &feed, output).await,
         Command::History { feed, key } => status::history(&config, &feed, key.as_deref(), output).await,
-        Command::Export { feed, held } => status::export(&config, &feed, held, output).await,
+        Command::Export { feed, held, key } => {
+            let only = key.map_or(if held { Only::Held } else { Only::All }, Only::Key);
+            status::export(&config, &feed, only, output).await
+        }
+        Command::Problems { feed } => status::problems(&config, &feed, Some(output)).await,
+        Command::Feeds(Feeds::Set { feed, unset, flags }) => {
+            feeds::set(&config, feed, flags.settings()?, &unset).await
+        }
+        Command::Feeds(Feeds::Show { feed }) => feeds::show(&config, &feed, output).await,
         Command::Feeds(Feeds::Add { words, flags }) => feeds::add(&config, words, flags.settings()?).await,
         Command::Feeds(Feeds::Remove(ids)) => feeds::apply(&config, ids.feeds, Verb::Remove).await,
         Command::Feeds(Feeds::Pause(ids)) => feeds::apply(&config, ids.feeds, Verb::Pause).await,
@@ -72,8 +89,11 @@ async fn dispatch(command: Command, config: Config, output: Output) -> CommandRe
         Command::Feeds(Feeds::Import { file, flags }) => {
             feeds::import(&config, &file, flags.settings()?).await
         }
-        Command::Approve { feed, version } => {
+        Command::Approve(Decision { feed, version }) => {
             scan::replay(&config, &feed, Verb::Approve(version), output).await
+        }
+        Command::Reject(Decision { feed, version }) => {
+            scan::replay(&config, &feed, Verb::Reject(version), output).await
         }
         Command::Resync { feed } => scan::replay(&config, &feed, Verb::Resync, output).await,
         Command::Quarantine { dismiss: false } => database::quarantined(&config, output).await,

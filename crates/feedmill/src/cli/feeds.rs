@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use feedmill_engine::commands::{self, Actor, FeedUpserter, unknown_feed};
-use feedmill_model::{Action, Code, Error, MaskedUrl, Settings, Verb};
+use feedmill_engine::query::SettingsView;
+use feedmill_model::{Action, Code, Error, MaskedUrl, Patch, Settings, Verb};
 use feedmill_queue::Queue;
 use feedmill_store::Store;
+use serde_json::{Map, Value};
 
 use super::exit::{CommandResult, Errors, Exit};
 use super::source::{located, named, open_for};
 use crate::config::Config;
-use crate::terminal::{self, counted};
+use crate::terminal::{self, Output, counted};
 
 /// Each batch of an import is its own transaction, so a running daemon is never kept waiting.
 const BATCH: usize = 2048;
@@ -24,8 +26,10 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Comman
     let settings = listable(config, Settings { id: flags.id.clone().or(id), url, ..flags })?;
     let store = Store::open(&config.database).await?;
     let mut transaction = config.configured().transaction(&store, config.clock.now()).await?;
-    let what = if transaction.feed(settings.id()).await?.is_some() { "replaced" } else { "added" };
-    let said = format!("{what} {}", settings.id());
+    let (id, earlier) = (settings.id().to_owned(), transaction.feed(settings.id()).await?);
+    let kept = as_table(&settings);
+    let dropped = earlier.iter().flat_map(|feed| as_table(&feed.own_settings)).map(|(name, _)| name);
+    let dropped: Vec<_> = dropped.filter(|name| !kept.contains_key(name)).collect();
     commands::apply(
         &mut transaction,
         &Action::Put(Box::new(settings)).into(),
@@ -35,8 +39,59 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Comman
     )
     .await??;
     transaction.commit().await?;
-    terminal::say(said);
+    terminal::say(format!("{} {id}", if earlier.is_some() { "replaced" } else { "added" }));
+    if !dropped.is_empty() {
+        terminal::warn(&format!("{id} no longer has these settings: {}", dropped.join(", ")));
+        terminal::hint("`feedmill feeds set` changes some settings and keeps the others");
+    }
     Ok(Exit::Success)
+}
+
+pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String]) -> CommandResult {
+    let mut patch = Patch(as_table(&with_daemon_source(flags)?));
+    for name in unset.iter().map(|name| name.replace('-', "_")) {
+        if patch.0.insert(name.clone(), Value::Null).is_some_and(|value| !value.is_null()) {
+            return Err(
+                Error::bad_setting(&name, "it is both set and unset", "give only one of the two").into()
+            );
+        }
+    }
+    if patch.0.is_empty() {
+        let hint = "give a setting such as --every 15m, or --unset and its name";
+        return Err(Error::new(Code::BadCommand, "there is nothing to change").hint(hint).into());
+    }
+    let (store, now) = (open_for(config, &id).await?, config.clock.now());
+    let mut transaction = config.configured().transaction(&store, now).await?;
+    let command = Action::Patch(id.clone(), patch).into();
+    commands::apply(&mut transaction, &command, Actor::Operator, config.sink(), now).await??;
+    transaction.commit().await?;
+    terminal::say(format!("changed {id}"));
+    Ok(Exit::Success)
+}
+
+pub async fn show(config: &Config, id: &str, output: Output) -> CommandResult {
+    let feed = open_for(config, id).await?.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
+    if let Some(damage) = feed.damage {
+        return Err(damage.into());
+    }
+    let view = SettingsView::from(feed);
+    let own = as_table(&view.own);
+    let row = |(name, value): (String, Value)| {
+        let source = if own.contains_key(&name) { "own" } else { "inherited" };
+        [name, source.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)]
+    };
+    match output {
+        Output::Jsonl => terminal::print_json([&view]),
+        Output::Text => {
+            let rows: Vec<_> = as_table(&view.effective).into_iter().map(row).collect();
+            terminal::print(|out| terminal::table(&rows, out))
+        }
+    }?;
+    Ok(Exit::Success)
+}
+
+fn as_table(settings: &Settings) -> Map<String, Value> {
+    serde_json::to_value(settings).and_then(serde_json::from_value).expect("settings are a table")
 }
 
 /// All of the feeds are changed, or none.
@@ -112,14 +167,18 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
 
 /// Settings with an id, and a source that the daemon can find from anywhere.
 fn listable(config: &Config, own: Settings) -> Result<Settings, Error> {
-    if own.url().expose() == "-" {
-        return Err(Error::new(Code::BadSetting, "the daemon cannot scan standard input")
-            .hint("give a URL or a file"));
-    }
-    let own = named(located(own));
+    let own = named(with_daemon_source(own)?);
     match config.feeds.contains(own.id()) {
         true => Err(Error::new(Code::NotAllowed, format!("{} is in the config file", own.id()))
             .hint("change it there")),
         false => Ok(own),
     }
+}
+
+fn with_daemon_source(own: Settings) -> Result<Settings, Error> {
+    if own.url().expose() == "-" {
+        return Err(Error::new(Code::BadSetting, "the daemon cannot scan standard input")
+            .hint("give a URL or a file"));
+    }
+    Ok(located(own))
 }

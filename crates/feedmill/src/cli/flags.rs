@@ -36,7 +36,12 @@ fn value(setting: &Setting, texts: &[String]) -> Result<Value, Error> {
         // A literal field name may hold a comma, but the names of a whole header are easier typed together.
         SettingKind::List if setting.name == "columns" && texts.len() == 1 => last.split(',').collect(),
         SettingKind::List => texts.into(),
-        // Only conditions may be a list of tables.
+        SettingKind::Table if setting.name == "guards" => {
+            let read = |text: &String| serde_json::from_str(text).map_err(|error| bad_json(setting, &error));
+            let tables = |value| if let Value::Array(tables) = value { tables } else { vec![value] };
+            texts.iter().map(read).collect::<Result<Vec<Value>, _>>()?.into_iter().flat_map(tables).collect()
+        }
+        // Conditions too may be a list of tables.
         SettingKind::Table if setting.name == "where" && last.starts_with('[') => {
             serde_json::from_str(last).map_err(|error| bad_json(setting, &error))?
         }
@@ -95,6 +100,7 @@ impl Args for SettingFlags {
                 SettingKind::Text => arg.value_name("TEXT"),
                 SettingKind::Number => arg.value_name("N"),
                 SettingKind::List => arg.value_name("NAME"),
+                SettingKind::Table if setting.name == "guards" => arg.value_name("JSON"),
                 SettingKind::Table => arg.value_name("NAME=VALUE"),
                 SettingKind::Switch => {
                     arg.value_name("false").num_args(0..=1).require_equals(true).default_missing_value("true")

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use feedmill_diff::Inspection;
-use feedmill_engine::scan::Control;
+use feedmill_diff::{Effect, Inspection};
+use feedmill_engine::scan::{Control, NoSlots};
 use feedmill_model::{clip, printable};
 
 use super::exit::{CommandResult, Exit};
@@ -16,8 +16,8 @@ use crate::terminal::{self, BOLD, Output, Painter, count, table};
 const MAX_FIELDS: usize = 100;
 
 pub async fn inspect(config: &Config, feed: NamedFeed, output: Output) -> CommandResult {
-    let (pipeline, control) = (config.pipeline(0)?, Control::default());
-    let inspecting = pipeline.inspect(feed.spec, feed.store.as_ref(), feed.is_typed, &control);
+    let (pipeline, control, slots) = (config.pipeline(0)?, Control::default(), &mut NoSlots);
+    let inspecting = pipeline.inspect(feed.spec, feed.store.as_ref(), feed.is_typed, &control, slots);
     let mut inspection = terminal::with_progress(&control.progress, inspecting).await?;
     inspection.settings = without_secrets(feed.own.or(&inspection.settings), feed.has_stored_url);
     match output {
@@ -86,6 +86,15 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
         samples
             .iter()
             .try_for_each(|sample| writeln!(out, "  {}", printable(&clip(&sample.to_string(), 600))))?;
+    }
+    if let Some(Effect { added, updated, removed, held, findings }) = &inspection.effect {
+        let [added, updated, removed, held] = [*added, *updated, *removed, *held].map(count);
+        let verdict = if findings.is_empty() { "" } else { "; guards would hold all of it" };
+        let counts = format!("{added} added, {updated} updated, {removed} removed, {held} held");
+        writeln!(out, "\n{}: {counts}{verdict}", heading("Against the snapshot"))?;
+        terminal::finding_lines(findings)
+            .iter()
+            .try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
     }
     write!(out, "\n{}", to_toml(settings))
 }

@@ -1,4 +1,4 @@
-//! `scan`, `approve` and `resync`: one feed goes through the pipeline, and then its changes go to the sink.
+//! `scan`, `approve`, `reject` and `resync`: one feed goes through the pipeline, and then its changes go to the sink.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,11 +7,11 @@ use feedmill_deliver::{Format, PendingStats, Relay};
 use feedmill_engine::Heartbeat;
 use feedmill_engine::commands::{self, Actor, unknown_feed};
 use feedmill_engine::scan::{Control, SingleFeed, TaskResult, wrong_sink};
-use feedmill_model::{Action, Error, Time, Verb};
+use feedmill_model::{Action, Error, Settings, Time, Verb};
 use feedmill_store::{Feed, LeaderRole, Node, Origin, Scan, Sink, Store};
 
 use super::exit::{CommandResult, Errors, Exit};
-use super::source::{NamedFeed, open_for};
+use super::source::{NamedFeed, open_for, resolve};
 use crate::config::Config;
 use crate::terminal::{self, Output, Printer, with_progress};
 
@@ -47,18 +47,19 @@ pub async fn scan(config: &Config, named: NamedFeed, output: Output) -> CommandR
         }
         describe_scan(&result, elapsed);
         delivered?;
-        Ok(if result.hold.is_some() { Exit::Held } else { Exit::Success })
+        Ok(if result.hold.is_some() || result.scan_hold.is_some() { Exit::Held } else { Exit::Success })
     })
     .await
 }
 
-/// Runs an `approve` or a `resync`, unless a daemon gets to it first.
+/// Runs an `approve`, a `reject` or a `resync`, unless a daemon gets to it first.
 pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> CommandResult {
     let store = open_for(config, id).await?;
     let mut transaction = store.transaction().await?;
     let feed = transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
-    if matches!(verb, Verb::Approve(_)) && feed.state.hold.is_none() {
-        terminal::say(format!("{id}: no removals are held"));
+    let (holds_removals, holds_scan) = (feed.state.hold.is_some(), feed.state.scan_hold.is_some());
+    if verb != Verb::Resync && !holds_removals && !holds_scan {
+        terminal::say(format!("{id}: no removals are held, and no scan is"));
         return Ok(Exit::Success);
     }
     let command = Action::On(id.to_owned(), verb).into();
@@ -71,6 +72,10 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
         }
         match result.map(|result| result.scan) {
             Some(Scan { error: Some(error), .. }) => return Err(error.into()),
+            Some(_) if matches!(verb, Verb::Reject(_)) => {
+                terminal::say(format!("{id}: time no longer releases what is held"))
+            }
+            Some(_) if verb != Verb::Resync && !holds_removals => {}
             Some(Scan { stats, .. }) => {
                 let what = match stats.added {
                     0 => format!("{} removed", terminal::count(stats.removed)),
@@ -83,7 +88,17 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
         }
         Ok(Exit::Success)
     })
-    .await
+    .await?;
+    if !holds_scan || !matches!(verb, Verb::Approve(_)) {
+        return Ok(Exit::Success);
+    }
+    // Another process must download a feed that delivers elsewhere, or whose source only it can read.
+    let is_elsewhere = feed.sink == Some(Sink::Redis) && config.sink() != Sink::Redis;
+    if is_elsewhere || feed.unset_variable.is_some() || feed.settings.url().expose() == "-" {
+        terminal::say(format!("{id}: approved for its next scan"));
+        return Ok(Exit::Success);
+    }
+    scan(config, resolve(config, Some(id.to_owned()), Settings::default()).await?, output).await
 }
 
 /// Joins the database as a node for as long as `work` takes.
@@ -116,6 +131,9 @@ fn describe_scan(result: &TaskResult, elapsed: Duration) {
         time(stats.download_ms),
         time(stats.process_ms),
     ));
+    if let Some(hold) = &result.scan_hold {
+        terminal::warn_of_hold(id, &hold.into());
+    }
     if let Some(hold) = &result.hold {
         let until = hold.release_at.map_or("they are approved".to_owned(), |at| format!("a scan after {at}"));
         terminal::warn(&format!("{} held until {until}", terminal::counted(hold.keys, "removal")));

@@ -1,4 +1,4 @@
-//! `status`, `history` and `export`: reading what is stored.
+//! `status`, `history`, `problems` and `export`: reading what is stored.
 
 use std::io::{self, BufWriter, Stdout, Write};
 use std::time::Duration;
@@ -7,7 +7,7 @@ use feedmill_deliver::output_error;
 use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER};
-use feedmill_model::{Error, Time, clip, printable};
+use feedmill_model::{Error, MAX_LISTED_PROBLEMS, Problem, Time, clip, printable};
 use feedmill_store::{Feed, Filter, Scan, Sink, Store};
 
 use super::exit::{CommandResult, Exit};
@@ -53,11 +53,12 @@ pub async fn all(config: &Config, output: Output) -> CommandResult {
 }
 
 fn row(feed: FeedView, now: Time) -> [String; 7] {
-    let note = match (&feed.error, &feed.hold) {
-        (Some(error), _) => error.code.to_string(),
-        (None, Some(hold)) => counted(hold.keys, "removal"),
-        (None, None) => String::new(),
-    };
+    let findings = feed.scan_hold.iter().flat_map(|hold| &hold.findings);
+    let notes = (feed.error.iter().map(|error| error.code.to_string()))
+        .chain(findings.map(|it| format!("{} {}", it.on.as_str(), it.field.as_deref().unwrap_or("keys"))))
+        .chain(feed.hold.iter().map(|hold| counted(hold.keys, "removal")))
+        .chain(feed.stale.then(|| "stale".to_owned()));
+    let note = notes.collect::<Vec<_>>().join(", ");
     let [scanned, changed, next] =
         [feed.last.map(|scan| scan.at), feed.changed_at, feed.due_at].map(|time| ago(time, now));
     [feed.id, feed.status.to_owned(), count(feed.records), scanned, changed, next, note]
@@ -75,7 +76,7 @@ pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
     add("feed", Some(format!("{} ({})", feed.id, feed.origin)));
     add("url", Some(feed.url));
     add("moved to", feed.moved_to);
-    add("status", Some(feed.status.to_owned()));
+    add("status", Some(format!("{}{}", feed.status, if feed.stale { ", stale" } else { "" })));
     add("records", Some(count(feed.records)));
     add(
         "record",
@@ -98,6 +99,12 @@ pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
         let until = hold.release_at.map_or("approved".to_owned(), |at| at.to_string());
         add("held", Some(format!("{} since {}, until {until}", counted(hold.keys, "removal"), hold.since)));
         add("held keys", Some(clip(&hold.sample.join(", "), 200)));
+    }
+    if let Some(hold) = feed.scan_hold {
+        let until = hold.release_at.map_or("it recovers or is approved".to_owned(), |at| at.to_string());
+        let until = if hold.approved { "its next good download" } else { &until };
+        add("scan held", Some(format!("since {}, until {until}", hold.since)));
+        terminal::finding_lines(&hold.findings).into_iter().for_each(|line| add("", Some(line)));
     }
     feed.problems.samples.iter().for_each(|problem| add(&problem.code, Some(terminal::problem(problem))));
     Ok(terminal::print(|out| table(&rows, out)).map(|()| Exit::Success)?)
@@ -141,12 +148,29 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
     Ok(Exit::Success)
 }
 
-pub async fn export(config: &Config, id: &str, held: bool, output: Output) -> CommandResult {
+/// Without an `output`, it prints CSV.
+pub async fn problems(config: &Config, id: &str, output: Option<Output>) -> CommandResult {
+    let (store, feed) = find(config, id).await?;
+    let report = query::problems(&store, feed).await?;
+    let row = |it: &Problem| [it.code.clone(), it.key.clone().unwrap_or_default(), terminal::problem(it)];
+    match output {
+        None => terminal::print(|out| out.write_all(&terminal::problems_csv(&report.problems))),
+        Some(Output::Jsonl) => terminal::print_json(&report.problems),
+        Some(Output::Text) => {
+            terminal::print(|out| table(&report.problems.iter().map(row).collect::<Vec<_>>(), out))
+        }
+    }?;
+    let cut =
+        if report.problems.len() < MAX_LISTED_PROBLEMS { "" } else { ", of which the first are listed" };
+    terminal::say(format!("{id}: {}{cut}", counted(report.counts.values().sum(), "problem")));
+    Ok(Exit::Success)
+}
+
+pub async fn export(config: &Config, id: &str, only: Only, output: Output) -> CommandResult {
     let snapshot = open_for(config, id).await?.snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
     let out = BufWriter::with_capacity(64 << 10, io::stdout());
     let printer = RecordPrinter { printer: Printer::new(output), output, json: Vec::new(), out };
-    let mut printer =
-        query::export(snapshot, if held { Only::Held } else { Only::All }, None, printer).await?;
+    let mut printer = query::export(snapshot, only, None, printer).await?;
     printer.out.flush().map_err(output_error)?;
     Ok(Exit::Success)
 }

@@ -2,7 +2,7 @@
 
 use feedmill_engine::ScanConfig;
 use feedmill_engine::scan::{Control, DownloadSlots, FeedTask, Trigger};
-use feedmill_engine::scheduler::{SchedulerBackend, SchedulerStatus, TaskSummary};
+use feedmill_engine::scheduler::{SchedulerBackend, SchedulerStatus, SlotRequests, TaskSummary};
 use feedmill_engine::task::catch_panic;
 use feedmill_fetch::FetchConfig;
 use feedmill_model::{Code, Error, Time};
@@ -88,6 +88,10 @@ impl SchedulerBackend for Daemon {
             stats: result.scan.stats,
             next_request: result.next_request,
         })
+    }
+
+    fn slot_requests(&self) -> Option<&SlotRequests> {
+        Some(&self.slot_requests)
     }
 
     async fn woken(&self) {

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use feedmill_engine::commands::InspectRequest;
 use feedmill_engine::{Backoff, commands};
 use feedmill_model::{Code, Command, Error};
 use feedmill_queue::{Inbox, Received};
 use feedmill_store::LeaderRole;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::inspector::Turn;
 use super::state::Daemon;
 
 /// How often a node asks for the role of taking commands while another node has it.
@@ -20,6 +23,8 @@ pub struct CommandReader {
     inbox: Inbox,
     /// The commands that are committed and may still be in Redis. They are removed before any more are read.
     applied: Vec<Received>,
+    /// The inspections that have been accepted and have not started.
+    inspections: Vec<InspectRequest>,
 }
 
 enum Taken {
@@ -34,13 +39,20 @@ impl CommandReader {
             daemon: Arc::clone(daemon),
             inbox: Inbox::new(&daemon.config.sink)?,
             applied: Vec::new(),
+            inspections: Vec::new(),
         })
     }
 
     pub async fn run(mut self, stop: CancellationToken) {
         let mut backoff = Backoff::new("taking commands");
         let mut wait = Duration::MAX;
+        let mut inspecting = JoinSet::new();
         while !stop.is_cancelled() {
+            while inspecting.try_join_next().is_some() {}
+            for request in self.inspections.drain(..) {
+                let daemon = Arc::clone(&self.daemon);
+                inspecting.spawn(async move { daemon.answer_inspection(request, Turn::Awaited).await });
+            }
             let pause = match self.take(wait, &stop).await {
                 Ok(Taken::Some | Taken::None) => {
                     backoff.succeeded();
@@ -58,12 +70,16 @@ impl CommandReader {
             };
             stop.run_until_cancelled(sleep(pause)).await;
         }
+        inspecting.join_all().await;
     }
 
     /// Applies the commands that are waiting now.
     pub async fn drain(mut self) -> Result<(), Error> {
         let never = CancellationToken::new();
         while let Taken::Some = self.take(Duration::ZERO, &never).await? {}
+        for request in self.inspections {
+            self.daemon.answer_inspection(request, Turn::Free).await;
+        }
         Ok(())
     }
 
@@ -81,9 +97,10 @@ impl CommandReader {
         }
         let mut transaction = self.daemon.node.transaction_as_leader(LeaderRole::Commands).await?;
         let parsed: Vec<_> = received.iter().map(|received| Command::parse(received.json())).collect();
-        let removed = commands::apply_from_app(&mut transaction, parsed, self.daemon.now()).await?;
+        let follow_up = commands::apply_from_app(&mut transaction, parsed, self.daemon.now()).await?;
         transaction.commit().await?;
-        self.daemon.commands_committed(removed);
+        self.daemon.commands_committed(follow_up.removed);
+        self.inspections.extend(follow_up.inspections);
         self.applied = received;
         self.acknowledge().await.map(|()| Taken::Some)
     }

@@ -4,11 +4,13 @@ mod backend;
 mod delivery;
 mod health;
 mod inbox;
+mod inspector;
 mod lifecycle;
 mod maintenance;
 mod service;
 mod state;
 
+pub use self::inspector::Turn;
 pub use self::lifecycle::Service;
 pub use self::service::Signals;
 pub use self::state::Daemon;

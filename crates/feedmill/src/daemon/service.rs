@@ -83,7 +83,7 @@ async fn reload(daemon: &Daemon) {
     match applied {
         Ok(feeds) => tracing::info!(feeds, "reloaded"),
         Err(errors) => {
-            for Error { code, message, place, hint } in errors {
+            for Error { code, message, place, hint, .. } in errors {
                 tracing::error!(%code, place, hint, "the old config stays: {}", printable(&message));
             }
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use feedmill_deliver::PendingStats;
 use feedmill_engine::Heartbeat;
 use feedmill_engine::scan::{TaskResult, Worker};
+use feedmill_engine::scheduler::SlotRequests;
 use feedmill_model::{Error, Time};
 use feedmill_store::{Node, Store, Task};
 use tokio::sync::Notify;
@@ -25,6 +26,7 @@ pub struct Daemon {
     /// How many messages wait in the outbox: the last count, plus what this node has committed since.
     pub(super) backlog: AtomicU64,
     pub(super) stats: PendingStats,
+    pub(super) slot_requests: SlotRequests,
 }
 
 /// Wakes a task for work that this process has made. Each task also polls, to find the work of other processes.
@@ -46,6 +48,7 @@ impl Daemon {
             metrics: Metrics::new(config.clock.now()),
             backlog: AtomicU64::new(node.store().backlog(config.sink()).await?.messages),
             stats: PendingStats::default(),
+            slot_requests: SlotRequests::default(),
             node,
             config,
         })

@@ -52,6 +52,7 @@ pub fn task(done: &TaskResult) {
     let task = match done.task {
         Task::Scan => "scan",
         Task::Approve(_) => "approve",
+        Task::Reject(_) => "reject",
         Task::Resync => "resync",
     };
     let outcome = done.scan.outcome.as_str();
@@ -77,6 +78,11 @@ pub fn task(done: &TaskResult) {
         Some(error) => {
             let (place, hint) = (error.place.as_deref(), error.hint.as_deref());
             tracing::warn!(outcome, code = %error.code, place, hint, "{task} failed: {}", printable(&error.message));
+        }
+        None if done.task == Task::Scan && done.messages > 0 && done.scan_hold.is_some() => {
+            let findings = done.scan_hold.iter().flat_map(|hold| &hold.findings);
+            let findings: Vec<_> = findings.map(|held| crate::terminal::finding(&held.finding)).collect();
+            tracing::warn!(outcome, records, "scan held: {}", printable(&findings.join("; ")));
         }
         None if is_routine => line!(debug),
         None if done.scan.outcome == Outcome::Held => line!(warn),

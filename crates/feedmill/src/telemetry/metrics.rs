@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use feedmill_engine::scan::TaskResult;
-use feedmill_model::{Code, Outcome, Stats, Time, millis};
+use feedmill_model::{Code, GuardKind, Outcome, Stats, Time, millis};
 use feedmill_store::Task;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -30,6 +30,7 @@ pub struct Metrics {
     outcomes: Family<Label, Counter>,
     errors: Family<Label, Counter>,
     changes: Family<Label, Counter>,
+    findings: Family<Label, Counter>,
     bytes: Counter,
     delivered: Counter,
     activity: Mutex<Activity>,
@@ -71,6 +72,7 @@ impl Metrics {
             outcomes: Family::default(),
             errors: Family::default(),
             changes: Family::default(),
+            findings: Family::default(),
             bytes: Counter::default(),
             delivered: Counter::default(),
             activity: Mutex::default(),
@@ -79,6 +81,7 @@ impl Metrics {
         STAGES.iter().for_each(|stage| drop(metrics.stages.get_or_create(&[("stage", stage)])));
         OPS.iter().for_each(|op| count(&metrics.changes, ("op", op), 0));
         Outcome::ALL.iter().for_each(|outcome| count(&metrics.outcomes, ("outcome", outcome.as_str()), 0));
+        GuardKind::ALL.iter().for_each(|on| count(&metrics.findings, ("on", on.as_str()), 0));
         Code::ALL.iter().for_each(|code| count(&metrics.errors, ("code", code.as_str()), 0));
         metrics
     }
@@ -94,6 +97,10 @@ impl Metrics {
         let code = done.scan.error.as_ref().map(|error| error.code);
         count(&self.outcomes, ("outcome", outcome.as_str()), 1);
         code.iter().for_each(|code| count(&self.errors, ("code", code.as_str()), 1));
+        for held in done.scan_hold.iter().filter(|_| outcome == Outcome::Held).flat_map(|hold| &hold.findings)
+        {
+            count(&self.findings, ("on", held.finding.on.as_str()), 1);
+        }
         self.bytes.inc_by(stats.bytes);
         self.time("late", Duration::from_millis(stats.late_ms));
         self.time("download", Duration::from_millis(stats.download_ms));
@@ -132,6 +139,7 @@ impl Metrics {
         registry.register("scans", "Scans by outcome", self.outcomes.clone());
         registry.register("scan_failures", "Failed scans by error code", self.errors.clone());
         registry.register("changes", "Changes committed", self.changes.clone());
+        registry.register("guard_findings", "Findings of held scans, by guard", self.findings.clone());
         registry.register("downloaded_bytes", "Bytes of feeds, as downloaded", self.bytes.clone());
         registry.register("delivered_messages", "Messages that the sink took", self.delivered.clone());
     }

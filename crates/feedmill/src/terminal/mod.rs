@@ -2,12 +2,16 @@
 
 mod changes;
 mod format;
+mod holds;
+mod problems_csv;
 mod progress;
 mod streams;
 mod style;
 
 pub use self::changes::Printer;
 pub use self::format::{ago, count, counted, duration, problem, size, summary, table};
+pub use self::holds::{finding, finding_lines, warn_of_hold};
+pub use self::problems_csv::problems_csv;
 pub use self::progress::with_progress;
 pub use self::streams::{Output, error, hint, print, print_json, say, warn, warn_of};
 pub use self::style::{BOLD, Painter, has_colour};

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::format::{self, counted};
 use super::style::{BOLD, Painter, RED, YELLOW};
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Output {
     Text,
     Jsonl,

@@ -19,6 +19,9 @@ fn each_type_is_sent_when_it_should_be_and_fits_the_schema() {
     story.of_a_shop();
     story.of_failures();
     story.of_a_podcast();
+    story.of_guards();
+    stack.ask(json!({"op": "inspect", "feed": {"id": "shop"}}), "feed.inspected");
+    stack.ask(json!({"op": "inspect", "feed": {"url": stack.url("podcast")}}), "feed.inspected");
     stack.ask(json!({"op": "remove", "feed": "shop"}), "feed.removed");
     stack.send(json!("not a command"));
     stack.site.sql(
@@ -111,6 +114,19 @@ impl Story<'_> {
         scan(Reply::status(500), &[]);
     }
 
+    fn of_guards(&mut self) {
+        let guards = json!([{"on": "jump", "field": "price"}, {"on": "change", "field": "price", "to": 0}]);
+        let feed = json!({"id": "guarded", "url": self.stack.url("guarded"), "guards": guards, "stale_after": "1ms"});
+        self.stack.send(json!({"op": "put", "feed": feed}));
+        let mut scan =
+            |price: &str, types: &[&str]| self.scan("guarded", Reply::ok(prices(30, price)), types);
+        scan("1", &["feed.updated", "changes", "scan.finished"]);
+        scan("100", &["scan.held"]);
+        scan("200", &[]);
+        assert_eq!(scan("0", &["scan.held"])[0]["findings"][1]["to"], 0);
+        assert_eq!(scan("1", &["scan.cleared", "feed.stale", "scan.finished"])[0]["cause"], "recovered");
+    }
+
     fn of_a_podcast(&mut self) {
         self.stack.put("podcast");
         let new_url = format!("<itunes:new-feed-url>{}</itunes:new-feed-url>", self.stack.url("new"));
@@ -175,12 +191,18 @@ fn the_command_schema_agrees_with_feedmill() {
     let mut good = vec![
         json!({"op": "put", "feed": feed, "request": [1]}),
         json!({"op": "approve", "feed": "a", "version": 7}),
+        json!({"op": "reject", "feed": "a"}),
+        json!({"op": "patch", "feed": "a", "set": {"every": "15m", "ignore": null}}),
+        json!({"op": "inspect", "feed": {"url": url}}),
+        json!({"op": "put", "feed": {"id": "a", "url": url, "guards": [{"on": "jump", "field": "price", "factor": 2.5}]}}),
         json!({"op": "window", "id": "10h", "feeds": ["a", 42], "deadline": "50m"}),
     ];
     good.extend(["remove", "pause", "resume", "scan", "resync"].map(|op| json!({"op": op, "feed": "a"})));
     let bad = [
         json!({"op": "scna", "feed": "a"}),
         json!({"op": "scan"}),
+        json!({"op": "patch", "feed": "a"}),
+        json!({"op": "put", "feed": {"id": "a", "url": url, "guards": [{"on": "loss"}]}}),
         json!({"op": "scan", "feed": "a", "version": 7}),
         json!({"op": "window", "feeds": ["a"]}),
         json!({"op": "put", "feed": {"id": "a", "url": url, "evry": "1h"}}),

@@ -22,13 +22,16 @@ pub fn routes() -> Router<Arc<Daemon>> {
     let mut router = Router::new()
         .route("/status", get(super::overview::status))
         .route("/commands", post(write::command))
+        .route("/inspect", post(write::inspect))
         .route("/feeds", get(read::feeds))
-        .route("/feeds/{id}", get(read::feed).put(write::put).delete(on_feed("remove")))
+        .route("/feeds/{id}", get(read::feed).put(write::put).patch(write::patch).delete(on_feed("remove")))
+        .route("/feeds/{id}/settings", get(read::settings))
+        .route("/feeds/{id}/problems", get(read::problems))
         .route("/feeds/{id}/history", get(read::history))
         .route("/feeds/{id}/changes", get(read::changes))
         .route("/feeds/{id}/records", get(read::records))
         .route("/feeds/{id}/export", get(read::export));
-    for op in ["scan", "pause", "resume", "approve", "resync"] {
+    for op in ["scan", "pause", "resume", "approve", "reject", "resync"] {
         router = router.route(&format!("/feeds/{{id}}/{op}"), post(on_feed(op)));
     }
     router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES))

@@ -4,12 +4,12 @@ use std::io::Read;
 
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::JsonLines;
 use feedmill_engine::commands::unknown_feed;
-use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER, RetainedChange};
+use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER, RetainedChange, SettingsView};
 use feedmill_engine::task::run_blocking;
 use feedmill_model::{Code, Error};
 use feedmill_store::{Feed, Filter, SnapshotReader};
@@ -20,6 +20,7 @@ use serde_json::value::RawValue;
 use super::extract::{DaemonState, IdResult, QueryResult};
 use crate::admin::reply::{ApiError, Reply, json};
 use crate::daemon::Daemon;
+use crate::terminal::problems_csv;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
@@ -41,6 +42,7 @@ enum Condition {
     Failing,
     Late,
     Held,
+    Stale,
     Paused,
 }
 
@@ -51,6 +53,7 @@ pub async fn feeds(State(daemon): DaemonState, query: QueryResult<FeedsQuery>) -
         Some(Condition::Failing) => Filter::Failing,
         Some(Condition::Late) => Filter::Late(now - LATE_AFTER),
         Some(Condition::Held) => Filter::Held,
+        Some(Condition::Stale) => Filter::Stale,
         Some(Condition::Paused) => Filter::Paused,
     };
     let limit = limit(query.limit)?;
@@ -62,6 +65,38 @@ pub async fn feeds(State(daemon): DaemonState, query: QueryResult<FeedsQuery>) -
 
 pub async fn feed(State(daemon): DaemonState, id: IdResult) -> Reply {
     Ok(json(&FeedView::new(find(&daemon, id).await?, daemon.now())))
+}
+
+pub async fn settings(State(daemon): DaemonState, id: IdResult) -> Reply {
+    Ok(json(&SettingsView::from(find(&daemon, id).await?)))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProblemsQuery {
+    format: Option<ProblemsFormat>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ProblemsFormat {
+    Json,
+    Csv,
+}
+
+pub async fn problems(State(daemon): DaemonState, id: IdResult, query: QueryResult<ProblemsQuery>) -> Reply {
+    let (Query(query), feed) = (query?, find(&daemon, id).await?);
+    let report = query::problems(&daemon.queries, feed).await?;
+    Ok(match query.format {
+        None | Some(ProblemsFormat::Json) => json(&report),
+        Some(ProblemsFormat::Csv) => {
+            let headers = [
+                (CONTENT_TYPE, "text/csv; charset=utf-8"),
+                (CONTENT_DISPOSITION, "attachment; filename=problems.csv"),
+            ];
+            (headers, problems_csv(&report.problems)).into_response()
+        }
+    })
 }
 
 pub async fn history(State(daemon): DaemonState, id: IdResult) -> Reply {
@@ -100,6 +135,7 @@ pub async fn changes(State(daemon): DaemonState, id: IdResult, query: QueryResul
 pub struct RecordsQuery {
     #[serde(default)]
     held: bool,
+    key: Option<String>,
     #[serde(default)]
     after: u32,
     limit: Option<usize>,
@@ -135,7 +171,7 @@ pub async fn records(State(daemon): DaemonState, id: IdResult, query: QueryResul
     let (snapshot, end) = (open(&daemon, id).await?, u64::from(query.after) + limit as u64);
     let page =
         RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None, to_skip: query.after };
-    let mut page = query::export(snapshot, only(query.held), Some(end + 1), page).await?;
+    let mut page = query::export(snapshot, only(query.held, query.key)?, Some(end + 1), page).await?;
     page.next = cut(&mut page.records, limit).map(|_| end.to_string());
     Ok(json(&page))
 }
@@ -145,11 +181,13 @@ pub async fn records(State(daemon): DaemonState, id: IdResult, query: QueryResul
 pub struct ExportQuery {
     #[serde(default)]
     held: bool,
+    key: Option<String>,
 }
 
 /// The export is spooled first, so that a slow client holds no database connection and an error cannot cut it short.
 pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult<ExportQuery>) -> Reply {
-    let only = only(query?.held);
+    let Query(query) = query?;
+    let only = only(query.held, query.key)?;
     let lines = JsonLines::new(daemon.worker.pipeline().spool());
     let lines = query::export(open(&daemon, id).await?, only, None, lines).await?;
     let file = run_blocking(|| lines.into_reader()).await?;
@@ -180,8 +218,12 @@ fn unknown(id: &str) -> ApiError {
     unknown_feed(id).hint("it may have been removed; look for it in the list of feeds").into()
 }
 
-fn only(held: bool) -> Only {
-    if held { Only::Held } else { Only::All }
+fn only(held: bool, key: Option<String>) -> Result<Only, ApiError> {
+    match (held, key) {
+        (true, Some(_)) => Err(ApiError::bad_request("`held` and `key` cannot be used together")),
+        (true, None) => Ok(Only::Held),
+        (false, key) => Ok(key.map_or(Only::All, Only::Key)),
+    }
 }
 
 fn limit(asked: Option<usize>) -> Result<usize, ApiError> {

@@ -1,4 +1,4 @@
-//! The routes that write. Each is a command.
+//! The routes that are commands.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::extract::{BodyResult, DaemonState, IdResult};
 use crate::admin::reply::{ApiError, Reply, json};
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, Turn};
 
 pub async fn command(State(daemon): DaemonState, body: BodyResult) -> Reply {
     apply(&daemon, &body?).await
@@ -21,6 +21,15 @@ pub async fn command(State(daemon): DaemonState, body: BodyResult) -> Reply {
 pub async fn put(State(daemon): DaemonState, id: IdResult, body: BodyResult) -> Reply {
     let settings = with_fields(&body?, [("id", id?.0)])?;
     apply(&daemon, json!({ "op": "put", "feed": settings }).to_string().as_bytes()).await
+}
+
+pub async fn patch(State(daemon): DaemonState, id: IdResult, body: BodyResult) -> Reply {
+    let command = json!({ "op": "patch", "feed": id?.0, "set": with_fields(&body?, [])? });
+    apply(&daemon, command.to_string().as_bytes()).await
+}
+
+pub async fn inspect(State(daemon): DaemonState, body: BodyResult) -> Reply {
+    apply(&daemon, json!({ "op": "inspect", "feed": with_fields(&body?, [])? }).to_string().as_bytes()).await
 }
 
 pub async fn act(op: &str, State(daemon): DaemonState, id: IdResult, body: BodyResult) -> Reply {
@@ -49,16 +58,20 @@ fn with_fields<const N: usize>(body: &[u8], fields: [(&str, String); N]) -> Resu
 /// The sender hears of a refusal at once, so no `command.rejected` is sent.
 async fn apply(daemon: &Arc<Daemon>, json: &[u8]) -> Reply {
     let command = Command::parse(json);
-    let (op, status) = match command.action.as_ref().map_err(Error::clone)? {
-        Action::Put(_) => ("put", StatusCode::OK),
-        Action::On(_, Verb::Remove) => ("remove", StatusCode::OK),
-        Action::On(_, Verb::Pause) => ("pause", StatusCode::OK),
-        Action::On(_, Verb::Resume) => ("resume", StatusCode::OK),
-        Action::On(_, Verb::Scan) => ("scan", StatusCode::ACCEPTED),
-        Action::On(_, Verb::Approve(_)) => ("approve", StatusCode::ACCEPTED),
-        Action::On(_, Verb::Resync) => ("resync", StatusCode::ACCEPTED),
-        Action::Window { .. } => ("window", StatusCode::ACCEPTED),
+    let action = command.action.as_ref().map_err(Error::clone)?;
+    let status = match action {
+        Action::Inspect(settings) => {
+            let stored = daemon.queries.feed(command.feed.as_deref().unwrap_or_default()).await?;
+            let spec =
+                commands::inspection_spec(settings, stored.as_ref(), &daemon.queries.defaults().await?)?;
+            return Ok(self::json(&daemon.inspect(spec, Turn::Awaited).await));
+        }
+        Action::Put(_) | Action::Patch(..) | Action::On(_, Verb::Remove | Verb::Pause | Verb::Resume) => {
+            StatusCode::OK
+        }
+        Action::On(..) | Action::Window { .. } => StatusCode::ACCEPTED,
     };
+    let op = action.op();
     let daemon = Arc::clone(daemon);
     // A task of its own, so that a client that hangs up cannot stop it between the commit and what follows.
     let applying = tokio::spawn(async move {

@@ -68,6 +68,7 @@ export function result({ outcome, stats, code, failure }) {
 /** Why a feed has its status. */
 export function reason(feed) {
   if (feed.failure) return feed.failure.message;
+  if (feed.scan_hold) return `scan held: ${feed.scan_hold.findings.map(({ on, field }) => `${on} ${field ?? "keys"}`).join(", ")}`;
   if (feed.hold) return `${counted(feed.hold.keys, "removal")} held`;
   return feed.status === "late" ? `due ${span(age(feed.due_at))} ago` : feed.url;
 }

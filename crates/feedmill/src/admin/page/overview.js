@@ -79,7 +79,7 @@ function tiles({ totals, freshness: { fresh, scheduled, late_since }, outbox }) 
     tile("Fresh", share, [small(onTarget), bar([["ok", fresh]], scheduled, onTarget)]),
     condition("Failing", "bad", "last scan failed", "no errors"),
     condition("Late", "warn", late_since ? `by up to ${span(age(late_since))}` : "overdue", "none overdue"),
-    condition("Held", "warn", "with removals to review", "nothing to review"),
+    condition("Held", "warn", "with changes to review", "nothing to review"),
     tile("Outbox", count(outbox.messages), small(waiting), { tone: outbox.failure && "bad" }),
   ];
 }

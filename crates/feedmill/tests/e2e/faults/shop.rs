@@ -52,6 +52,12 @@ impl Shop {
         body + end
     }
 
+    /// An export of a CSV feed whose price column has another name.
+    pub fn without_prices(&self) -> String {
+        let row = |(key, (price, text)): (&u32, &(u64, String))| format!("{key},{price},{text}\n");
+        "id,cost,text\n".to_owned() + &self.products.iter().map(row).collect::<String>()
+    }
+
     /// Whether the feed ever had exactly these keys and prices.
     pub fn has_served(&self, prices: &BTreeMap<u64, u64>) -> bool {
         self.served.contains(&digest(prices.iter().map(|(key, price)| (*key, *price))))

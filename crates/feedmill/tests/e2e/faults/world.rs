@@ -20,6 +20,10 @@ use crate::harness::{Daemon, Ran, Site, eventually, feed_table, fetch_table, tex
 /// Ids, products, and the bytes of each. The last two go through the spool, and the last is staged.
 const SHOPS: [(&str, u32, usize); 5] =
     [("a.csv", 30, 16), ("b.xml", 30, 16), ("c.csv", 150, 32), ("d.xml", 200, 1000), ("e.csv", 350, 6000)];
+/// The shop that is added by a command. Its guard holds each change of all prices until an approval comes.
+const MANAGED: &str = "b.xml";
+/// The shops that now and then serve a wrong export, which must never get through.
+const UNRELIABLE: [&str; 2] = ["c.csv", "e.csv"];
 const CHANGE_EVERY: Duration = Duration::from_millis(25);
 
 pub struct World {
@@ -47,17 +51,21 @@ impl World {
         let mut config = format!(
             "database = '{}'\n{}spool = 'spool'\n[scan]\nlease = '1s'\n\
              [sink]\nurl = 'redis://127.0.0.1:{}'\nbatch = 7\ntimeout = '1s'\n\
-             [defaults]\nevery = '200ms'\nmax_removed = '100%'\n",
+             [defaults]\nevery = '200ms'\nmax_removed = '100%'\nguards = [{{ on = 'lost', field = 'price' }}]\n",
             postgres.as_ref().map_or("state.db", |postgres| &postgres.url),
             fetch_table(&server),
             to_redis.port(),
         );
         for shop in &mut shops {
             server.put(&format!("/{}", shop.id), shop.serve());
-            config += &feed_table(shop.id, &server.url(&format!("/{}", shop.id)), "");
+            if shop.id != MANAGED {
+                config += &feed_table(shop.id, &server.url(&format!("/{}", shop.id)), "");
+            }
         }
         site.config(config);
         fs::create_dir(site.path("spool")).unwrap();
+        let guard = r#"{"on":"change","field":"price","share":"50%"}"#;
+        site.ok(&["feeds", "add", MANAGED, &server.url(&format!("/{MANAGED}")), "--guards", guard]);
         let daemons =
             (0..if setup == Setup::Fleet { 3 } else { 1 }).map(|daemon| start(&site, daemon)).collect();
         let (shops, consumer) = (shops.into(), Consumer::default());
@@ -211,7 +219,9 @@ impl World {
 
     /// Lets the feeds rest, holds the messages against them, and returns the number of kills.
     pub fn check(mut self) -> u64 {
-        for shop in &self.shops {
+        app::send(&self.redis, json!({"op": "patch", "feed": MANAGED, "set": {"guards": []}}));
+        for shop in &mut self.shops {
+            self.server.put(&format!("/{}", shop.id), shop.serve());
             app::send(&self.redis, json!({"op": "scan", "feed": shop.id, "request": "last"}));
         }
         eventually("every feed has had its last scan", || {
@@ -232,7 +242,9 @@ impl World {
             assert!(rebuilt == shop.records(), "the messages do not rebuild {}", shop.id);
             assert!(rebuilt == self.site.export(shop.id), "the snapshot of {} differs", shop.id);
             check_every_version(messages, shop);
+            check_holds(messages, shop.id);
         }
+        assert!(!app::of_type(messages, "scan.held").is_empty(), "no scan was ever held");
         let changes: usize = self.shops.iter().map(|shop| app::changes(messages, shop.id).count()).sum();
         println!("{} kills, {} messages, {changes} changes, {repeats} replayed", self.kills, messages.len());
         self.kills
@@ -254,17 +266,22 @@ impl World {
         // The smaller of two draws, since a big shop is slow to write.
         let shop = &mut self.shops[self.rng.usize(..SHOPS.len()).min(self.rng.usize(..=SHOPS.len()))];
         shop.change(&mut self.rng);
-        self.server.put(&format!("/{}", shop.id), shop.serve());
-        let op = match self.rng.u8(..40) {
-            0 => Some("resync"),
-            1..12 => Some("scan"),
+        let is_wrong = UNRELIABLE.contains(&shop.id) && self.rng.u8(..5) == 0;
+        self.server
+            .put(&format!("/{}", shop.id), if is_wrong { shop.without_prices() } else { shop.serve() });
+        let patch = json!({"timeout": format!("{}s", self.rng.u8(60..)), "meta": {"n": self.rng.u8(..)}});
+        let command = match self.rng.u8(..40) {
+            0 => Some(json!({"op": "resync", "feed": shop.id})),
+            1..12 => Some(json!({"op": "scan", "feed": shop.id})),
+            12..20 if shop.id == MANAGED => Some(json!({"op": "approve", "feed": shop.id})),
+            20..23 if shop.id == MANAGED => Some(json!({"op": "patch", "feed": shop.id, "set": patch})),
             _ => None,
         };
         if matches!(self.fault, Some(Fault::RedisPaused | Fault::RedisEmptied)) {
             return;
         }
-        if let Some(op) = op.filter(|_| self.fault != Some(Fault::RedisFull)) {
-            app::send(&self.redis, json!({"op": op, "feed": shop.id}));
+        if let Some(command) = command.filter(|_| self.fault != Some(Fault::RedisFull)) {
+            app::send(&self.redis, command);
         }
         self.consumer.read(&self.redis);
     }
@@ -342,4 +359,20 @@ fn check_every_version(messages: &[Value], shop: &Shop) {
         let is_whole = message["part"] == message["parts"];
         assert!(!is_whole || shop.has_served(&prices), "{} never was as in {}", shop.id, message["version"]);
     }
+}
+
+/// Each hold is announced once and cleared once, and no scan sends changes in between.
+fn check_holds(messages: &[Value], feed: &str) {
+    let mut is_held = false;
+    for message in messages.iter().filter(|message| message["feed"] == feed) {
+        match text(&message["type"]).as_str() {
+            "scan.held" => assert!(!std::mem::replace(&mut is_held, true), "{message}"),
+            "scan.cleared" => assert!(std::mem::take(&mut is_held), "{message}"),
+            "changes" => {
+                assert!(!is_held || message["reason"] == "resync", "{feed} sent changes while it was held")
+            }
+            _ => {}
+        }
+    }
+    assert!(!is_held, "{feed} is still held");
 }

@@ -1,0 +1,15 @@
+//! Counts what the feed's `guards` watch for, from the changed records alone.
+
+mod fields;
+mod keys;
+
+use feedmill_model::{GuardFinding, Span};
+
+pub use self::fields::FieldGuards;
+pub use self::keys::KeyGuards;
+
+/// How many examples a finding has.
+const SAMPLES: usize = 5;
+
+/// A finding, and its guard's `hold_for`.
+pub type Tripped = (GuardFinding, Option<Span>);
