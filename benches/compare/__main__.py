@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import delivery, fairness, long_run, patch, polling, report, window_postgres
+from . import delivery, fairness, long_run, pages, patch, polling, report, sftp, window_postgres
 from .cases import CASES, Case
 from .data import ROOT, Feeds, Library
 from .measure import Usage, measure, median
@@ -22,6 +22,8 @@ SCENARIOS: tuple[Scenario, ...] = (
     long_run.LongRun(),
     *delivery.CASES,
     *polling.CASES,
+    pages.Pages(),
+    sftp.Sftp(),
     patch.Patch(),
     fairness.Fairness(),
     window_postgres.WindowPostgres(),

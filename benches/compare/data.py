@@ -79,10 +79,14 @@ def derive(plain: Feeds, recipe: Recipe, folder: Path) -> Feeds:
 
 
 def to_workbook(plain: Feeds, folder: Path) -> Feeds:
-    """Only the new version is saved, since that takes half a minute and a first scan needs no other."""
-    script, workbook = ROOT / "benches/compare/peers/csv_to_xlsx.py", folder / "new.xlsx"
-    subprocess.run([ROOT / ".tools/python/bin/python", script, plain.new, workbook], check=True)
-    return Feeds(workbook, workbook, plain.truth)
+    def save(source: Path) -> Path:
+        script, workbook = ROOT / "benches/compare/peers/csv_to_xlsx.py", folder / f"{source.stem}.xlsx"
+        subprocess.run([ROOT / ".tools/python/bin/python", script, source, workbook], check=True)
+        return workbook
+
+    with ThreadPoolExecutor() as pool:
+        old, new = pool.map(save, (plain.old, plain.new))
+    return Feeds(old, new, plain.truth)
 
 
 class Library:

@@ -52,6 +52,11 @@ def check_feedmill(lines: Iterable[str], truth: Truth) -> str | None:
     return check_keys(changes, truth)
 
 
+def check_workbook(lines: Iterable[str], truth: Truth) -> str | None:
+    """A workbook keeps a number without its trailing zeros, so only the keys are held against the truth."""
+    return check_keys(((change["op"], change["key"]) for change in map(json.loads, lines)), truth)
+
+
 def check_first_scan(lines: Iterable[str], truth: Truth) -> str | None:
     changes = [(change["op"], change["key"]) for change in map(json.loads, lines)]
     added = {key for op, key in changes if op == "added"}
@@ -128,7 +133,8 @@ QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",))
 DUCKDB = Tool("duckdb", f"{PYTHON} {PEERS}/duckdb_diff.py {{old}} {{new}}", check_script, ("duckdb",))
 LXML = Tool("lxml", f"{PYTHON} {PEERS}/lxml_diff.py {{old}} {{new}}", check_script, ("lxml",))
 OPENPYXL = Tool("openpyxl", f"{PYTHON} {PEERS}/openpyxl_rows.py {{new}}", check_count, ("openpyxl",))
-WORKBOOK_SCAN = replace(FIRST_SCAN, needs=("xlsxwriter",))
+WORKBOOK_RESCAN = replace(RESCAN, check=check_workbook, needs=("xlsxwriter",))
+WORKBOOK_FIRST_SCAN = replace(FIRST_SCAN, needs=("xlsxwriter",))
 NOKOGIRI = Tool("nokogiri", f"ruby {PEERS}/nokogiri_diff.rb {{old}} {{new}}", check_script, ("nokogiri",))
 
 

@@ -59,7 +59,7 @@ pub use budget::{Budget, Unlimited, Usage, memory_estimate};
 pub use change::{Change, ChangeWriter, Op};
 pub use context::{CompareProgress, CompareSpec, Context};
 pub use diff::diff;
-pub use feedmill_read::{CHUNK_SIZE, Finding, READER_VERSION, ReadSpec, likely_text_bytes};
+pub use feedmill_read::{CHUNK_SIZE, Finding, Page, PageReader, READER_VERSION, ReadSpec, likely_text_bytes};
 pub use inspect::{Effect, FieldFill, Inspection, inspect};
 pub use json::fields;
 pub use replay::{Only, approve, export, reject, resync};

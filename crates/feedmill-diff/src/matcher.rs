@@ -29,13 +29,15 @@ pub enum Match {
 pub struct Matcher {
     pub presence: Presence,
     pub counter: RecordCounter,
+    /// How many keys the walk before the latest had, and the latest lacks.
+    pub vanished: u64,
 }
 
 impl Matcher {
     /// `slots` is the number of slots that the previous version has.
     pub fn new(slots: usize) -> Matcher {
         let presence = Presence { states: vec![KeyState::Absent; slots], listed: 0 };
-        Matcher { presence, counter: RecordCounter::default() }
+        Matcher { presence, counter: RecordCounter::default(), vanished: 0 }
     }
 
     /// Takes a record that was not parsed, because its raw bytes are those of the previous record in `slot`.
@@ -116,7 +118,7 @@ impl Matcher {
 #[derive(Clone, Copy, PartialEq)]
 enum KeyState {
     Absent,
-    /// Only a rejected record has the key, so it is neither updated nor removed.
+    /// Only a rejected record or an earlier walk has the key, so it is neither updated nor removed.
     Rejected,
     /// Only a record that `where` or `required` drops has the key.
     Dropped,
@@ -154,6 +156,12 @@ impl Presence {
         if let Some(state @ (KeyState::Absent | KeyState::Dropped)) = self.states.get_mut(slot as usize) {
             *state = KeyState::Rejected;
         }
+    }
+
+    /// Keeps a key that no record has had so far from being removed, and returns whether it was such a key.
+    pub fn keep_if_absent(&mut self, slot: Slot) -> bool {
+        let state = self.states.get_mut(slot as usize).filter(|state| **state == KeyState::Absent);
+        state.map(|state| *state = KeyState::Rejected).is_some()
     }
 
     /// Notes that a dropped record has the slot's key. Returns false if any earlier record has had it.

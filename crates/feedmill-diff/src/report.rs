@@ -29,6 +29,8 @@ pub struct Report {
     pub hold: Option<Hold>,
     /// How many removals this comparison began to hold.
     pub newly_held: u64,
+    /// How many keys the walk before the latest had, and the latest lacks. Pages may have shifted if there are any.
+    pub vanished: u64,
     /// How many held removals this comparison sent.
     pub released: u64,
     /// What the feed says about itself. It is reported on a first scan and whenever it changes.
@@ -51,6 +53,7 @@ impl Report {
             verdict: Verdict::Passed,
             hold: None,
             newly_held: 0,
+            vanished: 0,
             released: 0,
             info: None,
             new_feed_url: None,

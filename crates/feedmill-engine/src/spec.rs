@@ -85,7 +85,8 @@ pub(crate) fn reading_fingerprint(settings: &Settings) -> u32 {
     );
     let rules =
         (expand, expand_key, shape, fields, r#where, required, ignore, lists, numbers, &settings.decimal);
-    let json = serde_json::to_vec(&(layout, rules)).expect("settings have only text keys");
+    let parts = (&settings.files, settings.newest, &settings.pages, &settings.body);
+    let json = serde_json::to_vec(&(layout, rules, parts)).expect("settings have only text keys");
     XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json) as u32
 }
 

@@ -15,23 +15,27 @@ use std::time::Duration;
 
 use feedmill_model::Error;
 use http::header::{
-    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, HeaderMap, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT,
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, PROXY_AUTHORIZATION,
+    USER_AGENT,
 };
-use http::{Request, Uri};
-use http_body_util::{BodyExt, Empty};
+use http::{Method, Request, Uri};
+use http_body_util::{BodyExt, Empty, Full};
 use hyper::body::Bytes;
 use hyper_util::client::legacy;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ClientConfig;
+use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
+use tower_service::Service;
 use url::{Position, Url};
 
 use crate::address::AddressPolicy;
 use crate::budget::Budget;
 use crate::config::FetchConfig;
-use crate::connector::{Connector, Route};
+use crate::connector::{Connector, Route, tcp};
 use crate::keep_alive::POOL_IDLE_TIMEOUT;
 use crate::pacing::HTTP2_WINDOW;
+use crate::remote_spec::RemoteSpec;
 use crate::source::{HttpSpec, is_http, url_login};
 use crate::{errors, tls};
 
@@ -43,7 +47,7 @@ const MAX_HEADER_BYTES: u32 = 256 << 10;
 /// ever.
 const MAX_CLIENTS: usize = 256;
 
-pub type Client = Arc<legacy::Client<Connector, Empty<Bytes>>>;
+pub type Client = Arc<legacy::Client<Connector, Full<Bytes>>>;
 
 /// What sets one client apart from another.
 #[derive(PartialEq, Eq, Hash)]
@@ -113,7 +117,8 @@ impl Clients {
         url: &Url,
         spec: &HttpSpec,
         mut headers: HeaderMap,
-    ) -> Result<Request<Empty<Bytes>>, Error> {
+        body: Option<&Bytes>,
+    ) -> Result<Request<Full<Bytes>>, Error> {
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip, deflate, br, zstd"));
         headers.entry(USER_AGENT).or_insert_with(|| self.user_agent.clone());
@@ -127,18 +132,39 @@ impl Clients {
             headers.entry(PROXY_AUTHORIZATION).or_insert(login);
         }
         let target = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]);
-        let mut request = Request::new(Empty::new());
+        let mut request = Request::new(Full::new(body.cloned().unwrap_or_default()));
+        if body.is_some() {
+            *request.method_mut() = Method::POST;
+            headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        }
         *request.uri_mut() = Uri::try_from(target).map_err(errors::unusable_url)?;
         *request.headers_mut() = headers;
         Ok(request)
     }
 
+    /// The TLS settings with the shared trust store.
+    pub async fn trust(&self) -> Result<&ClientConfig, Error> {
+        self.tls.get_or_try_init(|| tls::load_trust(self.ca_file.clone())).await
+    }
+
+    /// Opens a plain connection to an FTP or SFTP server, unless the address policy refuses it.
+    pub async fn connect(&self, spec: &RemoteSpec, typed: bool) -> Result<TcpStream, Error> {
+        if !typed {
+            self.policy.check_literal(&spec.host).map_err(|refused| errors::refused(&refused))?;
+        }
+        let policy = self.policy.trusting(typed.then(|| spec.host_name().to_owned()).into_iter().collect());
+        let address = Uri::try_from(format!("tcp://{}:{}", spec.host_name(), spec.port))
+            .map_err(errors::unusable_url)?;
+        match tokio::time::timeout(self.connect_timeout, tcp(policy, self.connect_timeout).call(address))
+            .await
+        {
+            Ok(connected) => connected.map(TokioIo::into_inner).map_err(|error| errors::connecting(&error)),
+            Err(elapsed) => Err(errors::connecting(&elapsed)),
+        }
+    }
+
     async fn add(&self, key: ClientKey) -> Result<Client, Error> {
-        let tls = if key.tls {
-            self.tls.get_or_try_init(|| tls::load_trust(self.ca_file.clone())).await?.clone()
-        } else {
-            tls::without_trust()?
-        };
+        let tls = if key.tls { self.trust().await?.clone() } else { tls::without_trust()? };
         let mut by_key = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = by_key.get(&key) {
             return Ok(client.clone());

@@ -109,17 +109,7 @@ impl Route {
     }
 
     fn tcp(&self) -> HttpConnector<AddressPolicy> {
-        let mut tcp = HttpConnector::new_with_resolver(self.policy.clone());
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        // The time is divided among a host's addresses, so that a dead one leaves some for the next.
-        tcp.set_connect_timeout(Some(self.timeout));
-        tcp.set_keepalive(Some(PROBE_INTERVAL));
-        tcp.set_keepalive_interval(Some(PROBE_INTERVAL));
-        tcp.set_keepalive_retries(Some(PROBES));
-        #[cfg(target_os = "linux")]
-        tcp.set_tcp_user_timeout(Some(2 * PROBE_INTERVAL));
-        tcp
+        tcp(self.policy.clone(), self.timeout)
     }
 
     fn paced<S>(&self, stream: S, is_proxy: bool) -> PacedStream
@@ -129,6 +119,21 @@ impl Route {
         let is_http2 = stream.connected().is_negotiated_h2();
         PacedStream::new(Box::new(TokioIo::new(stream)), is_http2, is_proxy, &self.budget)
     }
+}
+
+/// Opens TCP connections to the addresses that `policy` allows for a name.
+pub fn tcp(policy: AddressPolicy, timeout: Duration) -> HttpConnector<AddressPolicy> {
+    let mut tcp = HttpConnector::new_with_resolver(policy);
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    // The time is divided among a host's addresses, so that a dead one leaves some for the next.
+    tcp.set_connect_timeout(Some(timeout));
+    tcp.set_keepalive(Some(PROBE_INTERVAL));
+    tcp.set_keepalive_interval(Some(PROBE_INTERVAL));
+    tcp.set_keepalive_retries(Some(PROBES));
+    #[cfg(target_os = "linux")]
+    tcp.set_tcp_user_timeout(Some(2 * PROBE_INTERVAL));
+    tcp
 }
 
 /// The proxy's URL without its credentials.

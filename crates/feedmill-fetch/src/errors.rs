@@ -19,6 +19,15 @@ type Cause = dyn StdError + 'static;
 
 /// The error for a request that got no reply.
 pub fn request(error: &RequestError) -> Error {
+    without_reply(error, error.is_connect())
+}
+
+/// The error for a connection that could not be opened.
+pub fn connecting(error: &Cause) -> Error {
+    without_reply(error, true)
+}
+
+fn without_reply(error: &Cause, is_connect: bool) -> Error {
     if let Some(address) = find::<Refused>(error) {
         return refused(address);
     }
@@ -26,7 +35,7 @@ pub fn request(error: &RequestError) -> Error {
         return tls(error);
     }
     let cause = root_cause(error);
-    let (code, message, hint) = if is_timeout(error) && error.is_connect() {
+    let (code, message, hint) = if is_timeout(error) && is_connect {
         let hint =
             "check that the host is up and reachable from here, or raise `connect_timeout` under [fetch]";
         (Code::Timeout, "no connection could be made in time".to_owned(), hint)
@@ -38,7 +47,7 @@ pub fn request(error: &RequestError) -> Error {
             format!("the host name did not resolve: {cause}"),
             "check its spelling, and this machine's DNS",
         )
-    } else if error.is_connect() {
+    } else if is_connect {
         (
             Code::Connection,
             format!("could not connect: {cause}"),

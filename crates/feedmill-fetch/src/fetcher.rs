@@ -1,11 +1,17 @@
 //! Chooses the transport for each source.
 
+use std::sync::Arc;
+
 use feedmill_model::Error;
 use feedmill_spool::SpoolDir;
 
 use crate::budget::Budget;
+use crate::clients::Clients;
+use crate::ftp::FtpTransport;
 use crate::http::HttpTransport;
 use crate::local::LocalTransport;
+use crate::remote_spec::Scheme;
+use crate::sftp::SftpTransport;
 use crate::source::Protocol;
 use crate::spool::Spooler;
 use crate::{Download, FetchConfig, FetchError, Request, Transport};
@@ -13,6 +19,8 @@ use crate::{Download, FetchConfig, FetchError, Request, Transport};
 /// Downloads feeds over shared connections and one trust store.
 pub struct Fetcher {
     http: HttpTransport,
+    ftp: FtpTransport,
+    sftp: SftpTransport,
     local: LocalTransport,
 }
 
@@ -23,14 +31,23 @@ impl Fetcher {
     /// This is cheap, since clients and the trust store are built on first use.
     pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, memory: u64) -> Result<Self, Error> {
         let spooler = Spooler::new(dir.clone(), seed, Budget::new(memory, config.concurrency));
-        Ok(Self { http: HttpTransport::new(config, spooler.clone())?, local: LocalTransport { spooler } })
+        let (clients, idle_timeout) =
+            (Arc::new(Clients::new(config, spooler.budget.clone())?), config.idle_timeout.0);
+        Ok(Self {
+            http: HttpTransport::new(config, Arc::clone(&clients), spooler.clone()),
+            ftp: FtpTransport { clients: Arc::clone(&clients), spooler: spooler.clone(), idle_timeout },
+            sftp: SftpTransport { clients, spooler: spooler.clone(), idle_timeout },
+            local: LocalTransport { spooler },
+        })
     }
 
     /// Downloads a source through the transport for its protocol.
     pub async fn fetch(&self, request: Request<'_>) -> Result<Download, FetchError> {
-        let transport: &dyn Transport = match request.source.protocol {
+        let transport: &dyn Transport = match &request.source.protocol {
             Protocol::Http(_) => &self.http,
-            Protocol::Local => &self.local,
+            Protocol::Remote(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
+            Protocol::Remote(_) => &self.ftp,
+            Protocol::Local(_) => &self.local,
         };
         transport.fetch(request).await
     }

@@ -1,21 +1,27 @@
 //! The HTTP transport: a download's redirects, their deadlines, and its body.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, MaskedUrl, Span};
 use feedmill_spool::Part;
 use futures_util::future::BoxFuture;
 use http::StatusCode;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, LOCATION};
-use hyper::body::Incoming;
+use http::header::{
+    AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION,
+};
+use hyper::body::{Bytes, Incoming};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use crate::body::BodyReader;
 use crate::clients::Clients;
+use crate::cookies::Cookies;
 use crate::http1_only::Http1Only;
 use crate::issuer::issuer;
 use crate::keep_alive::{KeepAliveLimit, KeepAlivePermit};
+use crate::oauth2::Tokens;
+use crate::page_request::{Position, fill};
 use crate::source::{HttpSpec, Protocol, is_http, parse_url};
 use crate::spool::{DiskFull, Room, Spooler};
 use crate::status::{self, ReplyKind};
@@ -28,7 +34,8 @@ const MAX_REPEATS: usize = 2;
 type Response = http::Response<Incoming>;
 
 pub struct HttpTransport {
-    clients: Clients,
+    clients: Arc<Clients>,
+    tokens: Tokens,
     keep_alive: KeepAliveLimit,
     http1_only: Http1Only,
     spooler: Spooler,
@@ -37,15 +44,16 @@ pub struct HttpTransport {
 }
 
 impl HttpTransport {
-    pub fn new(config: &FetchConfig, spooler: Spooler) -> Result<Self, Error> {
-        Ok(Self {
-            clients: Clients::new(config, spooler.budget.clone())?,
+    pub fn new(config: &FetchConfig, clients: Arc<Clients>, spooler: Spooler) -> Self {
+        Self {
+            clients,
+            tokens: Tokens::default(),
             http1_only: Http1Only::default(),
             keep_alive: KeepAliveLimit::new(config.concurrency),
             spooler,
             first_byte_timeout: config.first_byte_timeout.0,
             idle_timeout: config.idle_timeout.0,
-        })
+        }
     }
 }
 
@@ -55,13 +63,30 @@ impl Transport for HttpTransport {
             let Protocol::Http(spec) = &request.source.protocol else {
                 return Err(errors::internal("the source is not an HTTP one").into());
             };
-            let mut url = request.moved_to.map_or_else(|| Ok(spec.url.clone()), parse_url)?;
-            let deadline = Instant::now() + request.source.timeout;
-            let download = HttpDownload { transport: self, request, spec, deadline };
-            download.follow(&mut url).await.map_err(|mut failed| {
-                failed.error.place.get_or_insert_with(|| MaskedUrl::from(url.as_str()).to_string());
-                failed
+            let page_url = request.page.map_or(&spec.url, |page| &page.url);
+            let start = request.moved_to.map_or_else(|| Ok(page_url.clone()), parse_url)?;
+            let own_body =
+                || spec.form.clone().or_else(|| Some(fill(spec.body.as_ref()?, Position::default())));
+            let body = request.page.map_or_else(own_body, |page| page.body.clone());
+            let own_cookies = Cookies::default();
+            let cookies = request.session.map_or(&own_cookies, |session| &session.cookies);
+            let deadline = request.deadline();
+            let mut download =
+                HttpDownload { transport: self, request, spec, body, cookies, token: None, deadline };
+            let Some(credentials) = &spec.oauth2 else { return download.run(start).await };
+            // Boxed, so that other polls do not carry this state.
+            Box::pin(async move {
+                download.token = Some(self.tokens.get(self, request, credentials, None).await?);
+                match download.run(start.clone()).await {
+                    Err(failed) if failed.error.http_status == Some(StatusCode::UNAUTHORIZED.as_u16()) => {
+                        download.token =
+                            Some(self.tokens.get(self, request, credentials, download.token.as_ref()).await?);
+                        download.run(start).await
+                    }
+                    result => result,
+                }
             })
+            .await
         })
     }
 }
@@ -70,6 +95,11 @@ struct HttpDownload<'a> {
     transport: &'a HttpTransport,
     request: Request<'a>,
     spec: &'a HttpSpec,
+    /// What to POST. Like the credentials, it goes only to the feed's own origin.
+    body: Option<Bytes>,
+    cookies: &'a Cookies,
+    /// The `Authorization` header that `oauth2` has given.
+    token: Option<HeaderValue>,
     deadline: Instant,
 }
 
@@ -81,21 +111,37 @@ enum Received {
 }
 
 impl<'a> HttpDownload<'a> {
+    async fn run(&self, mut url: Url) -> Result<Download, FetchError> {
+        self.follow(&mut url).await.map_err(|mut failed| {
+            failed.error.place.get_or_insert_with(|| MaskedUrl::from(url.as_str()).to_string());
+            failed
+        })
+    }
+
     /// Leaves `url` at the last hop, which is where any error happened.
     async fn follow(&self, url: &mut Url) -> Result<Download, FetchError> {
         let spooler = &self.transport.spooler;
         let (mut moved_to, mut all_permanent) = (None, true);
         let (mut redirects, mut room, mut last_status) = (0, None, 0);
+        let mut body = self.body.as_ref();
         while redirects <= MAX_REDIRECTS {
             let issuer = issuer(url, spooler.seed);
             let sent = Some(self.request.validators).filter(|stored| stored.apply_to(issuer, redirects > 0));
-            let (response, permit) = self.send(url, sent).await?;
-            match status::classify(response.status(), response.headers()) {
+            let posted = body.filter(|_| self.spec.is_own_origin(url));
+            // A server answers a conditional POST with 412.
+            let sent = sent.filter(|_| posted.is_none());
+            let (response, permit) = self.send(url, sent, posted).await?;
+            let kind = status::classify(response.status(), response.headers());
+            if self.request.session.is_some() || matches!(kind, Ok(ReplyKind::Redirect { .. })) {
+                self.cookies.read(url, response.headers());
+            }
+            match kind {
                 Ok(ReplyKind::Feed) => {
                     let validators = Validators::read(response.headers(), issuer);
                     // Boxed, so that the many polls without a body do not carry its state.
                     match Box::pin(self.receive(response, room.take())).await? {
-                        Received::Body(body) => {
+                        Received::Body(mut body) => {
+                            body.paging.base = self.request.page.map(|_| url.as_str().into());
                             return Ok(Download { body: Some(body), validators, moved_to });
                         }
                         // A server would give up on a client that stops reading, so disconnect and ask again later.
@@ -116,6 +162,12 @@ impl<'a> HttpDownload<'a> {
                 }
                 Ok(ReplyKind::Redirect { permanent }) => {
                     last_status = response.status().as_u16();
+                    if self.spec.form.is_some() {
+                        return Err(bad_redirect("the server redirects".into())
+                            .with_status(last_status)
+                            .into());
+                    }
+                    body = body.filter(|_| response.status() != StatusCode::SEE_OTHER);
                     *url =
                         location(url, response.headers()).map_err(|error| error.with_status(last_status))?;
                     redirects += 1;
@@ -145,6 +197,7 @@ impl<'a> HttpDownload<'a> {
         &self,
         url: &Url,
         validators: Option<&Validators>,
+        body: Option<&Bytes>,
     ) -> Result<(Response, Option<KeepAlivePermit<'a>>), Error> {
         let HttpTransport { clients, keep_alive, http1_only, first_byte_timeout, .. } = self.transport;
         let origin = (url.scheme(), url.host_str(), url.port(), &self.spec.proxy);
@@ -156,10 +209,17 @@ impl<'a> HttpDownload<'a> {
             let client =
                 clients.for_hop(url, self.spec, self.request.typed, permit.is_some(), is_http1_only).await?;
             let mut headers = self.spec.headers_for(url);
+            headers.extend(
+                self.token
+                    .clone()
+                    .filter(|_| self.spec.is_own_origin(url))
+                    .map(|token| (AUTHORIZATION, token)),
+            );
+            self.cookies.write(url, &mut headers);
             if let Some(validators) = validators {
                 validators.write(&mut headers);
             }
-            let sending = client.request(clients.request(url, self.spec, headers)?);
+            let sending = client.request(clients.request(url, self.spec, headers, body)?);
             match self.within("first_byte_timeout", *first_byte_timeout, sending).await? {
                 Ok(response) => {
                     if http2_error.is_some() {
@@ -187,7 +247,7 @@ impl<'a> HttpDownload<'a> {
     async fn receive(&self, response: Response, room: Option<Room>) -> Result<Received, Error> {
         let content_type = values(response.headers(), CONTENT_TYPE).pop();
         let codings = values(response.headers(), CONTENT_ENCODING);
-        let paging = crate::paging::from_headers(response.headers());
+        let paging = crate::paging::from_headers(response.headers(), self.spec.total_header.as_deref());
         let mut body = BodyReader::new(response);
         let declared = body.declared();
         let mut writer = self.transport.spooler.start(self.request, declared, room)?;

@@ -2,14 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::path::Path;
 use std::thread;
+use std::time::SystemTime;
 
-use feedmill_model::{Code, Error, printable};
+use feedmill_model::{Code, Error, FilePattern, printable};
 use feedmill_spool::{Data, Part};
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
+use crate::file_server::was_rewritten;
+use crate::source::Protocol;
 use crate::spool::{Spooler, check_size};
 use crate::{Download, FetchError, Request, Transport, Validators, errors};
 
@@ -27,7 +31,7 @@ impl Transport for LocalTransport {
     fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>> {
         Box::pin(async move {
             let (path, timeout) = (request.source.url.expose(), request.source.timeout);
-            let deadline = Instant::now() + timeout;
+            let deadline = request.deadline();
             let read = timeout_at(deadline, read(&self.spooler, request, deadline)).await;
             let body = read.unwrap_or_else(|_| Err(errors::out_of_time(timeout))).map_err(|mut error| {
                 let place = if path == STDIN { "standard input".into() } else { printable(path) };
@@ -41,6 +45,11 @@ impl Transport for LocalTransport {
 
 async fn read(spooler: &Spooler, request: Request<'_>, deadline: Instant) -> Result<Part, Error> {
     let path = request.source.url.expose().to_owned();
+    if let Protocol::Local(Some(pattern)) = &request.source.protocol
+        && tokio::fs::metadata(&path).await.is_ok_and(|found| found.is_dir())
+    {
+        return Box::pin(read_folder(spooler, request, pattern)).await;
+    }
     let opening = tokio::task::spawn_blocking(move || open_regular(&path));
     if let Some((file, bytes)) = opening.await.map_err(errors::internal)?.map_err(unreadable)? {
         check_size(bytes, request.source.max_size)?;
@@ -65,15 +74,45 @@ async fn read(spooler: &Spooler, request: Request<'_>, deadline: Instant) -> Res
         match chunks.recv().await.ok_or_else(|| errors::internal("the pipe's reader stopped"))? {
             Ok(chunk) if chunk.is_empty() => return writer.finish().await,
             Ok(chunk) => {
-                // A pipe cannot be read again, so it keeps what it has spooled while it waits.
-                while writer.make_room(chunk.len()).is_err() {
-                    spooler.wait_before_next_look(deadline).await?;
-                }
+                writer.wait_for_room(chunk.len(), deadline).await?;
                 writer.write(chunk).await?;
             }
             Err(error) => return Err(unreadable(error)),
         }
     }
+}
+
+/// Copies the matching files into a bundle, and fails if any of them changed meanwhile.
+async fn read_folder(spooler: &Spooler, request: Request<'_>, pattern: &FilePattern) -> Result<Part, Error> {
+    let folder = Path::new(request.source.url.expose());
+    let (mut entries, mut files) = (tokio::fs::read_dir(folder).await.map_err(unreadable)?, Vec::new());
+    while let Some(entry) = entries.next_entry().await.map_err(unreadable)? {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if pattern.matches(&name) {
+            files.extend(stamp(&entry.path()).await?.map(|stamp| (name, entry.path(), stamp)));
+        }
+    }
+    let files = pattern.choose(files, |(name, _, (_, modified))| (name, *modified))?;
+    check_size(files.iter().map(|(_, _, (size, _))| size).sum(), request.source.max_size)?;
+    let mut bundle = None;
+    for (name, path, (size, _)) in &files {
+        let file = tokio::fs::File::open(path).await.map_err(unreadable)?.into_std().await;
+        bundle = Some(
+            spooler.add_to_bundle(bundle, name.clone(), Part::new(Data::File(file), *size), request).await?,
+        );
+    }
+    for (name, path, before) in &files {
+        if stamp(path).await? != Some(*before) {
+            return Err(was_rewritten(name));
+        }
+    }
+    bundle.map(|bundle| bundle.part()).ok_or_else(|| errors::internal("no file was chosen"))
+}
+
+/// The size and the time of modification of a regular file.
+async fn stamp(path: &Path) -> Result<Option<(u64, Option<SystemTime>)>, Error> {
+    let found = tokio::fs::metadata(path).await.map_err(unreadable)?;
+    Ok(found.is_file().then(|| (found.len(), found.modified().ok())))
 }
 
 /// A regular file and its size, or None for a pipe, which would block in `open` until it has a writer.
@@ -112,7 +151,7 @@ fn pump(path: &str, chunk_bytes: usize, chunks: &mpsc::Sender<io::Result<Vec<u8>
 fn unreadable(error: io::Error) -> Error {
     let hint = match error.kind() {
         ErrorKind::NotFound => "check the path; a URL starts with http:// or https://",
-        ErrorKind::IsADirectory => "name the feed's file, not its folder",
+        ErrorKind::IsADirectory => "name the feed's file, or set `files` to read those of a folder",
         _ => "check that this user may read it",
     };
     Error::new(Code::File, format!("the file could not be read: {error}")).hint(hint)

@@ -5,10 +5,12 @@ use http::header::{HeaderMap, LINK};
 
 const TOTAL_HEADERS: [&str; 2] = ["x-wp-total", "x-total-count"];
 
-pub fn from_headers(headers: &HeaderMap) -> Paging {
+/// `total_header` takes the place of the usual headers for the total.
+pub fn from_headers(headers: &HeaderMap, total_header: Option<&str>) -> Paging {
     let links = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
-    let total = TOTAL_HEADERS.iter().find_map(|name| headers.get(*name)?.to_str().ok()?.trim().parse().ok());
-    Paging { next: links.filter_map(next_link).next().map(str::to_owned), total }
+    let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse().ok();
+    let total = total_header.map_or_else(|| TOTAL_HEADERS.into_iter().find_map(number), number);
+    Paging { next: links.filter_map(next_link).next().map(str::to_owned), total, base: None }
 }
 
 /// The header is split at its angle brackets, because a URL may contain commas.

@@ -3,10 +3,19 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use feedmill_model::{Error, MaskedUrl, Secret, Settings, printable};
-use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use feedmill_model::{Error, FilePattern, MaskedUrl, OAuth2, Secret, Settings, printable};
+use http::header::{
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+};
+use hyper::body::Bytes;
 use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value};
 use url::Url;
+
+use crate::remote_spec::{RemoteSpec, Scheme};
+
+/// The largest reply of a token endpoint.
+const MAX_TOKEN_REPLY_BYTES: u64 = 64 << 10;
 
 /// Headers that would make a reply partial, empty or wrongly framed.
 const RESERVED_HEADERS: [&str; 8] = [
@@ -28,13 +37,17 @@ pub struct SourceSpec {
     pub timeout: Duration,
     /// The largest body, in bytes.
     pub max_size: u64,
+    /// The sources of `more_urls`.
+    pub more: Vec<SourceSpec>,
     pub(crate) protocol: Protocol,
 }
 
 /// Which transport reaches a source, with the settings that only it uses.
 pub enum Protocol {
     Http(Box<HttpSpec>),
-    Local,
+    Remote(Box<RemoteSpec>),
+    /// The pattern is for a folder.
+    Local(Option<FilePattern>),
 }
 
 pub struct HttpSpec {
@@ -43,16 +56,73 @@ pub struct HttpSpec {
     pub proxy: Option<Url>,
     /// The credentials and the feed's `headers`, which go only to the feed's own origin.
     private_headers: HeaderMap,
+    /// The JSON to POST, with its placeholders.
+    pub body: Option<Map<String, Value>>,
+    /// The form to POST to a token endpoint, whose redirects are not followed.
+    pub form: Option<Bytes>,
+    pub oauth2: Option<OAuth2>,
+    /// The header that `pages` takes the total from.
+    pub total_header: Option<String>,
 }
 
 impl SourceSpec {
     /// Resolves the request settings, or returns every error in them. It does no I/O.
     pub fn resolve(settings: &Settings) -> Result<SourceSpec, Vec<Error>> {
+        let mut source = SourceSpec::resolve_one(settings)?;
+        for url in settings.more_urls.iter().flat_map(|urls| &urls.0) {
+            let in_list =
+                |error: Error| Error { message: error.message.replacen("`url`", "`more_urls`", 1), ..error };
+            let more = SourceSpec::resolve_one(&for_other_url(settings, url));
+            source.more.push(more.map_err(|errors| errors.into_iter().map(in_list).collect::<Vec<_>>())?);
+        }
+        Ok(source)
+    }
+
+    /// Whether a download needs a [`Session`](crate::Session) even if it is the only one of its scan.
+    pub fn needs_session(&self) -> bool {
+        matches!(self.protocol, Protocol::Remote(_) | Protocol::Local(Some(_)))
+    }
+
+    /// The endpoint that issues the tokens for `feed`, as a source that is asked with this `form`.
+    pub(crate) fn token_endpoint(
+        feed: &SourceSpec,
+        url: &MaskedUrl,
+        form: String,
+        basic: Option<String>,
+    ) -> Result<SourceSpec, Error> {
+        let proxy = if let Protocol::Http(spec) = &feed.protocol { spec.proxy.clone() } else { None };
+        let fixed = [
+            (ACCEPT, "application/json"),
+            (ACCEPT_ENCODING, "identity"),
+            (CONTENT_TYPE, "application/x-www-form-urlencoded"),
+        ];
+        let mut headers: Vec<_> =
+            fixed.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
+        headers.extend(basic.map(|basic| header(AUTHORIZATION.as_str(), &basic.into())).transpose()?);
+        let spec = HttpSpec {
+            form: Some(form.into()),
+            ..HttpSpec::new(parse_url(url)?, &Settings::default(), headers, proxy)
+        };
+        let (protocol, timeout) = (Protocol::Http(Box::new(spec)), feed.timeout);
+        Ok(SourceSpec {
+            url: url.clone(),
+            timeout,
+            max_size: MAX_TOKEN_REPLY_BYTES,
+            more: Vec::new(),
+            protocol,
+        })
+    }
+
+    fn resolve_one(settings: &Settings) -> Result<SourceSpec, Vec<Error>> {
         let (url, mut errors) = (settings.url(), Vec::new());
         if url.expose().is_empty() {
             errors.push(Error::bad_setting("url", "it is missing", URL_HINT));
         }
-        let http_url = url.is_remote().then(|| parse_url(url));
+        let parsed = url.is_remote().then(|| Url::parse(url.expose()).ok()).flatten();
+        let remote = parsed.and_then(|url| Some(RemoteSpec::new(&url, Scheme::of(&url)?, settings)));
+        let http_url = (url.is_remote() && remote.is_none()).then(|| parse_url(url));
+        errors.extend(check_http_settings(settings, http_url.is_some()).err());
+        let remote = remote.and_then(|spec| spec.map_err(|error| errors.push(error)).ok());
         let http_url = http_url.and_then(|parsed| parsed.map_err(|error| errors.push(error)).ok());
         let headers = settings.headers.iter().flat_map(|headers| &headers.0);
         let headers =
@@ -62,7 +132,7 @@ impl SourceSpec {
             .proxy
             .as_ref()
             .and_then(|proxy| parse_proxy(proxy).map_err(|error| errors.push(error)).ok());
-        if settings.username.as_ref().is_some_and(|name| name.expose().contains(':')) {
+        if remote.is_none() && settings.username.as_ref().is_some_and(|name| name.expose().contains(':')) {
             let cause = "basic authentication cannot send a colon in it";
             errors.push(Error::bad_setting("username", cause, "set `password` apart"));
         }
@@ -76,23 +146,71 @@ impl SourceSpec {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let protocol = match http_url {
-            Some(url) => Protocol::Http(Box::new(HttpSpec::new(url, settings, headers, proxy))),
-            None => Protocol::Local,
+        let protocol = match (http_url, remote) {
+            (Some(url), _) => Protocol::Http(Box::new(HttpSpec::new(url, settings, headers, proxy))),
+            (None, Some(spec)) => Protocol::Remote(Box::new(spec)),
+            (None, None) => Protocol::Local(FilePattern::new(settings)),
         };
         Ok(SourceSpec {
             url: url.clone(),
             timeout: settings.timeout(),
             max_size: settings.max_size(),
+            more: Vec::new(),
             protocol,
         })
     }
 }
 
+/// The settings for one of `more_urls`. It gets the feed's credentials only if it is on the origin of `url`.
+fn for_other_url(settings: &Settings, url: &MaskedUrl) -> Settings {
+    let other = Settings { url: Some(url.clone()), more_urls: None, ..settings.clone() };
+    let origin = |url: &Url| {
+        (url.scheme().to_owned(), url.host_str().map(str::to_lowercase), url.port_or_known_default())
+    };
+    match [settings.url(), url].map(|url| Url::parse(url.expose())) {
+        [Ok(own), Ok(url)] if origin(&own) == origin(&url) => {
+            let inherited = |text: &str| {
+                let is_wanted = !text.is_empty() && url.username().is_empty();
+                is_wanted.then(|| percent_decode_str(text).decode_utf8_lossy().into())
+            };
+            let username = other.username.clone().or_else(|| inherited(own.username()));
+            let password = other.password.clone().or_else(|| inherited(own.password().unwrap_or_default()));
+            Settings { username, password, ..other }
+        }
+        _ => {
+            let (headers, username, password, oauth2, ssh_key, host_key, body) = Default::default();
+            Settings { headers, username, password, oauth2, ssh_key, host_key, body, ..other }
+        }
+    }
+}
+
+fn check_http_settings(settings: &Settings, is_http: bool) -> Result<(), Error> {
+    let set = [("pages", settings.page_rules().is_some()), ("body", settings.body.is_some())];
+    if let Some((name, _)) = set.into_iter().find(|(_, is_set)| *is_set && !is_http) {
+        return Err(Error::bad_setting(
+            name,
+            "only an HTTP source can have it",
+            "leave it out, or use `files` or `more_urls`",
+        ));
+    }
+    if settings
+        .oauth2
+        .as_ref()
+        .is_some_and(|oauth2| oauth2.token_url.template().is_none() && parse_url(&oauth2.token_url).is_err())
+    {
+        return Err(Error::bad_setting(
+            "oauth2",
+            "`token_url` is not an HTTP URL",
+            "give the token endpoint's whole URL",
+        ));
+    }
+    crate::page_request::check(settings)
+}
+
 /// The name under which a URL counts against the host limits. It is empty for a local file.
 pub fn host(url: &MaskedUrl) -> String {
     let url = url.is_remote().then(|| Url::parse(url.expose()).ok()).flatten();
-    url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.').to_owned()
+    url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.').to_lowercase()
 }
 
 impl HttpSpec {
@@ -111,7 +229,9 @@ impl HttpSpec {
         for (name, value) in headers {
             private_headers.insert(name, value);
         }
-        Self { url, proxy, private_headers }
+        let total_header = settings.page_rules().and_then(|rules| rules.total_header()).map(str::to_owned);
+        let (body, oauth2) = (settings.body.clone(), settings.oauth2.clone());
+        Self { url, proxy, private_headers, body, form: None, oauth2, total_header }
     }
 
     /// The credentials and headers to send to `hop`, which are none unless it is on the feed's own origin.
@@ -121,12 +241,12 @@ impl HttpSpec {
 
     /// Whether there are credentials or headers that `hop` does not get.
     pub fn withholds_from(&self, hop: &Url) -> bool {
-        !self.private_headers.is_empty() && !self.is_own_origin(hop)
+        (!self.private_headers.is_empty() || self.oauth2.is_some()) && !self.is_own_origin(hop)
     }
 
     /// A redirect from http to https on the default ports counts as the same origin, since the owner is the
     /// same.
-    fn is_own_origin(&self, hop: &Url) -> bool {
+    pub fn is_own_origin(&self, hop: &Url) -> bool {
         let is_upgrade = hop.scheme() == "https" && hop.port().is_none();
         hop.host() == self.url.host()
             && hop.port() == self.url.port()
@@ -134,7 +254,7 @@ impl HttpSpec {
     }
 }
 
-const URL_HINT: &str = "give an http:// or https:// URL, or a file path";
+const URL_HINT: &str = "give an http(s)://, ftp://, ftpes://, ftps:// or sftp:// URL, or a file path";
 
 pub fn parse_url(text: &MaskedUrl) -> Result<Url, Error> {
     let wrong = |cause: &str| Error::bad_setting("url", cause, URL_HINT).at(printable(&text.to_string()));
@@ -255,7 +375,7 @@ mod tests {
             headers: Some(headers.into()),
             proxy: Some("ann:SECRET@proxy.example:3128".into()),
             username: Some("ann:SECRET".into()),
-            ..feed("ftp://ann:SECRET@a.example/f")
+            ..feed("gopher://ann:SECRET@a.example/f")
         };
         let errors = check(&settings);
         assert_eq!(errors.len(), 6, "{errors:#?}");

@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Size};
-use feedmill_spool::{Allowance, Data, Part, Reservation, SpoolDir};
+use feedmill_spool::{Allowance, BundleWriter, Data, Part, Reservation, SpoolDir};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 use twox_hash::XxHash3_128;
 
 use crate::budget::Budget;
-use crate::{DownloadProgress, Request, errors};
+use crate::{DownloadProgress, Request, Session, errors};
 
 /// The most that one download gathers in memory.
 const BUFFER_BYTES: usize = 128 << 10;
@@ -57,15 +57,18 @@ impl Spooler {
         room: Option<Room>,
     ) -> Result<AsyncSpool<'a>, Error> {
         let (declared, max_size) = (declared.unwrap_or(0), request.source.max_size);
-        check_size(declared, max_size)?;
+        let earlier = request.session.map_or(0, |session| session.bytes.load(Relaxed));
+        check_size(earlier.saturating_add(declared), max_size)?;
         if let Some(progress) = request.progress {
-            progress.received.store(0, Relaxed);
-            progress.total.store(declared, Relaxed);
+            progress.received.store(earlier, Relaxed);
+            progress.total.store(if earlier == 0 { declared } else { 0 }, Relaxed);
         }
         let pool = if is_large(declared) { &self.budget.writes } else { &self.budget.bodies };
         Ok(AsyncSpool {
             spooler: self,
             progress: request.progress,
+            session: request.session,
+            earlier,
             max_size,
             declared,
             room,
@@ -76,6 +79,23 @@ impl Spooler {
             bytes: 0,
             hasher: XxHash3_128::with_seed(self.seed),
         })
+    }
+
+    /// Adds one of a folder's files to their bundle, which it starts if there is none.
+    pub async fn add_to_bundle(
+        &self,
+        bundle: Option<BundleWriter>,
+        name: String,
+        part: Part,
+        request: Request<'_>,
+    ) -> Result<BundleWriter, Error> {
+        let (dir, seed) = (self.dir.clone(), self.seed);
+        let add = move || {
+            let mut bundle = bundle.map_or_else(|| BundleWriter::new(&dir, seed), Ok)?;
+            bundle.add(&name, part).map(|()| bundle)
+        };
+        request.progress.inspect(|progress| _ = progress.parts.fetch_add(1, Relaxed));
+        tokio::task::spawn_blocking(add).await.map_err(errors::internal)?
     }
 
     /// Waits for room in which to start again a body that did not fit. Drop its spool first, to free its file.
@@ -106,6 +126,9 @@ impl Spooler {
 pub struct AsyncSpool<'a> {
     spooler: &'a Spooler,
     progress: Option<&'a DownloadProgress>,
+    session: Option<&'a Session>,
+    /// The size of the scan's earlier parts, which count against `max_size` too.
+    earlier: u64,
     max_size: u64,
     /// The declared length, or 0 if there is none.
     declared: u64,
@@ -143,12 +166,20 @@ impl AsyncSpool<'_> {
         Ok(())
     }
 
+    /// Like `make_room`, for a download that cannot start again. It keeps what it has spooled while it waits.
+    pub async fn wait_for_room(&mut self, more: usize, deadline: Instant) -> Result<(), Error> {
+        while self.make_room(more).is_err() {
+            self.spooler.wait_before_next_look(deadline).await?;
+        }
+        Ok(())
+    }
+
     pub async fn write(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<(), Error> {
         self.bytes += chunk.as_ref().len() as u64;
-        check_size(self.bytes, self.max_size)?;
+        check_size(self.earlier + self.bytes, self.max_size)?;
         self.hasher.write(chunk.as_ref());
         if let Some(progress) = self.progress {
-            progress.received.store(self.bytes, Relaxed);
+            progress.received.store(self.earlier + self.bytes, Relaxed);
         }
         if self.grow_buffer(self.buffer.len() + chunk.as_ref().len()) {
             self.buffer.extend_from_slice(chunk.as_ref());
@@ -163,6 +194,7 @@ impl AsyncSpool<'_> {
         if !stays_in_memory && !self.buffer.is_empty() {
             self.flush([]).await?;
         }
+        self.session.inspect(|session| _ = session.bytes.fetch_add(self.bytes, Relaxed));
         let data = match self.file {
             Some(file) => Data::File(file),
             None => Data::Budgeted(self.buffer.into(), self.allowance.into()),

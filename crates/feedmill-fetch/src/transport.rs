@@ -6,8 +6,9 @@ use std::time::Duration;
 use feedmill_model::{Error, MaskedUrl};
 use feedmill_spool::Part;
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 
-use crate::{SourceSpec, Validators};
+use crate::{PageRequest, Session, SourceSpec, Validators};
 
 /// A way of reaching sources, such as HTTP or the local file system.
 pub trait Transport: Send + Sync {
@@ -29,6 +30,31 @@ pub struct Request<'a> {
     pub typed: bool,
     /// Where to report how far the download has come.
     pub progress: Option<&'a DownloadProgress>,
+    /// What this request shares with the others of its scan. A single HTTP request or local file needs none.
+    pub session: Option<&'a Session>,
+    /// The page to ask for in place of the source's own URL and body.
+    pub page: Option<&'a PageRequest>,
+}
+
+impl<'a> Request<'a> {
+    /// An unconditional request for the source itself.
+    pub fn new(source: &'a SourceSpec) -> Request<'a> {
+        static NONE: Validators = Validators { etag: None, last_modified: None, issuer: None };
+        Request {
+            source,
+            moved_to: None,
+            validators: &NONE,
+            typed: false,
+            progress: None,
+            session: None,
+            page: None,
+        }
+    }
+
+    /// When the scan's downloads must have ended.
+    pub(crate) fn deadline(&self) -> Instant {
+        self.session.map_or_else(Instant::now, |session| session.started) + self.source.timeout
+    }
 }
 
 /// How far a download has come.
@@ -38,6 +64,8 @@ pub struct DownloadProgress {
     pub received: AtomicU64,
     /// The length that the server declared, or 0 if it declared none.
     pub total: AtomicU64,
+    /// How many pages or files of a source with several have been downloaded.
+    pub parts: AtomicU64,
 }
 
 /// The result of a request that succeeded.

@@ -65,8 +65,12 @@ codes! {
     Redirect = "redirect",
     /// The address is not public and not in `allow_networks`.
     AddressRefused = "address_refused",
-    /// A local file could not be read.
+    /// A local file, or one on an FTP or SFTP server, could not be read.
     File = "file",
+    /// An FTP or SFTP server, or an OAuth 2 token endpoint, refused the credentials.
+    Login = "login",
+    /// An SFTP server has another host key than the one that is set or stored.
+    HostKey = "host_key",
 
     /// The spool could not be written or read.
     Spool = "spool",

@@ -207,7 +207,7 @@ pub struct Problem {
     /// The line on which the record starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
-    /// The sheet that the record is in, if the feed has several.
+    /// The sheet, page or file that the record is in, if the feed has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<String>,
     /// The record's key.

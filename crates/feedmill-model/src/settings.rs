@@ -10,7 +10,8 @@ use crate::mask::{MASK, mask_secrets};
 use crate::secret::VisitSecrets;
 use crate::setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 use crate::{
-    Code, Error, Every, Guard, Guards, Headers, MaskedUrl, Secret, Sensitive, Share, Size, Span, variables,
+    Code, Error, Every, Guard, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages, Secret, Sensitive,
+    Share, Size, Span, Urls, variables,
 };
 
 /// One row of the settings reference, which the flags and the docs are made from.
@@ -90,8 +91,20 @@ macro_rules! settings {
 settings! {
     /// The feed's name in messages and commands
     id: String, Text;
-    /// An http(s):// URL or a file path
+    /// An http(s)://, ftp://, ftpes://, ftps:// or sftp:// URL, or a file path
     url: MaskedUrl, Text;
+    /// Further files of the same feed
+    more_urls: Urls, List;
+    /// A pattern for the files to read when the source is a folder or a zip, such as "*.csv"
+    files: String, Text;
+    /// Reads only the latest of those files
+    newest: bool, Switch;
+    /// How to find an API's further pages: "auto", or a table of next, cursor, param, more, start, step and total
+    pages: Pages, Table;
+    /// The most pages or files in one scan (default 10000)
+    max_pages: u64, Number;
+    /// JSON to POST, in which "{cursor}" and "{page}" are replaced
+    body: Map<String, Value>, Table;
     /// The target interval between scans, or "never" (default "1h")
     every: Every, Text;
     /// Lets a feed that rarely changes relax up to this interval
@@ -154,10 +167,16 @@ settings! {
     baseline: bool, Switch;
     /// Extra request headers
     headers: Headers, Table;
-    /// The user name for basic authentication
+    /// The user name for basic authentication, FTP or SFTP
     username: Secret, Text;
-    /// The password for basic authentication
+    /// The password for basic authentication, FTP or SFTP
     password: Secret, Text;
+    /// Client credentials: token_url, client_id, client_secret and an optional scope
+    oauth2: OAuth2, Table;
+    /// The text of a private key for SFTP
+    ssh_key: Secret, Text;
+    /// The SFTP server's fingerprint, such as "SHA256:…" (default: the first one seen)
+    host_key: String, Text;
     /// An http(s):// or socks5:// proxy for this feed
     proxy: MaskedUrl, Text;
     /// The deadline for a whole download (default "15m")
@@ -202,6 +221,16 @@ impl Settings {
     /// The `every` setting, or its default.
     pub fn every(&self) -> Every {
         self.every.unwrap_or(Every::Interval(HOUR))
+    }
+
+    /// The rules of `pages`, if the feed has pages.
+    pub fn page_rules(&self) -> Option<&PageRules> {
+        if let Some(Pages::Some(rules)) = &self.pages { Some(rules) } else { None }
+    }
+
+    /// The `max_pages` setting, or its default.
+    pub fn max_pages(&self) -> u64 {
+        self.max_pages.unwrap_or(10_000)
     }
 
     /// The `max_removed` setting, or its default.

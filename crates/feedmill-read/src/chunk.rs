@@ -28,8 +28,10 @@ pub struct Chunk {
     pub(crate) longest: usize,
     /// The share of the feed that has been read up to the end of these records.
     pub share: f64,
-    /// The name of the sheet that the records are in, if the feed has several.
+    /// The name of the sheet, page or file that the records are in, if the feed has several.
     pub part: Option<Arc<str>>,
+    /// How many walks through the feed's pages came after the one that found these records.
+    pub age: usize,
 }
 
 impl Chunk {

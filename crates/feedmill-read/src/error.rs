@@ -24,3 +24,7 @@ pub fn setting(name: &str, values: &[impl AsRef<str>]) -> String {
     let values: Vec<_> = values.iter().map(|value| feedmill_model::clip(value.as_ref(), 300)).collect();
     feedmill_model::setting_hint(name, values)
 }
+
+pub fn too_many_records(limit: u64) -> Error {
+    Error::new(Code::TooLarge, format!("the feed has more than {limit} records")).hint("raise `max_records`")
+}

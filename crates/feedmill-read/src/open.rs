@@ -1,17 +1,14 @@
 //! Opens a body as a stream of records, with the reader that its content calls for.
 
-use std::sync::Arc;
-
 use feedmill_model::{Format, Identity};
-use feedmill_spool::{Part, SpoolDir};
+use feedmill_spool::{Member, Paging, Part, SpoolDir, members};
 
-use crate::bytes::Text;
+use crate::bytes::{Text, unzip_files};
 use crate::finding::{Finding, note};
 use crate::load::Watch;
-use crate::name_check::NameCheck;
-use crate::parts::Parts;
-use crate::reader::Reader;
-use crate::sheet::{self, Sheets};
+use crate::parts::{PartList, Parts};
+use crate::reader::{Reader, Shared};
+use crate::sheet::{self, Sheet, Sheets};
 use crate::sniff::sniff_sheet;
 use crate::{CHUNK_SIZE, ReadSpec, RecordStream, Result};
 
@@ -50,8 +47,31 @@ pub fn open(part: Part, options: OpenOptions, findings: &mut Vec<Finding>) -> Re
 
 /// Like [`open`], but tells `watch` what the reader needs as it works, and lets it stop the reader.
 pub fn open_watched<'a>(
+    part: Part,
+    options: OpenOptions,
+    findings: &mut Vec<Finding>,
+    watch: Watch<'a>,
+) -> Result<Box<dyn RecordStream + 'a>> {
+    let (shared, body_bytes) = (&Shared::new(options.spec), part.bytes);
+    let part = match &options.spec.files {
+        Some(pattern) if part.bundle.is_none() => {
+            unzip_files(part, pattern, options.spec, options.spool, watch)?
+        }
+        _ => part,
+    };
+    if part.bundle.is_none() {
+        return open_part(part, options, shared, findings, watch);
+    }
+    let (bytes, problems) = (part.bytes, Vec::new());
+    let list = PartList { members: Box::new(members(part)), bytes, body_bytes, problems, open: open_part };
+    Ok(Box::new(Parts::open(list, options, shared, findings, watch)?))
+}
+
+/// Opens one page or file, which may be a workbook with several sheets.
+fn open_part<'a>(
     mut part: Part,
     options: OpenOptions,
+    shared: &Shared,
     findings: &mut Vec<Finding>,
     watch: Watch<'a>,
 ) -> Result<Box<dyn RecordStream + 'a>> {
@@ -61,7 +81,6 @@ pub fn open_watched<'a>(
         note(findings, "compression", text.layers.names.join(" + "), "its first bytes say so");
     }
     text.peek(HEAD_BYTES)?;
-    let names = NameCheck::new(spec).map(Arc::new);
     let (workbook, markup) = (text.layers.workbook.take(), sniff_sheet(text.peeked().0, spec.format));
     let table_spec = || ReadSpec {
         format: Some(Format::Csv),
@@ -71,7 +90,7 @@ pub fn open_watched<'a>(
         ..spec.clone()
     };
     if workbook.is_none() && markup.is_none() {
-        return Ok(Box::new(Reader::open(text, options, paging, names, findings)?));
+        return Ok(Box::new(Reader::open(text, options, paging, shared, findings)?));
     }
     let key = spec.key.as_ref().map(|names| &names.0).or(options.stored.map(|stored| &stored.key));
     let (spec, body_bytes) = (table_spec(), text.body().size);
@@ -85,14 +104,26 @@ pub fn open_watched<'a>(
     let read: Vec<_> = selection.sheets.iter().map(|sheet| sheet.name.as_str()).collect();
     note(findings, "sheet", read.join(", "), selection.why);
     let mut of_table = Vec::new();
-    let parts = Parts::open(
-        selection,
-        body_bytes,
-        OpenOptions { spec: &spec, ..options },
-        names,
-        &mut of_table,
-        watch,
-    );
+    let (bytes, is_one) = (selection.sheets.iter().map(|sheet| sheet.part.bytes).sum(), read.len() == 1);
+    let member = move |Sheet { name, part }| {
+        Ok(Member { name: if is_one { String::new() } else { name }, age: 0, part })
+    };
+    let (members, problems) =
+        (Box::new(selection.sheets.into_iter().map(member)), Vec::from_iter(selection.passed_over));
+    let list = PartList { members, bytes, body_bytes, problems, open: open_table };
+    let parts = Parts::open(list, OpenOptions { spec: &spec, ..options }, shared, &mut of_table, watch);
     findings.extend(of_table.into_iter().filter(|finding| !matches!(finding.name, "format" | "delimiter")));
     Ok(Box::new(parts?))
+}
+
+/// Opens the CSV that a sheet has become.
+fn open_table<'a>(
+    part: Part,
+    options: OpenOptions,
+    shared: &Shared,
+    findings: &mut Vec<Finding>,
+    watch: Watch<'a>,
+) -> Result<Box<dyn RecordStream + 'a>> {
+    let text = Text::open(part, options.spec, options.spool, watch)?;
+    Ok(Box::new(Reader::open(text, options, Paging::default(), shared, findings)?))
 }

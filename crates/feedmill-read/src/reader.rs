@@ -1,14 +1,15 @@
 //! Streams an XML, CSV or JSON feed as chunks of raw records.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use feedmill_model::{Code, Error, Identity, Mode, Problem, Size};
+use feedmill_model::{Code, Error, Identity, Mapping, Mode, Problem, Size};
+use feedmill_shape::{ProductMap, Tree, Value};
 use feedmill_spool::{Data, Paging};
 
 use crate::bytes::Text;
 use crate::chunk::{Chunk, line_ends};
 use crate::detect::detect;
-use crate::error::ErrorAt;
+use crate::error::{ErrorAt, too_many_records};
 use crate::finding::Finding;
 use crate::group::Groups;
 use crate::identity::outdated;
@@ -20,12 +21,33 @@ use crate::portions::Portions;
 use crate::record::{ParseOptions, Syntax};
 use crate::splitter::Splitter;
 use crate::stream::{RecordStream, StreamSummary};
-use crate::surroundings::Surroundings;
-use crate::{OpenOptions, Result};
+use crate::surroundings::{Surroundings, parse_envelope};
+use crate::{OpenOptions, ReadSpec, Result};
 
 /// How much more filler than data a feed may have, unless `max_decoded_size` is raised. A spreadsheet with a
 /// million empty rows of a few hundred columns has less.
 const FILLER_BYTES: u64 = 512 << 20;
+
+/// What the readers of all of a feed's parts learn together.
+#[derive(Clone)]
+pub struct Shared {
+    names: Option<Arc<NameCheck>>,
+    product_map: Arc<OnceLock<Arc<ProductMap>>>,
+}
+
+impl Shared {
+    pub fn new(spec: &ReadSpec) -> Shared {
+        Shared { names: NameCheck::new(spec).map(Arc::new), product_map: Arc::default() }
+    }
+
+    pub fn mapping(&self) -> Option<Box<Mapping>> {
+        self.product_map.get().map(|map| Box::new(map.mapping()))
+    }
+
+    pub fn unknown_fields(&self, has_records: bool) -> Vec<Problem> {
+        self.names.as_ref().filter(|_| has_records).map(|names| names.unknown()).unwrap_or_default()
+    }
+}
 
 pub struct Reader<'a> {
     identity: Identity,
@@ -41,8 +63,6 @@ pub struct Reader<'a> {
     /// The offset of `rest` in the decoded text.
     offset: u64,
     records: u64,
-    /// How many records the feed's earlier parts have.
-    earlier_records: u64,
     max_records: u64,
     /// The raw bytes of all the records so far.
     record_bytes: u64,
@@ -54,7 +74,7 @@ pub struct Reader<'a> {
     groups: Option<Groups>,
     portions: Portions,
     surroundings: Surroundings,
-    names: Option<Arc<NameCheck>>,
+    shared: Shared,
     /// Present if a new feed would get another identity.
     outdated: Option<Problem>,
 }
@@ -64,7 +84,7 @@ impl<'a> Reader<'a> {
         mut text: Text<'a>,
         options: OpenOptions,
         paging: Paging,
-        names: Option<Arc<NameCheck>>,
+        shared: &Shared,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader<'a>> {
         let OpenOptions { spec, spool, stored, checks_identity, chunk_size } = options;
@@ -87,11 +107,15 @@ impl<'a> Reader<'a> {
         if let Some(envelope) = splitter.envelope() {
             envelope.is_open = true;
         }
-        if let (Some(names), Syntax::Csv(table)) = (&names, &syntax) {
+        if let (Some(names), Syntax::Csv(table)) = (&shared.names, &syntax) {
             names.see_columns(&table.columns);
         }
+        let mut parsing = ParseOptions::new(syntax, spec, &identity, is_news, shared.names.clone());
+        if let Some(own) = parsing.product_map.take_if(|_| !records.is_empty()) {
+            parsing.product_map = Some(Arc::clone(shared.product_map.get_or_init(|| own)));
+        }
         Ok(Reader {
-            options: Arc::new(ParseOptions::new(syntax, spec, &identity, is_news, names.clone())),
+            options: Arc::new(parsing),
             groups: identity.group_rows.then(|| Groups::new(spool, identity.continuation_rows)),
             identity,
             chunk_size,
@@ -102,7 +126,6 @@ impl<'a> Reader<'a> {
             line,
             offset: 0,
             records: 0,
-            earlier_records: 0,
             max_records: spec.max_records,
             record_bytes: 0,
             max_filler: FILLER_BYTES.max(spec.max_decoded_size / 8),
@@ -110,15 +133,19 @@ impl<'a> Reader<'a> {
             is_done: false,
             if_empty,
             surroundings,
-            names,
+            shared: shared.clone(),
             outdated,
         })
     }
 
-    /// Makes this reader the continuation of one that has read the previous part of the same feed.
-    pub fn continue_from(&mut self, previous: &mut Reader) {
-        (self.earlier_records, self.outdated) =
-            (previous.earlier_records + previous.records, previous.outdated.take());
+    /// The document without its records, once all of those have been read. A table has none.
+    pub fn document(&mut self) -> Option<(Tree, Value)> {
+        parse_envelope(&self.splitter.envelope()?.text, &self.options, self.limits)
+    }
+
+    /// How much text has been read.
+    pub fn text_bytes(&self) -> u64 {
+        self.offset
     }
 
     /// Fails if the text so far is mostly blank rows, white space and comments, and there is a lot of it.
@@ -190,9 +217,8 @@ impl<'a> Reader<'a> {
             }
         }
         self.records += chunk.records.len() as u64;
-        if self.earlier_records + self.records > self.max_records {
-            let message = format!("the feed has more than {} records", self.max_records);
-            return Err(Error::new(Code::TooLarge, message).hint("raise `max_records`"));
+        if self.records > self.max_records {
+            return Err(too_many_records(self.max_records));
         }
         match &self.splitter {
             Splitter::Xml(xml) if !matches!(self.options.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) =>
@@ -254,14 +280,13 @@ impl RecordStream for Reader<'_> {
         let (info, mut problems, source_fields) =
             self.surroundings.read(&envelope, &self.options, &self.identity, self.records);
         problems.extend(self.outdated);
-        let has_records = self.earlier_records + self.records > 0;
-        let unknown_fields =
-            self.names.filter(|_| has_records).map(|names| names.unknown()).unwrap_or_default();
+        let unknown_fields = self.shared.unknown_fields(self.records > 0);
         let mapping = self.options.product_map.as_ref().map(|map| Box::new(map.mapping()));
         StreamSummary {
             info,
             mapping,
             source_fields,
+            text_bytes: self.offset,
             replaced: self.text.replaced,
             has_stray_output,
             problems,

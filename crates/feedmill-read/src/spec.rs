@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use feedmill_model::{Error, Format, Identity, Mode, Names, Paths, Settings};
+use feedmill_model::{Error, FilePattern, Format, Identity, Mode, Names, Paths, Settings};
 use feedmill_shape::{Shape, eq_ignore_case};
 
 use crate::Result;
@@ -32,6 +32,10 @@ pub struct ReadSpec {
     pub(crate) sheet: Option<Names>,
     /// The `limit` in the URL's query, by which a full page of Shopify's `products.json` is told.
     pub(crate) page_size: Option<u64>,
+    /// Whether the source can have further pages.
+    pub(crate) is_http: bool,
+    /// Which files to read if the body is a zip archive.
+    pub(crate) files: Option<FilePattern>,
     pub(crate) key: Option<Names>,
     pub(crate) mode: Option<Mode>,
     pub(crate) group_rows: Option<bool>,
@@ -82,6 +86,8 @@ impl ReadSpec {
                 .expose()
                 .split(['?', '&'])
                 .find_map(|it| it.strip_prefix("limit=")?.parse().ok()),
+            is_http: settings.url().is_remote() && settings.url().expose().to_lowercase().starts_with("http"),
+            files: FilePattern::new(settings),
             key: settings.key.clone(),
             mode: settings.mode,
             group_rows: settings.group_rows,

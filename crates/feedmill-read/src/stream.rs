@@ -36,6 +36,8 @@ pub trait RecordStream {
 pub struct StreamSummary {
     /// What a news feed says about itself. Other feeds have none.
     pub info: Option<Info>,
+    /// How much text the feed has, once it is unpacked and decoded.
+    pub text_bytes: u64,
     /// How many invalid byte sequences were replaced with U+FFFD.
     pub replaced: u64,
     /// Whether text before or after the document, such as a PHP warning, was skipped.

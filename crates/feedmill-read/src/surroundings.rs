@@ -1,7 +1,7 @@
 //! Reads what a feed holds besides its records, once all of it has been split.
 
 use feedmill_model::{Identity, Problem};
-use feedmill_shape::ProblemSet;
+use feedmill_shape::{ProblemSet, Tree, Value};
 use feedmill_spool::Paging;
 
 use crate::limits::Limits;
@@ -19,6 +19,7 @@ pub struct Surroundings {
     first_record: Vec<u8>,
     paging: Paging,
     page_size: Option<u64>,
+    is_http: bool,
     limits: Limits,
 }
 
@@ -32,7 +33,13 @@ impl Surroundings {
         let kept =
             first_record.filter(|raw| raw.len() <= MAX_RECORD_BYTES && !matches!(syntax, Syntax::Csv(_)));
         let first_record = kept.unwrap_or_default().to_vec();
-        Surroundings { first_record, paging, page_size: spec.page_size, limits: spec.limits }
+        Surroundings {
+            first_record,
+            paging,
+            page_size: spec.page_size,
+            is_http: spec.is_http,
+            limits: spec.limits,
+        }
     }
 
     /// Returns a news feed's own fields, a problem for each kind of record that was passed over, and the names of
@@ -45,13 +52,12 @@ impl Surroundings {
         records: u64,
     ) -> (Option<Info>, Vec<Problem>, Vec<String>) {
         let is_xml = matches!(options.syntax(), Syntax::Xml(_));
-        let syntax = if is_xml { Syntax::Xml(Default::default()) } else { Syntax::Json };
         let (mut parser, mut signs) = (Parser::default(), PageSigns::from_headers(&self.paging));
         let mut parse = |syntax, raw: &[u8]| {
             let options = (!raw.is_empty()).then(|| ParseOptions::bare(syntax, self.limits))?;
             parser.build(&options, raw, &mut ProblemSet::default()).ok()
         };
-        let document = parse(syntax, envelope);
+        let document = parse(envelope_syntax(options), envelope);
         let first = parse(options.syntax().clone(), if options.is_news() { &[] } else { &self.first_record });
         let tree = &parser.tree;
         let fields: Vec<_> =
@@ -66,6 +72,22 @@ impl Surroundings {
         signs.is_full_shopify_page = !is_xml && is_full_shopify_page(&fields, records, self.page_size);
         let info = document.filter(|_| options.is_news()).map(|document| Info::new(tree, document));
         let fields = if let Syntax::Csv(table) = options.syntax() { table.columns.clone() } else { fields };
-        (info, others.into_iter().chain(signs.problem(records, identity.mode)).collect(), fields)
+        (
+            info,
+            others.into_iter().chain(signs.problem(records, identity.mode, self.is_http)).collect(),
+            fields,
+        )
     }
+}
+
+/// Parses a document that has had its records taken out.
+pub fn parse_envelope(envelope: &[u8], options: &ParseOptions, limits: Limits) -> Option<(Tree, Value)> {
+    let (mut parser, bare) = (Parser::default(), ParseOptions::bare(envelope_syntax(options), limits));
+    let document =
+        (!envelope.is_empty()).then(|| parser.build(&bare, envelope, &mut ProblemSet::default()))?.ok()?;
+    Some((parser.tree, document))
+}
+
+fn envelope_syntax(options: &ParseOptions) -> Syntax {
+    if matches!(options.syntax(), Syntax::Xml(_)) { Syntax::Xml(Default::default()) } else { Syntax::Json }
 }

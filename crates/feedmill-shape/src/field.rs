@@ -220,6 +220,11 @@ impl Field {
         self.find(tree, record).is_some()
     }
 
+    /// Whether the field is a JSON number or boolean.
+    pub fn is_literal(&self, tree: &Tree, record: Value) -> bool {
+        matches!(self.find(tree, record), Some((_, Value::Literal(_))))
+    }
+
     /// The field's text, or that of its first item.
     pub fn text<'a>(&self, tree: &'a Tree, record: Value) -> Option<&'a str> {
         tree.text_of(self.find(tree, record)?.1)

@@ -69,7 +69,11 @@ const DESCRIPTIONS: [(ProblemKind, &str, &str); 18] = [
     (ProblemKind::NoFields, "no_fields", "the record has none of the fields that `fields` names"),
     (ProblemKind::BadKey, "bad_key", "the key has a NUL or is over 2,048 bytes, and the record was skipped"),
     (ProblemKind::NotANumber, "not_a_number", "a number was wanted, and the value is not one"),
-    (ProblemKind::KeyOnly, "key_only", "the row has nothing but its key, and may be a heading"),
+    (
+        ProblemKind::KeyOnly,
+        "key_only",
+        "the row has nothing but its key, or a dash for one, and may be a heading",
+    ),
     (
         ProblemKind::UnknownValue,
         "unknown_value",

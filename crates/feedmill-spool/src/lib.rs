@@ -16,11 +16,13 @@
 //! ```
 
 mod allowance;
+mod bundle;
 mod dir;
 mod part;
 mod spool;
 
 pub use allowance::{Allowance, MemoryPool};
+pub use bundle::{Bundle, BundleWriter, Member, members};
 pub use dir::{Reservation, SpoolDir};
 pub use part::{Data, DataReader, Paging, Part};
 pub use spool::Spool;

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use feedmill_model::{Code, Error};
+use feedmill_model::{Code, Error, MaskedUrl};
 
-use crate::Allowance;
+use crate::{Allowance, Bundle};
 
 /// One whole downloaded body. It is still compressed and encoded as it was sent.
 #[derive(Debug)]
@@ -24,6 +25,8 @@ pub struct Part {
     pub content_encoding: Option<String>,
     /// What the reply's headers say about further pages.
     pub paging: Paging,
+    /// Present if `data` holds the bodies of several pages or files.
+    pub bundle: Option<Bundle>,
 }
 
 /// The headers by which an API says that its reply is one page of several.
@@ -33,6 +36,8 @@ pub struct Paging {
     pub next: Option<String>,
     /// The number of records on all pages.
     pub total: Option<u64>,
+    /// The URL that answered, which the page's links are relative to. Only a walk through pages asks for it.
+    pub base: Option<MaskedUrl>,
 }
 
 impl Part {
@@ -45,6 +50,7 @@ impl Part {
             content_type: None,
             content_encoding: None,
             paging: Paging::default(),
+            bundle: None,
         }
     }
 
@@ -54,6 +60,7 @@ impl Part {
             Data::Memory(bytes) => Data::Memory(bytes.clone()),
             Data::Budgeted(bytes, allowance) => Data::Budgeted(Arc::clone(bytes), Arc::clone(allowance)),
             Data::File(file) => Data::File(file.try_clone().map_err(unreadable)?),
+            Data::Slice(data, range) => Data::Slice(Arc::clone(data), range.clone()),
         };
         let (content_type, content_encoding) = (self.content_type.clone(), self.content_encoding.clone());
         Ok(Part {
@@ -63,6 +70,7 @@ impl Part {
             content_type,
             content_encoding,
             paging: self.paging.clone(),
+            bundle: self.bundle.clone(),
         })
     }
 }
@@ -83,6 +91,8 @@ pub enum Data {
     Budgeted(Arc<Vec<u8>>, Arc<Allowance>),
     /// A spool file or a local feed. Its own position is never used.
     File(File),
+    /// A range of other data.
+    Slice(Arc<Data>, Range<u64>),
 }
 
 impl Data {
@@ -104,6 +114,11 @@ impl Data {
         let result = match self {
             Data::Memory(bytes) => bytes.get(start..).unwrap_or_default().read(buffer),
             Data::Budgeted(bytes, _) => bytes.get(start..).unwrap_or_default().read(buffer),
+            Data::Slice(data, range) => {
+                let start = range.start.saturating_add(offset);
+                let length = range.end.saturating_sub(start).min(buffer.len() as u64) as usize;
+                return if length == 0 { Ok(0) } else { data.read_at(&mut buffer[..length], start) };
+            }
             Data::File(file) => loop {
                 match file.read_at(buffer, offset) {
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

@@ -1,5 +1,7 @@
 //! What one scan of a feed records for the next, apart from the snapshot. It is stored as JSON.
 
+use std::collections::BTreeMap;
+
 use feedmill_model::{Error, Hold, Identity, MaskedUrl, Outcome, Problems, ScanHold, Span, Stats, Time};
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +40,9 @@ pub struct State {
     /// A permanent redirect that has not repeated often enough to be adopted as `moved`.
     #[serde(skip_serializing_if = "is_default")]
     pub moving: Option<Move>,
+    /// The fingerprint that each SFTP server had when it was first seen, by its host and port.
+    #[serde(skip_serializing_if = "is_default")]
+    pub host_keys: BTreeMap<String, String>,
     /// The most recent scan, whether it succeeded or not.
     pub last: Option<Scan>,
     /// When the last successful scan started.

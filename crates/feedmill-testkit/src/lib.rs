@@ -1,7 +1,7 @@
 //! Generators and real servers for Feedmill's tests and benchmarks.
 //!
 //! A [`Catalogue`] is a shop feed that changes in known ways. The default feature `servers` adds
-//! `Postgres`, `PgBouncer`, `Redis` (also as `Sentinels` or a `Cluster`), the HTTP `Server` and a TCP `Proxy`,
+//! `Postgres`, `PgBouncer`, `Redis` (also as `Sentinels` or a `Cluster`), the HTTP `Server`, `Ftp`, `Sftp` and a TCP `Proxy`,
 //! each on a loopback port of its own. Everything here panics on failure, as a test should.
 //!
 //! ```
@@ -14,6 +14,8 @@
 //! ```
 
 pub mod catalogue;
+#[cfg(feature = "servers")]
+mod file_servers;
 #[cfg(feature = "servers")]
 mod pgbouncer;
 #[cfg(feature = "servers")]
@@ -33,6 +35,7 @@ pub use catalogue::{Catalogue, Layout, Product, Truth};
 #[cfg(feature = "servers")]
 pub use {
     self::redis::Redis,
+    file_servers::{Ftp, Sftp},
     pgbouncer::PgBouncer,
     postgres::Postgres,
     process::{Program, free_port, wait_until},

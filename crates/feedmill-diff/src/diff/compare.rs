@@ -55,7 +55,7 @@ pub fn compare(
             take(batch, old, &mut matcher, &mut added, changes)
         },
     )?;
-    let Matcher { presence, mut counter } = matcher;
+    let Matcher { presence, mut counter, .. } = matcher;
     counter.check_key(new.identity())?;
     counter.stats.records = presence.listed();
 

@@ -157,7 +157,13 @@ pub(crate) fn run(
     meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.count()))?;
     let (stats, problems) = matcher.counter.finish(&summary);
     let problem_list = matcher.counter.list.take().map(ProblemList::finish).unwrap_or_default();
-    let mut report = Report { problems, problem_list, is_baseline, ..Report::new(reason, stats) };
+    let mut report = Report {
+        problems,
+        problem_list,
+        vanished: matcher.vanished,
+        is_baseline,
+        ..Report::new(reason, stats)
+    };
     if stats.records + stats.filtered + stats.rejected > 0 || snapshot.head.identity.is_some() {
         snapshot.head.identity = Some(identity);
         if !report.problems.counts.contains_key(OUTDATED_IDENTITY) {

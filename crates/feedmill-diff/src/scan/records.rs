@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use feedmill_model::{Mode, Time};
-use feedmill_read::{Chunk, ProblemKind, Record, RecordStream};
+use feedmill_read::{Chunk, Output, ProblemKind, Record, RecordStream};
 use twox_hash::XxHash3_64;
 
 use super::emit::Emitter;
@@ -127,6 +127,10 @@ struct Applier<'a, 'b, 'c> {
 
 impl Applier<'_, '_, '_> {
     fn take(&mut self, Batch { chunk, output, work, .. }: &Batch<ChunkLookup>) -> Result<()> {
+        if chunk.age > 0 {
+            self.take_earlier_walk(chunk, output, work);
+            return Ok(());
+        }
         let (mut counts, mut items) = (work.counts.iter(), work.items.iter());
         let mut parsed = work.parsed.iter().zip(&work.contents);
         for (index, &(raw, slot)) in work.found.iter().enumerate() {
@@ -143,6 +147,19 @@ impl Applier<'_, '_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Takes records of an earlier walk through the feed's pages. All that they show is that their keys still exist.
+    fn take_earlier_walk(&mut self, chunk: &Chunk, output: &Output, work: &ChunkLookup) {
+        let (index, presence) = (self.updater.index(), &mut self.matcher.presence);
+        let recognised = work.found.iter().filter_map(|(_, slot)| *slot).chain(work.items.iter().copied());
+        let recognised = recognised.filter(|slot| index.entry(*slot).is_live()).map(Some);
+        let parsed = work.parsed.iter().filter(|record| !record.problems.drops_record());
+        let keys = parsed.map(|record| output.key(record)).filter(|key| !key.is_empty());
+        for slot in recognised.chain(keys.map(|key| index.keys.find(key))) {
+            let has_vanished = slot.is_none_or(|slot| presence.keep_if_absent(slot));
+            self.matcher.vanished += u64::from(has_vanished && chunk.age == 1);
+        }
     }
 
     #[inline(always)]

@@ -220,9 +220,10 @@ fn local_resource(own: &Settings) -> Option<&'static str> {
     own.clone().visit_secrets(|_, value| {
         names_variable |= value.expose().split_once("${").is_some_and(|(_, rest)| rest.contains('}'));
     });
+    let mut urls = own.url.iter().chain(own.more_urls.iter().flat_map(|urls| &urls.0));
     if names_variable {
         Some("an environment variable")
-    } else if own.url.as_ref().is_some_and(|url| !url.is_remote() || url.expose().starts_with("file:")) {
+    } else if urls.any(|url| !url.is_remote() || url.expose().starts_with("file:")) {
         Some("a local file")
     } else {
         own.proxy.as_ref().map(|_| "a proxy")

@@ -2,10 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use feedmill_diff::Report;
 use feedmill_fetch::{Download, FetchError, Request};
 use feedmill_model::{Error, millis};
+use feedmill_spool::Part;
 use tokio::time::Instant;
 
+use super::parts::{Collecting, Parts};
 use super::pipeline::Run;
 use super::plan::Plan;
 use crate::task::catch_panic;
@@ -19,23 +22,75 @@ impl Run<'_> {
         plan: &Plan,
         typed: bool,
     ) -> Result<Download, FetchError> {
-        let (started, progress) = (Instant::now(), &self.control.progress);
-        let request = Request {
-            source: &spec.source,
-            moved_to: plan.moved_to.as_ref(),
-            validators: &plan.validators,
-            typed,
-            progress: Some(&progress.download),
+        let (pipeline, control) = (self.pipeline, self.control);
+        let mut parts = Parts::are_needed(spec).then(|| Box::new(Parts::new(plan, typed)));
+        let (validators, moved_to, progress) =
+            (&plan.validators, plan.moved_to.as_ref(), Some(&control.progress.download));
+        let fetching = async {
+            match &mut parts {
+                // Boxed, so that the many plain polls do not carry its state.
+                Some(parts) => Box::pin(parts.collect(Collecting { pipeline, control, spec, plan })).await,
+                None => {
+                    pipeline
+                        .fetcher
+                        .fetch(Request {
+                            validators,
+                            moved_to,
+                            typed,
+                            progress,
+                            ..Request::new(&spec.source)
+                        })
+                        .await
+                }
+            }
         };
-        let fetching = catch_panic(self.pipeline.fetcher.fetch(request));
-        let download =
-            self.control.cancel.run_until_cancelled(fetching).await.ok_or_else(Error::cancelled)?;
-        self.stats.download_ms += millis(started.elapsed());
+        let download = self.timed(fetching).await;
+        self.parts = parts;
         if let Ok(Download { body: Some(part), .. }) = &download {
             self.stats.bytes += part.bytes;
-            progress.body_bytes.store(self.stats.bytes, Relaxed);
+            control.progress.body_bytes.store(self.stats.bytes, Relaxed);
         }
-        self.slots.downloaded(download.as_ref().err().and_then(timing::host_pause));
+        // A feed with pages keeps its host's slot, since its comparison may call for further downloads.
+        if download.is_err() || spec.settings.page_rules().is_none() {
+            self.slots.downloaded(download.as_ref().err().and_then(timing::host_pause));
+        }
         download
+    }
+
+    /// Downloads what a comparison with this `report` calls for, if anything, and returns the feed with it.
+    pub fn collect_more<'a>(
+        &'a mut self,
+        spec: &'a FeedSpec,
+        plan: &'a Plan,
+        report: &Report,
+    ) -> impl Future<Output = Result<Option<Part>, FetchError>> + 'a {
+        let (added, parts) = (report.stats.added, self.parts.take_if(|parts| parts.wants_more(spec, report)));
+        async move {
+            let Some(mut parts) = parts else { return Ok(None) };
+            let collecting = Collecting { pipeline: self.pipeline, control: self.control, spec, plan };
+            let part = self.timed(Box::pin(parts.collect_more(collecting, added))).await;
+            self.parts = Some(parts);
+            match &part {
+                Ok(part) => self.stats.bytes = part.bytes,
+                Err(failed) => self.slots.downloaded(timing::host_pause(failed)),
+            }
+            self.control.progress.body_bytes.store(self.stats.bytes, Relaxed);
+            part.map(Some)
+        }
+    }
+
+    async fn timed<T>(
+        &mut self,
+        fetching: impl Future<Output = Result<T, FetchError>>,
+    ) -> Result<T, FetchError> {
+        let started = Instant::now();
+        let result = self
+            .control
+            .cancel
+            .run_until_cancelled(catch_panic(fetching))
+            .await
+            .ok_or_else(Error::cancelled)?;
+        self.stats.download_ms += millis(started.elapsed());
+        result
     }
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use feedmill_diff::{
     Blocks, Budget, CHUNK_SIZE, ChangeWriter, CompareSpec, Context, Guarding, Previous, Report, Usage,
 };
+use feedmill_fetch::FetchError;
 use feedmill_model::{Error, ScanHold, Time, millis, random};
 use feedmill_spool::Part;
 use feedmill_store::Feed;
@@ -75,12 +76,43 @@ impl Stored {
 }
 
 impl Run<'_> {
+    /// Like [`compare`](Self::compare), but a feed with pages is compared again for as long as the result of `work`
+    /// calls for more of them. `report` finds that result's report.
+    pub async fn compare_whole<K: Send + 'static, T: Send + 'static>(
+        &mut self,
+        spec: FeedSpec,
+        plan: &Plan,
+        (mut part, mut kept): (Part, K),
+        work: impl Fn(&mut K, &Context, &FeedSpec, Part) -> Result<T, Error> + Send + Sync + 'static,
+        report: fn(&T) -> &Report,
+    ) -> Result<(K, Result<Compared<T>, FetchError>), Error> {
+        let (spec, work) = (Arc::new(spec), Arc::new(work));
+        loop {
+            let work = Arc::clone(&work);
+            let once = move |kept: &mut K, cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
+                work(kept, cx, spec, part)
+            };
+            let compared;
+            (kept, compared) = self.compare(Arc::clone(&spec), plan, [part], kept, once).await?;
+            let Ok(Compared { output: Some(output), .. }) = &compared else {
+                return Ok((kept, compared.map_err(Into::into)));
+            };
+            let collecting = self.collect_more(&spec, plan, report(output));
+            part = match collecting.await {
+                Ok(None) => return Ok((kept, compared.map_err(Into::into))),
+                Ok(Some(part)) => part,
+                Err(failed) => return Ok((kept, Err(failed))),
+            };
+            self.memory = None;
+        }
+    }
+
     /// Calls `work` to read `parts`, unless the plan's cache shows that there is no need.
     ///
     /// `kept` is returned even if `work` fails. The outer error means that the scan was cancelled while it waited.
     pub async fn compare<const N: usize, K: Send + 'static, T: Send + 'static>(
         &mut self,
-        spec: FeedSpec,
+        spec: Arc<FeedSpec>,
         plan: &Plan,
         parts: [Part; N],
         kept: K,

@@ -83,6 +83,7 @@ fn changes(feed: &Feed, found: Found) -> Changes {
         hold: (held > 0).then(|| Hold { keys: held, since: NOW, release_at: None, sample: Vec::new() }),
         problem_list: Vec::new(),
         verdict: Default::default(),
+        vanished: 0,
         newly_held,
         released,
         info: is_baseline.then(|| json!({})),

@@ -12,6 +12,7 @@ mod conclude;
 mod conclude_tests;
 mod control;
 mod local_file;
+mod parts;
 mod payloads;
 mod pipeline;
 mod plan;
@@ -19,6 +20,7 @@ mod preview;
 mod single;
 mod stager;
 mod staging;
+mod walk;
 mod worker;
 
 pub use self::control::{Control, DownloadSlots, NoSlots, Progress, Trigger};

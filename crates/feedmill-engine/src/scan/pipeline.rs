@@ -1,11 +1,14 @@
 //! The resources that all scans share, and one scan's use of them.
 
+use std::sync::Arc;
+
 use feedmill_fetch::{FetchConfig, Fetcher};
 use feedmill_model::{Clock, Error, Stats};
 use feedmill_spool::SpoolDir;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::control::{Control, DownloadSlots};
+use super::parts::Parts;
 use crate::ScanConfig;
 use crate::admission::{Admission, download_memory};
 
@@ -13,6 +16,8 @@ use crate::admission::{Admission, download_memory};
 pub struct Pipeline {
     pub(super) fetcher: Fetcher,
     pub(super) admission: Admission,
+    /// Limits how many pages are read at once to find their next one.
+    pub(super) page_readers: Arc<Semaphore>,
     pub(super) spool: SpoolDir,
     pub(super) seed: u64,
     pub(super) clock: Clock,
@@ -25,6 +30,7 @@ impl Pipeline {
         Ok(Pipeline {
             fetcher: Fetcher::new(fetch, &spool, seed, download_memory(scan))?,
             admission: Admission::new(scan)?,
+            page_readers: Arc::new(Semaphore::new(scan.threads())),
             spool,
             seed,
             clock,
@@ -38,7 +44,7 @@ impl Pipeline {
 
     pub(super) fn start<'a>(&'a self, control: &'a Control, slots: &'a mut dyn DownloadSlots) -> Run<'a> {
         control.progress.has_started.store(true, std::sync::atomic::Ordering::Relaxed);
-        Run { pipeline: self, control, slots, stats: Stats::default(), memory: None }
+        Run { pipeline: self, control, slots, stats: Stats::default(), memory: None, parts: None }
     }
 }
 
@@ -51,4 +57,6 @@ pub(super) struct Run<'a> {
     pub stats: Stats,
     /// The memory that the comparison's result is charged to until the run ends.
     pub memory: Option<OwnedSemaphorePermit>,
+    /// The parts so far, unless the feed is one file from HTTP or from this machine.
+    pub parts: Option<Box<Parts>>,
 }

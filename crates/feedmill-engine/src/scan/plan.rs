@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use feedmill_fetch::Validators;
-use feedmill_model::{MaskedUrl, Settings, Time};
+use feedmill_fetch::{HostKeys, Validators};
+use feedmill_model::{Identity, MaskedUrl, Settings, Time};
 use feedmill_store::State;
 
 use crate::spec::fingerprint;
@@ -24,6 +24,11 @@ pub struct Plan {
     pub cache: Option<CachePlan>,
     /// How many records the snapshot has, which is a guide to the memory that the comparison needs.
     pub stored_records: u64,
+    /// The stored identity, if the feed has pages.
+    pub identity: Option<Box<Identity>>,
+    /// Whether the walk of a rolling feed may stop at a page that has nothing new.
+    pub may_stop_early: bool,
+    pub host_keys: HostKeys,
 }
 
 /// What a scan needs to skip a body that it has read before, and to let the next scan do so.
@@ -65,11 +70,15 @@ impl Plan {
         let failed_scans = state.failing.as_ref().map_or(0, |failing| failing.scans);
         let retries_own_url = failed_scans >= RETRY_OWN_URL_AFTER && failed_scans % 2 == 1;
         let moved = state.moved.as_ref().filter(|moved| moved.is_from(settings.url()) && !retries_own_url);
+        let has_pages = settings.page_rules().is_some() || settings.body.is_some();
         Plan {
             moved_to: moved.map(|moved| moved.to.clone()),
             stored_records: state.last.as_ref().map_or(0, |scan| {
                 scan.stats.records + scan.stats.held + scan.stats.filtered + scan.stats.rejected
             }),
+            identity: state.identity.as_ref().filter(|_| has_pages).cloned().map(Box::new),
+            may_stop_early: true,
+            host_keys: state.host_keys.clone(),
             ..Plan::default()
         }
     }

@@ -34,13 +34,16 @@ impl Pipeline {
         let mut slots = NoSlots;
         let mut run = self.start(control, &mut slots);
         let part = run.collect_body(&spec, &plan, typed).await?;
-        let scan = move |cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
+        let scan = move |(): &mut (), cx: &Context, spec: &FeedSpec, part: Part| {
             let mut changes = JsonLines::new(cx.spool);
             let report = scan_without_storing(cx, spec, store.as_ref(), part, &mut changes)?;
             let changes = if report.verdict.hold().is_some() { JsonLines::new(cx.spool) } else { changes };
             Ok(Preview { report, changes })
         };
-        let preview = run.read(spec, &plan, [part], scan).await?;
+        let ((), compared) =
+            run.compare_whole(spec, &plan, (part, ()), scan, |preview| &preview.report).await?;
+        let preview =
+            compared.map_err(|failed| failed.error)?.output.expect("a plan without a cache skips no body");
         Ok(preview.with_bytes(run.stats.bytes))
     }
 
@@ -54,7 +57,8 @@ impl Pipeline {
         slots: &mut dyn DownloadSlots,
     ) -> Result<Inspection, Error> {
         let state = stored_state(&spec, store).await?;
-        let (plan, store) = (Plan::unconditional(&spec.settings, &state), store.cloned());
+        let (plan, store) =
+            (Plan { may_stop_early: false, ..Plan::unconditional(&spec.settings, &state) }, store.cloned());
         let mut run = self.start(control, slots);
         let part = run.collect_body(&spec, &plan, typed).await?;
         let inspect = move |cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
@@ -113,8 +117,9 @@ impl Run<'_> {
         parts: [Part; N],
         work: impl Fn(&Context, &FeedSpec, [Part; N]) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let ((), compared) =
-            self.compare(spec, plan, parts, (), move |(), cx, spec, parts| work(cx, spec, parts)).await?;
+        let ((), compared) = self
+            .compare(spec.into(), plan, parts, (), move |(), cx, spec, parts| work(cx, spec, parts))
+            .await?;
         Ok(compared?.output.expect("a plan without a cache skips no body"))
     }
 }

@@ -115,7 +115,12 @@ impl Worker {
             // Boxed, so that the many scans do not carry the state of this future.
             (_, None) => Box::pin(self.replay(&mut run, lease, task, &answered)).await?,
         };
+        run.slots.downloaded(None);
         run.slots.handed_off();
+        // A key is trusted from its first use on, even if the file then turns out to be unreadable.
+        if let Some(parts) = &run.parts {
+            lease.feed.state.host_keys = parts.session.host_keys().clone();
+        }
         // These errors say nothing about the feed, so they are not stored as its failure.
         if let ScanResult::Failed(FetchError { error, .. }) | ScanResult::Replayed(Err(error)) = &result
             && matches!(error.code, Code::Busy | Code::Cancelled | Code::Database)
@@ -183,19 +188,21 @@ impl Worker {
         let Some(part) = body else { return Ok((lease, ScanResult::Scanned(scanned), None)) };
 
         let (stage, unconditional) = (self.stager(run, 0), scanned.plan.validators.is_empty());
-        let work = move |lease: &mut Lease, cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
+        let work = move |lease: &mut Lease, cx: &Context, spec: &FeedSpec, part: Part| {
             stage.run(lease, cx, |stored, blocks, changes| {
                 stored.scan(cx, spec, part, unconditional, blocks, changes)
             })
         };
         // Boxed, so that the many polls without a body do not carry the state of this future.
-        Ok(match Box::pin(run.compare(spec, &scanned.plan, [part], lease, work)).await? {
+        let comparing =
+            run.compare_whole(spec, &scanned.plan, (part, lease), work, |(changes, _)| &changes.report);
+        Ok(match Box::pin(comparing).await? {
             (lease, Ok(Compared { output, body_hash })) => {
                 let (changes, blobs) = output.unzip();
                 (scanned.changes, scanned.body_hash) = (changes, body_hash);
                 (lease, ScanResult::Scanned(scanned), blobs.flatten())
             }
-            (lease, Err(error)) => (lease, ScanResult::Failed(error.into()), None),
+            (lease, Err(failed)) => (lease, ScanResult::Failed(failed), None),
         })
     }
 

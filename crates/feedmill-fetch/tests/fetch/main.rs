@@ -19,7 +19,6 @@ use feedmill_spool::{Data, Part};
 use feedmill_testkit::Server;
 
 const SEED: u64 = 42;
-static NO_VALIDATORS: Validators = Validators { etag: None, last_modified: None, issuer: None };
 
 fn config(server: &Server) -> FetchConfig {
     FetchConfig {
@@ -39,7 +38,7 @@ fn feed(url: impl Into<String>) -> Settings {
 
 fn request(settings: &Settings) -> Request<'_> {
     let source = Box::leak(Box::new(SourceSpec::resolve(settings).unwrap()));
-    Request { source, moved_to: None, validators: &NO_VALIDATORS, typed: false, progress: None }
+    Request::new(source)
 }
 
 async fn get(fetcher: &Fetcher, url: impl Into<String>) -> Result<Download, FetchError> {
@@ -49,6 +48,7 @@ async fn get(fetcher: &Fetcher, url: impl Into<String>) -> Result<Download, Fetc
 fn contents(body: Part) -> Vec<u8> {
     let mut bytes = Vec::new();
     match body.data {
+        Data::Slice(..) => panic!("a single body is no slice"),
         Data::Memory(data) => bytes = data,
         Data::Budgeted(data, _) => bytes = data.to_vec(),
         Data::File(mut file) => drop(file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap()),

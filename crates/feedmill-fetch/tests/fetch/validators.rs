@@ -42,7 +42,7 @@ async fn validators_go_only_to_the_resource_that_issued_them() {
         ("/a?token=1", "/a?token=2", false),
     ] {
         server.reply("/latest", Reply::redirect(302, before));
-        let first = poll(&fetcher, server.url("/latest"), &NO_VALIDATORS).await;
+        let first = poll(&fetcher, server.url("/latest"), &Validators::default()).await;
         server.reply("/latest", Reply::redirect(302, after));
         let second = poll(&fetcher, server.url("/latest"), &first.validators).await;
         assert_eq!(second.body.is_none(), is_same, "{before} then {after}");
@@ -89,7 +89,7 @@ async fn a_tag_that_names_its_compression_goes_back_in_both_forms() {
             Some(tags) if tags.split(", ").any(|tag| tag == known) => Reply::status(304),
             _ => Reply::ok("a").header("ETag", issued),
         });
-        let first = poll(&fetcher, server.url("/f"), &NO_VALIDATORS).await;
+        let first = poll(&fetcher, server.url("/f"), &Validators::default()).await;
         let second = poll(&fetcher, server.url("/f"), &first.validators).await;
         assert!(second.body.is_none() && second.validators == first.validators, "{issued}");
     }

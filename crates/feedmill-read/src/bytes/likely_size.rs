@@ -12,6 +12,9 @@ const USUAL_RATIO: u64 = 8;
 /// It reads only a few bytes, so it may be called on an async thread. A body that is not packed, or cannot
 /// be read, counts at its own size.
 pub fn likely_text_bytes(part: &Part) -> u64 {
+    if part.bundle.as_ref().is_some_and(|bundle| bundle.is_packed) {
+        return part.bytes.saturating_mul(USUAL_RATIO);
+    }
     let mut head = [0; 64];
     let length = part.data.read_at(&mut head, 0).unwrap_or(0);
     let header = part.content_encoding.as_deref().unwrap_or_default().to_ascii_lowercase();

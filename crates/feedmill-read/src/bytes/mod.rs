@@ -10,6 +10,7 @@ mod stream;
 mod text;
 mod unpack;
 mod unzip;
+mod zip_files;
 mod zstd_frames;
 
 pub use body::Body;
@@ -18,3 +19,4 @@ pub use likely_size::likely_text_bytes;
 pub use stream::decode_error;
 pub use text::{Text, TextReader, decode_text};
 pub use unzip::{Workbook, unreadable};
+pub use zip_files::unzip_files;

@@ -68,6 +68,26 @@ impl Layers {
 }
 
 impl Unpacker {
+    /// Returns the zip archive that the body is, and whether it is that as it stands or under one layer of compression.
+    pub fn open_to_archive(&self) -> Result<Option<(Stream, bool)>> {
+        let coding = self.content_encoding.as_deref().map(str::to_ascii_lowercase);
+        let mut stream: Stream = Box::new(self.body.clone());
+        for is_bare in [true, false] {
+            let mut head = vec![0; HEAD];
+            let length = read_full(&mut stream, &mut head).map_err(decode_error)?;
+            head.truncate(length);
+            let layer = layer(&head, coding.as_deref().filter(|_| is_bare))?;
+            let gauge = Gauge::new(layer.unwrap_or_default(), &head);
+            stream = Box::new(Limited { input: Cursor::new(head).chain(stream), limit: self.limit, read: 0 });
+            stream = match layer {
+                Some("zip") => return Ok(Some((stream, is_bare))),
+                None | Some("xls") => break,
+                Some(layer) => decoder(layer, BufReader::new(stream), &gauge).map_err(decode_error)?,
+            };
+        }
+        Ok(None)
+    }
+
     /// Returns the innermost bytes and the layers around them. Before each read, `on_read` is told the memory
     /// that unpacking takes and how much it has unpacked, and may stop it.
     pub fn open(&self, on_read: &dyn Fn(u64, u64) -> Result<()>) -> Result<(Stream, Layers)> {
@@ -192,7 +212,7 @@ fn decoder(layer: &str, input: BufReader<Stream>, gauge: &Arc<Gauge>) -> io::Res
 }
 
 /// Copies a stream into a spool, because a zip archive is read from its end.
-fn seekable(mut stream: Stream, dir: &SpoolDir, on_read: &dyn Fn(u64) -> Result<()>) -> Result<Body> {
+pub fn seekable(mut stream: Stream, dir: &SpoolDir, on_read: &dyn Fn(u64) -> Result<()>) -> Result<Body> {
     let (mut spool, mut buffer, mut copied) = (Spool::new(dir), vec![0; COPY_BYTES], 0);
     loop {
         on_read(copied)?;

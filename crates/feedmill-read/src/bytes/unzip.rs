@@ -33,11 +33,15 @@ pub enum Member {
     Workbook(Workbook),
 }
 
-pub fn open(body: Body, gauge: Arc<Gauge>) -> Result<Member> {
-    let mut archive = ZipArchive::new(body).map_err(|error| match error {
+pub fn open_archive(body: Body) -> Result<ZipArchive<Body>> {
+    ZipArchive::new(body).map_err(|error| match error {
         ZipError::InvalidArchive(_) => crate::error::truncated("the zip archive lacks its directory"),
         error => unreadable(error),
-    })?;
+    })
+}
+
+pub fn open(body: Body, gauge: Arc<Gauge>) -> Result<Member> {
+    let mut archive = open_archive(body)?;
     let names = archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned());
     let names: Vec<_> = names.collect();
     let has = |wanted: &str| names.iter().any(|name| name.replace('\\', "/").eq_ignore_ascii_case(wanted));
@@ -70,7 +74,8 @@ fn choose(names: &[String]) -> Result<usize> {
             candidates.truncate(5);
             let listed: Vec<&str> = candidates.iter().map(|index| &*names[*index]).collect();
             let message = format!("the zip archive holds {count} possible feeds: {}", listed.join(", "));
-            Err(Error::new(Code::AmbiguousArchive, message).hint("publish each feed in its own archive"))
+            Err(Error::new(Code::AmbiguousArchive, message)
+                .hint("name the ones to read in `files`, which takes a pattern such as *.csv"))
         }
     }
 }

@@ -72,8 +72,8 @@ impl Parser {
             problems.add(ProblemKind::BadKey);
         }
         let is_wide_row = matches!(&options.syntax, Syntax::Csv(table) if table.width >= MIN_HEADED_WIDTH);
-        if is_wide_row && !options.group_rows && !key.is_empty() && self.tree.fields(record).nth(1).is_none()
-        {
+        let is_heading = || matches!(key, "-" | "–" | "—") || self.tree.fields(record).nth(1).is_none();
+        if is_wide_row && !options.group_rows && !key.is_empty() && is_heading() {
             problems.add(ProblemKind::KeyOnly);
         }
         let depth = match options.group_rows {

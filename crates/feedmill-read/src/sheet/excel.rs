@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::io::{BufReader, Read};
+use std::sync::mpsc::sync_channel;
 
 use calamine::{Cell, Data, DataRef, Reader, SheetType, SheetVisible, Xls, XlsError, XlsOptions, Xlsb, Xlsx};
 use feedmill_model::{Code, Error};
@@ -14,26 +15,28 @@ use crate::error::{not_a_feed, truncated};
 
 /// What calamine holds for each cell in the rectangle of an xls sheet, while it builds and copies that.
 const XLS_CELL_BYTES: u64 = 96;
+/// About how much memory the cells take that pass between two threads at once.
+const BATCH_BYTES: usize = 128 << 10;
 
 pub fn read_xlsx(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Result<()> {
-    inflation::check(&mut archive, sheets)?;
-    let mut workbook = Xlsx::new(buffered(archive)).map_err(damaged)?;
+    let input = buffered(archive.clone());
+    let mut workbook = inflation::check_and_open(&mut archive, sheets, || Xlsx::new(input).map_err(damaged))?;
     for (name, is_visible) in worksheets(workbook.sheets_metadata()) {
         if sheets.begin(&name, is_visible)? {
             let mut cells = workbook.worksheet_cells_reader(&name).map_err(damaged)?;
-            put_cells(sheets, || cells.next_cell().map_err(damaged))?;
+            put_cells_read_ahead(sheets, move || cells.next_cell().map_err(damaged))?;
         }
     }
     Ok(())
 }
 
 pub fn read_xlsb(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Result<()> {
-    inflation::check(&mut archive, sheets)?;
-    let mut workbook = Xlsb::new(buffered(archive)).map_err(damaged)?;
+    let input = buffered(archive.clone());
+    let mut workbook = inflation::check_and_open(&mut archive, sheets, || Xlsb::new(input).map_err(damaged))?;
     for (name, is_visible) in worksheets(workbook.sheets_metadata()) {
         if sheets.begin(&name, is_visible)? {
             let mut cells = workbook.worksheet_cells_reader(&name).map_err(damaged)?;
-            put_cells(sheets, || cells.next_cell().map_err(damaged))?;
+            put_cells_read_ahead(sheets, move || cells.next_cell().map_err(damaged))?;
         }
     }
     Ok(())
@@ -101,6 +104,44 @@ fn borrowed(value: &Data) -> DataRef<'_> {
         Data::Error(error) => DataRef::Error(error.clone()),
         Data::Empty => DataRef::Empty,
     }
+}
+
+/// Parses the cells on a second thread, since that takes longer than writing them.
+fn put_cells_read_ahead<'a>(
+    sheets: &mut Sheets,
+    mut next: impl FnMut() -> Result<Option<Cell<DataRef<'a>>>> + Send,
+) -> Result<()> {
+    let mut next_batch = move || {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while bytes < BATCH_BYTES
+            && let Some(cell) = next()?
+        {
+            bytes += size_of_val(&cell)
+                + if let DataRef::String(text) = cell.get_value() { text.len() } else { 0 };
+            batch.push(cell);
+        }
+        Ok((batch, bytes < BATCH_BYTES))
+    };
+    std::thread::scope(|scope| {
+        let (sender, batches) = sync_channel::<Result<_>>(2);
+        scope.spawn(move || {
+            loop {
+                let batch = next_batch();
+                let is_last = batch.as_ref().map_or(true, |(_, is_last)| *is_last);
+                if sender.send(batch.map(|(cells, _)| cells)).is_err() || is_last {
+                    return;
+                }
+            }
+        });
+        for batch in batches {
+            let mut cells = batch?.into_iter();
+            put_cells(sheets, || Ok(cells.next()))?;
+            if !sheets.wants_more() {
+                break;
+            }
+        }
+        Ok(())
+    })
 }
 
 fn put_cells<'a>(

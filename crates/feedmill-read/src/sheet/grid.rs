@@ -71,7 +71,8 @@ impl Grid {
         let gap = column.checked_sub(self.cells).ok_or_else(|| damaged("its cells are out of order"))?;
         self.buffer.extend(std::iter::repeat_n(b',', gap as usize + usize::from(self.cells > 0)));
         self.cells = column + 1;
-        if text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
+        // A fold has no early exit, so it is vectorised.
+        if text.bytes().fold(false, |found, byte| found | matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
             self.put_quoted(text);
         } else {
             self.buffer.extend_from_slice(text.as_bytes());

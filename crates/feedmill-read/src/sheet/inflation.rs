@@ -21,25 +21,61 @@ pub fn inflates_too_far(limit: u64) -> Error {
     too_large("a part of the workbook inflates to more than", limit)
 }
 
-/// Inflates every part of an Excel workbook once, and charges for those that calamine keeps in memory.
-pub fn check(archive: &mut ZipArchive<Body>, sheets: &mut Sheets) -> Result<()> {
-    let (mut buffer, mut memory, mut total, mut packed_total) = (vec![0; 128 << 10], 0, 0, 0_u64);
-    let archive_bytes = archive.clone().into_inner().size;
-    for index in 0..archive.len() {
+/// Inflates every part of an Excel workbook once, and charges for those that calamine keeps in memory. `open` reads
+/// those, so it runs once they have passed, while the worksheets are still being checked.
+pub fn check_and_open<T: Send>(
+    archive: &mut ZipArchive<Body>,
+    sheets: &mut Sheets,
+    open: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let names = archive.file_names_raw().map(|name| String::from_utf8_lossy(name).to_lowercase());
+    let is_worksheet: Vec<_> =
+        names.map(|name| name.contains("worksheets/") && tag_memory(&name) == 0).collect();
+    let (worksheets, others): (Vec<_>, Vec<_>) = (0..archive.len()).partition(|index| is_worksheet[*index]);
+    let mut totals = Totals::default();
+    check(archive, &others, &mut totals, sheets)?;
+    std::thread::scope(|scope| {
+        let opening = scope.spawn(open);
+        let checked = check(archive, &worksheets, &mut totals, sheets);
+        checked.and(opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+/// What the parts that have been checked add up to.
+#[derive(Default)]
+struct Totals {
+    memory: u64,
+    inflated: u64,
+    packed: u64,
+}
+
+/// What calamine keeps for each tag of a part, or 0 if it streams the part.
+fn tag_memory(name: &str) -> usize {
+    match () {
+        () if name.contains("sharedstrings") => 12,
+        () if ["styles.", "workbook", ".rels"].iter().any(|kept| name.contains(kept)) => 256,
+        () => 0,
+    }
+}
+
+fn check(
+    archive: &mut ZipArchive<Body>,
+    parts: &[usize],
+    totals: &mut Totals,
+    sheets: &mut Sheets,
+) -> Result<()> {
+    let (mut buffer, archive_bytes) = (vec![0; 128 << 10], archive.clone().into_inner().size);
+    for &index in parts {
         let part = archive.by_index(index).map_err(unreadable)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
         // Parts that overlap would each get the allowance of the same bytes.
-        let packed = part.compressed_size().min(archive_bytes.saturating_sub(packed_total));
-        packed_total += packed;
-        let limit = max_inflated(packed, sheets).min(max_inflated(archive_bytes, sheets) - total);
+        let packed = part.compressed_size().min(archive_bytes.saturating_sub(totals.packed));
+        totals.packed += packed;
+        let limit = max_inflated(packed, sheets).min(max_inflated(archive_bytes, sheets) - totals.inflated);
         if part.size() > limit {
             return Err(inflates_too_far(limit));
         }
-        let tag_memory = match () {
-            () if name.contains("sharedstrings") => 12,
-            () if ["styles.", "workbook", ".rels"].iter().any(|kept| name.contains(kept)) => 256,
-            () => 0,
-        };
+        let tag_memory = tag_memory(&name);
         let max_text = if name.ends_with(".xml") { sheets.limits().size } else { usize::MAX };
         let mut input = Bounded::new(part, limit, max_text);
         loop {
@@ -47,11 +83,12 @@ pub fn check(archive: &mut ZipArchive<Body>, sheets: &mut Sheets) -> Result<()> 
             if length == 0 {
                 break;
             }
-            total += length as u64;
+            totals.inflated += length as u64;
             if tag_memory > 0 {
-                memory += (length + tag_memory * memchr::memchr_iter(b'<', &buffer[..length]).count()) as u64;
+                totals.memory +=
+                    (length + tag_memory * memchr::memchr_iter(b'<', &buffer[..length]).count()) as u64;
             }
-            sheets.charge(memory, total)?;
+            sheets.charge(totals.memory, totals.inflated)?;
         }
     }
     Ok(())

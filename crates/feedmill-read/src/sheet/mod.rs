@@ -14,7 +14,7 @@ mod xls_size;
 
 use feedmill_model::{Code, Error, Size};
 
-pub use self::sheets::{Selection, Sheet, Sheets};
+pub use self::sheets::{Sheet, Sheets};
 use crate::Result;
 use crate::bytes::{Text, TextReader, Workbook};
 use crate::sniff::TextSheet;

@@ -37,13 +37,20 @@ async fn read(
         let mut request = httparse::Request::new(&mut headers);
         match request.parse(buffer) {
             Ok(status) if status.is_partial() => {}
-            Ok(_) => {
+            Ok(head) => {
                 let header = |header: &httparse::Header| {
                     (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into_owned())
                 };
                 let target = request.path.unwrap_or_default().to_owned();
                 let headers = request.headers.iter().map(header).collect();
-                return Ok(Some(Received { target, headers, connection, http2: false }));
+                let received = Received { target, headers, connection, http2: false, posted: None };
+                let length =
+                    received.header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
+                if let Some(body) = buffer[head.unwrap()..].get(..length) {
+                    let posted =
+                        (request.method == Some("POST")).then(|| String::from_utf8_lossy(body).into_owned());
+                    return Ok(Some(Received { posted, ..received }));
+                }
             }
             // Answer an invalid request with 400, as real servers do. This is how a TLS client learns that
             // the port has no TLS.

@@ -26,6 +26,7 @@ pub async fn serve(
                 .collect(),
             connection,
             http2: true,
+            posted: None,
         };
         let reply = state.choose(received);
         if reply.goes_away {

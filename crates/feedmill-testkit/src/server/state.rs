@@ -19,12 +19,19 @@ pub struct Received {
     pub connection: u64,
     /// Whether the request used HTTP/2.
     pub http2: bool,
+    /// The body of an HTTP/1 POST.
+    pub posted: Option<String>,
 }
 
 impl Received {
     /// The target without its query.
     pub fn path(&self) -> &str {
         self.target.split_once('?').map_or(&self.target, |(path, _)| path)
+    }
+
+    /// The value of a query parameter, whose name and value are left encoded.
+    pub fn param(&self, name: &str) -> Option<&str> {
+        self.target.split(['?', '&']).skip(1).find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
 
     /// The value of the first header with this name, ignoring case.

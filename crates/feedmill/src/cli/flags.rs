@@ -41,6 +41,7 @@ fn value(setting: &Setting, texts: &[String]) -> Result<Value, Error> {
             let tables = |value| if let Value::Array(tables) = value { tables } else { vec![value] };
             texts.iter().map(read).collect::<Result<Vec<Value>, _>>()?.into_iter().flat_map(tables).collect()
         }
+        SettingKind::Table if setting.name == "pages" && matches!(last, "auto" | "none") => last.into(),
         // Conditions too may be a list of tables.
         SettingKind::Table if setting.name == "where" && last.starts_with('[') => {
             serde_json::from_str(last).map_err(|error| bad_json(setting, &error))?
@@ -77,6 +78,9 @@ fn add_entry(
         (Some((name, json)), "fields" | "where") if json.starts_with("{\"") => (name, object(json)?.into()),
         (Some((name, sources)), "fields") => (name, sources.split(',').map(str::trim).collect()),
         (None, "fields") => (text, Value::from([text])),
+        (Some((name @ ("start" | "step"), number)), "pages") => {
+            (name, serde_json::from_str(number).unwrap_or_else(|_| number.into()))
+        }
         (Some((name, value)), _) => (name, value.trim().into()),
         (None, _) => {
             let cause = format!("`{}`: an entry has no value", setting.name);
@@ -95,7 +99,8 @@ impl Args for SettingFlags {
         command.args(SETTINGS.iter().map(|setting| {
             let arg =
                 Arg::new(setting.name).long(flag(setting)).help(setting.help).help_heading("Feed settings");
-            let arg = arg.action(ArgAction::Append);
+            // A private key starts with hyphens.
+            let arg = arg.action(ArgAction::Append).allow_hyphen_values(setting.name == "ssh_key");
             match setting.kind {
                 SettingKind::Text => arg.value_name("TEXT"),
                 SettingKind::Number => arg.value_name("N"),

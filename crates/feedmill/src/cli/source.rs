@@ -103,14 +103,14 @@ fn existing(settings: Settings) -> Result<Settings, Error> {
 
 /// Makes a file's path absolute. The file itself may be a link that is pointed at each new version.
 pub fn located(mut settings: Settings) -> Settings {
-    if let Some(path) = settings.url.as_ref().filter(|url| url.expose() != STDIN && !url.is_remote())
-        && let Ok(path) = std::path::absolute(path.expose())
-    {
+    let urls = settings.url.iter_mut().chain(settings.more_urls.iter_mut().flat_map(|urls| &mut urls.0));
+    for url in urls.filter(|url| url.expose() != STDIN && !url.is_remote()) {
+        let Ok(path) = std::path::absolute(url.expose()) else { continue };
         // A pipe from the shell, such as /dev/fd/63, would get this process's id in its path.
         let folder =
             path.parent().filter(|_| !path.starts_with("/dev")).and_then(|folder| folder.canonicalize().ok());
         let real = folder.zip(path.file_name()).map(|(folder, name)| folder.join(name));
-        settings.url = Some(real.unwrap_or(path).to_string_lossy().into());
+        *url = real.unwrap_or(path).to_string_lossy().into();
     }
     settings
 }

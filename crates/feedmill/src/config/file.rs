@@ -135,8 +135,9 @@ impl FileReader<'_> {
             return self.report(error, feed.span().start);
         };
         let mut settings = self.settings(table);
-        if !settings.url().is_remote() && !settings.url().expose().is_empty() {
-            settings.url = Some(self.folder.join(settings.url().expose()).to_string_lossy().into());
+        let urls = settings.url.iter_mut().chain(settings.more_urls.iter_mut().flat_map(|urls| &mut urls.0));
+        for path in urls.filter(|url| !url.is_remote() && !url.expose().is_empty()) {
+            *path = self.folder.join(path.expose()).to_string_lossy().into();
         }
         // A value that was wrong has been reported, and is not also reported as missing.
         let is_wrong = |name: &str, is_unset: bool| is_unset && table.contains_key(name);

@@ -41,7 +41,10 @@ async fn draw(progress: &Progress) -> std::convert::Infallible {
         });
         bar.set_length(total);
         bar.set_position(done);
-        bar.set_message(what);
+        bar.set_message(match get(&progress.download.parts) {
+            0 => what.to_owned(),
+            parts => format!("{what} {}", super::format::counted(parts, "part")),
+        });
         bar.tick();
         sleep(REDRAW_EVERY).await;
     }

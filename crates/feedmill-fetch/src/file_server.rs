@@ -1,0 +1,177 @@
+//! What FTP and SFTP have in common: choosing a source's files, and downloading them whole and unchanged.
+
+use std::hash::{Hash, Hasher};
+use std::time::Duration;
+
+use feedmill_model::{Code, Error, Span, clip, printable};
+use feedmill_spool::{BundleWriter, Part};
+use tokio::time::{Instant, timeout};
+use twox_hash::XxHash3_64;
+
+use crate::remote_spec::RemoteSpec;
+use crate::spool::{AsyncSpool, Spooler};
+use crate::{Download, Request, Validators, errors};
+
+/// The most that the names in one folder may take.
+pub const MAX_LISTING_BYTES: usize = 16 << 20;
+
+/// What shows that a file has changed. A server may give neither.
+#[derive(Clone, Copy, Default, PartialEq, Hash)]
+pub struct Stamp {
+    pub size: Option<u64>,
+    /// In seconds, in the server's own time zone.
+    pub modified: Option<i64>,
+}
+
+/// A connection that has logged in.
+pub trait FileServer: Send {
+    /// Moves into `path` and lists the names that `is_wanted`, or returns `None` if it is no folder.
+    fn list(
+        &mut self,
+        path: &str,
+        is_wanted: &(dyn Fn(&str) -> bool + Sync),
+    ) -> impl Future<Output = Result<Option<Vec<String>>, Error>> + Send;
+    /// The file's stamp, or `None` if it is a folder.
+    fn stamp(&mut self, path: &str) -> impl Future<Output = Result<Option<Stamp>, Error>> + Send;
+    /// Writes the file to `body`. It succeeds only if the server has confirmed the file's end.
+    fn download(
+        &mut self,
+        path: &str,
+        stamp: Stamp,
+        body: &mut AsyncSpool,
+    ) -> impl Future<Output = Result<(), Error>> + Send;
+}
+
+pub async fn fetch(
+    server: &mut impl FileServer,
+    spec: &RemoteSpec,
+    request: Request<'_>,
+    spooler: &Spooler,
+) -> Result<Download, Error> {
+    let listed = match &spec.files {
+        Some(pattern) => {
+            server.list(&spec.path, &|name| pattern.matches(name)).await?.map(|names| (pattern, names))
+        }
+        None => None,
+    };
+    let is_folder = listed.is_some();
+    let files = match listed {
+        Some((pattern, names)) => {
+            let mut files = Vec::new();
+            for name in names {
+                if name.contains(char::is_control) {
+                    return Err(unreadable(&name, "its name has a control character"));
+                }
+                files.extend(server.stamp(&name).await?.map(|stamp| (name, stamp)));
+            }
+            pattern.choose(files, |(name, stamp)| (name, stamp.modified))?
+        }
+        None => {
+            let is_a_folder =
+                || unreadable(&spec.path, "it is a folder").hint("name the files in it with `files`");
+            let stamp = if spec.path.is_empty() { None } else { server.stamp(&spec.path).await? };
+            vec![(spec.path.clone(), stamp.ok_or_else(is_a_folder)?)]
+        }
+    };
+
+    let validators = validators(&files);
+    if !validators.is_empty() && validators.etag == request.validators.etag {
+        return Ok(Download { body: None, validators, moved_to: None });
+    }
+    let (mut bundle, mut single) = (None, None);
+    for (name, stamp) in &files {
+        let part = download(server, name, *stamp, request, spooler).await?;
+        match is_folder {
+            true => bundle = Some(spooler.add_to_bundle(bundle, clip(name, 200), part, request).await?),
+            false => single = Some(part),
+        }
+    }
+    // One file may have been rewritten while a later one was read, and the two would then be of different exports.
+    for (name, stamp) in &files {
+        if server.stamp(name).await? != Some(*stamp) {
+            return Err(was_rewritten(name));
+        }
+    }
+    Ok(Download { body: bundle.as_ref().map(BundleWriter::part).or(single), validators, moved_to: None })
+}
+
+async fn download(
+    server: &mut impl FileServer,
+    name: &str,
+    stamp: Stamp,
+    request: Request<'_>,
+    spooler: &Spooler,
+) -> Result<Part, Error> {
+    let mut body = spooler.start(request, stamp.size, None)?;
+    // A server would give up on a transfer that has to wait for disk space.
+    body.wait_for_room(0, request.deadline()).await?;
+    server.download(name, stamp, &mut body).await?;
+    if stamp.size.is_some_and(|size| size != body.bytes()) {
+        return Err(was_rewritten(name));
+    }
+    body.finish().await
+}
+
+/// A hash of every file's name and stamp, which stands in for an `ETag`.
+fn validators(files: &[(String, Stamp)]) -> Validators {
+    let mut hasher = XxHash3_64::new();
+    files.hash(&mut hasher);
+    let is_known = files.iter().all(|(_, stamp)| stamp.size.is_some() && stamp.modified.is_some());
+    Validators { etag: is_known.then(|| format!("{:016x}", hasher.finish())), ..Validators::default() }
+}
+
+pub fn was_rewritten(name: &str) -> Error {
+    Error::new(Code::Truncated, format!("{} changed while it was downloaded", shown(name))).hint(
+        "the next scan tries again; ask the publisher to upload under another name and then rename the file",
+    )
+}
+
+pub fn unreadable(name: &str, cause: &str) -> Error {
+    Error::new(Code::File, format!("{} could not be read: {}", shown(name), printable(&clip(cause, 200))))
+        .hint("check the path, and that this login may read it")
+}
+
+pub fn listing_too_large() -> Error {
+    Error::new(Code::TooLarge, "the folder's list of names is too long")
+        .hint("ask the publisher to delete old files")
+}
+
+pub fn broke_off(received: u64, cause: &str) -> Error {
+    Error::new(
+        Code::Truncated,
+        format!("the transfer broke off after {received} bytes: {}", printable(&clip(cause, 200))),
+    )
+    .hint("the next scan tries again")
+}
+
+/// Only a path's last step is shown, since the others may be a secret.
+fn shown(path: &str) -> String {
+    let url = feedmill_model::MaskedUrl::from(format!(
+        "ftp://host/{}",
+        clip(path.rsplit('/').next().unwrap_or(path), 200)
+    ));
+    let masked = url.to_string();
+    let name = percent_encoding::percent_decode_str(masked.trim_start_matches("ftp://host/"))
+        .decode_utf8_lossy()
+        .into_owned();
+    if name.is_empty() { "the path".to_owned() } else { format!("{name:?}") }
+}
+
+/// Waits for a server that must not be silent for longer than `limit`.
+pub async fn unless_idle<T>(limit: Duration, wait: impl Future<Output = T>) -> Result<T, Error> {
+    timeout(limit, wait).await.map_err(|_| {
+        Error::new(Code::Timeout, format!("the server sent nothing for {}", Span(limit)))
+            .hint("if it is just slow, raise `idle_timeout` under [fetch]")
+    })
+}
+
+/// Runs a whole download within its deadline, and gives any error its place.
+pub async fn within_deadline(
+    request: Request<'_>,
+    work: impl Future<Output = Result<Download, Error>>,
+) -> Result<Download, Error> {
+    let left = request.deadline().saturating_duration_since(Instant::now());
+    let result =
+        timeout(left, work).await.unwrap_or_else(|_| Err(errors::out_of_time(request.source.timeout)));
+    result.map_err(|error| error.at(request.source.url.to_string()))
+}

@@ -1,0 +1,257 @@
+//! The FTP transport, with or without TLS.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use feedmill_model::{Code, Error, clip, printable};
+use futures_util::future::BoxFuture;
+use rustls::client::Resumption;
+use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream, AsyncRustlsStream, TransferStream};
+use suppaftp::types::FileType;
+use suppaftp::{FtpError, FtpResult, Mode, Status};
+use tokio::io::AsyncReadExt;
+use tokio::time::Instant;
+
+use crate::clients::Clients;
+use crate::file_server::{
+    self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
+};
+use crate::remote_spec::{RemoteSpec, Scheme};
+use crate::source::Protocol;
+use crate::spool::{AsyncSpool, Spooler};
+use crate::{Download, FetchError, Request, Transport, errors};
+
+/// rustls counts eight tickets for a host, and drops a store's only host as soon as the store is full.
+const TLS_TICKETS: usize = 32;
+
+pub struct FtpTransport {
+    pub clients: Arc<Clients>,
+    pub spooler: Spooler,
+    pub idle_timeout: Duration,
+}
+
+impl Transport for FtpTransport {
+    fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>> {
+        let fetching = async move {
+            let Protocol::Remote(spec) = &request.source.protocol else {
+                return Err(errors::internal("the source is not an FTP one"));
+            };
+            let mut server = self.log_in(spec, request).await?;
+            let download = file_server::fetch(&mut server, spec, request, &self.spooler).await?;
+            let _ = tokio::time::timeout(Duration::from_secs(1), server.control.quit()).await;
+            Ok(download)
+        };
+        Box::pin(async move { Ok(file_server::within_deadline(request, fetching).await?) })
+    }
+}
+
+impl FtpTransport {
+    async fn log_in(&self, spec: &RemoteSpec, request: Request<'_>) -> Result<FtpServer, Error> {
+        let (socket, idle) = (self.clients.connect(spec, request.typed).await?, self.idle_timeout);
+        let may_fall_back = socket.peer_addr().is_ok_and(|address| address.is_ipv4());
+        let name = spec.host_name().trim_matches(['[', ']']);
+        let mut control = match spec.scheme {
+            Scheme::ImplicitTls => {
+                let connecting = AsyncRustlsFtpStream::connect_secure_implicit_with_stream(
+                    socket,
+                    self.tls().await?,
+                    name,
+                );
+                let mut control = unless_idle(idle, connecting).await?.map_err(failed)?;
+                // Without these two, a server sends the files in the clear.
+                for command in ["PBSZ 0", "PROT P"] {
+                    unless_idle(idle, control.custom_command(command, &[Status::CommandOk]))
+                        .await?
+                        .map_err(failed)?;
+                }
+                control
+            }
+            _ => {
+                unless_idle(idle, AsyncRustlsFtpStream::connect_with_stream(socket)).await?.map_err(failed)?
+            }
+        };
+        if spec.scheme == Scheme::ExplicitTls {
+            control =
+                unless_idle(idle, control.into_secure(self.tls().await?, name)).await?.map_err(|error| {
+                    match error {
+                        FtpError::UnexpectedResponse(_) => Error::new(Code::Tls, "the server refuses TLS")
+                            .hint("ask for TLS to be turned on; ftp:// would send the password in the clear"),
+                        error => failed(error),
+                    }
+                })?;
+        }
+        let password = spec.password.as_ref().map_or("anonymous@", |password| password.expose());
+        // The server's own words are left out, since they may repeat the credentials.
+        unless_idle(idle, control.login(spec.username.expose(), password)).await?.map_err(
+            |error| match error {
+                FtpError::UnexpectedResponse(reply) if reply.status.code() >= 500 => Error::new(
+                    Code::Login,
+                    format!("the server refused the login with {}", reply.status.code()),
+                )
+                .hint("check `username` and `password`, and whether the server requires ftpes://"),
+                FtpError::UnexpectedResponse(reply) => Error::new(
+                    Code::Connection,
+                    format!("the server put the login off with {}", reply.status.code()),
+                )
+                .hint("it may have too many connections: lower `per_host` for it"),
+                error => failed(error),
+            },
+        )?;
+        unless_idle(idle, control.transfer_type(FileType::Binary)).await?.map_err(failed)?;
+        // Data connections go to the address that the guard has allowed, whichever one the server names.
+        control.set_passive_nat_workaround(true);
+        control.set_mode(Mode::ExtendedPassive);
+        let (chunk_bytes, deadline) = (self.spooler.budget.buffer_bytes, request.deadline());
+        Ok(FtpServer { control, may_fall_back, idle, chunk_bytes, deadline })
+    }
+
+    /// Each control connection has its own store of TLS sessions, since its data connections must resume its own.
+    async fn tls(&self) -> Result<AsyncRustlsConnector, Error> {
+        let mut config = self.clients.trust().await?.clone();
+        config.alpn_protocols.clear();
+        config.resumption = Resumption::in_memory_sessions(TLS_TICKETS);
+        Ok(tokio_rustls::TlsConnector::from(Arc::new(config)).into())
+    }
+}
+
+struct FtpServer {
+    control: AsyncRustlsFtpStream,
+    /// Whether `PASV` is still to be tried. It knows only IPv4.
+    may_fall_back: bool,
+    idle: Duration,
+    chunk_bytes: usize,
+    deadline: Instant,
+}
+
+type Transfer = TransferStream<AsyncRustlsStream>;
+
+impl FtpServer {
+    /// Starts a transfer, with `PASV` if the server does not know `EPSV`.
+    async fn open(&mut self, command: &str) -> Result<FtpResult<Transfer>, Error> {
+        loop {
+            let opening =
+                self.control.custom_data_command(command, &[Status::AboutToSend, Status::AlreadyOpen]);
+            match unless_idle(self.idle, opening).await? {
+                Err(FtpError::UnexpectedResponse(reply))
+                    if self.may_fall_back && reply.status.code() >= 500 =>
+                {
+                    self.may_fall_back = false;
+                    self.control.set_mode(Mode::Passive);
+                }
+                opened => return Ok(opened.map(|(_, transfer)| transfer)),
+            }
+        }
+    }
+
+    /// The next bytes of a transfer, which are none at its end.
+    async fn read(&self, transfer: &mut Transfer, received: u64) -> Result<Vec<u8>, Error> {
+        let mut chunk = Vec::with_capacity(self.chunk_bytes);
+        match unless_idle(self.idle, transfer.read_buf(&mut chunk)).await? {
+            // Many servers close without ending TLS. It is their reply that confirms a transfer.
+            Err(error) if error.kind() != ErrorKind::UnexpectedEof => {
+                Err(broke_off(received, &error.to_string()))
+            }
+            _ => Ok(chunk),
+        }
+    }
+
+    async fn confirm(&self, transfer: Transfer, received: u64) -> Result<(), Error> {
+        unless_idle(self.idle, transfer.finish())
+            .await?
+            .map_err(|error| broke_off(received, &describe(&error)))
+    }
+
+    async fn enter(&mut self, path: &str) -> Result<bool, Error> {
+        Ok(unless_refused(unless_idle(self.idle, self.control.cwd(path)).await?)?.is_some())
+    }
+}
+
+impl FileServer for FtpServer {
+    async fn list(
+        &mut self,
+        path: &str,
+        is_wanted: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<Option<Vec<String>>, Error> {
+        if !path.is_empty() && !self.enter(path).await? {
+            return Ok(None);
+        }
+        let mut transfer = match self.open("NLST").await? {
+            // Some servers call an empty folder an error.
+            Err(FtpError::UnexpectedResponse(reply)) if matches!(reply.status.code(), 450 | 550) => {
+                return Ok(Some(Vec::new()));
+            }
+            opened => opened.map_err(failed)?,
+        };
+        let mut listing = Vec::new();
+        while let chunk @ [_, ..] = &self.read(&mut transfer, listing.len() as u64).await?[..] {
+            listing.extend_from_slice(chunk);
+            if listing.len() > MAX_LISTING_BYTES {
+                return Err(listing_too_large());
+            }
+        }
+        self.confirm(transfer, listing.len() as u64).await?;
+        let listing = String::from_utf8_lossy(&listing);
+        let names = listing.lines().filter_map(|line| line.rsplit('/').next());
+        Ok(Some(names.filter(|name| is_wanted(name)).map(str::to_owned).collect()))
+    }
+
+    async fn stamp(&mut self, path: &str) -> Result<Option<Stamp>, Error> {
+        let size = unless_refused(unless_idle(self.idle, self.control.size(path)).await?)?;
+        if size.is_none() {
+            // A folder is refused, but so is a file on a server without `SIZE`, or one that `RETR` will report.
+            let here = unless_idle(self.idle, self.control.pwd()).await?.map_err(failed)?;
+            if self.enter(path).await? {
+                return unless_idle(self.idle, self.control.cwd(here)).await?.map(|()| None).map_err(failed);
+            }
+        }
+        let modified = unless_refused(unless_idle(self.idle, self.control.mdtm(path)).await?)?;
+        let seconds = modified.map(|time| time.duration_since(Default::default()).as_secs());
+        Ok(Some(Stamp { size: size.map(|size| size as u64), modified: seconds }))
+    }
+
+    async fn download(&mut self, path: &str, _: Stamp, body: &mut AsyncSpool<'_>) -> Result<(), Error> {
+        let mut transfer = self.open(&format!("RETR {path}")).await?.map_err(|error| match &error {
+            FtpError::UnexpectedResponse(reply) if matches!(reply.status.code(), 450 | 550..=553) => {
+                unreadable(path, &describe(&error))
+            }
+            _ => failed(error),
+        })?;
+        loop {
+            let chunk = self.read(&mut transfer, body.bytes()).await?;
+            if chunk.is_empty() {
+                return self.confirm(transfer, body.bytes()).await;
+            }
+            body.wait_for_room(chunk.len(), self.deadline).await?;
+            body.write(chunk).await?;
+        }
+    }
+}
+
+/// `None` if the server refused the command for good, or gave an answer that cannot be read.
+fn unless_refused<T>(result: FtpResult<T>) -> Result<Option<T>, Error> {
+    match result {
+        Err(FtpError::UnexpectedResponse(reply)) if reply.status.code() >= 500 => Ok(None),
+        Err(FtpError::BadResponse) => Ok(None),
+        result => result.map(Some).map_err(failed),
+    }
+}
+
+fn failed(error: FtpError) -> Error {
+    match error {
+        FtpError::SecureError(cause) => Error::new(Code::Tls, format!("the TLS handshake failed: {}", printable(&clip(&cause, 200))))
+            .hint("ftpes:// switches to TLS and ftps:// starts with it; a private authority goes in `ca_file` under [fetch]"),
+        error => Error::new(Code::Connection, format!("the FTP session failed: {}", describe(&error)))
+            .hint("check the port and the scheme, and that a firewall lets passive data connections through"),
+    }
+}
+
+/// The server's own words are left out, since they may repeat a path that is a secret.
+fn describe(error: &FtpError) -> String {
+    match error {
+        FtpError::UnexpectedResponse(reply) => {
+            format!("the server answered {} ({})", reply.status.code(), reply.status)
+        }
+        error => printable(&clip(&error.to_string(), 200)).into_owned(),
+    }
+}

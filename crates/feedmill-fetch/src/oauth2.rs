@@ -1,0 +1,120 @@
+//! OAuth 2 client credentials, with one token for all the feeds that have the same ones.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use feedmill_model::{Code, Error, OAuth2};
+use feedmill_spool::Part;
+use http::header::HeaderValue;
+use serde_json::{Map, Value};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout_at};
+use url::form_urlencoded::{self, Serializer};
+
+use crate::source::SourceSpec;
+use crate::{FetchError, Request, Transport, errors};
+
+/// A token is renewed this long before it expires, or after nine tenths of its life if that is later.
+const MARGIN: Duration = Duration::from_secs(60);
+const MAX_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Beyond this many, the tokens that no download is using are forgotten.
+const MAX_TOKENS: usize = 16_384;
+
+#[derive(Default)]
+pub struct Tokens(std::sync::Mutex<HashMap<OAuth2, Arc<Mutex<Client>>>>);
+
+#[derive(Default)]
+struct Client {
+    /// The `Authorization` header, and when to renew it.
+    token: Option<(HeaderValue, Instant)>,
+    /// Whether the endpoint took the credentials in the form, and not in a Basic header.
+    uses_form: bool,
+}
+
+impl Tokens {
+    /// The `Authorization` header for `request`. A new token is asked for if the stored one is the `refused` one.
+    pub async fn get(
+        &self,
+        transport: &dyn Transport,
+        request: Request<'_>,
+        credentials: &OAuth2,
+        refused: Option<&HeaderValue>,
+    ) -> Result<HeaderValue, FetchError> {
+        let (client, timeout) = (self.client(credentials), request.source.timeout);
+        // The lock makes the other feeds wait for this token, and not ask for their own.
+        let mut client =
+            timeout_at(request.deadline(), client.lock()).await.map_err(|_| errors::out_of_time(timeout))?;
+        if let Some((token, _)) =
+            client.token.as_ref().filter(|(token, until)| Instant::now() < *until && refused != Some(token))
+        {
+            return Ok(token.clone());
+        }
+        // Servers often accept only one of the two ways to send the credentials.
+        let mut result = ask(transport, request, credentials, client.uses_form).await;
+        if result.as_ref().is_err_and(|failed| failed.error.code == Code::Login) {
+            result = ask(transport, request, credentials, !client.uses_form).await;
+            client.uses_form ^= result.is_ok();
+        }
+        Ok(client.token.insert(result?).0.clone())
+    }
+
+    fn client(&self, credentials: &OAuth2) -> Arc<Mutex<Client>> {
+        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if clients.len() >= MAX_TOKENS {
+            clients.retain(|_, client| Arc::strong_count(client) > 1);
+        }
+        Arc::clone(clients.entry(credentials.clone()).or_default())
+    }
+}
+
+async fn ask(
+    transport: &dyn Transport,
+    feed: Request<'_>,
+    credentials: &OAuth2,
+    uses_form: bool,
+) -> Result<(HeaderValue, Instant), FetchError> {
+    let [id, secret] = [&credentials.client_id, &credentials.client_secret].map(|part| part.expose());
+    let in_form = [("client_id", id), ("client_secret", secret)].into_iter().filter(|_| uses_form);
+    let scope = credentials.scope.as_deref().map(|scope| ("scope", scope));
+    let pairs = [("grant_type", "client_credentials")].into_iter().chain(scope).chain(in_form);
+    let form = Serializer::new(String::new()).extend_pairs(pairs).finish();
+    let encoded =
+        [id, secret].map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>());
+    let basic = (!uses_form).then(|| format!("Basic {}", BASE64_STANDARD.encode(encoded.join(":"))));
+    let (source, asked_at) =
+        (SourceSpec::token_endpoint(feed.source, &credentials.token_url, form, basic)?, Instant::now());
+
+    let refused = |cause: &str| {
+        Error::new(Code::Login, format!("the token endpoint {cause}"))
+            .at(credentials.token_url.to_string())
+            .hint("check `token_url`, `client_id`, `client_secret` and `scope` in `oauth2`")
+    };
+    let download = match transport.fetch(Request { typed: feed.typed, ..Request::new(&source) }).await {
+        Err(FetchError { error: Error { http_status: Some(status @ 300..=428), .. }, .. }) => {
+            return Err(refused(&format!("answered {status}")).with_status(status).into());
+        }
+        download => download?,
+    };
+    let reply = download.body.map(fields).unwrap_or_default();
+    let token = reply.get("access_token").and_then(Value::as_str).filter(|token| !token.is_empty());
+    let token = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
+    let mut token = token.ok_or_else(|| refused("gave no token"))?;
+    token.set_sensitive(true);
+    let seconds = reply
+        .get("expires_in")
+        .and_then(|seconds| seconds.as_u64().or_else(|| seconds.as_str()?.parse().ok()));
+    let lifetime =
+        seconds.filter(|seconds| *seconds > 0).map_or(MAX_LIFETIME, Duration::from_secs).min(MAX_LIFETIME);
+    Ok((token, asked_at + lifetime - MARGIN.min(lifetime / 10)))
+}
+
+/// The fields of a reply in JSON or in a form. It is small, so reading it does not block for long.
+fn fields(reply: Part) -> Map<String, Value> {
+    let mut bytes = Vec::new();
+    let _ = reply.data.into_reader().read_to_end(&mut bytes);
+    let form = || form_urlencoded::parse(&bytes).map(|(name, value)| (name.into(), value.into())).collect();
+    serde_json::from_slice(&bytes).unwrap_or_else(|_| form())
+}

@@ -1,0 +1,48 @@
+//! What the downloads of one scan have in common.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::time::Instant;
+
+use crate::cookies::Cookies;
+
+/// The fingerprint of each SFTP server, by its host and port.
+pub type HostKeys = BTreeMap<String, String>;
+
+/// One scan's cookies and host keys, and how much of its `timeout` and `max_size` it has used.
+pub struct Session {
+    pub(crate) started: Instant,
+    /// The size of the finished downloads of the current walk.
+    pub(crate) bytes: AtomicU64,
+    pub(crate) cookies: Cookies,
+    host_keys: Mutex<HostKeys>,
+}
+
+impl Session {
+    /// Starts the scan's time. `host_keys` are those that earlier scans have seen.
+    pub fn new(host_keys: HostKeys) -> Session {
+        Session {
+            started: Instant::now(),
+            bytes: 0.into(),
+            cookies: Cookies::default(),
+            host_keys: host_keys.into(),
+        }
+    }
+
+    /// When the scan's downloads began.
+    pub fn started(&self) -> Instant {
+        self.started
+    }
+
+    /// Gives another walk through the same pages a `max_size` of its own.
+    pub fn start_walk(&mut self) {
+        self.bytes = 0.into();
+    }
+
+    /// The known host keys, with those that this scan saw first.
+    pub fn host_keys(&self) -> MutexGuard<'_, HostKeys> {
+        self.host_keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
