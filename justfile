@@ -13,6 +13,10 @@ soak faults="2000":
     FAULT_COUNT="$1" FAULT_JOBS="${FAULT_JOBS:-6}" FAULT_SEED="${FAULT_SEED:-$(date +%s)}" \
     scripts/test --test e2e -- --nocapture --test-threads 2 faults::
 
+# Simulate podcasts for 90 days, and print how soon and how cheaply their episodes are seen
+podcasts shows="10000":
+    PODCAST_SHOWS="$1" cargo test --workspace --locked --lib -- --nocapture podcast_simulation
+
 # Check formatting, lints and types
 lint:
     scripts/lint

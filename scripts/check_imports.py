@@ -48,6 +48,7 @@ COMMENT_OR_STRING = re.compile(
 )
 UNIT_TESTS = re.compile(r"^#\[cfg\(test\)\]\nmod \w+ \{.*", re.DOTALL | re.MULTILINE)
 USE = re.compile(r"\b(pub(?:\([^)]*\))?\s+)?use\s+([^;]+);")
+MODULE = re.compile(r"\bmod \w+;")
 PATH = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
 
 
@@ -104,7 +105,7 @@ def imports(sources: dict[Module, str]) -> set[tuple[Module, Module]]:
     named: list[tuple[Module, Module]] = []
     for module, source in sources.items():
         code = UNIT_TESTS.sub("", COMMENT_OR_STRING.sub("", source))
-        rest = USE.sub("", code)
+        rest = MODULE.sub("", USE.sub("", code))
         named += [(module, absolute(tuple(path.split("::")), module, sources)) for path in PATH.findall(rest)]
         for visibility, tree in USE.findall(code):
             for path, name in flatten(tree):

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import delivery, fairness, long_run, pages, patch, polling, report, sftp, window_postgres
+from . import delivery, fairness, long_run, pages, patch, podcasts, polling, report, sftp, window_postgres
 from .cases import CASES, Case
 from .data import ROOT, Feeds, Library
 from .measure import Usage, measure, median
@@ -25,6 +25,8 @@ SCENARIOS: tuple[Scenario, ...] = (
     pages.Pages(),
     sftp.Sftp(),
     patch.Patch(),
+    podcasts.NewEpisode(),
+    podcasts.Notice(),
     fairness.Fairness(),
     window_postgres.WindowPostgres(),
 )

@@ -36,7 +36,7 @@ class Patch:
                 for turn in range(PATCHES)
             ]
         small, large = (statistics.median(column) for column in zip(*times, strict=True))
-        yield f"Median {small * 1000:.1f} ms among {sizes[0]:,} feeds, and {large * 1000:.1f} ms among {sizes[1]:,}."
+        yield f"Among {sizes[0]:,} and {sizes[1]:,} feeds: {small * 1000:.1f} and {large * 1000:.1f} ms."
         yield verdict(f"no longer in the large fleet ({large / small:.2f}x)", met=large <= small * NOISE)
 
 

@@ -96,7 +96,8 @@ def sshd(feed: Path) -> Iterator[tuple[Path, int]]:
         (folder / "group").write_text(f"shop:x:{group}:\n")
         (folder / "sshd.conf").write_text(
             f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n"
-            "StrictModes no\nUsePAM no\nPasswordAuthentication no\nPidFile none\nSubsystem sftp internal-sftp\n"
+            "StrictModes no\nUsePAM no\nPasswordAuthentication no\nPidFile none\n"
+            "Subsystem sftp internal-sftp\n"
         )
         for path in (folder, folder / "host", folder / "feed.csv"):
             os.chown(path, user, group)

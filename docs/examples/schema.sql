@@ -57,3 +57,21 @@ WHERE NOT is_removed AND version >= (
         SELECT version FROM feed_parts WHERE feed = products.shop GROUP BY version HAVING COUNT(*) = MAX(parts)
     ) AS complete
 );
+
+-- For podcasts.py. A withdrawn episode keeps its row, so that a late message cannot bring it back.
+CREATE TABLE episodes (
+    feed TEXT NOT NULL,
+    key TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    is_removed BOOLEAN NOT NULL,
+    entry TEXT NOT NULL,
+    PRIMARY KEY (feed, key)
+);
+
+-- The app's sender pushes each row that has no `sent_at`. The row stays, so that a repeated message adds no other.
+CREATE TABLE notifications (
+    feed TEXT NOT NULL,
+    key TEXT NOT NULL,
+    sent_at TIMESTAMP,
+    PRIMARY KEY (feed, key)
+);

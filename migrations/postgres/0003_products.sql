@@ -10,3 +10,9 @@ CREATE TABLE problems (
     feed BIGINT PRIMARY KEY,
     data BYTEA NOT NULL
 );
+
+-- Hashes of the feed's address and of its adopted move. url_hash is NULL until a daemon has filled both in.
+ALTER TABLE feeds ADD COLUMN url_hash BIGINT;
+ALTER TABLE feeds ADD COLUMN moved_hash BIGINT;
+CREATE INDEX feeds_url ON feeds (url_hash);
+CREATE INDEX feeds_moved ON feeds (moved_hash) WHERE moved_hash IS NOT NULL;

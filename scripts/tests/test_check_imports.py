@@ -16,6 +16,9 @@ class CheckImports(unittest.TestCase):
         sources = {(): "mod a; struct Root(a::A);", ("a",): "use crate::Root;"}
         self.assertEqual(len(list(find_cycles(sources))), 1)
 
+    def test_a_module_may_export_a_function_of_its_own_name(self):
+        self.assertEqual(list(find_cycles({(): "mod a; pub use a::a;", ("a",): "use crate::Root;"})), [])
+
     def test_comments_strings_and_unit_tests_import_nothing(self):
         b = '// crate::a::A\nconst S: &str = "crate::a::A";\n#[cfg(test)]\nmod tests {\n use crate::a::A; }'
         self.assertEqual(list(find_cycles({(): "", ("a",): "use crate::b::B;", ("b",): b})), [])

@@ -43,6 +43,10 @@ pub struct Change<'a> {
     pub entry: Option<&'a [u8]>,
     /// Whether an added `entry` is old news. It means nothing without an `entry`.
     pub backfill: bool,
+    /// For an update with an `entry`, a JSON list of the fields of that which differ.
+    pub entry_changed: Option<&'a [u8]>,
+    /// Whether a removed entry was taken down by its publisher.
+    pub is_withdrawn: bool,
 }
 
 /// Receives changes in their final order. They count only if the call that writes them succeeds.
@@ -84,6 +88,13 @@ impl<'a> Change<'a> {
                 out.extend_from_slice(br#","backfill":true"#);
             }
         }
+        if let Some(names) = self.entry_changed {
+            out.extend_from_slice(br#","entry_changed":"#);
+            out.extend_from_slice(names);
+        }
+        if self.is_withdrawn {
+            out.extend_from_slice(br#","why":"withdrawn""#);
+        }
         out.push(b'}');
     }
 
@@ -94,6 +105,7 @@ impl<'a> Change<'a> {
     pub fn parse(json: &'a [u8], key_buffer: &'a mut String) -> Option<Change<'a>> {
         let object = |value: &'a [u8]| (value.starts_with(b"{") && value.ends_with(b"}")).then_some(value);
         let (mut op, mut key, mut record, mut previous, mut entry, mut backfill) = Default::default();
+        let (mut entry_changed, mut is_withdrawn) = (None, false);
         let mut fields = RawFields::new(object(json)?);
         for (name, value) in &mut fields {
             match name {
@@ -108,6 +120,8 @@ impl<'a> Change<'a> {
                 br#""previous""# => previous = Some(object(value)?),
                 br#""entry""# => entry = Some(object(value)?),
                 br#""backfill""# => backfill = value == b"true",
+                br#""entry_changed""# => entry_changed = Some(value),
+                br#""why""# => is_withdrawn = value == br#""withdrawn""#,
                 _ => {}
             }
         }
@@ -116,14 +130,32 @@ impl<'a> Change<'a> {
         }
         key_buffer.clear();
         key_buffer.push_str(&key?);
-        Some(Change { op, key: key_buffer, record: record?, previous, entry, backfill })
+        Some(Change {
+            op,
+            key: key_buffer,
+            record: record?,
+            previous,
+            entry,
+            backfill,
+            entry_changed,
+            is_withdrawn,
+        })
     }
 
     /// Makes a change from a stored body, which is a record and, in a news feed, a line end and an entry.
     #[inline]
     pub(crate) fn new(op: Op, key: &'a str, body: &'a [u8]) -> Change<'a> {
         let (record, entry) = split_body(body);
-        Change { op: Some(op), key, record, previous: None, entry, backfill: false }
+        Change {
+            op: Some(op),
+            key,
+            record,
+            previous: None,
+            entry,
+            backfill: false,
+            entry_changed: None,
+            is_withdrawn: false,
+        }
     }
 
     #[inline]
@@ -151,8 +183,8 @@ mod tests {
 
     const CHANGES: [&str; 4] = [
         r#"{"op":"added","key":"a\"\\é","record":{"t":"}\\"},"entry":{"id":"a"},"backfill":true}"#,
-        r#"{"op":"updated","key":"b","record":{"n":[1,{"x":2}]},"previous":{"n":null}}"#,
-        r#"{"op":"removed","key":"c","record":{}}"#,
+        r#"{"op":"updated","key":"b","record":{"n":[1,{"x":2}]},"previous":{"n":null},"entry_changed":["a"]}"#,
+        r#"{"op":"removed","key":"c","record":{},"why":"withdrawn"}"#,
         r#"{"key":"d","record":{"key":"e"}}"#,
     ];
 

@@ -25,6 +25,8 @@ pub struct CompareSpec {
     pub baseline: bool,
     /// Whether a change of `key` or `record` starts the feed afresh instead of failing the scan.
     pub rekey: bool,
+    /// Whether an entry that vanishes from a rolling feed while an older one stays is removed.
+    pub withdraw: bool,
     /// Whether the report lists every problem up to a limit, and not only examples.
     pub lists_problems: bool,
 }
@@ -37,6 +39,7 @@ impl CompareSpec {
             hold_for: settings.hold_for(),
             baseline: settings.baseline == Some(true),
             rekey: settings.rekey == Some(true),
+            withdraw: settings.withdraw == Some(true),
             lists_problems: false,
         }
     }

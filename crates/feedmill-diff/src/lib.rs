@@ -63,6 +63,6 @@ pub use feedmill_read::{CHUNK_SIZE, Finding, Page, PageReader, READER_VERSION, R
 pub use inspect::{Effect, FieldFill, Inspection, inspect};
 pub use json::fields;
 pub use replay::{Only, approve, export, reject, resync};
-pub use report::Report;
+pub use report::{Cadence, RECENT_ENTRIES, Report};
 use result::Result;
 pub use scan::{Guarding, Previous, scan};

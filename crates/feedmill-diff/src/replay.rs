@@ -1,6 +1,6 @@
 //! The operations that read a snapshot and need no feed: `approve`, `reject`, `resync` and `export`.
 
-use feedmill_model::{Reason, Stats};
+use feedmill_model::{Mode, Reason, Stats};
 
 use crate::context::check_cancelled;
 use crate::meter::Meter;
@@ -22,7 +22,8 @@ pub fn approve(
         |slot: &Slot| version.is_none_or(|version| snapshot.index.entry(*slot).missed <= version);
     let slots: Vec<_> = held(&snapshot).filter(is_approved).collect();
     let mut report = Report::new(Reason::Scan, Stats::default());
-    remove(cx, &mut snapshot, &slots, changes, &mut report)?;
+    let is_rolling = snapshot.head.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Rolling);
+    remove(cx, &mut snapshot, &slots, &|_| is_rolling, changes, &mut report)?;
     snapshot.save(&mut report)?;
     Ok(report)
 }
@@ -50,6 +51,8 @@ pub fn resync(
         check_cancelled(cx)?;
         changes.write(Change::added(key, body, true))
     })?;
+    // The next scan that reads the feed then reports all of today's fields.
+    snapshot.head.info_is_of_first_release = false;
     let mut report = Report::new(Reason::Resync, Stats { added, ..Stats::default() });
     report_hold(cx, &mut snapshot, &mut report);
     snapshot.save(&mut report)?;

@@ -1,7 +1,21 @@
 //! The result of a comparison.
 
-use feedmill_model::{Hold, Identity, Problem, Problems, Reason, Stats, Verdict};
+use feedmill_model::{Hold, Identity, Problem, Problems, Reason, Stats, Time, Verdict};
 use serde_json::Value;
+
+/// How many of a news feed's latest entries show when it publishes.
+pub const RECENT_ENTRIES: usize = 16;
+
+/// What a news feed shows about when it changes.
+#[derive(Debug, Default)]
+pub struct Cadence {
+    /// How long its `ttl` says that it may be cached.
+    pub ttl: Option<std::time::Duration>,
+    /// Whether it promises that there will be no further entry.
+    pub is_complete: bool,
+    /// When its latest entries were published, oldest first.
+    pub published: Vec<Time>,
+}
 
 /// What a comparison found, and what the caller must store to commit it.
 #[derive(Debug)]
@@ -35,6 +49,8 @@ pub struct Report {
     pub released: u64,
     /// What the feed says about itself. It is reported on a first scan and whenever it changes.
     pub info: Option<Value>,
+    /// When the feed changes, if it is a news feed.
+    pub cadence: Option<Cadence>,
     /// The feed's `itunes:new-feed-url`, if it differs from the last scan's.
     pub new_feed_url: Option<String>,
 }
@@ -56,6 +72,7 @@ impl Report {
             vanished: 0,
             released: 0,
             info: None,
+            cadence: None,
             new_feed_url: None,
         }
     }

@@ -32,6 +32,7 @@ pub mod commands;
 mod config;
 mod heartbeat;
 mod lines;
+mod pace;
 pub mod query;
 pub mod scan;
 pub mod scheduler;

@@ -7,6 +7,8 @@ use feedmill_model::{Code, Every, Span, Stats, Time};
 use feedmill_store::{DownloadClass, Feed, Origin};
 use twox_hash::XxHash3_64;
 
+use crate::pace::{self, Habit};
+
 /// A download that averages less than this is crawling.
 const CRAWL_BYTES_PER_SECOND: f64 = 16.0 * 1024.0;
 /// A download that crawled for this long makes its feed a slow one.
@@ -24,14 +26,41 @@ const SCANS_PER_QUIET_PERIOD: u32 = 8;
 /// When a feed is next due after a good scan. It also lengthens or resets the interval of a feed that has
 /// `max_every`.
 pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
-    let every = interval(feed)?;
+    let (every, phase) = (interval(feed)?, XxHash3_64::oneshot(feed.id().as_bytes()));
     // A feed whose scans are held is not quiet, and its recovery should be seen soon.
-    let quiet =
-        started.since(feed.state.changed_at.filter(|_| feed.state.scan_hold.is_none()).unwrap_or(started));
-    let relaxed =
-        feed.settings.max_every.map(|most| relax(every, most.0, quiet)).filter(|relaxed| *relaxed > every);
-    feed.state.relaxed = relaxed.map(Span);
-    Some(next_due(XxHash3_64::oneshot(feed.id().as_bytes()), relaxed.unwrap_or(every), started).max(now))
+    let most = feed
+        .settings
+        .max_every
+        .map(|most| most.0)
+        .filter(|most| *most > every && feed.state.scan_hold.is_none());
+    let Some(most) = most else {
+        feed.state.relaxed = None;
+        return Some(next_due(phase, every, started).max(now));
+    };
+    let (state, pace) = (&feed.state, &feed.state.pace);
+    // Edits and new signatures say nothing about when a news feed's next entry comes.
+    let quiet = started.since(pace::last_entry(pace).or(state.changed_at).unwrap_or(started));
+    let habit = Habit::of(pace, started).filter(|_| !pace.is_complete);
+    let floors = [
+        habit.as_ref().map(|habit| habit.gap() / SCANS_PER_QUIET_PERIOD),
+        pace.ttl.map(|ttl| ttl.0),
+        pace.max_age.map(|age| age.0),
+    ];
+    // Whole multiples of `every` let the feed keep one interval, and with it one phase, for many scans.
+    let floor = floors
+        .into_iter()
+        .flatten()
+        .max()
+        .map_or(every, |floor| every * floor.div_duration_f64(every) as u32);
+    let relaxed = if pace.is_complete { most } else { relax(every, most, quiet).max(floor).min(most) };
+    let hours = habit.and_then(|habit| habit.next_hours(started));
+    let interval = if hours.as_ref().is_some_and(|hours| hours.contains(&started)) { every } else { relaxed };
+    feed.state.relaxed = (interval > every).then_some(Span(interval));
+    // Many feeds have the same usual hour, so each enters it at its own phase.
+    let entering =
+        hours.filter(|hours| started < hours.start).map(|hours| next_due(phase, every, hours.start - every));
+    let due = next_due(phase, interval, started);
+    Some(entering.map_or(due, |entering| due.min(entering.max(next_due(phase, every, started)))).max(now))
 }
 
 /// When a feed is next due after its latest `scans` scans have failed. `jitter` is a random number from 0 to

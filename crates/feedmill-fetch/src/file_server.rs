@@ -76,7 +76,7 @@ pub async fn fetch(
 
     let validators = validators(&files);
     if !validators.is_empty() && validators.etag == request.validators.etag {
-        return Ok(Download { body: None, validators, moved_to: None });
+        return Ok(Download { body: None, validators, ..Download::default() });
     }
     let (mut bundle, mut single) = (None, None);
     for (name, stamp) in &files {
@@ -92,7 +92,11 @@ pub async fn fetch(
             return Err(was_rewritten(name));
         }
     }
-    Ok(Download { body: bundle.as_ref().map(BundleWriter::part).or(single), validators, moved_to: None })
+    Ok(Download {
+        body: bundle.as_ref().map(BundleWriter::part).or(single),
+        validators,
+        ..Download::default()
+    })
 }
 
 async fn download(

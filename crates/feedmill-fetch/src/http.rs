@@ -104,7 +104,7 @@ struct HttpDownload<'a> {
 }
 
 enum Received {
-    Body(Part),
+    Body(Box<Part>),
     DiskFull(DiskFull),
     /// The server broke the reply off and asked for HTTP/1.1.
     NeedsHttp1,
@@ -131,6 +131,7 @@ impl<'a> HttpDownload<'a> {
             // A server answers a conditional POST with 412.
             let sent = sent.filter(|_| posted.is_none());
             let (response, permit) = self.send(url, sent, posted).await?;
+            let max_age = status::max_age(response.headers());
             let kind = status::classify(response.status(), response.headers());
             if self.request.session.is_some() || matches!(kind, Ok(ReplyKind::Redirect { .. })) {
                 self.cookies.read(url, response.headers());
@@ -140,9 +141,10 @@ impl<'a> HttpDownload<'a> {
                     let validators = Validators::read(response.headers(), issuer);
                     // Boxed, so that the many polls without a body do not carry its state.
                     match Box::pin(self.receive(response, room.take())).await? {
-                        Received::Body(mut body) => {
-                            body.paging.base = self.request.page.map(|_| url.as_str().into());
-                            return Ok(Download { body: Some(body), validators, moved_to });
+                        Received::Body(body) => {
+                            let mut body = *body;
+                            body.paging.base = (*url != self.spec.url).then(|| url.as_str().into());
+                            return Ok(Download { body: Some(body), validators, moved_to, max_age });
                         }
                         // A server would give up on a client that stops reading, so disconnect and ask again later.
                         Received::DiskFull(full) => {
@@ -158,6 +160,7 @@ impl<'a> HttpDownload<'a> {
                         body: None,
                         validators: sent.refreshed(response.headers(), issuer),
                         moved_to,
+                        max_age,
                     });
                 }
                 Ok(ReplyKind::Redirect { permanent }) => {
@@ -268,7 +271,12 @@ impl<'a> HttpDownload<'a> {
             return Err(errors::cut_short(writer.bytes(), declared, None));
         }
         let content_encoding = (!codings.is_empty()).then(|| codings.join(", "));
-        Ok(Received::Body(Part { content_type, content_encoding, paging, ..writer.finish().await? }))
+        Ok(Received::Body(Box::new(Part {
+            content_type,
+            content_encoding,
+            paging,
+            ..writer.finish().await?
+        })))
     }
 
     /// Waits for the server, up to `limit` or the end of the download's time, whichever comes first.

@@ -40,6 +40,7 @@ mod local;
 mod oauth2;
 mod pacing;
 mod page_request;
+mod page_settings;
 mod paging;
 mod remote_spec;
 mod resolver;

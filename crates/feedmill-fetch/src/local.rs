@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::file_server::was_rewritten;
 use crate::source::Protocol;
 use crate::spool::{Spooler, check_size};
-use crate::{Download, FetchError, Request, Transport, Validators, errors};
+use crate::{Download, FetchError, Request, Transport, errors};
 
 const STDIN: &str = "-";
 /// The size of a read from a pipe, if the budget allows it. It is what a pipe holds on Linux.
@@ -38,7 +38,7 @@ impl Transport for LocalTransport {
                 error.place.get_or_insert(place.into_owned());
                 error
             })?;
-            Ok(Download { body: Some(body), validators: Validators::default(), moved_to: None })
+            Ok(Download { body: Some(body), ..Download::default() })
         })
     }
 }

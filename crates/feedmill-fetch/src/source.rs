@@ -204,7 +204,7 @@ fn check_http_settings(settings: &Settings, is_http: bool) -> Result<(), Error> 
             "give the token endpoint's whole URL",
         ));
     }
-    crate::page_request::check(settings)
+    crate::page_settings::check(settings)
 }
 
 /// The name under which a URL counts against the host limits. It is empty for a local file.

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use feedmill_model::{Code, Error};
 use http::StatusCode;
-use http::header::{CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
+use http::header::{CACHE_CONTROL, CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
 
 use crate::FetchError;
 
@@ -57,6 +57,16 @@ fn is_partial(headers: &HeaderMap) -> bool {
         Some(last.parse::<u64>().ok()?.saturating_add(1) >= total.parse().ok()?)
     };
     headers.get(CONTENT_RANGE).is_some_and(|value| value.to_str().ok().and_then(covers_all) != Some(true))
+}
+
+/// How long `Cache-Control` says that a reply stays fresh, if there is such a header.
+pub fn max_age(headers: &HeaderMap) -> Option<Duration> {
+    let directives = headers.get(CACHE_CONTROL)?.to_str().ok()?.to_ascii_lowercase();
+    let mut directives = directives.split(',').map(str::trim);
+    let may_cache = !directives.clone().any(|directive| matches!(directive, "no-cache" | "no-store"));
+    let seconds = directives
+        .find_map(|directive| directive.strip_prefix("max-age=")?.trim_matches('"').parse::<u32>().ok());
+    Some(Duration::from_secs(seconds.filter(|_| may_cache).unwrap_or(0).into()))
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

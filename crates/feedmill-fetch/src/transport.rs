@@ -69,7 +69,7 @@ pub struct DownloadProgress {
 }
 
 /// The result of a request that succeeded.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Download {
     /// The body, unless the server said that the feed has not changed.
     pub body: Option<Part>,
@@ -77,6 +77,8 @@ pub struct Download {
     pub validators: Validators,
     /// Where an unbroken chain of permanent redirects led.
     pub moved_to: Option<MaskedUrl>,
+    /// How long `Cache-Control` says that the reply stays fresh, if the reply has that header.
+    pub max_age: Option<Duration>,
 }
 
 /// Why a download failed, and when it may be tried again.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Code, Error, Patch, Settings, Span, closest};
+use crate::{Code, Error, MaskedUrl, Patch, Settings, Span, closest};
 
 /// `request` is echoed in messages, which have a size limit.
 const MAX_REQUEST_BYTES: usize = 1024;
@@ -15,7 +15,7 @@ const OPS: [(&str, &[&str]); 11] = [
     ("remove", &["feed"]),
     ("pause", &["feed"]),
     ("resume", &["feed"]),
-    ("scan", &["feed"]),
+    ("scan", &["feed", "url"]),
     ("approve", &["feed", "version"]),
     ("reject", &["feed", "version"]),
     ("resync", &["feed"]),
@@ -44,6 +44,8 @@ pub enum Action {
     Inspect(Patch),
     /// Acts on the feed with this id.
     On(String, Verb),
+    /// Scans every feed that has this address.
+    ScanUrl(MaskedUrl),
     /// Scans many feeds once, and reports their totals.
     Window {
         /// The window's name. A command that repeats it is ignored.
@@ -103,7 +105,7 @@ impl Action {
             Action::On(_, Verb::Remove) => "remove",
             Action::On(_, Verb::Pause) => "pause",
             Action::On(_, Verb::Resume) => "resume",
-            Action::On(_, Verb::Scan) => "scan",
+            Action::On(_, Verb::Scan) | Action::ScanUrl(_) => "scan",
             Action::On(_, Verb::Approve(_)) => "approve",
             Action::On(_, Verb::Reject(_)) => "reject",
             Action::On(_, Verb::Resync) => "resync",
@@ -118,7 +120,7 @@ impl From<Action> for Command {
             Action::Put(settings) => settings.id.clone(),
             Action::Inspect(settings) => settings.0.get("id").and_then(|id| name("id", id).ok()),
             Action::On(feed, _) | Action::Patch(feed, _) => Some(feed.clone()),
-            Action::Window { .. } => None,
+            Action::ScanUrl(_) | Action::Window { .. } => None,
         };
         Command { action: Ok(action), request: None, feed }
     }
@@ -165,7 +167,11 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
         "remove" => Verb::Remove,
         "pause" => Verb::Pause,
         "resume" => Verb::Resume,
-        "scan" => Verb::Scan,
+        "scan" => match (fields.get("url"), fields.contains_key("feed")) {
+            (None, _) => Verb::Scan,
+            (Some(Value::String(url)), false) => return Ok(Action::ScanUrl(url.as_str().into())),
+            _ => return Err(bad("`scan` takes either `feed`, or `url` as text")),
+        },
         "resync" => Verb::Resync,
         "reject" => Verb::Reject(version()?),
         _ => Verb::Approve(version()?),

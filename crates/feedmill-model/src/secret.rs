@@ -108,6 +108,14 @@ impl MaskedUrl {
             && self.expose().split(['/', ':', '@', '?', '&', '=', '.']).any(|piece| piece == MASK)
     }
 
+    /// The URL without its credentials and fragment, and with `https` as `http`, so that two spellings of one address
+    /// are equal. It is a secret just as the URL is.
+    pub fn address(&self) -> Option<String> {
+        let url = Url::parse(self.expose().trim()).ok().filter(Url::has_host)?;
+        let scheme = if url.scheme() == "https" { "http" } else { url.scheme() };
+        Some(format!("{scheme}://{}", &url[url::Position::BeforeHost..url::Position::AfterQuery]))
+    }
+
     /// Whether it has a password before its host.
     pub fn has_password(&self) -> bool {
         Url::parse(self.expose()).is_ok_and(|url| url.password().is_some())

@@ -123,6 +123,8 @@ settings! {
     rekey: bool, Switch;
     /// What an absent record means: full (removed), rolling (aged out) or partial (nothing)
     mode: Mode, Text;
+    /// Sends an entry that vanishes from a rolling feed while an older one stays as removed
+    withdraw: bool, Switch;
     /// A list whose items each become a record, or "rows" for a Shopify export
     expand: String, Text;
     /// The field or fields that tell those items apart (detected)

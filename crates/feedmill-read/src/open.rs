@@ -1,7 +1,7 @@
 //! Opens a body as a stream of records, with the reader that its content calls for.
 
-use feedmill_model::{Format, Identity};
-use feedmill_spool::{Member, Paging, Part, SpoolDir, members};
+use feedmill_model::Format;
+use feedmill_spool::{Member, Paging, Part, members};
 
 use crate::bytes::{Text, unzip_files};
 use crate::finding::{Finding, note};
@@ -10,33 +10,10 @@ use crate::parts::{PartList, Parts};
 use crate::reader::{Reader, Shared};
 use crate::sheet::{self, Sheet, Sheets};
 use crate::sniff::sniff_sheet;
-use crate::{CHUNK_SIZE, ReadSpec, RecordStream, Result};
+use crate::{OpenOptions, ReadSpec, RecordStream, Result};
 
 /// How much text shows whether a body is a spreadsheet.
 const HEAD_BYTES: usize = 64 << 10;
-
-/// What a feed is opened with.
-#[derive(Clone, Copy)]
-pub struct OpenOptions<'a> {
-    /// The feed's settings.
-    pub spec: &'a ReadSpec,
-    /// The folder for data that outgrows memory.
-    pub spool: &'a SpoolDir,
-    /// The identity from the feed's last scan, which takes the place of detecting one.
-    pub stored: Option<&'a Identity>,
-    /// Whether to find out if a new feed would get another identity than the stored one, which takes as long as
-    /// detecting it.
-    pub checks_identity: bool,
-    /// About how many bytes a chunk holds. Every size gives the same records.
-    pub chunk_size: usize,
-}
-
-impl<'a> OpenOptions<'a> {
-    /// The options for a feed that has not been read before.
-    pub fn new(spec: &'a ReadSpec, spool: &'a SpoolDir) -> OpenOptions<'a> {
-        OpenOptions { spec, spool, stored: None, checks_identity: false, chunk_size: CHUNK_SIZE }
-    }
-}
 
 /// Unpacks and decodes a body, detects its layout, and returns its records as a stream.
 ///

@@ -17,6 +17,7 @@ use crate::layout::Layout;
 use crate::limits::Limits;
 use crate::load::still_to_come;
 use crate::name_check::NameCheck;
+use crate::news::base;
 use crate::portions::Portions;
 use crate::record::{ParseOptions, Syntax};
 use crate::splitter::Splitter;
@@ -91,7 +92,14 @@ impl<'a> Reader<'a> {
         let (limits, line) = (spec.limits, 1 + text.dropped.1 as u64);
         let (layout, identity) = detect(&mut text, spec, stored, findings)??;
         let first = layout.records.first().map(|range| &text.peeked().0[range.clone()]);
-        let surroundings = Surroundings::new(first, &layout.syntax, paging, spec);
+        let address = paging.base.as_ref().and_then(base::of_address).or_else(|| spec.address.clone());
+        let head =
+            &text.peeked().0[..layout.records.first().map_or(text.peeked().0.len(), |first| first.start)];
+        let head = if layout.is_syndicated { head } else { &[] };
+        let root_base = base::within(address, base::declared(head, None));
+        let entry_base = base::within(root_base.clone(), base::declared(head, Some("channel")));
+        let mut surroundings = Surroundings::new(first, &layout.syntax, paging, spec);
+        surroundings.base = root_base;
         let outdated = match stored.filter(|_| checks_identity) {
             Some(_) => detect(&mut text, spec, None, &mut Vec::new())?
                 .ok()
@@ -111,6 +119,7 @@ impl<'a> Reader<'a> {
             names.see_columns(&table.columns);
         }
         let mut parsing = ParseOptions::new(syntax, spec, &identity, is_news, shared.names.clone());
+        parsing.base = entry_base.map(Arc::new);
         if let Some(own) = parsing.product_map.take_if(|_| !records.is_empty()) {
             parsing.product_map = Some(Arc::clone(shared.product_map.get_or_init(|| own)));
         }

@@ -32,8 +32,8 @@ pub struct ReadSpec {
     pub(crate) sheet: Option<Names>,
     /// The `limit` in the URL's query, by which a full page of Shopify's `products.json` is told.
     pub(crate) page_size: Option<u64>,
-    /// Whether the source can have further pages.
-    pub(crate) is_http: bool,
+    /// The source's address as a base for links, if it is an HTTP one.
+    pub(crate) address: Option<url::Url>,
     /// Which files to read if the body is a zip archive.
     pub(crate) files: Option<FilePattern>,
     pub(crate) key: Option<Names>,
@@ -86,7 +86,7 @@ impl ReadSpec {
                 .expose()
                 .split(['?', '&'])
                 .find_map(|it| it.strip_prefix("limit=")?.parse().ok()),
-            is_http: settings.url().is_remote() && settings.url().expose().to_lowercase().starts_with("http"),
+            address: crate::news::base::of_address(settings.url()),
             files: FilePattern::new(settings),
             key: settings.key.clone(),
             mode: settings.mode,

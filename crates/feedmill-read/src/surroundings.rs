@@ -20,6 +20,8 @@ pub struct Surroundings {
     paging: Paging,
     page_size: Option<u64>,
     is_http: bool,
+    /// What the links of a news feed's root are relative to.
+    pub base: Option<url::Url>,
     limits: Limits,
 }
 
@@ -37,7 +39,8 @@ impl Surroundings {
             first_record,
             paging,
             page_size: spec.page_size,
-            is_http: spec.is_http,
+            is_http: spec.address.is_some(),
+            base: None,
             limits: spec.limits,
         }
     }
@@ -70,7 +73,9 @@ impl Surroundings {
         let others = other_records(lists, &fields, identity);
         document.inspect(|document| signs.add_envelope(tree, *document));
         signs.is_full_shopify_page = !is_xml && is_full_shopify_page(&fields, records, self.page_size);
-        let info = document.filter(|_| options.is_news()).map(|document| Info::new(tree, document));
+        let info = document
+            .filter(|_| options.is_news())
+            .map(|document| Info::new(tree, document, self.base.as_ref()));
         let fields = if let Syntax::Csv(table) = options.syntax() { table.columns.clone() } else { fields };
         (
             info,

@@ -43,6 +43,8 @@ pub enum ProblemKind {
     RequiredField = 17,
     /// The record fails `where`, so it counts as absent. That is not reported as a problem.
     Filtered = 18,
+    /// The entry was withdrawn, and is remembered only so that its return is known as one.
+    Withdrawn = 19,
 }
 
 const DESCRIPTIONS: [(ProblemKind, &str, &str); 18] = [
@@ -104,10 +106,12 @@ impl ProblemSet {
         self.has(ProblemKind::LongRow) || self.has(ProblemKind::TotalRow) || self.has(ProblemKind::BadKey)
     }
 
-    /// Whether `where` or `required` makes the record count as absent.
+    /// Whether the record counts as absent, as `where` or `required` can make it.
     #[inline]
     pub fn drops_record(self) -> bool {
-        self.has(ProblemKind::Filtered) || self.has(ProblemKind::RequiredField)
+        self.has(ProblemKind::Filtered)
+            || self.has(ProblemKind::RequiredField)
+            || self.has(ProblemKind::Withdrawn)
     }
 
     /// The set without the reasons for counting as absent.

@@ -11,7 +11,7 @@ use crate::condition::Condition;
 use crate::expand::Expand;
 use crate::field::Field;
 use crate::names::eq_ignore_case;
-use crate::product::PRODUCT_FIELDS;
+use crate::product_fields::PRODUCT_FIELDS;
 use crate::rule::Rule;
 use crate::rule_syntax::Syntax;
 use crate::used_name::UsedName;

@@ -12,19 +12,10 @@ use feedmill_model::{Code, Error};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use crate::{Data, Part, SpoolDir};
+use crate::{Bundle, Data, Part, SpoolDir};
 
 const COPY_BYTES: usize = 128 << 10;
 const PREFIX_BYTES: u64 = 16;
-
-/// Where the bodies of a [`Part`] that holds several are.
-#[derive(Clone, Debug)]
-pub struct Bundle {
-    /// The bytes of each walk through the feed's pages, the latest first.
-    walks: Vec<Range<u64>>,
-    /// Whether any body came with a content coding.
-    pub is_packed: bool,
-}
 
 /// One body of a bundle.
 pub struct Member {

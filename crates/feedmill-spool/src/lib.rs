@@ -22,7 +22,7 @@ mod part;
 mod spool;
 
 pub use allowance::{Allowance, MemoryPool};
-pub use bundle::{Bundle, BundleWriter, Member, members};
+pub use bundle::{BundleWriter, Member, members};
 pub use dir::{Reservation, SpoolDir};
-pub use part::{Data, DataReader, Paging, Part};
+pub use part::{Bundle, Data, DataReader, Paging, Part};
 pub use spool::Spool;

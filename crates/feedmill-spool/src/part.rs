@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use feedmill_model::{Code, Error, MaskedUrl};
 
-use crate::{Allowance, Bundle};
+use crate::Allowance;
 
 /// One whole downloaded body. It is still compressed and encoded as it was sent.
 #[derive(Debug)]
@@ -36,8 +36,17 @@ pub struct Paging {
     pub next: Option<String>,
     /// The number of records on all pages.
     pub total: Option<u64>,
-    /// The URL that answered, which the page's links are relative to. Only a walk through pages asks for it.
+    /// The URL that answered, which the body's links are relative to, unless it is the feed's own.
     pub base: Option<MaskedUrl>,
+}
+
+/// Where the bodies of a [`Part`] that holds several are.
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    /// The bytes of each walk through the feed's pages, the latest first.
+    pub(crate) walks: Vec<std::ops::Range<u64>>,
+    /// Whether any body came with a content coding.
+    pub is_packed: bool,
 }
 
 impl Part {

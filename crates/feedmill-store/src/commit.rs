@@ -66,6 +66,8 @@ pub struct Commit {
     pub problems: Option<ProblemList>,
     /// The requests that this commit completes.
     pub answered: Vec<Request>,
+    /// Whether the feed's adopted move is not the one that it had when it was leased.
+    pub has_moved: bool,
     /// Whether to pause the feed. `false` does not resume a paused feed.
     pub pause: bool,
 }
@@ -83,6 +85,7 @@ impl Commit {
             keep_in_history: false,
             problems: None,
             answered: Vec::new(),
+            has_moved: false,
             pause: false,
         }
     }
@@ -149,6 +152,9 @@ impl Node {
                 discard_staged(&mut db, lease.feed.no, lease.first_id).await?;
             }
             update_quarantine(&mut db, &commit, now).await?;
+            if commit.has_moved {
+                crate::addresses::index(&mut db, &[&commit.lease.feed]).await?;
+            }
             if let Some(problems) = commit.problems.take() {
                 problems.store(&mut db, commit.lease.feed.no).await?;
             }

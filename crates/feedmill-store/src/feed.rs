@@ -1,6 +1,6 @@
 //! A feed as it is stored in the `feeds` table.
 
-use feedmill_model::{Defaults, Error, Settings, Time};
+use feedmill_model::{Defaults, Error, MaskedUrl, Settings, Time};
 
 use crate::State;
 use crate::error::{Result, corrupt_state};
@@ -73,6 +73,11 @@ impl Feed {
     /// The id by which users and messages name the feed.
     pub fn id(&self) -> &str {
         self.settings.id()
+    }
+
+    /// The adopted permanent redirect, unless the feed's `url` has changed since.
+    pub fn moved_to(&self) -> Option<&MaskedUrl> {
+        self.state.moved.as_ref().filter(|moved| moved.is_from(self.settings.url())).map(|moved| &moved.to)
     }
 
     /// The version for messages created at `now`. Versions follow the clock, so they keep rising even after

@@ -41,6 +41,8 @@
 //! # }
 //! ```
 
+mod addresses;
+mod by_address;
 mod commit;
 mod connect;
 mod copy;
@@ -73,7 +75,7 @@ pub use payload::{DecodedRow, Payload, PayloadEncoder};
 pub use problems::ProblemList;
 pub use quarantine::Quarantined;
 pub use query::{Filter, Freshness, SnapshotReader, Totals};
-pub use state::{Cache, Failing, Move, Scan, State};
+pub use state::{Cache, Failing, Move, Pace, Scan, State};
 pub use store::Store;
 pub use transaction::{Put, Replaces, Transaction};
 pub use window::Window;

@@ -52,8 +52,32 @@ pub struct State {
     /// The current interval of a feed with `max_every`, which grows while the feed does not change.
     #[serde(skip_serializing_if = "is_default")]
     pub relaxed: Option<Span>,
+    /// What a feed with `max_every` has shown about when it changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pace: Pace,
     /// The number of scans ever added to the feed's history.
     pub recorded: u64,
+}
+
+/// What a feed's publisher says and shows about when the feed changes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pace {
+    /// The feed's `ttl`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ttl: Option<Span>,
+    /// The `max-age` of its `Cache-Control`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_age: Option<Span>,
+    /// Whether it has promised that there will be no further entry.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_complete: bool,
+    /// When its latest entries appeared, oldest first, in minutes since 1970.
+    #[serde(skip_serializing_if = "is_default")]
+    pub appeared: Vec<i64>,
+    /// The date that the latest of them states, in the same unit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub latest: i64,
 }
 
 /// What lets a scan skip the download, or the reading, of a feed that has not changed.

@@ -3,10 +3,11 @@
 use feedmill_model::{Code, Defaults, Error, Event, Message, Settings, Time, random};
 use serde_json::Value;
 
+use crate::addresses::address_hash;
 use crate::error::{Result, stale_lease};
 use crate::feed::GlobalSettings;
 use crate::outbox::{insert_outbox_rows, message_count, outbox_tuple};
-use crate::sql::{Connection, json, sql, tuple};
+use crate::sql::{Connection, Statement, json, sql, tuple};
 use crate::{DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine};
 
 /// The most requests that may wait for one feed.
@@ -122,8 +123,11 @@ impl Transaction {
     /// A page of the feeds of one origin, in the order of their numbers.
     pub async fn feeds_from(&mut self, origin: Origin, after: FeedNo) -> Result<Vec<Feed>> {
         let select = sql("SELECT * FROM feeds WHERE no > ? AND origin = ? ORDER BY no LIMIT 512");
-        let rows = self.db.all(select.bind(after).bind(origin.as_str())).await?;
-        rows.iter().map(|row| Feed::from_row(row, &self.global)).collect()
+        self.read_feeds(select.bind(after).bind(origin.as_str())).await
+    }
+
+    pub(crate) async fn read_feeds(&mut self, select: Statement) -> Result<Vec<Feed>> {
+        self.db.all(select).await?.iter().map(|row| Feed::from_row(row, &self.global)).collect()
     }
 
     /// Adds or replaces feeds, whose ids must be distinct.
@@ -143,15 +147,18 @@ impl Transaction {
                     due_at,
                     floor,
                     json,
-                    DownloadClass::Large as i64
+                    DownloadClass::Large as i64,
+                    address_hash(settings.url())
                 ]),
                 Replaces::Schedule => rescheduled.push(tuple![id, json, due_at]),
                 Replaces::Nothing => same.push(tuple![id, json]),
             }
         }
-        let upsert = sql("INSERT INTO feeds (id, origin, host, due_at, version, settings, download_class) VALUES {rows}
+        let upsert = sql("INSERT INTO feeds (id, origin, host, due_at, version, settings, download_class, url_hash)
+                          VALUES {rows}
                           ON CONFLICT (id) DO UPDATE SET origin = excluded.origin, host = excluded.host,
-                            due_at = excluded.due_at, settings = excluded.settings, revision = feeds.revision + 1");
+                            due_at = excluded.due_at, settings = excluded.settings, url_hash = excluded.url_hash,
+                            revision = feeds.revision + 1");
         self.db.run_batched(upsert, whole).await?;
         let reschedule = sql("UPDATE feeds SET settings = v.column2, due_at = v.column3, rescheduled = 1
                               FROM (VALUES {rows}) AS v WHERE id = v.column1");

@@ -2,6 +2,7 @@
 
 use feedmill_model::{Hold, MAX_PROBLEMS, Mode};
 
+use super::withdrawn;
 use crate::context::check_cancelled;
 use crate::counter::shown_key;
 use crate::matcher::Presence;
@@ -37,7 +38,7 @@ pub(super) fn settle(
     for (slot, is_absent) in presence.slots() {
         let entry = *snapshot.index.entry(slot);
         if !entry.is_live() {
-            if is_absent && !entry.is_gone {
+            if is_absent && !entry.is_gone && !withdrawn::is_withdrawn(&entry) {
                 snapshot.index.edit(slot).is_gone = true;
             }
             continue;
@@ -58,9 +59,18 @@ pub(super) fn settle(
         // Only a record that the feed lists, and that its rules drop, is removed from such a feed.
         snapshot.head.clocks.retain(|clock| clock.is_for_dropped);
         let Snapshot { head, index, .. } = &*snapshot;
-        let is_removal =
-            |slot: &Slot| presence.is_dropped(*slot) || head.clock_index(index.entry(*slot).missed).is_some();
+        let oldest = (mode == Mode::Rolling && cx.spec.withdraw)
+            .then(|| withdrawn::oldest_listed(index, presence))
+            .flatten();
+        let is_removal = |slot: &Slot| {
+            let missed = index.entry(*slot).missed;
+            let is_taken_down =
+                missed == 0 && oldest.is_some_and(|oldest| index.entry_hashes(*slot).published > oldest);
+            is_taken_down || presence.is_dropped(*slot) || head.clock_index(missed).is_some()
+        };
         (absent, aged) = absent.into_iter().partition(is_removal);
+        // The guard's share is of what the feed listed, and not of all that it is remembered to have had.
+        stored -= aged.iter().filter(|slot| index.entry(**slot).missed != 0).count();
     }
     let removed = guard(cx, snapshot, absent, stored, release, report);
     snapshot.head.clocks.iter_mut().for_each(|clock| clock.is_for_dropped = mode != Mode::Full);
@@ -68,7 +78,14 @@ pub(super) fn settle(
     if mode == Mode::Rolling && report.newly_held == 0 {
         age(cx, snapshot, aged);
     }
-    remove(cx, snapshot, &removed, changes, report)
+    remove(
+        cx,
+        snapshot,
+        &removed,
+        &|slot| mode == Mode::Rolling && !presence.is_dropped(slot),
+        changes,
+        report,
+    )
 }
 
 /// Notes when each entry of a rolling feed went missing, and forgets the oldest if there are too many.
@@ -126,21 +143,30 @@ fn guard(
     held.into_iter().filter(|slot| release == Release::Due && is_released(slot)).collect()
 }
 
-/// Sends the removals, and reports the hold that is left.
+/// Sends the removals, and reports the hold that is left. With `withdraw`, those that `has_vanished` are withdrawals.
 pub fn remove(
     cx: &Context,
     snapshot: &mut Snapshot,
     slots: &[Slot],
+    has_vanished: &dyn Fn(Slot) -> bool,
     changes: &mut dyn ChangeWriter,
     report: &mut Report,
 ) -> Result<()> {
+    let is_withdrawn = |slot: Slot| cx.spec.withdraw && has_vanished(slot);
     snapshot.for_each_body(slots, |snapshot, slot, body| {
         check_cancelled(cx)?;
         let entry = snapshot.index.edit(slot);
         entry.is_gone = true;
         report.released += u64::from(snapshot.head.clock_index(entry.missed).is_some());
-        changes.write(Change::new(Op::Removed, snapshot.index.keys.get(slot), body))
+        changes.write(Change {
+            is_withdrawn: is_withdrawn(slot),
+            ..Change::new(Op::Removed, snapshot.index.keys.get(slot), body)
+        })
     })?;
+    withdrawn::remember(
+        &mut snapshot.index,
+        &Vec::from_iter(slots.iter().copied().filter(|slot| is_withdrawn(*slot))),
+    );
     report.stats.removed = slots.len() as u64;
     // A fall that has been waited out or approved is the feed's new size.
     if report.released > 0 {

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::entry_changed::entry_changed;
 use crate::Result;
 use crate::change::{Change, ChangeWriter, Op, split_body};
 use crate::guards::FieldGuards;
@@ -19,6 +20,8 @@ pub enum PendingOp {
     },
     Updated {
         old: Location,
+        /// Whether the old body is as the first release stored it.
+        is_of_first_release: bool,
     },
     /// A stored record that `where` or `required` now drops. Only the guards see it.
     Dropped {
@@ -52,7 +55,7 @@ impl<'a> Emitter<'a> {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
         self.waiting.push((op, slot, start..self.bodies.len()));
-        if let PendingOp::Updated { old } | PendingOp::Dropped { old } = op {
+        if let PendingOp::Updated { old, .. } | PendingOp::Dropped { old } = op {
             self.wanted.push(old);
             self.wanted_bytes += old.length as usize;
         }
@@ -72,7 +75,8 @@ impl<'a> Emitter<'a> {
                     self.changes.write(Change::added(key, body, is_backfill))?;
                 }
                 PendingOp::Updated { .. } | PendingOp::Dropped { .. } => {
-                    let (old, _) = split_body(olds.next().expect("each update has its old body read"));
+                    let (old, old_entry) =
+                        split_body(olds.next().expect("each update has its old body read"));
                     let change = Change::new(Op::Updated, key, body);
                     self.previous.clear();
                     let differs = match &mut self.guards {
@@ -87,9 +91,16 @@ impl<'a> Emitter<'a> {
                             )
                         }
                     };
-                    if differs && matches!(op, PendingOp::Updated { .. }) {
+                    if differs && let PendingOp::Updated { is_of_first_release, .. } = op {
+                        let names = old_entry
+                            .zip(change.entry)
+                            .map(|(old, new)| entry_changed(old, new, is_of_first_release));
                         self.updated += 1;
-                        self.changes.write(Change { previous: Some(&self.previous), ..change })?;
+                        self.changes.write(Change {
+                            previous: Some(&self.previous),
+                            entry_changed: names.as_deref(),
+                            ..change
+                        })?;
                     }
                 }
             }

@@ -32,6 +32,32 @@ const WITHIN_ID: [Evidence; 8] = [
     |hashes| [hashes.id, 1, 1],
 ];
 
+/// What else must hold before evidence counts.
+#[derive(Clone, Copy, PartialEq)]
+enum Needs {
+    Nothing,
+    /// No other entry has the enclosure.
+    OwnFile,
+    /// Entries with other values match at the same time, as in a move. By itself, this may be a repeated bulletin.
+    Others,
+}
+
+/// How many different values must match at once for [`Needs::Others`].
+const MIN_MOVED: usize = 3;
+
+/// The ways to match an item with an entry of another id, surest first. No title, date or enclosure is enough by itself.
+const ACROSS_IDS: [(Evidence, Needs); 9] = [
+    (|it| [it.enclosure, or_absent(it.title), or_absent(it.published as u64)], Needs::Nothing),
+    (|it| [media(it), or_absent(it.title), or_absent(it.published as u64)], Needs::Nothing),
+    (|it| [it.title, it.published as u64, it.text], Needs::Nothing),
+    (|it| [it.title, it.published as u64, 1], Needs::Nothing),
+    (|it| [or_absent(it.title), it.published as u64, it.text], Needs::Nothing),
+    (|it| [it.enclosure, or_absent(it.title), or_absent(it.text)], Needs::OwnFile),
+    (|it| [media(it), or_absent(it.title), or_absent(it.text)], Needs::OwnFile),
+    (|it| [media(it), it.published as u64, 1], Needs::OwnFile),
+    (|it| [it.title, or_absent(it.published as u64), it.text], Needs::Others),
+];
+
 /// An item whose raw bytes are new, waiting to be matched.
 struct Item {
     key: String,
@@ -82,7 +108,8 @@ impl Entries {
         let same_id = index.live().filter(|(slot, _)| ids.contains(&index.entry_hashes(*slot).id)).count();
         let by_id = same_id * 200 + table_memory(1, same_id, 64 + 72 + 56);
         let candidates = index.entries.len().saturating_sub(self.listed.len() - self.items.len());
-        let regenerated = table_memory(1, 2 * self.items.len(), 56) + candidates * 64;
+        let placeholders = table_memory(1, index.entries.len() + self.listed.len(), 16);
+        let regenerated = table_memory(1, self.items.len(), 48) + candidates * 160 + placeholders;
         table_memory(1, ids.len(), 8) + by_id.max(regenerated)
     }
 
@@ -116,7 +143,7 @@ impl Entries {
     pub fn resolve(mut self, updater: &mut Updater, presence: &mut Presence) -> Result<()> {
         if !self.items.is_empty() && updater.index().live().next().is_some() {
             self.match_by_id(updater.index(), presence);
-            self.match_regenerated(updater.index(), presence);
+            self.match_across_ids(updater.index(), presence);
         }
         let mut body = Vec::new();
         for item in &self.items {
@@ -168,6 +195,7 @@ impl Entries {
                 if let Some((entries, 1)) = fitting.get(&values).filter(|_| !values.contains(&0))
                     && let [(slot, hashes, entry)] = entries[..]
                     && !(entry.missed != 0 && is_another(hashes, &item.hashes))
+                    && !shares_only_a_placeholder(hashes, &item.hashes)
                     && presence.mark_listed(*slot)
                 {
                     item.slot = Some(*slot);
@@ -176,30 +204,81 @@ impl Entries {
         }
     }
 
-    /// Matches an item whose id is new with an entry that the feed no longer lists, if their enclosure and
-    /// title agree. Some publishers regenerate every guid.
-    fn match_regenerated(&mut self, index: &Index, presence: &mut Presence) {
-        // Each entry is a candidate twice: for the items of its own date, and after those for any item.
-        let evidence = |hashes: EntryHashes| {
-            let dates = [Some(hashes.published), None].into_iter().filter(move |_| hashes.enclosure != 0);
-            dates.map(move |date| (hashes.enclosure, hashes.title, date))
-        };
-        let unmatched = self.items.iter().filter(|item| item.slot.is_none());
-        let mut fitting: HashMap<_, Vec<Slot>> =
-            unmatched.flat_map(|item| evidence(item.hashes)).map(|values| (values, Vec::new())).collect();
-        for (slot, _) in index.live().filter(|(slot, _)| !presence.is_listed(*slot)) {
-            for values in evidence(index.entry_hashes(slot)) {
-                fitting.entry(values).and_modify(|slots| slots.push(slot));
+    /// Matches each item whose id is new with an entry that the feed no longer lists. A publisher may regenerate its
+    /// guids, sign its enclosures anew, or move to a host that changes both.
+    fn match_across_ids(&mut self, index: &Index, presence: &mut Presence) {
+        if self.items.iter().all(|item| item.slot.is_some()) {
+            return;
+        }
+        let unlisted = index.live().filter(|(slot, _)| !presence.is_listed(*slot));
+        let mut candidates: Vec<_> = unlisted.map(|(slot, _)| (slot, with_media(index, slot))).collect();
+        // Where several fit, those that the feed listed last come first.
+        candidates.sort_by_key(|(slot, _)| {
+            std::cmp::Reverse(Some(index.entry(*slot).missed).filter(|it| *it != 0).unwrap_or(i64::MAX))
+        });
+        let stored = index.live().map(|(slot, _)| with_media(index, slot));
+        let placeholders = placeholders(stored, self.listed.iter().map(|(hashes, _)| *hashes));
+        for (evidence, needs) in ACROSS_IDS {
+            let usable = |hashes: &EntryHashes| {
+                let is_shared = needs == Needs::OwnFile && placeholders.contains(&hashes.media);
+                Some(evidence(hashes)).filter(|values| !values.contains(&0) && !is_shared)
+            };
+            let unmatched = self.items.iter().filter(|item| item.slot.is_none());
+            let mut fitting: HashMap<_, Vec<Slot>> = unmatched
+                .filter_map(|item| usable(&item.hashes))
+                .map(|values| (values, Vec::new()))
+                .collect();
+            for (slot, hashes) in candidates.iter().rev().filter(|(slot, _)| !presence.is_listed(*slot)) {
+                usable(hashes)
+                    .and_then(|values| fitting.get_mut(&values))
+                    .into_iter()
+                    .for_each(|slots| slots.push(*slot));
+            }
+            if needs == Needs::Others
+                && fitting.values().filter(|slots| !slots.is_empty()).count() < MIN_MOVED
+            {
+                continue;
+            }
+            for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
+                let slot = usable(&item.hashes).and_then(|values| fitting.get_mut(&values)?.pop());
+                item.slot = slot.filter(|slot| presence.mark_listed(*slot));
             }
         }
-        fitting.values_mut().for_each(|slots| slots.reverse());
-        for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
-            item.slot = evidence(item.hashes).find_map(|values| {
-                let slots = fitting.get_mut(&values)?;
-                std::iter::from_fn(|| slots.pop()).find(|slot| presence.mark_listed(*slot))
-            });
-        }
     }
+}
+
+/// A stored entry's hashes. The first release stored no `media`, but the key of an entry without a guid is its URL.
+fn with_media(index: &Index, slot: Slot) -> EntryHashes {
+    let hashes = index.entry_hashes(slot);
+    match hashes.media == 0 && hashes.is_keyed_by_enclosure() {
+        true => EntryHashes { media: EntryHashes::media_of(index.keys.get(slot)), ..hashes },
+        false => hashes,
+    }
+}
+
+/// The enclosures that several of the stored entries have, or several of the listed ones.
+fn placeholders(
+    stored: impl Iterator<Item = EntryHashes>,
+    listed: impl Iterator<Item = EntryHashes>,
+) -> HashSet<u64> {
+    let mut seen = HashSet::new();
+    let all = stored.map(|hashes| (false, media(&hashes))).chain(listed.map(|hashes| (true, media(&hashes))));
+    all.filter(|found| found.1 != 0 && !seen.insert(*found)).map(|(_, media)| media).collect()
+}
+
+fn media(hashes: &EntryHashes) -> u64 {
+    if hashes.media == EntryHashes::NO_MEDIA { 0 } else { hashes.media }
+}
+
+/// A value that must be the same even where it is absent.
+fn or_absent(value: u64) -> u64 {
+    value.max(1)
+}
+
+/// Whether two entries without guids have an enclosure in common, and nothing else that tells.
+fn shares_only_a_placeholder(a: &EntryHashes, b: &EntryHashes) -> bool {
+    let has_other_date = a.published != b.published && a.published != 0 && b.published != 0;
+    b.is_keyed_by_enclosure() && has_other_date && (a.title != b.title || a.text != b.text)
 }
 
 /// Whether an id that returns after an absence now belongs to a different entry.

@@ -3,9 +3,11 @@
 pub mod absent;
 mod emit;
 mod entries;
+mod entry_changed;
 mod footprint;
 mod records;
 mod update;
+mod withdrawn;
 
 use std::time::Duration;
 
@@ -25,8 +27,8 @@ use crate::context::open_options;
 use crate::guards::{FieldGuards, KeyGuards};
 use crate::meter::Meter;
 use crate::problem_list::ProblemList;
-use crate::snapshot::{BATCH_BODIES, Head, Snapshot};
-use crate::{Blocks, ChangeWriter, Context, Report, Result};
+use crate::snapshot::{BATCH_BODIES, Head, Index, Snapshot};
+use crate::{Blocks, Cadence, ChangeWriter, Context, RECENT_ENTRIES, Report, Result};
 
 /// A new entry counts as backfill if it was published at least this long before the last good scan.
 const BACKFILL_AGE: Duration = Duration::from_secs(48 * 3600);
@@ -185,9 +187,20 @@ pub(crate) fn run(
         Verdict::Passed if report.released == 0 => keys.note_peak(cx, &mut snapshot.head, &report.stats),
         Verdict::Passed | Verdict::Released(_) => snapshot.head.peaks.clear(),
     }
+    report.cadence = summary.info.as_ref().map(|info| cadence(info, &snapshot.index));
     note_info(summary.info, &mut snapshot.head, &mut report);
     snapshot.save(&mut report)?;
     Ok(report)
+}
+
+fn cadence(info: &Info, index: &Index) -> Cadence {
+    let times =
+        index.live().map(|(slot, _)| Time(index.entry_hashes(slot).published)).filter(|time| time.0 != 0);
+    let mut published: Vec<_> = times.collect();
+    published.sort_unstable();
+    published.dedup();
+    published.drain(..published.len().saturating_sub(RECENT_ENTRIES));
+    Cadence { ttl: info.ttl, is_complete: info.is_complete, published }
 }
 
 /// Reports what a news feed says about itself, and its new address, if they differ from the last scan's.
@@ -198,7 +211,11 @@ fn note_info(info: Option<Info>, head: &mut Head, report: &mut Report) {
     let Some(info) = info else { return };
     let fields = Value::Object(info.fields);
     let hash = XxHash3_64::oneshot(fields.to_string().as_bytes());
-    if std::mem::replace(&mut head.info, hash) != hash {
+    // An upgrade sends nothing by itself, so the fields that the first release lacked wait for a real change.
+    let is_only_upgraded =
+        head.info == info.first_release_hash && head.info_is_of_first_release && report.stats.changes() == 0;
+    head.info_is_of_first_release = is_only_upgraded;
+    if !is_only_upgraded && std::mem::replace(&mut head.info, hash) != hash {
         report.info = Some(fields);
     }
     if head.new_feed_url != info.new_feed_url {

@@ -4,6 +4,7 @@ use feedmill_model::{Stats, Time};
 use feedmill_read::Record;
 
 use super::emit::{Emitter, PendingOp};
+use super::withdrawn::Withdrawn;
 use crate::Result;
 use crate::snapshot::{Index, Snapshot};
 use crate::table::{RawHash, Slot};
@@ -23,6 +24,7 @@ pub struct Updater<'a, 'b, 'c> {
     /// `None` for a baseline, which sends no changes.
     emitter: Option<&'b mut Emitter<'c>>,
     backfill_before: Option<Time>,
+    withdrawn: Withdrawn,
 }
 
 impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
@@ -31,7 +33,7 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
         emitter: Option<&'b mut Emitter<'c>>,
         backfill_before: Option<Time>,
     ) -> Self {
-        Updater { snapshot, emitter, backfill_before }
+        Updater { withdrawn: Withdrawn::new(&snapshot.index), snapshot, emitter, backfill_before }
     }
 
     pub fn index(&self) -> &Index {
@@ -42,7 +44,14 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
         let slot = self.snapshot.index.add(key);
         let published = parsed.record.entry_hashes.as_ref().map_or(0, |entry_hashes| entry_hashes.published);
         let is_old = |before: Time| before.0 == i64::MAX || published != 0 && published < before.0;
-        self.store(slot, parsed, PendingOp::Added { is_backfill: self.backfill_before.is_some_and(is_old) })
+        let hashes = parsed.record.entry_hashes.as_deref();
+        let has_returned =
+            hashes.is_some_and(|hashes| self.withdrawn.take(&mut self.snapshot.index, *hashes));
+        self.store(
+            slot,
+            parsed,
+            PendingOp::Added { is_backfill: has_returned || self.backfill_before.is_some_and(is_old) },
+        )
     }
 
     pub fn add_dropped(&mut self, key: &str, parsed: ParsedRecord) {
@@ -64,7 +73,8 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
             self.remember(slot, parsed);
             return Ok(());
         }
-        self.store(slot, parsed, PendingOp::Updated { old: entry.location })
+        let is_of_first_release = self.index().entry_hashes(slot).media == 0;
+        self.store(slot, parsed, PendingOp::Updated { old: entry.location, is_of_first_release })
     }
 
     /// Stores the record's hashes and problems, so that the next scan recognises its raw bytes.

@@ -25,6 +25,10 @@ pub struct Head {
     pub peaks: Vec<Peak>,
     /// The hash of the `info` last reported.
     pub info: u64,
+    /// Whether the first release reported it, which had fewer fields and stored no such flag.
+    #[serde(default = "is_so")]
+    pub info_is_of_first_release: bool,
+
     pub new_feed_url: Option<String>,
 }
 
@@ -79,4 +83,8 @@ impl Head {
     pub fn clock_index(&self, version: i64) -> Option<usize> {
         self.clocks.binary_search_by_key(&version, |clock| clock.version).ok()
     }
+}
+
+fn is_so() -> bool {
+    true
 }

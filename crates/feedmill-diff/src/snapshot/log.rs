@@ -10,7 +10,7 @@
 //! | `GONE` | slot |
 //!
 //! An entry is: two raw hashes, content hash, missed, block, offset, length, problems, and then
-//! either 0, or 1 and the six entry hashes.
+//! 0, or 1 and six entry hashes, or 2 and those six and `media`.
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
@@ -74,7 +74,7 @@ impl<'a> Writer<'a> {
             offset.into(),
             length.into(),
             entry.problems.0.into(),
-            has_entry_hashes.into(),
+            u64::from(has_entry_hashes) + u64::from(has_entry_hashes && entry_hashes.media != 0),
         ]);
         if has_entry_hashes {
             self.hashes([
@@ -85,6 +85,9 @@ impl<'a> Writer<'a> {
                 entry_hashes.text,
                 entry_hashes.published as u64,
             ]);
+            if entry_hashes.media != 0 {
+                self.hashes([entry_hashes.media]);
+            }
         }
         self.end_item()
     }
@@ -154,11 +157,12 @@ impl Reader<'_> {
         }
         *index.entries.get_mut(slot as usize)? =
             Entry { raw: [low, high], content, missed, location, problems, ..Entry::default() };
-        if self.number::<u8>()? == 1 {
+        if let kind @ 1.. = self.number::<u8>()? {
             let [id, enclosure, title, link, text, published] = self.hashes()?;
+            let [media] = if kind == 2 { self.hashes()? } else { [0] };
             index.set_entry_hashes(
                 slot,
-                EntryHashes { id, enclosure, title, link, text, published: published as i64 },
+                EntryHashes { id, enclosure, title, link, text, published: published as i64, media },
             );
         }
         Some(())

@@ -4,6 +4,7 @@ mod budget;
 mod guard;
 mod inspect;
 mod news;
+mod podcasts;
 mod properties;
 mod rules;
 mod saving;

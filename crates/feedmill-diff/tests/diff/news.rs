@@ -119,7 +119,8 @@ fn info_and_a_new_url_are_reported_when_they_change() {
     assert_eq!(scan("<title>A</title><lastBuildDate>1</lastBuildDate>"), (Some(json!({"title": "A"})), None));
     assert_eq!(scan("<lastBuildDate>2</lastBuildDate><title>A</title>"), (None, None));
     let moved = "<title>B</title><itunes:new-feed-url>https://new.example/</itunes:new-feed-url>";
-    assert_eq!(scan(moved), (Some(json!({"title": "B"})), Some("https://new.example/".to_owned())));
+    let info = json!({"title": "B", "new_feed_url": "https://new.example/"});
+    assert_eq!(scan(moved), (Some(info), Some("https://new.example/".to_owned())));
     assert_eq!(scan(moved), (None, None));
 }
 
@@ -147,9 +148,7 @@ fn many_regenerated_entries_with_one_title_and_enclosure_keep_their_keys() {
     const COUNT: usize = 150_000;
     let podcast = |year: usize| {
         let item = |id| {
-            format!(
-                "<item><guid>{year}-{id}</guid><pubDate>{year}-01-01</pubDate><enclosure url='a'/></item>"
-            )
+            format!("<item><guid>{year}-{id}</guid><pubDate>2020-01-01</pubDate><enclosure url='a'/></item>")
         };
         format!("<rss><channel>{}</channel></rss>", (0..COUNT).map(item).collect::<String>())
     };

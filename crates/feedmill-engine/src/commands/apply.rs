@@ -1,6 +1,8 @@
 //! Applies one command within a transaction.
 
-use feedmill_model::{Action, Code, Command, Error, Event, Message, Settings, Time, Verb, printable, random};
+use feedmill_model::{
+    Action, Code, Command, Error, Event, MaskedUrl, Message, Settings, Time, Verb, clip, printable, random,
+};
 use feedmill_store::{Feed, Origin, Sink, Task, Transaction, Window};
 use serde_json::Value;
 
@@ -38,6 +40,16 @@ pub async fn apply(
         }
         Ok(Action::Inspect(_)) => {
             Ok(Err(Error::new(Code::Internal, "`inspect` changes nothing, and so is not applied")))
+        }
+        Ok(Action::ScanUrl(url)) => {
+            let feeds = transaction.feeds_at(url).await?;
+            // An app passes on every notice that it hears, and most are about other feeds.
+            let mut result =
+                if feeds.is_empty() && request.is_some() { Err(unknown_url(url)) } else { Ok(()) };
+            for feed in &feeds {
+                result = result.and(apply_to(transaction, feed, Verb::Scan, request, sink, now).await?);
+            }
+            Ok(result)
         }
         Ok(Action::Window { id, feeds, deadline }) => {
             let deadline = deadline.map(|deadline| now + deadline.0);
@@ -192,6 +204,11 @@ pub async fn answer(
         };
     }
     transaction.add_message(Sink::Redis, no, message.answering(request)).await
+}
+
+fn unknown_url(url: &MaskedUrl) -> Error {
+    Error::new(Code::UnknownFeed, format!("no feed has the URL {}", printable(&clip(&url.to_string(), 500))))
+        .hint("leave `request` out to have an unknown URL ignored")
 }
 
 /// The error for an id that no feed has.

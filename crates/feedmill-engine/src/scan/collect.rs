@@ -9,8 +9,8 @@ use feedmill_spool::Part;
 use tokio::time::Instant;
 
 use super::parts::{Collecting, Parts};
-use super::pipeline::Run;
 use super::plan::Plan;
+use super::run::Run;
 use crate::task::catch_panic;
 use crate::{FeedSpec, timing};
 

@@ -16,8 +16,8 @@ use twox_hash::XxHash3_128;
 
 use super::control::{Control, Progress};
 use super::local_file::LocalFile;
-use super::pipeline::Run;
 use super::plan::{CachePlan, Plan};
+use super::run::Run;
 use crate::FeedSpec;
 use crate::admission::{CpuPermit, Need};
 use crate::task::join_error;

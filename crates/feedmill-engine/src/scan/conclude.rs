@@ -2,11 +2,13 @@
 //!
 //! It does no I/O, and the caller supplies the time and the random numbers, so its tests are tables of values.
 
+use std::time::Duration;
+
 use feedmill_diff::Report;
 use feedmill_fetch::{FetchError, Validators, host};
 use feedmill_model::{
     ChangeCause, ClearCause, Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome,
-    Reason, ScanHold, Stats, Time, Verdict,
+    Reason, ScanHold, Span, Stats, Time, Verdict,
 };
 use feedmill_store::{Cache, Failing, Feed, Move, NewOutboxRow, ProblemList, Request, Scan, Task};
 use serde_json::Value;
@@ -15,7 +17,7 @@ use super::control::Trigger;
 use super::payloads::StagedPayload;
 use super::plan::Plan;
 use crate::spec::reading_fingerprint;
-use crate::timing;
+use crate::{pace, timing};
 
 /// How often a permanent redirect, or a 410, must be seen in a row before it is acted on.
 const CONFIRMATIONS: u64 = 3;
@@ -44,6 +46,7 @@ pub struct Scanned {
     pub validators: Validators,
     /// Where an unbroken chain of permanent redirects led.
     pub moved_to: Option<MaskedUrl>,
+    pub max_age: Option<Duration>,
     /// `None` if the server answered 304.
     pub body_hash: Option<u128>,
     /// `None` if the body was not read, because the server or its hash showed that it had not changed.
@@ -159,7 +162,7 @@ struct Draft<'a> {
 
 impl Draft<'_> {
     fn good_scan(&mut self, scanned: Scanned) -> Outcome {
-        let Scanned { plan, validators, moved_to, body_hash, changes } = scanned;
+        let Scanned { plan, validators, moved_to, max_age, body_hash, changes } = scanned;
         if let Some(failing) = self.feed.state.failing.take() {
             self.send(Event::FeedRecovered(failing.error));
         }
@@ -181,6 +184,12 @@ impl Draft<'_> {
                 self.send(Event::ScanCleared { cause, since });
                 is_reported = true;
             }
+            if let Some(cadence) =
+                changes.report.cadence.take().filter(|_| self.feed.settings.max_every.is_some())
+            {
+                let (state, added) = (&mut self.feed.state, changes.report.stats.added);
+                pace::learn(&mut state.pace, cadence, state.good_at, self.conclusion.scan.at, added);
+            }
             self.feed.state.identity = changes.report.identity.take();
             let cause = earlier_reading.filter(|earlier| *earlier != reading).map(|_| ChangeCause::Settings);
             is_reported |= self.apply(changes, cause);
@@ -195,6 +204,10 @@ impl Draft<'_> {
             let (Validators { etag, last_modified, issuer }, fingerprint) = (validators, cache.fingerprint);
             state.cache =
                 Some(Cache { fingerprint, reading, etag, last_modified, issuer, body_hash, downloaded_at });
+        }
+        // A 304 may leave out a header that still applies.
+        if self.feed.settings.max_every.is_some() && (max_age.is_some() || body_hash.is_some()) {
+            state.pace.max_age = max_age.filter(|age| !age.is_zero()).map(Span);
         }
         state.good_at = Some(started);
         if stats.changes() > 0 || state.changed_at.is_none() {

@@ -46,7 +46,7 @@ fn failed(code: Code) -> Found {
     Found { error: Some(code), ..not_modified() }
 }
 
-fn feed() -> Feed {
+pub(super) fn feed() -> Feed {
     let settings = json!({"id": "shop", "url": "https://old.example/feed", "every": "10m"});
     Feed {
         no: 1,
@@ -84,6 +84,7 @@ fn changes(feed: &Feed, found: Found) -> Changes {
         problem_list: Vec::new(),
         verdict: Default::default(),
         vanished: 0,
+        cadence: None,
         newly_held,
         released,
         info: is_baseline.then(|| json!({})),
@@ -103,6 +104,7 @@ fn run(feed: &mut Feed, found: Found) -> Conclusion {
             plan: Plan::new(&feed.settings, &feed.state, NOW),
             validators: Validators { etag: Some("tag".to_owned()), ..Validators::default() },
             moved_to: found.moved_to.map(Into::into),
+            max_age: None,
             body_hash: found.has_body.then_some(7),
             changes: found.is_read.then(|| changes(feed, found)),
         })),

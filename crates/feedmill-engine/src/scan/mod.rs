@@ -16,7 +16,10 @@ mod parts;
 mod payloads;
 mod pipeline;
 mod plan;
+#[cfg(test)]
+mod podcast_simulation;
 mod preview;
+mod run;
 mod single;
 mod stager;
 mod staging;

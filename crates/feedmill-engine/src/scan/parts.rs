@@ -72,7 +72,7 @@ impl Parts {
             .filter(|stored| plan.may_stop_early && !spec.read.changes_identity(stored));
         let is_rolling =
             identity.is_some_and(|stored| spec.settings.mode.unwrap_or(stored.mode) == Mode::Rolling);
-        let (mut validators, mut moved_to) = (Validators::default(), None);
+        let (mut validators, mut moved_to, mut max_age) = (Validators::default(), None, None);
         match rules.as_ref().filter(|_| is_rolling && spec.source.more.is_empty()) {
             Some(rules) => {
                 // Only a first page that is the source's own URL can stand for the feed, and move with it.
@@ -86,14 +86,15 @@ impl Parts {
                 }
                 (validators, moved_to) =
                     (walk.validators.clone(), walk.moved_to.clone().filter(|_| is_own_url));
+                max_age = walk.max_age;
                 if walk.is_unchanged {
-                    return Ok(Download { body: None, validators, moved_to });
+                    return Ok(Download { body: None, validators, moved_to, max_age });
                 }
                 self.paused = Some((walk, 0));
             }
             None => self.walk_all(cx, &gathered).await?,
         }
-        Ok(Download { body: Some(self.bundle()), validators, moved_to })
+        Ok(Download { body: Some(self.bundle()), validators, moved_to, max_age })
     }
 
     /// Whether the comparison that gave `report` is not enough to go by.

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use feedmill_fetch::{FetchConfig, Fetcher};
-use feedmill_model::{Clock, Error, Stats};
+use feedmill_model::{Clock, Error};
 use feedmill_spool::SpoolDir;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
-use super::control::{Control, DownloadSlots};
-use super::parts::Parts;
 use crate::ScanConfig;
 use crate::admission::{Admission, download_memory};
 
@@ -41,22 +39,4 @@ impl Pipeline {
     pub fn spool(&self) -> &SpoolDir {
         &self.spool
     }
-
-    pub(super) fn start<'a>(&'a self, control: &'a Control, slots: &'a mut dyn DownloadSlots) -> Run<'a> {
-        control.progress.has_started.store(true, std::sync::atomic::Ordering::Relaxed);
-        Run { pipeline: self, control, slots, stats: Stats::default(), memory: None, parts: None }
-    }
-}
-
-/// One run of the pipeline. The `collect` and `compare` modules each add their stage to it.
-pub(super) struct Run<'a> {
-    pub pipeline: &'a Pipeline,
-    pub control: &'a Control,
-    pub slots: &'a mut dyn DownloadSlots,
-    /// The size and the timings that the stages have measured so far.
-    pub stats: Stats,
-    /// The memory that the comparison's result is charged to until the run ends.
-    pub memory: Option<OwnedSemaphorePermit>,
-    /// The parts so far, unless the feed is one file from HTTP or from this machine.
-    pub parts: Option<Box<Parts>>,
 }

@@ -8,8 +8,9 @@ use tokio::runtime::Handle;
 
 use super::compare::Stored;
 use super::control::{Control, DownloadSlots, NoSlots};
-use super::pipeline::{Pipeline, Run};
+use super::pipeline::Pipeline;
 use super::plan::Plan;
+use super::run::Run;
 use crate::scratch::OverlayBlocks;
 use crate::{FeedSpec, JsonLines};
 

@@ -58,6 +58,7 @@ pub struct Walk {
     /// What came with the first page.
     pub validators: Validators,
     pub moved_to: Option<MaskedUrl>,
+    pub max_age: Option<Duration>,
     /// Whether the server answered 304 for the first page.
     pub is_unchanged: bool,
 }
@@ -140,8 +141,9 @@ impl Walk {
             Some((_, download)) => download,
             None => fetch(cx, request, self.pages == 0).await,
         };
-        let Download { body, validators, moved_to } = download?;
+        let Download { body, validators, moved_to, max_age } = download?;
         if self.pages == 0 {
+            self.max_age = max_age;
             (self.validators, self.moved_to, self.is_unchanged) = (validators, moved_to, body.is_none());
         }
         let Some(part) = body else { return Ok(()) };

@@ -16,8 +16,9 @@ use super::conclude::{
     Attempt, Conclusion, ScanResult, Scanned, conclude, later_requests, requests_to_answer,
 };
 use super::control::{Control, DownloadSlots, Trigger};
-use super::pipeline::{Pipeline, Run};
+use super::pipeline::Pipeline;
 use super::plan::Plan;
+use super::run::Run;
 use super::stager::Stager;
 use crate::FeedSpec;
 
@@ -128,6 +129,7 @@ impl Worker {
             return Err(error.clone());
         }
 
+        let earlier_move = lease.feed.moved_to().cloned();
         let attempt = Attempt { trigger, answered: &answered, started, stats: run.stats, result };
         let Conclusion { scan, keep_in_history, outbox_rows, head, dropped_blocks, problem_list, pause } =
             conclude(&mut lease.feed, attempt, self.pipeline.clock.now(), &mut random);
@@ -142,6 +144,7 @@ impl Worker {
         let commit = Commit {
             scan: (task == Task::Scan).then(|| scan.clone()),
             answered: answered.clone(),
+            has_moved: lease.feed.moved_to() != earlier_move.as_ref(),
             lease,
             head,
             blobs,
@@ -180,11 +183,12 @@ impl Worker {
             Ok((spec, download))
         };
         // Boxed, since each future that wraps this one would otherwise hold a copy of its state.
-        let (spec, Download { body, validators, moved_to }) = match Box::pin(collecting).await {
+        let (spec, Download { body, validators, moved_to, max_age }) = match Box::pin(collecting).await {
             Ok(collected) => collected,
             Err(failed) => return Ok((lease, ScanResult::Failed(failed), None)),
         };
-        let mut scanned = Box::new(Scanned { plan, validators, moved_to, body_hash: None, changes: None });
+        let mut scanned =
+            Box::new(Scanned { plan, validators, moved_to, max_age, body_hash: None, changes: None });
         let Some(part) = body else { return Ok((lease, ScanResult::Scanned(scanned), None)) };
 
         let (stage, unconditional) = (self.stager(run, 0), scanned.plan.validators.is_empty());

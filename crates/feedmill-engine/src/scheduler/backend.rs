@@ -1,10 +1,11 @@
 //! The scheduler's I/O, as a trait so that tests can run it on a paused clock without a database.
 
 use feedmill_fetch::FetchConfig;
-use feedmill_model::{Error, Outcome, Stats, Time};
-use feedmill_store::{Claim, Due, FeedNo, RequestKind, Task};
+use feedmill_model::{Error, Time};
+use feedmill_store::{Claim, Due, FeedNo};
 use tokio::time::Instant;
 
+use super::events::TaskSummary;
 use super::slot_requests::SlotRequests;
 use crate::ScanConfig;
 use crate::scan::{Control, DownloadSlots, Trigger};
@@ -74,16 +75,4 @@ pub struct SchedulerStatus {
     pub error: Option<Error>,
     /// The last time that scanning made progress, or had nothing to do.
     pub progress_at: Instant,
-}
-
-/// What the scheduler needs to know of a committed task.
-pub struct TaskSummary {
-    /// What was done.
-    pub task: Task,
-    /// How it ended.
-    pub outcome: Outcome,
-    /// Its counts and timings.
-    pub stats: Stats,
-    /// The kind of the feed's next request, if it has further ones.
-    pub next_request: Option<RequestKind>,
 }

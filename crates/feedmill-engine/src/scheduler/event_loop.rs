@@ -10,8 +10,9 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::backend::{SchedulerBackend, SchedulerStatus, TaskSummary};
+use super::backend::{SchedulerBackend, SchedulerStatus};
 use super::deferred::{Deferred, Reason};
+use super::events::TaskSummary;
 use super::events::{SlotReporter, TaskEvent};
 use super::run_queue::{RunQueue, Work};
 use super::running::RunningTasks;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use feedmill_model::Error;
-use feedmill_store::FeedNo;
+use feedmill_model::{Error, Outcome, Stats};
+use feedmill_store::{FeedNo, RequestKind, Task};
 use tokio::sync::mpsc;
 
-use super::backend::TaskSummary;
 use crate::scan::DownloadSlots;
 
 pub enum TaskEvent {
@@ -44,4 +43,16 @@ impl DownloadSlots for SlotReporter {
             self.send(TaskEvent::HandedOff);
         }
     }
+}
+
+/// What the scheduler needs to know of a committed task.
+pub struct TaskSummary {
+    /// What was done.
+    pub task: Task,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Its counts and timings.
+    pub stats: Stats,
+    /// The kind of the feed's next request, if it has further ones.
+    pub next_request: Option<RequestKind>,
 }

@@ -18,6 +18,7 @@ mod slot_requests;
 mod slots;
 mod turns;
 
-pub use self::backend::{BackendFuture, SchedulerBackend, SchedulerStatus, TaskSummary};
+pub use self::backend::{BackendFuture, SchedulerBackend, SchedulerStatus};
 pub use self::event_loop::{BurstTotals, Scheduler};
+pub use self::events::TaskSummary;
 pub use self::slot_requests::{GrantedSlots, SlotRequests};

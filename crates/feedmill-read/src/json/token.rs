@@ -68,6 +68,35 @@ pub fn member(text: &[u8], start: usize) -> Option<(&[u8], usize)> {
 pub fn name(token: &[u8]) -> String {
     let mut name = String::new();
     let raw = &token[1..token.len() - 1];
-    super::parse::unescape(&String::from_utf8_lossy(&raw[..raw.len().min(1024)]), &mut name);
+    unescape(&String::from_utf8_lossy(&raw[..raw.len().min(1024)]), &mut name);
     name
+}
+
+/// Appends a JSON string's text. An unknown escape is kept as it is, and half a surrogate pair becomes
+/// U+FFFD.
+pub fn unescape(mut text: &str, out: &mut String) {
+    let unit = |text: &str| {
+        let digits = text.strip_prefix("\\u")?.get(..4).filter(|digits| !digits.starts_with('+'))?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    while let Some(at) = memchr::memchr(b'\\', text.as_bytes()) {
+        out.push_str(&text[..at]);
+        text = &text[at..];
+        let (character, length) = match (text.as_bytes().get(1), unit(text)) {
+            (_, Some(first)) => match char::decode_utf16([first, unit(&text[6..]).unwrap_or(0)]).next() {
+                Some(Ok(character)) => (character, 6 * character.len_utf16()),
+                _ => (char::REPLACEMENT_CHARACTER, 6),
+            },
+            (Some(byte @ (b'"' | b'\\' | b'/')), _) => (char::from(*byte), 2),
+            (Some(b'n'), _) => ('\n', 2),
+            (Some(b'r'), _) => ('\r', 2),
+            (Some(b't'), _) => ('\t', 2),
+            (Some(b'b'), _) => ('\u{8}', 2),
+            (Some(b'f'), _) => ('\u{c}', 2),
+            _ => ('\\', 1),
+        };
+        out.push(character);
+        text = &text[length..];
+    }
+    out.push_str(text);
 }

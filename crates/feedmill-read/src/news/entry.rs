@@ -1,11 +1,13 @@
-//! One item of a news feed: its `entry` object, its natural key, and what it can be recognised by.
+//! One item of a news feed: its main values, its natural key, and what it can be recognised by.
 
-use feedmill_model::Time;
+use std::hash::{Hash, Hasher};
+
 use feedmill_shape::{Tree, Value};
-use serde::Serialize;
+use jiff::Timestamp;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
 use super::node::Node;
+use super::stable_url::{has_media_ending, stable_url};
 use super::time;
 
 const DATES: [&str; 11] = [
@@ -31,47 +33,34 @@ const IMAGES: [&str; 8] = [
     "media:group/media:thumbnail/@url",
     "banner_image",
 ];
-const TEXTS: [&str; 6] =
+pub(super) const TEXTS: [&str; 6] =
     ["description", "summary", "content", "content:encoded", "content_html", "content_text"];
-const MEDIA_ENDINGS: [&str; 12] =
-    ["mp3", "m4a", "m4b", "aac", "ogg", "oga", "opus", "wav", "flac", "mp4", "m4v", "mov"];
+pub(super) const TITLES: [&str; 4] = ["title", "itunes:title", "dc:title", "media:title"];
 
-#[derive(Serialize)]
+/// An item's values as the feed has them, which its key and its hashes are made from.
 pub struct Entry<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) item: Node<'a>,
     title: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    link: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    published: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    enclosure: Option<Enclosure<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    duration: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    image: Option<&'a str>,
-    #[serde(skip)]
-    published_at: Option<Time>,
-    #[serde(skip)]
-    item: Node<'a>,
+    pub(super) link: Option<&'a str>,
+    pub(super) published: Option<Timestamp>,
+    pub(super) enclosure: Option<Enclosure<'a>>,
+    pub(super) duration: Option<u64>,
+    pub(super) image: Option<&'a str>,
 }
 
-#[derive(Clone, Copy, Serialize)]
-struct Enclosure<'a> {
-    url: &'a str,
-    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
-    kind: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bytes: Option<u64>,
-    #[serde(skip)]
-    node: Node<'a>,
+#[derive(Clone, Copy)]
+pub(super) struct Enclosure<'a> {
+    pub url: &'a str,
+    pub kind: Option<&'a str>,
+    pub bytes: Option<u64>,
+    pub node: Node<'a>,
 }
 
 /// Hashes that identify a news entry when its key is repeated or regenerated. Each is 0 if the entry lacks
 /// that value.
 ///
 /// They are stored in snapshots, so the way they are computed must never change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct EntryHashes {
     /// The hash of the entry's key. In this and the two URLs below, `https` counts as `http`.
     pub id: u64,
@@ -85,6 +74,43 @@ pub struct EntryHashes {
     pub text: u64,
     /// The publication time in Unix milliseconds, which is not hashed.
     pub published: i64,
+    /// The hash of the enclosure's [`stable_url`], or [`NO_MEDIA`](Self::NO_MEDIA). It is 0 only in an entry that the
+    /// first release stored.
+    pub media: u64,
+}
+
+impl EntryHashes {
+    /// The `media` of an entry without an enclosure.
+    pub const NO_MEDIA: u64 = 1;
+
+    /// The `media` of an entry whose enclosure has this URL.
+    pub fn media_of(url: &str) -> u64 {
+        XxHash3_64::oneshot(stable_url(url).as_bytes())
+    }
+
+    /// Whether the entry has no guid, and so is known by its enclosure.
+    pub fn is_keyed_by_enclosure(&self) -> bool {
+        self.id == self.enclosure
+    }
+
+    /// `media` follows from `enclosure`, and is left out so that an entry that was stored without it is still equal.
+    fn compared(&self) -> [u64; 6] {
+        [self.id, self.enclosure, self.title, self.link, self.text, self.published as u64]
+    }
+}
+
+impl PartialEq for EntryHashes {
+    fn eq(&self, other: &Self) -> bool {
+        self.compared() == other.compared()
+    }
+}
+
+impl Eq for EntryHashes {}
+
+impl Hash for EntryHashes {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.compared().hash(hasher);
+    }
 }
 
 impl<'a> Enclosure<'a> {
@@ -104,11 +130,7 @@ impl<'a> Enclosure<'a> {
     }
 
     fn is_playable(&self) -> bool {
-        let path = self.url.split(['?', '#']).next().unwrap_or_default();
-        let ending = path.rsplit('.').next().unwrap_or_default();
-        self.is("audio")
-            || self.is("video")
-            || MEDIA_ENDINGS.iter().any(|known| known.eq_ignore_ascii_case(ending))
+        self.is("audio") || self.is("video") || has_media_ending(self.url)
     }
 }
 
@@ -132,13 +154,12 @@ impl<'a> Entry<'a> {
             item.text(&["guid/@isPermaLink"]).is_none_or(|flag| flag.eq_ignore_ascii_case("true"));
         let permalink = item.text(&["guid"]).filter(|guid| is_permalink && guid.starts_with("http"));
         Entry {
-            title: item.text(&["title", "itunes:title", "dc:title", "media:title"]),
+            title: item.text(&TITLES),
             link: item.page().or(permalink),
-            published: published.map(|time| time.to_string()),
+            published,
             enclosure,
             duration: durations.into_iter().flatten().find_map(time::duration),
             image: item.text(&IMAGES).or_else(|| files().find(|file| file.is("image")).map(|file| file.url)),
-            published_at: published.map(|time| Time(time.as_millisecond())),
             item,
         }
     }
@@ -174,7 +195,8 @@ impl<'a> Entry<'a> {
             title: hash(self.title),
             link: hash_url(self.link),
             text: hash(self.item.text(&TEXTS)),
-            published: self.published_at.map_or(0, |time| time.0),
+            published: self.published.map_or(0, Timestamp::as_millisecond),
+            media: self.enclosure.map_or(EntryHashes::NO_MEDIA, |file| EntryHashes::media_of(file.url)),
         }
     }
 }

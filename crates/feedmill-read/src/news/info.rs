@@ -1,9 +1,17 @@
 //! What a news feed says about itself.
 
-use feedmill_shape::{Tree, Value};
-use serde_json::{Map, Value as Json};
+use std::time::Duration;
 
-use super::node::Node;
+use feedmill_shape::{Tree, Value};
+use serde_json::{Map, Value as Json, json};
+use twox_hash::XxHash3_64;
+use url::Url;
+
+use super::entry_json::without_nulls;
+use super::node::{Node, absolute};
+
+/// A real show has a few, and a longer list is cut.
+const MAX_FUNDING: usize = 20;
 
 /// Each reported field, and the paths that it may come from. Build dates and counters are left out, because
 /// they change on every download.
@@ -26,11 +34,17 @@ pub struct Info {
     pub fields: Map<String, Json>,
     /// Where `itunes:new-feed-url` says that the feed has moved.
     pub new_feed_url: Option<String>,
+    /// A hash of the fields as the first release reported them, by which an upgrade is told from a real change.
+    pub first_release_hash: u64,
+    /// How long the feed's `ttl` says that it may be cached.
+    pub ttl: Option<Duration>,
+    /// Whether `itunes:complete` promises that there will be no further episode.
+    pub is_complete: bool,
 }
 
 impl Info {
-    /// `document` is the feed without its entries.
-    pub(crate) fn new(tree: &Tree, document: Value) -> Info {
+    /// `document` is the feed without its entries, and `base` is what the links of its root are relative to.
+    pub(crate) fn new(tree: &Tree, document: Value, base: Option<&Url>) -> Info {
         let root = Node { tree, value: document };
         let channel = root.all("channel").next().unwrap_or(root);
         let texts =
@@ -44,6 +58,45 @@ impl Info {
         if !categories.is_empty() {
             fields.insert("categories".to_owned(), categories.into());
         }
-        Info { fields, new_feed_url: channel.text(&["itunes:new-feed-url"]).map(str::to_owned) }
+        let first_release_hash = XxHash3_64::oneshot(Json::Object(fields.clone()).to_string().as_bytes());
+
+        let base = if channel.value == root.value {
+            base.map(std::borrow::Cow::Borrowed)
+        } else {
+            channel.base(base)
+        };
+        let (base, new_feed_url) = (base.as_deref(), channel.text(&["itunes:new-feed-url"]));
+        let link = |relation| channel.links(relation).find_map(|link| link.text(&["@href"]));
+        let url = |link: Option<&str>| link.map(|link| absolute(base, link).into_owned());
+        // A block with an `id` speaks to that one platform only.
+        let blocks = |tag: Node| {
+            tag.text(&["@id"]).is_none()
+                && tree.text_of(tag.value).is_some_and(|it| it.eq_ignore_ascii_case("yes"))
+        };
+        let is_blocked = channel.all("itunes:block").chain(channel.all("podcast:block")).any(blocks);
+        let funding = channel.all("podcast:funding").filter_map(|tag| {
+            Some(without_nulls(json!({"url": url(tag.text(&["@url"]))?, "text": tree.text_of(tag.value)})))
+        });
+        let funding: Vec<_> = funding.take(MAX_FUNDING).collect();
+        let more = json!({
+            "title": channel.plain_text(&["title"], channel.value != root.value),
+            "image": url(fields.get("image").and_then(Json::as_str)),
+            "link": channel.absolute_page(base),
+            "block": is_blocked.then_some(true),
+            "locked": channel.flag(&["podcast:locked"]),
+            "new_feed_url": new_feed_url,
+            "self": url(link("self").or_else(|| channel.text(&["feed_url"]))),
+            "hub": url(link("hub").or_else(|| channel.text(&["hubs/url"]))),
+            "funding": (!funding.is_empty()).then_some(funding),
+        });
+        fields.extend(without_nulls(more).as_object_mut().map(std::mem::take).unwrap_or_default());
+        let minutes = channel.text(&["ttl"]).and_then(|minutes| minutes.parse::<u32>().ok());
+        Info {
+            fields,
+            new_feed_url: new_feed_url.map(str::to_owned),
+            first_release_hash,
+            ttl: minutes.map(|minutes| Duration::from_secs(60 * u64::from(minutes))),
+            is_complete: channel.flag(&["itunes:complete"]) == Some(true),
+        }
     }
 }

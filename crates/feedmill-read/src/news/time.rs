@@ -19,25 +19,37 @@ const MONTHS: [&str; 12] = [
     "dec dez déc dic дек",
 ];
 /// Minutes east of UTC. An abbreviation that several zones share has its most common meaning in feeds.
-const ZONES: [(&str, i64); 15] = [
-    ("est cdt", -300),
-    ("edt ast", -240),
-    ("cst mdt", -360),
-    ("mst pdt", -420),
-    ("pst akdt", -480),
-    ("akst", -540),
+const ZONES: [(&str, i64); 27] = [
     ("hst", -600),
-    ("bst cet mez west", 60),
-    ("cest mesz eet sast", 120),
-    ("eest msk", 180),
+    ("akst", -540),
+    ("pst akdt", -480),
+    ("mst pdt", -420),
+    ("cst mdt", -360),
+    ("est cdt cot pet", -300),
+    ("edt ast clt vet", -240),
+    ("nst", -210),
+    ("adt art brt clst uyt", -180),
+    ("ndt", -150),
+    ("brst", -120),
+    ("bst cet mez met wat west", 60),
+    ("cat cest mesz mest eet sast", 120),
+    ("eat eest idt msk trt", 180),
+    ("irst", 210),
+    ("pkt", 300),
     ("ist", 330),
-    ("jst kst", 540),
+    ("npt", 345),
+    ("ict wib", 420),
+    ("awst hkt myt pht sgt wita", 480),
+    ("jst kst wit", 540),
+    ("acst", 570),
     ("aest", 600),
+    ("acdt", 630),
     ("aedt", 660),
     ("nzst", 720),
+    ("nzdt", 780),
 ];
 
-/// A date without a zone is taken as UTC. One that could be two days, such as `03/04/2024`, gives None.
+/// A date without a known zone is taken as UTC. One that could be two days, such as `03/04/2024`, gives None.
 pub fn date(text: &str) -> Option<Timestamp> {
     let text = text.split('(').next()?.trim().to_lowercase();
     if matches!(text.len(), 10 | 13) && text.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -163,6 +175,10 @@ mod tests {
             "Di, 05 Mär 2024 15:30:00 MEZ",
             "mar, 05 mars 2024 16:30:00 +02",
             "05.03.2024 14:30",
+            "Wed, 06 Mar 2024 03:30:00 NZDT",
+            "Wed, 06 Mar 2024 00:00:00 ACST",
+            "Tue, 05 Mar 2024 22:30:00 SGT",
+            "Tue, 05 Mar 2024 11:30:00 BRT",
             "1709649000",
         ];
         for text in cases {

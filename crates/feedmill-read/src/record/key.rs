@@ -1,9 +1,7 @@
 //! Writes a record's key, and knows which keys an app can store.
 
-use feedmill_shape::{ProblemKind, ProblemSet, Tree, Value};
+use feedmill_shape::{Field, ProblemKind, ProblemSet, Tree, Value};
 use twox_hash::XxHash3_128;
-
-use super::options::ParseOptions;
 
 /// The longest key in bytes. It leaves room for a feed's id in an entry of a PostgreSQL index.
 pub const MAX_KEY_BYTES: usize = 2048;
@@ -25,25 +23,26 @@ pub fn substitute(key: &str) -> String {
 
 /// Writes the key. The parts of a composite key are joined by `|`.
 pub fn write(
-    options: &ParseOptions,
+    fields: &[Field],
+    needed_parts: usize,
     tree: &Tree,
     record: Value,
     out: &mut String,
     problems: &mut ProblemSet,
 ) {
-    if let [field] = &options.key[..] {
+    if let [field] = fields {
         return out.push_str(field.text(tree, record).unwrap_or_default());
     }
     let (start, mut present) = (out.len(), 0);
-    for (index, field) in options.key.iter().enumerate() {
+    for (index, field) in fields.iter().enumerate() {
         out.push_str(if index > 0 { "|" } else { "" });
         let Some(part) = field.text(tree, record) else { continue };
-        present += usize::from(index < options.needed_key_parts);
+        present += usize::from(index < needed_parts);
         write_part(part, out);
     }
     if present == 0 {
         out.truncate(start);
-    } else if present < options.needed_key_parts {
+    } else if present < needed_parts {
         problems.add(ProblemKind::PartialKey);
     }
 }

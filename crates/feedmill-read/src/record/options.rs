@@ -56,6 +56,9 @@ pub struct ParseOptions {
     pub(super) key: Vec<Field>,
     pub(super) group_rows: bool,
     pub(super) is_news: bool,
+    /// What the links of a news feed's entries are relative to. It is no part of the fingerprint, since a redirect may
+    /// lead somewhere new each time.
+    pub(crate) base: Option<Arc<url::Url>>,
     pub(super) shape: Arc<Shape>,
     pub(crate) product_map: Option<Arc<ProductMap>>,
     pub(super) expand_key: Vec<Field>,

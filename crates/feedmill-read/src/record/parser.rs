@@ -44,7 +44,14 @@ impl Parser {
     pub(crate) fn key(&mut self, options: &ParseOptions, raw: &[u8], out: &mut String) -> Result<()> {
         self.tree.clear();
         let record = self.build(options, raw, &mut ProblemSet::default())?;
-        key::write(options, &self.tree, record, out, &mut ProblemSet::default());
+        key::write(
+            &options.key,
+            options.needed_key_parts,
+            &self.tree,
+            record,
+            out,
+            &mut ProblemSet::default(),
+        );
         Ok(())
     }
 
@@ -56,7 +63,7 @@ impl Parser {
         let (first, others) = raw.split_at(first_end.unwrap_or(raw.len()));
         self.tree.clear();
         let record = self.build(options, first, &mut problems)?;
-        key::write(options, &self.tree, record, &mut out.keys, &mut problems);
+        key::write(&options.key, options.needed_key_parts, &self.tree, record, &mut out.keys, &mut problems);
         if options.is_news {
             let read = news::Entry::new(&self.tree, record);
             let own_key = options.key.is_empty().then(|| read.key());
@@ -65,7 +72,7 @@ impl Parser {
                 Some(Box::new(read.entry_hashes(own_key.as_deref().unwrap_or(&out.keys[key_start..]))));
             out.keys
                 .extend(own_key.map(|own| if key::is_usable(&own) { own } else { key::substitute(&own) }));
-            entry = serde_json::to_vec(&read).ok();
+            entry = Some(read.to_json(options.base.as_deref()));
         }
         let key = &out.keys[key_start..];
         if !key::is_usable(key) {

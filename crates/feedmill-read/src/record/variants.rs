@@ -87,7 +87,7 @@ impl Parser {
         for row in raw.split(|byte| *byte == ROW_SEPARATOR) {
             let mut row = self.build(options, row, problems)?;
             if rows.is_empty() {
-                key::write(options, &self.tree, row, key, problems);
+                key::write(&options.key, options.needed_key_parts, &self.tree, row, key, problems);
             }
             if !options.group_rows {
                 return Ok(row);

@@ -8,7 +8,8 @@ use calamine::{Cell, Data, DataRef, Reader, SheetType, SheetVisible, Xls, XlsErr
 use feedmill_model::{Code, Error};
 use zip::ZipArchive;
 
-use super::{Sheets, cell, damaged, encrypted, inflation, xls_size};
+use super::error::{damaged, encrypted};
+use super::{Sheets, cell, inflation, xls_size};
 use crate::Result;
 use crate::bytes::Body;
 use crate::error::{not_a_feed, truncated};

@@ -3,7 +3,7 @@
 use feedmill_model::{Code, Error};
 use feedmill_spool::{Part, Spool, SpoolDir};
 
-use super::damaged;
+use super::error::damaged;
 use crate::Result;
 use crate::limits::Limits;
 

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use feedmill_model::{Code, Error, Size};
 use zip::ZipArchive;
 
-use super::{Sheets, too_large};
+use super::Sheets;
+use super::error::too_large;
 use crate::Result;
 use crate::bytes::{Body, decode_error, unreadable};
 

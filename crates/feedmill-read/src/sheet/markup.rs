@@ -8,7 +8,7 @@ use feedmill_shape::split_prefix;
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
-use super::damaged;
+use super::error::damaged;
 use crate::Result;
 use crate::bytes::decode_error;
 use crate::error::truncated;

@@ -2,6 +2,7 @@
 //! exactly as they would be in the same table saved as CSV.
 
 mod cell;
+mod error;
 mod excel;
 mod excel_xml;
 mod grid;
@@ -11,8 +12,6 @@ mod markup;
 mod open_document;
 mod sheets;
 mod xls_size;
-
-use feedmill_model::{Code, Error, Size};
 
 pub use self::sheets::{Sheet, Sheets};
 use crate::Result;
@@ -37,22 +36,4 @@ pub fn read_markup(kind: TextSheet, text: Text, sheets: &mut Sheets) -> Result<&
         TextSheet::OpenDocument => open_document::read(input, sheets).map(|()| "flat ods"),
         TextSheet::Html => html::read(input, sheets).map(|()| "HTML"),
     }
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::new(
-        Code::Malformed,
-        format!("the workbook is damaged: {}", feedmill_model::clip(&cause.to_string(), 200)),
-    )
-    .hint("ask the publisher to save it again, or as CSV")
-}
-
-fn encrypted() -> Error {
-    Error::new(Code::Malformed, "the workbook is encrypted")
-        .hint("ask the publisher to save it without a password")
-}
-
-fn too_large(what: &str, limit: u64) -> Error {
-    Error::new(Code::TooLarge, format!("{what} {}", Size(limit)))
-        .hint("ask the publisher for CSV, or raise `max_decoded_size`")
 }

@@ -5,9 +5,10 @@ use std::io::Read;
 
 use zip::ZipArchive;
 
+use super::error::encrypted;
 use super::inflation::{Bounded, inflates_too_far, max_inflated};
 use super::markup::{Attributes, Step, append, walk};
-use super::{Sheets, cell, encrypted};
+use super::{Sheets, cell};
 use crate::Result;
 use crate::bytes::{Body, decode_error, unreadable};
 use crate::error::not_a_feed;

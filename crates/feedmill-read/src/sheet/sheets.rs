@@ -4,8 +4,8 @@ use feedmill_model::{Code, Error, Problem};
 use feedmill_shape::eq_ignore_case;
 use feedmill_spool::{Part, SpoolDir};
 
+use super::error::too_large;
 use super::grid::Grid;
-use super::too_large;
 use crate::error::{excerpt, not_a_feed, setting};
 use crate::limits::Limits;
 use crate::load::{Load, Watch, spool_memory};

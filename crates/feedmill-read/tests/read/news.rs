@@ -29,13 +29,17 @@ fn all_four_formats_give_one_shape_of_entry() {
             "attachments":[{"url":"1.mp3","mime_type":"audio/mpeg","size_in_bytes":99,"duration_in_seconds":62}]}]}"#.to_owned(),
     ];
     let entry = json!({
-        "title": "One", "link": "https://show.example/1", "published": "2024-03-05T14:30:00Z", "duration": 62, "image": "i.png",
+        "guid": "e1", "title": "One", "link": "https://show.example/1", "published": "2024-03-05T14:30:00Z", "duration": 62, "image": "i.png",
         "enclosure": {"url": "1.mp3", "type": "audio/mpeg", "bytes": 99},
     });
     let info =
         json!({"title": "Show", "link": "https://show.example", "image": "https://show.example/show.png"});
     for body in bodies {
-        let feed = read(&body);
+        let mut feed = read(&body);
+        let is_atom = body.starts_with("<feed");
+        let updated = feed.entries[0].as_object_mut().unwrap().remove("updated");
+        let own_url = feed.info.as_mut().unwrap().as_object_mut().unwrap().remove("self");
+        assert_eq!(updated.zip(own_url), is_atom.then(|| (json!("2025-01-01T00:00:00Z"), json!("x"))));
         assert_eq!(
             (&*feed.keys[0], &feed.entries[0], feed.info.as_ref()),
             ("e1", &entry, Some(&info)),
@@ -65,4 +69,50 @@ fn xhtml_content_is_its_markup() {
         read(body).records[0]["content"],
         json!({"@type": "xhtml", "#text": "<div><p>a</p><p>b</p></div>"})
     );
+}
+
+#[test]
+fn an_episode_has_what_its_screen_needs() {
+    let feed = read(rss(
+        r#"<it:block>Yes</it:block><podcast:locked>no</podcast:locked><it:new-feed-url>https://b.example</it:new-feed-url>
+        <atom:link rel="self" href="https://a.example/f"/><atom:link rel="hub" href="https://hub.example"/>
+        <podcast:funding url="https://a.example/give">Give</podcast:funding>
+        <item><guid>g</guid><title>Q&amp;A: 1 &lt; 2</title><description><![CDATA[<p>Notes</p>]]></description><it:author>The show</it:author>
+        <it:season>2</it:season><it:episode>7</it:episode><it:episodeType>Bonus</it:episodeType><it:explicit>clean</it:explicit>
+        <podcast:transcript url="https://a.example/t.vtt" type="text/vtt" language="en"/>
+        <podcast:chapters url="https://a.example/c.json" type="application/json+chapters"/></item>"#,
+    ));
+    let entry = json!({
+        "title": "Q&A: 1 < 2", "guid": "g", "description": "<p>Notes</p>", "author": "The show", "season": 2, "episode": 7,
+        "episode_type": "bonus", "explicit": false,
+        "transcripts": [{"url": "https://a.example/t.vtt", "type": "text/vtt", "language": "en"}],
+        "chapters": {"url": "https://a.example/c.json", "type": "application/json+chapters"},
+    });
+    let info = json!({
+        "title": "Show", "link": "https://show.example", "image": "https://show.example/show.png", "block": true, "locked": false,
+        "new_feed_url": "https://b.example", "self": "https://a.example/f", "hub": "https://hub.example",
+        "funding": [{"url": "https://a.example/give", "text": "Give"}],
+    });
+    assert_eq!((&feed.entries[0], feed.info), (&entry, Some(info)));
+}
+
+#[test]
+fn atom_links_are_absolute_and_titles_are_plain_text() {
+    let feed = read(
+        r#"<feed xmlns="http://www.w3.org/2005/Atom" xml:base="https://a.example/blog/"><title type="html">A &amp;amp; B</title><link href="."/>
+        <entry><id>1</id><title type="html">One &lt;em&gt;more&lt;/em&gt;</title><link href="one.html"/></entry>
+        <entry xml:base="2024/"><id>2</id><title type="xhtml"><div xmlns="http://www.w3.org/1999/xhtml">Two <em>more</em> days</div></title>
+        <link rel="http://www.iana.org/assignments/relation/alternate" href="two.html"/></entry>
+        <entry><id>3</id><title>&lt;em&gt; &amp;amp; &lt;/em&gt;</title><link xml:base="/x/" href="three.html"/></entry></feed>"#,
+    );
+    let shown: Vec<_> =
+        feed.entries.iter().chain(&feed.info).map(|it| json!([it["title"], it["link"]])).collect();
+    let expected = json!([
+        ["One more", "https://a.example/blog/one.html"],
+        ["Two more days", "https://a.example/blog/2024/two.html"],
+        ["<em> &amp; </em>", "https://a.example/x/three.html"],
+        ["A & B", "https://a.example/blog/"],
+    ]);
+    assert_eq!(json!(shown), expected);
+    assert_eq!(feed.records[0]["link"], json!({"@href": "one.html"}));
 }

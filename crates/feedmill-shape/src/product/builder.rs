@@ -5,61 +5,20 @@ use rust_decimal::{Decimal, RoundingStrategy};
 use serde_json::json;
 
 use super::dialect::{Dialect, Role};
+use super::input::Input;
 use super::map::{Found, ProductMap, Values};
 use super::stock::{AVAILABILITIES, BACKORDER, CONDITIONS, IN_STOCK, Meanings, OUT_OF_STOCK, PREORDER};
 use super::values::{barcode, currency_of, links, scalar};
 use crate::html::plain_text;
 use crate::number::{Amount, NumberFormat, add_number};
 use crate::problem::{ProblemKind, ProblemLog};
+use crate::product_fields::PRODUCT_FIELDS;
 use crate::shape::Shape;
 use crate::tree::{Span, Tree, Value};
 use crate::units::{Unit, unit};
 
-/// The fields of a product, in the order in which they are written.
-pub const PRODUCT_FIELDS: [&str; 19] = [
-    "id",
-    "item_group_id",
-    "title",
-    "description",
-    "link",
-    "image_link",
-    "additional_image_link",
-    "price",
-    "sale_price",
-    "currency",
-    "availability",
-    "quantity",
-    "condition",
-    "brand",
-    "gtin",
-    "mpn",
-    "product_type",
-    "color",
-    "size",
-];
-
 /// The most images that are compared with each other to drop repeats.
 const MAX_COMPARED_IMAGES: usize = 100;
-
-/// One record that is about to be shaped.
-#[derive(Clone, Copy)]
-pub struct Input<'a> {
-    /// The record. After `expand`, it has its product's fields under its own.
-    pub record: Value,
-    /// The product that it is a variant of, or else the record itself.
-    pub product: Value,
-    /// The record's key.
-    pub key: &'a str,
-    /// The product's key, if the feed is expanded.
-    pub product_key: Option<&'a str>,
-}
-
-impl Input<'_> {
-    /// A record that is not a variant, and whose key plays no part.
-    pub fn plain(record: Value) -> Self {
-        Input { record, product: record, key: "", product_key: None }
-    }
-}
 
 /// Reusable buffers.
 #[derive(Default)]

@@ -10,8 +10,8 @@ use std::sync::Mutex;
 use feedmill_model::Mapping;
 use twox_hash::XxHash3_64;
 
-use super::builder::Input;
 use super::dialect::{Dialect, Role};
+use super::input::Input;
 use crate::expand::Expand;
 use crate::field::Field;
 use crate::names::eq_ignore_case;

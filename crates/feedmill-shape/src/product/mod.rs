@@ -5,13 +5,15 @@
 
 mod builder;
 mod dialect;
+mod input;
 mod map;
 mod stock;
 mod suggestions;
 mod survey;
 mod values;
 
-pub use builder::{Builder, Input, PRODUCT_FIELDS};
+pub use builder::Builder;
+pub use input::Input;
 pub use map::ProductMap;
 pub use suggestions::suggestions;
 pub use survey::Survey;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use feedmill_model::Mapping;
 
-use super::builder::Input;
 use super::dialect::{Dialect, Role};
+use super::input::Input;
 use super::map::Source;
 use super::values::scalar;
 use crate::expand::Expand;

@@ -24,6 +24,7 @@ mod one_shot;
 mod outages;
 mod page;
 mod paging;
+mod podcasts;
 mod polling;
 mod postgres_tls;
 mod previews;

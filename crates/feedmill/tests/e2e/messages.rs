@@ -146,7 +146,10 @@ impl Story<'_> {
         scan("Old", "<lastBuildDate>Tue, 02 Jan 2024 10:00:00 GMT</lastBuildDate>", 1, &[]);
         let told = scan("New", "", 2, &["feed.updated", "changes", "scan.finished"]);
         assert_eq!((&told[0]["info"]["title"], changes(&told, "podcast").count()), (&json!("New"), 1));
-        assert_eq!(scan("New", &new_url, 2, &["feed.moved", "scan.finished"])[0]["cause"], "new_feed_url");
+        assert_eq!(
+            scan("New", &new_url, 2, &["feed.updated", "feed.moved", "scan.finished"])[1]["cause"],
+            "new_feed_url"
+        );
         scan("New", &format!(" {new_url}"), 2, &[]);
     }
 }

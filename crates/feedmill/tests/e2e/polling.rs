@@ -223,3 +223,23 @@ fn a_scan_that_outlasts_its_interval_is_not_started_again_and_delays_no_other() 
     }
     assert_eq!(server.requests_to("/slow").len(), 1);
 }
+
+#[test]
+fn a_publisher_relaxes_the_interval_only_within_max_every() {
+    let show =
+        |tags: &str| Reply::ok(format!("<rss><channel>{tags}<item><guid>a</guid></item></channel></rss>"));
+    let both = "every = '10m'\nmax_every = '6h'";
+    for (settings, reply, minutes) in [
+        (both, show(""), None),
+        (both, show("<ttl>60</ttl>"), Some(60)),
+        (both, show("<ttl>100000</ttl>"), Some(360)),
+        (both, show("").header("Cache-Control", "public, max-age=7200"), Some(120)),
+        (both, show("").header("Cache-Control", "no-cache, max-age=7200"), None),
+        (both, show("<itunes:complete>Yes</itunes:complete>"), Some(360)),
+        ("every = '10m'", show("<ttl>60</ttl>"), None),
+    ] {
+        let feed = Polled::new(settings);
+        assert_eq!(feed.outcome_of(reply), "changed");
+        assert_eq!(feed.stored(|feed| feed.state.relaxed).map(|span| span.0.as_secs() / 60), minutes);
+    }
+}

@@ -116,6 +116,9 @@ impl Setup {
         assert_eq!(changes("shop"), [json!(["Καφές", {"price": "3"}])]);
         assert_eq!(changes("show"), [json!(["g", {"guid": "g"}])]);
 
+        let regenerated = crate::app::changes(&later, "show").next().unwrap();
+        assert!([json!([]), json!(["guid"])].contains(&regenerated["entry_changed"]), "{regenerated}");
+
         self.site.ok(&["approve", "shop"]);
         for (feed, records) in [("shop", 71), ("show", 3)] {
             let rebuilt = rebuild(&self.redis.stream(STREAM), feed);

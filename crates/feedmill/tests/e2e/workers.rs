@@ -73,6 +73,10 @@ impl Example {
         Example { sink: RQ.replace("feed_records", "products"), queue: "rq:queue:feeds", command }
     }
 
+    pub fn podcasts() -> Example {
+        Example { sink: RQ.replace("feed_records", "podcasts"), ..Example::products() }
+    }
+
     pub fn stream() -> Example {
         Example { sink: String::new(), queue: STREAM, command: python(&["-m", "stream_worker", "one"]) }
     }

@@ -69,7 +69,7 @@ async fn apply(daemon: &Arc<Daemon>, json: &[u8]) -> Reply {
         Action::Put(_) | Action::Patch(..) | Action::On(_, Verb::Remove | Verb::Pause | Verb::Resume) => {
             StatusCode::OK
         }
-        Action::On(..) | Action::Window { .. } => StatusCode::ACCEPTED,
+        Action::On(..) | Action::ScanUrl(_) | Action::Window { .. } => StatusCode::ACCEPTED,
     };
     let op = action.op();
     let daemon = Arc::clone(daemon);

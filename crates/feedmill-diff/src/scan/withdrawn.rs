@@ -1,0 +1,65 @@
+//! Remembers the entries that were sent as withdrawn, so that one that returns is not news.
+
+use std::collections::HashMap;
+
+use feedmill_read::{EntryHashes, ProblemKind, ProblemSet};
+
+use crate::matcher::Presence;
+use crate::snapshot::{Entry, Index};
+use crate::table::Slot;
+
+/// How many withdrawn entries a feed remembers.
+const MAX_WITHDRAWN: usize = 10_000;
+
+pub fn is_withdrawn(entry: &Entry) -> bool {
+    entry.problems.has(ProblemKind::Withdrawn) && !entry.is_gone
+}
+
+/// When the oldest stored entry that the feed still lists was published. A later one that vanishes was taken down.
+pub fn oldest_listed(index: &Index, presence: &Presence) -> Option<i64> {
+    let listed = presence.slots().filter(|(slot, is_absent)| !is_absent && index.entry(*slot).is_live());
+    listed.map(|(slot, _)| index.entry_hashes(slot).published).filter(|published| *published != 0).min()
+}
+
+/// Adds an entry without a body for each of the removed `slots`, and forgets the oldest if there are too many.
+pub fn remember(index: &mut Index, slots: &[Slot]) {
+    let mut problems = ProblemSet::default();
+    problems.add(ProblemKind::Withdrawn);
+    for slot in slots {
+        let (key, hashes) = (index.keys.get(*slot).to_owned(), index.entry_hashes(*slot));
+        index.add_dropped(&key, [0, 0], problems);
+        index.set_entry_hashes(index.entries.len() as Slot - 1, hashes);
+    }
+    if !slots.is_empty() {
+        let all: Vec<_> =
+            index.kept().filter(|(_, entry)| is_withdrawn(entry)).map(|(slot, _)| slot).collect();
+        all.iter().rev().skip(MAX_WITHDRAWN).for_each(|slot| index.edit(*slot).is_gone = true);
+    }
+}
+
+/// The withdrawn entries, by each way in which one that returns is recognised.
+pub struct Withdrawn(HashMap<[u64; 2], Slot>);
+
+impl Withdrawn {
+    pub fn new(index: &Index) -> Withdrawn {
+        // Only a news feed has entry hashes, so no other pays for this pass.
+        let slots = (0..index.entry_hashes.len() as Slot).filter(|slot| is_withdrawn(index.entry(*slot)));
+        Withdrawn(
+            slots.flat_map(|slot| evidence(index.entry_hashes(slot)).map(move |it| (it, slot))).collect(),
+        )
+    }
+
+    /// Whether an item with these hashes is a withdrawn entry, which is then forgotten.
+    pub fn take(&self, index: &mut Index, hashes: EntryHashes) -> bool {
+        let mut slots = evidence(hashes).filter_map(|values| self.0.get(&values).copied());
+        let slot = slots.find(|slot| is_withdrawn(index.entry(*slot)));
+        slot.map(|slot| index.edit(slot).is_gone = true).is_some()
+    }
+}
+
+fn evidence(hashes: EntryHashes) -> impl Iterator<Item = [u64; 2]> {
+    let date = hashes.published as u64;
+    [[hashes.id, hashes.title], [hashes.id, date], [hashes.title, date], [hashes.id, hashes.enclosure]]
+        .into_iter()
+        .filter(|[a, b]| *a != 0 && *b != 0 && a != b)
+}

@@ -1,0 +1,28 @@
+//! The state that the stages of one scan share.
+
+use feedmill_model::Stats;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::control::{Control, DownloadSlots};
+use super::parts::Parts;
+use super::pipeline::Pipeline;
+
+/// One run of the pipeline. The `collect` and `compare` modules each add their stage to it.
+pub(super) struct Run<'a> {
+    pub pipeline: &'a Pipeline,
+    pub control: &'a Control,
+    pub slots: &'a mut dyn DownloadSlots,
+    /// The size and the timings that the stages have measured so far.
+    pub stats: Stats,
+    /// The memory that the comparison's result is charged to until the run ends.
+    pub memory: Option<OwnedSemaphorePermit>,
+    /// The parts so far, unless the feed is one file from HTTP or from this machine.
+    pub parts: Option<Box<Parts>>,
+}
+
+impl Pipeline {
+    pub(super) fn start<'a>(&'a self, control: &'a Control, slots: &'a mut dyn DownloadSlots) -> Run<'a> {
+        control.progress.has_started.store(true, std::sync::atomic::Ordering::Relaxed);
+        Run { pipeline: self, control, slots, stats: Stats::default(), memory: None, parts: None }
+    }
+}

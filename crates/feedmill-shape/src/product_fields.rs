@@ -1,0 +1,24 @@
+//! The names of the product shape, which rules may set too.
+
+/// The fields of a product, in the order in which they are written.
+pub const PRODUCT_FIELDS: [&str; 19] = [
+    "id",
+    "item_group_id",
+    "title",
+    "description",
+    "link",
+    "image_link",
+    "additional_image_link",
+    "price",
+    "sale_price",
+    "currency",
+    "availability",
+    "quantity",
+    "condition",
+    "brand",
+    "gtin",
+    "mpn",
+    "product_type",
+    "color",
+    "size",
+];

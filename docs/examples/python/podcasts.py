@@ -1,0 +1,33 @@
+"""Stores episodes in the `episodes` table of schema.sql, and queues a notification for each new one.
+
+Messages can be applied in any order and any number of times.
+RQ calls `apply` directly, with kind = "rq" and job = "podcasts.apply".
+"""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+from typing import Any
+
+UPSERT = """
+    INSERT INTO episodes (feed, key, version, is_removed, entry) VALUES (?, ?, ?, ?, ?)
+    ON CONFLICT (feed, key) DO UPDATE
+    SET version = excluded.version, is_removed = excluded.is_removed, entry = excluded.entry
+    WHERE excluded.version > episodes.version
+"""
+NOTIFY = "INSERT INTO notifications (feed, key) VALUES (?, ?) ON CONFLICT DO NOTHING"
+
+
+def apply(message: dict[str, Any]) -> None:
+    if message["type"] != "changes":
+        return
+
+    feed, version = message["feed"], message["version"]
+    # Sort the rows so that concurrent jobs lock them in the same order.
+    changes = sorted((it for it in message["changes"] if "entry" in it), key=lambda it: it["key"])
+    rows = [(feed, it["key"], version, it["op"] == "removed", json.dumps(it["entry"])) for it in changes]
+    news = [(feed, it["key"]) for it in changes if it["op"] == "added" and not it.get("backfill")]
+    with closing(sqlite3.connect(os.environ.get("APP_DATABASE", "app.db"), timeout=30)) as db, db:
+        db.executemany(UPSERT, rows)
+        db.executemany(NOTIFY, news)
