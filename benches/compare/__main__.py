@@ -11,7 +11,19 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from . import delivery, fairness, long_run, pages, patch, podcasts, polling, report, sftp, window_postgres
+from . import (
+    delivery,
+    fairness,
+    long_run,
+    pages,
+    patch,
+    podcasts,
+    polling,
+    report,
+    routes,
+    sftp,
+    window_postgres,
+)
 from .cases import CASES, Case
 from .data import ROOT, Feeds, Library
 from .measure import Usage, measure, median
@@ -21,6 +33,7 @@ from .tools import Tool
 SCENARIOS: tuple[Scenario, ...] = (
     long_run.LongRun(),
     *delivery.CASES,
+    *routes.CASES,
     *polling.CASES,
     pages.Pages(),
     sftp.Sftp(),

@@ -61,6 +61,11 @@ class Client:
             case "rq":
                 for job in self.pop("LPOP", "rq:queue:default"):
                     yield pickle.loads(self.ask("HGET", f"rq:job:{job.decode()}", "data"))[2][0]
+            case "bullmq":
+                for job in self.pop("RPOP", "bull:default:wait"):
+                    yield json.loads(self.ask("HGET", f"bull:default:{job.decode()}", "data"))
+            case "laravel":
+                yield from (json.loads(job)["data"] for job in self.pop("LPOP", "queues:default"))
             case _:
                 for job in self.pop("RPOP", "celery"):
                     yield json.loads(base64.b64decode(json.loads(job)["body"]))[0][0]

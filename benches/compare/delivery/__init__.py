@@ -19,7 +19,8 @@ from ..servers import ADDRESSES, NEEDS, Nginx, Process, nginx
 from . import shops
 
 PEERS = ("ruby-fork",)
-SINKS = ("stream", "resque", "sidekiq", "rq", "celery")
+NEW_SINKS = ("bullmq", "laravel")
+SINKS = ("stream", "resque", "sidekiq", "rq", "celery", *NEW_SINKS)
 CATALOGUE = 200_000
 # The Ruby peer scans one shop in this many, evenly by size.
 SAMPLE = 10
@@ -79,6 +80,7 @@ def first_scan(bench: Bench) -> Iterator[str]:
     (bench.folder / "shops").mkdir()
     (bench.folder / "shops/shop-0.xml").symlink_to(feed)
     rows = [(tool, sink) for sink in SINKS for tool in options.binaries]
+    rows = [(tool, sink) for tool, sink in rows if tool != "baseline" or sink not in NEW_SINKS]
     rows += [(peer, "resque") for peer in PEERS if peer in options.tools]
     samples: dict[tuple[str, str], list[Usage]] = {row: [] for row in rows}
     for tool, sink in rows * options.runs:
@@ -104,6 +106,9 @@ def first_scan(bench: Bench) -> Iterator[str]:
     if options.scale == 1 and "feedmill" in options.tools:
         slowest = max(results["feedmill", sink].wall for sink in SINKS)
         yield "\n" + verdict("75,000 changes a second, in every sink", met=len(want) / slowest >= 75_000)
+        for sink in NEW_SINKS:
+            share = results["feedmill", "stream"].wall / results["feedmill", sink].wall
+            yield verdict(f"{sink} at 0.8x the stream's rate ({share:.2f}x)", met=share >= 0.8)
 
 
 def scan_command(bench: Bench) -> Iterator[str]:

@@ -50,8 +50,9 @@ impl Relay {
         match &mut self.sink {
             AnySink::Redis(sink) => {
                 // The stats go first, so that an app that is told of a scan finds them there.
-                self.stats_error = self.stats.write(&mut sink.queue).await.err();
-                sink.step(&self.node, self.clock.now()).await
+                let (_, queue) = sink.queues().next().expect("the sink has a queue");
+                self.stats_error = self.stats.write(queue).await.err();
+                sink.step(&self.node).await
             }
             AnySink::Stdout(sink) => sink.step(&self.node, self.clock.now()).await,
         }
@@ -60,6 +61,14 @@ impl Relay {
     /// Why the last step could not write the stats hashes. That does not hold back any message.
     pub fn stats_error(&self) -> Option<&Error> {
         self.stats_error.as_ref()
+    }
+
+    /// Why one of several queues takes no messages. That is no error of a step, since the others go on.
+    pub fn queue_error(&self) -> Option<&Error> {
+        match &self.sink {
+            AnySink::Redis(sink) => sink.queue_error(),
+            AnySink::Stdout(_) => None,
+        }
     }
 
     /// Returns once everything that is committed now has been delivered, by this process or another.
@@ -74,6 +83,9 @@ impl Relay {
                     self.node.store().backlog(Sink::Redis).await?
                 }
             };
+            if let Some(error) = self.queue_error() {
+                return Err(error.clone());
+            }
             if backlog.oldest.is_none_or(|oldest| oldest > started) {
                 break;
             }
@@ -89,18 +101,24 @@ impl Relay {
 
     /// Removes the entries of a Redis stream that every consumer group has acknowledged.
     pub async fn trim(&mut self) -> Result<(), Error> {
-        match &mut self.sink {
-            AnySink::Redis(sink) => sink.queue.trim().await,
-            AnySink::Stdout(_) => Ok(()),
+        let AnySink::Redis(sink) = &mut self.sink else { return Ok(()) };
+        for queue in Vec::from_iter(sink.working_queues()) {
+            queue.trim().await?;
         }
+        Ok(())
     }
 
     /// Whatever about the sink puts messages at risk, such as an eviction policy.
     pub async fn warnings(&mut self) -> Result<Vec<String>, Error> {
-        match &mut self.sink {
-            AnySink::Redis(sink) => sink.queue.warnings().await,
-            AnySink::Stdout(_) => Ok(Vec::new()),
+        let (AnySink::Redis(sink), mut warnings) = (&mut self.sink, Vec::new()) else {
+            return Ok(Vec::new());
+        };
+        for queue in Vec::from_iter(sink.working_queues()) {
+            warnings.extend(queue.warnings().await?);
         }
+        warnings.sort_unstable();
+        warnings.dedup();
+        Ok(warnings)
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Command {
     pub request: Option<Value>,
     /// The feed that it names, if it does.
     pub feed: Option<String>,
+    /// The W3C context of the span that sent it.
+    pub traceparent: Option<String>,
 }
 
 /// What a command asks for.
@@ -79,7 +81,7 @@ pub enum Verb {
 impl Command {
     /// Reads a command's JSON.
     pub fn parse(json: &[u8]) -> Command {
-        let unreadable = |error| Command { action: Err(error), request: None, feed: None };
+        let unreadable = |error| Command { action: Err(error), request: None, feed: None, traceparent: None };
         let mut fields = match serde_json::from_slice(json) {
             Ok(Value::Object(fields)) => fields,
             Ok(_) => return unreadable(bad("a command is a JSON object")),
@@ -91,7 +93,11 @@ impl Command {
             return unreadable(bad(format!("`request` is over {MAX_REQUEST_BYTES} bytes")));
         }
         let feed = fields.get("feed").and_then(|feed| name("feed", feed.get("id").unwrap_or(feed)).ok());
-        Command { action: action(fields), request, feed }
+        // A context that cannot be read is ignored, as the standard asks.
+        let traceparent = fields.shift_remove("traceparent");
+        let traceparent =
+            traceparent.as_ref().and_then(Value::as_str).filter(|it| is_traceparent(it)).map(str::to_owned);
+        Command { action: action(fields), request, feed, traceparent }
     }
 }
 
@@ -122,8 +128,13 @@ impl From<Action> for Command {
             Action::On(feed, _) | Action::Patch(feed, _) => Some(feed.clone()),
             Action::ScanUrl(_) | Action::Window { .. } => None,
         };
-        Command { action: Ok(action), request: None, feed }
+        Command { action: Ok(action), request: None, feed, traceparent: None }
     }
+}
+
+fn is_traceparent(text: &str) -> bool {
+    let is_hex = |part: &str| part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    text.split('-').map(str::len).eq([2, 32, 16, 2]) && text.split('-').all(is_hex)
 }
 
 fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {

@@ -22,6 +22,7 @@ mod mask;
 mod message;
 mod patch;
 mod random;
+mod route;
 mod scan;
 mod scan_hold;
 mod secret;
@@ -42,6 +43,7 @@ pub use mask::{clip, printable};
 pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
 pub use patch::Patch;
 pub use random::random;
+pub use route::{Route, RouteFacts};
 pub use scan::{
     FeedStats, Hold, Identity, MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Mapping, Outcome, Problem, Problems,
     Reason, Stats,

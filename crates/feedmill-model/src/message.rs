@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::{ClearCause, Error, GuardFinding, MaskedUrl, Outcome, Problem, Reason, Stats, Time};
+use crate::{ClearCause, Error, GuardFinding, MaskedUrl, Outcome, Problem, Reason, Settings, Stats, Time};
 
 /// A message without its `changes`, which are stored apart and joined to it on delivery.
 #[derive(Clone, Debug, Serialize)]
@@ -30,6 +30,12 @@ pub struct Message {
     /// The `request` of the command that this message answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<Value>,
+    /// The W3C context of the span that the message comes from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+    /// The feed's profile, which routes may go by. It is not sent.
+    #[serde(skip)]
+    pub profile: Option<String>,
     /// The fields that depend on the message's type.
     #[serde(flatten)]
     pub event: Event,
@@ -41,14 +47,27 @@ impl Message {
         // Every job system accepts a version 4 UUID as a job id.
         let id = uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().to_string();
         let kind = event.kind();
-        Self { v: 1, id, kind, feed: None, version: None, at, meta: None, request: None, event }
+        Self {
+            v: 1,
+            id,
+            kind,
+            feed: None,
+            version: None,
+            at,
+            meta: None,
+            request: None,
+            traceparent: None,
+            profile: None,
+            event,
+        }
     }
 
     /// Makes it a message about a feed.
     #[must_use]
-    pub fn about(self, feed: &str, version: i64, meta: Option<&Map<String, Value>>) -> Self {
-        let meta = Some(meta.cloned().unwrap_or_default());
-        Self { feed: Some(feed.to_owned()), version: Some(version), meta, ..self }
+    pub fn about(self, feed: &str, version: i64, settings: Option<&Settings>) -> Self {
+        let meta = Some(settings.and_then(|settings| settings.meta.clone()).unwrap_or_default());
+        let profile = settings.and_then(|settings| settings.profile.clone());
+        Self { feed: Some(feed.to_owned()), version: Some(version), meta, profile, ..self }
     }
 
     /// Makes it the answer to a command with this `request`.
@@ -59,7 +78,7 @@ impl Message {
 }
 
 /// A whole message as JSON, on its way to the app.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct EncodedMessage {
     /// A UUID that stays the same on redelivery.
     pub id: String,
@@ -67,6 +86,10 @@ pub struct EncodedMessage {
     pub at: Time,
     /// The whole message, compact.
     pub json: Vec<u8>,
+    /// Its `traceparent`, which job systems also want in a place of their own.
+    pub traceparent: Option<String>,
+    /// The job that its route has asked for, as JSON, unless that is the sink's.
+    pub job: Option<String>,
 }
 
 /// What a message says.
@@ -172,6 +195,27 @@ pub enum Event {
 }
 
 impl Event {
+    /// Every value of [`kind`](Self::kind).
+    pub const KINDS: [&str; 17] = [
+        "changes",
+        "scan.finished",
+        "scan.failed",
+        "feed.recovered",
+        "removals.held",
+        "removals.cleared",
+        "scan.held",
+        "scan.cleared",
+        "feed.stale",
+        "feed.inspected",
+        "feed.updated",
+        "feed.moved",
+        "feed.gone",
+        "feed.removed",
+        "window.finished",
+        "command.rejected",
+        "message.lost",
+    ];
+
     /// The message's `type`.
     pub fn kind(&self) -> &'static str {
         match self {

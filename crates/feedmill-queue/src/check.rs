@@ -31,12 +31,17 @@ impl SinkConfig {
     }
 
     fn check_job(&self, errors: &mut Vec<Error>) {
-        use SinkKind::{Celery, Resque, Rq, Sidekiq, Stream};
+        use SinkKind::{Bullmq, Celery, Laravel, Resque, Rq, Sidekiq, Stream};
         let kind = self.kind();
         let uses: [(_, _, &[SinkKind], _); 5] = [
-            ("job", self.job.is_some(), &[Resque, Sidekiq, Rq, Celery], "resque, sidekiq, rq or celery"),
+            ("job", self.job.is_some(), &[Resque, Sidekiq, Rq, Celery, Bullmq, Laravel], "a job system"),
             ("active_job", self.active_job, &[Resque, Sidekiq], "resque or sidekiq"),
-            ("retries", self.retries.is_some(), &[Sidekiq, Rq], "sidekiq or rq"),
+            (
+                "retries",
+                self.retries.is_some(),
+                &[Sidekiq, Rq, Bullmq, Laravel],
+                "sidekiq, rq, bullmq or laravel",
+            ),
             ("job_timeout", self.job_timeout.is_some(), &[Rq], "rq"),
             ("serializer", self.serializer.is_some(), &[Rq], "rq"),
         ];
@@ -68,6 +73,9 @@ impl SinkConfig {
             }
             _ => {}
         }
+        if kind == Bullmq && self.queue_name().contains(':') {
+            errors.push(config_error("queue", "BullMQ allows no colon in it", "put a prefix in `namespace`"));
+        }
         let commands = if matches!(kind, Resque | Sidekiq) { COMMAND_QUEUE } else { "feedmill:commands" };
         if self.queue.as_deref() == Some(commands) {
             let cause = "Feedmill reads its own commands from that queue";
@@ -95,6 +103,8 @@ mod tests {
         for (table, wrong) in [
             (r#""kind":"sidekiq","job":"A","active_job":true,"retries":3"#, None),
             (r#""kind":"rq","job":"a.b","serializer":"json","job_timeout":"5m""#, None),
+            (r#""kind":"laravel","job":"A@b","retries":3"#, None),
+            (r#""kind":"bullmq","job":"a","queue":"a:b""#, Some("queue")),
             (r#""kind":"celery""#, Some("job")),
             (r#""kind":"rq","job":"apply""#, Some("job")),
             (r#""kind":"rq","job":"a.b","active_job":true"#, Some("active_job")),

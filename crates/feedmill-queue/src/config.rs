@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, MaskedUrl, Span};
+use feedmill_model::{Code, Error, MaskedUrl, Route, Span};
 use serde::{Deserialize, Serialize};
 
 /// The `[sink]` table of the config file, which says where messages go and in what format.
@@ -31,7 +31,7 @@ pub struct SinkConfig {
     pub active_job: bool,
     /// The class that runs an ActiveJob, if it is not the adapter's usual one.
     pub active_job_wrapper: Option<String>,
-    /// How often Sidekiq or RQ retries a job that fails. The default is the job system's own.
+    /// How often the job system retries a job that fails. The default is the job system's own.
     pub retries: Option<u32>,
     /// How long RQ lets a job run.
     pub job_timeout: Option<Span>,
@@ -50,6 +50,9 @@ pub struct SinkConfig {
     pub max_outbox: u64,
     /// The time limit for connecting, and for each reply.
     pub timeout: Span,
+    /// The `[[routes]]`, which the config file has beside this table.
+    #[serde(skip)]
+    pub routes: Vec<Route>,
 }
 
 /// Where messages go, and in what form.
@@ -68,6 +71,10 @@ pub enum SinkKind {
     Rq,
     /// Celery tasks.
     Celery,
+    /// BullMQ jobs.
+    Bullmq,
+    /// Jobs of Laravel's Redis queue.
+    Laravel,
 }
 
 /// How an RQ job's data is written.
@@ -102,6 +109,7 @@ impl Default for SinkConfig {
             max_queued: 10_000,
             max_outbox: 100_000,
             timeout: Span(Duration::from_secs(10)),
+            routes: Vec::new(),
         }
     }
 }
@@ -115,6 +123,16 @@ impl SinkConfig {
     /// Whether messages go to Redis rather than to standard output.
     pub fn is_redis(&self) -> bool {
         self.kind() != SinkKind::Stdout
+    }
+
+    /// The `queue` setting, with the job system's default applied.
+    pub fn queue_name(&self) -> &str {
+        self.queue.as_deref().unwrap_or(match self.kind() {
+            SinkKind::Stream => "feedmill:events",
+            SinkKind::Celery => "celery",
+            SinkKind::Stdout => "stdout",
+            _ => "default",
+        })
     }
 
     /// The `job` setting, which [`check`](Self::check) requires for every job system.

@@ -1,5 +1,7 @@
 //! The names of Feedmill's keys in Redis.
 
+use crate::{SinkConfig, SinkKind};
+
 /// The Sidekiq or Resque queue whose jobs are commands.
 pub const COMMAND_QUEUE: &str = "feedmill";
 
@@ -8,8 +10,12 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn new(namespace: Option<&str>) -> Self {
-        let prefix = namespace.map(|name| format!("{}:", name.strip_suffix(':').unwrap_or(name)));
+    pub fn new(config: &SinkConfig) -> Self {
+        let prefix = config.namespace.as_ref().map(|name| match config.kind() {
+            // Laravel joins its prefix to a key as it is, and the usual ones end in `_` or `-`.
+            SinkKind::Laravel => name.clone(),
+            _ => format!("{}:", name.strip_suffix(':').unwrap_or(name)),
+        });
         Self { prefix: prefix.unwrap_or_default() }
     }
 

@@ -11,7 +11,7 @@
 //! # Example
 //!
 //! ```
-//! use feedmill_model::{Clock, EncodedMessage, Time};
+//! use feedmill_model::{Clock, EncodedMessage};
 //! use feedmill_queue::{Pushed, Queue, SinkConfig};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
@@ -19,7 +19,7 @@
 //! let redis = feedmill_testkit::Redis::start();
 //! let config = SinkConfig { url: Some(redis.url().into()), ..SinkConfig::default() };
 //! let mut queue = Queue::new(&config, "database-id", Clock::system())?;
-//! let messages = [EncodedMessage { id: "first".into(), at: Time::now(), json: b"{}".to_vec() }];
+//! let messages = [EncodedMessage { id: "first".into(), json: b"{}".to_vec(), ..Default::default() }];
 //!
 //! assert_eq!(queue.push(0, &messages).await?, Pushed::Done);
 //! // Repeating the push adds nothing, because the marker has moved.
@@ -38,9 +38,11 @@ mod inbox;
 mod keys;
 mod push;
 mod queue;
+mod routes;
 mod stats;
 mod warnings;
 
 pub use config::{Serializer, SinkConfig, SinkKind};
 pub use inbox::{Inbox, Received};
 pub use queue::{Pushed, Queue};
+pub use routes::route_job;

@@ -3,6 +3,7 @@
 --
 -- KEYS[1] is the marker. The rest of ARGV lists the writes. Each consists of a flag (1 if the write completes
 -- a message, otherwise 0), the command, the index of its key, the number of arguments, and the arguments.
+-- The command `add` is a function that the format has put before this script.
 
 -- The marker is compared as text, because Lua's numbers are floats and could lose precision.
 local marker = redis.call('GET', KEYS[1]) or '0'
@@ -17,7 +18,8 @@ redis.call('INCRBY', KEYS[1], 0)
 local at, pushed, failure = 2, 0, nil
 while at <= #ARGV do
   local last = at + 3 + ARGV[at + 3]
-  local reply = redis.pcall(ARGV[at + 1], KEYS[tonumber(ARGV[at + 2])], unpack(ARGV, at + 4, last))
+  local write = ARGV[at + 1] == 'add' and add or redis.pcall
+  local reply = write(ARGV[at + 1], KEYS[tonumber(ARGV[at + 2])], unpack(ARGV, at + 4, last))
   if type(reply) == 'table' and reply.err then
     failure = reply
     break

@@ -2,20 +2,21 @@
 
 use std::collections::HashMap;
 
-use feedmill_model::{EncodedMessage, Time};
 use redis::Cmd;
 
-use crate::format::Format;
+use crate::format::{Format, WriteCommand};
 
 /// The script is sent with every push instead of by its hash, so a restart or failover cannot lose it. It is
 /// small compared with a batch.
 const SCRIPT: &str = include_str!("push.lua");
 
-pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[EncodedMessage], now: Time) -> Cmd {
-    let messages: Vec<_> = messages.iter().map(|message| format.writes(message, now)).collect();
-    let mut keys = vec![marker];
+/// `messages` has the writes of each message.
+pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[Vec<WriteCommand>]) -> Cmd {
+    let (prelude, own_keys) = format.script();
+    let script = [prelude, SCRIPT].concat();
+    let mut keys: Vec<_> = [marker].into_iter().chain(own_keys.iter().map(String::as_str)).collect();
     let mut lua_index = HashMap::new();
-    let (mut args, mut bytes) = (0, SCRIPT.len());
+    let (mut args, mut bytes) = (0, script.len());
     for write in messages.iter().flatten() {
         lua_index.entry(&*write.key).or_insert_with(|| {
             keys.push(&write.key);
@@ -26,8 +27,8 @@ pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[Encode
     }
 
     let mut command = Cmd::with_capacity(4 + keys.len() + args, bytes);
-    command.arg("EVAL").arg(SCRIPT).arg(keys.len()).arg(&keys).arg(after);
-    for writes in &messages {
+    command.arg("EVAL").arg(script).arg(keys.len()).arg(&keys).arg(after);
+    for writes in messages {
         for (index, write) in writes.iter().enumerate() {
             let completes_message = index + 1 == writes.len();
             command
@@ -45,11 +46,10 @@ pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[Encode
 
 #[cfg(test)]
 mod tests {
-    use feedmill_model::Time;
+    use feedmill_model::{EncodedMessage, Time};
     use feedmill_testkit::Redis;
 
     use super::*;
-    use crate::format::WriteCommand;
 
     /// Stores a job under a key of its own, then queues its id.
     struct TwoSteps;
@@ -79,9 +79,10 @@ mod tests {
     fn a_message_of_several_writes_counts_only_once_all_are_made() {
         let redis = Redis::start();
         let messages =
-            ["a", "b", "c"].map(|id| EncodedMessage { id: id.into(), at: Time(0), json: Vec::new() });
+            ["a", "b", "c"].map(|id| EncodedMessage { id: id.into(), ..EncodedMessage::default() });
+        let messages = messages.each_ref().map(|message| TwoSteps.writes(message, Time(0)));
         let push = |after: usize| {
-            command("marker", after as u64, &TwoSteps, &messages[after..], Time(0))
+            command("marker", after as u64, &TwoSteps, &messages[after..])
                 .exec(&mut redis.connection())
                 .is_ok()
         };

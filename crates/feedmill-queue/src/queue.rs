@@ -1,5 +1,7 @@
 //! The queue that messages are pushed to, and its sequence marker.
 
+use std::collections::HashMap;
+
 use feedmill_model::{Clock, EncodedMessage, Error, FeedStats};
 
 use crate::connection::RedisClient;
@@ -14,6 +16,11 @@ const STATS_PER_PIPELINE: usize = 1000;
 const SKIP_SCRIPT: &str = "if (redis.call('GET', KEYS[1]) or '0') ~= ARGV[1] then return 0 end
                     redis.call('SET', KEYS[1], ARGV[2])
                     return 1";
+
+/// Adds the length of the list `KEYS[1]` to what each command in `ARGV` counts in the key that is next.
+const COUNT_SCRIPT: &str = "local jobs = redis.call('LLEN', KEYS[1])
+                    for at, command in ipairs(ARGV) do jobs = jobs + redis.call(command, KEYS[at + 1]) end
+                    return jobs";
 
 /// The result of [`Queue::push`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,10 +38,12 @@ pub enum Pushed {
 pub struct Queue {
     client: RedisClient,
     format: Box<dyn Format>,
+    /// The formats for the jobs of routes, by their JSON.
+    job_formats: HashMap<String, Box<dyn Format>>,
+    config: SinkConfig,
     keys: Keys,
     marker: String,
     is_stream: bool,
-    max_queued: u64,
     clock: Clock,
 }
 
@@ -43,11 +52,18 @@ impl Queue {
     /// numbers its own messages.
     pub fn new(config: &SinkConfig, database_id: &str, clock: Clock) -> Result<Self, Error> {
         let client = RedisClient::new(config)?;
-        let keys = Keys::new(config.namespace.as_deref());
+        let keys = Keys::new(config);
         let format = format::for_sink(config, &keys)?;
         let marker = keys.marker(format.queue_key(), database_id);
         let is_stream = config.kind() == SinkKind::Stream;
-        Ok(Self { client, format, keys, marker, is_stream, max_queued: config.max_queued, clock })
+        let (job_formats, config) = (HashMap::new(), config.clone());
+        Ok(Self { client, format, job_formats, config, keys, marker, is_stream, clock })
+    }
+
+    /// The same for the queue of a route. Its marker has a key of its own even if the queue has once been the sink's,
+    /// since their messages are numbered apart.
+    pub fn of_route(config: &SinkConfig, database_id: &str, clock: Clock) -> Result<Self, Error> {
+        Self::new(config, &format!("{database_id}:route"), clock)
     }
 
     /// Reads the marker: the highest sequence number that Redis has accepted, or 0 if there is none.
@@ -65,7 +81,19 @@ impl Queue {
         if let Some((set, name)) = self.format.queue_registry().filter(|_| !messages.is_empty()) {
             self.client.repeatable_command::<()>(set, redis::cmd("SADD").arg(set).arg(name)).await?;
         }
-        let command = push::command(&self.marker, after, &*self.format, messages, self.clock.now());
+        for job in messages.iter().filter_map(|message| message.job.as_ref()) {
+            if !self.job_formats.contains_key(job) {
+                self.job_formats
+                    .insert(job.clone(), format::for_sink(&self.config.for_job(job), &self.keys)?);
+            }
+        }
+        let command = {
+            let format = |message: &EncodedMessage| {
+                message.job.as_ref().map_or(&self.format, |job| &self.job_formats[job])
+            };
+            let writes: Vec<_> = messages.iter().map(|it| format(it).writes(it, self.clock.now())).collect();
+            push::command(&self.marker, after, &*self.format, &writes)
+        };
         let actual_marker: Option<u64> = self.client.command(&self.marker, &command).await?;
         Ok(actual_marker.map_or(Pushed::Done, Pushed::Marker))
     }
@@ -84,7 +112,12 @@ impl Queue {
         if self.is_stream {
             return Ok(backlog::measure(&mut self.client, key).await?.waiting);
         }
-        Ok(self.client.repeatable_command(key, redis::cmd("LLEN").arg(key)).await?)
+        let (commands, keys): (Vec<_>, Vec<_>) = self.format.other_backlogs().into_iter().unzip();
+        let mut count = redis::cmd(if keys.is_empty() { "LLEN" } else { "EVAL" });
+        if !keys.is_empty() {
+            count.arg(COUNT_SCRIPT).arg(keys.len() + 1);
+        }
+        Ok(self.client.repeatable_command(key, count.arg(key).arg(keys).arg(commands)).await?)
     }
 
     /// Removes the oldest entries of a stream that every consumer group has acknowledged. It does nothing to
@@ -100,7 +133,7 @@ impl Queue {
         let key = self.format.queue_key();
         let mut found = Vec::from_iter(warnings::eviction(&mut self.client, key).await?);
         if self.is_stream {
-            found.extend(warnings::growth(&mut self.client, key, self.max_queued).await?);
+            found.extend(warnings::growth(&mut self.client, key, self.config.max_queued).await?);
         }
         Ok(found)
     }

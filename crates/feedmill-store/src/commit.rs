@@ -211,7 +211,7 @@ struct WriteBatch {
     blocks: Vec<[Value; 3]>,
     payloads: Vec<[Value; 3]>,
     dropped: Vec<[Value; 2]>,
-    outbox_rows: Vec<[Value; 8]>,
+    outbox_rows: Vec<[Value; 10]>,
     history: Vec<[Value; 4]>,
     answered: Vec<[Value; 1]>,
     window_results: Vec<[Value; 2]>,
@@ -230,8 +230,10 @@ impl WriteBatch {
         self.add_blobs(feed.no, commit.blobs.unwrap_or_default());
         self.dropped.extend(commit.dropped_blocks.into_iter().map(|id| tuple![feed.no, id]));
         let sink = feed.sink.unwrap_or(Sink::Stdout);
-        self.outbox_rows
-            .extend(commit.outbox_rows.iter().map(|row| outbox_tuple(sink, Some(feed.no), row, now)));
+        let in_window = commit.answered.iter().any(|request| request.in_window);
+        self.outbox_rows.extend(
+            commit.outbox_rows.iter().map(|row| outbox_tuple(sink, Some(feed.no), row, in_window, now)),
+        );
         if commit.keep_in_history {
             let number = feed.state.recorded;
             self.history.push(tuple![feed.no, number % HISTORY_SLOTS, number, json(&commit.scan)]);

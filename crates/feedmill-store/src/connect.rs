@@ -57,7 +57,8 @@ async fn open(location: &Location) -> Result<Store> {
         None => {
             let mut db = pools.begin(TransactionMode::DurableWrite).await?;
             let insert =
-                sql("INSERT INTO meta VALUES (1, ?, ?, '{}', NULL, 0, 0, 0, '{}') ON CONFLICT DO NOTHING");
+                sql("INSERT INTO meta (one, database_id, seed, defaults, sink, last_seq, syncs, version_floor, profiles)
+                 VALUES (1, ?, ?, '{}', NULL, 0, 0, 0, '{}') ON CONFLICT DO NOTHING");
             db.run(insert.bind(format!("{:016x}", random() as u64)).bind(random() as u64)).await?;
             let meta = db.one(select()).await?;
             db.commit().await?;

@@ -4,7 +4,7 @@ use feedmill_model::{Code, Error};
 
 use crate::error::Result;
 use crate::sql::{TransactionMode, sql, tuple};
-use crate::{Node, Store};
+use crate::{Node, Store, sequence};
 
 type Integer = Option<i64>;
 type Text = Option<String>;
@@ -49,7 +49,10 @@ impl Node {
         }
         to.run(sql("DELETE FROM meta")).await?;
         copy!(from, to, meta(one, one), 1: one Integer, database_id Text, seed Integer, defaults Text, profiles Text, sink Text,
-            last_seq Integer, syncs Integer, version_floor Integer);
+            last_seq Integer, syncs Integer, version_floor Integer, routes Text);
+        for queue in from.all(sql("SELECT name, last_seq FROM queues")).await? {
+            sequence::raise(&mut to, queue.get("name")?, queue.count("last_seq")?).await?;
+        }
         copy!(from, to, feeds(no, no), 512: no Integer, id Text, origin Text, host Text, paused Integer,
             due_at Integer, scanned_at Integer, revision Integer, staged Integer, version Integer, sink Text,
             failing Integer, held Integer, settings Text, state Text, head Bytes, error Text,
@@ -59,12 +62,12 @@ impl Node {
         copy!(from, to, bodies(feed, id), 64: feed Integer, id Integer, data Bytes);
         copy!(from, to, outbox(no, no), 512: no Integer, sink Text, feed Integer, body Integer, messages Integer,
             bytes Integer, seq Integer, created_at Integer, sent_at Integer, message Text, feed_id Text,
-            skipped Integer);
+            skipped Integer, queue Text, job Text, profile Text, in_window Integer);
         copy!(from, to, history(feed, slot), 512: feed Integer, slot Integer, number Integer, scan Text);
         copy!(from, to, windows(no, no), 512: no Integer, id Text, request Text, deadline Integer,
             finished_at Integer);
         copy!(from, to, requests(no, no), 512: no Integer, feed Integer, feed_id Text, task Text, request Text,
-            window_no Integer, result Text);
+            window_no Integer, result Text, traceparent Text);
         copy!(from, to, quarantine(no, no), 64: no Integer, kind Text, feed_id Text, created_at Integer,
             resolved Integer, error Text, data Text, payload Bytes);
 

@@ -47,6 +47,8 @@ pub struct Request {
     pub request: Option<Value>,
     /// Whether the request belongs to a scan window.
     pub in_window: bool,
+    /// The trace that the command belongs to.
+    pub traceparent: Option<String>,
 }
 
 /// The kinds of work that can be requested for a feed.
@@ -98,6 +100,18 @@ pub enum RequestKind {
     Window,
     /// An `approve`, a `reject` or a `resync`, which needs no download.
     Replay,
+}
+
+impl Task {
+    /// The `op` of the command that asks for it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Task::Scan => "scan",
+            Task::Approve(_) => "approve",
+            Task::Reject(_) => "reject",
+            Task::Resync => "resync",
+        }
+    }
 }
 
 impl Request {
@@ -271,7 +285,7 @@ async fn pending_requests(db: &mut Connection, claimed: &[Row]) -> Result<HashMa
     }
     let mut requests: HashMap<FeedNo, Vec<Request>> = HashMap::new();
     // The rows are sorted here, because ORDER BY would tempt the planner to walk the primary key.
-    let pending = sql("SELECT no, feed, feed_id, task, request, window_no FROM requests
+    let pending = sql("SELECT no, feed, feed_id, task, request, window_no, traceparent FROM requests
                        WHERE feed IN ({rows}) AND result IS NULL");
     for row in db.run_for_keys(pending, newest.keys().map(|feed| tuple![*feed]).collect()).await? {
         let (no, feed, in_window) = (row.get("no")?, row.get("feed")?, row.count("window_no")? > 0);
@@ -279,7 +293,8 @@ async fn pending_requests(db: &mut Connection, claimed: &[Row]) -> Result<HashMa
             // On PostgreSQL this statement may see a request that was committed after the claim's own.
             _ if no > newest[&feed] => {}
             (Ok(task), Ok(request)) => {
-                requests.entry(feed).or_default().push(Request { no, task, request, in_window })
+                let traceparent = row.get("traceparent").unwrap_or_default();
+                requests.entry(feed).or_default().push(Request { no, task, request, in_window, traceparent })
             }
             (Err(error), _) | (_, Err(error)) => {
                 quarantine::move_request(db, no, row.get("feed_id")?, error).await?

@@ -6,10 +6,10 @@
 
 use std::collections::VecDeque;
 
-use crate::Store;
 use crate::error::Result;
 use crate::outbox::{MAX_BYTES, MAX_ROWS, message_count};
 use crate::sql::{Connection, Row, Statement, sql, tuple};
+use crate::{Store, sequence};
 
 /// How many rows are read at once while feeds take turns, and so the most that one feed gets in a call.
 const PAGE_ROWS: u64 = 64;
@@ -23,27 +23,34 @@ struct Waiting {
 }
 
 impl Store {
-    /// Whether any row for Redis has no sequence number yet.
-    pub async fn has_unnumbered(&self) -> Result<bool> {
-        Ok(self.read().await?.optional(oldest(1)).await?.is_some())
+    /// Whether any row that is `routed_to` this queue has no sequence number yet. Without routes, that name is empty.
+    pub async fn has_unnumbered(&self, routed_to: &str) -> Result<bool> {
+        Ok(self.read().await?.optional(oldest(routed_to, 1)).await?.is_some())
     }
 
-    /// Numbers rows for Redis until they hold `messages` messages or fill a push. `last_served` is the id of the feed
+    /// Numbers rows that are `routed_to` a queue from the counter of `queue`, until they hold `messages` messages or fill a push. `last_served` is the id of the feed
     /// that had the last turn, which the caller keeps between calls.
     ///
     /// Rows cannot be numbered as they are inserted, because on PostgreSQL a later row may commit first. The write is
     /// durable, so Redis never receives a message that a power cut could undo in the database.
-    pub async fn number(&self, messages: u64, last_served: &mut String) -> Result<()> {
+    pub async fn number(
+        &self,
+        routed_to: &str,
+        queue: &str,
+        messages: u64,
+        last_served: &mut String,
+    ) -> Result<()> {
         let mut db = self.write_durably().await?;
-        let mut seq = db.one(sql("SELECT last_seq FROM meta {lock}")).await?.count("last_seq")?;
-        let mut rows = waiting_rows(&db.all(oldest(MAX_ROWS)).await?)?;
+        db.one(sql("SELECT one FROM meta {lock}")).await?;
+        let mut seq = sequence::last(&mut db, queue).await?;
+        let mut rows = waiting_rows(&db.all(oldest(routed_to, MAX_ROWS)).await?)?;
         let all_fit = (rows.len() as u64) < MAX_ROWS && fitting(&rows, messages) == rows.len();
         // A row from before `feed_id` existed could belong to any feed, so nothing may overtake it.
         let has_old_rows = rows.iter().any(|row| row.feed_id.as_deref() == Some(""));
         let mut first_round = 0..0;
         if !all_fit && !has_old_rows {
             rows.truncate(rows.iter().take_while(|row| row.feed_id.is_none()).count());
-            let queues = queues_after(&mut db, last_served).await?;
+            let queues = queues_after(&mut db, routed_to, last_served).await?;
             first_round = rows.len()..rows.len() + queues.len();
             rows.extend(in_turns(queues));
         }
@@ -53,19 +60,21 @@ impl Store {
         }
         let numbers = rows.iter().map(|row| {
             seq += row.messages;
-            tuple![row.no, seq]
+            tuple![row.no, seq, queue]
         });
         let update = sql("WITH v AS (VALUES {rows})
-                          UPDATE outbox SET seq = (SELECT column2 FROM v WHERE column1 = no) WHERE no {is_key_of_v}");
+                          UPDATE outbox SET (seq, queue) = (SELECT column2, column3 FROM v WHERE column1 = no)
+                          WHERE no {is_key_of_v}");
         db.run_batched(update, numbers.collect()).await?;
-        db.run(sql("UPDATE meta SET last_seq = ?").bind(seq)).await?;
+        sequence::raise(&mut db, queue, seq).await?;
         db.commit().await
     }
 }
 
-fn oldest(limit: u64) -> Statement {
-    sql("SELECT no, feed_id, messages, bytes FROM outbox WHERE sent_at IS NULL AND sink = 'redis' AND seq IS NULL
-         ORDER BY sink, no LIMIT ?")
+fn oldest(routed_to: &str, limit: u64) -> Statement {
+    sql("SELECT no, feed_id, messages, bytes FROM outbox
+         WHERE sent_at IS NULL AND sink = 'redis' AND queue = ? AND seq IS NULL ORDER BY sink, queue, no LIMIT ?")
+    .bind(routed_to)
     .bind(limit)
 }
 
@@ -90,15 +99,20 @@ fn fitting(rows: &[Waiting], mut messages: u64) -> usize {
 
 /// The oldest rows of the feeds after `last_served`, in a queue for each feed. It skips from each page to the next
 /// feed, however long the backlogs are.
-async fn queues_after(db: &mut Connection, last_served: &str) -> Result<Vec<VecDeque<Waiting>>> {
+async fn queues_after(
+    db: &mut Connection,
+    routed_to: &str,
+    last_served: &str,
+) -> Result<Vec<VecDeque<Waiting>>> {
     let (mut queues, mut count) = (Vec::<VecDeque<Waiting>>::new(), 0);
     let (mut after, mut has_wrapped) = (last_served.to_owned(), false);
     while count < MAX_ROWS {
         // The conditions are written so that only the index by feed can serve them.
         let select = sql("SELECT no, feed_id, messages, bytes FROM outbox
                           WHERE feed_id > ? AND sent_at IS NULL AND sink <> 'stdout' AND COALESCE(seq, 0) < 1
+                            AND queue || '' = ?
                           ORDER BY feed_id, no LIMIT ?");
-        let page = waiting_rows(&db.all(select.bind(after.as_str()).bind(PAGE_ROWS)).await?)?;
+        let page = waiting_rows(&db.all(select.bind(after.as_str()).bind(routed_to).bind(PAGE_ROWS)).await?)?;
         match page.last().and_then(|row| row.feed_id.clone()) {
             Some(last) => after = last,
             None if has_wrapped => break,

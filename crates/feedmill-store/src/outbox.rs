@@ -49,6 +49,8 @@ pub struct OutboxRow {
     pub payload: Option<Vec<u8>>,
     /// How many sequence numbers before the row belonged to the damaged messages that it replaces.
     pub skipped: u64,
+    /// The JSON of its route's job, unless that is the sink's.
+    pub job: Option<String>,
 }
 
 /// A summary of the messages in the outbox that have not been sent.
@@ -60,30 +62,36 @@ pub struct Backlog {
     pub oldest: Option<Time>,
 }
 
-impl Store {
-    /// The highest sequence number that has been assigned.
-    pub async fn last_seq(&self) -> Result<u64> {
-        self.read().await?.one(sql("SELECT last_seq FROM meta")).await?.count("last_seq")
+impl std::iter::Sum for Backlog {
+    fn sum<I: Iterator<Item = Backlog>>(backlogs: I) -> Backlog {
+        backlogs.fold(Backlog::default(), |all, one| Backlog {
+            messages: all.messages + one.messages,
+            oldest: all.oldest.into_iter().chain(one.oldest).min(),
+        })
     }
+}
 
-    /// The next rows that hold a message numbered above `seq`, whether sent before or not.
-    pub async fn numbered_after(&self, seq: u64) -> Result<Vec<OutboxRow>> {
-        let select = sql("SELECT * FROM outbox WHERE seq > ? ORDER BY seq LIMIT ?");
-        self.read_outbox_rows(select.bind(seq).bind(MAX_ROWS)).await
+impl Store {
+    /// A queue's next rows that hold a message numbered above `seq`, whether sent before or not.
+    pub async fn numbered_after(&self, queue: &str, seq: u64) -> Result<Vec<OutboxRow>> {
+        let select = sql("SELECT * FROM outbox WHERE queue = ? AND seq > ? ORDER BY queue, seq LIMIT ?");
+        self.read_outbox_rows(select.bind(queue).bind(seq).bind(MAX_ROWS)).await
     }
 
     /// Records that Redis has confirmed every message up to and including `seq`. The rows up to `marked` are known to
     /// be marked already, and 0 says that nothing is known.
-    pub async fn mark_sent_through(&self, marked: u64, seq: u64, now: Time) -> Result<()> {
+    pub async fn mark_sent_through(&self, queue: &str, marked: u64, seq: u64, now: Time) -> Result<()> {
         let mut db = self.write().await?;
         // Without a lower bound, the unsent rows are fewer than the numbered ones. `+ 0` chooses the index.
         let mark = match marked {
             0 => {
-                "UPDATE outbox SET sent_at = ? WHERE sent_at IS NULL AND sink = 'redis' AND seq + 0 > ? AND seq + 0 <= ?"
+                "UPDATE outbox SET sent_at = ? WHERE sent_at IS NULL AND sink = 'redis' AND queue = ? AND seq + 0 > ? AND seq + 0 <= ?"
             }
-            _ => "UPDATE outbox SET sent_at = ? WHERE COALESCE(sent_at, -1) = -1 AND seq > ? AND seq <= ?",
+            _ => {
+                "UPDATE outbox SET sent_at = ? WHERE COALESCE(sent_at, -1) = -1 AND queue = ? AND seq > ? AND seq <= ?"
+            }
         };
-        db.run(sql(mark).bind(now).bind(marked).bind(seq)).await?;
+        db.run(sql(mark).bind(now).bind(queue).bind(marked).bind(seq)).await?;
         db.commit().await
     }
 
@@ -102,10 +110,12 @@ impl Store {
     /// them.
     pub async fn unprinted(&self, feed: Option<FeedNo>) -> Result<Vec<OutboxRow>> {
         let select = match feed {
-            Some(feed) => sql("SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND feed = ?
-                               ORDER BY no LIMIT ?")
+            Some(feed) => sql(
+                "SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND queue = '' AND feed = ?
+                               ORDER BY no LIMIT ?",
+            )
             .bind(feed),
-            None => sql("SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout'
+            None => sql("SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND queue = ''
                            AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')
                          ORDER BY no LIMIT ?"),
         };
@@ -160,12 +170,19 @@ impl Store {
 
     /// Summarises the messages that are waiting to be sent to `sink`.
     pub async fn backlog(&self, sink: Sink) -> Result<Backlog> {
-        let select = sql("SELECT CAST(SUM(messages) AS BIGINT) AS messages,
-                                 (SELECT created_at FROM outbox WHERE sent_at IS NULL AND sink = ?
-                                  ORDER BY no LIMIT 1) AS oldest
-                          FROM outbox WHERE sent_at IS NULL AND sink = ?");
-        let row = self.read().await?.one(select.bind(sink.as_str()).bind(sink.as_str())).await?;
-        Ok(Backlog { messages: row.count("messages")?, oldest: row.time("oldest")? })
+        Ok(self.backlogs(sink).await?.into_iter().map(|(_, backlog)| backlog).sum())
+    }
+
+    /// The same for each queue that has any. Messages that have not been routed yet count for the [sink's](crate::SINK_QUEUE).
+    pub async fn backlogs(&self, sink: Sink) -> Result<Vec<(String, Backlog)>> {
+        let select =
+            sql("SELECT queue, messages, (SELECT created_at FROM outbox WHERE no = first) AS oldest FROM (
+                            SELECT queue, CAST(SUM(messages) AS BIGINT) AS messages, MIN(no) AS first
+                            FROM outbox WHERE sent_at IS NULL AND sink = ? GROUP BY queue) AS unsent");
+        let backlog = |row: &Row| {
+            Ok((row.get("queue")?, Backlog { messages: row.count("messages")?, oldest: row.time("oldest")? }))
+        };
+        self.read().await?.all(select.bind(sink.as_str())).await?.iter().map(backlog).collect()
     }
 
     /// Deletes the rows sent before `before`, with their payloads. It uses small transactions so that other
@@ -207,7 +224,16 @@ impl Store {
         let outbox_row = |(row, payload): (&Row, _)| {
             let (seq, bytes, skipped) = (row.count("seq")?, row.count("bytes")?, row.count("skipped")?);
             let (messages, message) = (message_count(row)?, row.get("message").unwrap_or_default());
-            Ok(OutboxRow { no: row.get("no")?, seq, messages, bytes, message, payload, skipped })
+            Ok(OutboxRow {
+                no: row.get("no")?,
+                seq,
+                messages,
+                bytes,
+                message,
+                payload,
+                skipped,
+                job: row.get("job").unwrap_or_default(),
+            })
         };
         rows.iter().zip(payloads).map(outbox_row).collect()
     }
@@ -218,14 +244,32 @@ pub(crate) fn message_count(row: &Row) -> Result<u64> {
     Ok(row.get::<i64>("messages")?.clamp(1, u32::MAX.into()).unsigned_abs())
 }
 
-pub(crate) fn outbox_tuple(sink: Sink, feed: Option<FeedNo>, row: &NewOutboxRow, now: Time) -> [Value; 8] {
+pub(crate) fn outbox_tuple(
+    sink: Sink,
+    feed: Option<FeedNo>,
+    row: &NewOutboxRow,
+    in_window: bool,
+    now: Time,
+) -> [Value; 10] {
     let feed_id = feed.and(row.message.feed.as_deref());
-    tuple![sink.as_str(), feed, feed_id, row.payload, row.messages, row.bytes, now, json(&row.message)]
+    tuple![
+        sink.as_str(),
+        feed,
+        feed_id,
+        row.payload,
+        row.messages,
+        row.bytes,
+        now,
+        json(&row.message),
+        row.message.profile.as_deref(),
+        in_window
+    ]
 }
 
-pub(crate) async fn insert_outbox_rows(db: &mut Connection, rows: Vec<[Value; 8]>) -> Result<()> {
+pub(crate) async fn insert_outbox_rows(db: &mut Connection, rows: Vec<[Value; 10]>) -> Result<()> {
     let insert =
-        "INSERT INTO outbox (sink, feed, feed_id, body, messages, bytes, created_at, message) VALUES {rows}";
+        "INSERT INTO outbox (sink, feed, feed_id, body, messages, bytes, created_at, message, profile, in_window)
+                  VALUES {rows}";
     db.run_batched(sql(insert), rows).await.map(drop)
 }
 

@@ -113,6 +113,7 @@ pub struct DecodedRow {
     /// The first message, without its changes.
     pub head: Map<String, Value>,
     body: Option<Vec<u8>>,
+    job: Option<String>,
 }
 
 impl OutboxRow {
@@ -127,7 +128,11 @@ impl OutboxRow {
         };
         let head: Map<_, _> = serde_json::from_str(&self.message).map_err(damaged)?;
         let has_changes = head.get("type").is_some_and(|kind| kind == "changes");
-        let row = DecodedRow { head, body: self.payload.as_ref().map(decompress).transpose()? };
+        let row = DecodedRow {
+            head,
+            job: self.job.clone(),
+            body: self.payload.as_ref().map(decompress).transpose()?,
+        };
         let messages = if has_changes { row.batches().count() as u64 } else { u64::from(row.body.is_none()) };
         if messages == self.messages { Ok(row) } else { Err(damaged("it has the wrong number of messages")) }
     }
@@ -143,9 +148,11 @@ impl DecodedRow {
     pub fn messages(&self) -> Result<Vec<EncodedMessage>, Error> {
         let text = |name: &str| self.head.get(name).and_then(Value::as_str).unwrap_or_default();
         let (first_id, at) = (text("id"), text("at").parse::<Time>().map_err(damaged)?);
+        let traceparent = self.head.get("traceparent").and_then(Value::as_str).map(str::to_owned);
+        let shared = EncodedMessage { at, traceparent, job: self.job.clone(), ..EncodedMessage::default() };
         if self.body.is_none() {
             let json = serde_json::to_vec(&self.head).map_err(damaged)?;
-            return Ok(vec![EncodedMessage { id: first_id.to_owned(), at, json }]);
+            return Ok(vec![EncodedMessage { id: first_id.to_owned(), json, ..shared }]);
         }
         let first_part = self.head.get("part").and_then(Value::as_u64).unwrap_or(1);
         let mut head = self.head.clone();
@@ -163,7 +170,7 @@ impl DecodedRow {
             }
             json.pop_if(|last| *last == b',');
             json.extend_from_slice(b"]}");
-            Ok(EncodedMessage { id, at, json })
+            Ok(EncodedMessage { id, json, ..shared.clone() })
         };
         self.batches().zip(0..).map(message).collect()
     }
@@ -209,7 +216,16 @@ mod tests {
             let message =
                 serde_json::to_string(&Message::new(event, Time(0), feedmill_model::random())).unwrap();
             part += messages;
-            let row = OutboxRow { no: 1, seq: 0, messages, bytes, message, payload: Some(data), skipped: 0 };
+            let row = OutboxRow {
+                no: 1,
+                seq: 0,
+                messages,
+                bytes,
+                message,
+                payload: Some(data),
+                skipped: 0,
+                job: None,
+            };
             row.decode().unwrap().messages().unwrap()
         };
         bodies.into_iter().flat_map(unpack).collect()

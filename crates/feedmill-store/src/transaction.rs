@@ -8,7 +8,9 @@ use crate::error::{Result, stale_lease};
 use crate::feed::GlobalSettings;
 use crate::outbox::{insert_outbox_rows, message_count, outbox_tuple};
 use crate::sql::{Connection, Statement, json, sql, tuple};
-use crate::{DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine};
+use crate::{
+    DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine, sequence,
+};
 
 /// The most requests that may wait for one feed.
 const MAX_REQUESTS: u64 = 1000;
@@ -18,6 +20,8 @@ pub struct Transaction {
     pub(crate) db: Connection,
     global: GlobalSettings,
     has_damaged_defaults: bool,
+    /// The trace of the command that is being applied, which the requests and messages that it causes carry on.
+    pub traceparent: Option<String>,
 }
 
 /// A feed to add, or new settings for one.
@@ -56,7 +60,7 @@ impl Store {
             Ok(global) => (global, false),
             Err(_) => (GlobalSettings { defaults: Defaults::default(), sink: Sink::from_row(&row)? }, true),
         };
-        Ok(Transaction { db, global, has_damaged_defaults })
+        Ok(Transaction { db, global, has_damaged_defaults, traceparent: None })
     }
 }
 
@@ -196,8 +200,8 @@ impl Transaction {
         quarantine::add_message(&mut self.db, row, id, &error, now).await?;
         let mut message = Message::new(Event::MessageLost(error), now, random());
         if let Some(id) = id {
-            let meta = self.feed(id).await?.and_then(|feed| feed.settings.meta);
-            message = message.about(id, found.get("created_at")?, meta.as_ref());
+            let settings = self.feed(id).await?.map(|feed| feed.settings);
+            message = message.about(id, found.get("created_at")?, settings.as_ref());
         }
         let (feed, payload): (Option<i64>, Option<i64>) = (found.get("feed")?, found.get("body")?);
         self.db.run(sql("DELETE FROM bodies WHERE feed = ? AND id = ?").bind(feed).bind(payload)).await?;
@@ -273,17 +277,21 @@ impl Transaction {
             return Ok(Err(Error::new(Code::Busy, cause)
                 .hint("wait for their answers; `feedmill status` shows the feed")));
         }
-        let insert = sql("INSERT INTO requests (feed, feed_id, task, request) VALUES (?, ?, ?, ?)");
-        self.db.run(insert.bind(feed.no).bind(feed.id()).bind(task).bind(request)).await.map(Ok)
+        let insert =
+            sql("INSERT INTO requests (feed, feed_id, task, request, traceparent) VALUES (?, ?, ?, ?, ?)");
+        let insert = insert.bind(feed.no).bind(feed.id()).bind(task).bind(request);
+        self.db.run(insert.bind(self.traceparent.as_deref())).await.map(Ok)
     }
 
-    /// Recovers from a restored backup whose sequence numbers are behind `marker`, the last one that Redis
-    /// received.
+    /// Recovers from a restored backup whose sequence numbers are behind `markers`, the last ones that Redis
+    /// received for each queue.
     ///
-    /// Numbering continues from the marker, and a scan and a resync are requested for every feed that has a
+    /// Numbering continues from the markers, and a scan and a resync are requested for every feed that has a
     /// snapshot and delivers to Redis. Returns the number of those feeds.
-    pub async fn recover(&mut self, marker: u64) -> Result<usize> {
-        self.db.run(sql("UPDATE meta SET last_seq = ? WHERE last_seq < ?").bind(marker).bind(marker)).await?;
+    pub async fn recover(&mut self, markers: &[(String, u64)]) -> Result<usize> {
+        for (queue, marker) in markers {
+            sequence::raise(&mut self.db, queue, *marker).await?;
+        }
         let mut feeds = 0;
         for task in [Task::Scan, Task::Resync] {
             let ask = sql("INSERT INTO requests (feed, feed_id, task)
@@ -295,8 +303,14 @@ impl Transaction {
     }
 
     /// Adds an outbox row for one message without a payload.
-    pub async fn add_message(&mut self, sink: Sink, feed: Option<FeedNo>, message: Message) -> Result<()> {
+    pub async fn add_message(
+        &mut self,
+        sink: Sink,
+        feed: Option<FeedNo>,
+        mut message: Message,
+    ) -> Result<()> {
+        message.traceparent.clone_from(&self.traceparent);
         let at = message.at;
-        insert_outbox_rows(&mut self.db, vec![outbox_tuple(sink, feed, &message.into(), at)]).await
+        insert_outbox_rows(&mut self.db, vec![outbox_tuple(sink, feed, &message.into(), false, at)]).await
     }
 }

@@ -50,11 +50,12 @@ impl Transaction {
         let open = open.bind(window.id).bind(window.request.map(json)).bind(window.deadline);
         let Some(opened) = self.db.optional(open).await? else { return Ok(()) };
         let (no, task): (i64, _) = (opened.get("no")?, json(&Task::Scan));
+        let trace = self.traceparent.as_deref();
         let Some(ids) = window.feeds else {
-            let all = sql("INSERT INTO requests (feed, feed_id, task, window_no)
-                           SELECT no, id, ?, ? FROM feeds WHERE paused = 0 AND origin <> 'unlisted'
+            let all = sql("INSERT INTO requests (feed, feed_id, task, window_no, traceparent)
+                           SELECT no, id, ?, ?, ? FROM feeds WHERE paused = 0 AND origin <> 'unlisted'
                            ORDER BY scanned_at, no");
-            return self.db.run(all.bind(task).bind(no)).await;
+            return self.db.run(all.bind(task).bind(no).bind(trace)).await;
         };
 
         let mut unknown: HashSet<&str> = ids.iter().map(String::as_str).collect();
@@ -66,14 +67,15 @@ impl Transaction {
         let mut rows = Vec::with_capacity(unknown.len());
         for (_, feed, id) in found {
             unknown.remove(id.as_str());
-            rows.push(tuple![feed, id, task.as_str(), no, None::<String>]);
+            rows.push(tuple![feed, id, task.as_str(), no, None::<String>, trace]);
         }
         let failed =
             Scan { at: now, outcome: Outcome::Failed, stats: Stats::default(), version: None, error: None };
         for id in ids.iter().filter(|id| unknown.remove(id.as_str())) {
-            rows.push(tuple![0_i64, id.as_str(), task.as_str(), no, json(&failed)]);
+            rows.push(tuple![0_i64, id.as_str(), task.as_str(), no, json(&failed), trace]);
         }
-        let insert = sql("INSERT INTO requests (feed, feed_id, task, window_no, result) VALUES {rows}");
+        let insert =
+            sql("INSERT INTO requests (feed, feed_id, task, window_no, result, traceparent) VALUES {rows}");
         self.db.run_batched(insert, rows).await.map(drop)
     }
 

@@ -1,195 +1,114 @@
-//! The Redis sink. Messages are numbered in the database, and Redis keeps a marker: the last number that it took.
-//!
-//! All recovery comes from comparing the two. After a crash or a lost reply, the marker says which messages
-//! arrived. A marker that has gone back means that Redis lost data, so the messages are replayed. A marker that is
-//! ahead of the database means that the database was restored from a backup.
+//! The Redis sink, whose queues take turns, so that one that is full, busy or broken holds up no other.
 
 use std::time::Duration;
 
-use feedmill_model::{Clock, Code, EncodedMessage, Error, Time};
-use feedmill_queue::{Pushed, Queue, SinkConfig};
-use feedmill_store::{LeaderRole, Node, OutboxRow, Store};
+use feedmill_model::{Clock, Code, Error};
+use feedmill_queue::{Queue, SinkConfig};
+use feedmill_store::{LeaderRole, Node, SINK_QUEUE, Store};
 use tokio::time::Instant;
 
-use super::step::{Step, quarantine};
-use crate::blocking;
+use super::router::Router;
+use super::sender::QueueSender;
+use super::step::Step;
 
-/// While Redis takes a push of at least this many bytes, the next push is read and decoded.
-const READ_AHEAD_FROM_BYTES: usize = 1 << 20;
-/// No further row joins a push of this size. The store limits a read by the size of the changes only, and with a
-/// small `batch` those are the least part of each message.
-const FULL_PUSH_BYTES: usize = 4 << 20;
-/// How often an idle relay reads the marker, to find out whether Redis has lost messages.
-const IDLE_MARKER_INTERVAL: Duration = Duration::from_secs(10);
+/// How often the relay looks for what a process with other routes has left in the outbox.
+const ADOPT_INTERVAL: Duration = Duration::from_secs(10);
+/// How long a queue that has failed is left alone, if there are others.
+const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 pub struct RedisSink {
-    pub queue: Queue,
-    max_queued: u64,
-    /// The last sequence number that Redis confirmed, with any messages read ahead. `None` means that Redis must be
-    /// asked again.
-    next: Option<(u64, Vec<EncodedMessage>)>,
-    /// The marker as Redis last reported it.
-    seen_marker: u64,
-    /// The marker up to which the outbox's rows have been marked as sent.
-    stored_marker: u64,
-    /// When Redis last reported the marker.
-    seen_at: Option<Instant>,
-    /// The feed that had the last turn at being numbered.
-    last_served: String,
+    config: SinkConfig,
+    clock: Clock,
+    router: Router,
+    /// Each queue, with its error and when that was if it is failing. The sink's is last.
+    queues: Vec<(QueueSender, Option<(Error, Instant)>)>,
+    adopted_at: Option<Instant>,
 }
-
-/// The next messages, or the row that comes next and cannot be decoded.
-type Decoded = Result<Vec<EncodedMessage>, (i64, Error)>;
 
 impl RedisSink {
     pub fn new(config: &SinkConfig, store: &Store, clock: Clock) -> Result<RedisSink, Error> {
-        let queue = Queue::new(config, store.database_id(), clock)?;
-        Ok(RedisSink {
-            queue,
-            max_queued: config.max_queued,
-            next: None,
-            seen_marker: 0,
-            stored_marker: 0,
-            seen_at: None,
-            last_served: String::new(),
-        })
-    }
-
-    /// Delivers the next few megabytes. It is safe to repeat after any error, and to drop part-way.
-    pub async fn step(&mut self, node: &Node, now: Time) -> Result<Step, Error> {
-        let store = node.store();
-        let (marker, ahead) = match self.next.take() {
-            Some(next) => next,
-            None if !node.take(LeaderRole::Relay).await? => return Ok(Step::NotLeader),
-            // Hosted Redis is billed by the command, so an idle relay polls only the database.
-            None if self.is_idle(store).await? => return Ok(Step::Idle),
-            None => (self.read_marker(store, now).await?, Vec::new()),
-        };
-        let mut rows = Vec::new();
-        if ahead.is_empty() {
-            rows = store.numbered_after(marker).await?;
-            if rows.is_empty() && !store.has_unnumbered().await? {
-                return Ok(Step::Idle);
-            }
-        }
-        let room = self.max_queued.saturating_sub(self.queue.queued().await?);
-        if room == 0 {
-            return Ok(Step::Full);
-        }
-        let mut messages = ahead;
-        if messages.is_empty() {
-            if rows.is_empty() {
-                store.number(room, &mut self.last_served).await?;
-                rows = store.numbered_after(marker).await?;
-            }
-            let Some(first) = rows.first() else { return Ok(Step::Idle) };
-            if first_marker(first) > marker {
-                return self.skip_to(first, marker).await;
-            }
-            messages = match decode(marker, rows, room).await? {
-                Ok(messages) => messages,
-                Err((row, cause)) => return quarantine(store, row, cause, now).await,
+        let sender = |name: &str| {
+            let (settings, id) = (config.for_queue(name), store.database_id());
+            let (queue, numbered_as) = match name == config.queue_name() {
+                true => (Queue::new(&settings, id, clock)?, SINK_QUEUE),
+                false => (Queue::of_route(&settings, id, clock)?, name),
             };
-        }
-        messages.truncate(usize::try_from(room).unwrap_or(usize::MAX));
-        let (count, bytes) = (messages.len() as u64, messages.iter().map(|it| it.json.len()).sum::<usize>());
-        let (pushed_to, room) = (marker + count, room - count);
-        let read_ahead = async {
-            if bytes < READ_AHEAD_FROM_BYTES || room == 0 {
-                return Ok(Vec::new());
+            let routed_to = if config.routes.is_empty() { SINK_QUEUE } else { name };
+            Ok((QueueSender::new(queue, numbered_as, Some(routed_to), settings.max_queued), None))
+        };
+        let queues = config.queue_names().into_iter().rev().map(sender).collect::<Result<_, Error>>()?;
+        Ok(RedisSink { config: config.clone(), clock, router: Router::new(config), queues, adopted_at: None })
+    }
+
+    /// Each queue with the name under which its messages are numbered, the sink's first.
+    pub fn queues(&mut self) -> impl Iterator<Item = (&str, &mut Queue)> {
+        self.queues.iter_mut().rev().map(|(sender, _)| (sender.name.as_str(), &mut sender.queue))
+    }
+
+    /// The queues that are not failing.
+    pub fn working_queues(&mut self) -> impl Iterator<Item = &mut Queue> {
+        self.queues.iter_mut().filter(|(_, failure)| failure.is_none()).map(|(sender, _)| &mut sender.queue)
+    }
+
+    /// Why one of several queues takes no messages.
+    pub fn queue_error(&self) -> Option<&Error> {
+        self.queues.iter().find_map(|(_, failure)| Some(&failure.as_ref()?.0))
+    }
+
+    /// Delivers the next few megabytes to each queue. It is safe to repeat after any error, and to drop part-way.
+    pub async fn step(&mut self, node: &Node) -> Result<Step, Error> {
+        let (store, now) = (node.store(), self.clock.now());
+        if !self.queues.iter().all(|(sender, _)| sender.is_sending()) && !node.take(LeaderRole::Relay).await?
+        {
+            for (sender, failure) in &mut self.queues {
+                sender.step_down();
+                *failure = None;
             }
-            let mut rows = store.numbered_after(pushed_to).await?;
-            if rows.is_empty() && store.has_unnumbered().await? {
-                store.number(room, &mut self.last_served).await?;
-                rows = store.numbered_after(pushed_to).await?;
+            self.adopted_at = None;
+            return Ok(Step::NotLeader);
+        }
+        if self.adopted_at.is_none_or(|at| at.elapsed() > ADOPT_INTERVAL) {
+            self.adopt(store).await?;
+        }
+        let is_holding = self.router.route(store, now).await?;
+        let (mut sent, mut is_waiting, is_alone) = (None, is_holding, self.queues.len() == 1);
+        for (sender, failure) in &mut self.queues {
+            if failure.as_ref().is_some_and(|(_, at)| at.elapsed() < RETRY_DELAY) {
+                is_waiting = true;
+                continue;
             }
-            Ok::<_, Error>(decode(pushed_to, rows, room).await?.unwrap_or_default())
-        };
-        let (ahead, pushed) = tokio::join!(read_ahead, self.queue.push(marker, &messages));
-        if pushed? != Pushed::Done {
-            return Ok(Step::Sent(0));
+            *failure = None;
+            match sender.step(store, now).await {
+                Ok(Step::Sent(messages)) => *sent.get_or_insert(0) += messages,
+                Ok(step) => is_waiting |= step == Step::Full,
+                Err(error) if is_alone || error.code != Code::Redis => return Err(error),
+                Err(error) => (*failure, is_waiting) = (Some((error, Instant::now())), true),
+            }
         }
-        self.seen_marker = pushed_to;
-        store.mark_sent_through(self.stored_marker, pushed_to, now).await?;
-        // What could not be read ahead is read again by the next step, which reports it.
-        (self.next, self.stored_marker) = (Some((pushed_to, ahead.unwrap_or_default())), pushed_to);
-        Ok(Step::Sent(count))
+        Ok(sent.map_or(if is_waiting { Step::Full } else { Step::Idle }, Step::Sent))
     }
 
-    /// Whether Redis has lately confirmed every message that there is.
-    async fn is_idle(&self, store: &Store) -> Result<bool, Error> {
-        Ok(self.seen_at.is_some_and(|at| at.elapsed() < IDLE_MARKER_INTERVAL)
-            && self.stored_marker == self.seen_marker
-            && store.last_seq().await? == self.seen_marker
-            && !store.has_unnumbered().await?)
-    }
-
-    /// Moves the marker over the numbers before `first`, whose messages are no longer in the outbox.
-    async fn skip_to(&mut self, first: &OutboxRow, marker: u64) -> Result<Step, Error> {
-        let messages = (first_marker(first) - marker).saturating_sub(first.skipped);
-        if self.queue.skip(marker, first_marker(first)).await? && messages > 0 {
-            tracing::warn!(
-                messages,
-                "Redis does not know of messages that are too old to replay; if they never ran, \
-                 resync the feeds"
-            );
+    /// Puts this process's routes in force, and takes on the queues of earlier ones for as long as they have rows.
+    async fn adopt(&mut self, store: &Store) -> Result<(), Error> {
+        self.router.adopt(store).await?;
+        for name in store.queues_in_use().await? {
+            if self.queues.iter().all(|(sender, _)| sender.name != name) {
+                let queue = Queue::of_route(&self.config.for_queue(&name), store.database_id(), self.clock)?;
+                // It may have no worker any more, and gets only the few rows that were numbered for it.
+                self.queues.insert(0, (QueueSender::new(queue, &name, None, u64::MAX), None));
+            }
         }
-        Ok(Step::Sent(0))
-    }
-
-    async fn read_marker(&mut self, store: &Store, now: Time) -> Result<u64, Error> {
-        // The marker is read first, so that another relay's progress between the two reads cannot look like a restore.
-        self.seen_at = None;
-        let marker = self.queue.marker().await?;
-        let numbered = store.last_seq().await?;
-        if marker > numbered {
-            let cause = format!(
-                "Redis has taken {marker} messages, but the database knows of only {numbered}, as after \
-                 restoring a backup; delivery is stopped"
-            );
-            return Err(Error::new(Code::DatabaseRestored, cause)
-                .hint("run `feedmill recover` with the same config, which sends every feed whole again"));
-        }
-        if marker < self.seen_marker {
-            tracing::warn!(
-                lost = self.seen_marker - marker,
-                "Redis has lost messages; replaying the retained ones"
-            );
-        }
-        if marker != self.stored_marker {
-            store.mark_sent_through(0, marker, now).await?;
-        }
-        (self.seen_marker, self.stored_marker, self.seen_at) = (marker, marker, Some(Instant::now()));
-        Ok(marker)
+        self.adopted_at = Some(Instant::now());
+        Ok(())
     }
 }
 
-/// The marker that Redis has just before the row's first message.
-fn first_marker(row: &OutboxRow) -> u64 {
-    row.seq.saturating_sub(row.messages)
-}
-
-async fn decode(marker: u64, rows: Vec<OutboxRow>, room: u64) -> Result<Decoded, Error> {
-    blocking::run(move || Ok(messages_after(marker, &rows, room))).await
-}
-
-/// Up to `room` messages that follow `marker` without a gap. The first row may be partly sent.
-fn messages_after(marker: u64, rows: &[OutboxRow], room: u64) -> Decoded {
-    let (mut messages, mut bytes) = (Vec::new(), 0);
-    for row in rows {
-        let (taken, is_full) = (messages.len() as u64, bytes >= FULL_PUSH_BYTES);
-        let Some(sent) = (marker + taken).checked_sub(first_marker(row)).filter(|_| taken < room && !is_full)
-        else {
-            break;
-        };
-        let unsent = match row.decode().and_then(|row| row.messages()) {
-            Ok(decoded) => decoded.into_iter().skip(sent as usize),
-            Err(cause) if taken == 0 => return Err((row.no, cause)),
-            // The rows before a damaged one go out first.
-            Err(_) => break,
-        };
-        messages.extend(unsent.take(usize::try_from(room - taken).unwrap_or(usize::MAX)));
-        bytes += messages[taken as usize..].iter().map(|message| message.json.len()).sum::<usize>();
+/// Reads the marker of each queue of the config, with the name under which its messages are numbered.
+pub async fn markers(config: &SinkConfig, store: &Store, clock: Clock) -> Result<Vec<(String, u64)>, Error> {
+    let (mut sink, mut markers) = (RedisSink::new(config, store, clock)?, Vec::new());
+    sink.adopt(store).await?;
+    for (name, queue) in sink.queues() {
+        markers.push((name.to_owned(), queue.marker().await?));
     }
-    Ok(messages)
+    Ok(markers)
 }

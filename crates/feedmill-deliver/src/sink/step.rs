@@ -10,7 +10,7 @@ pub enum Step {
     Sent(u64),
     /// No message is waiting.
     Idle,
-    /// It sent nothing, because `max_queued` messages wait in Redis.
+    /// It sent nothing, because each queue that has messages is at `max_queued` or failing.
     Full,
     /// It sent nothing, because another process delivers.
     NotLeader,

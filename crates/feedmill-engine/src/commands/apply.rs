@@ -22,6 +22,7 @@ pub async fn apply(
     now: Time,
 ) -> Applied {
     let request = command.request.as_ref();
+    transaction.traceparent.clone_from(&command.traceparent);
     match &command.action {
         Err(error) => Ok(Err(error.clone())),
         Ok(Action::Put(settings)) => put(transaction, (**settings).clone(), actor, request, now).await,
@@ -85,6 +86,7 @@ pub async fn apply_from_app(
     for command in commands {
         let result = match &command.action {
             Ok(Action::Inspect(settings)) => {
+                transaction.traceparent.clone_from(&command.traceparent);
                 let stored = transaction.feed(command.feed.as_deref().unwrap_or_default()).await?;
                 let spec = inspection_spec(settings, stored.as_ref(), transaction.defaults());
                 spec.map(|spec| {
@@ -160,7 +162,7 @@ async fn apply_to(
             // No app knows a feed that was only ever printed by `feedmill scan`, so it gets no message.
             if sink == Sink::Redis || feed.origin != Origin::Unlisted {
                 let message = Message::new(Event::FeedRemoved {}, now, random());
-                let message = message.about(feed.id(), version, feed.settings.meta.as_ref());
+                let message = message.about(feed.id(), version, Some(&feed.settings));
                 transaction.add_message(sink, Some(feed.no), message.answering(request.cloned())).await?;
             }
             return Ok(Ok(()));
@@ -198,7 +200,7 @@ pub async fn answer(
         message = match transaction.feed(id).await? {
             Some(feed) => {
                 no = Some(feed.no);
-                message.about(id, transaction.take_version(feed.no, now).await?, feed.settings.meta.as_ref())
+                message.about(id, transaction.take_version(feed.no, now).await?, Some(&feed.settings))
             }
             None => message.about(id, now.0, None),
         };

@@ -413,7 +413,7 @@ impl Draft<'_> {
     fn message(&mut self, event: Event) -> Message {
         let request = self.requests.iter().flatten().next().cloned();
         let message = Message::new(event, self.now, (self.random)());
-        message.about(self.feed.id(), self.version, self.feed.settings.meta.as_ref()).answering(request)
+        message.about(self.feed.id(), self.version, Some(&self.feed.settings)).answering(request)
     }
 
     fn send(&mut self, event: Event) {

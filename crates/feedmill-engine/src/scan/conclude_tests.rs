@@ -114,6 +114,7 @@ fn run(feed: &mut Feed, found: Found) -> Conclusion {
         task: Task::Scan,
         request: id.map(Value::from),
         in_window: false,
+        traceparent: None,
     };
     let answered: Vec<_> = found.requests.iter().map(request).collect();
     let (trigger, stats) = (Trigger::Schedule, Stats::default());

@@ -30,4 +30,4 @@ pub use self::control::{Control, DownloadSlots, NoSlots, Progress, Trigger};
 pub use self::pipeline::Pipeline;
 pub use self::preview::Preview;
 pub use self::single::SingleFeed;
-pub use self::worker::{FeedTask, TaskResult, Worker, unset_variable, wrong_sink};
+pub use self::worker::{FeedTask, TaskResult, TaskSpan, Tracer, Worker, unset_variable, wrong_sink};

@@ -29,6 +29,22 @@ pub struct Worker {
     committer: Committer,
     pub(super) sink: Sink,
     batch: usize,
+    tracer: Option<Arc<dyn Tracer>>,
+}
+
+/// Records a span for each task.
+pub trait Tracer: Send + Sync {
+    /// Starts the span of a task on a feed. `parents` are the W3C contexts of the commands that it answers.
+    fn start(&self, feed: &str, task: Task, parents: &[&str]) -> Box<dyn TaskSpan>;
+}
+
+/// The span of a running task. If it is dropped, the task was not committed.
+pub trait TaskSpan: Send {
+    /// The W3C context for the task's messages.
+    fn traceparent(&self) -> Option<String>;
+
+    /// Ends the span of a task that was committed.
+    fn finish(self: Box<Self>, result: &TaskResult);
 }
 
 /// One piece of work on a leased feed: its oldest request, or else a scan.
@@ -85,8 +101,21 @@ type Ran = (Lease, ScanResult, Option<Staged>);
 
 impl Worker {
     /// The worker's messages are for `sink`, and each holds up to `batch` changes.
-    pub fn new(pipeline: Pipeline, node: Node, sink: Sink, batch: usize) -> Worker {
-        Worker { committer: Committer::start(node.clone(), pipeline.clock), pipeline, node, sink, batch }
+    pub fn new(
+        pipeline: Pipeline,
+        node: Node,
+        sink: Sink,
+        batch: usize,
+        tracer: Option<Arc<dyn Tracer>>,
+    ) -> Worker {
+        Worker {
+            committer: Committer::start(node.clone(), pipeline.clock),
+            pipeline,
+            node,
+            sink,
+            batch,
+            tracer,
+        }
     }
 
     /// The pipeline that the tasks run on.
@@ -105,6 +134,8 @@ impl Worker {
         // A feed that has delivered to Redis keeps doing so, or the app would miss its changes.
         lease.feed.sink = lease.feed.sink.filter(|sink| *sink == Sink::Redis).or(Some(self.sink));
 
+        let parents: Vec<_> = answered.iter().filter_map(|request| request.traceparent.as_deref()).collect();
+        let span = self.tracer.as_ref().map(|tracer| tracer.start(lease.feed.id(), task, &parents));
         let (mut run, started) = (self.pipeline.start(&control, slots), self.pipeline.clock.now());
         if let (Trigger::Schedule, Some(due_at)) = (trigger, lease.feed.due_at) {
             run.stats.late_ms = millis(started.since(due_at));
@@ -131,8 +162,13 @@ impl Worker {
 
         let earlier_move = lease.feed.moved_to().cloned();
         let attempt = Attempt { trigger, answered: &answered, started, stats: run.stats, result };
-        let Conclusion { scan, keep_in_history, outbox_rows, head, dropped_blocks, problem_list, pause } =
+        let Conclusion { scan, keep_in_history, mut outbox_rows, head, dropped_blocks, problem_list, pause } =
             conclude(&mut lease.feed, attempt, self.pipeline.clock.now(), &mut random);
+        for row in &mut outbox_rows {
+            // Without a span of its own, a task passes on the trace of its command.
+            let own = span.as_ref().and_then(|span| span.traceparent());
+            row.message.traceparent = own.or_else(|| parents.first().map(|parent| (*parent).to_owned()));
+        }
         let (id, hold) = (lease.feed.id().to_owned(), lease.feed.state.hold.clone());
         let scan_hold = lease.feed.state.scan_hold.clone();
         let problems = if trigger == Trigger::Schedule {
@@ -157,7 +193,7 @@ impl Worker {
         let committing = Instant::now();
         self.committer.commit(commit, !matches!(trigger, Trigger::CommandLine { .. })).await?;
         let commit_time = committing.elapsed();
-        Ok(TaskResult {
+        let result = TaskResult {
             id,
             task,
             scan,
@@ -168,7 +204,9 @@ impl Worker {
             next_request,
             messages,
             commit_time,
-        })
+        };
+        span.into_iter().for_each(|span| span.finish(&result));
+        Ok(result)
     }
 
     async fn scan(&self, run: &mut Run<'_>, lease: Lease, trigger: Trigger, now: Time) -> Result<Ran, Error> {

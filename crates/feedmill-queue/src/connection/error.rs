@@ -93,7 +93,9 @@ fn refused_hint(code: &str, details: &str) -> &'static str {
         "OOM" => "Redis is at `maxmemory`: raise it, or let the workers catch up",
         "READONLY" => "this server is a replica: point `url` under [sink] at the master, or at its Sentinels",
         "WRONGTYPE" => WRONG_DATA_HINT,
-        "CROSSSLOT" => "in a cluster, RQ's keys need a `namespace` with a hash tag, such as \"{rq}\"",
+        "CROSSSLOT" => {
+            "in a cluster, RQ, BullMQ and Laravel need a `namespace` with a hash tag, such as \"{rq}\""
+        }
         "MOVED" => "let this Redis user run CLUSTER SLOTS",
         "ASK" | "TRYAGAIN" | "CLUSTERDOWN" => {
             "the cluster is moving slots or electing a master, which passes"

@@ -34,11 +34,16 @@ impl RubyJob {
 
     /// Encodes the job as JSON. `fields` holds further members of the job's object, each followed by a comma.
     pub fn json(&self, fields: &str, message: &EncodedMessage) -> Vec<u8> {
-        let mut start = format!(r#"{{"class":{},{fields}"args":["#, self.class);
+        let traceparent = message.traceparent.as_deref().map(json_string);
+        let trace = traceparent.as_ref().map(|it| format!(r#""traceparent":{it},"#)).unwrap_or_default();
+        let mut start = format!(r#"{{"class":{},{fields}{trace}"args":["#, self.class);
         let mut end = "]}";
         if let Some(envelope) = &self.envelope {
             let (id, at) = (json_string(&message.id), message.at);
-            start += &format!(r#"{{{envelope},"job_id":{id},"enqueued_at":"{at}","arguments":["#);
+            let trace = traceparent
+                .map(|it| format!(r#""__otel_headers":[["traceparent",{it}]],"#))
+                .unwrap_or_default();
+            start += &format!(r#"{{{envelope},{trace}"job_id":{id},"enqueued_at":"{at}","arguments":["#);
             end = "]}]}";
         }
         [start.as_bytes(), &message.json, end.as_bytes()].concat()

@@ -20,7 +20,7 @@ pub struct Celery {
 
 impl Celery {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
-        let name = config.queue.as_deref().unwrap_or("celery");
+        let name = config.queue_name();
         Self { name: name.to_owned(), key: keys.named(name), task: config.job_name().to_owned() }
     }
 }
@@ -32,10 +32,13 @@ impl Format for Celery {
 
     fn writes<'a>(&'a self, message: &'a EncodedMessage, _: Time) -> Vec<WriteCommand<'a>> {
         let id = &message.id;
-        let headers = json!({
+        let mut headers = json!({
             "lang": "py", "task": self.task, "id": id, "root_id": id, "retries": 0, "origin": "feedmill",
             "argsrepr": "(message,)", "kwargsrepr": "{}",
         });
+        if let Some(traceparent) = &message.traceparent {
+            headers["traceparent"] = traceparent.as_str().into();
+        }
         let properties = json!({
             "body_encoding": "base64", "correlation_id": id, "delivery_mode": 2, "priority": 0,
             // Workers track unacknowledged tasks by this tag, so a replayed message needs a new one.

@@ -14,6 +14,17 @@ pub trait Format: Send + Sync {
         None
     }
 
+    /// The commands and keys that count the jobs which wait elsewhere than in the list at `queue_key`.
+    fn other_backlogs(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// Lua that defines the function `add`, and the keys that it finds from `KEYS[2]` on. A write whose command is
+    /// `add` calls it, for a job system in which the writes depend on what Redis holds.
+    fn script(&self) -> (&'static str, &[String]) {
+        ("", &[])
+    }
+
     /// The writes that deliver a message. The last one makes it visible to workers, so those before it must
     /// be safe to repeat.
     fn writes<'a>(&'a self, message: &'a EncodedMessage, now: Time) -> Vec<WriteCommand<'a>>;

@@ -29,12 +29,23 @@ pub fn call(function: &str, argument: &[u8]) -> Vec<u8> {
     pickle.push(MARK);
     string(&mut pickle, function.as_bytes());
     pickle.extend([NONE, MARK]);
-    let mut rest = argument;
-    while !rest.is_empty() {
-        rest = &rest[token(&mut pickle, rest).min(rest.len())..];
-    }
+    translate(&mut pickle, argument);
     pickle.extend([TUPLE, EMPTY_DICT, TUPLE, STOP]);
     pickle
+}
+
+/// Pickles one value of valid JSON.
+pub fn value(json: &[u8]) -> Vec<u8> {
+    let mut pickle = START.to_vec();
+    translate(&mut pickle, json);
+    pickle.push(STOP);
+    pickle
+}
+
+fn translate(pickle: &mut Vec<u8>, mut json: &[u8]) {
+    while !json.is_empty() {
+        json = &json[token(pickle, json).min(json.len())..];
+    }
 }
 
 /// Translates the token that `json` starts with, and returns its length.

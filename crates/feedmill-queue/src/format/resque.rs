@@ -16,7 +16,7 @@ pub struct Resque {
 
 impl Resque {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
-        let name = config.queue.as_deref().unwrap_or("default");
+        let name = config.queue_name();
         Self {
             name: name.to_owned(),
             key: keys.named_or("resque", &format!("queue:{name}")),

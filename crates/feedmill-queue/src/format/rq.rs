@@ -25,7 +25,7 @@ pub struct Rq {
 
 impl Rq {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
-        let name = config.queue.as_deref().unwrap_or("default");
+        let name = config.queue_name();
         let timeout = config.job_timeout.map_or(TIMEOUT_SECONDS, |timeout| timeout.0.as_secs());
         let mut fields = vec![
             ("origin", name.to_owned()),
@@ -74,7 +74,11 @@ impl Format for Rq {
             ("enqueued_at", timestamp(now)),
         ];
         let shared = self.fields.iter().map(|(name, value)| (*name, Cow::from(value.as_bytes())));
-        let fields = shared.chain(own.map(|(name, value)| (name, value.into())));
+        let meta = message.traceparent.as_ref().map(|traceparent| {
+            let json = serde_json::json!({"traceparent": traceparent}).to_string().into_bytes();
+            ("meta", if self.serializer == Serializer::Json { json } else { pickle::value(&json) })
+        });
+        let fields = shared.chain(own.into_iter().chain(meta).map(|(name, value)| (name, value.into())));
         let args = fields.flat_map(|(name, value)| [name.as_bytes().into(), value]).collect();
         vec![
             WriteCommand { command: "HSET", key: format!("{}{}", self.job_prefix, message.id).into(), args },

@@ -19,7 +19,7 @@ pub struct Sidekiq {
 
 impl Sidekiq {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
-        let name = config.queue.as_deref().unwrap_or("default");
+        let name = config.queue_name();
         // Without `retry`, Sidekiq discards a job whose class is not deployed yet.
         let retry = config.retries.map_or("true".to_owned(), |count| count.to_string());
         let mut fields = format!(r#""queue":{},"retry":{retry},"#, json_string(name));

@@ -12,7 +12,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
-        Self { key: keys.named(config.queue.as_deref().unwrap_or("feedmill:events")) }
+        Self { key: keys.named(config.queue_name()) }
     }
 }
 

@@ -66,7 +66,7 @@ impl Received {
 impl Inbox {
     /// Checks `config` without connecting.
     pub fn new(config: &SinkConfig) -> Result<Self, Error> {
-        let keys = Keys::new(config.namespace.as_deref());
+        let keys = Keys::new(config);
         let queue = format!("queue:{COMMAND_QUEUE}");
         let sidekiq = keys.named(&queue);
         let resque = match config.kind() {

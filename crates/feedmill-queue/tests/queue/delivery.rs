@@ -78,7 +78,7 @@ async fn a_push_that_crosses_maxmemory_is_taken_whole() {
     let redis = Redis::start_with(&["--maxmemory", "3mb"]);
     let mut queue = queue(config(&redis));
     let json = json!({"n": 1, "text": "x".repeat(20_000)}).to_string().into_bytes();
-    let batch = vec![EncodedMessage { id: String::new(), at: Time(0), json }; 20];
+    let batch = vec![EncodedMessage { json, ..Default::default() }; 20];
     let mut after = 0;
     while queue.push(after, &batch).await.is_ok() {
         after += 20;

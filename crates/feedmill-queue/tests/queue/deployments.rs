@@ -83,8 +83,15 @@ async fn a_user_needs_only_the_documented_rights() {
     add_documented_user(&redis, "SECRET/@");
     let user = at(format!("redis://feedmill:SECRET%2F%40@127.0.0.1:{}/3", redis.port()));
     works(&user, 0).await;
-    for kind in [SinkKind::Sidekiq, SinkKind::Resque, SinkKind::Rq, SinkKind::Celery] {
-        run(&redis, "ACL SETUSER feedmill ~queue* ~resque:* ~rq:* ~celery");
+    for kind in [
+        SinkKind::Sidekiq,
+        SinkKind::Resque,
+        SinkKind::Rq,
+        SinkKind::Celery,
+        SinkKind::Bullmq,
+        SinkKind::Laravel,
+    ] {
+        run(&redis, "ACL SETUSER feedmill ~queue* ~resque:* ~rq:* ~celery ~bull:*");
         works(&SinkConfig { kind: Some(kind), job: Some("a.b".into()), ..user.clone() }, 0).await;
     }
     assert_eq!(redis.query::<u64>(&["DBSIZE"]), 0);

@@ -132,3 +132,35 @@ async fn each_job_has_an_id_of_its_own_that_a_replay_repeats() {
         assert_eq!(rounds[0].iter().collect::<HashSet<_>>().len(), 20, "{kind}");
     }
 }
+
+#[tokio::test]
+async fn a_trace_is_where_each_job_system_looks_for_it() {
+    let redis = Redis::start();
+    let message = EncodedMessage {
+        id: ID.into(),
+        json: b"{}".into(),
+        traceparent: Some("T".into()),
+        ..Default::default()
+    };
+    let (rq, bullmq) = (format!("HGET rq:job:{ID} meta"), format!("HGET bull:default:{ID} opts"));
+    for (mut sink, read, pointer, expected) in [
+        (json!({"kind": "sidekiq"}), "LPOP queue:default", "/traceparent", json!("T")),
+        (json!({"kind": "resque"}), "LPOP resque:queue:default", "/traceparent", json!("T")),
+        (
+            json!({"kind": "sidekiq", "active_job": true}),
+            "LPOP queue:default",
+            "/args/0/__otel_headers",
+            json!([["traceparent", "T"]]),
+        ),
+        (json!({"kind": "celery"}), "LPOP celery", "/headers/traceparent", json!("T")),
+        (json!({"kind": "rq", "serializer": "json"}), &rq, "/traceparent", json!("T")),
+        (json!({"kind": "bullmq"}), &bullmq, "/tm", json!(r#"{"traceparent":"T"}"#)),
+    ] {
+        (sink["url"], sink["job"]) = (redis.url().into(), "a.b".into());
+        queue(serde_json::from_value(sink).unwrap()).push(0, std::slice::from_ref(&message)).await.unwrap();
+        let job: Value =
+            serde_json::from_str(&redis.query::<String>(&Vec::from_iter(read.split(' ')))).unwrap();
+        assert_eq!(job.pointer(pointer), Some(&expected), "{job}");
+        redis.query::<()>(&["FLUSHALL"]);
+    }
+}

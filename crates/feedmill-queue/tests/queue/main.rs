@@ -28,7 +28,7 @@ fn queue(config: SinkConfig) -> Queue {
 
 fn messages(numbers: RangeInclusive<u64>) -> Vec<EncodedMessage> {
     let json = |n| json!({"n": n, "text": "α\r\n\"'"}).to_string().into_bytes();
-    numbers.map(|n| EncodedMessage { id: n.to_string(), at: Time(0), json: json(n) }).collect()
+    numbers.map(|n| EncodedMessage { id: n.to_string(), json: json(n), ..Default::default() }).collect()
 }
 
 fn delivered(redis: &Redis, key: &str) -> Vec<u64> {

@@ -30,7 +30,7 @@ async fn check_copy(from: &Db, to: Db) {
     assert_eq!(commit(&node, changed(lease, "after", Sink::Redis, 1).1).await, Ok(()));
     assert!(to.add(["new"]).await[0] > removed);
     number(&to.store).await;
-    let rows = to.store.numbered_after(0).await.unwrap();
+    let rows = to.store.numbered_after(SINK_QUEUE, 0).await.unwrap();
     assert_eq!((payloads(&rows), rows[2].seq), (vec!["numbered", "waiting", "after"], 4));
 }
 
@@ -97,10 +97,10 @@ async fn polls_read_few_rows_after_postgres_has_grown_to_100_000_feeds() {
         assert_eq!((node.leased().await.unwrap().len(), node.beat().await.unwrap()), (32, false));
         let commits = leases.into_iter().map(|lease| changed(lease, "x", Sink::Redis, 1).1).collect();
         node.commit(commits, NOW).await.unwrap();
-        let sent = db.store.last_seq().await.unwrap();
+        let sent = db.store.last_seq(SINK_QUEUE).await.unwrap();
         number(&db.store).await;
-        assert_eq!(db.store.numbered_after(sent).await.unwrap().len(), 32);
-        db.store.mark_sent_through(sent, sent + 32, NOW).await.unwrap();
+        assert_eq!(db.store.numbered_after(SINK_QUEUE, sent).await.unwrap().len(), 32);
+        db.store.mark_sent_through(SINK_QUEUE, sent, sent + 32, NOW).await.unwrap();
         db.store.prune(NOW + HOUR).await.unwrap();
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap().messages, 0);
         assert!(db.store.requested(0, 32).await.unwrap().is_empty());

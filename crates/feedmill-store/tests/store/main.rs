@@ -35,8 +35,8 @@ use std::time::Duration;
 
 use feedmill_model::{Code, Error, Event, Message, Outcome, Settings, Stats, Time};
 use feedmill_store::{
-    Blob, Claim, Commit, Feed, FeedNo, Lease, Location, NewOutboxRow, Node, Origin, Put, Replaces, Scan,
-    Sink, Staged, Store,
+    Blob, Claim, Commit, Feed, FeedNo, Lease, Location, NewOutboxRow, Node, Origin, Put, Replaces,
+    SINK_QUEUE, Scan, Sink, Staged, Store,
 };
 use feedmill_testkit::Postgres;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
@@ -160,8 +160,8 @@ async fn commit(node: &Node, commit: Commit) -> Result<(), Code> {
 
 /// Numbers as many rows as one push can take, and returns whether any were waiting.
 async fn number(store: &Store) -> bool {
-    let has_rows = store.has_unnumbered().await.unwrap();
-    store.number(u64::MAX, &mut String::new()).await.unwrap();
+    let has_rows = store.has_unnumbered("").await.unwrap();
+    store.number("", SINK_QUEUE, u64::MAX, &mut String::new()).await.unwrap();
     has_rows
 }
 

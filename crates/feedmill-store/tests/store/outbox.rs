@@ -5,7 +5,7 @@ use feedmill_store::Backlog;
 use crate::*;
 
 async fn numbers_after(db: &Db, seq: u64) -> Vec<u64> {
-    db.store.numbered_after(seq).await.unwrap().iter().map(|row| row.seq).collect()
+    db.store.numbered_after(SINK_QUEUE, seq).await.unwrap().iter().map(|row| row.seq).collect()
 }
 
 on_both! {
@@ -18,14 +18,14 @@ on_both! {
         let raced = tokio::join!(number(&db.store), number(node.store()));
         assert!(raced.0 | raced.1);
         assert!(!number(&db.store).await);
-        assert_eq!((numbers_after(&db, 0).await, db.store.last_seq().await.unwrap()), (vec![3, 5], 5));
+        assert_eq!((numbers_after(&db, 0).await, db.store.last_seq(SINK_QUEUE).await.unwrap()), (vec![3, 5], 5));
 
-        db.store.mark_sent_through(0, 4, NOW).await.unwrap();
+        db.store.mark_sent_through(SINK_QUEUE, 0, 4, NOW).await.unwrap();
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap(), Backlog { messages: 2, oldest: Some(NOW) });
-        db.store.mark_sent_through(0, 5, NOW).await.unwrap();
+        db.store.mark_sent_through(SINK_QUEUE, 0, 5, NOW).await.unwrap();
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap(), Backlog::default());
-        assert_eq!(payloads(&db.store.numbered_after(2).await.unwrap()), ["one", "two"]);
-        assert_eq!(payloads(&db.store.numbered_after(3).await.unwrap()), ["two"]);
+        assert_eq!(payloads(&db.store.numbered_after(SINK_QUEUE, 2).await.unwrap()), ["one", "two"]);
+        assert_eq!(payloads(&db.store.numbered_after(SINK_QUEUE, 3).await.unwrap()), ["two"]);
     }
 
     async fn an_earlier_row_that_commits_later_is_not_skipped(db) {
@@ -33,9 +33,9 @@ on_both! {
                                    VALUES ({no}, 'redis', 1, 0, 0, 'row {no}')");
         for (seq, no) in [(1, 11), (2, 10)] {
             db.sql(&insert(no)).await;
-            db.store.mark_sent_through(0, seq - 1, NOW).await.unwrap();
+            db.store.mark_sent_through(SINK_QUEUE, 0, seq - 1, NOW).await.unwrap();
             assert!(number(&db.store).await);
-            let rows = db.store.numbered_after(seq - 1).await.unwrap();
+            let rows = db.store.numbered_after(SINK_QUEUE, seq - 1).await.unwrap();
             assert_eq!(rows.iter().map(|row| (row.seq, row.no)).collect::<Vec<_>>(), [(seq, no)]);
         }
         assert_eq!(db.store.backlog(Sink::Redis).await.unwrap().messages, 1);
@@ -48,11 +48,11 @@ on_both! {
         assert_eq!(commit(&node, long).await, Ok(()));
         let mut sent = 0;
         while number(&db.store).await {
-            for row in db.store.numbered_after(sent).await.unwrap() {
+            for row in db.store.numbered_after(SINK_QUEUE, sent).await.unwrap() {
                 sent += 1;
                 assert_eq!((row.seq, row.no.cast_unsigned()), (sent, sent));
             }
-            db.store.mark_sent_through(0, sent, NOW).await.unwrap();
+            db.store.mark_sent_through(SINK_QUEUE, 0, sent, NOW).await.unwrap();
         }
         db.store.prune(NOW + HOUR).await.unwrap();
         assert_eq!((sent, db.rows("outbox").await), (3000, 0));
@@ -65,8 +65,8 @@ on_both! {
                              VALUES ('redis', {feed}, 1, 0, 0, '')")).await;
         }
         let mut last_served = String::new();
-        while db.store.has_unnumbered().await.unwrap() {
-            db.store.number(1, &mut last_served).await.unwrap();
+        while db.store.has_unnumbered("").await.unwrap() {
+            db.store.number("", SINK_QUEUE, 1, &mut last_served).await.unwrap();
         }
         assert_eq!(db.sql("SELECT no FROM outbox ORDER BY seq").await, [1, 5, 2, 7, 3, 4, 6]);
     }
@@ -88,8 +88,8 @@ on_both! {
             change(&node, feed, data, Sink::Redis, 1).await;
         }
         number(&db.store).await;
-        db.store.mark_sent_through(0, 1, NOW).await.unwrap();
-        db.store.mark_sent_through(0, 2, NOW + HOUR).await.unwrap();
+        db.store.mark_sent_through(SINK_QUEUE, 0, 1, NOW).await.unwrap();
+        db.store.mark_sent_through(SINK_QUEUE, 0, 2, NOW + HOUR).await.unwrap();
         db.store.prune(NOW + HOUR).await.unwrap();
         assert_eq!(payloads(&db.store.retained_changes(feed, i64::MAX).await.unwrap()), ["unsent", "recent"]);
         assert_eq!([db.rows("bodies").await, db.rows("blocks").await], [2, 3]);
@@ -120,14 +120,14 @@ on_both! {
         assert_eq!(payloads(&db.store.unprinted(Some(2)).await.unwrap()), ["own"]);
         db.store.redirect_to_redis(2).await.unwrap();
         number(&db.store).await;
-        assert_eq!(payloads(&db.store.numbered_after(0).await.unwrap()), ["listed", "own"]);
+        assert_eq!(payloads(&db.store.numbered_after(SINK_QUEUE, 0).await.unwrap()), ["listed", "own"]);
     }
 
     async fn recovery_numbers_on_from_the_marker_and_asks_for_each_snapshot(db) {
         let ([scanned, _], node) = (db.add(["a", "never scanned"]).await, db.node().await);
         change(&node, scanned, "x", Sink::Redis, 1).await;
         let mut transaction = db.store.transaction().await.unwrap();
-        assert_eq!(transaction.recover(70).await.unwrap(), 1);
+        assert_eq!(transaction.recover(&[(SINK_QUEUE.into(), 70)]).await.unwrap(), 1);
         transaction.commit().await.unwrap();
         number(&db.store).await;
         assert_eq!((numbers_after(&db, 0).await, claim(&node, scanned).await.requests.len()), (vec![71], 2));

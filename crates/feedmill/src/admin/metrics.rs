@@ -7,7 +7,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use feedmill_model::Time;
 use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
@@ -50,7 +51,7 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
     let database_is_up = stored.is_ok() && status.write_error.is_none();
     gauge("database_up", "1 if the database answered this scrape and can be written", database_is_up.into());
     // Without the database these are left out, since a zero would end their alerts.
-    if let Ok(DatabaseStatus { totals, freshness, backlog }) = stored {
+    if let Ok(DatabaseStatus { totals, freshness, backlog, queues }) = stored {
         let age = |time: Option<Time>| time.map_or(0, |time| now.since(time).as_secs());
         gauge("feeds", "Feeds in the database", totals.feeds);
         gauge("feeds_scheduled", "Feeds that have a target interval and are not paused", freshness.scheduled);
@@ -64,6 +65,15 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
         gauge("overdue_seconds", "How long the latest feed has been due", age(freshness.late_since));
         gauge("outbox_messages", "Messages that wait to be delivered", backlog.messages);
         gauge("outbox_age_seconds", "The age of the oldest of them", age(backlog.oldest));
+        let [messages, ages] = [(); 2].map(|()| Family::<[(&str, String); 1], Gauge>::default());
+        for (name, backlog) in queues {
+            // The encoder writes a label's value as it is.
+            let label = [("queue", name.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))];
+            messages.get_or_create(&label).set(backlog.messages.cast_signed());
+            ages.get_or_create(&label).set(age(backlog.oldest).cast_signed());
+        }
+        ours.register("queue_outbox_messages", "Messages that wait to be delivered to a queue", messages);
+        ours.register("queue_outbox_age_seconds", "The age of the oldest of them", ages);
     }
 
     let mut text = String::new();

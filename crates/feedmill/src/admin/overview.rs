@@ -1,5 +1,6 @@
 //! The state of everything at once, for `/api/v1/status` and the metrics.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -18,16 +19,19 @@ pub struct DatabaseStatus {
     pub totals: Totals,
     pub freshness: Freshness,
     pub backlog: Backlog,
+    pub queues: BTreeMap<String, Backlog>,
 }
 
 impl DatabaseStatus {
     pub async fn read(daemon: &Daemon, now: Time) -> Result<DatabaseStatus, Error> {
         let store = daemon.store();
         within_timeout(async {
+            let queues = feedmill_deliver::backlogs(&daemon.config.sink, store).await?;
             Ok(DatabaseStatus {
                 totals: store.totals(now - LATE_AFTER).await?,
                 freshness: store.freshness(now - LATE_AFTER).await?,
-                backlog: store.backlog(daemon.config.sink()).await?,
+                backlog: queues.values().copied().sum(),
+                queues,
             })
         })
         .await
@@ -36,8 +40,10 @@ impl DatabaseStatus {
 
 pub async fn status(State(daemon): State<Arc<Daemon>>) -> Reply {
     let (now, config) = (daemon.now(), &daemon.config);
-    let DatabaseStatus { totals, freshness, backlog } = DatabaseStatus::read(&daemon, now).await?;
+    let DatabaseStatus { totals, freshness, backlog, queues } = DatabaseStatus::read(&daemon, now).await?;
     let status = daemon.health.status();
+    let queues =
+        queues.iter().map(|(name, it)| json!({"name": name, "messages": it.messages, "oldest": it.oldest}));
     Ok(json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "now": now,
@@ -56,6 +62,7 @@ pub async fn status(State(daemon): State<Arc<Daemon>>) -> Reply {
         "outbox": {
             "messages": backlog.messages,
             "oldest": backlog.oldest,
+            "queues": queues.collect::<Vec<_>>(),
             "full": status.outbox_is_full,
             "stalled": status.delivery_is_stalled(),
             "failure": status.delivery_error,

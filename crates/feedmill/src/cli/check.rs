@@ -64,9 +64,13 @@ async fn try_database(config: &Config) -> Result<(), Error> {
 }
 
 async fn try_redis(config: &Config) -> Result<(), Error> {
-    let mut queue = Queue::new(&config.sink, "check", config.clock)?;
-    queue.marker().await?;
-    queue.queued().await?;
-    queue.warnings().await?.iter().for_each(|warning| terminal::warn(warning));
+    let mut warnings = std::collections::BTreeSet::new();
+    for name in config.sink.queue_names() {
+        let mut queue = Queue::new(&config.sink.for_queue(name), "check", config.clock)?;
+        queue.marker().await?;
+        queue.queued().await?;
+        warnings.extend(queue.warnings().await?);
+    }
+    warnings.iter().for_each(|warning| terminal::warn(warning));
     Ok(())
 }

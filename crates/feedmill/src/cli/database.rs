@@ -4,7 +4,6 @@ use std::path::Path;
 
 use feedmill_engine::Heartbeat;
 use feedmill_model::{Code, Error};
-use feedmill_queue::Queue;
 use feedmill_store::{Location, Quarantined, Store};
 
 use super::exit::{CommandResult, Exit};
@@ -49,9 +48,9 @@ pub async fn recover(config: &Config) -> CommandResult {
         return Err(error.hint("pass the daemon's --config").into());
     }
     let store = open(config).await?;
-    let marker = Queue::new(&config.sink, store.database_id(), config.clock)?.marker().await?;
+    let markers = feedmill_deliver::markers(&config.sink, &store, config.clock).await?;
     let mut transaction = store.transaction().await?;
-    let feeds = transaction.recover(marker).await?;
+    let feeds = transaction.recover(&markers).await?;
     transaction.commit().await?;
     terminal::say(format!("the daemon will scan {} and send each whole", counted(feeds as u64, "feed")));
     Ok(Exit::Success)

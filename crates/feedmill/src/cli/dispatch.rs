@@ -1,5 +1,7 @@
 //! Loads the configuration, starts the runtime, and runs the command that was typed.
 
+use std::sync::Arc;
+
 use clap::Parser;
 use feedmill_diff::Only;
 use feedmill_model::{Clock, Code, Error, Verb};
@@ -9,6 +11,7 @@ use super::args::{AnyCommand, Cli, Command, Decision, Feeds, Standalone};
 use super::exit::{CommandResult, Errors};
 use super::{check, compare, database, feeds, inspect, manual, run, scan, source, status};
 use crate::config::Config;
+use crate::telemetry::{Spans, otlp};
 use crate::terminal::Output;
 
 /// Downloads need few threads, however many cores there are to parse with.
@@ -26,7 +29,7 @@ pub fn main() -> CommandResult {
     };
     #[expect(clippy::disallowed_methods, reason = "this is where the program gets its one clock")]
     let clock = Clock::system();
-    let config = Config::load(&global.sources(), clock).map_err(Errors)?;
+    let mut config = Config::load(&global.sources(), clock).map_err(Errors)?;
     let mut builder = match command {
         Command::Run { .. } => Builder::new_multi_thread(),
         _ => Builder::new_current_thread(),
@@ -36,7 +39,11 @@ pub fn main() -> CommandResult {
         runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start threads: {error}")))?;
     crate::telemetry::log::start(&config.log);
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let traces = otlp::start(&config.trace, &config.fetch);
+    config.tracer = traces.as_ref().map(|provider| Arc::new(Spans::new(provider)) as _);
     let ended = runtime.block_on(dispatch(command, config, global.output()));
+    // The exporter has logged whatever failed.
+    let _ = traces.map(|provider| provider.shutdown_with_timeout(otlp::FLUSH_TIMEOUT));
     // A thread may still be blocked, on a name lookup or a pipe that nobody reads.
     runtime.shutdown_background();
     ended

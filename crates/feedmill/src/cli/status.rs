@@ -43,6 +43,16 @@ pub async fn all(config: &Config, output: Output) -> CommandResult {
     terminal::say(format!(
         "{feeds}: {failing} failing, {held} held, {late} late, {paused} paused; {waiting} in the outbox"
     ));
+    if !config.sink.routes.is_empty() {
+        for (name, backlog) in feedmill_deliver::backlogs(&config.sink, &store).await? {
+            let age = backlog.oldest.map(|oldest| format!(", the oldest from {}", ago(Some(oldest), now)));
+            terminal::say(format!(
+                "  {} for {name}{}",
+                counted(backlog.messages, "message"),
+                age.unwrap_or_default()
+            ));
+        }
+    }
     if totals.quarantined > 0 {
         terminal::say(format!(
             "{} set aside; see `feedmill quarantine`",

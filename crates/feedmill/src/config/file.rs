@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use feedmill_model::{Error, Settings, expand_variables};
+use feedmill_model::{Error, Route, Settings, expand_variables};
 use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::keys::{Variables, config_error, unknown_key};
+use super::keys::{Variables, config_error, keys, unknown_key};
 use super::raw::{RawConfig, RawValue};
 use super::tables::tables;
 use super::templates::Templates;
@@ -53,6 +53,9 @@ impl FileReader<'_> {
             ("feeds", DeValue::Array(feeds)) => return feeds.iter().for_each(|feed| self.feed(feed)),
             ("feeds", _) => config_error("`feeds` must be a list")
                 .hint("start each feed with [[feeds]], in double brackets"),
+            ("routes", DeValue::Array(routes)) => return routes.iter().for_each(|route| self.route(route)),
+            ("routes", _) => config_error("`routes` must be a list")
+                .hint("start each route with [[routes]], in double brackets"),
             ("profiles", DeValue::Table(all)) => {
                 return all.iter().for_each(|(name, it)| self.profile(name.get_ref(), it));
             }
@@ -73,7 +76,7 @@ impl FileReader<'_> {
                 unknown_key(
                     name,
                     name,
-                    ["database", "defaults", "profiles", "feeds"].into_iter().chain(tables),
+                    ["database", "defaults", "profiles", "feeds", "routes"].into_iter().chain(tables),
                 )
             }
         };
@@ -126,6 +129,23 @@ impl FileReader<'_> {
         }
         let settings = Settings { id: None, url: None, profile: None, ..self.settings(table) };
         self.raw.profiles.push((name.to_owned(), settings, self.place(profile.span().start)));
+    }
+
+    fn route(&mut self, route: &Spanned<DeValue>) {
+        let known = keys::<Route>();
+        let read = self.json(route.get_ref(), &mut Templates::default()).and_then(|value| {
+            let mut names = value.as_object().into_iter().flat_map(Map::keys);
+            if let Some(name) = names.find(|name| !known.contains_key(*name)) {
+                return Err(unknown_key(&format!("routes.{name}"), name, known.keys().map(String::as_str)));
+            }
+            serde_json::from_value(value).map_err(|error| {
+                config_error(format!("`routes`: {error}")).hint("docs/reference.md describes each key")
+            })
+        });
+        match read {
+            Ok(read) => self.raw.routes.push((read, self.place(route.span().start))),
+            Err(error) => self.report(error, route.span().start),
+        }
     }
 
     fn feed(&mut self, feed: &Spanned<DeValue>) {

@@ -3,10 +3,11 @@
 use std::env;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use feedmill_engine::ScanConfig;
 use feedmill_engine::commands::{Configured, FeedList};
-use feedmill_engine::scan::{Pipeline, Worker};
+use feedmill_engine::scan::{Pipeline, Tracer, Worker};
 use feedmill_fetch::FetchConfig;
 use feedmill_model::{Clock, Defaults, Error};
 use feedmill_queue::SinkConfig;
@@ -15,7 +16,7 @@ use feedmill_store::{Location, Node, Sink};
 use super::file;
 use super::keys::Variables;
 use super::raw::{RawConfig, RawValue};
-use super::tables::{AdminConfig, LogConfig};
+use super::tables::{AdminConfig, LogConfig, TraceConfig};
 
 #[derive(Clone)]
 pub struct Config {
@@ -26,6 +27,9 @@ pub struct Config {
     pub scan: ScanConfig,
     pub admin: AdminConfig,
     pub log: LogConfig,
+    pub trace: TraceConfig,
+    /// Set once the export of traces has started.
+    pub tracer: Option<Arc<dyn Tracer>>,
     pub defaults: Defaults,
     pub feeds: FeedList,
     pub warnings: Vec<String>,
@@ -80,12 +84,14 @@ impl Config {
         }
 
         let database = raw.database(variables);
-        let config = Config {
+        let mut config = Config {
             sink: raw.table("sink", SinkConfig::check),
             fetch: raw.table("fetch", FetchConfig::check),
             scan: raw.table("scan", ScanConfig::check),
             admin: raw.table("admin", AdminConfig::check),
             log: raw.table("log", |_| Vec::new()),
+            trace: raw.table("trace", TraceConfig::check),
+            tracer: None,
             defaults: raw.defaults(),
             feeds: FeedList::default(),
             database,
@@ -93,6 +99,7 @@ impl Config {
             warnings,
             clock,
         };
+        config.sink.routes = raw.check_routes(&config.sink, &config.defaults);
         let feeds = raw.check_feeds(&config.defaults);
         if raw.errors.is_empty() { Ok(Config { feeds, ..config }) } else { Err(raw.errors) }
     }
@@ -112,7 +119,13 @@ impl Config {
     }
 
     pub fn worker(&self, node: Node) -> Result<Worker, Error> {
-        Ok(Worker::new(self.pipeline(node.store().seed())?, node, self.sink(), self.sink.batch))
+        Ok(Worker::new(
+            self.pipeline(node.store().seed())?,
+            node,
+            self.sink(),
+            self.sink.batch,
+            self.tracer.clone(),
+        ))
     }
 }
 

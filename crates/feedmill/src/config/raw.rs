@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use feedmill_engine::FeedSpec;
 use feedmill_engine::commands::FeedList;
-use feedmill_model::{Defaults, Error, SETTINGS, Settings, closest};
+use feedmill_model::{Defaults, Error, Route, SETTINGS, Settings, closest};
+use feedmill_queue::SinkConfig;
 use feedmill_store::Location;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -25,6 +26,8 @@ pub struct RawConfig {
     pub feed_places: Vec<String>,
     /// Each profile with its file and line.
     pub profiles: Vec<(String, Settings, String)>,
+    /// Each route with its file and line.
+    pub routes: Vec<(Route, String)>,
     pub errors: Vec<Error>,
 }
 
@@ -170,6 +173,19 @@ impl RawConfig {
             }
         }
         if self.check_inherited(defaults.clone(), "[defaults]") { defaults } else { Settings::default() }
+    }
+
+    pub fn check_routes(&mut self, sink: &SinkConfig, defaults: &Defaults) -> Vec<Route> {
+        for (route, place) in &self.routes {
+            let profiles = route.profiles.iter().flat_map(|names| &names.0);
+            let unknown = profiles.filter(|name| !defaults.profiles.contains_key(*name)).map(|name| {
+                config_error(format!("`routes.profiles`: there is no profile `{name}`"))
+                    .hint(format!("add [profiles.{name}], or correct the name"))
+            });
+            self.errors
+                .extend(sink.check_route(route).into_iter().chain(unknown).map(|error| error.at(place)));
+        }
+        self.routes.drain(..).map(|(route, _)| route).collect()
     }
 
     pub fn check_feeds(&mut self, defaults: &Defaults) -> FeedList {

@@ -1,10 +1,10 @@
-//! The list of tables, and the two that belong to the binary itself: `[admin]` and `[log]`.
+//! The list of tables, and those that belong to the binary itself: `[admin]`, `[log]` and `[trace]`.
 
 use std::net::SocketAddr;
 
 use feedmill_engine::ScanConfig;
 use feedmill_fetch::FetchConfig;
-use feedmill_model::{Error, Secret};
+use feedmill_model::{Error, MaskedUrl, Secret};
 use feedmill_queue::SinkConfig;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -12,13 +12,14 @@ use serde_json::{Map, Value};
 use super::keys::{config_error, keys};
 
 /// The tables, each with its keys' defaults. `[defaults]` takes any feed setting and is not among them.
-pub fn tables() -> [(&'static str, Map<String, Value>); 5] {
+pub fn tables() -> [(&'static str, Map<String, Value>); 6] {
     [
         ("sink", keys::<SinkConfig>()),
         ("fetch", keys::<FetchConfig>()),
         ("scan", keys::<ScanConfig>()),
         ("admin", keys::<AdminConfig>()),
         ("log", keys::<LogConfig>()),
+        ("trace", keys::<TraceConfig>()),
     ]
 }
 
@@ -80,4 +81,19 @@ pub enum LogFormat {
     #[default]
     Text,
     Json,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TraceConfig {
+    pub endpoint: Option<MaskedUrl>,
+}
+
+impl TraceConfig {
+    pub fn check(&self) -> Vec<Error> {
+        let is_http = |url: &&MaskedUrl| url.address().is_some_and(|address| address.starts_with("http:"));
+        let error = config_error("`trace.endpoint`: it is no HTTP URL")
+            .hint("give one such as \"http://localhost:4318\"");
+        Vec::from_iter(self.endpoint.as_ref().filter(|url| !is_http(url)).map(|_| error))
+    }
 }

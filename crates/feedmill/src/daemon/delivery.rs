@@ -51,10 +51,14 @@ impl Delivery {
         // A step is never dropped part-way, or what it printed would be printed again.
         while !end.is_cancelled() {
             let step = self.step().await;
-            self.daemon.health.delivered(step.as_ref().err().cloned());
-            if step.is_ok() {
-                backoff.succeeded();
+            let queue_error = self.relay.queue_error();
+            self.daemon.health.delivered(step.as_ref().err().or(queue_error).cloned());
+            match (&step, queue_error) {
+                (Ok(_), None) => backoff.succeeded(),
+                (Ok(_), Some(error)) => drop(backoff.failed(error)),
+                (Err(_), _) => {}
             }
+            let daemon = &self.daemon;
             let wait = async {
                 match step {
                     Err(error) if error.code == Code::Output => {
@@ -63,9 +67,13 @@ impl Delivery {
                     }
                     Err(error) => sleep(backoff.failed(&error)).await,
                     Ok(Step::Sent(_)) => {}
+                    // A new message may be for another queue.
+                    Ok(Step::Full) if !daemon.config.sink.routes.is_empty() => {
+                        let _ = timeout(FULL_POLL_INTERVAL, daemon.wake.relay.notified()).await;
+                    }
                     Ok(Step::Full) => sleep(FULL_POLL_INTERVAL).await,
                     Ok(Step::Idle | Step::NotLeader) => {
-                        let _ = timeout(POLL_INTERVAL, self.daemon.wake.relay.notified()).await;
+                        let _ = timeout(POLL_INTERVAL, daemon.wake.relay.notified()).await;
                     }
                 }
             };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use feedmill_engine::commands::Configured;
 use feedmill_engine::task::run_blocking;
 use feedmill_model::{Code, Error, printable};
+use feedmill_queue::SinkConfig;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -102,7 +103,9 @@ async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Error>> {
     daemon.wake.scheduler.notify_one();
     let tables = [
         ("database", read.database == running.database),
-        ("[sink]", read.sink == running.sink),
+        ("[sink]", SinkConfig { routes: running.sink.routes.clone(), ..read.sink.clone() } == running.sink),
+        ("[[routes]]", read.sink.routes == running.sink.routes),
+        ("[trace]", read.trace == running.trace),
         ("[fetch]", read.fetch == running.fetch),
         ("[scan]", read.scan == running.scan),
         ("[admin]", read.admin == running.admin),

@@ -49,12 +49,7 @@ pub fn task(done: &TaskResult) {
         process_ms,
         ..
     } = done.scan.stats;
-    let task = match done.task {
-        Task::Scan => "scan",
-        Task::Approve(_) => "approve",
-        Task::Reject(_) => "reject",
-        Task::Resync => "resync",
-    };
+    let task = done.task.as_str();
     let outcome = done.scan.outcome.as_str();
     macro_rules! line {
         ($level:ident) => {

@@ -1,6 +1,9 @@
-//! The log and the metrics.
+//! The log, the metrics and the traces.
 
 pub mod log;
 mod metrics;
+pub mod otlp;
+mod spans;
 
 pub use self::metrics::{Metrics, resident_bytes};
+pub use self::spans::Spans;

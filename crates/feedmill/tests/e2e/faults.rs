@@ -28,12 +28,17 @@ const DEFAULT_JOBS: u64 = 2;
 
 #[test]
 fn sqlite() {
-    run("SQLite", &[Setup::Sqlite]);
+    run("SQLite", &[Setup::Sqlite], false);
 }
 
 #[test]
 fn postgres() {
-    run("PostgreSQL", &[Setup::Postgres, Setup::Fleet]);
+    run("PostgreSQL", &[Setup::Postgres, Setup::Fleet], false);
+}
+
+#[test]
+fn routes() {
+    run("Routes", &[Setup::Sqlite, Setup::Postgres], true);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,7 +95,7 @@ impl Setup {
 
 /// Runs rounds until there have been enough faults. Each round has new servers, since a replay grows with all
 /// that went before it.
-fn run(database: &str, setups: &[Setup]) {
+fn run(database: &str, setups: &[Setup], has_routes: bool) {
     let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let (wanted, mut planned, mut rounds) = (number("FAULT_COUNT").unwrap_or(DEFAULT_COUNT), 0, Vec::new());
     while planned < wanted || rounds.len() < setups.len() {
@@ -105,7 +110,7 @@ fn run(database: &str, setups: &[Setup]) {
         while let Some((setup, seed)) = next() {
             // The thread's name puts the seed into the message of a panic.
             let named = thread::Builder::new().name(format!("{setup:?} FAULT_SEED={seed}"));
-            let Ok(kills) = named.spawn(move || round(setup, seed)).unwrap().join() else {
+            let Ok(kills) = named.spawn(move || round(setup, seed, has_routes)).unwrap().join() else {
                 rounds.lock().unwrap().by_ref().for_each(drop);
                 panic!("{setup:?} failed with FAULT_SEED={seed}");
             };
@@ -126,9 +131,9 @@ fn run(database: &str, setups: &[Setup]) {
 }
 
 /// Makes each of the setup's faults happen once, between its kills. Returns how many kills there were.
-fn round(setup: Setup, seed: u64) -> u64 {
+fn round(setup: Setup, seed: u64, has_routes: bool) -> u64 {
     let mut rng = Rng::with_seed(seed);
-    let mut world = World::new(setup, rng.fork());
+    let mut world = World::new(setup, has_routes, rng.fork());
     let mut faults = setup.faults();
     rng.shuffle(&mut faults);
     let up_to = |millis: u64, rng: &mut Rng| Duration::from_millis(rng.u64(..millis));

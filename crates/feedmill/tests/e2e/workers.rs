@@ -191,7 +191,7 @@ pub fn assert_healthy(worker: &mut Program) {
 }
 
 /// The catalogue, and one record of all that a job system or SQL might take for more than text.
-fn records(catalogue: &Catalogue) -> BTreeMap<String, Value> {
+pub fn records(catalogue: &Catalogue) -> BTreeMap<String, Value> {
     let mut records = catalogue.records(Layout::Xml);
     let key = "it's \"odd\"; -- \\ é 😀";
     let odd = json!({"id": key, "name": "a\u{0}b\u{2028}#{c} %s ?", "typed": [1, -2.5, true, {"big": 1_u64 << 52}],

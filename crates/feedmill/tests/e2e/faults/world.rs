@@ -9,7 +9,7 @@ use fastrand::Rng;
 use feedmill_testkit::{Proxy, Redis, Reply, Server};
 use serde_json::{Value, json};
 
-use super::consumer::Consumer;
+use super::consumer::{Consumer, FULL_QUEUE, ROUTES};
 use super::database::Database;
 use super::lossy_proxy::LossyProxy;
 use super::shop::Shop;
@@ -42,7 +42,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(setup: Setup, mut rng: Rng) -> World {
+    pub fn new(setup: Setup, has_routes: bool, mut rng: Rng) -> World {
         let (site, redis, server) = (Site::new(), Redis::start(), Server::http());
         let lossy = LossyProxy::to(redis.port());
         let to_redis = Proxy::to(lossy.port);
@@ -62,6 +62,11 @@ impl World {
                 config += &feed_table(shop.id, &server.url(&format!("/{}", shop.id)), "");
             }
         }
+        for (feeds, queue) in ROUTES.iter().filter(|_| has_routes) {
+            let limit = if *queue == FULL_QUEUE { 3 } else { 10_000 };
+            config += &format!("\n[[routes]]\nfeeds = '{feeds}'\nqueue = '{queue}'\nmax_queued = {limit}\n");
+        }
+        stall_queue(&redis);
         site.config(config);
         fs::create_dir(site.path("spool")).unwrap();
         let guard = r#"{"on":"change","field":"price","share":"50%"}"#;
@@ -179,6 +184,7 @@ impl World {
             (Fault::RedisFull, _) => self.redis.query(&["CONFIG", "SET", "maxmemory", "0"]),
             (Fault::RedisEmptied, _) => {
                 self.redis.restart();
+                stall_queue(&self.redis);
                 self.consumer.redis_lost_its_data();
             }
             (Fault::DatabaseUnwritable, None) => self.limit_files("unlimited"),
@@ -219,6 +225,7 @@ impl World {
 
     /// Lets the feeds rest, holds the messages against them, and returns the number of kills.
     pub fn check(mut self) -> u64 {
+        self.redis.query::<()>(&["XGROUP", "DESTROY", FULL_QUEUE, "app"]);
         app::send(&self.redis, json!({"op": "patch", "feed": MANAGED, "set": {"guards": []}}));
         for shop in &mut self.shops {
             self.server.put(&format!("/{}", shop.id), shop.serve());
@@ -266,7 +273,10 @@ impl World {
         // The smaller of two draws, since a big shop is slow to write.
         let shop = &mut self.shops[self.rng.usize(..SHOPS.len()).min(self.rng.usize(..=SHOPS.len()))];
         shop.change(&mut self.rng);
-        let is_wrong = UNRELIABLE.contains(&shop.id) && self.rng.u8(..5) == 0;
+        // A guard has nothing to compare a first scan with.
+        let is_scanned =
+            || self.consumer.messages.iter().any(|it| it["type"] == "changes" && it["feed"] == shop.id);
+        let is_wrong = UNRELIABLE.contains(&shop.id) && self.rng.u8(..5) == 0 && is_scanned();
         self.server
             .put(&format!("/{}", shop.id), if is_wrong { shop.without_prices() } else { shop.serve() });
         let patch = json!({"timeout": format!("{}s", self.rng.u8(60..)), "meta": {"n": self.rng.u8(..)}});
@@ -331,6 +341,11 @@ impl World {
     }
 }
 
+/// A consumer group that reads nothing keeps the queue full, until the round's end.
+fn stall_queue(redis: &Redis) {
+    redis.query::<()>(&["XGROUP", "CREATE", FULL_QUEUE, "app", "0", "MKSTREAM"]);
+}
+
 /// With SIGXFSZ ignored, a write past the file size limit fails and does not end the process.
 fn start(site: &Site, number: usize) -> Daemon {
     let binary = std::env::var("FAULT_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_feedmill").into());
@@ -350,6 +365,12 @@ fn check_every_version(messages: &[Value], shop: &Shop) {
     for message in messages.iter().filter(|it| it["type"] == "changes" && it["feed"] == shop.id) {
         let before = (message["reason"] == "resync").then(|| prices.clone());
         for change in message["changes"].as_array().unwrap() {
+            assert!(
+                change["record"]["price"].is_string(),
+                "{} sent a wrong export as {}",
+                shop.id,
+                message["reason"]
+            );
             match change["op"] == "removed" {
                 true => prices.remove(&number(&change["key"])),
                 false => prices.insert(number(&change["key"]), number(&change["record"]["price"])),
