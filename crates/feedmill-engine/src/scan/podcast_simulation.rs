@@ -72,6 +72,8 @@ impl Show {
             Event::Publish => {
                 self.episodes.push(Episode { published: at, edits: 0, uploads: 0, is_down: false })
             }
+            // An episode that comes back with another title, guid and file has nothing left to be known by.
+            Event::Edit if self.episodes[last].is_down => {}
             Event::Edit => self.episodes[last].edits += 1,
             Event::Reupload => self.episodes[last].uploads += 1,
             Event::TakeDown => (self.episodes[last].is_down, self.taken_down) = (true, Some(last)),
