@@ -29,7 +29,7 @@ bench *args:
 run *args:
     cargo run --release --locked --bin feedmill -- "$@"
 
-# Show the status page with simulated feeds
+# Show the console with simulated feeds
 demo *args:
     scripts/demo "$@"
 

@@ -1,4 +1,4 @@
-# Feedmill and Redis, with the status page at http://127.0.0.1:9464/.
+# Feedmill and Redis, with the console at http://127.0.0.1:9464/.
 #   export FEEDMILL_ADMIN_TOKEN=$(openssl rand -hex 24)
 #   docker compose -f deploy/compose.yml up -d
 #   docker compose -f deploy/compose.yml exec feedmill feedmill feeds add shop-42 https://shop.example/feed.xml

@@ -38,12 +38,17 @@ class Feed:
     """The chance that it has changed."""
     fails_after: int = sys.maxsize
     collapses_after: int = sys.maxsize
+    cents_after: int = sys.maxsize
+    """After this many requests its prices are in cents, which a guard holds."""
+    page_size: int = 0
     is_sloppy: bool = False
     requests: int = 0
     made: int = 0
     items: list[dict[str, str]] = field(default_factory=list)
 
-    def next_body(self) -> bytes | None:
+    def next_body(self, page: int) -> bytes | None:
+        if page > 1:
+            return self.render(page).encode()
         self.requests += 1
         if self.requests > self.fails_after:
             return None
@@ -51,9 +56,12 @@ class Feed:
             self.items = [self.new_item() for _ in range(self.size)]
         elif self.requests == self.collapses_after + 1:
             del self.items[len(self.items) // 4 :]
+        elif self.requests == self.cents_after + 1:
+            for item in self.items:
+                item["price"] = item["price"].replace(".", "")
         elif random.random() < self.churn:
             self.change()
-        return self.render().encode()
+        return self.render(page).encode()
 
     def new_item(self) -> dict[str, str]:
         self.made += 1
@@ -80,8 +88,10 @@ class Feed:
         if random.random() < 0.3:
             self.items.pop(random.randrange(len(self.items)))
 
-    def render(self) -> str:
+    def render(self, page: int) -> str:
         items = self.items
+        if self.page_size:
+            items = items[(page - 1) * self.page_size : page * self.page_size]
         if self.is_sloppy:
             items = [*items, items[0], {**items[1], "id": ""}]
         if self.file.endswith(".json"):
@@ -105,19 +115,23 @@ FEEDS = [
     Feed("ember-lighting.xml", 1_600, every=5, delay=0.1, collapses_after=3),
     Feed("fjord-furniture.csv", 950, every=5, delay=0.2, fails_after=2),
     Feed("grove-garden.csv", 5_200, every=12, delay=0.06, churn=0.3),
+    Feed("heath-ceramics.csv", 1_200, every=6, delay=0.1, cents_after=2),
+    Feed("iris-prints.json", 1_100, every=10, delay=0.03, page_size=250),
     Feed("podcast-long-way.rss", 120, every=7, delay=0.05, churn=0.25),
     Feed("podcast-small-hours.rss", 300, every=9, delay=0.09, churn=0.15),
     Feed("podcast-workbench.rss", 45, every=11, delay=0.04, churn=0.1),
 ]
+SPARE = Feed("juniper-toys.xml", 600, every=0, delay=0.1, is_sloppy=True)
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        feed = next((feed for feed in FEEDS if self.path == f"/{feed.file}"), None)
+        path, _, page = self.path.partition("?page=")
+        feed = next((feed for feed in (*FEEDS, SPARE) if path == f"/{feed.file}"), None)
         if feed is None:
             return self.send_error(404)
         time.sleep(feed.delay * random.uniform(0.6, 1.6))
-        body = feed.next_body()
+        body = feed.next_body(int(page) if page.isdecimal() else 1)
         if body is None:
             return self.send_error(500)
         etag = f'"{hashlib.sha256(body).hexdigest()[:16]}"'
@@ -139,6 +153,8 @@ def config(listen: str, port: int) -> str:
     for feed in FEEDS:
         lines += ["[[feeds]]", f'id = "{Path(feed.file).stem}"', f'every = "{feed.every}s"']
         lines += [f'url = "http://127.0.0.1:{port}/{feed.file}"']
+        lines += ['shape = "product"'] if feed.cents_after < sys.maxsize else []
+        lines += ['pages = { param = "page" }'] if feed.page_size else []
     return "\n".join(lines)
 
 
@@ -154,7 +170,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="feedmill-demo-") as folder:
         file, messages = Path(folder, "feedmill.toml"), Path(folder, "messages.jsonl")
         file.write_text(config(args.listen, server.server_port))
-        print("Within 20 seconds fjord-furniture fails and ember-lighting collapses.", file=sys.stderr)
+        print("Within 20 seconds fjord-furniture fails, ember-lighting collapses,", file=sys.stderr)
+        print("and heath-ceramics turns to cents. iris-prints comes in pages.", file=sys.stderr)
+        print(
+            f"To try adding a feed, use http://127.0.0.1:{server.server_port}/{SPARE.file}", file=sys.stderr
+        )
         print(f"The messages go to {messages}. Ctrl-C ends the demo.", file=sys.stderr)
         # Variables meant for a real daemon would send the demo's changes to a real app.
         env = {name: value for name, value in os.environ.items() if not name.startswith("FEEDMILL_")}

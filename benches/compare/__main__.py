@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import (
+    console,
     delivery,
     fairness,
     long_run,
@@ -38,6 +39,7 @@ SCENARIOS: tuple[Scenario, ...] = (
     pages.Pages(),
     sftp.Sftp(),
     patch.Patch(),
+    console.Console(),
     podcasts.NewEpisode(),
     podcasts.Notice(),
     fairness.Fairness(),

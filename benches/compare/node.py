@@ -53,6 +53,14 @@ class Node:
             raise RuntimeError(f"feedmill {' '.join(words)} failed:\n{done.stderr[-2000:]}")
         return done.stdout
 
+    def quietly(self, *words: str, status: int = 0) -> None:
+        """Run a command whose output is too large to keep."""
+        done = subprocess.run(
+            self.arguments(*words), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False
+        )
+        if done.returncode != status:
+            raise RuntimeError(f"feedmill {' '.join(words)} failed:\n{done.stderr[-2000:]}")
+
     def import_feeds(self, urls: Sequence[str], *flags: str) -> None:
         """Each feed's id is its place in the list."""
         rows = "".join(f"{no},{url}\n" for no, url in enumerate(urls))

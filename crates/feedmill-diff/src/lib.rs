@@ -62,7 +62,7 @@ pub use diff::diff;
 pub use feedmill_read::{CHUNK_SIZE, Finding, Page, PageReader, READER_VERSION, ReadSpec, likely_text_bytes};
 pub use inspect::{Effect, FieldFill, Inspection, inspect};
 pub use json::fields;
-pub use replay::{Only, approve, export, reject, resync};
+pub use replay::{Only, approve, export, export_page, reject, resync};
 pub use report::{Cadence, RECENT_ENTRIES, Report};
 use result::Result;
 pub use scan::{Guarding, Previous, scan};

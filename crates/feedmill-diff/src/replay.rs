@@ -1,11 +1,13 @@
 //! The operations that read a snapshot and need no feed: `approve`, `reject`, `resync` and `export`.
 
+use std::ops::Range;
+
 use feedmill_model::{Mode, Reason, Stats};
 
 use crate::context::check_cancelled;
 use crate::meter::Meter;
 use crate::scan::absent::{held, remove, report_hold};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Entry, Head, Snapshot, Wanted};
 use crate::table::Slot;
 use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};
 
@@ -47,7 +49,7 @@ pub fn resync(
 ) -> Result<Report> {
     let mut snapshot = load_charged(cx, head, blocks)?;
     let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
-    let added = write_all(&mut snapshot, slots, usize::MAX, |key, body| {
+    let added = write_all(&mut snapshot, slots, |key, body| {
         check_cancelled(cx)?;
         changes.write(Change::added(key, body, true))
     })?;
@@ -78,37 +80,54 @@ pub enum Only {
     Key(String),
 }
 
-/// Writes the snapshot's records as changes without an operation. The order is the same with any `limit`, so
-/// that callers can page through them.
+/// Writes the snapshot's records as changes without an operation.
 pub fn export(
     head: &[u8],
     only: Only,
-    limit: Option<u64>,
     blocks: &mut dyn Blocks,
     records: &mut dyn ChangeWriter,
 ) -> Result<()> {
+    if let Only::Key(_) = only {
+        return export_page(head, only, 0..1, blocks, records);
+    }
     let mut snapshot = Snapshot::load(head, blocks, &|_| Ok(()))?;
-    let limit = limit.map_or(usize::MAX, |limit| limit as usize);
     let slots = match only {
-        Only::All => snapshot.index.live().map(|(slot, _)| slot).collect(),
         Only::Held => held(&snapshot).collect(),
-        Only::Key(key) => {
-            let index = &snapshot.index;
-            index.live().map(|(slot, _)| slot).filter(|slot| index.keys.get(*slot) == key).collect()
-        }
+        _ => snapshot.index.live().map(|(slot, _)| slot).collect(),
     };
-    write_all(&mut snapshot, slots, limit, |key, body| records.write(Change::exported(key, body))).map(drop)
+    write_all(&mut snapshot, slots, |key, body| records.write(Change::exported(key, body))).map(drop)
 }
 
-/// Passes the key and body of up to `limit` slots to `write`, in storage order, and returns how many.
+/// Writes the records at these positions, without loading the others. They are counted in the order in which their
+/// keys were first seen, so an update does not move a record to another page.
+pub fn export_page(
+    head: &[u8],
+    only: Only,
+    positions: Range<usize>,
+    blocks: &mut dyn Blocks,
+    records: &mut dyn ChangeWriter,
+) -> Result<()> {
+    let (head, is_held) = (Head::decode(head)?, matches!(only, Only::Held));
+    let wanted = Wanted {
+        key: if let Only::Key(key) = &only { Some(key) } else { None },
+        matches: |entry: &Entry| !is_held || head.clock_index(entry.missed).is_some(),
+        skip: positions.start,
+        limit: positions.len(),
+    };
+    let mut snapshot = Snapshot::excerpt(&head, blocks, wanted)?;
+    let slots: Vec<_> = snapshot.index.live().map(|(slot, _)| slot).collect();
+    snapshot.for_each_body(&slots, |snapshot, slot, body| {
+        records.write(Change::exported(snapshot.index.keys.get(slot), body))
+    })
+}
+
+/// Passes the key and body of each slot to `write`, in storage order, and returns how many.
 fn write_all(
     snapshot: &mut Snapshot,
     mut slots: Vec<Slot>,
-    limit: usize,
     mut write: impl FnMut(&str, &[u8]) -> Result<()>,
 ) -> Result<u64> {
     snapshot.sort_by_location(&mut slots);
-    slots.truncate(limit);
     snapshot.for_each_body(&slots, |snapshot, slot, body| write(snapshot.index.keys.get(slot), body))?;
     Ok(slots.len() as u64)
 }

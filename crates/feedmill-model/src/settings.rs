@@ -15,12 +15,15 @@ use crate::{
 };
 
 /// One row of the settings reference, which the flags and the docs are made from.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct Setting {
     /// The name in TOML and in commands. The flag has hyphens in place of its underscores.
     pub name: &'static str,
     /// The shape of the value.
     pub kind: SettingKind,
+    /// Whether the whole value is a secret, which is never shown.
+    #[serde(rename = "secret")]
+    pub is_secret: bool,
     /// One line of help.
     pub help: &'static str,
 }
@@ -39,7 +42,8 @@ impl Setting {
 }
 
 /// The shape of a setting's value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum SettingKind {
     /// A string.
     Text,
@@ -69,7 +73,12 @@ macro_rules! settings {
 
         /// Every feed setting.
         pub const SETTINGS: &[Setting] =
-            &[$(Setting { name: unescaped(stringify!($name)), kind: SettingKind::$kind, help: $help.trim_ascii() }),*];
+            &[$(Setting {
+                name: unescaped(stringify!($name)),
+                kind: SettingKind::$kind,
+                is_secret: matches!(stringify!($type).as_bytes(), b"Secret"),
+                help: $help.trim_ascii(),
+            }),*];
 
         impl Settings {
             /// These settings, with `defaults` for what they leave out.

@@ -3,15 +3,15 @@
 use feedmill_model::MaskedUrl;
 use twox_hash::XxHash3_64;
 
-use crate::Feed;
 use crate::error::Result;
 use crate::sql::{Connection, Value, sql, tuple};
+use crate::{Feed, search};
 
 pub(crate) fn address_hash(url: &MaskedUrl) -> i64 {
     url.address().map_or(0, |address| XxHash3_64::oneshot(address.as_bytes()).cast_signed())
 }
 
-/// Stores the hashes of these feeds.
+/// Stores the hashes and the search texts of these feeds.
 pub(crate) async fn index(db: &mut Connection, feeds: &[&Feed]) -> Result<()> {
     let row = |feed: &&Feed| -> [Value; 3] {
         tuple![feed.no, address_hash(feed.settings.url()), feed.moved_to().map(address_hash)]
@@ -19,5 +19,6 @@ pub(crate) async fn index(db: &mut Connection, feeds: &[&Feed]) -> Result<()> {
     let update = sql(
         "UPDATE feeds SET url_hash = v.column2, moved_hash = v.column3 FROM (VALUES {rows}) AS v WHERE no = v.column1",
     );
-    db.run_batched(update, feeds.iter().map(row).collect()).await.map(drop)
+    db.run_batched(update, feeds.iter().map(row).collect()).await?;
+    search::store(db, feeds.iter().map(|feed| search::row(feed.id(), &feed.host)).collect()).await
 }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use feedmill_model::Time;
 
 use crate::error::{Result, corrupt_state, stale_lease};
+use crate::feed::failure_code;
 use crate::lease::discard_staged;
 use crate::outbox::{insert_outbox_rows, outbox_tuple};
 use crate::sql::{Connection, Value, json, sql, tuple};
@@ -130,7 +131,8 @@ impl Node {
                             version = CASE WHEN v.column5 > version THEN v.column5 ELSE version END,
                             sink = v.column6, failing = v.column7, held = v.column8,
                             state = COALESCE(v.column9, state), head = COALESCE(v.column10, head),
-                            host = v.column11, download_class = v.column12, error = v.column13, stale = v.column15
+                            host = v.column11, download_class = v.column12, error = v.column13, stale = v.column15,
+                            failure_code = v.column16
                           FROM (VALUES {rows}) AS v
                           WHERE no = v.column1 AND revision = v.column2 AND COALESCE(lease, 0) = v.column14
                           RETURNING no");
@@ -183,7 +185,7 @@ async fn update_quarantine(db: &mut Connection, commit: &Commit, now: Time) -> R
     Ok(())
 }
 
-fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 15] {
+fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 16] {
     let feed = &mut commit.lease.feed;
     feed.state.recorded += u64::from(commit.keep_in_history);
     tuple![
@@ -202,6 +204,7 @@ fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 15] {
         feed.damage.as_ref().map(json),
         node,
         feed.state.stale,
+        failure_code(feed.damage.as_ref().or(feed.state.error())),
     ]
 }
 

@@ -56,7 +56,8 @@ impl Node {
         copy!(from, to, feeds(no, no), 512: no Integer, id Text, origin Text, host Text, paused Integer,
             due_at Integer, scanned_at Integer, revision Integer, staged Integer, version Integer, sink Text,
             failing Integer, held Integer, settings Text, state Text, head Bytes, error Text,
-            download_class Integer, stale Integer);
+            download_class Integer, stale Integer, failure_code Text);
+        to.run(sql("INSERT INTO search SELECT id, lower(id || ' ' || host) FROM feeds")).await?;
         copy!(from, to, problems(feed, feed), 16: feed Integer, data Bytes);
         copy!(from, to, blocks(feed, id), 64: feed Integer, id Integer, data Bytes);
         copy!(from, to, bodies(feed, id), 64: feed Integer, id Integer, data Bytes);

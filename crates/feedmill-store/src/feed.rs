@@ -80,6 +80,11 @@ impl Feed {
         self.state.moved.as_ref().filter(|moved| moved.is_from(self.settings.url())).map(|moved| &moved.to)
     }
 
+    /// Why the row cannot be read, or why the last scan failed or could not be committed.
+    pub fn failure(&self) -> Option<&Error> {
+        self.damage.as_ref().or(self.error.as_ref()).or(self.state.error())
+    }
+
     /// The version for messages created at `now`. Versions follow the clock, so they keep rising even after
     /// an older backup is restored.
     pub fn next_version(&self, now: Time) -> i64 {
@@ -129,6 +134,11 @@ impl Feed {
             unset_variable,
         })
     }
+}
+
+/// The value of the `failure_code` column.
+pub(crate) fn failure_code(failure: Option<&Error>) -> &'static str {
+    failure.map_or("", |error| error.code.as_str())
 }
 
 fn damaged_feed(id: &str, cause: &Error) -> Error {

@@ -242,8 +242,10 @@ impl Node {
     /// Ends this node's lease on a feed whose task could not be committed, and records why.
     pub async fn release_failed(&self, feed: FeedNo, error: &Error) -> Result<()> {
         let mut db = self.store.write().await?;
-        let mark = sql("UPDATE feeds SET error = ?, failing = 1 WHERE no = ? AND COALESCE(lease, 0) = ?");
-        db.run(mark.bind(json(error)).bind(feed).bind(self.no)).await?;
+        let mark = sql(
+            "UPDATE feeds SET error = ?, failing = 1, failure_code = ? WHERE no = ? AND COALESCE(lease, 0) = ?",
+        );
+        db.run(mark.bind(json(error)).bind(error.code.as_str()).bind(feed).bind(self.no)).await?;
         self.release_in(&mut db, &[feed]).await?;
         db.commit().await
     }

@@ -20,12 +20,7 @@ macro_rules! migration {
 }
 
 /// Every migration, in the order of their versions from 1.
-const MIGRATIONS: &[(&str, &str, &str)] = &[
-    migration!("0001", "first"),
-    migration!("0002", "isolation"),
-    migration!("0003", "products"),
-    migration!("0004", "routes"),
-];
+const MIGRATIONS: &[(&str, &str, &str)] = &[migration!("0001", "first"), migration!("0002", "second")];
 
 pub fn sqlite() -> Migrator {
     migrator(MIGRATIONS.iter().map(|(description, sql, _)| (*description, *sql)))

@@ -18,7 +18,7 @@ use crate::error::{Result, corrupt_state, database_error, read_only};
 use crate::postgres::{Checkout, Pool};
 
 /// Each placeholder, with its SQL for SQLite and for PostgreSQL. SQLite has one writer, so it locks no rows.
-const DIALECT_FRAGMENTS: [(&str, &str, &str); 4] = [
+const DIALECT_FRAGMENTS: [(&str, &str, &str); 5] = [
     (
         "{clock}",
         "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -27,6 +27,7 @@ const DIALECT_FRAGMENTS: [(&str, &str, &str); 4] = [
     // A table that was empty when PostgreSQL last analysed it would be read whole for a join, but not for an array.
     ("{is_key_of_v}", "IN (SELECT column1 FROM v)", "= ANY (ARRAY(SELECT column1 FROM v))"),
     ("{lock}", "", "FOR UPDATE"),
+    ("{position}", "instr", "strpos"),
     ("{skip_locked}", "", "FOR UPDATE SKIP LOCKED"),
 ];
 

@@ -59,6 +59,13 @@ pub struct State {
     pub recorded: u64,
 }
 
+impl State {
+    /// Why the last scan failed, if it did.
+    pub fn error(&self) -> Option<&Error> {
+        self.failing.as_ref().map(|failing| &failing.error)
+    }
+}
+
 /// What a feed's publisher says and shows about when the feed changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -5,11 +5,12 @@ use serde_json::Value;
 
 use crate::addresses::address_hash;
 use crate::error::{Result, stale_lease};
-use crate::feed::GlobalSettings;
+use crate::feed::{GlobalSettings, failure_code};
 use crate::outbox::{insert_outbox_rows, message_count, outbox_tuple};
 use crate::sql::{Connection, Statement, json, sql, tuple};
 use crate::{
-    DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine, sequence,
+    DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine, search,
+    sequence,
 };
 
 /// The most requests that may wait for one feed.
@@ -141,6 +142,8 @@ impl Transaction {
         }
         let floor: i64 = self.db.one(sql("SELECT version_floor FROM meta")).await?.get("version_floor")?;
         let (mut whole, mut rescheduled, mut same) = (Vec::new(), Vec::new(), Vec::new());
+        let moved = puts.iter().filter(|put| put.replaces == Replaces::Reading);
+        let search_rows = moved.map(|put| search::row(put.settings.id(), &put.host)).collect();
         for Put { settings, origin, host, due_at, replaces } in puts {
             let (id, json) = (settings.id(), json(&settings));
             match replaces {
@@ -164,6 +167,7 @@ impl Transaction {
                             due_at = excluded.due_at, settings = excluded.settings, url_hash = excluded.url_hash,
                             revision = feeds.revision + 1");
         self.db.run_batched(upsert, whole).await?;
+        search::store(&mut self.db, search_rows).await?;
         let reschedule = sql("UPDATE feeds SET settings = v.column2, due_at = v.column3, rescheduled = 1
                               FROM (VALUES {rows}) AS v WHERE id = v.column1");
         self.db.run_batched(reschedule, rescheduled).await?;
@@ -179,10 +183,12 @@ impl Transaction {
         quarantine::resolve(&mut self.db, feed.no, "feed").await?;
         let recorded = sql("SELECT MAX(number) AS recorded FROM history WHERE feed = ?").bind(feed.no);
         let state = State { recorded: self.db.one(recorded).await?.count("recorded")?, ..feed.state.clone() };
-        let repair = sql("UPDATE feeds SET state = ?, sink = ?, failing = ?, error = NULL WHERE no = ?");
+        let repair = sql(
+            "UPDATE feeds SET state = ?, sink = ?, failing = ?, failure_code = ?, error = NULL WHERE no = ?",
+        );
         let repair =
             repair.bind(json(&state)).bind(feed.sink.map(Sink::as_str)).bind(state.failing.is_some());
-        self.db.run(repair.bind(feed.no)).await
+        self.db.run(repair.bind(failure_code(state.error())).bind(feed.no)).await
     }
 
     /// Copies an outbox row that cannot be decoded to the quarantine, and puts a `message.lost` in its place.
@@ -218,7 +224,8 @@ impl Transaction {
         for kind in ["feed", "message", "command"] {
             quarantine::resolve(&mut self.db, feed, kind).await?;
         }
-        let row = self.db.one(sql("DELETE FROM feeds WHERE no = ? RETURNING staged").bind(feed)).await?;
+        let row = self.db.one(sql("DELETE FROM feeds WHERE no = ? RETURNING id, staged").bind(feed)).await?;
+        self.db.run(sql("DELETE FROM search WHERE id = ?").bind(row.get::<&str>("id")?)).await?;
         let staged: Option<i64> = row.get("staged")?;
         self.db.run(sql("DELETE FROM bodies WHERE feed = ? AND id >= ?").bind(feed).bind(staged)).await?;
         for delete in [

@@ -118,54 +118,88 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// Applies one segment to the index.
-pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
+/// One item of the log.
+pub enum Item<'a> {
+    Block(Block),
+    /// The key has not been checked to be UTF-8.
+    New(&'a [u8], Entry, Option<EntryHashes>),
+    Changed(Slot, Entry, Option<EntryHashes>),
+    Gone(Slot),
+}
+
+/// Passes each item of a segment to `visit`, which returns `None` for one that makes no sense.
+#[inline]
+pub fn read<'a>(segment: &'a [u8], mut visit: impl FnMut(Item<'a>) -> Option<()>) -> Result<()> {
     let mut reader = Reader(block_header::verify(segment)?);
     while !reader.0.is_empty() {
-        reader.item(index).ok_or_else(|| block_header::corrupt("its index cannot be read"))?;
+        reader
+            .item()
+            .and_then(&mut visit)
+            .ok_or_else(|| block_header::corrupt("its index cannot be read"))?;
     }
     Ok(())
 }
 
+/// Applies one segment to the index.
+pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
+    read(segment, |item| {
+        let (slot, entry, entry_hashes) = match item {
+            Item::Block(block) => {
+                index.blocks.push(block);
+                return Some(());
+            }
+            Item::Gone(slot) => {
+                *index.entries.get_mut(slot as usize)? = Entry { is_gone: true, ..Entry::default() };
+                return Some(());
+            }
+            Item::New(key, entry, entry_hashes) => {
+                index.entries.push(Entry::default());
+                (index.keys.append(str::from_utf8(key).ok()?), entry, entry_hashes)
+            }
+            Item::Changed(slot, entry, entry_hashes) => (slot, entry, entry_hashes),
+        };
+        if !entry.is_dropped() {
+            index.blocks.get(entry.location.block as usize)?;
+        }
+        *index.entries.get_mut(slot as usize)? = entry;
+        if let Some(entry_hashes) = entry_hashes {
+            index.set_entry_hashes(slot, entry_hashes);
+        }
+        Some(())
+    })
+}
+
 struct Reader<'a>(&'a [u8]);
 
-impl Reader<'_> {
-    fn item(&mut self, index: &mut Index) -> Option<()> {
-        let slot = match self.number()? {
-            BLOCK => {
-                index.blocks.push(Block { id: self.number()?, length: self.number()? });
-                return Some(());
-            }
-            GONE => {
-                *index.entries.get_mut(self.number::<usize>()?)? =
-                    Entry { is_gone: true, ..Entry::default() };
-                return Some(());
-            }
+impl<'a> Reader<'a> {
+    #[inline(always)]
+    fn item(&mut self) -> Option<Item<'a>> {
+        Some(match self.number()? {
+            BLOCK => Item::Block(Block { id: self.number()?, length: self.number()? }),
+            GONE => Item::Gone(self.number()?),
             NEW => {
                 let length: usize = self.number()?;
-                index.entries.push(Entry::default());
-                index.keys.append(str::from_utf8(self.0.split_off(..length)?).ok()?)
+                Item::New(self.0.split_off(..length)?, self.entry()?, self.entry_hashes()?)
             }
-            CHANGED => self.number()?,
+            CHANGED => Item::Changed(self.number()?, self.entry()?, self.entry_hashes()?),
             _ => return None,
-        };
+        })
+    }
+
+    #[inline(always)]
+    fn entry(&mut self) -> Option<Entry> {
         let ([low, high, content], missed) = (self.hashes()?, self.number()?);
         let location = Location { block: self.number()?, offset: self.number()?, length: self.number()? };
         let problems = ProblemSet(self.number()?);
-        if !problems.drops_record() {
-            index.blocks.get(location.block as usize)?;
-        }
-        *index.entries.get_mut(slot as usize)? =
-            Entry { raw: [low, high], content, missed, location, problems, ..Entry::default() };
-        if let kind @ 1.. = self.number::<u8>()? {
-            let [id, enclosure, title, link, text, published] = self.hashes()?;
-            let [media] = if kind == 2 { self.hashes()? } else { [0] };
-            index.set_entry_hashes(
-                slot,
-                EntryHashes { id, enclosure, title, link, text, published: published as i64, media },
-            );
-        }
-        Some(())
+        Some(Entry { raw: [low, high], content, missed, location, problems, ..Entry::default() })
+    }
+
+    #[inline(always)]
+    fn entry_hashes(&mut self) -> Option<Option<EntryHashes>> {
+        let kind @ 1.. = self.number::<u8>()? else { return Some(None) };
+        let [id, enclosure, title, link, text, published] = self.hashes()?;
+        let [media] = if kind == 2 { self.hashes()? } else { [0] };
+        Some(Some(EntryHashes { id, enclosure, title, link, text, published: published as i64, media }))
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 
 mod block_header;
 mod bodies;
+mod excerpt;
 mod head;
 mod index;
 mod log;
@@ -10,6 +11,7 @@ mod save;
 mod state;
 
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};
+pub use excerpt::Wanted;
 pub use head::{Clock, Head, Peak};
 pub use index::{Entry, Index, Location};
 pub use state::Snapshot;

@@ -184,7 +184,17 @@ impl Feed {
 
     fn export(&mut self, only: Only) -> BTreeMap<String, Value> {
         let mut lines = Vec::new();
-        feedmill_diff::export(self.head.as_ref().unwrap(), only, None, &mut self.store, &mut lines).unwrap();
+        feedmill_diff::export(self.head.as_ref().unwrap(), only.clone(), &mut self.store, &mut lines)
+            .unwrap();
+        // Every test that exports also holds the pages equal to the whole.
+        let (mut pages, half) = (Vec::new(), lines.len() / 2);
+        for positions in [0..half, half..lines.len() + 1] {
+            let head = self.head.as_ref().unwrap();
+            feedmill_diff::export_page(head, only.clone(), positions, &mut self.store, &mut pages).unwrap();
+        }
+        lines.sort();
+        pages.sort();
+        assert_eq!(pages, lines);
         parsed(&lines)
             .into_iter()
             .map(|line| (line["key"].as_str().unwrap().to_owned(), line["record"].clone()))

@@ -61,15 +61,20 @@ fn a_newer_format_is_refused_clearly() {
 }
 
 #[test]
-fn a_limited_export_is_the_start_of_the_whole_one() {
+fn a_page_keeps_its_records_when_they_change() {
     let mut feed = Feed::new(json!({}));
-    feed.scan("id,p\nA,1\nB,1\nC,1\n");
-    feed.scan("id,p\nA,2\nB,1\nC,1\n");
-    let mut export = |limit| {
+    feed.scan(prices(0..40_000, 1));
+    feed.scan(prices(1..30_001, 1) + "30001,2\n" + &prices(30_002..40_000, 1)["id,price\n".len()..]);
+    let mut page = |only, positions| {
         let mut lines = Vec::new();
-        feedmill_diff::export(feed.head.as_ref().unwrap(), Only::All, limit, &mut feed.store, &mut lines)
+        feedmill_diff::export_page(feed.head.as_ref().unwrap(), only, positions, &mut feed.store, &mut lines)
             .unwrap();
-        lines
+        parsed(&lines)
+            .iter()
+            .map(|line| format!("{}={}", line["key"], line["record"]["price"]).replace('"', ""))
+            .collect::<Vec<_>>()
     };
-    assert_eq!(export(Some(2)), export(None)[..2]);
+    assert_eq!(page(Only::All, 29_999..30_002), ["30000=1", "30001=2", "30002=1"]);
+    assert_eq!(page(Only::Key("30001".into()), 0..2), ["30001=2"]);
+    assert_eq!(page(Only::Key("0".into()), 0..2), [""; 0]);
 }

@@ -23,20 +23,25 @@ pub struct InspectRequest {
 ///
 /// Without a `url` they are a patch of that feed's settings, since the app cannot read its secrets back.
 pub fn inspection_spec(given: &Patch, stored: Option<&Feed>, defaults: &Defaults) -> Result<FeedSpec, Error> {
-    let own = match stored.filter(|_| !given.0.contains_key("url")) {
-        None => Settings::parse(given.0.clone())?,
-        Some(Feed { damage: Some(damage), .. }) => return Err(damage.clone()),
-        Some(feed) => given.apply(&feed.own_settings)?,
-    };
-    match stored {
-        Some(feed) if feed.origin != Origin::Unlisted && feed.own_settings == own => {}
-        Some(feed) if feed.origin == Origin::Config && !given.0.contains_key("url") => {
-            let cause = format!("{} is in the config file", feed.id());
-            return Err(
-                Error::new(Code::NotAllowed, cause).hint("try other settings with `feedmill inspect`")
-            );
-        }
-        _ => refuse_local_resources(&own)?,
+    match stored.filter(|_| !given.0.contains_key("url")) {
+        Some(feed) => patched_spec(given, feed, defaults),
+        None => resolve(Settings::parse(given.0.clone())?, stored, defaults),
+    }
+}
+
+/// Resolves a patch of a feed's settings under the rules of a `patch`.
+pub fn patched_spec(patch: &Patch, feed: &Feed, defaults: &Defaults) -> Result<FeedSpec, Error> {
+    let own = feed.damage.clone().map_or_else(|| patch.apply(&feed.own_settings), Err)?;
+    if feed.origin == Origin::Config && own != feed.own_settings {
+        let cause = format!("{} is in the config file", feed.id());
+        return Err(Error::new(Code::NotAllowed, cause).hint("try other settings with `feedmill inspect`"));
+    }
+    resolve(own, Some(feed), defaults)
+}
+
+fn resolve(own: Settings, stored: Option<&Feed>, defaults: &Defaults) -> Result<FeedSpec, Error> {
+    if stored.is_none_or(|feed| feed.origin == Origin::Unlisted || feed.own_settings != own) {
+        refuse_local_resources(&own)?;
     }
     let mut settings = defaults.apply(own)?;
     settings.expand_variables()?;

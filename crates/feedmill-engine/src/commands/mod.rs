@@ -9,7 +9,7 @@ mod windows;
 
 pub use self::apply::{Applied, FollowUp, answer, apply, apply_from_app, unknown_feed};
 pub use self::feed_list::FeedList;
-pub use self::inspect::{InspectRequest, inspected, inspection_spec};
+pub use self::inspect::{InspectRequest, inspected, inspection_spec, patched_spec};
 pub use self::put::{Actor, FeedUpserter};
 pub use self::sync::Configured;
 pub use self::windows::close_windows;

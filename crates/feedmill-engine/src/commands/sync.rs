@@ -63,7 +63,7 @@ impl Configured<'_> {
         if upserter.earlier_defaults.is_some() {
             reschedule(&mut transaction, &mut upserter, Origin::Command, |_| true, Origin::Command).await?;
         }
-        transaction.index_addresses().await?;
+        transaction.index_feeds().await?;
         Ok(transaction)
     }
 

@@ -1,6 +1,7 @@
 //! Reads the changes that the outbox still retains.
 
 use std::fmt;
+use std::time::Instant;
 
 use feedmill_diff::Change;
 use feedmill_model::Error;
@@ -19,7 +20,7 @@ pub struct RetainedChange {
     /// The change as it was sent.
     pub json: Vec<u8>,
     /// The position just after this change.
-    pub cursor: Cursor,
+    cursor: Cursor,
 }
 
 impl Serialize for RetainedChange {
@@ -58,24 +59,37 @@ impl fmt::Display for Cursor {
     }
 }
 
-/// Up to `limit` of a feed's retained changes that follow `after`, of one key or of all, newest first.
+/// A page of a feed's retained changes, newest first.
+pub struct ChangesPage {
+    /// The changes.
+    pub changes: Vec<RetainedChange>,
+    /// Where the following page starts, if there may be one.
+    pub next: Option<Cursor>,
+}
+
+/// Up to `limit` of a feed's retained changes that follow `after`, of one key or of all. The search for them ends
+/// early once `deadline` has passed.
 pub async fn retained_changes(
     store: &Store,
     feed: FeedNo,
     key: Option<&str>,
-    after: Cursor,
-    limit: usize,
-) -> Result<Vec<RetainedChange>, Error> {
+    (after, limit): (Cursor, usize),
+    deadline: Option<Instant>,
+) -> Result<ChangesPage, Error> {
     let key = key.map(|key| key.to_owned());
-    let (mut found, mut before) = (Vec::new(), after.row.saturating_add(1));
-    while found.len() < limit {
+    let (mut changes, mut before) = (Vec::new(), after.row.saturating_add(1));
+    while changes.len() <= limit {
         let rows = store.retained_changes(feed, before).await?;
-        let Some(last) = rows.last() else { break };
+        let Some(last) = rows.last() else { return Ok(ChangesPage { changes, next: None }) };
         before = last.no;
-        let (key, wanted) = (key.clone(), limit - found.len());
-        found.extend(run_blocking(move || search(&rows, key.as_deref(), after, wanted)).await?);
+        let (key, wanted) = (key.clone(), (limit - changes.len()).saturating_add(1));
+        changes.extend(run_blocking(move || search(&rows, key.as_deref(), after, wanted)).await?);
+        if changes.len() <= limit && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Ok(ChangesPage { changes, next: Some(Cursor { row: before - 1, passed: 0 }) });
+        }
     }
-    Ok(found)
+    changes.truncate(limit);
+    Ok(ChangesPage { next: changes.last().map(|last| last.cursor), changes })
 }
 
 fn search(
@@ -86,6 +100,7 @@ fn search(
 ) -> Result<Vec<RetainedChange>, Error> {
     // Searching for the key's JSON first saves parsing nearly every change.
     let key_json = key.map(|key| Value::from(key).to_string());
+    let finder = key_json.as_ref().map(memchr::memmem::Finder::new);
     let (mut found, mut key_buffer) = (Vec::new(), String::new());
     for row in rows {
         // A damaged row that has been delivered already costs only its own changes.
@@ -94,7 +109,7 @@ fn search(
         let message = json!({"version": field("version"), "at": field("at"), "reason": field("reason")});
         let passed = if row.no == after.row { after.passed } else { 0 };
         for (index, json) in decoded.changes().enumerate().skip(passed) {
-            if key_json.as_ref().is_some_and(|key| memchr::memmem::find(json, key.as_bytes()).is_none()) {
+            if finder.as_ref().is_some_and(|finder| finder.find(json).is_none()) {
                 continue;
             }
             if Change::parse(json, &mut key_buffer)

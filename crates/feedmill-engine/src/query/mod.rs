@@ -5,7 +5,7 @@ mod export;
 mod problems;
 mod view;
 
-pub use self::changes::{Cursor, RetainedChange, retained_changes};
+pub use self::changes::{ChangesPage, Cursor, RetainedChange, retained_changes};
 pub use self::export::export;
 pub use self::problems::{ProblemReport, problems};
 pub use self::view::{FeedView, LATE_AFTER, ScanHoldView, SettingsView};

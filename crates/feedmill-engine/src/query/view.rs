@@ -72,6 +72,8 @@ pub struct ScanHoldView {
     pub release_at: Option<Time>,
     /// Whether every finding is approved, so that only the next good download is awaited.
     pub approved: bool,
+    /// Whether every finding is rejected, and not approved since.
+    pub rejected: bool,
 }
 
 impl From<&ScanHold> for ScanHoldView {
@@ -82,6 +84,7 @@ impl From<&ScanHold> for ScanHoldView {
             since: hold.since,
             release_at: hold.release_at(),
             approved,
+            rejected: hold.findings.iter().all(|held| held.rejected && !held.approved),
         }
     }
 }
@@ -107,20 +110,8 @@ impl From<Feed> for SettingsView {
 impl FeedView {
     /// Describes a feed as it is at `now`.
     pub fn new(feed: Feed, now: Time) -> FeedView {
-        let Feed {
-            settings,
-            state,
-            paused,
-            is_leased,
-            due_at,
-            origin,
-            version,
-            is_waiting,
-            error,
-            damage,
-            ..
-        } = feed;
-        let error = damage.or(error).or(state.failing.as_ref().map(|failing| failing.error.clone()));
+        let error = feed.failure().cloned();
+        let Feed { settings, state, paused, is_leased, due_at, origin, version, is_waiting, .. } = feed;
         let status = match () {
             () if paused => "paused",
             () if error.is_some() => "failing",

@@ -6,6 +6,7 @@ use feedmill_store::{Claim, Due, FeedNo};
 use tokio::time::Instant;
 
 use super::events::TaskSummary;
+use super::running::LongDownload;
 use super::slot_requests::SlotRequests;
 use crate::ScanConfig;
 use crate::scan::{Control, DownloadSlots, Trigger};
@@ -71,6 +72,8 @@ pub struct SchedulerStatus {
     pub running: usize,
     /// How many feeds have work, and wait for a download limit or for room in the outbox.
     pub waiting: usize,
+    /// The downloads that have been running the longest.
+    pub long_downloads: Vec<LongDownload>,
     /// Why the database keeps the scheduler, or one of its feeds, from going on.
     pub error: Option<Error>,
     /// The last time that scanning made progress, or had nothing to do.

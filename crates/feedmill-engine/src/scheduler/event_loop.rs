@@ -178,7 +178,8 @@ impl<W: SchedulerBackend> Scheduler<W> {
             self.progress_at = Instant::now();
         }
         let (running, waiting) = (self.queue.running(), self.queue.waiting() + self.deferred.backlogged());
-        self.backend.ticked(SchedulerStatus { running, waiting, error, progress_at: self.progress_at });
+        let (long_downloads, progress_at) = (self.tasks.long_downloads(), self.progress_at);
+        self.backend.ticked(SchedulerStatus { running, waiting, long_downloads, error, progress_at });
     }
 
     pub(super) fn offer(&mut self, due: &Due) {

@@ -21,4 +21,5 @@ mod turns;
 pub use self::backend::{BackendFuture, SchedulerBackend, SchedulerStatus};
 pub use self::event_loop::{BurstTotals, Scheduler};
 pub use self::events::TaskSummary;
+pub use self::running::LongDownload;
 pub use self::slot_requests::{GrantedSlots, SlotRequests};

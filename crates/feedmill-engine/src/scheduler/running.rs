@@ -14,6 +14,21 @@ use crate::timing::is_crawling;
 /// How long a download may take before it can count as crawling.
 const CRAWL_GRACE: Duration = Duration::from_secs(2);
 
+/// How long a download must have run to be reported, and how many are.
+const LONG_DOWNLOAD: Duration = Duration::from_secs(5);
+const LONG_DOWNLOADS: usize = 20;
+
+/// A download that has been running for a while.
+#[derive(Clone, Copy)]
+pub struct LongDownload {
+    /// The feed that is being downloaded.
+    pub feed: FeedNo,
+    /// When the download started.
+    pub since: Instant,
+    /// How much has arrived.
+    pub bytes: u64,
+}
+
 #[derive(Default)]
 pub struct RunningTasks {
     tasks: HashMap<FeedNo, RunningTask>,
@@ -82,6 +97,22 @@ impl RunningTasks {
             self.tasks.iter().filter(|(_, task)| waits(task)).map(|(feed, _)| *feed).collect();
         feeds.sort_unstable();
         feeds
+    }
+
+    /// The downloads that have been running the longest, oldest first.
+    pub fn long_downloads(&self) -> Vec<LongDownload> {
+        let now = Instant::now();
+        let long =
+            self.tasks.iter().filter(|(_, task)| task.is_downloading && now - task.since >= LONG_DOWNLOAD);
+        let mut downloads: Vec<_> = long
+            .map(|(feed, task)| {
+                let bytes = task.control.progress.download.received.load(Relaxed);
+                LongDownload { feed: *feed, since: task.since, bytes }
+            })
+            .collect();
+        downloads.sort_unstable_by_key(|download| (download.since, download.feed));
+        downloads.truncate(LONG_DOWNLOADS);
+        downloads
     }
 
     /// Whether there are tasks past their download, and none has taken a step since the last call. A download does not

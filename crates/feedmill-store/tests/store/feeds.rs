@@ -5,7 +5,7 @@ use feedmill_store::{Failing, Filter, Totals};
 
 use crate::*;
 
-async fn list(db: &Db, filter: Filter, search: &str, after: &str) -> Vec<String> {
+async fn list(db: &Db, filter: Filter<'_>, search: &str, after: &str) -> Vec<String> {
     db.store.feeds(filter, search, after, 3).await.unwrap().iter().map(|feed| feed.id().to_owned()).collect()
 }
 
@@ -61,6 +61,54 @@ on_both! {
         }
         let feeds = transaction.feeds_from(Origin::Command, 0).await.unwrap();
         assert_eq!(feeds.iter().map(|feed| feed.due_at).collect::<Vec<_>>(), [Some(NOW + HOUR), None, Some(NOW)]);
+    }
+
+    async fn a_search_ignores_the_case_of_any_script_and_takes_urls(db) {
+        let feed = |id: &str, host: &str, path: &str| {
+            let settings = Settings { id: Some(id.into()), url: Some(format!("https://{host}/{path}").into()), ..Settings::default() };
+            Put { settings, host: host.into(), ..put(id, None) }
+        };
+        let shop = "xn--bcher-kva.example";
+        db.put(vec![feed("Große-Ärmel", shop, "a.xml?key=1"), feed("ΟΔΟΣ", shop, "b.xml"), feed("eu/7", "c.example", "")]).await;
+        for (search, found) in [
+            ("ärmel", &["Große-Ärmel"][..]),
+            ("GROSSE", &["Große-Ärmel"]),
+            ("οδος", &["ΟΔΟΣ"]),
+            ("BÜCHER", &["Große-Ärmel", "ΟΔΟΣ"]),
+            ("http://bücher.example/a.xml?key=1#top", &["Große-Ärmel"]),
+            ("bücher.example/b.xml", &["ΟΔΟΣ"]),
+            ("https://bücher.example/a.xml?key=***", &["Große-Ärmel", "ΟΔΟΣ"]),
+            ("EU/7", &["eu/7"]),
+            ("https://d.example/", &[]),
+        ] {
+            assert_eq!(list(&db, Filter::All, search, "").await, found, "{search}");
+        }
+        assert_eq!(list(&db, Filter::Paused, "bücher.example/b.xml", "").await, [""; 0]);
+    }
+
+    async fn failures_are_grouped_by_code_and_host(db) {
+        let failures = [("a", "one", Code::Dns), ("b", "two", Code::Timeout), ("c", "two", Code::Timeout), ("d", "one", Code::Timeout)];
+        db.put(failures.iter().map(|(id, host, _)| Put { host: host.to_string(), ..put(id, Some(NOW)) }).collect()).await;
+        db.add(["well"]).await;
+        let node = db.node().await;
+        for (id, _, code) in failures {
+            let mut lease = claim(&node, db.feed(id).await.no).await;
+            lease.feed.state.failing = Some(Failing { error: Error::new(code, ""), since: NOW, scans: 1, repeats: 1 });
+            assert_eq!(commit(&node, Commit::new(lease)).await, Ok(()));
+        }
+        let causes = db.store.failure_causes().await.unwrap();
+        let causes: Vec<_> = causes.iter().map(|it| (it.code.as_str(), it.feeds, it.hosts)).collect();
+        assert_eq!(causes, [("timeout", 3, 2), ("dns", 1, 1)]);
+        let groups = db.store.failure_groups("", 0, 2).await.unwrap();
+        let groups: Vec<_> = groups.iter().map(|it| (it.host.as_str(), it.feeds, it.example.as_str())).collect();
+        assert_eq!(groups, [("two", 2, "b"), ("one", 1, "a")]);
+        assert_eq!(db.store.failure_groups("timeout", 1, 9).await.unwrap()[0].example, "d");
+        assert_eq!(list(&db, Filter::FailingWith(Code::Timeout, None), "", "b").await, ["c", "d"]);
+        assert_eq!(list(&db, Filter::FailingWith(Code::Timeout, Some("two")), "", "").await, ["b", "c"]);
+        assert_eq!(list(&db, Filter::Attention(NOW + HOUR), "", "b").await, ["c", "d", "well"]);
+        assert_eq!(list(&db, Filter::Attention(NOW), "", "b").await, ["c", "d"]);
+        let freshness = db.store.freshness(NOW).await.unwrap();
+        assert_eq!((freshness.scheduled, freshness.fresh, freshness.late_since), (5, 1, None));
     }
 
     async fn lists_filter_search_and_page_alike(db) {

@@ -56,7 +56,7 @@ fn admit(headers: &HeaderMap, token: Option<&str>) -> Result<(), ApiError> {
         (None, None) => false,
     };
     if is_from_another_site {
-        let hint = "open the status page itself, or call the API from a server";
+        let hint = "open the console itself, or call the API from a server";
         return refuse(StatusCode::FORBIDDEN, "the request comes from another website", hint);
     }
     match token {

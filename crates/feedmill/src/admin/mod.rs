@@ -1,10 +1,10 @@
-//! The admin server: probes, metrics, the JSON API and the status page.
+//! The admin server: probes, metrics, the JSON API and the console.
 
 mod access;
 mod api;
+mod console;
 mod metrics;
 mod overview;
-mod page;
 mod probes;
 mod reply;
 
@@ -35,7 +35,7 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
             .at("admin.listen")
             .hint("stop what listens there, or set another `listen` under [admin]")
     })?;
-    tracing::info!("the status page is at http://{}/", listener.local_addr().unwrap_or(address));
+    tracing::info!("the console is at http://{}/", listener.local_addr().unwrap_or(address));
     Ok(listener)
 }
 
@@ -68,6 +68,6 @@ fn router(daemon: Arc<Daemon>) -> Router {
         .method_not_allowed_fallback(reply::no_method)
         .layer(from_fn_with_state(Arc::clone(&daemon), access::guard));
     // The page's files hold no data, and have to load before they can ask for the token.
-    let open = page::routes().route("/healthz", get(probes::live)).route("/readyz", get(probes::ready));
+    let open = console::routes().route("/healthz", get(probes::live)).route("/readyz", get(probes::ready));
     open.merge(guarded).layer(map_response(access::add_security_headers)).with_state(daemon)
 }

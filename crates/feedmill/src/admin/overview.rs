@@ -27,12 +27,9 @@ impl DatabaseStatus {
         let store = daemon.store();
         within_timeout(async {
             let queues = feedmill_deliver::backlogs(&daemon.config.sink, store).await?;
-            Ok(DatabaseStatus {
-                totals: store.totals(now - LATE_AFTER).await?,
-                freshness: store.freshness(now - LATE_AFTER).await?,
-                backlog: queues.values().copied().sum(),
-                queues,
-            })
+            let (totals, freshness) =
+                tokio::try_join!(store.totals(now - LATE_AFTER), store.freshness(now - LATE_AFTER))?;
+            Ok(DatabaseStatus { totals, freshness, backlog: queues.values().copied().sum(), queues })
         })
         .await
     }
@@ -44,6 +41,11 @@ pub async fn status(State(daemon): State<Arc<Daemon>>) -> Reply {
     let status = daemon.health.status();
     let queues =
         queues.iter().map(|(name, it)| json!({"name": name, "messages": it.messages, "oldest": it.oldest}));
+    let long = &status.scheduler.long_downloads;
+    let ids = daemon.queries.ids(&long.iter().map(|download| download.feed).collect::<Vec<_>>()).await?;
+    let long_downloads = long.iter().filter_map(|it| {
+        Some(json!({"feed": ids.get(&it.feed)?, "since": now - it.since.elapsed(), "bytes": it.bytes}))
+    });
     Ok(json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "now": now,
@@ -56,6 +58,7 @@ pub async fn status(State(daemon): State<Arc<Daemon>>) -> Reply {
         "scans": {
             "running": status.scheduler.running,
             "waiting": status.scheduler.waiting,
+            "long_downloads": long_downloads.collect::<Vec<_>>(),
             "stalled": status.scanning_is_stalled(),
             "failure": status.write_error.as_ref().or(status.scheduler.error.as_ref()),
         },

@@ -105,13 +105,16 @@ pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
     add("next scan", feed.due_at.map(|at| ago(Some(at), now)));
     add("failing since", feed.failing_since.map(|at| at.to_string()));
     add("hint", feed.error.and_then(|error| error.hint));
+    // Only a scan releases a hold, so time alone does nothing for a feed that has none scheduled.
+    let scan = if feed.due_at.is_some() { "" } else { "a scan after " };
+    let release = |at: Option<Time>| at.map(|at| format!("{scan}{at}"));
     if let Some(hold) = feed.hold {
-        let until = hold.release_at.map_or("approved".to_owned(), |at| at.to_string());
+        let until = release(hold.release_at).unwrap_or("approved".to_owned());
         add("held", Some(format!("{} since {}, until {until}", counted(hold.keys, "removal"), hold.since)));
         add("held keys", Some(clip(&hold.sample.join(", "), 200)));
     }
     if let Some(hold) = feed.scan_hold {
-        let until = hold.release_at.map_or("it recovers or is approved".to_owned(), |at| at.to_string());
+        let until = release(hold.release_at).unwrap_or("it recovers or is approved".to_owned());
         let until = if hold.approved { "its next good download" } else { &until };
         add("scan held", Some(format!("since {}, until {until}", hold.since)));
         terminal::finding_lines(&hold.findings).into_iter().for_each(|line| add("", Some(line)));
@@ -130,7 +133,8 @@ fn describe(scan: &Scan) -> String {
 pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Output) -> CommandResult {
     let (store, feed) = find(config, id).await?;
     if key.is_some() {
-        let changes = query::retained_changes(&store, feed.no, key, Cursor::START, usize::MAX).await?;
+        let changes =
+            query::retained_changes(&store, feed.no, key, (Cursor::START, usize::MAX), None).await?.changes;
         if changes.is_empty() {
             terminal::say("no change of that key is retained");
         }

@@ -1,4 +1,4 @@
-//! The state of the daemon's own tasks, for the probes, the watchdog and the status page.
+//! The state of the daemon's own tasks, for the probes, the watchdog and the console.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -58,7 +58,13 @@ impl Health {
         let status = HealthStatus {
             stall_timeout,
             ticked_at: now,
-            scheduler: SchedulerStatus { running: 0, waiting: 0, error: None, progress_at: now },
+            scheduler: SchedulerStatus {
+                running: 0,
+                waiting: 0,
+                long_downloads: Vec::new(),
+                error: None,
+                progress_at: now,
+            },
             delivered_at: now,
             delivery_error: None,
             write_error: None,

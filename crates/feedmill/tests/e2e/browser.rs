@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
@@ -22,6 +23,8 @@ pub struct Browser {
     session: Option<Value>,
     calls: u64,
     events: Vec<Value>,
+    /// What the page showed at the last look, for when a test fails.
+    last_text: Value,
     folder: TempDir,
 }
 
@@ -41,7 +44,15 @@ impl Browser {
             .spawn()
             .unwrap();
         let replies = BufReader::new(child.stdout.take().unwrap());
-        let mut browser = Browser { child, replies, session: None, calls: 0, events: Vec::new(), folder };
+        let mut browser = Browser {
+            child,
+            replies,
+            session: None,
+            calls: 0,
+            events: Vec::new(),
+            last_text: Value::Null,
+            folder,
+        };
         let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].clone();
         let attached = browser.call("Target.attachToTarget", json!({ "targetId": target, "flatten": true }));
         browser.session = Some(attached["sessionId"].clone());
@@ -65,7 +76,23 @@ impl Browser {
 
     #[track_caller]
     pub fn until(&mut self, script: &str) {
-        eventually(script, || self.eval(script) == true);
+        eventually(script, || {
+            self.last_text = self.eval("document.body.innerText");
+            self.eval(script) == true
+        });
+    }
+
+    /// Waits until the script gives this value.
+    #[track_caller]
+    pub fn gives(&mut self, script: &str, value: impl Into<Value>) {
+        self.until(&format!("JSON.stringify({script}) == {}", json!(value.into().to_string())));
+    }
+
+    /// Waits for two more refreshes of the view, so that one has both begun and been drawn since the call.
+    pub fn refreshes(&mut self, route: &str) {
+        let count = |browser: &Browser| browser.requests().iter().filter(|url| url.contains(route)).count();
+        let before = count(self);
+        eventually("the page refreshes", || self.eval("0") == 0 && count(self) >= before + 2);
     }
 
     /// Waits until the page shows `words`.
@@ -74,12 +101,13 @@ impl Browser {
         self.until(&format!("document.body.innerText.includes({})", json!(words)));
     }
 
-    /// Presses Tab, Enter or ArrowDown, or types a character.
+    /// Presses a named key, or types a character.
     pub fn press(&mut self, key: &str) {
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
             "ArrowDown" => (40, ""),
+            " " => (32, " "),
             character => (0, character),
         };
         for kind in ["keyDown", "keyUp"] {
@@ -92,16 +120,83 @@ impl Browser {
         words.chars().for_each(|character| self.press(&character.to_string()));
     }
 
-    /// Tabs to the link or button whose text starts with `label`, and presses Enter.
+    /// Puts this text in place of all that the focused input has.
+    pub fn paste(&mut self, text: &str) {
+        self.eval("document.activeElement.select()");
+        self.call("Input.insertText", json!({ "text": text }));
+    }
+
+    /// Tabs to the link, button or input whose text or label starts with `label`.
+    #[track_caller]
+    pub fn tab_to(&mut self, label: &str) {
+        let is_there = format!(
+            "(it => it.matches('a, button, input, select, textarea') && it.ariaDisabled != 'true'
+                && (it.ariaLabel ?? it.labels?.[0]?.innerText ?? it.innerText).startsWith({}))(document.activeElement)",
+            json!(label)
+        );
+        eventually(&format!("Tab reaches {label:?}"), || {
+            (0..20).any(|_| {
+                self.press("Tab");
+                self.eval(&is_there) == true
+            })
+        });
+    }
+
+    /// Tabs to a link or a button, and presses Enter.
     #[track_caller]
     pub fn activate(&mut self, label: &str) {
-        let is_there =
-            format!("document.activeElement.closest('a, button')?.innerText.startsWith({label:?})");
-        eventually(&format!("Tab reaches {label:?}"), || {
-            self.press("Tab");
-            self.eval(&is_there) == true
-        });
+        self.tab_to(label);
         self.press("Enter");
+    }
+
+    /// Tabs to an input, and replaces its text. In a `select`, typing chooses the option that starts so.
+    #[track_caller]
+    pub fn fill(&mut self, label: &str, words: &str) {
+        self.tab_to(label);
+        self.eval("document.activeElement.select?.()");
+        self.types(words);
+    }
+
+    /// Clicks with the mouse. `count` is 2 for the second click of a double click.
+    pub fn click(&mut self, selector: &str, count: u32) {
+        let place =
+            self.eval(&format!("document.querySelector({selector:?}).getBoundingClientRect().toJSON()"));
+        let [x, y] = ["x", "y"].map(|side| place[side].as_f64().unwrap() + 8.0);
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": count });
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub fn reload(&mut self) {
+        self.eval("window.isOld = true; location.reload()");
+        self.until("!window.isOld && document.readyState == 'complete'");
+    }
+
+    pub fn emulate(&mut self, width: u32, colour_scheme: &str) {
+        let screen = json!({ "width": width, "height": 844, "deviceScaleFactor": 1, "mobile": false });
+        self.call("Emulation.setDeviceMetricsOverride", screen);
+        let feature = json!({ "name": "prefers-color-scheme", "value": colour_scheme });
+        self.call("Emulation.setEmulatedMedia", json!({ "features": [feature] }));
+    }
+
+    /// Makes downloads go to this folder.
+    pub fn download_to(&mut self, folder: &Path) {
+        self.call("Browser.setDownloadBehavior", json!({ "behavior": "allow", "downloadPath": folder }));
+    }
+
+    /// The serious and critical violations that axe-core finds, each with its first element.
+    pub fn accessibility_violations(&mut self) -> Value {
+        if self.eval("typeof axe") == "undefined" {
+            let script = Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("../../.tools/node/node_modules/axe-core/axe.min.js");
+            self.eval(&fs::read_to_string(script).expect("the tests need axe-core: run scripts/test"));
+        }
+        self.eval(
+            "axe.run({ preload: false, resultTypes: ['violations'] }).then(({ violations }) => violations
+                .filter(({ impact }) => impact == 'serious' || impact == 'critical')
+                .map(({ nodes: [node] }) => node.html.slice(0, 200) + node.failureSummary))",
+        )
     }
 
     /// Every URL that was asked for.
@@ -145,7 +240,7 @@ impl Browser {
 impl Drop for Browser {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("the page's faults: {:#?}", self.faults());
+            eprintln!("the page's faults: {:#?}\nits text: {}", self.faults(), self.last_text);
         }
         // Chromium ends, with all its processes, once the pipe closes.
         drop(self.child.stdin.take());

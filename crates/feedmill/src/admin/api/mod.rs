@@ -1,6 +1,8 @@
 //! `/api/v1`. It reads what the command line reads, and every write is a command.
 
 mod extract;
+mod fleet;
+mod paging;
 mod read;
 mod write;
 
@@ -23,7 +25,10 @@ pub fn routes() -> Router<Arc<Daemon>> {
         .route("/status", get(super::overview::status))
         .route("/commands", post(write::command))
         .route("/inspect", post(write::inspect))
-        .route("/feeds", get(read::feeds))
+        .route("/settings", get(fleet::settings))
+        .route("/failures", get(fleet::failures))
+        .route("/feeds", get(fleet::feeds))
+        .route("/feeds/{id}/inspect", post(write::inspect_patch))
         .route("/feeds/{id}", get(read::feed).put(write::put).patch(write::patch).delete(on_feed("remove")))
         .route("/feeds/{id}/settings", get(read::settings))
         .route("/feeds/{id}/problems", get(read::problems))

@@ -1,6 +1,7 @@
-//! The routes that read, a page at a time.
+//! The routes that read one feed.
 
 use std::io::Read;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
@@ -9,62 +10,36 @@ use axum::response::IntoResponse;
 use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::JsonLines;
 use feedmill_engine::commands::unknown_feed;
-use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER, RetainedChange, SettingsView};
+use feedmill_engine::query::{self, Cursor, FeedView, RetainedChange, SettingsView};
 use feedmill_engine::task::run_blocking;
 use feedmill_model::{Code, Error};
-use feedmill_store::{Feed, Filter, SnapshotReader};
+use feedmill_store::{Feed, SnapshotReader};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::extract::{DaemonState, IdResult, QueryResult};
+use super::paging::{cut, limit};
 use crate::admin::reply::{ApiError, Reply, json};
 use crate::daemon::Daemon;
 use crate::terminal::problems_csv;
 
-const DEFAULT_LIMIT: usize = 100;
-const MAX_LIMIT: usize = 1000;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct FeedsQuery {
-    status: Option<Condition>,
-    #[serde(default)]
-    search: String,
-    #[serde(default)]
-    after: String,
-    limit: Option<usize>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Condition {
-    Failing,
-    Late,
-    Held,
-    Stale,
-    Paused,
-}
-
-pub async fn feeds(State(daemon): DaemonState, query: QueryResult<FeedsQuery>) -> Reply {
-    let (Query(query), now) = (query?, daemon.now());
-    let filter = match query.status {
-        None => Filter::All,
-        Some(Condition::Failing) => Filter::Failing,
-        Some(Condition::Late) => Filter::Late(now - LATE_AFTER),
-        Some(Condition::Held) => Filter::Held,
-        Some(Condition::Stale) => Filter::Stale,
-        Some(Condition::Paused) => Filter::Paused,
-    };
-    let limit = limit(query.limit)?;
-    let mut feeds = daemon.queries.feeds(filter, &query.search, &query.after, limit as u64 + 1).await?;
-    let next = cut(&mut feeds, limit).map(|last| last.id().to_owned());
-    let feeds: Vec<_> = feeds.into_iter().map(|feed| FeedView::new(feed, now)).collect();
-    Ok(json(&json!({ "feeds": feeds, "next": next })))
-}
+/// How long a request with `partial` searches before it answers with what it has.
+const PARTIAL_TIME: Duration = Duration::from_millis(60);
 
 pub async fn feed(State(daemon): DaemonState, id: IdResult) -> Reply {
-    Ok(json(&FeedView::new(find(&daemon, id).await?, daemon.now())))
+    #[derive(Serialize)]
+    struct Answer {
+        #[serde(flatten)]
+        feed: FeedView,
+        pending: u64,
+    }
+
+    let Path(id) = id?;
+    // The commands are counted first, so that the feed has the result of each one that is not counted.
+    let pending = daemon.queries.pending_requests(&id).await?;
+    let feed = daemon.queries.feed(&id).await?.ok_or_else(|| unknown(&id))?;
+    Ok(json(&Answer { feed: FeedView::new(feed, daemon.now()), pending }))
 }
 
 pub async fn settings(State(daemon): DaemonState, id: IdResult) -> Reply {
@@ -108,6 +83,8 @@ pub async fn history(State(daemon): DaemonState, id: IdResult) -> Reply {
 #[serde(deny_unknown_fields)]
 pub struct ChangesQuery {
     key: Option<String>,
+    #[serde(default)]
+    partial: bool,
     after: Option<String>,
     limit: Option<usize>,
 }
@@ -125,9 +102,9 @@ pub async fn changes(State(daemon): DaemonState, id: IdResult, query: QueryResul
     let after =
         after.ok_or_else(|| ApiError::bad_request("`after` must be the `next` of an earlier page"))?;
     let (key, limit) = (query.key.as_deref(), limit(query.limit)?);
-    let mut changes = query::retained_changes(&daemon.queries, feed.no, key, after, limit + 1).await?;
-    let next = cut(&mut changes, limit).map(|last| last.cursor.to_string());
-    Ok(json(&Page { changes, next }))
+    let deadline = query.partial.then(|| Instant::now() + PARTIAL_TIME);
+    let page = query::retained_changes(&daemon.queries, feed.no, key, (after, limit), deadline).await?;
+    Ok(json(&Page { changes: page.changes, next: page.next.map(|next| next.to_string()) }))
 }
 
 #[derive(Deserialize)]
@@ -147,20 +124,13 @@ struct RecordsPage {
     version: i64,
     records: Vec<Box<RawValue>>,
     next: Option<String>,
-    #[serde(skip)]
-    to_skip: u32,
 }
 
 impl ChangeWriter for RecordsPage {
     fn write(&mut self, record: Change<'_>) -> Result<(), Error> {
-        match self.to_skip.checked_sub(1) {
-            Some(fewer) => self.to_skip = fewer,
-            None => {
-                let mut json = Vec::new();
-                record.write_json(&mut json);
-                self.records.push(serde_json::from_slice(&json).expect("an exported record is JSON"));
-            }
-        }
+        let mut json = Vec::new();
+        record.write_json(&mut json);
+        self.records.push(serde_json::from_slice(&json).expect("an exported record is JSON"));
         Ok(())
     }
 }
@@ -168,10 +138,10 @@ impl ChangeWriter for RecordsPage {
 pub async fn records(State(daemon): DaemonState, id: IdResult, query: QueryResult<RecordsQuery>) -> Reply {
     let Query(query) = query?;
     let limit = limit(query.limit)?;
-    let (snapshot, end) = (open(&daemon, id).await?, u64::from(query.after) + limit as u64);
-    let page =
-        RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None, to_skip: query.after };
-    let mut page = query::export(snapshot, only(query.held, query.key)?, Some(end + 1), page).await?;
+    let (snapshot, start) = (open(&daemon, id).await?, query.after as usize);
+    let (page, end) =
+        (RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None }, start + limit);
+    let mut page = query::export(snapshot, only(query.held, query.key)?, Some(start..end + 1), page).await?;
     page.next = cut(&mut page.records, limit).map(|_| end.to_string());
     Ok(json(&page))
 }
@@ -204,7 +174,7 @@ pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pieces)).into_response())
 }
 
-async fn find(daemon: &Daemon, id: IdResult) -> Result<Feed, ApiError> {
+pub(super) async fn find(daemon: &Daemon, id: IdResult) -> Result<Feed, ApiError> {
     let Path(id) = id?;
     daemon.queries.feed(&id).await?.ok_or_else(|| unknown(&id))
 }
@@ -224,16 +194,4 @@ fn only(held: bool, key: Option<String>) -> Result<Only, ApiError> {
         (true, None) => Ok(Only::Held),
         (false, key) => Ok(key.map_or(Only::All, Only::Key)),
     }
-}
-
-fn limit(asked: Option<usize>) -> Result<usize, ApiError> {
-    let limit = Some(asked.unwrap_or(DEFAULT_LIMIT)).filter(|limit| (1..=MAX_LIMIT).contains(limit));
-    limit.ok_or_else(|| ApiError::bad_request(format!("`limit` must be 1 to {MAX_LIMIT}")))
-}
-
-/// Cuts a list to a page. If more follows, it returns the page's last item.
-fn cut<T>(items: &mut Vec<T>, limit: usize) -> Option<&T> {
-    let has_more = items.len() > limit;
-    items.truncate(limit);
-    items.last().filter(|_| has_more)
 }

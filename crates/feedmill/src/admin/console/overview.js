@@ -2,8 +2,9 @@
 
 import { get } from "./api.js";
 import { STAGES, bar, columns, describeTimes, legend, stageTimes, total } from "./charts.js";
-import { badge, card, empty, feedLink, h, notice, table } from "./dom.js";
+import { h } from "./dom.js";
 import * as format from "./format.js";
+import { badges, card, empty, feedLink, notice, table } from "./parts.js";
 
 const { age, count, counted, duration, short, span } = format;
 
@@ -20,12 +21,12 @@ const ADVICE = {
 };
 
 export function overview() {
-  return { title: "Overview", load, render };
+  return { title: "Overview", section: "#/", load, render };
 }
 
 async function load() {
   const status = await get("status");
-  const conditions = ["held", "failing", "late"].filter((condition) => status.totals[condition] > 0);
+  const conditions = ["held", "failing", "late", "stale"].filter((condition) => status.totals[condition] > 0);
   const limit = Math.floor(ATTENTION_SHOWN / conditions.length);
   const pages = await Promise.all(conditions.map((status) => get("feeds", { status, limit })));
   const byId = new Map(pages.flatMap((page) => page.feeds).map((feed) => [feed.id, feed]));
@@ -42,8 +43,9 @@ function render(status) {
     h("div.heading", h("div", h("h1", "Overview"), h("p.soft", facts.filter(Boolean).join(" · ")))),
     h("div.stack", alarms(status)),
     h("div.tiles", tiles(status)),
+    longDownloads(status.scans.long_downloads),
     h("div.split", throughput(status), whereTimeGoes(status)),
-    h("div.split", timeline(status.activity), h("div.stack.side", attention(status), daemon(status))),
+    h("div.split", timeline(status.activity), h("div.stack.side", attention(status), queues(status), daemon(status))),
   ];
 }
 
@@ -80,6 +82,7 @@ function tiles({ totals, freshness: { fresh, scheduled, late_since }, outbox }) 
     condition("Failing", "bad", "last scan failed", "no errors"),
     condition("Late", "warn", late_since ? `by up to ${span(age(late_since))}` : "overdue", "none overdue"),
     condition("Held", "warn", "with changes to review", "nothing to review"),
+    condition("Stale", "warn", "not changing any more", "none standing still"),
     tile("Outbox", count(outbox.messages), small(waiting), { tone: outbox.failure && "bad" }),
   ];
 }
@@ -139,6 +142,7 @@ function timeline(activity) {
     const parts = stageTimes(scan.stats);
     return h(
       "tr",
+      { "data-key": `${scan.at} ${scan.feed}` },
       h("td.soft", format.clock(scan.at)),
       h("td", feedLink(scan.feed)),
       h("td", format.result(scan)),
@@ -151,12 +155,30 @@ function timeline(activity) {
 }
 
 function attention({ troubled, hasMore, totals }) {
-  const item = (feed) => h("li", feedLink(feed.id), badge(feed.status), h("p.soft", format.reason(feed)));
+  const item = (feed) =>
+    h("li", { "data-key": feed.id }, feedLink(feed.id), badges(feed), h("p.soft", h("bdi", format.reason(feed))));
   const calm = totals.feeds
-    ? "No feed is failing, late or held."
-    : "There are no feeds yet. List them in the config file, or run “feedmill feeds add URL”.";
-  const body = troubled.length ? h("ul.attention.moving", troubled.map(item)) : empty(calm);
-  return card("Needs attention", hasMore && h("a", { href: "#/feeds" }, "See all"), body);
+    ? "No feed is failing, held, late or stale."
+    : ["There are no feeds yet. ", h("a", { href: "#/add" }, "Add a feed"), ", or list them in the config file."];
+  return card(
+    "Needs attention",
+    hasMore && h("a", { href: "#/feeds?status=attention" }, "See all"),
+    h("ul.attention.moving", troubled.map(item)),
+    !troubled.length && empty(calm),
+  );
+}
+
+function longDownloads(downloads) {
+  if (!downloads.length) return null;
+  const row = ({ feed, since, bytes }) =>
+    h("tr", { "data-key": feed }, h("td.wide", feedLink(feed)), h("td.number", span(age(since))), h("td.number", format.bytes(bytes)));
+  return card("Long downloads", "on this node", table("records", ["Feed", ">Running for", ">Received"], downloads.map(row)));
+}
+
+function queues({ sink, outbox }) {
+  const item = ({ name, messages, oldest }) =>
+    h("div", h("dt", h("bdi", name)), h("dd", messages ? `${counted(messages, "message")}, for ${span(age(oldest))}` : "none"));
+  return sink === "redis" && card("Backlog", "waiting for each queue", h("dl.daemon", outbox.queues.map(item)));
 }
 
 function daemon({ version, started_at, database, memory }) {

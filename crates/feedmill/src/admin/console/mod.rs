@@ -1,4 +1,4 @@
-//! The status page's files, which are part of the binary.
+//! The console's files, which are part of the binary.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
@@ -13,9 +13,11 @@ macro_rules! assets {
 const INDEX: (&str, &str, &str) = ("/", "text/html; charset=utf-8", include_str!("index.html"));
 const ASSETS: &[(&str, &str, &str)] = assets! {
     "image/svg+xml": "icon.svg";
-    "text/css; charset=utf-8": "base.css" "views.css";
+    "text/css; charset=utf-8": "base.css" "forms.css" "views.css";
     "text/javascript; charset=utf-8":
-        "api.js" "app.js" "charts.js" "dom.js" "feed.js" "feeds.js" "format.js" "overview.js" "records.js";
+        "api.js" "app.js" "changes.js" "charts.js" "dialogs.js" "difference.js" "dom.js" "editor.js" "failures.js"
+        "feed.js" "feed-records.js" "feed-status.js" "feeds.js" "format.js" "holds.js" "inspection.js" "navigation.js"
+        "overview.js" "parts.js" "records.js" "selection.js" "settings.js" "settings-form.js";
 };
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -65,10 +65,26 @@ export function result({ outcome, stats, code, failure }) {
   return parts.length ? h("span.delta", parts) : h("span.soft", outcome.replace("_", " "));
 }
 
-/** Why a feed has its status. */
-export function reason(feed) {
-  if (feed.failure) return feed.failure.message;
-  if (feed.scan_hold) return `scan held: ${feed.scan_hold.findings.map(({ on, field }) => `${on} ${field ?? "keys"}`).join(", ")}`;
-  if (feed.hold) return `${counted(feed.hold.keys, "removal")} held`;
-  return feed.status === "late" ? `due ${span(age(feed.due_at))} ago` : feed.url;
+/** What a scan came to, in words. */
+export function summary({ outcome, stats, failure }) {
+  if (failure) return `it failed with ${failure.code}`;
+  const kinds = ["added", "updated", "removed", "held"].filter((kind) => stats[kind] > 0);
+  if (outcome === "held" && !stats.held) return "it is held";
+  return kinds.map((kind) => `${count(stats[kind])} ${kind}`).join(", ") || "nothing changed";
+}
+
+export function share(part, all) {
+  return `${count(Math.floor((100 * part) / Math.max(all, 1)))}%`;
+}
+
+/** Everything that is wrong with a feed, or else its address. */
+export function reason({ failure, scan_hold, hold, stale, status, changed_at, due_at, url }) {
+  const reasons = [
+    scan_hold && `scan held: ${scan_hold.findings.map(({ on, field }) => `${on} ${field ?? "keys"}`).join(", ")}`,
+    hold && `${counted(hold.keys, "removal")} held`,
+    failure?.message,
+    stale && `no change for ${span(age(changed_at))}`,
+    status === "late" && `due ${span(age(due_at))} ago`,
+  ];
+  return reasons.filter(Boolean).join(" · ") || url;
 }

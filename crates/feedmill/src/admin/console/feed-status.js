@@ -1,0 +1,103 @@
+// A feed's first tab: what is wrong with it, its facts, and how it has been doing.
+
+import { download, get } from "./api.js";
+import { changeTable } from "./changes.js";
+import { STAGES, columns, describeTimes, legend, stageTimes, steps } from "./charts.js";
+import { toastFailure } from "./dialogs.js";
+import { h } from "./dom.js";
+import { ago, bytes, count, duration, result, short } from "./format.js";
+import { holdCard } from "./holds.js";
+import { feedHref, paging } from "./navigation.js";
+import { button, card, empty, notice } from "./parts.js";
+import { problemCounts, problemTable } from "./records.js";
+
+const HELD_PAGE = 10;
+const CHANGES_SHOWN = 8;
+const ORIGINS = { config: "the config file", command: "a command", unlisted: "not listed" };
+
+export function statusTab(page) {
+  const { id, path, list } = page;
+
+  async function load(feed) {
+    const [{ scans }, recent, held] = await Promise.all([
+      get(`${path}/history`),
+      list("changes", feed, { limit: CHANGES_SHOWN }),
+      feed.hold && list("records", feed, { held: true, after: paging().after, limit: HELD_PAGE }),
+    ]);
+    return { scans: scans.reverse(), recent, held };
+  }
+
+  function problems({ counts, samples }) {
+    if (!samples.length) return null;
+    const save = () => download(`${path}/problems?format=csv`, `${id.slice(0, 100)}-problems.csv`).catch(toastFailure);
+    const aside = [h("span", problemCounts(counts)), button("button", "Download the report", save)];
+    return card("Rejected and repaired records", aside, problemTable(samples));
+  }
+
+  function render(feed, { scans, recent, held }) {
+    return [
+      feed.failure && notice("bad", feed.failing_since ? ["Started failing ", ago(feed.failing_since)] : "Failing", feed.failure),
+      (feed.hold || feed.scan_hold) && holdCard(page, feed, held),
+      feed.stale && staleness(feed),
+      facts(feed),
+      h("div.split.even", recordCounts(feed, scans), timings(scans)),
+      !feed.failure && lastError(scans),
+      problems(feed.problems),
+      card(
+        "Recent changes",
+        recent.next && h("a", { href: feedHref(id, { tab: "changes" }) }, "See all"),
+        recent.changes.length ? changeTable(recent.changes, id) : empty("No change is retained."),
+      ),
+    ];
+  }
+
+  return { load, render };
+}
+
+function staleness({ changed_at }) {
+  return notice("warn", ["Stale: the last change was ", ago(changed_at)], {
+    message: "No record has changed for longer than stale_after, although the feed could be read.",
+    hint: "ask the publisher whether its export still runs",
+  });
+}
+
+function facts(feed) {
+  const fact = (name, value) => h("div", h("dt", name), h("dd", value));
+  const { identity, last } = feed;
+  return h(
+    "dl.card.facts",
+    fact("Records", count(feed.records)),
+    fact("Last good scan", ago(feed.good_at)),
+    fact("Last change", ago(feed.changed_at)),
+    fact("Next scan", ago(feed.due_at)),
+    fact("Target", feed.every === "never" ? "on request" : `every ${feed.relaxed ?? feed.every}`),
+    fact("Last result", last ? result(last) : "–"),
+    fact("Key", identity ? h("bdi", identity.key.join(" | ") || "guid") : "–"),
+    fact("Mode", identity?.mode ?? "–"),
+    fact("Listed by", ORIGINS[feed.origin]),
+  );
+}
+
+function recordCounts({ last }, scans) {
+  // The history leaves out routine 304s, so the last scan is what carries the line up to now.
+  const good = [...scans, last].filter((scan) => scan && scan.outcome !== "failed");
+  if (!good.length) return card("Records", null, empty("No scan has succeeded yet."));
+  const points = good.map(({ at, stats }) => ({ at, value: stats.records }));
+  const size = good.findLast((scan) => scan.stats.bytes > 0)?.stats.bytes;
+  return card("Records", size ? `${bytes(size)} download` : null, steps("Records over time", points, short));
+}
+
+function timings(scans) {
+  if (!scans.length) return card("Scan times", null, empty("There is no scan yet."));
+  const column = ({ at, stats, failure }) => {
+    const parts = failure ? [["failed", stats.download_ms + stats.wait_ms + stats.process_ms]] : stageTimes(stats);
+    return { at, parts, title: describeTimes(parts) + (failure ? ` (${failure.code})` : "") };
+  };
+  const names = scans.some((scan) => scan.failure) ? [...STAGES, "failed"] : STAGES;
+  return card("Scan times", legend(names), columns("Time of each scan", scans.map(column), duration));
+}
+
+function lastError(scans) {
+  const scan = scans.findLast((scan) => scan.failure);
+  return scan && notice("past", ["Last error, ", ago(scan.at)], scan.failure);
+}

@@ -1,0 +1,101 @@
+// One feed: its heading, the commands that it takes, and its tabs.
+
+import { feedPath, get, send } from "./api.js";
+import { toast, toastFailure } from "./dialogs.js";
+import { h } from "./dom.js";
+import { editFeed } from "./editor.js";
+import { changesTab, recordTab, recordsTab } from "./feed-records.js";
+import { statusTab } from "./feed-status.js";
+import { summary } from "./format.js";
+import { address, feedHref } from "./navigation.js";
+import { badge, badges, button } from "./parts.js";
+
+const TABS = [
+  [undefined, "Status", statusTab],
+  ["records", "Records", recordsTab],
+  ["changes", "Changes", changesTab],
+  ["settings", "Settings", editFeed],
+];
+/** A button stays disabled for at least this long, so that a key that is pressed twice acts once. */
+const BUSY_MS = 700;
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** A tab is `{load, render}`. Both are given the feed, and it is made from the page with `id`, `list` and `command`. */
+export function feed(page, id) {
+  const [path, { tab: wanted, key }] = [feedPath(id), address().query];
+  const [name, , makeTab] = TABS.find(([name]) => name === (key == null ? wanted : "records")) ?? TABS[0];
+  const [busy, lists] = [new Set(), new Map()];
+  const tab = (key == null ? makeTab : recordTab)({ ...page, id, path, list, command, busy });
+
+  /** Reading a big snapshot is costly, so a list is read again only once the feed has moved on. */
+  async function list(route, { version, hold, records, changed_at }, query) {
+    const stamp = JSON.stringify([version, hold?.keys, records, changed_at, query]);
+    if (lists.get(route)?.stamp !== stamp) lists.set(route, { stamp, found: await get(`${path}/${route}`, query) });
+    return { ...lists.get(route).found, after: query.after };
+  }
+
+  /** The feed once no command waits for it. */
+  async function settled() {
+    for (let wait = 100; !page.signal.aborted; wait = Math.min(2 * wait, 2000)) {
+      const feed = await get(path).catch((failure) => (failure.isRefusal ? Promise.reject(failure) : null));
+      if (feed?.pending === 0) return feed;
+      await sleep(wait);
+    }
+    return null;
+  }
+
+  /** Sends a command. Once the page shows its result, `report` is given the feed and says what became of it. */
+  async function command(op, body, report) {
+    const [isAtOnce, least] = [op === "pause" || op === "resume", sleep(BUSY_MS)];
+    busy.add(op);
+    page.redraw();
+    try {
+      await send("POST", `${path}/${op}`, body);
+      const feed = await (isAtOnce ? get(path) : settled());
+      await page.refresh();
+      if (feed) toast(report(feed));
+    } catch (failure) {
+      toastFailure(failure);
+    }
+    await least;
+    busy.delete(op);
+    page.redraw();
+  }
+
+  function actions(feed) {
+    const named = h("bdi", id);
+    const toggle = () =>
+      command(feed.paused ? "resume" : "pause", {}, ({ paused }) => [paused ? "Paused " : "Resumed ", named, "."]);
+    const scan = () => command("scan", {}, ({ last }) => ["Scanned ", named, last && [": ", summary(last), "."]]);
+    return h(
+      "div.actions",
+      button("button", feed.paused ? "Resume" : "Pause", !busy.has("pause") && !busy.has("resume") && toggle),
+      button("button", busy.has("scan") ? "Scanning…" : "Scan now", !busy.has("scan") && scan),
+    );
+  }
+
+  async function load() {
+    const feed = await get(path);
+    return { feed, loaded: await tab.load(feed) };
+  }
+
+  function render({ feed, loaded }) {
+    const link = ([tab, label]) => h("a", { href: feedHref(id, { tab }), "aria-current": tab === name && "page" }, label);
+    return [
+      h(
+        "div.heading",
+        h(
+          "div",
+          h("div.title", h("h1", h("bdi", id)), badges(feed), feed.scanning && badge("scanning")),
+          h("p.soft", h("bdi", feed.url), feed.moved_to && [" → moved to ", h("bdi", feed.moved_to)]),
+        ),
+        actions(feed),
+      ),
+      h("nav.tabs", { "aria-label": "This feed" }, TABS.map(link)),
+      h("div.stack", { "data-key": `${name} ${key == null}` }, tab.render(feed, loaded)),
+    ];
+  }
+
+  return { title: key == null ? id : `${key.slice(0, 80)} · ${id}`, section: "#/feeds", frame: path, load, render };
+}

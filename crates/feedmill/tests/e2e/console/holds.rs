@@ -1,0 +1,129 @@
+//! Deciding about held scans and held removals.
+
+use feedmill_testkit::Gate;
+
+use super::*;
+
+const HOLD: &str = "document.querySelector('.hold').innerText";
+const DIALOG: &str = "document.querySelector('dialog[open] h2')?.innerText ?? null";
+const RECORDS: &str = "document.querySelector('.facts dd').innerText";
+
+/// A feed with the odd id that has lost 35 of its 40 records.
+fn collapsed() -> Console {
+    let console = Console::new("");
+    console.add(&odd_id(), Reply::ok(catalogue(0..40, "9.90")), json!({}));
+    console.scan(&odd_id(), Reply::ok(catalogue(35..40, "9.90")));
+    console
+}
+
+/// A feed whose prices have turned to cents.
+fn in_cents() -> Console {
+    let console = Console::new("");
+    let guards = json!([{"on": "jump", "field": "price", "hold_for": "2d"}]);
+    console.add("shop", Reply::ok(catalogue(0..20, "19.9")), json!({"guards": guards}));
+    console.scan("shop", Reply::ok(catalogue(0..20, "1990")));
+    console
+}
+
+#[test]
+fn held_removals_are_named_by_title_paged_and_approved() {
+    let mut console = collapsed();
+    let browser = console.open_feed(&odd_id(), "");
+    browser.sees("35 removals held");
+    let row = "[...document.querySelectorAll('.hold tbody tr')[1].cells].map((cell) => cell.innerText)";
+    assert_eq!(browser.eval(row), json!(["P1", format!("{HOSTILE} 1"), "9.90"]));
+    browser.activate("Next");
+    browser.until(&format!("{HOLD}.includes('P19') && !{HOLD}.includes('P9')"));
+
+    browser.activate("Approve 35 removals");
+    browser.gives(DIALOG, format!("Approve 35 removals of {}?", odd_id()));
+    browser.press("Enter");
+    browser.gives(DIALOG, Value::Null);
+    assert_eq!(console.site.export(&odd_id()).len(), 40, "Enter alone cancels");
+    let browser = &mut console.browser;
+    browser.press("Enter");
+    browser.activate("Approve");
+    browser.until(&format!("{TOAST}.startsWith('Approved.')"));
+    assert_eq!(browser.eval(&format!("[!document.querySelector('.hold'), {RECORDS}]")), json!([true, "5"]));
+    assert_eq!(console.site.export(&odd_id()).len(), 5);
+}
+
+#[test]
+fn going_back_closes_the_question_and_decides_nothing() {
+    let mut console = collapsed();
+    let browser = console.open("feeds");
+    browser.activate("shop/");
+    browser.activate("Approve");
+    browser.until("!!document.querySelector('dialog[open]')");
+    browser.eval("history.back()");
+    browser.gives(&format!("[{DIALOG}, {LISTED}.length]"), json!([null, 1]));
+    browser.refreshes("/api/v1/feeds?");
+    assert_eq!(console.feed(&odd_id())["hold"]["keys"], 35);
+}
+
+#[test]
+fn a_hold_shows_although_its_feed_is_failing_too() {
+    for (mut console, id, held) in
+        [(collapsed(), odd_id(), "35 removals held"), (in_cents(), "shop".into(), "Scan held")]
+    {
+        console.scan(&id, Reply::status(404));
+        let browser = console.open("feeds?status=held");
+        browser.gives(
+            "[...document.querySelectorAll('.badge')].map((it) => it.innerText)",
+            json!(["failing", "held"]),
+        );
+        browser.until("/held.* · .*404/.test(document.querySelector('.feeds small').innerText)");
+        browser.activate("shop");
+        for words in ["Started failing", held, "Time releases nothing while the feed is failing."] {
+            browser.sees(words);
+        }
+    }
+}
+
+#[test]
+fn a_double_click_pauses_once_and_a_paused_hold_names_no_time() {
+    let mut console = collapsed();
+    let browser = console.open_feed(&odd_id(), "");
+    browser.sees("its release starts");
+    browser.click(".heading button", 1);
+    browser.until(
+        "(it => it.innerText == 'Resume' && !it.ariaDisabled)(document.querySelector('.heading button'))",
+    );
+    browser.click(".heading button", 2);
+    browser.refreshes("/history");
+    browser.sees("Time releases nothing while the feed is paused.");
+    assert_eq!(console.feed(&odd_id())["paused"], true);
+}
+
+#[test]
+fn a_held_scan_shows_examples_and_success_is_said_only_when_it_is_true() {
+    let mut console = in_cents();
+    let browser = console.open_feed("shop", "");
+    browser.sees("20 of 20 records (100%) moved their price by a factor of 3 or more");
+    browser.until(&format!("/P1\\s+19.9 → 1990/.test({HOLD}) && {HOLD}.includes('its release starts in 2')"));
+    let decide = |browser: &mut Browser, label| {
+        browser.activate(label);
+        browser.gives(DIALOG, format!("{label} the scan of shop?"));
+        browser.activate(label);
+    };
+    decide(browser, "Reject");
+    browser.gives(TOAST, "Rejected. shop stays held.");
+    browser.sees("It was rejected. Unless the feed recovers, only approving ends the hold.");
+
+    console.server.reply("/shop", Reply::status(404));
+    decide(&mut console.browser, "Approve");
+    console.browser.gives(TOAST, "The approval is stored, but shop stays held until a download succeeds.");
+
+    let gate = Gate::default();
+    console.server.reply("/shop", Reply::ok(catalogue(0..21, "1990")).after(&gate));
+    let browser = &mut console.browser;
+    decide(browser, "Approve");
+    browser.refreshes("/history");
+    assert_eq!(
+        browser.eval(&format!("[{HOLD}.includes('Approving…'), {TOAST}.includes('Approved')]")),
+        json!([true, false])
+    );
+    gate.open();
+    browser.gives(TOAST, "Approved. shop is no longer held.");
+    assert_eq!(browser.eval(&format!("[!document.querySelector('.hold'), {RECORDS}]")), json!([true, "21"]));
+}

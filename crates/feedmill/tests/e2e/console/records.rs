@@ -1,0 +1,78 @@
+//! Records, their changes, and their problems.
+
+use super::*;
+use crate::harness::wait_for;
+
+#[test]
+fn a_record_is_looked_up_and_its_address_can_be_shared() {
+    let mut console = Console::new("");
+    console.add(&odd_id(), Reply::ok(catalogue(0..60, "9.90")), json!({}));
+    console.scan(&odd_id(), Reply::ok(catalogue(0..59, "12345678901234567890.10")));
+    let browser = console.open_feed(&odd_id(), "");
+    browser.activate("Records");
+    browser.sees("P24");
+    browser.activate("Next");
+    browser.activate("P30");
+    browser.gives("document.querySelector('.record h2')?.innerText", format!("{HOSTILE} 30"));
+
+    browser.fill("Record key", "P59");
+    browser.press("Enter");
+    browser.sees("The feed has no record with this key. It was removed.");
+    browser.tab_to("Record key");
+    browser.paste(&odd_key());
+    browser.press("Enter");
+    browser.sees("as the app has it");
+    let mut other = Browser::open(browser.eval("location.href").as_str().unwrap());
+    other.gives("document.querySelector('.fields dd')?.innerText", odd_key());
+    other.until("/updated\\s+price 9.90 → 12345678901234567890.10\\s.*added/s.test(document.body.innerText)");
+}
+
+#[test]
+fn a_change_inside_a_field_shows_that_value() {
+    let product = |variants: Value, tags: Value, stock: Value| {
+        let box_size = json!({"text": "x".repeat(500), "stock": stock});
+        Reply::ok(json!([{"id": "A", "variants": variants, "tags": tags, "box": box_size}]).to_string())
+    };
+    let variant = |id, size| json!({"id": id, "note": "y".repeat(300), "size": size});
+    let mut console = Console::new("");
+    let first = product(json!([variant(1, "S"), variant(2, "M")]), json!(["a", "b", "c"]), json!(1));
+    console.add("shop", first, json!({"key": "id"}));
+    console.scan("shop", product(json!([variant(2, "XL"), variant(1, "S")]), json!(["a", "c"]), json!("1")));
+    for query in ["", "?key=A"] {
+        for line in ["variants[id=2]/size M → XL", "tags[1] b → none", "box/stock 1 → \"1\""] {
+            console.open_feed("shop", query).sees(line);
+        }
+    }
+}
+
+#[test]
+fn see_all_leads_to_every_change_in_pages() {
+    let mut console = Console::new("");
+    console.add("shop", Reply::ok(catalogue(1..61, "1")), json!({}));
+    let browser = console.open_feed("shop", "");
+    browser.activate("See all");
+    let keys = "[...document.querySelectorAll('td.key')].map((cell) => cell.innerText)";
+    for page in [1..26, 26..51, 51..61] {
+        if page.start > 1 {
+            browser.activate("Next");
+        }
+        browser.gives(keys, page.map(|key| format!("P{key}")).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn the_problems_are_shown_and_downloaded() {
+    let mut console = Console::new("");
+    console.add("shop", Reply::ok(catalogue(0..30, "1")), json!({}));
+    console.server.reply("/shop", Reply::ok(catalogue(0..31, "1") + &catalogue(1..2, "2")));
+    console.browser.download_to(&console.site.path(""));
+    let browser = console.open_feed("shop", "");
+    browser.activate("Scan now");
+    browser.gives(TOAST, "Scanned shop: 1 added.");
+    browser.sees("1 duplicate_key");
+    browser.activate("Download the report");
+    let report = wait_for("the download", || {
+        std::fs::read_to_string(console.site.path("shop-problems.csv")).ok().filter(|it| !it.is_empty())
+    });
+    assert_eq!(report, console.admin.call("GET", "/feeds/shop/problems?format=csv", "").body);
+}
