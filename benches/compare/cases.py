@@ -47,14 +47,16 @@ class Case:
 TEN_TIMES = Recipe("xml", products=2_000_000)
 
 CASES = (
-    Case("diff-csv", Recipe("csv"), DIFF, (QSV, DUCKDB), speedup=2.5),
-    Case("diff-csv-shuffled", Recipe("csv", shuffle=True), DIFF, (QSV, DUCKDB), speedup=2.5),
-    Case("diff-csv-all-changed", Recipe("csv", churn=1, shuffle=True), DIFF, (QSV,), speedup=1.2),
-    Case("diff-xml", Recipe("xml"), DIFF, (LXML, NOKOGIRI), speedup=35),
-    Case("scan-xml", Recipe("xml"), RESCAN, (LXML, QUICK_XML), speedup=35),
-    Case("scan-xml-gzip", Recipe("xml", gzip=True), RESCAN, (INFLATE,), speedup=1 / 1.5),
+    Case("diff-csv", Recipe("csv"), DIFF, (QSV, DUCKDB), speedup=4),
+    Case("diff-csv-shuffled", Recipe("csv", shuffle=True), DIFF, (QSV, DUCKDB), speedup=4),
+    Case("diff-csv-all-changed", Recipe("csv", churn=1, shuffle=True), DIFF, (QSV,), speedup=2.5),
+    Case("diff-xml", Recipe("xml"), DIFF, (LXML, NOKOGIRI), speedup=60),
+    Case("diff-json", Recipe("json"), DIFF, (DUCKDB,), speedup=5),
+    Case("diff-jsonl", Recipe("jsonl"), DIFF, (DUCKDB,), speedup=5),
+    Case("scan-xml", Recipe("xml"), RESCAN, (LXML, QUICK_XML), speedup=70, max_mib=40),
+    Case("scan-xml-gzip", Recipe("xml", gzip=True), RESCAN, (INFLATE,), speedup=1 / 1.3),
     Case("scan-xml-ignored", Recipe("xml", stamp=True), RESCAN_IGNORING, (QUICK_XML,), speedup=1 / 1.3),
-    Case("scan-xml-first", Recipe("xml"), FIRST_SCAN, (LXML,), speedup=5),
+    Case("scan-xml-first", Recipe("xml"), FIRST_SCAN, (LXML,), speedup=10),
     Case("scan-shaped", Recipe("xml"), SHAPED_RESCAN, (as_plain(RESCAN),), speedup=1 / 1.2, is_new=True),
     Case(
         "scan-shaped-first",
@@ -76,6 +78,6 @@ CASES = (
     ),
     Case("scan-xlsx", Recipe("xlsx"), WORKBOOK_RESCAN, (OPENPYXL,), speedup=10, max_mib=256, is_new=True),
     Case("scan-xlsx-first", Recipe("xlsx"), WORKBOOK_FIRST_SCAN, (OPENPYXL,), max_mib=256, is_new=True),
-    Case("diff-xml-10x", TEN_TIMES, DIFF, (at_a_tenth(DIFF),), speedup=1 / 12, max_mib=320),
-    Case("scan-xml-10x", TEN_TIMES, RESCAN, (at_a_tenth(RESCAN),), speedup=1 / 12, max_mib=320),
+    Case("diff-xml-10x", TEN_TIMES, DIFF, (at_a_tenth(DIFF),), speedup=1 / 11, max_mib=160),
+    Case("scan-xml-10x", TEN_TIMES, RESCAN, (at_a_tenth(RESCAN),), speedup=1 / 11, max_mib=160),
 )

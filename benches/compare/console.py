@@ -70,7 +70,7 @@ class Console:
 
 
 def add_big_feed(node: Node, options: Options) -> tuple[int, str]:
-    """Scan a catalogue, then its next version without its last quarter. Return its size and an updated key."""
+    """Scan a catalogue, its next version, and three quarters of that. Return its size and an updated key."""
     feeds, source = options.feeds.get(RECORDS.scaled(options.scale)), node.folder / "big.csv"
     node.command("feeds", "add", "big", str(source), "--every", "never")
     for version in (feeds.old, feeds.new):

@@ -1,6 +1,7 @@
 """One Feedmill with a config in a folder of its own: its commands, its daemon and its scan windows."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -68,8 +69,9 @@ class Node:
         self.command("feeds", "import", "feeds.csv", *flags)
 
     @contextmanager
-    def daemon(self, stop: signal.Signals = signal.SIGTERM) -> Iterator[Process]:
-        with running(self.arguments("run"), self.folder, stop=stop) as process:
+    def daemon(self, stop: signal.Signals = signal.SIGTERM, *, one_core: bool = False) -> Iterator[Process]:
+        pinning = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))] if one_core else []
+        with running([*pinning, *self.arguments("run")], self.folder, stop=stop) as process:
             process.wait_until(lambda: "started" in process.log.read_text())
             yield process
 

@@ -44,7 +44,9 @@ fn each_case(
         version: 1,
         chunk_size: CHUNK_SIZE,
     };
-    for (layout, churn) in Layout::ALL.into_iter().flat_map(|layout| [(layout, 0.01), (layout, 1.0)]) {
+    for (layout, churn) in
+        [Layout::Xml, Layout::Csv].into_iter().flat_map(|layout| [(layout, 0.01), (layout, 1.0)])
+    {
         let mut catalogue = Catalogue::new(PRODUCTS, 1);
         let old = catalogue.bytes(layout);
         let truth = catalogue.evolve(churn);

@@ -29,7 +29,7 @@ fn plain_count(layout: Layout, body: &[u8]) -> usize {
 }
 
 pub fn split(criterion: &mut Criterion) {
-    for layout in Layout::ALL {
+    for layout in [Layout::Xml, Layout::Csv] {
         let body = Catalogue::new(PRODUCTS, 1).bytes(layout);
         let mut group = criterion.benchmark_group(format!("split/{}", layout.extension()));
         group.throughput(Throughput::Bytes(body.len() as u64));
@@ -48,7 +48,7 @@ pub fn split(criterion: &mut Criterion) {
 }
 
 pub fn parse(criterion: &mut Criterion) {
-    for layout in Layout::ALL {
+    for layout in [Layout::Xml, Layout::Csv] {
         let body = Catalogue::new(PRODUCTS, 1).bytes(layout);
         let mut group = criterion.benchmark_group(format!("parse/{}", layout.extension()));
         group.throughput(Throughput::Bytes(body.len() as u64));

@@ -177,7 +177,9 @@ def scan_window(bench: Bench) -> Iterator[str]:
         share = sum(shop.products for shop in sample) / sum(sizes)
         yield f"- Ruby scanned 1 shop in {SAMPLE} ({share:.1%} of the products), and is scaled by shops"
         if ours and options.scale == 1:
-            yield verdict("25x ruby-fork", met=results["ruby-fork"].wall >= 25 * ours.wall)
+            yield verdict("50x ruby-fork", met=results["ruby-fork"].wall >= 50 * ours.wall)
+    if ours and options.scale == 1:
+        yield verdict("under 128 MiB", met=ours.peak_mib < 128)
 
 
 @dataclass(frozen=True)

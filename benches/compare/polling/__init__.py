@@ -16,6 +16,7 @@ from ..servers import ADDRESSES, DOMAIN, NEEDS, Nginx, Process, nginx, running
 from .daemon import Scan, scanned_once
 
 PEERS = ("reqwest", "net-http")
+BIG_HOSTS = 20
 WARM_UP_SECONDS = 3
 MEASURED_SECONDS = 10
 NEW_CONNECTIONS = "keepalive_timeout 0;"
@@ -39,9 +40,8 @@ class Cost:
     nginx: str
     # Each is due every two seconds.
     feeds: int
-    # How many times each peer's rate Feedmill's should be, if there is a target.
-    peers: dict[str, float | None]
-    at_least: int | None = None
+    # How many times each peer's rate Feedmill's should be.
+    peers: dict[str, float]
 
     def needs(self, tools: Sequence[str]) -> Sequence[str]:
         return (*NEEDS, "ruby") if "net-http" in self.peers and "net-http" in tools else NEEDS
@@ -68,10 +68,8 @@ class Cost:
         if ours:
             yield f"\n- Redis used {ours.redis_share:.0%} of Feedmill's CPU time"
         if ours and options.scale == 1:
-            if self.at_least:
-                yield verdict(f"{self.at_least:,} polls per CPU s", met=ours.per_cpu_second >= self.at_least)
             for peer, times in self.peers.items():
-                if times and peer in medians:
+                if peer in medians:
                     yield verdict(
                         f"{times:g}x {peer}", met=ours.per_cpu_second >= times * medians[peer].per_cpu_second
                     )
@@ -115,6 +113,8 @@ class Fleet:
     feeds: int
     seconds: int
     max_mib: float
+    # Whether 20 of 10,000 hosts hold four fifths of the feeds, and the daemon gets one core.
+    is_skewed: bool = False
 
     def needs(self, tools: Sequence[str]) -> Sequence[str]:
         return NEEDS
@@ -126,14 +126,23 @@ class Fleet:
             figures[tool] = yield from self.measure(binary, options)
         yield from against_baseline(figures)
 
+    def host(self, no: int, count: int) -> str:
+        if not self.is_skewed:
+            return f"host-{no % max(1, count // 10)}.{DOMAIN}"
+        return (
+            f"big-{no // 5 % BIG_HOSTS}.{DOMAIN}"
+            if no % 5
+            else f"host-{no // 5 % (10_000 - BIG_HOSTS)}.{DOMAIN}"
+        )
+
     def measure(self, binary: Path, options: Options) -> Generator[str, None, dict[str, float]]:
         count, seconds = round(self.feeds * options.scale), max(2, round(self.seconds * options.scale))
         with options.scratch() as folder, nginx(folder) as server:
-            hosts = max(1, count // 10)
-            urls = [f"https://host-{no % hosts}.{DOMAIN}:{server.port}/slow/{no}" for no in range(count)]
-            with scanned_once(binary, folder, server, urls) as feedmill:
+            urls = [f"https://{self.host(no, count)}:{server.port}/slow/{no}" for no in range(count)]
+            limits = "".join(f"[fetch.hosts.'big-{no}.{DOMAIN}']\nper_host = 24\n" for no in range(BIG_HOSTS))
+            with scanned_once(binary, folder, server, urls, limits) as feedmill:
                 first, scans = feedmill.last_scans(), set[Scan]()
-                with feedmill.daemon() as daemon:
+                with feedmill.daemon(one_core=self.is_skewed) as daemon:
                     mark, cpu, started = server.mark(), daemon.cpu(), time.monotonic()
                     if urls:
                         feedmill.schedule(f"{seconds}s")
@@ -149,7 +158,7 @@ class Fleet:
             polls = server.not_modified(mark, end) if urls else 0
         yield f"- Peak {peak:.1f} MiB, {share:.1%} of a core, {state:.0f} MiB of state"
         if urls:
-            yield f"- {count:,} feeds imported in {imported:.1f} s"
+            yield f"- {count:,} feeds imported in {imported:.1f} s, with {state * 1024 / count:.2f} KiB each"
             yield f"- {polls:,} polls, {polls / cpu:,.0f} per CPU s"
             yield from punctuality(scans, max(waiting, count - len({scan.feed for scan in scans})))
         if options.scale == 1:
@@ -171,11 +180,14 @@ CASES: tuple[Cost | Fleet, ...] = (
         "a full TLS handshake for each poll",
         NEW_CONNECTIONS + NO_RESUMPTION,
         feeds=4000,
-        peers={"reqwest": 0.6, "net-http": 35},
+        peers={"reqwest": 0.9, "net-http": 35},
     ),
     Cost("poll-tls-resumed", "a resumed TLS session for each poll", NEW_CONNECTIONS, 4000, {"reqwest": 0.6}),
-    Cost("poll-keep-alive", "connections that stay open", "", 10_000, {"reqwest": None}, at_least=8000),
+    Cost("poll-keep-alive", "connections that stay open", "", 10_000, {"reqwest": 0.4}),
     Fleet("fleet-idle", "a daemon with no feeds", feeds=0, seconds=10, max_mib=15),
     Fleet("fleet-2k", "2,000 feeds on 200 hosts, every minute, 200 ms a reply", 2000, 60, max_mib=44),
     Fleet("fleet-100k", "100,000 feeds on 10,000 hosts, every 10 minutes, 200 ms a reply", 100_000, 600, 128),
+    Fleet(
+        "fleet-1m", "1,000,000 feeds, most on 20 hosts, every 10 minutes, on one core", 10**6, 600, 128, True
+    ),
 )

@@ -60,11 +60,13 @@ class Feedmill(Node):
 
 
 @contextmanager
-def scanned_once(binary: Path, folder: Path, nginx: Nginx, urls: Sequence[str]) -> Iterator[Feedmill]:
+def scanned_once(
+    binary: Path, folder: Path, nginx: Nginx, urls: Sequence[str], more: str = ""
+) -> Iterator[Feedmill]:
     """Yield a Feedmill that has a snapshot of each URL and no schedule, and check that it sends no more."""
     with redis(folder) as queue, dns() as port:
         feedmill = Feedmill(binary, folder, queue, urls)
-        feedmill.configure(nginx, queue.port, dns_port=port)
+        feedmill.configure(nginx, queue.port, dns_port=port, more=more)
         if urls:
             feedmill.schedule("never")
         feedmill.command("run", "--burst")

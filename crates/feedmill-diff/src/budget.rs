@@ -36,5 +36,5 @@ pub fn memory_estimate(records: u64, text_bytes: u64) -> u64 {
     let buffers = text_bytes.saturating_mul(6).min(text_bytes.saturating_add(4 << 20)).min(14 << 20);
     // Small records weigh more than their text while their chunks are being worked on.
     let in_flight = records.saturating_mul(128).min(8 << 20);
-    records.saturating_mul(136).saturating_add((256 << 10) + buffers + in_flight + text_bytes / 256)
+    records.saturating_mul(88).saturating_add((256 << 10) + buffers + in_flight + text_bytes / 256)
 }

@@ -13,7 +13,8 @@ use std::collections::HashSet;
 use feedmill_read::{Chunk, ProblemKind, ProblemSet};
 
 use crate::counter::RecordCounter;
-use crate::table::{Keys, Slot};
+use crate::keys::Keys;
+use crate::slot_table::Slot;
 
 /// What a record's key is, compared with the keys seen so far.
 pub enum Match {

@@ -1,20 +1,23 @@
 //! Runs a step on each chunk of a feed, in parallel where that pays, and takes the results in feed order.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use feedmill_model::{Code, Error};
-use feedmill_read::{Chunk, Output, Parser, Record, RecordStream};
+use feedmill_read::{Chunk, Output, Parser, Pieces, Record, RecordStream};
 
 use crate::context::check_cancelled;
 use crate::meter::Meter;
 use crate::{Context, Result};
 
-/// The most chunks that are being worked on at once. One thread splits about as fast as this many can parse,
-/// so more would only cost memory.
+/// The most chunks that are being worked on at once. One thread takes them in about as fast as this many can
+/// parse, so more would only cost memory.
 const MAX_IN_FLIGHT: usize = 18;
+
+/// Fewer pieces than this are not worth the work of passing them between threads.
+const MIN_PIECES: usize = 8;
 
 /// About how much a step keeps for each record besides its key and body.
 const STEP_BYTES_PER_RECORD: usize = 96;
@@ -33,10 +36,10 @@ pub struct Batch<T> {
 }
 
 impl<T> Batch<T> {
-    /// Raises the batch's memory to what its chunk needs, and returns by how much.
-    fn grow(&mut self) -> usize {
+    /// Raises the batch's memory to what its chunk needs, or to `at_least`, and returns by how much.
+    fn grow(&mut self, at_least: usize) -> usize {
         let parsed = self.chunk.parse_memory().max(self.output.bodies.len()) + self.output.keys.len();
-        let needed = self.chunk.memory() + parsed + self.chunk.count() * STEP_BYTES_PER_RECORD;
+        let needed = at_least.max(self.chunk.memory() + parsed + self.chunk.count() * STEP_BYTES_PER_RECORD);
         let more = needed.saturating_sub(self.memory);
         self.memory += more;
         more
@@ -66,9 +69,8 @@ pub fn join<A: Send, B: Send>(
 
 /// Calls `step` on each chunk of the stream, and then `take` on this thread, in feed order.
 ///
-/// The first chunk, and each one that follows a light chunk, is processed on this thread because its bytes
-/// are already in this core's cache. The others go to the pool. If several chunks fail, the error that comes
-/// first in the feed is returned.
+/// Where the stream offers pieces, the pool reads and splits them as well. If several chunks fail, the error that
+/// comes first in the feed is returned.
 pub fn run<T: Default + Send>(
     cx: &Context,
     meter: &Meter,
@@ -76,49 +78,141 @@ pub fn run<T: Default + Send>(
     step: impl Fn(&mut Batch<T>) -> Result<()> + Sync,
     mut take: impl FnMut(&Batch<T>) -> Result<()>,
 ) -> Result<()> {
-    let already_read = cx.progress.bytes.load(Relaxed);
-    let step = &|mut batch: Box<Batch<T>>| {
+    let step = &|batch: &mut Batch<T>| {
         batch.output.clear();
-        step(&mut batch).map(|()| batch)
+        step(batch)
     };
-    let memory = Cell::new(0);
-    let charge = |batch: &mut Batch<T>| {
-        memory.set(memory.get() + batch.grow());
-        meter.batches(memory.get())
+    let mut pipeline = Pipeline {
+        cx,
+        meter,
+        already_read: cx.progress.bytes.load(Relaxed),
+        stream,
+        take: &mut take,
+        spare: Vec::new(),
+        memory: 0,
+        latest_memory: 0,
+        max_in_flight: MAX_IN_FLIGHT.min(2 * cx.pool.current_num_threads() + 2),
     };
-    let mut finish = |result: Receiver<Result<Box<Batch<T>>>>| {
-        // If a worker panicked, the scope raises that panic again once this error has ended the loop.
-        let mut batch = result.recv().map_err(|_| Error::new(Code::Internal, "a worker panicked"))??;
-        charge(&mut batch)?;
-        take(&batch).map(|()| batch)
-    };
-    let max_in_flight = MAX_IN_FLIGHT.min(2 * cx.pool.current_num_threads() + 2);
-    cx.pool.in_place_scope(|scope| {
-        let (mut in_flight, mut spare, mut stays_here) = (VecDeque::new(), Vec::<Box<Batch<T>>>::new(), true);
-        let ended = loop {
-            check_cancelled(cx)?;
-            let mut batch = spare.pop().unwrap_or_default();
-            match stream.next_chunk(&mut batch.chunk) {
-                Ok(true) => cx.progress.bytes.store(already_read + stream.bytes_read(), Relaxed),
-                ended => break ended,
-            }
-            charge(&mut batch)?;
-            let (sender, receiver) = sync_channel(1);
-            match stays_here {
-                true => drop(sender.send(step(batch))),
-                false => scope.spawn(move |_| drop(sender.send(step(batch)))),
-            }
-            in_flight.push_back(receiver);
-            while (stays_here || in_flight.len() >= max_in_flight)
-                && let Some(oldest) = in_flight.pop_front()
-            {
-                let batch = finish(oldest)?;
-                stays_here = batch.was_light;
-                spare.push(batch);
-            }
-        };
-        in_flight.into_iter().try_for_each(|result| finish(result).map(drop))?;
-        ended.map(drop)
-    })?;
+    let mut pause = 0;
+    while let Some(pieces) = pipeline.run_chunks(step, pause)? {
+        // Each wrong guess wastes the pieces after it, so a feed that has many is tried ever more rarely.
+        let has_paid = pipeline.run_pieces(step, &pieces)? >= MIN_PIECES;
+        pause = if has_paid { 1 } else { 2 * pause + 1 };
+    }
     meter.batches(0)
+}
+
+type Step<'a, T> = &'a (dyn Fn(&mut Batch<T>) -> Result<()> + Sync);
+
+struct Pipeline<'a, 'b, T> {
+    cx: &'a Context<'a>,
+    meter: &'a Meter<'a>,
+    already_read: u64,
+    stream: &'a mut (dyn RecordStream + 'b),
+    take: &'a mut dyn FnMut(&Batch<T>) -> Result<()>,
+    #[expect(clippy::vec_box, reason = "a batch is large, and moves between threads")]
+    spare: Vec<Box<Batch<T>>>,
+    /// The memory of all the batches.
+    memory: usize,
+    /// That of the batch that was taken last, which is what a piece is expected to need.
+    latest_memory: usize,
+    max_in_flight: usize,
+}
+
+impl<T: Default + Send> Pipeline<'_, '_, T> {
+    /// Reads chunks on this thread, until the stream ends or, after `pause` of them, offers enough pieces.
+    ///
+    /// The first chunk, and each one that follows a light chunk, is processed here too because its bytes are already
+    /// in this core's cache. The others go to the pool.
+    fn run_chunks(&mut self, step: Step<T>, pause: usize) -> Result<Option<Pieces>> {
+        let pool = self.cx.pool;
+        pool.in_place_scope(|scope| {
+            let (mut in_flight, mut stays_here, mut chunks) = (VecDeque::new(), true, 0);
+            let ended = loop {
+                check_cancelled(self.cx)?;
+                let mut batch = self.spare.pop().unwrap_or_default();
+                match self.stream.next_chunk(&mut batch.chunk) {
+                    Ok(true) => chunks += 1,
+                    ended => break ended.map(|_| None),
+                }
+                self.charge(&mut batch, 0)?;
+                let may_share = chunks > pause && pool.current_num_threads() > 1;
+                let pieces = may_share.then(|| self.stream.pieces(&batch.chunk)).flatten();
+                let (sender, receiver) = sync_channel(1);
+                let work = move || drop(sender.send(step(&mut batch).map(|()| batch)));
+                if stays_here {
+                    work()
+                } else {
+                    scope.spawn(|_| work())
+                }
+                in_flight.push_back(receiver);
+                if let Some(pieces) = pieces.filter(|pieces| pieces.count() >= MIN_PIECES) {
+                    break Ok(Some(pieces));
+                }
+                while (stays_here || in_flight.len() >= self.max_in_flight)
+                    && let Some(oldest) = in_flight.pop_front()
+                {
+                    let batch = receive(oldest)??;
+                    stays_here = batch.was_light;
+                    self.finish(batch)?;
+                }
+            };
+            in_flight.into_iter().try_for_each(|result| self.finish(receive(result)??))?;
+            ended
+        })
+    }
+
+    /// Has the pool read and process pieces, until one turns out wrong. Returns how many were right.
+    fn run_pieces(&mut self, step: Step<T>, pieces: &Pieces) -> Result<usize> {
+        let (pool, is_over) = (self.cx.pool, &AtomicBool::new(false));
+        pool.in_place_scope(|scope| {
+            let (mut in_flight, mut numbers, mut accepted) = (VecDeque::new(), 0..pieces.count(), 0);
+            loop {
+                check_cancelled(self.cx)?;
+                while in_flight.len() < self.max_in_flight
+                    && let Some(number) = numbers.next()
+                {
+                    let (mut batch, (sender, receiver)) =
+                        (self.spare.pop().unwrap_or_default(), sync_channel(1));
+                    self.charge(&mut batch, self.latest_memory.max(pieces.memory()))?;
+                    scope.spawn(move |_| {
+                        // An error is not kept, since the stream finds it again and knows its line.
+                        let is_read = !is_over.load(Relaxed) && pieces.read(number, &mut batch.chunk);
+                        drop(sender.send((is_read && step(&mut batch).is_ok(), batch)));
+                    });
+                    in_flight.push_back(receiver);
+                }
+                let Some(oldest) = in_flight.pop_front() else { return Ok(accepted) };
+                let (is_done, mut batch) = receive(oldest)?;
+                if is_done && !is_over.load(Relaxed) && self.stream.accept(&mut batch.chunk)? {
+                    accepted += 1;
+                    self.finish(batch)?;
+                } else {
+                    is_over.store(true, Relaxed);
+                    numbers = 0..0;
+                    self.spare.push(batch);
+                }
+            }
+        })
+    }
+
+    fn finish(&mut self, mut batch: Box<Batch<T>>) -> Result<()> {
+        self.cx.progress.bytes.store(self.already_read + self.stream.bytes_read(), Relaxed);
+        self.charge(&mut batch, 0)?;
+        self.latest_memory = batch.memory;
+        (self.take)(&batch)?;
+        self.spare.push(batch);
+        Ok(())
+    }
+
+    /// Charges for what the batch holds, which is about to be `at_least`.
+    fn charge(&mut self, batch: &mut Batch<T>, at_least: usize) -> Result<()> {
+        self.memory += batch.grow(at_least);
+        self.meter.batches(self.memory)
+    }
+}
+
+fn receive<T>(result: Receiver<T>) -> Result<T> {
+    // If a worker panicked, the scope raises that panic again once this error has ended the loop.
+    result.recv().map_err(|_| Error::new(Code::Internal, "a worker panicked"))
 }

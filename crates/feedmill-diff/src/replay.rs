@@ -7,8 +7,8 @@ use feedmill_model::{Mode, Reason, Stats};
 use crate::context::check_cancelled;
 use crate::meter::Meter;
 use crate::scan::absent::{held, remove, report_hold};
-use crate::snapshot::{Entry, Head, Snapshot, Wanted};
-use crate::table::Slot;
+use crate::slot_table::Slot;
+use crate::snapshot::{Head, Row, Snapshot, Wanted};
 use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};
 
 /// Sends the held removals. With a `version`, it sends only those that were already held at that version.
@@ -20,8 +20,7 @@ pub fn approve(
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     let mut snapshot = load_charged(cx, head, blocks)?;
-    let is_approved =
-        |slot: &Slot| version.is_none_or(|version| snapshot.index.entry(*slot).missed <= version);
+    let is_approved = |slot: &Slot| version.is_none_or(|version| snapshot.index.missed(*slot) <= version);
     let slots: Vec<_> = held(&snapshot).filter(is_approved).collect();
     let mut report = Report::new(Reason::Scan, Stats::default());
     let is_rolling = snapshot.head.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Rolling);
@@ -110,7 +109,7 @@ pub fn export_page(
     let (head, is_held) = (Head::decode(head)?, matches!(only, Only::Held));
     let wanted = Wanted {
         key: if let Only::Key(key) = &only { Some(key) } else { None },
-        matches: |entry: &Entry| !is_held || head.clock_index(entry.missed).is_some(),
+        matches: |row: &Row| !is_held || head.clock_index(row.missed).is_some(),
         skip: positions.start,
         limit: positions.len(),
     };

@@ -7,7 +7,9 @@ use feedmill_spool::MemoryPool;
 
 /// The smallest read buffer that hyper allocates.
 const SMALLEST_BUFFER: usize = 8 << 10;
-const LARGEST_BUFFER: usize = 64 << 10;
+const LARGEST_BUFFER: usize = 32 << 10;
+/// Busy downloads fill whatever pool they are given, so each has this limit however large the budget is.
+const LARGEST_POOL: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Budget {
@@ -28,9 +30,9 @@ impl Budget {
         let buffer = (eighth / concurrency.max(1)).clamp(SMALLEST_BUFFER, LARGEST_BUFFER);
         Self {
             buffer_bytes: 1 << buffer.ilog2(),
-            bodies: MemoryPool::new(2 * eighth),
-            writes: MemoryPool::new(eighth),
-            read_ahead: MemoryPool::new(3 * eighth),
+            bodies: MemoryPool::new(LARGEST_POOL.min(2 * eighth)),
+            writes: MemoryPool::new(LARGEST_POOL.min(eighth)),
+            read_ahead: MemoryPool::new(LARGEST_POOL.min(3 * eighth)),
         }
     }
 }

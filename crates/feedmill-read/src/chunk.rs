@@ -7,6 +7,7 @@ use fearless_simd::{Level, dispatch};
 
 use crate::ParseOptions;
 use crate::bytes::Buffer;
+use crate::pieces::PieceCounts;
 use crate::simd::count;
 
 /// Consecutive raw records of a feed. A stream refills the same chunk, so its buffers are reused.
@@ -26,6 +27,8 @@ pub struct Chunk {
     pub(crate) written: usize,
     /// The index of the longest record.
     pub(crate) longest: usize,
+    /// Filled only in a piece.
+    pub(crate) counts: PieceCounts,
     /// The share of the feed that has been read up to the end of these records.
     pub share: f64,
     /// The name of the sheet, page or file that the records are in, if the feed has several.

@@ -7,6 +7,11 @@ use crate::chunk::{Chunk, line_ends};
 /// The most JSON that a chunk of several records may become.
 const MAX_WRITTEN_BYTES: usize = 2 << 20;
 
+/// Whether a chunk that has been measured must be handed out in portions.
+pub fn is_too_large(chunk: &Chunk) -> bool {
+    chunk.written > MAX_WRITTEN_BYTES && chunk.count() > 1
+}
+
 /// A chunk that is being handed out.
 #[derive(Default)]
 pub struct Portions {
@@ -22,14 +27,23 @@ impl Portions {
     /// Replaces `chunk` with its first portion, if it is too large.
     pub fn divide(&mut self, chunk: &mut Chunk) {
         chunk.measure();
-        if chunk.written > MAX_WRITTEN_BYTES && chunk.count() > 1 {
+        if is_too_large(chunk) {
             self.share_before = self.whole.share;
             std::mem::swap(&mut self.whole, chunk);
             (self.handed_out, self.start) = (0, 0);
             self.next(chunk);
         } else {
-            self.whole.share = chunk.share;
+            self.pass(chunk);
         }
+    }
+
+    /// Notes a chunk that is handed out whole.
+    pub fn pass(&mut self, chunk: &Chunk) {
+        self.whole.share = chunk.share;
+    }
+
+    pub fn are_left(&self) -> bool {
+        self.handed_out < self.whole.count()
     }
 
     /// Fills `chunk` with the next portion. Returns false if there is none.

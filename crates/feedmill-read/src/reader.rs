@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use feedmill_model::{Code, Error, Identity, Mapping, Mode, Problem, Size};
 use feedmill_shape::{ProductMap, Tree, Value};
 use feedmill_spool::{Data, Paging};
+use memchr::memmem::Finder;
 
 use crate::bytes::Text;
 use crate::chunk::{Chunk, line_ends};
@@ -18,6 +19,7 @@ use crate::limits::Limits;
 use crate::load::still_to_come;
 use crate::name_check::NameCheck;
 use crate::news::base;
+use crate::pieces::{Boundary, PieceCounts, Pieces};
 use crate::portions::Portions;
 use crate::record::{ParseOptions, Syntax};
 use crate::splitter::Splitter;
@@ -157,6 +159,16 @@ impl<'a> Reader<'a> {
         self.offset
     }
 
+    /// Where `rest` starts in the body, if the text is verbatim.
+    fn body_offset(&self) -> u64 {
+        self.offset + self.text.dropped.0 as u64
+    }
+
+    fn count_records(&mut self, chunk: &Chunk) -> Result<()> {
+        self.records += chunk.count() as u64;
+        if self.records > self.max_records { Err(too_many_records(self.max_records)) } else { Ok(()) }
+    }
+
     /// Fails if the text so far is mostly blank rows, white space and comments, and there is a lot of it.
     fn check_filler(&self) -> Result<()> {
         let data = self.record_bytes + self.splitter.other_data();
@@ -214,7 +226,7 @@ impl<'a> Reader<'a> {
                 return Err(place((at, self.limits.too_large())));
             }
             chunk.line = line;
-            chunk.offset = self.text.is_verbatim().then_some(self.offset + self.text.dropped.0 as u64);
+            chunk.offset = self.text.is_verbatim().then_some(self.body_offset());
             self.line += line_ends(&chunk.text[..used]);
             self.offset += used as u64;
             self.record_bytes += chunk.records.iter().map(|record| record.len() as u64).sum::<u64>();
@@ -225,10 +237,7 @@ impl<'a> Reader<'a> {
                 false => self.rest.extend_from_slice(&chunk.text[used..]),
             }
         }
-        self.records += chunk.records.len() as u64;
-        if self.records > self.max_records {
-            return Err(too_many_records(self.max_records));
-        }
+        self.count_records(chunk)?;
         match &self.splitter {
             Splitter::Xml(xml) if !matches!(self.options.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) =>
             {
@@ -267,6 +276,47 @@ impl RecordStream for Reader<'_> {
         self.groups = groups;
         self.text.report(0)?;
         Ok(has_records)
+    }
+
+    fn pieces(&self, last: &Chunk) -> Option<Pieces> {
+        if self.is_done || self.groups.is_some() || self.portions.are_left() || !self.text.can_skip() {
+            return None;
+        }
+        let [before, sample] = last.records.last_chunk()?.clone();
+        let around =
+            [&last.text[before.clone()], &last.text[before.end..sample.start], &last.text[sample.clone()]];
+        let (splitter, Boundary { pattern, cut }) = self.splitter.for_pieces(around)?;
+        Some(Pieces {
+            data: self.data(),
+            span: self.body_offset()..self.text.body().size.max(self.body_offset()),
+            piece_bytes: self.chunk_size,
+            splitter,
+            finder: Finder::new(&pattern).into_owned(),
+            cut,
+            sample: last.text[sample].to_vec(),
+            options: self.options.clone(),
+            max_record_bytes: self.limits.size,
+            is_ascii: self.text.is_ascii(),
+        })
+    }
+
+    fn accept(&mut self, piece: &mut Chunk) -> Result<bool> {
+        if piece.offset != Some(self.body_offset()) {
+            return Ok(false);
+        }
+        let PieceCounts { line_ends, record_bytes, other_data } = piece.counts;
+        piece.line = self.line;
+        self.line += line_ends;
+        self.offset += piece.text.len() as u64;
+        self.record_bytes += record_bytes;
+        self.splitter.add_other_data(other_data);
+        self.check_filler()?;
+        self.count_records(piece)?;
+        self.rest.clear();
+        self.text.skip_to(self.body_offset());
+        piece.share = self.text.share(self.offset);
+        self.portions.pass(piece);
+        self.text.report(0).map(|()| true)
     }
 
     fn data(&self) -> Arc<Data> {

@@ -39,6 +39,13 @@ impl<S: Simd> Block<S> {
         self.bytes.simd_eq(u8x64::splat(self.simd, byte)).to_bitmask() >> self.shift
     }
 
+    /// The same as two calls of `equal`, for the cost of about one.
+    #[inline(always)]
+    pub fn either(self, a: u8, b: u8) -> u64 {
+        let [a, b] = [u8x64::splat(self.simd, a), u8x64::splat(self.simd, b)];
+        (self.bytes.simd_eq(a) | self.bytes.simd_eq(b)).to_bitmask() >> self.shift
+    }
+
     #[inline(always)]
     pub fn within(self, lowest: u8, highest: u8) -> u64 {
         let above = self.bytes - u8x64::splat(self.simd, lowest);
@@ -50,6 +57,12 @@ impl<S: Simd> Block<S> {
     pub fn all(self) -> u64 {
         u64::MAX >> self.shift
     }
+}
+
+/// Sets each bit up to which, itself included, `mask` has an odd number of bits. For quotes, those are inside them.
+#[inline(always)]
+pub fn odd_so_far(mask: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].iter().fold(mask, |odd, shift| odd ^ odd << shift)
 }
 
 /// The positions of a mask's set bits, lowest first.
@@ -69,4 +82,19 @@ pub fn count<S: Simd>(simd: S, text: &[u8], byte: u8) -> usize {
         count += Block::new(simd, text, at).equal(byte).count_ones() as usize;
     }
     count
+}
+
+/// Compares two short texts, such as names. For those, the call to `memcmp` that `==` makes costs more than the work.
+#[inline(always)]
+pub fn is_same_name(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(text: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
+        text.first_chunk().zip(text.last_chunk())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            2..4 => ends::<2>(a) == ends(b),
+            4..8 => ends::<4>(a) == ends(b),
+            8..=16 => ends::<8>(a) == ends(b),
+            _ => a == b,
+        }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::envelope::Envelope;
 use crate::error::ErrorAt;
+use crate::pieces::Boundary;
 use crate::{csv, json, xml};
 
 #[derive(Clone)]
@@ -34,6 +35,54 @@ impl Splitter {
             Splitter::Xml(splitter) => splitter.other_data,
             Splitter::Csv(_) => 0,
             Splitter::Json(splitter) => splitter.other_data,
+        }
+    }
+
+    /// If the splitter stands between two records of a list: a copy that has counted nothing and keeps no envelope,
+    /// and the boundary that `last` and the record `before` it suggest. `gap` is the text between those two.
+    pub fn for_pieces(&self, [before, gap, last]: [&[u8]; 3]) -> Option<(Splitter, Boundary)> {
+        let around = |end: &[u8], start: &[u8]| Boundary {
+            pattern: [end, gap, start].concat(),
+            cut: end.len() + gap.len(),
+        };
+        Some(match self {
+            Splitter::Xml(splitter) => {
+                let end = memchr::memrchr(b'<', before).filter(|at| *at > 0).unwrap_or(before.len() - 1);
+                let start = &last[..1 + xml::name_at(last, 1).len()];
+                (Splitter::Xml(Box::new(splitter.for_pieces()?)), around(&before[end..], start))
+            }
+            Splitter::Csv(splitter) if splitter.skip == 0 && splitter.trailer.is_none() => {
+                (self.clone(), Boundary { pattern: b"\n".to_vec(), cut: 1 })
+            }
+            Splitter::Csv(_) => return None,
+            Splitter::Json(splitter) => (Splitter::Json(splitter.for_pieces()?), around(b"}", b"{")),
+        })
+    }
+
+    /// Whether `text`, which follows a boundary's pattern, starts like a record such as `sample`.
+    pub fn may_start_record(&self, text: &[u8], sample: &[u8]) -> bool {
+        match self {
+            Splitter::Xml(_) => xml::name_at(text, 1) == xml::name_at(sample, 1),
+            Splitter::Csv(splitter) => splitter.starts_with_row(text),
+            Splitter::Json(_) => json::split::start_alike(text, sample),
+        }
+    }
+
+    /// Whether a copy from `for_pieces` has passed nothing but this many records, and stands as it did before.
+    pub fn has_passed_only(&self, records: usize) -> bool {
+        match self {
+            Splitter::Xml(splitter) => splitter.other_data == 0,
+            Splitter::Csv(_) => true,
+            Splitter::Json(splitter) => splitter.has_passed_only(records),
+        }
+    }
+
+    /// Counts bytes that such a copy has passed.
+    pub fn add_other_data(&mut self, bytes: u64) {
+        match self {
+            Splitter::Xml(splitter) => splitter.other_data += bytes,
+            Splitter::Csv(_) => {}
+            Splitter::Json(splitter) => splitter.other_data += bytes,
         }
     }
 

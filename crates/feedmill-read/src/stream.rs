@@ -5,7 +5,7 @@ use std::sync::Arc;
 use feedmill_model::{Identity, Mapping, Problem};
 use feedmill_spool::Data;
 
-use crate::{Chunk, Finding, Info, Result};
+use crate::{Chunk, Finding, Info, Pieces, Result};
 
 /// The usual size of a chunk. It is small enough to stay in a core's cache between being read and hashed.
 pub const CHUNK_SIZE: usize = 256 << 10;
@@ -17,6 +17,17 @@ pub trait RecordStream {
 
     /// Fills `chunk` with the next records. Returns false once the feed has ended, and an error if it is cut off.
     fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool>;
+
+    /// Offers what follows `last`, the latest chunk, as pieces that can be read in parallel.
+    fn pieces(&self, _last: &Chunk) -> Option<Pieces> {
+        None
+    }
+
+    /// Takes the next of those pieces in place of reading a chunk, and completes it. Returns false if it does not
+    /// start where the stream stands. In any case, `next_chunk` goes on after the last piece that was accepted.
+    fn accept(&mut self, _piece: &mut Chunk) -> Result<bool> {
+        Ok(false)
+    }
 
     /// How many bytes of the downloaded body have been read, for showing progress.
     fn bytes_read(&self) -> u64;

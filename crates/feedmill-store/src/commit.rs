@@ -239,7 +239,12 @@ impl WriteBatch {
         );
         if commit.keep_in_history {
             let number = feed.state.recorded;
-            self.history.push(tuple![feed.no, number % HISTORY_SLOTS, number, json(&commit.scan)]);
+            self.history.push(tuple![
+                feed.no,
+                number % HISTORY_SLOTS,
+                number,
+                json(&commit.scan.as_ref().map(Scan::stored))
+            ]);
         }
         for request in commit.answered {
             if request.in_window {

@@ -201,7 +201,8 @@ impl Node {
                             AND (? = 1 OR (due_at <= ? AND paused = 0)
                                  OR EXISTS (SELECT 1 FROM requests WHERE feed = feeds.no AND result IS NULL))
                           {skip_locked})
-                        RETURNING *");
+                        RETURNING no, id, origin, host, paused, due_at, lease, revision, staged, version, sink, settings,
+                          state, head, error, download_class, waiting, claimed_request");
         let take = take.bind(self.no).bind(due_by.is_none()).bind(due_by);
         let mut db = self.store.write().await?;
         let rows = db.run_for_keys(take, feeds.iter().map(|no| tuple![*no]).collect()).await?;

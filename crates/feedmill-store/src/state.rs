@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use feedmill_model::{Error, Hold, Identity, MaskedUrl, Outcome, Problems, ScanHold, Span, Stats, Time};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -44,6 +44,7 @@ pub struct State {
     #[serde(skip_serializing_if = "is_default")]
     pub host_keys: BTreeMap<String, String>,
     /// The most recent scan, whether it succeeded or not.
+    #[serde(serialize_with = "without_zeros")]
     pub last: Option<Scan>,
     /// When the last successful scan started.
     pub good_at: Option<Time>,
@@ -162,17 +163,37 @@ fn url_hash(url: &MaskedUrl) -> String {
 
 /// One scan, as the history keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Scan {
+pub struct Scan<S = Stats> {
     /// When the scan started.
     pub at: Time,
     /// How the scan ended.
     pub outcome: Outcome,
     /// The scan's counts and measurements.
-    pub stats: Stats,
+    pub stats: S,
     /// The version of the messages that the scan sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<i64>,
     /// Why the scan failed, if it did.
     #[serde(rename = "failure", default, skip_serializing_if = "is_default")]
     pub error: Option<Error>,
+}
+
+/// The counts of a scan as they are stored. Most are 0, and a feed's row is written at every poll.
+pub(crate) struct NonZero(Stats);
+
+impl Serialize for NonZero {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.fields().filter(|(_, count)| *count > 0))
+    }
+}
+
+impl Scan {
+    pub(crate) fn stored(&self) -> Scan<NonZero> {
+        let Scan { at, outcome, stats, version, error } = self.clone();
+        Scan { at, outcome, stats: NonZero(stats), version, error }
+    }
+}
+
+fn without_zeros<S: Serializer>(scan: &Option<Scan>, serializer: S) -> Result<S::Ok, S::Error> {
+    scan.as_ref().map(Scan::stored).serialize(serializer)
 }

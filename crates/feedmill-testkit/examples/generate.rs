@@ -1,4 +1,4 @@
-//! Writes two versions of a catalogue (`old.xml`, `new.xml`, `old.csv`, `new.csv`) and `truth.json`.
+//! Writes two versions of a catalogue (such as `old.xml` and `new.xml`) and `truth.json`.
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::{env, fs};
 use feedmill_testkit::{Catalogue, Layout};
 
 const USAGE: &str =
-    "usage: generate DIR [--products N] [--churn SHARE] [--seed N] [--format xml|csv] [--shuffle]";
+    "usage: generate DIR [--products N] [--churn SHARE] [--seed N] [--format xml|csv|json|jsonl] [--shuffle]";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut args = env::args().skip(1);

@@ -8,11 +8,13 @@ use feedmill_read::{Output, Parser, Record, RecordStream};
 use super::old::OldFeed;
 use crate::change::split_body;
 use crate::context::check_cancelled;
+use crate::keys::Keys;
 use crate::matcher::{Match, Matcher};
 use crate::meter::Meter;
 use crate::pipeline::{self, Batch};
 use crate::previous::write_previous;
-use crate::table::{Keys, RawHash, Slot};
+use crate::raw_table::RawHash;
+use crate::slot_table::Slot;
 use crate::{Change, ChangeWriter, Context, Op, Report, Result};
 
 /// The result of comparing one chunk of the new feed with the old feed.

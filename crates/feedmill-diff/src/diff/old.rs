@@ -8,21 +8,28 @@ use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStre
 use feedmill_spool::{Data, Spool};
 
 use crate::counter::RecordCounter;
+use crate::keys::Keys;
 use crate::meter::Meter;
 use crate::pipeline::{self, Batch};
-use crate::table::{Keys, RawHash, RawHasher, RawTable, Slot};
+use crate::raw_table::{RawHash, RawHasher, RawTable};
+use crate::slot_table::Slot;
 use crate::{Context, Result};
 
-/// Where the raw bytes of an old record are, and how to parse them.
+/// Where the raw bytes of an old record are. How to parse them is in the [`Run`] of its slot.
 #[derive(Clone, Copy)]
 pub struct OldRecord {
     offset: u64,
     length: u32,
-    /// An index into `OldFeed::option_sets`.
-    options: u32,
-    /// Whether `offset` points into the spool and not into the downloaded body.
-    is_spooled: bool,
     problems: ProblemSet,
+}
+
+/// Consecutive slots whose records are read and parsed in the same way.
+struct Run {
+    first: Slot,
+    options: Arc<ParseOptions>,
+    hasher: RawHasher,
+    /// Whether their offsets point into the spool and not into the downloaded body.
+    is_spooled: bool,
 }
 
 /// An index of the old feed. It holds no parsed records, since only those that changed need parsing.
@@ -34,7 +41,7 @@ pub struct OldFeed {
     pub duplicates: Vec<Slot>,
     /// Whether any record has a problem. If none has, `problems` need not read `records`.
     has_problems: bool,
-    option_sets: Vec<(Arc<ParseOptions>, RawHasher)>,
+    runs: Vec<Run>,
     data: Arc<Data>,
     /// Copies of the raw records, if the body had to be unpacked, decoded or regrouped to get them.
     spool: Spool,
@@ -54,38 +61,36 @@ struct ChunkKeys {
 impl OldFeed {
     pub fn read(cx: &Context, meter: &Meter, mut stream: Box<dyn RecordStream + '_>) -> Result<OldFeed> {
         let (mut keys, mut hashes, mut records) = (Keys::new(cx.seed), Vec::new(), Vec::new());
-        let (mut option_sets, mut spool, mut counter) =
-            (Vec::<(Arc<ParseOptions>, _)>::new(), Spool::new(cx.spool), RecordCounter::default());
+        let (mut runs, mut spool, mut counter) =
+            (Vec::<Run>::new(), Spool::new(cx.spool), RecordCounter::default());
         let (mut spooled, mut parse_memory) = (0, 0);
         let take = |Batch { chunk, work, .. }: &Batch<ChunkKeys>| {
             spooled += if chunk.offset(0).is_none() { chunk.memory() } else { 0 };
             parse_memory = parse_memory.max(chunk.parse_memory());
             let count = records.len() + chunk.count();
-            let lists = count * (size_of::<OldRecord>() + size_of::<RawHash>() + size_of::<usize>());
+            let lists = count * (size_of::<OldRecord>() + size_of::<RawHash>() + size_of::<u32>());
             let lists = lists + keys.text_bytes() + work.keys.len();
             meter.growing_tables(
                 lists + spool_memory(spooled),
                 lists + count * Keys::BYTES_PER_KEY,
                 chunk.share,
             )?;
-            if option_sets.last().is_none_or(|(last, _)| !Arc::ptr_eq(last, &chunk.options)) {
-                option_sets.push((chunk.options.clone(), RawHasher::new(cx.seed, chunk)));
+            let is_spooled = chunk.offset(0).is_none();
+            if runs
+                .last()
+                .is_none_or(|run| !Arc::ptr_eq(&run.options, &chunk.options) || run.is_spooled != is_spooled)
+            {
+                let (first, hasher) = (records.len() as Slot, RawHasher::new(cx.seed, chunk));
+                runs.push(Run { first, options: chunk.options.clone(), hasher, is_spooled });
             }
             for (index, (hash, key, problems)) in work.records.iter().enumerate() {
                 let key = &work.keys[key.clone()];
                 if !counter.admit(chunk, index, key, *problems) {
                     continue;
                 }
-                let (raw, in_body) = (chunk.raw(index), chunk.offset(index));
-                let offset = in_body.map_or_else(|| spool.append(raw), Ok)?;
-                let (length, options) = (raw.len() as u32, option_sets.len() as u32 - 1);
-                records.push(OldRecord {
-                    offset,
-                    length,
-                    options,
-                    is_spooled: in_body.is_none(),
-                    problems: *problems,
-                });
+                let raw = chunk.raw(index);
+                let offset = chunk.offset(index).map_or_else(|| spool.append(raw), Ok)?;
+                records.push(OldRecord { offset, length: raw.len() as u32, problems: *problems });
                 hashes.push(*hash);
                 keys.append(key);
             }
@@ -94,7 +99,7 @@ impl OldFeed {
         pipeline::run(cx, meter, &mut *stream, |batch| extract_keys(batch, cx.seed), take)?;
         counter.check_key(stream.identity())?;
         let tables = keys.memory(0, 0) + RawTable::memory(records.len());
-        let memory = size_of_val(&records[..]) + tables + spool_memory(spooled);
+        let memory = size_of_val(&records[..]) + size_of_val(&hashes[..]) + tables + spool_memory(spooled);
         meter.tables(memory)?;
         meter.end_reader();
         let has_problems = records.iter().any(|record| record.problems != ProblemSet::default());
@@ -107,7 +112,7 @@ impl OldFeed {
             records,
             duplicates,
             has_problems,
-            option_sets,
+            runs,
             data: stream.data(),
             spool,
             memory,
@@ -129,9 +134,10 @@ impl OldFeed {
         output: &mut Output,
     ) -> Result<Record> {
         let record = self.records[slot as usize];
-        let (options, hasher) = &self.option_sets[record.options as usize];
+        let Run { options, hasher, is_spooled, .. } =
+            &self.runs[self.runs.partition_point(|run| run.first <= slot) - 1];
         raw.resize(record.length as usize, 0);
-        match record.is_spooled {
+        match is_spooled {
             true => self.spool.read_exact_at(raw, record.offset),
             false => self.data.read_exact_at(raw, record.offset),
         }?;

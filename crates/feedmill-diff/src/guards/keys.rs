@@ -38,7 +38,7 @@ impl<'a> KeyGuards<'a> {
             let counts = match mode {
                 _ if !is_absent => false,
                 Mode::Full => true,
-                Mode::Rolling => index.entry(slot).missed == 0,
+                Mode::Rolling => index.missed(slot) == 0,
                 Mode::Partial => presence.is_dropped(slot),
             };
             keys.absent += u64::from(counts);

@@ -6,8 +6,8 @@ use super::withdrawn;
 use crate::context::check_cancelled;
 use crate::counter::shown_key;
 use crate::matcher::Presence;
+use crate::slot_table::Slot;
 use crate::snapshot::{Clock, Snapshot};
-use crate::table::Slot;
 use crate::{Change, ChangeWriter, Context, Op, Report, Result};
 
 /// How many absent entries a rolling feed remembers.
@@ -46,10 +46,10 @@ pub(super) fn settle(
         stored += 1;
         if is_absent {
             absent.push(slot);
-        } else if entry.missed != 0 {
-            snapshot.index.edit(slot).missed = 0;
+        } else if let missed @ 1.. = snapshot.index.missed(slot) {
+            snapshot.index.set_missed(slot, 0);
             // One of the keys that emptied the feed is back, so the rest no longer need an approval.
-            if entry.missed <= snapshot.head.approval_up_to {
+            if missed <= snapshot.head.approval_up_to {
                 snapshot.head.approval_up_to = 0;
             }
         }
@@ -63,14 +63,14 @@ pub(super) fn settle(
             .then(|| withdrawn::oldest_listed(index, presence))
             .flatten();
         let is_removal = |slot: &Slot| {
-            let missed = index.entry(*slot).missed;
+            let missed = index.missed(*slot);
             let is_taken_down =
                 missed == 0 && oldest.is_some_and(|oldest| index.entry_hashes(*slot).published > oldest);
             is_taken_down || presence.is_dropped(*slot) || head.clock_index(missed).is_some()
         };
         (absent, aged) = absent.into_iter().partition(is_removal);
         // The guard's share is of what the feed listed, and not of all that it is remembered to have had.
-        stored -= aged.iter().filter(|slot| index.entry(**slot).missed != 0).count();
+        stored -= aged.iter().filter(|slot| index.missed(**slot) != 0).count();
     }
     let removed = guard(cx, snapshot, absent, stored, release, report);
     snapshot.head.clocks.iter_mut().for_each(|clock| clock.is_for_dropped = mode != Mode::Full);
@@ -92,13 +92,13 @@ pub(super) fn settle(
 fn age(cx: &Context, snapshot: &mut Snapshot, mut absent: Vec<Slot>) {
     let index = &mut snapshot.index;
     for slot in &absent {
-        if index.entry(*slot).missed == 0 {
-            index.edit(*slot).missed = cx.version;
+        if index.missed(*slot) == 0 {
+            index.set_missed(*slot, cx.version);
         }
     }
     if absent.len() > MAX_ABSENT_ENTRIES {
         absent.sort_by_key(|slot| {
-            std::cmp::Reverse((index.entry(*slot).missed, index.entry_hashes(*slot).published))
+            std::cmp::Reverse((index.missed(*slot), index.entry_hashes(*slot).published))
         });
         absent[MAX_ABSENT_ENTRIES..].iter().for_each(|slot| index.edit(*slot).is_gone = true);
     }
@@ -119,7 +119,7 @@ fn guard(
     }
     let is_everything = !absent.is_empty() && absent.len() == stored;
     let (held, missing): (Vec<_>, Vec<_>) =
-        absent.into_iter().partition(|slot| head.clock_index(index.entry(*slot).missed).is_some());
+        absent.into_iter().partition(|slot| head.clock_index(index.missed(*slot)).is_some());
     if held.is_empty() && !is_everything && !cx.spec.is_too_many(missing.len(), stored) {
         return missing;
     }
@@ -130,16 +130,15 @@ fn guard(
             is_for_dropped: false,
             is_rejected: false,
         });
-        missing.iter().for_each(|slot| index.edit(*slot).missed = cx.version);
+        missing.iter().for_each(|slot| index.set_missed(*slot, cx.version));
         report.newly_held = missing.len() as u64;
     }
     if is_everything {
         head.approval_up_to = head.clocks.last().map_or(0, |clock| clock.version);
     }
     let is_due = |clock: Clock| head.is_timed(&clock) && clock.since + cx.spec.hold_for <= cx.now;
-    let is_released = |slot: &Slot| {
-        head.clock_index(index.entry(*slot).missed).is_some_and(|clock| is_due(head.clocks[clock]))
-    };
+    let is_released =
+        |slot: &Slot| head.clock_index(index.missed(*slot)).is_some_and(|clock| is_due(head.clocks[clock]));
     held.into_iter().filter(|slot| release == Release::Due && is_released(slot)).collect()
 }
 
@@ -155,9 +154,8 @@ pub fn remove(
     let is_withdrawn = |slot: Slot| cx.spec.withdraw && has_vanished(slot);
     snapshot.for_each_body(slots, |snapshot, slot, body| {
         check_cancelled(cx)?;
-        let entry = snapshot.index.edit(slot);
-        entry.is_gone = true;
-        report.released += u64::from(snapshot.head.clock_index(entry.missed).is_some());
+        snapshot.index.edit(slot).is_gone = true;
+        report.released += u64::from(snapshot.head.clock_index(snapshot.index.missed(slot)).is_some());
         changes.write(Change {
             is_withdrawn: is_withdrawn(slot),
             ..Change::new(Op::Removed, snapshot.index.keys.get(slot), body)
@@ -179,7 +177,8 @@ pub fn remove(
 /// The slots whose removal is being held.
 pub fn held<'a>(snapshot: &'a Snapshot) -> impl Iterator<Item = Slot> + 'a {
     let live = snapshot.index.live().take(if snapshot.head.clocks.is_empty() { 0 } else { usize::MAX });
-    live.filter(|(_, entry)| snapshot.head.clock_index(entry.missed).is_some()).map(|(slot, _)| slot)
+    live.map(|(slot, _)| slot)
+        .filter(|slot| snapshot.head.clock_index(snapshot.index.missed(*slot)).is_some())
 }
 
 /// Describes the held removals in `report`, and drops the clocks that no longer time any key.
@@ -189,7 +188,7 @@ pub fn report_hold(cx: &Context, snapshot: &mut Snapshot, report: &mut Report) {
     let mut is_used = vec![false; head.clocks.len()];
     slots
         .iter()
-        .filter_map(|slot| head.clock_index(index.entry(*slot).missed))
+        .filter_map(|slot| head.clock_index(index.missed(*slot)))
         .for_each(|clock| is_used[clock] = true);
     let mut is_used = is_used.into_iter();
     head.clocks.retain(|_| is_used.next() == Some(true));

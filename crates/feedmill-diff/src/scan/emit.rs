@@ -10,8 +10,8 @@ use crate::Result;
 use crate::change::{Change, ChangeWriter, Op, split_body};
 use crate::guards::FieldGuards;
 use crate::previous::{write_previous, write_previous_watched};
+use crate::slot_table::Slot;
 use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, Location, Snapshot};
-use crate::table::Slot;
 
 #[derive(Clone, Copy)]
 pub enum PendingOp {

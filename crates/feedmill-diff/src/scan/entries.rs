@@ -12,8 +12,9 @@ use twox_hash::XxHash3_64;
 use super::update::{ParsedRecord, Updater};
 use crate::Result;
 use crate::matcher::Presence;
+use crate::raw_table::RawHash;
+use crate::slot_table::Slot;
 use crate::snapshot::Index;
-use crate::table::{RawHash, Slot};
 
 /// Picks the values that an item must share with a stored entry to match it. A value of 0 is absent and
 /// matches nothing, so unused positions hold 1.
@@ -193,8 +194,8 @@ impl Entries {
             for item in self.items.iter_mut().filter(|item| item.slot.is_none()) {
                 let values = evidence(&item.hashes);
                 if let Some((entries, 1)) = fitting.get(&values).filter(|_| !values.contains(&0))
-                    && let [(slot, hashes, entry)] = entries[..]
-                    && !(entry.missed != 0 && is_another(hashes, &item.hashes))
+                    && let [(slot, hashes, _)] = entries[..]
+                    && !(index.missed(*slot) != 0 && is_another(hashes, &item.hashes))
                     && !shares_only_a_placeholder(hashes, &item.hashes)
                     && presence.mark_listed(*slot)
                 {
@@ -214,7 +215,7 @@ impl Entries {
         let mut candidates: Vec<_> = unlisted.map(|(slot, _)| (slot, with_media(index, slot))).collect();
         // Where several fit, those that the feed listed last come first.
         candidates.sort_by_key(|(slot, _)| {
-            std::cmp::Reverse(Some(index.entry(*slot).missed).filter(|it| *it != 0).unwrap_or(i64::MAX))
+            std::cmp::Reverse(Some(index.missed(*slot)).filter(|it| *it != 0).unwrap_or(i64::MAX))
         });
         let stored = index.live().map(|(slot, _)| with_media(index, slot));
         let placeholders = placeholders(stored, self.listed.iter().map(|(hashes, _)| *hashes));

@@ -2,9 +2,10 @@
 
 use super::entries::Entries;
 use crate::Result;
+use crate::keys::Keys;
 use crate::meter::Meter;
-use crate::snapshot::{BATCH_BYTES, BodySizes, Entry, Index};
-use crate::table::{Keys, RawTable};
+use crate::raw_table::RawTable;
+use crate::snapshot::{BATCH_BYTES, BYTES_PER_ENTRY, BodySizes, Index};
 
 /// The records of one chunk that had to be parsed, and so may be new.
 #[derive(Clone, Copy, Default)]
@@ -57,7 +58,7 @@ impl Footprint {
         }
         // Only in a first scan is a parsed record known to be new before it is looked up.
         let (more, more_bytes) = if slots == 0 { (incoming.records, incoming.key_bytes) } else { (0, 0) };
-        let grown = (index.entries.len() - slots + more) * (size_of::<Entry>() + Keys::BYTES_PER_KEY)
+        let grown = (index.entries.len() - slots + more) * (BYTES_PER_ENTRY + Keys::BYTES_PER_KEY)
             + (index.keys.text_bytes() - key_bytes + more_bytes);
         meter.growing_tables(held + index.memory(incoming.records, incoming.key_bytes), grown, share)
     }

@@ -14,8 +14,9 @@ use crate::matcher::{Match, Matcher};
 use crate::meter::Meter;
 use crate::pipeline::{self, Batch, at_line};
 use crate::problem_list::ProblemList;
+use crate::raw_table::{RawHash, RawTable, item_hash};
+use crate::slot_table::Slot;
 use crate::snapshot::Snapshot;
-use crate::table::{RawHash, RawTable, Slot, item_hash};
 use crate::{Context, Result};
 
 /// A chunk counts as light work if at most one in this many of its records had to be parsed.
@@ -69,7 +70,7 @@ pub fn apply_records<'a>(
             applier.take(batch)
         },
     )?;
-    drop(raws);
+    applier.updater.take_back(raws);
     let Applier { mut matcher, mut updater, entries, rejected_products, .. } = applier;
     matcher.counter.check_key(stream.identity())?;
     matcher.presence.reject_products(&rejected_products, &updater.index().keys);

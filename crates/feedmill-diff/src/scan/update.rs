@@ -6,8 +6,9 @@ use feedmill_read::Record;
 use super::emit::{Emitter, PendingOp};
 use super::withdrawn::Withdrawn;
 use crate::Result;
+use crate::raw_table::{RawHash, RawTable};
+use crate::slot_table::Slot;
 use crate::snapshot::{Index, Snapshot};
-use crate::table::{RawHash, Slot};
 
 /// A record that had to be parsed, because no stored record has its raw bytes.
 #[derive(Clone, Copy)]
@@ -38,6 +39,10 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
 
     pub fn index(&self) -> &Index {
         &self.snapshot.index
+    }
+
+    pub fn take_back(&mut self, raws: RawTable) {
+        self.snapshot.index.take_back(raws);
     }
 
     pub fn add(&mut self, key: &str, parsed: ParsedRecord) -> Result<()> {
@@ -80,7 +85,8 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     /// Stores the record's hashes and problems, so that the next scan recognises its raw bytes.
     fn remember(&mut self, slot: Slot, parsed: ParsedRecord) {
         let entry = self.snapshot.index.edit(slot);
-        (entry.raw, entry.content, entry.problems) = (parsed.raw, parsed.content, parsed.record.problems);
+        (entry.content, entry.problems) = (parsed.content, parsed.record.problems);
+        self.snapshot.index.set_raw(slot, parsed.raw);
         if let Some(entry_hashes) = &parsed.record.entry_hashes {
             self.snapshot.index.set_entry_hashes(slot, **entry_hashes);
         }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use feedmill_read::{EntryHashes, ProblemKind, ProblemSet};
 
 use crate::matcher::Presence;
+use crate::slot_table::Slot;
 use crate::snapshot::{Entry, Index};
-use crate::table::Slot;
 
 /// How many withdrawn entries a feed remembers.
 const MAX_WITHDRAWN: usize = 10_000;

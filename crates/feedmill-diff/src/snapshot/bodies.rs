@@ -3,16 +3,18 @@
 use super::Snapshot;
 use super::block_header;
 use super::index::{Block, Index, Location};
+use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use crate::Result;
-use crate::table::Slot;
+use crate::slot_table::Slot;
 
 /// The decompressed size of a block. Larger blocks would compress a little better, but reading one record
 /// means decompressing its whole block.
 const BLOCK_LENGTH: usize = 16 << 10;
-/// The most bodies that one round trip to the database reads.
+/// The most bodies that are read together.
 pub const BATCH_BODIES: usize = 512;
-/// A round trip takes no further body once it has this many bytes.
+/// A batch takes no further body once it has this many bytes.
 pub const BATCH_BYTES: usize = 2 << 20;
+const BLOCKS_PER_READ: usize = 48;
 /// The estimated cost of storing a block, in bytes. It counts as waste, so that many tiny blocks get merged.
 const BLOCK_OVERHEAD: u64 = 256;
 
@@ -34,7 +36,7 @@ impl BodySizes {
     /// The memory for reading `count` bodies in batches.
     pub fn read_memory(self, count: usize) -> usize {
         let batch = count.min(BATCH_BODIES);
-        let blocks = self.total.min(batch * BLOCK_LENGTH);
+        let blocks = self.total.min(batch.min(READS_IN_MEMORY * BLOCKS_PER_READ) * BLOCK_LENGTH);
         blocks + BATCH_BYTES.min(batch * self.mean) + count.min(1) * 3 * self.largest_block
     }
 }
@@ -56,7 +58,7 @@ impl Snapshot<'_> {
         if self.open_block.len() + body.len() > BLOCK_LENGTH {
             self.close_block()?;
         }
-        let (block, offset) = (self.index.blocks.len() as u32, self.open_block.len() as u32);
+        let (block, offset) = (self.index.blocks.len() as u32, self.open_block.len() as u16);
         self.open_block.extend_from_slice(body);
         Ok(Location { block, offset, length: body.len() as u32 })
     }
@@ -73,7 +75,7 @@ impl Snapshot<'_> {
         Ok(())
     }
 
-    /// Reads bodies from closed blocks, in one round trip.
+    /// Reads bodies from closed blocks.
     pub fn read_bodies(&mut self, locations: &[Location]) -> Result<Bodies> {
         let mut starts = vec![0];
         locations
@@ -83,17 +85,14 @@ impl Snapshot<'_> {
         let mut order: Vec<_> = locations.iter().copied().zip(0..).collect();
         order.sort_unstable();
         let groups = || order.chunk_by(|a, b| a.0.block == b.0.block);
-        let blocks: Vec<_> = groups().map(|group| self.index.blocks[group[0].0.block as usize]).collect();
-        let ids: Vec<_> = blocks.iter().map(|block| block.id).collect();
-        let mut compressed = if ids.is_empty() { Vec::new() } else { self.blocks.read(&ids)? }.into_iter();
-        let (mut decompressed, damaged) =
-            (Vec::new(), || block_header::corrupt("a block cannot be unpacked"));
-        for (group, block) in groups().zip(blocks) {
-            decompressed.resize(block.length as usize, 0);
-            let length = lz4_flex::block::decompress_into(
-                block_header::verify(&compressed.next().unwrap_or_default())?,
-                &mut decompressed,
-            );
+        let ids: Vec<_> = groups().map(|group| self.index.blocks[group[0].0.block as usize].id).collect();
+        let (mut groups, mut decompressed) = (groups(), Vec::new());
+        let damaged = || block_header::corrupt("a block cannot be unpacked");
+        read_ahead(self.blocks, &ids, BLOCKS_PER_READ, |compressed| {
+            let group = groups.next().ok_or_else(damaged)?;
+            decompressed.resize(self.index.blocks[group[0].0.block as usize].length as usize, 0);
+            let length =
+                lz4_flex::block::decompress_into(block_header::verify(compressed)?, &mut decompressed);
             length.ok().filter(|length| *length == decompressed.len()).ok_or_else(damaged)?;
             for &(Location { offset, length, .. }, index) in group {
                 let body = decompressed
@@ -101,7 +100,8 @@ impl Snapshot<'_> {
                     .ok_or_else(damaged)?;
                 bytes[starts[index]..starts[index + 1]].copy_from_slice(body);
             }
-        }
+            Ok(())
+        })?;
         Ok(Bodies { bytes, starts })
     }
 

@@ -17,18 +17,21 @@ pub struct Head {
     pub identity_checked_by: u32,
     pub log: Log,
     /// One clock for each scan whose removals are still held, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clocks: Vec<Clock>,
     /// The removals held up to this version would empty the feed, so only an approval releases them.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub approval_up_to: i64,
     /// The earlier numbers of records that a `shrink` guard may still compare with, highest and oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peaks: Vec<Peak>,
     /// The hash of the `info` last reported.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub info: u64,
     /// Whether the first release reported it, which had fewer fields and stored no such flag.
-    #[serde(default = "is_so")]
+    #[serde(rename = "old_info", default = "is_so")]
     pub info_is_of_first_release: bool,
-
+    #[serde(skip_serializing_if = "is_default")]
     pub new_feed_url: Option<String>,
 }
 
@@ -38,6 +41,7 @@ pub struct Log {
     pub ids: Vec<u64>,
     pub items: u64,
     /// How many scans have appended to the log since it was last rewritten.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub appends: u64,
 }
 
@@ -87,4 +91,8 @@ impl Head {
 
 fn is_so() -> bool {
     true
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -2,24 +2,28 @@
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
-use crate::table::{Keys, RawHash, RawTable, Slot};
+use crate::keys::Keys;
+use crate::raw_table::{RawHash, RawTable};
+use crate::slot_table::Slot;
 use crate::{Context, pipeline};
 
+/// The memory of each slot besides its key.
+pub const BYTES_PER_ENTRY: usize = size_of::<Entry>() + size_of::<RawHash>();
+
 /// Where a body is stored: its block's position in the index, and its range in the decompressed block.
+/// Only a body that starts a block can be long, so the offset is small. It is packed to keep an entry at 24 bytes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(C, packed(2))]
 pub struct Location {
     pub block: u32,
-    pub offset: u32,
+    pub offset: u16,
     pub length: u32,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Entry {
-    pub raw: RawHash,
     /// The hash of the stored body.
     pub content: u64,
-    /// The version of the first scan that missed the key, or 0 while the feed lists it.
-    pub missed: i64,
     pub location: Location,
     pub problems: ProblemSet,
     /// Whether the key was removed or forgotten. Its slot stays until the log is rewritten.
@@ -43,6 +47,15 @@ impl Entry {
     }
 }
 
+/// All that the index has for one slot, apart from its key.
+#[derive(Clone, Copy, Default)]
+pub struct Row {
+    pub entry: Entry,
+    pub raw: RawHash,
+    pub missed: i64,
+    pub entry_hashes: Option<EntryHashes>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Block {
     pub id: u64,
@@ -54,6 +67,13 @@ pub struct Block {
 pub struct Index {
     pub entries: Vec<Entry>,
     pub keys: Keys,
+    /// The raw hash of each slot from `lent` on. Those before are in a [`RawTable`], which other threads read.
+    raws: Vec<RawHash>,
+    lent: usize,
+    /// The new raw hashes of those slots.
+    replaced_raws: Vec<(Slot, RawHash)>,
+    /// It reaches only as far as the last slot that has been missed.
+    missed: Vec<i64>,
     /// The entry hashes of each slot. This is empty unless the feed is a news feed.
     pub entry_hashes: Vec<EntryHashes>,
     pub blocks: Vec<Block>,
@@ -68,7 +88,9 @@ impl Index {
     pub fn list_memory(&self) -> usize {
         // Saving makes several lists with a number for each block.
         let blocks = self.blocks.len() * (size_of::<Block>() + 40);
-        size_of_val(&self.entries[..])
+        self.entries.len() * BYTES_PER_ENTRY
+            + size_of_val(&self.replaced_raws[..])
+            + size_of_val(&self.missed[..])
             + size_of_val(&self.entry_hashes[..])
             + self.keys.list_memory()
             + blocks
@@ -77,16 +99,27 @@ impl Index {
     /// The peak memory of the linked index, while `more` keys of `more_bytes` in all are added.
     pub fn memory(&self, more: usize, more_bytes: usize) -> usize {
         let keys = self.keys.memory(more, more_bytes) - self.keys.list_memory();
-        self.list_memory() + keys + more * size_of::<Entry>()
+        self.list_memory() + keys + more * BYTES_PER_ENTRY
     }
 
     /// Indexes the keys, and returns a table of the raw hashes. Loading does neither, as only a scan needs
-    /// them.
+    /// them. The table must be given back before the index is saved.
     pub fn link(&mut self, cx: &Context) -> RawTable {
-        let Index { entries, keys, .. } = self;
+        let Index { entries, keys, raws, lent, .. } = self;
         let live = (0..).zip(&*entries).filter(|(_, entry)| entry.is_live()).map(|(slot, _)| slot);
-        let raws = || RawTable::new(entries.iter().map(|entry| entry.raw).collect());
-        pipeline::join(cx, entries.len(), || keys.link_all(live), raws).1
+        *lent = raws.len();
+        pipeline::join(cx, entries.len(), || keys.link_all(live), || RawTable::new(std::mem::take(raws))).1
+    }
+
+    pub fn take_back(&mut self, table: RawTable) {
+        if std::mem::take(&mut self.lent) > 0 {
+            let mut raws = table.into_hashes();
+            raws.extend(&self.raws);
+            std::mem::take(&mut self.replaced_raws)
+                .into_iter()
+                .for_each(|(slot, raw)| raws[slot as usize] = raw);
+            self.raws = raws;
+        }
     }
 
     pub fn live(&self) -> impl Iterator<Item = (Slot, &Entry)> {
@@ -100,8 +133,70 @@ impl Index {
 
     /// Remembers a raw record that counts as absent.
     pub fn add_dropped(&mut self, key: &str, raw: RawHash, problems: ProblemSet) {
-        self.entries.push(Entry { raw, problems, is_dirty: true, ..Entry::default() });
-        self.keys.append(key);
+        self.push(
+            key,
+            Row { entry: Entry { problems, is_dirty: true, ..Entry::default() }, raw, ..Row::default() },
+        );
+    }
+
+    /// Gives the next slot to a row, without indexing its key.
+    #[inline]
+    pub fn push(&mut self, key: &str, row: Row) {
+        self.entries.push(row.entry);
+        self.raws.push(row.raw);
+        let slot = self.keys.append(key);
+        self.set_rare(slot, &row);
+    }
+
+    /// Replaces a slot's row while the log is read. Returns `None` if there is no such slot.
+    #[inline]
+    pub fn replace(&mut self, slot: Slot, row: Row) -> Option<()> {
+        (*self.entries.get_mut(slot as usize)?, *self.raws.get_mut(slot as usize)?) = (row.entry, row.raw);
+        self.set_rare(slot, &row);
+        Some(())
+    }
+
+    #[inline]
+    fn set_rare(&mut self, slot: Slot, row: &Row) {
+        if row.missed != self.missed(slot) {
+            self.store_missed(slot, row.missed);
+        }
+        if let Some(entry_hashes) = row.entry_hashes {
+            self.set_entry_hashes(slot, entry_hashes);
+        }
+    }
+
+    pub fn row(&self, slot: Slot) -> Row {
+        let entry_hashes = Some(self.entry_hashes(slot)).filter(|hashes| *hashes != EntryHashes::default());
+        Row {
+            entry: *self.entry(slot),
+            raw: self.raws[slot as usize - self.lent],
+            missed: self.missed(slot),
+            entry_hashes,
+        }
+    }
+
+    pub fn set_raw(&mut self, slot: Slot, raw: RawHash) {
+        match (slot as usize).checked_sub(self.lent) {
+            Some(own) => self.raws[own] = raw,
+            None => self.replaced_raws.push((slot, raw)),
+        }
+    }
+
+    /// The version of the first scan that missed the key, or 0 while the feed lists it.
+    #[inline]
+    pub fn missed(&self, slot: Slot) -> i64 {
+        self.missed.get(slot as usize).copied().unwrap_or(0)
+    }
+
+    pub fn set_missed(&mut self, slot: Slot, version: i64) {
+        self.edit(slot);
+        self.store_missed(slot, version);
+    }
+
+    fn store_missed(&mut self, slot: Slot, version: i64) {
+        self.missed.resize(self.missed.len().max(slot as usize + 1), 0);
+        self.missed[slot as usize] = version;
     }
 
     #[inline]
@@ -118,6 +213,7 @@ impl Index {
     /// Gives the next slot to a key that has none yet.
     pub fn add(&mut self, key: &str) -> Slot {
         self.entries.push(Entry::default());
+        self.raws.push([0, 0]);
         self.keys.add(key)
     }
 

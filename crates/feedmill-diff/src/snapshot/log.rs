@@ -5,18 +5,18 @@
 //! | Tag | Then |
 //! | --- | --- |
 //! | `BLOCK` | id, length. It is the next block. |
-//! | `NEW` | key length, key, entry. It takes the next slot. |
-//! | `CHANGED` | slot, entry |
+//! | `NEW` | key length, key, row. It takes the next slot. |
+//! | `CHANGED` | slot, row |
 //! | `GONE` | slot |
 //!
-//! An entry is: two raw hashes, content hash, missed, block, offset, length, problems, and then
+//! A row is: two raw hashes, content hash, missed, block, offset, length, problems, and then
 //! 0, or 1 and six entry hashes, or 2 and those six and `media`.
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
 use super::block_header;
-use super::index::{Block, Entry, Index, Location};
-use crate::table::Slot;
+use super::index::{Block, Entry, Index, Location, Row};
+use crate::slot_table::Slot;
 use crate::{Blocks, Result};
 
 const BLOCK: u64 = 0;
@@ -24,6 +24,7 @@ const NEW: u64 = 1;
 const CHANGED: u64 = 2;
 const GONE: u64 = 3;
 pub const SEGMENT_LENGTH: usize = 256 << 10;
+pub const SEGMENTS_PER_READ: usize = 2;
 
 /// The usual size of an item, rounded up.
 pub const ITEM_BYTES: usize = 128;
@@ -45,15 +46,15 @@ impl<'a> Writer<'a> {
         self.end_item()
     }
 
-    pub fn added(&mut self, key: &str, entry: &Entry, entry_hashes: EntryHashes) -> Result<()> {
+    pub fn added(&mut self, key: &str, row: &Row) -> Result<()> {
         self.numbers([NEW, key.len() as u64]);
         self.segment.extend_from_slice(key.as_bytes());
-        self.entry(entry, entry_hashes)
+        self.row(row)
     }
 
-    pub fn changed(&mut self, slot: Slot, entry: &Entry, entry_hashes: EntryHashes) -> Result<()> {
-        self.numbers([if entry.is_gone { GONE } else { CHANGED }, slot.into()]);
-        if entry.is_gone { self.end_item() } else { self.entry(entry, entry_hashes) }
+    pub fn changed(&mut self, slot: Slot, row: &Row) -> Result<()> {
+        self.numbers([if row.entry.is_gone { GONE } else { CHANGED }, slot.into()]);
+        if row.entry.is_gone { self.end_item() } else { self.row(row) }
     }
 
     /// The ids of the segments, and how many items they hold.
@@ -64,19 +65,18 @@ impl<'a> Writer<'a> {
         Ok((self.ids, self.items))
     }
 
-    fn entry(&mut self, entry: &Entry, entry_hashes: EntryHashes) -> Result<()> {
-        let (Location { block, offset, length }, has_entry_hashes) =
-            (entry.location, entry_hashes != EntryHashes::default());
-        self.hashes([entry.raw[0], entry.raw[1], entry.content]);
+    fn row(&mut self, Row { entry, raw, missed, entry_hashes }: &Row) -> Result<()> {
+        let Location { block, offset, length } = entry.location;
+        self.hashes([raw[0], raw[1], entry.content]);
         self.numbers([
-            entry.missed as u64,
+            *missed as u64,
             block.into(),
             offset.into(),
             length.into(),
             entry.problems.0.into(),
-            u64::from(has_entry_hashes) + u64::from(has_entry_hashes && entry_hashes.media != 0),
+            entry_hashes.map_or(0, |hashes| 1 + u64::from(hashes.media != 0)),
         ]);
-        if has_entry_hashes {
+        if let Some(entry_hashes) = entry_hashes {
             self.hashes([
                 entry_hashes.id,
                 entry_hashes.enclosure,
@@ -122,8 +122,8 @@ impl<'a> Writer<'a> {
 pub enum Item<'a> {
     Block(Block),
     /// The key has not been checked to be UTF-8.
-    New(&'a [u8], Entry, Option<EntryHashes>),
-    Changed(Slot, Entry, Option<EntryHashes>),
+    New(&'a [u8], Row),
+    Changed(Slot, Row),
     Gone(Slot),
 }
 
@@ -143,27 +143,21 @@ pub fn read<'a>(segment: &'a [u8], mut visit: impl FnMut(Item<'a>) -> Option<()>
 /// Applies one segment to the index.
 pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
     read(segment, |item| {
-        let (slot, entry, entry_hashes) = match item {
-            Item::Block(block) => {
-                index.blocks.push(block);
-                return Some(());
-            }
-            Item::Gone(slot) => {
-                *index.entries.get_mut(slot as usize)? = Entry { is_gone: true, ..Entry::default() };
-                return Some(());
-            }
-            Item::New(key, entry, entry_hashes) => {
-                index.entries.push(Entry::default());
-                (index.keys.append(str::from_utf8(key).ok()?), entry, entry_hashes)
-            }
-            Item::Changed(slot, entry, entry_hashes) => (slot, entry, entry_hashes),
-        };
-        if !entry.is_dropped() {
-            index.blocks.get(entry.location.block as usize)?;
+        if let Item::New(_, row) | Item::Changed(_, row) = &item
+            && !row.entry.is_dropped()
+        {
+            index.blocks.get(row.entry.location.block as usize)?;
         }
-        *index.entries.get_mut(slot as usize)? = entry;
-        if let Some(entry_hashes) = entry_hashes {
-            index.set_entry_hashes(slot, entry_hashes);
+        match item {
+            Item::Block(block) => index.blocks.push(block),
+            Item::New(key, row) => index.push(str::from_utf8(key).ok()?, row),
+            Item::Changed(slot, row) => index.replace(slot, row)?,
+            Item::Gone(slot) => {
+                index.replace(
+                    slot,
+                    Row { entry: Entry { is_gone: true, ..Entry::default() }, ..Row::default() },
+                )?;
+            }
         }
         Some(())
     })
@@ -179,19 +173,20 @@ impl<'a> Reader<'a> {
             GONE => Item::Gone(self.number()?),
             NEW => {
                 let length: usize = self.number()?;
-                Item::New(self.0.split_off(..length)?, self.entry()?, self.entry_hashes()?)
+                Item::New(self.0.split_off(..length)?, self.row()?)
             }
-            CHANGED => Item::Changed(self.number()?, self.entry()?, self.entry_hashes()?),
+            CHANGED => Item::Changed(self.number()?, self.row()?),
             _ => return None,
         })
     }
 
     #[inline(always)]
-    fn entry(&mut self) -> Option<Entry> {
+    fn row(&mut self) -> Option<Row> {
         let ([low, high, content], missed) = (self.hashes()?, self.number()?);
         let location = Location { block: self.number()?, offset: self.number()?, length: self.number()? };
         let problems = ProblemSet(self.number()?);
-        Some(Entry { raw: [low, high], content, missed, location, problems, ..Entry::default() })
+        let entry = Entry { content, location, problems, ..Entry::default() };
+        Some(Row { entry, raw: [low, high], missed, entry_hashes: self.entry_hashes()? })
     }
 
     #[inline(always)]
@@ -208,7 +203,7 @@ impl<'a> Reader<'a> {
         Some(std::array::from_fn(|index| u64::from_le_bytes(words[index])))
     }
 
-    #[inline]
+    #[inline(always)]
     fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {

@@ -7,11 +7,12 @@ mod excerpt;
 mod head;
 mod index;
 mod log;
+mod read_ahead;
 mod save;
 mod state;
 
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};
 pub use excerpt::Wanted;
 pub use head::{Clock, Head, Peak};
-pub use index::{Entry, Index, Location};
+pub use index::{BYTES_PER_ENTRY, Entry, Index, Location, Row};
 pub use state::Snapshot;

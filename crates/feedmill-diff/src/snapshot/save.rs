@@ -1,7 +1,7 @@
 //! Writes the changes to a snapshot, and lists the blocks that it no longer needs.
 
-use super::{BodySizes, Entry, Location, Snapshot, head, log};
-use crate::table::Slot;
+use super::{BodySizes, Snapshot, head, log};
+use crate::slot_table::Slot;
 use crate::{Report, Result};
 
 /// A log with fewer items is always rewritten, so that a small feed's index takes one read.
@@ -48,9 +48,9 @@ impl Snapshot<'_> {
         index.blocks[self.stored.usage.len()..].iter().try_for_each(|block| writer.block(*block))?;
         for (slot, entry) in (0..).zip(&index.entries).filter(|(_, entry): &(Slot, _)| entry.is_dirty) {
             if (slot as usize) < self.stored.slots {
-                writer.changed(slot, entry, index.entry_hashes(slot))?;
+                writer.changed(slot, &index.row(slot))?;
             } else if !entry.is_gone {
-                writer.added(index.keys.get(slot), entry, index.entry_hashes(slot))?;
+                writer.added(index.keys.get(slot), &index.row(slot))?;
             }
         }
         let ((ids, items), log) = (writer.finish()?, &mut self.head.log);
@@ -72,8 +72,9 @@ impl Snapshot<'_> {
         }
         for (slot, entry) in index.kept() {
             let block = if entry.is_dropped() { 0 } else { new_indexes[entry.location.block as usize] };
-            let location = Location { block, ..entry.location };
-            writer.added(index.keys.get(slot), &Entry { location, ..*entry }, index.entry_hashes(slot))?;
+            let mut row = index.row(slot);
+            row.entry.location.block = block;
+            writer.added(index.keys.get(slot), &row)?;
         }
         let (ids, items) = writer.finish()?;
         self.dropped.extend(std::mem::replace(&mut self.head.log, head::Log { ids, items, appends: 0 }).ids);

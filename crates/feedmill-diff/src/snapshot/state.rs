@@ -1,9 +1,8 @@
 //! A snapshot in memory, and how it is loaded.
 
-use super::{Entry, Head, Index, log};
+use super::read_ahead::{READS_IN_MEMORY, read_ahead};
+use super::{BYTES_PER_ENTRY, Head, Index, log};
 use crate::{Blocks, Result};
-
-const SEGMENTS_PER_READ: usize = 8;
 
 pub struct Snapshot<'a> {
     pub head: Head,
@@ -47,15 +46,15 @@ impl<'a> Snapshot<'a> {
         let head = Head::decode(head)?;
         let mut index = Index::new(head.seed);
         let items = head.log.items as usize;
-        let least = items * (size_of::<Entry>() + size_of::<usize>());
-        charge(least + (SEGMENTS_PER_READ * log::SEGMENT_LENGTH).min(items * log::ITEM_BYTES))?;
-        for ids in head.log.ids.chunks(SEGMENTS_PER_READ) {
-            let mut segments = blocks.read(ids)?;
-            segments.resize(ids.len(), Vec::new());
-            // An item takes up to twice its stored size in memory, beside the segment that holds it.
-            charge(least.max(index.list_memory() + 3 * segments.iter().map(Vec::len).sum::<usize>()))?;
-            segments.iter().try_for_each(|segment| log::apply(segment, &mut index))?;
-        }
+        let least = items * (BYTES_PER_ENTRY + size_of::<u32>());
+        let buffers =
+            (READS_IN_MEMORY * log::SEGMENTS_PER_READ * log::SEGMENT_LENGTH).min(3 * items * log::ITEM_BYTES);
+        charge(least + buffers)?;
+        read_ahead(blocks, &head.log.ids, log::SEGMENTS_PER_READ, |segment| {
+            // An item takes up to twice its stored size in memory.
+            charge(least.max(index.list_memory() + 2 * segment.len()) + buffers)?;
+            log::apply(segment, &mut index)
+        })?;
         let stored = Stored { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
         Ok(Snapshot { head, index, blocks, open_block: Vec::new(), stored, dropped: Vec::new() })
     }

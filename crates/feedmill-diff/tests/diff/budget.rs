@@ -66,7 +66,7 @@ fn the_charge_follows_the_records_and_is_foreseen() {
     feed.chunk_size = 16 << 10;
     let first = charges(&mut feed, &body);
     let early = first.iter().find(|usage| usage.projected_memory > usage.memory).unwrap();
-    assert!(peak(&first) > 200_000 * 70 && early.memory < peak(&first) / 3);
+    assert!(peak(&first) > 200_000 * 50 && early.memory < peak(&first) / 3);
     assert!((peak(&first) * 2 / 3..peak(&first) * 3 / 2).contains(&early.projected_memory));
     assert_eq!(first.last().unwrap().text_bytes, body.len() as u64);
     assert!(peak(&charges(&mut feed, &body)) <= memory_estimate(200_000, body.len() as u64));

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use fastrand::Rng;
+use feedmill_testkit::{Catalogue, Layout};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -223,5 +224,27 @@ proptest! {
         let done = feed.scan(&new);
         prop_assert_eq!((done.changes, done.report.hold), (vec![], None));
         prop_assert_eq!(feed.diff(old, new).unwrap().changes, Vec::<Value>::new());
+    }
+}
+
+#[test]
+fn a_feed_that_is_read_in_pieces_gives_the_same_changes_problems_and_errors() {
+    for layout in Layout::ALL {
+        let mut catalogue = Catalogue::new(600, 1);
+        let old = catalogue.bytes(layout);
+        catalogue.evolve(0.1);
+        let new = catalogue.bytes(layout);
+        let key = |at: usize| catalogue.records(layout).into_keys().nth(at).unwrap();
+        let repeated = String::from_utf8(new.clone()).unwrap().replace(&key(400), &key(300)).into_bytes();
+        let mut broken = new.clone();
+        broken.splice(new.len() * 2 / 3..new.len() * 2 / 3 + 300, *b"\n</a></b>\"{\n");
+        for body in [new, repeated, broken] {
+            let answers = [(CHUNK_SIZE * 8, 0), (4000, 1), (9000, 1)].map(|(chunk_size, pool)| {
+                let mut feed = Feed { chunk_size, pool: &POOLS[pool], ..unguarded() };
+                let results = [feed.try_scan(&old), feed.diff(&old, &body), feed.try_scan(&body)];
+                results.map(|result| (seen(&result), result.err()))
+            });
+            assert!(answers[1] == answers[0] && answers[2] == answers[0], "{layout:?}");
+        }
     }
 }

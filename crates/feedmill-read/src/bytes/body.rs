@@ -26,6 +26,12 @@ impl Body {
         Body { consumed: Arc::default(), ..self.clone() }
     }
 
+    /// A cursor at `position`, with all that is before it counted as read.
+    pub fn moved_to(&self, position: u64) -> Body {
+        self.consumed.store(position, Ordering::Relaxed);
+        Body { position, ..self.clone() }
+    }
+
     pub fn consumed(&self) -> u64 {
         self.consumed.load(Ordering::Relaxed).min(self.size)
     }

@@ -154,6 +154,25 @@ impl<'a> Text<'a> {
         self.layers.names.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(_))
     }
 
+    /// Whether every byte so far has been ASCII, so that the encoding is still open.
+    pub fn is_ascii(&self) -> bool {
+        matches!(self.state, State::Ascii { .. })
+    }
+
+    /// Whether [`skip_to`](Self::skip_to) may be used.
+    pub fn can_skip(&self) -> bool {
+        self.is_verbatim() && self.body().size <= self.unpacker.limit
+    }
+
+    /// Goes on from this offset in the body. The caller has found the bytes before it to be valid in this state.
+    pub fn skip_to(&mut self, offset: u64) {
+        self.input = Box::new(self.unpacker.plain_from(offset));
+        (self.input_read, self.input_ended) = (offset as usize, false);
+        self.decoded = offset - self.dropped.0 as u64;
+        (self.peeked, self.peeked_from) = (Buffer::default(), 0);
+        self.undecoded.clear();
+    }
+
     pub fn has_ended(&self) -> bool {
         self.is_drained() && self.peeked_from == self.peeked.len()
     }

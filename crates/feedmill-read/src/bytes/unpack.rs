@@ -68,6 +68,11 @@ impl Layers {
 }
 
 impl Unpacker {
+    /// The rest of a body that has no layers.
+    pub fn plain_from(&self, offset: u64) -> impl Read + Send + use<> {
+        Limited { input: self.body.moved_to(offset), limit: self.limit, read: offset }
+    }
+
     /// Returns the zip archive that the body is, and whether it is that as it stands or under one layer of compression.
     pub fn open_to_archive(&self) -> Result<Option<(Stream, bool)>> {
         let coding = self.content_encoding.as_deref().map(str::to_ascii_lowercase);

@@ -92,6 +92,14 @@ impl Splitter {
         Ok(at)
     }
 
+    /// Whether `text` starts with a whole, standard row of the table's width.
+    pub fn starts_with_row(&self, text: &[u8]) -> bool {
+        let mut width = 1;
+        let count = |_, delimiters: u64| width += delimiters.count_ones() as usize;
+        let length = dispatch!(Level::new(), simd => strict::row(simd, text, self.dialect, count));
+        length.is_some_and(|length| length < text.len()) && width == self.width
+    }
+
     #[inline]
     fn may_have_swallowed_rows(&self, row: &[u8]) -> bool {
         matches!(self.dialect.delimiter, b'\t' | b'|') && memchr::memchr2(b'\n', b'\r', row).is_some()
@@ -182,6 +190,10 @@ fn skip_blank_rows<S: Simd>(simd: S, text: &[u8], start: usize, dialect: Dialect
 /// The kind of PHP message that the row is, if it is one. Reading it as a row would invent a record.
 #[inline]
 fn script_message(row: &[u8]) -> Option<&'static str> {
+    // Nearly every row is told apart by its first byte.
+    if !matches!(row.first(), Some(b'<' | b'P' | b'F' | b'W' | b'N' | b'D')) {
+        return None;
+    }
     let row = row.strip_prefix(b"<b>").or(row.strip_prefix(b"PHP ")).unwrap_or(row);
     let is_message = |kind: &&str| {
         let rest = row

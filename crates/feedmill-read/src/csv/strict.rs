@@ -3,7 +3,7 @@
 use fearless_simd::Simd;
 
 use super::Dialect;
-use crate::simd::{Block, WIDTH};
+use crate::simd::{Block, WIDTH, odd_so_far};
 
 /// Returns the length of the row that `text` starts with, or `None` if its quoting does not follow RFC 4180.
 /// For each block of 64 bytes, `found` gets the block's offset and a mask of its delimiters.
@@ -22,9 +22,8 @@ pub fn row<S: Simd>(
             Some(quote) => block.equal(quote),
             None => 0,
         };
-        // A byte is inside quotes if an odd number of them lead up to it.
-        let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes ^ was_inside, |odd, shift| odd ^ odd << shift);
-        let ends = (block.equal(b'\n') | block.equal(b'\r')) & !inside;
+        let inside = odd_so_far(quotes ^ was_inside);
+        let ends = block.either(b'\n', b'\r') & !inside;
         let in_row = ends.wrapping_sub(1) & !ends & block.all();
         let delimiters = block.equal(dialect.delimiter) & !inside;
         let (boundaries, opening, closing) = (quotes | delimiters, quotes & inside, quotes & !inside);

@@ -3,6 +3,7 @@
 pub mod detect;
 mod error;
 mod field_finder;
+pub mod key;
 pub mod outline;
 pub mod parse;
 pub mod split;

@@ -127,6 +127,25 @@ impl Splitter {
         Ok(at)
     }
 
+    /// A copy for pieces, if the next thing may be a record of a list or a line.
+    pub fn for_pieces(&self) -> Option<Splitter> {
+        self.expects_record().then(|| Splitter {
+            envelope: Envelope::default(),
+            other_data: 0,
+            ..self.clone()
+        })
+    }
+
+    /// Whether such a copy has passed nothing but this many records, and in a list the comma after each.
+    pub fn has_passed_only(&self, records: usize) -> bool {
+        self.expects_record() && self.other_data == if self.open.is_empty() { 0 } else { records as u64 }
+    }
+
+    fn expects_record(&self) -> bool {
+        matches!(self.location, RecordLocation::Lines)
+            || self.open.last() == Some(&Container::Records) && self.expect == Expect::ValueOrClose
+    }
+
     #[inline]
     fn classify(&self, text: &[u8], at: usize) -> Next {
         let (byte, inside) = (text[at], self.open.last().copied());
@@ -244,4 +263,20 @@ impl Splitter {
 /// Whether the text ends within the name that starts at `start`, or before its value.
 fn is_cut_member(text: &[u8], start: usize) -> bool {
     string_end(text, start).is_none_or(|end| matches!(text[end..].trim_ascii(), b"" | b":"))
+}
+
+/// Whether two objects start with members of the same names, which tells a record from an object inside one.
+pub fn start_alike(a: &[u8], b: &[u8]) -> bool {
+    fn names(object: &[u8]) -> impl Iterator<Item = &[u8]> {
+        let mut before = Some(0);
+        let next = move || {
+            let start = Some(skip_space(object, before? + 1)).filter(|start| *start < object.len())?;
+            let (name, value) = member(object, start)?;
+            let end = value_end(object, value).map(|end| skip_space(object, end));
+            before = end.filter(|end| object.get(*end) == Some(&b','));
+            Some(name)
+        };
+        std::iter::from_fn(next).take(3)
+    }
+    names(a).eq(names(b))
 }

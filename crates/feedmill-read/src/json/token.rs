@@ -1,6 +1,9 @@
 //! Where JSON's strings, literals and containers end. None means that the text ends first.
 
+use fearless_simd::{Level, Simd, dispatch};
 use memchr::memchr2;
+
+use crate::simd::{Block, WIDTH, odd_so_far, set_bits};
 
 pub fn skip_space(text: &[u8], at: usize) -> usize {
     text.len() - text[at..].trim_ascii_start().len()
@@ -43,17 +46,37 @@ pub fn value_end(text: &[u8], start: usize) -> Option<usize> {
         b'{' | b'[' => {}
         _ => return literal_end(text, start),
     }
-    let (mut at, mut depth) = (start, 0_usize);
-    loop {
-        match *text.get(at)? {
-            b'"' => at = string_end(text, at)? - 1,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return Some(at + 1),
-            b'}' | b']' => depth -= 1,
-            _ => {}
+    dispatch!(Level::new(), simd => container_end(simd, text, start))
+}
+
+#[inline(always)]
+fn container_end<S: Simd>(simd: S, text: &[u8], start: usize) -> Option<usize> {
+    // These carry the state at the end of one block into bit 0 of the next.
+    let (mut depth, mut was_inside, mut is_escaped) = (0_usize, 0, 0);
+    for at in (start..text.len()).step_by(WIDTH) {
+        let block = Block::new(simd, text, at);
+        let escaped = std::mem::take(&mut is_escaped);
+        let (mut quotes, mut backslashes) = (block.equal(b'"') & !escaped, block.equal(b'\\') & !escaped);
+        while backslashes != 0 {
+            let first = backslashes & backslashes.wrapping_neg();
+            backslashes ^= first;
+            // A backslash escapes the next byte only inside a string.
+            if u64::from((quotes & (first - 1)).count_ones() & 1) != was_inside {
+                (quotes, backslashes, is_escaped) =
+                    (quotes & !(first << 1), backslashes & !(first << 1), first >> 63);
+            }
         }
-        at += 1;
+        let inside = odd_so_far(quotes ^ was_inside);
+        let opens = block.either(b'{', b'[') & !inside;
+        for position in set_bits(opens | block.either(b'}', b']') & !inside) {
+            depth = if opens >> position & 1 == 1 { depth + 1 } else { depth - 1 };
+            if depth == 0 {
+                return Some(at + position + 1);
+            }
+        }
+        was_inside = inside >> 63;
     }
+    None
 }
 
 /// The quoted name of the member that starts at `start`, and where its value starts.
@@ -99,4 +122,33 @@ pub fn unescape(mut text: &str, out: &mut String) {
         text = &text[length..];
     }
     out.push_str(text);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn end_byte_by_byte(text: &[u8]) -> Option<usize> {
+        let (mut at, mut depth) = (0, 0);
+        loop {
+            match *text.get(at)? {
+                b'"' => at = string_end(text, at)? - 1,
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' if depth == 1 => return Some(at + 1),
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+            at += 1;
+        }
+    }
+
+    #[test]
+    fn a_container_ends_where_a_plain_walk_says() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut text = b"[[[[".to_vec();
+            text.extend((0..rng.usize(..400)).map(|_| br#""\\{}]]xxxx"#[rng.usize(..11)]));
+            assert_eq!(value_end(&text, 0), end_byte_by_byte(&text), "{}", text.escape_ascii());
+        }
+    }
 }

@@ -189,6 +189,7 @@ impl ParseOptions {
         let key = match (&self.syntax, &self.key[..]) {
             (Syntax::Xml(scope), [key]) => xml::key::extract_key(raw, key.name(), scope, &self.limits),
             (Syntax::Csv(table), _) => csv::parse::extract_key(raw, table, self.key_column?),
+            (Syntax::Json, [key]) => json::key::extract_key(raw, key.name(), &self.limits),
             _ => None,
         };
         key.filter(|key| is_usable(key))

@@ -97,6 +97,6 @@ impl Writer {
 fn mark_escaped<S: Simd>(simd: S, text: &[u8], escaped: &mut Vec<u64>) {
     for at in (0..text.len()).step_by(WIDTH) {
         let block = Block::new(simd, text, at);
-        escaped.push(block.within(0, 0x1f) | block.equal(b'"') | block.equal(b'\\'));
+        escaped.push(block.within(0, 0x1f) | block.either(b'"', b'\\'));
     }
 }

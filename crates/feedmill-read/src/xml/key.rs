@@ -9,6 +9,7 @@ use super::namespaces::Scope;
 use super::repair::{has_controls, has_valid_references};
 use super::token::{CDATA_OPEN, Token, attributes, token};
 use crate::limits::Limits;
+use crate::simd::is_same_name;
 
 const MAX_DEPTH: usize = 12;
 
@@ -59,7 +60,7 @@ fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &str, scope: &Scope) -> Opti
                 }
             }
             Token::Close { name } => {
-                depth = depth.checked_sub(1).filter(|depth| open[*depth] == name)?;
+                depth = depth.checked_sub(1).filter(|depth| is_same_name(open[*depth], name))?;
             }
             Token::Text | Token::CData => {}
             Token::BareBracket | Token::Misc => return None,
@@ -74,7 +75,7 @@ fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &str, scope: &Scope) -> Opti
 fn is_named(name: &[u8], field: &str, scope: &Scope, in_atom: bool) -> bool {
     let renamed = (scope.len() > 0).then(|| scope.rename(str::from_utf8(name).ok()?, in_atom)).flatten();
     match renamed {
-        None => name == field.as_bytes(),
+        None => is_same_name(name, field.as_bytes()),
         Some(("", local)) => local == field,
         Some(renamed) => field.split_once(':') == Some(renamed),
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::token::CDATA_OPEN;
-use crate::simd::{Block, WIDTH};
+use crate::simd::{Block, WIDTH, is_same_name};
 
 pub struct Leaf {
     pub name: Range<usize>,
@@ -39,7 +39,7 @@ pub fn leaf<S: Simd>(simd: S, raw: &[u8], mut at: usize) -> Option<Leaf> {
     }
     let close = end + if is_cdata { "]]>".len() } else { 0 };
     match raw.get(close..close + name.len() + 3)? {
-        [b'<', b'/', closed @ .., b'>'] if *closed == raw[name.clone()] => {
+        [b'<', b'/', closed @ .., b'>'] if is_same_name(closed, &raw[name.clone()]) => {
             Some(Leaf { end: close + name.len() + 3, name, text: start..end, is_cdata, is_plain })
         }
         _ => None,
@@ -53,7 +53,7 @@ fn find<S: Simd>(simd: S, raw: &[u8], mut at: usize, byte: u8, is_plain: &mut bo
         let block = Block::new(simd, raw, at);
         let found = block.equal(byte);
         let before = found.wrapping_sub(1) & !found;
-        *is_plain &= (block.equal(b'&') | block.equal(b'\r')) & before == 0;
+        *is_plain &= block.either(b'&', b'\r') & before == 0;
         if found != 0 {
             return Some(at + found.trailing_zeros() as usize);
         }

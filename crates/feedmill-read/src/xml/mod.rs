@@ -11,3 +11,5 @@ mod repair;
 pub mod split;
 pub mod token;
 mod unended;
+
+pub use token::name_at;

@@ -22,7 +22,7 @@ fn controls<S: Simd>(simd: S, text: &[u8]) -> u64 {
     let mut found = 0;
     for at in (0..text.len()).step_by(WIDTH) {
         let block = Block::new(simd, text, at);
-        found |= block.within(0, 0x1f) & !(block.within(b'\t', b'\n') | block.equal(b'\r'));
+        found |= block.within(0, 0x1f) & !(block.either(b'\t', b'\n') | block.equal(b'\r'));
     }
     found
 }

@@ -15,7 +15,7 @@ use crate::envelope::{Envelope, PLACEHOLDER};
 use crate::error::{ErrorAt, excerpt, truncated};
 use crate::limits::Limits;
 use crate::record_path::RecordPath;
-use crate::simd::{Block, WIDTH, set_bits};
+use crate::simd::{Block, WIDTH, is_same_name, set_bits};
 
 #[derive(Clone)]
 pub struct Splitter {
@@ -110,6 +110,13 @@ impl Splitter {
         Err((at, truncated(message)))
     }
 
+    /// A copy for pieces, if only white space has come since a record inside the root. Anything else that the copy
+    /// then passes, apart from further records and comments, counts as `other_data`.
+    pub fn for_pieces(&self) -> Option<Splitter> {
+        let is_between_records = self.follows_record && !self.root_closed && self.scope == self.record_scope;
+        is_between_records.then(|| Splitter { envelope: Envelope::default(), other_data: 0, ..self.clone() })
+    }
+
     /// Fails if a broken tag is the reason why the record at `start` does not end in time.
     #[cold]
     fn check_unended(&self, text: &[u8], start: usize, is_last: bool) -> Result<(), ErrorAt> {
@@ -173,8 +180,8 @@ fn record_end<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Opti
     while depth > 0 {
         let (token, end) = token(text, next_stop(simd, text, name, at)?)?;
         match token {
-            Token::Open { name: inner, is_empty: false, .. } if inner == name => depth += 1,
-            Token::Close { name: inner } if inner == name => depth -= 1,
+            Token::Open { name: inner, is_empty: false, .. } if is_same_name(inner, name) => depth += 1,
+            Token::Close { name: inner } if is_same_name(inner, name) => depth -= 1,
             _ => {}
         }
         at = end;
@@ -192,12 +199,16 @@ fn next_stop<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Optio
             let next = Block::new(simd, window, 1);
             let opens = next.equal(first) & Block::new(simd, window, name.len()).equal(last);
             let closes = next.equal(b'/') & Block::new(simd, window, name.len() + 1).equal(last);
-            stops &= next.equal(b'!') | next.equal(b'?') | opens | closes;
+            stops &= next.either(b'!', b'?') | opens | closes;
         }
         for stop in set_bits(stops) {
             match &text[at + stop + 1..] {
                 [b'!' | b'?', ..] => return Some(at + stop),
-                [b'/', rest @ ..] | rest if rest.starts_with(name) => return Some(at + stop),
+                [b'/', rest @ ..] | rest
+                    if rest.get(..name.len()).is_some_and(|start| is_same_name(start, name)) =>
+                {
+                    return Some(at + stop);
+                }
                 _ => {}
             }
         }

@@ -9,6 +9,7 @@ mod keys;
 mod layouts;
 mod limits;
 mod news;
+mod pieces;
 mod products;
 mod rules;
 mod settings;

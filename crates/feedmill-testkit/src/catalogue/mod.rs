@@ -121,6 +121,16 @@ impl Catalogue {
                 writeln!(out, "{}", FIELDS.join(","))?;
                 self.products.iter().try_for_each(|product| product.write_csv(out))
             }
+            Layout::Json => {
+                out.write_all(b"[")?;
+                for (index, product) in self.products.iter().enumerate() {
+                    write!(out, "{}{}", if index == 0 { "" } else { "," }, product.record(layout))?;
+                }
+                writeln!(out, "]")
+            }
+            Layout::JsonLines => {
+                self.products.iter().try_for_each(|product| writeln!(out, "{}", product.record(layout)))
+            }
         }
     }
 

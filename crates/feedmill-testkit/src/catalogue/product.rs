@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::layout::Layout;
 use super::words::{AVAILABILITY, BRANDS, COLOURS, KINDS, VARIANTS, VAT, Words, pick};
 
-/// The field names, in the order that both layouts write them.
+/// The field names, in the order that every layout writes them.
 pub const FIELDS: [&str; 14] = [
     "id",
     "name",

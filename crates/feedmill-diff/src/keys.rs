@@ -1,0 +1,134 @@
+//! The key of each slot, and the slot of each key.
+
+use twox_hash::XxHash3_64;
+
+use crate::slot_table::{Slot, SlotTable};
+
+/// An end is counted from the start of its group of this many keys, so that it fits 32 bits in any feed.
+const GROUP: usize = 1 << 12;
+
+#[derive(Default)]
+pub struct Keys {
+    list: KeyList,
+    slots: SlotTable,
+    seed: u64,
+}
+
+/// The keys end to end in one string.
+#[derive(Default)]
+struct KeyList {
+    text: String,
+    group_starts: Vec<usize>,
+    ends: Vec<u32>,
+}
+
+impl KeyList {
+    #[inline]
+    fn get(&self, slot: Slot) -> &str {
+        let (slot, base) = (slot as usize, self.group_starts[slot as usize / GROUP]);
+        let start = if slot % GROUP == 0 { 0 } else { self.ends[slot - 1] };
+        &self.text[base + start as usize..base + self.ends[slot] as usize]
+    }
+}
+
+impl Keys {
+    /// About how much each key adds besides its text, with its share of the table.
+    pub const BYTES_PER_KEY: usize = 16;
+
+    pub fn new(seed: u64) -> Keys {
+        Keys { seed, ..Keys::default() }
+    }
+
+    #[inline]
+    pub fn get(&self, slot: Slot) -> &str {
+        self.list.get(slot)
+    }
+
+    pub fn count(&self) -> usize {
+        self.list.ends.len()
+    }
+
+    pub fn text_bytes(&self) -> usize {
+        self.list.text.len()
+    }
+
+    /// The memory of the keys without their table.
+    pub fn list_memory(&self) -> usize {
+        self.text_bytes() + size_of_val(&self.list.ends[..])
+    }
+
+    /// The peak memory of the keys and their table, while `more` keys of `more_bytes` in all are added.
+    pub fn memory(&self, more: usize, more_bytes: usize) -> usize {
+        let (count, capacity) = (self.count() + more, self.slots.capacity());
+        let table = match capacity {
+            0 => SlotTable::memory(with_room(count)),
+            _ if count <= capacity => SlotTable::memory(capacity),
+            _ => SlotTable::memory(2 * count) + count,
+        };
+        self.list_memory() + more * size_of::<u32>() + more_bytes + table
+    }
+
+    #[inline]
+    fn hash(&self, key: &str) -> u64 {
+        XxHash3_64::oneshot_with_seed(self.seed, key.as_bytes())
+    }
+
+    #[inline]
+    pub fn find(&self, key: &str) -> Option<Slot> {
+        self.slots.find(self.hash(key), |slot| self.get(slot) == key)
+    }
+
+    /// Gives the next slot to a key that has none yet.
+    #[inline]
+    pub fn add(&mut self, key: &str) -> Slot {
+        let slot = self.append(key);
+        if self.count() > self.slots.capacity() {
+            self.grow();
+        }
+        let is_new = self.link(slot);
+        debug_assert!(is_new, "only a new key is added");
+        slot
+    }
+
+    /// Gives the next slot to a key without indexing it. `find` sees it only after `link_all`.
+    #[inline]
+    pub fn append(&mut self, key: &str) -> Slot {
+        let KeyList { text, group_starts, ends } = &mut self.list;
+        if ends.len() % GROUP == 0 {
+            group_starts.push(text.len());
+        }
+        text.push_str(key);
+        let end = text.len() - group_starts[ends.len() / GROUP];
+        ends.push(end.try_into().expect("keys are limited in length"));
+        ends.len() as Slot - 1
+    }
+
+    /// Indexes the keys of `slots`. Returns the slots that repeat an earlier slot's key, which `find` never
+    /// returns.
+    pub fn link_all(&mut self, slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
+        self.slots = SlotTable::new(with_room(self.count()));
+        slots.filter(|slot| !self.link(*slot)).collect()
+    }
+
+    /// The old table is freed before the new one is made, so that the two never take memory together.
+    #[cold]
+    fn grow(&mut self) {
+        let is_linked = std::mem::take(&mut self.slots).members(self.count());
+        self.slots = SlotTable::new(2 * self.count());
+        for (slot, _) in (0..).zip(is_linked).filter(|(_, is_linked)| *is_linked) {
+            self.link(slot);
+        }
+    }
+
+    /// Indexes a slot's key. Returns false if another slot already has that key.
+    #[inline]
+    fn link(&mut self, slot: Slot) -> bool {
+        let key = self.list.get(slot);
+        self.slots.insert(self.hash(key), slot, |other| self.list.get(other) == key)
+    }
+}
+
+/// Leaves room for the keys that an ordinary scan adds.
+fn with_room(keys: usize) -> usize {
+    keys + keys / 16
+}

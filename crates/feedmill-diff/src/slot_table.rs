@@ -1,0 +1,76 @@
+//! A hash table of slots, whose keys are kept elsewhere.
+//!
+//! A feed has two of these, and they decide its memory. So a cell is four bytes, with some bits of the hash above the
+//! slot, and the table has any size. hashbrown's would take up to twice as much, since its size is a power of two.
+
+/// A record's position in an index.
+pub type Slot = u32;
+
+/// It is not zero, since zeroed memory would take two page faults: one to be read, and one to be written.
+const EMPTY: u32 = u32::MAX;
+
+#[derive(Default)]
+pub struct SlotTable {
+    cells: Vec<u32>,
+    slot_mask: u32,
+    capacity: usize,
+}
+
+impl SlotTable {
+    /// A table for the slots below `capacity`.
+    pub fn new(capacity: usize) -> SlotTable {
+        let slot_mask = u32::MAX >> (capacity as u32 | 1).leading_zeros();
+        SlotTable { cells: vec![EMPTY; cells(capacity)], slot_mask, capacity }
+    }
+
+    pub fn memory(capacity: usize) -> usize {
+        cells(capacity) * size_of::<u32>()
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The slot with this hash for which `is_it` holds.
+    #[inline]
+    pub fn find(&self, hash: u64, is_it: impl Fn(Slot) -> bool) -> Option<Slot> {
+        self.search(hash, is_it).ok()
+    }
+
+    /// Enters a slot, unless there is one with this hash for which `is_same` holds. Returns whether it did.
+    #[inline]
+    pub fn insert(&mut self, hash: u64, slot: Slot, is_same: impl Fn(Slot) -> bool) -> bool {
+        assert!((slot as usize) < self.capacity, "a table is made large enough for its slots");
+        let Err(empty) = self.search(hash, is_same) else { return false };
+        self.cells[empty] = hash as u32 & !self.slot_mask | slot;
+        true
+    }
+
+    /// Whether each slot below `count` is in the table.
+    pub fn members(&self, count: usize) -> Vec<bool> {
+        let mut is_member = vec![false; count];
+        for cell in self.cells.iter().filter(|cell| **cell != EMPTY) {
+            is_member[(cell & self.slot_mask) as usize] = true;
+        }
+        is_member
+    }
+
+    /// The slot, or else the empty cell at which the search ended.
+    #[inline(always)]
+    fn search(&self, hash: u64, is_it: impl Fn(Slot) -> bool) -> Result<Slot, usize> {
+        let mut at = (((hash >> 32) * self.cells.len() as u64) >> 32) as usize;
+        while let Some(&cell) = self.cells.get(at).filter(|cell| **cell != EMPTY) {
+            let slot = cell & self.slot_mask;
+            if (cell ^ hash as u32) & !self.slot_mask == 0 && is_it(slot) {
+                return Ok(slot);
+            }
+            at = if at + 1 == self.cells.len() { 0 } else { at + 1 };
+        }
+        Err(at)
+    }
+}
+
+/// A third of the cells stay empty, which keeps a search short and always ends it.
+fn cells(capacity: usize) -> usize {
+    capacity + capacity.div_ceil(2)
+}
