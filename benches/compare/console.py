@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import sqlite3
 import statistics
@@ -22,6 +23,7 @@ FEEDS = 1_000_000
 RECORDS = Recipe("csv", products=2_000_000)
 TARGET_MS = 200
 REPEATS = 5
+ROW_START = re.compile(rb"\n\d+,.*,https://")
 # Of every hundred feeds, five are failing and one is held.
 SPREAD = """
 UPDATE feeds SET (state, head) = (SELECT state, head FROM feeds WHERE id = 'model'), due_at = :due + no,
@@ -78,11 +80,8 @@ def add_big_feed(node: Node, options: Options) -> tuple[int, str]:
         node.quietly("scan", "big")
     records = json.loads(node.command("status", "big"))["records"]
     with source.open("r+b") as file:
-        file.seek(source.stat().st_size * 3 // 4)
-        file.readline()
-        while not file.readline().rstrip().endswith(b"Z"):
-            pass
-        file.truncate(file.tell())
+        middle = file.seek(source.stat().st_size * 3 // 4)
+        file.truncate(middle + next(ROW_START.finditer(file.read(1 << 16))).start() + 1)
     node.quietly("scan", "big", status=3)
     return records, max(feeds.truth["updated"])
 

@@ -32,6 +32,11 @@ const QUEUED_PER_THREAD: usize = 8;
 const BYTES_PER_RECORD: u64 = 400;
 /// The most memory for blocks and payloads on their way to the database, and for the driver's copies of them.
 const MAX_STAGING_BYTES: u64 = 8 << 20;
+/// How much each class may have waiting for its commit, for each thread. First scans are faster than the database, and
+/// their results would otherwise pile up until they filled the whole budget.
+const UNCOMMITTED_PER_THREAD: u64 = 4 << 20;
+/// The most that one comparison leaves for its commit to write. The rest is staged while it runs.
+const MAX_UNCOMMITTED: u64 = 2 << 20;
 const OPEN: &str = "the semaphores are never closed";
 
 /// The part of the memory budget that is for download buffers.
@@ -51,6 +56,8 @@ struct SizeClass {
     /// The unused part of the class's memory, with a permit for each KiB.
     memory: Arc<Semaphore>,
     memory_bytes: u64,
+    /// The room for results that wait for their commit, with a permit for each KiB.
+    uncommitted: Arc<Semaphore>,
 }
 
 /// What a comparison is expected to need.
@@ -94,6 +101,9 @@ impl Admission {
                 running: Arc::new(Semaphore::new(threads + 1)),
                 memory: Arc::new(Semaphore::new(memory as usize)),
                 memory_bytes: u64::from(memory) << 10,
+                uncommitted: Arc::new(Semaphore::new(
+                    kibibytes(threads as u64 * UNCOMMITTED_PER_THREAD) as usize
+                )),
             }
         };
         Ok(Admission { pool: Arc::new(pool), classes: Arc::new(std::array::from_fn(class)) })
@@ -104,12 +114,16 @@ impl Admission {
         let class = self.class_of(need);
         let _place = self.classes[class].waiting.acquire().await.expect(OPEN);
         handed_off();
+        let result_size = kibibytes(MAX_UNCOMMITTED.min(need.text_bytes / 2));
+        let uncommitted =
+            self.classes[class].uncommitted.clone().acquire_many_owned(result_size).await.expect(OPEN);
         let running = self.classes[class].running.clone().acquire_owned().await.expect(OPEN);
         let mut memory = Vec::new();
         for (pool, permits) in self.shares(class, need.memory) {
             memory.push(self.classes[pool].memory.clone().acquire_many_owned(permits).await.expect(OPEN));
         }
-        let held = Held { class, _running: running, memory, granted: need.memory, outgrown: None };
+        let held =
+            Held { class, _running: running, memory, uncommitted, granted: need.memory, outgrown: None };
         CpuPermit { admission: self.clone(), held: Mutex::new(held) }
     }
 
@@ -163,20 +177,36 @@ struct Held {
     class: usize,
     _running: OwnedSemaphorePermit,
     memory: Vec<OwnedSemaphorePermit>,
+    uncommitted: OwnedSemaphorePermit,
     granted: u64,
     outgrown: Option<Need>,
+}
+
+/// The memory of a comparison's result, and its place among those that wait for a commit.
+#[derive(Debug)]
+pub struct ResultPermit {
+    _memory: Option<OwnedSemaphorePermit>,
+    pub uncommitted: Option<OwnedSemaphorePermit>,
 }
 
 impl CpuPermit {
     /// Ends the comparison. If it was stopped for outgrowing the permit, the error is what to ask for next time.
     /// Otherwise the result is the memory for its last blocks and payloads, which must be held until their commit.
-    pub fn finish(self) -> Result<Option<OwnedSemaphorePermit>, Need> {
-        let Held { mut memory, outgrown, .. } =
+    pub fn finish(self) -> Result<ResultPermit, Need> {
+        let Held { mut memory, uncommitted, outgrown, .. } =
             self.held.into_inner().unwrap_or_else(PoisonError::into_inner);
         let staging = |permit: &mut OwnedSemaphorePermit| {
             permit.split((permit.num_permits() / 4).min(kibibytes(MAX_STAGING_BYTES) as usize / 2))
         };
-        outgrown.map_or_else(|| Ok(memory.first_mut().and_then(staging)), Err)
+        outgrown.map_or_else(
+            || {
+                Ok(ResultPermit {
+                    _memory: memory.first_mut().and_then(staging),
+                    uncommitted: Some(uncommitted),
+                })
+            },
+            Err,
+        )
     }
 
     fn lock(&self) -> MutexGuard<'_, Held> {
@@ -268,6 +298,15 @@ mod tests {
         assert!((&mut again).now_or_never().is_none());
         drop(first);
         assert!(again.now_or_never().is_some());
+    }
+
+    #[tokio::test]
+    async fn results_that_wait_for_their_commit_hold_back_only_their_own_class() {
+        let admission = admission(8192 * MIB);
+        let results = [(); 2].map(|()| at_once(&admission, 5 * MIB, MIB).unwrap().finish().unwrap());
+        assert!(at_once(&admission, 5 * MIB, MIB).is_none() && at_once(&admission, 1000, MIB).is_some());
+        drop(results);
+        assert!(at_once(&admission, 5 * MIB, MIB).is_some());
     }
 
     #[tokio::test]

@@ -77,7 +77,7 @@ pub use list::Filter;
 pub use location::Location;
 pub use node::{LeaderRole, Node};
 pub use outbox::{Backlog, NewOutboxRow, OutboxRow};
-pub use payload::{DecodedRow, Payload, PayloadEncoder, PlainPayload};
+pub use payload::{DecodedRow, Payload, PayloadEncoder};
 pub use problems::ProblemList;
 pub use quarantine::Quarantined;
 pub use query::SnapshotReader;

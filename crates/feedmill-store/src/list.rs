@@ -143,7 +143,7 @@ async fn page(
                                  SELECT no FROM feeds WHERE due_at < ? AND paused = 0 LIMIT ?) AS overdue");
             match db.one(overdue.bind(time).bind(MANY_OVERDUE)).await?.count("feeds")? {
                 MANY_OVERDUE => {
-                    select!("due_at + 0 < ? AND paused = 0 AND (lease IS NULL OR waiting = 1)", "id")
+                    select!("due_at + 0 < ? AND paused + 0 = 0 AND (lease IS NULL OR waiting = 1)", "id")
                 }
                 _ => select!("due_at < ? AND paused = 0 AND (lease IS NULL OR waiting = 1)", "id || ''"),
             }

@@ -4,6 +4,8 @@
 //! record separator, neither of which can occur in compact JSON. One payload holds many messages, so `batch = 1`
 //! costs the database little more than `batch = 500`.
 
+use std::io;
+
 use feedmill_model::{Code, EncodedMessage, Error, Time};
 use serde_json::{Map, Value};
 use uuid::Uuid;
@@ -32,12 +34,7 @@ pub struct PayloadEncoder {
     /// Where the open message starts, and how many changes it has.
     start: usize,
     changes: usize,
-}
-
-/// The changes of one outbox row, which any thread can compress.
-pub struct PlainPayload {
-    body: Vec<u8>,
-    messages: u64,
+    compressor: Option<Compressor<'static>>,
 }
 
 /// The compressed changes of one outbox row.
@@ -54,33 +51,33 @@ impl PayloadEncoder {
     /// Each message gets up to `batch` changes, and leaves room for a `meta` of `meta_bytes`.
     pub fn new(batch: usize, meta_bytes: usize) -> PayloadEncoder {
         let room = MAX_MESSAGE_BYTES.saturating_sub(ENVELOPE_BYTES + meta_bytes);
-        PayloadEncoder { batch, room, body: Vec::new(), messages: 0, start: 0, changes: 0 }
+        PayloadEncoder { batch, room, body: Vec::new(), messages: 0, start: 0, changes: 0, compressor: None }
     }
 
     /// Adds a change as compact JSON, and returns a payload if one was completed before it.
-    pub fn push(&mut self, change: &[u8]) -> Option<PlainPayload> {
+    pub fn push(&mut self, change: &[u8]) -> Result<Option<Payload>, Error> {
         let mut payload = None;
         let is_full = self.changes >= self.batch || self.body.len() - self.start + change.len() > self.room;
         if self.changes > 0 && is_full {
             self.end_message();
             if self.body.len() >= PAYLOAD_BYTES || self.messages >= PAYLOAD_MESSAGES {
-                payload = Some(self.take(self.body.len() + self.body.len() / 8));
+                payload = Some(self.encode()?);
             }
         }
         self.body.extend_from_slice(change);
         self.body.push(END_OF_CHANGE);
         self.changes += 1;
-        payload
+        Ok(payload)
     }
 
     /// Returns the last payload. With `even_if_empty` there always is one, which may hold a message without
     /// changes.
-    pub fn finish(&mut self, even_if_empty: bool) -> Option<PlainPayload> {
+    pub fn finish(&mut self, even_if_empty: bool) -> Result<Option<Payload>, Error> {
         if self.changes == 0 && !even_if_empty {
-            return None;
+            return Ok(None);
         }
         self.end_message();
-        Some(self.take(0))
+        self.encode().map(Some)
     }
 
     fn end_message(&mut self) {
@@ -89,23 +86,25 @@ impl PayloadEncoder {
         self.messages += 1;
     }
 
-    fn take(&mut self, next_bytes: usize) -> PlainPayload {
-        let body = std::mem::replace(&mut self.body, Vec::with_capacity(next_bytes));
-        self.start = 0;
-        PlainPayload { body, messages: std::mem::take(&mut self.messages) }
-    }
-}
-
-impl PlainPayload {
-    /// Makes the zstd frame.
-    pub fn compress(self) -> Result<Payload, Error> {
-        let compressed = Compressor::new(LEVEL).and_then(|mut compressor| {
-            compressor.include_checksum(true)?;
-            compressor.compress(&self.body)
-        });
-        let mut data = compressed.map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+    fn encode(&mut self) -> Result<Payload, Error> {
+        let mut data = self.compress().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
         data.shrink_to_fit();
-        Ok(Payload { data, messages: self.messages, bytes: self.body.len() as u64 })
+        let payload = Payload { data, messages: self.messages, bytes: self.body.len() as u64 };
+        self.body.clear();
+        (self.start, self.messages) = (0, 0);
+        Ok(payload)
+    }
+
+    fn compress(&mut self) -> io::Result<Vec<u8>> {
+        let compressor = match &mut self.compressor {
+            Some(compressor) => compressor,
+            empty => {
+                let mut compressor = Compressor::new(LEVEL)?;
+                compressor.include_checksum(true)?;
+                empty.insert(compressor)
+            }
+        };
+        compressor.compress(&self.body)
     }
 }
 
@@ -209,8 +208,8 @@ mod tests {
         let mut encoder = PayloadEncoder::new(batch, 0);
         let change = |size: &usize| format!("\"{}\"", "x".repeat(*size));
         let mut bodies: Vec<_> =
-            sizes.iter().filter_map(|size| encoder.push(change(size).as_bytes())).collect();
-        bodies.extend(encoder.finish(true));
+            sizes.iter().filter_map(|size| encoder.push(change(size).as_bytes()).unwrap()).collect();
+        bodies.extend(encoder.finish(true).unwrap());
         let mut part = 1;
         let unpack = |Payload { data, messages, bytes }| {
             let event = Event::Changes { reason: Reason::First, part, parts: 0, cause: None };
@@ -229,7 +228,7 @@ mod tests {
             };
             row.decode().unwrap().messages().unwrap()
         };
-        bodies.into_iter().map(|body| body.compress().unwrap()).flat_map(unpack).collect()
+        bodies.into_iter().flat_map(unpack).collect()
     }
 
     fn lengths(messages: &[EncodedMessage]) -> Vec<usize> {

@@ -1,4 +1,6 @@
 //! Counts over all feeds. They read indexes and the rows of leased feeds, so that a large fleet is counted quickly.
+//!
+//! `+ 0` keeps a planner from walking the index of due times, and `failure_code >= ''` leads it to that of failures.
 
 use feedmill_model::Time;
 
@@ -71,7 +73,7 @@ impl Store {
                             (SELECT COUNT(*) FROM feeds WHERE paused > 0) AS paused,
                             (SELECT COUNT(*) FROM feeds WHERE due_at < ? AND paused = 0)
                               - (SELECT COUNT(*) FROM feeds
-                                 WHERE lease IS NOT NULL AND waiting = 0 AND due_at + 0 < ? AND paused = 0) AS late,
+                                 WHERE lease IS NOT NULL AND waiting = 0 AND due_at + 0 < ? AND paused + 0 = 0) AS late,
                             (SELECT COUNT(*) FROM quarantine WHERE resolved = 0) AS quarantined");
         let row = self.read().await?.one(select.bind(late).bind(late)).await?;
         Ok(Totals {
@@ -89,9 +91,10 @@ impl Store {
     pub async fn freshness(&self, late: Time) -> Result<Freshness> {
         let select = sql("SELECT (SELECT COUNT(*) FROM feeds WHERE due_at >= ? AND paused = 0) AS on_time,
                             (SELECT COUNT(*) FROM feeds WHERE due_at < ? AND paused = 0) AS overdue,
-                            (SELECT COUNT(*) FROM feeds WHERE failing > 0 AND due_at + 0 >= ? AND paused = 0) AS failing,
+                            (SELECT COUNT(*) FROM feeds WHERE failing > 0 AND failure_code >= '' AND due_at + 0 >= ?
+                               AND paused + 0 = 0) AS failing,
                             (SELECT COUNT(*) FROM feeds WHERE lease IS NOT NULL AND waiting = 0 AND due_at + 0 < ?
-                               AND paused = 0 AND failing = 0) AS started,
+                               AND paused + 0 = 0 AND failing = 0) AS started,
                             (SELECT due_at FROM feeds WHERE due_at < ? AND paused = 0 AND (lease IS NULL OR waiting = 1)
                              ORDER BY due_at LIMIT 1) AS late_since");
         let row = self.read().await?.one((0..5).fold(select, |select, _| select.bind(late))).await?;

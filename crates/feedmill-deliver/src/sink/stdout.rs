@@ -2,16 +2,14 @@
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::sync::Arc;
-use std::sync::mpsc::sync_channel;
 
 use feedmill_model::{Code, Error, Time};
-use feedmill_store::{DecodedRow, FeedNo, LeaderRole, Node, OutboxRow};
+use feedmill_store::{FeedNo, LeaderRole, Node, OutboxRow};
 
 use super::step::{Step, quarantine};
 use crate::blocking;
 
 const CLOSED: &str = "standard output was closed";
-const DECODE_AHEAD_FROM_BYTES: u64 = 1 << 20;
 
 /// Writes one change, which it is given as compact JSON.
 type PrintChange = dyn Fn(&[u8], &mut dyn Write) -> io::Result<()> + Send + Sync;
@@ -46,7 +44,7 @@ impl StdoutSink {
             let (mut out, mut printed) =
                 (BufWriter::with_capacity(64 << 10, io::stdout().lock()), Vec::new());
             let result =
-                for_each_decoded(&rows, |no, row| print(&row, &format, &mut out).map(|()| printed.push(no)));
+                rows.iter().try_for_each(|row| print(row, &format, &mut out).map(|()| printed.push(row.no)));
             Ok((rows, printed, result))
         })
         .await?;
@@ -59,22 +57,8 @@ impl StdoutSink {
     }
 }
 
-/// Visits each row with its number. If there is much to decompress, another thread does that a row ahead.
-fn for_each_decoded(
-    rows: &[OutboxRow],
-    mut visit: impl FnMut(i64, DecodedRow) -> Result<(), Error>,
-) -> Result<(), Error> {
-    if rows.iter().map(|row| row.bytes).fold(0, u64::saturating_add) < DECODE_AHEAD_FROM_BYTES {
-        return rows.iter().try_for_each(|row| visit(row.no, row.decode()?));
-    }
-    std::thread::scope(|scope| {
-        let (sender, receiver) = sync_channel(1);
-        scope.spawn(move || rows.iter().all(|row| sender.send(row.decode()).is_ok()));
-        rows.iter().zip(receiver).try_for_each(|(row, decoded)| visit(row.no, decoded?))
-    })
-}
-
-fn print(row: &DecodedRow, format: &Format, out: &mut impl Write) -> Result<(), Error> {
+fn print(row: &OutboxRow, format: &Format, out: &mut impl Write) -> Result<(), Error> {
+    let row = row.decode()?;
     let written = match format {
         Format::Changes(_, print) => row.changes().try_for_each(|change| print(change, out)),
         Format::Messages => row

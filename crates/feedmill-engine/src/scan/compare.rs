@@ -97,6 +97,10 @@ impl Run<'_> {
             let Ok(Compared { output: Some(output), .. }) = &compared else {
                 return Ok((kept, compared.map_err(Into::into)));
             };
+            // Further pages may take long, and meanwhile this result keeps no other from its commit.
+            if let Some(permit) = self.memory.as_mut().filter(|_| spec.settings.page_rules().is_some()) {
+                permit.uncommitted = None;
+            }
             let collecting = self.collect_more(&spec, plan, report(output));
             part = match collecting.await {
                 Ok(None) => return Ok((kept, compared.map_err(Into::into))),
@@ -188,7 +192,7 @@ impl Run<'_> {
             match joined.map_err(join_error)? {
                 (returned, _, Err(larger)) => (state, need) = (returned, larger),
                 ((_, kept, _), result, Ok(memory)) => {
-                    self.memory = memory;
+                    self.memory = Some(memory);
                     return Ok((kept, result));
                 }
             }

@@ -1,11 +1,11 @@
 //! The state that the stages of one scan share.
 
 use feedmill_model::Stats;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::control::{Control, DownloadSlots};
 use super::parts::Parts;
 use super::pipeline::Pipeline;
+use crate::admission::ResultPermit;
 
 /// One run of the pipeline. The `collect` and `compare` modules each add their stage to it.
 pub(super) struct Run<'a> {
@@ -15,7 +15,7 @@ pub(super) struct Run<'a> {
     /// The size and the timings that the stages have measured so far.
     pub stats: Stats,
     /// The memory that the comparison's result is charged to until the run ends.
-    pub memory: Option<OwnedSemaphorePermit>,
+    pub memory: Option<ResultPermit>,
     /// The parts so far, unless the feed is one file from HTTP or from this machine.
     pub parts: Option<Box<Parts>>,
 }

@@ -36,7 +36,7 @@ impl Stager {
         let stored = Stored::of(&lease.feed);
         let encoder = PayloadEncoder::new(self.batch, meta_bytes(&lease.feed.settings));
         let staging = Staging::new(&self.node, lease, &self.progress);
-        let mut writer = PayloadWriter::new(&staging, cx.pool, encoder);
+        let mut writer = PayloadWriter::new(&staging, encoder);
         let mut report = compare(&stored, &mut &staging, &mut writer)?;
         // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
         let payloads =

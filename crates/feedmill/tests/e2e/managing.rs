@@ -168,3 +168,27 @@ fn a_feed_is_stale_once_until_a_record_changes() {
     }
     assert_eq!(admin.metric("feedmill_feeds_stale"), Some(1.0));
 }
+
+#[test]
+fn a_search_of_changes_that_runs_out_of_time_goes_on_where_it_stopped() {
+    use feedmill_engine::query::{Cursor, retained_changes};
+
+    let site = Site::new();
+    site.config("database = 'state.db'\n[sink]\nbatch = 1");
+    for price in ["1", "2", "3"] {
+        site.write("shop.csv", crate::harness::prices(1500, price));
+        site.run(&["scan", "shop.csv", "--id", "shop"]).exits(0);
+    }
+    let (prices, pages) = site.with_store(async |store| {
+        let (feed, now) = (store.feed("shop").await.unwrap().unwrap().no, Some(std::time::Instant::now()));
+        let (mut prices, mut pages, mut next) = (Vec::new(), 0, Some(Cursor::START));
+        while let Some(after) = next {
+            let page = retained_changes(store, feed, Some("1024"), (after, 10), now).await.unwrap();
+            prices.extend(page.changes.iter().map(|change| json!(change)["record"]["price"].clone()));
+            (pages, next) = (pages + 1, page.next);
+        }
+        (prices, pages)
+    });
+    assert_eq!(prices, ["3", "2", "1"]);
+    assert!(pages > 3, "{pages}");
+}

@@ -16,10 +16,12 @@ fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/released")
 }
 
-fn released(extension: &str) -> Vec<Vec<u8>> {
+/// Each file, and whether its release knew the product shape, guards and routes.
+fn released(extension: &str) -> Vec<(Vec<u8>, bool)> {
     let paths = fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
     let paths = paths.filter(|path| path.extension().is_some_and(|own| own == extension));
-    let files: Vec<_> = paths.map(|path| fs::read(path).unwrap()).collect();
+    let files: Vec<_> =
+        paths.map(|path| (fs::read(&path).unwrap(), path.file_stem().unwrap() != "1")).collect();
     assert!(!files.is_empty());
     files
 }
@@ -44,24 +46,37 @@ fn catalogue(last_price: &str) -> String {
     prices(70, "1") + &format!("Καφές,{last_price}\n")
 }
 
+/// A shop's export, from which the product shape drops the last product.
+fn products(price: &str) -> String {
+    let row = |key| format!("A{key};Stuhl {key};{price};auf Lager\n");
+    format!("Artikelnummer;Titel;Preis;Verfügbarkeit\n{}B;;1;\n", (0..20).map(row).collect::<String>())
+}
+
+const SHAPED: &str =
+    "[profiles.market]\nshape = 'product'\n[[routes]]\nprofiles = ['market']\nqueue = 'products'\n";
+
 struct Setup {
+    has_products: bool,
     site: Site,
     server: Server,
     redis: Redis,
 }
 
 impl Setup {
-    fn new(database: &str) -> Setup {
+    fn new(database: &str, has_products: bool) -> Setup {
         let (site, server, redis) = (Site::new(), Server::http(), Redis::start());
         let feeds =
             ["shop", "show"].map(|id| feed_table(id, &server.url(&format!("/{id}")), "hold_for = '36500d'"));
+        let shaped = SHAPED.to_owned() + &feed_table("shaped", &server.url("/shaped"), "profile = 'market'");
+        let shaped = if has_products { &shaped } else { "" };
+        server.put("/shaped", products("1990"));
         site.config(format!(
-            "database = '{database}'\n{}{}{}",
+            "database = '{database}'\n{}{}{}{shaped}",
             fetch_table(&server),
             sink_table(&redis),
             feeds.concat()
         ));
-        Setup { site, server, redis }
+        Setup { has_products, site, server, redis }
     }
 
     /// Returns the new messages.
@@ -74,7 +89,8 @@ impl Setup {
         self.redis.stream(STREAM).split_off(before)
     }
 
-    /// Leaves a hold, a rolling feed with an absent entry and a repeated guid, and undelivered messages.
+    /// Leaves held removals, a held scan of a shaped feed, a rolling feed with an absent entry and a repeated guid,
+    /// and undelivered messages for two queues.
     fn fill(self) -> Site {
         self.redis.stop();
         let versions = [
@@ -84,7 +100,8 @@ impl Setup {
             ),
             (catalogue("3"), podcast(&[("g", "Three"), ("g", "Two")])),
         ];
-        for (shop, show) in versions {
+        for ((shop, show), price) in versions.into_iter().zip(["19,90", "1990"]) {
+            self.server.put("/shaped", products(price));
             self.server.put("/shop", shop);
             self.server.put("/show", show);
             self.site.run(&["run", "--burst"]).exits(2);
@@ -124,17 +141,33 @@ impl Setup {
             let rebuilt = rebuild(&self.redis.stream(STREAM), feed);
             assert_eq!((rebuilt.len(), rebuilt), (records, self.site.export(feed)));
         }
+        if self.has_products {
+            self.check_products();
+        }
+    }
+
+    fn check_products(&self) {
+        let told = || {
+            let messages = self.redis.stream("products");
+            let count = |kind| crate::app::of_type(&messages, kind).len();
+            (count("changes"), count("scan.held"), rebuild(&messages, "shaped")["A7"]["price"].clone())
+        };
+        assert_eq!(told(), (1, 1, json!("19.9")));
+        self.site.ok(&["approve", "shaped"]);
+        self.site.run(&["run", "--burst"]).exits(0);
+        assert_eq!(told(), (2, 1, json!("1990")));
+        assert_eq!(rebuild(&self.redis.stream("products"), "shaped"), self.site.export("shaped"));
     }
 }
 
 #[test]
 fn sqlite_databases_of_this_version_and_of_each_release_open() {
-    let site = Setup::new("state.db").fill();
+    let site = Setup::new("state.db", true).fill();
     assert!(fs::metadata(site.path("state.db-wal")).map_or(true, |log| log.len() == 0));
     let own = fs::read(site.path("state.db")).unwrap();
     keep("sqlite", &own);
-    for database in released("sqlite").into_iter().chain([own]) {
-        let setup = Setup::new("state.db");
+    for (database, has_products) in released("sqlite").into_iter().chain([(own, true)]) {
+        let setup = Setup::new("state.db", has_products);
         setup.site.write("state.db", database);
         setup.check();
     }
@@ -143,12 +176,12 @@ fn sqlite_databases_of_this_version_and_of_each_release_open() {
 #[test]
 fn postgres_dumps_of_this_version_and_of_each_release_open() {
     let url = POSTGRES.create_database();
-    Setup::new(&url).fill();
+    Setup::new(&url, true).fill();
     let own = POSTGRES.dump(&url).into_bytes();
     keep("sql", &own);
-    for dump in released("sql").into_iter().chain([own]) {
+    for (dump, has_products) in released("sql").into_iter().chain([(own, true)]) {
         let url = POSTGRES.create_database();
         POSTGRES.sql(&url, str::from_utf8(&dump).unwrap());
-        Setup::new(&url).check();
+        Setup::new(&url, has_products).check();
     }
 }
