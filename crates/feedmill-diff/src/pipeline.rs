@@ -110,7 +110,6 @@ struct Pipeline<'a, 'b, T> {
     already_read: u64,
     stream: &'a mut (dyn RecordStream + 'b),
     take: &'a mut dyn FnMut(&Batch<T>) -> Result<()>,
-    #[expect(clippy::vec_box, reason = "a batch is large, and moves between threads")]
     spare: Vec<Box<Batch<T>>>,
     /// The memory of all the batches.
     memory: usize,

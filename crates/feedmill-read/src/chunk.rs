@@ -7,8 +7,15 @@ use fearless_simd::{Level, dispatch};
 
 use crate::ParseOptions;
 use crate::bytes::Buffer;
-use crate::pieces::PieceCounts;
 use crate::simd::count;
+
+/// What a piece adds to the reader's counts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PieceCounts {
+    pub line_ends: u64,
+    pub record_bytes: u64,
+    pub other_data: u64,
+}
 
 /// Consecutive raw records of a feed. A stream refills the same chunk, so its buffers are reused.
 #[derive(Default)]

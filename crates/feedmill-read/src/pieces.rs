@@ -12,7 +12,7 @@ use feedmill_spool::Data;
 use memchr::memmem::Finder;
 
 use crate::ParseOptions;
-use crate::chunk::{Chunk, line_ends};
+use crate::chunk::{Chunk, PieceCounts, line_ends};
 use crate::portions::is_too_large;
 use crate::splitter::Splitter;
 
@@ -43,14 +43,6 @@ pub struct Pieces {
     pub(crate) max_record_bytes: usize,
     /// Whether the text must be ASCII, because the first other byte is yet to decide the encoding.
     pub(crate) is_ascii: bool,
-}
-
-/// What a piece adds to the reader's counts.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct PieceCounts {
-    pub line_ends: u64,
-    pub record_bytes: u64,
-    pub other_data: u64,
 }
 
 impl Pieces {

@@ -41,7 +41,9 @@ fn a_feed_is_managed_through_the_api_from_start_to_end() {
     server.put("/a.csv", prices(3, "2"));
     call("POST", "/scan", r#"{"request":7}"#).is(202);
     app::expect(&redis, json!({ "type": "scan.finished", "feed": id, "request": 7, "outcome": "changed" }));
-    assert_eq!(call("GET", "", "").is(200), site.status(id));
+    let mut feed = site.status(id);
+    feed["pending"] = json!(0);
+    assert_eq!(call("GET", "", "").is(200), feed);
     assert_eq!(call("GET", "/history", "").is(200)["scans"], json!(site.ok(&["history", id])));
     assert_eq!(call("GET", "/export", "").body, site.run(&["export", id]).stdout);
     assert_eq!(

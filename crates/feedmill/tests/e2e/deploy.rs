@@ -122,14 +122,17 @@ fn the_packages_hold_the_same_files_and_a_binary_that_scans() {
 }
 
 #[test]
-fn the_demo_has_good_feeds_a_failing_one_and_a_held_one() {
+fn the_demo_has_a_failing_feed_both_kinds_of_hold_and_a_paged_shop() {
     let site = Site::new();
     let mut command = Command::new(in_repository("scripts/demo"));
     command.args(["--binary", BINARY, "--listen", "127.0.0.1:0"]).env("TMPDIR", site.path(""));
     let mut demo = Admin::start_as(&site, command);
-    eventually("one feed fails and one is held", || {
-        let status = demo.get("/status");
-        status["totals"]["failing"] == 1 && status["totals"]["held"] == 1 && status["freshness"]["fresh"] == 9
+    eventually("one feed fails and two are held", || {
+        let totals = &demo.get("/status")["totals"];
+        totals["feeds"] == 12 && totals["failing"] == 1 && totals["held"] == 2
     });
+    assert!(demo.get("/feeds/ember-lighting")["hold"].is_object());
+    assert!(demo.get("/feeds/heath-ceramics")["scan_hold"].is_object());
+    assert!(demo.get("/feeds/iris-prints")["records"].as_u64() > Some(1000), "every page must be read");
     demo.daemon.stop();
 }
