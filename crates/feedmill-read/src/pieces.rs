@@ -19,14 +19,6 @@ use crate::splitter::Splitter;
 /// How much is searched for a record's start at first, and at most.
 const SEARCH_BYTES: [usize; 2] = [4 << 10, 64 << 10];
 
-/// What the bytes around the start of a record look like.
-pub struct Boundary {
-    /// The end of one record, what follows it, and the start of the next.
-    pub pattern: Vec<u8>,
-    /// Where in the pattern the next record starts.
-    pub cut: usize,
-}
-
 /// The rest of a body, as far as it may be read in pieces.
 pub struct Pieces {
     pub(crate) data: Arc<Data>,

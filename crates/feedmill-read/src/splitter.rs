@@ -4,8 +4,15 @@ use std::ops::Range;
 
 use crate::envelope::Envelope;
 use crate::error::ErrorAt;
-use crate::pieces::Boundary;
 use crate::{csv, json, xml};
+
+/// What the bytes around the start of a record look like.
+pub struct Boundary {
+    /// The end of one record, what follows it, and the start of the next.
+    pub pattern: Vec<u8>,
+    /// Where in the pattern the next record starts.
+    pub cut: usize,
+}
 
 #[derive(Clone)]
 pub enum Splitter {
