@@ -23,7 +23,7 @@ groups:
           summary: "Feedmill on {{ $labels.instance }} has messages to deliver and makes no progress"
 
       - alert: FeedmillRowsQuarantined
-        expr: max without (instance, pod) (feedmill_quarantined) > 0
+        expr: max without (instance, pod) (feedmill_quarantined_rows) > 0
         labels: { severity: warning }
         annotations:
           summary: "Rows that cannot be read: {{ $value }}; `feedmill quarantine` says how to repair them"

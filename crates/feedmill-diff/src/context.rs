@@ -23,7 +23,7 @@ pub struct CompareSpec {
     pub hold_for: Duration,
     /// Whether a first scan stores its records without sending them.
     pub baseline: bool,
-    /// Whether a change of `key` or `record` starts the feed afresh instead of failing the scan.
+    /// Whether a change of the identity starts the feed afresh instead of failing the scan.
     pub rekey: bool,
     /// Whether an entry that vanishes from a rolling feed while an older one stays is removed.
     pub withdraw: bool,
@@ -77,7 +77,7 @@ pub struct Context<'a> {
     pub seed: u64,
     /// The current time, by which held removals are timed.
     pub now: Time,
-    /// The version that this job's messages get. It is positive, and higher than any before it.
+    /// The version that this task's messages get. It is positive, and higher than any before it.
     pub version: i64,
     /// How much text is split at a time. Any size gives the same result.
     pub chunk_size: usize,

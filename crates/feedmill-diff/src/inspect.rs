@@ -145,7 +145,8 @@ fn read_feed(
     let (stats, problems) = matcher.counter.finish(&summary);
     inspection.info = summary.info.map(|info| info.fields.into());
     if summary.mapping.is_some() {
-        (inspection.mapping, inspection.source_fields) = (summary.mapping, summary.source_fields);
+        (inspection.mapping, inspection.source_fields) =
+            (summary.mapping.map(Mapping::shown), summary.source_fields);
     }
     (inspection.stats, inspection.problems) = (Stats { added: 0, ..stats }, problems);
     Ok(())

@@ -4,8 +4,8 @@
 //! [`diff`] compares two feeds and stores nothing. Both pass each [`Change`] to a [`ChangeWriter`] and
 //! return a [`Report`]. [`approve`], [`reject`], [`resync`] and [`export`] work on a snapshot alone.
 //!
-//! These functions block, so call them outside an async runtime. The calling thread reads the feed and
-//! uses the blocks and the writer, while the [`Context`]'s pool does any heavy parsing.
+//! These functions block, so call them outside an async runtime. The calling thread takes the results in
+//! order, while the [`Context`]'s pool does any heavy parsing, and reads a large body in pieces.
 //!
 //! ```
 //! use feedmill_diff::{CHUNK_SIZE, CompareProgress, CompareSpec, Context, ReadSpec};

@@ -120,7 +120,7 @@ impl Matcher {
 enum KeyState {
     Absent,
     /// Only a rejected record or an earlier walk has the key, so it is neither updated nor removed.
-    Rejected,
+    Kept,
     /// Only a record that `where` or `required` drops has the key.
     Dropped,
     Listed,
@@ -155,14 +155,14 @@ impl Presence {
 
     fn mark_rejected(&mut self, slot: Slot) {
         if let Some(state @ (KeyState::Absent | KeyState::Dropped)) = self.states.get_mut(slot as usize) {
-            *state = KeyState::Rejected;
+            *state = KeyState::Kept;
         }
     }
 
     /// Keeps a key that no record has had so far from being removed, and returns whether it was such a key.
     pub fn keep_if_absent(&mut self, slot: Slot) -> bool {
         let state = self.states.get_mut(slot as usize).filter(|state| **state == KeyState::Absent);
-        state.map(|state| *state = KeyState::Rejected).is_some()
+        state.map(|state| *state = KeyState::Kept).is_some()
     }
 
     /// Notes that a dropped record has the slot's key. Returns false if any earlier record has had it.
@@ -179,7 +179,8 @@ impl Presence {
     pub fn reject_products(&mut self, products: &HashSet<String>, keys: &Keys) {
         for slot in (0..self.states.len() as Slot).take(if products.is_empty() { 0 } else { usize::MAX }) {
             let key = keys.get(slot);
-            if key.match_indices('|').any(|(at, _)| products.contains(&key[..at])) {
+            // A product with one variant may be stored under its own key.
+            if products.contains(key) || key.match_indices('|').any(|(at, _)| products.contains(&key[..at])) {
                 self.mark_rejected(slot);
             }
         }

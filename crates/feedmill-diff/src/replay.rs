@@ -1,5 +1,6 @@
 //! The operations that read a snapshot and need no feed: `approve`, `reject`, `resync` and `export`.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use feedmill_model::{Mode, Reason, Stats};
@@ -24,7 +25,11 @@ pub fn approve(
     let slots: Vec<_> = held(&snapshot).filter(is_approved).collect();
     let mut report = Report::new(Reason::Scan, Stats::default());
     let is_rolling = snapshot.head.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Rolling);
-    remove(cx, &mut snapshot, &slots, &|_| is_rolling, changes, &mut report)?;
+    // An entry that the feed still lists, and that a rule drops, has not been withdrawn by its publisher.
+    let index = &snapshot.index;
+    let dropped = index.kept().filter(|(_, entry)| is_rolling && entry.is_dropped());
+    let dropped: HashSet<_> = dropped.filter_map(|(slot, _)| index.keys.find(index.keys.get(slot))).collect();
+    remove(cx, &mut snapshot, &slots, &|slot| is_rolling && !dropped.contains(&slot), changes, &mut report)?;
     snapshot.save(&mut report)?;
     Ok(report)
 }

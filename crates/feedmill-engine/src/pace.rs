@@ -23,13 +23,18 @@ const LATE: i64 = 90;
 /// A feed that has been silent for this many of its usual gaps has lost its habit.
 const SILENT_GAPS: i64 = 8;
 
+/// A time that a publisher states, cut to a length that can be stored and read back.
+pub fn stated_span(time: Duration) -> Span {
+    Span(time.min(Duration::from_secs(365 * 86_400)))
+}
+
 fn minutes(time: Time) -> i64 {
     time.0.div_euclid(60_000)
 }
 
 /// Takes what a scan has read. `since` is when the good scan before it started, and `added` is how many entries are new.
 pub fn learn(pace: &mut Pace, cadence: Cadence, since: Option<Time>, started: Time, added: u64) {
-    (pace.ttl, pace.is_complete) = (cadence.ttl.map(Span), cadence.is_complete);
+    (pace.ttl, pace.is_complete) = (cadence.ttl.map(stated_span), cadence.is_complete);
     let now = minutes(started);
     let stated: Vec<_> =
         cadence.published.into_iter().map(minutes).filter(|time| *time <= now + DAY).collect();

@@ -1,5 +1,7 @@
 //! A feed's settings, resolved into what each stage needs.
 
+use std::sync::OnceLock;
+
 use feedmill_diff::{CompareSpec, READER_VERSION, ReadSpec};
 use feedmill_fetch::SourceSpec;
 use feedmill_model::{Code, Error, Settings};
@@ -16,8 +18,7 @@ pub struct FeedSpec {
     pub settings: Settings,
     /// Where the feed is, and how to ask for it.
     pub source: SourceSpec,
-    /// How its bytes become records.
-    pub read: ReadSpec,
+    read: OnceLock<Result<Box<ReadSpec>, Error>>,
     /// How its records are compared with the snapshot.
     pub compare: CompareSpec,
 }
@@ -27,6 +28,7 @@ impl FeedSpec {
     pub fn resolve(settings: Settings) -> Result<FeedSpec, Vec<Error>> {
         match (SourceSpec::resolve(&settings), ReadSpec::resolve(&settings), check_meta(&settings)) {
             (Ok(source), Ok(read), Ok(())) => {
+                let read = Ok(Box::new(read)).into();
                 Ok(FeedSpec { source, read, compare: CompareSpec::new(&settings), settings })
             }
             (source, read, meta) => {
@@ -37,8 +39,24 @@ impl FeedSpec {
 
     /// Resolves settings for a caller that can report only one error.
     pub(crate) fn resolve_or_first_error(settings: Settings) -> Result<FeedSpec, Error> {
-        FeedSpec::resolve(settings).map_err(|mut errors| errors.swap_remove(0))
+        FeedSpec::resolve(settings).map_err(first_error)
     }
+
+    /// Resolves settings that an earlier scan has used. Most polls get no body, so the rules are not compiled yet.
+    pub(crate) fn resolve_for_poll(settings: Settings) -> Result<FeedSpec, Error> {
+        let source = SourceSpec::resolve(&settings).map_err(first_error)?;
+        Ok(FeedSpec { source, read: OnceLock::new(), compare: CompareSpec::new(&settings), settings })
+    }
+
+    /// How the feed's bytes become records.
+    pub(crate) fn read(&self) -> Result<&ReadSpec, Error> {
+        let resolve = || ReadSpec::resolve(&self.settings).map(Box::new).map_err(first_error);
+        self.read.get_or_init(resolve).as_deref().map_err(Error::clone)
+    }
+}
+
+fn first_error(mut errors: Vec<Error>) -> Error {
+    errors.swap_remove(0)
 }
 
 /// The size of `meta` as JSON.
@@ -85,7 +103,9 @@ pub(crate) fn reading_fingerprint(settings: &Settings) -> u32 {
     );
     let rules =
         (expand, expand_key, shape, fields, r#where, required, ignore, lists, numbers, &settings.decimal);
-    let parts = (&settings.files, settings.newest, &settings.pages, &settings.body);
+    // A new token in one of `more_urls` changes nothing, so only their number counts.
+    let more_urls = settings.more_urls.as_ref().map(|urls| urls.0.len());
+    let parts = (&settings.files, settings.newest, &settings.pages, &settings.body, more_urls);
     let json = serde_json::to_vec(&(layout, rules, parts)).expect("settings have only text keys");
     XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json) as u32
 }

@@ -39,7 +39,8 @@ use crate::remote_spec::RemoteSpec;
 use crate::source::{HttpSpec, is_http, url_login};
 use crate::{errors, tls};
 
-/// The most headers in an HTTP/1 reply. A page that repeats `Set-Cookie` can pass hyper's default of 100.
+/// The most headers in an HTTP/1 reply. A page that repeats `Set-Cookie` can pass hyper's default of 100. Room for more
+/// costs every reply 64 KiB of allocations, so only the client for HTTP/1.1 alone has it.
 const MAX_HEADERS: usize = 1024;
 /// The same limit for HTTP/2, which counts bytes, and by default allows only 16 KiB.
 const MAX_HEADER_BYTES: u32 = 256 << 10;
@@ -196,7 +197,11 @@ impl Clients {
             timeout: self.connect_timeout,
             budget: self.budget.clone(),
         };
-        let client = legacy::Client::builder(TokioExecutor::new())
+        let mut builder = legacy::Client::builder(TokioExecutor::new());
+        if key.http1_only {
+            builder.http1_max_headers(MAX_HEADERS);
+        }
+        let client = builder
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(POOL_IDLE_TIMEOUT)
@@ -207,7 +212,6 @@ impl Clients {
             .http1_allow_obsolete_multiline_headers_in_responses(true)
             .http1_allow_spaces_after_header_name_in_responses(true)
             .http1_ignore_invalid_headers_in_responses(true)
-            .http1_max_headers(MAX_HEADERS)
             .http2_max_header_list_size(MAX_HEADER_BYTES)
             .build(Connector(Arc::new(route)));
         Arc::new(client)

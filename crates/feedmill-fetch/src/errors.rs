@@ -53,7 +53,7 @@ fn without_reply(error: &Cause, is_connect: bool) -> Error {
             format!("could not connect: {cause}"),
             "check the host and port, and that the server is up",
         )
-    } else if find::<hyper::Error>(error).is_some_and(hyper::Error::is_parse) && cause.contains("too large") {
+    } else if has_too_many_headers(error) {
         (
             Code::Connection,
             "the reply has too many headers, or too long ones".to_owned(),
@@ -73,6 +73,12 @@ pub fn is_dropped(error: &RequestError) -> bool {
         matches!(kind, Some(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe))
     };
     !is_timeout(error) && (!error.is_connect() || causes(error).any(is_hang_up))
+}
+
+/// Whether an HTTP/1 reply has more headers, or longer ones, than its client has room for.
+pub fn has_too_many_headers(error: &Cause) -> bool {
+    find::<hyper::Error>(error)
+        .is_some_and(|error| error.is_parse() && error.to_string().contains("too large"))
 }
 
 /// Whether an HTTP/2 server asked for the request to be repeated over HTTP/1.1.

@@ -230,7 +230,10 @@ impl<'a> HttpDownload<'a> {
                     }
                     return Ok((response, permit));
                 }
-                Err(error) if !is_http1_only && errors::requires_http1(&error) => {
+                Err(error)
+                    if !is_http1_only
+                        && (errors::requires_http1(&error) || errors::has_too_many_headers(&error)) =>
+                {
                     http1_only.insert(url);
                     is_http1_only = true;
                 }

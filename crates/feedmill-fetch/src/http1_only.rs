@@ -1,4 +1,4 @@
-//! The origins that have refused HTTP/2, so that their later polls do not fail first.
+//! The origins that have refused HTTP/2 or sent very many headers, so that their later polls do not fail first.
 
 use std::collections::HashSet;
 use std::sync::{PoisonError, RwLock};

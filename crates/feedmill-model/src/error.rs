@@ -30,7 +30,7 @@ macro_rules! codes {
 codes! {
     /// The body ends before its structure or its declared length does.
     Truncated = "truncated",
-    /// An empty body, a web page, a spreadsheet, a PDF or an image.
+    /// An empty body, a web page, a PDF or an image.
     NotAFeed = "not_a_feed",
     /// The structure or the compression is broken.
     Malformed = "malformed",
@@ -101,7 +101,7 @@ codes! {
     BadCommand = "bad_command",
     /// No feed has that id.
     UnknownFeed = "unknown_feed",
-    /// `key` or `record` changed without `rekey`.
+    /// `key`, `record`, `expand` or `expand_key` changed without `rekey`.
     RekeyRequired = "rekey_required",
     /// The sender of a command may not do that.
     NotAllowed = "not_allowed",

@@ -1,4 +1,4 @@
-//! Writes a setting so that it can be pasted from a hint into a config file.
+//! Helps to write hints: the name that was probably meant, and a setting that can be pasted into a config file.
 
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ pub fn setting_hint(name: &str, value: impl Into<Value>) -> String {
 }
 
 fn inline(value: &Value) -> String {
-    let entry = |(name, value): (&String, _)| format!("{} = {}", key(name), inline(value));
+    let entry = |(name, value): (&String, _)| format!("{} = {}", toml_key(name), inline(value));
     match value {
         // A JSON string is also a TOML string. A config file would expand `${`, and a backtick would end the setting.
         Value::String(text) => Value::from(text.replace("${", "$${")).to_string().replace('`', "\\u0060"),
@@ -23,8 +23,16 @@ fn inline(value: &Value) -> String {
     }
 }
 
-fn key(name: &str) -> String {
+/// A name as a key in TOML.
+pub fn toml_key(name: &str) -> String {
     let is_bare =
         !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if is_bare { name.to_owned() } else { inline(&name.into()) }
+}
+
+/// The known name that `typed` is most likely a typo for.
+pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }

@@ -18,9 +18,11 @@ mod error;
 mod file_pattern;
 mod guard;
 mod hint;
+mod identity;
 mod mask;
 mod message;
 mod patch;
+mod problem;
 mod random;
 mod route;
 mod scan;
@@ -38,20 +40,19 @@ pub use defaults::Defaults;
 pub use error::{Code, Error};
 pub use file_pattern::FilePattern;
 pub use guard::{Guard, GuardKind, Guards};
-pub use hint::setting_hint;
+pub use hint::{closest, setting_hint, toml_key};
+pub use identity::{Identity, Mapping};
 pub use mask::{clip, printable};
 pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
 pub use patch::Patch;
+pub use problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};
 pub use random::random;
 pub use route::{Route, RouteFacts};
-pub use scan::{
-    FeedStats, Hold, Identity, MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Mapping, Outcome, Problem, Problems,
-    Reason, Stats,
-};
+pub use scan::{FeedStats, Hold, Outcome, Reason, Stats};
 pub use scan_hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, ScanHold, Verdict};
 pub use secret::{Headers, MaskedUrl, Secret, Sensitive};
 pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
-pub use settings::{SETTINGS, Setting, SettingKind, Settings, closest};
+pub use settings::{SETTINGS, Setting, SettingKind, Settings};
 pub use source_types::{OAuth2, PageRules, Pages, Urls};
 pub use units::{Every, Share, Size, Span, Time, millis};
 pub use variables::expand_variables;

@@ -1,11 +1,10 @@
 //! What a scan finds out.
 
-use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Mode, Paths, Time};
+use crate::{Code, Time};
 
 /// How a scan ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -136,48 +135,6 @@ pub struct FeedStats {
     pub stats: Stats,
 }
 
-/// What makes two records the same one. It is fixed by a feed's first good, non-empty scan.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
-    /// The record element or path. CSV has none.
-    pub record: Option<Paths>,
-    /// The key's fields. Empty when the identity rules of RSS-like feeds apply.
-    pub key: Vec<String>,
-    /// What it means when a record is absent.
-    pub mode: Mode,
-    /// Whether rows that share a key form one record.
-    pub group_rows: bool,
-    /// Whether a grouped row without a key belongs to the row above it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub continuation_rows: bool,
-    /// The list whose items each become a record.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub expand: Option<String>,
-    /// The fields that tell those items apart. It is empty until a scan has seen some.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub expand_key: Vec<String>,
-    /// Where the fields of the product shape come from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mapping: Option<Box<Mapping>>,
-}
-
-/// Which of a feed's fields give each field of the product shape. Once found, a source never changes by itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Mapping {
-    /// A hash of the settings that it was found with. It is found anew when they change.
-    pub rules: String,
-    /// The dialect that the feed was taken for.
-    pub dialect: String,
-    /// The decimal separator that the feed's prices show.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub decimal: Option<char>,
-    /// The currency that the name of the price column states.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub currency: Option<String>,
-    /// The fields that give each value, such as `price` or `was_price`. The first that a record has counts.
-    pub sources: BTreeMap<String, Vec<String>>,
-}
-
 /// The removals that the guard holds back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
@@ -187,61 +144,6 @@ pub struct Hold {
     pub since: Time,
     /// When the first key's `hold_for` ends. None when only `approve` can release the keys.
     pub release_at: Option<Time>,
-    /// Up to [`MAX_PROBLEMS`] of the keys.
+    /// Up to [`MAX_PROBLEMS`](crate::MAX_PROBLEMS) of the keys.
     pub sample: Vec<String>,
-}
-
-/// How many problems or keys a report shows.
-pub const MAX_PROBLEMS: usize = 20;
-
-/// How many problems the list for a feed's publisher has.
-pub const MAX_LISTED_PROBLEMS: usize = 10_000;
-
-/// Something in a feed that was repaired or left out without failing the scan.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Problem {
-    /// A stable name for the kind of problem, such as `duplicate_key`.
-    pub code: String,
-    /// What happened, for a person.
-    pub message: String,
-    /// The line on which the record starts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub line: Option<u64>,
-    /// The sheet, page or file that the record is in, if the feed has several.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub part: Option<String>,
-    /// The record's key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
-    /// The field that has the problem.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub field: Option<String>,
-    /// The start of that field's value.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub value: Option<String>,
-    /// What to do about it. Any setting in it is TOML in backticks, ready to be pasted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub hint: Option<String>,
-}
-
-impl Problem {
-    /// A problem of the feed as a whole.
-    pub fn new(code: &str, message: impl Into<String>) -> Problem {
-        Problem { code: code.to_owned(), message: message.into(), ..Problem::default() }
-    }
-
-    /// Adds advice.
-    #[must_use]
-    pub fn hint(self, hint: impl Into<String>) -> Problem {
-        Problem { hint: Some(hint.into()), ..self }
-    }
-}
-
-/// Every problem of a scan counted by code, and up to [`MAX_PROBLEMS`] of them in full.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Problems {
-    /// How often each code occurred.
-    pub counts: BTreeMap<String, u64>,
-    /// Examples, in the order of their lines.
-    pub samples: Vec<Problem>,
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::hint::closest;
 use crate::mask::{MASK, mask_secrets};
 use crate::secret::VisitSecrets;
 use crate::setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
@@ -379,13 +380,6 @@ impl Settings {
             .into_iter()
             .try_fold(Settings::default(), |all, (name, value)| Ok(Self::parse_one(&name, value)?.or(&all)))
     }
-}
-
-/// The known name that `typed` is most likely a typo for.
-pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ pub struct SinkConfig {
     pub namespace: Option<String>,
     /// Delivery pauses while more messages than this wait in Redis.
     pub max_queued: u64,
-    /// Scanning pauses while more messages than this wait in the outbox.
+    /// Feeds with unsent messages are not scanned while more than this many wait in the outbox.
     pub max_outbox: u64,
     /// The time limit for connecting, and for each reply.
     pub timeout: Span,

@@ -92,7 +92,8 @@ impl Chunk {
 
     /// The line that a record starts on. This counts line ends, so it is too slow to call for every record.
     pub fn line(&self, index: usize) -> u64 {
-        let counted = || self.line + line_ends(&self.text[..self.records[index].start]);
+        let counted =
+            || self.line + line_ends(&self.text[..self.text.len().min(self.records[index].start + 1)]);
         self.lines.get(index).copied().unwrap_or_else(counted)
     }
 

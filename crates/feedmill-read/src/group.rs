@@ -8,7 +8,7 @@ use twox_hash::XxHash3_128;
 
 use crate::chunk::line_ends;
 use crate::limits::Limits;
-use crate::load::{spool_memory, table_memory};
+use crate::load::table_memory;
 use crate::record::ROW_SEPARATOR;
 use crate::{Chunk, ParseOptions, Parser, Result};
 
@@ -68,7 +68,7 @@ impl Groups {
         let lists =
             (self.rows.len() + more) * size_of::<Row>() + (self.groups.len() + more) * size_of::<Group>();
         let table = table_memory(self.by_key.len(), self.by_key.len() + more, size_of::<(u128, usize)>());
-        lists + lists / 8 + table + spool_memory(self.spooled + more * 64) + self.longest
+        lists + lists / 8 + table + Spool::memory(self.spooled + more * 64) + self.longest
     }
 
     /// Frees what only adding rows needs.
@@ -81,7 +81,8 @@ impl Groups {
         self.spooled += chunk.text.len();
         let (mut line, mut counted) = (chunk.line, 0);
         for range in &chunk.records {
-            line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
+            let end = chunk.text.len().min(range.start + 1);
+            line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..end]);
             let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
             self.key.clear();
             let key = match chunk.options.extract_key(raw) {

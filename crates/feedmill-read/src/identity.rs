@@ -91,8 +91,7 @@ pub fn outdated(spec: &ReadSpec, stored: &Identity, detected: &Identity) -> Opti
         (None, Some(_)) => true,
         (_, None) => false,
     };
-    let is_same_key = stored.key.len() == detected.key.len()
-        && stored.key.iter().zip(&detected.key).all(|(a, b)| eq_ignore_case(a.trim(), b.trim()));
+    let is_same_key = crate::spec::are_same_names(&stored.key, &detected.key);
     let is_regrouped = detected.group_rows && !stored.group_rows && spec.group_rows.is_none();
     if detected.key.is_empty() || is_same_key && !has_other_record && !is_regrouped {
         return None;

@@ -81,8 +81,7 @@ impl Sample<'_> {
 
     /// The key's fields, if they are set or stored.
     fn key(&self) -> &[String] {
-        let set = self.spec.key.as_ref().map(|names| &names.0);
-        set.or(self.stored.map(|stored| &stored.key)).map_or(&[], Vec::as_slice)
+        self.spec.known_key(self.stored)
     }
 
     /// Splits the sample with a copy of `splitter`, to see which records it finds.
@@ -206,10 +205,7 @@ impl Sample<'_> {
             return Ok(None);
         };
         let columns = &found.table.columns;
-        let has_key = |column: &String| match key.is_empty() {
-            true => crate::vocabulary::is_id_name(column),
-            false => key.iter().any(|name| feedmill_shape::eq_ignore_case(name.trim(), column)),
-        };
+        let has_key = |column: &String| crate::vocabulary::names_key(key, column);
         // An error text such as "Service unavailable" also reads as a header without rows, but it names no
         // key.
         let if_empty = if found.splitter.trailer.is_some() {

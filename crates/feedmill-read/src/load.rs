@@ -29,8 +29,3 @@ pub fn table_memory(before: usize, after: usize, item_bytes: usize) -> usize {
     let old = if before > 0 && buckets(after) > buckets(before) { buckets(after) / 2 } else { 0 };
     (buckets(after) + old) * (item_bytes + 1)
 }
-
-/// The memory of a spool that has been given this many bytes.
-pub fn spool_memory(bytes: usize) -> usize {
-    bytes.min(2 << 20)
-}

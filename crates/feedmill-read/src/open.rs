@@ -69,9 +69,9 @@ fn open_part<'a>(
     if workbook.is_none() && markup.is_none() {
         return Ok(Box::new(Reader::open(text, options, paging, shared, findings)?));
     }
-    let key = spec.key.as_ref().map(|names| &names.0).or(options.stored.map(|stored| &stored.key));
+    let key = spec.known_key(options.stored);
     let (spec, body_bytes) = (table_spec(), text.body().size);
-    let mut sheets = Sheets::new(&spec, key.map_or(&[], Vec::as_slice), options.spool, watch);
+    let mut sheets = Sheets::new(&spec, key, options.spool, watch);
     let kind = match (workbook, markup) {
         (Some(workbook), _) => sheet::read_workbook(workbook, &mut sheets),
         (None, kind) => sheet::read_markup(kind.expect("the body is a spreadsheet"), text, &mut sheets),

@@ -8,7 +8,7 @@ use twox_hash::XxHash3_64;
 
 use crate::bytes::Text;
 use crate::error::excerpt;
-use crate::passed_over::PageSigns;
+use crate::page_signs::PageSigns;
 use crate::reader::{Reader, Shared};
 use crate::{Chunk, OpenOptions, Output, Parser, ReadSpec, RecordStream, Result};
 

@@ -162,7 +162,7 @@ fn merged(earlier: Option<StreamSummary>, later: StreamSummary) -> StreamSummary
         }
     }
     // The links and the total of a page say nothing about the feed, once further pages have been read.
-    all.problems.retain(|problem| problem.code != crate::passed_over::MORE_PAGES);
+    all.problems.retain(|problem| problem.code != crate::page_signs::MORE_PAGES);
     if all.source_fields.is_empty() {
         all.source_fields = later.source_fields;
     }

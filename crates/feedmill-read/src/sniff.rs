@@ -5,6 +5,8 @@ use feedmill_shape::split_prefix;
 use memchr::memmem;
 
 use crate::Result;
+use crate::csv::detect::DELIMITERS;
+use crate::error::not_a_feed;
 use crate::xml::token::{Token, token};
 
 /// How many bytes of stray output, such as PHP warnings, may come before an XML document.
@@ -40,9 +42,7 @@ pub fn sniff(
     {
         return Ok((Format::Xml, sample.len() - text.len() + start, "an XML document follows stray output"));
     }
-    let refuse = |what: &str, hint: &str| {
-        Err(Error::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint))
-    };
+    let refuse = |what: &str, hint: &str| Err(not_a_feed(what, hint));
     // Some HTML tag names, such as `a`, are also used for the root of a real feed.
     let is_declared = text.starts_with(b"<?xml") && first_tag.as_deref() != Some("html");
     let is_short_name = first_tag.as_deref() == Some("a");
@@ -174,7 +174,7 @@ fn late_start(head: &[u8], is_markup: bool) -> Option<usize> {
     let line = stray.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
     let first_line = stray.split(|byte| *byte == b'\n').next().unwrap_or_default();
     let in_table =
-        b",;\t|~".iter().any(|delimiter| line.contains(delimiter) && first_line.contains(delimiter));
+        DELIMITERS.iter().any(|delimiter| line.contains(delimiter) && first_line.contains(delimiter));
     let in_quotes = stray.iter().filter(|byte| **byte == b'"').count() % 2 == 1;
     let in_cell = in_quotes || in_table && line.len() < stray.len();
     (head[0] == b'<' || !in_cell && !starts_like_table(stray)).then_some(start)
@@ -188,5 +188,5 @@ fn starts_like_table(text: &[u8]) -> bool {
     let is_even = |delimiter: &u8| {
         count(first, *delimiter) > 0 && count(first, *delimiter) == count(second, *delimiter)
     };
-    b",;\t|~".iter().any(is_even) && memmem::find(first, b" on line ").is_none()
+    DELIMITERS.iter().any(is_even) && memmem::find(first, b" on line ").is_none()
 }

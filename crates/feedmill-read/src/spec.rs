@@ -108,16 +108,19 @@ impl ReadSpec {
         self.shape.changes_count() || self.shape.is_product
     }
 
+    /// The key's fields, if they are set or stored.
+    pub(crate) fn known_key<'a>(&'a self, stored: Option<&'a Identity>) -> &'a [String] {
+        let set = self.key.as_ref().map(|names| &names.0);
+        set.or(stored.map(|stored| &stored.key)).map_or(&[], Vec::as_slice)
+    }
+
     /// Whether these settings name another key, record or `expand` than the feed's stored identity has.
     pub fn changes_identity(&self, stored: &Identity) -> bool {
-        let is_same = |a: &[String], b: &[String]| {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| eq_ignore_case(a.trim(), b.trim()))
-        };
-        let is_same_key = |names: &[String]| is_same(names, &stored.key);
+        let is_same_key = |names: &[String]| are_same_names(names, &stored.key);
         let expand: Vec<_> = self.expand().into_iter().collect();
         let is_other_item_key =
-            |set: &Names| !stored.expand_key.is_empty() && !is_same(&set.0, &stored.expand_key);
-        if !is_same(&expand, stored.expand.as_slice())
+            |set: &Names| !stored.expand_key.is_empty() && !are_same_names(&set.0, &stored.expand_key);
+        if !are_same_names(&expand, stored.expand.as_slice())
             || self.expand_key.as_ref().is_some_and(is_other_item_key)
         {
             return true;
@@ -129,6 +132,11 @@ impl ReadSpec {
         self.key.as_ref().is_some_and(|names| !is_same_key(&names.0))
             || self.record.as_ref().is_some_and(is_other_record)
     }
+}
+
+/// Whether two lists name the same fields in the same order.
+pub(crate) fn are_same_names(a: &[String], b: &[String]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| eq_ignore_case(a.trim(), b.trim()))
 }
 
 /// Treats a wrong setting as one that is not set, so that the others can still be checked.

@@ -6,7 +6,8 @@ use feedmill_spool::Paging;
 
 use crate::limits::Limits;
 use crate::news::Info;
-use crate::passed_over::{PageSigns, is_full_shopify_page, other_records};
+use crate::page_signs::{PageSigns, is_full_shopify_page};
+use crate::passed_over::other_records;
 use crate::record::{ParseOptions, Parser, Syntax};
 use crate::{ReadSpec, json, xml};
 

@@ -144,3 +144,11 @@ pub fn is_id_name(name: &str) -> bool {
     let meaning = Meaning::of(name);
     meaning.id_rank.is_some() || meaning.is(Role::Barcode) || ends_in_id(name)
 }
+
+/// Whether a column is one of the `key`'s, or looks like an id if there is no key yet.
+pub fn names_key(key: &[String], column: &str) -> bool {
+    match key {
+        [] => is_id_name(column),
+        key => key.iter().any(|name| feedmill_shape::eq_ignore_case(name.trim(), column)),
+    }
+}

@@ -19,7 +19,7 @@ pub enum ProblemKind {
     LongRow = 5,
     /// A quote inside a quoted cell was kept as text.
     StrayQuote = 6,
-    /// A field in `numbers` is not clearly one number, and was left as it is.
+    /// A value that should be a number is not clearly one.
     AmbiguousNumber = 7,
     /// One part of a composite key is empty.
     PartialKey = 8,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use feedmill_model::{Error, Names, Settings, ShapeName, Size};
+use feedmill_model::{Error, Guard, Guards, Names, Settings, ShapeName, Size, toml_key};
 use serde_json::{Value as Json, json};
 use twox_hash::XxHash3_64;
 
@@ -90,12 +90,13 @@ impl Shape {
         }
         errors.extend(r#where.as_ref().and_then(|filter| compiled.set_filter(filter).err()));
         errors.extend(compiled.set_required(required.as_ref()).err());
+        settings.guards.iter().for_each(|guards| compiled.use_guarded_names(guards));
         errors.extend(compiled.measure().err());
         if errors.is_empty() { Ok(compiled) } else { Err(errors) }
     }
 
     /// Whether the shape or `fields` defines a field of this name, or the one that this path starts with.
-    pub fn defines(&self, name: &str) -> bool {
+    pub(crate) fn defines(&self, name: &str) -> bool {
         let first_step = name.split(['/', '[']).next().unwrap_or(name);
         let product = if self.is_product { &PRODUCT_FIELDS[..] } else { &[] };
         let mut defined = product.iter().copied().chain(self.rules.iter().map(|rule| rule.name.as_str()));
@@ -103,7 +104,7 @@ impl Shape {
     }
 
     /// Whether a record has fields of the rules' making only.
-    pub fn replaces_fields(&self) -> bool {
+    pub(crate) fn replaces_fields(&self) -> bool {
         self.is_product || !self.rules.is_empty()
     }
 
@@ -138,9 +139,7 @@ impl Shape {
                 "name a field, or leave the setting out",
             ));
         }
-        let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-        let place =
-            format!("fields.{}", if is_bare { name.to_owned() } else { Json::from(name).to_string() });
+        let place = format!("fields.{}", toml_key(name));
         let rule = Rule::compile(name, &Syntax { value, place: place.clone() })?;
         self.use_names(
             &place,
@@ -156,6 +155,18 @@ impl Shape {
             Condition::compile(&Syntax { value, place: "where".to_owned() }, &|name| self.defines(name))?;
         self.use_names("where", value, self.filter.source_fields().cloned().collect());
         Ok(())
+    }
+
+    /// A guard with a misspelt field would never trip, so its names are checked like those of the rules.
+    fn use_guarded_names(&mut self, guards: &Guards) {
+        let names = guards.0.iter().flat_map(Guard::fields).filter(|name| !name.trim().is_empty());
+        let fields: Vec<_> =
+            names.filter(|name| !self.defines(name.trim())).map(|name| Field::new(name)).collect();
+        // Only a scan that parses every record can tell that none has the field.
+        for field in &fields {
+            self.fingerprint = XxHash3_64::oneshot_with_seed(self.fingerprint, field.name().as_bytes());
+        }
+        self.use_names("guards", &json!(guards), fields);
     }
 
     fn set_required(&mut self, names: Option<&Names>) -> Result<(), Error> {

@@ -27,7 +27,7 @@ impl UsedName {
 fn renamed(value: &Json, from: &str, to: &str, is_condition: bool) -> Json {
     let step = |(step, value): (&String, &Json)| match (&**step, value) {
         _ if is_condition => (if step.trim() == from { to.to_owned() } else { step.clone() }, value.clone()),
-        ("from" | "when", _) => (step.clone(), renamed(value, from, to, step == "when")),
+        ("from" | "when" | "field", _) => (step.clone(), renamed(value, from, to, step == "when")),
         ("template", Json::String(text)) => {
             (step.clone(), text.replace(&format!("{{{from}}}"), &format!("{{{to}}}")).into())
         }

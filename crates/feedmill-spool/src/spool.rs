@@ -24,6 +24,11 @@ impl Spool {
         Spool { dir: dir.clone(), file: None, file_bytes: 0, buffer: Vec::new() }
     }
 
+    /// The memory of a spool that has been given this many bytes.
+    pub fn memory(bytes: usize) -> usize {
+        bytes.min(BUFFER_BYTES)
+    }
+
     /// Adds `bytes`, and returns the offset at which they can be read back.
     #[inline]
     pub fn append(&mut self, bytes: &[u8]) -> Result<u64, Error> {
@@ -35,17 +40,15 @@ impl Spool {
         Ok(offset)
     }
 
-    /// Reads what one call of [`append`](Self::append) wrote, or a part of it.
+    /// Reads back any part of what was appended.
     pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), Error> {
-        match &self.file {
-            Some(file) if offset < self.file_bytes => {
-                file.read_exact_at(buffer, offset).map_err(|error| io_error(&self.dir, &error))
-            }
-            _ => {
-                buffer.copy_from_slice(&self.buffer[(offset - self.file_bytes) as usize..][..buffer.len()]);
-                Ok(())
-            }
+        let in_file = self.file_bytes.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        let (head, tail) = buffer.split_at_mut(in_file);
+        if let Some(file) = &self.file {
+            file.read_exact_at(head, offset).map_err(|error| io_error(&self.dir, &error))?;
         }
+        tail.copy_from_slice(&self.buffer[offset.saturating_sub(self.file_bytes) as usize..][..tail.len()]);
+        Ok(())
     }
 
     /// Everything that was appended.
@@ -98,6 +101,9 @@ mod tests {
             spool.read_exact_at(&mut byte, (piece * PIECE) as u64).unwrap();
             assert_eq!(usize::from(byte[0]), piece);
         }
+        let mut across = [9; 2];
+        spool.read_exact_at(&mut across, 2 * PIECE as u64 - 1).unwrap();
+        assert_eq!(across, [1, 2]);
         let (part, mut all) = (spool.into_part().unwrap(), Vec::new());
         part.data.into_reader().read_to_end(&mut all).unwrap();
         assert!(all == [0, 1, 2].map(|byte| vec![byte; PIECE]).concat() && part.bytes == all.len() as u64);

@@ -17,20 +17,29 @@ pub(crate) fn select_at(url: &MaskedUrl) -> Statement {
     select.bind(hash).bind(hash).bind(hash)
 }
 
+/// Those of the selected feeds that really have the address.
+pub(crate) fn still_at(mut feeds: Vec<Feed>, url: &MaskedUrl) -> Vec<Feed> {
+    let address = url.address();
+    let is_there = |feed: &Feed| {
+        feed.moved_to().into_iter().chain([feed.settings.url()]).any(|own| own.address() == address)
+    };
+    // Without its variables, a feed's address is known only by its hash.
+    feeds.retain(|feed| feed.unset_variable.is_some() || is_there(feed));
+    feeds
+}
+
 impl Transaction {
     /// The feeds whose `url` or adopted move is this address.
     pub async fn feeds_at(&mut self, url: &MaskedUrl) -> Result<Vec<Feed>> {
-        let Some(address) = url.address() else { return Ok(Vec::new()) };
-        let mut feeds = self.read_feeds(select_at(url)).await?;
-        // Without its variables, a feed's address is known only by its hash.
-        let is_there = |feed: &Feed| {
-            [feed.settings.url()]
-                .into_iter()
-                .chain(feed.moved_to())
-                .any(|own| own.address().as_ref() == Some(&address))
-        };
-        feeds.retain(|feed| feed.unset_variable.is_some() || is_there(feed));
-        Ok(feeds)
+        if url.address().is_none() {
+            return Ok(Vec::new());
+        }
+        Ok(still_at(self.read_feeds(select_at(url)).await?, url))
+    }
+
+    /// Indexes feeds again, since the variables in their addresses may have new values.
+    pub async fn index_again(&mut self, feeds: &[&Feed]) -> Result<()> {
+        index(&mut self.db, feeds).await
     }
 
     /// Indexes the feeds that an earlier release or `copy-db` has stored.

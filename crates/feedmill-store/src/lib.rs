@@ -60,6 +60,7 @@ mod postgres;
 mod problems;
 mod quarantine;
 mod query;
+mod recover;
 mod routing;
 mod search;
 mod sequence;

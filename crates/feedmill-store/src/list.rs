@@ -3,7 +3,7 @@
 use feedmill_model::{Code, MaskedUrl, Time};
 use url::Url;
 
-use crate::by_address::select_at;
+use crate::by_address::{select_at, still_at};
 use crate::error::Result;
 use crate::search::fold;
 use crate::sql::{Connection, Row, sql};
@@ -101,7 +101,7 @@ async fn at_address(db: &mut Connection, typed: &str) -> Result<Vec<Feed>> {
         return Ok(Vec::new());
     }
     let rows = db.all(select_at(&url)).await?;
-    feed::from_rows(db, &rows).await
+    Ok(still_at(feed::from_rows(db, &rows).await?, &url))
 }
 
 /// The first rows that one condition selects and whose search text has `text`, in no order.

@@ -24,7 +24,7 @@ pub struct Node {
     _liveness_lock: Option<Arc<File>>,
 }
 
-/// A job that only one node at a time does, on behalf of all nodes.
+/// Work that only one node at a time does, on behalf of all nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaderRole {
     /// Pushing the outbox to Redis.

@@ -20,6 +20,12 @@ impl ProblemList {
         ProblemList(zstd::bulk::compress(&json, 1).expect("compressing in memory cannot fail"))
     }
 
+    /// Decodes the list. That takes CPU time too.
+    pub fn decode(&self) -> Result<Vec<Problem>> {
+        let problems = zstd::decode_all(&self.0[..]).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        problems.ok_or_else(|| corrupt_state("the feed's list of problems cannot be read"))
+    }
+
     /// Replaces the feed's stored list.
     pub(crate) async fn store(self, db: &mut Connection, feed: FeedNo) -> Result<()> {
         if self.0.is_empty() {
@@ -33,13 +39,9 @@ impl ProblemList {
 
 impl Store {
     /// The problems of the feed's last reading, or `None` if no list is stored.
-    pub async fn problems(&self, feed: FeedNo) -> Result<Option<Vec<Problem>>> {
+    pub async fn problems(&self, feed: FeedNo) -> Result<Option<ProblemList>> {
         let select = sql("SELECT data FROM problems WHERE feed = ?").bind(feed);
-        let Some(row) = self.read().await?.optional(select).await? else { return Ok(None) };
-        let json = zstd::decode_all(&row.get::<Vec<u8>>("data")?[..]).ok();
-        let problems = json.and_then(|json| serde_json::from_slice(&json).ok());
-        problems
-            .map(Some)
-            .ok_or_else(|| corrupt_state("the feed's list of problems cannot be read".to_owned()))
+        let row = self.read().await?.optional(select).await?;
+        row.map(|row| row.get("data").map(ProblemList)).transpose()
     }
 }

@@ -4,7 +4,7 @@ use crate::Store;
 use crate::error::Result;
 use crate::sql::{Connection, sql};
 
-/// Stands for the queue of `[sink]` wherever a queue is named. The first release knew no other.
+/// Stands for the queue of `[sink]` wherever a queue is named.
 pub const SINK_QUEUE: &str = "";
 
 impl Store {

@@ -10,11 +10,13 @@ use crate::outbox::{insert_outbox_rows, message_count, outbox_tuple};
 use crate::sql::{Connection, Statement, json, sql, tuple};
 use crate::{
     DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine, search,
-    sequence,
 };
 
 /// The most requests that may wait for one feed.
 const MAX_REQUESTS: u64 = 1000;
+/// Sends to Redis what listed feeds have not printed yet.
+const REDIRECT_LISTED: &str = "UPDATE outbox SET sink = 'redis' WHERE sent_at IS NULL AND sink = 'stdout'
+    AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')";
 
 /// An open, durable transaction that changes feeds or requests work on them. Dropping it rolls it back.
 pub struct Transaction {
@@ -99,9 +101,7 @@ impl Transaction {
     pub async fn deliver_to_redis(&mut self) -> Result<()> {
         self.global.sink = Some(Sink::Redis);
         self.db.run(sql("UPDATE meta SET sink = 'redis'")).await?;
-        let redirect = "UPDATE outbox SET sink = 'redis' WHERE sent_at IS NULL AND sink = 'stdout'
-                        AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')";
-        self.db.run(sql(redirect)).await
+        self.db.run(sql(REDIRECT_LISTED)).await
     }
 
     /// Replaces the default settings of every feed, and the profiles.
@@ -166,7 +166,11 @@ impl Transaction {
                           ON CONFLICT (id) DO UPDATE SET origin = excluded.origin, host = excluded.host,
                             due_at = excluded.due_at, settings = excluded.settings, url_hash = excluded.url_hash,
                             revision = feeds.revision + 1");
+        let may_list_feeds = !whole.is_empty();
         self.db.run_batched(upsert, whole).await?;
+        if may_list_feeds && self.global.sink == Some(Sink::Redis) {
+            self.db.run(sql(REDIRECT_LISTED)).await?;
+        }
         search::store(&mut self.db, search_rows).await?;
         let reschedule = sql("UPDATE feeds SET settings = v.column2, due_at = v.column3, rescheduled = 1
                               FROM (VALUES {rows}) AS v WHERE id = v.column1");
@@ -224,6 +228,10 @@ impl Transaction {
         for kind in ["feed", "message", "command"] {
             quarantine::resolve(&mut self.db, feed, kind).await?;
         }
+        // No app knows a feed that was only ever printed, so what is left to print must not go to Redis later.
+        let expire = "UPDATE outbox SET sent_at = 0 WHERE feed = ? AND sink = 'stdout' AND sent_at IS NULL
+                      AND EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')";
+        self.db.run(sql(expire).bind(feed)).await?;
         let row = self.db.one(sql("DELETE FROM feeds WHERE no = ? RETURNING id, staged").bind(feed)).await?;
         self.db.run(sql("DELETE FROM search WHERE id = ?").bind(row.get::<&str>("id")?)).await?;
         let staged: Option<i64> = row.get("staged")?;
@@ -288,25 +296,6 @@ impl Transaction {
             sql("INSERT INTO requests (feed, feed_id, task, request, traceparent) VALUES (?, ?, ?, ?, ?)");
         let insert = insert.bind(feed.no).bind(feed.id()).bind(task).bind(request);
         self.db.run(insert.bind(self.traceparent.as_deref())).await.map(Ok)
-    }
-
-    /// Recovers from a restored backup whose sequence numbers are behind `markers`, the last ones that Redis
-    /// received for each queue.
-    ///
-    /// Numbering continues from the markers, and a scan and a resync are requested for every feed that has a
-    /// snapshot and delivers to Redis. Returns the number of those feeds.
-    pub async fn recover(&mut self, markers: &[(String, u64)]) -> Result<usize> {
-        for (queue, marker) in markers {
-            sequence::raise(&mut self.db, queue, *marker).await?;
-        }
-        let mut feeds = 0;
-        for task in [Task::Scan, Task::Resync] {
-            let ask = sql("INSERT INTO requests (feed, feed_id, task)
-                           SELECT no, id, ? FROM feeds WHERE head IS NOT NULL AND sink = 'redis' ORDER BY no
-                           RETURNING no");
-            feeds = self.db.all(ask.bind(json(&task))).await?.len();
-        }
-        Ok(feeds)
     }
 
     /// Adds an outbox row for one message without a payload.

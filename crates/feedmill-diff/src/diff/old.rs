@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_model::{Code, Error};
-use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream, spool_memory};
+use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream};
 use feedmill_spool::{Data, Spool};
 
 use crate::counter::RecordCounter;
@@ -71,7 +71,7 @@ impl OldFeed {
             let lists = count * (size_of::<OldRecord>() + size_of::<RawHash>() + size_of::<u32>());
             let lists = lists + keys.text_bytes() + work.keys.len();
             meter.growing_tables(
-                lists + spool_memory(spooled),
+                lists + Spool::memory(spooled),
                 lists + count * Keys::BYTES_PER_KEY,
                 chunk.share,
             )?;
@@ -99,7 +99,7 @@ impl OldFeed {
         pipeline::run(cx, meter, &mut *stream, |batch| extract_keys(batch, cx.seed), take)?;
         counter.check_key(stream.identity())?;
         let tables = keys.memory(0, 0) + RawTable::memory(records.len());
-        let memory = size_of_val(&records[..]) + size_of_val(&hashes[..]) + tables + spool_memory(spooled);
+        let memory = size_of_val(&records[..]) + size_of_val(&hashes[..]) + tables + Spool::memory(spooled);
         meter.tables(memory)?;
         meter.end_reader();
         let has_problems = records.iter().any(|record| record.problems != ProblemSet::default());

@@ -53,7 +53,7 @@ impl Footprint {
             let (items, item_keys) = entries.waiting();
             let added = index.memory(items + incoming.records, item_keys + incoming.key_bytes);
             let grown = waiting + added - index.memory(0, 0);
-            let spool = feedmill_read::spool_memory(self.body_bytes);
+            let spool = feedmill_spool::Spool::memory(self.body_bytes);
             return meter.growing_tables(held + added + waiting + spool, grown, share);
         }
         // Only in a first scan is a parsed record known to be new before it is looked up.
@@ -66,7 +66,7 @@ impl Footprint {
     /// Charges for matching the waiting items of a news feed and adding them to the index.
     pub fn charge_matching(&self, meter: &Meter, index: &Index, entries: &Entries) -> Result<()> {
         let (items, key_bytes) = entries.waiting();
-        let held = self.buffers() + entries.memory(0, 0, 0) + feedmill_read::spool_memory(self.body_bytes);
+        let held = self.buffers() + entries.memory(0, 0, 0) + feedmill_spool::Spool::memory(self.body_bytes);
         meter.tables(held + index.memory(items, key_bytes) + entries.matching_memory(index))
     }
 

@@ -9,7 +9,7 @@
 //! | `CHANGED` | slot, row |
 //! | `GONE` | slot |
 //!
-//! A row is: two raw hashes, content hash, missed, block, offset, length, problems, and then
+//! A row is: the raw hash in two halves, content hash, missed, block, offset, length, problems, and then
 //! 0, or 1 and six entry hashes, or 2 and those six and `media`.
 
 use feedmill_read::{EntryHashes, ProblemSet};

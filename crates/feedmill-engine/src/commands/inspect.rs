@@ -17,6 +17,8 @@ pub struct InspectRequest {
     pub spec: FeedSpec,
     /// The value to echo in the answer.
     pub request: Option<Value>,
+    /// The trace that the command belongs to.
+    pub traceparent: Option<String>,
 }
 
 /// Resolves the settings of an `inspect` under the rules of a `put`. `stored` is the feed with their `id`.

@@ -72,6 +72,9 @@ impl FeedUpserter {
             }
             results.push(result.map(drop));
         }
+        let has_variables =
+            |feed: &&Feed| feed.settings.url().template().is_some() && feed.unset_variable.is_none();
+        transaction.index_again(&Vec::from_iter(stored.values().copied().filter(has_variables))).await?;
         transaction.put(puts.into_iter().flatten().collect()).await?;
         Ok(results)
     }
@@ -124,8 +127,9 @@ impl FeedUpserter {
             settings.proxy.clone().filter(|proxy| proxy.template().is_none() || !proxy.expose().is_empty());
         let spec = FeedSpec::resolve_or_first_error(Settings { proxy, ..settings.clone() })?;
         let identity = stored.and_then(|feed| feed.state.identity.as_ref());
+        let read = spec.read()?;
         if settings.rekey != Some(true)
-            && let Some(known) = identity.filter(|known| spec.read.changes_identity(known))
+            && let Some(known) = identity.filter(|known| read.changes_identity(known))
         {
             let key = if known.key.is_empty() {
                 "their guid".to_owned()
@@ -218,7 +222,9 @@ pub(super) fn refuse_local_resources(own: &Settings) -> Result<(), Error> {
 fn local_resource(own: &Settings) -> Option<&'static str> {
     let mut names_variable = false;
     own.clone().visit_secrets(|_, value| {
-        names_variable |= value.expose().split_once("${").is_some_and(|(_, rest)| rest.contains('}'));
+        // A patch keeps stored secrets, whose references have been replaced by their values.
+        names_variable |= value.template().is_some()
+            || value.expose().split_once("${").is_some_and(|(_, rest)| rest.contains('}'));
     });
     let mut urls = own.url.iter().chain(own.more_urls.iter().flat_map(|urls| &urls.0));
     if names_variable {

@@ -6,6 +6,8 @@ use feedmill_model::{Error, Problem};
 use feedmill_store::{Feed, Store};
 use serde::Serialize;
 
+use crate::task::run_blocking;
+
 /// The problems of the last scan that read a feed.
 #[derive(Serialize)]
 pub struct ProblemReport {
@@ -17,6 +19,9 @@ pub struct ProblemReport {
 
 /// Reads the report. A feed that has not been read since an upgrade has only its examples.
 pub async fn problems(store: &Store, feed: Feed) -> Result<ProblemReport, Error> {
-    let problems = store.problems(feed.no).await?.unwrap_or(feed.state.problems.samples);
+    let problems = match store.problems(feed.no).await? {
+        Some(list) => run_blocking(move || list.decode()).await?,
+        None => feed.state.problems.samples,
+    };
     Ok(ProblemReport { counts: feed.state.problems.counts, problems })
 }

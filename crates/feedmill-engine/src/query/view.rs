@@ -110,7 +110,7 @@ impl From<Feed> for SettingsView {
 impl FeedView {
     /// Describes a feed as it is at `now`.
     pub fn new(feed: Feed, now: Time) -> FeedView {
-        let error = feed.failure().cloned();
+        let (error, moved_to) = (feed.failure().cloned(), feed.moved_to().map(ToString::to_string));
         let Feed { settings, state, paused, is_leased, due_at, origin, version, is_waiting, .. } = feed;
         let status = match () {
             () if paused => "paused",
@@ -138,11 +138,8 @@ impl FeedView {
             due_at: due_at.filter(|_| !paused),
             good_at: state.good_at,
             changed_at: state.changed_at,
-            moved_to: state
-                .moved
-                .filter(|moved| moved.is_from(settings.url()))
-                .map(|moved| moved.to.to_string()),
-            identity: state.identity,
+            moved_to,
+            identity: state.identity.map(Identity::shown),
             last: state.last,
             failing_since: state.failing.as_ref().map(|failing| failing.since),
             error,

@@ -4,13 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use feedmill_diff::{
-    Blocks, Budget, CHUNK_SIZE, ChangeWriter, CompareSpec, Context, Guarding, Previous, Report, Usage,
-};
+use feedmill_diff::{Budget, CHUNK_SIZE, CompareSpec, Context, Report, Usage};
 use feedmill_fetch::FetchError;
-use feedmill_model::{Error, ScanHold, Time, millis, random};
+use feedmill_model::{Error, millis, random};
 use feedmill_spool::Part;
-use feedmill_store::Feed;
 use tokio::time::Instant;
 use twox_hash::XxHash3_128;
 
@@ -31,48 +28,6 @@ pub struct Compared<T> {
     pub output: Option<T>,
     /// The hash to remember the body by, if the plan has a cache.
     pub body_hash: Option<u128>,
-}
-
-/// The stored snapshot that a body is compared with.
-#[derive(Default)]
-pub struct Stored {
-    pub head: Option<Vec<u8>>,
-    good_at: Option<Time>,
-    version: i64,
-    hold: Option<ScanHold>,
-}
-
-impl Stored {
-    pub fn of(feed: &Feed) -> Stored {
-        Stored {
-            head: feed.head.clone(),
-            good_at: feed.state.good_at,
-            version: feed.version,
-            hold: feed.state.scan_hold.clone(),
-        }
-    }
-
-    /// `cx` with a version above that of the feed's latest message.
-    pub fn context<'a>(&self, cx: &Context<'a>) -> Context<'a> {
-        Context { version: cx.version.max(self.version + 1), ..*cx }
-    }
-
-    /// Compares `part` with this snapshot.
-    pub fn scan(
-        &self,
-        cx: &Context,
-        spec: &FeedSpec,
-        part: Part,
-        unconditional: bool,
-        blocks: &mut dyn Blocks,
-        changes: &mut dyn ChangeWriter,
-    ) -> Result<Report, Error> {
-        let scanned_at = self.good_at.unwrap_or(cx.now);
-        let decimal = spec.settings.decimal.as_ref().and_then(|separator| separator.chars().next());
-        let guards = Guarding { guards: spec.settings.guards(), decimal, hold: self.hold.as_ref() };
-        let previous = self.head.as_deref().map(|head| Previous { head, scanned_at, guards });
-        feedmill_diff::scan(&self.context(cx), &spec.read, part, previous, unconditional, blocks, changes)
-    }
 }
 
 impl Run<'_> {
@@ -233,7 +188,7 @@ fn with_headers(hash: u128, part: &Part) -> u128 {
 mod tests {
     use std::sync::atomic::AtomicU32;
 
-    use feedmill_model::{Clock, Code, Settings, Size};
+    use feedmill_model::{Clock, Code, Settings, Size, Time};
 
     use super::*;
     use crate::ScanConfig;

@@ -8,7 +8,7 @@ use feedmill_diff::Report;
 use feedmill_fetch::{FetchError, Validators, host};
 use feedmill_model::{
     ChangeCause, ClearCause, Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome,
-    Reason, ScanHold, Span, Stats, Time, Verdict,
+    Reason, ScanHold, Stats, Time, Verdict,
 };
 use feedmill_store::{Cache, Failing, Feed, Move, NewOutboxRow, ProblemList, Request, Scan, Task};
 use serde_json::Value;
@@ -126,10 +126,10 @@ pub fn conclude(
         conclusion.keep_in_history = outcome != Outcome::NotModified || !is_routine || has_messages;
     }
     // A feed that has moved, or moved back, counts against the limits of the host that it is now on.
-    match feed.state.moved.as_ref().filter(|moved| moved.is_from(feed.settings.url())) {
+    match feed.moved_to() {
         // Without all of its settings, the feed's address is not known.
         _ if feed.damage.is_some() || feed.unset_variable.is_some() => {}
-        Some(moved) => feed.host = host(&moved.to),
+        Some(moved_to) => feed.host = host(moved_to),
         None if had_moved => feed.host = host(feed.settings.url()),
         None => {}
     }
@@ -207,7 +207,7 @@ impl Draft<'_> {
         }
         // A 304 may leave out a header that still applies.
         if self.feed.settings.max_every.is_some() && (max_age.is_some() || body_hash.is_some()) {
-            state.pace.max_age = max_age.filter(|age| !age.is_zero()).map(Span);
+            state.pace.max_age = max_age.filter(|age| !age.is_zero()).map(pace::stated_span);
         }
         state.good_at = Some(started);
         if stats.changes() > 0 || state.changed_at.is_none() {

@@ -23,6 +23,7 @@ mod run;
 mod single;
 mod stager;
 mod staging;
+mod stored;
 mod walk;
 mod worker;
 

@@ -62,14 +62,13 @@ impl Parts {
             return pipeline.fetcher.fetch(request).await;
         }
         let (dir, seed) = (pipeline.spool.clone(), pipeline.seed);
-        let reader = PageReader::new(&spec.read, &spec.settings, plan.identity.as_deref(), &dir);
+        let read = spec.read()?;
+        let reader = PageReader::new(read, &spec.settings, plan.identity.as_deref(), &dir);
         let bundle = run_blocking(move || BundleWriter::new(&dir, seed)).await?;
         let gathered = Arc::clone(self.gathered.insert(Arc::new(Mutex::new(Gathered { bundle, reader }))));
 
-        let identity = plan
-            .identity
-            .as_deref()
-            .filter(|stored| plan.may_stop_early && !spec.read.changes_identity(stored));
+        let identity =
+            plan.identity.as_deref().filter(|stored| plan.may_stop_early && !read.changes_identity(stored));
         let is_rolling =
             identity.is_some_and(|stored| spec.settings.mode.unwrap_or(stored.mode) == Mode::Rolling);
         let (mut validators, mut moved_to, mut max_age) = (Validators::default(), None, None);

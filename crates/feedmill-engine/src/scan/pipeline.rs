@@ -1,4 +1,4 @@
-//! The resources that all scans share, and one scan's use of them.
+//! The resources that all scans share.
 
 use std::sync::Arc;
 

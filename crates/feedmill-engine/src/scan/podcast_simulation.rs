@@ -13,10 +13,10 @@ use feedmill_store::Feed;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::compare::Stored;
 use super::conclude::{Attempt, Changes, ScanResult, Scanned, conclude};
 use super::control::Trigger;
 use super::plan::Plan;
+use super::stored::Stored;
 use crate::{FeedSpec, timing};
 
 const MINUTE: i64 = 60_000;

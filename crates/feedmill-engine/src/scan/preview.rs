@@ -6,11 +6,11 @@ use feedmill_spool::Part;
 use feedmill_store::{State, Store};
 use tokio::runtime::Handle;
 
-use super::compare::Stored;
 use super::control::{Control, DownloadSlots, NoSlots};
 use super::pipeline::Pipeline;
 use super::plan::Plan;
 use super::run::Run;
+use super::stored::Stored;
 use crate::scratch::OverlayBlocks;
 use crate::{FeedSpec, JsonLines};
 
@@ -64,7 +64,7 @@ impl Pipeline {
         let part = run.collect_body(&spec, &plan, typed).await?;
         let inspect = move |cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
             let again = state.good_at.map(|_| part.try_clone()).transpose()?;
-            let mut inspection = feedmill_diff::inspect(cx, &spec.read, part, state.identity.as_ref());
+            let mut inspection = feedmill_diff::inspect(cx, spec.read()?, part, state.identity.as_ref());
             if let Some(part) = again.filter(|_| inspection.error.is_none()) {
                 match scan_without_storing(cx, spec, store.as_ref(), part, &mut Discard) {
                     Ok(report) => inspection.effect = Some(Effect::from(&report)),
@@ -89,7 +89,7 @@ impl Pipeline {
         let parts = [run.collect_body(&old, &plan, true).await?, run.collect_body(&new, &plan, true).await?];
         let diff = |cx: &Context, spec: &FeedSpec, [old, new]: [Part; 2]| {
             let mut changes = JsonLines::new(cx.spool);
-            feedmill_diff::diff(cx, &spec.read, old, new, &mut changes)
+            feedmill_diff::diff(cx, spec.read()?, old, new, &mut changes)
                 .map(|report| Preview { report, changes })
         };
         let preview = run.read(new, &plan, parts, diff).await;

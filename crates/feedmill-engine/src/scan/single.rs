@@ -85,9 +85,6 @@ impl SingleFeed<'_> {
     }
 
     async fn run(&self, lease: Lease, typed: bool) -> Result<TaskResult, Error> {
-        if self.worker.sink == Sink::Redis && lease.feed.sink == Some(Sink::Stdout) {
-            self.worker.node.store().redirect_to_redis(self.feed.no).await?;
-        }
         let task = FeedTask { lease, trigger: Trigger::CommandLine { typed }, control: self.control.clone() };
         self.worker.run(task, &mut NoSlots).await
     }

@@ -7,11 +7,11 @@ use feedmill_model::{Error, Reason};
 use feedmill_store::{Lease, Node, PayloadEncoder, ProblemList, Staged};
 use tokio::runtime::Handle;
 
-use super::compare::Stored;
 use super::conclude::Changes;
 use super::control::Progress;
 use super::payloads::PayloadWriter;
 use super::staging::Staging;
+use super::stored::Stored;
 use crate::spec::meta_bytes;
 
 /// Gives a comparison the leased feed's stored blocks, and stages the blocks and changes that it writes.

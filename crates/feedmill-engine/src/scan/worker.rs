@@ -131,6 +131,10 @@ impl Worker {
         if let Some(error) = lease.feed.unset_variable.as_ref().filter(|_| task == Task::Scan) {
             return Err(unset_variable(lease.feed.id(), error));
         }
+        // What the feed has not printed yet must reach Redis before its newer changes.
+        if self.sink == Sink::Redis && lease.feed.sink == Some(Sink::Stdout) {
+            Box::pin(self.node.store().redirect_to_redis(lease.feed.no)).await?;
+        }
         // A feed that has delivered to Redis keeps doing so, or the app would miss its changes.
         lease.feed.sink = lease.feed.sink.filter(|sink| *sink == Sink::Redis).or(Some(self.sink));
 
@@ -215,7 +219,10 @@ impl Worker {
             if lease.feed.sink != Some(self.sink) {
                 return Err(wrong_sink(lease.feed.id()).into());
             }
-            let mut spec = FeedSpec::resolve_or_first_error(lease.feed.settings.clone())?;
+            let mut spec = match plan.validators.is_empty() {
+                true => FeedSpec::resolve_or_first_error(lease.feed.settings.clone())?,
+                false => FeedSpec::resolve_for_poll(lease.feed.settings.clone())?,
+            };
             spec.compare.lists_problems = true;
             let download = run.collect(&spec, &plan, trigger == Trigger::CommandLine { typed: true }).await?;
             Ok((spec, download))

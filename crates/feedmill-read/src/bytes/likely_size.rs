@@ -17,9 +17,7 @@ pub fn likely_text_bytes(part: &Part) -> u64 {
     }
     let mut head = [0; 64];
     let length = part.data.read_at(&mut head, 0).unwrap_or(0);
-    let header = part.content_encoding.as_deref().unwrap_or_default().to_ascii_lowercase();
-    let coding = header.rsplit(',').map(str::trim).find(|coding| *coding != "identity");
-    match layer(&head[..length], coding) {
+    match layer(&head[..length], super::unpack::codings(part.content_encoding.as_deref()).next().as_deref()) {
         Ok(Some(_)) => part.bytes.saturating_mul(USUAL_RATIO),
         _ => part.bytes,
     }

@@ -20,7 +20,7 @@ const HEAD: usize = 4096;
 /// Text that is valid UTF-8 for this many bytes from its first non-ASCII byte on is taken to be UTF-8.
 const PROOF: usize = 16 << 10;
 /// About how much memory the detection of an encoding starts with.
-const SURVEY_BYTES: u64 = 256 << 10;
+const DETECTION_BYTES: u64 = 256 << 10;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
@@ -136,13 +136,13 @@ impl<'a> Text<'a> {
     }
 
     /// Detects the encoding in a second pass over the body, while `held` bytes of the first wait.
-    fn survey(&self, labels: Labels, held: usize) -> Result<Choice> {
+    fn detect_encoding(&self, labels: Labels, held: usize) -> Result<Choice> {
         let report = |memory: u64, read: u64| {
-            self.report_pass(held as u64 + memory + SURVEY_BYTES + SURVEY_BYTES.min(read), 0, read)
+            self.report_pass(held as u64 + memory + DETECTION_BYTES + DETECTION_BYTES.min(read), 0, read)
         };
         let unpacker = Unpacker { body: self.body().uncounted(), ..self.unpacker.clone() };
         let (stream, layers) = unpacker.open(&report)?;
-        charset::detect(stream, labels, &|read| report(layers.memory(SURVEY_BYTES), read))
+        charset::detect(stream, labels, &|read| report(layers.memory(DETECTION_BYTES), read))
     }
 
     pub fn body(&self) -> &Body {
@@ -245,7 +245,7 @@ impl<'a> Text<'a> {
             let proof = &out[start..out.len().min(start + PROOF)];
             let choice = match simdutf8::compat::from_utf8(proof) {
                 Err(error) if error.error_len().is_some() || proof.len() < PROOF => {
-                    self.survey(labels, out.memory())?
+                    self.detect_encoding(labels, out.memory())?
                 }
                 _ => (UTF_8, "it is valid UTF-8"),
             };

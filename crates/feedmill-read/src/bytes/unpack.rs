@@ -16,7 +16,6 @@ use super::unzip::{self, Member, Workbook};
 use super::zstd_frames::ZstdFrames;
 use crate::Result;
 use crate::error::not_a_feed;
-use crate::load::spool_memory;
 
 const MAX_LAYERS: usize = 5;
 const HEAD: usize = 512;
@@ -67,6 +66,12 @@ impl Layers {
     }
 }
 
+/// The codings in a `Content-Encoding` header, the outermost first.
+pub fn codings(header: Option<&str>) -> impl Iterator<Item = String> {
+    let codings = header.unwrap_or_default().rsplit(',').map(|coding| coding.trim().to_ascii_lowercase());
+    codings.filter(|coding| coding != "identity")
+}
+
 impl Unpacker {
     /// The rest of a body that has no layers.
     pub fn plain_from(&self, offset: u64) -> impl Read + Send + use<> {
@@ -75,7 +80,7 @@ impl Unpacker {
 
     /// Returns the zip archive that the body is, and whether it is that as it stands or under one layer of compression.
     pub fn open_to_archive(&self) -> Result<Option<(Stream, bool)>> {
-        let coding = self.content_encoding.as_deref().map(str::to_ascii_lowercase);
+        let coding = codings(self.content_encoding.as_deref()).next();
         let mut stream: Stream = Box::new(self.body.clone());
         for is_bare in [true, false] {
             let mut head = vec![0; HEAD];
@@ -96,8 +101,7 @@ impl Unpacker {
     /// Returns the innermost bytes and the layers around them. Before each read, `on_read` is told the memory
     /// that unpacking takes and how much it has unpacked, and may stop it.
     pub fn open(&self, on_read: &dyn Fn(u64, u64) -> Result<()>) -> Result<(Stream, Layers)> {
-        let header = self.content_encoding.as_deref().unwrap_or_default().to_ascii_lowercase();
-        let mut codings = header.rsplit(',').map(str::trim).filter(|coding| *coding != "identity");
+        let mut codings = codings(self.content_encoding.as_deref());
         let mut stream: Stream = Box::new(self.body.clone());
         let mut layers = Layers::default();
         loop {
@@ -105,7 +109,7 @@ impl Unpacker {
             let mut head = vec![0; HEAD];
             let length = read_full(&mut stream, &mut head).map_err(decode_error)?;
             head.truncate(length);
-            let layer = layer(&head, codings.next())?;
+            let layer = layer(&head, codings.next().as_deref())?;
             let gauge = Gauge::new(layer.unwrap_or_default(), &head);
             stream = Box::new(Limited { input: Cursor::new(head).chain(stream), limit: self.limit, read: 0 });
             let Some(layer) = layer else { break };
@@ -119,10 +123,10 @@ impl Unpacker {
                     false => {
                         let held = |bytes: u64| {
                             layers.memory(COPY_BYTES as u64)
-                                + spool_memory(bytes as usize + COPY_BYTES) as u64
+                                + Spool::memory(bytes as usize + COPY_BYTES) as u64
                         };
                         let body = seekable(stream, &self.spool, &|bytes| on_read(held(bytes), bytes))?;
-                        let archives = spool_memory(body.size as usize) as u64;
+                        let archives = Spool::memory(body.size as usize) as u64;
                         layers = Layers {
                             names: layers.names,
                             archives,

@@ -14,7 +14,7 @@ use crate::finding::{Finding, note};
 use crate::spec::ReadSpec;
 use crate::vocabulary::is_id_name;
 
-const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', b'~'];
+pub const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', b'~'];
 /// How many rows are examined, not counting blank ones and comments.
 const SAMPLE_ROWS: usize = 50;
 
@@ -272,8 +272,7 @@ impl HeaderFinder<'_> {
             let filled = cells.iter().filter(|cell| !cell.is_empty()).count();
             let is_comment =
                 cells.first().is_some_and(|cell| cell.starts_with("# ") || cell.starts_with("##"));
-            let is_full =
-                filled * 2 > candidate.usual.0 || filled > 1 && row.width == candidate.usual.0 && filled > 3;
+            let is_full = filled * 2 > candidate.usual.0 || filled > 3 && row.width == candidate.usual.0;
             let is_lone = filled == 1
                 && candidate.usual.0 > 1
                 && candidate.usual.1 * 2 >= candidate.rows.len()

@@ -5,6 +5,9 @@ use url::Url;
 
 use crate::xml::token::attributes;
 
+/// A longer base is ignored, since every link of every entry would repeat it.
+const MAX_BASE_BYTES: usize = 2048;
+
 /// A feed's address as a base for links. Its credentials and query are left out, since links are sent to the app.
 pub fn of_address(address: &MaskedUrl) -> Option<Url> {
     let mut url = Url::parse(address.expose()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
@@ -29,5 +32,6 @@ pub fn declared<'a>(head: &'a [u8], name: Option<&str>) -> Option<&'a str> {
 pub fn within(outer: Option<Url>, declared: Option<&str>) -> Option<Url> {
     declared
         .and_then(|own| Url::options().base_url(outer.as_ref()).parse(&own.replace("&amp;", "&")).ok())
+        .filter(|base| base.as_str().len() <= MAX_BASE_BYTES)
         .or(outer)
 }

@@ -49,11 +49,12 @@ pub fn stable_url(url: &str) -> String {
     while let Some(inner) = behind_tracker(place) {
         place = inner;
     }
+    let is_file = has_media_ending(place);
     let is_volatile = |pair: &&str| {
         let name = pair.split('=').next().unwrap_or_default().to_ascii_lowercase();
         let is_known =
             VOLATILE.contains(&&*name) || VOLATILE_STARTS.iter().any(|start| name.starts_with(start));
-        name.is_empty() || is_known && (has_media_ending(place) || !MAY_NAME_EPISODE.contains(&&*name))
+        name.is_empty() || is_known && (is_file || !MAY_NAME_EPISODE.contains(&&*name))
     };
     let kept: Vec<_> = query.split('&').filter(|pair| !is_volatile(pair)).collect();
     let (host, path) = place.split_once('/').unwrap_or((place, ""));

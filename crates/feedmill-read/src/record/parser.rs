@@ -55,7 +55,7 @@ impl Parser {
         Ok(())
     }
 
-    /// Like `parse_all`, for a feed that has neither `expand` nor the product shape.
+    /// Parses one raw record as one record, without `expand` and without merging a product's rows.
     pub fn parse(&mut self, options: &ParseOptions, raw: &[u8], out: &mut Output) -> Result<Record> {
         let (key_start, body_start) = (out.keys.len(), out.bodies.len());
         let (mut problems, mut entry, mut entry_hashes) = (ProblemSet::default(), None, None);

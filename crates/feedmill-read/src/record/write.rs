@@ -9,6 +9,9 @@ use crate::simd::{Block, WIDTH};
 /// A string up to this long is copied with a fixed length and then truncated, which is faster than a copy of
 /// variable length.
 const SHORT: usize = 32;
+/// The strings of a longer text are checked one by one. Each item of an expanded record is written from the same tree,
+/// and marking all of its text for each would take quadratic time.
+const MAX_MARKED: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Writer {
@@ -20,7 +23,9 @@ impl Writer {
     /// Appends the record, and returns how many levels of objects and lists it has.
     pub fn write(&mut self, tree: &Tree, record: Value, out: &mut Vec<u8>) -> usize {
         self.escaped.clear();
-        dispatch!(Level::new(), simd => mark_escaped(simd, tree.text.as_bytes(), &mut self.escaped));
+        if tree.text.len() <= MAX_MARKED {
+            dispatch!(Level::new(), simd => mark_escaped(simd, tree.text.as_bytes(), &mut self.escaped));
+        }
         self.value(tree, record, out)
     }
 
@@ -68,7 +73,7 @@ impl Writer {
     #[inline(always)]
     fn string(&self, tree: &Tree, span: Span, out: &mut Vec<u8>) {
         let range = span.range();
-        if range.is_empty() || self.has_escapes(range.start, range.end - 1) {
+        if range.is_empty() || self.escaped.is_empty() || self.has_escapes(range.start, range.end - 1) {
             return write_string(tree.str(span), out);
         }
         out.push(b'"');

@@ -2,14 +2,13 @@
 
 use feedmill_model::{Code, Error, Problem};
 use feedmill_shape::eq_ignore_case;
-use feedmill_spool::{Part, SpoolDir};
+use feedmill_spool::{Part, Spool, SpoolDir};
 
 use super::error::too_large;
 use super::grid::Grid;
 use crate::error::{excerpt, not_a_feed, setting};
 use crate::limits::Limits;
-use crate::load::{Load, Watch, spool_memory};
-use crate::vocabulary::is_id_name;
+use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result, csv};
 
 const MAX_SHEETS: usize = 2000;
@@ -104,7 +103,7 @@ impl<'a> Sheets<'a> {
         if bytes.saturating_add(more) > self.max_bytes() {
             return Err(too_large("the text of the workbook's cells is larger than", self.max_bytes()));
         }
-        let memory = self.parser_load.0 + self.kept_memory + 3 * spool_memory(bytes as usize) as u64;
+        let memory = self.parser_load.0 + self.kept_memory + 3 * Spool::memory(bytes as usize) as u64;
         (self.watch)(Load { memory, memory_to_come: 0, text_bytes: bytes.max(self.parser_load.1) })
     }
 
@@ -173,7 +172,7 @@ impl<'a> Sheets<'a> {
         let content = self.content(&part, rows)?;
         self.bytes += part.bytes;
         let part = (!self.is_sampling).then_some(part);
-        self.kept_memory += part.as_ref().map_or(0, |part| spool_memory(part.bytes as usize) as u64);
+        self.kept_memory += part.as_ref().map_or(0, |part| Spool::memory(part.bytes as usize) as u64);
         let last = self.seen.len() - 1;
         (self.seen[last].content, self.seen[last].part) = (content, part);
         Ok(())
@@ -187,10 +186,7 @@ impl<'a> Sheets<'a> {
         let Some(columns) = found.map(|found| found.table.columns) else {
             return Ok(if sample.is_empty() { Content::Nothing } else { Content::Notes });
         };
-        let is_key = |column: &String| match self.key {
-            [] => is_id_name(column),
-            key => key.iter().any(|name| eq_ignore_case(name.trim(), column)),
-        };
+        let is_key = |column: &String| crate::vocabulary::names_key(self.key, column);
         let names = columns.iter().filter(|column| !column.starts_with("column_")).count();
         // A cover often has labels with their values beside them, such as `Reference` and `PL-2026`.
         let is_label = self.key.is_empty()

@@ -109,7 +109,7 @@ pub fn repair(raw: &str, out: &mut String, problems: &mut ProblemSet) {
     }
 }
 
-fn is_among(names: &[&str], name: &[u8]) -> bool {
+pub fn is_among(names: &[&str], name: &[u8]) -> bool {
     names.iter().any(|other| other.as_bytes() == name)
 }
 

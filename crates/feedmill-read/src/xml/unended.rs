@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::error::{malformed, mismatched};
-use super::repair::VOIDS;
+use super::repair::{VOIDS, is_among};
 use super::token::{Token, name_at, token};
 use crate::error::{ErrorAt, excerpt};
 
@@ -47,8 +47,7 @@ pub fn broken_tag(
                 }
             }
             Token::Close { name } => {
-                let is_void = |name: &[u8]| VOIDS.iter().any(|void| void.as_bytes() == name);
-                while open.pop_if(|inner| inner.name != name && is_void(inner.name)).is_some() {}
+                while open.pop_if(|inner| inner.name != name && is_among(&VOIDS, inner.name)).is_some() {}
                 let inner = open.pop()?;
                 if inner.name != name {
                     let error = match Some(name) == parent {

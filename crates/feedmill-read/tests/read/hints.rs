@@ -85,6 +85,8 @@ fn a_misspelt_field_is_reported_with_the_nearest_name() {
     let feed = mended(xml, json!({"ignore": ["stamps/update_at", "g:price"]}), "unknown_field");
     assert_eq!((&feed.records[1], feed.notes), (&json!({"id": "2"}), vec![]));
     assert_eq!(mended(xml, json!({"numbers": "price"}), "unknown_field").records[1]["g:price"], "5");
+    let guards = json!({"guards": [{"on": "lost", "field": "prcie"}, {"on": "shrink"}]});
+    assert_eq!(mended("id,price\n1,5\n", guards, "unknown_field").keys, ["1"]);
     let feed = mended("id,price\n1,5\n", json!({"fields": {"cost": "prize"}}), "unknown_field");
     assert_eq!(feed.records, [json!({"cost": "5"})]);
     assert_eq!(read_with("id,note\n1,\n", json!({"ignore": "Note"})).notes, []);

@@ -177,3 +177,10 @@ fn html_is_a_sheet_only_when_the_format_says_so() {
     fails_with("<html><body>Please sign in</body></html>", sheet.clone(), Code::NotAFeed);
     assert_eq!(read_with("id\tname\n1\tCup\n", sheet).keys, ["1"]);
 }
+
+#[test]
+fn a_sheet_that_outgrows_memory_may_have_a_title_too() {
+    let rows: String = (0..3000).map(|row| format!("{row};{row:0>1000}x;5\n")).collect();
+    let feed = read(FORMATS[0].1(&one_sheet(&format!("Price list\nsku;name;price\n{rows}"))));
+    assert_eq!(feed, read(format!("Price list;;\nsku;name;price\n{rows}")));
+}

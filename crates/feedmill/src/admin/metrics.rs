@@ -45,7 +45,7 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
     );
     gauge("delivery_up", "1 unless the last try to deliver failed", status.delivery_error.is_none().into());
     gauge("config_ok", "1 unless the last reload was refused", status.reload_error.is_none().into());
-    gauge("outbox_full", "1 while scanning is paused by max_outbox", status.outbox_is_full.into());
+    gauge("outbox_full", "1 while the outbox is above max_outbox", status.outbox_is_full.into());
     gauge("threads", "Threads for parsing and comparing", scan.threads() as u64);
     gauge("memory_budget_bytes", "The budget for downloads and comparisons", scan.memory());
     let database_is_up = stored.is_ok() && status.write_error.is_none();
@@ -61,7 +61,7 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
         gauge("feeds_held", "Feeds with held removals or a held scan", totals.held);
         gauge("feeds_stale", "Feeds in which no record has changed for stale_after", totals.stale);
         gauge("feeds_paused", "Paused feeds", totals.paused);
-        gauge("quarantined", "Feeds, messages and commands that could not be read", totals.quarantined);
+        gauge("quarantined_rows", "Feeds, messages and commands that could not be read", totals.quarantined);
         gauge("overdue_seconds", "How long the latest feed has been due", age(freshness.late_since));
         gauge("outbox_messages", "Messages that wait to be delivered", backlog.messages);
         gauge("outbox_age_seconds", "The age of the oldest of them", age(backlog.oldest));

@@ -15,7 +15,7 @@ pub fn candidates(text: String) -> Vec<Value> {
     }
 }
 
-/// One feed setting, from the first of `readings` that fits it.
+/// One feed setting, from the first of `candidates` that fits it.
 pub fn setting(name: &str, mut candidates: Vec<Value>) -> Result<Settings, Error> {
     // A list setting also accepts a single name, so text with commas must be tried as a list first.
     let is_list = SETTINGS.iter().any(|setting| setting.name == name && setting.kind == SettingKind::List);

@@ -17,6 +17,8 @@ use super::state::Daemon;
 
 /// How often a node asks for the role of taking commands while another node has it.
 const ROLE_POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// While this many inspections are unanswered, further commands stay in Redis.
+const MAX_INSPECTIONS: usize = 1024;
 
 pub struct CommandReader {
     daemon: Arc<Daemon>,
@@ -50,6 +52,9 @@ impl CommandReader {
         while !stop.is_cancelled() {
             while inspecting.try_join_next().is_some() {}
             for request in self.inspections.drain(..) {
+                if inspecting.len() >= MAX_INSPECTIONS {
+                    inspecting.join_next().await;
+                }
                 let daemon = Arc::clone(&self.daemon);
                 inspecting.spawn(async move { daemon.answer_inspection(request, Turn::Awaited).await });
             }

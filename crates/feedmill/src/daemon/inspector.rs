@@ -46,7 +46,7 @@ impl Daemon {
                     )
                 }
             };
-            self.worker.pipeline().inspect(spec, Some(self.store()), false, &control, &mut *slots).await
+            self.worker.pipeline().inspect(spec, Some(&self.queries), false, &control, &mut *slots).await
         };
         let mut inspection = inspecting
             .await
@@ -58,13 +58,14 @@ impl Daemon {
     /// Runs an `inspect` command from Redis, and sends `feed.inspected`.
     pub(super) async fn answer_inspection(
         &self,
-        InspectRequest { spec, request }: InspectRequest,
+        InspectRequest { spec, request, traceparent }: InspectRequest,
         turn: Turn,
     ) {
         let id = spec.settings.id.clone();
         let event = commands::inspected(&self.inspect(spec, turn).await);
         let answering = async {
             let mut transaction = self.store().transaction().await?;
+            transaction.traceparent = traceparent;
             commands::answer(&mut transaction, id.as_deref(), request, event, self.now()).await?;
             transaction.commit().await
         };

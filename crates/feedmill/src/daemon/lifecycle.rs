@@ -16,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::delivery::Delivery;
 use super::inbox::CommandReader;
 use super::maintenance;
-use super::service::{self, Signals};
+use super::signals::{self, Signals};
 use super::state::Daemon;
 use crate::config::Config;
 
@@ -99,7 +99,7 @@ impl Service {
     ) -> Result<Stopped<T>, Error> {
         let Service { daemon, heartbeat, signals, mut tasks, stop } = self;
         // This task outlives the others, so that a signal also ends the last delivery.
-        let serving = service::serve(Arc::clone(&daemon), signals, stop.clone());
+        let serving = signals::serve(Arc::clone(&daemon), signals, stop.clone());
         let mut serving = AbortOnDropHandle::new(tokio::spawn(serving));
         tasks.spawn(maintenance::run(Arc::clone(&daemon)));
         let scans_ended = CancellationToken::new();

@@ -7,10 +7,11 @@ mod inbox;
 mod inspector;
 mod lifecycle;
 mod maintenance;
-mod service;
+mod reload;
+mod signals;
 mod state;
 
 pub use self::inspector::Turn;
 pub use self::lifecycle::Service;
-pub use self::service::Signals;
+pub use self::signals::Signals;
 pub use self::state::Daemon;

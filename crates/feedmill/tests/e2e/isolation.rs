@@ -54,7 +54,7 @@ fn a_feed_with_damaged_settings_fails_alone_and_can_be_replaced_or_removed() {
         let admin = Admin::start(&shop.site);
         shop.wait_for_records("b");
         admin.wait_for("a", "/status", "failing");
-        eventually("both are counted", || admin.metric("feedmill_quarantined") == Some(2.0));
+        eventually("both are counted", || admin.metric("feedmill_quarantined_rows") == Some(2.0));
         let entries = shop.site.ok(&["quarantine"]);
         assert!(
             entries.iter().any(|it| it["feed"] == "a" && it["failure"]["code"] == "corrupt_state"),
@@ -72,7 +72,7 @@ fn a_feed_with_damaged_settings_fails_alone_and_can_be_replaced_or_removed() {
         shop.add("a");
         shop.site.ok(&["feeds", "remove", "c"]);
         shop.wait_for_records("a");
-        assert_eq!(admin.metric("feedmill_quarantined"), Some(0.0));
+        assert_eq!(admin.metric("feedmill_quarantined_rows"), Some(0.0));
     }
 }
 
@@ -111,12 +111,12 @@ fn a_damaged_message_is_set_aside_and_a_resync_repairs_its_feed() {
                     .to_string()
                     .contains("resync")
             );
-            assert!(admin.metric("feedmill_quarantined") >= Some(1.0));
+            assert!(admin.metric("feedmill_quarantined_rows") >= Some(1.0));
             assert!(!admin.daemon.log().contains("too old to replay"), "{}", admin.daemon.log());
 
             app::send(&shop.redis, json!({"op": "resync", "feed": "a"}));
             shop.wait_for_records("a");
-            assert_eq!(admin.metric("feedmill_quarantined"), Some(0.0));
+            assert_eq!(admin.metric("feedmill_quarantined_rows"), Some(0.0));
         }
     }
 }
@@ -131,6 +131,6 @@ fn a_damaged_command_is_set_aside_and_later_ones_run() {
         app::expect(&shop.redis, json!({"request": "later"}));
         assert_eq!(shop.site.ok(&["quarantine"])[0]["kind"], "command");
         shop.site.ok(&["quarantine", "--dismiss"]);
-        assert_eq!(admin.metric("feedmill_quarantined"), Some(0.0));
+        assert_eq!(admin.metric("feedmill_quarantined_rows"), Some(0.0));
     }
 }

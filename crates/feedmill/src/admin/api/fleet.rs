@@ -70,7 +70,7 @@ pub async fn failures(State(daemon): DaemonState, query: QueryResult<FailuresQue
     let (Query(query), store) = (query?, &daemon.queries);
     let (code, skip, limit) =
         (query.code.map_or("", Code::as_str), u64::from(query.after), limit(query.limit)?);
-    let (causes, mut groups) =
+    let (codes, mut groups) =
         tokio::try_join!(store.failure_causes(), store.failure_groups(code, skip, limit as u64 + 1))?;
     let next = cut(&mut groups, limit).map(|_| (skip + limit as u64).to_string());
     let mut explained = Vec::new();
@@ -80,7 +80,7 @@ pub async fn failures(State(daemon): DaemonState, query: QueryResult<FailuresQue
         group["failure"] = json!(example.as_ref().and_then(|feed| feed.failure()));
         explained.push(group);
     }
-    Ok(json(&json!({ "causes": causes, "groups": explained, "next": next })))
+    Ok(json(&json!({ "codes": codes, "groups": explained, "next": next })))
 }
 
 /// What a form for a feed's settings needs to know.

@@ -20,10 +20,10 @@ export function failures(page) {
   }
 
   function render(data) {
-    const [{ causes, groups }, { code }] = [data, address().query];
-    const cause = causes.find((cause) => cause.code === code);
-    const total = causes.reduce((sum, cause) => sum + cause.feeds, 0);
-    const choices = [[undefined, "All", count(total)], ...causes.map(({ code, feeds }) => [code, code, count(feeds)])];
+    const [{ codes, groups }, { code }] = [data, address().query];
+    const cause = codes.find((cause) => cause.code === code);
+    const total = codes.reduce((sum, cause) => sum + cause.feeds, 0);
+    const choices = [[undefined, "All", count(total)], ...codes.map(({ code, feeds }) => [code, code, count(feeds)])];
     const listed = cause ? `${counted(cause.feeds, "feed")} on ${counted(cause.hosts, "host")}` : counted(total, "feed");
     return [
       h("div.heading", h("h1", "Failures")),

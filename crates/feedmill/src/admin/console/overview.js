@@ -59,7 +59,7 @@ function alarms({ outbox, scans, totals, reload_failure }) {
     outbox.stalled && notice("bad", "Delivery has stalled", outbox.failure ?? stalled),
     !outbox.stalled && outbox.failure && notice("bad", "Messages are waiting in the outbox", outbox.failure),
     totals.quarantined > 0 && notice("bad", "Damaged rows were set aside", damaged),
-    outbox.full && notice("bad", "Scanning is paused", full),
+    outbox.full && notice("bad", "Feeds with waiting messages are not scanned", full),
     reload_failure && notice("warn", "The last reload was refused, so the old config stays", reload_failure),
   ];
 }

@@ -31,13 +31,12 @@ export function empty(...text) {
   return h("p.empty", text);
 }
 
-export function notice(tone, title, { code, message, place, hint }, ...more) {
+export function notice(tone, title, { code, message, place, hint }) {
   return h(
     `section.notice.${tone}`,
     h("h2", title, code && h("code", code)),
     h("p", h("bdi", message), place && h("span.soft", " (", h("bdi", place), ")")),
     hint && h("p.soft", h("strong", "Hint: "), h("bdi", hint)),
-    more,
   );
 }
 

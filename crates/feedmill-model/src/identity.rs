@@ -1,0 +1,65 @@
+//! What a feed's first scan finds out about its records, and later scans keep to.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Mode, Paths};
+
+/// What makes two records the same one. It is fixed by a feed's first good, non-empty scan.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The record element or path. CSV has none.
+    pub record: Option<Paths>,
+    /// The key's fields. Empty when the identity rules of RSS-like feeds apply.
+    pub key: Vec<String>,
+    /// What it means when a record is absent.
+    pub mode: Mode,
+    /// Whether rows that share a key form one record.
+    pub group_rows: bool,
+    /// Whether a grouped row without a key belongs to the row above it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuation_rows: bool,
+    /// The list whose items each become a record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expand: Option<String>,
+    /// The fields that tell those items apart. It is empty until a scan has seen some.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expand_key: Vec<String>,
+    /// Where the fields of the product shape come from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mapping: Option<Box<Mapping>>,
+}
+
+/// Which of a feed's fields give each field of the product shape. Once found, a source never changes by itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Mapping {
+    /// A hash of the settings that it was found with. It is found anew when they change.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub rules: String,
+    /// The dialect that the feed was taken for.
+    pub dialect: String,
+    /// The decimal separator that the feed's prices show.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<char>,
+    /// The currency that the name of the price column states.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
+    /// The fields that give each value, such as `price` or `was_price`. The first that a record has counts.
+    pub sources: BTreeMap<String, Vec<String>>,
+}
+
+impl Identity {
+    /// The identity without what only the reader needs, as the API shows it.
+    pub fn shown(self) -> Identity {
+        Identity { continuation_rows: false, mapping: self.mapping.map(Mapping::shown), ..self }
+    }
+}
+
+impl Mapping {
+    /// The mapping without what only the reader needs, as the API and `inspect` show it.
+    pub fn shown(mut self: Box<Self>) -> Box<Self> {
+        self.rules.clear();
+        self
+    }
+}
