@@ -123,3 +123,20 @@ fn is_weeks_after(earlier: i64, later: i64) -> bool {
     let days = (later - earlier + DAY / 2).div_euclid(DAY);
     days > 0 && days % 7 == 0
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ttl_of_centuries_is_stored_in_a_form_that_reads_back() {
+        let cadence = Cadence {
+            ttl: Some(Duration::from_secs(60 * 99_999_999)),
+            is_complete: false,
+            published: Vec::new(),
+        };
+        let mut pace = Pace::default();
+        learn(&mut pace, cadence, None, Time(0), 0);
+        assert_eq!(serde_json::from_str::<Pace>(&serde_json::to_string(&pace).unwrap()).unwrap(), pace);
+    }
+}

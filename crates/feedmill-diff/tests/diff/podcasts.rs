@@ -117,3 +117,17 @@ fn entries_without_a_date_or_a_title_move_by_their_text() {
         assert_eq!(feed.scan(rss("b", tag, count)).brief(), expected);
     }
 }
+
+#[test]
+fn an_approved_removal_of_a_filtered_episode_is_no_withdrawal() {
+    let names: Vec<_> = (1..=30).map(|day| (day, format!("e{day}"))).collect();
+    let all: Vec<Episode> = names.iter().map(|(day, name)| (&**name, &**name, *day, &**name)).collect();
+    let mut feed = after(&all);
+    feed.set(json!({"withdraw": true, "where": {"title": "e1"}}));
+    assert_eq!(feed.scan(rss(&all)).report.stats.held, 29);
+    let approved = feed.approve(None).changes;
+    assert_eq!(
+        approved.iter().filter(|change| change["op"] == "removed" && change["why"].is_null()).count(),
+        29
+    );
+}

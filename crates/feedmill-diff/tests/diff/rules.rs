@@ -114,6 +114,37 @@ fn a_broken_row_removes_no_variant_of_its_product() {
 }
 
 #[test]
+fn a_broken_row_does_not_remove_a_product_without_variants() {
+    let body = |title: &str| {
+        let header = "Handle,Title,Option1 Name,Option1 Value,Variant Price";
+        format!(
+            "{header}\ntee,Tee,Size,S,1\ntee,,,M,1\nmug,{title},Title,Default Title,5\ncap,Cap,Size,S,1\n"
+        )
+    };
+    let mut feed = Feed::new(json!({"expand": "rows", "expand_key": "Option1 Value"}));
+    assert_eq!(feed.scan(body("Mug")).brief(), ["+tee|S", "+tee|M", "+mug", "+cap|S"]);
+    assert_eq!(feed.scan(body("Mug, large")).brief(), [""; 0]);
+}
+
+#[test]
+fn a_guard_that_is_added_later_has_its_field_checked() {
+    let mut feed = Feed::new(json!({}));
+    feed.scan(prices(0..3, 5));
+    feed.set(json!({"guards": {"on": "lost", "field": "prcie"}}));
+    assert!(feed.scan(prices(0..3, 5)).report.problems.counts.contains_key("unknown_field"));
+}
+
+#[test]
+fn each_of_very_many_variants_is_written_with_its_own_text() {
+    let variants: Vec<_> = (0..20_000).map(|id| json!({"id": format!("{id}"), "size": "5\""})).collect();
+    let mut feed =
+        Feed::new(json!({"record": "products", "key": "id", "expand": "variants", "expand_key": "id"}));
+    let done = feed.scan(json!({"products": [{"id": "a", "variants": variants}]}).to_string());
+    assert_eq!(done.changes.len(), 20_000);
+    assert!(done.changes[19_999].to_string().contains(r#""size":"5\"""#));
+}
+
+#[test]
 fn a_dropped_record_is_removed_in_every_mode_under_the_removal_guard() {
     for mode in ["full", "partial", "rolling"] {
         let mut feed = Feed::new(json!({"mode": mode, "where": {"price": {"gt": 1}}}));

@@ -216,3 +216,12 @@ fn a_first_row_with_a_long_name_and_its_prices_is_not_a_header() {
     let body = "Omega 3 fish oil, 90 capsules;1802;1650\nZinc;400;380\n";
     assert_eq!(read_with(body, json!({"key": "column_1"})).keys.len(), 2);
 }
+
+#[test]
+fn a_problem_has_the_same_line_whatever_ends_the_lines() {
+    for end in ["\n", "\r\n", "\r"] {
+        let body = ["id,name,price", "1,a,1", "2,b,2", "3,c", "4,d,4", ""].join(end);
+        assert_eq!(read(&body).problems, [("short_row", 4)], "{end:?}");
+        assert_eq!(read_with(&body, json!({"group_rows": true})).problems, [("short_row", 4)], "{end:?}");
+    }
+}

@@ -116,3 +116,12 @@ fn atom_links_are_absolute_and_titles_are_plain_text() {
     assert_eq!(json!(shown), expected);
     assert_eq!(feed.records[0]["link"], json!({"@href": "one.html"}));
 }
+
+#[test]
+fn a_base_that_would_swell_every_link_is_ignored() {
+    let base = format!("https://a.example/{}/", "x".repeat(3000));
+    let feed = read(format!(
+        r#"<rss xml:base="{base}"><channel><item><guid>1</guid><link>one</link></item></channel></rss>"#
+    ));
+    assert!(feed.entries[0].to_string().len() < 1000, "{}", feed.entries[0]);
+}

@@ -123,6 +123,20 @@ on_both! {
         assert_eq!(payloads(&db.store.numbered_after(SINK_QUEUE, 0).await.unwrap()), ["listed", "own"]);
     }
 
+    async fn unprinted_rows_reach_redis_once_their_feed_is_listed_and_never_after_its_removal(db) {
+        db.put(["kept", "removed"].map(|id| Put { origin: Origin::Unlisted, ..put(id, None) }).into()).await;
+        let node = db.node().await;
+        change(&node, 1, "kept", Sink::Stdout, 1).await;
+        change(&node, 2, "removed", Sink::Stdout, 1).await;
+        let mut transaction = db.store.transaction().await.unwrap();
+        transaction.remove(2, NOW).await.unwrap();
+        transaction.deliver_to_redis().await.unwrap();
+        transaction.commit().await.unwrap();
+        db.put(vec![put("kept", None)]).await;
+        number(&db.store).await;
+        assert_eq!(payloads(&db.store.numbered_after(SINK_QUEUE, 0).await.unwrap()), ["kept"]);
+    }
+
     async fn recovery_numbers_on_from_the_marker_and_asks_for_each_snapshot(db) {
         let ([scanned, _], node) = (db.add(["a", "never scanned"]).await, db.node().await);
         change(&node, scanned, "x", Sink::Redis, 1).await;

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::app::{self, STREAM};
 use crate::harness::{POSTGRES, Ran, Site, eventually, feed_table, fetch_table, prices, sink_table};
+use crate::stack::Stack;
 
 const VARIABLES: [(&str, &str); 3] = [
     ("URL_TOKEN", "first-hidden-value"),
@@ -85,4 +86,34 @@ fn a_command_cannot_refer_to_a_variable() {
     app::send(&redis, json!({"op": "put", "feed": feed, "request": 1}));
     app::expect(&redis, json!({"type": "command.rejected", "request": 1}));
     assert!(server.requests().is_empty());
+}
+
+#[test]
+fn a_command_cannot_send_a_variable_of_a_former_config_feed_elsewhere() {
+    let stack = Stack::new();
+    stack.serve("a", prices(2, "1"));
+    stack.config(&feed_table("a", &stack.url("a"), "username = 'shop'\npassword = '${PASSWORD}'"));
+    Ran::of(stack.site.command(&["run", "--burst"]).envs(VARIABLES)).exits(0);
+    stack.config("");
+    let mut command = stack.site.command(&["run"]);
+    command.envs(VARIABLES);
+    let _daemon = stack.site.spawn(command);
+    let refused =
+        stack.ask(json!({"op": "patch", "feed": "a", "set": {"url": stack.url("b")}}), "command.rejected");
+    assert!(refused.to_string().contains("an environment variable"), "{refused}");
+}
+
+#[test]
+fn a_feed_is_found_by_its_address_after_a_variable_in_it_has_changed() {
+    let stack = Stack::new();
+    stack.serve("a", prices(2, "1"));
+    stack.config(&feed_table("a", &stack.url("a?token=${URL_TOKEN}"), ""));
+    Ran::of(stack.site.command(&["run", "--burst"]).envs(VARIABLES)).exits(0);
+    let mut command = stack.site.command(&["run"]);
+    command.env("URL_TOKEN", "rotated");
+    let _daemon = stack.site.spawn(command);
+    assert_eq!(
+        stack.ask(json!({"op": "scan", "url": stack.url("a?token=rotated")}), "scan.finished")["feed"],
+        "a"
+    );
 }
