@@ -28,8 +28,10 @@ pub fn approve(
     // An entry that the feed still lists, and that a rule drops, has not been withdrawn by its publisher.
     let index = &snapshot.index;
     let dropped = index.kept().filter(|(_, entry)| is_rolling && entry.is_dropped());
-    let dropped: HashSet<_> = dropped.filter_map(|(slot, _)| index.keys.find(index.keys.get(slot))).collect();
-    remove(cx, &mut snapshot, &slots, &|slot| is_rolling && !dropped.contains(&slot), changes, &mut report)?;
+    let dropped: HashSet<_> = dropped.map(|(slot, _)| index.keys.get(slot)).collect();
+    let listed: HashSet<_> =
+        slots.iter().copied().filter(|slot| dropped.contains(index.keys.get(*slot))).collect();
+    remove(cx, &mut snapshot, &slots, &|slot| is_rolling && !listed.contains(&slot), changes, &mut report)?;
     snapshot.save(&mut report)?;
     Ok(report)
 }

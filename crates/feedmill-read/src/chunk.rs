@@ -92,8 +92,7 @@ impl Chunk {
 
     /// The line that a record starts on. This counts line ends, so it is too slow to call for every record.
     pub fn line(&self, index: usize) -> u64 {
-        let counted =
-            || self.line + line_ends(&self.text[..self.text.len().min(self.records[index].start + 1)]);
+        let counted = || self.line + line_ends(&self.text[..self.records[index].start]);
         self.lines.get(index).copied().unwrap_or_else(counted)
     }
 
@@ -106,8 +105,7 @@ impl Chunk {
 /// Counts the LFs in `text`, or its CRs if it has no LF.
 pub fn line_ends(text: &[u8]) -> u64 {
     match dispatch!(Level::new(), simd => count(simd, text, b'\n')) {
-        // A last CR may be the first half of a CRLF.
-        0 => memchr::memchr_iter(b'\r', &text[..text.len().saturating_sub(1)]).count() as u64,
+        0 => memchr::memchr_iter(b'\r', text).count() as u64,
         count => count as u64,
     }
 }

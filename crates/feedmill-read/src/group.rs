@@ -81,8 +81,7 @@ impl Groups {
         self.spooled += chunk.text.len();
         let (mut line, mut counted) = (chunk.line, 0);
         for range in &chunk.records {
-            let end = chunk.text.len().min(range.start + 1);
-            line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..end]);
+            line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
             let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
             self.key.clear();
             let key = match chunk.options.extract_key(raw) {

@@ -59,7 +59,7 @@ impl Portions {
         };
         let end = first + 1 + (first + 1..whole.count()).take_while(fits).count();
         let start = whole.records[first].start;
-        whole.line += line_ends(&whole.text[self.start..whole.text.len().min(start + 1)]);
+        whole.line += line_ends(&whole.text[self.start..start]);
         chunk.clear();
         chunk.text.push(&whole.text[start..whole.records[end - 1].end]);
         chunk

@@ -63,6 +63,7 @@ pub struct Reader<'a> {
     rest: Vec<u8>,
     /// The line on which `rest` starts.
     line: u64,
+    has_counted_cr: bool,
     /// The offset of `rest` in the decoded text.
     offset: u64,
     records: u64,
@@ -135,6 +136,7 @@ impl<'a> Reader<'a> {
             limits,
             rest: Vec::new(),
             line,
+            has_counted_cr: false,
             offset: 0,
             records: 0,
             max_records: spec.max_records,
@@ -215,6 +217,10 @@ impl<'a> Reader<'a> {
                 let wanted = self.chunk_size.max(chunk.text.len());
                 self.text.read(&mut chunk.text, wanted)?;
             }
+            // A CR that was counted as a line end may turn out to be the first half of a CRLF.
+            if !chunk.text.is_empty() && std::mem::take(&mut self.has_counted_cr) {
+                self.line -= u64::from(chunk.text[0] == b'\n');
+            }
             let (is_last, line) = (self.text.has_ended(), self.line);
             let place =
                 |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&chunk.text[..at])));
@@ -228,6 +234,8 @@ impl<'a> Reader<'a> {
             chunk.line = line;
             chunk.offset = self.text.is_verbatim().then_some(self.body_offset());
             self.line += line_ends(&chunk.text[..used]);
+            self.has_counted_cr |=
+                chunk.text[..used].ends_with(b"\r") && !chunk.text[..used].contains(&b'\n');
             self.offset += used as u64;
             self.record_bytes += chunk.records.iter().map(|record| record.len() as u64).sum::<u64>();
             self.check_filler()?;
@@ -306,7 +314,7 @@ impl RecordStream for Reader<'_> {
         }
         let PieceCounts { line_ends, record_bytes, other_data } = piece.counts;
         piece.line = self.line;
-        self.line += line_ends;
+        (self.line, self.has_counted_cr) = (self.line + line_ends, false);
         self.offset += piece.text.len() as u64;
         self.record_bytes += record_bytes;
         self.splitter.add_other_data(other_data);

@@ -42,6 +42,11 @@ impl FeedUpserter {
         FeedUpserter { actor, now, staggered: 0, earlier_defaults: None }
     }
 
+    /// Counts the due times of further feeds from `now`, so that those of a long import do not start out late.
+    pub fn advance_to(&mut self, now: Time) {
+        self.now = now;
+    }
+
     /// Whether a feed that was stored is new or is read differently, and so is due for a scan.
     pub(super) fn has_made_due(&self) -> bool {
         self.staggered > 0

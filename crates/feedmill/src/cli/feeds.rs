@@ -150,6 +150,7 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
             }
         }
         let mut transaction = config.configured().transaction(&store, config.clock.now()).await?;
+        upserter.advance_to(config.clock.now());
         for (line, result) in lines.into_iter().zip(upserter.put(&mut transaction, feeds).await?) {
             imported += u64::from(result.is_ok());
             errors.extend(result.err().map(|error| (line, error)));
