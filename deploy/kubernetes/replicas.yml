@@ -21,7 +21,7 @@ spec:
       securityContext: { fsGroup: 65532 }
       containers:
         - name: feedmill
-          image: registry.example/feedmill:0.1.0
+          image: registry.example/feedmill:0.2.0
           envFrom:
             - secretRef: { name: feedmill }
           env:

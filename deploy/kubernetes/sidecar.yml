@@ -32,7 +32,7 @@ spec:
         - name: app
           image: registry.example/app:1
         - name: feedmill
-          image: registry.example/feedmill:0.1.0
+          image: registry.example/feedmill:0.2.0
           envFrom:
             - secretRef: { name: feedmill }
           env:

@@ -261,6 +261,12 @@ impl Settings {
         self.guards.as_ref().or_else(default).map_or(&[], |guards| &guards.0)
     }
 
+    /// The fields that a record must have: those that are set, or else those of the shape.
+    pub fn required(&self) -> Option<Names> {
+        let of_products = || Names(vec!["title".to_owned(), "price".to_owned()]);
+        self.required.clone().or_else(|| (self.shape == Some(ShapeName::Product)).then(of_products))
+    }
+
     /// The `timeout` setting, or its default.
     pub fn timeout(&self) -> Duration {
         self.timeout.map_or(HOUR / 4, |span| span.0)

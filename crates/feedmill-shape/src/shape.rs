@@ -89,7 +89,7 @@ impl Shape {
             errors.extend(compiled.add_rule(name, &json!(rule)).err());
         }
         errors.extend(r#where.as_ref().and_then(|filter| compiled.set_filter(filter).err()));
-        errors.extend(compiled.set_required(required.as_ref()).err());
+        errors.extend(compiled.set_required(settings.required()).err());
         settings.guards.iter().for_each(|guards| compiled.use_guarded_names(guards));
         errors.extend(compiled.measure().err());
         if errors.is_empty() { Ok(compiled) } else { Err(errors) }
@@ -169,9 +169,8 @@ impl Shape {
         self.use_names("guards", &json!(guards), fields);
     }
 
-    fn set_required(&mut self, names: Option<&Names>) -> Result<(), Error> {
-        let default = if self.is_product { vec!["title".to_owned(), "price".to_owned()] } else { Vec::new() };
-        let names = names.map_or(&default, |names| &names.0);
+    fn set_required(&mut self, names: Option<Names>) -> Result<(), Error> {
+        let names = &names.map_or_else(Vec::new, |names| names.0);
         if names.iter().any(|name| name.trim().is_empty()) {
             return Err(Error::bad_setting(
                 "required",

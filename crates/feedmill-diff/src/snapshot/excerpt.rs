@@ -33,7 +33,7 @@ impl<'a> Snapshot<'a> {
         // The segment with the latest item of each slot, and the first new slot of each segment.
         let (mut latest, mut first_slots) = (Vec::<u32>::new(), Vec::<Slot>::new());
         let mut slots_of_key = Vec::new();
-        read_ahead(blocks, &head.log.ids, log::SEGMENTS_PER_READ, |segment| {
+        read_ahead(blocks, &head.log.ids, head.log.segments_per_read(), |segment| {
             let number = first_slots.len() as u32;
             first_slots.push(latest.len() as Slot);
             let home = |is_key: bool, row| if is_key && is_wanted(&wanted, &row) { number } else { UNWANTED };
@@ -68,7 +68,7 @@ impl<'a> Snapshot<'a> {
         let ids: Vec<_> = segments.iter().map(|segment| head.log.ids[*segment]).collect();
         let mut firsts = segments.iter().map(|segment| first_slots[*segment]);
         let span = found.first_key_value().zip(found.last_key_value()).map_or(0..0, |(a, z)| *a.0..*z.0 + 1);
-        read_ahead(blocks, &ids, log::SEGMENTS_PER_READ, |segment| {
+        read_ahead(blocks, &ids, head.log.segments_per_read(), |segment| {
             let mut next = firsts.next().unwrap_or_default();
             log::read(segment, |item| {
                 let (slot, key, row) = match item {

@@ -66,6 +66,15 @@ pub struct Peak {
     pub until: Time,
 }
 
+impl Log {
+    /// How many segments to read at once: two full ones, and their share of the short ones that scans have appended.
+    /// Each read costs a round trip to the database, so a small feed's index takes only one.
+    pub fn segments_per_read(&self) -> usize {
+        let full = self.ids.len().saturating_sub(self.appends as usize).max(1);
+        2 * (self.ids.len() / full).max(1)
+    }
+}
+
 impl Head {
     pub fn decode(data: &[u8]) -> Result<Head> {
         serde_json::from_slice(block_header::verify(data)?)

@@ -24,7 +24,6 @@ const NEW: u64 = 1;
 const CHANGED: u64 = 2;
 const GONE: u64 = 3;
 pub const SEGMENT_LENGTH: usize = 256 << 10;
-pub const SEGMENTS_PER_READ: usize = 2;
 
 /// The usual size of an item, rounded up.
 pub const ITEM_BYTES: usize = 128;

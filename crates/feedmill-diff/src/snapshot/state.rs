@@ -45,12 +45,11 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Snapshot<'a>> {
         let head = Head::decode(head)?;
         let mut index = Index::new(head.seed);
-        let items = head.log.items as usize;
+        let (items, per_read) = (head.log.items as usize, head.log.segments_per_read());
         let least = items * (BYTES_PER_ENTRY + size_of::<u32>());
-        let buffers =
-            (READS_IN_MEMORY * log::SEGMENTS_PER_READ * log::SEGMENT_LENGTH).min(3 * items * log::ITEM_BYTES);
+        let buffers = (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(3 * items * log::ITEM_BYTES);
         charge(least + buffers)?;
-        read_ahead(blocks, &head.log.ids, log::SEGMENTS_PER_READ, |segment| {
+        read_ahead(blocks, &head.log.ids, per_read, |segment| {
             // An item takes up to twice its stored size in memory.
             charge(least.max(index.list_memory() + 2 * segment.len()) + buffers)?;
             log::apply(segment, &mut index)

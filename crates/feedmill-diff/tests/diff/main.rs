@@ -33,10 +33,12 @@ static POOLS: LazyLock<[ThreadPool; 2]> =
 struct Memory {
     blocks: BTreeMap<u64, Vec<u8>>,
     last_id: u64,
+    reads: usize,
 }
 
 impl Blocks for Memory {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Error> {
+        self.reads += 1;
         Ok(ids.iter().map(|id| self.blocks.get(id).cloned().unwrap_or_default()).collect())
     }
 

@@ -218,3 +218,15 @@ fn a_bad_key_that_an_earlier_release_stored_is_not_removed() {
     assert_eq!((done.brief(), done.report.problems.counts["bad_key"]), (vec!["~1".to_owned()], 1));
     assert!(feed.export(Only::All).contains_key("x\0y"));
 }
+
+#[test]
+fn a_small_feed_takes_no_more_reads_as_its_log_grows() {
+    let mut feed = Feed::new(json!({}));
+    let mut reads_for = |price: u32| {
+        feed.store.reads = 0;
+        feed.scan(prices(1..200, 5) + &format!("0,{price}\n"));
+        feed.store.reads
+    };
+    let reads: Vec<_> = (0..8).map(&mut reads_for).collect();
+    assert_eq!(reads, [0, 2, 2, 2, 2, 2, 2, 2]);
+}

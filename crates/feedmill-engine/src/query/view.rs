@@ -102,7 +102,9 @@ impl From<Feed> for SettingsView {
     fn from(feed: Feed) -> SettingsView {
         let default_guards =
             (!feed.settings.guards().is_empty()).then(|| Guards(feed.settings.guards().to_vec()));
-        let effective = Settings { guards: default_guards.or(feed.settings.guards), ..feed.settings };
+        let required = feed.settings.required();
+        let effective =
+            Settings { guards: default_guards.or(feed.settings.guards), required, ..feed.settings };
         SettingsView { own: feed.own_settings.masked(), effective: effective.masked() }
     }
 }
