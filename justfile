@@ -44,4 +44,4 @@ compare *args:
 
 # Fuzz one of the reader's targets; this needs nightly Rust and cargo-fuzz
 fuzz target seconds="180":
-    cd crates/feedmill-read && cargo +nightly fuzz run --sanitizer none {{ target }} -- -dict=fuzz/tokens.dict -max_len=400 -max_total_time={{ seconds }}
+    cd crates/feedmill-read && cargo +nightly fuzz run --sanitizer none {{ target }} -- -dict=fuzz/tokens.dict -max_len=400 -len_control=0 -max_total_time={{ seconds }}
