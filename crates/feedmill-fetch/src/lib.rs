@@ -27,6 +27,7 @@ mod config;
 mod connector;
 mod cookies;
 mod descriptors;
+mod direct_writes;
 mod dns;
 mod errors;
 mod fetcher;

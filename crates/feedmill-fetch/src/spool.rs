@@ -13,10 +13,13 @@ use tokio::time::{Instant, sleep};
 use twox_hash::XxHash3_128;
 
 use crate::budget::Budget;
+use crate::direct_writes::DirectWrites;
 use crate::{DownloadProgress, Request, Session, errors};
 
 /// The most that one download gathers in memory.
 const BUFFER_BYTES: usize = 128 << 10;
+/// Smaller chunks are gathered even if the disk is quick, since each write is a system call.
+const MIN_DIRECT_WRITE: usize = 15 << 10;
 /// How many writes run at once. Each takes a blocking thread, and a few are enough to keep a disk busy.
 const WRITERS: usize = 4;
 /// The most disk space that a body of unknown length sets aside beyond what it has received.
@@ -32,6 +35,7 @@ pub struct Spooler {
     pub seed: u64,
     pub budget: Budget,
     writers: Arc<Semaphore>,
+    direct: Arc<DirectWrites>,
 }
 
 /// Disk space that is set aside for a body.
@@ -46,7 +50,7 @@ pub struct DiskFull(u64);
 
 impl Spooler {
     pub fn new(dir: SpoolDir, seed: u64, budget: Budget) -> Self {
-        Self { dir, seed, budget, writers: Arc::new(Semaphore::new(WRITERS)) }
+        Self { dir, seed, budget, writers: Arc::new(Semaphore::new(WRITERS)), direct: Arc::default() }
     }
 
     /// Starts a body, which is refused at once if its `declared` length is too large.
@@ -181,7 +185,12 @@ impl AsyncSpool<'_> {
         if let Some(progress) = self.progress {
             progress.received.store(self.earlier + self.bytes, Relaxed);
         }
-        if self.grow_buffer(self.buffer.len() + chunk.as_ref().len()) {
+        let gathered = self.buffer.len() + chunk.as_ref().len();
+        if gathered >= MIN_DIRECT_WRITE && self.write_directly(chunk.as_ref())? {
+            return Ok(());
+        }
+        let awaits_file = self.file.is_none() && is_large(self.declared);
+        if !awaits_file && self.grow_buffer(gathered) {
             self.buffer.extend_from_slice(chunk.as_ref());
             return Ok(());
         }
@@ -191,7 +200,7 @@ impl AsyncSpool<'_> {
     pub async fn finish(mut self) -> Result<Part, Error> {
         // A finished body may wait long to be read, so it cannot stay in the download's own buffer.
         let stays_in_memory = self.file.is_none() && self.allowance.grow_to(self.buffer.capacity());
-        if !stays_in_memory && !self.buffer.is_empty() {
+        if !stays_in_memory && !self.buffer.is_empty() && !self.write_directly(&[])? {
             self.flush([]).await?;
         }
         self.session.inspect(|session| _ = session.bytes.fetch_add(self.bytes, Relaxed));
@@ -221,8 +230,29 @@ impl AsyncSpool<'_> {
         is_allowed
     }
 
-    /// Writes the buffer and then `chunk` to the file. This runs on a blocking thread, since a busy disk can
-    /// stall any write.
+    /// Writes the buffer and then `chunk` on this thread, and returns whether that was possible.
+    fn write_directly(&mut self, chunk: &[u8]) -> Result<bool, Error> {
+        let Some(file) = &mut self.file else { return Ok(false) };
+        let write = || [&self.buffer, chunk].into_iter().try_for_each(|piece| file.write_all(piece));
+        let Some(written) = self.spooler.direct.try_run(write) else { return Ok(false) };
+        written.map_err(|error| self.unwritable(&error))?;
+        self.wrote(chunk.len());
+        Ok(true)
+    }
+
+    /// Notes that the buffer and a chunk of this length are in the file.
+    fn wrote(&mut self, chunk_bytes: usize) {
+        if let Some(room) = &mut self.room {
+            room.reservation.wrote((self.buffer.len() + chunk_bytes) as u64);
+        }
+        self.buffer.clear();
+    }
+
+    fn unwritable(&self, error: &io::Error) -> Error {
+        self.spooler.dir.io_error(format!("the download could not be spooled: {error}"))
+    }
+
+    /// Writes the buffer and then `chunk` on a blocking thread, which also creates the file.
     async fn flush(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<(), Error> {
         // The semaphore is fair, so each download gets its turn however large the others are.
         let turn = Arc::clone(&self.spooler.writers).acquire_owned().await.map_err(errors::internal)?;
@@ -242,14 +272,9 @@ impl AsyncSpool<'_> {
                 self.buffer.extend_from_slice(chunk.as_ref());
                 return Ok(());
             }
-            Err(error) => {
-                return Err(self.spooler.dir.io_error(format!("the download could not be spooled: {error}")));
-            }
+            Err(error) => return Err(self.unwritable(&error)),
         }
-        if let Some(room) = &mut self.room {
-            room.reservation.wrote((self.buffer.len() + chunk.as_ref().len()) as u64);
-        }
-        self.buffer.clear();
+        self.wrote(chunk.as_ref().len());
         if is_first {
             // A long download must not hold on to the memory for small bodies.
             (self.buffer, self.allowance) = (Vec::new(), self.spooler.budget.writes.allowance());

@@ -62,6 +62,19 @@ impl Store {
         node.beat().await?;
         Ok(node)
     }
+
+    /// Leaves SQLite's one writer to any running daemon for a moment. A process that waits for it looks only every 100 ms,
+    /// so it would never get in between the transactions of a long job.
+    pub async fn give_way(&self) -> Result<()> {
+        let mut db = self.read().await?;
+        let is_shared = !db.is_postgres()
+            && db.optional(sql("SELECT no FROM nodes WHERE expires_at > {clock} LIMIT 1")).await?.is_some();
+        drop(db);
+        if is_shared {
+            tokio::time::sleep(Duration::from_millis(120)).await;
+        }
+        Ok(())
+    }
 }
 
 impl Node {

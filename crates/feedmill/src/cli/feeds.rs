@@ -156,6 +156,9 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
             errors.extend(result.err().map(|error| (line, error)));
         }
         transaction.commit().await?;
+        if entries.peek().is_some() {
+            store.give_way().await?;
+        }
     }
     store.close().await;
     let refused = if errors.is_empty() { String::new() } else { format!(", and refused {}", errors.len()) };
