@@ -148,8 +148,10 @@ class Fleet:
                         feedmill.schedule(f"{seconds}s")
                     imported = time.monotonic() - started
                     # A feed's scans are at least half an interval apart, so these looks see them all.
-                    for look in range(1, 5):
-                        time.sleep(max(0, started + (seconds + 10) * look / 4 - time.monotonic()))
+                    # The last feeds of the import are due up to an interval after its end.
+                    for look in range(5):
+                        at = started + imported + (seconds + 10) * look / 4
+                        time.sleep(max(0, at - time.monotonic()))
                         scans |= feedmill.last_scans() - first
                     cpu, peak = daemon.cpu() - cpu, daemon.peak_mib()
                     share, end = cpu / (time.monotonic() - started), server.mark()

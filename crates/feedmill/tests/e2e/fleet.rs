@@ -41,6 +41,22 @@ async fn a_hundred_thousand_feeds_are_imported_in_any_form() {
     }
 }
 
+#[tokio::test]
+async fn an_import_beside_a_daemon_pauses_between_batches_and_schedules_each_from_its_own_start() {
+    let site = Site::new();
+    site.config("database = 'state.db'");
+    let store = Store::open(&Location::parse("state.db", &site.path("")).unwrap()).await.unwrap();
+    // This node scans nothing, so the due times stay as they were imported.
+    let _daemon = store.join(Duration::from_secs(600)).await.unwrap();
+    let rows: String = (0..=2048).map(|no| format!("{no},https://feeds.test/{no}\n")).collect();
+    site.write("feeds.csv", format!("id,url\n{rows}"));
+    site.ok(&["feeds", "import", "feeds.csv"]);
+
+    let due = async |id| store.feed(id).await.unwrap().unwrap().due_at.unwrap().0;
+    assert_eq!(due("2047").await - due("2046").await, 6);
+    assert!(due("2048").await - due("2047").await > 100);
+}
+
 #[test]
 fn a_restart_causes_no_stampede_and_no_cold_scan() {
     let (site, server) = (Site::new(), Server::http());
