@@ -22,11 +22,14 @@ const MAX_DELAY: Duration = Duration::from_secs(3600);
 const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
 /// A feed with `max_every` is scanned about this many times in the time since it last changed.
 const SCANS_PER_QUIET_PERIOD: u32 = 8;
+/// The gap between the first scans of feeds that are added together, so that an import does not start them
+/// all at once.
+const STAGGER: Duration = Duration::from_millis(6);
 
 /// When a feed is next due after a good scan. It also lengthens or resets the interval of a feed that has
 /// `max_every`.
 pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
-    let (every, phase) = (interval(feed)?, XxHash3_64::oneshot(feed.id().as_bytes()));
+    let (every, phase) = (interval(feed)?, phase(feed.id()));
     // A feed whose scans are held is not quiet, and its recovery should be seen soon.
     let most = feed
         .settings
@@ -110,11 +113,33 @@ fn relax(every: Duration, most: Duration, quiet: Duration) -> Duration {
     relaxed.min(most)
 }
 
+fn phase(id: &str) -> u64 {
+    XxHash3_64::oneshot(id.as_bytes())
+}
+
+/// When a feed is first due, if `earlier` feeds were added together with it.
+///
+/// The first feeds start soon, and then move to their phases by shorter intervals. For a whole fleet that would
+/// double the rate of polls, so those that would have to wait anyway start at their phases.
+pub fn first_due(id: &str, every: Duration, earlier: u32, now: Time) -> Time {
+    let wait = STAGGER * earlier;
+    if wait < every { now + wait } else { at_phase(id, every, now) }
+}
+
+/// The next time at which the feed's phase comes round.
+pub fn at_phase(id: &str, every: Duration, now: Time) -> Time {
+    Time(now.0 + millis_to_phase(phase(id), every, now))
+}
+
+fn millis_to_phase(phase: u64, every: Duration, from: Time) -> i64 {
+    let every = (every.as_millis() as i64).max(1);
+    every - (from.0 - (phase % every.unsigned_abs()).cast_signed()).rem_euclid(every)
+}
+
 /// Each feed has its own phase within its interval, so feeds are spread evenly, and spread out again
 /// after an outage. The wait is never longer than the interval.
 pub fn next_due(phase: u64, every: Duration, started: Time) -> Time {
-    let every = (every.as_millis() as i64).max(1);
-    let wait = every - (started.0 - (phase % every.unsigned_abs()).cast_signed()).rem_euclid(every);
+    let (wait, every) = (millis_to_phase(phase, every, started), every.as_millis() as i64);
     // Rather than scan again at once, reach the phase in two steps.
     Time(started.0 + if wait * 2 < every { (wait + every + 1) / 2 } else { wait })
 }
@@ -155,6 +180,22 @@ mod tests {
             }
             assert_eq!(at.0 % 60_000, 7_001);
         }
+    }
+
+    #[test]
+    fn a_fleet_that_is_added_at_once_is_polled_at_an_even_rate() {
+        let (feeds, mut polls_by_second) = (100_000, [0_u32; 180]);
+        for no in 0..feeds {
+            let id = no.to_string();
+            let mut at = first_due(&id, MINUTE, no, Time(0));
+            assert!(at <= Time(0) + MINUTE);
+            while let Some(polls) = polls_by_second.get_mut(at.0 as usize / 1000) {
+                *polls += 1;
+                at = next_due(phase(&id), MINUTE, at);
+            }
+        }
+        let busiest = polls_by_second.into_iter().max().unwrap();
+        assert!(busiest < feeds / 60 * 5 / 4, "{busiest}");
     }
 
     #[test]

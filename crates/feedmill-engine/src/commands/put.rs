@@ -1,18 +1,13 @@
 //! Adds feeds and replaces their settings. It decides who may do that, and when the feed is next due.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use feedmill_diff::ReadSpec;
 use feedmill_model::{Code, Defaults, Error, Every, Settings, Time};
 use feedmill_store::{Feed, Origin, Put, Replaces, Transaction};
 
-use crate::FeedSpec;
 use crate::spec::fingerprint;
-
-/// The gap between the first scans of feeds that are added together, so that an import does not start them
-/// all at once.
-const STAGGER: Duration = Duration::from_millis(6);
+use crate::{FeedSpec, timing};
 
 /// Who sent a command.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -193,12 +188,11 @@ impl FeedUpserter {
             (Every::Interval(every), Some((due_at, is_leased))) => {
                 // A scan that is running and may commit has used up the due time.
                 let is_kept = due_at <= self.now + every && !(is_leased && replaces == Replaces::Schedule);
-                Some(if is_kept { due_at } else { self.now + every.mul_f64(fastrand::f64()) })
+                Some(if is_kept { due_at } else { timing::at_phase(own.id(), every, self.now) })
             }
             (Every::Interval(every), None) => {
-                let wait = (STAGGER * self.staggered).as_millis() % every.as_millis().max(1);
                 self.staggered += 1;
-                Some(self.now + Duration::from_millis(wait as u64))
+                Some(timing::first_due(own.id(), every, self.staggered - 1, self.now))
             }
         };
         Some(Put { host, settings: own, origin, due_at, replaces })
