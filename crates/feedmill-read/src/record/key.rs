@@ -15,6 +15,11 @@ pub fn is_usable(key: &str) -> bool {
     key.len() <= MAX_KEY_BYTES && !key.as_bytes().contains(&0)
 }
 
+/// Whether the key is a dash, which a table writes where a row has none.
+pub fn is_dash(key: &str) -> bool {
+    matches!(key, "-" | "–" | "—")
+}
+
 /// The start of the key, and a hash of all of it.
 pub fn substitute(key: &str) -> String {
     let start = key[..key.floor_char_boundary(KEPT_BYTES)].replace('\0', "");

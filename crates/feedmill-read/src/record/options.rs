@@ -7,7 +7,7 @@ use feedmill_model::Identity;
 use feedmill_shape::{Field, ProblemSet, ProductMap, Shape, eq_ignore_case};
 use twox_hash::XxHash3_64;
 
-use super::key::is_usable;
+use super::key::{is_dash, is_usable};
 use crate::limits::Limits;
 use crate::name_check::NameCheck;
 use crate::vocabulary::{self, Role};
@@ -192,6 +192,6 @@ impl ParseOptions {
             (Syntax::Json, [key]) => json::key::extract_key(raw, key.name(), &self.limits),
             _ => None,
         };
-        key.filter(|key| is_usable(key))
+        key.filter(|key| is_usable(key) && !is_dash(key))
     }
 }

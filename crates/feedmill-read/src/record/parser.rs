@@ -79,7 +79,7 @@ impl Parser {
             problems.add(ProblemKind::BadKey);
         }
         let is_wide_row = matches!(&options.syntax, Syntax::Csv(table) if table.width >= MIN_HEADED_WIDTH);
-        let is_heading = || matches!(key, "-" | "–" | "—") || self.tree.fields(record).nth(1).is_none();
+        let is_heading = || key::is_dash(key) || self.tree.fields(record).nth(1).is_none();
         if is_wide_row && !options.group_rows && !key.is_empty() && is_heading() {
             problems.add(ProblemKind::KeyOnly);
         }

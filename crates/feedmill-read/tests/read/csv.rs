@@ -209,6 +209,10 @@ fn rich_text_is_not_a_table() {
 #[test]
 fn a_heading_in_the_keys_column_is_reported() {
     assert_eq!(read("sku;name;price\nPumps;;\nA;Small;1\nB;Large;\n").problems, [("key_only", 2)]);
+    for dash in ["-", " – ", "\"—\""] {
+        let body = format!("sku;weight;price\nA;2;1\n{dash};kg;EUR\nB;3;2\n");
+        assert_eq!(read(&body).problems, [("key_only", 3)]);
+    }
 }
 
 #[test]
