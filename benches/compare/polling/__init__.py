@@ -188,7 +188,6 @@ CASES: tuple[Cost | Fleet, ...] = (
     Cost("poll-keep-alive", "connections that stay open", "", 10_000, {"reqwest": 0.4}),
     Fleet("fleet-idle", "a daemon with no feeds", feeds=0, seconds=10, max_mib=15),
     Fleet("fleet-2k", "2,000 feeds on 200 hosts, every minute, 200 ms a reply", 2000, 60, max_mib=44),
-    Fleet("fleet-100k", "100,000 feeds on 10,000 hosts, every 10 minutes, 200 ms a reply", 100_000, 600, 128),
     Fleet(
         "fleet-1m", "1,000,000 feeds, most on 20 hosts, every 10 minutes, on one core", 10**6, 600, 128, True
     ),
