@@ -146,7 +146,11 @@ impl World {
             (Fault::DatabaseUnwritable, Some(_)) => self.set_read_only("on"),
             (Fault::SpoolUnwritable, _) => {
                 fs::rename(self.site.path("spool"), self.site.path("spool-away")).unwrap();
-                self.site.write("spool", "not a folder");
+                // A daemon may make the folder again before the file is in its place.
+                eventually("a file replaces the spool", || {
+                    _ = fs::remove_dir_all(self.site.path("spool"));
+                    fs::write(self.site.path("spool"), "not a folder").is_ok()
+                });
             }
             (Fault::DatabaseCrashed, _) => self.database().server.stop(),
             (Fault::DatabaseFrozen, _) => self.database().proxy.freeze_open(),
