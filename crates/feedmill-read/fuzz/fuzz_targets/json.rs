@@ -43,6 +43,10 @@ fn has_extreme_number(value: &Value) -> bool {
 libfuzzer_sys::fuzz_target!(|items: &str| {
     for body in [format!(r#"[{{"id":0}},{items}]"#), format!(r#"{{"items":[{{"id":0}},{items}]}}"#)] {
         let ours = read(body.as_bytes(), json!({"key": "id", "record": "items", "encoding": "utf-8"}));
+        // In a bare array, `record` leads to a list of that name inside the items, if there is one.
+        if body.starts_with('[') && items.to_lowercase().contains("items") {
+            continue;
+        }
         if let Ok(plain) = serde_json::from_str::<Vec<Value>>(&format!(r#"[{{"id":0}},{items}]"#)) {
             let record = |item: &Value| canonical(item).filter(Value::is_object).unwrap_or(json!({}));
             let ours: Vec<_> = ours.unwrap().into_iter().map(|(record, _)| record).collect();
