@@ -20,7 +20,8 @@ macro_rules! migration {
 }
 
 /// Every migration, in the order of their versions from 1.
-const MIGRATIONS: &[(&str, &str, &str)] = &[migration!("0001", "first"), migration!("0002", "second")];
+const MIGRATIONS: &[(&str, &str, &str)] =
+    &[migration!("0001", "first"), migration!("0002", "second"), migration!("0003", "third")];
 
 pub fn sqlite() -> Migrator {
     migrator(MIGRATIONS.iter().map(|(description, sql, _)| (*description, *sql)))

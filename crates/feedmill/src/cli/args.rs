@@ -156,6 +156,8 @@ pub enum Command {
         #[arg(long)]
         dismiss: bool,
     },
+    /// Bring the database to this version's schema, once no older node runs
+    Migrate,
     /// Go on after restoring a backup: rescan every feed and send it whole
     Recover,
     /// Copy the database into an empty one, such as from SQLite to PostgreSQL

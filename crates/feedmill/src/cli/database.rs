@@ -42,6 +42,12 @@ pub async fn dismiss_quarantined(config: &Config) -> CommandResult {
     Ok(Exit::Success)
 }
 
+pub async fn migrate(config: &Config) -> CommandResult {
+    open(config).await?.close().await;
+    terminal::say(format!("{} has this version's schema", config.database));
+    Ok(Exit::Success)
+}
+
 pub async fn recover(config: &Config) -> CommandResult {
     if !config.sink.is_redis() {
         let error = Error::new(Code::BadConfig, "recovering needs the Redis that the database delivers to");

@@ -108,6 +108,7 @@ async fn dispatch(command: Command, config: Config, output: Option<Output>) -> C
         Command::Resync { feed } => scan::replay(&config, &feed, Verb::Resync, output).await,
         Command::Quarantine { dismiss: false } => database::quarantined(&config, output).await,
         Command::Quarantine { dismiss: true } => database::dismiss_quarantined(&config).await,
+        Command::Migrate => database::migrate(&config).await,
         Command::Recover => database::recover(&config).await,
         Command::CopyDb { target } => database::copy(&config, &target).await,
     }
