@@ -1,6 +1,6 @@
-# Feedmill and Redis, with the console at http://127.0.0.1:9464/.
-#   export FEEDMILL_ADMIN_TOKEN=$(openssl rand -hex 24)
+# Feedmill and Redis, with the console at http://127.0.0.1:9464/. The second command prints a link that signs in.
 #   docker compose -f deploy/compose.yml up -d
+#   docker compose -f deploy/compose.yml exec feedmill feedmill tokens add "$USER" --role admin
 #   docker compose -f deploy/compose.yml exec feedmill feedmill feeds add shop-42 https://shop.example/feed.xml
 name: feedmill
 
@@ -11,7 +11,7 @@ services:
     environment:
       FEEDMILL_SINK_URL: redis://redis:6379
       FEEDMILL_ADMIN_LISTEN: 0.0.0.0:9464
-      FEEDMILL_ADMIN_TOKEN: ${FEEDMILL_ADMIN_TOKEN:?make one with openssl rand -hex 24}
+      FEEDMILL_ADMIN_TOKEN: ${FEEDMILL_ADMIN_TOKEN:-}
     ports: ["127.0.0.1:9464:9464"]
     volumes: ["feedmill:/data"]
     read_only: true

@@ -178,6 +178,8 @@ def main() -> int:
         print(f"The messages go to {messages}. Ctrl-C ends the demo.", file=sys.stderr)
         # Variables meant for a real daemon would send the demo's changes to a real app.
         env = {name: value for name, value in os.environ.items() if not name.startswith("FEEDMILL_")}
+        sign_in = [args.binary, "tokens", "add", "demo", "--role", "admin", "--output", "text"]
+        subprocess.run([*sign_in, "--config", file], stdout=subprocess.DEVNULL, env=env, check=True)
         with messages.open("w") as out:
             daemon = subprocess.Popen([args.binary, "run", "--config", file], stdout=out, env=env)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

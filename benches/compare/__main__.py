@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import (
+    commands,
     console,
     delivery,
     fairness,
@@ -39,6 +40,7 @@ SCENARIOS: tuple[Scenario, ...] = (
     pages.Pages(),
     sftp.Sftp(),
     patch.Patch(),
+    commands.Commands(),
     console.Console(),
     podcasts.NewEpisode(),
     podcasts.Notice(),

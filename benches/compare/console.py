@@ -23,6 +23,7 @@ FEEDS = 1_000_000
 RECORDS = Recipe("csv", products=2_000_000)
 TARGET_MS = 200
 REPEATS = 5
+TOKEN = "benchmark"
 ROW_START = re.compile(rb"\n\d+,.*,https://")
 # Of every hundred feeds, five are failing and one is held.
 SPREAD = """
@@ -56,7 +57,7 @@ class Console:
         count, port = max(20_000, round(FEEDS * options.scale)), free_port()
         with options.scratch() as folder:
             node = Node(options.binaries["feedmill"], folder)
-            config = f"database = 'state.db'\n[admin]\nlisten = '127.0.0.1:{port}'\n"
+            config = f"database = 'state.db'\n[admin]\nlisten = '127.0.0.1:{port}'\ntoken = '{TOKEN}'\n"
             (folder / "feedmill.toml").write_text(config)
             records, key = add_big_feed(node, options)
             add_fleet(node, count)
@@ -129,7 +130,7 @@ def timed(connection: http.client.HTTPConnection, request: Request) -> list[floa
     times = []
     for _ in range(REPEATS):
         started = time.perf_counter()
-        connection.request("GET", f"/api/v1/{request.route}")
+        connection.request("GET", f"/api/v1/{request.route}", headers={"Authorization": f"Bearer {TOKEN}"})
         reply = connection.getresponse()
         body = reply.read()
         times.append((time.perf_counter() - started) * 1000)

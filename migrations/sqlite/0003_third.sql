@@ -1,10 +1,14 @@
 -- Access
 
+-- 1 until defaults from before credential_hosts have been checked against the feeds that inherited their credentials.
+ALTER TABLE meta ADD COLUMN open_credentials INTEGER NOT NULL DEFAULT 0;
+UPDATE meta SET open_credentials = 1;
+
 -- The tokens of the API. Only a SHA-256 hash of each is kept. feed_id is set for the role upload.
 CREATE TABLE tokens (
     no INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    hash BLOB NOT NULL,
+    hash BLOB NOT NULL UNIQUE,
     role TEXT NOT NULL,
     feed_id TEXT,
     created_at INTEGER NOT NULL

@@ -72,12 +72,11 @@ fn check_meta(settings: &Settings) -> Result<(), Error> {
     Err(Error::new(Code::BadSetting, cause).hint("keep only what finds the rest in the app"))
 }
 
-/// A hash of every setting that can change the records of a scan. It is stored, so its inputs must stay stable.
+/// A hash of every setting that can change the records of a scan. It is stored, so its inputs must stay stable, and
+/// they hold a variable's name and never its value.
 pub(crate) fn fingerprint(settings: &Settings) -> u64 {
     let (id, profile, every, max_every, stale_after, meta) = Default::default();
-    let mut deciding = Settings { id, profile, every, max_every, stale_after, meta, ..settings.clone() };
-    // What decides is a variable's value, and not how the setting refers to it.
-    deciding.visit_secrets(|_, mut value| value.set_template(""));
+    let deciding = Settings { id, profile, every, max_every, stale_after, meta, ..settings.clone() };
     let json = serde_json::to_vec(&deciding).expect("settings have only text keys");
     XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill_model::Error;
+use feedmill_model::{Error, Redactor, Settings};
 use feedmill_spool::SpoolDir;
 
 use crate::budget::Budget;
@@ -39,6 +39,15 @@ impl Fetcher {
             sftp: SftpTransport { clients, spooler: spooler.clone(), idle_timeout },
             local: LocalTransport { spooler },
         })
+    }
+
+    /// The redactor for a feed's secrets, among them the access token that was issued for it.
+    pub fn redactor(&self, settings: &Settings) -> Redactor {
+        let mut redactor = Redactor::new(settings);
+        if let Some(token) = settings.oauth2.as_ref().and_then(|oauth2| self.http.tokens.latest(oauth2)) {
+            redactor.add_credential(&token);
+        }
+        redactor
     }
 
     /// Downloads a source through the transport for its protocol.

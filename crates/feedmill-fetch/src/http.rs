@@ -35,7 +35,7 @@ type Response = http::Response<Incoming>;
 
 pub struct HttpTransport {
     clients: Arc<Clients>,
-    tokens: Tokens,
+    pub tokens: Tokens,
     keep_alive: KeepAliveLimit,
     http1_only: Http1Only,
     spooler: Spooler,

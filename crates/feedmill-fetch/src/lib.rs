@@ -62,6 +62,6 @@ pub use fetcher::Fetcher;
 pub use own_server::OwnServerClient;
 pub use page_request::{PageRequest, Position};
 pub use session::{HostKeys, Session};
-pub use source::{SourceSpec, host};
+pub use source::SourceSpec;
 pub use transport::{Download, DownloadProgress, FetchError, Request, Transport};
 pub use validators::Validators;

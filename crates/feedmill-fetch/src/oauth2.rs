@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Read;
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -24,7 +24,14 @@ const MAX_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 const MAX_TOKENS: usize = 16_384;
 
 #[derive(Default)]
-pub struct Tokens(std::sync::Mutex<HashMap<OAuth2, Arc<Mutex<Client>>>>);
+pub struct Tokens(std::sync::Mutex<HashMap<OAuth2, Entry>>);
+
+#[derive(Default)]
+struct Entry {
+    client: Arc<Mutex<Client>>,
+    /// A copy of the client's token, which can be read while the client waits for its next one.
+    latest: Option<HeaderValue>,
+}
 
 #[derive(Default)]
 struct Client {
@@ -58,15 +65,26 @@ impl Tokens {
             result = ask(transport, request, credentials, !client.uses_form).await;
             client.uses_form ^= result.is_ok();
         }
-        Ok(client.token.insert(result?).0.clone())
+        let token = client.token.insert(result?).0.clone();
+        self.entries().entry(credentials.clone()).or_default().latest = Some(token.clone());
+        Ok(token)
+    }
+
+    /// The `Authorization` header that was last issued for these credentials.
+    pub fn latest(&self, credentials: &OAuth2) -> Option<String> {
+        Some(self.entries().get(credentials)?.latest.as_ref()?.to_str().ok()?.to_owned())
+    }
+
+    fn entries(&self) -> MutexGuard<'_, HashMap<OAuth2, Entry>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn client(&self, credentials: &OAuth2) -> Arc<Mutex<Client>> {
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.entries();
         if clients.len() >= MAX_TOKENS {
-            clients.retain(|_, client| Arc::strong_count(client) > 1);
+            clients.retain(|_, entry| Arc::strong_count(&entry.client) > 1);
         }
-        Arc::clone(clients.entry(credentials.clone()).or_default())
+        Arc::clone(&clients.entry(credentials.clone()).or_default().client)
     }
 }
 
@@ -78,7 +96,7 @@ async fn ask(
 ) -> Result<(HeaderValue, Instant), FetchError> {
     let [id, secret] = [&credentials.client_id, &credentials.client_secret].map(|part| part.expose());
     let in_form = [("client_id", id), ("client_secret", secret)].into_iter().filter(|_| uses_form);
-    let scope = credentials.scope.as_deref().map(|scope| ("scope", scope));
+    let scope = credentials.scope.as_ref().map(|scope| ("scope", scope.expose()));
     let pairs = [("grant_type", "client_credentials")].into_iter().chain(scope).chain(in_form);
     let form = Serializer::new(String::new()).extend_pairs(pairs).finish();
     let encoded =

@@ -1,6 +1,6 @@
 //! The placeholders of a feed's `body`, and whether they fit its `pages`.
 
-use feedmill_model::{Error, PageRules, Settings};
+use feedmill_model::{Body, Error, PageRules, Settings};
 use serde_json::Value;
 
 pub const CURSOR: &str = "{cursor}";
@@ -17,7 +17,7 @@ pub fn visit_texts(value: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
 /// Fails if the options of `pages` and the placeholders of `body` do not fit together.
 pub fn check(settings: &Settings) -> Result<(), Error> {
     let (mut has_cursor, mut has_page) = (false, false);
-    visit_texts(&mut settings.body.clone().into(), &mut |text| {
+    visit_texts(&mut settings.body.as_ref().map(Body::expose).into(), &mut |text| {
         (has_cursor, has_page) = (has_cursor || text == CURSOR, has_page || text == PAGE);
     });
     let rules = settings.page_rules().cloned().unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use feedmill_model::{Error, FilePattern, MaskedUrl, OAuth2, Secret, Settings, printable};
+use feedmill_model::{Body, Error, FilePattern, MaskedUrl, OAuth2, Secret, Settings, printable};
 use http::header::{
     ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
 };
@@ -207,12 +207,6 @@ fn check_http_settings(settings: &Settings, is_http: bool) -> Result<(), Error> 
     crate::page_settings::check(settings)
 }
 
-/// The name under which a URL counts against the host limits. It is empty for a local file.
-pub fn host(url: &MaskedUrl) -> String {
-    let url = url.is_remote().then(|| Url::parse(url.expose()).ok()).flatten();
-    url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.').to_lowercase()
-}
-
 impl HttpSpec {
     fn new(
         mut url: Url,
@@ -230,7 +224,7 @@ impl HttpSpec {
             private_headers.insert(name, value);
         }
         let total_header = settings.page_rules().and_then(|rules| rules.total_header()).map(str::to_owned);
-        let (body, oauth2) = (settings.body.clone(), settings.oauth2.clone());
+        let (body, oauth2) = (settings.body.as_ref().map(Body::expose), settings.oauth2.clone());
         Self { url, proxy, private_headers, body, form: None, oauth2, total_header }
     }
 
@@ -364,7 +358,7 @@ mod tests {
     #[test]
     fn a_host_has_one_spelling() {
         let urls = ["https://u:p@Shop.Example.:8443/f", "http://[::1]/", "feeds/a.xml", "c:a.xml", "-"];
-        assert_eq!(urls.map(|url| host(&url.into())), ["shop.example", "[::1]", "", "", ""]);
+        assert_eq!(urls.map(|url| MaskedUrl::from(url).host()), ["shop.example", "[::1]", "", "", ""]);
     }
 
     #[test]

@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use crate::{Code, Error, MaskedUrl, Patch, Settings, Span, closest};
+use crate::{Code, Error, MaskedUrl, Patch, Permission, Principal, Settings, Span, Via, closest};
 
 /// `request` is echoed in messages, which have a size limit.
 const MAX_REQUEST_BYTES: usize = 1024;
 
-/// Each `op`, with the fields it takes beside `op` and `request`.
+/// Each `op`, with the fields it takes beside `op`, `request`, `actor` and `traceparent`.
 const OPS: [(&str, &[&str]); 11] = [
     ("put", &["feed"]),
     ("patch", &["feed", "set"]),
@@ -27,6 +27,8 @@ const OPS: [(&str, &[&str]); 11] = [
 pub struct Command {
     /// What the command asks for, or why it is invalid.
     pub action: Result<Action, Error>,
+    /// Who sent it.
+    pub principal: Principal,
     /// The value to echo in the answer.
     pub request: Option<Value>,
     /// The feed that it names, if it does.
@@ -79,25 +81,72 @@ pub enum Verb {
 }
 
 impl Command {
-    /// Reads a command's JSON.
-    pub fn parse(json: &[u8]) -> Command {
-        let unreadable = |error| Command { action: Err(error), request: None, feed: None, traceparent: None };
-        let mut fields = match serde_json::from_slice(json) {
-            Ok(Value::Object(fields)) => fields,
-            Ok(_) => return unreadable(bad("a command is a JSON object")),
-            Err(error) => return unreadable(bad(format!("the command is not JSON: {error}"))),
+    /// A command without a `request`.
+    pub fn new(action: Action, principal: Principal) -> Command {
+        let feed = match &action {
+            Action::Put(settings) => settings.id.clone(),
+            Action::Inspect(settings) => settings.0.get("id").and_then(|id| name("id", id).ok()),
+            Action::On(feed, _) | Action::Patch(feed, _) => Some(feed.clone()),
+            Action::ScanUrl(_) | Action::Window { .. } => None,
         };
+        Command { action: Ok(action), principal, request: None, feed, traceparent: None }
+    }
+
+    /// Reads a command's JSON.
+    pub fn parse(json: &[u8], principal: Principal) -> Command {
+        match serde_json::from_slice(json) {
+            Ok(Value::Object(fields)) => Command::from_fields(fields, principal),
+            Ok(_) => Command::unreadable("a command is a JSON object".to_owned(), principal),
+            Err(error) => Command::unreadable(format!("the command is not JSON: {error}"), principal),
+        }
+    }
+
+    /// Reads a command's fields. Its `actor` counts only if it came through Redis, where no token names the sender.
+    pub fn from_fields(mut fields: Map<String, Value>, mut principal: Principal) -> Command {
         fields.retain(|_, value| !value.is_null());
         let request = fields.shift_remove("request");
         if request.as_ref().is_some_and(|request| request.to_string().len() > MAX_REQUEST_BYTES) {
-            return unreadable(bad(format!("`request` is over {MAX_REQUEST_BYTES} bytes")));
+            return Command::unreadable(format!("`request` is over {MAX_REQUEST_BYTES} bytes"), principal);
         }
         let feed = fields.get("feed").and_then(|feed| name("feed", feed.get("id").unwrap_or(feed)).ok());
         // A context that cannot be read is ignored, as the standard asks.
         let traceparent = fields.shift_remove("traceparent");
         let traceparent =
             traceparent.as_ref().and_then(Value::as_str).filter(|it| is_traceparent(it)).map(str::to_owned);
-        Command { action: action(fields), request, feed, traceparent }
+        let actor = fields.shift_remove("actor").map(|actor| name("actor", &actor)).transpose();
+        let action = actor.and_then(|actor| {
+            if principal.via == Via::Redis {
+                principal.actor = actor;
+            }
+            action(fields)
+        });
+        Command { action, principal, request, feed, traceparent }
+    }
+
+    /// What the command asks for, if it is valid and its sender may do that.
+    pub fn authorized(&self) -> Result<&Action, Error> {
+        let action = self.action.as_ref().map_err(Error::clone)?;
+        self.principal.authorize(action.permission(), self.feed.as_deref())?;
+        Ok(action)
+    }
+
+    fn unreadable(cause: String, principal: Principal) -> Command {
+        Command { action: Err(bad(cause)), principal, request: None, feed: None, traceparent: None }
+    }
+}
+
+impl Verb {
+    /// The command's `op`.
+    pub fn op(self) -> &'static str {
+        match self {
+            Verb::Remove => "remove",
+            Verb::Pause => "pause",
+            Verb::Resume => "resume",
+            Verb::Scan => "scan",
+            Verb::Approve(_) => "approve",
+            Verb::Reject(_) => "reject",
+            Verb::Resync => "resync",
+        }
     }
 }
 
@@ -108,27 +157,24 @@ impl Action {
             Action::Put(_) => "put",
             Action::Patch(..) => "patch",
             Action::Inspect(_) => "inspect",
-            Action::On(_, Verb::Remove) => "remove",
-            Action::On(_, Verb::Pause) => "pause",
-            Action::On(_, Verb::Resume) => "resume",
-            Action::On(_, Verb::Scan) | Action::ScanUrl(_) => "scan",
-            Action::On(_, Verb::Approve(_)) => "approve",
-            Action::On(_, Verb::Reject(_)) => "reject",
-            Action::On(_, Verb::Resync) => "resync",
+            Action::On(_, verb) => verb.op(),
+            Action::ScanUrl(_) => "scan",
             Action::Window { .. } => "window",
         }
     }
-}
 
-impl From<Action> for Command {
-    fn from(action: Action) -> Command {
-        let feed = match &action {
-            Action::Put(settings) => settings.id.clone(),
-            Action::Inspect(settings) => settings.0.get("id").and_then(|id| name("id", id).ok()),
-            Action::On(feed, _) | Action::Patch(feed, _) => Some(feed.clone()),
-            Action::ScanUrl(_) | Action::Window { .. } => None,
-        };
-        Command { action: Ok(action), request: None, feed, traceparent: None }
+    fn permission(&self) -> Permission {
+        match self {
+            Action::ScanUrl(_)
+            | Action::On(_, Verb::Scan | Verb::Pause | Verb::Resume | Verb::Approve(_) | Verb::Reject(_)) => {
+                Permission::Operate
+            }
+            Action::Put(_)
+            | Action::Patch(..)
+            | Action::Inspect(_)
+            | Action::On(_, Verb::Remove | Verb::Resync)
+            | Action::Window { .. } => Permission::Administer,
+        }
     }
 }
 
@@ -211,9 +257,13 @@ fn bad(cause: impl Into<String>) -> Error {
 mod tests {
     use super::*;
 
+    fn parse(json: &[u8]) -> Command {
+        Command::parse(json, Principal::admin(Via::Redis, None))
+    }
+
     #[test]
     fn a_numbered_feed_and_a_null_field_are_understood() {
-        let command = Command::parse(br#"{"op":"approve","feed":42,"version":null,"request":{"a":1}}"#);
+        let command = parse(br#"{"op":"approve","feed":42,"version":null,"request":{"a":1}}"#);
         assert_eq!(command.action, Ok(Action::On("42".into(), Verb::Approve(None))));
         assert_eq!(command.request.unwrap()["a"], 1);
     }
@@ -229,7 +279,7 @@ mod tests {
             (r#""op":"put","feed":{"url":"https://a.example"}"#, "`feed.id` must be"),
             (r#""op":"put","feed":{"id":"a","evry":"1h"}"#, "unknown setting `evry`"),
         ] {
-            let command = Command::parse(format!(r#"{{"request":7,{json}}}"#).as_bytes());
+            let command = parse(format!(r#"{{"request":7,{json}}}"#).as_bytes());
             let message = command.action.unwrap_err().message;
             assert!(message.starts_with(cause), "{message}");
             assert_eq!(command.request, Some(7.into()));

@@ -4,13 +4,15 @@
 //! a [`Message`], and asks for work with a [`Command`].
 //!
 //! ```
-//! use feedmill_model::{Action, Command};
+//! use feedmill_model::{Action, Command, Principal, Via};
 //!
-//! let command = Command::parse(br#"{"op":"put","feed":{"id":"shop","url":"https://shop.example/f?key=abc"}}"#);
+//! let json = br#"{"op":"put","feed":{"id":"shop","url":"https://shop.example/f?key=abc"}}"#;
+//! let command = Command::parse(json, Principal::admin(Via::Redis, None));
 //! let Ok(Action::Put(settings)) = command.action else { panic!("the command is valid") };
 //! assert_eq!(settings.url().to_string(), "https://shop.example/f?key=***");
 //! ```
 
+mod access;
 mod clock;
 mod command;
 mod defaults;
@@ -19,7 +21,6 @@ mod file_pattern;
 mod guard;
 mod hint;
 mod identity;
-mod mask;
 mod message;
 mod patch;
 mod problem;
@@ -27,22 +28,21 @@ mod random;
 mod route;
 mod scan;
 mod scan_hold;
-mod secret;
+mod secrets;
 mod setting_types;
 mod settings;
 mod source_types;
 mod units;
-mod variables;
 
+pub use access::{Permission, Principal, Role, Via};
 pub use clock::Clock;
 pub use command::{Action, Command, Verb};
-pub use defaults::Defaults;
+pub use defaults::{Author, Defaults, Table};
 pub use error::{Code, Error};
 pub use file_pattern::FilePattern;
 pub use guard::{Guard, GuardKind, Guards};
 pub use hint::{closest, setting_hint, toml_key};
 pub use identity::{Identity, Mapping};
-pub use mask::{clip, printable};
 pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
 pub use patch::Patch;
 pub use problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};
@@ -50,9 +50,10 @@ pub use random::random;
 pub use route::{Route, RouteFacts};
 pub use scan::{FeedStats, Hold, Outcome, Reason, Stats};
 pub use scan_hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, ScanHold, Verdict};
-pub use secret::{Headers, MaskedUrl, Secret, Sensitive};
+pub use secrets::{
+    Body, CredentialHosts, Headers, MaskedUrl, Redactor, Secret, Sensitive, clip, expand_variables, printable,
+};
 pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 pub use settings::{SETTINGS, Setting, SettingKind, Settings};
 pub use source_types::{OAuth2, PageRules, Pages, Urls};
 pub use units::{Every, Share, Size, Span, Time, millis};
-pub use variables::expand_variables;

@@ -9,8 +9,13 @@ use crate::{Error, Setting, Settings};
 pub struct Patch(pub Map<String, Value>);
 
 impl Patch {
-    /// Returns `settings` with the patch applied. Each setting that it names is checked as if it had been typed.
+    /// Returns `settings` with the patch applied. Each setting that it names is checked as if it had been typed, and
+    /// no stored credential may follow it to another origin.
     pub fn apply(&self, settings: &Settings) -> Result<Settings, Error> {
+        settings.changed_by(|settings| self.merge_into(settings))
+    }
+
+    fn merge_into(&self, settings: &Settings) -> Result<Settings, Error> {
         let mut kept = serde_json::to_value(settings).expect("settings have only text keys");
         let mut patched = Settings::default();
         for (name, change) in &self.0 {
@@ -60,6 +65,33 @@ mod tests {
         let change = json!({"every": "15m", "ignore": null, "headers": {"A": null, "C": "3"}});
         let expected = json!({"id": "a", "every": "15m", "password": "p", "headers": {"B": "2", "C": "3"}});
         assert_eq!(patched(change), Ok(expected));
+    }
+
+    #[test]
+    fn a_stored_credential_does_not_follow_a_patch_to_another_origin() {
+        let oauth2 = json!({"token_url": "https://id.example/t", "client_id": "i", "client_secret": "s"});
+        let headers = json!({"Accept": "text/csv", "X-Key": "k"});
+        let stored = json!({"url": "http://a.example/f", "username": "u", "password": "p", "ssh_key": "k",
+            "headers": headers, "oauth2": oauth2, "body": {"query": "q", "api_key": "k"}});
+        let kept = |change: Value| {
+            let result = Patch(change.as_object().unwrap().clone())
+                .apply(&serde_json::from_value(stored.clone()).unwrap());
+            result.err().map(|error| error.message.split_once("the stored ").unwrap().1.replace('`', ""))
+        };
+        let all = "api_key, X-Key, username, password, client_id, client_secret, ssh_key";
+        for url in
+            ["http://b.example/f", "http://a.example:8080/f", "ftp://a.example/f", "https://a.example:80/f"]
+        {
+            assert_eq!(kept(json!({"url": url})).as_deref(), Some(all), "{url}");
+        }
+        for url in ["http://A.example:80/g?x=1", "https://a.example/f", "local.csv"] {
+            assert_eq!(kept(json!({"url": url})), None, "{url}");
+        }
+        let moved = json!({"oauth2": {"token_url": "https://b.example/t", "client_id": "j"}});
+        assert_eq!(kept(moved).as_deref(), Some("client_secret"));
+        let given_or_removed = json!({"url": "http://b.example/f", "username": "u", "password": "p", "ssh_key": null,
+            "headers": {"X-Key": null}, "oauth2": null, "body": {"api_key": "other"}});
+        assert_eq!(kept(given_or_removed), None);
     }
 
     #[test]

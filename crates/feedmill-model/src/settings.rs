@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::hint::closest;
-use crate::mask::{MASK, mask_secrets};
-use crate::secret::VisitSecrets;
+use crate::secrets::{MASK, VisitSecrets};
 use crate::setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 use crate::{
-    Code, Error, Every, Guard, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages, Secret, Sensitive,
-    Share, Size, Span, Urls, variables,
+    Body, Code, CredentialHosts, Error, Every, Guard, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages,
+    Secret, Sensitive, Share, Size, Span, Urls,
 };
 
 /// One row of the settings reference, which the flags and the docs are made from.
@@ -30,6 +29,11 @@ pub struct Setting {
 }
 
 impl Setting {
+    /// The settings that a feed itself can have.
+    pub fn of_feeds() -> impl Iterator<Item = &'static Setting> {
+        SETTINGS.iter().filter(|setting| setting.name != "credential_hosts")
+    }
+
     /// The setting with this name, or an error that suggests one.
     pub fn named(name: &str) -> Result<&'static Setting, Error> {
         SETTINGS.iter().find(|setting| setting.name == name).ok_or_else(|| {
@@ -114,7 +118,7 @@ settings! {
     /// The most pages or files in one scan (default 10000)
     max_pages: u64, Number;
     /// JSON to POST, in which "{cursor}" and "{page}" are replaced
-    body: Map<String, Value>, Table;
+    body: Body, Table;
     /// The target interval between scans, or "never" (default "1h")
     every: Every, Text;
     /// Lets a feed that rarely changes relax up to this interval
@@ -185,6 +189,8 @@ settings! {
     password: Secret, Text;
     /// Client credentials: token_url, client_id, client_secret and an optional scope
     oauth2: OAuth2, Table;
+    /// In [defaults] or a profile: the hosts whose feeds from commands inherit its credentials
+    credential_hosts: CredentialHosts, List;
     /// The text of a private key for SFTP
     ssh_key: Secret, Text;
     /// The SFTP server's fingerprint, such as "SHA256:…" (default: the first one seen)
@@ -215,6 +221,7 @@ macro_rules! without_secrets {
 
 without_secrets!(bool, u64, String, Names, Paths, Format, Mode, Every, Share, Size, Span);
 without_secrets!(BTreeMap<String, FieldRule>, Map<String, Value>, ShapeName, Value, Guards);
+without_secrets!(CredentialHosts);
 
 const HOUR: Duration = Duration::from_secs(3600);
 const MAX_ID_BYTES: usize = 512;
@@ -305,22 +312,8 @@ impl Settings {
     /// These settings as they may be shown. A masked value is refused as a setting, so they cannot be saved by mistake.
     #[must_use]
     pub fn masked(mut self) -> Settings {
-        self.visit_secrets(|_, value| match value {
-            Sensitive::Secret(secret) => *secret = secret.to_string().into(),
-            Sensitive::Url(url) => *url = url.to_string().into(),
-        });
+        self.visit_secrets(|_, value| value.mask());
         self
-    }
-
-    /// Masks these settings' secrets in an error that quotes a body, since a server may repeat the key that it
-    /// refuses. Only `not_a_feed` does so.
-    pub fn mask_secrets_in(&self, error: Error) -> Error {
-        if error.code != Code::NotAFeed {
-            return error;
-        }
-        let mut secrets = Vec::new();
-        self.clone().visit_secrets(|_, value| secrets.extend(value.secret_pieces()));
-        Error { message: mask_secrets(&error.message, &secrets), ..error }
     }
 
     /// Gives each secret that was stored as `${NAME}` its value from this process's variables. One whose variable is
@@ -331,18 +324,6 @@ impl Settings {
             result = std::mem::replace(&mut result, Ok(())).and(value.expand_variables())
         });
         result
-    }
-
-    /// Replaces the values of these settings' variables in an error by references, so that it can be stored.
-    pub fn conceal_variables_in(&self, error: Error) -> Error {
-        let mut names = Vec::new();
-        self.clone()
-            .visit_secrets(|_, value| names.extend(value.template().into_iter().flat_map(variables::names)));
-        if names.is_empty() {
-            return error;
-        }
-        let conceal = |text: String| variables::conceal(&text, &names, &variables::from_environment);
-        Error { message: conceal(error.message), place: error.place.map(conceal), ..error }
     }
 
     /// Reads one setting. Reading them one by one lets a caller report every error, each at its place.
@@ -365,7 +346,7 @@ impl Settings {
         }
         let mut is_masked = false;
         settings.visit_secrets(|_, value| match value {
-            Sensitive::Secret(secret) => is_masked |= secret.expose() == MASK,
+            Sensitive::Secret(secret) | Sensitive::Text(secret) => is_masked |= secret.expose() == MASK,
             Sensitive::Url(url) => is_masked |= url.is_masked(),
         });
         if is_masked {
@@ -406,16 +387,18 @@ mod tests {
     }
 
     #[test]
-    fn a_reply_loses_the_secrets_of_its_request() {
-        let settings = parse(json!({
-            "url": "https://a.example/9f86d081884c7d65.xml?key=QUERY%2BKEY&v=2",
-            "headers": {"Authorization": "Token HEADERKEY"},
-            "username": "USERKEY",
-            "proxy": "http://ann:PROXYKEY@proxy.example",
-        }));
-        let reply =
-            Error::new(Code::NotAFeed, "2: QUERY+KEY, 9f86d081884c7d65, USERKEY, PROXYKEY or HEADERK…");
-        assert_eq!(settings.unwrap().mask_secrets_in(reply).message, "2: ***, ***, ***, *** or ***…");
+    fn only_the_secrets_of_a_body_and_of_headers_are_masked() {
+        let body = json!({"query": "{ products }", "sortKey": "ID", "first": 5, "pageToken": "{cursor}",
+            "login": [{"password": "hunter2"}], "k": "9f86d081884c7d659a2feaa0"});
+        let given = json!({"body": body, "headers": {"Accept": "text/csv", "X-Shop": "7"}});
+        let settings = parse(given.clone()).unwrap();
+        assert_eq!(serde_json::to_string(&settings).unwrap(), given.to_string());
+        let body = json!({"query": "{ products }", "sortKey": "ID", "first": 5, "pageToken": "{cursor}",
+            "login": [{"password": "***"}], "k": "***"});
+        assert_eq!(
+            json!(settings.masked()),
+            json!({"body": body, "headers": {"Accept": "text/csv", "X-Shop": "***"}})
+        );
     }
 
     #[test]

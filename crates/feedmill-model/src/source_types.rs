@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use crate::secret::VisitSecrets;
+use crate::secrets::VisitSecrets;
 use crate::{MaskedUrl, Secret, Sensitive};
 
 /// The `pages` setting.
@@ -114,7 +114,7 @@ pub struct OAuth2 {
     pub client_secret: Secret,
     /// The scopes to ask for, separated by spaces.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub scope: Option<String>,
+    pub scope: Option<Secret>,
 }
 
 impl Serialize for OAuth2 {
@@ -146,5 +146,8 @@ impl VisitSecrets for OAuth2 {
         self.token_url.visit_secrets("token_url", visit);
         self.client_id.visit_secrets("client_id", visit);
         self.client_secret.visit_secrets("client_secret", visit);
+        if let Some(scope) = &mut self.scope {
+            visit("scope", Sensitive::Text(scope));
+        }
     }
 }

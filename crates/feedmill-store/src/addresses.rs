@@ -7,8 +7,13 @@ use crate::error::Result;
 use crate::sql::{Connection, Value, sql, tuple};
 use crate::{Feed, search};
 
+/// The hash that a feed is indexed by. It covers no variable's value, or a backup would let guesses of it be tested.
 pub(crate) fn address_hash(url: &MaskedUrl) -> i64 {
-    url.address().map_or(0, |address| XxHash3_64::oneshot(address.as_bytes()).cast_signed())
+    url.address_before_variables().map_or(0, |address| hash(&address))
+}
+
+pub(crate) fn hash(address: &str) -> i64 {
+    XxHash3_64::oneshot(address.as_bytes()).cast_signed()
 }
 
 /// Stores the hashes and the search texts of these feeds.

@@ -2,19 +2,18 @@
 
 use feedmill_model::MaskedUrl;
 
-use crate::addresses::{address_hash, index};
+use crate::addresses::{hash, index};
 use crate::error::Result;
 use crate::feed::failure_code;
 use crate::sql::{Statement, sql, tuple};
 use crate::{Feed, Transaction};
 
-/// Selects the feeds that have the hash of this address.
+/// Selects the feeds that may have this address. One with variables is indexed by the part before them.
 pub(crate) fn select_at(url: &MaskedUrl) -> Statement {
-    let hash = address_hash(url);
-    let select = sql(
-        "SELECT * FROM feeds WHERE url_hash = ? UNION ALL SELECT * FROM feeds WHERE moved_hash = ? AND url_hash <> ?",
-    );
-    select.bind(hash).bind(hash).bind(hash)
+    let hashes = url.address_prefixes().unwrap_or_default().map(|prefix| hash(&prefix));
+    let select = sql("SELECT * FROM feeds WHERE url_hash IN (?, ?, ?)
+                      UNION ALL SELECT * FROM feeds WHERE moved_hash IN (?, ?, ?) AND url_hash NOT IN (?, ?, ?)");
+    [hashes; 3].into_iter().flatten().fold(select, Statement::bind)
 }
 
 /// Those of the selected feeds that really have the address.

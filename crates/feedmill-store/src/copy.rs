@@ -42,14 +42,14 @@ impl Node {
         }
         let mut to = target.write_durably().await?;
         let used = "SELECT one FROM meta WHERE last_seq > 0 OR EXISTS (SELECT 1 FROM feeds)
-                      OR EXISTS (SELECT 1 FROM outbox) OR EXISTS (SELECT 1 FROM nodes)";
+                      OR EXISTS (SELECT 1 FROM outbox) OR EXISTS (SELECT 1 FROM nodes) OR EXISTS (SELECT 1 FROM audit)";
         if to.optional(sql(used)).await?.is_some() {
             return Err(Error::new(Code::NotAllowed, "the target database is already in use")
                 .hint("copy into an empty database"));
         }
         to.run(sql("DELETE FROM meta")).await?;
         copy!(from, to, meta(one, one), 1: one Integer, database_id Text, seed Integer, defaults Text, profiles Text, sink Text,
-            last_seq Integer, syncs Integer, version_floor Integer, routes Text);
+            last_seq Integer, syncs Integer, version_floor Integer, routes Text, open_credentials Integer);
         for queue in from.all(sql("SELECT name, last_seq FROM queues")).await? {
             sequence::raise(&mut to, queue.get("name")?, queue.count("last_seq")?).await?;
         }
@@ -71,6 +71,10 @@ impl Node {
             window_no Integer, result Text, traceparent Text);
         copy!(from, to, quarantine(no, no), 64: no Integer, kind Text, feed_id Text, created_at Integer,
             resolved Integer, error Text, data Text, payload Bytes);
+        copy!(from, to, tokens(no, no), 512: no Integer, name Text, hash Bytes, role Text, feed_id Text,
+            created_at Integer);
+        copy!(from, to, audit(no, no), 512: no Integer, at Integer, actor Text, via Text, op Text, feed_id Text,
+            old Text, new Text);
 
         // Outbox rows can still refer to a removed feed, so its number must not be given to a new feed.
         let highest =
@@ -80,6 +84,8 @@ impl Node {
             let advance = sql("SELECT setval('feeds_no_seq', ? + 1),
                                  setval('outbox_no_seq', (SELECT COALESCE(MAX(no), 1) FROM outbox)),
                                  setval('windows_no_seq', (SELECT COALESCE(MAX(no), 1) FROM windows)),
+                                 setval('tokens_no_seq', (SELECT COALESCE(MAX(no), 1) FROM tokens)),
+                                 setval('audit_no_seq', (SELECT COALESCE(MAX(no), 1) FROM audit)),
                                  setval('quarantine_no_seq', (SELECT COALESCE(MAX(no), 1) FROM quarantine)),
                                  setval('requests_no_seq', (SELECT COALESCE(MAX(no), 1) FROM requests))");
             to.run(advance.bind(feeds)).await?;

@@ -1,6 +1,6 @@
 //! A feed as it is stored in the `feeds` table.
 
-use feedmill_model::{Defaults, Error, MaskedUrl, Settings, Time};
+use feedmill_model::{Author, Defaults, Error, MaskedUrl, Settings, Time};
 
 use crate::State;
 use crate::error::{Result, corrupt_state};
@@ -106,7 +106,7 @@ impl Feed {
         let mut state: State = row.json("state").map_err(&mut note).unwrap_or_default();
         own_settings.id = Some(id);
         let _ = own_settings.expand_variables();
-        let mut settings = global.defaults.apply_known(&own_settings);
+        let mut settings = global.defaults.apply_known(&own_settings, origin.author());
         let unset_variable = settings.expand_variables().err();
         state
             .moved
@@ -197,6 +197,11 @@ impl Origin {
             Origin::Command => "command",
             Origin::Unlisted => "unlisted",
         }
+    }
+
+    /// Who chose the address of a feed of this origin.
+    pub fn author(self) -> Author {
+        if self == Origin::Config { Author::ConfigFile } else { Author::Command }
     }
 
     fn parse(text: &str) -> Result<Origin> {

@@ -41,6 +41,7 @@
 //! # }
 //! ```
 
+mod access;
 mod addresses;
 mod by_address;
 mod commit;
@@ -71,6 +72,7 @@ mod totals;
 mod transaction;
 mod window;
 
+pub use access::{AuditEntry, Audited, Token, TokenHash};
 pub use commit::{Blob, Commit, Receipt, Staged};
 pub use feed::{DownloadClass, Feed, FeedNo, Origin, Sink};
 pub use lease::{Claim, Due, Lease, Request, RequestKind, Task};
@@ -87,5 +89,5 @@ pub use sequence::SINK_QUEUE;
 pub use state::{Cache, Failing, Move, Pace, Scan, State};
 pub use store::Store;
 pub use totals::{FailureCause, FailureGroup, Freshness, Totals};
-pub use transaction::{Put, Replaces, Transaction};
+pub use transaction::{Put, Removed, Replaces, Transaction};
 pub use window::Window;

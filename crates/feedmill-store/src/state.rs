@@ -146,7 +146,7 @@ impl Move {
 
     /// Whether the redirect was seen at `url`, and so still applies.
     pub fn is_from(&self, url: &MaskedUrl) -> bool {
-        self.from.expose() == url.expose() || self.from.expose() == url_hash(url)
+        self.from.expose() == url.expose() || self.from.expose().starts_with(&url_hash(url))
     }
 
     /// Prepares a stored move for use. One that was stored with a variable's value is rewritten without it.
@@ -157,8 +157,9 @@ impl Move {
     }
 }
 
+/// Sixteen bits show that a variable has changed, and are too few to confirm a guess of a token.
 fn url_hash(url: &MaskedUrl) -> String {
-    format!("#{:016x}", twox_hash::XxHash3_64::oneshot(url.expose().as_bytes()))
+    format!("#{:04x}", twox_hash::XxHash3_64::oneshot(url.expose().as_bytes()) >> 48)
 }
 
 /// One scan, as the history keeps it.

@@ -3,11 +3,12 @@
 use feedmill_model::{Code, Defaults, Error, Event, Message, Settings, Time, random};
 use serde_json::Value;
 
+use crate::access::AuditRow;
 use crate::addresses::address_hash;
 use crate::error::{Result, stale_lease};
 use crate::feed::{GlobalSettings, failure_code};
 use crate::outbox::{insert_outbox_rows, message_count, outbox_tuple};
-use crate::sql::{Connection, Statement, json, sql, tuple};
+use crate::sql::{Connection, Row, Statement, json, sql, tuple};
 use crate::{
     DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine, search,
 };
@@ -23,6 +24,10 @@ pub struct Transaction {
     pub(crate) db: Connection,
     global: GlobalSettings,
     has_damaged_defaults: bool,
+    /// Whether the defaults were stored by a release that gave their credentials to every host.
+    has_open_credentials: bool,
+    /// The entries of the audit log that are still to be inserted.
+    pub(crate) audit_rows: Vec<AuditRow>,
     /// The trace of the command that is being applied, which the requests and messages that it causes carry on.
     pub traceparent: Option<String>,
 }
@@ -52,18 +57,35 @@ pub enum Replaces {
     Nothing,
 }
 
+/// What the removal of a feed leaves to announce.
+pub struct Removed {
+    /// The version for the messages.
+    pub version: i64,
+    /// The `request` and the trace of each command that was still waiting for the feed.
+    pub unanswered: Vec<(Value, Option<String>)>,
+}
+
 impl Store {
     /// Begins a transaction, after waiting for any other [`Transaction`] to end.
     pub async fn transaction(&self) -> Result<Transaction> {
         let mut db = self.write_durably().await?;
         // Locking the `meta` row serialises these transactions, so two cannot deadlock or add the same feed.
-        let row = db.one(sql("SELECT defaults, profiles, sink FROM meta {lock}")).await?;
+        let row = db.one(sql("SELECT defaults, profiles, sink, open_credentials FROM meta {lock}")).await?;
         // Damaged defaults must not fail the transaction, since it takes one to replace them.
         let (global, has_damaged_defaults) = match GlobalSettings::from_row(&row) {
             Ok(global) => (global, false),
             Err(_) => (GlobalSettings { defaults: Defaults::default(), sink: Sink::from_row(&row)? }, true),
         };
-        Ok(Transaction { db, global, has_damaged_defaults, traceparent: None })
+        let has_open_credentials = row.count("open_credentials")? > 0;
+        let audit_rows = Vec::new();
+        Ok(Transaction {
+            db,
+            global,
+            has_damaged_defaults,
+            has_open_credentials,
+            audit_rows,
+            traceparent: None,
+        })
     }
 }
 
@@ -78,13 +100,22 @@ impl Node {
 
 impl Transaction {
     /// Makes the transaction's changes visible and durable.
-    pub async fn commit(self) -> Result<()> {
+    pub async fn commit(mut self) -> Result<()> {
+        self.write_audit_rows().await?;
         self.db.commit().await
     }
 
     /// The default settings of every feed, and the profiles.
     pub fn defaults(&self) -> &Defaults {
         &self.global.defaults
+    }
+
+    /// The defaults that the stored feeds were last given, unless those are `wanted` and need not be stored again.
+    pub fn defaults_unless(&self, wanted: &Defaults) -> Option<Defaults> {
+        let stored = &self.global.defaults;
+        let given =
+            if self.has_open_credentials { stored.clone().open_to_all_hosts() } else { stored.clone() };
+        (self.has_damaged_defaults || stored != wanted || given != *wanted).then_some(given)
     }
 
     /// Whether the stored defaults cannot be read, in which case [`defaults`](Self::defaults) gives none.
@@ -107,7 +138,8 @@ impl Transaction {
     /// Replaces the default settings of every feed, and the profiles.
     pub async fn set_defaults(&mut self, defaults: &Defaults) -> Result<()> {
         self.global.defaults = defaults.clone();
-        let update = sql("UPDATE meta SET defaults = ?, profiles = ?");
+        self.has_open_credentials = false;
+        let update = sql("UPDATE meta SET defaults = ?, profiles = ?, open_credentials = 0");
         self.db.run(update.bind(json(&defaults.settings)).bind(json(&defaults.profiles))).await
     }
 
@@ -221,9 +253,8 @@ impl Transaction {
         self.db.run(replace.bind(json(&message)).bind(message_count(&found)? - 1).bind(row)).await
     }
 
-    /// Deletes a feed with its snapshot and history, and returns the version for the message that announces
-    /// the removal. The feed's messages stay in the outbox.
-    pub async fn remove(&mut self, feed: FeedNo, now: Time) -> Result<i64> {
+    /// Deletes a feed with its snapshot and history. The feed's messages stay in the outbox.
+    pub async fn remove(&mut self, feed: FeedNo, now: Time) -> Result<Removed> {
         let version = self.take_version(feed, now).await?;
         for kind in ["feed", "message", "command"] {
             quarantine::resolve(&mut self.db, feed, kind).await?;
@@ -240,14 +271,21 @@ impl Transaction {
             "DELETE FROM blocks WHERE feed = ?",
             "DELETE FROM history WHERE feed = ?",
             "DELETE FROM problems WHERE feed = ?",
-            "DELETE FROM requests WHERE feed = ? AND result IS NULL",
         ] {
             self.db.run(sql(delete).bind(feed)).await?;
         }
         self.db
             .run(sql("UPDATE meta SET version_floor = ? WHERE version_floor < ?").bind(version).bind(version))
             .await?;
-        Ok(version)
+        let delete =
+            sql("DELETE FROM requests WHERE feed = ? AND result IS NULL RETURNING no, request, traceparent");
+        let mut waiting = self.db.all(delete.bind(feed)).await?;
+        waiting.sort_by_key(|row| row.get::<i64>("no").ok());
+        let asked =
+            |row: &Row| Some((row.json::<Option<Value>>("request").ok()??, row.get("traceparent").ok()?));
+        let mut unanswered: Vec<_> = waiting.iter().filter_map(asked).collect();
+        unanswered.dedup();
+        Ok(Removed { version, unanswered })
     }
 
     /// Raises a feed's version and returns it, for a message that does not come from a scan.

@@ -3,39 +3,36 @@
 use feedmill_model::{
     Action, Code, Command, Error, Event, MaskedUrl, Message, Settings, Time, Verb, clip, printable, random,
 };
-use feedmill_store::{Feed, Origin, Sink, Task, Transaction, Window};
-use serde_json::Value;
+use feedmill_store::{Audited, Feed, Origin, Sink, Task, Transaction, Window};
+use serde_json::{Value, json};
 
+use super::audit::settings_changed;
 use super::inspect::{InspectRequest, inspection_spec};
-use super::put::{Actor, FeedUpserter};
+use super::put::FeedUpserter;
 
 /// The outer error is the database's, and rolls the whole transaction back. The inner one refuses a single
 /// command.
 pub type Applied<T = ()> = Result<Result<T, Error>, Error>;
 
 /// Applies a command. `sink` takes the messages of a feed that has no sink of its own yet.
-pub async fn apply(
-    transaction: &mut Transaction,
-    command: &Command,
-    actor: Actor,
-    sink: Sink,
-    now: Time,
-) -> Applied {
+pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink, now: Time) -> Applied {
     let request = command.request.as_ref();
     transaction.traceparent.clone_from(&command.traceparent);
-    match &command.action {
-        Err(error) => Ok(Err(error.clone())),
-        Ok(Action::Put(settings)) => put(transaction, (**settings).clone(), actor, request, now).await,
+    match command.authorized() {
+        Err(error) => Ok(Err(error)),
+        Ok(Action::Put(settings)) => {
+            let upserter = FeedUpserter::new(&command.principal, Origin::Command, now);
+            put(transaction, upserter, (**settings).clone(), request).await
+        }
         Ok(Action::Patch(id, patch)) => {
             let Some(feed) = transaction.feed(id).await? else { return Ok(Err(unknown_feed(id))) };
-            // A patch does not list a feed that only `feedmill scan` knows.
-            let actor = if (actor, feed.origin) == (Actor::Operator, Origin::Unlisted) {
-                Actor::OneScan
-            } else {
-                actor
-            };
+            // A patch from the command line does not list a feed that only `feedmill scan` knows.
+            let stays_unlisted = feed.origin == Origin::Unlisted && !command.principal.via.is_remote();
+            let origin = if stays_unlisted { Origin::Unlisted } else { Origin::Command };
+            let mut upserter = FeedUpserter::new(&command.principal, origin, now);
+            upserter.op = "patch";
             match feed.damage.map_or_else(|| patch.apply(&feed.own_settings), Err) {
-                Ok(settings) => put(transaction, settings, actor, request, now).await,
+                Ok(settings) => put(transaction, upserter, settings, request).await,
                 Err(error) => Ok(Err(error)),
             }
         }
@@ -60,7 +57,13 @@ pub async fn apply(
                 .map(Ok)
         }
         Ok(Action::On(id, verb)) => match transaction.feed(id).await? {
-            Some(feed) => apply_to(transaction, &feed, *verb, request, sink, now).await,
+            Some(feed) => {
+                let applied = apply_to(transaction, &feed, *verb, request, sink, now).await?;
+                if let Some(done) = audited(&feed, *verb).filter(|_| applied.is_ok()) {
+                    transaction.audit(done, &command.principal, now).await?;
+                }
+                Ok(applied)
+            }
             None if *verb == Verb::Remove => Ok(Ok(())),
             None => Ok(Err(unknown_feed(id))),
         },
@@ -84,7 +87,7 @@ pub async fn apply_from_app(
 ) -> Result<FollowUp, Error> {
     let mut follow_up = FollowUp::default();
     for command in commands {
-        let result = match &command.action {
+        let result = match command.authorized() {
             Ok(Action::Inspect(settings)) => {
                 transaction.traceparent.clone_from(&command.traceparent);
                 let stored = transaction.feed(command.feed.as_deref().unwrap_or_default()).await?;
@@ -94,7 +97,7 @@ pub async fn apply_from_app(
                     follow_up.inspections.push(InspectRequest { spec, request, traceparent })
                 })
             }
-            _ => apply(transaction, &command, Actor::App, Sink::Redis, now).await?,
+            _ => apply(transaction, &command, Sink::Redis, now).await?,
         };
         match (result, &command.action) {
             (Ok(()), Ok(Action::On(feed, Verb::Remove))) => follow_up.removed.push(feed.clone()),
@@ -119,12 +122,11 @@ pub async fn apply_from_app(
 /// Stores a feed's settings. If that makes the feed due, its scan answers the command's `request`.
 async fn put(
     transaction: &mut Transaction,
+    mut upserter: FeedUpserter<'_>,
     settings: Settings,
-    actor: Actor,
     request: Option<&Value>,
-    now: Time,
 ) -> Applied {
-    let (id, mut upserter) = (settings.id().to_owned(), FeedUpserter::new(actor, now));
+    let id = settings.id().to_owned();
     let result: Result<(), Error> = upserter.put(transaction, vec![settings]).await?.into_iter().collect();
     if request.is_some()
         && upserter.has_made_due()
@@ -134,6 +136,58 @@ async fn put(
         let _ = transaction.request(&feed, Task::Scan, request).await?;
     }
     Ok(result)
+}
+
+/// What the audit log records of a verb, given the feed as it was before. Scans are routine, and are left out.
+fn audited(feed: &Feed, verb: Verb) -> Option<Audited<'_>> {
+    let (before, after) = match verb {
+        Verb::Scan => return None,
+        Verb::Remove => return Some(settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None)),
+        Verb::Pause | Verb::Resume => {
+            (json!({ "paused": feed.paused }), json!({ "paused": verb == Verb::Pause }))
+        }
+        Verb::Approve(version) | Verb::Reject(version) => {
+            let removals = feed.state.hold.as_ref().map_or(0, |hold| hold.keys);
+            let held = json!({ "held_removals": removals, "held_scan": feed.state.scan_hold.is_some() });
+            (held, json!({ "version": version.unwrap_or(feed.version) }))
+        }
+        Verb::Resync => (Value::Null, Value::Null),
+    };
+    Some(Audited { op: verb.op(), feed: Some(feed.id()), before, after })
+}
+
+/// Deletes a feed, and tells the app. A command that was still waiting for the feed is answered too.
+async fn remove(
+    transaction: &mut Transaction,
+    feed: &Feed,
+    request: Option<&Value>,
+    sink: Sink,
+    now: Time,
+) -> Result<(), Error> {
+    if feed.damage.is_some() {
+        transaction.repair(feed, now).await?;
+    }
+    let removed = transaction.remove(feed.no, now).await?;
+    let sink = feed.sink.unwrap_or(sink);
+    // No app knows a feed that was only ever printed by `feedmill scan`, so it gets no message.
+    if sink != Sink::Redis && feed.origin == Origin::Unlisted {
+        return Ok(());
+    }
+    let message =
+        |event| Message::new(event, now, random()).about(feed.id(), removed.version, Some(&feed.settings));
+    let error =
+        Error::new(Code::UnknownFeed, format!("{} was removed before the command had run", feed.id()))
+            .hint("add the feed again if it is still wanted");
+    let own_trace = transaction.traceparent.take();
+    for (request, traceparent) in removed.unanswered {
+        transaction.traceparent = traceparent;
+        let rejected = message(Event::CommandRejected(error.clone())).answering(Some(request));
+        transaction.add_message(sink, Some(feed.no), rejected).await?;
+    }
+    transaction.traceparent = own_trace;
+    transaction
+        .add_message(sink, Some(feed.no), message(Event::FeedRemoved {}).answering(request.cloned()))
+        .await
 }
 
 async fn apply_to(
@@ -154,20 +208,7 @@ async fn apply_to(
                 Error::new(Code::NotAllowed, cause).hint("take it out of the file and reload first")
             ));
         }
-        Verb::Remove => {
-            if feed.damage.is_some() {
-                transaction.repair(feed, now).await?;
-            }
-            let version = transaction.remove(feed.no, now).await?;
-            let sink = feed.sink.unwrap_or(sink);
-            // No app knows a feed that was only ever printed by `feedmill scan`, so it gets no message.
-            if sink == Sink::Redis || feed.origin != Origin::Unlisted {
-                let message = Message::new(Event::FeedRemoved {}, now, random());
-                let message = message.about(feed.id(), version, Some(&feed.settings));
-                transaction.add_message(sink, Some(feed.no), message.answering(request.cloned())).await?;
-            }
-            return Ok(Ok(()));
-        }
+        Verb::Remove => return remove(transaction, feed, request, sink, now).await.map(Ok),
         Verb::Scan => Task::Scan,
         // The version is fixed now, so that removals held after the command are not approved unseen.
         Verb::Approve(version) => Task::Approve(version.unwrap_or(feed.version)),

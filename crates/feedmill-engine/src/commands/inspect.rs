@@ -1,7 +1,7 @@
 //! Turns the app's `inspect` command into a feed to read, and the result into its answer.
 
 use feedmill_diff::Inspection;
-use feedmill_model::{Code, Defaults, Error, Event, Patch, Settings};
+use feedmill_model::{Author, Code, Defaults, Error, Event, Patch, Settings};
 use feedmill_store::{Feed, Origin};
 use serde_json::Value;
 
@@ -42,10 +42,12 @@ pub fn patched_spec(patch: &Patch, feed: &Feed, defaults: &Defaults) -> Result<F
 }
 
 fn resolve(own: Settings, stored: Option<&Feed>, defaults: &Defaults) -> Result<FeedSpec, Error> {
-    if stored.is_none_or(|feed| feed.origin == Origin::Unlisted || feed.own_settings != own) {
+    let unchanged = stored.filter(|feed| feed.origin != Origin::Unlisted && feed.own_settings == own);
+    if unchanged.is_none() {
         refuse_local_resources(&own)?;
     }
-    let mut settings = defaults.apply(own)?;
+    let author = unchanged.map_or(Author::Command, |feed| feed.origin.author());
+    let mut settings = defaults.apply(own, author)?;
     settings.expand_variables()?;
     FeedSpec::resolve_or_first_error(settings)
 }

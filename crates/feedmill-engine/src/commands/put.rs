@@ -3,38 +3,30 @@
 use std::collections::HashMap;
 
 use feedmill_diff::ReadSpec;
-use feedmill_model::{Code, Defaults, Error, Every, Settings, Time};
-use feedmill_store::{Feed, Origin, Put, Replaces, Transaction};
+use feedmill_model::{Code, Defaults, Error, Every, Permission, Principal, Settings, Time};
+use feedmill_store::{Audited, Feed, Origin, Put, Replaces, Transaction};
 
+use super::audit::settings_changed;
 use crate::spec::fingerprint;
 use crate::{FeedSpec, timing};
 
-/// Who sent a command.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Actor {
-    /// The config file, at a start or a reload.
-    ConfigFile,
-    /// A command from Redis or the HTTP API.
-    App,
-    /// `feedmill feeds`.
-    Operator,
-    /// `feedmill scan`.
-    OneScan,
-}
-
 /// Adds or replaces any number of feeds, a batch at a time.
-pub struct FeedUpserter {
-    actor: Actor,
+pub struct FeedUpserter<'a> {
+    by: &'a Principal,
+    /// The origin that the feeds get.
+    origin: Origin,
+    /// What the audit log calls each change.
+    pub(super) op: &'static str,
     now: Time,
     staggered: u32,
     /// The defaults from before they were changed, if they just were, since that may make a feed due too.
     pub(super) earlier_defaults: Option<Defaults>,
 }
 
-impl FeedUpserter {
-    /// An upserter that checks each feed against what `actor` may do.
-    pub fn new(actor: Actor, now: Time) -> FeedUpserter {
-        FeedUpserter { actor, now, staggered: 0, earlier_defaults: None }
+impl<'a> FeedUpserter<'a> {
+    /// An upserter that checks each feed against what `by` may do, and stores it under `origin`.
+    pub fn new(by: &'a Principal, origin: Origin, now: Time) -> FeedUpserter<'a> {
+        FeedUpserter { by, origin, op: "put", now, staggered: 0, earlier_defaults: None }
     }
 
     /// Counts the due times of further feeds from `now`, so that those of a long import do not start out late.
@@ -59,8 +51,8 @@ impl FeedUpserter {
         let (mut puts, mut results) = (Vec::new(), Vec::new());
         let mut places: HashMap<String, usize> = HashMap::new();
         for own in feeds {
-            let (settings, stored) =
-                (transaction.defaults().apply(own.clone()), stored.get(own.id()).copied());
+            let settings = transaction.defaults().apply(own.clone(), self.origin.author());
+            let stored = stored.get(own.id()).copied();
             let result = settings.and_then(|settings| self.allow(&own, &settings, stored).map(|()| settings));
             if let Ok(settings) = &result {
                 if let Some(damaged) = stored.filter(|feed| feed.damage.is_some()) {
@@ -68,14 +60,23 @@ impl FeedUpserter {
                 }
                 let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
                 puts.resize_with(puts.len().max(place + 1), || None);
-                puts[place] = self.change(own, settings, self.origin(), stored);
+                puts[place] = self.change(own, settings, self.origin, stored);
             }
             results.push(result.map(drop));
         }
         let has_variables =
             |feed: &&Feed| feed.settings.url().template().is_some() && feed.unset_variable.is_none();
         transaction.index_again(&Vec::from_iter(stored.values().copied().filter(has_variables))).await?;
-        transaction.put(puts.into_iter().flatten().collect()).await?;
+        let puts: Vec<_> = puts.into_iter().flatten().collect();
+        for Put { settings, .. } in &puts {
+            let stored = stored.get(settings.id());
+            if stored.is_none_or(|feed| feed.own_settings != *settings || feed.origin != self.origin) {
+                let before = stored.map(|feed| &feed.own_settings);
+                let changed = settings_changed(self.op, settings.id(), before, Some(settings));
+                transaction.audit(changed, self.by, self.now).await?;
+            }
+        }
+        transaction.put(puts).await?;
         Ok(results)
     }
 
@@ -89,37 +90,33 @@ impl FeedUpserter {
         for feed in feeds.iter().filter(|feed| origin != Origin::Unlisted && feed.damage.is_none()) {
             check_profile(transaction.defaults(), feed)?;
         }
+        for feed in feeds.iter().filter(|feed| feed.origin != origin && feed.damage.is_none()) {
+            transaction.audit(Audited::new("unlist", Some(feed.id())), self.by, self.now).await?;
+        }
         let change = |feed: &Feed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
         // The settings of a damaged feed are not known, and storing it again would overwrite them.
         let puts = feeds.iter().filter(|feed| feed.damage.is_none()).filter_map(change).collect();
         transaction.put(puts).await
     }
 
-    fn origin(&self) -> Origin {
-        match self.actor {
-            Actor::ConfigFile => Origin::Config,
-            Actor::App | Actor::Operator => Origin::Command,
-            Actor::OneScan => Origin::Unlisted,
-        }
-    }
-
     fn allow(&self, own: &Settings, settings: &Settings, stored: Option<&Feed>) -> Result<(), Error> {
         let id = own.id();
+        self.by.authorize(Permission::Administer, Some(id))?;
         let refuse = |cause: String, hint: &str| Err(Error::new(Code::NotAllowed, cause).hint(hint));
-        match (self.actor, stored.map(|feed| feed.origin)) {
-            (Actor::OneScan, Some(Origin::Config | Origin::Command)) => {
+        match (self.origin, stored.map(|feed| feed.origin)) {
+            (Origin::Unlisted, Some(Origin::Config | Origin::Command)) => {
                 let cause = format!("{id} is a listed feed, and a scan cannot change its source or settings");
                 return refuse(
                     cause,
                     "scan it by its id alone, try the change with --dry-run, or use another --id",
                 );
             }
-            (Actor::App | Actor::Operator, Some(Origin::Config)) => {
+            (Origin::Command, Some(Origin::Config)) => {
                 return refuse(format!("{id} is in the config file"), "change it there, and reload");
             }
             _ => {}
         }
-        if self.actor == Actor::App {
+        if self.by.via.is_remote() {
             refuse_local_resources(own)?;
         }
         // A default proxy may come from a variable that only the daemon has, and was checked there.
@@ -157,10 +154,10 @@ impl FeedUpserter {
     ) -> Option<Put> {
         let stored = stored.filter(|feed| feed.damage.is_none());
         let earlier = stored.map(|feed| match &self.earlier_defaults {
-            Some(defaults) => defaults.apply_known(&feed.own_settings),
+            Some(defaults) => defaults.apply_known(&feed.own_settings, feed.origin.author()),
             None => feed.settings.clone(),
         });
-        let host = feedmill_fetch::host(settings.url());
+        let host = settings.url().host();
         // The stored settings name a variable and not its value, so only the host shows that its value has changed.
         let has_new_host =
             stored.is_some_and(|feed| feed.state.moved.is_none() && feed.host != host && !host.is_empty());
@@ -205,8 +202,8 @@ fn check_profile(defaults: &Defaults, feed: &Feed) -> Result<(), Error> {
         return Ok(());
     }
     let first = |mut errors: Vec<Error>| errors.swap_remove(0);
-    let checked =
-        defaults.apply(feed.own_settings.clone()).and_then(|it| ReadSpec::resolve(&it).map_err(first));
+    let settings = defaults.apply(feed.own_settings.clone(), feed.origin.author());
+    let checked = settings.and_then(|it| ReadSpec::resolve(&it).map_err(first));
     let hint = "keep the profile as it was, or change or remove the feeds that use it first";
     checked.map(drop).map_err(|error| error.at(format!("the feed {}", feed.id())).hint(hint))
 }

@@ -1,11 +1,12 @@
 //! Brings the database's feeds and defaults in line with the configuration.
 
-use feedmill_model::{Code, Defaults, Error, Settings, Time};
+use feedmill_model::{Code, Defaults, Error, Principal, Settings, Time, Via};
 use feedmill_store::{Feed, Location, Origin, Sink, Store, Transaction};
 
 use super::apply::unknown_feed;
+use super::defaults::change_defaults;
 use super::feed_list::FeedList;
-use super::put::{Actor, FeedUpserter};
+use super::put::FeedUpserter;
 
 const BATCH: usize = 512;
 
@@ -20,6 +21,8 @@ pub struct Configured<'a> {
     pub defaults: &'a Defaults,
     /// The feeds of the config file, or `None` if there is no such file.
     pub file: Option<&'a FeedList>,
+    /// The system user who runs this process.
+    pub user: &'a str,
 }
 
 impl Configured<'_> {
@@ -40,16 +43,21 @@ impl Configured<'_> {
             (Sink::Stdout, _) => {}
         }
 
-        let mut upserter = FeedUpserter::new(Actor::ConfigFile, now);
+        let file = self.principal(Via::Reload);
+        let mut upserter = FeedUpserter::new(&file, Origin::Config, now);
+        let mut defaults = transaction.defaults().clone();
         // A daemon that runs without the config file keeps the defaults that the file's feeds are read with.
         if self.file.is_some()
             || *self.defaults != Defaults::default()
             || transaction.feeds_from(Origin::Config, 0).await?.is_empty()
         {
-            let profiles =
-                if self.file.is_some() { &self.defaults.profiles } else { &transaction.defaults().profiles };
-            let defaults = Defaults { settings: self.defaults.settings.clone(), profiles: profiles.clone() };
-            upserter.earlier_defaults = change_defaults(&mut transaction, &defaults).await?;
+            defaults = match self.file {
+                Some(_) => self.defaults.clone(),
+                None => Defaults { settings: self.defaults.settings.clone(), ..defaults },
+            };
+            upserter.earlier_defaults = change_defaults(&mut transaction, &defaults, &file, now).await?;
+        } else if !transaction.has_damaged_defaults() {
+            upserter.earlier_defaults = change_defaults(&mut transaction, &defaults, &file, now).await?;
         }
         if let Some(feeds) = self.file {
             let mut unread = feeds.iter();
@@ -69,10 +77,12 @@ impl Configured<'_> {
 
     /// Begins a transaction for a command-line command, and stores the config file's defaults in it first.
     pub async fn transaction(self, store: &Store, now: Time) -> Result<Transaction, Error> {
-        let (mut transaction, mut upserter) =
-            (store.transaction().await?, FeedUpserter::new(Actor::ConfigFile, now));
-        if self.file.is_some() {
-            upserter.earlier_defaults = change_defaults(&mut transaction, self.defaults).await?;
+        let mut transaction = store.transaction().await?;
+        let file = self.principal(Via::Reload);
+        let mut upserter = FeedUpserter::new(&file, Origin::Config, now);
+        if self.file.is_some() || !transaction.has_damaged_defaults() {
+            let defaults = if self.file.is_some() { self.defaults } else { transaction.defaults() }.clone();
+            upserter.earlier_defaults = change_defaults(&mut transaction, &defaults, &file, now).await?;
         }
         if upserter.earlier_defaults.is_some() {
             for origin in [Origin::Config, Origin::Command] {
@@ -93,30 +103,24 @@ impl Configured<'_> {
     ) -> Result<(Feed, Transaction), Error> {
         let mut transaction = self.transaction(store, now).await?;
         if listed != Some(Origin::Command) {
-            let actor = if listed.is_some() { Actor::ConfigFile } else { Actor::OneScan };
-            let results = FeedUpserter::new(actor, now).put(&mut transaction, vec![own.clone()]).await?;
+            let by = self.principal(if listed.is_some() { Via::Reload } else { Via::Cli });
+            let mut upserter = FeedUpserter::new(&by, listed.unwrap_or(Origin::Unlisted), now);
+            let results = upserter.put(&mut transaction, vec![own.clone()]).await?;
             results.into_iter().collect::<Result<(), _>>()?;
         }
         let feed = transaction.feed(own.id()).await?.ok_or_else(|| unknown_feed(own.id()))?;
         Ok((feed, transaction))
     }
-}
 
-/// Returns the earlier defaults if they differ.
-async fn change_defaults(
-    transaction: &mut Transaction,
-    defaults: &Defaults,
-) -> Result<Option<Defaults>, Error> {
-    let earlier = transaction.defaults().clone();
-    if earlier == *defaults && !transaction.has_damaged_defaults() {
-        return Ok(None);
+    /// This process's user as the sender of a command.
+    pub fn principal(self, via: Via) -> Principal {
+        Principal::admin(via, Some(self.user.to_owned()))
     }
-    transaction.set_defaults(defaults).await.map(|()| Some(earlier))
 }
 
 async fn reschedule(
     transaction: &mut Transaction,
-    upserter: &mut FeedUpserter,
+    upserter: &mut FeedUpserter<'_>,
     from: Origin,
     is_chosen: impl Fn(&Feed) -> bool,
     to: Origin,

@@ -44,7 +44,7 @@ impl Run<'_> {
                 }
             }
         };
-        let download = self.timed(fetching).await;
+        let download = self.timed(spec, fetching).await;
         self.parts = parts;
         if let Ok(Download { body: Some(part), .. }) = &download {
             self.stats.bytes += part.bytes;
@@ -68,7 +68,7 @@ impl Run<'_> {
         async move {
             let Some(mut parts) = parts else { return Ok(None) };
             let collecting = Collecting { pipeline: self.pipeline, control: self.control, spec, plan };
-            let part = self.timed(Box::pin(parts.collect_more(collecting, added))).await;
+            let part = self.timed(spec, Box::pin(parts.collect_more(collecting, added))).await;
             self.parts = Some(parts);
             match &part {
                 Ok(part) => self.stats.bytes = part.bytes,
@@ -81,6 +81,7 @@ impl Run<'_> {
 
     async fn timed<T>(
         &mut self,
+        spec: &FeedSpec,
         fetching: impl Future<Output = Result<T, FetchError>>,
     ) -> Result<T, FetchError> {
         let started = Instant::now();
@@ -91,6 +92,7 @@ impl Run<'_> {
             .await
             .ok_or_else(Error::cancelled)?;
         self.stats.download_ms += millis(started.elapsed());
-        result
+        let redact = |error| self.pipeline.fetcher.redactor(&spec.settings).error(error);
+        result.map_err(|failed| FetchError { error: redact(failed.error), ..failed })
     }
 }

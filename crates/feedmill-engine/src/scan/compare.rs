@@ -84,7 +84,7 @@ impl Run<'_> {
         if is_known(downloaded_hash) {
             return Ok((kept, Ok(Compared { output: None, body_hash: downloaded_hash })));
         }
-        let compare_spec = spec.compare;
+        let secrets_of = Arc::clone(&spec);
         let read = move |kept: &mut K, cx: &Context, parts: [Part; N]| {
             let files: Vec<_> = parts.iter().map(LocalFile::watch).collect::<Result<_, _>>()?;
             let body_hash = match (cache, parts.first(), files.first()) {
@@ -94,12 +94,16 @@ impl Run<'_> {
             if is_known(body_hash) {
                 return Ok(Compared { output: None, body_hash });
             }
-            let output =
-                work(kept, cx, &spec, parts).map_err(|error| spec.settings.mask_secrets_in(error))?;
+            let output = work(kept, cx, &spec, parts)?;
             files.iter().flatten().try_for_each(LocalFile::check_unchanged)?;
             Ok(Compared { output: Some(output), body_hash })
         };
-        self.on_cpu(compare_spec, plan.stored_records, parts, kept, read).await
+        let (kept, compared) =
+            self.on_cpu(secrets_of.compare, plan.stored_records, parts, kept, read).await?;
+        Ok((
+            kept,
+            compared.map_err(|error| self.pipeline.fetcher.redactor(&secrets_of.settings).error(error)),
+        ))
     }
 
     /// Waits for admission, and runs `work` off the async threads. If that outgrows its permit, it waits for a larger

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use feedmill_diff::Report;
-use feedmill_fetch::{FetchError, Validators, host};
+use feedmill_fetch::{FetchError, Validators};
 use feedmill_model::{
     ChangeCause, ClearCause, Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome,
     Reason, ScanHold, Stats, Time, Verdict,
@@ -129,8 +129,8 @@ pub fn conclude(
     match feed.moved_to() {
         // Without all of its settings, the feed's address is not known.
         _ if feed.damage.is_some() || feed.unset_variable.is_some() => {}
-        Some(moved_to) => feed.host = host(moved_to),
-        None if had_moved => feed.host = host(feed.settings.url()),
+        Some(moved_to) => feed.host = moved_to.host(),
+        None if had_moved => feed.host = feed.settings.url().host(),
         None => {}
     }
     conclusion
@@ -263,7 +263,6 @@ impl Draft<'_> {
     }
 
     fn failed_scan(&mut self, failed: FetchError) -> Outcome {
-        let failed = FetchError { error: self.feed.settings.conceal_variables_in(failed.error), ..failed };
         let (code, before) = (failed.error.code, self.feed.state.failing.take());
         self.feed.download_class =
             timing::download_class(self.feed.download_class, &self.conclusion.scan.stats, Some(code));
@@ -368,8 +367,9 @@ impl Draft<'_> {
         if let Some(info) = info.filter(|_| !report.is_baseline) {
             self.send(Event::FeedUpdated { info });
         }
-        if let Some(url) = new_feed_url.map(MaskedUrl::from).filter(|url| url != self.feed.settings.url()) {
-            self.send(Event::FeedMoved { url, cause: MoveCause::NewFeedUrl });
+        let own = self.feed.settings.url();
+        if let Some(url) = new_feed_url.filter(|url| url != own.template().unwrap_or(own.expose())) {
+            self.send(Event::FeedMoved { url: url.into(), cause: MoveCause::NewFeedUrl });
         }
         let (mut part, parts) = (1, payloads.iter().map(|payload| payload.messages).sum());
         // A resync that serves several commands ends with an empty message for each `request` after the first.

@@ -10,7 +10,7 @@ use super::control::{Control, DownloadSlots, NoSlots};
 use super::pipeline::Pipeline;
 use super::plan::Plan;
 use super::run::Run;
-use super::stored::Stored;
+use super::stored::{Stored, redact_report};
 use crate::scratch::OverlayBlocks;
 use crate::{FeedSpec, JsonLines};
 
@@ -71,14 +71,16 @@ impl Pipeline {
                     Err(error) => inspection.error = Some(error),
                 }
             }
-            let host = feedmill_fetch::host(spec.settings.url());
+            let host = spec.settings.url().host();
             inspection.suggest(if host.is_empty() { "shop.example" } else { &host });
-            Ok(Inspection {
-                error: inspection.error.map(|error| spec.settings.mask_secrets_in(error)),
-                ..inspection
-            })
+            Ok(inspection)
         };
-        let inspection = run.read(spec, &plan, [part], inspect).await?;
+        let settings = spec.settings.clone();
+        let mut inspection = run.read(spec, &plan, [part], inspect).await?;
+        let redactor = self.fetcher.redactor(&settings);
+        inspection.error = inspection.error.map(|error| redactor.error(error));
+        inspection.problems.samples.iter_mut().for_each(|problem| redactor.problem(problem));
+        inspection.info.iter_mut().for_each(|info| redactor.info(info));
         Ok(Inspection { stats: Stats { bytes: run.stats.bytes, ..inspection.stats }, ..inspection })
     }
 
@@ -89,11 +91,14 @@ impl Pipeline {
         let parts = [run.collect_body(&old, &plan, true).await?, run.collect_body(&new, &plan, true).await?];
         let diff = |cx: &Context, spec: &FeedSpec, [old, new]: [Part; 2]| {
             let mut changes = JsonLines::new(cx.spool);
-            feedmill_diff::diff(cx, spec.read()?, old, new, &mut changes)
-                .map(|report| Preview { report, changes })
+            let mut report = feedmill_diff::diff(cx, spec.read()?, old, new, &mut changes)?;
+            redact_report(&mut report, &spec.settings);
+            Ok(Preview { report, changes })
         };
         let preview = run.read(new, &plan, parts, diff).await;
-        Ok(preview.map_err(|error| old.settings.mask_secrets_in(error))?.with_bytes(run.stats.bytes))
+        Ok(preview
+            .map_err(|error| self.fetcher.redactor(&old.settings).error(error))?
+            .with_bytes(run.stats.bytes))
     }
 }
 

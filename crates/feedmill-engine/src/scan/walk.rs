@@ -83,7 +83,7 @@ impl Walk {
             let result = self.take(cx, &request, self.pages + 1 < limit).await;
             result.map_err(|FetchError { error, retry_after }| {
                 let place = error.place.as_ref().map_or(place.clone(), |inner| format!("{place}, {inner}"));
-                FetchError { error: cx.spec.settings.mask_secrets_in(error).at(place), retry_after }
+                FetchError { error: error.at(place), retry_after }
             })?;
         }
         match self.total.filter(|total| self.has_ended() && self.records < *total) {

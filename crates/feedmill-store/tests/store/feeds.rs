@@ -40,7 +40,7 @@ on_both! {
         node.stage(&lease, staged).await.unwrap().give_to(&mut lease);
         let mut transaction = db.store.transaction().await.unwrap();
         assert_eq!(transaction.take_version(feed, NOW).await.unwrap(), NOW.0);
-        assert_eq!(transaction.remove(feed, NOW - HOUR).await.unwrap(), NOW.0 + 1);
+        assert_eq!(transaction.remove(feed, NOW - HOUR).await.unwrap().version, NOW.0 + 1);
         transaction.commit().await.unwrap();
 
         assert_ne!(db.add(["a"]).await, [feed]);

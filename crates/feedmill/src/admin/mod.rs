@@ -7,6 +7,7 @@ mod metrics;
 mod overview;
 mod probes;
 mod reply;
+mod sign_in;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -22,7 +23,9 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-pub use self::probes::probe;
+pub use self::probes::{probe, reachable};
+pub use self::sign_in::CONFIG_TOKEN;
+use self::sign_in::SignIn;
 use crate::daemon::Daemon;
 
 /// Together these keep idle connections from taking the descriptors that downloads need.
@@ -41,6 +44,11 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
 
 /// Serves until it is dropped, which also ends every connection.
 pub async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
+    if daemon.config.admin.token.is_none() && daemon.queries.tokens().await.is_ok_and(|all| all.is_empty()) {
+        tracing::warn!(
+            "nobody can sign in yet; `feedmill tokens add NAME --role admin` prints a link that does"
+        );
+    }
     let service = TowerToHyperService::new(router(daemon));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
@@ -61,12 +69,14 @@ pub async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
 }
 
 fn router(daemon: Arc<Daemon>) -> Router {
-    let guarded = Router::new()
-        .route("/metrics", get(metrics::scrape))
+    let sign_in = Arc::new(SignIn::new(&daemon.config.admin, daemon.queries.clone()));
+    let api = Router::new()
         .nest("/api/v1", api::routes())
         .fallback(reply::no_route)
         .method_not_allowed_fallback(reply::no_method)
-        .layer(from_fn_with_state(Arc::clone(&daemon), access::guard));
+        .layer(from_fn_with_state(Arc::clone(&sign_in), access::authenticate));
+    let metrics = get(metrics::scrape).fallback(reply::no_method);
+    let guarded = api.route("/metrics", metrics.layer(from_fn_with_state(sign_in, access::guard_metrics)));
     // The page's files hold no data, and have to load before they can ask for the token.
     let open = console::routes().route("/healthz", get(probes::live)).route("/readyz", get(probes::ready));
     open.merge(guarded).layer(map_response(access::add_security_headers)).with_state(daemon)

@@ -48,8 +48,8 @@ pub async fn within_timeout<T>(read: impl Future<Output = Result<T, Error>>) -> 
     timeout(DATABASE_TIMEOUT, read).await.map_err(|_| silent())?
 }
 
-/// Asks the daemon that listens on `address` for a probe.
-pub fn probe(mut address: SocketAddr, path: &str) -> Result<(), Error> {
+/// The address by which this machine reaches a server that listens on `address`.
+pub fn reachable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -57,7 +57,12 @@ pub fn probe(mut address: SocketAddr, path: &str) -> Result<(), Error> {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let url = format!("http://{address}{path}");
+    address
+}
+
+/// Asks the daemon that listens on `address` for a probe.
+pub fn probe(address: SocketAddr, path: &str) -> Result<(), Error> {
+    let url = format!("http://{}{path}", reachable(address));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime =
         runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start a runtime: {error}")))?;

@@ -3,7 +3,9 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use feedmill_model::Role;
 
 use super::flags::SettingFlags;
 use crate::config::Sources;
@@ -150,6 +152,14 @@ pub enum Command {
         /// A feed's id
         feed: String,
     },
+    /// Add, list or remove the tokens of the API and the console
+    #[command(subcommand)]
+    Tokens(Tokens),
+    /// Show who changed or decided what, newest first
+    Audit {
+        /// A feed's id (default: every entry)
+        feed: Option<String>,
+    },
     /// List the feeds, messages and commands that could not be read, and how to repair them
     Quarantine {
         /// Take the messages and commands off the list; their copies stay in the database
@@ -226,6 +236,28 @@ pub enum Feeds {
         file: PathBuf,
         #[command(flatten)]
         flags: SettingFlags,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Tokens {
+    /// Make a token and print it, which happens only this once
+    Add {
+        /// Whom or what it is for, as the audit log will say
+        name: String,
+        /// What it may do
+        #[arg(long, value_parser = PossibleValuesParser::new(Role::ALL.map(Role::as_str)).try_map(|it| it.parse::<Role>()))]
+        role: Role,
+        /// The feed of a token with the role upload
+        #[arg(long, value_name = "ID")]
+        feed: Option<String>,
+    },
+    /// List the tokens' names and roles
+    List,
+    /// Remove a token, which then stops working on every node within seconds
+    Remove {
+        /// The token's name
+        name: String,
     },
 }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use feedmill_deliver::is_closed_output;
 use feedmill_engine::FeedSpec;
 use feedmill_engine::scan::{Control, Preview};
-use feedmill_model::{Code, Error, Outcome, Settings, random};
+use feedmill_model::{Author, Code, Error, Outcome, Settings, random};
 
 use super::exit::{CommandResult, Errors, Exit};
 use super::source::NamedFeed;
@@ -18,9 +18,12 @@ pub async fn diff(config: &Config, sources: [String; 2], flags: Settings, output
         let cause = "standard input can be only one of the two sources";
         return Err(Error::new(Code::BadSetting, cause).hint("give the other as a file or a URL").into());
     }
-    let (started, settings) = (Instant::now(), config.defaults.apply(flags)?);
-    let [old, new] =
-        sources.map(|url| FeedSpec::resolve(Settings { url: Some(url.into()), ..settings.clone() }));
+    let started = Instant::now();
+    let [old, new] = sources.map(|url| {
+        let settings =
+            config.defaults.apply(Settings { url: Some(url.into()), ..flags.clone() }, Author::Command);
+        FeedSpec::resolve(settings.map_err(|error| vec![error])?)
+    });
     let (old, new) = (old.map_err(Errors)?, new.map_err(Errors)?);
     let (pipeline, control) = (config.pipeline(random() as u64)?, Control::default());
     let preview = with_progress(&control.progress, pipeline.diff(old, new, &control)).await?;

@@ -80,7 +80,7 @@ pub async fn copy(config: &Config, target: &str) -> CommandResult {
     Ok(Exit::Success)
 }
 
-async fn open(config: &Config) -> Result<Store, Error> {
+pub async fn open(config: &Config) -> Result<Store, Error> {
     Store::open_existing(&config.database).await?.ok_or_else(|| {
         Error::new(Code::Database, "there is no database")
             .at(config.database.to_string())

@@ -7,9 +7,9 @@ use feedmill_diff::Only;
 use feedmill_model::{Clock, Code, Error, Verb};
 use tokio::runtime::Builder;
 
-use super::args::{AnyCommand, Cli, Command, Decision, Feeds, Standalone};
+use super::args::{AnyCommand, Cli, Command, Decision, Feeds, Standalone, Tokens};
 use super::exit::{CommandResult, Errors};
-use super::{check, compare, database, feeds, inspect, manual, run, scan, source, status};
+use super::{access, check, compare, database, feeds, inspect, manual, run, scan, source, status};
 use crate::config::Config;
 use crate::telemetry::{Spans, otlp};
 use crate::terminal::Output;
@@ -106,6 +106,12 @@ async fn dispatch(command: Command, config: Config, output: Option<Output>) -> C
             scan::replay(&config, &feed, Verb::Reject(version), output).await
         }
         Command::Resync { feed } => scan::replay(&config, &feed, Verb::Resync, output).await,
+        Command::Tokens(Tokens::Add { name, role, feed }) => {
+            access::add_token(&config, name, role, feed, output).await
+        }
+        Command::Tokens(Tokens::List) => access::list_tokens(&config, output).await,
+        Command::Tokens(Tokens::Remove { name }) => access::remove_token(&config, &name).await,
+        Command::Audit { feed } => access::audit(&config, feed.as_deref(), output).await,
         Command::Quarantine { dismiss: false } => database::quarantined(&config, output).await,
         Command::Quarantine { dismiss: true } => database::dismiss_quarantined(&config).await,
         Command::Migrate => database::migrate(&config).await,

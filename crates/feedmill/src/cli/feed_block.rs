@@ -13,8 +13,10 @@ const VARIABLE: &str = "${FEED_";
 pub fn without_secrets(mut settings: Settings, has_stored_url: bool) -> Settings {
     settings.visit_secrets(|name, value| match value {
         Sensitive::Secret(secret) => {
-            *secret = format!("{VARIABLE}{}}}", name.to_uppercase().replace('-', "_")).into()
+            let name = name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            *secret = format!("{VARIABLE}{name}}}").into()
         }
+        Sensitive::Text(_) => value.mask(),
         Sensitive::Url(url) if name == "url" && !has_stored_url && !url.has_password() => {}
         Sensitive::Url(url) => *url = url.to_string().into(),
     });

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use feedmill_engine::commands::{self, Actor, FeedUpserter, unknown_feed};
+use feedmill_engine::commands::{self, FeedUpserter, unknown_feed};
 use feedmill_engine::query::SettingsView;
-use feedmill_model::{Action, Code, Error, MaskedUrl, Patch, Settings, Verb};
+use feedmill_model::{Action, Code, Error, MaskedUrl, Patch, Settings, Verb, Via};
 use feedmill_queue::Queue;
-use feedmill_store::Store;
+use feedmill_store::{Origin, Store};
 use serde_json::{Map, Value};
 
 use super::exit::{CommandResult, Errors, Exit};
@@ -30,14 +30,8 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Comman
     let kept = as_table(&settings);
     let dropped = earlier.iter().flat_map(|feed| as_table(&feed.own_settings)).map(|(name, _)| name);
     let dropped: Vec<_> = dropped.filter(|name| !kept.contains_key(name)).collect();
-    commands::apply(
-        &mut transaction,
-        &Action::Put(Box::new(settings)).into(),
-        Actor::Operator,
-        config.sink(),
-        config.clock.now(),
-    )
-    .await??;
+    let command = config.command(Action::Put(Box::new(settings)));
+    commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     transaction.commit().await?;
     terminal::say(format!("{} {id}", if earlier.is_some() { "replaced" } else { "added" }));
     if !dropped.is_empty() {
@@ -62,8 +56,8 @@ pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String])
     }
     let (store, now) = (open_for(config, &id).await?, config.clock.now());
     let mut transaction = config.configured().transaction(&store, now).await?;
-    let command = Action::Patch(id.clone(), patch).into();
-    commands::apply(&mut transaction, &command, Actor::Operator, config.sink(), now).await??;
+    let command = config.command(Action::Patch(id.clone(), patch));
+    commands::apply(&mut transaction, &command, config.sink(), now).await??;
     transaction.commit().await?;
     terminal::say(format!("changed {id}"));
     Ok(Exit::Success)
@@ -101,14 +95,8 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> CommandResu
     for id in &ids {
         // For a person, removing what is not there is more likely a typo than a repeat.
         transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
-        commands::apply(
-            &mut transaction,
-            &Action::On(id.clone(), verb).into(),
-            Actor::Operator,
-            config.sink(),
-            config.clock.now(),
-        )
-        .await??;
+        let command = config.command(Action::On(id.clone(), verb));
+        commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     }
     transaction.commit().await?;
     let what = match verb {
@@ -136,7 +124,8 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
     let mut entries =
         super::import::entries(&text).map_err(|error| error.at(path.display().to_string()))?.peekable();
     let store = Store::open(&config.database).await?;
-    let mut upserter = FeedUpserter::new(Actor::Operator, config.clock.now());
+    let importer = config.configured().principal(Via::Import);
+    let mut upserter = FeedUpserter::new(&importer, Origin::Command, config.clock.now());
     let (mut imported, mut errors) = (0, Vec::new());
     while entries.peek().is_some() {
         let (mut lines, mut feeds) = (Vec::new(), Vec::new());

@@ -1,7 +1,7 @@
 //! A flag for each feed setting, made from the table of settings.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use feedmill_model::{Code, Error, SETTINGS, Setting, SettingKind, Settings};
+use feedmill_model::{Code, Error, Setting, SettingKind, Settings};
 use serde_json::{Map, Value};
 
 use super::exit::Errors;
@@ -96,7 +96,7 @@ fn add_entry(
 
 impl Args for SettingFlags {
     fn augment_args(command: Command) -> Command {
-        command.args(SETTINGS.iter().map(|setting| {
+        command.args(Setting::of_feeds().map(|setting| {
             let arg =
                 Arg::new(setting.name).long(flag(setting)).help(setting.help).help_heading("Feed settings");
             // A private key starts with hyphens.
@@ -124,7 +124,7 @@ impl FromArgMatches for SettingFlags {
         let typed = |setting: &'static Setting| {
             Some((setting, matches.get_many::<String>(setting.name)?.cloned().collect()))
         };
-        Ok(SettingFlags(SETTINGS.iter().filter_map(typed).collect()))
+        Ok(SettingFlags(Setting::of_feeds().filter_map(typed).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

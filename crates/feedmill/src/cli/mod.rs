@@ -1,5 +1,6 @@
 //! The commands of the `feedmill` program.
 
+mod access;
 mod args;
 mod check;
 mod compare;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use clap::{Arg, Command, CommandFactory};
-use feedmill_model::SETTINGS;
+use feedmill_model::Setting;
 use serde_json::Value;
 
 use super::args::Cli;
@@ -61,7 +61,7 @@ fn commands_and_settings() -> Result<String, std::fmt::Error> {
 
     writeln!(text, "\n## Feed settings\n\n[Feeds](feeds.md#settings) explains them.\n")?;
     writeln!(text, "| Setting | Flag | Meaning |\n| --- | --- | --- |")?;
-    for setting in SETTINGS {
+    for setting in Setting::of_feeds() {
         writeln!(text, "| `{}` | `--{}` | {} |", setting.name, setting.name.replace('_', "-"), setting.help)?;
     }
     Ok(text)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use feedmill_deliver::{Format, PendingStats, Relay};
 use feedmill_engine::Heartbeat;
-use feedmill_engine::commands::{self, Actor, unknown_feed};
+use feedmill_engine::commands::{self, unknown_feed};
 use feedmill_engine::scan::{Control, SingleFeed, TaskResult, wrong_sink};
 use feedmill_model::{Action, Error, Settings, Time, Verb};
 use feedmill_store::{Feed, LeaderRole, Node, Origin, Scan, Sink, Store};
@@ -62,8 +62,8 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
         terminal::say(format!("{id}: no removals are held, and no scan is"));
         return Ok(Exit::Success);
     }
-    let command = Action::On(id.to_owned(), verb).into();
-    commands::apply(&mut transaction, &command, Actor::Operator, config.sink(), config.clock.now()).await??;
+    let command = config.command(Action::On(id.to_owned(), verb));
+    commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     transaction.commit().await?;
     with_feed(config, &store, &feed, async |node, single| {
         let result = with_progress(&single.control.progress, single.replay()).await?;

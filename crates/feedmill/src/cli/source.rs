@@ -5,7 +5,7 @@ use std::path::Path;
 use feedmill_engine::FeedSpec;
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::scan::unset_variable;
-use feedmill_model::{Code, Defaults, Error, MaskedUrl, Settings};
+use feedmill_model::{Author, Code, Defaults, Error, MaskedUrl, Settings};
 use feedmill_store::{Feed, Origin, Store};
 use twox_hash::XxHash3_64;
 
@@ -54,7 +54,7 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
         flags.url.is_some() || by_id.as_ref().is_none_or(|(_, origin)| *origin == Origin::Unlisted);
     let has_stored_url = flags.url.is_none() && by_id.is_some();
     let (mut own, stored) = match by_id {
-        Some((stored, origin)) => (located(flags).or(&stored), Some((stored, origin))),
+        Some((stored, origin)) => (over(&located(flags), &stored)?, Some((stored, origin))),
         None => {
             let own = named(located(Settings {
                 url: source.clone().map(MaskedUrl::from).or(flags.url.clone()),
@@ -62,11 +62,14 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
             }));
             // A listed feed's settings still apply to another source, so that a trial run shows real changes.
             match known(own.id()).await?.filter(|(_, origin)| *origin != Origin::Unlisted) {
-                Some((stored, origin)) => (own.or(&stored), Some((stored, origin))),
+                Some((stored, origin)) => (over(&own, &stored)?, Some((stored, origin))),
                 None => (existing(own)?, None),
             }
         }
     };
+    let has_url_of_file =
+        stored.as_ref().is_some_and(|(stored, origin)| *origin == Origin::Config && stored.url == own.url);
+    let author = if has_url_of_file { Author::ConfigFile } else { Author::Command };
     let listed = stored
         .filter(|(stored, origin)| *stored == own && *origin != Origin::Unlisted)
         .map(|(_, origin)| origin);
@@ -78,10 +81,28 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
         (None, None) => Defaults::default(),
     };
     if config.sources.file.is_none() && listed.is_none() {
-        own = own.or(&config.defaults.settings);
+        if let Some((stored, _)) = known(own.id()).await?.filter(|(stored, _)| stored.has_credentials()) {
+            check_not_forgotten(&config.defaults, &own, &stored)?;
+        }
+        own = config.defaults.apply_known(&own, author);
     }
-    let spec = FeedSpec::resolve(defaults.apply(own.clone())?).map_err(Errors)?;
+    let spec = FeedSpec::resolve(defaults.apply(own.clone(), author)?).map_err(Errors)?;
     Ok(NamedFeed { own, spec, listed, is_typed, has_stored_url, store })
+}
+
+/// Fails if a feed that was scanned with the credentials of `FEEDMILL_DEFAULTS_` variables would now go without them.
+fn check_not_forgotten(variables: &Defaults, own: &Settings, stored: &Settings) -> Result<(), Error> {
+    if variables.tables_that_forget(own, &variables.clone().open_to_all_hosts()).is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(Code::BadConfig, format!("{} would lose the credentials that it inherits", stored.id()))
+        .hint(format!("set FEEDMILL_DEFAULTS_CREDENTIAL_HOSTS={}", own.url().host())))
+}
+
+/// The flags over a feed's settings, whose credentials must not follow them to another origin.
+fn over(flags: &Settings, stored: &Settings) -> Result<Settings, Error> {
+    let hint = "give each of them again as a flag, or name the source without the feed's id";
+    stored.changed_by(|stored| Ok(flags.clone().or(stored))).map_err(|error| error.hint(hint))
 }
 
 /// Opens the database for a command about one feed, without creating it.
@@ -119,7 +140,7 @@ pub fn located(mut settings: Settings) -> Settings {
 pub fn named(settings: Settings) -> Settings {
     let url = settings.url().expose();
     let name = match settings.url().is_remote() {
-        true => feedmill_fetch::host(settings.url()),
+        true => settings.url().host(),
         false => Path::new(url).file_prefix().unwrap_or_default().to_string_lossy().into_owned(),
     };
     let name: String =

@@ -9,7 +9,7 @@ use feedmill_engine::ScanConfig;
 use feedmill_engine::commands::{Configured, FeedList};
 use feedmill_engine::scan::{Pipeline, Tracer, Worker};
 use feedmill_fetch::FetchConfig;
-use feedmill_model::{Clock, Defaults, Error};
+use feedmill_model::{Action, Clock, Command, Defaults, Error, Via};
 use feedmill_queue::SinkConfig;
 use feedmill_store::{Location, Node, Sink};
 
@@ -33,6 +33,8 @@ pub struct Config {
     pub defaults: Defaults,
     pub feeds: FeedList,
     pub warnings: Vec<String>,
+    /// The system user, whom the audit log names for what this process changes.
+    pub user: String,
     pub clock: Clock,
 }
 
@@ -97,6 +99,7 @@ impl Config {
             database,
             sources,
             warnings,
+            user: system_user(variables),
             clock,
         };
         config.sink.routes = raw.check_routes(&config.sink, &config.defaults);
@@ -111,7 +114,18 @@ impl Config {
     /// What the engine needs to store the configured feeds and defaults.
     pub fn configured(&self) -> Configured<'_> {
         let file = self.sources.file.as_ref().map(|_| &self.feeds);
-        Configured { database: &self.database, sink: self.sink(), defaults: &self.defaults, file }
+        Configured {
+            database: &self.database,
+            sink: self.sink(),
+            defaults: &self.defaults,
+            file,
+            user: &self.user,
+        }
+    }
+
+    /// A command that was typed.
+    pub fn command(&self, action: Action) -> Command {
+        Command::new(action, self.configured().principal(Via::Cli))
     }
 
     pub fn pipeline(&self, seed: u64) -> Result<Pipeline, Error> {
@@ -127,6 +141,12 @@ impl Config {
             self.tracer.clone(),
         ))
     }
+}
+
+/// Under `sudo` this is the person, and not the account that the service shares. A container may know only a number.
+fn system_user(variables: &Variables) -> String {
+    let name = variables.get("SUDO_USER").filter(|name| !name.is_empty()).cloned();
+    name.or_else(|| whoami::username().ok()).unwrap_or_else(|| rustix::process::getuid().as_raw().to_string())
 }
 
 fn variables() -> Variables {

@@ -11,5 +11,5 @@ mod text;
 pub use self::load::{Config, Sources};
 #[cfg(test)]
 pub use self::tables::tables;
-pub use self::tables::{LogConfig, LogFormat, TraceConfig};
+pub use self::tables::{AdminConfig, LogConfig, LogFormat, TraceConfig};
 pub use self::text::setting_from_text;

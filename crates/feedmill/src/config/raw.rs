@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use feedmill_engine::FeedSpec;
 use feedmill_engine::commands::FeedList;
-use feedmill_model::{Defaults, Error, Route, SETTINGS, Settings, closest};
+use feedmill_model::{Author, Defaults, Error, Route, SETTINGS, Settings, closest};
 use feedmill_queue::SinkConfig;
 use feedmill_store::Location;
 use serde::Serialize;
@@ -143,7 +143,7 @@ impl RawConfig {
             let is_good = self.check_inherited(profile.clone().or(&defaults.settings), &place);
             defaults.profiles.insert(name, if is_good { profile } else { Settings::default() });
         }
-        if let Err(error) = defaults.apply(Settings::default()) {
+        if let Err(error) = defaults.apply(Settings::default(), Author::ConfigFile) {
             self.errors.push(error.at("[defaults]"));
             defaults.settings.profile = None;
         }
@@ -205,7 +205,8 @@ impl RawConfig {
                 }
                 Some(_) => {}
             }
-            let resolved = defaults.apply(feed).map_err(|error| vec![error]).and_then(FeedSpec::resolve);
+            let settings = defaults.apply(feed, Author::ConfigFile);
+            let resolved = settings.map_err(|error| vec![error]).and_then(FeedSpec::resolve);
             errors.extend(resolved.err().unwrap_or_default());
             self.errors.extend(errors.into_iter().map(|error| error.at(&place)));
         }

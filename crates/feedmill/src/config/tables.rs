@@ -32,18 +32,10 @@ pub struct AdminConfig {
 
 impl AdminConfig {
     pub fn check(&self) -> Vec<Error> {
-        let error = match (self.listen, self.token.as_ref().map(Secret::expose)) {
-            (Some(address), None) if !address.ip().is_loopback() => config_error(format!(
-                "`admin.listen`: {address} is not a loopback address, and there is no token"
-            ))
-            .hint("set `token` under [admin] or FEEDMILL_ADMIN_TOKEN, or listen on 127.0.0.1"),
-            (_, Some(token)) if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                config_error("`admin.token`: it must be ASCII without spaces")
-                    .hint("make one with `openssl rand -hex 24`")
-            }
-            _ => return Vec::new(),
-        };
-        vec![error]
+        let is_wrong = |token: &&str| token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic());
+        let error = config_error("`admin.token`: it must be ASCII without spaces")
+            .hint("make one with `openssl rand -hex 24`");
+        Vec::from_iter(self.token.as_ref().map(Secret::expose).filter(is_wrong).map(|_| error))
     }
 }
 

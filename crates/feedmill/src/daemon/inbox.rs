@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use feedmill_engine::commands::InspectRequest;
 use feedmill_engine::{Backoff, commands};
-use feedmill_model::{Code, Command, Error};
+use feedmill_model::{Code, Command, Error, Principal, Via};
 use feedmill_queue::{Inbox, Received};
 use feedmill_store::LeaderRole;
 use tokio::task::JoinSet;
@@ -101,7 +101,8 @@ impl CommandReader {
             return Ok(Taken::None);
         }
         let mut transaction = self.daemon.node.transaction_as_leader(LeaderRole::Commands).await?;
-        let parsed: Vec<_> = received.iter().map(|received| Command::parse(received.json())).collect();
+        let parse = |received: &Received| Command::parse(received.json(), Principal::admin(Via::Redis, None));
+        let parsed: Vec<_> = received.iter().map(parse).collect();
         let follow_up = commands::apply_from_app(&mut transaction, parsed, self.daemon.now()).await?;
         transaction.commit().await?;
         self.daemon.commands_committed(follow_up.removed);

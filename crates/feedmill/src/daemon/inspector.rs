@@ -26,15 +26,14 @@ pub enum Turn {
 impl Daemon {
     /// Reads a feed and stores nothing. Whatever stops that is the inspection's `failure`.
     pub async fn inspect(&self, spec: FeedSpec, turn: Turn) -> Inspection {
-        let (control, settings) = (Control::default(), spec.settings.clone());
+        let control = Control::default();
         // A client that hangs up must also stop the comparison's thread.
         let _stop = StopOnDrop(control.clone());
         let inspecting = async {
             let mut slots: Box<dyn DownloadSlots> = match turn {
                 Turn::Free => Box::new(NoSlots),
                 Turn::Awaited => {
-                    let granted =
-                        self.slot_requests.request(feedmill_fetch::host(settings.url()), control.clone());
+                    let granted = self.slot_requests.request(spec.settings.url().host(), control.clone());
                     self.wake.scheduler.notify_one();
                     let busy =
                         || Error::new(Code::Busy, "the feed's host had no free slot").hint("try again later");
@@ -48,11 +47,7 @@ impl Daemon {
             };
             self.worker.pipeline().inspect(spec, Some(&self.queries), false, &control, &mut *slots).await
         };
-        let mut inspection = inspecting
-            .await
-            .unwrap_or_else(|error| Inspection { error: Some(error), ..Inspection::default() });
-        inspection.error = inspection.error.map(|error| settings.conceal_variables_in(error));
-        inspection
+        inspecting.await.unwrap_or_else(|error| Inspection { error: Some(error), ..Inspection::default() })
     }
 
     /// Runs an `inspect` command from Redis, and sends `feed.inspected`.

@@ -63,5 +63,6 @@ async fn count_outbox(daemon: &Daemon) -> Result<(), Error> {
 }
 
 pub async fn prune(daemon: &Daemon) -> Result<(), Error> {
+    daemon.store().prune_audit(daemon.now()).await?;
     daemon.store().prune(daemon.now() - daemon.config.sink.retain.0).await
 }

@@ -144,41 +144,6 @@ fn a_bad_request_gets_a_code_and_a_hint() {
 }
 
 #[test]
-fn another_website_can_neither_read_nor_trigger() {
-    let site = Site::new();
-    let admin = with_shop(&site, 1);
-    for header in ["Origin: https://other.example", "Sec-Fetch-Site: cross-site", "Host: rebound.example"] {
-        for request in ["GET /api/v1/feeds", "GET /metrics", "POST /api/v1/feeds/shop/pause"] {
-            let answer = admin.send(request, &[header], "");
-            answer.fails(403, "not_allowed");
-            assert!(!answer.head.contains("access-control-"));
-        }
-    }
-    assert_eq!(site.status("shop")["paused"], false);
-    let page = admin.send("GET /", &["Sec-Fetch-Site: cross-site"], "");
-    assert_eq!(page.status, 200, "a link in an alert must open the page");
-    assert!(page.head.contains("default-src 'none'") && page.head.contains("frame-ancestors 'none'"));
-}
-
-#[test]
-fn a_token_guards_all_but_the_probes_and_the_empty_page() {
-    let site = Site::new();
-    Ran::of(site.command(&["check"]).env("FEEDMILL_ADMIN_LISTEN", "0.0.0.0:0")).fails("bad_config");
-    site.config("[admin]\ntoken = 'open-sesame'");
-    let admin = Admin::start(&site);
-    for request in ["GET /api/v1/status", "GET /metrics", "POST /api/v1/commands", "GET /api/v1/nothing"] {
-        admin.send(request, &[], "").fails(401, "not_allowed");
-        admin.send(request, &["Authorization: Bearer open-barley"], "").fails(401, "not_allowed");
-    }
-    let status =
-        admin.send("GET /api/v1/status", &["Authorization: Bearer open-sesame", "Host: pod.example"], "");
-    assert!(!status.is(200).to_string().contains("open-sesame"));
-    for request in ["GET /healthz", "GET /readyz", "GET /"] {
-        assert_eq!(admin.send(request, &["Host: pod.example"], "").status, 200);
-    }
-}
-
-#[test]
 fn metrics_count_what_happened_and_name_no_feed() {
     let (site, server, redis) = (Site::new(), Server::http(), Redis::start());
     server.put("/a.csv", prices(50, "1"));
@@ -209,7 +174,7 @@ fn metrics_count_what_happened_and_name_no_feed() {
     eventually("the outbox ages", || admin.metric("feedmill_outbox_age_seconds") >= Some(1.0));
     assert!(admin.metric("feedmill_outbox_messages") >= Some(1.0));
     assert_eq!(admin.send("GET /readyz", &[], "").status, 200, "work goes on without Redis");
-    let metrics = admin.send("GET /metrics", &[], "").body;
+    let metrics = admin.metrics();
     assert!(!metrics.contains("alpha") && !metrics.contains("beta"));
 }
 

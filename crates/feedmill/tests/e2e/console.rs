@@ -61,7 +61,11 @@ impl Console {
             "database = 'state.db'\n{}[defaults]\nevery = '1d'\n{config}",
             fetch_table(&server)
         ));
-        Console { admin: Admin::start(&site), browser: Browser::open("about:blank"), server, site }
+        let admin = Admin::start(&site);
+        let mut browser = Browser::open(&admin.link());
+        browser.sees("Sign out");
+        browser.go("about:blank");
+        Console { admin, browser, server, site }
     }
 
     fn address(&self, hash: &str) -> String {

@@ -74,7 +74,7 @@ fn the_manifests_set_only_variables_that_exist() {
 #[test]
 fn alerts_and_docs_name_the_metrics_that_are_served() {
     let site = Site::new();
-    let metrics = Admin::start(&site).send("GET /metrics", &[], "").body;
+    let metrics = Admin::start(&site).metrics();
     let (rules, docs) = (read("deploy/alerts.yml"), read("docs/operations.md"));
     for name in words(&rules, "feedmill_") {
         assert!(words(&metrics, name).any(|served| served == name), "{name} is not served");
@@ -126,7 +126,8 @@ fn the_demo_has_a_failing_feed_both_kinds_of_hold_and_a_paged_shop() {
     let site = Site::new();
     let mut command = Command::new(in_repository("scripts/demo"));
     command.args(["--binary", BINARY, "--listen", "127.0.0.1:0"]).env("TMPDIR", site.path(""));
-    let mut demo = Admin::start_as(&site, command);
+    let mut demo = Admin::start_without_token(&site, command);
+    demo.token = demo.daemon.log().split_once("/#token=").unwrap().1.lines().next().unwrap().to_owned();
     eventually("one feed fails and two are held", || {
         let totals = &demo.get("/status")["totals"];
         totals["feeds"] == 12 && totals["failing"] == 1 && totals["held"] == 2

@@ -2,8 +2,10 @@
 
 #![expect(clippy::disallowed_methods, reason = "real servers go by the real time")]
 
+mod access;
 mod admin;
 mod app;
+mod audit;
 mod browser;
 mod commands;
 mod console;
@@ -19,10 +21,12 @@ mod harness;
 mod health;
 mod isolation;
 mod jobs;
+mod leaks;
 mod limits;
 mod managing;
 mod messages;
 mod one_shot;
+mod origins;
 mod outages;
 mod paging;
 mod podcasts;

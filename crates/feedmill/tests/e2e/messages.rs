@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use feedmill_model::SETTINGS;
+use feedmill_model::{Principal, Setting, Via};
 use feedmill_testkit::Reply;
 use serde_json::{Value, json};
 
@@ -187,14 +187,17 @@ fn without_redis_the_daemon_prints_a_message_a_line() {
 fn the_command_schema_agrees_with_feedmill() {
     let schema = schema("command");
     let named: Vec<_> = schema["$defs"]["settings"]["properties"].as_object().unwrap().keys().collect();
-    assert_eq!(named, SETTINGS.iter().map(|it| it.name).filter(|name| *name != "proxy").collect::<Vec<_>>());
+    assert_eq!(
+        named,
+        Setting::of_feeds().map(|it| it.name).filter(|name| *name != "proxy").collect::<Vec<_>>()
+    );
 
     let url = "https://shop.example/feed.xml";
     let feed = json!({"id": 42, "url": url, "key": ["a", "b"], "max_size": "1MiB", "fields": {"p": "price"}, "meta": {}});
     let mut good = vec![
         json!({"op": "put", "feed": feed, "request": [1]}),
         json!({"op": "approve", "feed": "a", "version": 7}),
-        json!({"op": "reject", "feed": "a"}),
+        json!({"op": "reject", "feed": "a", "actor": "ann"}),
         json!({"op": "patch", "feed": "a", "set": {"every": "15m", "ignore": null}}),
         json!({"op": "inspect", "feed": {"url": url}}),
         json!({"op": "put", "feed": {"id": "a", "url": url, "guards": [{"on": "jump", "field": "price", "factor": 2.5}]}}),
@@ -210,7 +213,10 @@ fn the_command_schema_agrees_with_feedmill() {
         json!({"op": "window", "feeds": ["a"]}),
         json!({"op": "put", "feed": {"id": "a", "url": url, "evry": "1h"}}),
     ];
-    let parses = |json: &Value| feedmill_model::Command::parse(json.to_string().as_bytes()).action.is_ok();
+    let app = Principal::admin(Via::Redis, None);
+    let parses = |json: &Value| {
+        feedmill_model::Command::parse(json.to_string().as_bytes(), app.clone()).action.is_ok()
+    };
     assert!(good.iter().all(parses) && !bad.iter().any(parses));
     assert_refuses(&schema, &good, 0);
     assert_refuses(&schema, &bad, bad.len());

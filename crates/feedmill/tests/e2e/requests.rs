@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::app::{self, STREAM};
 use crate::harness::{Site, eventually, feed_table, fetch_table, prices, sink_table};
+use crate::stack::Stack;
 
 fn site(server: &Server, redis: &Redis, feeds: &str) -> Site {
     let site = Site::new();
@@ -61,4 +62,21 @@ fn resyncs_that_wait_together_send_the_feed_once_and_are_all_answered() {
     let messages = redis.stream(STREAM);
     assert_eq!(app::changes(&messages, "a").count(), 2 * 5);
     assert_eq!(app::rebuild(&messages, "a"), site.export("a"));
+}
+
+#[test]
+fn a_command_that_waits_is_answered_when_its_feed_is_removed() {
+    let (stack, gate) = (Stack::new(), Gate::default());
+    stack.server.reply("/a", Reply::ok(prices(2, "1")).after(&gate));
+    let _daemon = stack.site.daemon();
+    stack.put("a");
+    stack.send(json!({"op": "scan", "feed": "a", "request": "running"}));
+    eventually("the download has begun", || stack.downloads("a") == 1);
+    stack.send(json!({"op": "resync", "feed": "a", "request": "waiting"}));
+    stack.ask(json!({"op": "remove", "feed": "a"}), "feed.removed");
+    for request in ["running", "waiting"] {
+        stack.expect(
+            json!({"type": "command.rejected", "code": "unknown_feed", "feed": "a", "request": request}),
+        );
+    }
 }

@@ -117,3 +117,17 @@ fn a_feed_is_found_by_its_address_after_a_variable_in_it_has_changed() {
         "a"
     );
 }
+
+#[test]
+fn nothing_that_is_stored_depends_on_the_value_of_a_password() {
+    let (site, server) = (Site::new(), Server::http());
+    server.put("/f", prices(2, "1"));
+    site.config(format!("database = 'state.db'\n{}{}", fetch_table(&server), feeds(&server)));
+    let fingerprint_with = |password: &str| {
+        Ran::of(site.command(&["scan", "a"]).envs(VARIABLES).env("PASSWORD", password)).exits(0);
+        site.with_store(async |store| {
+            store.feed("a").await.unwrap().unwrap().state.cache.unwrap().fingerprint
+        })
+    };
+    assert_eq!(fingerprint_with("one guess"), fingerprint_with("another"));
+}

@@ -13,27 +13,27 @@ use crate::workers::{glue, python};
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 const PARENT: &str = "b7ad6b7169203331";
 
-struct Collector(Program);
+pub struct Collector(Program);
 
 impl Collector {
-    fn start() -> Collector {
+    pub fn start() -> Collector {
         let mut command: Command = python(&[]);
         command.arg(glue("collector.py"));
         Collector(Program::start(command))
     }
 
-    fn lines(&self) -> Vec<Value> {
+    pub fn lines(&self) -> Vec<Value> {
         self.0.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!(
             "http://127.0.0.1:{}",
             wait_for("the collector listens", || self.lines().into_iter().next())["port"]
         )
     }
 
-    fn scan(&self) -> Value {
+    pub fn scan(&self) -> Value {
         wait_for("a scan's span comes", || self.lines().into_iter().find(|span| span["name"] == "scan"))
     }
 }

@@ -8,7 +8,12 @@ use serde_json::Value;
 
 use crate::harness::{Daemon, Site, wait_for};
 
+/// The `[admin] token` of a daemon, unless its test says otherwise.
+const TOKEN: &str = "the-token-of-the-tests";
+
 pub struct Admin {
+    /// What `call` and `metrics` sign in with.
+    pub token: String,
     pub daemon: Daemon,
     pub address: String,
 }
@@ -27,12 +32,22 @@ impl Admin {
     }
 
     pub fn start_as(site: &Site, mut command: Command) -> Admin {
+        command.env("FEEDMILL_ADMIN_TOKEN", TOKEN);
+        Admin::start_without_token(site, command)
+    }
+
+    pub fn start_without_token(site: &Site, mut command: Command) -> Admin {
         command.env("FEEDMILL_ADMIN_LISTEN", "127.0.0.1:0");
         let daemon = site.spawn(command);
         daemon.wait_for_log("started");
         let log = daemon.log();
         let address = log.split_once("is at http://").unwrap().1.split_once('/').unwrap().0.to_owned();
-        Admin { daemon, address }
+        Admin { daemon, address, token: TOKEN.to_owned() }
+    }
+
+    /// The address that signs in to the console.
+    pub fn link(&self) -> String {
+        format!("http://{}/#token={}", self.address, self.token)
     }
 
     /// `request` is a method and a path.
@@ -58,7 +73,15 @@ impl Admin {
     }
 
     pub fn call(&self, method: &str, route: &str, body: &str) -> Answer {
-        self.send(&format!("{method} /api/v1{route}"), &[], body)
+        self.send_as(&self.token, &format!("{method} /api/v1{route}"), body)
+    }
+
+    pub fn send_as(&self, token: &str, request: &str, body: &str) -> Answer {
+        self.send(request, &[&format!("Authorization: Bearer {token}")], body)
+    }
+
+    pub fn metrics(&self) -> String {
+        self.send_as(&self.token, "GET /metrics", "").body
     }
 
     /// Waits until a feed's view has `value` at `pointer`.
@@ -78,7 +101,7 @@ impl Admin {
 
     /// The value of one series, such as `feedmill_scans_total{outcome="held"}`.
     pub fn metric(&self, series: &str) -> Option<f64> {
-        let text = self.send("GET /metrics", &[], "").body;
+        let text = self.metrics();
         text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 }

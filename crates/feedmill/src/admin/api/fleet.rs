@@ -2,7 +2,7 @@
 
 use axum::extract::{Query, State};
 use feedmill_engine::query::{FeedView, LATE_AFTER};
-use feedmill_model::{Code, SETTINGS};
+use feedmill_model::{Code, Setting};
 use feedmill_shape::PRODUCT_FIELDS;
 use feedmill_store::Filter;
 use serde::Deserialize;
@@ -91,7 +91,7 @@ pub async fn settings(State(daemon): DaemonState) -> Reply {
     let file =
         daemon.config.sources.file.as_ref().map(|file| std::path::absolute(file).unwrap_or(file.clone()));
     Ok(json(&json!({
-        "settings": SETTINGS,
+        "settings": Vec::from_iter(Setting::of_feeds()),
         "product_fields": PRODUCT_FIELDS,
         "defaults": defaults.settings.masked(),
         "profiles": profiles,

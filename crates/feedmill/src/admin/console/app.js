@@ -4,6 +4,7 @@
 // With `isEager`, it also renders before it has data. Views with the same `frame` replace each other without clearing
 // the screen.
 
+import { identify, takeTokenFromAddress } from "./access.js";
 import { now } from "./api.js";
 import { cancelQuestion } from "./dialogs.js";
 import { h, update } from "./dom.js";
@@ -32,6 +33,7 @@ let isPaused = false;
 let isOffline = false;
 
 function route() {
+  takeTokenFromAddress();
   const earlier = current;
   if (earlier?.data) leavePlace();
   earlier?.leaving.abort();
@@ -72,7 +74,9 @@ function redraw() {
 async function refresh() {
   const turn = ++latest;
   clearTimeout(timer);
-  const { data, failure } = await current.view.load().then((data) => ({ data }), (failure) => ({ failure }));
+  const { view } = current;
+  const loading = identify().then(() => view.load());
+  const { data, failure } = await loading.then((data) => ({ data }), (failure) => ({ failure }));
   if (turn !== latest) return;
   isOffline = Boolean(failure && !failure.isRefusal);
   if ((isOffline || !isPaused) && !document.hidden) timer = setTimeout(refresh, REFRESH_MS);

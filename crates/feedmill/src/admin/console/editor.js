@@ -1,5 +1,6 @@
 // Adding, changing and removing a feed, with a preview before anything is saved.
 
+import { mayAdminister } from "./access.js";
 import { feedPath, get, send } from "./api.js";
 import { confirm, toast, toastFailure } from "./dialogs.js";
 import { h } from "./dom.js";
@@ -16,6 +17,7 @@ export function addFeed(page) {
   let form;
 
   async function load() {
+    if (!mayAdminister()) throw { message: "Only an admin's token may add feeds.", isRefusal: true };
     // It is asked for each time, so that the page notices when the daemon is gone.
     const known = await get("settings");
     return (form ??= create(known));
@@ -95,6 +97,7 @@ export function editFeed(page) {
   }
 
   function render(feed) {
+    if (!mayAdminister()) return card("Settings", null, settingsList(draft));
     if (feed.origin !== "config") {
       return [form.render(), h("div.actions", button("button.danger", "Remove this feed", () => remove().catch(toastFailure)))];
     }

@@ -1,6 +1,8 @@
 // One feed: its heading, the commands that it takes, and its tabs.
 
+import { mayOperate } from "./access.js";
 import { feedPath, get, send } from "./api.js";
+import { auditTab } from "./audit.js";
 import { toast, toastFailure } from "./dialogs.js";
 import { h } from "./dom.js";
 import { editFeed } from "./editor.js";
@@ -15,6 +17,7 @@ const TABS = [
   ["records", "Records", recordsTab],
   ["changes", "Changes", changesTab],
   ["settings", "Settings", editFeed],
+  ["audit", "Audit log", auditTab],
 ];
 /** A button stays disabled for at least this long, so that a key that is pressed twice acts once. */
 const BUSY_MS = 700;
@@ -90,7 +93,7 @@ export function feed(page, id) {
           h("div.title", h("h1", h("bdi", id)), badges(feed), feed.scanning && badge("scanning")),
           h("p.soft", h("bdi", feed.url), feed.moved_to && [" → moved to ", h("bdi", feed.moved_to)]),
         ),
-        actions(feed),
+        mayOperate() && actions(feed),
       ),
       h("nav.tabs", { "aria-label": "This feed" }, TABS.map(link)),
       h("div.stack", { "data-key": `${name} ${key == null}` }, tab.render(feed, loaded)),

@@ -1,5 +1,6 @@
 // The list of feeds. The database searches and pages it, so its length does not matter.
 
+import { mayAdminister, mayOperate } from "./access.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { ago, count, reason, result } from "./format.js";
@@ -80,7 +81,7 @@ export function feeds(page) {
     return h(
       "tr",
       { "data-key": feed.id },
-      h("td.check", selected.checkbox(`Select ${feed.id}`, [feed.id])),
+      h("td.check", mayOperate() && selected.checkbox(`Select ${feed.id}`, [feed.id])),
       h("td.main", feedLink(feed.id), h("small", { title: reason(feed) }, h("bdi", reason(feed)))),
       h("td", badges(feed)),
       h("td.number", count(feed.records)),
@@ -94,11 +95,11 @@ export function feeds(page) {
 
   function list(data) {
     const all = selected.checkbox("Select this page", data.feeds.map((feed) => feed.id));
-    const headings = [all, "Feed", "Status", ">Records", "Last result", "Scanned", "Changed", "Every", "Next"];
+    const headings = [mayOperate() ? all : "", "Feed", "Status", ">Records", "Last result", "Scanned", "Changed", "Every", "Next"];
     return h(
       "section.card.flush",
       { "aria-label": "Feeds" },
-      selected.bar(chosen()),
+      mayOperate() && selected.bar(chosen()),
       table("feeds", headings, data.feeds.map(row)),
       !data.feeds.length && empty("No feed matches."),
       pager(page, data),
@@ -107,7 +108,7 @@ export function feeds(page) {
 
   function render(data) {
     return [
-      h("div.heading", h("h1", "Feeds"), h("a.button.primary", { href: "#/add" }, "Add a feed")),
+      h("div.heading", h("h1", "Feeds"), mayAdminister() && h("a.button.primary", { href: "#/add" }, "Add a feed")),
       toolbar(data?.totals),
       data && list(data),
     ];

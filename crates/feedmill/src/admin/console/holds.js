@@ -1,5 +1,6 @@
 // What the guards hold back of a feed, and deciding about it.
 
+import { mayOperate } from "./access.js";
 import { now } from "./api.js";
 import { oldToNew } from "./changes.js";
 import { confirm } from "./dialogs.js";
@@ -58,11 +59,12 @@ export function holdCard(page, feed, held) {
         scan && h("p", "The export began to look wrong ", ago(scan.since), ", and the app has none of it. ", scanRelease(feed)),
         hold && h("p", "Records began to leave ", ago(hold.since), ", and the app has not been told. ", release(feed, hold)),
       ),
-      h(
-        "div.actions",
-        button("button", page.busy.has("reject") ? "Rejecting…" : "Reject", isFree && reject),
-        button("button.primary", page.busy.has("approve") ? "Approving…" : `Approve ${subject}`, isFree && approve),
-      ),
+      mayOperate() &&
+        h(
+          "div.actions",
+          button("button", page.busy.has("reject") ? "Rejecting…" : "Reject", isFree && reject),
+          button("button.primary", page.busy.has("approve") ? "Approving…" : `Approve ${subject}`, isFree && approve),
+        ),
     ),
     scan?.findings.map((finding) => findingPart(feed.id, finding)),
     held && [scan && h("h3", "The records that have left"), recordTable(held.records, feed.id), pager(page, held)],

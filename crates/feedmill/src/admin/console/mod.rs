@@ -15,7 +15,7 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "base.css" "forms.css" "views.css";
     "text/javascript; charset=utf-8":
-        "api.js" "app.js" "changes.js" "charts.js" "dialogs.js" "difference.js" "dom.js" "editor.js" "failures.js"
+        "access.js" "api.js" "app.js" "audit.js" "changes.js" "charts.js" "dialogs.js" "difference.js" "dom.js" "editor.js" "failures.js"
         "feed.js" "feed-records.js" "feed-status.js" "feeds.js" "format.js" "holds.js" "inspection.js" "navigation.js"
         "overview.js" "parts.js" "records.js" "selection.js" "settings.js" "settings-form.js";
 };

@@ -1,5 +1,6 @@
 // The overview: what needs attention, how much is done, and where the time goes.
 
+import { mayAdminister } from "./access.js";
 import { get } from "./api.js";
 import { STAGES, bar, columns, describeTimes, legend, stageTimes, total } from "./charts.js";
 import { h } from "./dom.js";
@@ -159,7 +160,7 @@ function attention({ troubled, hasMore, totals }) {
     h("li", { "data-key": feed.id }, feedLink(feed.id), badges(feed), h("p.soft", h("bdi", format.reason(feed))));
   const calm = totals.feeds
     ? "No feed is failing, held, late or stale."
-    : ["There are no feeds yet. ", h("a", { href: "#/add" }, "Add a feed"), ", or list them in the config file."];
+    : ["There are no feeds yet. ", mayAdminister() && [h("a", { href: "#/add" }, "Add a feed"), ", or list them in the config file."]];
   return card(
     "Needs attention",
     hasMore && h("a", { href: "#/feeds?status=attention" }, "See all"),

@@ -1,9 +1,10 @@
 //! `${NAME}` in a setting, which stands for an environment variable.
 
+use super::mask::MASK;
 use crate::{Code, Error};
 
 /// A variable's value is not looked for in other text if it is shorter than this, since it would match by chance.
-const SHORTEST_CONCEALED: usize = 4;
+pub(crate) const SHORTEST_CONCEALED: usize = 4;
 
 /// Replaces each `${NAME}` in `template` by what `lookup` gives for the name. `$${` stands for a literal `${`.
 pub fn expand_variables(
@@ -31,6 +32,11 @@ pub fn expand_variables(
 /// The value of one of this process's variables.
 pub(crate) fn from_environment(name: &str) -> Option<String> {
     std::env::var(name).ok()
+}
+
+/// The template with a mask in place of each reference.
+pub(crate) fn masked(template: &str) -> String {
+    expand_variables(template, |_| Some(MASK.to_owned())).unwrap_or_else(|_| MASK.to_owned())
 }
 
 /// The names of the variables that `template` refers to.

@@ -5,9 +5,9 @@ use std::fmt::Write;
 
 use url::Url;
 
+use super::names::names_a_secret;
+
 pub(crate) const MASK: &str = "***";
-/// Masking anything shorter would hide ordinary words.
-const SHORTEST_SECRET: usize = 5;
 
 /// A URL for diagnostics, without its password, query values and token-like path segments.
 /// A file path comes back as it is.
@@ -30,7 +30,14 @@ pub(crate) fn mask_url(text: &str) -> String {
     if let Some(port) = url.port() {
         masked += &format!(":{port}");
     }
-    masked += &url.path().split('/').map(mask_segment).collect::<Vec<_>>().join("/");
+    let mut rest = url.path();
+    for piece in secret_path_pieces(url.path()) {
+        let start = piece.as_ptr().addr() - rest.as_ptr().addr();
+        masked += &rest[..start];
+        masked += MASK;
+        rest = &rest[start + piece.len()..];
+    }
+    masked += rest;
     if let Some(query) = url.query() {
         let pair =
             |pair: &str| pair.split_once('=').map_or(MASK.to_owned(), |(name, _)| format!("{name}={MASK}"));
@@ -39,23 +46,26 @@ pub(crate) fn mask_url(text: &str) -> String {
     masked
 }
 
-/// Masks each of `secrets` wherever `text` contains it.
-pub(crate) fn mask_secrets(text: &str, secrets: &[String]) -> String {
-    secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET).fold(text.to_owned(), |text, secret| {
-        // A quotation may end within the secret.
-        let starts = secret.char_indices().rev().take_while(|(end, _)| *end >= SHORTEST_SECRET);
-        starts.fold(text.replace(secret, MASK), |text, (end, _)| {
-            text.replace(&format!("{}…", &secret[..end]), "***…")
-        })
-    })
-}
-
-fn mask_segment(segment: &str) -> Cow<'_, str> {
-    let (stem, extension) = match segment.rfind('.') {
-        Some(dot) if segment.len() - dot <= 6 => segment.split_at(dot),
-        _ => (segment, ""),
-    };
-    if is_token_like(stem) { format!("{MASK}{extension}").into() } else { segment.into() }
+/// The slices of a path that may be secrets, in their order: a segment that looks like a token or follows one such
+/// as `key`, and the value of a parameter, as in `/feed;session=abc`.
+pub(crate) fn secret_path_pieces(path: &str) -> Vec<&str> {
+    let mut pieces = Vec::new();
+    let mut is_announced = false;
+    for segment in path.split('/') {
+        let mut parameters = segment.split(';');
+        let name = parameters.next().unwrap_or_default();
+        let stem =
+            name.rsplit_once('.').filter(|(_, ending)| ending.len() <= 5).map_or(name, |(stem, _)| stem);
+        match stem.split_once('=') {
+            Some((name, value)) if names_a_secret(name) => pieces.push(value),
+            _ if is_announced || is_token_like(stem) => pieces.push(stem),
+            _ => {}
+        }
+        pieces.extend(parameters.map(|it| it.split_once('=').map_or(it, |(_, value)| value)));
+        is_announced = names_a_secret(name);
+    }
+    pieces.retain(|piece| !piece.is_empty());
+    pieces
 }
 
 /// Words joined by punctuation are names. A long run, or one that keeps switching between digits,
@@ -118,6 +128,10 @@ mod tests {
             ("https://t0ken@shop.example/", "https://***@shop.example/"),
             ("https://p.example/rss/9f86d081884c7d65/a.xml", "https://p.example/rss/***/a.xml"),
             ("https://p.example/3602b6b4-68e4-47a6-81b9-323cc79ed87f.rss", "https://p.example/***.rss"),
+            ("https://p.example/f;token=abcdefghij", "https://p.example/f;token=***"),
+            ("https://p.example/export/key/sommer2024/feed.csv", "https://p.example/export/key/***/feed.csv"),
+            ("https://p.example/apikey=summer/a/feed.csv", "https://p.example/apikey=***/a/feed.csv"),
+            ("https://p.example/shops/turkey/feed.csv", "https://p.example/shops/turkey/feed.csv"),
             ("postgres://ann:p/w@db:x/feeds", "postgres://***"),
             ("feeds/shop.xml", "feeds/shop.xml"),
         ] {

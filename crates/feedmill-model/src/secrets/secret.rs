@@ -7,10 +7,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use url::Url;
+use serde_json::{Map, Value};
+use url::{Position, Url};
 
-use crate::mask::{MASK, is_token_like, mask_url};
-use crate::{Error, variables};
+use super::mask::{MASK, mask_url};
+use super::names::is_plain_header;
+use super::variables;
+use crate::Error;
 
 /// A password, a token or a header's value.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -77,6 +80,14 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
+impl Secret {
+    /// The secret that a stored object stands for, if that is a reference.
+    pub(super) fn from_stored_reference(object: &Map<String, Value>) -> Option<Secret> {
+        let template = object.get("with_variables")?.as_str().filter(|_| object.len() == 1)?;
+        Some(Secret(Text { value: String::new(), template: Some(template.into()) }))
+    }
+}
+
 impl MaskedUrl {
     pub(crate) const EMPTY: &MaskedUrl = &MaskedUrl(Text { value: String::new(), template: None });
 
@@ -104,8 +115,7 @@ impl MaskedUrl {
 
     /// Whether it is a URL as it is printed, with a mask in place of a secret.
     pub(crate) fn is_masked(&self) -> bool {
-        self.is_remote()
-            && self.expose().split(['/', ':', '@', '?', '&', '=', '.']).any(|piece| piece == MASK)
+        self.is_remote() && self.expose().contains(MASK)
     }
 
     /// The URL without its credentials and fragment, and with `https` as `http`, so that two spellings of one address
@@ -113,22 +123,45 @@ impl MaskedUrl {
     pub fn address(&self) -> Option<String> {
         let url = Url::parse(self.expose().trim()).ok().filter(Url::has_host)?;
         let scheme = if url.scheme() == "https" { "http" } else { url.scheme() };
-        Some(format!("{scheme}://{}", &url[url::Position::BeforeHost..url::Position::AfterQuery]))
+        Some(format!("{scheme}://{}", &url[Position::BeforeHost..Position::AfterQuery]))
+    }
+
+    /// The [`address`](Self::address), the same without its query, and its origin alone.
+    pub fn address_prefixes(&self) -> Option<[String; 3]> {
+        let address = self.address()?;
+        let path = address.split('?').next().unwrap_or_default().to_owned();
+        let origin = path.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        Some([address, path, origin])
+    }
+
+    /// The longest of the [`address_prefixes`](Self::address_prefixes) that has no variable's value after the host.
+    pub fn address_before_variables(&self) -> Option<String> {
+        let [address, path, origin] = self.address_prefixes()?;
+        let tail = self.template().map(after_authority).unwrap_or_default();
+        Some(match tail.find("${") {
+            None => address,
+            Some(reference) if tail[..reference].contains('?') => path,
+            Some(_) => origin,
+        })
+    }
+
+    /// The host in its one spelling. It is empty for a local file.
+    pub fn host(&self) -> String {
+        let url = self.is_remote().then(|| Url::parse(self.expose()).ok()).flatten();
+        url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.').to_lowercase()
     }
 
     /// Whether it has a password before its host.
     pub fn has_password(&self) -> bool {
         Url::parse(self.expose()).is_ok_and(|url| url.password().is_some())
     }
+}
 
-    /// The pieces of the URL that printing it would mask.
-    fn secret_pieces(&self) -> Vec<String> {
-        let Ok(url) = Url::parse(self.expose()) else { return Vec::new() };
-        let mut pieces = vec![url.password().unwrap_or(url.username()).to_owned()];
-        let values = url.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value });
-        pieces.extend(values.map(String::from));
-        pieces.extend(url.path().split(['/', '.']).filter(|piece| is_token_like(piece)).map(String::from));
-        pieces
+/// What a URL's template has after the host and port. That is all of it if a variable gives the scheme too.
+fn after_authority(template: &str) -> &str {
+    match template.split_once("://").filter(|(scheme, _)| !scheme.contains("${")) {
+        Some((_, rest)) => rest.find(['/', '?']).map_or("", |end| &rest[end..]),
+        None => template,
     }
 }
 
@@ -140,7 +173,17 @@ impl fmt::Display for Secret {
 
 impl fmt::Display for MaskedUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&mask_url(self.template().filter(|_| self.expose().is_empty()).unwrap_or(self.expose())))
+        let Some(template) = self.template() else { return f.write_str(&mask_url(self.expose())) };
+        let Ok(url) = Url::parse(self.expose()) else { return f.write_str(&mask_url(template)) };
+        // A host is no secret, since DNS learns it. After it, each variable is masked whatever it looks like.
+        let tail = variables::masked(after_authority(template));
+        let login = if url.username().is_empty() && url.password().is_none() { "" } else { "***@" };
+        let authority = &url[Position::BeforeHost..Position::AfterPort];
+        f.write_str(&mask_url(&format!(
+            "{}://{login}{authority}/{}",
+            url.scheme(),
+            tail.trim_start_matches('/')
+        )))
     }
 }
 
@@ -174,13 +217,19 @@ macro_rules! secret_text {
 
 secret_text!(Secret, MaskedUrl);
 
-/// Request headers by name. Every value counts as a secret.
+/// Request headers by name. Every value counts as a secret, but for those of plain headers such as `Accept`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(transparent)]
 pub struct Headers(pub BTreeMap<String, Secret>);
 
-impl<Name: Into<String>, Value: Into<Secret>, const N: usize> From<[(Name, Value); N]> for Headers {
-    fn from(headers: [(Name, Value); N]) -> Self {
+impl Headers {
+    pub(super) fn retain_plain(&mut self) {
+        self.0.retain(|name, value| is_plain_header(name) && value.template().is_none());
+    }
+}
+
+impl<Name: Into<String>, T: Into<Secret>, const N: usize> From<[(Name, T); N]> for Headers {
+    fn from(headers: [(Name, T); N]) -> Self {
         Headers(headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
 }
@@ -197,13 +246,37 @@ pub enum Sensitive<'a> {
     Secret(&'a mut Secret),
     /// A URL, of which only some pieces are secret.
     Url(&'a mut MaskedUrl),
+    /// A value of which only what comes from a variable is secret.
+    Text(&'a mut Secret),
 }
 
-impl Sensitive<'_> {
+impl<'a> Sensitive<'a> {
+    /// The value, if it is sent to the feed's server and is secret, wholly or in part.
+    pub fn into_credential(self) -> Option<&'a mut Secret> {
+        match self {
+            Sensitive::Secret(secret) => Some(secret),
+            Sensitive::Text(text) if text.template().is_some() => Some(text),
+            Sensitive::Text(_) | Sensitive::Url(_) => None,
+        }
+    }
+
+    /// Replaces the value by the form in which it may be shown.
+    pub fn mask(self) {
+        match self {
+            Sensitive::Secret(secret) => *secret = MASK.into(),
+            Sensitive::Url(url) => *url = url.to_string().into(),
+            Sensitive::Text(text) => {
+                if let Some(template) = text.template() {
+                    *text = variables::masked(template).into();
+                }
+            }
+        }
+    }
+
     /// The real text.
     pub fn expose(&self) -> &str {
         match self {
-            Sensitive::Secret(secret) => secret.expose(),
+            Sensitive::Secret(secret) | Sensitive::Text(secret) => secret.expose(),
             Sensitive::Url(url) => url.expose(),
         }
     }
@@ -211,7 +284,7 @@ impl Sensitive<'_> {
     /// The text as it was written, if that refers to variables.
     pub fn template(&self) -> Option<&str> {
         match self {
-            Sensitive::Secret(secret) => secret.template(),
+            Sensitive::Secret(secret) | Sensitive::Text(secret) => secret.template(),
             Sensitive::Url(url) => url.template(),
         }
     }
@@ -227,17 +300,9 @@ impl Sensitive<'_> {
 
     fn text(&mut self) -> &mut Text {
         match self {
-            Sensitive::Secret(Secret(text)) | Sensitive::Url(MaskedUrl(text)) => text,
-        }
-    }
-
-    /// The pieces that a server might repeat in its reply.
-    pub(crate) fn secret_pieces(&self) -> Vec<String> {
-        match self {
-            Sensitive::Secret(Secret(Text { value: text, .. })) => {
-                [text.as_str()].into_iter().chain(text.split_whitespace()).map(String::from).collect()
-            }
-            Sensitive::Url(url) => url.secret_pieces(),
+            Sensitive::Secret(Secret(text))
+            | Sensitive::Text(Secret(text))
+            | Sensitive::Url(MaskedUrl(text)) => text,
         }
     }
 }
@@ -262,7 +327,12 @@ impl VisitSecrets for MaskedUrl {
 
 impl VisitSecrets for Headers {
     fn visit_secrets(&mut self, _: &str, visit: &mut dyn FnMut(&str, Sensitive<'_>)) {
-        self.0.iter_mut().for_each(|(name, value)| value.visit_secrets(name, visit));
+        for (name, value) in &mut self.0 {
+            visit(
+                name,
+                if is_plain_header(name) { Sensitive::Text(value) } else { Sensitive::Secret(value) },
+            );
+        }
     }
 }
 
@@ -277,6 +347,26 @@ mod tests {
         let (secret, url) = (Secret::from("hunter2"), MaskedUrl::from("https://a.example/f?key=hunter2"));
         assert_eq!(format!("{secret} {secret:?} {url:?}"), "*** *** https://a.example/f?key=***");
         assert_eq!(json!([secret, url]), json!(["hunter2", "https://a.example/f?key=hunter2"]));
+    }
+
+    #[test]
+    fn what_a_variable_gives_is_neither_shown_nor_indexed() {
+        for (template, value, shown, indexed) in [
+            (
+                "https://a.example/${T}/f.csv",
+                "https://a.example/word/f.csv",
+                "https://a.example/***/f.csv",
+                "",
+            ),
+            ("https://a.example/f?t=${T}", "https://a.example/f?t=word", "https://a.example/f?t=***", "/f"),
+            ("https://${T}@a.example/f", "https://word:x@a.example/f", "https://***@a.example/f", "/f"),
+            ("${T}", "https://a.example/word.csv", "https://a.example/***", ""),
+            ("${T}/f.csv", "https://a.example/word/f.csv", "https://a.example/***/f.csv", ""),
+        ] {
+            let url = MaskedUrl(Text { value: value.to_owned(), template: Some(template.into()) });
+            assert_eq!(url.to_string(), shown);
+            assert_eq!(url.address_before_variables().unwrap(), format!("http://a.example{indexed}"));
+        }
     }
 
     #[test]

@@ -1,0 +1,8 @@
+//! Who may use the API, and who did what.
+
+mod audit;
+mod tokens;
+
+pub(crate) use self::audit::AuditRow;
+pub use self::audit::{AuditEntry, Audited};
+pub use self::tokens::{Token, TokenHash};
