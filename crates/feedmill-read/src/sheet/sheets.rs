@@ -5,7 +5,8 @@ use feedmill_shape::eq_ignore_case;
 use feedmill_spool::{Part, Spool, SpoolDir};
 
 use super::error::too_large;
-use super::grid::Grid;
+use super::grid::{Grid, MAX_CELLS};
+use super::sample::Sample;
 use crate::error::{excerpt, not_a_feed, setting};
 use crate::limits::Limits;
 use crate::load::{Load, Watch};
@@ -14,7 +15,8 @@ use crate::{ReadSpec, Result, csv};
 const MAX_SHEETS: usize = 2000;
 /// This many rows show whether a sheet holds a table.
 const SAMPLE_ROWS: u64 = 60;
-const SAMPLE_BYTES: u64 = 1 << 20;
+/// Up to this many cells for each value, a sheet is only sparse, and its empty cells count against no limit.
+const CELLS_PER_VALUE: u64 = 16;
 /// How many cells may pass between two reports to the watcher.
 const REPORT_EVERY: u64 = 1 << 14;
 const ALL: &str = "*";
@@ -45,7 +47,8 @@ enum Content {
 struct Seen {
     name: String,
     content: Content,
-    part: Option<Part>,
+    /// The cells, unless the sheet is sure not to be read.
+    grid: Option<Grid>,
 }
 
 pub struct Sheets<'a> {
@@ -56,6 +59,7 @@ pub struct Sheets<'a> {
     watch: Watch<'a>,
     seen: Vec<Seen>,
     grid: Option<Grid>,
+    sample: Sample,
     /// Whether only the start of the current sheet is needed.
     is_sampling: bool,
     cells: u64,
@@ -68,8 +72,21 @@ pub struct Sheets<'a> {
 
 impl<'a> Sheets<'a> {
     pub fn new(spec: &'a ReadSpec, key: &'a [String], dir: &'a SpoolDir, watch: Watch<'a>) -> Sheets<'a> {
-        let (seen, grid, is_sampling, cells, bytes, kept_memory, parser_load) = Default::default();
-        Sheets { spec, key, dir, watch, seen, grid, is_sampling, cells, bytes, kept_memory, parser_load }
+        let (seen, grid, sample, is_sampling, cells, bytes, kept_memory, parser_load) = Default::default();
+        Sheets {
+            spec,
+            key,
+            dir,
+            watch,
+            seen,
+            grid,
+            sample,
+            is_sampling,
+            cells,
+            bytes,
+            kept_memory,
+            parser_load,
+        }
     }
 
     pub fn limits(&self) -> Limits {
@@ -99,11 +116,12 @@ impl<'a> Sheets<'a> {
 
     /// `more` is how much text is about to be added.
     fn report(&self, more: u64) -> Result<()> {
-        let bytes = self.bytes + self.grid.as_ref().map_or(0, Grid::bytes);
+        let bytes = self.bytes + self.grid.as_ref().map_or(0, Grid::written);
         if bytes.saturating_add(more) > self.max_bytes() {
             return Err(too_large("the text of the workbook's cells is larger than", self.max_bytes()));
         }
-        let memory = self.parser_load.0 + self.kept_memory + 3 * Spool::memory(bytes as usize) as u64;
+        let gaps = self.grid.as_ref().map_or(0, Grid::gap_memory);
+        let memory = self.parser_load.0 + self.kept_memory + gaps + 3 * Spool::memory(bytes as usize) as u64;
         (self.watch)(Load { memory, memory_to_come: 0, text_bytes: bytes.max(self.parser_load.1) })
     }
 
@@ -129,7 +147,8 @@ impl<'a> Sheets<'a> {
         let is_default = self.spec.sheet.is_none();
         let is_wanted = self.is_named(name) || is_visible && (is_default || self.takes_all());
         self.is_sampling = is_default && self.seen.iter().any(|seen| seen.content == Content::Records);
-        self.seen.push(Seen { name: feedmill_model::clip(name, 200), content: Content::Nothing, part: None });
+        self.seen.push(Seen { name: feedmill_model::clip(name, 200), content: Content::Nothing, grid: None });
+        self.sample = Sample::new(self.spec.skip_rows);
         self.grid = is_wanted.then(|| Grid::new(self.dir, self.limits()));
         Ok(is_wanted)
     }
@@ -155,7 +174,11 @@ impl<'a> Sheets<'a> {
             self.report(0)?;
         }
         let is_wanted = self.wants_more() && !text.trim_ascii().is_empty();
-        self.grid.as_mut().filter(|_| is_wanted).map_or(Ok(()), |grid| grid.put(row, column, text))
+        if let Some(grid) = self.grid.as_mut().filter(|_| is_wanted) {
+            grid.put(row, column, text)?;
+            self.sample.put(row, column, text);
+        }
+        Ok(())
     }
 
     /// Fails at once if repeating cells up to this place, with this much text in all, would pass a limit.
@@ -166,23 +189,24 @@ impl<'a> Sheets<'a> {
 
     fn end(&mut self) -> Result<()> {
         self.report(0)?;
-        let Some(grid) = self.grid.take() else { return Ok(()) };
+        let Some(mut grid) = self.grid.take() else { return Ok(()) };
         let rows = grid.full_rows + 1;
-        let part = grid.finish()?;
-        let content = self.content(&part, rows)?;
-        self.bytes += part.bytes;
-        let part = (!self.is_sampling).then_some(part);
-        self.kept_memory += part.as_ref().map_or(0, |part| Spool::memory(part.bytes as usize) as u64);
+        grid.close()?;
+        let content = self.content(grid.width(), rows)?;
+        self.bytes += grid.written();
         let last = self.seen.len() - 1;
-        (self.seen[last].content, self.seen[last].part) = (content, part);
+        self.seen[last].content = content;
+        if !self.is_sampling {
+            self.kept_memory += Spool::memory(grid.written() as usize) as u64 + grid.gap_memory();
+            self.seen[last].grid = Some(grid);
+        }
         Ok(())
     }
 
-    fn content(&self, part: &Part, rows: u64) -> Result<Content> {
-        let mut sample = vec![0; part.bytes.min(SAMPLE_BYTES) as usize];
-        part.data.read_exact_at(&mut sample, 0)?;
-        let found =
-            csv::detect::detect(&sample, part.bytes <= SAMPLE_BYTES, self.spec, self.key, &mut Vec::new())?;
+    fn content(&mut self, width: u64, rows: u64) -> Result<Content> {
+        let (sample, is_whole) =
+            std::mem::take(&mut self.sample).into_csv(width, Grid::new(self.dir, self.limits()))?;
+        let found = csv::detect::detect(&sample, is_whole, self.spec, self.key, &mut Vec::new())?;
         let Some(columns) = found.map(|found| found.table.columns) else {
             return Ok(if sample.is_empty() { Content::Nothing } else { Content::Notes });
         };
@@ -201,6 +225,32 @@ impl<'a> Sheets<'a> {
         })
     }
 
+    /// Makes CSV of the sheets that are read. Their empty cells cost something too, so they have one limit together.
+    fn write_out(&mut self, chosen: Vec<(String, Grid)>) -> Result<Vec<Sheet>> {
+        let mut far_cells = 0;
+        let mut far_columns = 0;
+        for (name, grid) in &chosen {
+            far_cells += grid.span().saturating_sub(CELLS_PER_VALUE * grid.values);
+            far_columns += grid.width().saturating_sub(grid.values);
+            if far_cells > MAX_CELLS {
+                return Err(too_empty(name, MAX_CELLS, "cells"));
+            } else if far_columns > self.limits().fields as u64 {
+                return Err(too_empty(name, self.limits().fields as u64, "columns"));
+            }
+        }
+        let mut sheets = Vec::new();
+        for (name, grid) in chosen {
+            let written = grid.written();
+            self.report(grid.bytes() - written)?;
+            let part = grid.into_csv()?;
+            self.bytes += part.bytes - written;
+            self.kept_memory +=
+                Spool::memory(part.bytes as usize).saturating_sub(Spool::memory(written as usize)) as u64;
+            sheets.push(Sheet { name, part });
+        }
+        self.report(0).map(|()| sheets)
+    }
+
     pub fn finish(mut self) -> Result<Selection> {
         self.end()?;
         let all: Vec<_> = self.seen.iter().map(|seen| seen.name.clone()).collect();
@@ -214,12 +264,13 @@ impl<'a> Sheets<'a> {
         let best =
             self.seen.iter().map(|seen| seen.content).fold(Content::Notes, |a, b| if b > a { b } else { a });
         let (is_default, takes_all) = (self.spec.sheet.is_none(), self.takes_all());
-        let mut sheets = Vec::new();
+        let mut chosen = Vec::new();
         for seen in std::mem::take(&mut self.seen) {
             let is_chosen = self.is_named(&seen.name) && seen.content > Content::Nothing
-                || seen.content == best && (takes_all || is_default && sheets.is_empty());
-            sheets.extend(seen.part.filter(|_| is_chosen).map(|part| Sheet { name: seen.name, part }));
+                || seen.content == best && (takes_all || is_default && chosen.is_empty());
+            chosen.extend(seen.grid.filter(|_| is_chosen).map(|grid| (seen.name, grid)));
         }
+        let sheets = self.write_out(chosen)?;
         if sheets.is_empty() {
             let hint = "the publisher may be writing the file; if the table is in a hidden sheet, name it in `sheet`";
             return Err(not_a_feed("a workbook with no table to read", hint));
@@ -238,6 +289,12 @@ impl<'a> Sheets<'a> {
             if is_default { "it is the first visible sheet with a table of records" } else { "it is set" };
         Ok(Selection { sheets, why, passed_over })
     }
+}
+
+fn too_empty(sheet: &str, limit: u64, what: &str) -> Error {
+    Error::new(Code::TooLarge, format!("the sheets that are read have over {limit} empty {what} in all"))
+        .at(format!("{:?}", excerpt(sheet)))
+        .hint("delete any stray values far from the tables, or name fewer sheets in `sheet`")
 }
 
 fn missing_sheet(name: &str, all: &[String]) -> Error {

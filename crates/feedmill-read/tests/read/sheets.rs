@@ -126,6 +126,47 @@ fn a_small_file_cannot_claim_or_inflate_to_a_huge_sheet() {
     }
 }
 
+/// A workbook whose sheets each have a small table, and a stray value at this place.
+fn with_far_cells(sheets: usize, row: u32, column: u16) -> Vec<u8> {
+    let mut workbook = Workbook::new();
+    for number in 0..sheets {
+        let sheet = workbook.add_worksheet();
+        sheet.write_row(0, 0, ["id", "name"]).unwrap();
+        sheet.write_row(1, 0, [&format!("A{number}"), "Cup"]).unwrap();
+        sheet.write(row, column, "far").unwrap();
+    }
+    workbook.save_to_buffer().unwrap()
+}
+
+#[test]
+fn far_cells_are_written_out_only_in_the_sheets_that_are_read() {
+    // Written out, the sheets would have over 1 MiB of text.
+    let body = with_far_cells(40, 6099, 16_383);
+    let feed = read_with(&body, json!({"max_decoded_size": "1MiB", "key": "id"}));
+    assert_eq!(feed.records, [json!({"id": "A0", "name": "Cup"}), json!({"column_16384": "far"})]);
+    assert!(feed.notes.iter().any(|note| note.code == "other_records"));
+}
+
+#[test]
+fn the_sheets_that_are_read_have_one_limit_on_their_empty_cells() {
+    for (sheets, row, column, what) in [(2, 6099, 16_383, "cells"), (20, 2, 16_383, "columns")] {
+        let error = fails_with(with_far_cells(sheets, row, column), json!({"sheet": "*"}), Code::TooLarge);
+        assert!(error.message.contains(&format!("empty {what}")), "{error:?}");
+    }
+}
+
+#[test]
+fn long_gaps_read_as_they_do_in_csv() {
+    let gap = ";".repeat(300);
+    let blank = "\n".repeat(300);
+    let text = format!("{blank}id;name{gap}note\nA;Cup{gap}\n{blank}B;{gap}late\nC;Pot{gap}\nC;Pot{gap}\n");
+    let csv = read(&text);
+    assert_eq!(csv.records[1], json!({"id": "B", "note": "late"}));
+    for write in [xlsx, ods, excel_xml] {
+        assert_eq!(read(write(&one_sheet(&text))), csv);
+    }
+}
+
 #[test]
 fn a_cut_or_encrypted_workbook_fails_clearly() {
     let book = one_sheet(&format!(
