@@ -208,6 +208,11 @@ impl Field {
         self.spellings.len() == 1
     }
 
+    /// Whether the field may be, or lie within, the record's member of this name.
+    pub(crate) fn may_start_with(&self, name: &str) -> bool {
+        self.spellings.iter().filter_map(|steps| steps.first()).any(|step| eq_ignore_case(&step.name, name))
+    }
+
     #[inline]
     fn find(&self, tree: &Tree, record: Value) -> Option<(Route<'_>, Value)> {
         let routes =

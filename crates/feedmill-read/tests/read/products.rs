@@ -71,3 +71,21 @@ fn a_source_that_turns_up_after_the_sample_counts_and_joins_the_mapping() {
     assert_eq!(feed.records[1100]["sale_price"], "4");
     assert_eq!(feed.identity.unwrap().mapping.unwrap().sources["sale_price"], ["Special_Price"]);
 }
+
+#[test]
+fn a_product_with_thousands_of_fields_has_the_stock_of_all_its_variants() {
+    let variant = |id| json!({"id": id, "price": 5 + id, "available": id == 700, "inventory_quantity": 2});
+    let mut product = Value::from_iter((0..3000).map(|field| (format!("f{field}"), "x")));
+    product["id"] = 1.into();
+    product["title"] = "Cup".into();
+    product["handle"] = "cup".into();
+    product["body_html"] = "A cup".into();
+    product["vendor"] = "Nord".into();
+    product["variants"] = Value::from_iter((0..5000).map(variant));
+    let feed = read_with(
+        json!({"products": [product]}).to_string(),
+        json!({"shape": "product", "record": "products"}),
+    );
+    let values = ["price", "availability", "quantity"].map(|name| &feed.records[0][name]);
+    assert_eq!(values, ["5", "in_stock", "10000"]);
+}

@@ -20,6 +20,9 @@ use crate::units::{Unit, unit};
 /// The most images that are compared with each other to drop repeats.
 const MAX_COMPARED_IMAGES: usize = 100;
 
+/// An availability and a quantity.
+type Stock = (Option<&'static str>, Option<Decimal>);
+
 /// Reusable buffers.
 #[derive(Default)]
 pub struct Builder {
@@ -63,27 +66,26 @@ impl Product<'_, '_> {
             self.map.variants.as_ref().map_or(Value::Empty, |it| it.field().get(self.tree, input.record));
         let variants: Vec<_> = self.tree.items(list).collect();
         let base = if input.product_key.is_some() { input.record } else { input.product };
+        self.builder.values.start_product(self.map, self.tree);
         // A product that is not expanded has its first variant's price, and the stock of them all.
-        let (mut availability, mut quantity, mut own) = (None, None::<Decimal>, input);
-        for variant in variants.iter().rev().map(Some).chain(variants.is_empty().then_some(None)) {
-            let mark = self.tree.mark();
-            own.record = variant.map_or(input.record, |variant| self.tree.overlay(base, *variant));
-            self.builder.values.read(self.map, self.tree, &own);
-            let (its_availability, its_quantity) = self.stock();
-            availability = [availability, its_availability]
-                .into_iter()
-                .flatten()
-                .min_by_key(|it| AVAILABILITIES.iter().position(|known| known == it));
-            quantity = match (quantity, its_quantity) {
-                (Some(sum), Some(more)) if self.rule("quantity").is_none() => {
-                    Some(sum.max(Decimal::ZERO).saturating_add(more.max(Decimal::ZERO)))
-                }
-                (sum, own) => own.or(sum),
-            };
-            if variant.is_some_and(|variant| !std::ptr::eq(variant, &variants[0])) {
+        let mut stock = Stock::default();
+        if let [_, others @ ..] = &variants[..]
+            && !others.is_empty()
+        {
+            // Going through all of the product's fields for each variant would take quadratic time.
+            let shared = self.builder.values.narrow(self.map, self.tree, base, is_of_stock);
+            for variant in others.iter().rev() {
+                let mark = self.tree.mark();
+                let own = Input { record: self.tree.overlay(shared, *variant), ..input };
+                self.builder.values.read(self.map, self.tree, &own, is_of_stock);
+                stock = self.add_stock(stock);
                 self.tree.rewind(mark);
             }
         }
+        let record = variants.first().map_or(input.record, |first| self.tree.overlay(base, *first));
+        let own = Input { record, ..input };
+        self.builder.values.read(self.map, self.tree, &own, |_| true);
+        let (availability, quantity) = self.add_stock(stock);
         let is_one = variants.len() < 2;
         let (price, sale_price, currency) = self.prices();
         let (image, images) = self.images(is_one);
@@ -353,8 +355,24 @@ impl Product<'_, '_> {
         None
     }
 
-    /// The availability and the quantity.
-    fn stock(&mut self) -> (Option<&'static str>, Option<Decimal>) {
+    /// Adds the stock of the variant that has just been read to that of the others.
+    fn add_stock(&mut self, (availability, quantity): Stock) -> Stock {
+        let (its_availability, its_quantity) = self.stock();
+        let availability = [availability, its_availability]
+            .into_iter()
+            .flatten()
+            .min_by_key(|it| AVAILABILITIES.iter().position(|known| known == it));
+        let quantity = match (quantity, its_quantity) {
+            (Some(sum), Some(more)) if self.rule("quantity").is_none() => {
+                Some(sum.max(Decimal::ZERO).saturating_add(more.max(Decimal::ZERO)))
+            }
+            (sum, own) => own.or(sum),
+        };
+        (availability, quantity)
+    }
+
+    /// The stock of the variant that has just been read. It may use only the roles that `is_of_stock` lists.
+    fn stock(&mut self) -> Stock {
         self.take_rule("quantity", Role::Quantity);
         // A stock column may hold words, and WooCommerce writes `parent` for a variant whose product counts it.
         let stock = self.first(Role::Quantity).and_then(|(_, value)| {
@@ -388,6 +406,10 @@ impl Product<'_, '_> {
         };
         (availability, quantity)
     }
+}
+
+fn is_of_stock(role: Role) -> bool {
+    matches!(role, Role::Quantity | Role::Availability | Role::Preorder | Role::Tracker | Role::Policy)
 }
 
 /// A JSON number as text, since the product shape has no other type.

@@ -12,13 +12,13 @@ use twox_hash::XxHash3_64;
 
 use super::dialect::{Dialect, Role};
 use super::input::Input;
+use super::known_names::{KnownNames, Roles};
 use crate::expand::Expand;
 use crate::field::Field;
 use crate::names::eq_ignore_case;
 use crate::tree::{Span, Tree, Value};
 
-/// The most names that are remembered by each thread, and that are added to a mapping.
-const MAX_KNOWN_NAMES: usize = 2000;
+/// The most names that are added to a mapping.
 const MAX_LEARNED: usize = 100;
 
 /// A field of the record, or of the product that it is a variant of.
@@ -118,7 +118,7 @@ impl ProductMap {
     }
 
     /// The roles that a member of this name has, with its rank in each.
-    fn roles(&self, name: &str) -> Vec<(Role, usize)> {
+    fn roles(&self, name: &str) -> Roles {
         let plain = self
             .sources
             .iter()
@@ -148,37 +148,63 @@ pub struct Found {
 #[derive(Default)]
 pub struct Values {
     by_role: [Vec<Found>; Role::ALL.len()],
-    /// The roles of each name that has been met, in the order of the records' members.
-    known: Vec<(String, Vec<(Role, usize)>)>,
+    known: KnownNames,
     map_id: u128,
 }
 
 impl Values {
-    pub fn read(&mut self, map: &ProductMap, tree: &mut Tree, input: &Input) {
+    /// Gets ready for a product, and for any of its variants.
+    pub fn start_product(&mut self, map: &ProductMap, tree: &Tree) {
         if std::mem::replace(&mut self.map_id, map.id) != map.id {
-            self.known.clear();
+            self.known = KnownNames::default();
         }
+        self.known.make_room(tree.members.len());
+    }
+
+    /// The record with only the members that may supply a wanted role.
+    pub fn narrow(
+        &mut self,
+        map: &ProductMap,
+        tree: &mut Tree,
+        record: Value,
+        is_wanted: impl Fn(Role) -> bool,
+    ) -> Value {
+        let paths = map.sources.iter().filter(|(role, _, source)| is_wanted(*role) && !source.is_plain());
+        let paths: Vec<_> = paths.map(|(.., source)| &source.field).collect();
+        let start = tree.pending();
+        self.known.start_record();
+        for index in members(record).range() {
+            let member = tree.members[index];
+            let roles = self.known.roles(tree, member.name, |name| map.roles(name));
+            if roles.iter().any(|(role, _)| is_wanted(*role))
+                || paths.iter().any(|path| path.may_start_with(tree.str(member.name)))
+            {
+                tree.push(member.name, member.value);
+            }
+        }
+        tree.object(start)
+    }
+
+    /// Finds the record's values. Paths are followed only for the wanted roles.
+    pub fn read(
+        &mut self,
+        map: &ProductMap,
+        tree: &mut Tree,
+        input: &Input,
+        is_wanted: impl Fn(Role) -> bool,
+    ) {
         self.by_role.iter_mut().for_each(Vec::clear);
-        let (members, mut next) =
-            (if let Value::Object(span) = input.record { span } else { Span::default() }, 0);
-        for member in &tree.members[members.range()] {
-            // Records mostly have their members in one order, so the search starts after the last match.
-            let is_same = |at: &usize| self.known[*at].0.as_bytes() == tree.bytes(member.name);
-            let at = (next..self.known.len()).chain(0..next).find(is_same).unwrap_or_else(|| {
-                self.known.truncate(MAX_KNOWN_NAMES);
-                self.known.push((tree.str(member.name).to_owned(), map.roles(tree.str(member.name))));
-                self.known.len() - 1
-            });
-            for &(role, rank) in &self.known[at].1 {
+        self.known.start_record();
+        for member in &tree.members[members(input.record).range()] {
+            for &(role, rank) in self.known.roles(tree, member.name, |name| map.roles(name)) {
                 add(
                     &mut self.by_role[role as usize],
                     Found { rank, value: member.value, name: member.name, source: usize::MAX },
                 );
             }
-            next = at + 1;
         }
         for (index, (role, rank, source)) in
-            map.sources.iter().enumerate().filter(|(_, (.., it))| !it.is_plain())
+            map.sources.iter().enumerate().filter(|(_, (role, _, it))| !it.is_plain() && is_wanted(*role))
         {
             match source.get(tree, input) {
                 Value::Empty => {}
@@ -206,6 +232,10 @@ impl Values {
             source: usize::MAX,
         }));
     }
+}
+
+fn members(record: Value) -> Span {
+    if let Value::Object(span) = record { span } else { Span::default() }
 }
 
 #[inline]

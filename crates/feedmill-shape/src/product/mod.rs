@@ -6,6 +6,7 @@
 mod builder;
 mod dialect;
 mod input;
+mod known_names;
 mod map;
 mod stock;
 mod suggestions;
