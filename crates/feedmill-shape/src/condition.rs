@@ -1,10 +1,10 @@
 //! The conditions of `where` and `when`.
 
 use std::cmp::Ordering;
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use regex::{Regex, RegexBuilder};
+use regex_automata::meta::Regex;
 use rust_decimal::Decimal;
 use serde_json::Value as Json;
 
@@ -12,6 +12,7 @@ use crate::Result;
 use crate::field::Field;
 use crate::names::lower;
 use crate::number::NumberFormat;
+use crate::pattern::Patterns;
 use crate::problem::ProblemLog;
 use crate::rule_syntax::Syntax;
 use crate::tree::{Tree, Value};
@@ -19,13 +20,6 @@ use crate::tree::{Tree, Value};
 const TESTS: [&str; 8] = ["not", "contains", "matches", "gt", "gte", "lt", "lte", "present"];
 /// The most texts in one `contains`. Each takes a pass over the value.
 const MAX_PIECES: usize = 100;
-const MAX_PATTERN_BYTES: usize = 1000;
-/// This limits the size of a compiled pattern, and so the work for each character that it is matched against.
-const MAX_REGEX_BYTES: usize = 512 << 10;
-const MAX_CACHED_PATTERNS: usize = 64;
-
-/// A feed's rules are compiled for each scan, and a regular expression would take longer than a poll.
-static PATTERNS: LazyLock<Mutex<HashMap<String, Arc<Regex>>>> = LazyLock::new(Mutex::default);
 
 /// Holds if all the clauses of any one alternative do, or if there is no alternative.
 #[derive(Clone, Debug, Default)]
@@ -56,7 +50,11 @@ enum Test {
 }
 
 impl Condition {
-    pub fn compile(syntax: &Syntax, is_of_result: &dyn Fn(&str) -> bool) -> Result<Condition> {
+    pub fn compile(
+        syntax: &Syntax,
+        patterns: &Patterns,
+        is_of_result: &dyn Fn(&str) -> bool,
+    ) -> Result<Condition> {
         let alternative = |table: &Syntax| {
             let hint = "write a table of field = test, as in { price = { gte = 5 } }";
             let fields =
@@ -66,7 +64,7 @@ impl Condition {
                 Ok(Clause {
                     is_of_result: is_of_result(field.name()),
                     field,
-                    tests: tests(&table.inner(name, test))?,
+                    tests: tests(&table.inner(name, test), patterns)?,
                 })
             };
             fields.iter().map(clause).collect()
@@ -110,7 +108,7 @@ impl Condition {
     }
 }
 
-fn tests(syntax: &Syntax) -> Result<Vec<Test>> {
+fn tests(syntax: &Syntax, patterns: &Patterns) -> Result<Vec<Test>> {
     if !syntax.value.is_object() {
         let values =
             syntax.each(|it| Ok((it.text()?, it.value.is_number().then(|| it.number()).transpose()?)))?;
@@ -122,55 +120,19 @@ fn tests(syntax: &Syntax) -> Result<Vec<Test>> {
             let syntax = syntax.inner(name, value);
             let beyond = |side, or_equal| Ok(Test::Beyond { side, or_equal, number: syntax.number()? });
             match name.as_str() {
-                "not" => tests(&syntax).map(Test::Not),
+                "not" => tests(&syntax, patterns).map(Test::Not),
                 "contains" => match syntax.each(|piece| Ok(lower(&piece.text()?).into_owned()))? {
                     pieces if pieces.len() <= MAX_PIECES => Ok(Test::Contains(pieces)),
                     _ => Err(syntax
                         .error(&format!("it has more than {MAX_PIECES} texts"), "use fewer, or `matches`")),
                 },
-                "matches" => pattern(&syntax).map(Test::Matches),
+                "matches" => patterns.compile(&syntax).map(Test::Matches),
                 "present" => syntax.boolean().map(Test::Present),
                 "gt" | "gte" => beyond(Ordering::Greater, name == "gte"),
                 _ => beyond(Ordering::Less, name == "lte"),
             }
         };
     syntax.table(&TESTS, "test")?.iter().map(test).collect()
-}
-
-fn pattern(syntax: &Syntax) -> Result<Arc<Regex>> {
-    let (text, cache) = (syntax.text()?, || PATTERNS.lock().unwrap_or_else(|poisoned| poisoned.into_inner()));
-    if text.len() > MAX_PATTERN_BYTES {
-        return Err(
-            syntax.error(&format!("it is over {MAX_PATTERN_BYTES} bytes"), "use a list of values instead")
-        );
-    }
-    if let Some(known) = cache().get(&text) {
-        return Ok(known.clone());
-    }
-    let built = RegexBuilder::new(&text)
-        .case_insensitive(true)
-        .size_limit(MAX_REGEX_BYTES)
-        .dfa_size_limit(256 << 10)
-        .build();
-    let regex = Arc::new(built.map_err(|error| match error {
-        regex::Error::Syntax(report) => {
-            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            syntax.error(
-                &format!("it is no regular expression: {cause}"),
-                "escape a special character with a backslash",
-            )
-        }
-        _ => syntax.error(
-            "the regular expression is too large",
-            "use smaller counts, or `[a-z0-9]` in place of `\\w`",
-        ),
-    })?);
-    let mut cache = cache();
-    if cache.len() >= MAX_CACHED_PATTERNS {
-        cache.clear();
-    }
-    cache.insert(text, regex.clone());
-    Ok(regex)
 }
 
 /// The value that a clause tests.

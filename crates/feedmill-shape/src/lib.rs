@@ -26,6 +26,7 @@ mod field;
 mod html;
 mod names;
 mod number;
+mod pattern;
 mod problem;
 mod product;
 mod product_fields;

@@ -9,6 +9,7 @@ use crate::condition::Condition;
 use crate::field::Field;
 use crate::names::lower;
 use crate::number::{NumberFormat, Refusal, add_number};
+use crate::pattern::Patterns;
 use crate::problem::ProblemLog;
 use crate::rule_syntax::Syntax;
 use crate::tree::{Span, Tree, Value};
@@ -102,7 +103,7 @@ impl Room {
 }
 
 impl Rule {
-    pub fn compile(name: &str, syntax: &Syntax) -> Result<Rule> {
+    pub fn compile(name: &str, syntax: &Syntax, patterns: &Patterns) -> Result<Rule> {
         let plain = |source| Rule {
             name: name.to_owned(),
             when: Condition::default(),
@@ -136,7 +137,10 @@ impl Rule {
                 .ok_or_else(|| it.error("it is empty", "give a separator, such as \",\""))
         };
         Ok(Rule {
-            when: step("when").map(|it| Condition::compile(&it, &|_| false)).transpose()?.unwrap_or_default(),
+            when: step("when")
+                .map(|it| Condition::compile(&it, patterns, &|_| false))
+                .transpose()?
+                .unwrap_or_default(),
             split: step("split").map(separator).transpose()?,
             conversion: conversion(step("as"), step("multiply"), step("round"))?,
             strip_query: step("strip_query").map(|it| query_patterns(&it)).transpose()?.flatten(),

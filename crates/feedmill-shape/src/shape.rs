@@ -11,6 +11,7 @@ use crate::condition::Condition;
 use crate::expand::Expand;
 use crate::field::Field;
 use crate::names::eq_ignore_case;
+use crate::pattern::Patterns;
 use crate::product_fields::PRODUCT_FIELDS;
 use crate::rule::Rule;
 use crate::rule_syntax::Syntax;
@@ -45,6 +46,8 @@ pub struct Shape {
     pub mapping_rules: String,
     /// How many times one field may be copied into a record, and how many bytes the rules may add to it.
     pub growth: (usize, usize),
+    /// About how much memory the regular expressions take.
+    pub pattern_memory: usize,
 }
 
 impl Shape {
@@ -85,10 +88,15 @@ impl Shape {
             compiled.use_names(setting, &json!(names), fields_of(names));
         }
         compiled.use_names("expand", &json!(expand), expand.iter().map(|name| Field::new(name)).collect());
+        let patterns = Patterns::default();
         for (name, rule) in fields.iter().flatten() {
-            errors.extend(compiled.add_rule(name, &json!(rule)).err());
+            errors.extend(compiled.add_rule(name, &json!(rule), &patterns).err());
+            if patterns.are_too_large() {
+                return Err(errors);
+            }
         }
-        errors.extend(r#where.as_ref().and_then(|filter| compiled.set_filter(filter).err()));
+        errors.extend(r#where.as_ref().and_then(|filter| compiled.set_filter(filter, &patterns).err()));
+        compiled.pattern_memory = patterns.memory();
         errors.extend(compiled.set_required(settings.required()).err());
         settings.guards.iter().for_each(|guards| compiled.use_guarded_names(guards));
         errors.extend(compiled.measure().err());
@@ -131,7 +139,7 @@ impl Shape {
         }
     }
 
-    fn add_rule(&mut self, name: &str, value: &Json) -> Result<(), Error> {
+    fn add_rule(&mut self, name: &str, value: &Json, patterns: &Patterns) -> Result<(), Error> {
         if name.trim().is_empty() {
             return Err(Error::bad_setting(
                 "fields",
@@ -140,7 +148,7 @@ impl Shape {
             ));
         }
         let place = format!("fields.{}", toml_key(name));
-        let rule = Rule::compile(name, &Syntax { value, place: place.clone() })?;
+        let rule = Rule::compile(name, &Syntax { value, place: place.clone() }, patterns)?;
         self.use_names(
             &place,
             value,
@@ -150,9 +158,9 @@ impl Shape {
         Ok(())
     }
 
-    fn set_filter(&mut self, value: &Json) -> Result<(), Error> {
-        self.filter =
-            Condition::compile(&Syntax { value, place: "where".to_owned() }, &|name| self.defines(name))?;
+    fn set_filter(&mut self, value: &Json, patterns: &Patterns) -> Result<(), Error> {
+        let syntax = Syntax { value, place: "where".to_owned() };
+        self.filter = Condition::compile(&syntax, patterns, &|name| self.defines(name))?;
         self.use_names("where", value, self.filter.source_fields().cloned().collect());
         Ok(())
     }
