@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use feedmill_model::{Code, Error};
-use feedmill_read::{Chunk, Output, Parser, Pieces, Record, RecordStream};
+use feedmill_read::{Chunk, Output, Parser, Pieces, Progress, Record, RecordStream};
 
 use crate::context::check_cancelled;
 use crate::meter::Meter;
@@ -31,6 +31,10 @@ pub struct Batch<T> {
     pub work: T,
     /// Set by a step whose work was too little to be worth handing to another thread.
     pub was_light: bool,
+    /// Set by a step that has stopped short of the chunk's end. Once its results are taken, it is called again.
+    pub progress: Progress,
+    /// How many records the step has parsed, if that may be more than the chunk has.
+    pub expanded: usize,
     /// The most memory that the batch has needed, which its buffers keep.
     memory: usize,
 }
@@ -38,8 +42,9 @@ pub struct Batch<T> {
 impl<T> Batch<T> {
     /// Raises the batch's memory to what its chunk needs, or to `at_least`, and returns by how much.
     fn grow(&mut self, at_least: usize) -> usize {
-        let parsed = self.chunk.parse_memory().max(self.output.bodies.len()) + self.output.keys.len();
-        let needed = at_least.max(self.chunk.memory() + parsed + self.chunk.count() * STEP_BYTES_PER_RECORD);
+        let parsed = self.chunk.parse_memory(self.output.bodies.len()) + self.output.keys.len();
+        let lists = self.chunk.count().max(self.expanded) * STEP_BYTES_PER_RECORD;
+        let needed = at_least.max(self.chunk.memory() + parsed + lists);
         let more = needed.saturating_sub(self.memory);
         self.memory += more;
         more
@@ -67,7 +72,8 @@ pub fn join<A: Send, B: Send>(
     if records < 20_000 { (a(), b()) } else { cx.pool.join(a, b) }
 }
 
-/// Calls `step` on each chunk of the stream, and then `take` on this thread, in feed order.
+/// Calls `step` on each chunk of the stream, and then `take` on this thread, in feed order. Both are
+/// repeated for as long as the step pauses.
 ///
 /// Where the stream offers pieces, the pool reads and splits them as well. If several chunks fail, the error that
 /// comes first in the feed is returned.
@@ -78,15 +84,21 @@ pub fn run<T: Default + Send>(
     step: impl Fn(&mut Batch<T>) -> Result<()> + Sync,
     mut take: impl FnMut(&Batch<T>) -> Result<()>,
 ) -> Result<()> {
-    let step = &|batch: &mut Batch<T>| {
+    let resume = &|batch: &mut Batch<T>| {
         batch.output.clear();
         step(batch)
+    };
+    // A piece that turned out wrong may have left its batch paused.
+    let step = &|batch: &mut Batch<T>| {
+        batch.progress = Progress::Done;
+        resume(batch)
     };
     let mut pipeline = Pipeline {
         cx,
         meter,
         already_read: cx.progress.bytes.load(Relaxed),
         stream,
+        resume,
         take: &mut take,
         spare: Vec::new(),
         memory: 0,
@@ -109,6 +121,7 @@ struct Pipeline<'a, 'b, T> {
     meter: &'a Meter<'a>,
     already_read: u64,
     stream: &'a mut (dyn RecordStream + 'b),
+    resume: Step<'a, T>,
     take: &'a mut dyn FnMut(&Batch<T>) -> Result<()>,
     spare: Vec<Box<Batch<T>>>,
     /// The memory of all the batches.
@@ -134,7 +147,9 @@ impl<T: Default + Send> Pipeline<'_, '_, T> {
                     Ok(true) => chunks += 1,
                     ended => break ended.map(|_| None),
                 }
-                self.charge(&mut batch, 0)?;
+                // What a chunk expands to is known only afterwards, so the latest one stands for it until then.
+                let is_unforeseen = !stays_here && batch.chunk.options.expands();
+                self.charge(&mut batch, if is_unforeseen { self.latest_memory } else { 0 })?;
                 let may_share = chunks > pause && pool.current_num_threads() > 1;
                 let pieces = may_share.then(|| self.stream.pieces(&batch.chunk)).flatten();
                 let (sender, receiver) = sync_channel(1);
@@ -197,9 +212,15 @@ impl<T: Default + Send> Pipeline<'_, '_, T> {
 
     fn finish(&mut self, mut batch: Box<Batch<T>>) -> Result<()> {
         self.cx.progress.bytes.store(self.already_read + self.stream.bytes_read(), Relaxed);
-        self.charge(&mut batch, 0)?;
+        loop {
+            self.charge(&mut batch, 0)?;
+            (self.take)(&batch)?;
+            if batch.progress == Progress::Done {
+                break;
+            }
+            (self.resume)(&mut batch)?;
+        }
         self.latest_memory = batch.memory;
-        (self.take)(&batch)?;
         self.spare.push(batch);
         Ok(())
     }

@@ -70,8 +70,9 @@ impl Chunk {
     }
 
     /// About how much memory a [`Parser`](crate::Parser) and its output need for all of the records.
-    pub fn parse_memory(&self) -> usize {
-        self.written
+    /// The output is known to take at least `output_bytes`.
+    pub fn parse_memory(&self, output_bytes: usize) -> usize {
+        self.written.max(output_bytes)
             + self.records.get(self.longest).map_or(0, |_| self.options.parser_memory(self.raw(self.longest)))
     }
 

@@ -28,3 +28,8 @@ pub fn setting(name: &str, values: &[impl AsRef<str>]) -> String {
 pub fn too_many_records(limit: u64) -> Error {
     Error::new(Code::TooLarge, format!("the feed has more than {limit} records")).hint("raise `max_records`")
 }
+
+pub fn too_many_expanded(limit: u64) -> Error {
+    Error::new(Code::TooLarge, format!("the feed expands to more than {limit} records"))
+        .hint("check that `expand` names the variants, or raise `max_records`")
+}

@@ -74,7 +74,7 @@ pub use open::{open, open_watched};
 pub use open_options::OpenOptions;
 pub use page::{Page, PageReader};
 pub use pieces::Pieces;
-pub use record::{MAX_KEY_BYTES, Output, ParseOptions, Parser, Record};
+pub use record::{MAX_KEY_BYTES, Output, ParseOptions, Parser, Progress, Record};
 pub use spec::ReadSpec;
 pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 

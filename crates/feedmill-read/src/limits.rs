@@ -8,6 +8,10 @@ use crate::error::excerpt;
 /// job around it, such a record stays under the 100 levels that Ruby parses.
 const SAFE_DEPTH: usize = 64;
 
+/// How many times `max_record_size` the records of one product may take. Each repeats the product's fields, so without
+/// a limit the work would grow with the square of the product's size.
+const EXPANSION_FACTOR: usize = 16;
+
 /// The most bytes, levels of nesting and fields that one record may have.
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Limits {
@@ -62,15 +66,18 @@ impl Limits {
         group_error(key, &format!("have more than {} fields", self.fields), "max_fields")
     }
 
-    /// The error for a product whose items, each with the product's fields, together pass a limit.
-    pub fn too_large_expanded(&self, key: &str) -> Error {
-        let message = format!(
-            "the records that {:?} expands to are larger than {} in all",
-            excerpt(key),
-            Size(self.size as u64)
-        );
-        Error::new(Code::TooLarge, message)
-            .hint("check that `expand` names the variants, or raise `max_record_size`")
+    /// The most bytes that the records of one product may have together.
+    pub fn expanded_size(&self) -> usize {
+        self.size.saturating_mul(EXPANSION_FACTOR)
+    }
+
+    /// What to do about a product that passes that limit.
+    pub fn expansion_hint(&self) -> String {
+        format!(
+            "its records may take {} in all; check that `expand` names the variants, drop long fields with `ignore`, \
+             or raise `max_record_size`",
+            Size(self.expanded_size() as u64)
+        )
     }
 
     pub fn too_large(&self) -> Error {

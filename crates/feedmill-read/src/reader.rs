@@ -188,7 +188,8 @@ impl<'a> Reader<'a> {
     fn note_memory(&mut self, gathered: usize) {
         // The envelope is parsed at the end, which takes several times its size.
         let envelope = self.splitter.envelope().map_or(0, |envelope| envelope.text.len());
-        let held = gathered + self.rest.capacity() + self.portions.memory() + 6 * envelope;
+        let buffers = self.rest.capacity() + self.portions.memory() + 6 * envelope;
+        let held = gathered + buffers + self.options.pattern_memory();
         let share = if self.is_done { 1.0 } else { self.text.share(self.offset) };
         self.text.reader_memory = (held as u64, still_to_come(gathered as u64, share));
     }

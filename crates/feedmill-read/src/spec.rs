@@ -103,7 +103,7 @@ impl ReadSpec {
         self.shape.expand.as_ref().map(|expand| expand.field().name().to_owned())
     }
 
-    /// Whether records must be parsed with [`Parser::parse_all`](crate::Parser::parse_all), and may count as absent.
+    /// Whether records must be parsed with [`Parser::start`](crate::Parser::start), and may count as absent.
     pub fn may_expand_or_drop(&self) -> bool {
         self.shape.changes_count() || self.shape.is_product
     }

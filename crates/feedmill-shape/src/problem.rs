@@ -45,9 +45,11 @@ pub enum ProblemKind {
     Filtered = 18,
     /// The entry was withdrawn, and is remembered only so that its return is known as one.
     Withdrawn = 19,
+    /// The records that the product expands to are too large in all, so it is rejected.
+    ProductTooLarge = 20,
 }
 
-const DESCRIPTIONS: [(ProblemKind, &str, &str); 18] = [
+const DESCRIPTIONS: [(ProblemKind, &str, &str); 19] = [
     (ProblemKind::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (ProblemKind::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (ProblemKind::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
@@ -82,6 +84,11 @@ const DESCRIPTIONS: [(ProblemKind, &str, &str); 18] = [
         "the product shape does not know the value, and left it out",
     ),
     (ProblemKind::RequiredField, "required_field", "the record lacks a required field, and counts as absent"),
+    (
+        ProblemKind::ProductTooLarge,
+        "product_too_large",
+        "the product expands to too much in all, and was skipped",
+    ),
 ];
 
 /// The kinds of problem that one record has, as one bit for each [`ProblemKind`].
@@ -103,7 +110,15 @@ impl ProblemSet {
     /// Whether the record is skipped because of these problems. Its key then keeps its previous state.
     #[inline]
     pub fn rejects_record(self) -> bool {
-        self.has(ProblemKind::LongRow) || self.has(ProblemKind::TotalRow) || self.has(ProblemKind::BadKey)
+        self.has(ProblemKind::LongRow)
+            || self.has(ProblemKind::TotalRow)
+            || self.has(ProblemKind::BadKey)
+            || self.has(ProblemKind::ProductTooLarge)
+    }
+
+    /// Whether all the records of the record's product keep their previous state, since it may have further ones.
+    pub fn rejects_product(self) -> bool {
+        self.has(ProblemKind::LongRow) || self.has(ProblemKind::ProductTooLarge)
     }
 
     /// Whether the record counts as absent, as `where` or `required` can make it.

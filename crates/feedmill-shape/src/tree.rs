@@ -257,6 +257,12 @@ impl Tree {
         if matches!(value, Value::List(_)) { Value::List(copied) } else { Value::Object(copied) }
     }
 
+    /// How many members a value has, at any depth.
+    pub fn count_members(&self, value: Value) -> usize {
+        let (Value::Object(span) | Value::List(span)) = value else { return 0 };
+        self.members[span.range()].iter().map(|member| 1 + self.count_members(member.value)).sum()
+    }
+
     /// An object with the members of `base`, each replaced by any of the same name in `top`, and the others of `top`.
     pub fn overlay(&mut self, base: Value, top: Value) -> Value {
         let start = self.pending();

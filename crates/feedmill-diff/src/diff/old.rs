@@ -66,7 +66,7 @@ impl OldFeed {
         let (mut spooled, mut parse_memory) = (0, 0);
         let take = |Batch { chunk, work, .. }: &Batch<ChunkKeys>| {
             spooled += if chunk.offset(0).is_none() { chunk.memory() } else { 0 };
-            parse_memory = parse_memory.max(chunk.parse_memory());
+            parse_memory = parse_memory.max(chunk.parse_memory(0));
             let count = records.len() + chunk.count();
             let lists = count * (size_of::<OldRecord>() + size_of::<RawHash>() + size_of::<u32>());
             let lists = lists + keys.text_bytes() + work.keys.len();

@@ -5,6 +5,7 @@ mod emit;
 mod entries;
 mod entry_changed;
 mod footprint;
+mod lookup;
 mod records;
 mod update;
 mod withdrawn;

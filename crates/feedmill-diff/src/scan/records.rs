@@ -4,39 +4,19 @@ use std::collections::HashSet;
 
 use feedmill_model::{Mode, Time};
 use feedmill_read::{Chunk, Output, ProblemKind, Record, RecordStream};
-use twox_hash::XxHash3_64;
 
 use super::emit::Emitter;
 use super::entries::Entries;
 use super::footprint::{Footprint, Incoming};
+use super::lookup::{ChunkLookup, look_up};
 use super::update::{ParsedRecord, Updater};
 use crate::matcher::{Match, Matcher};
 use crate::meter::Meter;
-use crate::pipeline::{self, Batch, at_line};
+use crate::pipeline::{self, Batch};
 use crate::problem_list::ProblemList;
-use crate::raw_table::{RawHash, RawTable, item_hash};
 use crate::slot_table::Slot;
 use crate::snapshot::Snapshot;
 use crate::{Context, Result};
-
-/// A chunk counts as light work if at most one in this many of its records had to be parsed.
-const LIGHT_SHARE: usize = 16;
-
-/// The result of looking up a chunk's records by their raw hashes.
-#[derive(Default)]
-struct ChunkLookup {
-    /// The raw hash of each record, and the slot that has this hash.
-    found: Vec<(RawHash, Option<Slot>)>,
-    /// For each raw record that was not found: how many of `items`, or else how many of `parsed`, it gives.
-    counts: Vec<(usize, usize)>,
-    /// The slots of the records that unchanged raw records have been expanded to.
-    items: Vec<Slot>,
-    /// The records that had to be parsed, and the hash of each one's body.
-    parsed: Vec<Record>,
-    contents: Vec<u64>,
-    /// The length of the longest of those bodies.
-    largest_body: usize,
-}
 
 /// Applies the stream's additions and updates to the snapshot, and passes them to `emitter` if there is one.
 /// The matcher that is returned has the counts, and knows which keys are absent.
@@ -57,6 +37,7 @@ pub fn apply_records<'a>(
         entries: stream.identity().key.is_empty().then(|| Entries::new(cx.spool)),
         is_full: stream.identity().mode == Mode::Full,
         rejected_products: HashSet::new(),
+        walk: Walk::default(),
     };
     applier.matcher.counter.list = cx.spec.lists_problems.then(ProblemList::default);
     pipeline::run(
@@ -66,7 +47,7 @@ pub fn apply_records<'a>(
         |batch| look_up(batch, &raws, seed),
         |batch| {
             let (index, entries) = (applier.updater.index(), applier.entries.as_ref());
-            footprint.charge(meter, index, entries, incoming(batch), batch.chunk.share)?;
+            footprint.charge(meter, index, entries, batch.work.incoming(&batch.output), batch.chunk.share)?;
             applier.take(batch)
         },
     )?;
@@ -82,39 +63,6 @@ pub fn apply_records<'a>(
     Ok((updater.finish(&mut matcher.counter.stats)?, matcher))
 }
 
-/// Looks up a chunk's records and parses those that are not found. This may run on the pool.
-fn look_up(batch: &mut Batch<ChunkLookup>, raws: &RawTable, seed: u64) -> Result<()> {
-    let Batch { chunk, parser, output, work, .. } = batch;
-    raws.look_up(chunk, seed, &mut work.found);
-    work.counts.clear();
-    work.items.clear();
-    work.parsed.clear();
-    for (index, (raw, _)) in work.found.iter().enumerate().filter(|(_, (_, slot))| slot.is_none()) {
-        let before = (work.items.len(), work.parsed.len());
-        if !chunk.options.expands() || !raws.look_up_items(*raw, &mut work.items) {
-            let parsed = parser.parse_all(&chunk.options, chunk.raw(index), output, &mut work.parsed);
-            parsed.map_err(|error| at_line(error, chunk, index))?;
-        }
-        work.counts.push((work.items.len() - before.0, work.parsed.len() - before.1));
-    }
-    let bodies = work.parsed.iter().map(|record| output.body(record));
-    work.largest_body = bodies.clone().map(<[u8]>::len).max().unwrap_or(0);
-    work.contents.clear();
-    work.contents.extend(bodies.map(|body| XxHash3_64::oneshot_with_seed(seed, body)));
-    batch.was_light = work.parsed.len() * LIGHT_SHARE <= work.found.len() + work.items.len();
-    Ok(())
-}
-
-fn incoming(Batch { output, work, .. }: &Batch<ChunkLookup>) -> Incoming {
-    Incoming {
-        records: work.parsed.len(),
-        key_bytes: output.keys.len(),
-        body_bytes: output.bodies.len(),
-        largest_body: work.largest_body,
-        listed: work.found.len(),
-    }
-}
-
 /// Applies records to the snapshot in feed order.
 struct Applier<'a, 'b, 'c> {
     matcher: Matcher,
@@ -122,40 +70,72 @@ struct Applier<'a, 'b, 'c> {
     /// The items of a news feed, which are matched once they have all been read.
     entries: Option<Entries>,
     is_full: bool,
-    /// The keys of the expanded products that have a row that could not be read.
+    /// The keys of the expanded products that are too large, or have a row that could not be read.
     rejected_products: HashSet<String>,
+    walk: Walk,
+}
+
+/// The walk through the feed's pages that is being taken. Each has `max_records` to itself.
+#[derive(Default)]
+struct Walk {
+    age: usize,
+    records: u64,
+}
+
+impl Walk {
+    fn count(&mut self, chunk: &Chunk, records: usize) -> Result<()> {
+        if self.age != chunk.age {
+            *self = Walk { age: chunk.age, records: 0 };
+        }
+        self.records += records as u64;
+        chunk.options.check_expanded(self.records)
+    }
 }
 
 impl Applier<'_, '_, '_> {
     fn take(&mut self, Batch { chunk, output, work, .. }: &Batch<ChunkLookup>) -> Result<()> {
+        if chunk.options.expands() {
+            self.walk.count(chunk, work.records())?;
+        }
         if chunk.age > 0 {
             self.take_earlier_walk(chunk, output, work);
             return Ok(());
         }
         let (mut counts, mut items) = (work.counts.iter(), work.items.iter());
-        let mut parsed = work.parsed.iter().zip(&work.contents);
-        for (index, &(raw, slot)) in work.found.iter().enumerate() {
+        let mut parsed = work.parsed.iter().zip(&work.hashes);
+        for (index, slot) in work.stretch.clone().zip(work.slots()) {
             if let Some(slot) = slot {
                 self.take_recognised(chunk, index, slot);
                 continue;
             }
             let Some(&(recognised, count)) = counts.next() else { continue };
             items.by_ref().take(recognised).for_each(|slot| self.take_recognised(chunk, index, *slot));
-            for (position, (record, content)) in parsed.by_ref().take(count).enumerate() {
-                let raw = item_hash(raw, position, position + 1 == count);
-                let parsed = ParsedRecord { raw, content: *content, record, body: output.body(record) };
+            for (record, &(raw, content)) in parsed.by_ref().take(count) {
+                self.note_rejected_product(output, record);
+                let parsed = ParsedRecord { raw, content, record, body: output.body(record) };
                 self.take_parsed(chunk, index, output.key(record), parsed)?;
             }
         }
         Ok(())
     }
 
+    #[inline]
+    fn note_rejected_product(&mut self, output: &Output, record: &Record) {
+        let product = output.rejected_product(record);
+        if !product.is_empty() {
+            self.rejected_products.insert(product.to_owned());
+        }
+    }
+
     /// Takes records of an earlier walk through the feed's pages. All that they show is that their keys still exist.
     fn take_earlier_walk(&mut self, chunk: &Chunk, output: &Output, work: &ChunkLookup) {
+        work.parsed.iter().for_each(|record| self.note_rejected_product(output, record));
         let (index, presence) = (self.updater.index(), &mut self.matcher.presence);
-        let recognised = work.found.iter().filter_map(|(_, slot)| *slot).chain(work.items.iter().copied());
+        let recognised = work.slots().flatten().chain(work.items.iter().copied());
         let recognised = recognised.filter(|slot| index.entry(*slot).is_live()).map(Some);
         let parsed = work.parsed.iter().filter(|record| !record.problems.drops_record());
+        // A skipped product is never stored, which must not look as if it had vanished.
+        let parsed = parsed.filter(|record| !record.problems.has(ProblemKind::ProductTooLarge));
         let keys = parsed.map(|record| output.key(record)).filter(|key| !key.is_empty());
         for slot in recognised.chain(keys.map(|key| index.keys.find(key))) {
             let has_vanished = slot.is_none_or(|slot| presence.keep_if_absent(slot));
@@ -184,11 +164,9 @@ impl Applier<'_, '_, '_> {
         let (matcher, updater, problems) = (&mut self.matcher, &mut self.updater, parsed.record.problems);
         let keys = &updater.index().keys;
         if !matcher.admit(chunk, index, key, problems, keys) {
-            let product = key
-                .get(..parsed.record.product_key_bytes)
-                .filter(|it| !it.is_empty() && problems.has(ProblemKind::LongRow));
-            self.rejected_products.extend(product.map(str::to_owned));
-        } else if problems.drops_record() {
+            return Ok(());
+        }
+        if problems.drops_record() {
             if let Some(live) = keys.find(key).filter(|live| matcher.presence.mark_dropped(*live)) {
                 updater.watch_dropped(live, parsed.body)?;
             }

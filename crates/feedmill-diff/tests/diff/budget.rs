@@ -36,13 +36,13 @@ fn scan_with(
     })
 }
 
-fn charges(feed: &mut Feed, body: impl AsRef<[u8]>) -> Vec<Usage> {
+pub fn charges(feed: &mut Feed, body: impl AsRef<[u8]>) -> Vec<Usage> {
     let ledger = Ledger(Mutex::default(), 0);
     scan_with(feed, body.as_ref(), &ledger, &CompareProgress::default()).unwrap();
     ledger.0.into_inner().unwrap()
 }
 
-fn peak(charges: &[Usage]) -> u64 {
+pub fn peak(charges: &[Usage]) -> u64 {
     charges.iter().map(|usage| usage.memory).max().unwrap()
 }
 

@@ -1,5 +1,7 @@
 //! From a raw record in any format to its key and its canonical JSON.
 
+mod expansion;
+mod items;
 mod key;
 mod options;
 mod output;
@@ -7,6 +9,7 @@ mod parser;
 mod variants;
 mod write;
 
+pub use expansion::Progress;
 pub use key::MAX_KEY_BYTES;
 pub use options::{ParseOptions, ROW_SEPARATOR, Syntax};
 pub use output::{Output, Record};

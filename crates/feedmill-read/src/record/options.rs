@@ -3,11 +3,12 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use feedmill_model::Identity;
+use feedmill_model::{Error, Identity};
 use feedmill_shape::{Field, ProblemSet, ProductMap, Shape, eq_ignore_case};
 use twox_hash::XxHash3_64;
 
 use super::key::{is_dash, is_usable};
+use crate::error::too_many_expanded;
 use crate::limits::Limits;
 use crate::name_check::NameCheck;
 use crate::vocabulary::{self, Role};
@@ -53,6 +54,8 @@ const MAX_GROWTH: usize = 8;
 pub struct ParseOptions {
     pub(super) syntax: Syntax,
     pub(super) limits: Limits,
+    /// It is no part of the fingerprint, since it changes no record.
+    max_records: u64,
     pub(super) key: Vec<Field>,
     pub(super) group_rows: bool,
     pub(super) is_news: bool,
@@ -96,6 +99,7 @@ impl ParseOptions {
         let needed_key_parts = identity.key.len() - optional.count();
         ParseOptions {
             limits,
+            max_records: spec.max_records,
             key,
             group_rows,
             is_news,
@@ -130,6 +134,15 @@ impl ParseOptions {
     /// Whether a raw record may give several records.
     pub fn expands(&self) -> bool {
         self.shape.expand.is_some()
+    }
+
+    /// Fails if a feed that has been expanded to this many records has too many. The reader counts only raw records.
+    pub fn check_expanded(&self, records: u64) -> Result<(), Error> {
+        if records > self.max_records { Err(too_many_expanded(self.max_records)) } else { Ok(()) }
+    }
+
+    pub(crate) fn pattern_memory(&self) -> usize {
+        self.shape.pattern_memory
     }
 
     pub(crate) fn is_news(&self) -> bool {

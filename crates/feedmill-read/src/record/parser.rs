@@ -3,6 +3,7 @@
 use feedmill_model::{Code, Error};
 use feedmill_shape::{Detail, Input, ProblemKind, ProblemLog, ProblemSet, Shaper, Tree, Value};
 
+use super::expansion::{Expansion, Progress};
 use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
 use super::{key, write};
@@ -11,7 +12,7 @@ use crate::{Result, csv, json, news, xml};
 /// In a table of this many columns or more, a row with only its key is more likely a heading than a record.
 const MIN_HEADED_WIDTH: usize = 3;
 
-/// Parses raw records. It holds only reusable buffers, so one parser can serve any feed.
+/// Parses raw records. Between records it holds only reusable buffers, so one parser can serve any feed.
 #[derive(Default)]
 pub struct Parser {
     pub(crate) tree: Tree,
@@ -20,13 +21,35 @@ pub struct Parser {
     writer: write::Writer,
     shaper: Shaper,
     /// The details of the problems of the record with `explained_key`, if they are wanted.
-    details: Option<Vec<Detail>>,
+    pub(super) details: Option<Vec<Detail>>,
     explained_key: String,
+    /// The product in `tree`, if it has records left to give.
+    pub(super) paused: Option<Expansion>,
 }
 
 impl Parser {
     /// Parses one raw record into the records that it gives, and appends their keys and bodies to `out`.
+    ///
+    /// It pauses after about a megabyte. [`resume`](Self::resume) then gives more, unless anything else is parsed first.
     #[inline]
+    pub fn start(
+        &mut self,
+        options: &ParseOptions,
+        raw: &[u8],
+        out: &mut Output,
+        records: &mut Vec<Record>,
+    ) -> Result<Progress> {
+        if let Some(expand) = &options.shape.expand {
+            return self.expand(options, expand, raw, out, records);
+        }
+        records.push(match options.group_rows && options.shape.is_product {
+            true => self.parse_product(options, raw, out)?,
+            false => self.parse(options, raw, out)?,
+        });
+        Ok(Progress::Done)
+    }
+
+    /// Like [`start`](Self::start), with all of the records at once.
     pub fn parse_all(
         &mut self,
         options: &ParseOptions,
@@ -34,10 +57,11 @@ impl Parser {
         out: &mut Output,
         records: &mut Vec<Record>,
     ) -> Result<()> {
-        if options.expands() || options.group_rows && options.shape.is_product {
-            return self.parse_product(options, raw, out, records);
+        let mut progress = self.start(options, raw, out, records)?;
+        while progress == Progress::Paused {
+            progress = self.resume(options, out, records)?;
         }
-        self.parse(options, raw, out).map(|record| records.push(record))
+        Ok(())
     }
 
     /// The key of a raw record before any `expand`.
@@ -100,7 +124,7 @@ impl Parser {
         Ok(Record {
             key: key_start..out.keys.len(),
             body: body_start..out.bodies.len(),
-            product_key_bytes: 0,
+            prefix_bytes: 0,
             problems,
             entry_hashes,
         })
@@ -110,7 +134,10 @@ impl Parser {
     pub fn explain(options: &ParseOptions, raw: &[u8], key: &str) -> Vec<Detail> {
         let mut parser =
             Parser { details: Some(Vec::new()), explained_key: key.to_owned(), ..Parser::default() };
-        _ = parser.parse_all(options, raw, &mut Output::default(), &mut Vec::new());
+        _ = match &options.shape.expand {
+            Some(expand) => parser.explain_items(options, expand, raw, key),
+            None => parser.parse_all(options, raw, &mut Output::default(), &mut Vec::new()),
+        };
         parser.details.unwrap_or_default()
     }
 

@@ -18,7 +18,7 @@ mod workbooks;
 mod xml;
 
 use feedmill_model::{Code, Error, Identity, Problem};
-use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, ReadSpec};
+use feedmill_read::{CHUNK_SIZE, Chunk, Info, Output, Parser, ProblemKind, ReadSpec};
 use feedmill_spool::{Part, SpoolDir};
 use serde_json::{Value, json};
 
@@ -63,7 +63,7 @@ fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed
                     let details = Parser::explain(&chunk.options, raw, out.key(&record));
                     feed.hints.extend(details.into_iter().filter_map(|detail| detail.hint));
                 }
-                if record.problems.drops_record() {
+                if record.problems.drops_record() || record.problems.has(ProblemKind::ProductTooLarge) {
                     continue;
                 }
                 let lines = out.body(&record).split(|byte| *byte == b'\n');

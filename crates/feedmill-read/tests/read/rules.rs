@@ -126,18 +126,46 @@ fn a_mistake_in_a_rule_has_its_place_and_a_hint() {
 }
 
 #[test]
+fn a_feeds_patterns_have_one_limit_together() {
+    let resolve = |settings: Value| ReadSpec::resolve(&serde_json::from_value(settings).unwrap());
+    let test = |number: usize, end: &str| json!({"a": {"matches": format!("{number}{end}")}});
+    let filter = |count: usize, end: &str| Value::from_iter((0..count).map(|number| test(number, end)));
+    let fields = |count: usize, end: &str| {
+        Value::from_iter((0..count).map(|it| (format!("f{it}"), json!({"when": test(5000 + it, end)}))))
+    };
+    let large = r"\w{8}";
+    resolve(json!({"where": filter(25, large)})).unwrap();
+    resolve(json!({"fields": fields(25, large)})).unwrap();
+    resolve(json!({"where": filter(256, "x")})).unwrap();
+    resolve(json!({"where": vec![test(0, large); 1000]})).unwrap();
+    let cases = [
+        (json!({"where": filter(25, large), "fields": fields(25, large)}), "`where.a.matches`"),
+        (json!({"fields": fields(1000, large)}), "`fields.f"),
+        (json!({"where": filter(257, "x")}), "`where.a.matches`"),
+    ];
+    for (settings, place) in cases {
+        let errors = resolve(settings).unwrap_err();
+        let [error] = &errors[..] else { panic!("{errors:?}") };
+        assert!(error.message.starts_with(place) && error.message.contains("16MiB in all"), "{error:?}");
+    }
+    // Patterns that are refused one by one count too, so that they are not all tried.
+    assert!(resolve(json!({"fields": fields(1000, r"\w{99}")})).unwrap_err().len() < 40);
+}
+
+#[test]
 fn no_rule_makes_a_record_grow_without_bound() {
     let body =
         json!([{"id": 1, "text": "a,".repeat(5000), "sizes": (0..5000).collect::<Vec<_>>()}]).to_string();
     let rules = [
         json!({"fields": {"a": {"template": "{text}".repeat(1000)}}}),
         json!({"fields": {"a": {"from": "text", "split": ",", "map": {"a": "x".repeat(100_000)}}}}),
-        json!({"expand": "sizes"}),
     ];
     for mut settings in rules {
         settings["max_record_size"] = "1MiB".into();
         fails_with(&body, settings, Code::TooLarge);
     }
+    let expanded = read_with(&body, json!({"expand": "sizes", "max_record_size": "1MiB"}));
+    assert_eq!((expanded.problems, expanded.keys.len()), (vec![("product_too_large", 1)], 0));
 }
 
 #[test]
