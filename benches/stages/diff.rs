@@ -43,6 +43,7 @@ fn each_case(
         now: Time(1),
         version: 1,
         chunk_size: CHUNK_SIZE,
+        redactor: feedmill_model::Redactor::NONE,
     };
     for (layout, churn) in
         [Layout::Xml, Layout::Csv].into_iter().flat_map(|layout| [(layout, 0.01), (layout, 1.0)])

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Identity, Settings, Share, Time};
+use feedmill_model::{Code, Error, Identity, Redactor, Settings, Share, Time};
 use feedmill_read::{OpenOptions, ReadSpec};
 use feedmill_spool::SpoolDir;
 use rayon::ThreadPool;
@@ -72,6 +72,8 @@ pub struct Context<'a> {
     pub progress: &'a CompareProgress,
     /// What the comparison's memory and work are charged to.
     pub budget: &'a dyn Budget,
+    /// Takes the feed's secrets out of all that a report quotes from it, apart from the records.
+    pub redactor: &'a Redactor,
     /// The secret seed of the hashes, which keeps a publisher from making records collide. A stored snapshot
     /// keeps the seed that it was made with.
     pub seed: u64,

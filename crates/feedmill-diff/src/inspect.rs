@@ -103,7 +103,9 @@ impl Inspection {
 pub fn inspect(cx: &Context, read: &ReadSpec, part: Part, stored: Option<&Identity>) -> Inspection {
     let mut inspector = Inspector::default();
     let error = read_feed(cx, read, part, stored, &mut inspector).err();
-    Inspection { error, ..inspector.inspection }
+    let mut inspection = Inspection { error, ..inspector.inspection };
+    inspection.problems.samples.iter_mut().for_each(|problem| cx.redactor.problem(problem));
+    inspection
 }
 
 fn read_feed(

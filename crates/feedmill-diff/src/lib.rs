@@ -18,6 +18,7 @@
 //!     spool: &SpoolDir::default(),
 //!     pool: &rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap(),
 //!     progress: &CompareProgress::default(),
+//!     redactor: feedmill_model::Redactor::NONE,
 //!     seed: 7,
 //!     now: Time(0),
 //!     version: 1,

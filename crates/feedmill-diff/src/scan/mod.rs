@@ -158,8 +158,9 @@ pub(crate) fn run(
     let bodies =
         matcher.presence.slots().filter(|(_, is_absent)| *is_absent || is_changed).take(BATCH_BODIES);
     meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.count()))?;
-    let (stats, problems) = matcher.counter.finish(&summary);
-    let problem_list = matcher.counter.list.take().map(ProblemList::finish).unwrap_or_default();
+    let (stats, mut problems) = matcher.counter.finish(&summary);
+    let mut problem_list = matcher.counter.list.take().map(ProblemList::finish).unwrap_or_default();
+    problems.samples.iter_mut().chain(&mut problem_list).for_each(|problem| cx.redactor.problem(problem));
     let mut report = Report {
         problems,
         problem_list,
@@ -189,7 +190,7 @@ pub(crate) fn run(
         Verdict::Passed | Verdict::Released(_) => snapshot.head.peaks.clear(),
     }
     report.cadence = summary.info.as_ref().map(|info| cadence(info, &snapshot.index));
-    note_info(summary.info, &mut snapshot.head, &mut report);
+    note_info(cx, summary.info, &mut snapshot.head, &mut report);
     snapshot.save(&mut report)?;
     Ok(report)
 }
@@ -205,12 +206,13 @@ fn cadence(info: &Info, index: &Index) -> Cadence {
 }
 
 /// Reports what a news feed says about itself, and its new address, if they differ from the last scan's.
-fn note_info(info: Option<Info>, head: &mut Head, report: &mut Report) {
+fn note_info(cx: &Context, info: Option<Info>, head: &mut Head, report: &mut Report) {
     if report.reason == Reason::First {
         report.info = Some(Value::Object(Default::default()));
     }
     let Some(info) = info else { return };
-    let fields = Value::Object(info.fields);
+    let mut fields = Value::Object(info.fields);
+    cx.redactor.info(&mut fields);
     let hash = XxHash3_64::oneshot(fields.to_string().as_bytes());
     // An upgrade sends nothing by itself, so the fields that the first release lacked wait for a real change.
     let is_only_upgraded =
@@ -219,8 +221,9 @@ fn note_info(info: Option<Info>, head: &mut Head, report: &mut Report) {
     if !is_only_upgraded && std::mem::replace(&mut head.info, hash) != hash {
         report.info = Some(fields);
     }
-    if head.new_feed_url != info.new_feed_url {
-        head.new_feed_url.clone_from(&info.new_feed_url);
-        report.new_feed_url = info.new_feed_url;
+    let new_feed_url = info.new_feed_url.map(|url| cx.redactor.with_references(url));
+    let earlier = std::mem::replace(&mut head.new_feed_url, new_feed_url.clone());
+    if earlier.map(|url| cx.redactor.with_references(url)) != new_feed_url {
+        report.new_feed_url = new_feed_url;
     }
 }

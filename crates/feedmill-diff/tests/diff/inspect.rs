@@ -23,6 +23,7 @@ fn inspect(settings: Value, stored: Option<&Identity>) -> Inspection {
         now: START,
         version: 1,
         chunk_size: CHUNK_SIZE,
+        redactor: feedmill_model::Redactor::NONE,
     };
     feedmill_diff::inspect(&cx, &feed.read_spec(), WITH_ID.as_bytes().to_vec().into(), stored)
 }

@@ -131,6 +131,7 @@ impl Feed {
             now: *now,
             version: now.0,
             chunk_size: *chunk_size,
+            redactor: feedmill_model::Redactor::NONE,
         };
         let (mut store, mut lines) = (self.store.clone(), Vec::new());
         let report = job(&cx, self.head.as_deref(), &mut store, &mut lines)?;

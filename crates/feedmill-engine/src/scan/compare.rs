@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_diff::{Budget, CHUNK_SIZE, CompareSpec, Context, Report, Usage};
 use feedmill_fetch::FetchError;
-use feedmill_model::{Error, millis, random};
+use feedmill_model::{Error, Redactor, millis, random};
 use feedmill_spool::Part;
 use tokio::time::Instant;
 use twox_hash::XxHash3_128;
@@ -84,7 +84,8 @@ impl Run<'_> {
         if is_known(downloaded_hash) {
             return Ok((kept, Ok(Compared { output: None, body_hash: downloaded_hash })));
         }
-        let secrets_of = Arc::clone(&spec);
+        let compare_spec = spec.compare;
+        let redactor = self.pipeline.fetcher.redactor(&spec.settings);
         let read = move |kept: &mut K, cx: &Context, parts: [Part; N]| {
             let files: Vec<_> = parts.iter().map(LocalFile::watch).collect::<Result<_, _>>()?;
             let body_hash = match (cache, parts.first(), files.first()) {
@@ -94,16 +95,12 @@ impl Run<'_> {
             if is_known(body_hash) {
                 return Ok(Compared { output: None, body_hash });
             }
-            let output = work(kept, cx, &spec, parts)?;
+            let cx = &Context { redactor: &redactor, ..*cx };
+            let output = work(kept, cx, &spec, parts).map_err(|error| redactor.error(error))?;
             files.iter().flatten().try_for_each(LocalFile::check_unchanged)?;
             Ok(Compared { output: Some(output), body_hash })
         };
-        let (kept, compared) =
-            self.on_cpu(secrets_of.compare, plan.stored_records, parts, kept, read).await?;
-        Ok((
-            kept,
-            compared.map_err(|error| self.pipeline.fetcher.redactor(&secrets_of.settings).error(error)),
-        ))
+        self.on_cpu(compare_spec, plan.stored_records, parts, kept, read).await
     }
 
     /// Waits for admission, and runs `work` off the async threads. If that outgrows its permit, it waits for a larger
@@ -134,7 +131,18 @@ impl Run<'_> {
                 let (spool, pool, progress, budget) =
                     (&spool, &*pool, &shared.compare, &Counting(&permit, &shared));
                 let (version, chunk_size) = (now.0, CHUNK_SIZE);
-                let cx = Context { spec, spool, pool, progress, budget, seed, now, version, chunk_size };
+                let cx = Context {
+                    spec,
+                    spool,
+                    pool,
+                    progress,
+                    budget,
+                    redactor: Redactor::NONE,
+                    seed,
+                    now,
+                    version,
+                    chunk_size,
+                };
                 let (parts, kept, work) = &mut state;
                 let result = catch_unwind(AssertUnwindSafe(|| work(kept, &cx, duplicate(parts)?)));
                 (state, result.unwrap_or_else(|panic| Err(Error::panicked(&*panic))), permit.finish())

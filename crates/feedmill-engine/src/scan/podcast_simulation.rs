@@ -229,8 +229,18 @@ fn simulate(seed: u64, pool: &rayon::ThreadPool) -> Tally {
             continue;
         }
         let (budget, version, chunk_size) = (&Unlimited, now.0, CHUNK_SIZE);
-        let cx =
-            Context { spec: spec.compare, spool, pool, progress, budget, seed, now, version, chunk_size };
+        let cx = Context {
+            spec: spec.compare,
+            spool,
+            pool,
+            progress,
+            budget,
+            redactor: feedmill_model::Redactor::NONE,
+            seed,
+            now,
+            version,
+            chunk_size,
+        };
         for change in scan(&mut feed, &spec, &cx, &mut blocks, show.rss()) {
             let (key, number) =
                 (change["key"].as_str().unwrap(), change["record"]["n"].as_str().unwrap().parse().unwrap());

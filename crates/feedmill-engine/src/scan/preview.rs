@@ -10,7 +10,7 @@ use super::control::{Control, DownloadSlots, NoSlots};
 use super::pipeline::Pipeline;
 use super::plan::Plan;
 use super::run::Run;
-use super::stored::{Stored, redact_report};
+use super::stored::Stored;
 use crate::scratch::OverlayBlocks;
 use crate::{FeedSpec, JsonLines};
 
@@ -73,14 +73,10 @@ impl Pipeline {
             }
             let host = spec.settings.url().host();
             inspection.suggest(if host.is_empty() { "shop.example" } else { &host });
+            inspection.error = inspection.error.map(|error| cx.redactor.error(error));
             Ok(inspection)
         };
-        let settings = spec.settings.clone();
-        let mut inspection = run.read(spec, &plan, [part], inspect).await?;
-        let redactor = self.fetcher.redactor(&settings);
-        inspection.error = inspection.error.map(|error| redactor.error(error));
-        inspection.problems.samples.iter_mut().for_each(|problem| redactor.problem(problem));
-        inspection.info.iter_mut().for_each(|info| redactor.info(info));
+        let inspection = run.read(spec, &plan, [part], inspect).await?;
         Ok(Inspection { stats: Stats { bytes: run.stats.bytes, ..inspection.stats }, ..inspection })
     }
 
@@ -92,7 +88,7 @@ impl Pipeline {
         let diff = |cx: &Context, spec: &FeedSpec, [old, new]: [Part; 2]| {
             let mut changes = JsonLines::new(cx.spool);
             let mut report = feedmill_diff::diff(cx, spec.read()?, old, new, &mut changes)?;
-            redact_report(&mut report, &spec.settings);
+            report.problems.samples.iter_mut().for_each(|problem| cx.redactor.problem(problem));
             Ok(Preview { report, changes })
         };
         let preview = run.read(new, &plan, parts, diff).await;

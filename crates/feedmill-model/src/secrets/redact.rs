@@ -37,6 +37,9 @@ enum Kind {
 }
 
 impl Redactor {
+    /// The redactor for work that has no secrets to hide.
+    pub const NONE: &Redactor = &Redactor { secrets: Vec::new() };
+
     /// The redactor for the secrets of these settings.
     pub fn new(settings: &Settings) -> Redactor {
         let mut redactor = Redactor::default();

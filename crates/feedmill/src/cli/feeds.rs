@@ -24,13 +24,14 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Comman
     let id =
         words.next().map(|id| Settings::parse_one("id", id.into())).transpose()?.and_then(|named| named.id);
     let settings = listable(config, Settings { id: flags.id.clone().or(id), url, ..flags })?;
+    let (id, kept) = (settings.id().to_owned(), as_table(&settings));
+    let command = config.command(Action::Put(Box::new(settings)));
+    commands::compile_patterns(std::slice::from_ref(&command)).await?;
     let store = Store::open(&config.database).await?;
     let mut transaction = config.configured().transaction(&store, config.clock.now()).await?;
-    let (id, earlier) = (settings.id().to_owned(), transaction.feed(settings.id()).await?);
-    let kept = as_table(&settings);
+    let earlier = transaction.feed(&id).await?;
     let dropped = earlier.iter().flat_map(|feed| as_table(&feed.own_settings)).map(|(name, _)| name);
     let dropped: Vec<_> = dropped.filter(|name| !kept.contains_key(name)).collect();
-    let command = config.command(Action::Put(Box::new(settings)));
     commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     transaction.commit().await?;
     terminal::say(format!("{} {id}", if earlier.is_some() { "replaced" } else { "added" }));
@@ -55,8 +56,9 @@ pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String])
         return Err(Error::new(Code::BadCommand, "there is nothing to change").hint(hint).into());
     }
     let (store, now) = (open_for(config, &id).await?, config.clock.now());
-    let mut transaction = config.configured().transaction(&store, now).await?;
     let command = config.command(Action::Patch(id.clone(), patch));
+    commands::compile_patterns(std::slice::from_ref(&command)).await?;
+    let mut transaction = config.configured().transaction(&store, now).await?;
     commands::apply(&mut transaction, &command, config.sink(), now).await??;
     transaction.commit().await?;
     terminal::say(format!("changed {id}"));

@@ -96,13 +96,16 @@ impl CommandReader {
             return Ok(Taken::NotLeader);
         }
         self.acknowledge().await?;
-        let received = stop.run_until_cancelled(self.inbox.wait(wait)).await.transpose()?.unwrap_or_default();
+        let mut received =
+            stop.run_until_cancelled(self.inbox.wait(wait)).await.transpose()?.unwrap_or_default();
         if received.is_empty() {
             return Ok(Taken::None);
         }
-        let mut transaction = self.daemon.node.transaction_as_leader(LeaderRole::Commands).await?;
         let parse = |received: &Received| Command::parse(received.json(), Principal::admin(Via::Redis, None));
-        let parsed: Vec<_> = received.iter().map(parse).collect();
+        let mut parsed: Vec<_> = received.iter().map(parse).collect();
+        parsed.truncate(commands::compile_patterns(&parsed).await?);
+        received.truncate(parsed.len());
+        let mut transaction = self.daemon.node.transaction_as_leader(LeaderRole::Commands).await?;
         let follow_up = commands::apply_from_app(&mut transaction, parsed, self.daemon.now()).await?;
         transaction.commit().await?;
         self.daemon.commands_committed(follow_up.removed);

@@ -69,6 +69,12 @@ impl Browser {
         self.until(&format!("location.href == {url:?} && document.readyState == 'complete'"));
     }
 
+    /// Follows a link that signs in to the console, and waits until the page names the token's holder.
+    pub fn sign_in(&mut self, link: &str, name: &str) {
+        self.call("Page.navigate", json!({ "url": link }));
+        self.sees(&format!("Sign out {name}"));
+    }
+
     pub fn eval(&mut self, script: &str) -> Value {
         let params = json!({ "expression": script, "returnByValue": true, "awaitPromise": true });
         self.call("Runtime.evaluate", params)["result"]["value"].clone()

@@ -62,8 +62,8 @@ impl Console {
             fetch_table(&server)
         ));
         let admin = Admin::start(&site);
-        let mut browser = Browser::open(&admin.link());
-        browser.sees("Sign out");
+        let mut browser = Browser::open("about:blank");
+        browser.sign_in(&admin.link(), "config");
         browser.go("about:blank");
         Console { admin, browser, server, site }
     }

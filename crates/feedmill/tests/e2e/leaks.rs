@@ -162,7 +162,7 @@ fn no_secret_reaches_the_database_a_log_a_message_a_trace_an_answer_or_another_o
     collector.scan();
     let messages = json!(stack.messages()).to_string();
     assert!(
-        messages.contains("/podcast/${PATH_KEY}/f?k=${QUERY}&new") && messages.contains("bad: Key "),
+        messages.contains("/podcast/${PATH_KEY}/f?k=${QUERY}&new") && messages.contains("bad: ${ACCEPT}"),
         "{messages}"
     );
     assert!(!other.requests().is_empty());

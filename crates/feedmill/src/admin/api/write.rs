@@ -101,6 +101,7 @@ enum Existing {
 /// The sender hears of a refusal at once, so no `command.rejected` is sent.
 async fn apply(daemon: &Arc<Daemon>, command: Command, existing: Existing) -> Reply {
     let action = command.authorized()?;
+    commands::compile_patterns(std::slice::from_ref(&command)).await?;
     let status = match action {
         Action::Inspect(settings) => {
             let stored = daemon.queries.feed(command.feed.as_deref().unwrap_or_default()).await?;

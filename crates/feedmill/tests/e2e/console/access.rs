@@ -40,8 +40,7 @@ fn a_link_signs_in_and_the_page_offers_only_what_its_role_may_do() {
     ] {
         let token = add_token(&console.site, role, &["--role", role]);
         let link = format!("http://{}/#token={token}", console.admin.address);
-        console.browser.go(&link);
-        console.browser.sees(&format!("Sign out {role}"));
+        console.browser.sign_in(&link, role);
         assert_eq!(console.browser.eval("location.hash"), "#/");
 
         let browser = console.open_feed("shop", "");
