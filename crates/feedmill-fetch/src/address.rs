@@ -2,12 +2,16 @@
 //!
 //! A name is judged by the addresses it resolves to, and only those that pass are dialled, so a second
 //! look-up cannot swap them. An IP literal skips the resolver, so the URL of each hop is checked too.
+//!
+//! A proxy looks names up by itself, so for a proxied request the name is judged beforehand, as well as it can be
+//! from here.
 
 use std::error::Error as StdError;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use feedmill_model::Error;
 use futures_util::future::BoxFuture;
@@ -52,6 +56,12 @@ const RESERVED_V6: [Ipv6Net; 3] = [
 const NAT64: Ipv6Net = v6(0x64, 0xff9b, 96);
 const SIX_TO_FOUR: Ipv6Net = v6(0x2002, 0, 16);
 
+/// The domains in which no name is public: those that are reserved for private use, and those in common use for it.
+const PRIVATE_DOMAINS: [&str; 10] =
+    ["localhost", "localdomain", "local", "internal", "home.arpa", "lan", "home", "corp", "intranet", "svc"];
+/// How long a proxied request waits for a look-up here. Behind a proxy, this machine's DNS may never answer.
+const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Decides which addresses one HTTP client may connect to.
 #[derive(Clone)]
 pub struct AddressPolicy {
@@ -81,6 +91,18 @@ impl AddressPolicy {
             _ => return Ok(()),
         };
         if self.allows(address) { Ok(()) } else { Err(Refused(address)) }
+    }
+
+    /// Refuses a name that a proxy must not be asked for. Any of its addresses counts, since the proxy chooses. A
+    /// name that does not resolve here passes unless it is plainly private, since only the proxy may know it.
+    pub async fn check_proxied(&self, name: &str) -> Result<(), ProxiedRefusal> {
+        let found = tokio::time::timeout(PROXIED_LOOKUP_TIMEOUT, self.dns.lookup(name)).await;
+        let found = found.ok().and_then(Result::ok).unwrap_or_default();
+        match found.iter().map(SocketAddr::ip).find(|address| !self.allows(*address)) {
+            Some(address) => Err(ProxiedRefusal::Address(Refused(address))),
+            None if found.is_empty() && is_private_name(name) => Err(ProxiedRefusal::PrivateName),
+            None => Ok(()),
+        }
     }
 
     /// Looks a name up, and returns those of its addresses that may be dialled.
@@ -129,6 +151,20 @@ impl fmt::Display for Refused {
 }
 
 impl StdError for Refused {}
+
+/// Why a proxy is not asked for a name.
+pub enum ProxiedRefusal {
+    Address(Refused),
+    /// The name is private, and has no address here that `allow_networks` could list.
+    PrivateName,
+}
+
+/// A name without a dot is private too, because the proxy would complete it with its own domain.
+fn is_private_name(name: &str) -> bool {
+    let name = name.trim_end_matches('.');
+    let is_within = |domain: &&str| name.strip_suffix(*domain).is_some_and(|rest| rest.ends_with('.'));
+    !name.contains('.') || PRIVATE_DOMAINS.iter().any(is_within)
+}
 
 pub fn parse_network(text: &str) -> Result<IpNet, Error> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {

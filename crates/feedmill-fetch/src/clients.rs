@@ -98,6 +98,12 @@ impl Clients {
         let typed_host = url.host_str().filter(|_| typed && url.host() == spec.url.host());
         if typed_host.is_none() {
             self.policy.check_literal(url).map_err(|refused| errors::refused(&refused))?;
+            if let Some(name) = url.domain().filter(|_| spec.proxy.is_some()) {
+                // Boxed, so that direct requests do not carry its state.
+                Box::pin(self.policy.check_proxied(name))
+                    .await
+                    .map_err(|why| errors::not_proxied(name, &why))?;
+            }
         }
         let key = ClientKey {
             tls: spec.proxy.iter().chain([url]).any(|url| url.scheme() == "https"),

@@ -8,6 +8,7 @@ use std::time::Duration;
 use feedmill_model::Error;
 use hickory_resolver::config::{NameServerConfig, ResolverConfig, ResolverOpts};
 use hickory_resolver::system_conf::read_system_conf;
+use url::Url;
 
 use crate::config::config_error;
 use crate::resolver::Resolver;
@@ -17,6 +18,9 @@ use crate::resolver::Resolver;
 const CACHED_ANSWERS: u64 = 4096;
 /// How long a failed look-up is cached. It is short, because the name's owner may be fixing it.
 const LONGEST_MISS: Duration = Duration::from_secs(60);
+
+/// The longest name that DNS can carry, without its final dot.
+pub const MAX_NAME_BYTES: usize = 253;
 
 pub struct Dns {
     /// The servers to ask. If there are none, those of the system are used.
@@ -87,6 +91,18 @@ impl std::error::Error for Unresolved {}
 /// can ask.
 fn is_local(name: &str) -> bool {
     !name.contains('.') || name.ends_with(".local")
+}
+
+/// Refuses a URL whose host is too long to be a name.
+pub fn check_name_length(url: &Url) -> Result<(), Error> {
+    match url.host_str().unwrap_or_default().trim_end_matches('.').len() {
+        ..=MAX_NAME_BYTES => Ok(()),
+        bytes => Err(Error::bad_setting(
+            "url",
+            &format!("its host has {bytes} bytes, and no name has more than {MAX_NAME_BYTES}"),
+            "check that a slash follows the host",
+        )),
+    }
 }
 
 pub fn parse_nameserver(text: &str) -> Result<SocketAddr, Error> {

@@ -12,7 +12,7 @@ use hyper_util::client::legacy::connect::Connected;
 use rustls::CertificateError;
 use tokio::time::error::Elapsed;
 
-use crate::address::Refused;
+use crate::address::{ProxiedRefusal, Refused};
 use crate::dns::Unresolved;
 
 type Cause = dyn StdError + 'static;
@@ -114,6 +114,15 @@ pub fn refused(address: &Refused) -> Error {
         "if it should be fetched from, add \"{}\" to `allow_networks` under [fetch]",
         address.0
     ))
+}
+
+pub fn not_proxied(name: &str, why: &ProxiedRefusal) -> Error {
+    match why {
+        ProxiedRefusal::Address(address) => refused(address),
+        ProxiedRefusal::PrivateName => Error::new(Code::AddressRefused, format!("{name} is not a public name")).hint(
+            "if it should be fetched from, list it in /etc/hosts, and its address in `allow_networks` under [fetch]",
+        ),
+    }
 }
 
 pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&hyper::Error>) -> Error {

@@ -48,6 +48,7 @@ impl RemoteSpec {
         let host = Url::parse(&format!("http://{}", url.host_str().unwrap_or_default())).map_err(|_| {
             Error::bad_setting("url", "it has no usable host", "write it like sftp://host/folder/feed.csv")
         })?;
+        crate::dns::check_name_length(&host)?;
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         // A file's name may have a question mark.
         let path = decode(&url[url::Position::BeforePath..url::Position::AfterQuery]);

@@ -12,6 +12,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::Url;
 
+use crate::dns::{MAX_NAME_BYTES, check_name_length};
 use crate::remote_spec::{RemoteSpec, Scheme};
 
 /// The largest reply of a token endpoint.
@@ -210,7 +211,9 @@ fn check_http_settings(settings: &Settings, is_http: bool) -> Result<(), Error> 
 /// The name under which a URL counts against the host limits. It is empty for a local file.
 pub fn host(url: &MaskedUrl) -> String {
     let url = url.is_remote().then(|| Url::parse(url.expose()).ok()).flatten();
-    url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.').to_lowercase()
+    let host = url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.');
+    // A stored URL may have a longer one, which would not fit the database's index.
+    host.get(..MAX_NAME_BYTES).unwrap_or(host).to_lowercase()
 }
 
 impl HttpSpec {
@@ -262,6 +265,7 @@ pub fn parse_url(text: &MaskedUrl) -> Result<Url, Error> {
     if !is_http(&url) {
         return Err(wrong(&format!("{}:// is not supported", url.scheme())));
     }
+    check_name_length(&url)?;
     url.set_fragment(None);
     Ok(url)
 }

@@ -80,11 +80,25 @@ async fn a_proxy_may_be_private_but_a_private_address_is_not_asked_of_it() {
     server.put("/f", "a");
     let proxy = Proxy::before(&server).await;
     let fetcher = fetcher(FetchConfig { allow_networks: Vec::new(), ..with_dns(&server).await.0 });
-    for settings in [proxy.feed("http", server.url("/f")), proxy.feed("socks5", on_host(&server, "a"))] {
-        failed(fetcher.fetch(request(&settings)).await, Code::AddressRefused, "127.0.0.1");
+    for scheme in ["http", "socks5", "socks5h"] {
+        for (host, cause) in [
+            ("127.0.0.1", "127.0.0.1"),
+            ("a.feeds.test", "127.0.0.1"),
+            ("localhost", "not a public"),
+            ("missing.internal.", "not a public name"),
+            ("missing", "not a public name"),
+        ] {
+            let settings = proxy.feed(scheme, server.url("/f").replace("127.0.0.1", host));
+            failed(fetcher.fetch(request(&settings)).await, Code::AddressRefused, cause);
+        }
     }
+    // The proxy's own name is trusted only as that of the proxy.
+    let by_name = Some(format!("http://localhost:{}", proxy.port).into());
+    let settings = Settings { proxy: by_name, ..feed(server.url("/f").replace("127.0.0.1", "localhost")) };
+    failed(fetcher.fetch(request(&settings)).await, Code::AddressRefused, "not a public");
     assert_eq!(proxy.heard(), "");
-    assert!(fetcher.fetch(request(&proxy.feed("http", on_host(&server, "a")))).await.is_ok());
+    // Only the proxy may be able to resolve a public name.
+    assert!(fetcher.fetch(request(&proxy.feed("http", on_host(&server, "missing")))).await.is_ok());
 }
 
 #[tokio::test]
