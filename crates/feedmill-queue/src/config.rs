@@ -6,6 +6,9 @@ use std::time::Duration;
 use feedmill_model::{Code, Error, MaskedUrl, Route, Span};
 use serde::{Deserialize, Serialize};
 
+/// A job that fails for good costs the app its changes, while the version rule makes it safe to run one again.
+const DEFAULT_RETRIES: u32 = 5;
+
 /// The `[sink]` table of the config file, which says where messages go and in what format.
 ///
 /// It does not implement `Debug`, because `url` may contain a password.
@@ -31,7 +34,7 @@ pub struct SinkConfig {
     pub active_job: bool,
     /// The class that runs an ActiveJob, if it is not the adapter's usual one.
     pub active_job_wrapper: Option<String>,
-    /// How often the job system retries a job that fails. The default is the job system's own.
+    /// How often the job system retries a job that fails. The default is Sidekiq's own, and otherwise 5.
     pub retries: Option<u32>,
     /// How long RQ lets a job run.
     pub job_timeout: Option<Span>,
@@ -48,6 +51,8 @@ pub struct SinkConfig {
     pub max_queued: u64,
     /// Feeds with unsent messages are not scanned while more than this many wait in the outbox.
     pub max_outbox: u64,
+    /// Whether to deliver to a Redis that drops waiting messages when it is full.
+    pub allow_eviction: bool,
     /// The time limit for connecting, and for each reply.
     pub timeout: Span,
     /// The `[[routes]]`, which the config file has beside this table.
@@ -108,6 +113,7 @@ impl Default for SinkConfig {
             namespace: None,
             max_queued: 10_000,
             max_outbox: 100_000,
+            allow_eviction: false,
             timeout: Span(Duration::from_secs(10)),
             routes: Vec::new(),
         }
@@ -133,6 +139,11 @@ impl SinkConfig {
             SinkKind::Stdout => "stdout",
             _ => "default",
         })
+    }
+
+    /// The `retries` setting, for a job system that would by itself try a job only once.
+    pub(crate) fn retries_or_default(&self) -> u32 {
+        self.retries.unwrap_or(DEFAULT_RETRIES)
     }
 
     /// The `job` setting, which [`check`](Self::check) requires for every job system.

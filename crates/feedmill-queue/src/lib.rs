@@ -33,6 +33,7 @@ mod check;
 mod config;
 mod connection;
 mod connection_options;
+mod eviction;
 mod format;
 mod inbox;
 mod keys;

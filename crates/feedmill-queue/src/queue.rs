@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use feedmill_model::{Clock, EncodedMessage, Error, FeedStats};
 
 use crate::connection::RedisClient;
+use crate::eviction::{Eviction, PolicyReader};
 use crate::format::{self, Format};
 use crate::keys::Keys;
 use crate::{SinkConfig, SinkKind, backlog, push, stats, warnings};
@@ -44,6 +45,7 @@ pub struct Queue {
     keys: Keys,
     marker: String,
     is_stream: bool,
+    policy: PolicyReader,
     clock: Clock,
 }
 
@@ -57,7 +59,17 @@ impl Queue {
         let marker = keys.marker(format.queue_key(), database_id);
         let is_stream = config.kind() == SinkKind::Stream;
         let (job_formats, config) = (HashMap::new(), config.clone());
-        Ok(Self { client, format, job_formats, config, keys, marker, is_stream, clock })
+        Ok(Self {
+            client,
+            format,
+            job_formats,
+            config,
+            keys,
+            marker,
+            is_stream,
+            policy: PolicyReader::default(),
+            clock,
+        })
     }
 
     /// The same for the queue of a route. Its marker has a key of its own even if the queue has once been the sink's,
@@ -77,6 +89,7 @@ impl Queue {
     ///
     /// After an error, Redis may have accepted some or all of them. The marker says exactly how many.
     pub async fn push(&mut self, after: u64, messages: &[EncodedMessage]) -> Result<Pushed, Error> {
+        self.check_eviction().await?;
         // The queue is registered outside the script, because in a cluster the set is in a different slot.
         if let Some((set, name)) = self.format.queue_registry().filter(|_| !messages.is_empty()) {
             self.client.repeatable_command::<()>(set, redis::cmd("SADD").arg(set).arg(name)).await?;
@@ -96,6 +109,19 @@ impl Queue {
         };
         let actual_marker: Option<u64> = self.client.command(&self.marker, &command).await?;
         Ok(actual_marker.map_or(Pushed::Done, Pushed::Marker))
+    }
+
+    /// Fails if Redis would drop waiting messages when it is full, unless `allow_eviction` is set. Every push
+    /// checks this first.
+    pub async fn check_eviction(&mut self) -> Result<(), Error> {
+        self.eviction().await?.error().map_or(Ok(()), |error| Err(error.at(self.client.masked_url())))
+    }
+
+    async fn eviction(&mut self) -> Result<Eviction, Error> {
+        if self.config.allow_eviction {
+            return Ok(Eviction::Never);
+        }
+        self.policy.read(&mut self.client, self.format.queue_key()).await
     }
 
     /// Moves the marker from `from` to `to` without pushing. Returns `false` if the marker was not at `from`.
@@ -130,8 +156,8 @@ impl Queue {
     /// applies, so the caller can compare texts to log each one once. It counts a stream's length, so call
     /// [`trim`](Self::trim) first.
     pub async fn warnings(&mut self) -> Result<Vec<String>, Error> {
+        let mut found = Vec::from_iter(self.eviction().await?.warning());
         let key = self.format.queue_key();
-        let mut found = Vec::from_iter(warnings::eviction(&mut self.client, key).await?);
         if self.is_stream {
             found.extend(warnings::growth(&mut self.client, key, self.config.max_queued).await?);
         }

@@ -1,36 +1,9 @@
-//! Ways in which a Redis that works today may lose or refuse messages later.
+//! Ways in which a Redis that works today may refuse messages later.
 
 use feedmill_model::{Error, printable};
 
 use crate::backlog;
-use crate::connection::{RedisClient, unless_refused};
-
-/// Warns if Redis may evict waiting messages. The `volatile-*` policies are safe, because they evict only
-/// keys with an expiry, and no waiting message has one.
-pub async fn eviction(client: &mut RedisClient, key: &str) -> Result<Option<String>, Error> {
-    let policy = policy(client, key).await?.filter(|policy| policy.starts_with("allkeys"));
-    Ok(policy.map(|policy| {
-        format!(
-            "Redis has `maxmemory-policy {}`, so when it is full it drops waiting messages unnoticed: \
-             set it to `noeviction`",
-            printable(&policy)
-        )
-    }))
-}
-
-/// Reads the eviction policy with `INFO`, and then with `CONFIG GET`. Hosted servers and ACLs often deny one
-/// or both.
-async fn policy(client: &mut RedisClient, key: &str) -> Result<Option<String>, Error> {
-    let info: Option<String> =
-        unless_refused(client.repeatable_command(key, redis::cmd("INFO").arg("memory")).await)?;
-    let info = info.unwrap_or_default();
-    if let Some(policy) = info.lines().find_map(|line| line.strip_prefix("maxmemory_policy:")) {
-        return Ok(Some(policy.to_owned()));
-    }
-    let reply = client.repeatable_command(key, redis::cmd("CONFIG").arg("GET").arg("maxmemory-policy")).await;
-    let pairs: Option<Vec<(String, String)>> = unless_refused(reply)?;
-    Ok(pairs.and_then(|mut pairs| pairs.pop()).map(|(_, policy)| policy))
-}
+use crate::connection::RedisClient;
 
 /// Warns of a stream that `max_queued` does not keep short.
 ///

@@ -185,6 +185,11 @@ impl RedisClient {
         reply.map_err(|error| self.add_url(error))
     }
 
+    /// The sink's URL without its secrets.
+    pub fn masked_url(&self) -> &str {
+        &self.options.masked_url
+    }
+
     /// Records the sink's masked URL as the place of the error.
     fn add_url(&self, mut error: RequestError) -> RequestError {
         error.error.place = Some(self.options.masked_url.clone());

@@ -18,12 +18,12 @@ pub struct Bullmq {
 impl Bullmq {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
         let prefix = keys.named_or("bull", &format!("{}:", config.queue_name()));
-        // Nothing reads a finished job, and its hash holds the whole message.
-        let mut options = json!({"removeOnComplete": true});
-        if let Some(retries) = config.retries {
-            options["attempts"] = (u64::from(retries) + 1).into();
-            options["backoff"] = json!({"type": "exponential", "delay": 1000});
-        }
+        let options = json!({
+            // Nothing reads a finished job, and its hash holds the whole message.
+            "removeOnComplete": true,
+            "attempts": u64::from(config.retries_or_default()) + 1,
+            "backoff": {"type": "exponential", "delay": 1000},
+        });
         let keys = ["wait", "paused", "meta", "marker", "events", "id"].map(|key| format!("{prefix}{key}"));
         Self { prefix, keys, name: config.job_name().to_owned(), options }
     }

@@ -10,6 +10,9 @@ use crate::keys::Keys;
 
 /// A worker has Redis's Lua encode a job again for its retries, which rounds numbers to this many digits.
 const MAX_DIGITS: usize = 14;
+/// The seconds before each retry, of which Laravel repeats the last. Without them, one short outage would use up
+/// every try.
+const BACKOFF: &str = "1,2,4,8,16,32,64,128,256,512";
 
 pub struct Laravel {
     key: String,
@@ -25,8 +28,8 @@ impl Laravel {
             "job": job, "displayName": job.split('@').next(),
             // Without `attempts`, a worker loses the job and reports nothing.
             "attempts": 0,
-            "maxTries": config.retries.map(|retries| u64::from(retries) + 1),
-            "maxExceptions": null, "failOnTimeout": false, "backoff": null, "timeout": null,
+            "maxTries": u64::from(config.retries_or_default()) + 1,
+            "maxExceptions": null, "failOnTimeout": false, "backoff": BACKOFF, "timeout": null,
         });
         Self { notify: format!("{key}:notify"), key, fields }
     }

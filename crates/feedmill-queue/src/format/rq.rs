@@ -27,15 +27,16 @@ impl Rq {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
         let name = config.queue_name();
         let timeout = config.job_timeout.map_or(TIMEOUT_SECONDS, |timeout| timeout.0.as_secs());
-        let mut fields = vec![
+        let fields = vec![
             ("origin", name.to_owned()),
             ("status", "queued".to_owned()),
             ("description", format!("{}(message)", config.job_name())),
             ("timeout", timeout.to_string()),
             // Delete a finished job at once: nothing reads its result, and its hash holds the whole message.
             ("result_ttl", "0".to_owned()),
+            // There are no `retry_intervals`, since a delayed job runs only if a worker has `--with-scheduler`.
+            ("retries_left", config.retries_or_default().to_string()),
         ];
-        fields.extend(config.retries.map(|count| ("retries_left", count.to_string())));
         Self {
             key: keys.named_or("rq", &format!("queue:{name}")),
             queues: keys.named_or("rq", "queues"),

@@ -70,21 +70,6 @@ async fn a_stream_without_a_group_is_neither_paused_nor_trimmed_and_says_so() {
 }
 
 #[tokio::test]
-async fn a_policy_that_evicts_jobs_is_reported_if_redis_will_tell() {
-    let redis = Redis::start_with(&["--maxmemory-policy", "volatile-lru"]);
-    let mut queue = queue(config(&redis));
-    assert_eq!(queue.warnings().await, Ok(vec![]));
-    for step in ["CONFIG SET maxmemory-policy allkeys-lru", "ACL SETUSER default -info"] {
-        run(&redis, step);
-        assert!(queue.warnings().await.unwrap()[0].contains("allkeys-lru"), "{step}");
-    }
-    run(&redis, "ACL SETUSER default -config");
-    assert_eq!(queue.warnings().await, Ok(vec![]));
-    redis.stop();
-    failed(queue.warnings().await, "is running");
-}
-
-#[tokio::test]
 async fn an_entry_that_keeps_the_stream_from_being_trimmed_is_named_and_stops_nothing() {
     let redis = Redis::start();
     let mut queue = queue(SinkConfig { max_queued: 5, ..config(&redis) });

@@ -108,7 +108,8 @@ async fn a_push_whose_reply_never_came_is_not_repeated() {
 async fn an_outage_ends_by_itself_and_lost_data_shows_in_the_marker() {
     let redis = Redis::start();
     redis.stop();
-    let mut queue = queue(config(&redis));
+    // Without the check of the policy, the push itself is what finds the connection closed.
+    let mut queue = queue(SinkConfig { allow_eviction: true, ..config(&redis) });
     failed(queue.marker().await, "is running");
     redis.restart();
     assert_eq!(queue.push(0, &messages(1..=2)).await, Ok(Pushed::Done));

@@ -5,6 +5,7 @@
 mod backlog;
 mod delivery;
 mod deployments;
+mod eviction;
 mod inbox;
 mod jobs;
 

@@ -124,6 +124,16 @@ fn celery_runs_the_task_of_a_killed_process_again() {
 }
 
 #[test]
+fn rq_runs_a_job_that_fails_again_by_default() {
+    let (stack, rq) = (Stack::new(), Example::rq_with_pickle());
+    let (sink, mut command) = (rq.sink.replace("feed_records", "failing_once"), rq.command);
+    let modules = env::join_paths([root("docs/examples/python"), glue("")]).unwrap();
+    command.env("PYTHONPATH", modules).env("FAILED_FILE", stack.site.path("failed"));
+    apply_prices(&stack, Example { sink, command, ..rq }, "1");
+    assert!(stack.site.path("failed").exists());
+}
+
+#[test]
 fn active_job_keeps_records_out_of_the_log() {
     let worker = apply_prices(&Stack::new(), Example::active_job(), "price-of-a-record");
     eventually("the job is logged", || worker.log().contains("Performed FeedChangesJob"));

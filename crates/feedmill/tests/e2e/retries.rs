@@ -1,4 +1,4 @@
-//! The BullMQ and Laravel workers of docs/examples, whose first jobs fail and are run again.
+//! The BullMQ and Laravel workers of docs/examples, whose first jobs fail and are run again by default.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -45,7 +45,7 @@ fn check(stack: &Stack, sink: &str, mut command: Command, as_received: impl Fn(S
         &database,
         &(std::fs::read_to_string(root("docs/examples/schema.sql")).unwrap() + FAIL_AT_FIRST),
     );
-    stack.config(&format!("{sink}batch = 10\nretries = 3\nmax_queued = 4"));
+    stack.config(&format!("{sink}batch = 10\nmax_queued = 4"));
     command
         .env("REDIS_URL", stack.redis.url())
         .env("DATABASE_URL", &database)
