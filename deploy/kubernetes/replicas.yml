@@ -9,6 +9,8 @@ metadata:
   name: feedmill
 spec:
   replicas: 2
+  # A new version cannot migrate the database while an old pod runs, so a rolling update would never end.
+  strategy: { type: Recreate }
   selector:
     matchLabels: { app.kubernetes.io/name: feedmill }
   template:
@@ -69,5 +71,7 @@ metadata:
   name: feedmill
 spec:
   maxUnavailable: 1
+  # An outage of Redis or PostgreSQL makes every pod unready, which must not block draining a machine.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: { app.kubernetes.io/name: feedmill }

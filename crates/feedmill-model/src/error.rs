@@ -78,6 +78,8 @@ codes! {
     Database = "database",
     /// The database was written by a newer Feedmill.
     DatabaseNewer = "database_newer",
+    /// The database has yet to be migrated, which this command does not do or an older node prevents.
+    DatabaseOlder = "database_older",
     /// Redis has seen messages that the database does not know.
     DatabaseRestored = "database_restored",
     /// Stored data fails its checksum or is missing.

@@ -7,6 +7,7 @@ use feedmill_model::Time;
 use crate::error::{Result, corrupt_state, stale_lease};
 use crate::feed::failure_code;
 use crate::lease::discard_staged;
+use crate::migrations::CURRENT_VERSION;
 use crate::outbox::{insert_outbox_rows, outbox_tuple};
 use crate::sql::{Connection, Value, json, sql, tuple};
 use crate::{FeedNo, Lease, NewOutboxRow, Node, ProblemList, Request, Scan, Sink, Store, Task, quarantine};
@@ -15,7 +16,7 @@ use crate::{FeedNo, Lease, NewOutboxRow, Node, ProblemList, Request, Scan, Sink,
 const HISTORY_SLOTS: u64 = 100;
 
 /// A snapshot block or an outbox row's payload.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Blob {
     /// The blob's id within its feed, from [`Lease::new_id`].
     pub id: u64,
@@ -24,7 +25,7 @@ pub struct Blob {
 }
 
 /// Blobs to write, either ahead of a commit with [`Node::stage`] or as part of it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Staged {
     /// Snapshot blocks.
     pub blocks: Vec<Blob>,
@@ -121,8 +122,35 @@ impl Node {
 
     /// Applies several commits in one transaction, and returns a result for each, in order.
     ///
-    /// A commit whose lease is out of date fails without affecting the others.
+    /// A commit whose lease is out of date, or that the database refuses, fails without affecting the others. An
+    /// error for the whole call means that all of them failed for that reason.
     pub async fn commit(&self, mut commits: Vec<Commit>, now: Time) -> Result<Vec<Result<()>>> {
+        for commit in &mut commits {
+            commit.lease.feed.state.recorded += u64::from(commit.keep_in_history);
+        }
+        self.commit_or_split(&commits, now).await
+    }
+
+    /// Halves a group that fails, until the commits that cause that are alone.
+    async fn commit_or_split(&self, commits: &[Commit], now: Time) -> Result<Vec<Result<()>>> {
+        let error = match self.commit_together(commits, now).await {
+            Ok(results) => return Ok(results),
+            Err(error) => error,
+        };
+        // If not even a heartbeat can be written, no commit is to blame, and each half would only fail in turn.
+        if commits.len() <= 1 || Box::pin(self.beat()).await.is_err() {
+            return Err(error);
+        }
+        let mut results = Vec::with_capacity(commits.len());
+        for half in commits.chunks(commits.len().div_ceil(2)) {
+            let of_half = Box::pin(self.commit_or_split(half, now)).await;
+            results.extend(of_half.unwrap_or_else(|error| vec![Err(error); half.len()]));
+        }
+        Ok(results)
+    }
+
+    /// It is safe to repeat even if it did commit, since the leases have then ended.
+    async fn commit_together(&self, commits: &[Commit], now: Time) -> Result<Vec<Result<()>>> {
         // The node's number is in every tuple. As a constant, it would tempt the planner to look for the node's feeds
         // first, by reading the whole table or the index of leases.
         let update = sql("UPDATE feeds SET lease = NULL, staged = NULL,
@@ -135,15 +163,19 @@ impl Node {
                             failure_code = v.column16
                           FROM (VALUES {rows}) AS v
                           WHERE no = v.column1 AND revision = v.column2 AND COALESCE(lease, 0) = v.column14
+                            AND NOT EXISTS (SELECT 1 FROM _sqlx_migrations WHERE version > ?)
                           RETURNING no");
-        let rows = commits.iter_mut().map(|commit| feed_row(commit, self.no, now)).collect();
-        let mut db = self.store.write().await?;
-        let accepted = db.run_batched(update, rows).await?;
+        let rows = commits.iter().map(|commit| feed_row(commit, self.no, now)).collect();
+        let mut db = self.store.write_unchecked().await?;
+        let accepted = db.run_batched(update.bind(CURRENT_VERSION), rows).await?;
+        if accepted.len() < commits.len() {
+            self.store.check_schema_in(&mut db).await?;
+        }
         let accepted = accepted.iter().map(|row| row.get("no")).collect::<Result<HashSet<FeedNo>>>()?;
         let mut results = Vec::with_capacity(commits.len());
         let mut refused = Vec::new();
         let mut writes = WriteBatch::default();
-        for mut commit in commits {
+        for commit in commits {
             let lease = &commit.lease;
             if !accepted.contains(&lease.feed.no) {
                 refused.push(lease.feed.no);
@@ -153,11 +185,11 @@ impl Node {
             if lease.has_staged && commit.blobs.is_none() {
                 discard_staged(&mut db, lease.feed.no, lease.first_id).await?;
             }
-            update_quarantine(&mut db, &commit, now).await?;
+            update_quarantine(&mut db, commit, now).await?;
             if commit.has_moved {
                 crate::addresses::index(&mut db, &[&commit.lease.feed]).await?;
             }
-            if let Some(problems) = commit.problems.take() {
+            if let Some(problems) = &commit.problems {
                 problems.store(&mut db, commit.lease.feed.no).await?;
             }
             writes.add(commit, now);
@@ -185,9 +217,8 @@ async fn update_quarantine(db: &mut Connection, commit: &Commit, now: Time) -> R
     Ok(())
 }
 
-fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 16] {
-    let feed = &mut commit.lease.feed;
-    feed.state.recorded += u64::from(commit.keep_in_history);
+fn feed_row(commit: &Commit, node: i64, now: Time) -> [Value; 16] {
+    let feed = &commit.lease.feed;
     tuple![
         feed.no,
         commit.lease.revision,
@@ -198,7 +229,7 @@ fn feed_row(commit: &mut Commit, node: i64, now: Time) -> [Value; 16] {
         feed.state.failing.is_some() || feed.damage.is_some(),
         feed.state.hold.as_ref().map_or(u64::from(feed.state.scan_hold.is_some()), |hold| hold.keys),
         feed.damage.is_none().then(|| json(&feed.state)),
-        commit.head.take(),
+        commit.head.clone(),
         feed.host.as_str(),
         feed.download_class as i64,
         feed.damage.as_ref().map(json),
@@ -228,10 +259,10 @@ impl WriteBatch {
         self.payloads.extend(staged.payloads.into_iter().map(row));
     }
 
-    fn add(&mut self, commit: Commit, now: Time) {
-        let feed = commit.lease.feed;
-        self.add_blobs(feed.no, commit.blobs.unwrap_or_default());
-        self.dropped.extend(commit.dropped_blocks.into_iter().map(|id| tuple![feed.no, id]));
+    fn add(&mut self, commit: &Commit, now: Time) {
+        let feed = &commit.lease.feed;
+        self.add_blobs(feed.no, commit.blobs.clone().unwrap_or_default());
+        self.dropped.extend(commit.dropped_blocks.iter().map(|id| tuple![feed.no, *id]));
         let sink = feed.sink.unwrap_or(Sink::Stdout);
         let in_window = commit.answered.iter().any(|request| request.in_window);
         self.outbox_rows.extend(
@@ -246,7 +277,7 @@ impl WriteBatch {
                 json(&commit.scan.as_ref().map(Scan::stored))
             ]);
         }
-        for request in commit.answered {
+        for request in &commit.answered {
             if request.in_window {
                 self.window_results.push(tuple![request.no, json(&commit.scan)]);
             } else {

@@ -1,133 +1,138 @@
-//! Opening a database, and bringing its schema up to date.
+//! Opening a database, either to look at it or to change it.
 
-use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use feedmill_model::random;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
-use sqlx::{ConnectOptions, Connection as _, Executor};
 
 use crate::error::{Result, database_error};
+use crate::migrations::{self, Schema};
 use crate::postgres::{Pool, Server};
-use crate::sql::{Pools, TransactionMode, sql};
+use crate::sql::{Connection, Pools, Row, TransactionMode, sql};
 use crate::store::Shared;
-use crate::{Location, Store, migrations};
+use crate::{Location, Store, sqlite, upgrade};
 
-/// How long a SQLite writer waits for another process to release the database.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// Prepares a PostgreSQL session for migrating.
-///
-/// The session may wait for another node's migration for as long as that takes. If it is cut off, the server ends
-/// it, so that its lock does not keep other nodes from starting; servers before version 14 lack that setting.
-/// `CREATE SCHEMA IF NOT EXISTS` would need a privilege even when the schema is there.
-const BEFORE_MIGRATING: &str = "SET lock_timeout = 0; \
-    SELECT set_config(name, '10s', false) FROM pg_settings WHERE name = 'idle_session_timeout'; \
-    DO $$ BEGIN PERFORM pg_advisory_xact_lock(hashtext('feedmill')); \
-    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'feedmill') THEN CREATE SCHEMA feedmill; END IF; END $$";
+const SELECT_IDENTITY: &str = "SELECT database_id, seed FROM meta";
 
 impl Store {
-    /// Opens the database and applies any pending migrations. A missing SQLite file is created.
+    /// Opens the database for a command that writes. It creates a missing one, and migrates an older one.
+    ///
+    /// Fails with `database_older` if an older node is alive, after waiting for any that may have been killed.
     pub async fn open(location: &Location) -> Result<Store> {
-        open(location).await.map_err(|error| error.at(location.to_string()))
-    }
-
-    /// Like [`open`](Self::open), but returns `None` instead of creating a missing SQLite file.
-    pub async fn open_existing(location: &Location) -> Result<Option<Store>> {
-        match location {
-            Location::Sqlite(path) if !path.exists() => Ok(None),
-            _ => Store::open(location).await.map(Some),
-        }
-    }
-}
-
-async fn open(location: &Location) -> Result<Store> {
-    let pools = match location {
-        Location::Sqlite(path) => open_sqlite(location, path).await?,
-        Location::Postgres(url) => open_postgres(url.expose()).await?,
-    };
-    let select = || sql("SELECT database_id, seed FROM meta");
-    let found = pools.read().await?.optional(select()).await?;
-    let meta = match found {
-        Some(meta) => meta,
-        None => {
-            let mut db = pools.begin(TransactionMode::DurableWrite).await?;
-            let insert =
-                sql("INSERT INTO meta (one, database_id, seed, defaults, sink, last_seq, syncs, version_floor, profiles)
-                 VALUES (1, ?, ?, '{}', NULL, 0, 0, 0, '{}') ON CONFLICT DO NOTHING");
-            db.run(insert.bind(format!("{:016x}", random() as u64)).bind(random() as u64)).await?;
-            let meta = db.one(select()).await?;
-            db.commit().await?;
-            meta
-        }
-    };
-    let (database_id, seed) = (meta.get("database_id")?, meta.count("seed")?);
-    Ok(Store(Arc::new(Shared { pools, location: location.clone(), database_id, seed })))
-}
-
-async fn open_sqlite(location: &Location, path: &Path) -> Result<Pools> {
-    if !path.exists() {
-        fs::create_dir_all(path.parent().unwrap_or(path)).map_err(database_error)?;
-        // Only the owner may read the file, because feed settings contain passwords.
-        File::options().append(true).create(true).mode(0o600).open(path).map_err(database_error)?;
-    }
-    // sqlx takes no lock while it migrates SQLite, so processes must open the file one at a time.
-    let _open_lock = lock_for_opening(&location.lock_folder().unwrap_or_default()).await?;
-    let options = SqliteConnectOptions::new()
-        .filename(path)
-        .busy_timeout(BUSY_TIMEOUT)
-        .pragma("temp_store", "MEMORY")
-        .row_buffer_size(256)
-        .disable_statement_logging();
-    let pool =
-        |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false).max_lifetime(None);
-    let writing = options
-        .clone()
-        // Pages are small because each poll updates one short row, and SQLite rewrites its whole page.
-        .page_size(4096)
-        .pragma("cache_size", "-6144")
-        .journal_mode(SqliteJournalMode::Wal)
-        // With rarer checkpoints, a page that changes often is written and synced fewer times.
-        .pragma("wal_autocheckpoint", "4000")
-        .pragma("journal_size_limit", "33554432");
-    let writer = pool(1).idle_timeout(None).acquire_timeout(2 * BUSY_TIMEOUT).connect_lazy_with(writing);
-    migrations::sqlite().run(&writer).await.map_err(migrations::error)?;
-    let reading = options.pragma("query_only", "ON").pragma("cache_size", "-512");
-    let readers = || pool(4).idle_timeout(Duration::from_secs(30)).connect_lazy_with(reading.clone());
-    Ok(Pools::Sqlite { writer, readers: readers(), queries: readers() })
-}
-
-async fn lock_for_opening(folder: &Path) -> Result<File> {
-    fs::create_dir_all(folder).map_err(database_error)?;
-    // Locking the folder itself avoids leaving a lock file that another user could not open.
-    let lock = File::open(folder).map_err(database_error)?;
-    let deadline = tokio::time::Instant::now() + BUSY_TIMEOUT;
-    loop {
-        match lock.try_lock() {
-            Ok(()) => return Ok(lock),
-            Err(TryLockError::WouldBlock) if tokio::time::Instant::now() < deadline => {
-                tokio::time::sleep(Duration::from_millis(5)).await;
+        let opening = async {
+            let pools = match location {
+                Location::Sqlite(path) => sqlite::open_for_writing(location, path).await?,
+                Location::Postgres(url) => postgres_pools(url.expose())?,
+            };
+            let store = close_on_error(&pools, prepare(&pools, location)).await?;
+            // Only now is the file known to be a database, and not one that was named by mistake.
+            if let Location::Sqlite(path) = location {
+                sqlite::make_private(path)?;
             }
-            Err(error) => return Err(database_error(error)),
+            Ok(store)
+        };
+        at(location, opening.await)
+    }
+
+    /// Like [`open`](Self::open), but returns `None` instead of creating a database.
+    pub async fn open_existing_to_change(location: &Location) -> Result<Option<Store>> {
+        let Some(pools) = at(location, existing_pools(location))? else { return Ok(None) };
+        let schema = async { Schema::read(&mut pools.read().await?).await }.await;
+        pools.close().await;
+        match at(location, schema)? {
+            Schema::Missing => Ok(None),
+            Schema::Older(_) | Schema::Current => Store::open(location).await.map(Some),
         }
+    }
+
+    /// Opens the database for a command that only looks, or returns `None` if there is none. It creates, migrates
+    /// and writes nothing, so an older database fails with `database_older`.
+    pub async fn open_existing(location: &Location) -> Result<Option<Store>> {
+        let Some(pools) = at(location, existing_pools(location))? else { return Ok(None) };
+        let looking = async {
+            let mut db = pools.read().await?;
+            let identity = match Schema::read(&mut db).await? {
+                Schema::Missing => None,
+                Schema::Older(version) => return Err(migrations::older(version)),
+                Schema::Current => db.optional(sql(SELECT_IDENTITY)).await?,
+            };
+            identity.map(|identity| store(&pools, location, &identity)).transpose()
+        };
+        at(location, close_on_error(&pools, looking).await)
+    }
+
+    /// Checks that the user of a PostgreSQL URL may create Feedmill's tables, without creating any.
+    pub async fn check_may_create_tables(url: &str) -> Result<()> {
+        let pools = postgres_pools(url)?;
+        let select = sql("SELECT 1 WHERE COALESCE(
+                            (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = 'feedmill'),
+                            has_database_privilege(current_database(), 'CREATE'))");
+        let allowed = async { pools.read().await?.optional(select).await }.await;
+        pools.close().await;
+        allowed?.map(drop).ok_or_else(|| {
+            database_error("this user may not create Feedmill's tables")
+                .hint("grant it CREATE on the database, or make it the owner of a schema `feedmill`")
+        })
     }
 }
 
-async fn open_postgres(url: &str) -> Result<Pools> {
-    let server = Server::new(url)?;
-    let mut session = server.open().await?;
-    let migrating = async {
-        session.connection.execute(BEFORE_MIGRATING).await.map_err(database_error)?;
-        migrations::postgres()
-            .run_direct(None, &mut session.connection, false)
-            .await
-            .map_err(migrations::error)
-    };
-    server.watch(session.key, &AtomicBool::new(false), migrating).await??;
-    let _ = tokio::time::timeout(server.connect_timeout(), session.connection.close()).await;
-    Pool::new(server).map(Pools::Postgres)
+/// Pools that have not connected yet, or `None` if there is no SQLite file.
+fn existing_pools(location: &Location) -> Result<Option<Pools>> {
+    match location {
+        Location::Sqlite(path) => Ok(path.exists().then(|| sqlite::open_as_it_is(path))),
+        Location::Postgres(url) => postgres_pools(url.expose()).map(Some),
+    }
+}
+
+fn postgres_pools(url: &str) -> Result<Pools> {
+    Pool::new(Server::new(url)?).map(Pools::Postgres)
+}
+
+/// Brings the schema up to date, and gives a new database its identity.
+async fn prepare(pools: &Pools, location: &Location) -> Result<Store> {
+    let mut older_nodes = upgrade::OlderNodes::default();
+    loop {
+        let mut db = pools.begin(TransactionMode::DurableWrite).await?;
+        let Some(blocked) = upgrade::migrate(&mut db, location).await? else {
+            let identity = identity(&mut db).await?;
+            db.commit().await?;
+            return store(pools, location, &identity);
+        };
+        drop(db);
+        older_nodes.wait(blocked).await?;
+    }
+}
+
+async fn identity(db: &mut Connection) -> Result<Row> {
+    if let Some(identity) = db.optional(sql(SELECT_IDENTITY)).await? {
+        return Ok(identity);
+    }
+    let insert = sql(
+        "INSERT INTO meta (one, database_id, seed, defaults, sink, last_seq, syncs, version_floor, profiles)
+             VALUES (1, ?, ?, '{}', NULL, 0, 0, 0, '{}')",
+    );
+    db.run(insert.bind(format!("{:016x}", random() as u64)).bind(random() as u64)).await?;
+    db.one(sql(SELECT_IDENTITY)).await
+}
+
+fn store(pools: &Pools, location: &Location, identity: &Row) -> Result<Store> {
+    Ok(Store(Arc::new(Shared {
+        pools: pools.clone(),
+        location: location.clone(),
+        database_id: identity.get("database_id")?,
+        seed: identity.count("seed")?,
+        outdated: Arc::default(),
+    })))
+}
+
+/// SQLite removes its side files only when its last connection is closed.
+async fn close_on_error<T>(pools: &Pools, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let result = work.await;
+    if result.is_err() {
+        pools.close().await;
+    }
+    result
+}
+
+fn at<T>(location: &Location, result: Result<T>) -> Result<T> {
+    result.map_err(|error| error.at(location.to_string()))
 }

@@ -4,7 +4,7 @@ use feedmill_model::{Code, Error};
 
 use crate::error::Result;
 use crate::sql::{TransactionMode, sql, tuple};
-use crate::{Node, Store, sequence};
+use crate::{Store, node, sequence};
 
 type Integer = Option<i64>;
 type Text = Option<String>;
@@ -28,15 +28,15 @@ macro_rules! copy {
     };
 }
 
-impl Node {
+impl Store {
     /// Copies the whole database to the empty `target` in one transaction, and returns the number of feeds.
-    /// Fails if another node is using the source.
+    /// Fails if a node is using the source.
     ///
     /// The copy keeps the hash seed and the database's id, so the next scans report no false changes and
     /// delivery continues from the same sequence marker in Redis.
     pub async fn copy_to(&self, target: &Store) -> Result<u64> {
-        let mut from = self.store.0.pools.begin(TransactionMode::Read).await?;
-        if from.optional(sql("SELECT no FROM nodes WHERE no <> ? LIMIT 1").bind(self.no)).await?.is_some() {
+        let mut from = self.0.pools.begin(TransactionMode::Read).await?;
+        if !node::live_nodes(&mut from, &self.0.location).await?.is_empty() {
             return Err(Error::new(Code::Busy, "another Feedmill is using the database")
                 .hint("stop it first, or what it does from now on would be missing from the copy"));
         }

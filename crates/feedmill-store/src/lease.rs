@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Result, stale_lease};
+use crate::migrations::CURRENT_VERSION;
 use crate::sql::{Connection, Row, json, sql, tuple};
 use crate::{DownloadClass, Feed, FeedNo, Node, Store, feed, quarantine};
 
@@ -194,20 +195,23 @@ impl Node {
             Claim::Any => None,
         };
         // `no + 0` stops the planner from finding the maximum by walking the primary key of all requests.
+        // A stored host that is longer than any real one would not fit the index of failures, so it is cut.
         let take = sql("UPDATE feeds SET lease = ?, revision = revision + 1, waiting = 0, rescheduled = 0,
+                          host = substr(host, 1, 253),
                           claimed_request = (SELECT MAX(no + 0) FROM requests WHERE feed = feeds.no AND result IS NULL)
                         WHERE no IN (
                           SELECT no FROM feeds WHERE no IN ({rows}) AND lease IS NULL
                             AND (? = 1 OR (due_at <= ? AND paused = 0)
                                  OR EXISTS (SELECT 1 FROM requests WHERE feed = feeds.no AND result IS NULL))
                           {skip_locked})
+                          AND NOT EXISTS (SELECT 1 FROM _sqlx_migrations WHERE version > ?)
                         RETURNING no, id, origin, host, paused, due_at, lease, revision, staged, version, sink, settings,
                           state, head, error, download_class, waiting, claimed_request");
-        let take = take.bind(self.no).bind(due_by.is_none()).bind(due_by);
-        let mut db = self.store.write().await?;
+        let take = take.bind(self.no).bind(due_by.is_none()).bind(due_by).bind(CURRENT_VERSION);
+        let mut db = self.store.write_unchecked().await?;
         let rows = db.run_for_keys(take, feeds.iter().map(|no| tuple![*no]).collect()).await?;
         if rows.is_empty() {
-            return Ok(Vec::new());
+            return self.store.check_schema_in(&mut db).await.map(|()| Vec::new());
         }
         let mut requests = pending_requests(&mut db, &rows).await?;
         let mut leases = Vec::with_capacity(rows.len());

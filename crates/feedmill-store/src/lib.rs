@@ -65,10 +65,12 @@ mod routing;
 mod search;
 mod sequence;
 mod sql;
+mod sqlite;
 mod state;
 mod store;
 mod totals;
 mod transaction;
+mod upgrade;
 mod window;
 
 pub use commit::{Blob, Commit, Receipt, Staged};

@@ -1,6 +1,6 @@
 //! Nodes, their heartbeats and leader roles, and freeing what a dead node held.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use feedmill_model::random;
 
-use crate::Store;
 use crate::error::{Result, database_error};
 use crate::sql::{Connection, sql, tuple};
+use crate::{Location, Store};
 
 /// This process's registration in the database. It keeps its leases and leader roles for as long as it sends
 /// heartbeats with [`beat`](Self::beat).
@@ -150,6 +150,44 @@ impl Node {
         let held = sql("SELECT node FROM duties WHERE name = ? AND node = ? {lock}");
         Ok(db.optional(held.bind(role.as_str()).bind(self.no)).await?.is_some())
     }
+}
+
+/// A registered node that is not known to be dead.
+pub(crate) struct LiveNode {
+    pub no: i64,
+    /// It moves with each heartbeat.
+    pub expires_at: i64,
+    pub liveness: Liveness,
+}
+
+pub(crate) enum Liveness {
+    /// Its process holds its lock file.
+    Running,
+    /// Nothing is known but that its registration lasts this much longer.
+    RegisteredFor(Duration),
+}
+
+/// Lists the nodes that may be alive, and changes nothing.
+pub(crate) async fn live_nodes(db: &mut Connection, location: &Location) -> Result<Vec<LiveNode>> {
+    let folder = location.lock_folder();
+    let mut nodes = Vec::new();
+    for row in db.all(sql("SELECT no, expires_at, expires_at - {clock} AS time_left FROM nodes")).await? {
+        let no: i64 = row.get("no")?;
+        let lock = folder.as_ref().and_then(|folder| File::open(folder.join(no.to_string())).ok());
+        let liveness = match (lock.map(|file| file.try_lock()), u64::try_from(row.get::<i64>("time_left")?)) {
+            (Some(Err(TryLockError::WouldBlock)), _) => Liveness::Running,
+            (Some(Ok(())), _) | (_, Err(_)) => continue,
+            (_, Ok(millis)) => Liveness::RegisteredFor(Duration::from_millis(millis)),
+        };
+        nodes.push(LiveNode { no, expires_at: row.get("expires_at")?, liveness });
+    }
+    Ok(nodes)
+}
+
+/// Unregisters every node, so that none can commit what it had started.
+pub(crate) async fn remove_all(db: &mut Connection) -> Result<()> {
+    db.run(sql("DELETE FROM nodes")).await?;
+    free_abandoned(db).await.map(drop)
 }
 
 /// Frees the leader roles and leases of nodes that are no longer registered, and returns whether there were

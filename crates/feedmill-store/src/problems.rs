@@ -27,13 +27,13 @@ impl ProblemList {
     }
 
     /// Replaces the feed's stored list.
-    pub(crate) async fn store(self, db: &mut Connection, feed: FeedNo) -> Result<()> {
+    pub(crate) async fn store(&self, db: &mut Connection, feed: FeedNo) -> Result<()> {
         if self.0.is_empty() {
             return db.run(sql("DELETE FROM problems WHERE feed = ?").bind(feed)).await;
         }
         let upsert =
             sql("INSERT INTO problems VALUES (?, ?) ON CONFLICT (feed) DO UPDATE SET data = excluded.data");
-        db.run(upsert.bind(feed).bind(self.0)).await
+        db.run(upsert.bind(feed).bind(self.0.clone())).await
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use feedmill_model::Time;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sqlx::migrate::Migrator;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
@@ -232,6 +233,16 @@ impl Connection {
         // SQLite runs in this process, so it cannot go silent. Its busy timeout limits each wait for a lock.
         let query = sqlx::query_with(AssertSqlSafe(for_sqlite(text)), arguments!(SqliteArguments, values));
         Ok(query.fetch_all(connection).await.map_err(database_error)?.into_iter().map(Row::Sqlite).collect())
+    }
+
+    /// Runs those of the migrator's scripts that the database has not had.
+    pub async fn migrate(&mut self, migrator: &Migrator) -> Result<()> {
+        let connection = match self {
+            Self::Sqlite(connection) => &mut **connection,
+            Self::SqliteTransaction(transaction) => &mut **transaction,
+            Self::Postgres(session) => return session.migrate(migrator).await,
+        };
+        migrator.run_direct(None, connection, false).await.map_err(database_error)
     }
 
     pub fn is_postgres(&self) -> bool {

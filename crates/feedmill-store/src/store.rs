@@ -2,19 +2,25 @@
 
 use std::sync::Arc;
 
-use crate::Location;
+use feedmill_model::Error;
+use tokio::sync::SetOnce;
+
 use crate::error::Result;
-use crate::sql::{Connection, Pools, TransactionMode};
+use crate::sql::{Connection, Pools, TransactionMode, sql};
+use crate::{Location, migrations};
 
 /// A handle on the database. Clones share its connections.
 #[derive(Clone)]
 pub struct Store(pub(crate) Arc<Shared>);
 
+#[derive(Clone)]
 pub(crate) struct Shared {
     pub pools: Pools,
     pub location: Location,
     pub database_id: String,
     pub seed: u64,
+    /// Set once a newer Feedmill is seen to have migrated the database.
+    pub outdated: Arc<SetOnce<Error>>,
 }
 
 impl Store {
@@ -31,14 +37,23 @@ impl Store {
     /// A handle for requests from outside, such as the admin API's. However many calls run on such handles,
     /// snapshots included, they wait for each other and leave connections for the original handle.
     pub fn for_queries(&self) -> Store {
-        let Shared { pools, location, database_id, seed } = &*self.0;
-        let (location, database_id) = (location.clone(), database_id.clone());
-        Store(Arc::new(Shared { pools: pools.for_queries(), location, database_id, seed: *seed }))
+        Store(Arc::new(Shared { pools: self.0.pools.for_queries(), ..Shared::clone(&self.0) }))
     }
 
     /// Checks that the database answers, and that its server is not read-only.
     pub async fn ping(&self) -> Result<()> {
         self.0.pools.ping().await
+    }
+
+    /// Fails if a newer Feedmill has migrated the database. Every write checks that by itself, so this is for
+    /// what happens outside the database, such as a delivery.
+    pub async fn check_schema(&self) -> Result<()> {
+        self.check_schema_in(&mut self.read().await?).await
+    }
+
+    /// Waits until some call has found a newer schema, and returns its error.
+    pub async fn outdated(&self) -> Error {
+        self.0.outdated.wait().await.clone()
     }
 
     /// Closes the connections of this handle and its clones, waiting a limited time for those that are in use.
@@ -51,12 +66,33 @@ impl Store {
     }
 
     pub(crate) async fn write(&self) -> Result<Connection> {
-        self.0.pools.begin(TransactionMode::Write).await
+        self.begin_checked(TransactionMode::Write).await
     }
 
     /// Begins a transaction that survives a power cut, for writes that something outside the database will
     /// rely on.
     pub(crate) async fn write_durably(&self) -> Result<Connection> {
-        self.0.pools.begin(TransactionMode::DurableWrite).await
+        self.begin_checked(TransactionMode::DurableWrite).await
+    }
+
+    /// Begins a write without the statement that checks the schema, for the transactions that every poll needs.
+    /// Their first statement must change nothing if `_sqlx_migrations` has a later version.
+    pub(crate) async fn write_unchecked(&self) -> Result<Connection> {
+        self.0.pools.begin(TransactionMode::Write).await
+    }
+
+    async fn begin_checked(&self, mode: TransactionMode) -> Result<Connection> {
+        let mut db = self.0.pools.begin(mode).await?;
+        self.check_schema_in(&mut db).await?;
+        Ok(db)
+    }
+
+    pub(crate) async fn check_schema_in(&self, db: &mut Connection) -> Result<()> {
+        let latest = db.one(sql("SELECT MAX(version) AS version FROM _sqlx_migrations")).await?;
+        migrations::refuse_newer(latest.get("version")?).map_err(|error| {
+            let error = error.at(self.0.location.to_string());
+            let _ = self.0.outdated.set(error.clone());
+            error
+        })
     }
 }

@@ -126,6 +126,7 @@ impl QueueSender {
             }
             Ok::<_, Error>(decode(pushed_to, rows, room).await?.unwrap_or_default())
         };
+        store.check_schema().await?;
         let (ahead, pushed) = tokio::join!(read_ahead, self.queue.push(marker, &messages));
         if pushed? != Pushed::Done {
             return Ok(Step::Sent(0));

@@ -39,6 +39,7 @@ impl StdoutSink {
         if rows.is_empty() {
             return Ok(Step::Idle);
         }
+        node.store().check_schema().await?;
         let format = self.format.clone();
         let (rows, printed, result) = blocking::run(move || {
             let (mut out, mut printed) =

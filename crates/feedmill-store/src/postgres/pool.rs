@@ -11,6 +11,7 @@ use std::time::Duration;
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleError, RecycleResult};
 use feedmill_model::Error;
 use futures_util::TryStreamExt;
+use sqlx::migrate::Migrator;
 use sqlx::postgres::{PgArguments, PgDatabaseError, PgRow, PgSeverity};
 use sqlx::{AssertSqlSafe, Connection, Executor};
 use tokio::runtime::Handle;
@@ -211,6 +212,16 @@ impl Checkout {
         };
         self.retire();
         Err(error)
+    }
+
+    /// Runs the migrator for as long as the server is working on it.
+    pub async fn migrate(&mut self, migrator: &Migrator) -> Result<()> {
+        let Session { connection, key, .. } = &mut self.pooled.as_mut().ok_or_else(no_answer)?.session;
+        let migrating = migrator.run_direct(None, connection, false);
+        self.is_awaiting_answer = true;
+        let answer = self.sessions.manager().server.watch(*key, &AtomicBool::new(false), migrating).await?;
+        self.is_awaiting_answer = false;
+        answer.map_err(database_error)
     }
 
     /// Closes this session, and keeps the others of its generation from being used again.

@@ -71,6 +71,23 @@ on_both! {
         assert_eq!((node.leased().await.unwrap(), db.feed("150").await.due_at), (vec![], None));
     }
 
+    async fn commits_that_the_database_refuses_fail_alone(db) {
+        db.put((1..=50).map(|no| put(&no.to_string(), Some(NOW))).collect()).await;
+        let node = db.node().await;
+        let leases = node.claim(&(1..=50).collect::<Vec<_>>(), Claim::Any).await.unwrap();
+        let mut commits: Vec<_> = leases.into_iter().map(|lease| changed(lease, "x", Sink::Redis, 1).1).collect();
+        let mut expected = vec![Ok(()); 50];
+        for bad in [0, 17, 18] {
+            // A second block with the same id breaks the primary key.
+            let blocks = &mut commits[bad].blobs.as_mut().unwrap().blocks;
+            blocks.push(Blob { id: blocks[0].id, data: Vec::new() });
+            expected[bad] = Err(Code::Database);
+        }
+        let results = node.commit(commits, NOW).await.unwrap();
+        assert_eq!(results.into_iter().map(code).collect::<Vec<_>>(), expected);
+        assert_eq!([db.rows("outbox").await, db.rows("blocks").await, db.rows("history WHERE number = 1").await], [47; 3]);
+    }
+
     async fn a_commit_that_breaks_part_way_changes_nothing(db) {
         let ([feed], node) = (db.add(["a"]).await, db.node().await);
         db.sql("DROP TABLE history").await;
@@ -104,4 +121,21 @@ on_both! {
         let history = db.store.history(feed).await.unwrap();
         assert!(history.iter().map(|scan| scan.stats.records).eq((5..=104).rev()));
     }
+}
+
+#[tokio::test]
+async fn a_group_is_not_split_while_the_database_takes_no_writes() {
+    let db = Db::postgres().await;
+    let (feeds, node) = (db.add(["a", "b", "c", "d"]).await, db.node().await);
+    let commits = node.claim(&feeds, Claim::Any).await.unwrap().into_iter().map(Commit::new).collect();
+    // A sequence counts even in a transaction that fails.
+    db.sql(
+        "CREATE SEQUENCE tries;
+         CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql
+           AS $$ BEGIN PERFORM nextval('tries'); RAISE disk_full; END $$;
+         CREATE TRIGGER fail BEFORE UPDATE ON feeds EXECUTE FUNCTION fail()",
+    )
+    .await;
+    assert_eq!(code(node.commit(commits, NOW).await), Err(Code::Database));
+    assert_eq!(db.sql("SELECT last_value FROM tries").await, [2], "the group and one heartbeat");
 }

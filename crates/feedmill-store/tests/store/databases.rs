@@ -4,6 +4,9 @@ use feedmill_store::Task;
 
 use crate::*;
 
+const NEWER: &str = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+                     SELECT 9999, description, success, checksum, 0 FROM _sqlx_migrations LIMIT 1";
+
 async fn check_copy(from: &Db, to: Db) {
     let ([feed, removed], node) = (from.add(["a", "removed"]).await, from.node().await);
     let block = change(&node, feed, "numbered", Sink::Redis, 2).await;
@@ -13,9 +16,9 @@ async fn check_copy(from: &Db, to: Db) {
     transaction.remove(removed, NOW).await.unwrap();
     transaction.request(&before, Task::Resync, None).await.unwrap().unwrap();
     transaction.commit().await.unwrap();
-    assert_eq!(node.copy_to(&to.store).await.unwrap(), 1);
-    assert_eq!(code(node.copy_to(&to.store).await), Err(Code::NotAllowed));
     node.leave().await.unwrap();
+    assert_eq!(from.store.copy_to(&to.store).await.unwrap(), 1);
+    assert_eq!(code(from.store.copy_to(&to.store).await), Err(Code::NotAllowed));
 
     let node = to.node().await;
     assert_eq!(
@@ -36,12 +39,28 @@ async fn check_copy(from: &Db, to: Db) {
 
 on_both! {
     async fn a_newer_database_is_refused_untouched(db) {
-        db.sql("INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
-                SELECT 9999, description, success, checksum, 0 FROM _sqlx_migrations LIMIT 1").await;
+        db.sql(NEWER).await;
         let error = Store::open(&db.location).await.err().unwrap();
         assert!(error.code == Code::DatabaseNewer && error.message.contains("9999"), "{error}");
         assert!(error.hint.is_some() && error.place.is_some());
         assert_eq!(db.rows("_sqlx_migrations WHERE version = 9999").await, 1);
+    }
+
+    async fn a_node_writes_nothing_once_the_schema_is_newer(db) {
+        let ([leased, free], node) = (db.add(["a", "b"]).await, db.node().await);
+        let mut lease = claim(&node, leased).await;
+        db.sql(NEWER).await;
+        let (_, staged) = blobs(&mut lease, "x");
+        let codes = [
+            code(node.stage(&lease, staged).await),
+            code(node.commit(vec![changed(lease, "x", Sink::Redis, 1).1], NOW).await),
+            code(node.claim(&[free], Claim::Any).await),
+            code(node.beat().await),
+            code(node.store().transaction().await),
+        ];
+        assert_eq!(codes, [Err(Code::DatabaseNewer); 5]);
+        assert_eq!(node.store().outdated().await.code, Code::DatabaseNewer);
+        assert_eq!((db.rows("blocks").await, db.feed("a").await.head, db.feed("b").await.is_leased), (0, None, false));
     }
 
     async fn a_copy_to_postgres_goes_on_where_the_original_stopped(db) {
@@ -53,8 +72,8 @@ on_both! {
     }
 
     async fn a_database_in_use_is_not_copied(db) {
-        let (copier, _daemon) = (db.node().await, db.node().await);
-        assert_eq!(code(copier.copy_to(&Db::sqlite().await.store).await), Err(Code::Busy));
+        let _daemon = db.node().await;
+        assert_eq!(code(db.store.copy_to(&Db::sqlite().await.store).await), Err(Code::Busy));
     }
 }
 

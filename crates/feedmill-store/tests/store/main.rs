@@ -26,6 +26,7 @@ mod commits;
 mod connections;
 mod databases;
 mod feeds;
+mod files;
 mod leases;
 mod outbox;
 mod windows;

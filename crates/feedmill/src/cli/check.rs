@@ -45,21 +45,32 @@ pub fn health(sources: &Sources, ready: bool) -> CommandResult {
     Ok(Exit::Success)
 }
 
-/// Creates no SQLite file, which might then belong to the wrong user.
+/// Creates no SQLite file, which might then belong to the wrong user, and migrates nothing.
 async fn try_database(config: &Config) -> Result<(), Error> {
-    match (Store::open_existing(&config.database).await?, &config.database) {
+    let store = match Store::open_existing(&config.database).await {
+        // The daemon would start on it, so this is no error.
+        Err(older) if older.code == Code::DatabaseOlder => {
+            terminal::warn(&format!("{}; until then its feeds cannot be checked", older.message));
+            older.hint.iter().for_each(|hint| terminal::hint(hint));
+            return Ok(());
+        }
+        opened => opened?,
+    };
+    match (store, &config.database) {
         // This is what the daemon does when it starts. Dropping the transaction rolls it back.
         (Some(store), _) => config.configured().sync(&store, config.clock.now()).await.map(drop),
         (None, Location::Sqlite(path)) => {
             let absolute = std::path::absolute(path).unwrap_or_else(|_| path.clone());
-            let folder = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
+            let folder = absolute.ancestors().find(|folder| folder.is_dir()).unwrap_or(&absolute);
             tempfile::tempfile_in(folder).map(drop).map_err(|error| {
                 Error::new(Code::Database, format!("the database cannot be created: {error}"))
                     .at(config.database.to_string())
                     .hint("choose a folder that this user may write to")
             })
         }
-        (None, Location::Postgres(_)) => Ok(()),
+        (None, Location::Postgres(url)) => {
+            Store::check_may_create_tables(url.expose()).await.map_err(|error| error.at(url.to_string()))
+        }
     }
 }
 
@@ -69,6 +80,7 @@ async fn try_redis(config: &Config) -> Result<(), Error> {
         let mut queue = Queue::new(&config.sink.for_queue(name), "check", config.clock)?;
         queue.marker().await?;
         queue.queued().await?;
+        queue.check_eviction().await?;
         warnings.extend(queue.warnings().await?);
     }
     warnings.iter().for_each(|warning| terminal::warn(warning));

@@ -1,8 +1,7 @@
-//! `quarantine`, `recover` and `copy-db`: work on the database as a whole.
+//! `quarantine`, `migrate`, `recover` and `copy-db`: work on the database as a whole.
 
 use std::path::Path;
 
-use feedmill_engine::Heartbeat;
 use feedmill_model::{Code, Error};
 use feedmill_store::{Location, Quarantined, Store};
 
@@ -11,7 +10,7 @@ use crate::config::Config;
 use crate::terminal::{self, Output, counted, table};
 
 pub async fn quarantined(config: &Config, output: Output) -> CommandResult {
-    let (store, mut entries) = (open(config).await?, Vec::<Quarantined>::new());
+    let (store, mut entries) = (look(config).await?, Vec::<Quarantined>::new());
     loop {
         let page = store.quarantined(entries.last().map_or(0, |entry| entry.no), 1024).await?;
         if page.is_empty() {
@@ -43,7 +42,12 @@ pub async fn dismiss_quarantined(config: &Config) -> CommandResult {
 }
 
 pub async fn migrate(config: &Config) -> CommandResult {
-    open(config).await?.close().await;
+    let store = match config.database {
+        // A missing file is more likely a wrong path, but an empty PostgreSQL database was made for this.
+        Location::Sqlite(_) => open(config).await?,
+        Location::Postgres(_) => Store::open(&config.database).await?,
+    };
+    store.close().await;
     terminal::say(format!("{} has this version's schema", config.database));
     Ok(Exit::Success)
 }
@@ -64,15 +68,15 @@ pub async fn recover(config: &Config) -> CommandResult {
 
 pub async fn copy(config: &Config, target: &str) -> CommandResult {
     let target = Location::parse(target, Path::new(""))?;
-    let heartbeat = Heartbeat::start(&open(config).await?, config.scan.lease.0).await?;
+    let source = look(config).await?;
     let copied = async {
         let store = Store::open(&target).await?;
-        let copied = heartbeat.node.copy_to(&store).await;
+        let copied = source.copy_to(&store).await;
         store.close().await;
         copied
     };
     let copied = copied.await;
-    heartbeat.stop().await;
+    source.close().await;
     terminal::say(format!(
         "copied {} to {target}; set `database` to it, and use the old one no more",
         counted(copied?, "feed")
@@ -80,10 +84,17 @@ pub async fn copy(config: &Config, target: &str) -> CommandResult {
     Ok(Exit::Success)
 }
 
+/// Opens the database to change it, which migrates an older one.
 async fn open(config: &Config) -> Result<Store, Error> {
-    Store::open_existing(&config.database).await?.ok_or_else(|| {
-        Error::new(Code::Database, "there is no database")
-            .at(config.database.to_string())
-            .hint("name it with --config or --db")
-    })
+    Store::open_existing_to_change(&config.database).await?.ok_or_else(|| no_database(config))
+}
+
+async fn look(config: &Config) -> Result<Store, Error> {
+    Store::open_existing(&config.database).await?.ok_or_else(|| no_database(config))
+}
+
+fn no_database(config: &Config) -> Error {
+    Error::new(Code::Database, "there is no database")
+        .at(config.database.to_string())
+        .hint("name it with --config or --db")
 }

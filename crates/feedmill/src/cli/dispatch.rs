@@ -62,13 +62,13 @@ async fn dispatch(command: Command, config: Config, output: Option<Output>) -> C
         }
     };
     match command {
-        Command::Scan { source, dry_run, flags } => {
+        Command::Scan { source, dry_run: true, flags } => {
             let feed = source::resolve(&config, source, flags.settings()?).await?;
-            if dry_run {
-                compare::dry_run(&config, feed, output).await
-            } else {
-                scan::scan(&config, feed, output).await
-            }
+            compare::dry_run(&config, feed, output).await
+        }
+        Command::Scan { source, dry_run: false, flags } => {
+            let feed = source::resolve_to_change(&config, source, flags.settings()?).await?;
+            scan::scan(&config, feed, output).await
         }
         Command::Diff { old, new, flags } => {
             compare::diff(&config, [old, new], flags.settings()?, output).await

@@ -10,7 +10,7 @@ use feedmill_store::Store;
 use serde_json::{Map, Value};
 
 use super::exit::{CommandResult, Errors, Exit};
-use super::source::{located, named, open_for};
+use super::source::{located, named, open_for, open_to_change};
 use crate::config::Config;
 use crate::terminal::{self, Output, counted};
 
@@ -39,6 +39,7 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Comman
     )
     .await??;
     transaction.commit().await?;
+    store.close().await;
     terminal::say(format!("{} {id}", if earlier.is_some() { "replaced" } else { "added" }));
     if !dropped.is_empty() {
         terminal::warn(&format!("{id} no longer has these settings: {}", dropped.join(", ")));
@@ -60,11 +61,12 @@ pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String])
         let hint = "give a setting such as --every 15m, or --unset and its name";
         return Err(Error::new(Code::BadCommand, "there is nothing to change").hint(hint).into());
     }
-    let (store, now) = (open_for(config, &id).await?, config.clock.now());
+    let (store, now) = (open_to_change(config, &id).await?, config.clock.now());
     let mut transaction = config.configured().transaction(&store, now).await?;
     let command = Action::Patch(id.clone(), patch).into();
     commands::apply(&mut transaction, &command, Actor::Operator, config.sink(), now).await??;
     transaction.commit().await?;
+    store.close().await;
     terminal::say(format!("changed {id}"));
     Ok(Exit::Success)
 }
@@ -96,7 +98,7 @@ fn as_table(settings: &Settings) -> Map<String, Value> {
 
 /// All of the feeds are changed, or none.
 pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> CommandResult {
-    let store = open_for(config, &ids[0]).await?;
+    let store = open_to_change(config, &ids[0]).await?;
     let mut transaction = store.transaction().await?;
     for id in &ids {
         // For a person, removing what is not there is more likely a typo than a repeat.
@@ -111,6 +113,7 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> CommandResu
         .await??;
     }
     transaction.commit().await?;
+    store.close().await;
     let what = match verb {
         Verb::Remove => "removed",
         Verb::Pause => "paused",

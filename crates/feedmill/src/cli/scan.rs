@@ -11,7 +11,7 @@ use feedmill_model::{Action, Error, Settings, Time, Verb};
 use feedmill_store::{Feed, LeaderRole, Node, Origin, Scan, Sink, Store};
 
 use super::exit::{CommandResult, Errors, Exit};
-use super::source::{NamedFeed, open_for, resolve};
+use super::source::{NamedFeed, open_to_change, resolve_to_change};
 use crate::config::Config;
 use crate::terminal::{self, Output, Printer, with_progress};
 
@@ -54,7 +54,7 @@ pub async fn scan(config: &Config, named: NamedFeed, output: Output) -> CommandR
 
 /// Runs an `approve`, a `reject` or a `resync`, unless a daemon gets to it first.
 pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> CommandResult {
-    let store = open_for(config, id).await?;
+    let store = open_to_change(config, id).await?;
     let mut transaction = store.transaction().await?;
     let feed = transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
     let (holds_removals, holds_scan) = (feed.state.hold.is_some(), feed.state.scan_hold.is_some());
@@ -98,7 +98,7 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
         terminal::say(format!("{id}: approved for its next scan"));
         return Ok(Exit::Success);
     }
-    scan(config, resolve(config, Some(id.to_owned()), Settings::default()).await?, output).await
+    scan(config, resolve_to_change(config, Some(id.to_owned()), Settings::default()).await?, output).await
 }
 
 /// Joins the database as a node for as long as `work` takes.

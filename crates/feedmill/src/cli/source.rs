@@ -30,8 +30,26 @@ pub struct NamedFeed {
     pub store: Option<Store>,
 }
 
+/// Finds the feed for a command that only looks.
 pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -> Result<NamedFeed, Errors> {
-    let store = Store::open_existing(&config.database).await?;
+    resolve_in(Store::open_existing(&config.database).await?, config, source, flags).await
+}
+
+/// Finds the feed for a command that writes, and migrates an older database.
+pub async fn resolve_to_change(
+    config: &Config,
+    source: Option<String>,
+    flags: Settings,
+) -> Result<NamedFeed, Errors> {
+    resolve_in(Store::open_existing_to_change(&config.database).await?, config, source, flags).await
+}
+
+async fn resolve_in(
+    store: Option<Store>,
+    config: &Config,
+    source: Option<String>,
+    flags: Settings,
+) -> Result<NamedFeed, Errors> {
     let known = async |id: &str| -> Result<Option<(Settings, Origin)>, Error> {
         Ok(match (config.feeds.find(id), &store) {
             (Some(own), _) => Some((own, Origin::Config)),
@@ -84,9 +102,15 @@ pub async fn resolve(config: &Config, source: Option<String>, flags: Settings) -
     Ok(NamedFeed { own, spec, listed, is_typed, has_stored_url, store })
 }
 
-/// Opens the database for a command about one feed, without creating it.
+/// Opens the database for a command that only looks at one feed.
 pub async fn open_for(config: &Config, feed: &str) -> Result<Store, Error> {
     let store = Store::open_existing(&config.database).await?;
+    store.ok_or_else(|| unknown_feed(feed).at(config.database.to_string()))
+}
+
+/// Opens the database for a command that changes one feed. It migrates an older database, and creates none.
+pub async fn open_to_change(config: &Config, feed: &str) -> Result<Store, Error> {
+    let store = Store::open_existing_to_change(&config.database).await?;
     store.ok_or_else(|| unknown_feed(feed).at(config.database.to_string()))
 }
 

@@ -115,6 +115,14 @@ impl Service {
         };
         let scheduled = tokio::select! {
             result = &mut scheduling => result.map_err(join_error),
+            // Nothing more can be committed or delivered, so there is nothing to wait for.
+            error = daemon.store().outdated() => {
+                scheduling.abort();
+                delivery.abort();
+                tasks.shutdown().await;
+                heartbeat.stop().await;
+                return Err(error);
+            }
             Err(error) = first_panic => Err(join_error(error)),
             Err(error) = &mut serving => Err(join_error(error)),
             result = &mut delivery => {

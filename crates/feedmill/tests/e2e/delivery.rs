@@ -208,6 +208,37 @@ fn a_policy_that_evicts_jobs_is_warned_of() {
 }
 
 #[test]
+fn a_redis_that_evicts_gets_nothing_until_it_is_mended_or_the_risk_is_accepted() {
+    let stack = Stack::new();
+    let set_policy = |policy| stack.redis.query::<()>(&["CONFIG", "SET", "maxmemory-policy", policy]);
+    let price = || rebuild(&stack.messages(), "shop")["0"]["price"].clone();
+    stack.redis.query::<()>(&["CONFIG", "SET", "maxmemory", "100mb"]);
+    stack.serve("shop", prices(3, "1"));
+    let mut daemon = stack.site.daemon();
+    stack.put("shop");
+    stack.scan("shop");
+
+    set_policy("allkeys-lru");
+    let refused = stack.site.run(&["check", "--connect"]).fails("redis").stderr;
+    assert!(refused.contains("allkeys-lru") && refused.contains("allow_eviction"), "{refused}");
+    stack.serve("shop", prices(3, "2"));
+    stack.send(json!({"op": "scan", "feed": "shop"}));
+    daemon.wait_for_log("delivery is waiting: Redis has `maxmemory-policy allkeys-lru`");
+    assert_eq!(price(), "1");
+    set_policy("noeviction");
+    eventually("the change is delivered", || price() == "2");
+    daemon.stop();
+
+    set_policy("allkeys-lfu");
+    stack.serve("shop", prices(3, "3"));
+    stack.site.run(&["scan", "shop"]).fails("redis");
+    stack.config("allow_eviction = true");
+    assert!(!stack.site.run(&["check", "--connect"]).exits(0).stderr.contains("maxmemory"));
+    stack.site.ok(&["scan", "shop"]);
+    assert_eq!(price(), "3");
+}
+
+#[test]
 fn on_sqlite_a_restart_does_not_wait_for_the_leases_of_a_killed_daemon() {
     let stack = Stack::new();
     stack.config("[scan]\nlease = '1h'");

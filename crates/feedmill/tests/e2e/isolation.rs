@@ -1,4 +1,4 @@
-//! A row that cannot be read costs only itself, on either database.
+//! A row that cannot be read or written costs only itself, on either database.
 
 use feedmill_testkit::Redis;
 use serde_json::json;
@@ -6,6 +6,15 @@ use serde_json::json;
 use crate::app::{self, STREAM};
 use crate::harness::{POSTGRES, Site, eventually, feed_table, prices, sink_table};
 use crate::web::Admin;
+
+/// Runs SQL in a site's `database`, which is `state.db` or a PostgreSQL URL.
+pub fn edit_database(site: &Site, database: &str, text: &str) {
+    if database.contains("://") {
+        POSTGRES.sql(database, &format!("SET search_path = feedmill; {text}"));
+    } else {
+        site.sql(text);
+    }
+}
 
 /// A site with the files `a.csv` and `b.csv`, whose database can be edited behind Feedmill's back.
 struct Shop {
@@ -33,11 +42,7 @@ impl Shop {
     }
 
     fn sql(&self, text: &str) {
-        if self.database.contains("://") {
-            POSTGRES.sql(&self.database, &format!("SET search_path = feedmill; {text}"));
-        } else {
-            self.site.sql(text);
-        }
+        edit_database(&self.site, &self.database, text);
     }
 
     fn wait_for_records(&self, feed: &str) {
@@ -132,5 +137,36 @@ fn a_damaged_command_is_set_aside_and_later_ones_run() {
         assert_eq!(shop.site.ok(&["quarantine"])[0]["kind"], "command");
         shop.site.ok(&["quarantine", "--dismiss"]);
         assert_eq!(admin.metric("feedmill_quarantined_rows"), Some(0.0));
+    }
+}
+
+#[test]
+fn a_host_longer_than_any_name_is_refused_and_a_stored_one_fails_alone() {
+    let host: String = std::iter::repeat_with(fastrand::lowercase).take(6000).collect();
+    for shop in Shop::on_both() {
+        for scheme in ["http", "ftp"] {
+            let url = format!("{scheme}://{}.test/f", &host[..249]);
+            let refused = shop.site.run(&["feeds", "add", "long", &url]).fails("bad_setting");
+            assert!(refused.stderr.contains("254 bytes"), "{}", refused.stderr);
+        }
+        shop.site.ok(&["feeds", "add", "longest", &format!("http://{}.test./f", &host[..248])]);
+        shop.site.ok(&["feeds", "remove", "longest"]);
+
+        ["a", "b"].into_iter().for_each(|feed| shop.add(feed));
+        let settings = json!({"id": "a", "url": format!("http://{host}/f")});
+        shop.sql(&format!("UPDATE feeds SET host = '{host}', settings = '{settings}' WHERE id = 'a'"));
+        // New defaults store every feed again, now that this one is failing.
+        for more in ["", "[defaults]\ntimeout = '7m'"] {
+            shop.configure(more);
+            let burst = shop.site.run(&["run", "--burst"]).exits(2);
+            assert!(
+                burst.stderr.contains("2 scans") && !burst.stderr.contains("not stored"),
+                "{}",
+                burst.stderr
+            );
+            assert_eq!(shop.site.status("a")["failure"]["code"], "bad_setting");
+        }
+        shop.wait_for_records("b");
+        shop.site.ok(&["feeds", "remove", "a"]);
     }
 }

@@ -17,7 +17,7 @@ fn folder() -> PathBuf {
 }
 
 /// Each file, and whether its release knew the product shape, guards and routes.
-fn released(extension: &str) -> Vec<(Vec<u8>, bool)> {
+pub fn released(extension: &str) -> Vec<(Vec<u8>, bool)> {
     let paths = fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
     let paths = paths.filter(|path| path.extension().is_some_and(|own| own == extension));
     let files: Vec<_> =
