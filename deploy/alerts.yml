@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "Feedmill on {{ $labels.instance }} cannot read or write its database"
 
+      - alert: FeedmillDeliveryDown
+        expr: feedmill_delivery_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Feedmill on {{ $labels.instance }} cannot use Redis"
+
       - alert: FeedmillDeliveryStalled
         expr: feedmill_delivery_stalled == 1
         labels: { severity: critical }

@@ -39,14 +39,9 @@ spec:
             - { name: FEEDMILL_ADMIN_LISTEN, value: "0.0.0.0:9464" }
           ports:
             - { name: feedmill, containerPort: 9464 }
-          # No readiness probe: the app can serve while Feedmill cannot.
-          startupProbe:
-            httpGet: { path: /healthz, port: feedmill }
-            periodSeconds: 2
-            failureThreshold: 150
-          livenessProbe:
-            httpGet: { path: /healthz, port: feedmill }
-            timeoutSeconds: 5
+          # There are no probes, because a pod gets no traffic while any of its containers is starting, restarting
+          # or unready. Use the alerts instead. A sidecar that cannot start, as with a wrong config, has that effect
+          # too, so run `feedmill check` before you deploy, or use replicas.yml.
           resources:
             requests: { cpu: 100m, memory: 64Mi }
             limits: { cpu: "1", memory: 512Mi }

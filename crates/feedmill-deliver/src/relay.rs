@@ -99,6 +99,13 @@ impl Relay {
         self.trim().await
     }
 
+    /// Checks that Redis answers, which the steps do not show while another process delivers.
+    pub async fn ping(&mut self) -> Result<(), Error> {
+        let AnySink::Redis(sink) = &mut self.sink else { return Ok(()) };
+        let (_, queue) = sink.queues().next().expect("the sink has a queue");
+        queue.marker().await.map(drop)
+    }
+
     /// Removes the entries of a Redis stream that every consumer group has acknowledged.
     pub async fn trim(&mut self) -> Result<(), Error> {
         let AnySink::Redis(sink) = &mut self.sink else { return Ok(()) };

@@ -78,4 +78,6 @@ pub struct SchedulerStatus {
     pub error: Option<Error>,
     /// The last time that scanning made progress, or had nothing to do.
     pub progress_at: Instant,
+    /// The last time that the scheduler and its tasks were seen to move, even if only to fail.
+    pub moved_at: Instant,
 }

@@ -55,6 +55,7 @@ pub struct Scheduler<W> {
     /// The feeds that the database records as waiting long for a core.
     waiting_long: Vec<FeedNo>,
     progress_at: Instant,
+    moved_at: Instant,
     seen_due: Time,
     seen_request: i64,
     next_sweep: Instant,
@@ -100,6 +101,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
             deferred: Deferred::default(),
             waiting_long: Vec::new(),
             progress_at: Instant::now(),
+            moved_at: Instant::now(),
             seen_due: EARLIEST,
             seen_request: 0,
             next_sweep: Instant::now(),
@@ -174,12 +176,21 @@ impl<W: SchedulerBackend> Scheduler<W> {
 
     fn report_status(&mut self) {
         let error = self.backoff.error().or(self.deferred.error()).cloned();
-        if !self.tasks.are_stuck() && error.is_none() {
-            self.progress_at = Instant::now();
+        if !self.tasks.are_stuck() {
+            self.moved_at = Instant::now();
+            if error.is_none() {
+                self.progress_at = self.moved_at;
+            }
         }
         let (running, waiting) = (self.queue.running(), self.queue.waiting() + self.deferred.backlogged());
-        let (long_downloads, progress_at) = (self.tasks.long_downloads(), self.progress_at);
-        self.backend.ticked(SchedulerStatus { running, waiting, long_downloads, error, progress_at });
+        self.backend.ticked(SchedulerStatus {
+            running,
+            waiting,
+            long_downloads: self.tasks.long_downloads(),
+            error,
+            progress_at: self.progress_at,
+            moved_at: self.moved_at,
+        });
     }
 
     pub(super) fn offer(&mut self, due: &Due) {
@@ -329,6 +340,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
             TaskEvent::HandedOff => return self.queue.handed_off(feed),
             TaskEvent::Finished(result) => result,
         };
+        self.moved_at = Instant::now();
         let was_preempted = self.tasks.finished(feed);
         let Some(work) = self.queue.running_work(feed).cloned() else { return };
         match result {

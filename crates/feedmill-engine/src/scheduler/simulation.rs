@@ -408,6 +408,7 @@ async fn progress_stops_while_the_database_is_down() {
         world.table().is_down = true;
         sleep(MINUTE).await;
         assert!(without_progress() > MINUTE - SECOND);
+        assert!(world.table().status.as_ref().unwrap().moved_at.elapsed() < SECOND, "it is not stuck");
         world.table().is_down = false;
         sleep(10 * SECOND).await;
         assert!(without_progress() < SECOND);

@@ -16,12 +16,12 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 type ProbeReply = (StatusCode, String);
 
-/// Fails when work has waited for `stall_timeout` without progress.
+/// Fails only when a restart could help, and so not for an outage of Redis or the database.
 pub async fn live(State(daemon): State<Arc<Daemon>>) -> ProbeReply {
-    reply(daemon.health.status().stall())
+    reply(daemon.health.stuck(daemon.store(), DATABASE_TIMEOUT, daemon.config.scan.stall_timeout.0).await)
 }
 
-/// A short outage of Redis is left out: work goes on without it, and an unready sidecar takes its app out of service.
+/// Fails whenever this node cannot do all of its work.
 pub async fn ready(State(daemon): State<Arc<Daemon>>) -> ProbeReply {
     let status = daemon.health.status();
     reply(if status.is_stopping {
@@ -30,6 +30,8 @@ pub async fn ready(State(daemon): State<Arc<Daemon>>) -> ProbeReply {
         Some("the database does not answer")
     } else if status.write_error.is_some() {
         Some("the database cannot be written")
+    } else if status.delivery_error.is_some() {
+        Some("messages cannot be delivered")
     } else {
         status.stall()
     })

@@ -20,11 +20,14 @@ const FULL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// The same while nothing is being sent.
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+/// How often a node that does not deliver asks whether Redis is up.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Delivery {
     daemon: Arc<Daemon>,
     pub relay: Relay,
     checked_at: Option<Instant>,
+    pinged_at: Option<Instant>,
     /// When the relay last had something to send.
     busy_at: Instant,
     /// The warnings of the last check, so that each is logged only once.
@@ -39,6 +42,7 @@ impl Delivery {
             daemon: Arc::clone(daemon),
             relay: Relay::new(node.clone(), &config.sink, Format::Messages, stats.clone(), config.clock)?,
             checked_at: None,
+            pinged_at: None,
             busy_at: Instant::now(),
             warnings: Vec::new(),
             stats_backoff: Backoff::new("writing the stats hashes"),
@@ -48,9 +52,10 @@ impl Delivery {
     /// Delivers until `end` is cancelled. If standard output is gone, it cancels `stop` to end the daemon.
     pub async fn run(mut self, stop: CancellationToken, end: CancellationToken) -> Delivery {
         let mut backoff = Backoff::new("delivery");
+        let daemon = Arc::clone(&self.daemon);
         // A step is never dropped part-way, or what it printed would be printed again.
         while !end.is_cancelled() {
-            let step = self.step().await;
+            let step = daemon.health.watch_relay(self.step()).await;
             let queue_error = self.relay.queue_error();
             self.daemon.health.delivered(step.as_ref().err().or(queue_error).cloned());
             match (&step, queue_error) {
@@ -58,7 +63,6 @@ impl Delivery {
                 (Ok(_), Some(error)) => drop(backoff.failed(error)),
                 (Err(_), _) => {}
             }
-            let daemon = &self.daemon;
             let wait = async {
                 match step {
                     Err(error) if error.code == Code::Output => {
@@ -97,6 +101,10 @@ impl Delivery {
             if was_full {
                 self.daemon.wake.scheduler.notify_one();
             }
+        }
+        if step == Step::NotLeader && self.pinged_at.is_none_or(|at| at.elapsed() >= PING_INTERVAL) {
+            self.relay.ping().await?;
+            self.pinged_at = Some(Instant::now());
         }
         if step != Step::Idle {
             self.busy_at = Instant::now();

@@ -59,12 +59,11 @@ pub async fn serve(daemon: Arc<Daemon>, mut signals: Signals, stop: Cancellation
     std::process::exit(0);
 }
 
-/// Pings systemd's watchdog for as long as the scheduler keeps ticking and nothing has stalled.
+/// Pings systemd's watchdog unless something is stuck that a restart could mend.
 async fn watchdog(daemon: &Daemon) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
     loop {
-        let status = daemon.health.status();
-        if status.ticked_at.elapsed() < limit.max(Duration::from_secs(1)) && status.stall().is_none() {
+        if daemon.health.stuck(daemon.store(), limit / 3, limit.max(Duration::from_secs(1))).await.is_none() {
             notify(&[NotifyState::Watchdog]);
         }
         tokio::time::sleep(limit / 3).await;

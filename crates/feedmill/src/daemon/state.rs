@@ -43,7 +43,7 @@ impl Daemon {
         Ok(Daemon {
             worker: config.worker(node.clone())?,
             wake: Wake::default(),
-            health: Health::new(config.scan.stall_timeout.0, heartbeat.status.clone()),
+            health: Health::new(config.scan.stall_timeout.0, config.sink.timeout.0, heartbeat.status.clone()),
             queries: node.store().for_queries(),
             metrics: Metrics::new(config.clock.now()),
             backlog: AtomicU64::new(node.store().backlog(config.sink()).await?.messages),

@@ -208,7 +208,7 @@ fn metrics_count_what_happened_and_name_no_feed() {
     reaches("feedmill_delivery_up", 0);
     eventually("the outbox ages", || admin.metric("feedmill_outbox_age_seconds") >= Some(1.0));
     assert!(admin.metric("feedmill_outbox_messages") >= Some(1.0));
-    assert_eq!(admin.send("GET /readyz", &[], "").status, 200, "work goes on without Redis");
+    assert_eq!(admin.send("GET /readyz", &[], "").status, 503, "an outage of Redis shows");
     let metrics = admin.send("GET /metrics", &[], "").body;
     assert!(!metrics.contains("alpha") && !metrics.contains("beta"));
 }

@@ -72,6 +72,15 @@ fn the_manifests_set_only_variables_that_exist() {
 }
 
 #[test]
+fn no_manifest_updates_by_rolling_and_the_sidecar_has_no_probe() {
+    let [sidecar, replicas] =
+        ["sidecar", "replicas"].map(|name| read(&format!("deploy/kubernetes/{name}.yml")));
+    // A new pod cannot migrate while an old one runs, so a rolling update would never end.
+    assert!([&sidecar, &replicas].iter().all(|text| text.contains("\n  strategy: { type: Recreate }\n")));
+    assert!(!sidecar.contains("Probe:"));
+}
+
+#[test]
 fn alerts_and_docs_name_the_metrics_that_are_served() {
     let site = Site::new();
     let metrics = Admin::start(&site).send("GET /metrics", &[], "").body;
