@@ -12,6 +12,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::Url;
 
+use crate::dns::check_name_length;
 use crate::remote_spec::{RemoteSpec, Scheme};
 
 /// The largest reply of a token endpoint.
@@ -256,6 +257,7 @@ pub fn parse_url(text: &MaskedUrl) -> Result<Url, Error> {
     if !is_http(&url) {
         return Err(wrong(&format!("{}:// is not supported", url.scheme())));
     }
+    check_name_length(&url)?;
     url.set_fragment(None);
     Ok(url)
 }

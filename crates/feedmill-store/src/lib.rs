@@ -66,10 +66,12 @@ mod routing;
 mod search;
 mod sequence;
 mod sql;
+mod sqlite;
 mod state;
 mod store;
 mod totals;
 mod transaction;
+mod upgrade;
 mod window;
 
 pub use access::{AuditEntry, Audited, Token, TokenHash};

@@ -15,5 +15,5 @@ pub(crate) use self::mask::MASK;
 pub use self::mask::{clip, printable};
 pub use self::redact::Redactor;
 pub(crate) use self::secret::VisitSecrets;
-pub use self::secret::{Headers, MaskedUrl, Secret, Sensitive};
+pub use self::secret::{Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive};
 pub use self::variables::expand_variables;

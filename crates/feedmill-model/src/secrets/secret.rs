@@ -15,6 +15,9 @@ use super::names::is_plain_header;
 use super::variables;
 use crate::Error;
 
+/// The longest host name that DNS can hold.
+pub const MAX_HOST_BYTES: usize = 253;
+
 /// A password, a token or a header's value.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -148,7 +151,9 @@ impl MaskedUrl {
     /// The host in its one spelling. It is empty for a local file.
     pub fn host(&self) -> String {
         let url = self.is_remote().then(|| Url::parse(self.expose()).ok()).flatten();
-        url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.').to_lowercase()
+        let host = url.as_ref().and_then(Url::host_str).unwrap_or_default().trim_end_matches('.');
+        // A stored URL may have a longer one, which would not fit the database's index.
+        host.get(..MAX_HOST_BYTES).unwrap_or(host).to_lowercase()
     }
 
     /// Whether it has a password before its host.

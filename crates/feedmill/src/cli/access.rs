@@ -4,7 +4,7 @@ use feedmill_model::{Code, Error, Role, Via};
 use feedmill_store::{AuditEntry, Store, Token};
 use serde_json::{Value, json};
 
-use super::database::open;
+use super::database::{look, open};
 use super::exit::{CommandResult, Exit};
 use crate::admin::{CONFIG_TOKEN, reachable};
 use crate::config::Config;
@@ -62,7 +62,7 @@ fn check_token(name: &str, role: Role, feed: Option<&str>) -> Result<(), Error> 
 }
 
 pub async fn list_tokens(config: &Config, output: Output) -> CommandResult {
-    let tokens = open(config).await?.tokens().await?;
+    let tokens = look(config).await?.tokens().await?;
     let row = |Token { name, role, feed, created_at }| {
         [name, role.to_string(), feed.unwrap_or_default(), created_at.to_string()]
     };
@@ -88,7 +88,7 @@ pub async fn remove_token(config: &Config, name: &str) -> CommandResult {
 
 /// Prints a page at a time, since an import of a million feeds leaves as many entries.
 pub async fn audit(config: &Config, feed: Option<&str>, output: Output) -> CommandResult {
-    let store = open(config).await?;
+    let store = look(config).await?;
     let mut before = i64::MAX;
     loop {
         let entries = store.audit(feed, before, AUDIT_PAGE).await?;
