@@ -19,7 +19,6 @@ const CACHED_ANSWERS: u64 = 4096;
 /// How long a failed look-up is cached. It is short, because the name's owner may be fixing it.
 const LONGEST_MISS: Duration = Duration::from_secs(60);
 
-
 pub struct Dns {
     /// The servers to ask. If there are none, those of the system are used.
     nameservers: Vec<SocketAddr>,

@@ -51,7 +51,8 @@ pub use route::{Route, RouteFacts};
 pub use scan::{FeedStats, Hold, Outcome, Reason, Stats};
 pub use scan_hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, ScanHold, Verdict};
 pub use secrets::{
-    Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Redactor, Secret, Sensitive, clip, expand_variables, printable,
+    Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Redactor, Secret, Sensitive, clip,
+    expand_variables, printable,
 };
 pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 pub use settings::{SETTINGS, Setting, SettingKind, Settings};

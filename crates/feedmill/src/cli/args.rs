@@ -182,7 +182,7 @@ pub enum Command {
 pub enum Standalone {
     /// Ask the running daemon whether it is well; exits with 1 if not
     Health {
-        /// Ask whether it is ready, which also needs the database
+        /// Ask whether it is ready, which also needs the database and Redis
         #[arg(long)]
         ready: bool,
     },

@@ -86,7 +86,11 @@ pub async fn copy(config: &Config, target: &str) -> CommandResult {
     Ok(Exit::Success)
 }
 
-async fn commit_audited(config: &Config, mut transaction: Transaction, op: &'static str) -> Result<(), Error> {
+async fn commit_audited(
+    config: &Config,
+    mut transaction: Transaction,
+    op: &'static str,
+) -> Result<(), Error> {
     let user = config.configured().principal(Via::Cli);
     transaction.audit(Audited::new(op, None), &user, config.clock.now()).await?;
     transaction.commit().await
