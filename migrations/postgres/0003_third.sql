@@ -23,3 +23,8 @@ CREATE TABLE audit (
     new TEXT
 );
 CREATE INDEX audit_feed ON audit (feed_id, no) WHERE feed_id IS NOT NULL;
+
+ALTER TABLE requests ADD COLUMN keys TEXT;
+ALTER TABLE feeds ADD COLUMN rekey_used BIGINT NOT NULL DEFAULT 0, ADD COLUMN resumed_at BIGINT,
+    ADD COLUMN hidden BIGINT NOT NULL DEFAULT 0;
+UPDATE feeds SET hidden = 2 WHERE paused = 1 AND failure_code = 'gone';

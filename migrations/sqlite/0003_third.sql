@@ -26,3 +26,15 @@ CREATE TABLE audit (
     new TEXT
 ) STRICT;
 CREATE INDEX audit_feed ON audit (feed_id, no) WHERE feed_id IS NOT NULL;
+
+-- Holds, and a feed's end
+
+-- The keys that an approve or a reject is about, as a JSON list. NULL means all.
+ALTER TABLE requests ADD COLUMN keys TEXT;
+-- 1 once the feed's rekey setting has allowed its one change of identity.
+ALTER TABLE feeds ADD COLUMN rekey_used INTEGER NOT NULL DEFAULT 0;
+-- The time before this does not count towards expire_after.
+ALTER TABLE feeds ADD COLUMN resumed_at INTEGER;
+-- Why the app has been told to hide the feed's records, as bits: 1 for feed.unlisted, and 2 for feed.gone.
+ALTER TABLE feeds ADD COLUMN hidden INTEGER NOT NULL DEFAULT 0;
+UPDATE feeds SET hidden = 2 WHERE paused = 1 AND failure_code = 'gone';

@@ -10,6 +10,8 @@ pub trait Blocks: Send {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>>;
     /// Stores a block and returns its id, which is higher than any before it.
     fn write(&mut self, data: Vec<u8>) -> Result<u64>;
+    /// Forgets the blocks that this comparison has written, because it starts again.
+    fn discard(&mut self) -> Result<()>;
 }
 
 /// Blocks for a snapshot that is not kept. They are lost when this is dropped.
@@ -39,5 +41,10 @@ impl Blocks for ScratchBlocks {
     fn write(&mut self, data: Vec<u8>) -> Result<u64> {
         self.spans.push((self.spool.append(&data)?, data.len()));
         Ok(self.spans.len() as u64 - 1)
+    }
+
+    /// The spool may also hold an earlier comparison's blocks, and all of it is dropped soon.
+    fn discard(&mut self) -> Result<()> {
+        Ok(())
     }
 }

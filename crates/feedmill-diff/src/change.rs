@@ -28,6 +28,24 @@ impl Op {
     }
 }
 
+/// Why a record was removed, other than that a whole feed no longer lists it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Why {
+    /// Its publisher took the entry down.
+    Withdrawn,
+    /// The feed has failed for `expire_after`.
+    Expired,
+}
+
+impl Why {
+    fn as_json(self) -> &'static [u8] {
+        match self {
+            Why::Withdrawn => br#""withdrawn""#,
+            Why::Expired => br#""expired""#,
+        }
+    }
+}
+
 /// One change, or one line of an export. The byte slices are compact JSON objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change<'a> {
@@ -45,14 +63,31 @@ pub struct Change<'a> {
     pub backfill: bool,
     /// For an update with an `entry`, a JSON list of the fields of that which differ.
     pub entry_changed: Option<&'a [u8]>,
-    /// Whether a removed entry was taken down by its publisher.
-    pub is_withdrawn: bool,
+    /// For a removal, any special reason.
+    pub why: Option<Why>,
+    /// For an addition, the key of the record that it seems to replace, as a JSON string.
+    pub previous_key: Option<&'a [u8]>,
+    /// For a held change that is listed, an object whose fields say why and since when it is held.
+    pub held: Option<&'a [u8]>,
 }
 
 /// Receives changes in their final order. They count only if the call that writes them succeeds.
 pub trait ChangeWriter: Send {
     /// Takes the next change. An error stops the work, and is returned from it.
     fn write(&mut self, change: Change<'_>) -> Result<(), Error>;
+}
+
+/// A writer whose changes can be taken back, since a comparison may find at its end that it must start again.
+pub trait ChangeBuffer: ChangeWriter {
+    /// Forgets every change so far.
+    fn discard(&mut self) -> Result<(), Error>;
+}
+
+impl ChangeBuffer for Vec<Vec<u8>> {
+    fn discard(&mut self) -> Result<(), Error> {
+        self.clear();
+        Ok(())
+    }
 }
 
 /// Collects the JSON of each change.
@@ -92,8 +127,17 @@ impl<'a> Change<'a> {
             out.extend_from_slice(br#","entry_changed":"#);
             out.extend_from_slice(names);
         }
-        if self.is_withdrawn {
-            out.extend_from_slice(br#","why":"withdrawn""#);
+        if let Some(why) = self.why {
+            out.extend_from_slice(br#","why":"#);
+            out.extend_from_slice(why.as_json());
+        }
+        if let Some(key) = self.previous_key {
+            out.extend_from_slice(br#","previous_key":"#);
+            out.extend_from_slice(key);
+        }
+        if let Some([b'{', fields @ .., b'}']) = self.held {
+            out.push(b',');
+            out.extend_from_slice(fields);
         }
         out.push(b'}');
     }
@@ -105,7 +149,7 @@ impl<'a> Change<'a> {
     pub fn parse(json: &'a [u8], key_buffer: &'a mut String) -> Option<Change<'a>> {
         let object = |value: &'a [u8]| (value.starts_with(b"{") && value.ends_with(b"}")).then_some(value);
         let (mut op, mut key, mut record, mut previous, mut entry, mut backfill) = Default::default();
-        let (mut entry_changed, mut is_withdrawn) = (None, false);
+        let (mut entry_changed, mut why, mut previous_key) = (None, None, None);
         let mut fields = RawFields::new(object(json)?);
         for (name, value) in &mut fields {
             match name {
@@ -121,7 +165,10 @@ impl<'a> Change<'a> {
                 br#""entry""# => entry = Some(object(value)?),
                 br#""backfill""# => backfill = value == b"true",
                 br#""entry_changed""# => entry_changed = Some(value),
-                br#""why""# => is_withdrawn = value == br#""withdrawn""#,
+                br#""why""# => {
+                    why = [Why::Withdrawn, Why::Expired].into_iter().find(|why| why.as_json() == value)
+                }
+                br#""previous_key""# => previous_key = Some(value),
                 _ => {}
             }
         }
@@ -138,7 +185,9 @@ impl<'a> Change<'a> {
             entry,
             backfill,
             entry_changed,
-            is_withdrawn,
+            why,
+            previous_key,
+            held: None,
         })
     }
 
@@ -154,7 +203,9 @@ impl<'a> Change<'a> {
             entry,
             backfill: false,
             entry_changed: None,
-            is_withdrawn: false,
+            why: None,
+            previous_key: None,
+            held: None,
         }
     }
 
@@ -182,7 +233,7 @@ mod tests {
     use crate::json::fields;
 
     const CHANGES: [&str; 4] = [
-        r#"{"op":"added","key":"a\"\\é","record":{"t":"}\\"},"entry":{"id":"a"},"backfill":true}"#,
+        r#"{"op":"added","key":"a\"\\é","record":{"t":"}\\"},"entry":{"id":"a"},"backfill":true,"previous_key":"z"}"#,
         r#"{"op":"updated","key":"b","record":{"n":[1,{"x":2}]},"previous":{"n":null},"entry_changed":["a"]}"#,
         r#"{"op":"removed","key":"c","record":{},"why":"withdrawn"}"#,
         r#"{"key":"d","record":{"key":"e"}}"#,

@@ -72,7 +72,9 @@ impl RecordCounter {
         if problems.drops_record() && !problems.rejects_record() {
             self.listed -= 1;
             self.stats.filtered += u64::from(problems.has(ProblemKind::Filtered));
-            self.stats.rejected += u64::from(problems.has(ProblemKind::RequiredField));
+            let is_heading = problems.has(ProblemKind::Heading);
+            self.stats.rejected += u64::from(problems.has(ProblemKind::RequiredField) && !is_heading);
+            self.stats.skipped += u64::from(is_heading);
             return true;
         }
         if key.is_empty() || problems.has(ProblemKind::PartialKey) {
@@ -92,7 +94,7 @@ impl RecordCounter {
 
     pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
         self.stats.duplicates += 1;
-        let message = "an earlier record has this key, and wins";
+        let message = "another record has this key, and only one of them counts";
         self.note("duplicate_key", 1, |_| [in_record("duplicate_key", message, chunk, index, key)]);
     }
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::context::open_options;
+use crate::holds::{Expected, Gate};
 use crate::json::RawFields;
 use crate::meter::Meter;
 use crate::snapshot::Snapshot;
@@ -82,7 +83,7 @@ impl From<&Report> for Effect {
     fn from(report: &Report) -> Effect {
         let Stats { added, updated, removed, held, .. } = report.stats;
         let findings = report.verdict.hold().map(ScanHold::plain_findings).unwrap_or_default();
-        Effect { added, updated, removed, held, findings }
+        Effect { added, updated, removed: removed + report.lost_by_rekey.unwrap_or(0), held, findings }
     }
 }
 
@@ -120,14 +121,10 @@ fn read_feed(
     let options = OpenOptions { checks_identity: true, ..open_options(cx, read, stored) };
     let (mut stream, _) = scan::open(cx, watch, part, options, &mut inspector.inspection.detected)?;
     let mut blocks = ScratchBlocks::new(cx.spool);
-    let applied = scan::apply_records(
-        cx,
-        meter,
-        &mut *stream,
-        Snapshot::new(cx.seed, &mut blocks),
-        None,
-        Some(&mut scan::Emitter::new(inspector, None)),
-    );
+    let (expected, snapshot) = (Expected::default(), Snapshot::new(cx.seed, &mut blocks));
+    let mut emitter = scan::Emitter::new(Gate::open(cx, &expected, inspector), None);
+    let applied = scan::apply_records(cx, meter, &mut *stream, snapshot, None, &expected, Some(&mut emitter));
+    drop(emitter);
     // The encoding and the identity are reported even if reading the records failed.
     let inspection = &mut inspector.inspection;
     let after_format =
@@ -142,10 +139,11 @@ fn read_feed(
         group_rows: identity.group_rows.then_some(true),
         ..Settings::default()
     };
-    let (_, mut matcher) = applied?;
+    let mut matcher = applied?.matcher;
     let summary = stream.finish();
     let (stats, problems) = matcher.counter.finish(&summary);
     inspection.info = summary.info.map(|info| info.fields.into());
+    inspection.info.iter_mut().for_each(|info| cx.redactor.info(info));
     if summary.mapping.is_some() {
         (inspection.mapping, inspection.source_fields) =
             (summary.mapping.map(Mapping::shown), summary.source_fields);

@@ -5,7 +5,8 @@
 //! - A record without a key is skipped.
 //! - A rejected record is skipped, and its key keeps its previous state.
 //! - A record that `where` or `required` drops counts as absent, and a later one may have its key.
-//! - Of several records with one key, the first wins. Records must therefore be passed in feed order.
+//! - Of several records with one key, the first wins, unless a later one is the previous record. They must be
+//!   passed in feed order.
 //! - A previous key is absent if no record, not even a rejected one, has it.
 
 use std::collections::HashSet;
@@ -123,6 +124,8 @@ enum KeyState {
     Kept,
     /// Only a record that `where` or `required` drops has the key.
     Dropped,
+    /// The same, but that record could not be read, so the product may well exist.
+    Doubtful,
     Listed,
 }
 
@@ -154,7 +157,9 @@ impl Presence {
     }
 
     fn mark_rejected(&mut self, slot: Slot) {
-        if let Some(state @ (KeyState::Absent | KeyState::Dropped)) = self.states.get_mut(slot as usize) {
+        if let Some(state @ (KeyState::Absent | KeyState::Dropped | KeyState::Doubtful)) =
+            self.states.get_mut(slot as usize)
+        {
             *state = KeyState::Kept;
         }
     }
@@ -166,13 +171,18 @@ impl Presence {
     }
 
     /// Notes that a dropped record has the slot's key. Returns false if any earlier record has had it.
-    pub fn mark_dropped(&mut self, slot: Slot) -> bool {
+    pub fn mark_dropped(&mut self, slot: Slot, problems: ProblemSet) -> bool {
+        let dropped = if problems.is_doubtful() { KeyState::Doubtful } else { KeyState::Dropped };
         let state = self.states.get_mut(slot as usize).filter(|state| **state == KeyState::Absent);
-        state.map(|state| *state = KeyState::Dropped).is_some()
+        state.map(|state| *state = dropped).is_some()
     }
 
     pub fn is_dropped(&self, slot: Slot) -> bool {
-        self.states[slot as usize] == KeyState::Dropped
+        matches!(self.states[slot as usize], KeyState::Dropped | KeyState::Doubtful)
+    }
+
+    pub fn is_doubtful(&self, slot: Slot) -> bool {
+        self.states[slot as usize] == KeyState::Doubtful
     }
 
     /// Keeps the state of every absent item of these products, whose rows could not all be read.
@@ -197,6 +207,10 @@ impl Presence {
 
     /// Each slot of the previous version, and whether its key is absent from the feed.
     pub fn slots(&self) -> impl Iterator<Item = (Slot, bool)> {
-        (0..).zip(self.states.iter().map(|state| matches!(state, KeyState::Absent | KeyState::Dropped)))
+        (0..).zip(
+            self.states
+                .iter()
+                .map(|state| matches!(state, KeyState::Absent | KeyState::Dropped | KeyState::Doubtful)),
+        )
     }
 }

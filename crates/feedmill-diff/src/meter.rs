@@ -16,6 +16,8 @@ pub struct Meter<'a> {
     reader: Cell<Load>,
     batches: Cell<u64>,
     tables: Cell<u64>,
+    holds: Cell<u64>,
+    old_index: Cell<u64>,
     tables_to_come: Cell<u64>,
     /// The text of the feeds that have been read to their end.
     earlier_text: Cell<u64>,
@@ -23,8 +25,8 @@ pub struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn new(cx: &'a Context<'a>) -> Meter<'a> {
-        let (reader, batches, tables, tables_to_come, earlier_text) = Default::default();
-        Meter { cx, reader, batches, tables, tables_to_come, earlier_text }
+        let (reader, batches, tables, holds, old_index, tables_to_come, earlier_text) = Default::default();
+        Meter { cx, reader, batches, tables, holds, old_index, tables_to_come, earlier_text }
     }
 
     pub fn reader(&self, load: Load) -> Result<()> {
@@ -40,6 +42,18 @@ impl<'a> Meter<'a> {
     /// Charges for the chunks that are being worked on.
     pub fn batches(&self, bytes: usize) -> Result<()> {
         self.batches.set(bytes as u64);
+        self.charge()
+    }
+
+    /// Charges for the index that a rekey replaces.
+    pub fn old_index(&self, bytes: usize) -> Result<()> {
+        self.old_index.set(bytes as u64);
+        self.charge()
+    }
+
+    /// Charges for what is known of the held changes.
+    pub fn holds(&self, bytes: usize) -> Result<()> {
+        self.holds.set(bytes as u64);
         self.charge()
     }
 
@@ -60,7 +74,14 @@ impl<'a> Meter<'a> {
         // The allocator keeps some of what growing lists leave behind.
         let with_waste = |bytes: u64| bytes.saturating_add(bytes / 8);
         let reader = self.reader.get();
-        let memory = BASE_BYTES + with_waste(reader.memory + self.batches.get() + self.tables.get());
+        let memory = BASE_BYTES
+            + with_waste(
+                reader.memory
+                    + self.batches.get()
+                    + self.tables.get()
+                    + self.holds.get()
+                    + self.old_index.get(),
+            );
         let to_come = with_waste(reader.memory_to_come.saturating_add(self.tables_to_come.get()));
         self.cx.budget.charge(Usage {
             memory,

@@ -1,47 +1,37 @@
-//! The operations that read a snapshot and need no feed: `approve`, `reject`, `resync` and `export`.
+//! The operations that go through a snapshot's records and need no feed: `resync`, removing all, and `export`.
 
-use std::collections::HashSet;
 use std::ops::Range;
+use std::time::Duration;
 
-use feedmill_model::{Mode, Reason, Stats};
+use feedmill_model::{HoldScope, Reason, Stats};
+use serde_json::json;
 
 use crate::context::check_cancelled;
+use crate::holds::{self, ListReader, report_holds};
 use crate::meter::Meter;
-use crate::scan::absent::{held, remove, report_hold};
 use crate::slot_table::Slot;
-use crate::snapshot::{Head, Row, Snapshot, Wanted};
-use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};
+use crate::snapshot::{Group, Head, Snapshot, Terms, Wanted};
+use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result, Why};
 
-/// Sends the held removals. With a `version`, it sends only those that were already held at that version.
-pub fn approve(
+/// Sends every record as removed, and drops what is held. The feed keeps its identity.
+pub fn remove_all(
     cx: &Context,
     head: &[u8],
-    version: Option<i64>,
+    why: Option<Why>,
     blocks: &mut dyn Blocks,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     let mut snapshot = load_charged(cx, head, blocks)?;
-    let is_approved = |slot: &Slot| version.is_none_or(|version| snapshot.index.missed(*slot) <= version);
-    let slots: Vec<_> = held(&snapshot).filter(is_approved).collect();
-    let mut report = Report::new(Reason::Scan, Stats::default());
-    let is_rolling = snapshot.head.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Rolling);
-    // An entry that the feed still lists, and that a rule drops, has not been withdrawn by its publisher.
-    let index = &snapshot.index;
-    let dropped = index.kept().filter(|(_, entry)| is_rolling && entry.is_dropped());
-    let dropped: HashSet<_> = dropped.map(|(slot, _)| index.keys.get(slot)).collect();
-    let listed: HashSet<_> =
-        slots.iter().copied().filter(|slot| dropped.contains(index.keys.get(*slot))).collect();
-    remove(cx, &mut snapshot, &slots, &|slot| is_rolling && !listed.contains(&slot), changes, &mut report)?;
-    snapshot.save(&mut report)?;
-    Ok(report)
-}
-
-/// Stops time from releasing the removals that were held at `version`.
-pub fn reject(cx: &Context, head: &[u8], version: i64, blocks: &mut dyn Blocks) -> Result<Report> {
-    let mut snapshot = load_charged(cx, head, blocks)?;
-    snapshot.head.clocks.iter_mut().for_each(|clock| clock.is_rejected |= clock.version <= version);
-    let mut report = Report::new(Reason::Scan, Stats::default());
-    report_hold(cx, &mut snapshot, &mut report);
+    let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
+    let removed = write_all(&mut snapshot, slots, |key, body| {
+        check_cancelled(cx)?;
+        changes.write(Change { why, ..Change::new(Op::Removed, key, body) })
+    })?;
+    let Head { identity, identity_checked_by, info, .. } = snapshot.head.clone();
+    snapshot.start_afresh();
+    snapshot.dropped.extend(snapshot.head.held.blocks.iter().map(|block| block.id));
+    snapshot.head = Head { seed: snapshot.head.seed, identity, identity_checked_by, info, ..Head::default() };
+    let mut report = Report::new(Reason::Scan, Stats { removed, ..Stats::default() });
     snapshot.save(&mut report)?;
     Ok(report)
 }
@@ -62,7 +52,7 @@ pub fn resync(
     // The next scan that reads the feed then reports all of today's fields.
     snapshot.head.info_is_of_first_release = false;
     let mut report = Report::new(Reason::Resync, Stats { added, ..Stats::default() });
-    report_hold(cx, &mut snapshot, &mut report);
+    report_holds(&snapshot.head.held, &mut report);
     snapshot.save(&mut report)?;
     Ok(report)
 }
@@ -70,7 +60,7 @@ pub fn resync(
 /// Loads a snapshot, and charges for that and for going through its records.
 fn load_charged<'a>(cx: &Context, head: &[u8], blocks: &'a mut dyn Blocks) -> Result<Snapshot<'a>> {
     let meter = Meter::new(cx);
-    let snapshot = Snapshot::load(head, blocks, &|bytes| meter.tables(bytes))?;
+    let snapshot = holds::load(head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?;
     meter.tables(snapshot.index.list_memory() + snapshot.finish_memory(snapshot.index.entries.len()))?;
     Ok(snapshot)
 }
@@ -82,6 +72,8 @@ pub enum Only {
     All,
     /// The records whose removal is being held.
     Held,
+    /// The held changes themselves, each with why it is held. The time is the feed's `hold_for`.
+    HeldChanges(Duration),
     /// The record with this key.
     Key(String),
 }
@@ -93,14 +85,11 @@ pub fn export(
     blocks: &mut dyn Blocks,
     records: &mut dyn ChangeWriter,
 ) -> Result<()> {
-    if let Only::Key(_) = only {
-        return export_page(head, only, 0..1, blocks, records);
+    if !matches!(only, Only::All) {
+        return export_page(head, only, 0..usize::MAX, blocks, records);
     }
     let mut snapshot = Snapshot::load(head, blocks, &|_| Ok(()))?;
-    let slots = match only {
-        Only::Held => held(&snapshot).collect(),
-        _ => snapshot.index.live().map(|(slot, _)| slot).collect(),
-    };
+    let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
     write_all(&mut snapshot, slots, |key, body| records.write(Change::exported(key, body))).map(drop)
 }
 
@@ -113,18 +102,56 @@ pub fn export_page(
     blocks: &mut dyn Blocks,
     records: &mut dyn ChangeWriter,
 ) -> Result<()> {
-    let (head, is_held) = (Head::decode(head)?, matches!(only, Only::Held));
-    let wanted = Wanted {
-        key: if let Only::Key(key) = &only { Some(key) } else { None },
-        matches: |row: &Row| !is_held || head.clock_index(row.missed).is_some(),
-        skip: positions.start,
-        limit: positions.len(),
+    let key = match &only {
+        Only::All => None,
+        Only::Key(key) => Some(key.as_str()),
+        Only::Held | Only::HeldChanges(_) => return export_held(head, &only, positions, blocks, records),
     };
-    let mut snapshot = Snapshot::excerpt(&head, blocks, wanted)?;
+    let wanted = Wanted { key, skip: positions.start, limit: positions.len() };
+    let mut snapshot = Snapshot::excerpt(&Head::decode(head)?, blocks, wanted)?;
     let slots: Vec<_> = snapshot.index.live().map(|(slot, _)| slot).collect();
     snapshot.for_each_body(&slots, |snapshot, slot, body| {
         records.write(Change::exported(snapshot.index.keys.get(slot), body))
     })
+}
+
+fn export_held(
+    head: &[u8],
+    only: &Only,
+    positions: Range<usize>,
+    blocks: &mut dyn Blocks,
+    records: &mut dyn ChangeWriter,
+) -> Result<()> {
+    let hold_for = if let Only::HeldChanges(hold_for) = only { Some(*hold_for) } else { None };
+    let list = match Head::decode(head)? {
+        head if head.clocks.is_empty() => head.held,
+        _ => holds::load(head, hold_for.unwrap_or_default(), blocks, &|_| Ok(()))?.head.held,
+    };
+    let describe = |group: &Group| {
+        let Terms { scope, finding, version, since, is_rejected, .. } = &group.terms;
+        let release_at = group.terms.release_at().filter(|_| *scope != HoldScope::Scan);
+        let fields = json!({ "hold": scope, "finding": finding, "version": version, "since": since,
+            "release_at": release_at, "rejected": is_rejected });
+        fields.to_string()
+    };
+    let described: Vec<_> = list.groups.iter().map(describe).collect();
+    let (mut reader, mut key) = (ListReader::new(&list), String::new());
+    let mut position = if hold_for.is_some() { reader.skip_blocks(positions.start) } else { 0 };
+    while position < positions.end
+        && let Some((item, group, _)) = reader.next(blocks)?
+    {
+        let change = item.change(&mut key)?;
+        let listed = match (hold_for, change.op) {
+            (Some(_), _) => Change { held: Some(described[group as usize].as_bytes()), ..change },
+            (None, Some(Op::Removed)) => Change::exported(change.key, change.record),
+            (None, _) => continue,
+        };
+        if positions.contains(&position) {
+            records.write(listed)?;
+        }
+        position += 1;
+    }
+    Ok(())
 }
 
 /// Passes the key and body of each slot to `write`, in storage order, and returns how many.

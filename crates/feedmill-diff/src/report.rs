@@ -36,9 +36,20 @@ pub struct Report {
     pub problems: Problems,
     /// Every problem up to a limit, if the comparison was asked to list them.
     pub problem_list: Vec<Problem>,
-    /// What the guards decided. If they hold the scan, its changes and its blocks must be discarded, and `stats`
-    /// counts what would have been sent.
+    /// What the guards decided. If they hold the scan, `stats` counts what would have been sent.
     pub verdict: Verdict,
+    /// How many changes are still held as those of a scan. They may be an earlier scan's, if this one left them out.
+    pub held_in_scan: u64,
+    /// The changes of single records that are still held, if there are any.
+    pub record_hold: Option<Hold>,
+    /// How many of those this comparison began to hold.
+    pub records_newly_held: u64,
+    /// How many it sent.
+    pub records_released: u64,
+    /// Whether any change is held as of this comparison's version.
+    pub holds_new_values: bool,
+    /// If `rekey` has started the feed afresh, how many of the old keys the app loses by that.
+    pub lost_by_rekey: Option<u64>,
     /// The removals that are still held, if there are any.
     pub hold: Option<Hold>,
     /// How many removals this comparison began to hold.
@@ -56,7 +67,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(reason: Reason, stats: Stats) -> Report {
+    /// A report of nothing but these counts.
+    pub fn new(reason: Reason, stats: Stats) -> Report {
         Report {
             head: None,
             dropped: Vec::new(),
@@ -67,6 +79,12 @@ impl Report {
             problems: Problems::default(),
             problem_list: Vec::new(),
             verdict: Verdict::Passed,
+            held_in_scan: 0,
+            record_hold: None,
+            records_newly_held: 0,
+            records_released: 0,
+            holds_new_values: false,
+            lost_by_rekey: None,
             hold: None,
             newly_held: 0,
             vanished: 0,

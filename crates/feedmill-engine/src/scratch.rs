@@ -39,4 +39,8 @@ impl Blocks for OverlayBlocks {
     fn write(&mut self, data: Vec<u8>) -> Result<u64, Error> {
         self.written.write(data).map(|id| FIRST_SCRATCH_ID + id)
     }
+
+    fn discard(&mut self) -> Result<(), Error> {
+        self.written.discard()
+    }
 }

@@ -75,8 +75,9 @@ fn check_meta(settings: &Settings) -> Result<(), Error> {
 /// A hash of every setting that can change the records of a scan. It is stored, so its inputs must stay stable, and
 /// they hold a variable's name and never its value.
 pub(crate) fn fingerprint(settings: &Settings) -> u64 {
-    let (id, profile, every, max_every, stale_after, meta) = Default::default();
-    let deciding = Settings { id, profile, every, max_every, stale_after, meta, ..settings.clone() };
+    let (id, profile, every, max_every, stale_after, expire_after, meta) = Default::default();
+    let deciding =
+        Settings { id, profile, every, max_every, stale_after, expire_after, meta, ..settings.clone() };
     let json = serde_json::to_vec(&deciding).expect("settings have only text keys");
     XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json)
 }

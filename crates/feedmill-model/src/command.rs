@@ -12,12 +12,12 @@ const OPS: [(&str, &[&str]); 11] = [
     ("put", &["feed"]),
     ("patch", &["feed", "set"]),
     ("inspect", &["feed"]),
-    ("remove", &["feed"]),
+    ("remove", &["feed", "send_removals"]),
     ("pause", &["feed"]),
     ("resume", &["feed"]),
     ("scan", &["feed", "url"]),
-    ("approve", &["feed", "version"]),
-    ("reject", &["feed", "version"]),
+    ("approve", &["feed", "version", "keys"]),
+    ("reject", &["feed", "version", "keys"]),
     ("resync", &["feed"]),
     ("window", &["id", "feeds", "deadline"]),
 ];
@@ -62,22 +62,33 @@ pub enum Action {
 }
 
 /// What can be done to a feed that exists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verb {
     /// Deletes the feed and its snapshot.
     Remove,
+    /// Sends each record as removed, and then deletes the feed.
+    RemoveWithRecords,
     /// Stops routine scans.
     Pause,
     /// Starts routine scans again.
     Resume,
     /// Scans the feed now.
     Scan,
-    /// Sends the held removals, and lets a held scan through. With a version, it covers only what was held by then.
-    Approve(Option<i64>),
-    /// Stops time from releasing what is held, or what was by this version.
-    Reject(Option<i64>),
+    /// Sends held changes.
+    Approve(Decision),
+    /// Stops time from releasing held changes.
+    Reject(Decision),
     /// Sends the whole snapshot again.
     Resync,
+}
+
+/// Which held changes an `approve` or a `reject` is about.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Decision {
+    /// Only those that were held as they are now by this version. The default is the feed's version.
+    pub version: Option<i64>,
+    /// Only those of these keys.
+    pub keys: Option<Vec<String>>,
 }
 
 impl Command {
@@ -137,9 +148,9 @@ impl Command {
 
 impl Verb {
     /// The command's `op`.
-    pub fn op(self) -> &'static str {
+    pub fn op(&self) -> &'static str {
         match self {
-            Verb::Remove => "remove",
+            Verb::Remove | Verb::RemoveWithRecords => "remove",
             Verb::Pause => "pause",
             Verb::Resume => "resume",
             Verb::Scan => "scan",
@@ -172,7 +183,7 @@ impl Action {
             Action::Put(_)
             | Action::Patch(..)
             | Action::Inspect(_)
-            | Action::On(_, Verb::Remove | Verb::Resync)
+            | Action::On(_, Verb::Remove | Verb::RemoveWithRecords | Verb::Resync)
             | Action::Window { .. } => Permission::Administer,
         }
     }
@@ -196,9 +207,18 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
         let object = required(field)?.as_object().cloned();
         object.ok_or_else(|| bad(format!("`{op}` needs an object of settings as `{field}`")))
     };
-    let version = || {
+    let decision = || {
         let number = |value: &Value| value.as_i64().ok_or_else(|| bad("`version` must be an integer"));
-        fields.get("version").map(number).transpose()
+        let key = |key: &Value| {
+            key.as_str().map(str::to_owned).or_else(|| key.as_number().map(ToString::to_string))
+        };
+        let keys = |value: &Value| {
+            let keys = value.as_array().and_then(|keys| keys.iter().map(key).collect::<Option<Vec<_>>>());
+            keys.filter(|keys| !keys.is_empty())
+                .ok_or_else(|| bad("`keys` must be a list of at least one key"))
+        };
+        let version = fields.get("version").map(number).transpose()?;
+        Ok::<_, Error>(Decision { version, keys: fields.get("keys").map(keys).transpose()? })
     };
     let verb = match op {
         "put" => {
@@ -221,7 +241,11 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
                 deadline,
             });
         }
-        "remove" => Verb::Remove,
+        "remove" => match fields.get("send_removals") {
+            None | Some(Value::Bool(false)) => Verb::Remove,
+            Some(Value::Bool(true)) => Verb::RemoveWithRecords,
+            Some(_) => return Err(bad("`send_removals` must be true or false")),
+        },
         "pause" => Verb::Pause,
         "resume" => Verb::Resume,
         "scan" => match (fields.get("url"), fields.contains_key("feed")) {
@@ -230,8 +254,8 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
             _ => return Err(bad("`scan` takes either `feed`, or `url` as text")),
         },
         "resync" => Verb::Resync,
-        "reject" => Verb::Reject(version()?),
-        _ => Verb::Approve(version()?),
+        "reject" => Verb::Reject(decision()?),
+        _ => Verb::Approve(decision()?),
     };
     Ok(Action::On(name("feed", required("feed")?)?, verb))
 }
@@ -264,7 +288,7 @@ mod tests {
     #[test]
     fn a_numbered_feed_and_a_null_field_are_understood() {
         let command = parse(br#"{"op":"approve","feed":42,"version":null,"request":{"a":1}}"#);
-        assert_eq!(command.action, Ok(Action::On("42".into(), Verb::Approve(None))));
+        assert_eq!(command.action, Ok(Action::On("42".into(), Verb::Approve(Decision::default()))));
         assert_eq!(command.request.unwrap()["a"], 1);
     }
 

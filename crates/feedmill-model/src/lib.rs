@@ -18,7 +18,7 @@ mod command;
 mod defaults;
 mod error;
 mod file_pattern;
-mod guard;
+mod guards;
 mod hint;
 mod identity;
 mod message;
@@ -27,7 +27,6 @@ mod problem;
 mod random;
 mod route;
 mod scan;
-mod scan_hold;
 mod secrets;
 mod setting_types;
 mod settings;
@@ -36,11 +35,14 @@ mod units;
 
 pub use access::{Permission, Principal, Role, Via};
 pub use clock::Clock;
-pub use command::{Action, Command, Verb};
+pub use command::{Action, Command, Decision, Verb};
 pub use defaults::{Author, Defaults, Table};
 pub use error::{Code, Error};
 pub use file_pattern::FilePattern;
-pub use guard::{Guard, GuardKind, Guards};
+pub use guards::{
+    ClearCause, Guard, GuardFinding, GuardKind, GuardSample, Guards, HeldFinding, Hold, HoldScope, ScanHold,
+    Verdict,
+};
 pub use hint::{closest, setting_hint, toml_key};
 pub use identity::{Identity, Mapping};
 pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
@@ -48,8 +50,7 @@ pub use patch::Patch;
 pub use problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};
 pub use random::random;
 pub use route::{Route, RouteFacts};
-pub use scan::{FeedStats, Hold, Outcome, Reason, Stats};
-pub use scan_hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, ScanHold, Verdict};
+pub use scan::{FeedStats, Outcome, Reason, Stats};
 pub use secrets::{
     Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Redactor, Secret, Sensitive, clip,
     expand_variables, printable,

@@ -147,6 +147,28 @@ pub enum Event {
         /// A sample of the keys that were held.
         keys: Vec<String>,
     },
+    /// Guards started to hold changes of single records, or hold more of them.
+    RecordsHeld {
+        /// How many changes are held.
+        held: u64,
+        /// A sample of their keys.
+        keys: Vec<String>,
+        /// What holds them, each with its `count`.
+        findings: Vec<Value>,
+        /// When the oldest was first held.
+        since: Time,
+        /// When time first releases one, if it can.
+        release_at: Option<Time>,
+    },
+    /// No changes of single records are held any more.
+    RecordsCleared {
+        /// How many were held.
+        held: u64,
+        /// How many of them were sent as they were held.
+        released: u64,
+        /// A sample of their keys.
+        keys: Vec<String>,
+    },
     /// Guards started to hold the feed's scans, or their set of findings has changed.
     ScanHeld {
         /// What tripped.
@@ -184,6 +206,8 @@ pub enum Event {
     },
     /// A feed has answered 410 repeatedly, and is now paused.
     FeedGone {},
+    /// A feed has left the config file, and is no longer scanned.
+    FeedUnlisted {},
     /// A feed was removed by a command.
     FeedRemoved {},
     /// A scan window has ended.
@@ -196,13 +220,15 @@ pub enum Event {
 
 impl Event {
     /// Every value of [`kind`](Self::kind).
-    pub const KINDS: [&str; 17] = [
+    pub const KINDS: [&str; 20] = [
         "changes",
         "scan.finished",
         "scan.failed",
         "feed.recovered",
         "removals.held",
         "removals.cleared",
+        "records.held",
+        "records.cleared",
         "scan.held",
         "scan.cleared",
         "feed.stale",
@@ -210,6 +236,7 @@ impl Event {
         "feed.updated",
         "feed.moved",
         "feed.gone",
+        "feed.unlisted",
         "feed.removed",
         "window.finished",
         "command.rejected",
@@ -225,6 +252,8 @@ impl Event {
             Event::FeedRecovered(_) => "feed.recovered",
             Event::RemovalsHeld { .. } => "removals.held",
             Event::RemovalsCleared { .. } => "removals.cleared",
+            Event::RecordsHeld { .. } => "records.held",
+            Event::RecordsCleared { .. } => "records.cleared",
             Event::ScanHeld { .. } => "scan.held",
             Event::ScanCleared { .. } => "scan.cleared",
             Event::FeedStale { .. } => "feed.stale",
@@ -232,6 +261,7 @@ impl Event {
             Event::FeedUpdated { .. } => "feed.updated",
             Event::FeedMoved { .. } => "feed.moved",
             Event::FeedGone {} => "feed.gone",
+            Event::FeedUnlisted {} => "feed.unlisted",
             Event::FeedRemoved {} => "feed.removed",
             Event::WindowFinished(_) => "window.finished",
             Event::CommandRejected(_) => "command.rejected",

@@ -78,6 +78,8 @@ macro_rules! stats {
 stats! {
     /// Distinct keys that the feed lists.
     records,
+    /// Records that the app has after this scan.
+    stored,
     /// Records with a new key.
     added,
     /// Records whose fields changed.
@@ -88,7 +90,7 @@ stats! {
     held,
     /// Records without a key, and rows that could not be read.
     skipped,
-    /// Records that were dropped because an earlier one had their key.
+    /// Records that were dropped because another had their key.
     duplicates,
     /// Records that count as absent because they fail `where`.
     filtered,
@@ -110,8 +112,8 @@ impl Stats {
     /// These figures, with the counts of records from the scan that last `read` the feed.
     #[must_use]
     pub fn with_records_of(self, read: Stats) -> Stats {
-        let Stats { records, skipped, duplicates, filtered, rejected, .. } = read;
-        Stats { records, skipped, duplicates, filtered, rejected, ..self }
+        let Stats { records, stored, skipped, duplicates, filtered, rejected, .. } = read;
+        Stats { records, stored, skipped, duplicates, filtered, rejected, ..self }
     }
 
     /// How many records were added, updated or removed.
@@ -133,17 +135,4 @@ pub struct FeedStats {
     pub code: Option<Code>,
     /// The scan's counts and timings, each of which is a field of the hash.
     pub stats: Stats,
-}
-
-/// The removals that the guard holds back.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Hold {
-    /// How many keys are held.
-    pub keys: u64,
-    /// When the longest-held key was first missed.
-    pub since: Time,
-    /// When the first key's `hold_for` ends. None when only `approve` can release the keys.
-    pub release_at: Option<Time>,
-    /// Up to [`MAX_PROBLEMS`](crate::MAX_PROBLEMS) of the keys.
-    pub sample: Vec<String>,
 }

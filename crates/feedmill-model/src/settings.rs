@@ -10,8 +10,8 @@ use crate::hint::closest;
 use crate::secrets::{MASK, VisitSecrets};
 use crate::setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 use crate::{
-    Body, Code, CredentialHosts, Error, Every, Guard, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages,
-    Secret, Sensitive, Share, Size, Span, Urls,
+    Body, Code, CredentialHosts, Error, Every, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages, Secret,
+    Sensitive, Share, Size, Span, Urls,
 };
 
 /// One row of the settings reference, which the flags and the docs are made from.
@@ -133,7 +133,7 @@ settings! {
     sheet: Names, List;
     /// The key field, or several for a composite key (detected)
     key: Names, List;
-    /// Allows a change of key or record, which starts the feed afresh
+    /// Allows one change of key or record, which starts the feed afresh
     rekey: bool, Switch;
     /// What an absent record means: full (removed), rolling (aged out) or partial (nothing)
     mode: Mode, Text;
@@ -173,12 +173,14 @@ settings! {
     group_rows: bool, Switch;
     /// The share of keys a scan may remove before removals are held (default "20%")
     max_removed: Share, Text;
-    /// How long removals are held (default "24h")
+    /// How long removals and doubtful records are held (default "24h")
     hold_for: Span, Text;
-    /// Tests that hold a scan whose content looks wrong (default: none, or a set for the product shape)
+    /// Tests that hold changes which look wrong, beside the default ones; [] turns them all off
     guards: Guards, Table;
     /// Sends feed.stale once no record has changed for this long
     stale_after: Span, Text;
+    /// Removes the records once the publisher has failed for this long, or "never" (default "30d" for products)
+    expire_after: Every, Text;
     /// The first scan stores without sending
     baseline: bool, Switch;
     /// Extra request headers
@@ -262,16 +264,19 @@ impl Settings {
         self.hold_for.map_or(24 * HOUR, |span| span.0)
     }
 
-    /// The `guards` setting, or its default.
-    pub fn guards(&self) -> &[Guard] {
-        let default = || (self.shape == Some(ShapeName::Product)).then(Guards::for_products);
-        self.guards.as_ref().or_else(default).map_or(&[], |guards| &guards.0)
+    /// How long the publisher's failures may last before the records of a feed in this mode expire.
+    pub fn expire_after(&self, mode: Mode) -> Option<Duration> {
+        match self.expire_after {
+            Some(Every::Never) => None,
+            Some(Every::Interval(limit)) => Some(limit),
+            None => (mode == Mode::Full && self.has_product_shape()).then_some(30 * 24 * HOUR),
+        }
     }
 
     /// The fields that a record must have: those that are set, or else those of the shape.
     pub fn required(&self) -> Option<Names> {
         let of_products = || Names(vec!["title".to_owned(), "price".to_owned()]);
-        self.required.clone().or_else(|| (self.shape == Some(ShapeName::Product)).then(of_products))
+        self.required.clone().or_else(|| self.has_product_shape().then(of_products))
     }
 
     /// The `timeout` setting, or its default.

@@ -83,3 +83,4 @@ pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 pub const READER_VERSION: u32 = 3;
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;
+pub use vocabulary::is_plainly_price;

@@ -47,6 +47,8 @@ pub enum ProblemKind {
     Withdrawn = 19,
     /// The records that the product expands to are too large in all, so it is rejected.
     ProductTooLarge = 20,
+    /// The record counts as absent for having only its key. A stored record may have `KeyOnly` without this.
+    Heading = 21,
 }
 
 const DESCRIPTIONS: [(ProblemKind, &str, &str); 19] = [
@@ -76,7 +78,7 @@ const DESCRIPTIONS: [(ProblemKind, &str, &str); 19] = [
     (
         ProblemKind::KeyOnly,
         "key_only",
-        "the row has nothing but its key, or a dash for one, and may be a heading",
+        "the row has nothing but its key, as a heading would, and was skipped",
     ),
     (
         ProblemKind::UnknownValue,
@@ -127,6 +129,14 @@ impl ProblemSet {
         self.has(ProblemKind::Filtered)
             || self.has(ProblemKind::RequiredField)
             || self.has(ProblemKind::Withdrawn)
+            || self.has(ProblemKind::Heading)
+    }
+
+    /// Whether the record is dropped only because it could not be read, so that its product may well exist.
+    #[inline]
+    pub fn is_doubtful(self) -> bool {
+        let is_unreadable = self.has(ProblemKind::AmbiguousNumber) || self.has(ProblemKind::NotANumber);
+        self.has(ProblemKind::Heading) || self.has(ProblemKind::RequiredField) && is_unreadable
     }
 
     /// The set without the reasons for counting as absent.

@@ -10,7 +10,9 @@ use crate::lease::discard_staged;
 use crate::migrations::CURRENT_VERSION;
 use crate::outbox::{insert_outbox_rows, outbox_tuple};
 use crate::sql::{Connection, Value, json, sql, tuple};
-use crate::{FeedNo, Lease, NewOutboxRow, Node, ProblemList, Request, Scan, Sink, Store, Task, quarantine};
+use crate::{
+    FeedNo, Hidden, Lease, NewOutboxRow, Node, ProblemList, Request, Scan, Sink, Store, Task, quarantine,
+};
 
 /// How many scans of a feed the history keeps.
 const HISTORY_SLOTS: u64 = 100;
@@ -49,7 +51,8 @@ impl Receipt {
 /// Everything that one task on a leased feed changes. Committing it ends the lease.
 #[derive(Debug)]
 pub struct Commit {
-    /// The lease. The commit stores the current `host`, `due_at`, `version`, `sink` and `state` of its feed.
+    /// The lease. The commit stores the current `host`, `due_at`, `version`, `sink`, `state` and `rekey_used` of
+    /// its feed.
     pub lease: Lease,
     /// The snapshot's new head, or `None` to keep the stored one.
     pub head: Option<Vec<u8>>,
@@ -70,7 +73,7 @@ pub struct Commit {
     pub answered: Vec<Request>,
     /// Whether the feed's adopted move is not the one that it had when it was leased.
     pub has_moved: bool,
-    /// Whether to pause the feed. `false` does not resume a paused feed.
+    /// Whether to pause the feed, because it is gone. `false` does not resume a paused feed.
     pub pause: bool,
 }
 
@@ -160,7 +163,7 @@ impl Node {
                             sink = v.column6, failing = v.column7, held = v.column8,
                             state = COALESCE(v.column9, state), head = COALESCE(v.column10, head),
                             host = v.column11, download_class = v.column12, error = v.column13, stale = v.column15,
-                            failure_code = v.column16
+                            failure_code = v.column16, rekey_used = v.column17
                           FROM (VALUES {rows}) AS v
                           WHERE no = v.column1 AND revision = v.column2 AND COALESCE(lease, 0) = v.column14
                             AND NOT EXISTS (SELECT 1 FROM _sqlx_migrations WHERE version > ?)
@@ -217,7 +220,7 @@ async fn update_quarantine(db: &mut Connection, commit: &Commit, now: Time) -> R
     Ok(())
 }
 
-fn feed_row(commit: &Commit, node: i64, now: Time) -> [Value; 16] {
+fn feed_row(commit: &Commit, node: i64, now: Time) -> [Value; 17] {
     let feed = &commit.lease.feed;
     tuple![
         feed.no,
@@ -236,6 +239,7 @@ fn feed_row(commit: &Commit, node: i64, now: Time) -> [Value; 16] {
         node,
         feed.state.stale,
         failure_code(feed.damage.as_ref().or(feed.state.error())),
+        feed.rekey_used,
     ]
 }
 
@@ -303,7 +307,8 @@ impl WriteBatch {
         let results = "WITH v AS (VALUES {rows})
                        UPDATE requests SET result = (SELECT column2 FROM v WHERE column1 = no) WHERE no {is_key_of_v}";
         db.run_batched(sql(results), self.window_results).await?;
-        db.run_batched(sql("UPDATE feeds SET paused = 1 WHERE no IN ({rows})"), self.paused).await?;
+        let pause = sql("UPDATE feeds SET paused = 1, hidden = hidden | ? WHERE no IN ({rows})");
+        db.run_batched(pause.bind(Hidden::Gone as i64), self.paused).await?;
         Ok(())
     }
 }

@@ -56,7 +56,8 @@ impl Store {
         copy!(from, to, feeds(no, no), 512: no Integer, id Text, origin Text, host Text, paused Integer,
             due_at Integer, scanned_at Integer, revision Integer, staged Integer, version Integer, sink Text,
             failing Integer, held Integer, settings Text, state Text, head Bytes, error Text,
-            download_class Integer, stale Integer, failure_code Text);
+            download_class Integer, stale Integer, failure_code Text, rekey_used Integer, resumed_at Integer,
+            hidden Integer);
         to.run(sql("INSERT INTO search SELECT id, lower(id || ' ' || host) FROM feeds")).await?;
         copy!(from, to, problems(feed, feed), 16: feed Integer, data Bytes);
         copy!(from, to, blocks(feed, id), 64: feed Integer, id Integer, data Bytes);
@@ -68,7 +69,7 @@ impl Store {
         copy!(from, to, windows(no, no), 512: no Integer, id Text, request Text, deadline Integer,
             finished_at Integer);
         copy!(from, to, requests(no, no), 512: no Integer, feed Integer, feed_id Text, task Text, request Text,
-            window_no Integer, result Text, traceparent Text);
+            window_no Integer, result Text, traceparent Text, keys Text);
         copy!(from, to, quarantine(no, no), 64: no Integer, kind Text, feed_id Text, created_at Integer,
             resolved Integer, error Text, data Text, payload Bytes);
         copy!(from, to, tokens(no, no), 512: no Integer, name Text, hash Bytes, role Text, feed_id Text,

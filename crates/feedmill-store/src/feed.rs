@@ -24,6 +24,10 @@ pub struct Feed {
     pub host: String,
     /// Whether scheduled scans are suspended.
     pub paused: bool,
+    /// When they last stopped being so.
+    pub resumed_at: Option<Time>,
+    /// Whether `rekey` has allowed its one change of identity. The settings above then lack it.
+    pub rekey_used: bool,
     /// When the next scan is due, or `None` if none is scheduled.
     pub due_at: Option<Time>,
     /// Whether a node is working on the feed.
@@ -108,6 +112,11 @@ impl Feed {
         let _ = own_settings.expand_variables();
         let mut settings = global.defaults.apply_known(&own_settings, origin.author());
         let unset_variable = settings.expand_variables().err();
+        // `check` also reads a database that has yet to get the newest columns.
+        let rekey_used = row.count("rekey_used").is_ok_and(|used| used > 0);
+        for rekey in [&mut own_settings.rekey, &mut settings.rekey] {
+            rekey.take_if(|is_on| *is_on && rekey_used);
+        }
         state
             .moved
             .iter_mut()
@@ -121,6 +130,8 @@ impl Feed {
             own_settings,
             host: row.get("host")?,
             paused: row.count("paused")? > 0,
+            resumed_at: row.time("resumed_at").unwrap_or_default(),
+            rekey_used,
             due_at: row.time("due_at")?,
             is_leased,
             version: row.get("version")?,

@@ -44,6 +44,8 @@ pub struct Request {
     pub no: i64,
     /// The work to do.
     pub task: Task,
+    /// The keys that an approval or a rejection is limited to.
+    pub keys: Option<Vec<String>>,
     /// The command's `request` field, which is copied into the messages that answer it.
     pub request: Option<Value>,
     /// Whether the request belongs to a scan window.
@@ -58,12 +60,16 @@ pub struct Request {
 pub enum Task {
     /// Scans the feed.
     Scan,
-    /// Approves the removals and the findings that were held by this version.
+    /// Sends the changes that were held by this version.
     Approve(i64),
     /// Stops time from releasing those.
     Reject(i64),
     /// Sends every record of the snapshot again.
     Resync,
+    /// Sends every record of the snapshot as removed.
+    Empty,
+    /// Deletes the feed, once it has been emptied.
+    Delete,
 }
 
 /// Which feeds a claim may take.
@@ -99,7 +105,7 @@ pub enum RequestKind {
     Scan,
     /// A scan for a window.
     Window,
-    /// An `approve`, a `reject` or a `resync`, which needs no download.
+    /// Any other task, which needs no download.
     Replay,
 }
 
@@ -111,6 +117,7 @@ impl Task {
             Task::Approve(_) => "approve",
             Task::Reject(_) => "reject",
             Task::Resync => "resync",
+            Task::Empty | Task::Delete => "remove",
         }
     }
 }
@@ -206,7 +213,7 @@ impl Node {
                           {skip_locked})
                           AND NOT EXISTS (SELECT 1 FROM _sqlx_migrations WHERE version > ?)
                         RETURNING no, id, origin, host, paused, due_at, lease, revision, staged, version, sink, settings,
-                          state, head, error, download_class, waiting, claimed_request");
+                          state, head, error, download_class, waiting, claimed_request, resumed_at, rekey_used");
         let take = take.bind(self.no).bind(due_by.is_none()).bind(due_by).bind(CURRENT_VERSION);
         let mut db = self.store.write_unchecked().await?;
         let rows = db.run_for_keys(take, feeds.iter().map(|no| tuple![*no]).collect()).await?;
@@ -292,18 +299,25 @@ async fn pending_requests(db: &mut Connection, claimed: &[Row]) -> Result<HashMa
     }
     let mut requests: HashMap<FeedNo, Vec<Request>> = HashMap::new();
     // The rows are sorted here, because ORDER BY would tempt the planner to walk the primary key.
-    let pending = sql("SELECT no, feed, feed_id, task, request, window_no, traceparent FROM requests
+    let pending = sql("SELECT no, feed, feed_id, task, keys, request, window_no, traceparent FROM requests
                        WHERE feed IN ({rows}) AND result IS NULL");
     for row in db.run_for_keys(pending, newest.keys().map(|feed| tuple![*feed]).collect()).await? {
         let (no, feed, in_window) = (row.get("no")?, row.get("feed")?, row.count("window_no")? > 0);
-        match (row.json("task"), row.json("request")) {
+        match (row.json("task"), row.json("keys"), row.json("request")) {
             // On PostgreSQL this statement may see a request that was committed after the claim's own.
             _ if no > newest[&feed] => {}
-            (Ok(task), Ok(request)) => {
+            (Ok(task), Ok(keys), Ok(request)) => {
                 let traceparent = row.get("traceparent").unwrap_or_default();
-                requests.entry(feed).or_default().push(Request { no, task, request, in_window, traceparent })
+                requests.entry(feed).or_default().push(Request {
+                    no,
+                    task,
+                    keys,
+                    request,
+                    in_window,
+                    traceparent,
+                })
             }
-            (Err(error), _) | (_, Err(error)) => {
+            (Err(error), ..) | (_, Err(error), _) | (.., Err(error)) => {
                 quarantine::move_request(db, no, row.get("feed_id")?, error).await?
             }
         }

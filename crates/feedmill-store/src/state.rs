@@ -25,6 +25,9 @@ pub struct State {
     /// The findings for which guards hold the feed's scans.
     #[serde(skip_serializing_if = "is_default")]
     pub scan_hold: Option<ScanHold>,
+    /// The changes of single records that are held.
+    #[serde(skip_serializing_if = "is_default")]
+    pub record_hold: Option<Hold>,
     /// Whether `feed.stale` has been sent, and no record has changed since.
     #[serde(skip_serializing_if = "is_default")]
     pub stale: bool,
@@ -64,6 +67,22 @@ impl State {
     /// Why the last scan failed, if it did.
     pub fn error(&self) -> Option<&Error> {
         self.failing.as_ref().map(|failing| &failing.error)
+    }
+
+    /// Whether changes of any scope are held.
+    pub fn holds_changes(&self) -> bool {
+        self.hold.is_some() || self.scan_hold.is_some() || self.record_hold.is_some()
+    }
+
+    /// When time first releases a held change.
+    pub fn release_at(&self) -> Option<Time> {
+        let of_keys = self.hold.iter().chain(&self.record_hold).filter_map(|hold| hold.release_at);
+        of_keys.chain(self.scan_hold.as_ref().and_then(ScanHold::release_at)).min()
+    }
+
+    /// Whether the feed's records have expired, and it has not recovered since.
+    pub fn is_expired(&self) -> bool {
+        self.failing.as_ref().and_then(|failing| failing.expiry).is_some_and(|expiry| expiry.is_done)
     }
 }
 
@@ -123,6 +142,20 @@ pub struct Failing {
     pub scans: u64,
     /// How many scans in a row, up to the latest, failed with the same error code.
     pub repeats: u64,
+    /// How far the series has come towards `expire_after`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expiry: Option<Expiry>,
+}
+
+/// How long a feed has been failing on its publisher's side.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expiry {
+    /// The time that counts so far.
+    pub counted_ms: u64,
+    /// When the latest scan failed, if the time from then on counts too.
+    pub counts_from: Option<Time>,
+    /// Whether the feed's records have been sent as removed.
+    pub is_done: bool,
 }
 
 /// A permanent redirect of a feed's URL.

@@ -1,6 +1,6 @@
 //! Changing the set of feeds, and asking for work on them, in one durable transaction.
 
-use feedmill_model::{Code, Defaults, Error, Event, Message, Settings, Time, random};
+use feedmill_model::{Defaults, Error, Event, Message, Settings, Time, random};
 use serde_json::Value;
 
 use crate::access::AuditRow;
@@ -10,11 +10,9 @@ use crate::feed::{GlobalSettings, failure_code};
 use crate::outbox::{insert_outbox_rows, message_count, outbox_tuple};
 use crate::sql::{Connection, Row, Statement, json, sql, tuple};
 use crate::{
-    DownloadClass, Feed, FeedNo, LeaderRole, Node, Origin, Sink, State, Store, Task, quarantine, search,
+    DownloadClass, Feed, FeedNo, Hidden, LeaderRole, Node, Origin, Sink, State, Store, quarantine, search,
 };
 
-/// The most requests that may wait for one feed.
-const MAX_REQUESTS: u64 = 1000;
 /// Sends to Redis what listed feeds have not printed yet.
 const REDIRECT_LISTED: &str = "UPDATE outbox SET sink = 'redis' WHERE sent_at IS NULL AND sink = 'stdout'
     AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')";
@@ -303,37 +301,17 @@ impl Transaction {
     /// Resumes a paused feed. A scheduled feed becomes due at `now`, so the pause does not count as lateness.
     pub async fn resume(&mut self, feed: FeedNo, now: Time) -> Result<()> {
         let resume =
-            sql("UPDATE feeds SET paused = 0, due_at = CASE WHEN due_at IS NULL THEN NULL ELSE ? END
+            sql("UPDATE feeds SET paused = 0, resumed_at = ?, due_at = CASE WHEN due_at IS NULL THEN NULL ELSE ? END
                           WHERE no = ? AND paused = 1");
-        self.db.run(resume.bind(now).bind(feed)).await
+        self.db.run(resume.bind(now).bind(now).bind(feed)).await?;
+        self.show_again(feed, Hidden::Gone).await
     }
 
-    /// Asks for work on a feed. That adds nothing if the feed's last request is the same and has not started. The inner
-    /// error says that too many requests are waiting.
-    pub async fn request(&mut self, feed: &Feed, task: Task, request: Option<&Value>) -> Result<Result<()>> {
-        let (task, request) = (json(&task), request.map(json));
-        let pending = sql(
-            "SELECT COUNT(*) AS requests, MAX(no + 0) AS last FROM requests WHERE feed = ? AND result IS NULL",
-        );
-        let pending = self.db.one(pending.bind(feed.no)).await?;
-        if let Some(last) = pending.get::<Option<i64>>("last")? {
-            let same = sql("SELECT requests.no FROM requests JOIN feeds ON feeds.no = requests.feed
-                            WHERE requests.no = ? AND task = ? AND COALESCE(request, '') = ? AND window_no IS NULL
-                              AND (lease IS NULL OR COALESCE(claimed_request, 0) < requests.no)");
-            let same = same.bind(last).bind(task.as_str()).bind(request.as_deref().unwrap_or_default());
-            if self.db.optional(same).await?.is_some() {
-                return Ok(Ok(()));
-            }
-        }
-        if pending.count("requests")? >= MAX_REQUESTS {
-            let cause = format!("{MAX_REQUESTS} commands are already waiting for {}", feed.id());
-            return Ok(Err(Error::new(Code::Busy, cause)
-                .hint("wait for their answers; `feedmill status` shows the feed")));
-        }
-        let insert =
-            sql("INSERT INTO requests (feed, feed_id, task, request, traceparent) VALUES (?, ?, ?, ?, ?)");
-        let insert = insert.bind(feed.no).bind(feed.id()).bind(task).bind(request);
-        self.db.run(insert.bind(self.traceparent.as_deref())).await.map(Ok)
+    /// Lets `rekey` allow a change of identity again, if the feed's `own` settings or its defaults have it.
+    pub async fn renew_rekey(&mut self, feed: FeedNo, own: &Settings) -> Result<()> {
+        let renew =
+            sql("UPDATE feeds SET rekey_used = 0, settings = ?, revision = revision + 1 WHERE no = ?");
+        self.db.run(renew.bind(json(own)).bind(feed)).await
     }
 
     /// Adds an outbox row for one message without a payload.

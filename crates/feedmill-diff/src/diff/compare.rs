@@ -1,5 +1,6 @@
 //! Compares the new feed of a `diff` with the old one. Only records whose raw bytes differ are parsed.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use feedmill_model::Reason;
@@ -32,32 +33,54 @@ struct ComparedChunk {
     old_output: Output,
 }
 
+pub struct Compared {
+    pub report: Report,
+    /// The keys that were updated, although a later record of theirs is the old one.
+    pub wrongly_updated: Vec<Slot>,
+}
+
+/// What the chunks so far have shown.
+struct Progress<'a> {
+    matcher: Matcher,
+    /// The keys that the old feed lacks.
+    added: Keys,
+    /// The old slots that stay as they are, whatever their first record says.
+    kept: &'a HashSet<Slot>,
+    is_updated: Vec<bool>,
+    wrongly_updated: Vec<Slot>,
+}
+
 /// Writes the additions and updates in the order of the new feed, and then the removals.
 pub fn compare(
     cx: &Context,
     meter: &Meter,
     old: &OldFeed,
     mut new: Box<dyn RecordStream + '_>,
+    kept: &HashSet<Slot>,
     changes: &mut dyn ChangeWriter,
-) -> Result<Report> {
+) -> Result<Compared> {
     // An old record is read, parsed, and copied into `previous`.
-    let held = old.memory + old.records.len() + 2 * old.parse_memory;
+    let held = old.memory + 2 * old.records.len() + 2 * old.parse_memory;
     meter.tables(held)?;
-    let (mut matcher, mut added) = (Matcher::new(old.records.len()), Keys::new(cx.seed));
+    let mut matcher = Matcher::new(old.records.len());
     old.duplicates.iter().for_each(|slot| matcher.presence.ignore(*slot));
+    let is_updated = vec![false; old.records.len()];
+    let mut progress =
+        Progress { matcher, added: Keys::new(cx.seed), kept, is_updated, wrongly_updated: Vec::new() };
     pipeline::run(
         cx,
         meter,
         &mut *new,
         |batch| compare_chunk(batch, old, cx.seed),
         |batch| {
+            let added = &progress.added;
             let memory = held + added.memory(batch.work.parsed.len(), batch.output.keys.len());
             let grown = added.count() * Keys::BYTES_PER_KEY + added.text_bytes();
             meter.growing_tables(memory, grown, batch.chunk.share)?;
-            take(batch, old, &mut matcher, &mut added, changes)
+            take(batch, old, &mut progress, changes)
         },
     )?;
-    let Matcher { presence, mut counter, .. } = matcher;
+    let Progress { matcher: Matcher { presence, mut counter, .. }, wrongly_updated, .. } = progress;
     counter.check_key(new.identity())?;
     counter.stats.records = presence.listed();
 
@@ -71,7 +94,10 @@ pub fn compare(
     }
     let identity = Some(new.identity().clone());
     let (stats, problems) = counter.finish(&new.finish());
-    Ok(Report { identity, problems, ..Report::new(Reason::Scan, stats) })
+    Ok(Compared {
+        report: Report { identity, problems, ..Report::new(Reason::Scan, stats) },
+        wrongly_updated,
+    })
 }
 
 /// Parses each changed record and its old version, and compares their fields. This runs on the pool.
@@ -98,18 +124,19 @@ fn compare_chunk(batch: &mut Batch<ComparedChunk>, old: &OldFeed, seed: u64) -> 
     Ok(())
 }
 
-/// Writes a chunk's changes in feed order. `added` holds the keys that the old feed lacks.
+/// Writes a chunk's changes in feed order.
 fn take(
     batch: &Batch<ComparedChunk>,
     old: &OldFeed,
-    matcher: &mut Matcher,
-    added: &mut Keys,
+    progress: &mut Progress,
     changes: &mut dyn ChangeWriter,
 ) -> Result<()> {
     let Batch { chunk, output, work, .. } = batch;
+    let Progress { matcher, added, kept, is_updated, wrongly_updated } = progress;
     let mut parsed = work.parsed.iter();
     for (index, &(_, slot)) in work.found.iter().enumerate() {
         if let Some(slot) = slot {
+            wrongly_updated.extend(is_updated[slot as usize].then_some(slot));
             matcher.recognised(chunk, index, slot, old.problems(slot), false, &old.keys);
             continue;
         }
@@ -118,9 +145,15 @@ fn take(
         if !matcher.admit(chunk, index, key, record.problems, &old.keys) {
             continue;
         }
+        // A row that has only its key says nothing about the record.
+        if record.problems.drops_record() {
+            old_slot.iter().for_each(|slot| _ = matcher.presence.keep_if_absent(*slot));
+            continue;
+        }
         let slot = old_slot.or_else(|| Some(old.records.len() as Slot + added.find(key)?));
         match matcher.match_key(chunk, index, key, slot) {
-            Match::Previous(_) if !previous.is_empty() => {
+            Match::Previous(slot) if !previous.is_empty() && !kept.contains(&slot) => {
+                is_updated[slot as usize] = true;
                 matcher.counter.stats.updated += 1;
                 let previous = Some(&work.previous[previous.clone()]);
                 changes.write(Change { previous, ..Change::new(Op::Updated, key, body) })?;
@@ -129,6 +162,9 @@ fn take(
                 added.add(key);
                 matcher.counter.stats.added += 1;
                 changes.write(Change::added(key, body, false))?;
+            }
+            Match::Duplicate if previous.is_empty() => {
+                wrongly_updated.extend(old_slot.filter(|slot| is_updated[*slot as usize]));
             }
             Match::Previous(_) | Match::Duplicate => {}
         }

@@ -3,17 +3,18 @@
 mod compare;
 mod old;
 
-use feedmill_model::{Code, Error, Identity, Mode, Share};
-use feedmill_read::{ReadSpec, RecordStream, open_watched};
+use std::collections::HashSet;
+
+use feedmill_model::{Code, Error, Share};
+use feedmill_read::{ReadSpec, open_watched};
 use feedmill_spool::Part;
 
-use self::compare::compare;
+use self::compare::{Compared, compare};
 use self::old::OldFeed;
 use crate::context::open_options;
 use crate::meter::Meter;
-use crate::scan::{self, RunOptions};
-use crate::snapshot::Snapshot;
-use crate::{ChangeWriter, CompareSpec, Context, Report, Result, ScratchBlocks};
+use crate::scan::{self, Previous};
+use crate::{ChangeBuffer, CompareSpec, Context, Report, Result, ScratchBlocks};
 
 /// Writes the changes that turn the `old` feed into the `new` one.
 ///
@@ -23,22 +24,34 @@ pub fn diff(
     read: &ReadSpec,
     old: Part,
     new: Part,
-    changes: &mut dyn ChangeWriter,
+    changes: &mut dyn ChangeBuffer,
 ) -> Result<Report> {
+    if read.may_expand_or_drop() {
+        return through_snapshot(cx, read, old, new, changes);
+    }
     let meter = &Meter::new(cx);
     let watch = &|load| meter.reader(load);
-    let old =
-        open_watched(old, open_options(cx, read, None), &mut Vec::new(), watch).map_err(in_feed("old"))?;
-    let open_new = |identity: Option<&Identity>| {
-        open_watched(new, open_options(cx, read, identity), &mut Vec::new(), watch)
+    let open = |part: &Part, identity| {
+        open_watched(part.try_clone()?, open_options(cx, read, identity), &mut Vec::new(), watch)
     };
-    if old.identity().key.is_empty() || read.may_expand_or_drop() {
-        return through_snapshot(cx, meter, old, open_new, changes);
+    let stream = open(&old, None).map_err(in_feed("old"))?;
+    let identity = stream.identity().clone();
+    if identity.key.is_empty() {
+        drop(stream);
+        return through_snapshot(cx, read, old, new, changes);
     }
-    let identity = old.identity().clone();
-    let old = OldFeed::read(cx, meter, old).map_err(in_feed("old"))?;
-    let new = open_new((!old.records.is_empty()).then_some(&identity)).map_err(in_feed("new"))?;
-    compare(cx, meter, &old, new, changes).map_err(in_feed("new"))
+    let old = OldFeed::read(cx, meter, stream).map_err(in_feed("old"))?;
+    let mut kept = HashSet::new();
+    loop {
+        let stream = open(&new, (!old.records.is_empty()).then_some(&identity)).map_err(in_feed("new"))?;
+        let Compared { report, wrongly_updated } =
+            compare(cx, meter, &old, stream, &kept, changes).map_err(in_feed("new"))?;
+        if wrongly_updated.is_empty() {
+            return Ok(report);
+        }
+        kept.extend(wrongly_updated);
+        changes.discard()?;
+    }
 }
 
 /// Adds to an error's place which of the two feeds it is in. The budget's refusal is about neither.
@@ -54,29 +67,16 @@ fn in_feed(name: &str) -> impl Fn(Error) -> Error {
 
 /// Compares two feeds through a temporary snapshot, which is needed to match news entries, and to count records
 /// that are expanded or dropped.
-fn through_snapshot<'a>(
+fn through_snapshot(
     cx: &Context,
-    meter: &Meter,
-    old: Box<dyn RecordStream + 'a>,
-    open_new: impl FnOnce(Option<&Identity>) -> Result<Box<dyn RecordStream + 'a>>,
-    changes: &mut dyn ChangeWriter,
+    read: &ReadSpec,
+    old: Part,
+    new: Part,
+    changes: &mut dyn ChangeBuffer,
 ) -> Result<Report> {
     let spec = CompareSpec { max_removed: Share { percent: 100.0 }, ..cx.spec };
     let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
-    let empty = Snapshot::new(cx.seed, &mut blocks);
-    let (release, guards) = (scan::Release::Due, Default::default());
-    let options = RunOptions { is_baseline: true, backfill_before: None, release, guards, mode: None };
-    let first = scan::run(cx, meter, old, empty, options, changes).map_err(in_feed("old"))?;
-    let snapshot =
-        Snapshot::load(&first.head.unwrap_or_default(), &mut blocks, &|bytes| meter.tables(bytes))?;
-    let new = open_new(first.identity.as_ref()).map_err(in_feed("new"))?;
-    scan::run(
-        cx,
-        meter,
-        new,
-        snapshot,
-        RunOptions { is_baseline: false, mode: Some(Mode::Full), ..options },
-        changes,
-    )
-    .map_err(in_feed("new"))
+    let first = scan::compare_whole(cx, read, old, None, &mut blocks, changes).map_err(in_feed("old"))?;
+    let previous = Previous { head: &first.head.unwrap_or_default(), scanned_at: cx.now, guards: None };
+    scan::compare_whole(cx, read, new, Some(previous), &mut blocks, changes).map_err(in_feed("new"))
 }

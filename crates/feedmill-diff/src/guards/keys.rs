@@ -1,12 +1,15 @@
 //! The guards that watch the feed's keys: `replaced` and `shrink`.
 
-use feedmill_model::{Guard, GuardFinding, GuardKind, GuardSample, Mode, ScanHold, Stats};
+use std::collections::HashMap;
+
+use feedmill_model::{Guard, GuardFinding, GuardKind, GuardSample, Mode, Stats};
 use serde_json::Value;
 
 use super::{SAMPLES, Tripped};
 use crate::Context;
 use crate::counter::shown_key;
 use crate::matcher::Presence;
+use crate::slot_table::Slot;
 use crate::snapshot::{Head, Index, Peak};
 
 /// Peaks that are closer than the longest `over` divided by this are merged, which bounds their number.
@@ -19,60 +22,74 @@ pub struct KeyGuards<'a> {
     pub stored: u64,
     /// How many of those the feed lacks.
     pub absent: u64,
+    /// How many of those the feed has a record for, even one that a rule drops.
+    pub read: u64,
     added: u64,
-    /// The first few absent keys, each beside the new key in the same place of the order.
+    /// How many of the additions bring back a record whose removal was once approved.
+    pub returned: u64,
+    /// The first few absent keys.
     samples: Vec<GuardSample>,
 }
 
 impl<'a> KeyGuards<'a> {
     /// Counts the keys after the feed's records have been applied to the index, and before any is removed.
     pub fn new(guards: &'a [Guard], index: &Index, presence: &Presence, mode: Mode, added: u64) -> Self {
-        let mut keys = KeyGuards { guards, stored: 0, absent: 0, added, samples: Vec::new() };
-        if guards.is_empty() {
-            return keys;
-        }
-        let first_new = presence.slots().count() as u32;
-        let mut new = (first_new..index.entries.len() as u32).filter(|slot| index.entry(*slot).is_live());
+        let mut keys =
+            KeyGuards { guards, stored: 0, absent: 0, read: 0, added, returned: 0, samples: Vec::new() };
         for (slot, is_absent) in presence.slots().filter(|(slot, _)| index.entry(*slot).is_live()) {
             keys.stored += 1;
+            if !is_absent {
+                keys.read += u64::from(presence.is_listed(slot));
+                continue;
+            }
+            keys.read += u64::from(presence.is_dropped(slot));
             let counts = match mode {
-                _ if !is_absent => false,
                 Mode::Full => true,
                 Mode::Rolling => index.missed(slot) == 0,
                 Mode::Partial => presence.is_dropped(slot),
             };
             keys.absent += u64::from(counts);
             if counts && keys.samples.len() < SAMPLES {
-                let key = shown_key(index.keys.get(slot));
-                let value = new.next().map(|slot| shown_key(index.keys.get(slot))).into();
-                keys.samples.push(GuardSample { previous: key.clone().into(), key, value });
+                keys.samples.push(sample(index, slot, None));
             }
         }
         keys
     }
 
-    /// The findings of the `replaced` guards that trip.
-    pub fn replaced(&self) -> impl Iterator<Item = Tripped> {
-        let count = self.added.min(self.absent);
-        self.of_kind(GuardKind::Replaced).filter(move |guard| guard.trips(count, self.stored)).map(
-            move |guard| {
-                let finding = GuardFinding::new(guard, None, count, self.stored);
-                (GuardFinding { samples: self.samples.clone(), ..finding }, guard.hold_for)
-            },
-        )
+    /// Counts the keys of a scan that starts the feed afresh, and so replaces all of the `old` index.
+    pub fn of_rekey(guards: &'a [Guard], old: &Index, added: u64) -> Self {
+        let stored = old.live().count() as u64;
+        let samples = old.live().take(SAMPLES).map(|(slot, _)| sample(old, slot, None)).collect();
+        KeyGuards { guards, stored, absent: stored, read: 0, added, returned: 0, samples }
     }
 
-    /// Whether an approval of `hold` covers this scan's removals, so that the removal guard has no say.
-    ///
-    /// It does not if many more keys are absent than the held scan lacked, since nobody has seen that.
-    pub fn removals_are_approved(&self, cx: &Context, hold: Option<&ScanHold>) -> bool {
-        let Some(hold) = hold else { return false };
-        let is_approved = |finding: &GuardFinding| hold.find(finding).is_some_and(|held| held.approved);
-        let covers_keys = self.replaced().any(|(finding, _)| is_approved(&finding))
-            || hold.findings.iter().any(|held| held.approved && held.finding.on == GuardKind::Shrink);
-        let unseen = self.absent.saturating_sub(hold.absent);
-        let empties_unseen = unseen > 0 && self.absent == self.stored && self.added == 0;
-        covers_keys && !empties_unseen && !cx.spec.is_too_many(unseen as usize, self.stored as usize)
+    /// The findings of the `replaced` guards that trip.
+    pub fn replaced(&self) -> impl Iterator<Item = Tripped> {
+        let count = self.added.min(self.absent).saturating_sub(self.returned);
+        let is_everything = self.absent == self.stored;
+        let trips = move |guard: &&Guard| {
+            guard.trips(count, self.stored) || is_everything && guard.trips_for_nearly_all(count, self.stored)
+        };
+        self.of_kind(GuardKind::Replaced).filter(trips).map(move |guard| {
+            let finding = GuardFinding::new(guard, None, count, self.stored);
+            (GuardFinding { samples: self.samples.clone(), ..finding }, guard.hold_for)
+        })
+    }
+
+    /// Samples for `replaced` in which each old key has its new one. There are none unless some are known.
+    pub fn paired_samples(index: &Index, previous_keys: &HashMap<Slot, Slot>) -> Vec<GuardSample> {
+        let mut first: Vec<(Slot, Slot)> = Vec::new();
+        for (new, old) in previous_keys {
+            first.push((*old, *new));
+            first.sort_unstable();
+            first.truncate(SAMPLES);
+        }
+        first.into_iter().map(|(old, new)| sample(index, old, Some(new))).collect()
+    }
+
+    /// Whether the feed is left with less than half of its records.
+    pub fn loses_over_half(&self) -> bool {
+        self.absent.saturating_sub(self.added) * 2 > self.stored
     }
 
     /// The findings of the `shrink` guards that trip if `removed` records go.
@@ -81,10 +98,10 @@ impl<'a> KeyGuards<'a> {
             let recent = head.peaks.iter().filter(|peak| cx.now.since(peak.until) <= guard.over());
             let peak = recent.map(|peak| peak.records).fold(self.stored, u64::max);
             let count = peak.saturating_sub(self.stored + self.added - removed);
-            let gone = |sample: &GuardSample| GuardSample { value: Value::Null, ..sample.clone() };
-            let samples = self.samples.iter().map(gone).collect();
-            let finding = GuardFinding { samples, ..GuardFinding::new(guard, None, count, peak) };
-            (removed > self.added && guard.trips(count, peak)).then_some((finding, guard.hold_for))
+            let trips = guard.trips(count, peak) || guard.trips_for_nearly_all(count, peak);
+            let finding =
+                GuardFinding { samples: self.samples.clone(), ..GuardFinding::new(guard, None, count, peak) };
+            (removed > self.added && trips).then_some((finding, guard.hold_for))
         };
         self.of_kind(GuardKind::Shrink).filter_map(finding).collect()
     }
@@ -106,4 +123,10 @@ impl<'a> KeyGuards<'a> {
     fn of_kind(&self, kind: GuardKind) -> impl Iterator<Item = &Guard> {
         self.guards.iter().filter(move |guard| guard.on == kind)
     }
+}
+
+fn sample(index: &Index, old: Slot, new: Option<Slot>) -> GuardSample {
+    let key = shown_key(index.keys.get(old));
+    let value = new.map_or(Value::Null, |slot| shown_key(index.keys.get(slot)).into());
+    GuardSample { previous: key.clone().into(), key, value }
 }

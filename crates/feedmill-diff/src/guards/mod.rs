@@ -2,11 +2,13 @@
 
 mod fields;
 mod keys;
+mod pairs;
 
 use feedmill_model::{GuardFinding, Span};
 
-pub use self::fields::FieldGuards;
+pub use self::fields::{FieldGuards, Versions};
 pub use self::keys::KeyGuards;
+pub use self::pairs::Pairs;
 
 /// How many examples a finding has.
 const SAMPLES: usize = 5;

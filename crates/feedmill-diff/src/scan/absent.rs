@@ -1,96 +1,231 @@
 //! Handles the stored keys that the feed no longer lists, according to its mode and the removal guard.
 
-use feedmill_model::{Hold, MAX_PROBLEMS, Mode};
+use std::sync::LazyLock;
 
+use feedmill_model::{HoldScope, Mode, Span};
+use serde_json::{Value, json};
+
+use super::emit::Emitter;
 use super::withdrawn;
 use crate::context::check_cancelled;
-use crate::counter::shown_key;
+use crate::guards::{FieldGuards, KeyGuards};
+use crate::holds::Objection;
 use crate::matcher::Presence;
 use crate::slot_table::Slot;
-use crate::snapshot::{Clock, Snapshot};
-use crate::{Change, ChangeWriter, Context, Op, Report, Result};
+use crate::snapshot::{Index, Snapshot, Terms, withdrawals};
+use crate::{Change, Context, Op, Result, Why};
 
 /// How many absent entries a rolling feed remembers.
 const MAX_ABSENT_ENTRIES: usize = 10_000;
 
-/// Which removals a scan may send that the removal guard would otherwise hold.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Release {
-    /// None, because the body may have come from a cache.
-    Nothing,
-    /// Those whose `hold_for` has passed.
-    Due,
-    /// All of them, because they were approved together with a held scan.
-    All,
+/// The `finding` of a removal that is held because the feed still has a row for the key.
+static UNREADABLE: LazyLock<Value> = LazyLock::new(|| json!({ "on": "unreadable", "field": null }));
+
+/// The records that a scan would remove, and what the removal guard says to that.
+pub struct Removals {
+    mode: Mode,
+    /// In the order of their slots, each with what becomes of it unless the whole scan is held.
+    slots: Vec<(Slot, Fate)>,
+    /// The entries of a rolling feed that are absent without being removed.
+    aged: Vec<Slot>,
+    /// How long the removal guard holds them. It is `None` if they are over half of the feed.
+    hold_for: Option<Span>,
 }
 
-/// Removes, holds or ages the absent keys, and clears the absence of those that are back.
-pub(super) fn settle(
-    cx: &Context,
-    snapshot: &mut Snapshot,
-    presence: &Presence,
-    mode: Mode,
-    release: Release,
-    changes: &mut dyn ChangeWriter,
-    report: &mut Report,
-) -> Result<()> {
-    let (mut absent, mut stored) = (Vec::new(), 0);
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Removed,
+    /// The removal guard holds it.
+    TooMany,
+    /// Its row could not be read.
+    Doubtful,
+    /// A guard on a field held it in an earlier scan, and still does.
+    StillHeld,
+    /// A guard on a field holds it.
+    Counted,
+}
+
+impl Removals {
+    /// Finds the removals, and clears the absence of the keys that are back.
+    pub fn find(
+        cx: &Context,
+        snapshot: &mut Snapshot,
+        presence: &Presence,
+        mode: Mode,
+        keys: &KeyGuards,
+        emitter: &mut Emitter,
+    ) -> Removals {
+        let (mut absent, mut aged) = (absent_slots(&mut snapshot.index, presence), Vec::new());
+        let (index, mut stored) = (&snapshot.index, keys.stored as usize);
+        if mode != Mode::Full {
+            // Only a record that the feed lists, and that its rules drop, is removed from such a feed.
+            let oldest = (mode == Mode::Rolling && cx.spec.withdraw)
+                .then(|| withdrawn::oldest_listed(index, presence))
+                .flatten();
+            let is_removal = |slot: &Slot| {
+                let is_taken_down = index.missed(*slot) == 0
+                    && oldest.is_some_and(|oldest| index.entry_hashes(*slot).published > oldest);
+                is_taken_down || presence.is_dropped(*slot)
+            };
+            (absent, aged) = absent.into_iter().partition(is_removal);
+            // The guard's share is of what the feed listed, and not of all that it is remembered to have had.
+            stored -= aged.iter().filter(|slot| index.missed(**slot) != 0).count();
+        }
+        emitter.counted_drops.sort_unstable();
+        let fate = |slot| (slot, own_fate(cx, slot, index, presence, emitter));
+        let mut slots: Vec<_> = absent.into_iter().map(fate).collect();
+
+        let count = slots.iter().filter(|(_, fate)| *fate == Fate::Removed).count();
+        // As many removals as there are returning records only undo an approved change of keys.
+        let judged = count.saturating_sub(keys.returned as usize);
+        let is_everything = judged > 0 && judged == stored;
+        if cx.spec.max_removed.percent < 100.0 && (is_everything || cx.spec.is_too_many(judged, stored)) {
+            slots
+                .iter_mut()
+                .filter(|(_, fate)| *fate == Fate::Removed)
+                .for_each(|(_, fate)| *fate = Fate::TooMany);
+        }
+        let is_over_half = count * 2 > stored + emitter.new_keys as usize;
+        Removals { mode, slots, aged, hold_for: (!is_over_half).then_some(Span(cx.spec.hold_for)) }
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// How many go without having been held by the removal guard, which is what `shrink` judges.
+    pub fn unguarded(&self) -> u64 {
+        self.slots.iter().filter(|(_, fate)| *fate == Fate::Removed).count() as u64
+    }
+
+    /// Takes the removals from the removal guard, because a guard on keys has already held them.
+    pub fn exempt(&mut self) {
+        self.slots
+            .iter_mut()
+            .filter(|(_, fate)| *fate == Fate::TooMany)
+            .for_each(|(_, fate)| *fate = Fate::Removed);
+    }
+
+    pub fn contains(&self, slot: Slot) -> bool {
+        self.slots.binary_search_by_key(&slot, |(slot, _)| *slot).is_ok()
+    }
+
+    /// Shows each removed record to `emitter`'s pairs, and sends nothing.
+    pub fn only_pair(&self, snapshot: &mut Snapshot, emitter: &mut Emitter) -> Result<()> {
+        let Some(pairs) = emitter.pairs.as_mut().filter(|pairs| pairs.may_have_any()) else { return Ok(()) };
+        snapshot.for_each_body(&Vec::from_iter(self.slots.iter().map(|(slot, _)| *slot)), |_, slot, body| {
+            pairs.left(slot, Change::new(Op::Removed, "", body).record);
+            Ok(())
+        })
+    }
+
+    /// Passes each removal to the gate. Returns how many were sent, or would be if the scan were not held.
+    pub fn emit(
+        &self,
+        cx: &Context,
+        snapshot: &mut Snapshot,
+        presence: &Presence,
+        emitter: &mut Emitter,
+    ) -> Result<u64> {
+        let Emitter { gate, guards, pairs, counted_drops, .. } = emitter;
+        let counts_keys = gate.expected.findings.iter().any(|finding| finding.on.counts_keys());
+        let (mut fates, mut removed, mut withdrawn) = (self.slots.iter(), 0, Vec::new());
+        snapshot.for_each_body(
+            &Vec::from_iter(self.slots.iter().map(|(slot, _)| *slot)),
+            |snapshot, slot, body| {
+                check_cancelled(cx)?;
+                let is_withdrawn =
+                    cx.spec.withdraw && self.mode == Mode::Rolling && !presence.is_dropped(slot);
+                let why = is_withdrawn.then_some(Why::Withdrawn);
+                let change = Change { why, ..Change::new(Op::Removed, snapshot.index.keys.get(slot), body) };
+                pairs.iter_mut().for_each(|pairs| pairs.left(slot, change.record));
+
+                let counted = objection_to_drop(slot, guards.as_ref(), counted_drops);
+                let fate = fates.next().map_or(Fate::Removed, |(_, fate)| *fate);
+                let earlier = gate.held_removal(change.key).filter(|_| fate != Fate::Removed).cloned();
+                let was_too_many = earlier.as_ref().is_some_and(|terms| terms.scope == HoldScope::Removals);
+                let holds_scan = gate.expected.holds_scan();
+                let objection = match (fate, &earlier) {
+                    _ if holds_scan && !was_too_many && (counts_keys || counted.is_some()) => counted,
+                    (Fate::TooMany, _) => Some(Objection::too_many_removals(self.hold_for)),
+                    (Fate::Doubtful, _) => Some(of_one_record(&UNREADABLE, Some(Span(cx.spec.hold_for)))),
+                    (Fate::StillHeld, Some(terms)) => Some(of_one_record(&terms.finding, terms.hold_for)),
+                    (Fate::Counted, _) => counted,
+                    (Fate::Removed | Fate::StillHeld, _) => None,
+                };
+                let is_of_scan = objection.is_none_or(|objection| objection.scope != HoldScope::Removals);
+                let is_sent = gate.pass(change, objection, || None, snapshot.blocks)?;
+                removed += u64::from(is_sent || holds_scan && is_of_scan);
+                if is_sent {
+                    snapshot.index.edit(slot).is_gone = true;
+                    withdrawn.extend(is_withdrawn.then_some(slot));
+                }
+                Ok(())
+            },
+        )?;
+        withdrawals::remember(&mut snapshot.index, &withdrawn);
+        if self.mode == Mode::Rolling {
+            age(cx, &mut snapshot.index, self.aged.clone());
+        }
+        Ok(removed)
+    }
+}
+
+/// What a guard has against a record that a rule drops. `counted` is in the order of its slots.
+fn objection_to_drop<'a>(
+    slot: Slot,
+    guards: Option<&'a FieldGuards>,
+    counted: &[(Slot, u32)],
+) -> Option<Objection<'a>> {
+    let at = counted.binary_search_by_key(&slot, |(slot, _)| *slot).ok()?;
+    Some(guards?.objection_of(counted[at].1 as usize))
+}
+
+fn of_one_record(finding: &Value, hold_for: Option<Span>) -> Objection<'_> {
+    Objection { finding, scope: HoldScope::Record, hold_for, cause: None, former: &[] }
+}
+
+/// What speaks against this one removal. Once that has been waited out, the removal guard still has its say.
+fn own_fate(cx: &Context, slot: Slot, index: &Index, presence: &Presence, emitter: &Emitter) -> Fate {
+    if !presence.is_dropped(slot) {
+        return Fate::Removed;
+    }
+    let Emitter { gate, guards, counted_drops, .. } = emitter;
+    let earlier = gate.held_removal(index.keys.get(slot));
+    let waits = |hold_for| !earlier.is_some_and(|terms: &Terms| gate.has_waited(terms, hold_for));
+    let counted = objection_to_drop(slot, guards.as_ref(), counted_drops);
+    match (counted, earlier) {
+        (Some(it), _) if it.scope == HoldScope::Record && waits(it.hold_for) => Fate::Counted,
+        _ if presence.is_doubtful(slot) && waits(Some(Span(cx.spec.hold_for))) => Fate::Doubtful,
+        (None, Some(it))
+            if it.scope == HoldScope::Record && it.finding != *UNREADABLE && waits(it.hold_for) =>
+        {
+            Fate::StillHeld
+        }
+        _ => Fate::Removed,
+    }
+}
+
+/// The stored records that the feed lacks. It also forgets the dropped records that the feed no longer has.
+fn absent_slots(index: &mut Index, presence: &Presence) -> Vec<Slot> {
+    let mut absent = Vec::new();
     for (slot, is_absent) in presence.slots() {
-        let entry = *snapshot.index.entry(slot);
+        let entry = *index.entry(slot);
         if !entry.is_live() {
-            if is_absent && !entry.is_gone && !withdrawn::is_withdrawn(&entry) {
-                snapshot.index.edit(slot).is_gone = true;
+            if is_absent && !entry.is_gone && !withdrawals::is_withdrawn(&entry) {
+                index.edit(slot).is_gone = true;
             }
-            continue;
-        }
-        stored += 1;
-        if is_absent {
+        } else if is_absent {
             absent.push(slot);
-        } else if let missed @ 1.. = snapshot.index.missed(slot) {
-            snapshot.index.set_missed(slot, 0);
-            // One of the keys that emptied the feed is back, so the rest no longer need an approval.
-            if missed <= snapshot.head.approval_up_to {
-                snapshot.head.approval_up_to = 0;
-            }
+        } else if index.missed(slot) != 0 {
+            index.set_missed(slot, 0);
         }
     }
-    let mut aged = Vec::new();
-    if mode != Mode::Full {
-        // Only a record that the feed lists, and that its rules drop, is removed from such a feed.
-        snapshot.head.clocks.retain(|clock| clock.is_for_dropped);
-        let Snapshot { head, index, .. } = &*snapshot;
-        let oldest = (mode == Mode::Rolling && cx.spec.withdraw)
-            .then(|| withdrawn::oldest_listed(index, presence))
-            .flatten();
-        let is_removal = |slot: &Slot| {
-            let missed = index.missed(*slot);
-            let is_taken_down =
-                missed == 0 && oldest.is_some_and(|oldest| index.entry_hashes(*slot).published > oldest);
-            is_taken_down || presence.is_dropped(*slot) || head.clock_index(missed).is_some()
-        };
-        (absent, aged) = absent.into_iter().partition(is_removal);
-        // The guard's share is of what the feed listed, and not of all that it is remembered to have had.
-        stored -= aged.iter().filter(|slot| index.missed(**slot) != 0).count();
-    }
-    let removed = guard(cx, snapshot, absent, stored, release, report);
-    snapshot.head.clocks.iter_mut().for_each(|clock| clock.is_for_dropped = mode != Mode::Full);
-    // An entry that aged with this scan's version would count as held, so it waits for the next scan.
-    if mode == Mode::Rolling && report.newly_held == 0 {
-        age(cx, snapshot, aged);
-    }
-    remove(
-        cx,
-        snapshot,
-        &removed,
-        &|slot| mode == Mode::Rolling && !presence.is_dropped(slot),
-        changes,
-        report,
-    )
+    absent
 }
 
 /// Notes when each entry of a rolling feed went missing, and forgets the oldest if there are too many.
-fn age(cx: &Context, snapshot: &mut Snapshot, mut absent: Vec<Slot>) {
-    let index = &mut snapshot.index;
+fn age(cx: &Context, index: &mut Index, mut absent: Vec<Slot>) {
     for slot in &absent {
         if index.missed(*slot) == 0 {
             index.set_missed(*slot, cx.version);
@@ -102,105 +237,4 @@ fn age(cx: &Context, snapshot: &mut Snapshot, mut absent: Vec<Slot>) {
         });
         absent[MAX_ABSENT_ENTRIES..].iter().for_each(|slot| index.edit(*slot).is_gone = true);
     }
-}
-
-/// Starts to hold the removals if there are too many, and returns the slots that may be removed now.
-fn guard(
-    cx: &Context,
-    snapshot: &mut Snapshot,
-    absent: Vec<Slot>,
-    stored: usize,
-    release: Release,
-    report: &mut Report,
-) -> Vec<Slot> {
-    let Snapshot { head, index, .. } = snapshot;
-    if cx.spec.max_removed.percent >= 100.0 || release == Release::All {
-        return absent;
-    }
-    let is_everything = !absent.is_empty() && absent.len() == stored;
-    let (held, missing): (Vec<_>, Vec<_>) =
-        absent.into_iter().partition(|slot| head.clock_index(index.missed(*slot)).is_some());
-    if held.is_empty() && !is_everything && !cx.spec.is_too_many(missing.len(), stored) {
-        return missing;
-    }
-    if !missing.is_empty() {
-        head.clocks.push(Clock {
-            version: cx.version,
-            since: cx.now,
-            is_for_dropped: false,
-            is_rejected: false,
-        });
-        missing.iter().for_each(|slot| index.set_missed(*slot, cx.version));
-        report.newly_held = missing.len() as u64;
-    }
-    if is_everything {
-        head.approval_up_to = head.clocks.last().map_or(0, |clock| clock.version);
-    }
-    let is_due = |clock: Clock| head.is_timed(&clock) && clock.since + cx.spec.hold_for <= cx.now;
-    let is_released =
-        |slot: &Slot| head.clock_index(index.missed(*slot)).is_some_and(|clock| is_due(head.clocks[clock]));
-    held.into_iter().filter(|slot| release == Release::Due && is_released(slot)).collect()
-}
-
-/// Sends the removals, and reports the hold that is left. With `withdraw`, those that `has_vanished` are withdrawals.
-pub fn remove(
-    cx: &Context,
-    snapshot: &mut Snapshot,
-    slots: &[Slot],
-    has_vanished: &dyn Fn(Slot) -> bool,
-    changes: &mut dyn ChangeWriter,
-    report: &mut Report,
-) -> Result<()> {
-    let is_withdrawn = |slot: Slot| cx.spec.withdraw && has_vanished(slot);
-    snapshot.for_each_body(slots, |snapshot, slot, body| {
-        check_cancelled(cx)?;
-        snapshot.index.edit(slot).is_gone = true;
-        report.released += u64::from(snapshot.head.clock_index(snapshot.index.missed(slot)).is_some());
-        changes.write(Change {
-            is_withdrawn: is_withdrawn(slot),
-            ..Change::new(Op::Removed, snapshot.index.keys.get(slot), body)
-        })
-    })?;
-    withdrawn::remember(
-        &mut snapshot.index,
-        &Vec::from_iter(slots.iter().copied().filter(|slot| is_withdrawn(*slot))),
-    );
-    report.stats.removed = slots.len() as u64;
-    // A fall that has been waited out or approved is the feed's new size.
-    if report.released > 0 {
-        snapshot.head.peaks.clear();
-    }
-    report_hold(cx, snapshot, report);
-    Ok(())
-}
-
-/// The slots whose removal is being held.
-pub fn held<'a>(snapshot: &'a Snapshot) -> impl Iterator<Item = Slot> + 'a {
-    let live = snapshot.index.live().take(if snapshot.head.clocks.is_empty() { 0 } else { usize::MAX });
-    live.map(|(slot, _)| slot)
-        .filter(|slot| snapshot.head.clock_index(snapshot.index.missed(*slot)).is_some())
-}
-
-/// Describes the held removals in `report`, and drops the clocks that no longer time any key.
-pub fn report_hold(cx: &Context, snapshot: &mut Snapshot, report: &mut Report) {
-    let slots: Vec<Slot> = held(snapshot).collect();
-    let Snapshot { head, index, .. } = snapshot;
-    let mut is_used = vec![false; head.clocks.len()];
-    slots
-        .iter()
-        .filter_map(|slot| head.clock_index(index.missed(*slot)))
-        .for_each(|clock| is_used[clock] = true);
-    let mut is_used = is_used.into_iter();
-    head.clocks.retain(|_| is_used.next() == Some(true));
-    if head.clocks.first().is_none_or(|oldest| oldest.version > head.approval_up_to) {
-        head.approval_up_to = 0;
-    }
-    let first_timed = head.clocks.iter().find(|clock| head.is_timed(clock));
-    report.stats.held = slots.len() as u64;
-    report.hold = head.clocks.first().map(|oldest| Hold {
-        keys: slots.len() as u64,
-        since: oldest.since,
-        release_at: first_timed.map(|clock| clock.since + cx.spec.hold_for),
-        sample: slots.iter().take(MAX_PROBLEMS).map(|slot| shown_key(index.keys.get(*slot))).collect(),
-    });
 }

@@ -5,23 +5,26 @@
 
 use std::ops::Range;
 
+use feedmill_read::{EntryHashes, write_string};
+
 use super::entry_changed::entry_changed;
 use crate::Result;
-use crate::change::{Change, ChangeWriter, Op, split_body};
-use crate::guards::FieldGuards;
+use crate::change::{Change, Op, split_body};
+use crate::guards::{FieldGuards, Pairs, Versions};
+use crate::holds::Gate;
 use crate::previous::{write_previous, write_previous_watched};
 use crate::slot_table::Slot;
-use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, Location, Snapshot};
+use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, Entry, Index, Location, Snapshot};
 
 #[derive(Clone, Copy)]
 pub enum PendingOp {
     Added {
         is_backfill: bool,
     },
+    /// It has what the index had before, which a held change puts back.
     Updated {
-        old: Location,
-        /// Whether the old body is as the first release stored it.
-        is_of_first_release: bool,
+        old: Entry,
+        old_hashes: EntryHashes,
     },
     /// A stored record that `where` or `required` now drops. Only the guards see it.
     Dropped {
@@ -30,32 +33,54 @@ pub enum PendingOp {
 }
 
 pub struct Emitter<'a> {
-    pub changes: &'a mut dyn ChangeWriter,
+    pub gate: Gate<'a>,
     /// The guards that watch fields, if there are any.
     pub guards: Option<FieldGuards<'a>>,
+    /// It is `None` unless added records may get a `previous_key`.
+    pub pairs: Option<Pairs>,
+    /// The dropped records that a guard has counted, each with its counter.
+    pub counted_drops: Vec<(Slot, u32)>,
     /// The changes that are not written yet, each with the range of its new body in `bodies`.
     waiting: Vec<(PendingOp, Slot, Range<usize>)>,
     bodies: Vec<u8>,
     /// The locations of the old bodies that the waiting updates need.
     wanted: Vec<Location>,
     wanted_bytes: usize,
-    /// A reused buffer for the `previous` object of an update.
+    /// A reused buffer for the `previous` object of an update, or the `previous_key` of an addition.
     previous: Vec<u8>,
+    /// How many records the feed adds, whether or not that is held.
+    pub new_keys: u64,
+    /// How many of those bring back a record whose removal was approved.
+    pub returned: u64,
+    /// The changes that are sent, or would be if the scan were not held.
     pub added: u64,
     pub updated: u64,
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(changes: &'a mut dyn ChangeWriter, guards: Option<FieldGuards<'a>>) -> Self {
-        let (waiting, bodies, wanted, previous) = Default::default();
-        Emitter { changes, guards, waiting, bodies, wanted, wanted_bytes: 0, previous, added: 0, updated: 0 }
+    pub fn new(gate: Gate<'a>, guards: Option<FieldGuards<'a>>) -> Self {
+        Emitter {
+            gate,
+            guards,
+            pairs: None,
+            counted_drops: Vec::new(),
+            waiting: Vec::new(),
+            bodies: Vec::new(),
+            wanted: Vec::new(),
+            wanted_bytes: 0,
+            previous: Vec::new(),
+            new_keys: 0,
+            returned: 0,
+            added: 0,
+            updated: 0,
+        }
     }
 
     pub fn push(&mut self, op: PendingOp, slot: Slot, body: &[u8], snapshot: &mut Snapshot) -> Result<()> {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
         self.waiting.push((op, slot, start..self.bodies.len()));
-        if let PendingOp::Updated { old, .. } | PendingOp::Dropped { old } = op {
+        if let PendingOp::Updated { old: Entry { location: old, .. }, .. } | PendingOp::Dropped { old } = op {
             self.wanted.push(old);
             self.wanted_bytes += old.length as usize;
         }
@@ -66,48 +91,99 @@ impl<'a> Emitter<'a> {
 
     pub fn flush(&mut self, snapshot: &mut Snapshot) -> Result<()> {
         let old = (!self.wanted.is_empty()).then(|| snapshot.read_bodies(&self.wanted)).transpose()?;
-        let mut olds = old.iter().flat_map(|old| (0..self.wanted.len()).map(|index| old.get(index)));
-        for (op, slot, body) in self.waiting.drain(..) {
-            let (key, body) = (snapshot.index.keys.get(slot), &self.bodies[body]);
+        let (mut waiting, mut bodies) = (std::mem::take(&mut self.waiting), std::mem::take(&mut self.bodies));
+        let count = self.wanted.len();
+        let mut olds = old.iter().flat_map(|old| (0..count).map(|index| old.get(index)));
+        for (op, slot, body) in waiting.drain(..) {
             match op {
-                PendingOp::Added { is_backfill } => {
-                    self.added += 1;
-                    self.changes.write(Change::added(key, body, is_backfill))?;
-                }
+                PendingOp::Added { is_backfill } => self.add(slot, &bodies[body], is_backfill, snapshot)?,
                 PendingOp::Updated { .. } | PendingOp::Dropped { .. } => {
-                    let (old, old_entry) =
-                        split_body(olds.next().expect("each update has its old body read"));
-                    let change = Change::new(Op::Updated, key, body);
-                    self.previous.clear();
-                    let differs = match &mut self.guards {
-                        None => write_previous(old, change.record, &mut self.previous),
-                        Some(guards) => {
-                            guards.record_changed(key, old, change.record);
-                            write_previous_watched(
-                                old,
-                                change.record,
-                                &mut self.previous,
-                                |name, before, after| guards.field_changed(key, name, before, after),
-                            )
-                        }
-                    };
-                    if differs && let PendingOp::Updated { is_of_first_release, .. } = op {
-                        let names = old_entry
-                            .zip(change.entry)
-                            .map(|(old, new)| entry_changed(old, new, is_of_first_release));
-                        self.updated += 1;
-                        self.changes.write(Change {
-                            previous: Some(&self.previous),
-                            entry_changed: names.as_deref(),
-                            ..change
-                        })?;
-                    }
+                    let old = olds.next().expect("each update has its old body read");
+                    self.update(op, slot, old, &bodies[body], snapshot)?;
                 }
             }
         }
-        self.bodies.clear();
+        bodies.clear();
+        (self.waiting, self.bodies) = (waiting, bodies);
         self.wanted.clear();
         self.wanted_bytes = 0;
         Ok(())
     }
+
+    #[inline]
+    fn add(&mut self, slot: Slot, body: &[u8], is_backfill: bool, snapshot: &mut Snapshot) -> Result<()> {
+        let (index, gate) = (&snapshot.index, &mut self.gate);
+        let mut change = Change::added(index.keys.get(slot), body, is_backfill);
+        if let Some(pairs) = &mut self.pairs {
+            pairs.added(slot, change.record);
+            if let Some(old) = gate.expected.previous_keys.get(&slot) {
+                self.previous.clear();
+                write_string(index.keys.get(*old), &mut self.previous);
+                change.previous_key = Some(&self.previous);
+            }
+        }
+        self.new_keys += 1;
+        self.returned +=
+            u64::from(!gate.former.is_empty() && gate.former.has(gate.former.of_record(change.key)));
+        if gate.pass(change, None, || hashes_of(index, slot), snapshot.blocks)? || gate.expected.holds_scan()
+        {
+            self.added += 1;
+        } else {
+            snapshot.index.edit(slot).is_gone = true;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn update(
+        &mut self,
+        op: PendingOp,
+        slot: Slot,
+        old: &[u8],
+        body: &[u8],
+        snapshot: &mut Snapshot,
+    ) -> Result<()> {
+        let (index, (old, old_entry)) = (&snapshot.index, split_body(old));
+        let change = Change::new(Op::Updated, index.keys.get(slot), body);
+        self.previous.clear();
+        let differs = match &mut self.guards {
+            None => write_previous(old, change.record, &mut self.previous),
+            Some(guards) => {
+                let record = Versions { key: change.key, old, new: change.record, former: &self.gate.former };
+                guards.record_changed(record);
+                let watch = |name: &[u8], before: &[u8], after: &[u8]| {
+                    guards.field_changed(record, name, before, after)
+                };
+                write_previous_watched(old, change.record, &mut self.previous, watch)
+            }
+        };
+        let PendingOp::Updated { old: stored, old_hashes } = op else {
+            let counter = self.guards.as_ref().and_then(FieldGuards::counted_by);
+            self.counted_drops.extend(counter.map(|counter| (slot, counter as u32)));
+            return Ok(());
+        };
+        if !differs {
+            return Ok(());
+        }
+        let is_of_first_release = old_hashes.media == 0;
+        let names =
+            old_entry.zip(change.entry).map(|(old, new)| entry_changed(old, new, is_of_first_release));
+        let change = Change { previous: Some(&self.previous), entry_changed: names.as_deref(), ..change };
+        let objection = self.guards.as_ref().and_then(FieldGuards::objection);
+        let is_sent = self.gate.pass(change, objection, || hashes_of(index, slot), snapshot.blocks)?;
+        if is_sent || self.gate.expected.holds_scan() {
+            self.updated += 1;
+            return Ok(());
+        }
+        *snapshot.index.edit(slot) = Entry { is_dirty: true, ..stored };
+        snapshot.index.set_raw(slot, [0, 0]);
+        if old_entry.is_some() {
+            snapshot.index.set_entry_hashes(slot, old_hashes);
+        }
+        Ok(())
+    }
+}
+
+fn hashes_of(index: &Index, slot: Slot) -> Option<EntryHashes> {
+    Some(index.entry_hashes(slot)).filter(|hashes| *hashes != EntryHashes::default())
 }

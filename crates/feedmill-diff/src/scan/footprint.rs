@@ -75,6 +75,7 @@ impl Footprint {
     fn buffers(&self) -> usize {
         let updates = self.parsed.min(self.stored.0);
         let waiting = if updates > 0 { self.body_bytes.min(BATCH_BYTES) } else { 0 };
-        3 * self.largest_body + waiting + self.sizes.read_memory(updates)
+        // Each update is also listed, with its old hash and with what the guards make of it.
+        3 * self.largest_body + waiting + 32 * updates + self.sizes.read_memory(updates)
     }
 }

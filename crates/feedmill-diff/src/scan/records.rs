@@ -10,6 +10,7 @@ use super::entries::Entries;
 use super::footprint::{Footprint, Incoming};
 use super::lookup::{ChunkLookup, look_up};
 use super::update::{ParsedRecord, Updater};
+use crate::holds::Expected;
 use crate::matcher::{Match, Matcher};
 use crate::meter::Meter;
 use crate::pipeline::{self, Batch};
@@ -18,16 +19,26 @@ use crate::slot_table::Slot;
 use crate::snapshot::Snapshot;
 use crate::{Context, Result};
 
+/// A snapshot that has a feed's additions and updates.
+pub struct Applied<'a> {
+    pub snapshot: Snapshot<'a>,
+    /// It has the counts, and knows which keys are absent.
+    pub matcher: Matcher,
+    /// The keys that were updated, although a later record of theirs is the stored one.
+    pub wrongly_updated: Vec<Slot>,
+}
+
 /// Applies the stream's additions and updates to the snapshot, and passes them to `emitter` if there is one.
-/// The matcher that is returned has the counts, and knows which keys are absent.
 pub fn apply_records<'a>(
     cx: &Context,
     meter: &Meter,
     stream: &mut dyn RecordStream,
     mut snapshot: Snapshot<'a>,
     backfill_before: Option<Time>,
+    expected: &Expected,
     emitter: Option<&mut Emitter>,
-) -> Result<(Snapshot<'a>, Matcher)> {
+) -> Result<Applied<'a>> {
+    let has_holds = emitter.as_ref().is_some_and(|emitter| emitter.gate.had_holds());
     let mut footprint = Footprint::new(&snapshot.index);
     footprint.charge(meter, &snapshot.index, None, Incoming::default(), 1.0)?;
     let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
@@ -35,7 +46,9 @@ pub fn apply_records<'a>(
         matcher: Matcher::new(snapshot.index.entries.len()),
         updater: Updater::new(snapshot, emitter, backfill_before),
         entries: stream.identity().key.is_empty().then(|| Entries::new(cx.spool)),
-        is_full: stream.identity().mode == Mode::Full,
+        notes_drops: stream.identity().mode != Mode::Full || has_holds,
+        kept: &expected.kept,
+        repeats: Vec::new(),
         rejected_products: HashSet::new(),
         walk: Walk::default(),
     };
@@ -52,7 +65,7 @@ pub fn apply_records<'a>(
         },
     )?;
     applier.updater.take_back(raws);
-    let Applier { mut matcher, mut updater, entries, rejected_products, .. } = applier;
+    let Applier { mut matcher, mut updater, entries, rejected_products, repeats, .. } = applier;
     matcher.counter.check_key(stream.identity())?;
     matcher.presence.reject_products(&rejected_products, &updater.index().keys);
     if let Some(entries) = entries {
@@ -60,7 +73,19 @@ pub fn apply_records<'a>(
         entries.resolve(&mut updater, &mut matcher.presence)?;
     }
     matcher.counter.stats.records = matcher.presence.listed();
-    Ok((updater.finish(&mut matcher.counter.stats)?, matcher))
+    let wrongly_updated = wrongly_updated(std::mem::take(&mut updater.replaced), &repeats);
+    Ok(Applied { snapshot: updater.finish(&mut matcher.counter.stats)?, matcher, wrongly_updated })
+}
+
+fn wrongly_updated(mut replaced: Vec<(Slot, u64)>, repeats: &[(Slot, Option<u64>)]) -> Vec<Slot> {
+    if !repeats.is_empty() {
+        replaced.sort_unstable();
+    }
+    let is_stored = |(slot, content): &&(Slot, Option<u64>)| {
+        let found = replaced.binary_search_by_key(slot, |(slot, _)| *slot);
+        found.is_ok_and(|at| content.is_none_or(|content| content == replaced[at].1))
+    };
+    repeats.iter().filter(is_stored).map(|(slot, _)| *slot).collect()
 }
 
 /// Applies records to the snapshot in feed order.
@@ -69,7 +94,11 @@ struct Applier<'a, 'b, 'c> {
     updater: Updater<'a, 'b, 'c>,
     /// The items of a news feed, which are matched once they have all been read.
     entries: Option<Entries>,
-    is_full: bool,
+    /// Whether it matters that a key is dropped and not absent. In a full feed, both are removed alike.
+    notes_drops: bool,
+    kept: &'b HashSet<Slot>,
+    /// The later records of the keys that may have been updated. Each has its body's hash, unless it was recognised.
+    repeats: Vec<(Slot, Option<u64>)>,
     /// The keys of the expanded products that are too large, or have a row that could not be read.
     rejected_products: HashSet<String>,
     walk: Walk,
@@ -149,14 +178,16 @@ impl Applier<'_, '_, '_> {
         let (problems, keys) = (stored.entry(slot).problems, &stored.keys);
         if !problems.drops_record() {
             let is_copy = self.entries.as_mut().is_some_and(|entries| !entries.add_recognised(slot, stored));
+            if stored.entry(slot).is_dirty {
+                self.repeats.push((slot, None));
+            }
             return self.matcher.recognised(chunk, index, slot, problems, is_copy, keys);
         }
         self.matcher.recognised_dropped(chunk, index, slot, problems, keys);
-        // In a full feed, a dropped key is removed just as an absent one is.
-        if !self.is_full
+        if (self.notes_drops || problems.is_doubtful())
             && let Some(live) = keys.find(keys.get(slot))
         {
-            self.matcher.presence.mark_dropped(live);
+            self.matcher.presence.mark_dropped(live, problems);
         }
     }
 
@@ -167,7 +198,7 @@ impl Applier<'_, '_, '_> {
             return Ok(());
         }
         if problems.drops_record() {
-            if let Some(live) = keys.find(key).filter(|live| matcher.presence.mark_dropped(*live)) {
+            if let Some(live) = keys.find(key).filter(|live| matcher.presence.mark_dropped(*live, problems)) {
                 updater.watch_dropped(live, parsed.body)?;
             }
             updater.add_dropped(key, parsed);
@@ -176,10 +207,15 @@ impl Applier<'_, '_, '_> {
                 matcher.counter.duplicate(chunk, index, key);
             }
         } else {
-            match matcher.match_key(chunk, index, key, keys.find(key)) {
+            let slot = keys.find(key);
+            match matcher.match_key(chunk, index, key, slot) {
+                Match::Previous(slot) if !self.kept.is_empty() && self.kept.contains(&slot) => {}
                 Match::Previous(slot) => updater.update(slot, parsed)?,
                 Match::New => updater.add(key, parsed)?,
-                Match::Duplicate => {}
+                Match::Duplicate => {
+                    let updated = slot.filter(|slot| updater.index().entry(*slot).is_dirty);
+                    self.repeats.extend(updated.map(|slot| (slot, Some(parsed.content))));
+                }
             }
         }
         Ok(())

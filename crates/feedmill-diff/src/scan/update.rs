@@ -26,6 +26,8 @@ pub struct Updater<'a, 'b, 'c> {
     emitter: Option<&'b mut Emitter<'c>>,
     backfill_before: Option<Time>,
     withdrawn: Withdrawn,
+    /// Each updated slot, with the hash of the body that it had.
+    pub replaced: Vec<(Slot, u64)>,
 }
 
 impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
@@ -34,7 +36,13 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
         emitter: Option<&'b mut Emitter<'c>>,
         backfill_before: Option<Time>,
     ) -> Self {
-        Updater { withdrawn: Withdrawn::new(&snapshot.index), snapshot, emitter, backfill_before }
+        Updater {
+            withdrawn: Withdrawn::new(&snapshot.index),
+            snapshot,
+            emitter,
+            backfill_before,
+            replaced: Vec::new(),
+        }
     }
 
     pub fn index(&self) -> &Index {
@@ -73,13 +81,14 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     }
 
     pub fn update(&mut self, slot: Slot, parsed: ParsedRecord) -> Result<()> {
-        let entry = self.index().entry(slot);
+        let entry = self.snapshot.index.entry(slot);
         if entry.content == parsed.content {
             self.remember(slot, parsed);
             return Ok(());
         }
-        let is_of_first_release = self.index().entry_hashes(slot).media == 0;
-        self.store(slot, parsed, PendingOp::Updated { old: entry.location, is_of_first_release })
+        let op = PendingOp::Updated { old: *entry, old_hashes: self.index().entry_hashes(slot) };
+        self.replaced.push((slot, entry.content));
+        self.store(slot, parsed, op)
     }
 
     /// Stores the record's hashes and problems, so that the next scan recognises its raw bytes.

@@ -2,39 +2,17 @@
 
 use std::collections::HashMap;
 
-use feedmill_read::{EntryHashes, ProblemKind, ProblemSet};
+use feedmill_read::EntryHashes;
 
 use crate::matcher::Presence;
 use crate::slot_table::Slot;
-use crate::snapshot::{Entry, Index};
-
-/// How many withdrawn entries a feed remembers.
-const MAX_WITHDRAWN: usize = 10_000;
-
-pub fn is_withdrawn(entry: &Entry) -> bool {
-    entry.problems.has(ProblemKind::Withdrawn) && !entry.is_gone
-}
+use crate::snapshot::Index;
+use crate::snapshot::withdrawals::is_withdrawn;
 
 /// When the oldest stored entry that the feed still lists was published. A later one that vanishes was taken down.
 pub fn oldest_listed(index: &Index, presence: &Presence) -> Option<i64> {
     let listed = presence.slots().filter(|(slot, is_absent)| !is_absent && index.entry(*slot).is_live());
     listed.map(|(slot, _)| index.entry_hashes(slot).published).filter(|published| *published != 0).min()
-}
-
-/// Adds an entry without a body for each of the removed `slots`, and forgets the oldest if there are too many.
-pub fn remember(index: &mut Index, slots: &[Slot]) {
-    let mut problems = ProblemSet::default();
-    problems.add(ProblemKind::Withdrawn);
-    for slot in slots {
-        let (key, hashes) = (index.keys.get(*slot).to_owned(), index.entry_hashes(*slot));
-        index.add_dropped(&key, [0, 0], problems);
-        index.set_entry_hashes(index.entries.len() as Slot - 1, hashes);
-    }
-    if !slots.is_empty() {
-        let all: Vec<_> =
-            index.kept().filter(|(_, entry)| is_withdrawn(entry)).map(|(slot, _)| slot).collect();
-        all.iter().rev().skip(MAX_WITHDRAWN).for_each(|slot| index.edit(*slot).is_gone = true);
-    }
 }
 
 /// The withdrawn entries, by each way in which one that returns is recognised.

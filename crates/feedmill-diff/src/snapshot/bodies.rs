@@ -55,6 +55,9 @@ impl Bodies {
 
 impl Snapshot<'_> {
     pub fn write_body(&mut self, body: &[u8]) -> Result<Location> {
+        if self.is_trial {
+            return Ok(Location::default());
+        }
         if self.open_block.len() + body.len() > BLOCK_LENGTH {
             self.close_block()?;
         }

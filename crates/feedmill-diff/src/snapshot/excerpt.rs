@@ -12,23 +12,17 @@ use crate::{Blocks, Result};
 const UNWANTED: u32 = u32::MAX;
 
 /// Which entries to load.
-pub struct Wanted<'a, F> {
+pub struct Wanted<'a> {
     /// The only key that counts, if there is one.
     pub key: Option<&'a str>,
-    /// Whether a live entry counts.
-    pub matches: F,
-    /// How many of those to pass over, in the order of their slots.
+    /// How many live entries to pass over, in the order of their slots.
     pub skip: usize,
     pub limit: usize,
 }
 
 impl<'a> Snapshot<'a> {
     /// Returns a snapshot of only the wanted entries, in new slots. It is for reading, and must not be saved.
-    pub fn excerpt(
-        head: &Head,
-        blocks: &'a mut dyn Blocks,
-        wanted: Wanted<impl Fn(&Row) -> bool>,
-    ) -> Result<Snapshot<'a>> {
+    pub fn excerpt(head: &Head, blocks: &'a mut dyn Blocks, wanted: Wanted) -> Result<Snapshot<'a>> {
         let mut index = Index::new(head.seed);
         // The segment with the latest item of each slot, and the first new slot of each segment.
         let (mut latest, mut first_slots) = (Vec::<u32>::new(), Vec::<Slot>::new());
@@ -36,7 +30,7 @@ impl<'a> Snapshot<'a> {
         read_ahead(blocks, &head.log.ids, head.log.segments_per_read(), |segment| {
             let number = first_slots.len() as u32;
             first_slots.push(latest.len() as Slot);
-            let home = |is_key: bool, row| if is_key && is_wanted(&wanted, &row) { number } else { UNWANTED };
+            let home = |is_key: bool, row: Row| if is_key && row.entry.is_live() { number } else { UNWANTED };
             log::read(segment, |item| {
                 match item {
                     Item::Block(block) => index.blocks.push(block),
@@ -99,9 +93,4 @@ impl<'a> Snapshot<'a> {
         }
         Ok(Snapshot { index, ..Snapshot::new(head.seed, blocks) })
     }
-}
-
-#[inline]
-fn is_wanted(wanted: &Wanted<impl Fn(&Row) -> bool>, row: &Row) -> bool {
-    row.entry.is_live() && (wanted.matches)(row)
 }

@@ -1,7 +1,8 @@
 //! The head of a snapshot. It is stored with the feed, and names the blocks that hold the index.
 
-use feedmill_model::{Identity, Time};
+use feedmill_model::{HoldScope, Identity, Mode, Span, Time};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::block_header;
 use crate::Result;
@@ -16,12 +17,15 @@ pub struct Head {
     #[serde(default)]
     pub identity_checked_by: u32,
     pub log: Log,
-    /// One clock for each scan whose removals are still held, oldest first.
+    /// The changes that are held.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: HeldList,
+    /// The blocks that list the values from before approved and released changes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_values: Vec<u64>,
+    /// How format 2 stored held removals: one clock for each scan, oldest first. Loading moves them to `held`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clocks: Vec<Clock>,
-    /// The removals held up to this version would empty the feed, so only an approval releases them.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub approval_up_to: i64,
     /// The earlier numbers of records that a `shrink` guard may still compare with, highest and oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peaks: Vec<Peak>,
@@ -45,14 +49,71 @@ pub struct Log {
     pub appends: u64,
 }
 
+/// The held changes, of which the head has all but the changes themselves.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HeldList {
+    pub blocks: Vec<HeldBlock>,
+    /// Each change refers to one of these by its position.
+    pub groups: Vec<Group>,
+    /// The first few keys of the held removals, and of the held records.
+    pub removal_keys: Vec<String>,
+    pub record_keys: Vec<String>,
+    /// The feed's mode when they were held.
+    pub mode: Option<Mode>,
+    /// The identity that a held scan was read with, which its approval adopts.
+    pub identity: Option<Identity>,
+    /// Whether that scan started the feed afresh, so that its changes replace the snapshot.
+    pub is_rekey: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct HeldBlock {
+    pub id: u64,
+    pub changes: u32,
+    /// The hash of its content, by which the next scan can keep a block that it would write again.
+    pub hash: u64,
+}
+
+/// Changes that are held on the same terms.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    #[serde(flatten)]
+    pub terms: Terms,
+    pub changes: u64,
+}
+
+/// Why, since when and for how long a change is held.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub scope: HoldScope,
+    pub finding: Value,
+    /// Whether that finding counted the change, which may otherwise only be part of a held scan.
+    pub is_counted: bool,
+    /// The version since which the change is held as it is now.
+    pub version: i64,
+    /// When the value that is in doubt was first held. Other fields may have changed since.
+    pub since: Time,
+    pub hold_for: Option<Span>,
+    pub is_rejected: bool,
+    /// Whether a decision about chosen keys has left it held, so that it stays even if no guard trips any more.
+    pub is_pinned: bool,
+}
+
+impl Terms {
+    pub fn release_at(&self) -> Option<Time> {
+        self.hold_for.filter(|_| !self.is_rejected).map(|span| self.since + span.0)
+    }
+
+    pub fn is_due(&self, now: Time) -> bool {
+        self.release_at().is_some_and(|at| at <= now)
+    }
+}
+
 /// Times the removals that one scan began to hold.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Clock {
     pub version: i64,
     pub since: Time,
-    /// Whether the feed is not `full`, so that the keys are held only because `where` or `required` dropped them.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_for_dropped: bool,
     /// Whether `reject` has ruled out a release by time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_rejected: bool,
@@ -85,16 +146,6 @@ impl Head {
         let mut data = block_header::new_block();
         serde_json::to_writer(&mut data, self).expect("a head has only plain values");
         block_header::finish(data)
-    }
-
-    /// Whether time can release the removals that `clock` times.
-    pub fn is_timed(&self, clock: &Clock) -> bool {
-        clock.version > self.approval_up_to && !clock.is_rejected
-    }
-
-    /// The index in `clocks` for an entry that went missing at `version`, if its removal is held.
-    pub fn clock_index(&self, version: i64) -> Option<usize> {
-        self.clocks.binary_search_by_key(&version, |clock| clock.version).ok()
     }
 }
 

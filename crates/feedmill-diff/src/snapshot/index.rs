@@ -111,6 +111,12 @@ impl Index {
         pipeline::join(cx, entries.len(), || keys.link_all(live), || RawTable::new(std::mem::take(raws))).1
     }
 
+    /// Indexes only the keys.
+    pub fn link_keys(&mut self) {
+        let live = (0..).zip(&self.entries).filter(|(_, entry)| entry.is_live()).map(|(slot, _)| slot);
+        self.keys.link_all(live);
+    }
+
     pub fn take_back(&mut self, table: RawTable) {
         if std::mem::take(&mut self.lent) > 0 {
             let mut raws = table.into_hashes();

@@ -1,7 +1,7 @@
 //! A snapshot holds the records that the app has been sent. It consists of a head, an index of keys, and the
 //! records' bodies.
 
-mod block_header;
+pub mod block_header;
 mod bodies;
 mod excerpt;
 mod head;
@@ -10,9 +10,10 @@ mod log;
 mod read_ahead;
 mod save;
 mod state;
+pub mod withdrawals;
 
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};
 pub use excerpt::Wanted;
-pub use head::{Clock, Head, Peak};
+pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
 pub use index::{BYTES_PER_ENTRY, Entry, Index, Location, Row};
 pub use state::Snapshot;

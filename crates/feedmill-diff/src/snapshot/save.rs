@@ -37,6 +37,7 @@ impl Snapshot<'_> {
                 false => self.append_to_log(),
             }?;
         }
+        report.stats.stored = self.index.live().count() as u64;
         report.head = (self.stored.head.as_ref() != Some(&self.head)).then(|| self.head.encode());
         report.identity = self.head.identity;
         report.dropped = self.dropped;

@@ -7,12 +7,14 @@ use crate::{Blocks, Result};
 pub struct Snapshot<'a> {
     pub head: Head,
     pub index: Index,
-    pub(super) blocks: &'a mut dyn Blocks,
+    pub blocks: &'a mut dyn Blocks,
+    /// Whether new bodies are thrown away, because the index will not be saved.
+    pub is_trial: bool,
     /// Bodies that are not in a block yet.
     pub(super) open_block: Vec<u8>,
     pub(super) stored: Stored,
     /// The ids of the blocks to delete once the new head is stored.
-    pub(super) dropped: Vec<u64>,
+    pub dropped: Vec<u64>,
 }
 
 /// The snapshot as it was loaded.
@@ -31,6 +33,7 @@ impl<'a> Snapshot<'a> {
             head,
             index,
             blocks,
+            is_trial: false,
             open_block: Vec::new(),
             stored: Stored::default(),
             dropped: Vec::new(),
@@ -55,14 +58,18 @@ impl<'a> Snapshot<'a> {
             log::apply(segment, &mut index)
         })?;
         let stored = Stored { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
-        Ok(Snapshot { head, index, blocks, open_block: Vec::new(), stored, dropped: Vec::new() })
+        Ok(Snapshot { head, index, stored, ..Snapshot::new(0, blocks) })
     }
 
-    /// Returns an empty snapshot, which drops all of this one's blocks when it is saved.
-    pub fn start_afresh(self) -> Snapshot<'a> {
-        let used = self.index.blocks.iter().zip(self.stored.usage).filter(|(_, usage)| *usage > 0);
-        let dropped = used.map(|(block, _)| block.id).chain(self.head.log.ids).collect();
-        Snapshot { dropped, ..Snapshot::new(self.head.seed, self.blocks) }
+    /// Empties the snapshot, which then drops all of its earlier blocks when it is saved. Returns the earlier index.
+    pub fn start_afresh(&mut self) -> Index {
+        let (seed, stored) = (self.head.seed, std::mem::take(&mut self.stored));
+        let head = std::mem::replace(&mut self.head, Head { seed, ..Head::default() });
+        let index = std::mem::replace(&mut self.index, Index::new(seed));
+        let used = index.blocks.iter().zip(stored.usage).filter(|(_, usage)| *usage > 0);
+        self.dropped.extend(used.map(|(block, _)| block.id).chain(head.log.ids).chain(head.former_values));
+        self.head.held = head.held;
+        index
     }
 
     pub fn is_stored(&self) -> bool {

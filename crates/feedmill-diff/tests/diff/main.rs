@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use feedmill_diff::{
-    Blocks, CHUNK_SIZE, CompareProgress, CompareSpec, Context, Only, Previous, ReadSpec, Report,
+    Blocks, CHUNK_SIZE, CompareProgress, CompareSpec, Context, Covered, Only, Previous, ReadSpec, Report,
 };
 use feedmill_model::{Error, Settings, Time};
 use feedmill_spool::SpoolDir;
@@ -34,6 +34,8 @@ static POOLS: LazyLock<[ThreadPool; 2]> =
 struct Memory {
     blocks: BTreeMap<u64, Vec<u8>>,
     last_id: u64,
+    /// The last id when the running job began.
+    committed: u64,
     reads: usize,
 }
 
@@ -47,6 +49,12 @@ impl Blocks for Memory {
         self.last_id += 1;
         self.blocks.insert(self.last_id, data);
         Ok(self.last_id)
+    }
+
+    fn discard(&mut self) -> Result<(), Error> {
+        self.blocks.split_off(&(self.committed + 1));
+        self.last_id = self.committed;
+        Ok(())
     }
 }
 
@@ -133,7 +141,8 @@ impl Feed {
             chunk_size: *chunk_size,
             redactor: feedmill_model::Redactor::NONE,
         };
-        let (mut store, mut lines) = (self.store.clone(), Vec::new());
+        let (mut store, mut lines) =
+            (Memory { committed: self.store.last_id, ..self.store.clone() }, Vec::new());
         let report = job(&cx, self.head.as_deref(), &mut store, &mut lines)?;
         report
             .dropped
@@ -178,7 +187,8 @@ impl Feed {
     }
 
     fn approve(&mut self, version: Option<i64>) -> Done {
-        self.run(|cx, head, store, lines| feedmill_diff::approve(cx, head.unwrap(), version, store, lines))
+        let covered = Covered { version: version.unwrap_or(i64::MAX), keys: None };
+        self.run(|cx, head, store, lines| feedmill_diff::approve(cx, head.unwrap(), covered, store, lines))
             .unwrap()
     }
 

@@ -1,7 +1,8 @@
 //! Applies one command within a transaction.
 
 use feedmill_model::{
-    Action, Code, Command, Error, Event, MaskedUrl, Message, Settings, Time, Verb, clip, printable, random,
+    Action, Code, Command, Decision, Error, Event, MaskedUrl, Message, Settings, Time, Verb, clip, printable,
+    random,
 };
 use feedmill_store::{Audited, Feed, Origin, Sink, Task, Transaction, Window};
 use serde_json::{Value, json};
@@ -45,7 +46,7 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
             let mut result =
                 if feeds.is_empty() && request.is_some() { Err(unknown_url(url)) } else { Ok(()) };
             for feed in &feeds {
-                result = result.and(apply_to(transaction, feed, Verb::Scan, request, sink, now).await?);
+                result = result.and(apply_to(transaction, feed, &Verb::Scan, request, sink, now).await?);
             }
             Ok(result)
         }
@@ -58,13 +59,13 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
         }
         Ok(Action::On(id, verb)) => match transaction.feed(id).await? {
             Some(feed) => {
-                let applied = apply_to(transaction, &feed, *verb, request, sink, now).await?;
-                if let Some(done) = audited(&feed, *verb).filter(|_| applied.is_ok()) {
+                let applied = apply_to(transaction, &feed, verb, request, sink, now).await?;
+                if let Some(done) = audited(&feed, verb).filter(|_| applied.is_ok()) {
                     transaction.audit(done, &command.principal, now).await?;
                 }
                 Ok(applied)
             }
-            None if *verb == Verb::Remove => Ok(Ok(())),
+            None if matches!(verb, Verb::Remove | Verb::RemoveWithRecords) => Ok(Ok(())),
             None => Ok(Err(unknown_feed(id))),
         },
     }
@@ -100,7 +101,9 @@ pub async fn apply_from_app(
             _ => apply(transaction, &command, Sink::Redis, now).await?,
         };
         match (result, &command.action) {
-            (Ok(()), Ok(Action::On(feed, Verb::Remove))) => follow_up.removed.push(feed.clone()),
+            (Ok(()), Ok(Action::On(feed, Verb::Remove | Verb::RemoveWithRecords))) => {
+                follow_up.removed.push(feed.clone())
+            }
             (Ok(()), _) => {}
             (Err(error), _) => {
                 let cause = printable(&error.message);
@@ -139,17 +142,24 @@ async fn put(
 }
 
 /// What the audit log records of a verb, given the feed as it was before. Scans are routine, and are left out.
-fn audited(feed: &Feed, verb: Verb) -> Option<Audited<'_>> {
+fn audited<'a>(feed: &'a Feed, verb: &Verb) -> Option<Audited<'a>> {
     let (before, after) = match verb {
         Verb::Scan => return None,
         Verb::Remove => return Some(settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None)),
-        Verb::Pause | Verb::Resume => {
-            (json!({ "paused": feed.paused }), json!({ "paused": verb == Verb::Pause }))
+        Verb::RemoveWithRecords => {
+            let removed = settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None);
+            (removed.before, json!({ "send_removals": true }))
         }
-        Verb::Approve(version) | Verb::Reject(version) => {
-            let removals = feed.state.hold.as_ref().map_or(0, |hold| hold.keys);
-            let held = json!({ "held_removals": removals, "held_scan": feed.state.scan_hold.is_some() });
-            (held, json!({ "version": version.unwrap_or(feed.version) }))
+        Verb::Pause | Verb::Resume => {
+            (json!({ "paused": feed.paused }), json!({ "paused": *verb == Verb::Pause }))
+        }
+        Verb::Approve(Decision { version, keys }) | Verb::Reject(Decision { version, keys }) => {
+            let [removals, records] = [&feed.state.hold, &feed.state.record_hold]
+                .map(|hold| hold.as_ref().map_or(0, |hold| hold.keys));
+            let held_scan = feed.state.scan_hold.is_some();
+            let mut decided = json!({ "version": version.unwrap_or(feed.version) });
+            keys.iter().for_each(|keys| decided["keys"] = json!(keys));
+            (json!({ "held_removals": removals, "held_records": records, "held_scan": held_scan }), decided)
         }
         Verb::Resync => (Value::Null, Value::Null),
     };
@@ -157,7 +167,7 @@ fn audited(feed: &Feed, verb: Verb) -> Option<Audited<'_>> {
 }
 
 /// Deletes a feed, and tells the app. A command that was still waiting for the feed is answered too.
-async fn remove(
+pub(crate) async fn remove(
     transaction: &mut Transaction,
     feed: &Feed,
     request: Option<&Value>,
@@ -193,35 +203,41 @@ async fn remove(
 async fn apply_to(
     transaction: &mut Transaction,
     feed: &Feed,
-    verb: Verb,
+    verb: &Verb,
     request: Option<&Value>,
     sink: Sink,
     now: Time,
 ) -> Applied {
-    let task = match verb {
+    let version = |decision: &Decision| decision.version.map_or(feed.version, |it| it.min(feed.version));
+    let (task, keys) = match verb {
         Verb::Pause => return transaction.pause(feed.no).await.map(Ok),
         Verb::Resume => return transaction.resume(feed.no, now).await.map(Ok),
-        Verb::Remove if feed.origin == Origin::Config && feed.damage.is_none() => {
+        Verb::Remove | Verb::RemoveWithRecords if feed.origin == Origin::Config && feed.damage.is_none() => {
             let cause =
                 format!("{} is in the config file, which would bring it back as a new feed", feed.id());
             return Ok(Err(
                 Error::new(Code::NotAllowed, cause).hint("take it out of the file and reload first")
             ));
         }
-        Verb::Remove => return remove(transaction, feed, request, sink, now).await.map(Ok),
-        Verb::Scan => Task::Scan,
-        // The version is fixed now, so that removals held after the command are not approved unseen.
-        Verb::Approve(version) => Task::Approve(version.unwrap_or(feed.version)),
-        Verb::Reject(version) => Task::Reject(version.unwrap_or(feed.version)),
-        Verb::Resync => Task::Resync,
+        Verb::RemoveWithRecords if feed.head.is_some() => (Task::Empty, None),
+        Verb::Remove | Verb::RemoveWithRecords => {
+            return remove(transaction, feed, request, sink, now).await.map(Ok);
+        }
+        Verb::Scan => (Task::Scan, None),
+        // The version is fixed now, so that changes held after the command are not approved unseen.
+        Verb::Approve(decision) => (Task::Approve(version(decision)), decision.keys.as_deref()),
+        Verb::Reject(decision) => (Task::Reject(version(decision)), decision.keys.as_deref()),
+        Verb::Resync => (Task::Resync, None),
     };
     if let Some(damage) = &feed.damage {
         return Ok(Err(damage.clone()));
     }
-    let requested = transaction.request(feed, task, request).await?;
+    let requested = transaction.request_for_keys(feed, task, keys, request).await?;
     match task {
-        // Nothing of a held scan was kept, so it takes another download to let it through.
-        Task::Approve(_) if requested.is_ok() && feed.state.scan_hold.is_some() => {
+        _ if requested.is_err() => Ok(requested),
+        Task::Empty => transaction.request(feed, Task::Delete, request).await,
+        // Format 2 kept nothing of a held scan, so it takes another download to let that through.
+        Task::Approve(_) if feed.state.scan_hold.as_ref().is_some_and(|hold| hold.changes.is_none()) => {
             transaction.request(feed, Task::Scan, request).await
         }
         _ => Ok(requested),

@@ -10,6 +10,7 @@ mod put;
 mod sync;
 mod windows;
 
+pub(crate) use self::apply::remove;
 pub use self::apply::{Applied, FollowUp, answer, apply, apply_from_app, unknown_feed};
 pub use self::feed_list::FeedList;
 pub use self::inspect::{InspectRequest, inspected, inspection_spec, patched_spec};

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use feedmill_diff::ReadSpec;
-use feedmill_model::{Code, Defaults, Error, Every, Permission, Principal, Settings, Time};
-use feedmill_store::{Audited, Feed, Origin, Put, Replaces, Transaction};
+use feedmill_model::{
+    Code, Defaults, Error, Event, Every, Message, Permission, Principal, Settings, Time, random,
+};
+use feedmill_store::{Audited, Feed, Hidden, Origin, Put, Replaces, Sink, Transaction};
 
 use super::audit::settings_changed;
 use crate::spec::fingerprint;
@@ -50,20 +52,32 @@ impl<'a> FeedUpserter<'a> {
         let stored: HashMap<_, _> = stored.iter().map(|feed| (feed.id(), feed)).collect();
         let (mut puts, mut results) = (Vec::new(), Vec::new());
         let mut places: HashMap<String, usize> = HashMap::new();
-        for own in feeds {
+        let mut wanted = Vec::new();
+        for mut own in feeds {
             let settings = transaction.defaults().apply(own.clone(), self.origin.author());
             let stored = stored.get(own.id()).copied();
-            let result = settings.and_then(|settings| self.allow(&own, &settings, stored).map(|()| settings));
-            if let Ok(settings) = &result {
-                if let Some(damaged) = stored.filter(|feed| feed.damage.is_some()) {
-                    transaction.repair(damaged, self.now).await?;
+            let allowed = settings.and_then(|settings| Ok((self.allow(&own, &settings, stored)?, settings)));
+            results.push(allowed.as_ref().map(drop).map_err(Error::clone));
+            let Ok((is_rekey, mut settings)) = allowed else { continue };
+            if let Some(feed) = stored {
+                if feed.damage.is_some() {
+                    transaction.repair(feed, self.now).await?;
                 }
-                let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
-                puts.resize_with(puts.len().max(place + 1), || None);
-                puts[place] = self.change(own, settings, self.origin, stored);
+                if feed.origin == Origin::Unlisted && self.origin != Origin::Unlisted {
+                    transaction.show_again(feed.no, Hidden::Unlisted).await?;
+                }
+                if feed.rekey_used && (is_rekey || settings.rekey != Some(true)) {
+                    transaction.renew_rekey(feed.no, &own).await?;
+                } else if feed.rekey_used {
+                    (own.rekey, settings.rekey) = (None, None);
+                }
+                wanted.push(feed.no);
             }
-            results.push(result.map(drop));
+            let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
+            puts.resize_with(puts.len().max(place + 1), || None);
+            puts[place] = self.change(own, &settings, self.origin, stored);
         }
+        transaction.cancel_deletions(&wanted).await?;
         let has_variables =
             |feed: &&Feed| feed.settings.url().template().is_some() && feed.unset_variable.is_none();
         transaction.index_again(&Vec::from_iter(stored.values().copied().filter(has_variables))).await?;
@@ -92,6 +106,7 @@ impl<'a> FeedUpserter<'a> {
         }
         for feed in feeds.iter().filter(|feed| feed.origin != origin && feed.damage.is_none()) {
             transaction.audit(Audited::new("unlist", Some(feed.id())), self.by, self.now).await?;
+            announce_unlisted(transaction, feed, self.now).await?;
         }
         let change = |feed: &Feed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
         // The settings of a damaged feed are not known, and storing it again would overwrite them.
@@ -99,7 +114,8 @@ impl<'a> FeedUpserter<'a> {
         transaction.put(puts).await
     }
 
-    fn allow(&self, own: &Settings, settings: &Settings, stored: Option<&Feed>) -> Result<(), Error> {
+    /// Fails if the settings may not be stored. Otherwise it returns whether they start the feed afresh.
+    fn allow(&self, own: &Settings, settings: &Settings, stored: Option<&Feed>) -> Result<bool, Error> {
         let id = own.id();
         self.by.authorize(Permission::Administer, Some(id))?;
         let refuse = |cause: String, hint: &str| Err(Error::new(Code::NotAllowed, cause).hint(hint));
@@ -125,22 +141,26 @@ impl<'a> FeedUpserter<'a> {
         let spec = FeedSpec::resolve_or_first_error(Settings { proxy, ..settings.clone() })?;
         let identity = stored.and_then(|feed| feed.state.identity.as_ref());
         let read = spec.read()?;
-        if settings.rekey != Some(true)
-            && let Some(known) = identity.filter(|known| read.changes_identity(known))
-        {
-            let key = if known.key.is_empty() {
-                "their guid".to_owned()
-            } else {
-                format!("`{}`", known.key.join("`, `"))
-            };
-            let record =
-                known.record.as_ref().map(|record| format!(" in each `{record}`")).unwrap_or_default();
-            let cause =
-                format!("these settings change what identifies the records of {id}, which is {key}{record}");
-            return Err(Error::new(Code::RekeyRequired, cause)
-                .hint("set `rekey` to start the feed afresh, which sends every record as added"));
-        }
-        Ok(())
+        let Some(known) = identity.filter(|known| read.changes_identity(known)) else { return Ok(false) };
+        // A `rekey` that was left in the config file says nothing about a later change, while one in a command does.
+        let is_repeated = own.rekey == Some(true) && self.origin != Origin::Config;
+        let is_used_up = stored.is_some_and(|feed| feed.rekey_used) && !is_repeated;
+        let hint = match settings.rekey {
+            Some(true) if !is_used_up => return Ok(true),
+            Some(true) => {
+                "`rekey` is used up: take it out and reload, and then set it together with this change"
+            }
+            _ => "set `rekey` to start the feed afresh, which sends every record as added",
+        };
+        let key = if known.key.is_empty() {
+            "their guid".to_owned()
+        } else {
+            format!("`{}`", known.key.join("`, `"))
+        };
+        let record = known.record.as_ref().map(|record| format!(" in each `{record}`")).unwrap_or_default();
+        let cause =
+            format!("these settings change what identifies the records of {id}, which is {key}{record}");
+        Err(Error::new(Code::RekeyRequired, cause).hint(hint))
     }
 
     /// What to store for a feed. It is `None` if nothing differs, so that a repeated `put` disturbs no
@@ -194,6 +214,15 @@ impl<'a> FeedUpserter<'a> {
         };
         Some(Put { host, settings: own, origin, due_at, replaces })
     }
+}
+
+/// Tells the app that a feed has left the config file, so that its records will no longer be kept up to date.
+async fn announce_unlisted(transaction: &mut Transaction, feed: &Feed, now: Time) -> Result<(), Error> {
+    let version = transaction.take_version(feed.no, now).await?;
+    let message =
+        Message::new(Event::FeedUnlisted {}, now, random()).about(feed.id(), version, Some(&feed.settings));
+    transaction.add_message(feed.sink.unwrap_or(Sink::Stdout), Some(feed.no), message).await?;
+    transaction.hide(feed.no, Hidden::Unlisted).await
 }
 
 /// Fails if a feed's profile is gone, or no longer fits the feed. Its records would otherwise change their shape.

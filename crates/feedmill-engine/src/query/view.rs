@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use feedmill_model::{
-    Error, Every, GuardFinding, Guards, Hold, Identity, Problems, ScanHold, Settings, Span, Time,
+    Error, Every, GuardFinding, Guards, Hold, Identity, Mode, Problems, ScanHold, Settings, Span, Time,
 };
 use feedmill_store::{Feed, Origin, Scan};
 use serde::Serialize;
@@ -30,7 +30,7 @@ pub struct FeedView {
     pub paused: bool,
     /// Whether a node holds the feed's lease.
     pub scanning: bool,
-    /// How many records the last scan counted.
+    /// How many records the last scan counted. While that is not what the app has, how many the app has.
     pub records: u64,
     /// The version of the feed's latest message.
     pub version: i64,
@@ -53,6 +53,8 @@ pub struct FeedView {
     pub failing_since: Option<Time>,
     /// The removals that the guard holds back.
     pub hold: Option<Hold>,
+    /// The changes of single records that guards hold back.
+    pub record_hold: Option<Hold>,
     /// Why guards hold the feed's scans.
     pub scan_hold: Option<ScanHoldView>,
     /// Whether no record has changed for `stale_after`.
@@ -66,6 +68,8 @@ pub struct FeedView {
 pub struct ScanHoldView {
     /// What the latest scan tripped.
     pub findings: Vec<GuardFinding>,
+    /// How many changes are held.
+    pub changes: Option<u64>,
     /// When the hold began.
     pub since: Time,
     /// When time releases the scan, if it can.
@@ -81,6 +85,7 @@ impl From<&ScanHold> for ScanHoldView {
         let approved = hold.findings.iter().all(|held| held.approved);
         ScanHoldView {
             findings: hold.plain_findings(),
+            changes: hold.changes,
             since: hold.since,
             release_at: hold.release_at(),
             approved,
@@ -100,8 +105,9 @@ pub struct SettingsView {
 
 impl From<Feed> for SettingsView {
     fn from(feed: Feed) -> SettingsView {
-        let default_guards =
-            (!feed.settings.guards().is_empty()).then(|| Guards(feed.settings.guards().to_vec()));
+        let guards =
+            feed.settings.guards(feed.state.identity.as_ref().map_or(Mode::Full, |identity| identity.mode));
+        let default_guards = (!guards.is_empty()).then_some(Guards(guards));
         let required = feed.settings.required();
         let effective =
             Settings { guards: default_guards.or(feed.settings.guards), required, ..feed.settings };
@@ -126,6 +132,8 @@ impl FeedView {
             () if state.last.is_none() => "new",
             () => "ok",
         };
+        let stats = state.last.as_ref().map(|scan| scan.stats).unwrap_or_default();
+        let is_behind = state.hold.is_some() || state.scan_hold.is_some();
         FeedView {
             id: settings.id().to_owned(),
             url: settings.url().to_string(),
@@ -135,7 +143,11 @@ impl FeedView {
             relaxed: state.relaxed,
             paused,
             scanning: is_leased,
-            records: state.last.as_ref().map_or(0, |scan| scan.stats.records),
+            records: if state.is_expired() || is_behind && stats.stored > 0 {
+                stats.stored
+            } else {
+                stats.records
+            },
             version,
             due_at: due_at.filter(|_| !paused),
             good_at: state.good_at,
@@ -146,6 +158,7 @@ impl FeedView {
             failing_since: state.failing.as_ref().map(|failing| failing.since),
             error,
             hold: state.hold,
+            record_hold: state.record_hold,
             scan_hold: state.scan_hold.as_ref().map(ScanHoldView::from),
             stale: state.stale,
             problems: state.problems,

@@ -2,15 +2,16 @@
 //!
 //! It does no I/O, and the caller supplies the time and the random numbers, so its tests are tables of values.
 
+mod holds;
+
 use std::time::Duration;
 
 use feedmill_diff::Report;
 use feedmill_fetch::{FetchError, Validators};
 use feedmill_model::{
-    ChangeCause, ClearCause, Code, Error, Event, Hold, Identity, MaskedUrl, Message, MoveCause, Outcome,
-    Reason, ScanHold, Stats, Time, Verdict,
+    ChangeCause, Code, Error, Event, Identity, MaskedUrl, Message, MoveCause, Outcome, Reason, Stats, Time,
 };
-use feedmill_store::{Cache, Failing, Feed, Move, NewOutboxRow, ProblemList, Request, Scan, Task};
+use feedmill_store::{Cache, Expiry, Failing, Feed, Move, NewOutboxRow, ProblemList, Request, Scan, Task};
 use serde_json::Value;
 
 use super::control::Trigger;
@@ -31,12 +32,16 @@ pub struct Attempt<'a> {
     /// The body's size and the timings.
     pub stats: Stats,
     pub result: ScanResult,
+    /// For a failed scan, how far the feed has come towards `expire_after`.
+    pub expiry: Option<Expiry>,
+    /// The removal of the feed's records, if that time is up.
+    pub expired: Option<Box<Changes>>,
 }
 
 pub enum ScanResult {
     Scanned(Box<Scanned>),
     Failed(FetchError),
-    /// An `approve`, a `reject` or a `resync`, which works from the snapshot alone.
+    /// Any other task, which works from the snapshot alone.
     Replayed(Result<Box<Changes>, Error>),
 }
 
@@ -82,11 +87,12 @@ pub fn conclude(
     now: Time,
     random: &mut dyn FnMut() -> u128,
 ) -> Conclusion {
-    let Attempt { trigger, answered, started, stats, result } = attempt;
+    let Attempt { trigger, answered, started, stats, result, expiry, expired } = attempt;
     let version = match &result {
         ScanResult::Scanned(scanned) => scanned.changes.as_ref().map(|changes| changes.version),
         ScanResult::Replayed(Ok(changes)) => Some(changes.version),
-        ScanResult::Failed(_) | ScanResult::Replayed(Err(_)) => None,
+        ScanResult::Failed(_) => expired.as_ref().map(|changes| changes.version),
+        ScanResult::Replayed(Err(_)) => None,
     };
     let version = version.unwrap_or_else(|| feed.next_version(now));
     // Unless the body is read, the counts of the last scan still apply.
@@ -110,8 +116,8 @@ pub fn conclude(
     let mut draft = Draft { feed, conclusion, version, now, requests, random };
     let outcome = match result {
         ScanResult::Scanned(scanned) => draft.good_scan(*scanned),
-        ScanResult::Failed(failed) => draft.failed_scan(failed),
-        ScanResult::Replayed(Ok(changes)) => draft.good_replay(*changes, answered.first().map(|it| it.task)),
+        ScanResult::Failed(failed) => draft.failed_scan(failed, expiry, expired),
+        ScanResult::Replayed(Ok(changes)) => draft.good_replay(*changes, answered.first()),
         ScanResult::Replayed(Err(error)) => draft.failed_replay(error),
     };
 
@@ -119,6 +125,9 @@ pub fn conclude(
     let has_messages = !conclusion.outbox_rows.is_empty();
     (conclusion.scan.outcome, conclusion.scan.version) = (outcome, has_messages.then_some(version));
     feed.version = conclusion.scan.version.unwrap_or(feed.version);
+    if let Some(last) = feed.state.last.as_mut().filter(|_| !is_scan) {
+        last.stats.stored = conclusion.scan.stats.stored;
+    }
     if is_scan {
         feed.state.last = Some(conclusion.scan.clone());
         // Routine 304s would push everything of interest out of the history.
@@ -175,15 +184,12 @@ impl Draft<'_> {
         let reading = reading.unwrap_or_else(|| reading_fingerprint(&self.feed.settings));
         if let Some(mut changes) = changes {
             is_reported |= self.note_reading(&mut changes);
-            let cause = match std::mem::take(&mut changes.report.verdict) {
-                Verdict::Held(hold) => return self.held_scan(hold),
-                Verdict::Passed => ClearCause::Recovered,
-                Verdict::Released(cause) => cause,
-            };
-            if let Some(ScanHold { since, .. }) = self.feed.state.scan_hold.take() {
-                self.send(Event::ScanCleared { cause, since });
-                is_reported = true;
+            let follows_settings = earlier_reading.is_some_and(|earlier| earlier != reading)
+                || self.feed.state.scan_hold.as_ref().is_some_and(|hold| hold.follows_settings);
+            if changes.report.verdict.hold().is_some() {
+                is_reported = !self.requests.is_empty();
             }
+            is_reported |= self.note_verdict(&mut changes.report, follows_settings);
             if let Some(cadence) =
                 changes.report.cadence.take().filter(|_| self.feed.settings.max_every.is_some())
             {
@@ -191,11 +197,11 @@ impl Draft<'_> {
                 pace::learn(&mut state.pace, cadence, state.good_at, self.conclusion.scan.at, added);
             }
             self.feed.state.identity = changes.report.identity.take();
-            let cause = earlier_reading.filter(|earlier| *earlier != reading).map(|_| ChangeCause::Settings);
-            is_reported |= self.apply(changes, cause);
+            is_reported |= self.apply(changes, follows_settings.then_some(ChangeCause::Settings));
         }
 
-        let outcome = if body_hash.is_some() { self.outcome() } else { Outcome::NotModified };
+        let is_held = self.feed.state.scan_hold.is_some();
+        let outcome = if body_hash.is_some() || is_held { self.outcome() } else { Outcome::NotModified };
         let Scan { at: started, stats, .. } = self.conclusion.scan;
         let (state, cache) = (&mut self.feed.state, plan.cache.unwrap_or_default());
         let earlier = state.cache.as_ref().filter(|_| body_hash.is_none());
@@ -209,7 +215,9 @@ impl Draft<'_> {
         if self.feed.settings.max_every.is_some() && (max_age.is_some() || body_hash.is_some()) {
             state.pace.max_age = max_age.filter(|age| !age.is_zero()).map(pace::stated_span);
         }
-        state.good_at = Some(started);
+        if !is_held || stats.changes() > 0 {
+            state.good_at = Some(started);
+        }
         if stats.changes() > 0 || state.changed_at.is_none() {
             state.changed_at = Some(started);
         }
@@ -233,22 +241,9 @@ impl Draft<'_> {
         earlier.counts != *counts
     }
 
-    /// Keeps the snapshot and the validators as they are, so that the next scan is compared with what the app has.
-    fn held_scan(&mut self, hold: ScanHold) -> Outcome {
-        if self.feed.state.scan_hold.as_ref().is_none_or(|earlier| !earlier.is_like(&hold)) {
-            self.send(scan_held(&hold));
-        }
-        self.feed.state.scan_hold = Some(hold);
-        self.feed.due_at = timing::after_good_scan(self.feed, self.conclusion.scan.at, self.now);
-        if !self.requests.is_empty() {
-            self.report_finished(Outcome::Held);
-        }
-        Outcome::Held
-    }
-
     fn note_staleness(&mut self) {
         let (started, state) = (self.conclusion.scan.at, &mut self.feed.state);
-        let changed_at = state.changed_at.unwrap_or(started);
+        let changed_at = state.changed_at.or(state.failing.as_ref().map(|it| it.since)).unwrap_or(started);
         let is_stale =
             self.feed.settings.stale_after.is_some_and(|limit| started.since(changed_at) >= limit.0);
         if !std::mem::replace(&mut state.stale, is_stale) && is_stale {
@@ -262,7 +257,12 @@ impl Draft<'_> {
         self.answer(&Event::ScanFinished { outcome, stats: self.conclusion.scan.stats, key, problems });
     }
 
-    fn failed_scan(&mut self, failed: FetchError) -> Outcome {
+    fn failed_scan(
+        &mut self,
+        failed: FetchError,
+        expiry: Option<Expiry>,
+        expired: Option<Box<Changes>>,
+    ) -> Outcome {
         let (code, before) = (failed.error.code, self.feed.state.failing.take());
         self.feed.download_class =
             timing::download_class(self.feed.download_class, &self.conclusion.scan.stats, Some(code));
@@ -270,7 +270,8 @@ impl Draft<'_> {
         let repeats = 1 + same_code.map_or(0, |before| before.repeats);
         let (since, scans) =
             before.map_or((self.conclusion.scan.at, 1), |before| (before.since, before.scans + 1));
-        self.feed.state.failing = Some(Failing { error: failed.error.clone(), since, scans, repeats });
+        self.feed.state.failing =
+            Some(Failing { error: failed.error.clone(), since, scans, repeats, expiry });
         self.feed.state.moving = None;
         let jitter = f64::from((self.random)() as u32) / f64::from(u32::MAX);
         self.feed.due_at = timing::after_failure(self.feed, &failed, scans, self.now, jitter);
@@ -280,6 +281,11 @@ impl Draft<'_> {
         if is_new || !self.requests.is_empty() {
             self.answer(&Event::ScanFailed(failed.error.clone()));
         }
+        // The state of a damaged feed is not stored, so it would become stale anew with each scan.
+        if self.feed.damage.is_none() {
+            self.note_staleness();
+        }
+        expired.into_iter().for_each(|changes| self.empty(*changes));
         if code == Code::Gone && repeats >= CONFIRMATIONS && !self.feed.paused {
             self.conclusion.pause = true;
             self.send(Event::FeedGone {});
@@ -288,38 +294,19 @@ impl Draft<'_> {
         Outcome::Failed
     }
 
-    fn good_replay(&mut self, changes: Changes, task: Option<Task>) -> Outcome {
-        let mut decide = |version, is_approved| {
-            self.feed.state.scan_hold.as_mut().is_some_and(|hold| hold.decide(version, is_approved))
-        };
-        let is_answered = match task {
-            // The scan that an approval asks for answers it.
-            Some(Task::Approve(version)) => decide(version, true),
-            Some(Task::Reject(version)) if decide(version, false) => {
-                self.feed
-                    .state
-                    .scan_hold
-                    .as_ref()
-                    .map(scan_held)
-                    .into_iter()
-                    .for_each(|event| self.send(event));
-                self.feed.state.hold.is_none()
-            }
-            _ => false,
-        };
-        let release_at = |feed: &Feed| feed.state.hold.as_ref().map(|hold| hold.release_at);
-        let earlier_release = release_at(self.feed);
-        let is_answered = self.apply(changes, None) || is_answered;
-        let is_rejected = matches!(task, Some(Task::Reject(_))) && release_at(self.feed) != earlier_release;
-        // Even if there was nothing to decide, a command with a `request` expects an answer.
-        if is_rejected || !is_answered && self.requests.iter().any(Option::is_some) {
-            let event = match self.feed.state.hold.clone() {
-                Some(hold) => self.removals_held(hold),
-                None => Event::RemovalsCleared { held: 0, removed: 0, returned: 0, keys: Vec::new() },
-            };
-            self.send(event);
+    fn good_replay(&mut self, changes: Changes, request: Option<&Request>) -> Outcome {
+        match request.map(|request| (request.task, request.keys.is_some())) {
+            Some((Task::Approve(version), has_keys)) => self.approve(changes, version, has_keys),
+            Some((Task::Reject(version), has_keys)) => self.reject(changes, version, has_keys),
+            Some((Task::Empty, _)) => self.empty(changes),
+            _ => _ = self.apply(changes, None),
         }
         self.outcome()
+    }
+
+    /// Makes the next scan read the feed, even if it has not changed.
+    fn distrust_cache(&mut self) {
+        self.feed.state.cache.iter_mut().for_each(|cache| cache.fingerprint = 0);
     }
 
     fn failed_replay(&mut self, error: Error) -> Outcome {
@@ -355,20 +342,23 @@ impl Draft<'_> {
 
     /// Adopts a comparison's snapshot and queues its messages. Returns whether there were any.
     fn apply(&mut self, changes: Changes, cause: Option<ChangeCause>) -> bool {
-        let Changes { report, payloads, .. } = changes;
-        let Report { head, dropped, reason, stats, hold, newly_held, released, info, new_feed_url, .. } =
-            report;
-        let rows_before = self.conclusion.outbox_rows.len();
-        (self.conclusion.head, self.conclusion.dropped_blocks) = (head, dropped);
-        let (Stats { added, updated, removed, .. }, held) =
-            (stats, hold.as_ref().map_or(0, |hold| hold.keys));
-        self.conclusion.scan.stats = Stats { added, updated, removed, held, ..self.conclusion.scan.stats };
+        let Changes { mut report, payloads, .. } = changes;
+        let (rows_before, reason) = (self.conclusion.outbox_rows.len(), report.reason);
+        (self.conclusion.head, self.conclusion.dropped_blocks) =
+            (report.head.take(), std::mem::take(&mut report.dropped));
+        let (Stats { stored, added, updated, removed, .. }, held) =
+            (report.stats, report.hold.as_ref().map_or(0, |hold| hold.keys));
+        self.conclusion.scan.stats =
+            Stats { stored, added, updated, removed, held, ..self.conclusion.scan.stats };
+        self.feed.rekey_used |= report.lost_by_rekey.is_some();
 
-        if let Some(info) = info.filter(|_| !report.is_baseline) {
+        if let Some(info) = report.info.take().filter(|_| !report.is_baseline) {
             self.send(Event::FeedUpdated { info });
         }
         let own = self.feed.settings.url();
-        if let Some(url) = new_feed_url.filter(|url| url != own.template().unwrap_or(own.expose())) {
+        if let Some(url) =
+            report.new_feed_url.take().filter(|url| url != own.template().unwrap_or(own.expose()))
+        {
             self.send(Event::FeedMoved { url: url.into(), cause: MoveCause::NewFeedUrl });
         }
         let (mut part, parts) = (1, payloads.iter().map(|payload| payload.messages).sum());
@@ -385,29 +375,16 @@ impl Draft<'_> {
             part += messages;
         }
 
-        let before = std::mem::replace(&mut self.feed.state.hold, hold.clone());
-        match (before, hold) {
-            (_, Some(hold)) if newly_held > 0 => self.send(self.removals_held(hold)),
-            (Some(Hold { keys: held, sample: keys, .. }), None) => {
-                let returned = held.saturating_sub(released);
-                self.send(Event::RemovalsCleared { held, removed: released, returned, keys });
-            }
-            _ => {}
-        }
+        self.note_held_keys(report);
         self.conclusion.outbox_rows.len() > rows_before
     }
 
     fn outcome(&self) -> Outcome {
         match self.conclusion.scan.stats {
-            Stats { held: 1.., .. } => Outcome::Held,
+            stats if stats.held > 0 || self.feed.state.scan_hold.is_some() => Outcome::Held,
             stats if stats.changes() > 0 => Outcome::Changed,
             _ => Outcome::Unchanged,
         }
-    }
-
-    fn removals_held(&self, hold: Hold) -> Event {
-        let Hold { keys: held, since, release_at, sample: keys } = hold;
-        Event::RemovalsHeld { held, records: self.conclusion.scan.stats.records, keys, since, release_at }
     }
 
     fn message(&mut self, event: Event) -> Message {
@@ -431,10 +408,6 @@ impl Draft<'_> {
             self.conclusion.outbox_rows.push(message.into());
         }
     }
-}
-
-fn scan_held(hold: &ScanHold) -> Event {
-    Event::ScanHeld { findings: hold.plain_findings(), since: hold.since, release_at: hold.release_at() }
 }
 
 /// The key as the `key` setting would spell it.

@@ -55,6 +55,8 @@ pub(super) fn feed() -> Feed {
         settings: serde_json::from_value(settings).unwrap(),
         host: "old.example".to_owned(),
         paused: false,
+        resumed_at: None,
+        rekey_used: false,
         due_at: Some(NOW),
         is_leased: true,
         version: 0,
@@ -72,23 +74,16 @@ pub(super) fn feed() -> Feed {
 fn changes(feed: &Feed, found: Found) -> Changes {
     let Found { updated, held, newly_held, released, duplicates, is_baseline, .. } = found;
     let counts = (duplicates > 0).then(|| ("duplicate_key".to_owned(), duplicates)).into_iter().collect();
+    let stats = Stats { records: 100, updated, removed: released, duplicates, ..Stats::default() };
     let report = Report {
         head: Some(vec![1]),
-        dropped: Vec::new(),
-        reason: if is_baseline { Reason::First } else { Reason::Scan },
         is_baseline,
-        identity: None,
-        stats: Stats { records: 100, updated, removed: released, duplicates, ..Stats::default() },
         problems: Problems { counts, samples: Vec::new() },
-        hold: (held > 0).then(|| Hold { keys: held, since: NOW, release_at: None, sample: Vec::new() }),
-        problem_list: Vec::new(),
-        verdict: Default::default(),
-        vanished: 0,
-        cadence: None,
+        hold: (held > 0).then(|| Hold { keys: held, since: NOW, ..Hold::default() }),
         newly_held,
         released,
         info: is_baseline.then(|| json!({})),
-        new_feed_url: None,
+        ..Report::new(if is_baseline { Reason::First } else { Reason::Scan }, stats)
     };
     // Each payload holds two messages, and there is one for each update or release.
     let payloads = (0..updated + released).map(|id| StagedPayload { id, messages: 2, bytes: 9 }).collect();
@@ -111,14 +106,20 @@ fn run(feed: &mut Feed, found: Found) -> Conclusion {
     };
     let request = |id: &Option<i64>| Request {
         no: 1,
-        task: Task::Scan,
+        task: if found.is_replay { Task::Approve(0) } else { Task::Scan },
+        keys: None,
         request: id.map(Value::from),
         in_window: false,
         traceparent: None,
     };
     let answered: Vec<_> = found.requests.iter().map(request).collect();
     let (trigger, stats) = (Trigger::Schedule, Stats::default());
-    conclude(feed, Attempt { trigger, answered: &answered, started: NOW, stats, result }, NOW, &mut || 0)
+    conclude(
+        feed,
+        Attempt { trigger, answered: &answered, started: NOW, stats, result, expiry: None, expired: None },
+        NOW,
+        &mut || 0,
+    )
 }
 
 /// Runs the rows on one feed, and returns it. A message is written as its type, with `#` and any `request`.

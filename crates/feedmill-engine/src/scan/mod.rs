@@ -11,6 +11,7 @@ mod conclude;
 #[cfg(test)]
 mod conclude_tests;
 mod control;
+mod expiry;
 mod local_file;
 mod parts;
 mod payloads;
@@ -19,6 +20,7 @@ mod plan;
 #[cfg(test)]
 mod podcast_simulation;
 mod preview;
+mod replay;
 mod run;
 mod single;
 mod stager;

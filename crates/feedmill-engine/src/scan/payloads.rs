@@ -1,6 +1,6 @@
 //! Encodes a comparison's changes as outbox payloads, and stages them.
 
-use feedmill_diff::{Change, ChangeWriter};
+use feedmill_diff::{Change, ChangeBuffer, ChangeWriter};
 use feedmill_model::Error;
 use feedmill_store::{Payload, PayloadEncoder};
 
@@ -57,5 +57,12 @@ impl ChangeWriter for PayloadWriter<'_, '_> {
         change.write_json(&mut self.json);
         let payload = self.encoder.push(&self.json)?;
         self.stage(payload)
+    }
+}
+
+impl ChangeBuffer for PayloadWriter<'_, '_> {
+    fn discard(&mut self) -> Result<(), Error> {
+        self.staged.clear();
+        self.encoder.finish(false).map(drop)
     }
 }

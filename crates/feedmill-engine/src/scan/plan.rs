@@ -46,10 +46,9 @@ impl Plan {
     /// The plan of a scan whose result is stored.
     pub fn new(settings: &Settings, state: &State, now: Time) -> Plan {
         let fingerprint = fingerprint(settings);
-        // Held keys are released only if a body that is really read still lacks them.
-        let hold_ends = state.hold.as_ref().and_then(|hold| hold.release_at).is_some_and(|at| at <= now);
-        // A held scan has replaced the counts and problems of the cached body, so that body must be read again too.
-        let must_read = hold_ends || state.scan_hold.is_some();
+        // Time releases a change only if a body that is really read still makes it.
+        let hold_ends = state.release_at().is_some_and(|at| at <= now);
+        let must_read = hold_ends || state.scan_hold.as_ref().is_some_and(|hold| hold.changes.is_none());
         let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !must_read);
         let lifetime = VALIDATOR_LIFETIME + Duration::from_secs(fingerprint % LIFETIME_SPREAD_SECONDS);
         let validators = match cache.filter(|cache| now.since(cache.downloaded_at) < lifetime) {
@@ -74,7 +73,9 @@ impl Plan {
         Plan {
             moved_to: moved.map(|moved| moved.to.clone()),
             stored_records: state.last.as_ref().map_or(0, |scan| {
-                scan.stats.records + scan.stats.held + scan.stats.filtered + scan.stats.rejected
+                (scan.stats.records + scan.stats.held).max(scan.stats.stored)
+                    + scan.stats.filtered
+                    + scan.stats.rejected
             }),
             identity: state.identity.as_ref().filter(|_| has_pages).cloned().map(Box::new),
             may_stop_early: true,

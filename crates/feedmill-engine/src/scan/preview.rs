@@ -1,6 +1,6 @@
 //! The uses of the pipeline that store nothing: `scan --dry-run`, `inspect` and `diff`.
 
-use feedmill_diff::{Change, ChangeWriter, Context, Effect, Inspection, Report};
+use feedmill_diff::{Change, ChangeBuffer, ChangeWriter, Context, Effect, Inspection, Report};
 use feedmill_model::{Code, Error, Stats};
 use feedmill_spool::Part;
 use feedmill_store::{State, Store};
@@ -38,7 +38,6 @@ impl Pipeline {
         let scan = move |(): &mut (), cx: &Context, spec: &FeedSpec, part: Part| {
             let mut changes = JsonLines::new(cx.spool);
             let report = scan_without_storing(cx, spec, store.as_ref(), part, &mut changes)?;
-            let changes = if report.verdict.hold().is_some() { JsonLines::new(cx.spool) } else { changes };
             Ok(Preview { report, changes })
         };
         let ((), compared) =
@@ -132,7 +131,7 @@ fn scan_without_storing(
     spec: &FeedSpec,
     store: Option<&Store>,
     part: Part,
-    changes: &mut dyn ChangeWriter,
+    changes: &mut dyn ChangeBuffer,
 ) -> Result<Report, Error> {
     // The snapshot is opened only now, because it holds a database connection.
     let opening = store.map(|store| Handle::current().block_on(store.snapshot(spec.settings.id())));
@@ -146,6 +145,12 @@ struct Discard;
 
 impl ChangeWriter for Discard {
     fn write(&mut self, _: Change<'_>) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+impl ChangeBuffer for Discard {
+    fn discard(&mut self) -> Result<(), Error> {
         Ok(())
     }
 }

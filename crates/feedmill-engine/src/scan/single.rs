@@ -39,8 +39,9 @@ impl SingleFeed<'_> {
         }
     }
 
-    /// Serves the feed's `approve`, `reject` and `resync` requests, and returns the result of the last. It returns `None` if
-    /// a daemon served them first, or has to.
+    /// Serves the feed's requests that need no download, and returns the result of the last. It returns `None` if a
+    /// daemon served them first, or has to. It stops after each step of a removal, whose changes must be printed
+    /// while the feed still exists.
     pub async fn replay(&self) -> Result<Option<TaskResult>, Error> {
         let mut last = None;
         loop {
@@ -52,6 +53,9 @@ impl SingleFeed<'_> {
                 return self.worker.node.release(&[self.feed.no]).await.map(|()| last);
             }
             last = Some(self.run(lease, false).await?).filter(|result| result.task != Task::Scan);
+            if last.as_ref().is_some_and(|result| matches!(result.task, Task::Empty | Task::Delete)) {
+                return Ok(last);
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill_diff::{Blocks, ChangeWriter, Context, Report};
+use feedmill_diff::{Blocks, ChangeBuffer, Context, Report};
 use feedmill_model::{Error, Reason};
 use feedmill_store::{Lease, Node, PayloadEncoder, ProblemList, Staged};
 use tokio::runtime::Handle;
@@ -24,13 +24,13 @@ pub struct Stager {
 }
 
 impl Stager {
-    /// Returns what was found, and the blobs that are left to write. There are none if guards hold the scan.
+    /// Returns what was found, and the blobs that are left to write.
     pub fn run(
         &self,
         lease: &mut Lease,
         cx: &Context,
-        compare: impl FnOnce(&Stored, &mut dyn Blocks, &mut dyn ChangeWriter) -> Result<Report, Error>,
-    ) -> Result<(Changes, Option<Staged>), Error> {
+        compare: impl FnOnce(&Stored, &mut dyn Blocks, &mut dyn ChangeBuffer) -> Result<Report, Error>,
+    ) -> Result<(Changes, Staged), Error> {
         // An earlier attempt may have been stopped for outgrowing its memory.
         Handle::current().block_on(self.node.discard_staged(lease))?;
         let stored = Stored::of(&lease.feed);
@@ -41,7 +41,7 @@ impl Stager {
         // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
         let payloads =
             writer.finish(report.reason != Reason::Scan && !report.is_baseline, self.empty_messages)?;
-        let blobs = Some(staging.finish()?).filter(|_| report.verdict.hold().is_none());
+        let blobs = staging.finish()?;
         let problems = ProblemList::encode(&std::mem::take(&mut report.problem_list));
         Ok((Changes { report, payloads, problems, version: stored.context(cx).version }, blobs))
     }

@@ -111,4 +111,12 @@ impl Blocks for &Staging<'_> {
     fn write(&mut self, data: Vec<u8>) -> Result<u64, Error> {
         self.add(data, |staged| &mut staged.blocks)
     }
+
+    /// The payloads go too, since they share the staged range of ids.
+    fn discard(&mut self) -> Result<(), Error> {
+        let unstaged = &mut *self.lock();
+        unstaged.wait_for_write()?;
+        (unstaged.blobs, unstaged.bytes) = Default::default();
+        self.runtime.block_on(self.node.discard_staged(unstaged.lease))
+    }
 }

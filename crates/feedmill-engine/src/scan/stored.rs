@@ -1,6 +1,6 @@
 //! What a comparison needs from a feed's row.
 
-use feedmill_diff::{Blocks, ChangeWriter, Context, Guarding, Previous, Report};
+use feedmill_diff::{Blocks, ChangeBuffer, Context, Guarding, Previous, Report};
 use feedmill_model::{Error, ScanHold, Time};
 use feedmill_spool::Part;
 use feedmill_store::Feed;
@@ -39,11 +39,10 @@ impl Stored {
         part: Part,
         unconditional: bool,
         blocks: &mut dyn Blocks,
-        changes: &mut dyn ChangeWriter,
+        changes: &mut dyn ChangeBuffer,
     ) -> Result<Report, Error> {
         let scanned_at = self.good_at.unwrap_or(cx.now);
-        let decimal = spec.settings.decimal.as_ref().and_then(|separator| separator.chars().next());
-        let guards = Guarding { guards: spec.settings.guards(), decimal, hold: self.hold.as_ref() };
+        let guards = Some(Guarding { settings: &spec.settings, hold: self.hold.as_ref() });
         let previous = self.head.as_deref().map(|head| Previous { head, scanned_at, guards });
         feedmill_diff::scan(&self.context(cx), spec.read()?, part, previous, unconditional, blocks, changes)
     }

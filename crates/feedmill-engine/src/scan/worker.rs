@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_diff::{CompareSpec, Context};
+use feedmill_diff::Context;
 use feedmill_fetch::{Download, FetchError};
 use feedmill_model::{Code, Error, FeedStats, Hold, Problems, ScanHold, Time, millis, random};
 use feedmill_spool::Part;
@@ -12,10 +12,9 @@ use tokio::time::Instant;
 
 use super::commit::Committer;
 use super::compare::Compared;
-use super::conclude::{
-    Attempt, Conclusion, ScanResult, Scanned, conclude, later_requests, requests_to_answer,
-};
+use super::conclude::{Attempt, Conclusion, ScanResult, Scanned, conclude};
 use super::control::{Control, DownloadSlots, Trigger};
+use super::expiry;
 use super::pipeline::Pipeline;
 use super::plan::Plan;
 use super::run::Run;
@@ -70,6 +69,8 @@ pub struct TaskResult {
     pub problems: Problems,
     /// The removals that are held now.
     pub hold: Option<Hold>,
+    /// The changes of single records that are held now.
+    pub record_hold: Option<Hold>,
     /// The findings for which guards hold the feed's scans now.
     pub scan_hold: Option<ScanHold>,
     /// The requests that the task served.
@@ -97,7 +98,7 @@ impl TaskResult {
 }
 
 /// A lease after its task has run: the result, and the blobs that are left for the commit to write.
-type Ran = (Lease, ScanResult, Option<Staged>);
+pub(super) type Ran = (Lease, ScanResult, Option<Staged>);
 
 impl Worker {
     /// The worker's messages are for `sink`, and each holds up to `batch` changes.
@@ -126,8 +127,10 @@ impl Worker {
     /// Runs a task and commits its result, also if that is a failed scan. An error means that nothing was committed.
     pub async fn run(&self, task: FeedTask, slots: &mut dyn DownloadSlots) -> Result<TaskResult, Error> {
         let FeedTask { mut lease, trigger, control } = task;
-        let (task, answered) = take_requests(&mut lease.requests, lease.feed.head.is_some());
-        let next_request = lease.requests.first().map(Request::kind);
+        let (task, mut answered) = take_requests(&mut lease.requests, lease.feed.head.is_some());
+        if task == Task::Delete {
+            return Box::pin(self.delete(lease, answered)).await;
+        }
         if let Some(error) = lease.feed.unset_variable.as_ref().filter(|_| task == Task::Scan) {
             return Err(unset_variable(lease.feed.id(), error));
         }
@@ -138,13 +141,14 @@ impl Worker {
         // A feed that has delivered to Redis keeps doing so, or the app would miss its changes.
         lease.feed.sink = lease.feed.sink.filter(|sink| *sink == Sink::Redis).or(Some(self.sink));
 
-        let parents: Vec<_> = answered.iter().filter_map(|request| request.traceparent.as_deref()).collect();
+        let parents: Vec<_> = answered.iter().filter_map(|request| request.traceparent.clone()).collect();
+        let parents: Vec<_> = parents.iter().map(String::as_str).collect();
         let span = self.tracer.as_ref().map(|tracer| tracer.start(lease.feed.id(), task, &parents));
         let (mut run, started) = (self.pipeline.start(&control, slots), self.pipeline.clock.now());
         if let (Trigger::Schedule, Some(due_at)) = (trigger, lease.feed.due_at) {
             run.stats.late_ms = millis(started.since(due_at));
         }
-        let (mut lease, result, blobs) = match (task, lease.feed.damage.clone()) {
+        let (mut lease, result, mut blobs) = match (task, lease.feed.damage.clone()) {
             (Task::Scan, Some(damage)) => (lease, ScanResult::Failed(damage.into()), None),
             (_, Some(damage)) => (lease, ScanResult::Replayed(Err(damage)), None),
             (Task::Scan, None) => self.scan(&mut run, lease, trigger, started).await?,
@@ -164,8 +168,23 @@ impl Worker {
             return Err(error.clone());
         }
 
-        let earlier_move = lease.feed.moved_to().cloned();
-        let attempt = Attempt { trigger, answered: &answered, started, stats: run.stats, result };
+        let (stats, mut expiry, mut expired) = (run.stats, None, None);
+        match (&result, expiry::limit(&lease.feed)) {
+            (ScanResult::Failed(failed), Some(limit)) => {
+                let expiring = Box::pin(self.expire(&mut run, lease, failed.error.code, limit)).await?;
+                (lease, expiry) = (expiring.0, Some(expiring.1));
+                (expired, blobs) = expiring.2.unzip();
+            }
+            // The app still has the records, so the feed must stay.
+            (ScanResult::Replayed(Err(_)), _) if task == Task::Empty => {
+                answered.extend(lease.requests.extract_if(.., |request| request.task == Task::Delete));
+            }
+            _ => {}
+        }
+
+        let (earlier_move, next_request) =
+            (lease.feed.moved_to().cloned(), lease.requests.first().map(Request::kind));
+        let attempt = Attempt { trigger, answered: &answered, started, stats, result, expiry, expired };
         let Conclusion { scan, keep_in_history, mut outbox_rows, head, dropped_blocks, problem_list, pause } =
             conclude(&mut lease.feed, attempt, self.pipeline.clock.now(), &mut random);
         for row in &mut outbox_rows {
@@ -174,7 +193,8 @@ impl Worker {
             row.message.traceparent = own.or_else(|| parents.first().map(|parent| (*parent).to_owned()));
         }
         let (id, hold) = (lease.feed.id().to_owned(), lease.feed.state.hold.clone());
-        let scan_hold = lease.feed.state.scan_hold.clone();
+        let (scan_hold, record_hold) =
+            (lease.feed.state.scan_hold.clone(), lease.feed.state.record_hold.clone());
         let problems = if trigger == Trigger::Schedule {
             Problems::default()
         } else {
@@ -203,6 +223,7 @@ impl Worker {
             scan,
             problems,
             hold,
+            record_hold,
             scan_hold,
             answered,
             next_request,
@@ -249,46 +270,13 @@ impl Worker {
             (lease, Ok(Compared { output, body_hash })) => {
                 let (changes, blobs) = output.unzip();
                 (scanned.changes, scanned.body_hash) = (changes, body_hash);
-                (lease, ScanResult::Scanned(scanned), blobs.flatten())
+                (lease, ScanResult::Scanned(scanned), blobs)
             }
             (lease, Err(failed)) => (lease, ScanResult::Failed(failed), None),
         })
     }
 
-    /// Runs an `approve`, a `reject` or a `resync`. These read only the snapshot, so they work whatever the source's settings are.
-    async fn replay(
-        &self,
-        run: &mut Run<'_>,
-        lease: Lease,
-        task: Task,
-        answered: &[Request],
-    ) -> Result<Ran, Error> {
-        run.slots.downloaded(None);
-        let answers =
-            if task == Task::Resync { later_requests(&requests_to_answer(answered)).len() } else { 0 };
-        let stage = self.stager(run, answers);
-        let work = move |lease: &mut Lease, cx: &Context, []: [Part; 0]| {
-            stage.run(lease, cx, |stored, blocks, changes| {
-                let no_snapshot =
-                    || Error::new(Code::BadCommand, "the feed has no snapshot yet").hint("scan it first");
-                let (cx, head) = (&stored.context(cx), stored.head.as_deref().ok_or_else(no_snapshot)?);
-                match task {
-                    Task::Approve(version) => {
-                        feedmill_diff::approve(cx, head, Some(version), blocks, changes)
-                    }
-                    Task::Reject(version) => feedmill_diff::reject(cx, head, version, blocks),
-                    _ => feedmill_diff::resync(cx, head, blocks, changes),
-                }
-            })
-        };
-        let records = Plan::unconditional(&lease.feed.settings, &lease.feed.state).stored_records;
-        Ok(match run.on_cpu(CompareSpec::new(&lease.feed.settings), records, [], lease, work).await? {
-            (lease, Ok((changes, blobs))) => (lease, ScanResult::Replayed(Ok(Box::new(changes))), blobs),
-            (lease, Err(error)) => (lease, ScanResult::Replayed(Err(error)), None),
-        })
-    }
-
-    fn stager(&self, run: &Run, empty_messages: usize) -> Stager {
+    pub(super) fn stager(&self, run: &Run, empty_messages: usize) -> Stager {
         Stager {
             node: self.node.clone(),
             batch: self.batch,
@@ -307,7 +295,7 @@ fn take_requests(requests: &mut Vec<Request>, has_snapshot: bool) -> (Task, Vec<
             return (task, requests.extract_if(.., |it| it.task == task).collect());
         }
         Task::Scan | Task::Resync => requests.iter().take_while(|request| request.task == task).count(),
-        Task::Approve(_) | Task::Reject(_) => 1,
+        Task::Approve(_) | Task::Reject(_) | Task::Empty | Task::Delete => 1,
     };
     (task, requests.drain(..count).collect())
 }

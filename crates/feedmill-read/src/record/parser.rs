@@ -106,6 +106,7 @@ impl Parser {
         let is_heading = || key::is_dash(key) || self.tree.fields(record).nth(1).is_none();
         if is_wide_row && !options.group_rows && !key.is_empty() && is_heading() {
             problems.add(ProblemKind::KeyOnly);
+            problems.add(ProblemKind::Heading);
         }
         let depth = match options.group_rows {
             true => self.write_group(options, record, others, key, &mut problems, &mut out.bodies)?,

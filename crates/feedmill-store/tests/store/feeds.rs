@@ -93,7 +93,7 @@ on_both! {
         let node = db.node().await;
         for (id, _, code) in failures {
             let mut lease = claim(&node, db.feed(id).await.no).await;
-            lease.feed.state.failing = Some(Failing { error: Error::new(code, ""), since: NOW, scans: 1, repeats: 1 });
+            lease.feed.state.failing = Some(Failing { error: Error::new(code, ""), since: NOW, scans: 1, repeats: 1, expiry: None });
             assert_eq!(commit(&node, Commit::new(lease)).await, Ok(()));
         }
         let causes = db.store.failure_causes().await.unwrap();
@@ -115,8 +115,8 @@ on_both! {
         let ([sick, _, _, _], node) = (db.add(["b_%", "Bcd", "é", "a'?"]).await, db.node().await);
         let mut lease = claim(&node, sick).await;
         let error = Error::new(Code::Timeout, "slow");
-        lease.feed.state.failing = Some(Failing { error, since: NOW, scans: 1, repeats: 1 });
-        lease.feed.state.hold = Some(Hold { keys: 12, since: NOW, release_at: None, sample: Vec::new() });
+        lease.feed.state.failing = Some(Failing { error, since: NOW, scans: 1, repeats: 1, expiry: None });
+        lease.feed.state.hold = Some(Hold { keys: 12, since: NOW, ..Hold::default() });
         assert_eq!(commit(&node, Commit { pause: true, ..Commit::new(lease) }).await, Ok(()));
 
         assert_eq!(list(&db, Filter::All, "SHOP.", "").await, ["Bcd", "a'?", "b_%"]);

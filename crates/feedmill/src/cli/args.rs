@@ -143,9 +143,14 @@ pub enum Command {
     /// Add, change, show, remove, pause, resume or import feeds
     #[command(subcommand)]
     Feeds(Feeds),
-    /// Send a feed's held removals, and let its held scan through
+    /// List a feed's held changes, each with why it is held
+    Held {
+        /// A feed's id
+        feed: String,
+    },
+    /// Send a feed's held changes
     Approve(Decision),
-    /// Stop time from releasing a feed's held removals or held scan
+    /// Stop time from releasing a feed's held changes
     Reject(Decision),
     /// Send a feed's whole snapshot again
     Resync {
@@ -224,8 +229,14 @@ pub enum Feeds {
         /// A feed's id
         feed: String,
     },
-    /// Delete feeds and their snapshots, sending no removals
-    Remove(Ids),
+    /// Delete feeds and their snapshots
+    Remove {
+        #[command(flatten)]
+        ids: Ids,
+        /// Send each record as removed first
+        #[arg(long)]
+        send_removals: bool,
+    },
     /// Stop scanning feeds on their schedule
     Pause(Ids),
     /// Scan paused feeds again
@@ -275,4 +286,13 @@ pub struct Decision {
     /// Only what was held by this version
     #[arg(long)]
     pub version: Option<i64>,
+    /// Only the change of this key; repeat it for more
+    #[arg(long = "key", value_name = "KEY")]
+    pub keys: Vec<String>,
+}
+
+impl From<&Decision> for feedmill_model::Decision {
+    fn from(Decision { version, keys, .. }: &Decision) -> Self {
+        Self { version: *version, keys: (!keys.is_empty()).then(|| keys.clone()) }
+    }
 }

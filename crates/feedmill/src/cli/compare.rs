@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader};
 use std::time::Instant;
 
 use feedmill_deliver::is_closed_output;
+use feedmill_diff::Report;
 use feedmill_engine::FeedSpec;
 use feedmill_engine::scan::{Control, Preview};
 use feedmill_model::{Author, Code, Error, Outcome, Settings, random};
@@ -37,14 +38,22 @@ pub async fn dry_run(config: &Config, feed: NamedFeed, output: Output) -> Comman
     let id = feed.spec.settings.id().to_owned();
     let running = pipeline.dry_run(feed.spec, feed.store, feed.is_typed, &control);
     let preview = with_progress(&control.progress, running).await?;
-    if let Some(hold) = preview.report.verdict.hold() {
-        terminal::warn_of(&preview.report.problems);
-        let summary = terminal::summary(Outcome::Changed, &preview.report.stats);
+    let Report { verdict, hold, record_hold, lost_by_rekey, problems, stats, .. } = &preview.report;
+    if let Some(lost @ 1..) = lost_by_rekey {
+        terminal::warn(&format!("starting afresh takes {} from the app", terminal::counted(*lost, "key")));
+    }
+    if terminal::warn_of_holds(verdict.hold(), hold.as_ref(), record_hold.as_ref()) {
+        terminal::hint(&format!(
+            "`feedmill scan {id} --dry-run --guards '[]' --max-removed 100%` shows every change"
+        ));
+    }
+    if verdict.hold().is_some() {
+        terminal::warn_of(problems);
+        let summary = terminal::summary(Outcome::Changed, stats);
         terminal::say(format!("{summary}; a dry run, and a scan would send none of it"));
-        terminal::warn_of_hold(&id, &hold.into());
         return Ok(Exit::Held);
     }
-    let exit = if preview.report.hold.is_some() { Exit::Held } else { Exit::Success };
+    let exit = if hold.is_some() { Exit::Held } else { Exit::Success };
     Ok(show(preview, output, started, "; a dry run, so nothing is stored").map(|()| exit)?)
 }
 

@@ -7,9 +7,9 @@ use feedmill_diff::Only;
 use feedmill_model::{Clock, Code, Error, Verb};
 use tokio::runtime::Builder;
 
-use super::args::{AnyCommand, Cli, Command, Decision, Feeds, Standalone, Tokens};
+use super::args::{AnyCommand, Cli, Command, Feeds, Standalone, Tokens};
 use super::exit::{CommandResult, Errors};
-use super::{access, check, compare, database, feeds, inspect, manual, run, scan, source, status};
+use super::{access, check, compare, database, feeds, inspect, manual, replay, run, scan, source, status};
 use crate::config::Config;
 use crate::telemetry::{Spans, otlp};
 use crate::terminal::Output;
@@ -93,19 +93,19 @@ async fn dispatch(command: Command, config: Config, output: Option<Output>) -> C
         }
         Command::Feeds(Feeds::Show { feed }) => feeds::show(&config, &feed, output).await,
         Command::Feeds(Feeds::Add { words, flags }) => feeds::add(&config, words, flags.settings()?).await,
-        Command::Feeds(Feeds::Remove(ids)) => feeds::apply(&config, ids.feeds, Verb::Remove).await,
+        Command::Feeds(Feeds::Remove { ids, send_removals: true }) => {
+            replay::remove_with_records(&config, &ids.feeds, output).await
+        }
+        Command::Feeds(Feeds::Remove { ids, .. }) => feeds::apply(&config, ids.feeds, Verb::Remove).await,
         Command::Feeds(Feeds::Pause(ids)) => feeds::apply(&config, ids.feeds, Verb::Pause).await,
         Command::Feeds(Feeds::Resume(ids)) => feeds::apply(&config, ids.feeds, Verb::Resume).await,
         Command::Feeds(Feeds::Import { file, flags }) => {
             feeds::import(&config, &file, flags.settings()?).await
         }
-        Command::Approve(Decision { feed, version }) => {
-            scan::replay(&config, &feed, Verb::Approve(version), output).await
-        }
-        Command::Reject(Decision { feed, version }) => {
-            scan::replay(&config, &feed, Verb::Reject(version), output).await
-        }
-        Command::Resync { feed } => scan::replay(&config, &feed, Verb::Resync, output).await,
+        Command::Held { feed } => status::held(&config, &feed, output).await,
+        Command::Approve(it) => replay::replay(&config, &it.feed, Verb::Approve((&it).into()), output).await,
+        Command::Reject(it) => replay::replay(&config, &it.feed, Verb::Reject((&it).into()), output).await,
+        Command::Resync { feed } => replay::replay(&config, &feed, Verb::Resync, output).await,
         Command::Tokens(Tokens::Add { name, role, feed }) => {
             access::add_token(&config, name, role, feed, output).await
         }

@@ -99,7 +99,7 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> CommandResu
     for id in &ids {
         // For a person, removing what is not there is more likely a typo than a repeat.
         transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
-        let command = config.command(Action::On(id.clone(), verb));
+        let command = config.command(Action::On(id.clone(), verb.clone()));
         commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     }
     transaction.commit().await?;
@@ -110,16 +110,24 @@ pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> CommandResu
         _ => "resumed",
     };
     terminal::say(format!("{what} {}", ids.join(", ")));
-    if verb == Verb::Remove && config.sink.is_redis() {
+    if verb == Verb::Remove {
+        forget_stats(config, &store, &ids).await?;
+    }
+    Ok(Exit::Success)
+}
+
+/// Deletes the Redis hashes of feeds that have been removed.
+pub async fn forget_stats(config: &Config, store: &Store, ids: &[String]) -> Result<(), Error> {
+    if config.sink.is_redis() {
         let mut queue = Queue::new(&config.sink, store.database_id(), config.clock)?;
-        for id in &ids {
+        for id in ids {
             if let Err(error) = queue.forget_stats(id).await {
                 terminal::warn(&format!("the stats hash stays in Redis: {error}"));
                 break;
             }
         }
     }
-    Ok(Exit::Success)
+    Ok(())
 }
 
 /// Adds every feed that is right, and reports the others.

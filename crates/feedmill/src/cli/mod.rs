@@ -15,6 +15,7 @@ mod inspect;
 mod manual;
 #[cfg(test)]
 mod reference;
+mod replay;
 mod run;
 mod scan;
 mod source;

@@ -1,17 +1,16 @@
-//! `scan`, `approve`, `reject` and `resync`: one feed goes through the pipeline, and then its changes go to the sink.
+//! `scan`: one feed goes through the pipeline, and then its changes go to the sink.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use feedmill_deliver::{Format, PendingStats, Relay};
 use feedmill_engine::Heartbeat;
-use feedmill_engine::commands::{self, unknown_feed};
 use feedmill_engine::scan::{Control, SingleFeed, TaskResult, wrong_sink};
-use feedmill_model::{Action, Error, Settings, Time, Verb};
-use feedmill_store::{Feed, LeaderRole, Node, Origin, Scan, Sink, Store};
+use feedmill_model::{Error, Time};
+use feedmill_store::{Feed, LeaderRole, Node, Origin, Sink, Store};
 
 use super::exit::{CommandResult, Errors, Exit};
-use super::source::{NamedFeed, open_to_change, resolve_to_change};
+use super::source::NamedFeed;
 use crate::config::Config;
 use crate::terminal::{self, Output, Printer, with_progress};
 
@@ -52,57 +51,8 @@ pub async fn scan(config: &Config, named: NamedFeed, output: Output) -> CommandR
     .await
 }
 
-/// Runs an `approve`, a `reject` or a `resync`, unless a daemon gets to it first.
-pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> CommandResult {
-    let store = open_to_change(config, id).await?;
-    let mut transaction = store.transaction().await?;
-    let feed = transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
-    let (holds_removals, holds_scan) = (feed.state.hold.is_some(), feed.state.scan_hold.is_some());
-    if verb != Verb::Resync && !holds_removals && !holds_scan {
-        terminal::say(format!("{id}: no removals are held, and no scan is"));
-        return Ok(Exit::Success);
-    }
-    let command = config.command(Action::On(id.to_owned(), verb));
-    commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
-    transaction.commit().await?;
-    with_feed(config, &store, &feed, async |node, single| {
-        let result = with_progress(&single.control.progress, single.replay()).await?;
-        if single.has_same_sink() {
-            deliver(config, node, single, None, output).await?;
-        }
-        match result.map(|result| result.scan) {
-            Some(Scan { error: Some(error), .. }) => return Err(error.into()),
-            Some(_) if matches!(verb, Verb::Reject(_)) => {
-                terminal::say(format!("{id}: time no longer releases what is held"))
-            }
-            Some(_) if verb != Verb::Resync && !holds_removals => {}
-            Some(Scan { stats, .. }) => {
-                let what = match stats.added {
-                    0 => format!("{} removed", terminal::count(stats.removed)),
-                    added => terminal::counted(added, "record"),
-                };
-                let sent = if single.has_same_sink() { "sent" } else { "for the daemon to send" };
-                terminal::say(format!("{id}: {what}, {sent}"));
-            }
-            None => terminal::say(format!("{id}: the daemon takes it from here")),
-        }
-        Ok(Exit::Success)
-    })
-    .await?;
-    if !holds_scan || !matches!(verb, Verb::Approve(_)) {
-        return Ok(Exit::Success);
-    }
-    // Another process must download a feed that delivers elsewhere, or whose source only it can read.
-    let is_elsewhere = feed.sink == Some(Sink::Redis) && config.sink() != Sink::Redis;
-    if is_elsewhere || feed.unset_variable.is_some() || feed.settings.url().expose() == "-" {
-        terminal::say(format!("{id}: approved for its next scan"));
-        return Ok(Exit::Success);
-    }
-    scan(config, resolve_to_change(config, Some(id.to_owned()), Settings::default()).await?, output).await
-}
-
 /// Joins the database as a node for as long as `work` takes.
-async fn with_feed(
+pub async fn with_feed(
     config: &Config,
     store: &Store,
     feed: &Feed,
@@ -131,19 +81,20 @@ fn describe_scan(result: &TaskResult, elapsed: Duration) {
         time(stats.download_ms),
         time(stats.process_ms),
     ));
-    if let Some(hold) = &result.scan_hold {
-        terminal::warn_of_hold(id, &hold.into());
-    }
-    if let Some(hold) = &result.hold {
-        let until = hold.release_at.map_or("they are approved".to_owned(), |at| format!("a scan after {at}"));
-        terminal::warn(&format!("{} held until {until}", terminal::counted(hold.keys, "removal")));
+    describe_holds(result);
+}
+
+/// Tells what is held after a task, and what the person can do about it.
+pub fn describe_holds(result: &TaskResult) {
+    let TaskResult { id, scan_hold, hold, record_hold, .. } = result;
+    if terminal::warn_of_holds(scan_hold.as_ref(), hold.as_ref(), record_hold.as_ref()) {
         terminal::hint(&format!(
-            "`feedmill export --held {id}` shows them, `feedmill approve {id}` sends them"
+            "`feedmill held {id}` shows the changes, `feedmill approve {id}` sends them"
         ));
     }
 }
 
-async fn deliver(
+pub async fn deliver(
     config: &Config,
     node: &Node,
     single: &SingleFeed<'_>,

@@ -1,4 +1,4 @@
-//! `status`, `history`, `problems` and `export`: reading what is stored.
+//! `status`, `history`, `problems`, `export` and `held`: reading what is stored.
 
 use std::io::{self, BufWriter, Stdout, Write};
 use std::time::Duration;
@@ -8,7 +8,8 @@ use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER};
 use feedmill_model::{Error, MAX_LISTED_PROBLEMS, Problem, Time, clip, printable};
-use feedmill_store::{Feed, Filter, Scan, Sink, Store};
+use feedmill_store::{Feed, Filter, Scan, Sink, SnapshotReader, Store};
+use serde_json::Value;
 
 use super::exit::{CommandResult, Exit};
 use super::source::open_for;
@@ -67,6 +68,7 @@ fn row(feed: FeedView, now: Time) -> [String; 7] {
     let notes = (feed.error.iter().map(|error| error.code.to_string()))
         .chain(findings.map(|it| format!("{} {}", it.on.as_str(), it.field.as_deref().unwrap_or("keys"))))
         .chain(feed.hold.iter().map(|hold| counted(hold.keys, "removal")))
+        .chain(feed.record_hold.iter().map(|hold| format!("{} held", counted(hold.keys, "record"))))
         .chain(feed.stale.then(|| "stale".to_owned()));
     let note = notes.collect::<Vec<_>>().join(", ");
     let [scanned, changed, next] =
@@ -108,9 +110,10 @@ pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
     // Only a scan releases a hold, so time alone does nothing for a feed that has none scheduled.
     let scan = if feed.due_at.is_some() { "" } else { "a scan after " };
     let release = |at: Option<Time>| at.map(|at| format!("{scan}{at}"));
-    if let Some(hold) = feed.hold {
+    for (hold, noun) in [(feed.hold, "removal"), (feed.record_hold, "record")] {
+        let Some(hold) = hold else { continue };
         let until = release(hold.release_at).unwrap_or("approved".to_owned());
-        add("held", Some(format!("{} since {}, until {until}", counted(hold.keys, "removal"), hold.since)));
+        add("held", Some(format!("{} since {}, until {until}", counted(hold.keys, noun), hold.since)));
         add("held keys", Some(clip(&hold.sample.join(", "), 200)));
     }
     if let Some(hold) = feed.scan_hold {
@@ -182,6 +185,26 @@ pub async fn problems(config: &Config, id: &str, output: Option<Output>) -> Comm
 
 pub async fn export(config: &Config, id: &str, only: Only, output: Output) -> CommandResult {
     let snapshot = open_for(config, id).await?.snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
+    print(snapshot, only, output).await
+}
+
+pub async fn held(config: &Config, id: &str, output: Output) -> CommandResult {
+    let snapshot = open_for(config, id).await?.snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let Feed { settings, state, version, .. } = &snapshot.feed;
+    let summary = match &state.scan_hold {
+        Some(hold) if hold.changes.is_none() => {
+            "its next scan stores the changes of the held scan".to_owned()
+        }
+        _ if state.holds_changes() => {
+            format!("`feedmill approve {id} --version {version}` sends just these changes")
+        }
+        _ => "nothing is held".to_owned(),
+    };
+    let only = Only::HeldChanges(settings.hold_for());
+    print(snapshot, only, output).await.inspect(|_| terminal::say(format!("{id}: {summary}")))
+}
+
+async fn print(snapshot: SnapshotReader, only: Only, output: Output) -> CommandResult {
     let out = BufWriter::with_capacity(64 << 10, io::stdout());
     let printer = RecordPrinter { printer: Printer::new(output), output, json: Vec::new(), out };
     let mut printer = query::export(snapshot, only, None, printer).await?;
@@ -199,7 +222,11 @@ struct RecordPrinter {
 impl ChangeWriter for RecordPrinter {
     fn write(&mut self, record: Change<'_>) -> Result<(), Error> {
         let written = match self.output {
-            Output::Text => writeln!(self.out, "{}", self.printer.describe(record)),
+            Output::Text => {
+                let held = record.held.and_then(|held| serde_json::from_slice::<Value>(held).ok());
+                let why = held.map(|held| format!("  [{}]", printable(&terminal::reason(&held["finding"]))));
+                writeln!(self.out, "{}{}", self.printer.describe(record), why.unwrap_or_default())
+            }
             Output::Jsonl => {
                 self.json.clear();
                 record.write_json(&mut self.json);

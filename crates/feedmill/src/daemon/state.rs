@@ -70,8 +70,10 @@ impl Daemon {
     pub(super) fn task_committed(&self, result: &TaskResult) {
         log::task(result);
         self.metrics.finished(result, self.now());
-        if result.task == Task::Scan && self.config.sink.is_redis() {
-            self.stats.set(result.feed_stats());
+        match result.task {
+            Task::Scan if self.config.sink.is_redis() => self.stats.set(result.feed_stats()),
+            Task::Delete => self.commands_committed([result.id.clone()]),
+            _ => {}
         }
         if result.messages > 0 {
             self.backlog.fetch_add(result.messages, Ordering::Relaxed);

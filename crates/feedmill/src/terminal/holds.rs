@@ -1,11 +1,10 @@
-//! A held scan as a person needs to see it to decide: what tripped, how often, and examples.
+//! Held changes as a person needs to see them to decide: what tripped, how often, and examples.
 
-use feedmill_engine::query::ScanHoldView;
-use feedmill_model::{GuardFinding, GuardKind, GuardSample, clip};
+use feedmill_model::{GuardFinding, GuardKind, GuardSample, Hold, ScanHold, clip};
 use serde_json::Value;
 
 use super::format::{count, counted};
-use super::streams::{hint, say, warn};
+use super::streams::{say, warn};
 
 const VALUE_CHARS: usize = 48;
 
@@ -42,14 +41,28 @@ pub fn finding_lines(findings: &[GuardFinding]) -> Vec<String> {
     findings.iter().flat_map(lines).collect()
 }
 
-/// Tells on standard error why a scan is held, and what the person can do.
-pub fn warn_of_hold(id: &str, hold: &ScanHoldView) {
-    let until = hold.release_at.map(|at| format!(", or until a scan after {at}")).unwrap_or_default();
-    warn(&format!("the scan is held until the feed recovers or is approved{until}"));
-    finding_lines(&hold.findings).iter().for_each(|line| say(format!("  {line}")));
-    hint(&format!(
-        "`feedmill scan {id} --dry-run --guards '[]'` shows every change, `feedmill approve {id}` sends them"
-    ));
+/// Tells on standard error what is held and why. Returns whether anything is.
+pub fn warn_of_holds(scan: Option<&ScanHold>, removals: Option<&Hold>, records: Option<&Hold>) -> bool {
+    if let Some(hold) = scan {
+        let until = hold.release_at().map(|at| format!(", or until a scan after {at}")).unwrap_or_default();
+        warn(&format!("the scan is held until the feed recovers or is approved{until}"));
+        finding_lines(&hold.plain_findings()).iter().for_each(|line| say(format!("  {line}")));
+    }
+    for (hold, noun) in [(removals, "removal"), (records, "record")] {
+        let Some(hold) = hold else { continue };
+        let until = hold.release_at.map_or("they are approved".to_owned(), |at| format!("a scan after {at}"));
+        warn(&format!("{} held until {until}", counted(hold.keys, noun)));
+        hold.findings
+            .iter()
+            .for_each(|finding| say(format!("  {} in {}", reason(finding), finding["count"])));
+    }
+    scan.is_some() || removals.is_some() || records.is_some()
+}
+
+/// The `finding` of a held change, in a word or two.
+pub fn reason(finding: &Value) -> String {
+    let words: Vec<_> = ["on", "field"].iter().filter_map(|name| finding[name].as_str()).collect();
+    words.join(" ")
 }
 
 fn shown(value: &Value) -> String {

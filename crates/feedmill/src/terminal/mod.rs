@@ -10,7 +10,7 @@ mod style;
 
 pub use self::changes::Printer;
 pub use self::format::{ago, count, counted, duration, problem, size, summary, table};
-pub use self::holds::{finding, finding_lines, warn_of_hold};
+pub use self::holds::{finding, finding_lines, reason, warn_of_holds};
 pub use self::problems_csv::problems_csv;
 pub use self::progress::with_progress;
 pub use self::streams::{Output, error, hint, print, print_json, say, warn, warn_of};

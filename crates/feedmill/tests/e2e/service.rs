@@ -180,7 +180,7 @@ fn secrets_and_control_characters_reach_no_diagnostic() {
     eventually("both are logged", || admin.daemon.log().matches("scan failed").count() == 2);
 
     let routes = ["/metrics", "/api/v1/status", "/api/v1/feeds", "/api/v1/feeds/private/history"];
-    let shown = routes.map(|route| admin.send(&format!("GET {route}"), &[], "").body).concat();
+    let shown = routes.map(|route| admin.send_as(&admin.token, &format!("GET {route}"), "").body).concat();
     let log = admin.daemon.log();
     assert!(shown.contains("/***/feed.csv?key=***") && !shown.contains("SECRET"), "{shown}");
     assert!(!log.contains("SECRET") && !log.contains('\u{1b}') && !log.contains("\nforged"), "{log}");

@@ -54,6 +54,7 @@ fn table() -> Vec<Route> {
         route(Method::GET, "/feeds/{id}/history", Read, read::history),
         route(Method::GET, "/feeds/{id}/changes", Read, read::changes),
         route(Method::GET, "/feeds/{id}/records", Read, read::records),
+        route(Method::GET, "/feeds/{id}/held", Read, read::held),
         route(Method::GET, "/feeds/{id}/export", Read, read::export),
         // The command in the body may need more.
         route(Method::POST, "/commands", Operate, write::command),

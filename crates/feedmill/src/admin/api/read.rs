@@ -138,12 +138,38 @@ impl ChangeWriter for RecordsPage {
 pub async fn records(State(daemon): DaemonState, id: IdResult, query: QueryResult<RecordsQuery>) -> Reply {
     let Query(query) = query?;
     let limit = limit(query.limit)?;
-    let (snapshot, start) = (open(&daemon, id).await?, query.after as usize);
-    let (page, end) =
-        (RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None }, start + limit);
-    let mut page = query::export(snapshot, only(query.held, query.key)?, Some(start..end + 1), page).await?;
+    Ok(json(&page(open(&daemon, id).await?, only(query.held, query.key)?, query.after, limit).await?))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HeldQuery {
+    #[serde(default)]
+    after: u32,
+    limit: Option<usize>,
+}
+
+pub async fn held(State(daemon): DaemonState, id: IdResult, query: QueryResult<HeldQuery>) -> Reply {
+    #[derive(Serialize)]
+    struct Page {
+        version: i64,
+        changes: Vec<Box<RawValue>>,
+        next: Option<String>,
+    }
+
+    let (Query(query), snapshot) = (query?, open(&daemon, id).await?);
+    let only = Only::HeldChanges(snapshot.feed.settings.hold_for());
+    let RecordsPage { version, records, next } =
+        page(snapshot, only, query.after, limit(query.limit)?).await?;
+    Ok(json(&Page { version, changes: records, next }))
+}
+
+async fn page(snapshot: SnapshotReader, only: Only, after: u32, limit: usize) -> Result<RecordsPage, Error> {
+    let (start, end) = (after as usize, after as usize + limit);
+    let page = RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None };
+    let mut page = query::export(snapshot, only, Some(start..end + 1), page).await?;
     page.next = cut(&mut page.records, limit).map(|_| end.to_string());
-    Ok(json(&page))
+    Ok(page)
 }
 
 #[derive(Deserialize)]

@@ -153,7 +153,7 @@ fn the_page_marks_old_figures_and_recovers_when_the_daemon_is_back() {
 
     console.add_idle(2);
     let mut command = console.site.command(&["run"]);
-    command.env("FEEDMILL_ADMIN_LISTEN", &address);
+    command.env("FEEDMILL_ADMIN_LISTEN", &address).env("FEEDMILL_ADMIN_TOKEN", &console.admin.token);
     console.admin.daemon = console.site.spawn(command);
     console.browser.sees("2 feeds");
     console.browser.gives(

@@ -22,7 +22,11 @@ fn a_record_is_looked_up_and_its_address_can_be_shared() {
     browser.paste(&odd_key());
     browser.press("Enter");
     browser.sees("as the app has it");
-    let mut other = Browser::open(browser.eval("location.href").as_str().unwrap());
+    let address = browser.eval("location.href");
+    let mut other = Browser::open("about:blank");
+    other.sign_in(&console.admin.link(), "config");
+    other.go("about:blank");
+    other.go(address.as_str().unwrap());
     other.gives("document.querySelector('.fields dd')?.innerText", odd_key());
     other.until("/updated\\s+price 9.90 → 12345678901234567890.10\\s.*added/s.test(document.body.innerText)");
 }

@@ -1,15 +1,30 @@
 //! The `guards` setting: tests that stop a scan whose file is whole but whose content looks wrong.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{Names, Share, Span};
 
 /// Each guarded field is compared with each changed one, so their number bounds the time that a record takes.
 const MAX_GUARDED: usize = 100;
+
+/// A count from this many on trips a guard if it is nearly all of the records.
+const FEWEST_OF_ALL: u64 = 5;
+
+/// Which changes are held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HoldScope {
+    /// Every change of the scan.
+    #[default]
+    Scan,
+    /// Only the changes that the guard counted.
+    Record,
+    /// The scan's removals. This is the scope of `max_removed`.
+    Removals,
+}
 
 /// What a guard counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +83,9 @@ pub struct Guard {
     share: Option<Share>,
     #[serde(skip_serializing_if = "Option::is_none")]
     at_least: Option<u64>,
-    /// How long the guard holds a scan. Without it, time never releases one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hold: Option<HoldScope>,
+    /// How long the guard holds changes. Without it, time never releases them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold_for: Option<Span>,
 }
@@ -84,10 +101,24 @@ impl Guard {
         self.over.map_or(Duration::from_secs(24 * 3600), |span| span.0)
     }
 
+    /// Which changes it holds.
+    pub fn hold(&self) -> HoldScope {
+        self.hold.unwrap_or_default()
+    }
+
     /// Whether `count` of `records` is too many.
     pub fn trips(&self, count: u64, records: u64) -> bool {
-        let percent = self.share.map_or(20.0, |share| share.percent);
-        count >= self.at_least.unwrap_or(10) && count as f64 * 100.0 > percent * records as f64
+        count >= self.at_least.unwrap_or(10) && self.is_over_share(count, records)
+    }
+
+    /// Whether `count` is nearly all of `records`, which shows a fault even in a small shop or a short delta.
+    pub fn trips_for_nearly_all(&self, count: u64, records: u64) -> bool {
+        let is_nearly_all = count >= FEWEST_OF_ALL && count * 5 >= records * 4;
+        self.at_least.is_none() && is_nearly_all && self.is_over_share(count, records)
+    }
+
+    fn is_over_share(&self, count: u64, records: u64) -> bool {
+        count as f64 * 100.0 > self.share.map_or(20.0, |share| share.percent) * records as f64
     }
 
     /// The names of the watched fields.
@@ -107,6 +138,12 @@ impl Guard {
             Err(format!("`{on}` takes no `{option}`"))
         } else if !self.on.counts_keys() && self.fields().iter().all(|name| name.trim().is_empty()) {
             Err(format!("`{on}` needs a `field`"))
+        } else if self.hold == Some(HoldScope::Removals) {
+            Err("`hold` is \"scan\" or \"record\"; `max_removed` holds removals".to_owned())
+        } else if self.hold() == HoldScope::Record && self.on.counts_keys() {
+            Err(format!("`{on}` judges a whole scan, and cannot hold single records"))
+        } else if self.hold() == HoldScope::Record && (self.share.is_some() || self.at_least.is_some()) {
+            Err("a guard that holds records holds each one that it counts, and takes no `share` or `at_least`".to_owned())
         } else if self.factor() <= 1.0 {
             Err("`factor` must be more than 1, and counts falls as well as rises".to_owned())
         } else if self.to.as_ref().is_some_and(|to| to.is_array() || to.is_object()) {
@@ -120,24 +157,6 @@ impl Guard {
 /// A list of guards, which may be written as one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Guards(pub Vec<Guard>);
-
-impl Guards {
-    /// The guards of a feed that has the product shape and sets none.
-    pub fn for_products() -> &'static Guards {
-        static GUARDS: LazyLock<Guards> = LazyLock::new(|| {
-            let guards = json!([
-                {"on": "lost", "field": ["title", "price", "link", "image_link", "availability"], "share": "30%"},
-                {"on": "jump", "field": ["price", "sale_price"], "factor": 3, "share": "20%"},
-                {"on": "change", "field": "currency", "share": "20%"},
-                {"on": "change", "field": "availability", "to": "out_of_stock", "share": "50%"},
-                {"on": "replaced", "share": "20%"},
-                {"on": "shrink", "over": "24h", "share": "50%"},
-            ]);
-            serde_json::from_value(guards).expect("the default guards are valid")
-        });
-        &GUARDS
-    }
-}
 
 impl<'de> Deserialize<'de> for Guards {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -162,6 +181,8 @@ impl<'de> Deserialize<'de> for Guards {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -173,6 +194,8 @@ mod tests {
             (json!({"on": "jump", "field": "price", "factor": 0.5}), "`factor` must be more than 1"),
             (json!({"on": "change", "field": "price", "to": ["a"]}), "`to` must be one"),
             (json!({"on": "replaced", "share": 20}), "\"20\" is not a share"),
+            (json!({"on": "shrink", "hold": "record"}), "`shrink` judges a whole scan"),
+            (json!({"on": "lost", "field": "a", "hold": "removals"}), "`hold` is"),
             (json!({"on": "replaced", "atleast": 2}), "unknown field `atleast`"),
         ] {
             let error = serde_json::from_value::<Guards>(json!([{"on": "replaced"}, guard])).unwrap_err();

@@ -1,9 +1,25 @@
-//! A scan that guards hold back, and the ways in which that ends.
+//! What guards hold back, as a feed's state sums it up, and the ways in which that ends.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Guard, GuardKind, Span, Time};
+
+/// The removals, or the changes of single records, that are held.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    /// How many keys are held.
+    pub keys: u64,
+    /// When the longest-held change was first held.
+    pub since: Time,
+    /// When time first releases one. None when only `approve` can.
+    pub release_at: Option<Time>,
+    /// Up to [`MAX_PROBLEMS`](crate::MAX_PROBLEMS) of the keys.
+    pub sample: Vec<String>,
+    /// For single records, each `finding` that holds some, with their `count`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Value>,
+}
 
 /// What one guard found in one field, or in the feed's keys.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +71,15 @@ impl GuardFinding {
         }
     }
 
+    /// The test alone, without its counts and samples, as a held change names it.
+    pub fn label(&self) -> Value {
+        let mut label = serde_json::to_value(self).expect("a finding has only text keys");
+        if let Some(label) = label.as_object_mut() {
+            label.retain(|name, _| !["count", "records", "samples"].contains(&name.as_str()));
+        }
+        label
+    }
+
     /// Whether both come from the same test of the same field.
     pub fn is_like(&self, other: &GuardFinding) -> bool {
         (self.on, &self.field, self.factor, &self.to, self.over)
@@ -74,19 +99,23 @@ pub struct HeldFinding {
     pub since: Time,
     /// When its guard's `hold_for` ends.
     pub release_at: Option<Time>,
-    /// Whether the next good download may trip it.
+    /// Whether it was approved before its changes were stored. The next download passes if it finds just the same.
     pub approved: bool,
     /// Whether `reject` has ruled out its release by time.
     pub rejected: bool,
 }
 
-/// A scan that was neither stored nor sent.
+/// A scan whose changes are held.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScanHold {
     /// When the hold began.
     pub since: Time,
-    /// How many stored keys the latest scan lacked, which bounds the removals that an approval covers.
-    pub absent: u64,
+    /// How many changes are held. It is `None` if they were held before changes were stored, until the next scan.
+    #[serde(default)]
+    pub changes: Option<u64>,
+    /// Whether a change of settings may have caused them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follows_settings: bool,
     /// What tripped. There is at least one.
     pub findings: Vec<HeldFinding>,
 }
@@ -101,6 +130,8 @@ pub enum ClearCause {
     Approved,
     /// The `hold_for` of every tripped guard has passed.
     Expired,
+    /// The changes were rejected, and the feed will never repeat them.
+    Rejected,
 }
 
 /// What the guards decide about a scan.
@@ -111,7 +142,7 @@ pub enum Verdict {
     Passed,
     /// Guards tripped, and the scan goes through all the same.
     Released(ClearCause),
-    /// The scan must be neither stored nor sent.
+    /// None of the scan's changes may be sent.
     Held(ScanHold),
 }
 
@@ -119,7 +150,6 @@ impl Verdict {
     /// Decides about the findings of a scan at `now`, each with its guard's `hold_for`.
     pub fn new(
         tripped: Vec<(GuardFinding, Option<Span>)>,
-        absent: u64,
         earlier: Option<&ScanHold>,
         now: Time,
         version: i64,
@@ -127,7 +157,12 @@ impl Verdict {
         let hold = |(finding, hold_for): (GuardFinding, Option<Span>)| {
             let known = earlier.and_then(|hold| hold.find(&finding));
             let (version, since) = known.map_or((version, now), |known| (known.version, known.since));
-            let (approved, rejected) = known.map_or((false, false), |known| (known.approved, known.rejected));
+            let is_as_seen = |known: &HeldFinding| {
+                let samples = finding.on.counts_keys() || known.finding.samples == finding.samples;
+                known.finding.count == finding.count && samples
+            };
+            let approved = known.is_some_and(|known| known.approved && is_as_seen(known));
+            let rejected = known.is_some_and(|known| known.rejected);
             let release_at = hold_for.filter(|_| !rejected).map(|span| since + span.0);
             HeldFinding { finding, version, since, release_at, approved, rejected }
         };
@@ -141,7 +176,8 @@ impl Verdict {
         }
         // An approval is for one download, and this was it.
         findings.iter_mut().for_each(|held| held.approved = false);
-        Verdict::Held(ScanHold { since: earlier.map_or(now, |hold| hold.since), absent, findings })
+        let since = earlier.map_or(now, |hold| hold.since);
+        Verdict::Held(ScanHold { since, changes: None, follows_settings: false, findings })
     }
 
     /// The hold, if the scan is held.

@@ -1,0 +1,65 @@
+//! Loads a snapshot, and moves held removals that format 2 stored in its index to the list of held changes.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use feedmill_model::{HoldScope, Mode, Span};
+
+use super::gate::{REMOVAL_GUARD, cause_of_key, content_of};
+use super::list::{Item, ListWriter};
+use crate::slot_table::Slot;
+use crate::snapshot::{Snapshot, Terms};
+use crate::{Blocks, Change, Op, Result, Why};
+
+/// `hold_for` is the feed's. Before each step, `charge` is told how much memory the index will then hold.
+pub fn load<'a>(
+    head: &[u8],
+    hold_for: Duration,
+    blocks: &'a mut dyn Blocks,
+    charge: &dyn Fn(usize) -> Result<()>,
+) -> Result<Snapshot<'a>> {
+    let mut snapshot = Snapshot::load(head, blocks, charge)?;
+    let clocks = std::mem::take(&mut snapshot.head.clocks);
+    if clocks.is_empty() {
+        return Ok(snapshot);
+    }
+    let (seed, index) = (snapshot.head.seed, &snapshot.index);
+    let clock = |missed: i64| clocks.binary_search_by_key(&missed, |clock| clock.version).ok();
+    let slots: Vec<Slot> =
+        index.live().map(|(slot, _)| slot).filter(|it| clock(index.missed(*it)).is_some()).collect();
+    let is_timed = slots.len() * 2 <= index.live().count();
+    let mode = snapshot.head.identity.as_ref().map(|identity| identity.mode);
+    // An entry that the feed still lists, and that a rule drops, has not been withdrawn by its publisher.
+    let dropped = index.kept().filter(|(_, entry)| mode == Some(Mode::Rolling) && entry.is_dropped());
+    let dropped: HashSet<String> = dropped.map(|(slot, _)| index.keys.get(slot).to_owned()).collect();
+
+    let (mut writer, mut json) = (ListWriter::new(&snapshot.head.held), Vec::new());
+    snapshot.for_each_body(&slots, |snapshot, slot, body| {
+        let Some(clock) = clock(snapshot.index.missed(slot)).map(|at| clocks[at]) else { return Ok(()) };
+        let key = snapshot.index.keys.get(slot);
+        let why = (mode == Some(Mode::Rolling) && !dropped.contains(key)).then_some(Why::Withdrawn);
+        let change = Change { why, ..Change::new(Op::Removed, key, body) };
+        json.clear();
+        change.write_json(&mut json);
+        let (cause, content) = (cause_of_key(seed, &change), content_of(seed, &change));
+        let terms = Terms {
+            scope: HoldScope::Removals,
+            finding: REMOVAL_GUARD.clone(),
+            is_counted: true,
+            version: clock.version,
+            since: clock.since,
+            hold_for: is_timed.then_some(Span(hold_for)),
+            is_rejected: clock.is_rejected,
+            is_pinned: false,
+        };
+        writer.add(
+            key,
+            Item { json: &json, cause, content, former: &[], entry_hashes: None },
+            &terms,
+            snapshot.blocks,
+        )
+    })?;
+    snapshot.head.held = writer.finish(snapshot.blocks, &mut snapshot.dropped)?;
+    snapshot.head.held.mode = mode;
+    Ok(snapshot)
+}

@@ -1,0 +1,296 @@
+//! One pass of a scan through a feed, from loading the snapshot to saving the next.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use feedmill_model::{
+    ClearCause, Code, Error, GuardKind, HoldScope, Identity, Mode, Reason, ScanHold, Settings, Time, Verdict,
+};
+use feedmill_read::{
+    Finding, OUTDATED_IDENTITY, OpenOptions, READER_VERSION, ReadSpec, RecordStream, StreamSummary, Watch,
+    open_watched,
+};
+use feedmill_spool::Part;
+
+use super::absent::Removals;
+use super::emit::Emitter;
+use super::news_info::{cadence, note_info};
+use super::records::{Applied, apply_records};
+use crate::context::open_options;
+use crate::guards::{FieldGuards, KeyGuards, Pairs, Tripped};
+use crate::holds::{self, Expected, Gate};
+use crate::matcher::{Matcher, Presence};
+use crate::meter::Meter;
+use crate::problem_list::ProblemList;
+use crate::slot_table::Slot;
+use crate::snapshot::{BATCH_BODIES, Head, Index, Snapshot, Terms};
+use crate::{Blocks, ChangeWriter, Context, Report, Result};
+
+/// A new entry counts as backfill if it was published at least this long before the last good scan.
+const BACKFILL_AGE: Duration = Duration::from_secs(48 * 3600);
+
+/// What the feed's last good scan left behind.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    /// The snapshot's head, from the latest [`Report`] that had one.
+    pub head: &'a [u8],
+    /// When that scan ran. Entries that were published long before it are marked as backfill.
+    pub scanned_at: Time,
+    /// What protects those records from a wrong export, besides `max_removed`.
+    pub guards: Option<Guarding<'a>>,
+}
+
+/// A feed's guards, and what they have found so far.
+#[derive(Clone, Copy)]
+pub struct Guarding<'a> {
+    /// The settings that decide which guards the feed has.
+    pub settings: &'a Settings,
+    /// The findings for which earlier scans are held.
+    pub hold: Option<&'a ScanHold>,
+}
+
+/// What stays the same for every pass of a scan.
+#[derive(Clone, Copy)]
+pub struct Pass<'a> {
+    pub cx: &'a Context<'a>,
+    pub read: &'a ReadSpec,
+    pub previous: Option<Previous<'a>>,
+    pub unconditional: bool,
+    /// Whether the records are stored without being sent.
+    pub is_baseline: bool,
+    /// Overrides the mode of the feed's identity.
+    pub mode: Option<Mode>,
+}
+
+pub enum Ended {
+    Done(Box<Report>),
+    /// What the pass expected was wrong, and all that it wrote must be discarded.
+    Again(Expected),
+}
+
+/// Opens a feed under its stored identity, and returns whether `rekey` has discarded that identity.
+pub(crate) fn open<'a>(
+    cx: &Context,
+    watch: Watch<'a>,
+    part: Part,
+    options: OpenOptions,
+    findings: &mut Vec<Finding>,
+) -> Result<(Box<dyn RecordStream + 'a>, bool)> {
+    let is_rekeyed = options.stored.is_some_and(|stored| options.spec.changes_identity(stored));
+    if is_rekeyed && !cx.spec.rekey {
+        let message =
+            "`key`, `record`, `expand` or `expand_key` differs from what the feed's snapshot was made with";
+        let hint = "set `rekey` to start the feed afresh, which sends every record again";
+        return Err(Error::new(Code::RekeyRequired, message).hint(hint));
+    }
+    let options = OpenOptions { stored: options.stored.filter(|_| !is_rekeyed), ..options };
+    Ok((open_watched(part, options, findings, watch)?, is_rekeyed))
+}
+
+impl Pass<'_> {
+    pub fn run(
+        self,
+        part: Part,
+        expected: &Expected,
+        blocks: &mut dyn Blocks,
+        changes: &mut dyn ChangeWriter,
+    ) -> Result<Ended> {
+        let Pass { cx, previous, .. } = self;
+        let meter = &Meter::new(cx);
+        let watch = &|load| meter.reader(load);
+        let mut snapshot = match previous {
+            Some(previous) => {
+                holds::load(previous.head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?
+            }
+            None => Snapshot::new(cx.seed, blocks),
+        };
+        let checks_identity = snapshot.head.identity_checked_by != READER_VERSION && self.mode.is_none();
+        let options =
+            OpenOptions { checks_identity, ..open_options(cx, self.read, snapshot.head.identity.as_ref()) };
+        let (mut stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
+        let unchanged = expected.holds_scan().then(|| (snapshot.head.clone(), snapshot.dropped.clone()));
+        let rekeyed = is_rekeyed.then(|| snapshot.start_afresh());
+        snapshot.is_trial = expected.holds_scan();
+
+        let mode = self.mode.unwrap_or(stream.identity().mode);
+        let guarding = previous.and_then(|previous| previous.guards);
+        let guards = guarding.map(|it| it.settings.guards(mode)).unwrap_or_default();
+        let fields = guarding.and_then(|it| FieldGuards::new(it.settings, mode, &guards, expected));
+        let gate =
+            Gate::open(cx, expected, changes).with_holds_of(&mut snapshot, self.unconditional, meter)?;
+        meter.old_index(rekeyed.as_ref().map_or(0, Index::list_memory))?;
+        let mut emitter = Emitter::new(gate, fields);
+        let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
+        emitter.pairs =
+            (guarding.is_some() && reason == Reason::Scan && mode != Mode::Rolling).then(Pairs::default);
+        let backfill_before = match reason {
+            Reason::First => Some(Time(i64::MAX)),
+            _ => previous.filter(|_| self.mode.is_none()).map(|previous| previous.scanned_at - BACKFILL_AGE),
+        };
+        let sending = (!self.is_baseline).then_some(&mut emitter);
+        let Applied { mut snapshot, mut matcher, wrongly_updated } =
+            apply_records(cx, meter, &mut *stream, snapshot, backfill_before, expected, sending)?;
+        if !wrongly_updated.is_empty() {
+            let kept = expected.kept.iter().copied().chain(wrongly_updated).collect();
+            return Ok(Ended::Again(Expected { kept, ..expected.clone() }));
+        }
+        let identity = stream.identity().clone();
+        let mut summary = stream.finish();
+        let identity = Identity {
+            mode: self.mode.map_or(mode, |_| identity.mode),
+            mapping: summary.mapping.take(),
+            ..identity
+        };
+        meter.end_reader();
+        let mut report = self.report(reason, &mut matcher, &summary);
+        note_identity(identity, &report, &mut snapshot.head);
+        let presence = &matcher.presence;
+
+        let mut keys = match &rekeyed {
+            Some(old) => KeyGuards::of_rekey(&guards, old, emitter.new_keys),
+            None => KeyGuards::new(&guards, &snapshot.index, presence, mode, emitter.new_keys),
+        };
+        keys.returned = emitter.returned;
+        let mut removals = Removals::find(cx, &mut snapshot, presence, mode, &keys, &mut emitter);
+        charge_for_finishing(meter, &snapshot, &removals, &emitter)?;
+        let tripped: Vec<Tripped> = match &rekeyed {
+            Some(_) => keys.shrunk(cx, &snapshot.head, keys.stored),
+            None => (emitter.guards.iter().flat_map(|fields| fields.tripped(keys.stored, keys.read)))
+                .chain(keys.replaced())
+                .chain(keys.shrunk(cx, &snapshot.head, removals.unguarded()))
+                .collect(),
+        };
+        let counts_keys = tripped.iter().any(|(finding, _)| finding.on.counts_keys());
+        let earlier = guarding.and_then(|guarding| guarding.hold);
+        report.verdict = Verdict::new(tripped, earlier, cx.now, cx.version);
+        match report.verdict {
+            Verdict::Released(ClearCause::Approved) if counts_keys => removals.exempt(),
+            Verdict::Released(_) if counts_keys && !keys.loses_over_half() => removals.exempt(),
+            _ => {}
+        }
+
+        let findings = report.verdict.hold().map(ScanHold::plain_findings).unwrap_or_default();
+        let is_as_expected = expected.has_findings(&findings);
+        if is_as_expected {
+            report.stats.removed = removals.emit(cx, &mut snapshot, presence, &mut emitter)?;
+        } else {
+            removals.only_pair(&mut snapshot, &mut emitter)?;
+        }
+        let previous_keys = emitter.pairs.take().map(Pairs::finish).unwrap_or_default();
+        if !is_as_expected || previous_keys != expected.previous_keys {
+            return Ok(Ended::Again(Expected { findings, previous_keys, kept: expected.kept.clone() }));
+        }
+
+        let is_whole = mode == Mode::Full;
+        let is_unmentioned = |snapshot: &Snapshot, key: &str, terms: &Terms| {
+            !is_rekeyed && is_unmentioned(&snapshot.index, key, terms, presence, &removals, is_whole)
+        };
+        let scan_is_due = earlier.and_then(ScanHold::release_at).is_some_and(|at| at <= cx.now);
+        let sent_before = report.stats.changes();
+        emitter.gate.carry_over(mode, is_unmentioned, scan_is_due, &mut snapshot, &mut report)?;
+        if scan_is_due && report.stats.changes() > sent_before && report.verdict == Verdict::Passed {
+            report.verdict = Verdict::Released(ClearCause::Expired);
+        }
+        let dropped_before = snapshot.dropped.len();
+        emitter.gate.close(mode, &mut snapshot, &mut report)?;
+        report.lost_by_rekey = rekeyed.map(|old| {
+            old.live().filter(|(slot, _)| snapshot.index.keys.find(old.keys.get(*slot)).is_none()).count()
+                as u64
+        });
+
+        if let (Verdict::Held(hold), Some((mut head, mut dropped))) = (&mut report.verdict, unchanged) {
+            describe_hold(hold, earlier, &snapshot, &previous_keys);
+            hold.changes = Some(report.held_in_scan);
+            head.held = std::mem::take(&mut snapshot.head.held);
+            (head.held.identity, head.held.is_rekey) = (snapshot.head.identity.take(), is_rekeyed);
+            dropped.extend(snapshot.dropped.drain(dropped_before..));
+            report.stats.stored = keys.stored;
+            (report.head, report.identity, report.dropped) = (Some(head.encode()), head.identity, dropped);
+            return Ok(Ended::Done(report.into()));
+        }
+        match report.verdict {
+            Verdict::Passed if report.released == 0 && !is_rekeyed => {
+                keys.note_peak(cx, &mut snapshot.head, &report.stats)
+            }
+            // A fall that has been waited out is the feed's new size.
+            _ => snapshot.head.peaks.clear(),
+        }
+        report.cadence = summary.info.as_ref().map(|info| cadence(info, &snapshot.index));
+        note_info(cx, summary.info, &mut snapshot.head, &mut report);
+        snapshot.save(&mut report)?;
+        Ok(Ended::Done(report.into()))
+    }
+
+    fn report(self, reason: Reason, matcher: &mut Matcher, summary: &StreamSummary) -> Report {
+        let (stats, mut problems) = matcher.counter.finish(summary);
+        let mut problem_list = matcher.counter.list.take().map(ProblemList::finish).unwrap_or_default();
+        problems
+            .samples
+            .iter_mut()
+            .chain(&mut problem_list)
+            .for_each(|problem| self.cx.redactor.problem(problem));
+        let (vanished, is_baseline) = (matcher.vanished, self.is_baseline);
+        Report { problems, problem_list, vanished, is_baseline, ..Report::new(reason, stats) }
+    }
+}
+
+fn note_identity(identity: Identity, report: &Report, head: &mut Head) {
+    if report.stats.records + report.stats.filtered + report.stats.rejected > 0 || head.identity.is_some() {
+        head.identity = Some(identity);
+        if !report.problems.counts.contains_key(OUTDATED_IDENTITY) {
+            head.identity_checked_by = READER_VERSION;
+        }
+    }
+}
+
+/// Bodies are read for removals, and to merge blocks, which only a changed snapshot needs.
+fn charge_for_finishing(
+    meter: &Meter,
+    snapshot: &Snapshot,
+    removals: &Removals,
+    emitter: &Emitter,
+) -> Result<()> {
+    let entries = &snapshot.index.entries;
+    let bodies = if entries.iter().any(|entry| entry.is_dirty) { entries.len() } else { removals.len() };
+    let lists = 12 * removals.len() + emitter.pairs.as_ref().map_or(0, |pairs| pairs.memory(removals.len()));
+    meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.min(BATCH_BODIES)) + lists)
+}
+
+/// Whether a scan has said nothing about a key whose change was held. A whole feed speaks of every key, so there
+/// only a row that could not be read leaves a change held, and then not a whole scan.
+fn is_unmentioned(
+    index: &Index,
+    key: &str,
+    terms: &Terms,
+    presence: &Presence,
+    removals: &Removals,
+    is_whole: bool,
+) -> bool {
+    match index.keys.find(key) {
+        Some(slot) if presence.is_listed(slot) || removals.contains(slot) => false,
+        Some(_) => !is_whole || terms.scope != HoldScope::Scan,
+        None => !is_whole,
+    }
+}
+
+/// Pairs the samples of `replaced`, and adds the findings of earlier scans whose changes are still held.
+fn describe_hold(
+    hold: &mut ScanHold,
+    earlier: Option<&ScanHold>,
+    snapshot: &Snapshot,
+    previous_keys: &HashMap<Slot, Slot>,
+) {
+    for held in &mut hold.findings {
+        if held.finding.on == GuardKind::Replaced && !previous_keys.is_empty() {
+            held.finding.samples = KeyGuards::paired_samples(&snapshot.index, previous_keys);
+        }
+    }
+    let of_scans = || snapshot.head.held.groups.iter().filter(|group| group.terms.scope == HoldScope::Scan);
+    for held in earlier.into_iter().flat_map(|earlier| &earlier.findings) {
+        if hold.find(&held.finding).is_none()
+            && of_scans().any(|group| group.terms.finding == held.finding.label())
+        {
+            hold.findings.push(held.clone());
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The index's memory of the entries that were sent as withdrawn.
+
+use feedmill_read::{ProblemKind, ProblemSet};
+
+use super::{Entry, Index};
+use crate::slot_table::Slot;
+
+/// How many withdrawn entries a feed remembers.
+const MAX_WITHDRAWN: usize = 10_000;
+
+pub fn is_withdrawn(entry: &Entry) -> bool {
+    entry.problems.has(ProblemKind::Withdrawn) && !entry.is_gone
+}
+
+/// Adds an entry without a body for each of the removed `slots`, and forgets the oldest if there are too many.
+pub fn remember(index: &mut Index, slots: &[Slot]) {
+    let mut problems = ProblemSet::default();
+    problems.add(ProblemKind::Withdrawn);
+    for slot in slots {
+        let (key, hashes) = (index.keys.get(*slot).to_owned(), index.entry_hashes(*slot));
+        index.add_dropped(&key, [0, 0], problems);
+        index.set_entry_hashes(index.entries.len() as Slot - 1, hashes);
+    }
+    if !slots.is_empty() {
+        let all: Vec<_> =
+            index.kept().filter(|(_, entry)| is_withdrawn(entry)).map(|(slot, _)| slot).collect();
+        all.iter().rev().skip(MAX_WITHDRAWN).for_each(|slot| index.edit(*slot).is_gone = true);
+    }
+}

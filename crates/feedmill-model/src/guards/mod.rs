@@ -1,0 +1,8 @@
+//! The guards that a feed has, and what they hold.
+
+mod defaults;
+mod guard;
+mod hold;
+
+pub use self::guard::{Guard, GuardKind, Guards, HoldScope};
+pub use self::hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, Hold, ScanHold, Verdict};
