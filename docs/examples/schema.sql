@@ -20,19 +20,40 @@ CREATE TABLE feed_parts (
     PRIMARY KEY (feed, version, part)
 );
 
--- Once every part is applied, a row with a lower version is no longer in the feed, so the view hides it.
--- For rolling or partial feeds, which send no removals, read feed_records instead.
-CREATE VIEW current_records AS
-SELECT feed_records.feed, key, record
-FROM feed_records
-LEFT JOIN (
-    SELECT feed, MAX(version) AS version
-    FROM (SELECT feed, version FROM feed_parts GROUP BY feed, version HAVING COUNT(*) = MAX(parts)) AS complete
-    GROUP BY feed
-) AS whole ON whole.feed = feed_records.feed
-WHERE record IS NOT NULL AND feed_records.version >= COALESCE(whole.version, 0);
+-- The versions at which a feed was removed, gone or unlisted.
+CREATE TABLE feed_ends (
+    feed TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    PRIMARY KEY (feed, version)
+);
 
--- For products.py. As above, a removed product keeps its row, and the view hides what a later whole feed lacks.
+-- The latest version of each feed that carried the whole feed, and all of whose parts are applied.
+CREATE VIEW whole_versions AS
+SELECT feed, MAX(version) AS version
+FROM (SELECT feed, version FROM feed_parts GROUP BY feed, version HAVING COUNT(*) = MAX(parts)) AS complete
+GROUP BY feed;
+
+-- The feeds that have ended, and have not been sent whole since.
+CREATE VIEW ended_feeds AS
+SELECT DISTINCT feed_ends.feed
+FROM feed_ends
+LEFT JOIN whole_versions AS whole ON whole.feed = feed_ends.feed
+WHERE feed_ends.version >= COALESCE(whole.version, 0);
+
+-- For rolling or partial feeds, whose records stay when a later whole version lacks them.
+CREATE VIEW known_records AS
+SELECT * FROM feed_records
+WHERE record IS NOT NULL AND feed NOT IN (SELECT feed FROM ended_feeds);
+
+-- For full feeds. A row that is older than a whole version is no longer in the feed, so the view hides it.
+CREATE VIEW current_records AS
+SELECT known_records.feed, key, record
+FROM known_records
+LEFT JOIN whole_versions AS whole ON whole.feed = known_records.feed
+WHERE known_records.version >= COALESCE(whole.version, 0);
+
+-- For products.py. As above, a removed product keeps its row,
+-- and the view hides a shop that has ended and what a later whole feed lacks.
 CREATE TABLE products (
     shop TEXT NOT NULL,
     id TEXT NOT NULL,
@@ -51,11 +72,8 @@ CREATE TABLE products (
 
 CREATE VIEW listed_products AS
 SELECT * FROM products
-WHERE NOT is_removed AND version >= (
-    SELECT COALESCE(MAX(version), 0)
-    FROM (
-        SELECT version FROM feed_parts WHERE feed = products.shop GROUP BY version HAVING COUNT(*) = MAX(parts)
-    ) AS complete
+WHERE NOT is_removed AND shop NOT IN (SELECT feed FROM ended_feeds) AND version >= (
+    SELECT COALESCE(MAX(version), 0) FROM whole_versions WHERE feed = products.shop
 );
 
 -- For podcasts.py. A withdrawn episode keeps its row, so that a late message cannot bring it back.
@@ -67,6 +85,10 @@ CREATE TABLE episodes (
     entry TEXT NOT NULL,
     PRIMARY KEY (feed, key)
 );
+
+CREATE VIEW listed_episodes AS
+SELECT * FROM episodes
+WHERE NOT is_removed AND feed NOT IN (SELECT feed FROM ended_feeds);
 
 -- The app's sender pushes each row that has no `sent_at`. The row stays, so that a repeated message adds no other.
 CREATE TABLE notifications (

@@ -10,10 +10,13 @@ const UPSERT = `
   ON CONFLICT (feed, key) DO UPDATE SET version = excluded.version, record = excluded.record
   WHERE excluded.version > feed_records.version`;
 const COUNT_PART = "INSERT INTO feed_parts (feed, version, part, parts) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+const NOTE_END = "INSERT INTO feed_ends (feed, version) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+const END_TYPES = ["feed.removed", "feed.gone", "feed.unlisted"];
 
 const database = new Pool({ connectionString: process.env.DATABASE_URL });
 
 async function apply({ data: message }) {
+  if (END_TYPES.includes(message.type)) await database.query(NOTE_END, [message.feed, message.version]);
   if (message.type !== "changes") return;
 
   const { feed, version, changes } = message;

@@ -17,6 +17,8 @@ class FeedChanges
         ON CONFLICT (feed, key) DO UPDATE SET version = excluded.version, record = excluded.record
         WHERE excluded.version > feed_records.version';
     private const COUNT_PART = 'INSERT INTO feed_parts (feed, version, part, parts) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING';
+    private const NOTE_END = 'INSERT INTO feed_ends (feed, version) VALUES (?, ?) ON CONFLICT DO NOTHING';
+    private const END_TYPES = ['feed.removed', 'feed.gone', 'feed.unlisted'];
 
     public function __construct(private ConnectionInterface $database)
     {
@@ -26,6 +28,8 @@ class FeedChanges
     {
         if ($message['type'] === 'changes') {
             $this->database->transaction(fn () => $this->apply($message));
+        } elseif (in_array($message['type'], self::END_TYPES, true)) {
+            $this->database->insert(self::NOTE_END, [$message['feed'], $message['version']]);
         }
         // Laravel runs a job of this kind again unless it is deleted.
         $job->delete();

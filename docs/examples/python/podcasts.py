@@ -5,10 +5,9 @@ RQ calls `apply` directly, with kind = "rq" and job = "podcasts.apply".
 """
 
 import json
-import os
-import sqlite3
-from contextlib import closing
 from typing import Any
+
+from feed_records import COUNT_PART, END_TYPES, note_end, transaction
 
 UPSERT = """
     INSERT INTO episodes (feed, key, version, is_removed, entry) VALUES (?, ?, ?, ?, ?)
@@ -20,6 +19,8 @@ NOTIFY = "INSERT INTO notifications (feed, key) VALUES (?, ?) ON CONFLICT DO NOT
 
 
 def apply(message: dict[str, Any]) -> None:
+    if message["type"] in END_TYPES:
+        note_end(message)
     if message["type"] != "changes":
         return
 
@@ -28,6 +29,9 @@ def apply(message: dict[str, Any]) -> None:
     changes = sorted((it for it in message["changes"] if "entry" in it), key=lambda it: it["key"])
     rows = [(feed, it["key"], version, it["op"] == "removed", json.dumps(it["entry"])) for it in changes]
     news = [(feed, it["key"]) for it in changes if it["op"] == "added" and not it.get("backfill")]
-    with closing(sqlite3.connect(os.environ.get("APP_DATABASE", "app.db"), timeout=30)) as db, db:
+    with transaction() as db:
         db.executemany(UPSERT, rows)
-        db.executemany(NOTIFY, news)
+        if message["reason"] == "scan":
+            db.executemany(NOTIFY, news)
+        else:
+            db.execute(COUNT_PART, (feed, version, message["part"], message["parts"]))

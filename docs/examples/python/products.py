@@ -4,12 +4,9 @@ Messages can be applied in any order and any number of times.
 RQ calls `apply` directly, with kind = "rq" and job = "products.apply".
 """
 
-import os
-import sqlite3
-from contextlib import closing
 from typing import Any
 
-from feed_records import COUNT_PART
+from feed_records import COUNT_PART, END_TYPES, note_end, transaction
 
 FIELDS = ("item_group_id", "title", "link", "image_link", "price", "sale_price", "currency", "availability")
 COLUMNS = ("version", "is_removed", *FIELDS)
@@ -21,6 +18,8 @@ UPSERT = f"""
 
 
 def apply(message: dict[str, Any]) -> None:
+    if message["type"] in END_TYPES:
+        note_end(message)
     if message["type"] != "changes":
         return
 
@@ -30,7 +29,7 @@ def apply(message: dict[str, Any]) -> None:
     rows = [
         (shop, it["key"], version, it["op"] == "removed", *map(it["record"].get, FIELDS)) for it in changes
     ]
-    with closing(sqlite3.connect(os.environ.get("APP_DATABASE", "app.db"), timeout=30)) as db, db:
+    with transaction() as db:
         db.executemany(UPSERT, rows)
         if message["reason"] != "scan":
             db.execute(COUNT_PART, (shop, version, message["part"], message["parts"]))

@@ -3,7 +3,10 @@ require "json"
 # Applies Feedmill's messages to the tables of schema.sql.
 # Messages can be applied in any order and any number of times.
 module FeedRecords
+  END_TYPES = %w[feed.removed feed.gone feed.unlisted].freeze
+
   def self.apply(message)
+    return note_end(message) if END_TYPES.include?(message["type"])
     return unless message["type"] == "changes"
 
     feed, version = message.values_at("feed", "version")
@@ -27,8 +30,18 @@ module FeedRecords
     end
   end
 
+  # The views then hide the feed's records, until a later version has sent all of it.
+  def self.note_end(message)
+    ActiveRecord::Base.connection_pool.with_connection do |db|
+      db.execute(<<~SQL)
+        INSERT INTO feed_ends (feed, version) VALUES #{values(db, [message.values_at("feed", "version")])}
+        ON CONFLICT DO NOTHING
+      SQL
+    end
+  end
+
   def self.values(db, rows)
     rows.map { |row| "(#{row.map { |value| db.quote(value) }.join(", ")})" }.join(", ")
   end
-  private_class_method :values
+  private_class_method :note_end, :values
 end

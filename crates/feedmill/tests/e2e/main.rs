@@ -14,6 +14,7 @@ mod delivery;
 mod deploy;
 mod fairness;
 mod faults;
+mod feed_ends;
 mod file_sources;
 mod fleet;
 mod guards;

@@ -34,7 +34,7 @@ fn the_example_worker_notifies_of_new_episodes_only() {
     let read = "import json, sqlite3, sys
 db = sqlite3.connect(sys.argv[1], 30)
 print(json.dumps([[key for key, in db.execute(f'SELECT key FROM {rows} ORDER BY key')]
-    for rows in ('episodes WHERE NOT is_removed', 'notifications')]))";
+    for rows in ('listed_episodes', 'notifications')]))";
     for (body, rows) in [
         (show("a", &[2, 1]), json!([["a-1", "a-2"], []])),
         (show("b", &[3, 2, 1]), json!([["a-1", "a-2", "b-3"], ["b-3"]])),

@@ -52,8 +52,16 @@ fn check(stack: &Stack, sink: &str, mut command: Command, as_received: impl Fn(S
         .env("EXAMPLES", root("docs/examples"));
     let (_daemon, mut worker, mut catalogue) =
         (stack.site.daemon(), Program::start(command), Catalogue::new(40, 1));
-    stack.site.ok(&["feeds", "add", "shop", &stack.url("shop")]);
-    for _ in 0..3 {
+    let add = || stack.site.ok(&["feeds", "add", "shop", &stack.url("shop")]);
+    add();
+    for round in 0..4 {
+        if round == 3 {
+            stack.site.ok(&["feeds", "remove", "shop"]);
+            eventually("the removed feed is hidden", || {
+                POSTGRES.sql(&database, "SELECT COUNT(*) FROM current_records").trim() == "0"
+            });
+            add();
+        }
         catalogue.change(3, 8, 3);
         stack.serve("shop", Value::from_iter(records(&catalogue).into_values()).to_string());
         stack.site.ok(&["scan", "shop"]);

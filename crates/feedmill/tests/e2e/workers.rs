@@ -181,6 +181,11 @@ fn check(example: Example) {
     wait_for_table(&catalogue);
     (0..2).for_each(|_| scan_next(&mut catalogue));
     wait_for_table(&catalogue);
+    stack.site.ok(&["feeds", "remove", "shop"]);
+    eventually("the removed feed is hidden", || rows(&stack).is_empty());
+    add();
+    scan_next(&mut catalogue);
+    wait_for_table(&catalogue);
 }
 
 /// Asserts that the worker runs, and that none of its jobs has failed.
