@@ -29,6 +29,39 @@ pub struct Identity {
     /// Where the fields of the product shape come from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mapping: Option<Box<Mapping>>,
+    /// How each file was read, by its name. The name is empty if the feed has only one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parts: BTreeMap<String, PartChoices>,
+}
+
+/// What was chosen for one file, and could be chosen otherwise once its content has changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartChoices {
+    /// The text encoding, unless it is set or declared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<GuessedEncoding>,
+    /// The sheet of a workbook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<ChosenSheet>,
+}
+
+/// An encoding that was found from a file's bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GuessedEncoding {
+    /// Its WHATWG name.
+    pub name: String,
+    /// The encoding that the file claimed to have. Another claim ends the guess.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<String>,
+}
+
+/// The sheet that holds a workbook's records.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChosenSheet {
+    /// The name on its tab.
+    pub name: String,
+    /// A hash of its column names, by which it is found under another name.
+    pub header: String,
 }
 
 /// Which of a feed's fields give each field of the product shape. Once found, a source never changes by itself.
@@ -52,7 +85,8 @@ pub struct Mapping {
 impl Identity {
     /// The identity without what only the reader needs, as the API shows it.
     pub fn shown(self) -> Identity {
-        Identity { continuation_rows: false, mapping: self.mapping.map(Mapping::shown), ..self }
+        let mapping = self.mapping.map(Mapping::shown);
+        Identity { continuation_rows: false, mapping, parts: BTreeMap::new(), ..self }
     }
 }
 

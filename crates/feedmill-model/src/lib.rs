@@ -42,7 +42,7 @@ pub use error::{Code, Error};
 pub use file_pattern::FilePattern;
 pub use guard::{Guard, GuardKind, Guards};
 pub use hint::{closest, setting_hint, toml_key};
-pub use identity::{Identity, Mapping};
+pub use identity::{ChosenSheet, GuessedEncoding, Identity, Mapping, PartChoices};
 pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
 pub use patch::Patch;
 pub use problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};

@@ -2,7 +2,7 @@
 //!
 //! A stored identity is kept. For a new feed, the settings decide, and the rest is detected from a sample.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use feedmill_model::{Error, Identity, Mode, Problem};
 use feedmill_shape::{ProblemSet, eq_ignore_case};
@@ -81,7 +81,8 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
     }
     let continuation_rows = group_rows && is_continued;
     let (record, (expand, expand_key, mapping)) = (layout.record.clone(), Default::default());
-    Ok(Identity { record, key, mode, group_rows, continuation_rows, expand, expand_key, mapping })
+    let parts = BTreeMap::new();
+    Ok(Identity { record, key, mode, group_rows, continuation_rows, expand, expand_key, mapping, parts })
 }
 
 /// The problem to report if a new feed would get another identity than the stored one.

@@ -22,6 +22,7 @@
 //! ```
 
 mod bytes;
+mod choices;
 mod chunk;
 mod csv;
 mod detect;

@@ -4,6 +4,7 @@ use feedmill_model::Format;
 use feedmill_spool::{Member, Paging, Part, members};
 
 use crate::bytes::{Text, unzip_files};
+use crate::choices::Choices;
 use crate::finding::{Finding, note};
 use crate::load::Watch;
 use crate::parts::{PartList, Parts};
@@ -29,7 +30,9 @@ pub fn open_watched<'a>(
     findings: &mut Vec<Finding>,
     watch: Watch<'a>,
 ) -> Result<Box<dyn RecordStream + 'a>> {
-    let (shared, body_bytes) = (&Shared::new(options.spec), part.bytes);
+    let mut shared = Shared::new(options.spec);
+    shared.choices = Choices::new(options.stored);
+    let body_bytes = part.bytes;
     let part = match &options.spec.files {
         Some(pattern) if part.bundle.is_none() => {
             unzip_files(part, pattern, options.spec, options.spool, watch)?
@@ -37,11 +40,11 @@ pub fn open_watched<'a>(
         _ => part,
     };
     if part.bundle.is_none() {
-        return open_part(part, options, shared, findings, watch);
+        return open_part(part, options, &shared, findings, watch);
     }
     let (bytes, problems) = (part.bytes, Vec::new());
     let list = PartList { members: Box::new(members(part)), bytes, body_bytes, problems, open: open_part };
-    Ok(Box::new(Parts::open(list, options, shared, findings, watch)?))
+    Ok(Box::new(Parts::open(list, options, &shared, findings, watch)?))
 }
 
 /// Opens one page or file, which may be a workbook with several sheets.
@@ -54,6 +57,7 @@ fn open_part<'a>(
 ) -> Result<Box<dyn RecordStream + 'a>> {
     let (spec, paging) = (options.spec, std::mem::take(&mut part.paging));
     let mut text = Text::open(part, spec, options.spool, watch)?;
+    text.follow(shared.choices.clone());
     if !text.layers.names.is_empty() {
         note(findings, "compression", text.layers.names.join(" + "), "its first bytes say so");
     }
@@ -71,7 +75,7 @@ fn open_part<'a>(
     }
     let key = spec.known_key(options.stored);
     let (spec, body_bytes) = (table_spec(), text.body().size);
-    let mut sheets = Sheets::new(&spec, key, options.spool, watch);
+    let mut sheets = Sheets::new(&spec, key, &shared.choices, options.spool, watch);
     let kind = match (workbook, markup) {
         (Some(workbook), _) => sheet::read_workbook(workbook, &mut sheets),
         (None, kind) => sheet::read_markup(kind.expect("the body is a spreadsheet"), text, &mut sheets),

@@ -90,7 +90,7 @@ impl<'a> Parts<'a> {
         let first =
             list.members.next().ok_or_else(|| Error::new(Code::Internal, "the feed has no parts"))??;
         let (current, noted) = (Place::of(&first), findings.len());
-        let stream = (list.open)(first.part, options, shared, findings, watch)
+        let stream = (list.open)(first.part, options, &shared.for_part(&first.name), findings, watch)
             .map_err(|error| current.add_to(error))?;
         let mut parts = Parts {
             list,
@@ -131,7 +131,8 @@ impl<'a> Parts<'a> {
         let stored = Some(self.stream.identity()).filter(|_| self.has_records);
         let options =
             OpenOptions { stored, chunk_size: self.chunk_size, ..OpenOptions::new(&self.spec, &self.spool) };
-        let next = (self.list.open)(member.part, options, &self.shared, findings, self.watch);
+        let next =
+            (self.list.open)(member.part, options, &self.shared.for_part(&member.name), findings, self.watch);
         let next = next.map_err(|error| self.current.add_to(error))?;
         let summary = std::mem::replace(&mut self.stream, next).finish();
         self.done_bytes += finished.bytes;

@@ -7,7 +7,8 @@ use feedmill_shape::{ProductMap, Tree, Value};
 use feedmill_spool::{Data, Paging};
 use memchr::memmem::Finder;
 
-use crate::bytes::Text;
+use crate::bytes::{Choice, Text};
+use crate::choices::Choices;
 use crate::chunk::{Chunk, PieceCounts, line_ends};
 use crate::detect::detect;
 use crate::error::{ErrorAt, too_many_records};
@@ -36,11 +37,20 @@ const FILLER_BYTES: u64 = 512 << 20;
 pub struct Shared {
     names: Option<Arc<NameCheck>>,
     product_map: Arc<OnceLock<Arc<ProductMap>>>,
+    pub choices: Choices,
 }
 
 impl Shared {
     pub fn new(spec: &ReadSpec) -> Shared {
-        Shared { names: NameCheck::new(spec).map(Arc::new), product_map: Arc::default() }
+        Shared {
+            names: NameCheck::new(spec).map(Arc::new),
+            product_map: Arc::default(),
+            choices: Choices::default(),
+        }
+    }
+
+    pub fn for_part(&self, name: &str) -> Shared {
+        Shared { choices: self.choices.for_part(name), ..self.clone() }
     }
 
     pub fn mapping(&self) -> Option<Box<Mapping>> {
@@ -48,7 +58,8 @@ impl Shared {
     }
 
     pub fn unknown_fields(&self, has_records: bool) -> Vec<Problem> {
-        self.names.as_ref().filter(|_| has_records).map(|names| names.unknown()).unwrap_or_default()
+        let names = self.names.as_ref().filter(|_| has_records);
+        names.map(|names| names.unknown()).unwrap_or_default()
     }
 }
 
@@ -280,6 +291,9 @@ impl RecordStream for Reader<'_> {
             Some(groups) => self.next_groups(groups, chunk),
             None => self.next_rows(chunk),
         }?;
+        if !has_records {
+            self.identity.parts = self.shared.choices.all();
+        }
         self.portions.divide(chunk);
         self.note_memory(groups.as_ref().map_or(0, |groups| groups.memory(0)));
         self.groups = groups;
@@ -337,7 +351,7 @@ impl RecordStream for Reader<'_> {
     }
 
     fn encoding(&self) -> Option<Finding> {
-        let (encoding, why) = self.text.choice;
+        let Choice { encoding, why, .. } = self.text.choice;
         Some(Finding { name: "encoding", value: encoding.name().to_lowercase(), why: why.to_owned() })
     }
 

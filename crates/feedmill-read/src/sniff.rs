@@ -88,6 +88,14 @@ pub fn sniff(
     })
 }
 
+/// Whether the text is XML, and this offset lies before its root element.
+pub fn is_before_root(sample: &[u8], at: usize) -> bool {
+    match sniff(sample, None, true) {
+        Ok((Format::Xml, start, _)) => start <= at && first_tag(&sample[start..at]).is_none(),
+        _ => sample[..at].trim_ascii().is_empty(),
+    }
+}
+
 /// What kind of spreadsheet a text is, if it is one.
 pub fn sniff_sheet(sample: &[u8], set: Option<Format>) -> Option<TextSheet> {
     let text = sample.trim_ascii_start();

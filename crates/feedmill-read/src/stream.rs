@@ -12,7 +12,7 @@ pub const CHUNK_SIZE: usize = 256 << 10;
 
 /// A feed as a sequence of chunks of unparsed records, so that unchanged ones can be skipped by their hash.
 pub trait RecordStream {
-    /// The record path, key and mode that the feed is read with.
+    /// The record path, key and mode that the feed is read with. Its `parts` are whole once the feed has ended.
     fn identity(&self) -> &Identity;
 
     /// Fills `chunk` with the next records. Returns false once the feed has ended, and an error if it is cut off.

@@ -35,9 +35,8 @@ pub fn diff(
     if old.identity().key.is_empty() || read.may_expand_or_drop() {
         return through_snapshot(cx, meter, old, open_new, changes);
     }
-    let identity = old.identity().clone();
     let old = OldFeed::read(cx, meter, old).map_err(in_feed("old"))?;
-    let new = open_new((!old.records.is_empty()).then_some(&identity)).map_err(in_feed("new"))?;
+    let new = open_new((!old.records.is_empty()).then_some(&old.identity)).map_err(in_feed("new"))?;
     compare(cx, meter, &old, new, changes).map_err(in_feed("new"))
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use feedmill_model::Identity;
 use feedmill_model::{Code, Error};
 use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream};
 use feedmill_spool::{Data, Spool};
@@ -34,6 +35,7 @@ struct Run {
 
 /// An index of the old feed. It holds no parsed records, since only those that changed need parsing.
 pub struct OldFeed {
+    pub identity: Identity,
     pub keys: Keys,
     pub raws: RawTable,
     pub records: Vec<OldRecord>,
@@ -107,6 +109,7 @@ impl OldFeed {
         let (duplicates, mut raws) = pipeline::join(cx, records.len(), link, || RawTable::new(hashes));
         duplicates.iter().for_each(|slot| raws.forget(*slot));
         Ok(OldFeed {
+            identity: stream.identity().clone(),
             keys,
             raws,
             records,

@@ -1,6 +1,7 @@
 //! Scans and diffs, against a store in memory that checks how it is used.
 
 mod budget;
+mod encodings;
 mod expand;
 mod guard;
 mod inspect;

@@ -15,6 +15,7 @@ mod zstd_frames;
 
 pub use body::Body;
 pub use buffer::Buffer;
+pub use charset::Choice;
 pub use likely_size::likely_text_bytes;
 pub use stream::decode_error;
 pub use text::{Text, TextReader, decode_text};

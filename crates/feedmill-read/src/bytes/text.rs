@@ -9,10 +9,11 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use feedmill_model::{Code, Error};
 use feedmill_spool::{Part, SpoolDir};
 
-use super::charset::{self, Choice, Labels};
+use super::charset::{self, BOM, Choice, Labels};
 use super::stream::{Stream, decode_error, read_full};
 use super::unpack::{Layers, Unpacker};
 use super::{Body, Buffer};
+use crate::choices::Choices;
 use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result};
 
@@ -21,7 +22,6 @@ const HEAD: usize = 4096;
 const PROOF: usize = 16 << 10;
 /// About how much memory the detection of an encoding starts with.
 const DETECTION_BYTES: u64 = 256 << 10;
-const BOM: &[u8] = b"\xef\xbb\xbf";
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
 /// Decodes a small file in the same way as a feed with no settings, and drops its byte order mark.
@@ -64,6 +64,7 @@ pub struct Text<'a> {
     peeked_from: usize,
     pub layers: Layers,
     pub choice: Choice,
+    choices: Choices,
     /// How many bad byte sequences were replaced.
     pub replaced: u64,
     /// How many bytes, and how many line ends among them, were dropped up to the end of a byte order mark.
@@ -98,7 +99,8 @@ impl<'a> Text<'a> {
             peeked: Buffer::default(),
             peeked_from: 0,
             layers,
-            choice: (UTF_8, "it is plain ASCII"),
+            choice: Choice::known(UTF_8, "it is plain ASCII"),
+            choices: Choices::default(),
             replaced: 0,
             dropped: (0, 0),
         };
@@ -106,7 +108,7 @@ impl<'a> Text<'a> {
         text.read_input(&mut head, HEAD)?;
         match charset::from_head(&head, spec.encoding) {
             Some(choice) => text.choose(choice),
-            None => text.state = State::Ascii { labels: charset::labels(&head, content_type.as_deref()) },
+            None => text.state = State::Ascii { labels: Labels::new(&head, content_type.as_deref()) },
         }
         while head[text.dropped.0..].trim_ascii_start().starts_with(BOM) {
             text.dropped.0 = head.len() - head[text.dropped.0..].trim_ascii_start().len() + BOM.len();
@@ -114,6 +116,15 @@ impl<'a> Text<'a> {
         text.dropped.1 = head[..text.dropped.0].iter().filter(|byte| **byte == b'\n').count();
         text.undecoded = head.split_off(text.dropped.0);
         Ok(text)
+    }
+
+    /// Keeps to the encoding that an earlier scan has guessed, and notes a new guess. It must precede any reading.
+    pub fn follow(&mut self, choices: Choices) {
+        match self.state {
+            State::Ascii { .. } => choices.keep(),
+            _ => choices.update(|part| part.encoding = None),
+        }
+        self.choices = choices;
     }
 
     /// Tells the watcher that `extra` bytes are about to be held beside the text's and its reader's own.
@@ -135,14 +146,37 @@ impl<'a> Text<'a> {
         (decoded * offset as f64 / self.decoded.max(1) as f64).min(1.0)
     }
 
+    /// Chooses the encoding, and notes a guess. `proof` is the text from its first non-ASCII byte on.
+    fn decide(&self, labels: Labels, proof: &[u8], held: usize) -> Result<Choice> {
+        let stored = self.choices.stored().and_then(|part| labels.earlier_guess(part.encoding.as_ref()?));
+        let is_utf8 = match simdutf8::compat::from_utf8(proof) {
+            Ok(_) => true,
+            Err(error) => error.error_len().is_none() && proof.len() == PROOF,
+        };
+        // One value in UTF-8 at the start of a legacy file does not show that the whole file has switched.
+        let choice = match is_utf8 && stored.is_none_or(|stored| stored == UTF_8) {
+            true => Choice::guessed(UTF_8, charset::VALID_UTF8),
+            false => self.detect_encoding(labels, stored, held)?,
+        };
+        // UTF-8 is so common that noting it for each of many pages would swell the stored identity.
+        let is_noted = choice.is_guess && (choice.encoding != UTF_8 || self.choices.is_only_part());
+        self.choices.update(|part| part.encoding = is_noted.then(|| labels.guess(choice.encoding)));
+        Ok(choice)
+    }
+
     /// Detects the encoding in a second pass over the body, while `held` bytes of the first wait.
-    fn detect_encoding(&self, labels: Labels, held: usize) -> Result<Choice> {
+    fn detect_encoding(
+        &self,
+        labels: Labels,
+        stored: Option<&'static Encoding>,
+        held: usize,
+    ) -> Result<Choice> {
         let report = |memory: u64, read: u64| {
             self.report_pass(held as u64 + memory + DETECTION_BYTES + DETECTION_BYTES.min(read), 0, read)
         };
         let unpacker = Unpacker { body: self.body().uncounted(), ..self.unpacker.clone() };
         let (stream, layers) = unpacker.open(&report)?;
-        charset::detect(stream, labels, &|read| report(layers.memory(DETECTION_BYTES), read))
+        charset::detect(stream, labels, stored, &|read| report(layers.memory(DETECTION_BYTES), read))
     }
 
     pub fn body(&self) -> &Body {
@@ -218,9 +252,9 @@ impl<'a> Text<'a> {
 
     fn choose(&mut self, choice: Choice) {
         self.choice = choice;
-        self.state = match choice.0 == UTF_8 {
+        self.state = match choice.encoding == UTF_8 {
             true => State::Utf8,
-            false => State::Other(choice.0.new_decoder_with_bom_removal()),
+            false => State::Other(choice.encoding.new_decoder_with_bom_removal()),
         };
     }
 
@@ -243,12 +277,7 @@ impl<'a> Text<'a> {
             }
             self.read_input(out, (start + PROOF).saturating_sub(out.len()))?;
             let proof = &out[start..out.len().min(start + PROOF)];
-            let choice = match simdutf8::compat::from_utf8(proof) {
-                Err(error) if error.error_len().is_some() || proof.len() < PROOF => {
-                    self.detect_encoding(labels, out.memory())?
-                }
-                _ => (UTF_8, "it is valid UTF-8"),
-            };
+            let choice = self.decide(labels, proof, out.memory())?;
             self.choose(choice);
         }
         match self.state {

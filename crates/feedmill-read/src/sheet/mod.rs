@@ -10,6 +10,7 @@ mod html;
 mod inflation;
 mod markup;
 mod open_document;
+mod outline;
 mod sample;
 mod sheets;
 mod xls_size;

@@ -1,7 +1,10 @@
 //! The first rows of a sheet, by which its content is judged. Far cells are moved closer, so that judging it costs
 //! what its values cost.
 
+use std::collections::HashSet;
 use std::ops::Range;
+
+use feedmill_shape::fold;
 
 use super::grid::Grid;
 use crate::Result;
@@ -53,8 +56,21 @@ impl Sample {
         }
     }
 
+    /// The values below the first cell that has this name.
+    pub fn values_below(&self, name: &str) -> HashSet<String> {
+        let name = fold(name);
+        let mut cells = self.cells.iter().skip_while(|cell| fold(self.text_of(cell)) != name);
+        let Some(header) = cells.next() else { return HashSet::new() };
+        let below = cells.filter(|cell| cell.column == header.column);
+        below.map(|cell| self.text_of(cell).trim().to_owned()).collect()
+    }
+
+    fn text_of(&self, cell: &Cell) -> &str {
+        &self.text[cell.text.start as usize..cell.text.end as usize]
+    }
+
     /// Writes the sample of a sheet of this `width` to an empty grid. Returns its CSV, and whether that is all of the sheet.
-    pub fn into_csv(self, width: u64, mut grid: Grid) -> Result<(Vec<u8>, bool)> {
+    pub fn to_csv(&self, width: u64, mut grid: Grid) -> Result<(Vec<u8>, bool)> {
         let filled = self.cells.iter().map(|cell| u64::from(cell.column));
         let mut columns: Vec<_> = filled.chain(width.checked_sub(1)).collect();
         columns.sort_unstable();
@@ -69,8 +85,7 @@ impl Sample {
             }
             let row = u64::from(cells[0].row).min(next_row.max(self.numbered_rows));
             for cell in cells {
-                let text = &self.text[cell.text.start as usize..cell.text.end as usize];
-                grid.put(row, moved(cell.column.into()), text)?;
+                grid.put(row, moved(cell.column.into()), self.text_of(cell))?;
             }
             next_row = row + 1;
         }

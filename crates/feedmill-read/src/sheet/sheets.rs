@@ -1,20 +1,26 @@
-//! Takes a workbook's sheets in their order, and keeps those that the settings choose.
+//! Takes a workbook's sheets in their order, and keeps those that the settings or an earlier scan choose.
 
-use feedmill_model::{Code, Error, Problem};
+use std::collections::HashSet;
+
+use feedmill_model::{ChosenSheet, Code, Error, Problem};
 use feedmill_shape::eq_ignore_case;
 use feedmill_spool::{Part, Spool, SpoolDir};
 
 use super::error::too_large;
 use super::grid::{Grid, MAX_CELLS};
+use super::outline::{Content, Outline};
 use super::sample::Sample;
+use crate::choices::Choices;
 use crate::error::{excerpt, not_a_feed, setting};
 use crate::limits::Limits;
 use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result, csv};
 
 const MAX_SHEETS: usize = 2000;
-/// This many rows show whether a sheet holds a table.
-const SAMPLE_ROWS: u64 = 60;
+/// This many rows show whether a sheet holds a table, and whether it has records of its own.
+const SAMPLE_ROWS: u64 = 200;
+/// The most sheets that a hint names.
+const MAX_LISTED: usize = 20;
 /// Up to this many cells for each value, a sheet is only sparse, and its empty cells count against no limit.
 const CELLS_PER_VALUE: u64 = 16;
 /// How many cells may pass between two reports to the watcher.
@@ -34,19 +40,12 @@ pub struct Selection {
     pub passed_over: Option<Problem>,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Content {
-    Nothing,
-    /// Text that may be a cover or a note.
-    Notes,
-    Table,
-    /// A table whose header names an id or the key.
-    Records,
-}
-
 struct Seen {
     name: String,
     content: Content,
+    header: String,
+    /// Whether it has further records of the kind that the first sheet with records has.
+    continues_first: bool,
     /// The cells, unless the sheet is sure not to be read.
     grid: Option<Grid>,
 }
@@ -55,9 +54,12 @@ pub struct Sheets<'a> {
     /// The feed's settings, with those of the CSV that the sheets become.
     spec: &'a ReadSpec,
     key: &'a [String],
+    choices: &'a Choices,
     dir: &'a SpoolDir,
     watch: Watch<'a>,
     seen: Vec<Seen>,
+    /// The first sheet with records.
+    first: Option<Outline>,
     grid: Option<Grid>,
     sample: Sample,
     /// Whether only the start of the current sheet is needed.
@@ -71,14 +73,22 @@ pub struct Sheets<'a> {
 }
 
 impl<'a> Sheets<'a> {
-    pub fn new(spec: &'a ReadSpec, key: &'a [String], dir: &'a SpoolDir, watch: Watch<'a>) -> Sheets<'a> {
+    pub fn new(
+        spec: &'a ReadSpec,
+        key: &'a [String],
+        choices: &'a Choices,
+        dir: &'a SpoolDir,
+        watch: Watch<'a>,
+    ) -> Sheets<'a> {
         let (seen, grid, sample, is_sampling, cells, bytes, kept_memory, parser_load) = Default::default();
         Sheets {
             spec,
             key,
+            choices,
             dir,
             watch,
             seen,
+            first: None,
             grid,
             sample,
             is_sampling,
@@ -129,8 +139,28 @@ impl<'a> Sheets<'a> {
         self.spec.sheet.as_ref().map_or(&[], |names| &names.0)
     }
 
+    /// The sheet that an earlier scan read, unless the settings name one.
+    fn stored(&self) -> Option<&'a ChosenSheet> {
+        self.choices.stored()?.sheet.as_ref().filter(|_| self.spec.sheet.is_none())
+    }
+
+    /// Whether the settings or the stored choice name this sheet.
     fn is_named(&self, sheet: &str) -> bool {
-        self.set_names().iter().any(|name| eq_ignore_case(name.trim(), sheet.trim()))
+        let stored = self.stored().map(|stored| &stored.name);
+        self.set_names().iter().chain(stored).any(|name| is_same_name(name, sheet))
+    }
+
+    /// Whether this sheet is read by default, whatever sheets follow it.
+    fn settles_choice(&self, seen: &Seen) -> bool {
+        let has_records = seen.content == Content::Records;
+        match self.stored() {
+            // A name such as `Sheet1` may pass to a new cover. An empty sheet may still be being written.
+            Some(stored) => {
+                let is_same = has_records || seen.header == stored.header || seen.content == Content::Nothing;
+                is_same && self.is_named(&seen.name)
+            }
+            None => has_records,
+        }
     }
 
     fn takes_all(&self) -> bool {
@@ -146,14 +176,20 @@ impl<'a> Sheets<'a> {
         }
         let is_default = self.spec.sheet.is_none();
         let is_wanted = self.is_named(name) || is_visible && (is_default || self.takes_all());
-        self.is_sampling = is_default && self.seen.iter().any(|seen| seen.content == Content::Records);
-        self.seen.push(Seen { name: feedmill_model::clip(name, 200), content: Content::Nothing, grid: None });
+        self.is_sampling = is_default && self.seen.iter().any(|seen| self.settles_choice(seen));
+        self.seen.push(Seen {
+            name: feedmill_model::clip(name, 200),
+            content: Content::Nothing,
+            header: String::new(),
+            continues_first: false,
+            grid: None,
+        });
         self.sample = Sample::new(self.spec.skip_rows);
         self.grid = is_wanted.then(|| Grid::new(self.dir, self.limits()));
         Ok(is_wanted)
     }
 
-    /// Drops the current sheet, which turns out to be hidden, unless the settings name it.
+    /// Drops the current sheet, which turns out to be hidden, unless it is named.
     pub fn hide(&mut self) {
         let is_named = self.seen.last().is_some_and(|seen| self.is_named(&seen.name));
         self.grid.take_if(|_| !is_named);
@@ -192,10 +228,16 @@ impl<'a> Sheets<'a> {
         let Some(mut grid) = self.grid.take() else { return Ok(()) };
         let rows = grid.full_rows + 1;
         grid.close()?;
-        let content = self.content(grid.width(), rows)?;
+        let outline = self.outline(grid.width(), rows)?;
         self.bytes += grid.written();
         let last = self.seen.len() - 1;
-        self.seen[last].content = content;
+        let seen = &mut self.seen[last];
+        seen.content = outline.content;
+        seen.header = outline.header();
+        seen.continues_first = self.first.as_ref().is_some_and(|first| outline.continues(first));
+        if self.first.is_none() && outline.content == Content::Records {
+            self.first = Some(outline);
+        }
         if !self.is_sampling {
             self.kept_memory += Spool::memory(grid.written() as usize) as u64 + grid.gap_memory();
             self.seen[last].grid = Some(grid);
@@ -203,12 +245,13 @@ impl<'a> Sheets<'a> {
         Ok(())
     }
 
-    fn content(&mut self, width: u64, rows: u64) -> Result<Content> {
-        let (sample, is_whole) =
-            std::mem::take(&mut self.sample).into_csv(width, Grid::new(self.dir, self.limits()))?;
+    fn outline(&mut self, width: u64, rows: u64) -> Result<Outline> {
+        let cells = std::mem::take(&mut self.sample);
+        let (sample, is_whole) = cells.to_csv(width, Grid::new(self.dir, self.limits()))?;
         let found = csv::detect::detect(&sample, is_whole, self.spec, self.key, &mut Vec::new())?;
         let Some(columns) = found.map(|found| found.table.columns) else {
-            return Ok(if sample.is_empty() { Content::Nothing } else { Content::Notes });
+            let content = if sample.is_empty() { Content::Nothing } else { Content::Notes };
+            return Ok(Outline::new(content, &[], HashSet::new()));
         };
         let is_key = |column: &String| crate::vocabulary::names_key(self.key, column);
         let names = columns.iter().filter(|column| !column.starts_with("column_")).count();
@@ -218,11 +261,13 @@ impl<'a> Sheets<'a> {
             && columns
                 .iter()
                 .any(|it| !is_key(it) && !it.starts_with("column_") && it.contains(char::is_numeric));
-        Ok(match () {
+        let content = match () {
             () if columns.iter().any(is_key) && !is_label => Content::Records,
             () if rows > 1 && columns.len() > 2 && names != 1 && names != 2 => Content::Table,
             () => Content::Notes,
-        })
+        };
+        let keys = columns.iter().find(|column| is_key(column)).map(|column| cells.values_below(column));
+        Ok(Outline::new(content, &columns, keys.unwrap_or_default()))
     }
 
     /// Makes CSV of the sheets that are read. Their empty cells cost something too, so they have one limit together.
@@ -251,32 +296,77 @@ impl<'a> Sheets<'a> {
         self.report(0).map(|()| sheets)
     }
 
-    pub fn finish(mut self) -> Result<Selection> {
-        self.end()?;
-        let all: Vec<_> = self.seen.iter().map(|seen| seen.name.clone()).collect();
-        let tables = self.seen.iter().filter(|seen| seen.content >= Content::Table);
-        let tables: Vec<_> = tables.map(|seen| seen.name.clone()).collect();
-        let is_there =
-            |name: &String| name == ALL || all.iter().any(|own| eq_ignore_case(name.trim(), own.trim()));
-        if let Some(missing) = self.set_names().iter().find(|name| !is_there(name)) {
-            return Err(missing_sheet(missing, &all));
+    /// The places of the sheets to read, and the reason.
+    fn choose(&self) -> Result<(Vec<usize>, &'static str)> {
+        if let Some(stored) = self.stored() {
+            return self.find_stored(stored).map(|(place, why)| (vec![place], why));
         }
         let best =
             self.seen.iter().map(|seen| seen.content).fold(Content::Notes, |a, b| if b > a { b } else { a });
-        let (is_default, takes_all) = (self.spec.sheet.is_none(), self.takes_all());
-        let mut chosen = Vec::new();
-        for seen in std::mem::take(&mut self.seen) {
-            let is_chosen = self.is_named(&seen.name) && seen.content > Content::Nothing
-                || seen.content == best && (takes_all || is_default && chosen.is_empty());
-            chosen.extend(seen.grid.filter(|_| is_chosen).map(|grid| (seen.name, grid)));
+        if self.spec.sheet.is_some() {
+            let is_there =
+                |name: &String| name == ALL || self.seen.iter().any(|seen| is_same_name(name, &seen.name));
+            if let Some(missing) = self.set_names().iter().find(|name| !is_there(name)) {
+                return Err(missing_sheet(missing, &self.names(|_| true)));
+            }
+            let is_set = |seen: &Seen| self.is_named(&seen.name) || seen.content == best && self.takes_all();
+            return Ok((self.places(is_set), "it is set"));
         }
+        let mut first = self.places(|seen| seen.content == best);
+        first.truncate(1);
+        let further = self.names(|seen| seen.continues_first);
+        // A further sheet may hold the rest of the range or what is no longer sold, and only a person can tell.
+        if let ([place], [_, ..], true) = (&first[..], &further[..], self.choices.is_new_feed()) {
+            return Err(several_sheets(&self.seen[*place].name, &further));
+        }
+        Ok((first, "it is the first visible sheet with a table of records"))
+    }
+
+    fn find_stored(&self, stored: &ChosenSheet) -> Result<(usize, &'static str)> {
+        let settled = self.places(|seen| self.settles_choice(seen));
+        let alike = self.places(|seen| seen.header == stored.header);
+        let named = self.places(|seen| self.is_named(&seen.name));
+        match (&settled[..], &alike[..], &named[..]) {
+            ([place, ..], _, _) | (_, [], [place, ..]) => Ok((*place, "it is stored")),
+            (_, [place], _) => Ok((*place, "it is the only one with the header of the stored sheet")),
+            _ => {
+                let tables = self.names(|seen| seen.content >= Content::Table);
+                let offered = if tables.is_empty() { self.names(|_| true) } else { tables };
+                Err(missing_sheet(&stored.name, &offered))
+            }
+        }
+    }
+
+    fn places(&self, is_wanted: impl Fn(&Seen) -> bool) -> Vec<usize> {
+        (0..self.seen.len()).filter(|place| is_wanted(&self.seen[*place])).collect()
+    }
+
+    fn names(&self, is_wanted: impl Fn(&Seen) -> bool) -> Vec<String> {
+        self.seen.iter().filter(|seen| is_wanted(seen)).map(|seen| seen.name.clone()).collect()
+    }
+
+    pub fn finish(mut self) -> Result<Selection> {
+        self.end()?;
+        let tables = self.names(|seen| seen.content >= Content::Table);
+        let (places, why) = self.choose()?;
+        let only = match places[..] {
+            [place] => Some(&self.seen[place]),
+            _ => None,
+        };
+        let only = only.map(|seen| ChosenSheet { name: seen.name.clone(), header: seen.header.clone() });
+        self.choices.update(|part| part.sheet = only);
+        let seen = std::mem::take(&mut self.seen).into_iter().enumerate();
+        let chosen = seen
+            .filter(|(place, seen)| places.contains(place) && seen.content > Content::Nothing)
+            .filter_map(|(_, seen)| Some((seen.name, seen.grid?)))
+            .collect();
         let sheets = self.write_out(chosen)?;
         if sheets.is_empty() {
             let hint = "the publisher may be writing the file; if the table is in a hidden sheet, name it in `sheet`";
             return Err(not_a_feed("a workbook with no table to read", hint));
         }
         let others: Vec<_> =
-            tables.iter().filter(|name| sheets.iter().all(|it| it.name != **name)).take(20).collect();
+            tables.iter().filter(|name| sheets.iter().all(|it| it.name != **name)).take(MAX_LISTED).collect();
         let passed_over = others.first().map(|other| {
             let read = sheets.iter().map(|sheet| &sheet.name);
             let both: Vec<_> = read.clone().chain(others.iter().copied()).collect();
@@ -285,10 +375,25 @@ impl<'a> Sheets<'a> {
             Problem::new("other_records", message)
                 .hint(format!("set {all} to read it too, or {own} to leave it out"))
         });
-        let why =
-            if is_default { "it is the first visible sheet with a table of records" } else { "it is set" };
         Ok(Selection { sheets, why, passed_over })
     }
+}
+
+fn is_same_name(a: &str, b: &str) -> bool {
+    eq_ignore_case(a.trim(), b.trim())
+}
+
+fn several_sheets(first: &str, further: &[String]) -> Error {
+    let all: Vec<_> = [first].into_iter().chain(further.iter().map(String::as_str)).collect();
+    let all = setting("sheet", if all.len() > MAX_LISTED { &[ALL] } else { &all[..] });
+    let message = format!(
+        "the sheets {:?} and {:?} hold different records of the same kind",
+        excerpt(first),
+        excerpt(&further[0])
+    );
+    let hint =
+        format!("set {all} to read them as one feed, or {} to read only that", setting("sheet", &[first]));
+    Error::new(Code::AmbiguousArchive, message).hint(hint)
 }
 
 fn too_empty(sheet: &str, limit: u64, what: &str) -> Error {

@@ -116,6 +116,26 @@ fn valid_utf8_beats_a_legacy_label() {
 }
 
 #[test]
+fn a_declaration_counts_only_before_the_document() {
+    let (encoding, name) = TEXTS[1];
+    let inner = "<?xml version='1.0' encoding='iso-8859-2'?><a/>";
+    for body in [
+        format!("id;name;data\n1;{name};{inner}\n"),
+        format!("id,name,data\n1,\"{name}\",\"\n{inner}\"\n"),
+        json!([{"id": 1, "name": name, "data": inner}]).to_string(),
+        format!("<all><item><id>1</id><name>{name}</name><data><![CDATA[{inner}]]></data></item></all>"),
+    ] {
+        assert_eq!(read(encoding.encode(&body).0).records[0]["name"], name, "{body}");
+    }
+    for before in
+        ["\n ", "<!-- export -->", "<br /><b>Warning</b>: Undefined index: a in feed.php on line 3<br />\n"]
+    {
+        let body = format!("{before}{}", xml("windows-1253", "α"));
+        assert_eq!(read(WINDOWS_1253.encode(&body).0).records[0]["name"], "α", "{body}");
+    }
+}
+
+#[test]
 fn utf16_is_read_with_or_without_a_mark() {
     for text in [xml("UTF-16", "Ωμέγα"), "id\tname\n1\tΩμέγα\n".to_owned()] {
         for mark in ["", "\u{feff}"] {

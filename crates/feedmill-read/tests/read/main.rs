@@ -2,6 +2,7 @@
 
 mod bytes;
 mod catalogue;
+mod choices;
 mod csv;
 mod hints;
 mod json;
@@ -39,10 +40,23 @@ struct Feed {
 }
 
 fn read_in_chunks(part: Part, spec: &ReadSpec, chunk_size: usize) -> Result<Feed, Error> {
+    let mut feed = read_after(None, part, spec, chunk_size)?;
+    // The same records in another encoding or format must give an equal feed.
+    feed.identity.iter_mut().for_each(|identity| identity.parts.clear());
+    Ok(feed)
+}
+
+fn read_after(
+    stored: Option<&Identity>,
+    part: Part,
+    spec: &ReadSpec,
+    chunk_size: usize,
+) -> Result<Feed, Error> {
     let mut reader = feedmill_read::open(
         part,
         feedmill_read::OpenOptions {
             chunk_size,
+            stored,
             ..feedmill_read::OpenOptions::new(spec, &SpoolDir::default())
         },
         &mut Vec::new(),

@@ -24,7 +24,7 @@ fn a_workbook_reads_as_its_table_saved_as_csv() {
 }
 
 #[test]
-fn the_first_visible_table_is_read_and_another_is_reported() {
+fn two_tables_with_different_records_must_be_chosen_from() {
     let book = vec![
         ("_old", table("sku;name;price\nZ;Old;1")),
         ("Cover", table("Reference;PL-2026\nValid from;March")),
@@ -33,8 +33,10 @@ fn the_first_visible_table_is_read_and_another_is_reported() {
     ];
     for (name, write) in FORMATS {
         let body = write(&book);
-        assert_eq!(read(&body).keys, ["A"], "{name}");
-        let both = mended(&body, json!({}), "other_records");
+        let hint = fails(&body, Code::AmbiguousArchive).hint.unwrap();
+        let both = read_with(&body, pasted(json!({}), &hint, 1));
+        let (_, other_hint) = hint.split_once(", or ").unwrap();
+        assert_eq!(read_with(&body, pasted(json!({}), other_hint, 1)).keys, ["A"], "{name}");
         assert_eq!(
             (&both.records[1], &both.notes),
             (&json!({"sku": "B", "name": "Pot", "price": "2"}), &vec![])
@@ -43,6 +45,23 @@ fn the_first_visible_table_is_read_and_another_is_reported() {
         assert_eq!(read_with(&body, json!({"sheet": "_OLD"})).keys, ["Z"]);
         let hint = fails_with(&body, json!({"sheet": "Pot"}), Code::RecordMissing).hint.unwrap();
         assert_eq!(read_with(&body, pasted(json!({}), &hint, 1)).keys, ["B"]);
+    }
+}
+
+#[test]
+fn the_first_visible_table_is_read_and_another_is_reported() {
+    for other in ["sku;name;price\nA;Cup;0.5", "sku;name\nK1;Kitchen\nK2;Garden"] {
+        let book = vec![
+            ("_old", table("sku;name;price\nZ;Old;1")),
+            ("Cover", table("Reference;PL-2026\nValid from;March")),
+            ("Cups", table("sku;name;price\nA;Cup;1")),
+            ("Other", table(other)),
+        ];
+        for (name, write) in FORMATS {
+            let body = write(&book);
+            assert_eq!(records(&body), json!([{"sku": "A", "name": "Cup", "price": "1"}]), "{name}");
+            assert!(mended(&body, json!({}), "other_records").keys.len() > 1);
+        }
     }
 }
 
@@ -132,7 +151,7 @@ fn with_far_cells(sheets: usize, row: u32, column: u16) -> Vec<u8> {
     for number in 0..sheets {
         let sheet = workbook.add_worksheet();
         sheet.write_row(0, 0, ["id", "name"]).unwrap();
-        sheet.write_row(1, 0, [&format!("A{number}"), "Cup"]).unwrap();
+        sheet.write_row(1, 0, ["A0", &format!("Cup {number}")]).unwrap();
         sheet.write(row, column, "far").unwrap();
     }
     workbook.save_to_buffer().unwrap()
@@ -143,7 +162,7 @@ fn far_cells_are_written_out_only_in_the_sheets_that_are_read() {
     // Written out, the sheets would have over 1 MiB of text.
     let body = with_far_cells(40, 6099, 16_383);
     let feed = read_with(&body, json!({"max_decoded_size": "1MiB", "key": "id"}));
-    assert_eq!(feed.records, [json!({"id": "A0", "name": "Cup"}), json!({"column_16384": "far"})]);
+    assert_eq!(feed.records, [json!({"id": "A0", "name": "Cup 0"}), json!({"column_16384": "far"})]);
     assert!(feed.notes.iter().any(|note| note.code == "other_records"));
 }
 
