@@ -59,7 +59,7 @@ impl Shared {
 
     pub fn unknown_fields(&self, has_records: bool) -> Vec<Problem> {
         let names = self.names.as_ref().filter(|_| has_records);
-        names.map(|names| names.unknown()).unwrap_or_default()
+        names.map(|names| names.unknown(self.mapping().as_deref())).unwrap_or_default()
     }
 }
 
@@ -132,6 +132,7 @@ impl<'a> Reader<'a> {
         if let (Some(names), Syntax::Csv(table)) = (&shared.names, &syntax) {
             names.see_columns(&table.columns);
         }
+        shared.names.iter().for_each(|names| names.see_identity(&identity));
         let mut parsing = ParseOptions::new(syntax, spec, &identity, is_news, shared.names.clone());
         parsing.base = entry_base.map(Arc::new);
         if let Some(own) = parsing.product_map.take_if(|_| !records.is_empty()) {

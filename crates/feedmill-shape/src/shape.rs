@@ -40,6 +40,8 @@ pub struct Shape {
     pub(crate) max_fields: usize,
     /// The names of the source's fields that the rules use.
     pub used_names: Vec<UsedName>,
+    /// The names of the result's fields that the feed's own guards watch.
+    pub guarded_names: Vec<UsedName>,
     /// A hash of all the rules, which is part of every stored raw hash.
     pub fingerprint: u64,
     /// A hash of the rules that a product mapping depends on.
@@ -165,16 +167,15 @@ impl Shape {
         Ok(())
     }
 
-    /// A guard with a misspelt field would never trip, so its names are checked like those of the rules.
+    /// A guard on a field that the result lacks would never trip, so its names are checked too.
     fn use_guarded_names(&mut self, guards: &Guards) {
-        let names = guards.0.iter().flat_map(Guard::fields).filter(|name| !name.trim().is_empty());
-        let fields: Vec<_> =
-            names.filter(|name| !self.defines(name.trim())).map(|name| Field::new(name)).collect();
-        // Only a scan that parses every record can tell that none has the field.
-        for field in &fields {
+        let value = Arc::new(json!(guards));
+        for name in guards.0.iter().flat_map(Guard::fields).filter(|name| !name.trim().is_empty()) {
+            let field = Field::new(name);
+            // Names are reported only by a scan that parses every record.
             self.fingerprint = XxHash3_64::oneshot_with_seed(self.fingerprint, field.name().as_bytes());
+            self.guarded_names.push(UsedName { field, setting: "guards".to_owned(), value: value.clone() });
         }
-        self.use_names("guards", &json!(guards), fields);
     }
 
     fn set_required(&mut self, names: Option<Names>) -> Result<(), Error> {

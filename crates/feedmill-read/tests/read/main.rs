@@ -4,6 +4,7 @@ mod bytes;
 mod catalogue;
 mod choices;
 mod csv;
+mod guarded_names;
 mod hints;
 mod json;
 mod keys;
