@@ -35,15 +35,14 @@ pub fn diff(
         open_watched(part.try_clone()?, open_options(cx, read, identity), &mut Vec::new(), watch)
     };
     let stream = open(&old, None).map_err(in_feed("old"))?;
-    let identity = stream.identity().clone();
-    if identity.key.is_empty() {
+    if stream.identity().key.is_empty() {
         drop(stream);
         return through_snapshot(cx, read, old, new, changes);
     }
     let old = OldFeed::read(cx, meter, stream).map_err(in_feed("old"))?;
     let mut kept = HashSet::new();
     loop {
-        let stream = open(&new, (!old.records.is_empty()).then_some(&identity)).map_err(in_feed("new"))?;
+        let stream = open(&new, (!old.records.is_empty()).then_some(&old.identity)).map_err(in_feed("new"))?;
         let Compared { report, wrongly_updated } =
             compare(cx, meter, &old, stream, &kept, changes).map_err(in_feed("new"))?;
         if wrongly_updated.is_empty() {
