@@ -15,6 +15,8 @@
 mod access;
 mod clock;
 mod command;
+mod credentials;
+mod default_guards;
 mod defaults;
 mod error;
 mod file_pattern;
@@ -25,6 +27,7 @@ mod message;
 mod patch;
 mod problem;
 mod random;
+mod redact;
 mod route;
 mod scan;
 mod secrets;
@@ -49,11 +52,12 @@ pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, Window
 pub use patch::Patch;
 pub use problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};
 pub use random::random;
+pub use redact::Redactor;
 pub use route::{Route, RouteFacts};
 pub use scan::{FeedStats, Outcome, Reason, Stats};
 pub use secrets::{
-    Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Redactor, Secret, Sensitive, clip,
-    expand_variables, printable,
+    Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive, clip, expand_variables,
+    printable,
 };
 pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 pub use settings::{SETTINGS, Setting, SettingKind, Settings};

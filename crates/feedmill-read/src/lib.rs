@@ -81,7 +81,7 @@ pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 
 /// Must be raised whenever the same bytes may be read differently. Stored raw hashes, body hashes and
 /// validators then stop matching, so every feed is downloaded and parsed again once.
-pub const READER_VERSION: u32 = 3;
+pub const READER_VERSION: u32 = 4;
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;
 pub use vocabulary::is_plainly_price;

@@ -3,7 +3,6 @@
 use feedmill_model::{Defaults, Error, Event, Message, Settings, Time, random};
 use serde_json::Value;
 
-use crate::access::AuditRow;
 use crate::addresses::address_hash;
 use crate::error::{Result, stale_lease};
 use crate::feed::{GlobalSettings, failure_code};
@@ -25,7 +24,7 @@ pub struct Transaction {
     /// Whether the defaults were stored by a release that gave their credentials to every host.
     has_open_credentials: bool,
     /// The entries of the audit log that are still to be inserted.
-    pub(crate) audit_rows: Vec<AuditRow>,
+    pub(crate) audit_rows: Vec<[crate::sql::Value; 7]>,
     /// The trace of the command that is being applied, which the requests and messages that it causes carry on.
     pub traceparent: Option<String>,
 }

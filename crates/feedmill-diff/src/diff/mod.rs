@@ -42,7 +42,8 @@ pub fn diff(
     let old = OldFeed::read(cx, meter, stream).map_err(in_feed("old"))?;
     let mut kept = HashSet::new();
     loop {
-        let stream = open(&new, (!old.records.is_empty()).then_some(&old.identity)).map_err(in_feed("new"))?;
+        let stream =
+            open(&new, (!old.records.is_empty()).then_some(&old.identity)).map_err(in_feed("new"))?;
         let Compared { report, wrongly_updated } =
             compare(cx, meter, &old, stream, &kept, changes).map_err(in_feed("new"))?;
         if wrongly_updated.is_empty() {

@@ -87,7 +87,7 @@ impl OldFeed {
             }
             for (index, (hash, key, problems)) in work.records.iter().enumerate() {
                 let key = &work.keys[key.clone()];
-                if !counter.admit(chunk, index, key, *problems) {
+                if !counter.admit(chunk, index, key, *problems) || problems.drops_record() {
                     continue;
                 }
                 let raw = chunk.raw(index);

@@ -86,7 +86,13 @@ fn any_refusal_ends_any_job_and_is_returned_unchanged() {
                 match job {
                     "scan" => feedmill_diff::scan(cx, &read, part(), previous, true, store, lines),
                     "diff" => feedmill_diff::diff(cx, &read, part(), part(), lines),
-                    "approve" => feedmill_diff::approve(cx, head, None, store, lines),
+                    "approve" => feedmill_diff::approve(
+                        cx,
+                        head,
+                        Covered { version: i64::MAX, keys: None },
+                        store,
+                        lines,
+                    ),
                     "resync" => feedmill_diff::resync(cx, head, store, lines),
                     _ => {
                         let error = feedmill_diff::inspect(cx, &read, part(), None).error;

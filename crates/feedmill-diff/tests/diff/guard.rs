@@ -33,18 +33,18 @@ fn other_changes_go_out_and_a_return_is_no_change() {
 #[test]
 fn new_removals_join_a_hold_each_with_its_own_clock() {
     let mut feed = stocked(json!({}));
-    feed.scan(prices(50..100, 1));
+    feed.scan(prices(40..100, 1));
     feed.now = feed.now + 12 * HOUR;
-    let joined = feed.scan(prices(51..100, 1));
-    assert_eq!((counts(&joined), joined.report.newly_held), ((0, 51), 1));
+    let joined = feed.scan(prices(41..100, 1));
+    assert_eq!((counts(&joined), joined.report.newly_held), ((0, 41), 1));
     feed.now = feed.now + 12 * HOUR;
     feed.unconditional = false;
-    assert_eq!(counts(&feed.scan(prices(51..100, 1))), (0, 51));
+    assert_eq!(counts(&feed.scan(prices(41..100, 1))), (0, 41));
     feed.unconditional = true;
-    let done = feed.scan(prices(51..100, 1));
-    assert_eq!((counts(&done), done.report.released), ((50, 1), 50));
+    let done = feed.scan(prices(41..100, 1));
+    assert_eq!((counts(&done), done.report.released), ((40, 1), 40));
     feed.now = done.report.hold.unwrap().release_at.unwrap();
-    assert_eq!(feed.scan(prices(51..100, 1)).brief(), ["-50"]);
+    assert_eq!(feed.scan(prices(41..100, 1)).brief(), ["-40"]);
 }
 
 #[test]
@@ -72,11 +72,11 @@ fn removing_every_key_waits_for_approve_however_few_and_however_long() {
 }
 
 #[test]
-fn once_some_keys_return_time_releases_the_rest() {
+fn once_most_keys_return_the_rest_is_judged_afresh() {
     let mut feed = stocked(json!({}));
     feed.scan(prices(0..0, 1));
-    assert_eq!(counts(&feed.scan(prices(1..100, 1))), (0, 1));
     feed.now = feed.now + 24 * HOUR;
+    assert_eq!(counts(&feed.scan(prices(51..100, 1))), (0, 51));
     assert_eq!(feed.scan(prices(1..100, 1)).brief(), ["-0"]);
 }
 

@@ -1,6 +1,5 @@
 //! The guards that a feed has, and what they hold.
 
-mod defaults;
 mod guard;
 mod hold;
 

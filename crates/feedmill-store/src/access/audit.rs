@@ -7,15 +7,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::sql::{self, json, sql, tuple};
+use crate::sql::{json, sql, tuple};
 use crate::{Store, Transaction};
 
 /// A year, also one with a leap day.
 const KEPT_FOR: Duration = Duration::from_secs(366 * 24 * 3600);
 /// The entries of a transaction are inserted this many at a time.
 const BATCH: usize = 512;
-
-pub(crate) type AuditRow = [sql::Value; 7];
 
 /// What was done, as the audit log is told it.
 pub struct Audited<'a> {

@@ -3,6 +3,5 @@
 mod audit;
 mod tokens;
 
-pub(crate) use self::audit::AuditRow;
 pub use self::audit::{AuditEntry, Audited};
 pub use self::tokens::{Token, TokenHash};

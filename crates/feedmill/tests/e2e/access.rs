@@ -24,6 +24,7 @@ const ROUTES: [(&str, &str); 26] = [
     ("GET /feeds/{id}/history", "voa"),
     ("GET /feeds/{id}/changes", "voa"),
     ("GET /feeds/{id}/records", "voa"),
+    ("GET /feeds/{id}/held", "voa"),
     ("GET /feeds/{id}/export", "voa"),
     ("POST /commands", "oa"),
     ("POST /feeds/{id}/scan", "oa"),

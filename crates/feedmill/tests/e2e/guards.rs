@@ -1,14 +1,16 @@
 //! Exports that are whole but wrong: what is held, what passes, and how a hold ends.
 
-use std::collections::BTreeSet;
+mod endings;
+mod model;
+mod records;
+
 use std::ops::Range;
 
-use fastrand::Rng;
 use feedmill_testkit::Reply;
 use serde_json::{Value, json};
 
-use crate::app::{changes, of_type, rebuild};
-use crate::harness::{POSTGRES, Ran, Site, eventually, fetch_table, sink_table, text};
+use crate::app::of_type;
+use crate::harness::{Ran, Site, eventually, text};
 use crate::stack::Stack;
 use crate::web::Admin;
 
@@ -77,9 +79,11 @@ fn each_wrong_export_is_held_and_the_next_good_one_is_no_change() {
         (Export { price_column: "amount_x", ..GOOD }, "lost price 100", "A0  19.9 → (none)"),
         (Export { price: "0.00", ..GOOD }, "lost price 100", "A0  19.9 → (none)"),
         (Export { price: "1990", ..GOOD }, "jump price 100", "A0  19.9 → 1990"),
+        (Export { sale_price: "1.00", ..GOOD }, "jump sale_price 100", "A0  19.9 → 1"),
+        (Export { currency: "", ..GOOD }, "lost currency 100", "A0  EUR → (none)"),
         (Export { currency: "USD", ..GOOD }, "change currency 100", "A0  EUR → USD"),
         (Export { stock: 0, ..GOOD }, "change availability 100", "A0  in_stock → out_of_stock"),
-        (Export { prefix: "B", ..GOOD }, "replaced keys 100", "A0 → B0"),
+        (Export { prefix: "B", ..GOOD }, "replaced keys 100", "A0 → (none)"),
     ] {
         let ran = scan(&site, &export).exits(3);
         assert!(ran.stdout.is_empty() && ran.stderr.contains(example), "{ran:?}");
@@ -111,7 +115,7 @@ fn ordinary_business_passes() {
 fn a_record_that_a_filter_drops_still_counts() {
     let site = shop(&GOOD, &["--where", "availability=in_stock", "--max-removed", "100%"]);
     scan(&site, &Export { stock: 0, ..GOOD }).exits(3);
-    assert_eq!(held(&site), ["change availability 100", "shrink keys 100"]);
+    assert_eq!(held(&site), ["change availability 100"]);
 }
 
 #[test]
@@ -127,47 +131,152 @@ fn a_shop_that_loses_a_little_at_each_scan_is_held_at_half_and_an_approval_reset
 }
 
 #[test]
-fn an_approval_covers_only_what_was_held() {
+fn an_approval_sends_what_was_listed_and_the_rest_is_judged_afresh() {
     let site = shop(&GOOD, &[]);
-    let cents = Export { price: "1990", ..GOOD };
-    scan(&site, &cents).exits(3);
-    let version = site.status("shop")["version"].to_string();
-    // The download that follows the approval has another fault too.
-    site.write("shop.csv", Export { stock: 0, ..cents.clone() }.csv());
-    assert_eq!(site.run(&["approve", "shop"]).exits(3).stdout, "");
-    assert_eq!(held(&site), ["jump price 100", "change availability 100"]);
-    assert_eq!(site.run(&["approve", "shop", "--version", &version]).exits(3).stdout, "");
-    // An approval of prices leaves a collapse to the removal guard.
-    site.write("shop.csv", Export { keys: 0..60, ..cents }.csv());
-    let sent = site.run(&["approve", "shop"]).exits(3).lines();
-    assert!(sent.len() == 60 && sent.iter().all(|change| change["op"] == "updated"));
-    assert_eq!((held(&site), &site.status("shop")["hold"]["keys"]), (vec![], &json!(40)));
+    let with_cents = |count| {
+        let rest = Export { keys: count..100, ..GOOD }.csv();
+        Export { keys: 0..count, price: "99", ..GOOD }.csv() + rest.split_once('\n').unwrap().1
+    };
+    site.write("shop.csv", with_cents(30));
+    site.run(&["scan", "shop"]).exits(3);
+    let (listed, version) = (site.ok(&["held", "shop"]), site.status("shop")["version"].clone());
+    assert_eq!(
+        (listed.len(), &listed[0]["version"], &listed[0]["finding"]["on"]),
+        (30, &version, &json!("jump"))
+    );
+
+    site.write("shop.csv", with_cents(80));
+    site.run(&["scan", "shop"]).exits(3);
+    std::fs::remove_file(site.path("shop.csv")).unwrap();
+    let sent = site.run(&["approve", "shop", "--version", &version.to_string()]).exits(3).lines();
+    let plain = |it: &Value| [it["key"].clone(), it["record"].clone(), it["previous"].clone()];
+    assert!(sent.iter().map(plain).eq(listed.iter().map(plain)));
+    site.write("shop.csv", with_cents(80));
+    assert_eq!(site.run(&["scan", "shop"]).exits(3).stdout, "");
+    assert_eq!(held(&site), ["jump price 50"]);
 }
 
 #[test]
-fn approving_new_ids_sends_their_removals_but_not_those_that_nobody_saw() {
+fn a_change_back_needs_no_second_approval() {
     let site = shop(&GOOD, &[]);
-    scan(&site, &Export { prefix: "B", ..GOOD }).exits(3);
-    assert_eq!(site.ok(&["approve", "shop"]).len(), 200);
+    for wrong in
+        [Export { price: "4.90", ..GOOD }, Export { prefix: "B", ..GOOD }, Export { currency: "USD", ..GOOD }]
+    {
+        scan(&site, &wrong).exits(3);
+        let sent = site.ok(&["approve", "shop"]).len();
+        assert_eq!(scan(&site, &wrong).exits(0).stdout, "");
+        assert_eq!(scan(&site, &GOOD).exits(0).lines().len(), sent);
+    }
+}
 
-    let site = shop(&GOOD, &["--guards", r#"{"on":"replaced"}"#]);
-    scan(&site, &Export { keys: 30..130, ..GOOD }).exits(3);
-    site.write("shop.csv", Export { keys: 95..130, ..GOOD }.csv());
-    assert_eq!(site.run(&["approve", "shop"]).exits(3).lines().len(), 30);
-    assert_eq!(site.status("shop")["hold"]["keys"], 95);
+#[test]
+fn a_small_shop_is_guarded_when_nearly_all_of_it_jumps() {
+    let site = shop(&Export { keys: 0..9, ..GOOD }, &[]);
+    scan(&site, &Export { keys: 0..9, price: "99", ..GOOD }).exits(3);
+    assert_eq!(held(&site), ["jump price 9"]);
+}
+
+#[test]
+fn time_never_releases_the_loss_of_over_half_and_the_status_counts_what_the_app_has() {
+    let site = shop(&GOOD, &["--hold-for", "1ms"]);
+    for _ in 0..3 {
+        assert_eq!(scan(&site, &Export { keys: 97..100, ..GOOD }).exits(3).stdout, "");
+    }
+    let status = site.status("shop");
+    assert_eq!((&status["records"], &status["last"]["stats"]["records"]), (&json!(100), &json!(3)));
+    // The removals of the export that recovers are few, and so go at once.
+    assert_eq!(scan(&site, &Export { keys: 16..100, ..GOOD }).exits(0).lines().len(), 16);
+}
+
+#[test]
+fn a_feed_without_a_shape_has_the_guards_that_fit_it_and_time_releases_them() {
+    let csv = |prefix: &str, price: &str| {
+        (0..50).fold("id;Preis\n".to_owned(), |csv, key| csv + &format!("{prefix}{key};{price}\n"))
+    };
+    let site = Site::new();
+    site.write("shop.csv", csv("A", "12,90"));
+    site.ok(&["scan", "shop.csv", "--id", "shop", "--hold-for", "1ms"]);
+    for (body, finding, count) in
+        [(csv("A", "1290"), "jump Preis 50", 50), (csv("B", "1290"), "replaced keys 50", 100)]
+    {
+        site.write("shop.csv", body);
+        site.run(&["scan", "shop"]).exits(3);
+        assert_eq!(held(&site), [finding]);
+        assert_eq!(site.ok(&["scan", "shop"]).len(), count);
+    }
+}
+
+#[test]
+fn new_keys_name_the_ones_that_they_replace() {
+    let csv = |prefix: &str, keys: Vec<u32>| {
+        let row = |key: &u32| format!("{prefix}{key},Item,5,https://shop.example/{}\n", key.max(&1));
+        "id,title,price,link\n".to_owned() + &keys.iter().map(row).collect::<String>()
+    };
+    let site = Site::new();
+    site.write("shop.csv", csv("A", (0..30).collect()));
+    site.ok(&["scan", "shop.csv", "--id", "shop", "--shape", "product"]);
+    site.write("shop.csv", csv("B", (0..30).rev().collect()));
+    site.run(&["scan", "shop"]).exits(3);
+    for sample in site.status("shop")["scan_hold"]["findings"][0]["samples"].as_array().unwrap() {
+        assert_eq!(text(&sample["previous"]).replace('A', "B"), text(&sample["value"]));
+    }
+    for added in site.ok(&["approve", "shop"]).iter().filter(|it| it["op"] == "added") {
+        // Two records had the link of the first two.
+        let expected = Some(text(&added["key"]).replace('B', "A")).filter(|key| key != "A0" && key != "A1");
+        assert_eq!(added["previous_key"], json!(expected));
+    }
+}
+
+#[test]
+fn rekey_is_used_up_and_its_scan_is_guarded() {
+    let site = Site::new();
+    let rows = (0..100).map(|key| format!("{key},S{key},Acme,5\n")).collect::<String>();
+    site.write("shop.csv", format!("id,sku,brand,price\n{rows}"));
+    site.ok(&["feeds", "add", "shop", "shop.csv"]);
+    site.ok(&["scan", "shop"]);
+    site.ok(&["feeds", "set", "shop", "--key", "sku", "--rekey"]);
+    assert_eq!(site.ok(&["scan", "shop"]).len(), 100);
+    site.run(&["feeds", "set", "shop", "--key", "brand"]).fails("rekey_required");
+
+    site.ok(&["feeds", "set", "shop", "--key", "brand", "--rekey"]);
+    assert!(site.run(&["scan", "shop", "--dry-run"]).exits(3).stderr.contains("takes 100 keys"));
+    site.run(&["scan", "shop"]).exits(3);
+    assert_eq!((held(&site), site.export("shop").len()), (vec!["shrink keys 99".to_owned()], 100));
+    assert_eq!((site.ok(&["approve", "shop"]).len(), site.export("shop").len()), (1, 1));
+    assert_eq!(site.run(&["scan", "shop"]).exits(0).stdout, "");
+    site.run(&["feeds", "set", "shop", "--key", "id"]).fails("rekey_required");
+}
+
+#[test]
+fn a_rekey_that_is_left_in_the_config_file_allows_nothing_more() {
+    let site = Site::new();
+    site.write("shop.csv", "id,sku,ean\n1,a,x\n2,b,y\n");
+    let scan = |settings| {
+        site.config(crate::harness::feed_table("shop", "shop.csv", settings));
+        site.run(&["scan", "shop"])
+    };
+    scan("key = 'id'").exits(0);
+    for count in [2, 0] {
+        assert_eq!(scan("key = 'sku'\nrekey = true").exits(0).lines().len(), count);
+    }
+    assert!(scan("key = 'ean'\nrekey = true").fails("rekey_required").stderr.contains("used up"));
+    scan("key = 'sku'").exits(0);
+    assert_eq!(scan("key = 'ean'\nrekey = true").exits(0).lines().len(), 2);
 }
 
 #[test]
 fn time_releases_only_what_has_a_hold_for_and_is_not_rejected() {
     let guards = r#"[{"on":"jump","field":"price","hold_for":"1ms"},{"on":"change","field":"currency"}]"#;
     let site = shop(&GOOD, &["--guards", guards, "--hold-for", "1ms"]);
-    let cents = Export { price: "1990", ..GOOD };
+    let cents = Export { price: "99", ..GOOD };
     for _ in 0..2 {
         scan(&site, &Export { currency: "USD", ..cents.clone() }).exits(3);
     }
     assert_eq!(scan(&site, &cents).exits(0).lines().len(), 100);
 
-    for (wrong, hold) in [(GOOD, "scan_hold"), (Export { keys: 0..50, ..cents.clone() }, "hold")] {
+    for (wrong, hold) in
+        [(Export { price: "499", ..GOOD }, "scan_hold"), (Export { keys: 50..100, ..cents.clone() }, "hold")]
+    {
         scan(&site, &wrong).exits(3);
         assert!(site.status("shop")[hold]["release_at"].is_string());
         site.ok(&["reject", "shop"]);
@@ -175,7 +284,7 @@ fn time_releases_only_what_has_a_hold_for_and_is_not_rejected() {
         assert!(site.status("shop")[hold]["release_at"].is_null());
     }
     // One key that returns does not undo the rejection.
-    assert_eq!(scan(&site, &Export { keys: 0..51, ..cents }).exits(3).stdout, "");
+    assert_eq!(scan(&site, &Export { keys: 49..100, ..cents }).exits(3).stdout, "");
     assert_eq!(site.ok(&["approve", "shop"]).len(), 49);
 }
 
@@ -202,7 +311,7 @@ fn guards_read_the_fields_of_a_feed_without_a_shape() {
 }
 
 #[test]
-fn a_held_scan_keeps_no_validators_and_shows_in_windows_lists_and_metrics() {
+fn a_held_scan_shows_in_windows_lists_and_metrics() {
     let stack = Stack::new();
     let admin = Admin::start(&stack.site);
     stack.send(json!({"op": "put", "feed": {"id": "shop", "url": stack.url("shop"), "shape": "product"}}));
@@ -212,7 +321,6 @@ fn a_held_scan_keeps_no_validators_and_shows_in_windows_lists_and_metrics() {
     let window = stack.ask(json!({"op": "window", "id": "w"}), "window.finished");
     assert_eq!((&window["outcomes"]["held"], &window["stats"]["updated"]), (&json!(1), &json!(0)));
     assert_eq!(stack.scan("shop")["outcome"], "held");
-    assert_eq!(stack.server.requests_to("/shop").pop().unwrap().header("if-none-match"), None);
 
     let told = of_type(&stack.messages(), "scan.held");
     let sample = json!({"key": "A0", "previous": "19.9", "value": "1990"});
@@ -222,102 +330,17 @@ fn a_held_scan_keeps_no_validators_and_shows_in_windows_lists_and_metrics() {
     eventually("both are counted", || {
         admin.metric(r#"feedmill_guard_findings_total{on="jump"}"#) == Some(2.0)
     });
+    let page = admin.get("/feeds/shop/held?limit=60");
+    let rest = admin.get(&format!("/feeds/shop/held?after={}", text(&page["next"])));
+    assert_eq!(
+        (&page["version"], &rest["changes"][0]["key"]),
+        (&admin.get("/feeds/shop")["version"], &json!("A60"))
+    );
 
-    // A failed download does not use the approval up.
+    // An approval needs no download.
     stack.server.reply("/shop", Reply::status(503));
     admin.call("POST", "/feeds/shop/approve", r#"{"request":"go"}"#).is(202);
-    assert_eq!(stack.expect(json!({"type": "scan.failed", "request": "go"}))["http_status"], 503);
-    stack.serve("shop", Export { price: "1990", ..GOOD }.csv());
-    assert_eq!(stack.scan("shop")["stats"]["updated"], 100);
+    assert_eq!(stack.expect(json!({"type": "scan.finished", "request": "go"}))["stats"]["updated"], 100);
     stack.expect(json!({"type": "scan.cleared", "cause": "approved"}));
-}
-
-#[test]
-fn random_exports_and_commands_follow_a_plain_model_on_sqlite() {
-    follow_model("state.db", 1);
-}
-
-#[test]
-fn random_exports_and_commands_follow_a_plain_model_on_postgres() {
-    follow_model(&POSTGRES.create_database(), 2);
-}
-
-/// What the default guards must find between two exports of the same size.
-fn model_findings(told: &Export, served: &Export) -> BTreeSet<&'static str> {
-    if told.prefix != served.prefix {
-        return ["replaced"].into();
-    }
-    let is_sold_out = told.stock > 0 && served.stock == 0;
-    [("jump", told.price != served.price), ("change", is_sold_out)]
-        .into_iter()
-        .filter_map(|(on, trips)| trips.then_some(on))
-        .collect()
-}
-
-fn follow_model(database: &str, seed: u64) {
-    let (stack, mut rng) = (Stack::new(), Rng::with_seed(seed));
-    let tables = fetch_table(&stack.server) + &sink_table(&stack.redis);
-    stack.site.config(format!(
-        "database = '{database}'\n[defaults]\nevery = 'never'\nmax_removed = '100%'\n{tables}"
-    ));
-    let mut daemon = stack.site.daemon();
-    stack.send(json!({"op": "put", "feed": {"id": "shop", "url": stack.url("shop"), "shape": "product"}}));
-    stack.serve("shop", GOOD.csv());
-    stack.scan("shop");
-    let (mut told, mut held, mut is_guarded, mut causes) = (GOOD, BTreeSet::new(), true, BTreeSet::new());
-    for step in 0..80 {
-        let served = Export {
-            prefix: if rng.u8(..8) == 0 { ["A", "B"][usize::from(told.prefix == "A")] } else { told.prefix },
-            price: if rng.u8(..3) == 0 { "1990" } else { "19.90" },
-            stock: rng.u32(..4),
-            ..GOOD
-        };
-        stack.serve("shop", served.csv());
-        let known = stack.messages().len();
-        let mut approved = BTreeSet::new();
-        match rng.u8(..10) {
-            0 => {
-                is_guarded = !is_guarded || rng.bool();
-                let guards = if is_guarded { Value::Null } else { json!([]) };
-                stack.send(
-                    json!({"op": "patch", "feed": "shop", "set": {"guards": guards, "meta": {"step": step}}}),
-                );
-            }
-            1 => drop(stack.ask(json!({"op": "resync", "feed": "shop"}), "changes")),
-            2 => {
-                daemon.stop();
-                daemon = stack.site.daemon();
-            }
-            3..7 => approved = held.clone(),
-            _ => {}
-        }
-        let op = if approved.is_empty() { "scan" } else { "approve" };
-        let outcome = stack.ask(json!({"op": op, "feed": "shop"}), "scan.finished")["outcome"].clone();
-
-        let found = if is_guarded { model_findings(&told, &served) } else { BTreeSet::new() };
-        let is_held = !found.is_subset(&approved);
-        let expected = match (is_held, held.is_empty()) {
-            (true, _) => (found != held).then_some("scan.held"),
-            (false, false) => Some(if found.is_empty() { "recovered" } else { "approved" }),
-            (false, true) => None,
-        };
-        let messages = stack.messages();
-        let of_holds =
-            messages[known..].iter().filter(|it| it["type"] == "scan.held" || it["type"] == "scan.cleared");
-        let sent: Vec<_> = of_holds.map(|it| text(it.get("cause").unwrap_or(&it["type"]))).collect();
-        assert_eq!(
-            (sent, outcome == "held"),
-            (Vec::from_iter(expected.map(String::from)), is_held),
-            "step {step}"
-        );
-        causes.extend(expected);
-        (told, held) = if is_held { (told, found) } else { (served, BTreeSet::new()) };
-        let records = rebuild(&messages, "shop");
-        let first = &records[&format!("{}0", told.prefix)];
-        assert_eq!(records.len(), 100);
-        assert_eq!(text(&first["quantity"]), told.stock.to_string(), "step {step}");
-        assert_eq!(first["price"] == "1990", told.price == "1990", "step {step}");
-    }
-    assert!(causes.len() == 3 && changes(&stack.messages(), "shop").count() > 1000);
     stack.assert_rebuilds("shop", 100);
 }

@@ -27,6 +27,21 @@ export function changeTable(changes, feed) {
   return table("records", ["When", "Change", "Key", "Record", "Old → new"], changes.map(row));
 }
 
+/** Changes that are held, each with why. */
+export function heldTable(changes, feed) {
+  const row = (change) =>
+    h(
+      "tr",
+      { "data-key": change.key },
+      h("td.tight", badge(change.op)),
+      h("td.key", recordLink(feed, change.key)),
+      titleCell(change),
+      h("td.wide", changedValues(change, VALUES_IN_A_LIST)),
+      h("td.soft.tight", change.finding.on, " ", change.finding.field && clipped(change.finding.field)),
+    );
+  return table("records", ["Change", "Key", "Record", "Old → new", "Held by"], changes.map(row));
+}
+
 /** The changes of one record. */
 export function historyTable(changes) {
   const row = (change) =>

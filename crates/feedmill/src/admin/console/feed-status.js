@@ -6,7 +6,7 @@ import { STAGES, columns, describeTimes, legend, stageTimes, steps } from "./cha
 import { toastFailure } from "./dialogs.js";
 import { h } from "./dom.js";
 import { ago, bytes, count, duration, result, short } from "./format.js";
-import { holdCard } from "./holds.js";
+import { holdCard, holdsChanges } from "./holds.js";
 import { feedHref, paging } from "./navigation.js";
 import { button, card, empty, notice } from "./parts.js";
 import { problemCounts, problemTable } from "./records.js";
@@ -22,7 +22,7 @@ export function statusTab(page) {
     const [{ scans }, recent, held] = await Promise.all([
       get(`${path}/history`),
       list("changes", feed, { limit: CHANGES_SHOWN }),
-      feed.hold && list("records", feed, { held: true, after: paging().after, limit: HELD_PAGE }),
+      holdsChanges(feed) && list("held", feed, { after: paging().after, limit: HELD_PAGE }),
     ]);
     return { scans: scans.reverse(), recent, held };
   }
@@ -37,7 +37,7 @@ export function statusTab(page) {
   function render(feed, { scans, recent, held }) {
     return [
       feed.failure && notice("bad", feed.failing_since ? ["Started failing ", ago(feed.failing_since)] : "Failing", feed.failure),
-      (feed.hold || feed.scan_hold) && holdCard(page, feed, held),
+      holdsChanges(feed) && holdCard(page, feed, held),
       feed.stale && staleness(feed),
       facts(feed),
       h("div.split.even", recordCounts(feed, scans), timings(scans)),

@@ -78,10 +78,11 @@ export function share(part, all) {
 }
 
 /** Everything that is wrong with a feed, or else its address. */
-export function reason({ failure, scan_hold, hold, stale, status, changed_at, due_at, url }) {
+export function reason({ failure, scan_hold, hold, record_hold, stale, status, changed_at, due_at, url }) {
   const reasons = [
     scan_hold && `scan held: ${scan_hold.findings.map(({ on, field }) => `${on} ${field ?? "keys"}`).join(", ")}`,
     hold && `${counted(hold.keys, "removal")} held`,
+    record_hold && `${counted(record_hold.keys, "record")} held`,
     failure?.message,
     stale && `no change for ${span(age(changed_at))}`,
     status === "late" && `due ${span(age(due_at))} ago`,

@@ -2,18 +2,24 @@
 
 import { mayOperate } from "./access.js";
 import { now } from "./api.js";
-import { oldToNew } from "./changes.js";
+import { heldTable, oldToNew } from "./changes.js";
 import { confirm } from "./dialogs.js";
 import { h } from "./dom.js";
 import { ago, count, counted, share } from "./format.js";
 import { button, pager, table } from "./parts.js";
 import { clipped, recordLink, recordTable } from "./records.js";
 
-/** One command decides about both the held scan and the held removals, so they share a card. */
+export function holdsChanges({ hold, scan_hold, record_hold }) {
+  return Boolean(hold || scan_hold || record_hold);
+}
+
+/** One command decides about all that is held, so it shares a card. */
 export function holdCard(page, feed, held) {
-  const { hold, scan_hold: scan, version } = feed;
+  const { hold, scan_hold: scan, record_hold: ofRecords } = feed;
+  const version = Math.min(feed.version, held.version);
+  const records = ofRecords && counted(ofRecords.keys, "record");
   const [removals, named] = [hold && counted(hold.keys, "removal"), () => h("bdi", feed.id)];
-  const subject = [scan && "the scan", removals].filter(Boolean).join(" and ");
+  const subject = [scan && "the scan", removals, records].filter(Boolean).join(" and ");
   const isFree = !page.busy.has("approve") && !page.busy.has("reject");
 
   /** It names the version on show, so whatever is held later stays held. */
@@ -28,12 +34,12 @@ export function holdCard(page, feed, held) {
       "approve",
       "Approve",
       [
-        scan && "The feed is downloaded again, and its changes are sent if no other guard trips. ",
+        (scan || records) && "The app will get the held changes as they are shown here. ",
         hold && "The app will be told that these records are gone. Any that leave later are not part of this.",
       ],
-      ({ hold, scan_hold }) => {
-        if (scan_hold?.approved) return ["The approval is stored, but ", named(), " stays held until a download succeeds."];
-        return hold || scan_hold ? [named(), " is still held. See what is held now."] : ["Approved. ", named(), " is no longer held."];
+      (after) => {
+        if (after.scan_hold?.approved) return ["The approval is stored, but ", named(), " stays held until a download succeeds."];
+        return holdsChanges(after) ? [named(), " is still held. See what is held now."] : ["Approved. ", named(), " is no longer held."];
       },
     );
   const reject = () =>
@@ -41,9 +47,9 @@ export function holdCard(page, feed, held) {
       "reject",
       "Reject",
       "Nothing is sent, and time no longer releases it. The hold lasts until the feed recovers or you approve it.",
-      ({ hold, scan_hold }) => {
-        if (!hold && !scan_hold) return [named(), " is no longer held."];
-        const isTimed = hold?.release_at || (scan_hold && !scan_hold.rejected);
+      ({ hold, scan_hold, record_hold }) => {
+        if (!hold && !scan_hold && !record_hold) return [named(), " is no longer held."];
+        const isTimed = hold?.release_at || record_hold?.release_at || (scan_hold && !scan_hold.rejected);
         return isTimed ? ["More of ", named(), " is held than you rejected."] : ["Rejected. ", named(), " stays held."];
       },
     );
@@ -55,9 +61,10 @@ export function holdCard(page, feed, held) {
       "header",
       h(
         "div",
-        h("h2", [scan && "Scan", removals].filter(Boolean).join(" and "), " held"),
+        h("h2", [scan && "Scan", removals, records].filter(Boolean).join(" and "), " held"),
         scan && h("p", "The export began to look wrong ", ago(scan.since), ", and the app has none of it. ", scanRelease(feed)),
         hold && h("p", "Records began to leave ", ago(hold.since), ", and the app has not been told. ", release(feed, hold)),
+        records && h("p", "Records began to look wrong ", ago(ofRecords.since), ", and the app has the rest. ", release(feed, ofRecords)),
       ),
       mayOperate() &&
         h(
@@ -67,7 +74,9 @@ export function holdCard(page, feed, held) {
         ),
     ),
     scan?.findings.map((finding) => findingPart(feed.id, finding)),
-    held && [scan && h("h3", "The records that have left"), recordTable(held.records, feed.id), pager(page, held)],
+    scan && h("h3", "The held changes"),
+    scan || records ? heldTable(held.changes, feed.id) : recordTable(held.changes, feed.id),
+    pager(page, held),
   );
 }
 

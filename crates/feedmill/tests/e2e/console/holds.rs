@@ -1,18 +1,16 @@
 //! Deciding about held scans and held removals.
 
-use feedmill_testkit::Gate;
-
 use super::*;
 
 const HOLD: &str = "document.querySelector('.hold').innerText";
 const DIALOG: &str = "document.querySelector('dialog[open] h2')?.innerText ?? null";
 const RECORDS: &str = "document.querySelector('.facts dd').innerText";
 
-/// A feed with the odd id that has lost 35 of its 40 records.
+/// A feed with the odd id that has lost 35 of its 80 records.
 fn collapsed() -> Console {
     let console = Console::new("");
-    console.add(&odd_id(), Reply::ok(catalogue(0..40, "9.90")), json!({}));
-    console.scan(&odd_id(), Reply::ok(catalogue(35..40, "9.90")));
+    console.add(&odd_id(), Reply::ok(catalogue(0..80, "9.90")), json!({}));
+    console.scan(&odd_id(), Reply::ok(catalogue(35..80, "9.90")));
     console
 }
 
@@ -39,13 +37,13 @@ fn held_removals_are_named_by_title_paged_and_approved() {
     browser.gives(DIALOG, format!("Approve 35 removals of {}?", odd_id()));
     browser.press("Enter");
     browser.gives(DIALOG, Value::Null);
-    assert_eq!(console.site.export(&odd_id()).len(), 40, "Enter alone cancels");
+    assert_eq!(console.site.export(&odd_id()).len(), 80, "Enter alone cancels");
     let browser = &mut console.browser;
     browser.press("Enter");
     browser.activate("Approve");
     browser.until(&format!("{TOAST}.startsWith('Approved.')"));
-    assert_eq!(browser.eval(&format!("[!document.querySelector('.hold'), {RECORDS}]")), json!([true, "5"]));
-    assert_eq!(console.site.export(&odd_id()).len(), 5);
+    assert_eq!(browser.eval(&format!("[!document.querySelector('.hold'), {RECORDS}]")), json!([true, "45"]));
+    assert_eq!(console.site.export(&odd_id()).len(), 45);
 }
 
 #[test]
@@ -110,20 +108,28 @@ fn a_held_scan_shows_examples_and_success_is_said_only_when_it_is_true() {
     browser.gives(TOAST, "Rejected. shop stays held.");
     browser.sees("It was rejected. Unless the feed recovers, only approving ends the hold.");
 
-    console.server.reply("/shop", Reply::status(404));
-    decide(&mut console.browser, "Approve");
-    console.browser.gives(TOAST, "The approval is stored, but shop stays held until a download succeeds.");
-
-    let gate = Gate::default();
-    console.server.reply("/shop", Reply::ok(catalogue(0..21, "1990")).after(&gate));
+    // The next export is wrong in one more record, which the open question does not cover.
+    browser.activate("Approve");
+    browser.gives(DIALOG, "Approve the scan of shop?");
+    console.scan("shop", Reply::ok(catalogue(0..21, "1990")));
     let browser = &mut console.browser;
-    decide(browser, "Approve");
-    browser.refreshes("/history");
-    assert_eq!(
-        browser.eval(&format!("[{HOLD}.includes('Approving…'), {TOAST}.includes('Approved')]")),
-        json!([true, false])
-    );
-    gate.open();
+    browser.activate("Approve");
+    browser.gives(TOAST, "shop is still held. See what is held now.");
+    assert_eq!(console.site.export("shop").len(), 20);
+}
+
+#[test]
+fn a_held_record_is_listed_and_approved_without_a_download() {
+    let mut console = Console::new("");
+    let guards = json!([{"on": "jump", "field": "price", "hold": "record"}]);
+    console.add("shop", Reply::ok(catalogue(1..3, "19.9")), json!({"guards": guards}));
+    console.scan("shop", Reply::ok(catalogue(1..2, "1990") + &catalogue(2..3, "18.9")));
+    console.server.reply("/shop", Reply::status(404));
+    let browser = console.open_feed("shop", "");
+    browser.sees("1 record held");
+    browser.until(&format!("/P1.*19.9 → 1990\\s+jump price/s.test({HOLD}) && !{HOLD}.includes('P2')"));
+    browser.activate("Approve 1 record");
+    browser.activate("Approve");
     browser.gives(TOAST, "Approved. shop is no longer held.");
-    assert_eq!(browser.eval(&format!("[!document.querySelector('.hold'), {RECORDS}]")), json!([true, "21"]));
+    assert_eq!(console.site.export("shop")["P1"]["price"], 1990);
 }

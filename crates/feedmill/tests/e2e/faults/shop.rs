@@ -14,12 +14,21 @@ pub struct Shop {
     /// Counts up, so that no two changes give the same price.
     price: u64,
     served: HashSet<u64>,
+    served_prices: HashSet<(u64, u64)>,
 }
 
 impl Shop {
     pub fn new(id: &'static str, products: u32, text_bytes: usize, rng: &mut Rng) -> Shop {
         let products = (0..products).map(|key| (key, (0, text(text_bytes, rng)))).collect();
-        Shop { id, is_xml: id.ends_with("xml"), text_bytes, products, price: 0, served: HashSet::new() }
+        Shop {
+            id,
+            is_xml: id.ends_with("xml"),
+            text_bytes,
+            products,
+            price: 0,
+            served: HashSet::new(),
+            served_prices: HashSet::new(),
+        }
     }
 
     /// Adds, updates and removes a few products, or now and then updates all.
@@ -41,6 +50,7 @@ impl Shop {
 
     pub fn serve(&mut self) -> String {
         self.served.insert(digest(self.products.iter().map(|(key, (price, _))| ((*key).into(), *price))));
+        self.served_prices.extend(self.products.iter().map(|(key, (price, _))| (u64::from(*key), *price)));
         let (mut body, end) =
             if self.is_xml { ("<items>".to_owned(), "</items>") } else { ("id,price,text\n".to_owned(), "") };
         for (key, (price, text)) in &self.products {
@@ -61,6 +71,11 @@ impl Shop {
     /// Whether the feed ever had exactly these keys and prices.
     pub fn has_served(&self, prices: &BTreeMap<u64, u64>) -> bool {
         self.served.contains(&digest(prices.iter().map(|(key, price)| (*key, *price))))
+    }
+
+    /// Whether each of these keys had its price at some time.
+    pub fn has_served_each(&self, prices: &BTreeMap<u64, u64>) -> bool {
+        prices.iter().all(|(key, price)| self.served_prices.contains(&(*key, *price)))
     }
 
     pub fn records(&self) -> BTreeMap<String, Value> {

@@ -1,6 +1,6 @@
 //! The daemons and all around them, and how each fault is made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -51,7 +51,8 @@ impl World {
         let mut config = format!(
             "database = '{}'\n{}spool = 'spool'\n[scan]\nlease = '1s'\n\
              [sink]\nurl = 'redis://127.0.0.1:{}'\nbatch = 7\ntimeout = '1s'\n\
-             [defaults]\nevery = '200ms'\nmax_removed = '100%'\nguards = [{{ on = 'lost', field = 'price' }}]\n",
+             [defaults]\nevery = '200ms'\nmax_removed = '100%'\n\
+             guards = [{{ on = 'lost', field = 'price' }}, {{ on = 'jump', field = 'price', at_least = 9999 }}]\n",
             postgres.as_ref().map_or("state.db", |postgres| &postgres.url),
             fetch_table(&server),
             to_redis.port(),
@@ -69,7 +70,7 @@ impl World {
         stall_queue(&redis);
         site.config(config);
         fs::create_dir(site.path("spool")).unwrap();
-        let guard = r#"{"on":"change","field":"price","share":"50%"}"#;
+        let guard = r#"[{"on":"change","field":"price","share":"50%"},{"on":"jump","field":"price","at_least":9999}]"#;
         site.ok(&["feeds", "add", MANAGED, &server.url(&format!("/{MANAGED}")), "--guards", guard]);
         let daemons =
             (0..if setup == Setup::Fleet { 3 } else { 1 }).map(|daemon| start(&site, daemon)).collect();
@@ -288,6 +289,12 @@ impl World {
             0 => Some(json!({"op": "resync", "feed": shop.id})),
             1..12 => Some(json!({"op": "scan", "feed": shop.id})),
             12..20 if shop.id == MANAGED => Some(json!({"op": "approve", "feed": shop.id})),
+            23..25 if shop.id == MANAGED => {
+                Some(json!({"op": "reject", "feed": shop.id, "request": "rejected"}))
+            }
+            25..28 if shop.id == MANAGED => {
+                Some(json!({"op": "approve", "feed": shop.id, "keys": [0, self.rng.u8(1..40)]}))
+            }
             20..23 if shop.id == MANAGED => Some(json!({"op": "patch", "feed": shop.id, "set": patch})),
             _ => None,
         };
@@ -362,11 +369,17 @@ fn start(site: &Site, number: usize) -> Daemon {
     site.spawn(command)
 }
 
-/// After each version the app holds something that the shop really served, never a mix of two.
+/// After each version the app holds something that the shop really served, never a mix of two. Only a decision about
+/// some of the held changes makes a mix, and then each price is still one that its key had.
 fn check_every_version(messages: &[Value], shop: &Shop) {
+    let mut is_mixed = false;
     let number = |value: &Value| text(value).parse::<u64>().unwrap();
     let mut prices = BTreeMap::new();
+    let held = versions_with_holds(messages, shop.id);
     for message in messages.iter().filter(|it| it["type"] == "changes" && it["feed"] == shop.id) {
+        if message["reason"] != "resync" {
+            is_mixed = held.contains(&message["version"].as_i64());
+        }
         let before = (message["reason"] == "resync").then(|| prices.clone());
         for change in message["changes"].as_array().unwrap() {
             assert!(
@@ -382,20 +395,43 @@ fn check_every_version(messages: &[Value], shop: &Shop) {
         }
         assert!(before.is_none_or(|before| before == prices), "a resync of {} changed something", shop.id);
         let is_whole = message["part"] == message["parts"];
-        assert!(!is_whole || shop.has_served(&prices), "{} never was as in {}", shop.id, message["version"]);
+        let is_real = if is_mixed { shop.has_served_each(&prices) } else { shop.has_served(&prices) };
+        assert!(!is_whole || is_real, "{} never was as in {}", shop.id, message["version"]);
     }
 }
 
-/// Each hold is announced once and cleared once, and no scan sends changes in between.
+/// The versions after which the app has been told that some of the managed shop's changes are held.
+fn versions_with_holds(messages: &[Value], feed: &str) -> HashSet<Option<i64>> {
+    let (mut versions, mut scopes) = (HashSet::new(), HashSet::new());
+    for message in messages.iter().filter(|it| it["feed"] == feed && feed == MANAGED) {
+        match text(&message["type"]).split_once('.') {
+            Some((scope, "held")) => scopes.insert(scope.to_owned()),
+            Some((scope, "cleared")) => scopes.remove(scope),
+            _ => false,
+        };
+        let version = message["version"].as_i64();
+        _ = if scopes.is_empty() { versions.remove(&version) } else { versions.insert(version) };
+    }
+    versions
+}
+
+/// Each hold is announced once and cleared once, and no scan sends changes in between. An approval of some of its
+/// changes sends those, and announces the rest again.
 fn check_holds(messages: &[Value], feed: &str) {
-    let mut is_held = false;
+    let (mut is_held, mut approved) = (false, None);
     for message in messages.iter().filter(|message| message["feed"] == feed) {
+        let version = message["version"].as_i64();
         match text(&message["type"]).as_str() {
-            "scan.held" => assert!(!std::mem::replace(&mut is_held, true), "{message}"),
-            "scan.cleared" => assert!(std::mem::take(&mut is_held), "{message}"),
-            "changes" => {
-                assert!(!is_held || message["reason"] == "resync", "{feed} sent changes while it was held")
+            "scan.held" => {
+                let is_decided = approved.take() == Some(version) || message["request"] == "rejected";
+                assert!(!std::mem::replace(&mut is_held, true) || is_decided, "{message}");
             }
+            "scan.cleared" => assert!(std::mem::take(&mut is_held), "{message}"),
+            "changes" if is_held && message["reason"] != "resync" => {
+                assert!(feed == MANAGED, "{feed} sent changes while it was held");
+                approved = Some(version);
+            }
+            "scan.finished" => assert_eq!(approved, None, "{feed} sent changes while it was held"),
             _ => {}
         }
     }

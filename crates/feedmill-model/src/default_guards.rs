@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::{Guard, GuardKind};
-use crate::{Mode, Names, Settings, ShapeName, Span};
+use crate::{Guard, GuardKind, Mode, Names, Settings, ShapeName, Span};
 
 static FOR_PRODUCTS: LazyLock<Vec<Guard>> = LazyLock::new(|| {
     parse(json!([
