@@ -29,6 +29,8 @@ pub struct CompareSpec {
     pub withdraw: bool,
     /// Whether the report lists every problem up to a limit, and not only examples.
     pub lists_problems: bool,
+    /// Whether scans have failed as `truncated` for so long that the feed may just have lost its last line end.
+    pub has_long_been_cut: bool,
 }
 
 impl CompareSpec {
@@ -41,6 +43,7 @@ impl CompareSpec {
             rekey: settings.rekey == Some(true),
             withdraw: settings.withdraw == Some(true),
             lists_problems: false,
+            has_long_been_cut: false,
         }
     }
 

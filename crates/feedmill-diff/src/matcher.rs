@@ -9,12 +9,14 @@
 //! - A previous key is absent if no record, not even a rejected one, has it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use feedmill_read::{Chunk, ProblemKind, ProblemSet};
 
 use crate::counter::RecordCounter;
 use crate::keys::Keys;
 use crate::slot_table::Slot;
+use crate::snapshot::Index;
 
 /// What a record's key is, compared with the keys seen so far.
 pub enum Match {
@@ -37,7 +39,12 @@ pub struct Matcher {
 impl Matcher {
     /// `slots` is the number of slots that the previous version has.
     pub fn new(slots: usize) -> Matcher {
-        let presence = Presence { states: vec![KeyState::Absent; slots], listed: 0 };
+        let presence = Presence {
+            states: vec![KeyState::Absent; slots],
+            listed: 0,
+            latest: None,
+            last_keys: Vec::new(),
+        };
         Matcher { presence, counter: RecordCounter::default(), vanished: 0 }
     }
 
@@ -130,6 +137,16 @@ enum KeyState {
 pub struct Presence {
     states: Vec<KeyState>,
     listed: u64,
+    /// The latest key of the current chunk.
+    latest: Option<LatestKey>,
+    /// The name of each part, and the slot of its last key.
+    pub last_keys: Vec<(Option<Arc<str>>, Slot)>,
+}
+
+#[derive(Clone, Copy)]
+enum LatestKey {
+    Previous(Slot),
+    New,
 }
 
 impl Presence {
@@ -139,6 +156,7 @@ impl Presence {
         let Some(state) = self.states.get_mut(slot as usize) else { return false };
         let is_first = std::mem::replace(state, KeyState::Listed) != KeyState::Listed;
         self.listed += u64::from(is_first);
+        self.latest = Some(LatestKey::Previous(slot));
         is_first
     }
 
@@ -146,6 +164,24 @@ impl Presence {
     #[inline]
     pub fn count_new(&mut self) {
         self.listed += 1;
+        self.latest = Some(LatestKey::New);
+    }
+
+    /// Notes that the chunk's latest key is the last one of its part so far.
+    pub fn end_chunk(&mut self, chunk: &Chunk, index: &Index) {
+        let slot = self.latest.take().and_then(|latest| match latest {
+            LatestKey::Previous(slot) => Some(slot),
+            LatestKey::New => index.entries.iter().rposition(|entry| entry.is_live()).map(|at| at as Slot),
+        });
+        if let Some(slot) = slot {
+            self.last_keys.pop_if(|(part, _)| *part == chunk.part);
+            self.last_keys.push((chunk.part.clone(), slot));
+        }
+    }
+
+    /// The slots whose keys no record has had.
+    pub fn unseen(&self) -> impl Iterator<Item = Slot> {
+        (0..).zip(&self.states).filter(|(_, state)| **state == KeyState::Absent).map(|(slot, _)| slot)
     }
 
     /// Keeps an unused slot from being reported as absent.

@@ -1,6 +1,6 @@
 //! The result of a comparison.
 
-use feedmill_model::{Hold, Identity, Problem, Problems, Reason, Stats, Time, Verdict};
+use feedmill_model::{Hold, Identity, Problem, Problems, Reason, Revisit, Stats, Time, Verdict};
 use serde_json::Value;
 
 /// How many of a news feed's latest entries show when it publishes.
@@ -45,6 +45,8 @@ pub struct Report {
     pub newly_held: u64,
     /// How many keys the walk before the latest had, and the latest lacks. Pages may have shifted if there are any.
     pub vanished: u64,
+    /// What the next scan must do to see the whole feed.
+    pub revisit: Revisit,
     /// How many held removals this comparison sent.
     pub released: u64,
     /// What the feed says about itself. It is reported on a first scan and whenever it changes.
@@ -70,6 +72,7 @@ impl Report {
             hold: None,
             newly_held: 0,
             vanished: 0,
+            revisit: Revisit::default(),
             released: 0,
             info: None,
             cadence: None,

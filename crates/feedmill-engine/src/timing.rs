@@ -26,9 +26,15 @@ const SCANS_PER_QUIET_PERIOD: u32 = 8;
 /// all at once.
 const STAGGER: Duration = Duration::from_millis(6);
 
-/// When a feed is next due after a good scan. It also lengthens or resets the interval of a feed that has
-/// `max_every`.
+/// When a feed is next due after a good scan, which is sooner if removals wait for a second look. It also lengthens
+/// or resets the interval of a feed that has `max_every`.
 pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
+    let due = by_interval(feed, started, now)?;
+    let second_look = feed.state.revisit.second_look_at.filter(|at| *at > started);
+    Some(second_look.map_or(due, |at| due.min(at.max(now))))
+}
+
+fn by_interval(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
     let (every, phase) = (interval(feed)?, phase(feed.id()));
     // A feed whose scans are held is not quiet, and its recovery should be seen soon.
     let most = feed

@@ -1,10 +1,10 @@
 //! What FTP and SFTP have in common: choosing a source's files, and downloading them whole and unchanged.
 
 use std::hash::{Hash, Hasher};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use feedmill_model::{Code, Error, Span, clip, printable};
-use feedmill_spool::{BundleWriter, Part};
+use feedmill_spool::{BundleWriter, Ending, Part};
 use tokio::time::{Instant, timeout};
 use twox_hash::XxHash3_64;
 
@@ -14,6 +14,8 @@ use crate::{Download, Request, Validators, errors};
 
 /// The most that the names in one folder may take.
 pub const MAX_LISTING_BYTES: usize = 16 << 20;
+/// A file may be rewritten within this time and keep its stamp, since some file systems count in steps of 2 s.
+const STAMP_STEP: Duration = Duration::from_secs(2);
 
 /// What shows that a file has changed. A server may give neither.
 #[derive(Clone, Copy, Default, PartialEq, Hash)]
@@ -21,6 +23,13 @@ pub struct Stamp {
     pub size: Option<u64>,
     /// In seconds, in the server's own time zone.
     pub modified: Option<i64>,
+}
+
+impl Stamp {
+    /// The time of modification, taken as UTC, which is what both protocols ask for.
+    fn time(self) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(self.modified?.try_into().ok()?))
+    }
 }
 
 /// A connection that has logged in.
@@ -48,6 +57,7 @@ pub async fn fetch(
     request: Request<'_>,
     spooler: &Spooler,
 ) -> Result<Download, Error> {
+    let now = SystemTime::now();
     let listed = match &spec.files {
         Some(pattern) => {
             server.list(&spec.path, &|name| pattern.matches(name)).await?.map(|names| (pattern, names))
@@ -74,13 +84,14 @@ pub async fn fetch(
         }
     };
 
-    let validators = validators(&files);
+    let validators = validators(&files, now);
     if !validators.is_empty() && validators.etag == request.validators.etag {
         return Ok(Download { body: None, validators, ..Download::default() });
     }
     let (mut bundle, mut single) = (None, None);
     for (name, stamp) in &files {
         let part = download(server, name, *stamp, request, spooler).await?;
+        let part = part.with_ending(Ending::of_file(stamp.time(), now));
         match is_folder {
             true => bundle = Some(spooler.add_to_bundle(bundle, clip(name, 200), part, request).await?),
             false => single = Some(part),
@@ -117,10 +128,11 @@ async fn download(
 }
 
 /// A hash of every file's name and stamp, which stands in for an `ETag`.
-fn validators(files: &[(String, Stamp)]) -> Validators {
+fn validators(files: &[(String, Stamp)], now: SystemTime) -> Validators {
     let mut hasher = XxHash3_64::new();
     files.hash(&mut hasher);
-    let is_known = files.iter().all(|(_, stamp)| stamp.size.is_some() && stamp.modified.is_some());
+    let is_past = |time: SystemTime| now.duration_since(time).is_ok_and(|age| age >= STAMP_STEP);
+    let is_known = files.iter().all(|(_, stamp)| stamp.size.is_some() && stamp.time().is_some_and(is_past));
     Validators { etag: is_known.then(|| format!("{:016x}", hasher.finish())), ..Validators::default() }
 }
 

@@ -8,7 +8,8 @@ use feedmill_spool::Part;
 use futures_util::future::BoxFuture;
 use http::StatusCode;
 use http::header::{
-    AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION,
+    AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+    LOCATION,
 };
 use hyper::body::{Bytes, Incoming};
 use tokio::time::{Instant, timeout_at};
@@ -253,7 +254,9 @@ impl<'a> HttpDownload<'a> {
     async fn receive(&self, response: Response, room: Option<Room>) -> Result<Received, Error> {
         let content_type = values(response.headers(), CONTENT_TYPE).pop();
         let codings = values(response.headers(), CONTENT_ENCODING);
-        let paging = crate::paging::from_headers(response.headers(), self.spec.total_header.as_deref());
+        let mut paging = crate::paging::from_headers(response.headers(), self.spec.total_header.as_deref());
+        let has_length = response.headers().contains_key(CONTENT_LENGTH);
+        paging.ending = crate::paging::ending(response.headers(), has_length, codings.len());
         let mut body = BodyReader::new(response);
         let declared = body.declared();
         let mut writer = self.transport.spooler.start(self.request, declared, room)?;

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::SystemTime;
 
 use feedmill_model::{Code, Error, FilePattern, printable};
-use feedmill_spool::{Data, Part};
+use feedmill_spool::{Data, Ending, Part};
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
@@ -51,9 +51,9 @@ async fn read(spooler: &Spooler, request: Request<'_>, deadline: Instant) -> Res
         return Box::pin(read_folder(spooler, request, pattern)).await;
     }
     let opening = tokio::task::spawn_blocking(move || open_regular(&path));
-    if let Some((file, bytes)) = opening.await.map_err(errors::internal)?.map_err(unreadable)? {
-        check_size(bytes, request.source.max_size)?;
-        return Ok(Part::new(Data::File(file), bytes));
+    if let Some(part) = opening.await.map_err(errors::internal)?.map_err(unreadable)? {
+        check_size(part.bytes, request.source.max_size)?;
+        return Ok(part);
     }
 
     let path = request.source.url.expose().to_owned();
@@ -95,11 +95,10 @@ async fn read_folder(spooler: &Spooler, request: Request<'_>, pattern: &FilePatt
     let files = pattern.choose(files, |(name, _, (_, modified))| (name, *modified))?;
     check_size(files.iter().map(|(_, _, (size, _))| size).sum(), request.source.max_size)?;
     let mut bundle = None;
-    for (name, path, (size, _)) in &files {
+    for (name, path, (size, modified)) in &files {
         let file = tokio::fs::File::open(path).await.map_err(unreadable)?.into_std().await;
-        bundle = Some(
-            spooler.add_to_bundle(bundle, name.clone(), Part::new(Data::File(file), *size), request).await?,
-        );
+        let part = file_part(file, *size, *modified);
+        bundle = Some(spooler.add_to_bundle(bundle, name.clone(), part, request).await?);
     }
     for (name, path, before) in &files {
         if stamp(path).await? != Some(*before) {
@@ -115,8 +114,12 @@ async fn stamp(path: &Path) -> Result<Option<(u64, Option<SystemTime>)>, Error> 
     Ok(found.is_file().then(|| (found.len(), found.modified().ok())))
 }
 
-/// A regular file and its size, or None for a pipe, which would block in `open` until it has a writer.
-fn open_regular(path: &str) -> io::Result<Option<(File, u64)>> {
+fn file_part(file: File, size: u64, modified: Option<SystemTime>) -> Part {
+    Part::new(Data::File(file), size).with_ending(Ending::of_file(modified, SystemTime::now()))
+}
+
+/// A regular file, or None for a pipe, which would block in `open` until it has a writer.
+fn open_regular(path: &str) -> io::Result<Option<Part>> {
     if path == STDIN {
         return Ok(None);
     }
@@ -124,8 +127,8 @@ fn open_regular(path: &str) -> io::Result<Option<(File, u64)>> {
         kind if kind.is_dir() => Err(ErrorKind::IsADirectory.into()),
         kind if kind.is_file() => {
             let file = File::open(path)?;
-            let bytes = file.metadata()?.len();
-            Ok(Some((file, bytes)))
+            let found = file.metadata()?;
+            Ok(Some(file_part(file, found.len(), found.modified().ok())))
         }
         _ => Ok(None),
     }

@@ -54,6 +54,11 @@ impl PageRequest {
         url.set_fragment(None);
         Ok(PageRequest { url, body: self.body.clone() })
     }
+
+    /// Whether both requests go to the same origin.
+    pub fn has_origin_of(&self, other: &PageRequest) -> bool {
+        self.url.origin() == other.url.origin()
+    }
 }
 
 /// The JSON of a `body`, with its placeholders replaced.

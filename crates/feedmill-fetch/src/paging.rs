@@ -1,16 +1,49 @@
-//! Reads the headers by which a reply says that it is one page of several.
+//! Reads the headers by which a reply says that it is one page of several, and where it ends.
 
-use feedmill_spool::Paging;
-use http::header::{HeaderMap, LINK};
+use std::time::SystemTime;
 
-const TOTAL_HEADERS: [&str; 2] = ["x-wp-total", "x-total-count"];
+use feedmill_spool::{Ending, Paging};
+use http::header::{CONTENT_RANGE, DATE, HeaderMap, LAST_MODIFIED, LINK};
+
+const TOTAL_HEADERS: [&str; 7] = [
+    "x-wp-total",
+    "x-total-count",
+    "x-total",
+    "total-count",
+    "x-pagination-total-count",
+    "x-total-results",
+    "x-total-records",
+];
+const PAGE_COUNT_HEADERS: [&str; 4] =
+    ["x-wp-totalpages", "x-total-pages", "total-pages", "x-pagination-page-count"];
 
 /// `total_header` takes the place of the usual headers for the total.
 pub fn from_headers(headers: &HeaderMap, total_header: Option<&str>) -> Paging {
     let links = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
-    let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse().ok();
-    let total = total_header.map_or_else(|| TOTAL_HEADERS.into_iter().find_map(number), number);
-    Paging { next: links.filter_map(next_link).next().map(str::to_owned), total, base: None }
+    // A range of rows, such as `0-24/310`, ends in their total.
+    let last_number = |text: &str| text.rsplit('/').next()?.trim().parse().ok();
+    let number = |name: &str| last_number(headers.get(name)?.to_str().ok()?);
+    let usual = || TOTAL_HEADERS.into_iter().find_map(number).or_else(|| last_number(row_range(headers)?));
+    Paging {
+        next: links.filter_map(next_link).next().map(str::to_owned),
+        total: total_header.map_or_else(usual, number),
+        pages: PAGE_COUNT_HEADERS.into_iter().find_map(number),
+        ..Paging::default()
+    }
+}
+
+/// A `Content-Range` that counts rows, as PostgREST's does, and so says nothing about the body's bytes.
+pub fn row_range(headers: &HeaderMap) -> Option<&str> {
+    let range = headers.get(CONTENT_RANGE)?.to_str().ok()?;
+    Some(range).filter(|range| !range.to_ascii_lowercase().starts_with("bytes"))
+}
+
+/// A script that dies ends its chunks properly, and a server declares the length of a half-written file too.
+pub fn ending(headers: &HeaderMap, has_length: bool, codings: usize) -> Ending {
+    let date = |name| httpdate::parse_http_date(headers.get(name)?.to_str().ok()?).ok();
+    let now = date(DATE).unwrap_or_else(SystemTime::now);
+    let is_fresh = date(LAST_MODIFIED).is_some_and(|at| Ending::of_file(Some(at), now) != Ending::Sure);
+    if has_length && !is_fresh { Ending::Sure } else { Ending::Unsure { codings } }
 }
 
 /// The header is split at its angle brackets, because a URL may contain commas.

@@ -31,18 +31,35 @@ impl Session {
         }
     }
 
-    /// When the scan's downloads began.
+    /// When the current walk began.
     pub fn started(&self) -> Instant {
         self.started
     }
 
-    /// Gives another walk through the same pages a `max_size` of its own.
+    /// Gives another walk through the same pages a `timeout` and a `max_size` of its own.
     pub fn start_walk(&mut self) {
+        self.started = Instant::now();
         self.bytes = 0.into();
     }
 
     /// The known host keys, with those that this scan saw first.
     pub fn host_keys(&self) -> MutexGuard<'_, HostKeys> {
         self.host_keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn each_walk_has_its_own_time() {
+        let mut session = Session::new(HostKeys::new());
+        let first = session.started();
+        session.started -= Duration::from_secs(1);
+        session.start_walk();
+        assert!(session.started() >= first);
     }
 }

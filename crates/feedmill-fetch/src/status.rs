@@ -7,6 +7,7 @@ use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
 
 use crate::FetchError;
+use crate::paging::row_range;
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -21,6 +22,7 @@ pub enum ReplyKind {
 
 pub fn classify(status: StatusCode, headers: &HeaderMap) -> Result<ReplyKind, FetchError> {
     let (code, hint) = match status.as_u16() {
+        200 | 203 | 206 if row_range(headers).is_some() => return Ok(ReplyKind::Feed),
         200 | 203 if !is_partial(headers) => return Ok(ReplyKind::Feed),
         304 => return Ok(ReplyKind::NotModified),
         301 | 308 => return Ok(ReplyKind::Redirect { permanent: true }),

@@ -30,6 +30,8 @@ macro_rules! codes {
 codes! {
     /// The body ends before its structure or its declared length does.
     Truncated = "truncated",
+    /// The reply is one page of several, and the next cannot be found.
+    MorePages = "more_pages",
     /// An empty body, a web page, a PDF or an image.
     NotAFeed = "not_a_feed",
     /// The structure or the compression is broken.

@@ -4,6 +4,24 @@ use wildmatch::WildMatch;
 
 use crate::{Code, Error, Settings, clip};
 
+/// What upload and download programs add to the name of a file until it is finished.
+const UNFINISHED_ENDINGS: [&str; 12] = [
+    ".part",
+    ".partial",
+    ".filepart",
+    ".tmp",
+    ".temp",
+    ".crdownload",
+    ".download",
+    ".upload",
+    ".uploading",
+    ".inprogress",
+    ".incomplete",
+    "~",
+];
+/// How the names of hidden files, and of the lock files of spreadsheet programs, start.
+const HIDDEN_STARTS: [&str; 2] = [".", "~$"];
+
 /// Which files make up a feed.
 #[derive(Clone, Debug)]
 pub struct FilePattern {
@@ -24,11 +42,16 @@ impl FilePattern {
         })
     }
 
-    /// Whether a file's path or name fits. A hidden file never does, since uploads in progress are often hidden.
+    /// Whether a file's path or name fits. A hidden file never does, and an unfinished one only if the pattern
+    /// names its ending.
     pub fn matches(&self, path: &str) -> bool {
         let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
+        let ends_in = |text: &str, ending: &str| text.to_lowercase().ends_with(ending);
+        let is_unfinished =
+            |ending: &&str| ends_in(name, ending) && !ends_in(&self.pattern.pattern(), ending);
         !name.is_empty()
-            && !name.starts_with('.')
+            && !HIDDEN_STARTS.iter().any(|start| name.starts_with(start))
+            && !UNFINISHED_ENDINGS.iter().any(is_unfinished)
             && (self.pattern.matches(name) || self.pattern.matches(path))
     }
 

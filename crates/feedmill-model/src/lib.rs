@@ -33,6 +33,7 @@ mod setting_types;
 mod settings;
 mod source_types;
 mod units;
+mod wholeness;
 
 pub use access::{Permission, Principal, Role, Via};
 pub use clock::Clock;
@@ -58,3 +59,4 @@ pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 pub use settings::{SETTINGS, Setting, SettingKind, Settings};
 pub use source_types::{OAuth2, PageRules, Pages, Urls};
 pub use units::{Every, Share, Size, Span, Time, millis};
+pub use wholeness::{Revisit, SETTLING_TIME};

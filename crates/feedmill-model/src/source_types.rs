@@ -37,7 +37,7 @@ pub struct PageRules {
     /// How much the number grows from page to page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<u32>,
-    /// The path of the number of records on all pages, or `header:NAME`.
+    /// The path of the number of records on all pages, `header:NAME`, or `none`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<String>,
 }
@@ -51,6 +51,11 @@ impl PageRules {
     /// Whether the pages are found by their conventional links.
     pub fn is_auto(&self) -> bool {
         self.next.is_none() && self.cursor.is_none() && !self.counts()
+    }
+
+    /// Whether the totals that the pages state are not to be believed.
+    pub fn ignores_total(&self) -> bool {
+        self.total.as_deref() == Some("none")
     }
 
     /// The name of the header that has the total, if one does.

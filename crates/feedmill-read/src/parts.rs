@@ -65,6 +65,13 @@ impl Place {
         Place { name, age: member.age, bytes: member.part.bytes }
     }
 
+    fn name_extents(&self, mut summary: StreamSummary) -> StreamSummary {
+        if self.name.is_some() {
+            summary.extents.iter_mut().for_each(|extent| extent.name.clone_from(&self.name));
+        }
+        summary
+    }
+
     fn add_to(&self, error: Error) -> Error {
         match (&self.name, &error.place) {
             (Some(name), Some(place)) => {
@@ -144,7 +151,7 @@ impl<'a> Parts<'a> {
             (self.records, self.text_bytes) = (0, 0);
         }
         if finished.age == 0 {
-            self.summary = Some(merged(self.summary.take(), summary));
+            self.summary = Some(merged(self.summary.take(), finished.name_extents(summary)));
         }
         Ok(())
     }
@@ -161,8 +168,9 @@ fn merged(earlier: Option<StreamSummary>, later: StreamSummary) -> StreamSummary
             all.problems.push(problem);
         }
     }
-    // The links and the total of a page say nothing about the feed, once further pages have been read.
-    all.problems.retain(|problem| problem.code != crate::page_signs::MORE_PAGES);
+    all.extents.extend(later.extents);
+    // The other parts may be the pages that one of them names, which only all the extents together show.
+    all.problems.retain(|problem| problem.code != crate::pages::MORE_PAGES);
     if all.source_fields.is_empty() {
         all.source_fields = later.source_fields;
     }
@@ -212,7 +220,7 @@ impl RecordStream for Parts<'_> {
 
     fn finish(self: Box<Self>) -> StreamSummary {
         let Parts { stream, shared, summary, current, list, share, .. } = *self;
-        let mut last = stream.finish();
+        let mut last = current.name_extents(stream.finish());
         // Records are parsed after their part has been read, so these two are whole only now.
         let mapping = shared.mapping().or(last.mapping.take());
         let unknown_fields = shared.unknown_fields(share > 0.0);

@@ -4,13 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use feedmill_model::{Code, Error, Identity, Mapping, Mode, Problem, Size};
 use feedmill_shape::{ProductMap, Tree, Value};
-use feedmill_spool::{Data, Paging};
+use feedmill_spool::{Data, Ending, Paging};
 use memchr::memmem::Finder;
 
 use crate::bytes::Text;
 use crate::chunk::{Chunk, PieceCounts, line_ends};
 use crate::detect::detect;
 use crate::error::{ErrorAt, too_many_records};
+use crate::extent::{Extent, TextEnd};
 use crate::finding::Finding;
 use crate::group::Groups;
 use crate::identity::outdated;
@@ -24,7 +25,7 @@ use crate::portions::Portions;
 use crate::record::{ParseOptions, Syntax};
 use crate::splitter::{Boundary, Splitter};
 use crate::stream::{RecordStream, StreamSummary};
-use crate::surroundings::{Surroundings, parse_envelope};
+use crate::surroundings::{Surrounding, Surroundings, parse_envelope};
 use crate::{OpenOptions, ReadSpec, Result};
 
 /// How much more filler than data a feed may have, unless `max_decoded_size` is raised. A spreadsheet with a
@@ -64,6 +65,9 @@ pub struct Reader<'a> {
     /// The line on which `rest` starts.
     line: u64,
     has_counted_cr: bool,
+    /// Whether the text that has been split ends within a line.
+    is_in_line: bool,
+    may_be_cut: bool,
     /// The offset of `rest` in the decoded text.
     offset: u64,
     records: u64,
@@ -101,6 +105,8 @@ impl<'a> Reader<'a> {
         let head = if layout.is_syndicated { head } else { &[] };
         let root_base = base::within(address, base::declared(head, None));
         let entry_base = base::within(root_base.clone(), base::declared(head, Some("channel")));
+        let may_be_cut = layout.splitter.is_open_ended()
+            && matches!(paging.ending, Ending::Unsure { codings } if text.layers.names.len() <= codings);
         let mut surroundings = Surroundings::new(first, &layout.syntax, paging, spec);
         surroundings.base = root_base;
         let outdated = match stored.filter(|_| checks_identity) {
@@ -137,6 +143,8 @@ impl<'a> Reader<'a> {
             rest: Vec::new(),
             line,
             has_counted_cr: false,
+            is_in_line: false,
+            may_be_cut,
             offset: 0,
             records: 0,
             max_records: spec.max_records,
@@ -164,6 +172,10 @@ impl<'a> Reader<'a> {
     /// Where `rest` starts in the body, if the text is verbatim.
     fn body_offset(&self) -> u64 {
         self.offset + self.text.dropped.0 as u64
+    }
+
+    fn note_last_byte(&mut self, text: &[u8]) {
+        self.is_in_line = text.last().map_or(self.is_in_line, |byte| !matches!(byte, b'\n' | b'\r'));
     }
 
     fn count_records(&mut self, chunk: &Chunk) -> Result<()> {
@@ -237,6 +249,7 @@ impl<'a> Reader<'a> {
             self.line += line_ends(&chunk.text[..used]);
             self.has_counted_cr |=
                 chunk.text[..used].ends_with(b"\r") && !chunk.text[..used].contains(&b'\n');
+            self.note_last_byte(&chunk.text[..used]);
             self.offset += used as u64;
             self.record_bytes += chunk.records.iter().map(|record| record.len() as u64).sum::<u64>();
             self.check_filler()?;
@@ -316,6 +329,7 @@ impl RecordStream for Reader<'_> {
         let PieceCounts { line_ends, record_bytes, other_data } = piece.counts;
         piece.line = self.line;
         (self.line, self.has_counted_cr) = (self.line + line_ends, false);
+        self.note_last_byte(&piece.text);
         self.offset += piece.text.len() as u64;
         self.record_bytes += record_bytes;
         self.splitter.add_other_data(other_data);
@@ -345,8 +359,15 @@ impl RecordStream for Reader<'_> {
         let has_stray_output = matches!(&self.splitter, Splitter::Xml(xml) if xml.has_stray_output);
         let envelope =
             self.splitter.envelope().map(|envelope| std::mem::take(&mut envelope.text)).unwrap_or_default();
-        let (info, mut problems, source_fields) =
+        let Surrounding { info, mut problems, source_fields, more, error } =
             self.surroundings.read(&envelope, &self.options, &self.identity, self.records);
+        let end = match (self.splitter.is_open_ended(), self.is_in_line) {
+            (false, _) => TextEnd::Closed,
+            (true, false) => TextEnd::AfterLine,
+            (true, true) => TextEnd::InLine,
+        };
+        let extent =
+            Extent { name: None, records: self.records, end, may_be_cut: self.may_be_cut, more, error };
         problems.extend(self.outdated);
         let unknown_fields = self.shared.unknown_fields(self.records > 0);
         let mapping = self.options.product_map.as_ref().map(|map| Box::new(map.mapping()));
@@ -359,6 +380,7 @@ impl RecordStream for Reader<'_> {
             has_stray_output,
             problems,
             unknown_fields,
+            extents: vec![extent],
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use feedmill_model::{Error, FilePattern, Format, Identity, Mode, Names, Paths, Settings};
+use feedmill_model::{Error, FilePattern, Format, Identity, Mode, Names, Pages, Paths, Settings};
 use feedmill_shape::{Shape, eq_ignore_case};
 
 use crate::Result;
@@ -32,6 +32,8 @@ pub struct ReadSpec {
     pub(crate) sheet: Option<Names>,
     /// The `limit` in the URL's query, by which a full page of Shopify's `products.json` is told.
     pub(crate) page_size: Option<u64>,
+    /// Whether `pages = "none"` says that a reply is the whole feed, whatever it says itself.
+    pub(crate) is_one_page: bool,
     /// The source's address as a base for links, if it is an HTTP one.
     pub(crate) address: Option<url::Url>,
     /// Which files to read if the body is a zip archive.
@@ -86,6 +88,7 @@ impl ReadSpec {
                 .expose()
                 .split(['?', '&'])
                 .find_map(|it| it.strip_prefix("limit=")?.parse().ok()),
+            is_one_page: settings.pages == Some(Pages::None),
             address: crate::news::base::of_address(settings.url()),
             files: FilePattern::new(settings),
             key: settings.key.clone(),
@@ -101,6 +104,11 @@ impl ReadSpec {
 
     pub(crate) fn expand(&self) -> Option<String> {
         self.shape.expand.as_ref().map(|expand| expand.field().name().to_owned())
+    }
+
+    /// Whether one raw record may give several.
+    pub fn may_expand(&self) -> bool {
+        self.shape.expand.is_some() || self.shape.is_product
     }
 
     /// Whether records must be parsed with [`Parser::start`](crate::Parser::start), and may count as absent.

@@ -36,6 +36,15 @@ impl Splitter {
         }
     }
 
+    /// Whether the records are lines with nothing after them, so that a text that is cut between two looks whole.
+    pub fn is_open_ended(&self) -> bool {
+        match self {
+            Splitter::Xml(_) => false,
+            Splitter::Csv(splitter) => splitter.trailer.is_none(),
+            Splitter::Json(splitter) => splitter.is_lines(),
+        }
+    }
+
     /// How many bytes outside the records were data, such as a second list, and not filler.
     pub fn other_data(&self) -> u64 {
         match self {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use feedmill_model::{Identity, Mapping, Problem};
 use feedmill_spool::Data;
 
-use crate::{Chunk, Finding, Info, Pieces, Result};
+use crate::{Chunk, Extent, Finding, Info, Pieces, Result};
 
 /// The usual size of a chunk. It is small enough to stay in a core's cache between being read and hashed.
 pub const CHUNK_SIZE: usize = 256 << 10;
@@ -61,4 +61,6 @@ pub struct StreamSummary {
     pub mapping: Option<Box<Mapping>>,
     /// The names of a table's columns, or of the first record's fields.
     pub source_fields: Vec<String>,
+    /// What each part shows about whether the feed is whole.
+    pub extents: Vec<Extent>,
 }

@@ -1,12 +1,12 @@
 //! Reads what a feed holds besides its records, once all of it has been split.
 
-use feedmill_model::{Identity, Problem};
+use feedmill_model::{Error, Identity, Problem};
 use feedmill_shape::{ProblemSet, Tree, Value};
 use feedmill_spool::Paging;
 
 use crate::limits::Limits;
 use crate::news::Info;
-use crate::page_signs::{PageSigns, is_full_shopify_page};
+use crate::pages::{MorePages, PageSigns, is_full_shopify_page};
 use crate::passed_over::other_records;
 use crate::record::{ParseOptions, Parser, Syntax};
 use crate::{ReadSpec, json, xml};
@@ -21,9 +21,22 @@ pub struct Surroundings {
     paging: Paging,
     page_size: Option<u64>,
     is_http: bool,
+    is_one_page: bool,
     /// What the links of a news feed's root are relative to.
     pub base: Option<url::Url>,
     limits: Limits,
+}
+
+/// What surrounds a feed's records.
+pub struct Surrounding {
+    /// A news feed's own fields.
+    pub info: Option<Info>,
+    /// A problem for each kind of record that was passed over.
+    pub problems: Vec<Problem>,
+    /// The names of the records' fields.
+    pub source_fields: Vec<String>,
+    pub more: Option<MorePages>,
+    pub error: Option<Error>,
 }
 
 impl Surroundings {
@@ -41,20 +54,19 @@ impl Surroundings {
             paging,
             page_size: spec.page_size,
             is_http: spec.address.is_some(),
+            is_one_page: spec.is_one_page,
             base: None,
             limits: spec.limits,
         }
     }
 
-    /// Returns a news feed's own fields, a problem for each kind of record that was passed over, and the names of
-    /// the records' fields.
     pub fn read(
         &self,
         envelope: &[u8],
         options: &ParseOptions,
         identity: &Identity,
         records: u64,
-    ) -> (Option<Info>, Vec<Problem>, Vec<String>) {
+    ) -> Surrounding {
         let is_xml = matches!(options.syntax(), Syntax::Xml(_));
         let (mut parser, mut signs) = (Parser::default(), PageSigns::from_headers(&self.paging));
         let mut parse = |syntax, raw: &[u8]| {
@@ -78,11 +90,11 @@ impl Surroundings {
             .filter(|_| options.is_news())
             .map(|document| Info::new(tree, document, self.base.as_ref()));
         let fields = if let Syntax::Csv(table) = options.syntax() { table.columns.clone() } else { fields };
-        (
-            info,
-            others.into_iter().chain(signs.problem(records, identity.mode, self.is_http)).collect(),
-            fields,
-        )
+        let is_settled = self.is_one_page || self.paging.is_walked;
+        let more = signs.more_pages(records, identity.mode, self.is_http).filter(|_| !is_settled);
+        let problems = others.into_iter().chain(more.as_ref().map(MorePages::problem)).collect();
+        let error = signs.error().filter(|_| records == 0);
+        Surrounding { info, problems, source_fields: fields, more, error }
     }
 }
 

@@ -42,6 +42,13 @@ roles! {
     HasMore = "[has_more]",
     Total = "[total]",
     PageCount = "[page_count]",
+    NextCursor = "[next_cursor]",
+    IsLast = "[is_last]",
+    Count = "[count]",
+    Paging = "[paging]",
+    Offset = "[offset]",
+    Failure = "[failure]",
+    Success = "[success]",
 }
 
 /// What is known about a name.

@@ -12,7 +12,7 @@ use feedmill_model::{Code, Error};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use crate::{Bundle, Data, Part, SpoolDir};
+use crate::{Bundle, Data, Paging, Part, SpoolDir, WalkCounts};
 
 const COPY_BYTES: usize = 128 << 10;
 const PREFIX_BYTES: u64 = 16;
@@ -27,11 +27,12 @@ pub struct Member {
     pub part: Part,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Header {
     name: String,
     content_type: Option<String>,
     content_encoding: Option<String>,
+    paging: Paging,
 }
 
 /// Appends bodies to a bundle. It blocks.
@@ -46,13 +47,19 @@ impl BundleWriter {
     /// `seed` seeds the hash of the whole.
     pub fn new(dir: &SpoolDir, seed: u64) -> Result<BundleWriter, Error> {
         let file = Arc::new(Data::File(dir.create_file().map_err(|error| unwritable(dir, &error))?));
-        let bundle = Bundle { walks: Vec::from_iter(std::iter::once(0..0)), is_packed: false };
+        let bundle = Bundle { walks: Vec::from_iter(std::iter::once(0..0)), is_packed: false, counts: None };
         Ok(BundleWriter { dir: dir.clone(), file, bundle, hasher: XxHash3_128::with_seed(seed) })
     }
 
     /// Starts another walk through the same pages.
     pub fn start_walk(&mut self) {
         self.bundle.walks.insert(0, self.end()..self.end());
+        self.bundle.counts = None;
+    }
+
+    /// What the latest walk has counted.
+    pub fn counts(&mut self) -> &mut Option<WalkCounts> {
+        &mut self.bundle.counts
     }
 
     /// Adds a body, or each body of another bundle under its own name.
@@ -60,9 +67,9 @@ impl BundleWriter {
         if part.bundle.is_some() {
             return members(part).try_for_each(|member| member.and_then(|it| self.add(&it.name, it.part)));
         }
-        let Part { data, bytes, content_type, content_encoding, .. } = part;
+        let Part { data, bytes, content_type, content_encoding, paging, .. } = part;
         self.bundle.is_packed |= content_encoding.is_some();
-        let header = Header { name: name.to_owned(), content_type, content_encoding };
+        let header = Header { name: name.to_owned(), content_type, content_encoding, paging };
         let mut offset = 0;
         self.copy(&header, bytes as usize + 1, |buffer| {
             let length = buffer.len().min((bytes - offset) as usize);
@@ -79,7 +86,7 @@ impl BundleWriter {
         mut input: impl Read,
         convert: fn(std::io::Error) -> Error,
     ) -> Result<(), Error> {
-        let header = Header { name: name.to_owned(), content_type: None, content_encoding: None };
+        let header = Header { name: name.to_owned(), ..Header::default() };
         self.copy(&header, COPY_BYTES, |buffer| input.read(buffer).map_err(convert))
     }
 
@@ -148,12 +155,12 @@ fn next_member(data: &Arc<Data>, rest: &mut Range<u64>, age: usize) -> Result<Me
     let [header_bytes, bytes] = lengths.map(u64::from_le_bytes);
     let mut header = vec![0; header_bytes as usize];
     data.read_exact_at(&mut header, start + PREFIX_BYTES)?;
-    let Header { name, content_type, content_encoding } = serde_json::from_slice(&header)
+    let Header { name, content_type, content_encoding, paging } = serde_json::from_slice(&header)
         .map_err(|_| Error::new(Code::Spool, "a temporary file has been damaged"))?;
     let body_start = start + PREFIX_BYTES + header_bytes;
     rest.start = body_start + bytes;
     let body = Part::new(Data::Slice(Arc::clone(data), body_start..rest.start), bytes);
-    Ok(Member { name, age, part: Part { content_type, content_encoding, ..body } })
+    Ok(Member { name, age, part: Part { content_type, content_encoding, paging, ..body } })
 }
 
 fn unwritable(dir: &SpoolDir, error: &std::io::Error) -> Error {

@@ -24,5 +24,5 @@ mod spool;
 pub use allowance::{Allowance, MemoryPool};
 pub use bundle::{BundleWriter, Member, members};
 pub use dir::{Reservation, SpoolDir};
-pub use part::{Bundle, Data, DataReader, Paging, Part};
+pub use part::{Bundle, Data, DataReader, Ending, Paging, Part, WalkCounts};
 pub use spool::Spool;

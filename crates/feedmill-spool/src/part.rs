@@ -5,8 +5,10 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use feedmill_model::{Code, Error, MaskedUrl};
+use feedmill_model::{Code, Error, MaskedUrl, SETTLING_TIME};
+use serde::{Deserialize, Serialize};
 
 use crate::Allowance;
 
@@ -23,21 +25,68 @@ pub struct Part {
     pub content_type: Option<String>,
     /// The content codings in the order they were applied, joined by commas.
     pub content_encoding: Option<String>,
-    /// What the reply's headers say about further pages.
+    /// What the transport knows about further pages, and about the body's end.
     pub paging: Paging,
     /// Present if `data` holds the bodies of several pages or files.
     pub bundle: Option<Bundle>,
 }
 
-/// The headers by which an API says that its reply is one page of several.
-#[derive(Clone, Debug, Default)]
+/// What the way in which a body came says about whether it is the whole feed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Paging {
     /// The target of the `Link` header whose `rel` is `next`, as it was sent.
     pub next: Option<String>,
     /// The number of records on all pages.
     pub total: Option<u64>,
+    /// The number of pages.
+    pub pages: Option<u64>,
     /// The URL that answered, which the body's links are relative to, unless it is the feed's own.
+    #[serde(skip)]
     pub base: Option<MaskedUrl>,
+    /// Whether the body is a page of a walk, which has already acted on what it says about other pages.
+    pub is_walked: bool,
+    /// Whether the publisher is known to have finished the body.
+    pub ending: Ending,
+}
+
+/// Whether a body ends where its publisher meant it to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    /// Its length was declared, or it is a file that has lain unchanged.
+    #[default]
+    Sure,
+    /// It may have been cut, or may still be written.
+    Unsure {
+        /// How many layers of compression the server added, which would wrap a cut body just as well.
+        codings: usize,
+    },
+}
+
+impl Ending {
+    /// The ending of a file that was last `modified` then, by a clock that says `now`.
+    pub fn of_file(modified: Option<SystemTime>, now: SystemTime) -> Ending {
+        let age = modified.and_then(|modified| now.duration_since(modified).ok());
+        if age.is_some_and(|age| age >= SETTLING_TIME) { Ending::Sure } else { Ending::Unsure { codings: 0 } }
+    }
+}
+
+/// What the latest walk through a feed's pages has counted.
+#[derive(Clone, Copy, Debug, Default, Hash)]
+pub struct WalkCounts {
+    /// The pages that were read.
+    pub pages: u64,
+    /// Their records, before any are expanded or dropped.
+    pub records: u64,
+    /// How many of those were the same as an earlier one, byte for byte.
+    pub repeats: u64,
+    /// The total that the pages state.
+    pub total: Option<u64>,
+    /// The most records on one page.
+    pub page_size: u64,
+    /// Whether the last page had fewer, as the real last page mostly has.
+    pub ends_short: bool,
+    /// Whether pages were left unread on purpose.
+    pub is_paused: bool,
 }
 
 /// Where the bodies of a [`Part`] that holds several are.
@@ -47,6 +96,8 @@ pub struct Bundle {
     pub(crate) walks: Vec<std::ops::Range<u64>>,
     /// Whether any body came with a content coding.
     pub is_packed: bool,
+    /// Present if the bodies are pages.
+    pub counts: Option<WalkCounts>,
 }
 
 impl Part {
@@ -61,6 +112,12 @@ impl Part {
             paging: Paging::default(),
             bundle: None,
         }
+    }
+
+    /// The same part, with what is known about its end.
+    pub fn with_ending(mut self, ending: Ending) -> Part {
+        self.paging.ending = ending;
+        self
     }
 
     /// Another handle to the same body.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use feedmill_model::{Error, Hold, Identity, MaskedUrl, Outcome, Problems, ScanHold, Span, Stats, Time};
+use feedmill_model::{
+    Error, Hold, Identity, MaskedUrl, Outcome, Problems, Revisit, ScanHold, Span, Stats, Time,
+};
 use serde::{Deserialize, Serialize, Serializer};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -56,6 +58,9 @@ pub struct State {
     /// What a feed with `max_every` has shown about when it changes.
     #[serde(skip_serializing_if = "is_default")]
     pub pace: Pace,
+    /// What the next scan must do to see the whole feed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revisit: Revisit,
     /// The number of scans ever added to the feed's history.
     pub recorded: u64,
 }

@@ -65,7 +65,8 @@ fn through_snapshot<'a>(
     let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
     let empty = Snapshot::new(cx.seed, &mut blocks);
     let (release, guards) = (scan::Release::Due, Default::default());
-    let options = RunOptions { is_baseline: true, backfill_before: None, release, guards, mode: None };
+    let options =
+        RunOptions { is_baseline: true, backfill_before: None, release, guards, mode: None, source: None };
     let first = scan::run(cx, meter, old, empty, options, changes).map_err(in_feed("old"))?;
     let snapshot =
         Snapshot::load(&first.head.unwrap_or_default(), &mut blocks, &|bytes| meter.tables(bytes))?;

@@ -7,7 +7,9 @@ mod entry_changed;
 mod footprint;
 mod lookup;
 mod records;
+mod second_look;
 mod update;
+mod wholeness;
 mod withdrawn;
 
 use std::time::Duration;
@@ -24,6 +26,7 @@ use twox_hash::XxHash3_64;
 pub(crate) use self::absent::Release;
 pub use self::emit::Emitter;
 pub use self::records::apply_records;
+use self::wholeness::{Source, Wholeness};
 use crate::context::open_options;
 use crate::guards::{FieldGuards, KeyGuards};
 use crate::meter::Meter;
@@ -77,6 +80,7 @@ pub fn scan(
     };
     let checks_identity = snapshot.head.identity_checked_by != READER_VERSION;
     let options = OpenOptions { checks_identity, ..open_options(cx, read, snapshot.head.identity.as_ref()) };
+    let source = Some(Source::of(&part, read));
     let (stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
     if is_rekeyed {
         snapshot = snapshot.start_afresh();
@@ -91,7 +95,7 @@ pub fn scan(
         meter,
         stream,
         snapshot,
-        RunOptions { is_baseline, backfill_before, release, guards, mode: None },
+        RunOptions { is_baseline, backfill_before, release, guards, mode: None, source },
         changes,
     )
 }
@@ -125,6 +129,8 @@ pub(crate) struct RunOptions<'a> {
     pub guards: Guarding<'a>,
     /// Overrides the mode of the stream's identity.
     pub mode: Option<Mode>,
+    /// Where the body came from. Without it, the body is taken to be whole.
+    pub source: Option<Source>,
 }
 
 /// Scans a stream that is already open.
@@ -153,6 +159,8 @@ pub(crate) fn run(
     let mut summary = stream.finish();
     let identity = Identity { mode, mapping: summary.mapping.take(), ..identity };
     meter.end_reader();
+    let Wholeness { is_whole: _, revisit } =
+        wholeness::decide(cx, options.source, mode, &mut summary, &mut snapshot, &mut matcher)?;
     // Bodies are read for removals, and to merge blocks, which only a changed snapshot needs.
     let is_changed = snapshot.index.entries.iter().any(|entry| entry.is_dirty);
     let bodies =
@@ -166,6 +174,7 @@ pub(crate) fn run(
         problem_list,
         vanished: matcher.vanished,
         is_baseline,
+        revisit,
         ..Report::new(reason, stats)
     };
     if stats.records + stats.filtered + stats.rejected > 0 || snapshot.head.identity.is_some() {

@@ -116,6 +116,7 @@ impl Applier<'_, '_, '_> {
                 self.take_parsed(chunk, index, output.key(record), parsed)?;
             }
         }
+        self.matcher.presence.end_chunk(chunk, self.updater.index());
         Ok(())
     }
 

@@ -21,6 +21,20 @@ pub fn oldest_listed(index: &Index, presence: &Presence) -> Option<i64> {
     listed.map(|(slot, _)| index.entry_hashes(slot).published).filter(|published| *published != 0).min()
 }
 
+/// Keeps the entries that are older than all those of a walk that stopped early. They must not count as rolled off,
+/// or a later walk that reaches their place could not withdraw them.
+pub fn keep_unreached(index: &Index, presence: &mut Presence) {
+    let oldest = oldest_listed(index, presence).unwrap_or(i64::MAX);
+    let is_unreached = |slot: &Slot| {
+        index.entry(*slot).is_live()
+            && index.missed(*slot) == 0
+            && index.entry_hashes(*slot).published <= oldest
+    };
+    for slot in Vec::from_iter(presence.unseen().filter(is_unreached)) {
+        presence.keep_if_absent(slot);
+    }
+}
+
 /// Adds an entry without a body for each of the removed `slots`, and forgets the oldest if there are too many.
 pub fn remember(index: &mut Index, slots: &[Slot]) {
     let mut problems = ProblemSet::default();

@@ -4,6 +4,7 @@ use feedmill_model::{Identity, Time};
 use serde::{Deserialize, Serialize};
 
 use super::block_header;
+use super::outline::Outline;
 use crate::Result;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub struct Head {
     #[serde(default)]
     pub identity_checked_by: u32,
     pub log: Log,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outline: Outline,
     /// One clock for each scan whose removals are still held, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clocks: Vec<Clock>,

@@ -7,6 +7,7 @@ mod excerpt;
 mod head;
 mod index;
 mod log;
+pub mod outline;
 mod read_ahead;
 mod save;
 mod state;

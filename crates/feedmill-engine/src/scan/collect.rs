@@ -23,7 +23,9 @@ impl Run<'_> {
         typed: bool,
     ) -> Result<Download, FetchError> {
         let (pipeline, control) = (self.pipeline, self.control);
-        let mut parts = Parts::are_needed(spec).then(|| Box::new(Parts::new(plan, typed)));
+        self.typed = typed;
+        let new_parts = || Box::new(Parts::new(spec, plan, typed, plan.follows_links));
+        let mut parts = Parts::are_needed(spec, plan).then(new_parts);
         let (validators, moved_to, progress) =
             (&plan.validators, plan.moved_to.as_ref(), Some(&control.progress.download));
         let fetching = async {
@@ -51,10 +53,24 @@ impl Run<'_> {
             control.progress.body_bytes.store(self.stats.bytes, Relaxed);
         }
         // A feed with pages keeps its host's slot, since its comparison may call for further downloads.
-        if download.is_err() || spec.settings.page_rules().is_none() {
+        if download.is_err() || !self.is_walked() {
             self.slots.downloaded(download.as_ref().err().and_then(timing::host_pause));
         }
         download
+    }
+
+    /// Whether the feed is read page by page.
+    pub fn is_walked(&self) -> bool {
+        self.parts.as_deref().is_some_and(Parts::is_walked)
+    }
+
+    /// Downloads a feed again with all of its pages, after its reply has turned out to be only the first.
+    pub async fn collect_pages(&mut self, spec: &FeedSpec, plan: &Plan) -> Result<Part, FetchError> {
+        let mut parts = Box::new(Parts::new(spec, plan, self.typed, true));
+        let collecting = Collecting { pipeline: self.pipeline, control: self.control, spec, plan };
+        let download = self.timed(spec, Box::pin(parts.collect(collecting))).await;
+        self.parts = Some(parts);
+        self.note_more(download.map(|download| download.body.expect("a whole walk gives a body")))
     }
 
     /// Downloads what a comparison with this `report` calls for, if anything, and returns the feed with it.
@@ -64,19 +80,23 @@ impl Run<'_> {
         plan: &'a Plan,
         report: &Report,
     ) -> impl Future<Output = Result<Option<Part>, FetchError>> + 'a {
-        let (added, parts) = (report.stats.added, self.parts.take_if(|parts| parts.wants_more(spec, report)));
+        let (added, parts) = (report.stats.added, self.parts.take_if(|parts| parts.wants_more(report)));
         async move {
             let Some(mut parts) = parts else { return Ok(None) };
             let collecting = Collecting { pipeline: self.pipeline, control: self.control, spec, plan };
             let part = self.timed(spec, Box::pin(parts.collect_more(collecting, added))).await;
             self.parts = Some(parts);
-            match &part {
-                Ok(part) => self.stats.bytes = part.bytes,
-                Err(failed) => self.slots.downloaded(timing::host_pause(failed)),
-            }
-            self.control.progress.body_bytes.store(self.stats.bytes, Relaxed);
-            part.map(Some)
+            self.note_more(part).map(Some)
         }
+    }
+
+    fn note_more(&mut self, part: Result<Part, FetchError>) -> Result<Part, FetchError> {
+        match &part {
+            Ok(part) => self.stats.bytes = part.bytes,
+            Err(failed) => self.slots.downloaded(timing::host_pause(failed)),
+        }
+        self.control.progress.body_bytes.store(self.stats.bytes, Relaxed);
+        part
     }
 
     async fn timed<T>(

@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use feedmill_diff::{Budget, CHUNK_SIZE, CompareSpec, Context, Report, Usage};
 use feedmill_fetch::FetchError;
 use feedmill_model::{Error, Redactor, millis, random};
-use feedmill_spool::Part;
+use feedmill_spool::{Paging, Part};
 use tokio::time::Instant;
 use twox_hash::XxHash3_128;
 
 use super::control::{Control, Progress};
 use super::local_file::LocalFile;
+use super::parts::Parts;
 use super::plan::{CachePlan, Plan};
 use super::run::Run;
 use crate::FeedSpec;
@@ -49,11 +50,21 @@ impl Run<'_> {
             };
             let compared;
             (kept, compared) = self.compare(Arc::clone(&spec), plan, [part], kept, once).await?;
+            if compared.as_ref().is_err_and(|error| Parts::should_follow(self.parts.as_deref(), &spec, error))
+            {
+                self.memory = None;
+                part = match self.collect_pages(&spec, plan).await {
+                    Ok(part) => part,
+                    Err(failed) => return Ok((kept, Err(failed))),
+                };
+                continue;
+            }
             let Ok(Compared { output: Some(output), .. }) = &compared else {
                 return Ok((kept, compared.map_err(Into::into)));
             };
             // Further pages may take long, and meanwhile this result keeps no other from its commit.
-            if let Some(permit) = self.memory.as_mut().filter(|_| spec.settings.page_rules().is_some()) {
+            let is_walked = self.is_walked();
+            if let Some(permit) = self.memory.as_mut().filter(|_| is_walked) {
                 permit.uncommitted = None;
             }
             let collecting = self.collect_more(&spec, plan, report(output));
@@ -84,7 +95,7 @@ impl Run<'_> {
         if is_known(downloaded_hash) {
             return Ok((kept, Ok(Compared { output: None, body_hash: downloaded_hash })));
         }
-        let compare_spec = spec.compare;
+        let compare_spec = CompareSpec { has_long_been_cut: plan.has_long_been_cut, ..spec.compare };
         let redactor = self.pipeline.fetcher.redactor(&spec.settings);
         let read = move |kept: &mut K, cx: &Context, parts: [Part; N]| {
             let files: Vec<_> = parts.iter().map(LocalFile::watch).collect::<Result<_, _>>()?;
@@ -193,7 +204,13 @@ fn hash_file(file: &LocalFile, part: &Part, cache: CachePlan, seed: u64) -> Resu
 fn with_headers(hash: u128, part: &Part) -> u128 {
     let headers =
         [&part.content_type, &part.content_encoding].map(|header| header.as_deref().unwrap_or_default());
-    hash ^ XxHash3_128::oneshot(headers.join("\n").as_bytes())
+    let mut headers = headers.join("\n");
+    // A full first page stays the same when a second one appears.
+    let Paging { next, total, pages, .. } = &part.paging;
+    if next.is_some() || total.is_some() || pages.is_some() {
+        headers += &format!("\n{} {total:?} {pages:?}", next.is_some());
+    }
+    hash ^ XxHash3_128::oneshot(headers.as_bytes())
 }
 
 #[cfg(test)]

@@ -175,6 +175,7 @@ impl Draft<'_> {
         let reading = reading.unwrap_or_else(|| reading_fingerprint(&self.feed.settings));
         if let Some(mut changes) = changes {
             is_reported |= self.note_reading(&mut changes);
+            self.feed.state.revisit.update(changes.report.revisit);
             let cause = match std::mem::take(&mut changes.report.verdict) {
                 Verdict::Held(hold) => return self.held_scan(hold),
                 Verdict::Passed => ClearCause::Recovered,

@@ -24,6 +24,7 @@ mod single;
 mod stager;
 mod staging;
 mod stored;
+mod tally;
 mod walk;
 mod worker;
 

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use feedmill_diff::{PageReader, Report};
 use feedmill_fetch::{Download, FetchError, Request, Session, SourceSpec, Validators};
-use feedmill_model::{Error, Mode, PageRules};
+use feedmill_model::{Code, Error, Mode, PageRules};
 use feedmill_spool::{BundleWriter, Part};
 
 use super::control::Control;
 use super::pipeline::Pipeline;
 use super::plan::Plan;
+use super::tally::combined;
 use super::walk::{Gathered, Walk, WalkContext};
 use crate::FeedSpec;
 use crate::task::run_blocking;
@@ -33,6 +34,8 @@ pub struct Collecting<'a> {
 pub struct Parts {
     pub session: Session,
     typed: bool,
+    /// How the next page is found, if the feed is walked.
+    rules: Option<PageRules>,
     /// `None` if the feed is a single file or folder.
     gathered: Option<Arc<Mutex<Gathered>>>,
     walks: u32,
@@ -41,22 +44,36 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn are_needed(spec: &FeedSpec) -> bool {
+    pub fn are_needed(spec: &FeedSpec, plan: &Plan) -> bool {
         let FeedSpec { settings, source, .. } = spec;
-        source.needs_session()
+        plan.follows_links
+            || source.needs_session()
             || !source.more.is_empty()
             || settings.page_rules().is_some()
             || settings.body.is_some()
     }
 
-    pub fn new(plan: &Plan, typed: bool) -> Parts {
-        Parts { session: Session::new(plan.host_keys.clone()), typed, gathered: None, walks: 1, paused: None }
+    /// `follows_links` walks a feed that has no `pages` by its conventional links.
+    pub fn new(spec: &FeedSpec, plan: &Plan, typed: bool, follows_links: bool) -> Parts {
+        let rules = if follows_links { Some(PageRules::default()) } else { page_rules(spec) };
+        let session = Session::new(plan.host_keys.clone());
+        Parts { session, typed, rules, gathered: None, walks: 1, paused: None }
+    }
+
+    /// Whether a comparison may call for further downloads.
+    pub fn is_walked(&self) -> bool {
+        self.rules.as_ref().is_some_and(|rules| rules.next.as_deref() != Some(""))
+    }
+
+    /// Whether a comparison that failed with `error` can be mended by following the feed's links.
+    pub fn should_follow(parts: Option<&Parts>, spec: &FeedSpec, error: &Error) -> bool {
+        error.code == Code::MorePages && spec.settings.pages.is_none() && !parts.is_some_and(Parts::is_walked)
     }
 
     /// Downloads every part. Of a rolling feed that has been scanned before, it downloads only the first page.
     pub async fn collect(&mut self, cx: Collecting<'_>) -> Result<Download, FetchError> {
         let Collecting { pipeline, spec, plan, .. } = cx;
-        let rules = page_rules(spec);
+        let rules = self.rules.clone();
         if rules.is_none() && spec.source.more.is_empty() {
             let request = Request { validators: &plan.validators, ..self.request(cx, &spec.source) };
             return pipeline.fetcher.fetch(request).await;
@@ -89,7 +106,7 @@ impl Parts {
                 if walk.is_unchanged {
                     return Ok(Download { body: None, validators, moved_to, max_age });
                 }
-                self.paused = Some((walk, 0));
+                self.pause(walk, 0);
             }
             None => self.walk_all(cx, &gathered).await?,
         }
@@ -97,19 +114,20 @@ impl Parts {
     }
 
     /// Whether the comparison that gave `report` is not enough to go by.
-    pub fn wants_more(&self, spec: &FeedSpec, report: &Report) -> bool {
+    pub fn wants_more(&self, report: &Report) -> bool {
+        let would_remove = report.stats.removed > report.released || report.newly_held > 0;
         if let Some((walk, added)) = &self.paused {
-            return !walk.has_ended() && report.stats.added > *added;
+            // An entry that seems withdrawn may be on a later page, since an old one can be pinned to the first.
+            return !walk.has_ended() && (report.stats.added > *added || would_remove);
         }
         // A deletion shifts the pages, so that a walk skips a key. A walk had none if the next one has all of its keys.
-        let would_remove = report.stats.removed > report.released || report.newly_held > 0;
         let is_confirmed = self.walks > 1 && report.vanished == 0;
-        spec.settings.page_rules().is_some() && would_remove && !is_confirmed && self.walks < MAX_WALKS
+        self.is_walked() && would_remove && !is_confirmed && self.walks < MAX_WALKS
     }
 
     /// Downloads further pages of a rolling feed, or all pages of any other again. Returns everything so far.
     pub async fn collect_more(&mut self, cx: Collecting<'_>, added: u64) -> Result<Part, FetchError> {
-        let (Collecting { pipeline, spec, .. }, rules) = (cx, &page_rules(cx.spec).unwrap_or_default());
+        let (Collecting { pipeline, spec, .. }, rules) = (cx, &self.rules.clone().unwrap_or_default());
         let gathered = &self.gathered.clone().expect("a feed with pages has a bundle");
         match self.paused.take() {
             Some((mut walk, _)) => {
@@ -119,7 +137,7 @@ impl Parts {
                     limit,
                 )
                 .await?;
-                self.paused = Some((walk, added));
+                self.pause(walk, added);
             }
             None => {
                 self.walks += 1;
@@ -132,13 +150,20 @@ impl Parts {
     }
 
     async fn walk_all(&self, cx: Collecting<'_>, gathered: &Arc<Mutex<Gathered>>) -> Result<(), FetchError> {
-        let (Collecting { pipeline, spec, control, .. }, rules) = (cx, page_rules(cx.spec));
+        let (Collecting { pipeline, spec, control, .. }, rules) = (cx, &self.rules);
         for (source, number) in [&spec.source].into_iter().chain(&spec.source.more).zip(1..) {
             let request = self.request(cx, source);
             if let Some(rules) = &rules {
                 let walking = WalkContext { pipeline, spec, rules, request, gathered };
-                Walk::new(walking).run(walking, u64::MAX).await?;
-                continue;
+                let mut walk = Walk::new(walking);
+                // Only an HTTP source has a first page.
+                if !walk.has_ended() {
+                    walk.run(walking, u64::MAX).await?;
+                    let bundle = &mut gathered.lock().unwrap_or_else(PoisonError::into_inner).bundle;
+                    let counts = bundle.counts();
+                    *counts = walk.counts().map(|own| combined(*counts, own)).or(*counts);
+                    continue;
+                }
             }
             let part =
                 pipeline.fetcher.fetch(request).await?.body.expect("an unconditional request gives a body");
@@ -146,7 +171,17 @@ impl Parts {
             run_blocking(move || add_file(&gathered, &name, part)).await?;
             control.progress.download.parts.fetch_add(1, Relaxed);
         }
+        if self.bundle().bytes == 0 {
+            let error = Error::new(Code::RecordMissing, "no page has a list of records");
+            return Err(error.hint("check the URL and `pages`").into());
+        }
         Ok(())
+    }
+
+    fn pause(&mut self, walk: Walk, added: u64) {
+        let gathered = self.gathered.as_ref().expect("a feed with pages has a bundle");
+        *gathered.lock().unwrap_or_else(PoisonError::into_inner).bundle.counts() = walk.counts();
+        self.paused = Some((walk, added));
     }
 
     fn request<'a>(&'a self, cx: Collecting<'a>, source: &'a SourceSpec) -> Request<'a> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use feedmill_fetch::{HostKeys, Validators};
-use feedmill_model::{Identity, MaskedUrl, Settings, Time};
+use feedmill_model::{Code, Identity, MaskedUrl, Mode, Settings, Time};
 use feedmill_store::State;
 
 use crate::spec::fingerprint;
@@ -28,6 +28,10 @@ pub struct Plan {
     pub identity: Option<Box<Identity>>,
     /// Whether the walk of a rolling feed may stop at a page that has nothing new.
     pub may_stop_early: bool,
+    /// Whether a feed without `pages` had several the last time, and so is walked at once.
+    pub follows_links: bool,
+    /// Whether every scan has failed as `truncated` for as long as `hold_for`.
+    pub has_long_been_cut: bool,
     pub host_keys: HostKeys,
 }
 
@@ -50,19 +54,29 @@ impl Plan {
         let hold_ends = state.hold.as_ref().and_then(|hold| hold.release_at).is_some_and(|at| at <= now);
         // A held scan has replaced the counts and problems of the cached body, so that body must be read again too.
         let must_read = hold_ends || state.scan_hold.is_some();
-        let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !must_read);
         let lifetime = VALIDATOR_LIFETIME + Duration::from_secs(fingerprint % LIFETIME_SPREAD_SECONDS);
-        let validators = match cache.filter(|cache| now.since(cache.downloaded_at) < lifetime) {
-            Some(cache) => Validators {
-                etag: cache.etag.clone(),
-                last_modified: cache.last_modified.clone(),
-                issuer: cache.issuer,
-            },
-            None => Validators::default(),
-        };
+        let plan = Plan::unconditional(settings, state);
+        // Only a walk to the end finds the edits and withdrawals on the later pages of a rolling feed.
+        let is_walk_due = plan.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Rolling)
+            && state.revisit.walked_at.is_none_or(|at| now.since(at) >= lifetime);
+        let must_read = must_read || is_walk_due || state.revisit.second_look_at.is_some();
+        let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !must_read);
+        let validators =
+            match cache.filter(|cache| now.since(cache.downloaded_at) < lifetime && !plan.follows_links) {
+                Some(cache) => Validators {
+                    etag: cache.etag.clone(),
+                    last_modified: cache.last_modified.clone(),
+                    issuer: cache.issuer,
+                },
+                None => Validators::default(),
+            };
         let body_bytes = state.last.as_ref().map(|scan| scan.stats.bytes);
         let cache = CachePlan { fingerprint, body_hash: cache.map(|cache| cache.body_hash), body_bytes };
-        Plan { validators, cache: Some(cache), ..Plan::unconditional(settings, state) }
+        let has_long_been_cut = state.failing.as_ref().is_some_and(|failing| {
+            let is_all_cut = failing.error.code == Code::Truncated && failing.repeats == failing.scans;
+            is_all_cut && now.since(failing.since) >= settings.hold_for()
+        });
+        Plan { validators, cache: Some(cache), may_stop_early: !is_walk_due, has_long_been_cut, ..plan }
     }
 
     /// A plan that downloads from the same place as the next scan would, and always reads the body.
@@ -70,7 +84,9 @@ impl Plan {
         let failed_scans = state.failing.as_ref().map_or(0, |failing| failing.scans);
         let retries_own_url = failed_scans >= RETRY_OWN_URL_AFTER && failed_scans % 2 == 1;
         let moved = state.moved.as_ref().filter(|moved| moved.is_from(settings.url()) && !retries_own_url);
-        let has_pages = settings.page_rules().is_some() || settings.body.is_some();
+        let is_full = settings.mode.or(state.identity.as_ref().map(|it| it.mode)) == Some(Mode::Full);
+        let follows_links = state.revisit.has_pages && settings.pages.is_none() && is_full;
+        let has_pages = follows_links || settings.page_rules().is_some() || settings.body.is_some();
         Plan {
             moved_to: moved.map(|moved| moved.to.clone()),
             stored_records: state.last.as_ref().map_or(0, |scan| {
@@ -78,6 +94,7 @@ impl Plan {
             }),
             identity: state.identity.as_ref().filter(|_| has_pages).cloned().map(Box::new),
             may_stop_early: true,
+            follows_links,
             host_keys: state.host_keys.clone(),
             ..Plan::default()
         }

@@ -18,11 +18,21 @@ pub(super) struct Run<'a> {
     pub memory: Option<ResultPermit>,
     /// The parts so far, unless the feed is one file from HTTP or from this machine.
     pub parts: Option<Box<Parts>>,
+    /// Whether a person typed the URL.
+    pub typed: bool,
 }
 
 impl Pipeline {
     pub(super) fn start<'a>(&'a self, control: &'a Control, slots: &'a mut dyn DownloadSlots) -> Run<'a> {
         control.progress.has_started.store(true, std::sync::atomic::Ordering::Relaxed);
-        Run { pipeline: self, control, slots, stats: Stats::default(), memory: None, parts: None }
+        Run {
+            pipeline: self,
+            control,
+            slots,
+            stats: Stats::default(),
+            memory: None,
+            parts: None,
+            typed: false,
+        }
     }
 }

@@ -9,10 +9,11 @@ use std::time::Duration;
 use feedmill_diff::{Page, PageReader};
 use feedmill_fetch::{Download, FetchError, PageRequest, Position, Request, Validators};
 use feedmill_model::{Code, Error, MaskedUrl, PageRules, Size};
-use feedmill_spool::{BundleWriter, Paging, Part};
+use feedmill_spool::{BundleWriter, Paging, Part, WalkCounts};
 use tokio::time::{Instant, sleep};
 
 use super::pipeline::Pipeline;
+use super::tally::Tally;
 use crate::FeedSpec;
 use crate::task::run_blocking;
 
@@ -20,6 +21,11 @@ use crate::task::run_blocking;
 const MAX_WAITS: u32 = 8;
 /// The first wait if the server names none. Each further one is twice as long.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
+/// Some APIs name a next page for ever, so this many empty ones in a row end a walk, unless they say that more follow.
+const MAX_EMPTY_PAGES: u64 = 10;
+/// The statuses with which APIs refuse a page beyond their last.
+const PAST_END_STATUSES: [u16; 4] = [400, 404, 416, 422];
+const NO_CONTENT: u16 = 204;
 
 /// What the blocking threads write to and read with.
 pub struct Gathered {
@@ -38,6 +44,16 @@ pub struct WalkContext<'a> {
     pub gathered: &'a Arc<Mutex<Gathered>>,
 }
 
+/// What a page is to its walk.
+#[derive(Clone, Copy, PartialEq)]
+enum PageKind {
+    Ordinary,
+    /// It has the same records as the page before, which is how some APIs answer beyond their last.
+    Repeat,
+    /// It is the first, and leads to no other.
+    Lone,
+}
+
 /// How far a walk has come. It can stop after any page and go on later.
 #[derive(Default)]
 pub struct Walk {
@@ -48,13 +64,19 @@ pub struct Walk {
     /// The download of the next page, if it was made while the last one was read.
     ahead: Option<(PageRequest, Result<Download, FetchError>)>,
     pub pages: u64,
-    records: u64,
-    largest_page: u64,
-    text_bytes: u64,
-    /// The number of records and the hash of the keys of the last page.
-    last_keys: Option<(u64, u64)>,
-    /// The total that the latest page stated.
-    total: Option<u64>,
+    tally: Tally,
+    /// The number by which the latest page was asked for, if the pages are counted.
+    number: u64,
+    /// Where the last page's records ended, if that was before the offset that was asked for next.
+    gap: Option<u64>,
+    /// Whether the server has been seen to give fewer records than `step` before its last page.
+    has_short_pages: bool,
+    /// Whether the latest page gave the cursor by which it was asked for, as one of a scroll does.
+    is_scrolling: bool,
+    /// Whether the latest page said in so many words that more follow.
+    is_more_promised: bool,
+    /// Whether the walk is a single reply that leads nowhere, and so must speak for itself.
+    is_lone_reply: bool,
     /// What came with the first page.
     pub validators: Validators,
     pub moved_to: Option<MaskedUrl>,
@@ -65,9 +87,13 @@ pub struct Walk {
 
 impl Walk {
     pub fn new(cx: WalkContext) -> Walk {
-        let mut walk = Walk::default();
-        walk.waiting.extend(walk.numbered(cx, 0));
-        walk
+        let number = cx.rules.start.unwrap_or(1).into();
+        Walk { waiting: numbered(cx, number).into_iter().collect(), number, ..Walk::default() }
+    }
+
+    /// What the comparison needs to tell whether the walk was whole.
+    pub fn counts(&self) -> Option<WalkCounts> {
+        (!self.is_lone_reply).then_some(WalkCounts { is_paused: !self.has_ended(), ..self.tally.counts })
     }
 
     pub fn has_ended(&self) -> bool {
@@ -86,15 +112,10 @@ impl Walk {
                 FetchError { error: error.at(place), retry_after }
             })?;
         }
-        match self.total.filter(|total| self.has_ended() && self.records < *total) {
-            Some(total) => {
-                let cause = format!("the pages ended after {} of {total} records", self.records);
-                Err(Error::new(Code::Truncated, cause)
-                    .hint("the next scan tries again; if it persists, check `pages`")
-                    .into())
-            }
-            None => Ok(()),
+        if self.has_ended() && !self.is_lone_reply {
+            self.tally.check_end(self.pages, cx.rules.total.is_some())?;
         }
+        Ok(())
     }
 
     /// Downloads and reads one page, and asks for it again for as long as the server says to wait.
@@ -109,14 +130,14 @@ impl Walk {
         if self.pages >= max_pages + u64::from(cx.rules.counts()) {
             return Err(too_many_pages(max_pages).into());
         }
-        if !self.asked.insert(self.hasher.hash_one(request)) {
-            let error = Error::new(Code::Redirect, "the pages lead back to one that has been read");
-            return Err(error.hint("check `pages`, and that the server takes its `param`").into());
+        if !self.asked.insert(self.hasher.hash_one(request)) && !self.is_scrolling && !cx.rules.counts() {
+            return Err(loop_error().into());
         }
         let mut waits = 0;
         loop {
             let failed = match self.try_page(cx, request, may_read_ahead).await {
                 Ok(()) => return Ok(()),
+                Err(failed) if self.is_past_end(cx, &failed.error) => return Ok(()),
                 Err(failed) => failed,
             };
             let must_wait = failed.error.code == Code::RateLimited || failed.error.http_status == Some(503);
@@ -129,6 +150,13 @@ impl Walk {
             waits += 1;
             sleep(wait).await;
         }
+    }
+
+    /// Whether an error only says that the page before was the last. Any other error is never taken for the end.
+    fn is_past_end(&self, cx: WalkContext, error: &Error) -> bool {
+        let Some(status) = error.http_status.filter(|_| self.pages > 0) else { return false };
+        status == NO_CONTENT && self.waiting.is_empty() && !self.is_more_promised
+            || cx.rules.counts() && PAST_END_STATUSES.contains(&status) && self.tally.is_at_stated_end()
     }
 
     async fn try_page(
@@ -159,8 +187,8 @@ impl Walk {
             None => (reading.await, None),
         };
         self.ahead = next.zip(ahead);
-        let (page, is_kept) = page?;
-        Ok(self.advance(cx, request, &paging, page, is_kept)?)
+        let (page, kind) = page?;
+        Ok(self.advance(cx, request, &paging, page, kind)?)
     }
 
     /// The next page, if it is known before this one has been read.
@@ -169,40 +197,42 @@ impl Walk {
             return None;
         }
         if cx.rules.counts() {
-            return self
-                .numbered(cx, self.pages + 1)
-                .filter(|_| self.total.is_some_and(|total| self.records + self.largest_page < total));
+            // An offset depends on how many records this page has.
+            let is_sure =
+                cx.rules.step.unwrap_or(1) == 1 && self.tally.remaining() > self.tally.counts.page_size;
+            return numbered(cx, self.number + 1).filter(|_| is_sure);
         }
-        request.follow(paging.base.as_ref(), paging.next.as_ref().filter(|_| cx.rules.is_auto())?).ok()
+        follow(cx, request, paging, paging.next.as_ref().filter(|_| cx.rules.is_auto())?).ok()
     }
 
-    fn numbered(&self, cx: WalkContext, index: u64) -> Option<PageRequest> {
-        let number = u64::from(cx.rules.start.unwrap_or(1)) + index * u64::from(cx.rules.step.unwrap_or(1));
-        PageRequest::new(cx.request.source, cx.rules, Position { cursor: None, number })
-    }
-
-    /// Reads what the page says, and adds it to the bundle unless it only marks the end. Returns whether it was added.
-    async fn read(&self, cx: WalkContext<'_>, part: Part) -> Result<(Page, bool), Error> {
-        let PageRules { more, total, .. } = cx.rules;
-        // A `Link` header says all that is needed, so the body is not read twice.
-        let link = part.paging.next.clone().filter(|_| cx.rules.is_auto() && cx.spec.settings.body.is_none());
-        let link = link.filter(|_| more.is_none() && total.is_none());
+    /// Reads what the page says, and adds it to the bundle unless it has nothing for the feed.
+    async fn read(&self, cx: WalkContext<'_>, mut part: Part) -> Result<(Page, PageKind), Error> {
         let (gathered, name) = (Arc::clone(cx.gathered), format!("page {}", self.pages + 1));
-        let (last_keys, counts) = (self.last_keys, cx.rules.counts());
+        let last_keys = self.tally.last_keys.filter(|_| cx.rules.counts() || self.is_scrolling);
+        let is_first = self.pages == 0;
+        let may_be_lone = is_first && cx.rules.is_auto() || cx.rules.next.as_deref() == Some("");
         let turn = Arc::clone(&cx.pipeline.page_readers).acquire_owned().await;
         run_blocking(move || {
             let (_turn, gathered) = (turn, &mut *gathered.lock().unwrap_or_else(PoisonError::into_inner));
-            let page = match link {
-                Some(link) => Page { links: vec![link], ..Page::default() },
-                None => gathered.reader.read(part.try_clone()?)?,
+            let page = gathered.reader.read(part.try_clone()?)?;
+            let kind = match page.records {
+                _ if may_be_lone && page.links.is_empty() && !page.is_index => PageKind::Lone,
+                1.. if last_keys == Some((page.records, page.keys)) => PageKind::Repeat,
+                _ => PageKind::Ordinary,
             };
-            let is_past_end = counts
-                && last_keys.is_some_and(|last| page.records == 0 || last == (page.records, page.keys));
-            let is_kept = !page.is_index && !is_past_end;
-            if is_kept {
+            if kind != PageKind::Lone {
+                // The total stays, so that the bundle's hash changes with it.
+                let Paging { total, ending, .. } = part.paging;
+                part.paging = Paging { is_walked: true, total, ending, ..Paging::default() };
+            }
+            // A feed without records still needs one page to be read.
+            let is_only_page = is_first && page.links.is_empty() && page.cursor.is_none();
+            let is_needed =
+                page.records > 0 || page.is_workbook || is_only_page || page.text_bytes > 0 && is_first;
+            if !page.is_index && kind != PageKind::Repeat && is_needed {
                 gathered.bundle.add(&name, part)?;
             }
-            Ok((page, is_kept))
+            Ok((page, kind))
         })
         .await
     }
@@ -213,59 +243,130 @@ impl Walk {
         cx: WalkContext,
         request: &PageRequest,
         paging: &Paging,
-        page: Page,
-        is_kept: bool,
+        mut page: Page,
+        kind: PageKind,
     ) -> Result<(), Error> {
-        let (settings, rules) = (&cx.spec.settings, cx.rules);
+        if let Some(error) = page.error.take() {
+            // Some APIs call a page beyond their last an error.
+            return if cx.rules.counts() && self.tally.is_at_stated_end() { Ok(()) } else { Err(error) };
+        }
         self.pages += 1;
         cx.request.progress.inspect(|progress| _ = progress.parts.fetch_add(1, Relaxed));
-        self.total = page.total.or(self.total);
-        if is_kept {
-            (self.records, self.text_bytes) =
-                (self.records + page.records, self.text_bytes + page.text_bytes);
-            (self.largest_page, self.last_keys) =
-                (self.largest_page.max(page.records), Some((page.records, page.keys)));
+        self.tally.add(&page, kind == PageKind::Repeat);
+        self.check_limits(cx, &page)?;
+        self.is_lone_reply = kind == PageKind::Lone && cx.rules.total.is_none();
+        self.is_more_promised = page.more.or(page.seems_more) == Some(true);
+        if kind == PageKind::Repeat && self.is_scrolling && !self.tally.is_at_stated_end() {
+            return Err(loop_error());
         }
-        if is_kept && self.pages > settings.max_pages()
-            || (self.waiting.len() + page.links.len()) as u64 > settings.max_pages()
-        {
-            return Err(too_many_pages(settings.max_pages()));
-        }
-        if self.text_bytes > settings.max_decoded_size() {
-            let cause = format!("the unpacked pages are larger than {}", Size(settings.max_decoded_size()));
-            return Err(Error::new(Code::TooLarge, cause).hint("raise `max_decoded_size`"));
-        }
-        if page.is_index && page.links.is_empty() {
-            return Err(
-                Error::new(Code::NotAFeed, "the sitemap index is empty").hint("the next scan tries again")
-            );
-        }
-        if page.more == Some(false) {
+        if page.more == Some(false) || self.is_lone_reply && page.more.is_none() {
             return Ok(());
         }
-        let waiting = self.waiting.len();
-        if rules.counts()
-            && is_kept
-            && page.records > 0
-            && self.total.is_none_or(|total| self.records < total)
-        {
-            self.waiting.extend(self.numbered(cx, self.pages));
+
+        let mut next = Vec::new();
+        if kind == PageKind::Ordinary && (self.is_more_promised || self.tally.empty_pages < MAX_EMPTY_PAGES) {
+            next.extend(self.next_numbered(cx, &page));
+            let position = page.cursor.as_ref().map(|cursor| Position { cursor: Some(cursor), number: 0 });
+            next.extend(
+                position.and_then(|position| PageRequest::new(cx.request.source, cx.rules, position)),
+            );
         }
-        let position = page.cursor.as_ref().map(|cursor| Position { cursor: Some(cursor), number: 0 });
-        // Some APIs give a cursor with every page, and end with an empty one.
-        let position = position.filter(|_| page.records > 0 || page.more == Some(true));
-        self.waiting
-            .extend(position.and_then(|position| PageRequest::new(cx.request.source, rules, position)));
-        for link in page.links.iter().rev() {
-            self.waiting.push_front(request.follow(paging.base.as_ref(), link)?);
+        if self.is_more_promised || self.tally.empty_pages < MAX_EMPTY_PAGES || !self.waiting.is_empty() {
+            for link in &page.links {
+                next.push(follow(cx, request, paging, link)?);
+            }
         }
-        if page.more == Some(true) && self.waiting.len() == waiting {
+        // An empty page that names itself as the next is how a scroll, or a feed of changes, says that it has no more.
+        next.retain(|next| page.records > 0 || page.is_index || next != request);
+        self.is_scrolling = page.cursor.is_some() && next.first() == Some(request);
+        if next.is_empty() {
+            self.check_last(cx, &page)?;
+        }
+        next.into_iter().rev().for_each(|next| self.waiting.push_front(next));
+        Ok(())
+    }
+
+    /// Fails if a page that leads nowhere says that it is not the last.
+    fn check_last(&self, cx: WalkContext, page: &Page) -> Result<(), Error> {
+        if let Some(next) = page.next.as_ref().filter(|_| cx.rules.is_auto() && page.links.is_empty()) {
+            return Err(next.error());
+        }
+        if self.is_more_promised && (page.more.is_some() || !self.tally.is_surely_at_end()) {
             let error =
                 Error::new(Code::Truncated, "the page says that more follow, but not how to get them");
             return Err(error.hint("check the paths in `pages`"));
         }
         Ok(())
     }
+
+    /// The page after this one, if the pages are counted.
+    fn next_numbered(&mut self, cx: WalkContext, page: &Page) -> Option<PageRequest> {
+        let goes_on = match page.records {
+            0 => self.is_more_promised && self.tally.empty_pages < MAX_EMPTY_PAGES,
+            _ => page.more == Some(true) || !self.tally.is_surely_at_end(),
+        };
+        if !cx.rules.counts() || !goes_on {
+            return None;
+        }
+        // A server may give fewer records than were asked for, and a whole step would then skip some.
+        let step = u64::from(cx.rules.step.unwrap_or(1));
+        let is_short = (1..step).contains(&page.records);
+        let gap = self.gap.take();
+        self.has_short_pages |=
+            gap.is_some() || is_short && (self.tally.counts.page_size < step || self.tally.remaining() > 0);
+        self.number = match gap {
+            Some(gap) => gap,
+            None if is_short && self.has_short_pages => self.number + page.records,
+            None => {
+                self.gap = is_short.then_some(self.number + page.records);
+                self.number + step
+            }
+        };
+        numbered(cx, self.number)
+    }
+
+    fn check_limits(&self, cx: WalkContext, page: &Page) -> Result<(), Error> {
+        let settings = &cx.spec.settings;
+        if self.tally.counts.pages > settings.max_pages()
+            || (self.waiting.len() + page.links.len()) as u64 > settings.max_pages()
+        {
+            return Err(too_many_pages(settings.max_pages()));
+        }
+        if self.tally.text_bytes > settings.max_decoded_size() {
+            let cause = format!("the unpacked pages are larger than {}", Size(settings.max_decoded_size()));
+            return Err(Error::new(Code::TooLarge, cause).hint("raise `max_decoded_size`"));
+        }
+        if self.tally.counts.records > settings.max_records() {
+            let cause = format!("the pages have more than {} records", settings.max_records());
+            return Err(Error::new(Code::TooLarge, cause).hint("raise `max_records`"));
+        }
+        if page.is_index && page.links.is_empty() {
+            return Err(
+                Error::new(Code::NotAFeed, "the sitemap index is empty").hint("the next scan tries again")
+            );
+        }
+        Ok(())
+    }
+}
+
+fn numbered(cx: WalkContext, number: u64) -> Option<PageRequest> {
+    PageRequest::new(cx.request.source, cx.rules, Position { cursor: None, number })
+}
+
+/// The request for a page's `link`. Unless `pages` is set, it must stay on the origin that was asked or that answered.
+fn follow(cx: WalkContext, request: &PageRequest, paging: &Paging, link: &str) -> Result<PageRequest, Error> {
+    let next = request.follow(paging.base.as_ref(), link)?;
+    let answered = request.follow(paging.base.as_ref(), "")?;
+    if cx.spec.settings.pages.is_some() || next.has_origin_of(request) || next.has_origin_of(&answered) {
+        return Ok(next);
+    }
+    Err(Error::new(Code::MorePages, "the next page is on another origin")
+        .hint("to follow it there, set `pages = \"auto\"`; credentials are not sent along"))
+}
+
+fn loop_error() -> Error {
+    Error::new(Code::Redirect, "the pages lead back to one that has been read")
+        .hint("check `pages`, and that the server takes its `param`")
 }
 
 async fn fetch(cx: WalkContext<'_>, page: &PageRequest, is_first: bool) -> Result<Download, FetchError> {

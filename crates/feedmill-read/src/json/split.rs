@@ -89,7 +89,7 @@ impl Splitter {
         is_last: bool,
         records: &mut Vec<Range<usize>>,
     ) -> Result<usize, ErrorAt> {
-        let is_lines = matches!(self.location, RecordLocation::Lines);
+        let is_lines = self.is_lines();
         let mut at = skip_space(text, 0);
         while let Some(&byte) = text.get(at) {
             let next = match is_lines {
@@ -127,6 +127,10 @@ impl Splitter {
         Ok(at)
     }
 
+    pub fn is_lines(&self) -> bool {
+        matches!(self.location, RecordLocation::Lines)
+    }
+
     /// A copy for pieces, if the next thing may be a record of a list or a line.
     pub fn for_pieces(&self) -> Option<Splitter> {
         self.expects_record().then(|| Splitter {
@@ -142,7 +146,7 @@ impl Splitter {
     }
 
     fn expects_record(&self) -> bool {
-        matches!(self.location, RecordLocation::Lines)
+        self.is_lines()
             || self.open.last() == Some(&Container::Records) && self.expect == Expect::ValueOrClose
     }
 

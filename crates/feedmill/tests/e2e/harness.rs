@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use feedmill_model::SETTLING_TIME;
 use feedmill_store::{Location, Store};
 use feedmill_testkit::{Postgres, Redis, Server};
 use serde_json::Value;
@@ -34,9 +35,11 @@ impl Site {
         self.folder.path().join(name)
     }
 
-    /// Replaces a file in one step.
+    /// Replaces a file in one step, with one that was finished long enough ago to be believed at once.
     pub fn write(&self, name: &str, data: impl AsRef<[u8]>) {
         fs::write(self.path(".new"), data).unwrap();
+        let file = File::options().write(true).open(self.path(".new")).unwrap();
+        file.set_modified(SystemTime::now() - 2 * SETTLING_TIME).unwrap();
         fs::rename(self.path(".new"), self.path(name)).unwrap();
     }
 

@@ -11,33 +11,33 @@ use serde_json::{Value, json};
 use crate::harness::{Ran, Site, feed_table, fetch_table};
 use crate::workers::root;
 
-fn products(ids: impl IntoIterator<Item = usize>) -> Vec<Value> {
+pub fn products(ids: impl IntoIterator<Item = usize>) -> Vec<Value> {
     ids.into_iter()
         .map(|id| json!({"id": id, "sku": format!("S{id}"), "title": format!("Item {id}"), "price": "9.90"}))
         .collect()
 }
 
 /// The products from `start` on, of 25 in all and 10 on a page.
-fn page(start: usize) -> Vec<Value> {
+pub fn page(start: usize) -> Vec<Value> {
     products(start..25.min(start + 10))
 }
 
-fn number(request: &Received, name: &str) -> Option<usize> {
+pub fn number(request: &Received, name: &str) -> Option<usize> {
     request.param(name)?.parse().ok()
 }
 
-fn ok(body: Value) -> Reply {
+pub fn ok(body: Value) -> Reply {
     Reply::ok(body.to_string())
 }
 
 /// A site whose feed `shop` has these settings, and is at `/p` of the server.
-fn site(server: &Server, settings: &str) -> Site {
+pub fn site(server: &Server, settings: &str) -> Site {
     let site = Site::new();
     site.config(fetch_table(server) + &feed_table("shop", &server.url("/p"), settings));
     site
 }
 
-fn scan(site: &Site) -> Ran {
+pub fn scan(site: &Site) -> Ran {
     site.run(&["scan", "shop"])
 }
 

@@ -1,15 +1,17 @@
 //! Reads what one page of a feed says about the next. Its records are counted, and not parsed.
 
-use feedmill_model::{Code, Error, Format, Identity, Names, PageRules, Paths, Settings};
-use feedmill_shape::{Field, Tree, Value};
+use feedmill_model::{Code, Error, Format, Identity, Mode, Names, PageRules, Paths, Settings};
+use feedmill_shape::{Field, ProblemSet, Tree, Value};
 use feedmill_spool::{Paging, Part, SpoolDir};
 use memchr::memmem;
 use twox_hash::XxHash3_64;
 
+use super::signs::{MorePages, PageSigns, flag};
 use crate::bytes::Text;
 use crate::error::excerpt;
-use crate::page_signs::PageSigns;
 use crate::reader::{Reader, Shared};
+use crate::record::{ParseOptions, Syntax};
+use crate::vocabulary::{Meaning, Role};
 use crate::{Chunk, OpenOptions, Output, Parser, ReadSpec, RecordStream, Result};
 
 /// How much of a page shows whether it is a sitemap index or only a list of errors.
@@ -18,7 +20,7 @@ const HEAD_BYTES: usize = 16 << 10;
 const MAX_SITEMAPS: u64 = 50_000;
 
 /// What a page says.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Page {
     /// How many records it has.
     pub records: u64,
@@ -30,12 +32,26 @@ pub struct Page {
     pub links: Vec<String>,
     /// Whether it is a sitemap index, and so no part of the feed itself.
     pub is_index: bool,
+    /// Whether it is a workbook, whose records are not counted.
+    pub is_workbook: bool,
     /// The value at `cursor`.
     pub cursor: Option<serde_json::Value>,
+    /// A hash of each of its raw records.
+    pub hashes: Vec<u64>,
     /// The value at `more`.
     pub more: Option<bool>,
-    /// The value at `total`.
+    /// The value of a field with a usual name for that.
+    pub seems_more: Option<bool>,
+    /// The value at `total`, or else of a field or a header with a usual name for that.
     pub total: Option<u64>,
+    /// The number of pages that it states.
+    pub pages: Option<u64>,
+    /// The same, even if the number may be that of its records.
+    pub possible_pages: Option<u64>,
+    /// Present if it is a page of a `full` feed that names a next page.
+    pub next: Option<MorePages>,
+    /// The failure that it reports in place of records.
+    pub error: Option<Error>,
 }
 
 /// Reads the pages of one feed, in their order. It blocks.
@@ -78,6 +94,14 @@ impl PageReader {
             let errors =
                 reply.get("errors").filter(|errors| errors.as_array().is_some_and(|list| !list.is_empty()));
             errors.map_or(Ok(()), |errors| Err(reply_error(&errors.to_string())))?;
+            if reply.keys().all(|name| self.is_about_pages(name)) && !reply.values().any(has_list) {
+                return self.read_without_list(head, &paging);
+            }
+        }
+
+        // A workbook has no text to look into, so only its headers can name a next page.
+        if text.layers.workbook.is_some() && self.rules.is_auto() {
+            return Ok(Page { links: Vec::from_iter(paging.next), is_workbook: true, ..Page::default() });
         }
 
         let options =
@@ -90,6 +114,7 @@ impl PageReader {
                 page.keys = key_hash(&chunk, 0)?;
             }
             page.records += chunk.count() as u64;
+            page.hashes.extend((0..chunk.count()).map(|index| XxHash3_64::oneshot(chunk.raw(index))));
             last = key_hash(&chunk, chunk.count() - 1)?;
         }
         (page.keys, page.text_bytes) = (page.keys ^ last.rotate_left(1), reader.text_bytes());
@@ -98,6 +123,23 @@ impl PageReader {
         }
         let (tree, document) = reader.document().unwrap_or((Tree::default(), Value::Empty));
         self.read_document(&tree, document, &paging, &mut page).map(|()| page)
+    }
+
+    /// Whether a field of this name can be in a reply that has nothing but facts about its pages.
+    fn is_about_pages(&self, name: &str) -> bool {
+        let PageRules { next, cursor, more, total, .. } = &self.rules;
+        let roles =
+            [Role::NextPage, Role::NextCursor, Role::HasMore, Role::Total, Role::Count, Role::PageCount];
+        roles.into_iter().any(|role| Meaning::of(name).is(role))
+            || [next, cursor, more, total].into_iter().flatten().any(|path| path == name)
+    }
+
+    /// Reads a page that leaves its list out because it is empty, as JSON made from protocol buffers does.
+    fn read_without_list(&self, text: &[u8], paging: &Paging) -> Result<Page> {
+        let (mut parser, mut page) = (Parser::default(), Page::default());
+        let options = ParseOptions::bare(Syntax::Json, self.spec.limits);
+        let document = parser.build(&options, text.trim_ascii(), &mut ProblemSet::default())?;
+        self.read_document(&parser.tree, document, paging, &mut page).map(|()| page)
     }
 
     fn read_document(&self, tree: &Tree, document: Value, paging: &Paging, page: &mut Page) -> Result<()> {
@@ -112,11 +154,17 @@ impl PageReader {
                 &texts.filter_map(|text| tree.text_of(text)).collect::<Vec<_>>().join(" "),
             ));
         }
-        if self.rules.is_auto() {
-            let mut signs = PageSigns::from_headers(paging);
-            signs.add_envelope(tree, document);
-            page.links.extend(signs.next_link);
+        let mut signs = PageSigns::from_headers(paging);
+        signs.add_envelope(tree, document);
+        if self.rules.is_auto() && (signs.has_more != Some(false) || paging.next.is_some()) {
+            page.links.extend(signs.next_link.clone());
         }
+        let is_full = self.spec.mode.or(self.identity.as_ref().map(|it| it.mode)) == Some(Mode::Full);
+        page.next = signs.more_pages(page.records, Mode::Full, true).filter(|more| more.has_next && is_full);
+        page.error = signs.error().filter(|_| page.records == 0);
+        page.seems_more = signs.has_more;
+        page.pages = signs.pages(page.records).filter(|_| !self.rules.ignores_total());
+        page.possible_pages = signs.possible_pages();
         page.links.extend(text(&self.rules.next).map(str::to_owned));
         page.cursor = text(&self.rules.cursor).map(|cursor| {
             // A cursor that is a JSON number goes back as one.
@@ -124,18 +172,16 @@ impl PageReader {
                 Field::new(self.rules.cursor.as_deref().unwrap_or_default()).is_literal(tree, document);
             cursor.parse::<i64>().ok().filter(|_| is_number).map_or_else(|| cursor.into(), Into::into)
         });
-        page.more = text(&self.rules.more).and_then(|more| match &*more.to_lowercase() {
-            "true" | "1" => Some(true),
-            "false" | "0" => Some(false),
-            _ => None,
-        });
+        page.more = text(&self.rules.more).and_then(flag);
         page.total = match self.rules.total_header() {
             Some(_) => paging.total,
+            None if self.rules.total.is_none() => signs.total,
+            None if self.rules.ignores_total() => None,
             None => text(&self.rules.total).and_then(|total| total.parse().ok()),
         };
         let options = [
             ("more", &self.rules.more, page.more.is_none()),
-            ("total", &self.rules.total, page.total.is_none()),
+            ("total", &self.rules.total, page.total.is_none() && !self.rules.ignores_total()),
         ];
         match options
             .into_iter()
@@ -171,6 +217,10 @@ impl PageReader {
         }
         Ok(page)
     }
+}
+
+fn has_list(value: &serde_json::Value) -> bool {
+    value.is_array() || value.as_object().is_some_and(|fields| fields.values().any(has_list))
 }
 
 fn is_sitemap_index(head: &[u8]) -> bool {
