@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use feedmill_model::Error;
 
-use crate::pages::MorePages;
+use crate::page_signs::MorePages;
 
 /// The evidence in one file, page or sheet. The comparison decides what follows from it.
 pub struct Extent {

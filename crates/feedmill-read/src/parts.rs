@@ -170,7 +170,7 @@ fn merged(earlier: Option<StreamSummary>, later: StreamSummary) -> StreamSummary
     }
     all.extents.extend(later.extents);
     // The other parts may be the pages that one of them names, which only all the extents together show.
-    all.problems.retain(|problem| problem.code != crate::pages::MORE_PAGES);
+    all.problems.retain(|problem| problem.code != crate::page_signs::MORE_PAGES);
     if all.source_fields.is_empty() {
         all.source_fields = later.source_fields;
     }

@@ -6,7 +6,7 @@ use feedmill_spool::Paging;
 
 use crate::limits::Limits;
 use crate::news::Info;
-use crate::pages::{MorePages, PageSigns, is_full_shopify_page};
+use crate::page_signs::{MorePages, PageSigns, is_full_shopify_page};
 use crate::passed_over::other_records;
 use crate::record::{ParseOptions, Parser, Syntax};
 use crate::{ReadSpec, json, xml};

@@ -43,6 +43,8 @@ roles! {
     Total = "[total]",
     PageCount = "[page_count]",
     NextCursor = "[next_cursor]",
+    LastCursor = "[last_cursor]",
+    PageLength = "[page_length]",
     IsLast = "[is_last]",
     Count = "[count]",
     Paging = "[paging]",

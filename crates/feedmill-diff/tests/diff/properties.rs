@@ -180,7 +180,8 @@ proptest! {
         let mut before = save(&[], format, style);
         for (number, rows) in versions.iter().enumerate() {
             let mut body = save(rows, format, style);
-            match rng.u8(..4) {
+            let fault = rng.u8(..4);
+            match fault {
                 0 => body.truncate(rng.usize(..body.len())),
                 1 => body.insert(rng.usize(..body.len()), b"&<\",;\n\x01"[rng.usize(..7)]),
                 _ => {}
@@ -193,7 +194,10 @@ proptest! {
             if let Ok(diffed) = diffed {
                 slow.scan(&before);
                 slow.set(json!({"key": "id", "max_removed": "100%"}));
-                prop_assert_eq!(seen(&Ok(diffed)), seen(&slow.try_scan(&body)));
+                let scanned = seen(&slow.try_scan(&body));
+                // Only a scan knows how its feed usually ends, and so can refuse a table that lost rows to a cut.
+                let is_refused = fault == 0 && format == 0 && diffed.report.stats.removed > 0 && scanned == "truncated";
+                prop_assert!(is_refused || seen(&Ok(diffed)) == scanned, "{scanned}");
             }
             before = body;
         }

@@ -20,7 +20,11 @@ fn changes_come_in_feed_order_and_removals_last() {
 fn a_scan_that_recognises_every_record_writes_nothing() {
     let mut feed = Feed::new(json!({}));
     feed.scan(prices(0..100, 1));
-    assert!(feed.scan(prices((0..100).rev(), 1)).report.head.is_none());
+    assert!(feed.scan(prices((0..99).rev().chain([99]), 1)).report.head.is_none());
+    // The head remembers which key was last, and no block does.
+    let last_block = feed.store.last_id;
+    feed.scan(prices((0..100).rev(), 1));
+    assert_eq!(feed.store.last_id, last_block);
 }
 
 #[test]

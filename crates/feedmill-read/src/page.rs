@@ -6,11 +6,12 @@ use feedmill_spool::{Paging, Part, SpoolDir};
 use memchr::memmem;
 use twox_hash::XxHash3_64;
 
-use super::signs::{MorePages, PageSigns, flag};
 use crate::bytes::Text;
 use crate::error::excerpt;
+use crate::page_signs::{MorePages, PageSigns, flag};
 use crate::reader::{Reader, Shared};
 use crate::record::{ParseOptions, Syntax};
+use crate::sniff::sniff_sheet;
 use crate::vocabulary::{Meaning, Role};
 use crate::{Chunk, OpenOptions, Output, Parser, ReadSpec, RecordStream, Result};
 
@@ -99,8 +100,9 @@ impl PageReader {
             }
         }
 
-        // A workbook has no text to look into, so only its headers can name a next page.
-        if text.layers.workbook.is_some() && self.rules.is_auto() {
+        // A workbook has nothing around its rows, so only its headers can name a next page.
+        let is_workbook = text.layers.workbook.is_some() || sniff_sheet(head, self.spec.format).is_some();
+        if is_workbook && self.rules.is_auto() {
             return Ok(Page { links: Vec::from_iter(paging.next), is_workbook: true, ..Page::default() });
         }
 

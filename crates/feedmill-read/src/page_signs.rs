@@ -75,6 +75,8 @@ pub struct PageSigns {
     pub has_more: Option<bool>,
     pub total: Option<u64>,
     pages: Option<u64>,
+    /// Whether `pages` came from a field that in some APIs counts the records of the page.
+    may_count_records: bool,
     failure: Option<String>,
     pub is_full_shopify_page: bool,
 }
@@ -97,9 +99,10 @@ impl PageSigns {
         self.visit(tree, envelope, &mut Vec::new());
     }
 
-    /// The number of pages. In some APIs `page_count` is the number of this page's `records` instead.
+    /// The number of pages, unless it may just be the number of this page's `records`.
     pub fn pages(&self, records: u64) -> Option<u64> {
-        self.pages.filter(|pages| *pages != records || self.total.is_some_and(|total| total > records))
+        let is_in_doubt = self.may_count_records && self.total.is_none_or(|total| total <= records);
+        self.pages.filter(|pages| !is_in_doubt || *pages != records)
     }
 
     /// The number that the reply gives for its pages, even if it may mean something else.
@@ -163,7 +166,7 @@ impl PageSigns {
                 if is_given && text.is_some() && (number.is_none() || meaning.is(Role::NextCursor)) {
                     self.cursor = Some(own_path());
                 }
-            } else if fold(name) == "endcursor" {
+            } else if meaning.is(Role::LastCursor) {
                 self.cursor = Some(own_path());
             } else if meaning.is(Role::HasMore) {
                 self.has_more = text.and_then(flag).or(self.has_more);
@@ -174,6 +177,7 @@ impl PageSigns {
                     self.total.max(number.or_else(|| tree.text_of(tree.get(value, "value"))?.parse().ok()));
             } else if meaning.is(Role::PageCount) {
                 self.pages = number.or(self.pages);
+                self.may_count_records = meaning.is(Role::PageLength);
             } else if meaning.is(Role::Offset) && number.is_some() {
                 self.offset = Some(name.trim_start_matches('@').to_owned());
             } else if path.len() < MAX_DEPTH && (!meaning.is(Role::Lookup) || fold(name) == "links") {
