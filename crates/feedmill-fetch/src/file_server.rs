@@ -21,7 +21,7 @@ const STAMP_STEP: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Default, PartialEq, Hash)]
 pub struct Stamp {
     pub size: Option<u64>,
-    /// In seconds, in the server's own time zone.
+    /// In seconds since 1970. A server may wrongly count in its own time zone.
     pub modified: Option<i64>,
 }
 

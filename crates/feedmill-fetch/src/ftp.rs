@@ -206,7 +206,8 @@ impl FileServer for FtpServer {
             }
         }
         let modified = unless_refused(unless_idle(self.idle, self.control.mdtm(path)).await?)?;
-        let seconds = modified.map(|time| time.duration_since(Default::default()).as_secs());
+        let epoch = "1970-01-01T00:00:00".parse().expect("the epoch is a valid time");
+        let seconds = modified.map(|time| time.duration_since(epoch).as_secs());
         Ok(Some(Stamp { size: size.map(|size| size as u64), modified: seconds }))
     }
 

@@ -84,6 +84,7 @@ fn changes(feed: &Feed, found: Found) -> Changes {
         problem_list: Vec::new(),
         verdict: Default::default(),
         vanished: 0,
+        revisit: Default::default(),
         cadence: None,
         newly_held,
         released,
