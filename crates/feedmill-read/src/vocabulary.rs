@@ -42,6 +42,15 @@ roles! {
     HasMore = "[has_more]",
     Total = "[total]",
     PageCount = "[page_count]",
+    NextCursor = "[next_cursor]",
+    LastCursor = "[last_cursor]",
+    PageLength = "[page_length]",
+    IsLast = "[is_last]",
+    Count = "[count]",
+    Paging = "[paging]",
+    Offset = "[offset]",
+    Failure = "[failure]",
+    Success = "[success]",
 }
 
 /// What is known about a name.

@@ -9,7 +9,9 @@ mod lookup;
 mod news_info;
 mod pass;
 mod records;
+mod second_look;
 mod update;
+mod wholeness;
 mod withdrawn;
 
 use feedmill_model::{Code, Error, Mode};

@@ -16,6 +16,7 @@ use super::absent::Removals;
 use super::emit::Emitter;
 use super::news_info::{cadence, note_info};
 use super::records::{Applied, apply_records};
+use super::wholeness::{self, Source, Wholeness};
 use crate::context::open_options;
 use crate::guards::{FieldGuards, KeyGuards, Pairs, Tripped};
 use crate::holds::{self, Expected, Gate};
@@ -107,6 +108,7 @@ impl Pass<'_> {
         let checks_identity = snapshot.head.identity_checked_by != READER_VERSION && self.mode.is_none();
         let options =
             OpenOptions { checks_identity, ..open_options(cx, self.read, snapshot.head.identity.as_ref()) };
+        let source = self.mode.is_none().then(|| Source::of(&part, self.read));
         let (mut stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
         let unchanged = expected.holds_scan().then(|| (snapshot.head.clone(), snapshot.dropped.clone()));
         let rekeyed = is_rekeyed.then(|| snapshot.start_afresh());
@@ -142,15 +144,17 @@ impl Pass<'_> {
             ..identity
         };
         meter.end_reader();
-        let mut report = self.report(reason, &mut matcher, &summary);
-        note_identity(identity, &report, &mut snapshot.head);
-        let presence = &matcher.presence;
-
+        // New keys in place of the old ones are suspect even while the old ones' removals wait for a second look.
         let mut keys = match &rekeyed {
             Some(old) => KeyGuards::of_rekey(&guards, old, emitter.new_keys),
-            None => KeyGuards::new(&guards, &snapshot.index, presence, mode, emitter.new_keys),
+            None => KeyGuards::new(&guards, &snapshot.index, &matcher.presence, mode, emitter.new_keys),
         };
         keys.returned = emitter.returned;
+        let Wholeness { is_whole, revisit } = wholeness::decide(cx, source, mode, &mut summary, &mut snapshot, &mut matcher)?;
+        let mut report = Report { revisit, ..self.report(reason, &mut matcher, &summary) };
+        note_identity(identity, &report, &mut snapshot.head);
+
+        let presence = &matcher.presence;
         let mut removals = Removals::find(cx, &mut snapshot, presence, mode, &keys, &mut emitter);
         charge_for_finishing(meter, &snapshot, &removals, &emitter)?;
         let tripped: Vec<Tripped> = match &rekeyed {
@@ -181,7 +185,7 @@ impl Pass<'_> {
             return Ok(Ended::Again(Expected { findings, previous_keys, kept: expected.kept.clone() }));
         }
 
-        let is_whole = mode == Mode::Full;
+        let is_whole = is_whole && mode == Mode::Full;
         let is_unmentioned = |snapshot: &Snapshot, key: &str, terms: &Terms| {
             !is_rekeyed && is_unmentioned(&snapshot.index, key, terms, presence, &removals, is_whole)
         };
@@ -202,6 +206,7 @@ impl Pass<'_> {
             describe_hold(hold, earlier, &snapshot, &previous_keys);
             hold.changes = Some(report.held_in_scan);
             head.held = std::mem::take(&mut snapshot.head.held);
+            head.outline = std::mem::take(&mut snapshot.head.outline);
             (head.held.identity, head.held.is_rekey) = (snapshot.head.identity.take(), is_rekeyed);
             dropped.extend(snapshot.dropped.drain(dropped_before..));
             report.stats.stored = keys.stored;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::block_header;
+use super::outline::Outline;
 use crate::Result;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +18,8 @@ pub struct Head {
     #[serde(default)]
     pub identity_checked_by: u32,
     pub log: Log,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outline: Outline,
     /// The changes that are held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: HeldList,

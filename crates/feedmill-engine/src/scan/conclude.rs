@@ -184,6 +184,7 @@ impl Draft<'_> {
         let reading = reading.unwrap_or_else(|| reading_fingerprint(&self.feed.settings));
         if let Some(mut changes) = changes {
             is_reported |= self.note_reading(&mut changes);
+            self.feed.state.revisit.update(changes.report.revisit);
             let follows_settings = earlier_reading.is_some_and(|earlier| earlier != reading)
                 || self.feed.state.scan_hold.as_ref().is_some_and(|hold| hold.follows_settings);
             if changes.report.verdict.hold().is_some() {
