@@ -150,7 +150,8 @@ impl Pass<'_> {
             None => KeyGuards::new(&guards, &snapshot.index, &matcher.presence, mode, emitter.new_keys),
         };
         keys.returned = emitter.returned;
-        let Wholeness { is_whole, revisit } = wholeness::decide(cx, source, mode, &mut summary, &mut snapshot, &mut matcher)?;
+        let Wholeness { is_whole, revisit } =
+            wholeness::decide(cx, source, mode, &mut summary, &mut snapshot, &mut matcher)?;
         let mut report = Report { revisit, ..self.report(reason, &mut matcher, &summary) };
         note_identity(identity, &report, &mut snapshot.head);
 

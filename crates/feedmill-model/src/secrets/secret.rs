@@ -228,7 +228,7 @@ secret_text!(Secret, MaskedUrl);
 pub struct Headers(pub BTreeMap<String, Secret>);
 
 impl Headers {
-    pub(super) fn retain_plain(&mut self) {
+    pub(crate) fn retain_plain(&mut self) {
         self.0.retain(|name, value| is_plain_header(name) && value.template().is_none());
     }
 }

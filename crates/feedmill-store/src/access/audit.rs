@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::sql::{json, sql, tuple};
+use crate::sql::{Row, json, sql, tuple};
 use crate::{Store, Transaction};
 
 /// A year, also one with a leap day.
@@ -90,7 +90,7 @@ impl Store {
             None => sql("SELECT * FROM audit WHERE no < ? ORDER BY no DESC LIMIT ?"),
         };
         let rows = self.read().await?.all(select.bind(before).bind(limit)).await?;
-        let entry = |row: &sql::Row| {
+        let entry = |row: &Row| {
             Ok(AuditEntry {
                 no: row.get("no")?,
                 at: Time(row.get("at")?),

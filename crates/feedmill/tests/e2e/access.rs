@@ -11,7 +11,7 @@ use crate::web::Admin;
 const ROLES: [&str; 4] = ["view", "operate", "admin", "upload"];
 
 /// Every route, with the first letters of the roles that may use it. An upload token's feed is the route's.
-const ROUTES: [(&str, &str); 26] = [
+const ROUTES: [(&str, &str); 27] = [
     ("GET /me", "voau"),
     ("GET /feeds/{id}", "voau"),
     ("GET /feeds/{id}/problems", "voau"),
