@@ -203,7 +203,15 @@ fn scan(
         changes: Some(changes),
     };
     let (trigger, result) = (Trigger::Schedule, ScanResult::Scanned(Box::new(scanned)));
-    let attempt = Attempt { trigger, answered: &[], started: cx.now, stats: Stats::default(), result };
+    let attempt = Attempt {
+        trigger,
+        answered: &[],
+        started: cx.now,
+        stats: Stats::default(),
+        result,
+        expiry: None,
+        expired: None,
+    };
     feed.head = conclude(feed, attempt, cx.now, &mut || 0).head.or(feed.head.take());
     lines.iter().map(|line| serde_json::from_slice(line).unwrap()).collect()
 }
