@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use feedmill_model::Reason;
+use feedmill_model::{Reason, Stats};
 use feedmill_read::{Output, Parser, Record, RecordStream};
 
 use super::old::OldFeed;
@@ -92,6 +92,8 @@ pub fn compare(
         changes.write(Change::new(Op::Removed, old.keys.get(slot), output.body(&record)))?;
         counter.stats.removed += 1;
     }
+    let Stats { added, removed, .. } = counter.stats;
+    counter.stats.stored = (old.records.len() - old.duplicates.len()) as u64 + added - removed;
     let identity = Some(new.identity().clone());
     let (stats, problems) = counter.finish(&new.finish());
     Ok(Compared {

@@ -57,6 +57,11 @@ impl FormerValues {
         self.of_value(key, "", b"")
     }
 
+    /// The hash for a key that had no record.
+    pub fn of_absence(&self, key: &str) -> u64 {
+        self.of_value(key, "", b"null")
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }

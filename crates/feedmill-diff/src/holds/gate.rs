@@ -147,9 +147,9 @@ impl<'a> Gate<'a> {
             None if change.op == Some(Op::Updated) => content,
             None => cause_of_key(self.seed, &change),
         };
-        let existed = [self.former.of_record(change.key)];
         let former = match (change.op, objection) {
-            (Some(Op::Removed), _) => &existed,
+            (Some(Op::Removed), _) => &[self.former.of_record(change.key)],
+            (Some(Op::Added), _) => &[self.former.of_absence(change.key)][..],
             (_, Some(objection)) => objection.former,
             (_, None) => &[],
         };

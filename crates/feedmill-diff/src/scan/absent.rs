@@ -76,8 +76,10 @@ impl Removals {
         let mut slots: Vec<_> = absent.into_iter().map(fate).collect();
 
         let count = slots.iter().filter(|(_, fate)| *fate == Fate::Removed).count();
-        // As many removals as there are returning records only undo an approved change of keys.
-        let judged = count.saturating_sub(keys.returned as usize);
+        // Where approved additions make way for the records that they replaced, a change of keys is only undone.
+        let former = &emitter.gate.former;
+        let undone = slots.iter().filter(|(slot, _)| former.has(former.of_absence(index.keys.get(*slot))));
+        let judged = count.saturating_sub(undone.take(keys.returned as usize).count());
         let is_everything = judged > 0 && judged == stored;
         if cx.spec.max_removed.percent < 100.0 && (is_everything || cx.spec.is_too_many(judged, stored)) {
             slots

@@ -60,15 +60,23 @@ fn approve_with_a_version_releases_only_what_was_held_by_then() {
 }
 
 #[test]
-fn removing_every_key_waits_for_approve_however_few_and_however_long() {
-    for emptied in [prices(0..0, 1), prices(7..9, 1)] {
+fn removing_every_key_is_held_however_few_and_only_new_keys_let_time_release_that() {
+    for (emptied, later) in [(prices(0..0, 1), (0, 2)), (prices(7..9, 1), (2, 0))] {
         let mut feed = Feed::new(json!({}));
         feed.scan(prices(0..2, 1));
-        assert_eq!(feed.scan(&emptied).report.hold.unwrap().release_at, None);
-        feed.now = feed.now + 1000 * HOUR;
         assert_eq!(counts(&feed.scan(&emptied)), (0, 2));
-        assert_eq!(feed.approve(None).brief(), ["-0", "-1"]);
+        assert_eq!(feed.clone().approve(None).brief(), ["-0", "-1"]);
+        feed.now = feed.now + 1000 * HOUR;
+        assert_eq!(counts(&feed.scan(&emptied)), later);
     }
+}
+
+#[test]
+fn the_return_of_approved_removals_does_not_excuse_others() {
+    let mut feed = stocked(json!({}));
+    feed.scan(prices(30..100, 1));
+    feed.approve(None);
+    assert_eq!(counts(&feed.scan(prices((0..30).chain(60..100), 1))), (0, 30));
 }
 
 #[test]

@@ -59,7 +59,8 @@ fn versions() -> impl Strategy<Value = Vec<Vec<Row>>> {
     })
 }
 
-fn model(rows: &[Row]) -> BTreeMap<String, Value> {
+/// The first row of a key counts, unless another is the record that was there `before`.
+fn model(rows: &[Row], before: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
     let record = |row: &Row| {
         let fields = NAMES.iter().zip(row).filter(|(_, value)| !value.is_empty());
         (
@@ -67,7 +68,8 @@ fn model(rows: &[Row]) -> BTreeMap<String, Value> {
             Value::Object(fields.map(|(name, value)| (name.to_string(), json!(value))).collect()),
         )
     };
-    rows.iter().rev().filter(|row| !row[0].is_empty()).map(record).collect()
+    let records = || rows.iter().rev().filter(|row| !row[0].is_empty()).map(record);
+    records().chain(records().filter(|(key, record)| before.get(key) == Some(record))).collect()
 }
 
 /// One way to save a catalogue, chosen by `style`. Equal rows get equal bytes, so that the cache is used.
@@ -162,13 +164,14 @@ proptest! {
         let (mut feed, mut records, mut before) = (unguarded(), BTreeMap::new(), None);
         for rows in &versions {
             let body = save(rows, format, style);
-            if let Some(old) = before.replace(body.clone()) {
-                let mut by_diff = records.clone();
+            if let Some((old, mut by_diff)) = before.replace((body.clone(), model(rows, &BTreeMap::new()))) {
+                let expected = model(rows, &by_diff);
                 apply(&mut by_diff, &feed.diff(old, &body).unwrap().changes);
-                prop_assert_eq!(by_diff, model(rows));
+                prop_assert_eq!(by_diff, expected);
             }
+            let expected = model(rows, &records);
             apply(&mut records, &feed.scan(body).changes);
-            prop_assert_eq!(&records, &model(rows));
+            prop_assert_eq!(&records, &expected);
             prop_assert_eq!(&records, &feed.export(Only::All));
         }
     }
@@ -220,7 +223,7 @@ proptest! {
     #[test]
     fn saving_a_catalogue_another_way_is_no_change(rows in rows(), format in 0..3u8, styles: [u64; 2]) {
         let text = |record: &Value, name: &str| record[name].as_str().unwrap_or_default().to_owned();
-        let mut rows: Vec<Row> = model(&rows).values().map(|record| NAMES.map(|name| text(record, name))).collect();
+        let mut rows: Vec<Row> = model(&rows, &BTreeMap::new()).values().map(|record| NAMES.map(|name| text(record, name))).collect();
         let old = save(&rows, format, styles[0]);
         Rng::with_seed(styles[1]).shuffle(&mut rows);
         let (new, mut feed) = (save(&rows, format, styles[1]), Feed::new(json!({})));

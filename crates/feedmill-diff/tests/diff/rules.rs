@@ -35,6 +35,29 @@ fn random_rules(random: &mut Rng) -> Value {
     rules
 }
 
+/// Whether any product of `body`, or any one of its sizes, makes this record when it is the only one.
+fn has_record(body: &str, rules: &Value, record: &Value) -> bool {
+    let products: Vec<Value> = serde_json::from_str(body).unwrap();
+    let with_each_size = |product: &Value| {
+        let with = |size: &Value| {
+            let mut product = product.clone();
+            product["sizes"] = json!([size]);
+            product
+        };
+        product["sizes"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(with)
+            .chain([product.clone()])
+            .collect::<Vec<_>>()
+    };
+    products.iter().flat_map(with_each_size).any(|product| {
+        let changes = Feed::new(rules.clone()).scan(json!([products[0], product]).to_string()).changes;
+        changes.iter().any(|change| change["record"] == *record)
+    })
+}
+
 #[test]
 fn any_history_of_versions_and_rules_replays_to_a_fresh_scan() {
     for seed in 0..150 {
@@ -47,6 +70,7 @@ fn any_history_of_versions_and_rules_replays_to_a_fresh_scan() {
             if done.report.reason != feedmill_model::Reason::Scan {
                 app.clear();
             }
+            let before = app.clone();
             for change in &done.changes {
                 let (key, record) = (change["key"].as_str().unwrap().to_owned(), change["record"].clone());
                 match change["op"].as_str().unwrap() {
@@ -57,11 +81,13 @@ fn any_history_of_versions_and_rules_replays_to_a_fresh_scan() {
             }
             let mut fresh = Feed::new(rules.clone());
             let (stats, own) = (fresh.scan(&body).report.stats, done.report.stats);
-            assert_eq!(
-                (&app, &app),
-                (&fresh.export(Only::All), &feed.export(Only::All)),
-                "{seed} {step} {rules}"
-            );
+            // Of the records that share a key, the one that the app has stays.
+            let mut expected = fresh.export(Only::All);
+            for (key, record) in expected.iter_mut().filter(|(key, record)| app.get(*key) != Some(record)) {
+                let stored = before.get(key).filter(|stored| has_record(&body, &rules, stored));
+                *record = stored.unwrap_or(record).clone();
+            }
+            assert_eq!((&app, &app), (&expected, &feed.export(Only::All)), "{seed} {step} {rules}");
             let counts = |it: feedmill_model::Stats| [it.records, it.filtered, it.rejected, it.duplicates];
             assert_eq!(counts(own), counts(stats), "{seed} {step} {rules}");
             match random.u8(..4) {

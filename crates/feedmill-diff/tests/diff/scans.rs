@@ -28,7 +28,7 @@ fn a_scan_that_recognises_every_record_writes_nothing() {
 }
 
 #[test]
-fn the_first_duplicate_wins_even_when_only_their_order_changes() {
+fn the_first_duplicate_wins_unless_another_is_the_stored_record() {
     let mut feed = Feed::new(json!({"key": "id"}));
     let first = feed.scan("id,p\nA,1\nB,1\nA,2\n,3\n");
     let problems: Vec<_> =
@@ -38,7 +38,8 @@ fn the_first_duplicate_wins_even_when_only_their_order_changes() {
         (first.report.stats.records, first.report.stats.duplicates, first.report.stats.skipped),
         (2, 1, 1)
     );
-    assert_eq!(feed.scan("id,p\nA,2\nB,1\nA,1\n").brief(), ["~A"]);
+    assert_eq!(feed.scan("id,p\nA,2\nB,1\nA,1\n").brief(), [""; 0]);
+    assert_eq!(feed.scan("id,p\nA,2\nB,1\nA,3\n").changes[0]["record"]["p"], "2");
 }
 
 #[test]
@@ -179,7 +180,7 @@ fn a_cancelled_scan_fails() {
 #[test]
 fn a_feed_large_enough_to_be_indexed_in_parallel_gives_the_same_answer() {
     let old = prices(0..25_000, 1) + "7,2\n8,1\n9,2\n";
-    let new = "id,price\n7,2\n".to_owned() + &prices(1..25_001, 1)["id,price\n".len()..];
+    let new = "id,price\n7,2\n8,2\n".to_owned() + &prices((1..7).chain(8..25_001), 1)["id,price\n".len()..];
     let mut feed = Feed::new(json!({"baseline": true}));
     feed.scan(&old);
     assert_eq!(feed.diff(old, &new).unwrap().brief(), ["~7", "+25000", "-0"]);

@@ -96,6 +96,8 @@ async fn serve(
     let result = with_progress(&single.control.progress, single.replay()).await?;
     if single.has_same_sink() {
         deliver(config, node, single, None, output).await?;
+        // Printing takes the feed's lease, which the next task needs.
+        node.release(&[single.feed.no]).await?;
     }
     if result.is_none() {
         terminal::say(format!("{}: the daemon takes it from here", single.feed.id()));

@@ -14,12 +14,16 @@ use crate::workers::{glue, python, root};
 #[test]
 fn each_type_is_sent_when_it_should_be_and_fits_the_schema() {
     let stack = Stack::new();
-    let _daemon = stack.site.daemon();
+    stack.config(&stack.table("listed"));
+    let daemon = stack.site.daemon();
     let mut story = Story { stack: &stack, scans: 0, read: 0 };
     story.of_a_shop();
     story.of_failures();
     story.of_a_podcast();
     story.of_guards();
+    stack.config("");
+    daemon.signal("HUP");
+    stack.expect(json!({"type": "feed.unlisted"}));
     stack.ask(json!({"op": "inspect", "feed": {"id": "shop"}}), "feed.inspected");
     stack.ask(json!({"op": "inspect", "feed": {"url": stack.url("podcast")}}), "feed.inspected");
     stack.ask(json!({"op": "remove", "feed": "shop"}), "feed.removed");
@@ -121,10 +125,17 @@ impl Story<'_> {
         let mut scan =
             |price: &str, types: &[&str]| self.scan("guarded", Reply::ok(prices(30, price)), types);
         scan("1", &["feed.updated", "changes", "scan.finished"]);
-        scan("100", &["scan.held"]);
+        scan("100", &["scan.held", "feed.stale"]);
         scan("200", &[]);
         assert_eq!(scan("0", &["scan.held"])[0]["findings"][1]["to"], 0);
-        assert_eq!(scan("1", &["scan.cleared", "feed.stale", "scan.finished"])[0]["cause"], "recovered");
+        assert_eq!(scan("1", &["scan.cleared", "scan.finished"])[0]["cause"], "recovered");
+
+        let guards = json!([{"on": "jump", "field": "price", "hold": "record"}]);
+        self.stack.send(json!({"op": "patch", "feed": "guarded", "set": {"guards": guards}}));
+        let told =
+            self.scan("guarded", Reply::ok(prices(29, "1") + "29,5\n"), &["records.held", "scan.finished"]);
+        assert_eq!((&told[0]["keys"], &told[1]["outcome"]), (&json!(["29"]), &json!("unchanged")));
+        self.scan("guarded", Reply::ok(prices(30, "1")), &["records.cleared", "scan.finished"]);
     }
 
     fn of_a_podcast(&mut self) {
