@@ -53,7 +53,9 @@ class Commands:
             for op in ("patch", "pause"):
                 turns = [[api.timed(op, turn) for api in apis.values()] for turn in range(COMMANDS)]
                 ms = [statistics.median(column) * 1000 for column in zip(*turns, strict=True)]
-                yield f"`{op}`: " + ", ".join(f"{tool} {it:.3f} ms" for tool, it in zip(apis, ms, strict=True))
+                yield f"`{op}`: " + ", ".join(
+                    f"{tool} {it:.3f} ms" for tool, it in zip(apis, ms, strict=True)
+                )
                 if len(ms) == 2:
                     yield verdict(f"at most {MOST}x ({ms[0] / ms[1]:.2f}x)", met=ms[0] <= ms[1] * MOST)
             for tool, api in apis.items():
@@ -62,7 +64,9 @@ class Commands:
 
 def start(stack: ExitStack, options: Options, tool: str) -> Api:
     node, port = Node(options.binaries[tool], stack.enter_context(options.scratch())), free_port()
-    (node.folder / "feedmill.toml").write_text(f"database = 'state.db'\n[admin]\nlisten = '127.0.0.1:{port}'\n")
+    (node.folder / "feedmill.toml").write_text(
+        f"database = 'state.db'\n[admin]\nlisten = '127.0.0.1:{port}'\n"
+    )
     node.import_feeds([f"https://shop-{no}.example/feed.xml" for no in range(FEEDS)], "--every", "never")
     headers = {}
     if tool == "feedmill":

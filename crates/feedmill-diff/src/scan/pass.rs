@@ -157,7 +157,7 @@ impl Pass<'_> {
 
         let presence = &matcher.presence;
         let mut removals = Removals::find(cx, &mut snapshot, presence, mode, &keys, &mut emitter);
-        charge_for_finishing(meter, &snapshot, &removals, &emitter)?;
+        charge_for_finishing(meter, &snapshot, presence, &removals, &emitter)?;
         let tripped: Vec<Tripped> = match &rekeyed {
             Some(_) => keys.shrunk(cx, &snapshot.head, keys.stored),
             None => (emitter.guards.iter().flat_map(|fields| fields.tripped(keys.stored, keys.read)))
@@ -253,11 +253,12 @@ fn note_identity(identity: Identity, report: &Report, head: &mut Head) {
 fn charge_for_finishing(
     meter: &Meter,
     snapshot: &Snapshot,
+    presence: &Presence,
     removals: &Removals,
     emitter: &Emitter,
 ) -> Result<()> {
-    let entries = &snapshot.index.entries;
-    let bodies = if entries.iter().any(|entry| entry.is_dirty) { entries.len() } else { removals.len() };
+    let is_changed = snapshot.index.entries.iter().any(|entry| entry.is_dirty);
+    let bodies = if is_changed { presence.slots().take(BATCH_BODIES).count() } else { removals.len() };
     let lists = 12 * removals.len() + emitter.pairs.as_ref().map_or(0, |pairs| pairs.memory(removals.len()));
     meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.min(BATCH_BODIES)) + lists)
 }

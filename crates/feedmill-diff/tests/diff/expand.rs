@@ -49,7 +49,8 @@ fn in_each_format(more: Value) -> [(Feed, Writer); 3] {
 fn memory_follows_the_records_and_not_their_size() {
     for (mut feed, write) in in_each_format(json!({"baseline": true})) {
         let body = write(&["A", "B", "C", "D"].map(|id| (id, 20_000, 300)));
-        assert!(peak(&charges(&mut feed, &body)) < 6 << 20);
+        let peak = peak(&charges(&mut feed, &body));
+        assert!(peak < 6 << 20, "{peak}");
         assert_eq!(feed.scan(&body).report.stats.records, 1200);
     }
 }

@@ -77,7 +77,7 @@ fn cookies_last_for_one_scan_and_stay_with_their_host() {
         _ => Reply::status(403),
     });
     server.put("/elsewhere", "price;id\n1;b\n");
-    for (id, settings, records) in [("plain", "", 1), ("paged", "pages = 'auto'", 2)] {
+    for (id, settings, records) in [("plain", "pages = 'none'", 1), ("paged", "pages = 'auto'", 2)] {
         site.config(fetch_table(&server) + &feed_table(id, &server.url("/p"), settings));
         assert_eq!(site.ok(&["scan", id]).len(), records);
         assert_eq!(site.ok(&["scan", id]).len(), 0);
