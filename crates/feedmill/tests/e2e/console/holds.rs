@@ -112,6 +112,7 @@ fn a_held_scan_shows_examples_and_success_is_said_only_when_it_is_true() {
     browser.activate("Approve");
     browser.gives(DIALOG, "Approve the scan of shop?");
     console.scan("shop", Reply::ok(catalogue(0..21, "1990")));
+    console.server.reply("/shop", Reply::status(404));
     let browser = &mut console.browser;
     browser.activate("Approve");
     browser.gives(TOAST, "shop is still held. See what is held now.");

@@ -6,7 +6,7 @@ use crate::harness::wait_for;
 #[test]
 fn a_record_is_looked_up_and_its_address_can_be_shared() {
     let mut console = Console::new("");
-    console.add(&odd_id(), Reply::ok(catalogue(0..60, "9.90")), json!({}));
+    console.add(&odd_id(), Reply::ok(catalogue(0..60, "9.90")), json!({"guards": []}));
     console.scan(&odd_id(), Reply::ok(catalogue(0..59, "12345678901234567890.10")));
     let browser = console.open_feed(&odd_id(), "");
     browser.activate("Records");
