@@ -52,8 +52,8 @@ FROM known_records
 LEFT JOIN whole_versions AS whole ON whole.feed = known_records.feed
 WHERE known_records.version >= COALESCE(whole.version, 0);
 
--- For products.py. As above, a removed product keeps its row,
--- and the view hides a shop that has ended and what a later whole feed lacks.
+-- For products.py and product_changes_job.rb, which need PostgreSQL. As above, a removed product
+-- keeps its row, and the view hides a shop that has ended and what a later whole feed lacks.
 CREATE TABLE products (
     shop TEXT NOT NULL,
     id TEXT NOT NULL,
@@ -63,18 +63,27 @@ CREATE TABLE products (
     title TEXT,
     link TEXT,
     image_link TEXT,
+    brand TEXT,
+    gtin TEXT,
+    mpn TEXT,
     price NUMERIC,
     sale_price NUMERIC,
+    sale_starts TIMESTAMPTZ,
+    sale_ends TIMESTAMPTZ,
     currency TEXT,
     availability TEXT,
+    shipping JSONB,
+    attributes JSONB,
     PRIMARY KEY (shop, id)
 );
 
 CREATE VIEW listed_products AS
-SELECT * FROM products
-WHERE NOT is_removed AND shop NOT IN (SELECT feed FROM ended_feeds) AND version >= (
-    SELECT COALESCE(MAX(version), 0) FROM whole_versions WHERE feed = products.shop
-);
+SELECT products.*
+FROM products
+LEFT JOIN whole_versions AS whole ON whole.feed = products.shop
+WHERE NOT is_removed
+    AND products.version >= COALESCE(whole.version, 0)
+    AND NOT EXISTS (SELECT 1 FROM ended_feeds WHERE ended_feeds.feed = products.shop);
 
 -- For podcasts.py. A withdrawn episode keeps its row, so that a late message cannot bring it back.
 CREATE TABLE episodes (

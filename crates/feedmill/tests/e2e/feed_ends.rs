@@ -14,7 +14,7 @@ const END_TYPES: [&str; 3] = ["feed.removed", "feed.gone", "feed.unlisted"];
 const COPIES: usize = 6;
 
 /// Shuffled and repeated messages of many feeds, and the `feed/key` of each record that must be shown after them.
-fn jobs() -> (String, BTreeSet<String>) {
+pub fn jobs() -> (String, BTreeSet<String>) {
     let changes = |version: u32, reason: &str, part: u32, parts: u32, key: &str| {
         let change = json!({"op": "added", "key": key, "record": {"title": key}, "entry": {"title": key}});
         json!({"type": "changes", "version": version, "reason": reason, "part": part, "parts": parts, "changes": [change]})
@@ -98,11 +98,6 @@ const RECORD_VIEWS: [&str; 2] =
 #[test]
 fn in_python() {
     check_on_sqlite(python_worker("feed_records"), &RECORD_VIEWS);
-}
-
-#[test]
-fn for_products() {
-    check_on_sqlite(python_worker("products"), &["SELECT shop, id FROM listed_products"]);
 }
 
 #[test]

@@ -36,6 +36,7 @@ mod podcasts;
 mod polling;
 mod postgres_tls;
 mod previews;
+mod product_workers;
 mod products;
 mod released;
 mod requests;

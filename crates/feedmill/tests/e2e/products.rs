@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::app::changes;
-use crate::harness::{Ran, Site, eventually};
+use crate::harness::{Site, eventually};
 use crate::messages::{assert_refuses, schema};
 use crate::stack::Stack;
-use crate::workers::{APP_DATABASE, Example, assert_healthy, python, root};
+use crate::workers::root;
 
 const SHOP: &str = "Artikelnummer;Bezeichnung;Preis;Bestand\nA;Tasse;12,90;3\nB;Kanne;4,00;0\n";
 
@@ -99,26 +99,4 @@ fn a_flag_takes_a_rule_as_json() {
         [json!({"op": "added", "key": "A", "record": {"p": "25.8"}})]
     );
     site.run(&["scan", "shop.csv", "--where", r#"{"p":"#]).fails("bad_setting");
-}
-
-#[test]
-fn the_example_worker_upserts_products() {
-    let (stack, example) = (Stack::new(), Example::products());
-    stack.config(&format!("{}\n[profiles.shop]\nshape = 'product'", example.sink));
-    let (_daemon, mut worker) = (stack.site.daemon(), example.start(&stack));
-    stack.site.ok(&["feeds", "add", "a", &stack.url("a"), "--profile", "shop"]);
-    let read = "import json, sqlite3, sys
-print(json.dumps(sqlite3.connect(sys.argv[1], 30).execute('SELECT id, title, price FROM listed_products').fetchall()))";
-    let later = "Artikelnummer;Bezeichnung;Preis;Bestand\nA;Tasse;9,00;3\n";
-    for (body, rows) in
-        [(SHOP, json!([["A", "Tasse", 12.9], ["B", "Kanne", 4]])), (later, json!([["A", "Tasse", 9]]))]
-    {
-        stack.serve("a", body);
-        stack.site.ok(&["scan", "a"]);
-        eventually("the table has the products", || {
-            assert_healthy(&mut worker);
-            Ran::of(python(&["-Sc", read]).arg(stack.site.path(APP_DATABASE))).exits(0).lines()
-                == [rows.clone()]
-        });
-    }
 }

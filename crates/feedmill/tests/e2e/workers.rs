@@ -68,13 +68,17 @@ impl Example {
         }
     }
 
-    pub fn products() -> Example {
-        let command = python(&["-m", "rq.cli", "worker", "feeds"]);
-        Example { sink: RQ.replace("feed_records", "products"), queue: "rq:queue:feeds", command }
+    pub fn products_on_rq() -> Example {
+        Example { sink: RQ.replace("feed_records", "products"), ..Example::rq_with_pickle() }
+    }
+
+    pub fn products_on_sidekiq() -> Example {
+        let sink = "kind = 'sidekiq'\nqueue = 'feeds'\njob = 'ProductChangesJob'".to_owned();
+        Example { sink, queue: "queue:feeds", command: sidekiq_booting("products_boot.rb") }
     }
 
     pub fn podcasts() -> Example {
-        Example { sink: RQ.replace("feed_records", "podcasts"), ..Example::products() }
+        Example { sink: RQ.replace("feed_records", "podcasts"), ..Example::rq_with_pickle() }
     }
 
     pub fn stream() -> Example {
@@ -219,7 +223,7 @@ fn table(stack: &Stack) -> BTreeMap<String, Value> {
     rows(stack).into_iter().map(|(key, record)| (key, parse(record))).collect()
 }
 
-fn shuffle_and_repeat(stack: &Stack, queue: &str) {
+pub fn shuffle_and_repeat(stack: &Stack, queue: &str) {
     let redis = &stack.redis;
     let mut jobs: Vec<String> = match queue {
         STREAM => stack.messages().iter().map(Value::to_string).collect(),
@@ -245,8 +249,14 @@ fn shuffle_and_repeat(stack: &Stack, queue: &str) {
 }
 
 fn sidekiq_running(example: &str) -> Command {
+    let mut command = sidekiq_booting("boot.rb");
+    command.env("EXAMPLE", example);
+    command
+}
+
+fn sidekiq_booting(file: &str) -> Command {
     let mut command = Command::new("sidekiq");
-    command.args(["-q", "feeds", "-c", "3", "-r"]).arg(glue("boot.rb")).env("EXAMPLE", example);
+    command.args(["-q", "feeds", "-c", "3", "-r"]).arg(glue(file));
     command
 }
 
