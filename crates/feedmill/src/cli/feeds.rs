@@ -1,5 +1,6 @@
 //! `feeds`: changing the set of feeds. A running daemon finds the changes in the database.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use feedmill_engine::commands::{self, FeedUpserter, unknown_feed};
@@ -139,13 +140,15 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
     let store = Store::open(&config.database).await?;
     let importer = config.configured().principal(Via::Import);
     let mut upserter = FeedUpserter::new(&importer, Origin::Command, config.clock.now());
-    let (mut imported, mut errors) = (0, Vec::new());
+    // A list may name a feed twice, and its later line then replaces the earlier one.
+    let mut imported = HashSet::new();
+    let mut errors = Vec::new();
     while entries.peek().is_some() {
         let (mut lines, mut feeds) = (Vec::new(), Vec::new());
         for (line, entry) in entries.by_ref().take(BATCH) {
             match entry.and_then(|own| listable(config, own.or(&flags))) {
                 Ok(settings) => {
-                    lines.push(line);
+                    lines.push((line, settings.id().to_owned()));
                     feeds.push(settings);
                 }
                 Err(error) => errors.push((line, error)),
@@ -153,9 +156,11 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
         }
         let mut transaction = config.configured().transaction(&store, config.clock.now()).await?;
         upserter.advance_to(config.clock.now());
-        for (line, result) in lines.into_iter().zip(upserter.put(&mut transaction, feeds).await?) {
-            imported += u64::from(result.is_ok());
-            errors.extend(result.err().map(|error| (line, error)));
+        for ((line, id), result) in lines.into_iter().zip(upserter.put(&mut transaction, feeds).await?) {
+            match result {
+                Ok(_) => _ = imported.insert(id),
+                Err(error) => errors.push((line, error)),
+            }
         }
         transaction.commit().await?;
         if entries.peek().is_some() {
@@ -164,7 +169,7 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
     }
     store.close().await;
     let refused = if errors.is_empty() { String::new() } else { format!(", and refused {}", errors.len()) };
-    terminal::say(format!("imported {}{refused}", counted(imported, "feed")));
+    terminal::say(format!("imported {}{refused}", counted(imported.len() as u64, "feed")));
     errors.sort_by_key(|(line, _)| *line);
     let shown = errors.into_iter().take(MAX_ERRORS_SHOWN);
     let shown: Vec<_> = shown.map(|(line, error)| error.at(format!("{}:{line}", path.display()))).collect();

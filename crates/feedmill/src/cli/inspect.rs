@@ -70,8 +70,8 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
             problems.counts.iter().map(|(code, times)| format!("{} {code}", count(*times))).collect();
         writeln!(out, "\n{}: {}", heading("Problems"), counts.join(", "))?;
         let mut hints = HashSet::new();
-        for problem in &problems.samples {
-            writeln!(out, "  {}", printable(&terminal::problem(problem)))?;
+        for (problem, line) in terminal::distinct_problems(problems) {
+            writeln!(out, "  {}", printable(&line))?;
             if let Some(hint) = problem.hint.as_ref().filter(|hint| hints.insert(*hint)) {
                 writeln!(out, "    hint: {}", printable(hint))?;
             }

@@ -122,7 +122,9 @@ pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
         add("scan held", Some(format!("since {}, until {until}", hold.since)));
         terminal::finding_lines(&hold.findings).into_iter().for_each(|line| add("", Some(line)));
     }
-    feed.problems.samples.iter().for_each(|problem| add(&problem.code, Some(terminal::problem(problem))));
+    for (problem, line) in terminal::distinct_problems(&feed.problems) {
+        add(&problem.code, Some(line));
+    }
     Ok(terminal::print(|out| table(&rows, out)).map(|()| Exit::Success)?)
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use feedmill_model::{Outcome, Problem, Stats, Time, printable};
+use feedmill_model::{Outcome, Problem, Problems, Stats, Time, printable};
 use unicode_width::UnicodeWidthStr;
 
 /// A wider cell does not widen its column further, so that one huge value cannot pad every row.
@@ -94,6 +94,31 @@ pub fn problem(problem: &Problem) -> String {
     format!("{place}{}{subject}", problem.message)
 }
 
+/// The first example of each distinct problem, with a line that says how often it occurred.
+pub fn distinct_problems(problems: &Problems) -> Vec<(&Problem, String)> {
+    let is_alike = |a: &Problem, b: &Problem| {
+        (&a.code, &a.message, &a.field, &a.hint) == (&b.code, &b.message, &b.field, &b.hint)
+    };
+    let mut lines: Vec<(&Problem, String)> = Vec::new();
+    for sample in &problems.samples {
+        if lines.iter().any(|(shown, _)| is_alike(shown, sample)) {
+            continue;
+        }
+        let of_code = problems.samples.iter().filter(|other| other.code == sample.code).count() as u64;
+        let alike = problems.samples.iter().filter(|other| is_alike(other, sample)).count() as u64;
+        let total = problems.counts.get(&sample.code).copied().unwrap_or(of_code);
+        // Only codes are counted, so problems that share one are known by their samples alone.
+        let times = if alike == of_code { total } else { alike };
+        let bound = if alike < of_code && of_code < total { "at least " } else { "" };
+        let line = match times {
+            0 | 1 => problem(sample),
+            _ => format!("{bound}{}, such as {}", counted(times, "time"), problem(sample)),
+        };
+        lines.push((sample, line));
+    }
+    lines
+}
+
 /// Columns as wide as their widest cell. Cells may hold a feed's text.
 pub fn table<const WIDTH: usize>(rows: &[[String; WIDTH]], out: &mut impl Write) -> io::Result<()> {
     let width = |column: usize| rows.iter().map(|row| printable(&row[column]).width()).max().unwrap_or(0);
@@ -109,6 +134,23 @@ pub fn table<const WIDTH: usize>(rows: &[[String; WIDTH]], out: &mut impl Write)
 
 #[cfg(test)]
 mod tests {
+    use feedmill_model::{Problem, Problems};
+
+    #[test]
+    fn problems_that_share_a_code_keep_their_own_lines() {
+        let bad =
+            |field: &str| Problem { line: Some(2), field: Some(field.into()), ..Problem::new("bad", "odd") };
+        let lines = |total: u64| {
+            let problems = Problems {
+                counts: [("bad".into(), total)].into(),
+                samples: vec![bad("a"), bad("b"), bad("a")],
+            };
+            super::distinct_problems(&problems).into_iter().map(|(_, line)| line).collect::<Vec<_>>()
+        };
+        assert_eq!(lines(3), ["2 times, such as line 2: odd (a)", "line 2: odd (b)"]);
+        assert_eq!(lines(50), ["at least 2 times, such as line 2: odd (a)", "line 2: odd (b)"]);
+    }
+
     #[test]
     fn columns_line_up_beside_wide_and_combining_characters() {
         let (rows, mut out) = ([["商品", "a"], ["e\u{301}", "b"], ["abc", "c"]], Vec::new());

@@ -9,7 +9,7 @@ mod streams;
 mod style;
 
 pub use self::changes::Printer;
-pub use self::format::{ago, count, counted, duration, problem, size, summary, table};
+pub use self::format::{ago, count, counted, distinct_problems, duration, problem, size, summary, table};
 pub use self::holds::{finding, finding_lines, reason, warn_of_holds};
 pub use self::problems_csv::problems_csv;
 pub use self::progress::with_progress;

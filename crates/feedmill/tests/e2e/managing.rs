@@ -192,3 +192,13 @@ fn a_search_of_changes_that_runs_out_of_time_goes_on_where_it_stopped() {
     assert_eq!(prices, ["3", "2", "1"]);
     assert!(pages > 3, "{pages}");
 }
+
+#[test]
+fn an_import_counts_a_repeated_url_once() {
+    let site = Site::new();
+    let outlines = ["a", "b", "a"].map(|name| format!("<outline xmlUrl='https://feeds.test/{name}'/>\n"));
+    site.write("feeds.opml", format!("<opml>{}</opml>", outlines.concat()));
+    let said = site.run(&["feeds", "import", "feeds.opml"]).exits(0).stderr;
+    assert!(said.contains("imported 2 feeds"), "{said}");
+    assert_eq!(site.ok(&["status"]).len(), 2);
+}

@@ -206,3 +206,16 @@ fn check_finds_a_key_that_would_stop_the_daemon_and_stores_nothing() {
     site.ok(&["check", "--connect"]);
     assert_eq!(site.ok(&["status"]).len(), 1);
 }
+
+#[test]
+fn inspect_and_status_show_a_repeated_problem_once_with_its_count() {
+    let site = Site::new();
+    let rows: String = (0..30).map(|no| format!("{no},Cup,5\n{},Pot,\n", no + 100)).collect();
+    site.write("shop.csv", format!("id,title,price\n{rows}"));
+    site.ok(&["scan", "shop.csv", "--id", "shop", "--shape", "product"]);
+    for command in [&["inspect", "shop.csv", "--shape", "product"][..], &["status", "shop"]] {
+        let shown = site.run(&[command, &["--output", "text"]].concat()).exits(0).stdout;
+        let lines: Vec<_> = shown.lines().filter(|line| line.contains(" line ")).collect();
+        assert!(matches!(lines[..], [line] if line.contains("  30 times, such as line 3: ")), "{shown}");
+    }
+}
