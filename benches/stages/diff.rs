@@ -2,7 +2,7 @@
 
 use criterion::{BatchSize, Criterion, Throughput};
 use feedmill_diff::{
-    CHUNK_SIZE, Change, ChangeWriter, CompareProgress, CompareSpec, Context, Previous, ReadSpec,
+    CHUNK_SIZE, Change, ChangeBuffer, ChangeWriter, CompareProgress, CompareSpec, Context, Previous, ReadSpec,
     ScratchBlocks,
 };
 use feedmill_model::{Error, Settings, Time};
@@ -16,6 +16,13 @@ use crate::PRODUCTS;
 struct Count {
     changes: usize,
     json: Vec<u8>,
+}
+
+impl ChangeBuffer for Count {
+    fn discard(&mut self) -> Result<(), Error> {
+        *self = Count::default();
+        Ok(())
+    }
 }
 
 impl ChangeWriter for Count {

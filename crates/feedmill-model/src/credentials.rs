@@ -24,7 +24,7 @@ impl Settings {
     pub(crate) fn without_credentials(&self) -> Settings {
         let mut plain =
             Settings { username: None, password: None, oauth2: None, ssh_key: None, ..self.clone() };
-        plain.body.take_if(|body| has_credential(body));
+        plain.body.take_if(has_credential);
         if let Some(headers) = &mut plain.headers {
             headers.retain_plain();
         }

@@ -245,3 +245,12 @@ impl Sink {
         sink.map(Some).ok_or_else(|| corrupt_state("unknown sink"))
     }
 }
+
+/// A message after which the app hides a feed's records. Each is a bit of the `hidden` column.
+#[derive(Clone, Copy)]
+pub enum Hidden {
+    /// `feed.unlisted`
+    Unlisted = 1,
+    /// `feed.gone`
+    Gone = 2,
+}

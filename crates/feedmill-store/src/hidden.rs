@@ -2,16 +2,7 @@
 
 use crate::error::Result;
 use crate::sql::{json, sql};
-use crate::{FeedNo, Task, Transaction};
-
-/// A message after which the app hides a feed's records. Each is a bit of the `hidden` column.
-#[derive(Clone, Copy)]
-pub enum Hidden {
-    /// `feed.unlisted`
-    Unlisted = 1,
-    /// `feed.gone`
-    Gone = 2,
-}
+use crate::{FeedNo, Hidden, Task, Transaction};
 
 impl Transaction {
     /// Notes that the app is being told to hide the feed's records.

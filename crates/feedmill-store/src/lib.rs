@@ -79,8 +79,7 @@ mod window;
 
 pub use access::{AuditEntry, Audited, Token, TokenHash};
 pub use commit::{Blob, Commit, Receipt, Staged};
-pub use feed::{DownloadClass, Feed, FeedNo, Origin, Sink};
-pub use hidden::Hidden;
+pub use feed::{DownloadClass, Feed, FeedNo, Hidden, Origin, Sink};
 pub use lease::{Claim, Due, Lease, Request, RequestKind, Task};
 pub use list::Filter;
 pub use location::Location;

@@ -50,7 +50,7 @@ pub fn approve(
     let (mut releaser, mut learned, mut key) = (Releaser::default(), Vec::new(), String::new());
     let mut count = 0_u64;
     while let Some((item, _, terms)) = reader.next(snapshot.blocks)? {
-        if count % 4096 == 0 {
+        if count.is_multiple_of(4096) {
             meter.tables(fixed + snapshot.index.memory(4096, 4096 * key.len()) + 20 * learned.capacity())?;
         }
         count += 1;
