@@ -21,6 +21,9 @@ pub struct RecordCounter {
     keyless: u64,
     /// How many records lack all or part of their key.
     partial: u64,
+    /// How many records lack both their key and a required field, and whether any other that counts as absent has a key.
+    unread: u64,
+    has_dropped_key: bool,
     /// The line of the first record without a whole key, and a hint that names other possible keys.
     key_advice: Option<(u64, String)>,
     /// The count and the first few examples of each problem code.
@@ -75,6 +78,11 @@ impl RecordCounter {
             let is_heading = problems.has(ProblemKind::Heading);
             self.stats.rejected += u64::from(problems.has(ProblemKind::RequiredField) && !is_heading);
             self.stats.skipped += u64::from(is_heading);
+            self.has_dropped_key |= !key.is_empty();
+            if key.is_empty() && problems.has(ProblemKind::RequiredField) {
+                self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hint(chunk)));
+                self.unread += 1;
+            }
             return true;
         }
         if key.is_empty() || problems.has(ProblemKind::PartialKey) {
@@ -130,9 +138,12 @@ impl RecordCounter {
     pub fn check_key(&self, identity: &Identity) -> Result<()> {
         let Some((line, hint)) = &self.key_advice else { return Ok(()) };
         let key: Vec<_> = identity.key.iter().map(|name| format!("`{}`", excerpt(name))).collect();
-        let message = if self.keyless * 2 > self.listed {
+        // When no record has the key, that is the cause of whatever else they lack.
+        let message = if self.unread > 0 && self.keyless == self.listed && !self.has_dropped_key {
+            format!("all {} records lack the key {}", self.unread + self.keyless, key.join(", "))
+        } else if self.keyless * 2 > self.listed {
             format!("{} of {} records lack the key {}", self.keyless, self.listed, key.join(", "))
-        } else if self.partial == self.listed {
+        } else if self.partial > 0 && self.partial == self.listed {
             format!("no record has all of {}", key.join(", "))
         } else {
             return Ok(());

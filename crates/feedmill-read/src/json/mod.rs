@@ -4,6 +4,7 @@ pub mod detect;
 mod error;
 mod field_finder;
 pub mod key;
+mod misplaced;
 pub mod outline;
 pub mod parse;
 pub mod split;

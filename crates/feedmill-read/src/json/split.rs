@@ -5,6 +5,7 @@ use std::ops::Range;
 use feedmill_model::Error;
 
 use super::error::malformed;
+use super::misplaced::misplaced_bracket;
 use super::token::{is_literal, literal_end, member, name, skip_space, string_end, value_end};
 use crate::envelope::{Envelope, PLACEHOLDER};
 use crate::error::{ErrorAt, truncated};
@@ -105,6 +106,10 @@ impl Splitter {
                     records.push(at..end);
                     self.expect = Expect::CommaOrClose;
                     end
+                }
+                Next::Record(None) if is_last || text.len() - at > self.limits.size => {
+                    let Some(place) = misplaced_bracket(&text[at..]) else { break };
+                    return Err((at + place, malformed("a bracket is missing before this one")));
                 }
                 Next::Record(None) | Next::Unknown => break,
                 Next::Token(container) => {

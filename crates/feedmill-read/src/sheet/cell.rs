@@ -4,15 +4,24 @@ use std::fmt::Write;
 
 use calamine::ExcelDateTime;
 
+const MAX_PADDING: usize = 40;
+
 /// Writes a plain decimal of up to 15 significant digits, which is all that a spreadsheet keeps exactly.
+/// A whole number keeps a sixteenth, since it is likely a code and no result of rounding.
 pub fn write_number(number: f64, out: &mut String) {
     let start = out.len();
     // Adding zero turns a negative zero into a plain one.
     _ = write!(out, "{}", number + 0.0);
-    if out.len() - start > 15 {
+    if out.len() - start > 15 && (number.fract() != 0.0 || number.abs() >= 1e16) {
         out.truncate(start);
         _ = write!(out, "{}", format!("{number:.14e}").parse().unwrap_or(number));
     }
+}
+
+/// How many digits a number format such as `000000` pads a code to, or 0 for any other format.
+pub fn padded_width(format: &str) -> usize {
+    let positive = format.split(';').next().unwrap_or_default();
+    if (2..=MAX_PADDING).contains(&positive.len()) && positive.bytes().all(|byte| byte == b'0') { positive.len() } else { 0 }
 }
 
 pub fn write_excel_time(time: ExcelDateTime, out: &mut String) {

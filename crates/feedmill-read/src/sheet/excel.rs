@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io::{BufReader, Read};
 use std::sync::mpsc::sync_channel;
 
-use calamine::{Cell, Data, DataRef, Reader, SheetType, SheetVisible, Xls, XlsError, XlsOptions, Xlsb, Xlsx};
+use calamine::{Cell, Data, DataRef, Dimensions, Style, Reader, SheetType, SheetVisible, Xls, XlsError, XlsOptions, Xlsb, Xlsx};
 use feedmill_model::{Code, Error};
 use zip::ZipArchive;
 
@@ -22,10 +22,18 @@ const BATCH_BYTES: usize = 128 << 10;
 pub fn read_xlsx(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Result<()> {
     let input = buffered(archive.clone());
     let mut workbook = inflation::check_and_open(&mut archive, sheets, || Xlsx::new(input).map_err(damaged))?;
+    let mut widths = Vec::new();
     for (name, is_visible) in worksheets(workbook.sheets_metadata()) {
         if sheets.begin(&name, is_visible)? {
+            if sheets.signs.has_merges {
+                announce_merges(workbook.merge_cells_by_sheet_name(&name).map_err(damaged)?, sheets);
+            }
             let mut cells = workbook.worksheet_cells_reader(&name).map_err(damaged)?;
-            put_cells_read_ahead(sheets, move || cells.next_cell().map_err(damaged))?;
+            if widths.is_empty() {
+                widths.extend(cells.styles().iter().map(padded_width));
+            }
+            let pad = |(cell, style): (_, usize)| padded(cell, widths.get(style).copied().unwrap_or(0));
+            put_cells_read_ahead(sheets, move || Ok(cells.next_cell_with_style_id().map_err(damaged)?.map(pad)))?;
         }
     }
     Ok(())
@@ -41,6 +49,26 @@ pub fn read_xlsb(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Result<(
         }
     }
     Ok(())
+}
+
+fn announce_merges(merges: Vec<Dimensions>, sheets: &mut Sheets) {
+    for Dimensions { start: (row, column), end: (last_row, _) } in merges {
+        sheets.merge(row.into(), column.into(), last_row.into());
+    }
+}
+
+fn padded_width(style: &Style) -> usize {
+    style.number_format.as_ref().map_or(0, |format| cell::padded_width(&format.format_code))
+}
+
+/// Gives a code the leading zeros that its format shows.
+fn padded(cell: Cell<DataRef<'_>>, width: usize) -> Cell<DataRef<'_>> {
+    match *cell.get_value() {
+        DataRef::Float(code) if width > 0 && code >= 0.0 && code.fract() == 0.0 => {
+            Cell::new(cell.get_position(), DataRef::String(format!("{code:0width$}")))
+        }
+        _ => cell,
+    }
 }
 
 fn buffered(archive: ZipArchive<Body>) -> BufReader<Body> {
@@ -64,6 +92,7 @@ pub fn read_xls(body: Body, sheets: &mut Sheets) -> Result<()> {
     })?;
     for (name, is_visible) in worksheets(workbook.sheets_metadata()) {
         if sheets.begin(&name, is_visible)? {
+            announce_merges(workbook.merge_cells_by_sheet_name(&name).map_err(damaged)?, sheets);
             let range = workbook.worksheet_range(&name).map_err(damaged)?;
             let (top, left) = range.start().unwrap_or_default();
             let place = |row, column| (top + row as u32, left + column as u32);

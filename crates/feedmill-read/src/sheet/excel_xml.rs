@@ -11,6 +11,7 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
     let limits = sheets.limits();
     let (mut row, mut column, mut merged) = (0, 0, 0);
     let (mut kind, mut text, mut out) = (None::<String>, String::new(), String::new());
+    let mut rows_below = 0;
     let mut is_in_visibility = false;
     walk(Bounded::new(input, u64::MAX, limits.size), limits, &["Comment", "Styles"], |step| {
         match step {
@@ -25,6 +26,7 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
             Step::Open("Cell", attributes) => {
                 column = attributes.number("Index").map_or(column, |index| index.saturating_sub(1));
                 merged = attributes.number("MergeAcross").unwrap_or(0);
+                rows_below = attributes.number("MergeDown").unwrap_or(0);
             }
             Step::Close("Cell") => column += 1 + merged,
             Step::Open("Data", attributes) => {
@@ -33,7 +35,7 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
             }
             Step::Text(more) if kind.is_some() => append(&mut text, more, limits)?,
             Step::Close("Data") => {
-                sheets.put(row, column, value(&kind.take().unwrap_or_default(), &text, &mut out))?
+                sheets.put_merged(row, column, rows_below, value(&kind.take().unwrap_or_default(), &text, &mut out))?
             }
             // A sheet says that it is hidden only after its cells.
             Step::Open("Visible", _) => is_in_visibility = true,

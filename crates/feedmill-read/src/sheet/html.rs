@@ -65,8 +65,8 @@ struct Table {
     row: u64,
     column: u64,
     has_row: bool,
-    /// The column and the text of the open cell.
-    cell: Option<(u64, String)>,
+    /// The open cell's column, how many rows below it spans, and its text.
+    cell: Option<(u64, u64, String)>,
     /// For each column where a cell of an earlier row starts: its width, and the first row below it.
     spans: BTreeMap<u64, (u64, u64)>,
 }
@@ -94,17 +94,17 @@ impl Table {
             sheets.check_repeat(self.row + height, self.column, 0)?;
             self.spans.insert(self.column, (width, self.row + height));
         }
-        self.cell = Some((self.column, String::new()));
+        self.cell = Some((self.column, height - 1, String::new()));
         (self.column, self.has_row) = (self.column + width, true);
         Ok(())
     }
 
     fn end_cell(&mut self, sheets: &mut Sheets) -> Result<()> {
-        self.cell.take().map_or(Ok(()), |(column, text)| sheets.put(self.row, column, text.trim()))
+        self.cell.take().map_or(Ok(()), |(column, below, text)| sheets.put_merged(self.row, column, below, text.trim()))
     }
 
     fn add(&mut self, text: &str, sheets: &Sheets) -> Result<()> {
-        let Some((_, cell)) = &mut self.cell else { return Ok(()) };
+        let Some((.., cell)) = &mut self.cell else { return Ok(()) };
         if text == "\n" {
             cell.truncate(cell.trim_end_matches(' ').len());
         }

@@ -7,6 +7,7 @@ use zip::ZipArchive;
 
 use super::Sheets;
 use super::error::too_large;
+use super::signs::Signs;
 use crate::Result;
 use crate::bytes::{Body, decode_error, unreadable};
 
@@ -38,6 +39,7 @@ pub fn check_and_open<T: Send>(
     std::thread::scope(|scope| {
         let opening = scope.spawn(open);
         let checked = check(archive, &worksheets, &mut totals, sheets);
+        sheets.signs = totals.signs;
         checked.and(opening.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
@@ -48,6 +50,7 @@ struct Totals {
     memory: u64,
     inflated: u64,
     packed: u64,
+    signs: Signs,
 }
 
 /// What calamine keeps for each tag of a part, or 0 if it streams the part.
@@ -88,6 +91,8 @@ fn check(
             if tag_memory > 0 {
                 totals.memory +=
                     (length + tag_memory * memchr::memchr_iter(b'<', &buffer[..length]).count()) as u64;
+            } else if name.contains("worksheets/") {
+                totals.signs.see(&buffer[..length]);
             }
             sheets.charge(totals.memory, totals.inflated)?;
         }

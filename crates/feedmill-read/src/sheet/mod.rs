@@ -9,10 +9,12 @@ mod grid;
 mod html;
 mod inflation;
 mod markup;
+mod merges;
 mod open_document;
 mod outline;
 mod sample;
 mod sheets;
+mod signs;
 mod xls_size;
 
 pub use self::sheets::{Sheet, Sheets};

@@ -61,6 +61,12 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
     })
 }
 
+/// Whether a whole number is shown with leading zeros, as a code is.
+fn is_padded(shown: &str, number: &str) -> bool {
+    let is_whole = !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit());
+    is_whole && shown.strip_suffix(number).is_some_and(|zeros| cell::padded_width(&format!("0{zeros}")) > 0)
+}
+
 /// The place in a table, and the row that is being read.
 #[derive(Default)]
 struct Table {
@@ -68,8 +74,11 @@ struct Table {
     column: u64,
     row_repeats: u64,
     cell_repeats: u64,
-    /// The first column, the number of repeats and the text of each cell that has a value.
-    cells: Vec<(u64, u64, String)>,
+    /// The first column, the number of repeats, the rows spanned below and the text of each cell that has a value.
+    cells: Vec<(u64, u64, u64, String)>,
+    rows_below: u64,
+    /// Whether the cell is a number, which may be shown with leading zeros.
+    is_number: bool,
     row_bytes: u64,
     text: String,
     /// Whether the cell's paragraphs are its value, and not just how a number or a date is shown.
@@ -94,6 +103,7 @@ impl Table {
             }
             Step::Close("p" | "h") => self.is_in_paragraph = false,
             Step::Text(text) if takes_text => append(&mut self.text, text, limits)?,
+            Step::Text(shown) if self.is_number && is_padded(shown, &self.text) => shown.clone_into(&mut self.text),
             Step::Open("tab", _) if takes_text => append(&mut self.text, "\t", limits)?,
             Step::Open("line-break", _) if takes_text => append(&mut self.text, "\n", limits)?,
             Step::Open("s", attributes) if takes_text => {
@@ -108,8 +118,10 @@ impl Table {
     fn begin_cell(&mut self, attributes: Attributes) {
         self.text.clear();
         (self.cell_repeats, self.paragraphs) = (attributes.number("number-columns-repeated").unwrap_or(1), 0);
+        self.rows_below = attributes.number("number-rows-spanned").unwrap_or(1).saturating_sub(1);
         let is_typed = attributes.all("value-type").all(|kind| !matches!(kind, "string" | "error"));
         let value = |name| attributes.get(name).filter(|_| is_typed);
+        self.is_number = value("value").is_some();
         if let Some(number) = value("value").and_then(|number| number.parse().ok()) {
             cell::write_number(number, &mut self.text);
         } else if let Some(date) = value("date-value") {
@@ -129,7 +141,7 @@ impl Table {
             if self.row_bytes > sheets.limits().size as u64 {
                 return Err(sheets.limits().too_large());
             }
-            self.cells.push((self.column, self.cell_repeats, self.text.clone()));
+            self.cells.push((self.column, self.cell_repeats, self.rows_below, self.text.clone()));
         }
         (self.column, self.is_text) = (self.column + self.cell_repeats, false);
         Ok(())
@@ -137,7 +149,7 @@ impl Table {
 
     fn end_row(&mut self, sheets: &mut Sheets) -> Result<()> {
         let rows = self.row..self.row + self.row_repeats;
-        if let Some((column, repeats, _)) = self.cells.last().filter(|_| !rows.is_empty()) {
+        if let Some((column, repeats, ..)) = self.cells.last().filter(|_| !rows.is_empty()) {
             sheets.check_repeat(
                 rows.end - 1,
                 column + repeats - 1,
@@ -147,8 +159,8 @@ impl Table {
                 if !sheets.wants_more() {
                     break;
                 }
-                for (first, repeats, text) in &self.cells {
-                    (*first..first + repeats).try_for_each(|column| sheets.put(row, column, text))?;
+                for (first, repeats, below, text) in &self.cells {
+                    (*first..first + repeats).try_for_each(|column| sheets.put_merged(row, column, *below, text))?;
                 }
             }
         }

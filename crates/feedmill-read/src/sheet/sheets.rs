@@ -8,8 +8,10 @@ use feedmill_spool::{Part, Spool, SpoolDir};
 
 use super::error::too_large;
 use super::grid::{Grid, MAX_CELLS};
+use super::merges::Merges;
 use super::outline::{Content, Outline};
 use super::sample::Sample;
+use super::signs::Signs;
 use crate::choices::Choices;
 use crate::error::{excerpt, not_a_feed, setting};
 use crate::limits::Limits;
@@ -33,11 +35,11 @@ pub struct Sheet {
     pub part: Part,
 }
 
-/// The sheets to read, and the problem to report if others hold tables too.
+/// The sheets to read, and the problems of the workbook.
 pub struct Selection {
     pub sheets: Vec<Sheet>,
     pub why: &'static str,
-    pub passed_over: Option<Problem>,
+    pub problems: Vec<Problem>,
 }
 
 struct Seen {
@@ -62,6 +64,8 @@ pub struct Sheets<'a> {
     first: Option<Outline>,
     grid: Option<Grid>,
     sample: Sample,
+    merges: Merges,
+    pub(super) signs: Signs,
     /// Whether only the start of the current sheet is needed.
     is_sampling: bool,
     cells: u64,
@@ -91,6 +95,8 @@ impl<'a> Sheets<'a> {
             first: None,
             grid,
             sample,
+            merges: Merges::default(),
+            signs: Signs::default(),
             is_sampling,
             cells,
             bytes,
@@ -211,10 +217,28 @@ impl<'a> Sheets<'a> {
         }
         let is_wanted = self.wants_more() && !text.trim_ascii().is_empty();
         if let Some(grid) = self.grid.as_mut().filter(|_| is_wanted) {
-            grid.put(row, column, text)?;
-            self.sample.put(row, column, text);
+            if !self.merges.is_empty() {
+                let before = grid.written();
+                let put = |row, column, text: &str| put_value(grid, &mut self.sample, row, column, text);
+                self.merges.advance(row, column, text, put)?;
+                self.cells += (grid.written() - before) / 256;
+            }
+            put_value(grid, &mut self.sample, row, column, text)?;
         }
         Ok(())
+    }
+
+    /// Notes that the cell which is yet to be added at this place reaches down to `last_row`.
+    pub fn merge(&mut self, row: u64, column: u64, last_row: u64) {
+        self.merges.announce(row, column, last_row);
+    }
+
+    /// The same for a format that names its merges cell by cell. Those of empty cells are not kept.
+    pub fn put_merged(&mut self, row: u64, column: u64, rows_below: u64, text: &str) -> Result<()> {
+        if rows_below > 0 && self.wants_more() && !text.trim_ascii().is_empty() {
+            self.merge(row, column, row + rows_below);
+        }
+        self.put(row, column, text)
     }
 
     /// Fails at once if repeating cells up to this place, with this much text in all, would pass a limit.
@@ -225,7 +249,9 @@ impl<'a> Sheets<'a> {
 
     fn end(&mut self) -> Result<()> {
         self.report(0)?;
+        let merges = std::mem::take(&mut self.merges);
         let Some(mut grid) = self.grid.take() else { return Ok(()) };
+        merges.end_row(|row, column, text| put_value(&mut grid, &mut self.sample, row, column, text))?;
         let rows = grid.full_rows + 1;
         grid.close()?;
         let outline = self.outline(grid.width(), rows)?;
@@ -375,8 +401,19 @@ impl<'a> Sheets<'a> {
             Problem::new("other_records", message)
                 .hint(format!("set {all} to read it too, or {own} to leave it out"))
         });
-        Ok(Selection { sheets, why, passed_over })
+        let uncalculated = self.signs.has_formula_without_result.then(|| {
+            Problem::new("formula_without_result", "a formula has no stored result, so its cell reads as empty")
+                .hint("ask the publisher to write values, or to save the workbook with a spreadsheet program")
+        });
+        Ok(Selection { sheets, why, problems: passed_over.into_iter().chain(uncalculated).collect() })
     }
+}
+
+#[inline]
+fn put_value(grid: &mut Grid, sample: &mut Sample, row: u64, column: u64, text: &str) -> Result<()> {
+    grid.put(row, column, text)?;
+    sample.put(row, column, text);
+    Ok(())
 }
 
 fn is_same_name(a: &str, b: &str) -> bool {
