@@ -39,6 +39,7 @@ mod shaper;
 mod tree;
 mod units;
 mod used_name;
+pub mod words;
 
 pub use expand::{Expand, OPTION_COLUMNS, ROWS, is_default_option, merge_rows};
 pub use field::Field;

@@ -4,61 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use crate::names::fold;
-
-macro_rules! roles {
-    ($($role:ident = $name:literal,)*) => {
-        /// A value that a product is built from. Its name is a key of `dialects.txt` and of a stored mapping.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum Role { $($role,)* }
-
-        impl Role {
-            pub const ALL: &[Role] = &[$(Role::$role,)*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Role::$role => $name,)* }
-            }
-        }
-    };
-}
-
-roles! {
-    Group = "item_group_id",
-    Title = "title",
-    TitleParts = "title_parts",
-    Description = "description",
-    Link = "link",
-    Image = "image",
-    Images = "images",
-    Price = "price",
-    SalePrice = "sale_price",
-    WasPrice = "was_price",
-    DiscountAmount = "discount_amount",
-    DiscountPercent = "discount_percent",
-    Currency = "currency",
-    Availability = "availability",
-    Preorder = "preorder",
-    Quantity = "quantity",
-    Tracker = "tracker",
-    Policy = "policy",
-    Brand = "brand",
-    Gtin = "gtin",
-    Mpn = "mpn",
-    ProductType = "product_type",
-    Color = "color",
-    Size = "size",
-    Condition = "condition",
-}
-
-impl Role {
-    /// Whether a record that lacks the best source may take the next. An amount may not, since the next one is
-    /// often another amount, such as the net price.
-    pub fn has_fallbacks(self) -> bool {
-        !matches!(
-            self,
-            Role::Price | Role::SalePrice | Role::WasPrice | Role::Quantity | Role::Currency | Role::Group
-        )
-    }
-}
+pub use crate::words::Role;
 
 pub struct Dialect {
     pub name: &'static str,

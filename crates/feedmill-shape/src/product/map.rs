@@ -147,7 +147,7 @@ pub struct Found {
 /// The values of one record by role, best first. They are found in one pass over its members.
 #[derive(Default)]
 pub struct Values {
-    by_role: [Vec<Found>; Role::ALL.len()],
+    by_role: Vec<Vec<Found>>,
     known: KnownNames,
     map_id: u128,
 }
@@ -157,6 +157,7 @@ impl Values {
     pub fn start_product(&mut self, map: &ProductMap, tree: &Tree) {
         if std::mem::replace(&mut self.map_id, map.id) != map.id {
             self.known = KnownNames::default();
+            self.by_role.resize_with(Role::ALL.len(), Vec::new);
         }
         self.known.make_room(tree.members.len());
     }

@@ -1,0 +1,91 @@
+//! Reads `words.txt`.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use super::role::Role;
+use crate::names::fold;
+
+/// A set of concepts, as one bit for each.
+pub type Concepts = u128;
+
+/// What one role makes of a name.
+#[derive(Default)]
+pub struct Rule {
+    pub heads: Vec<(Concepts, i32)>,
+    pub modifiers: Vec<(Concepts, i32)>,
+    pub values: &'static str,
+}
+
+pub struct Lexicon {
+    concepts: Vec<&'static str>,
+    words: HashMap<Cow<'static, str>, Concepts>,
+    rules: Vec<Rule>,
+}
+
+pub const UNKNOWN: Concepts = 1;
+pub const NUMBER: Concepts = 2;
+/// `product` and `filler`, which any name may have.
+pub const NEUTRAL: Concepts = 4 | 8;
+
+pub static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| {
+    let mut lexicon = Lexicon {
+        concepts: vec!["?", "#", "product", "filler"],
+        words: HashMap::with_capacity(1700),
+        rules: Role::ALL.iter().map(|_| Rule::default()).collect(),
+    };
+    let mut role = None;
+    for line in include_str!("words.txt").lines().filter(|line| !line.starts_with('#')) {
+        if let Some(name) = line.strip_prefix('[') {
+            role = Role::ALL.iter().find(|role| role.name() == name.trim_end_matches(']'));
+        }
+        match (line.split_once(" = "), role) {
+            (None, _) => {}
+            (Some((concept, words)), None) => lexicon.add_words(concept, words),
+            (Some(("is", terms)), Some(role)) => lexicon.rules[*role as usize].heads = lexicon.terms(terms),
+            (Some(("with", terms)), Some(role)) => {
+                lexicon.rules[*role as usize].modifiers = lexicon.terms(terms)
+            }
+            (Some((_, values)), Some(role)) => lexicon.rules[*role as usize].values = values,
+        }
+    }
+    lexicon
+});
+
+impl Lexicon {
+    fn add_words(&mut self, concept: &'static str, words: &'static str) {
+        if !self.concepts.contains(&concept) {
+            self.concepts.push(concept);
+        }
+        let concept = self.concept(concept);
+        for word in words.split(' ') {
+            self.words
+                .entry(if word.is_ascii() { word.into() } else { fold(word).into() })
+                .or_insert(concept);
+        }
+    }
+
+    fn terms(&self, terms: &str) -> Vec<(Concepts, i32)> {
+        let term = |term: &str| {
+            let (names, score) = term.split_once(' ').expect("a term has a score");
+            (
+                names.split('+').map(|name| self.concept(name)).sum(),
+                score.parse().expect("a score is a number"),
+            )
+        };
+        terms.split(" | ").map(term).collect()
+    }
+
+    pub fn concept(&self, name: &str) -> Concepts {
+        1 << self.concepts.iter().position(|known| *known == name).expect("the concept has words")
+    }
+
+    pub fn word(&self, folded: &str) -> Option<Concepts> {
+        self.words.get(folded).copied()
+    }
+
+    pub fn rule(&self, role: Role) -> &Rule {
+        &self.rules[role as usize]
+    }
+}
