@@ -1,6 +1,6 @@
 //! Reads ever more of the start of a feed until its layout and identity are clear.
 
-use feedmill_model::{Error, Identity};
+use feedmill_model::Identity;
 
 use crate::bytes::Text;
 use crate::chunk::line_ends;
@@ -34,7 +34,7 @@ pub fn detect(
         let sample = Sample { text: start, is_whole, spec, stored, is_brief };
         let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));
         findings.truncate(noted);
-        let layout = match sample.locate(findings) {
+        let mut layout = match sample.locate(findings) {
             // A structural error is reported first, because any other error would only be a result of it.
             Ok(Some(Layout { error: Some(error), .. })) => return Ok(Err(place(error))),
             Ok(Some(layout)) => layout,
@@ -48,8 +48,8 @@ pub fn detect(
             || layout.records.iter().any(|it| may_have_items(spec, &layout.syntax, &start[it.clone()]));
         if layout.is_sure && (!needs_items || has_items()) || is_whole || has_seen_enough {
             text.report(listing + identify_memory(&sample, &layout))?;
-            let identify = |()| -> Result<_, Error> { identify(&sample, &layout, findings).map_err(place) };
-            let identity = crate::error_response::check(&sample, &layout).and_then(identify);
+            let checked = crate::error_response::check(&sample, &layout);
+            let identity = checked.and_then(|()| identify(&sample, &mut layout, findings).map_err(place));
             return Ok(identity.map(|identity| (layout, identity)));
         }
     }

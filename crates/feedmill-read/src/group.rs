@@ -1,15 +1,18 @@
-//! `group_rows`: brings the rows that share a key together, wherever in the feed they are.
+//! Brings rows together, wherever in the feed they are: those that share a key, or a variant and its parent.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use feedmill_model::Identity;
+use feedmill_shape::Field;
 use feedmill_spool::{Spool, SpoolDir};
 use twox_hash::XxHash3_128;
 
 use crate::chunk::line_ends;
 use crate::limits::Limits;
 use crate::load::table_memory;
-use crate::record::ROW_SEPARATOR;
+use crate::record::{ROW_SEPARATOR, Syntax};
+use crate::rows::Parents;
 use crate::{Chunk, ParseOptions, Parser, Result};
 
 struct Row {
@@ -27,6 +30,16 @@ struct Group {
     options: Arc<ParseOptions>,
 }
 
+/// Why the rows are gathered.
+enum Purpose {
+    /// Rows with the same key form one record. If `continues`, a row without a key belongs to the row above.
+    Group { continues: bool },
+    /// A record that lacks this field changes places with a later one of its key, since the first counts.
+    PassStubs(Field),
+    /// Each variant gets a copy of its parent's row.
+    AddParents(Parents),
+}
+
 /// The rows of a whole feed, grouped by key. Their bytes are in a spool, so memory use depends only on their
 /// number.
 pub struct Groups {
@@ -34,8 +47,8 @@ pub struct Groups {
     rows: Vec<Row>,
     groups: Vec<Group>,
     by_key: HashMap<u128, usize>,
-    /// Whether a row without a key continues the row above, and the group of that row.
-    continues: bool,
+    purpose: Purpose,
+    /// The group of the row above.
     last_group: Option<usize>,
     handed_out: usize,
     /// The bytes in the spool, and the length of the longest group.
@@ -46,21 +59,27 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn new(dir: &SpoolDir, continues: bool) -> Groups {
+    /// Returns `None` for a feed whose rows can be read one by one.
+    pub fn new(dir: &SpoolDir, identity: &Identity, syntax: &Syntax) -> Option<Groups> {
+        let purpose = match () {
+            () if identity.group_rows => Purpose::Group { continues: identity.continuation_rows },
+            () if syntax.has_parents() => Purpose::AddParents(Parents::default()),
+            () => Purpose::PassStubs(Field::new(identity.stubs_lack.as_ref()?)),
+        };
         let (rows, groups, by_key, parser, key) = Default::default();
-        Groups {
+        Some(Groups {
             spool: Spool::new(dir),
             rows,
             groups,
             by_key,
-            continues,
+            purpose,
             last_group: None,
             handed_out: 0,
             spooled: 0,
             longest: 0,
             parser,
             key,
-        }
+        })
     }
 
     /// The memory that the groups hold once `more` rows have been added.
@@ -68,12 +87,19 @@ impl Groups {
         let lists =
             (self.rows.len() + more) * size_of::<Row>() + (self.groups.len() + more) * size_of::<Group>();
         let table = table_memory(self.by_key.len(), self.by_key.len() + more, size_of::<(u128, usize)>());
-        lists + lists / 8 + table + Spool::memory(self.spooled + more * 64) + self.longest
+        let parents = if let Purpose::AddParents(parents) = &self.purpose { parents.memory() } else { 0 };
+        lists + lists / 8 + parents + table + Spool::memory(self.spooled + more * 64) + self.longest
     }
 
-    /// Frees what only adding rows needs.
+    /// Ends the adding of rows, and frees what only that needs.
     pub fn close(&mut self) {
         self.by_key = HashMap::new();
+        let Purpose::AddParents(parents) = &mut self.purpose else { return };
+        for (variant, parent) in std::mem::take(parents).pairs() {
+            let Row { offset, length, .. } = self.rows[parent];
+            self.rows[variant].next = Some(self.rows.len());
+            self.rows.push(Row { offset, length, next: None });
+        }
     }
 
     pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
@@ -83,7 +109,16 @@ impl Groups {
         for range in &chunk.records {
             line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
             let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
+            let (row, fresh) = (self.rows.len(), self.groups.len());
+            self.rows.push(Row { offset: offset + range.start as u64, length: raw.len(), next: None });
+            let alone =
+                || Group { first: row, last: row, length: raw.len(), line, options: chunk.options.clone() };
             self.key.clear();
+            let Purpose::Group { continues } = self.purpose else {
+                self.groups.push(alone());
+                self.note_last(&chunk.options, raw).map_err(|error| error.at(place()))?;
+                continue;
+            };
             let key = match chunk.options.extract_key(raw) {
                 Some(key) => key,
                 None => {
@@ -91,23 +126,15 @@ impl Groups {
                     &self.key
                 }
             };
-            let (row, fresh) = (self.rows.len(), self.groups.len());
-            self.rows.push(Row { offset: offset + range.start as u64, length: raw.len(), next: None });
             let index = if key.is_empty() {
-                self.last_group.filter(|_| self.continues).unwrap_or(fresh)
+                self.last_group.filter(|_| continues).unwrap_or(fresh)
             } else {
                 *self
                     .last_group
                     .insert(*self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh))
             };
             let Some(group) = self.groups.get_mut(index) else {
-                self.groups.push(Group {
-                    first: row,
-                    last: row,
-                    length: raw.len(),
-                    line,
-                    options: chunk.options.clone(),
-                });
+                self.groups.push(alone());
                 continue;
             };
             self.rows[std::mem::replace(&mut group.last, row)].next = Some(row);
@@ -116,6 +143,25 @@ impl Groups {
             if group.length > limits.size {
                 return Err(limits.group_too_large(key).at(place()));
             }
+        }
+        Ok(())
+    }
+
+    /// Notes how the latest row, which is a record of its own, stands to the others.
+    fn note_last(&mut self, options: &ParseOptions, raw: &[u8]) -> Result<()> {
+        let record = self.parser.key(options, raw, &mut self.key)?;
+        let (tree, last) = (&self.parser.tree, self.groups.len() - 1);
+        match (&mut self.purpose, options.syntax().variants()) {
+            (Purpose::AddParents(parents), Some(columns)) => parents.add(last, tree, record, columns),
+            (Purpose::PassStubs(field), _) if !self.key.is_empty() => {
+                let key = XxHash3_128::oneshot(self.key.as_bytes());
+                if field.text(tree, record).is_none() {
+                    self.by_key.entry(key).or_insert(last);
+                } else if let Some(stub) = self.by_key.remove(&key) {
+                    self.groups.swap(stub, last);
+                }
+            }
+            _ => {}
         }
         Ok(())
     }

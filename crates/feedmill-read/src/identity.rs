@@ -3,6 +3,7 @@
 //! A stored identity is kept. For a new feed, the settings decide, and the rest is detected from a sample.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use feedmill_model::{Error, Identity, Mode, Problem};
 use feedmill_shape::{ProblemSet, eq_ignore_case};
@@ -10,10 +11,11 @@ use feedmill_shape::{ProblemSet, eq_ignore_case};
 use crate::chunk::Chunk;
 use crate::error::{ErrorAt, setting};
 use crate::finding::{Finding, note};
-use crate::keys::{FieldStats, shopify_handle};
+use crate::keys::FieldStats;
 use crate::layout::{Layout, Sample};
 use crate::record::{ParseOptions, Parser, ROW_SEPARATOR, Syntax};
 use crate::record_path::agree;
+use crate::rows::{VariantColumns, known_grouping, shopify_handle};
 use crate::spec::ReadSpec;
 use crate::survey;
 
@@ -28,32 +30,67 @@ pub const OUTDATED_IDENTITY: &str = "outdated_identity";
 /// How the key of a news feed is described in a finding.
 const NEWS_KEY: &str = "guid, else enclosure, else link";
 
-pub fn identify(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -> Result<Identity, ErrorAt> {
+pub fn identify(
+    sample: &Sample,
+    layout: &mut Layout,
+    findings: &mut Vec<Finding>,
+) -> Result<Identity, ErrorAt> {
     let mut identity = match sample.stored {
         Some(stored) => from_stored(sample, stored, layout, findings),
         None => from_sample(sample, layout, findings)?,
     };
+    if let Syntax::Csv(table) = &mut layout.syntax {
+        table.variants = variant_columns(sample.spec, &identity, &table.columns).map(Arc::new);
+    }
     let start = layout.records.first().map_or(0, |first| first.start);
     let completed = survey::complete(sample, layout, sample_size(&layout.syntax), &mut identity, findings);
     completed.map(|()| identity).map_err(|error| (start, error))
 }
 
+/// Only the product shape knows what a variant is, and Shopify's columns are known by name.
+fn variant_columns(spec: &ReadSpec, identity: &Identity, columns: &[String]) -> Option<VariantColumns> {
+    if !spec.shape.is_product || shopify_handle(columns).is_some() {
+        return None;
+    }
+    if !identity.group_rows {
+        return VariantColumns::of_parents(columns, &identity.key);
+    }
+    let expand_key = spec.expand_key.as_ref().map_or(&identity.expand_key, |names| &names.0);
+    Some(VariantColumns::of_groups(columns, &identity.key, expand_key))
+}
+
+/// What the sample shows about the rows that repeat or lack the key.
+#[derive(Default)]
+struct Repeats {
+    is_continued: bool,
+    are_variants: bool,
+    stubs_lack: Option<String>,
+}
+
 fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -> Result<Identity, ErrorAt> {
     let spec = sample.spec;
-    let handle = match &layout.syntax {
-        Syntax::Csv(table) => shopify_handle(&table.columns),
+    let mut known = match &layout.syntax {
+        Syntax::Csv(table) => known_grouping(&table.columns),
         _ => None,
     };
     let is_table = matches!(layout.syntax, Syntax::Csv(_));
-    let (is_news, guessed, is_continued) = with_sample_stats(sample, layout, |stats| {
+    let (is_news, guessed, repeats) = with_sample_stats(sample, layout, |stats| {
+        // A file that is yet to be imported lacks the ids that the platform gives.
+        known = known.filter(|(id, is_continued)| !is_continued || stats.starts_with(id));
+        let is_news = layout.is_syndicated && !stats.has_products();
         let guessed = stats.key(is_table);
         let key = spec.key.as_ref().map(|names| &names.0).or(guessed.as_ref().ok().map(|key| &key.fields));
-        let is_continued = is_table && key.is_some_and(|key| stats.has_continuation_rows(&key[0]));
-        (layout.is_syndicated && !stats.has_products(), guessed, is_continued && handle.is_none())
+        let repeats = key.filter(|_| known.is_none() && !is_news).map(|key| Repeats {
+            is_continued: is_table && stats.has_continuation_rows(&key[0]),
+            are_variants: is_table && key.len() == 1 && stats.has_variant_rows(&key[0]),
+            stubs_lack: stats.stub_sign(&key[0]).filter(|_| key.len() == 1),
+        });
+        (is_news, guessed, repeats.unwrap_or_default())
     })?;
+    let handle = known.map(|(handle, _)| handle);
     let (key, why) = match (&spec.key, handle) {
         (Some(names), _) => (names.0.clone(), "it is set"),
-        (_, Some(handle)) => (vec![handle.clone()], "it is a Shopify export"),
+        (_, Some(handle)) => (vec![handle.clone()], "the platform's export groups its rows by it"),
         _ if is_news => (Vec::new(), "it is a news or podcast feed"),
         _ if layout.records.is_empty() => (Vec::new(), "there are no records"),
         _ => guessed.map(|key| (key.fields, key.why)).map_err(|error| (layout.records[0].start, error))?,
@@ -68,13 +105,16 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
     note(findings, "mode", format!("{mode:?}").to_lowercase(), why);
     let is_by_handle =
         handle.is_some_and(|handle| matches!(&key[..], [name] if eq_ignore_case(name, handle)));
+    let is_continued =
+        repeats.is_continued || is_by_handle && known.is_some_and(|(_, is_continued)| is_continued);
+    let has_variants = is_by_handle || repeats.are_variants;
     let expands_rows = is_table && spec.shape.expand.as_ref().is_some_and(|expand| expand.is_rows());
-    let group_rows = spec.group_rows.unwrap_or(is_by_handle || is_continued || expands_rows);
+    let group_rows = spec.group_rows.unwrap_or(has_variants || is_continued || expands_rows);
     if group_rows {
         let why = match () {
             () if spec.group_rows.is_some() => "it is set",
             () if is_continued => "a row without a key continues the row above",
-            () if is_by_handle => "Shopify has several rows for a product",
+            () if has_variants => "a product has a row for each variant",
             () => "`expand` names the rows",
         };
         note(findings, "group_rows", "true".to_owned(), why);
@@ -82,7 +122,19 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
     let continuation_rows = group_rows && is_continued;
     let (record, (expand, expand_key, mapping)) = (layout.record.clone(), Default::default());
     let parts = BTreeMap::new();
-    Ok(Identity { record, key, mode, group_rows, continuation_rows, expand, expand_key, mapping, parts })
+    let stubs_lack = repeats.stubs_lack.filter(|_| !group_rows);
+    Ok(Identity {
+        record,
+        key,
+        mode,
+        group_rows,
+        continuation_rows,
+        stubs_lack,
+        expand,
+        expand_key,
+        mapping,
+        parts,
+    })
 }
 
 /// The problem to report if a new feed would get another identity than the stored one.

@@ -52,6 +52,7 @@ mod portions;
 mod reader;
 mod record;
 mod record_path;
+mod rows;
 mod sheet;
 mod simd;
 mod sniff;

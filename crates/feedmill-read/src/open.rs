@@ -89,8 +89,7 @@ fn open_part<'a>(
     let member = move |Sheet { name, part }| {
         Ok(Member { name: if is_one { String::new() } else { name }, age: 0, part })
     };
-    let (members, problems) =
-        (Box::new(selection.sheets.into_iter().map(member)), selection.problems);
+    let (members, problems) = (Box::new(selection.sheets.into_iter().map(member)), selection.problems);
     let list = PartList { members, bytes, body_bytes, problems, open: open_table };
     let parts = Parts::open(list, OpenOptions { spec: &spec, ..options }, shared, &mut of_table, watch);
     findings.extend(of_table.into_iter().filter(|finding| !matches!(finding.name, "format" | "delimiter")));

@@ -132,7 +132,7 @@ impl PageReader {
         let PageRules { next, cursor, more, total, .. } = &self.rules;
         let roles =
             [Role::NextPage, Role::NextCursor, Role::HasMore, Role::Total, Role::Count, Role::PageCount];
-        roles.into_iter().any(|role| Meaning::of(name).is(role))
+        roles.into_iter().any(|role| Meaning::listed(name).is(role))
             || [next, cursor, more, total].into_iter().flatten().any(|path| path == name)
     }
 

@@ -137,9 +137,9 @@ impl PageSigns {
     }
 
     fn visit<'t>(&mut self, tree: &'t Tree, object: Value, path: &mut Vec<&'t str>) {
-        let is_about_pages = path.last().is_none_or(|parent| Meaning::of(parent).is(Role::Paging));
+        let is_about_pages = path.last().is_none_or(|parent| Meaning::listed(parent).is(Role::Paging));
         for (name, value) in tree.fields(object).take(200) {
-            let (meaning, text) = (Meaning::of(name), tree.text_of(value));
+            let (meaning, text) = (Meaning::listed(name), tree.text_of(value));
             let is_next_link = |link: &Value| {
                 let relations = ["@rel", "rel", "relation"].map(|rel| tree.text_of(tree.get(*link, rel)));
                 relations.into_iter().flatten().any(|relation| NEXT_RELATIONS.contains(&relation))

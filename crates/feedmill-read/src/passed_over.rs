@@ -13,7 +13,7 @@ pub fn other_records(lists: Vec<OtherList>, fields: &[String], identity: &Identi
     let (own, is_priced): (Vec<_>, _) = (fields.iter().map(|field| fold(field)).collect(), has_price(fields));
     let is_alike = |list: &OtherList| {
         let shared = list.fields.iter().filter(|field| own.contains(&fold(field))).count();
-        let name = Meaning::of(list.path.trim_end_matches("/*").rsplit('/').next().unwrap_or_default());
+        let name = Meaning::listed(list.path.trim_end_matches("/*").rsplit('/').next().unwrap_or_default());
         let is_named = name.is(Role::Products) || name.is(Role::Product) && !name.is(Role::Vague);
         let is_much_the_same = shared >= 2 && shared * 2 >= list.fields.len().max(own.len());
         match has_price(&list.fields) {

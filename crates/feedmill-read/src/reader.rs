@@ -89,7 +89,7 @@ pub struct Reader<'a> {
     is_done: bool,
     /// The error to return if the feed ends without any record.
     if_empty: Option<Error>,
-    /// Present if rows with the same key form one record.
+    /// Present if a row cannot be read without the others.
     groups: Option<Groups>,
     portions: Portions,
     surroundings: Surroundings,
@@ -144,9 +144,10 @@ impl<'a> Reader<'a> {
         if let Some(own) = parsing.product_map.take_if(|_| !records.is_empty()) {
             parsing.product_map = Some(Arc::clone(shared.product_map.get_or_init(|| own)));
         }
+        let groups = Groups::new(spool, &identity, parsing.syntax());
         Ok(Reader {
             options: Arc::new(parsing),
-            groups: identity.group_rows.then(|| Groups::new(spool, identity.continuation_rows)),
+            groups,
             identity,
             chunk_size,
             text,

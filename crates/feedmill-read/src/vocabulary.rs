@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use feedmill_shape::fold;
+use feedmill_shape::words::{Name, Role as Field};
 
 /// No known name is longer, even if it is made of two words.
 const MAX_NAME_BYTES: usize = 80;
@@ -20,8 +21,8 @@ macro_rules! roles {
 
 roles! {
     Id = "[id]",
-    IdWord = "[id_word]",
-    Joiner = "[joiner]",
+    Parent = "[parent]",
+    RowType = "[row_type]",
     Barcode = "[barcode]",
     KeyPart = "[key_part]",
     OptionalKeyPart = "[optional_key_part]",
@@ -63,6 +64,8 @@ pub struct Meaning {
 
 /// The rank of a name that is made of two words, which comes after all the listed ones.
 const COMPOUND_RANK: usize = 1000;
+/// What such a name scores at least, unless it has a word that is unknown or about something else.
+const PLAIN_ID_SCORE: i32 = 75;
 
 static NAMES: LazyLock<HashMap<String, Meaning>> = LazyLock::new(|| {
     let (mut names, mut role) = (HashMap::<String, Meaning>::new(), 0);
@@ -88,21 +91,20 @@ static OTHER_THINGS: LazyLock<Vec<&str>> = LazyLock::new(|| {
 /// Whether a field is plainly what a product costs, and not a price that may come and go, such as that of a sale.
 pub fn is_plainly_price(name: &str) -> bool {
     let name = name.rsplit(':').next().unwrap_or(name);
-    Meaning::of(name).is(Role::Price)
-        && !["sale", "list", "unit", "prices"].iter().any(|it| fold(name).contains(it))
+    is(name, Role::Price) && !["sale", "list", "unit", "prices"].iter().any(|it| fold(name).contains(it))
 }
 
 impl Meaning {
     pub fn of(name: &str) -> Meaning {
-        if name.len() > MAX_NAME_BYTES {
-            return Meaning::default();
-        }
-        let folded = fold(name);
-        let meaning = NAMES.get(&folded).copied().unwrap_or_default();
-        Meaning {
-            id_rank: meaning.id_rank.or_else(|| is_compound_id(&folded).then_some(COMPOUND_RANK)),
-            ..meaning
-        }
+        let listed = Meaning::listed(name);
+        let is_compound = listed.roles == 0 && name.len() <= MAX_NAME_BYTES && is_compound_id(name);
+        Meaning { id_rank: listed.id_rank.or(is_compound.then_some(COMPOUND_RANK)), ..listed }
+    }
+
+    /// The same without asking whether its words make it an id, which costs more.
+    pub fn listed(name: &str) -> Meaning {
+        let known = (name.len() <= MAX_NAME_BYTES).then(|| NAMES.get(&fold(name)));
+        known.flatten().copied().unwrap_or_default()
     }
 
     pub fn is(self, role: Role) -> bool {
@@ -120,22 +122,13 @@ impl Meaning {
 }
 
 pub fn is(name: &str, role: Role) -> bool {
-    Meaning::of(name).is(role)
+    Meaning::listed(name).is(role)
 }
 
-fn is_compound_id(folded: &str) -> bool {
-    let has = |word: &str, role| NAMES.get(word).is_some_and(|meaning| meaning.is(role));
-    let splits = |text: &str| text.char_indices().skip(1).map(|(at, _)| at).collect::<Vec<_>>();
-    let is_pair = |first, second| {
-        splits(folded).into_iter().map(|at| folded.split_at(at)).any(|(start, rest)| {
-            let after_joiner = |at: usize| has(&rest[..at], Role::Joiner) && has(&rest[at..], second);
-            // A word of one letter would turn ordinary names, such as `no` and `on`, into ids.
-            folded.len() > 4
-                && has(start, first)
-                && (has(rest, second) || splits(rest).into_iter().any(after_joiner))
-        })
-    };
-    is_pair(Role::Product, Role::IdWord) || is_pair(Role::IdWord, Role::Product)
+/// Whether the name is made of words that say no more than "the product's id", as `Produktnummer` is.
+fn is_compound_id(name: &str) -> bool {
+    let words = Name::new(name);
+    words.words().len() > 1 && words.score(Field::Id) >= Some(PLAIN_ID_SCORE) && !is_other_thing(name)
 }
 
 /// Whether the name is like `hotel_id` or `hotelId`.

@@ -110,13 +110,13 @@ pub fn merge_rows(tree: &mut Tree, rows: &[Value], is_shopify: bool) -> Value {
     };
     let start = tree.pending();
     for (position, row) in rows.iter().enumerate() {
-        push_members(tree, *row, |name| is_in(&IMAGE_COLUMNS, name) || position == 0 && !is_of_variant(name));
+        tree.push_members(*row, |name| is_in(&IMAGE_COLUMNS, name) || position == 0 && !is_of_variant(name));
     }
     let list_start = tree.pending();
     for row in rows {
         if !is_shopify || tree.fields(*row).any(|(name, _)| is_in(&VARIANT_SIGNS, name)) {
             let row_start = tree.pending();
-            push_members(tree, *row, |name| !is_in(&IMAGE_COLUMNS, name));
+            tree.push_members(*row, |name| !is_in(&IMAGE_COLUMNS, name));
             let variant = tree.object(row_start);
             tree.push(Span::default(), variant);
         }
@@ -124,14 +124,4 @@ pub fn merge_rows(tree: &mut Tree, rows: &[Value], is_shopify: bool) -> Value {
     let (name, list) = (tree.add_text(ROWS), tree.list(list_start));
     tree.push(name, list);
     tree.object_with_lists(start)
-}
-
-fn push_members(tree: &mut Tree, object: Value, is_kept: impl Fn(&str) -> bool) {
-    let Value::Object(span) = object else { return };
-    for index in span.range() {
-        let member = tree.members[index];
-        if is_kept(tree.str(member.name)) {
-            tree.push(member.name, member.value);
-        }
-    }
 }

@@ -274,6 +274,17 @@ impl Tree {
         self.object_with_last(start)
     }
 
+    /// Adds some members of an object to those that are pending.
+    pub fn push_members(&mut self, object: Value, is_kept: impl Fn(&str) -> bool) {
+        let Value::Object(span) = object else { return };
+        for index in span.range() {
+            let member = self.members[index];
+            if is_kept(self.str(member.name)) {
+                self.push(member.name, member.value);
+            }
+        }
+    }
+
     /// The members of an object.
     pub fn fields(&self, value: Value) -> impl Iterator<Item = (&str, Value)> {
         let members = if let Value::Object(span) = value { &self.members[span.range()] } else { &[] };

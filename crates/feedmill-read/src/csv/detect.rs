@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use feedmill_shape::{ProblemSet, eq_ignore_case};
 
+use super::cell_kind::{ColumnKinds, may_be_note};
 use super::dialect::RowEnd;
 use super::parse::Parser;
 use super::split::Splitter;
@@ -12,11 +13,15 @@ use super::{Dialect, Table, rakuten};
 use crate::Result;
 use crate::finding::{Finding, note};
 use crate::spec::ReadSpec;
-use crate::vocabulary::is_id_name;
+use crate::vocabulary::{is_id_name, names_key};
 
 pub const DELIMITERS: [u8; 5] = [b',', b';', b'\t', b'|', b'~'];
 /// How many rows are examined, not counting blank ones and comments.
 const SAMPLE_ROWS: usize = 50;
+/// The most rows of labels, units and notes below the names.
+const MAX_LABEL_ROWS: usize = 5;
+/// How many rows show what the columns hold.
+const TYPED_ROWS: usize = 12;
 
 struct Row<'a> {
     text: &'a [u8],
@@ -88,7 +93,12 @@ pub fn detect(
             candidate,
         )
     });
-    let Some((_, header, candidate)) = scored.rev().max_by_key(|(score, ..)| *score) else { return Ok(None) };
+    let Some((_, mut header, candidate)) = scored.rev().max_by_key(|(score, ..)| *score) else {
+        return Ok(None);
+    };
+    if spec.skip_rows.is_none() && spec.columns.is_none() && key.is_empty() {
+        header = finder.pass_titles(&candidate, header);
+    }
     let dialect = candidate.dialect;
     let Some(first) = candidate.rows.get(header).filter(|_| is_whole || candidate.rows.len() > header + 1)
     else {
@@ -103,11 +113,11 @@ pub fn detect(
     };
     let (names, has_header) = match &spec.columns {
         Some(columns) => (columns.0.clone(), is_set_header(&columns.0)),
-        None if !finder.is_named(&cells) && looks_like_data(&cells) => {
-            (vec![String::new(); cells.len()], false)
-        }
+        None if finder.is_data(&candidate, header, &cells) => (vec![String::new(); cells.len()], false),
         None => (cells.clone(), true),
     };
+    let labels = if has_header { finder.label_rows(&candidate, header, &cells) } else { 0 };
+    let last = &candidate.rows[header + labels];
     // Without a header, a title looks just like a short row. Only comments are skipped, so no row is lost.
     let is_comment = |row: &&Row| row.text.starts_with(b"#") && row.width < names.len();
     let first =
@@ -121,6 +131,9 @@ pub fn detect(
             if spec.skip_rows.is_some() { "it is set" } else { "the rows above are titles or comments" };
         note(findings, "skip_rows", first.number.to_string(), why);
     }
+    if labels > 0 {
+        note(findings, "header_rows", (1 + labels).to_string(), "labels or units follow the names");
+    }
     if !has_header && spec.columns.is_none() {
         note(
             findings,
@@ -130,7 +143,7 @@ pub fn detect(
         );
     }
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |last| last + 1);
-    let data = &candidate.rows[candidate.rows.len().min(header + usize::from(has_header))..];
+    let data = &candidate.rows[candidate.rows.len().min(header + labels + usize::from(has_header))..];
     let trails = |row: &&Row| {
         row.width > names.len()
             && row.text.trim_ascii_end().last().is_some_and(|last| *last == dialect.delimiter)
@@ -140,11 +153,11 @@ pub fn detect(
     let splitter = Splitter {
         dialect,
         width,
-        skip: if has_header { first.end } else { first.end - first.text.len() },
+        skip: if has_header { last.end } else { first.end - first.text.len() },
         header: if has_header { first.text.to_vec() } else { Vec::new() },
         trailer: None,
     };
-    let table = Table { dialect, columns: distinct(names), width, has_trailing_delimiter };
+    let table = Table { dialect, columns: distinct(names), width, has_trailing_delimiter, variants: None };
     Ok(Some(Detected { table, splitter }))
 }
 
@@ -172,7 +185,13 @@ fn detect_rakuten(
     let splitter =
         Splitter { dialect, width, skip: header.end, header: Vec::new(), trailer: Some(Default::default()) };
     Some(Detected {
-        table: Table { dialect, columns: distinct(names), width, has_trailing_delimiter: true },
+        table: Table {
+            dialect,
+            columns: distinct(names),
+            width,
+            has_trailing_delimiter: true,
+            variants: None,
+        },
         splitter,
     })
 }
@@ -245,6 +264,56 @@ impl HeaderFinder<'_> {
         cells.iter().any(|cell| {
             is_key(cell) || is_id_name(cell) && !cell.starts_with("# ") && !looks_like_data(cells)
         })
+    }
+
+    /// What the columns hold, judging by the last rows below `row`.
+    fn kinds_below(&mut self, candidate: &Candidate, row: usize) -> ColumnKinds {
+        let below = &candidate.rows[candidate.rows.len().min(row + 1)..];
+        let rows = below.iter().rev().take(TYPED_ROWS).map(|row| self.cells(row, candidate.dialect));
+        ColumnKinds::new(&rows.collect::<Vec<_>>())
+    }
+
+    /// Whether the row that would be the header is a record.
+    fn is_data(&mut self, candidate: &Candidate, row: usize, cells: &[String]) -> bool {
+        // A key such as `column_2` shows that there is no header, whatever the first row holds by now.
+        let is_numbered = |name: &String| {
+            let number = name.strip_prefix("column_").and_then(|number| number.parse::<usize>().ok());
+            number.and_then(|number| cells.get(number.checked_sub(1)?)).is_some_and(|cell| !cell.is_empty())
+        };
+        let is_key = |cell: &String| !self.key.is_empty() && names_key(self.key, cell);
+        if self.key.iter().any(is_numbered) && !cells.iter().any(is_key) {
+            return true;
+        }
+        !self.is_named(cells) && (looks_like_data(cells) || self.kinds_below(candidate, row).is_data(cells))
+    }
+
+    /// Moves a header that names no id down to a fuller row of names. It was a title, or named groups of columns.
+    fn pass_titles(&mut self, candidate: &Candidate, mut header: usize) -> usize {
+        let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
+        while let [row, next, _, ..] = &candidate.rows[header.min(candidate.rows.len())..] {
+            let (cells, below) = (self.cells(row, candidate.dialect), self.cells(next, candidate.dialect));
+            let is_fuller = filled(&below) > filled(&cells) && !self.is_named(&cells);
+            if !is_fuller || !self.kinds_below(candidate, header + 1).is_labels(&below) {
+                break;
+            }
+            header += 1;
+        }
+        header
+    }
+
+    /// How many rows of labels, units or notes follow the names. A product whose price is "on request" has words in
+    /// a column of numbers too, so the id's cell must also show that the row is no record.
+    fn label_rows(&mut self, candidate: &Candidate, header: usize, names: &[String]) -> usize {
+        let column = names.iter().position(|name| names_key(self.key, name)).unwrap_or(0);
+        let is_labels = |(index, row): &(usize, &Row)| {
+            let cells = self.cells(row, candidate.dialect);
+            let id = cells.get(column).map_or("", String::as_str);
+            may_be_note(id) && {
+                let kinds = self.kinds_below(candidate, *index);
+                kinds.rules_out_id(column, id) && kinds.is_labels(&cells)
+            }
+        };
+        candidate.rows.iter().enumerate().skip(header + 1).take(MAX_LABEL_ROWS).take_while(is_labels).count()
     }
 
     /// Which row is the header, and whether it names an id.

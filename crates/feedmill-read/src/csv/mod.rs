@@ -1,5 +1,6 @@
 //! Delimited text: finding the dialect and header, cutting rows out, and parsing them.
 
+mod cell_kind;
 pub mod detect;
 mod dialect;
 pub mod parse;

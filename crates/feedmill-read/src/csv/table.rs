@@ -1,6 +1,9 @@
 //! The dialect and columns of a delimited file.
 
+use std::sync::Arc;
+
 use super::Dialect;
+use crate::rows::VariantColumns;
 
 /// What is needed to read a row.
 #[derive(Clone, Debug, Hash)]
@@ -11,4 +14,6 @@ pub struct Table {
     pub width: usize,
     /// Whether rows habitually end in a delimiter that the header lacks.
     pub has_trailing_delimiter: bool,
+    /// Present if the rows are products whose variants have rows of their own.
+    pub variants: Option<Arc<VariantColumns>>,
 }

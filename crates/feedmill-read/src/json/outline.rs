@@ -110,7 +110,7 @@ impl<'a> Builder<'a> {
             return known.flatten();
         }
         let (name, index) = (name(quoted), self.nodes.len());
-        let (meaning, node) = (Meaning::of(&name), &mut self.nodes[parent]);
+        let (meaning, node) = (Meaning::listed(&name), &mut self.nodes[parent]);
         node.has_price |= meaning.is(Role::Price);
         if holds_objects {
             node.children.push(index);
@@ -163,7 +163,7 @@ fn is_keyed(text: &[u8], open: usize) -> bool {
         end.filter(|_| objects.len() < KEYED_SAMPLE)
     });
     let is_word = |quoted: &[u8]| {
-        let meaning = Meaning::of(&name(quoted));
+        let meaning = Meaning::listed(&name(quoted));
         meaning.is_record() || meaning.is_aside() || meaning.is(Role::Products) || meaning.is(Role::List)
     };
     let is_alike = |a: &[&[u8]], b: &[&[u8]]| {

@@ -11,6 +11,7 @@ use super::key::{is_dash, is_usable};
 use crate::error::too_many_expanded;
 use crate::limits::Limits;
 use crate::name_check::NameCheck;
+use crate::rows::VariantColumns;
 use crate::vocabulary::{self, Role};
 use crate::xml::namespaces::Scope;
 use crate::{READER_VERSION, ReadSpec, csv, json, xml};
@@ -28,6 +29,15 @@ pub enum Syntax {
 }
 
 impl Syntax {
+    pub fn variants(&self) -> Option<&VariantColumns> {
+        if let Syntax::Csv(table) = self { table.variants.as_deref() } else { None }
+    }
+
+    /// Whether a raw record is a row that may be followed by the row of its parent.
+    pub fn has_parents(&self) -> bool {
+        self.variants().is_some_and(|columns| columns.parent.is_some())
+    }
+
     /// The most bytes that a record's JSON has for field names that its raw bytes lack.
     pub fn name_bytes(&self) -> usize {
         let Syntax::Csv(table) = self else { return 0 };
@@ -195,7 +205,7 @@ impl ParseOptions {
         let may_be_too_large = (raw.len() + 2) * MAX_GROWTH + self.name_bytes > self.limits.size;
         if may_be_too_large
             || self.shape.may_add_problems()
-            || self.group_rows && raw.contains(&ROW_SEPARATOR)
+            || (self.group_rows || self.syntax.has_parents()) && raw.contains(&ROW_SEPARATOR)
         {
             return None;
         }

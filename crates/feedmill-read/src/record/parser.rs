@@ -7,6 +7,7 @@ use super::expansion::{Expansion, Progress};
 use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
 use super::{key, write};
+use crate::rows::inherit;
 use crate::{Result, csv, json, news, xml};
 
 /// In a table of this many columns or more, a row with only its key is more likely a heading than a record.
@@ -64,8 +65,8 @@ impl Parser {
         Ok(())
     }
 
-    /// The key of a raw record before any `expand`.
-    pub(crate) fn key(&mut self, options: &ParseOptions, raw: &[u8], out: &mut String) -> Result<()> {
+    /// The key of a raw record before any `expand`. Returns the record, which stays in the tree.
+    pub(crate) fn key(&mut self, options: &ParseOptions, raw: &[u8], out: &mut String) -> Result<Value> {
         self.tree.clear();
         let record = self.build(options, raw, &mut ProblemSet::default())?;
         key::write(
@@ -76,7 +77,7 @@ impl Parser {
             out,
             &mut ProblemSet::default(),
         );
-        Ok(())
+        Ok(record)
     }
 
     /// Parses one raw record as one record, without `expand` and without merging a product's rows.
@@ -221,6 +222,13 @@ impl Parser {
         raw: &[u8],
         problems: &mut ProblemSet,
     ) -> Result<Value> {
+        if let Some(columns) = options.syntax.variants().filter(|columns| columns.parent.is_some())
+            && let Some(end) = memchr::memchr(ROW_SEPARATOR, raw)
+        {
+            let row = self.build(options, &raw[..end], problems)?;
+            let parent = self.build(options, &raw[end + 1..], &mut ProblemSet::default())?;
+            return Ok(inherit(&mut self.tree, row, parent, columns));
+        }
         let text = || {
             simdutf8::basic::from_utf8(raw).map_err(|_| Error::new(Code::Internal, "a record is not UTF-8"))
         };

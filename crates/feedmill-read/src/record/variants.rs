@@ -7,10 +7,13 @@ use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
 use super::parser::Parser;
 use crate::Result;
-use crate::keys::shopify_handle;
+use crate::rows::{merge_variants, shopify_handle};
 
 /// Makes one product of the rows that share a key.
 pub fn merge_rows(tree: &mut Tree, rows: &[Value], syntax: &Syntax) -> Value {
+    if let Some(columns) = syntax.variants() {
+        return merge_variants(tree, rows, columns);
+    }
     let is_shopify = matches!(syntax, Syntax::Csv(table) if shopify_handle(&table.columns).is_some());
     feedmill_shape::merge_rows(tree, rows, is_shopify)
 }
@@ -42,7 +45,7 @@ impl Parser {
     ) -> Result<Value> {
         self.tree.clear();
         let mut rows = Vec::new();
-        for row in raw.split(|byte| *byte == ROW_SEPARATOR) {
+        for row in raw.split(|byte| options.group_rows && *byte == ROW_SEPARATOR) {
             let mut row = self.build(options, row, problems)?;
             if rows.is_empty() {
                 key::write(&options.key, options.needed_key_parts, &self.tree, row, key, problems);

@@ -21,7 +21,11 @@ pub fn write_number(number: f64, out: &mut String) {
 /// How many digits a number format such as `000000` pads a code to, or 0 for any other format.
 pub fn padded_width(format: &str) -> usize {
     let positive = format.split(';').next().unwrap_or_default();
-    if (2..=MAX_PADDING).contains(&positive.len()) && positive.bytes().all(|byte| byte == b'0') { positive.len() } else { 0 }
+    if (2..=MAX_PADDING).contains(&positive.len()) && positive.bytes().all(|byte| byte == b'0') {
+        positive.len()
+    } else {
+        0
+    }
 }
 
 pub fn write_excel_time(time: ExcelDateTime, out: &mut String) {

@@ -4,7 +4,10 @@ use std::fmt::Write;
 use std::io::{BufReader, Read};
 use std::sync::mpsc::sync_channel;
 
-use calamine::{Cell, Data, DataRef, Dimensions, Style, Reader, SheetType, SheetVisible, Xls, XlsError, XlsOptions, Xlsb, Xlsx};
+use calamine::{
+    Cell, Data, DataRef, Dimensions, Reader, SheetType, SheetVisible, Style, Xls, XlsError, XlsOptions, Xlsb,
+    Xlsx,
+};
 use feedmill_model::{Code, Error};
 use zip::ZipArchive;
 
@@ -33,7 +36,9 @@ pub fn read_xlsx(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Result<(
                 widths.extend(cells.styles().iter().map(padded_width));
             }
             let pad = |(cell, style): (_, usize)| padded(cell, widths.get(style).copied().unwrap_or(0));
-            put_cells_read_ahead(sheets, move || Ok(cells.next_cell_with_style_id().map_err(damaged)?.map(pad)))?;
+            put_cells_read_ahead(sheets, move || {
+                Ok(cells.next_cell_with_style_id().map_err(damaged)?.map(pad))
+            })?;
         }
     }
     Ok(())

@@ -34,9 +34,12 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
                 text.clear();
             }
             Step::Text(more) if kind.is_some() => append(&mut text, more, limits)?,
-            Step::Close("Data") => {
-                sheets.put_merged(row, column, rows_below, value(&kind.take().unwrap_or_default(), &text, &mut out))?
-            }
+            Step::Close("Data") => sheets.put_merged(
+                row,
+                column,
+                rows_below,
+                value(&kind.take().unwrap_or_default(), &text, &mut out),
+            )?,
             // A sheet says that it is hidden only after its cells.
             Step::Open("Visible", _) => is_in_visibility = true,
             Step::Text(state) if is_in_visibility && state.contains("Hidden") => sheets.hide(),

@@ -100,7 +100,9 @@ impl Table {
     }
 
     fn end_cell(&mut self, sheets: &mut Sheets) -> Result<()> {
-        self.cell.take().map_or(Ok(()), |(column, below, text)| sheets.put_merged(self.row, column, below, text.trim()))
+        self.cell
+            .take()
+            .map_or(Ok(()), |(column, below, text)| sheets.put_merged(self.row, column, below, text.trim()))
     }
 
     fn add(&mut self, text: &str, sheets: &Sheets) -> Result<()> {

@@ -103,7 +103,9 @@ impl Table {
             }
             Step::Close("p" | "h") => self.is_in_paragraph = false,
             Step::Text(text) if takes_text => append(&mut self.text, text, limits)?,
-            Step::Text(shown) if self.is_number && is_padded(shown, &self.text) => shown.clone_into(&mut self.text),
+            Step::Text(shown) if self.is_number && is_padded(shown, &self.text) => {
+                shown.clone_into(&mut self.text)
+            }
             Step::Open("tab", _) if takes_text => append(&mut self.text, "\t", limits)?,
             Step::Open("line-break", _) if takes_text => append(&mut self.text, "\n", limits)?,
             Step::Open("s", attributes) if takes_text => {
@@ -160,7 +162,8 @@ impl Table {
                     break;
                 }
                 for (first, repeats, below, text) in &self.cells {
-                    (*first..first + repeats).try_for_each(|column| sheets.put_merged(row, column, *below, text))?;
+                    (*first..first + repeats)
+                        .try_for_each(|column| sheets.put_merged(row, column, *below, text))?;
                 }
             }
         }

@@ -402,8 +402,11 @@ impl<'a> Sheets<'a> {
                 .hint(format!("set {all} to read it too, or {own} to leave it out"))
         });
         let uncalculated = self.signs.has_formula_without_result.then(|| {
-            Problem::new("formula_without_result", "a formula has no stored result, so its cell reads as empty")
-                .hint("ask the publisher to write values, or to save the workbook with a spreadsheet program")
+            Problem::new(
+                "formula_without_result",
+                "a formula has no stored result, so its cell reads as empty",
+            )
+            .hint("ask the publisher to write values, or to save the workbook with a spreadsheet program")
         });
         Ok(Selection { sheets, why, problems: passed_over.into_iter().chain(uncalculated).collect() })
     }

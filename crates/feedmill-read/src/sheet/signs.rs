@@ -28,3 +28,22 @@ fn lacks_result(before: &[u8], after: &[u8]) -> bool {
     let is_number = |cell: usize| memmem::find(&near[cell..], br#"t="str""#).is_none();
     NO_RESULT.iter().any(|rest| after.starts_with(rest)) && memmem::rfind(near, b"<c ").is_some_and(is_number)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_text_is_a_result_and_an_empty_number_is_not() {
+        let cases = [
+            (r#"r="A1""#, "<v></v>", true),
+            (r#"t="str""#, "<v></v>", false),
+            (r#"r="A1""#, "<v>2</v>", false),
+        ];
+        for (attribute, result, is_missing) in cases {
+            let mut signs = Signs::default();
+            signs.see(format!("<c {attribute}><f>1+1</f>{result}</c>").as_bytes());
+            assert_eq!(signs.has_formula_without_result, is_missing);
+        }
+    }
+}

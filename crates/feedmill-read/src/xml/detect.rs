@@ -71,7 +71,7 @@ impl Outline {
                         let (name, index) = (String::from_utf8_lossy(name).into_owned(), nodes.len());
                         nodes[parent].children.push(index);
                         nodes[parent].has_id |= is_id_name(&name);
-                        let meaning = Meaning::of(&name);
+                        let meaning = Meaning::listed(&name);
                         nodes[parent].has_price |= meaning.is(Role::Price);
                         nodes.push(Node { name, meaning, parent, ..Node::default() });
                         index
@@ -84,7 +84,7 @@ impl Outline {
                         let names: Vec<_> = names.take(100).map(|(name, _)| format!("@{name}")).collect();
                         if names != node.attributes {
                             node.has_id |= names.iter().any(|name| is_id_name(name));
-                            node.has_price |= names.iter().any(|name| Meaning::of(name).is(Role::Price));
+                            node.has_price |= names.iter().any(|name| Meaning::listed(name).is(Role::Price));
                         }
                         if names.len() > node.attributes.len() {
                             node.attributes = names;

@@ -92,3 +92,14 @@ fn what_a_worker_could_not_parse_becomes_text() {
     );
     assert_eq!(records(r#"[{"id":1,"\udc00":"\ud83dx"}]"#), json!([{"id": 1, "\u{fffd}": "\u{fffd}x"}]));
 }
+
+#[test]
+fn a_missing_brace_is_no_cut() {
+    for body in [
+        "[{\"id\":1},\n{\"id\":2,\n{\"id\":3}]",
+        "[{\"id\":1},{\"id\":2,\"a\":{\"b\":1}]",
+        "{\"id\":1}\n{\"id\":2\n{\"id\":3}\n",
+    ] {
+        fails(body, Code::Malformed);
+    }
+}

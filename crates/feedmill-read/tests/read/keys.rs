@@ -146,3 +146,20 @@ fn an_error_message_with_a_code_is_no_record() {
     assert_eq!(read_with(r#"{"id":1,"message":"hello"}"#, json!({"format": "jsonl"})).keys, ["1"]);
     assert_eq!(read_with(r#"{"errors":[{"id":1}]}"#, json!({"record": "errors"})).keys, ["1"]);
 }
+
+#[test]
+fn a_field_that_keeps_every_record_beats_one_that_loses_some() {
+    for name in ["Artikel", "Artikelnummer im Shop", "job_reference", "CodigoImovel", "Xyzzy"] {
+        for lossy in ["EAN", "Handle"] {
+            let rows = "K-1,7,Cup\nK-2,,Pot\nK-3,8,Jug\nK-4,9,Mug\nK-5,9,Pan\n";
+            assert_eq!(key(&format!("{name},{lossy},name\n{rows}")), name);
+        }
+    }
+}
+
+#[test]
+fn a_row_number_a_price_or_a_date_is_neither_the_key_nor_a_hint() {
+    let body = "Nr,price,delivery,maker,model name\n1,1.50,2026-01-01,a,x\n2,2.50,2026-01-02,a,y\n3,3.50,2026-01-03,b,x\n";
+    let hint = fails(body, Code::KeyMissing).hint.unwrap();
+    assert_eq!(read_with(body, super::hints::pasted(json!({}), &hint, 1)).keys, ["a|x", "a|y", "b|x"]);
+}

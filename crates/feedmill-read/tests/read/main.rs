@@ -5,6 +5,7 @@ mod catalogue;
 mod choices;
 mod csv;
 mod guarded_names;
+mod headers;
 mod hints;
 mod json;
 mod keys;
@@ -16,6 +17,7 @@ mod products;
 mod rules;
 mod settings;
 mod sheets;
+mod variant_rows;
 mod workbooks;
 mod xml;
 

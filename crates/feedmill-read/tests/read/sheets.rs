@@ -231,7 +231,7 @@ fn html_is_a_sheet_only_when_the_format_says_so() {
     let sheet = json!({"format": "sheet"});
     let expected = [
         json!({"id": "1", "name": "Cup & lid", "column_3": "a", "n": "5"}),
-        json!({"id": "2", "column_3": "b", "n": "6"}),
+        json!({"id": "2", "name": "Cup & lid", "column_3": "b", "n": "6"}),
     ];
     assert_eq!(read_with(page, sheet.clone()).records, expected);
     fails_with("<html><body>Please sign in</body></html>", sheet.clone(), Code::NotAFeed);
@@ -243,4 +243,31 @@ fn a_sheet_that_outgrows_memory_may_have_a_title_too() {
     let rows: String = (0..3000).map(|row| format!("{row};{row:0>1000}x;5\n")).collect();
     let feed = read(FORMATS[0].1(&one_sheet(&format!("Price list\nsku;name;price\n{rows}"))));
     assert_eq!(feed, read(format!("Price list;;\nsku;name;price\n{rows}")));
+}
+
+#[test]
+fn a_code_keeps_its_padding_and_its_sixteenth_digit() {
+    let mut workbook = Workbook::new();
+    let sheet = workbook.add_worksheet();
+    sheet.write_row(0, 0, ["sku", "serial"]).unwrap();
+    sheet.write_with_format(1, 0, 73, &Format::new().set_num_format("00000")).unwrap();
+    sheet.write(1, 1, 1_234_567_890_123_456.0).unwrap();
+    let expected = json!([{"sku": "00073", "serial": "1234567890123456"}]);
+    assert_eq!(records(workbook.save_to_buffer().unwrap()), expected);
+}
+
+#[test]
+fn each_row_beside_a_merged_cell_has_its_value() {
+    let mut workbook = Workbook::new();
+    let sheet = workbook.add_worksheet();
+    sheet.write_row(0, 0, ["name", "sku", "price"]).unwrap();
+    sheet.write_column(1, 1, ["S", "M", "L"]).unwrap();
+    sheet.merge_range(1, 0, 2, 0, "Shirt", &Format::new()).unwrap();
+    sheet.merge_range(1, 2, 5, 2, "35", &Format::new()).unwrap();
+    let expected = json!([
+        {"name": "Shirt", "sku": "S", "price": "35"},
+        {"name": "Shirt", "sku": "M", "price": "35"},
+        {"sku": "L", "price": "35"},
+    ]);
+    assert_eq!(records(workbook.save_to_buffer().unwrap()), expected);
 }

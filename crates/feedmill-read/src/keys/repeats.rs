@@ -1,0 +1,95 @@
+//! Tells what the rows that repeat or lack an id are: variants, continuations or stubs.
+
+use std::collections::HashMap;
+
+use feedmill_shape::eq_ignore_case;
+use feedmill_shape::words::Role as Field;
+
+use super::column::Column;
+use super::stats::FieldStats;
+use crate::vocabulary::Role;
+
+impl<'a> FieldStats<'a> {
+    fn named(&self, key: &str) -> Option<&Column<'a>> {
+        self.columns.iter().find(|column| eq_ignore_case(column.name, key.trim()))
+    }
+
+    /// Whether the first record has this field, if there is a record.
+    pub fn starts_with(&self, field: &str) -> bool {
+        self.records == 0 || self.named(field).is_some_and(|column| column.value(0).is_some())
+    }
+
+    fn title(&self) -> Option<&Column<'a>> {
+        let scored =
+            || self.columns.iter().filter(|it| it.is(Field::Title)).max_by_key(|it| it.score(Field::Title));
+        self.with_role(Role::Title).next().or_else(scored)
+    }
+
+    /// Whether the rows that lack this field continue the row above them.
+    pub fn has_continuation_rows(&self, key: &str) -> bool {
+        self.named(key)
+            .is_some_and(|id| self.continues(id) || self.leads_variants(id) && id.values.len() < self.records)
+    }
+
+    /// Whether the rows that repeat or lack this field are variants of the row above them.
+    pub fn has_variant_rows(&self, key: &str) -> bool {
+        self.named(key).is_some_and(|id| self.leads_variants(id))
+    }
+
+    /// Each new id starts a product and has its title. The rows up to the next have no title, but more than an id.
+    pub(super) fn leads_variants(&self, id: &Column) -> bool {
+        if id.distinct + 2 > self.records || self.with_role(Role::KeyPart).next().is_some() {
+            return false;
+        }
+        let (mut current, mut firsts, mut others) = (None, Vec::new(), Vec::new());
+        for row in self.full_records.iter().copied() {
+            match id.value(row) {
+                own @ Some(_) if own != current => {
+                    current = own;
+                    firsts.push(row);
+                }
+                _ if current.is_some() => others.push(row),
+                _ => {}
+            }
+        }
+        let is_common = others.len() >= 2 && others.len() * 20 >= self.records;
+        let Some(title) = (is_common && firsts.len() * 9 <= id.distinct * 10).then(|| self.title()).flatten()
+        else {
+            return false;
+        };
+        let titled = |rows: &[usize]| rows.iter().filter(|row| title.value(**row).is_some()).count();
+        titled(&others) * 10 <= others.len() && titled(&firsts) * 10 >= firsts.len() * 9
+    }
+
+    /// A continuation row lacks the title too. A product without an id has one, and so does a heading.
+    pub(super) fn continues(&self, id: &Column) -> bool {
+        let keyless: Vec<_> = (0..self.records).filter(|record| id.value(*record).is_none()).collect();
+        let is_text = |column: &&Column| {
+            column.name != id.name
+                && column.varies()
+                && id.values.iter().all(|(record, _)| {
+                    column.value(*record).is_some_and(|it| it.contains(char::is_alphabetic))
+                })
+        };
+        let is_between =
+            keyless.first().zip(id.values.last()).is_some_and(|(row, (last, _))| (1..*last).contains(row));
+        if !is_between || keyless.len() < 2 || keyless.len() * 20 < self.records || !id.varies() {
+            return false;
+        }
+        let title = self.title().or_else(|| self.columns.iter().find(is_text));
+        title.is_some_and(|title| {
+            keyless.iter().filter(|row| title.value(**row).is_some()).count() * 10 <= keyless.len()
+        })
+    }
+
+    /// The title's field, if a row without a title comes before the full row of the same key.
+    pub fn stub_sign(&self, key: &str) -> Option<String> {
+        let id = self.named(key).filter(|id| id.distinct < id.values.len())?;
+        let (title, mut starts_with_stub) = (self.title()?, HashMap::new());
+        let follows_stub = |(row, id): &(usize, &'a str)| {
+            let is_stub = title.value(*row).is_none();
+            *starts_with_stub.entry(*id).or_insert(is_stub) && !is_stub
+        };
+        id.values.iter().any(follows_stub).then(|| title.path.clone())
+    }
+}

@@ -1,0 +1,86 @@
+//! Decides what a variant inherits from its product's row.
+
+use feedmill_shape::{ROWS, Span, Tree, Value};
+
+use super::columns::{Kind, VariantColumns};
+
+/// A row that has none of these only adds an image or a category.
+const VARIANT_SIGNS: [Kind; 4] = [Kind::Price, Kind::Stock, Kind::Code, Kind::Option];
+
+/// Makes one product of its rows. It has what its variants share, and those as a list.
+pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns) -> Value {
+    let Some((&first, later)) = rows.split_first() else { return Value::Empty };
+    let is_variant =
+        |row: &Value| tree.fields(*row).any(|(name, _)| VARIANT_SIGNS.contains(&columns.kind(name)));
+    let (mut variants, additions): (Vec<_>, Vec<_>) = later.iter().copied().partition(is_variant);
+    let varies = |kind| variants.iter().any(|row| has(tree, *row, columns, kind));
+    let own: Vec<_> = VARIANT_SIGNS.into_iter().filter(|kind| varies(*kind)).collect();
+    let has_variants = !variants.is_empty();
+    let mut options: Vec<_> =
+        variants.iter().flat_map(|row| names(tree, *row, columns, Kind::Option)).collect();
+    options.sort_unstable();
+    options.dedup();
+    let options: Vec<_> = options.into_iter().map(str::to_owned).collect();
+    if variants.first().is_none_or(|next| !is_only_product(tree, first, *next, columns)) {
+        variants.insert(0, first);
+    }
+
+    let start = tree.pending();
+    tree.push_members(first, |name| match columns.kind(name) {
+        Kind::Code => !has_variants,
+        Kind::Option => !options.iter().any(|option| option == name),
+        kind => !own.contains(&kind),
+    });
+    for row in additions {
+        tree.push_members(row, |name| columns.kind(name) == Kind::Image);
+    }
+    let list_start = tree.pending();
+    for row in variants {
+        let row_start = tree.pending();
+        // Prices are inherited all together or not at all, or a variant would get another one's sale.
+        if own.contains(&Kind::Price) && !has(tree, row, columns, Kind::Price) {
+            tree.push_members(first, |name| columns.kind(name) == Kind::Price);
+        }
+        tree.push_members(row, |_| true);
+        let variant = tree.object(row_start);
+        tree.push(Span::default(), variant);
+    }
+    let (name, list) = (tree.add_text(ROWS), tree.list(list_start));
+    tree.push(name, list);
+    tree.object_with_lists(start)
+}
+
+/// A variant's row, with what it lacks from the row that it names as its parent.
+pub fn inherit(tree: &mut Tree, row: Value, parent: Value, columns: &VariantColumns) -> Value {
+    let has_price = has(tree, row, columns, Kind::Price);
+    let start = tree.pending();
+    tree.push_members(parent, |name| match columns.kind(name) {
+        Kind::Price => !has_price,
+        kind => matches!(kind, Kind::Image | Kind::Other),
+    });
+    tree.push_members(row, |_| true);
+    tree.object_with_last(start)
+}
+
+/// Whether the first row only describes the product. On other platforms it is the first variant too.
+fn is_only_product(tree: &Tree, first: Value, variant: Value, columns: &VariantColumns) -> bool {
+    let text = |row, name| tree.text_of(tree.get(row, name));
+    let differs = |name| text(first, name).is_some_and(|own| Some(own) != text(variant, name));
+    let telling = [Kind::Option, Kind::Code].into_iter().find(|kind| has(tree, variant, columns, *kind));
+    names(tree, variant, columns, Kind::RowType).any(differs)
+        || telling
+            .is_some_and(|kind| names(tree, variant, columns, kind).all(|name| text(first, name).is_none()))
+}
+
+fn names<'a>(
+    tree: &'a Tree,
+    row: Value,
+    columns: &VariantColumns,
+    kind: Kind,
+) -> impl Iterator<Item = &'a str> {
+    tree.fields(row).map(|(name, _)| name).filter(move |name| columns.kind(name) == kind)
+}
+
+fn has(tree: &Tree, row: Value, columns: &VariantColumns, kind: Kind) -> bool {
+    names(tree, row, columns, kind).next().is_some()
+}
