@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use feedmill_model::{Code, Error, Identity, MAX_PROBLEMS, Problem, Problems, Stats};
-use feedmill_read::{Chunk, Detail, Parser, ProblemKind, ProblemSet, StreamSummary, excerpt, key_hint};
+use feedmill_read::{
+    Chunk, Detail, KeyHints, Parser, ProblemKind, ProblemSet, StreamSummary, excerpt, key_hints,
+};
 
 use crate::Result;
 use crate::problem_list::ProblemList;
@@ -24,8 +26,8 @@ pub struct RecordCounter {
     /// How many records lack both their key and a required field, and whether any other that counts as absent has a key.
     unread: u64,
     has_dropped_key: bool,
-    /// The line of the first record without a whole key, and a hint that names other possible keys.
-    key_advice: Option<(u64, String)>,
+    /// The line of the first record without a whole key, and hints that name other possible keys.
+    key_advice: Option<(u64, KeyHints)>,
     /// The count and the first few examples of each problem code.
     problems: BTreeMap<String, (u64, Vec<Problem>)>,
     /// Whether any record was recognised by its raw bytes, and so was not parsed.
@@ -80,20 +82,22 @@ impl RecordCounter {
             self.stats.skipped += u64::from(is_heading);
             self.has_dropped_key |= !key.is_empty();
             if key.is_empty() && problems.has(ProblemKind::RequiredField) {
-                self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hint(chunk)));
+                self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hints(chunk)));
                 self.unread += 1;
             }
             return true;
         }
         if key.is_empty() || problems.has(ProblemKind::PartialKey) {
-            self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hint(chunk)));
+            self.key_advice.get_or_insert_with(|| (chunk.line(index), key_hints(chunk)));
             self.partial += 1;
         }
         self.stats.skipped += u64::from(key.is_empty() || problems.rejects_record());
         if key.is_empty() {
             self.keyless += 1;
+            let hint = self.key_advice.as_ref().and_then(|(_, hints)| hints.better.clone());
+            let message = "the record has no key, and was skipped";
             self.note("missing_key", 1, |_| {
-                [in_record("missing_key", "the record has no key, and was skipped", chunk, index, key)]
+                [Problem { hint, ..in_record("missing_key", message, chunk, index, key) }]
             });
             return false;
         }
@@ -136,7 +140,7 @@ impl RecordCounter {
 
     /// Fails if most records lack the key, or if none has all of its parts.
     pub fn check_key(&self, identity: &Identity) -> Result<()> {
-        let Some((line, hint)) = &self.key_advice else { return Ok(()) };
+        let Some((line, hints)) = &self.key_advice else { return Ok(()) };
         let key: Vec<_> = identity.key.iter().map(|name| format!("`{}`", excerpt(name))).collect();
         // When no record has the key, that is the cause of whatever else they lack.
         let message = if self.unread > 0 && self.keyless == self.listed && !self.has_dropped_key {
@@ -148,7 +152,9 @@ impl RecordCounter {
         } else {
             return Ok(());
         };
-        Err(Error::new(Code::KeyMissing, message.trim_end()).at(format!("line {line}")).hint(hint))
+        Err(Error::new(Code::KeyMissing, message.trim_end())
+            .at(format!("line {line}"))
+            .hint(&hints.candidates))
     }
 
     pub fn finish(&mut self, summary: &StreamSummary) -> (Stats, Problems) {

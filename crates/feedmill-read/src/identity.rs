@@ -74,11 +74,13 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
         _ => None,
     };
     let is_table = matches!(layout.syntax, Syntax::Csv(_));
+    let mut variants = None;
     let (is_news, guessed, repeats) = with_sample_stats(sample, layout, |stats| {
         // A file that is yet to be imported lacks the ids that the platform gives.
         known = known.filter(|(id, is_continued)| !is_continued || stats.starts_with(id));
         let is_news = layout.is_syndicated && !stats.has_products();
         let guessed = stats.key(is_table);
+        variants = stats.variants.clone().filter(|_| spec.shape.expand.is_none());
         let key = spec.key.as_ref().map(|names| &names.0).or(guessed.as_ref().ok().map(|key| &key.fields));
         let repeats = key.filter(|_| known.is_none() && !is_news).map(|key| Repeats {
             is_continued: is_table && stats.has_continuation_rows(&key[0]),
@@ -118,6 +120,10 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
             () => "`expand` names the rows",
         };
         note(findings, "group_rows", "true".to_owned(), why);
+    }
+    if let Some(path) = variants {
+        let why = format!("{} makes a record of each", setting("expand", &[&path]));
+        findings.push(Finding { name: "variants", value: path, why });
     }
     let continuation_rows = group_rows && is_continued;
     let (record, (expand, expand_key, mapping)) = (layout.record.clone(), Default::default());
@@ -197,10 +203,23 @@ fn from_stored(sample: &Sample, stored: &Identity, layout: &Layout, findings: &m
     Identity { record, mode, group_rows, continuation_rows, ..stored.clone() }
 }
 
-/// Returns a hint that names the fields that could be the key, judging by the records of one chunk.
-pub fn key_hint(chunk: &Chunk) -> String {
+/// What to say about records that lack the key.
+#[derive(Default)]
+pub struct KeyHints {
+    /// Names the fields that could be the key.
+    pub candidates: String,
+    /// Names a key that those records have too, if there is one.
+    pub better: Option<String>,
+}
+
+/// Finds the hints from the records of one chunk.
+pub fn key_hints(chunk: &Chunk) -> KeyHints {
     let raws = chunk.raws().filter_map(|raw| raw.split(|byte| *byte == ROW_SEPARATOR).next());
-    with_field_stats(&chunk.options, raws, |stats| stats.hint()).unwrap_or_default()
+    let hints = |stats: &FieldStats| KeyHints {
+        candidates: stats.hint(),
+        better: chunk.options.only_key().and_then(|key| stats.better_key(key)),
+    };
+    with_field_stats(&chunk.options, raws, hints).unwrap_or_default()
 }
 
 fn with_sample_stats<T>(

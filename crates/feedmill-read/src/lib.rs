@@ -70,7 +70,7 @@ pub use error::excerpt;
 pub use extent::{Extent, TextEnd};
 pub use feedmill_shape::{Detail, ProblemKind, ProblemSet};
 pub use finding::Finding;
-pub use identity::{OUTDATED_IDENTITY, key_hint};
+pub use identity::{KeyHints, OUTDATED_IDENTITY, key_hints};
 pub use json::{FieldFinder, write_string};
 pub use load::{Load, Watch, still_to_come, table_memory};
 pub use news::{EntryHashes, Info, stable_url};

@@ -234,3 +234,19 @@ fn a_small_feed_takes_no_more_reads_as_its_log_grows() {
     let reads: Vec<_> = (0..8).map(&mut reads_for).collect();
     assert_eq!(reads, [0, 2, 2, 2, 2, 2, 2, 2]);
 }
+
+#[test]
+fn a_missing_key_is_named_before_the_missing_fields() {
+    let mut feed = Feed::new(json!({"shape": "product"}));
+    feed.scan("id,title,price\n1,Cup,5\n");
+    let error = feed.try_scan(r#"[{"sku":"A","wording":"Cup"},{"sku":"B","wording":"Pot"}]"#).unwrap_err();
+    assert!(error.code == Code::KeyMissing && error.hint.unwrap().contains("`sku`"));
+}
+
+#[test]
+fn a_record_without_its_key_comes_with_a_key_that_all_have() {
+    let body =
+        "id,name,link\n1,Cup,https://a.example/c\n2,Pot,https://a.example/p\n,Jug,https://a.example/j?x\n";
+    let report = Feed::new(json!({"key": "id"})).scan(body).report;
+    assert!(report.problems.samples[0].hint.as_ref().unwrap().contains(r#"`key = "link"`"#));
+}

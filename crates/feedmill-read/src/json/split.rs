@@ -99,6 +99,11 @@ impl Splitter {
                 false => self.classify(text, at),
             };
             let end = match next {
+                Next::Record(Some(end)) if byte == b'{' && text[end - 1] == b']' => {
+                    return Err(missing_bracket(
+                        at + misplaced_bracket(&text[at..end]).unwrap_or(end - 1 - at),
+                    ));
+                }
                 Next::Record(Some(end)) => {
                     if self.records_depth.is_none() && !is_lines {
                         self.keep_placeholder();
@@ -109,7 +114,7 @@ impl Splitter {
                 }
                 Next::Record(None) if is_last || text.len() - at > self.limits.size => {
                     let Some(place) = misplaced_bracket(&text[at..]) else { break };
-                    return Err((at + place, malformed("a bracket is missing before this one")));
+                    return Err(missing_bracket(at + place));
                 }
                 Next::Record(None) | Next::Unknown => break,
                 Next::Token(container) => {
@@ -267,6 +272,10 @@ impl Splitter {
         }
         Ok(())
     }
+}
+
+fn missing_bracket(at: usize) -> ErrorAt {
+    (at, malformed("a bracket is missing before this one"))
 }
 
 /// Whether the text ends within the name that starts at `start`, or before its value.

@@ -13,6 +13,8 @@ use crate::vocabulary::{Role, ends_in_id};
 
 /// The most fields that are tried as parts of a composite key.
 const MAX_KEY_PARTS: usize = 3;
+/// A name that scores less, such as `House number`, may differ in every record by chance.
+const MIN_ID_SCORE: i32 = 30;
 
 /// The chosen key.
 pub struct Key {
@@ -46,7 +48,7 @@ impl<'a> FieldStats<'a> {
         let google = usual.first().copied().filter(|id| id.name == "g:id" && id.varies());
         let member = self.columns.iter().find(|column| column.name == MEMBER_NAME);
         let is_position = |column: &&Column| column.values[0].1 == "0";
-        let leading = ids.iter().copied().find(|id| is_table && self.leads_variants(id));
+        let leading = is_table.then(|| self.leading_id(&ids)).flatten();
         let is_continued = |id: &&Column| is_table && self.continues(id);
 
         single(leading, "it starts each product, and the rows of its variants follow")
@@ -100,7 +102,7 @@ impl<'a> FieldStats<'a> {
             () if column.meaning.id_rank.is_some() => None,
             () if ends_in_id(column.name) => Some(2 * LIKELY),
             () if column.meaning.is(Role::Barcode) => Some(LIKELY + 1),
-            () => column.id_score(),
+            () => column.id_score().filter(|score| *score >= MIN_ID_SCORE),
         };
         let mut scored: Vec<_> = self.usual().filter_map(|column| Some((score(column)?, column))).collect();
         scored.sort_by_key(|(score, column)| (Reverse(*score), column.name));

@@ -69,7 +69,7 @@ impl<'a> Column<'a> {
         // A column that is only called `Item` or `Artikel` may hold the title or the number.
         let bare = || self.words().score(Field::Title).filter(|score| *score < LIKELY && self.has_codes());
         let score = self.score(Field::Id).or_else(bare)?;
-        (is_own && (score > LIKELY || !self.counts_rows())).then_some(score)
+        (is_own && (score > LIKELY || self.has_codes() && !self.counts_rows())).then_some(score)
     }
 
     /// Whether it numbers the rows, so that one new row would change every key.
@@ -99,7 +99,6 @@ impl<'a> Column<'a> {
             || [Field::Price, Field::SalePrice, Field::WasPrice, Field::Quantity, Field::Image, Field::Images]
                 .into_iter()
                 .any(|field| self.score(field).is_some())
-            || self.counts_rows()
     }
 
     /// Whether the values are plainly codes, whatever the field is called.
@@ -116,6 +115,6 @@ impl<'a> Column<'a> {
             && self.texts().take(SCORED_VALUES).all(is_plain)
             && (has_letters || is_long_number)
             && !(is_other_thing(self.name) || self.is(Field::Title) || self.is(Field::Size))
-            && !(is_file() || self.may_change())
+            && !(is_file() || self.may_change() || self.counts_rows())
     }
 }

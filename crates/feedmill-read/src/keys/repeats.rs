@@ -10,7 +10,7 @@ use super::stats::FieldStats;
 use crate::vocabulary::Role;
 
 impl<'a> FieldStats<'a> {
-    fn named(&self, key: &str) -> Option<&Column<'a>> {
+    pub(super) fn named(&self, key: &str) -> Option<&Column<'a>> {
         self.columns.iter().find(|column| eq_ignore_case(column.name, key.trim()))
     }
 
@@ -36,8 +36,19 @@ impl<'a> FieldStats<'a> {
         self.named(key).is_some_and(|id| self.leads_variants(id))
     }
 
+    /// The id that starts each product, if rows of variants follow. The `usual` ids are tried first.
+    pub(super) fn leading_id<'b>(&'b self, usual: &[&'b Column<'a>]) -> Option<&'b Column<'a>> {
+        self.title().filter(|title| title.values.len() + 2 <= self.records)?;
+        let mut others: Vec<_> =
+            self.columns.iter().filter(|it| it.is(Field::Id) || it.is(Field::Group)).collect();
+        others.sort_by_key(|column| column.name);
+        let leading = usual.iter().copied().chain(others).filter(|id| self.leads_variants(id));
+        // An id that the variants repeat is the product's, while one that they lack may be just an optional code.
+        leading.min_by_key(|id| id.values.len() < self.full_records.len())
+    }
+
     /// Each new id starts a product and has its title. The rows up to the next have no title, but more than an id.
-    pub(super) fn leads_variants(&self, id: &Column) -> bool {
+    fn leads_variants(&self, id: &Column) -> bool {
         if id.distinct + 2 > self.records || self.with_role(Role::KeyPart).next().is_some() {
             return false;
         }

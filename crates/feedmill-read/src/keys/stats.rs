@@ -7,13 +7,18 @@ use feedmill_shape::{Tree, Value};
 use super::column::Column;
 use crate::vocabulary::{self, Role};
 
+const VARIANT_LISTS: [&str; 6] =
+    ["variants", "variations", "variant", "variation", "varianten", "combinations"];
+
 /// Which records of a sample have each field, and with what values.
 pub struct FieldStats<'a> {
     pub(super) columns: Vec<Column<'a>>,
     pub(super) records: usize,
     /// The records that need a key, which leaves out a table's headings and footnotes.
     pub(super) full_records: Vec<usize>,
-    /// The same for each object that the records have as a field.
+    /// The path of a list of variants, if a record has several.
+    pub variants: Option<String>,
+    /// The statistics of each object that the records have as a field.
     pub(super) nested: Vec<FieldStats<'a>>,
 }
 
@@ -51,6 +56,10 @@ impl<'a> FieldStats<'a> {
             columns,
             records: records.len(),
             full_records: (0..records.len()).filter(|record| widths[*record] >= least).collect(),
+            variants: records
+                .iter()
+                .find_map(|it| variant_list(tree, *it))
+                .map(|path| format!("{prefix}{path}")),
             nested: nested.collect(),
         }
     }
@@ -83,6 +92,14 @@ impl<'a> FieldStats<'a> {
         columns.sort_by_key(|column| column.name);
         columns.into_iter()
     }
+}
+
+fn variant_list(tree: &Tree, record: Value) -> Option<String> {
+    let is_variants = |name: &str| VARIANT_LISTS.iter().any(|known| known.eq_ignore_ascii_case(name));
+    let has_several = |list| tree.items(list).filter(|item| matches!(item, Value::Object(_))).count() > 1;
+    let (name, list) = tree.fields(record).find(|(name, _)| is_variants(name))?;
+    let inner = || tree.fields(list).find(|(_, items)| has_several(*items));
+    has_several(list).then(|| name.to_owned()).or_else(|| Some(format!("{name}/{}", inner()?.0)))
 }
 
 /// If every record only wraps one object, returns that object's name. A GraphQL `cursor` beside the object is

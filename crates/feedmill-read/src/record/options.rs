@@ -155,6 +155,11 @@ impl ParseOptions {
         self.shape.pattern_memory
     }
 
+    /// The key's field, if it has just one and each row is a record.
+    pub(crate) fn only_key(&self) -> Option<&str> {
+        if let ([key], false) = (&self.key[..], self.group_rows) { Some(key.name()) } else { None }
+    }
+
     pub(crate) fn is_news(&self) -> bool {
         self.is_news
     }

@@ -83,7 +83,9 @@ fn a_row_reads_the_same_on_both_paths_wherever_it_lies_in_a_vector() {
         for padding in 0..140 {
             let filler = "x".repeat(padding);
             let table = |space: &str| {
-                read(format!("a,b,id,c\n{filler},{space}{cell},1,{cell}\n{cell},{filler},2,{space}\"z\""))
+                read(format!(
+                    "a,b,id,k,c\n{filler},{space}{cell},1,k,{cell}\n{cell},{filler},2,k,{space}\"z\""
+                ))
             };
             assert_eq!(table(""), table(" "), "{cell} {padding}");
             assert_eq!(table("").keys, ["1", "2"]);

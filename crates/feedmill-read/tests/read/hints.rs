@@ -108,3 +108,14 @@ fn the_hint_of_an_error_works_too() {
         assert_eq!(read_with(body, pasted(settings, &hint, 1)).keys, ["a", "b"]);
     }
 }
+
+#[test]
+fn a_list_of_variants_is_pointed_out() {
+    let body = "<all><product><id>A</id><variations><variation><id>1</id></variation><variation><id>2</id></variation></variations></product>\
+        <product><id>B</id></product></all>";
+    let (spec, spool, mut findings) = (ReadSpec::default(), SpoolDir::default(), Vec::new());
+    let options = feedmill_read::OpenOptions::new(&spec, &spool);
+    feedmill_read::open(body.as_bytes().to_vec().into(), options, &mut findings).unwrap();
+    let hint = &findings.iter().find(|finding| finding.name == "variants").unwrap().why;
+    assert_eq!(read_with(body, pasted(json!({}), hint, 1)).keys, ["A|1", "A|2", "B"]);
+}
