@@ -20,9 +20,9 @@ pub struct Identity {
     /// Whether a grouped row without a key belongs to the row above it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continuation_rows: bool,
-    /// The field that a stub lacks, in a feed where one may come before the full record of its key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stubs_lack: Option<String>,
+    /// The fields that a stub lacks, in a feed where one may come before the full record of its key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stubs_lack: Vec<String>,
     /// The list whose items each become a record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expand: Option<String>,

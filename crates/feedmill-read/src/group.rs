@@ -34,8 +34,8 @@ struct Group {
 enum Purpose {
     /// Rows with the same key form one record. If `continues`, a row without a key belongs to the row above.
     Group { continues: bool },
-    /// A record that lacks this field changes places with a later one of its key, since the first counts.
-    PassStubs(Field),
+    /// A record that lacks these fields changes places with a later one of its key, since the first counts.
+    PassStubs(Vec<Field>),
     /// Each variant gets a copy of its parent's row.
     AddParents(Parents),
 }
@@ -64,7 +64,8 @@ impl Groups {
         let purpose = match () {
             () if identity.group_rows => Purpose::Group { continues: identity.continuation_rows },
             () if syntax.has_parents() => Purpose::AddParents(Parents::default()),
-            () => Purpose::PassStubs(Field::new(identity.stubs_lack.as_ref()?)),
+            () if identity.stubs_lack.is_empty() => return None,
+            () => Purpose::PassStubs(identity.stubs_lack.iter().map(|name| Field::new(name)).collect()),
         };
         let (rows, groups, by_key, parser, key) = Default::default();
         Some(Groups {
@@ -153,9 +154,9 @@ impl Groups {
         let (tree, last) = (&self.parser.tree, self.groups.len() - 1);
         match (&mut self.purpose, options.syntax().variants()) {
             (Purpose::AddParents(parents), Some(columns)) => parents.add(last, tree, record, columns),
-            (Purpose::PassStubs(field), _) if !self.key.is_empty() => {
+            (Purpose::PassStubs(fields), _) if !self.key.is_empty() => {
                 let key = XxHash3_128::oneshot(self.key.as_bytes());
-                if field.text(tree, record).is_none() {
+                if fields.iter().all(|field| field.text(tree, record).is_none()) {
                     self.by_key.entry(key).or_insert(last);
                 } else if let Some(stub) = self.by_key.remove(&key) {
                     self.groups.swap(stub, last);

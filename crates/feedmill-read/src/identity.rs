@@ -64,7 +64,7 @@ fn variant_columns(spec: &ReadSpec, identity: &Identity, columns: &[String]) -> 
 struct Repeats {
     is_continued: bool,
     are_variants: bool,
-    stubs_lack: Option<String>,
+    stubs_lack: Vec<String>,
 }
 
 fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) -> Result<Identity, ErrorAt> {
@@ -85,7 +85,7 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
         let repeats = key.filter(|_| known.is_none() && !is_news).map(|key| Repeats {
             is_continued: is_table && stats.has_continuation_rows(&key[0]),
             are_variants: is_table && key.len() == 1 && stats.has_variant_rows(&key[0]),
-            stubs_lack: stats.stub_sign(&key[0]).filter(|_| key.len() == 1),
+            stubs_lack: if let [id] = &key[..] { stats.stub_signs(id) } else { Vec::new() },
         });
         (is_news, guessed, repeats.unwrap_or_default())
     })?;
@@ -128,7 +128,7 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
     let continuation_rows = group_rows && is_continued;
     let (record, (expand, expand_key, mapping)) = (layout.record.clone(), Default::default());
     let parts = BTreeMap::new();
-    let stubs_lack = repeats.stubs_lack.filter(|_| !group_rows);
+    let stubs_lack = if group_rows { Vec::new() } else { repeats.stubs_lack };
     Ok(Identity {
         record,
         key,

@@ -93,14 +93,18 @@ impl<'a> FieldStats<'a> {
         })
     }
 
-    /// The title's field, if a row without a title comes before the full row of the same key.
-    pub fn stub_sign(&self, key: &str) -> Option<String> {
-        let id = self.named(key).filter(|id| id.distinct < id.values.len())?;
-        let (title, mut starts_with_stub) = (self.title()?, HashMap::new());
+    /// The fields of the title and the price, if a row with neither comes before the full row of the same key.
+    pub fn stub_signs(&self, key: &str) -> Vec<String> {
+        let Some(id) = self.named(key).filter(|id| id.distinct < id.values.len()) else { return Vec::new() };
+        let Some(title) = self.title() else { return Vec::new() };
+        let price = self.columns.iter().filter(|it| it.is(Field::Price)).max_by_key(|it| it.values.len());
+        let signs: Vec<_> = [title].into_iter().chain(price).collect();
+        let mut starts_with_stub = HashMap::new();
         let follows_stub = |(row, id): &(usize, &'a str)| {
-            let is_stub = title.value(*row).is_none();
+            let is_stub = signs.iter().all(|sign| sign.value(*row).is_none());
             *starts_with_stub.entry(*id).or_insert(is_stub) && !is_stub
         };
-        id.values.iter().any(follows_stub).then(|| title.path.clone())
+        let has_stubs = id.values.iter().any(follows_stub);
+        signs.iter().filter(|_| has_stubs).map(|sign| sign.path.clone()).collect()
     }
 }

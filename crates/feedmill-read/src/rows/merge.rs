@@ -6,6 +6,8 @@ use super::columns::{Kind, VariantColumns};
 
 /// A row that has none of these only adds an image or a category.
 const VARIANT_SIGNS: [Kind; 4] = [Kind::Price, Kind::Stock, Kind::Code, Kind::Option];
+/// What a column of row types calls a variant.
+const VARIANT_TYPES: [&str; 5] = ["variant", "variation", "sku", "child", "simple"];
 
 /// Makes one product of its rows. It has what its variants share, and those as a list.
 pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns) -> Value {
@@ -65,7 +67,11 @@ pub fn inherit(tree: &mut Tree, row: Value, parent: Value, columns: &VariantColu
 /// Whether the first row only describes the product. On other platforms it is the first variant too.
 fn is_only_product(tree: &Tree, first: Value, variant: Value, columns: &VariantColumns) -> bool {
     let text = |row, name| tree.text_of(tree.get(row, name));
-    let differs = |name| text(first, name).is_some_and(|own| Some(own) != text(variant, name));
+    let differs = |name| {
+        let is_variant =
+            |row| text(row, name).map(|it| VARIANT_TYPES.iter().any(|known| known.eq_ignore_ascii_case(it)));
+        (is_variant(first), is_variant(variant)) == (Some(false), Some(true))
+    };
     let telling = [Kind::Option, Kind::Code].into_iter().find(|kind| has(tree, variant, columns, *kind));
     names(tree, variant, columns, Kind::RowType).any(differs)
         || telling

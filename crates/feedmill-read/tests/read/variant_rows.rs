@@ -72,4 +72,6 @@ fn a_stub_yields_to_the_full_record_of_its_key() {
     let feed = read_with(body, json!({"key": "id"}));
     assert_eq!(feed.keys, ["A", "B", "A", "C"]);
     assert_eq!(feed.records[0]["name"], "Stool");
+    let priced = read_with("id,name,price\nA,,3\nA,Stool,4\n", json!({"key": "id"}));
+    assert_eq!(priced.records[0]["price"], "3");
 }
