@@ -99,7 +99,7 @@ impl<'a> FieldStats<'a> {
     /// The fields that only their words or a barcode's name show to be ids, likeliest first.
     fn other_ids(&self) -> Vec<&Column<'a>> {
         let score = |column: &Column| match () {
-            () if column.meaning.id_rank.is_some() => None,
+            () if column.meaning.id_rank.is_some() || column.name == MEMBER_NAME => None,
             () if ends_in_id(column.name) => Some(2 * LIKELY),
             () if column.meaning.is(Role::Barcode) => Some(LIKELY + 1),
             () => column.id_score().filter(|score| *score >= MIN_ID_SCORE),
