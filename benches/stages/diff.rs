@@ -2,8 +2,8 @@
 
 use criterion::{BatchSize, Criterion, Throughput};
 use feedmill_diff::{
-    CHUNK_SIZE, Change, ChangeBuffer, ChangeWriter, CompareProgress, CompareSpec, Context, Previous, ReadSpec,
-    ScratchBlocks,
+    CHUNK_SIZE, Change, ChangeBuffer, ChangeWriter, CompareProgress, CompareSpec, Context, Previous,
+    ReadSpec, ScratchBlocks,
 };
 use feedmill_model::{Error, Settings, Time};
 use feedmill_spool::SpoolDir;

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::sql::{Connection, Row, json, sql};
-use crate::{Feed, FeedNo, Store, Transaction};
+use crate::{Feed, FeedNo, Store};
 
 /// A row that could not be read, and that has not been repaired or dismissed.
 #[derive(Clone, Debug, Serialize)]
@@ -39,16 +39,6 @@ impl Store {
             })
         };
         self.read().await?.all(select.bind(after).bind(limit)).await?.iter().map(entry).collect()
-    }
-}
-
-impl Transaction {
-    /// Marks the entries of messages and commands as resolved, and returns how many there were. Their copies stay.
-    /// The entry of a feed is resolved only by repairing or removing the feed.
-    pub async fn dismiss_quarantined(&mut self) -> Result<usize> {
-        let dismiss =
-            sql("UPDATE quarantine SET resolved = 1 WHERE resolved = 0 AND kind <> 'feed' RETURNING no");
-        Ok(self.db.all(dismiss).await?.len())
     }
 }
 

@@ -250,6 +250,14 @@ impl Transaction {
         self.db.run(replace.bind(json(&message)).bind(message_count(&found)? - 1).bind(row)).await
     }
 
+    /// Marks the entries of messages and commands as resolved, and returns how many there were. Their copies stay.
+    /// The entry of a feed is resolved only by repairing or removing the feed.
+    pub async fn dismiss_quarantined(&mut self) -> Result<usize> {
+        let dismiss =
+            sql("UPDATE quarantine SET resolved = 1 WHERE resolved = 0 AND kind <> 'feed' RETURNING no");
+        Ok(self.db.all(dismiss).await?.len())
+    }
+
     /// Deletes a feed with its snapshot and history. The feed's messages stay in the outbox.
     pub async fn remove(&mut self, feed: FeedNo, now: Time) -> Result<Removed> {
         let version = self.take_version(feed, now).await?;

@@ -104,7 +104,12 @@ impl Parser {
             problems.add(ProblemKind::BadKey);
         }
         let is_wide_row = matches!(&options.syntax, Syntax::Csv(table) if table.width >= MIN_HEADED_WIDTH);
-        let is_heading = || key::is_dash(key) || self.tree.fields(record).nth(1).is_none();
+        // An export that quotes nothing but its empty cells states that they are empty, as PostgreSQL's does.
+        let states_empty_cells = || {
+            raw.contains(&b'"') && raw.split(|byte| *byte == b'"').skip(1).step_by(2).all(<[u8]>::is_empty)
+        };
+        let is_heading =
+            || key::is_dash(key) || self.tree.fields(record).nth(1).is_none() && !states_empty_cells();
         if is_wide_row && !options.group_rows && !key.is_empty() && is_heading() {
             problems.add(ProblemKind::KeyOnly);
             problems.add(ProblemKind::Heading);

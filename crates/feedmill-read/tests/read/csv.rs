@@ -211,6 +211,7 @@ fn rich_text_is_not_a_table() {
 #[test]
 fn a_heading_in_the_keys_column_is_reported() {
     assert_eq!(read("sku;name;price\nPumps;;\nA;Small;1\nB;Large;\n").problems, [("key_only", 2)]);
+    assert_eq!(read("sku;name;price\nA;Small;1\n\"Pumps\";\"\";\"\"\nB;\"\";\"\"\n").keys, ["A", "B"]);
     for dash in ["-", " – ", "\"—\""] {
         let body = format!("sku;weight;price\nA;2;1\n{dash};kg;EUR\nB;3;2\n");
         assert_eq!(read(&body).problems, [("key_only", 3)]);

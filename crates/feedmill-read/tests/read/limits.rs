@@ -93,7 +93,7 @@ fn long_column_names_make_chunks_of_few_rows_that_keep_their_lines() {
 #[test]
 fn a_million_empty_rows_are_read_but_endless_filler_is_refused() {
     let read = |body: Vec<u8>| read_in_chunks(body.into(), &ReadSpec::default(), CHUNK_SIZE);
-    let sheet = format!("id,a,b\n1,2,3\n{} ,x,\n2,,\n", ",,\r\n".repeat(1 << 20));
+    let sheet = format!("id,a,b\n1,2,3\n{} ,x,\n2,y,\n", ",,\r\n".repeat(1 << 20));
     assert_eq!(read(sheet.into()).unwrap().keys, ["1", "", "2"]);
     let pack = |text: &[u8]| zstd::encode_all(text, 1).unwrap();
     let blank = pack(&vec![b'\n'; 1 << 20]).repeat(600);
