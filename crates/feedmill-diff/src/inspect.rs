@@ -118,6 +118,7 @@ fn read_feed(
 ) -> Result<()> {
     let meter = &Meter::new(cx);
     let watch = &|load| meter.reader(load);
+    let read = &read.at(cx.now, Default::default());
     let options = OpenOptions { checks_identity: true, ..open_options(cx, read, stored) };
     let (mut stream, _) = scan::open(cx, watch, part, options, &mut inspector.inspection.detected)?;
     let mut blocks = ScratchBlocks::new(cx.spool);

@@ -101,8 +101,19 @@ pub(crate) fn reading_fingerprint(settings: &Settings) -> u32 {
         columns,
         settings.group_rows,
     );
-    let rules =
-        (expand, expand_key, shape, fields, r#where, required, ignore, lists, numbers, &settings.decimal);
+    let rules = (
+        expand,
+        expand_key,
+        shape,
+        fields,
+        r#where,
+        required,
+        ignore,
+        lists,
+        numbers,
+        &settings.decimal,
+        settings.drafts,
+    );
     // A new token in one of `more_urls` changes nothing, so only their number counts.
     let more_urls = settings.more_urls.as_ref().map(|urls| urls.0.len());
     let parts = (&settings.files, settings.newest, &settings.pages, &settings.body, more_urls);

@@ -42,6 +42,8 @@ codes! {
     RecordMissing = "record_missing",
     /// No key is known, or most records lack it.
     KeyMissing = "key_missing",
+    /// The product shape finds no product, or cannot tell which field is the price.
+    NoProducts = "no_products",
     /// A size or count limit was passed.
     TooLarge = "too_large",
     /// The nesting limit was passed.

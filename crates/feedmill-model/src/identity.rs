@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Mode, Paths};
+use crate::{Mode, Paths, Time};
 
 /// What makes two records the same one. It is fixed by a feed's first good, non-empty scan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub struct ChosenSheet {
     pub header: String,
 }
 
-/// Which of a feed's fields give each field of the product shape. Once found, a source never changes by itself.
+/// Which of a feed's fields give each field of the product shape. A source stays until it is gone or outdone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Mapping {
     /// A hash of the settings that it was found with. It is found anew when they change.
@@ -78,6 +78,21 @@ pub struct Mapping {
     /// The currency that the name of the price column states.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub currency: Option<String>,
+    /// By how many digits the prices are shifted, if they are in minor units.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub minor_digits: u32,
+    /// The list of variants that has the prices or the stock, unless the dialect names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variants: Option<String>,
+    /// A hash of the names in the feed's first records, which is surveyed again when they change. Version 0.2 stored none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outline: Option<u32>,
+    /// For a field that the products lack, one of the feed's that looks like it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unmapped: BTreeMap<String, String>,
+    /// If the title or the price has no source, the likeliest fields: each one's path, and that with sample values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub candidates: BTreeMap<String, Vec<(String, String)>>,
     /// The fields that give each value, such as `price` or `was_price`. The first that a record has counts.
     pub sources: BTreeMap<String, Vec<String>>,
 }
@@ -94,6 +109,33 @@ impl Mapping {
     /// The mapping without what only the reader needs, as the API and `inspect` show it.
     pub fn shown(mut self: Box<Self>) -> Box<Self> {
         self.rules.clear();
+        self.outline = None;
         self
     }
+}
+
+/// When the dates of a feed's sales change its records, though its file stays the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SaleClock {
+    /// The last scan that a start or an end was due at. It is part of every raw hash, so all records were read again.
+    pub changed_at: Option<Time>,
+    /// The next start or end.
+    pub next_change: Option<Time>,
+}
+
+impl SaleClock {
+    /// Whether a sale has started or ended by now.
+    pub fn is_due(self, now: Time) -> bool {
+        self.next_change.is_some_and(|at| at <= now)
+    }
+
+    /// The clock that a scan at `now` starts with.
+    #[must_use]
+    pub fn at(self, now: Time) -> SaleClock {
+        if self.is_due(now) { SaleClock { changed_at: Some(now), next_change: None } } else { self }
+    }
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }

@@ -48,7 +48,7 @@ pub use guards::{
     Verdict,
 };
 pub use hint::{closest, setting_hint, toml_key};
-pub use identity::{ChosenSheet, GuessedEncoding, Identity, Mapping, PartChoices};
+pub use identity::{ChosenSheet, GuessedEncoding, Identity, Mapping, PartChoices, SaleClock};
 pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
 pub use patch::Patch;
 pub use problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};

@@ -145,6 +145,8 @@ settings! {
     expand_key: Names, List;
     /// "product" gives any shop's records the same fields; "none" turns that off
     shape: ShapeName, Text;
+    /// Keep the products that the shop marks as drafts, archived or private
+    drafts: bool, Switch;
     /// The fields to keep or add, each from a name, a list of names or a table of steps
     fields: BTreeMap<String, FieldRule>, Table;
     /// Conditions that a record must meet; any other counts as absent

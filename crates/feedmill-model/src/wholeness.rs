@@ -22,6 +22,9 @@ pub struct Revisit {
     /// When the pages of a rolling feed were last read to their end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub walked_at: Option<Time>,
+    /// When the next sale starts or ends, which changes a product even if the body stays the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sale_changes_at: Option<Time>,
 }
 
 impl Revisit {

@@ -8,7 +8,7 @@ use crate::error::{ErrorAt, truncated};
 use crate::finding::Finding;
 use crate::identity::{identify, identify_memory};
 use crate::layout::{Layout, Sample};
-use crate::survey::{lacks_expand_key, lacks_mapping, may_have_items};
+use crate::survey::{lacks_expand_key, lacks_mapping, mapping_is_stale, may_have_items};
 use crate::{ReadSpec, Result};
 
 /// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
@@ -31,10 +31,16 @@ pub fn detect(
         // Detection lists the sample's records, and may copy its header.
         let listing = start.len() + 16 * line_ends(start) as usize;
         text.report(listing)?;
-        let sample = Sample { text: start, is_whole, spec, stored, is_brief };
+        let mut sample = Sample { text: start, is_whole, spec, stored, is_brief };
         let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));
         findings.truncate(noted);
-        let layout = match sample.locate(findings) {
+        let mut located = sample.locate(findings);
+        if sample.is_brief && matches!(&located, Ok(Some(layout)) if mapping_is_stale(&sample, layout)) {
+            sample.is_brief = false;
+            findings.truncate(noted);
+            located = sample.locate(findings);
+        }
+        let layout = match located {
             // A structural error is reported first, because any other error would only be a result of it.
             Ok(Some(Layout { error: Some(error), .. })) => return Ok(Err(place(error))),
             Ok(Some(layout)) => layout,

@@ -17,7 +17,7 @@ use crate::splitter::Splitter;
 use crate::{csv, json, xml};
 
 /// How much of the sample is tried first when only one record has to be found.
-const PREFIX_BYTES: usize = 8 << 10;
+pub const PREFIX_BYTES: usize = 8 << 10;
 
 /// The start of a feed, with its settings and its stored identity.
 pub struct Sample<'a> {

@@ -230,6 +230,6 @@ impl RecordStream for Parts<'_> {
             earlier => merged(earlier, last),
         };
         summary.problems.extend(list.problems);
-        StreamSummary { mapping, unknown_fields, ..summary }
+        StreamSummary { mapping, next_sale_change: shared.next_sale_change(), unknown_fields, ..summary }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use feedmill_model::{Code, Error, Identity, Mapping, Mode, Problem, Size};
+use feedmill_model::{Code, Error, Identity, Mapping, Mode, Problem, Size, Time};
 use feedmill_shape::{ProductMap, Tree, Value};
 use feedmill_spool::{Data, Ending, Paging};
 use memchr::memmem::Finder;
@@ -56,6 +56,10 @@ impl Shared {
 
     pub fn mapping(&self) -> Option<Box<Mapping>> {
         self.product_map.get().map(|map| Box::new(map.mapping()))
+    }
+
+    pub fn next_sale_change(&self) -> Option<Time> {
+        self.product_map.get()?.next_sale_change()
     }
 
     pub fn unknown_fields(&self, has_records: bool) -> Vec<Problem> {
@@ -386,9 +390,11 @@ impl RecordStream for Reader<'_> {
         problems.extend(self.outdated);
         let unknown_fields = self.shared.unknown_fields(self.records > 0);
         let mapping = self.options.product_map.as_ref().map(|map| Box::new(map.mapping()));
+        problems.extend(mapping.iter().flat_map(|mapping| feedmill_shape::unmapped_fields(mapping)));
         StreamSummary {
             info,
             mapping,
+            next_sale_change: self.options.product_map.as_ref().and_then(|map| map.next_sale_change()),
             source_fields,
             text_bytes: self.offset,
             replaced: self.text.replaced,

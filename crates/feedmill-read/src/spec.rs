@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use feedmill_model::{Error, FilePattern, Format, Identity, Mode, Names, Pages, Paths, Settings};
+use feedmill_model::{
+    Error, FilePattern, Format, Identity, Mode, Names, Pages, Paths, SaleClock, Settings, Time,
+};
 use feedmill_shape::{Shape, eq_ignore_case};
 
 use crate::Result;
@@ -46,6 +48,9 @@ pub struct ReadSpec {
     pub(crate) limits: Limits,
     pub(crate) max_decoded_size: u64,
     pub(crate) max_records: u64,
+    /// The time at which sales are judged, and what earlier scans know of their dates.
+    pub(crate) now: Time,
+    pub(crate) sales: SaleClock,
 }
 
 impl Default for ReadSpec {
@@ -99,7 +104,20 @@ impl ReadSpec {
             limits: Limits::new(settings),
             max_decoded_size: settings.max_decoded_size(),
             max_records: settings.max_records(),
+            now: Time(0),
+            sales: SaleClock::default(),
         })
+    }
+
+    /// The settings for reading at this time, which decides whether a sale runs.
+    #[must_use]
+    pub fn at(&self, now: Time, sales: SaleClock) -> ReadSpec {
+        ReadSpec { now, sales, ..self.clone() }
+    }
+
+    /// The rules that reshape the records.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
     }
 
     pub(crate) fn expand(&self) -> Option<String> {

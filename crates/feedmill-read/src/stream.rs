@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill_model::{Identity, Mapping, Problem};
+use feedmill_model::{Identity, Mapping, Problem, Time};
 use feedmill_spool::Data;
 
 use crate::{Chunk, Extent, Finding, Info, Pieces, Result};
@@ -59,6 +59,8 @@ pub struct StreamSummary {
     pub unknown_fields: Vec<Problem>,
     /// The product mapping, with any sources that turned up after the sample.
     pub mapping: Option<Box<Mapping>>,
+    /// When the next of the products' sales starts or ends.
+    pub next_sale_change: Option<Time>,
     /// The names of a table's columns, or of the first record's fields.
     pub source_fields: Vec<String>,
     /// What each part shows about whether the feed is whole.

@@ -7,12 +7,13 @@ use feedmill_shape::{Field, Input, OPTION_COLUMNS, ProblemSet, Survey, Tree, Val
 
 use crate::ReadSpec;
 use crate::finding::{Finding, note};
-use crate::layout::{Layout, Sample};
+use crate::layout::{Layout, PREFIX_BYTES, Sample};
 use crate::record::{ParseOptions, Parser, Syntax, merge_rows};
 use crate::vocabulary::{Meaning, Role, ends_in_id, is_other_thing};
 
 /// The most records of the sample, and the most that its products are expanded to.
 const MAX_RECORDS: usize = 1000;
+const GLANCED_RECORDS: usize = 6;
 const MAX_CANDIDATES: usize = 200;
 
 /// Whether the feed is expanded, and no key for its items is known yet.
@@ -26,7 +27,47 @@ pub fn lacks_expand_key(spec: &ReadSpec, stored: Option<&Identity>) -> bool {
 pub fn lacks_mapping(spec: &ReadSpec, stored: Option<&Identity>) -> bool {
     let mapping = stored.and_then(|stored| stored.mapping.as_ref());
     spec.shape.is_product
-        && mapping.is_none_or(|it| it.rules != spec.shape.mapping_rules || it.sources.is_empty())
+        && mapping.is_none_or(|it| {
+            it.rules != spec.shape.mapping_rules || it.sources.is_empty() || it.outline.is_none()
+        })
+}
+
+/// Whether the feed's first records have other names, or another decimal separator, than its mapping was found with.
+pub fn mapping_is_stale(sample: &Sample, layout: &Layout) -> bool {
+    let mapping =
+        sample.stored.and_then(|stored| stored.mapping.as_ref()).filter(|_| sample.spec.shape.is_product);
+    mapping.is_some_and(|mapping| {
+        !layout.records.is_empty()
+            && glance(sample, layout, |mut first| {
+                Some(first.outline()) != mapping.outline || first.contradicts(mapping)
+            })
+    })
+}
+
+/// Looks at the few records that even a brief sample has.
+fn glance<T>(sample: &Sample, layout: &Layout, look: impl FnOnce(Survey) -> T) -> T {
+    let early =
+        layout.records.iter().take(GLANCED_RECORDS).filter(|range| range.end < PREFIX_BYTES / 2).count();
+    let raws = layout.records.iter().take(early.max(1)).map(|range| &sample.text[range.clone()]);
+    let (mut tree, records) = parse(sample.spec, &layout.syntax, raws);
+    look(Survey {
+        tree: &mut tree,
+        records: records.into_iter().map(Input::plain).collect(),
+        columns: columns(layout),
+    })
+}
+
+fn columns(layout: &Layout) -> &[String] {
+    if let Syntax::Csv(table) = &layout.syntax { &table.columns } else { &[] }
+}
+
+fn parse<'a>(spec: &ReadSpec, syntax: &Syntax, raws: impl Iterator<Item = &'a [u8]>) -> (Tree, Vec<Value>) {
+    let (mut parser, options) = (Parser::default(), ParseOptions::bare(syntax.clone(), spec.limits));
+    // A record that cannot be parsed fails the scan later, at its line.
+    let rows =
+        raws.take(MAX_RECORDS).map_while(|raw| parser.build(&options, raw, &mut ProblemSet::default()).ok());
+    let rows = rows.collect();
+    (parser.tree, rows)
 }
 
 /// Whether a raw record may have the list that `expand` names, without parsing it.
@@ -77,7 +118,7 @@ pub fn complete(
         note(findings, "expand_key", identity.expand_key.join(", "), why);
     }
     identity.mapping = stored.filter(|_| spec.shape.is_product).and_then(|stored| stored.mapping.clone());
-    if lacks_mapping(spec, stored) {
+    if lacks_mapping(spec, stored) || !sample.is_brief && mapping_is_stale(sample, layout) {
         let (mut tree, products) = products(spec, &layout.syntax, identity, raws().take(count));
         let mut records = Vec::new();
         for mut product in products {
@@ -92,8 +133,10 @@ pub fn complete(
                 |item: &Value| Input { record: tree.overlay(product, *item), ..Input::plain(product) };
             records.extend(items.iter().take(2).map(variant));
         }
-        let columns = if let Syntax::Csv(table) = &layout.syntax { &table.columns[..] } else { &[] };
-        identity.mapping = Some(Box::new(Survey { tree: &mut tree, records, columns }.mapping(&spec.shape)));
+        let survey = Survey { tree: &mut tree, records, columns: columns(layout) };
+        let mut mapping = survey.mapping(&spec.shape, identity.mapping.as_deref())?;
+        mapping.outline = Some(glance(sample, layout, |first| first.outline()));
+        identity.mapping = Some(Box::new(mapping));
     }
     Ok(())
 }
@@ -105,11 +148,7 @@ fn products<'a>(
     identity: &Identity,
     raws: impl Iterator<Item = &'a [u8]>,
 ) -> (Tree, Vec<Value>) {
-    let (mut parser, options) = (Parser::default(), ParseOptions::bare(syntax.clone(), spec.limits));
-    // A record that cannot be parsed fails the scan later, at its line.
-    let rows =
-        raws.take(MAX_RECORDS).map_while(|raw| parser.build(&options, raw, &mut ProblemSet::default()).ok());
-    let (rows, mut tree): (Vec<_>, _) = (rows.collect(), parser.tree);
+    let (mut tree, rows) = parse(spec, syntax, raws);
     let Some(key) = identity.key.first().filter(|_| identity.group_rows).map(|name| Field::new(name)) else {
         return (tree, rows);
     };

@@ -48,7 +48,7 @@ pub use names::{eq_ignore_case, fold, split_prefix};
 pub use number::{Refusal, canonical};
 pub use origin::Origin;
 pub use problem::{Detail, ProblemKind, ProblemLog, ProblemSet};
-pub use product::{Input, ProductMap, Survey, suggestions};
+pub use product::{Input, ProductMap, Survey, no_products, suggestions, unmapped_fields};
 pub use product_fields::PRODUCT_FIELDS;
 pub use shape::Shape;
 pub use shaper::Shaper;

@@ -23,6 +23,13 @@ pub fn split_prefix(name: &str) -> (&str, &str) {
 /// A name without its prefix, letter case, accents and punctuation.
 pub fn fold(name: &str) -> String {
     let local = name.trim_end_matches([':', ' ']).rsplit(':').next().unwrap_or(name);
+    if local.is_ascii() {
+        return local
+            .bytes()
+            .filter(u8::is_ascii_alphanumeric)
+            .map(|it| char::from(it.to_ascii_lowercase()))
+            .collect();
+    }
     let plain = |letter: char| match letter {
         'ı' => 'i',
         'ł' => 'l',
@@ -42,4 +49,10 @@ pub fn lower(text: &str) -> Cow<'_, str> {
         // Greek has two small sigmas for one capital.
         false => text.chars().flat_map(char::to_lowercase).map(|c| if c == 'ς' { 'σ' } else { c }).collect(),
     }
+}
+
+/// Whether `path` is `field`, or leads into it.
+pub fn is_within(path: &str, field: &str) -> bool {
+    let mut ends = path.match_indices(['/', '[']).map(|(at, _)| at).chain([path.len()]);
+    ends.any(|end| eq_ignore_case(&path[..end], field))
 }

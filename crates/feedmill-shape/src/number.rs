@@ -85,7 +85,7 @@ impl NumberFormat {
     }
 
     #[inline]
-    fn read_text(self, text: &str, decimal: Option<char>) -> Result<Amount, Refusal> {
+    pub fn read_text(self, text: &str, decimal: Option<char>) -> Result<Amount, Refusal> {
         if let Some(number) = plain(text, decimal) {
             return Ok(Amount { number, currency: None });
         }

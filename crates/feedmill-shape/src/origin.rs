@@ -3,7 +3,7 @@
 use feedmill_model::{Mapping, closest};
 
 use crate::field::Field;
-use crate::names::eq_ignore_case;
+use crate::names::{eq_ignore_case, is_within};
 use crate::product_fields::PRODUCT_FIELDS;
 use crate::shape::Shape;
 
@@ -25,8 +25,9 @@ impl Shape {
     pub fn origin(&self, name: &str) -> Origin {
         let has_rule = self.rules.iter().any(|rule| is_within(name, &rule.name));
         let is_ignored = self.ignore.iter().any(|field| is_within(name, field.name()));
-        // The product shape's own fields have no fields within them.
-        let is_product_field = self.is_product && self.defines(name) && !name.contains('/');
+        // Only two of the product shape's own fields have fields within them.
+        let may_be_path = ["shipping", "attributes"].iter().any(|field| is_within(name, field));
+        let is_product_field = self.is_product && self.defines(name) && (may_be_path || !name.contains('/'));
         match () {
             () if has_rule => Origin::Rules,
             () if is_ignored && (is_product_field || !self.replaces_fields()) => Origin::Ignored,
@@ -51,10 +52,4 @@ impl Shape {
             .or_else(|| product.iter().copied().find(is_mapped))
             .or_else(|| closest(name, all))
     }
-}
-
-/// Whether `path` is `field`, or leads into it.
-fn is_within(path: &str, field: &str) -> bool {
-    let mut ends = path.match_indices(['/', '[']).map(|(at, _)| at).chain([path.len()]);
-    ends.any(|end| eq_ignore_case(&path[..end], field))
 }

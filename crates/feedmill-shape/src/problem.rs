@@ -49,13 +49,23 @@ pub enum ProblemKind {
     ProductTooLarge = 20,
     /// The record counts as absent for having only its key. A stored record may have `KeyOnly` without this.
     Heading = 21,
+    /// A barcode has a wrong length or check digit.
+    BadGtin = 24,
+    /// A product's second price is in another currency than its first.
+    OtherCurrency = 25,
 }
 
-const DESCRIPTIONS: [(ProblemKind, &str, &str); 19] = [
+const DESCRIPTIONS: [(ProblemKind, &str, &str); 21] = [
+    (ProblemKind::BadGtin, "bad_gtin", "the barcode has a wrong length or check digit, and was left out"),
+    (
+        ProblemKind::OtherCurrency,
+        "other_currency",
+        "the amount is in another currency than the price, and was left out",
+    ),
     (ProblemKind::BareAmpersand, "bare_ampersand", "an & that starts no entity was kept as text"),
     (ProblemKind::BareBracket, "bare_bracket", "a < that starts no tag was kept as text"),
     (ProblemKind::HtmlEntity, "html_entity", "an entity that only HTML knows was decoded"),
-    (ProblemKind::ControlCharacter, "control_character", "a control character that XML forbids was dropped"),
+    (ProblemKind::ControlCharacter, "control_character", "a forbidden control character was dropped"),
     (ProblemKind::ShortRow, "short_row", "the row has fewer cells than the header, and was padded"),
     (ProblemKind::LongRow, "long_row", "the row has more cells than the header, and was rejected"),
     (ProblemKind::StrayQuote, "stray_quote", "a quote inside a quoted cell was kept as text"),

@@ -1,7 +1,7 @@
 //! The names of the product shape, which rules may set too.
 
 /// The fields of a product, in the order in which they are written.
-pub const PRODUCT_FIELDS: [&str; 19] = [
+pub const PRODUCT_FIELDS: [&str; 23] = [
     "id",
     "item_group_id",
     "title",
@@ -11,6 +11,8 @@ pub const PRODUCT_FIELDS: [&str; 19] = [
     "additional_image_link",
     "price",
     "sale_price",
+    "sale_starts",
+    "sale_ends",
     "currency",
     "availability",
     "quantity",
@@ -21,4 +23,6 @@ pub const PRODUCT_FIELDS: [&str; 19] = [
     "product_type",
     "color",
     "size",
+    "shipping",
+    "attributes",
 ];

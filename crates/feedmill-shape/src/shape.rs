@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 use crate::condition::Condition;
 use crate::expand::Expand;
 use crate::field::Field;
-use crate::names::eq_ignore_case;
+use crate::names::{eq_ignore_case, is_within};
 use crate::pattern::Patterns;
 use crate::product_fields::PRODUCT_FIELDS;
 use crate::rule::Rule;
@@ -32,6 +32,7 @@ pub struct Shape {
     pub(crate) lists: Vec<Field>,
     /// Whether records get the product shape.
     pub is_product: bool,
+    pub(crate) keeps_drafts: bool,
     pub(crate) rules: Vec<Rule>,
     pub(crate) filter: Condition,
     /// Each required field, and whether it is one of the result's.
@@ -63,6 +64,7 @@ impl Shape {
         let narrow = |limit: u64| usize::try_from(limit).unwrap_or(usize::MAX);
         let all =
             json!([ignore, numbers, decimal, lists, shape, fields, r#where, required, expand]).to_string();
+        let keeps_drafts = settings.drafts == Some(true);
         let mut errors = Vec::new();
         let mut compiled = Shape {
             expand: expand.as_deref().map(Expand::new),
@@ -75,7 +77,8 @@ impl Shape {
             is_product: *shape == Some(ShapeName::Product),
             max_record_size: narrow(settings.max_record_size()),
             max_fields: narrow(settings.max_fields()),
-            fingerprint: XxHash3_64::oneshot(all.as_bytes()),
+            keeps_drafts,
+            fingerprint: XxHash3_64::oneshot_with_seed(keeps_drafts.into(), all.as_bytes()),
             ..Shape::default()
         };
         if all.len() > MAX_RULE_BYTES {
@@ -128,9 +131,19 @@ impl Shape {
         !self.numbers.is_empty() || self.replaces_fields() || self.changes_count()
     }
 
-    /// Whether `ignore` drops this field of the record itself.
-    pub(crate) fn ignores(&self, name: &str) -> bool {
-        self.ignore.iter().any(|field| eq_ignore_case(field.name(), name))
+    /// Whether `ignore` drops this field, or one that it lies in.
+    pub(crate) fn ignores(&self, path: &str) -> bool {
+        self.ignore.iter().any(|field| is_within(path, field.name()))
+    }
+
+    /// Whether `fields` has a rule for this field.
+    pub(crate) fn has_rule(&self, name: &str) -> bool {
+        self.rules.iter().any(|rule| rule.name == name)
+    }
+
+    /// Whether only being a draft can make a record count as filtered.
+    pub fn filters_only_drafts(&self) -> bool {
+        self.is_product && self.filter.is_empty()
     }
 
     fn use_names(&mut self, setting: &str, value: &Json, fields: Vec<Field>) {
@@ -205,7 +218,7 @@ impl Shape {
         let passes =
             self.used_names.len() + self.rules.len() + tests + self.filter.size() + self.required.len();
         let constant = self.rules.iter().map(Rule::constant_bytes).sum::<usize>()
-            + if self.is_product { 200 } else { 0 };
+            + if self.is_product { 400 } else { 0 };
         self.growth = (copies.max(1), constant);
         if passes <= MAX_PASSES {
             return Ok(());

@@ -3,12 +3,14 @@
 mod fields;
 mod keys;
 mod pairs;
+mod products;
 
 use feedmill_model::{GuardFinding, Span};
 
 pub use self::fields::{FieldGuards, Versions};
 pub use self::keys::KeyGuards;
 pub use self::pairs::Pairs;
+pub use self::products::ProductGuard;
 
 /// How many examples a finding has.
 const SAMPLES: usize = 5;

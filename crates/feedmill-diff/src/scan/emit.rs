@@ -10,7 +10,7 @@ use feedmill_read::{EntryHashes, write_string};
 use super::entry_changed::entry_changed;
 use crate::Result;
 use crate::change::{Change, Op, split_body};
-use crate::guards::{FieldGuards, Pairs, Versions};
+use crate::guards::{FieldGuards, Pairs, ProductGuard, Versions};
 use crate::holds::Gate;
 use crate::previous::{write_previous, write_previous_watched};
 use crate::slot_table::Slot;
@@ -36,6 +36,8 @@ pub struct Emitter<'a> {
     pub gate: Gate<'a>,
     /// The guards that watch fields, if there are any.
     pub guards: Option<FieldGuards<'a>>,
+    /// It is `None` unless a product's fields may change for other reasons than their values.
+    pub products: Option<ProductGuard>,
     /// It is `None` unless added records may get a `previous_key`.
     pub pairs: Option<Pairs>,
     /// The dropped records that a guard has counted, each with its counter.
@@ -62,6 +64,7 @@ impl<'a> Emitter<'a> {
         Emitter {
             gate,
             guards,
+            products: None,
             pairs: None,
             counted_drops: Vec::new(),
             waiting: Vec::new(),
@@ -146,13 +149,17 @@ impl<'a> Emitter<'a> {
         let (index, (old, old_entry)) = (&snapshot.index, split_body(old));
         let change = Change::new(Op::Updated, index.keys.get(slot), body);
         self.previous.clear();
+        let excused =
+            self.products.as_mut().map_or(&[][..], |it| it.record_changed(change.key, old, change.record));
         let differs = match &mut self.guards {
             None => write_previous(old, change.record, &mut self.previous),
             Some(guards) => {
                 let record = Versions { key: change.key, old, new: change.record, former: &self.gate.former };
                 guards.record_changed(record);
                 let watch = |name: &[u8], before: &[u8], after: &[u8]| {
-                    guards.field_changed(record, name, before, after)
+                    if !excused.contains(&name) {
+                        guards.field_changed(record, name, before, after);
+                    }
                 };
                 write_previous_watched(old, change.record, &mut self.previous, watch)
             }

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use feedmill_model::{
-    ClearCause, Code, Error, GuardKind, HoldScope, Identity, Mode, Reason, ScanHold, Settings, Time, Verdict,
+    ClearCause, Code, Error, GuardKind, HoldScope, Identity, Mode, Reason, SaleClock, ScanHold, Settings,
+    Time, Verdict,
 };
 use feedmill_read::{
     Finding, OUTDATED_IDENTITY, OpenOptions, READER_VERSION, ReadSpec, RecordStream, StreamSummary, Watch,
     open_watched,
 };
+use feedmill_shape::Shape;
 use feedmill_spool::Part;
 
 use super::absent::Removals;
@@ -18,7 +20,7 @@ use super::news_info::{cadence, note_info};
 use super::records::{Applied, apply_records};
 use super::wholeness::{self, Source, Wholeness};
 use crate::context::open_options;
-use crate::guards::{FieldGuards, KeyGuards, Pairs, Tripped};
+use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard, Tripped};
 use crate::holds::{self, Expected, Gate};
 use crate::matcher::{Matcher, Presence};
 use crate::meter::Meter;
@@ -106,8 +108,10 @@ impl Pass<'_> {
             None => Snapshot::new(cx.seed, blocks),
         };
         let checks_identity = snapshot.head.identity_checked_by != READER_VERSION && self.mode.is_none();
+        let (sale_is_due, sales) = (snapshot.head.sales.is_due(cx.now), snapshot.head.sales.at(cx.now));
+        let read = &self.read.at(cx.now, sales);
         let options =
-            OpenOptions { checks_identity, ..open_options(cx, self.read, snapshot.head.identity.as_ref()) };
+            OpenOptions { checks_identity, ..open_options(cx, read, snapshot.head.identity.as_ref()) };
         let source = self.mode.is_none().then(|| Source::of(&part, self.read));
         let (mut stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
         let unchanged = expected.holds_scan().then(|| (snapshot.head.clone(), snapshot.dropped.clone()));
@@ -122,6 +126,12 @@ impl Pass<'_> {
             Gate::open(cx, expected, changes).with_holds_of(&mut snapshot, self.unconditional, meter)?;
         meter.old_index(rekeyed.as_ref().map_or(0, Index::list_memory))?;
         let mut emitter = Emitter::new(gate, fields);
+        let mappings =
+            [snapshot.head.identity.as_ref(), Some(stream.identity())].map(|it| it?.mapping.as_deref());
+        if let (Some(guarding), [Some(old), Some(new)]) = (guarding, mappings) {
+            let sales = previous.filter(|_| sale_is_due).map(|previous| (previous.scanned_at, cx.now));
+            emitter.products = ProductGuard::new(guarding.settings, read.shape(), [old, new], sales);
+        }
         let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
         emitter.pairs =
             (guarding.is_some() && reason == Reason::Scan && mode != Mode::Rolling).then(Pairs::default);
@@ -153,6 +163,11 @@ impl Pass<'_> {
         let Wholeness { is_whole, revisit } =
             wholeness::decide(cx, source, mode, &mut summary, &mut snapshot, &mut matcher)?;
         let mut report = Report { revisit, ..self.report(reason, &mut matcher, &summary) };
+        if snapshot.head.identity.is_none() && self.mode.is_none() {
+            check_has_products(read.shape(), &identity, &report)?;
+        }
+        report.revisit.sale_changes_at = summary.next_sale_change;
+        snapshot.head.sales = SaleClock { next_change: summary.next_sale_change, ..sales };
         note_identity(identity, &report, &mut snapshot.head);
 
         let presence = &matcher.presence;
@@ -161,6 +176,7 @@ impl Pass<'_> {
         let tripped: Vec<Tripped> = match &rekeyed {
             Some(_) => keys.shrunk(cx, &snapshot.head, keys.stored),
             None => (emitter.guards.iter().flat_map(|fields| fields.tripped(keys.stored, keys.read)))
+                .chain(emitter.products.iter().flat_map(|products| products.tripped(keys.read)))
                 .chain(keys.replaced())
                 .chain(keys.shrunk(cx, &snapshot.head, removals.unguarded()))
                 .collect(),
@@ -237,6 +253,21 @@ impl Pass<'_> {
             .for_each(|problem| self.cx.redactor.problem(problem));
         let (vanished, is_baseline) = (matcher.vanished, self.is_baseline);
         Report { problems, problem_list, vanished, is_baseline, ..Report::new(reason, stats) }
+    }
+}
+
+/// Fails a first scan in which the product shape has left out every record.
+fn check_has_products(shape: &Shape, identity: &Identity, report: &Report) -> Result<()> {
+    let Some(mapping) = identity.mapping.as_ref().filter(|_| report.stats.records == 0) else {
+        return Ok(());
+    };
+    match report.stats.filtered {
+        0 if report.problems.counts.contains_key("required_field") => {
+            Err(feedmill_shape::no_products(mapping, &report.problems.samples))
+        }
+        1.. if shape.filters_only_drafts() => Err(Error::new(Code::NoProducts, "every product is a draft")
+            .hint("to keep them, set `drafts = true`")),
+        _ => Ok(()),
     }
 }
 

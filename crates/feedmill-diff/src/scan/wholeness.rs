@@ -50,6 +50,7 @@ pub fn decide(
     let Some(source) = source else { return Ok(Wholeness { is_whole: true, revisit: Revisit::default() }) };
     let is_paused = source.walk.is_some_and(|walk| walk.is_paused);
     let mut revisit = Revisit {
+        sale_changes_at: None,
         second_look_at: None,
         has_pages: source.walk.is_some(),
         walked_at: (mode == Mode::Rolling && !is_paused).then_some(cx.now),

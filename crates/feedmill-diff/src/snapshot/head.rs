@@ -1,6 +1,6 @@
 //! The head of a snapshot. It is stored with the feed, and names the blocks that hold the index.
 
-use feedmill_model::{HoldScope, Identity, Mode, Span, Time};
+use feedmill_model::{HoldScope, Identity, Mode, SaleClock, Span, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,6 +20,8 @@ pub struct Head {
     pub log: Log,
     #[serde(default, skip_serializing_if = "is_default")]
     pub outline: Outline,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sales: SaleClock,
     /// The changes that are held.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: HeldList,

@@ -59,6 +59,7 @@ impl Plan {
         let is_walk_due = plan.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Rolling)
             && state.revisit.walked_at.is_none_or(|at| now.since(at) >= lifetime);
         let must_read = must_read || is_walk_due || state.revisit.second_look_at.is_some();
+        let must_read = must_read || state.revisit.sale_changes_at.is_some_and(|at| at <= now);
         let cache = state.cache.as_ref().filter(|cache| cache.fingerprint == fingerprint && !must_read);
         let validators =
             match cache.filter(|cache| now.since(cache.downloaded_at) < lifetime && !plan.follows_links) {

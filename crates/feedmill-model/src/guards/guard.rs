@@ -40,11 +40,14 @@ pub enum GuardKind {
     Replaced,
     /// How far the stored records would be below their recent peak.
     Shrink,
+    /// Products whose value changed because it now comes from another field. Every product feed has this guard.
+    Mapping,
 }
 
 impl GuardKind {
     /// Every kind.
-    pub const ALL: [GuardKind; 5] = [Self::Lost, Self::Jump, Self::Change, Self::Replaced, Self::Shrink];
+    pub const ALL: [GuardKind; 6] =
+        [Self::Lost, Self::Jump, Self::Change, Self::Replaced, Self::Shrink, Self::Mapping];
 
     /// The kind as `on` spells it.
     pub fn as_str(self) -> &'static str {
@@ -54,6 +57,7 @@ impl GuardKind {
             Self::Change => "change",
             Self::Replaced => "replaced",
             Self::Shrink => "shrink",
+            Self::Mapping => "mapping",
         }
     }
 
@@ -134,7 +138,9 @@ impl Guard {
             ("to", self.to.is_some() && self.on != GuardKind::Change),
             ("over", self.over.is_some() && self.on != GuardKind::Shrink),
         ];
-        if let Some((option, _)) = options.iter().find(|(_, is_misplaced)| *is_misplaced) {
+        if self.on == GuardKind::Mapping {
+            Err("`mapping` comes with the product shape, and cannot be set".to_owned())
+        } else if let Some((option, _)) = options.iter().find(|(_, is_misplaced)| *is_misplaced) {
             Err(format!("`{on}` takes no `{option}`"))
         } else if !self.on.counts_keys() && self.fields().iter().all(|name| name.trim().is_empty()) {
             Err(format!("`{on}` needs a `field`"))

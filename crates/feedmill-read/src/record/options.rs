@@ -104,7 +104,10 @@ impl ParseOptions {
             group_rows,
             is_news,
             shape,
-            product_map: identity.mapping.as_deref().map(ProductMap::new).map(Arc::new),
+            product_map: identity
+                .mapping
+                .as_deref()
+                .map(|it| Arc::new(ProductMap::new(it, spec.now, spec.sales))),
             expand_key: identity.expand_key.iter().map(|name| Field::new(name)).collect(),
             drops_member_name,
             needed_key_parts,

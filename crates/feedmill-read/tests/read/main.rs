@@ -12,6 +12,7 @@ mod layouts;
 mod limits;
 mod news;
 mod pieces;
+mod product_fields;
 mod products;
 mod rules;
 mod settings;

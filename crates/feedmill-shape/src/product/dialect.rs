@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use crate::names::fold;
-pub use crate::words::Role;
+use crate::words::Role;
 
 pub struct Dialect {
     pub name: &'static str,
@@ -16,7 +16,8 @@ pub struct Dialect {
 }
 
 /// The keys that list values, and what those mean.
-const MEANINGS: [(&str, &str); 8] = [
+const MEANINGS: [(&str, &str); 9] = [
+    ("draft", "draft"),
     ("unknown", ""),
     ("in_stock", "in_stock"),
     ("out_of_stock", "out_of_stock"),
@@ -83,6 +84,27 @@ impl Dialect {
         self.list(key).first().copied()
     }
 
+    pub fn is_common(&self) -> bool {
+        self.name == "common"
+    }
+
+    /// Whether the dialect has its own names for a role, or says that it has none.
+    pub fn lists(&self, role: Role) -> bool {
+        !self.is_common() && self.lines.contains_key(role.name())
+    }
+
+    /// Whether a role may be found by words. A platform's discounts are known, or else are not what they seem.
+    pub fn takes_words(&self, role: Role) -> bool {
+        let is_discount =
+            matches!(role, Role::Discount | Role::DiscountAmount | Role::DiscountPercent | Role::OnSale);
+        self.is_common() || self.takes_common(role) && !is_discount
+    }
+
+    pub fn ignores(&self, name: &str) -> bool {
+        self.list("ignores").iter().any(|ignored| fold(ignored) == fold(name))
+            && !self.ranks.contains_key(&fold(name))
+    }
+
     fn takes_common(&self, role: Role) -> bool {
         self.name != "common" && self.lines.get(role.name()).is_none_or(|names| !names.is_empty())
     }
@@ -91,7 +113,7 @@ impl Dialect {
     pub fn roles(&self, name: &str) -> Vec<(Role, usize)> {
         let folded = fold(name);
         let own = self.ranks.get(&folded).map_or(&[][..], Vec::as_slice);
-        if !own.is_empty() || self.list("ignores").iter().any(|ignored| fold(ignored) == folded) {
+        if !own.is_empty() || self.ignores(name) {
             return own.to_vec();
         }
         let common = |folded: &str| Dialect::common().ranks.get(folded).cloned().unwrap_or_default();
@@ -138,6 +160,7 @@ fn is_path(name: &str) -> bool {
 pub fn fold_value(value: &str) -> String {
     match value.rsplit_once('/').filter(|(start, _)| start.contains("schema.org")) {
         Some((_, name)) => fold(name.trim_end_matches("Condition")),
+        None if matches!(value, "+" | "-" | "!") => value.to_owned(),
         None if value.starts_with('-') => format!("-{}", fold(value)),
         None => fold(&value.replace(':', " ")),
     }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::dialect::Role;
 use crate::tree::{Span, Tree};
+use crate::words::Role;
 
 /// How many names may be remembered besides those that a record could use.
 const SPARE_NAMES: usize = 2000;

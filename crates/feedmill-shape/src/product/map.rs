@@ -6,20 +6,26 @@
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use feedmill_model::Mapping;
+use feedmill_model::{Mapping, SaleClock, Time};
 use twox_hash::XxHash3_64;
 
-use super::dialect::{Dialect, Role};
+use super::dates::DateFormat;
+use super::dialect::Dialect;
 use super::input::Input;
 use super::known_names::{KnownNames, Roles};
 use crate::expand::Expand;
 use crate::field::Field;
 use crate::names::eq_ignore_case;
 use crate::tree::{Span, Tree, Value};
+use crate::words::{Name, Role};
 
 /// The most names that are added to a mapping.
 const MAX_LEARNED: usize = 100;
+/// The least score of a name that joins the mapping without its values having been seen.
+const PLAIN_SCORE: i32 = 65;
 
 /// A field of the record, or of the product that it is a variant of.
 #[derive(Debug)]
@@ -59,6 +65,18 @@ pub struct ProductMap {
     pub(super) variants: Option<Expand>,
     /// The fields with the name and the value of each of a variant's options.
     pub(super) options: Vec<(Source, Source)>,
+    /// What the dialect says, since looking it up for each record would be slow.
+    pub(super) date_format: DateFormat,
+    pub(super) draft_values: &'static [&'static str],
+    pub(super) zero_is_sold_out: bool,
+    pub(super) omits_tracker: bool,
+    pub(super) has_entities: bool,
+    pub(super) escapes_lines: bool,
+    /// The roles that have a source, as one bit for each.
+    mapped: u64,
+    /// The time at which sales are judged, and the earliest later one at which any of them starts or ends.
+    now: Time,
+    next_change: AtomicI64,
     /// The names that have supplied an open value, with their ranks.
     learned: Mutex<BTreeSet<(Role, usize, String)>>,
     /// A hash of the mapping, which is part of every stored raw hash.
@@ -74,10 +92,15 @@ impl std::fmt::Debug for ProductMap {
 }
 
 impl ProductMap {
-    /// Compiles a mapping.
-    pub fn new(mapping: &Mapping) -> ProductMap {
+    /// Compiles a mapping for a scan at `now`.
+    pub fn new(mapping: &Mapping, now: Time, sales: SaleClock) -> ProductMap {
         let (dialect, mut hasher) = (Dialect::named(&mapping.dialect), XxHash3_64::default());
-        mapping.hash(&mut hasher);
+        let Mapping { decimal, currency, minor_digits, variants, sources, .. } = mapping;
+        (dialect.name, decimal, currency, minor_digits, variants, sources, sales.changed_at.map(|it| it.0))
+            .hash(&mut hasher);
+        let says = |key| dialect.value(key).is_some();
+        let mapped =
+            Role::ALL.iter().filter(|role| sources.get(role.name()).is_some_and(|it| !it.is_empty()));
         let of_role = |role: &Role| {
             let (role, names) = (*role, mapping.sources.get(role.name()).into_iter().flatten());
             names.enumerate().map(move |(rank, name)| (role, rank, Source::new(name)))
@@ -85,7 +108,19 @@ impl ProductMap {
         ProductMap {
             dialect,
             sources: Role::ALL.iter().flat_map(of_role).collect(),
-            variants: dialect.value("variants").map(Expand::new),
+            variants: variants.as_deref().or(dialect.value("variants")).map(Expand::new),
+            date_format: DateFormat {
+                is_month_first: says("month_first"),
+                has_whole_days: says("whole_days"),
+            },
+            draft_values: dialect.list("draft_values"),
+            zero_is_sold_out: says("zero_is_sold_out"),
+            omits_tracker: says("omits_tracker"),
+            has_entities: says("has_entities"),
+            escapes_lines: says("escapes_lines"),
+            mapped: mapped.map(|role| 1 << *role as u32).sum(),
+            now,
+            next_change: AtomicI64::new(sales.next_change.map_or(i64::MAX, |it| it.0)),
             options: dialect
                 .list("options")
                 .as_chunks()
@@ -105,7 +140,50 @@ impl ProductMap {
     }
 
     pub(super) fn has(&self, role: Role) -> bool {
-        self.sources.iter().any(|(own, ..)| *own == role)
+        self.mapped & 1 << role as u32 != 0
+    }
+
+    /// Whether a sale with these dates runs now. Notes when that changes.
+    pub(super) fn is_within(&self, [start, end]: [Option<Time>; 2]) -> bool {
+        let is_over = end.is_some_and(|end| end <= self.now);
+        if let Some(next) = start.filter(|start| *start > self.now).or(end).filter(|_| !is_over) {
+            self.next_change.fetch_min(next.0, Relaxed);
+        }
+        !is_over && start.is_none_or(|start| start <= self.now)
+    }
+
+    /// When the next of the sales that have been read starts or ends.
+    pub fn next_sale_change(&self) -> Option<Time> {
+        Some(Time(self.next_change.load(Relaxed))).filter(|it| it.0 != i64::MAX)
+    }
+
+    /// The roles that a name which the mapping lacks may take.
+    fn open_roles(&self, name: &str) -> Roles {
+        // Few records have these, so the sample may not show that they were renamed.
+        let is_rare =
+            |role| matches!(role, Role::SalePrice | Role::WasPrice | Role::Gtin) && !self.dialect.lists(role);
+        let mut roles = self.dialect.roles(name);
+        if roles.is_empty() && self.dialect.is_common() {
+            let words = Name::new(name);
+            let is_plain = |role: &Role| {
+                words.score(*role).is_some_and(|it| it >= PLAIN_SCORE) && words.is_plain_amount()
+            };
+            let late = [Role::SalePrice, Role::WasPrice, Role::SaleStarts, Role::SaleEnds];
+            roles.extend(
+                late.into_iter()
+                    .filter(|role| !self.has(*role))
+                    .filter(is_plain)
+                    .map(|role| (role, usize::MAX)),
+            );
+        }
+        let is_discount =
+            |role| matches!(role, Role::Discount | Role::DiscountAmount | Role::DiscountPercent);
+        roles.retain(|(role, _)| {
+            (!self.has(*role) || is_rare(*role))
+                && !(role.is_price() && self.mapping.minor_digits > 0)
+                && (!is_discount(*role) || self.dialect.lists(*role))
+        });
+        roles
     }
 
     /// The mapping, with the names that have supplied its open values.
@@ -124,7 +202,10 @@ impl ProductMap {
             .iter()
             .filter(|(.., source)| source.is_plain() && eq_ignore_case(source.field.name(), name));
         let mut roles: Vec<_> = plain.map(|(role, rank, _)| (*role, *rank)).collect();
-        for (role, rank) in self.dialect.roles(name).into_iter().filter(|(role, _)| !self.has(*role)) {
+        let is_mapped = |(.., source): &(Role, usize, Source)| eq_ignore_case(source.field.name(), name);
+        for (role, rank) in
+            if self.sources.iter().any(is_mapped) { Vec::new() } else { self.open_roles(name) }
+        {
             let mut learned = self.learned.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
             if learned.len() < MAX_LEARNED {
                 learned.insert((role, rank, name.to_owned()));

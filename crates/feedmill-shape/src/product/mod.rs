@@ -1,20 +1,23 @@
 //! `shape = "product"`: one record shape for every shop's feed.
 //!
-//! `dialects.txt` says which names give each value. A [`Survey`] of a feed's first records picks from those a
-//! mapping, which is stored. A [`ProductMap`] is that mapping in the form that the builder reads records with.
+//! `dialects.txt` and the words of each name say which fields give each value. A [`Survey`] of a feed's first records
+//! picks a mapping, which is stored. A [`ProductMap`] is that mapping in the form that the builder reads records with.
 
-mod builder;
+mod build;
+mod dates;
 mod dialect;
 mod input;
 mod known_names;
 mod map;
+mod problems;
 mod stock;
 mod suggestions;
 mod survey;
 mod values;
 
-pub use builder::Builder;
+pub use build::Builder;
 pub use input::Input;
 pub use map::ProductMap;
+pub use problems::{no_products, unmapped_fields};
 pub use suggestions::suggestions;
 pub use survey::Survey;

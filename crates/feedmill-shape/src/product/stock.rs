@@ -12,7 +12,7 @@ pub const BACKORDER: &str = "backorder";
 
 /// The availabilities, from the one that a buyer likes best.
 pub const AVAILABILITIES: [&str; 4] = [IN_STOCK, BACKORDER, PREORDER, OUT_OF_STOCK];
-pub const CONDITIONS: [&str; 3] = ["new", "used", "refurbished"];
+pub const CONDITIONS: [&str; 3] = ["new", "refurbished", "used"];
 
 /// A product that leaves within this many days is in stock.
 const MAX_STOCK_DAYS: u32 = 3;
@@ -55,8 +55,45 @@ pub fn meaning(dialect: &Dialect, text: &str) -> Option<&'static str> {
         (Some(count), false) => {
             Some(if count.is_sign_positive() && !count.is_zero() { IN_STOCK } else { OUT_OF_STOCK })
         }
-        (None, _) => common.meaning(&folded).or_else(|| delivery_time(text)),
+        (None, _) => common.meaning(&folded).or_else(|| counted(text)).or_else(|| delivery_time(text)),
     }
+}
+
+/// Whether a flag is set.
+pub fn is_yes(text: &str) -> Option<bool> {
+    match text {
+        "1" | "true" | "TRUE" | "continue" => Some(true),
+        "0" | "false" | "FALSE" | "deny" => Some(false),
+        _ if text.len() > MAX_TEXT_BYTES => None,
+        _ => Some(Dialect::common().meaning(&fold_value(text))?)
+            .filter(|it| !it.is_empty())
+            .map(|it| it == IN_STOCK),
+    }
+}
+
+/// Whether a status hides a product. One that `is_flag` does so by saying no, too.
+pub fn is_draft(text: &str, is_flag: bool) -> bool {
+    match text {
+        "1" | "true" | "TRUE" | "active" | "publish" => false,
+        _ if text.len() > MAX_TEXT_BYTES => false,
+        _ => {
+            is_flag && (text == "-1" || is_yes(text) == Some(false))
+                || Dialect::common().meaning(&fold_value(text)) == Some("draft")
+        }
+    }
+}
+
+/// Reads a text such as `5 in stock` or `Skladem (> 5 ks)`.
+fn counted(text: &str) -> Option<&'static str> {
+    let count: u64 = text.split(|c: char| !c.is_ascii_digit()).find_map(|number| number.parse().ok())?;
+    let common = Dialect::common();
+    let words = text.split(|c: char| !c.is_alphabetic()).map(fold);
+    let words: Vec<_> =
+        words.filter(|word| !word.is_empty() && !common.list("pieces").contains(&word.as_str())).collect();
+    let is_in_stock = |words: &[String]| common.meaning(&words.concat()) == Some(IN_STOCK);
+    let says_so = is_in_stock(&words)
+        || (1..words.len()).any(|at| is_in_stock(&words[..at]) && is_in_stock(&words[at..]));
+    says_so.then_some(if count > 0 { IN_STOCK } else { OUT_OF_STOCK })
 }
 
 /// Reads a text such as `Delivery 1 to 3 days` or `2-3 Wochen`. One that also says that the product is sold out is

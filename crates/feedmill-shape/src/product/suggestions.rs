@@ -4,6 +4,7 @@ use feedmill_model::{Mapping, setting_hint};
 use serde_json::json;
 
 use super::dialect::Dialect;
+use super::problems::advice_for;
 use crate::names::eq_ignore_case;
 
 /// Advice for a feed with this mapping. `has` says whether any of its products has a field, `sources` are the names
@@ -16,8 +17,7 @@ pub fn suggestions(
 ) -> Vec<String> {
     let (dialect, mut advice) = (Dialect::named(&mapping.dialect), Vec::new());
     for name in ["title", "price"].into_iter().filter(|name| !has(name)) {
-        let setting = setting_hint(&format!("fields.{name}"), "NAME");
-        advice.push(format!("no product has a {name}; name its field in {setting}"));
+        advice.push(advice_for(mapping, name));
     }
     if !has("link") {
         let template = dialect.value("link_template").map(|template| template.replace("{host}", host));
@@ -36,15 +36,6 @@ pub fn suggestions(
         advice.push(format!(
             "the feed does not say its currency; set it, as in {}",
             setting_hint("fields.currency", currency)
-        ));
-    }
-    let statuses = dialect.list("on_sale").iter().filter_map(|test| test.split_once(" = "));
-    if let Some((name, value)) =
-        { statuses }.find(|(name, _)| sources.iter().any(|source| eq_ignore_case(source, name)))
-    {
-        advice.push(format!(
-            "the export may hold drafts; to leave them out, set {}",
-            setting_hint("where", json!({name: value}))
         ));
     }
     advice

@@ -39,7 +39,7 @@ fn is_url(text: &str) -> bool {
     ["http://", "https://", "//", "www."].iter().any(|start| text.starts_with(start))
 }
 
-fn has_image_ending(text: &str) -> bool {
+pub fn has_image_ending(text: &str) -> bool {
     let path = text.split('?').next().unwrap_or(text).as_bytes();
     IMAGE_ENDINGS
         .iter()

@@ -14,7 +14,7 @@ mod lexicon;
 mod name;
 mod role;
 
-pub(crate) use evidence::fits;
+pub(crate) use evidence::{fits, has_image_ending};
 pub use name::Name;
 pub use role::Role;
 

@@ -73,6 +73,16 @@ impl Name {
         self.concepts & LEXICON.concept(concept) != 0
     }
 
+    /// Whether no word says anything, beyond that it is about a product or a link.
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.concepts & !(UNKNOWN | NUMBER | NEUTRAL | LEXICON.concept("link")) == 0
+    }
+
+    /// Whether it states no currency, unit or taxes.
+    pub(crate) fn is_plain_amount(&self) -> bool {
+        self.currency.is_none() && !["net", "gross", "cents", "micros"].iter().any(|it| self.has(it))
+    }
+
     /// The currency that the name states, as `price_eur` does.
     pub(crate) fn currency(&self) -> Option<&'static str> {
         self.currency

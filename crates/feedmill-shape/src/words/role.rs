@@ -50,6 +50,7 @@ roles! {
     Unlimited = "unlimited",
     Policy = "policy",
     Published = "published",
+    Status = "status",
     Hidden = "hidden",
     Brand = "brand",
     Gtin = "gtin",
@@ -67,6 +68,21 @@ impl Role {
     /// often another amount, such as the net price.
     pub(crate) fn has_fallbacks(self) -> bool {
         !self.is_price() && !matches!(self, Role::Quantity | Role::Currency | Role::Group)
+    }
+
+    pub(crate) fn is_of_stock(self) -> bool {
+        (Role::Availability..=Role::Policy).contains(&self)
+    }
+
+    /// The fields of a product that are made from it.
+    pub(crate) fn fields(self) -> Vec<&'static str> {
+        match self {
+            _ if (Role::Price..=Role::MinorUnit).contains(&self) => vec!["price", "sale_price"],
+            _ if self.is_of_stock() => vec!["availability"],
+            Role::Image | Role::Images => vec!["image_link"],
+            Role::TitleParts => vec!["title"],
+            _ => vec![self.name()],
+        }
     }
 
     pub(crate) fn is_price(self) -> bool {

@@ -21,6 +21,7 @@ pub fn finding(finding: &GuardFinding) -> String {
         }
         (GuardKind::Change, Some(to)) => format!("changed their {field} to {}", shown(to)),
         (GuardKind::Change, None) => format!("changed their {field}"),
+        (GuardKind::Mapping, _) => format!("would get another {field}, which now comes from another field"),
         (GuardKind::Replaced, _) => "were replaced under new keys".to_owned(),
         (GuardKind::Shrink, _) => {
             format!("would be gone within {}", over.map(|span| span.to_string()).unwrap_or_default())
