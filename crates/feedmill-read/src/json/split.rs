@@ -5,6 +5,7 @@ use std::ops::Range;
 use feedmill_model::Error;
 
 use super::error::malformed;
+use super::misplaced::misplaced_bracket;
 use super::token::{is_literal, literal_end, member, name, skip_space, string_end, value_end};
 use crate::envelope::{Envelope, PLACEHOLDER};
 use crate::error::{ErrorAt, truncated};
@@ -98,6 +99,11 @@ impl Splitter {
                 false => self.classify(text, at),
             };
             let end = match next {
+                Next::Record(Some(end)) if byte == b'{' && text[end - 1] == b']' => {
+                    return Err(missing_bracket(
+                        at + misplaced_bracket(&text[at..end]).unwrap_or(end - 1 - at),
+                    ));
+                }
                 Next::Record(Some(end)) => {
                     if self.records_depth.is_none() && !is_lines {
                         self.keep_placeholder();
@@ -105,6 +111,10 @@ impl Splitter {
                     records.push(at..end);
                     self.expect = Expect::CommaOrClose;
                     end
+                }
+                Next::Record(None) if is_last || text.len() - at > self.limits.size => {
+                    let Some(place) = misplaced_bracket(&text[at..]) else { break };
+                    return Err(missing_bracket(at + place));
                 }
                 Next::Record(None) | Next::Unknown => break,
                 Next::Token(container) => {
@@ -262,6 +272,10 @@ impl Splitter {
         }
         Ok(())
     }
+}
+
+fn missing_bracket(at: usize) -> ErrorAt {
+    (at, malformed("a bracket is missing before this one"))
 }
 
 /// Whether the text ends within the name that starts at `start`, or before its value.

@@ -5,6 +5,7 @@ mod catalogue;
 mod choices;
 mod csv;
 mod guarded_names;
+mod headers;
 mod hints;
 mod json;
 mod keys;
@@ -17,6 +18,7 @@ mod products;
 mod rules;
 mod settings;
 mod sheets;
+mod variant_rows;
 mod workbooks;
 mod xml;
 
