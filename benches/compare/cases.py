@@ -57,7 +57,11 @@ CASES = (
     Case("scan-xml-gzip", Recipe("xml", gzip=True), RESCAN, (INFLATE,), speedup=1 / 1.3),
     Case("scan-xml-ignored", Recipe("xml", stamp=True), RESCAN_IGNORING, (QUICK_XML,), speedup=1 / 1.3),
     Case("scan-xml-first", Recipe("xml"), FIRST_SCAN, (LXML,), speedup=10),
-    Case("scan-shaped", Recipe("xml"), SHAPED_RESCAN, (as_plain(RESCAN),), speedup=1 / 1.2, is_new=True),
+    Case("scan-shaped", Recipe("xml"), SHAPED_RESCAN, (as_plain(RESCAN),), speedup=1 / 1.1, is_new=True),
+    # Detecting the mapping should add at most 2 ms, which only a small shop shows.
+    Case(
+        "scan-shaped-small", Recipe("xml", products=140), SHAPED_FIRST_SCAN, (as_plain(FIRST_SCAN),), is_new=True
+    ),
     Case(
         "scan-shaped-first",
         Recipe("xml"),

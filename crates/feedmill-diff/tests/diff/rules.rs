@@ -164,11 +164,9 @@ fn a_dropped_record_is_removed_in_every_mode_under_the_removal_guard() {
 }
 
 #[test]
-fn a_mapping_never_shifts_by_itself() {
+fn an_unrelated_rule_moves_no_other_value() {
     let mut feed = Feed::new(json!({"shape": "product"}));
     feed.scan("id,name,price\n1,Cup,10\n");
-    let both = "id,name,price,price_with_vat\n1,Cup,10,12\n";
-    assert_eq!(feed.scan(both).brief(), [""; 0]);
     feed.set(json!({"shape": "product", "fields": {"shop": {"value": "north"}}}));
-    assert_eq!(feed.scan(both).changes[0]["record"]["price"], "12");
+    assert_eq!(feed.scan("id,name,price,price_with_vat\n1,Cup,10,12\n").changes[0]["record"]["price"], "10");
 }

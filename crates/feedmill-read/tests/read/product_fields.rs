@@ -90,7 +90,7 @@ fn two_prices_that_tie_are_refused_with_both() {
     let body = table("price_eur;price_chf", "49;52");
     let hint = fails_with(&body, shaped(), Code::NoProducts).hint.unwrap();
     assert!(hint.contains("price_eur (\"49\"") && hint.contains("price_chf (\"52\""), "{hint}");
-    let second = read_with(&body, pasted(shaped(), &hint, 3));
+    let second = read_with(&body, pasted(shaped(), &hint[hint.find(", or").unwrap()..], 1));
     assert_eq!([&second.records[0]["price"], &second.records[0]["currency"]], ["49", "EUR"]);
 }
 

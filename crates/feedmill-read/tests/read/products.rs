@@ -54,7 +54,7 @@ fn what_is_not_known_is_left_out_and_reported() {
         let hint = feed.hints.iter().find(|hint| hint.contains(part)).unwrap();
         read_with(body, pasted(with_shape(json!({})), hint, 1))
     };
-    assert_eq!(with_hint("fields.availability").records[0]["availability"], "in_stock");
+    assert_eq!(with_hint("fields.availability").records[0]["availability"], "out_of_stock");
     assert_eq!(with_hint("fields.currency").records[0]["currency"], "EUR");
     assert_eq!(with_hint("`decimal").records[1]["price"], "1.299");
     assert_eq!(with_hint("`required").keys.len(), 4);

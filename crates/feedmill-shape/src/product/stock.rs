@@ -62,8 +62,9 @@ pub fn meaning(dialect: &Dialect, text: &str) -> Option<&'static str> {
 /// Whether a flag is set.
 pub fn is_yes(text: &str) -> Option<bool> {
     match text {
-        "1" | "true" | "TRUE" | "continue" => Some(true),
-        "0" | "false" | "FALSE" | "deny" => Some(false),
+        "1" | "true" | "TRUE" => Some(true),
+        "0" | "false" | "FALSE" | "deny" | "none" => Some(false),
+        _ if text.eq_ignore_ascii_case("continue") => Some(true),
         _ if text.len() > MAX_TEXT_BYTES => None,
         _ => Some(Dialect::common().meaning(&fold_value(text))?)
             .filter(|it| !it.is_empty())

@@ -60,6 +60,8 @@ pub fn rank<'a>(fields: &'a [Known<'a>], dialect: &Dialect, role: Role) -> Vec<C
             Some(_) if field.leaf.has_members && field.leaf.values.is_empty() && !takes_objects(role) => {
                 return None;
             }
+            // An item that states its kind, as `<price type="retail">` does, beats the first of the list.
+            Some(_) if role.is_price() && field.leaf.is_repeated => LIKELY,
             Some(_) => by_words.unwrap_or(LISTED_SCORE) + 2,
             None if !dialect.takes_words(role) || field.is_claimed() => return None,
             None => field.confirmed(role, by_words)?,
@@ -136,6 +138,11 @@ impl Known<'_> {
         }
         let is_flag = |text: &str| matches!(text, "0" | "1");
         let is_borne_out = match role {
+            // Whole numbers under a name such as `sale` may be percentages.
+            Role::SalePrice if !self.name.has("price") && !self.name.has("sellprice") => {
+                leaf.values.iter().any(|it| it.parse::<u8>().is_err())
+                    && !leaf.values.iter().any(|it| it.contains('%'))
+            }
             // Which item of a list is the price is anybody's guess.
             _ if role.is_price() => {
                 !leaf.is_repeated && !leaf.values.iter().all(|it| is_flag(it)) | !has_values

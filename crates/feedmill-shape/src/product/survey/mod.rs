@@ -73,7 +73,16 @@ impl Survey<'_> {
         let inner_fields = inner.as_ref().map(|leaves| candidates::know(leaves, dialect, shape));
         let fields = inner_fields.as_ref().unwrap_or(&outer_fields);
 
-        let ranked: Vec<_> = Role::ALL.iter().map(|role| candidates::rank(fields, dialect, *role)).collect();
+        let mut ranked: Vec<_> =
+            Role::ALL.iter().map(|role| candidates::rank(fields, dialect, *role)).collect();
+        // The other amounts must suit the field that a rule takes the price from.
+        let ruled = shape
+            .rules
+            .iter()
+            .find(|rule| rule.name == "price")
+            .and_then(|rule| rule.inputs().first().map(|it| it.name()));
+        ranked[Role::Price as usize].sort_by_key(|it| Some(it.field.leaf.path.as_str()) != ruled);
+        ranked[Role::Id as usize].clear();
         let mut sources: Sources = Role::ALL
             .iter()
             .map(|role| (*role, self.sources(dialect, *role, &ranked[*role as usize])))
@@ -93,8 +102,16 @@ impl Survey<'_> {
             mapping = heal::merge(stored, mapping, standing);
         }
         let price = |mapping: &Mapping| mapping.sources.get(Role::Price.name()).cloned();
-        if !shape.has_rule("price") && stored.is_none_or(|stored| price(stored) != price(&mapping)) {
+        let best = ranked[Role::Price as usize].first().map(Candidate::path);
+        let is_ranked = price(&mapping).zip(best).is_some_and(|(chosen, best)| chosen[0].ends_with(&best));
+        if is_ranked
+            && !shape.has_rule("price")
+            && stored.is_none_or(|stored| price(stored) != price(&mapping))
+        {
             prices::check_tie(&ranked[Role::Price as usize])?;
+        }
+        if let Some(name) = ruled {
+            mapping.currency = Name::new(name).currency().map(str::to_owned);
         }
         mapping.decimal = match self.separators(&mapping)[..] {
             [] => stored.and_then(|it| it.decimal).or_else(|| dialect.value("decimal")?.chars().next()),
@@ -141,15 +158,16 @@ impl Survey<'_> {
     /// The listed names and paths that the sample has for a role, or else the best by their words.
     fn sources(&self, dialect: &Dialect, role: Role, ranked: &[Candidate]) -> Vec<String> {
         let listed = ranked.iter().filter(|it| it.is_own() || it.rank.is_some() && role.has_fallbacks());
-        let is_filled = listed.clone().any(|it| it.field.leaf.is_filled);
+        // A platform's own column for an amount counts even if it is empty.
+        let is_filled = listed.clone().any(|it| it.field.leaf.is_filled || role.is_price());
         let mut found: Vec<_> = listed
             .map(|it| (!it.field.leaf.is_filled && !role.has_fallbacks(), it.rank, it.path()))
             .collect();
         let mut has_path = false;
         for (rank, path) in dialect.paths(role) {
             let is_there = self.has(path);
-            let is_wanted =
-                Dialect::is_own_rank(rank) || is_there && (role.has_fallbacks() || ranked.is_empty());
+            let is_wanted = Dialect::is_own_rank(rank)
+                || is_there && (role.has_fallbacks() || ranked.iter().all(|it| it.rank.is_none()));
             has_path |= is_there && is_wanted;
             found.extend(is_wanted.then(|| (false, Some(rank), path.to_owned())));
         }
@@ -212,10 +230,8 @@ fn dialect_of(leaves: &Leaves, shape: &Shape, stored: Option<&Mapping>) -> &'sta
 
 /// The list of variants, if the products themselves lack the price or the stock.
 fn variants_of(fields: &[Known], dialect: &Dialect) -> Option<String> {
-    let is_list = |field: &&Known| {
-        field.leaf.has_members
-            && (field.name.has("variant") || field.leaf.path == ROWS && dialect.is_common())
-    };
+    let is_list =
+        |field: &&Known| field.leaf.has_members && (field.name.has("variant") || field.leaf.path == ROWS);
     let outermost = &fields.iter().filter(is_list).min_by_key(|field| field.leaf.depth)?.leaf;
     let is_in =
         |leaf: &Leaf, list: &Leaf| leaf.path.strip_prefix(&list.path).is_some_and(|it| it.starts_with('/'));
