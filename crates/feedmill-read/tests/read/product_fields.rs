@@ -60,6 +60,9 @@ fn a_reduced_price_is_told_from_the_regular_one() {
     for (header, cells) in [
         ("price;final_price", "40;30"),
         ("ListPrice;OurPrice", "40;30"),
+        ("preco_de;preco_por", "40;30"),
+        ("Цена без скидки;Цена со скидкой", "40;30"),
+        ("MRP;Selling Price", "40;30"),
         ("mrp;sale_price", "40;30"),
         ("price_cents;sale_price_cents", "4000;3000"),
         ("price;discountPercentage", "40;25"),
@@ -100,6 +103,7 @@ fn stock_is_found_by_its_words_and_values() {
         ("ProductStockQuantity", "0", "out_of_stock"),
         ("inventory_North;inventory_South", "0;4", "in_stock"),
         ("min_stock;Lagermenge", "5;0", "out_of_stock"),
+        ("Кол-во", "0", "out_of_stock"),
         ("isSoldOut", "true", "out_of_stock"),
         ("status", "SOLD", "out_of_stock"),
         ("Lieferstatus;wie", "x;ausverkauft", "out_of_stock"),
@@ -207,4 +211,17 @@ fn shipping_and_attributes_are_kept_and_a_nul_is_not() {
     let params = json!({"price": 5, "brand": "No\u{0}rd", "attributes": [{"name": "Legs", "value": 3}]});
     let feed = check(&list(params), json!({"attributes": {"Legs": "3"}, "brand": "Nord"}));
     assert_eq!(feed.problems[0].0, "control_character");
+}
+
+#[test]
+fn a_mapping_of_the_last_release_keeps_its_sources_and_gains_others() {
+    let mapping =
+        json!({"rules": "0", "dialect": "common", "sources": {"title": ["title"], "price": ["price"]}});
+    let stored =
+        json!({"record": null, "key": ["id"], "mode": "full", "group_rows": false, "mapping": mapping});
+    let spec = ReadSpec::resolve(&serde_json::from_value(shaped()).unwrap()).unwrap();
+    let body = table("price;PreisBrutto;Lagermenge", "100;124;3").into_bytes();
+    let feed =
+        read_after(Some(&serde_json::from_value(stored).unwrap()), body.into(), &spec, CHUNK_SIZE).unwrap();
+    assert_eq!([&feed.records[0]["price"], &feed.records[0]["quantity"]], ["100", "3"]);
 }

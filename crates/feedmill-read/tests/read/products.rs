@@ -15,7 +15,8 @@ fn each_dialect_gives_its_products() {
     assert_eq!(expected.len() + 1, std::fs::read_dir("tests/read/dialects").unwrap().count());
     for (name, case) in expected {
         let feed = read_with(file(&name), with_shape(case["settings"].clone()));
-        assert_eq!((&feed.records, feed.problems), (case["products"].as_array().unwrap(), vec![]), "{name}");
+        assert_eq!(&feed.records, case["products"].as_array().unwrap(), "{name}");
+        assert_eq!(&json!(feed.problems), case.get("problems").unwrap_or(&json!([])), "{name}");
     }
 }
 

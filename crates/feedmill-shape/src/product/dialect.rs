@@ -1,7 +1,7 @@
 //! Reads `dialects.txt`.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use crate::names::fold;
 use crate::words::Role;
@@ -9,6 +9,12 @@ use crate::words::Role;
 pub struct Dialect {
     pub name: &'static str,
     lines: HashMap<&'static str, Vec<&'static str>>,
+    /// It is built when it is first needed, since a feed uses two dialects at most.
+    index: OnceLock<Index>,
+}
+
+#[derive(Default)]
+struct Index {
     /// The roles of each plain name, folded, with its rank among that role's names.
     ranks: HashMap<String, Vec<(Role, usize)>>,
     /// The meaning of each value of an availability or a condition, folded.
@@ -34,15 +40,14 @@ static DIALECTS: LazyLock<Vec<Dialect>> = LazyLock::new(|| {
     for line in include_str!("dialects.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
     {
         if let Some(name) = line.strip_prefix('[') {
-            let (lines, ranks, meanings) = Default::default();
-            dialects.push(Dialect { name: name.trim_end_matches(']'), lines, ranks, meanings });
+            let (lines, index) = Default::default();
+            dialects.push(Dialect { name: name.trim_end_matches(']'), lines, index });
             continue;
         }
         let (key, values) = line.split_once(" =").expect("a line is a key and its values");
         let values = values.split('|').map(str::trim).filter(|value| !value.is_empty());
         dialects.last_mut().expect("a line is in a dialect").lines.entry(key).or_default().extend(values);
     }
-    dialects.iter_mut().for_each(Dialect::index);
     dialects
 });
 
@@ -62,18 +67,25 @@ impl Dialect {
         DIALECTS.iter().find(|dialect| dialect.name == name).unwrap_or(Dialect::common())
     }
 
-    fn index(&mut self) {
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| self.build_index())
+    }
+
+    fn build_index(&self) -> Index {
+        let mut index = Index::default();
         let first = if self.name == "common" { COMMON_RANK } else { 0 };
         for role in Role::ALL {
             let names = (first..).zip(self.lines.get(role.name()).into_iter().flatten());
             for (rank, name) in names.filter(|(_, name)| !is_path(name)) {
-                self.ranks.entry(fold(name)).or_default().push((*role, rank));
+                index.ranks.entry(fold(name)).or_default().push((*role, rank));
             }
         }
         for (key, meaning) in MEANINGS {
-            self.meanings
+            index
+                .meanings
                 .extend(self.lines.get(key).into_iter().flatten().map(|value| (fold_value(value), meaning)));
         }
+        index
     }
 
     pub fn list(&self, key: &str) -> &[&'static str] {
@@ -102,7 +114,7 @@ impl Dialect {
 
     pub fn ignores(&self, name: &str) -> bool {
         self.list("ignores").iter().any(|ignored| fold(ignored) == fold(name))
-            && !self.ranks.contains_key(&fold(name))
+            && !self.index().ranks.contains_key(&fold(name))
     }
 
     fn takes_common(&self, role: Role) -> bool {
@@ -112,11 +124,11 @@ impl Dialect {
     /// The roles that a field of this name may have, each with the name's rank.
     pub fn roles(&self, name: &str) -> Vec<(Role, usize)> {
         let folded = fold(name);
-        let own = self.ranks.get(&folded).map_or(&[][..], Vec::as_slice);
+        let own = self.index().ranks.get(&folded).map_or(&[][..], Vec::as_slice);
         if !own.is_empty() || self.ignores(name) {
             return own.to_vec();
         }
-        let common = |folded: &str| Dialect::common().ranks.get(folded).cloned().unwrap_or_default();
+        let common = |folded: &str| Dialect::common().index().ranks.get(folded).cloned().unwrap_or_default();
         let mut roles = common(&folded);
         // Further images are often numbered, as in `image_2`.
         let stem = folded.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -147,7 +159,7 @@ impl Dialect {
 
     /// What a value of an availability or a condition means. It is empty if the value is known to mean nothing.
     pub fn meaning(&self, folded: &str) -> Option<&'static str> {
-        self.meanings.get(folded).copied()
+        self.index().meanings.get(folded).copied()
     }
 }
 

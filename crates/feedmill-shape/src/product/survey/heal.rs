@@ -15,7 +15,8 @@ pub enum Standing {
 
 /// The fresh mapping, with each stored source that has not lost its place.
 pub fn merge(stored: &Mapping, mut fresh: Mapping, standing: impl Fn(Role, &str) -> Standing) -> Mapping {
-    if stored.dialect != fresh.dialect {
+    let is_by_settings = stored.rules != fresh.rules && stored.outline.is_some();
+    if stored.dialect != fresh.dialect && !is_by_settings {
         return fresh;
     }
     for role in Role::ALL {

@@ -101,6 +101,7 @@ export function describeFinding({ on, field, factor, to, over, count: found, rec
     lost: () => ["lost their ", name()],
     jump: () => ["moved their ", name(), ` by a factor of ${Number(factor.rawJSON ?? factor)} or more`],
     change: () => ["changed their ", name(), to != null && [" to ", clipped(to)]],
+    mapping: () => ["would get another ", name(), ", which now comes from another field"],
     replaced: () => "were replaced under new keys",
     shrink: () => `would be gone within ${over}`,
   }[on];
