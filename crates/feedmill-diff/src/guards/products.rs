@@ -18,7 +18,7 @@ const UPGRADED: [&[u8]; 4] = [SALE_PRICE, b"\"gtin\"", b"\"availability\"", b"\"
 pub struct ProductGuard {
     /// A finding for each field that has a new source.
     remapped: Vec<GuardFinding>,
-    is_upgrade: bool,
+    pub is_upgrade: bool,
     /// The times of the last scan and of this one, if a sale has started or ended between them.
     sales: Option<(Time, Time)>,
 }

@@ -75,14 +75,17 @@ impl Removals {
         let fate = |slot| (slot, own_fate(cx, slot, index, presence, emitter));
         let mut slots: Vec<_> = absent.into_iter().map(fate).collect();
 
-        let count = slots.iter().filter(|(_, fate)| *fate == Fate::Removed).count();
+        let is_upgrade = emitter.is_upgrade();
+        let is_judged =
+            |slot: Slot, fate: Fate| fate == Fate::Removed && !(is_upgrade && presence.is_dropped(slot));
+        let count = slots.iter().filter(|(slot, fate)| is_judged(*slot, *fate)).count();
         // As many removals as there are returning records only undo an approved change of keys.
         let judged = count.saturating_sub(keys.returned as usize);
         let is_everything = judged > 0 && judged == stored;
         if cx.spec.max_removed.percent < 100.0 && (is_everything || cx.spec.is_too_many(judged, stored)) {
             slots
                 .iter_mut()
-                .filter(|(_, fate)| *fate == Fate::Removed)
+                .filter(|(slot, fate)| is_judged(*slot, *fate))
                 .for_each(|(_, fate)| *fate = Fate::TooMany);
         }
         let is_over_half = count * 2 > stored + emitter.new_keys as usize;
@@ -96,6 +99,12 @@ impl Removals {
     /// How many go without having been held by the removal guard, which is what `shrink` judges.
     pub fn unguarded(&self) -> u64 {
         self.slots.iter().filter(|(_, fate)| *fate == Fate::Removed).count() as u64
+    }
+
+    /// How many of those the feed still has, though a rule or the product shape now leaves them out.
+    pub fn left_out(&self, presence: &Presence) -> u64 {
+        self.slots.iter().filter(|(slot, fate)| *fate == Fate::Removed && presence.is_dropped(*slot)).count()
+            as u64
     }
 
     /// Takes the removals from the removal guard, because a guard on keys has already held them.

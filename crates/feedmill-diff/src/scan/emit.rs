@@ -79,6 +79,11 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    /// Whether the products were last read by an earlier release.
+    pub fn is_upgrade(&self) -> bool {
+        self.products.as_ref().is_some_and(|products| products.is_upgrade)
+    }
+
     pub fn push(&mut self, op: PendingOp, slot: Slot, body: &[u8], snapshot: &mut Snapshot) -> Result<()> {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);

@@ -173,12 +173,15 @@ impl Pass<'_> {
         let presence = &matcher.presence;
         let mut removals = Removals::find(cx, &mut snapshot, presence, mode, &keys, &mut emitter);
         charge_for_finishing(meter, &snapshot, &removals, &emitter)?;
+        // The drafts that an upgrade removes are no loss.
+        let is_upgrade = emitter.is_upgrade();
+        let removed = removals.unguarded() - if is_upgrade { removals.left_out(presence) } else { 0 };
         let tripped: Vec<Tripped> = match &rekeyed {
             Some(_) => keys.shrunk(cx, &snapshot.head, keys.stored),
             None => (emitter.guards.iter().flat_map(|fields| fields.tripped(keys.stored, keys.read)))
                 .chain(emitter.products.iter().flat_map(|products| products.tripped(keys.read)))
                 .chain(keys.replaced())
-                .chain(keys.shrunk(cx, &snapshot.head, removals.unguarded()))
+                .chain(keys.shrunk(cx, &snapshot.head, removed))
                 .collect(),
         };
         let counts_keys = tripped.iter().any(|(finding, _)| finding.on.counts_keys());
@@ -231,7 +234,7 @@ impl Pass<'_> {
             return Ok(Ended::Done(report.into()));
         }
         match report.verdict {
-            Verdict::Passed if report.released == 0 && !is_rekeyed => {
+            Verdict::Passed if report.released == 0 && !is_rekeyed && !is_upgrade => {
                 keys.note_peak(cx, &mut snapshot.head, &report.stats)
             }
             // A fall that has been waited out is the feed's new size.
