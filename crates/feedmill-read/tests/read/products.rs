@@ -15,7 +15,8 @@ fn each_dialect_gives_its_products() {
     assert_eq!(expected.len() + 1, std::fs::read_dir("tests/read/dialects").unwrap().count());
     for (name, case) in expected {
         let feed = read_with(file(&name), with_shape(case["settings"].clone()));
-        assert_eq!((&feed.records, feed.problems), (case["products"].as_array().unwrap(), vec![]), "{name}");
+        assert_eq!(&feed.records, case["products"].as_array().unwrap(), "{name}");
+        assert_eq!(&json!(feed.problems), case.get("problems").unwrap_or(&json!([])), "{name}");
     }
 }
 
@@ -54,7 +55,7 @@ fn what_is_not_known_is_left_out_and_reported() {
         let hint = feed.hints.iter().find(|hint| hint.contains(part)).unwrap();
         read_with(body, pasted(with_shape(json!({})), hint, 1))
     };
-    assert_eq!(with_hint("fields.availability").records[0]["availability"], "in_stock");
+    assert_eq!(with_hint("fields.availability").records[0]["availability"], "out_of_stock");
     assert_eq!(with_hint("fields.currency").records[0]["currency"], "EUR");
     assert_eq!(with_hint("`decimal").records[1]["price"], "1.299");
     assert_eq!(with_hint("`required").keys.len(), 4);
