@@ -79,7 +79,9 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
         // A file that is yet to be imported lacks the ids that the platform gives.
         known = known.filter(|(id, is_continued)| !is_continued || stats.starts_with(id));
         let is_news = layout.is_syndicated && !stats.has_products();
-        let guessed = stats.key(is_table);
+        let guessed = stats
+            .key(is_table)
+            .or_else(|error| spec.shape.is_product.then(|| stats.product_key()).flatten().ok_or(error));
         variants = stats.variants.clone().filter(|_| spec.shape.expand.is_none());
         let key = spec.key.as_ref().map(|names| &names.0).or(guessed.as_ref().ok().map(|key| &key.fields));
         let repeats = key.filter(|_| known.is_none() && !is_news).map(|key| Repeats {

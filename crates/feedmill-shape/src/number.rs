@@ -158,11 +158,18 @@ pub fn shown_decimal(text: &str) -> Option<char> {
 
 const SEPARATORS: [char; 8] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
-/// Replaces full-width digits and punctuation by their ASCII forms.
+/// Replaces full-width, Arabic, Persian, Devanagari and Bengali digits, and their punctuation, by the ASCII forms.
 fn narrow(text: &str) -> Cow<'_, str> {
-    let is_wide = |c: char| ('＋'..='９').contains(&c);
-    let ascii = |c: char| if is_wide(c) { char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c) } else { c };
-    if !text.is_ascii() && text.contains(is_wide) { text.chars().map(ascii).collect() } else { text.into() }
+    let ascii = |c: char| match c {
+        '＋'..='９' => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),
+        '٫' => '.',
+        '٬' => ',',
+        _ => {
+            let digit = |zero: char| char::from_digit(u32::from(c).checked_sub(zero.into())?, 10);
+            ['٠', '۰', '०', '০'].into_iter().find_map(digit).unwrap_or(c)
+        }
+    };
+    if text.is_ascii() { text.into() } else { text.chars().map(ascii).collect() }
 }
 
 fn split_exponent(after: &str) -> Result<(Option<i32>, &str), Refusal> {

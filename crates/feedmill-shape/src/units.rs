@@ -12,7 +12,7 @@ const CODES: &str = "AED AFN ALL AMD ANG AOA ARS AUD AWG AZN BAM BBD BDT BGN BHD
     TWD TZS UAH UGX USD UYU UZS VES VND VUV WST XAF XCD XCG XOF XPF YER ZAR ZMW ZWG";
 
 /// Signs and words that name one currency.
-const SIGNS: [(&str, &str); 24] = [
+const SIGNS: [(&str, &str); 35] = [
     ("EUR", "€ euro euros eura ευρώ евро"),
     ("GBP", "£"),
     ("USD", "US$ U$S"),
@@ -37,10 +37,22 @@ const SIGNS: [(&str, &str); 24] = [
     ("ILS", "₪"),
     ("VND", "₫ đ"),
     ("THB", "฿"),
+    ("BDT", "৳ Tk"),
+    ("AMD", "֏"),
+    ("GEL", "₾"),
+    ("AZN", "₼"),
+    ("MNT", "₮"),
+    ("CRC", "₡"),
+    ("PYG", "₲"),
+    ("GHS", "₵ GH₵"),
+    ("KES", "KSh"),
+    ("PEN", "S/"),
+    ("MKD", "ден"),
 ];
 
 /// Signs and words that several currencies share.
-const SHARED_SIGNS: &str = "$ ¥ ￥ ＄ ₱ ₦ ₨ kr Rs Rp RM Fr SFr lei kn din дин dollar dollars S$ NT$ DH";
+const SHARED_SIGNS: &str = "$ ¥ ￥ ＄ ₱ ₦ ₨ kr Rs Rp RM Fr SFr lei kn din дин dollar dollars S$ NT$ DH DT сум сом \
+    ريال ریال درهم دينار جنيه تومان";
 
 const UNITS: &str = "mg g gr kg kgs t oz lb lbs gram grams gramm kilo mm cm dm km in inch inches zoll \" ″ ft yd mi \
     metre metres meter meters m2 m3 m² m³ cm² cm³ ccm qm sqm sqft ml cl dl l ltr litre litres liter liters gal \

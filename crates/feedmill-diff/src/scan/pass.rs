@@ -259,17 +259,22 @@ impl Pass<'_> {
     }
 }
 
-/// Fails a first scan in which the product shape has left out every record.
+/// Fails a first scan in which the product shape has left out every record, or could read hardly any price.
 fn check_has_products(shape: &Shape, identity: &Identity, report: &Report) -> Result<()> {
-    let Some(mapping) = identity.mapping.as_ref().filter(|_| report.stats.records == 0) else {
+    let ambiguous =
+        report.problems.counts.get("ambiguous_number").map_or(0, |it| report.stats.rejected.min(*it));
+    let is_unread = report.stats.records == 0 || ambiguous >= 10 * report.stats.records;
+    let Some(mapping) = identity.mapping.as_ref().filter(|_| is_unread) else {
         return Ok(());
     };
     match report.stats.filtered {
         0 if report.problems.counts.contains_key("required_field") => {
             Err(feedmill_shape::no_products(mapping, &report.problems.samples))
         }
-        1.. if shape.filters_only_drafts() => Err(Error::new(Code::NoProducts, "every product is a draft")
-            .hint("to keep them, set `drafts = true`")),
+        1.. if shape.filters_only_drafts() && report.stats.records == 0 => {
+            Err(Error::new(Code::NoProducts, "every product is a draft")
+                .hint("to keep them, set `drafts = true`"))
+        }
         _ => Ok(()),
     }
 }

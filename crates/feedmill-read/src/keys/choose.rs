@@ -1,6 +1,7 @@
 //! Chooses the key: the best-named field among those that lose no record.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use feedmill_model::{Code, Error};
 use feedmill_shape::words::{LIKELY, Role as Field};
@@ -38,6 +39,26 @@ impl<'a> FieldStats<'a> {
             .own_key(is_table)
             .or_else(|| Some(self.with_parts(nested()?, "it is an id inside the record")));
         key.ok_or_else(|| Error::new(Code::KeyMissing, "no field is clearly the key").hint(self.hint()))
+    }
+
+    /// The link or the title of products that have no id. It may repeat only where the title and the price do too.
+    pub fn product_key(&self) -> Option<Key> {
+        let best = |field| {
+            self.usual().filter(|it| it.score(field).is_some()).max_by_key(|it| (it.score(field), it.name))
+        };
+        let (title, price) = (best(Field::Title)?, best(Field::Price));
+        let loses_nothing = |key: &&Column| {
+            let mut seen = HashMap::new();
+            self.full_records.iter().filter(|record| title.value(**record).is_some()).all(|record| {
+                let product = (title.value(*record), price.map(|price| price.value(*record)));
+                key.value(*record).is_some_and(|key| *seen.entry(key).or_insert(product) == product)
+            }) && (self.is_unique(&[key]) || price.is_some() && key.distinct * 10 >= key.values.len() * 9)
+        };
+        // A long query is likely to hold the id of a visit, which changes with each export.
+        let is_lasting = |link: &&Column| link.values.iter().all(|(_, it)| it.matches('&').count() < 2);
+        let link = best(Field::Link).filter(is_lasting).filter(loses_nothing);
+        let key = link.or(Some(title).filter(loses_nothing))?;
+        Some(self.with_parts(key, "the products have no id, and this tells them apart"))
     }
 
     fn own_key(&self, is_table: bool) -> Option<Key> {

@@ -225,3 +225,74 @@ fn a_mapping_of_the_last_release_keeps_its_sources_and_gains_others() {
         read_after(Some(&serde_json::from_value(stored).unwrap()), body.into(), &spec, CHUNK_SIZE).unwrap();
     assert_eq!([&feed.records[0]["price"], &feed.records[0]["quantity"]], ["100", "3"]);
 }
+
+#[test]
+fn products_without_an_id_are_told_apart_by_their_link_or_else_their_title() {
+    let keys = |link: &str| {
+        let body = format!(
+            "name,price,url\nOak stool,5,https://a.example/1{link}\nWool rug,9,https://a.example/2{link}\n"
+        );
+        read_with(body, shaped()).keys
+    };
+    assert_eq!(keys("?size=M"), ["https://a.example/1?size=M", "https://a.example/2?size=M"]);
+    assert_eq!(keys("?q=rug&visit=f81d&rank=1"), ["Oak stool", "Wool rug"]);
+}
+
+#[test]
+fn a_variants_surcharge_is_part_of_its_price() {
+    let header =
+        "handleId,fieldType,name,price,surcharge,discountMode,discountValue,productOptionDescription1";
+    let body = format!(
+        "{header}\np1,Product,Oak stool,0,,PERCENT,20,S;M\np1,Variant,,,225,,,S\np1,Variant,,,300,,,M\n"
+    );
+    check(&body, json!({"price": "225", "sale_price": "180"}));
+}
+
+#[test]
+fn a_price_with_an_unknown_word_is_the_last_choice_but_may_be_a_whole_phrase() {
+    check(&table("landing_price;net_retail_price", "12,50;20,00"), json!({"price": "20"}));
+    check(&table("Net prices apply only within mainland Poland", "20,00"), json!({"price": "20"}));
+    check(
+        "id;Descrizione Prodotto Breve Italiana;prezzo\nA1;Sgabello di quercia;5\n",
+        json!({"title": "Sgabello di quercia"}),
+    );
+}
+
+#[test]
+fn an_unused_price_tier_is_no_rival_and_each_tier_has_its_own_currency() {
+    let header =
+        "HavaleFiyatiParaBirimi;SatisFiyati1;SatisFiyati1ParaBirimi;SatisFiyati2;SatisFiyati2ParaBirimi";
+    check(&table(header, "TL;45,00;EUR;0,00;TL"), json!({"price": "45", "currency": "EUR"}));
+}
+
+#[test]
+fn a_column_that_says_in_a_phrase_whether_a_product_is_available_is_read() {
+    check(
+        "Produit;Prix (EUR);Disponible cette semaine (Oui/Non)\nTabouret;40;Non\nTapis;10;Oui\n",
+        json!({"id": "Tabouret", "availability": "out_of_stock"}),
+    );
+}
+
+#[test]
+fn a_discount_for_some_buyers_is_not_applied_and_days_in_a_note_are_no_availability() {
+    check(&table("price;premiumDiscountRate", "20;47"), json!({"price": "20", "sale_price": null}));
+    check(&table("price;stock;Bemerkung", "20;0;gilt 30 Tage"), json!({"availability": "out_of_stock"}));
+}
+
+#[test]
+fn prices_in_other_scripts_and_deep_in_a_channel_are_read() {
+    check(&table("price", "29,699.50৳"), json!({"price": "29699.5", "currency": "BDT"}));
+    check(&table("price", "۳.۱۴۹.۰۰۰ تومان"), json!({"price": "3149000"}));
+    check(
+        &list(json!({"canal_loja": {"valores": {"valor": {"canal_preco": "180"}}}})),
+        json!({"price": "180"}),
+    );
+}
+
+#[test]
+fn a_discount_badge_keeps_the_price_back_and_shopees_prices_are_scaled() {
+    let feed = read_with(table("price;discount", "20,00;-44%"), shaped());
+    assert!(feed.records.is_empty() && feed.problems.iter().any(|(code, _)| *code == "ambiguous_number"));
+    let shopee = json!({"itemid": 1, "shopid": 2, "price": 29_000_000_000_u64, "price_before_discount": 49_800_000_000_u64});
+    check(&list(shopee), json!({"price": "498000", "sale_price": "290000"}));
+}

@@ -68,6 +68,11 @@ impl Name {
         heads.filter_map(with_head).max().filter(|score| *score > 0)
     }
 
+    /// Whether the name would suit a role without its unknown words, however deep it lies.
+    pub(crate) fn may_be(&self, role: Role) -> bool {
+        Name { unknown: 0, depth: 0, ..self.clone() }.score(role).is_some()
+    }
+
     /// Whether one of the words is listed under this concept in `words.txt`.
     pub(crate) fn has(&self, concept: &str) -> bool {
         self.concepts & LEXICON.concept(concept) != 0

@@ -30,6 +30,7 @@ roles! {
     Price = "price",
     SalePrice = "sale_price",
     WasPrice = "was_price",
+    Surcharge = "surcharge",
     DiscountAmount = "discount_amount",
     DiscountPercent = "discount_percent",
     Discount = "discount",

@@ -31,7 +31,12 @@ impl Product<'_, '_> {
         let source = self.values.all(Role::Price).first().map(|found| found.value);
         let has_price = self.take_rule("price", Role::Price);
         let has_sale_price = self.take_rule("sale_price", Role::SalePrice);
-        let (price, sale) = (self.positive(Role::Price), self.positive(Role::SalePrice));
+        let surcharge = if has_price { None } else { self.amount(Role::Surcharge) };
+        let price = self.amount(Role::Price).and_then(|price| {
+            let number = price.number.checked_add(surcharge.map_or(Decimal::ZERO, |it| it.number))?;
+            (number > Decimal::ZERO).then_some(Amount { number, ..price })
+        });
+        let sale = self.positive(Role::SalePrice);
         let is_only_price = !has_price && !self.map.has(Role::Price);
         let now = price.or(sale.filter(|_| is_only_price));
         let currency = self.currency(now.and_then(|it| it.currency), source);
@@ -112,6 +117,8 @@ impl Product<'_, '_> {
             };
             let mode = self.str(Role::DiscountMode).map(crate::words::Name::new);
             let is_percent = match role {
+                // A badge such as `-20%` usually stands beside a price that is already reduced.
+                Role::Discount if text.starts_with('-') && text.contains('%') => None,
                 _ if text.contains('%') => Some(true),
                 _ if currency.is_some() => Some(false),
                 // 0.2 may be a fifth.
@@ -131,7 +138,7 @@ impl Product<'_, '_> {
                     let name = found.name(self.map, self.tree);
                     self.log.add(ProblemKind::AmbiguousNumber, name, Some(text), || {
                         let ignore = setting_hint("ignore", [name]);
-                        Some(format!("the discount's unit is unclear; set {ignore} if the price includes it, or give `fields.sale_price` a rule"))
+                        Some(format!("it is unclear how the discount applies; set {ignore} if the price includes it, or give `fields.sale_price` a rule"))
                     });
                     Err(Unclear)
                 }

@@ -128,7 +128,16 @@ impl Known<'_> {
     /// The score of a field that is not listed, if its values bear its name out.
     fn confirmed(&self, role: Role, by_words: Option<i32>) -> Option<i32> {
         let leaf = self.leaf;
-        let score = by_words.or_else(|| self.by_values(role))?;
+        // A name may be a whole phrase, and these three matter too much to be left out for that.
+        let is_named = match role {
+            Role::Title => ["name", "title", "description"].iter().any(|it| self.name.has(it)),
+            Role::Price => self.name.has("price"),
+            Role::Availability => self.name.has("available"),
+            _ => false,
+        };
+        let last_resort = (is_named && (leaf.depth == 0 || role == Role::Price) && self.name.may_be(role))
+            .then_some(LAST_RESORT);
+        let score = by_words.max(last_resort).or_else(|| self.by_values(role))?;
         let least =
             if matches!(role, Role::Title | Role::Price | Role::Availability) { LAST_RESORT } else { LIKELY };
         let has_values = !leaf.values.is_empty();
@@ -154,7 +163,10 @@ impl Known<'_> {
                     && !leaf.is_repeated
             }
             Role::Title | Role::Description | Role::Link => !leaf.is_repeated,
-            Role::Availability if score < LIKELY => self.means(&AVAILABILITIES, is_phrase),
+            Role::Availability if score < LIKELY => {
+                let is_word = |text: &str| self.name.has("available") && text.contains(char::is_alphabetic);
+                self.means(&AVAILABILITIES, |text| is_phrase(text) || is_word(text))
+            }
             // Other numbers are counts, or codes.
             Role::Availability if self.numbers().next().is_some() => {
                 self.name.has("available") && leaf.values.iter().all(|it| is_flag(it) || number(it).is_none())
@@ -186,7 +198,10 @@ impl Known<'_> {
         let is_plain = match role {
             _ if self.leaf.values.is_empty() || self.leaf.depth > 1 || !self.name.is_unknown() => false,
             Role::Image => self.leaf.values.iter().all(|it| crate::words::has_image_ending(it)),
-            Role::Availability => self.means(&AVAILABILITIES, is_phrase),
+            // A number of days may be about anything.
+            Role::Availability => {
+                self.means(&AVAILABILITIES, |it| is_phrase(it) && !it.contains(char::is_numeric))
+            }
             _ => false,
         };
         is_plain.then_some(LIKELY)

@@ -269,6 +269,11 @@ fn settle_prices(ranked: &[Vec<Candidate>], dialect: &Dialect, sources: &mut Sou
     else {
         return;
     };
+    // Where each price has a currency of its own, that is named after it.
+    let currencies = &ranked[Role::Currency as usize];
+    if let Some(own) = currencies.iter().find(|it| it.field.leaf.path.starts_with(&price.field.leaf.path)) {
+        sources.insert(Role::Currency, vec![own.path()]);
+    }
     let name = &price.field.name;
     mapping.currency = name.currency().map(str::to_owned);
     mapping.minor_digits = mapping.minor_digits.max(prices::minor_digits(name));

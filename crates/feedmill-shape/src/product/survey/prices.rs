@@ -12,7 +12,9 @@ const PLAIN_SCORE: i32 = 60;
 pub fn check_tie(prices: &[Candidate]) -> Result<(), Error> {
     let [best, others @ ..] = prices else { return Ok(()) };
     let is_tied = |other: &&Candidate| {
-        let differs = |(own, its): (&str, &str)| number(own) != number(its);
+        let differs = |(own, its): (&str, &str)| {
+            number(own) != number(its) && number(its).is_some_and(|it| !it.is_zero())
+        };
         other.score == best.score
             && (other.rank.is_none() || best.rank.is_none())
             && best.field.leaf.beside(other.field.leaf).any(differs)
