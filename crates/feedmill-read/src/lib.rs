@@ -88,4 +88,3 @@ pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 pub const READER_VERSION: u32 = 4;
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;
-pub use vocabulary::is_plainly_price;

@@ -88,12 +88,6 @@ static OTHER_THINGS: LazyLock<Vec<&str>> = LazyLock::new(|| {
     NAMES.iter().filter(|(_, meaning)| meaning.is(Role::OtherThing)).map(|(name, _)| name.as_str()).collect()
 });
 
-/// Whether a field is plainly what a product costs, and not a price that may come and go, such as that of a sale.
-pub fn is_plainly_price(name: &str) -> bool {
-    let name = name.rsplit(':').next().unwrap_or(name);
-    is(name, Role::Price) && !["sale", "list", "unit", "prices"].iter().any(|it| fold(name).contains(it))
-}
-
 impl Meaning {
     pub fn of(name: &str) -> Meaning {
         let listed = Meaning::listed(name);

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use feedmill_model::{Guard, GuardFinding, GuardKind, GuardSample, HoldScope, Mode, Settings, clip};
-use feedmill_read::{FieldFinder, is_plainly_price};
+use feedmill_read::FieldFinder;
+use feedmill_shape::words::{Name, Role};
 use feedmill_shape::{Field, TEXT, canonical, eq_ignore_case};
 use serde_json::Value;
 
@@ -17,6 +18,8 @@ const TOLERANCE: f64 = 1.0 + 1e-9;
 const SAMPLE_LENGTH: usize = 200;
 /// A feed whose field names never repeat must not fill the memory with them.
 const MAX_KNOWN_NAMES: usize = 4096;
+/// A price with an unknown word in its name scores less.
+const PLAIN_PRICE_SCORE: i32 = 55;
 const NULL: &[u8] = b"null";
 
 /// Counts the records that each guard objects to.
@@ -63,6 +66,7 @@ struct Counter {
     decimal: Option<char>,
     /// Whether it watches what the buyer pays, which is the price while there is no sale price.
     falls_back_to_price: bool,
+    is_price: bool,
     count: u64,
     samples: Vec<GuardSample>,
 }
@@ -101,6 +105,7 @@ impl<'a> FieldGuards<'a> {
                 falls_back_to_price: self.settings.has_product_shape()
                     && guard.on == GuardKind::Jump
                     && name == "sale_price",
+                is_price: !self.settings.has_product_shape() && is_plainly_price(name),
                 count: 0,
                 samples: Vec::new(),
             });
@@ -138,7 +143,10 @@ impl<'a> FieldGuards<'a> {
 
     fn find_counters(&mut self, quoted: &[u8]) -> Vec<usize> {
         let name = unquote(quoted).unwrap_or_default();
-        if self.by_name.len() < MAX_KNOWN_NAMES && is_plainly_price(&name) {
+        if self.by_name.len() < MAX_KNOWN_NAMES
+            && !self.settings.has_product_shape()
+            && is_plainly_price(&name)
+        {
             let is_new = |guard: &Guard| {
                 let is_same = |it: &Counter| {
                     it.guard.on == guard.on
@@ -169,8 +177,11 @@ impl<'a> FieldGuards<'a> {
     /// What speaks against the change of the current record.
     #[inline]
     pub fn objection(&self) -> Option<Objection<'_>> {
-        let cause = Some(self.counted.new.iter().fold(0, |sum: u64, hash| sum.wrapping_add(*hash)));
-        Some(Objection { cause, former: &self.counted.old, ..self.objection_of(self.counted.counter?) })
+        let objection = self.objection_of(self.counted.counter?);
+        // In a held scan, any other field in doubt has a finding with a clock of its own.
+        let in_doubt = if objection.scope == HoldScope::Scan { 1 } else { usize::MAX };
+        let cause = self.counted.new.iter().take(in_doubt).fold(0, |sum: u64, hash| sum.wrapping_add(*hash));
+        Some(Objection { cause: Some(cause), former: &self.counted.old, ..objection })
     }
 
     /// What a counter has against the removal of a record that it counted, and that a rule has then dropped.
@@ -241,12 +252,19 @@ impl Counter {
         let [before, after] =
             if self.falls_back_to_price { paid(record, before, after)? } else { [before, after] };
         let counts = match (self.guard.on, &self.to) {
-            (GuardKind::Lost, _) => has_value(before) && !has_value(after),
+            (GuardKind::Lost, _) => {
+                has_value(before) && !has_value(after) || self.has_lost_price(before, after)
+            }
             (GuardKind::Jump, _) => self.is_jump(before, after).unwrap_or(false),
             (_, Some(to)) => is_text(after, to) && !is_text(before, to),
             (_, None) => has_value(before) && has_value(after),
         };
         counts.then_some([before, after])
+    }
+
+    /// A text such as `#N/A` is no price.
+    fn has_lost_price(&self, before: &[u8], after: &[u8]) -> bool {
+        self.is_price && !after.iter().any(u8::is_ascii_digit) && self.number(before).is_some()
     }
 
     /// A rise from 0 is no jump, since that is how stock comes back.
@@ -275,6 +293,11 @@ fn paid<'a>(record: Versions<'a>, before: &'a [u8], after: &'a [u8]) -> Option<[
         (_, NULL) => Some([before, price(record.new).filter(|new| Some(*new) != price(record.old))?]),
         _ => Some([before, after]),
     }
+}
+
+/// Whether a field is what a product costs, and not a price that may come and go, such as that of a sale.
+fn is_plainly_price(name: &str) -> bool {
+    Name::new(name).score(Role::Price) >= Some(PLAIN_PRICE_SCORE)
 }
 
 fn has_value(json: &[u8]) -> bool {

@@ -95,8 +95,7 @@ impl<'a> KeyGuards<'a> {
     /// The findings of the `shrink` guards that trip if `removed` records go.
     pub fn shrunk(&self, cx: &Context, head: &Head, removed: u64) -> Vec<Tripped> {
         let finding = |guard: &Guard| {
-            let recent = head.peaks.iter().filter(|peak| cx.now.since(peak.until) <= guard.over());
-            let peak = recent.map(|peak| peak.records).fold(self.stored, u64::max);
+            let peak = self.peak(cx, head, guard);
             let count = peak.saturating_sub(self.stored + self.added - removed);
             let trips = guard.trips(count, peak) || guard.trips_for_nearly_all(count, peak);
             let finding =
@@ -104,6 +103,17 @@ impl<'a> KeyGuards<'a> {
             (removed > self.added && trips).then_some((finding, guard.hold_for))
         };
         self.of_kind(GuardKind::Shrink).filter_map(finding).collect()
+    }
+
+    /// Whether the feed is left with less than half of a recent peak if `removed` records go.
+    pub fn falls_below_half(&self, cx: &Context, head: &Head, removed: u64) -> bool {
+        let left = (self.stored + self.added).saturating_sub(removed);
+        self.of_kind(GuardKind::Shrink).any(|guard| 2 * left < self.peak(cx, head, guard))
+    }
+
+    fn peak(&self, cx: &Context, head: &Head, guard: &Guard) -> u64 {
+        let recent = head.peaks.iter().filter(|peak| cx.now.since(peak.until) <= guard.over());
+        recent.map(|peak| peak.records).fold(self.stored, u64::max)
     }
 
     /// Remembers how many records there were, if this scan leaves fewer.

@@ -10,8 +10,8 @@ use super::{FormerValues, load, report_holds};
 use crate::context::check_cancelled;
 use crate::meter::Meter;
 use crate::snapshot::withdrawals;
-use crate::snapshot::{HeldList, Snapshot, Terms};
-use crate::{Blocks, ChangeWriter, Context, Report, Result};
+use crate::snapshot::{Head, HeldList, Snapshot, Terms};
+use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};
 
 /// Which held changes a decision is about.
 #[derive(Clone, Copy)]
@@ -30,12 +30,38 @@ pub fn approve(
     blocks: &mut dyn Blocks,
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
+    check_whole(&Head::decode(head)?.held, covered)?;
+    let chosen = covered.keys.map(|keys| keys.iter().map(String::as_str).collect::<HashSet<_>>());
+    let choose = |change: &Change, terms: &Terms| match terms.version <= covered.version {
+        true if chosen.as_ref().is_none_or(|keys| keys.contains(change.key)) => Choice::Send,
+        true if terms.is_counted => Choice::Pin,
+        _ => Choice::Keep,
+    };
+    release(cx, head, &choose, blocks, changes)
+}
+
+/// What becomes of one held change.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    Send,
+    Keep,
+    /// Somebody has seen it and passed over it, so it must not slip through for being one of a few.
+    Pin,
+}
+
+/// Sends the held changes that are chosen, and keeps the others.
+pub fn release(
+    cx: &Context,
+    head: &[u8],
+    choose: &dyn Fn(&Change, &Terms) -> Choice,
+    blocks: &mut dyn Blocks,
+    changes: &mut dyn ChangeWriter,
+) -> Result<Report> {
     let meter = Meter::new(cx);
     let mut snapshot = load(head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?;
     let list = snapshot.head.held.clone();
     let mut report = Report::new(Reason::Scan, Stats::default());
     if list.is_rekey {
-        check_whole(&list, covered)?;
         report.lost_by_rekey = Some(snapshot.start_afresh().live().count() as u64);
         report.reason = Reason::First;
     }
@@ -45,7 +71,6 @@ pub fn approve(
     snapshot.index.link_keys();
     let former = FormerValues::read(&mut snapshot, cx.now)?;
 
-    let chosen = covered.keys.map(|keys| keys.iter().map(String::as_str).collect::<HashSet<_>>());
     let (mut reader, mut left) = (ListReader::new(&list), ListWriter::new(&list));
     let (mut releaser, mut learned, mut key) = (Releaser::default(), Vec::new(), String::new());
     let mut count = 0_u64;
@@ -55,15 +80,14 @@ pub fn approve(
         }
         count += 1;
         let change = item.change(&mut key)?;
-        let was_seen = terms.version <= covered.version;
-        if was_seen && chosen.as_ref().is_none_or(|keys| keys.contains(change.key)) {
+        let choice = choose(&change, terms);
+        if choice == Choice::Send {
             learned.extend(item.former);
             report.released += u64::from(terms.scope == HoldScope::Removals);
             report.records_released += u64::from(terms.scope == HoldScope::Record);
             releaser.release(change, item, &mut snapshot, changes, &mut report)?;
         } else {
-            // Somebody has seen this and passed over it, so it must not slip through for being one of a few.
-            let is_pinned = terms.is_pinned || was_seen && terms.is_counted;
+            let is_pinned = terms.is_pinned || choice == Choice::Pin;
             left.add(change.key, item, &Terms { is_pinned, ..terms.clone() }, snapshot.blocks)?;
         }
     }
@@ -96,8 +120,11 @@ pub fn reject(cx: &Context, head: &[u8], covered: Covered, blocks: &mut dyn Bloc
         if terms.version > covered.version || chosen.as_ref().is_some_and(|keys| !keys.contains(key)) {
             left.add(key, item, terms, snapshot.blocks)?;
         } else if list.mode != Some(Mode::Partial) || list.is_rekey {
-            let terms =
-                Terms { is_rejected: true, is_pinned: terms.is_pinned || chosen.is_some(), ..terms.clone() };
+            let terms = Terms {
+                is_rejected: true,
+                is_pinned: terms.is_pinned || chosen.is_some() || is_suspect(terms),
+                ..terms.clone()
+            };
             left.add(key, item, &terms, snapshot.blocks)?;
         }
     }
@@ -122,9 +149,16 @@ fn keep(left: ListWriter, list: &HeldList, snapshot: &mut Snapshot, report: &mut
 
 /// The changes of a rekey replace the whole snapshot, so a part of them would lose the other records.
 fn check_whole(list: &HeldList, covered: Covered) -> Result<()> {
-    if covered.keys.is_none() && list.groups.iter().all(|group| group.terms.version <= covered.version) {
+    if !list.is_rekey
+        || covered.keys.is_none() && list.groups.iter().all(|group| group.terms.version <= covered.version)
+    {
         return Ok(());
     }
     Err(Error::new(Code::BadCommand, "a scan that starts the feed afresh can be approved only as a whole")
         .hint("look at the held changes again, and approve them without `keys` at the feed's version"))
+}
+
+/// Whether a guard objects to this very change. A finding about keys is about their number, and ends when that does.
+fn is_suspect(terms: &Terms) -> bool {
+    terms.is_counted && (terms.scope != HoldScope::Scan || !terms.finding["field"].is_null())
 }

@@ -12,6 +12,8 @@ use crate::slot_table::Slot;
 pub struct Expected {
     /// The findings that hold the whole scan.
     pub findings: Vec<GuardFinding>,
+    /// Whether the findings' time is up, and every change that they count has been held for as long.
+    pub has_waited: bool,
     /// For the slot of an added record, that of the record that it replaces.
     pub previous_keys: HashMap<Slot, Slot>,
     /// The repeated keys whose stored record is among their later rows, and so stays.

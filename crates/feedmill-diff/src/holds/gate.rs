@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 use super::earlier::Earlier;
 use super::list::{Item, ListReader, ListWriter};
 use super::release::Releaser;
-use super::{Expected, FormerValues};
+use super::{Expected, FormerValues, Waited};
 use crate::meter::Meter;
 use crate::snapshot::withdrawals;
 use crate::snapshot::{HeldList, Snapshot, Terms};
@@ -198,6 +198,10 @@ impl<'a> Gate<'a> {
                 let scope = if terms.scope == HoldScope::Scan { HoldScope::Record } else { terms.scope };
                 (scope, &terms.finding, terms.is_counted, terms.hold_for)
             }
+            // A delta that repeats a held value is no reason to believe it.
+            (_, Some((terms, _))) if terms.is_counted && self.earlier.list.mode == Some(Mode::Partial) => {
+                (terms.scope, &terms.finding, true, terms.hold_for)
+            }
             _ => return None,
         };
         let terms = Terms {
@@ -217,12 +221,12 @@ impl<'a> Gate<'a> {
     }
 
     /// Goes through the earlier changes whose keys the scan said nothing about. They stay held, unless their time is up.
-    /// For those of a held scan, `scan_is_due` says that.
+    /// For those of a held scan, `waited` says that.
     pub fn carry_over(
         &mut self,
         mode: Mode,
         is_unmentioned: impl Fn(&Snapshot, &str, &Terms) -> bool,
-        scan_is_due: bool,
+        waited: Option<&Waited>,
         snapshot: &mut Snapshot,
         report: &mut Report,
     ) -> Result<()> {
@@ -237,7 +241,7 @@ impl<'a> Gate<'a> {
                 continue;
             }
             let is_due = match terms.scope {
-                HoldScope::Scan => scan_is_due && !terms.is_rejected,
+                HoldScope::Scan => waited.is_some_and(|waited| waited.covers(terms)),
                 HoldScope::Record | HoldScope::Removals => terms.is_due(self.now),
             };
             // A full feed must show that it still makes the change.

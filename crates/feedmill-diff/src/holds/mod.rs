@@ -11,6 +11,7 @@ mod gate;
 mod list;
 mod load;
 mod release;
+mod waited;
 
 pub use self::decide::{Covered, approve, reject};
 pub use self::expected::Expected;
@@ -18,3 +19,4 @@ pub use self::former_values::FormerValues;
 pub use self::gate::{Gate, Objection};
 pub use self::list::{ListReader, report_holds};
 pub use self::load::load;
+pub use self::waited::Waited;

@@ -90,7 +90,8 @@ impl Removals {
                 .filter(|(slot, fate)| is_judged(*slot, *fate))
                 .for_each(|(_, fate)| *fate = Fate::TooMany);
         }
-        let is_over_half = count * 2 > stored + emitter.new_keys as usize;
+        let is_over_half = count * 2 > stored + emitter.new_keys as usize
+            || keys.falls_below_half(cx, &snapshot.head, count as u64);
         Removals { mode, slots, aged, hold_for: (!is_over_half).then_some(Span(cx.spec.hold_for)) }
     }
 

@@ -26,8 +26,8 @@ pub use self::records::apply_records;
 use crate::holds::Expected;
 use crate::{Blocks, ChangeBuffer, Context, Report, Result};
 
-/// Each pass settles at least one of the three things that a scan expects.
-const MAX_PASSES: usize = 4;
+/// Each pass settles at least one of the things that a scan expects, and its findings may change twice.
+const MAX_PASSES: usize = 6;
 
 /// Compares `part` with the feed's snapshot, writes the changes, and writes the next snapshot to `blocks`.
 ///
@@ -77,6 +77,7 @@ fn run(pass: Pass, part: Part, blocks: &mut dyn Blocks, changes: &mut dyn Change
     for _ in 0..MAX_PASSES {
         match pass.run(part.try_clone()?, &expected, blocks, changes)? {
             Ended::Done(report) => return Ok(*report),
+            Ended::PartlyDue(report, waited) => return waited.release(pass.cx, *report, blocks, changes),
             Ended::Again(learned) => expected = learned,
         }
         changes.discard()?;

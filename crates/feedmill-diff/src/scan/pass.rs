@@ -21,7 +21,7 @@ use super::records::{Applied, apply_records};
 use super::wholeness::{self, Source, Wholeness};
 use crate::context::open_options;
 use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard, Tripped};
-use crate::holds::{self, Expected, Gate};
+use crate::holds::{self, Expected, Gate, Waited};
 use crate::matcher::{Matcher, Presence};
 use crate::meter::Meter;
 use crate::problem_list::ProblemList;
@@ -67,6 +67,8 @@ pub struct Pass<'a> {
 
 pub enum Ended {
     Done(Box<Report>),
+    /// The scan is held, and some of its changes have waited for long enough.
+    PartlyDue(Box<Report>, Waited),
     /// What the pass expected was wrong, and all that it wrote must be discarded.
     Again(Expected),
 }
@@ -186,7 +188,7 @@ impl Pass<'_> {
         };
         let counts_keys = tripped.iter().any(|(finding, _)| finding.on.counts_keys());
         let earlier = guarding.and_then(|guarding| guarding.hold);
-        report.verdict = Verdict::new(tripped, earlier, cx.now, cx.version);
+        report.verdict = Verdict::new(tripped, earlier, cx.now, cx.version, expected.has_waited);
         match report.verdict {
             Verdict::Released(ClearCause::Approved) if counts_keys => removals.exempt(),
             Verdict::Released(_) if counts_keys && !keys.loses_over_half() => removals.exempt(),
@@ -202,17 +204,17 @@ impl Pass<'_> {
         }
         let previous_keys = emitter.pairs.take().map(Pairs::finish).unwrap_or_default();
         if !is_as_expected || previous_keys != expected.previous_keys {
-            return Ok(Ended::Again(Expected { findings, previous_keys, kept: expected.kept.clone() }));
+            return Ok(Ended::Again(Expected { findings, previous_keys, ..expected.clone() }));
         }
 
         let is_whole = is_whole && mode == Mode::Full;
         let is_unmentioned = |snapshot: &Snapshot, key: &str, terms: &Terms| {
             !is_rekeyed && is_unmentioned(&snapshot.index, key, terms, presence, &removals, is_whole)
         };
-        let scan_is_due = earlier.and_then(ScanHold::release_at).is_some_and(|at| at <= cx.now);
+        let waited = earlier.and_then(|hold| Waited::new(hold, cx.now, false));
         let sent_before = report.stats.changes();
-        emitter.gate.carry_over(mode, is_unmentioned, scan_is_due, &mut snapshot, &mut report)?;
-        if scan_is_due && report.stats.changes() > sent_before && report.verdict == Verdict::Passed {
+        emitter.gate.carry_over(mode, is_unmentioned, waited.as_ref(), &mut snapshot, &mut report)?;
+        if waited.is_some() && report.stats.changes() > sent_before && report.verdict == Verdict::Passed {
             report.verdict = Verdict::Released(ClearCause::Expired);
         }
         let dropped_before = snapshot.dropped.len();
@@ -223,15 +225,26 @@ impl Pass<'_> {
         });
 
         if let (Verdict::Held(hold), Some((mut head, mut dropped))) = (&mut report.verdict, unchanged) {
+            let waited = Waited::new(hold, cx.now, keys.loses_over_half());
+            if waited.as_ref().is_some_and(|waited| waited.covers_all(&snapshot.head.held)) {
+                return Ok(Ended::Again(Expected {
+                    findings: Vec::new(),
+                    has_waited: true,
+                    ..expected.clone()
+                }));
+            }
             describe_hold(hold, earlier, &snapshot, &previous_keys);
-            hold.changes = Some(report.held_in_scan);
+            (hold.changes, hold.is_rekey) = (Some(report.held_in_scan), is_rekeyed);
             head.held = std::mem::take(&mut snapshot.head.held);
             head.outline = std::mem::take(&mut snapshot.head.outline);
             (head.held.identity, head.held.is_rekey) = (snapshot.head.identity.take(), is_rekeyed);
             dropped.extend(snapshot.dropped.drain(dropped_before..));
             report.stats.stored = keys.stored;
             (report.head, report.identity, report.dropped) = (Some(head.encode()), head.identity, dropped);
-            return Ok(Ended::Done(report.into()));
+            return Ok(match waited {
+                Some(waited) => Ended::PartlyDue(report.into(), waited),
+                None => Ended::Done(report.into()),
+            });
         }
         match report.verdict {
             Verdict::Passed if report.released == 0 && !is_rekeyed && !is_upgrade => {

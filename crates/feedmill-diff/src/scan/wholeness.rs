@@ -88,7 +88,11 @@ pub fn decide(
     }
     let parts = Parts::new(extents, presence, &absent);
     parts.check_last_rows(cx, &outline.parts)?;
-    let doubt = total_doubt.max(parts.doubt(&outline.parts, source));
+    // A cut leaves the first keys, so a feed that has only new ones lacks the old for another reason.
+    let is_renewed = presence.listed() * 2 >= absent.hashes.len() as u64
+        && presence.slots().all(|(slot, _)| !presence.is_listed(slot));
+    let doubt =
+        total_doubt.max(parts.doubt(&outline.parts, source).filter(|it| *it != Doubt::End || !is_renewed));
 
     // An end that is proven now settles an earlier doubt about it, and so does a total that is reached.
     let is_open = |waiting: &Waiting| match waiting.doubt {

@@ -221,7 +221,9 @@ async fn announce_unlisted(transaction: &mut Transaction, feed: &Feed, now: Time
     let version = transaction.take_version(feed.no, now).await?;
     let message =
         Message::new(Event::FeedUnlisted {}, now, random()).about(feed.id(), version, Some(&feed.settings));
-    transaction.add_message(feed.sink.unwrap_or(Sink::Stdout), Some(feed.no), message).await?;
+    let sink = feed.sink.unwrap_or(Sink::Stdout);
+    // The daemon prints no row of an unlisted feed, so this one is stored as its own.
+    transaction.add_message(sink, Some(feed.no).filter(|_| sink == Sink::Redis), message).await?;
     transaction.hide(feed.no, Hidden::Unlisted).await
 }
 

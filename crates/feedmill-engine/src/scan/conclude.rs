@@ -182,6 +182,8 @@ impl Draft<'_> {
         let earlier_reading = self.feed.state.cache.as_ref().map(|cache| cache.reading);
         let reading = earlier_reading.filter(|_| changes.is_none());
         let reading = reading.unwrap_or_else(|| reading_fingerprint(&self.feed.settings));
+        let is_partly_sent =
+            changes.as_ref().is_some_and(|it| it.report.verdict.hold().is_some() && !it.payloads.is_empty());
         if let Some(mut changes) = changes {
             is_reported |= self.note_reading(&mut changes);
             self.feed.state.revisit.update(changes.report.revisit);
@@ -189,6 +191,10 @@ impl Draft<'_> {
                 || self.feed.state.scan_hold.as_ref().is_some_and(|hold| hold.follows_settings);
             if changes.report.verdict.hold().is_some() {
                 is_reported = !self.requests.is_empty();
+                // Unless time has released a part of the scan, its counts are of what was not sent.
+                if !is_partly_sent {
+                    changes.report.stats = Stats { added: 0, updated: 0, removed: 0, ..changes.report.stats };
+                }
             }
             is_reported |= self.note_verdict(&mut changes.report, follows_settings);
             if let Some(cadence) =
@@ -224,6 +230,9 @@ impl Draft<'_> {
         }
         self.note_staleness();
         self.feed.due_at = timing::after_good_scan(self.feed, started, self.now);
+        if is_partly_sent {
+            self.judge_rest_afresh();
+        }
         if is_reported {
             self.report_finished(outcome);
         }
@@ -299,10 +308,18 @@ impl Draft<'_> {
         match request.map(|request| (request.task, request.keys.is_some())) {
             Some((Task::Approve(version), has_keys)) => self.approve(changes, version, has_keys),
             Some((Task::Reject(version), has_keys)) => self.reject(changes, version, has_keys),
-            Some((Task::Empty, _)) => self.empty(changes),
+            Some((Task::Empty, _)) => {
+                self.empty(changes);
+                // If a `put` keeps the feed after all, the app must get its records back soon.
+                self.bring_scan_forward();
+            }
             _ => _ = self.apply(changes, None),
         }
         self.outcome()
+    }
+
+    fn bring_scan_forward(&mut self) {
+        self.feed.due_at = self.feed.due_at.map(|due_at| due_at.min(self.now));
     }
 
     /// Makes the next scan read the feed, even if it has not changed.

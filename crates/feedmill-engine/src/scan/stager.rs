@@ -39,8 +39,9 @@ impl Stager {
         let mut writer = PayloadWriter::new(&staging, encoder);
         let mut report = compare(&stored, &mut &staging, &mut writer)?;
         // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
-        let payloads =
-            writer.finish(report.reason != Reason::Scan && !report.is_baseline, self.empty_messages)?;
+        let is_whole =
+            report.reason != Reason::Scan && !report.is_baseline && report.verdict.hold().is_none();
+        let payloads = writer.finish(is_whole, self.empty_messages)?;
         let blobs = staging.finish()?;
         let problems = ProblemList::encode(&std::mem::take(&mut report.problem_list));
         Ok((Changes { report, payloads, problems, version: stored.context(cx).version }, blobs))

@@ -116,6 +116,9 @@ pub struct ScanHold {
     /// Whether a change of settings may have caused them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub follows_settings: bool,
+    /// Whether the scan would start the feed afresh.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rekey: bool,
     /// What tripped. There is at least one.
     pub findings: Vec<HeldFinding>,
 }
@@ -147,12 +150,14 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Decides about the findings of a scan at `now`, each with its guard's `hold_for`.
+    /// Decides about the findings of a scan at `now`, each with its guard's `hold_for`. Time releases it only if
+    /// each change that they counted is known to have waited.
     pub fn new(
         tripped: Vec<(GuardFinding, Option<Span>)>,
         earlier: Option<&ScanHold>,
         now: Time,
         version: i64,
+        has_waited: bool,
     ) -> Verdict {
         let hold = |(finding, hold_for): (GuardFinding, Option<Span>)| {
             let known = earlier.and_then(|hold| hold.find(&finding));
@@ -170,14 +175,15 @@ impl Verdict {
         if findings.is_empty() {
             return Verdict::Passed;
         }
-        if findings.iter().all(|held| held.approved || held.release_at.is_some_and(|at| at <= now)) {
-            let is_approved = findings.iter().any(|held| held.approved);
+        let is_approved = findings.iter().any(|held| held.approved);
+        let is_over = |held: &HeldFinding| held.approved || held.release_at.is_some_and(|at| at <= now);
+        if findings.iter().all(is_over) && (is_approved || has_waited) {
             return Verdict::Released(if is_approved { ClearCause::Approved } else { ClearCause::Expired });
         }
         // An approval is for one download, and this was it.
         findings.iter_mut().for_each(|held| held.approved = false);
         let since = earlier.map_or(now, |hold| hold.since);
-        Verdict::Held(ScanHold { since, changes: None, follows_settings: false, findings })
+        Verdict::Held(ScanHold { since, changes: None, follows_settings: false, is_rekey: false, findings })
     }
 
     /// The hold, if the scan is held.
@@ -190,6 +196,20 @@ impl ScanHold {
     /// When time releases the scan, if it can.
     pub fn release_at(&self) -> Option<Time> {
         self.findings.iter().map(|held| held.release_at).collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
+    /// If time releases the scan at `now`, a change has waited for long enough if it was first held by this time.
+    pub fn due_since(&self, now: Time) -> Option<Time> {
+        self.release_at().filter(|at| *at <= now)?;
+        self.findings.iter().filter_map(|held| Some(now - held.release_at?.since(held.since))).min()
+    }
+
+    /// Times the findings from `since`, when the oldest of their remaining changes was first held.
+    pub fn restart(&mut self, since: Time) {
+        for held in &mut self.findings {
+            held.release_at = held.release_at.map(|at| since + at.since(held.since));
+            held.since = since;
+        }
     }
 
     /// The findings without what was decided about them.

@@ -2,7 +2,7 @@
 
 use feedmill_engine::commands::{self, unknown_feed};
 use feedmill_engine::scan::{SingleFeed, TaskResult};
-use feedmill_model::{Action, Code, Error, Settings, Stats, Verb};
+use feedmill_model::{Action, Code, Error, Mode, Settings, Stats, Verb};
 use feedmill_store::{Node, Task};
 
 use super::exit::{CommandResult, Exit};
@@ -24,6 +24,7 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
     let command = config.command(Action::On(id.to_owned(), verb.clone()));
     commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     transaction.commit().await?;
+    let is_partial = feed.state.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Partial);
     let is_approval = matches!(verb, Verb::Approve(_));
     // Format 2 kept nothing of a held scan, so it takes another download to let that through.
     let needs_scan = is_approval && feed.state.scan_hold.as_ref().is_some_and(|hold| hold.changes.is_none());
@@ -32,10 +33,8 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
         can_scan &= single.has_same_sink();
         let Some(result) = serve(config, node, single, output).await? else { return Ok(Exit::Success) };
         match &verb {
-            Verb::Reject(_)
-                if result.scan_hold.is_none() && result.hold.is_none() && result.record_hold.is_none() =>
-            {
-                terminal::say(format!("{id}: the held changes are dropped"));
+            Verb::Reject(_) if is_partial => {
+                terminal::say(format!("{id}: the rejected changes are dropped"));
             }
             Verb::Reject(_) => terminal::say(format!("{id}: time no longer releases what is held")),
             _ if needs_scan => {}

@@ -55,7 +55,7 @@ pub fn ago(time: Option<Time>, now: Time) -> String {
 pub fn summary(outcome: Outcome, stats: &Stats) -> String {
     let mut changes = match outcome {
         Outcome::NotModified => "not modified".to_owned(),
-        Outcome::Held if stats.held == 0 => "held, so nothing was sent".to_owned(),
+        Outcome::Held if stats.held + stats.changes() == 0 => "held, so nothing was sent".to_owned(),
         _ if stats.changes() == 0 => "no changes".to_owned(),
         _ => format!(
             "{} added, {} updated, {} removed",

@@ -3,6 +3,7 @@
 mod endings;
 mod model;
 mod records;
+mod releases;
 
 use std::ops::Range;
 

@@ -1,7 +1,7 @@
 //! Sums up the held changes in the feed's state, and tells the app when holds begin and end.
 
 use feedmill_diff::Report;
-use feedmill_model::{ChangeCause, ClearCause, Event, Hold, ScanHold, Stats, Time, Verdict};
+use feedmill_model::{ChangeCause, ClearCause, Event, Hold, ScanHold, Time, Verdict};
 
 use super::{Changes, Draft};
 
@@ -17,8 +17,6 @@ impl Draft<'_> {
             self.send(scan_held(&hold));
         }
         self.feed.state.scan_hold = Some(hold);
-        // None of this has been sent.
-        report.stats = Stats { added: 0, updated: 0, removed: 0, ..report.stats };
         report.lost_by_rekey = None;
         false
     }
@@ -28,6 +26,8 @@ impl Draft<'_> {
         let Some(hold) = &mut self.feed.state.scan_hold else { return false };
         hold.changes = Some(report.held_in_scan);
         let ended = self.feed.state.scan_hold.take_if(|_| report.held_in_scan == 0);
+        // A rekey that was given up must not allow a later one.
+        self.feed.rekey_used |= ended.as_ref().is_some_and(|hold| hold.is_rekey);
         ended.map(|ScanHold { since, .. }| self.send(Event::ScanCleared { cause, since })).is_some()
     }
 
@@ -82,11 +82,17 @@ impl Draft<'_> {
         if has_sent {
             self.distrust_cache();
         }
-        if let Some(hold) = self.feed.state.scan_hold.as_ref().filter(|_| is_partly_sent) {
-            self.send(scan_held(hold));
-            self.feed.due_at = self.feed.due_at.map(|due_at| due_at.min(self.now));
+        if is_partly_sent {
+            self.judge_rest_afresh();
         }
         self.report_finished(self.outcome());
+    }
+
+    /// Announces what is left of a held scan, and has the next scan come soon and read the feed.
+    pub(super) fn judge_rest_afresh(&mut self) {
+        self.feed.state.scan_hold.as_ref().map(scan_held).into_iter().for_each(|event| self.send(event));
+        self.distrust_cache();
+        self.bring_scan_forward();
     }
 
     pub(super) fn reject(&mut self, changes: Changes, version: i64, has_keys: bool) {

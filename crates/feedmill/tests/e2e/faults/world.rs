@@ -232,6 +232,18 @@ impl World {
     pub fn check(mut self) -> u64 {
         self.redis.query::<()>(&["XGROUP", "DESTROY", FULL_QUEUE, "app"]);
         app::send(&self.redis, json!({"op": "patch", "feed": MANAGED, "set": {"guards": []}}));
+        // What was rejected stays held even without guards, so the last export must be held before it is approved.
+        let managed = self.shops.iter_mut().find(|shop| shop.id == MANAGED).unwrap();
+        self.server.put(&format!("/{MANAGED}"), managed.serve());
+        app::send(&self.redis, json!({"op": "scan", "feed": MANAGED, "request": "unguarded"}));
+        eventually("the managed shop is scanned without guards", || {
+            self.consumer.read(&self.redis);
+            self.consumer
+                .messages
+                .iter()
+                .any(|it| it["type"] == "scan.finished" && it["request"] == "unguarded")
+        });
+        app::send(&self.redis, json!({"op": "approve", "feed": MANAGED}));
         for shop in &mut self.shops {
             self.server.put(&format!("/{}", shop.id), shop.serve());
             app::send(&self.redis, json!({"op": "scan", "feed": shop.id, "request": "last"}));

@@ -103,3 +103,13 @@ fn a_feed_that_is_listed_again_or_resumed_after_it_was_gone_is_sent_whole() {
     eventually("it is sent again", || resyncs() == 2);
     stack.assert_rebuilds("shop", 100);
 }
+
+#[test]
+fn a_daemon_without_redis_prints_that_a_feed_is_unlisted() {
+    let site = Site::new();
+    site.write("shop.csv", GOOD.csv());
+    site.config(crate::harness::feed_table("shop", "shop.csv", ""));
+    site.ok(&["run", "--burst"]);
+    site.config("");
+    assert_eq!(of_type(&site.ok(&["run", "--burst"]), "feed.unlisted")[0]["feed"], "shop");
+}
