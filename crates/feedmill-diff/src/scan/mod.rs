@@ -5,6 +5,7 @@ mod emit;
 mod entries;
 mod entry_changed;
 mod footprint;
+mod held;
 mod lookup;
 mod news_info;
 mod pass;

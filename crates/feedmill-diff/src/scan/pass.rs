@@ -1,11 +1,9 @@
 //! One pass of a scan through a feed, from loading the snapshot to saving the next.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use feedmill_model::{
-    ClearCause, Code, Error, GuardKind, HoldScope, Identity, Mode, Reason, SaleClock, ScanHold, Settings,
-    Time, Verdict,
+    ClearCause, Code, Error, Identity, Mode, Reason, SaleClock, ScanHold, Settings, Time, Verdict,
 };
 use feedmill_read::{
     Finding, OUTDATED_IDENTITY, OpenOptions, READER_VERSION, ReadSpec, RecordStream, StreamSummary, Watch,
@@ -16,6 +14,7 @@ use feedmill_spool::Part;
 
 use super::absent::Removals;
 use super::emit::Emitter;
+use super::held::{describe_hold, is_unmentioned};
 use super::news_info::{cadence, note_info};
 use super::records::{Applied, apply_records};
 use super::wholeness::{self, Source, Wholeness};
@@ -25,7 +24,6 @@ use crate::holds::{self, Expected, Gate, Waited};
 use crate::matcher::{Matcher, Presence};
 use crate::meter::Meter;
 use crate::problem_list::ProblemList;
-use crate::slot_table::Slot;
 use crate::snapshot::{BATCH_BODIES, Head, Index, Snapshot, Terms};
 use crate::{Blocks, ChangeWriter, Context, Report, Result};
 
@@ -313,43 +311,4 @@ fn charge_for_finishing(
     let bodies = if is_changed { presence.slots().take(BATCH_BODIES).count() } else { removals.len() };
     let lists = 12 * removals.len() + emitter.pairs.as_ref().map_or(0, |pairs| pairs.memory(removals.len()));
     meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.min(BATCH_BODIES)) + lists)
-}
-
-/// Whether a scan has said nothing about a key whose change was held. A whole feed speaks of every key, so there
-/// only a row that could not be read leaves a change held, and then not a whole scan.
-fn is_unmentioned(
-    index: &Index,
-    key: &str,
-    terms: &Terms,
-    presence: &Presence,
-    removals: &Removals,
-    is_whole: bool,
-) -> bool {
-    match index.keys.find(key) {
-        Some(slot) if presence.is_listed(slot) || removals.contains(slot) => false,
-        Some(_) => !is_whole || terms.scope != HoldScope::Scan,
-        None => !is_whole,
-    }
-}
-
-/// Pairs the samples of `replaced`, and adds the findings of earlier scans whose changes are still held.
-fn describe_hold(
-    hold: &mut ScanHold,
-    earlier: Option<&ScanHold>,
-    snapshot: &Snapshot,
-    previous_keys: &HashMap<Slot, Slot>,
-) {
-    for held in &mut hold.findings {
-        if held.finding.on == GuardKind::Replaced && !previous_keys.is_empty() {
-            held.finding.samples = KeyGuards::paired_samples(&snapshot.index, previous_keys);
-        }
-    }
-    let of_scans = || snapshot.head.held.groups.iter().filter(|group| group.terms.scope == HoldScope::Scan);
-    for held in earlier.into_iter().flat_map(|earlier| &earlier.findings) {
-        if hold.find(&held.finding).is_none()
-            && of_scans().any(|group| group.terms.finding == held.finding.label())
-        {
-            hold.findings.push(held.clone());
-        }
-    }
 }

@@ -33,6 +33,8 @@ fn the_start_and_the_end_of_a_sale_update_an_unchanged_file() {
     for (header, dates) in [
         ("sale_price_effective_date", "2024-03-11T01:00+0100/2024-03-12T16:00-08:00"),
         ("sale_start_date;sale_end_date", "11.03.2024;2024-03-12"),
+        ("Aktion von;Aktion bis", "11 Mar 2024;March 12, 2024"),
+        ("promo_from;promo_until", "45362;12-Mar-24"),
     ] {
         let (mut feed, body) =
             (shop(), table(&format!("price;sale_price;{header}"), &format!("100;5;{dates}")));

@@ -4,6 +4,7 @@ use feedmill_model::Time;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
+const WITH_MONTH_NAMES: [&str; 5] = ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"];
 const DAY_MILLIS: i64 = 86_400_000;
 
 /// Which end of a sale a time is. A day without a time is wholly within the sale.
@@ -42,7 +43,10 @@ impl DateFormat {
         if let (10 | 13, Ok(number @ 0..)) = (text.len(), text.parse::<i64>()) {
             return Ok(Some(Time(if text.len() == 10 { number * 1000 } else { number })));
         }
-        let (date, clock) = text.split_once(['T', ' ']).unwrap_or((text, ""));
+        let (date, clock) = match text.find(':').and_then(|colon| text[..colon].rfind(['T', ' '])) {
+            Some(gap) => (text[..gap].trim_end(), &text[gap + 1..]),
+            None => (text, ""),
+        };
         let day = Offset::UTC.to_timestamp(self.date(date).ok_or(Unclear)?.into());
         // The last day of the calendar stands for "never".
         let Ok(day) = day else { return Ok(None) };
@@ -53,6 +57,16 @@ impl DateFormat {
     }
 
     fn date(self, text: &str) -> Option<Date> {
+        if text.contains(char::is_alphabetic) {
+            let words: Vec<_> = text.split([' ', '-', ',', '.']).filter(|word| !word.is_empty()).collect();
+            let read =
+                |format| Date::strptime(format, words.join(" ")).ok().filter(|date| date.year() >= 1000);
+            return WITH_MONTH_NAMES.into_iter().find_map(read);
+        }
+        // A spreadsheet counts days, and shows that number once the cell has lost its format.
+        if let Ok(days @ 30_000..100_000) = text.parse::<i32>() {
+            return jiff::civil::date(1899, 12, 30).checked_add(jiff::Span::new().days(days)).ok();
+        }
         let parts: Vec<i16> = text
             .trim_end_matches(',')
             .splitn(4, ['-', '/', '.'])

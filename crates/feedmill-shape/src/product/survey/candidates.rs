@@ -142,7 +142,10 @@ impl Known<'_> {
             if matches!(role, Role::Title | Role::Price | Role::Availability) { LAST_RESORT } else { LIKELY };
         let has_values = !leaf.values.is_empty();
         let is_void = leaf.is_filled && !has_values && !takes_objects(role);
-        if score < least || is_void || !fits(role, &leaf.texts()) {
+        // A sale must not run for ever because its dates are in a form that is not known.
+        let may_be_date = matches!(role, Role::SaleStarts | Role::SaleEnds)
+            && leaf.values.iter().any(|it| it.len() > 4 && it.contains(char::is_numeric));
+        if score < least || is_void || !may_be_date && !fits(role, &leaf.texts()) {
             return None;
         }
         let is_flag = |text: &str| matches!(text, "0" | "1");
