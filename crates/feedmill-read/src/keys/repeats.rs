@@ -98,7 +98,8 @@ impl<'a> FieldStats<'a> {
         let Some(id) = self.named(key).filter(|id| id.distinct < id.values.len()) else { return Vec::new() };
         let Some(title) = self.title() else { return Vec::new() };
         let price = self.columns.iter().filter(|it| it.is(Field::Price)).max_by_key(|it| it.values.len());
-        let signs: Vec<_> = [title].into_iter().chain(price).collect();
+        let Some(price) = price else { return Vec::new() };
+        let signs = [title, price];
         let mut starts_with_stub = HashMap::new();
         let follows_stub = |(row, id): &(usize, &'a str)| {
             let is_stub = signs.iter().all(|sign| sign.value(*row).is_none());

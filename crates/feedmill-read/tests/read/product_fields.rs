@@ -296,3 +296,15 @@ fn a_discount_badge_keeps_the_price_back_and_shopees_prices_are_scaled() {
     let shopee = json!({"itemid": 1, "shopid": 2, "price": 29_000_000_000_u64, "price_before_discount": 49_800_000_000_u64});
     check(&list(shopee), json!({"price": "498000", "sale_price": "290000"}));
 }
+
+#[test]
+fn shopifys_ajax_api_has_cents_in_any_currency_and_an_old_price_for_each_variant() {
+    let product = |old: Value| {
+        let variants = json!([{"id": 1, "price": 300_000, "compare_at_price": old}, {"id": 2, "price": 400_000, "compare_at_price": 500_000}]);
+        list(
+            json!({"handle": "h", "price_varies": true, "currency": "JPY", "compare_at_price": 500_000, "variants": variants}),
+        )
+    };
+    check(&product(Value::Null), json!({"price": "3000", "sale_price": null}));
+    check(&product(json!(500_000)), json!({"price": "5000", "sale_price": "3000"}));
+}

@@ -70,6 +70,8 @@ pub struct ProductMap {
     pub(super) draft_values: &'static [&'static str],
     pub(super) zero_is_sold_out: bool,
     pub(super) omits_tracker: bool,
+    pub(super) always_has_cents: bool,
+    pub(super) sums_up_was_price: bool,
     pub(super) has_entities: bool,
     pub(super) escapes_lines: bool,
     /// The roles that have a source, as one bit for each.
@@ -116,6 +118,8 @@ impl ProductMap {
             draft_values: dialect.list("draft_values"),
             zero_is_sold_out: says("zero_is_sold_out"),
             omits_tracker: says("omits_tracker"),
+            always_has_cents: says("always_has_cents"),
+            sums_up_was_price: says("sums_up_was_price"),
             has_entities: says("has_entities"),
             escapes_lines: says("escapes_lines"),
             mapped: mapped.map(|role| 1 << *role as u32).sum(),

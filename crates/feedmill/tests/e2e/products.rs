@@ -103,12 +103,12 @@ fn a_flag_takes_a_rule_as_json() {
 
 #[test]
 fn a_sale_ends_although_the_server_says_that_nothing_has_changed() {
-    let stack = crate::stack::Stack::new();
+    let stack = Stack::new();
     let _daemon = stack.site.daemon();
     let ends = feedmill_model::Time::now() + std::time::Duration::from_secs(3);
     stack.serve("shop", format!("id,title,price,sale_price,sale_end_date\nA1,Oak stool,20,15,{ends}\n"));
     stack.send(json!({"op": "put", "feed": {"id": "shop", "url": stack.url("shop"), "shape": "product"}}));
-    crate::harness::eventually("the sale is over", || {
+    eventually("the sale is over", || {
         stack.scan("shop");
         stack.site.export("shop")["A1"]["sale_price"].is_null()
     });

@@ -75,6 +75,12 @@ impl Product<'_, '_> {
         let record = variants.first().map_or(input.record, |first| self.tree.overlay(base, *first));
         let own = Input { record, ..input };
         self.values.read(self.map, self.tree, &own, |_| true);
+        if self.map.sums_up_was_price
+            && let Some((found, value)) = self.first(Role::WasPrice)
+            && self.tree.get(input.product, found.name(self.map, self.tree)) == value
+        {
+            self.values.replace(Role::WasPrice, Value::Empty);
+        }
         let (availability, quantity) = self.add_stock(stock);
         let is_one = variants.len() < 2;
         if !self.shape.keeps_drafts && self.is_draft() {

@@ -80,8 +80,9 @@ impl Product<'_, '_> {
             divisor @ 10.. => Some(divisor.ilog10()),
             digits => Some(digits),
         });
+        let lacks_cents = |code| !self.map.always_has_cents && WITHOUT_CENTS.contains(&code);
         match self.map.mapping.minor_digits {
-            2 if stated.is_none() && currency.is_some_and(|code| WITHOUT_CENTS.contains(&code)) => 0,
+            2 if stated.is_none() && currency.is_some_and(lacks_cents) => 0,
             digits => stated.unwrap_or(digits).min(MAX_MINOR_DIGITS),
         }
     }

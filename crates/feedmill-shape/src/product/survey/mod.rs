@@ -255,10 +255,15 @@ fn variants_of(fields: &[Known], dialect: &Dialect) -> Option<String> {
 /// A variant's `name` or `price` must not hide the product's. Only the stock is that of the variants together.
 fn prefer_the_products(outer: &[Known], dialect: &Dialect, sources: &mut Sources) {
     let is_the_products = |path: &String| outer.iter().any(|it| it.leaf.path == *path && it.leaf.is_filled);
-    for (_, paths) in sources.iter_mut().filter(|(role, _)| !role.is_of_stock() && !dialect.lists(**role)) {
+    for (role, paths) in sources.iter_mut().filter(|(role, _)| !role.is_of_stock() && !dialect.lists(**role))
+    {
+        // Another product of the same feed may have its prices only in its variants.
+        let of_variants: Vec<_> =
+            paths.iter().filter(|path| role.is_price() && is_the_products(path)).cloned().collect();
         for path in paths.iter_mut().filter(|path| is_the_products(path)) {
             path.insert_str(0, "../");
         }
+        paths.extend(of_variants);
     }
 }
 
