@@ -60,7 +60,11 @@ CASES = (
     Case("scan-shaped", Recipe("xml"), SHAPED_RESCAN, (as_plain(RESCAN),), speedup=1 / 1.1, is_new=True),
     # Detecting the mapping should add at most 2 ms, which only a small shop shows.
     Case(
-        "scan-shaped-small", Recipe("xml", products=140), SHAPED_FIRST_SCAN, (as_plain(FIRST_SCAN),), is_new=True
+        "scan-shaped-small",
+        Recipe("xml", products=140),
+        SHAPED_FIRST_SCAN,
+        (as_plain(FIRST_SCAN),),
+        is_new=True,
     ),
     Case(
         "scan-shaped-first",

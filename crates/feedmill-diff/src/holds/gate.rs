@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 use super::earlier::Earlier;
 use super::list::{Item, ListReader, ListWriter};
 use super::release::Releaser;
-use super::{Expected, FormerValues, Waited};
+use super::{Expected, FormerValues};
 use crate::meter::Meter;
 use crate::snapshot::withdrawals;
 use crate::snapshot::{HeldList, Snapshot, Terms};
@@ -221,12 +221,12 @@ impl<'a> Gate<'a> {
     }
 
     /// Goes through the earlier changes whose keys the scan said nothing about. They stay held, unless their time is up.
-    /// For those of a held scan, `waited` says that.
+    /// For those of a held scan, `has_waited` says that.
     pub fn carry_over(
         &mut self,
         mode: Mode,
         is_unmentioned: impl Fn(&Snapshot, &str, &Terms) -> bool,
-        waited: Option<&Waited>,
+        has_waited: impl Fn(&Terms) -> bool,
         snapshot: &mut Snapshot,
         report: &mut Report,
     ) -> Result<()> {
@@ -241,7 +241,7 @@ impl<'a> Gate<'a> {
                 continue;
             }
             let is_due = match terms.scope {
-                HoldScope::Scan => waited.is_some_and(|waited| waited.covers(terms)),
+                HoldScope::Scan => has_waited(terms),
                 HoldScope::Record | HoldScope::Removals => terms.is_due(self.now),
             };
             // A full feed must show that it still makes the change.

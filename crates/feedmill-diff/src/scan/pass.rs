@@ -210,8 +210,9 @@ impl Pass<'_> {
             !is_rekeyed && is_unmentioned(&snapshot.index, key, terms, presence, &removals, is_whole)
         };
         let waited = earlier.and_then(|hold| Waited::new(hold, cx.now, false));
+        let has_waited = |terms: &Terms| waited.as_ref().is_some_and(|waited| waited.covers(terms));
         let sent_before = report.stats.changes();
-        emitter.gate.carry_over(mode, is_unmentioned, waited.as_ref(), &mut snapshot, &mut report)?;
+        emitter.gate.carry_over(mode, is_unmentioned, has_waited, &mut snapshot, &mut report)?;
         if waited.is_some() && report.stats.changes() > sent_before && report.verdict == Verdict::Passed {
             report.verdict = Verdict::Released(ClearCause::Expired);
         }
