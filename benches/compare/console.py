@@ -27,9 +27,12 @@ TOKEN = "benchmark"
 ROW_START = re.compile(rb"\n\d+,.*,https://")
 # Of every hundred feeds, five are failing and one is held.
 SPREAD = """
-UPDATE feeds SET (state, head) = (SELECT state, head FROM feeds WHERE id = 'model'), due_at = :due + no,
+UPDATE feeds SET (summary, reading, head) = (SELECT summary, reading, head FROM feeds WHERE id = 'model'),
   failing = no % 20 = 0, failure_code = IIF(no % 20, '', IIF(no % 3, 'timeout', 'dns')), held = no % 100 = 1
 WHERE id NOT IN ('model', 'big')
+"""
+SCHEDULE = """
+UPDATE checks SET due_at = :due + feed WHERE feed NOT IN (SELECT no FROM feeds WHERE id IN ('model', 'big'))
 """
 
 

@@ -1,16 +1,16 @@
-//! Claiming and committing on SQLite.
+//! Opening leases and committing on SQLite.
 
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput};
 use feedmill_model::{Settings, Time};
-use feedmill_store::{Blob, Claim, Commit, Location, Origin, Put, Replaces, Staged, Store};
+use feedmill_store::{Blob, Commit, Location, Opened, Origin, Put, Replaces, Scans, Staged, Store, Wanted};
 
 const FEEDS: usize = 256;
 
 pub fn commit(criterion: &mut Criterion) {
     let (folder, runtime) = (tempfile::tempdir().unwrap(), tokio::runtime::Runtime::new().unwrap());
-    let (node, feeds) = runtime.block_on(async {
+    let (scans, feeds) = runtime.block_on(async {
         let store = Store::open(&Location::Sqlite(folder.path().join("state.db"))).await.unwrap();
         let put = |id: usize| {
             let settings = Settings { id: Some(id.to_string()), ..Settings::default() };
@@ -19,37 +19,37 @@ pub fn commit(criterion: &mut Criterion) {
                 origin: Origin::Command,
                 host: String::new(),
                 due_at: None,
-                replaces: Replaces::Reading,
+                replaces: Replaces::Source,
             }
         };
         let (mut transaction, mut feeds) = (store.transaction().await.unwrap(), Vec::new());
-        transaction.put((0..FEEDS).map(put).collect()).await.unwrap();
+        transaction.put((0..FEEDS).map(put).collect(), Time::now()).await.unwrap();
         for id in 0..FEEDS {
             feeds.push(transaction.feed(&id.to_string()).await.unwrap().unwrap().no);
         }
         transaction.commit().await.unwrap();
-        (store.join(Duration::from_secs(3600)).await.unwrap(), feeds)
+        (Scans::new(store.join(Duration::from_secs(3600)).await.unwrap()), feeds)
     });
     let mut group = criterion.benchmark_group("commit");
 
     group.throughput(Throughput::Elements(FEEDS as u64));
     let unchanged = async || {
-        let leases = node.claim(&feeds, Claim::Any).await.unwrap();
-        let results = node.commit(leases.into_iter().map(Commit::new).collect(), Time::now()).await.unwrap();
+        let leases = scans.open(&feeds, Wanted::Any).await.unwrap().into_iter().filter_map(Opened::lease);
+        let results = scans.commit(leases.map(Commit::new).collect(), Time::now()).await.unwrap();
         assert_eq!(results.iter().flatten().count(), FEEDS);
     };
-    group.bench_function("unchanged polls in a group", |run| run.iter(|| runtime.block_on(unchanged())));
+    group.bench_function("commits without changes in a group", |run| run.iter(|| runtime.block_on(unchanged())));
 
     // About what 2,000 changed products write.
     let block: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(8 << 10).collect();
     let mut stored = Vec::new();
     let mut changed = async || {
-        let mut lease = node.claim(&feeds[..1], Claim::Any).await.unwrap().remove(0);
-        let blocks: Vec<_> = (0..100).map(|_| Blob { id: lease.new_id(), data: block.clone() }).collect();
+        let mut lease = scans.open(&feeds[..1], Wanted::Any).await.unwrap().remove(0).lease().unwrap();
+        let blocks: Vec<_> = (0..100).map(|_| Blob { id: lease.fence.new_id(), data: block.clone() }).collect();
         let dropped_blocks = std::mem::replace(&mut stored, blocks.iter().map(|blob| blob.id).collect());
         let blobs = Some(Staged { blocks, payloads: Vec::new() });
-        let commit = Commit { head: Some(vec![0; 400]), blobs, dropped_blocks, ..Commit::new(lease) };
-        node.commit(vec![commit], Time::now()).await.unwrap().remove(0).unwrap();
+        let commit = Commit { blobs, dropped_blocks, ..Commit::new(lease) };
+        scans.commit(vec![commit], Time::now()).await.unwrap().remove(0).unwrap();
     };
     group.throughput(Throughput::Elements(1));
     group.bench_function("one changed feed", |run| run.iter(|| runtime.block_on(changed())));

@@ -25,6 +25,66 @@ CREATE TABLE audit (
 CREATE INDEX audit_feed ON audit (feed_id, no) WHERE feed_id IS NOT NULL;
 
 ALTER TABLE requests ADD COLUMN keys TEXT;
-ALTER TABLE feeds ADD COLUMN rekey_used BIGINT NOT NULL DEFAULT 0, ADD COLUMN resumed_at BIGINT,
-    ADD COLUMN hidden BIGINT NOT NULL DEFAULT 0;
-UPDATE feeds SET hidden = 2 WHERE paused = 1 AND failure_code = 'gone';
+
+-- The room in each page lets a checkpoint update its rows in place.
+CREATE TABLE checks (
+    feed BIGINT PRIMARY KEY,
+    stamp BIGINT NOT NULL DEFAULT 0,
+    due_at BIGINT,
+    is_paused BIGINT NOT NULL DEFAULT 0,
+    download_class BIGINT NOT NULL DEFAULT 0,
+    scanned_at BIGINT NOT NULL DEFAULT 0,
+    quiet BYTEA
+) WITH (fillfactor = 60);
+INSERT INTO checks (feed, due_at, is_paused, download_class, scanned_at)
+SELECT no, due_at, paused, download_class, scanned_at FROM feeds ORDER BY no;
+
+DROP INDEX feeds_due, feeds_leased, feeds_failures;
+ALTER TABLE feeds DROP COLUMN due_at, DROP COLUMN scanned_at, DROP COLUMN lease, DROP COLUMN download_class,
+    DROP COLUMN waiting, DROP COLUMN rescheduled, DROP COLUMN claimed_request,
+    ADD COLUMN resumed_at BIGINT, ADD COLUMN hidden BIGINT NOT NULL DEFAULT 0,
+    ADD COLUMN rekey_used BIGINT NOT NULL DEFAULT 0, ADD COLUMN summary BYTEA,
+    ADD COLUMN reading TEXT NOT NULL DEFAULT '{}';
+UPDATE feeds SET host = substr(host, 1, 253) WHERE length(host) > 253;
+CREATE INDEX feeds_failures ON feeds (failure_code, host, id) WHERE failing > 0;
+
+ALTER TABLE meta ADD COLUMN generation BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE nodes ADD COLUMN term BIGINT NOT NULL DEFAULT 0, ADD COLUMN beat_at BIGINT,
+    ADD COLUMN takes_shards BIGINT NOT NULL DEFAULT 0;
+
+ALTER TABLE duties RENAME TO roles;
+ALTER INDEX duties_pkey RENAME TO roles_pkey;
+
+CREATE TABLE shards (
+    no BIGINT PRIMARY KEY,
+    node BIGINT,
+    abandoned_at BIGINT
+);
+
+CREATE TABLE claims (
+    feed BIGINT PRIMARY KEY,
+    node BIGINT NOT NULL
+);
+
+CREATE TABLE waiting (
+    feed BIGINT PRIMARY KEY,
+    node BIGINT NOT NULL,
+    is_declined BIGINT NOT NULL
+);
+CREATE INDEX waiting_declined ON waiting (feed) WHERE is_declined = 1;
+
+CREATE TABLE rescheduled (
+    feed BIGINT PRIMARY KEY
+);
+
+ALTER TABLE bodies RENAME TO payloads;
+ALTER INDEX bodies_pkey RENAME TO payloads_pkey;
+ALTER TABLE outbox RENAME COLUMN body TO payload;
+ALTER TABLE outbox ADD COLUMN data BYTEA;
+
+ALTER TABLE queues ADD COLUMN sent_through BIGINT NOT NULL DEFAULT 0;
+INSERT INTO queues (name, last_seq) SELECT '', last_seq FROM meta;
+UPDATE queues SET sent_through = COALESCE(
+    (SELECT MIN(seq) - 1 FROM outbox WHERE sent_at IS NULL AND sink = 'redis' AND queue = name), last_seq);
+ALTER TABLE meta DROP COLUMN last_seq;

@@ -31,10 +31,128 @@ CREATE INDEX audit_feed ON audit (feed_id, no) WHERE feed_id IS NOT NULL;
 
 -- The keys that an approve or a reject is about, as a JSON list. NULL means all.
 ALTER TABLE requests ADD COLUMN keys TEXT;
--- 1 once the feed's rekey setting has allowed its one change of identity.
-ALTER TABLE feeds ADD COLUMN rekey_used INTEGER NOT NULL DEFAULT 0;
--- The time before this does not count towards expire_after.
-ALTER TABLE feeds ADD COLUMN resumed_at INTEGER;
--- Why the app has been told to hide the feed's records, as bits: 1 for feed.unlisted, and 2 for feed.gone.
-ALTER TABLE feeds ADD COLUMN hidden INTEGER NOT NULL DEFAULT 0;
-UPDATE feeds SET hidden = 2 WHERE paused = 1 AND failure_code = 'gone';
+
+-- Feeds, apart from what every poll changes
+
+ALTER TABLE feeds RENAME TO old_feeds;
+CREATE TABLE feeds (
+    no INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    origin TEXT NOT NULL,
+    host TEXT NOT NULL,
+    paused INTEGER NOT NULL DEFAULT 0,
+    -- The time before this does not count towards expire_after.
+    resumed_at INTEGER,
+    -- Why the app has been told to hide the feed's records, as bits: 1 for feed.unlisted, and 2 for feed.gone.
+    hidden INTEGER NOT NULL DEFAULT 0,
+    -- 1 once the feed's rekey setting has allowed its one change of identity.
+    rekey_used INTEGER NOT NULL DEFAULT 0,
+    -- Rises with each write of a scan, which needs the revision that the scan has read.
+    revision INTEGER NOT NULL DEFAULT 0,
+    -- Blocks and payloads from this id up are staged and not committed.
+    staged INTEGER,
+    version INTEGER NOT NULL,
+    sink TEXT,
+    -- Copies from state and error, for filters and totals.
+    failing INTEGER NOT NULL DEFAULT 0,
+    failure_code TEXT NOT NULL DEFAULT '',
+    held INTEGER NOT NULL DEFAULT 0,
+    stale INTEGER NOT NULL DEFAULT 0,
+    -- Hashes of the feed's address and of its adopted move.
+    url_hash INTEGER,
+    moved_hash INTEGER,
+    -- Why Feedmill itself cannot work on the feed, such as a damaged row or a commit that failed.
+    error TEXT,
+    settings TEXT NOT NULL,
+    -- The part of the state that every scanned feed has, in binary, and then the part that few have.
+    summary BLOB,
+    state TEXT NOT NULL DEFAULT '{}',
+    -- What only a scan with a body needs: the identity with the problems, and the snapshot's head.
+    reading TEXT NOT NULL DEFAULT '{}',
+    head BLOB
+) STRICT;
+INSERT INTO sqlite_sequence SELECT 'feeds', seq FROM sqlite_sequence WHERE name = 'old_feeds';
+INSERT INTO feeds (no, id, origin, host, paused, revision, staged, version, sink, failing, failure_code, held, stale,
+                   url_hash, moved_hash, error, settings, state, head)
+SELECT no, id, origin, substr(host, 1, 253), paused, revision, staged, version, sink, failing, failure_code, held,
+       stale, url_hash, moved_hash, error, settings, state, head
+FROM old_feeds;
+
+-- What a poll changes even if it finds nothing. It has no index, so that a checkpoint writes little.
+CREATE TABLE checks (
+    feed INTEGER PRIMARY KEY,
+    -- Rises when a commit or a command writes the row, which voids the checks that wait for a checkpoint.
+    stamp INTEGER NOT NULL DEFAULT 0,
+    due_at INTEGER,
+    -- A copy from feeds.
+    is_paused INTEGER NOT NULL DEFAULT 0,
+    -- Which share of the download slots the feed may use: 0 is small, 1 large or unknown, and 2 slow.
+    download_class INTEGER NOT NULL DEFAULT 0,
+    scanned_at INTEGER NOT NULL DEFAULT 0,
+    -- The result of the last poll, if that was a quiet one since the feed's last commit.
+    quiet BLOB
+) STRICT;
+INSERT INTO checks (feed, due_at, is_paused, download_class, scanned_at)
+SELECT no, due_at, paused, download_class, scanned_at FROM old_feeds;
+
+DROP TABLE old_feeds;
+CREATE INDEX feeds_paused ON feeds (id) WHERE paused > 0;
+CREATE INDEX feeds_failing ON feeds (id) WHERE failing > 0;
+CREATE INDEX feeds_failures ON feeds (failure_code, host, id) WHERE failing > 0;
+CREATE INDEX feeds_held ON feeds (id) WHERE held > 0;
+CREATE INDEX feeds_stale ON feeds (id) WHERE stale > 0;
+CREATE INDEX feeds_url ON feeds (url_hash);
+CREATE INDEX feeds_moved ON feeds (moved_hash) WHERE moved_hash IS NOT NULL;
+
+-- Rises when the defaults, the profiles or the sink change, so that a process can keep them in memory.
+ALTER TABLE meta ADD COLUMN generation INTEGER NOT NULL DEFAULT 0;
+
+-- Nodes
+
+-- Rises each time that a node registers again after it has counted as dead. What it began before cannot commit.
+ALTER TABLE nodes ADD COLUMN term INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE nodes ADD COLUMN beat_at INTEGER;
+-- 1 if the node keeps feeds on their schedule.
+ALTER TABLE nodes ADD COLUMN takes_shards INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE duties RENAME TO roles;
+
+-- The owner of the feeds whose number, modulo 256, is no. abandoned_at is the last heartbeat of an owner that died.
+CREATE TABLE shards (
+    no INTEGER PRIMARY KEY,
+    node INTEGER,
+    abandoned_at INTEGER
+) STRICT;
+
+-- The feeds that a node is working on and that others should leave alone. A short poll gets no row.
+CREATE TABLE claims (
+    feed INTEGER PRIMARY KEY,
+    node INTEGER NOT NULL
+) STRICT;
+
+-- The feeds that their owner is late for. With is_declined it cannot scan the feed, which others may then try.
+CREATE TABLE waiting (
+    feed INTEGER PRIMARY KEY,
+    node INTEGER NOT NULL,
+    is_declined INTEGER NOT NULL
+) STRICT;
+CREATE INDEX waiting_declined ON waiting (feed) WHERE is_declined = 1;
+
+-- The feeds that are due soon by a write that was not their owner's. The owner takes the rows out.
+CREATE TABLE rescheduled (
+    feed INTEGER PRIMARY KEY
+) STRICT;
+
+-- Delivery
+
+ALTER TABLE bodies RENAME TO payloads;
+ALTER TABLE outbox RENAME COLUMN body TO payload;
+-- A small payload, which then has no row in payloads.
+ALTER TABLE outbox ADD COLUMN data BLOB;
+
+-- A row that is handed to the relay in memory gets its sent_at in its commit. It is unsent while its seq is above this.
+ALTER TABLE queues ADD COLUMN sent_through INTEGER NOT NULL DEFAULT 0;
+INSERT INTO queues (name, last_seq) SELECT '', last_seq FROM meta;
+UPDATE queues SET sent_through = COALESCE(
+    (SELECT MIN(seq) - 1 FROM outbox WHERE sent_at IS NULL AND sink = 'redis' AND queue = name), last_seq);
+ALTER TABLE meta DROP COLUMN last_seq;

@@ -1,10 +1,11 @@
 //! The delivery loop, which is the same for every sink and for both the daemon and the command line.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill_model::{Clock, Code, Error};
 use feedmill_queue::SinkConfig;
-use feedmill_store::{Node, Sink};
+use feedmill_store::{Handover, Node, Sink};
 use tokio::time::{Instant, sleep};
 
 use crate::PendingStats;
@@ -21,6 +22,7 @@ pub struct Relay {
     sink: AnySink,
     stats: PendingStats,
     stats_error: Option<Error>,
+    handover: Option<Arc<Handover>>,
 }
 
 enum AnySink {
@@ -39,22 +41,54 @@ impl Relay {
         clock: Clock,
     ) -> Result<Relay, Error> {
         let sink = match config.is_redis() {
-            true => AnySink::Redis(Box::new(RedisSink::new(config, node.store(), clock)?)),
+            true => AnySink::Redis(Box::new(RedisSink::new(config, node.store(), stats.clone(), clock)?)),
             false => AnySink::Stdout(StdoutSink { format }),
         };
-        Ok(Relay { node, clock, sink, stats, stats_error: None })
+        Ok(Relay { node, clock, sink, stats, stats_error: None, handover: None })
+    }
+
+    /// Takes the rows of this process's commits from `handover` whenever nothing older waits.
+    #[must_use]
+    pub fn with_handover(self, handover: &Arc<Handover>) -> Relay {
+        Relay { handover: Some(Arc::clone(handover)), ..self }
     }
 
     /// Delivers the next few megabytes. It is safe to repeat after any error.
     pub async fn step(&mut self) -> Result<Step, Error> {
-        match &mut self.sink {
-            AnySink::Redis(sink) => {
-                // The stats go first, so that an app that is told of a scan finds them there.
-                let (_, queue) = sink.queues().next().expect("the sink has a queue");
-                self.stats_error = self.stats.write(queue).await.err();
-                sink.step(&self.node).await
-            }
+        let handed = self.push_handed().await?;
+        let step = match &mut self.sink {
+            AnySink::Redis(sink) => sink.step(&self.node).await,
             AnySink::Stdout(sink) => sink.step(&self.node, self.clock.now()).await,
+        };
+        self.offer();
+        Ok(match step? {
+            Step::Sent(messages) => Step::Sent(handed + messages),
+            _ if handed > 0 => Step::Sent(handed),
+            step => step,
+        })
+    }
+
+    /// Delivers only what commits have handed over, which takes no statement. Returns how many messages that was,
+    /// and whether a whole [`step`](Self::step) is needed for the rest.
+    pub async fn step_handed(&mut self) -> Result<(u64, bool), Error> {
+        let sent = self.push_handed().await?;
+        Ok((sent, !self.offer()))
+    }
+
+    async fn push_handed(&mut self) -> Result<u64, Error> {
+        let AnySink::Redis(sink) = &mut self.sink else { return Ok(0) };
+        let rows = self.handover.as_ref().map(|handover| handover.take()).unwrap_or_default();
+        // The stats go first, so that an app that is told of a scan finds them there.
+        let (_, queue) = sink.queues().next().expect("the sink has a queue");
+        self.stats_error = self.stats.write(queue).await.err();
+        let sent = sink.push_handed(rows).await;
+        sent.inspect_err(|_| _ = self.offer())
+    }
+
+    fn offer(&self) -> bool {
+        match (&self.sink, &self.handover) {
+            (AnySink::Redis(sink), Some(handover)) => sink.offer(handover),
+            _ => false,
         }
     }
 
@@ -80,7 +114,7 @@ impl Relay {
                 (Step::Sent(_), _) => continue,
                 (Step::Idle, _) | (_, AnySink::Stdout(_)) => break,
                 (Step::Full | Step::NotLeader, AnySink::Redis(_)) => {
-                    self.node.store().backlog(Sink::Redis).await?
+                    self.node.store().outbox().backlog(Sink::Redis).await?
                 }
             };
             if let Some(error) = self.queue_error() {

@@ -20,6 +20,8 @@ pub struct ScanConfig {
     pub memory: Option<Size>,
     /// How long a node that has stopped sending heartbeats keeps its feeds.
     pub lease: Span,
+    /// How long the results of polls that found nothing may wait before they are stored.
+    pub checkpoint: Span,
     /// How long running scans get to finish when the daemon is told to stop.
     pub drain: Span,
     /// How long scanning or delivery may make no progress, although work is waiting, before the probes fail.
@@ -33,6 +35,7 @@ impl Default for ScanConfig {
             threads: None,
             memory: None,
             lease: twenty_seconds,
+            checkpoint: Span(Duration::from_secs(60)),
             drain: twenty_seconds,
             stall_timeout: Span(Duration::from_secs(120)),
         }
@@ -64,6 +67,10 @@ impl ScanConfig {
                 Error::new(Code::BadConfig, "`scan.lease`: a live node could not renew it in time")
                     .hint("set \"1s\" or more"),
             );
+        }
+        if !(Duration::from_secs(1)..=Duration::from_secs(600)).contains(&self.checkpoint.0) {
+            let cause = "`scan.checkpoint`: it must be 1 second to 10 minutes";
+            errors.push(Error::new(Code::BadConfig, cause).hint("leave it out for \"1m\""));
         }
         if self.stall_timeout.0 < Duration::from_secs(1) {
             let cause = "`scan.stall_timeout`: a healthy daemon would count as stalled";

@@ -26,17 +26,14 @@
 //! assert_eq!(preview.report.stats.updated, 1);
 //! ```
 
-mod admission;
 mod backoff;
 pub mod commands;
 mod config;
 mod heartbeat;
 mod lines;
-mod pace;
 pub mod query;
 pub mod scan;
 pub mod scheduler;
-mod scratch;
 mod spec;
 pub mod task;
 mod timing;

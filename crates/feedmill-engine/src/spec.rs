@@ -1,10 +1,11 @@
 //! A feed's settings, resolved into what each stage needs.
 
-use std::sync::OnceLock;
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock};
 
 use feedmill_diff::{CompareSpec, READER_VERSION, ReadSpec};
 use feedmill_fetch::SourceSpec;
-use feedmill_model::{Code, Error, Settings};
+use feedmill_model::{Affects, Code, Error, Settings};
 use twox_hash::XxHash3_64;
 
 const MAX_META_BYTES: usize = 16 << 10;
@@ -15,7 +16,7 @@ const MAX_META_BYTES: usize = 16 << 10;
 /// scanned, so idle feeds take no memory. Each part is defined by the crate that uses it.
 pub struct FeedSpec {
     /// The settings that this was resolved from.
-    pub settings: Settings,
+    pub settings: Arc<Settings>,
     /// Where the feed is, and how to ask for it.
     pub source: SourceSpec,
     read: OnceLock<Result<Box<ReadSpec>, Error>>,
@@ -25,7 +26,8 @@ pub struct FeedSpec {
 
 impl FeedSpec {
     /// Resolves settings that already include the defaults, or returns every error in them.
-    pub fn resolve(settings: Settings) -> Result<FeedSpec, Vec<Error>> {
+    pub fn resolve(settings: impl Into<Arc<Settings>>) -> Result<FeedSpec, Vec<Error>> {
+        let settings = settings.into();
         match (SourceSpec::resolve(&settings), ReadSpec::resolve(&settings), check_meta(&settings)) {
             (Ok(source), Ok(read), Ok(())) => {
                 let read = Ok(Box::new(read)).into();
@@ -38,12 +40,12 @@ impl FeedSpec {
     }
 
     /// Resolves settings for a caller that can report only one error.
-    pub(crate) fn resolve_or_first_error(settings: Settings) -> Result<FeedSpec, Error> {
+    pub(crate) fn resolve_or_first_error(settings: impl Into<Arc<Settings>>) -> Result<FeedSpec, Error> {
         FeedSpec::resolve(settings).map_err(first_error)
     }
 
     /// Resolves settings that an earlier scan has used. Most polls get no body, so the rules are not compiled yet.
-    pub(crate) fn resolve_for_poll(settings: Settings) -> Result<FeedSpec, Error> {
+    pub(crate) fn resolve_for_poll(settings: Arc<Settings>) -> Result<FeedSpec, Error> {
         let source = SourceSpec::resolve(&settings).map_err(first_error)?;
         Ok(FeedSpec { source, read: OnceLock::new(), compare: CompareSpec::new(&settings), settings })
     }
@@ -72,53 +74,34 @@ fn check_meta(settings: &Settings) -> Result<(), Error> {
     Err(Error::new(Code::BadSetting, cause).hint("keep only what finds the rest in the app"))
 }
 
-/// A hash of every setting that can change the records of a scan. It is stored, so its inputs must stay stable, and
-/// they hold a variable's name and never its value.
+/// A hash of every setting that can change the records of a scan.
 pub(crate) fn fingerprint(settings: &Settings) -> u64 {
-    let (id, profile, every, max_every, stale_after, expire_after, meta) = Default::default();
-    let deciding =
-        Settings { id, profile, every, max_every, stale_after, expire_after, meta, ..settings.clone() };
-    let json = serde_json::to_vec(&deciding).expect("settings have only text keys");
-    XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json)
+    hash(settings, &[Affects::Request, Affects::Reading, Affects::Verdict], 0)
 }
 
-/// A hash of the reader version and the settings that decide how a body becomes records. It is stored too.
+/// A hash of the settings that decide how a body becomes records.
 pub(crate) fn reading_fingerprint(settings: &Settings) -> u32 {
-    let Settings { format, record, sheet, key, mode, encoding, delimiter, quote, skip_rows, columns, .. } =
-        settings;
-    let Settings { expand, expand_key, shape, fields, r#where, required, ignore, lists, numbers, .. } =
-        settings;
-    let layout = (
-        format,
-        record,
-        sheet,
-        key,
-        mode,
-        encoding,
-        delimiter,
-        quote,
-        skip_rows,
-        columns,
-        settings.group_rows,
-    );
-    let rules = (
-        expand,
-        expand_key,
-        shape,
-        fields,
-        r#where,
-        required,
-        ignore,
-        lists,
-        numbers,
-        &settings.decimal,
-        settings.drafts,
-    );
     // A new token in one of `more_urls` changes nothing, so only their number counts.
-    let more_urls = settings.more_urls.as_ref().map(|urls| urls.0.len());
-    let parts = (&settings.files, settings.newest, &settings.pages, &settings.body, more_urls);
-    let json = serde_json::to_vec(&(layout, rules, parts)).expect("settings have only text keys");
-    XxHash3_64::oneshot_with_seed(READER_VERSION.into(), &json) as u32
+    let more_urls = settings.more_urls.as_ref().map_or(0, |urls| urls.0.len());
+    hash(settings, &[Affects::Reading], more_urls as u64) as u32
+}
+
+/// Whether the two differ in any setting that affects `stage`.
+pub(crate) fn differ_in(stage: Affects, one: &Settings, other: &Settings) -> bool {
+    hash(one, &[stage], 0) != hash(other, &[stage], 0)
+}
+
+/// These hashes are stored, so their inputs must stay stable. They cover the reader's version, and never the value of
+/// a variable.
+fn hash(settings: &Settings, stages: &[Affects], extra: u64) -> u64 {
+    thread_local! {
+        static TEXT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    }
+    TEXT.with_borrow_mut(|text| {
+        text.clear();
+        settings.write_affecting(stages, text);
+        XxHash3_64::oneshot_with_seed(u64::from(READER_VERSION) | extra << 32, text)
+    })
 }
 
 #[cfg(test)]
@@ -131,8 +114,22 @@ mod tests {
     fn the_errors_of_every_stage_are_reported_together() {
         let settings =
             json!({"url": "gopher://a.example", "encoding": "none", "meta": {"a": "x".repeat(20_000)}});
-        let errors = FeedSpec::resolve(serde_json::from_value(settings).unwrap()).err().unwrap();
+        let errors = FeedSpec::resolve(serde_json::from_value::<Settings>(settings).unwrap()).err().unwrap();
         let names: Vec<_> = errors.iter().map(|error| error.message.split('`').nth(1).unwrap()).collect();
         assert_eq!(names, ["url", "encoding", "meta"]);
+    }
+
+    #[test]
+    fn only_settings_that_can_change_the_records_are_in_the_fingerprints() {
+        let changes = |change: serde_json::Value| {
+            let [plain, changed] = [json!({}), change].map(|it| serde_json::from_value::<Settings>(it).unwrap());
+            (fingerprint(&plain) != fingerprint(&changed), reading_fingerprint(&plain) != reading_fingerprint(&changed))
+        };
+        for same in [json!({"timeout": "14m"}), json!({"max_size": "1GiB"}), json!({"every": "5m"}), json!({"meta": {}})] {
+            assert_eq!(changes(same), (false, false));
+        }
+        assert_eq!(changes(json!({"headers": {"X-Shop": "2"}})), (true, false));
+        assert_eq!(changes(json!({"max_removed": "5%"})), (true, false));
+        assert_eq!(changes(json!({"ignore": "price"})), (true, true));
     }
 }

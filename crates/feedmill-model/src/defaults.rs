@@ -55,8 +55,9 @@ impl Defaults {
     }
 
     /// Like [`apply`](Self::apply), but a profile that does not exist adds nothing.
-    pub fn apply_known(&self, own: &Settings, author: Author) -> Settings {
-        self.inherit(own.clone(), self.profile_name(own).and_then(|name| self.profiles.get(name)), author)
+    pub fn apply_known(&self, own: Settings, author: Author) -> Settings {
+        let profile = self.profile_name(&own).and_then(|name| self.profiles.get(name));
+        self.inherit(own, profile, author)
     }
 
     /// The settings of a table.
@@ -81,7 +82,7 @@ impl Defaults {
                     .tables_mut()
                     .filter(|(it, _)| it == table)
                     .for_each(|(_, it)| it.credential_hosts = None);
-                without.apply_known(own, Author::Command) != earlier.apply_known(own, Author::Command)
+                without.apply_known(own.clone(), Author::Command) != earlier.apply_known(own.clone(), Author::Command)
             };
             !host.is_empty()
                 && self.table(table).is_some_and(is_unmentioned)

@@ -62,13 +62,30 @@ pub enum SettingKind {
     Table,
 }
 
+/// What a change of a setting can make different.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Affects {
+    /// Nothing about the next scan.
+    Nothing,
+    /// When the feed is due.
+    Schedule,
+    /// Whether a download succeeds, but not what it gets.
+    Transfer,
+    /// What the server is asked for.
+    Request,
+    /// How a body becomes records.
+    Reading,
+    /// Whether those records are accepted, and which changes are sent.
+    Verdict,
+}
+
 /// A setting that is named like a keyword is a raw identifier here.
 const fn unescaped(name: &str) -> &str {
     if matches!(name.as_bytes(), [b'r', b'#', ..]) { name.split_at(2).1 } else { name }
 }
 
 macro_rules! settings {
-    ($(#[doc = $help:literal] $name:ident: $type:ty, $kind:ident;)*) => {
+    ($(#[doc = $help:literal] $name:ident: $type:ty, $kind:ident, $affects:ident;)*) => {
         /// Settings as a user gave them. Those with a fixed default have a method of the same name.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(deny_unknown_fields)]
@@ -92,6 +109,15 @@ macro_rules! settings {
                 Settings { $($name: self.$name.or_else(|| defaults.$name.clone()),)* }
             }
 
+            /// Appends the name and the JSON of each setting that is set and affects one of `stages`. A variable is
+            /// written by its name.
+            pub fn write_affecting(&self, stages: &[Affects], out: &mut Vec<u8>) {
+                $(if let Some(value) = self.$name.as_ref().filter(|_| stages.contains(&Affects::$affects)) {
+                    out.extend_from_slice(concat!("\n", stringify!($name), "=").as_bytes());
+                    serde_json::to_writer(&mut *out, value).expect("settings have only text keys");
+                })*
+            }
+
             /// Calls `visit` with the name and the value of each setting that is a secret or may contain one.
             pub fn visit_secrets(&mut self, mut visit: impl FnMut(&str, Sensitive<'_>)) {
                 $(if let Some(value) = &mut self.$name {
@@ -104,119 +130,119 @@ macro_rules! settings {
 
 settings! {
     /// The feed's name in messages and commands
-    id: String, Text;
+    id: String, Text, Nothing;
     /// An http(s)://, ftp://, ftpes://, ftps:// or sftp:// URL, or a file path
-    url: MaskedUrl, Text;
+    url: MaskedUrl, Text, Request;
     /// Further files of the same feed
-    more_urls: Urls, List;
+    more_urls: Urls, List, Request;
     /// A pattern for the files to read when the source is a folder or a zip, such as "*.csv"
-    files: String, Text;
+    files: String, Text, Reading;
     /// Reads only the latest of those files
-    newest: bool, Switch;
+    newest: bool, Switch, Reading;
     /// How to find an API's further pages: "auto", or a table of next, cursor, param, more, start, step and total
-    pages: Pages, Table;
+    pages: Pages, Table, Reading;
     /// The most pages or files in one scan (default 10000)
-    max_pages: u64, Number;
+    max_pages: u64, Number, Transfer;
     /// JSON to POST, in which "{cursor}" and "{page}" are replaced
-    body: Body, Table;
+    body: Body, Table, Reading;
     /// The target interval between scans, or "never" (default "1h")
-    every: Every, Text;
+    every: Every, Text, Schedule;
     /// Lets a feed that rarely changes relax up to this interval
-    max_every: Span, Text;
+    max_every: Span, Text, Schedule;
     /// The [profiles.NAME] table to take settings from
-    profile: String, Text;
+    profile: String, Text, Nothing;
     /// xml, csv, json, jsonl or sheet (detected)
-    format: Format, Text;
+    format: Format, Text, Reading;
     /// The record element or path, or several to read as one feed (detected)
-    record: Paths, List;
+    record: Paths, List, Reading;
     /// The sheets of a workbook to read, or "*" for all (default: the first with a table)
-    sheet: Names, List;
+    sheet: Names, List, Reading;
     /// The key field, or several for a composite key (detected)
-    key: Names, List;
+    key: Names, List, Reading;
     /// Allows one change of key or record, which starts the feed afresh
-    rekey: bool, Switch;
+    rekey: bool, Switch, Verdict;
     /// What an absent record means: full (removed), rolling (aged out) or partial (nothing)
-    mode: Mode, Text;
+    mode: Mode, Text, Reading;
     /// Sends an entry that vanishes from a rolling feed while an older one stays as removed
-    withdraw: bool, Switch;
+    withdraw: bool, Switch, Verdict;
     /// A list whose items each become a record, or "rows" for a Shopify export
-    expand: String, Text;
+    expand: String, Text, Reading;
     /// The field or fields that tell those items apart (detected)
-    expand_key: Names, List;
+    expand_key: Names, List, Reading;
     /// "product" gives any shop's records the same fields; "none" turns that off
-    shape: ShapeName, Text;
+    shape: ShapeName, Text, Reading;
     /// Keep the products that the shop marks as drafts, archived or private
-    drafts: bool, Switch;
+    drafts: bool, Switch, Reading;
     /// The fields to keep or add, each from a name, a list of names or a table of steps
-    fields: BTreeMap<String, FieldRule>, Table;
+    fields: BTreeMap<String, FieldRule>, Table, Reading;
     /// Conditions that a record must meet; any other counts as absent
-    r#where: Value, Table;
+    r#where: Value, Table, Reading;
     /// Fields that a record must have; any other counts as absent
-    required: Names, List;
+    required: Names, List, Reading;
     /// Fields dropped from the record
-    ignore: Names, List;
+    ignore: Names, List, Reading;
     /// Fields that are a list even with one value
-    lists: Names, List;
+    lists: Names, List, Reading;
     /// Fields made canonical decimals
-    numbers: Names, List;
+    numbers: Names, List, Reading;
     /// The decimal separator of the numbers fields, "." or ","
-    decimal: String, Text;
+    decimal: String, Text, Reading;
     /// The text encoding, such as windows-1251 (detected)
-    encoding: String, Text;
+    encoding: String, Text, Reading;
     /// The CSV delimiter: one character, or "tab" (detected)
-    delimiter: String, Text;
+    delimiter: String, Text, Reading;
     /// The CSV quote: one character, or "none" (default ")
-    quote: String, Text;
+    quote: String, Text, Reading;
     /// Rows above the CSV header (detected)
-    skip_rows: u64, Number;
+    skip_rows: u64, Number, Reading;
     /// The column names of a CSV file without a header
-    columns: Names, List;
+    columns: Names, List, Reading;
     /// Rows sharing a key form one record (on for Shopify exports)
-    group_rows: bool, Switch;
+    group_rows: bool, Switch, Reading;
     /// The share of keys a scan may remove before removals are held (default "20%")
-    max_removed: Share, Text;
+    max_removed: Share, Text, Verdict;
     /// How long removals and doubtful records are held (default "24h")
-    hold_for: Span, Text;
+    hold_for: Span, Text, Verdict;
     /// Tests that hold changes which look wrong, beside the default ones; [] turns them all off
-    guards: Guards, Table;
+    guards: Guards, Table, Verdict;
     /// Sends feed.stale once no record has changed for this long
-    stale_after: Span, Text;
+    stale_after: Span, Text, Nothing;
     /// Removes the records once the publisher has failed for this long, or "never" (default "30d" for products)
-    expire_after: Every, Text;
+    expire_after: Every, Text, Nothing;
     /// The first scan stores without sending
-    baseline: bool, Switch;
+    baseline: bool, Switch, Verdict;
     /// Extra request headers
-    headers: Headers, Table;
+    headers: Headers, Table, Request;
     /// The user name for basic authentication, FTP or SFTP
-    username: Secret, Text;
+    username: Secret, Text, Request;
     /// The password for basic authentication, FTP or SFTP
-    password: Secret, Text;
+    password: Secret, Text, Request;
     /// Client credentials: token_url, client_id, client_secret and an optional scope
-    oauth2: OAuth2, Table;
+    oauth2: OAuth2, Table, Request;
     /// In [defaults] or a profile: the hosts whose feeds from commands inherit its credentials
-    credential_hosts: CredentialHosts, List;
+    credential_hosts: CredentialHosts, List, Nothing;
     /// The text of a private key for SFTP
-    ssh_key: Secret, Text;
+    ssh_key: Secret, Text, Transfer;
     /// The SFTP server's fingerprint, such as "SHA256:…" (default: the first one seen)
-    host_key: String, Text;
+    host_key: String, Text, Transfer;
     /// An http(s):// or socks5:// proxy for this feed
-    proxy: MaskedUrl, Text;
+    proxy: MaskedUrl, Text, Request;
     /// The deadline for a whole download (default "15m")
-    timeout: Span, Text;
+    timeout: Span, Text, Transfer;
     /// The largest body to download (default "4GiB")
-    max_size: Size, Text;
+    max_size: Size, Text, Transfer;
     /// The largest body after unpacking (default "4GiB")
-    max_decoded_size: Size, Text;
+    max_decoded_size: Size, Text, Verdict;
     /// The most records in the feed (default 50000000)
-    max_records: u64, Number;
+    max_records: u64, Number, Verdict;
     /// The largest record (default "16MiB")
-    max_record_size: Size, Text;
+    max_record_size: Size, Text, Verdict;
     /// The deepest nesting (default 64)
-    max_depth: u64, Number;
+    max_depth: u64, Number, Verdict;
     /// The most fields in a record, nested ones included (default 250000)
-    max_fields: u64, Number;
+    max_fields: u64, Number, Verdict;
     /// Any object, echoed in every message
-    meta: Map<String, Value>, Table;
+    meta: Map<String, Value>, Table, Nothing;
 }
 
 macro_rules! without_secrets {

@@ -1,12 +1,13 @@
 //! Stores Feedmill's feeds, snapshots, outbox and history in SQLite or PostgreSQL.
 //!
-//! A process opens a [`Store`] and joins it as a [`Node`]. To scan a feed, the node takes a [`Lease`] on
-//! it, stages any data that is too large for one transaction, and makes the result visible with one
-//! [`Commit`]. Each of those writes checks the lease's revision, so a stalled process cannot overwrite
-//! newer state. Commands add, change and remove feeds through a [`Transaction`].
+//! A process opens a [`Store`] and joins it as a [`Node`]. To scan a feed, the node opens a [`Lease`] on it, which
+//! only reads. A poll that finds nothing ends there, and is written later with many others. Any other scan stages
+//! what is too large for one transaction, and makes its result visible with one [`Commit`]. Each of those writes
+//! needs the revision that the lease has read, so a slow scan cannot overwrite newer state. Commands add, change and
+//! remove feeds through a [`Transaction`].
 //!
-//! Messages wait in the outbox until they are delivered. An [`OutboxRow`] may have a *payload*, which holds
-//! its compressed changes and is kept in the `bodies` table. Payloads and snapshot blocks are opaque here.
+//! Messages wait in the [`Outbox`] until they are delivered. An [`OutboxRow`] may have a *payload*, which holds its
+//! compressed changes. Snapshot blocks are opaque here.
 //!
 //! # Example
 //!
@@ -14,7 +15,7 @@
 //! use std::time::Duration;
 //!
 //! use feedmill_model::{Settings, Time};
-//! use feedmill_store::{Claim, Commit, Location, Origin, Put, Replaces, Store};
+//! use feedmill_store::{Commit, Location, Origin, Put, Reading, Replaces, Scans, Store, Wanted};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), feedmill_model::Error> {
@@ -23,76 +24,57 @@
 //!
 //! // Add a feed.
 //! let settings = Settings { id: Some("shop".into()), ..Settings::default() };
-//! let (origin, host) = (Origin::Command, "shop.example".into());
-//! let put = Put { settings, origin, host, due_at: None, replaces: Replaces::Reading };
+//! let host = "shop.example".into();
+//! let put = Put { settings, origin: Origin::Command, host, due_at: None, replaces: Replaces::Source };
 //! let mut transaction = store.transaction().await?;
-//! transaction.put(vec![put]).await?;
+//! transaction.put(vec![put], Time::now()).await?;
 //! transaction.commit().await?;
 //!
-//! // Lease the feed and commit a snapshot for it.
-//! let feed = store.feed("shop").await?.unwrap();
-//! let node = store.join(Duration::from_secs(30)).await?;
-//! let lease = node.claim(&[feed.no], Claim::Any).await?.remove(0);
-//! let commit = Commit { head: Some(b"snapshot".to_vec()), ..Commit::new(lease) };
-//! node.commit(vec![commit], Time::now()).await?.remove(0)?;
+//! // Open a lease on the feed, and commit a snapshot for it.
+//! let feed = store.feeds().find("shop").await?.unwrap();
+//! let scans = Scans::new(store.join(Duration::from_secs(30)).await?);
+//! let mut lease = scans.open(&[feed.no], Wanted::Any).await?.remove(0).lease().unwrap();
+//! lease.reading = Some(Box::new(Reading { head: Some(b"snapshot".to_vec()), ..Reading::default() }));
+//! scans.commit(vec![Commit::new(lease)], Time::now()).await?.remove(0)?;
 //!
-//! assert_eq!(store.feed("shop").await?.unwrap().head.unwrap(), b"snapshot");
+//! assert_eq!(store.feeds().find("shop").await?.unwrap().reading.head.unwrap(), b"snapshot");
 //! # Ok(())
 //! # }
 //! ```
 
 mod access;
-mod addresses;
-mod by_address;
-mod commit;
-mod connect;
-mod copy;
+mod cluster;
+mod db;
+mod edits;
 mod error;
-mod feed;
-mod hidden;
-mod hosts;
-mod lease;
-mod list;
-mod location;
-mod migrations;
-mod node;
-mod numbering;
+mod feeds;
 mod outbox;
-mod payload;
-mod postgres;
-mod problems;
+#[cfg(test)]
+mod plans;
 mod quarantine;
-mod query;
-mod recover;
+mod reports;
 mod requests;
-mod routing;
-mod search;
-mod sequence;
-mod sql;
-mod sqlite;
+mod scans;
+mod schedule;
+mod setup;
 mod state;
 mod store;
-mod totals;
-mod transaction;
-mod upgrade;
-mod window;
 
-pub use access::{AuditEntry, Audited, Token, TokenHash};
-pub use commit::{Blob, Commit, Receipt, Staged};
-pub use feed::{DownloadClass, Feed, FeedNo, Hidden, Origin, Sink};
-pub use lease::{Claim, Due, Lease, Request, RequestKind, Task};
-pub use list::Filter;
-pub use location::Location;
-pub use node::{LeaderRole, Node};
-pub use outbox::{Backlog, NewOutboxRow, OutboxRow};
-pub use payload::{DecodedRow, Payload, PayloadEncoder};
-pub use problems::ProblemList;
+pub use access::{Access, AuditEntry, Audited, Token, TokenHash};
+pub use cluster::{Busy, Claims, Delay, LeaderRole, Node, Roles, ShardSet, Shards, Share};
+pub use db::{Location, StatementCounts};
+pub use edits::{Put, Removed, Replaces, Transaction, Window};
+pub use feeds::{Activity, Faults, Feed, Feeds, Hidden, Origin, ProblemList, Sink, SnapshotReader, StoredFeed};
+pub use outbox::{
+    Backlog, Courier, DecodedRow, Destination, Handover, NewOutboxRow, Outbox, OutboxRow, Payload, PayloadEncoder,
+    SINK_QUEUE,
+};
 pub use quarantine::Quarantined;
-pub use query::SnapshotReader;
-pub use routing::Destination;
-pub use sequence::SINK_QUEUE;
-pub use state::{Cache, Expiry, Failing, Move, Pace, Scan, State};
+pub use reports::{FailureCause, FailureGroup, Filter, Freshness, Reports, Totals};
+pub use requests::{Request, RequestKind, Task};
+pub use scans::{Blob, Commit, Committed, Fence, Lease, Opened, Receipt, Scans, Staged, Wanted};
+pub use schedule::{Due, LIST_INTERVAL, Timetable};
+pub use state::{
+    Cache, DownloadClass, Expiry, Failing, FeedNo, Move, Pace, QuietPoll, Reading, Scan, Schedule, State,
+};
 pub use store::Store;
-pub use totals::{FailureCause, FailureGroup, Freshness, Totals};
-pub use transaction::{Put, Removed, Replaces, Transaction};
-pub use window::Window;

@@ -3,9 +3,11 @@
 use feedmill_model::{Error, Time, printable};
 use serde::Serialize;
 
+use crate::db::{Connection, Row, json, sql};
 use crate::error::Result;
-use crate::sql::{Connection, Row, json, sql};
-use crate::{Feed, FeedNo, Store};
+use crate::feeds::Feed;
+use crate::state::FeedNo;
+use crate::store::Store;
 
 /// A row that could not be read, and that has not been repaired or dismissed.
 #[derive(Clone, Debug, Serialize)]
@@ -26,7 +28,7 @@ pub struct Quarantined {
 impl Store {
     /// Lists up to `limit` unresolved entries after the number `after`, oldest first.
     pub async fn quarantined(&self, after: i64, limit: u64) -> Result<Vec<Quarantined>> {
-        let select = sql("SELECT no, kind, feed_id, created_at, error FROM quarantine
+        let select = sql!("SELECT no, kind, feed_id, created_at, error FROM quarantine
                           WHERE resolved = 0 AND no > ? ORDER BY no LIMIT ?");
         let entry = |row: &Row| {
             let (at, error) = (Time(row.get("created_at")?), row.json("error").ok());
@@ -44,12 +46,13 @@ impl Store {
 
 /// Copies the row of a damaged feed, unless it has an unresolved copy already.
 pub(crate) async fn add_feed(db: &mut Connection, feed: &Feed, now: Time) -> Result<()> {
-    let Some(error) = &feed.damage else { return Ok(()) };
-    let copy = sql("INSERT INTO quarantine (kind, feed_id, created_at, error, data)
-                    SELECT 'feed', id, ?, ?, settings || ? || state FROM feeds WHERE no = ? AND NOT EXISTS
+    let Some(error) = &feed.faults.damage else { return Ok(()) };
+    let copy = sql!("INSERT INTO quarantine (kind, feed_id, created_at, error, data, payload)
+                    SELECT 'feed', id, ?, ?, settings || ? || state || ? || reading, summary FROM feeds
+                    WHERE no = ? AND NOT EXISTS
                       (SELECT 1 FROM quarantine WHERE feed_id = feeds.id AND resolved = 0 AND kind = 'feed')
                     RETURNING no");
-    if db.optional(copy.bind(now).bind(json(error)).bind("\n").bind(feed.no)).await?.is_some() {
+    if db.optional(copy.bind(now).bind(json(error)).bind("\n").bind("\n").bind(feed.no)).await?.is_some() {
         log("feed", Some(feed.id()), error);
     }
     Ok(())
@@ -63,9 +66,9 @@ pub(crate) async fn add_message(
     error: &Error,
     now: Time,
 ) -> Result<()> {
-    let copy = sql("INSERT INTO quarantine (kind, feed_id, created_at, error, data, payload)
+    let copy = sql!("INSERT INTO quarantine (kind, feed_id, created_at, error, data, payload)
                     SELECT 'message', ?, ?, ?, message,
-                      (SELECT data FROM bodies WHERE feed = outbox.feed AND id = outbox.body)
+                      COALESCE(outbox.data, (SELECT data FROM payloads WHERE feed = outbox.feed AND id = outbox.payload))
                     FROM outbox WHERE no = ?");
     log("message", feed, error);
     db.run(copy.bind(feed).bind(now).bind(json(error)).bind(row)).await
@@ -75,17 +78,17 @@ pub(crate) async fn add_message(
 pub(crate) async fn move_request(db: &mut Connection, request: i64, feed: &str, cause: Error) -> Result<()> {
     let error = cause.at(format!("a command for the feed {feed}"));
     let error = error.hint("send the command again, and then run `feedmill quarantine --dismiss`");
-    let copy = sql("INSERT INTO quarantine (kind, feed_id, created_at, error, data)
+    let copy = sql!("INSERT INTO quarantine (kind, feed_id, created_at, error, data)
                     SELECT 'command', feed_id, {clock}, ?, task || ? || COALESCE(request, '') FROM requests WHERE no = ?");
     log("command", Some(feed), &error);
     db.run(copy.bind(json(&error)).bind("\n").bind(request)).await?;
-    db.run(sql("DELETE FROM requests WHERE no = ? AND window_no IS NULL").bind(request)).await?;
-    db.run(sql("UPDATE requests SET result = 'null' WHERE no = ?").bind(request)).await
+    db.run(sql!("DELETE FROM requests WHERE no = ? AND window_no IS NULL").bind(request)).await?;
+    db.run(sql!("UPDATE requests SET result = 'null' WHERE no = ?").bind(request)).await
 }
 
 /// Marks a feed's entries of one `kind` as resolved.
 pub(crate) async fn resolve(db: &mut Connection, feed: FeedNo, kind: &str) -> Result<()> {
-    let resolve = sql("UPDATE quarantine SET resolved = 1
+    let resolve = sql!("UPDATE quarantine SET resolved = 1
                        WHERE feed_id = (SELECT id FROM feeds WHERE no = ?) AND resolved = 0 AND kind = ?");
     db.run(resolve.bind(feed).bind(kind)).await
 }

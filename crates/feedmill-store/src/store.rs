@@ -1,13 +1,13 @@
-//! The database handle. Other modules add the methods for their own tables.
+//! The database handle. Each folder adds a handle of its own to it, such as [`Store::outbox`].
 
 use std::sync::Arc;
 
 use feedmill_model::Error;
 use tokio::sync::SetOnce;
 
+use crate::db::{Connection, Location, Pools, StatementCounts, TransactionMode, migrations, sql};
 use crate::error::Result;
-use crate::sql::{Connection, Pools, TransactionMode, sql};
-use crate::{Location, migrations};
+use crate::state::PendingChecks;
 
 /// A handle on the database. Clones share its connections.
 #[derive(Clone)]
@@ -21,6 +21,8 @@ pub(crate) struct Shared {
     pub seed: u64,
     /// Set once a newer Feedmill is seen to have migrated the database.
     pub outdated: Arc<SetOnce<Error>>,
+    /// What this process knows of its feeds and the database does not yet.
+    pub checks: Arc<PendingChecks>,
 }
 
 impl Store {
@@ -56,6 +58,11 @@ impl Store {
         self.0.outdated.wait().await.clone()
     }
 
+    /// How much this handle and its clones have asked of the database.
+    pub fn statement_counts(&self) -> StatementCounts {
+        self.0.pools.counts()
+    }
+
     /// Closes the connections of this handle and its clones, waiting a limited time for those that are in use.
     pub async fn close(&self) {
         self.0.pools.close().await;
@@ -75,12 +82,6 @@ impl Store {
         self.begin_checked(TransactionMode::DurableWrite).await
     }
 
-    /// Begins a write without the statement that checks the schema, for the transactions that every poll needs.
-    /// Their first statement must change nothing if `_sqlx_migrations` has a later version.
-    pub(crate) async fn write_unchecked(&self) -> Result<Connection> {
-        self.0.pools.begin(TransactionMode::Write).await
-    }
-
     async fn begin_checked(&self, mode: TransactionMode) -> Result<Connection> {
         let mut db = self.0.pools.begin(mode).await?;
         self.check_schema_in(&mut db).await?;
@@ -88,7 +89,7 @@ impl Store {
     }
 
     pub(crate) async fn check_schema_in(&self, db: &mut Connection) -> Result<()> {
-        let latest = db.one(sql("SELECT MAX(version) AS version FROM _sqlx_migrations")).await?;
+        let latest = db.one(sql!("SELECT MAX(version) AS version FROM _sqlx_migrations")).await?;
         migrations::refuse_newer(latest.get("version")?).map_err(|error| {
             let error = error.at(self.0.location.to_string());
             let _ = self.0.outdated.set(error.clone());

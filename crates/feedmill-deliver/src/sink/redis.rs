@@ -1,15 +1,18 @@
 //! The Redis sink, whose queues take turns, so that one that is full, busy or broken holds up no other.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill_model::{Clock, Code, Error};
 use feedmill_queue::{Queue, SinkConfig};
-use feedmill_store::{LeaderRole, Node, SINK_QUEUE, Store};
+use feedmill_store::{Handover, LeaderRole, Node, OutboxRow, SINK_QUEUE, Store};
 use tokio::time::Instant;
 
 use super::router::Router;
 use super::sender::QueueSender;
 use super::step::Step;
+use crate::PendingStats;
 
 /// How often the relay looks for what a process with other routes has left in the outbox.
 const ADOPT_INTERVAL: Duration = Duration::from_secs(10);
@@ -19,14 +22,14 @@ const RETRY_DELAY: Duration = Duration::from_millis(500);
 pub struct RedisSink {
     config: SinkConfig,
     clock: Clock,
-    router: Router,
+    router: Arc<Router>,
     /// Each queue, with its error and when that was if it is failing. The sink's is last.
     queues: Vec<(QueueSender, Option<(Error, Instant)>)>,
     adopted_at: Option<Instant>,
 }
 
 impl RedisSink {
-    pub fn new(config: &SinkConfig, store: &Store, clock: Clock) -> Result<RedisSink, Error> {
+    pub fn new(config: &SinkConfig, store: &Store, stats: PendingStats, clock: Clock) -> Result<RedisSink, Error> {
         let sender = |name: &str| {
             let (settings, id) = (config.for_queue(name), store.database_id());
             let (queue, numbered_as) = match name == config.queue_name() {
@@ -37,7 +40,7 @@ impl RedisSink {
             Ok((QueueSender::new(queue, numbered_as, Some(routed_to), settings.max_queued), None))
         };
         let queues = config.queue_names().into_iter().rev().map(sender).collect::<Result<_, Error>>()?;
-        Ok(RedisSink { config: config.clone(), clock, router: Router::new(config), queues, adopted_at: None })
+        Ok(RedisSink { config: config.clone(), clock, router: Arc::new(Router::new(config, stats)), queues, adopted_at: None })
     }
 
     /// Each queue with the name under which its messages are numbered, the sink's first.
@@ -58,7 +61,7 @@ impl RedisSink {
     /// Delivers the next few megabytes to each queue. It is safe to repeat after any error, and to drop part-way.
     pub async fn step(&mut self, node: &Node) -> Result<Step, Error> {
         let (store, now) = (node.store(), self.clock.now());
-        if !self.queues.iter().all(|(sender, _)| sender.is_sending()) && !node.take(LeaderRole::Relay).await?
+        if !self.queues.iter().all(|(sender, _)| sender.is_sending()) && !node.roles().take(LeaderRole::Relay).await?
         {
             for (sender, failure) in &mut self.queues {
                 sender.step_down();
@@ -69,6 +72,10 @@ impl RedisSink {
         }
         if self.adopted_at.is_none_or(|at| at.elapsed() > ADOPT_INTERVAL) {
             self.adopt(store).await?;
+        }
+        // A `window.finished` waits for what counts as unsent.
+        for (sender, _) in &mut self.queues {
+            sender.store_marker(store).await?;
         }
         let is_holding = self.router.route(store, now).await?;
         let (mut sent, mut is_waiting, is_alone) = (None, is_holding, self.queues.len() == 1);
@@ -88,10 +95,34 @@ impl RedisSink {
         Ok(sent.map_or(if is_waiting { Step::Full } else { Step::Idle }, Step::Sent))
     }
 
+    /// Pushes rows that commits have handed over. Returns how many messages it sent.
+    pub async fn push_handed(&mut self, mut rows: Vec<(String, OutboxRow)>) -> Result<u64, Error> {
+        let is_alone = self.queues.len() == 1;
+        let mut sent = 0;
+        for (sender, failure) in &mut self.queues {
+            let own = rows.extract_if(.., |(queue, _)| *queue == sender.name).map(|(_, row)| row).collect();
+            match sender.push_handed(own).await {
+                Ok(messages) => sent += messages,
+                Err(error) if is_alone || error.code != Code::Redis => return Err(error),
+                Err(error) => *failure = Some((error, Instant::now())),
+            }
+        }
+        Ok(sent)
+    }
+
+    /// Lets commits hand over as much as the queues have room for. Returns whether every queue is ready for that.
+    pub fn offer(&self, handover: &Handover) -> bool {
+        let rooms = self.queues.iter().filter_map(|(sender, _)| Some((sender.name.clone(), sender.room()?)));
+        let rooms = BTreeMap::from_iter(rooms);
+        let is_ready = rooms.len() == self.queues.len();
+        if is_ready { handover.open(Arc::clone(&self.router) as _, rooms) } else { handover.close() }
+        is_ready
+    }
+
     /// Puts this process's routes in force, and takes on the queues of earlier ones for as long as they have rows.
     async fn adopt(&mut self, store: &Store) -> Result<(), Error> {
         self.router.adopt(store).await?;
-        for name in store.queues_in_use().await? {
+        for name in store.outbox().queues_in_use().await? {
             if self.queues.iter().all(|(sender, _)| sender.name != name) {
                 let queue = Queue::of_route(&self.config.for_queue(&name), store.database_id(), self.clock)?;
                 // It may have no worker any more, and gets only the few rows that were numbered for it.
@@ -105,7 +136,8 @@ impl RedisSink {
 
 /// Reads the marker of each queue of the config, with the name under which its messages are numbered.
 pub async fn markers(config: &SinkConfig, store: &Store, clock: Clock) -> Result<Vec<(String, u64)>, Error> {
-    let (mut sink, mut markers) = (RedisSink::new(config, store, clock)?, Vec::new());
+    let mut sink = RedisSink::new(config, store, PendingStats::default(), clock)?;
+    let mut markers = Vec::new();
     sink.adopt(store).await?;
     for (name, queue) in sink.queues() {
         markers.push((name.to_owned(), queue.marker().await?));

@@ -19,6 +19,8 @@ const READ_AHEAD_FROM_BYTES: usize = 1 << 20;
 /// No further row joins a push of this size. The store limits a read by the size of the changes only, and with a
 /// small `batch` those are the least part of each message.
 const FULL_PUSH_BYTES: usize = 4 << 20;
+/// Decoding this little takes less time than passing it to another thread.
+const INLINE_DECODE_BYTES: u64 = 16 << 10;
 /// How often an idle relay reads the marker, to find out whether Redis has lost messages.
 const IDLE_MARKER_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -39,6 +41,10 @@ pub struct QueueSender {
     stored_marker: u64,
     /// When Redis last reported the marker.
     seen_at: Option<Instant>,
+    /// Whether every message since `stored_marker` was handed over, so that only the queue's counter has to follow.
+    has_only_handed: bool,
+    /// How many messages the queue had room for at the last look, unless something must be looked into first.
+    room: Option<u64>,
     /// The feed that had the last turn at being numbered.
     last_served: String,
 }
@@ -57,6 +63,8 @@ impl QueueSender {
             seen_marker: 0,
             stored_marker: 0,
             seen_at: None,
+            has_only_handed: false,
+            room: None,
             last_served: String::new(),
         }
     }
@@ -69,11 +77,69 @@ impl QueueSender {
     /// Makes the next step start from Redis's marker, since another process may deliver meanwhile.
     pub fn step_down(&mut self) {
         self.next = None;
+        self.room = None;
+    }
+
+    /// How many messages may be handed over. It is `None` unless Redis has all that was numbered before.
+    pub fn room(&self) -> Option<u64> {
+        self.room
+    }
+
+    /// Pushes rows that a commit has handed over, without a look at the database. Returns how many messages it sent.
+    ///
+    /// If anything is unusual, it leaves the rows to the next [`step`](Self::step), which finds them in the outbox.
+    pub async fn push_handed(&mut self, mut rows: Vec<OutboxRow>) -> Result<u64, Error> {
+        let marker = self.seen_marker;
+        rows.retain(|row| row.seq > marker);
+        let Some(last) = rows.last().map(|row| row.seq) else { return Ok(0) };
+        if self.room.take().is_none() {
+            return Ok(0);
+        }
+        let room = self.max_queued.saturating_sub(self.queue.queued().await?);
+        let messages = decode(marker, rows, room).await?.unwrap_or_default();
+        let count = messages.len() as u64;
+        if marker + count < last {
+            return Ok(0);
+        }
+        // Until Redis has answered, only its marker can say what it has.
+        let seen_at = self.seen_at.take();
+        self.next = None;
+        if self.queue.push(marker, &messages).await? != Pushed::Done {
+            return Ok(0);
+        }
+        self.seen_at = seen_at;
+        self.seen_marker = last;
+        self.has_only_handed = true;
+        self.room = Some(room - count);
+        Ok(count)
+    }
+
+    /// Stores how far the rows that were handed over have been sent.
+    pub async fn store_marker(&mut self, store: &Store) -> Result<(), Error> {
+        if self.has_only_handed {
+            store.outbox().mark_handed_sent_through(&self.name, self.seen_marker).await?;
+            self.stored_marker = self.seen_marker;
+            self.has_only_handed = false;
+        }
+        Ok(())
     }
 
     /// Delivers the next few megabytes. It is safe to repeat after any error, and to drop part-way.
     pub async fn step(&mut self, store: &Store, now: Time) -> Result<Step, Error> {
-        let (name, routed_to) = (self.name.clone(), self.routed_to.clone());
+        let room = self.room.take();
+        self.store_marker(store).await?;
+        let step = self.send_stored(store, now).await?;
+        self.room = match step {
+            Step::Idle => self.room.or(room).or(Some(self.max_queued)),
+            Step::Sent(_) => self.room,
+            Step::Full | Step::NotLeader => None,
+        };
+        Ok(step)
+    }
+
+    async fn send_stored(&mut self, store: &Store, now: Time) -> Result<Step, Error> {
+        let name = self.name.clone();
+        let routed_to = self.routed_to.clone();
         let routed_to = routed_to.as_deref();
         let (marker, ahead) = match self.next.take() {
             Some(next) => next,
@@ -83,7 +149,7 @@ impl QueueSender {
         };
         let mut rows = Vec::new();
         if ahead.is_empty() {
-            rows = store.numbered_after(&name, marker).await?;
+            rows = store.outbox().numbered_after(&name, marker).await?;
             if rows.is_empty() && !has_unnumbered(store, routed_to).await? {
                 return Ok(Step::Idle);
             }
@@ -97,8 +163,8 @@ impl QueueSender {
             if rows.is_empty()
                 && let Some(routed_to) = routed_to
             {
-                store.number(routed_to, &name, room, &mut self.last_served).await?;
-                rows = store.numbered_after(&name, marker).await?;
+                store.outbox().number(routed_to, &name, room, &mut self.last_served).await?;
+                rows = store.outbox().numbered_after(&name, marker).await?;
             }
             let Some(first) = rows.first() else { return Ok(Step::Idle) };
             if first_marker(first) > marker {
@@ -116,13 +182,13 @@ impl QueueSender {
             if bytes < READ_AHEAD_FROM_BYTES || room == 0 {
                 return Ok(Vec::new());
             }
-            let mut rows = store.numbered_after(&name, pushed_to).await?;
+            let mut rows = store.outbox().numbered_after(&name, pushed_to).await?;
             if rows.is_empty()
                 && let Some(routed_to) = routed_to
-                && store.has_unnumbered(routed_to).await?
+                && store.outbox().has_unnumbered(routed_to).await?
             {
-                store.number(routed_to, &name, room, &mut self.last_served).await?;
-                rows = store.numbered_after(&name, pushed_to).await?;
+                store.outbox().number(routed_to, &name, room, &mut self.last_served).await?;
+                rows = store.outbox().numbered_after(&name, pushed_to).await?;
             }
             Ok::<_, Error>(decode(pushed_to, rows, room).await?.unwrap_or_default())
         };
@@ -132,9 +198,11 @@ impl QueueSender {
             return Ok(Step::Sent(0));
         }
         self.seen_marker = pushed_to;
-        store.mark_sent_through(&self.name, self.stored_marker, pushed_to, now).await?;
+        store.outbox().mark_sent_through(&self.name, pushed_to, now).await?;
         // What could not be read ahead is read again by the next step, which reports it.
-        (self.next, self.stored_marker) = (Some((pushed_to, ahead.unwrap_or_default())), pushed_to);
+        self.next = Some((pushed_to, ahead.unwrap_or_default()));
+        self.stored_marker = pushed_to;
+        self.room = Some(room);
         Ok(Step::Sent(count))
     }
 
@@ -142,7 +210,7 @@ impl QueueSender {
     async fn is_idle(&self, store: &Store) -> Result<bool, Error> {
         Ok(self.seen_at.is_some_and(|at| at.elapsed() < IDLE_MARKER_INTERVAL)
             && self.stored_marker == self.seen_marker
-            && store.last_seq(&self.name).await? == self.seen_marker
+            && store.outbox().last_seq(&self.name).await? == self.seen_marker
             && !has_unnumbered(store, self.routed_to.as_deref()).await?)
     }
 
@@ -163,7 +231,7 @@ impl QueueSender {
         // The marker is read first, so that another relay's progress between the two reads cannot look like a restore.
         self.seen_at = None;
         let marker = self.queue.marker().await?;
-        let numbered = store.last_seq(&self.name).await?;
+        let numbered = store.outbox().last_seq(&self.name).await?;
         if marker > numbered {
             let cause = format!(
                 "Redis has taken {marker} messages, but the database knows of only {numbered}, as after \
@@ -179,7 +247,7 @@ impl QueueSender {
             );
         }
         if marker != self.stored_marker {
-            store.mark_sent_through(&self.name, 0, marker, now).await?;
+            store.outbox().mark_sent_through(&self.name, marker, now).await?;
         }
         (self.seen_marker, self.stored_marker, self.seen_at) = (marker, marker, Some(Instant::now()));
         Ok(marker)
@@ -188,7 +256,7 @@ impl QueueSender {
 
 async fn has_unnumbered(store: &Store, routed_to: Option<&str>) -> Result<bool, Error> {
     let Some(routed_to) = routed_to else { return Ok(false) };
-    store.has_unnumbered(routed_to).await
+    store.outbox().has_unnumbered(routed_to).await
 }
 
 /// The marker that Redis has just before the row's first message.
@@ -197,6 +265,9 @@ fn first_marker(row: &OutboxRow) -> u64 {
 }
 
 async fn decode(marker: u64, rows: Vec<OutboxRow>, room: u64) -> Result<Decoded, Error> {
+    if rows.iter().map(|row| row.bytes + row.message.len() as u64).sum::<u64>() <= INLINE_DECODE_BYTES {
+        return Ok(messages_after(marker, &rows, room));
+    }
     blocking::run(move || Ok(messages_after(marker, &rows, room))).await
 }
 

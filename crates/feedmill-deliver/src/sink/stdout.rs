@@ -32,10 +32,10 @@ impl StdoutSink {
     pub async fn step(&self, node: &Node, now: Time) -> Result<Step, Error> {
         let feed = match self.format {
             Format::Changes(feed, _) => Some(feed),
-            Format::Messages if node.take(LeaderRole::Print).await? => None,
+            Format::Messages if node.roles().take(LeaderRole::Print).await? => None,
             Format::Messages => return Ok(Step::NotLeader),
         };
-        let rows = node.store().unprinted(feed).await?;
+        let rows = node.store().outbox().unprinted(feed).await?;
         if rows.is_empty() {
             return Ok(Step::Idle);
         }
@@ -49,7 +49,7 @@ impl StdoutSink {
             Ok((rows, printed, result))
         })
         .await?;
-        node.store().mark_printed(&printed, now).await?;
+        node.store().outbox().mark_printed(&printed, now).await?;
         match result {
             Ok(()) => Ok(Step::Sent(rows.iter().map(|row| row.messages).sum())),
             Err(error) if error.code == Code::Output => Err(error),

@@ -4,7 +4,7 @@ use feedmill_model::{
     Action, Code, Command, Decision, Error, Event, MaskedUrl, Message, Settings, Time, Verb, clip, printable,
     random,
 };
-use feedmill_store::{Audited, Feed, Origin, Sink, Task, Transaction, Window};
+use feedmill_store::{Audited, StoredFeed, Origin, Sink, Task, Transaction, Window};
 use serde_json::{Value, json};
 
 use super::audit::settings_changed;
@@ -32,7 +32,7 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
             let origin = if stays_unlisted { Origin::Unlisted } else { Origin::Command };
             let mut upserter = FeedUpserter::new(&command.principal, origin, now);
             upserter.op = "patch";
-            match feed.damage.map_or_else(|| patch.apply(&feed.own_settings), Err) {
+            match feed.faults.damage.as_deref().cloned().map_or_else(|| patch.apply(&feed.own_settings), Err) {
                 Ok(settings) => put(transaction, upserter, settings, request).await,
                 Err(error) => Ok(Err(error)),
             }
@@ -142,7 +142,7 @@ async fn put(
 }
 
 /// What the audit log records of a verb, given the feed as it was before. Scans are routine, and are left out.
-fn audited<'a>(feed: &'a Feed, verb: &Verb) -> Option<Audited<'a>> {
+fn audited<'a>(feed: &'a StoredFeed, verb: &Verb) -> Option<Audited<'a>> {
     let (before, after) = match verb {
         Verb::Scan => return None,
         Verb::Remove => return Some(settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None)),
@@ -169,12 +169,12 @@ fn audited<'a>(feed: &'a Feed, verb: &Verb) -> Option<Audited<'a>> {
 /// Deletes a feed, and tells the app. A command that was still waiting for the feed is answered too.
 pub(crate) async fn remove(
     transaction: &mut Transaction,
-    feed: &Feed,
+    feed: &StoredFeed,
     request: Option<&Value>,
     sink: Sink,
     now: Time,
 ) -> Result<(), Error> {
-    if feed.damage.is_some() {
+    if feed.faults.damage.is_some() {
         transaction.repair(feed, now).await?;
     }
     let removed = transaction.remove(feed.no, now).await?;
@@ -202,7 +202,7 @@ pub(crate) async fn remove(
 
 async fn apply_to(
     transaction: &mut Transaction,
-    feed: &Feed,
+    feed: &StoredFeed,
     verb: &Verb,
     request: Option<&Value>,
     sink: Sink,
@@ -212,14 +212,14 @@ async fn apply_to(
     let (task, keys) = match verb {
         Verb::Pause => return transaction.pause(feed.no).await.map(Ok),
         Verb::Resume => return transaction.resume(feed.no, now).await.map(Ok),
-        Verb::Remove | Verb::RemoveWithRecords if feed.origin == Origin::Config && feed.damage.is_none() => {
+        Verb::Remove | Verb::RemoveWithRecords if feed.origin == Origin::Config && feed.faults.damage.is_none() => {
             let cause =
                 format!("{} is in the config file, which would bring it back as a new feed", feed.id());
             return Ok(Err(
                 Error::new(Code::NotAllowed, cause).hint("take it out of the file and reload first")
             ));
         }
-        Verb::RemoveWithRecords if feed.head.is_some() => (Task::Empty, None),
+        Verb::RemoveWithRecords if feed.reading.head.is_some() => (Task::Empty, None),
         Verb::Remove | Verb::RemoveWithRecords => {
             return remove(transaction, feed, request, sink, now).await.map(Ok);
         }
@@ -229,8 +229,8 @@ async fn apply_to(
         Verb::Reject(decision) => (Task::Reject(version(decision)), decision.keys.as_deref()),
         Verb::Resync => (Task::Resync, None),
     };
-    if let Some(damage) = &feed.damage {
-        return Ok(Err(damage.clone()));
+    if let Some(damage) = &feed.faults.damage {
+        return Ok(Err(Error::clone(damage)));
     }
     let requested = transaction.request_for_keys(feed, task, keys, request).await?;
     match task {

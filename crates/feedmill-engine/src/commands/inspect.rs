@@ -2,7 +2,7 @@
 
 use feedmill_diff::Inspection;
 use feedmill_model::{Author, Code, Defaults, Error, Event, Patch, Settings};
-use feedmill_store::{Feed, Origin};
+use feedmill_store::{StoredFeed, Origin};
 use serde_json::Value;
 
 use super::put::refuse_local_resources;
@@ -24,7 +24,7 @@ pub struct InspectRequest {
 /// Resolves the settings of an `inspect` under the rules of a `put`. `stored` is the feed with their `id`.
 ///
 /// Without a `url` they are a patch of that feed's settings, since the app cannot read its secrets back.
-pub fn inspection_spec(given: &Patch, stored: Option<&Feed>, defaults: &Defaults) -> Result<FeedSpec, Error> {
+pub fn inspection_spec(given: &Patch, stored: Option<&StoredFeed>, defaults: &Defaults) -> Result<FeedSpec, Error> {
     match stored.filter(|_| !given.0.contains_key("url")) {
         Some(feed) => patched_spec(given, feed, defaults),
         None => resolve(Settings::parse(given.0.clone())?, stored, defaults),
@@ -32,8 +32,8 @@ pub fn inspection_spec(given: &Patch, stored: Option<&Feed>, defaults: &Defaults
 }
 
 /// Resolves a patch of a feed's settings under the rules of a `patch`.
-pub fn patched_spec(patch: &Patch, feed: &Feed, defaults: &Defaults) -> Result<FeedSpec, Error> {
-    let own = feed.damage.clone().map_or_else(|| patch.apply(&feed.own_settings), Err)?;
+pub fn patched_spec(patch: &Patch, feed: &StoredFeed, defaults: &Defaults) -> Result<FeedSpec, Error> {
+    let own = feed.faults.damage.as_deref().cloned().map_or_else(|| patch.apply(&feed.own_settings), Err)?;
     if feed.origin == Origin::Config && own != feed.own_settings {
         let cause = format!("{} is in the config file", feed.id());
         return Err(Error::new(Code::NotAllowed, cause).hint("try other settings with `feedmill inspect`"));
@@ -41,7 +41,7 @@ pub fn patched_spec(patch: &Patch, feed: &Feed, defaults: &Defaults) -> Result<F
     resolve(own, Some(feed), defaults)
 }
 
-fn resolve(own: Settings, stored: Option<&Feed>, defaults: &Defaults) -> Result<FeedSpec, Error> {
+fn resolve(own: Settings, stored: Option<&StoredFeed>, defaults: &Defaults) -> Result<FeedSpec, Error> {
     let unchanged = stored.filter(|feed| feed.origin != Origin::Unlisted && feed.own_settings == own);
     if unchanged.is_none() {
         refuse_local_resources(&own)?;

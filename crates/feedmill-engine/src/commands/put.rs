@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use feedmill_diff::ReadSpec;
 use feedmill_model::{
-    Code, Defaults, Error, Event, Every, Message, Permission, Principal, Settings, Time, random,
+    Affects, Code, Defaults, Error, Event, Every, Message, Permission, Principal, Settings, Time, random,
 };
-use feedmill_store::{Audited, Feed, Hidden, Origin, Put, Replaces, Sink, Transaction};
+use feedmill_store::{Audited, StoredFeed, Hidden, Origin, Put, Replaces, Sink, Transaction};
 
 use super::audit::settings_changed;
-use crate::spec::fingerprint;
+use crate::spec::{differ_in, fingerprint};
 use crate::{FeedSpec, timing};
 
 /// Adds or replaces any number of feeds, a batch at a time.
@@ -60,7 +60,7 @@ impl<'a> FeedUpserter<'a> {
             results.push(allowed.as_ref().map(drop).map_err(Error::clone));
             let Ok((is_rekey, mut settings)) = allowed else { continue };
             if let Some(feed) = stored {
-                if feed.damage.is_some() {
+                if feed.faults.damage.is_some() {
                     transaction.repair(feed, self.now).await?;
                 }
                 if feed.origin == Origin::Unlisted && self.origin != Origin::Unlisted {
@@ -71,6 +71,9 @@ impl<'a> FeedUpserter<'a> {
                 } else if feed.rekey_used {
                     (own.rekey, settings.rekey) = (None, None);
                 }
+                if settings.url().template().is_some() {
+                    transaction.conceal_moves(feed, settings.url()).await?;
+                }
                 wanted.push(feed.no);
             }
             let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
@@ -79,8 +82,9 @@ impl<'a> FeedUpserter<'a> {
         }
         transaction.cancel_deletions(&wanted).await?;
         let has_variables =
-            |feed: &&Feed| feed.settings.url().template().is_some() && feed.unset_variable.is_none();
-        transaction.index_again(&Vec::from_iter(stored.values().copied().filter(has_variables))).await?;
+            |feed: &&StoredFeed| feed.settings.url().template().is_some() && feed.faults.unset_variable.is_none();
+        let with_variables = stored.values().copied().filter(has_variables).map(|stored| &stored.feed);
+        transaction.index_again(&Vec::from_iter(with_variables)).await?;
         let puts: Vec<_> = puts.into_iter().flatten().collect();
         for Put { settings, .. } in &puts {
             let stored = stored.get(settings.id());
@@ -90,7 +94,7 @@ impl<'a> FeedUpserter<'a> {
                 transaction.audit(changed, self.by, self.now).await?;
             }
         }
-        transaction.put(puts).await?;
+        transaction.put(puts, self.now).await?;
         Ok(results)
     }
 
@@ -98,24 +102,24 @@ impl<'a> FeedUpserter<'a> {
     pub(super) async fn reschedule(
         &mut self,
         transaction: &mut Transaction,
-        feeds: &[Feed],
+        feeds: &[StoredFeed],
         origin: Origin,
     ) -> Result<(), Error> {
-        for feed in feeds.iter().filter(|feed| origin != Origin::Unlisted && feed.damage.is_none()) {
+        for feed in feeds.iter().filter(|feed| origin != Origin::Unlisted && feed.faults.damage.is_none()) {
             check_profile(transaction.defaults(), feed)?;
         }
-        for feed in feeds.iter().filter(|feed| feed.origin != origin && feed.damage.is_none()) {
+        for feed in feeds.iter().filter(|feed| feed.origin != origin && feed.faults.damage.is_none()) {
             transaction.audit(Audited::new("unlist", Some(feed.id())), self.by, self.now).await?;
             announce_unlisted(transaction, feed, self.now).await?;
         }
-        let change = |feed: &Feed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
+        let change = |feed: &StoredFeed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
         // The settings of a damaged feed are not known, and storing it again would overwrite them.
-        let puts = feeds.iter().filter(|feed| feed.damage.is_none()).filter_map(change).collect();
-        transaction.put(puts).await
+        let puts = feeds.iter().filter(|feed| feed.faults.damage.is_none()).filter_map(change).collect();
+        transaction.put(puts, self.now).await
     }
 
     /// Fails if the settings may not be stored. Otherwise it returns whether they start the feed afresh.
-    fn allow(&self, own: &Settings, settings: &Settings, stored: Option<&Feed>) -> Result<bool, Error> {
+    fn allow(&self, own: &Settings, settings: &Settings, stored: Option<&StoredFeed>) -> Result<bool, Error> {
         let id = own.id();
         self.by.authorize(Permission::Administer, Some(id))?;
         let refuse = |cause: String, hint: &str| Err(Error::new(Code::NotAllowed, cause).hint(hint));
@@ -139,7 +143,7 @@ impl<'a> FeedUpserter<'a> {
         let proxy =
             settings.proxy.clone().filter(|proxy| proxy.template().is_none() || !proxy.expose().is_empty());
         let spec = FeedSpec::resolve_or_first_error(Settings { proxy, ..settings.clone() })?;
-        let identity = stored.and_then(|feed| feed.state.identity.as_ref());
+        let identity = stored.and_then(|feed| feed.reading.identity.as_ref());
         let read = spec.read()?;
         let Some(known) = identity.filter(|known| read.changes_identity(known)) else { return Ok(false) };
         // A `rekey` that was left in the config file says nothing about a later change, while one in a command does.
@@ -170,12 +174,12 @@ impl<'a> FeedUpserter<'a> {
         own: Settings,
         settings: &Settings,
         origin: Origin,
-        stored: Option<&Feed>,
+        stored: Option<&StoredFeed>,
     ) -> Option<Put> {
-        let stored = stored.filter(|feed| feed.damage.is_none());
+        let stored = stored.filter(|feed| feed.faults.damage.is_none());
         let earlier = stored.map(|feed| match &self.earlier_defaults {
-            Some(defaults) => defaults.apply_known(&feed.own_settings, feed.origin.author()),
-            None => feed.settings.clone(),
+            Some(defaults) => defaults.apply_known(feed.own_settings.clone(), feed.origin.author()),
+            None => Settings::clone(&feed.settings),
         });
         let host = settings.url().host();
         // The stored settings name a variable and not its value, so only the host shows that its value has changed.
@@ -188,23 +192,25 @@ impl<'a> FeedUpserter<'a> {
             return None;
         }
         let same = same.filter(|(_, earlier)| fingerprint(earlier) == fingerprint(settings));
+        // A longer `timeout` may be just what a failing feed needs, so that one is tried at once.
+        let is_retried = same.as_ref().is_some_and(|(feed, earlier)| {
+            feed.failure().is_some() && differ_in(Affects::Transfer, earlier, settings)
+        });
         let replaces = match &same {
-            Some((feed, _)) if feed.origin != origin => Replaces::Reading,
-            Some((_, earlier))
-                if (earlier.every(), earlier.max_every) == (settings.every(), settings.max_every) =>
-            {
-                Replaces::Nothing
-            }
-            Some(_) => Replaces::Schedule,
-            None => Replaces::Reading,
+            Some((feed, _)) if feed.origin != origin || is_retried => Replaces::Source,
+            Some((_, earlier)) if differ_in(Affects::Schedule, earlier, settings) => Replaces::Schedule,
+            Some(_) => Replaces::Nothing,
+            None => Replaces::Source,
         };
-        let due_at = match (settings.every(), same.and_then(|(feed, _)| Some((feed.due_at?, feed.is_leased))))
-        {
+        let scheduled = same.filter(|_| !is_retried).and_then(|(feed, _)| Some((feed, feed.schedule.due_at?)));
+        let due_at = match (settings.every(), scheduled) {
             _ if origin == Origin::Unlisted => None,
             (Every::Never, _) => None,
-            (Every::Interval(every), Some((due_at, is_leased))) => {
-                // A scan that is running and may commit has used up the due time.
-                let is_kept = due_at <= self.now + every && !(is_leased && replaces == Replaces::Schedule);
+            (Every::Interval(every), Some((feed, due_at))) => {
+                // A scan that is running, or that its node has not stored yet, has used up the due time.
+                let is_served = feed.activity.is_claimed
+                    || due_at <= self.now && feed.state.last.is_some() && !feed.is_late(self.now);
+                let is_kept = due_at <= self.now + every && !(is_served && replaces == Replaces::Schedule);
                 Some(if is_kept { due_at } else { timing::at_phase(own.id(), every, self.now) })
             }
             (Every::Interval(every), None) => {
@@ -217,7 +223,7 @@ impl<'a> FeedUpserter<'a> {
 }
 
 /// Tells the app that a feed has left the config file, so that its records will no longer be kept up to date.
-async fn announce_unlisted(transaction: &mut Transaction, feed: &Feed, now: Time) -> Result<(), Error> {
+async fn announce_unlisted(transaction: &mut Transaction, feed: &StoredFeed, now: Time) -> Result<(), Error> {
     let version = transaction.take_version(feed.no, now).await?;
     let message =
         Message::new(Event::FeedUnlisted {}, now, random()).about(feed.id(), version, Some(&feed.settings));
@@ -228,7 +234,7 @@ async fn announce_unlisted(transaction: &mut Transaction, feed: &Feed, now: Time
 }
 
 /// Fails if a feed's profile is gone, or no longer fits the feed. Its records would otherwise change their shape.
-fn check_profile(defaults: &Defaults, feed: &Feed) -> Result<(), Error> {
+fn check_profile(defaults: &Defaults, feed: &StoredFeed) -> Result<(), Error> {
     if feed.settings.profile.is_none() {
         return Ok(());
     }

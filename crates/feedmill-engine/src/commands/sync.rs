@@ -1,7 +1,7 @@
 //! Brings the database's feeds and defaults in line with the configuration.
 
 use feedmill_model::{Code, Defaults, Error, Principal, Settings, Time, Via};
-use feedmill_store::{Feed, Location, Origin, Sink, Store, Transaction};
+use feedmill_store::{StoredFeed, Location, Origin, Sink, Store, Transaction};
 
 use super::apply::unknown_feed;
 use super::defaults::change_defaults;
@@ -65,13 +65,12 @@ impl Configured<'_> {
                 let batch = unread.by_ref().take(BATCH).collect();
                 upserter.put(&mut transaction, batch).await?.into_iter().collect::<Result<(), _>>()?;
             }
-            let is_dropped = |feed: &Feed| !feeds.contains(feed.id());
+            let is_dropped = |feed: &StoredFeed| !feeds.contains(feed.id());
             reschedule(&mut transaction, &mut upserter, Origin::Config, is_dropped, Origin::Unlisted).await?;
         }
         if upserter.earlier_defaults.is_some() {
             reschedule(&mut transaction, &mut upserter, Origin::Command, |_| true, Origin::Command).await?;
         }
-        transaction.index_feeds().await?;
         Ok(transaction)
     }
 
@@ -100,7 +99,7 @@ impl Configured<'_> {
         own: &Settings,
         listed: Option<Origin>,
         now: Time,
-    ) -> Result<(Feed, Transaction), Error> {
+    ) -> Result<(StoredFeed, Transaction), Error> {
         let mut transaction = self.transaction(store, now).await?;
         if listed != Some(Origin::Command) {
             let by = self.principal(if listed.is_some() { Via::Reload } else { Via::Cli });
@@ -122,7 +121,7 @@ async fn reschedule(
     transaction: &mut Transaction,
     upserter: &mut FeedUpserter<'_>,
     from: Origin,
-    is_chosen: impl Fn(&Feed) -> bool,
+    is_chosen: impl Fn(&StoredFeed) -> bool,
     to: Origin,
 ) -> Result<(), Error> {
     let mut after = 0;

@@ -79,7 +79,7 @@ pub async fn retained_changes(
     let key = key.map(|key| key.to_owned());
     let (mut changes, mut before) = (Vec::new(), after.row.saturating_add(1));
     while changes.len() <= limit {
-        let rows = store.retained_changes(feed, before).await?;
+        let rows = store.outbox().retained_changes(feed, before).await?;
         let Some(last) = rows.last() else { return Ok(ChangesPage { changes, next: None }) };
         before = last.no;
         let (key, wanted) = (key.clone(), (limit - changes.len()).saturating_add(1));

@@ -7,7 +7,7 @@ use feedmill_model::Error;
 use feedmill_spool::SpoolDir;
 use feedmill_store::SnapshotReader;
 
-use crate::scratch::OverlayBlocks;
+use crate::scan::OverlayBlocks;
 use crate::task::run_blocking;
 
 /// Writes the snapshot's records to `records`, or only those of one `page`, and returns that writer.
@@ -17,7 +17,7 @@ pub async fn export<W: ChangeWriter + 'static>(
     page: Option<Range<usize>>,
     mut records: W,
 ) -> Result<W, Error> {
-    let Some(head) = snapshot.feed.head.take() else { return Ok(records) };
+    let Some(head) = snapshot.feed.reading.head.take() else { return Ok(records) };
     // An export writes no blocks, so it never uses this folder.
     let mut blocks = OverlayBlocks::new(Some(snapshot), &SpoolDir::default());
     run_blocking(move || {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use feedmill_model::{Error, Problem};
-use feedmill_store::{Feed, Store};
+use feedmill_store::{StoredFeed, Store};
 use serde::Serialize;
 
 use crate::task::run_blocking;
@@ -17,11 +17,8 @@ pub struct ProblemReport {
     pub problems: Vec<Problem>,
 }
 
-/// Reads the report. A feed that has not been read since an upgrade has only its examples.
-pub async fn problems(store: &Store, feed: Feed) -> Result<ProblemReport, Error> {
-    let problems = match store.problems(feed.no).await? {
-        Some(list) => run_blocking(move || list.decode()).await?,
-        None => feed.state.problems.samples,
-    };
-    Ok(ProblemReport { counts: feed.state.problems.counts, problems })
+/// Reads the report.
+pub async fn problems(store: &Store, feed: StoredFeed) -> Result<ProblemReport, Error> {
+    let list = store.feeds().problems(feed.no).await?;
+    Ok(ProblemReport { counts: feed.reading.problems.counts, problems: run_blocking(move || list.decode()).await? })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use feedmill_model::{
     Error, Every, GuardFinding, Guards, Hold, Identity, Mode, Problems, ScanHold, Settings, Span, Time,
 };
-use feedmill_store::{Feed, Origin, Scan};
+use feedmill_store::{Feed, StoredFeed, Origin, Scan};
 use serde::Serialize;
 
 /// A feed counts as late once it has been due for this long without starting.
@@ -28,7 +28,7 @@ pub struct FeedView {
     pub relaxed: Option<Span>,
     /// Whether routine scans are stopped.
     pub paused: bool,
-    /// Whether a node holds the feed's lease.
+    /// Whether a node has claimed the feed, as for a scan that takes more than a moment.
     pub scanning: bool,
     /// How many records the last scan counted. While that is not what the app has, how many the app has.
     pub records: u64,
@@ -103,32 +103,31 @@ pub struct SettingsView {
     pub effective: Settings,
 }
 
-impl From<Feed> for SettingsView {
-    fn from(feed: Feed) -> SettingsView {
+impl From<StoredFeed> for SettingsView {
+    fn from(feed: StoredFeed) -> SettingsView {
         let guards =
-            feed.settings.guards(feed.state.identity.as_ref().map_or(Mode::Full, |identity| identity.mode));
+            feed.settings.guards(feed.reading.identity.as_ref().map_or(Mode::Full, |identity| identity.mode));
         let default_guards = (!guards.is_empty()).then_some(Guards(guards));
         let required = feed.settings.required();
-        let effective =
-            Settings { guards: default_guards.or(feed.settings.guards), required, ..feed.settings };
+        let settings = Settings::clone(&feed.settings);
+        let effective = Settings { guards: default_guards.or(settings.guards), required, ..settings };
         SettingsView { own: feed.own_settings.masked(), effective: effective.masked() }
     }
 }
 
 impl FeedView {
     /// Describes a feed as it is at `now`.
-    pub fn new(feed: Feed, now: Time) -> FeedView {
-        let (error, moved_to) = (feed.failure().cloned(), feed.moved_to().map(ToString::to_string));
-        let Feed { settings, state, paused, is_leased, due_at, origin, version, is_waiting, .. } = feed;
+    pub fn new(feed: StoredFeed, now: Time) -> FeedView {
+        let error = feed.failure().cloned();
+        let moved_to = feed.moved_to().map(ToString::to_string);
+        let is_late = feed.is_late(now - LATE_AFTER);
+        let StoredFeed { feed, reading, activity, .. } = feed;
+        let Feed { settings, state, paused, schedule, origin, version, .. } = feed;
         let status = match () {
             () if paused => "paused",
             () if error.is_some() => "failing",
             () if state.hold.is_some() || state.scan_hold.is_some() => "held",
-            () if (!is_leased || is_waiting)
-                && due_at.is_some_and(|due_at| now.since(due_at) > LATE_AFTER) =>
-            {
-                "late"
-            }
+            () if is_late => "late",
             () if state.last.is_none() => "new",
             () => "ok",
         };
@@ -142,18 +141,18 @@ impl FeedView {
             every: if origin == Origin::Unlisted { Every::Never } else { settings.every() },
             relaxed: state.relaxed,
             paused,
-            scanning: is_leased,
+            scanning: activity.is_claimed,
             records: if state.is_expired() || is_behind && stats.stored > 0 {
                 stats.stored
             } else {
                 stats.records
             },
             version,
-            due_at: due_at.filter(|_| !paused),
+            due_at: schedule.due_at.filter(|_| !paused),
             good_at: state.good_at,
             changed_at: state.changed_at,
             moved_to,
-            identity: state.identity.map(Identity::shown),
+            identity: reading.identity.map(Identity::shown),
             last: state.last,
             failing_since: state.failing.as_ref().map(|failing| failing.since),
             error,
@@ -161,7 +160,7 @@ impl FeedView {
             record_hold: state.record_hold,
             scan_hold: state.scan_hold.as_ref().map(ScanHoldView::from),
             stale: state.stale,
-            problems: state.problems,
+            problems: reading.problems,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The collect stage: downloads a feed's body.
 
+use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_diff::Report;
@@ -22,31 +23,26 @@ impl Run<'_> {
         plan: &Plan,
         typed: bool,
     ) -> Result<Download, FetchError> {
-        let (pipeline, control) = (self.pipeline, self.control);
+        let Run { pipeline, control, .. } = *self;
         self.typed = typed;
         let new_parts = || Box::new(Parts::new(spec, plan, typed, plan.follows_links));
         let mut parts = Parts::are_needed(spec, plan).then(new_parts);
-        let (validators, moved_to, progress) =
-            (&plan.validators, plan.moved_to.as_ref(), Some(&control.progress.download));
-        let fetching = async {
-            match &mut parts {
-                // Boxed, so that the many plain polls do not carry its state.
-                Some(parts) => Box::pin(parts.collect(Collecting { pipeline, control, spec, plan })).await,
-                None => {
-                    pipeline
-                        .fetcher
-                        .fetch(Request {
-                            validators,
-                            moved_to,
-                            typed,
-                            progress,
-                            ..Request::new(&spec.source)
-                        })
-                        .await
-                }
+        let download = match &mut parts {
+            // Boxed, so that the many plain polls do not carry its state.
+            Some(parts) => {
+                self.timed(spec, Box::pin(parts.collect(Collecting { pipeline, control, spec, plan })).as_mut()).await
+            }
+            None => {
+                let request = Request {
+                    validators: &plan.validators,
+                    moved_to: plan.moved_to.as_ref(),
+                    typed,
+                    progress: Some(&control.progress.download),
+                    ..Request::new(&spec.source)
+                };
+                self.timed(spec, pin!(pipeline.fetcher.fetch(request))).await
             }
         };
-        let download = self.timed(spec, fetching).await;
         self.parts = parts;
         if let Ok(Download { body: Some(part), .. }) = &download {
             self.stats.bytes += part.bytes;
@@ -68,7 +64,7 @@ impl Run<'_> {
     pub async fn collect_pages(&mut self, spec: &FeedSpec, plan: &Plan) -> Result<Part, FetchError> {
         let mut parts = Box::new(Parts::new(spec, plan, self.typed, true));
         let collecting = Collecting { pipeline: self.pipeline, control: self.control, spec, plan };
-        let download = self.timed(spec, Box::pin(parts.collect(collecting))).await;
+        let download = self.timed(spec, Box::pin(parts.collect(collecting)).as_mut()).await;
         self.parts = Some(parts);
         self.note_more(download.map(|download| download.body.expect("a whole walk gives a body")))
     }
@@ -80,11 +76,12 @@ impl Run<'_> {
         plan: &'a Plan,
         report: &Report,
     ) -> impl Future<Output = Result<Option<Part>, FetchError>> + 'a {
-        let (added, parts) = (report.stats.added, self.parts.take_if(|parts| parts.wants_more(report)));
+        let added = report.stats.added;
+        let parts = self.parts.take_if(|parts| parts.wants_more(report));
         async move {
             let Some(mut parts) = parts else { return Ok(None) };
             let collecting = Collecting { pipeline: self.pipeline, control: self.control, spec, plan };
-            let part = self.timed(spec, Box::pin(parts.collect_more(collecting, added))).await;
+            let part = self.timed(spec, Box::pin(parts.collect_more(collecting, added)).as_mut()).await;
             self.parts = Some(parts);
             self.note_more(part).map(Some)
         }
@@ -99,10 +96,11 @@ impl Run<'_> {
         part
     }
 
+    /// It borrows the future, since each wrapper that owned it would hold a copy of its state.
     async fn timed<T>(
         &mut self,
         spec: &FeedSpec,
-        fetching: impl Future<Output = Result<T, FetchError>>,
+        fetching: Pin<&mut impl Future<Output = Result<T, FetchError>>>,
     ) -> Result<T, FetchError> {
         let started = Instant::now();
         let result = self

@@ -12,12 +12,11 @@ use tokio::time::Instant;
 use twox_hash::XxHash3_128;
 
 use super::control::{Control, Progress};
-use super::local_file::LocalFile;
+use super::cpu::{CompareJob, CpuPermit, LocalFile, Need, Place};
 use super::parts::Parts;
 use super::plan::{CachePlan, Plan};
 use super::run::Run;
 use crate::FeedSpec;
-use crate::admission::{CpuPermit, Need};
 use crate::task::join_error;
 
 /// A local file above this size is not hashed if its size has changed.
@@ -31,150 +30,175 @@ pub struct Compared<T> {
     pub body_hash: Option<u128>,
 }
 
+impl Plan {
+    /// The hash of a downloaded body, if the snapshot was made from just that. It needs no CPU at all then.
+    pub fn known_hash(&self, part: &Part) -> Option<u128> {
+        downloaded_hash(part).filter(|hash| self.cache.is_some_and(|cache| cache.body_hash == Some(*hash)))
+    }
+}
+
 impl Run<'_> {
-    /// Like [`compare`](Self::compare), but a feed with pages is compared again for as long as the result of `work`
-    /// calls for more of them. `report` finds that result's report.
-    pub async fn compare_whole<K: Send + 'static, T: Send + 'static>(
+    /// Like [`compare`](Self::compare), but a feed with pages is compared again for as long as the job's report
+    /// calls for more of them.
+    pub async fn compare_whole<J: CompareJob<Output: AsRef<Report>>>(
         &mut self,
-        spec: FeedSpec,
+        spec: &FeedSpec,
         plan: &Plan,
-        (mut part, mut kept): (Part, K),
-        work: impl Fn(&mut K, &Context, &FeedSpec, Part) -> Result<T, Error> + Send + Sync + 'static,
-        report: fn(&T) -> &Report,
-    ) -> Result<(K, Result<Compared<T>, FetchError>), Error> {
-        let (spec, work) = (Arc::new(spec), Arc::new(work));
+        mut part: Part,
+        job: &Arc<J>,
+    ) -> Result<Compared<J::Output>, FetchError> {
         loop {
-            let work = Arc::clone(&work);
-            let once = move |kept: &mut K, cx: &Context, spec: &FeedSpec, [part]: [Part; 1]| {
-                work(kept, cx, spec, part)
+            let compared = match self.compare(spec, plan, vec![part], job).await {
+                Err(error) if Parts::should_follow(self.parts.as_deref(), spec, &error) => {
+                    self.memory = None;
+                    part = self.collect_pages(spec, plan).await?;
+                    continue;
+                }
+                compared => compared?,
             };
-            let compared;
-            (kept, compared) = self.compare(Arc::clone(&spec), plan, [part], kept, once).await?;
-            if compared.as_ref().is_err_and(|error| Parts::should_follow(self.parts.as_deref(), &spec, error))
-            {
-                self.memory = None;
-                part = match self.collect_pages(&spec, plan).await {
-                    Ok(part) => part,
-                    Err(failed) => return Ok((kept, Err(failed))),
-                };
-                continue;
-            }
-            let Ok(Compared { output: Some(output), .. }) = &compared else {
-                return Ok((kept, compared.map_err(Into::into)));
-            };
-            // Further pages may take long, and meanwhile this result keeps no other from its commit.
+            let Some(output) = &compared.output else { return Ok(compared) };
+            // Fetching more pages may take long, so the result gives up its place among those that wait for a commit.
             let is_walked = self.is_walked();
             if let Some(permit) = self.memory.as_mut().filter(|_| is_walked) {
                 permit.uncommitted = None;
             }
-            let collecting = self.collect_more(&spec, plan, report(output));
-            part = match collecting.await {
-                Ok(None) => return Ok((kept, compared.map_err(Into::into))),
-                Ok(Some(part)) => part,
-                Err(failed) => return Ok((kept, Err(failed))),
-            };
+            let collecting = self.collect_more(spec, plan, output.as_ref());
+            let Some(with_more) = collecting.await? else { return Ok(compared) };
+            part = with_more;
             self.memory = None;
         }
     }
 
-    /// Calls `work` to read `parts`, unless the plan's cache shows that there is no need.
-    ///
-    /// `kept` is returned even if `work` fails. The outer error means that the scan was cancelled while it waited.
-    pub async fn compare<const N: usize, K: Send + 'static, T: Send + 'static>(
+    /// Runs `job` on `parts`, unless the plan's cache shows that there is no need.
+    pub async fn compare<J: CompareJob>(
         &mut self,
-        spec: Arc<FeedSpec>,
+        spec: &FeedSpec,
         plan: &Plan,
-        parts: [Part; N],
-        kept: K,
-        work: impl Fn(&mut K, &Context, &FeedSpec, [Part; N]) -> Result<T, Error> + Send + 'static,
-    ) -> Result<(K, Result<Compared<T>, Error>), Error> {
-        let cache = plan.cache;
-        let is_known = move |hash: Option<u128>| hash.is_some() && hash == cache.and_then(|it| it.body_hash);
-        // A downloaded body was hashed as it arrived, so one that is known needs no CPU at all.
-        let downloaded_hash = parts.first().and_then(|part| Some(with_headers(part.hash?, part)));
-        if is_known(downloaded_hash) {
-            return Ok((kept, Ok(Compared { output: None, body_hash: downloaded_hash })));
+        parts: Vec<Part>,
+        job: &Arc<J>,
+    ) -> Result<Compared<J::Output>, Error> {
+        if let Some(hash) = parts.first().and_then(|part| plan.known_hash(part)) {
+            return Ok(Compared { output: None, body_hash: Some(hash) });
         }
-        let compare_spec = CompareSpec { has_long_been_cut: plan.has_long_been_cut, ..spec.compare };
+        let compare = CompareSpec { has_long_been_cut: plan.has_long_been_cut, ..spec.compare };
         let redactor = self.pipeline.fetcher.redactor(&spec.settings);
-        let read = move |kept: &mut K, cx: &Context, parts: [Part; N]| {
-            let files: Vec<_> = parts.iter().map(LocalFile::watch).collect::<Result<_, _>>()?;
-            let body_hash = match (cache, parts.first(), files.first()) {
-                (Some(cache), Some(part), Some(Some(file))) => Some(hash_file(file, part, cache, cx.seed)?),
-                _ => downloaded_hash,
-            };
-            if is_known(body_hash) {
-                return Ok(Compared { output: None, body_hash });
-            }
-            let cx = &Context { redactor: &redactor, ..*cx };
-            let output = work(kept, cx, &spec, parts).map_err(|error| redactor.error(error))?;
-            files.iter().flatten().try_for_each(LocalFile::check_unchanged)?;
-            Ok(Compared { output: Some(output), body_hash })
-        };
-        self.on_cpu(compare_spec, plan.stored_records, parts, kept, read).await
+        let job = ReadBody { job: Arc::clone(job), cache: plan.cache, redactor };
+        self.on_cpu(compare, plan.stored_records, parts, Arc::new(job)).await
     }
 
-    /// Waits for admission, and runs `work` off the async threads. If that outgrows its permit, it waits for a larger
-    /// one and runs again from the start. It returns as [`compare`](Self::compare) does.
-    pub async fn on_cpu<const N: usize, K: Send + 'static, T: Send + 'static>(
+    /// Waits for a place in the queue for the CPU, which frees the download slot.
+    pub async fn enqueue(&mut self, need: Need) -> Result<Place, Error> {
+        let place = self.wait(self.pipeline.admission.enqueue(need)).await?;
+        self.slots.handed_off();
+        Ok(place)
+    }
+
+    /// Waits for admission, and runs `job` off the async threads. If that outgrows its permit, it waits for a larger
+    /// one and runs again from the start.
+    pub async fn on_cpu<J: CompareJob>(
         &mut self,
         spec: CompareSpec,
         stored_records: u64,
-        parts: [Part; N],
-        kept: K,
-        work: impl Fn(&mut K, &Context, [Part; N]) -> Result<T, Error> + Send + 'static,
-    ) -> Result<(K, Result<T, Error>), Error> {
-        let (pipeline, Control { cancel, progress }) = (self.pipeline, self.control);
-        let (mut need, mut state) = (Need::estimate(&parts, stored_records), (parts, kept, work));
+        parts: Vec<Part>,
+        job: Arc<J>,
+    ) -> Result<J::Output, Error> {
+        let mut need = Need::estimate(&parts, stored_records);
         loop {
-            let started = Instant::now();
-            progress.is_waiting.store(true, Relaxed);
-            let admitted = pipeline.admission.admit(need, || self.slots.handed_off());
-            let permit = cancel.run_until_cancelled(admitted).await.ok_or_else(Error::cancelled)?;
-            progress.is_waiting.store(false, Relaxed);
-            progress.compare.bytes.store(0, Relaxed);
-            self.stats.wait_ms += millis(started.elapsed());
-
-            let (started, shared) = (Instant::now(), Arc::clone(progress));
-            let (spool, pool) = (pipeline.spool.clone(), Arc::clone(&pipeline.admission.pool));
-            let (seed, now) = (pipeline.seed, pipeline.clock.now());
-            let mut running = tokio::task::spawn_blocking(move || {
-                let (spool, pool, progress, budget) =
-                    (&spool, &*pool, &shared.compare, &Counting(&permit, &shared));
-                let (version, chunk_size) = (now.0, CHUNK_SIZE);
-                let cx = Context {
-                    spec,
-                    spool,
-                    pool,
-                    progress,
-                    budget,
-                    redactor: Redactor::NONE,
-                    seed,
-                    now,
-                    version,
-                    chunk_size,
-                };
-                let (parts, kept, work) = &mut state;
-                let result = catch_unwind(AssertUnwindSafe(|| work(kept, &cx, duplicate(parts)?)));
-                (state, result.unwrap_or_else(|panic| Err(Error::panicked(&*panic))), permit.finish())
-            });
-            let joined = match cancel.run_until_cancelled(&mut running).await {
-                Some(joined) => joined,
-                // A thread cannot be stopped from outside, so it is asked to stop and then awaited.
-                None => {
-                    progress.compare.cancelled.store(true, Relaxed);
-                    running.await
-                }
+            let place = match self.place.take() {
+                Some(place) => place,
+                None => self.enqueue(need).await?,
             };
-            self.stats.process_ms += millis(started.elapsed());
-            match joined.map_err(join_error)? {
-                (returned, _, Err(larger)) => (state, need) = (returned, larger),
-                ((_, kept, _), result, Ok(memory)) => {
+            let permit = self.wait(self.pipeline.admission.admit(place)).await?;
+            // Reading consumes the bodies, and the comparison may have to start over.
+            let copies = parts.iter().map(Part::try_clone).collect::<Result<_, _>>()?;
+            let (result, permit) = self.run_admitted(spec, copies, Arc::clone(&job), permit).await?;
+            match permit.finish() {
+                Err(larger) => need = larger,
+                Ok(memory) => {
                     self.memory = Some(memory);
-                    return Ok((kept, result));
+                    return result;
                 }
             }
         }
+    }
+
+    async fn wait<T>(&mut self, turn: impl Future<Output = T>) -> Result<T, Error> {
+        let Control { cancel, progress } = self.control;
+        let started = Instant::now();
+        progress.is_waiting.store(true, Relaxed);
+        let granted = cancel.run_until_cancelled(turn).await.ok_or_else(Error::cancelled)?;
+        progress.is_waiting.store(false, Relaxed);
+        self.stats.wait_ms += millis(started.elapsed());
+        Ok(granted)
+    }
+
+    async fn run_admitted<J: CompareJob>(
+        &mut self,
+        spec: CompareSpec,
+        parts: Vec<Part>,
+        job: Arc<J>,
+        permit: CpuPermit,
+    ) -> Result<(Result<J::Output, Error>, CpuPermit), Error> {
+        let Control { cancel, progress } = self.control;
+        progress.compare.bytes.store(0, Relaxed);
+        let started = Instant::now();
+        let shared = Arc::clone(progress);
+        let spool = self.pipeline.spool.clone();
+        let pool = Arc::clone(&self.pipeline.admission.pool);
+        let seed = self.pipeline.seed;
+        let now = self.pipeline.clock.now();
+        let mut running = tokio::task::spawn_blocking(move || {
+            let cx = Context {
+                spec,
+                spool: &spool,
+                pool: &pool,
+                progress: &shared.compare,
+                budget: &Counting(&permit, &shared),
+                redactor: Redactor::NONE,
+                seed,
+                now,
+                version: now.0,
+                chunk_size: CHUNK_SIZE,
+            };
+            let result = catch_unwind(AssertUnwindSafe(|| job.run(&cx, parts)));
+            (result.unwrap_or_else(|panic| Err(Error::panicked(&*panic))), permit)
+        });
+        let joined = match cancel.run_until_cancelled(&mut running).await {
+            Some(joined) => joined,
+            // A thread cannot be stopped from outside, so it is asked to stop and then awaited.
+            None => {
+                progress.compare.cancelled.store(true, Relaxed);
+                running.await
+            }
+        };
+        self.stats.process_ms += millis(started.elapsed());
+        joined.map_err(join_error)
+    }
+}
+
+/// Runs a job that reads bodies. It skips a local file that is known, and keeps secrets out of the errors.
+struct ReadBody<J> {
+    job: Arc<J>,
+    cache: Option<CachePlan>,
+    redactor: Redactor,
+}
+
+impl<J: CompareJob> CompareJob for ReadBody<J> {
+    type Output = Compared<J::Output>;
+
+    fn run(&self, cx: &Context, parts: Vec<Part>) -> Result<Self::Output, Error> {
+        let files: Vec<_> = parts.iter().map(LocalFile::watch).collect::<Result<_, _>>()?;
+        let body_hash = match (self.cache, parts.first(), files.first()) {
+            (Some(cache), Some(part), Some(Some(file))) => Some(hash_file(file, part, cache, cx.seed)?),
+            (_, part, _) => part.and_then(downloaded_hash),
+        };
+        if body_hash.is_some() && body_hash == self.cache.and_then(|cache| cache.body_hash) {
+            return Ok(Compared { output: None, body_hash });
+        }
+        let cx = &Context { redactor: &self.redactor, ..*cx };
+        let output = self.job.run(cx, parts).map_err(|error| self.redactor.error(error))?;
+        files.iter().flatten().try_for_each(LocalFile::check_unchanged)?;
+        Ok(Compared { output: Some(output), body_hash })
     }
 }
 
@@ -188,10 +212,9 @@ impl Budget for Counting<'_> {
     }
 }
 
-/// The same bodies again, since reading consumes them and a comparison may have to start over.
-fn duplicate<const N: usize>(parts: &[Part; N]) -> Result<[Part; N], Error> {
-    let parts: Vec<_> = parts.iter().map(Part::try_clone).collect::<Result<_, _>>()?;
-    Ok(parts.try_into().expect("there are as many copies as parts"))
+/// A downloaded body was hashed as it arrived.
+fn downloaded_hash(part: &Part) -> Option<u128> {
+    Some(with_headers(part.hash?, part))
 }
 
 fn hash_file(file: &LocalFile, part: &Part, cache: CachePlan, seed: u64) -> Result<u128, Error> {
@@ -223,23 +246,29 @@ mod tests {
     use crate::ScanConfig;
     use crate::scan::Pipeline;
     use crate::scan::control::NoSlots;
+    use crate::scan::cpu::only_part;
 
     fn pipeline() -> Pipeline {
         let scan = ScanConfig { memory: Some(Size(256 << 20)), ..ScanConfig::default() };
         Pipeline::new(&Default::default(), &scan, 0, Clock::new(|| Time(1))).unwrap()
     }
 
+    struct Job<T>(fn(&Context, Part) -> Result<T, Error>);
+
+    impl<T: Send + 'static> CompareJob for Job<T> {
+        type Output = T;
+
+        fn run(&self, cx: &Context, parts: Vec<Part>) -> Result<T, Error> {
+            self.0(cx, only_part(parts))
+        }
+    }
+
     async fn run<T: Send + 'static>(
         pipeline: &Pipeline,
-        work: impl Fn(&Context, Part) -> Result<T, Error> + Send + 'static,
+        work: fn(&Context, Part) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (control, mut slots, spec) =
-            (Control::default(), NoSlots, CompareSpec::new(&Settings::default()));
-        let work = move |_: &mut u8, cx: &Context, [part]: [Part; 1]| work(cx, part);
-        let (kept, result) =
-            pipeline.start(&control, &mut slots).on_cpu(spec, 0, [vec![1, 2].into()], 7, work).await?;
-        assert_eq!(kept, 7);
-        result
+        let spec = CompareSpec::new(&Settings::default());
+        pipeline.start(&Control::default(), &mut NoSlots).on_cpu(spec, 0, vec![vec![1, 2].into()], Job(work).into()).await
     }
 
     #[tokio::test]
@@ -256,7 +285,7 @@ mod tests {
     async fn a_comparison_that_outgrows_its_permit_starts_again_once_there_is_memory() {
         static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
         let pipeline = pipeline();
-        let large = pipeline.admission.admit(Need::estimate(&[], 10_000_000), || ()).await;
+        let large = pipeline.admission.admit(pipeline.admission.enqueue(Need::estimate(&[], 10_000_000)).await).await;
         let growing = run(&pipeline, |cx, part| {
             let charged = cx.budget.charge(Usage { memory: 100 << 20, ..Usage::default() });
             ATTEMPTS.fetch_add(1, Relaxed);

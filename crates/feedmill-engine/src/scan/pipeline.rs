@@ -7,8 +7,8 @@ use feedmill_model::{Clock, Error};
 use feedmill_spool::SpoolDir;
 use tokio::sync::Semaphore;
 
+use super::cpu::{Admission, download_memory};
 use crate::ScanConfig;
-use crate::admission::{Admission, download_memory};
 
 /// The HTTP clients, the thread pool and the spool that scans run on. Build one for the whole process.
 pub struct Pipeline {

@@ -47,14 +47,19 @@ pub struct CachePlan {
 }
 
 impl Plan {
+    /// Whether a feed's plan depends on its stored identity, which only that of a feed with pages does.
+    pub fn needs_identity(settings: &Settings, state: &State) -> bool {
+        state.revisit.has_pages || settings.page_rules().is_some() || settings.body.is_some()
+    }
+
     /// The plan of a scan whose result is stored.
-    pub fn new(settings: &Settings, state: &State, now: Time) -> Plan {
+    pub fn new(settings: &Settings, state: &State, identity: Option<&Identity>, now: Time) -> Plan {
         let fingerprint = fingerprint(settings);
         // Time releases a change only if a body that is really read still makes it.
         let hold_ends = state.release_at().is_some_and(|at| at <= now);
         let must_read = hold_ends || state.scan_hold.as_ref().is_some_and(|hold| hold.changes.is_none());
         let lifetime = VALIDATOR_LIFETIME + Duration::from_secs(fingerprint % LIFETIME_SPREAD_SECONDS);
-        let plan = Plan::unconditional(settings, state);
+        let plan = Plan::unconditional(settings, state, identity);
         // Only a walk to the end finds the edits and withdrawals on the later pages of a rolling feed.
         let is_walk_due = plan.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Rolling)
             && state.revisit.walked_at.is_none_or(|at| now.since(at) >= lifetime);
@@ -80,11 +85,11 @@ impl Plan {
     }
 
     /// A plan that downloads from the same place as the next scan would, and always reads the body.
-    pub fn unconditional(settings: &Settings, state: &State) -> Plan {
+    pub fn unconditional(settings: &Settings, state: &State, identity: Option<&Identity>) -> Plan {
         let failed_scans = state.failing.as_ref().map_or(0, |failing| failing.scans);
         let retries_own_url = failed_scans >= RETRY_OWN_URL_AFTER && failed_scans % 2 == 1;
         let moved = state.moved.as_ref().filter(|moved| moved.is_from(settings.url()) && !retries_own_url);
-        let is_full = settings.mode.or(state.identity.as_ref().map(|it| it.mode)) == Some(Mode::Full);
+        let is_full = settings.mode.or(identity.map(|it| it.mode)) == Some(Mode::Full);
         let follows_links = state.revisit.has_pages && settings.pages.is_none() && is_full;
         let has_pages = follows_links || settings.page_rules().is_some() || settings.body.is_some();
         Plan {
@@ -94,7 +99,7 @@ impl Plan {
                     + scan.stats.filtered
                     + scan.stats.rejected
             }),
-            identity: state.identity.as_ref().filter(|_| has_pages).cloned().map(Box::new),
+            identity: identity.filter(|_| has_pages).cloned().map(Box::new),
             may_stop_early: true,
             follows_links,
             host_keys: state.host_keys.clone(),

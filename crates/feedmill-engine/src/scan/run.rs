@@ -5,7 +5,7 @@ use feedmill_model::Stats;
 use super::control::{Control, DownloadSlots};
 use super::parts::Parts;
 use super::pipeline::Pipeline;
-use crate::admission::ResultPermit;
+use super::cpu::{Place, ResultPermit};
 
 /// One run of the pipeline. The `collect` and `compare` modules each add their stage to it.
 pub(super) struct Run<'a> {
@@ -14,6 +14,8 @@ pub(super) struct Run<'a> {
     pub slots: &'a mut dyn DownloadSlots,
     /// The size and the timings that the stages have measured so far.
     pub stats: Stats,
+    /// The body's place in the queue for the CPU, until the comparison starts.
+    pub place: Option<Place>,
     /// The memory that the comparison's result is charged to until the run ends.
     pub memory: Option<ResultPermit>,
     /// The parts so far, unless the feed is one file from HTTP or from this machine.
@@ -30,6 +32,7 @@ impl Pipeline {
             control,
             slots,
             stats: Stats::default(),
+            place: None,
             memory: None,
             parts: None,
             typed: false,

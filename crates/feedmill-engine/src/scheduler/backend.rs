@@ -1,8 +1,10 @@
 //! The scheduler's I/O, as a trait so that tests can run it on a paused clock without a database.
 
+use std::collections::BTreeMap;
+
 use feedmill_fetch::FetchConfig;
 use feedmill_model::{Error, Time};
-use feedmill_store::{Claim, Due, FeedNo};
+use feedmill_store::{Busy, Delay, Due, FeedNo, Opened, ShardSet, Share, Wanted};
 use tokio::time::Instant;
 
 use super::events::TaskSummary;
@@ -16,6 +18,49 @@ pub trait BackendFuture<T>: Future<Output = Result<T, Error>> + Send {}
 
 impl<T, F: Future<Output = Result<T, Error>> + Send> BackendFuture<T> for F {}
 
+/// Which feeds to list. [`Timetable`](feedmill_store::Timetable) has a method for each.
+#[derive(Clone, Copy)]
+pub enum Listing<'a> {
+    /// Those of these shards that are due before this time.
+    Due(&'a ShardSet, Time),
+    /// Those of these shards that something else has made due soon.
+    Rescheduled(&'a ShardSet),
+    /// Up to `limit` of those that have a request with a number above `after`.
+    Requested {
+        /// The shards that they are in.
+        shards: &'a ShardSet,
+        /// The number of the last request that is known.
+        after: i64,
+        /// The size of a page.
+        limit: u64,
+    },
+    /// Those that have work by this time, and that their owner has declined.
+    Declined(Time),
+    /// All that a burst scans.
+    Active,
+}
+
+/// How leases are opened.
+#[derive(Clone, Copy)]
+pub enum Opening {
+    /// Without a write.
+    Unclaimed(Wanted),
+    /// With a claim, since several nodes may try.
+    Claimed(Wanted),
+}
+
+/// What a node tells the others.
+pub enum Report {
+    /// The feeds that it is working on.
+    Busy(BTreeMap<FeedNo, Busy>),
+    /// The feeds that it is late for.
+    Delays(BTreeMap<FeedNo, Delay>),
+    /// It gives up these shards, after a checkpoint.
+    Surplus(Box<ShardSet>),
+    /// It gives up every shard for good, after a checkpoint.
+    Retired,
+}
+
 /// Everything that the scheduler needs from the database and the rest of the process.
 pub trait SchedulerBackend: Send + Sync + 'static {
     /// The right to work on one feed.
@@ -25,22 +70,18 @@ pub trait SchedulerBackend: Send + Sync + 'static {
     fn config(&self) -> (&FetchConfig, &ScanConfig);
     /// The current time.
     fn now(&self) -> Time;
-    /// See [`Store::due`](feedmill_store::Store::due).
-    fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> impl BackendFuture<Vec<Due>>;
-    /// See [`Store::requested`](feedmill_store::Store::requested).
-    fn requested(&self, after: i64, limit: u64) -> impl BackendFuture<Vec<Due>>;
-    /// See [`Store::active`](feedmill_store::Store::active).
-    fn active(&self) -> impl BackendFuture<Vec<Due>>;
-    /// See [`Node::claim`](feedmill_store::Node::claim).
-    fn claim(&self, feeds: &[FeedNo], claim: Claim) -> impl BackendFuture<Vec<(FeedNo, Self::Lease)>>;
-    /// See [`Node::leased`](feedmill_store::Node::leased).
-    fn leased(&self) -> impl BackendFuture<Vec<FeedNo>>;
-    /// See [`Node::release`](feedmill_store::Node::release).
-    fn release(&self, feeds: &[FeedNo]) -> impl BackendFuture<()>;
-    /// See [`Store::with_unsent_messages`](feedmill_store::Store::with_unsent_messages).
+    /// See [`Shards::balance`](feedmill_store::Shards::balance).
+    fn balance(&self, kept: &ShardSet) -> impl BackendFuture<Option<Share>>;
+    /// Lists feeds that have work.
+    fn list(&self, listing: Listing<'_>) -> impl BackendFuture<Vec<Due>>;
+    /// See [`Scans::open`](feedmill_store::Scans::open).
+    fn open(&self, feeds: &[FeedNo], opening: Opening) -> impl BackendFuture<Vec<Opened<Self::Lease>>>;
+    /// Tells the other nodes something.
+    fn report(&self, report: Report) -> impl BackendFuture<()>;
+    /// See [`Outbox::with_unsent_messages`](feedmill_store::Outbox::with_unsent_messages).
     fn with_unsent_messages(&self, feeds: &[FeedNo]) -> impl BackendFuture<Vec<FeedNo>>;
-    /// See [`Node::set_waiting`](feedmill_store::Node::set_waiting).
-    fn set_waiting(&self, feeds: &[FeedNo]) -> impl BackendFuture<()>;
+    /// The feed that a lease is on.
+    fn feed_of(lease: &Self::Lease) -> FeedNo;
     /// Whether the task that this lease is for downloads the feed.
     fn downloads(lease: &Self::Lease) -> bool;
     /// Runs one task on a feed, and ends its lease.

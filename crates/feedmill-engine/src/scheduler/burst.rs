@@ -7,7 +7,7 @@ use feedmill_model::Error;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::backend::SchedulerBackend;
+use super::backend::{Listing, SchedulerBackend};
 use super::event_loop::{BurstTotals, SWEEP_INTERVAL, Scheduler, TICK};
 
 /// The longest that a burst waits for a paused host or a failing database.
@@ -25,11 +25,14 @@ impl<W: SchedulerBackend> Scheduler<W> {
     async fn scan_all(&mut self) -> Result<(), Error> {
         let mut give_up_at = None;
         loop {
-            let active = self.backend.active().await?;
+            let active = self.backend.list(Listing::Active).await?;
             let unscanned = self.unscanned.get_or_insert_with(|| active.iter().map(|due| due.feed).collect());
             let left: Vec<_> = active.into_iter().filter(|due| unscanned.contains(&due.feed)).collect();
             *unscanned = left.iter().map(|due| due.feed).collect();
-            left.iter().for_each(|due| self.offer(due));
+            for mut due in left {
+                due.schedule.due_at = None;
+                self.offer(&due);
+            }
 
             let mut next_poll = Instant::now();
             self.poll().await?;
@@ -39,7 +42,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
                     return Ok(());
                 }
             }
-            // The remaining feeds are deferred, or leased by another process, whose leases expire if it has died.
+            // The remaining feeds are deferred, or claimed by another process, whose claims expire if it has died.
             let give_up_at =
                 *give_up_at.get_or_insert(Instant::now() + self.backend.config().1.lease.0 + SWEEP_INTERVAL);
             if self.unscanned.as_ref().is_some_and(HashSet::is_empty) || Instant::now() > give_up_at {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use feedmill_model::{Error, Outcome, Stats};
-use feedmill_store::{FeedNo, RequestKind, Task};
+use feedmill_store::{FeedNo, RequestKind, Schedule, Task};
 use tokio::sync::mpsc;
 
 use crate::scan::DownloadSlots;
@@ -45,7 +45,7 @@ impl DownloadSlots for SlotReporter {
     }
 }
 
-/// What the scheduler needs to know of a committed task.
+/// What the scheduler needs to know of a task that has ended.
 pub struct TaskSummary {
     /// What was done.
     pub task: Task,
@@ -55,4 +55,8 @@ pub struct TaskSummary {
     pub stats: Stats,
     /// The kind of the feed's next request, if it has further ones.
     pub next_request: Option<RequestKind>,
+    /// When and how the feed is polled next.
+    pub schedule: Schedule,
+    /// The host that it counts against then.
+    pub host: String,
 }

@@ -1,24 +1,20 @@
 //! Finds the feeds that have work, and starts them in order within the download limits.
 //!
-//! The schedule is in the database. Memory holds only the feeds that are due, so a restart loses nothing, and
-//! several nodes need no coordination beyond their leases.
+//! A node owns some shards of the feeds, and keeps in memory those of their due times that come soon. They are only
+//! hints: the feed's row decides when the feed is opened. So a hint that is stale or doubled costs one read.
 
 mod backend;
 mod burst;
-mod deferred;
 mod event_loop;
 mod events;
-mod run_queue;
-#[cfg(test)]
-mod run_queue_tests;
+mod queue;
 mod running;
 #[cfg(test)]
 mod simulation;
 mod slot_requests;
-mod slots;
-mod turns;
+mod timetable;
 
-pub use self::backend::{BackendFuture, SchedulerBackend, SchedulerStatus};
+pub use self::backend::{BackendFuture, Listing, Opening, Report, SchedulerBackend, SchedulerStatus};
 pub use self::event_loop::{BurstTotals, Scheduler};
 pub use self::events::TaskSummary;
 pub use self::running::LongDownload;

@@ -1,10 +1,10 @@
 //! Watches the running tasks for downloads that crawl, for long waits, and for progress.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use feedmill_store::{DownloadClass, FeedNo};
+use feedmill_store::{Busy, DownloadClass, FeedNo};
 use tokio::time::Instant;
 
 use crate::query::LATE_AFTER;
@@ -13,6 +13,9 @@ use crate::timing::is_crawling;
 
 /// How long a download may take before it can count as crawling.
 const CRAWL_GRACE: Duration = Duration::from_secs(2);
+
+/// How long a task must have run for its feed to be claimed.
+const CLAIM_AFTER: Duration = Duration::from_secs(2);
 
 /// How long a download must have run to be reported, and how many are.
 const LONG_DOWNLOAD: Duration = Duration::from_secs(5);
@@ -39,6 +42,7 @@ pub struct RunningTasks {
 struct RunningTask {
     control: Control,
     class: DownloadClass,
+    started: Instant,
     /// When the task started, and after its download when that ended.
     since: Instant,
     is_downloading: bool,
@@ -47,9 +51,10 @@ struct RunningTask {
 
 impl RunningTasks {
     pub fn started(&mut self, feed: FeedNo, class: DownloadClass, control: Control) {
+        let now = Instant::now();
         self.tasks.insert(
             feed,
-            RunningTask { control, class, since: Instant::now(), is_downloading: true, is_preempted: false },
+            RunningTask { control, class, started: now, since: now, is_downloading: true, is_preempted: false },
         );
     }
 
@@ -88,15 +93,18 @@ impl RunningTasks {
         self.tasks.values().for_each(|task| task.control.cancel.cancel());
     }
 
-    /// The feeds that have waited so long for a core or for memory that they count as late, in order.
-    pub fn waiting_long(&self) -> Vec<FeedNo> {
-        let waits = |task: &RunningTask| {
-            task.control.progress.is_waiting.load(Relaxed) && task.since.elapsed() > LATE_AFTER
-        };
-        let mut feeds: Vec<_> =
-            self.tasks.iter().filter(|(_, task)| waits(task)).map(|(feed, _)| *feed).collect();
-        feeds.sort_unstable();
-        feeds
+    /// How long each feed has been worked on.
+    pub fn busy(&self) -> BTreeMap<FeedNo, Busy> {
+        let now = Instant::now();
+        let busy = |task: &RunningTask| if now - task.started < CLAIM_AFTER { Busy::Briefly } else { Busy::Long };
+        self.tasks.iter().filter(|(feed, _)| **feed >= 0).map(|(feed, task)| (*feed, busy(task))).collect()
+    }
+
+    /// The feeds that have waited so long for a core or for memory that they count as late.
+    pub fn waiting_long(&self) -> impl Iterator<Item = FeedNo> {
+        let waits =
+            |task: &RunningTask| task.control.progress.is_waiting.load(Relaxed) && task.since.elapsed() > LATE_AFTER;
+        self.tasks.iter().filter(move |(feed, task)| **feed >= 0 && waits(task)).map(|(feed, _)| *feed)
     }
 
     /// The downloads that have been running the longest, oldest first.

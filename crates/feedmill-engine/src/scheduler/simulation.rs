@@ -1,17 +1,17 @@
 //! The real scheduler on a paused clock, with a table in place of the database and sleeps for downloads.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use feedmill_fetch::{FetchConfig, HostConfig};
 use feedmill_model::{Code, Error, Outcome, Stats, Time};
-use feedmill_store::{Claim, DownloadClass, Due, FeedNo, RequestKind, Task};
+use feedmill_store::{Busy, Delay, DownloadClass, Due, FeedNo, Opened, RequestKind, Schedule, ShardSet, Share, Task, Wanted};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use twox_hash::XxHash3_64;
 
-use super::{Scheduler, SchedulerBackend, SchedulerStatus, TaskSummary};
+use super::{Listing, Opening, Report, Scheduler, SchedulerBackend, SchedulerStatus, TaskSummary};
 use crate::ScanConfig;
 use crate::scan::{Control, DownloadSlots, Trigger};
 use crate::timing::next_due;
@@ -32,10 +32,16 @@ struct Simulation {
 #[derive(Default)]
 struct Table {
     feeds: Vec<Feed>,
-    /// The feeds that are not leased, by due time and by whether they were asked for.
-    free: BTreeSet<(i64, FeedNo)>,
+    /// The feeds by due time.
+    by_due_time: BTreeSet<(Time, FeedNo)>,
     asked: Vec<FeedNo>,
-    leased: BTreeSet<FeedNo>,
+    rescheduled: Vec<FeedNo>,
+    /// The shards that the node may have. `None` is all of them.
+    shards: Option<ShardSet>,
+    /// The feeds that another node has claimed.
+    taken: BTreeSet<FeedNo>,
+    claimed: Vec<FeedNo>,
+    delays: BTreeMap<FeedNo, Delay>,
     hosts: HashMap<usize, Host>,
     starts: Vec<Start>,
     is_down: bool,
@@ -52,6 +58,7 @@ struct Feed {
     takes: Duration,
     class: DownloadClass,
     can_commit: bool,
+    scanned_at: Time,
 }
 
 #[derive(Default)]
@@ -71,7 +78,7 @@ struct Start {
 
 /// A feed that is due at the start and takes 200 ms.
 fn on(host: usize) -> Feed {
-    Feed { host, due_at: START, takes: SECOND / 5, class: DownloadClass::Small, can_commit: true }
+    Feed { host, due_at: START, takes: SECOND / 5, class: DownloadClass::Small, can_commit: true, scanned_at: Time(0) }
 }
 
 fn phase(feed: usize) -> u64 {
@@ -89,8 +96,8 @@ fn settled(count: usize, every: Duration) -> impl Iterator<Item = Feed> {
 impl Simulation {
     fn new(fetch: FetchConfig, every: Duration, feeds: impl IntoIterator<Item = Feed>) -> Arc<Simulation> {
         let feeds: Vec<Feed> = feeds.into_iter().collect();
-        let free = feeds.iter().zip(0..).map(|(feed, no)| (feed.due_at.0, no)).collect();
-        let table = Mutex::new(Table { feeds, free, ..Table::default() });
+        let by_due_time = feeds.iter().zip(0..).map(|(feed, no)| (feed.due_at, no)).collect();
+        let table = Mutex::new(Table { feeds, by_due_time, ..Table::default() });
         Arc::new(Simulation { fetch, scan: ScanConfig::default(), every, started: Instant::now(), table })
     }
 
@@ -115,14 +122,16 @@ impl Simulation {
 }
 
 impl Table {
-    fn due(&self, feed: FeedNo, rank: i64) -> Due {
-        let Feed { host, class, .. } = self.feeds[feed as usize];
-        Due { feed, host: format!("{host}.example"), class, rank, request: None }
+    fn due(&self, feed: FeedNo) -> Due {
+        let Feed { host, class, due_at, scanned_at, .. } = self.feeds[feed as usize];
+        let schedule = Schedule { due_at: Some(due_at), class, scanned_at };
+        Due { feed, host: format!("{host}.example").into(), schedule, request: None }
     }
 
-    fn free(&mut self, feed: FeedNo) {
-        self.leased.remove(&feed);
-        self.free.insert((self.feeds[feed as usize].due_at.0, feed));
+    fn set_due_time(&mut self, feed: FeedNo, due_at: Time) {
+        let earlier = std::mem::replace(&mut self.feeds[feed as usize].due_at, due_at);
+        self.by_due_time.remove(&(earlier, feed));
+        self.by_due_time.insert((due_at, feed));
     }
 }
 
@@ -137,43 +146,47 @@ impl SchedulerBackend for Simulation {
         START + self.started.elapsed()
     }
 
-    async fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> Result<Vec<Due>, Error> {
-        let table = self.database()?;
-        let due = table.free.range(after..).filter(|key| **key != after).take_while(|(at, _)| *at <= until.0);
-        Ok(due.take(limit as usize).map(|(at, feed)| table.due(*feed, *at)).collect())
+    async fn balance(&self, kept: &ShardSet) -> Result<Option<Share>, Error> {
+        let shards = self.database()?.shards.clone().unwrap_or(ShardSet::ALL);
+        Ok((shards != *kept).then_some(Share { kept: shards, surplus: ShardSet::NONE }))
     }
 
-    async fn requested(&self, after: i64, _: u64) -> Result<Vec<Due>, Error> {
-        let table = self.database()?;
-        let asked = table.asked.iter().zip(1..).skip(after as usize);
-        Ok(asked
-            .map(|(feed, rank)| Due { request: Some(RequestKind::Scan), ..table.due(*feed, rank) })
-            .collect())
-    }
-
-    async fn active(&self) -> Result<Vec<Due>, Error> {
-        let table = self.database()?;
-        Ok((0..table.feeds.len() as i64).map(|feed| table.due(feed, 0)).collect())
-    }
-
-    async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<(FeedNo, FeedNo)>, Error> {
+    async fn list(&self, listing: Listing<'_>) -> Result<Vec<Due>, Error> {
         let mut table = self.database()?;
-        let mut take = |feed: FeedNo| {
-            let due_at = table.feeds[feed as usize].due_at;
-            let is_due = !matches!(claim, Claim::WithWork(trigger) if trigger < due_at);
-            let is_taken = (is_due || table.asked.contains(&feed)) && table.free.remove(&(due_at.0, feed));
-            table.asked.retain(|asked| !is_taken || *asked != feed);
-            is_taken && table.leased.insert(feed)
+        let feeds: Vec<FeedNo> = match listing {
+            Listing::Due(_, until) => table.by_due_time.range(..(until, -1)).map(|(_, feed)| *feed).collect(),
+            Listing::Rescheduled(_) => std::mem::take(&mut table.rescheduled),
+            Listing::Requested { after, .. } => {
+                let asked = table.asked.iter().zip(1..).skip(after as usize);
+                let due = |(feed, no): (&FeedNo, i64)| Due { request: Some((no, RequestKind::Scan)), ..table.due(*feed) };
+                return Ok(asked.map(due).collect());
+            }
+            Listing::Declined(_) => Vec::new(),
+            Listing::Active => (0..table.feeds.len() as i64).collect(),
         };
-        Ok(feeds.iter().filter(|feed| take(**feed)).map(|feed| (*feed, *feed)).collect())
+        Ok(feeds.into_iter().map(|feed| table.due(feed)).collect())
     }
 
-    async fn leased(&self) -> Result<Vec<FeedNo>, Error> {
-        Ok(self.database()?.leased.iter().copied().collect())
+    async fn open(&self, feeds: &[FeedNo], opening: Opening) -> Result<Vec<Opened<FeedNo>>, Error> {
+        let Opening::Unclaimed(Wanted::Scheduled(now)) = opening else { panic!("a poll must not write") };
+        let mut table = self.database()?;
+        let open = |feed: &FeedNo| match () {
+            () if table.taken.contains(feed) => Opened::Taken(*feed),
+            () if table.asked.extract_if(.., |asked| asked == feed).count() > 0 => Opened::Lease(*feed),
+            () if table.feeds[*feed as usize].due_at <= now => Opened::Lease(*feed),
+            () => Opened::NotDue(table.due(*feed)),
+        };
+        Ok(feeds.iter().map(open).collect())
     }
 
-    async fn release(&self, feeds: &[FeedNo]) -> Result<(), Error> {
-        self.database().map(|mut table| feeds.iter().for_each(|feed| table.free(*feed)))
+    async fn report(&self, report: Report) -> Result<(), Error> {
+        let mut table = self.database()?;
+        match report {
+            Report::Busy(feeds) => table.claimed = feeds.into_iter().filter(|it| it.1 == Busy::Long).map(|it| it.0).collect(),
+            Report::Delays(delays) => table.delays = delays,
+            Report::Surplus(_) | Report::Retired => {}
+        }
+        Ok(())
     }
 
     async fn with_unsent_messages(&self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>, Error> {
@@ -181,8 +194,8 @@ impl SchedulerBackend for Simulation {
         Ok(feeds.iter().copied().filter(|feed| !table.delivered.contains(feed)).collect())
     }
 
-    async fn set_waiting(&self, _: &[FeedNo]) -> Result<(), Error> {
-        Ok(())
+    fn feed_of(lease: &FeedNo) -> FeedNo {
+        *lease
     }
 
     fn downloads(_: &FeedNo) -> bool {
@@ -211,19 +224,20 @@ impl SchedulerBackend for Simulation {
         }));
         let mut table = self.database()?;
         if downloaded.is_none() || !feed.can_commit {
-            table.free(no);
             return Err(Error::new(
                 if feed.can_commit { Code::Cancelled } else { Code::Database },
                 "not committed",
             ));
         }
-        table.feeds[no as usize].due_at = next_due(phase(no as usize), self.every, started).max(self.now());
-        table.free(no);
+        table.set_due_time(no, next_due(phase(no as usize), self.every, started).max(self.now()));
+        let Due { host, schedule, .. } = table.due(no);
         Ok(TaskSummary {
             task: Task::Scan,
             outcome: Outcome::NotModified,
             stats: Stats::default(),
             next_request: None,
+            schedule,
+            host: host.to_string(),
         })
     }
 
@@ -339,20 +353,78 @@ async fn a_failing_database_or_a_full_outbox_pauses_work_and_loses_none() {
         let starts = backend.run(script).await;
         assert!(!starts.iter().any(|start| (61..120).contains(&start.at.as_secs())));
         let table = backend.table();
-        assert!(table.leased.is_empty() && table.feeds.iter().all(|feed| feed.due_at > START + 129 * SECOND));
+        assert!(table.feeds.iter().all(|feed| feed.due_at > START + 129 * SECOND));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_feed_freed_from_a_dead_node_is_found_by_the_next_sweep() {
-    let backend = Simulation::new(FetchConfig::default(), HOUR, [on(0)]);
-    backend.table().free.clear();
+async fn a_feed_starts_soon_after_its_shard_or_its_claim_has_become_free() {
+    let holders: [fn(&mut Table, bool); 2] = [
+        |table, is_held| table.shards = is_held.then_some(ShardSet::NONE),
+        |table, is_held| table.taken = is_held.then_some(0).into_iter().collect(),
+    ];
+    for hold in holders {
+        let backend = Simulation::new(FetchConfig::default(), HOUR, [on(0)]);
+        hold(&mut backend.table(), true);
+        let script = async {
+            sleep(21 * SECOND).await;
+            hold(&mut backend.table(), false);
+            sleep(MINUTE).await;
+        };
+        assert!((21 * SECOND..23 * SECOND).contains(&latest(&backend.run(script).await)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_due_time_that_another_process_sets_is_kept_whether_or_not_it_is_announced() {
+    let far = Feed { due_at: START + HOUR, ..on(0) };
+    let backend = Simulation::new(FetchConfig::default(), 24 * HOUR, [far, far, Feed { due_at: START + MINUTE, ..far }]);
     let script = async {
-        sleep(21 * SECOND).await;
-        backend.table().free(0);
-        sleep(MINUTE).await;
+        sleep(10 * SECOND).await;
+        for (feed, seconds) in [(0, 11), (1, 130), (2, 200)] {
+            backend.table().set_due_time(feed, START + seconds * SECOND);
+        }
+        backend.table().rescheduled.push(0);
+        sleep(5 * MINUTE).await;
     };
-    assert!(latest(&backend.run(script).await) < 27 * SECOND);
+    let starts = backend.run(script).await;
+    assert_eq!(Vec::from_iter(starts.iter().map(|it| (it.feed, it.at.as_secs()))), [(0, 11), (1, 130), (2, 200)]);
+}
+
+/// The dead node had polled a minute's worth of feeds without storing that, and nobody has polled for 20 seconds.
+#[tokio::test(start_paused = true)]
+async fn the_polls_that_a_dead_node_did_not_store_are_repeated_without_making_others_late() {
+    let every = 10 * MINUTE;
+    let died_at = START - 20 * SECOND;
+    let feeds = settled(60_000, every).map(|feed| {
+        let due_at = feed.due_at - 80 * SECOND;
+        Feed { due_at, scanned_at: due_at - every, ..feed }
+    });
+    let backend = Simulation::new(FetchConfig { concurrency: 80, ..FetchConfig::default() }, every, feeds);
+    backend.table().shards = Some(ShardSet::all_abandoned(died_at));
+    let mut starts = backend.run(sleep(2 * MINUTE)).await;
+    assert!(backend.table().feeds.iter().all(|feed| feed.due_at > START + 119 * SECOND));
+    starts.retain(|start| start.late <= start.at);
+    assert!(starts.len() > 11_000 && latest(&starts) < 6 * SECOND, "{} {:?}", starts.len(), latest(&starts));
+}
+
+#[tokio::test(start_paused = true)]
+async fn others_are_told_only_of_long_scans_and_of_late_feeds() {
+    let feeds = [Feed { takes: MINUTE, ..on(0) }, on(0), on(1)];
+    let backend = Simulation::new(FetchConfig { per_host: 1, ..FetchConfig::default() }, HOUR, feeds);
+    let told = || {
+        let table = backend.table();
+        (table.claimed.clone(), Vec::from_iter(table.delays.clone()))
+    };
+    let script = async {
+        sleep(5 * SECOND).await;
+        assert_eq!(told(), (vec![0], vec![]));
+        sleep(10 * SECOND).await;
+        assert_eq!(told(), (vec![0], vec![(1, Delay::Late)]));
+        sleep(MINUTE).await;
+        assert_eq!(told(), (vec![], vec![]));
+    };
+    backend.run(script).await;
 }
 
 /// The new feeds arrive ten seconds after the start, and never finish.

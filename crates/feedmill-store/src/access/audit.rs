@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::error::Result;
-use crate::sql::{Row, json, sql, tuple};
-use crate::{Store, Transaction};
+use crate::db::{Row, json, sql, tuple};
+use crate::edits::Transaction;
+use super::handle::Access;
 
 /// A year, also one with a leap day.
 const KEPT_FOR: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -73,23 +74,23 @@ impl Transaction {
     }
 
     pub(crate) async fn write_audit_rows(&mut self) -> Result<()> {
-        let insert = sql("INSERT INTO audit (at, actor, via, op, feed_id, old, new) VALUES {rows}");
+        let insert = sql!("INSERT INTO audit (at, actor, via, op, feed_id, old, new) SELECT * FROM {rows at:int actor:text via:text op:text feed_id:text before:text after:text}");
         self.db.run_batched(insert, std::mem::take(&mut self.audit_rows)).await.map(drop)
     }
 }
 
-impl Store {
+impl Access<'_> {
     /// The newest entries that are older than the one numbered `before`, of one feed or of all.
-    pub async fn audit(&self, feed: Option<&str>, before: i64, limit: u64) -> Result<Vec<AuditEntry>> {
+    pub async fn audit(self, feed: Option<&str>, before: i64, limit: u64) -> Result<Vec<AuditEntry>> {
         let select = match feed {
             // No feed id contains a NUL, and PostgreSQL rejects a parameter that does.
             Some(feed) if feed.contains('\0') => return Ok(Vec::new()),
             Some(feed) => {
-                sql("SELECT * FROM audit WHERE feed_id = ? AND no < ? ORDER BY no DESC LIMIT ?").bind(feed)
+                sql!("SELECT * FROM audit WHERE feed_id = ? AND no < ? ORDER BY no DESC LIMIT ?").bind(feed)
             }
-            None => sql("SELECT * FROM audit WHERE no < ? ORDER BY no DESC LIMIT ?"),
+            None => sql!("SELECT * FROM audit WHERE no < ? ORDER BY no DESC LIMIT ?"),
         };
-        let rows = self.read().await?.all(select.bind(before).bind(limit)).await?;
+        let rows = self.0.read().await?.all(select.bind(before).bind(limit)).await?;
         let entry = |row: &Row| {
             Ok(AuditEntry {
                 no: row.get("no")?,
@@ -106,15 +107,15 @@ impl Store {
     }
 
     /// Deletes the entries that are over a year old, in transactions that keep no other writer waiting.
-    pub async fn prune_audit(&self, now: Time) -> Result<()> {
+    pub async fn prune_audit(self, now: Time) -> Result<()> {
         loop {
             let last =
-                sql("SELECT MAX(no) AS no FROM (SELECT no, at FROM audit ORDER BY no LIMIT 512) AS oldest
+                sql!("SELECT MAX(no) AS no FROM (SELECT no, at FROM audit WHERE no > 0 ORDER BY no LIMIT 512) AS oldest
                             WHERE at < ?");
-            let last: Option<i64> = self.read().await?.one(last.bind(now - KEPT_FOR)).await?.get("no")?;
+            let last: Option<i64> = self.0.read().await?.one(last.bind(now - KEPT_FOR)).await?.get("no")?;
             let Some(last) = last else { return Ok(()) };
-            let mut db = self.write().await?;
-            db.run(sql("DELETE FROM audit WHERE no <= ? AND at < ?").bind(last).bind(now - KEPT_FOR)).await?;
+            let mut db = self.0.write().await?;
+            db.run(sql!("DELETE FROM audit WHERE no <= ? AND at < ?").bind(last).bind(now - KEPT_FOR)).await?;
             db.commit().await?;
         }
     }

@@ -5,10 +5,11 @@ use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::Audited;
+use super::audit::Audited;
 use crate::error::{Result, corrupt_state};
-use crate::sql::{Row, sql};
-use crate::{Store, Transaction};
+use crate::db::{Row, sql};
+use crate::edits::Transaction;
+use super::handle::Access;
 
 /// A token without its secret.
 #[derive(Clone, Debug, Serialize)]
@@ -46,16 +47,16 @@ impl Token {
     }
 }
 
-impl Store {
+impl Access<'_> {
     /// The token whose secret has this hash.
-    pub async fn token(&self, hash: TokenHash) -> Result<Option<Token>> {
-        let select = sql("SELECT * FROM tokens WHERE hash = ?").bind(hash.0.to_vec());
-        self.read().await?.optional(select).await?.as_ref().map(Token::from_row).transpose()
+    pub async fn token(self, hash: TokenHash) -> Result<Option<Token>> {
+        let select = sql!("SELECT * FROM tokens WHERE hash = ?").bind(hash.0.to_vec());
+        self.0.read().await?.optional(select).await?.as_ref().map(Token::from_row).transpose()
     }
 
     /// Every token, by name.
-    pub async fn tokens(&self) -> Result<Vec<Token>> {
-        let rows = self.read().await?.all(sql("SELECT * FROM tokens ORDER BY name")).await?;
+    pub async fn tokens(self) -> Result<Vec<Token>> {
+        let rows = self.0.read().await?.all(sql!("SELECT * FROM tokens ORDER BY name")).await?;
         rows.iter().map(Token::from_row).collect()
     }
 }
@@ -65,7 +66,7 @@ impl Transaction {
     pub async fn add_token(&mut self, token: &Token, by: &Principal) -> Result<Secret> {
         // The prefix lets people and secret scanners tell what the text is.
         let secret = format!("fm_{:032x}{:032x}", random(), random());
-        let insert = sql("INSERT INTO tokens (name, hash, role, feed_id, created_at) VALUES (?, ?, ?, ?, ?)
+        let insert = sql!("INSERT INTO tokens (name, hash, role, feed_id, created_at) VALUES (?, ?, ?, ?, ?)
                           ON CONFLICT (name) DO NOTHING RETURNING no");
         let insert = insert.bind(token.name.as_str()).bind(TokenHash::of(&secret).0.to_vec());
         let insert = insert.bind(token.role.as_str()).bind(token.feed.as_deref()).bind(token.created_at);
@@ -84,7 +85,7 @@ impl Transaction {
 
     /// Deletes the token with this name.
     pub async fn remove_token(&mut self, name: &str, by: &Principal, now: Time) -> Result<()> {
-        let delete = sql("DELETE FROM tokens WHERE name = ? RETURNING *").bind(name);
+        let delete = sql!("DELETE FROM tokens WHERE name = ? RETURNING *").bind(name);
         let Some(row) = self.db.optional(delete).await? else {
             return Err(Error::new(Code::BadCommand, format!("no token has the name `{name}`"))
                 .hint("`feedmill tokens list` shows them; the token `config` is `token` under [admin]"));

@@ -1,106 +1,103 @@
-//! Who may work on a feed, and what becomes of a silent node's work.
+//! Of two tasks on one feed only one can write, and a node that has counted as dead cannot.
 
-use feedmill_store::{LeaderRole, Task};
+use feedmill_store::Task;
 
 use crate::*;
 
-async fn due(db: &Db, after: (i64, FeedNo), limit: u64) -> Vec<FeedNo> {
-    db.store.due(after, NOW, limit).await.unwrap().iter().map(|due| due.feed).collect()
-}
-
 on_both! {
-    async fn due_feeds_come_earliest_first_in_pages(db) {
-        let times = [Some(NOW), Some(NOW - HOUR), Some(NOW), Some(NOW + HOUR), None, Some(NOW), Some(NOW)];
+    async fn a_lease_is_opened_only_on_a_feed_that_has_work(db) {
+        let times = [Some(NOW), Some(NOW + HOUR), None, Some(NOW), Some(NOW)];
         db.put((1..).zip(times).map(|(no, at)| put(&no.to_string(), at)).collect()).await;
         let mut transaction = db.store.transaction().await.unwrap();
-        transaction.pause(6).await.unwrap();
+        transaction.pause(4).await.unwrap();
         transaction.commit().await.unwrap();
-        let node = db.node().await;
-        claim(&node, 7).await;
-        assert_eq!(due(&db, (i64::MIN, 0), 2).await, [2, 1]);
-        assert_eq!(due(&db, (NOW.0, 1), 2).await, [3]);
+        let (node, other) = (db.node().await, db.node().await);
+        other.node().claims().take(&[5]).await.unwrap();
 
-        let leases = node.claim(&[1, 4, 5, 6, 7, 99], Claim::WithWork(NOW)).await.unwrap();
-        assert_eq!(leases.iter().map(|lease| lease.feed.no).collect::<Vec<_>>(), [1]);
+        let before = node.node().store().statement_counts().writes;
+        let mut opened = node.open(&[1, 2, 3, 4, 5, 99], Wanted::Scheduled(NOW)).await.unwrap();
+        assert_eq!(node.node().store().statement_counts().writes, before);
+        opened.sort_by_key(Opened::feed);
+        let [Opened::Lease(lease), Opened::NotDue(later), Opened::NotDue(never), Opened::Taken(5)] = &opened[..] else {
+            panic!("{opened:?}");
+        };
+        assert_eq!((lease.feed.no, later.schedule.due_at, never.schedule.due_at), (1, Some(NOW + HOUR), None));
     }
 
-    async fn racing_nodes_never_share_a_feed(db) {
+    async fn of_two_leases_only_the_first_to_write_can(db) {
+        let ([feed], first, second) = (db.add(["a"]).await, db.node().await, db.node().await);
+        let (mut slow, mut quick) = (lease_on(&first, feed).await, lease_on(&second, feed).await);
+        let (_, staged) = blobs(&mut quick, "staged");
+        stage(&second, &mut quick, staged).await;
+        let (_, staged) = blobs(&mut slow, "late");
+        assert_eq!(code(first.stage(slow.fence, staged).await), Err(Code::Busy));
+        assert_eq!(code(first.load(&mut slow).await), Err(Code::Busy));
+        assert_eq!(commit(&first, changed(slow, "old", Sink::Stdout, 1).1).await, Err(Code::Busy));
+        assert_eq!(commit(&second, changed(quick, "new", Sink::Stdout, 1).1).await, Ok(()));
+        assert_eq!((db.feed("a").await.reading.head.unwrap(), db.rows("blocks").await), (b"new".into(), 2));
+    }
+
+    async fn racing_nodes_commit_each_feed_once(db) {
         db.put((0..300).map(|no| put(&no.to_string(), Some(NOW))).collect()).await;
         let mut racers = tokio::task::JoinSet::new();
         for node in [db.node().await, db.node().await, db.node().await] {
             racers.spawn(async move {
-                let mut taken = Vec::new();
-                for feeds in (1..=300).collect::<Vec<_>>().chunks(7) {
-                    taken.extend(node.claim(feeds, Claim::WithWork(NOW)).await.unwrap());
+                for feeds in Vec::from_iter(1..=300).chunks(7) {
+                    let leases = node.open(feeds, Wanted::Scheduled(NOW)).await.unwrap().into_iter().filter_map(Opened::lease);
+                    let commits = leases.map(|mut lease| {
+                        lease.feed.schedule.due_at = Some(NOW + HOUR);
+                        changed(lease, "x", Sink::Stdout, 1).1
+                    });
+                    node.commit(commits.collect(), NOW).await.unwrap();
                 }
-                (node, taken)
             });
         }
-        let raced = racers.join_all().await;
-        let mut taken: Vec<_> = raced.iter().flat_map(|(_, taken)| taken).map(|lease| lease.feed.no).collect();
-        taken.sort_unstable();
-        assert_eq!(taken, (1..=300).collect::<Vec<_>>());
+        racers.join_all().await;
+        assert_eq!(db.sql("SELECT feed FROM outbox ORDER BY feed").await, Vec::from_iter(1..=300));
     }
 
-    async fn only_its_holder_releases_a_lease(db) {
+    async fn a_claim_voids_earlier_leases_and_only_its_holder_ends_it(db) {
         let ([feed], first, second) = (db.add(["a"]).await, db.node().await, db.node().await);
-        let lease = claim(&first, feed).await;
-        second.release(&[feed]).await.unwrap();
-        assert!(!second.beat().await.unwrap());
-        assert_eq!(first.leased().await.unwrap(), [feed]);
-        first.release(&[feed]).await.unwrap();
-        assert_eq!(commit(&first, Commit::new(lease)).await, Err(Code::Busy));
-        claim(&second, feed).await;
+        let earlier = lease_on(&second, feed).await;
+        let claimed = first.claim(&[feed], Wanted::Any).await.unwrap().remove(0).lease().unwrap();
+        assert_eq!(commit(&second, Commit::new(earlier)).await, Err(Code::Busy));
+        second.node().claims().release(&[feed]).await.unwrap();
+        assert!(matches!(second.claim(&[feed], Wanted::Any).await.unwrap()[..], [Opened::Taken(_)]));
+        assert_eq!(commit(&first, Commit::new(claimed)).await, Ok(()));
+        lease_on(&second, feed).await;
     }
 
     async fn a_frozen_node_that_wakes_can_neither_stage_nor_commit(db) {
         let ([feed], frozen, other) = (db.add(["a"]).await, db.node().await, db.node().await);
-        let mut lease = claim(&frozen, feed).await;
+        let mut lease = lease_on(&frozen, feed).await;
         let (_, early) = blobs(&mut lease, "early");
-        frozen.stage(&lease, early).await.unwrap().give_to(&mut lease);
+        stage(&frozen, &mut lease, early).await;
         db.let_lifetimes_pass().await;
-        assert!(other.beat().await.unwrap());
-        let taken_over = claim(&other, feed).await;
+        assert!(other.node().beat().await.unwrap());
+        let taken_over = lease_on(&other, feed).await;
 
-        frozen.beat().await.unwrap();
+        frozen.node().beat().await.unwrap();
         let (_, late) = blobs(&mut lease, "late");
-        assert_eq!(code(frozen.stage(&lease, late).await), Err(Code::Busy));
+        assert_eq!(code(frozen.stage(lease.fence, late).await), Err(Code::Busy));
         assert_eq!(commit(&frozen, changed(lease, "old", Sink::Stdout, 1).1).await, Err(Code::Busy));
         assert_eq!(commit(&other, changed(taken_over, "new", Sink::Stdout, 1).1).await, Ok(()));
-        assert_eq!(db.feed("a").await.head.unwrap(), b"new");
-        assert_eq!(payloads(&db.store.unprinted(None).await.unwrap()), ["new"]);
-        assert_eq!([db.rows("blocks").await, db.rows("bodies").await], [1, 1]);
+        assert_eq!(db.feed("a").await.reading.head.unwrap(), b"new");
+        assert_eq!(payloads(&db.store.outbox().unprinted(None).await.unwrap()), ["new"]);
+        assert_eq!([db.rows("blocks").await, db.payloads().await], [1, 1]);
     }
 
-    async fn an_old_lease_stays_void_when_its_node_takes_the_feed_again(db) {
+    async fn a_lease_stays_void_when_its_node_has_registered_again(db) {
         let ([feed], frozen, other) = (db.add(["a"]).await, db.node().await, db.node().await);
-        let old = claim(&frozen, feed).await;
+        let old = lease_on(&frozen, feed).await;
         db.let_lifetimes_pass().await;
-        other.beat().await.unwrap();
-        frozen.beat().await.unwrap();
-        claim(&frozen, feed).await;
+        other.node().beat().await.unwrap();
+        frozen.node().beat().await.unwrap();
         assert_eq!(commit(&frozen, changed(old, "old", Sink::Stdout, 1).1).await, Err(Code::Busy));
-        assert_eq!(db.feed("a").await.head, None);
+        assert_eq!(db.feed("a").await.reading.head, None);
+        change(&frozen, feed, "new", Sink::Stdout, 1).await;
     }
 
-    async fn a_leader_role_has_one_holder_until_it_leaves_or_misses_its_heartbeat(db) {
-        let (first, second) = (db.node().await, db.node().await);
-        assert!(!first.is_taken(LeaderRole::Commands).await.unwrap());
-        assert!(first.take(LeaderRole::Commands).await.unwrap() && second.take(LeaderRole::Relay).await.unwrap());
-        assert!(!second.take(LeaderRole::Commands).await.unwrap());
-        assert_eq!(code(second.transaction_as_leader(LeaderRole::Commands).await), Err(Code::Busy));
-
-        db.let_lifetimes_pass().await;
-        second.beat().await.unwrap();
-        assert!(second.take(LeaderRole::Commands).await.unwrap());
-        first.beat().await.unwrap();
-        assert_eq!(code(first.transaction_as_leader(LeaderRole::Commands).await), Err(Code::Busy));
-        assert!(!first.take(LeaderRole::Relay).await.unwrap());
-        second.leave().await.unwrap();
-        assert!(first.take(LeaderRole::Relay).await.unwrap());
-    }
-
-    async fn a_request_stays_until_the_lease_that_saw_it_answers(db) {
+    async fn a_request_stays_until_a_lease_that_saw_it_answers(db) {
         db.put(vec![put("a", None)]).await;
         let node = db.node().await;
         let ask = async |task| {
@@ -109,30 +106,15 @@ on_both! {
             transaction.commit().await.unwrap();
         };
         ask(Task::Scan).await;
-        let lease = node.claim(&[1], Claim::WithWork(NOW)).await.unwrap().remove(0);
-        assert_eq!(lease.requests[0].request, Some("mine".into()));
+        ask(Task::Scan).await;
+        let lease = node.open(&[1], Wanted::Scheduled(NOW)).await.unwrap().remove(0).lease().unwrap();
+        assert_eq!(Vec::from_iter(lease.requests.iter().map(|it| it.request.clone())), [Some("mine".into())]);
+        // The download may have started, so it cannot answer this one.
+        ask(Task::Scan).await;
         ask(Task::Approve(7)).await;
-        assert_eq!(db.store.requested(0, 9).await.unwrap().len(), 2);
+        assert_eq!(node.node().timetable().requested(&ShardSet::ALL, 0, 9).await.unwrap().len(), 2);
         assert_eq!(commit(&node, Commit { answered: lease.requests.clone(), ..Commit::new(lease) }).await, Ok(()));
-        let tasks: Vec<_> = claim(&node, 1).await.requests.iter().map(|request| request.task).collect();
-        assert_eq!(tasks, [Task::Approve(7)]);
+        let tasks: Vec<_> = lease_on(&node, 1).await.requests.iter().map(|request| request.task).collect();
+        assert_eq!(tasks, [Task::Scan, Task::Approve(7)]);
     }
-}
-
-#[tokio::test]
-async fn on_sqlite_a_dead_process_is_noticed_at_once() {
-    let db = Db::sqlite().await;
-    let ([feed], dead) = (db.add(["a"]).await, db.node().await);
-    claim(&dead, feed).await;
-    drop(dead);
-    // A process forked by another test shares the file lock until it calls exec, so this may need retries.
-    let node = db.node().await;
-    for _ in 0..1000 {
-        if !db.feed("a").await.is_leased {
-            return;
-        }
-        tokio::time::sleep(Duration::from_millis(10)).await;
-        node.beat().await.unwrap();
-    }
-    panic!("the lease outlived its process");
 }

@@ -22,13 +22,15 @@ macro_rules! on_both {
     )*};
 }
 
+mod checks;
+mod cluster;
 mod commits;
-mod connections;
 mod databases;
 mod feeds;
 mod files;
 mod leases;
 mod outbox;
+mod postgres_connections;
 mod windows;
 
 use std::sync::LazyLock;
@@ -36,8 +38,8 @@ use std::time::Duration;
 
 use feedmill_model::{Code, Error, Event, Message, Outcome, Settings, Stats, Time};
 use feedmill_store::{
-    Blob, Claim, Commit, Feed, FeedNo, Lease, Location, NewOutboxRow, Node, Origin, Put, Replaces,
-    SINK_QUEUE, Scan, Sink, Staged, Store,
+    Blob, Commit, FeedNo, Lease, Location, NewOutboxRow, Opened, Origin, Put, Reading, Replaces, SINK_QUEUE, Scan, Scans,
+    ShardSet, Sink, Staged, Store, StoredFeed, Wanted,
 };
 use feedmill_testkit::Postgres;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
@@ -69,8 +71,8 @@ impl Db {
     }
 
     /// A node with connections of its own, as another process has.
-    async fn node(&self) -> Node {
-        Store::open(&self.location).await.unwrap().join(HOUR).await.unwrap()
+    async fn node(&self) -> Scans {
+        Scans::new(Store::open(&self.location).await.unwrap().join(HOUR).await.unwrap())
     }
 
     /// Adds feeds that are due now, and returns their numbers.
@@ -85,17 +87,22 @@ impl Db {
 
     async fn put(&self, puts: Vec<Put>) {
         let mut transaction = self.store.transaction().await.unwrap();
-        transaction.put(puts).await.unwrap();
+        transaction.put(puts, NOW).await.unwrap();
         transaction.commit().await.unwrap();
     }
 
-    async fn feed(&self, id: &str) -> Feed {
-        self.store.feed(id).await.unwrap().unwrap()
+    async fn feed(&self, id: &str) -> StoredFeed {
+        self.store.feeds().find(id).await.unwrap().unwrap()
     }
 
     /// Lets every node's lifetime run out, so that only the next node to send a heartbeat is alive.
     async fn let_lifetimes_pass(&self) {
         self.sql("UPDATE nodes SET expires_at = expires_at - 3600001").await;
+    }
+
+    /// How many payloads there are, in rows of their own or in those of the outbox.
+    async fn payloads(&self) -> i64 {
+        self.rows("payloads").await + self.rows("outbox WHERE data IS NOT NULL").await
     }
 
     async fn rows(&self, table: &str) -> i64 {
@@ -147,22 +154,31 @@ fn put(id: &str, due_at: Option<Time>) -> Put {
         origin: Origin::Command,
         host: "shop.example".into(),
         due_at,
-        replaces: Replaces::Reading,
+        replaces: Replaces::Source,
     }
 }
 
-async fn claim(node: &Node, feed: FeedNo) -> Lease {
-    node.claim(&[feed], Claim::Any).await.unwrap().pop().expect("the feed is free")
+async fn lease_on(node: &Scans, feed: FeedNo) -> Lease {
+    open_all(node, &[feed]).await.pop().expect("the feed is free")
 }
 
-async fn commit(node: &Node, commit: Commit) -> Result<(), Code> {
+async fn open_all(node: &Scans, feeds: &[FeedNo]) -> Vec<Lease> {
+    node.open(feeds, Wanted::Any).await.unwrap().into_iter().filter_map(Opened::lease).collect()
+}
+
+async fn stage(node: &Scans, lease: &mut Lease, staged: Staged) {
+    let receipt = node.stage(lease.fence, staged).await.unwrap();
+    lease.fence.advance(receipt);
+}
+
+async fn commit(node: &Scans, commit: Commit) -> Result<(), Code> {
     code(node.commit(vec![commit], NOW).await.unwrap().remove(0))
 }
 
 /// Numbers as many rows as one push can take, and returns whether any were waiting.
 async fn number(store: &Store) -> bool {
-    let has_rows = store.has_unnumbered("").await.unwrap();
-    store.number("", SINK_QUEUE, u64::MAX, &mut String::new()).await.unwrap();
+    let has_rows = store.outbox().has_unnumbered("").await.unwrap();
+    store.outbox().number("", SINK_QUEUE, u64::MAX, &mut String::new()).await.unwrap();
     has_rows
 }
 
@@ -180,7 +196,7 @@ fn message() -> Message {
 
 /// A block and a payload that both hold `data`, under one new id.
 fn blobs(lease: &mut Lease, data: &str) -> (u64, Staged) {
-    let id = lease.new_id();
+    let id = lease.fence.new_id();
     let blob = || vec![Blob { id, data: data.into() }];
     (id, Staged { blocks: blob(), payloads: blob() })
 }
@@ -189,8 +205,9 @@ fn blobs(lease: &mut Lease, data: &str) -> (u64, Staged) {
 fn changed(mut lease: Lease, data: &str, sink: Sink, messages: u64) -> (u64, Commit) {
     let (id, staged) = blobs(&mut lease, data);
     lease.feed.sink = Some(sink);
+    lease.feed.schedule.scanned_at = NOW;
+    lease.reading = Some(Box::new(Reading { head: Some(data.into()), ..Reading::default() }));
     let commit = Commit {
-        head: Some(data.into()),
         blobs: Some(staged),
         outbox_rows: vec![NewOutboxRow {
             message: message(),
@@ -206,8 +223,8 @@ fn changed(mut lease: Lease, data: &str, sink: Sink, messages: u64) -> (u64, Com
 }
 
 /// Commits a [`changed`] scan, and returns the id of its block.
-async fn change(node: &Node, feed: FeedNo, data: &str, sink: Sink, messages: u64) -> u64 {
-    let (id, changed) = changed(claim(node, feed).await, data, sink, messages);
+async fn change(node: &Scans, feed: FeedNo, data: &str, sink: Sink, messages: u64) -> u64 {
+    let (id, changed) = changed(lease_on(node, feed).await, data, sink, messages);
     assert_eq!(commit(node, changed).await, Ok(()));
     id
 }

@@ -12,7 +12,8 @@ async fn open(db: &Db, feeds: Option<&[String]>, deadline: Option<Time>) -> Vec<
         .await
         .unwrap();
     transaction.commit().await.unwrap();
-    db.store.requested(0, 99).await.unwrap().iter().map(|due| due.feed).collect()
+    let node = db.store.join(HOUR).await.unwrap();
+    node.timetable().requested(&ShardSet::ALL, 0, 99).await.unwrap().iter().map(|due| due.feed).collect()
 }
 
 async fn close(db: &Db, now: Time) -> Option<WindowTotals> {
@@ -26,7 +27,7 @@ async fn close(db: &Db, now: Time) -> Option<WindowTotals> {
     })
 }
 
-async fn answer(node: &Node, lease: Lease, outcome: Outcome) {
+async fn answer(node: &Scans, lease: Lease, outcome: Outcome) {
     let answer =
         Commit { answered: lease.requests.clone(), scan: Some(scan(outcome, 5)), ..Commit::new(lease) };
     assert_eq!(commit(node, answer).await, Ok(()));
@@ -40,14 +41,15 @@ async fn a_window_reads_few_rows_after_postgres_has_analysed_an_empty_table() {
         "ALTER TABLE requests SET (autovacuum_enabled = off);
          INSERT INTO feeds (id, origin, host, version, settings)
            SELECT n, 'command', '', 0, '{}' FROM generate_series(1, 5000) AS n;
+         INSERT INTO checks (feed) SELECT no FROM feeds;
          INSERT INTO requests (feed, feed_id, task) SELECT no, id, '' FROM feeds;
          DELETE FROM requests; ANALYZE",
     )
     .await;
-    let (feeds, node) = (open(&db, None, None).await, db.store.join(HOUR).await.unwrap());
+    let (feeds, node) = (open(&db, None, None).await, Scans::new(db.store.join(HOUR).await.unwrap()));
     for batch in feeds.chunks(4) {
         let commit = |lease: Lease| Commit { answered: lease.requests.clone(), ..Commit::new(lease) };
-        let commits = node.claim(batch, Claim::Any).await.unwrap().into_iter().map(commit).collect();
+        let commits = open_all(&node, batch).await.into_iter().map(commit).collect();
         node.commit(commits, NOW).await.unwrap();
         assert!(!db.store.has_window_to_close(NOW).await.unwrap());
     }
@@ -60,14 +62,14 @@ on_both! {
     async fn a_window_scans_the_longest_unscanned_first_and_ends_once(db) {
         let ([recent, never, paused], node) = (db.add(["recent", "never", "paused"]).await, db.node().await);
         change(&node, recent, "x", Sink::Stdout, 1).await;
-        let pause = Commit { pause: true, ..Commit::new(claim(&node, paused).await) };
+        let pause = Commit { pause: true, ..Commit::new(lease_on(&node, paused).await) };
         assert_eq!(commit(&node, pause).await, Ok(()));
         for _repeat in 0..2 {
             assert_eq!(open(&db, None, None).await, [never, recent]);
         }
-        answer(&node, claim(&node, never).await, Outcome::Failed).await;
+        answer(&node, lease_on(&node, never).await, Outcome::Failed).await;
         assert!(close(&db, NOW).await.is_none());
-        answer(&node, claim(&node, recent).await, Outcome::Changed).await;
+        answer(&node, lease_on(&node, recent).await, Outcome::Changed).await;
         let totals = close(&db, NOW).await.unwrap();
         assert_eq!((totals.stats.records, totals.failed), (10, vec!["never".to_owned()]));
         assert_eq!(open(&db, None, None).await, [0; 0]);
@@ -79,7 +81,7 @@ on_both! {
         let ([started, waiting, _], node) = (db.add(["a", "b", "c"]).await, db.node().await);
         let ids = ["b", "unknown", "a", "b", "unknown"].map(String::from);
         assert_eq!(open(&db, Some(&ids), Some(NOW + HOUR)).await, [started, waiting]);
-        let lease = claim(&node, started).await;
+        let lease = lease_on(&node, started).await;
         assert!(!db.store.has_window_to_close(NOW).await.unwrap());
         assert!(close(&db, NOW + HOUR).await.is_none());
         answer(&node, lease, Outcome::Unchanged).await;

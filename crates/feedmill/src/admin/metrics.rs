@@ -7,6 +7,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use feedmill_model::Time;
 use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::info::Info;
@@ -34,6 +35,8 @@ pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
     let ours = registry.sub_registry_with_prefix("feedmill");
     ours.register("build", "The version", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
     daemon.metrics.register(ours);
+    let statements = ConstCounter::new(daemon.store().statement_counts().statements);
+    ours.register("database_statements", "Statements that this node has sent to the database", statements);
     let mut gauge = |name: &str, help: &str, value: u64| ours.register(name, help, ConstGauge::new(value));
     gauge("scans_running", "Scans in progress", status.scheduler.running as u64);
     gauge("scans_waiting", "Due feeds that wait for a download limit", status.scheduler.waiting as u64);

@@ -46,7 +46,7 @@ impl SignIn {
             return Ok(Some(holder.clone()));
         }
         let asked_at = Instant::now();
-        let found = within_timeout(self.store.token(token)).await?;
+        let found = within_timeout(self.store.access().token(token)).await?;
         let holder = found.map(|Token { name, role, feed, .. }| Principal {
             actor: Some(name),
             via: Via::Api,

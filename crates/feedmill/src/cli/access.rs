@@ -62,7 +62,7 @@ fn check_token(name: &str, role: Role, feed: Option<&str>) -> Result<(), Error> 
 }
 
 pub async fn list_tokens(config: &Config, output: Output) -> CommandResult {
-    let tokens = look(config).await?.tokens().await?;
+    let tokens = look(config).await?.access().tokens().await?;
     let row = |Token { name, role, feed, created_at }| {
         [name, role.to_string(), feed.unwrap_or_default(), created_at.to_string()]
     };
@@ -91,7 +91,7 @@ pub async fn audit(config: &Config, feed: Option<&str>, output: Output) -> Comma
     let store = look(config).await?;
     let mut before = i64::MAX;
     loop {
-        let entries = store.audit(feed, before, AUDIT_PAGE).await?;
+        let entries = store.access().audit(feed, before, AUDIT_PAGE).await?;
         let is_first = before == i64::MAX;
         let Some(last) = entries.last() else {
             if is_first {

@@ -69,8 +69,8 @@ pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String])
 }
 
 pub async fn show(config: &Config, id: &str, output: Output) -> CommandResult {
-    let feed = open_for(config, id).await?.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
-    if let Some(damage) = feed.damage {
+    let feed = open_for(config, id).await?.feeds().find(id).await?.ok_or_else(|| unknown_feed(id))?;
+    if let Some(damage) = feed.faults.damage {
         return Err(damage.into());
     }
     let view = SettingsView::from(feed);
@@ -164,7 +164,7 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
         }
         transaction.commit().await?;
         if entries.peek().is_some() {
-            store.give_way().await?;
+            store.yield_writer().await?;
         }
     }
     store.close().await;

@@ -24,11 +24,11 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
     let command = config.command(Action::On(id.to_owned(), verb.clone()));
     commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     transaction.commit().await?;
-    let is_partial = feed.state.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Partial);
+    let is_partial = feed.reading.identity.as_ref().is_some_and(|identity| identity.mode == Mode::Partial);
     let is_approval = matches!(verb, Verb::Approve(_));
     // Format 2 kept nothing of a held scan, so it takes another download to let that through.
     let needs_scan = is_approval && feed.state.scan_hold.as_ref().is_some_and(|hold| hold.changes.is_none());
-    let mut can_scan = feed.unset_variable.is_none() && feed.settings.url().expose() != "-";
+    let mut can_scan = feed.faults.unset_variable.is_none() && feed.settings.url().expose() != "-";
     let exit = with_feed(config, &store, &feed, async |node, single| {
         can_scan &= single.has_same_sink();
         let Some(result) = serve(config, node, single, output).await? else { return Ok(Exit::Success) };
@@ -68,7 +68,7 @@ pub async fn remove_with_records(config: &Config, ids: &[String], output: Output
         commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     }
     transaction.commit().await?;
-    for feed in feeds.iter().filter(|feed| feed.head.is_some()) {
+    for feed in feeds.iter().filter(|feed| feed.reading.head.is_some()) {
         with_feed(config, &store, feed, async |node, single| {
             loop {
                 match serve(config, node, single, output).await {
@@ -96,7 +96,7 @@ async fn serve(
     if single.has_same_sink() {
         deliver(config, node, single, None, output).await?;
         // Printing takes the feed's lease, which the next task needs.
-        node.release(&[single.feed.no]).await?;
+        single.release().await?;
     }
     if result.is_none() {
         terminal::say(format!("{}: the daemon takes it from here", single.feed.id()));
@@ -116,5 +116,5 @@ fn say_what_was_sent(single: &SingleFeed, result: &TaskResult) {
         _ if counts.is_empty() => "it has no records".to_owned(),
         _ => format!("{}, {sent}", counts.join(", ")),
     };
-    terminal::say(format!("{}: {what}", result.id));
+    terminal::say(format!("{}: {what}", result.id()));
 }

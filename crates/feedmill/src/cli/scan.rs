@@ -27,7 +27,7 @@ pub async fn scan(config: &Config, named: NamedFeed, output: Output) -> CommandR
         config.configured().store_for_scan(&store, &named.own, named.listed, config.clock.now()).await?;
     match (feed.sink, config.sink()) {
         (Some(Sink::Redis), Sink::Stdout) => return Err(wrong_sink(feed.id()).into()),
-        (Some(Sink::Stdout), Sink::Redis) if feed.head.is_some() => {
+        (Some(Sink::Stdout), Sink::Redis) if feed.reading.head.is_some() => {
             let id = feed.id();
             terminal::warn(&format!(
                 "{id} has printed its changes so far, so Redis gets only what changes from now on"
@@ -71,7 +71,8 @@ pub async fn with_feed(
 }
 
 fn describe_scan(result: &TaskResult, elapsed: Duration) {
-    let (id, stats) = (&result.id, &result.scan.stats);
+    let id = result.id();
+    let stats = &result.scan.stats;
     let time = |millis| terminal::duration(Duration::from_millis(millis));
     terminal::warn_of(&result.problems);
     terminal::say(format!(
@@ -86,7 +87,8 @@ fn describe_scan(result: &TaskResult, elapsed: Duration) {
 
 /// Tells what is held after a task, and what the person can do about it.
 pub fn describe_holds(result: &TaskResult) {
-    let TaskResult { id, scan_hold, hold, record_hold, .. } = result;
+    let TaskResult { scan_hold, hold, record_hold, .. } = result;
+    let id = result.id();
     if terminal::warn_of_holds(scan_hold.as_ref(), hold.as_ref(), record_hold.as_ref()) {
         terminal::hint(&format!(
             "`feedmill held {id}` shows the changes, `feedmill approve {id}` sends them"
@@ -111,16 +113,16 @@ pub async fn deliver(
         flushed.inspect_err(|_| {
             terminal::warn("what was not delivered is stored, and goes out first next time")
         })?;
-    } else if feed.origin != Origin::Unlisted && node.is_taken(LeaderRole::Print).await? {
+    } else if feed.origin != Origin::Unlisted && node.roles().is_taken(LeaderRole::Print).await? {
         terminal::say("the running daemon prints the changes");
     } else {
         // Holding the lease keeps two scans of one feed from printing the same change.
         single.lease().await?;
         relay.flush().await?;
-        store.expire_printed(feed.no, PRINTED_COMMITS_KEPT).await?;
+        store.outbox().expire_printed(feed.no, PRINTED_COMMITS_KEPT).await?;
     }
     // Without the config file, this process does not know the daemon's `retain`, which may be longer than its own.
     let knows_retain = feed.origin == Origin::Unlisted || config.sources.file.is_some();
-    let may_prune_sent = config.sink.is_redis() && knows_retain && node.take(LeaderRole::Relay).await?;
-    store.prune(if may_prune_sent { config.clock.now() - config.sink.retain.0 } else { Time(1) }).await
+    let may_prune_sent = config.sink.is_redis() && knows_retain && node.roles().take(LeaderRole::Relay).await?;
+    store.outbox().prune(if may_prune_sent { config.clock.now() - config.sink.retain.0 } else { Time(1) }).await
 }

@@ -6,7 +6,7 @@ use feedmill_engine::FeedSpec;
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::scan::unset_variable;
 use feedmill_model::{Author, Code, Defaults, Error, MaskedUrl, Settings};
-use feedmill_store::{Feed, Origin, Store};
+use feedmill_store::{Faults, StoredFeed, Feed, Origin, Store};
 use twox_hash::XxHash3_64;
 
 use super::exit::Errors;
@@ -53,12 +53,12 @@ async fn resolve_in(
     let known = async |id: &str| -> Result<Option<(Settings, Origin)>, Error> {
         Ok(match (config.feeds.find(id), &store) {
             (Some(own), _) => Some((own, Origin::Config)),
-            (None, Some(store)) => match store.feed(id).await? {
+            (None, Some(store)) => match store.feeds().find(id).await? {
                 // A source that is typed with the id replaces the damaged settings.
-                Some(Feed { damage: Some(damage), .. }) if source.as_deref() == Some(id) => {
-                    return Err(damage);
+                Some(StoredFeed { feed: Feed { faults: Faults { damage: Some(damage), .. }, .. }, .. }) if source.as_deref() == Some(id) => {
+                    return Err(*damage);
                 }
-                Some(Feed { unset_variable: Some(cause), .. }) => return Err(unset_variable(id, &cause)),
+                Some(StoredFeed { feed: Feed { faults: Faults { unset_variable: Some(cause), .. }, .. }, .. }) => return Err(unset_variable(id, &cause)),
                 feed => feed.map(|feed| (feed.own_settings, feed.origin)),
             },
             (None, None) => None,
@@ -95,14 +95,14 @@ async fn resolve_in(
     // A file's defaults are the database's too. Those from variables alone stay with this one feed.
     let defaults = match (&config.sources.file, &store) {
         (Some(_), _) => config.defaults.clone(),
-        (None, Some(store)) => store.defaults().await?,
+        (None, Some(store)) => store.feeds().defaults().await?,
         (None, None) => Defaults::default(),
     };
     if config.sources.file.is_none() && listed.is_none() {
         if let Some((stored, _)) = known(own.id()).await?.filter(|(stored, _)| stored.has_credentials()) {
             check_not_forgotten(&config.defaults, &own, &stored)?;
         }
-        own = config.defaults.apply_known(&own, author);
+        own = config.defaults.apply_known(own, author);
     }
     let spec = FeedSpec::resolve(defaults.apply(own.clone(), author)?).map_err(Errors)?;
     Ok(NamedFeed { own, spec, listed, is_typed, has_stored_url, store })

@@ -8,7 +8,7 @@ use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER};
 use feedmill_model::{Error, MAX_LISTED_PROBLEMS, Problem, Time, clip, printable};
-use feedmill_store::{Feed, Filter, Scan, Sink, SnapshotReader, Store};
+use feedmill_store::{Feed, StoredFeed, Filter, Scan, Sink, SnapshotReader, Store};
 use serde_json::Value;
 
 use super::exit::{CommandResult, Exit};
@@ -25,7 +25,7 @@ pub async fn all(config: &Config, output: Output) -> CommandResult {
     let mut rows = vec![["FEED", "STATUS", "RECORDS", "SCANNED", "CHANGED", "NEXT", ""].map(String::from)];
     let mut after = String::new();
     loop {
-        let feeds = store.feeds(Filter::All, "", &after, 1024).await?;
+        let feeds = store.reports().feeds(Filter::All, "", &after, 1024).await?;
         let Some(last) = feeds.last() else { break };
         after = last.id().to_owned();
         let feeds = feeds.into_iter().map(|feed| FeedView::new(feed, now));
@@ -37,8 +37,8 @@ pub async fn all(config: &Config, output: Output) -> CommandResult {
     if rows.len() > 1 {
         terminal::print(|out| table(&rows, out))?;
     }
-    let totals = store.totals(now - LATE_AFTER).await?;
-    let waiting = store.backlog(Sink::Redis).await?.messages + store.backlog(Sink::Stdout).await?.messages;
+    let totals = store.reports().totals(now - LATE_AFTER).await?;
+    let waiting = store.outbox().backlog(Sink::Redis).await?.messages + store.outbox().backlog(Sink::Stdout).await?.messages;
     let [failing, held, late, paused] = [totals.failing, totals.held, totals.late, totals.paused].map(count);
     let (feeds, waiting) = (counted(totals.feeds, "feed"), counted(waiting, "message"));
     terminal::say(format!(
@@ -155,7 +155,7 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
         }?;
         return Ok(Exit::Success);
     }
-    let scans = store.history(feed.no).await?;
+    let scans = store.feeds().history(feed.no).await?;
     let row = |scan: &Scan| {
         let time = Duration::from_millis(scan.stats.download_ms + scan.stats.wait_ms + scan.stats.process_ms);
         [scan.at.to_string(), scan.outcome.as_str().to_owned(), terminal::duration(time), describe(scan)]
@@ -186,13 +186,13 @@ pub async fn problems(config: &Config, id: &str, output: Option<Output>) -> Comm
 }
 
 pub async fn export(config: &Config, id: &str, only: Only, output: Output) -> CommandResult {
-    let snapshot = open_for(config, id).await?.snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let snapshot = open_for(config, id).await?.feeds().snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
     print(snapshot, only, output).await
 }
 
 pub async fn held(config: &Config, id: &str, output: Output) -> CommandResult {
-    let snapshot = open_for(config, id).await?.snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
-    let Feed { settings, state, version, .. } = &snapshot.feed;
+    let snapshot = open_for(config, id).await?.feeds().snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let Feed { settings, state, version, .. } = &*snapshot.feed;
     let summary = match &state.scan_hold {
         Some(hold) if hold.changes.is_none() => {
             "its next scan stores the changes of the held scan".to_owned()
@@ -239,8 +239,8 @@ impl ChangeWriter for RecordPrinter {
     }
 }
 
-async fn find(config: &Config, id: &str) -> Result<(Store, Feed), Error> {
+async fn find(config: &Config, id: &str) -> Result<(Store, StoredFeed), Error> {
     let store = open_for(config, id).await?;
-    let feed = store.feed(id).await?.ok_or_else(|| unknown_feed(id).at(config.database.to_string()))?;
+    let feed = store.feeds().find(id).await?.ok_or_else(|| unknown_feed(id).at(config.database.to_string()))?;
     Ok((store, feed))
 }

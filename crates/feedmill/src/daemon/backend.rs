@@ -1,12 +1,14 @@
 //! Connects the scheduler to the real database and worker.
 
+use std::pin::pin;
+
 use feedmill_engine::ScanConfig;
 use feedmill_engine::scan::{Control, DownloadSlots, FeedTask, Trigger};
-use feedmill_engine::scheduler::{SchedulerBackend, SchedulerStatus, SlotRequests, TaskSummary};
+use feedmill_engine::scheduler::{Listing, Opening, Report, SchedulerBackend, SchedulerStatus, SlotRequests, TaskSummary};
 use feedmill_engine::task::catch_panic;
 use feedmill_fetch::FetchConfig;
 use feedmill_model::{Code, Error, Time};
-use feedmill_store::{Claim, Due, FeedNo, Lease, Task};
+use feedmill_store::{Due, FeedNo, Lease, Opened, ShardSet, Share, Task};
 
 use super::state::Daemon;
 use crate::telemetry::log;
@@ -22,37 +24,49 @@ impl SchedulerBackend for Daemon {
         Daemon::now(self)
     }
 
-    async fn due(&self, after: (i64, FeedNo), until: Time, limit: u64) -> Result<Vec<Due>, Error> {
-        self.store().due(after, until, limit).await
+    async fn balance(&self, kept: &ShardSet) -> Result<Option<Share>, Error> {
+        self.node.shards().balance(kept).await
     }
 
-    async fn requested(&self, after: i64, limit: u64) -> Result<Vec<Due>, Error> {
-        self.store().requested(after, limit).await
+    async fn list(&self, listing: Listing<'_>) -> Result<Vec<Due>, Error> {
+        let timetable = self.node.timetable();
+        match listing {
+            Listing::Due(shards, until) => timetable.due(shards, until).await,
+            Listing::Rescheduled(shards) => timetable.take_rescheduled(shards).await,
+            Listing::Requested { shards, after, limit } => timetable.requested(shards, after, limit).await,
+            Listing::Declined(now) => timetable.declined(now).await,
+            Listing::Active => timetable.active().await,
+        }
     }
 
-    async fn active(&self) -> Result<Vec<Due>, Error> {
-        self.store().active().await
+    async fn open(&self, feeds: &[FeedNo], opening: Opening) -> Result<Vec<Opened>, Error> {
+        match opening {
+            Opening::Unclaimed(wanted) => self.worker.scans().open(feeds, wanted).await,
+            Opening::Claimed(wanted) => self.worker.scans().claim(feeds, wanted).await,
+        }
     }
 
-    async fn claim(&self, feeds: &[FeedNo], claim: Claim) -> Result<Vec<(FeedNo, Lease)>, Error> {
-        let leases = self.node.claim(feeds, claim).await?;
-        Ok(leases.into_iter().map(|lease| (lease.feed.no, lease)).collect())
-    }
-
-    async fn leased(&self) -> Result<Vec<FeedNo>, Error> {
-        self.node.leased().await
-    }
-
-    async fn release(&self, feeds: &[FeedNo]) -> Result<(), Error> {
-        self.node.release(feeds).await
+    async fn report(&self, report: Report) -> Result<(), Error> {
+        match report {
+            Report::Busy(feeds) => self.node.claims().report_busy(&feeds).await,
+            Report::Delays(feeds) => self.node.claims().report_delays(feeds).await,
+            Report::Surplus(shards) => {
+                self.checkpoint().await?;
+                self.node.shards().give_up(&shards).await
+            }
+            Report::Retired => {
+                self.checkpoint().await?;
+                self.node.shards().retire().await
+            }
+        }
     }
 
     async fn with_unsent_messages(&self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>, Error> {
-        self.store().with_unsent_messages(feeds).await
+        self.store().outbox().with_unsent_messages(feeds).await
     }
 
-    async fn set_waiting(&self, feeds: &[FeedNo]) -> Result<(), Error> {
-        self.node.set_waiting(feeds).await
+    fn feed_of(lease: &Lease) -> FeedNo {
+        lease.feed.no
     }
 
     fn downloads(lease: &Lease) -> bool {
@@ -66,27 +80,26 @@ impl SchedulerBackend for Daemon {
         control: Control,
         slots: &mut dyn DownloadSlots,
     ) -> Result<TaskSummary, Error> {
-        let (feed, id) = (lease.feed.no, lease.feed.id().to_owned());
-        let running = Box::pin(self.worker.run(FeedTask { lease, trigger, control }, slots));
-        let result = catch_panic(running).await;
+        let feed = lease.feed.no;
+        let settings = lease.feed.settings.clone();
+        let result = catch_panic(pin!(self.worker.run(FeedTask { lease, trigger, control }, slots))).await;
         if let Err(error) = &result {
-            log::discarded_task(&id, error);
-            // If the release fails too, a sweep does it.
-            let _ = match error.code {
-                Code::Database | Code::Internal => {
-                    self.metrics.discarded(error.code);
-                    Box::pin(self.node.release_failed(feed, error)).await
-                }
-                _ => Box::pin(self.node.release(&[feed])).await,
-            };
+            log::discarded_task(settings.id(), error);
+            if matches!(error.code, Code::Database | Code::Internal) {
+                self.metrics.discarded(error.code);
+                // If this fails too, the scheduler's status still has the error.
+                let _ = Box::pin(self.worker.scans().note_failure(feed, error)).await;
+            }
         }
         let result = result?;
-        self.task_committed(&result);
+        self.task_ended(&result);
         Ok(TaskSummary {
             task: result.task,
             outcome: result.scan.outcome,
             stats: result.scan.stats,
             next_request: result.next_request,
+            schedule: result.schedule,
+            host: result.host,
         })
     }
 

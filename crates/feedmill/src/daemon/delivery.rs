@@ -7,7 +7,7 @@ use std::time::Duration;
 use feedmill_deliver::{Format, Relay, Step};
 use feedmill_engine::Backoff;
 use feedmill_model::{Code, Error};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::state::Daemon;
@@ -22,6 +22,13 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// How often a node that does not deliver asks whether Redis is up.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// What follows a step.
+enum Wait {
+    For(Duration),
+    /// At most this long.
+    ForWork(Duration),
+}
 
 pub struct Delivery {
     daemon: Arc<Daemon>,
@@ -40,7 +47,8 @@ impl Delivery {
         let Daemon { node, config, stats, .. } = &**daemon;
         Ok(Delivery {
             daemon: Arc::clone(daemon),
-            relay: Relay::new(node.clone(), &config.sink, Format::Messages, stats.clone(), config.clock)?,
+            relay: Relay::new(node.clone(), &config.sink, Format::Messages, stats.clone(), config.clock)?
+                .with_handover(daemon.worker.scans().handover()),
             checked_at: None,
             pinged_at: None,
             busy_at: Instant::now(),
@@ -63,27 +71,57 @@ impl Delivery {
                 (Ok(_), Some(error)) => drop(backoff.failed(error)),
                 (Err(_), _) => {}
             }
-            let wait = async {
-                match step {
-                    Err(error) if error.code == Code::Output => {
-                        stop.cancel();
-                        std::future::pending().await
-                    }
-                    Err(error) => sleep(backoff.failed(&error)).await,
-                    Ok(Step::Sent(_)) => {}
-                    // A new message may be for another queue.
-                    Ok(Step::Full) if !daemon.config.sink.routes.is_empty() => {
-                        let _ = timeout(FULL_POLL_INTERVAL, daemon.wake.relay.notified()).await;
-                    }
-                    Ok(Step::Full) => sleep(FULL_POLL_INTERVAL).await,
-                    Ok(Step::Idle | Step::NotLeader) => {
-                        let _ = timeout(POLL_INTERVAL, daemon.wake.relay.notified()).await;
-                    }
+            let wait = match step {
+                Err(error) if error.code == Code::Output => {
+                    stop.cancel();
+                    end.cancelled().await;
+                    continue;
                 }
+                Err(error) => Wait::For(backoff.failed(&error)),
+                Ok(Step::Sent(_)) => continue,
+                // A new message may be for another queue.
+                Ok(Step::Full) if !daemon.config.sink.routes.is_empty() => Wait::ForWork(FULL_POLL_INTERVAL),
+                Ok(Step::Full) => Wait::For(FULL_POLL_INTERVAL),
+                Ok(Step::Idle | Step::NotLeader) => Wait::ForWork(POLL_INTERVAL),
             };
-            end.run_until_cancelled(wait).await;
+            match wait {
+                Wait::For(time) => drop(end.run_until_cancelled(sleep(time)).await),
+                Wait::ForWork(time) => self.push_handed_until(Instant::now() + time, &end).await,
+            }
         }
         self
+    }
+
+    /// Delivers what this process's commits hand over, until `deadline` or until there is other work.
+    async fn push_handed_until(&mut self, deadline: Instant, end: &CancellationToken) {
+        let daemon = Arc::clone(&self.daemon);
+        loop {
+            tokio::select! {
+                biased;
+                () = end.cancelled() => return,
+                () = daemon.wake.relay.notified() => return,
+                () = sleep_until(deadline) => return,
+                () = daemon.worker.scans().handover().arrived() => {}
+            }
+            let started = Instant::now();
+            // The next step meets any error again, and reports it.
+            let Ok((messages, needs_step)) = self.relay.step_handed().await else { return };
+            self.count_sent(messages, started);
+            if needs_step {
+                return;
+            }
+        }
+    }
+
+    fn count_sent(&mut self, messages: u64, started: Instant) {
+        self.daemon.metrics.delivered(messages, started.elapsed());
+        let was_full = self.daemon.outbox_is_full();
+        let less = |backlog: u64| Some(backlog.saturating_sub(messages));
+        let _ = self.daemon.backlog.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less);
+        if was_full {
+            self.daemon.wake.scheduler.notify_one();
+        }
+        self.busy_at = Instant::now();
     }
 
     async fn step(&mut self) -> Result<Step, Error> {
@@ -94,13 +132,7 @@ impl Delivery {
             Some(error) => drop(self.stats_backoff.failed(error)),
         }
         if let Step::Sent(messages) = step {
-            self.daemon.metrics.delivered(messages, started.elapsed());
-            let was_full = self.daemon.outbox_is_full();
-            let less = |backlog: u64| Some(backlog.saturating_sub(messages));
-            let _ = self.daemon.backlog.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less);
-            if was_full {
-                self.daemon.wake.scheduler.notify_one();
-            }
+            self.count_sent(messages, started);
         }
         if step == Step::NotLeader && self.pinged_at.is_none_or(|at| at.elapsed() >= PING_INTERVAL) {
             self.relay.ping().await?;

@@ -91,7 +91,7 @@ impl CommandReader {
     /// Waits for commands and applies them. `stop` ends only the wait, so that commands which are committed also
     /// leave Redis.
     async fn take(&mut self, wait: Duration, stop: &CancellationToken) -> Result<Taken, Error> {
-        if !self.daemon.node.take(LeaderRole::Commands).await? {
+        if !self.daemon.node.roles().take(LeaderRole::Commands).await? {
             self.applied.clear();
             return Ok(Taken::NotLeader);
         }

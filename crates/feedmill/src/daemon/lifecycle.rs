@@ -6,10 +6,10 @@ use std::time::Duration;
 use feedmill_engine::Heartbeat;
 use feedmill_engine::scheduler::{BurstTotals, Scheduler};
 use feedmill_engine::task::join_error;
-use feedmill_model::{Code, Error, Time};
+use feedmill_model::{Code, Error};
 use feedmill_store::Store;
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -23,6 +23,8 @@ use crate::config::Config;
 /// How long delivery may go on after a stop was requested and the scans have ended. What is left goes out after
 /// the next start.
 const LAST_DELIVERY_TIMEOUT: Duration = Duration::from_secs(5);
+
+const LAST_CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A daemon that has joined its database, with its background tasks.
 pub struct Service {
@@ -50,7 +52,7 @@ impl Service {
         config.feeds = Default::default();
         let heartbeat = Heartbeat::start(&store, config.scan.lease.0).await?;
         let daemon = Arc::new(Daemon::new(config, &heartbeat).await?);
-        let (version, feeds) = (env!("CARGO_PKG_VERSION"), store.totals(Time(0)).await?.feeds);
+        let (version, feeds) = (env!("CARGO_PKG_VERSION"), store.reports().feed_count().await?);
         let (database, sink) = (daemon.config.database.to_string(), daemon.config.sink().as_str());
         tracing::info!(version, feeds, database, sink, "started");
         Ok(Service { daemon, heartbeat, signals, tasks: JoinSet::new(), stop: CancellationToken::new() })
@@ -102,6 +104,7 @@ impl Service {
         let serving = signals::serve(Arc::clone(&daemon), signals, stop.clone());
         let mut serving = AbortOnDropHandle::new(tokio::spawn(serving));
         tasks.spawn(maintenance::run(Arc::clone(&daemon)));
+        tasks.spawn(maintenance::make_checkpoints(Arc::clone(&daemon)));
         let scans_ended = CancellationToken::new();
         let mut delivery = tokio::spawn(Delivery::new(&daemon)?.run(stop.clone(), scans_ended.clone()));
 
@@ -134,6 +137,10 @@ impl Service {
             stop.cancel();
         }
         tasks.shutdown().await;
+        // Without this, the next start would only repeat some polls.
+        if !matches!(timeout(LAST_CHECKPOINT_TIMEOUT, daemon.checkpoint()).await, Ok(Ok(()))) {
+            tracing::warn!("the last checkpoint could not be stored, so some feeds will be polled early");
+        }
         scans_ended.cancel();
         let delivered = tokio::select! {
             delivered = deliver_rest(&daemon, delivery, &stop) => delivered,

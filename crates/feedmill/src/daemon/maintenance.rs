@@ -1,4 +1,4 @@
-//! The task that ends scan windows, counts the outbox and prunes it.
+//! The tasks that make checkpoints, end scan windows, count the outbox and prune it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use feedmill_engine::{Backoff, commands};
 use feedmill_model::Error;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::state::Daemon;
 
@@ -40,6 +40,19 @@ pub async fn run(daemon: Arc<Daemon>) {
     }
 }
 
+pub async fn make_checkpoints(daemon: Arc<Daemon>) {
+    let mut backoff = Backoff::new("the checkpoint");
+    let mut next = Instant::now();
+    loop {
+        next = Instant::now().max(next + daemon.config.scan.checkpoint.0);
+        sleep_until(next).await;
+        while let Err(error) = daemon.checkpoint().await {
+            sleep(backoff.failed(&error)).await;
+        }
+        backoff.succeeded();
+    }
+}
+
 pub async fn close_windows(daemon: &Daemon) -> Result<(), Error> {
     if commands::close_windows(daemon.store(), daemon.config.sink(), daemon.now()).await? {
         daemon.wake.relay.notify_one();
@@ -48,7 +61,7 @@ pub async fn close_windows(daemon: &Daemon) -> Result<(), Error> {
 }
 
 async fn count_outbox(daemon: &Daemon) -> Result<(), Error> {
-    let messages = daemon.store().backlog(daemon.config.sink()).await?.messages;
+    let messages = daemon.store().outbox().backlog(daemon.config.sink()).await?.messages;
     daemon.backlog.store(messages, Ordering::Relaxed);
     if messages == 0 {
         daemon.health.outbox_is_empty();
@@ -63,6 +76,6 @@ async fn count_outbox(daemon: &Daemon) -> Result<(), Error> {
 }
 
 pub async fn prune(daemon: &Daemon) -> Result<(), Error> {
-    daemon.store().prune_audit(daemon.now()).await?;
-    daemon.store().prune(daemon.now() - daemon.config.sink.retain.0).await
+    daemon.store().access().prune_audit(daemon.now()).await?;
+    daemon.store().outbox().prune(daemon.now() - daemon.config.sink.retain.0).await
 }

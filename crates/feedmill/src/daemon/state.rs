@@ -6,8 +6,8 @@ use feedmill_deliver::PendingStats;
 use feedmill_engine::Heartbeat;
 use feedmill_engine::scan::{TaskResult, Worker};
 use feedmill_engine::scheduler::SlotRequests;
-use feedmill_model::{Error, Time};
-use feedmill_store::{Node, Store, Task};
+use feedmill_model::{Error, FeedStats, Time};
+use feedmill_store::{Committed, Node, Store, Task};
 use tokio::sync::Notify;
 
 use super::health::Health;
@@ -46,7 +46,7 @@ impl Daemon {
             health: Health::new(config.scan.stall_timeout.0, config.sink.timeout.0, heartbeat.status.clone()),
             queries: node.store().for_queries(),
             metrics: Metrics::new(config.clock.now()),
-            backlog: AtomicU64::new(node.store().backlog(config.sink()).await?.messages),
+            backlog: AtomicU64::new(node.store().outbox().backlog(config.sink()).await?.messages),
             stats: PendingStats::default(),
             slot_requests: SlotRequests::default(),
             node,
@@ -66,17 +66,27 @@ impl Daemon {
         self.backlog.load(Ordering::Relaxed) > self.config.sink.max_outbox
     }
 
-    /// Logs and counts a committed task, and wakes the tasks that it has made work for.
-    pub(super) fn task_committed(&self, result: &TaskResult) {
+    /// Stores the results of the quiet polls so far, and passes them on to the stats hashes.
+    pub(super) async fn checkpoint(&self) -> Result<(), Error> {
+        let publish = |stats: FeedStats| {
+            self.stats.set(stats);
+            self.wake.relay.notify_one();
+        };
+        self.worker.scans().checkpoint(self.config.sink.is_redis().then_some(&publish)).await
+    }
+
+    /// Logs and counts a task that has ended, and wakes the tasks that it has made work for.
+    pub(super) fn task_ended(&self, result: &TaskResult) {
         log::task(result);
         self.metrics.finished(result, self.now());
+        let is_stored = result.committed == Some(Committed::Stored);
         match result.task {
-            Task::Scan if self.config.sink.is_redis() => self.stats.set(result.feed_stats()),
-            Task::Delete => self.commands_committed([result.id.clone()]),
+            Task::Scan if is_stored && self.config.sink.is_redis() => self.stats.set(result.feed_stats()),
+            Task::Delete => self.commands_committed([result.id().to_owned()]),
             _ => {}
         }
-        if result.messages > 0 {
-            self.backlog.fetch_add(result.messages, Ordering::Relaxed);
+        self.backlog.fetch_add(result.messages, Ordering::Relaxed);
+        if is_stored && result.messages > 0 {
             self.wake.relay.notify_one();
         }
         if result.answered.iter().any(|request| request.in_window) {

@@ -35,7 +35,7 @@ pub fn task(done: &TaskResult) {
     if is_routine && !tracing::enabled!(Level::DEBUG) {
         return;
     }
-    let _scan = tracing::error_span!("scan", feed = done.id).entered();
+    let _scan = tracing::error_span!("scan", feed = done.id()).entered();
     let Stats {
         records,
         added,

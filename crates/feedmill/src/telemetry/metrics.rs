@@ -109,11 +109,13 @@ impl Metrics {
             self.time("wait", Duration::from_millis(stats.wait_ms));
             self.time("process", Duration::from_millis(stats.process_ms));
         }
-        self.time("commit", done.commit_time);
+        if done.committed.is_some() {
+            self.time("commit", done.commit_time);
+        }
 
         let commit_ms = millis(done.commit_time);
-        let scan = RecentScan { feed: done.id.clone(), at: done.scan.at, outcome, code, stats, commit_ms };
-        self.activity.lock().unwrap_or_else(PoisonError::into_inner).add(scan, now);
+        let scan = RecentScan { feed: String::new(), at: done.scan.at, outcome, code, stats, commit_ms };
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner).add(done.id(), scan, now);
     }
 
     /// Counts a scan that failed so that not even its failure could be committed.
@@ -154,14 +156,17 @@ fn count(family: &Family<Label, Counter>, label: (&'static str, &'static str), b
 }
 
 impl Activity {
-    fn add(&mut self, scan: RecentScan, now: Time) {
+    fn add(&mut self, id: &str, scan: RecentScan, now: Time) {
         let period = self.period(now);
         period.scans += 1;
         period.failed += u64::from(scan.outcome == Outcome::Failed);
         period.stats += scan.stats;
         period.commit_ms += scan.commit_ms;
-        self.scans.truncate(RECENT_SCANS - 1);
-        self.scans.push_front(scan);
+        // The oldest scan passes on the memory of its id.
+        let oldest = (self.scans.len() == RECENT_SCANS).then(|| self.scans.pop_back()).flatten();
+        let mut feed = oldest.map(|oldest| oldest.feed).unwrap_or_default();
+        id.clone_into(&mut feed);
+        self.scans.push_front(RecentScan { feed, ..scan });
     }
 
     /// Brings the periods up to `now`, and returns the current one.

@@ -9,7 +9,7 @@ use feedmill_engine::scan::{Control, Pipeline, SingleFeed, TaskResult, Worker};
 use feedmill_engine::{Heartbeat, ScanConfig, query};
 use feedmill_fetch::FetchConfig;
 use feedmill_model::{Clock, Time};
-use feedmill_store::{Feed, Location, Sink, Store};
+use feedmill_store::{Location, Sink, Store, StoredFeed};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
@@ -45,8 +45,8 @@ impl Clocked {
         Clocked { worker, store, _heartbeat: heartbeat, runtime }
     }
 
-    pub fn feed(&self) -> Feed {
-        self.runtime.block_on(self.store.feed("shop")).unwrap().unwrap()
+    pub fn feed(&self) -> StoredFeed {
+        self.runtime.block_on(self.store.feeds().find("shop")).unwrap().unwrap()
     }
 
     pub fn scan_after(&self, seconds: u64) -> TaskResult {
@@ -59,7 +59,7 @@ impl Clocked {
     /// The price of each key, as the app has been told it.
     pub fn prices(&self) -> BTreeMap<String, String> {
         let lines = self.runtime.block_on(async {
-            let snapshot = self.store.snapshot("shop").await.unwrap().unwrap();
+            let snapshot = self.store.feeds().snapshot("shop").await.unwrap().unwrap();
             query::export(snapshot, Only::All, None, Vec::<Vec<u8>>::new()).await.unwrap()
         });
         let lines = lines.iter().map(|line| serde_json::from_slice::<Value>(line).unwrap());

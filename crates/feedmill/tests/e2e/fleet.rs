@@ -52,7 +52,7 @@ async fn an_import_beside_a_daemon_pauses_between_batches_and_schedules_each_fro
     site.write("feeds.csv", format!("id,url\n{rows}"));
     site.ok(&["feeds", "import", "feeds.csv"]);
 
-    let due = async |id| store.feed(id).await.unwrap().unwrap().due_at.unwrap().0;
+    let due = async |id| store.feeds().find(id).await.unwrap().unwrap().schedule.due_at.unwrap().0;
     assert_eq!(due("2047").await - due("2046").await, 6);
     assert!(due("2048").await - due("2047").await > 100);
 }

@@ -98,7 +98,7 @@ fn a_configured_feed_with_a_damaged_state_keeps_its_snapshot() {
 fn a_damaged_message_is_set_aside_and_a_resync_repairs_its_feed() {
     for damage in [
         "UPDATE outbox SET message = SUBSTR(message, 1, 12) WHERE feed_id = 'a'",
-        "UPDATE bodies SET data = SUBSTR(data, 1, 5) WHERE feed = (SELECT no FROM feeds WHERE id = 'a')",
+        "UPDATE payloads SET data = SUBSTR(data, 1, 5) WHERE feed = (SELECT no FROM feeds WHERE id = 'a')",
     ] {
         for shop in Shop::on_both() {
             shop.configure("batch = 1\ntimeout = '1s'\n");

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use feedmill_model::Time;
-use feedmill_store::{Claim, Commit, Feed};
+use feedmill_store::{Scans, Wanted, Commit, Feed};
 use feedmill_testkit::{Gate, Reply, Server};
 use serde_json::{Value, json};
 
@@ -49,18 +49,18 @@ impl Polled {
     /// Reads the stored feed, and may change it, such as to stand in for time that has passed.
     fn stored<T>(&self, change: impl FnOnce(&mut Feed) -> T) -> T {
         self.site.with_store(async |store| {
-            let node = store.join(HOUR).await.unwrap();
-            let mut lease = node.claim(&[1], Claim::Any).await.unwrap().remove(0);
+            let scans = Scans::new(store.join(HOUR).await.unwrap());
+            let mut lease = scans.claim(&[1], Wanted::Any).await.unwrap().remove(0).lease().unwrap();
             let result = change(&mut lease.feed);
-            node.commit(vec![Commit::new(lease)], Time::now()).await.unwrap();
-            node.leave().await.unwrap();
+            scans.commit(vec![Commit::new(lease)], Time::now()).await.unwrap();
+            scans.node().leave().await.unwrap();
             result
         })
     }
 
     /// From the start of the last scan to the next.
     fn wait(&self) -> u64 {
-        self.stored(|feed| feed.due_at.unwrap().since(feed.state.last.as_ref().unwrap().at).as_secs())
+        self.stored(|feed| feed.schedule.due_at.unwrap().since(feed.state.last.as_ref().unwrap().at).as_secs())
     }
 }
 
@@ -212,7 +212,7 @@ fn a_scan_that_outlasts_its_interval_is_not_started_again_and_delays_no_other() 
     let mut last_due = Time(0);
     for _ in 0..5 {
         let (requested_at, gate) = wait_for("the quick feed is polled", || downloads.try_recv().ok());
-        let due = site.with_store(async |store| store.feed("quick").await.unwrap().unwrap().due_at.unwrap());
+        let due = site.with_store(async |store| store.feeds().find("quick").await.unwrap().unwrap().schedule.due_at.unwrap());
         assert!(requested_at >= due, "a scan started before it was due");
         assert!(
             due.since(last_due) >= Duration::from_millis(500),

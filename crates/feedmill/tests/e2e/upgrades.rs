@@ -66,8 +66,8 @@ impl Installation {
         let location = Location::parse(&self.database, &self.site.path("")).unwrap();
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let store = Store::open_existing(&location).await.unwrap().unwrap();
-            let feeds = store.feeds(Filter::All, "", "", 10).await.unwrap();
-            feeds.iter().filter(|feed| feed.is_leased).count()
+            let feeds = store.reports().feeds(Filter::All, "", "", 10).await.unwrap();
+            feeds.iter().filter(|feed| feed.activity.is_claimed).count()
         })
     }
 

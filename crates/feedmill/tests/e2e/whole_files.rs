@@ -21,7 +21,7 @@ fn the_last_rows_of_a_fresh_file_wait_for_a_scan_a_minute_later() {
     fs::write(&file, prices(97, "1")).unwrap();
     let first = app.scan_after(1);
     assert_eq!((first.scan.stats.removed, first.problems.counts["removals_wait"]), (0, 1));
-    assert!(app.feed().due_at.unwrap() <= first.scan.at + Duration::from_secs(60));
+    assert!(app.feed().schedule.due_at.unwrap() <= first.scan.at + Duration::from_secs(60));
     assert_eq!(app.scan_after(59).scan.stats.removed, 0);
     assert_eq!(app.scan_after(1).scan.stats.removed, 3);
 

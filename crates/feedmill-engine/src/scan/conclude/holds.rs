@@ -3,7 +3,8 @@
 use feedmill_diff::Report;
 use feedmill_model::{ChangeCause, ClearCause, Event, Hold, ScanHold, Time, Verdict};
 
-use super::{Changes, Draft};
+use super::draft::Draft;
+use crate::scan::snapshot::Changes;
 
 impl Draft<'_> {
     /// Begins, renews or ends the hold of a whole scan. Returns whether it has ended.
@@ -60,7 +61,7 @@ impl Draft<'_> {
         let (state, has_sent) = (&mut self.feed.state, changes.report.stats.changes() > 0);
         if has_sent {
             (state.changed_at, state.stale) = (Some(self.now), false);
-            state.identity = changes.report.identity.take().or(state.identity.take());
+            self.reading.identity = changes.report.identity.take().or(self.reading.identity.take());
         }
         let (earlier, follows_settings) = match &mut state.scan_hold {
             Some(ScanHold { changes: Some(earlier), follows_settings, .. }) => (*earlier, *follows_settings),

@@ -51,7 +51,7 @@ pub async fn feeds(State(daemon): DaemonState, query: QueryResult<FeedsQuery>) -
         (Some(Condition::Paused), _) => Filter::Paused,
     };
     let limit = limit(query.limit)?;
-    let mut feeds = daemon.queries.feeds(filter, &query.search, &query.after, limit as u64 + 1).await?;
+    let mut feeds = daemon.queries.reports().feeds(filter, &query.search, &query.after, limit as u64 + 1).await?;
     let next = cut(&mut feeds, limit).map(|last| last.id().to_owned());
     let feeds: Vec<_> = feeds.into_iter().map(|feed| FeedView::new(feed, now)).collect();
     Ok(json(&json!({ "feeds": feeds, "next": next })))
@@ -71,11 +71,11 @@ pub async fn failures(State(daemon): DaemonState, query: QueryResult<FailuresQue
     let (code, skip, limit) =
         (query.code.map_or("", Code::as_str), u64::from(query.after), limit(query.limit)?);
     let (codes, mut groups) =
-        tokio::try_join!(store.failure_causes(), store.failure_groups(code, skip, limit as u64 + 1))?;
+        tokio::try_join!(store.reports().failure_causes(), store.reports().failure_groups(code, skip, limit as u64 + 1))?;
     let next = cut(&mut groups, limit).map(|_| (skip + limit as u64).to_string());
     let mut explained = Vec::new();
     for group in groups {
-        let example = store.feed(&group.example).await?;
+        let example = store.feeds().find(&group.example).await?;
         let mut group = json!(group);
         group["failure"] = json!(example.as_ref().and_then(|feed| feed.failure()));
         explained.push(group);
@@ -85,7 +85,7 @@ pub async fn failures(State(daemon): DaemonState, query: QueryResult<FailuresQue
 
 /// What a form for a feed's settings needs to know.
 pub async fn settings(State(daemon): DaemonState) -> Reply {
-    let defaults = daemon.queries.defaults().await?;
+    let defaults = daemon.queries.feeds().defaults().await?;
     let profiles: serde_json::Map<_, _> =
         defaults.profiles.into_iter().map(|(name, settings)| (name, json!(settings.masked()))).collect();
     let file =

@@ -13,7 +13,7 @@ use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::query::{self, Cursor, FeedView, RetainedChange, SettingsView};
 use feedmill_engine::task::run_blocking;
 use feedmill_model::{Code, Error};
-use feedmill_store::{Feed, SnapshotReader};
+use feedmill_store::{StoredFeed, SnapshotReader};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -37,8 +37,8 @@ pub async fn feed(State(daemon): DaemonState, id: IdResult) -> Reply {
 
     let Path(id) = id?;
     // The commands are counted first, so that the feed has the result of each one that is not counted.
-    let pending = daemon.queries.pending_requests(&id).await?;
-    let feed = daemon.queries.feed(&id).await?.ok_or_else(|| unknown(&id))?;
+    let pending = daemon.queries.feeds().pending_requests(&id).await?;
+    let feed = daemon.queries.feeds().find(&id).await?.ok_or_else(|| unknown(&id))?;
     Ok(json(&Answer { feed: FeedView::new(feed, daemon.now()), pending }))
 }
 
@@ -75,7 +75,7 @@ pub async fn problems(State(daemon): DaemonState, id: IdResult, query: QueryResu
 }
 
 pub async fn history(State(daemon): DaemonState, id: IdResult) -> Reply {
-    let scans = daemon.queries.history(find(&daemon, id).await?.no).await?;
+    let scans = daemon.queries.feeds().history(find(&daemon, id).await?.no).await?;
     Ok(json(&json!({ "scans": scans })))
 }
 
@@ -200,14 +200,14 @@ pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pieces)).into_response())
 }
 
-pub(super) async fn find(daemon: &Daemon, id: IdResult) -> Result<Feed, ApiError> {
+pub(super) async fn find(daemon: &Daemon, id: IdResult) -> Result<StoredFeed, ApiError> {
     let Path(id) = id?;
-    daemon.queries.feed(&id).await?.ok_or_else(|| unknown(&id))
+    daemon.queries.feeds().find(&id).await?.ok_or_else(|| unknown(&id))
 }
 
 async fn open(daemon: &Daemon, id: IdResult) -> Result<SnapshotReader, ApiError> {
     let Path(id) = id?;
-    daemon.queries.snapshot(&id).await?.ok_or_else(|| unknown(&id))
+    daemon.queries.feeds().snapshot(&id).await?.ok_or_else(|| unknown(&id))
 }
 
 fn unknown(id: &str) -> ApiError {

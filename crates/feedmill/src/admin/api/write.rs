@@ -45,7 +45,7 @@ pub async fn inspect(State(daemon): DaemonState, sender: Sender, body: BodyResul
 
 pub async fn inspect_patch(State(daemon): DaemonState, id: IdResult, body: BodyResult) -> Reply {
     let (patch, feed) = (Patch(object(&body?)?), find(&daemon, id).await?);
-    let spec = commands::patched_spec(&patch, &feed, &daemon.queries.defaults().await?)?;
+    let spec = commands::patched_spec(&patch, &feed, &daemon.queries.feeds().defaults().await?)?;
     Ok(json(&daemon.inspect(spec, Turn::Awaited).await))
 }
 
@@ -104,9 +104,9 @@ async fn apply(daemon: &Arc<Daemon>, command: Command, existing: Existing) -> Re
     commands::compile_patterns(std::slice::from_ref(&command)).await?;
     let status = match action {
         Action::Inspect(settings) => {
-            let stored = daemon.queries.feed(command.feed.as_deref().unwrap_or_default()).await?;
+            let stored = daemon.queries.feeds().find(command.feed.as_deref().unwrap_or_default()).await?;
             let spec =
-                commands::inspection_spec(settings, stored.as_ref(), &daemon.queries.defaults().await?)?;
+                commands::inspection_spec(settings, stored.as_ref(), &daemon.queries.feeds().defaults().await?)?;
             return Ok(json(&daemon.inspect(spec, Turn::Awaited).await));
         }
         Action::Put(_) | Action::Patch(..) | Action::On(_, Verb::Remove | Verb::Pause | Verb::Resume) => {

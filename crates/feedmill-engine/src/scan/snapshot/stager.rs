@@ -1,0 +1,91 @@
+//! Gives a comparison a leased feed's blocks, and stages the blocks and changes that it writes.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use feedmill_diff::{Blocks, ChangeBuffer, Context, Report};
+use feedmill_model::{Error, Reason};
+use feedmill_store::{Blob, Fence, Lease, PayloadEncoder, ProblemList, Scans, Staged};
+use tokio::runtime::Handle;
+
+use super::payloads::{PayloadWriter, StagedPayload};
+use super::staging::Staging;
+use super::stored::Stored;
+use crate::scan::control::Progress;
+use crate::spec::meta_bytes;
+
+/// What a comparison found and staged.
+pub struct Changes {
+    pub report: Report,
+    pub payloads: Vec<StagedPayload>,
+    pub problems: ProblemList,
+    pub version: i64,
+}
+
+/// The same, with the blobs that are left for the commit to write.
+pub struct Found {
+    pub changes: Changes,
+    pub blobs: Staged,
+}
+
+impl AsRef<Report> for Found {
+    fn as_ref(&self) -> &Report {
+        &self.changes.report
+    }
+}
+
+/// What a comparison on another thread needs of a lease.
+pub struct Stager {
+    pub stored: Stored,
+    scans: Scans,
+    /// The lease's, which staging moves on. The lease must get it back.
+    fence: Mutex<Fence>,
+    loaded: Vec<Blob>,
+    batch: usize,
+    meta_bytes: usize,
+    progress: Arc<Progress>,
+}
+
+impl Stager {
+    /// Loads the lease's snapshot as far as that is cheap. Each message gets up to `batch` changes.
+    pub async fn load(scans: &Scans, lease: &mut Lease, batch: usize, progress: &Arc<Progress>) -> Result<Stager, Error> {
+        let loaded = scans.load_with_blocks(lease).await?;
+        if let Some(damage) = &lease.feed.faults.damage {
+            return Err(Error::clone(damage));
+        }
+        Ok(Stager {
+            stored: Stored::of(&lease.feed, lease.reading.as_ref().and_then(|reading| reading.head.clone())),
+            scans: scans.clone(),
+            fence: Mutex::new(lease.fence),
+            loaded,
+            batch,
+            meta_bytes: meta_bytes(&lease.feed.settings),
+            progress: Arc::clone(progress),
+        })
+    }
+
+    /// The lease's fence as it is now.
+    pub fn fence(&self) -> Fence {
+        *self.fence.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `compare`, and adds `empty_messages` without changes at the end.
+    pub fn run(
+        &self,
+        cx: &Context,
+        empty_messages: usize,
+        compare: impl FnOnce(&mut dyn Blocks, &mut dyn ChangeBuffer) -> Result<Report, Error>,
+    ) -> Result<Found, Error> {
+        let fence = &mut *self.fence.lock().unwrap_or_else(PoisonError::into_inner);
+        // An earlier attempt may have been stopped for outgrowing its memory.
+        Handle::current().block_on(self.scans.discard_staged(fence))?;
+        let staging = Staging::new(&self.scans, fence, &self.loaded, &self.progress);
+        let mut writer = PayloadWriter::new(&staging, PayloadEncoder::new(self.batch, self.meta_bytes));
+        let mut report = compare(&mut &staging, &mut writer)?;
+        // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
+        let is_whole = report.reason != Reason::Scan && !report.is_baseline && report.verdict.hold().is_none();
+        let payloads = writer.finish(is_whole, empty_messages)?;
+        let blobs = staging.finish()?;
+        let problems = ProblemList::encode(&std::mem::take(&mut report.problem_list));
+        Ok(Found { changes: Changes { report, payloads, problems, version: self.stored.context(cx).version }, blobs })
+    }
+}

@@ -1,0 +1,20 @@
+//! Stored feeds: what is known of each, and finding one by its id or its address.
+
+pub mod addresses;
+mod feed;
+mod global;
+mod lookup;
+mod names;
+mod problems;
+pub mod search;
+mod stored;
+
+pub use self::feed::{Faults, Feed};
+pub(crate) use self::feed::failure_code;
+pub(crate) use self::global::GlobalSettings;
+pub(crate) use self::lookup::read_blocks;
+pub use self::lookup::{Feeds, SnapshotReader};
+pub use self::names::{Hidden, Origin, Sink};
+pub use self::problems::ProblemList;
+pub use self::stored::{Activity, StoredFeed};
+pub(crate) use self::stored::{read_reading, stored_feeds};
