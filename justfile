@@ -7,6 +7,10 @@ _list:
 test *args:
     scripts/test "$@"
 
+# Run the tests that need only Rust
+quick *args:
+    scripts/test --quick "$@"
+
 # Run many faults on each database; FAULT_BINARY names a build to test, and FAULT_JOBS sets the parallel rounds
 soak faults="2000":
     if [ -n "${FAULT_BINARY:-}" ]; then export FAULT_BINARY="$(realpath "$FAULT_BINARY")"; fi; \
@@ -25,9 +29,9 @@ lint:
 bench *args:
     cargo bench --workspace --locked --bench '*' -- "$@"
 
-# Build Feedmill and run it, as in `just run check`
+# Build Feedmill as the tests do and run it, as in `just run check`
 run *args:
-    cargo run --release --locked --bin feedmill -- "$@"
+    cargo run --locked --bin feedmill -- "$@"
 
 # Show the console with simulated feeds
 demo *args:

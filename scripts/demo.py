@@ -162,7 +162,7 @@ def main() -> int:
     target = Path(os.environ.get("CARGO_TARGET_DIR", "target"))
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
     parser.add_argument("--listen", default="127.0.0.1:9464", help="the page's address (%(default)s)")
-    parser.add_argument("--binary", default=target / "release/feedmill", help="a build to use")
+    parser.add_argument("--binary", default=target / "debug/feedmill", help="a build to use")
     args = parser.parse_args()
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
