@@ -63,8 +63,9 @@ pub async fn serve(daemon: Arc<Daemon>, mut signals: Signals, stop: Cancellation
 async fn watchdog(daemon: &Daemon) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return std::future::pending().await };
     loop {
-        if daemon.health.stuck(daemon.store(), limit / 3, limit.max(Duration::from_secs(1))).await.is_none() {
-            notify(&[NotifyState::Watchdog]);
+        match daemon.health.stuck(daemon.store(), limit / 3, limit.max(Duration::from_secs(1))).await {
+            None => notify(&[NotifyState::Watchdog]),
+            Some(cause) => tracing::warn!("systemd's watchdog goes unfed: {cause}"),
         }
         tokio::time::sleep(limit / 3).await;
     }

@@ -1,7 +1,6 @@
 //! No feed content kills a worker or loses a batch.
 
 use std::env;
-use std::time::{Duration, Instant};
 
 use feedmill_testkit::Program;
 use serde_json::json;
@@ -125,8 +124,10 @@ fn celery_runs_the_task_of_a_killed_process_again() {
 
 #[test]
 fn rq_runs_a_job_that_fails_again_by_default() {
-    let (stack, rq) = (Stack::new(), Example::rq_with_pickle());
-    let (sink, mut command) = (rq.sink.replace("feed_records", "failing_once"), rq.command);
+    let stack = Stack::new();
+    let rq = Example::rq_with_pickle();
+    let sink = rq.sink.replace("feed_records", "failing_once");
+    let mut command = rq.command;
     let modules = env::join_paths([root("docs/examples/python"), glue("")]).unwrap();
     command.env("PYTHONPATH", modules).env("FAILED_FILE", stack.site.path("failed"));
     apply_prices(&stack, Example { sink, command, ..rq }, "1");
@@ -151,27 +152,54 @@ fn the_stream_worker_leaves_a_message_that_fails_pending_and_goes_on() {
     assert_eq!(pending[0].0, broken);
 }
 
+/// A figure from Redis's `INFO`, which leaves out the commands that were never run.
+fn info(stack: &Stack, name: &str) -> u64 {
+    let info: String = stack.redis.query(&["INFO", "all"]);
+    let value = info.lines().find_map(|line| line.strip_prefix(name));
+    value.map_or(0, |value| value.split(',').next().unwrap().parse().unwrap())
+}
+
+/// Only the inbox uses these two commands, and each of its reads runs one LRANGE.
+fn inbox_commands(stack: &Stack) -> u64 {
+    info(stack, "cmdstat_lrange:calls=") + info(stack, "cmdstat_blmove:calls=")
+}
+
+fn wait_until_the_inbox_waits(stack: &Stack) {
+    eventually("each list is watched", || info(stack, "blocked_clients:") == 3);
+}
+
+/// The queue's tests step through an idle minute. This one shows that the daemon does not cut such a wait short,
+/// which takes real time because nothing outside the process can move its timers.
 #[test]
-fn an_idle_daemon_leaves_the_command_lists_alone_and_still_answers_and_stops() {
+fn an_idle_daemon_leaves_the_command_lists_alone() {
+    let stack = Stack::new();
+    let _daemon = stack.site.daemon();
+    wait_until_the_inbox_waits(&stack);
+    let uptime = || info(&stack, "uptime_in_seconds:");
+    let before = inbox_commands(&stack);
+    let since = uptime();
+    eventually("there is enough time to tell a rate", || uptime() > since + 6);
+    let sent = inbox_commands(&stack) - before;
+    let seconds = uptime() - since;
+    assert!(sent * 10 <= seconds * 3, "{sent} commands in {seconds} seconds");
+}
+
+#[test]
+fn an_idle_daemon_answers_after_losing_its_connections_and_stops_without_another_read() {
     let stack = Stack::new();
     let mut daemon = stack.site.daemon();
-    let info = |name: &str| -> u64 {
-        let info: String = stack.redis.query(&["INFO", "all"]);
-        let value = info.lines().find_map(|line| line.strip_prefix(name));
-        value.map_or(0, |value| value.split(',').next().unwrap().parse().unwrap())
-    };
-    // Only the inbox uses these two commands, and each of its reads runs one LRANGE.
-    let commands = || info("cmdstat_lrange:calls=") + info("cmdstat_blmove:calls=");
-    eventually("the inbox waits", || info("blocked_clients:") == 3);
-    let (before, since) = (commands(), info("uptime_in_seconds:"));
-    eventually("there is enough time to tell a rate", || info("uptime_in_seconds:") > since + 6);
-    let (sent, seconds) = (commands() - before, info("uptime_in_seconds:") - since);
-    assert!(sent * 10 <= seconds * 3, "{sent} commands in {seconds} seconds");
-
-    // Without a wake-up, the command and the signal would each wait for the inbox's next read, in 30 seconds.
-    let started = Instant::now();
+    wait_until_the_inbox_waits(&stack);
     stack.redis.query::<()>(&["CLIENT", "KILL", "TYPE", "normal"]);
+    wait_until_the_inbox_waits(&stack);
+
+    let watches = || info(&stack, "cmdstat_blmove:calls=");
+    let before = watches();
     stack.settle();
+    wait_until_the_inbox_waits(&stack);
+    // Had the command waited for the inbox's next periodic read, no watch would have ended and begun again.
+    assert!(watches() > before);
+
+    let before = inbox_commands(&stack);
     daemon.stop();
-    assert!(started.elapsed() < Duration::from_secs(15));
+    assert_eq!(inbox_commands(&stack), before);
 }

@@ -38,6 +38,14 @@ impl Notices {
         Some(String::from_utf8_lossy(&notice[..length]).trim_end().to_owned())
     }
 
+    /// Returns how many notices had come.
+    fn discard_waiting(&self) -> usize {
+        self.0.set_nonblocking(true).unwrap();
+        let count = std::iter::from_fn(|| self.0.recv(&mut [0; 512]).ok()).count();
+        self.0.set_nonblocking(false).unwrap();
+        count
+    }
+
     /// The next notice that is, or is not, for the watchdog.
     fn next(&self, is_watchdog: bool) -> String {
         wait_for("a notice comes", || {
@@ -67,10 +75,11 @@ fn systemd_hears_ready_watchdog_reloading_and_stopping() {
 
 #[test]
 fn the_watchdog_goes_unfed_while_the_scheduler_is_stuck() {
-    let (site, postgres) = (Site::new(), Postgres::start());
+    let site = Site::new();
+    let postgres = Postgres::start();
     let database = postgres.create_database();
     site.config(format!("database = '{database}'"));
-    let (notices, _daemon) = Notices::start(&site, Duration::from_secs(1));
+    let (notices, daemon) = Notices::start(&site, Duration::from_secs(1));
     notices.next(true);
     // The lock is held until `unlock` has a row. The loop is bounded so that a failing test still ends.
     postgres.sql(&database, "CREATE TABLE public.unlock ()");
@@ -82,7 +91,14 @@ fn the_watchdog_goes_unfed_while_the_scheduler_is_stuck() {
     std::thread::scope(|scope| {
         scope.spawn(|| postgres.sql(&database, hold_lock));
         eventually("the daemon waits for the lock", || postgres.sql(&database, waiters) != "0");
-        eventually("the notices stop", || notices.next_within(Duration::from_secs(2)).is_none());
+        let refusals = || daemon.log().matches("watchdog goes unfed: the scheduler is stuck").count();
+        eventually("the notices stop", || {
+            notices.discard_waiting();
+            // The daemon decides three times in the watchdog's period, so four refusals span all of one.
+            let before = refusals();
+            eventually("a period passes", || refusals() >= before + 4);
+            notices.discard_waiting() == 0
+        });
         postgres.sql(&database, "INSERT INTO public.unlock DEFAULT VALUES");
     });
     notices.next(true);
@@ -90,7 +106,8 @@ fn the_watchdog_goes_unfed_while_the_scheduler_is_stuck() {
 
 #[test]
 fn a_reload_keeps_running_scans_and_warm_state_and_a_bad_one_changes_nothing() {
-    let (site, server) = (Site::new(), Server::http());
+    let site = Site::new();
+    let server = Server::http();
     server.put("/warm.csv", prices(2, "1"));
     let slow = TcpListener::bind("127.0.0.1:0").unwrap();
     site.write("file.csv", prices(4, "1"));
@@ -165,7 +182,8 @@ fn json_logs_have_one_line_for_a_scan_that_changed_or_failed() {
 
 #[test]
 fn secrets_and_control_characters_reach_no_diagnostic() {
-    let (site, server) = (Site::new(), Server::http());
+    let site = Site::new();
+    let server = Server::http();
     let path = "/9f86d081884c7d65SECRET/feed.csv";
     server.reply(path, Reply::redirect(302, "/denied?signature=SECRET"));
     server.reply("/denied", Reply::status(403));
