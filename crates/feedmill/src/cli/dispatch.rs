@@ -1,7 +1,5 @@
 //! Loads the configuration, starts the runtime, and runs the command that was typed.
 
-use std::sync::Arc;
-
 use clap::Parser;
 use feedmill_diff::Only;
 use feedmill_model::{Clock, Code, Error, Verb};
@@ -11,7 +9,7 @@ use super::args::{AnyCommand, Cli, Command, Feeds, Standalone, Tokens};
 use super::exit::{CommandResult, Errors};
 use super::{access, check, compare, database, feeds, inspect, manual, replay, run, scan, source, status};
 use crate::config::Config;
-use crate::telemetry::{Spans, otlp};
+use crate::telemetry::Traces;
 use crate::terminal::Output;
 
 /// Downloads need few threads, however many cores there are to parse with.
@@ -42,11 +40,12 @@ pub fn main() -> CommandResult {
         runtime.map_err(|error| Error::new(Code::Internal, format!("cannot start threads: {error}")))?;
     crate::telemetry::log::start(&config.log);
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let traces = otlp::start(&config.trace, &config.fetch);
-    config.tracer = traces.as_ref().map(|provider| Arc::new(Spans::new(provider)) as _);
+    let traces = Traces::start(&config.trace, &config.fetch);
+    config.tracer = traces.as_ref().map(Traces::tracer);
     let ended = runtime.block_on(dispatch(command, config, global.output()));
-    // The exporter has logged whatever failed.
-    let _ = traces.map(|provider| provider.shutdown_with_timeout(otlp::FLUSH_TIMEOUT));
+    if let Some(traces) = traces {
+        traces.flush();
+    }
     // A thread may still be blocked, on a name lookup or a pipe that nobody reads.
     runtime.shutdown_background();
     ended

@@ -83,6 +83,10 @@ pub struct TraceConfig {
 
 impl TraceConfig {
     pub fn check(&self) -> Vec<Error> {
+        if self.endpoint.is_some() && !cfg!(feature = "otlp") {
+            let error = config_error("`trace.endpoint`: this build cannot export traces");
+            return vec![error.hint("build Feedmill with the Cargo feature `otlp`, or remove the key")];
+        }
         let is_http = |url: &&MaskedUrl| url.address().is_some_and(|address| address.starts_with("http:"));
         let error = config_error("`trace.endpoint`: it is no HTTP URL")
             .hint("give one such as \"http://localhost:4318\"");

@@ -71,7 +71,8 @@ pub fn task(done: &TaskResult) {
     }
     match &done.scan.error {
         Some(error) => {
-            let (place, hint) = (error.place.as_deref(), error.hint.as_deref());
+            let place = error.place.as_deref();
+            let hint = error.hint.as_deref();
             tracing::warn!(outcome, code = %error.code, place, hint, "{task} failed: {}", printable(&error.message));
         }
         None if done.task == Task::Scan && done.messages > 0 && done.scan_hold.is_some() => {
@@ -88,7 +89,9 @@ pub fn task(done: &TaskResult) {
 /// Logs a task whose result was not committed.
 pub fn discarded_task(feed: &str, error: &Error) {
     let _scan = tracing::error_span!("scan", feed).entered();
-    let (code, cause, hint) = (error.code, printable(&error.message), error.hint.as_deref());
+    let code = error.code;
+    let cause = printable(&error.message);
+    let hint = error.hint.as_deref();
     match code {
         Code::Cancelled => tracing::debug!("scan cancelled"),
         Code::Busy => tracing::info!(%code, "scan discarded: {cause}"),

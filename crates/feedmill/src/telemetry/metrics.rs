@@ -87,7 +87,8 @@ impl Metrics {
     }
 
     pub fn finished(&self, done: &TaskResult, now: Time) {
-        let (outcome, stats) = (done.scan.outcome, done.scan.stats);
+        let outcome = done.scan.outcome;
+        let stats = done.scan.stats;
         for (op, changes) in OPS.into_iter().zip([stats.added, stats.updated, stats.removed]) {
             count(&self.changes, ("op", op), changes);
         }

@@ -2,8 +2,16 @@
 
 pub mod log;
 mod metrics;
-pub mod otlp;
+#[cfg(not(feature = "otlp"))]
+mod no_otlp;
+mod otel_variables;
+#[cfg(feature = "otlp")]
+mod otlp;
+#[cfg(feature = "otlp")]
 mod spans;
 
 pub use self::metrics::{Metrics, resident_bytes};
-pub use self::spans::Spans;
+#[cfg(not(feature = "otlp"))]
+pub use self::no_otlp::Traces;
+#[cfg(feature = "otlp")]
+pub use self::otlp::Traces;

@@ -1,9 +1,10 @@
 //! Exports spans over OTLP. The OpenTelemetry crates batch them on a thread of their own, and read most `OTEL_*` variables.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use feedmill_engine::Backoff;
+use feedmill_engine::scan::Tracer;
 use feedmill_fetch::{FetchConfig, OwnServerClient};
 use feedmill_model::{Code, Error};
 use opentelemetry::KeyValue;
@@ -13,22 +14,35 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio::runtime::{Builder, Runtime};
 
+use super::otel_variables::{exporter_variable, variable, wants_traces};
+use super::spans::Spans;
 use crate::config::TraceConfig;
 
 /// How long the last spans may delay the program's exit.
-pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 const PATH: &str = "/v1/traces";
 
-/// Starts exporting if an endpoint is set. The variables may be meant for other programs on the machine, so what
-/// is wrong with them only turns traces off.
-pub fn start(trace: &TraceConfig, fetch: &FetchConfig) -> Option<SdkTracerProvider> {
-    let is_off = variable("SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"))
-        || variable("TRACES_EXPORTER")
-            .is_some_and(|names| !names.split(',').any(|name| name.trim() == "otlp"));
-    if is_off || trace.endpoint.is_none() && exporter_variable("ENDPOINT").is_none() {
-        return None;
+/// An export that is running.
+pub struct Traces(SdkTracerProvider);
+
+impl Traces {
+    /// Starts exporting if an endpoint is set.
+    pub fn start(trace: &TraceConfig, fetch: &FetchConfig) -> Option<Traces> {
+        if !wants_traces(trace) {
+            return None;
+        }
+        provider(trace, fetch).inspect_err(|cause| tracing::warn!("traces are off: {cause}")).ok().map(Traces)
     }
-    provider(trace, fetch).inspect_err(|cause| tracing::warn!("traces are off: {cause}")).ok()
+
+    pub fn tracer(&self) -> Arc<dyn Tracer> {
+        Arc::new(Spans::new(&self.0))
+    }
+
+    /// Sends the last spans, and ends the export.
+    pub fn flush(self) {
+        // The exporter has logged whatever failed.
+        let _ = self.0.shutdown_with_timeout(FLUSH_TIMEOUT);
+    }
 }
 
 fn provider(trace: &TraceConfig, fetch: &FetchConfig) -> Result<SdkTracerProvider, HttpError> {
@@ -59,14 +73,6 @@ fn provider(trace: &TraceConfig, fetch: &FetchConfig) -> Result<SdkTracerProvide
         .with_resource(resource.build())
         .with_batch_exporter(exporter.build()?)
         .build())
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(format!("OTEL_{name}")).ok().filter(|value| !value.is_empty())
-}
-
-fn exporter_variable(name: &str) -> Option<String> {
-    variable(&format!("EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("EXPORTER_OTLP_{name}")))
 }
 
 struct Collector {

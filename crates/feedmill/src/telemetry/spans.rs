@@ -34,7 +34,8 @@ impl Tracer for Spans {
             TraceContextPropagator::new().extract(&HashMap::from([(HEADER.to_owned(), (*text).to_owned())]))
         };
         let mut parents = parents.iter().map(read);
-        let (parent, started) = (parents.next().unwrap_or_default(), SystemTime::now());
+        let parent = parents.next().unwrap_or_default();
+        let started = SystemTime::now();
         // A span has one parent, so the other commands that the task answers are links.
         let links = parents.map(|other| Link::with_context(other.span().span_context().clone()));
         let span = SpanBuilder::from_name(task.as_str())
@@ -54,7 +55,9 @@ impl TaskSpan for Running {
     }
 
     fn finish(self: Box<Self>, result: &TaskResult) {
-        let (span, stats, ended) = (self.context.span(), &result.scan.stats, SystemTime::now());
+        let span = self.context.span();
+        let stats = &result.scan.stats;
+        let ended = SystemTime::now();
         if !span.is_recording() {
             return;
         }

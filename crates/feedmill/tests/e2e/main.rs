@@ -24,6 +24,7 @@ mod harness;
 mod health;
 mod isolation;
 mod jobs;
+#[cfg(feature = "otlp")]
 mod leaks;
 mod limits;
 mod managing;
@@ -48,10 +49,13 @@ mod shutdown;
 mod snapshots;
 mod spine;
 mod stack;
+#[cfg(feature = "otlp")]
 mod traces;
 mod upgrades;
 mod web;
 mod whole_files;
 mod whole_pages;
 mod windows;
+#[cfg(not(feature = "otlp"))]
+mod without_otlp;
 mod workers;

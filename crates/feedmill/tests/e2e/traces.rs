@@ -40,7 +40,8 @@ impl Collector {
 
 #[test]
 fn a_trace_leads_from_a_command_through_the_stages_to_a_worker() {
-    let (stack, collector) = (Stack::new(), Collector::start());
+    let stack = Stack::new();
+    let collector = Collector::start();
     stack.config(&format!("kind = 'celery'\njob = 'feeds.apply'\n[trace]\nendpoint = '{}'", collector.url()));
     let mut run = stack.site.command(&["run"]);
     run.env("OTEL_BSP_SCHEDULE_DELAY", "50");
@@ -68,7 +69,8 @@ fn a_trace_leads_from_a_command_through_the_stages_to_a_worker() {
 
 #[test]
 fn the_standard_variables_turn_traces_on_and_off() {
-    let (stack, collector) = (Stack::new(), Collector::start());
+    let stack = Stack::new();
+    let collector = Collector::start();
     let scan = |variables: &[(&str, &str)]| {
         let mut scan = stack.site.command(&["scan", &stack.url("missing"), "--id", "shop"]);
         scan.env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url()).envs(variables.iter().copied());
@@ -87,7 +89,8 @@ fn the_standard_variables_turn_traces_on_and_off() {
 
 #[test]
 fn a_collector_that_never_answers_holds_up_no_scan() {
-    let (stack, silent) = (Stack::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let stack = Stack::new();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     stack.config(&format!("[trace]\nendpoint = 'http://{}'", silent.local_addr().unwrap()));
     let mut run = stack.site.command(&["run"]);
     run.envs([
