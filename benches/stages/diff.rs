@@ -58,8 +58,8 @@ fn each_case(
         let mut catalogue = Catalogue::new(PRODUCTS, 1);
         let old = catalogue.bytes(layout);
         let truth = catalogue.evolve(churn);
-        let (new, changes) =
-            (catalogue.bytes(layout), truth.added.len() + truth.updated.len() + truth.removed.len());
+        let new = catalogue.bytes(layout);
+        let changes = truth.added.len() + truth.updated.len() + truth.removed.len();
         let mut group = criterion.benchmark_group(format!("{name}/{}", layout.extension()));
         group.throughput(Throughput::Bytes(new.len() as u64));
         group.bench_function(format!("{}% churn", churn * 100.0), |run| {
@@ -97,8 +97,8 @@ pub fn scan(criterion: &mut Criterion) {
             (first.unwrap().head.unwrap(), blocks, new.to_vec())
         };
         let rescan = |(head, mut blocks, new): (Vec<u8>, ScratchBlocks, Vec<u8>)| {
-            let (previous, mut count) =
-                (Previous { head: &head, scanned_at: cx.now, guards: Default::default() }, Count::default());
+            let previous = Previous { head: &head, scanned_at: cx.now, guards: Default::default() };
+            let mut count = Count::default();
             feedmill_diff::scan(cx, &read, new.into(), Some(previous), true, &mut blocks, &mut count)
                 .unwrap();
             assert_eq!(count.changes, changes);

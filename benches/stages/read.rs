@@ -19,7 +19,8 @@ fn open(body: Vec<u8>) -> Box<dyn RecordStream> {
 
 fn plain_count(layout: Layout, body: &[u8]) -> usize {
     if layout == Layout::Csv {
-        let (mut reader, mut row) = (csv::Reader::from_reader(body), csv::ByteRecord::new());
+        let mut reader = csv::Reader::from_reader(body);
+        let mut row = csv::ByteRecord::new();
         return std::iter::from_fn(|| reader.read_byte_record(&mut row).unwrap().then_some(())).count();
     }
     let mut reader = quick_xml::Reader::from_reader(body);
@@ -34,7 +35,8 @@ pub fn split(criterion: &mut Criterion) {
         let mut group = criterion.benchmark_group(format!("split/{}", layout.extension()));
         group.throughput(Throughput::Bytes(body.len() as u64));
         let split = |reader: &mut Box<dyn RecordStream>| {
-            let (mut chunk, mut records) = (Chunk::default(), 0);
+            let mut chunk = Chunk::default();
+            let mut records = 0;
             while reader.next_chunk(&mut chunk).unwrap() {
                 records += chunk.count();
             }
@@ -59,7 +61,8 @@ pub fn parse(criterion: &mut Criterion) {
         };
         let chunks: Vec<_> = std::iter::from_fn(next).collect();
         let raws = || chunks.iter().flat_map(|chunk| chunk.raws().map(|raw| (&chunk.options, raw)));
-        let (mut parser, mut output) = (Parser::default(), Output::default());
+        let mut parser = Parser::default();
+        let mut output = Output::default();
         group.bench_function("whole", |run| {
             run.iter(|| {
                 let keyed = raws().filter(|(options, raw)| {

@@ -12,8 +12,9 @@ const BUFFER: usize = 256 << 10;
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().collect();
     let [_, kind, path] = &args[..] else { return Err("usage: bare-pass xml|gzip FILE".into()) };
-    let (file, mut buffer, mut count) =
-        (BufReader::with_capacity(BUFFER, File::open(path)?), vec![0; BUFFER], 0);
+    let file = BufReader::with_capacity(BUFFER, File::open(path)?);
+    let mut buffer = vec![0; BUFFER];
+    let mut count = 0;
     if kind == "gzip" {
         let mut inflated = flate2::bufread::MultiGzDecoder::new(file);
         while let length @ 1.. = inflated.read(&mut buffer)? {

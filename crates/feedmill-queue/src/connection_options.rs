@@ -75,7 +75,9 @@ impl ConnectionOptions {
         let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let (login, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
         let plain_scheme = scheme.strip_suffix("+sentinel");
-        let (mut infos, mut sentinel, mut masked_url) = (Vec::new(), None, None);
+        let mut infos = Vec::new();
+        let mut sentinel = None;
+        let mut masked_url = None;
         for host in hosts.split(',') {
             let text = format!("{}://{login}{host}{tail}", plain_scheme.unwrap_or(scheme));
             let mut url = Url::parse(&text).ok()?;

@@ -16,7 +16,8 @@ pub fn command(marker: &str, after: u64, format: &dyn Format, messages: &[Vec<Wr
     let script = [prelude, SCRIPT].concat();
     let mut keys: Vec<_> = [marker].into_iter().chain(own_keys.iter().map(String::as_str)).collect();
     let mut lua_index = HashMap::new();
-    let (mut args, mut bytes) = (0, script.len());
+    let mut args = 0;
+    let mut bytes = script.len();
     for write in messages.iter().flatten() {
         lua_index.entry(&*write.key).or_insert_with(|| {
             keys.push(&write.key);
@@ -76,7 +77,7 @@ mod tests {
     }
 
     #[test]
-    fn a_message_of_several_writes_counts_only_once_all_are_made() {
+    fn a_message_of_several_writes_counts_only_once_redis_has_made_all() {
         let redis = Redis::start();
         let messages =
             ["a", "b", "c"].map(|id| EncodedMessage { id: id.into(), ..EncodedMessage::default() });

@@ -58,7 +58,8 @@ impl Queue {
         let format = format::for_sink(config, &keys)?;
         let marker = keys.marker(format.queue_key(), database_id);
         let is_stream = config.kind() == SinkKind::Stream;
-        let (job_formats, config) = (HashMap::new(), config.clone());
+        let job_formats = HashMap::new();
+        let config = config.clone();
         Ok(Self {
             client,
             format,

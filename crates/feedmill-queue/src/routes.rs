@@ -49,7 +49,8 @@ impl SinkConfig {
             max_queued: route.max_queued.unwrap_or(self.max_queued),
             ..self.for_job(&route_job(route).unwrap_or_default())
         };
-        let (mut errors, of_sink) = (routed.check(), self.check());
+        let mut errors = routed.check();
+        let of_sink = self.check();
         errors.retain(|error| !of_sink.contains(error));
         errors.iter_mut().for_each(|error| error.message = error.message.replacen("`sink.", "`routes.", 1));
         let mut add = |key: &str, cause: &str, hint: &str| {

@@ -72,7 +72,8 @@ impl From<RedisError> for RequestError {
             let cause = format!("Redis could not be used: {}", printable(&cause));
             return Self { is_disconnect: error.is_io_error(), ..Self::new(cause, hint) };
         };
-        let (code, details) = (first.code(), first.details().unwrap_or_default());
+        let code = first.code();
+        let details = first.details().unwrap_or_default();
         let cause = format!("Redis refused: {} {}", printable(code), printable(details));
         let address = details.split_once(' ').and_then(|(_, address)| address.rsplit_once(':'));
         let redirect = address

@@ -2,7 +2,7 @@
 
 use feedmill_model::EncodedMessage;
 
-use super::json::json_string;
+use super::interface::json_string;
 use crate::SinkConfig;
 
 /// A Ruby job: the class that the job system runs, and how a message becomes its argument.
@@ -39,7 +39,8 @@ impl RubyJob {
         let mut start = format!(r#"{{"class":{},{fields}{trace}"args":["#, self.class);
         let mut end = "]}";
         if let Some(envelope) = &self.envelope {
-            let (id, at) = (json_string(&message.id), message.at);
+            let id = json_string(&message.id);
+            let at = message.at;
             let trace = traceparent
                 .map(|it| format!(r#""__otel_headers":[["traceparent",{it}]],"#))
                 .unwrap_or_default();

@@ -23,7 +23,8 @@ pub struct Laravel {
 
 impl Laravel {
     pub fn new(config: &SinkConfig, keys: &Keys) -> Self {
-        let (key, job) = (keys.named(&format!("queues:{}", config.queue_name())), config.job_name());
+        let key = keys.named(&format!("queues:{}", config.queue_name()));
+        let job = config.job_name();
         let fields = json!({
             "job": job, "displayName": job.split('@').next(),
             // Without `attempts`, a worker loses the job and reports nothing.
@@ -64,7 +65,8 @@ impl Format for Laravel {
 /// Appends valid JSON, with each number that a retry would round as text.
 fn quote_long_numbers(json: &[u8], out: &mut Vec<u8>) {
     out.reserve(json.len() + 1);
-    let (mut at, mut copied) = (0, 0);
+    let mut at = 0;
+    let mut copied = 0;
     while let Some(byte) = json.get(at) {
         match byte {
             b'"' => at = string_end(json, at + 1),

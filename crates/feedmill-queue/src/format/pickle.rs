@@ -67,7 +67,8 @@ fn token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
 }
 
 fn string_token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
-    let (mut end, mut is_plain) = (1, true);
+    let mut end = 1;
+    let mut is_plain = true;
     while let Some(skipped) = json.get(end..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         end += skipped;
         if json[end] == b'"' {

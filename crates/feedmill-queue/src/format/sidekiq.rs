@@ -3,8 +3,7 @@
 use feedmill_model::{EncodedMessage, Time};
 
 use super::active_job::RubyJob;
-use super::interface::{Format, WriteCommand};
-use super::json::json_string;
+use super::interface::{Format, WriteCommand, json_string};
 use crate::SinkConfig;
 use crate::keys::Keys;
 
@@ -47,7 +46,8 @@ impl Format for Sidekiq {
 
     fn writes<'a>(&'a self, message: &'a EncodedMessage, now: Time) -> Vec<WriteCommand<'a>> {
         let jid = jid(&message.id);
-        let (created, enqueued) = (seconds(message.at), seconds(now));
+        let created = seconds(message.at);
+        let enqueued = seconds(now);
         let fields =
             format!(r#"{}"jid":"{jid}","created_at":{created},"enqueued_at":{enqueued},"#, self.fields);
         let args = vec![self.job.json(&fields, message).into()];

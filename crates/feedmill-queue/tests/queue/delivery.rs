@@ -29,7 +29,8 @@ async fn messages_arrive_in_order_and_only_at_the_marker() {
 #[tokio::test]
 async fn each_database_has_its_own_marker_which_is_exact_at_any_size() {
     let redis = Redis::start();
-    let (mut first, large) = (queue(config(&redis)), (1 << 60) + 1);
+    let mut first = queue(config(&redis));
+    let large = (1 << 60) + 1;
     assert_eq!(first.skip(0, large).await, Ok(true));
     assert_eq!(first.skip(0, 5).await, Ok(false), "a relay that was frozen cannot set it back");
     assert_eq!(first.push(large - 1, &messages(1..=1)).await, Ok(Pushed::Marker(large)));

@@ -117,8 +117,11 @@ async fn a_unix_socket_takes_a_password_and_a_database() {
 
 #[tokio::test]
 async fn tls_takes_a_private_root_and_a_client_certificate() {
-    let (files, port) = (TlsFiles::create(), free_port().to_string());
-    let (root, cert, key) = (text(&files.root), text(&files.cert), text(&files.key));
+    let files = TlsFiles::create();
+    let port = free_port().to_string();
+    let root = text(&files.root);
+    let cert = text(&files.cert);
+    let key = text(&files.key);
     let redis = Redis::start_with(
         &[
             ["--tls-port", &port],
@@ -157,7 +160,8 @@ async fn a_failover_is_followed_and_what_the_replica_lacked_shows_in_the_marker(
     {
         failed(queue(at(group.url().replace(wrong.0, wrong.1))).marker().await, words);
     }
-    let (mut queue, mut inbox) = (queue(sink.clone()), Inbox::new(&sink).unwrap());
+    let mut queue = queue(sink.clone());
+    let mut inbox = Inbox::new(&sink).unwrap();
     let [master, replica] = &group.servers;
     run(master, "RPUSH feedmill:commands scan");
     let received = inbox.wait(Duration::ZERO).await.unwrap();
@@ -220,7 +224,8 @@ async fn a_cluster_takes_every_kind_from_any_one_node() {
 
 #[test]
 fn delivery_goes_on_while_a_slot_moves_and_after_the_urls_node_is_gone() {
-    let (cluster, runtime) = (Cluster::start(), tokio::runtime::Runtime::new().unwrap());
+    let cluster = Cluster::start();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let mut queue = queue(config(cluster.node(EVENTS)));
     let mut deliver = |n| {
         assert_eq!(runtime.block_on(queue.push(n - 1, &messages(n..=n))), Ok(Pushed::Done));
@@ -302,7 +307,8 @@ async fn a_connection_that_was_closed_while_idle_is_replaced_without_an_error() 
 async fn every_call_gives_up_on_a_frozen_server() {
     let redis = Redis::start();
     let sink = SinkConfig { timeout: Span(Duration::from_millis(300)), ..config(&redis) };
-    let (mut queue, mut inbox) = (queue(sink.clone()), Inbox::new(&sink).unwrap());
+    let mut queue = queue(sink.clone());
+    let mut inbox = Inbox::new(&sink).unwrap();
     run(&redis, "RPUSH feedmill:commands a");
     let mut tries = 0..100;
     let received = loop {

@@ -108,7 +108,8 @@ async fn a_long_list_comes_in_bounded_parts() {
 #[tokio::test]
 async fn a_late_or_repeated_acknowledgement_spares_a_later_command_with_the_same_text() {
     let redis = Redis::start();
-    let (mut stalled, mut inbox) = (inbox(&redis), inbox(&redis));
+    let mut stalled = inbox(&redis);
+    let mut inbox = inbox(&redis);
     run(&redis, "RPUSH feedmill:commands scan");
     let first = stalled.wait(LONG).await.unwrap();
     run(&redis, "RPUSH feedmill:commands scan");

@@ -142,7 +142,8 @@ async fn a_trace_is_where_each_job_system_looks_for_it() {
         traceparent: Some("T".into()),
         ..Default::default()
     };
-    let (rq, bullmq) = (format!("HGET rq:job:{ID} meta"), format!("HGET bull:default:{ID} opts"));
+    let rq = format!("HGET rq:job:{ID} meta");
+    let bullmq = format!("HGET bull:default:{ID} opts");
     for (mut sink, read, pointer, expected) in [
         (json!({"kind": "sidekiq"}), "LPOP queue:default", "/traceparent", json!("T")),
         (json!({"kind": "resque"}), "LPOP resque:queue:default", "/traceparent", json!("T")),
