@@ -72,13 +72,13 @@ fn redis_restarts_empty_on_the_same_port() {
 
 /// Runs itself again as the process that exits.
 #[test]
-fn servers_in_a_static_end_with_their_process() {
+fn postgres_and_redis_in_a_static_end_with_their_process() {
     static SERVERS: LazyLock<(Postgres, Redis)> = LazyLock::new(|| (Postgres::start(), Redis::start()));
     if env::var_os("HOLD_SERVERS").is_some() {
         return eprintln!("{} {}", SERVERS.0.port(), SERVERS.1.port());
     }
     let mut child = Command::new(env::current_exe().unwrap());
-    child.args(["servers_in_a_static", "--nocapture"]).env("HOLD_SERVERS", "1");
+    child.args(["redis_in_a_static", "--nocapture"]).env("HOLD_SERVERS", "1");
     let printed = String::from_utf8(child.output().unwrap().stderr).unwrap();
     let ports: Vec<u16> = printed.split_whitespace().map(|port| port.parse().expect(&printed)).collect();
     assert_eq!(ports.len(), 2);
