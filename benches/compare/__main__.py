@@ -70,7 +70,13 @@ def main() -> int:
             tool: vars(args)[tool].absolute() for tool in ("feedmill", "baseline") if tool in args.tool
         }
         options = Options(
-            binaries, feedmill.parent, folder, Library(folder), args.tool, args.runs, args.scale
+            binaries,
+            (args.peers or feedmill.parent).absolute(),
+            folder,
+            Library(folder),
+            args.tool,
+            args.runs,
+            args.scale,
         )
         measured: dict[Case, dict[Tool, Usage]] = {}
         print(report.heading(args.runs), flush=True)
@@ -103,6 +109,12 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--feedmill", type=Path, default=ROOT / "target/dist/feedmill", help="the binary")
     parser.add_argument(
         "--baseline", type=Path, metavar="BINARY", help="an earlier Feedmill, to run as the tool `baseline`"
+    )
+    parser.add_argument(
+        "--peers",
+        type=Path,
+        metavar="FOLDER",
+        help="where the reqwest peers are (default: beside the binary)",
     )
     args = parser.parse_args()
     args.case = [case for case in args.case or cases if case not in (args.skip or ())]

@@ -66,5 +66,7 @@ def against_baseline(figures: Mapping[str, Mapping[str, float | None]]) -> Itera
         yield f"\n- Baseline's ratio to Feedmill: {', '.join(ratios)}"
 
 
-def verdict(target: str, *, met: bool) -> str:
-    return f"- Target {target}: {'met' if met else 'MISSED'}"
+def verdict(target: str, *, met: bool, scale: float = 1) -> str:
+    """The targets are set for the full size, so a verdict at any other says so."""
+    size = "" if scale == 1 else f" at scale {scale:g}"
+    return f"- Target {target}: {'met' if met else 'MISSED'}{size}"

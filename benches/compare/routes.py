@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from .client import RESQUE_QUEUE, Message, own_redis
 from .data import Recipe
-from .delivery import UNSCHEDULED, Bench, Delivery, changes, shops
+from .delivery import Delivery, shops
+from .delivery.bench import UNSCHEDULED, Bench, changes
 from .node import Node, window
 from .report import verdict
 

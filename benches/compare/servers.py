@@ -42,7 +42,6 @@ http {{
         root .;
         {locations}
         location /feeds/ {{ try_files /feed.xml =404; }}
-        location /slow/ {{ echo_sleep 0.2; echo_exec /feed.xml; }}
     }}
 }}
 """
@@ -161,7 +160,7 @@ def certify(folder: Path) -> None:
 def nginx(
     folder: Path, settings: str = "", locations: str = "", *, certified_like: Nginx | None = None
 ) -> Iterator[Nginx]:
-    """Serve one podcast at every path under /feeds/, and after 200 ms under /slow/."""
+    """Serve one podcast at every path under /feeds/."""
     if certified_like:
         for path in certified_like.folder.glob("*.pem"):
             shutil.copy(path, folder)

@@ -1,30 +1,27 @@
 """A whole Feedmill that polls podcasts, and what its Redis says of their scans."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 from ..node import Node
 from ..servers import EPISODES, Nginx, Redis, dns, redis
 
+# Quiet polls are written out this often, so only a whole period shows what they cost.
+CHECKPOINT_SECONDS = 60
 LAST_SCANS = """
 local scans = {}
 for feed = tonumber(ARGV[1]), tonumber(ARGV[2]) do
-    local fields = redis.call('HMGET', 'feedmill:feed:' .. feed, 'at', 'outcome', 'late_ms', 'records')
-    scans[#scans + 1] = feed .. ' ' .. table.concat(fields, ' ')
+    local fields = redis.call('HMGET', 'feedmill:feed:' .. feed, 'outcome', 'records')
+    scans[#scans + 1] = tostring(fields[1]) .. ' ' .. tostring(fields[2])
 end
 return scans
 """
-
-
-@dataclass(frozen=True)
-class Scan:
-    feed: int
-    at: str
-    outcome: str
-    late_ms: int
 
 
 @dataclass(frozen=True)
@@ -33,44 +30,62 @@ class Feedmill(Node):
     urls: Sequence[str]
 
     def schedule(self, every: str) -> None:
-        """Import the feeds, which spreads them over their first interval."""
+        """Import the feeds. Those that had a longer interval move to their offsets within the new one."""
         self.import_feeds(self.urls, "--every", every)
 
-    def last_scans(self) -> set[Scan]:
+    def due_times(self) -> list[float]:
+        """A Unix time at which each feed is or was due, rounded down to a second."""
+        times = {}
+        with Popen(self.arguments("status"), cwd=self.folder, stdout=PIPE, stderr=DEVNULL) as status:
+            for feed in map(json.loads, status.stdout or ()):
+                if feed["due_at"]:
+                    times[int(feed["id"])] = datetime.fromisoformat(feed["due_at"]).timestamp()
+        if status.returncode or len(times) != len(self.urls):
+            raise RuntimeError(
+                f"wrong answer: `status` has {len(times)} due times for {len(self.urls)} feeds"
+            )
+        return [times[feed] for feed in range(len(times))]
+
+    def outcomes(self) -> list[str]:
         """Read what the app sees of each feed, which must be a good scan of the whole podcast."""
-        scans = set()
+        outcomes = []
         for first in range(0, len(self.urls), 5000):
             last = min(first + 5000, len(self.urls)) - 1
             for line in self.redis.ask("EVAL", LAST_SCANS, "0", str(first), str(last)):
-                match line.split():
-                    case [feed, at, outcome, late_ms, records] if outcome != "failed" and records == str(
-                        EPISODES
-                    ):
-                        scans.add(Scan(int(feed), at, outcome, int(late_ms)))
-                    case _:
-                        raise RuntimeError(f"wrong answer: a stats hash says {line}")
-        return scans
+                outcome, records = line.split()
+                if outcome == "failed" or records != str(EPISODES):
+                    raise RuntimeError(f"wrong answer: a stats hash says {line}")
+                outcomes.append(outcome)
+        return outcomes
 
-    def messages(self) -> int:
-        return int(self.redis.ask("XLEN", "feedmill:events")[0])
+    def hashes_written(self) -> int:
+        lines = (line for line in self.redis.ask("INFO", "commandstats") if line.startswith("cmdstat_hset:"))
+        return sum(int(line.split(",")[0].split("=")[1]) for line in lines)
 
-    def waiting(self) -> int:
-        """Count the feeds that are well overdue and have not started."""
-        return sum(json.loads(line)["status"] == "late" for line in self.command("status").splitlines())
+    def wait_for_checkpoint(self, seconds: float, hashes: int) -> None:
+        """Wait that long, and longer until Redis has been sent that many stats hashes."""
+        wanted = self.hashes_written() + hashes
+        time.sleep(seconds)
+        deadline = time.monotonic() + CHECKPOINT_SECONDS
+        while self.hashes_written() < wanted:
+            if time.monotonic() > deadline:
+                raise RuntimeError("wrong answer: Redis has not heard of the polls")
+            time.sleep(0.25)
 
 
 @contextmanager
 def scanned_once(
-    binary: Path, folder: Path, nginx: Nginx, urls: Sequence[str], more: str = ""
+    binary: Path, folder: Path, nginx: Nginx, urls: Sequence[str], more: str = "", database: str = "state.db"
 ) -> Iterator[Feedmill]:
-    """Yield a Feedmill that has a snapshot of each URL and no schedule, and check that it sends no more."""
+    """Yield a Feedmill that has a snapshot of each URL and nothing due, and check that it sends nothing."""
     with redis(folder) as queue, dns() as port:
         feedmill = Feedmill(binary, folder, queue, urls)
-        feedmill.configure(nginx, queue.port, dns_port=port, more=more)
+        # Without first messages to keep, the database is as it would be once `retain` has passed.
+        more += "[defaults]\nbaseline = true\n"
+        feedmill.configure(nginx, queue.port, dns_port=port, database=database, more=more)
         if urls:
-            feedmill.schedule("never")
+            feedmill.schedule("365d")
         feedmill.command("run", "--burst")
-        sent = feedmill.messages()
         yield feedmill
-        if feedmill.messages() != sent:
+        if queue.ask("XLEN", "feedmill:events") != ["0"]:
             raise RuntimeError("wrong answer: a message was sent although no feed changed")
