@@ -97,7 +97,8 @@ def add_fleet(node: Node, count: int) -> None:
     node.quietly("scan", "model")
     node.import_feeds([f"https://shop-{no % 10_000}.example/feeds/{no}.xml" for no in range(count)])
     with closing(sqlite3.connect(node.folder / "state.db")) as database, database:
-        database.execute(SPREAD, {"due": round((time.time() + 86_400) * 1000)})
+        database.execute(SPREAD)
+        database.execute(SCHEDULE, {"due": round((time.time() + 86_400) * 1000)})
 
 
 def requests(feeds: int, records: int, key: str) -> list[Request]:

@@ -38,14 +38,17 @@ pub fn commit(criterion: &mut Criterion) {
         let results = scans.commit(leases.map(Commit::new).collect(), Time::now()).await.unwrap();
         assert_eq!(results.iter().flatten().count(), FEEDS);
     };
-    group.bench_function("commits without changes in a group", |run| run.iter(|| runtime.block_on(unchanged())));
+    group.bench_function("commits without changes in a group", |run| {
+        run.iter(|| runtime.block_on(unchanged()))
+    });
 
     // About what 2,000 changed products write.
     let block: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(8 << 10).collect();
     let mut stored = Vec::new();
     let mut changed = async || {
         let mut lease = scans.open(&feeds[..1], Wanted::Any).await.unwrap().remove(0).lease().unwrap();
-        let blocks: Vec<_> = (0..100).map(|_| Blob { id: lease.fence.new_id(), data: block.clone() }).collect();
+        let blocks: Vec<_> =
+            (0..100).map(|_| Blob { id: lease.fence.new_id(), data: block.clone() }).collect();
         let dropped_blocks = std::mem::replace(&mut stored, blocks.iter().map(|blob| blob.id).collect());
         let blobs = Some(Staged { blocks, payloads: Vec::new() });
         let commit = Commit { blobs, dropped_blocks, ..Commit::new(lease) };

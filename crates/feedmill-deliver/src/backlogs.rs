@@ -10,7 +10,9 @@ use feedmill_store::{Backlog, SINK_QUEUE, Sink, Store};
 pub async fn backlogs(config: &SinkConfig, store: &Store) -> Result<BTreeMap<String, Backlog>, Error> {
     let mut all: BTreeMap<_, _> =
         config.queue_names().into_iter().map(|name| (name.to_owned(), Backlog::default())).collect();
-    for (name, backlog) in store.outbox().backlogs(if config.is_redis() { Sink::Redis } else { Sink::Stdout }).await? {
+    for (name, backlog) in
+        store.outbox().backlogs(if config.is_redis() { Sink::Redis } else { Sink::Stdout }).await?
+    {
         let sum =
             all.entry(if name == SINK_QUEUE { config.queue_name().to_owned() } else { name }).or_default();
         *sum = [*sum, backlog].into_iter().sum();

@@ -122,10 +122,19 @@ mod tests {
     #[test]
     fn only_settings_that_can_change_the_records_are_in_the_fingerprints() {
         let changes = |change: serde_json::Value| {
-            let [plain, changed] = [json!({}), change].map(|it| serde_json::from_value::<Settings>(it).unwrap());
-            (fingerprint(&plain) != fingerprint(&changed), reading_fingerprint(&plain) != reading_fingerprint(&changed))
+            let [plain, changed] =
+                [json!({}), change].map(|it| serde_json::from_value::<Settings>(it).unwrap());
+            (
+                fingerprint(&plain) != fingerprint(&changed),
+                reading_fingerprint(&plain) != reading_fingerprint(&changed),
+            )
         };
-        for same in [json!({"timeout": "14m"}), json!({"max_size": "1GiB"}), json!({"every": "5m"}), json!({"meta": {}})] {
+        for same in [
+            json!({"timeout": "14m"}),
+            json!({"max_size": "1GiB"}),
+            json!({"every": "5m"}),
+            json!({"meta": {}}),
+        ] {
             assert_eq!(changes(same), (false, false));
         }
         assert_eq!(changes(json!({"headers": {"X-Shop": "2"}})), (true, false));

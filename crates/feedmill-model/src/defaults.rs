@@ -82,7 +82,8 @@ impl Defaults {
                     .tables_mut()
                     .filter(|(it, _)| it == table)
                     .for_each(|(_, it)| it.credential_hosts = None);
-                without.apply_known(own.clone(), Author::Command) != earlier.apply_known(own.clone(), Author::Command)
+                without.apply_known(own.clone(), Author::Command)
+                    != earlier.apply_known(own.clone(), Author::Command)
             };
             !host.is_empty()
                 && self.table(table).is_some_and(is_unmentioned)

@@ -61,7 +61,7 @@ pub use secrets::{
     printable,
 };
 pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
-pub use settings::{SETTINGS, Affects, Setting, SettingKind, Settings};
+pub use settings::{Affects, SETTINGS, Setting, SettingKind, Settings};
 pub use source_types::{OAuth2, PageRules, Pages, Urls};
 pub use units::{Every, Share, Size, Span, Time, millis};
 pub use wholeness::{Revisit, SETTLING_TIME};

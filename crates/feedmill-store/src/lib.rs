@@ -64,10 +64,12 @@ pub use access::{Access, AuditEntry, Audited, Token, TokenHash};
 pub use cluster::{Busy, Claims, Delay, LeaderRole, Node, Roles, ShardSet, Shards, Share};
 pub use db::{Location, StatementCounts};
 pub use edits::{Put, Removed, Replaces, Transaction, Window};
-pub use feeds::{Activity, Faults, Feed, Feeds, Hidden, Origin, ProblemList, Sink, SnapshotReader, StoredFeed};
+pub use feeds::{
+    Activity, Faults, Feed, Feeds, Hidden, Origin, ProblemList, Sink, SnapshotReader, StoredFeed,
+};
 pub use outbox::{
-    Backlog, Courier, DecodedRow, Destination, Handover, NewOutboxRow, Outbox, OutboxRow, Payload, PayloadEncoder,
-    SINK_QUEUE,
+    Backlog, Courier, DecodedRow, Destination, Handover, NewOutboxRow, Outbox, OutboxRow, Payload,
+    PayloadEncoder, SINK_QUEUE,
 };
 pub use quarantine::Quarantined;
 pub use reports::{FailureCause, FailureGroup, Filter, Freshness, Reports, Totals};

@@ -11,7 +11,8 @@ use crate::db::postgres::SETTINGS;
 use crate::{Location, Store};
 
 /// The tables whose size does not depend on the number of feeds.
-const SMALL: [&str; 8] = ["meta", "nodes", "roles", "shards", "claims", "queues", "tokens", "_sqlx_migrations"];
+const SMALL: [&str; 8] =
+    ["meta", "nodes", "roles", "shards", "claims", "queues", "tokens", "_sqlx_migrations"];
 
 fn statements() -> impl Iterator<Item = &'static Sql> {
     let all = Vec::from_iter(inventory::iter::<&'static Sql>.into_iter().copied());
@@ -44,7 +45,8 @@ async fn on_sqlite() {
             for step in steps.unwrap_or_else(|error| panic!("{error}: {}", sql.text)) {
                 let step: String = step.get("detail");
                 let words = Vec::from_iter(step.split(' '));
-                let is_large = words.get(1).is_some_and(|name| tables.contains(*name) && !SMALL.contains(name));
+                let is_large =
+                    words.get(1).is_some_and(|name| tables.contains(*name) && !SMALL.contains(name));
                 let is_scan = words[0] == "SCAN" && !words.iter().any(|word| partial.contains(*word));
                 if is_large && (is_scan || step.contains("AUTOMATIC")) {
                     faults.push((sql, step));
@@ -72,7 +74,8 @@ async fn on_postgres() {
             0 => String::new(),
             count => format!("({})", vec!["NULL"; count].join(",")),
         };
-        let explain = format!("DEALLOCATE ALL; PREPARE it AS {text}; EXPLAIN (FORMAT JSON) EXECUTE it{values}");
+        let explain =
+            format!("DEALLOCATE ALL; PREPARE it AS {text}; EXPLAIN (FORMAT JSON) EXECUTE it{values}");
         let rows = sqlx::raw_sql(AssertSqlSafe(explain)).fetch_all(&mut db).await;
         let plan: String = rows.unwrap_or_else(|error| panic!("{error}: {text}"))[0].get_unchecked(0);
         let mut steps = vec![serde_json::from_str::<Value>(&plan).unwrap()[0]["Plan"].take()];
@@ -81,7 +84,8 @@ async fn on_postgres() {
             let name = |field: &str| step[field].as_str().unwrap_or_default();
             let index = name("Index Name");
             let is_small = SMALL.iter().any(|it| *it == name("Relation Name") || index.starts_with(it));
-            let walks_index = !index.is_empty() && step["Index Cond"].is_null() && !partial.iter().any(|it| it == index);
+            let walks_index =
+                !index.is_empty() && step["Index Cond"].is_null() && !partial.iter().any(|it| it == index);
             if !is_small && (name("Node Type") == "Seq Scan" || walks_index) {
                 faults.push((sql, format!("{} of {} {index}", name("Node Type"), name("Relation Name"))));
             }

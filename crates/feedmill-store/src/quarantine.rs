@@ -28,8 +28,10 @@ pub struct Quarantined {
 impl Store {
     /// Lists up to `limit` unresolved entries after the number `after`, oldest first.
     pub async fn quarantined(&self, after: i64, limit: u64) -> Result<Vec<Quarantined>> {
-        let select = sql!("SELECT no, kind, feed_id, created_at, error FROM quarantine
-                          WHERE resolved = 0 AND no > ? ORDER BY no LIMIT ?");
+        let select = sql!(
+            "SELECT no, kind, feed_id, created_at, error FROM quarantine
+                          WHERE resolved = 0 AND no > ? ORDER BY no LIMIT ?"
+        );
         let entry = |row: &Row| {
             let (at, error) = (Time(row.get("created_at")?), row.json("error").ok());
             Ok(Quarantined {
@@ -47,11 +49,13 @@ impl Store {
 /// Copies the row of a damaged feed, unless it has an unresolved copy already.
 pub(crate) async fn add_feed(db: &mut Connection, feed: &Feed, now: Time) -> Result<()> {
     let Some(error) = &feed.faults.damage else { return Ok(()) };
-    let copy = sql!("INSERT INTO quarantine (kind, feed_id, created_at, error, data, payload)
+    let copy = sql!(
+        "INSERT INTO quarantine (kind, feed_id, created_at, error, data, payload)
                     SELECT 'feed', id, ?, ?, settings || ? || state || ? || reading, summary FROM feeds
                     WHERE no = ? AND NOT EXISTS
                       (SELECT 1 FROM quarantine WHERE feed_id = feeds.id AND resolved = 0 AND kind = 'feed')
-                    RETURNING no");
+                    RETURNING no"
+    );
     if db.optional(copy.bind(now).bind(json(error)).bind("\n").bind("\n").bind(feed.no)).await?.is_some() {
         log("feed", Some(feed.id()), error);
     }
@@ -88,8 +92,10 @@ pub(crate) async fn move_request(db: &mut Connection, request: i64, feed: &str, 
 
 /// Marks a feed's entries of one `kind` as resolved.
 pub(crate) async fn resolve(db: &mut Connection, feed: FeedNo, kind: &str) -> Result<()> {
-    let resolve = sql!("UPDATE quarantine SET resolved = 1
-                       WHERE feed_id = (SELECT id FROM feeds WHERE no = ?) AND resolved = 0 AND kind = ?");
+    let resolve = sql!(
+        "UPDATE quarantine SET resolved = 1
+                       WHERE feed_id = (SELECT id FROM feeds WHERE no = ?) AND resolved = 0 AND kind = ?"
+    );
     db.run(resolve.bind(feed).bind(kind)).await
 }
 

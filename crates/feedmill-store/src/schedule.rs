@@ -82,7 +82,8 @@ impl Timetable<'_> {
     pub async fn take_rescheduled(self, shards: &ShardSet) -> Result<Vec<Due>> {
         let store = &self.0.store;
         let select = sql!("/* whole */ SELECT feed FROM rescheduled WHERE feed % 256 {in ints} LIMIT ?");
-        let feeds = store.read().await?.integers(select.bind(shards.numbers()).bind(PAGE_ROWS), "feed").await?;
+        let feeds =
+            store.read().await?.integers(select.bind(shards.numbers()).bind(PAGE_ROWS), "feed").await?;
         if feeds.is_empty() {
             return Ok(Vec::new());
         }
@@ -162,7 +163,8 @@ pub(crate) async fn announce(
     now: Time,
 ) -> Result<()> {
     let is_soon = |due_at: &Option<Time>| due_at.is_some_and(|at| at < now + 2 * LIST_INTERVAL);
-    let rows = feeds.into_iter().filter(|(_, due_at)| is_soon(due_at)).map(|(feed, _)| tuple![feed]).collect();
+    let rows =
+        feeds.into_iter().filter(|(_, due_at)| is_soon(due_at)).map(|(feed, _)| tuple![feed]).collect();
     // Updating a row that is there locks it, so that its owner cannot take it out before this is committed.
     let upsert = sql!(
         "INSERT INTO rescheduled SELECT * FROM {rows feed:int} WHERE TRUE

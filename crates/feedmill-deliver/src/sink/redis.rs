@@ -29,7 +29,12 @@ pub struct RedisSink {
 }
 
 impl RedisSink {
-    pub fn new(config: &SinkConfig, store: &Store, stats: PendingStats, clock: Clock) -> Result<RedisSink, Error> {
+    pub fn new(
+        config: &SinkConfig,
+        store: &Store,
+        stats: PendingStats,
+        clock: Clock,
+    ) -> Result<RedisSink, Error> {
         let sender = |name: &str| {
             let (settings, id) = (config.for_queue(name), store.database_id());
             let (queue, numbered_as) = match name == config.queue_name() {
@@ -40,7 +45,13 @@ impl RedisSink {
             Ok((QueueSender::new(queue, numbered_as, Some(routed_to), settings.max_queued), None))
         };
         let queues = config.queue_names().into_iter().rev().map(sender).collect::<Result<_, Error>>()?;
-        Ok(RedisSink { config: config.clone(), clock, router: Arc::new(Router::new(config, stats)), queues, adopted_at: None })
+        Ok(RedisSink {
+            config: config.clone(),
+            clock,
+            router: Arc::new(Router::new(config, stats)),
+            queues,
+            adopted_at: None,
+        })
     }
 
     /// Each queue with the name under which its messages are numbered, the sink's first.
@@ -61,7 +72,8 @@ impl RedisSink {
     /// Delivers the next few megabytes to each queue. It is safe to repeat after any error, and to drop part-way.
     pub async fn step(&mut self, node: &Node) -> Result<Step, Error> {
         let (store, now) = (node.store(), self.clock.now());
-        if !self.queues.iter().all(|(sender, _)| sender.is_sending()) && !node.roles().take(LeaderRole::Relay).await?
+        if !self.queues.iter().all(|(sender, _)| sender.is_sending())
+            && !node.roles().take(LeaderRole::Relay).await?
         {
             for (sender, failure) in &mut self.queues {
                 sender.step_down();
@@ -115,7 +127,11 @@ impl RedisSink {
         let rooms = self.queues.iter().filter_map(|(sender, _)| Some((sender.name.clone(), sender.room()?)));
         let rooms = BTreeMap::from_iter(rooms);
         let is_ready = rooms.len() == self.queues.len();
-        if is_ready { handover.open(Arc::clone(&self.router) as _, rooms) } else { handover.close() }
+        if is_ready {
+            handover.open(Arc::clone(&self.router) as _, rooms)
+        } else {
+            handover.close()
+        }
         is_ready
     }
 

@@ -47,7 +47,8 @@ impl Router {
             for (no, facts) in &rows {
                 match self.destination_of(facts) {
                     Destination::Queue(queue, _)
-                        if facts.kind == "window.finished" && store.outbox().window_waits(*no, queue).await? =>
+                        if facts.kind == "window.finished"
+                            && store.outbox().window_waits(*no, queue).await? =>
                     {
                         is_holding = true;
                     }

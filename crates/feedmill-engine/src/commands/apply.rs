@@ -4,7 +4,7 @@ use feedmill_model::{
     Action, Code, Command, Decision, Error, Event, MaskedUrl, Message, Settings, Time, Verb, clip, printable,
     random,
 };
-use feedmill_store::{Audited, StoredFeed, Origin, Sink, Task, Transaction, Window};
+use feedmill_store::{Audited, Origin, Sink, StoredFeed, Task, Transaction, Window};
 use serde_json::{Value, json};
 
 use super::audit::settings_changed;
@@ -32,7 +32,8 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
             let origin = if stays_unlisted { Origin::Unlisted } else { Origin::Command };
             let mut upserter = FeedUpserter::new(&command.principal, origin, now);
             upserter.op = "patch";
-            match feed.faults.damage.as_deref().cloned().map_or_else(|| patch.apply(&feed.own_settings), Err) {
+            match feed.faults.damage.as_deref().cloned().map_or_else(|| patch.apply(&feed.own_settings), Err)
+            {
                 Ok(settings) => put(transaction, upserter, settings, request).await,
                 Err(error) => Ok(Err(error)),
             }
@@ -212,7 +213,9 @@ async fn apply_to(
     let (task, keys) = match verb {
         Verb::Pause => return transaction.pause(feed.no).await.map(Ok),
         Verb::Resume => return transaction.resume(feed.no, now).await.map(Ok),
-        Verb::Remove | Verb::RemoveWithRecords if feed.origin == Origin::Config && feed.faults.damage.is_none() => {
+        Verb::Remove | Verb::RemoveWithRecords
+            if feed.origin == Origin::Config && feed.faults.damage.is_none() =>
+        {
             let cause =
                 format!("{} is in the config file, which would bring it back as a new feed", feed.id());
             return Ok(Err(

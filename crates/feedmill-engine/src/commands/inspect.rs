@@ -2,7 +2,7 @@
 
 use feedmill_diff::Inspection;
 use feedmill_model::{Author, Code, Defaults, Error, Event, Patch, Settings};
-use feedmill_store::{StoredFeed, Origin};
+use feedmill_store::{Origin, StoredFeed};
 use serde_json::Value;
 
 use super::put::refuse_local_resources;
@@ -24,7 +24,11 @@ pub struct InspectRequest {
 /// Resolves the settings of an `inspect` under the rules of a `put`. `stored` is the feed with their `id`.
 ///
 /// Without a `url` they are a patch of that feed's settings, since the app cannot read its secrets back.
-pub fn inspection_spec(given: &Patch, stored: Option<&StoredFeed>, defaults: &Defaults) -> Result<FeedSpec, Error> {
+pub fn inspection_spec(
+    given: &Patch,
+    stored: Option<&StoredFeed>,
+    defaults: &Defaults,
+) -> Result<FeedSpec, Error> {
     match stored.filter(|_| !given.0.contains_key("url")) {
         Some(feed) => patched_spec(given, feed, defaults),
         None => resolve(Settings::parse(given.0.clone())?, stored, defaults),

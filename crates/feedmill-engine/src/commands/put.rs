@@ -6,7 +6,7 @@ use feedmill_diff::ReadSpec;
 use feedmill_model::{
     Affects, Code, Defaults, Error, Event, Every, Message, Permission, Principal, Settings, Time, random,
 };
-use feedmill_store::{Audited, StoredFeed, Hidden, Origin, Put, Replaces, Sink, Transaction};
+use feedmill_store::{Audited, Hidden, Origin, Put, Replaces, Sink, StoredFeed, Transaction};
 
 use super::audit::settings_changed;
 use crate::spec::{differ_in, fingerprint};
@@ -81,8 +81,9 @@ impl<'a> FeedUpserter<'a> {
             puts[place] = self.change(own, &settings, self.origin, stored);
         }
         transaction.cancel_deletions(&wanted).await?;
-        let has_variables =
-            |feed: &&StoredFeed| feed.settings.url().template().is_some() && feed.faults.unset_variable.is_none();
+        let has_variables = |feed: &&StoredFeed| {
+            feed.settings.url().template().is_some() && feed.faults.unset_variable.is_none()
+        };
         let with_variables = stored.values().copied().filter(has_variables).map(|stored| &stored.feed);
         transaction.index_again(&Vec::from_iter(with_variables)).await?;
         let puts: Vec<_> = puts.into_iter().flatten().collect();
@@ -112,7 +113,8 @@ impl<'a> FeedUpserter<'a> {
             transaction.audit(Audited::new("unlist", Some(feed.id())), self.by, self.now).await?;
             announce_unlisted(transaction, feed, self.now).await?;
         }
-        let change = |feed: &StoredFeed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
+        let change =
+            |feed: &StoredFeed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));
         // The settings of a damaged feed are not known, and storing it again would overwrite them.
         let puts = feeds.iter().filter(|feed| feed.faults.damage.is_none()).filter_map(change).collect();
         transaction.put(puts, self.now).await
@@ -202,7 +204,8 @@ impl<'a> FeedUpserter<'a> {
             Some(_) => Replaces::Nothing,
             None => Replaces::Source,
         };
-        let scheduled = same.filter(|_| !is_retried).and_then(|(feed, _)| Some((feed, feed.schedule.due_at?)));
+        let scheduled =
+            same.filter(|_| !is_retried).and_then(|(feed, _)| Some((feed, feed.schedule.due_at?)));
         let due_at = match (settings.every(), scheduled) {
             _ if origin == Origin::Unlisted => None,
             (Every::Never, _) => None,

@@ -1,7 +1,7 @@
 //! Brings the database's feeds and defaults in line with the configuration.
 
 use feedmill_model::{Code, Defaults, Error, Principal, Settings, Time, Via};
-use feedmill_store::{StoredFeed, Location, Origin, Sink, Store, Transaction};
+use feedmill_store::{Location, Origin, Sink, Store, StoredFeed, Transaction};
 
 use super::apply::unknown_feed;
 use super::defaults::change_defaults;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use feedmill_model::{Error, Problem};
-use feedmill_store::{StoredFeed, Store};
+use feedmill_store::{Store, StoredFeed};
 use serde::Serialize;
 
 use crate::task::run_blocking;
@@ -20,5 +20,8 @@ pub struct ProblemReport {
 /// Reads the report.
 pub async fn problems(store: &Store, feed: StoredFeed) -> Result<ProblemReport, Error> {
     let list = store.feeds().problems(feed.no).await?;
-    Ok(ProblemReport { counts: feed.reading.problems.counts, problems: run_blocking(move || list.decode()).await? })
+    Ok(ProblemReport {
+        counts: feed.reading.problems.counts,
+        problems: run_blocking(move || list.decode()).await?,
+    })
 }

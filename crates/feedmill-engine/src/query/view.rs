@@ -5,7 +5,7 @@ use std::time::Duration;
 use feedmill_model::{
     Error, Every, GuardFinding, Guards, Hold, Identity, Mode, Problems, ScanHold, Settings, Span, Time,
 };
-use feedmill_store::{Feed, StoredFeed, Origin, Scan};
+use feedmill_store::{Feed, Origin, Scan, StoredFeed};
 use serde::Serialize;
 
 /// A feed counts as late once it has been due for this long without starting.

@@ -30,7 +30,11 @@ impl Run<'_> {
         let download = match &mut parts {
             // Boxed, so that the many plain polls do not carry its state.
             Some(parts) => {
-                self.timed(spec, Box::pin(parts.collect(Collecting { pipeline, control, spec, plan })).as_mut()).await
+                self.timed(
+                    spec,
+                    Box::pin(parts.collect(Collecting { pipeline, control, spec, plan })).as_mut(),
+                )
+                .await
             }
             None => {
                 let request = Request {

@@ -268,7 +268,10 @@ mod tests {
         work: fn(&Context, Part) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let spec = CompareSpec::new(&Settings::default());
-        pipeline.start(&Control::default(), &mut NoSlots).on_cpu(spec, 0, vec![vec![1, 2].into()], Job(work).into()).await
+        pipeline
+            .start(&Control::default(), &mut NoSlots)
+            .on_cpu(spec, 0, vec![vec![1, 2].into()], Job(work).into())
+            .await
     }
 
     #[tokio::test]
@@ -285,7 +288,8 @@ mod tests {
     async fn a_comparison_that_outgrows_its_permit_starts_again_once_there_is_memory() {
         static ATTEMPTS: AtomicU32 = AtomicU32::new(0);
         let pipeline = pipeline();
-        let large = pipeline.admission.admit(pipeline.admission.enqueue(Need::estimate(&[], 10_000_000)).await).await;
+        let large =
+            pipeline.admission.admit(pipeline.admission.enqueue(Need::estimate(&[], 10_000_000)).await).await;
         let growing = run(&pipeline, |cx, part| {
             let charged = cx.budget.charge(Usage { memory: 100 << 20, ..Usage::default() });
             ATTEMPTS.fetch_add(1, Relaxed);

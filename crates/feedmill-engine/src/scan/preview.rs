@@ -41,7 +41,8 @@ impl Pipeline {
         let mut run = self.start(control, &mut slots);
         let part = run.collect_body(&spec, &plan, typed).await?;
         let job = Arc::new(DryRun { spec, store });
-        let compared = run.compare_whole(&job.spec, &plan, part, &job).await.map_err(|failed| failed.error)?;
+        let compared =
+            run.compare_whole(&job.spec, &plan, part, &job).await.map_err(|failed| failed.error)?;
         Ok(compared.output.expect(ALWAYS_READ).with_bytes(run.stats.bytes))
     }
 
@@ -55,12 +56,14 @@ impl Pipeline {
         slots: &mut dyn DownloadSlots,
     ) -> Result<Inspection, Error> {
         let (state, identity) = stored_state(&spec, store).await?;
-        let plan = Plan { may_stop_early: false, ..Plan::unconditional(&spec.settings, &state, identity.as_ref()) };
+        let plan =
+            Plan { may_stop_early: false, ..Plan::unconditional(&spec.settings, &state, identity.as_ref()) };
         let mut run = self.start(control, slots);
         let part = run.collect_body(&spec, &plan, typed).await?;
         let scan = DryRun { spec, store: store.cloned() };
         let job = Arc::new(Inspect { scan, identity, has_snapshot: state.good_at.is_some() });
-        let inspection = run.compare(&job.scan.spec, &plan, vec![part], &job).await?.output.expect(ALWAYS_READ);
+        let inspection =
+            run.compare(&job.scan.spec, &plan, vec![part], &job).await?.output.expect(ALWAYS_READ);
         Ok(Inspection { stats: Stats { bytes: run.stats.bytes, ..inspection.stats }, ..inspection })
     }
 
@@ -69,7 +72,8 @@ impl Pipeline {
         let plan = Plan::default();
         let mut slots = NoSlots;
         let mut run = self.start(control, &mut slots);
-        let parts = vec![run.collect_body(&old, &plan, true).await?, run.collect_body(&new, &plan, true).await?];
+        let parts =
+            vec![run.collect_body(&old, &plan, true).await?, run.collect_body(&new, &plan, true).await?];
         let job = Arc::new(Diff { spec: new });
         let compared = run.compare(&job.spec, &plan, parts, &job).await;
         let compared = compared.map_err(|error| self.fetcher.redactor(&old.settings).error(error))?;
@@ -107,10 +111,18 @@ struct DryRun {
 impl DryRun {
     fn scan(&self, cx: &Context, part: Part, changes: &mut dyn ChangeBuffer) -> Result<Report, Error> {
         // The snapshot is opened only now, because it holds a database connection.
-        let open = |store: &Store| Handle::current().block_on(store.feeds().snapshot(self.spec.settings.id()));
+        let open =
+            |store: &Store| Handle::current().block_on(store.feeds().snapshot(self.spec.settings.id()));
         let snapshot = self.store.as_ref().map(open).transpose()?.flatten();
         let stored = snapshot.as_ref().map(|it| Stored::of(&it.feed, it.feed.reading.head.clone()));
-        stored.unwrap_or_default().scan(cx, &self.spec, part, true, &mut OverlayBlocks::new(snapshot, cx.spool), changes)
+        stored.unwrap_or_default().scan(
+            cx,
+            &self.spec,
+            part,
+            true,
+            &mut OverlayBlocks::new(snapshot, cx.spool),
+            changes,
+        )
     }
 }
 

@@ -3,9 +3,9 @@
 use feedmill_model::Stats;
 
 use super::control::{Control, DownloadSlots};
+use super::cpu::{Place, ResultPermit};
 use super::parts::Parts;
 use super::pipeline::Pipeline;
-use super::cpu::{Place, ResultPermit};
 
 /// One run of the pipeline. The `collect` and `compare` modules each add their stage to it.
 pub(super) struct Run<'a> {

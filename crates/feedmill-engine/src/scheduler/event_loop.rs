@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill_model::{Code, Error, Outcome, Stats, Time};
-use feedmill_store::{Busy, Delay, DownloadClass, Due, FeedNo, Opened, RequestKind, ShardSet, Share, Task, Wanted};
+use feedmill_store::{
+    Busy, Delay, DownloadClass, Due, FeedNo, Opened, RequestKind, ShardSet, Share, Task, Wanted,
+};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -211,7 +213,8 @@ impl<W: SchedulerBackend> Scheduler<W> {
                 self.balance(now).await?;
             }
             self.report(now).await?;
-            self.next_report = Instant::now() + REPORT_INTERVAL.max(started.elapsed() * UPKEEP_SHARE).min(SWEEP_INTERVAL);
+            self.next_report =
+                Instant::now() + REPORT_INTERVAL.max(started.elapsed() * UPKEEP_SHARE).min(SWEEP_INTERVAL);
         }
         self.deferred.take_due().for_each(|(feed, work)| self.queue.offer(feed, work));
         self.poll_requests(now).await?;
@@ -246,7 +249,11 @@ impl<W: SchedulerBackend> Scheduler<W> {
 
     async fn report(&mut self, now: Time) -> Result<(), Error> {
         self.backend.report(Report::Busy(self.tasks.busy())).await?;
-        let late = self.queue.late(now - LATE_AFTER).chain(self.tasks.waiting_long()).map(|feed| (feed, Delay::Late));
+        let late = self
+            .queue
+            .late(now - LATE_AFTER)
+            .chain(self.tasks.waiting_long())
+            .map(|feed| (feed, Delay::Late));
         let mut delays: BTreeMap<_, _> = late.chain(self.deferred.delays(now - LATE_AFTER)).collect();
         delays.retain(|feed, _| self.timetable.shards().has(*feed));
         self.backend.report(Report::Delays(delays)).await
@@ -396,7 +403,9 @@ impl<W: SchedulerBackend> Scheduler<W> {
                 let work = self.queue.finished(feed).map_or_else(|| work.clone(), |later| work.and(later));
                 self.offer_work(feed, Work { class: DownloadClass::Slow, ..work });
             }
-            Err(error) if matches!(error.code, Code::Busy | Code::Cancelled) => self.defer(feed, Deferral::Taken),
+            Err(error) if matches!(error.code, Code::Busy | Code::Cancelled) => {
+                self.defer(feed, Deferral::Taken)
+            }
             Err(error) if error.code == Code::BadConfig => self.defer(feed, Deferral::UnsetVariable),
             Err(error) => self.defer(feed, Deferral::Failed(error)),
         }
@@ -413,7 +422,8 @@ impl<W: SchedulerBackend> Scheduler<W> {
         let host = if *work.host == host { Arc::clone(&work.host) } else { host.into() };
         self.timetable.add(Due { feed, host, schedule, request: None });
         let next = next_request.map(|request| {
-            let priority = if request == RequestKind::Window { Priority::Window(0) } else { Priority::Command(0) };
+            let priority =
+                if request == RequestKind::Window { Priority::Window(0) } else { Priority::Command(0) };
             Work { priority, request: Some(request), due_at: None, ..work }
         });
         self.deferred.clear(feed);

@@ -54,7 +54,14 @@ impl RunningTasks {
         let now = Instant::now();
         self.tasks.insert(
             feed,
-            RunningTask { control, class, started: now, since: now, is_downloading: true, is_preempted: false },
+            RunningTask {
+                control,
+                class,
+                started: now,
+                since: now,
+                is_downloading: true,
+                is_preempted: false,
+            },
         );
     }
 
@@ -96,14 +103,16 @@ impl RunningTasks {
     /// How long each feed has been worked on.
     pub fn busy(&self) -> BTreeMap<FeedNo, Busy> {
         let now = Instant::now();
-        let busy = |task: &RunningTask| if now - task.started < CLAIM_AFTER { Busy::Briefly } else { Busy::Long };
+        let busy =
+            |task: &RunningTask| if now - task.started < CLAIM_AFTER { Busy::Briefly } else { Busy::Long };
         self.tasks.iter().filter(|(feed, _)| **feed >= 0).map(|(feed, task)| (*feed, busy(task))).collect()
     }
 
     /// The feeds that have waited so long for a core or for memory that they count as late.
     pub fn waiting_long(&self) -> impl Iterator<Item = FeedNo> {
-        let waits =
-            |task: &RunningTask| task.control.progress.is_waiting.load(Relaxed) && task.since.elapsed() > LATE_AFTER;
+        let waits = |task: &RunningTask| {
+            task.control.progress.is_waiting.load(Relaxed) && task.since.elapsed() > LATE_AFTER
+        };
         self.tasks.iter().filter(move |(feed, task)| **feed >= 0 && waits(task)).map(|(feed, _)| *feed)
     }
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use feedmill_fetch::{FetchConfig, HostConfig};
 use feedmill_model::{Code, Error, Outcome, Stats, Time};
-use feedmill_store::{Busy, Delay, DownloadClass, Due, FeedNo, Opened, RequestKind, Schedule, ShardSet, Share, Task, Wanted};
+use feedmill_store::{
+    Busy, Delay, DownloadClass, Due, FeedNo, Opened, RequestKind, Schedule, ShardSet, Share, Task, Wanted,
+};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use twox_hash::XxHash3_64;
@@ -78,7 +80,14 @@ struct Start {
 
 /// A feed that is due at the start and takes 200 ms.
 fn on(host: usize) -> Feed {
-    Feed { host, due_at: START, takes: SECOND / 5, class: DownloadClass::Small, can_commit: true, scanned_at: Time(0) }
+    Feed {
+        host,
+        due_at: START,
+        takes: SECOND / 5,
+        class: DownloadClass::Small,
+        can_commit: true,
+        scanned_at: Time(0),
+    }
 }
 
 fn phase(feed: usize) -> u64 {
@@ -158,7 +167,10 @@ impl SchedulerBackend for Simulation {
             Listing::Rescheduled(_) => std::mem::take(&mut table.rescheduled),
             Listing::Requested { after, .. } => {
                 let asked = table.asked.iter().zip(1..).skip(after as usize);
-                let due = |(feed, no): (&FeedNo, i64)| Due { request: Some((no, RequestKind::Scan)), ..table.due(*feed) };
+                let due = |(feed, no): (&FeedNo, i64)| Due {
+                    request: Some((no, RequestKind::Scan)),
+                    ..table.due(*feed)
+                };
                 return Ok(asked.map(due).collect());
             }
             Listing::Declined(_) => Vec::new(),
@@ -182,7 +194,9 @@ impl SchedulerBackend for Simulation {
     async fn report(&self, report: Report) -> Result<(), Error> {
         let mut table = self.database()?;
         match report {
-            Report::Busy(feeds) => table.claimed = feeds.into_iter().filter(|it| it.1 == Busy::Long).map(|it| it.0).collect(),
+            Report::Busy(feeds) => {
+                table.claimed = feeds.into_iter().filter(|it| it.1 == Busy::Long).map(|it| it.0).collect()
+            }
             Report::Delays(delays) => table.delays = delays,
             Report::Surplus(_) | Report::Retired => {}
         }
@@ -378,7 +392,11 @@ async fn a_feed_starts_soon_after_its_shard_or_its_claim_has_become_free() {
 #[tokio::test(start_paused = true)]
 async fn a_due_time_that_another_process_sets_is_kept_whether_or_not_it_is_announced() {
     let far = Feed { due_at: START + HOUR, ..on(0) };
-    let backend = Simulation::new(FetchConfig::default(), 24 * HOUR, [far, far, Feed { due_at: START + MINUTE, ..far }]);
+    let backend = Simulation::new(
+        FetchConfig::default(),
+        24 * HOUR,
+        [far, far, Feed { due_at: START + MINUTE, ..far }],
+    );
     let script = async {
         sleep(10 * SECOND).await;
         for (feed, seconds) in [(0, 11), (1, 130), (2, 200)] {
@@ -388,7 +406,10 @@ async fn a_due_time_that_another_process_sets_is_kept_whether_or_not_it_is_annou
         sleep(5 * MINUTE).await;
     };
     let starts = backend.run(script).await;
-    assert_eq!(Vec::from_iter(starts.iter().map(|it| (it.feed, it.at.as_secs()))), [(0, 11), (1, 130), (2, 200)]);
+    assert_eq!(
+        Vec::from_iter(starts.iter().map(|it| (it.feed, it.at.as_secs()))),
+        [(0, 11), (1, 130), (2, 200)]
+    );
 }
 
 /// The dead node had polled a minute's worth of feeds without storing that, and nobody has polled for 20 seconds.

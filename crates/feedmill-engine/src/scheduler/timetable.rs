@@ -101,7 +101,8 @@ impl Timetable {
     /// all at once would make the other feeds late, so they follow at the pace that they had.
     fn start_time(&self, feed: FeedNo, Schedule { due_at, scanned_at, .. }: Schedule) -> Option<Time> {
         let due_at = due_at?;
-        let Some(died_at) = self.shards.abandoned_at(feed).filter(|at| due_at < *at && scanned_at > Time(0)) else {
+        let Some(died_at) = self.shards.abandoned_at(feed).filter(|at| due_at < *at && scanned_at > Time(0))
+        else {
             return Some(due_at);
         };
         let delay = self.taken_at.since(died_at) + self.checkpoint + CATCH_UP;

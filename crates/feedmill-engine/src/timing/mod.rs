@@ -5,4 +5,6 @@ pub mod pace;
 
 #[cfg(test)]
 pub use self::due::next_due;
-pub use self::due::{after_failure, after_good_scan, at_phase, download_class, first_due, host_pause, is_crawling};
+pub use self::due::{
+    after_failure, after_good_scan, at_phase, download_class, first_due, host_pause, is_crawling,
+};

@@ -137,6 +137,8 @@ mod tests {
         };
         let mut pace = Pace::default();
         learn(&mut pace, cadence, None, Time(0), 0);
-        assert_eq!(serde_json::from_str::<Pace>(&serde_json::to_string(&pace).unwrap()).unwrap(), pace);
+        // It can become the relaxed interval, which the API shows.
+        let ttl = pace.ttl.unwrap();
+        assert_eq!(serde_json::from_str::<Span>(&serde_json::to_string(&ttl).unwrap()).unwrap(), ttl);
     }
 }

@@ -6,10 +6,10 @@ use feedmill_model::{Principal, Time};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::error::Result;
+use super::handle::Access;
 use crate::db::{Row, json, sql, tuple};
 use crate::edits::Transaction;
-use super::handle::Access;
+use crate::error::Result;
 
 /// A year, also one with a leap day.
 const KEPT_FOR: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -74,7 +74,9 @@ impl Transaction {
     }
 
     pub(crate) async fn write_audit_rows(&mut self) -> Result<()> {
-        let insert = sql!("INSERT INTO audit (at, actor, via, op, feed_id, old, new) SELECT * FROM {rows at:int actor:text via:text op:text feed_id:text before:text after:text}");
+        let insert = sql!(
+            "INSERT INTO audit (at, actor, via, op, feed_id, old, new) SELECT * FROM {rows at:int actor:text via:text op:text feed_id:text before:text after:text}"
+        );
         self.db.run_batched(insert, std::mem::take(&mut self.audit_rows)).await.map(drop)
     }
 }
@@ -115,7 +117,8 @@ impl Access<'_> {
             let last: Option<i64> = self.0.read().await?.one(last.bind(now - KEPT_FOR)).await?.get("no")?;
             let Some(last) = last else { return Ok(()) };
             let mut db = self.0.write().await?;
-            db.run(sql!("DELETE FROM audit WHERE no <= ? AND at < ?").bind(last).bind(now - KEPT_FOR)).await?;
+            db.run(sql!("DELETE FROM audit WHERE no <= ? AND at < ?").bind(last).bind(now - KEPT_FOR))
+                .await?;
             db.commit().await?;
         }
     }

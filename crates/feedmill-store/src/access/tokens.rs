@@ -6,10 +6,10 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::audit::Audited;
-use crate::error::{Result, corrupt_state};
+use super::handle::Access;
 use crate::db::{Row, sql};
 use crate::edits::Transaction;
-use super::handle::Access;
+use crate::error::{Result, corrupt_state};
 
 /// A token without its secret.
 #[derive(Clone, Debug, Serialize)]
@@ -66,8 +66,10 @@ impl Transaction {
     pub async fn add_token(&mut self, token: &Token, by: &Principal) -> Result<Secret> {
         // The prefix lets people and secret scanners tell what the text is.
         let secret = format!("fm_{:032x}{:032x}", random(), random());
-        let insert = sql!("INSERT INTO tokens (name, hash, role, feed_id, created_at) VALUES (?, ?, ?, ?, ?)
-                          ON CONFLICT (name) DO NOTHING RETURNING no");
+        let insert = sql!(
+            "INSERT INTO tokens (name, hash, role, feed_id, created_at) VALUES (?, ?, ?, ?, ?)
+                          ON CONFLICT (name) DO NOTHING RETURNING no"
+        );
         let insert = insert.bind(token.name.as_str()).bind(TokenHash::of(&secret).0.to_vec());
         let insert = insert.bind(token.role.as_str()).bind(token.feed.as_deref()).bind(token.created_at);
         if self.db.optional(insert).await?.is_none() {

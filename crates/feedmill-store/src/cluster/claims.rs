@@ -106,7 +106,10 @@ impl Claims<'_> {
         let changed: Vec<FeedNo> = {
             let waiting = &node.reported().waiting;
             let differs = |feed: &&FeedNo| waiting.get(feed).copied() != is_declined(feed);
-            BTreeSet::from_iter(waiting.keys().chain(delays.keys()).filter(differs)).into_iter().copied().collect()
+            BTreeSet::from_iter(waiting.keys().chain(delays.keys()).filter(differs))
+                .into_iter()
+                .copied()
+                .collect()
         };
         for feeds in changed.chunks(WAITING_PER_TRANSACTION) {
             let (added, ended): (Vec<_>, Vec<_>) = feeds.iter().partition(|feed| delays.contains_key(feed));
@@ -156,8 +159,9 @@ impl Claims<'_> {
         if feeds.is_empty() {
             return Ok(());
         }
-        let insert =
-            sql!("INSERT INTO claims SELECT no, ? FROM feeds WHERE no {in ints} ORDER BY no ON CONFLICT DO NOTHING");
+        let insert = sql!(
+            "INSERT INTO claims SELECT no, ? FROM feeds WHERE no {in ints} ORDER BY no ON CONFLICT DO NOTHING"
+        );
         db.run(insert.bind(self.0.no).bind(feeds)).await
     }
 
@@ -175,12 +179,16 @@ impl Claims<'_> {
             return Ok(());
         }
         let mut db = node.store.read().await?;
-        let claims = db.integers(sql!("SELECT feed FROM claims WHERE node = ?").bind(node.no), "feed").await?;
+        let claims =
+            db.integers(sql!("SELECT feed FROM claims WHERE node = ?").bind(node.no), "feed").await?;
         let waiting = sql!("/* whole */ SELECT feed, is_declined FROM waiting WHERE node = ?").bind(node.no);
         let waiting = db.all(waiting).await?;
         let waiting = waiting.iter().map(|row| Ok((row.get("feed")?, row.flag("is_declined")?)));
-        *node.reported() =
-            Reported { claims: claims.into_iter().collect(), waiting: waiting.collect::<Result<_>>()?, is_in_doubt: false };
+        *node.reported() = Reported {
+            claims: claims.into_iter().collect(),
+            waiting: waiting.collect::<Result<_>>()?,
+            is_in_doubt: false,
+        };
         Ok(())
     }
 }

@@ -102,7 +102,8 @@ impl Shards<'_> {
         let mut share = Share { kept: ShardSet::NONE, surplus: ShardSet::NONE };
         for (index, row) in node.store.read().await?.all(select).await?.iter().enumerate() {
             let set = if index < even { &mut share.kept } else { &mut share.surplus };
-            set.0[row.count("no")? as usize % SHARDS] = Some(Shard { abandoned_at: row.time("abandoned_at")? });
+            set.0[row.count("no")? as usize % SHARDS] =
+                Some(Shard { abandoned_at: row.time("abandoned_at")? });
         }
         Ok(Some(share))
     }

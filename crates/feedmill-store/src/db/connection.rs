@@ -240,9 +240,11 @@ impl Connection {
                 bind_for_postgres(&mut arguments, after.to_vec())?;
                 found.extend(self.on_postgres(statement.sql.postgres(), Some(arguments)).await?);
             } else {
-                let size = SQLITE_BATCHES[..SQLITE_BATCHES.len() - 1].partition_point(|size| *size < rows.len());
+                let size =
+                    SQLITE_BATCHES[..SQLITE_BATCHES.len() - 1].partition_point(|size| *size < rows.len());
                 let count = rows.len().min(SQLITE_BATCHES[size]);
-                let padding = std::iter::repeat_n(Value::Integer(None), (SQLITE_BATCHES[size] - count) * width);
+                let padding =
+                    std::iter::repeat_n(Value::Integer(None), (SQLITE_BATCHES[size] - count) * width);
                 let mut arguments = SqliteArguments::default();
                 arguments.reserve(statement.values.len() + SQLITE_BATCHES[size] * width + 1, 0);
                 bind_for_sqlite(&mut arguments, before.to_vec())?;
@@ -265,14 +267,17 @@ impl Connection {
 
     async fn on_postgres(&mut self, text: &'static str, arguments: Option<PgArguments>) -> Result<Vec<Row>> {
         self.counters.statements.fetch_add(1, Relaxed);
-        let Link::Postgres(session) = &mut self.link else { unreachable!("the caller has checked the dialect") };
+        let Link::Postgres(session) = &mut self.link else {
+            unreachable!("the caller has checked the dialect")
+        };
         Ok(session.fetch(text, arguments).await?.into_iter().map(Row::Postgres).collect())
     }
 
     /// SQLite runs in this process, so it cannot go silent. Its busy timeout limits each wait for a lock.
     async fn on_sqlite(&mut self, text: &'static str, arguments: SqliteArguments) -> Result<Vec<Row>> {
         self.counters.statements.fetch_add(1, Relaxed);
-        let rows = sqlx::query_with(text, arguments).fetch_all(self.sqlite()).await.map_err(database_error)?;
+        let rows =
+            sqlx::query_with(text, arguments).fetch_all(self.sqlite()).await.map_err(database_error)?;
         Ok(rows.into_iter().map(Row::Sqlite).collect())
     }
 

@@ -102,7 +102,8 @@ impl Sql {
                 let names = Vec::from_iter(columns.iter().map(|(name, _)| *name)).join(", ");
                 format!("unnest({}) AS v({names})", Vec::from_iter(arrays).join(", "))
             });
-            let text = FRAGMENTS.iter().fold(text, |text, (placeholder, _, own)| text.replace(placeholder, own));
+            let text =
+                FRAGMENTS.iter().fold(text, |text, (placeholder, _, own)| text.replace(placeholder, own));
             let mut numbered = String::with_capacity(text.len() * 2);
             for (number, piece) in text.split('?').enumerate() {
                 if number > 0 {
@@ -132,7 +133,8 @@ impl Sql {
             let (name, kind) = column.split_once(':')?;
             Some((name, Kind::ALL.into_iter().find(|known| known.name() == kind)?))
         };
-        let columns = columns.split_whitespace().map(|it| column(it).expect("a column has a name and a type"));
+        let columns =
+            columns.split_whitespace().map(|it| column(it).expect("a column has a name and a type"));
         [before, &table(&Vec::from_iter(columns)), after].concat()
     }
 }

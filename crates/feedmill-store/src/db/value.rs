@@ -103,7 +103,10 @@ pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our own types have only text keys")
 }
 
-pub fn bind_for_sqlite(arguments: &mut SqliteArguments, values: impl IntoIterator<Item = Value>) -> Result<()> {
+pub fn bind_for_sqlite(
+    arguments: &mut SqliteArguments,
+    values: impl IntoIterator<Item = Value>,
+) -> Result<()> {
     values.into_iter().try_for_each(|value| {
         match value {
             Value::Integer(value) => arguments.add(value),

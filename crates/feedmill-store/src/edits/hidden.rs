@@ -17,8 +17,10 @@ impl Transaction {
 
     /// Ends one reason to hide the feed's records, and asks for a resync if that was the last.
     pub async fn show_again(&mut self, feed: FeedNo, why: Hidden) -> Result<()> {
-        let resync = sql!("INSERT INTO requests (feed, feed_id, task)
-                          SELECT no, id, ? FROM feeds WHERE no = ? AND hidden = ? AND head IS NOT NULL");
+        let resync = sql!(
+            "INSERT INTO requests (feed, feed_id, task)
+                          SELECT no, id, ? FROM feeds WHERE no = ? AND hidden = ? AND head IS NOT NULL"
+        );
         self.db.run(resync.bind(json(&Task::Resync)).bind(feed).bind(why as i64)).await?;
         let clear = sql!("UPDATE feeds SET hidden = hidden & ? WHERE no = ? AND hidden <> 0");
         self.db.run(clear.bind(!(why as i64)).bind(feed)).await

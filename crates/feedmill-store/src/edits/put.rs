@@ -38,9 +38,12 @@ pub enum Replaces {
 impl Transaction {
     /// Adds or replaces feeds, whose ids must be distinct.
     pub async fn put(&mut self, puts: Vec<Put>, now: Time) -> Result<()> {
-        let (sources, others): (Vec<_>, Vec<_>) = puts.iter().partition(|put| put.replaces == Replaces::Source);
+        let (sources, others): (Vec<_>, Vec<_>) =
+            puts.iter().partition(|put| put.replaces == Replaces::Source);
         self.put_sources(&sources).await?;
-        let update = sql!("UPDATE feeds SET settings = v.settings FROM {rows key:text settings:text} WHERE id = v.key");
+        let update = sql!(
+            "UPDATE feeds SET settings = v.settings FROM {rows key:text settings:text} WHERE id = v.key"
+        );
         let rows = others.iter().map(|put| tuple![put.settings.id(), json(&put.settings)]).collect();
         self.db.run_batched(update, rows).await?;
 
@@ -70,13 +73,23 @@ impl Transaction {
                settings = excluded.settings, url_hash = excluded.url_hash, revision = feeds.revision + 1"
         );
         let row = |Put { settings, origin, host, .. }: &&Put| {
-            tuple![settings.id(), origin.as_str(), host.as_str(), json(settings), address_hash(settings.url())]
+            tuple![
+                settings.id(),
+                origin.as_str(),
+                host.as_str(),
+                json(settings),
+                address_hash(settings.url())
+            ]
         };
         self.db.run_batched(upsert, puts.iter().map(row).collect()).await?;
         if self.global.sink == Some(Sink::Redis) {
             self.redirect_listed().await?;
         }
-        search::store(&mut self.db, puts.iter().map(|put| search::row(put.settings.id(), &put.host)).collect()).await
+        search::store(
+            &mut self.db,
+            puts.iter().map(|put| search::row(put.settings.id(), &put.host)).collect(),
+        )
+        .await
     }
 
     /// Indexes feeds again, since the variables in their addresses may have new values.
@@ -97,7 +110,8 @@ impl Transaction {
             let _ = moved.to.expand_variables();
             *moved = moved.concealed(url);
         }
-        let moved_hash = state.moved.as_ref().filter(|moved| moved.is_from(url)).map(|moved| address_hash(&moved.to));
+        let moved_hash =
+            state.moved.as_ref().filter(|moved| moved.is_from(url)).map(|moved| address_hash(&moved.to));
         let update = sql!("UPDATE feeds SET state = ?, moved_hash = ?, revision = revision + 1 WHERE no = ?");
         self.db.run(update.bind(json(&state)).bind(moved_hash).bind(feed.no)).await
     }
@@ -110,7 +124,8 @@ impl Transaction {
 
     /// Resumes a paused feed. A scheduled feed becomes due at `now`, so the pause does not count as lateness.
     pub async fn resume(&mut self, feed: FeedNo, now: Time) -> Result<()> {
-        let resume = sql!("UPDATE feeds SET paused = 0, resumed_at = ? WHERE no = ? AND paused = 1 RETURNING no");
+        let resume =
+            sql!("UPDATE feeds SET paused = 0, resumed_at = ? WHERE no = ? AND paused = 1 RETURNING no");
         if self.db.optional(resume.bind(now).bind(feed)).await?.is_some() {
             let schedule = sql!(
                 "UPDATE checks SET is_paused = 0, stamp = stamp + 1, due_at = CASE WHEN due_at IS NOT NULL THEN ? + 0 END

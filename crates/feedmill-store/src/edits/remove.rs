@@ -25,8 +25,10 @@ impl Transaction {
             quarantine::resolve(&mut self.db, feed, kind).await?;
         }
         // No app knows a feed that was only ever printed, so what is left to print must not go to Redis later.
-        let expire = sql!("UPDATE outbox SET sent_at = 0 WHERE feed = ? AND sink = 'stdout' AND sent_at IS NULL
-                      AND EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')");
+        let expire = sql!(
+            "UPDATE outbox SET sent_at = 0 WHERE feed = ? AND sink = 'stdout' AND sent_at IS NULL
+                      AND EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')"
+        );
         self.db.run(expire.bind(feed)).await?;
         let row = self.db.one(sql!("DELETE FROM feeds WHERE no = ? RETURNING id, staged").bind(feed)).await?;
         self.db.run(sql!("DELETE FROM search WHERE id = ?").bind(row.get::<&str>("id")?)).await?;
@@ -42,7 +44,9 @@ impl Transaction {
             self.db.run(delete.bind(feed)).await?;
         }
         self.db
-            .run(sql!("UPDATE meta SET version_floor = ? WHERE version_floor < ?").bind(version).bind(version))
+            .run(
+                sql!("UPDATE meta SET version_floor = ? WHERE version_floor < ?").bind(version).bind(version),
+            )
             .await?;
         let delete =
             sql!("DELETE FROM requests WHERE feed = ? AND result IS NULL RETURNING no, request, traceparent");

@@ -18,7 +18,11 @@ impl Transaction {
         quarantine::resolve(&mut self.db, feed.no, "feed").await?;
         let recorded = sql!("SELECT MAX(number) AS recorded FROM history WHERE feed = ?").bind(feed.no);
         // Without the cache the next scan reads the feed, which restores what was lost.
-        let state = State { recorded: self.db.one(recorded).await?.count("recorded")?, cache: None, ..feed.state.clone() };
+        let state = State {
+            recorded: self.db.one(recorded).await?.count("recorded")?,
+            cache: None,
+            ..feed.state.clone()
+        };
         let repair = sql!(
             "UPDATE feeds SET state = ?, summary = ?, reading = ?, sink = ?, failing = ?, failure_code = ?, error = NULL,
                revision = revision + 1
@@ -31,8 +35,10 @@ impl Transaction {
 
     /// Copies an outbox row that cannot be decoded to the quarantine, and puts a `message.lost` in its place.
     pub async fn quarantine_message(&mut self, row: i64, cause: Error, now: Time) -> Result<()> {
-        let select = sql!("SELECT feed, payload, messages, created_at, COALESCE(id, feed_id) AS id
-                          FROM outbox LEFT JOIN feeds ON feeds.no = outbox.feed WHERE outbox.no = ?");
+        let select = sql!(
+            "SELECT feed, payload, messages, created_at, COALESCE(id, feed_id) AS id
+                          FROM outbox LEFT JOIN feeds ON feeds.no = outbox.feed WHERE outbox.no = ?"
+        );
         let Some(found) = self.db.optional(select.bind(row)).await? else { return Ok(()) };
         let id: Option<&str> = found.get("id")?;
         let error = match id {

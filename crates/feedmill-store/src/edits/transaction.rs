@@ -32,13 +32,16 @@ impl Store {
     pub async fn transaction(&self) -> Result<Transaction> {
         let mut db = self.write_durably().await?;
         // Locking the `meta` row serialises these transactions, so two cannot deadlock or add the same feed.
-        let row = db.one(sql!("SELECT defaults, profiles, sink, generation, open_credentials FROM meta {lock}")).await?;
+        let row = db
+            .one(sql!("SELECT defaults, profiles, sink, generation, open_credentials FROM meta {lock}"))
+            .await?;
         // Damaged defaults must not fail the transaction, since it takes one to replace them.
         let global = GlobalSettings::from_row(&row).ok();
         Ok(Transaction {
             db,
             has_damaged_defaults: global.is_none(),
-            global: global.unwrap_or(GlobalSettings { sink: Sink::from_row(&row)?, ..GlobalSettings::default() }),
+            global: global
+                .unwrap_or(GlobalSettings { sink: Sink::from_row(&row)?, ..GlobalSettings::default() }),
             checks: Arc::clone(&self.0.checks),
             has_open_credentials: row.flag("open_credentials")?,
             audit_rows: Vec::new(),
@@ -52,7 +55,11 @@ impl Node {
     /// until the transaction ends.
     pub async fn transaction_as_leader(&self, role: LeaderRole) -> Result<Transaction> {
         let mut transaction = self.store.transaction().await?;
-        if self.roles().holds(&mut transaction.db, role).await? { Ok(transaction) } else { Err(stale_lease()) }
+        if self.roles().holds(&mut transaction.db, role).await? {
+            Ok(transaction)
+        } else {
+            Err(stale_lease())
+        }
     }
 }
 
@@ -106,8 +113,9 @@ impl Transaction {
     pub async fn set_defaults(&mut self, defaults: &Defaults) -> Result<()> {
         self.global.defaults = defaults.clone();
         self.has_open_credentials = false;
-        let update =
-            sql!("UPDATE meta SET defaults = ?, profiles = ?, open_credentials = 0, generation = generation + 1");
+        let update = sql!(
+            "UPDATE meta SET defaults = ?, profiles = ?, open_credentials = 0, generation = generation + 1"
+        );
         self.db.run(update.bind(json(&defaults.settings)).bind(json(&defaults.profiles))).await
     }
 
@@ -143,13 +151,20 @@ impl Transaction {
 
     /// Raises a feed's version and returns it, for a message that does not come from a scan.
     pub async fn take_version(&mut self, feed: FeedNo, now: Time) -> Result<i64> {
-        let bump = sql!("UPDATE feeds SET version = CASE WHEN version < ? THEN ? ELSE version + 1 END
-                        WHERE no = ? RETURNING version");
+        let bump = sql!(
+            "UPDATE feeds SET version = CASE WHEN version < ? THEN ? ELSE version + 1 END
+                        WHERE no = ? RETURNING version"
+        );
         self.db.one(bump.bind(now).bind(now).bind(feed)).await?.get("version")
     }
 
     /// Adds an outbox row for one message without a payload.
-    pub async fn add_message(&mut self, sink: Sink, feed: Option<FeedNo>, mut message: Message) -> Result<()> {
+    pub async fn add_message(
+        &mut self,
+        sink: Sink,
+        feed: Option<FeedNo>,
+        mut message: Message,
+    ) -> Result<()> {
         message.traceparent.clone_from(&self.traceparent);
         let at = message.at;
         Insert::run(&mut self.db, &[Insert::new(&message.into(), sink, feed)], at).await

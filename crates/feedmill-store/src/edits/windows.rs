@@ -32,13 +32,15 @@ impl Store {
     /// Whether [`Transaction::close_windows`] has something to do.
     pub async fn has_window_to_close(&self, now: Time) -> Result<bool> {
         // Unlike NOT EXISTS, a LIMIT stops at the first pending request however few the planner expects.
-        let select = sql!("SELECT no FROM windows WHERE finished_at IS NULL AND (
+        let select = sql!(
+            "SELECT no FROM windows WHERE finished_at IS NULL AND (
                             (SELECT 1 FROM requests WHERE COALESCE(window_no, 0) = windows.no
                                AND result IS NULL LIMIT 1) IS NULL
                             OR (deadline IS NOT NULL AND deadline <= ? AND EXISTS (
                               SELECT 1 FROM requests WHERE window_no = windows.no AND result IS NULL
                                 AND NOT EXISTS (SELECT 1 FROM claims WHERE claims.feed = requests.feed))))
-                          LIMIT 1");
+                          LIMIT 1"
+        );
         Ok(self.read().await?.optional(select.bind(now)).await?.is_some())
     }
 }
@@ -47,9 +49,13 @@ impl Transaction {
     /// Requests a scan of each of the window's feeds, least recently scanned first. An unknown feed id counts
     /// as a failed scan.
     pub async fn open_window(&mut self, window: Window<'_>, now: Time) -> Result<()> {
-        self.db.run(sql!("DELETE FROM windows WHERE finished_at < ?").bind(now - WINDOW_ID_RETENTION)).await?;
-        let open = sql!("INSERT INTO windows (id, request, deadline) VALUES (?, ?, ?)
-                        ON CONFLICT DO NOTHING RETURNING no");
+        self.db
+            .run(sql!("DELETE FROM windows WHERE finished_at < ?").bind(now - WINDOW_ID_RETENTION))
+            .await?;
+        let open = sql!(
+            "INSERT INTO windows (id, request, deadline) VALUES (?, ?, ?)
+                        ON CONFLICT DO NOTHING RETURNING no"
+        );
         let open = open.bind(window.id).bind(window.request.map(json)).bind(window.deadline);
         let Some(opened) = self.db.optional(open).await? else { return Ok(()) };
         let no: i64 = opened.get("no")?;
@@ -63,7 +69,8 @@ impl Transaction {
         };
 
         let mut unknown: HashSet<&str> = ids.iter().map(String::as_str).collect();
-        let select = sql!("SELECT no, id, scanned_at FROM feeds JOIN checks ON feed = no WHERE id {in texts}");
+        let select =
+            sql!("SELECT no, id, scanned_at FROM feeds JOIN checks ON feed = no WHERE id {in texts}");
         let found = self.db.all(select.bind(ids.to_vec())).await?;
         let feed = |row: &Row| Ok((row.get("scanned_at")?, row.get("no")?, row.get("id")?));
         let mut found: Vec<(i64, FeedNo, String)> = found.iter().map(feed).collect::<Result<_>>()?;
@@ -108,8 +115,10 @@ async fn take_totals(db: &mut Connection, window: i64, id: String) -> Result<Win
     let mut totals = WindowTotals::new(id);
     let mut after = 0_i64;
     loop {
-        let select = sql!("SELECT no, feed_id, result FROM requests WHERE window_no = ? AND no > ?
-                          ORDER BY no LIMIT 1024");
+        let select = sql!(
+            "SELECT no, feed_id, result FROM requests WHERE window_no = ? AND no > ?
+                          ORDER BY no LIMIT 1024"
+        );
         let rows = db.all(select.bind(window).bind(after)).await?;
         let Some(last) = rows.last() else { break };
         after = last.get("no")?;

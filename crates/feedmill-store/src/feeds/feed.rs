@@ -106,7 +106,8 @@ impl Feed {
         }
 
         let rekey_used = row.flag("rekey_used")?;
-        let without_used_rekey = |settings: &mut Settings| settings.rekey.take_if(|is_on| *is_on && rekey_used);
+        let without_used_rekey =
+            |settings: &mut Settings| settings.rekey.take_if(|is_on| *is_on && rekey_used);
         let mut own: Settings = faults.unless_damaged(id, row.json("settings"));
         if own.id() != id {
             own.id = Some(id.to_owned());

@@ -31,4 +31,3 @@ impl GlobalSettings {
         Ok(Self { defaults, sink: Sink::from_row(row)?, generation: row.get("generation")? })
     }
 }
-

@@ -65,7 +65,8 @@ impl Feeds<'_> {
 
     /// The ids of those of these feeds that exist.
     pub async fn ids(self, feeds: &[FeedNo]) -> Result<HashMap<FeedNo, String>> {
-        let rows = self.0.read().await?.all(sql!("SELECT no, id FROM feeds WHERE no {in ints}").bind(feeds)).await?;
+        let rows =
+            self.0.read().await?.all(sql!("SELECT no, id FROM feeds WHERE no {in ints}").bind(feeds)).await?;
         rows.iter().map(|row| Ok((row.get("no")?, row.get("id")?))).collect()
     }
 
@@ -85,7 +86,9 @@ impl Feeds<'_> {
         if id.contains('\0') {
             return Ok(None);
         }
-        Ok(StoredFeed::read(db, sql!(stored_feeds!(), "WHERE id = ?").bind(id), &self.0.0.checks).await?.pop())
+        Ok(StoredFeed::read(db, sql!(stored_feeds!(), "WHERE id = ?").bind(id), &self.0.0.checks)
+            .await?
+            .pop())
     }
 }
 

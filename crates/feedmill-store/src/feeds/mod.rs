@@ -9,8 +9,8 @@ mod problems;
 pub mod search;
 mod stored;
 
-pub use self::feed::{Faults, Feed};
 pub(crate) use self::feed::failure_code;
+pub use self::feed::{Faults, Feed};
 pub(crate) use self::global::GlobalSettings;
 pub(crate) use self::lookup::read_blocks;
 pub use self::lookup::{Feeds, SnapshotReader};

@@ -50,7 +50,14 @@ impl Outbox<'_> {
         let backlog = |row: &Row| {
             Ok((row.get("queue")?, Backlog { messages: row.count("messages")?, oldest: row.time("oldest")? }))
         };
-        self.0.read().await?.all(select.bind(sink.as_str()).bind(sink.as_str())).await?.iter().map(backlog).collect()
+        self.0
+            .read()
+            .await?
+            .all(select.bind(sink.as_str()).bind(sink.as_str()))
+            .await?
+            .iter()
+            .map(backlog)
+            .collect()
     }
 
     /// Those of `feeds` that have messages waiting, apart from any that the relay has in its hands.

@@ -105,8 +105,16 @@ impl Handover {
             let Some((queue, seq, job)) = numbered else { continue };
             state.bytes += row.bytes + message.len() as u64;
             let payload = payload.map(<[u8]>::to_vec);
-            let row =
-                OutboxRow { no: 0, seq, messages: row.messages, bytes: row.bytes, message, payload, skipped: 0, job };
+            let row = OutboxRow {
+                no: 0,
+                seq,
+                messages: row.messages,
+                bytes: row.bytes,
+                message,
+                payload,
+                skipped: 0,
+                job,
+            };
             state.rows.push((queue, row));
         }
         self.arrival.notify_one();

@@ -110,10 +110,12 @@ async fn queues_after(
     let (mut after, mut has_wrapped) = (last_served.to_owned(), false);
     while count < MAX_ROWS {
         // The conditions are written so that only the index by feed can serve them.
-        let select = sql!("SELECT no, feed_id, messages, bytes FROM outbox
+        let select = sql!(
+            "SELECT no, feed_id, messages, bytes FROM outbox
                           WHERE feed_id > ? AND sent_at IS NULL AND sink <> 'stdout' AND COALESCE(seq, 0) < 1
                             AND queue || '' = ?
-                          ORDER BY feed_id, no LIMIT ?");
+                          ORDER BY feed_id, no LIMIT ?"
+        );
         let page = waiting_rows(&db.all(select.bind(after.as_str()).bind(routed_to).bind(PAGE_ROWS)).await?)?;
         match page.last().and_then(|row| row.feed_id.clone()) {
             Some(last) => after = last,

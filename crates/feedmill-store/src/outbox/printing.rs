@@ -19,9 +19,11 @@ impl Outbox<'_> {
                                ORDER BY no LIMIT ?",
             )
             .bind(feed),
-            None => sql!("SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND queue = ''
+            None => sql!(
+                "SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND queue = ''
                            AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')
-                         ORDER BY no LIMIT ?"),
+                         ORDER BY no LIMIT ?"
+            ),
         };
         let rows = self.read_rows(select.bind(MAX_ROWS)).await?;
         if !rows.is_empty() {
@@ -56,10 +58,11 @@ impl Outbox<'_> {
     /// commits.
     pub async fn expire_printed(self, feed: FeedNo, commits: u64) -> Result<()> {
         let mut db = self.0.write().await?;
-        let expire =
-            sql!("UPDATE outbox SET sent_at = 0 WHERE feed = ? AND sink = 'stdout' AND sent_at IS NOT NULL
+        let expire = sql!(
+            "UPDATE outbox SET sent_at = 0 WHERE feed = ? AND sink = 'stdout' AND sent_at IS NOT NULL
                           AND created_at <= (SELECT DISTINCT created_at FROM outbox WHERE feed = ?
-                                             ORDER BY created_at DESC LIMIT 1 OFFSET ?)");
+                                             ORDER BY created_at DESC LIMIT 1 OFFSET ?)"
+        );
         db.run(expire.bind(feed).bind(feed).bind(commits)).await?;
         db.commit().await
     }

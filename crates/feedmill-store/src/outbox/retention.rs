@@ -10,8 +10,9 @@ use crate::state::FeedNo;
 impl Outbox<'_> {
     /// A page of a feed's outbox rows that have a payload and a row number below `before`, newest first.
     pub async fn retained_changes(self, feed: FeedNo, before: i64) -> Result<Vec<OutboxRow>> {
-        let select =
-            sql!("SELECT * FROM outbox WHERE feed = ? AND payload IS NOT NULL AND no < ? ORDER BY no DESC LIMIT 32");
+        let select = sql!(
+            "SELECT * FROM outbox WHERE feed = ? AND payload IS NOT NULL AND no < ? ORDER BY no DESC LIMIT 32"
+        );
         self.read_rows(select.bind(feed).bind(before)).await
     }
 
@@ -30,10 +31,12 @@ impl Outbox<'_> {
             }
             let numbers = rows.iter().map(|row| row.get("no")).collect::<Result<Vec<i64>>>()?;
             let payloads = rows.iter().filter_map(|row| payload_key(row).transpose());
-            let payloads = payloads.map(|key| key.map(|(feed, id)| tuple![feed, id])).collect::<Result<_>>()?;
+            let payloads =
+                payloads.map(|key| key.map(|(feed, id)| tuple![feed, id])).collect::<Result<_>>()?;
             let mut db = self.0.write().await?;
             db.run(sql!("DELETE FROM outbox WHERE no {in ints}").bind(numbers)).await?;
-            let delete = sql!("DELETE FROM payloads WHERE (feed, id) IN (SELECT * FROM {rows feed:int id:int})");
+            let delete =
+                sql!("DELETE FROM payloads WHERE (feed, id) IN (SELECT * FROM {rows feed:int id:int})");
             db.run_batched(delete, payloads).await?;
             db.commit().await?;
         }

@@ -24,18 +24,22 @@ impl Outbox<'_> {
         }
         let mut db = self.0.write().await?;
         db.run(sql!("UPDATE meta SET routes = ?").bind(routes)).await?;
-        db.run(sql!("UPDATE outbox SET queue = '', job = NULL
-                    WHERE sent_at IS NULL AND sink = 'redis' AND queue <> '' AND COALESCE(seq, 0) < 1"))
-            .await?;
+        db.run(sql!(
+            "UPDATE outbox SET queue = '', job = NULL
+                    WHERE sent_at IS NULL AND sink = 'redis' AND queue <> '' AND COALESCE(seq, 0) < 1"
+        ))
+        .await?;
         db.commit().await
     }
 
     /// The numbers and facts of the oldest rows after the row `after` that have no queue yet. A damaged row has no
     /// facts, and is found out when it is decoded.
     pub async fn unrouted(self, after: i64) -> Result<Vec<(i64, RouteFacts)>> {
-        let select = sql!("SELECT no, message, profile FROM outbox
+        let select = sql!(
+            "SELECT no, message, profile FROM outbox
                           WHERE sent_at IS NULL AND sink = 'redis' AND queue = '' AND no > ? AND seq IS NULL
-                          ORDER BY sink, queue, no LIMIT ?");
+                          ORDER BY sink, queue, no LIMIT ?"
+        );
         let rows = self.0.read().await?.all(select.bind(after).bind(MAX_ROWS)).await?;
         let facts = rows.iter().map(|row| {
             let facts = row.json("message").unwrap_or_default();

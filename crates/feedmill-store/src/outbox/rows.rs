@@ -168,7 +168,9 @@ async fn read_payloads(db: &mut Connection, rows: &[Row]) -> Result<Vec<Option<V
         let is_apart = row.get::<Option<&[u8]>>("data")?.is_none();
         keys.extend(payload_key(row)?.filter(|_| is_apart).map(|(feed, id)| tuple![feed, id]));
     }
-    let select = sql!("SELECT feed, id, data FROM payloads WHERE (feed, id) IN (SELECT * FROM {rows feed:int id:int})");
+    let select = sql!(
+        "SELECT feed, id, data FROM payloads WHERE (feed, id) IN (SELECT * FROM {rows feed:int id:int})"
+    );
     let mut found = HashMap::new();
     for row in db.run_batched(select, keys).await? {
         found.insert((row.get::<i64>("feed")?, row.get::<i64>("id")?), row.get::<Vec<u8>>("data")?);

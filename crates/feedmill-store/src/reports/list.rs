@@ -91,7 +91,8 @@ impl Reports<'_> {
 
     /// The feeds at the address that was typed, if it is one. A browser's address bar leaves the scheme out.
     async fn at_address(self, db: &mut Connection, typed: &str) -> Result<Vec<StoredFeed>> {
-        let url = MaskedUrl::from(if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") });
+        let url =
+            MaskedUrl::from(if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") });
         if !typed.contains('/') || url.address().is_none() {
             return Ok(Vec::new());
         }
@@ -100,7 +101,13 @@ impl Reports<'_> {
 }
 
 /// The first ids that one condition selects and whose search text has `text`.
-async fn page(db: &mut Connection, filter: Filter<'_>, text: &str, after: &str, limit: u64) -> Result<Vec<String>> {
+async fn page(
+    db: &mut Connection,
+    filter: Filter<'_>,
+    text: &str,
+    after: &str,
+    limit: u64,
+) -> Result<Vec<String>> {
     // It reads only indexes where it can. `id || ''` keeps a planner from walking the ids of all feeds.
     macro_rules! select {
         ($id:literal where $($condition:expr),+) => {
@@ -113,7 +120,9 @@ async fn page(db: &mut Connection, filter: Filter<'_>, text: &str, after: &str, 
     }
     let select = match filter {
         Filter::All if !text.is_empty() => {
-            sql!("SELECT id FROM search WHERE id > ? AND ? <> '' AND {position}(text, ?) > 0 ORDER BY id LIMIT ?")
+            sql!(
+                "SELECT id FROM search WHERE id > ? AND ? <> '' AND {position}(text, ?) > 0 ORDER BY id LIMIT ?"
+            )
         }
         Filter::All => select!("id" where "TRUE"),
         Filter::Failing => select!("id" where "failing > 0"),
@@ -132,7 +141,9 @@ async fn page(db: &mut Connection, filter: Filter<'_>, text: &str, after: &str, 
             let first = lateness.bind_table(sql!("/* whole */ SELECT feed FROM ", late_feeds!(), "LIMIT ?"));
             match db.integers(first.bind(MANY_LATE), "feed").await? {
                 all if (all.len() as u64) < MANY_LATE => select!("id || ''" where "no {in ints}").bind(all),
-                _ => lateness.bind(select!("id" where "(SELECT ", is_late!(), " FROM checks WHERE feed = no)")),
+                _ => {
+                    lateness.bind(select!("id" where "(SELECT ", is_late!(), " FROM checks WHERE feed = no)"))
+                }
             }
         }
     };

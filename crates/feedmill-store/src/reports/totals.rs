@@ -63,7 +63,12 @@ pub struct FailureGroup {
 impl Reports<'_> {
     /// The number of feeds.
     pub async fn feed_count(self) -> Result<u64> {
-        self.0.read().await?.one(sql!("/* whole */ SELECT COUNT(*) AS feeds FROM checks")).await?.count("feeds")
+        self.0
+            .read()
+            .await?
+            .one(sql!("/* whole */ SELECT COUNT(*) AS feeds FROM checks"))
+            .await?
+            .count("feeds")
     }
 
     /// Counts the feeds in each condition. A feed is late if it was due before `late` and its scan has not
@@ -132,11 +137,18 @@ impl Reports<'_> {
 
     /// A page of the failing feeds by code and host, the largest group first. An empty `code` selects every code.
     pub async fn failure_groups(self, code: &str, skip: u64, limit: u64) -> Result<Vec<FailureGroup>> {
-        let select = sql!("SELECT failure_code, host, COUNT(*) AS feeds, MIN(id) AS example FROM feeds
+        let select = sql!(
+            "SELECT failure_code, host, COUNT(*) AS feeds, MIN(id) AS example FROM feeds
                           WHERE failing > 0 AND (? = '' OR failure_code = ?)
-                          GROUP BY failure_code, host ORDER BY 3 DESC, 1, 4 LIMIT ? OFFSET ?");
+                          GROUP BY failure_code, host ORDER BY 3 DESC, 1, 4 LIMIT ? OFFSET ?"
+        );
         let group = |row: &Row| {
-            Ok(FailureGroup { code: row.get("failure_code")?, host: row.get("host")?, feeds: row.count("feeds")?, example: row.get("example")? })
+            Ok(FailureGroup {
+                code: row.get("failure_code")?,
+                host: row.get("host")?,
+                feeds: row.count("feeds")?,
+                example: row.get("example")?,
+            })
         };
         let rows = self.0.read().await?.all(select.bind(code).bind(code).bind(limit).bind(skip)).await?;
         rows.iter().map(group).collect()

@@ -24,8 +24,12 @@ impl Scans {
         let pending = &self.node.store.0.checks;
         let mut after = 0;
         loop {
-            let checks: Vec<(FeedNo, Check)> =
-                pending.lock().range(after + 1..).take(CHECKS_PER_TRANSACTION).map(|(no, it)| (*no, *it)).collect();
+            let checks: Vec<(FeedNo, Check)> = pending
+                .lock()
+                .range(after + 1..)
+                .take(CHECKS_PER_TRANSACTION)
+                .map(|(no, it)| (*no, *it))
+                .collect();
             let Some((last, _)) = checks.last() else { return Ok(()) };
             after = *last;
             self.write_checks(&checks).await?;
@@ -37,7 +41,10 @@ impl Scans {
             for row in &rows {
                 // A check that has gone is older than a commit, whose result must stay.
                 let check = pending.get(&row.get("no")?).filter(|check| row.get("stamp") == Ok(check.stamp));
-                publish.zip(check.and_then(|check| feed_stats(row, check))).into_iter().for_each(|(to, it)| to(it));
+                publish
+                    .zip(check.and_then(|check| feed_stats(row, check)))
+                    .into_iter()
+                    .for_each(|(to, it)| to(it));
             }
             for (feed, written) in &checks {
                 if pending.get(feed) == Some(written) {
@@ -64,7 +71,9 @@ impl Scans {
     }
 
     async fn read_states(&self, checks: &[(FeedNo, Check)]) -> Result<Vec<Row>> {
-        let select = sql!("SELECT no, id, summary, state, stamp FROM feeds JOIN checks ON feed = no WHERE no {in ints}");
+        let select = sql!(
+            "SELECT no, id, summary, state, stamp FROM feeds JOIN checks ON feed = no WHERE no {in ints}"
+        );
         let feeds = Vec::from_iter(checks.iter().map(|(feed, _)| *feed));
         self.node.store.read().await?.all(select.bind(feeds)).await
     }

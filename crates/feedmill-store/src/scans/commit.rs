@@ -143,9 +143,11 @@ impl Scans {
     async fn commit_together(&self, commits: &[Commit], now: Time) -> Result<Vec<Result<Committed>>> {
         let store = &self.node.store;
         let mut inserts = Vec::from_iter(commits.iter().flat_map(Commit::inserts));
-        let payloads = commits.iter().flat_map(|commit| commit.outbox_rows.iter().map(|row| commit.payload(row)));
+        let payloads =
+            commits.iter().flat_map(|commit| commit.outbox_rows.iter().map(|row| commit.payload(row)));
         let payloads = Vec::from_iter(payloads);
-        let is_in_memory = inserts.iter().zip(&payloads).all(|(it, data)| it.row.payload.is_some() == data.is_some());
+        let is_in_memory =
+            inserts.iter().zip(&payloads).all(|(it, data)| it.row.payload.is_some() == data.is_some());
         let shipment = is_in_memory.then(|| self.handover.reserve(&inserts)).flatten();
         // Redis must never get a message that a power cut could undo in the database.
         let mode = if shipment.is_some() { TransactionMode::DurableWrite } else { TransactionMode::Write };
@@ -176,12 +178,14 @@ impl Scans {
         kept.iter().for_each(|commit| _ = checks.remove(&commit.feed()));
         drop(checks);
         if let Some(courier) = &courier {
-            let scans = kept.iter().filter_map(|commit| Some(commit.scan.as_ref()?.stats_of(commit.lease.feed.id())));
+            let scans =
+                kept.iter().filter_map(|commit| Some(commit.scan.as_ref()?.stats_of(commit.lease.feed.id())));
             scans.for_each(|stats| courier.scanned(stats));
             self.handover.deliver(inserts.into_iter().zip(payloads));
         }
         let committed = if courier.is_some() { Committed::HandedOver } else { Committed::Stored };
-        let result = |commit: &Commit| accepted.contains(&commit.feed()).then_some(committed).ok_or_else(stale_lease);
+        let result =
+            |commit: &Commit| accepted.contains(&commit.feed()).then_some(committed).ok_or_else(stale_lease);
         Ok(commits.iter().map(result).collect())
     }
 
@@ -225,7 +229,11 @@ impl Scans {
             ]
         };
         let update = update.bind(self.node.no).bind(CURRENT_VERSION);
-        db.run_batched(update, commits.iter().map(row).collect()).await?.iter().map(|row| row.get("no")).collect()
+        db.run_batched(update, commits.iter().map(row).collect())
+            .await?
+            .iter()
+            .map(|row| row.get("no"))
+            .collect()
     }
 }
 
@@ -239,7 +247,14 @@ async fn write_schedules(db: &mut Connection, commits: &[&Commit], now: Time) ->
     );
     let row = |Commit { lease, pause, .. }: &&Commit| {
         let schedule = lease.feed.schedule;
-        tuple![lease.feed.no, lease.stamp, schedule.due_at, schedule.class as i64, schedule.scanned_at, *pause]
+        tuple![
+            lease.feed.no,
+            lease.stamp,
+            schedule.due_at,
+            schedule.class as i64,
+            schedule.scanned_at,
+            *pause
+        ]
     };
     db.run_batched(update, commits.iter().map(row).collect()).await?;
     let gone = Vec::from_iter(commits.iter().filter(|commit| commit.pause).map(|commit| commit.feed()));
@@ -248,7 +263,12 @@ async fn write_schedules(db: &mut Connection, commits: &[&Commit], now: Time) ->
         db.run(pause.bind(Hidden::Gone as i64).bind(gone)).await?;
     }
     let elsewhere = commits.iter().filter(|commit| !commit.lease.is_scheduled_here);
-    announce(db, Vec::from_iter(elsewhere.map(|commit| (commit.feed(), commit.lease.feed.schedule.due_at))), now).await
+    announce(
+        db,
+        Vec::from_iter(elsewhere.map(|commit| (commit.feed(), commit.lease.feed.schedule.due_at))),
+        now,
+    )
+    .await
 }
 
 async fn write_blobs(db: &mut Connection, commits: &[&Commit]) -> Result<()> {
@@ -287,7 +307,9 @@ async fn write_results(db: &mut Connection, commits: &[&Commit], now: Time) -> R
     for commit in commits {
         for request in &commit.answered {
             match request.in_window {
-                true => window_results.push(tuple![request.no, json(&commit.scan.as_ref().map(Scan::stored))]),
+                true => {
+                    window_results.push(tuple![request.no, json(&commit.scan.as_ref().map(Scan::stored))])
+                }
                 false => answered.push(request.no),
             }
         }

@@ -45,7 +45,9 @@ impl Scans {
     pub async fn open(&self, feeds: &[FeedNo], wanted: Wanted) -> Result<Vec<Opened>> {
         let mut opened = self.read_leases(feeds, wanted).await?;
         let needs_claim = |opened: &mut Opened| match opened {
-            Opened::Lease(lease) => !lease.is_claimed && lease.requests.iter().any(|request| request.has_deadline),
+            Opened::Lease(lease) => {
+                !lease.is_claimed && lease.requests.iter().any(|request| request.has_deadline)
+            }
             Opened::NotDue(_) | Opened::Taken(_) => false,
         };
         let again = Vec::from_iter(opened.extract_if(.., needs_claim).map(|opened| opened.feed()));
@@ -77,7 +79,8 @@ impl Scans {
         let global = self.global(&mut db, first.get("generation")?).await?;
         drop(db);
         // These are read after the revision, so a task that answers one in between has fenced this lease off.
-        let requested = rows.iter().filter_map(|row| row.get("requested").transpose()).collect::<Result<_>>()?;
+        let requested =
+            rows.iter().filter_map(|row| row.get("requested").transpose()).collect::<Result<_>>()?;
         let mut requests = pending_requests(&self.node.store, requested).await?;
         let mut opened = Vec::with_capacity(rows.len());
         for row in &rows {
@@ -111,7 +114,12 @@ impl Scans {
             }
             if check.schedule.due_at.is_none_or(|due_at| due_at > time) {
                 let host = row.get::<&str>("host")?.into();
-                return Ok(Some(Opened::NotDue(Due { feed: no, host, schedule: check.schedule, request: None })));
+                return Ok(Some(Opened::NotDue(Due {
+                    feed: no,
+                    host,
+                    schedule: check.schedule,
+                    request: None,
+                })));
             }
         }
         let abandoned_from = row.get::<Option<i64>>("staged")?.map(i64::cast_unsigned);
@@ -146,13 +154,17 @@ impl Scans {
                AND id IN (SELECT id FROM blocks WHERE feed = ? ORDER BY feed DESC, id DESC LIMIT ?)"
         );
         let Fence { feed, revision, .. } = lease.fence;
-        let select = select.bind(feed).bind(revision).bind(feed).bind(LOADED_BLOCK_BYTES).bind(feed).bind(blocks);
+        let select =
+            select.bind(feed).bind(revision).bind(feed).bind(LOADED_BLOCK_BYTES).bind(feed).bind(blocks);
         let mut loaded = Vec::new();
         let mut reading = None;
         for row in self.node.store.read().await?.all(select).await? {
             match row.get::<Option<i64>>("id")? {
                 Some(id) => loaded.push(Blob { id: id.cast_unsigned(), data: row.get("data")? }),
-                None => reading = Some(read_reading(&row, "data", lease.feed.settings.id(), &mut lease.feed.faults)?),
+                None => {
+                    reading =
+                        Some(read_reading(&row, "data", lease.feed.settings.id(), &mut lease.feed.faults)?)
+                }
             }
         }
         lease.reading.get_or_insert(Box::new(reading.ok_or_else(stale_lease)?));

@@ -33,7 +33,12 @@ impl Scans {
                 "UPDATE feeds SET staged = ?, revision = revision + 1
                  WHERE no = ? AND revision = ? AND (SELECT term FROM nodes WHERE nodes.no = ?) = ? RETURNING no"
             );
-            let mark = mark.bind(fence.first_id).bind(fence.feed).bind(fence.revision).bind(node.no).bind(fence.term);
+            let mark = mark
+                .bind(fence.first_id)
+                .bind(fence.feed)
+                .bind(fence.revision)
+                .bind(node.no)
+                .bind(fence.term);
             let mut db = node.store.write().await?;
             db.optional(mark).await?.ok_or_else(stale_lease)?;
             if let Some(first_id) = fence.abandoned_from {

@@ -13,7 +13,12 @@ pub struct Blobs {
 }
 
 impl Blobs {
-    pub fn add(&mut self, feed: FeedNo, blocks: impl IntoIterator<Item = Blob>, payloads: impl IntoIterator<Item = Blob>) {
+    pub fn add(
+        &mut self,
+        feed: FeedNo,
+        blocks: impl IntoIterator<Item = Blob>,
+        payloads: impl IntoIterator<Item = Blob>,
+    ) {
         let row = |blob: Blob| tuple![feed, blob.id, blob.data];
         self.blocks.extend(blocks.into_iter().map(row));
         self.payloads.extend(payloads.into_iter().map(row));
@@ -24,7 +29,11 @@ impl Blobs {
     }
 
     pub async fn insert(self, db: &mut Connection) -> Result<()> {
-        db.run_batched(sql!("INSERT INTO blocks SELECT * FROM {rows feed:int id:int data:blob}"), self.blocks).await?;
+        db.run_batched(
+            sql!("INSERT INTO blocks SELECT * FROM {rows feed:int id:int data:blob}"),
+            self.blocks,
+        )
+        .await?;
         let insert = sql!("INSERT INTO payloads SELECT * FROM {rows feed:int id:int data:blob}");
         db.run_batched(insert, self.payloads).await?;
         let delete = sql!("DELETE FROM blocks WHERE (feed, id) IN (SELECT * FROM {rows feed:int id:int})");

@@ -58,23 +58,36 @@ impl Store {
     }
 }
 
-async fn copy_table(from: &mut Connection, to: &mut Connection, table: &str, key: &[&str], page: u64) -> Result<()> {
+async fn copy_table(
+    from: &mut Connection,
+    to: &mut Connection,
+    table: &str,
+    key: &[&str],
+    page: u64,
+) -> Result<()> {
     let columns = columns(to, table).await?;
     let names = Vec::from_iter(columns.iter().map(|(name, _)| name.as_str())).join(", ");
-    let typed = Vec::from_iter(columns.iter().map(|(name, kind)| format!("{name}:{}", kind.name()))).join(" ");
+    let typed =
+        Vec::from_iter(columns.iter().map(|(name, kind)| format!("{name}:{}", kind.name()))).join(" ");
     let order = key.join(", ");
     let marks = vec!["?"; key.len()].join(", ");
     let first = made(format!("SELECT {names} FROM {table} ORDER BY {order} LIMIT {page}"));
-    let next = made(format!("SELECT {names} FROM {table} WHERE ({order}) > ({marks}) ORDER BY {order} LIMIT {page}"));
+    let next = made(format!(
+        "SELECT {names} FROM {table} WHERE ({order}) > ({marks}) ORDER BY {order} LIMIT {page}"
+    ));
     let insert = made(format!("INSERT INTO {table} ({names}) SELECT * FROM {{rows {typed}}}"));
 
-    let values = |row: &Row| columns.iter().map(|(name, kind)| row.value(name, *kind)).collect::<Result<Vec<_>>>();
+    let values =
+        |row: &Row| columns.iter().map(|(name, kind)| row.value(name, *kind)).collect::<Result<Vec<_>>>();
     let mut select = Statement { sql: first, values: Vec::new() };
     loop {
         let rows = from.all(select).await?.iter().map(values).collect::<Result<Vec<Vec<Value>>>>()?;
         let Some(last) = rows.last() else { return Ok(()) };
         let place = |part: &&str| columns.iter().position(|(name, _)| name == part);
-        select = Statement { sql: next, values: key.iter().filter_map(place).map(|at| last[at].clone()).collect() };
+        select = Statement {
+            sql: next,
+            values: key.iter().filter_map(place).map(|at| last[at].clone()).collect(),
+        };
         to.run_batched(Statement { sql: insert, values: Vec::new() }, rows).await?;
     }
 }

@@ -90,7 +90,13 @@ async fn split_states(db: &mut Connection) -> Result<()> {
             if !row.flag("listed")? && !reading.problems.samples.is_empty() {
                 lists.push((no, ProblemList::encode(&reading.problems.samples)));
             }
-            updates.push(tuple![no, json(&state), state.summary(), json(&reading), failure_code(state.error())]);
+            updates.push(tuple![
+                no,
+                json(&state),
+                state.summary(),
+                json(&reading),
+                failure_code(state.error())
+            ]);
         }
         let update = sql!(
             "UPDATE feeds SET state = v.state, summary = v.summary, reading = v.reading,
@@ -125,7 +131,9 @@ async fn name_feeds_in_outbox(db: &mut Connection) -> Result<()> {
 
     let mut after = 0_i64;
     loop {
-        let select = sql!("SELECT no, feed, message FROM outbox WHERE no > ? AND feed_id || '' = '' ORDER BY no LIMIT 1024");
+        let select = sql!(
+            "SELECT no, feed, message FROM outbox WHERE no > ? AND feed_id || '' = '' ORDER BY no LIMIT 1024"
+        );
         let rows = db.all(select.bind(after)).await?;
         let Some(last) = rows.last() else { return Ok(()) };
         after = last.get("no")?;

@@ -92,7 +92,13 @@ impl QuietPoll {
     /// One that cannot be read counts as lost.
     fn decode(encoded: &[u8]) -> Option<QuietPoll> {
         let (outcome, bytes, times, relaxed, downloaded_at) = postcard::from_bytes(encoded).ok()?;
-        Some(QuietPoll { outcome: outcome_of(outcome)?, bytes, times, relaxed, downloaded_at: Time(downloaded_at) })
+        Some(QuietPoll {
+            outcome: outcome_of(outcome)?,
+            bytes,
+            times,
+            relaxed,
+            downloaded_at: Time(downloaded_at),
+        })
     }
 }
 
@@ -119,8 +125,11 @@ impl PendingChecks {
             return Ok(*check);
         }
         let class = DownloadClass::ALL.get(row.count("download_class")? as usize).copied();
-        let schedule =
-            Schedule { due_at: row.time("due_at")?, class: class.unwrap_or(DownloadClass::Large), scanned_at };
+        let schedule = Schedule {
+            due_at: row.time("due_at")?,
+            class: class.unwrap_or(DownloadClass::Large),
+            scanned_at,
+        };
         Ok(Check { stamp, schedule, quiet: row.get::<Option<&[u8]>>("quiet")?.and_then(QuietPoll::decode) })
     }
 

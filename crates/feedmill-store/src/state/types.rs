@@ -231,7 +231,13 @@ impl Scan {
     /// The scan as the Redis hash of the feed `id` describes it.
     pub fn stats_of(&self, id: &str) -> FeedStats {
         let Scan { at, outcome, stats, .. } = *self;
-        FeedStats { feed: id.to_owned(), outcome, at, code: self.error.as_ref().map(|error| error.code), stats }
+        FeedStats {
+            feed: id.to_owned(),
+            outcome,
+            at,
+            code: self.error.as_ref().map(|error| error.code),
+            stats,
+        }
     }
 
     pub(crate) fn stored(&self) -> Scan<NonZero> {

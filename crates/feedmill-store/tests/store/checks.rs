@@ -16,7 +16,15 @@ fn numbers(due: &[Due]) -> Vec<FeedNo> {
 /// Gives the feed five records and a cache.
 async fn scan_once(node: &Scans, feed: FeedNo) {
     let mut lease = lease_on(node, feed).await;
-    let cache = Cache { fingerprint: 1, reading: 1, etag: None, last_modified: None, issuer: None, body_hash: 1, downloaded_at: NOW };
+    let cache = Cache {
+        fingerprint: 1,
+        reading: 1,
+        etag: None,
+        last_modified: None,
+        issuer: None,
+        body_hash: 1,
+        downloaded_at: NOW,
+    };
     lease.feed.state.cache = Some(cache);
     lease.feed.state.last = Some(scan(Outcome::Changed, 5));
     assert_eq!(commit(node, Commit::new(lease)).await, Ok(()));

@@ -12,7 +12,11 @@ fn sizes(share: &Share) -> [usize; 2] {
 }
 
 async fn balance(node: &Node) -> Share {
-    node.shards().balance(&ShardSet::ALL).await.unwrap().unwrap_or(Share { kept: ShardSet::ALL, surplus: ShardSet::NONE })
+    node.shards()
+        .balance(&ShardSet::ALL)
+        .await
+        .unwrap()
+        .unwrap_or(Share { kept: ShardSet::ALL, surplus: ShardSet::NONE })
 }
 
 on_both! {

@@ -98,7 +98,10 @@ async fn a_lease_outlasts_a_restart_of_postgres() {
     let lease = lease_on(&node, feed).await;
     server.restart();
     // The first broken connection fails one query, and then all are replaced.
-    assert_eq!([code(node.node().beat().await), code(node.node().beat().await)], [Err(Code::Database), Ok(())]);
+    assert_eq!(
+        [code(node.node().beat().await), code(node.node().beat().await)],
+        [Err(Code::Database), Ok(())]
+    );
     assert_eq!(commit(&node, changed(lease, "x", Sink::Redis, 1).1).await, Ok(()));
 }
 

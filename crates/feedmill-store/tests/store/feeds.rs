@@ -6,7 +6,14 @@ use feedmill_store::{Failing, Filter, Totals};
 use crate::*;
 
 async fn list(db: &Db, filter: Filter<'_>, search: &str, after: &str) -> Vec<String> {
-    db.store.reports().feeds(filter, search, after, 3).await.unwrap().iter().map(|feed| feed.id().to_owned()).collect()
+    db.store
+        .reports()
+        .feeds(filter, search, after, 3)
+        .await
+        .unwrap()
+        .iter()
+        .map(|feed| feed.id().to_owned())
+        .collect()
 }
 
 on_both! {

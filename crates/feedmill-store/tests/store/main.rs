@@ -38,8 +38,8 @@ use std::time::Duration;
 
 use feedmill_model::{Code, Error, Event, Message, Outcome, Settings, Stats, Time};
 use feedmill_store::{
-    Blob, Commit, FeedNo, Lease, Location, NewOutboxRow, Opened, Origin, Put, Reading, Replaces, SINK_QUEUE, Scan, Scans,
-    ShardSet, Sink, Staged, Store, StoredFeed, Wanted,
+    Blob, Commit, FeedNo, Lease, Location, NewOutboxRow, Opened, Origin, Put, Reading, Replaces, SINK_QUEUE,
+    Scan, Scans, ShardSet, Sink, Staged, Store, StoredFeed, Wanted,
 };
 use feedmill_testkit::Postgres;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row, SqliteConnection};
@@ -149,13 +149,7 @@ impl Db {
 fn put(id: &str, due_at: Option<Time>) -> Put {
     let url = Some(format!("https://shop.example/{id}").into());
     let settings = Settings { id: Some(id.into()), url, ..Settings::default() };
-    Put {
-        settings,
-        origin: Origin::Command,
-        host: "shop.example".into(),
-        due_at,
-        replaces: Replaces::Source,
-    }
+    Put { settings, origin: Origin::Command, host: "shop.example".into(), due_at, replaces: Replaces::Source }
 }
 
 async fn lease_on(node: &Scans, feed: FeedNo) -> Lease {

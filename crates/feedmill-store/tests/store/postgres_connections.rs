@@ -3,6 +3,8 @@
 use feedmill_testkit::Proxy;
 use tokio::time::{sleep, timeout};
 
+use feedmill_store::Node;
+
 use crate::*;
 
 const LEASE: Duration = Duration::from_secs(1);
@@ -156,7 +158,7 @@ on_both! {
         let (opened, mut snapshots) = tokio::sync::mpsc::channel(40);
         for _ in 0..40 {
             let (queries, opened) = (db.store.for_queries(), opened.clone());
-            tokio::spawn(async move { opened.send(queries.snapshot("a").await).await.is_ok() });
+            tokio::spawn(async move { opened.send(queries.feeds().snapshot("a").await).await.is_ok() });
         }
         let mut held = Vec::new();
         in_time(async {
@@ -166,7 +168,7 @@ on_both! {
         })
         .await;
         db.store.ping().await.unwrap();
-        change(&node, feed, "x", Sink::Redis, 1).await;
+        change(&Scans::new(node.clone()), feed, "x", Sink::Redis, 1).await;
         assert!(snapshots.is_empty());
 
         held.clear();

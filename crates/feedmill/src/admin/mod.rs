@@ -44,7 +44,9 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
 
 /// Serves until it is dropped, which also ends every connection.
 pub async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
-    if daemon.config.admin.token.is_none() && daemon.queries.access().tokens().await.is_ok_and(|all| all.is_empty()) {
+    if daemon.config.admin.token.is_none()
+        && daemon.queries.access().tokens().await.is_ok_and(|all| all.is_empty())
+    {
         tracing::warn!(
             "nobody can sign in yet; `feedmill tokens add NAME --role admin` prints a link that does"
         );

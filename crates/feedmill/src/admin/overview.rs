@@ -27,8 +27,10 @@ impl DatabaseStatus {
         let store = daemon.store();
         within_timeout(async {
             let queues = feedmill_deliver::backlogs(&daemon.config.sink, store).await?;
-            let (totals, freshness) =
-                tokio::try_join!(store.reports().totals(now - LATE_AFTER), store.reports().freshness(now - LATE_AFTER))?;
+            let (totals, freshness) = tokio::try_join!(
+                store.reports().totals(now - LATE_AFTER),
+                store.reports().freshness(now - LATE_AFTER)
+            )?;
             Ok(DatabaseStatus { totals, freshness, backlog: queues.values().copied().sum(), queues })
         })
         .await
@@ -42,7 +44,8 @@ pub async fn status(State(daemon): State<Arc<Daemon>>) -> Reply {
     let queues =
         queues.iter().map(|(name, it)| json!({"name": name, "messages": it.messages, "oldest": it.oldest}));
     let long = &status.scheduler.long_downloads;
-    let ids = daemon.queries.feeds().ids(&long.iter().map(|download| download.feed).collect::<Vec<_>>()).await?;
+    let ids =
+        daemon.queries.feeds().ids(&long.iter().map(|download| download.feed).collect::<Vec<_>>()).await?;
     let long_downloads = long.iter().filter_map(|it| {
         Some(json!({"feed": ids.get(&it.feed)?, "since": now - it.since.elapsed(), "bytes": it.bytes}))
     });

@@ -70,8 +70,8 @@ pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String])
 
 pub async fn show(config: &Config, id: &str, output: Output) -> CommandResult {
     let feed = open_for(config, id).await?.feeds().find(id).await?.ok_or_else(|| unknown_feed(id))?;
-    if let Some(damage) = feed.faults.damage {
-        return Err(damage.into());
+    if let Some(damage) = &feed.faults.damage {
+        return Err(Error::clone(damage).into());
     }
     let view = SettingsView::from(feed);
     let own = as_table(&view.own);

@@ -123,6 +123,10 @@ pub async fn deliver(
     }
     // Without the config file, this process does not know the daemon's `retain`, which may be longer than its own.
     let knows_retain = feed.origin == Origin::Unlisted || config.sources.file.is_some();
-    let may_prune_sent = config.sink.is_redis() && knows_retain && node.roles().take(LeaderRole::Relay).await?;
-    store.outbox().prune(if may_prune_sent { config.clock.now() - config.sink.retain.0 } else { Time(1) }).await
+    let may_prune_sent =
+        config.sink.is_redis() && knows_retain && node.roles().take(LeaderRole::Relay).await?;
+    store
+        .outbox()
+        .prune(if may_prune_sent { config.clock.now() - config.sink.retain.0 } else { Time(1) })
+        .await
 }

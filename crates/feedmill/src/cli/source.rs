@@ -6,7 +6,7 @@ use feedmill_engine::FeedSpec;
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::scan::unset_variable;
 use feedmill_model::{Author, Code, Defaults, Error, MaskedUrl, Settings};
-use feedmill_store::{Faults, StoredFeed, Feed, Origin, Store};
+use feedmill_store::{Faults, Feed, Origin, Store, StoredFeed};
 use twox_hash::XxHash3_64;
 
 use super::exit::Errors;
@@ -55,11 +55,16 @@ async fn resolve_in(
             (Some(own), _) => Some((own, Origin::Config)),
             (None, Some(store)) => match store.feeds().find(id).await? {
                 // A source that is typed with the id replaces the damaged settings.
-                Some(StoredFeed { feed: Feed { faults: Faults { damage: Some(damage), .. }, .. }, .. }) if source.as_deref() == Some(id) => {
+                Some(StoredFeed {
+                    feed: Feed { faults: Faults { damage: Some(damage), .. }, .. }, ..
+                }) if source.as_deref() == Some(id) => {
                     return Err(*damage);
                 }
-                Some(StoredFeed { feed: Feed { faults: Faults { unset_variable: Some(cause), .. }, .. }, .. }) => return Err(unset_variable(id, &cause)),
-                feed => feed.map(|feed| (feed.own_settings, feed.origin)),
+                Some(StoredFeed {
+                    feed: Feed { faults: Faults { unset_variable: Some(cause), .. }, .. },
+                    ..
+                }) => return Err(unset_variable(id, &cause)),
+                feed => feed.map(|feed| (feed.own_settings, feed.feed.origin)),
             },
             (None, None) => None,
         })

@@ -8,7 +8,7 @@ use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER};
 use feedmill_model::{Error, MAX_LISTED_PROBLEMS, Problem, Time, clip, printable};
-use feedmill_store::{Feed, StoredFeed, Filter, Scan, Sink, SnapshotReader, Store};
+use feedmill_store::{Feed, Filter, Scan, Sink, SnapshotReader, Store, StoredFeed};
 use serde_json::Value;
 
 use super::exit::{CommandResult, Exit};
@@ -38,7 +38,8 @@ pub async fn all(config: &Config, output: Output) -> CommandResult {
         terminal::print(|out| table(&rows, out))?;
     }
     let totals = store.reports().totals(now - LATE_AFTER).await?;
-    let waiting = store.outbox().backlog(Sink::Redis).await?.messages + store.outbox().backlog(Sink::Stdout).await?.messages;
+    let waiting = store.outbox().backlog(Sink::Redis).await?.messages
+        + store.outbox().backlog(Sink::Stdout).await?.messages;
     let [failing, held, late, paused] = [totals.failing, totals.held, totals.late, totals.paused].map(count);
     let (feeds, waiting) = (counted(totals.feeds, "feed"), counted(waiting, "message"));
     terminal::say(format!(
@@ -241,6 +242,7 @@ impl ChangeWriter for RecordPrinter {
 
 async fn find(config: &Config, id: &str) -> Result<(Store, StoredFeed), Error> {
     let store = open_for(config, id).await?;
-    let feed = store.feeds().find(id).await?.ok_or_else(|| unknown_feed(id).at(config.database.to_string()))?;
+    let feed =
+        store.feeds().find(id).await?.ok_or_else(|| unknown_feed(id).at(config.database.to_string()))?;
     Ok((store, feed))
 }

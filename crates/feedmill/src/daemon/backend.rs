@@ -4,7 +4,9 @@ use std::pin::pin;
 
 use feedmill_engine::ScanConfig;
 use feedmill_engine::scan::{Control, DownloadSlots, FeedTask, Trigger};
-use feedmill_engine::scheduler::{Listing, Opening, Report, SchedulerBackend, SchedulerStatus, SlotRequests, TaskSummary};
+use feedmill_engine::scheduler::{
+    Listing, Opening, Report, SchedulerBackend, SchedulerStatus, SlotRequests, TaskSummary,
+};
 use feedmill_engine::task::catch_panic;
 use feedmill_fetch::FetchConfig;
 use feedmill_model::{Code, Error, Time};

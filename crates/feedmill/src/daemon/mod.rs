@@ -8,6 +8,8 @@ mod inbox;
 mod inspector;
 mod lifecycle;
 mod maintenance;
+#[cfg(test)]
+mod quiet_polls;
 mod reload;
 mod signals;
 mod state;

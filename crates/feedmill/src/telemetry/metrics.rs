@@ -125,6 +125,11 @@ impl Metrics {
         count(&self.errors, ("code", code.as_str()), 1);
     }
 
+    #[cfg(test)]
+    pub fn scans(&self, outcome: Outcome) -> u64 {
+        self.outcomes.get_or_create(&[("outcome", outcome.as_str())]).get()
+    }
+
     /// Records one push to the sink.
     pub fn delivered(&self, messages: u64, time: Duration) {
         self.delivered.inc_by(messages);

@@ -36,7 +36,7 @@ async fn a_hundred_thousand_feeds_are_imported_in_any_form() {
             site.ok(&["feeds", "import", file]);
         }
         let location = Location::parse(&database, &site.path("")).unwrap();
-        let totals = Store::open(&location).await.unwrap().totals(Time(0)).await.unwrap();
+        let totals = Store::open(&location).await.unwrap().reports().totals(Time(0)).await.unwrap();
         assert_eq!(totals.feeds, 6000 + u64::from(most));
     }
 }

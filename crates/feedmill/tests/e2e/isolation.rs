@@ -86,11 +86,16 @@ fn a_configured_feed_with_a_damaged_state_keeps_its_snapshot() {
     for shop in Shop::on_both() {
         shop.configure(&["a", "b"].map(|id| feed_table(id, &format!("{id}.csv"), "")).concat());
         shop.site.ok(&["run", "--burst"]);
-        shop.sql("UPDATE feeds SET state = SUBSTR(state, 1, 12) WHERE id = 'a'");
-        shop.site.write("a.csv", prices(4, "1"));
-        shop.site.ok(&["run", "--burst"]);
-        let messages = shop.redis.stream(STREAM);
-        assert_eq!([app::changes(&messages, "a").count(), app::changes(&messages, "b").count()], [4, 3]);
+        for (column, records) in ["state", "summary", "reading"].into_iter().zip(4..) {
+            shop.sql(&format!("UPDATE feeds SET {column} = SUBSTR({column}, 1, 1) WHERE id = 'a'"));
+            shop.site.write("a.csv", prices(records, "1"));
+            shop.site.ok(&["run", "--burst"]);
+            let messages = shop.redis.stream(STREAM);
+            assert_eq!(
+                [app::changes(&messages, "a").count(), app::changes(&messages, "b").count()],
+                [records, 3]
+            );
+        }
     }
 }
 
@@ -98,7 +103,8 @@ fn a_configured_feed_with_a_damaged_state_keeps_its_snapshot() {
 fn a_damaged_message_is_set_aside_and_a_resync_repairs_its_feed() {
     for damage in [
         "UPDATE outbox SET message = SUBSTR(message, 1, 12) WHERE feed_id = 'a'",
-        "UPDATE payloads SET data = SUBSTR(data, 1, 5) WHERE feed = (SELECT no FROM feeds WHERE id = 'a')",
+        "UPDATE outbox SET data = SUBSTR(data, 1, 5) WHERE feed_id = 'a'",
+        "UPDATE outbox SET data = NULL WHERE feed_id = 'a'",
     ] {
         for shop in Shop::on_both() {
             shop.configure("batch = 1\ntimeout = '1s'\n");

@@ -10,6 +10,7 @@ mod browser;
 mod clocked;
 mod commands;
 mod console;
+mod costs;
 mod credentials;
 mod delivery;
 mod deploy;

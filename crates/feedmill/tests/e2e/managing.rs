@@ -180,7 +180,8 @@ fn a_search_of_changes_that_runs_out_of_time_goes_on_where_it_stopped() {
         site.run(&["scan", "shop.csv", "--id", "shop"]).exits(0);
     }
     let (prices, pages) = site.with_store(async |store| {
-        let (feed, now) = (store.feeds().find("shop").await.unwrap().unwrap().no, Some(std::time::Instant::now()));
+        let (feed, now) =
+            (store.feeds().find("shop").await.unwrap().unwrap().no, Some(std::time::Instant::now()));
         let (mut prices, mut pages, mut next) = (Vec::new(), 0, Some(Cursor::START));
         while let Some(after) = next {
             let page = retained_changes(store, feed, Some("1024"), (after, 10), now).await.unwrap();

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use feedmill_model::Time;
-use feedmill_store::{Scans, Wanted, Commit, Feed};
+use feedmill_store::{Commit, Feed, Scans, Wanted};
 use feedmill_testkit::{Gate, Reply, Server};
 use serde_json::{Value, json};
 
@@ -60,7 +60,9 @@ impl Polled {
 
     /// From the start of the last scan to the next.
     fn wait(&self) -> u64 {
-        self.stored(|feed| feed.schedule.due_at.unwrap().since(feed.state.last.as_ref().unwrap().at).as_secs())
+        self.stored(|feed| {
+            feed.schedule.due_at.unwrap().since(feed.state.last.as_ref().unwrap().at).as_secs()
+        })
     }
 }
 
@@ -212,7 +214,9 @@ fn a_scan_that_outlasts_its_interval_is_not_started_again_and_delays_no_other() 
     let mut last_due = Time(0);
     for _ in 0..5 {
         let (requested_at, gate) = wait_for("the quick feed is polled", || downloads.try_recv().ok());
-        let due = site.with_store(async |store| store.feeds().find("quick").await.unwrap().unwrap().schedule.due_at.unwrap());
+        let due = site.with_store(async |store| {
+            store.feeds().find("quick").await.unwrap().unwrap().schedule.due_at.unwrap()
+        });
         assert!(requested_at >= due, "a scan started before it was due");
         assert!(
             due.since(last_due) >= Duration::from_millis(500),

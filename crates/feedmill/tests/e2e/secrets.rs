@@ -126,7 +126,7 @@ fn nothing_that_is_stored_depends_on_the_value_of_a_password() {
     let fingerprint_with = |password: &str| {
         Ran::of(site.command(&["scan", "a"]).envs(VARIABLES).env("PASSWORD", password)).exits(0);
         site.with_store(async |store| {
-            store.feeds().find("a").await.unwrap().unwrap().state.cache.unwrap().fingerprint
+            store.feeds().find("a").await.unwrap().unwrap().feed.state.cache.unwrap().fingerprint
         })
     };
     assert_eq!(fingerprint_with("one guess"), fingerprint_with("another"));

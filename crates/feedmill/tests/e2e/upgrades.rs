@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 
-use feedmill_store::{Filter, Location, Store};
 use feedmill_testkit::Redis;
 use serde_json::json;
 
@@ -62,15 +61,6 @@ impl Installation {
         ["state.db", "state.db-wal"].map(|name| fs::read(self.site.path(name)).unwrap_or_default()).concat()
     }
 
-    fn leases(&self) -> usize {
-        let location = Location::parse(&self.database, &self.site.path("")).unwrap();
-        tokio::runtime::Runtime::new().unwrap().block_on(async {
-            let store = Store::open_existing(&location).await.unwrap().unwrap();
-            let feeds = store.reports().feeds(Filter::All, "", "", 10).await.unwrap();
-            feeds.iter().filter(|feed| feed.activity.is_claimed).count()
-        })
-    }
-
     /// Writes a node's heartbeat as every release does.
     fn beat(&self, lifetime_ms: i64) {
         let now = match self.is_sqlite() {
@@ -78,7 +68,7 @@ impl Installation {
             false => "extract(epoch FROM now()) * 1000",
         };
         self.sql(&format!(
-            "INSERT INTO nodes VALUES (7, {now} + {lifetime_ms})
+            "INSERT INTO nodes (no, expires_at) VALUES (7, {now} + {lifetime_ms})
              ON CONFLICT (no) DO UPDATE SET expires_at = excluded.expires_at"
         ));
     }
@@ -175,10 +165,14 @@ fn a_live_older_node_refuses_a_migration_and_a_killed_one_is_waited_for() {
         assert_eq!(migrating.exit_code(), Some(2));
         site.run(&["status"]).fails("database_older");
 
-        older.sql("UPDATE feeds SET lease = 7");
+        older.sql("UPDATE feeds SET lease = 7; INSERT INTO duties VALUES ('relay', 7)");
         older.beat(1000);
         site.ok(&["migrate"]);
-        assert_eq!(older.leases(), 0, "a node that was only frozen must not be able to commit");
+        // A node that was only frozen must hold nothing. Each row that is left would break the key of `meta`.
+        older.sql(
+            "INSERT INTO meta (one, database_id, seed, defaults, syncs, version_floor)
+             SELECT 1, '', 0, '', 0, 0 FROM (SELECT no FROM nodes UNION ALL SELECT node FROM roles) AS held",
+        );
     }
 }
 

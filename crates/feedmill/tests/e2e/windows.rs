@@ -78,7 +78,10 @@ fn a_deadline_defers_what_has_not_started_and_the_next_window_takes_it_first() {
     stack.send(json!({"op": "window", "id": 1, "deadline": "3s", "request": "first"}));
     eventually("the slow download has begun", || stack.downloads("slow") == 1);
     eventually("the other scans are deferred", || {
-        stack.site.with_store(async |store| store.requested(0, 10).await.unwrap().len() == 1)
+        stack.site.with_store(async |store| {
+            let pending = async |id| store.feeds().pending_requests(id).await.unwrap();
+            [pending("slow").await, pending("b").await, pending("c").await] == [1, 0, 0]
+        })
     });
     gate.open();
     let finished = stack.expect(json!({"type": "window.finished", "request": "first"}));

@@ -145,8 +145,11 @@ impl Draft<'_> {
         let jitter = f64::from((self.random)() as u32) / f64::from(u32::MAX);
         self.feed.schedule.due_at = timing::after_failure(self.feed, &failed, scans, self.now, jitter);
         // The state of a damaged feed is not stored, so its earlier error says whether this one is a repeat.
-        let is_new =
-            if self.feed.faults.damage.is_some() { self.feed.faults.uncommitted != self.feed.faults.damage } else { repeats == 1 };
+        let is_new = if self.feed.faults.damage.is_some() {
+            self.feed.faults.uncommitted != self.feed.faults.damage
+        } else {
+            repeats == 1
+        };
         if is_new || !self.requests.is_empty() {
             self.answer(&Event::ScanFailed(failed.error.clone()));
         }

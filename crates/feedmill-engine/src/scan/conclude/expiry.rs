@@ -12,7 +12,8 @@ const ALIKE_HOSTS: usize = 3;
 
 /// The feed's `expire_after`, if it has one and has records to lose.
 pub fn limit(feed: &Feed, reading: &Reading) -> Option<Duration> {
-    let mode = reading.identity.as_ref().filter(|_| reading.head.is_some() && feed.faults.damage.is_none())?.mode;
+    let mode =
+        reading.identity.as_ref().filter(|_| reading.head.is_some() && feed.faults.damage.is_none())?.mode;
     feed.settings.expire_after(mode)
 }
 

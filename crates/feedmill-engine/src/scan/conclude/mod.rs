@@ -13,4 +13,6 @@ mod tests;
 mod types;
 
 pub use self::stage::conclude;
-pub use self::types::{Attempt, Concluded, Conclusion, ScanResult, Scanned, later_requests, requests_to_answer};
+pub use self::types::{
+    Attempt, Concluded, Conclusion, ScanResult, Scanned, later_requests, requests_to_answer,
+};

@@ -214,7 +214,10 @@ fn a_failed_scan_keeps_the_snapshot_and_the_validators_and_backs_off() {
         let reading = READING.with_borrow(Reading::clone);
         run(&mut feed, failed(Code::Timeout));
         assert_eq!(READING.with_borrow(Reading::clone), reading);
-        assert_eq!((feed.schedule.due_at, &feed.state.cache), (Some(NOW + Duration::from_secs(60 * minutes)), &cache));
+        assert_eq!(
+            (feed.schedule.due_at, &feed.state.cache),
+            (Some(NOW + Duration::from_secs(60 * minutes)), &cache)
+        );
     }
 }
 

@@ -8,13 +8,13 @@ use feedmill_fetch::{Download, FetchError, Request, Session, SourceSpec, Validat
 use feedmill_model::{Code, Error, Mode, PageRules};
 use feedmill_spool::{BundleWriter, Part};
 
+use super::tally::combined;
+use super::walk::{Gathered, Walk, WalkContext};
+use crate::FeedSpec;
 use crate::scan::control::Control;
 use crate::scan::cpu::LocalFile;
 use crate::scan::pipeline::Pipeline;
 use crate::scan::plan::Plan;
-use super::tally::combined;
-use super::walk::{Gathered, Walk, WalkContext};
-use crate::FeedSpec;
 use crate::task::run_blocking;
 
 /// The most walks in one scan. There is a third only if the feed changed during the first two.

@@ -12,9 +12,9 @@ use feedmill_model::{Code, Error, MaskedUrl, PageRules, Size};
 use feedmill_spool::{BundleWriter, Paging, Part, WalkCounts};
 use tokio::time::{Instant, sleep};
 
-use crate::scan::pipeline::Pipeline;
 use super::tally::Tally;
 use crate::FeedSpec;
+use crate::scan::pipeline::Pipeline;
 use crate::task::run_blocking;
 
 /// How often one page is asked for again after the server has said to wait.

@@ -47,7 +47,12 @@ pub struct Stager {
 
 impl Stager {
     /// Loads the lease's snapshot as far as that is cheap. Each message gets up to `batch` changes.
-    pub async fn load(scans: &Scans, lease: &mut Lease, batch: usize, progress: &Arc<Progress>) -> Result<Stager, Error> {
+    pub async fn load(
+        scans: &Scans,
+        lease: &mut Lease,
+        batch: usize,
+        progress: &Arc<Progress>,
+    ) -> Result<Stager, Error> {
         let loaded = scans.load_with_blocks(lease).await?;
         if let Some(damage) = &lease.feed.faults.damage {
             return Err(Error::clone(damage));
@@ -82,10 +87,14 @@ impl Stager {
         let mut writer = PayloadWriter::new(&staging, PayloadEncoder::new(self.batch, self.meta_bytes));
         let mut report = compare(&mut &staging, &mut writer)?;
         // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
-        let is_whole = report.reason != Reason::Scan && !report.is_baseline && report.verdict.hold().is_none();
+        let is_whole =
+            report.reason != Reason::Scan && !report.is_baseline && report.verdict.hold().is_none();
         let payloads = writer.finish(is_whole, empty_messages)?;
         let blobs = staging.finish()?;
         let problems = ProblemList::encode(&std::mem::take(&mut report.problem_list));
-        Ok(Found { changes: Changes { report, payloads, problems, version: self.stored.context(cx).version }, blobs })
+        Ok(Found {
+            changes: Changes { report, payloads, problems, version: self.stored.context(cx).version },
+            blobs,
+        })
     }
 }

@@ -49,7 +49,12 @@ impl Committer {
     }
 }
 
-async fn commit_groups(scans: Scans, clock: Clock, mut receiver: mpsc::Receiver<Waiting>, flush: Arc<Notify>) {
+async fn commit_groups(
+    scans: Scans,
+    clock: Clock,
+    mut receiver: mpsc::Receiver<Waiting>,
+    flush: Arc<Notify>,
+) {
     let mut next_start = Instant::now();
     while let Some((first, reply)) = receiver.recv().await {
         if Instant::now() < next_start {
@@ -127,7 +132,10 @@ mod tests {
     #[tokio::test]
     async fn commits_that_come_together_share_a_transaction() {
         let (scans, leases, _folder) = leases(100).await;
-        assert_eq!(commit_all(&scans, leases.into_iter().map(Commit::new).collect()).await, (vec![Ok(()); 100], 1));
+        assert_eq!(
+            commit_all(&scans, leases.into_iter().map(Commit::new).collect()).await,
+            (vec![Ok(()); 100], 1)
+        );
     }
 
     #[tokio::test]
@@ -144,7 +152,10 @@ mod tests {
         // Two blocks with one id break the primary key.
         let sizes: [&[usize]; 4] = [&[1], &[1], &[1, 1], &[1]];
         let commits = leases.into_iter().zip(sizes).map(|(lease, sizes)| with_blocks(lease, sizes)).collect();
-        assert_eq!(commit_all(&scans, commits).await.0, [Ok(()), Err(Code::Busy), Err(Code::Database), Ok(())]);
+        assert_eq!(
+            commit_all(&scans, commits).await.0,
+            [Ok(()), Err(Code::Busy), Err(Code::Database), Ok(())]
+        );
     }
 
     #[tokio::test]

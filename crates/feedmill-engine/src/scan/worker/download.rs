@@ -61,7 +61,8 @@ impl Worker {
         part: Part,
     ) -> Result<Compared<Box<Found>>, FetchError> {
         // The snapshot is loaded only from here on, so that few are in memory however many bodies wait.
-        run.place = Some(run.enqueue(Need::estimate(std::slice::from_ref(&part), plan.stored_records)).await?);
+        run.place =
+            Some(run.enqueue(Need::estimate(std::slice::from_ref(&part), plan.stored_records)).await?);
         let stager = Stager::load(&self.scans, lease, self.batch, &run.control.progress).await?;
         let job = Arc::new(ScanJob { stager, spec, is_unconditional: plan.validators.is_empty() });
         let compared = run.compare_whole(&job.spec, plan, part, &job).await;

@@ -28,7 +28,13 @@ enum Replay {
 
 impl Worker {
     /// Runs an approval, a rejection, a resync, or the removal of every record.
-    pub(super) async fn replay(&self, run: &mut Run<'_>, lease: &mut Lease, task: Task, answered: &[Request]) -> Ran {
+    pub(super) async fn replay(
+        &self,
+        run: &mut Run<'_>,
+        lease: &mut Lease,
+        task: Task,
+        answered: &[Request],
+    ) -> Ran {
         run.slots.downloaded(None);
         let keys = answered.first().and_then(|request| request.keys.clone());
         let replay = match task {
@@ -38,7 +44,9 @@ impl Worker {
             _ => Replay::Resync(later_requests(&requests_to_answer(answered)).len()),
         };
         match self.on_snapshot(run, lease, replay).await {
-            Ok(Found { changes, blobs }) => Ran { result: ScanResult::Replayed(Ok(Box::new(changes))), blobs: Some(blobs) },
+            Ok(Found { changes, blobs }) => {
+                Ran { result: ScanResult::Replayed(Ok(Box::new(changes))), blobs: Some(blobs) }
+            }
             Err(error) => ScanResult::Replayed(Err(error)).into(),
         }
     }
@@ -55,10 +63,12 @@ impl Worker {
             return Ok(None);
         }
         self.scans.load(lease).await?;
-        let Some(limit) = lease.reading.as_ref().and_then(|reading| expiry::limit(&lease.feed, reading)) else {
+        let Some(limit) = lease.reading.as_ref().and_then(|reading| expiry::limit(&lease.feed, reading))
+        else {
             return Ok(None);
         };
-        let other_hosts = self.scans.node().store().reports().failures_of_other_hosts(&lease.feed.host).await?;
+        let other_hosts =
+            self.scans.node().store().reports().failures_of_other_hosts(&lease.feed.host).await?;
         let is_publishers = expiry::is_publishers(code, &other_hosts);
         let expiry = expiry::advance(&lease.feed, is_publishers, self.pipeline.clock.now());
         if expiry.is_done || expiry.counts_from.is_none() || expiry.counted_ms < millis(limit) {
@@ -85,7 +95,13 @@ impl Worker {
         transaction.traceparent.clone_from(&request.traceparent);
         commands::remove(&mut transaction, &feed, request.request.as_ref(), self.sink, now).await?;
         transaction.commit().await?;
-        let scan = Scan { at: now, outcome: Outcome::Unchanged, stats: Stats::default(), version: None, error: None };
+        let scan = Scan {
+            at: now,
+            outcome: Outcome::Unchanged,
+            stats: Stats::default(),
+            version: None,
+            error: None,
+        };
         Ok(TaskResult {
             answered,
             messages: 1,
@@ -95,11 +111,17 @@ impl Worker {
         })
     }
 
-    async fn on_snapshot(&self, run: &mut Run<'_>, lease: &mut Lease, replay: Replay) -> Result<Found, Error> {
+    async fn on_snapshot(
+        &self,
+        run: &mut Run<'_>,
+        lease: &mut Lease,
+        replay: Replay,
+    ) -> Result<Found, Error> {
         let stager = Stager::load(&self.scans, lease, self.batch, &run.control.progress).await?;
         let job = Arc::new(ReplayJob { stager, replay });
         let records = Plan::unconditional(&lease.feed.settings, &lease.feed.state, None).stored_records;
-        let found = run.on_cpu(CompareSpec::new(&lease.feed.settings), records, Vec::new(), Arc::clone(&job)).await;
+        let found =
+            run.on_cpu(CompareSpec::new(&lease.feed.settings), records, Vec::new(), Arc::clone(&job)).await;
         lease.fence = job.stager.fence();
         found
     }
@@ -115,7 +137,8 @@ impl CompareJob for ReplayJob {
 
     fn run(&self, cx: &Context, _: Vec<Part>) -> Result<Found, Error> {
         let stored = &self.stager.stored;
-        let no_snapshot = || Error::new(Code::BadCommand, "the feed has no snapshot yet").hint("scan it first");
+        let no_snapshot =
+            || Error::new(Code::BadCommand, "the feed has no snapshot yet").hint("scan it first");
         let head = stored.head.as_deref().ok_or_else(no_snapshot)?;
         let empty_messages = if let Replay::Resync(answers) = self.replay { answers } else { 0 };
         let versioned = &stored.context(cx);
@@ -124,9 +147,12 @@ impl CompareJob for ReplayJob {
                 let covered = Covered { version: *version, keys: keys.as_deref() };
                 feedmill_diff::approve(versioned, head, covered, blocks, changes)
             }
-            Replay::Reject(version, keys) => {
-                feedmill_diff::reject(versioned, head, Covered { version: *version, keys: keys.as_deref() }, blocks)
-            }
+            Replay::Reject(version, keys) => feedmill_diff::reject(
+                versioned,
+                head,
+                Covered { version: *version, keys: keys.as_deref() },
+                blocks,
+            ),
             Replay::RemoveAll(why) => feedmill_diff::remove_all(versioned, head, *why, blocks, changes),
             Replay::Resync(_) => feedmill_diff::resync(versioned, head, blocks, changes),
         })

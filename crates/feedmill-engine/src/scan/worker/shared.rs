@@ -34,9 +34,22 @@ impl From<ScanResult> for Ran {
 
 impl Worker {
     /// The worker's messages are for `sink`, and each holds up to `batch` changes.
-    pub fn new(pipeline: Pipeline, node: Node, sink: Sink, batch: usize, tracer: Option<Arc<dyn Tracer>>) -> Worker {
+    pub fn new(
+        pipeline: Pipeline,
+        node: Node,
+        sink: Sink,
+        batch: usize,
+        tracer: Option<Arc<dyn Tracer>>,
+    ) -> Worker {
         let scans = Scans::new(node);
-        Worker { committer: Committer::start(scans.clone(), pipeline.clock), pipeline, scans, sink, batch, tracer }
+        Worker {
+            committer: Committer::start(scans.clone(), pipeline.clock),
+            pipeline,
+            scans,
+            sink,
+            batch,
+            tracer,
+        }
     }
 
     /// The pipeline that the tasks run on.

@@ -74,12 +74,19 @@ impl Worker {
     }
 
     fn start_span(&self, lease: &Lease, chosen: &Chosen) -> Option<Box<dyn TaskSpan>> {
-        let parents = Vec::from_iter(chosen.answered.iter().filter_map(|request| request.traceparent.as_deref()));
+        let parents =
+            Vec::from_iter(chosen.answered.iter().filter_map(|request| request.traceparent.as_deref()));
         Some(self.tracer.as_ref()?.start(lease.feed.id(), chosen.task, &parents))
     }
 
     /// Runs the stages before `conclude`.
-    async fn perform(&self, run: &mut Run<'_>, lease: &mut Lease, chosen: &Chosen, now: Time) -> Result<Ran, Error> {
+    async fn perform(
+        &self,
+        run: &mut Run<'_>,
+        lease: &mut Lease,
+        chosen: &Chosen,
+        now: Time,
+    ) -> Result<Ran, Error> {
         if let (Trigger::Schedule, Some(due_at)) = (chosen.trigger, lease.feed.schedule.due_at) {
             run.stats.late_ms = millis(now.since(due_at));
         }
@@ -124,7 +131,9 @@ impl Worker {
     ) -> Result<TaskResult, Error> {
         let mut expiring = None;
         match &result {
-            ScanResult::Failed(failed) => expiring = Box::pin(self.expire(run, &mut lease, failed.error.code)).await?,
+            ScanResult::Failed(failed) => {
+                expiring = Box::pin(self.expire(run, &mut lease, failed.error.code)).await?
+            }
             // The app still has the records, so the feed must stay.
             ScanResult::Replayed(Err(_)) if chosen.task == Task::Empty => {
                 chosen.answered.extend(lease.requests.extract_if(.., |request| request.task == Task::Delete));
@@ -140,7 +149,8 @@ impl Worker {
         let earlier_move = lease.feed.moved_to().cloned();
         let Chosen { task, answered, trigger } = &chosen;
         let must_commit = lease.must_commit();
-        let attempt = Attempt { trigger: *trigger, answered, must_commit, started, stats, result, expiry, expired };
+        let attempt =
+            Attempt { trigger: *trigger, answered, must_commit, started, stats, result, expiry, expired };
         let mut unloaded = Reading::default();
         let reading = lease.reading.as_deref_mut().unwrap_or(&mut unloaded);
         match conclude(&mut lease.feed, reading, attempt, self.pipeline.clock.now(), &mut random) {
@@ -165,9 +175,11 @@ impl Worker {
         has_moved: bool,
         traceparent: Option<String>,
     ) -> Result<TaskResult, Error> {
-        let Conclusion { scan, keep_in_history, mut outbox_rows, dropped_blocks, problem_list, pause } = conclusion;
+        let Conclusion { scan, keep_in_history, mut outbox_rows, dropped_blocks, problem_list, pause } =
+            conclusion;
         // Without a span of its own, a task passes on the trace of its command.
-        let traceparent = traceparent.or_else(|| answered.iter().find_map(|request| request.traceparent.clone()));
+        let traceparent =
+            traceparent.or_else(|| answered.iter().find_map(|request| request.traceparent.clone()));
         outbox_rows.iter_mut().for_each(|row| row.message.traceparent.clone_from(&traceparent));
         let is_awaited = matches!(trigger, Trigger::CommandLine { .. });
         let problems = lease.reading.as_ref().filter(|_| is_awaited).map(|reading| reading.problems.clone());

@@ -137,7 +137,8 @@ impl RunQueue {
 
     /// The feeds that were due before `time` and have not started.
     pub fn late(&self, time: Time) -> impl Iterator<Item = FeedNo> {
-        let is_late = move |it: &QueuedFeed| it.running.is_none() && it.work.due_at.is_some_and(|at| at < time);
+        let is_late =
+            move |it: &QueuedFeed| it.running.is_none() && it.work.due_at.is_some_and(|at| at < time);
         self.feeds.iter().filter(move |(_, queued)| is_late(queued)).map(|(feed, _)| *feed)
     }
 

@@ -12,7 +12,12 @@ const NOW: Time = Time(1000);
 const NONE: [FeedNo; 0] = [];
 
 fn due(feed: FeedNo, host: &str) -> Due {
-    Due { feed, host: host.into(), schedule: Schedule { due_at: Some(Time(feed)), ..Schedule::default() }, request: None }
+    Due {
+        feed,
+        host: host.into(),
+        schedule: Schedule { due_at: Some(Time(feed)), ..Schedule::default() },
+        request: None,
+    }
 }
 
 fn offer(queue: &mut RunQueue, due: Due) {
@@ -111,7 +116,12 @@ fn routine_feeds_and_a_window_take_turns_also_on_one_host() {
 fn slow_and_large_feeds_leave_slots_for_the_others() {
     let mut queue = queue(16, 99, &[]);
     let mut started = |class, feeds: std::ops::Range<FeedNo>| {
-        feeds.for_each(|feed| offer(&mut queue, Due { class, ..due(feed, "a") }));
+        feeds.for_each(|feed| {
+            offer(
+                &mut queue,
+                Due { schedule: Schedule { class, ..due(feed, "a").schedule }, ..due(feed, "a") },
+            )
+        });
         starts(&mut queue, NOW).len()
     };
     assert_eq!(started(DownloadClass::Slow, 0..20), 8);

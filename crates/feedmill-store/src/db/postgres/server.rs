@@ -79,7 +79,9 @@ impl Server {
 
     /// How long it may take to open a session.
     pub fn connect_timeout(&self) -> Duration {
-        self.target.connect_timeout.unwrap_or(self.answer_timeout().clamp(Duration::from_secs(2), DEFAULT_ANSWER_TIMEOUT))
+        self.target
+            .connect_timeout
+            .unwrap_or(self.answer_timeout().clamp(Duration::from_secs(2), DEFAULT_ANSWER_TIMEOUT))
     }
 
     /// Opens a session. Fails if the server is read-only, because such a session would outlast a failover.

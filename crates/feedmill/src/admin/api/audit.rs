@@ -20,7 +20,8 @@ pub async fn entries(State(daemon): DaemonState, query: QueryResult<AuditQuery>)
     let Query(query) = query?;
     let limit = limit(query.limit)?;
     let feed = query.feed.as_deref().filter(|feed| !feed.is_empty());
-    let mut entries = daemon.queries.access().audit(feed, query.after.unwrap_or(i64::MAX), limit as u64 + 1).await?;
+    let mut entries =
+        daemon.queries.access().audit(feed, query.after.unwrap_or(i64::MAX), limit as u64 + 1).await?;
     let next = cut(&mut entries, limit).map(|last| last.no.to_string());
     Ok(json(&json!({ "entries": entries, "next": next })))
 }

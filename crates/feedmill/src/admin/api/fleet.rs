@@ -51,7 +51,8 @@ pub async fn feeds(State(daemon): DaemonState, query: QueryResult<FeedsQuery>) -
         (Some(Condition::Paused), _) => Filter::Paused,
     };
     let limit = limit(query.limit)?;
-    let mut feeds = daemon.queries.reports().feeds(filter, &query.search, &query.after, limit as u64 + 1).await?;
+    let mut feeds =
+        daemon.queries.reports().feeds(filter, &query.search, &query.after, limit as u64 + 1).await?;
     let next = cut(&mut feeds, limit).map(|last| last.id().to_owned());
     let feeds: Vec<_> = feeds.into_iter().map(|feed| FeedView::new(feed, now)).collect();
     Ok(json(&json!({ "feeds": feeds, "next": next })))
@@ -70,8 +71,10 @@ pub async fn failures(State(daemon): DaemonState, query: QueryResult<FailuresQue
     let (Query(query), store) = (query?, &daemon.queries);
     let (code, skip, limit) =
         (query.code.map_or("", Code::as_str), u64::from(query.after), limit(query.limit)?);
-    let (codes, mut groups) =
-        tokio::try_join!(store.reports().failure_causes(), store.reports().failure_groups(code, skip, limit as u64 + 1))?;
+    let (codes, mut groups) = tokio::try_join!(
+        store.reports().failure_causes(),
+        store.reports().failure_groups(code, skip, limit as u64 + 1)
+    )?;
     let next = cut(&mut groups, limit).map(|_| (skip + limit as u64).to_string());
     let mut explained = Vec::new();
     for group in groups {

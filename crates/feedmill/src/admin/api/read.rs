@@ -13,7 +13,7 @@ use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::query::{self, Cursor, FeedView, RetainedChange, SettingsView};
 use feedmill_engine::task::run_blocking;
 use feedmill_model::{Code, Error};
-use feedmill_store::{StoredFeed, SnapshotReader};
+use feedmill_store::{SnapshotReader, StoredFeed};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;

@@ -105,8 +105,11 @@ async fn apply(daemon: &Arc<Daemon>, command: Command, existing: Existing) -> Re
     let status = match action {
         Action::Inspect(settings) => {
             let stored = daemon.queries.feeds().find(command.feed.as_deref().unwrap_or_default()).await?;
-            let spec =
-                commands::inspection_spec(settings, stored.as_ref(), &daemon.queries.feeds().defaults().await?)?;
+            let spec = commands::inspection_spec(
+                settings,
+                stored.as_ref(),
+                &daemon.queries.feeds().defaults().await?,
+            )?;
             return Ok(json(&daemon.inspect(spec, Turn::Awaited).await));
         }
         Action::Put(_) | Action::Patch(..) | Action::On(_, Verb::Remove | Verb::Pause | Verb::Resume) => {
