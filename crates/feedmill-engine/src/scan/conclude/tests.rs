@@ -279,7 +279,9 @@ fn routine_scans_that_find_nothing_and_replays_stay_out_of_the_history() {
     for (found, is_kept) in [
         (not_modified(), false),
         (Found { requests: &[None], ..not_modified() }, true),
-        (read(), true),
+        (Found { has_body: true, ..not_modified() }, false),
+        (read(), false),
+        (Found { updated: 1, ..read() }, true),
         (failed(Code::Dns), true),
         (Found { is_replay: true, updated: 1, ..read() }, false),
     ] {
