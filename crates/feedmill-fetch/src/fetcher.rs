@@ -5,15 +5,15 @@ use std::sync::Arc;
 use feedmill_model::{Error, Redactor, Settings};
 use feedmill_spool::SpoolDir;
 
-use crate::budget::Budget;
-use crate::clients::Clients;
-use crate::ftp::FtpTransport;
-use crate::http::HttpTransport;
-use crate::local::LocalTransport;
-use crate::remote_spec::Scheme;
-use crate::sftp::SftpTransport;
-use crate::source::Protocol;
-use crate::spool::Spooler;
+use crate::body::budget::DownloadBudget;
+use crate::body::spool::Spooler;
+use crate::files::ftp::FtpTransport;
+use crate::files::local::LocalTransport;
+use crate::files::sftp::SftpTransport;
+use crate::http::clients::Clients;
+use crate::http::download::HttpTransport;
+use crate::source::file_server::Scheme;
+use crate::source::spec::Protocol;
 use crate::{Download, FetchConfig, FetchError, Request, Transport};
 
 /// Downloads feeds over shared connections and one trust store.
@@ -30,7 +30,7 @@ impl Fetcher {
     ///
     /// This is cheap, since clients and the trust store are built on first use.
     pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, memory: u64) -> Result<Self, Error> {
-        let spooler = Spooler::new(dir.clone(), seed, Budget::new(memory, config.concurrency));
+        let spooler = Spooler::new(dir.clone(), seed, DownloadBudget::new(memory, config.concurrency));
         let (clients, idle_timeout) =
             (Arc::new(Clients::new(config, spooler.budget.clone())?), config.idle_timeout.0);
         Ok(Self {
@@ -54,8 +54,8 @@ impl Fetcher {
     pub async fn fetch(&self, request: Request<'_>) -> Result<Download, FetchError> {
         let transport: &dyn Transport = match &request.source.protocol {
             Protocol::Http(_) => &self.http,
-            Protocol::Remote(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
-            Protocol::Remote(_) => &self.ftp,
+            Protocol::FileServer(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
+            Protocol::FileServer(_) => &self.ftp,
             Protocol::Local(_) => &self.local,
         };
         transport.fetch(request).await

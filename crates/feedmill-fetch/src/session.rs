@@ -6,8 +6,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::time::Instant;
 
-use crate::cookies::Cookies;
-
 /// The fingerprint of each SFTP server, by its host and port.
 pub type HostKeys = BTreeMap<String, String>;
 
@@ -16,7 +14,7 @@ pub struct Session {
     pub(crate) started: Instant,
     /// The size of the finished downloads of the current walk.
     pub(crate) bytes: AtomicU64,
-    pub(crate) cookies: Cookies,
+    pub(crate) cookies: CookieJar,
     host_keys: Mutex<HostKeys>,
 }
 
@@ -26,7 +24,7 @@ impl Session {
         Session {
             started: Instant::now(),
             bytes: 0.into(),
-            cookies: Cookies::default(),
+            cookies: CookieJar::default(),
             host_keys: host_keys.into(),
         }
     }
@@ -45,6 +43,23 @@ impl Session {
     /// The known host keys, with those that this scan saw first.
     pub fn host_keys(&self) -> MutexGuard<'_, HostKeys> {
         self.host_keys.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The cookies that servers have set during one scan.
+#[derive(Default)]
+pub struct CookieJar(Mutex<Vec<Cookie>>);
+
+pub struct Cookie {
+    pub host: String,
+    pub name: String,
+    pub value: String,
+    pub is_secure: bool,
+}
+
+impl CookieJar {
+    pub fn lock(&self) -> MutexGuard<'_, Vec<Cookie>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -8,7 +8,7 @@ use feedmill_spool::Part;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use crate::{PageRequest, Session, SourceSpec, Validators};
+use crate::{PageRequest, Session, SourceSpec};
 
 /// A way of reaching sources, such as HTTP or the local file system.
 pub trait Transport: Send + Sync {
@@ -54,6 +54,25 @@ impl<'a> Request<'a> {
     /// When the scan's downloads must have ended.
     pub(crate) fn deadline(&self) -> Instant {
         self.session.map_or_else(Instant::now, |session| session.started) + self.source.timeout
+    }
+}
+
+/// The headers that make a request conditional. Each holds the header's bytes as Latin-1 characters, so that
+/// whatever a server sends goes back verbatim.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Validators {
+    /// The `ETag`, which is sent back as `If-None-Match`.
+    pub etag: Option<String>,
+    /// The `Last-Modified` date, which is sent back as `If-Modified-Since`.
+    pub last_modified: Option<String>,
+    /// A hash that identifies the resource that issued them, so that they are sent to no other.
+    pub issuer: Option<u64>,
+}
+
+impl Validators {
+    /// Whether a request with these validators is unconditional.
+    pub fn is_empty(&self) -> bool {
+        self.etag.is_none() && self.last_modified.is_none()
     }
 }
 

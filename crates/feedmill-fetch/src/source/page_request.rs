@@ -5,8 +5,8 @@ use hyper::body::Bytes;
 use serde_json::{Map, Value};
 use url::{Url, form_urlencoded};
 
-use crate::page_settings::{CURSOR, PAGE, visit_texts};
-use crate::source::{Protocol, SourceSpec, is_http};
+use crate::source::placeholders::{CURSOR, PAGE, visit_texts};
+use crate::source::spec::{Protocol, SourceSpec, is_http};
 
 /// A request for one page. Two that are equal get the same page.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -1,26 +1,17 @@
-//! The cookies of one scan. Each goes back only to the host that set it, whatever `Domain` it names.
+//! Reads and sends cookies. Each goes back only to the host that set it, whatever `Domain` it names.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use http::header::{COOKIE, HeaderMap, HeaderValue, SET_COOKIE};
 use url::Url;
 
+use crate::session::{Cookie, CookieJar};
+
 /// The least that RFC 6265 asks a client to keep.
 const MAX_COOKIES: usize = 50;
 const MAX_COOKIE_BYTES: usize = 4096;
 
-#[derive(Default)]
-pub struct Cookies(Mutex<Vec<Cookie>>);
-
-struct Cookie {
-    host: String,
-    name: String,
-    value: String,
-    is_secure: bool,
-}
-
-impl Cookies {
+impl CookieJar {
     /// Takes the cookies that a reply from `url` sets or deletes.
     pub fn read(&self, url: &Url, headers: &HeaderMap) {
         let host = url.host_str().unwrap_or_default();
@@ -81,9 +72,5 @@ impl Cookies {
             value.set_sensitive(true);
             headers.insert(COOKIE, value);
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Vec<Cookie>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -11,7 +11,7 @@ use hickory_resolver::system_conf::read_system_conf;
 use url::Url;
 
 use crate::config::config_error;
-use crate::resolver::Resolver;
+use crate::net::name_servers::NameServers;
 
 /// Each host takes two entries, A and AAAA. The cache favours hosts that are polled often, since the answers
 /// for the others expire between polls anyway.
@@ -23,7 +23,7 @@ pub struct Dns {
     /// The servers to ask. If there are none, those of the system are used.
     nameservers: Vec<SocketAddr>,
     /// `None` if the system's DNS configuration cannot be read, in which case its own resolver is used.
-    resolver: OnceLock<Option<Resolver>>,
+    resolver: OnceLock<Option<NameServers>>,
     /// Queries that may be open at once.
     queries: usize,
 }
@@ -49,7 +49,7 @@ impl Dns {
         }
     }
 
-    fn build(&self) -> Option<Resolver> {
+    fn build(&self) -> Option<NameServers> {
         let server = |address: &SocketAddr| {
             let mut server = NameServerConfig::udp_and_tcp(address.ip());
             server.connections.iter_mut().for_each(|connection| connection.port = address.port());
@@ -68,7 +68,7 @@ impl Dns {
         options.max_active_requests = self.queries;
         // As the system does, ask the next server only when one fails. That also spares descriptors.
         options.num_concurrent_reqs = 1;
-        Resolver::new(config, options).ok()
+        NameServers::new(config, options).ok()
     }
 }
 

@@ -13,13 +13,13 @@ use suppaftp::{FtpError, FtpResult, Mode, Status};
 use tokio::io::AsyncReadExt;
 use tokio::time::Instant;
 
-use crate::clients::Clients;
-use crate::file_server::{
+use crate::body::spool::{BodyWriter, Spooler};
+use crate::files::server::{
     self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
 };
-use crate::remote_spec::{RemoteSpec, Scheme};
-use crate::source::Protocol;
-use crate::spool::{AsyncSpool, Spooler};
+use crate::http::clients::Clients;
+use crate::source::file_server::{FileServerSpec, Scheme};
+use crate::source::spec::Protocol;
 use crate::{Download, FetchError, Request, Transport, errors};
 
 /// rustls counts eight tickets for a host, and drops a store's only host as soon as the store is full.
@@ -34,20 +34,20 @@ pub struct FtpTransport {
 impl Transport for FtpTransport {
     fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>> {
         let fetching = async move {
-            let Protocol::Remote(spec) = &request.source.protocol else {
+            let Protocol::FileServer(spec) = &request.source.protocol else {
                 return Err(errors::internal("the source is not an FTP one"));
             };
             let mut server = self.log_in(spec, request).await?;
-            let download = file_server::fetch(&mut server, spec, request, &self.spooler).await?;
+            let download = server::fetch(&mut server, spec, request, &self.spooler).await?;
             let _ = tokio::time::timeout(Duration::from_secs(1), server.control.quit()).await;
             Ok(download)
         };
-        Box::pin(async move { Ok(file_server::within_deadline(request, fetching).await?) })
+        Box::pin(async move { Ok(server::within_deadline(request, fetching).await?) })
     }
 }
 
 impl FtpTransport {
-    async fn log_in(&self, spec: &RemoteSpec, request: Request<'_>) -> Result<FtpServer, Error> {
+    async fn log_in(&self, spec: &FileServerSpec, request: Request<'_>) -> Result<FtpServer, Error> {
         let (socket, idle) = (self.clients.connect(spec, request.typed).await?, self.idle_timeout);
         let may_fall_back = socket.peer_addr().is_ok_and(|address| address.is_ipv4());
         let name = spec.host_name().trim_matches(['[', ']']);
@@ -211,7 +211,7 @@ impl FileServer for FtpServer {
         Ok(Some(Stamp { size: size.map(|size| size as u64), modified: seconds }))
     }
 
-    async fn download(&mut self, path: &str, _: Stamp, body: &mut AsyncSpool<'_>) -> Result<(), Error> {
+    async fn download(&mut self, path: &str, _: Stamp, body: &mut BodyWriter<'_>) -> Result<(), Error> {
         let mut transfer = self.open(&format!("RETR {path}")).await?.map_err(|error| match &error {
             FtpError::UnexpectedResponse(reply) if matches!(reply.status.code(), 450 | 550..=553) => {
                 unreadable(path, &describe(&error))

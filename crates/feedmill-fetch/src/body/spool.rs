@@ -12,8 +12,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 use twox_hash::XxHash3_128;
 
-use crate::budget::Budget;
-use crate::direct_writes::DirectWrites;
+use crate::body::budget::DownloadBudget;
+use crate::body::direct_writes::DirectWrites;
 use crate::{DownloadProgress, Request, Session, errors};
 
 /// The most that one download gathers in memory.
@@ -33,7 +33,7 @@ const DISK_POLL_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Spooler {
     dir: SpoolDir,
     pub seed: u64,
-    pub budget: Budget,
+    pub budget: DownloadBudget,
     writers: Arc<Semaphore>,
     direct: Arc<DirectWrites>,
 }
@@ -49,7 +49,7 @@ pub struct Room {
 pub struct DiskFull(u64);
 
 impl Spooler {
-    pub fn new(dir: SpoolDir, seed: u64, budget: Budget) -> Self {
+    pub fn new(dir: SpoolDir, seed: u64, budget: DownloadBudget) -> Self {
         Self { dir, seed, budget, writers: Arc::new(Semaphore::new(WRITERS)), direct: Arc::default() }
     }
 
@@ -59,7 +59,7 @@ impl Spooler {
         request: Request<'a>,
         declared: Option<u64>,
         room: Option<Room>,
-    ) -> Result<AsyncSpool<'a>, Error> {
+    ) -> Result<BodyWriter<'a>, Error> {
         let (declared, max_size) = (declared.unwrap_or(0), request.source.max_size);
         let earlier = request.session.map_or(0, |session| session.bytes.load(Relaxed));
         check_size(earlier.saturating_add(declared), max_size)?;
@@ -68,7 +68,7 @@ impl Spooler {
             progress.total.store(if earlier == 0 { declared } else { 0 }, Relaxed);
         }
         let pool = if is_large(declared) { &self.budget.writes } else { &self.budget.bodies };
-        Ok(AsyncSpool {
+        Ok(BodyWriter {
             spooler: self,
             progress: request.progress,
             session: request.session,
@@ -127,7 +127,7 @@ impl Spooler {
 }
 
 /// One body that is being downloaded.
-pub struct AsyncSpool<'a> {
+pub struct BodyWriter<'a> {
     spooler: &'a Spooler,
     progress: Option<&'a DownloadProgress>,
     session: Option<&'a Session>,
@@ -146,7 +146,7 @@ pub struct AsyncSpool<'a> {
     hasher: XxHash3_128,
 }
 
-impl AsyncSpool<'_> {
+impl BodyWriter<'_> {
     pub fn bytes(&self) -> u64 {
         self.bytes
     }

@@ -29,7 +29,7 @@ impl Scheme {
     }
 }
 
-pub struct RemoteSpec {
+pub struct FileServerSpec {
     pub scheme: Scheme,
     /// The host as that of an HTTP URL, since only there are addresses and international names parsed.
     pub host: Url,
@@ -43,12 +43,12 @@ pub struct RemoteSpec {
     pub files: Option<FilePattern>,
 }
 
-impl RemoteSpec {
-    pub fn new(url: &Url, scheme: Scheme, settings: &Settings) -> Result<RemoteSpec, Error> {
+impl FileServerSpec {
+    pub fn new(url: &Url, scheme: Scheme, settings: &Settings) -> Result<FileServerSpec, Error> {
         let host = Url::parse(&format!("http://{}", url.host_str().unwrap_or_default())).map_err(|_| {
             Error::bad_setting("url", "it has no usable host", "write it like sftp://host/folder/feed.csv")
         })?;
-        crate::dns::check_name_length(&host)?;
+        crate::net::dns::check_name_length(&host)?;
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         // A file's name may have a question mark.
         let path = decode(&url[url::Position::BeforePath..url::Position::AfterQuery]);
@@ -107,7 +107,7 @@ impl RemoteSpec {
             Scheme::ImplicitTls => 990,
             Scheme::Sftp => 22,
         };
-        Ok(RemoteSpec {
+        Ok(FileServerSpec {
             scheme,
             host,
             port: url.port().unwrap_or(usual_port),

@@ -7,7 +7,7 @@ use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
 
 use crate::FetchError;
-use crate::paging::row_range;
+use crate::http::paging::row_range;
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
 

@@ -1,30 +1,15 @@
-//! What lets a server answer "not modified".
+//! Reads validators from a reply, and writes them into the next request.
 
 use http::header::{ETAG, HeaderMap, HeaderValue, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+
+use crate::Validators;
 
 /// Validators are stored with every feed, so an absurd one is not kept.
 const MAX_BYTES: usize = 1024;
 /// What servers append to the `ETag` of a body that they compress. Apache then does not recognise its own tag.
 const CODING_SUFFIXES: [&str; 4] = ["-gzip\"", "-br\"", "-deflate\"", "-zstd\""];
 
-/// The headers that make a request conditional. Each holds the header's bytes as Latin-1 characters, so that
-/// whatever a server sends goes back verbatim.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Validators {
-    /// The `ETag`, which is sent back as `If-None-Match`.
-    pub etag: Option<String>,
-    /// The `Last-Modified` date, which is sent back as `If-Modified-Since`.
-    pub last_modified: Option<String>,
-    /// A hash that identifies the resource that issued them, so that they are sent to no other.
-    pub issuer: Option<u64>,
-}
-
 impl Validators {
-    /// Whether a request with these validators is unconditional.
-    pub fn is_empty(&self) -> bool {
-        self.etag.is_none() && self.last_modified.is_none()
-    }
-
     /// Whether these validators may be sent to the resource `issuer`. Those that were stored without an issuer may
     /// have come from anywhere that a redirect led, so they go only to a hop that no redirect has led to.
     pub(crate) fn apply_to(&self, issuer: u64, is_redirected: bool) -> bool {

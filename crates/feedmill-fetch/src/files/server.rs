@@ -8,8 +8,8 @@ use feedmill_spool::{BundleWriter, Ending, Part};
 use tokio::time::{Instant, timeout};
 use twox_hash::XxHash3_64;
 
-use crate::remote_spec::RemoteSpec;
-use crate::spool::{AsyncSpool, Spooler};
+use crate::body::spool::{BodyWriter, Spooler};
+use crate::source::file_server::FileServerSpec;
 use crate::{Download, Request, Validators, errors};
 
 /// The most that the names in one folder may take.
@@ -47,13 +47,13 @@ pub trait FileServer: Send {
         &mut self,
         path: &str,
         stamp: Stamp,
-        body: &mut AsyncSpool,
+        body: &mut BodyWriter,
     ) -> impl Future<Output = Result<(), Error>> + Send;
 }
 
 pub async fn fetch(
     server: &mut impl FileServer,
-    spec: &RemoteSpec,
+    spec: &FileServerSpec,
     request: Request<'_>,
     spooler: &Spooler,
 ) -> Result<Download, Error> {

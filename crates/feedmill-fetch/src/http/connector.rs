@@ -17,10 +17,10 @@ use rustls::ClientConfig;
 use tower_service::Service;
 use url::{Host, Url};
 
-use crate::address::AddressPolicy;
-use crate::budget::Budget;
-use crate::pacing::PacedStream;
-use crate::source::{is_http, url_login};
+use crate::body::budget::DownloadBudget;
+use crate::http::pacing::PacedStream;
+use crate::net::address::AddressPolicy;
+use crate::source::spec::{is_http, url_login};
 
 type BoxError = Box<dyn StdError + Send + Sync>;
 
@@ -37,7 +37,7 @@ pub struct Route {
     pub user_agent: HeaderValue,
     /// The time allowed for DNS, TCP, the proxy and TLS together.
     pub timeout: Duration,
-    pub budget: Budget,
+    pub budget: DownloadBudget,
 }
 
 #[derive(Clone)]

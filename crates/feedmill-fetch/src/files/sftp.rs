@@ -14,13 +14,13 @@ use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 use tokio::time::Instant;
 
-use crate::clients::Clients;
-use crate::file_server::{
+use crate::body::spool::{BodyWriter, Spooler};
+use crate::files::server::{
     self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
 };
-use crate::remote_spec::RemoteSpec;
-use crate::source::Protocol;
-use crate::spool::{AsyncSpool, Spooler};
+use crate::http::clients::Clients;
+use crate::source::file_server::FileServerSpec;
+use crate::source::spec::Protocol;
 use crate::{Download, FetchError, Request, Transport, errors};
 
 /// The size of a read. A server that gives less is asked again for the rest.
@@ -39,7 +39,7 @@ pub struct SftpTransport {
 impl Transport for SftpTransport {
     fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>> {
         let fetching = async move {
-            let Protocol::Remote(spec) = &request.source.protocol else {
+            let Protocol::FileServer(spec) = &request.source.protocol else {
                 return Err(errors::internal("the source is not an SFTP one"));
             };
             let mut ssh = self.connect(spec, request).await?;
@@ -50,9 +50,9 @@ impl Transport for SftpTransport {
             let session = unless_idle(self.idle_timeout, start_sftp(&ssh, self.idle_timeout)).await??;
             let (spooler, deadline) = (&self.spooler, request.deadline());
             let mut server = SftpServer { session, folder: String::new(), spooler, deadline };
-            file_server::fetch(&mut server, spec, request, spooler).await
+            server::fetch(&mut server, spec, request, spooler).await
         };
-        Box::pin(async move { Ok(file_server::within_deadline(request, fetching).await?) })
+        Box::pin(async move { Ok(server::within_deadline(request, fetching).await?) })
     }
 }
 
@@ -77,7 +77,7 @@ fn fingerprint(key: &PublicKey) -> String {
 
 impl SftpTransport {
     /// A server has a key of each type, so after a wrong key it is asked for one of another type.
-    async fn connect(&self, spec: &RemoteSpec, request: Request<'_>) -> Result<Handle<HostCheck>, Error> {
+    async fn connect(&self, spec: &FileServerSpec, request: Request<'_>) -> Result<Handle<HostCheck>, Error> {
         let server = format!("{}:{}", spec.host_name(), spec.port);
         let stored = request.session.and_then(|session| session.host_keys().get(&server).cloned());
         let expected = spec.host_key.clone().or(stored);
@@ -121,7 +121,7 @@ fn is_same_type(a: &Algorithm, b: &Algorithm) -> bool {
     a == b || matches!((a, b), (Algorithm::Rsa { .. }, Algorithm::Rsa { .. }))
 }
 
-async fn log_in(ssh: &mut Handle<HostCheck>, spec: &RemoteSpec) -> Result<bool, russh::Error> {
+async fn log_in(ssh: &mut Handle<HostCheck>, spec: &FileServerSpec) -> Result<bool, russh::Error> {
     let user = spec.username.expose();
     if let Some(key) = &spec.ssh_key {
         let is_rsa = matches!(key.algorithm(), Algorithm::Rsa { .. });
@@ -227,7 +227,7 @@ impl FileServer for SftpServer<'_> {
             .then(|| Stamp { size: found.size, modified: found.mtime.map(i64::from) }))
     }
 
-    async fn download(&mut self, path: &str, stamp: Stamp, body: &mut AsyncSpool<'_>) -> Result<(), Error> {
+    async fn download(&mut self, path: &str, stamp: Stamp, body: &mut BodyWriter<'_>) -> Result<(), Error> {
         let opening =
             self.session.open(format!("{}{path}", self.folder), OpenFlags::READ, FileAttributes::empty());
         let handle = opening.await.map_err(|error| refused(path, error))?.handle;

@@ -21,7 +21,7 @@ use tower_service::Service;
 use url::{Host, Url};
 
 use crate::config::{FetchConfig, config_error};
-use crate::dns::Dns;
+use crate::net::dns::Dns;
 
 const fn v4(a: u8, b: u8, c: u8, bits: u8) -> Ipv4Net {
     Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, 0), bits)

@@ -15,7 +15,7 @@ use futures_util::task::AtomicWaker;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf, Take};
 
-use crate::budget::Budget;
+use crate::body::budget::DownloadBudget;
 
 /// How much a server may send on one HTTP/2 connection before the downloads have taken any of it.
 pub const HTTP2_WINDOW: u32 = 5 << 20;
@@ -82,7 +82,7 @@ pub struct PacedStream {
 
 impl PacedStream {
     /// `is_proxy` says that the peer is an HTTP proxy, which needs the whole URL in each request.
-    pub fn new(stream: Box<dyn Stream>, is_http2: bool, is_proxy: bool, budget: &Budget) -> Self {
+    pub fn new(stream: Box<dyn Stream>, is_http2: bool, is_proxy: bool, budget: &DownloadBudget) -> Self {
         Self {
             stream: stream.take(0),
             is_http2,

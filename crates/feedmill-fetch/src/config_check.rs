@@ -3,8 +3,11 @@
 use feedmill_model::Error;
 use url::Host;
 
+use crate::FetchConfig;
 use crate::config::config_error;
-use crate::{FetchConfig, address, dns, tls};
+use crate::net::address;
+use crate::net::dns;
+use crate::net::tls;
 
 impl FetchConfig {
     /// Every error in the table. It reads `ca_file` and looks at `spool`, and changes nothing.

@@ -12,7 +12,7 @@ const LARGEST_BUFFER: usize = 32 << 10;
 const LARGEST_POOL: usize = 16 << 20;
 
 #[derive(Clone)]
-pub struct Budget {
+pub struct DownloadBudget {
     /// The size of the two buffers that every download may have: one for reading, and one for gathering a write.
     /// It is a power of two.
     pub buffer_bytes: usize,
@@ -24,7 +24,7 @@ pub struct Budget {
     pub read_ahead: MemoryPool,
 }
 
-impl Budget {
+impl DownloadBudget {
     pub fn new(memory: u64, concurrency: usize) -> Self {
         let eighth = usize::try_from(memory).unwrap_or(usize::MAX) / 8;
         let buffer = (eighth / concurrency.max(1)).clamp(SMALLEST_BUFFER, LARGEST_BUFFER);

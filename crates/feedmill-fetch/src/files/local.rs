@@ -12,9 +12,9 @@ use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
-use crate::file_server::was_rewritten;
-use crate::source::Protocol;
-use crate::spool::{Spooler, check_size};
+use crate::body::spool::{Spooler, check_size};
+use crate::files::server::was_rewritten;
+use crate::source::spec::Protocol;
 use crate::{Download, FetchError, Request, Transport, errors};
 
 const STDIN: &str = "-";

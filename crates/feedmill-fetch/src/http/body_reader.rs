@@ -7,7 +7,7 @@ use std::task::Poll;
 use http::Response;
 use hyper::body::{Body, Bytes, Incoming};
 
-use crate::pacing::{Pacer, Pause};
+use crate::http::pacing::{Pacer, Pause};
 
 pub struct BodyReader {
     body: Incoming,

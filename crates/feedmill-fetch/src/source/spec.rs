@@ -12,8 +12,8 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::dns::check_name_length;
-use crate::remote_spec::{RemoteSpec, Scheme};
+use crate::net::dns::check_name_length;
+use crate::source::file_server::{FileServerSpec, Scheme};
 
 /// The largest reply of a token endpoint.
 const MAX_TOKEN_REPLY_BYTES: u64 = 64 << 10;
@@ -46,7 +46,7 @@ pub struct SourceSpec {
 /// Which transport reaches a source, with the settings that only it uses.
 pub enum Protocol {
     Http(Box<HttpSpec>),
-    Remote(Box<RemoteSpec>),
+    FileServer(Box<FileServerSpec>),
     /// The pattern is for a folder.
     Local(Option<FilePattern>),
 }
@@ -81,7 +81,7 @@ impl SourceSpec {
 
     /// Whether a download needs a [`Session`](crate::Session) even if it is the only one of its scan.
     pub fn needs_session(&self) -> bool {
-        matches!(self.protocol, Protocol::Remote(_) | Protocol::Local(Some(_)))
+        matches!(self.protocol, Protocol::FileServer(_) | Protocol::Local(Some(_)))
     }
 
     /// The endpoint that issues the tokens for `feed`, as a source that is asked with this `form`.
@@ -120,7 +120,7 @@ impl SourceSpec {
             errors.push(Error::bad_setting("url", "it is missing", URL_HINT));
         }
         let parsed = url.is_remote().then(|| Url::parse(url.expose()).ok()).flatten();
-        let remote = parsed.and_then(|url| Some(RemoteSpec::new(&url, Scheme::of(&url)?, settings)));
+        let remote = parsed.and_then(|url| Some(FileServerSpec::new(&url, Scheme::of(&url)?, settings)));
         let http_url = (url.is_remote() && remote.is_none()).then(|| parse_url(url));
         errors.extend(check_http_settings(settings, http_url.is_some()).err());
         let remote = remote.and_then(|spec| spec.map_err(|error| errors.push(error)).ok());
@@ -149,7 +149,7 @@ impl SourceSpec {
         }
         let protocol = match (http_url, remote) {
             (Some(url), _) => Protocol::Http(Box::new(HttpSpec::new(url, settings, headers, proxy))),
-            (None, Some(spec)) => Protocol::Remote(Box::new(spec)),
+            (None, Some(spec)) => Protocol::FileServer(Box::new(spec)),
             (None, None) => Protocol::Local(FilePattern::new(settings)),
         };
         Ok(SourceSpec {
@@ -205,7 +205,7 @@ fn check_http_settings(settings: &Settings, is_http: bool) -> Result<(), Error> 
             "give the token endpoint's whole URL",
         ));
     }
-    crate::page_settings::check(settings)
+    crate::source::placeholders::check(settings)
 }
 
 impl HttpSpec {

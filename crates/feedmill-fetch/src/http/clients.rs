@@ -29,15 +29,16 @@ use tokio::sync::OnceCell;
 use tower_service::Service;
 use url::{Position, Url};
 
-use crate::address::AddressPolicy;
-use crate::budget::Budget;
+use crate::body::budget::DownloadBudget;
 use crate::config::FetchConfig;
-use crate::connector::{Connector, Route, tcp};
-use crate::keep_alive::POOL_IDLE_TIMEOUT;
-use crate::pacing::HTTP2_WINDOW;
-use crate::remote_spec::RemoteSpec;
-use crate::source::{HttpSpec, is_http, url_login};
-use crate::{errors, tls};
+use crate::http::connector::{Connector, Route, tcp};
+use crate::http::pacing::HTTP2_WINDOW;
+use crate::net::address::AddressPolicy;
+use crate::net::failures;
+use crate::net::keep_alive::POOL_IDLE_TIMEOUT;
+use crate::net::tls;
+use crate::source::file_server::FileServerSpec;
+use crate::source::spec::{HttpSpec, is_http, url_login};
 
 /// The most headers in an HTTP/1 reply. A page that repeats `Set-Cookie` can pass hyper's default of 100. Room for more
 /// costs every reply 64 KiB of allocations, so only the client for HTTP/1.1 alone has it.
@@ -68,13 +69,13 @@ pub struct Clients {
     ca_file: Option<PathBuf>,
     user_agent: HeaderValue,
     connect_timeout: Duration,
-    budget: Budget,
+    budget: DownloadBudget,
     tls: OnceCell<ClientConfig>,
     by_key: RwLock<HashMap<ClientKey, Client>>,
 }
 
 impl Clients {
-    pub fn new(config: &FetchConfig, budget: Budget) -> Result<Self, Error> {
+    pub fn new(config: &FetchConfig, budget: DownloadBudget) -> Result<Self, Error> {
         Ok(Self {
             policy: AddressPolicy::new(config)?,
             ca_file: config.ca_file.clone(),
@@ -97,12 +98,12 @@ impl Clients {
     ) -> Result<Client, Error> {
         let typed_host = url.host_str().filter(|_| typed && url.host() == spec.url.host());
         if typed_host.is_none() {
-            self.policy.check_literal(url).map_err(|refused| errors::refused(&refused))?;
+            self.policy.check_literal(url).map_err(|refused| failures::refused(&refused))?;
             if let Some(name) = url.domain().filter(|_| spec.proxy.is_some()) {
                 // Boxed, so that direct requests do not carry its state.
                 Box::pin(self.policy.check_proxied(name))
                     .await
-                    .map_err(|why| errors::not_proxied(name, &why))?;
+                    .map_err(|why| failures::not_proxied(name, &why))?;
             }
         }
         let key = ClientKey {
@@ -150,7 +151,7 @@ impl Clients {
             *request.method_mut() = Method::POST;
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
         }
-        *request.uri_mut() = Uri::try_from(target).map_err(errors::unusable_url)?;
+        *request.uri_mut() = Uri::try_from(target).map_err(failures::unusable_url)?;
         *request.headers_mut() = headers;
         Ok(request)
     }
@@ -161,18 +162,18 @@ impl Clients {
     }
 
     /// Opens a plain connection to an FTP or SFTP server, unless the address policy refuses it.
-    pub async fn connect(&self, spec: &RemoteSpec, typed: bool) -> Result<TcpStream, Error> {
+    pub async fn connect(&self, spec: &FileServerSpec, typed: bool) -> Result<TcpStream, Error> {
         if !typed {
-            self.policy.check_literal(&spec.host).map_err(|refused| errors::refused(&refused))?;
+            self.policy.check_literal(&spec.host).map_err(|refused| failures::refused(&refused))?;
         }
         let policy = self.policy.trusting(typed.then(|| spec.host_name().to_owned()).into_iter().collect());
         let address = Uri::try_from(format!("tcp://{}:{}", spec.host_name(), spec.port))
-            .map_err(errors::unusable_url)?;
+            .map_err(failures::unusable_url)?;
         match tokio::time::timeout(self.connect_timeout, tcp(policy, self.connect_timeout).call(address))
             .await
         {
-            Ok(connected) => connected.map(TokioIo::into_inner).map_err(|error| errors::connecting(&error)),
-            Err(elapsed) => Err(errors::connecting(&elapsed)),
+            Ok(connected) => connected.map(TokioIo::into_inner).map_err(|error| failures::connecting(&error)),
+            Err(elapsed) => Err(failures::connecting(&elapsed)),
         }
     }
 
@@ -227,13 +228,13 @@ impl Clients {
 /// Gets a short plain-HTTP reply from a server of the operator's own, such as the daemon's health probe, and
 /// returns its status and text. It uses no proxy, no trust store and no address policy.
 pub async fn get_text(url: &str, timeout: Duration) -> Result<(u16, String), Error> {
-    let uri = Uri::try_from(url).map_err(errors::unusable_url)?;
+    let uri = Uri::try_from(url).map_err(failures::unusable_url)?;
     let getting = async {
         let client = legacy::Client::builder(TokioExecutor::new()).build_http::<Empty<Bytes>>();
-        let response = client.get(uri).await.map_err(|error| errors::request(&error))?;
+        let response = client.get(uri).await.map_err(|error| failures::request(&error))?;
         let status = response.status().as_u16();
-        let body = response.collect().await.map_err(|error| errors::cut_short(0, None, Some(&error)))?;
+        let body = response.collect().await.map_err(|error| failures::cut_short(0, None, Some(&error)))?;
         Ok((status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
     };
-    tokio::time::timeout(timeout, getting).await.unwrap_or_else(|_| Err(errors::no_reply_within(timeout)))
+    tokio::time::timeout(timeout, getting).await.unwrap_or_else(|_| Err(failures::no_reply_within(timeout)))
 }

@@ -15,17 +15,18 @@ use hyper::body::{Bytes, Incoming};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
-use crate::body::BodyReader;
-use crate::clients::Clients;
-use crate::cookies::Cookies;
-use crate::http1_only::Http1Only;
-use crate::issuer::issuer;
-use crate::keep_alive::{KeepAliveLimit, KeepAlivePermit};
-use crate::oauth2::Tokens;
-use crate::page_request::{Position, fill};
-use crate::source::{HttpSpec, Protocol, is_http, parse_url};
-use crate::spool::{DiskFull, Room, Spooler};
-use crate::status::{self, ReplyKind};
+use crate::body::spool::{DiskFull, Room, Spooler};
+use crate::http::body_reader::BodyReader;
+use crate::http::clients::Clients;
+use crate::http::http1_only::Http1Only;
+use crate::http::issuer::issuer;
+use crate::http::oauth2::Tokens;
+use crate::http::status::{self, ReplyKind};
+use crate::net::failures;
+use crate::net::keep_alive::{KeepAliveLimit, KeepAlivePermit};
+use crate::session::CookieJar;
+use crate::source::page_request::{Position, fill};
+use crate::source::spec::{HttpSpec, Protocol, is_http, parse_url};
 use crate::{Download, FetchConfig, FetchError, Request, Transport, Validators, errors};
 
 const MAX_REDIRECTS: usize = 10;
@@ -69,7 +70,7 @@ impl Transport for HttpTransport {
             let own_body =
                 || spec.form.clone().or_else(|| Some(fill(spec.body.as_ref()?, Position::default())));
             let body = request.page.map_or_else(own_body, |page| page.body.clone());
-            let own_cookies = Cookies::default();
+            let own_cookies = CookieJar::default();
             let cookies = request.session.map_or(&own_cookies, |session| &session.cookies);
             let deadline = request.deadline();
             let mut download =
@@ -98,7 +99,7 @@ struct HttpDownload<'a> {
     spec: &'a HttpSpec,
     /// What to POST. Like the credentials, it goes only to the feed's own origin.
     body: Option<Bytes>,
-    cookies: &'a Cookies,
+    cookies: &'a CookieJar,
     /// The `Authorization` header that `oauth2` has given.
     token: Option<HeaderValue>,
     deadline: Instant,
@@ -233,20 +234,22 @@ impl<'a> HttpDownload<'a> {
                 }
                 Err(error)
                     if !is_http1_only
-                        && (errors::requires_http1(&error) || errors::has_too_many_headers(&error)) =>
+                        && (failures::requires_http1(&error) || failures::has_too_many_headers(&error)) =>
                 {
                     http1_only.insert(url);
                     is_http1_only = true;
                 }
-                Err(error) if repeats < MAX_REPEATS && errors::is_turned_away(&error) => repeats += 1,
+                Err(error) if repeats < MAX_REPEATS && failures::is_turned_away(&error) => repeats += 1,
                 // A server may close a kept connection just as we reuse it. Its other kept ones may be
                 // dead too, so the retry opens a new one.
-                Err(error) if may_retry && errors::is_dropped(&error) => (permit, may_retry) = (None, false),
-                // A server may also ask for HTTP/1.1 as it closes the connection, and then h2 may report only the close.
-                Err(error) if !is_http1_only && errors::is_http2_hang_up(&error) => {
-                    (http2_error, is_http1_only) = (Some(errors::request(&error)), true);
+                Err(error) if may_retry && failures::is_dropped(&error) => {
+                    (permit, may_retry) = (None, false)
                 }
-                Err(error) => return Err(http2_error.unwrap_or_else(|| errors::request(&error))),
+                // A server may also ask for HTTP/1.1 as it closes the connection, and then h2 may report only the close.
+                Err(error) if !is_http1_only && failures::is_http2_hang_up(&error) => {
+                    (http2_error, is_http1_only) = (Some(failures::request(&error)), true);
+                }
+                Err(error) => return Err(http2_error.unwrap_or_else(|| failures::request(&error))),
             }
         }
     }
@@ -254,9 +257,10 @@ impl<'a> HttpDownload<'a> {
     async fn receive(&self, response: Response, room: Option<Room>) -> Result<Received, Error> {
         let content_type = values(response.headers(), CONTENT_TYPE).pop();
         let codings = values(response.headers(), CONTENT_ENCODING);
-        let mut paging = crate::paging::from_headers(response.headers(), self.spec.total_header.as_deref());
+        let mut paging =
+            crate::http::paging::from_headers(response.headers(), self.spec.total_header.as_deref());
         let has_length = response.headers().contains_key(CONTENT_LENGTH);
-        paging.ending = crate::paging::ending(response.headers(), has_length, codings.len());
+        paging.ending = crate::http::paging::ending(response.headers(), has_length, codings.len());
         let mut body = BodyReader::new(response);
         let declared = body.declared();
         let mut writer = self.transport.spooler.start(self.request, declared, room)?;
@@ -264,8 +268,8 @@ impl<'a> HttpDownload<'a> {
             let chunk = match self.within("idle_timeout", self.transport.idle_timeout, body.chunk()).await? {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) => break,
-                Err(error) if errors::requires_http1(&error) => return Ok(Received::NeedsHttp1),
-                Err(error) => return Err(errors::cut_short(writer.bytes(), declared, Some(&error))),
+                Err(error) if failures::requires_http1(&error) => return Ok(Received::NeedsHttp1),
+                Err(error) => return Err(failures::cut_short(writer.bytes(), declared, Some(&error))),
             };
             if let Err(full) = writer.make_room(chunk.len()) {
                 return Ok(Received::DiskFull(full));
@@ -274,7 +278,7 @@ impl<'a> HttpDownload<'a> {
         }
         // An HTTP/2 stream that is reset without an error code looks like one that ended.
         if declared.is_some_and(|declared| writer.bytes() < declared) {
-            return Err(errors::cut_short(writer.bytes(), declared, None));
+            return Err(failures::cut_short(writer.bytes(), declared, None));
         }
         let content_encoding = (!codings.is_empty()).then(|| codings.join(", "));
         Ok(Received::Body(Box::new(Part {

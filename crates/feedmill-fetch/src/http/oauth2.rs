@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 use url::form_urlencoded::{self, Serializer};
 
-use crate::source::SourceSpec;
+use crate::source::spec::SourceSpec;
 use crate::{FetchError, Request, Transport, errors};
 
 /// A token is renewed this long before it expires, or after nine tenths of its life if that is later.

@@ -19,13 +19,13 @@ const LONG_GRACE: Duration = Duration::from_secs(1);
 
 type Answer = Result<Vec<IpAddr>, NetError>;
 
-pub struct Resolver {
+pub struct NameServers {
     client: TokioResolver,
     /// The domains that are appended to a name that does not resolve as it is.
     search: Vec<Name>,
 }
 
-impl Resolver {
+impl NameServers {
     pub fn new(config: ResolverConfig, options: ResolverOpts) -> Result<Self, NetError> {
         let mut search = config.search().to_vec();
         if let Some(domain) = config.domain().filter(|domain| !search.contains(domain)) {
@@ -125,7 +125,7 @@ mod tests {
 
     /// A resolver with a pod's settings, and the names that its server is asked for. The server knows one public
     /// name and two services, and never answers for `shop.silent` as it is.
-    async fn in_a_pod() -> (Resolver, Arc<Mutex<Vec<String>>>) {
+    async fn in_a_pod() -> (NameServers, Arc<Mutex<Vec<String>>>) {
         let socket = tokio::net::UdpSocket::bind("127.0.0.1:0").await.unwrap();
         let file = "nameserver 127.0.0.1\nsearch app.svc.cluster.test svc.cluster.test cluster.test\n\
                     options ndots:5 timeout:3600\n";
@@ -155,7 +155,7 @@ mod tests {
                     .unwrap();
             }
         });
-        (Resolver::new(config, options).unwrap(), asked)
+        (NameServers::new(config, options).unwrap(), asked)
     }
 
     #[tokio::test]

@@ -7,10 +7,10 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
 
-use crate::budget::Budget;
-use crate::clients::Clients;
+use crate::body::budget::DownloadBudget;
 use crate::config::FetchConfig;
-use crate::errors;
+use crate::http::clients::Clients;
+use crate::net::failures;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
@@ -20,7 +20,7 @@ pub struct OwnServerClient(Clients);
 impl OwnServerClient {
     /// This does not connect.
     pub fn new(config: &FetchConfig) -> Result<OwnServerClient, Error> {
-        Clients::new(config, Budget::new(8 * MAX_REPLY_BYTES as u64, 1)).map(OwnServerClient)
+        Clients::new(config, DownloadBudget::new(8 * MAX_REPLY_BYTES as u64, 1)).map(OwnServerClient)
     }
 
     /// Returns the whole reply, whatever its status.
@@ -28,14 +28,16 @@ impl OwnServerClient {
         let sending = async {
             let client = self.0.for_own_server(request.uri()).await?;
             let response =
-                client.request(request.map(Full::new)).await.map_err(|error| errors::request(&error))?;
+                client.request(request.map(Full::new)).await.map_err(|error| failures::request(&error))?;
             let (head, body) = response.into_parts();
             let body = Limited::new(body, MAX_REPLY_BYTES)
                 .collect()
                 .await
-                .map_err(|_| errors::cut_short(0, None, None))?;
+                .map_err(|_| failures::cut_short(0, None, None))?;
             Ok(Response::from_parts(head, body.to_bytes()))
         };
-        tokio::time::timeout(timeout, sending).await.unwrap_or_else(|_| Err(errors::no_reply_within(timeout)))
+        tokio::time::timeout(timeout, sending)
+            .await
+            .unwrap_or_else(|_| Err(failures::no_reply_within(timeout)))
     }
 }

@@ -1,0 +1,9 @@
+//! What every protocol needs to reach a host: its addresses, TLS, and limits on open connections.
+
+pub mod address;
+pub mod descriptors;
+pub mod dns;
+pub mod failures;
+pub mod keep_alive;
+mod name_servers;
+pub mod tls;

@@ -1,0 +1,6 @@
+//! Where a feed is and how to ask for it. Nothing here does I/O.
+
+pub mod file_server;
+pub mod page_request;
+mod placeholders;
+pub mod spec;
