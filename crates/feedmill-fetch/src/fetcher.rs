@@ -31,8 +31,8 @@ impl Fetcher {
     /// This is cheap, since clients and the trust store are built on first use.
     pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, memory: u64) -> Result<Self, Error> {
         let spooler = Spooler::new(dir.clone(), seed, DownloadBudget::new(memory, config.concurrency));
-        let (clients, idle_timeout) =
-            (Arc::new(Clients::new(config, spooler.budget.clone())?), config.idle_timeout.0);
+        let clients = Arc::new(Clients::new(config, spooler.budget.clone())?);
+        let idle_timeout = config.idle_timeout.0;
         Ok(Self {
             http: HttpTransport::new(config, Arc::clone(&clients), spooler.clone()),
             ftp: FtpTransport { clients: Arc::clone(&clients), spooler: spooler.clone(), idle_timeout },

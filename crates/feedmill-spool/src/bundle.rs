@@ -1,6 +1,6 @@
 //! The many bodies of one feed in a single temporary file, so that their number costs no memory or descriptors.
 //!
-//! Each body follows a fixed-size prefix with two lengths, and a JSON header.
+//! Each body follows a fixed-size prefix with two lengths, and a label in JSON.
 
 use std::fs::File;
 use std::io::Read;
@@ -27,8 +27,9 @@ pub struct Member {
     pub part: Part,
 }
 
+/// What is stored about a body, ahead of it.
 #[derive(Default, Serialize, Deserialize)]
-struct Header {
+struct Label {
     name: String,
     content_type: Option<String>,
     content_encoding: Option<String>,
@@ -69,9 +70,9 @@ impl BundleWriter {
         }
         let Part { data, bytes, content_type, content_encoding, paging, .. } = part;
         self.bundle.is_packed |= content_encoding.is_some();
-        let header = Header { name: name.to_owned(), content_type, content_encoding, paging };
+        let label = Label { name: name.to_owned(), content_type, content_encoding, paging };
         let mut offset = 0;
-        self.copy(&header, bytes as usize + 1, |buffer| {
+        self.copy(&label, bytes as usize + 1, |buffer| {
             let length = buffer.len().min((bytes - offset) as usize);
             data.read_exact_at(&mut buffer[..length], offset)?;
             offset += length as u64;
@@ -86,8 +87,8 @@ impl BundleWriter {
         mut input: impl Read,
         convert: fn(std::io::Error) -> Error,
     ) -> Result<(), Error> {
-        let header = Header { name: name.to_owned(), ..Header::default() };
-        self.copy(&header, COPY_BYTES, |buffer| input.read(buffer).map_err(convert))
+        let label = Label { name: name.to_owned(), ..Label::default() };
+        self.copy(&label, COPY_BYTES, |buffer| input.read(buffer).map_err(convert))
     }
 
     /// Everything so far as one part. More may be added afterwards.
@@ -102,20 +103,20 @@ impl BundleWriter {
 
     fn copy(
         &mut self,
-        header: &Header,
+        label: &Label,
         likely_bytes: usize,
         mut read: impl FnMut(&mut [u8]) -> Result<usize, Error>,
     ) -> Result<(), Error> {
-        let header = serde_json::to_vec(header).expect("a header has only text");
+        let label = serde_json::to_vec(label).expect("a label has only text");
         let (start, mut buffer) = (self.end(), vec![0; likely_bytes.min(COPY_BYTES)]);
-        let body_start = start + PREFIX_BYTES + header.len() as u64;
+        let body_start = start + PREFIX_BYTES + label.len() as u64;
         let mut end = body_start;
         while let length @ 1.. = read(&mut buffer)? {
             self.write(&buffer[..length], end)?;
             end += length as u64;
         }
-        let lengths = [header.len() as u64, end - body_start].map(u64::to_le_bytes);
-        self.write(&[lengths.as_flattened(), &header].concat(), start)?;
+        let lengths = [label.len() as u64, end - body_start].map(u64::to_le_bytes);
+        self.write(&[lengths.as_flattened(), &label].concat(), start)?;
         self.bundle.walks[0].end = end;
         Ok(())
     }
@@ -152,12 +153,12 @@ fn next_member(data: &Arc<Data>, rest: &mut Range<u64>, age: usize) -> Result<Me
     let start = std::mem::replace(&mut rest.start, rest.end);
     let mut lengths = [[0; 8]; 2];
     data.read_exact_at(lengths.as_flattened_mut(), start)?;
-    let [header_bytes, bytes] = lengths.map(u64::from_le_bytes);
-    let mut header = vec![0; header_bytes as usize];
-    data.read_exact_at(&mut header, start + PREFIX_BYTES)?;
-    let Header { name, content_type, content_encoding, paging } = serde_json::from_slice(&header)
+    let [label_bytes, bytes] = lengths.map(u64::from_le_bytes);
+    let mut label = vec![0; label_bytes as usize];
+    data.read_exact_at(&mut label, start + PREFIX_BYTES)?;
+    let Label { name, content_type, content_encoding, paging } = serde_json::from_slice(&label)
         .map_err(|_| Error::new(Code::Spool, "a temporary file has been damaged"))?;
-    let body_start = start + PREFIX_BYTES + header_bytes;
+    let body_start = start + PREFIX_BYTES + label_bytes;
     rest.start = body_start + bytes;
     let body = Part::new(Data::Slice(Arc::clone(data), body_start..rest.start), bytes);
     Ok(Member { name, age, part: Part { content_type, content_encoding, paging, ..body } })

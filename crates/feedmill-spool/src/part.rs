@@ -128,7 +128,8 @@ impl Part {
             Data::File(file) => Data::File(file.try_clone().map_err(unreadable)?),
             Data::Slice(data, range) => Data::Slice(Arc::clone(data), range.clone()),
         };
-        let (content_type, content_encoding) = (self.content_type.clone(), self.content_encoding.clone());
+        let content_type = self.content_type.clone();
+        let content_encoding = self.content_encoding.clone();
         Ok(Part {
             data,
             bytes: self.bytes,

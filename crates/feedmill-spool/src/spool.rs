@@ -104,7 +104,8 @@ mod tests {
         let mut across = [9; 2];
         spool.read_exact_at(&mut across, 2 * PIECE as u64 - 1).unwrap();
         assert_eq!(across, [1, 2]);
-        let (part, mut all) = (spool.into_part().unwrap(), Vec::new());
+        let part = spool.into_part().unwrap();
+        let mut all = Vec::new();
         part.data.into_reader().read_to_end(&mut all).unwrap();
         assert!(all == [0, 1, 2].map(|byte| vec![byte; PIECE]).concat() && part.bytes == all.len() as u64);
     }

@@ -17,7 +17,8 @@ pub struct DirectWrites(Mutex<Option<Instant>>);
 impl DirectWrites {
     /// Runs `write` and returns its result, unless it has to be left to a blocking thread.
     pub fn try_run<T>(&self, write: impl FnOnce() -> T) -> Option<T> {
-        let (mut paused_until, started) = (self.0.try_lock().ok()?, Instant::now());
+        let mut paused_until = self.0.try_lock().ok()?;
+        let started = Instant::now();
         if paused_until.is_some_and(|until| started < until) {
             return None;
         }

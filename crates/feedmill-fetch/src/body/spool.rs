@@ -60,7 +60,8 @@ impl Spooler {
         declared: Option<u64>,
         room: Option<Room>,
     ) -> Result<BodyWriter<'a>, Error> {
-        let (declared, max_size) = (declared.unwrap_or(0), request.source.max_size);
+        let declared = declared.unwrap_or(0);
+        let max_size = request.source.max_size;
         let earlier = request.session.map_or(0, |session| session.bytes.load(Relaxed));
         check_size(earlier.saturating_add(declared), max_size)?;
         if let Some(progress) = request.progress {
@@ -93,7 +94,8 @@ impl Spooler {
         part: Part,
         request: Request<'_>,
     ) -> Result<BundleWriter, Error> {
-        let (dir, seed) = (self.dir.clone(), self.seed);
+        let dir = self.dir.clone();
+        let seed = self.seed;
         let add = move || {
             let mut bundle = bundle.map_or_else(|| BundleWriter::new(&dir, seed), Ok)?;
             bundle.add(&name, part).map(|()| bundle)
@@ -254,14 +256,15 @@ impl BodyWriter<'_> {
 
     /// Writes the buffer and then `chunk` on a blocking thread, which also creates the file.
     async fn flush(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<(), Error> {
-        // The semaphore is fair, so each download gets its turn however large the others are.
-        let turn = Arc::clone(&self.spooler.writers).acquire_owned().await.map_err(errors::internal)?;
-        let (dir, file, buffer) =
-            (self.spooler.dir.clone(), self.file.take(), std::mem::take(&mut self.buffer));
+        // The semaphore is fair, so each download gets to write however large the others are.
+        let permit = Arc::clone(&self.spooler.writers).acquire_owned().await.map_err(errors::internal)?;
+        let dir = self.spooler.dir.clone();
+        let file = self.file.take();
+        let buffer = std::mem::take(&mut self.buffer);
         let is_first = file.is_none();
-        // The turn comes back with the result, so that it lasts as long as the write even if the download is dropped.
-        let write = move || (append(&dir, file, [&buffer, chunk.as_ref()]), buffer, chunk, turn);
-        let (written, buffer, chunk, _turn) =
+        // The permit comes back with the result, so that it lasts as long as the write even if the download is dropped.
+        let write = move || (append(&dir, file, [&buffer, chunk.as_ref()]), buffer, chunk, permit);
+        let (written, buffer, chunk, _permit) =
             tokio::task::spawn_blocking(write).await.map_err(errors::internal)?;
         self.buffer = buffer;
         match written {
@@ -277,7 +280,8 @@ impl BodyWriter<'_> {
         self.wrote(chunk.as_ref().len());
         if is_first {
             // A long download must not hold on to the memory for small bodies.
-            (self.buffer, self.allowance) = (Vec::new(), self.spooler.budget.writes.allowance());
+            self.buffer = Vec::new();
+            self.allowance = self.spooler.budget.writes.allowance();
         }
         Ok(())
     }

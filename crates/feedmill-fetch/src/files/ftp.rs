@@ -48,7 +48,8 @@ impl Transport for FtpTransport {
 
 impl FtpTransport {
     async fn log_in(&self, spec: &FileServerSpec, request: Request<'_>) -> Result<FtpServer, Error> {
-        let (socket, idle) = (self.clients.connect(spec, request.typed).await?, self.idle_timeout);
+        let socket = self.clients.connect(spec, request.typed).await?;
+        let idle = self.idle_timeout;
         let may_fall_back = socket.peer_addr().is_ok_and(|address| address.is_ipv4());
         let name = spec.host_name().trim_matches(['[', ']']);
         let mut control = match spec.scheme {
@@ -102,7 +103,8 @@ impl FtpTransport {
         // Data connections go to the address that the guard has allowed, whichever one the server names.
         control.set_passive_nat_workaround(true);
         control.set_mode(Mode::ExtendedPassive);
-        let (chunk_bytes, deadline) = (self.spooler.budget.buffer_bytes, request.deadline());
+        let chunk_bytes = self.spooler.budget.buffer_bytes;
+        let deadline = request.deadline();
         Ok(FtpServer { control, may_fall_back, idle, chunk_bytes, deadline })
     }
 

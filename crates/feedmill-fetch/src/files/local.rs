@@ -30,7 +30,8 @@ pub struct LocalTransport {
 impl Transport for LocalTransport {
     fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>> {
         Box::pin(async move {
-            let (path, timeout) = (request.source.url.expose(), request.source.timeout);
+            let path = request.source.url.expose();
+            let timeout = request.source.timeout;
             let deadline = request.deadline();
             let read = timeout_at(deadline, read(&self.spooler, request, deadline)).await;
             let body = read.unwrap_or_else(|_| Err(errors::out_of_time(timeout))).map_err(|mut error| {
@@ -85,7 +86,8 @@ async fn read(spooler: &Spooler, request: Request<'_>, deadline: Instant) -> Res
 /// Copies the matching files into a bundle, and fails if any of them changed meanwhile.
 async fn read_folder(spooler: &Spooler, request: Request<'_>, pattern: &FilePattern) -> Result<Part, Error> {
     let folder = Path::new(request.source.url.expose());
-    let (mut entries, mut files) = (tokio::fs::read_dir(folder).await.map_err(unreadable)?, Vec::new());
+    let mut entries = tokio::fs::read_dir(folder).await.map_err(unreadable)?;
+    let mut files = Vec::new();
     while let Some(entry) = entries.next_entry().await.map_err(unreadable)? {
         let name = entry.file_name().to_string_lossy().into_owned();
         if pattern.matches(&name) {

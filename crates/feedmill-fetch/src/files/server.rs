@@ -88,7 +88,8 @@ pub async fn fetch(
     if !validators.is_empty() && validators.etag == request.validators.etag {
         return Ok(Download { body: None, validators, ..Download::default() });
     }
-    let (mut bundle, mut single) = (None, None);
+    let mut bundle = None;
+    let mut single = None;
     for (name, stamp) in &files {
         let part = download(server, name, *stamp, request, spooler).await?;
         let part = part.with_ending(Ending::of_file(stamp.time(), now));

@@ -47,9 +47,10 @@ impl Transport for SftpTransport {
                 let hint = "check `username`, and `password` or `ssh_key`";
                 return Err(Error::new(Code::Login, "the server refused the login").hint(hint));
             }
-            let session = unless_idle(self.idle_timeout, start_sftp(&ssh, self.idle_timeout)).await??;
-            let (spooler, deadline) = (&self.spooler, request.deadline());
-            let mut server = SftpServer { session, folder: String::new(), spooler, deadline };
+            let sftp = unless_idle(self.idle_timeout, start_sftp(&ssh, self.idle_timeout)).await??;
+            let spooler = &self.spooler;
+            let deadline = request.deadline();
+            let mut server = SftpServer { sftp, folder: String::new(), spooler, deadline };
             server::fetch(&mut server, spec, request, spooler).await
         };
         Box::pin(async move { Ok(server::within_deadline(request, fetching).await?) })
@@ -81,13 +82,14 @@ impl SftpTransport {
         let server = format!("{}:{}", spec.host_name(), spec.port);
         let stored = request.session.and_then(|session| session.host_keys().get(&server).cloned());
         let expected = spec.host_key.clone().or(stored);
-        let (mut types, mut first_shown) = (client::Config::default().preferred.key.into_owned(), None);
+        let mut types = client::Config::default().preferred.key.into_owned();
+        let mut first_shown = None;
         loop {
             let mut config = client::Config::default();
             config.window_size = 2 * BLOCK_BYTES * READS_AHEAD as u32;
             config.preferred.key = types.clone().into();
-            let (socket, shown) =
-                (self.clients.connect(spec, request.typed).await?, Arc::new(OnceLock::new()));
+            let socket = self.clients.connect(spec, request.typed).await?;
+            let shown = Arc::new(OnceLock::new());
             let check = HostCheck { expected: expected.clone(), shown: Arc::clone(&shown) };
             let connected =
                 unless_idle(self.idle_timeout, client::connect_stream(Arc::new(config), socket, check))
@@ -152,13 +154,13 @@ async fn log_in(ssh: &mut Handle<HostCheck>, spec: &FileServerSpec) -> Result<bo
 async fn start_sftp(ssh: &Handle<HostCheck>, idle: Duration) -> Result<RawSftpSession, Error> {
     let channel = ssh.channel_open_session().await.map_err(failed)?;
     channel.request_subsystem(true, "sftp").await.map_err(failed)?;
-    let session = RawSftpSession::new(channel.into_stream());
-    session.set_timeout(idle.as_secs().max(1));
-    session.init().await.map_err(failed).map(|_| session)
+    let sftp = RawSftpSession::new(channel.into_stream());
+    sftp.set_timeout(idle.as_secs().max(1));
+    sftp.init().await.map_err(failed).map(|_| sftp)
 }
 
 struct SftpServer<'a> {
-    session: RawSftpSession,
+    sftp: RawSftpSession,
     /// The folder that has been listed, with a slash at its end.
     folder: String,
     spooler: &'a Spooler,
@@ -170,7 +172,7 @@ impl SftpServer<'_> {
     async fn read_block(&self, handle: &str, offset: u64) -> Result<Vec<u8>, SftpError> {
         let mut block = Vec::new();
         while let rest @ 1.. = BLOCK_BYTES.saturating_sub(block.len() as u32) {
-            match self.session.read(handle, offset + block.len() as u64, rest).await {
+            match self.sftp.read(handle, offset + block.len() as u64, rest).await {
                 Ok(read) if read.data.len() > rest as usize => return Err(SftpError::UnexpectedPacket),
                 Ok(read) if read.data.is_empty() => break,
                 Ok(read) if block.is_empty() => block = read.data,
@@ -193,10 +195,11 @@ impl FileServer for SftpServer<'_> {
         if self.stamp(path).await?.is_some() {
             return Ok(None);
         }
-        let handle = self.session.opendir(path).await.map_err(|error| refused(path, error))?.handle;
-        let (mut names, mut bytes) = (Vec::new(), 0);
+        let handle = self.sftp.opendir(path).await.map_err(|error| refused(path, error))?.handle;
+        let mut names = Vec::new();
+        let mut bytes = 0;
         loop {
-            let files = match self.session.readdir(&handle).await {
+            let files = match self.sftp.readdir(&handle).await {
                 Err(error) if is_end(&error) => break,
                 listed => listed.map_err(|error| refused(path, error))?.files,
             };
@@ -211,14 +214,14 @@ impl FileServer for SftpServer<'_> {
                     .filter(|name| !name.contains('/') && is_wanted(name)),
             );
         }
-        let _ = self.session.close(handle).await;
+        let _ = self.sftp.close(handle).await;
         self.folder = format!("{}/", path.trim_end_matches('/'));
         Ok(Some(names))
     }
 
     async fn stamp(&mut self, path: &str) -> Result<Option<Stamp>, Error> {
         let found = self
-            .session
+            .sftp
             .stat(format!("{}{path}", self.folder))
             .await
             .map_err(|error| refused(path, error))?
@@ -229,7 +232,7 @@ impl FileServer for SftpServer<'_> {
 
     async fn download(&mut self, path: &str, stamp: Stamp, body: &mut BodyWriter<'_>) -> Result<(), Error> {
         let opening =
-            self.session.open(format!("{}{path}", self.folder), OpenFlags::READ, FileAttributes::empty());
+            self.sftp.open(format!("{}{path}", self.folder), OpenFlags::READ, FileAttributes::empty());
         let handle = opening.await.map_err(|error| refused(path, error))?.handle;
         let needed =
             stamp.size.map_or(u64::MAX, |size| size / u64::from(BLOCK_BYTES) + 1).min(READS_AHEAD as u64)
@@ -251,11 +254,7 @@ impl FileServer for SftpServer<'_> {
             }
         }
         drop(blocks);
-        self.session
-            .close(handle)
-            .await
-            .map(drop)
-            .map_err(|error| broke_off(body.bytes(), &error.to_string()))
+        self.sftp.close(handle).await.map(drop).map_err(|error| broke_off(body.bytes(), &error.to_string()))
     }
 }
 

@@ -121,7 +121,8 @@ impl Clients {
 
     /// A client for a server of the operator's own, at whatever address. It keeps no connection open.
     pub async fn for_own_server(&self, uri: &Uri) -> Result<Client, Error> {
-        let (tls, typed_host) = (uri.scheme_str() == Some("https"), uri.host().map(str::to_ascii_lowercase));
+        let tls = uri.scheme_str() == Some("https");
+        let typed_host = uri.host().map(str::to_ascii_lowercase);
         self.add(ClientKey { tls, pooled: false, http1_only: true, proxy: None, typed_host }).await
     }
 

@@ -138,8 +138,8 @@ pub fn tcp(policy: AddressPolicy, timeout: Duration) -> HttpConnector<AddressPol
 
 /// The proxy's URL without its credentials.
 fn proxy_address(proxy: &Url) -> Result<Uri, BoxError> {
-    let (host, port) =
-        (proxy.host_str().unwrap_or_default(), proxy.port_or_known_default().unwrap_or(SOCKS_PORT));
+    let host = proxy.host_str().unwrap_or_default();
+    let port = proxy.port_or_known_default().unwrap_or(SOCKS_PORT);
     Ok(format!("{}://{host}:{port}", proxy.scheme()).parse()?)
 }
 

@@ -69,7 +69,7 @@ impl Transport for HttpTransport {
             let start = request.moved_to.map_or_else(|| Ok(page_url.clone()), parse_url)?;
             let own_body =
                 || spec.form.clone().or_else(|| Some(fill(spec.body.as_ref()?, Position::default())));
-            let body = request.page.map_or_else(own_body, |page| page.body.clone());
+            let body = request.page.map_or_else(own_body, |page| page.post_data.clone());
             let own_cookies = CookieJar::default();
             let cookies = request.session.map_or(&own_cookies, |session| &session.cookies);
             let deadline = request.deadline();
@@ -123,8 +123,11 @@ impl<'a> HttpDownload<'a> {
     /// Leaves `url` at the last hop, which is where any error happened.
     async fn follow(&self, url: &mut Url) -> Result<Download, FetchError> {
         let spooler = &self.transport.spooler;
-        let (mut moved_to, mut all_permanent) = (None, true);
-        let (mut redirects, mut room, mut last_status) = (0, None, 0);
+        let mut moved_to = None;
+        let mut all_permanent = true;
+        let mut redirects = 0;
+        let mut room = None;
+        let mut last_status = 0;
         let mut body = self.body.as_ref();
         while redirects <= MAX_REDIRECTS {
             let issuer = issuer(url, spooler.seed);
@@ -206,7 +209,9 @@ impl<'a> HttpDownload<'a> {
     ) -> Result<(Response, Option<KeepAlivePermit<'a>>), Error> {
         let HttpTransport { clients, keep_alive, http1_only, first_byte_timeout, .. } = self.transport;
         let origin = (url.scheme(), url.host_str(), url.port(), &self.spec.proxy);
-        let (mut permit, mut may_retry, mut repeats) = (keep_alive.take(origin), true, 0);
+        let mut permit = keep_alive.take(origin);
+        let mut may_retry = true;
+        let mut repeats = 0;
         let mut is_http1_only = http1_only.contains(url);
         // The error that HTTP/2 gave, once HTTP/1.1 is being tried without the server having asked for it.
         let mut http2_error = None;

@@ -41,7 +41,8 @@ pub fn issuer(url: &Url, seed: u64) -> u64 {
     let mut resource = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]);
     let pairs = || url.query().into_iter().flat_map(|query| query.split('&'));
     let has = |names: &[&str]| pairs().any(|pair| is_one_of(name(pair), names));
-    let (is_signed, is_azure) = (has(&SIGNATURES), has(&["sig"]) && has(&["sv"]));
+    let is_signed = has(&SIGNATURES);
+    let is_azure = has(&["sig"]) && has(&["sv"]);
     for pair in pairs().filter(|pair| !(is_signed && belongs_to_signature(name(pair), is_azure))) {
         resource.extend(["?", pair]);
     }

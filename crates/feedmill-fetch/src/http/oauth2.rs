@@ -24,17 +24,19 @@ const MAX_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 const MAX_TOKENS: usize = 16_384;
 
 #[derive(Default)]
-pub struct Tokens(std::sync::Mutex<HashMap<OAuth2, Entry>>);
+pub struct Tokens(std::sync::Mutex<HashMap<OAuth2, Account>>);
 
+/// What the feeds with the same credentials share.
 #[derive(Default)]
-struct Entry {
-    client: Arc<Mutex<Client>>,
-    /// A copy of the client's token, which can be read while the client waits for its next one.
+struct Account {
+    grant: Arc<Mutex<Grant>>,
+    /// A copy of the grant's token, which can be read while the next one is being asked for.
     latest: Option<HeaderValue>,
 }
 
+/// What the token endpoint last granted.
 #[derive(Default)]
-struct Client {
+struct Grant {
     /// The `Authorization` header, and when to renew it.
     token: Option<(HeaderValue, Instant)>,
     /// Whether the endpoint took the credentials in the form, and not in a Basic header.
@@ -50,41 +52,42 @@ impl Tokens {
         credentials: &OAuth2,
         refused: Option<&HeaderValue>,
     ) -> Result<HeaderValue, FetchError> {
-        let (client, timeout) = (self.client(credentials), request.source.timeout);
+        let grant = self.grant(credentials);
+        let timeout = request.source.timeout;
         // The lock makes the other feeds wait for this token, and not ask for their own.
-        let mut client =
-            timeout_at(request.deadline(), client.lock()).await.map_err(|_| errors::out_of_time(timeout))?;
+        let mut grant =
+            timeout_at(request.deadline(), grant.lock()).await.map_err(|_| errors::out_of_time(timeout))?;
         if let Some((token, _)) =
-            client.token.as_ref().filter(|(token, until)| Instant::now() < *until && refused != Some(token))
+            grant.token.as_ref().filter(|(token, until)| Instant::now() < *until && refused != Some(token))
         {
             return Ok(token.clone());
         }
         // Servers often accept only one of the two ways to send the credentials.
-        let mut result = ask(transport, request, credentials, client.uses_form).await;
+        let mut result = ask(transport, request, credentials, grant.uses_form).await;
         if result.as_ref().is_err_and(|failed| failed.error.code == Code::Login) {
-            result = ask(transport, request, credentials, !client.uses_form).await;
-            client.uses_form ^= result.is_ok();
+            result = ask(transport, request, credentials, !grant.uses_form).await;
+            grant.uses_form ^= result.is_ok();
         }
-        let token = client.token.insert(result?).0.clone();
-        self.entries().entry(credentials.clone()).or_default().latest = Some(token.clone());
+        let token = grant.token.insert(result?).0.clone();
+        self.accounts().entry(credentials.clone()).or_default().latest = Some(token.clone());
         Ok(token)
     }
 
     /// The `Authorization` header that was last issued for these credentials.
     pub fn latest(&self, credentials: &OAuth2) -> Option<String> {
-        Some(self.entries().get(credentials)?.latest.as_ref()?.to_str().ok()?.to_owned())
+        Some(self.accounts().get(credentials)?.latest.as_ref()?.to_str().ok()?.to_owned())
     }
 
-    fn entries(&self) -> MutexGuard<'_, HashMap<OAuth2, Entry>> {
+    fn accounts(&self) -> MutexGuard<'_, HashMap<OAuth2, Account>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn client(&self, credentials: &OAuth2) -> Arc<Mutex<Client>> {
-        let mut clients = self.entries();
-        if clients.len() >= MAX_TOKENS {
-            clients.retain(|_, entry| Arc::strong_count(&entry.client) > 1);
+    fn grant(&self, credentials: &OAuth2) -> Arc<Mutex<Grant>> {
+        let mut accounts = self.accounts();
+        if accounts.len() >= MAX_TOKENS {
+            accounts.retain(|_, account| Arc::strong_count(&account.grant) > 1);
         }
-        Arc::clone(&clients.entry(credentials.clone()).or_default().client)
+        Arc::clone(&accounts.entry(credentials.clone()).or_default().grant)
     }
 }
 
@@ -102,8 +105,8 @@ async fn ask(
     let encoded =
         [id, secret].map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>());
     let basic = (!uses_form).then(|| format!("Basic {}", BASE64_STANDARD.encode(encoded.join(":"))));
-    let (source, asked_at) =
-        (SourceSpec::token_endpoint(feed.source, &credentials.token_url, form, basic)?, Instant::now());
+    let source = SourceSpec::token_endpoint(feed.source, &credentials.token_url, form, basic)?;
+    let asked_at = Instant::now();
 
     let refused = |cause: &str| {
         Error::new(Code::Login, format!("the token endpoint {cause}"))

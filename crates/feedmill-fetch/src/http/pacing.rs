@@ -128,7 +128,8 @@ impl AsyncRead for PacedStream {
                 return Poll::Pending;
             }
         }
-        let (before, limit) = (buffer.filled().len(), self.burst_limit);
+        let before = buffer.filled().len();
+        let limit = self.burst_limit;
         self.stream.set_limit(limit as u64);
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         self.burst_bytes =

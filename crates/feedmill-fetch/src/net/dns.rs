@@ -21,27 +21,27 @@ const LONGEST_MISS: Duration = Duration::from_secs(60);
 
 pub struct Dns {
     /// The servers to ask. If there are none, those of the system are used.
-    nameservers: Vec<SocketAddr>,
+    configured: Vec<SocketAddr>,
     /// `None` if the system's DNS configuration cannot be read, in which case its own resolver is used.
-    resolver: OnceLock<Option<NameServers>>,
+    servers: OnceLock<Option<NameServers>>,
     /// Queries that may be open at once.
     queries: usize,
 }
 
 impl Dns {
     pub fn new(nameservers: &[String], concurrency: usize) -> Result<Self, Error> {
-        let nameservers = nameservers.iter().map(|text| parse_nameserver(text)).collect::<Result<_, _>>()?;
-        Ok(Self { nameservers, resolver: OnceLock::new(), queries: concurrency.saturating_mul(2) })
+        let configured = nameservers.iter().map(|text| parse_nameserver(text)).collect::<Result<_, _>>()?;
+        Ok(Self { configured, servers: OnceLock::new(), queries: concurrency.saturating_mul(2) })
     }
 
     pub async fn lookup(&self, name: &str) -> Result<Vec<SocketAddr>, Unresolved> {
-        let is_for_system = self.nameservers.is_empty() && is_local(name);
-        let resolver = if is_for_system { None } else { self.resolver.get_or_init(|| self.build()).as_ref() };
-        let Some(resolver) = resolver else {
+        let is_for_system = self.configured.is_empty() && is_local(name);
+        let servers = if is_for_system { None } else { self.servers.get_or_init(|| self.build()).as_ref() };
+        let Some(servers) = servers else {
             let found = tokio::net::lookup_host((name, 0)).await;
             return found.map(Iterator::collect).map_err(|error| Unresolved(error.to_string()));
         };
-        match resolver.addresses(name).await {
+        match servers.addresses(name).await {
             Ok(found) => Ok(found.into_iter().map(|address| SocketAddr::new(address, 0)).collect()),
             Err(error) if error.is_nx_domain() => Err(Unresolved("there is no such name".into())),
             Err(error) if error.is_no_records_found() => Err(Unresolved("the name has no address".into())),
@@ -55,11 +55,11 @@ impl Dns {
             server.connections.iter_mut().for_each(|connection| connection.port = address.port());
             server
         };
-        let (config, mut options) = if self.nameservers.is_empty() {
+        let (config, mut options) = if self.configured.is_empty() {
             read_system_conf().ok()?
         } else {
             (
-                ResolverConfig::from_name_servers(self.nameservers.iter().map(server).collect()),
+                ResolverConfig::from_name_servers(self.configured.iter().map(server).collect()),
                 ResolverOpts::default(),
             )
         };

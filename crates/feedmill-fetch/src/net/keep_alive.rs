@@ -49,7 +49,8 @@ impl KeepAliveLimit {
     }
 
     pub fn take(&self, origin: impl Hash) -> Option<KeepAlivePermit<'_>> {
-        let (origin, now) = (self.hasher.hash_one(origin), Instant::now());
+        let origin = self.hasher.hash_one(origin);
+        let now = Instant::now();
         let mut state = self.lock();
         state.sweep(now);
         let is_known = state.origins.contains_key(&origin);

@@ -1,4 +1,6 @@
 //! Asks name servers for a host's addresses: which names to try, and how long to wait for each family.
+//!
+//! hickory's own `lookup_ip` would follow `ndots` through the search list first, and wait out a query that a server drops.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::pin::pin;
@@ -20,7 +22,7 @@ const LONG_GRACE: Duration = Duration::from_secs(1);
 type Answer = Result<Vec<IpAddr>, NetError>;
 
 pub struct NameServers {
-    client: TokioResolver,
+    hickory: TokioResolver,
     /// The domains that are appended to a name that does not resolve as it is.
     search: Vec<Name>,
 }
@@ -32,7 +34,7 @@ impl NameServers {
             search.insert(0, domain.clone());
         }
         let builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
-        Ok(Self { client: builder.with_options(options).build()?, search })
+        Ok(Self { hickory: builder.with_options(options).build()?, search })
     }
 
     /// Tries the name as it is before the search list, whatever `ndots` says, since nearly every feed is on a
@@ -47,7 +49,7 @@ impl NameServers {
         }
         // A cluster that cannot reach the public DNS may never answer for the name as it is. So where `ndots` puts
         // the search list first, the list does not wait long for that answer.
-        let is_list_first = usize::from(name.num_labels()) <= self.client.options().ndots;
+        let is_list_first = usize::from(name.num_labels()) <= self.hickory.options().ndots;
         let early = if is_list_first {
             timeout(LONG_GRACE, &mut absolute).await.ok()
         } else {
@@ -102,7 +104,7 @@ impl NameServers {
     }
 
     async fn one_family(&self, name: Name, family: RecordType) -> Answer {
-        let lookup = self.client.lookup(name, family).await?;
+        let lookup = self.hickory.lookup(name, family).await?;
         let found: Vec<_> = lookup.answers().iter().filter_map(|record| record.data.ip_addr()).collect();
         if found.is_empty() { Err("the name has no address".into()) } else { Ok(found) }
     }

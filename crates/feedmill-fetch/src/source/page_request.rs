@@ -1,4 +1,4 @@
-//! The URL and the body by which one page of a feed is asked for.
+//! The URL and the posted data by which one page of a feed is asked for.
 
 use feedmill_model::{Code, Error, MaskedUrl, PageRules};
 use hyper::body::Bytes;
@@ -12,7 +12,7 @@ use crate::source::spec::{Protocol, SourceSpec, is_http};
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PageRequest {
     pub(crate) url: Url,
-    pub(crate) body: Option<Bytes>,
+    pub(crate) post_data: Option<Bytes>,
 }
 
 /// Which page is wanted.
@@ -41,10 +41,10 @@ impl PageRequest {
             let query = form_urlencoded::Serializer::new(others.join("&")).append_pair(name, &value).finish();
             url.set_query(Some(&query));
         }
-        Some(PageRequest { url, body: spec.body.as_ref().map(|template| fill(template, position)) })
+        Some(PageRequest { url, post_data: spec.body.as_ref().map(|template| fill(template, position)) })
     }
 
-    /// The request for a `link` in the page that was answered from `base`. It has the same body as this one.
+    /// The request for a `link` in the page that was answered from `base`. It posts the same data as this one.
     pub fn follow(&self, base: Option<&MaskedUrl>, link: &str) -> Result<PageRequest, Error> {
         let base = base.and_then(|base| Url::parse(base.expose()).ok());
         let url = base.as_ref().unwrap_or(&self.url).join(link.trim()).ok().filter(is_http);
@@ -52,7 +52,7 @@ impl PageRequest {
             Error::new(Code::Redirect, "the link to the next page is not an HTTP URL").hint("check `pages`")
         })?;
         url.set_fragment(None);
-        Ok(PageRequest { url, body: self.body.clone() })
+        Ok(PageRequest { url, post_data: self.post_data.clone() })
     }
 
     /// Whether both requests go to the same origin.

@@ -16,9 +16,11 @@ pub fn visit_texts(value: &mut Value, visit: &mut dyn FnMut(&mut Value)) {
 
 /// Fails if the options of `pages` and the placeholders of `body` do not fit together.
 pub fn check(settings: &Settings) -> Result<(), Error> {
-    let (mut has_cursor, mut has_page) = (false, false);
+    let mut has_cursor = false;
+    let mut has_page = false;
     visit_texts(&mut settings.body.as_ref().map(Body::expose).into(), &mut |text| {
-        (has_cursor, has_page) = (has_cursor || text == CURSOR, has_page || text == PAGE);
+        has_cursor |= text == CURSOR;
+        has_page |= text == PAGE;
     });
     let rules = settings.page_rules().cloned().unwrap_or_default();
     let PageRules { next, cursor, param, more, start, step, total } = &rules;

@@ -104,7 +104,8 @@ impl SourceSpec {
             form: Some(form.into()),
             ..HttpSpec::new(parse_url(url)?, &Settings::default(), headers, proxy)
         };
-        let (protocol, timeout) = (Protocol::Http(Box::new(spec)), feed.timeout);
+        let protocol = Protocol::Http(Box::new(spec));
+        let timeout = feed.timeout;
         Ok(SourceSpec {
             url: url.clone(),
             timeout,
@@ -115,7 +116,8 @@ impl SourceSpec {
     }
 
     fn resolve_one(settings: &Settings) -> Result<SourceSpec, Vec<Error>> {
-        let (url, mut errors) = (settings.url(), Vec::new());
+        let url = settings.url();
+        let mut errors = Vec::new();
         if url.expose().is_empty() {
             errors.push(Error::bad_setting("url", "it is missing", URL_HINT));
         }
@@ -178,10 +180,16 @@ fn for_other_url(settings: &Settings, url: &MaskedUrl) -> Settings {
             let password = other.password.clone().or_else(|| inherited(own.password().unwrap_or_default()));
             Settings { username, password, ..other }
         }
-        _ => {
-            let (headers, username, password, oauth2, ssh_key, host_key, body) = Default::default();
-            Settings { headers, username, password, oauth2, ssh_key, host_key, body, ..other }
-        }
+        _ => Settings {
+            headers: None,
+            username: None,
+            password: None,
+            oauth2: None,
+            ssh_key: None,
+            host_key: None,
+            body: None,
+            ..other
+        },
     }
 }
 
@@ -225,7 +233,8 @@ impl HttpSpec {
             private_headers.insert(name, value);
         }
         let total_header = settings.page_rules().and_then(|rules| rules.total_header()).map(str::to_owned);
-        let (body, oauth2) = (settings.body.as_ref().map(Body::expose), settings.oauth2.clone());
+        let body = settings.body.as_ref().map(Body::expose);
+        let oauth2 = settings.oauth2.clone();
         Self { url, proxy, private_headers, body, form: None, oauth2, total_header }
     }
 

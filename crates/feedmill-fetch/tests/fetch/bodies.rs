@@ -35,7 +35,8 @@ async fn a_body_stays_encoded_and_reports_its_progress() {
     let server = Server::https();
     let reply = Reply::ok("not really gzip").header("Content-Type", "text/csv; charset=latin1");
     server.reply("/f", reply.header("Content-Encoding", "br").header("Content-Encoding", "gzip"));
-    let (settings, progress) = (feed(server.url("/f")), DownloadProgress::default());
+    let settings = feed(server.url("/f"));
+    let progress = DownloadProgress::default();
     let fetched =
         fetcher(config(&server)).fetch(Request { progress: Some(&progress), ..request(&settings) }).await;
     let body = fetched.unwrap().body.unwrap();
@@ -52,7 +53,8 @@ async fn a_body_stays_encoded_and_reports_its_progress() {
 async fn an_unchanged_feed_is_polled_over_one_connection() {
     for (server, http2) in [(Server::https(), false), (Server::http2(), true)] {
         server.put("/f", "one");
-        let (fetcher, settings) = (fetcher(config(&server)), feed(server.url("/f")));
+        let fetcher = fetcher(config(&server));
+        let settings = feed(server.url("/f"));
         let validators = &fetcher.fetch(request(&settings)).await.unwrap().validators;
         let again = fetcher.fetch(Request { validators, ..request(&settings) }).await.unwrap();
         assert!(again.body.is_none() && again.validators == *validators);
@@ -67,7 +69,8 @@ async fn an_unchanged_feed_is_polled_over_one_connection() {
 #[tokio::test]
 async fn validators_go_back_verbatim_and_change_one_by_one() {
     let server = Server::http();
-    let (fetcher, settings) = (fetcher(config(&server)), feed(server.url("/f")));
+    let fetcher = fetcher(config(&server));
+    let settings = feed(server.url("/f"));
     server.reply("/f", Reply::ok("a").header("ETag", "W/é unquoted").header("Last-Modified", "yesterday"));
     let first = fetcher.fetch(request(&settings)).await.unwrap().validators;
     let conditional = Request { validators: &first, ..request(&settings) };
@@ -87,7 +90,8 @@ async fn validators_go_back_verbatim_and_change_one_by_one() {
 
 #[tokio::test]
 async fn a_dropped_connection_is_tried_once_more() {
-    let (server, dropped) = (Server::http(), AtomicBool::new(false));
+    let server = Server::http();
+    let dropped = AtomicBool::new(false);
     server.handle("/f", move |_| if dropped.swap(true, Relaxed) { Reply::ok("a") } else { Reply::raw("") });
     assert_eq!(contents(get(&fetcher(config(&server)), server.url("/f")).await.unwrap().body.unwrap()), b"a");
 }
@@ -105,8 +109,9 @@ async fn a_dropped_fetch_leaves_the_fetcher_usable_from_any_task() {
     let server = Server::https();
     server.reply("/stall", Reply::ok(pattern(400_000)).stall_after(300_000));
     server.put("/f", "a");
-    let (fetcher, stalled, progress) =
-        (fetcher(config(&server)), feed(server.url("/stall")), DownloadProgress::default());
+    let fetcher = fetcher(config(&server));
+    let stalled = feed(server.url("/stall"));
+    let progress = DownloadProgress::default();
     let spooled = async {
         while progress.received.load(Relaxed) < 300_000 {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -123,10 +128,12 @@ async fn a_dropped_fetch_leaves_the_fetcher_usable_from_any_task() {
 
 #[tokio::test]
 async fn a_feed_goes_through_its_own_proxy_and_others_do_not() {
-    let (server, proxy) = (Server::http(), Server::http());
+    let server = Server::http();
+    let proxy = Server::http();
     server.put("/f", "direct");
     proxy.put(&server.url("/f"), "proxied");
-    let (fetcher, direct) = (fetcher(config(&server)), feed(server.url("/f")));
+    let fetcher = fetcher(config(&server));
+    let direct = feed(server.url("/f"));
     let proxied = Settings { proxy: Some(proxy.url("").replace("//", "//u:p@").into()), ..direct.clone() };
     for (settings, want) in [(&proxied, "proxied"), (&direct, "direct")] {
         assert_eq!(contents(fetcher.fetch(request(settings)).await.unwrap().body.unwrap()), want.as_bytes());

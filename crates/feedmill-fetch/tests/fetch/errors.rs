@@ -98,8 +98,10 @@ async fn a_body_over_max_size_is_refused_declared_or_not() {
 #[tokio::test]
 async fn each_deadline_names_its_setting() {
     let server = Server::http();
-    let (short, hour) = ("100ms".parse().unwrap(), Duration::from_secs(3600));
-    let (base, plain) = (config(&server), feed(server.url("/f")));
+    let short = "100ms".parse().unwrap();
+    let hour = Duration::from_secs(3600);
+    let base = config(&server);
+    let plain = feed(server.url("/f"));
     let hurried = Settings { timeout: Some(short), ..plain.clone() };
     // This socket takes connections and never answers the handshake.
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -149,7 +151,8 @@ async fn a_tls_failure_names_its_cause() {
 
 #[tokio::test]
 async fn only_https_needs_the_trust_store() {
-    let (plain, secure) = (Server::http(), Server::https());
+    let plain = Server::http();
+    let secure = Server::https();
     plain.put("/f", "a");
     let fetcher = fetcher(FetchConfig { ca_file: Some("missing.pem".into()), ..config(&plain) });
     assert!(get(&fetcher, plain.url("/f")).await.is_ok());

@@ -23,7 +23,8 @@ pub async fn with_dns(server: &Server) -> (FetchConfig, Arc<AtomicUsize>) {
         let mut query = [0; 512];
         while let Ok((_, client)) = socket.recv_from(&mut query).await {
             let name_end = 12 + query[12..].iter().position(|byte| *byte == 0).unwrap();
-            let (name, is_ipv4) = (&query[13..name_end], query[name_end + 2] == 1);
+            let name = &query[13..name_end];
+            let is_ipv4 = query[name_end + 2] == 1;
             counted.fetch_add(usize::from(is_ipv4), Relaxed);
             if !is_ipv4 && name.ends_with(b"deaf\x05feeds\x04test") {
                 continue;
@@ -135,9 +136,11 @@ async fn the_retry_avoids_the_other_kept_connections_and_is_the_only_one() {
 
 #[tokio::test]
 async fn a_connection_dropped_in_the_handshake_is_tried_once_more() {
-    let (server, front) = (Server::https(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let server = Server::https();
+    let front = TcpListener::bind("127.0.0.1:0").await.unwrap();
     server.put("/f", "a");
-    let (url, port) = (format!("https://{}/f", front.local_addr().unwrap()), server.port());
+    let url = format!("https://{}/f", front.local_addr().unwrap());
+    let port = server.port();
     tokio::spawn(async move {
         drop(front.accept().await?);
         let mut behind = TcpStream::connect(("127.0.0.1", port)).await?;

@@ -28,7 +28,8 @@ async fn a_named_pipe_is_spooled_and_a_silent_one_times_out() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("pipe").display().to_string();
     assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
-    let (fetcher, settings) = (fetcher(FetchConfig::default()), feed(&path));
+    let fetcher = fetcher(FetchConfig::default());
+    let settings = feed(&path);
     thread::spawn(move || fs::write(path, pattern(500_000)));
     let body = fetcher.fetch(request(&settings)).await.unwrap().body.unwrap();
     assert_eq!(body.hash, Some(XxHash3_128::oneshot_with_seed(SEED, &pattern(500_000))));

@@ -21,7 +21,8 @@ async fn small_bodies_count_until_they_are_dropped_and_then_go_to_disk() {
     for (size, reply) in [(100_000, Reply::ok(pattern(100_000))), (5000, Reply::ok(pattern(5000)).chunked())]
     {
         server.reply("/f", reply);
-        let (fetcher, mut bodies) = (fetcher_within(512 << 10, config(&server)), Vec::new());
+        let fetcher = fetcher_within(512 << 10, config(&server));
+        let mut bodies = Vec::new();
         for _ in 0..40 {
             bodies.push(get(&fetcher, server.url("/f")).await.unwrap().body.unwrap());
         }
@@ -48,11 +49,13 @@ async fn stalled_downloads_report_their_bytes_and_hold_up_no_other() {
     for server in [Server::http(), Server::http2()] {
         server.reply("/stall", Reply::ok(pattern(400_000)).stall_after(300_001));
         server.reply("/f", Reply::ok(pattern(700_001)).chunked());
-        let (fetcher, mut stalled) = (fetcher_within(1 << 20, config(&server)), JoinSet::new());
+        let fetcher = fetcher_within(1 << 20, config(&server));
+        let mut stalled = JoinSet::new();
         for _ in 0..20 {
             let progress = Arc::new(DownloadProgress::default());
-            let (fetcher, settings, reported) =
-                (fetcher.clone(), feed(server.url("/stall")), progress.clone());
+            let fetcher = fetcher.clone();
+            let settings = feed(server.url("/stall"));
+            let reported = progress.clone();
             stalled.spawn(async move {
                 fetcher.fetch(Request { progress: Some(&reported), ..request(&settings) }).await
             });
@@ -85,9 +88,11 @@ async fn many_large_downloads_stay_within_the_budget() {
         let ca_file = std::env::var_os("DOWNLOAD_CA_FILE").map(Into::into);
         let fetcher = fetcher_within(BUDGET, FetchConfig { ca_file, ..config });
         get(&fetcher, &url).await.unwrap();
-        let (before, mut downloads) = (peak(), JoinSet::new());
+        let before = peak();
+        let mut downloads = JoinSet::new();
         for host in 0..DOWNLOADS {
-            let (fetcher, url) = (fetcher.clone(), url.replace("first", &host.to_string()));
+            let fetcher = fetcher.clone();
+            let url = url.replace("first", &host.to_string());
             downloads.spawn(async move { get(&fetcher, url).await.unwrap().body.unwrap().bytes });
         }
         assert!(downloads.join_all().await.iter().all(|bytes| *bytes == BODY as u64));

@@ -16,7 +16,8 @@ async fn a_server_that_requires_http1_is_asked_over_it_from_then_on() {
         Reply::raw("").http2_error(HTTP_1_1_REQUIRED).go_away(),
         Reply::ok("abc").cut_after(1).http2_error(HTTP_1_1_REQUIRED),
     ] {
-        let (server, other) = (Server::both_versions(), Server::both_versions());
+        let server = Server::both_versions();
+        let other = Server::both_versions();
         server.handle("/f", move |request| if request.http2 { refusal.clone() } else { Reply::ok("whole") });
         let fetcher = fetcher(config(&server));
         for _ in 0..2 {
@@ -32,7 +33,8 @@ async fn a_server_that_requires_http1_is_asked_over_it_from_then_on() {
 
 #[tokio::test]
 async fn a_refused_stream_is_repeated_a_few_times() {
-    let (server, asked) = (Server::http2(), AtomicUsize::new(0));
+    let server = Server::http2();
+    let asked = AtomicUsize::new(0);
     let refusal = Reply::raw("").http2_error(REFUSED_STREAM);
     server.reply("/never", refusal.clone());
     server.handle(
@@ -65,12 +67,14 @@ async fn a_reply_may_have_hundreds_of_headers() {
 
 #[tokio::test]
 async fn a_feeds_headers_replace_the_default_ones_and_a_redirect_may_bring_a_login() {
-    let (server, other) = (Server::http(), Server::http());
+    let server = Server::http();
+    let other = Server::http();
     server.reply("/f", Reply::redirect(302, &other.url("/f").replace("//", "//u:p@")));
     other.put("/f", "a");
     let settings = Settings { headers: Some([("User-Agent", "Mine")].into()), ..feed(server.url("/f")) };
     fetcher(config(&server)).fetch(request(&settings)).await.unwrap();
-    let (own, redirected) = (&server.requests()[0], &other.requests()[0]);
+    let own = &server.requests()[0];
+    let redirected = &other.requests()[0];
     assert_eq!([own.header("user-agent"), own.header("accept")], [Some("Mine"), Some("*/*")]);
     assert_eq!(redirected.header("authorization"), Some("Basic dTpw"));
     assert_eq!(redirected.header("host"), other.url("").strip_prefix("http://"));

@@ -20,7 +20,8 @@ impl Proxy {
     async fn before(server: &Server) -> Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let proxy = Proxy { port: listener.local_addr().unwrap().port(), heard: Arc::default() };
-        let (heard, port) = (proxy.heard.clone(), server.port());
+        let heard = proxy.heard.clone();
+        let port = server.port();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(tunnel(client, port, heard.clone()));
@@ -58,7 +59,8 @@ async fn tunnel(mut client: TcpStream, port: u16, heard: Arc<Mutex<Vec<u8>>>) ->
 async fn a_tunnel_keeps_each_sides_credentials_from_the_other() {
     for server in [Server::https(), Server::http2()] {
         server.put("/f", "a");
-        let (proxy, fetcher) = (Proxy::before(&server).await, fetcher(with_dns(&server).await.0));
+        let proxy = Proxy::before(&server).await;
+        let fetcher = fetcher(with_dns(&server).await.0);
         for (scheme, login, place) in [
             ("http", "Basic dTpw", "CONNECT a.feeds.test:"),
             ("socks5h", "\x01u\x01p", "a.feeds.test"),
@@ -67,7 +69,8 @@ async fn a_tunnel_keeps_each_sides_credentials_from_the_other() {
             let headers = Some([("X-Key".to_owned(), "SECRET".to_owned())].into());
             let settings = Settings { headers, ..proxy.feed(scheme, on_host(&server, "a")) };
             assert_eq!(contents(fetcher.fetch(request(&settings)).await.unwrap().body.unwrap()), b"a");
-            let (heard, seen) = (proxy.heard(), server.requests().pop().unwrap());
+            let heard = proxy.heard();
+            let seen = server.requests().pop().unwrap();
             assert!(heard.contains(login) && heard.contains(place) && !heard.contains("SECRET"), "{heard:?}");
             assert_eq!([seen.header("x-key"), seen.header("proxy-authorization")], [Some("SECRET"), None]);
         }
@@ -103,7 +106,8 @@ async fn a_proxy_may_be_private_but_a_private_address_is_not_asked_of_it() {
 
 #[tokio::test]
 async fn a_proxy_that_refuses_is_named_as_the_cause() {
-    let (server, proxy) = (Server::https(), Server::http());
+    let server = Server::https();
+    let proxy = Server::http();
     proxy.reply(&format!("127.0.0.1:{}", server.port()), Reply::status(407));
     let settings =
         Settings { proxy: Some(proxy.url("").replace("//", "//u:SECRET@").into()), ..feed(server.url("/f")) };

@@ -48,7 +48,8 @@ async fn a_redirect_that_leads_nowhere_fails() {
 
 #[tokio::test]
 async fn credentials_and_headers_reach_only_the_feeds_own_origin() {
-    let (own, other) = (Server::https(), Server::https());
+    let own = Server::https();
+    let other = Server::https();
     own.reply("/a", Reply::redirect(302, "/b"));
     own.reply("/b", Reply::redirect(302, &other.url("/c")));
     other.reply("/c", Reply::redirect(302, "/d"));
@@ -104,7 +105,8 @@ async fn a_typed_url_may_be_private_but_not_its_redirects_to_other_hosts() {
     server.reply("/same", Reply::redirect(302, "/f"));
     server.reply("/other", Reply::redirect(302, &by_name));
     let strict = fetcher(FetchConfig::default());
-    let (same, other) = (feed(server.url("/same")), feed(server.url("/other")));
+    let same = feed(server.url("/same"));
+    let other = feed(server.url("/other"));
     assert!(strict.fetch(Request { typed: true, ..request(&same) }).await.is_ok());
     failed(strict.fetch(Request { typed: true, ..request(&other) }).await, Code::AddressRefused, "");
     let by_name = by_name.into();

@@ -35,8 +35,8 @@ async fn a_download_waits_for_the_space_that_another_was_promised() {
     server.reply("/f", Reply::ok("ab").until_close().header("Content-Length", &most).stall_after(1));
     let fetcher = fetcher(FetchConfig { spool_reserve: Some(Size(0)), ..config(&server) });
     let settings = Settings { max_size: Some(Size(u64::MAX)), ..feed(server.url("/f")) };
-    let until = async |is_so: &dyn Fn() -> bool| {
-        while !is_so() {
+    let until = async |condition: &dyn Fn() -> bool| {
+        while !condition() {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
@@ -66,7 +66,8 @@ fn with_little_room(server: &Server) -> (Fetcher, Reservation, tempfile::TempDir
     let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
     let config =
         FetchConfig { spool: Some(folder.path().into()), spool_reserve: Some(Size(0)), ..config(server) };
-    let (disk, dir) = (rustix::fs::statvfs(folder.path()).unwrap(), config.spool_dir());
+    let disk = rustix::fs::statvfs(folder.path()).unwrap();
+    let dir = config.spool_dir();
     let rest = dir.reserve(disk.f_bavail * disk.f_frsize - (8 << 20)).unwrap();
     (Fetcher::new(&config, &dir, SEED, 64 << 20).unwrap(), rest, folder)
 }
@@ -89,7 +90,8 @@ async fn a_body_of_unknown_length_asks_for_room_as_it_grows() {
         let hurried = Settings { timeout: Some("5s".parse().unwrap()), ..feed(refused) };
         failed(fetcher.fetch(request(&hurried)).await, Code::Spool, "too full");
 
-        let (settings, progress) = (feed(delayed), DownloadProgress::default());
+        let settings = feed(delayed);
+        let progress = DownloadProgress::default();
         let free_the_rest = async {
             while progress.received.load(Relaxed) < 7 << 20 {
                 tokio::time::sleep(Duration::from_millis(50)).await;

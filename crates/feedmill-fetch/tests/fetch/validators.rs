@@ -22,7 +22,8 @@ async fn poll(fetcher: &Fetcher, url: String, validators: &Validators) -> Downlo
 
 #[tokio::test]
 async fn validators_go_only_to_the_resource_that_issued_them() {
-    let (server, mirror) = (Server::http(), Server::http());
+    let server = Server::http();
+    let mirror = Server::http();
     serve_old_files(&server, &["/a", "/b"]);
     serve_old_files(&mirror, &["/a"]);
     let fetcher = fetcher(config(&server));
@@ -68,7 +69,8 @@ async fn validators_without_an_issuer_follow_no_redirect() {
 async fn a_304_from_a_resource_that_got_no_validators_is_refused() {
     let server = Server::http();
     server.put("/f", "a");
-    let (fetcher, settings) = (fetcher(config(&server)), feed(server.url("/f")));
+    let fetcher = fetcher(config(&server));
+    let settings = feed(server.url("/f"));
     let validators = &fetcher.fetch(request(&settings)).await.unwrap().validators;
     server.reply("/f", Reply::redirect(302, "/other"));
     server.reply("/other", Reply::status(304));
