@@ -18,6 +18,7 @@ async fn main() -> Result<(), Fault> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [ca_file, etag, urls @ ..] = &args[..] else { return Err("usage: CA_FILE ETAG URL...".into()) };
     let root = Certificate::from_pem(&std::fs::read(ca_file)?)?;
+    #[expect(clippy::disallowed_methods, reason = "the peer must share no code with Feedmill")]
     let client = Client::builder().no_proxy().tls_certs_merge([root]).build()?;
     let mut pollers = JoinSet::new();
     for url in urls.iter().flat_map(|url| [url; PER_HOST]) {

@@ -10,6 +10,12 @@ pub fn out_of_time(timeout: Duration) -> Error {
         .hint("if the feed is just large or slow, raise its `timeout`")
 }
 
+/// `limit` is the value of `setting`.
+pub fn silent_for(limit: Duration, setting: &str) -> Error {
+    Error::new(Code::Timeout, format!("the server sent nothing for {}", Span(limit)))
+        .hint(format!("if it is just slow, raise `{setting}` under [fetch]"))
+}
+
 pub fn internal(error: impl Display) -> Error {
     Error::new(Code::Internal, format!("fetching failed: {error}"))
         .hint("this is a bug in Feedmill: please report it")

@@ -10,8 +10,8 @@ use crate::body::spool::Spooler;
 use crate::files::ftp::FtpTransport;
 use crate::files::local::LocalTransport;
 use crate::files::sftp::SftpTransport;
-use crate::http::clients::Clients;
 use crate::http::download::HttpTransport;
+use crate::net::network::Network;
 use crate::source::file_server::Scheme;
 use crate::source::spec::Protocol;
 use crate::{Download, FetchConfig, FetchError, Request, Transport};
@@ -31,12 +31,12 @@ impl Fetcher {
     /// This is cheap, since clients and the trust store are built on first use.
     pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, memory: u64) -> Result<Self, Error> {
         let spooler = Spooler::new(dir.clone(), seed, DownloadBudget::new(memory, config.concurrency));
-        let clients = Arc::new(Clients::new(config, spooler.budget.clone())?);
+        let network = Arc::new(Network::new(config)?);
         let idle_timeout = config.idle_timeout.0;
         Ok(Self {
-            http: HttpTransport::new(config, Arc::clone(&clients), spooler.clone()),
-            ftp: FtpTransport { clients: Arc::clone(&clients), spooler: spooler.clone(), idle_timeout },
-            sftp: SftpTransport { clients, spooler: spooler.clone(), idle_timeout },
+            http: HttpTransport::new(config, Arc::clone(&network), spooler.clone())?,
+            ftp: FtpTransport { network: Arc::clone(&network), spooler: spooler.clone(), idle_timeout },
+            sftp: SftpTransport { network, spooler: spooler.clone(), idle_timeout },
             local: LocalTransport { spooler },
         })
     }
@@ -53,7 +53,7 @@ impl Fetcher {
     /// Downloads a source through the transport for its protocol.
     pub async fn fetch(&self, request: Request<'_>) -> Result<Download, FetchError> {
         let transport: &dyn Transport = match &request.source.protocol {
-            Protocol::Http(_) => &self.http,
+            Protocol::Http(spec) => return self.http.download(&request, spec).await,
             Protocol::FileServer(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
             Protocol::FileServer(_) => &self.ftp,
             Protocol::Local(_) => &self.local,

@@ -30,8 +30,7 @@ mod session;
 mod source;
 mod transport;
 
-pub use self::http::clients::get_text;
-pub use self::http::own_server::OwnServerClient;
+pub use self::http::own_server::{OwnServerClient, get_text};
 pub use config::{FetchConfig, HostConfig};
 pub use fetcher::Fetcher;
 pub use net::descriptors::fit_concurrency;

@@ -3,3 +3,4 @@
 pub mod budget;
 mod direct_writes;
 pub mod spool;
+pub mod turns;

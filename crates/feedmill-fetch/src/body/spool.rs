@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 use twox_hash::XxHash3_128;
 
-use crate::body::budget::DownloadBudget;
+use crate::body::budget::{DownloadBudget, is_large};
 use crate::body::direct_writes::DirectWrites;
 use crate::{DownloadProgress, Request, Session, errors};
 
@@ -68,7 +68,7 @@ impl Spooler {
             progress.received.store(earlier, Relaxed);
             progress.total.store(if earlier == 0 { declared } else { 0 }, Relaxed);
         }
-        let pool = if is_large(declared) { &self.budget.writes } else { &self.budget.bodies };
+        let pool = if is_large(declared) { &self.budget.large_bodies } else { &self.budget.small_bodies };
         Ok(BodyWriter {
             spooler: self,
             progress: request.progress,
@@ -281,7 +281,7 @@ impl BodyWriter<'_> {
         if is_first {
             // A long download must not hold on to the memory for small bodies.
             self.buffer = Vec::new();
-            self.allowance = self.spooler.budget.writes.allowance();
+            self.allowance = self.spooler.budget.large_bodies.allowance();
         }
         Ok(())
     }
@@ -290,11 +290,6 @@ impl BodyWriter<'_> {
 fn append(dir: &SpoolDir, file: Option<File>, pieces: [&[u8]; 2]) -> io::Result<File> {
     let mut file = file.map_or_else(|| dir.create_file(), Ok)?;
     pieces.into_iter().try_for_each(|piece| file.write_all(piece)).map(|()| file)
-}
-
-/// Whether a body of this size always needs the disk.
-fn is_large(bytes: u64) -> bool {
-    bytes > BUFFER_BYTES as u64
 }
 
 pub fn check_size(bytes: u64, max_size: u64) -> Result<(), Error> {

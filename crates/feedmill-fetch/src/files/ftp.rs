@@ -14,10 +14,11 @@ use tokio::io::AsyncReadExt;
 use tokio::time::Instant;
 
 use crate::body::spool::{BodyWriter, Spooler};
+use crate::files::connect::connect;
 use crate::files::server::{
     self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
 };
-use crate::http::clients::Clients;
+use crate::net::network::Network;
 use crate::source::file_server::{FileServerSpec, Scheme};
 use crate::source::spec::Protocol;
 use crate::{Download, FetchError, Request, Transport, errors};
@@ -26,7 +27,7 @@ use crate::{Download, FetchError, Request, Transport, errors};
 const TLS_TICKETS: usize = 32;
 
 pub struct FtpTransport {
-    pub clients: Arc<Clients>,
+    pub network: Arc<Network>,
     pub spooler: Spooler,
     pub idle_timeout: Duration,
 }
@@ -48,7 +49,7 @@ impl Transport for FtpTransport {
 
 impl FtpTransport {
     async fn log_in(&self, spec: &FileServerSpec, request: Request<'_>) -> Result<FtpServer, Error> {
-        let socket = self.clients.connect(spec, request.typed).await?;
+        let socket = connect(&self.network, spec, request.typed).await?;
         let idle = self.idle_timeout;
         let may_fall_back = socket.peer_addr().is_ok_and(|address| address.is_ipv4());
         let name = spec.host_name().trim_matches(['[', ']']);
@@ -110,7 +111,7 @@ impl FtpTransport {
 
     /// Each control connection has its own store of TLS sessions, since its data connections must resume its own.
     async fn tls(&self) -> Result<AsyncRustlsConnector, Error> {
-        let mut config = self.clients.trust().await?.clone();
+        let mut config = self.network.trust().await?.clone();
         config.alpn_protocols.clear();
         config.resumption = Resumption::in_memory_sessions(TLS_TICKETS);
         Ok(tokio_rustls::TlsConnector::from(Arc::new(config)).into())

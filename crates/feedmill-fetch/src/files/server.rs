@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::time::{Duration, SystemTime};
 
-use feedmill_model::{Code, Error, Span, clip, printable};
+use feedmill_model::{Code, Error, clip, printable};
 use feedmill_spool::{BundleWriter, Ending, Part};
 use tokio::time::{Instant, timeout};
 use twox_hash::XxHash3_64;
@@ -176,10 +176,7 @@ fn shown(path: &str) -> String {
 
 /// Waits for a server that must not be silent for longer than `limit`.
 pub async fn unless_idle<T>(limit: Duration, wait: impl Future<Output = T>) -> Result<T, Error> {
-    timeout(limit, wait).await.map_err(|_| {
-        Error::new(Code::Timeout, format!("the server sent nothing for {}", Span(limit)))
-            .hint("if it is just slow, raise `idle_timeout` under [fetch]")
-    })
+    timeout(limit, wait).await.map_err(|_| errors::silent_for(limit, "idle_timeout"))
 }
 
 /// Runs a whole download within its deadline, and gives any error its place.

@@ -15,10 +15,11 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 use tokio::time::Instant;
 
 use crate::body::spool::{BodyWriter, Spooler};
+use crate::files::connect::connect;
 use crate::files::server::{
     self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
 };
-use crate::http::clients::Clients;
+use crate::net::network::Network;
 use crate::source::file_server::FileServerSpec;
 use crate::source::spec::Protocol;
 use crate::{Download, FetchError, Request, Transport, errors};
@@ -31,7 +32,7 @@ const READS_AHEAD: usize = 32;
 const MAX_PROMPT_ROUNDS: usize = 3;
 
 pub struct SftpTransport {
-    pub clients: Arc<Clients>,
+    pub network: Arc<Network>,
     pub spooler: Spooler,
     pub idle_timeout: Duration,
 }
@@ -42,7 +43,7 @@ impl Transport for SftpTransport {
             let Protocol::FileServer(spec) = &request.source.protocol else {
                 return Err(errors::internal("the source is not an SFTP one"));
             };
-            let mut ssh = self.connect(spec, request).await?;
+            let mut ssh = self.handshake(spec, request).await?;
             if !unless_idle(self.idle_timeout, log_in(&mut ssh, spec)).await?.map_err(failed)? {
                 let hint = "check `username`, and `password` or `ssh_key`";
                 return Err(Error::new(Code::Login, "the server refused the login").hint(hint));
@@ -78,7 +79,11 @@ fn fingerprint(key: &PublicKey) -> String {
 
 impl SftpTransport {
     /// A server has a key of each type, so after a wrong key it is asked for one of another type.
-    async fn connect(&self, spec: &FileServerSpec, request: Request<'_>) -> Result<Handle<HostCheck>, Error> {
+    async fn handshake(
+        &self,
+        spec: &FileServerSpec,
+        request: Request<'_>,
+    ) -> Result<Handle<HostCheck>, Error> {
         let server = format!("{}:{}", spec.host_name(), spec.port);
         let stored = request.session.and_then(|session| session.host_keys().get(&server).cloned());
         let expected = spec.host_key.clone().or(stored);
@@ -88,7 +93,7 @@ impl SftpTransport {
             let mut config = client::Config::default();
             config.window_size = 2 * BLOCK_BYTES * READS_AHEAD as u32;
             config.preferred.key = types.clone().into();
-            let socket = self.clients.connect(spec, request.typed).await?;
+            let socket = connect(&self.network, spec, request.typed).await?;
             let shown = Arc::new(OnceLock::new());
             let check = HostCheck { expected: expected.clone(), shown: Arc::clone(&shown) };
             let connected =

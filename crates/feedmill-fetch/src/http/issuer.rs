@@ -38,11 +38,17 @@ const AZURE_DETAILS: [&str; 7] = ["st", "se", "skt", "ske", "skoid", "sktid", "j
 ///
 /// An unknown parameter always counts: that may cost a download, whereas ignoring it may hide a change.
 pub fn issuer(url: &Url, seed: u64) -> u64 {
-    let mut resource = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]);
     let pairs = || url.query().into_iter().flat_map(|query| query.split('&'));
     let has = |names: &[&str]| pairs().any(|pair| is_one_of(name(pair), names));
     let is_signed = has(&SIGNATURES);
+    // Most URLs are their own resource, and need no copy.
+    let is_bare = url.username().is_empty() && url.password().is_none() && url.fragment().is_none();
+    if is_bare && !is_signed && pairs().nth(1).is_none() {
+        return XxHash3_64::oneshot_with_seed(seed, url.as_str().as_bytes());
+    }
     let is_azure = has(&["sig"]) && has(&["sv"]);
+    let mut resource = String::with_capacity(url.as_str().len());
+    resource.extend([url.scheme(), "://", &url[Position::BeforeHost..Position::AfterPath]]);
     for pair in pairs().filter(|pair| !(is_signed && belongs_to_signature(name(pair), is_azure))) {
         resource.extend(["?", pair]);
     }
@@ -67,4 +73,27 @@ fn name(pair: &str) -> &str {
 
 fn is_one_of(name: &str, names: &[&str]) -> bool {
     names.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_hash_is_of_the_same_text_however_the_url_is_written() {
+        for (url, resource) in [
+            ("https://a.example", "https://a.example/"),
+            ("https://a.example:8443/f?", "https://a.example:8443/f?"),
+            ("https://a.example/f?a=1", "https://a.example/f?a=1"),
+            ("https://u:p@a.example/f?a=1#top", "https://a.example/f?a=1"),
+            ("https://a.example/f?a=1&b=2", "https://a.example/f?a=1?b=2"),
+            ("https://a.example/f?sig=1", "https://a.example/f"),
+        ] {
+            assert_eq!(
+                issuer(&url.parse().unwrap(), 7),
+                XxHash3_64::oneshot_with_seed(7, resource.as_bytes()),
+                "{url}"
+            );
+        }
+    }
 }

@@ -1,15 +1,17 @@
 //! Feeds at `http://` and `https://` URLs.
 
-mod body_reader;
-pub mod clients;
-mod connector;
+mod clients;
 mod cookies;
+mod deadline;
 pub mod download;
+mod hop;
 mod http1_only;
 mod issuer;
 mod oauth2;
 pub mod own_server;
-mod pacing;
 mod paging;
+mod receive;
+mod redirects;
+mod send;
 mod status;
 mod validators;

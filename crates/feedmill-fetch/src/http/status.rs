@@ -15,9 +15,7 @@ pub enum ReplyKind {
     /// The body is the whole feed.
     Feed,
     NotModified,
-    Redirect {
-        permanent: bool,
-    },
+    Redirect,
 }
 
 pub fn classify(status: StatusCode, headers: &HeaderMap) -> Result<ReplyKind, FetchError> {
@@ -25,8 +23,7 @@ pub fn classify(status: StatusCode, headers: &HeaderMap) -> Result<ReplyKind, Fe
         200 | 203 | 206 if row_range(headers).is_some() => return Ok(ReplyKind::Feed),
         200 | 203 if !is_partial(headers) => return Ok(ReplyKind::Feed),
         304 => return Ok(ReplyKind::NotModified),
-        301 | 308 => return Ok(ReplyKind::Redirect { permanent: true }),
-        302 | 303 | 307 => return Ok(ReplyKind::Redirect { permanent: false }),
+        _ if is_redirect(status) => return Ok(ReplyKind::Redirect),
         200 | 203 | 206 => {
             (Code::Truncated, "no range was asked for, so the server or a cache before it is at fault")
         }
@@ -43,6 +40,10 @@ pub fn classify(status: StatusCode, headers: &HeaderMap) -> Result<ReplyKind, Fe
     let part = if code == Code::Truncated { " with only a part of the feed" } else { "" };
     let error = Error::new(code, format!("the server answered {}{name}{part}", status.as_u16())).hint(hint);
     Err(FetchError { error: error.with_status(status.as_u16()), retry_after: retry_after(headers) })
+}
+
+pub fn is_redirect(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 301..=303 | 307 | 308)
 }
 
 pub fn unexpected_304() -> Error {

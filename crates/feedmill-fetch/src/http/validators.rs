@@ -1,12 +1,14 @@
 //! Reads validators from a reply, and writes them into the next request.
 
+use bytes::Bytes;
 use http::header::{ETAG, HeaderMap, HeaderValue, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 
 use crate::Validators;
 
 /// Validators are stored with every feed, so an absurd one is not kept.
 const MAX_BYTES: usize = 1024;
-/// What servers append to the `ETag` of a body that they compress. Apache then does not recognise its own tag.
+/// What servers append to the `ETag` of a body that they compress. Apache then does not recognise its own tag, so
+/// such a tag is sent both without and with its suffix.
 const CODING_SUFFIXES: [&str; 4] = ["-gzip\"", "-br\"", "-deflate\"", "-zstd\""];
 
 impl Validators {
@@ -19,7 +21,8 @@ impl Validators {
     pub(crate) fn read(headers: &HeaderMap, issuer: u64) -> Self {
         let text = |name| {
             let value = headers.get(name).filter(|value| (1..=MAX_BYTES).contains(&value.len()))?;
-            Some(value.as_bytes().iter().copied().map(char::from).collect())
+            let latin1 = |_| value.as_bytes().iter().copied().map(char::from).collect();
+            Some(value.to_str().map_or_else(latin1, str::to_owned))
         };
         Self { etag: text(ETAG), last_modified: text(LAST_MODIFIED), issuer: Some(issuer) }
     }
@@ -35,22 +38,33 @@ impl Validators {
     }
 
     pub(crate) fn write(&self, headers: &mut HeaderMap) {
-        let both_tags = self.etag.as_deref().and_then(in_both_forms);
-        let tags = both_tags.as_ref().or(self.etag.as_ref());
-        for (name, text) in [(IF_NONE_MATCH, tags), (IF_MODIFIED_SINCE, self.last_modified.as_ref())] {
-            let value = |text: &String| match text.is_ascii() {
-                true => HeaderValue::from_str(text),
-                false => HeaderValue::try_from(text.chars().map(|c| c as u8).collect::<Vec<u8>>()),
-            };
-            if let Some(Ok(value)) = text.map(value) {
+        let etag = self.etag.as_deref().unwrap_or_default();
+        let date = self.last_modified.as_deref().unwrap_or_default();
+        // Both values share one buffer, which saves every poll two allocations.
+        let mut bytes = Vec::with_capacity(2 * etag.len() + date.len());
+        if let Some(start) = CODING_SUFFIXES.iter().find_map(|suffix| etag.strip_suffix(suffix)) {
+            push_latin1(&mut bytes, start);
+            bytes.extend_from_slice(b"\", ");
+        }
+        push_latin1(&mut bytes, etag);
+        let tags_end = bytes.len();
+        push_latin1(&mut bytes, date);
+        let mut date = Bytes::from(bytes);
+        let tags = date.split_to(tags_end);
+        for (name, value) in [(IF_NONE_MATCH, tags), (IF_MODIFIED_SINCE, date)] {
+            if !value.is_empty()
+                && let Ok(value) = HeaderValue::from_maybe_shared(value)
+            {
                 headers.insert(name, value);
             }
         }
     }
 }
 
-/// A tag that ends in a content coding, as a list of it without and with that suffix.
-fn in_both_forms(etag: &str) -> Option<String> {
-    let start = CODING_SUFFIXES.iter().find_map(|suffix| etag.strip_suffix(suffix))?;
-    Some(format!("{start}\", {etag}"))
+fn push_latin1(bytes: &mut Vec<u8>, text: &str) {
+    if text.is_ascii() {
+        bytes.extend_from_slice(text.as_bytes());
+    } else {
+        bytes.extend(text.chars().map(|character| character as u8));
+    }
 }

@@ -10,14 +10,10 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use feedmill_model::Error;
-use futures_util::future::BoxFuture;
-use hyper_util::client::legacy::connect::dns::Name;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
-use tower_service::Service;
 use url::{Host, Url};
 
 use crate::config::{FetchConfig, config_error};
@@ -62,7 +58,7 @@ const PRIVATE_DOMAINS: [&str; 10] =
 /// How long a proxied request waits for a look-up here. Behind a proxy, this machine's DNS may never answer.
 const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Decides which addresses one HTTP client may connect to.
+/// Decides which addresses one client may connect to.
 #[derive(Clone)]
 pub struct AddressPolicy {
     dns: Arc<Dns>,
@@ -106,8 +102,13 @@ impl AddressPolicy {
     }
 
     /// Looks a name up, and returns those of its addresses that may be dialled.
-    pub async fn resolve(&self, name: &str) -> Result<Vec<SocketAddr>, Box<dyn StdError + Send + Sync>> {
-        Ok(self.filter(name, self.dns.lookup(name).await?)?)
+    pub async fn addresses(&self, name: &str) -> Result<Vec<SocketAddr>, Box<dyn StdError + Send + Sync>> {
+        // For a `socks5` proxy, reqwest asks even about an IP literal.
+        let found = match name.trim_matches(['[', ']']).parse() {
+            Ok(address) => vec![SocketAddr::new(address, 0)],
+            Err(_) => self.dns.lookup(name).await?,
+        };
+        Ok(self.filter(name, found)?)
     }
 
     fn allows(&self, address: IpAddr) -> bool {
@@ -122,21 +123,6 @@ impl AddressPolicy {
             found.retain(|socket| self.allows(socket.ip()));
         }
         first.filter(|_| found.is_empty()).map_or(Ok(found), |address| Err(Refused(address)))
-    }
-}
-
-impl Service<Name> for AddressPolicy {
-    type Response = std::vec::IntoIter<SocketAddr>;
-    type Error = Box<dyn StdError + Send + Sync>;
-    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, name: Name) -> Self::Future {
-        let policy = self.clone();
-        Box::pin(async move { Ok(policy.resolve(name.as_str()).await?.into_iter()) })
     }
 }
 

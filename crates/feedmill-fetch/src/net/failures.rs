@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use feedmill_model::{Code, Error, Span, printable};
 use h2::Reason;
-use hyper_util::client::legacy::Error as RequestError;
+use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::Connected;
+use reqwest::Error as RequestError;
 use rustls::CertificateError;
 use tokio::time::error::Elapsed;
 
@@ -17,16 +18,14 @@ use crate::net::dns::Unresolved;
 type Cause = dyn StdError + 'static;
 
 /// The error for a request that got no reply.
-pub fn request(error: &RequestError) -> Error {
-    without_reply(error, error.is_connect())
+pub fn request(error: RequestError) -> Error {
+    // The URL may hold a secret.
+    let error = error.without_url();
+    if error.is_builder() { unusable_url(&error) } else { without_reply(&error, error.is_connect()) }
 }
 
-/// The error for a connection that could not be opened.
-pub fn connecting(error: &Cause) -> Error {
-    without_reply(error, true)
-}
-
-fn without_reply(error: &Cause, is_connect: bool) -> Error {
+/// `is_connect` says that the connection could not even be opened.
+pub fn without_reply(error: &Cause, is_connect: bool) -> Error {
     if let Some(address) = find::<Refused>(error) {
         return refused(address);
     }
@@ -71,7 +70,7 @@ pub fn is_dropped(error: &RequestError) -> bool {
         let kind = cause.downcast_ref::<io::Error>().map(io::Error::kind);
         matches!(kind, Some(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe))
     };
-    !is_timeout(error) && (!error.is_connect() || causes(error).any(is_hang_up))
+    !is_timeout(error) && !error.is_builder() && (!error.is_connect() || causes(error).any(is_hang_up))
 }
 
 /// Whether an HTTP/1 reply has more headers, or longer ones, than its client has room for.
@@ -87,7 +86,9 @@ pub fn requires_http1(error: &Cause) -> bool {
 
 /// Whether an HTTP/2 connection was closed under a request, with no error code for it.
 pub fn is_http2_hang_up(error: &RequestError) -> bool {
-    let is_http2 = error.connect_info().is_some_and(Connected::is_negotiated_h2);
+    let is_http2 = find::<legacy::Error>(error)
+        .and_then(legacy::Error::connect_info)
+        .is_some_and(Connected::is_negotiated_h2);
     is_http2 && is_dropped(error) && find::<h2::Error>(error).and_then(h2::Error::reason).is_none()
 }
 
@@ -99,8 +100,9 @@ pub fn is_turned_away(error: &RequestError) -> bool {
     })
 }
 
-pub fn unusable_url(cause: http::uri::InvalidUri) -> Error {
-    Error::new(Code::Connection, format!("the URL cannot be requested: {cause}")).hint("check `url`")
+pub fn unusable_url(error: &Cause) -> Error {
+    Error::new(Code::Connection, format!("the URL cannot be requested: {}", root_cause(error)))
+        .hint("check `url`")
 }
 
 pub fn no_reply_within(timeout: Duration) -> Error {
@@ -124,7 +126,7 @@ pub fn not_proxied(name: &str, why: &ProxiedRefusal) -> Error {
     }
 }
 
-pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&hyper::Error>) -> Error {
+pub fn cut_short(received: u64, declared: Option<u64>, error: Option<&RequestError>) -> Error {
     let of = declared.map(|bytes| format!(" of {bytes}")).unwrap_or_default();
     let cause = match error {
         Some(error) if find::<io::Error>(error).is_none_or(|io| io.kind() != ErrorKind::UnexpectedEof) => {
@@ -180,6 +182,7 @@ fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
 fn is_timeout(error: &Cause) -> bool {
     causes(error).any(|cause| {
         cause.is::<Elapsed>()
+            || cause.downcast_ref().is_some_and(RequestError::is_timeout)
             || cause.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == ErrorKind::TimedOut)
     })
 }

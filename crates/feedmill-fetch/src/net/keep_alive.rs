@@ -1,6 +1,6 @@
 //! A bound on the connections that stay open between requests.
 //!
-//! hyper's pool has no limit across hosts. So a request uses the pooled client only while it holds a
+//! reqwest's pool has no limit across hosts. So a request uses the pooled client only while it holds a
 //! permit, which stays taken for as long as the pool may keep its connection. A request without one closes its
 //! connection when it ends.
 
@@ -17,6 +17,8 @@ const PERMIT_LIFETIME: Duration = POOL_IDLE_TIMEOUT.saturating_mul(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// Most hosts are not asked again soon, so first requests may use only one in this many permits.
 const FIRST_REQUEST_SHARE: usize = 8;
+/// A connection keeps the read buffer that a large body has grown, so from then on it counts as this many.
+const HEAVY_WEIGHT: usize = 4;
 
 pub struct KeepAliveLimit {
     limit: usize,
@@ -26,20 +28,27 @@ pub struct KeepAliveLimit {
 
 struct Permits {
     origins: HashMap<u64, OriginUse>,
+    /// The weight of all permits, idle or in use.
     taken: usize,
     swept_at: Instant,
 }
 
 struct OriginUse {
     requested_at: Instant,
-    /// When each of its idle permits was last used, oldest first. The pool too reuses the newest.
-    idle: Vec<Instant>,
+    /// Its idle permits, oldest first. The pool too reuses the newest.
+    idle: Vec<IdlePermit>,
+}
+
+struct IdlePermit {
+    used_at: Instant,
+    weight: usize,
 }
 
 /// The right to leave one connection open.
 pub struct KeepAlivePermit<'a> {
     limit: &'a KeepAliveLimit,
     origin: u64,
+    weight: usize,
 }
 
 impl KeepAliveLimit {
@@ -54,13 +63,14 @@ impl KeepAliveLimit {
         let mut state = self.lock();
         state.sweep(now);
         let is_known = state.origins.contains_key(&origin);
-        if state.origin(origin, now).idle.pop().is_none() {
+        let idle = state.origin(origin, now).idle.pop();
+        if idle.is_none() {
             if state.taken >= if is_known { self.limit } else { self.limit.div_ceil(FIRST_REQUEST_SHARE) } {
                 return None;
             }
             state.taken += 1;
         }
-        Some(KeepAlivePermit { limit: self, origin })
+        Some(KeepAlivePermit { limit: self, origin, weight: idle.map_or(1, |idle| idle.weight) })
     }
 
     fn lock(&self) -> MutexGuard<'_, Permits> {
@@ -68,10 +78,22 @@ impl KeepAliveLimit {
     }
 }
 
+impl KeepAlivePermit<'_> {
+    /// Notes that the connection carries a large body.
+    pub fn mark_heavy(&mut self) {
+        self.limit.lock().taken += HEAVY_WEIGHT - self.weight;
+        self.weight = HEAVY_WEIGHT;
+    }
+}
+
 impl Drop for KeepAlivePermit<'_> {
     fn drop(&mut self) {
         let now = Instant::now();
-        self.limit.lock().origin(self.origin, now).idle.push(now);
+        self.limit
+            .lock()
+            .origin(self.origin, now)
+            .idle
+            .push(IdlePermit { used_at: now, weight: self.weight });
     }
 }
 
@@ -88,8 +110,8 @@ impl Permits {
         }
         self.swept_at = now;
         self.origins.retain(|_, origin| {
-            let closed = origin.idle.partition_point(|used_at| *used_at + PERMIT_LIFETIME < now);
-            self.taken -= origin.idle.drain(..closed).len();
+            let closed = origin.idle.partition_point(|idle| idle.used_at + PERMIT_LIFETIME < now);
+            self.taken -= origin.idle.drain(..closed).map(|idle| idle.weight).sum::<usize>();
             !origin.idle.is_empty() || now < origin.requested_at + POOL_IDLE_TIMEOUT
         });
         self.origins.shrink_to(2 * self.origins.len());
@@ -108,5 +130,20 @@ mod tests {
         assert_eq!([busy(), busy()], [14, 14]);
         tokio::time::advance(PERMIT_LIFETIME + SWEEP_EVERY).await;
         assert_eq!((busy(), limit.lock().origins.len()), (16, 1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn connections_that_carried_large_bodies_leave_room_for_fewer_until_they_close() {
+        let limit = KeepAliveLimit::new(16);
+        let take_heavy = |_| {
+            let mut permit = limit.take("busy")?;
+            permit.mark_heavy();
+            Some(permit)
+        };
+        for _ in 0..2 {
+            assert_eq!((0..20).filter_map(take_heavy).collect::<Vec<_>>().len(), 4);
+        }
+        tokio::time::advance(PERMIT_LIFETIME + SWEEP_EVERY).await;
+        assert_eq!((0..20).filter_map(|_| limit.take("busy")).collect::<Vec<_>>().len(), 16);
     }
 }

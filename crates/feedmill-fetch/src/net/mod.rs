@@ -6,4 +6,5 @@ pub mod dns;
 pub mod failures;
 pub mod keep_alive;
 mod name_servers;
+pub mod network;
 pub mod tls;

@@ -1,6 +1,7 @@
 //! Where a feed is and how to ask for it. Nothing here does I/O.
 
 pub mod file_server;
+pub mod http;
 pub mod page_request;
 mod placeholders;
 pub mod spec;

@@ -1,12 +1,13 @@
 //! The URL and the posted data by which one page of a feed is asked for.
 
+use bytes::Bytes;
 use feedmill_model::{Code, Error, MaskedUrl, PageRules};
-use hyper::body::Bytes;
 use serde_json::{Map, Value};
 use url::{Url, form_urlencoded};
 
+use crate::source::http::is_http;
 use crate::source::placeholders::{CURSOR, PAGE, visit_texts};
-use crate::source::spec::{Protocol, SourceSpec, is_http};
+use crate::source::spec::{Protocol, SourceSpec};
 
 /// A request for one page. Two that are equal get the same page.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -41,7 +42,10 @@ impl PageRequest {
             let query = form_urlencoded::Serializer::new(others.join("&")).append_pair(name, &value).finish();
             url.set_query(Some(&query));
         }
-        Some(PageRequest { url, post_data: spec.body.as_ref().map(|template| fill(template, position)) })
+        Some(PageRequest {
+            url,
+            post_data: spec.options().json.as_ref().map(|template| fill(template, position)),
+        })
     }
 
     /// The request for a `link` in the page that was answered from `base`. It posts the same data as this one.

@@ -2,33 +2,17 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use feedmill_model::{Body, Error, FilePattern, MaskedUrl, OAuth2, Secret, Settings, printable};
-use http::header::{
-    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
-};
-use hyper::body::Bytes;
+use feedmill_model::{Error, FilePattern, MaskedUrl, Settings};
+use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use percent_encoding::percent_decode_str;
-use serde_json::{Map, Value};
 use url::Url;
 
-use crate::net::dns::check_name_length;
 use crate::source::file_server::{FileServerSpec, Scheme};
+use crate::source::http::{HttpSpec, URL_HINT, check_url, parse_header, parse_proxy, parse_url};
+use crate::source::placeholders;
 
 /// The largest reply of a token endpoint.
 const MAX_TOKEN_REPLY_BYTES: u64 = 64 << 10;
-
-/// Headers that would make a reply partial, empty or wrongly framed.
-const RESERVED_HEADERS: [&str; 8] = [
-    "connection",
-    "content-length",
-    "if-modified-since",
-    "if-none-match",
-    "if-range",
-    "range",
-    "transfer-encoding",
-    "upgrade",
-];
 
 /// A feed's source and request settings, ready for a transport to use.
 pub struct SourceSpec {
@@ -45,25 +29,10 @@ pub struct SourceSpec {
 
 /// Which transport reaches a source, with the settings that only it uses.
 pub enum Protocol {
-    Http(Box<HttpSpec>),
+    Http(HttpSpec),
     FileServer(Box<FileServerSpec>),
     /// The pattern is for a folder.
     Local(Option<FilePattern>),
-}
-
-pub struct HttpSpec {
-    /// The URL without its credentials, so that no redirect can inherit them.
-    pub url: Url,
-    pub proxy: Option<Url>,
-    /// The credentials and the feed's `headers`, which go only to the feed's own origin.
-    private_headers: HeaderMap,
-    /// The JSON to POST, with its placeholders.
-    pub body: Option<Map<String, Value>>,
-    /// The form to POST to a token endpoint, whose redirects are not followed.
-    pub form: Option<Bytes>,
-    pub oauth2: Option<OAuth2>,
-    /// The header that `pages` takes the total from.
-    pub total_header: Option<String>,
 }
 
 impl SourceSpec {
@@ -91,7 +60,8 @@ impl SourceSpec {
         form: String,
         basic: Option<String>,
     ) -> Result<SourceSpec, Error> {
-        let proxy = if let Protocol::Http(spec) = &feed.protocol { spec.proxy.clone() } else { None };
+        let proxy =
+            if let Protocol::Http(spec) = &feed.protocol { spec.options().proxy.clone() } else { None };
         let fixed = [
             (ACCEPT, "application/json"),
             (ACCEPT_ENCODING, "identity"),
@@ -99,19 +69,15 @@ impl SourceSpec {
         ];
         let mut headers: Vec<_> =
             fixed.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
-        headers.extend(basic.map(|basic| header(AUTHORIZATION.as_str(), &basic.into())).transpose()?);
-        let spec = HttpSpec {
-            form: Some(form.into()),
-            ..HttpSpec::new(parse_url(url)?, &Settings::default(), headers, proxy)
-        };
-        let protocol = Protocol::Http(Box::new(spec));
-        let timeout = feed.timeout;
+        headers.extend(basic.map(|basic| parse_header(AUTHORIZATION.as_str(), &basic.into())).transpose()?);
+        let spec =
+            HttpSpec::new(parse_url(url)?, &Settings::default(), headers, proxy).with_form(form.into());
         Ok(SourceSpec {
             url: url.clone(),
-            timeout,
+            timeout: feed.timeout,
             max_size: MAX_TOKEN_REPLY_BYTES,
             more: Vec::new(),
-            protocol,
+            protocol: Protocol::Http(spec),
         })
     }
 
@@ -121,21 +87,24 @@ impl SourceSpec {
         if url.expose().is_empty() {
             errors.push(Error::bad_setting("url", "it is missing", URL_HINT));
         }
-        let parsed = url.is_remote().then(|| Url::parse(url.expose()).ok()).flatten();
-        let remote = parsed.and_then(|url| Some(FileServerSpec::new(&url, Scheme::of(&url)?, settings)));
-        let http_url = (url.is_remote() && remote.is_none()).then(|| parse_url(url));
+        let parsed = url.is_remote().then(|| Url::parse(url.expose()));
+        let server = parsed
+            .iter()
+            .flatten()
+            .find_map(|url| Some(FileServerSpec::new(url, Scheme::of(url)?, settings)));
+        let http_url = parsed.filter(|_| server.is_none()).map(|parsed| check_url(url, parsed));
         errors.extend(check_http_settings(settings, http_url.is_some()).err());
-        let remote = remote.and_then(|spec| spec.map_err(|error| errors.push(error)).ok());
+        let server = server.and_then(|spec| spec.map_err(|error| errors.push(error)).ok());
         let http_url = http_url.and_then(|parsed| parsed.map_err(|error| errors.push(error)).ok());
         let headers = settings.headers.iter().flat_map(|headers| &headers.0);
-        let headers =
-            headers.filter_map(|(name, value)| header(name, value).map_err(|error| errors.push(error)).ok());
+        let headers = headers
+            .filter_map(|(name, value)| parse_header(name, value).map_err(|error| errors.push(error)).ok());
         let headers: Vec<_> = headers.collect();
         let proxy = settings
             .proxy
             .as_ref()
             .and_then(|proxy| parse_proxy(proxy).map_err(|error| errors.push(error)).ok());
-        if remote.is_none() && settings.username.as_ref().is_some_and(|name| name.expose().contains(':')) {
+        if server.is_none() && settings.username.as_ref().is_some_and(|name| name.expose().contains(':')) {
             let cause = "basic authentication cannot send a colon in it";
             errors.push(Error::bad_setting("username", cause, "set `password` apart"));
         }
@@ -149,8 +118,8 @@ impl SourceSpec {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let protocol = match (http_url, remote) {
-            (Some(url), _) => Protocol::Http(Box::new(HttpSpec::new(url, settings, headers, proxy))),
+        let protocol = match (http_url, server) {
+            (Some(url), _) => Protocol::Http(HttpSpec::new(url, settings, headers, proxy)),
             (None, Some(spec)) => Protocol::FileServer(Box::new(spec)),
             (None, None) => Protocol::Local(FilePattern::new(settings)),
         };
@@ -213,130 +182,7 @@ fn check_http_settings(settings: &Settings, is_http: bool) -> Result<(), Error> 
             "give the token endpoint's whole URL",
         ));
     }
-    crate::source::placeholders::check(settings)
-}
-
-impl HttpSpec {
-    fn new(
-        mut url: Url,
-        settings: &Settings,
-        headers: Vec<(HeaderName, HeaderValue)>,
-        proxy: Option<Url>,
-    ) -> Self {
-        let mut private_headers = HeaderMap::new();
-        if let Some(login) = basic_auth(settings, &url) {
-            private_headers.insert(AUTHORIZATION, login);
-            // These fail only for a URL without a host.
-            let _ = (url.set_username(""), url.set_password(None));
-        }
-        for (name, value) in headers {
-            private_headers.insert(name, value);
-        }
-        let total_header = settings.page_rules().and_then(|rules| rules.total_header()).map(str::to_owned);
-        let body = settings.body.as_ref().map(Body::expose);
-        let oauth2 = settings.oauth2.clone();
-        Self { url, proxy, private_headers, body, form: None, oauth2, total_header }
-    }
-
-    /// The credentials and headers to send to `hop`, which are none unless it is on the feed's own origin.
-    pub fn headers_for(&self, hop: &Url) -> HeaderMap {
-        if self.is_own_origin(hop) { self.private_headers.clone() } else { HeaderMap::new() }
-    }
-
-    /// Whether there are credentials or headers that `hop` does not get.
-    pub fn withholds_from(&self, hop: &Url) -> bool {
-        (!self.private_headers.is_empty() || self.oauth2.is_some()) && !self.is_own_origin(hop)
-    }
-
-    /// A redirect from http to https on the default ports counts as the same origin, since the owner is the
-    /// same.
-    pub fn is_own_origin(&self, hop: &Url) -> bool {
-        let is_upgrade = hop.scheme() == "https" && hop.port().is_none();
-        hop.host() == self.url.host()
-            && hop.port() == self.url.port()
-            && (hop.scheme() == self.url.scheme() || is_upgrade)
-    }
-}
-
-const URL_HINT: &str = "give an http(s)://, ftp://, ftpes://, ftps:// or sftp:// URL, or a file path";
-
-pub fn parse_url(text: &MaskedUrl) -> Result<Url, Error> {
-    let wrong = |cause: &str| Error::bad_setting("url", cause, URL_HINT).at(printable(&text.to_string()));
-    let mut url = Url::parse(text.expose()).map_err(|error| wrong(&error.to_string()))?;
-    if !is_http(&url) {
-        return Err(wrong(&format!("{}:// is not supported", url.scheme())));
-    }
-    check_name_length(&url)?;
-    url.set_fragment(None);
-    Ok(url)
-}
-
-pub fn is_http(url: &Url) -> bool {
-    matches!(url.scheme(), "http" | "https")
-}
-
-fn parse_proxy(text: &MaskedUrl) -> Result<Url, Error> {
-    let is_usable =
-        |url: &Url| url.has_host() && (is_http(url) || matches!(url.scheme(), "socks5" | "socks5h"));
-    Url::parse(text.expose()).ok().filter(is_usable).ok_or_else(|| {
-        let hint =
-            "write it like \"http://proxy.example:3128\"; https://, socks5:// and socks5h:// also work";
-        Error::bad_setting("proxy", "it is not a proxy URL", hint)
-    })
-}
-
-fn header(name: &str, value: &Secret) -> Result<(HeaderName, HeaderValue), Error> {
-    let name = HeaderName::try_from(name).map_err(|_| {
-        // Whatever follows a colon or a space is likely to be a value, and so a secret.
-        let shown = name.split([':', ' ', '=']).next().unwrap_or_default();
-        let cause = format!("the name that starts with {shown:?} is not a header name");
-        Error::bad_setting(
-            "headers",
-            &cause,
-            "a name has only letters, digits and hyphens, such as X-Api-Key",
-        )
-    })?;
-    if RESERVED_HEADERS.contains(&name.as_str()) {
-        return Err(Error::bad_setting(
-            "headers",
-            &format!("`{name}` cannot be set"),
-            "remove it: Feedmill manages that header",
-        ));
-    }
-    let mut value = HeaderValue::try_from(value.expose().trim()).map_err(|_| {
-        Error::bad_setting(
-            "headers",
-            &format!("the value of `{name}` holds a control character"),
-            "write it on one line",
-        )
-    })?;
-    value.set_sensitive(true);
-    Ok((name, value))
-}
-
-/// The credentials in a URL, as a header for basic authentication.
-pub fn url_login(url: &Url) -> Option<HeaderValue> {
-    let has_login = !url.username().is_empty() || url.password().is_some();
-    has_login.then(|| basic_auth(&Settings::default(), url)).flatten()
-}
-
-/// The `Authorization` header. `username` and `password` each take precedence over their part of the URL.
-fn basic_auth(settings: &Settings, url: &Url) -> Option<HeaderValue> {
-    let part = |setting: &Option<Secret>, in_url: &str| match setting {
-        Some(text) => text.expose().as_bytes().to_vec(),
-        None => percent_decode_str(in_url).collect(),
-    };
-    let parts = [
-        part(&settings.username, url.username()),
-        part(&settings.password, url.password().unwrap_or_default()),
-    ];
-    if parts.iter().all(Vec::is_empty) && url.username().is_empty() && url.password().is_none() {
-        return None;
-    }
-    let mut value =
-        HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(parts.join(&b':')))).ok()?;
-    value.set_sensitive(true);
-    Some(value)
+    placeholders::check(settings)
 }
 
 #[cfg(test)]
@@ -364,6 +210,16 @@ mod tests {
             let Protocol::Http(target) = SourceSpec::resolve(&feed(url)).unwrap().protocol else { panic!() };
             assert_eq!(!target.headers_for(&hop.parse().unwrap()).is_empty(), sent, "{url} to {hop}");
         }
+    }
+
+    #[test]
+    fn a_proxy_that_the_client_would_ignore_is_refused() {
+        let errors =
+            |proxy: &str| check(&Settings { proxy: Some(proxy.into()), ..feed("http://a.example/f") }).len();
+        assert_eq!(
+            ["http://u:p^@p.example/`", "socks5://[::1]", "http://{p}.example"].map(errors),
+            [0, 0, 1]
+        );
     }
 
     #[test]

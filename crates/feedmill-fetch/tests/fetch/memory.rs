@@ -70,6 +70,25 @@ async fn stalled_downloads_report_their_bytes_and_hold_up_no_other() {
     }
 }
 
+#[tokio::test]
+async fn waiting_for_a_turn_behind_crawling_servers_is_brief_and_is_not_idleness() {
+    let server = Server::http();
+    server.reply("/crawl", Reply::ok(pattern(400_000)).trickle(1, Duration::from_millis(10)));
+    server.put("/f", pattern(400_000));
+    // This budget has two turns, so the last body waits for two seconds.
+    let config = FetchConfig { idle_timeout: "1s".parse().unwrap(), ..config(&server) };
+    let fetcher = Arc::new(fetcher_within(1 << 20, config));
+    let mut crawling = JoinSet::new();
+    for (fetcher, url) in vec![(fetcher.clone(), server.url("/crawl")); 8] {
+        crawling.spawn(async move { get(&fetcher, url).await });
+    }
+    while server.requests().len() < 8 {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    assert!(contents(get(&fetcher, server.url("/f")).await.unwrap().body.unwrap()) == pattern(400_000));
+    assert!(crawling.try_join_next().is_none());
+}
+
 /// Runs itself again as the process that downloads, so that its memory holds no server and no other test.
 #[cfg(target_os = "linux")]
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -86,7 +105,8 @@ async fn many_large_downloads_stay_within_the_budget() {
     if let Ok(url) = std::env::var("DOWNLOAD_URL") {
         let config = hosts::with_dns(&Server::http()).await.0;
         let ca_file = std::env::var_os("DOWNLOAD_CA_FILE").map(Into::into);
-        let fetcher = fetcher_within(BUDGET, FetchConfig { ca_file, ..config });
+        let fetcher =
+            fetcher_within(BUDGET, FetchConfig { ca_file, concurrency: DOWNLOADS as usize, ..config });
         get(&fetcher, &url).await.unwrap();
         let before = peak();
         let mut downloads = JoinSet::new();
