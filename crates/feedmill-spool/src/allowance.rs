@@ -41,10 +41,17 @@ impl Allowance {
         }
         is_granted
     }
+
+    /// Gives back whatever it has beyond `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let spare = self.bytes.saturating_sub(bytes);
+        self.bytes -= spare;
+        self.pool.free.fetch_add(spare, Relaxed);
+    }
 }
 
 impl Drop for Allowance {
     fn drop(&mut self) {
-        self.pool.free.fetch_add(self.bytes, Relaxed);
+        self.shrink_to(0);
     }
 }

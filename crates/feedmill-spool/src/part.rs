@@ -154,7 +154,7 @@ impl From<Vec<u8>> for Part {
 pub enum Data {
     /// Small data.
     Memory(Vec<u8>),
-    /// Small data that counts against a memory pool until it is dropped.
+    /// Data that counts against a memory pool until it is dropped.
     Budgeted(Arc<Vec<u8>>, Arc<Allowance>),
     /// A spool file or a local feed. Its own position is never used.
     File(File),

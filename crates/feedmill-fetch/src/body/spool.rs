@@ -1,4 +1,4 @@
-//! Holds a body while it arrives: in memory while it is small and the budget allows, and then in a temporary file.
+//! Holds a body while it arrives: in memory while the budget allows, and otherwise in a temporary file.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,12 +12,12 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 use twox_hash::XxHash3_128;
 
-use crate::body::budget::{DownloadBudget, is_large};
+use crate::body::budget::{DownloadBudget, LARGEST_SMALL_BODY, is_large};
 use crate::body::direct_writes::DirectWrites;
 use crate::{DownloadProgress, Request, Session, errors};
 
-/// The most that one download gathers in memory.
-const BUFFER_BYTES: usize = 128 << 10;
+/// The most that a body on its way to disk gathers for one write.
+const LARGEST_GATHERED_WRITE: usize = 128 << 10;
 /// Smaller chunks are gathered even if the disk is quick, since each write is a system call.
 const MIN_DIRECT_WRITE: usize = 15 << 10;
 /// How many writes run at once. Each takes a blocking thread, and a few are enough to keep a disk busy.
@@ -68,7 +68,6 @@ impl Spooler {
             progress.received.store(earlier, Relaxed);
             progress.total.store(if earlier == 0 { declared } else { 0 }, Relaxed);
         }
-        let pool = if is_large(declared) { &self.budget.large_bodies } else { &self.budget.small_bodies };
         Ok(BodyWriter {
             spooler: self,
             progress: request.progress,
@@ -78,7 +77,7 @@ impl Spooler {
             declared,
             room,
             buffer: Vec::new(),
-            allowance: pool.allowance(),
+            allowance: self.budget.small_bodies.allowance(),
             file: None,
             is_disk_broken: false,
             bytes: 0,
@@ -139,6 +138,7 @@ pub struct BodyWriter<'a> {
     /// The declared length, or 0 if there is none.
     declared: u64,
     room: Option<Room>,
+    /// The whole body until there is a `file`, and from then on what has not been written to it.
     buffer: Vec<u8>,
     allowance: Allowance,
     file: Option<File>,
@@ -154,7 +154,7 @@ impl BodyWriter<'_> {
     }
 
     /// Sets disk space aside for `more` bytes, and for the rest of the body if its length was declared. Call it
-    /// before each write. A small body needs no room, and neither does one that the write will refuse as too large.
+    /// before each write. A body needs no room if it is small, fits in memory, or will be refused as too large.
     pub fn make_room(&mut self, more: usize) -> Result<(), DiskFull> {
         let needed = self.declared.max(self.bytes + more as u64);
         let has_room = self.room.as_ref().is_some_and(|room| needed <= room.body_bytes);
@@ -162,6 +162,9 @@ impl BodyWriter<'_> {
             return Ok(());
         }
         self.room = None;
+        if self.file.is_none() && self.hold_in_memory(needed) {
+            return Ok(());
+        }
         let written = self.bytes - self.buffer.len() as u64;
         let reserve = |body_bytes| {
             self.spooler.dir.reserve(body_bytes - written).map(|reservation| Room { reservation, body_bytes })
@@ -191,8 +194,13 @@ impl BodyWriter<'_> {
         if gathered >= MIN_DIRECT_WRITE && self.write_directly(chunk.as_ref())? {
             return Ok(());
         }
-        let awaits_file = self.file.is_none() && is_large(self.declared);
-        if !awaits_file && self.grow_buffer(gathered) {
+        let fits = match self.file {
+            None => self.hold_in_memory(self.declared.max(self.bytes)),
+            Some(_) => {
+                gathered <= LARGEST_GATHERED_WRITE && self.grow_buffer(gathered, gathered.next_power_of_two())
+            }
+        };
+        if fits {
             self.buffer.extend_from_slice(chunk.as_ref());
             return Ok(());
         }
@@ -200,6 +208,10 @@ impl BodyWriter<'_> {
     }
 
     pub async fn finish(mut self) -> Result<Part, Error> {
+        if self.file.is_none() && is_large(self.bytes) {
+            self.buffer.shrink_to_fit();
+            self.allowance.shrink_to(self.buffer.capacity());
+        }
         // A finished body may wait long to be read, so it cannot stay in the download's own buffer.
         let stays_in_memory = self.file.is_none() && self.allowance.grow_to(self.buffer.capacity());
         if !stays_in_memory && !self.buffer.is_empty() && !self.write_directly(&[])? {
@@ -213,19 +225,36 @@ impl BodyWriter<'_> {
         Ok(Part { hash: Some(self.hasher.finish_128()), ..Part::new(data, self.bytes) })
     }
 
-    /// Makes the buffer hold `needed` bytes, unless that takes more memory than this download may have.
-    fn grow_buffer(&mut self, needed: usize) -> bool {
-        if needed > BUFFER_BYTES {
+    /// Makes the buffer hold a body of this length, unless the budget refuses that.
+    fn hold_in_memory(&mut self, body_bytes: u64) -> bool {
+        let budget = &self.spooler.budget;
+        if body_bytes > budget.largest_in_memory as u64 {
             return false;
         }
+        let needed = body_bytes as usize;
+        // A declared body is allocated once, and so is copied only as it arrives.
+        let is_declared = body_bytes == self.declared;
+        let capacity =
+            if is_declared { needed } else { needed.next_power_of_two().min(budget.largest_in_memory) };
+        if is_large(body_bytes) && self.buffer.capacity() <= LARGEST_SMALL_BODY {
+            // Large bodies are charged to their own pool, so that they never send small ones to disk.
+            let mut allowance = budget.large_bodies.allowance();
+            if !allowance.grow_to(capacity) {
+                return false;
+            }
+            self.allowance = allowance;
+        }
+        self.grow_buffer(needed, capacity)
+    }
+
+    /// Grows the buffer to `capacity` if it cannot hold `needed` bytes, and returns whether it now can.
+    fn grow_buffer(&mut self, needed: usize, capacity: usize) -> bool {
         if needed <= self.buffer.capacity() {
             return true;
         }
-        let is_whole = (needed as u64..=BUFFER_BYTES as u64).contains(&self.declared) && self.file.is_none();
-        let capacity = if is_whole { self.declared as usize } else { needed.next_power_of_two() };
         let is_allowed = capacity <= self.spooler.budget.buffer_bytes
             || self.allowance.grow_to(capacity)
-            || self.is_disk_broken;
+            || (self.is_disk_broken && capacity <= LARGEST_SMALL_BODY);
         if is_allowed {
             self.buffer.reserve_exact(capacity - self.buffer.len());
         }
@@ -272,6 +301,7 @@ impl BodyWriter<'_> {
             // Small feeds must keep working without a usable disk.
             Err(_) if is_first && !is_large(self.declared.max(self.bytes)) => {
                 self.is_disk_broken = true;
+                self.buffer.reserve_exact(chunk.as_ref().len());
                 self.buffer.extend_from_slice(chunk.as_ref());
                 return Ok(());
             }
@@ -279,7 +309,7 @@ impl BodyWriter<'_> {
         }
         self.wrote(chunk.as_ref().len());
         if is_first {
-            // A long download must not hold on to the memory for small bodies.
+            // From here on, the buffer only gathers writes.
             self.buffer = Vec::new();
             self.allowance = self.spooler.budget.large_bodies.allowance();
         }

@@ -1,25 +1,23 @@
 //! Limits how many large bodies stream at once.
 //!
 //! An HTTP/1 connection doubles its read buffer whenever a read fills it, up to about 400 KiB. The buffer of a body
-//! that nobody reads stays small, and TCP slows its server down. So a body that arrives faster than it is stored is
-//! read only while it has a turn.
+//! that nobody reads stays small, and TCP slows its server down. So a body may read only one step without a turn.
 //!
-//! A turn is short, so a huge body cannot keep the others waiting. A slow body arrives in small chunks, and goes on
-//! without one.
+//! A turn is short, so a huge body cannot keep the others waiting. It is shorter still if the server is slow.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 use crate::body::budget::is_large;
 
 const LONGEST_TURN: Duration = Duration::from_millis(500);
-/// A turn ends early if the server sends nothing for this long.
-const LONGEST_SILENCE: Duration = Duration::from_millis(100);
-/// A chunk of this size shows that the read buffer has begun to grow.
-const FAST_CHUNK_BYTES: usize = 32 << 10;
+/// Reading this much grows a new connection's buffer to 64 KiB at most.
+const STEP_BYTES: usize = 48 << 10;
+/// A turn ends early if a step takes longer than this.
+const SLOWEST_STEP: Duration = Duration::from_millis(100);
 
 /// The queue for turns. It is fair: they are given in the order in which they were asked for.
 pub struct Turns(Semaphore);
@@ -28,17 +26,20 @@ pub struct Turns(Semaphore);
 pub struct Turn<'a> {
     turns: &'a Turns,
     state: State<'a>,
+    /// How much of the current step has arrived.
+    step_bytes: usize,
 }
 
 enum State<'a> {
     /// The body never needs a turn.
     Exempt,
-    /// It needs none while its chunks are small.
-    Slow,
+    /// It may finish its step without one.
+    Stepping,
     Needed,
     Held {
         _permit: SemaphorePermit<'a>,
-        until: Instant,
+        ends: Instant,
+        step_due: Instant,
     },
 }
 
@@ -52,13 +53,13 @@ impl Turns {
         let state = match declared {
             Some(bytes) if is_large(bytes) => State::Needed,
             Some(_) => State::Exempt,
-            None => State::Slow,
+            None => State::Stepping,
         };
-        Turn { turns: self, state }
+        Turn { turns: self, state, step_bytes: 0 }
     }
 
     pub fn exempt(&self) -> Turn<'_> {
-        Turn { turns: self, state: State::Exempt }
+        Turn { turns: self, state: State::Exempt, step_bytes: 0 }
     }
 }
 
@@ -70,16 +71,17 @@ impl Turn<'_> {
 
     pub async fn take(&mut self) {
         let permit = self.turns.0.acquire().await.expect("the queue for turns is never closed");
-        self.state = State::Held { _permit: permit, until: Instant::now() + LONGEST_TURN };
+        let now = Instant::now();
+        self.state = State::Held { _permit: permit, ends: now + LONGEST_TURN, step_due: now + SLOWEST_STEP };
     }
 
-    /// Waits for the server, and passes the turn on if it is silent.
+    /// Waits for the server, and passes the turn on if that takes too long.
     pub async fn keep_during<T>(&mut self, wait: impl Future<Output = T>) -> T {
         let mut wait = pin!(wait);
-        if matches!(self.state, State::Held { .. }) {
-            match timeout(LONGEST_SILENCE, &mut wait).await {
+        if let State::Held { step_due, .. } = self.state {
+            match timeout_at(step_due, &mut wait).await {
                 Ok(value) => return value,
-                Err(_) => self.state = State::Slow,
+                Err(_) => self.state = State::Stepping,
             }
         }
         wait.await
@@ -87,11 +89,16 @@ impl Turn<'_> {
 
     /// Call this after each chunk. It ends a turn whose time is up.
     pub fn note_chunk(&mut self, bytes: usize) {
-        match self.state {
+        self.step_bytes += bytes;
+        if self.step_bytes < STEP_BYTES {
+            return;
+        }
+        self.step_bytes = 0;
+        let now = Instant::now();
+        match &mut self.state {
             State::Exempt => {}
-            State::Held { until, .. } if Instant::now() < until => {}
-            _ if bytes >= FAST_CHUNK_BYTES => self.state = State::Needed,
-            _ => self.state = State::Slow,
+            State::Held { ends, step_due, .. } if now < *ends => *step_due = now + SLOWEST_STEP,
+            _ => self.state = State::Needed,
         }
     }
 }
@@ -117,28 +124,26 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_body_waits_for_one_turn_of_a_huge_a_crawling_or_a_silent_one() {
-        let step = Duration::from_millis(10);
+    async fn a_body_waits_for_one_turn_of_a_huge_one_and_for_less_behind_a_crawling_or_silent_one() {
+        let tick = Duration::from_millis(10);
         for (bytes, pause, wait) in
-            [(400_000, step, LONGEST_TURN), (1, step, LONGEST_TURN), (400_000, 1000 * step, LONGEST_SILENCE)]
+            [(400_000, tick, LONGEST_TURN), (1000, tick, SLOWEST_STEP), (400_000, 1000 * tick, SLOWEST_STEP)]
         {
             let turns = Turns::new(1);
             let (_, took) =
-                tokio::join!(stream(&turns, 1000, bytes, pause), stream(&turns, 1, 400_000, step));
-            assert!((wait..=wait + 2 * step).contains(&took), "{took:?} behind {bytes} bytes in {pause:?}");
+                tokio::join!(stream(&turns, 1000, bytes, pause), stream(&turns, 1, 400_000, tick));
+            assert!((wait..=wait + 3 * tick).contains(&took), "{took:?} behind {bytes} bytes in {pause:?}");
         }
     }
 
     #[test]
-    fn only_a_body_that_may_be_large_and_comes_fast_needs_a_turn() {
+    fn a_body_that_may_be_large_needs_a_turn_after_a_step_however_small_its_chunks_are() {
         let turns = Turns::new(0);
-        for (declared, chunk, is_needed) in
-            [(Some(100_000), 64_000, false), (None, 16_384, false), (None, 64_000, true)]
+        for (declared, chunks, is_needed) in [(Some(100_000), 99, false), (None, 40, false), (None, 50, true)]
         {
             let mut turn = turns.for_body(declared);
-            assert!(!turn.is_needed());
-            turn.note_chunk(chunk);
-            assert_eq!(turn.is_needed(), is_needed, "{declared:?} {chunk}");
+            (0..chunks).for_each(|_| turn.note_chunk(1000));
+            assert_eq!(turn.is_needed(), is_needed, "{declared:?} {chunks}");
         }
     }
 }

@@ -10,6 +10,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, He
 use tokio::time::timeout_at;
 
 use crate::Request;
+use crate::body::budget::is_large;
 use crate::body::spool::{DiskFull, Room, Spooler};
 use crate::body::turns::Turns;
 use crate::http::deadline::Deadline;
@@ -50,17 +51,14 @@ impl Receiver {
         paging.ending = paging::ending(&headers, headers.contains_key(CONTENT_LENGTH), codings.len());
         drop(headers);
 
+        let is_http2 = response.version() == Version::HTTP_2;
         let declared = response.content_length();
         let mut writer = self.spooler.start(request, declared, room)?;
         // An HTTP/2 body that waited would fill its whole window, so it holds the least when it is read at once.
-        let mut turn = match response.version() {
-            Version::HTTP_2 => self.turns.exempt(),
-            _ => self.turns.for_body(declared),
-        };
+        let mut turn = if is_http2 { self.turns.exempt() } else { self.turns.for_body(declared) };
         loop {
             if turn.is_needed() {
                 timeout_at(deadline.at, turn.take()).await.map_err(|_| deadline.passed())?;
-                permit.iter_mut().for_each(|permit| permit.mark_heavy());
             }
             let read = {
                 let reading = pin!(turn.keep_during(response.chunk()));
@@ -83,6 +81,9 @@ impl Receiver {
             }
         }
         drop(turn);
+        if let Some(permit) = permit.as_mut().filter(|_| !is_http2 && is_large(writer.bytes())) {
+            permit.mark_heavy();
+        }
         // An HTTP/2 stream that is reset without an error code looks like one that ended.
         if declared.is_some_and(|declared| writer.bytes() < declared) {
             return Err(failures::cut_short(writer.bytes(), declared, None));

@@ -79,7 +79,7 @@ impl KeepAliveLimit {
 }
 
 impl KeepAlivePermit<'_> {
-    /// Notes that the connection carries a large body.
+    /// Notes that the connection has carried a large body.
     pub fn mark_heavy(&mut self) {
         self.limit.lock().taken += HEAVY_WEIGHT - self.weight;
         self.weight = HEAVY_WEIGHT;

@@ -14,7 +14,7 @@ async fn a_body_arrives_whole_and_hashed_at_any_size_and_framing() {
     for server in [Server::http(), Server::https(), Server::http2()] {
         let folder = tempfile::tempdir().unwrap();
         let spool = folder.path().join("made/on/demand");
-        let fetcher = fetcher(FetchConfig { spool: Some(spool.clone()), ..config(&server) });
+        let fetcher = fetcher_within(TIGHT, FetchConfig { spool: Some(spool.clone()), ..config(&server) });
         for size in [0, 100, 131_072, 131_073, 262_144, 700_001] {
             let sent = pattern(size);
             let reply = Reply::ok(sent.clone());

@@ -180,8 +180,10 @@ async fn no_reply_is_a_connection_or_dns_failure() {
 #[tokio::test]
 async fn an_unwritable_spool_fails_only_large_bodies() {
     let server = Server::http();
-    let fetcher =
-        fetcher(FetchConfig { spool: Some(server.ca_file().join("under-a-file")), ..config(&server) });
+    let fetcher = fetcher_within(
+        TIGHT,
+        FetchConfig { spool: Some(server.ca_file().join("under-a-file")), ..config(&server) },
+    );
     server.put("/small", "a");
     server.put("/large", pattern(300_000));
     assert!(get(&fetcher, server.url("/small")).await.is_ok());

@@ -19,6 +19,8 @@ use feedmill_spool::{Data, Part};
 use feedmill_testkit::Server;
 
 const SEED: u64 = 42;
+/// A budget that keeps bodies of up to 128 KiB in memory, and no larger ones.
+const TIGHT: u64 = 2 << 20;
 
 fn config(server: &Server) -> FetchConfig {
     FetchConfig {
@@ -29,7 +31,11 @@ fn config(server: &Server) -> FetchConfig {
 }
 
 fn fetcher(config: FetchConfig) -> Fetcher {
-    Fetcher::new(&config, &config.spool_dir(), SEED, 64 << 20).unwrap()
+    fetcher_within(64 << 20, config)
+}
+
+fn fetcher_within(memory: u64, config: FetchConfig) -> Fetcher {
+    Fetcher::new(&config, &config.spool_dir(), SEED, memory).unwrap()
 }
 
 fn feed(url: impl Into<String>) -> Settings {

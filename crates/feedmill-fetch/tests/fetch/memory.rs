@@ -5,15 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use feedmill_fetch::DownloadProgress;
+use feedmill_model::Size;
 use feedmill_testkit::Reply;
 use tokio::task::JoinSet;
 use twox_hash::XxHash3_128;
 
 use crate::*;
-
-fn fetcher_within(memory: u64, config: FetchConfig) -> Arc<Fetcher> {
-    Arc::new(Fetcher::new(&config, &config.spool_dir(), SEED, memory).unwrap())
-}
 
 #[tokio::test]
 async fn small_bodies_count_until_they_are_dropped_and_then_go_to_disk() {
@@ -34,6 +31,47 @@ async fn small_bodies_count_until_they_are_dropped_and_then_go_to_disk() {
 }
 
 #[tokio::test]
+async fn large_bodies_stay_in_memory_while_their_share_lasts_and_leave_that_of_small_ones() {
+    // This budget has 4 MiB for large bodies, and at most 1 MiB for each.
+    const BUDGET: u64 = 16 << 20;
+    for (server, is_chunked) in [(Server::http(), false), (Server::http(), true), (Server::http2(), true)] {
+        let fetcher = fetcher_within(BUDGET, config(&server));
+        let download = async |size| {
+            let reply = Reply::ok(pattern(size));
+            server.reply("/f", if is_chunked { reply.chunked() } else { reply });
+            let body = get(&fetcher, server.url("/f")).await.unwrap().body.unwrap();
+            assert_eq!(body.hash, Some(XxHash3_128::oneshot_with_seed(SEED, &pattern(size))));
+            assert!(contents(body.try_clone().unwrap()) == pattern(size));
+            body
+        };
+        let is_on_disk = |body: &Part| matches!(body.data, Data::File(_));
+        assert!(is_on_disk(&download((1 << 20) + 1).await));
+        let mut bodies = Vec::new();
+        for _ in 0..6 {
+            bodies.push(download(780_000).await);
+        }
+        assert_eq!(Vec::from_iter(bodies.iter().map(is_on_disk)), [false, false, false, false, false, true]);
+        for _ in 0..5 {
+            bodies.push(download(128 << 10).await);
+            assert!(!bodies.last().is_some_and(is_on_disk));
+        }
+        bodies.clear();
+        assert!(!is_on_disk(&download(1 << 20).await));
+    }
+}
+
+#[tokio::test]
+async fn a_large_body_that_fits_in_memory_needs_no_disk() {
+    let server = Server::http();
+    let spool = Some(server.ca_file().join("under-a-file"));
+    let fetcher = fetcher(FetchConfig { spool, spool_reserve: Some(Size(u64::MAX)), ..config(&server) });
+    for reply in [Reply::ok(pattern(700_001)), Reply::ok(pattern(700_001)).chunked()] {
+        server.reply("/f", reply);
+        assert!(contents(get(&fetcher, server.url("/f")).await.unwrap().body.unwrap()) == pattern(700_001));
+    }
+}
+
+#[tokio::test]
 async fn a_small_body_needs_neither_the_budget_nor_the_disk() {
     let server = Server::http();
     let spool = Some(server.ca_file().join("under-a-file"));
@@ -49,7 +87,7 @@ async fn stalled_downloads_report_their_bytes_and_hold_up_no_other() {
     for server in [Server::http(), Server::http2()] {
         server.reply("/stall", Reply::ok(pattern(400_000)).stall_after(300_001));
         server.reply("/f", Reply::ok(pattern(700_001)).chunked());
-        let fetcher = fetcher_within(1 << 20, config(&server));
+        let fetcher = Arc::new(fetcher_within(1 << 20, config(&server)));
         let mut stalled = JoinSet::new();
         for _ in 0..20 {
             let progress = Arc::new(DownloadProgress::default());
@@ -75,14 +113,14 @@ async fn waiting_for_a_turn_behind_crawling_servers_is_brief_and_is_not_idleness
     let server = Server::http();
     server.reply("/crawl", Reply::ok(pattern(400_000)).trickle(1, Duration::from_millis(10)));
     server.put("/f", pattern(400_000));
-    // This budget has two turns, so the last body waits for two seconds.
+    // This budget has two turns, and each crawler has one for 100 ms, so the last body waits for two seconds.
     let config = FetchConfig { idle_timeout: "1s".parse().unwrap(), ..config(&server) };
     let fetcher = Arc::new(fetcher_within(1 << 20, config));
     let mut crawling = JoinSet::new();
-    for (fetcher, url) in vec![(fetcher.clone(), server.url("/crawl")); 8] {
+    for (fetcher, url) in vec![(fetcher.clone(), server.url("/crawl")); 40] {
         crawling.spawn(async move { get(&fetcher, url).await });
     }
-    while server.requests().len() < 8 {
+    while server.requests().len() < 40 {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
     assert!(contents(get(&fetcher, server.url("/f")).await.unwrap().body.unwrap()) == pattern(400_000));
@@ -105,8 +143,10 @@ async fn many_large_downloads_stay_within_the_budget() {
     if let Ok(url) = std::env::var("DOWNLOAD_URL") {
         let config = hosts::with_dns(&Server::http()).await.0;
         let ca_file = std::env::var_os("DOWNLOAD_CA_FILE").map(Into::into);
-        let fetcher =
-            fetcher_within(BUDGET, FetchConfig { ca_file, concurrency: DOWNLOADS as usize, ..config });
+        let fetcher = Arc::new(fetcher_within(
+            BUDGET,
+            FetchConfig { ca_file, concurrency: DOWNLOADS as usize, ..config },
+        ));
         get(&fetcher, &url).await.unwrap();
         let before = peak();
         let mut downloads = JoinSet::new();

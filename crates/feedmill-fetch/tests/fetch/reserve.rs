@@ -13,7 +13,8 @@ use crate::*;
 #[tokio::test]
 async fn only_a_large_body_waits_for_room_and_not_beyond_its_timeout() {
     let server = Server::http();
-    let fetcher = fetcher(FetchConfig { spool_reserve: Some(Size(u64::MAX)), ..config(&server) });
+    let fetcher =
+        fetcher_within(TIGHT, FetchConfig { spool_reserve: Some(Size(u64::MAX)), ..config(&server) });
     server.put("/small", "a");
     assert!(get(&fetcher, server.url("/small")).await.is_ok());
     server.reply("/declared", Reply::ok(pattern(300_000)));
@@ -33,7 +34,7 @@ async fn a_download_waits_for_the_space_that_another_was_promised() {
     let disk = rustix::fs::statvfs(std::env::temp_dir()).unwrap();
     let most = (disk.f_bavail * disk.f_frsize / 3 * 2).to_string();
     server.reply("/f", Reply::ok("ab").until_close().header("Content-Length", &most).stall_after(1));
-    let fetcher = fetcher(FetchConfig { spool_reserve: Some(Size(0)), ..config(&server) });
+    let fetcher = fetcher_within(TIGHT, FetchConfig { spool_reserve: Some(Size(0)), ..config(&server) });
     let settings = Settings { max_size: Some(Size(u64::MAX)), ..feed(server.url("/f")) };
     let until = async |condition: &dyn Fn() -> bool| {
         while !condition() {
