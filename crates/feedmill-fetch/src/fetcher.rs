@@ -14,7 +14,7 @@ use crate::http::download::HttpTransport;
 use crate::net::network::Network;
 use crate::source::file_server::Scheme;
 use crate::source::spec::Protocol;
-use crate::{Download, FetchConfig, FetchError, Request, Transport};
+use crate::{Download, FetchConfig, FetchError, Polled, Request, Transport};
 
 /// Downloads feeds over shared connections and one trust store.
 pub struct Fetcher {
@@ -52,12 +52,17 @@ impl Fetcher {
 
     /// Downloads a source through the transport for its protocol.
     pub async fn fetch(&self, request: Request<'_>) -> Result<Download, FetchError> {
+        Ok(self.poll(&request).await?.into_download(request.validators))
+    }
+
+    /// Like [`fetch`](Self::fetch), but says so if there is nothing new, not even a validator. That costs less.
+    pub async fn poll(&self, request: &Request<'_>) -> Result<Polled, FetchError> {
         let transport: &dyn Transport = match &request.source.protocol {
-            Protocol::Http(spec) => return self.http.download(&request, spec).await,
+            Protocol::Http(spec) => return self.http.poll(request, spec).await,
             Protocol::FileServer(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
             Protocol::FileServer(_) => &self.ftp,
             Protocol::Local(_) => &self.local,
         };
-        transport.fetch(request).await
+        transport.fetch(*request).await.map(Polled::Download)
     }
 }

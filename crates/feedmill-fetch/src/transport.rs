@@ -100,6 +100,31 @@ pub struct Download {
     pub max_age: Option<Duration>,
 }
 
+/// The result of [`Fetcher::poll`](crate::Fetcher::poll).
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "it is only returned, and a box would cost an allocation")]
+pub enum Polled {
+    /// An HTTP server answered 304, left the validators as they were, and did not say that the feed has moved.
+    Unchanged {
+        /// See [`Download::max_age`].
+        max_age: Option<Duration>,
+    },
+    /// Anything else, which may still be without a body.
+    Download(Download),
+}
+
+impl Polled {
+    /// `sent` are the validators of the request.
+    pub fn into_download(self, sent: &Validators) -> Download {
+        match self {
+            Polled::Unchanged { max_age } => {
+                Download { body: None, validators: sent.clone(), moved_to: None, max_age }
+            }
+            Polled::Download(download) => download,
+        }
+    }
+}
+
 /// Why a download failed, and when it may be tried again.
 #[derive(Clone, Debug)]
 pub struct FetchError {

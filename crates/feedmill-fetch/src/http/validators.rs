@@ -27,6 +27,20 @@ impl Validators {
         Self { etag: text(ETAG), last_modified: text(LAST_MODIFIED), issuer: Some(issuer) }
     }
 
+    /// Whether a 304 with these headers leaves the validators as they are.
+    pub(crate) fn are_kept_by(&self, headers: &HeaderMap, issuer: u64) -> bool {
+        let is_kept = |name, own: &Option<String>| {
+            let is_own = |value: &HeaderValue| {
+                own.as_ref()
+                    .is_some_and(|own| value.as_bytes().iter().copied().map(char::from).eq(own.chars()))
+            };
+            headers.get(name).is_none_or(is_own)
+        };
+        self.issuer == Some(issuer)
+            && is_kept(ETAG, &self.etag)
+            && is_kept(LAST_MODIFIED, &self.last_modified)
+    }
+
     /// These validators after a 304, which may update either one.
     pub(crate) fn refreshed(&self, headers: &HeaderMap, issuer: u64) -> Self {
         let Self { etag, last_modified, issuer } = Self::read(headers, issuer);

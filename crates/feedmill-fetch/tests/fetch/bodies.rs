@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use feedmill_fetch::DownloadProgress;
+use feedmill_fetch::{DownloadProgress, Polled};
 use feedmill_testkit::Reply;
 use twox_hash::XxHash3_128;
 
@@ -86,6 +86,29 @@ async fn validators_go_back_verbatim_and_change_one_by_one() {
 
     server.reply("/f", Reply::ok("b"));
     assert!(fetcher.fetch(conditional).await.unwrap().validators.is_empty());
+}
+
+#[tokio::test]
+async fn a_poll_is_unchanged_only_if_there_is_nothing_to_store() {
+    let server = Server::http();
+    let fetcher = fetcher(config(&server));
+    server.reply("/f", Reply::ok("a").header("ETag", "é"));
+    server.reply("/moved", Reply::redirect(301, "/f"));
+    let stored = get(&fetcher, server.url("/f")).await.unwrap().validators;
+    let without_issuer = Validators { issuer: None, ..stored.clone() };
+    let not_modified = Reply::status(304);
+    for (path, validators, reply, is_unchanged) in [
+        ("/f", &stored, not_modified.clone(), true),
+        ("/f", &stored, not_modified.clone().header("ETag", "é"), true),
+        ("/f", &stored, not_modified.clone().header("ETag", "other"), false),
+        ("/f", &stored, not_modified.clone().header("Last-Modified", "today"), false),
+        ("/f", &without_issuer, not_modified.clone(), false),
+        ("/moved", &stored, not_modified, false),
+    ] {
+        server.reply("/f", reply);
+        let polled = fetcher.poll(&Request { validators, ..request(&feed(server.url(path))) }).await.unwrap();
+        assert_eq!(matches!(polled, Polled::Unchanged { .. }), is_unchanged, "{polled:?}");
+    }
 }
 
 #[tokio::test]
