@@ -54,7 +54,7 @@ impl HttpTransport {
         let turns = Turns::new(spooler.budget.turns);
         Ok(Self {
             tokens: Tokens::default(),
-            sender: Sender::new(config, clients),
+            sender: Sender::new(config, clients, spooler.budget.heavy_connections),
             receiver: Receiver { spooler, turns, idle_timeout: config.idle_timeout.0 },
         })
     }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::Method;
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use url::Url;
 
 use crate::Validators;
@@ -26,9 +26,12 @@ pub struct Hop<'a> {
 
 impl Hop<'_> {
     /// The feed's own `headers` take precedence over the usual ones.
-    pub fn request(&self) -> reqwest::Request {
+    pub fn request(&self, closes_connection: bool) -> reqwest::Request {
         let mut headers = HeaderMap::with_capacity(USUAL_HEADERS);
         headers.insert(ACCEPT_ENCODING, const { HeaderValue::from_static("gzip, deflate, br, zstd") });
+        if closes_connection {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         if self.post_data.is_some() {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }

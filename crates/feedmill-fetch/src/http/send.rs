@@ -26,15 +26,15 @@ pub struct Sender {
 /// A reply whose body has not been read.
 pub struct Reply<'a> {
     pub response: Response,
-    /// Present if the connection will stay open. Keep it until the body has ended.
+    /// Present if the connection is from the pool. Keep it until the body has ended.
     pub permit: Option<KeepAlivePermit<'a>>,
 }
 
 impl Sender {
-    pub fn new(config: &FetchConfig, clients: Clients) -> Self {
+    pub fn new(config: &FetchConfig, clients: Clients, heavy_connections: usize) -> Self {
         Self {
             clients,
-            keep_alive: KeepAliveLimit::new(config.concurrency),
+            keep_alive: KeepAliveLimit::new(config.concurrency, heavy_connections),
             http1_only: Http1Only::default(),
             first_byte_timeout: config.first_byte_timeout.0,
         }
@@ -51,7 +51,9 @@ impl Sender {
         let mut http2_error = None;
         loop {
             let mode = Mode { pooled: permit.is_some(), http1_only };
-            let sending = self.clients.for_hop(url, hop.spec, hop.typed, mode).await?.execute(hop.request());
+            let client = self.clients.for_hop(url, hop.spec, hop.typed, mode).await?;
+            let sending =
+                client.execute(hop.request(permit.as_ref().is_some_and(|permit| permit.is_last_use)));
             let error = match deadline.within("first_byte_timeout", self.first_byte_timeout, sending).await? {
                 Ok(response) => {
                     if http2_error.is_some() {

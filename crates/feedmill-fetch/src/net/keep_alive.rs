@@ -3,6 +3,9 @@
 //! reqwest's pool has no limit across hosts. So a request uses the pooled client only while it holds a
 //! permit, which stays taken for as long as the pool may keep its connection. A request without one closes its
 //! connection when it ends.
+//!
+//! A connection that has carried a large body is heavy: it keeps the read buffer that the body has grown. Only closing it
+//! frees that, so beyond a limit, the next request on it is its last.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -17,19 +20,20 @@ const PERMIT_LIFETIME: Duration = POOL_IDLE_TIMEOUT.saturating_mul(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// Most hosts are not asked again soon, so first requests may use only one in this many permits.
 const FIRST_REQUEST_SHARE: usize = 8;
-/// A connection keeps the read buffer that a large body has grown, so from then on it counts as this many.
-const HEAVY_WEIGHT: usize = 4;
 
 pub struct KeepAliveLimit {
     limit: usize,
+    heavy_limit: usize,
     hasher: RandomState,
     state: Mutex<Permits>,
 }
 
 struct Permits {
     origins: HashMap<u64, OriginUse>,
-    /// The weight of all permits, idle or in use.
+    /// All permits, idle or in use.
     taken: usize,
+    /// Those of them that are heavy.
+    heavy: usize,
     swept_at: Instant,
 }
 
@@ -41,20 +45,22 @@ struct OriginUse {
 
 struct IdlePermit {
     used_at: Instant,
-    weight: usize,
+    is_heavy: bool,
 }
 
-/// The right to leave one connection open.
+/// The right to use the pool for one request.
 pub struct KeepAlivePermit<'a> {
     limit: &'a KeepAliveLimit,
     origin: u64,
-    weight: usize,
+    is_heavy: bool,
+    /// Whether the request must ask the server to close the connection, since too many are heavy.
+    pub is_last_use: bool,
 }
 
 impl KeepAliveLimit {
-    pub fn new(limit: usize) -> Self {
-        let state = Permits { origins: HashMap::new(), taken: 0, swept_at: Instant::now() };
-        Self { limit, hasher: RandomState::new(), state: Mutex::new(state) }
+    pub fn new(limit: usize, heavy_limit: usize) -> Self {
+        let state = Permits { origins: HashMap::new(), taken: 0, heavy: 0, swept_at: Instant::now() };
+        Self { limit, heavy_limit, hasher: RandomState::new(), state: Mutex::new(state) }
     }
 
     pub fn take(&self, origin: impl Hash) -> Option<KeepAlivePermit<'_>> {
@@ -65,12 +71,20 @@ impl KeepAliveLimit {
         let is_known = state.origins.contains_key(&origin);
         let idle = state.origin(origin, now).idle.pop();
         if idle.is_none() {
-            if state.taken >= if is_known { self.limit } else { self.limit.div_ceil(FIRST_REQUEST_SHARE) } {
+            let limit = if is_known { self.limit } else { self.limit.div_ceil(FIRST_REQUEST_SHARE) };
+            // Heavy connections that are never used again stay until they expire, so they must not pile up.
+            if state.taken >= limit || state.heavy >= 2 * self.heavy_limit {
                 return None;
             }
             state.taken += 1;
         }
-        Some(KeepAlivePermit { limit: self, origin, weight: idle.map_or(1, |idle| idle.weight) })
+        let is_heavy = idle.is_some_and(|idle| idle.is_heavy);
+        Some(KeepAlivePermit {
+            limit: self,
+            origin,
+            is_heavy,
+            is_last_use: is_heavy && state.heavy > self.heavy_limit,
+        })
     }
 
     fn lock(&self) -> MutexGuard<'_, Permits> {
@@ -81,19 +95,23 @@ impl KeepAliveLimit {
 impl KeepAlivePermit<'_> {
     /// Notes that the connection has carried a large body.
     pub fn mark_heavy(&mut self) {
-        self.limit.lock().taken += HEAVY_WEIGHT - self.weight;
-        self.weight = HEAVY_WEIGHT;
+        if !self.is_heavy {
+            self.is_heavy = true;
+            self.limit.lock().heavy += 1;
+        }
     }
 }
 
 impl Drop for KeepAlivePermit<'_> {
     fn drop(&mut self) {
         let now = Instant::now();
-        self.limit
-            .lock()
-            .origin(self.origin, now)
-            .idle
-            .push(IdlePermit { used_at: now, weight: self.weight });
+        let mut state = self.limit.lock();
+        if self.is_last_use {
+            state.taken -= 1;
+            state.heavy -= 1;
+        } else {
+            state.origin(self.origin, now).idle.push(IdlePermit { used_at: now, is_heavy: self.is_heavy });
+        }
     }
 }
 
@@ -111,7 +129,8 @@ impl Permits {
         self.swept_at = now;
         self.origins.retain(|_, origin| {
             let closed = origin.idle.partition_point(|idle| idle.used_at + PERMIT_LIFETIME < now);
-            self.taken -= origin.idle.drain(..closed).map(|idle| idle.weight).sum::<usize>();
+            self.taken -= closed;
+            self.heavy -= origin.idle.drain(..closed).filter(|idle| idle.is_heavy).count();
             !origin.idle.is_empty() || now < origin.requested_at + POOL_IDLE_TIMEOUT
         });
         self.origins.shrink_to(2 * self.origins.len());
@@ -124,7 +143,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn hosts_that_are_asked_once_leave_room_for_a_busy_one() {
-        let limit = KeepAliveLimit::new(16);
+        let limit = KeepAliveLimit::new(16, 2);
         assert_eq!((0..1000).filter_map(|host| limit.take(host)).count(), 2);
         let busy = || (0..20).filter_map(|_| limit.take("busy")).collect::<Vec<_>>().len();
         assert_eq!([busy(), busy()], [14, 14]);
@@ -133,17 +152,18 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn connections_that_carried_large_bodies_leave_room_for_fewer_until_they_close() {
-        let limit = KeepAliveLimit::new(16);
+    async fn heavy_connections_beyond_their_limit_are_used_once_more_and_admit_no_new_ones() {
+        let limit = KeepAliveLimit::new(16, 2);
         let take_heavy = |_| {
             let mut permit = limit.take("busy")?;
             permit.mark_heavy();
             Some(permit)
         };
-        for _ in 0..2 {
-            assert_eq!((0..20).filter_map(take_heavy).collect::<Vec<_>>().len(), 4);
-        }
+        assert_eq!((0..20).filter_map(take_heavy).collect::<Vec<_>>().len(), 4);
+        assert_eq!([(); 4].map(|()| limit.take("busy").unwrap().is_last_use), [true, true, false, false]);
         tokio::time::advance(PERMIT_LIFETIME + SWEEP_EVERY).await;
-        assert_eq!((0..20).filter_map(|_| limit.take("busy")).collect::<Vec<_>>().len(), 16);
+        drop(limit.take("other"));
+        let state = limit.lock();
+        assert_eq!([state.taken, state.heavy], [1, 0]);
     }
 }

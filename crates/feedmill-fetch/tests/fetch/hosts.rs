@@ -113,6 +113,20 @@ async fn no_more_connections_are_kept_than_downloads_may_run() {
 }
 
 #[tokio::test]
+async fn only_a_few_connections_that_carried_large_bodies_stay_in_use() {
+    let server = Server::http();
+    server.put("/f", pattern(200_000));
+    // This budget allows eight of them.
+    let fetcher = fetcher_within(TIGHT, with_dns(&server).await.0);
+    for host in (0..12).chain(0..12) {
+        get(&fetcher, on_host(&server, host)).await.unwrap();
+    }
+    let again = &server.requests()[12..];
+    assert!(again.iter().all(|seen| seen.connection < 12));
+    assert_eq!(again.iter().filter(|seen| seen.header("connection") == Some("close")).count(), 4);
+}
+
+#[tokio::test]
 async fn the_retry_avoids_the_other_kept_connections_and_is_the_only_one() {
     let server = Server::http();
     server.reply("/f", Reply::ok("a").delay(Duration::from_millis(100)));
