@@ -135,6 +135,8 @@ async fn many_large_downloads_stay_within_the_budget() {
     const BODY: usize = 2_000_000;
     const BUDGET: u64 = 4 << 20;
     const CONNECTION: u64 = 160 << 10;
+    /// The connections that stay open keep their read buffers.
+    const KEPT: u64 = DOWNLOADS / 8 * (512 << 10);
     let peak = || {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let kibibytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
@@ -158,19 +160,22 @@ async fn many_large_downloads_stay_within_the_budget() {
         assert!(downloads.join_all().await.iter().all(|bytes| *bytes == BODY as u64));
         let grown = peak() - before;
         eprintln!("{url} took {} KiB", grown >> 10);
-        return assert!(grown < BUDGET + DOWNLOADS * CONNECTION);
+        let unread: u64 = std::env::var("DOWNLOAD_UNREAD").unwrap().parse().unwrap();
+        return assert!(grown < BUDGET + DOWNLOADS * (CONNECTION + unread) + KEPT);
     }
     let whole = Reply::ok(pattern(BODY));
-    for (server, reply) in [
-        (Server::http(), whole.clone()),
-        (Server::https(), whole.clone().chunked()),
-        (Server::http2(), whole),
+    // What a download may hold without a turn: nothing, one step, or its HTTP/2 window.
+    for (server, reply, unread) in [
+        (Server::http(), whole.clone(), 0),
+        (Server::https(), whole.clone().chunked(), 96 << 10),
+        (Server::http2(), whole, 256 << 10),
     ] {
         server.reply("/f", reply);
         let mut command = std::process::Command::new(std::env::current_exe().unwrap());
         command.args(["many_large_downloads_stay_within_the_budget", "--nocapture"]);
         command
             .env("DOWNLOAD_URL", hosts::on_host(&server, "first"))
+            .env("DOWNLOAD_UNREAD", unread.to_string())
             .env("DOWNLOAD_CA_FILE", server.ca_file());
         assert!(command.stdout(std::process::Stdio::null()).status().unwrap().success());
     }
