@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill_model::{Error, Redactor, Settings};
+use feedmill_model::{Clock, Error, Redactor, Settings};
 use feedmill_spool::SpoolDir;
 
 use crate::body::budget::DownloadBudget;
@@ -26,18 +26,29 @@ pub struct Fetcher {
 
 impl Fetcher {
     /// `seed` seeds the hash of each body. The buffers of `config.concurrency` downloads, and the bodies that are
-    /// still in memory, together stay within about `memory` bytes.
+    /// still in memory, together stay within about `memory` bytes. The `clock` gives the age of files and cookies.
     ///
     /// This is cheap, since clients and the trust store are built on first use.
-    pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, memory: u64) -> Result<Self, Error> {
+    pub fn new(
+        config: &FetchConfig,
+        dir: &SpoolDir,
+        seed: u64,
+        memory: u64,
+        clock: Clock,
+    ) -> Result<Self, Error> {
         let spooler = Spooler::new(dir.clone(), seed, DownloadBudget::new(memory, config.concurrency));
         let network = Arc::new(Network::new(config)?);
         let idle_timeout = config.idle_timeout.0;
         Ok(Self {
-            http: HttpTransport::new(config, Arc::clone(&network), spooler.clone())?,
-            ftp: FtpTransport { network: Arc::clone(&network), spooler: spooler.clone(), idle_timeout },
-            sftp: SftpTransport { network, spooler: spooler.clone(), idle_timeout },
-            local: LocalTransport { spooler },
+            http: HttpTransport::new(config, Arc::clone(&network), spooler.clone(), clock)?,
+            ftp: FtpTransport {
+                network: Arc::clone(&network),
+                spooler: spooler.clone(),
+                idle_timeout,
+                clock,
+            },
+            sftp: SftpTransport { network, spooler: spooler.clone(), idle_timeout, clock },
+            local: LocalTransport { spooler, clock },
         })
     }
 

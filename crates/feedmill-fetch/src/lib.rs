@@ -7,11 +7,11 @@
 //!
 //! ```
 //! use feedmill_fetch::{FetchConfig, Fetcher, Request, SourceSpec, Validators};
-//! use feedmill_model::Settings;
+//! use feedmill_model::{Clock, Settings};
 //!
 //! let source = SourceSpec::resolve(&Settings { url: Some("Cargo.toml".into()), ..Settings::default() }).unwrap();
 //! let config = FetchConfig::default();
-//! let fetcher = Fetcher::new(&config, &config.spool_dir(), 0, 64 << 20).unwrap();
+//! let fetcher = Fetcher::new(&config, &config.spool_dir(), 0, 64 << 20, Clock::system()).unwrap();
 //! let validators = &Validators::default();
 //! let request = Request { validators, ..Request::new(&source) };
 //! let download = tokio::runtime::Runtime::new().unwrap().block_on(fetcher.fetch(request)).unwrap();
@@ -28,6 +28,7 @@ mod http;
 mod net;
 mod session;
 mod source;
+mod time;
 mod transport;
 
 pub use self::http::own_server::{OwnServerClient, get_text};

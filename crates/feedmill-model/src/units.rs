@@ -13,6 +13,7 @@ pub struct Time(pub i64);
 
 impl Time {
     /// The system's time. Outside tests, ask a [`Clock`](crate::Clock) that was passed in.
+    #[expect(clippy::disallowed_methods, reason = "this is what the system's clock asks")]
     pub fn now() -> Self {
         Self(0) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
     }

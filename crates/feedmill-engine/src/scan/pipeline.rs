@@ -26,7 +26,7 @@ impl Pipeline {
     pub fn new(fetch: &FetchConfig, scan: &ScanConfig, seed: u64, clock: Clock) -> Result<Pipeline, Error> {
         let spool = fetch.spool_dir();
         Ok(Pipeline {
-            fetcher: Fetcher::new(fetch, &spool, seed, download_memory(scan))?,
+            fetcher: Fetcher::new(fetch, &spool, seed, download_memory(scan), clock)?,
             admission: Admission::new(scan)?,
             page_readers: Arc::new(Semaphore::new(scan.threads())),
             spool,

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, clip, printable};
+use feedmill_model::{Clock, Code, Error, clip, printable};
 use futures_util::future::BoxFuture;
 use rustls::client::Resumption;
 use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream, AsyncRustlsStream, TransferStream};
@@ -30,6 +30,7 @@ pub struct FtpTransport {
     pub network: Arc<Network>,
     pub spooler: Spooler,
     pub idle_timeout: Duration,
+    pub clock: Clock,
 }
 
 impl Transport for FtpTransport {
@@ -39,7 +40,7 @@ impl Transport for FtpTransport {
                 return Err(errors::internal("the source is not an FTP one"));
             };
             let mut server = self.log_in(spec, request).await?;
-            let download = server::fetch(&mut server, spec, request, &self.spooler).await?;
+            let download = server::fetch(&mut server, spec, request, &self.spooler, self.clock).await?;
             let _ = tokio::time::timeout(Duration::from_secs(1), server.control.quit()).await;
             Ok(download)
         };

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::thread;
 use std::time::SystemTime;
 
-use feedmill_model::{Code, Error, FilePattern, printable};
+use feedmill_model::{Clock, Code, Error, FilePattern, printable};
 use feedmill_spool::{Data, Ending, Part};
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::body::spool::{Spooler, check_size};
 use crate::files::server::was_rewritten;
 use crate::source::spec::Protocol;
-use crate::{Download, FetchError, Request, Transport, errors};
+use crate::{Download, FetchError, Request, Transport, errors, time};
 
 const STDIN: &str = "-";
 /// The size of a read from a pipe, if the budget allows it. It is what a pipe holds on Linux.
@@ -25,6 +25,7 @@ const CHUNKS_HELD: usize = 3;
 
 pub struct LocalTransport {
     pub spooler: Spooler,
+    pub clock: Clock,
 }
 
 impl Transport for LocalTransport {
@@ -33,7 +34,7 @@ impl Transport for LocalTransport {
             let path = request.source.url.expose();
             let timeout = request.source.timeout;
             let deadline = request.deadline();
-            let read = timeout_at(deadline, read(&self.spooler, request, deadline)).await;
+            let read = timeout_at(deadline, read(&self.spooler, self.clock, request, deadline)).await;
             let body = read.unwrap_or_else(|_| Err(errors::out_of_time(timeout))).map_err(|mut error| {
                 let place = if path == STDIN { "standard input".into() } else { printable(path) };
                 error.place.get_or_insert(place.into_owned());
@@ -44,14 +45,20 @@ impl Transport for LocalTransport {
     }
 }
 
-async fn read(spooler: &Spooler, request: Request<'_>, deadline: Instant) -> Result<Part, Error> {
+async fn read(
+    spooler: &Spooler,
+    clock: Clock,
+    request: Request<'_>,
+    deadline: Instant,
+) -> Result<Part, Error> {
     let path = request.source.url.expose().to_owned();
     if let Protocol::Local(Some(pattern)) = &request.source.protocol
         && tokio::fs::metadata(&path).await.is_ok_and(|found| found.is_dir())
     {
-        return Box::pin(read_folder(spooler, request, pattern)).await;
+        return Box::pin(read_folder(spooler, clock, request, pattern)).await;
     }
-    let opening = tokio::task::spawn_blocking(move || open_regular(&path));
+    let now = time::now(clock);
+    let opening = tokio::task::spawn_blocking(move || open_regular(&path, now));
     if let Some(part) = opening.await.map_err(errors::internal)?.map_err(unreadable)? {
         check_size(part.bytes, request.source.max_size)?;
         return Ok(part);
@@ -84,7 +91,12 @@ async fn read(spooler: &Spooler, request: Request<'_>, deadline: Instant) -> Res
 }
 
 /// Copies the matching files into a bundle, and fails if any of them changed meanwhile.
-async fn read_folder(spooler: &Spooler, request: Request<'_>, pattern: &FilePattern) -> Result<Part, Error> {
+async fn read_folder(
+    spooler: &Spooler,
+    clock: Clock,
+    request: Request<'_>,
+    pattern: &FilePattern,
+) -> Result<Part, Error> {
     let folder = Path::new(request.source.url.expose());
     let mut entries = tokio::fs::read_dir(folder).await.map_err(unreadable)?;
     let mut files = Vec::new();
@@ -99,7 +111,7 @@ async fn read_folder(spooler: &Spooler, request: Request<'_>, pattern: &FilePatt
     let mut bundle = None;
     for (name, path, (size, modified)) in &files {
         let file = tokio::fs::File::open(path).await.map_err(unreadable)?.into_std().await;
-        let part = file_part(file, *size, *modified);
+        let part = file_part(file, *size, *modified, time::now(clock));
         bundle = Some(spooler.add_to_bundle(bundle, name.clone(), part, request).await?);
     }
     for (name, path, before) in &files {
@@ -116,12 +128,12 @@ async fn stamp(path: &Path) -> Result<Option<(u64, Option<SystemTime>)>, Error> 
     Ok(found.is_file().then(|| (found.len(), found.modified().ok())))
 }
 
-fn file_part(file: File, size: u64, modified: Option<SystemTime>) -> Part {
-    Part::new(Data::File(file), size).with_ending(Ending::of_file(modified, SystemTime::now()))
+fn file_part(file: File, size: u64, modified: Option<SystemTime>, now: SystemTime) -> Part {
+    Part::new(Data::File(file), size).with_ending(Ending::of_file(modified, now))
 }
 
 /// A regular file, or None for a pipe, which would block in `open` until it has a writer.
-fn open_regular(path: &str) -> io::Result<Option<Part>> {
+fn open_regular(path: &str, now: SystemTime) -> io::Result<Option<Part>> {
     if path == STDIN {
         return Ok(None);
     }
@@ -130,7 +142,7 @@ fn open_regular(path: &str) -> io::Result<Option<Part>> {
         kind if kind.is_file() => {
             let file = File::open(path)?;
             let found = file.metadata()?;
-            Ok(Some(file_part(file, found.len(), found.modified().ok())))
+            Ok(Some(file_part(file, found.len(), found.modified().ok(), now)))
         }
         _ => Ok(None),
     }

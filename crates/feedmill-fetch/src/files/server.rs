@@ -3,14 +3,14 @@
 use std::hash::{Hash, Hasher};
 use std::time::{Duration, SystemTime};
 
-use feedmill_model::{Code, Error, clip, printable};
+use feedmill_model::{Clock, Code, Error, clip, printable};
 use feedmill_spool::{BundleWriter, Ending, Part};
 use tokio::time::{Instant, timeout};
 use twox_hash::XxHash3_64;
 
 use crate::body::spool::{BodyWriter, Spooler};
 use crate::source::file_server::FileServerSpec;
-use crate::{Download, Request, Validators, errors};
+use crate::{Download, Request, Validators, errors, time};
 
 /// The most that the names in one folder may take.
 pub const MAX_LISTING_BYTES: usize = 16 << 20;
@@ -56,8 +56,9 @@ pub async fn fetch(
     spec: &FileServerSpec,
     request: Request<'_>,
     spooler: &Spooler,
+    clock: Clock,
 ) -> Result<Download, Error> {
-    let now = SystemTime::now();
+    let now = time::now(clock);
     let listed = match &spec.files {
         Some(pattern) => {
             server.list(&spec.path, &|name| pattern.matches(name)).await?.map(|names| (pattern, names))

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, clip, printable};
+use feedmill_model::{Clock, Code, Error, clip, printable};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use russh::client::{self, Handle, KeyboardInteractiveAuthResponse};
@@ -35,6 +35,7 @@ pub struct SftpTransport {
     pub network: Arc<Network>,
     pub spooler: Spooler,
     pub idle_timeout: Duration,
+    pub clock: Clock,
 }
 
 impl Transport for SftpTransport {
@@ -52,7 +53,7 @@ impl Transport for SftpTransport {
             let spooler = &self.spooler;
             let deadline = request.deadline();
             let mut server = SftpServer { sftp, folder: String::new(), spooler, deadline };
-            server::fetch(&mut server, spec, request, spooler).await
+            server::fetch(&mut server, spec, request, spooler, self.clock).await
         };
         Box::pin(async move { Ok(server::within_deadline(request, fetching).await?) })
     }

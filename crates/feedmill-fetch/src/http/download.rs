@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use feedmill_model::{Error, MaskedUrl, OAuth2};
+use feedmill_model::{Clock, Error, MaskedUrl, OAuth2};
 use futures_util::future::BoxFuture;
 use http::StatusCode;
 use http::header::HeaderValue;
@@ -49,13 +49,18 @@ impl Transport for HttpTransport {
 }
 
 impl HttpTransport {
-    pub fn new(config: &FetchConfig, network: Arc<Network>, spooler: Spooler) -> Result<Self, Error> {
+    pub fn new(
+        config: &FetchConfig,
+        network: Arc<Network>,
+        spooler: Spooler,
+        clock: Clock,
+    ) -> Result<Self, Error> {
         let clients = Clients::new(config, network, spooler.budget.http2_window)?;
         let turns = Turns::new(spooler.budget.turns);
         Ok(Self {
             tokens: Tokens::default(),
             sender: Sender::new(config, clients, spooler.budget.heavy_connections),
-            receiver: Receiver { spooler, turns, idle_timeout: config.idle_timeout.0 },
+            receiver: Receiver { spooler, turns, idle_timeout: config.idle_timeout.0, clock },
         })
     }
 
@@ -140,9 +145,11 @@ impl HttpDownload<'_> {
             let headers = reply.response.headers();
             let max_age = status::max_age(headers);
             if self.request.session.is_some() || status::is_redirect(status) {
-                self.cookies.read(url, headers);
+                self.cookies.read(url, headers, receiver.clock);
             }
-            match status::classify(status, headers).map_err(|failed| self.explain(failed, &hop))? {
+            match status::classify(status, headers, receiver.clock)
+                .map_err(|failed| self.explain(failed, &hop))?
+            {
                 ReplyKind::NotModified => {
                     let sent = hop.validators.ok_or_else(status::unexpected_304)?;
                     if redirects.moved_to.is_none() && sent.are_kept_by(headers, issuer) {

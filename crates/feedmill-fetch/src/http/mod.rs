@@ -2,6 +2,7 @@
 
 mod clients;
 mod cookies;
+mod dates;
 mod deadline;
 pub mod download;
 mod hop;

@@ -1,9 +1,10 @@
 //! Reads the headers by which a reply says that it is one page of several, and where it ends.
 
-use std::time::SystemTime;
-
+use feedmill_model::Clock;
 use feedmill_spool::{Ending, Paging};
-use http::header::{CONTENT_RANGE, DATE, HeaderMap, LAST_MODIFIED, LINK};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, HeaderMap, LAST_MODIFIED, LINK};
+
+use crate::http::dates;
 
 const TOTAL_HEADERS: [&str; 7] = [
     "x-wp-total",
@@ -39,11 +40,11 @@ pub fn row_range(headers: &HeaderMap) -> Option<&str> {
 }
 
 /// A script that dies ends its chunks properly, and a server declares the length of a half-written file too.
-pub fn ending(headers: &HeaderMap, has_length: bool, codings: usize) -> Ending {
-    let date = |name| httpdate::parse_http_date(headers.get(name)?.to_str().ok()?).ok();
-    let now = date(DATE).unwrap_or_else(SystemTime::now);
-    let is_fresh = date(LAST_MODIFIED).is_some_and(|at| Ending::of_file(Some(at), now) != Ending::Sure);
-    if has_length && !is_fresh { Ending::Sure } else { Ending::Unsure { codings } }
+pub fn ending(headers: &HeaderMap, codings: usize, clock: Clock) -> Ending {
+    let now = dates::sent_at(headers, clock);
+    let is_fresh = dates::in_header(headers, LAST_MODIFIED)
+        .is_some_and(|at| Ending::of_file(Some(at), now) != Ending::Sure);
+    if headers.contains_key(CONTENT_LENGTH) && !is_fresh { Ending::Sure } else { Ending::Unsure { codings } }
 }
 
 /// The header is split at its angle brackets, because a URL may contain commas.

@@ -3,10 +3,10 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use feedmill_model::Error;
+use feedmill_model::{Clock, Error};
 use feedmill_spool::Part;
 use http::Version;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName};
 use tokio::time::timeout_at;
 
 use crate::Request;
@@ -22,6 +22,7 @@ pub struct Receiver {
     pub spooler: Spooler,
     pub turns: Turns,
     pub idle_timeout: Duration,
+    pub clock: Clock,
 }
 
 #[expect(clippy::large_enum_variant, reason = "it is returned once, and nearly always holds a body")]
@@ -48,7 +49,7 @@ impl Receiver {
         let content_type = values(&headers, CONTENT_TYPE).pop();
         let codings = values(&headers, CONTENT_ENCODING);
         let mut paging = paging::from_headers(&headers, total_header);
-        paging.ending = paging::ending(&headers, headers.contains_key(CONTENT_LENGTH), codings.len());
+        paging.ending = paging::ending(&headers, codings.len(), self.clock);
         drop(headers);
 
         let is_http2 = response.version() == Version::HTTP_2;

@@ -1,12 +1,13 @@
 //! What a reply's status and headers mean for a feed.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use feedmill_model::{Code, Error};
+use feedmill_model::{Clock, Code, Error};
 use http::StatusCode;
-use http::header::{CACHE_CONTROL, CONTENT_RANGE, DATE, HeaderMap, RETRY_AFTER};
+use http::header::{CACHE_CONTROL, CONTENT_RANGE, HeaderMap, RETRY_AFTER};
 
 use crate::FetchError;
+use crate::http::dates;
 use crate::http::paging::row_range;
 
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -18,7 +19,7 @@ pub enum ReplyKind {
     Redirect,
 }
 
-pub fn classify(status: StatusCode, headers: &HeaderMap) -> Result<ReplyKind, FetchError> {
+pub fn classify(status: StatusCode, headers: &HeaderMap, clock: Clock) -> Result<ReplyKind, FetchError> {
     let (code, hint) = match status.as_u16() {
         200 | 203 | 206 if row_range(headers).is_some() => return Ok(ReplyKind::Feed),
         200 | 203 if !is_partial(headers) => return Ok(ReplyKind::Feed),
@@ -39,7 +40,7 @@ pub fn classify(status: StatusCode, headers: &HeaderMap) -> Result<ReplyKind, Fe
     let name = status.canonical_reason().map(|name| format!(" {name}")).unwrap_or_default();
     let part = if code == Code::Truncated { " with only a part of the feed" } else { "" };
     let error = Error::new(code, format!("the server answered {}{name}{part}", status.as_u16())).hint(hint);
-    Err(FetchError { error: error.with_status(status.as_u16()), retry_after: retry_after(headers) })
+    Err(FetchError { error: error.with_status(status.as_u16()), retry_after: retry_after(headers, clock) })
 }
 
 pub fn is_redirect(status: StatusCode) -> bool {
@@ -62,23 +63,50 @@ fn is_partial(headers: &HeaderMap) -> bool {
     headers.get(CONTENT_RANGE).is_some_and(|value| value.to_str().ok().and_then(covers_all) != Some(true))
 }
 
-/// How long `Cache-Control` says that a reply stays fresh, if there is such a header.
+/// How long `Cache-Control` says that a reply stays fresh, if there is such a header. It may have several lines.
 pub fn max_age(headers: &HeaderMap) -> Option<Duration> {
-    let directives = headers.get(CACHE_CONTROL)?.to_str().ok()?.to_ascii_lowercase();
-    let mut directives = directives.split(',').map(str::trim);
-    let may_cache = !directives.clone().any(|directive| matches!(directive, "no-cache" | "no-store"));
-    let seconds = directives
-        .find_map(|directive| directive.strip_prefix("max-age=")?.trim_matches('"').parse::<u32>().ok());
-    Some(Duration::from_secs(seconds.filter(|_| may_cache).unwrap_or(0).into()))
+    let mut lines = headers.get_all(CACHE_CONTROL).iter().filter_map(|line| line.to_str().ok()).peekable();
+    lines.peek()?;
+    let mut seconds = None;
+    for directive in lines.flat_map(|line| line.split(',')).map(str::trim) {
+        match directive.split_once('=') {
+            Some((name, value)) if name.eq_ignore_ascii_case("max-age") => {
+                seconds = seconds.or_else(|| value.trim_matches('"').parse::<u32>().ok());
+            }
+            None if ["no-cache", "no-store"].iter().any(|name| name.eq_ignore_ascii_case(directive)) => {
+                return Some(Duration::ZERO);
+            }
+            _ => {}
+        }
+    }
+    Some(Duration::from_secs(seconds.unwrap_or(0).into()))
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name| headers.get(name)?.to_str().ok();
-    let date = |name| httpdate::parse_http_date(text(name)?).ok();
-    let wait = match text(RETRY_AFTER)?.parse() {
+fn retry_after(headers: &HeaderMap, clock: Clock) -> Option<Duration> {
+    let wait = match headers.get(RETRY_AFTER)?.to_str().ok()?.parse() {
         Ok(seconds) => Duration::from_secs(seconds),
-        // The server's own clock is the one that its date goes by.
-        Err(_) => date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok()?,
+        Err(_) => {
+            dates::in_header(headers, RETRY_AFTER)?.duration_since(dates::sent_at(headers, clock)).ok()?
+        }
     };
     Some(wait.min(MAX_RETRY_AFTER))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_of_cache_control_counts() {
+        for (lines, seconds) in [
+            (&[][..], None),
+            (&["public"], Some(0)),
+            (&["public", "Max-Age=\"60\""], Some(60)),
+            (&["max-age=60, max-age=5", "no-cache=\"Set-Cookie\""], Some(60)),
+            (&["max-age=60", "No-Store"], Some(0)),
+        ] {
+            let headers = lines.iter().map(|line| (CACHE_CONTROL, line.parse().unwrap())).collect();
+            assert_eq!(max_age(&headers), seconds.map(Duration::from_secs), "{lines:?}");
+        }
+    }
 }

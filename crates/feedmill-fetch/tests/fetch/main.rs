@@ -14,7 +14,7 @@ mod validators;
 use std::io::{Read, Seek};
 
 use feedmill_fetch::{Download, FetchConfig, FetchError, Fetcher, Request, SourceSpec, Validators};
-use feedmill_model::{Code, Error, Settings};
+use feedmill_model::{Clock, Code, Error, Settings};
 use feedmill_spool::{Data, Part};
 use feedmill_testkit::Server;
 
@@ -35,7 +35,12 @@ fn fetcher(config: FetchConfig) -> Fetcher {
 }
 
 fn fetcher_within(memory: u64, config: FetchConfig) -> Fetcher {
-    Fetcher::new(&config, &config.spool_dir(), SEED, memory).unwrap()
+    Fetcher::new(&config, &config.spool_dir(), SEED, memory, clock()).unwrap()
+}
+
+#[expect(clippy::disallowed_methods, reason = "files and servers go by the real time")]
+fn clock() -> Clock {
+    Clock::system()
 }
 
 fn feed(url: impl Into<String>) -> Settings {

@@ -70,7 +70,7 @@ fn with_little_room(server: &Server) -> (Fetcher, Reservation, tempfile::TempDir
     let disk = rustix::fs::statvfs(folder.path()).unwrap();
     let dir = config.spool_dir();
     let rest = dir.reserve(disk.f_bavail * disk.f_frsize - (8 << 20)).unwrap();
-    (Fetcher::new(&config, &dir, SEED, 64 << 20).unwrap(), rest, folder)
+    (Fetcher::new(&config, &dir, SEED, TIGHT, clock()).unwrap(), rest, folder)
 }
 
 #[tokio::test]

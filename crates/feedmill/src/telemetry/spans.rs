@@ -29,6 +29,7 @@ impl Spans {
 }
 
 impl Tracer for Spans {
+    #[expect(clippy::disallowed_methods, reason = "a span needs the real time, to less than a millisecond")]
     fn start(&self, feed: &str, task: Task, parents: &[&str]) -> Box<dyn TaskSpan> {
         let read = |text: &&str| {
             TraceContextPropagator::new().extract(&HashMap::from([(HEADER.to_owned(), (*text).to_owned())]))
@@ -53,6 +54,7 @@ impl TaskSpan for Running {
         headers.remove(HEADER)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "a span needs the real time, to less than a millisecond")]
     fn finish(self: Box<Self>, result: &TaskResult) {
         let (span, stats, ended) = (self.context.span(), &result.scan.stats, SystemTime::now());
         if !span.is_recording() {
