@@ -13,12 +13,15 @@ const LARGEST_BUFFER: usize = 32 << 10;
 /// Busy downloads fill whatever pool they are given, so each has a limit however large the budget is.
 const POOL_LIMIT: usize = 16 << 20;
 const LARGE_BODIES_LIMIT: usize = 64 << 20;
-/// What a turn costs: a connection at full speed stores one buffer while it reads the next, and heavy ones go with it.
-const TURN_BYTES: usize = 2 << 20;
+/// What an HTTP/1 connection holds at full speed: one buffer is being stored while the next is read.
+const TURN_BYTES: usize = 1 << 20;
 const FEWEST_TURNS: usize = 2;
 const MOST_TURNS: usize = 16;
-/// Each takes about 400 KiB, and each that is closed costs a handshake.
-const HEAVY_CONNECTIONS_PER_TURN: usize = 4;
+/// What a connection keeps once a large body has grown its read buffer.
+const HEAVY_CONNECTION_BYTES: usize = 512 << 10;
+const FEWEST_HEAVY_CONNECTIONS: usize = 8;
+/// Each connection that is closed for this limit costs a handshake, so it trades memory for CPU time.
+const MOST_HEAVY_CONNECTIONS: usize = 128;
 /// A smaller window would hold a server that is 100 ms away to less than 2.5 MB/s.
 const SMALLEST_HTTP2_WINDOW: usize = 256 << 10;
 const LARGEST_HTTP2_WINDOW: usize = 2 << 20;
@@ -49,15 +52,15 @@ impl DownloadBudget {
         let per_download = memory / concurrency.max(1);
         let buffer = (per_download / 8).clamp(SMALLEST_BUFFER, LARGEST_BUFFER);
         let large_bodies = LARGE_BODIES_LIMIT.min(memory / 4);
-        let turns = (memory / 4 / TURN_BYTES).clamp(FEWEST_TURNS, MOST_TURNS);
         Self {
             buffer_bytes: 1 << buffer.ilog2(),
             small_bodies: MemoryPool::new(POOL_LIMIT.min(memory / 4)),
             large_bodies: MemoryPool::new(large_bodies),
             largest_in_memory: LARGEST_SMALL_BODY.max(large_bodies / 4),
             read_ahead: MemoryPool::new(POOL_LIMIT.min(memory / 8)),
-            turns,
-            heavy_connections: HEAVY_CONNECTIONS_PER_TURN * turns,
+            turns: (memory / 4 / TURN_BYTES).clamp(FEWEST_TURNS, MOST_TURNS),
+            heavy_connections: (memory / 4 / HEAVY_CONNECTION_BYTES)
+                .clamp(FEWEST_HEAVY_CONNECTIONS, MOST_HEAVY_CONNECTIONS),
             http2_window: per_download.clamp(SMALLEST_HTTP2_WINDOW, LARGEST_HTTP2_WINDOW) as u32,
         }
     }

@@ -115,7 +115,7 @@ async fn no_more_connections_are_kept_than_downloads_may_run() {
 #[tokio::test]
 async fn only_a_few_connections_that_carried_large_bodies_stay_in_use() {
     let server = Server::http();
-    server.put("/f", pattern(200_000));
+    server.put("/f", pattern(300_000));
     // This budget allows eight of them.
     let fetcher = fetcher_within(TIGHT, with_dns(&server).await.0);
     for host in (0..12).chain(0..12) {
