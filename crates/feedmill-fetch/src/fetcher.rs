@@ -7,11 +7,14 @@ use feedmill_spool::SpoolDir;
 
 use crate::body::budget::DownloadBudget;
 use crate::body::spool::Spooler;
+#[cfg(feature = "ftp")]
 use crate::files::ftp::FtpTransport;
 use crate::files::local::LocalTransport;
+#[cfg(feature = "sftp")]
 use crate::files::sftp::SftpTransport;
 use crate::http::download::HttpTransport;
 use crate::net::network::Network;
+#[cfg(any(feature = "ftp", feature = "sftp"))]
 use crate::source::file_server::Scheme;
 use crate::source::spec::Protocol;
 use crate::{Download, FetchConfig, FetchError, Polled, Request, Transport};
@@ -19,7 +22,9 @@ use crate::{Download, FetchConfig, FetchError, Polled, Request, Transport};
 /// Downloads feeds over shared connections and one trust store.
 pub struct Fetcher {
     http: HttpTransport,
+    #[cfg(feature = "ftp")]
     ftp: FtpTransport,
+    #[cfg(feature = "sftp")]
     sftp: SftpTransport,
     local: LocalTransport,
 }
@@ -38,16 +43,22 @@ impl Fetcher {
     ) -> Result<Self, Error> {
         let spooler = Spooler::new(dir.clone(), seed, DownloadBudget::new(memory, config.concurrency));
         let network = Arc::new(Network::new(config)?);
-        let idle_timeout = config.idle_timeout.0;
         Ok(Self {
             http: HttpTransport::new(config, Arc::clone(&network), spooler.clone(), clock)?,
+            #[cfg(feature = "ftp")]
             ftp: FtpTransport {
                 network: Arc::clone(&network),
                 spooler: spooler.clone(),
-                idle_timeout,
+                idle_timeout: config.idle_timeout.0,
                 clock,
             },
-            sftp: SftpTransport { network, spooler: spooler.clone(), idle_timeout, clock },
+            #[cfg(feature = "sftp")]
+            sftp: SftpTransport {
+                network,
+                spooler: spooler.clone(),
+                idle_timeout: config.idle_timeout.0,
+                clock,
+            },
             local: LocalTransport { spooler, clock },
         })
     }
@@ -70,8 +81,11 @@ impl Fetcher {
     pub async fn poll(&self, request: &Request<'_>) -> Result<Polled, FetchError> {
         let transport: &dyn Transport = match &request.source.protocol {
             Protocol::Http(spec) => return self.http.poll(request, spec).await,
+            #[cfg(feature = "ftp")]
+            Protocol::FileServer(spec) if spec.scheme != Scheme::Sftp => &self.ftp,
+            #[cfg(feature = "sftp")]
             Protocol::FileServer(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
-            Protocol::FileServer(_) => &self.ftp,
+            Protocol::FileServer(spec) => return Err(spec.scheme.not_built().into()),
             Protocol::Local(_) => &self.local,
         };
         transport.fetch(*request).await.map(Polled::Download)

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use crate::body::spool::{Spooler, check_size};
-use crate::files::server::was_rewritten;
+use crate::files::names::was_rewritten;
 use crate::source::spec::Protocol;
 use crate::{Download, FetchError, Request, Transport, errors, time};
 

@@ -1,7 +1,12 @@
 //! Feeds that are files: on this machine, or on an FTP or SFTP server.
 
+#[cfg(any(feature = "ftp", feature = "sftp"))]
 mod connect;
+#[cfg(feature = "ftp")]
 pub mod ftp;
 pub mod local;
+mod names;
+#[cfg(any(feature = "ftp", feature = "sftp"))]
 mod server;
+#[cfg(feature = "sftp")]
 pub mod sftp;

@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout};
 use twox_hash::XxHash3_64;
 
 use crate::body::spool::{BodyWriter, Spooler};
+use crate::files::names::{shown, was_rewritten};
 use crate::source::file_server::FileServerSpec;
 use crate::{Download, Request, Validators, errors, time};
 
@@ -138,12 +139,6 @@ fn validators(files: &[(String, Stamp)], now: SystemTime) -> Validators {
     Validators { etag: is_known.then(|| format!("{:016x}", hasher.finish())), ..Validators::default() }
 }
 
-pub fn was_rewritten(name: &str) -> Error {
-    Error::new(Code::Truncated, format!("{} changed while it was downloaded", shown(name))).hint(
-        "the next scan tries again; ask the publisher to upload under another name and then rename the file",
-    )
-}
-
 pub fn unreadable(name: &str, cause: &str) -> Error {
     Error::new(Code::File, format!("{} could not be read: {}", shown(name), printable(&clip(cause, 200))))
         .hint("check the path, and that this login may read it")
@@ -160,19 +155,6 @@ pub fn broke_off(received: u64, cause: &str) -> Error {
         format!("the transfer broke off after {received} bytes: {}", printable(&clip(cause, 200))),
     )
     .hint("the next scan tries again")
-}
-
-/// Only a path's last step is shown, since the others may be a secret.
-fn shown(path: &str) -> String {
-    let url = feedmill_model::MaskedUrl::from(format!(
-        "ftp://host/{}",
-        clip(path.rsplit('/').next().unwrap_or(path), 200)
-    ));
-    let masked = url.to_string();
-    let name = percent_encoding::percent_decode_str(masked.trim_start_matches("ftp://host/"))
-        .decode_utf8_lossy()
-        .into_owned();
-    if name.is_empty() { "the path".to_owned() } else { format!("{name:?}") }
 }
 
 /// Waits for a server that must not be silent for longer than `limit`.

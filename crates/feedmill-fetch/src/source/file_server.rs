@@ -1,9 +1,11 @@
 //! The settings of a source on an FTP or SFTP server.
 
+#[cfg(feature = "sftp")]
 use std::sync::Arc;
 
 use feedmill_model::{Error, FilePattern, Secret, Settings};
 use percent_encoding::percent_decode_str;
+#[cfg(feature = "sftp")]
 use russh::keys::{PrivateKey, decode_secret_key};
 use url::Url;
 
@@ -27,8 +29,26 @@ impl Scheme {
             _ => None,
         }
     }
+
+    fn is_built(self) -> bool {
+        if self == Scheme::Sftp { cfg!(feature = "sftp") } else { cfg!(feature = "ftp") }
+    }
+
+    /// The error for a scheme whose Cargo feature is off.
+    pub fn not_built(self) -> Error {
+        let feature = if self == Scheme::Sftp { "sftp" } else { "ftp" };
+        Error::bad_setting(
+            "url",
+            &format!("this build of Feedmill has no {}", feature.to_uppercase()),
+            &format!("use a released package, or build with `--features {feature}`"),
+        )
+    }
 }
 
+#[cfg_attr(
+    not(all(feature = "ftp", feature = "sftp")),
+    allow(dead_code, reason = "a transport that reads it is left out")
+)]
 pub struct FileServerSpec {
     pub scheme: Scheme,
     /// The host as that of an HTTP URL, since only there are addresses and international names parsed.
@@ -38,6 +58,7 @@ pub struct FileServerSpec {
     pub path: String,
     pub username: Secret,
     pub password: Option<Secret>,
+    #[cfg(feature = "sftp")]
     pub ssh_key: Option<Arc<PrivateKey>>,
     pub host_key: Option<String>,
     pub files: Option<FilePattern>,
@@ -49,6 +70,9 @@ impl FileServerSpec {
             Error::bad_setting("url", "it has no usable host", "write it like sftp://host/folder/feed.csv")
         })?;
         crate::net::dns::check_name_length(&host)?;
+        if !scheme.is_built() {
+            return Err(scheme.not_built());
+        }
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         // A file's name may have a question mark.
         let path = decode(&url[url::Position::BeforePath..url::Position::AfterQuery]);
@@ -85,15 +109,8 @@ impl FileServerSpec {
                 "set it, and `password` or `ssh_key`",
             ));
         }
-        // A key that comes from a variable that only the daemon has is checked there.
-        let key_text = settings
-            .ssh_key
-            .as_ref()
-            .filter(|key| is_sftp && (key.template().is_none() || !key.expose().is_empty()));
-        let ssh_key = key_text.map(|key| decode_secret_key(key.expose().trim(), None)).transpose().map_err(|_| {
-            let hint = "give the text of a private key without a passphrase, from its BEGIN line to its END line";
-            Error::bad_setting("ssh_key", "it cannot be read", hint)
-        })?;
+        #[cfg(feature = "sftp")]
+        let ssh_key = if is_sftp { ssh_key(settings)? } else { None };
         let host_key = settings.host_key.as_ref().map(|key| key.trim().trim_end_matches('=').to_owned());
         if host_key
             .as_ref()
@@ -114,13 +131,25 @@ impl FileServerSpec {
             path: path.to_owned(),
             username: username.unwrap_or_else(|| "anonymous".into()),
             password,
-            ssh_key: ssh_key.map(Arc::new),
+            #[cfg(feature = "sftp")]
+            ssh_key,
             host_key,
             files: FilePattern::new(settings),
         })
     }
 
+    #[cfg(any(feature = "ftp", feature = "sftp"))]
     pub fn host_name(&self) -> &str {
         self.host.host_str().unwrap_or_default()
     }
+}
+
+#[cfg(feature = "sftp")]
+fn ssh_key(settings: &Settings) -> Result<Option<Arc<PrivateKey>>, Error> {
+    // A key that comes from a variable that only the daemon has is checked there.
+    let text = settings.ssh_key.as_ref().filter(|key| key.template().is_none() || !key.expose().is_empty());
+    text.map(|key| decode_secret_key(key.expose().trim(), None).map(Arc::new)).transpose().map_err(|_| {
+        let hint = "give the text of a private key without a passphrase, from its BEGIN line to its END line";
+        Error::bad_setting("ssh_key", "it cannot be read", hint)
+    })
 }

@@ -223,6 +223,18 @@ mod tests {
     }
 
     #[test]
+    fn a_protocol_that_is_left_out_of_the_build_is_refused_with_the_name_of_its_feature() {
+        for (url, feature, is_built) in [
+            ("ftpes://a.example/f", "`--features ftp`", cfg!(feature = "ftp")),
+            ("sftp://u:p@a.example/f", "`--features sftp`", cfg!(feature = "sftp")),
+        ] {
+            let errors = check(&feed(url));
+            assert_eq!(errors.len(), usize::from(!is_built), "{errors:?}");
+            assert!(errors.iter().all(|error| error.hint.as_ref().unwrap().contains(feature)), "{errors:?}");
+        }
+    }
+
+    #[test]
     fn a_host_has_one_spelling() {
         let urls = ["https://u:p@Shop.Example.:8443/f", "http://[::1]/", "feeds/a.xml", "c:a.xml", "-"];
         assert_eq!(urls.map(|url| MaskedUrl::from(url).host()), ["shop.example", "[::1]", "", "", ""]);

@@ -5,12 +5,18 @@ use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use feedmill_testkit::{Ftp, Reply, Server, Sftp};
+#[cfg(feature = "ftp")]
+use feedmill_testkit::Ftp;
+#[cfg(feature = "sftp")]
+use feedmill_testkit::Sftp;
+use feedmill_testkit::{Reply, Server};
 use serde_json::json;
 
-use crate::harness::{Ran, Site, eventually, feed_table, fetch_table, prices};
-use crate::paging::scan_documented;
+#[cfg(any(feature = "ftp", feature = "sftp"))]
+use crate::harness::{Ran, eventually, prices};
+use crate::harness::{Site, feed_table, fetch_table};
 
+#[cfg(any(feature = "ftp", feature = "sftp"))]
 const ALLOW: &str = "[fetch]\nallow_networks = ['127.0.0.0/8']\n";
 
 /// Writes a file that was last changed this many hours ago.
@@ -78,6 +84,7 @@ fn a_local_folder_is_one_feed() {
     check_folder("", site.path("drop").to_str().unwrap(), "", &site.path("drop"));
 }
 
+#[cfg(feature = "ftp")]
 #[test]
 fn ftp_works_plain_and_with_both_kinds_of_tls() {
     // The last server knows no EPSV, and names an address for its data that it does not listen on.
@@ -93,6 +100,7 @@ fn ftp_works_plain_and_with_both_kinds_of_tls() {
     }
 }
 
+#[cfg(feature = "sftp")]
 #[test]
 fn sftp_works_with_both_kinds_of_key() {
     let server = Sftp::start();
@@ -101,10 +109,16 @@ fn sftp_works_with_both_kinds_of_key() {
     fs::create_dir(server.folder().join("out")).unwrap();
     put(server.folder().join("out/stock-1.csv"), prices(3, "1"), 0);
     let origin = server.url("").replace("shop@", "").replace("~/", "");
-    let ran = scan_documented("wholesaler", &origin, ALLOW, &[("SHOP_KEY", &server.user_key("rsa"))]);
+    let ran = crate::paging::scan_documented(
+        "wholesaler",
+        &origin,
+        ALLOW,
+        &[("SHOP_KEY", &server.user_key("rsa"))],
+    );
     assert_eq!(ran.exits(0).lines().len(), 3);
 }
 
+#[cfg(all(feature = "ftp", feature = "sftp"))]
 #[test]
 fn a_server_that_cannot_be_trusted_or_entered_is_refused() {
     let (plain, secure, site) = (Ftp::start("ftp", ""), Ftp::start("ftpes", ""), Site::new());
@@ -128,6 +142,7 @@ fn a_server_that_cannot_be_trusted_or_entered_is_refused() {
     scan(ALLOW, &plain.url(""), "files = '*.csv'").fails("file");
 }
 
+#[cfg(feature = "sftp")]
 #[test]
 fn the_first_host_key_is_kept_and_another_is_refused() {
     let (mut server, site) = (Sftp::start(), Site::new());
@@ -148,6 +163,7 @@ fn the_first_host_key_is_kept_and_another_is_refused() {
 }
 
 /// Starts a scan of a large file, lets `interfere` act once it is being downloaded, and expects it to fail.
+#[cfg(any(feature = "ftp", feature = "sftp"))]
 fn check_interference(config: &str, url: &str, login: &str, file: &Path, interfere: impl Fn()) {
     let site = Site::new();
     site.config(format!("{config}{}", feed_table("shop", url, login)));
@@ -169,8 +185,9 @@ fn check_interference(config: &str, url: &str, login: &str, file: &Path, interfe
     assert_eq!(Ran::of(&mut site.command(&["scan", "shop"])).exits(0).stdout, "");
 }
 
+#[cfg(feature = "ftp")]
 #[test]
-fn a_transfer_that_is_cut_or_whose_file_is_rewritten_changes_nothing() {
+fn an_ftp_transfer_that_is_cut_or_whose_file_is_rewritten_changes_nothing() {
     let rewrite = |file: &Path| put(file, prices(20, "3"), 0);
     for scheme in ["ftp", "ftpes"] {
         let server = Ftp::start(scheme, "anon_max_rate=20000000\n");
@@ -179,6 +196,12 @@ fn a_transfer_that_is_cut_or_whose_file_is_rewritten_changes_nothing() {
         check_interference(&config, &server.url("a.csv"), "", &file, || server.cut_sessions());
         check_interference(&config, &server.url("a.csv"), "", &file, || rewrite(&file));
     }
+}
+
+#[cfg(feature = "sftp")]
+#[test]
+fn an_sftp_transfer_that_is_cut_or_whose_file_is_rewritten_changes_nothing() {
+    let rewrite = |file: &Path| put(file, prices(20, "3"), 0);
     let server = Sftp::start();
     let (login, file) =
         (format!("ssh_key = {:?}", server.user_key("ed25519")), server.folder().join("a.csv"));

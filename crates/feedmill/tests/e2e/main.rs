@@ -24,6 +24,7 @@ mod harness;
 mod health;
 mod isolation;
 mod jobs;
+#[cfg(all(feature = "ftp", feature = "sftp"))]
 mod leaks;
 mod limits;
 mod managing;

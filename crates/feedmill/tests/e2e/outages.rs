@@ -32,7 +32,7 @@ impl Shop {
         server.put("/f", prices(RECORDS, "1"));
         let feeds = FEEDS.map(|id| feed_table(id, &server.url(&format!("/f?{id}")), "every = '200ms'"));
         site.config(format!(
-            "database = '{database}'\n{}[scan]\nlease = '2s'\n[sink]\nurl = '{}'\ntimeout = '1s'\n{}",
+            "database = '{database}'\n{}[scan]\nmemory = '32MiB'\nlease = '2s'\n[sink]\nurl = '{}'\ntimeout = '1s'\n{}",
             fetch_table(&server),
             to_redis.url_for(&redis.url()),
             feeds.concat(),
@@ -190,7 +190,8 @@ fn redis_freezes() {
 fn the_disk_under_the_spool_fills() {
     let mut shop = Shop::open(&POSTGRES.create_database());
     shop.limit_files("200000");
-    shop.change(400_000);
+    // This is more than the budget keeps in memory.
+    shop.change(600_000);
     shop.admin.daemon.wait_for_log("code=spool");
     shop.limit_files("unlimited");
     shop.recovers();

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use feedmill_model::Code;
-use feedmill_testkit::{Ftp, Reply, Server};
+use feedmill_testkit::{Reply, Server};
 
 use crate::clocked::Clocked;
 use crate::harness::{Site, prices};
@@ -64,9 +64,10 @@ fn a_file_that_stays_away_from_its_set_is_removed_at_the_second_look() {
     assert_eq!([1, 30, 30].map(|seconds| app.scan_after(seconds).scan.stats.removed), [0, 0, 1]);
 }
 
+#[cfg(feature = "ftp")]
 #[test]
 fn a_fresh_file_on_a_server_is_neither_believed_nor_remembered_by_its_stamp() {
-    let (site, server) = (Site::new(), Ftp::start("ftp", ""));
+    let (site, server) = (Site::new(), feedmill_testkit::Ftp::start("ftp", ""));
     let file = server.folder().join("a.csv");
     // A stamp that is not past yet stays so however slow the test is.
     let stamp = std::time::SystemTime::now() + Duration::from_secs(600);

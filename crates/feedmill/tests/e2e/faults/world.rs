@@ -17,7 +17,7 @@ use super::{Fault, Setup};
 use crate::app;
 use crate::harness::{Daemon, Ran, Site, eventually, feed_table, fetch_table, text, wait_for};
 
-/// Ids, products, and the bytes of each. The last two go through the spool, and the last is staged.
+/// Ids, products, and the bytes of each. The last goes through the spool's disk, and is staged.
 const SHOPS: [(&str, u32, usize); 5] =
     [("a.csv", 30, 16), ("b.xml", 30, 16), ("c.csv", 150, 32), ("d.xml", 200, 1000), ("e.csv", 350, 6000)];
 /// The shop that is added by a command. Its guard holds each change of all prices until an approval comes.
@@ -49,7 +49,7 @@ impl World {
         let postgres = (setup != Setup::Sqlite).then(Database::start);
         let mut shops = SHOPS.map(|(id, products, bytes)| Shop::new(id, products, bytes, &mut rng));
         let mut config = format!(
-            "database = '{}'\n{}spool = 'spool'\n[scan]\nlease = '1s'\n\
+            "database = '{}'\n{}spool = 'spool'\n[scan]\nmemory = '32MiB'\nlease = '1s'\n\
              [sink]\nurl = 'redis://127.0.0.1:{}'\nbatch = 7\ntimeout = '1s'\n\
              [defaults]\nevery = '200ms'\nmax_removed = '100%'\n\
              guards = [{{ on = 'lost', field = 'price' }}, {{ on = 'jump', field = 'price', at_least = 9999 }}]\n",

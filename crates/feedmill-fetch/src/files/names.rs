@@ -1,0 +1,22 @@
+//! How an error names a file.
+
+use feedmill_model::{Code, Error, clip};
+
+pub fn was_rewritten(name: &str) -> Error {
+    Error::new(Code::Truncated, format!("{} changed while it was downloaded", shown(name))).hint(
+        "the next scan tries again; ask the publisher to upload under another name and then rename the file",
+    )
+}
+
+/// Only a path's last step is shown, since the others may be a secret.
+pub fn shown(path: &str) -> String {
+    let url = feedmill_model::MaskedUrl::from(format!(
+        "ftp://host/{}",
+        clip(path.rsplit('/').next().unwrap_or(path), 200)
+    ));
+    let masked = url.to_string();
+    let name = percent_encoding::percent_decode_str(masked.trim_start_matches("ftp://host/"))
+        .decode_utf8_lossy()
+        .into_owned();
+    if name.is_empty() { "the path".to_owned() } else { format!("{name:?}") }
+}
