@@ -31,7 +31,10 @@ impl Scheme {
     }
 
     fn is_built(self) -> bool {
-        if self == Scheme::Sftp { cfg!(feature = "sftp") } else { cfg!(feature = "ftp") }
+        match self {
+            Scheme::Sftp => cfg!(feature = "sftp"),
+            Scheme::Ftp | Scheme::ExplicitTls | Scheme::ImplicitTls => cfg!(feature = "ftp"),
+        }
     }
 
     /// The error for a scheme whose Cargo feature is off.

@@ -19,6 +19,9 @@ fn the_last_rows_of_a_fresh_file_wait_for_a_scan_a_minute_later() {
     fs::write(&file, prices(100, "1").replace("\n50,1\n", "\n")).unwrap();
     assert_eq!(app.scan_after(1).scan.stats.removed, 1);
     fs::write(&file, prices(97, "1")).unwrap();
+    // The file is written just before the next scan, when the test's clock is two seconds ahead.
+    let written_at = std::time::SystemTime::now() + Duration::from_secs(2);
+    fs::File::options().write(true).open(&file).unwrap().set_modified(written_at).unwrap();
     let first = app.scan_after(1);
     assert_eq!((first.scan.stats.removed, first.problems.counts["removals_wait"]), (0, 1));
     assert!(app.feed().due_at.unwrap() <= first.scan.at + Duration::from_secs(60));
