@@ -12,7 +12,7 @@ const SMALLEST_BUFFER: usize = 8 << 10;
 const LARGEST_BUFFER: usize = 32 << 10;
 /// Busy downloads fill whatever pool they are given, so each has a limit however large the budget is.
 const POOL_LIMIT: usize = 16 << 20;
-const LARGE_BODIES_LIMIT: usize = 64 << 20;
+const LARGE_BODIES_LIMIT: usize = 48 << 20;
 /// What an HTTP/1 connection holds at full speed: one buffer is being stored while the next is read.
 const TURN_BYTES: usize = 1 << 20;
 const FEWEST_TURNS: usize = 2;

@@ -10,15 +10,13 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName};
 use tokio::time::timeout_at;
 
 use crate::Request;
+use crate::body::budget::is_large;
 use crate::body::spool::{DiskFull, Room, Spooler};
 use crate::body::turns::Turns;
 use crate::http::deadline::Deadline;
 use crate::http::paging;
 use crate::http::send::Reply;
 use crate::net::failures;
-
-/// A longer body may have grown its connection's read buffer to the full size.
-const HEAVY_BODY_BYTES: u64 = 256 << 10;
 
 pub struct Receiver {
     pub spooler: Spooler,
@@ -84,7 +82,7 @@ impl Receiver {
             }
         }
         drop(turn);
-        if let Some(permit) = permit.as_mut().filter(|_| !is_http2 && writer.bytes() > HEAVY_BODY_BYTES) {
+        if let Some(permit) = permit.as_mut().filter(|_| !is_http2 && is_large(writer.bytes())) {
             permit.mark_heavy();
         }
         // An HTTP/2 stream that is reset without an error code looks like one that ended.
