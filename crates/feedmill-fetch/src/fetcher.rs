@@ -2,42 +2,64 @@
 
 use std::sync::Arc;
 
-use feedmill_model::{Error, Redactor, Settings};
+use feedmill_model::{Clock, Error, Redactor, Settings};
 use feedmill_spool::SpoolDir;
 
-use crate::budget::Budget;
-use crate::clients::Clients;
-use crate::ftp::FtpTransport;
-use crate::http::HttpTransport;
-use crate::local::LocalTransport;
-use crate::remote_spec::Scheme;
-use crate::sftp::SftpTransport;
-use crate::source::Protocol;
-use crate::spool::Spooler;
-use crate::{Download, FetchConfig, FetchError, Request, Transport};
+use crate::body::budget::DownloadBudget;
+use crate::body::spool::Spooler;
+#[cfg(feature = "ftp")]
+use crate::files::ftp::FtpTransport;
+use crate::files::local::LocalTransport;
+#[cfg(feature = "sftp")]
+use crate::files::sftp::SftpTransport;
+use crate::http::download::HttpTransport;
+use crate::net::network::Network;
+#[cfg(any(feature = "ftp", feature = "sftp"))]
+use crate::source::file_server::Scheme;
+use crate::source::spec::Protocol;
+use crate::{Download, FetchConfig, FetchError, Polled, Request, Transport};
 
 /// Downloads feeds over shared connections and one trust store.
 pub struct Fetcher {
     http: HttpTransport,
+    #[cfg(feature = "ftp")]
     ftp: FtpTransport,
+    #[cfg(feature = "sftp")]
     sftp: SftpTransport,
     local: LocalTransport,
 }
 
 impl Fetcher {
     /// `seed` seeds the hash of each body. The buffers of `config.concurrency` downloads, and the bodies that are
-    /// still in memory, together stay within about `memory` bytes.
+    /// still in memory, together stay within about `memory` bytes. The `clock` gives the age of files and cookies.
     ///
     /// This is cheap, since clients and the trust store are built on first use.
-    pub fn new(config: &FetchConfig, dir: &SpoolDir, seed: u64, memory: u64) -> Result<Self, Error> {
-        let spooler = Spooler::new(dir.clone(), seed, Budget::new(memory, config.concurrency));
-        let (clients, idle_timeout) =
-            (Arc::new(Clients::new(config, spooler.budget.clone())?), config.idle_timeout.0);
+    pub fn new(
+        config: &FetchConfig,
+        dir: &SpoolDir,
+        seed: u64,
+        memory: u64,
+        clock: Clock,
+    ) -> Result<Self, Error> {
+        let spooler = Spooler::new(dir.clone(), seed, DownloadBudget::new(memory, config.concurrency));
+        let network = Arc::new(Network::new(config)?);
         Ok(Self {
-            http: HttpTransport::new(config, Arc::clone(&clients), spooler.clone()),
-            ftp: FtpTransport { clients: Arc::clone(&clients), spooler: spooler.clone(), idle_timeout },
-            sftp: SftpTransport { clients, spooler: spooler.clone(), idle_timeout },
-            local: LocalTransport { spooler },
+            http: HttpTransport::new(config, Arc::clone(&network), spooler.clone(), clock)?,
+            #[cfg(feature = "ftp")]
+            ftp: FtpTransport {
+                network: Arc::clone(&network),
+                spooler: spooler.clone(),
+                idle_timeout: config.idle_timeout.0,
+                clock,
+            },
+            #[cfg(feature = "sftp")]
+            sftp: SftpTransport {
+                network,
+                spooler: spooler.clone(),
+                idle_timeout: config.idle_timeout.0,
+                clock,
+            },
+            local: LocalTransport { spooler, clock },
         })
     }
 
@@ -52,12 +74,20 @@ impl Fetcher {
 
     /// Downloads a source through the transport for its protocol.
     pub async fn fetch(&self, request: Request<'_>) -> Result<Download, FetchError> {
+        Ok(self.poll(&request).await?.into_download(request.validators))
+    }
+
+    /// Like [`fetch`](Self::fetch), but says so if there is nothing new, not even a validator. That costs less.
+    pub async fn poll(&self, request: &Request<'_>) -> Result<Polled, FetchError> {
         let transport: &dyn Transport = match &request.source.protocol {
-            Protocol::Http(_) => &self.http,
-            Protocol::Remote(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
-            Protocol::Remote(_) => &self.ftp,
+            Protocol::Http(spec) => return self.http.poll(request, spec).await,
+            #[cfg(feature = "ftp")]
+            Protocol::FileServer(spec) if spec.scheme != Scheme::Sftp => &self.ftp,
+            #[cfg(feature = "sftp")]
+            Protocol::FileServer(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
+            Protocol::FileServer(spec) => return Err(spec.scheme.not_built().into()),
             Protocol::Local(_) => &self.local,
         };
-        transport.fetch(request).await
+        transport.fetch(*request).await.map(Polled::Download)
     }
 }

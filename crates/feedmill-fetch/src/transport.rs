@@ -8,7 +8,7 @@ use feedmill_spool::Part;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use crate::{PageRequest, Session, SourceSpec, Validators};
+use crate::{PageRequest, Session, SourceSpec};
 
 /// A way of reaching sources, such as HTTP or the local file system.
 pub trait Transport: Send + Sync {
@@ -57,6 +57,25 @@ impl<'a> Request<'a> {
     }
 }
 
+/// The headers that make a request conditional. Each holds the header's bytes as Latin-1 characters, so that
+/// whatever a server sends goes back verbatim.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Validators {
+    /// The `ETag`, which is sent back as `If-None-Match`.
+    pub etag: Option<String>,
+    /// The `Last-Modified` date, which is sent back as `If-Modified-Since`.
+    pub last_modified: Option<String>,
+    /// A hash that identifies the resource that issued them, so that they are sent to no other.
+    pub issuer: Option<u64>,
+}
+
+impl Validators {
+    /// Whether a request with these validators is unconditional.
+    pub fn is_empty(&self) -> bool {
+        self.etag.is_none() && self.last_modified.is_none()
+    }
+}
+
 /// How far a download has come.
 #[derive(Debug, Default)]
 pub struct DownloadProgress {
@@ -79,6 +98,31 @@ pub struct Download {
     pub moved_to: Option<MaskedUrl>,
     /// How long `Cache-Control` says that the reply stays fresh, if the reply has that header.
     pub max_age: Option<Duration>,
+}
+
+/// The result of [`Fetcher::poll`](crate::Fetcher::poll).
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "it is only returned, and a box would cost an allocation")]
+pub enum Polled {
+    /// An HTTP server answered 304, left the validators as they were, and did not say that the feed has moved.
+    Unchanged {
+        /// See [`Download::max_age`].
+        max_age: Option<Duration>,
+    },
+    /// Anything else, which may still be without a body.
+    Download(Download),
+}
+
+impl Polled {
+    /// `sent` are the validators of the request.
+    pub fn into_download(self, sent: &Validators) -> Download {
+        match self {
+            Polled::Unchanged { max_age } => {
+                Download { body: None, validators: sent.clone(), moved_to: None, max_age }
+            }
+            Polled::Download(download) => download,
+        }
+    }
 }
 
 /// Why a download failed, and when it may be tried again.

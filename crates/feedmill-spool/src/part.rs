@@ -128,7 +128,8 @@ impl Part {
             Data::File(file) => Data::File(file.try_clone().map_err(unreadable)?),
             Data::Slice(data, range) => Data::Slice(Arc::clone(data), range.clone()),
         };
-        let (content_type, content_encoding) = (self.content_type.clone(), self.content_encoding.clone());
+        let content_type = self.content_type.clone();
+        let content_encoding = self.content_encoding.clone();
         Ok(Part {
             data,
             bytes: self.bytes,
@@ -153,7 +154,7 @@ impl From<Vec<u8>> for Part {
 pub enum Data {
     /// Small data.
     Memory(Vec<u8>),
-    /// Small data that counts against a memory pool until it is dropped.
+    /// Data that counts against a memory pool until it is dropped.
     Budgeted(Arc<Vec<u8>>, Arc<Allowance>),
     /// A spool file or a local feed. Its own position is never used.
     File(File),

@@ -14,11 +14,13 @@ mod validators;
 use std::io::{Read, Seek};
 
 use feedmill_fetch::{Download, FetchConfig, FetchError, Fetcher, Request, SourceSpec, Validators};
-use feedmill_model::{Code, Error, Settings};
+use feedmill_model::{Clock, Code, Error, Settings};
 use feedmill_spool::{Data, Part};
 use feedmill_testkit::Server;
 
 const SEED: u64 = 42;
+/// A budget that keeps bodies of up to 128 KiB in memory, and no larger ones.
+const TIGHT: u64 = 2 << 20;
 
 fn config(server: &Server) -> FetchConfig {
     FetchConfig {
@@ -29,7 +31,16 @@ fn config(server: &Server) -> FetchConfig {
 }
 
 fn fetcher(config: FetchConfig) -> Fetcher {
-    Fetcher::new(&config, &config.spool_dir(), SEED, 64 << 20).unwrap()
+    fetcher_within(64 << 20, config)
+}
+
+fn fetcher_within(memory: u64, config: FetchConfig) -> Fetcher {
+    Fetcher::new(&config, &config.spool_dir(), SEED, memory, clock()).unwrap()
+}
+
+#[expect(clippy::disallowed_methods, reason = "files and servers go by the real time")]
+fn clock() -> Clock {
+    Clock::system()
 }
 
 fn feed(url: impl Into<String>) -> Settings {

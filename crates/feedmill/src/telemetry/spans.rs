@@ -29,6 +29,7 @@ impl Spans {
 }
 
 impl Tracer for Spans {
+    #[expect(clippy::disallowed_methods, reason = "a span needs the real time, to less than a millisecond")]
     fn start(&self, feed: &str, task: Task, parents: &[&str]) -> Box<dyn TaskSpan> {
         let read = |text: &&str| {
             TraceContextPropagator::new().extract(&HashMap::from([(HEADER.to_owned(), (*text).to_owned())]))
@@ -54,6 +55,7 @@ impl TaskSpan for Running {
         headers.remove(HEADER)
     }
 
+    #[expect(clippy::disallowed_methods, reason = "a span needs the real time, to less than a millisecond")]
     fn finish(self: Box<Self>, result: &TaskResult) {
         let span = self.context.span();
         let stats = &result.scan.stats;

@@ -25,7 +25,7 @@ mod harness;
 mod health;
 mod isolation;
 mod jobs;
-#[cfg(feature = "otlp")]
+#[cfg(all(feature = "ftp", feature = "otlp", feature = "sftp"))]
 mod leaks;
 mod limits;
 mod managing;

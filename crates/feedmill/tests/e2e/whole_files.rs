@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use feedmill_model::Code;
-use feedmill_testkit::{Ftp, Reply, Server};
+use feedmill_testkit::{Reply, Server};
 
 use crate::clocked::Clocked;
 use crate::harness::{Site, prices};
@@ -19,6 +19,9 @@ fn the_last_rows_of_a_fresh_file_wait_for_a_scan_a_minute_later() {
     fs::write(&file, prices(100, "1").replace("\n50,1\n", "\n")).unwrap();
     assert_eq!(app.scan_after(1).scan.stats.removed, 1);
     fs::write(&file, prices(97, "1")).unwrap();
+    // The file is written just before the next scan, when the test's clock is two seconds ahead.
+    let written_at = std::time::SystemTime::now() + Duration::from_secs(2);
+    fs::File::options().write(true).open(&file).unwrap().set_modified(written_at).unwrap();
     let first = app.scan_after(1);
     assert_eq!((first.scan.stats.removed, first.problems.counts["removals_wait"]), (0, 1));
     assert!(app.feed().schedule.due_at.unwrap() <= first.scan.at + Duration::from_secs(60));
@@ -64,9 +67,10 @@ fn a_file_that_stays_away_from_its_set_is_removed_at_the_second_look() {
     assert_eq!([1, 30, 30].map(|seconds| app.scan_after(seconds).scan.stats.removed), [0, 0, 1]);
 }
 
+#[cfg(feature = "ftp")]
 #[test]
 fn a_fresh_file_on_a_server_is_neither_believed_nor_remembered_by_its_stamp() {
-    let (site, server) = (Site::new(), Ftp::start("ftp", ""));
+    let (site, server) = (Site::new(), feedmill_testkit::Ftp::start("ftp", ""));
     let file = server.folder().join("a.csv");
     // A stamp that is not past yet stays so however slow the test is.
     let stamp = std::time::SystemTime::now() + Duration::from_secs(600);
