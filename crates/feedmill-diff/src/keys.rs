@@ -44,6 +44,10 @@ impl Keys {
         self.list.get(slot)
     }
 
+    pub fn reserve(&mut self, keys: usize) {
+        self.list.ends.reserve(keys);
+    }
+
     pub fn count(&self) -> usize {
         self.list.ends.len()
     }

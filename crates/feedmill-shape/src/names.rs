@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use unicode_normalization::UnicodeNormalization;
-use unicode_normalization::char::is_combining_mark;
+use unicode_normalization::char::{decompose_canonical, is_combining_mark};
 
 /// Whether two names are equal apart from their letter case.
 #[inline]
@@ -23,23 +22,36 @@ pub fn split_prefix(name: &str) -> (&str, &str) {
 /// A name without its prefix, letter case, accents and punctuation.
 pub fn fold(name: &str) -> String {
     let local = name.trim_end_matches([':', ' ']).rsplit(':').next().unwrap_or(name);
-    if local.is_ascii() {
-        return local
-            .bytes()
-            .filter(u8::is_ascii_alphanumeric)
-            .map(|it| char::from(it.to_ascii_lowercase()))
-            .collect();
+    let mut folded = String::with_capacity(local.len());
+    for letter in local.chars() {
+        match letter {
+            // Looking a letter up in Unicode's tables is slow, and these are folded already.
+            'a'..='z' | '0'..='9' | 'а'..='и' | 'к'..='я' | '\u{4e00}'..='\u{9fa5}' => {
+                folded.push(letter)
+            }
+            'A'..='Z' => folded.push(letter.to_ascii_lowercase()),
+            '\0'..='\x7f' => {}
+            _ => decompose_canonical(letter, |part| push_folded(part, &mut folded)),
+        }
     }
-    let plain = |letter: char| match letter {
-        'ı' => 'i',
-        'ł' => 'l',
-        'ø' => 'o',
-        'đ' => 'd',
-        'ς' => 'σ',
-        letter => letter,
-    };
-    let letters = local.nfd().filter(|c| c.is_alphanumeric() && !is_combining_mark(*c));
-    letters.flat_map(char::to_lowercase).map(plain).collect::<String>().replace('ß', "ss")
+    folded
+}
+
+fn push_folded(letter: char, folded: &mut String) {
+    if is_combining_mark(letter) || !letter.is_alphanumeric() {
+        return;
+    }
+    for small in letter.to_lowercase() {
+        match small {
+            'ı' => folded.push('i'),
+            'ł' => folded.push('l'),
+            'ø' => folded.push('o'),
+            'đ' => folded.push('d'),
+            'ς' => folded.push('σ'),
+            'ß' => folded.push_str("ss"),
+            _ => folded.push(small),
+        }
+    }
 }
 
 /// The text in lower case. It is copied only if it may have a capital.

@@ -84,6 +84,13 @@ impl Index {
         Index { keys: Keys::new(seed), ..Index::default() }
     }
 
+    /// Makes room for this many slots, which saves a small index from being copied again and again as it is loaded.
+    pub fn reserve(&mut self, slots: usize) {
+        self.entries.reserve(slots);
+        self.raws.reserve(slots);
+        self.keys.reserve(slots);
+    }
+
     /// The memory of the index without the table of its keys.
     pub fn list_memory(&self) -> usize {
         // Saving makes several lists with a number for each block.

@@ -4,6 +4,9 @@ use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::{BYTES_PER_ENTRY, Head, Index, log};
 use crate::{Blocks, Result};
 
+/// A longer log may be a third stale, so its length would set aside too much.
+const MAX_RESERVED_SLOTS: usize = 4096;
+
 pub struct Snapshot<'a> {
     pub head: Head,
     pub index: Index,
@@ -52,6 +55,7 @@ impl<'a> Snapshot<'a> {
         let least = items * (BYTES_PER_ENTRY + size_of::<u32>());
         let buffers = (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(3 * items * log::ITEM_BYTES);
         charge(least + buffers)?;
+        index.reserve(items.min(MAX_RESERVED_SLOTS));
         read_ahead(blocks, &head.log.ids, per_read, |segment| {
             // An item takes up to twice its stored size in memory.
             charge(least.max(index.list_memory() + 2 * segment.len()) + buffers)?;

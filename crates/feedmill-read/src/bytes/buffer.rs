@@ -19,6 +19,11 @@ impl Buffer {
         &mut self.bytes[start..self.length]
     }
 
+    /// Makes room for `length` bytes in all, so that growing up to that copies nothing.
+    pub fn reserve(&mut self, length: usize) {
+        self.bytes.reserve_exact(length.saturating_sub(self.bytes.len()));
+    }
+
     /// The greatest length that the buffer has had.
     pub fn memory(&self) -> usize {
         self.bytes.len()

@@ -141,6 +141,7 @@ fn utf16(head: &[u8]) -> Option<Choice> {
     if let Some((encoding, _)) = Encoding::for_bom(head).filter(|(encoding, _)| *encoding != UTF_8) {
         return Some(Choice::known(encoding, "it has a byte order mark"));
     }
+    memchr::memchr(0, head)?;
     let zeros = |from: usize| head.iter().skip(from).step_by(2).filter(|byte| **byte == 0).count();
     let (even, odd) = (zeros(0), zeros(1));
     let is_utf16 = even.max(odd) > head.len() / 16 && even.max(odd) > 4 * even.min(odd) + 1;

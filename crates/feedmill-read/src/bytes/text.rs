@@ -22,6 +22,8 @@ const HEAD: usize = 4096;
 const PROOF: usize = 16 << 10;
 /// About how much memory the detection of an encoding starts with.
 const DETECTION_BYTES: u64 = 256 << 10;
+/// The most that is set aside for peeking before it is needed, which is a little more than detection starts with.
+const PEEKED_BYTES: usize = 264 << 10;
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
 /// Decodes a small file in the same way as a feed with no settings, and drops its byte order mark.
@@ -223,6 +225,9 @@ impl<'a> Text<'a> {
     /// Decodes about the first `length` bytes of the text, which `read` still returns later.
     pub fn peek(&mut self, length: usize) -> Result<()> {
         let mut peeked = std::mem::take(&mut self.peeked);
+        if let Some(rest) = self.plain_rest().filter(|_| peeked.is_empty()) {
+            peeked.reserve((self.undecoded.len() + rest).min(PEEKED_BYTES));
+        }
         while peeked.len() < length && !self.is_drained() {
             let wanted = length - peeked.len();
             self.decode(&mut peeked, wanted)?;
@@ -328,11 +333,18 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// One byte more than is left to read of a body that is not packed, so that reading this much finds its end.
+    fn plain_rest(&self) -> Option<usize> {
+        let rest = (self.body().size as usize).checked_sub(self.input_read)?;
+        self.layers.names.is_empty().then_some(rest + 1)
+    }
+
     fn read_input(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
         let goal = out.len() + wanted;
         while out.len() < goal && !self.input_ended {
             // A small feed should not pay for clearing a large buffer.
-            let likely = (self.unpacker.body.size as usize + 1).max(self.input_read).max(HEAD);
+            let likely =
+                self.plain_rest().unwrap_or((self.body().size as usize + 1).max(self.input_read).max(HEAD));
             let (start, room) = (out.len(), likely.min(goal - out.len()));
             self.report_pass(out.memory().max(start + room) as u64, room as u64, 0)?;
             let length = read_full(&mut self.input, out.grow(room)).map_err(decode_error)?;

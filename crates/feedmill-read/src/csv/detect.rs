@@ -383,18 +383,21 @@ fn looks_like_data(cells: &[String]) -> bool {
 
 /// Names the unnamed columns by position, and numbers the repeated ones.
 fn distinct(names: Vec<String>) -> Vec<String> {
-    let given: HashSet<String> = names.iter().cloned().collect();
+    let given: HashSet<&str> = names.iter().map(String::as_str).collect();
+    if given.len() == names.len() && !given.contains("") {
+        return names;
+    }
     let mut counts = std::collections::HashMap::new();
     let mut taken = HashSet::new();
-    let name = |(index, name): (usize, String)| {
+    let name = |(index, name): (usize, &String)| {
         let base = if name.is_empty() { format!("column_{}", index + 1) } else { name.clone() };
         let count = counts.entry(base.clone()).or_insert(1);
         let mut chosen = base.clone();
-        while chosen != name && given.contains(&chosen) || !taken.insert(chosen.clone()) {
+        while chosen != *name && given.contains(&*chosen) || !taken.insert(chosen.clone()) {
             *count += 1;
             chosen = format!("{base}_{count}");
         }
         chosen
     };
-    names.into_iter().enumerate().map(name).collect()
+    names.iter().enumerate().map(name).collect()
 }

@@ -1,5 +1,7 @@
 //! Builds a row's tree. A row that is not strictly quoted is repaired, and goes to the csv crate's parser.
 
+use std::cell::RefCell;
+
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 use fearless_simd::{Level, dispatch};
 use feedmill_shape::{ProblemKind, ProblemSet, Tree, Value};
@@ -9,10 +11,16 @@ use super::total::{has_only_sums, may_be_total};
 use super::{Dialect, Table, requote, strict};
 use crate::simd::set_bits;
 
+/// Detection tries five dialects, and a feed may set another.
+const MAX_READERS: usize = 8;
+
+thread_local! {
+    /// The parser for each recent dialect. Building one takes as long as reading a hundred rows.
+    static READERS: RefCell<Vec<(Dialect, Reader)>> = const { RefCell::new(Vec::new()) };
+}
+
 #[derive(Default)]
 pub struct Parser {
-    /// The parser for the last dialect. It is kept because building one takes far longer than reading a row.
-    reader: Option<(Dialect, Box<Reader>)>,
     repaired: Vec<u8>,
     requoted: Vec<u8>,
     cells: Vec<u8>,
@@ -112,22 +120,22 @@ impl Parser {
             true => row,
             false => repair(row, dialect, &mut self.repaired, problems),
         };
-        self.reader.take_if(|(built_for, _)| *built_for != dialect);
-        let (_, reader) = self.reader.get_or_insert_with(|| (dialect, build(dialect)));
         self.cells.resize(self.cells.len().max(row.len() + 1), 0);
         self.ends.resize(max_cells.min(row.len() + 2), 0);
-        reader.reset();
-        // The parser strips a byte order mark from its first input. Feeding it an empty line first prevents
-        // that.
-        let (mut written, mut count) = (0, 0);
-        for input in [b"\n", row, b"\n"] {
-            let (result, _, bytes, ends) =
-                reader.read_record(input, &mut self.cells[written..], &mut self.ends[count..]);
-            (written, count) = (written + bytes, count + ends);
-            if result != ReadRecordResult::InputEmpty {
-                break;
+        let mut written = 0;
+        let mut count = 0;
+        with_reader(dialect, |reader| {
+            // The parser strips a byte order mark from its first input. Feeding it an empty line first prevents that.
+            for input in [b"\n", row, b"\n"] {
+                let (result, _, bytes, ends) =
+                    reader.read_record(input, &mut self.cells[written..], &mut self.ends[count..]);
+                written += bytes;
+                count += ends;
+                if result != ReadRecordResult::InputEmpty {
+                    break;
+                }
             }
-        }
+        });
         let text = simdutf8::basic::from_utf8(&self.cells[..written]).unwrap_or_default();
         let mut start = 0;
         self.ends[..count]
@@ -145,11 +153,24 @@ fn unquote(mut text: &str, quote: u8, out: &mut String) {
     out.push_str(text);
 }
 
-fn build(dialect: Dialect) -> Box<Reader> {
+fn with_reader(dialect: Dialect, read: impl FnOnce(&mut Reader)) {
+    READERS.with_borrow_mut(|readers| {
+        let at = readers.iter().position(|(built_for, _)| *built_for == dialect).unwrap_or_else(|| {
+            readers.truncate(MAX_READERS - 1);
+            readers.push((dialect, build(dialect)));
+            readers.len() - 1
+        });
+        let (_, reader) = &mut readers[at];
+        reader.reset();
+        read(reader);
+    })
+}
+
+fn build(dialect: Dialect) -> Reader {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(dialect.delimiter).terminator(Terminator::Any(b'\n'));
     builder.quoting(dialect.quote.is_some()).quote(dialect.quote.unwrap_or(b'"'));
-    Box::new(builder.build())
+    builder.build()
 }
 
 /// Takes the spaces from around quoted cells, and keeps the quotes of a cell that only starts with one.

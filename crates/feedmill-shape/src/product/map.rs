@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use feedmill_model::{Mapping, SaleClock, Time};
 use twox_hash::XxHash3_64;
@@ -21,6 +21,9 @@ use crate::field::Field;
 use crate::names::eq_ignore_case;
 use crate::tree::{Span, Tree, Value};
 use crate::words::{Name, Role};
+
+/// It starts above 0, which a parser has before it meets any map.
+static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
 /// The most names that are added to a mapping.
 const MAX_LEARNED: usize = 100;
@@ -84,7 +87,7 @@ pub struct ProductMap {
     /// A hash of the mapping, which is part of every stored raw hash.
     pub fingerprint: u64,
     /// Tells this map from any other that a thread has used.
-    id: u128,
+    id: u64,
 }
 
 impl std::fmt::Debug for ProductMap {
@@ -134,7 +137,7 @@ impl ProductMap {
                 .collect(),
             learned: Mutex::default(),
             fingerprint: hasher.finish(),
-            id: feedmill_model::random(),
+            id: NEXT_ID.fetch_add(1, Relaxed),
             mapping: mapping.clone(),
         }
     }
@@ -234,7 +237,7 @@ pub struct Found {
 pub struct Values {
     by_role: Vec<Vec<Found>>,
     known: KnownNames,
-    map_id: u128,
+    map_id: u64,
 }
 
 impl Values {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::role::Role;
 use crate::names::fold;
@@ -21,6 +21,9 @@ pub struct Rule {
 pub struct Lexicon {
     concepts: Vec<&'static str>,
     words: HashMap<Cow<'static, str>, Concepts>,
+    /// The words in other scripts than Latin. Few feeds need them, so they are folded and indexed on first use.
+    non_latin: Vec<(&'static str, Concepts)>,
+    non_latin_index: OnceLock<HashMap<String, Concepts>>,
     rules: Vec<Rule>,
 }
 
@@ -33,6 +36,8 @@ pub static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| {
     let mut lexicon = Lexicon {
         concepts: vec!["?", "#", "product", "filler"],
         words: HashMap::with_capacity(1700),
+        non_latin: Vec::new(),
+        non_latin_index: OnceLock::new(),
         rules: Role::ALL.iter().map(|_| Rule::default()).collect(),
     };
     let mut role = None;
@@ -60,6 +65,10 @@ impl Lexicon {
         }
         let concept = self.concept(concept);
         for word in words.split(' ') {
+            if is_non_latin(word) {
+                self.non_latin.push((word, concept));
+                continue;
+            }
             self.words
                 .entry(if word.is_ascii() { word.into() } else { fold(word).into() })
                 .or_insert(concept);
@@ -82,10 +91,19 @@ impl Lexicon {
     }
 
     pub fn word(&self, folded: &str) -> Option<Concepts> {
-        self.words.get(folded).copied()
+        if !is_non_latin(folded) {
+            return self.words.get(folded).copied();
+        }
+        // In reverse, so that a word that is listed twice has its first concept.
+        let index = || self.non_latin.iter().rev().map(|(word, concept)| (fold(word), *concept)).collect();
+        self.non_latin_index.get_or_init(index).get(folded).copied()
     }
 
     pub fn rule(&self, role: Role) -> &Rule {
         &self.rules[role as usize]
     }
+}
+
+fn is_non_latin(word: &str) -> bool {
+    word.contains(|letter| matches!(letter, '\u{370}'..'\u{1e00}' | '\u{3000}'..))
 }

@@ -1,5 +1,8 @@
 //! Splits a field's name into words, and scores those for a role.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use unicode_normalization::char::is_combining_mark;
 
 use super::lexicon::{Concepts, LEXICON, NEUTRAL, NUMBER, UNKNOWN};
@@ -12,6 +15,14 @@ const MAX_NAME_BYTES: usize = 200;
 const MAX_COMPOUND_BYTES: usize = 60;
 /// What each step of a path below the first costs.
 const DEPTH_COST: i32 = 4;
+
+/// How many names a thread remembers before it starts over.
+const MAX_REMEMBERED: usize = 512;
+
+thread_local! {
+    /// Every scan of a feed asks about the same few names, and splitting a compound is slow.
+    static REMEMBERED: RefCell<HashMap<String, Name>> = RefCell::default();
+}
 
 /// A field's name or path, as words.
 #[derive(Clone, Debug, Default)]
@@ -26,11 +37,22 @@ pub struct Name {
 impl Name {
     /// Splits a name at punctuation, at changes of letter case and script, and within compounds.
     pub fn new(name: &str) -> Name {
-        let mut split = Name::default();
         if name.len() > MAX_NAME_BYTES {
-            return split;
+            return Name::default();
         }
-        split.depth = name.matches('/').count() as i32;
+        REMEMBERED.with_borrow_mut(|remembered| {
+            if let Some(known) = remembered.get(name) {
+                return known.clone();
+            }
+            if remembered.len() == MAX_REMEMBERED {
+                remembered.clear();
+            }
+            remembered.entry(name.to_owned()).or_insert(Name::split(name)).clone()
+        })
+    }
+
+    fn split(name: &str) -> Name {
+        let mut split = Name { depth: name.matches('/').count() as i32, ..Name::default() };
         for step in name.split('/') {
             let has_prefix = |(prefix, local): &(&str, &str)| {
                 !prefix.contains(' ') && local.starts_with(char::is_alphabetic)

@@ -52,6 +52,9 @@ fn is_comparable(old: &Mapping, new: &Mapping) -> bool {
 impl Shape {
     /// The product's fields that the feed now gives from another source.
     pub fn remapped_fields(&self, old: &Mapping, new: &Mapping) -> Vec<&'static str> {
+        if old.sources == new.sources {
+            return Vec::new();
+        }
         let source = |mapping: &Mapping, role: Role| mapping.sources.get(role.name())?.first().cloned();
         let has_moved = |role: &&Role| source(old, **role).is_some_and(|it| source(new, **role) != Some(it));
         let moved = Role::ALL.iter().filter(has_moved).filter(|_| is_comparable(old, new));
