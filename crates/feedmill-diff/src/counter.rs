@@ -107,7 +107,12 @@ impl RecordCounter {
     pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
         self.stats.duplicates += 1;
         let message = "another record has this key, and only one of them counts";
-        self.note("duplicate_key", 1, |_| [in_record("duplicate_key", message, chunk, index, key)]);
+        self.note("duplicate_key", 1, |_| {
+            [Problem {
+                hint: chunk.options.duplicate_hint(),
+                ..in_record("duplicate_key", message, chunk, index, key)
+            }]
+        });
     }
 
     /// Counts a problem. `describe` gives it once for each field that has it, and is called only while there is room

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use feedmill_model::{Error, GuardFinding, Identity, Mapping, Names, Problems, ScanHold, Settings, Stats};
-use feedmill_read::{Finding, OpenOptions, ReadSpec, excerpt};
+use feedmill_read::{Finding, ReadSpec, excerpt};
 use feedmill_spool::Part;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -119,7 +119,7 @@ fn read_feed(
     let meter = &Meter::new(cx);
     let watch = &|load| meter.reader(load);
     let read = &read.at(cx.now, Default::default());
-    let options = OpenOptions { checks_identity: true, ..open_options(cx, read, stored) };
+    let options = open_options(cx, read, stored);
     let (mut stream, _) = scan::open(cx, watch, part, options, &mut inspector.inspection.detected)?;
     let mut blocks = ScratchBlocks::new(cx.spool);
     let (expected, snapshot) = (Expected::default(), Snapshot::new(cx.seed, &mut blocks));

@@ -7,11 +7,11 @@ use feedmill_model::{HoldScope, Reason, Stats};
 use serde_json::json;
 
 use crate::context::check_cancelled;
-use crate::holds::{self, ListReader, report_holds};
+use crate::holds::{ListReader, report_holds};
 use crate::meter::Meter;
 use crate::slot_table::Slot;
 use crate::snapshot::{Group, Head, Snapshot, Terms, Wanted};
-use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result, Why};
+use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result, Why, upgrade};
 
 /// Sends every record as removed, and drops what is held. The feed keeps its identity.
 pub fn remove_all(
@@ -27,10 +27,10 @@ pub fn remove_all(
         check_cancelled(cx)?;
         changes.write(Change { why, ..Change::new(Op::Removed, key, body) })
     })?;
-    let Head { identity, identity_checked_by, info, .. } = snapshot.head.clone();
+    let Head { identity, info, .. } = snapshot.head.clone();
     snapshot.start_afresh();
     snapshot.dropped.extend(snapshot.head.held.blocks.iter().map(|block| block.id));
-    snapshot.head = Head { seed: snapshot.head.seed, identity, identity_checked_by, info, ..Head::default() };
+    snapshot.head = Head { seed: snapshot.head.seed, identity, info, ..Head::default() };
     let mut report = Report::new(Reason::Scan, Stats { removed, ..Stats::default() });
     snapshot.save(&mut report)?;
     Ok(report)
@@ -49,8 +49,8 @@ pub fn resync(
         check_cancelled(cx)?;
         changes.write(Change::added(key, body, true))
     })?;
-    // The next scan that reads the feed then reports all of today's fields.
-    snapshot.head.info_is_of_first_release = false;
+    // The next scan that reads the feed then reports the fields that the app was never told of.
+    snapshot.head.info_fields.clear();
     let mut report = Report::new(Reason::Resync, Stats { added, ..Stats::default() });
     report_holds(&snapshot.head.held, &mut report);
     snapshot.save(&mut report)?;
@@ -60,7 +60,7 @@ pub fn resync(
 /// Loads a snapshot, and charges for that and for going through its records.
 fn load_charged<'a>(cx: &Context, head: &[u8], blocks: &'a mut dyn Blocks) -> Result<Snapshot<'a>> {
     let meter = Meter::new(cx);
-    let snapshot = holds::load(head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?;
+    let snapshot = upgrade::load(head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?;
     meter.tables(snapshot.index.list_memory() + snapshot.finish_memory(snapshot.index.entries.len()))?;
     Ok(snapshot)
 }
@@ -123,10 +123,7 @@ fn export_held(
     records: &mut dyn ChangeWriter,
 ) -> Result<()> {
     let hold_for = if let Only::HeldChanges(hold_for) = only { Some(*hold_for) } else { None };
-    let list = match Head::decode(head)? {
-        head if head.clocks.is_empty() => head.held,
-        _ => holds::load(head, hold_for.unwrap_or_default(), blocks, &|_| Ok(()))?.head.held,
-    };
+    let list = upgrade::held_list(head, hold_for.unwrap_or_default(), blocks)?;
     let describe = |group: &Group| {
         let Terms { scope, finding, version, since, is_rejected, .. } = &group.terms;
         let release_at = group.terms.release_at().filter(|_| *scope != HoldScope::Scan);

@@ -14,13 +14,12 @@ use crate::{ReadSpec, Result};
 /// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
 const SAMPLE_SIZES: [usize; 3] = [256 << 10, 2 << 20, 8 << 20];
 
-/// The outer error stopped the reading of the text, and the inner one is about what the text holds.
 pub fn detect(
     text: &mut Text,
     spec: &ReadSpec,
     stored: Option<&Identity>,
     findings: &mut Vec<Finding>,
-) -> Result<Result<(Layout, Identity)>> {
+) -> Result<(Layout, Identity)> {
     let (noted, line) = (findings.len(), 1 + text.dropped.1 as u64);
     let needs_items = lacks_expand_key(spec, stored);
     let keeps_grouping = |stored: &Identity| stored.group_rows || spec.group_rows != Some(true);
@@ -42,11 +41,11 @@ pub fn detect(
         }
         let mut layout = match located {
             // A structural error is reported first, because any other error would only be a result of it.
-            Ok(Some(Layout { error: Some(error), .. })) => return Ok(Err(place(error))),
+            Ok(Some(Layout { error: Some(error), .. })) => return Err(place(error)),
             Ok(Some(layout)) => layout,
-            Ok(None) if is_whole => return Ok(Err(truncated("the file ends within its header"))),
+            Ok(None) if is_whole => return Err(truncated("the file ends within its header")),
             Ok(None) => continue,
-            Err(error) => return Ok(Err(error)),
+            Err(error) => return Err(error),
         };
         let is_key_given = stored.is_some() || spec.key.is_some() && layout.record.is_some();
         let has_seen_enough = size >= SAMPLE_SIZES[2] && (is_key_given || !layout.records.is_empty());
@@ -54,10 +53,10 @@ pub fn detect(
             || layout.records.iter().any(|it| may_have_items(spec, &layout.syntax, &start[it.clone()]));
         if layout.is_sure && (!needs_items || has_items()) || is_whole || has_seen_enough {
             text.report(listing + identify_memory(&sample, &layout))?;
-            let checked = crate::error_response::check(&sample, &layout);
-            let identity = checked.and_then(|()| identify(&sample, &mut layout, findings).map_err(place));
-            return Ok(identity.map(|identity| (layout, identity)));
+            crate::error_response::check(&sample, &layout)?;
+            let identity = identify(&sample, &mut layout, findings).map_err(place)?;
+            return Ok((layout, identity));
         }
     }
-    Ok(Err(spec.limits.too_large()))
+    Err(spec.limits.too_large())
 }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use feedmill_model::{Error, Identity, Mode, Problem};
+use feedmill_model::{Error, Identity, Mode};
 use feedmill_shape::{ProblemSet, eq_ignore_case};
 
 use crate::chunk::Chunk;
@@ -14,7 +14,6 @@ use crate::finding::{Finding, note};
 use crate::keys::FieldStats;
 use crate::layout::{Layout, Sample};
 use crate::record::{ParseOptions, Parser, ROW_SEPARATOR, Syntax};
-use crate::record_path::agree;
 use crate::rows::{VariantColumns, known_grouping, shopify_handle};
 use crate::spec::ReadSpec;
 use crate::survey;
@@ -23,9 +22,6 @@ use crate::survey;
 const SAMPLE_RECORDS: usize = 1000;
 /// The most bytes that the column names of the sampled rows may take, as each row gets a copy of them.
 const SAMPLE_NAME_BYTES: usize = 16 << 20;
-
-/// The code of the problem that says that a new feed would get another identity than the stored one.
-pub const OUTDATED_IDENTITY: &str = "outdated_identity";
 
 /// How the key of a news feed is described in a finding.
 const NEWS_KEY: &str = "guid, else enclosure, else link";
@@ -143,30 +139,6 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
         mapping,
         parts,
     })
-}
-
-/// The problem to report if a new feed would get another identity than the stored one.
-pub fn outdated(spec: &ReadSpec, stored: &Identity, detected: &Identity) -> Option<Problem> {
-    let has_other_record = match (&stored.record, &detected.record) {
-        (Some(stored), Some(detected)) => !agree(stored, detected),
-        (None, Some(_)) => true,
-        (_, None) => false,
-    };
-    let is_same_key = crate::spec::are_same_names(&stored.key, &detected.key);
-    let is_regrouped = detected.group_rows && !stored.group_rows && spec.group_rows.is_none();
-    if detected.key.is_empty() || is_same_key && !has_other_record && !is_regrouped {
-        return None;
-    }
-    let settings = |identity: &Identity| {
-        let record = identity.record.as_ref().filter(|_| has_other_record);
-        let key = (!identity.key.is_empty()).then(|| setting("key", &identity.key));
-        let grouping = is_regrouped.then(|| format!("`group_rows = {}`", identity.group_rows));
-        let all = [record.map(|paths| setting("record", &paths.0)), key, grouping];
-        all.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    };
-    let message = "the feed keeps the identity of its first scan, but a new feed would be read otherwise";
-    let hint = format!("to start it afresh, set {} and `rekey = true`", settings(detected));
-    Some(Problem::new(OUTDATED_IDENTITY, message).hint(hint))
 }
 
 /// About how much memory `identify` needs.

@@ -70,7 +70,7 @@ pub use error::excerpt;
 pub use extent::{Extent, TextEnd};
 pub use feedmill_shape::{Detail, ProblemKind, ProblemSet};
 pub use finding::Finding;
-pub use identity::{KeyHints, OUTDATED_IDENTITY, key_hints};
+pub use identity::{KeyHints, key_hints};
 pub use json::{FieldFinder, write_string};
 pub use load::{Load, Watch, still_to_come, table_memory};
 pub use news::{EntryHashes, Info, stable_url};
@@ -79,7 +79,7 @@ pub use open_options::OpenOptions;
 pub use page::{Page, PageReader};
 pub use page_signs::{MORE_PAGES, MorePages};
 pub use pieces::Pieces;
-pub use record::{MAX_KEY_BYTES, Output, ParseOptions, Parser, Progress, Record};
+pub use record::{MAX_KEY_BYTES, Output, ParseOptions, Parser, Progress, Record, entry_of_record};
 pub use spec::ReadSpec;
 pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
 

@@ -14,9 +14,6 @@ pub struct OpenOptions<'a> {
     pub spool: &'a SpoolDir,
     /// The identity from the feed's last scan, which takes the place of detecting one.
     pub stored: Option<&'a Identity>,
-    /// Whether to find out if a new feed would get another identity than the stored one, which takes as long as
-    /// detecting it.
-    pub checks_identity: bool,
     /// About how many bytes a chunk holds. Every size gives the same records.
     pub chunk_size: usize,
 }
@@ -24,6 +21,6 @@ pub struct OpenOptions<'a> {
 impl<'a> OpenOptions<'a> {
     /// The options for a feed that has not been read before.
     pub fn new(spec: &'a ReadSpec, spool: &'a SpoolDir) -> OpenOptions<'a> {
-        OpenOptions { spec, spool, stored: None, checks_identity: false, chunk_size: CHUNK_SIZE }
+        OpenOptions { spec, spool, stored: None, chunk_size: CHUNK_SIZE }
     }
 }

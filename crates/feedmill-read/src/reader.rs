@@ -15,7 +15,6 @@ use crate::error::{ErrorAt, too_many_records};
 use crate::extent::{Extent, TextEnd};
 use crate::finding::Finding;
 use crate::group::Groups;
-use crate::identity::outdated;
 use crate::layout::Layout;
 use crate::limits::Limits;
 use crate::load::still_to_come;
@@ -98,8 +97,6 @@ pub struct Reader<'a> {
     portions: Portions,
     surroundings: Surroundings,
     shared: Shared,
-    /// Present if a new feed would get another identity.
-    outdated: Option<Problem>,
 }
 
 impl<'a> Reader<'a> {
@@ -110,9 +107,9 @@ impl<'a> Reader<'a> {
         shared: &Shared,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader<'a>> {
-        let OpenOptions { spec, spool, stored, checks_identity, chunk_size } = options;
+        let OpenOptions { spec, spool, stored, chunk_size } = options;
         let (limits, line) = (spec.limits, 1 + text.dropped.1 as u64);
-        let (layout, identity) = detect(&mut text, spec, stored, findings)??;
+        let (layout, identity) = detect(&mut text, spec, stored, findings)?;
         let first = layout.records.first().map(|range| &text.peeked().0[range.clone()]);
         let address = paging.base.as_ref().and_then(base::of_address).or_else(|| spec.address.clone());
         let head =
@@ -124,12 +121,6 @@ impl<'a> Reader<'a> {
             && matches!(paging.ending, Ending::Unsure { codings } if text.layers.names.len() <= codings);
         let mut surroundings = Surroundings::new(first, &layout.syntax, paging, spec);
         surroundings.base = root_base;
-        let outdated = match stored.filter(|_| checks_identity) {
-            Some(_) => detect(&mut text, spec, None, &mut Vec::new())?
-                .ok()
-                .and_then(|(_, new)| outdated(spec, &identity, &new)),
-            None => None,
-        };
         let Layout { mut splitter, syntax, is_syndicated, if_empty, records, .. } = layout;
         let is_news = is_syndicated && (identity.key.is_empty() || identity.mode == Mode::Rolling);
         if identity.key.is_empty() && !is_news && !records.is_empty() {
@@ -172,7 +163,6 @@ impl<'a> Reader<'a> {
             if_empty,
             surroundings,
             shared: shared.clone(),
-            outdated,
         })
     }
 
@@ -388,7 +378,6 @@ impl RecordStream for Reader<'_> {
         };
         let extent =
             Extent { name: None, records: self.records, end, may_be_cut: self.may_be_cut, more, error };
-        problems.extend(self.outdated);
         let unknown_fields = self.shared.unknown_fields(self.records > 0);
         let mapping = self.options.product_map.as_ref().map(|map| Box::new(map.mapping()));
         problems.extend(mapping.iter().flat_map(|mapping| feedmill_shape::unmapped_fields(mapping)));

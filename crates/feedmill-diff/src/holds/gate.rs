@@ -12,8 +12,7 @@ use super::list::{Item, ListReader, ListWriter};
 use super::release::Releaser;
 use super::{Expected, FormerValues};
 use crate::meter::Meter;
-use crate::snapshot::withdrawals;
-use crate::snapshot::{HeldList, Snapshot, Terms};
+use crate::snapshot::{HeldList, Snapshot, Terms, withdrawals};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result};
 
 /// The `finding` of a removal that `max_removed` holds.

@@ -3,20 +3,15 @@
 //! Every change of a scan passes the [`Gate`], which sends it or adds it to the next list of held changes. A scan
 //! writes that list anew, so a change stays in it only while the feed still makes it, or says nothing about its key.
 
-mod decide;
 mod earlier;
 mod expected;
 mod former_values;
 mod gate;
 mod list;
-mod load;
 mod release;
-mod waited;
 
-pub use self::decide::{Covered, approve, reject};
 pub use self::expected::Expected;
 pub use self::former_values::FormerValues;
-pub use self::gate::{Gate, Objection};
-pub use self::list::{ListReader, report_holds};
-pub use self::load::load;
-pub use self::waited::Waited;
+pub use self::gate::{Gate, Objection, REMOVAL_GUARD, cause_of_key, content_of};
+pub use self::list::{Item, ListReader, ListWriter, report_holds};
+pub use self::release::Releaser;

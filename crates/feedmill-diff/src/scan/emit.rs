@@ -177,9 +177,7 @@ impl<'a> Emitter<'a> {
         if !differs {
             return Ok(());
         }
-        let is_of_first_release = old_hashes.media == 0;
-        let names =
-            old_entry.zip(change.entry).map(|(old, new)| entry_changed(old, new, is_of_first_release));
+        let names = old_entry.zip(change.entry).map(|(old, new)| entry_changed(old, new));
         let change = Change { previous: Some(&self.previous), entry_changed: names.as_deref(), ..change };
         let objection = self.guards.as_ref().and_then(FieldGuards::objection);
         let is_sent = self.gate.pass(change, objection, || hashes_of(index, slot), snapshot.blocks)?;

@@ -212,12 +212,12 @@ impl Entries {
             return;
         }
         let unlisted = index.live().filter(|(slot, _)| !presence.is_listed(*slot));
-        let mut candidates: Vec<_> = unlisted.map(|(slot, _)| (slot, with_media(index, slot))).collect();
+        let mut candidates: Vec<_> = unlisted.map(|(slot, _)| (slot, index.entry_hashes(slot))).collect();
         // Where several fit, those that the feed listed last come first.
         candidates.sort_by_key(|(slot, _)| {
             std::cmp::Reverse(Some(index.missed(*slot)).filter(|it| *it != 0).unwrap_or(i64::MAX))
         });
-        let stored = index.live().map(|(slot, _)| with_media(index, slot));
+        let stored = index.live().map(|(slot, _)| index.entry_hashes(slot));
         let placeholders = placeholders(stored, self.listed.iter().map(|(hashes, _)| *hashes));
         for (evidence, needs) in ACROSS_IDS {
             let usable = |hashes: &EntryHashes| {
@@ -245,15 +245,6 @@ impl Entries {
                 item.slot = slot.filter(|slot| presence.mark_listed(*slot));
             }
         }
-    }
-}
-
-/// A stored entry's hashes. The first release stored no `media`, but the key of an entry without a guid is its URL.
-fn with_media(index: &Index, slot: Slot) -> EntryHashes {
-    let hashes = index.entry_hashes(slot);
-    match hashes.media == 0 && hashes.is_keyed_by_enclosure() {
-        true => EntryHashes { media: EntryHashes::media_of(index.keys.get(slot)), ..hashes },
-        false => hashes,
     }
 }
 

@@ -3,20 +3,16 @@
 use feedmill_read::stable_url;
 use serde_json::{Map, Value};
 
-/// The fields that the entries of the first release have.
-const FIRST_FIELDS: [&str; 6] = ["title", "link", "published", "enclosure", "duration", "image"];
 const URL_FIELDS: [&str; 3] = ["url", "link", "image"];
 
-/// The names as a JSON list. A URL whose signature or tracking prefix is new is still the same. If the old entry
-/// `is_of_first_release`, the fields that it cannot have had are not compared.
-pub fn entry_changed(old: &[u8], new: &[u8], is_of_first_release: bool) -> Vec<u8> {
+/// The names as a JSON list. A URL whose signature or tracking prefix is new is still the same.
+pub fn entry_changed(old: &[u8], new: &[u8]) -> Vec<u8> {
     let [old, new] = [old, new].map(|json| {
         let mut fields = serde_json::from_slice(json).unwrap_or_default();
         make_stable(&mut fields);
         fields
     });
     let names = new.keys().chain(old.keys().filter(|name| !new.contains_key(*name)));
-    let names = names.filter(|name| !is_of_first_release || FIRST_FIELDS.contains(&name.as_str()));
     let changed: Vec<_> = names.filter(|name| old.get(*name) != new.get(*name)).collect();
     serde_json::to_vec(&changed).expect("names are text")
 }

@@ -26,17 +26,28 @@ pub fn note_info(cx: &Context, info: Option<Info>, head: &mut Head, report: &mut
     let Some(info) = info else { return };
     let mut fields = Value::Object(info.fields);
     cx.redactor.info(&mut fields);
-    let hash = XxHash3_64::oneshot(fields.to_string().as_bytes());
-    // An upgrade sends nothing by itself, so the fields that the first release lacked wait for a real change.
-    let is_only_upgraded =
-        head.info == info.first_release_hash && head.info_is_of_first_release && report.stats.changes() == 0;
-    head.info_is_of_first_release = is_only_upgraded;
-    if !is_only_upgraded && std::mem::replace(&mut head.info, hash) != hash {
-        report.info = Some(fields);
+    // Fields that the app was never told of are no news by themselves, and wait for a real change.
+    let is_as_told = !head.info_fields.is_empty()
+        && report.stats.changes() == 0
+        && head.info == hash_of(&only(&fields, &head.info_fields));
+    if !is_as_told {
+        head.info_fields.clear();
+        let hash = hash_of(&fields);
+        if std::mem::replace(&mut head.info, hash) != hash {
+            report.info = Some(fields);
+        }
     }
     let new_feed_url = info.new_feed_url.map(|url| cx.redactor.with_references(url));
     let earlier = std::mem::replace(&mut head.new_feed_url, new_feed_url.clone());
     if earlier.map(|url| cx.redactor.with_references(url)) != new_feed_url {
         report.new_feed_url = new_feed_url;
     }
+}
+
+fn hash_of(fields: &Value) -> u64 {
+    XxHash3_64::oneshot(fields.to_string().as_bytes())
+}
+
+fn only(fields: &Value, names: &[String]) -> Value {
+    names.iter().filter_map(|name| Some((name, fields.get(name)?.clone()))).collect()
 }

@@ -5,10 +5,7 @@ use std::time::Duration;
 use feedmill_model::{
     ClearCause, Code, Error, Identity, Mode, Reason, SaleClock, ScanHold, Settings, Time, Verdict,
 };
-use feedmill_read::{
-    Finding, OUTDATED_IDENTITY, OpenOptions, READER_VERSION, ReadSpec, RecordStream, StreamSummary, Watch,
-    open_watched,
-};
+use feedmill_read::{Finding, OpenOptions, ReadSpec, RecordStream, StreamSummary, Watch, open_watched};
 use feedmill_shape::Shape;
 use feedmill_spool::Part;
 
@@ -19,13 +16,14 @@ use super::news_info::{cadence, note_info};
 use super::records::{Applied, apply_records};
 use super::wholeness::{self, Source, Wholeness};
 use crate::context::open_options;
+use crate::decisions::Waited;
 use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard, Tripped};
-use crate::holds::{self, Expected, Gate, Waited};
+use crate::holds::{Expected, Gate};
 use crate::matcher::{Matcher, Presence};
 use crate::meter::Meter;
 use crate::problem_list::ProblemList;
 use crate::snapshot::{BATCH_BODIES, Head, Index, Snapshot, Terms};
-use crate::{Blocks, ChangeWriter, Context, Report, Result};
+use crate::{Blocks, ChangeWriter, Context, Report, Result, upgrade};
 
 /// A new entry counts as backfill if it was published at least this long before the last good scan.
 const BACKFILL_AGE: Duration = Duration::from_secs(48 * 3600);
@@ -103,15 +101,13 @@ impl Pass<'_> {
         let watch = &|load| meter.reader(load);
         let mut snapshot = match previous {
             Some(previous) => {
-                holds::load(previous.head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?
+                upgrade::load(previous.head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?
             }
             None => Snapshot::new(cx.seed, blocks),
         };
-        let checks_identity = snapshot.head.identity_checked_by != READER_VERSION && self.mode.is_none();
         let (sale_is_due, sales) = (snapshot.head.sales.is_due(cx.now), snapshot.head.sales.at(cx.now));
         let read = &self.read.at(cx.now, sales);
-        let options =
-            OpenOptions { checks_identity, ..open_options(cx, read, snapshot.head.identity.as_ref()) };
+        let options = open_options(cx, read, snapshot.head.identity.as_ref());
         let source = self.mode.is_none().then(|| Source::of(&part, self.read));
         let (mut stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
         let unchanged = expected.holds_scan().then(|| (snapshot.head.clone(), snapshot.dropped.clone()));
@@ -294,9 +290,6 @@ fn check_has_products(shape: &Shape, identity: &Identity, report: &Report) -> Re
 fn note_identity(identity: Identity, report: &Report, head: &mut Head) {
     if report.stats.records + report.stats.filtered + report.stats.rejected > 0 || head.identity.is_some() {
         head.identity = Some(identity);
-        if !report.problems.counts.contains_key(OUTDATED_IDENTITY) {
-            head.identity_checked_by = READER_VERSION;
-        }
     }
 }
 

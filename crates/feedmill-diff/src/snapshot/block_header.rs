@@ -1,11 +1,15 @@
 //! The header of every stored block: one byte of format version, and a checksum of the payload.
 
 use feedmill_model::{Code, Error};
+use serde::de::DeserializeOwned;
 use twox_hash::XxHash3_64;
 
 use crate::Result;
 
-const FORMAT_VERSION: u8 = 1;
+/// The format that is written. The crate's `upgrade` module converts the older ones.
+pub const FORMAT_VERSION: u8 = 2;
+/// The oldest format that can be read.
+const OLDEST_FORMAT_VERSION: u8 = 1;
 pub const HEADER_LENGTH: usize = 9;
 
 pub fn corrupt(what: &str) -> Error {
@@ -25,6 +29,15 @@ pub fn finish(mut data: Vec<u8>) -> Vec<u8> {
     data
 }
 
+pub fn version(data: &[u8]) -> Option<u8> {
+    data.first().copied()
+}
+
+/// Checks and reads the one block that is JSON, which is the head.
+pub fn decode_json<T: DeserializeOwned>(data: &[u8]) -> Result<T> {
+    serde_json::from_slice(verify(data)?).map_err(|_| corrupt("its head cannot be read"))
+}
+
 /// Checks a block's version and checksum, and returns its payload.
 pub fn verify(data: &[u8]) -> Result<&[u8]> {
     let ([version, checksum @ ..], payload) =
@@ -34,7 +47,7 @@ pub fn verify(data: &[u8]) -> Result<&[u8]> {
             format!("the snapshot has format {version}, and this Feedmill reads up to {FORMAT_VERSION}");
         return Err(Error::new(Code::DatabaseNewer, message).hint("upgrade Feedmill"));
     }
-    match *version > 0 && u64::from_le_bytes(*checksum) == XxHash3_64::oneshot(payload) {
+    match *version >= OLDEST_FORMAT_VERSION && u64::from_le_bytes(*checksum) == XxHash3_64::oneshot(payload) {
         true => Ok(payload),
         false => Err(corrupt("a checksum does not match")),
     }

@@ -13,10 +13,6 @@ pub struct Head {
     pub seed: u64,
     /// The record path, key and mode. It is `None` until a scan finds records.
     pub identity: Option<Identity>,
-    /// The last reader version that would have detected the same identity. Until it is the current one, each scan
-    /// checks again.
-    #[serde(default)]
-    pub identity_checked_by: u32,
     pub log: Log,
     #[serde(default, skip_serializing_if = "is_default")]
     pub outline: Outline,
@@ -28,18 +24,15 @@ pub struct Head {
     /// The blocks that list the values from before approved and released changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_values: Vec<u64>,
-    /// How format 2 stored held removals: one clock for each scan, oldest first. Loading moves them to `held`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub clocks: Vec<Clock>,
     /// The earlier numbers of records that a `shrink` guard may still compare with, highest and oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peaks: Vec<Peak>,
     /// The hash of the `info` last reported.
     #[serde(default, skip_serializing_if = "is_default")]
     pub info: u64,
-    /// Whether the first release reported it, which had fewer fields and stored no such flag.
-    #[serde(rename = "old_info", default = "is_so")]
-    pub info_is_of_first_release: bool,
+    /// The fields that this hash covers, if the app has not been told of all of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub info_fields: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub new_feed_url: Option<String>,
 }
@@ -114,16 +107,6 @@ impl Terms {
     }
 }
 
-/// Times the removals that one scan began to hold.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Clock {
-    pub version: i64,
-    pub since: Time,
-    /// Whether `reject` has ruled out a release by time.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_rejected: bool,
-}
-
 /// A number of records that the snapshot once had.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Peak {
@@ -143,8 +126,7 @@ impl Log {
 
 impl Head {
     pub fn decode(data: &[u8]) -> Result<Head> {
-        serde_json::from_slice(block_header::verify(data)?)
-            .map_err(|_| block_header::corrupt("its head cannot be read"))
+        block_header::decode_json(data)
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -152,10 +134,6 @@ impl Head {
         serde_json::to_writer(&mut data, self).expect("a head has only plain values");
         block_header::finish(data)
     }
-}
-
-fn is_so() -> bool {
-    true
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

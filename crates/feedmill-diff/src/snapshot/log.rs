@@ -10,7 +10,7 @@
 //! | `GONE` | slot |
 //!
 //! A row is: the raw hash in two halves, content hash, missed, block, offset, length, problems, and then
-//! 0, or 1 and six entry hashes, or 2 and those six and `media`.
+//! 0, or 2 and the seven entry hashes. Format 1 may have 1 and the first six.
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
@@ -23,6 +23,7 @@ const BLOCK: u64 = 0;
 const NEW: u64 = 1;
 const CHANGED: u64 = 2;
 const GONE: u64 = 3;
+const ALL_ENTRY_HASHES: u8 = 2;
 pub const SEGMENT_LENGTH: usize = 256 << 10;
 
 /// The usual size of an item, rounded up.
@@ -73,7 +74,7 @@ impl<'a> Writer<'a> {
             offset.into(),
             length.into(),
             entry.problems.0.into(),
-            entry_hashes.map_or(0, |hashes| 1 + u64::from(hashes.media != 0)),
+            entry_hashes.map_or(0, |_| ALL_ENTRY_HASHES.into()),
         ]);
         if let Some(entry_hashes) = entry_hashes {
             self.hashes([
@@ -83,10 +84,8 @@ impl<'a> Writer<'a> {
                 entry_hashes.link,
                 entry_hashes.text,
                 entry_hashes.published as u64,
+                entry_hashes.media,
             ]);
-            if entry_hashes.media != 0 {
-                self.hashes([entry_hashes.media]);
-            }
         }
         self.end_item()
     }
@@ -192,7 +191,7 @@ impl<'a> Reader<'a> {
     fn entry_hashes(&mut self) -> Option<Option<EntryHashes>> {
         let kind @ 1.. = self.number::<u8>()? else { return Some(None) };
         let [id, enclosure, title, link, text, published] = self.hashes()?;
-        let [media] = if kind == 2 { self.hashes()? } else { [0] };
+        let [media] = if kind == ALL_ENTRY_HASHES { self.hashes()? } else { [0] };
         Some(Some(EntryHashes { id, enclosure, title, link, text, published: published as i64, media }))
     }
 

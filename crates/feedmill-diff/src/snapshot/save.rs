@@ -38,7 +38,8 @@ impl Snapshot<'_> {
             }?;
         }
         report.stats.stored = self.index.live().count() as u64;
-        report.head = (self.stored.head.as_ref() != Some(&self.head)).then(|| self.head.encode());
+        let is_new = self.is_converted || self.stored.head.as_ref() != Some(&self.head);
+        report.head = is_new.then(|| self.head.encode());
         report.identity = self.head.identity;
         report.dropped = self.dropped;
         Ok(())

@@ -13,6 +13,8 @@ pub struct Snapshot<'a> {
     pub blocks: &'a mut dyn Blocks,
     /// Whether new bodies are thrown away, because the index will not be saved.
     pub is_trial: bool,
+    /// Whether the stored head is in an older format, so that it must be replaced even if nothing changes.
+    pub is_converted: bool,
     /// Bodies that are not in a block yet.
     pub(super) open_block: Vec<u8>,
     pub(super) stored: Stored,
@@ -37,6 +39,7 @@ impl<'a> Snapshot<'a> {
             index,
             blocks,
             is_trial: false,
+            is_converted: false,
             open_block: Vec::new(),
             stored: Stored::default(),
             dropped: Vec::new(),

@@ -12,6 +12,10 @@ fn stored() -> Identity {
 }
 
 fn inspect(settings: Value, stored: Option<&Identity>) -> Inspection {
+    inspect_body(WITH_ID, settings, stored)
+}
+
+fn inspect_body(body: &str, settings: Value, stored: Option<&Identity>) -> Inspection {
     let feed = Feed::new(settings);
     let cx = Context {
         budget: &feedmill_diff::Unlimited,
@@ -25,7 +29,7 @@ fn inspect(settings: Value, stored: Option<&Identity>) -> Inspection {
         chunk_size: CHUNK_SIZE,
         redactor: feedmill_model::Redactor::NONE,
     };
-    feedmill_diff::inspect(&cx, &feed.read_spec(), WITH_ID.as_bytes().to_vec().into(), stored)
+    feedmill_diff::inspect(&cx, &feed.read_spec(), body.as_bytes().to_vec().into(), stored)
 }
 
 #[test]
@@ -49,38 +53,33 @@ fn codes(done: &Done) -> Vec<&str> {
 }
 
 #[test]
-fn an_identity_that_would_now_be_detected_otherwise_is_kept_and_reported() {
-    let wrapped = r#"[{"id":"spring","products":[{"id":"A","price":1}]}]"#;
-    let cases = [
-        ("store_code,id\nnorth,A\nsouth,A\n", json!({"key": "id"}), r#"`key = ["id", "store_code"]`"#),
-        (wrapped, json!({"record": "*"}), r#"`record = "*/products"`"#),
-    ];
-    for (body, as_it_was_read, setting) in cases {
-        let mut feed = Feed::new(as_it_was_read);
+fn a_stored_key_that_loses_records_is_kept_and_reported_with_a_hint_that_works() {
+    let by_store = "store_code,id\nnorth,A\nsouth,A\n";
+    for body in [by_store, r#"[{"id":1,"ean":"4006381333931"},{"id":1,"ean":"4006381333948"}]"#] {
+        let mut feed = Feed::new(json!({"key": "id"}));
         let identity = feed.scan(body).report.identity;
-        feed.head = feed.head.map(|head| unchecked(&head));
         feed.set(json!({}));
         for _ in 0..2 {
             let done = feed.scan(body);
             assert_eq!((&done.changes, &done.report.identity), (&vec![], &identity));
-            let problem =
-                done.report.problems.samples.iter().find(|it| it.code == "outdated_identity").unwrap();
-            let hint = problem.hint.as_ref().unwrap();
-            assert!(hint.contains(setting) && hint.contains("`rekey = true`"), "{hint}");
+            assert_eq!(codes(&done), ["duplicate_key"]);
+            let hint = done.report.problems.samples[0].hint.as_ref().unwrap();
+            assert!(hint.contains("`feedmill inspect URL`") && hint.contains("`rekey = true`"), "{hint}");
         }
-        let (name, value) = setting.trim_matches('`').split_once(" = ").unwrap();
-        feed.set(json!({name: serde_json::from_str::<Value>(value).unwrap(), "rekey": true}));
+        feed.set(json!({"key": inspect_body(body, json!({}), None).settings.key, "rekey": true}));
         let done = feed.scan(body);
-        assert_eq!((done.report.reason, codes(&done)), (feedmill_model::Reason::First, vec![]));
+        assert_eq!((done.changes.len(), codes(&done)), (2, vec![]));
     }
 }
 
-/// A head as a release wrote it that did not check identities.
-fn unchecked(head: &[u8]) -> Vec<u8> {
-    let mut fields: Value = serde_json::from_slice(&head[9..]).unwrap();
-    fields.as_object_mut().unwrap().remove("identity_checked_by").unwrap();
-    let json = fields.to_string().into_bytes();
-    [&head[..1], &twox_hash::XxHash3_64::oneshot(&json).to_le_bytes(), &json].concat()
+#[test]
+fn the_hint_to_group_rows_that_repeat_a_key_works_without_rekey() {
+    let body = "id,size\nA,S\nA,M\n";
+    let mut feed = Feed::new(json!({"key": "id", "group_rows": false}));
+    let hint = feed.scan(body).report.problems.samples.remove(0).hint.unwrap();
+    assert!(hint.ends_with("`group_rows = true`"), "{hint}");
+    feed.set(json!({"group_rows": true}));
+    assert_eq!(feed.scan(body).changes[0]["record"]["rows"][1]["size"], "M");
 }
 
 #[test]

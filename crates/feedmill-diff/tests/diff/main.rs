@@ -12,6 +12,7 @@ mod properties;
 mod rules;
 mod saving;
 mod scans;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -1,7 +1,5 @@
 //! One item of a news feed: its main values, its natural key, and what it can be recognised by.
 
-use std::hash::{Hash, Hasher};
-
 use feedmill_shape::{Tree, Value};
 use jiff::Timestamp;
 use twox_hash::{XxHash3_64, XxHash3_128};
@@ -60,7 +58,7 @@ pub(super) struct Enclosure<'a> {
 /// that value.
 ///
 /// They are stored in snapshots, so the way they are computed must never change.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct EntryHashes {
     /// The hash of the entry's key. In this and the two URLs below, `https` counts as `http`.
     pub id: u64,
@@ -74,8 +72,7 @@ pub struct EntryHashes {
     pub text: u64,
     /// The publication time in Unix milliseconds, which is not hashed.
     pub published: i64,
-    /// The hash of the enclosure's [`stable_url`], or [`NO_MEDIA`](Self::NO_MEDIA). It is 0 only in an entry that the
-    /// first release stored.
+    /// The hash of the enclosure's [`stable_url`], or [`NO_MEDIA`](Self::NO_MEDIA).
     pub media: u64,
 }
 
@@ -91,25 +88,6 @@ impl EntryHashes {
     /// Whether the entry has no guid, and so is known by its enclosure.
     pub fn is_keyed_by_enclosure(&self) -> bool {
         self.id == self.enclosure
-    }
-
-    /// `media` follows from `enclosure`, and is left out so that an entry that was stored without it is still equal.
-    fn compared(&self) -> [u64; 6] {
-        [self.id, self.enclosure, self.title, self.link, self.text, self.published as u64]
-    }
-}
-
-impl PartialEq for EntryHashes {
-    fn eq(&self, other: &Self) -> bool {
-        self.compared() == other.compared()
-    }
-}
-
-impl Eq for EntryHashes {}
-
-impl Hash for EntryHashes {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.compared().hash(hasher);
     }
 }
 

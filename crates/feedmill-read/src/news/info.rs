@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use feedmill_shape::{Tree, Value};
 use serde_json::{Map, Value as Json, json};
-use twox_hash::XxHash3_64;
 use url::Url;
 
 use super::entry_json::without_nulls;
@@ -34,8 +33,6 @@ pub struct Info {
     pub fields: Map<String, Json>,
     /// Where `itunes:new-feed-url` says that the feed has moved.
     pub new_feed_url: Option<String>,
-    /// A hash of the fields as the first release reported them, by which an upgrade is told from a real change.
-    pub first_release_hash: u64,
     /// How long the feed's `ttl` says that it may be cached.
     pub ttl: Option<Duration>,
     /// Whether `itunes:complete` promises that there will be no further episode.
@@ -58,7 +55,6 @@ impl Info {
         if !categories.is_empty() {
             fields.insert("categories".to_owned(), categories.into());
         }
-        let first_release_hash = XxHash3_64::oneshot(Json::Object(fields.clone()).to_string().as_bytes());
 
         let base = if channel.value == root.value {
             base.map(std::borrow::Cow::Borrowed)
@@ -94,7 +90,6 @@ impl Info {
         Info {
             fields,
             new_feed_url: new_feed_url.map(str::to_owned),
-            first_release_hash,
             ttl: minutes.map(|minutes| Duration::from_secs(60 * u64::from(minutes))),
             is_complete: channel.flag(&["itunes:complete"]) == Some(true),
         }

@@ -9,6 +9,7 @@ mod parser;
 mod variants;
 mod write;
 
+pub use self::parser::entry_of_record;
 pub use expansion::Progress;
 pub use key::MAX_KEY_BYTES;
 pub use options::{ParseOptions, ROW_SEPARATOR, Syntax};

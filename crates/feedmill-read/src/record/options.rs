@@ -163,6 +163,22 @@ impl ParseOptions {
         if let ([key], false) = (&self.key[..], self.group_rows) { Some(key.name()) } else { None }
     }
 
+    /// How to keep the records that repeat a key. Only exact copies count as repeats among a news feed's entries.
+    pub fn duplicate_hint(&self) -> Option<String> {
+        let setting = if self.expands() { "`key` or `expand_key`" } else { "`key`" };
+        let grouping = match self.syntax {
+            Syntax::Csv(_) if !self.group_rows => {
+                "; to make one record of such rows, set `group_rows = true`"
+            }
+            _ => "",
+        };
+        let hint = format!(
+            "if they differ, set {setting} to what tells them apart, and `rekey = true` if the feed was scanned \
+             before; `feedmill inspect URL` shows the key that a new feed would get{grouping}"
+        );
+        (!self.key.is_empty()).then_some(hint)
+    }
+
     pub(crate) fn is_news(&self) -> bool {
         self.is_news
     }

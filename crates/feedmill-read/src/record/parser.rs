@@ -28,6 +28,13 @@ pub struct Parser {
     pub(super) paused: Option<Expansion>,
 }
 
+/// The `entry` of a news item, as far as the JSON of its record shows it.
+pub fn entry_of_record(record: &[u8]) -> Option<Vec<u8>> {
+    let mut parser = Parser::default();
+    let item = parser.build(&ParseOptions::default(), record, &mut ProblemSet::default()).ok()?;
+    Some(news::Entry::new(&parser.tree, item).to_json(None))
+}
+
 impl Parser {
     /// Parses one raw record into the records that it gives, and appends their keys and bodies to `out`.
     ///

@@ -1,7 +1,7 @@
 //! What a release stored opens whole, and causes no spurious change.
 //!
 //! `released/` has a SQLite database and a PostgreSQL dump from each release that changed a stored format.
-//! They are never edited. To add a pair, run these tests with `KEEP_DATABASES=<name>`.
+//! They are never edited. To add a pair, run these tests with `KEEP_DATABASES=<number>`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,16 +12,19 @@ use serde_json::{Value, json};
 use crate::app::{STREAM, rebuild};
 use crate::harness::{POSTGRES, Site, feed_table, fetch_table, prices, sink_table};
 
+/// The number of the first pair that was filled with a shaped feed.
+const SHAPED_SINCE: u32 = 2;
+
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/released")
 }
 
-/// Each file, and whether its release knew the product shape, guards and routes.
-pub fn released(extension: &str) -> Vec<(Vec<u8>, bool)> {
+/// Each file, with its number.
+pub fn released(extension: &str) -> Vec<(Vec<u8>, u32)> {
     let paths = fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
     let paths = paths.filter(|path| path.extension().is_some_and(|own| own == extension));
-    let files: Vec<_> =
-        paths.map(|path| (fs::read(&path).unwrap(), path.file_stem().unwrap() != "1")).collect();
+    let number = |path: &Path| path.file_stem().unwrap().to_str().unwrap().parse().unwrap();
+    let files: Vec<_> = paths.map(|path| (fs::read(&path).unwrap(), number(&path))).collect();
     assert!(!files.is_empty());
     files
 }
@@ -56,19 +59,17 @@ const SHAPED: &str =
     "[profiles.market]\nshape = 'product'\n[[routes]]\nprofiles = ['market']\nqueue = 'products'\n";
 
 struct Setup {
-    has_products: bool,
     site: Site,
     server: Server,
     redis: Redis,
 }
 
 impl Setup {
-    fn new(database: &str, has_products: bool) -> Setup {
+    fn new(database: &str) -> Setup {
         let (site, server, redis) = (Site::new(), Server::http(), Redis::start());
         let feeds =
             ["shop", "show"].map(|id| feed_table(id, &server.url(&format!("/{id}")), "hold_for = '36500d'"));
         let shaped = SHAPED.to_owned() + &feed_table("shaped", &server.url("/shaped"), "profile = 'market'");
-        let shaped = if has_products { &shaped } else { "" };
         server.put("/shaped", products("1990"));
         site.config(format!(
             "database = '{database}'\n{}{}{}{shaped}",
@@ -76,7 +77,7 @@ impl Setup {
             sink_table(&redis),
             feeds.concat()
         ));
-        Setup { has_products, site, server, redis }
+        Setup { site, server, redis }
     }
 
     /// Returns the new messages.
@@ -109,7 +110,7 @@ impl Setup {
         self.site
     }
 
-    fn check(&self) {
+    fn check(&self, number: u32) {
         let show = podcast(&[("g", "Three"), ("g", "Two")]);
         // Other line ends and spacing miss every raw hash, so the stored records themselves are compared.
         for (shop, show) in [
@@ -134,14 +135,14 @@ impl Setup {
         assert_eq!(changes("show"), [json!(["g", {"guid": "g"}])]);
 
         let regenerated = crate::app::changes(&later, "show").next().unwrap();
-        assert!([json!([]), json!(["guid"])].contains(&regenerated["entry_changed"]), "{regenerated}");
+        assert_eq!(regenerated["entry_changed"], json!(["guid"]));
 
         self.site.ok(&["approve", "shop"]);
         for (feed, records) in [("shop", 71), ("show", 3)] {
             let rebuilt = rebuild(&self.redis.stream(STREAM), feed);
             assert_eq!((rebuilt.len(), rebuilt), (records, self.site.export(feed)));
         }
-        if self.has_products {
+        if number >= SHAPED_SINCE {
             self.check_products();
         }
     }
@@ -162,26 +163,26 @@ impl Setup {
 
 #[test]
 fn sqlite_databases_of_this_version_and_of_each_release_open() {
-    let site = Setup::new("state.db", true).fill();
+    let site = Setup::new("state.db").fill();
     assert!(fs::metadata(site.path("state.db-wal")).map_or(true, |log| log.len() == 0));
     let own = fs::read(site.path("state.db")).unwrap();
     keep("sqlite", &own);
-    for (database, has_products) in released("sqlite").into_iter().chain([(own, true)]) {
-        let setup = Setup::new("state.db", has_products);
+    for (database, number) in released("sqlite").into_iter().chain([(own, u32::MAX)]) {
+        let setup = Setup::new("state.db");
         setup.site.write("state.db", database);
-        setup.check();
+        setup.check(number);
     }
 }
 
 #[test]
 fn postgres_dumps_of_this_version_and_of_each_release_open() {
     let url = POSTGRES.create_database();
-    Setup::new(&url, true).fill();
+    Setup::new(&url).fill();
     let own = POSTGRES.dump(&url).into_bytes();
     keep("sql", &own);
-    for (dump, has_products) in released("sql").into_iter().chain([(own, true)]) {
+    for (dump, number) in released("sql").into_iter().chain([(own, u32::MAX)]) {
         let url = POSTGRES.create_database();
         POSTGRES.sql(&url, str::from_utf8(&dump).unwrap());
-        Setup::new(&url, has_products).check();
+        Setup::new(&url).check(number);
     }
 }

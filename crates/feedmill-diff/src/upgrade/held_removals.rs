@@ -1,27 +1,30 @@
-//! Loads a snapshot, and moves held removals that format 2 stored in its index to the list of held changes.
+//! Moves the held removals that format 1 marked in its index to the list of held changes.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
-use feedmill_model::{HoldScope, Mode, Span};
+use feedmill_model::{HoldScope, Mode, Span, Time};
+use serde::Deserialize;
 
-use super::gate::{REMOVAL_GUARD, cause_of_key, content_of};
-use super::list::{Item, ListWriter};
+use crate::holds::{Item, ListWriter, REMOVAL_GUARD, cause_of_key, content_of};
 use crate::slot_table::Slot;
 use crate::snapshot::{Snapshot, Terms};
-use crate::{Blocks, Change, Op, Result, Why};
+use crate::{Change, Op, Result, Why};
 
-/// `hold_for` is the feed's. Before each step, `charge` is told how much memory the index will then hold.
-pub fn load<'a>(
-    head: &[u8],
-    hold_for: Duration,
-    blocks: &'a mut dyn Blocks,
-    charge: &dyn Fn(usize) -> Result<()>,
-) -> Result<Snapshot<'a>> {
-    let mut snapshot = Snapshot::load(head, blocks, charge)?;
-    let clocks = std::mem::take(&mut snapshot.head.clocks);
+/// Times the removals that one scan began to hold.
+#[derive(Clone, Copy, Deserialize)]
+pub struct RemovalClock {
+    version: i64,
+    since: Time,
+    /// Whether `reject` has ruled out a release by time.
+    #[serde(default)]
+    is_rejected: bool,
+}
+
+/// `hold_for` is the feed's.
+pub fn move_to_list(snapshot: &mut Snapshot, clocks: &[RemovalClock], hold_for: Duration) -> Result<()> {
     if clocks.is_empty() {
-        return Ok(snapshot);
+        return Ok(());
     }
     let (seed, index) = (snapshot.head.seed, &snapshot.index);
     let clock = |missed: i64| clocks.binary_search_by_key(&missed, |clock| clock.version).ok();
@@ -61,5 +64,5 @@ pub fn load<'a>(
     })?;
     snapshot.head.held = writer.finish(snapshot.blocks, &mut snapshot.dropped)?;
     snapshot.head.held.mode = mode;
-    Ok(snapshot)
+    Ok(())
 }

@@ -4,13 +4,11 @@ use std::collections::HashSet;
 
 use feedmill_model::{Code, Error, HoldScope, Mode, Reason, Stats};
 
-use super::list::{ListReader, ListWriter};
-use super::release::Releaser;
-use super::{FormerValues, load, report_holds};
 use crate::context::check_cancelled;
+use crate::holds::{FormerValues, ListReader, ListWriter, Releaser, report_holds};
 use crate::meter::Meter;
-use crate::snapshot::withdrawals;
-use crate::snapshot::{Head, HeldList, Snapshot, Terms};
+use crate::snapshot::{Head, HeldList, Snapshot, Terms, withdrawals};
+use crate::upgrade::load;
 use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};
 
 /// Which held changes a decision is about.
