@@ -12,56 +12,39 @@
 //! assert_eq!(settings.url().to_string(), "https://shop.example/f?key=***");
 //! ```
 
-mod access;
 mod clock;
-mod command;
-mod credentials;
-mod default_guards;
-mod defaults;
 mod error;
-mod file_pattern;
-mod guards;
 mod hint;
-mod identity;
-mod message;
-mod patch;
-mod problem;
 mod random;
 mod redact;
-mod route;
 mod scan;
-mod secrets;
-mod setting_types;
 mod settings;
-mod source_types;
 mod units;
-mod wholeness;
+mod wire;
 
-pub use access::{Permission, Principal, Role, Via};
 pub use clock::Clock;
-pub use command::{Action, Command, Decision, Verb};
-pub use defaults::{Author, Defaults, Table};
 pub use error::{Code, Error};
-pub use file_pattern::FilePattern;
-pub use guards::{
-    ClearCause, Guard, GuardFinding, GuardKind, GuardSample, Guards, HeldFinding, Hold, HoldScope, ScanHold,
-    Verdict,
-};
 pub use hint::{closest, setting_hint, toml_key};
-pub use identity::{ChosenSheet, GuessedEncoding, Identity, Mapping, PartChoices, SaleClock};
-pub use message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
-pub use patch::Patch;
-pub use problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};
 pub use random::random;
 pub use redact::Redactor;
-pub use route::{Route, RouteFacts};
-pub use scan::{FeedStats, Outcome, Reason, Stats};
-pub use secrets::{
+pub use scan::hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, Hold, ScanHold, Verdict};
+pub use scan::identity::{ChosenSheet, GuessedEncoding, Identity, Mapping, PartChoices, SaleClock};
+pub use scan::outcome::{FeedStats, Outcome, Reason, Stats};
+pub use scan::problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};
+pub use scan::wholeness::{Revisit, SETTLING_TIME};
+pub use settings::defaults::{Author, Defaults, Table};
+pub use settings::file_pattern::FilePattern;
+pub use settings::guards::{Guard, GuardKind, Guards, HoldScope};
+pub use settings::patch::Patch;
+pub use settings::secrets::{
     Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive, clip, expand_variables,
     printable,
 };
-pub use setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
-pub use settings::{SETTINGS, Setting, SettingKind, Settings};
-pub use source_types::{OAuth2, PageRules, Pages, Urls};
+pub use settings::source_types::{OAuth2, PageRules, Pages, Urls};
+pub use settings::table::{SETTINGS, Setting, SettingKind, Settings};
+pub use settings::types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 pub use units::{Every, Share, Size, Span, Time, millis};
-pub use wholeness::{Revisit, SETTLING_TIME};
+pub use wire::access::{Permission, Principal, Role, Via};
+pub use wire::command::{Action, Command, Decision, Verb};
+pub use wire::message::{ChangeCause, EncodedMessage, Event, Message, MoveCause, WindowTotals};
+pub use wire::route::{Route, RouteFacts};

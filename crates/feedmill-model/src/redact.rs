@@ -4,10 +4,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
-use crate::secrets::mask::{MASK, is_token_like, secret_path_pieces};
-use crate::secrets::names::names_a_secret;
-use crate::secrets::secret::{MaskedUrl, Sensitive};
-use crate::secrets::variables;
+use crate::settings::secrets::mask::{MASK, is_token_like, secret_path_pieces};
+use crate::settings::secrets::names::names_a_secret;
+use crate::settings::secrets::secret::{MaskedUrl, Sensitive};
+use crate::settings::secrets::variables;
 use crate::{Code, Error, Problem, Settings};
 
 /// Masking anything shorter would hide ordinary words.

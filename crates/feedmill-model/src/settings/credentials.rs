@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::secrets::secret::{MaskedUrl, VisitSecrets};
+use super::secrets::secret::{MaskedUrl, VisitSecrets};
 use crate::{Code, Error, Settings};
 
 /// Stands in for a stored credential while a change is tried out. Nobody types this character.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use crate::secrets::VisitSecrets;
+use super::secrets::VisitSecrets;
 use crate::{MaskedUrl, Secret, Sensitive};
 
 /// The `pages` setting.

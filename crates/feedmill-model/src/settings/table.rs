@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::secrets::{MASK, VisitSecrets};
+use super::types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 use crate::hint::closest;
-use crate::secrets::{MASK, VisitSecrets};
-use crate::setting_types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 use crate::{
     Body, Code, CredentialHosts, Error, Every, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages, Secret,
     Sensitive, Share, Size, Span, Urls,

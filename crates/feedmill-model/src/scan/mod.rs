@@ -1,0 +1,7 @@
+//! What a scan finds out, and what it leaves for the next one.
+
+pub mod hold;
+pub mod identity;
+pub mod outcome;
+pub mod problem;
+pub mod wholeness;
