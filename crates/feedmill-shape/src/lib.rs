@@ -20,39 +20,24 @@
 //! # Ok::<(), feedmill_model::Error>(())
 //! ```
 
-mod condition;
-mod expand;
-mod field;
-mod html;
-mod names;
-mod number;
-mod origin;
-mod pattern;
-mod problem;
 mod product;
-mod product_fields;
-mod query;
-mod rule;
-mod rule_syntax;
-mod shape;
+mod record;
+mod rules;
 mod shaper;
-mod tree;
-mod units;
-mod used_name;
+mod text;
 pub mod words;
 
-pub use expand::{Expand, OPTION_COLUMNS, ROWS, is_default_option, merge_rows};
-pub use field::Field;
-pub use html::plain_text;
-pub use names::{eq_ignore_case, fold, split_prefix};
-pub use number::{Refusal, canonical};
-pub use origin::Origin;
-pub use problem::{Detail, ProblemKind, ProblemLog, ProblemSet};
 pub use product::{Input, ProductMap, Survey, no_products, suggestions, unmapped_fields};
-pub use product_fields::PRODUCT_FIELDS;
-pub use shape::Shape;
+pub use record::field::Field;
+pub use record::names::{eq_ignore_case, fold, split_prefix};
+pub use record::problem::{Detail, ProblemKind, ProblemLog, ProblemSet};
+pub use record::tree::{Member, Span, TEXT, Tree, Value};
+pub use rules::expand::{Expand, OPTION_COLUMNS, ROWS, is_default_option, merge_rows};
+pub use rules::origin::Origin;
+pub use rules::shape::{PRODUCT_FIELDS, Shape};
+pub use rules::used_name::UsedName;
 pub use shaper::Shaper;
-pub use tree::{Member, Span, TEXT, Tree, Value};
-pub use used_name::UsedName;
+pub use text::html::plain_text;
+pub use text::number::{Refusal, canonical};
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

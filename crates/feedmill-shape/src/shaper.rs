@@ -3,13 +3,13 @@
 use feedmill_model::setting_hint;
 
 use crate::Result;
-use crate::field::Field;
-use crate::number::{NumberFormat, canonical};
-use crate::problem::{ProblemKind, ProblemLog};
 use crate::product::{self, Input, ProductMap};
-use crate::rule::Room;
-use crate::shape::Shape;
-use crate::tree::{Span, TEXT, Tree, Value};
+use crate::record::field::Field;
+use crate::record::problem::{ProblemKind, ProblemLog};
+use crate::record::tree::{Span, TEXT, Tree, Value};
+use crate::rules::rule::Room;
+use crate::rules::shape::Shape;
+use crate::text::number::{NumberFormat, canonical};
 
 /// Applies a shape to records. It holds only reusable buffers, so one can serve any feed.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{LazyLock, OnceLock};
 
-use crate::names::fold;
+use crate::record::names::fold;
 use crate::words::Role;
 
 pub struct Dialect {

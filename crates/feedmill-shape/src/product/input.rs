@@ -1,6 +1,6 @@
 //! What is known of a record before it is shaped.
 
-use crate::tree::Value;
+use crate::record::tree::Value;
 
 /// One record that is about to be shaped.
 #[derive(Clone, Copy)]

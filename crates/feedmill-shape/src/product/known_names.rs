@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::tree::{Span, Tree};
+use crate::record::tree::{Span, Tree};
 use crate::words::Role;
 
 /// How many names may be remembered besides those that a record could use.

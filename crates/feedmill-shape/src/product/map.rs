@@ -16,10 +16,10 @@ use super::dates::DateFormat;
 use super::dialect::Dialect;
 use super::input::Input;
 use super::known_names::{KnownNames, Roles};
-use crate::expand::Expand;
-use crate::field::Field;
-use crate::names::eq_ignore_case;
-use crate::tree::{Span, Tree, Value};
+use crate::record::field::Field;
+use crate::record::names::eq_ignore_case;
+use crate::record::tree::{Span, Tree, Value};
+use crate::rules::expand::Expand;
 use crate::words::{Name, Role};
 
 /// It starts above 0, which a parser has before it meets any map.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::dialect::{Dialect, fold_value};
-use crate::names::fold;
+use crate::record::names::fold;
 
 pub const IN_STOCK: &str = "in_stock";
 pub const OUT_OF_STOCK: &str = "out_of_stock";

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::dialect::Dialect;
 use super::problems::advice_for;
-use crate::names::eq_ignore_case;
+use crate::record::names::eq_ignore_case;
 
 /// Advice for a feed with this mapping. `has` says whether any of its products has a field, `sources` are the names
 /// of its own fields, and `host` is the shop's.

@@ -1,7 +1,7 @@
 //! Finds the plain values in what shops wrap them in.
 
-use crate::names::split_prefix;
-use crate::tree::{TEXT, Tree, Value};
+use crate::record::names::split_prefix;
+use crate::record::tree::{TEXT, Tree, Value};
 
 /// The members that hold the value of an object such as `{"amount": 5}` or `<image url="…">`.
 const INNER_NAMES: [&str; 12] =

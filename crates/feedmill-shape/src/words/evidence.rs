@@ -2,8 +2,8 @@
 
 use super::lexicon::LEXICON;
 use super::role::Role;
-use crate::number::{Refusal, canonical};
-use crate::units::{Unit, unit};
+use crate::text::number::{Refusal, canonical};
+use crate::text::units::{Unit, unit};
 
 /// The most values that are tested.
 const MAX_VALUES: usize = 12;

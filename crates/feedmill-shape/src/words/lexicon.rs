@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, OnceLock};
 
 use super::role::Role;
-use crate::names::fold;
+use crate::record::names::fold;
 
 /// A set of concepts, as one bit for each.
 pub type Concepts = u128;

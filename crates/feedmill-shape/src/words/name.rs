@@ -7,8 +7,8 @@ use unicode_normalization::char::is_combining_mark;
 
 use super::lexicon::{Concepts, LEXICON, NEUTRAL, NUMBER, UNKNOWN};
 use super::role::Role;
-use crate::names::fold;
-use crate::units::{Unit, unit};
+use crate::record::names::fold;
+use crate::text::units::{Unit, unit};
 
 /// A longer name is a sentence, and a longer word is no compound.
 const MAX_NAME_BYTES: usize = 200;

@@ -5,10 +5,10 @@ use rust_decimal::Decimal;
 use serde_json::json;
 
 use super::product::Product;
-use crate::problem::ProblemKind;
 use crate::product::dialect::Dialect;
 use crate::product::stock::{AVAILABILITIES, BACKORDER, IN_STOCK, OUT_OF_STOCK, PREORDER, is_draft};
 use crate::product::values::scalar;
+use crate::record::problem::ProblemKind;
 use crate::words::Role;
 
 /// An availability and a quantity.

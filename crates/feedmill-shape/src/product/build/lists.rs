@@ -1,10 +1,10 @@
 //! Builds a product's `shipping` and `attributes`.
 
 use super::product::{Product, as_text};
-use crate::names::split_prefix;
-use crate::number::{Amount, add_number};
 use crate::product::values::{pair, scalar};
-use crate::tree::{Span, Value};
+use crate::record::names::split_prefix;
+use crate::record::tree::{Span, Value};
+use crate::text::number::{Amount, add_number};
 use crate::words::Role;
 
 const COUNTRY_NAMES: [&str; 1] = ["country"];

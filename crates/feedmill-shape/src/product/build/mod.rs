@@ -15,11 +15,10 @@ use super::input::Input;
 use super::map::{ProductMap, Values};
 use super::stock::{CONDITIONS, Meanings};
 use super::values::scalar;
-use crate::number::{NumberFormat, add_number};
-use crate::problem::{ProblemKind, ProblemLog};
-use crate::product_fields::PRODUCT_FIELDS;
-use crate::shape::Shape;
-use crate::tree::{Tree, Value};
+use crate::record::problem::{ProblemKind, ProblemLog};
+use crate::record::tree::{Tree, Value};
+use crate::rules::shape::{PRODUCT_FIELDS, Shape};
+use crate::text::number::{NumberFormat, add_number};
 use crate::words::Role;
 
 /// Reusable buffers.

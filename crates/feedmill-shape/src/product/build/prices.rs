@@ -5,12 +5,12 @@ use rust_decimal::{Decimal, RoundingStrategy};
 use serde_json::json;
 
 use super::product::Product;
-use crate::number::Amount;
-use crate::problem::ProblemKind;
 use crate::product::dates::{Edge, Unclear};
 use crate::product::values::{currency_of, scalar};
-use crate::tree::Value;
-use crate::units::{Unit, unit};
+use crate::record::problem::ProblemKind;
+use crate::record::tree::Value;
+use crate::text::number::Amount;
+use crate::text::units::{Unit, unit};
 use crate::words::Role;
 
 /// The currencies whose smallest unit is the whole one.

@@ -1,12 +1,12 @@
 //! The state of building one product, and how its values are looked up.
 
-use crate::number::{Amount, NumberFormat};
-use crate::problem::ProblemLog;
 use crate::product::map::{Found, ProductMap, Values};
 use crate::product::stock::{Meanings, is_yes};
 use crate::product::values::scalar;
-use crate::shape::Shape;
-use crate::tree::{Tree, Value};
+use crate::record::problem::ProblemLog;
+use crate::record::tree::{Tree, Value};
+use crate::rules::shape::Shape;
+use crate::text::number::{Amount, NumberFormat};
 use crate::words::Role;
 
 pub struct Product<'a, 'b> {

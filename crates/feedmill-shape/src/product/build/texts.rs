@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use super::product::{Product, as_text};
-use crate::html::plain_text;
-use crate::problem::ProblemKind;
 use crate::product::dialect::Dialect;
 use crate::product::input::Input;
 use crate::product::values::{Barcode, barcode, links, scalar};
-use crate::tree::{Span, Value};
+use crate::record::problem::ProblemKind;
+use crate::record::tree::{Span, Value};
+use crate::text::html::plain_text;
 use crate::words::Role;
 
 /// The most images that are compared with each other to drop repeats.

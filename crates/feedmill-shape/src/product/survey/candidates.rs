@@ -3,10 +3,10 @@
 use rust_decimal::Decimal;
 
 use super::leaves::{Leaf, Leaves};
-use crate::number::canonical;
 use crate::product::dialect::Dialect;
 use crate::product::stock::{AVAILABILITIES, CONDITIONS, is_draft, meaning};
-use crate::shape::Shape;
+use crate::rules::shape::Shape;
+use crate::text::number::canonical;
 use crate::words::{LIKELY, Name, Role, fits};
 
 /// The score of a dialect's first name. No name gets that by its words.

@@ -2,7 +2,7 @@
 
 use feedmill_model::Mapping;
 
-use crate::shape::Shape;
+use crate::rules::shape::Shape;
 use crate::words::Role;
 
 /// How a stored source stands in the new sample.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::product::values::{pair, scalar};
-use crate::tree::{TEXT, Tree, Value};
+use crate::record::tree::{TEXT, Tree, Value};
 
 const MAX_LEAVES: usize = 5000;
 const MAX_DEPTH: usize = 5;

@@ -17,11 +17,11 @@ use super::dialect::Dialect;
 use super::input::Input;
 use super::map::Source;
 use super::values::scalar;
-use crate::expand::{Expand, ROWS};
-use crate::names::fold;
-use crate::number::shown_decimal;
-use crate::shape::Shape;
-use crate::tree::{Tree, Value};
+use crate::record::names::fold;
+use crate::record::tree::{Tree, Value};
+use crate::rules::expand::{Expand, ROWS};
+use crate::rules::shape::Shape;
+use crate::text::number::shown_decimal;
 use crate::words::{Name, Role, fits};
 
 /// The most sources that one value gets by their words.

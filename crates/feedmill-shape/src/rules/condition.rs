@@ -8,14 +8,14 @@ use regex_automata::meta::Regex;
 use rust_decimal::Decimal;
 use serde_json::Value as Json;
 
+use super::pattern::Patterns;
+use super::syntax::Syntax;
 use crate::Result;
-use crate::field::Field;
-use crate::names::lower;
-use crate::number::NumberFormat;
-use crate::pattern::Patterns;
-use crate::problem::ProblemLog;
-use crate::rule_syntax::Syntax;
-use crate::tree::{Tree, Value};
+use crate::record::field::Field;
+use crate::record::names::lower;
+use crate::record::problem::ProblemLog;
+use crate::record::tree::{Tree, Value};
+use crate::text::number::NumberFormat;
 
 const TESTS: [&str; 8] = ["not", "contains", "matches", "gt", "gte", "lt", "lte", "present"];
 /// The most texts in one `contains`. Each takes a pass over the value.

@@ -3,8 +3,8 @@
 //! The name is tried literally, then as a path, and then as a path with selectors. If none matches, they are all
 //! tried without regard to case.
 
-use crate::names::eq_ignore_case;
-use crate::tree::{Member, Span, TEXT, Tree, Value};
+use super::names::eq_ignore_case;
+use super::tree::{Member, Span, TEXT, Tree, Value};
 
 /// A name from a setting, with each way to read it.
 #[derive(Clone, Debug, Hash)]

@@ -5,15 +5,16 @@ use std::collections::HashMap;
 use feedmill_model::{Code, Error, Size};
 use rust_decimal::{Decimal, RoundingStrategy};
 
-use crate::condition::Condition;
-use crate::field::Field;
-use crate::names::lower;
-use crate::number::{NumberFormat, Refusal, add_number};
-use crate::pattern::Patterns;
-use crate::problem::ProblemLog;
-use crate::rule_syntax::Syntax;
-use crate::tree::{Span, Tree, Value};
-use crate::{Result, html, query};
+use super::condition::Condition;
+use super::pattern::Patterns;
+use super::syntax::Syntax;
+use crate::Result;
+use crate::record::field::Field;
+use crate::record::names::lower;
+use crate::record::problem::ProblemLog;
+use crate::record::tree::{Span, Tree, Value};
+use crate::text::number::{NumberFormat, Refusal, add_number};
+use crate::text::{html, query};
 
 const STEPS: [&str; 11] = [
     "when",

@@ -2,10 +2,9 @@
 
 use feedmill_model::{Mapping, closest};
 
-use crate::field::Field;
-use crate::names::{eq_ignore_case, is_within};
-use crate::product_fields::PRODUCT_FIELDS;
-use crate::shape::Shape;
+use super::shape::{PRODUCT_FIELDS, Shape};
+use crate::record::field::Field;
+use crate::record::names::{eq_ignore_case, is_within};
 
 /// Where a field of a shaped record would come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

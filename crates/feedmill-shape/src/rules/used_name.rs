@@ -3,7 +3,7 @@
 use feedmill_model::setting_hint;
 use serde_json::Value as Json;
 
-use crate::field::Field;
+use crate::record::field::Field;
 
 /// A name of a source's field, and the setting that has it.
 #[derive(Clone, Debug)]

@@ -5,10 +5,10 @@ use std::fmt::Write;
 
 use rust_decimal::Decimal;
 
-use crate::names::eq_ignore_case;
-use crate::problem::{ProblemKind, ProblemLog};
-use crate::tree::{Span, TEXT, Tree, Value};
-use crate::units::{Unit, unit};
+use super::units::{Unit, unit};
+use crate::record::names::eq_ignore_case;
+use crate::record::problem::{ProblemKind, ProblemLog};
+use crate::record::tree::{Span, TEXT, Tree, Value};
 
 /// Words after a number that scale it: thousands, millions, and hundredths of a currency.
 const SCALES: [&str; 22] = [

@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use serde_json::{Map, Value as Json};
 
 use crate::Result;
-use crate::field::Field;
+use crate::record::field::Field;
 
 /// A value in a setting, and the path to it.
 #[derive(Clone)]

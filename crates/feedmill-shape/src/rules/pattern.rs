@@ -9,8 +9,8 @@ use regex_automata::meta::{BuildError, Config, Regex};
 use regex_automata::nfa::thompson::WhichCaptures;
 use regex_automata::util::syntax;
 
+use super::syntax::Syntax;
 use crate::Result;
-use crate::rule_syntax::Syntax;
 
 const MAX_PATTERN_BYTES: usize = 1000;
 /// This limits the size of a compiled pattern, and so the work for each character that it is matched against.

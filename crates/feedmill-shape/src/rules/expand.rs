@@ -1,8 +1,8 @@
 //! `expand`: makes a record of each item of a list, and of each variant of a Shopify export.
 
-use crate::field::Field;
-use crate::names::eq_ignore_case;
-use crate::tree::{Span, TEXT, Tree, Value};
+use crate::record::field::Field;
+use crate::record::names::eq_ignore_case;
+use crate::record::tree::{Span, TEXT, Tree, Value};
 
 /// The name of the list that holds the rows of a group.
 pub const ROWS: &str = "rows";

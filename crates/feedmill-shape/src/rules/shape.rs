@@ -7,15 +7,41 @@ use feedmill_model::{Error, Guard, Guards, Names, Settings, ShapeName, Size, tom
 use serde_json::{Value as Json, json};
 use twox_hash::XxHash3_64;
 
-use crate::condition::Condition;
-use crate::expand::Expand;
-use crate::field::Field;
-use crate::names::{eq_ignore_case, is_within};
-use crate::pattern::Patterns;
-use crate::product_fields::PRODUCT_FIELDS;
-use crate::rule::Rule;
-use crate::rule_syntax::Syntax;
-use crate::used_name::UsedName;
+use super::condition::Condition;
+use super::expand::Expand;
+use super::pattern::Patterns;
+use super::rule::Rule;
+use super::syntax::Syntax;
+use super::used_name::UsedName;
+use crate::record::field::Field;
+use crate::record::names::{eq_ignore_case, is_within};
+
+/// The fields of a product, in the order in which they are written. Rules may set them too.
+pub const PRODUCT_FIELDS: [&str; 23] = [
+    "id",
+    "item_group_id",
+    "title",
+    "description",
+    "link",
+    "image_link",
+    "additional_image_link",
+    "price",
+    "sale_price",
+    "sale_starts",
+    "sale_ends",
+    "currency",
+    "availability",
+    "quantity",
+    "condition",
+    "brand",
+    "gtin",
+    "mpn",
+    "product_type",
+    "color",
+    "size",
+    "shipping",
+    "attributes",
+];
 
 /// Each name and each test takes a pass over a record, so their number bounds the time that a record takes.
 const MAX_PASSES: usize = 5000;
