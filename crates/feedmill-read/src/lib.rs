@@ -22,66 +22,39 @@
 //! ```
 
 mod bytes;
-mod choices;
-mod chunk;
-mod csv;
+mod checks;
 mod detect;
-mod encoding_label;
-mod envelope;
 mod error;
-mod error_response;
-mod extent;
 mod finding;
-mod group;
-mod identity;
-mod json;
-mod keys;
-mod layout;
-mod limits;
+mod formats;
 mod load;
-mod name_check;
 mod news;
 mod open;
-mod open_options;
 mod page;
-mod page_signs;
-mod parts;
-mod passed_over;
-mod pieces;
-mod portions;
-mod reader;
 mod record;
-mod record_path;
-mod rows;
 mod sheet;
 mod simd;
-mod sniff;
 mod spec;
-mod splitter;
 mod stream;
-mod surroundings;
-mod survey;
 mod vocabulary;
-mod xml;
 
 pub use bytes::{decode_text, likely_text_bytes};
-pub use chunk::Chunk;
+pub use checks::extent::{Extent, TextEnd};
+pub use checks::page_signs::{MORE_PAGES, MorePages};
+pub use detect::identity::{KeyHints, key_hints};
 pub use error::excerpt;
-pub use extent::{Extent, TextEnd};
 pub use feedmill_shape::{Detail, ProblemKind, ProblemSet};
 pub use finding::Finding;
-pub use identity::{KeyHints, key_hints};
-pub use json::{FieldFinder, write_string};
+pub use formats::json::{FieldFinder, write_string};
 pub use load::{Load, Watch, still_to_come, table_memory};
 pub use news::{EntryHashes, Info, stable_url};
 pub use open::{open, open_watched};
-pub use open_options::OpenOptions;
 pub use page::{Page, PageReader};
-pub use page_signs::{MORE_PAGES, MorePages};
-pub use pieces::Pieces;
+pub use record::chunk::Chunk;
 pub use record::{MAX_KEY_BYTES, Output, ParseOptions, Parser, Progress, Record, entry_of_record};
-pub use spec::ReadSpec;
-pub use stream::{CHUNK_SIZE, RecordStream, StreamSummary};
+pub use spec::read_spec::ReadSpec;
+pub use stream::pieces::Pieces;
+pub use stream::record_stream::{CHUNK_SIZE, OpenOptions, RecordStream, StreamSummary};
 
 /// Must be raised whenever the same bytes may be read differently. Stored raw hashes, body hashes and
 /// validators then stop matching, so every feed is downloaded and parsed again once.

@@ -3,14 +3,14 @@
 use feedmill_model::Format;
 use feedmill_spool::{Member, Paging, Part, members};
 
+use crate::bytes::choices::Choices;
 use crate::bytes::{Text, unzip_files};
-use crate::choices::Choices;
 use crate::finding::{Finding, note};
+use crate::formats::sniff::sniff_sheet;
 use crate::load::Watch;
-use crate::parts::{PartList, Parts};
-use crate::reader::{Reader, Shared};
 use crate::sheet::{self, Sheet, Sheets};
-use crate::sniff::sniff_sheet;
+use crate::stream::parts::{PartList, Parts};
+use crate::stream::reader::{Reader, Shared};
 use crate::{OpenOptions, ReadSpec, RecordStream, Result};
 
 /// How much text shows whether a body is a spreadsheet.

@@ -7,11 +7,11 @@ use memchr::memmem;
 use twox_hash::XxHash3_64;
 
 use crate::bytes::Text;
+use crate::checks::page_signs::{MorePages, PageSigns, flag};
 use crate::error::excerpt;
-use crate::page_signs::{MorePages, PageSigns, flag};
-use crate::reader::{Reader, Shared};
+use crate::formats::sniff::sniff_sheet;
 use crate::record::{ParseOptions, Syntax};
-use crate::sniff::sniff_sheet;
+use crate::stream::reader::{Reader, Shared};
 use crate::vocabulary::{Meaning, Role};
 use crate::{Chunk, OpenOptions, Output, Parser, ReadSpec, RecordStream, Result};
 

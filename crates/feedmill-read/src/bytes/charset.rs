@@ -19,8 +19,8 @@ use mime::Mime;
 
 use super::stream::{Stream, decode_error, read_full};
 use crate::Result;
-use crate::encoding_label::encoding_named;
-use crate::sniff::is_before_root;
+use crate::formats::sniff::is_before_root;
+use crate::spec::encoding_label::encoding_named;
 
 /// The size at which the sample of non-ASCII text is large enough.
 const SAMPLE_BYTES: usize = 128 << 10;

@@ -3,6 +3,7 @@
 mod body;
 mod buffer;
 mod charset;
+pub mod choices;
 mod gauge;
 mod likely_size;
 mod read_ahead;

@@ -10,10 +10,10 @@ use feedmill_model::{Code, Error};
 use feedmill_spool::{Part, SpoolDir};
 
 use super::charset::{self, BOM, Choice, Labels};
+use super::choices::Choices;
 use super::stream::{Stream, decode_error, read_full};
 use super::unpack::{Layers, Unpacker};
 use super::{Body, Buffer};
-use crate::choices::Choices;
 use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result};
 

@@ -1,20 +1,11 @@
 //! Finds what the relative links of a news feed are relative to.
 
-use feedmill_model::MaskedUrl;
 use url::Url;
 
-use crate::xml::token::attributes;
+use crate::formats::xml::token::attributes;
 
 /// A longer base is ignored, since every link of every entry would repeat it.
 const MAX_BASE_BYTES: usize = 2048;
-
-/// A feed's address as a base for links. Its credentials and query are left out, since links are sent to the app.
-pub fn of_address(address: &MaskedUrl) -> Option<Url> {
-    let mut url = Url::parse(address.expose()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
-    url.set_username("").and(url.set_password(None)).ok()?;
-    url.set_query(None);
-    Some(url)
-}
 
 /// The `xml:base` of the first start tag in `head` that has this local name, or of the root if there is no name.
 pub fn declared<'a>(head: &'a [u8], name: Option<&str>) -> Option<&'a str> {

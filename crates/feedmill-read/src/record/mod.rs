@@ -1,8 +1,10 @@
 //! From a raw record in any format to its key and its canonical JSON.
 
+pub mod chunk;
 mod expansion;
 mod items;
 mod key;
+pub mod name_check;
 mod options;
 mod output;
 mod parser;

@@ -8,13 +8,14 @@ use feedmill_shape::{Field, ProblemSet, ProductMap, Shape, eq_ignore_case};
 use twox_hash::XxHash3_64;
 
 use super::key::{is_dash, is_usable};
+use super::name_check::NameCheck;
 use crate::error::too_many_expanded;
-use crate::limits::Limits;
-use crate::name_check::NameCheck;
-use crate::rows::VariantColumns;
+use crate::formats::rows::VariantColumns;
+use crate::formats::xml::namespaces::Scope;
+use crate::formats::{csv, json, xml};
+use crate::spec::limits::Limits;
 use crate::vocabulary::{self, Role};
-use crate::xml::namespaces::Scope;
-use crate::{READER_VERSION, ReadSpec, csv, json, xml};
+use crate::{READER_VERSION, ReadSpec};
 
 /// Separates the rows of a grouped raw record. This byte never occurs in UTF-8.
 pub const ROW_SEPARATOR: u8 = 0xff;

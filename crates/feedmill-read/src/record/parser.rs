@@ -7,8 +7,9 @@ use super::expansion::{Expansion, Progress};
 use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
 use super::{key, write};
-use crate::rows::inherit;
-use crate::{Result, csv, json, news, xml};
+use crate::formats::rows::inherit;
+use crate::formats::{csv, json, xml};
+use crate::{Result, news};
 
 /// In a table of this many columns or more, a row with only its key is more likely a heading than a record.
 const MIN_HEADED_WIDTH: usize = 3;

@@ -7,7 +7,7 @@ use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
 use super::parser::Parser;
 use crate::Result;
-use crate::rows::{merge_variants, shopify_handle};
+use crate::formats::rows::{merge_variants, shopify_handle};
 
 /// Makes one product of the rows that share a key.
 pub fn merge_rows(tree: &mut Tree, rows: &[Value], syntax: &Syntax) -> Value {

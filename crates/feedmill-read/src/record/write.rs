@@ -3,7 +3,7 @@
 use fearless_simd::{Level, Simd, dispatch};
 use feedmill_shape::{Span, Tree, Value};
 
-use crate::json::write_string;
+use crate::formats::json::write_string;
 use crate::simd::{Block, WIDTH};
 
 /// A string up to this long is copied with a fixed length and then truncated, which is faster than a copy of

@@ -5,7 +5,7 @@ use feedmill_spool::{Part, Spool, SpoolDir};
 
 use super::error::damaged;
 use crate::Result;
-use crate::limits::Limits;
+use crate::spec::limits::Limits;
 
 /// The most cells in the rectangle from A1 to a sheet's last value.
 pub const MAX_CELLS: u64 = 100_000_000;

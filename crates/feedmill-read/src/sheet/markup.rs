@@ -12,8 +12,8 @@ use super::error::damaged;
 use crate::Result;
 use crate::bytes::decode_error;
 use crate::error::truncated;
-use crate::limits::Limits;
-use crate::xml::token::attributes;
+use crate::formats::xml::token::attributes;
+use crate::spec::limits::Limits;
 
 /// Element names are given without their prefix.
 pub enum Step<'a> {

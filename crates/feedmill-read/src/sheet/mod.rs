@@ -20,7 +20,7 @@ mod xls_size;
 pub use self::sheets::{Sheet, Sheets};
 use crate::Result;
 use crate::bytes::{Text, TextReader, Workbook};
-use crate::sniff::TextSheet;
+use crate::formats::sniff::TextSheet;
 
 /// Passes the sheets of a workbook to `sheets`, and returns the name of its format.
 pub fn read_workbook(workbook: Workbook, sheets: &mut Sheets) -> Result<&'static str> {

@@ -12,11 +12,12 @@ use super::merges::Merges;
 use super::outline::{Content, Outline};
 use super::sample::Sample;
 use super::signs::Signs;
-use crate::choices::Choices;
+use crate::bytes::choices::Choices;
 use crate::error::{excerpt, not_a_feed, setting};
-use crate::limits::Limits;
+use crate::formats::csv;
 use crate::load::{Load, Watch};
-use crate::{ReadSpec, Result, csv};
+use crate::spec::limits::Limits;
+use crate::{ReadSpec, Result};
 
 const MAX_SHEETS: usize = 2000;
 /// This many rows show whether a sheet holds a table, and whether it has records of its own.

@@ -1,0 +1,81 @@
+//! Hands out a chunk in portions if its records would be too large together once they are written.
+//!
+//! Every row of a table is written with the names of its columns, so a little text can make a lot of JSON.
+
+use crate::record::chunk::{Chunk, line_ends};
+
+/// The most JSON that a chunk of several records may become.
+const MAX_WRITTEN_BYTES: usize = 2 << 20;
+
+/// Whether a chunk that has been measured must be handed out in portions.
+pub fn is_too_large(chunk: &Chunk) -> bool {
+    chunk.written > MAX_WRITTEN_BYTES && chunk.count() > 1
+}
+
+/// A chunk that is being handed out.
+#[derive(Default)]
+pub struct Portions {
+    whole: Chunk,
+    handed_out: usize,
+    /// Where the last portion starts in the chunk's text. The chunk's `line` is the line of that place.
+    start: usize,
+    /// The share of the feed that comes before the chunk.
+    share_before: f64,
+}
+
+impl Portions {
+    /// Replaces `chunk` with its first portion, if it is too large.
+    pub fn divide(&mut self, chunk: &mut Chunk) {
+        chunk.measure();
+        if is_too_large(chunk) {
+            self.share_before = self.whole.share;
+            std::mem::swap(&mut self.whole, chunk);
+            (self.handed_out, self.start) = (0, 0);
+            self.next(chunk);
+        } else {
+            self.pass(chunk);
+        }
+    }
+
+    /// Notes a chunk that is handed out whole.
+    pub fn pass(&mut self, chunk: &Chunk) {
+        self.whole.share = chunk.share;
+    }
+
+    pub fn are_left(&self) -> bool {
+        self.handed_out < self.whole.count()
+    }
+
+    /// Fills `chunk` with the next portion. Returns false if there is none.
+    pub fn next(&mut self, chunk: &mut Chunk) -> bool {
+        let (whole, first) = (&mut self.whole, self.handed_out);
+        if first == whole.count() {
+            return false;
+        }
+        let mut written = whole.options.written_bytes(whole.raw(first));
+        let fits = |index: &usize| {
+            written += whole.options.written_bytes(whole.raw(*index));
+            written <= MAX_WRITTEN_BYTES
+        };
+        let end = first + 1 + (first + 1..whole.count()).take_while(fits).count();
+        let start = whole.records[first].start;
+        whole.line += line_ends(&whole.text[self.start..start]);
+        chunk.clear();
+        chunk.text.push(&whole.text[start..whole.records[end - 1].end]);
+        chunk
+            .records
+            .extend(whole.records[first..end].iter().map(|range| range.start - start..range.end - start));
+        chunk.lines.extend(whole.lines.get(first..end).unwrap_or_default());
+        chunk.options = whole.options.clone();
+        (chunk.line, chunk.offset) = (whole.line, whole.offset(first));
+        chunk.share =
+            self.share_before + (whole.share - self.share_before) * end as f64 / whole.count() as f64;
+        chunk.measure();
+        (self.handed_out, self.start) = (end, start);
+        true
+    }
+
+    pub fn memory(&self) -> usize {
+        self.whole.memory()
+    }
+}

@@ -1,0 +1,192 @@
+//! Brings rows together, wherever in the feed they are: those that share a key, or a variant and its parent.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use feedmill_model::Identity;
+use feedmill_shape::Field;
+use feedmill_spool::{Spool, SpoolDir};
+use twox_hash::XxHash3_128;
+
+use crate::formats::rows::Parents;
+use crate::load::table_memory;
+use crate::record::chunk::line_ends;
+use crate::record::{ROW_SEPARATOR, Syntax};
+use crate::spec::limits::Limits;
+use crate::{Chunk, ParseOptions, Parser, Result};
+
+struct Row {
+    offset: u64,
+    length: usize,
+    /// The index of the next row in the same group.
+    next: Option<usize>,
+}
+
+struct Group {
+    first: usize,
+    last: usize,
+    length: usize,
+    line: u64,
+    options: Arc<ParseOptions>,
+}
+
+/// Why the rows are gathered.
+enum Purpose {
+    /// Rows with the same key form one record. If `continues`, a row without a key belongs to the row above.
+    Group { continues: bool },
+    /// A record that lacks these fields changes places with a later one of its key, since the first counts.
+    PassStubs(Vec<Field>),
+    /// Each variant gets a copy of its parent's row.
+    AddParents(Parents),
+}
+
+/// The rows of a whole feed, grouped by key. Their bytes are in a spool, so memory use depends only on their
+/// number.
+pub struct Groups {
+    spool: Spool,
+    rows: Vec<Row>,
+    groups: Vec<Group>,
+    by_key: HashMap<u128, usize>,
+    purpose: Purpose,
+    /// The group of the row above.
+    last_group: Option<usize>,
+    handed_out: usize,
+    /// The bytes in the spool, and the length of the longest group.
+    spooled: usize,
+    longest: usize,
+    parser: Parser,
+    key: String,
+}
+
+impl Groups {
+    /// Returns `None` for a feed whose rows can be read one by one.
+    pub fn new(dir: &SpoolDir, identity: &Identity, syntax: &Syntax) -> Option<Groups> {
+        let purpose = match () {
+            () if identity.group_rows => Purpose::Group { continues: identity.continuation_rows },
+            () if syntax.has_parents() => Purpose::AddParents(Parents::default()),
+            () if identity.stubs_lack.is_empty() => return None,
+            () => Purpose::PassStubs(identity.stubs_lack.iter().map(|name| Field::new(name)).collect()),
+        };
+        let (rows, groups, by_key, parser, key) = Default::default();
+        Some(Groups {
+            spool: Spool::new(dir),
+            rows,
+            groups,
+            by_key,
+            purpose,
+            last_group: None,
+            handed_out: 0,
+            spooled: 0,
+            longest: 0,
+            parser,
+            key,
+        })
+    }
+
+    /// The memory that the groups hold once `more` rows have been added.
+    pub fn memory(&self, more: usize) -> usize {
+        let lists =
+            (self.rows.len() + more) * size_of::<Row>() + (self.groups.len() + more) * size_of::<Group>();
+        let table = table_memory(self.by_key.len(), self.by_key.len() + more, size_of::<(u128, usize)>());
+        let parents = if let Purpose::AddParents(parents) = &self.purpose { parents.memory() } else { 0 };
+        lists + lists / 8 + parents + table + Spool::memory(self.spooled + more * 64) + self.longest
+    }
+
+    /// Ends the adding of rows, and frees what only that needs.
+    pub fn close(&mut self) {
+        self.by_key = HashMap::new();
+        let Purpose::AddParents(parents) = &mut self.purpose else { return };
+        for (variant, parent) in std::mem::take(parents).pairs() {
+            let Row { offset, length, .. } = self.rows[parent];
+            self.rows[variant].next = Some(self.rows.len());
+            self.rows.push(Row { offset, length, next: None });
+        }
+    }
+
+    pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
+        let offset = self.spool.append(&chunk.text)?;
+        self.spooled += chunk.text.len();
+        let (mut line, mut counted) = (chunk.line, 0);
+        for range in &chunk.records {
+            line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
+            let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
+            let (row, fresh) = (self.rows.len(), self.groups.len());
+            self.rows.push(Row { offset: offset + range.start as u64, length: raw.len(), next: None });
+            let alone =
+                || Group { first: row, last: row, length: raw.len(), line, options: chunk.options.clone() };
+            self.key.clear();
+            let Purpose::Group { continues } = self.purpose else {
+                self.groups.push(alone());
+                self.note_last(&chunk.options, raw).map_err(|error| error.at(place()))?;
+                continue;
+            };
+            let key = match chunk.options.extract_key(raw) {
+                Some(key) => key,
+                None => {
+                    self.parser.key(&chunk.options, raw, &mut self.key).map_err(|error| error.at(place()))?;
+                    &self.key
+                }
+            };
+            let index = if key.is_empty() {
+                self.last_group.filter(|_| continues).unwrap_or(fresh)
+            } else {
+                *self
+                    .last_group
+                    .insert(*self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh))
+            };
+            let Some(group) = self.groups.get_mut(index) else {
+                self.groups.push(alone());
+                continue;
+            };
+            self.rows[std::mem::replace(&mut group.last, row)].next = Some(row);
+            group.length += 1 + raw.len();
+            self.longest = self.longest.max(group.length);
+            if group.length > limits.size {
+                return Err(limits.group_too_large(key).at(place()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes how the latest row, which is a record of its own, stands to the others.
+    fn note_last(&mut self, options: &ParseOptions, raw: &[u8]) -> Result<()> {
+        let record = self.parser.key(options, raw, &mut self.key)?;
+        let (tree, last) = (&self.parser.tree, self.groups.len() - 1);
+        match (&mut self.purpose, options.syntax().variants()) {
+            (Purpose::AddParents(parents), Some(columns)) => parents.add(last, tree, record, columns),
+            (Purpose::PassStubs(fields), _) if !self.key.is_empty() => {
+                let key = XxHash3_128::oneshot(self.key.as_bytes());
+                if fields.iter().all(|field| field.text(tree, record).is_none()) {
+                    self.by_key.entry(key).or_insert(last);
+                } else if let Some(stub) = self.by_key.remove(&key) {
+                    self.groups.swap(stub, last);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Fills `chunk` with one raw record for each group, in the order of their first rows.
+    pub fn next(&mut self, chunk: &mut Chunk, size: usize) -> Result<bool> {
+        chunk.clear();
+        for group in &self.groups[self.handed_out..] {
+            if chunk.records.is_empty() {
+                chunk.options = group.options.clone();
+            } else if chunk.text.len() >= size || !Arc::ptr_eq(&chunk.options, &group.options) {
+                break;
+            }
+            let (start, mut next) = (chunk.text.len(), Some(group.first));
+            while let Some(row) = next.map(|index| &self.rows[index]) {
+                self.spool.read_exact_at(chunk.text.grow(row.length), row.offset)?;
+                next = row.next;
+                chunk.text.push(if next.is_some() { &[ROW_SEPARATOR] } else { &[] });
+            }
+            chunk.records.push(start..chunk.text.len());
+            chunk.lines.push(group.line);
+        }
+        self.handed_out += chunk.records.len();
+        chunk.share = self.handed_out as f64 / self.groups.len().max(1) as f64;
+        Ok(!chunk.records.is_empty())
+    }
+}

@@ -1,0 +1,8 @@
+//! Cuts a feed into chunks of raw records.
+
+pub mod chunk_limiter;
+pub mod group;
+pub mod parts;
+pub mod pieces;
+pub mod reader;
+pub mod record_stream;

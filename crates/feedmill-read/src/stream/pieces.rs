@@ -1,0 +1,96 @@
+//! Cuts a stretch of a body into pieces that any thread can read and split by itself.
+//!
+//! Where a piece starts and ends is only a guess at a record's start. But if a piece starts where the reader stands,
+//! and the splitter consumes all of it and finds nothing but records, then it ends where a record starts too. So the
+//! reader takes the pieces in order for as long as that holds, and otherwise reads on by itself. A wrong guess costs
+//! time, and cannot change the records.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedmill_spool::Data;
+use memchr::memmem::Finder;
+
+use super::chunk_limiter::is_too_large;
+use crate::ParseOptions;
+use crate::formats::splitter::Splitter;
+use crate::record::chunk::{Chunk, PieceCounts, line_ends};
+
+/// How much is searched for a record's start at first, and at most.
+const SEARCH_BYTES: [usize; 2] = [4 << 10, 64 << 10];
+
+/// The rest of a body, as far as it may be read in pieces.
+pub struct Pieces {
+    pub(crate) data: Arc<Data>,
+    /// The offsets in the body from the reader's position to the body's end.
+    pub(crate) span: Range<u64>,
+    pub(crate) piece_bytes: usize,
+    /// A splitter that stands between two records.
+    pub(crate) splitter: Splitter,
+    pub(crate) finder: Finder<'static>,
+    pub(crate) cut: usize,
+    /// An earlier record.
+    pub(crate) sample: Vec<u8>,
+    pub(crate) options: Arc<ParseOptions>,
+    pub(crate) max_record_bytes: usize,
+    /// Whether the text must be ASCII, because the first other byte is yet to decide the encoding.
+    pub(crate) is_ascii: bool,
+}
+
+impl Pieces {
+    /// The number of pieces. They stop short of the body's end, which only the reader can judge.
+    pub fn count(&self) -> usize {
+        ((self.span.end - self.span.start) as usize / self.piece_bytes).saturating_sub(1)
+    }
+
+    /// About the most memory that a piece takes before it is parsed.
+    pub fn memory(&self) -> usize {
+        self.piece_bytes + SEARCH_BYTES[1].min(self.piece_bytes)
+    }
+
+    /// Fills `chunk` with a piece's records. Returns false if this part of the body has to be left to the reader,
+    /// which then also finds any error in it. The chunk counts only once the reader has accepted it.
+    pub fn read(&self, number: usize, chunk: &mut Chunk) -> bool {
+        self.try_read(number, chunk).is_some()
+    }
+
+    fn try_read(&self, number: usize, chunk: &mut Chunk) -> Option<()> {
+        let (start, end) = (self.start_of(number, chunk)?, self.start_of(number + 1, chunk)?);
+        chunk.clear();
+        self.data.read_exact_at(chunk.text.grow(end.checked_sub(start)? as usize), start).ok()?;
+        let is_valid = if self.is_ascii {
+            chunk.text.is_ascii()
+        } else {
+            simdutf8::basic::from_utf8(&chunk.text).is_ok()
+        };
+        let mut splitter = is_valid.then(|| self.splitter.clone())?;
+        let used = splitter.split(&chunk.text, false, &mut chunk.records).ok()?;
+        if used < chunk.text.len() || chunk.count() == 0 || !splitter.has_passed_only(chunk.count()) {
+            return None;
+        }
+        (chunk.options, chunk.offset) = (self.options.clone(), Some(start));
+        chunk.measure();
+        chunk.counts = PieceCounts {
+            line_ends: line_ends(&chunk.text),
+            record_bytes: chunk.records.iter().map(|record| record.len() as u64).sum(),
+            other_data: splitter.other_data(),
+        };
+        (chunk.raw(chunk.longest).len() <= self.max_record_bytes && !is_too_large(chunk)).then_some(())
+    }
+
+    /// Guesses where a piece starts. It depends only on the body, so the piece before finds the same place.
+    fn start_of(&self, number: usize, scratch: &mut Chunk) -> Option<u64> {
+        let from = self.span.start + (number * self.piece_bytes) as u64;
+        if number == 0 {
+            return Some(from);
+        }
+        SEARCH_BYTES.into_iter().find_map(|length| {
+            scratch.clear();
+            let text = scratch.text.grow(length.min((self.span.end - from) as usize));
+            self.data.read_exact_at(text, from).ok()?;
+            let mut starts = self.finder.find_iter(text).map(|found| found + self.cut);
+            let start = starts.find(|start| self.splitter.may_start_record(&text[*start..], &self.sample))?;
+            Some(from + start as u64)
+        })
+    }
+}

@@ -1,0 +1,398 @@
+//! Streams an XML, CSV or JSON feed as chunks of raw records.
+
+use std::sync::{Arc, OnceLock};
+
+use feedmill_model::{Code, Error, Identity, Mapping, Mode, Problem, Size, Time};
+use feedmill_shape::{ProductMap, Tree, Value};
+use feedmill_spool::{Data, Ending, Paging};
+use memchr::memmem::Finder;
+
+use super::chunk_limiter::Portions;
+use super::group::Groups;
+use super::pieces::Pieces;
+use super::record_stream::{RecordStream, StreamSummary};
+use crate::bytes::choices::Choices;
+use crate::bytes::{Choice, Text};
+use crate::checks::envelope_checks::{Surrounding, Surroundings, parse_envelope};
+use crate::checks::extent::{Extent, TextEnd};
+use crate::detect::layout::Layout;
+use crate::detect::sampling::detect;
+use crate::error::{ErrorAt, too_many_records};
+use crate::finding::Finding;
+use crate::formats::splitter::{Boundary, Splitter};
+use crate::load::still_to_come;
+use crate::news::base;
+use crate::record::chunk::{Chunk, PieceCounts, line_ends};
+use crate::record::name_check::NameCheck;
+use crate::record::{ParseOptions, Syntax};
+use crate::spec::address::link_base;
+use crate::spec::limits::Limits;
+use crate::{OpenOptions, ReadSpec, Result};
+
+/// How much more filler than data a feed may have, unless `max_decoded_size` is raised. A spreadsheet with a
+/// million empty rows of a few hundred columns has less.
+const FILLER_BYTES: u64 = 512 << 20;
+
+/// What the readers of all of a feed's parts learn together.
+#[derive(Clone)]
+pub struct Shared {
+    names: Option<Arc<NameCheck>>,
+    product_map: Arc<OnceLock<Arc<ProductMap>>>,
+    pub choices: Choices,
+}
+
+impl Shared {
+    pub fn new(spec: &ReadSpec) -> Shared {
+        Shared {
+            names: NameCheck::new(spec).map(Arc::new),
+            product_map: Arc::default(),
+            choices: Choices::default(),
+        }
+    }
+
+    pub fn for_part(&self, name: &str) -> Shared {
+        Shared { choices: self.choices.for_part(name), ..self.clone() }
+    }
+
+    pub fn mapping(&self) -> Option<Box<Mapping>> {
+        self.product_map.get().map(|map| Box::new(map.mapping()))
+    }
+
+    pub fn next_sale_change(&self) -> Option<Time> {
+        self.product_map.get()?.next_sale_change()
+    }
+
+    pub fn unknown_fields(&self, has_records: bool) -> Vec<Problem> {
+        let names = self.names.as_ref().filter(|_| has_records);
+        names.map(|names| names.unknown(self.mapping().as_deref())).unwrap_or_default()
+    }
+}
+
+pub struct Reader<'a> {
+    identity: Identity,
+    chunk_size: usize,
+    text: Text<'a>,
+    splitter: Splitter,
+    options: Arc<ParseOptions>,
+    limits: Limits,
+    /// The text that has been read but not split yet.
+    rest: Vec<u8>,
+    /// The line on which `rest` starts.
+    line: u64,
+    has_counted_cr: bool,
+    /// Whether the text that has been split ends within a line.
+    is_in_line: bool,
+    may_be_cut: bool,
+    /// The offset of `rest` in the decoded text.
+    offset: u64,
+    records: u64,
+    max_records: u64,
+    /// The raw bytes of all the records so far.
+    record_bytes: u64,
+    max_filler: u64,
+    is_done: bool,
+    /// The error to return if the feed ends without any record.
+    if_empty: Option<Error>,
+    /// Present if a row cannot be read without the others.
+    groups: Option<Groups>,
+    portions: Portions,
+    surroundings: Surroundings,
+    shared: Shared,
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(
+        mut text: Text<'a>,
+        options: OpenOptions,
+        paging: Paging,
+        shared: &Shared,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Reader<'a>> {
+        let OpenOptions { spec, spool, stored, chunk_size } = options;
+        let (limits, line) = (spec.limits, 1 + text.dropped.1 as u64);
+        let (layout, identity) = detect(&mut text, spec, stored, findings)?;
+        let first = layout.records.first().map(|range| &text.peeked().0[range.clone()]);
+        let address = paging.base.as_ref().and_then(link_base).or_else(|| spec.address.clone());
+        let head =
+            &text.peeked().0[..layout.records.first().map_or(text.peeked().0.len(), |first| first.start)];
+        let head = if layout.is_syndicated { head } else { &[] };
+        let root_base = base::within(address, base::declared(head, None));
+        let entry_base = base::within(root_base.clone(), base::declared(head, Some("channel")));
+        let may_be_cut = layout.splitter.is_open_ended()
+            && matches!(paging.ending, Ending::Unsure { codings } if text.layers.names.len() <= codings);
+        let mut surroundings = Surroundings::new(first, &layout.syntax, paging, spec);
+        surroundings.base = root_base;
+        let Layout { mut splitter, syntax, is_syndicated, if_empty, records, .. } = layout;
+        let is_news = is_syndicated && (identity.key.is_empty() || identity.mode == Mode::Rolling);
+        if identity.key.is_empty() && !is_news && !records.is_empty() {
+            let error = Error::new(Code::KeyMissing, "the feed is no longer RSS, Atom or JSON Feed");
+            return Err(error.hint("if that is meant, set `key` and `rekey`"));
+        }
+        if let Some(envelope) = splitter.envelope() {
+            envelope.is_open = true;
+        }
+        if let (Some(names), Syntax::Csv(table)) = (&shared.names, &syntax) {
+            names.see_columns(&table.columns);
+        }
+        shared.names.iter().for_each(|names| names.see_identity(&identity));
+        let mut parsing = ParseOptions::new(syntax, spec, &identity, is_news, shared.names.clone());
+        parsing.base = entry_base.map(Arc::new);
+        if let Some(own) = parsing.product_map.take_if(|_| !records.is_empty()) {
+            parsing.product_map = Some(Arc::clone(shared.product_map.get_or_init(|| own)));
+        }
+        let groups = Groups::new(spool, &identity, parsing.syntax());
+        Ok(Reader {
+            options: Arc::new(parsing),
+            groups,
+            identity,
+            chunk_size,
+            text,
+            splitter,
+            limits,
+            rest: Vec::new(),
+            line,
+            has_counted_cr: false,
+            is_in_line: false,
+            may_be_cut,
+            offset: 0,
+            records: 0,
+            max_records: spec.max_records,
+            record_bytes: 0,
+            max_filler: FILLER_BYTES.max(spec.max_decoded_size / 8),
+            portions: Portions::default(),
+            is_done: false,
+            if_empty,
+            surroundings,
+            shared: shared.clone(),
+        })
+    }
+
+    /// The document without its records, once all of those have been read. A table has none.
+    pub fn document(&mut self) -> Option<(Tree, Value)> {
+        parse_envelope(&self.splitter.envelope()?.text, &self.options, self.limits)
+    }
+
+    /// How much text has been read.
+    pub fn text_bytes(&self) -> u64 {
+        self.offset
+    }
+
+    /// Where `rest` starts in the body, if the text is verbatim.
+    fn body_offset(&self) -> u64 {
+        self.offset + self.text.dropped.0 as u64
+    }
+
+    fn note_last_byte(&mut self, text: &[u8]) {
+        self.is_in_line = text.last().map_or(self.is_in_line, |byte| !matches!(byte, b'\n' | b'\r'));
+    }
+
+    fn count_records(&mut self, chunk: &Chunk) -> Result<()> {
+        self.records += chunk.count() as u64;
+        if self.records > self.max_records { Err(too_many_records(self.max_records)) } else { Ok(()) }
+    }
+
+    /// Fails if the text so far is mostly blank rows, white space and comments, and there is a lot of it.
+    fn check_filler(&self) -> Result<()> {
+        let data = self.record_bytes + self.splitter.other_data();
+        if self.offset.saturating_sub(2 * data) <= self.max_filler {
+            return Ok(());
+        }
+        let message =
+            format!("the feed has over {} of blank rows, white space or comments", Size(self.max_filler));
+        Err(Error::new(Code::TooLarge, message)
+            .at(format!("line {}", self.line))
+            .hint("ask the publisher to leave them out, or raise `max_decoded_size`"))
+    }
+
+    /// Notes the memory that the reader holds, of which `gathered` grows with the feed.
+    fn note_memory(&mut self, gathered: usize) {
+        // The envelope is parsed at the end, which takes several times its size.
+        let envelope = self.splitter.envelope().map_or(0, |envelope| envelope.text.len());
+        let buffers = self.rest.capacity() + self.portions.memory() + 6 * envelope;
+        let held = gathered + buffers + self.options.pattern_memory();
+        let share = if self.is_done { 1.0 } else { self.text.share(self.offset) };
+        self.text.reader_memory = (held as u64, still_to_come(gathered as u64, share));
+    }
+
+    /// Gathers all the rows into groups, unless that has been done, and fills `chunk` with the next groups.
+    fn next_groups(&mut self, groups: &mut Groups, chunk: &mut Chunk) -> Result<bool> {
+        while self.next_rows(chunk)? {
+            self.note_memory(groups.memory(chunk.count()));
+            chunk.measure();
+            self.text.report(chunk.memory() + chunk.options.parser_memory(chunk.raw(chunk.longest)))?;
+            groups.add(chunk, &self.limits)?;
+        }
+        groups.close();
+        groups.next(chunk, self.chunk_size)
+    }
+
+    /// Fills `chunk` with the next records as the file has them, before any grouping.
+    fn next_rows(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        chunk.clear();
+        chunk.text.push(&self.rest);
+        self.rest.clear();
+        let mut is_stuck = false;
+        while chunk.records.is_empty() && !self.is_done {
+            // Reading as much again each time keeps the search for the end of a long record linear.
+            if is_stuck || chunk.text.len() < self.chunk_size {
+                let wanted = self.chunk_size.max(chunk.text.len());
+                self.text.read(&mut chunk.text, wanted)?;
+            }
+            // A CR that was counted as a line end may turn out to be the first half of a CRLF.
+            if !chunk.text.is_empty() && std::mem::take(&mut self.has_counted_cr) {
+                self.line -= u64::from(chunk.text[0] == b'\n');
+            }
+            let (is_last, line) = (self.text.has_ended(), self.line);
+            let place =
+                |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&chunk.text[..at])));
+            let used = self.splitter.split(&chunk.text, is_last, &mut chunk.records).map_err(place)?;
+            is_stuck = chunk.records.is_empty();
+            let too_large = chunk.records.iter().find(|record| record.len() > self.limits.size);
+            let unfinished = (is_stuck && chunk.text.len() - used > self.limits.size).then_some(used);
+            if let Some(at) = too_large.map(|record| record.start).or(unfinished) {
+                return Err(place((at, self.limits.too_large())));
+            }
+            chunk.line = line;
+            chunk.offset = self.text.is_verbatim().then_some(self.body_offset());
+            self.line += line_ends(&chunk.text[..used]);
+            self.has_counted_cr |=
+                chunk.text[..used].ends_with(b"\r") && !chunk.text[..used].contains(&b'\n');
+            self.note_last_byte(&chunk.text[..used]);
+            self.offset += used as u64;
+            self.record_bytes += chunk.records.iter().map(|record| record.len() as u64).sum::<u64>();
+            self.check_filler()?;
+            self.is_done = is_last && (is_stuck || used == chunk.text.len());
+            match is_stuck {
+                true => chunk.text.drop_front(used),
+                false => self.rest.extend_from_slice(&chunk.text[used..]),
+            }
+        }
+        self.count_records(chunk)?;
+        match &self.splitter {
+            Splitter::Xml(xml) if !matches!(self.options.syntax(), Syntax::Xml(scope) if *scope == xml.record_scope) =>
+            {
+                self.options = Arc::new(
+                    ParseOptions::clone(&self.options).with_syntax(Syntax::Xml(xml.record_scope.clone())),
+                );
+            }
+            Splitter::Json(json) if json.has_found_records => self.if_empty = None,
+            _ => {}
+        }
+        chunk.options = self.options.clone();
+        chunk.share = if self.is_done { 1.0 } else { self.text.share(self.offset) };
+        match self.if_empty.take_if(|_| self.records == 0) {
+            Some(error) => Err(error),
+            None => Ok(!chunk.records.is_empty()),
+        }
+    }
+}
+
+impl RecordStream for Reader<'_> {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        if self.portions.next(chunk) {
+            return Ok(true);
+        }
+        let mut groups = self.groups.take();
+        let has_records = match &mut groups {
+            Some(groups) => self.next_groups(groups, chunk),
+            None => self.next_rows(chunk),
+        }?;
+        if !has_records {
+            self.identity.parts = self.shared.choices.all();
+        }
+        self.portions.divide(chunk);
+        self.note_memory(groups.as_ref().map_or(0, |groups| groups.memory(0)));
+        self.groups = groups;
+        self.text.report(0)?;
+        Ok(has_records)
+    }
+
+    fn pieces(&self, last: &Chunk) -> Option<Pieces> {
+        if self.is_done || self.groups.is_some() || self.portions.are_left() || !self.text.can_skip() {
+            return None;
+        }
+        let [before, sample] = last.records.last_chunk()?.clone();
+        let around =
+            [&last.text[before.clone()], &last.text[before.end..sample.start], &last.text[sample.clone()]];
+        let (splitter, Boundary { pattern, cut }) = self.splitter.for_pieces(around)?;
+        Some(Pieces {
+            data: self.data(),
+            span: self.body_offset()..self.text.body().size.max(self.body_offset()),
+            piece_bytes: self.chunk_size,
+            splitter,
+            finder: Finder::new(&pattern).into_owned(),
+            cut,
+            sample: last.text[sample].to_vec(),
+            options: self.options.clone(),
+            max_record_bytes: self.limits.size,
+            is_ascii: self.text.is_ascii(),
+        })
+    }
+
+    fn accept(&mut self, piece: &mut Chunk) -> Result<bool> {
+        if piece.offset != Some(self.body_offset()) {
+            return Ok(false);
+        }
+        let PieceCounts { line_ends, record_bytes, other_data } = piece.counts;
+        piece.line = self.line;
+        (self.line, self.has_counted_cr) = (self.line + line_ends, false);
+        self.note_last_byte(&piece.text);
+        self.offset += piece.text.len() as u64;
+        self.record_bytes += record_bytes;
+        self.splitter.add_other_data(other_data);
+        self.check_filler()?;
+        self.count_records(piece)?;
+        self.rest.clear();
+        self.text.skip_to(self.body_offset());
+        piece.share = self.text.share(self.offset);
+        self.portions.pass(piece);
+        self.text.report(0).map(|()| true)
+    }
+
+    fn data(&self) -> Arc<Data> {
+        self.text.body().data.clone()
+    }
+
+    fn bytes_read(&self) -> u64 {
+        self.text.body().consumed()
+    }
+
+    fn encoding(&self) -> Option<Finding> {
+        let Choice { encoding, why, .. } = self.text.choice;
+        Some(Finding { name: "encoding", value: encoding.name().to_lowercase(), why: why.to_owned() })
+    }
+
+    fn finish(mut self: Box<Self>) -> StreamSummary {
+        let has_stray_output = matches!(&self.splitter, Splitter::Xml(xml) if xml.has_stray_output);
+        let envelope =
+            self.splitter.envelope().map(|envelope| std::mem::take(&mut envelope.text)).unwrap_or_default();
+        let Surrounding { info, mut problems, source_fields, more, error } =
+            self.surroundings.read(&envelope, &self.options, &self.identity, self.records);
+        let end = match (self.splitter.is_open_ended(), self.is_in_line) {
+            (false, _) => TextEnd::Closed,
+            (true, false) => TextEnd::AfterLine,
+            (true, true) => TextEnd::InLine,
+        };
+        let extent =
+            Extent { name: None, records: self.records, end, may_be_cut: self.may_be_cut, more, error };
+        let unknown_fields = self.shared.unknown_fields(self.records > 0);
+        let mapping = self.options.product_map.as_ref().map(|map| Box::new(map.mapping()));
+        problems.extend(mapping.iter().flat_map(|mapping| feedmill_shape::unmapped_fields(mapping)));
+        StreamSummary {
+            info,
+            mapping,
+            next_sale_change: self.options.product_map.as_ref().and_then(|map| map.next_sale_change()),
+            source_fields,
+            text_bytes: self.offset,
+            replaced: self.text.replaced,
+            has_stray_output,
+            problems,
+            unknown_fields,
+            extents: vec![extent],
+        }
+    }
+}
