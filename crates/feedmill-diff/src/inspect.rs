@@ -8,10 +8,10 @@ use feedmill_spool::Part;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::change::json::RawFields;
+use crate::context::meter::Meter;
 use crate::context::open_options;
 use crate::holds::{Expected, Gate};
-use crate::json::RawFields;
-use crate::meter::Meter;
 use crate::snapshot::Snapshot;
 use crate::{Change, ChangeWriter, Context, Report, Result, ScratchBlocks, scan};
 

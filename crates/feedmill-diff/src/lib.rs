@@ -34,42 +34,33 @@
 //! # Ok::<(), feedmill_model::Error>(())
 //! ```
 
-mod blocks;
-mod budget;
 mod change;
 mod context;
-mod counter;
 mod decisions;
-mod diff;
 mod guards;
 mod holds;
 mod inspect;
-mod json;
-mod keys;
-mod matcher;
-mod meter;
+mod matching;
+mod news;
 mod pipeline;
-mod previous;
-mod problem_list;
-mod raw_table;
 mod replay;
 mod report;
-mod result;
 mod scan;
-mod slot_table;
 mod snapshot;
+mod two_files;
 mod upgrade;
 
-pub use blocks::{Blocks, ScratchBlocks};
-pub use budget::{Budget, Unlimited, Usage, memory_estimate};
+pub use change::json::fields;
 pub use change::{Change, ChangeBuffer, ChangeWriter, Op, Why};
+pub use context::budget::{Budget, Unlimited, Usage, memory_estimate};
 pub use context::{CompareProgress, CompareSpec, Context};
 pub use decisions::{Covered, approve, reject};
-pub use diff::diff;
 pub use feedmill_read::{CHUNK_SIZE, Finding, Page, PageReader, READER_VERSION, ReadSpec, likely_text_bytes};
 pub use inspect::{Effect, FieldFill, Inspection, inspect};
-pub use json::fields;
 pub use replay::{Only, export, export_page, remove_all, resync};
 pub use report::{Cadence, RECENT_ENTRIES, Report};
-use result::Result;
 pub use scan::{Guarding, Previous, scan};
+pub use snapshot::blocks::{Blocks, ScratchBlocks};
+pub use two_files::diff;
+
+type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

@@ -9,7 +9,7 @@ use feedmill_model::{Code, Error};
 use feedmill_read::{Chunk, Output, Parser, Pieces, Progress, Record, RecordStream};
 
 use crate::context::check_cancelled;
-use crate::meter::Meter;
+use crate::context::meter::Meter;
 use crate::{Context, Result};
 
 /// The most chunks that are being worked on at once. One thread takes them in about as fast as this many can

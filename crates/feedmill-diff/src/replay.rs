@@ -7,9 +7,9 @@ use feedmill_model::{HoldScope, Reason, Stats};
 use serde_json::json;
 
 use crate::context::check_cancelled;
+use crate::context::meter::Meter;
 use crate::holds::{ListReader, report_holds};
-use crate::meter::Meter;
-use crate::slot_table::Slot;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Group, Head, Snapshot, Terms, Wanted};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result, Why, upgrade};
 

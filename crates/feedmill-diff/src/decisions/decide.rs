@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use feedmill_model::{Code, Error, HoldScope, Mode, Reason, Stats};
 
 use crate::context::check_cancelled;
+use crate::context::meter::Meter;
 use crate::holds::{FormerValues, ListReader, ListWriter, Releaser, report_holds};
-use crate::meter::Meter;
 use crate::snapshot::{Head, HeldList, Snapshot, Terms, withdrawals};
 use crate::upgrade::load;
 use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};

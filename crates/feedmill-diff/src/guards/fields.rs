@@ -9,9 +9,9 @@ use feedmill_shape::{Field, TEXT, canonical, eq_ignore_case};
 use serde_json::Value;
 
 use super::{SAMPLES, Tripped};
-use crate::counter::shown_key;
+use crate::change::json::{RawFields, unquote, value_length};
 use crate::holds::{Expected, FormerValues, Objection};
-use crate::json::{RawFields, unquote, value_length};
+use crate::matching::counter::shown_key;
 
 /// Makes up for binary fractions, so that 0.1 to 0.3 is a factor of 3.
 const TOLERANCE: f64 = 1.0 + 1e-9;

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::{SAMPLES, Tripped};
 use crate::Context;
-use crate::counter::shown_key;
-use crate::matcher::Presence;
-use crate::slot_table::Slot;
+use crate::matching::counter::shown_key;
+use crate::matching::matcher::Presence;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Head, Index, Peak};
 
 /// Peaks that are closer than the longest `over` divided by this are merged, which bounds their number.

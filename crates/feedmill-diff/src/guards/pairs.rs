@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use twox_hash::XxHash3_64;
 
-use crate::json::RawFields;
-use crate::slot_table::Slot;
+use crate::change::json::RawFields;
+use crate::snapshot::tables::slot_table::Slot;
 
 const BARCODES: [&str; 5] = ["gtin", "g:gtin", "ean", "barcode", "upc"];
 const LINKS: [&str; 3] = ["link", "g:link", "url"];

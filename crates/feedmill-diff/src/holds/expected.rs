@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use feedmill_model::GuardFinding;
 
-use crate::slot_table::Slot;
+use crate::snapshot::tables::slot_table::Slot;
 
 /// Some things are known only once a whole feed has been read, and they are rare. A scan assumes that there are none,
 /// which costs nothing. If that proves wrong, it starts again with what it has learned.

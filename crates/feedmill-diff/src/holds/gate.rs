@@ -11,7 +11,7 @@ use super::earlier::Earlier;
 use super::list::{Item, ListReader, ListWriter};
 use super::release::Releaser;
 use super::{Expected, FormerValues};
-use crate::meter::Meter;
+use crate::context::meter::Meter;
 use crate::snapshot::{HeldList, Snapshot, Terms, withdrawals};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result};
 

@@ -9,7 +9,7 @@ use feedmill_model::{Hold, HoldScope, MAX_PROBLEMS};
 use feedmill_read::EntryHashes;
 use twox_hash::XxHash3_64;
 
-use crate::counter::shown_key;
+use crate::matching::counter::shown_key;
 use crate::snapshot::{Group, HeldBlock, HeldList, Terms, block_header};
 use crate::{Blocks, Change, Report, Result};
 

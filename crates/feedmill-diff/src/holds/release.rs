@@ -3,7 +3,7 @@
 use twox_hash::XxHash3_64;
 
 use super::Item;
-use crate::slot_table::Slot;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Entry, Snapshot};
 use crate::{Change, ChangeWriter, Op, Report, Result, Why};
 

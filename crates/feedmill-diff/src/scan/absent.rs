@@ -6,12 +6,12 @@ use feedmill_model::{HoldScope, Mode, Span};
 use serde_json::{Value, json};
 
 use super::emit::Emitter;
-use super::withdrawn;
 use crate::context::check_cancelled;
 use crate::guards::{FieldGuards, KeyGuards};
 use crate::holds::Objection;
-use crate::matcher::Presence;
-use crate::slot_table::Slot;
+use crate::matching::matcher::Presence;
+use crate::news::withdrawn;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Index, Snapshot, Terms, withdrawals};
 use crate::{Change, Context, Op, Result, Why};
 

@@ -7,13 +7,13 @@ use std::ops::Range;
 
 use feedmill_read::{EntryHashes, write_string};
 
-use super::entry_changed::entry_changed;
 use crate::Result;
+use crate::change::previous::{write_previous, write_previous_watched};
 use crate::change::{Change, Op, split_body};
 use crate::guards::{FieldGuards, Pairs, ProductGuard, Versions};
 use crate::holds::Gate;
-use crate::previous::{write_previous, write_previous_watched};
-use crate::slot_table::Slot;
+use crate::news::entry_changed::entry_changed;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, Entry, Index, Location, Snapshot};
 
 #[derive(Clone, Copy)]

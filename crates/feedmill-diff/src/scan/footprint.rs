@@ -1,10 +1,10 @@
 //! Works out how much memory a scan's index needs, before each chunk is applied to it.
 
-use super::entries::Entries;
 use crate::Result;
-use crate::keys::Keys;
-use crate::meter::Meter;
-use crate::raw_table::RawTable;
+use crate::context::meter::Meter;
+use crate::news::entries::Entries;
+use crate::snapshot::tables::keys::Keys;
+use crate::snapshot::tables::raw_table::RawTable;
 use crate::snapshot::{BATCH_BYTES, BYTES_PER_ENTRY, BodySizes, Index};
 
 /// The records of one chunk that had to be parsed, and so may be new.

@@ -6,8 +6,8 @@ use feedmill_model::{GuardKind, HoldScope, ScanHold};
 
 use super::absent::Removals;
 use crate::guards::KeyGuards;
-use crate::matcher::Presence;
-use crate::slot_table::Slot;
+use crate::matching::matcher::Presence;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Index, Snapshot, Terms};
 
 /// Whether a scan has said nothing about a key whose change was held. A whole feed speaks of every key, so there

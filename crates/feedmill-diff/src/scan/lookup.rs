@@ -8,8 +8,8 @@ use twox_hash::XxHash3_64;
 use super::footprint::Incoming;
 use crate::Result;
 use crate::pipeline::{Batch, at_line};
-use crate::raw_table::{RawHash, RawTable, item_hash};
-use crate::slot_table::Slot;
+use crate::snapshot::tables::raw_table::{RawHash, RawTable, item_hash};
+use crate::snapshot::tables::slot_table::Slot;
 
 /// A chunk counts as light work if at most one in this many of its records had to be parsed.
 const LIGHT_SHARE: usize = 16;

@@ -2,18 +2,13 @@
 
 mod absent;
 mod emit;
-mod entries;
-mod entry_changed;
 mod footprint;
 mod held;
 mod lookup;
-mod news_info;
 mod pass;
 mod records;
-mod second_look;
 mod update;
 mod wholeness;
-mod withdrawn;
 
 use feedmill_model::{Code, Error, Mode};
 use feedmill_read::ReadSpec;

@@ -6,17 +6,18 @@ use feedmill_model::{Mode, Time};
 use feedmill_read::{Chunk, Output, ProblemKind, Record, RecordStream};
 
 use super::emit::Emitter;
-use super::entries::Entries;
 use super::footprint::{Footprint, Incoming};
 use super::lookup::{ChunkLookup, look_up};
-use super::update::{ParsedRecord, Updater};
+use super::update::Updater;
+use crate::context::meter::Meter;
 use crate::holds::Expected;
-use crate::matcher::{Match, Matcher};
-use crate::meter::Meter;
+use crate::matching::matcher::{Match, Matcher};
+use crate::matching::parsed_record::ParsedRecord;
+use crate::matching::problem_list::ProblemList;
+use crate::news::entries::{Entries, free_key};
 use crate::pipeline::{self, Batch};
-use crate::problem_list::ProblemList;
-use crate::slot_table::Slot;
 use crate::snapshot::Snapshot;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::{Context, Result};
 
 /// A snapshot that has a feed's additions and updates.
@@ -68,9 +69,16 @@ pub fn apply_records<'a>(
     let Applier { mut matcher, mut updater, entries, rejected_products, repeats, .. } = applier;
     matcher.counter.check_key(stream.identity())?;
     matcher.presence.reject_products(&rejected_products, &updater.index().keys);
-    if let Some(entries) = entries {
+    if let Some(mut entries) = entries {
         footprint.charge_matching(meter, updater.index(), &entries)?;
-        entries.resolve(&mut updater, &mut matcher.presence)?;
+        entries.resolve(updater.index(), &mut matcher.presence);
+        entries.for_each(|item, parsed| match item.slot {
+            Some(slot) => updater.update(slot, parsed),
+            None => {
+                matcher.presence.count_new();
+                updater.add(&free_key(item, updater.index()), parsed)
+            }
+        })?;
     }
     matcher.counter.stats.records = matcher.presence.listed();
     let wrongly_updated = wrongly_updated(std::mem::take(&mut updater.replaced), &repeats);

@@ -1,24 +1,14 @@
 //! Applies a feed's records to the snapshot.
 
 use feedmill_model::{Stats, Time};
-use feedmill_read::Record;
 
 use super::emit::{Emitter, PendingOp};
-use super::withdrawn::Withdrawn;
 use crate::Result;
-use crate::raw_table::{RawHash, RawTable};
-use crate::slot_table::Slot;
+use crate::matching::parsed_record::ParsedRecord;
+use crate::news::withdrawn::Withdrawn;
+use crate::snapshot::tables::raw_table::RawTable;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Index, Snapshot};
-
-/// A record that had to be parsed, because no stored record has its raw bytes.
-#[derive(Clone, Copy)]
-pub struct ParsedRecord<'a> {
-    pub raw: RawHash,
-    /// The hash of `body`.
-    pub content: u64,
-    pub record: &'a Record,
-    pub body: &'a [u8],
-}
 
 pub struct Updater<'a, 'b, 'c> {
     snapshot: Snapshot<'a>,

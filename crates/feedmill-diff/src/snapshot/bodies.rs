@@ -1,11 +1,10 @@
 //! Stores the bodies of records end to end in LZ4 blocks.
 
-use super::Snapshot;
-use super::block_header;
 use super::index::{Block, Index, Location};
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
+use super::tables::slot_table::Slot;
+use super::{Snapshot, block_header};
 use crate::Result;
-use crate::slot_table::Slot;
 
 /// The decompressed size of a block. Larger blocks would compress a little better, but reading one record
 /// means decompressing its whole block.

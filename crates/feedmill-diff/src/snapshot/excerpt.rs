@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::log::{self, Item};
 use super::read_ahead::read_ahead;
+use super::tables::slot_table::Slot;
 use super::{Head, Index, Row, Snapshot};
-use crate::slot_table::Slot;
 use crate::{Blocks, Result};
 
 /// Stands for the segment of an entry that is not wanted.

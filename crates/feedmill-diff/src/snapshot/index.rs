@@ -2,9 +2,9 @@
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
-use crate::keys::Keys;
-use crate::raw_table::{RawHash, RawTable};
-use crate::slot_table::Slot;
+use super::tables::keys::Keys;
+use super::tables::raw_table::{RawHash, RawTable};
+use super::tables::slot_table::Slot;
 use crate::{Context, pipeline};
 
 /// The memory of each slot besides its key.

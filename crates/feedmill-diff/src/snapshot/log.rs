@@ -16,7 +16,7 @@ use feedmill_read::{EntryHashes, ProblemSet};
 
 use super::block_header;
 use super::index::{Block, Entry, Index, Location, Row};
-use crate::slot_table::Slot;
+use super::tables::slot_table::Slot;
 use crate::{Blocks, Result};
 
 const BLOCK: u64 = 0;

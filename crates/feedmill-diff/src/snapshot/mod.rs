@@ -2,6 +2,7 @@
 //! records' bodies.
 
 pub mod block_header;
+pub mod blocks;
 mod bodies;
 mod excerpt;
 mod head;
@@ -11,6 +12,7 @@ pub mod outline;
 mod read_ahead;
 mod save;
 mod state;
+pub mod tables;
 pub mod withdrawals;
 
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};

@@ -1,7 +1,7 @@
 //! Writes the changes to a snapshot, and lists the blocks that it no longer needs.
 
+use super::tables::slot_table::Slot;
 use super::{BodySizes, Snapshot, head, log};
-use crate::slot_table::Slot;
 use crate::{Report, Result};
 
 /// A log with fewer items is always rewritten, so that a small feed's index takes one read.

@@ -2,8 +2,8 @@
 
 use feedmill_read::{ProblemKind, ProblemSet};
 
+use super::tables::slot_table::Slot;
 use super::{Entry, Index};
-use crate::slot_table::Slot;
 
 /// How many withdrawn entries a feed remembers.
 const MAX_WITHDRAWN: usize = 10_000;

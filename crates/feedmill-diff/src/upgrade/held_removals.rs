@@ -7,7 +7,7 @@ use feedmill_model::{HoldScope, Mode, Span, Time};
 use serde::Deserialize;
 
 use crate::holds::{Item, ListWriter, REMOVAL_GUARD, cause_of_key, content_of};
-use crate::slot_table::Slot;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Snapshot, Terms};
 use crate::{Change, Op, Result, Why};
 

@@ -2,7 +2,7 @@
 
 use twox_hash::XxHash3_64;
 
-use crate::slot_table::{Slot, SlotTable};
+use super::slot_table::{Slot, SlotTable};
 
 /// An end is counted from the start of its group of this many keys, so that it fits 32 bits in any feed.
 const GROUP: usize = 1 << 12;

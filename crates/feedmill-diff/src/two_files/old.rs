@@ -8,12 +8,12 @@ use feedmill_model::{Code, Error};
 use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream};
 use feedmill_spool::{Data, Spool};
 
-use crate::counter::RecordCounter;
-use crate::keys::Keys;
-use crate::meter::Meter;
+use crate::context::meter::Meter;
+use crate::matching::counter::RecordCounter;
 use crate::pipeline::{self, Batch};
-use crate::raw_table::{RawHash, RawHasher, RawTable};
-use crate::slot_table::Slot;
+use crate::snapshot::tables::keys::Keys;
+use crate::snapshot::tables::raw_table::{RawHash, RawHasher, RawTable};
+use crate::snapshot::tables::slot_table::Slot;
 use crate::{Context, Result};
 
 /// Where the raw bytes of an old record are. How to parse them is in the [`Run`] of its slot.

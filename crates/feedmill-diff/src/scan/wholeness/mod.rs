@@ -1,5 +1,7 @@
 //! Decides from all the evidence whether a scan saw the whole feed. A key that it keeps cannot be removed.
 
+pub mod second_look;
+
 use std::collections::{HashMap, HashSet};
 
 use feedmill_model::{Code, Error, Mode, Problem, Revisit, SETTLING_TIME};
@@ -7,11 +9,11 @@ use feedmill_read::{Extent, MORE_PAGES, MorePages, ReadSpec, StreamSummary, Text
 use feedmill_spool::{Part, WalkCounts};
 use twox_hash::XxHash3_64;
 
-use super::second_look::Look;
-use super::withdrawn;
-use crate::matcher::{Matcher, Presence};
-use crate::slot_table::Slot;
+use self::second_look::Look;
+use crate::matching::matcher::{Matcher, Presence};
+use crate::news::withdrawn;
 use crate::snapshot::outline::{Doubt, Outline, PartOutline, Rise, Waiting};
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Index, Snapshot};
 use crate::{Context, Result};
 

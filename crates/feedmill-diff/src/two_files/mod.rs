@@ -11,8 +11,8 @@ use feedmill_spool::Part;
 
 use self::compare::{Compared, compare};
 use self::old::OldFeed;
+use crate::context::meter::Meter;
 use crate::context::open_options;
-use crate::meter::Meter;
 use crate::scan::{self, Previous};
 use crate::{ChangeBuffer, CompareSpec, Context, Report, Result, ScratchBlocks};
 

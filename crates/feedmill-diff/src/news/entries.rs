@@ -9,12 +9,12 @@ use feedmill_read::{EntryHashes, MAX_KEY_BYTES, Record, table_memory};
 use feedmill_spool::{Spool, SpoolDir};
 use twox_hash::XxHash3_64;
 
-use super::update::{ParsedRecord, Updater};
 use crate::Result;
-use crate::matcher::Presence;
-use crate::raw_table::RawHash;
-use crate::slot_table::Slot;
+use crate::matching::matcher::Presence;
+use crate::matching::parsed_record::ParsedRecord;
 use crate::snapshot::Index;
+use crate::snapshot::tables::raw_table::RawHash;
+use crate::snapshot::tables::slot_table::Slot;
 
 /// Picks the values that an item must share with a stored entry to match it. A value of 0 is absent and
 /// matches nothing, so unused positions hold 1.
@@ -60,7 +60,7 @@ const ACROSS_IDS: [(Evidence, Needs); 9] = [
 ];
 
 /// An item whose raw bytes are new, waiting to be matched.
-struct Item {
+pub struct Item {
     key: String,
     raw: RawHash,
     content: u64,
@@ -69,7 +69,7 @@ struct Item {
     /// The offset and length of the item's body in the spool.
     body: (u64, usize),
     /// The stored entry that the item was matched with.
-    slot: Option<Slot>,
+    pub slot: Option<Slot>,
 }
 
 pub struct Entries {
@@ -140,25 +140,24 @@ impl Entries {
         Ok(true)
     }
 
-    /// Matches the waiting items with stored entries, and applies each as an update or an addition.
-    pub fn resolve(mut self, updater: &mut Updater, presence: &mut Presence) -> Result<()> {
-        if !self.items.is_empty() && updater.index().live().next().is_some() {
-            self.match_by_id(updater.index(), presence);
-            self.match_across_ids(updater.index(), presence);
+    /// Matches the waiting items with stored entries.
+    pub fn resolve(&mut self, index: &Index, presence: &mut Presence) {
+        if !self.items.is_empty() && index.live().next().is_some() {
+            self.match_by_id(index, presence);
+            self.match_across_ids(index, presence);
         }
+    }
+
+    /// Visits the waiting items in feed order.
+    pub fn for_each(self, mut visit: impl FnMut(&Item, ParsedRecord) -> Result<()>) -> Result<()> {
         let mut body = Vec::new();
         for item in &self.items {
             body.resize(item.body.1, 0);
             self.spool.read_exact_at(&mut body, item.body.0)?;
-            let parsed =
-                ParsedRecord { raw: item.raw, content: item.content, record: &item.record, body: &body };
-            match item.slot {
-                Some(slot) => updater.update(slot, parsed)?,
-                None => {
-                    presence.count_new();
-                    updater.add(&free_key(item, updater), parsed)?;
-                }
-            }
+            visit(
+                item,
+                ParsedRecord { raw: item.raw, content: item.content, record: &item.record, body: &body },
+            )?;
         }
         Ok(())
     }
@@ -283,13 +282,13 @@ fn is_another(a: &EntryHashes, b: &EntryHashes) -> bool {
 }
 
 /// Returns the item's own key, with a suffix derived from the item if another entry already has that key.
-fn free_key(item: &Item, updater: &Updater) -> String {
+pub fn free_key(item: &Item, index: &Index) -> String {
     let EntryHashes { enclosure, title, link, text, published, .. } = item.hashes;
     let hash = XxHash3_64::oneshot(
         [enclosure, title, link, text, published as u64].map(u64::to_le_bytes).as_flattened(),
     );
     let (mut key, mut count) = (item.key.clone(), 0);
-    while updater.index().keys.find(&key).is_some() {
+    while index.keys.find(&key).is_some() {
         // Later attempts start from the content hash, which differs between items with equal entry hashes.
         // Otherwise each such item would retry every suffix that is already taken.
         let suffix = if count == 0 { hash } else { item.content.wrapping_add(count) };

@@ -1,10 +1,13 @@
 //! One change to a record, and its JSON form.
 
+pub mod json;
+pub mod previous;
+
 use feedmill_model::Error;
 use feedmill_read::write_string;
 use memchr::memchr;
 
-use crate::json::{RawFields, unquote};
+use self::json::{RawFields, unquote};
 
 /// What happened to a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -230,7 +233,7 @@ pub fn split_body(body: &[u8]) -> (&[u8], Option<&[u8]>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::fields;
+    use crate::change::json::fields;
 
     const CHANGES: [&str; 4] = [
         r#"{"op":"added","key":"a\"\\é","record":{"t":"}\\"},"entry":{"id":"a"},"backfill":true,"previous_key":"z"}"#,

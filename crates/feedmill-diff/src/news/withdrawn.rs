@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use feedmill_read::EntryHashes;
 
-use crate::matcher::Presence;
-use crate::slot_table::Slot;
+use crate::matching::matcher::Presence;
 use crate::snapshot::Index;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::withdrawals::is_withdrawn;
 
 /// When the oldest stored entry that the feed still lists was published. A later one that vanishes was taken down.

@@ -14,10 +14,10 @@ use std::sync::Arc;
 
 use feedmill_read::{Chunk, ProblemKind, ProblemSet};
 
-use crate::counter::RecordCounter;
-use crate::keys::Keys;
-use crate::slot_table::Slot;
+use super::counter::RecordCounter;
 use crate::snapshot::Index;
+use crate::snapshot::tables::keys::Keys;
+use crate::snapshot::tables::slot_table::Slot;
 
 /// What a record's key is, compared with the keys seen so far.
 pub enum Match {

@@ -3,7 +3,7 @@
 use feedmill_read::Chunk;
 use twox_hash::XxHash3_128;
 
-use crate::slot_table::{Slot, SlotTable};
+use super::slot_table::{Slot, SlotTable};
 
 /// The hash of a record's raw bytes and of the options that they are read by.
 pub type RawHash = [u64; 2];

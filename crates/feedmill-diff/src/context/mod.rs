@@ -1,5 +1,8 @@
 //! The settings and resources that every comparison is given.
 
+pub mod budget;
+pub mod meter;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;

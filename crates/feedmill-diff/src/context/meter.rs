@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use feedmill_read::{Load, still_to_come};
 
-use crate::context::check_cancelled;
+use super::check_cancelled;
 use crate::{Context, Result, Usage};
 
 /// What any comparison holds, however small: its options, its problems and the block that is being filled.

@@ -7,15 +7,15 @@ use feedmill_model::{Reason, Stats};
 use feedmill_read::{Output, Parser, Record, RecordStream};
 
 use super::old::OldFeed;
+use crate::change::previous::write_previous;
 use crate::change::split_body;
 use crate::context::check_cancelled;
-use crate::keys::Keys;
-use crate::matcher::{Match, Matcher};
-use crate::meter::Meter;
+use crate::context::meter::Meter;
+use crate::matching::matcher::{Match, Matcher};
 use crate::pipeline::{self, Batch};
-use crate::previous::write_previous;
-use crate::raw_table::RawHash;
-use crate::slot_table::Slot;
+use crate::snapshot::tables::keys::Keys;
+use crate::snapshot::tables::raw_table::RawHash;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::{Change, ChangeWriter, Context, Op, Report, Result};
 
 /// The result of comparing one chunk of the new feed with the old feed.

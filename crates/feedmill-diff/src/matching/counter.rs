@@ -7,8 +7,8 @@ use feedmill_read::{
     Chunk, Detail, KeyHints, Parser, ProblemKind, ProblemSet, StreamSummary, excerpt, key_hints,
 };
 
+use super::problem_list::ProblemList;
 use crate::Result;
-use crate::problem_list::ProblemList;
 
 /// How many problems of one code are looked at in search of examples with different values.
 const MAX_EXAMINED: u64 = 500;

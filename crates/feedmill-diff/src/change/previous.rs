@@ -1,6 +1,6 @@
 //! Compares two versions of a record field by field, and writes the `previous` object of an update.
 
-use crate::json::{RawField, RawFields, value_length};
+use super::json::{RawField, RawFields, value_length};
 
 /// Appends an object with the old value of each field that differs, or `null` if the field is new.
 /// Appends nothing and returns false if the records differ at most in the order of their fields.
