@@ -19,6 +19,9 @@ const MAX_IN_FLIGHT: usize = 18;
 /// Fewer pieces than this are not worth the work of passing them between threads.
 const MIN_PIECES: usize = 8;
 
+/// Indexing fewer records takes less time than waking another thread.
+const MIN_RECORDS_TO_JOIN: usize = 20_000;
+
 /// About how much a step keeps for each record besides its key and body.
 const STEP_BYTES_PER_RECORD: usize = 96;
 
@@ -69,7 +72,7 @@ pub fn join<A: Send, B: Send>(
     a: impl FnOnce() -> A + Send,
     b: impl FnOnce() -> B + Send,
 ) -> (A, B) {
-    if records < 20_000 { (a(), b()) } else { cx.pool.join(a, b) }
+    if records < MIN_RECORDS_TO_JOIN { (a(), b()) } else { cx.pool.join(a, b) }
 }
 
 /// Calls `step` on each chunk of the stream, and then `take` on this thread, in feed order. Both are
@@ -93,7 +96,7 @@ pub fn run<T: Default + Send>(
         batch.progress = Progress::Done;
         resume(batch)
     };
-    let mut pipeline = Pipeline {
+    let mut pipeline = ChunkRunner {
         cx,
         meter,
         already_read: cx.progress.bytes.load(Relaxed),
@@ -114,14 +117,14 @@ pub fn run<T: Default + Send>(
     meter.batches(0)
 }
 
-type Step<'a, T> = &'a (dyn Fn(&mut Batch<T>) -> Result<()> + Sync);
+type ChunkStep<'a, T> = &'a (dyn Fn(&mut Batch<T>) -> Result<()> + Sync);
 
-struct Pipeline<'a, 'b, T> {
+struct ChunkRunner<'a, 'b, T> {
     cx: &'a Context<'a>,
     meter: &'a Meter<'a>,
     already_read: u64,
     stream: &'a mut (dyn RecordStream + 'b),
-    resume: Step<'a, T>,
+    resume: ChunkStep<'a, T>,
     take: &'a mut dyn FnMut(&Batch<T>) -> Result<()>,
     spare: Vec<Box<Batch<T>>>,
     /// The memory of all the batches.
@@ -131,12 +134,12 @@ struct Pipeline<'a, 'b, T> {
     max_in_flight: usize,
 }
 
-impl<T: Default + Send> Pipeline<'_, '_, T> {
+impl<T: Default + Send> ChunkRunner<'_, '_, T> {
     /// Reads chunks on this thread, until the stream ends or, after `pause` of them, offers enough pieces.
     ///
     /// The first chunk, and each one that follows a light chunk, is processed here too because its bytes are already
     /// in this core's cache. The others go to the pool.
-    fn run_chunks(&mut self, step: Step<T>, pause: usize) -> Result<Option<Pieces>> {
+    fn run_chunks(&mut self, step: ChunkStep<T>, pause: usize) -> Result<Option<Pieces>> {
         let pool = self.cx.pool;
         pool.in_place_scope(|scope| {
             let (mut in_flight, mut stays_here, mut chunks) = (VecDeque::new(), true, 0);
@@ -177,7 +180,7 @@ impl<T: Default + Send> Pipeline<'_, '_, T> {
     }
 
     /// Has the pool read and process pieces, until one turns out wrong. Returns how many were right.
-    fn run_pieces(&mut self, step: Step<T>, pieces: &Pieces) -> Result<usize> {
+    fn run_pieces(&mut self, step: ChunkStep<T>, pieces: &Pieces) -> Result<usize> {
         let (pool, is_over) = (self.cx.pool, &AtomicBool::new(false));
         pool.in_place_scope(|scope| {
             let (mut in_flight, mut numbers, mut accepted) = (VecDeque::new(), 0..pieces.count(), 0);

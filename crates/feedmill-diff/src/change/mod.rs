@@ -151,7 +151,8 @@ impl<'a> Change<'a> {
     /// `entry` is not validated.
     pub fn parse(json: &'a [u8], key_buffer: &'a mut String) -> Option<Change<'a>> {
         let object = |value: &'a [u8]| (value.starts_with(b"{") && value.ends_with(b"}")).then_some(value);
-        let (mut op, mut key, mut record, mut previous, mut entry, mut backfill) = Default::default();
+        let (mut op, mut key, mut record, mut previous, mut entry, mut backfill) =
+            (None, None, None, None, None, false);
         let (mut entry_changed, mut why, mut previous_key) = (None, None, None);
         let mut fields = RawFields::new(object(json)?);
         for (name, value) in &mut fields {

@@ -7,6 +7,8 @@ use feedmill_read::{Load, still_to_come};
 use super::check_cancelled;
 use crate::{Context, Result, Usage};
 
+/// The share of growing lists that the allocator keeps behind.
+const WASTE_ONE_IN: u64 = 8;
 /// What any comparison holds, however small: its options, its problems and the block that is being filled.
 const BASE_BYTES: u64 = 96 << 10;
 
@@ -25,8 +27,16 @@ pub struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn new(cx: &'a Context<'a>) -> Meter<'a> {
-        let (reader, batches, tables, holds, old_index, tables_to_come, earlier_text) = Default::default();
-        Meter { cx, reader, batches, tables, holds, old_index, tables_to_come, earlier_text }
+        Meter {
+            cx,
+            reader: Cell::default(),
+            batches: Cell::default(),
+            tables: Cell::default(),
+            holds: Cell::default(),
+            old_index: Cell::default(),
+            tables_to_come: Cell::default(),
+            earlier_text: Cell::default(),
+        }
     }
 
     pub fn reader(&self, load: Load) -> Result<()> {
@@ -71,8 +81,7 @@ impl<'a> Meter<'a> {
 
     fn charge(&self) -> Result<()> {
         check_cancelled(self.cx)?;
-        // The allocator keeps some of what growing lists leave behind.
-        let with_waste = |bytes: u64| bytes.saturating_add(bytes / 8);
+        let with_waste = |bytes: u64| bytes.saturating_add(bytes / WASTE_ONE_IN);
         let reader = self.reader.get();
         let memory = BASE_BYTES
             + with_waste(

@@ -11,6 +11,11 @@ use crate::snapshot::{Head, HeldList, Snapshot, Terms, withdrawals};
 use crate::upgrade::load;
 use crate::{Blocks, Change, ChangeWriter, Context, Report, Result};
 
+/// How many changes are released between two charges to the budget.
+const CHARGE_EVERY: usize = 4096;
+/// What a former value takes while it is collected and stored.
+const BYTES_PER_FORMER_VALUE: usize = 20;
+
 /// Which held changes a decision is about.
 #[derive(Clone, Copy)]
 pub struct Covered<'a> {
@@ -43,7 +48,7 @@ pub fn approve(
 pub enum Choice {
     Send,
     Keep,
-    /// Somebody has seen it and passed over it, so it must not slip through for being one of a few.
+    /// It was left out of an approval, so it stays held even if too few such changes remain to trip the guard.
     Pin,
 }
 
@@ -71,10 +76,14 @@ pub fn release(
 
     let (mut reader, mut left) = (ListReader::new(&list), ListWriter::new(&list));
     let (mut releaser, mut learned, mut key) = (Releaser::default(), Vec::new(), String::new());
-    let mut count = 0_u64;
+    let mut count = 0_usize;
     while let Some((item, _, terms)) = reader.next(snapshot.blocks)? {
-        if count.is_multiple_of(4096) {
-            meter.tables(fixed + snapshot.index.memory(4096, 4096 * key.len()) + 20 * learned.capacity())?;
+        if count.is_multiple_of(CHARGE_EVERY) {
+            meter.tables(
+                fixed
+                    + snapshot.index.memory(CHARGE_EVERY, CHARGE_EVERY * key.len())
+                    + BYTES_PER_FORMER_VALUE * learned.capacity(),
+            )?;
         }
         count += 1;
         let change = item.change(&mut key)?;

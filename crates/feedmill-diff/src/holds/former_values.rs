@@ -14,7 +14,7 @@ const ENTRY_BYTES: usize = 12;
 /// The hash of a key, a field and a value, and the day on which it was learned.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
-struct Entry {
+struct FormerValue {
     hash: u64,
     day: u32,
 }
@@ -23,7 +23,7 @@ struct Entry {
 pub struct FormerValues {
     seed: u64,
     /// In the order of their hashes.
-    entries: Vec<Entry>,
+    entries: Vec<FormerValue>,
 }
 
 impl FormerValues {
@@ -38,7 +38,10 @@ impl FormerValues {
             let data = snapshot.blocks.read(&[*id])?.pop().unwrap_or_default();
             for bytes in block_header::verify(&data)?.as_chunks::<ENTRY_BYTES>().0 {
                 let [hash @ .., a, b, c, d] = *bytes;
-                entries.push(Entry { hash: u64::from_le_bytes(hash), day: u32::from_le_bytes([a, b, c, d]) });
+                entries.push(FormerValue {
+                    hash: u64::from_le_bytes(hash),
+                    day: u32::from_le_bytes([a, b, c, d]),
+                });
             }
         }
         entries.retain(|entry| entry.day + KEPT_DAYS >= day(now));
@@ -76,13 +79,13 @@ impl FormerValues {
         if learned.is_empty() && !has_expired {
             return Ok(());
         }
-        self.entries.extend(learned.into_iter().map(|hash| Entry { hash, day: day(now) }));
+        self.entries.extend(learned.into_iter().map(|hash| FormerValue { hash, day: day(now) }));
         self.entries.sort_unstable_by_key(|entry| (entry.hash, std::cmp::Reverse(entry.day)));
         self.entries.dedup_by_key(|entry| entry.hash);
         snapshot.dropped.append(&mut snapshot.head.former_values);
         for entries in self.entries.chunks(PER_BLOCK) {
             let mut data = block_header::new_block();
-            for &Entry { hash, day } in entries {
+            for &FormerValue { hash, day } in entries {
                 data.extend(hash.to_le_bytes().into_iter().chain(day.to_le_bytes()));
             }
             snapshot.head.former_values.push(snapshot.blocks.write(block_header::finish(data))?);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use twox_hash::XxHash3_64;
 
 use super::earlier::Earlier;
-use super::list::{Item, ListReader, ListWriter};
+use super::list::{HeldChange, ListReader, ListWriter};
 use super::release::Releaser;
 use super::{Expected, FormerValues};
 use crate::context::meter::Meter;
@@ -166,7 +166,7 @@ impl<'a> Gate<'a> {
         self.tally.has_new_values |= terms.version == self.version;
         self.json.clear();
         change.write_json(&mut self.json);
-        let item = Item { json: &self.json, cause, content, former, entry_hashes };
+        let item = HeldChange { json: &self.json, cause, content, former, entry_hashes };
         self.next.add(change.key, item, &terms, blocks).map(|()| false)
     }
 

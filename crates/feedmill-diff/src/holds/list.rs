@@ -17,7 +17,7 @@ const BLOCK_LENGTH: usize = 256 << 10;
 
 /// One held change.
 #[derive(Clone, Copy)]
-pub struct Item<'a> {
+pub struct HeldChange<'a> {
     pub json: &'a [u8],
     /// The hash of the key and of the value that is in doubt.
     pub cause: u64,
@@ -28,7 +28,7 @@ pub struct Item<'a> {
     pub entry_hashes: Option<EntryHashes>,
 }
 
-impl<'a> Item<'a> {
+impl<'a> HeldChange<'a> {
     pub fn change(&self, key_buffer: &'a mut String) -> Result<Change<'a>> {
         Change::parse(self.json, key_buffer).ok_or_else(damaged)
     }
@@ -56,7 +56,7 @@ impl ListWriter {
         ListWriter { list, positions, last_group: 0, block: Vec::new(), changes: 0, earlier: by_hash }
     }
 
-    pub fn add(&mut self, key: &str, item: Item, terms: &Terms, blocks: &mut dyn Blocks) -> Result<()> {
+    pub fn add(&mut self, key: &str, item: HeldChange, terms: &Terms, blocks: &mut dyn Blocks) -> Result<()> {
         let group = self.group(terms);
         self.list.groups[group as usize].changes += 1;
         let sample = match terms.scope {
@@ -153,7 +153,7 @@ impl<'a> ListReader<'a> {
     }
 
     /// The next change, with the position of its group and that group's terms.
-    pub fn next(&mut self, blocks: &mut dyn Blocks) -> Result<Option<(Item<'_>, u32, &'a Terms)>> {
+    pub fn next(&mut self, blocks: &mut dyn Blocks) -> Result<Option<(HeldChange<'_>, u32, &'a Terms)>> {
         if self.at == self.block.len() {
             let Some(block) = self.list.blocks.get(self.next_block) else { return Ok(None) };
             let data = blocks.read(&[block.id])?.pop().unwrap_or_default();
@@ -169,7 +169,7 @@ impl<'a> ListReader<'a> {
     }
 }
 
-fn decode<'a>(rest: &mut &'a [u8], former: &'a mut Vec<u64>) -> Option<(Item<'a>, u32)> {
+fn decode<'a>(rest: &mut &'a [u8], former: &'a mut Vec<u64>) -> Option<(HeldChange<'a>, u32)> {
     let small = |rest: &mut &[u8]| Some(u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?));
     let numbers = |rest: &mut &'a [u8], count: u32| {
         Some(
@@ -195,7 +195,7 @@ fn decode<'a>(rest: &mut &'a [u8], former: &'a mut Vec<u64>) -> Option<(Item<'a>
     };
     let length = small(rest)?;
     let json = rest.split_off(..length as usize)?;
-    Some((Item { json, cause, content, former, entry_hashes }, group))
+    Some((HeldChange { json, cause, content, former, entry_hashes }, group))
 }
 
 fn damaged() -> feedmill_model::Error {

@@ -13,5 +13,5 @@ mod release;
 pub use self::expected::Expected;
 pub use self::former_values::FormerValues;
 pub use self::gate::{Gate, Objection, REMOVAL_GUARD, cause_of_key, content_of};
-pub use self::list::{Item, ListReader, ListWriter, report_holds};
+pub use self::list::{HeldChange, ListReader, ListWriter, report_holds};
 pub use self::release::Releaser;

@@ -2,9 +2,9 @@
 
 use twox_hash::XxHash3_64;
 
-use super::Item;
+use super::HeldChange;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{Entry, Snapshot};
+use crate::snapshot::{IndexEntry, Snapshot};
 use crate::{Change, ChangeWriter, Op, Report, Result, Why};
 
 /// Releases held changes. The snapshot's keys must be linked.
@@ -19,7 +19,7 @@ impl Releaser {
     pub fn release(
         &mut self,
         change: Change,
-        item: Item,
+        item: HeldChange,
         snapshot: &mut Snapshot,
         changes: &mut dyn ChangeWriter,
         report: &mut Report,
@@ -41,7 +41,7 @@ impl Releaser {
         changes.write(change)
     }
 
-    fn store(&mut self, slot: Slot, change: Change, item: Item, snapshot: &mut Snapshot) -> Result<()> {
+    fn store(&mut self, slot: Slot, change: Change, item: HeldChange, snapshot: &mut Snapshot) -> Result<()> {
         self.body.clear();
         self.body.extend_from_slice(change.record);
         if let Some(entry) = change.entry {
@@ -50,7 +50,8 @@ impl Releaser {
         }
         let content = XxHash3_64::oneshot_with_seed(snapshot.head.seed, &self.body);
         let location = snapshot.write_body(&self.body)?;
-        *snapshot.index.edit(slot) = Entry { content, location, is_dirty: true, ..Entry::default() };
+        *snapshot.index.edit(slot) =
+            IndexEntry { content, location, is_dirty: true, ..IndexEntry::default() };
         // Without a raw hash, the next scan parses the record once, and so learns its problems too.
         snapshot.index.set_raw(slot, [0, 0]);
         item.entry_hashes.into_iter().for_each(|hashes| snapshot.index.set_entry_hashes(slot, hashes));

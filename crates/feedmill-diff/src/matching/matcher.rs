@@ -16,7 +16,7 @@ use feedmill_read::{Chunk, ProblemKind, ProblemSet};
 
 use super::counter::RecordCounter;
 use crate::snapshot::Index;
-use crate::snapshot::tables::keys::Keys;
+use crate::snapshot::tables::keys::KeyTable;
 use crate::snapshot::tables::slot_table::Slot;
 
 /// What a record's key is, compared with the keys seen so far.
@@ -59,7 +59,7 @@ impl Matcher {
         slot: Slot,
         problems: ProblemSet,
         is_copy: bool,
-        keys: &Keys,
+        keys: &KeyTable,
     ) {
         self.counter.has_recognised = true;
         if problems == ProblemSet::default() {
@@ -80,7 +80,7 @@ impl Matcher {
         index: usize,
         slot: Slot,
         problems: ProblemSet,
-        keys: &Keys,
+        keys: &KeyTable,
     ) {
         self.counter.has_recognised = true;
         self.counter.admit(chunk, index, keys.get(slot), problems);
@@ -95,7 +95,7 @@ impl Matcher {
         index: usize,
         key: &str,
         problems: ProblemSet,
-        keys: &Keys,
+        keys: &KeyTable,
     ) -> bool {
         if problems.rejects_record() {
             let may_be_shifted = problems.has(ProblemKind::LongRow) || problems.has(ProblemKind::TotalRow);
@@ -222,7 +222,7 @@ impl Presence {
     }
 
     /// Keeps the state of every absent item of these products, whose rows could not all be read.
-    pub fn reject_products(&mut self, products: &HashSet<String>, keys: &Keys) {
+    pub fn reject_products(&mut self, products: &HashSet<String>, keys: &KeyTable) {
         for slot in (0..self.states.len() as Slot).take(if products.is_empty() { 0 } else { usize::MAX }) {
             let key = keys.get(slot);
             // A product with one variant may be stored under its own key.

@@ -16,6 +16,15 @@ use crate::snapshot::Index;
 use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
 
+/// What a stored entry that has an item's id takes in the lists that match by id, and in the three tables.
+const BYTES_PER_SAME_ID: usize = 200;
+const SAME_ID_TABLE_BYTES: usize = 64 + 72 + 56;
+/// What an unlisted entry takes in the lists that match across ids, and what an item takes in the table.
+const BYTES_PER_CANDIDATE: usize = 160;
+const EVIDENCE_TABLE_BYTES: usize = size_of::<([u64; 3], Vec<Slot>)>();
+/// What the allocator adds to an item's two allocations.
+const ITEM_OVERHEAD: usize = 40;
+
 /// Picks the values that an item must share with a stored entry to match it. A value of 0 is absent and
 /// matches nothing, so unused positions hold 1.
 type Evidence = fn(&EntryHashes) -> [u64; 3];
@@ -93,8 +102,8 @@ impl Entries {
 
     /// The memory of the items once `listed` more are noted, of which `parsed` have keys of `key_bytes`.
     pub fn memory(&self, listed: usize, parsed: usize, key_bytes: usize) -> usize {
-        // An item has two allocations of its own, and its hashes are copied into the index.
-        let item = size_of::<Item>() + 2 * size_of::<EntryHashes>() + 40;
+        // An item's hashes are in its record too, and are copied into the index.
+        let item = size_of::<Item>() + 2 * size_of::<EntryHashes>() + ITEM_OVERHEAD;
         let table =
             table_memory(self.listed.len(), self.listed.len() + listed, size_of::<(EntryHashes, u64)>());
         (self.items.len() + parsed) * item + self.key_bytes + key_bytes + table
@@ -107,11 +116,13 @@ impl Entries {
         }
         let ids: HashSet<u64> = self.items.iter().map(|item| item.hashes.id).collect();
         let same_id = index.live().filter(|(slot, _)| ids.contains(&index.entry_hashes(*slot).id)).count();
-        let by_id = same_id * 200 + table_memory(1, same_id, 64 + 72 + 56);
+        let by_id = same_id * BYTES_PER_SAME_ID + table_memory(1, same_id, SAME_ID_TABLE_BYTES);
         let candidates = index.entries.len().saturating_sub(self.listed.len() - self.items.len());
-        let placeholders = table_memory(1, index.entries.len() + self.listed.len(), 16);
-        let regenerated = table_memory(1, self.items.len(), 48) + candidates * 160 + placeholders;
-        table_memory(1, ids.len(), 8) + by_id.max(regenerated)
+        let placeholders = table_memory(1, index.entries.len() + self.listed.len(), size_of::<(bool, u64)>());
+        let regenerated = table_memory(1, self.items.len(), EVIDENCE_TABLE_BYTES)
+            + candidates * BYTES_PER_CANDIDATE
+            + placeholders;
+        table_memory(1, ids.len(), size_of::<u64>()) + by_id.max(regenerated)
     }
 
     /// Notes an item that was recognised by its raw bytes. Returns false if an earlier item is a copy of it.

@@ -79,7 +79,7 @@ impl Removals {
         let is_judged =
             |slot: Slot, fate: Fate| fate == Fate::Removed && !(is_upgrade && presence.is_dropped(slot));
         let count = slots.iter().filter(|(slot, fate)| is_judged(*slot, *fate)).count();
-        // Where approved additions make way for the records that they replaced, a change of keys is only undone.
+        // Going back to the keys from before an approval is no new loss, so those removals are not counted.
         let former = &emitter.gate.former;
         let undone = slots.iter().filter(|(slot, _)| former.has(former.of_absence(index.keys.get(*slot))));
         let judged = count.saturating_sub(undone.take(keys.returned as usize).count());

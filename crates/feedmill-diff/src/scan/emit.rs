@@ -14,7 +14,7 @@ use crate::guards::{FieldGuards, Pairs, ProductGuard, Versions};
 use crate::holds::Gate;
 use crate::news::entry_changed::entry_changed;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, Entry, Index, Location, Snapshot};
+use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, BodyLocation, Index, IndexEntry, Snapshot};
 
 #[derive(Clone, Copy)]
 pub enum PendingOp {
@@ -23,12 +23,12 @@ pub enum PendingOp {
     },
     /// It has what the index had before, which a held change puts back.
     Updated {
-        old: Entry,
+        old: IndexEntry,
         old_hashes: EntryHashes,
     },
     /// A stored record that `where` or `required` now drops. Only the guards see it.
     Dropped {
-        old: Location,
+        old: BodyLocation,
     },
 }
 
@@ -46,7 +46,7 @@ pub struct Emitter<'a> {
     waiting: Vec<(PendingOp, Slot, Range<usize>)>,
     bodies: Vec<u8>,
     /// The locations of the old bodies that the waiting updates need.
-    wanted: Vec<Location>,
+    wanted: Vec<BodyLocation>,
     wanted_bytes: usize,
     /// A reused buffer for the `previous` object of an update, or the `previous_key` of an addition.
     previous: Vec<u8>,
@@ -88,7 +88,9 @@ impl<'a> Emitter<'a> {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
         self.waiting.push((op, slot, start..self.bodies.len()));
-        if let PendingOp::Updated { old: Entry { location: old, .. }, .. } | PendingOp::Dropped { old } = op {
+        if let PendingOp::Updated { old: IndexEntry { location: old, .. }, .. } | PendingOp::Dropped { old } =
+            op
+        {
             self.wanted.push(old);
             self.wanted_bytes += old.length as usize;
         }
@@ -185,7 +187,7 @@ impl<'a> Emitter<'a> {
             self.updated += 1;
             return Ok(());
         }
-        *snapshot.index.edit(slot) = Entry { is_dirty: true, ..stored };
+        *snapshot.index.edit(slot) = IndexEntry { is_dirty: true, ..stored };
         snapshot.index.set_raw(slot, [0, 0]);
         if old_entry.is_some() {
             snapshot.index.set_entry_hashes(slot, old_hashes);

@@ -3,9 +3,14 @@
 use crate::Result;
 use crate::context::meter::Meter;
 use crate::news::entries::Entries;
-use crate::snapshot::tables::keys::Keys;
+use crate::snapshot::tables::keys::KeyTable;
 use crate::snapshot::tables::raw_table::RawTable;
 use crate::snapshot::{BATCH_BYTES, BYTES_PER_ENTRY, BodySizes, Index};
+
+/// A new body is copied into a block, compressed, and sent.
+const BODY_COPIES: usize = 3;
+/// Each update is listed with its old hash, and with what the guards make of it.
+const BYTES_PER_UPDATE: usize = 32;
 
 /// The records of one chunk that had to be parsed, and so may be new.
 #[derive(Clone, Copy, Default)]
@@ -58,7 +63,7 @@ impl Footprint {
         }
         // Only in a first scan is a parsed record known to be new before it is looked up.
         let (more, more_bytes) = if slots == 0 { (incoming.records, incoming.key_bytes) } else { (0, 0) };
-        let grown = (index.entries.len() - slots + more) * (BYTES_PER_ENTRY + Keys::BYTES_PER_KEY)
+        let grown = (index.entries.len() - slots + more) * (BYTES_PER_ENTRY + KeyTable::BYTES_PER_KEY)
             + (index.keys.text_bytes() - key_bytes + more_bytes);
         meter.growing_tables(held + index.memory(incoming.records, incoming.key_bytes), grown, share)
     }
@@ -70,12 +75,13 @@ impl Footprint {
         meter.tables(held + index.memory(items, key_bytes) + entries.matching_memory(index))
     }
 
-    /// The memory that bodies pass through. A new body is copied into a block, compressed, and sent, and in a
-    /// later scan it may wait for the old body that it replaces.
+    /// The memory that bodies pass through. A new one may wait for the old body that it replaces.
     fn buffers(&self) -> usize {
         let updates = self.parsed.min(self.stored.0);
         let waiting = if updates > 0 { self.body_bytes.min(BATCH_BYTES) } else { 0 };
-        // Each update is also listed, with its old hash and with what the guards make of it.
-        3 * self.largest_body + waiting + 32 * updates + self.sizes.read_memory(updates)
+        BODY_COPIES * self.largest_body
+            + waiting
+            + BYTES_PER_UPDATE * updates
+            + self.sizes.read_memory(updates)
     }
 }

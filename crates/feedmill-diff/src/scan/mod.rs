@@ -2,6 +2,7 @@
 
 mod absent;
 mod emit;
+mod ending;
 mod footprint;
 mod held;
 mod lookup;
@@ -15,14 +16,15 @@ use feedmill_read::ReadSpec;
 use feedmill_spool::Part;
 
 pub use self::emit::Emitter;
+use self::ending::Ended;
+use self::pass::Pass;
 pub(crate) use self::pass::open;
-use self::pass::{Ended, Pass};
 pub use self::pass::{Guarding, Previous};
 pub use self::records::apply_records;
 use crate::holds::Expected;
 use crate::{Blocks, ChangeBuffer, Context, Report, Result};
 
-/// Each pass settles at least one of the things that a scan expects, and its findings may change twice.
+/// A pass is repeated when an assumption in [`Expected`] proves wrong. Each is corrected once, the findings twice.
 const MAX_PASSES: usize = 6;
 
 /// Compares `part` with the feed's snapshot, writes the changes, and writes the next snapshot to `blocks`.

@@ -2,27 +2,22 @@
 
 use std::time::Duration;
 
-use feedmill_model::{
-    ClearCause, Code, Error, Identity, Mode, Reason, SaleClock, ScanHold, Settings, Time, Verdict,
-};
+use feedmill_model::{Code, Error, Guard, Identity, Mode, Reason, SaleClock, ScanHold, Settings, Time};
 use feedmill_read::{Finding, OpenOptions, ReadSpec, RecordStream, StreamSummary, Watch, open_watched};
 use feedmill_shape::Shape;
 use feedmill_spool::Part;
 
-use super::absent::Removals;
 use super::emit::Emitter;
-use super::held::{describe_hold, is_unmentioned};
+use super::ending::{Ended, Ending, Untouched};
 use super::records::{Applied, apply_records};
-use super::wholeness::{self, Source, Wholeness};
+use super::wholeness::{self, BodyFacts, Wholeness};
 use crate::context::meter::Meter;
 use crate::context::open_options;
-use crate::decisions::Waited;
-use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard, Tripped};
+use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard};
 use crate::holds::{Expected, Gate};
-use crate::matching::matcher::{Matcher, Presence};
+use crate::matching::matcher::Matcher;
 use crate::matching::problem_list::ProblemList;
-use crate::news::info::{cadence, note_info};
-use crate::snapshot::{BATCH_BODIES, Head, Index, Snapshot, Terms};
+use crate::snapshot::{Head, Index, Snapshot};
 use crate::{Blocks, ChangeWriter, Context, Report, Result, upgrade};
 
 /// A new entry counts as backfill if it was published at least this long before the last good scan.
@@ -61,14 +56,6 @@ pub struct Pass<'a> {
     pub mode: Option<Mode>,
 }
 
-pub enum Ended {
-    Done(Box<Report>),
-    /// The scan is held, and some of its changes have waited for long enough.
-    PartlyDue(Box<Report>, Waited),
-    /// What the pass expected was wrong, and all that it wrote must be discarded.
-    Again(Expected),
-}
-
 /// Opens a feed under its stored identity, and returns whether `rekey` has discarded that identity.
 pub(crate) fn open<'a>(
     cx: &Context,
@@ -88,7 +75,7 @@ pub(crate) fn open<'a>(
     Ok((open_watched(part, options, findings, watch)?, is_rekeyed))
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     pub fn run(
         self,
         part: Part,
@@ -96,60 +83,48 @@ impl Pass<'_> {
         blocks: &mut dyn Blocks,
         changes: &mut dyn ChangeWriter,
     ) -> Result<Ended> {
-        let Pass { cx, previous, .. } = self;
+        let cx = self.cx;
         let meter = &Meter::new(cx);
         let watch = &|load| meter.reader(load);
-        let mut snapshot = match previous {
-            Some(previous) => {
-                upgrade::load(previous.head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?
-            }
-            None => Snapshot::new(cx.seed, blocks),
-        };
-        let (sale_is_due, sales) = (snapshot.head.sales.is_due(cx.now), snapshot.head.sales.at(cx.now));
+        let mut snapshot = self.load(meter, blocks)?;
+        let sales = snapshot.head.sales.at(cx.now);
         let read = &self.read.at(cx.now, sales);
         let options = open_options(cx, read, snapshot.head.identity.as_ref());
-        let source = self.mode.is_none().then(|| Source::of(&part, self.read));
+        let facts = self.mode.is_none().then(|| BodyFacts::of(&part, self.read));
         let (mut stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
-        let unchanged = expected.holds_scan().then(|| (snapshot.head.clone(), snapshot.dropped.clone()));
+        let untouched = expected
+            .holds_scan()
+            .then(|| Untouched { head: snapshot.head.clone(), dropped: snapshot.dropped.clone() });
         let rekeyed = is_rekeyed.then(|| snapshot.start_afresh());
         snapshot.is_trial = expected.holds_scan();
 
         let mode = self.mode.unwrap_or(stream.identity().mode);
-        let guarding = previous.and_then(|previous| previous.guards);
-        let guards = guarding.map(|it| it.settings.guards(mode)).unwrap_or_default();
-        let fields = guarding.and_then(|it| FieldGuards::new(it.settings, mode, &guards, expected));
+        let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
+        let guards = self.guarding().map(|it| it.settings.guards(mode)).unwrap_or_default();
         let gate =
             Gate::open(cx, expected, changes).with_holds_of(&mut snapshot, self.unconditional, meter)?;
         meter.old_index(rekeyed.as_ref().map_or(0, Index::list_memory))?;
-        let mut emitter = Emitter::new(gate, fields);
-        let mappings =
-            [snapshot.head.identity.as_ref(), Some(stream.identity())].map(|it| it?.mapping.as_deref());
-        if let (Some(guarding), [Some(old), Some(new)]) = (guarding, mappings) {
-            let sales = previous.filter(|_| sale_is_due).map(|previous| (previous.scanned_at, cx.now));
-            emitter.products = ProductGuard::new(guarding.settings, read.shape(), [old, new], sales);
-        }
-        let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };
-        emitter.pairs =
-            (guarding.is_some() && reason == Reason::Scan && mode != Mode::Rolling).then(Pairs::default);
-        let backfill_before = match reason {
-            Reason::First => Some(Time(i64::MAX)),
-            _ => previous.filter(|_| self.mode.is_none()).map(|previous| previous.scanned_at - BACKFILL_AGE),
-        };
+        let mut emitter = self.emitter(gate, &guards, mode, reason);
+        emitter.products = self.product_guard(&snapshot.head, stream.identity());
         let sending = (!self.is_baseline).then_some(&mut emitter);
-        let Applied { mut snapshot, mut matcher, wrongly_updated } =
-            apply_records(cx, meter, &mut *stream, snapshot, backfill_before, expected, sending)?;
+        let Applied { mut snapshot, mut matcher, wrongly_updated } = apply_records(
+            cx,
+            meter,
+            &mut *stream,
+            snapshot,
+            self.backfill_before(reason),
+            expected,
+            sending,
+        )?;
         if !wrongly_updated.is_empty() {
             let kept = expected.kept.iter().copied().chain(wrongly_updated).collect();
             return Ok(Ended::Again(Expected { kept, ..expected.clone() }));
         }
-        let identity = stream.identity().clone();
+        let mut identity = stream.identity().clone();
         let mut summary = stream.finish();
-        let identity = Identity {
-            mode: self.mode.map_or(mode, |_| identity.mode),
-            mapping: summary.mapping.take(),
-            ..identity
-        };
+        identity.mapping = summary.mapping.take();
         meter.end_reader();
+
         // New keys in place of the old ones are suspect even while the old ones' removals wait for a second look.
         let mut keys = match &rekeyed {
             Some(old) => KeyGuards::of_rekey(&guards, old, emitter.new_keys),
@@ -157,101 +132,80 @@ impl Pass<'_> {
         };
         keys.returned = emitter.returned;
         let Wholeness { is_whole, revisit } =
-            wholeness::decide(cx, source, mode, &mut summary, &mut snapshot, &mut matcher)?;
+            wholeness::decide(cx, facts, mode, &mut summary, &mut snapshot, &mut matcher)?;
         let mut report = Report { revisit, ..self.report(reason, &mut matcher, &summary) };
-        if snapshot.head.identity.is_none() && self.mode.is_none() {
-            check_has_products(read.shape(), &identity, &report)?;
-        }
         report.revisit.sale_changes_at = summary.next_sale_change;
         snapshot.head.sales = SaleClock { next_change: summary.next_sale_change, ..sales };
-        note_identity(identity, &report, &mut snapshot.head);
+        self.note_identity(identity, &report, &mut snapshot.head)?;
 
+        let earlier = self.guarding().and_then(|guarding| guarding.hold);
         let presence = &matcher.presence;
-        let mut removals = Removals::find(cx, &mut snapshot, presence, mode, &keys, &mut emitter);
-        charge_for_finishing(meter, &snapshot, presence, &removals, &emitter)?;
-        // The drafts that an upgrade removes are no loss.
-        let is_upgrade = emitter.is_upgrade();
-        let removed = removals.unguarded() - if is_upgrade { removals.left_out(presence) } else { 0 };
-        let tripped: Vec<Tripped> = match &rekeyed {
-            Some(_) => keys.shrunk(cx, &snapshot.head, keys.stored),
-            None => (emitter.guards.iter().flat_map(|fields| fields.tripped(keys.stored, keys.read)))
-                .chain(emitter.products.iter().flat_map(|products| products.tripped(keys.read)))
-                .chain(keys.replaced())
-                .chain(keys.shrunk(cx, &snapshot.head, removed))
-                .collect(),
-        };
-        let counts_keys = tripped.iter().any(|(finding, _)| finding.on.counts_keys());
-        let earlier = guarding.and_then(|guarding| guarding.hold);
-        report.verdict = Verdict::new(tripped, earlier, cx.now, cx.version, expected.has_waited);
-        match report.verdict {
-            Verdict::Released(ClearCause::Approved) if counts_keys => removals.exempt(),
-            Verdict::Released(_) if counts_keys && !keys.loses_over_half() => removals.exempt(),
-            _ => {}
+        Ending {
+            cx,
+            expected,
+            earlier,
+            mode,
+            is_whole,
+            presence,
+            keys,
+            rekeyed,
+            untouched,
+            info: summary.info,
+            report,
         }
+        .run(meter, snapshot, emitter)
+    }
 
-        let findings = report.verdict.hold().map(ScanHold::plain_findings).unwrap_or_default();
-        let is_as_expected = expected.has_findings(&findings);
-        if is_as_expected {
-            report.stats.removed = removals.emit(cx, &mut snapshot, presence, &mut emitter)?;
-        } else {
-            removals.only_pair(&mut snapshot, &mut emitter)?;
-        }
-        let previous_keys = emitter.pairs.take().map(Pairs::finish).unwrap_or_default();
-        if !is_as_expected || previous_keys != expected.previous_keys {
-            return Ok(Ended::Again(Expected { findings, previous_keys, ..expected.clone() }));
-        }
+    fn guarding(self) -> Option<Guarding<'a>> {
+        self.previous?.guards
+    }
 
-        let is_whole = is_whole && mode == Mode::Full;
-        let is_unmentioned = |snapshot: &Snapshot, key: &str, terms: &Terms| {
-            !is_rekeyed && is_unmentioned(&snapshot.index, key, terms, presence, &removals, is_whole)
-        };
-        let waited = earlier.and_then(|hold| Waited::new(hold, cx.now, false));
-        let has_waited = |terms: &Terms| waited.as_ref().is_some_and(|waited| waited.covers(terms));
-        let sent_before = report.stats.changes();
-        emitter.gate.carry_over(mode, is_unmentioned, has_waited, &mut snapshot, &mut report)?;
-        if waited.is_some() && report.stats.changes() > sent_before && report.verdict == Verdict::Passed {
-            report.verdict = Verdict::Released(ClearCause::Expired);
-        }
-        let dropped_before = snapshot.dropped.len();
-        emitter.gate.close(mode, &mut snapshot, &mut report)?;
-        report.lost_by_rekey = rekeyed.map(|old| {
-            old.live().filter(|(slot, _)| snapshot.index.keys.find(old.keys.get(*slot)).is_none()).count()
-                as u64
-        });
-
-        if let (Verdict::Held(hold), Some((mut head, mut dropped))) = (&mut report.verdict, unchanged) {
-            let waited = Waited::new(hold, cx.now, keys.loses_over_half());
-            if waited.as_ref().is_some_and(|waited| waited.covers_all(&snapshot.head.held)) {
-                return Ok(Ended::Again(Expected {
-                    findings: Vec::new(),
-                    has_waited: true,
-                    ..expected.clone()
-                }));
+    fn load<'b>(self, meter: &Meter, blocks: &'b mut dyn Blocks) -> Result<Snapshot<'b>> {
+        match self.previous {
+            Some(previous) => {
+                upgrade::load(previous.head, self.cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))
             }
-            describe_hold(hold, earlier, &snapshot, &previous_keys);
-            (hold.changes, hold.is_rekey) = (Some(report.held_in_scan), is_rekeyed);
-            head.held = std::mem::take(&mut snapshot.head.held);
-            head.outline = std::mem::take(&mut snapshot.head.outline);
-            (head.held.identity, head.held.is_rekey) = (snapshot.head.identity.take(), is_rekeyed);
-            dropped.extend(snapshot.dropped.drain(dropped_before..));
-            report.stats.stored = keys.stored;
-            (report.head, report.identity, report.dropped) = (Some(head.encode()), head.identity, dropped);
-            return Ok(match waited {
-                Some(waited) => Ended::PartlyDue(report.into(), waited),
-                None => Ended::Done(report.into()),
-            });
+            None => Ok(Snapshot::new(self.cx.seed, blocks)),
         }
-        match report.verdict {
-            Verdict::Passed if report.released == 0 && !is_rekeyed && !is_upgrade => {
-                keys.note_peak(cx, &mut snapshot.head, &report.stats)
-            }
-            // A fall that has been waited out is the feed's new size.
-            _ => snapshot.head.peaks.clear(),
+    }
+
+    fn emitter(self, gate: Gate<'a>, guards: &[Guard], mode: Mode, reason: Reason) -> Emitter<'a> {
+        let fields =
+            self.guarding().and_then(|it| FieldGuards::new(it.settings, mode, guards, gate.expected));
+        let may_pair = self.guarding().is_some() && reason == Reason::Scan && mode != Mode::Rolling;
+        let mut emitter = Emitter::new(gate, fields);
+        emitter.pairs = may_pair.then(Pairs::default);
+        emitter
+    }
+
+    fn product_guard(self, head: &Head, identity: &Identity) -> Option<ProductGuard> {
+        let previous = self.previous?;
+        let mappings = [head.identity.as_ref()?.mapping.as_deref()?, identity.mapping.as_deref()?];
+        let sales = head.sales.is_due(self.cx.now).then_some((previous.scanned_at, self.cx.now));
+        ProductGuard::new(previous.guards?.settings, self.read.shape(), mappings, sales)
+    }
+
+    /// A new entry that was published before this time is marked as backfill.
+    fn backfill_before(self, reason: Reason) -> Option<Time> {
+        match reason {
+            Reason::First => Some(Time(i64::MAX)),
+            _ => self
+                .previous
+                .filter(|_| self.mode.is_none())
+                .map(|previous| previous.scanned_at - BACKFILL_AGE),
         }
-        report.cadence = summary.info.as_ref().map(|info| cadence(info, &snapshot.index));
-        note_info(cx, summary.info, &mut snapshot.head, &mut report);
-        snapshot.save(&mut report)?;
-        Ok(Ended::Done(report.into()))
+    }
+
+    /// Stores the identity, unless the feed has never had a record to detect it from.
+    fn note_identity(self, identity: Identity, report: &Report, head: &mut Head) -> Result<()> {
+        if head.identity.is_none() && self.mode.is_none() {
+            check_has_products(self.read.shape(), &identity, report)?;
+        }
+        if report.stats.records + report.stats.filtered + report.stats.rejected > 0 || head.identity.is_some()
+        {
+            head.identity = Some(identity);
+        }
+        Ok(())
     }
 
     fn report(self, reason: Reason, matcher: &mut Matcher, summary: &StreamSummary) -> Report {
@@ -285,24 +239,4 @@ fn check_has_products(shape: &Shape, identity: &Identity, report: &Report) -> Re
         }
         _ => Ok(()),
     }
-}
-
-fn note_identity(identity: Identity, report: &Report, head: &mut Head) {
-    if report.stats.records + report.stats.filtered + report.stats.rejected > 0 || head.identity.is_some() {
-        head.identity = Some(identity);
-    }
-}
-
-/// Bodies are read for removals, and to merge blocks, which only a changed snapshot needs.
-fn charge_for_finishing(
-    meter: &Meter,
-    snapshot: &Snapshot,
-    presence: &Presence,
-    removals: &Removals,
-    emitter: &Emitter,
-) -> Result<()> {
-    let is_changed = snapshot.index.entries.iter().any(|entry| entry.is_dirty);
-    let bodies = if is_changed { presence.slots().take(BATCH_BODIES).count() } else { removals.len() };
-    let lists = 12 * removals.len() + emitter.pairs.as_ref().map_or(0, |pairs| pairs.memory(removals.len()));
-    meter.tables(snapshot.index.memory(0, 0) + snapshot.finish_memory(bodies.min(BATCH_BODIES)) + lists)
 }

@@ -1,11 +1,13 @@
 //! Stores the bodies of records end to end in LZ4 blocks.
 
-use super::index::{Block, Index, Location};
+use super::index::{Block, BodyLocation, Index};
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::tables::slot_table::Slot;
 use super::{Snapshot, block_header};
 use crate::Result;
 
+/// A block that is read is held compressed, decompressed, and as its bodies.
+const BLOCK_COPIES: usize = 3;
 /// The decompressed size of a block. Larger blocks would compress a little better, but reading one record
 /// means decompressing its whole block.
 const BLOCK_LENGTH: usize = 16 << 10;
@@ -36,7 +38,7 @@ impl BodySizes {
     pub fn read_memory(self, count: usize) -> usize {
         let batch = count.min(BATCH_BODIES);
         let blocks = self.total.min(batch.min(READS_IN_MEMORY * BLOCKS_PER_READ) * BLOCK_LENGTH);
-        blocks + BATCH_BYTES.min(batch * self.mean) + count.min(1) * 3 * self.largest_block
+        blocks + BATCH_BYTES.min(batch * self.mean) + count.min(1) * BLOCK_COPIES * self.largest_block
     }
 }
 
@@ -53,16 +55,16 @@ impl Bodies {
 }
 
 impl Snapshot<'_> {
-    pub fn write_body(&mut self, body: &[u8]) -> Result<Location> {
+    pub fn write_body(&mut self, body: &[u8]) -> Result<BodyLocation> {
         if self.is_trial {
-            return Ok(Location::default());
+            return Ok(BodyLocation::default());
         }
         if self.open_block.len() + body.len() > BLOCK_LENGTH {
             self.close_block()?;
         }
         let (block, offset) = (self.index.blocks.len() as u32, self.open_block.len() as u16);
         self.open_block.extend_from_slice(body);
-        Ok(Location { block, offset, length: body.len() as u32 })
+        Ok(BodyLocation { block, offset, length: body.len() as u32 })
     }
 
     pub(super) fn close_block(&mut self) -> Result<()> {
@@ -78,7 +80,7 @@ impl Snapshot<'_> {
     }
 
     /// Reads bodies from closed blocks.
-    pub fn read_bodies(&mut self, locations: &[Location]) -> Result<Bodies> {
+    pub fn read_bodies(&mut self, locations: &[BodyLocation]) -> Result<Bodies> {
         let mut starts = vec![0];
         locations
             .iter()
@@ -96,7 +98,7 @@ impl Snapshot<'_> {
             let length =
                 lz4_flex::block::decompress_into(block_header::verify(compressed)?, &mut decompressed);
             length.ok().filter(|length| *length == decompressed.len()).ok_or_else(damaged)?;
-            for &(Location { offset, length, .. }, index) in group {
+            for &(BodyLocation { offset, length, .. }, index) in group {
                 let body = decompressed
                     .get(offset as usize..offset as usize + length as usize)
                     .ok_or_else(damaged)?;
@@ -115,7 +117,7 @@ impl Snapshot<'_> {
     ) -> Result<()> {
         while !slots.is_empty() {
             let mut bytes = 0;
-            let fits = |location: &Location| {
+            let fits = |location: &BodyLocation| {
                 let before = bytes;
                 bytes += location.length as usize;
                 before < BATCH_BYTES

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::log::{self, Item};
+use super::log::{self, LogItem};
 use super::read_ahead::read_ahead;
 use super::tables::slot_table::Slot;
 use super::{Head, Index, Row, Snapshot};
@@ -33,17 +33,17 @@ impl<'a> Snapshot<'a> {
             let home = |is_key: bool, row: Row| if is_key && row.entry.is_live() { number } else { UNWANTED };
             log::read(segment, |item| {
                 match item {
-                    Item::Block(block) => index.blocks.push(block),
-                    Item::New(key, row) => {
+                    LogItem::Block(block) => index.blocks.push(block),
+                    LogItem::New(key, row) => {
                         let is_key = wanted.key.is_some_and(|wanted| wanted.as_bytes() == key);
                         slots_of_key.extend(is_key.then_some(latest.len() as Slot));
                         latest.push(home(is_key || wanted.key.is_none(), row));
                     }
-                    Item::Changed(slot, row) => {
+                    LogItem::Changed(slot, row) => {
                         *latest.get_mut(slot as usize)? =
                             home(wanted.key.is_none() || slots_of_key.contains(&slot), row);
                     }
-                    Item::Gone(slot) => *latest.get_mut(slot as usize)? = UNWANTED,
+                    LogItem::Gone(slot) => *latest.get_mut(slot as usize)? = UNWANTED,
                 }
                 Some(())
             })
@@ -66,12 +66,12 @@ impl<'a> Snapshot<'a> {
             let mut next = firsts.next().unwrap_or_default();
             log::read(segment, |item| {
                 let (slot, key, row) = match item {
-                    Item::New(key, row) => {
+                    LogItem::New(key, row) => {
                         next += 1;
                         (next - 1, Some(key), row)
                     }
-                    Item::Changed(slot, row) => (slot, None, row),
-                    Item::Block(_) | Item::Gone(_) => return Some(()),
+                    LogItem::Changed(slot, row) => (slot, None, row),
+                    LogItem::Block(_) | LogItem::Gone(_) => return Some(()),
                 };
                 if span.contains(&slot)
                     && let Some(found) = found.get_mut(&slot)

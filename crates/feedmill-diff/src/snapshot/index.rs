@@ -2,29 +2,31 @@
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
-use super::tables::keys::Keys;
+use super::tables::keys::KeyTable;
 use super::tables::raw_table::{RawHash, RawTable};
 use super::tables::slot_table::Slot;
 use crate::{Context, pipeline};
 
+/// Saving makes several lists with a number for each block.
+const SAVING_BYTES_PER_BLOCK: usize = 40;
 /// The memory of each slot besides its key.
-pub const BYTES_PER_ENTRY: usize = size_of::<Entry>() + size_of::<RawHash>();
+pub const BYTES_PER_ENTRY: usize = size_of::<IndexEntry>() + size_of::<RawHash>();
 
 /// Where a body is stored: its block's position in the index, and its range in the decompressed block.
 /// Only a body that starts a block can be long, so the offset is small. It is packed to keep an entry at 24 bytes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C, packed(2))]
-pub struct Location {
+pub struct BodyLocation {
     pub block: u32,
     pub offset: u16,
     pub length: u32,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Entry {
+pub struct IndexEntry {
     /// The hash of the stored body.
     pub content: u64,
-    pub location: Location,
+    pub location: BodyLocation,
     pub problems: ProblemSet,
     /// Whether the key was removed or forgotten. Its slot stays until the log is rewritten.
     pub is_gone: bool,
@@ -32,7 +34,7 @@ pub struct Entry {
     pub is_dirty: bool,
 }
 
-impl Entry {
+impl IndexEntry {
     /// Whether the entry only remembers a raw record that counts as absent, so that it is not parsed again. Such an
     /// entry has no body, and its key is not indexed.
     #[inline]
@@ -50,7 +52,7 @@ impl Entry {
 /// All that the index has for one slot, apart from its key.
 #[derive(Clone, Copy, Default)]
 pub struct Row {
-    pub entry: Entry,
+    pub entry: IndexEntry,
     pub raw: RawHash,
     pub missed: i64,
     pub entry_hashes: Option<EntryHashes>,
@@ -65,12 +67,12 @@ pub struct Block {
 
 #[derive(Default)]
 pub struct Index {
-    pub entries: Vec<Entry>,
-    pub keys: Keys,
-    /// The raw hash of each slot from `lent` on. Those before are in a [`RawTable`], which other threads read.
+    pub entries: Vec<IndexEntry>,
+    pub keys: KeyTable,
+    /// The raw hashes of new slots. The first `lent` have moved to the [`RawTable`] that worker threads read.
     raws: Vec<RawHash>,
     lent: usize,
-    /// The new raw hashes of those slots.
+    /// Changes to the hashes that have moved, which are applied when the table is taken back.
     replaced_raws: Vec<(Slot, RawHash)>,
     /// It reaches only as far as the last slot that has been missed.
     missed: Vec<i64>,
@@ -81,7 +83,7 @@ pub struct Index {
 
 impl Index {
     pub fn new(seed: u64) -> Index {
-        Index { keys: Keys::new(seed), ..Index::default() }
+        Index { keys: KeyTable::new(seed), ..Index::default() }
     }
 
     /// Makes room for this many slots, which saves a small index from being copied again and again as it is loaded.
@@ -93,8 +95,7 @@ impl Index {
 
     /// The memory of the index without the table of its keys.
     pub fn list_memory(&self) -> usize {
-        // Saving makes several lists with a number for each block.
-        let blocks = self.blocks.len() * (size_of::<Block>() + 40);
+        let blocks = self.blocks.len() * (size_of::<Block>() + SAVING_BYTES_PER_BLOCK);
         self.entries.len() * BYTES_PER_ENTRY
             + size_of_val(&self.replaced_raws[..])
             + size_of_val(&self.missed[..])
@@ -135,12 +136,12 @@ impl Index {
         }
     }
 
-    pub fn live(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+    pub fn live(&self) -> impl Iterator<Item = (Slot, &IndexEntry)> {
         (0..).zip(&self.entries).filter(|(_, entry)| entry.is_live())
     }
 
     /// The entries that the log keeps.
-    pub fn kept(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+    pub fn kept(&self) -> impl Iterator<Item = (Slot, &IndexEntry)> {
         (0..).zip(&self.entries).filter(|(_, entry)| !entry.is_gone)
     }
 
@@ -148,7 +149,11 @@ impl Index {
     pub fn add_dropped(&mut self, key: &str, raw: RawHash, problems: ProblemSet) {
         self.push(
             key,
-            Row { entry: Entry { problems, is_dirty: true, ..Entry::default() }, raw, ..Row::default() },
+            Row {
+                entry: IndexEntry { problems, is_dirty: true, ..IndexEntry::default() },
+                raw,
+                ..Row::default()
+            },
         );
     }
 
@@ -213,11 +218,11 @@ impl Index {
     }
 
     #[inline]
-    pub fn entry(&self, slot: Slot) -> &Entry {
+    pub fn entry(&self, slot: Slot) -> &IndexEntry {
         &self.entries[slot as usize]
     }
 
-    pub fn edit(&mut self, slot: Slot) -> &mut Entry {
+    pub fn edit(&mut self, slot: Slot) -> &mut IndexEntry {
         let entry = &mut self.entries[slot as usize];
         entry.is_dirty = true;
         entry
@@ -225,7 +230,7 @@ impl Index {
 
     /// Gives the next slot to a key that has none yet.
     pub fn add(&mut self, key: &str) -> Slot {
-        self.entries.push(Entry::default());
+        self.entries.push(IndexEntry::default());
         self.raws.push([0, 0]);
         self.keys.add(key)
     }

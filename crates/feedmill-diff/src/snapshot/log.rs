@@ -15,7 +15,7 @@
 use feedmill_read::{EntryHashes, ProblemSet};
 
 use super::block_header;
-use super::index::{Block, Entry, Index, Location, Row};
+use super::index::{Block, BodyLocation, Index, IndexEntry, Row};
 use super::tables::slot_table::Slot;
 use crate::{Blocks, Result};
 
@@ -66,7 +66,7 @@ impl<'a> Writer<'a> {
     }
 
     fn row(&mut self, Row { entry, raw, missed, entry_hashes }: &Row) -> Result<()> {
-        let Location { block, offset, length } = entry.location;
+        let BodyLocation { block, offset, length } = entry.location;
         self.hashes([raw[0], raw[1], entry.content]);
         self.numbers([
             *missed as u64,
@@ -117,7 +117,7 @@ impl<'a> Writer<'a> {
 }
 
 /// One item of the log.
-pub enum Item<'a> {
+pub enum LogItem<'a> {
     Block(Block),
     /// The key has not been checked to be UTF-8.
     New(&'a [u8], Row),
@@ -127,7 +127,7 @@ pub enum Item<'a> {
 
 /// Passes each item of a segment to `visit`, which returns `None` for one that makes no sense.
 #[inline]
-pub fn read<'a>(segment: &'a [u8], mut visit: impl FnMut(Item<'a>) -> Option<()>) -> Result<()> {
+pub fn read<'a>(segment: &'a [u8], mut visit: impl FnMut(LogItem<'a>) -> Option<()>) -> Result<()> {
     let mut reader = Reader(block_header::verify(segment)?);
     while !reader.0.is_empty() {
         reader
@@ -141,19 +141,19 @@ pub fn read<'a>(segment: &'a [u8], mut visit: impl FnMut(Item<'a>) -> Option<()>
 /// Applies one segment to the index.
 pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
     read(segment, |item| {
-        if let Item::New(_, row) | Item::Changed(_, row) = &item
+        if let LogItem::New(_, row) | LogItem::Changed(_, row) = &item
             && !row.entry.is_dropped()
         {
             index.blocks.get(row.entry.location.block as usize)?;
         }
         match item {
-            Item::Block(block) => index.blocks.push(block),
-            Item::New(key, row) => index.push(str::from_utf8(key).ok()?, row),
-            Item::Changed(slot, row) => index.replace(slot, row)?,
-            Item::Gone(slot) => {
+            LogItem::Block(block) => index.blocks.push(block),
+            LogItem::New(key, row) => index.push(str::from_utf8(key).ok()?, row),
+            LogItem::Changed(slot, row) => index.replace(slot, row)?,
+            LogItem::Gone(slot) => {
                 index.replace(
                     slot,
-                    Row { entry: Entry { is_gone: true, ..Entry::default() }, ..Row::default() },
+                    Row { entry: IndexEntry { is_gone: true, ..IndexEntry::default() }, ..Row::default() },
                 )?;
             }
         }
@@ -165,15 +165,15 @@ struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
     #[inline(always)]
-    fn item(&mut self) -> Option<Item<'a>> {
+    fn item(&mut self) -> Option<LogItem<'a>> {
         Some(match self.number()? {
-            BLOCK => Item::Block(Block { id: self.number()?, length: self.number()? }),
-            GONE => Item::Gone(self.number()?),
+            BLOCK => LogItem::Block(Block { id: self.number()?, length: self.number()? }),
+            GONE => LogItem::Gone(self.number()?),
             NEW => {
                 let length: usize = self.number()?;
-                Item::New(self.0.split_off(..length)?, self.row()?)
+                LogItem::New(self.0.split_off(..length)?, self.row()?)
             }
-            CHANGED => Item::Changed(self.number()?, self.row()?),
+            CHANGED => LogItem::Changed(self.number()?, self.row()?),
             _ => return None,
         })
     }
@@ -181,9 +181,9 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn row(&mut self) -> Option<Row> {
         let ([low, high, content], missed) = (self.hashes()?, self.number()?);
-        let location = Location { block: self.number()?, offset: self.number()?, length: self.number()? };
+        let location = BodyLocation { block: self.number()?, offset: self.number()?, length: self.number()? };
         let problems = ProblemSet(self.number()?);
-        let entry = Entry { content, location, problems, ..Entry::default() };
+        let entry = IndexEntry { content, location, problems, ..IndexEntry::default() };
         Some(Row { entry, raw: [low, high], missed, entry_hashes: self.entry_hashes()? })
     }
 

@@ -18,5 +18,5 @@ pub mod withdrawals;
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};
 pub use excerpt::Wanted;
 pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
-pub use index::{BYTES_PER_ENTRY, Entry, Index, Location, Row};
+pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, Row};
 pub use state::Snapshot;

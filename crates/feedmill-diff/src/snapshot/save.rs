@@ -4,6 +4,8 @@ use super::tables::slot_table::Slot;
 use super::{BodySizes, Snapshot, head, log};
 use crate::{Report, Result};
 
+/// What a slot takes in a list that may have grown to twice its length.
+const LISTED_SLOT_BYTES: usize = 2 * size_of::<Slot>();
 /// A log with fewer items is always rewritten, so that a small feed's index takes one read.
 const SMALL_LOG: u64 = 64;
 /// A log is rewritten after this many appends, to limit the number of segments that a scan reads.
@@ -14,7 +16,10 @@ impl Snapshot<'_> {
     pub fn finish_memory(&self, bodies: usize) -> usize {
         let slots = self.index.entries.len();
         let segment = 2 * log::SEGMENT_LENGTH.min(slots * log::ITEM_BYTES);
-        slots * 8 + BodySizes::new(&self.index).read_memory(bodies) + segment + self.open_block.capacity()
+        slots * LISTED_SLOT_BYTES
+            + BodySizes::new(&self.index).read_memory(bodies)
+            + segment
+            + self.open_block.capacity()
     }
 
     /// Writes what changed, and puts the new head and the blocks it no longer needs in `report`.

@@ -4,6 +4,10 @@ use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::{BYTES_PER_ENTRY, Head, Index, log};
 use crate::{Blocks, Result};
 
+/// A segment is held by the database driver, by the read, and by its reader.
+const SEGMENT_COPIES: usize = 3;
+/// An item takes up to this many times its stored size in memory.
+const ITEM_GROWTH: usize = 2;
 /// A longer log may be a third stale, so its length would set aside too much.
 const MAX_RESERVED_SLOTS: usize = 4096;
 
@@ -17,14 +21,14 @@ pub struct Snapshot<'a> {
     pub is_converted: bool,
     /// Bodies that are not in a block yet.
     pub(super) open_block: Vec<u8>,
-    pub(super) stored: Stored,
+    pub(super) stored: AsLoaded,
     /// The ids of the blocks to delete once the new head is stored.
     pub dropped: Vec<u64>,
 }
 
 /// The snapshot as it was loaded.
 #[derive(Default)]
-pub(super) struct Stored {
+pub(super) struct AsLoaded {
     pub(super) head: Option<Head>,
     pub(super) slots: usize,
     /// The bytes in use in each block. A block with none was already dropped by an earlier scan.
@@ -41,7 +45,7 @@ impl<'a> Snapshot<'a> {
             is_trial: false,
             is_converted: false,
             open_block: Vec::new(),
-            stored: Stored::default(),
+            stored: AsLoaded::default(),
             dropped: Vec::new(),
         }
     }
@@ -56,15 +60,15 @@ impl<'a> Snapshot<'a> {
         let mut index = Index::new(head.seed);
         let (items, per_read) = (head.log.items as usize, head.log.segments_per_read());
         let least = items * (BYTES_PER_ENTRY + size_of::<u32>());
-        let buffers = (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(3 * items * log::ITEM_BYTES);
+        let buffers =
+            (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(SEGMENT_COPIES * items * log::ITEM_BYTES);
         charge(least + buffers)?;
         index.reserve(items.min(MAX_RESERVED_SLOTS));
         read_ahead(blocks, &head.log.ids, per_read, |segment| {
-            // An item takes up to twice its stored size in memory.
-            charge(least.max(index.list_memory() + 2 * segment.len()) + buffers)?;
+            charge(least.max(index.list_memory() + ITEM_GROWTH * segment.len()) + buffers)?;
             log::apply(segment, &mut index)
         })?;
-        let stored = Stored { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
+        let stored = AsLoaded { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
         Ok(Snapshot { head, index, stored, ..Snapshot::new(0, blocks) })
     }
 

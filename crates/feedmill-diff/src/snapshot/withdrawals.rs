@@ -3,12 +3,12 @@
 use feedmill_read::{ProblemKind, ProblemSet};
 
 use super::tables::slot_table::Slot;
-use super::{Entry, Index};
+use super::{Index, IndexEntry};
 
 /// How many withdrawn entries a feed remembers.
 const MAX_WITHDRAWN: usize = 10_000;
 
-pub fn is_withdrawn(entry: &Entry) -> bool {
+pub fn is_withdrawn(entry: &IndexEntry) -> bool {
     entry.problems.has(ProblemKind::Withdrawn) && !entry.is_gone
 }
 

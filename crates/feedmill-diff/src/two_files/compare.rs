@@ -13,7 +13,7 @@ use crate::context::check_cancelled;
 use crate::context::meter::Meter;
 use crate::matching::matcher::{Match, Matcher};
 use crate::pipeline::{self, Batch};
-use crate::snapshot::tables::keys::Keys;
+use crate::snapshot::tables::keys::KeyTable;
 use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
 use crate::{Change, ChangeWriter, Context, Op, Report, Result};
@@ -43,7 +43,7 @@ pub struct Compared {
 struct Progress<'a> {
     matcher: Matcher,
     /// The keys that the old feed lacks.
-    added: Keys,
+    added: KeyTable,
     /// The old slots that stay as they are, whatever their first record says.
     kept: &'a HashSet<Slot>,
     is_updated: Vec<bool>,
@@ -66,7 +66,7 @@ pub fn compare(
     old.duplicates.iter().for_each(|slot| matcher.presence.ignore(*slot));
     let is_updated = vec![false; old.records.len()];
     let mut progress =
-        Progress { matcher, added: Keys::new(cx.seed), kept, is_updated, wrongly_updated: Vec::new() };
+        Progress { matcher, added: KeyTable::new(cx.seed), kept, is_updated, wrongly_updated: Vec::new() };
     pipeline::run(
         cx,
         meter,
@@ -75,7 +75,7 @@ pub fn compare(
         |batch| {
             let added = &progress.added;
             let memory = held + added.memory(batch.work.parsed.len(), batch.output.keys.len());
-            let grown = added.count() * Keys::BYTES_PER_KEY + added.text_bytes();
+            let grown = added.count() * KeyTable::BYTES_PER_KEY + added.text_bytes();
             meter.growing_tables(memory, grown, batch.chunk.share)?;
             take(batch, old, &mut progress, changes)
         },

@@ -11,7 +11,7 @@ use feedmill_spool::{Data, Spool};
 use crate::context::meter::Meter;
 use crate::matching::counter::RecordCounter;
 use crate::pipeline::{self, Batch};
-use crate::snapshot::tables::keys::Keys;
+use crate::snapshot::tables::keys::KeyTable;
 use crate::snapshot::tables::raw_table::{RawHash, RawHasher, RawTable};
 use crate::snapshot::tables::slot_table::Slot;
 use crate::{Context, Result};
@@ -36,7 +36,7 @@ struct Run {
 /// An index of the old feed. It holds no parsed records, since only those that changed need parsing.
 pub struct OldFeed {
     pub identity: Identity,
-    pub keys: Keys,
+    pub keys: KeyTable,
     pub raws: RawTable,
     pub records: Vec<OldRecord>,
     /// The slots whose key an earlier record has. No lookup returns them.
@@ -62,7 +62,7 @@ struct ChunkKeys {
 
 impl OldFeed {
     pub fn read(cx: &Context, meter: &Meter, mut stream: Box<dyn RecordStream + '_>) -> Result<OldFeed> {
-        let (mut keys, mut hashes, mut records) = (Keys::new(cx.seed), Vec::new(), Vec::new());
+        let (mut keys, mut hashes, mut records) = (KeyTable::new(cx.seed), Vec::new(), Vec::new());
         let (mut runs, mut spool, mut counter) =
             (Vec::<Run>::new(), Spool::new(cx.spool), RecordCounter::default());
         let (mut spooled, mut parse_memory) = (0, 0);
@@ -74,7 +74,7 @@ impl OldFeed {
             let lists = lists + keys.text_bytes() + work.keys.len();
             meter.growing_tables(
                 lists + Spool::memory(spooled),
-                lists + count * Keys::BYTES_PER_KEY,
+                lists + count * KeyTable::BYTES_PER_KEY,
                 chunk.share,
             )?;
             let is_spooled = chunk.offset(0).is_none();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use feedmill_model::{HoldScope, Mode, Span, Time};
 use serde::Deserialize;
 
-use crate::holds::{Item, ListWriter, REMOVAL_GUARD, cause_of_key, content_of};
+use crate::holds::{HeldChange, ListWriter, REMOVAL_GUARD, cause_of_key, content_of};
 use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Snapshot, Terms};
 use crate::{Change, Op, Result, Why};
@@ -57,7 +57,7 @@ pub fn move_to_list(snapshot: &mut Snapshot, clocks: &[RemovalClock], hold_for: 
         };
         writer.add(
             key,
-            Item { json: &json, cause, content, former: &[], entry_hashes: None },
+            HeldChange { json: &json, cause, content, former: &[], entry_hashes: None },
             &terms,
             snapshot.blocks,
         )

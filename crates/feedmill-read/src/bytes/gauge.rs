@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_model::{Code, Error, Size};
 
+/// How many times its first output a decoder that works ahead may hold.
+const WORK_AHEAD_FACTOR: u64 = 4;
 /// The most input that a decoder may take without giving any output. No encoder pads that much, and the
 /// reader cannot be stopped meanwhile.
 const MAX_IDLE_BYTES: u64 = 64 << 20;
@@ -56,16 +58,16 @@ impl Gauge {
         DECODER_BYTES
             + match self.works_ahead {
                 true if filled > FULL_FROM => window,
-                true => window.min(4 * filled),
+                true => window.min(WORK_AHEAD_FACTOR * filled),
                 false => window.min(filled),
             }
     }
 }
 
 /// The stream that a decoder reads.
-pub struct Input<R>(pub R, pub Arc<Gauge>);
+pub struct GaugedInput<R>(pub R, pub Arc<Gauge>);
 
-impl<R: Read> Read for Input<R> {
+impl<R: Read> Read for GaugedInput<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
         if self.1.idle.fetch_add(length as u64, Relaxed) > MAX_IDLE_BYTES {
@@ -78,9 +80,9 @@ impl<R: Read> Read for Input<R> {
 }
 
 /// The stream that a decoder gives.
-pub struct Output<R>(pub R, pub Arc<Gauge>);
+pub struct GaugedOutput<R>(pub R, pub Arc<Gauge>);
 
-impl<R: Read> Read for Output<R> {
+impl<R: Read> Read for GaugedOutput<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
         self.1.produced.fetch_add(length as u64, Relaxed);

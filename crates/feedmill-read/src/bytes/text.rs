@@ -17,6 +17,8 @@ use super::{Body, Buffer};
 use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result};
 
+/// The most bytes of UTF-8 that one byte in another encoding becomes.
+const MAX_UTF8_GROWTH: usize = 3;
 const HEAD: usize = 4096;
 /// Text that is valid UTF-8 for this many bytes from its first non-ASCII byte on is taken to be UTF-8.
 const PROOF: usize = 16 << 10;
@@ -288,7 +290,9 @@ impl<'a> Text<'a> {
         match self.state {
             State::Other(_) => {
                 // Transcoding copies its input, and makes room for three times as much.
-                self.report(out.memory().max(start + 3 * (out.len() - start)) + out.len() - start)?;
+                self.report(
+                    out.memory().max(start + MAX_UTF8_GROWTH * (out.len() - start)) + out.len() - start,
+                )?;
                 self.transcode(out, start);
             }
             _ => self.validate(out, start),
@@ -317,7 +321,7 @@ impl<'a> Text<'a> {
         let input = out.split_off(start);
         let mut rest = &input[..];
         loop {
-            let (end, room) = (out.len(), out.grow(3 * rest.len() + 32));
+            let (end, room) = (out.len(), out.grow(MAX_UTF8_GROWTH * rest.len() + 32));
             let (result, read, written) =
                 decoder.decode_to_utf8_without_replacement(rest, room, self.input_ended);
             rest = &rest[read..];

@@ -9,7 +9,7 @@ use feedmill_spool::{Spool, SpoolDir};
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
 use super::Body;
-use super::gauge::{Gauge, Input, Output};
+use super::gauge::{Gauge, GaugedInput, GaugedOutput};
 use super::read_ahead::{MAX_BYTES_AHEAD, ReadAhead};
 use super::stream::{Stream, decode_error, read_full};
 use super::unzip::{self, Member, Workbook};
@@ -17,6 +17,10 @@ use super::zstd_frames::ZstdFrames;
 use crate::Result;
 use crate::error::not_a_feed;
 
+/// What a thread that unpacks ahead holds from its start.
+const THREAD_BYTES: u64 = 256 << 10;
+/// How many times its output so far such a thread may have buffered.
+const AHEAD_FACTOR: u64 = 16;
 const MAX_LAYERS: usize = 5;
 const HEAD: usize = 512;
 const COPY_BYTES: usize = 64 << 10;
@@ -53,7 +57,7 @@ impl Layers {
     /// The memory of the decoders once they have given `more` bytes.
     pub fn memory(&self, more: u64) -> u64 {
         // A thread that has filled its first buffer may fill all the others at any moment.
-        let ahead = |gauge: &Arc<Gauge>| (256 << 10) + MAX_BYTES_AHEAD.min(16 * gauge.produced());
+        let ahead = |gauge: &Arc<Gauge>| THREAD_BYTES + MAX_BYTES_AHEAD.min(AHEAD_FACTOR * gauge.produced());
         let ahead: u64 = self.threads.iter().map(ahead).sum();
         self.archives + ahead + self.gauges.iter().map(|gauge| gauge.memory(more + ahead)).sum::<u64>()
     }
@@ -149,9 +153,9 @@ impl Unpacker {
                 };
                 layers.threads.push(gauge.clone());
             } else {
-                let input: Stream = Box::new(Input(stream, gauge.clone()));
+                let input: Stream = Box::new(GaugedInput(stream, gauge.clone()));
                 let decoder = decoder(layer, BufReader::with_capacity(32 << 10, input), &gauge);
-                stream = Box::new(Output(decoder.map_err(decode_error)?, gauge.clone()));
+                stream = Box::new(GaugedOutput(decoder.map_err(decode_error)?, gauge.clone()));
             }
             layers.names.push(layer);
             layers.gauges.push(gauge);

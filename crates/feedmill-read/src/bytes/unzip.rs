@@ -7,7 +7,7 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::Body;
-use super::gauge::{Gauge, Output};
+use super::gauge::{Gauge, GaugedOutput};
 use super::read_ahead::ReadAhead;
 use super::stream::{Stream, decode_error};
 use crate::Result;
@@ -60,7 +60,7 @@ pub fn open(body: Body, gauge: Arc<Gauge>) -> Result<Member> {
     // A zip entry borrows its archive and cannot be returned, so a thread owns both and passes the bytes on.
     let ahead = ReadAhead::spawn(move |producer| {
         let file = archive.by_index(index).map_err(|error| std::io::Error::other(unreadable(error)))?;
-        producer.copy(Output(file, gauge))
+        producer.copy(GaugedOutput(file, gauge))
     });
     Ok(Member::File(Box::new(ahead.map_err(decode_error)?)))
 }

@@ -17,7 +17,7 @@ const MAX_RECORD_BYTES: usize = 256 << 10;
 /// A feed has no other list if what surrounds its records is shorter than this.
 const MIN_LIST_BYTES: usize = 40;
 
-pub struct Surroundings {
+pub struct EnvelopeChecks {
     first_record: Vec<u8>,
     paging: Paging,
     page_size: Option<u64>,
@@ -29,7 +29,7 @@ pub struct Surroundings {
 }
 
 /// What surrounds a feed's records.
-pub struct Surrounding {
+pub struct EnvelopeFacts {
     /// A news feed's own fields.
     pub info: Option<Info>,
     /// A problem for each kind of record that was passed over.
@@ -40,17 +40,17 @@ pub struct Surrounding {
     pub error: Option<Error>,
 }
 
-impl Surroundings {
+impl EnvelopeChecks {
     pub fn new(
         first_record: Option<&[u8]>,
         syntax: &Syntax,
         paging: Paging,
         spec: &ReadSpec,
-    ) -> Surroundings {
+    ) -> EnvelopeChecks {
         let kept =
             first_record.filter(|raw| raw.len() <= MAX_RECORD_BYTES && !matches!(syntax, Syntax::Csv(_)));
         let first_record = kept.unwrap_or_default().to_vec();
-        Surroundings {
+        EnvelopeChecks {
             first_record,
             paging,
             page_size: spec.page_size,
@@ -67,7 +67,7 @@ impl Surroundings {
         options: &ParseOptions,
         identity: &Identity,
         records: u64,
-    ) -> Surrounding {
+    ) -> EnvelopeFacts {
         let is_xml = matches!(options.syntax(), Syntax::Xml(_));
         let (mut parser, mut signs) = (Parser::default(), PageSigns::from_headers(&self.paging));
         let mut parse = |syntax, raw: &[u8]| {
@@ -95,7 +95,7 @@ impl Surroundings {
         let more = signs.more_pages(records, identity.mode, self.is_http).filter(|_| !is_settled);
         let problems = others.into_iter().chain(more.as_ref().map(MorePages::problem)).collect();
         let error = signs.error().filter(|_| records == 0);
-        Surrounding { info, problems, source_fields: fields, more, error }
+        EnvelopeFacts { info, problems, source_fields: fields, more, error }
     }
 }
 

@@ -18,6 +18,10 @@ use crate::record::chunk::Chunk;
 use crate::record::{ParseOptions, Parser, ROW_SEPARATOR, Syntax};
 use crate::spec::read_spec::ReadSpec;
 
+/// A sampled record's text is in a tree that may have grown to twice its length.
+const SAMPLE_COPIES: usize = 2;
+/// A field's place in that tree and in the statistics.
+const BYTES_PER_SAMPLED_FIELD: usize = 48;
 /// How many records the key is chosen from.
 const SAMPLE_RECORDS: usize = 1000;
 /// The most bytes that the column names of the sampled rows may take, as each row gets a copy of them.
@@ -124,20 +128,18 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
         findings.push(Finding { name: "variants", value: path, why });
     }
     let continuation_rows = group_rows && is_continued;
-    let (record, (expand, expand_key, mapping)) = (layout.record.clone(), Default::default());
-    let parts = BTreeMap::new();
     let stubs_lack = if group_rows { Vec::new() } else { repeats.stubs_lack };
     Ok(Identity {
-        record,
+        record: layout.record.clone(),
         key,
         mode,
         group_rows,
         continuation_rows,
         stubs_lack,
-        expand,
-        expand_key,
-        mapping,
-        parts,
+        expand: None,
+        expand_key: Vec::new(),
+        mapping: None,
+        parts: BTreeMap::new(),
     })
 }
 
@@ -146,8 +148,12 @@ pub fn identify_memory(sample: &Sample, layout: &Layout) -> usize {
     let (syntax, names) = (&layout.syntax, layout.syntax.name_bytes());
     let count = if sample.is_brief { 1 } else { sample_size(syntax) };
     let raws = layout.records.iter().take(count).map(|range| &sample.text[range.clone()]);
-    raws.map(|raw| 2 * raw.len() + names + 48 * syntax.likely_fields(raw).min(sample.spec.limits.fields))
-        .sum()
+    raws.map(|raw| {
+        SAMPLE_COPIES * raw.len()
+            + names
+            + BYTES_PER_SAMPLED_FIELD * syntax.likely_fields(raw).min(sample.spec.limits.fields)
+    })
+    .sum()
 }
 
 fn sample_size(syntax: &Syntax) -> usize {

@@ -1,5 +1,7 @@
 //! Reads ever more of the start of a feed until its layout and identity are clear.
 
+use std::ops::Range;
+
 use feedmill_model::Identity;
 
 use super::identity::{identify, identify_memory};
@@ -28,7 +30,7 @@ pub fn detect(
         text.peek(size)?;
         let (start, is_whole) = text.peeked();
         // Detection lists the sample's records, and may copy its header.
-        let listing = start.len() + 16 * line_ends(start) as usize;
+        let listing = start.len() + size_of::<Range<usize>>() * line_ends(start) as usize;
         text.report(listing)?;
         let mut sample = Sample { text: start, is_whole, spec, stored, is_brief };
         let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));

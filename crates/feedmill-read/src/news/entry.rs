@@ -4,7 +4,7 @@ use feedmill_shape::{Tree, Value};
 use jiff::Timestamp;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use super::node::Node;
+use super::node::NewsNode;
 use super::stable_url::{has_media_ending, stable_url};
 use super::time;
 
@@ -37,7 +37,7 @@ pub(super) const TITLES: [&str; 4] = ["title", "itunes:title", "dc:title", "medi
 
 /// An item's values as the feed has them, which its key and its hashes are made from.
 pub struct Entry<'a> {
-    pub(super) item: Node<'a>,
+    pub(super) item: NewsNode<'a>,
     title: Option<&'a str>,
     pub(super) link: Option<&'a str>,
     pub(super) published: Option<Timestamp>,
@@ -51,7 +51,7 @@ pub(super) struct Enclosure<'a> {
     pub url: &'a str,
     pub kind: Option<&'a str>,
     pub bytes: Option<u64>,
-    pub node: Node<'a>,
+    pub node: NewsNode<'a>,
 }
 
 /// Hashes that identify a news entry when its key is repeated or regenerated. Each is 0 if the entry lacks
@@ -92,7 +92,7 @@ impl EntryHashes {
 }
 
 impl<'a> Enclosure<'a> {
-    fn new(node: Node<'a>) -> Option<Enclosure<'a>> {
+    fn new(node: NewsNode<'a>) -> Option<Enclosure<'a>> {
         let bytes = node.text(&["@length", "@fileSize", "size_in_bytes"]);
         Some(Enclosure {
             url: node.text(&["@url", "@href", "@rdf:resource", "url"])?,
@@ -114,7 +114,7 @@ impl<'a> Enclosure<'a> {
 
 impl<'a> Entry<'a> {
     pub fn new(tree: &'a Tree, value: Value) -> Entry<'a> {
-        let item = Node { tree, value };
+        let item = NewsNode { tree, value };
         let declared = item.all("enclosure").chain(item.links("enclosure")).chain(item.all("attachments"));
         let declared: Vec<_> = declared.chain(item.all("enc:enclosure")).filter_map(Enclosure::new).collect();
         let media = item

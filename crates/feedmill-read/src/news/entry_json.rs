@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 use url::Url;
 
 use super::entry::{Entry, TEXTS, TITLES};
-use super::node::{Node, absolute};
+use super::node::{NewsNode, absolute};
 use super::time;
 
 /// A real episode has a few, and a longer list is cut.
@@ -19,7 +19,7 @@ impl Entry<'_> {
         let base = base.as_deref();
         let is_rss = item.text(&["id"]).is_none();
         let number = |paths: &[&str]| item.text(paths)?.parse::<u32>().ok();
-        let file = |node: Node| {
+        let file = |node: NewsNode| {
             let url = absolute(node.base(base).as_deref(), node.text(&["@url"])?);
             let [kind, language, rel] = ["@type", "@language", "@rel"].map(|name| node.text(&[name]));
             Some(without_nulls(json!({"url": url, "type": kind, "language": language, "rel": rel})))

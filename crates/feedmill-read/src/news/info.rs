@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json, json};
 use url::Url;
 
 use super::entry_json::without_nulls;
-use super::node::{Node, absolute};
+use super::node::{NewsNode, absolute};
 
 /// A real show has a few, and a longer list is cut.
 const MAX_FUNDING: usize = 20;
@@ -42,7 +42,7 @@ pub struct Info {
 impl Info {
     /// `document` is the feed without its entries, and `base` is what the links of its root are relative to.
     pub(crate) fn new(tree: &Tree, document: Value, base: Option<&Url>) -> Info {
-        let root = Node { tree, value: document };
+        let root = NewsNode { tree, value: document };
         let channel = root.all("channel").next().unwrap_or(root);
         let texts =
             FIELDS.iter().map(|(name, paths)| (*name, channel.text(paths))).chain([("link", channel.page())]);
@@ -65,7 +65,7 @@ impl Info {
         let link = |relation| channel.links(relation).find_map(|link| link.text(&["@href"]));
         let url = |link: Option<&str>| link.map(|link| absolute(base, link).into_owned());
         // A block with an `id` speaks to that one platform only.
-        let blocks = |tag: Node| {
+        let blocks = |tag: NewsNode| {
             tag.text(&["@id"]).is_none()
                 && tree.text_of(tag.value).is_some_and(|it| it.eq_ignore_ascii_case("yes"))
         };

@@ -10,17 +10,17 @@ const RELATIONS: &str = "http://www.iana.org/assignments/relation/";
 
 /// Looks things up in a parsed entry or channel. Publishers vary the letter case of every name.
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
+pub struct NewsNode<'a> {
     pub tree: &'a Tree,
     pub value: Value,
 }
 
-impl<'a> Node<'a> {
+impl<'a> NewsNode<'a> {
     /// Every child of that name.
-    pub fn all(self, name: &str) -> impl Iterator<Item = Node<'a>> {
-        let Node { tree, value } = self;
+    pub fn all(self, name: &str) -> impl Iterator<Item = NewsNode<'a>> {
+        let NewsNode { tree, value } = self;
         let named = tree.fields(value).filter(move |(own, _)| eq_ignore_case(own, name));
-        named.flat_map(move |(_, value)| tree.items(value)).map(move |value| Node { tree, value })
+        named.flat_map(move |(_, value)| tree.items(value)).map(move |value| NewsNode { tree, value })
     }
 
     /// The text at the first of `paths` that has any.
@@ -32,7 +32,7 @@ impl<'a> Node<'a> {
     }
 
     /// Atom's links of one relation.
-    pub fn links(self, relation: &str) -> impl Iterator<Item = Node<'a>> {
+    pub fn links(self, relation: &str) -> impl Iterator<Item = NewsNode<'a>> {
         let links = self.all("link").chain(self.all("atom:link"));
         links.filter(move |link| {
             link.text(&["@rel"]).map_or("alternate", |own| own.trim_start_matches(RELATIONS)) == relation
@@ -83,8 +83,8 @@ impl<'a> Node<'a> {
     fn all_text(self) -> String {
         let children = self.tree.fields(self.value).filter(|(name, _)| !name.starts_with('@'));
         let children =
-            children.flat_map(|(_, value)| self.tree.items(value)).map(|value| Node { value, ..self });
-        let text = |child: Node| match child.value {
+            children.flat_map(|(_, value)| self.tree.items(value)).map(|value| NewsNode { value, ..self });
+        let text = |child: NewsNode| match child.value {
             Value::Object(_) => child.all_text(),
             value => self.tree.text_of(value).unwrap_or_default().to_owned(),
         };

@@ -17,6 +17,10 @@ use crate::spec::limits::Limits;
 use crate::vocabulary::{self, Role};
 use crate::{READER_VERSION, ReadSpec};
 
+/// A record is held as it is repaired, in the tree, and as JSON.
+const PARSER_COPIES: usize = 3;
+/// A field's place in the tree and in the lists that build it.
+const BYTES_PER_PARSED_FIELD: usize = 80;
 /// Separates the rows of a grouped raw record. This byte never occurs in UTF-8.
 pub const ROW_SEPARATOR: u8 = 0xff;
 
@@ -202,7 +206,9 @@ impl ParseOptions {
 
     /// About how much memory a parser needs for a raw record.
     pub(crate) fn parser_memory(&self, raw: &[u8]) -> usize {
-        3 * raw.len() + self.name_bytes + 80 * self.syntax.likely_fields(raw).min(self.limits.fields)
+        PARSER_COPIES * raw.len()
+            + self.name_bytes
+            + BYTES_PER_PARSED_FIELD * self.syntax.likely_fields(raw).min(self.limits.fields)
     }
 
     /// A hash of these options. Equal raw bytes give equal records as long as it is equal.

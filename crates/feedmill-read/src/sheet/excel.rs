@@ -17,6 +17,10 @@ use crate::Result;
 use crate::bytes::Body;
 use crate::error::{not_a_feed, truncated};
 
+/// The least that a cell with a value takes in an xls file.
+const MIN_STORED_CELL_BYTES: u64 = 6;
+/// An xls file's stream and its strings are each held twice while it is opened.
+const XLS_COPIES: u64 = 2;
 /// What calamine holds for each cell in the rectangle of an xls sheet, while it builds and copies that.
 const XLS_CELL_BYTES: u64 = 96;
 /// About how much memory the cells take that pass between two threads at once.
@@ -81,10 +85,13 @@ fn buffered(archive: ZipArchive<Body>) -> BufReader<Body> {
 }
 
 pub fn read_xls(body: Body, sheets: &mut Sheets) -> Result<()> {
-    sheets.charge(2 * body.size, body.size)?;
+    sheets.charge(XLS_COPIES * body.size, body.size)?;
     let strings = xls_size::copied_strings(&workbook_stream(body.clone())?);
-    // A cell with a value takes at least 6 bytes of the file.
-    sheets.charge(2 * strings + (body.size * XLS_CELL_BYTES / 6).min(sheets.max_memory() / 2), body.size)?;
+    sheets.charge(
+        XLS_COPIES * strings
+            + (body.size * XLS_CELL_BYTES / MIN_STORED_CELL_BYTES).min(sheets.max_memory() / 2),
+        body.size,
+    )?;
     let mut options = XlsOptions::default();
     options.max_cells = (sheets.max_memory() / XLS_CELL_BYTES) as usize;
     let mut workbook = Xls::new_with_options(BufReader::new(body), options).map_err(|error| match error {

@@ -20,12 +20,12 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
     let (limits, mut emitter) = (sheets.limits(), DefaultEmitter::default());
     emitter.naively_switch_states(true);
     let input = IoReader::new(Bounded::new(input, u64::MAX, limits.size));
-    let (mut table, mut tables, mut depth, mut is_hidden) = (Table::default(), 0, 0, false);
+    let (mut table, mut tables, mut depth, mut is_hidden) = (HtmlTable::default(), 0, 0, false);
     for token in Tokenizer::new_with_emitter(input, emitter) {
         match token.map_err(decode_error)? {
             Token::StartTag(tag) => match &tag.name[..] {
                 b"table" if depth == 0 => {
-                    (table, tables, depth) = (Table::default(), tables + 1, 1);
+                    (table, tables, depth) = (HtmlTable::default(), tables + 1, 1);
                     sheets.begin(&tables.to_string(), true)?;
                 }
                 b"table" => depth += 1,
@@ -61,7 +61,7 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
 }
 
 #[derive(Default)]
-struct Table {
+struct HtmlTable {
     row: u64,
     column: u64,
     has_row: bool,
@@ -71,7 +71,7 @@ struct Table {
     spans: BTreeMap<u64, (u64, u64)>,
 }
 
-impl Table {
+impl HtmlTable {
     fn end_row(&mut self, sheets: &mut Sheets) -> Result<()> {
         self.end_cell(sheets)?;
         (self.row, self.column) = (self.row + u64::from(self.has_row), 0);

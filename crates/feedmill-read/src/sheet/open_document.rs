@@ -40,7 +40,7 @@ pub fn read_package(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Resul
 }
 
 pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
-    let (limits, mut table) = (sheets.limits(), Table::default());
+    let (limits, mut table) = (sheets.limits(), OdsTable::default());
     let (mut style, mut hidden_styles) = (String::new(), HashSet::new());
     walk(Bounded::new(input, u64::MAX, limits.size), limits, &SKIPPED, |step| {
         match step {
@@ -53,7 +53,7 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
                     &attributes.text("name"),
                     !hidden_styles.contains(&attributes.text("style-name")),
                 )?;
-                table = Table::default();
+                table = OdsTable::default();
             }
             step => table.take(step, sheets)?,
         }
@@ -69,7 +69,7 @@ fn is_padded(shown: &str, number: &str) -> bool {
 
 /// The place in a table, and the row that is being read.
 #[derive(Default)]
-struct Table {
+struct OdsTable {
     row: u64,
     column: u64,
     row_repeats: u64,
@@ -87,7 +87,7 @@ struct Table {
     is_in_paragraph: bool,
 }
 
-impl Table {
+impl OdsTable {
     fn take(&mut self, step: Step, sheets: &mut Sheets) -> Result<()> {
         let (limits, takes_text) = (sheets.limits(), self.is_text && self.is_in_paragraph);
         match step {

@@ -22,7 +22,7 @@ pub enum Content {
 }
 
 #[derive(Default)]
-pub struct Outline {
+pub struct SheetSummary {
     pub content: Content,
     /// The names of the columns, without their order and spelling.
     columns: BTreeSet<String>,
@@ -31,11 +31,11 @@ pub struct Outline {
     keys: HashSet<String>,
 }
 
-impl Outline {
-    pub fn new(content: Content, columns: &[String], keys: HashSet<String>) -> Outline {
+impl SheetSummary {
+    pub fn new(content: Content, columns: &[String], keys: HashSet<String>) -> SheetSummary {
         let named = columns.iter().filter(|column| !column.starts_with("column_"));
         let is_priced = columns.iter().any(|column| vocabulary::is(column, Role::Price));
-        Outline { content, columns: named.map(|column| fold(column)).collect(), is_priced, keys }
+        SheetSummary { content, columns: named.map(|column| fold(column)).collect(), is_priced, keys }
     }
 
     /// A hash of the names of the columns.
@@ -45,7 +45,7 @@ impl Outline {
     }
 
     /// Whether this sheet lists further records of the kind that `first` has, and not the same ones again.
-    pub fn continues(&self, first: &Outline) -> bool {
+    pub fn continues(&self, first: &SheetSummary) -> bool {
         let shared = self.columns.intersection(&first.columns).count();
         let is_same_kind = self.content == Content::Records
             && self.is_priced == first.is_priced

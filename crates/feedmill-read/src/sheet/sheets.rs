@@ -9,8 +9,8 @@ use feedmill_spool::{Part, Spool, SpoolDir};
 use super::error::too_large;
 use super::grid::{Grid, MAX_CELLS};
 use super::merges::Merges;
-use super::outline::{Content, Outline};
-use super::sample::Sample;
+use super::outline::{Content, SheetSummary};
+use super::sample::SheetStart;
 use super::signs::Signs;
 use crate::bytes::choices::Choices;
 use crate::error::{excerpt, not_a_feed, setting};
@@ -19,6 +19,8 @@ use crate::load::{Load, Watch};
 use crate::spec::limits::Limits;
 use crate::{ReadSpec, Result};
 
+/// How many spools may be in memory together while a sheet is written.
+const SPOOLS_AT_ONCE: u64 = 3;
 const MAX_SHEETS: usize = 2000;
 /// This many rows show whether a sheet holds a table, and whether it has records of its own.
 const SAMPLE_ROWS: u64 = 200;
@@ -62,9 +64,9 @@ pub struct Sheets<'a> {
     watch: Watch<'a>,
     seen: Vec<Seen>,
     /// The first sheet with records.
-    first: Option<Outline>,
+    first: Option<SheetSummary>,
     grid: Option<Grid>,
-    sample: Sample,
+    sample: SheetStart,
     merges: Merges,
     pub(super) signs: Signs,
     /// Whether only the start of the current sheet is needed.
@@ -85,24 +87,23 @@ impl<'a> Sheets<'a> {
         dir: &'a SpoolDir,
         watch: Watch<'a>,
     ) -> Sheets<'a> {
-        let (seen, grid, sample, is_sampling, cells, bytes, kept_memory, parser_load) = Default::default();
         Sheets {
             spec,
             key,
             choices,
             dir,
             watch,
-            seen,
+            seen: Vec::new(),
             first: None,
-            grid,
-            sample,
+            grid: None,
+            sample: Default::default(),
             merges: Merges::default(),
             signs: Signs::default(),
-            is_sampling,
-            cells,
-            bytes,
-            kept_memory,
-            parser_load,
+            is_sampling: false,
+            cells: 0,
+            bytes: 0,
+            kept_memory: 0,
+            parser_load: (0, 0),
         }
     }
 
@@ -138,7 +139,10 @@ impl<'a> Sheets<'a> {
             return Err(too_large("the text of the workbook's cells is larger than", self.max_bytes()));
         }
         let gaps = self.grid.as_ref().map_or(0, Grid::gap_memory);
-        let memory = self.parser_load.0 + self.kept_memory + gaps + 3 * Spool::memory(bytes as usize) as u64;
+        let memory = self.parser_load.0
+            + self.kept_memory
+            + gaps
+            + SPOOLS_AT_ONCE * Spool::memory(bytes as usize) as u64;
         (self.watch)(Load { memory, memory_to_come: 0, text_bytes: bytes.max(self.parser_load.1) })
     }
 
@@ -191,7 +195,7 @@ impl<'a> Sheets<'a> {
             continues_first: false,
             grid: None,
         });
-        self.sample = Sample::new(self.spec.skip_rows);
+        self.sample = SheetStart::new(self.spec.skip_rows);
         self.grid = is_wanted.then(|| Grid::new(self.dir, self.limits()));
         Ok(is_wanted)
     }
@@ -272,13 +276,13 @@ impl<'a> Sheets<'a> {
         Ok(())
     }
 
-    fn outline(&mut self, width: u64, rows: u64) -> Result<Outline> {
+    fn outline(&mut self, width: u64, rows: u64) -> Result<SheetSummary> {
         let cells = std::mem::take(&mut self.sample);
         let (sample, is_whole) = cells.to_csv(width, Grid::new(self.dir, self.limits()))?;
         let found = csv::detect::detect(&sample, is_whole, self.spec, self.key, &mut Vec::new())?;
         let Some(columns) = found.map(|found| found.table.columns) else {
             let content = if sample.is_empty() { Content::Nothing } else { Content::Notes };
-            return Ok(Outline::new(content, &[], HashSet::new()));
+            return Ok(SheetSummary::new(content, &[], HashSet::new()));
         };
         let is_key = |column: &String| crate::vocabulary::names_key(self.key, column);
         let names = columns.iter().filter(|column| !column.starts_with("column_")).count();
@@ -294,7 +298,7 @@ impl<'a> Sheets<'a> {
             () => Content::Notes,
         };
         let keys = columns.iter().find(|column| is_key(column)).map(|column| cells.values_below(column));
-        Ok(Outline::new(content, &columns, keys.unwrap_or_default()))
+        Ok(SheetSummary::new(content, &columns, keys.unwrap_or_default()))
     }
 
     /// Makes CSV of the sheets that are read. Their empty cells cost something too, so they have one limit together.
@@ -414,7 +418,7 @@ impl<'a> Sheets<'a> {
 }
 
 #[inline]
-fn put_value(grid: &mut Grid, sample: &mut Sample, row: u64, column: u64, text: &str) -> Result<()> {
+fn put_value(grid: &mut Grid, sample: &mut SheetStart, row: u64, column: u64, text: &str) -> Result<()> {
     grid.put(row, column, text)?;
     sample.put(row, column, text);
     Ok(())

@@ -11,7 +11,7 @@ const SHARED_STRING_CELL: u16 = 0x00fd;
 pub fn copied_strings(stream: &[u8]) -> u64 {
     let from_table = records(stream).skip_while(|(kind, _)| *kind != SHARED_STRINGS).enumerate();
     let pieces = from_table.take_while(|(index, (kind, _))| *index == 0 || *kind == CONTINUE);
-    let mut table = Table { pieces: pieces.map(|(_, (_, data))| data), current: &[] };
+    let mut table = StringTable { pieces: pieces.map(|(_, (_, data))| data), current: &[] };
     let lengths: Vec<u32> =
         table.skip(8).map_or_else(Vec::new, |()| std::iter::from_fn(|| table.string()).collect());
     let length =
@@ -30,12 +30,12 @@ fn records(mut stream: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
 }
 
 /// The table of shared strings, which is cut into records at any place.
-struct Table<'a, I> {
+struct StringTable<'a, I> {
     pieces: I,
     current: &'a [u8],
 }
 
-impl<'a, I: Iterator<Item = &'a [u8]>> Table<'a, I> {
+impl<'a, I: Iterator<Item = &'a [u8]>> StringTable<'a, I> {
     fn number(&mut self, bytes: usize) -> Option<usize> {
         (0..bytes).try_fold(0, |number, index| {
             while self.current.is_empty() {

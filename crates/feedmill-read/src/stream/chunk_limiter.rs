@@ -14,7 +14,7 @@ pub fn is_too_large(chunk: &Chunk) -> bool {
 
 /// A chunk that is being handed out.
 #[derive(Default)]
-pub struct Portions {
+pub struct ChunkLimiter {
     whole: Chunk,
     handed_out: usize,
     /// Where the last portion starts in the chunk's text. The chunk's `line` is the line of that place.
@@ -23,7 +23,7 @@ pub struct Portions {
     share_before: f64,
 }
 
-impl Portions {
+impl ChunkLimiter {
     /// Replaces `chunk` with its first portion, if it is too large.
     pub fn divide(&mut self, chunk: &mut Chunk) {
         chunk.measure();
@@ -42,7 +42,7 @@ impl Portions {
         self.whole.share = chunk.share;
     }
 
-    pub fn are_left(&self) -> bool {
+    pub fn has_portions(&self) -> bool {
         self.handed_out < self.whole.count()
     }
 

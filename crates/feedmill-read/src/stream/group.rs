@@ -15,7 +15,12 @@ use crate::record::{ROW_SEPARATOR, Syntax};
 use crate::spec::limits::Limits;
 use crate::{Chunk, ParseOptions, Parser, Result};
 
-struct Row {
+/// The share of a growing list that the allocator keeps behind.
+const LIST_WASTE_ONE_IN: usize = 8;
+/// What a row that has not been read yet is expected to take in the spool.
+const USUAL_ROW_BYTES: usize = 64;
+
+struct SpooledRow {
     offset: u64,
     length: usize,
     /// The index of the next row in the same group.
@@ -44,7 +49,7 @@ enum Purpose {
 /// number.
 pub struct Groups {
     spool: Spool,
-    rows: Vec<Row>,
+    rows: Vec<SpooledRow>,
     groups: Vec<Group>,
     by_key: HashMap<u128, usize>,
     purpose: Purpose,
@@ -67,29 +72,33 @@ impl Groups {
             () if identity.stubs_lack.is_empty() => return None,
             () => Purpose::PassStubs(identity.stubs_lack.iter().map(|name| Field::new(name)).collect()),
         };
-        let (rows, groups, by_key, parser, key) = Default::default();
         Some(Groups {
             spool: Spool::new(dir),
-            rows,
-            groups,
-            by_key,
+            rows: Vec::new(),
+            groups: Vec::new(),
+            by_key: Default::default(),
             purpose,
             last_group: None,
             handed_out: 0,
             spooled: 0,
             longest: 0,
-            parser,
-            key,
+            parser: Default::default(),
+            key: String::new(),
         })
     }
 
     /// The memory that the groups hold once `more` rows have been added.
     pub fn memory(&self, more: usize) -> usize {
-        let lists =
-            (self.rows.len() + more) * size_of::<Row>() + (self.groups.len() + more) * size_of::<Group>();
+        let lists = (self.rows.len() + more) * size_of::<SpooledRow>()
+            + (self.groups.len() + more) * size_of::<Group>();
         let table = table_memory(self.by_key.len(), self.by_key.len() + more, size_of::<(u128, usize)>());
         let parents = if let Purpose::AddParents(parents) = &self.purpose { parents.memory() } else { 0 };
-        lists + lists / 8 + parents + table + Spool::memory(self.spooled + more * 64) + self.longest
+        lists
+            + lists / LIST_WASTE_ONE_IN
+            + parents
+            + table
+            + Spool::memory(self.spooled + more * USUAL_ROW_BYTES)
+            + self.longest
     }
 
     /// Ends the adding of rows, and frees what only that needs.
@@ -97,9 +106,9 @@ impl Groups {
         self.by_key = HashMap::new();
         let Purpose::AddParents(parents) = &mut self.purpose else { return };
         for (variant, parent) in std::mem::take(parents).pairs() {
-            let Row { offset, length, .. } = self.rows[parent];
+            let SpooledRow { offset, length, .. } = self.rows[parent];
             self.rows[variant].next = Some(self.rows.len());
-            self.rows.push(Row { offset, length, next: None });
+            self.rows.push(SpooledRow { offset, length, next: None });
         }
     }
 
@@ -111,7 +120,7 @@ impl Groups {
             line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
             let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
             let (row, fresh) = (self.rows.len(), self.groups.len());
-            self.rows.push(Row { offset: offset + range.start as u64, length: raw.len(), next: None });
+            self.rows.push(SpooledRow { offset: offset + range.start as u64, length: raw.len(), next: None });
             let alone =
                 || Group { first: row, last: row, length: raw.len(), line, options: chunk.options.clone() };
             self.key.clear();

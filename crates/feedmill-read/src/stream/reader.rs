@@ -7,13 +7,13 @@ use feedmill_shape::{ProductMap, Tree, Value};
 use feedmill_spool::{Data, Ending, Paging};
 use memchr::memmem::Finder;
 
-use super::chunk_limiter::Portions;
+use super::chunk_limiter::ChunkLimiter;
 use super::group::Groups;
 use super::pieces::Pieces;
 use super::record_stream::{RecordStream, StreamSummary};
 use crate::bytes::choices::Choices;
 use crate::bytes::{Choice, Text};
-use crate::checks::envelope_checks::{Surrounding, Surroundings, parse_envelope};
+use crate::checks::envelope_checks::{EnvelopeChecks, EnvelopeFacts, parse_envelope};
 use crate::checks::extent::{Extent, TextEnd};
 use crate::detect::layout::Layout;
 use crate::detect::sampling::detect;
@@ -29,6 +29,8 @@ use crate::spec::address::link_base;
 use crate::spec::limits::Limits;
 use crate::{OpenOptions, ReadSpec, Result};
 
+/// How many times its size the envelope takes once it is parsed, at the end of the feed.
+const PARSED_ENVELOPE_FACTOR: usize = 6;
 /// How much more filler than data a feed may have, unless `max_decoded_size` is raised. A spreadsheet with a
 /// million empty rows of a few hundred columns has less.
 const FILLER_BYTES: u64 = 512 << 20;
@@ -95,8 +97,8 @@ pub struct Reader<'a> {
     if_empty: Option<Error>,
     /// Present if a row cannot be read without the others.
     groups: Option<Groups>,
-    portions: Portions,
-    surroundings: Surroundings,
+    limiter: ChunkLimiter,
+    envelope_checks: EnvelopeChecks,
     shared: Shared,
 }
 
@@ -120,8 +122,8 @@ impl<'a> Reader<'a> {
         let entry_base = base::within(root_base.clone(), base::declared(head, Some("channel")));
         let may_be_cut = layout.splitter.is_open_ended()
             && matches!(paging.ending, Ending::Unsure { codings } if text.layers.names.len() <= codings);
-        let mut surroundings = Surroundings::new(first, &layout.syntax, paging, spec);
-        surroundings.base = root_base;
+        let mut envelope_checks = EnvelopeChecks::new(first, &layout.syntax, paging, spec);
+        envelope_checks.base = root_base;
         let Layout { mut splitter, syntax, is_syndicated, if_empty, records, .. } = layout;
         let is_news = is_syndicated && (identity.key.is_empty() || identity.mode == Mode::Rolling);
         if identity.key.is_empty() && !is_news && !records.is_empty() {
@@ -159,10 +161,10 @@ impl<'a> Reader<'a> {
             max_records: spec.max_records,
             record_bytes: 0,
             max_filler: FILLER_BYTES.max(spec.max_decoded_size / 8),
-            portions: Portions::default(),
+            limiter: ChunkLimiter::default(),
             is_done: false,
             if_empty,
-            surroundings,
+            envelope_checks,
             shared: shared.clone(),
         })
     }
@@ -206,9 +208,8 @@ impl<'a> Reader<'a> {
 
     /// Notes the memory that the reader holds, of which `gathered` grows with the feed.
     fn note_memory(&mut self, gathered: usize) {
-        // The envelope is parsed at the end, which takes several times its size.
         let envelope = self.splitter.envelope().map_or(0, |envelope| envelope.text.len());
-        let buffers = self.rest.capacity() + self.portions.memory() + 6 * envelope;
+        let buffers = self.rest.capacity() + self.limiter.memory() + PARSED_ENVELOPE_FACTOR * envelope;
         let held = gathered + buffers + self.options.pattern_memory();
         let share = if self.is_done { 1.0 } else { self.text.share(self.offset) };
         self.text.reader_memory = (held as u64, still_to_come(gathered as u64, share));
@@ -293,7 +294,7 @@ impl RecordStream for Reader<'_> {
     }
 
     fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        if self.portions.next(chunk) {
+        if self.limiter.next(chunk) {
             return Ok(true);
         }
         let mut groups = self.groups.take();
@@ -304,7 +305,7 @@ impl RecordStream for Reader<'_> {
         if !has_records {
             self.identity.parts = self.shared.choices.all();
         }
-        self.portions.divide(chunk);
+        self.limiter.divide(chunk);
         self.note_memory(groups.as_ref().map_or(0, |groups| groups.memory(0)));
         self.groups = groups;
         self.text.report(0)?;
@@ -312,7 +313,7 @@ impl RecordStream for Reader<'_> {
     }
 
     fn pieces(&self, last: &Chunk) -> Option<Pieces> {
-        if self.is_done || self.groups.is_some() || self.portions.are_left() || !self.text.can_skip() {
+        if self.is_done || self.groups.is_some() || self.limiter.has_portions() || !self.text.can_skip() {
             return None;
         }
         let [before, sample] = last.records.last_chunk()?.clone();
@@ -349,7 +350,7 @@ impl RecordStream for Reader<'_> {
         self.rest.clear();
         self.text.skip_to(self.body_offset());
         piece.share = self.text.share(self.offset);
-        self.portions.pass(piece);
+        self.limiter.pass(piece);
         self.text.report(0).map(|()| true)
     }
 
@@ -370,8 +371,8 @@ impl RecordStream for Reader<'_> {
         let has_stray_output = matches!(&self.splitter, Splitter::Xml(xml) if xml.has_stray_output);
         let envelope =
             self.splitter.envelope().map(|envelope| std::mem::take(&mut envelope.text)).unwrap_or_default();
-        let Surrounding { info, mut problems, source_fields, more, error } =
-            self.surroundings.read(&envelope, &self.options, &self.identity, self.records);
+        let EnvelopeFacts { info, mut problems, source_fields, more, error } =
+            self.envelope_checks.read(&envelope, &self.options, &self.identity, self.records);
         let end = match (self.splitter.is_open_ended(), self.is_in_line) {
             (false, _) => TextEnd::Closed,
             (true, false) => TextEnd::AfterLine,

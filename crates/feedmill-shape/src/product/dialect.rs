@@ -40,8 +40,11 @@ static DIALECTS: LazyLock<Vec<Dialect>> = LazyLock::new(|| {
     for line in include_str!("dialects.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
     {
         if let Some(name) = line.strip_prefix('[') {
-            let (lines, index) = Default::default();
-            dialects.push(Dialect { name: name.trim_end_matches(']'), lines, index });
+            dialects.push(Dialect {
+                name: name.trim_end_matches(']'),
+                lines: Default::default(),
+                index: Default::default(),
+            });
             continue;
         }
         let (key, values) = line.split_once(" =").expect("a line is a key and its values");

@@ -32,14 +32,17 @@ const PLAIN_SCORE: i32 = 65;
 
 /// A field of the record, or of the product that it is a variant of.
 #[derive(Debug)]
-pub struct Source {
+pub struct MappedField {
     field: Field,
     is_of_product: bool,
 }
 
-impl Source {
-    pub fn new(name: &str) -> Source {
-        Source { field: Field::new(name.trim_start_matches("../")), is_of_product: name.starts_with("../") }
+impl MappedField {
+    pub fn new(name: &str) -> MappedField {
+        MappedField {
+            field: Field::new(name.trim_start_matches("../")),
+            is_of_product: name.starts_with("../"),
+        }
     }
 
     fn holder(&self, input: &Input) -> Value {
@@ -64,10 +67,10 @@ pub struct ProductMap {
     pub(super) mapping: Mapping,
     pub(super) dialect: &'static Dialect,
     /// Each source with its role, and its rank within that.
-    sources: Vec<(Role, usize, Source)>,
+    sources: Vec<(Role, usize, MappedField)>,
     pub(super) variants: Option<Expand>,
     /// The fields with the name and the value of each of a variant's options.
-    pub(super) options: Vec<(Source, Source)>,
+    pub(super) options: Vec<(MappedField, MappedField)>,
     /// What the dialect says, since looking it up for each record would be slow.
     pub(super) date_format: DateFormat,
     pub(super) draft_values: &'static [&'static str],
@@ -108,7 +111,7 @@ impl ProductMap {
             Role::ALL.iter().filter(|role| sources.get(role.name()).is_some_and(|it| !it.is_empty()));
         let of_role = |role: &Role| {
             let (role, names) = (*role, mapping.sources.get(role.name()).into_iter().flatten());
-            names.enumerate().map(move |(rank, name)| (role, rank, Source::new(name)))
+            names.enumerate().map(move |(rank, name)| (role, rank, MappedField::new(name)))
         };
         ProductMap {
             dialect,
@@ -133,7 +136,7 @@ impl ProductMap {
                 .as_chunks()
                 .0
                 .iter()
-                .map(|[name, value]| (Source::new(name), Source::new(value)))
+                .map(|[name, value]| (MappedField::new(name), MappedField::new(value)))
                 .collect(),
             learned: Mutex::default(),
             fingerprint: hasher.finish(),
@@ -209,7 +212,7 @@ impl ProductMap {
             .iter()
             .filter(|(.., source)| source.is_plain() && eq_ignore_case(source.field.name(), name));
         let mut roles: Vec<_> = plain.map(|(role, rank, _)| (*role, *rank)).collect();
-        let is_mapped = |(.., source): &(Role, usize, Source)| eq_ignore_case(source.field.name(), name);
+        let is_mapped = |(.., source): &(Role, usize, MappedField)| eq_ignore_case(source.field.name(), name);
         for (role, rank) in
             if self.sources.iter().any(is_mapped) { Vec::new() } else { self.open_roles(name) }
         {

@@ -12,7 +12,7 @@ pub type Concepts = u128;
 
 /// What one role makes of a name.
 #[derive(Default)]
-pub struct Rule {
+pub struct Scoring {
     pub heads: Vec<(Concepts, i32)>,
     pub modifiers: Vec<(Concepts, i32)>,
     pub values: &'static str,
@@ -24,7 +24,7 @@ pub struct Lexicon {
     /// The words in other scripts than Latin. Few feeds need them, so they are folded and indexed on first use.
     non_latin: Vec<(&'static str, Concepts)>,
     non_latin_index: OnceLock<HashMap<String, Concepts>>,
-    rules: Vec<Rule>,
+    rules: Vec<Scoring>,
 }
 
 pub const UNKNOWN: Concepts = 1;
@@ -38,7 +38,7 @@ pub static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| {
         words: HashMap::with_capacity(1700),
         non_latin: Vec::new(),
         non_latin_index: OnceLock::new(),
-        rules: Role::ALL.iter().map(|_| Rule::default()).collect(),
+        rules: Role::ALL.iter().map(|_| Scoring::default()).collect(),
     };
     let mut role = None;
     for line in include_str!("words.txt").lines().filter(|line| !line.starts_with('#')) {
@@ -99,7 +99,7 @@ impl Lexicon {
         self.non_latin_index.get_or_init(index).get(folded).copied()
     }
 
-    pub fn rule(&self, role: Role) -> &Rule {
+    pub fn rule(&self, role: Role) -> &Scoring {
         &self.rules[role as usize]
     }
 }

@@ -22,15 +22,18 @@ const REMOVALS_WAIT: &str = "removals_wait";
 
 /// What is known about a body before it is read.
 #[derive(Clone, Copy)]
-pub(crate) struct Source {
+pub(crate) struct BodyFacts {
     walk: Option<WalkCounts>,
     /// Whether a key may be that of a variant, while a total counts products.
     may_expand: bool,
 }
 
-impl Source {
-    pub fn of(part: &Part, read: &ReadSpec) -> Source {
-        Source { walk: part.bundle.as_ref().and_then(|bundle| bundle.counts), may_expand: read.may_expand() }
+impl BodyFacts {
+    pub fn of(part: &Part, read: &ReadSpec) -> BodyFacts {
+        BodyFacts {
+            walk: part.bundle.as_ref().and_then(|bundle| bundle.counts),
+            may_expand: read.may_expand(),
+        }
     }
 }
 
@@ -43,7 +46,7 @@ pub struct Wholeness {
 /// Fails a scan that is known to be partial, or keeps the absent keys that may still exist and reports why.
 pub fn decide(
     cx: &Context,
-    source: Option<Source>,
+    source: Option<BodyFacts>,
     mode: Mode,
     summary: &mut StreamSummary,
     snapshot: &mut Snapshot,
@@ -90,7 +93,7 @@ pub fn decide(
     }
     let parts = Parts::new(extents, presence, &absent);
     parts.check_last_rows(cx, &outline.parts)?;
-    // A cut leaves the first keys, so a feed that has only new ones lacks the old for another reason.
+    // A file that was cut still has its first keys. If none of the stored keys is left, it was replaced instead.
     let is_renewed = presence.listed() * 2 >= absent.hashes.len() as u64
         && presence.slots().all(|(slot, _)| !presence.is_listed(slot));
     let doubt =
@@ -104,7 +107,7 @@ pub fn decide(
     };
     let earlier = outline.waiting.take().filter(is_open);
     outline.waiting = wait(cx, earlier, doubt, &absent, presence);
-    // Repeats show that the pages skip records, which no time makes right.
+    // Repeated records mean that the pages shifted and skipped others, so waiting never confirms these removals.
     let is_skipping = total_doubt.is_some() && shortfall.as_ref().is_some_and(|it| it.walk.repeats > 0);
     if is_skipping && !absent.hashes.is_empty() {
         absent.keep(presence, |_| true);
@@ -150,7 +153,7 @@ fn wait(
             absent.keep(presence, |_| true);
             Some(earlier)
         }
-        // Once the feed is as it was, what it still lacks is gone for its own reasons.
+        // The waiting keys are back and nothing is in doubt, so any other absent key is an ordinary removal.
         Look::Differs if doubt.is_none() && !absent.has_any(earlier.keys.iter().copied()) => None,
         Look::Differs => start(&absent.hashes, strongest).inspect(|_| absent.keep(presence, |_| true)),
     }
@@ -246,7 +249,7 @@ struct Shortfall {
 }
 
 impl Shortfall {
-    fn of(walk: WalkCounts, source: Source, duplicates: u64) -> Option<Shortfall> {
+    fn of(walk: WalkCounts, source: BodyFacts, duplicates: u64) -> Option<Shortfall> {
         let repeats = if source.may_expand { walk.repeats } else { walk.repeats.max(duplicates) };
         let total = walk.total?;
         let missing = total.saturating_sub(walk.records.saturating_sub(repeats));
@@ -326,7 +329,7 @@ impl<'a> Parts<'a> {
         Ok(())
     }
 
-    fn doubt(&self, earlier: &[PartOutline], source: Source) -> Option<Doubt> {
+    fn doubt(&self, earlier: &[PartOutline], source: BodyFacts) -> Option<Doubt> {
         let names: HashSet<_> = self.all.iter().map(|(extent, _)| self.name(extent)).collect();
         let is_set = source.walk.is_none() && earlier.len() > 1;
         if is_set && earlier.iter().any(|part| !names.contains(&part.name)) {
@@ -342,7 +345,7 @@ impl<'a> Parts<'a> {
         (may_be_cut && !self.absent.hashes.is_empty() && lacks_end()).then_some(Doubt::End)
     }
 
-    fn outlines(&self, source: Source) -> Vec<PartOutline> {
+    fn outlines(&self, source: BodyFacts) -> Vec<PartOutline> {
         let is_set = source.walk.is_none() && self.all.len() > 1;
         let outline = |(extent, last): &(&Extent, Option<Slot>)| PartOutline {
             name: self.name(extent),

@@ -8,7 +8,7 @@ use super::slot_table::{Slot, SlotTable};
 const GROUP: usize = 1 << 12;
 
 #[derive(Default)]
-pub struct Keys {
+pub struct KeyTable {
     list: KeyList,
     slots: SlotTable,
     seed: u64,
@@ -31,12 +31,12 @@ impl KeyList {
     }
 }
 
-impl Keys {
+impl KeyTable {
     /// About how much each key adds besides its text, with its share of the table.
     pub const BYTES_PER_KEY: usize = 16;
 
-    pub fn new(seed: u64) -> Keys {
-        Keys { seed, ..Keys::default() }
+    pub fn new(seed: u64) -> KeyTable {
+        KeyTable { seed, ..KeyTable::default() }
     }
 
     #[inline]

@@ -23,7 +23,7 @@ const MAX_LABEL_ROWS: usize = 5;
 /// How many rows show what the columns hold.
 const TYPED_ROWS: usize = 12;
 
-struct Row<'a> {
+struct SampledRow<'a> {
     text: &'a [u8],
     /// How many rows are above it, blank ones included.
     number: u64,
@@ -34,7 +34,7 @@ struct Row<'a> {
 /// The sample's rows as one possible delimiter splits them.
 struct Candidate<'a> {
     dialect: Dialect,
-    rows: Vec<Row<'a>>,
+    rows: Vec<SampledRow<'a>>,
     /// The most common width, and how many rows have it.
     usual: (usize, usize),
 }
@@ -119,7 +119,7 @@ pub fn detect(
     let labels = if has_header { finder.label_rows(&candidate, header, &cells) } else { 0 };
     let last = &candidate.rows[header + labels];
     // Without a header, a title looks just like a short row. Only comments are skipped, so no row is lost.
-    let is_comment = |row: &&Row| row.text.starts_with(b"#") && row.width < names.len();
+    let is_comment = |row: &&SampledRow| row.text.starts_with(b"#") && row.width < names.len();
     let first =
         if has_header { first } else { candidate.rows.iter().find(|row| !is_comment(row)).unwrap_or(first) };
 
@@ -144,7 +144,7 @@ pub fn detect(
     }
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |last| last + 1);
     let data = &candidate.rows[candidate.rows.len().min(header + labels + usize::from(has_header))..];
-    let trails = |row: &&Row| {
+    let trails = |row: &&SampledRow| {
         row.width > names.len()
             && row.text.trim_ascii_end().last().is_some_and(|last| *last == dialect.delimiter)
             || row.width > names.len() && row.text.last() == Some(&dialect.delimiter)
@@ -216,7 +216,7 @@ impl<'a> Candidate<'a> {
                 // The splitter may find another reading of the row, and until then its line stands for it.
                 RowEnd::Runaway(_) | RowEnd::InQuotes if !rows.is_empty() => {
                     let Some(length) = memchr::memchr2(b'\n', b'\r', rest) else { break };
-                    rows.push(Row {
+                    rows.push(SampledRow {
                         text: &rest[..length],
                         number,
                         end: at + length,
@@ -228,7 +228,7 @@ impl<'a> Candidate<'a> {
             };
             let text = &rest[..length];
             if number >= skip && !dialect.is_blank(text) {
-                rows.push(Row { text, number, end: at + length, width: dialect.width(text) });
+                rows.push(SampledRow { text, number, end: at + length, width: dialect.width(text) });
                 counted += usize::from(!text.starts_with(b"#"));
             }
             at += length + 1 + usize::from(rest[length..].starts_with(b"\r\n"));
@@ -252,7 +252,7 @@ struct HeaderFinder<'a> {
 }
 
 impl HeaderFinder<'_> {
-    fn cells(&mut self, row: &Row, dialect: Dialect) -> Vec<String> {
+    fn cells(&mut self, row: &SampledRow, dialect: Dialect) -> Vec<String> {
         let cells = self.parser.cells(row.text, dialect, self.max_cells, &mut ProblemSet::default());
         let name =
             |cell: &str| cell.trim_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n");
@@ -305,7 +305,7 @@ impl HeaderFinder<'_> {
     /// a column of numbers too, so the id's cell must also show that the row is no record.
     fn label_rows(&mut self, candidate: &Candidate, header: usize, names: &[String]) -> usize {
         let column = names.iter().position(|name| names_key(self.key, name)).unwrap_or(0);
-        let is_labels = |(index, row): &(usize, &Row)| {
+        let is_labels = |(index, row): &(usize, &SampledRow)| {
             let cells = self.cells(row, candidate.dialect);
             let id = cells.get(column).map_or("", String::as_str);
             may_be_note(id) && {
@@ -319,7 +319,7 @@ impl HeaderFinder<'_> {
     /// Which row is the header, and whether it names an id.
     fn find(&mut self, candidate: &Candidate, is_first: bool) -> (usize, bool) {
         // A row that names the known key beats an earlier one that only has some usual name for an id.
-        let names_key = |finder: &mut Self, row: &Row| {
+        let names_key = |finder: &mut Self, row: &SampledRow| {
             let cells = finder.cells(row, candidate.dialect);
             cells.len() > 1 && cells.iter().any(|cell| finder.key.iter().any(|key| eq_ignore_case(key, cell)))
         };

@@ -1,6 +1,6 @@
 //! Tells JSON lines from one document, and finds the objects that are its records.
 
-use super::outline::{Kind, Node, Outline, each_member};
+use super::outline::{Node, Outline, ValueKind, each_member};
 use super::token::{skip_space, value_end};
 use crate::finding::{Guess, OtherList};
 use crate::formats::envelope::PLACEHOLDER;
@@ -49,7 +49,7 @@ impl Node {
 
     /// Whether it is one object that is named as a record, as a list of one is after a conversion from XML.
     fn is_lone_record(&self) -> bool {
-        self.kind == Kind::Object && self.meaning.is_record() && self.has_id
+        self.kind == ValueKind::Object && self.meaning.is_record() && self.has_id
     }
 }
 
@@ -57,13 +57,13 @@ impl Outline {
     /// Where the records seem to be. Returns `None` if the document is itself a record or an array of them, or
     /// holds none.
     pub fn guess(&self) -> Option<Guess> {
-        let index = self.records_at(0).filter(|index| *index != 0 || self.0[0].kind == Kind::Keyed)?;
+        let index = self.records_at(0).filter(|index| *index != 0 || self.0[0].kind == ValueKind::Keyed)?;
         let node = &self.0[index];
         let why = match node.kind {
-            Kind::Keyed => "it holds objects of one kind under their ids",
+            ValueKind::Keyed => "it holds objects of one kind under their ids",
             _ if node.has_list_name() => "it is a usual name for the records",
-            Kind::Array => "it is the likeliest array of objects",
-            Kind::Object => "it is a usual name for a record",
+            ValueKind::Array => "it is the likeliest array of objects",
+            ValueKind::Object => "it is a usual name for a record",
         };
         let is_sure = index == 0 || node.has_list_name() && !self.0[node.parent].meaning.is(Role::Lookup);
         Some(Guess { path: self.path(index).into(), why, is_sure })
@@ -72,13 +72,13 @@ impl Outline {
     /// Like `guess`, for a feed whose records used to be at the top. One that has shrunk to a single line must
     /// not lose its place to a list in that line.
     pub fn moved_records(&self) -> Option<Guess> {
-        let is_array = self.records_at(0).is_some_and(|index| self.0[index].kind == Kind::Array);
+        let is_array = self.records_at(0).is_some_and(|index| self.0[index].kind == ValueKind::Array);
         self.guess().filter(|_| is_array && !self.0[0].has_id)
     }
 
     /// The path of the members of the object at `path`, if that object is keyed by id.
     pub fn keyed_at(&self, path: &str) -> Option<String> {
-        let keyed = (0..self.0.len()).filter(|index| self.0[*index].kind == Kind::Keyed);
+        let keyed = (0..self.0.len()).filter(|index| self.0[*index].kind == ValueKind::Keyed);
         let members = format!("{}/{ANY}", path.trim_matches(['/', ' ']));
         keyed.map(|index| self.path(index)).find(|own| own.eq_ignore_ascii_case(&members))
     }
@@ -93,7 +93,7 @@ impl Outline {
                 continue;
             }
             let is_list = self.records_at(index) == Some(index) && !node.meaning.is_aside();
-            if is_around || !is_list || !node.has_id && node.kind != Kind::Keyed {
+            if is_around || !is_list || !node.has_id && node.kind != ValueKind::Keyed {
                 waiting.extend(node.children.iter().rev());
                 continue;
             }
@@ -116,7 +116,8 @@ impl Outline {
         let below = node.children.iter().filter_map(|child| self.records_at(*child));
         let inner =
             below.filter(|inner| self.wraps(index, *inner)).rev().max_by_key(|inner| self.score(*inner));
-        let is_list = node.kind != Kind::Object && (node.count > 0 || index == 0 || !node.meaning.is_aside());
+        let is_list =
+            node.kind != ValueKind::Object && (node.count > 0 || index == 0 || !node.meaning.is_aside());
         inner.or((is_list || node.is_lone_record()).then_some(index))
     }
 
@@ -135,7 +136,7 @@ impl Outline {
 
     /// Whether the objects have a price, perhaps in an object that they wrap.
     fn has_price(&self, index: usize) -> bool {
-        let is_wrapped = |child: &usize| self.0[*child].kind == Kind::Object && self.0[*child].has_price;
+        let is_wrapped = |child: &usize| self.0[*child].kind == ValueKind::Object && self.0[*child].has_price;
         self.0[index].has_price || self.0[index].children.iter().any(is_wrapped)
     }
 
@@ -147,10 +148,10 @@ impl Outline {
         let is_detail = way.any(|at| self.0[at].meaning.is(Role::Detail));
         let (is_priced, is_lone) = (self.has_price(inner), wrapper.count == 1);
         let has_records = !is_detail && (list.has_id || is_priced || list.count == 0 && list.has_list_name());
-        if wrapper.kind == Kind::Object {
+        if wrapper.kind == ValueKind::Object {
             return match wrapper.has_id {
                 false => true,
-                true if wrapper.is_lone_record() || list.kind == Kind::Object => false,
+                true if wrapper.is_lone_record() || list.kind == ValueKind::Object => false,
                 true if list.has_list_name() => !is_detail && (!wrapper.has_price || is_priced),
                 true => {
                     has_records
@@ -161,7 +162,7 @@ impl Outline {
             };
         }
         let is_plain = !self.has_price(outer) && wrapper.fields.len() <= MAX_WRAPPER_FIELDS;
-        if !has_records || !is_plain || list.kind == Kind::Object || list.meaning.is(Role::Lookup) {
+        if !has_records || !is_plain || list.kind == ValueKind::Object || list.meaning.is(Role::Lookup) {
             return false;
         }
         // A product has offers of its own in schema.org's vocabulary.
@@ -185,7 +186,9 @@ impl Outline {
         let mut steps = Vec::new();
         for at in std::iter::successors(Some(index), |at| (*at != 0).then_some(self.0[*at].parent)) {
             let node = &self.0[at];
-            steps.extend((node.kind == Kind::Keyed || at == 0 && node.kind == Kind::Array).then_some(ANY));
+            steps.extend(
+                (node.kind == ValueKind::Keyed || at == 0 && node.kind == ValueKind::Array).then_some(ANY),
+            );
             steps.extend((at != 0).then_some(node.name.as_str()));
         }
         steps.reverse();

@@ -16,7 +16,7 @@ const MAX_VISITS: usize = 200;
 const KEYED_SAMPLE: usize = 10;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Kind {
+pub enum ValueKind {
     #[default]
     Object,
     Array,
@@ -29,7 +29,7 @@ pub enum Kind {
 pub struct Node {
     pub name: String,
     pub meaning: Meaning,
-    pub kind: Kind,
+    pub kind: ValueKind,
     pub parent: usize,
     pub children: Vec<usize>,
     /// The names of the members that are not children.
@@ -46,7 +46,7 @@ pub struct Outline(pub Vec<Node>);
 impl Outline {
     /// `key` names fields that count as ids, besides the usual ones.
     pub fn new(text: &[u8], key: &[String]) -> Outline {
-        let mut builder = Builder { text, key, nodes: vec![Node::default()], known: HashMap::new() };
+        let mut builder = OutlineBuilder { text, key, nodes: vec![Node::default()], known: HashMap::new() };
         let start = skip_space(text, 0);
         if matches!(text.get(start), Some(b'{' | b'[')) {
             builder.container(0, start, 0);
@@ -55,7 +55,7 @@ impl Outline {
     }
 }
 
-struct Builder<'a> {
+struct OutlineBuilder<'a> {
     text: &'a [u8],
     key: &'a [String],
     nodes: Vec<Node>,
@@ -64,18 +64,18 @@ struct Builder<'a> {
 }
 
 /// Each of these methods returns where its value ends, or `None` if the text is cut or broken there.
-impl<'a> Builder<'a> {
+impl<'a> OutlineBuilder<'a> {
     fn container(&mut self, node: usize, start: usize, depth: usize) -> Option<usize> {
         let text = self.text;
         let mut item =
             |at: usize| if text[at] == b'{' { self.object(node, at, depth) } else { value_end(text, at) };
         let (kind, end) = match text[start] {
-            b'[' => (Kind::Array, each_item(text, start, item)),
-            _ if is_keyed(text, start) => (Kind::Keyed, each_member(text, start, |_, at| item(at))),
-            _ => (Kind::Object, item(start)),
+            b'[' => (ValueKind::Array, each_item(text, start, item)),
+            _ if is_keyed(text, start) => (ValueKind::Keyed, each_member(text, start, |_, at| item(at))),
+            _ => (ValueKind::Object, item(start)),
         };
         let node = &mut self.nodes[node];
-        if node.kind != Kind::Keyed && kind != Kind::Object {
+        if node.kind != ValueKind::Keyed && kind != ValueKind::Object {
             node.kind = kind;
         }
         node.bytes += end.unwrap_or(text.len()) - start;

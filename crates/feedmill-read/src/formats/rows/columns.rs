@@ -29,7 +29,7 @@ const STOCKS: [Field; 4] = [Field::Quantity, Field::Availability, Field::SoldOut
 
 /// What a column holds, as far as that decides whether a variant inherits it.
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
-pub enum Kind {
+pub enum ColumnKind {
     /// A price, or something that qualifies one.
     Price,
     Stock,
@@ -45,7 +45,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug, Hash)]
 pub struct VariantColumns {
-    kinds: BTreeMap<String, Kind>,
+    kinds: BTreeMap<String, ColumnKind>,
     /// The column in which a variant names its product's row, unless the rows are grouped by their key.
     pub parent: Option<String>,
     /// The columns by which it may do so.
@@ -58,8 +58,8 @@ impl VariantColumns {
         let is_in =
             |names: &[String], column: &str| names.iter().any(|name| eq_ignore_case(name.trim(), column));
         let kind = |column: &String| match kind(column) {
-            _ if is_in(key, column) => Kind::Other,
-            Kind::Other if is_in(expand_key, column) => Kind::Option,
+            _ if is_in(key, column) => ColumnKind::Other,
+            ColumnKind::Other if is_in(expand_key, column) => ColumnKind::Option,
             kind => kind,
         };
         let kinds = columns.iter().take(MAX_COLUMNS).map(|column| (column.clone(), kind(column)));
@@ -72,30 +72,32 @@ impl VariantColumns {
         let parent = columns.iter().find(|column| crate::vocabulary::is(column, Role::Parent))?;
         let mut found = VariantColumns::of_groups(columns, &[], &[]);
         let is_key = |column: &&String| key.iter().any(|name| eq_ignore_case(name.trim(), column));
-        found.kinds.extend(columns.iter().filter(is_key).map(|column| (column.clone(), Kind::Code)));
+        found.kinds.extend(columns.iter().filter(is_key).map(|column| (column.clone(), ColumnKind::Code)));
         let is_id = |column: &&String| is_key(column) || Meaning::of(column).id_rank.is_some();
         found.ids = columns.iter().filter(is_id).take(MAX_IDS).cloned().collect();
         Some(VariantColumns { parent: Some(parent.clone()), ..found })
     }
 
-    pub fn kind(&self, column: &str) -> Kind {
-        self.kinds.get(column).copied().unwrap_or(Kind::Other)
+    pub fn kind(&self, column: &str) -> ColumnKind {
+        self.kinds.get(column).copied().unwrap_or(ColumnKind::Other)
     }
 }
 
-fn kind(column: &str) -> Kind {
+fn kind(column: &str) -> ColumnKind {
     let name = Name::new(column);
     let is = |fields: &[Field]| fields.iter().any(|field| name.score(*field) >= Some(LIKELY));
     match () {
-        () if is(&[Field::Image, Field::Images]) => Kind::Image,
+        () if is(&[Field::Image, Field::Images]) => ColumnKind::Image,
         // Magento marks the columns that list a product's links, tiers and store views in this way.
-        () if column.starts_with('_') => Kind::Other,
-        () if crate::vocabulary::is(column, Role::RowType) => Kind::RowType,
-        () if crate::vocabulary::is(column, Role::Option) || is(&[Field::Color, Field::Size]) => Kind::Option,
-        () if is(&PRICES) => Kind::Price,
-        () if is(&STOCKS) => Kind::Stock,
-        () if is(&[Field::Id, Field::Gtin]) => Kind::Code,
-        () => Kind::Other,
+        () if column.starts_with('_') => ColumnKind::Other,
+        () if crate::vocabulary::is(column, Role::RowType) => ColumnKind::RowType,
+        () if crate::vocabulary::is(column, Role::Option) || is(&[Field::Color, Field::Size]) => {
+            ColumnKind::Option
+        }
+        () if is(&PRICES) => ColumnKind::Price,
+        () if is(&STOCKS) => ColumnKind::Stock,
+        () if is(&[Field::Id, Field::Gtin]) => ColumnKind::Code,
+        () => ColumnKind::Other,
     }
 }
 

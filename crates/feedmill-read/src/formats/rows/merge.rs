@@ -2,10 +2,11 @@
 
 use feedmill_shape::{ROWS, Span, Tree, Value};
 
-use super::columns::{Kind, VariantColumns};
+use super::columns::{ColumnKind, VariantColumns};
 
 /// A row that has none of these only adds an image or a category.
-const VARIANT_SIGNS: [Kind; 4] = [Kind::Price, Kind::Stock, Kind::Code, Kind::Option];
+const VARIANT_SIGNS: [ColumnKind; 4] =
+    [ColumnKind::Price, ColumnKind::Stock, ColumnKind::Code, ColumnKind::Option];
 /// What a column of row types calls a variant.
 const VARIANT_TYPES: [&str; 5] = ["variant", "variation", "sku", "child", "simple"];
 
@@ -19,7 +20,7 @@ pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns)
     let own: Vec<_> = VARIANT_SIGNS.into_iter().filter(|kind| varies(*kind)).collect();
     let has_variants = !variants.is_empty();
     let mut options: Vec<_> =
-        variants.iter().flat_map(|row| names(tree, *row, columns, Kind::Option)).collect();
+        variants.iter().flat_map(|row| names(tree, *row, columns, ColumnKind::Option)).collect();
     options.sort_unstable();
     options.dedup();
     let options: Vec<_> = options.into_iter().map(str::to_owned).collect();
@@ -29,19 +30,19 @@ pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns)
 
     let start = tree.pending();
     tree.push_members(first, |name| match columns.kind(name) {
-        Kind::Code => !has_variants,
-        Kind::Option => !options.iter().any(|option| option == name),
+        ColumnKind::Code => !has_variants,
+        ColumnKind::Option => !options.iter().any(|option| option == name),
         kind => !own.contains(&kind),
     });
     for row in additions {
-        tree.push_members(row, |name| columns.kind(name) == Kind::Image);
+        tree.push_members(row, |name| columns.kind(name) == ColumnKind::Image);
     }
     let list_start = tree.pending();
     for row in variants {
         let row_start = tree.pending();
         // Prices are inherited all together or not at all, or a variant would get another one's sale.
-        if own.contains(&Kind::Price) && !has(tree, row, columns, Kind::Price) {
-            tree.push_members(first, |name| columns.kind(name) == Kind::Price);
+        if own.contains(&ColumnKind::Price) && !has(tree, row, columns, ColumnKind::Price) {
+            tree.push_members(first, |name| columns.kind(name) == ColumnKind::Price);
         }
         tree.push_members(row, |_| true);
         let variant = tree.object(row_start);
@@ -54,11 +55,11 @@ pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns)
 
 /// A variant's row, with what it lacks from the row that it names as its parent.
 pub fn inherit(tree: &mut Tree, row: Value, parent: Value, columns: &VariantColumns) -> Value {
-    let has_price = has(tree, row, columns, Kind::Price);
+    let has_price = has(tree, row, columns, ColumnKind::Price);
     let start = tree.pending();
     tree.push_members(parent, |name| match columns.kind(name) {
-        Kind::Price => !has_price,
-        kind => matches!(kind, Kind::Image | Kind::Other),
+        ColumnKind::Price => !has_price,
+        kind => matches!(kind, ColumnKind::Image | ColumnKind::Other),
     });
     tree.push_members(row, |_| true);
     tree.object_with_last(start)
@@ -72,8 +73,9 @@ fn is_only_product(tree: &Tree, first: Value, variant: Value, columns: &VariantC
             |row| text(row, name).map(|it| VARIANT_TYPES.iter().any(|known| known.eq_ignore_ascii_case(it)));
         (is_variant(first), is_variant(variant)) == (Some(false), Some(true))
     };
-    let telling = [Kind::Option, Kind::Code].into_iter().find(|kind| has(tree, variant, columns, *kind));
-    names(tree, variant, columns, Kind::RowType).any(differs)
+    let telling =
+        [ColumnKind::Option, ColumnKind::Code].into_iter().find(|kind| has(tree, variant, columns, *kind));
+    names(tree, variant, columns, ColumnKind::RowType).any(differs)
         || telling
             .is_some_and(|kind| names(tree, variant, columns, kind).all(|name| text(first, name).is_none()))
 }
@@ -82,11 +84,11 @@ fn names<'a>(
     tree: &'a Tree,
     row: Value,
     columns: &VariantColumns,
-    kind: Kind,
+    kind: ColumnKind,
 ) -> impl Iterator<Item = &'a str> {
     tree.fields(row).map(|(name, _)| name).filter(move |name| columns.kind(name) == kind)
 }
 
-fn has(tree: &Tree, row: Value, columns: &VariantColumns, kind: Kind) -> bool {
+fn has(tree: &Tree, row: Value, columns: &VariantColumns, kind: ColumnKind) -> bool {
     names(tree, row, columns, kind).next().is_some()
 }

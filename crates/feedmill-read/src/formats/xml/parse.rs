@@ -19,7 +19,7 @@ use crate::spec::limits::Limits;
 
 #[derive(Default)]
 pub struct Parser {
-    builder: Builder,
+    builder: TreeBuilder,
     repaired: String,
 }
 
@@ -64,7 +64,7 @@ struct Element {
 }
 
 #[derive(Default)]
-struct Builder {
+struct TreeBuilder {
     open: Vec<Element>,
     scope: Scope,
     in_atom: bool,
@@ -72,7 +72,7 @@ struct Builder {
     loose: String,
 }
 
-impl Builder {
+impl TreeBuilder {
     fn build(&mut self, raw: &str, scope: &Scope, limits: &Limits, tree: &mut Tree) -> Result<Value> {
         self.open.clear();
         self.loose.clear();

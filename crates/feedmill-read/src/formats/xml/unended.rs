@@ -7,7 +7,7 @@ use super::repair::{VOIDS, is_among};
 use super::token::{Token, name_at, token};
 use crate::error::{ErrorAt, excerpt};
 
-struct Element<'a> {
+struct UnendedElement<'a> {
     name: &'a [u8],
     start: usize,
     /// Whether the first thing in it is an element of the record's name.
@@ -24,7 +24,7 @@ pub fn broken_tag(
     max_depth: usize,
     is_oversized: bool,
 ) -> Option<ErrorAt> {
-    let (record, mut open, mut at) = (name_at(text, start + 1), Vec::<Element>::new(), start);
+    let (record, mut open, mut at) = (name_at(text, start + 1), Vec::<UnendedElement>::new(), start);
     let parent = parent.map(str::as_bytes);
     // An error page after a cut has broken tags too, so a tag counts only if the document goes on after it.
     let goes_on = |at: usize| {
@@ -32,7 +32,7 @@ pub fn broken_tag(
         is_oversized || closes(record) || parent.is_none_or(closes)
     };
     let shown = |name| excerpt(&String::from_utf8_lossy(name));
-    let never_closed = |element: &Element| {
+    let never_closed = |element: &UnendedElement| {
         let name = excerpt(&String::from_utf8_lossy(element.name));
         (element.start, malformed(format!("<{name}> is never closed")))
     };
@@ -43,7 +43,7 @@ pub fn broken_tag(
                     outer.starts_with_record.get_or_insert(name == record);
                 }
                 if !is_empty {
-                    open.push(Element { name, start: at, starts_with_record: None });
+                    open.push(UnendedElement { name, start: at, starts_with_record: None });
                 }
             }
             Token::Close { name } => {
@@ -69,6 +69,7 @@ pub fn broken_tag(
         at = end;
     }
     // An end tag that lacks its slash opens an element with no fields, which holds all the later records.
-    let lacks_slash = |inner: &&Element| inner.name == record && inner.starts_with_record == Some(true);
+    let lacks_slash =
+        |inner: &&UnendedElement| inner.name == record && inner.starts_with_record == Some(true);
     open.get(1).filter(lacks_slash).filter(|_| is_oversized).map(never_closed)
 }

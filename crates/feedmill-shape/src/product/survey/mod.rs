@@ -15,7 +15,7 @@ use self::heal::Standing;
 use self::leaves::{Leaf, Leaves};
 use super::dialect::Dialect;
 use super::input::Input;
-use super::map::Source;
+use super::map::MappedField;
 use super::values::scalar;
 use crate::record::names::fold;
 use crate::record::tree::{Tree, Value};
@@ -141,7 +141,7 @@ impl Survey<'_> {
     }
 
     fn has(&self, path: &str) -> bool {
-        let source = Source::new(path);
+        let source = MappedField::new(path);
         self.records.iter().any(|input| source.is_in(self.tree, input))
     }
 
@@ -203,7 +203,7 @@ impl Survey<'_> {
         let Some(source) = mapping.sources.get(Role::Price.name()).and_then(|it| it.first()) else {
             return Vec::new();
         };
-        let (source, mut shown) = (Source::new(source), Vec::new());
+        let (source, mut shown) = (MappedField::new(source), Vec::new());
         for input in &self.records {
             let value = source.get(self.tree, input);
             let price = scalar(self.tree, value);
