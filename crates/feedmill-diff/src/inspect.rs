@@ -122,7 +122,8 @@ fn read_feed(
     let options = open_options(cx, read, stored);
     let (mut stream, _) = scan::open(cx, watch, part, options, &mut inspector.inspection.detected)?;
     let mut blocks = ScratchBlocks::new(cx.spool);
-    let (expected, snapshot) = (Expected::default(), Snapshot::new(cx.seed, &mut blocks));
+    let expected = Expected::default();
+    let snapshot = Snapshot::new(cx.seed, &mut blocks);
     let mut emitter = scan::Emitter::new(Gate::open(cx, &expected, inspector), None);
     let applied = scan::apply_records(cx, meter, &mut *stream, snapshot, None, &expected, Some(&mut emitter));
     drop(emitter);
@@ -146,10 +147,11 @@ fn read_feed(
     inspection.info = summary.info.map(|info| info.fields.into());
     inspection.info.iter_mut().for_each(|info| cx.redactor.info(info));
     if summary.mapping.is_some() {
-        (inspection.mapping, inspection.source_fields) =
-            (summary.mapping.map(Mapping::shown), summary.source_fields);
+        inspection.mapping = summary.mapping.map(Mapping::shown);
+        inspection.source_fields = summary.source_fields;
     }
-    (inspection.stats, inspection.problems) = (Stats { added: 0, ..stats }, problems);
+    inspection.stats = Stats { added: 0, ..stats };
+    inspection.problems = problems;
     Ok(())
 }
 

@@ -142,7 +142,9 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
     fn run_chunks(&mut self, step: ChunkStep<T>, pause: usize) -> Result<Option<Pieces>> {
         let pool = self.cx.pool;
         pool.in_place_scope(|scope| {
-            let (mut in_flight, mut stays_here, mut chunks) = (VecDeque::new(), true, 0);
+            let mut in_flight = VecDeque::new();
+            let mut stays_here = true;
+            let mut chunks = 0;
             let ended = loop {
                 check_cancelled(self.cx)?;
                 let mut batch = self.spare.pop().unwrap_or_default();
@@ -181,16 +183,19 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
 
     /// Has the pool read and process pieces, until one turns out wrong. Returns how many were right.
     fn run_pieces(&mut self, step: ChunkStep<T>, pieces: &Pieces) -> Result<usize> {
-        let (pool, is_over) = (self.cx.pool, &AtomicBool::new(false));
+        let pool = self.cx.pool;
+        let is_over = &AtomicBool::new(false);
         pool.in_place_scope(|scope| {
-            let (mut in_flight, mut numbers, mut accepted) = (VecDeque::new(), 0..pieces.count(), 0);
+            let mut in_flight = VecDeque::new();
+            let mut numbers = 0..pieces.count();
+            let mut accepted = 0;
             loop {
                 check_cancelled(self.cx)?;
                 while in_flight.len() < self.max_in_flight
                     && let Some(number) = numbers.next()
                 {
-                    let (mut batch, (sender, receiver)) =
-                        (self.spare.pop().unwrap_or_default(), sync_channel(1));
+                    let mut batch = self.spare.pop().unwrap_or_default();
+                    let (sender, receiver) = sync_channel(1);
                     self.charge(&mut batch, self.latest_memory.max(pieces.memory()))?;
                     scope.spawn(move |_| {
                         // An error is not kept, since the stream finds it again and knows its line.

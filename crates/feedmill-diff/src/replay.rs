@@ -132,7 +132,8 @@ fn export_held(
         fields.to_string()
     };
     let described: Vec<_> = list.groups.iter().map(describe).collect();
-    let (mut reader, mut key) = (ListReader::new(&list), String::new());
+    let mut reader = ListReader::new(&list);
+    let mut key = String::new();
     let mut position = if hold_for.is_some() { reader.skip_blocks(positions.start) } else { 0 };
     while position < positions.end
         && let Some((item, group, _)) = reader.next(blocks)?

@@ -42,7 +42,8 @@ pub fn open_watched<'a>(
     if part.bundle.is_none() {
         return open_part(part, options, &shared, findings, watch);
     }
-    let (bytes, problems) = (part.bytes, Vec::new());
+    let bytes = part.bytes;
+    let problems = Vec::new();
     let list = PartList { members: Box::new(members(part)), bytes, body_bytes, problems, open: open_part };
     Ok(Box::new(Parts::open(list, options, &shared, findings, watch)?))
 }
@@ -55,14 +56,16 @@ fn open_part<'a>(
     findings: &mut Vec<Finding>,
     watch: Watch<'a>,
 ) -> Result<Box<dyn RecordStream + 'a>> {
-    let (spec, paging) = (options.spec, std::mem::take(&mut part.paging));
+    let spec = options.spec;
+    let paging = std::mem::take(&mut part.paging);
     let mut text = Text::open(part, spec, options.spool, watch)?;
     text.follow(shared.choices.clone());
     if !text.layers.names.is_empty() {
         note(findings, "compression", text.layers.names.join(" + "), "its first bytes say so");
     }
     text.peek(HEAD_BYTES)?;
-    let (workbook, markup) = (text.layers.workbook.take(), sniff_sheet(text.peeked().0, spec.format));
+    let workbook = text.layers.workbook.take();
+    let markup = sniff_sheet(text.peeked().0, spec.format);
     let table_spec = || ReadSpec {
         format: Some(Format::Csv),
         encoding: Some(encoding_rs::UTF_8),
@@ -74,7 +77,8 @@ fn open_part<'a>(
         return Ok(Box::new(Reader::open(text, options, paging, shared, findings)?));
     }
     let key = spec.known_key(options.stored);
-    let (spec, body_bytes) = (table_spec(), text.body().size);
+    let spec = table_spec();
+    let body_bytes = text.body().size;
     let mut sheets = Sheets::new(&spec, key, &shared.choices, options.spool, watch);
     let kind = match (workbook, markup) {
         (Some(workbook), _) => sheet::read_workbook(workbook, &mut sheets),
@@ -85,11 +89,13 @@ fn open_part<'a>(
     let read: Vec<_> = selection.sheets.iter().map(|sheet| sheet.name.as_str()).collect();
     note(findings, "sheet", read.join(", "), selection.why);
     let mut of_table = Vec::new();
-    let (bytes, is_one) = (selection.sheets.iter().map(|sheet| sheet.part.bytes).sum(), read.len() == 1);
+    let bytes = selection.sheets.iter().map(|sheet| sheet.part.bytes).sum();
+    let is_one = read.len() == 1;
     let member = move |Sheet { name, part }| {
         Ok(Member { name: if is_one { String::new() } else { name }, age: 0, part })
     };
-    let (members, problems) = (Box::new(selection.sheets.into_iter().map(member)), selection.problems);
+    let members = Box::new(selection.sheets.into_iter().map(member));
+    let problems = selection.problems;
     let list = PartList { members, bytes, body_bytes, problems, open: open_table };
     let parts = Parts::open(list, OpenOptions { spec: &spec, ..options }, shared, &mut of_table, watch);
     findings.extend(of_table.into_iter().filter(|finding| !matches!(finding.name, "format" | "delimiter")));

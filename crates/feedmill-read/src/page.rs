@@ -110,7 +110,9 @@ impl PageReader {
             OpenOptions { stored: self.identity.as_ref(), ..OpenOptions::new(&self.spec, &self.spool) };
         let mut reader =
             Reader::open(text, options, Paging::default(), &Shared::new(&self.spec), &mut Vec::new())?;
-        let (mut page, mut chunk, mut last) = (Page::default(), Chunk::default(), 0);
+        let mut page = Page::default();
+        let mut chunk = Chunk::default();
+        let mut last = 0;
         while reader.next_chunk(&mut chunk)? {
             if page.records == 0 {
                 page.keys = key_hash(&chunk, 0)?;
@@ -119,7 +121,8 @@ impl PageReader {
             page.hashes.extend((0..chunk.count()).map(|index| XxHash3_64::oneshot(chunk.raw(index))));
             last = key_hash(&chunk, chunk.count() - 1)?;
         }
-        (page.keys, page.text_bytes) = (page.keys ^ last.rotate_left(1), reader.text_bytes());
+        page.keys = page.keys ^ last.rotate_left(1);
+        page.text_bytes = reader.text_bytes();
         if page.records > 0 {
             self.identity = Some(reader.identity().clone());
         }
@@ -138,7 +141,8 @@ impl PageReader {
 
     /// Reads a page that leaves its list out because it is empty, as JSON made from protocol buffers does.
     fn read_without_list(&self, text: &[u8], paging: &Paging) -> Result<Page> {
-        let (mut parser, mut page) = (Parser::default(), Page::default());
+        let mut parser = Parser::default();
+        let mut page = Page::default();
         let options = ParseOptions::bare(Syntax::Json, self.spec.limits);
         let document = parser.build(&options, text.trim_ascii(), &mut ProblemSet::default())?;
         self.read_document(&parser.tree, document, paging, &mut page).map(|()| page)
@@ -208,7 +212,8 @@ impl PageReader {
         let options = OpenOptions::new(&spec, &self.spool);
         let mut reader =
             Reader::open(text, options, Paging::default(), &Shared::new(&spec), &mut Vec::new())?;
-        let (mut page, mut chunk) = (Page { is_index: true, ..Page::default() }, Chunk::default());
+        let mut page = Page { is_index: true, ..Page::default() };
+        let mut chunk = Chunk::default();
         while reader.next_chunk(&mut chunk)? {
             for index in 0..chunk.count() {
                 let link =

@@ -23,7 +23,8 @@ impl<S: Simd> Block<S> {
         if let Some(bytes) = text[at..].first_chunk() {
             return Block { simd, bytes: u8x64::load_array_ref(simd, bytes), shift: 0 };
         }
-        let (shift, mut padded) = (WIDTH - (text.len() - at), [0; WIDTH]);
+        let shift = WIDTH - (text.len() - at);
+        let mut padded = [0; WIDTH];
         let bytes = match text.last_chunk() {
             Some(bytes) => bytes,
             None => {

@@ -68,7 +68,8 @@ const COMPOUND_RANK: usize = 1000;
 const PLAIN_ID_SCORE: i32 = 75;
 
 static NAMES: LazyLock<HashMap<String, Meaning>> = LazyLock::new(|| {
-    let (mut names, mut role) = (HashMap::<String, Meaning>::new(), 0);
+    let mut names = HashMap::<String, Meaning>::new();
+    let mut role = 0;
     let lines = include_str!("vocabulary.txt").lines().filter(|line| !line.starts_with('#'));
     for (position, word) in lines.flat_map(str::split_whitespace).enumerate() {
         if word.starts_with('[') {

@@ -64,7 +64,8 @@ fn string_length(json: &[u8]) -> Option<usize> {
 /// The length of the value that `json` starts with. A value that is never closed takes all of `json`.
 #[inline]
 pub fn value_length(json: &[u8]) -> usize {
-    let (mut at, mut depth) = (0, 0_usize);
+    let mut at = 0;
+    let mut depth = 0_usize;
     while let Some(byte) = json.get(at) {
         match byte {
             b'"' => match string_length(&json[at..]) {

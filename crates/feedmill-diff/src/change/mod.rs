@@ -151,9 +151,15 @@ impl<'a> Change<'a> {
     /// `entry` is not validated.
     pub fn parse(json: &'a [u8], key_buffer: &'a mut String) -> Option<Change<'a>> {
         let object = |value: &'a [u8]| (value.starts_with(b"{") && value.ends_with(b"}")).then_some(value);
-        let (mut op, mut key, mut record, mut previous, mut entry, mut backfill) =
-            (None, None, None, None, None, false);
-        let (mut entry_changed, mut why, mut previous_key) = (None, None, None);
+        let mut op = None;
+        let mut key = None;
+        let mut record = None;
+        let mut previous = None;
+        let mut entry = None;
+        let mut backfill = false;
+        let mut entry_changed = None;
+        let mut why = None;
+        let mut previous_key = None;
         let mut fields = RawFields::new(object(json)?);
         for (name, value) in &mut fields {
             match name {
@@ -246,7 +252,8 @@ mod tests {
     #[test]
     fn a_parsed_change_is_written_back_byte_for_byte() {
         for json in CHANGES {
-            let (mut key, mut out) = (String::new(), Vec::new());
+            let mut key = String::new();
+            let mut out = Vec::new();
             Change::parse(json.as_bytes(), &mut key).unwrap().write_json(&mut out);
             assert_eq!(str::from_utf8(&out).unwrap(), json);
         }

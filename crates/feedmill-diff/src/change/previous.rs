@@ -39,7 +39,8 @@ type Differs<'a> = &'a mut dyn FnMut(&[u8], &[u8], &[u8]);
 
 /// Calls `differs` for each field that changed.
 fn for_each_difference(old: &[u8], new: &[u8], differs: Differs) {
-    let (mut old, mut new) = (RawFields::new(old), RawFields::new(new));
+    let mut old = RawFields::new(old);
+    let mut new = RawFields::new(new);
     // Nearly always the fields come in the same order, and most are the same bytes.
     while let Some((name, value)) = RawFields(new.0).next() {
         let length = name.len() + 1 + value.len() + 1;

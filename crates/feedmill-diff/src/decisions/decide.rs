@@ -74,8 +74,11 @@ pub fn release(
     snapshot.index.link_keys();
     let former = FormerValues::read(&mut snapshot, cx.now)?;
 
-    let (mut reader, mut left) = (ListReader::new(&list), ListWriter::new(&list));
-    let (mut releaser, mut learned, mut key) = (Releaser::default(), Vec::new(), String::new());
+    let mut reader = ListReader::new(&list);
+    let mut left = ListWriter::new(&list);
+    let mut releaser = Releaser::default();
+    let mut learned = Vec::new();
+    let mut key = String::new();
     let mut count = 0_usize;
     while let Some((item, _, terms)) = reader.next(snapshot.blocks)? {
         if count.is_multiple_of(CHARGE_EVERY) {
@@ -120,7 +123,9 @@ pub fn reject(cx: &Context, head: &[u8], covered: Covered, blocks: &mut dyn Bloc
     meter.tables(snapshot.index.list_memory() + ListWriter::MEMORY)?;
     let list = snapshot.head.held.clone();
     let chosen = covered.keys.map(|keys| keys.iter().map(String::as_str).collect::<HashSet<_>>());
-    let (mut reader, mut left, mut key) = (ListReader::new(&list), ListWriter::new(&list), String::new());
+    let mut reader = ListReader::new(&list);
+    let mut left = ListWriter::new(&list);
+    let mut key = String::new();
     while let Some((item, _, terms)) = reader.next(snapshot.blocks)? {
         check_cancelled(cx)?;
         let key = item.change(&mut key)?.key;

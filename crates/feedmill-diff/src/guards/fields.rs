@@ -118,7 +118,8 @@ impl<'a> FieldGuards<'a> {
         self.counted.counter = None;
         for index in 0..self.nested.len() {
             let (field, counter) = &self.nested[index];
-            let (before, after) = (self.finder.find(field, record.old), self.finder.find(field, record.new));
+            let before = self.finder.find(field, record.old);
+            let after = self.finder.find(field, record.new);
             if before != after {
                 self.counted.take(&mut self.counters, *counter, record, &before, &after);
             }
@@ -269,7 +270,8 @@ impl Counter {
 
     /// A rise from 0 is no jump, since that is how stock comes back.
     fn is_jump(&self, before: &[u8], after: &[u8]) -> Option<bool> {
-        let (before, after) = (self.number(before)?.abs(), self.number(after)?.abs());
+        let before = self.number(before)?.abs();
+        let after = self.number(after)?.abs();
         Some(before > 0.0 && before.max(after) * TOLERANCE >= before.min(after) * self.guard.factor())
     }
 

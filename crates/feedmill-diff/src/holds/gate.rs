@@ -233,7 +233,9 @@ impl<'a> Gate<'a> {
         if list.is_rekey || list.mode != Some(mode) {
             return Ok(());
         }
-        let (mut reader, mut releaser, mut key) = (ListReader::new(list), Releaser::default(), String::new());
+        let mut reader = ListReader::new(list);
+        let mut releaser = Releaser::default();
+        let mut key = String::new();
         while let Some((item, _, terms)) = reader.next(snapshot.blocks)? {
             let change = item.change(&mut key)?;
             if !is_unmentioned(snapshot, change.key, terms) {

@@ -52,7 +52,8 @@ impl ListWriter {
     pub fn new(earlier: &HeldList) -> ListWriter {
         let mut by_hash: HashMap<u64, Vec<u64>> = HashMap::new();
         earlier.blocks.iter().for_each(|block| by_hash.entry(block.hash).or_default().push(block.id));
-        let (list, positions) = (HeldList::default(), HashMap::new());
+        let list = HeldList::default();
+        let positions = HashMap::new();
         ListWriter { list, positions, last_group: 0, block: Vec::new(), changes: 0, earlier: by_hash }
     }
 
@@ -182,7 +183,8 @@ fn decode<'a>(rest: &mut &'a [u8], former: &'a mut Vec<u64>) -> Option<(HeldChan
     };
     let group = small(rest)?;
     let mut hashes = numbers(rest, 2)?;
-    let (cause, content) = (hashes.next()?, hashes.next()?);
+    let cause = hashes.next()?;
+    let content = hashes.next()?;
     let count = small(rest)?;
     former.clear();
     former.extend(numbers(rest, count)?);

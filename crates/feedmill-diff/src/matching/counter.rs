@@ -54,7 +54,8 @@ impl RecordCounter {
     }
 
     fn admit_with_problems(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {
-        let (raw, mut explained) = (chunk.raw(index), None);
+        let raw = chunk.raw(index);
+        let mut explained = None;
         for (kind, code, message) in problems.describe() {
             let may_list =
                 self.list.as_mut().is_some_and(|list| list.has_room() && list.may_explain(raw.len()));
@@ -190,7 +191,8 @@ impl RecordCounter {
 }
 
 fn in_record(code: &str, message: &str, chunk: &Chunk, index: usize, key: &str) -> Problem {
-    let (line, key) = (Some(chunk.line(index)), (!key.is_empty()).then(|| shown_key(key)));
+    let line = Some(chunk.line(index));
+    let key = (!key.is_empty()).then(|| shown_key(key));
     Problem { line, part: chunk.part.as_deref().map(str::to_owned), key, ..Problem::new(code, message) }
 }
 

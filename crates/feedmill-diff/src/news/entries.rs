@@ -298,7 +298,8 @@ pub fn free_key(item: &Item, index: &Index) -> String {
     let hash = XxHash3_64::oneshot(
         [enclosure, title, link, text, published as u64].map(u64::to_le_bytes).as_flattened(),
     );
-    let (mut key, mut count) = (item.key.clone(), 0);
+    let mut key = item.key.clone();
+    let mut count = 0;
     while index.keys.find(&key).is_some() {
         // Later attempts start from the content hash, which differs between items with equal entry hashes.
         // Otherwise each such item would retry every suffix that is already taken.

@@ -55,8 +55,10 @@ impl Removals {
         keys: &KeyGuards,
         emitter: &mut Emitter,
     ) -> Removals {
-        let (mut absent, mut aged) = (absent_slots(&mut snapshot.index, presence), Vec::new());
-        let (index, mut stored) = (&snapshot.index, keys.stored as usize);
+        let mut absent = absent_slots(&mut snapshot.index, presence);
+        let mut aged = Vec::new();
+        let index = &snapshot.index;
+        let mut stored = keys.stored as usize;
         if mode != Mode::Full {
             // Only a record that the feed lists, and that its rules drop, is removed from such a feed.
             let oldest = (mode == Mode::Rolling && cx.spec.withdraw)
@@ -141,7 +143,9 @@ impl Removals {
     ) -> Result<u64> {
         let Emitter { gate, guards, pairs, counted_drops, .. } = emitter;
         let counts_keys = gate.expected.findings.iter().any(|finding| finding.on.counts_keys());
-        let (mut fates, mut removed, mut withdrawn) = (self.slots.iter(), 0, Vec::new());
+        let mut fates = self.slots.iter();
+        let mut removed = 0;
+        let mut withdrawn = Vec::new();
         snapshot.for_each_body(
             &Vec::from_iter(self.slots.iter().map(|(slot, _)| *slot)),
             |snapshot, slot, body| {

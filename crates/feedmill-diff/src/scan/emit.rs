@@ -101,7 +101,8 @@ impl<'a> Emitter<'a> {
 
     pub fn flush(&mut self, snapshot: &mut Snapshot) -> Result<()> {
         let old = (!self.wanted.is_empty()).then(|| snapshot.read_bodies(&self.wanted)).transpose()?;
-        let (mut waiting, mut bodies) = (std::mem::take(&mut self.waiting), std::mem::take(&mut self.bodies));
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let mut bodies = std::mem::take(&mut self.bodies);
         let count = self.wanted.len();
         let mut olds = old.iter().flat_map(|old| (0..count).map(|index| old.get(index)));
         for (op, slot, body) in waiting.drain(..) {
@@ -114,7 +115,8 @@ impl<'a> Emitter<'a> {
             }
         }
         bodies.clear();
-        (self.waiting, self.bodies) = (waiting, bodies);
+        self.waiting = waiting;
+        self.bodies = bodies;
         self.wanted.clear();
         self.wanted_bytes = 0;
         Ok(())
@@ -122,7 +124,8 @@ impl<'a> Emitter<'a> {
 
     #[inline]
     fn add(&mut self, slot: Slot, body: &[u8], is_backfill: bool, snapshot: &mut Snapshot) -> Result<()> {
-        let (index, gate) = (&snapshot.index, &mut self.gate);
+        let index = &snapshot.index;
+        let gate = &mut self.gate;
         let mut change = Change::added(index.keys.get(slot), body, is_backfill);
         if let Some(pairs) = &mut self.pairs {
             pairs.added(slot, change.record);
@@ -153,7 +156,8 @@ impl<'a> Emitter<'a> {
         body: &[u8],
         snapshot: &mut Snapshot,
     ) -> Result<()> {
-        let (index, (old, old_entry)) = (&snapshot.index, split_body(old));
+        let index = &snapshot.index;
+        let (old, old_entry) = split_body(old);
         let change = Change::new(Op::Updated, index.keys.get(slot), body);
         self.previous.clear();
         let excused =

@@ -216,7 +216,8 @@ impl<'a> Pass<'a> {
             .iter_mut()
             .chain(&mut problem_list)
             .for_each(|problem| self.cx.redactor.problem(problem));
-        let (vanished, is_baseline) = (matcher.vanished, self.is_baseline);
+        let vanished = matcher.vanished;
+        let is_baseline = self.is_baseline;
         Report { problems, problem_list, vanished, is_baseline, ..Report::new(reason, stats) }
     }
 }

@@ -42,7 +42,8 @@ pub fn apply_records<'a>(
     let has_holds = emitter.as_ref().is_some_and(|emitter| emitter.gate.had_holds());
     let mut footprint = Footprint::new(&snapshot.index);
     footprint.charge(meter, &snapshot.index, None, Incoming::default(), 1.0)?;
-    let (seed, raws) = (snapshot.head.seed, snapshot.index.link(cx));
+    let seed = snapshot.head.seed;
+    let raws = snapshot.index.link(cx);
     let mut applier = Applier {
         matcher: Matcher::new(snapshot.index.entries.len()),
         updater: Updater::new(snapshot, emitter, backfill_before),
@@ -60,7 +61,8 @@ pub fn apply_records<'a>(
         stream,
         |batch| look_up(batch, &raws, seed),
         |batch| {
-            let (index, entries) = (applier.updater.index(), applier.entries.as_ref());
+            let index = applier.updater.index();
+            let entries = applier.entries.as_ref();
             footprint.charge(meter, index, entries, batch.work.incoming(&batch.output), batch.chunk.share)?;
             applier.take(batch)
         },
@@ -138,7 +140,8 @@ impl Applier<'_, '_, '_> {
             self.take_earlier_walk(chunk, output, work);
             return Ok(());
         }
-        let (mut counts, mut items) = (work.counts.iter(), work.items.iter());
+        let mut counts = work.counts.iter();
+        let mut items = work.items.iter();
         let mut parsed = work.parsed.iter().zip(&work.hashes);
         for (index, slot) in work.stretch.clone().zip(work.slots()) {
             if let Some(slot) = slot {
@@ -168,7 +171,8 @@ impl Applier<'_, '_, '_> {
     /// Takes records of an earlier walk through the feed's pages. All that they show is that their keys still exist.
     fn take_earlier_walk(&mut self, chunk: &Chunk, output: &Output, work: &ChunkLookup) {
         work.parsed.iter().for_each(|record| self.note_rejected_product(output, record));
-        let (index, presence) = (self.updater.index(), &mut self.matcher.presence);
+        let index = self.updater.index();
+        let presence = &mut self.matcher.presence;
         let recognised = work.slots().flatten().chain(work.items.iter().copied());
         let recognised = recognised.filter(|slot| index.entry(*slot).is_live()).map(Some);
         let parsed = work.parsed.iter().filter(|record| !record.problems.drops_record());
@@ -184,7 +188,8 @@ impl Applier<'_, '_, '_> {
     #[inline(always)]
     fn take_recognised(&mut self, chunk: &Chunk, index: usize, slot: Slot) {
         let stored = self.updater.index();
-        let (problems, keys) = (stored.entry(slot).problems, &stored.keys);
+        let problems = stored.entry(slot).problems;
+        let keys = &stored.keys;
         if !problems.drops_record() {
             let is_copy = self.entries.as_mut().is_some_and(|entries| !entries.add_recognised(slot, stored));
             if stored.entry(slot).is_dirty {
@@ -201,7 +206,9 @@ impl Applier<'_, '_, '_> {
     }
 
     fn take_parsed(&mut self, chunk: &Chunk, index: usize, key: &str, parsed: ParsedRecord) -> Result<()> {
-        let (matcher, updater, problems) = (&mut self.matcher, &mut self.updater, parsed.record.problems);
+        let matcher = &mut self.matcher;
+        let updater = &mut self.updater;
+        let problems = parsed.record.problems;
         let keys = &updater.index().keys;
         if !matcher.admit(chunk, index, key, problems, keys) {
             return Ok(());

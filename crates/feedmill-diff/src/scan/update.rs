@@ -84,7 +84,8 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     /// Stores the record's hashes and problems, so that the next scan recognises its raw bytes.
     fn remember(&mut self, slot: Slot, parsed: ParsedRecord) {
         let entry = self.snapshot.index.edit(slot);
-        (entry.content, entry.problems) = (parsed.content, parsed.record.problems);
+        entry.content = parsed.content;
+        entry.problems = parsed.record.problems;
         self.snapshot.index.set_raw(slot, parsed.raw);
         if let Some(entry_hashes) = &parsed.record.entry_hashes {
             self.snapshot.index.set_entry_hashes(slot, **entry_hashes);
@@ -103,7 +104,8 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     pub fn finish(mut self, stats: &mut Stats) -> Result<Snapshot<'a>> {
         if let Some(emitter) = &mut self.emitter {
             emitter.flush(&mut self.snapshot)?;
-            (stats.added, stats.updated) = (emitter.added, emitter.updated);
+            stats.added = emitter.added;
+            stats.updated = emitter.updated;
         }
         Ok(self.snapshot)
     }

@@ -30,7 +30,8 @@ pub struct BodySizes {
 impl BodySizes {
     pub fn new(index: &Index) -> BodySizes {
         let lengths = index.blocks.iter().map(|block| block.length as usize);
-        let (total, largest_block) = (lengths.clone().sum(), lengths.max().unwrap_or(0));
+        let total = lengths.clone().sum();
+        let largest_block = lengths.max().unwrap_or(0);
         BodySizes { total, mean: total / index.entries.len().max(1), largest_block }
     }
 
@@ -62,7 +63,8 @@ impl Snapshot<'_> {
         if self.open_block.len() + body.len() > BLOCK_LENGTH {
             self.close_block()?;
         }
-        let (block, offset) = (self.index.blocks.len() as u32, self.open_block.len() as u16);
+        let block = self.index.blocks.len() as u32;
+        let offset = self.open_block.len() as u16;
         self.open_block.extend_from_slice(body);
         Ok(BodyLocation { block, offset, length: body.len() as u32 })
     }
@@ -90,7 +92,8 @@ impl Snapshot<'_> {
         order.sort_unstable();
         let groups = || order.chunk_by(|a, b| a.0.block == b.0.block);
         let ids: Vec<_> = groups().map(|group| self.index.blocks[group[0].0.block as usize].id).collect();
-        let (mut groups, mut decompressed) = (groups(), Vec::new());
+        let mut groups = groups();
+        let mut decompressed = Vec::new();
         let damaged = || block_header::corrupt("a block cannot be unpacked");
         read_ahead(self.blocks, &ids, BLOCKS_PER_READ, |compressed| {
             let group = groups.next().ok_or_else(damaged)?;
@@ -147,8 +150,8 @@ impl Snapshot<'_> {
             u64::from(self.index.blocks[block].length).saturating_sub(usage[block]) + BLOCK_OVERHEAD
         };
         let mut used: Vec<usize> = (0..usage.len()).filter(|block| usage[*block] > 0).collect();
-        let (live, mut wasted): (u64, u64) =
-            (usage.iter().sum(), used.iter().map(|block| waste(*block)).sum());
+        let live: u64 = usage.iter().sum();
+        let mut wasted: u64 = used.iter().map(|block| waste(*block)).sum();
         if wasted <= live / 2 + 8 * BLOCK_OVERHEAD {
             return Ok(());
         }

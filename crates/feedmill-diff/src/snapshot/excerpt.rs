@@ -25,7 +25,8 @@ impl<'a> Snapshot<'a> {
     pub fn excerpt(head: &Head, blocks: &'a mut dyn Blocks, wanted: Wanted) -> Result<Snapshot<'a>> {
         let mut index = Index::new(head.seed);
         // The segment with the latest item of each slot, and the first new slot of each segment.
-        let (mut latest, mut first_slots) = (Vec::<u32>::new(), Vec::<Slot>::new());
+        let mut latest = Vec::<u32>::new();
+        let mut first_slots = Vec::<Slot>::new();
         let mut slots_of_key = Vec::new();
         read_ahead(blocks, &head.log.ids, head.log.segments_per_read(), |segment| {
             let number = first_slots.len() as u32;
@@ -54,7 +55,8 @@ impl<'a> Snapshot<'a> {
             .filter(|(_, segment)| *segment != UNWANTED)
             .skip(wanted.skip)
             .take(wanted.limit);
-        let (mut found, mut segments) = (BTreeMap::<Slot, (String, Row)>::new(), BTreeSet::new());
+        let mut found = BTreeMap::<Slot, (String, Row)>::new();
+        let mut segments = BTreeSet::new();
         for (slot, segment) in chosen {
             found.insert(slot, Default::default());
             segments.extend([segment as usize, first_slots.partition_point(|first| *first <= slot) - 1]);

@@ -169,7 +169,8 @@ impl Index {
     /// Replaces a slot's row while the log is read. Returns `None` if there is no such slot.
     #[inline]
     pub fn replace(&mut self, slot: Slot, row: Row) -> Option<()> {
-        (*self.entries.get_mut(slot as usize)?, *self.raws.get_mut(slot as usize)?) = (row.entry, row.raw);
+        *self.entries.get_mut(slot as usize)? = row.entry;
+        *self.raws.get_mut(slot as usize)? = row.raw;
         self.set_rare(slot, &row);
         Some(())
     }

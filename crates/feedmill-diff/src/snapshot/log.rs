@@ -180,7 +180,8 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn row(&mut self) -> Option<Row> {
-        let ([low, high, content], missed) = (self.hashes()?, self.number()?);
+        let [low, high, content] = self.hashes()?;
+        let missed = self.number()?;
         let location = BodyLocation { block: self.number()?, offset: self.number()?, length: self.number()? };
         let problems = ProblemSet(self.number()?);
         let entry = IndexEntry { content, location, problems, ..IndexEntry::default() };

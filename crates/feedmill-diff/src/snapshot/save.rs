@@ -51,7 +51,8 @@ impl Snapshot<'_> {
     }
 
     fn append_to_log(&mut self) -> Result<()> {
-        let (index, mut writer) = (&self.index, log::Writer::new(self.blocks));
+        let index = &self.index;
+        let mut writer = log::Writer::new(self.blocks);
         index.blocks[self.stored.usage.len()..].iter().try_for_each(|block| writer.block(*block))?;
         for (slot, entry) in (0..).zip(&index.entries).filter(|(_, entry): &(Slot, _)| entry.is_dirty) {
             if (slot as usize) < self.stored.slots {
@@ -60,7 +61,8 @@ impl Snapshot<'_> {
                 writer.added(index.keys.get(slot), &index.row(slot))?;
             }
         }
-        let ((ids, items), log) = (writer.finish()?, &mut self.head.log);
+        let (ids, items) = writer.finish()?;
+        let log = &mut self.head.log;
         log.ids.extend(ids);
         log.items += items;
         log.appends += 1;
@@ -68,8 +70,10 @@ impl Snapshot<'_> {
     }
 
     fn rewrite_log(&mut self, usage: &[u64]) -> Result<()> {
-        let (index, mut writer) = (&self.index, log::Writer::new(self.blocks));
-        let (mut new_indexes, mut kept) = (Vec::with_capacity(usage.len()), 0);
+        let index = &self.index;
+        let mut writer = log::Writer::new(self.blocks);
+        let mut new_indexes = Vec::with_capacity(usage.len());
+        let mut kept = 0;
         for (block, usage) in index.blocks.iter().zip(usage) {
             new_indexes.push(kept);
             if *usage > 0 {

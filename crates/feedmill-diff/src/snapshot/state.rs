@@ -37,7 +37,8 @@ pub(super) struct AsLoaded {
 
 impl<'a> Snapshot<'a> {
     pub fn new(seed: u64, blocks: &'a mut dyn Blocks) -> Snapshot<'a> {
-        let (head, index) = (Head { seed, ..Head::default() }, Index::new(seed));
+        let head = Head { seed, ..Head::default() };
+        let index = Index::new(seed);
         Snapshot {
             head,
             index,
@@ -58,7 +59,8 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Snapshot<'a>> {
         let head = Head::decode(head)?;
         let mut index = Index::new(head.seed);
-        let (items, per_read) = (head.log.items as usize, head.log.segments_per_read());
+        let items = head.log.items as usize;
+        let per_read = head.log.segments_per_read();
         let least = items * (BYTES_PER_ENTRY + size_of::<u32>());
         let buffers =
             (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(SEGMENT_COPIES * items * log::ITEM_BYTES);
@@ -74,7 +76,8 @@ impl<'a> Snapshot<'a> {
 
     /// Empties the snapshot, which then drops all of its earlier blocks when it is saved. Returns the earlier index.
     pub fn start_afresh(&mut self) -> Index {
-        let (seed, stored) = (self.head.seed, std::mem::take(&mut self.stored));
+        let seed = self.head.seed;
+        let stored = std::mem::take(&mut self.stored);
         let head = std::mem::replace(&mut self.head, Head { seed, ..Head::default() });
         let index = std::mem::replace(&mut self.index, Index::new(seed));
         let used = index.blocks.iter().zip(stored.usage).filter(|(_, usage)| *usage > 0);

@@ -17,7 +17,8 @@ pub fn remember(index: &mut Index, slots: &[Slot]) {
     let mut problems = ProblemSet::default();
     problems.add(ProblemKind::Withdrawn);
     for slot in slots {
-        let (key, hashes) = (index.keys.get(*slot).to_owned(), index.entry_hashes(*slot));
+        let key = index.keys.get(*slot).to_owned();
+        let hashes = index.entry_hashes(*slot);
         index.add_dropped(&key, [0, 0], problems);
         index.set_entry_hashes(index.entries.len() as Slot - 1, hashes);
     }

@@ -84,7 +84,9 @@ pub fn compare(
     counter.check_key(new.identity())?;
     counter.stats.records = presence.listed();
 
-    let (mut parser, mut output, mut raw) = (Parser::default(), Output::default(), Vec::new());
+    let mut parser = Parser::default();
+    let mut output = Output::default();
+    let mut raw = Vec::new();
     for (slot, _) in presence.slots().filter(|(_, is_absent)| *is_absent) {
         check_cancelled(cx)?;
         output.clear();
@@ -113,7 +115,8 @@ fn compare_chunk(batch: &mut Batch<ComparedChunk>, old: &OldFeed, seed: u64) -> 
         }
         let record = batch.parse(index)?;
         let Batch { parser, output, work, .. } = batch;
-        let (slot, start) = (old.keys.find(output.key(&record)), work.previous.len());
+        let slot = old.keys.find(output.key(&record));
+        let start = work.previous.len();
         if let Some(slot) = slot {
             work.old_output.clear();
             let old_record = old.parse(slot, &mut work.old_raw, parser, &mut work.old_output)?;
@@ -143,7 +146,8 @@ fn take(
             continue;
         }
         let Some((record, old_slot, previous)) = parsed.next() else { continue };
-        let (key, body) = (output.key(record), output.body(record));
+        let key = output.key(record);
+        let body = output.body(record);
         if !matcher.admit(chunk, index, key, record.problems, &old.keys) {
             continue;
         }

@@ -75,7 +75,8 @@ fn through_snapshot(
     changes: &mut dyn ChangeBuffer,
 ) -> Result<Report> {
     let spec = CompareSpec { max_removed: Share { percent: 100.0 }, ..cx.spec };
-    let (cx, mut blocks) = (&Context { spec, ..*cx }, ScratchBlocks::new(cx.spool));
+    let cx = &Context { spec, ..*cx };
+    let mut blocks = ScratchBlocks::new(cx.spool);
     let first = scan::compare_whole(cx, read, old, None, &mut blocks, changes).map_err(in_feed("old"))?;
     let previous = Previous { head: &first.head.unwrap_or_default(), scanned_at: cx.now, guards: None };
     scan::compare_whole(cx, read, new, Some(previous), &mut blocks, changes).map_err(in_feed("new"))

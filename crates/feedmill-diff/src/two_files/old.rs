@@ -62,10 +62,14 @@ struct ChunkKeys {
 
 impl OldFeed {
     pub fn read(cx: &Context, meter: &Meter, mut stream: Box<dyn RecordStream + '_>) -> Result<OldFeed> {
-        let (mut keys, mut hashes, mut records) = (KeyTable::new(cx.seed), Vec::new(), Vec::new());
-        let (mut runs, mut spool, mut counter) =
-            (Vec::<Run>::new(), Spool::new(cx.spool), RecordCounter::default());
-        let (mut spooled, mut parse_memory) = (0, 0);
+        let mut keys = KeyTable::new(cx.seed);
+        let mut hashes = Vec::new();
+        let mut records = Vec::new();
+        let mut runs = Vec::<Run>::new();
+        let mut spool = Spool::new(cx.spool);
+        let mut counter = RecordCounter::default();
+        let mut spooled = 0;
+        let mut parse_memory = 0;
         let take = |Batch { chunk, work, .. }: &Batch<ChunkKeys>| {
             spooled += if chunk.offset(0).is_none() { chunk.memory() } else { 0 };
             parse_memory = parse_memory.max(chunk.parse_memory(0));
@@ -82,7 +86,8 @@ impl OldFeed {
                 .last()
                 .is_none_or(|run| !Arc::ptr_eq(&run.options, &chunk.options) || run.is_spooled != is_spooled)
             {
-                let (first, hasher) = (records.len() as Slot, RawHasher::new(cx.seed, chunk));
+                let first = records.len() as Slot;
+                let hasher = RawHasher::new(cx.seed, chunk);
                 runs.push(Run { first, options: chunk.options.clone(), hasher, is_spooled });
             }
             for (index, (hash, key, problems)) in work.records.iter().enumerate() {
@@ -157,7 +162,8 @@ fn extract_keys(batch: &mut Batch<ChunkKeys>, seed: u64) -> Result<()> {
     batch.work.keys.clear();
     batch.work.records.clear();
     for index in 0..batch.chunk.count() {
-        let (start, mut problems) = (batch.work.keys.len(), ProblemSet::default());
+        let start = batch.work.keys.len();
+        let mut problems = ProblemSet::default();
         if let Some(key) = batch.chunk.options.extract_key(batch.chunk.raw(index)) {
             batch.work.keys.push_str(key);
         } else {

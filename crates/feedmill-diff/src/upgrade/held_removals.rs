@@ -26,7 +26,8 @@ pub fn move_to_list(snapshot: &mut Snapshot, clocks: &[RemovalClock], hold_for: 
     if clocks.is_empty() {
         return Ok(());
     }
-    let (seed, index) = (snapshot.head.seed, &snapshot.index);
+    let seed = snapshot.head.seed;
+    let index = &snapshot.index;
     let clock = |missed: i64| clocks.binary_search_by_key(&missed, |clock| clock.version).ok();
     let slots: Vec<Slot> =
         index.live().map(|(slot, _)| slot).filter(|it| clock(index.missed(*it)).is_some()).collect();
@@ -36,7 +37,8 @@ pub fn move_to_list(snapshot: &mut Snapshot, clocks: &[RemovalClock], hold_for: 
     let dropped = index.kept().filter(|(_, entry)| mode == Some(Mode::Rolling) && entry.is_dropped());
     let dropped: HashSet<String> = dropped.map(|(slot, _)| index.keys.get(slot).to_owned()).collect();
 
-    let (mut writer, mut json) = (ListWriter::new(&snapshot.head.held), Vec::new());
+    let mut writer = ListWriter::new(&snapshot.head.held);
+    let mut json = Vec::new();
     snapshot.for_each_body(&slots, |snapshot, slot, body| {
         let Some(clock) = clock(snapshot.index.missed(slot)).map(|at| clocks[at]) else { return Ok(()) };
         let key = snapshot.index.keys.get(slot);
@@ -44,7 +46,8 @@ pub fn move_to_list(snapshot: &mut Snapshot, clocks: &[RemovalClock], hold_for: 
         let change = Change { why, ..Change::new(Op::Removed, key, body) };
         json.clear();
         change.write_json(&mut json);
-        let (cause, content) = (cause_of_key(seed, &change), content_of(seed, &change));
+        let cause = cause_of_key(seed, &change);
+        let content = content_of(seed, &change);
         let terms = Terms {
             scope: HoldScope::Removals,
             finding: REMOVAL_GUARD.clone(),

@@ -233,9 +233,11 @@ impl ScanHold {
     pub fn decide(&mut self, version: i64, is_approved: bool) -> bool {
         let mut has_any = false;
         for held in self.findings.iter_mut().filter(|held| held.version <= version) {
-            (held.approved, has_any) = (is_approved, true);
+            held.approved = is_approved;
+            has_any = true;
             if !is_approved {
-                (held.rejected, held.release_at) = (true, None);
+                held.rejected = true;
+                held.release_at = None;
             }
         }
         has_any

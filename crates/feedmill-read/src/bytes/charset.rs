@@ -143,7 +143,8 @@ fn utf16(head: &[u8]) -> Option<Choice> {
     }
     memchr::memchr(0, head)?;
     let zeros = |from: usize| head.iter().skip(from).step_by(2).filter(|byte| **byte == 0).count();
-    let (even, odd) = (zeros(0), zeros(1));
+    let even = zeros(0);
+    let odd = zeros(1);
     let is_utf16 = even.max(odd) > head.len() / 16 && even.max(odd) > 4 * even.min(odd) + 1;
     is_utf16
         .then_some(Choice::known(if odd > even { UTF_16LE } else { UTF_16BE }, "every other byte is zero"))
@@ -166,7 +167,8 @@ fn signs_of_utf8(
     label: Option<&'static Encoding>,
     stored: Option<&'static Encoding>,
 ) -> Option<&'static str> {
-    let (mut valid, mut invalid) = (0, 0);
+    let mut valid = 0;
+    let mut invalid = 0;
     for piece in sample.utf8_chunks() {
         valid += piece.valid().chars().filter(|character| !character.is_ascii()).count();
         invalid += usize::from(!piece.invalid().is_empty());
@@ -209,7 +211,8 @@ fn without_signs(sample: &[u8]) -> Vec<u8> {
     };
     let byte = |at: usize| sample.get(at).copied().unwrap_or(b' ');
     let blanked = |at: usize| {
-        let (before, after) = (byte(at.wrapping_sub(1)), byte(at + 1));
+        let before = byte(at.wrapping_sub(1));
+        let after = byte(at + 1);
         if before.is_ascii() && after.is_ascii() && is_sign(before, byte(at), after) {
             b' '
         } else {
@@ -221,8 +224,10 @@ fn without_signs(sample: &[u8]) -> Vec<u8> {
 
 /// Collects the non-ASCII text of the body, with a little of the ASCII around it.
 fn sample_non_ascii(mut stream: Stream, on_read: &dyn Fn(u64) -> Result<()>) -> Result<Vec<u8>> {
-    let (mut sample, mut buffer) = (Vec::new(), vec![0; 64 << 10]);
-    let (mut read, mut ascii_run) = (0, 0);
+    let mut sample = Vec::new();
+    let mut buffer = vec![0; 64 << 10];
+    let mut read = 0;
+    let mut ascii_run = 0;
     while sample.len() < SAMPLE_BYTES && read < MAX_BYTES_SEARCHED {
         on_read(read as u64)?;
         let length = read_full(&mut stream, &mut buffer).map_err(decode_error)?;

@@ -54,7 +54,8 @@ impl Gauge {
 
     /// The decoder's memory once it has given `more` bytes. A window takes memory only as it is filled.
     pub fn memory(&self, more: u64) -> u64 {
-        let (window, filled) = (self.window.load(Relaxed), self.produced() + more);
+        let window = self.window.load(Relaxed);
+        let filled = self.produced() + more;
         DECODER_BYTES
             + match self.works_ahead {
                 true if filled > FULL_FROM => window,

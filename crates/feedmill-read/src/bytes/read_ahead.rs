@@ -32,7 +32,8 @@ pub struct Producer {
 impl ReadAhead {
     pub fn spawn(work: impl FnOnce(&Producer) -> io::Result<()> + Send + 'static) -> io::Result<ReadAhead> {
         #[expect(clippy::disallowed_methods, reason = "only the buffers that were filled come back")]
-        let ((fill, full), (used, reuse)) = (sync_channel(BUFFERS_AHEAD), channel());
+        let (fill, full) = sync_channel(BUFFERS_AHEAD);
+        let (used, reuse) = channel();
         let producer = Producer { full: fill, used: reuse };
         // An empty buffer marks the end of the data, so that a thread that dies is reported as an error.
         let run = move || drop(producer.full.send(work(&producer).map(|()| Vec::new())));
@@ -59,7 +60,8 @@ impl Read for ReadAhead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.position == self.current.len() && !self.ended {
             let next = self.full.recv().map_err(|error| stopped(&error))??;
-            (self.ended, self.position) = (next.is_empty(), 0);
+            self.ended = next.is_empty();
+            self.position = 0;
             drop(self.used.send(std::mem::replace(&mut self.current, next)));
         }
         let length = (&self.current[self.position..]).read(buffer)?;

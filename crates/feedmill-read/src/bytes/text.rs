@@ -205,9 +205,11 @@ impl<'a> Text<'a> {
     /// Goes on from this offset in the body. The caller has found the bytes before it to be valid in this state.
     pub fn skip_to(&mut self, offset: u64) {
         self.input = Box::new(self.unpacker.plain_from(offset));
-        (self.input_read, self.input_ended) = (offset as usize, false);
+        self.input_read = offset as usize;
+        self.input_ended = false;
         self.decoded = offset - self.dropped.0 as u64;
-        (self.peeked, self.peeked_from) = (Buffer::default(), 0);
+        self.peeked = Buffer::default();
+        self.peeked_from = 0;
         self.undecoded.clear();
     }
 
@@ -252,7 +254,8 @@ impl<'a> Text<'a> {
         out.push(&peeked[..length]);
         self.peeked_from += length;
         if self.peeked_from == self.peeked.len() {
-            (self.peeked, self.peeked_from) = (Buffer::default(), 0);
+            self.peeked = Buffer::default();
+            self.peeked_from = 0;
         }
         Ok(())
     }
@@ -321,7 +324,8 @@ impl<'a> Text<'a> {
         let input = out.split_off(start);
         let mut rest = &input[..];
         loop {
-            let (end, room) = (out.len(), out.grow(MAX_UTF8_GROWTH * rest.len() + 32));
+            let end = out.len();
+            let room = out.grow(MAX_UTF8_GROWTH * rest.len() + 32);
             let (result, read, written) =
                 decoder.decode_to_utf8_without_replacement(rest, room, self.input_ended);
             rest = &rest[read..];
@@ -349,7 +353,8 @@ impl<'a> Text<'a> {
             // A small feed should not pay for clearing a large buffer.
             let likely =
                 self.plain_rest().unwrap_or((self.body().size as usize + 1).max(self.input_read).max(HEAD));
-            let (start, room) = (out.len(), likely.min(goal - out.len()));
+            let start = out.len();
+            let room = likely.min(goal - out.len());
             self.report_pass(out.memory().max(start + room) as u64, room as u64, 0)?;
             let length = read_full(&mut self.input, out.grow(room)).map_err(decode_error)?;
             self.input_ended = length < room;

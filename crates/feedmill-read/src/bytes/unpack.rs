@@ -226,7 +226,9 @@ fn decoder(layer: &str, input: BufReader<Stream>, gauge: &Arc<Gauge>) -> io::Res
 
 /// Copies a stream into a spool, because a zip archive is read from its end.
 pub fn seekable(mut stream: Stream, dir: &SpoolDir, on_read: &dyn Fn(u64) -> Result<()>) -> Result<Body> {
-    let (mut spool, mut buffer, mut copied) = (Spool::new(dir), vec![0; COPY_BYTES], 0);
+    let mut spool = Spool::new(dir);
+    let mut buffer = vec![0; COPY_BYTES];
+    let mut copied = 0;
     loop {
         on_read(copied)?;
         copied = match read_full(&mut stream, &mut buffer).map_err(decode_error)? {

@@ -22,7 +22,8 @@ pub fn unzip_files(
     watch: Watch,
 ) -> Result<Part> {
     let report = |text_bytes| watch(Load { memory: 3 << 20, memory_to_come: 0, text_bytes });
-    let (body, limit) = (Body::new(part.data, part.bytes), spec.max_decoded_size);
+    let body = Body::new(part.data, part.bytes);
+    let limit = spec.max_decoded_size;
     let unpacker = Unpacker { body, content_encoding: part.content_encoding, limit, spool: spool.clone() };
     let mut archive: ZipArchive<Body> = match unpacker.open_to_archive()? {
         Some((_, true)) => open_archive(unpacker.body)?,
@@ -41,7 +42,8 @@ pub fn unzip_files(
             files.push((name, file.last_modified(), index));
         }
     }
-    let (mut bundle, mut read) = (BundleWriter::new(spool, 0)?, 0);
+    let mut bundle = BundleWriter::new(spool, 0)?;
+    let mut read = 0;
     for (name, _, index) in pattern.choose(files, |(name, modified, _)| (name, *modified))? {
         let input = archive.by_index(index).map_err(unreadable)?;
         bundle.add_stream(

@@ -69,7 +69,8 @@ impl EnvelopeChecks {
         records: u64,
     ) -> EnvelopeFacts {
         let is_xml = matches!(options.syntax(), Syntax::Xml(_));
-        let (mut parser, mut signs) = (Parser::default(), PageSigns::from_headers(&self.paging));
+        let mut parser = Parser::default();
+        let mut signs = PageSigns::from_headers(&self.paging);
         let mut parse = |syntax, raw: &[u8]| {
             let options = (!raw.is_empty()).then(|| ParseOptions::bare(syntax, self.limits))?;
             parser.build(&options, raw, &mut ProblemSet::default()).ok()
@@ -101,7 +102,8 @@ impl EnvelopeChecks {
 
 /// Parses a document that has had its records taken out.
 pub fn parse_envelope(envelope: &[u8], options: &ParseOptions, limits: Limits) -> Option<(Tree, Value)> {
-    let (mut parser, bare) = (Parser::default(), ParseOptions::bare(envelope_syntax(options), limits));
+    let mut parser = Parser::default();
+    let bare = ParseOptions::bare(envelope_syntax(options), limits);
     let document =
         (!envelope.is_empty()).then(|| parser.build(&bare, envelope, &mut ProblemSet::default()))?.ok()?;
     Some((parser.tree, document))

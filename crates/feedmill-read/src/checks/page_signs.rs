@@ -139,7 +139,8 @@ impl PageSigns {
     fn visit<'t>(&mut self, tree: &'t Tree, object: Value, path: &mut Vec<&'t str>) {
         let is_about_pages = path.last().is_none_or(|parent| Meaning::listed(parent).is(Role::Paging));
         for (name, value) in tree.fields(object).take(200) {
-            let (meaning, text) = (Meaning::listed(name), tree.text_of(value));
+            let meaning = Meaning::listed(name);
+            let text = tree.text_of(value);
             let is_next_link = |link: &Value| {
                 let relations = ["@rel", "rel", "relation"].map(|rel| tree.text_of(tree.get(*link, rel)));
                 relations.into_iter().flatten().any(|relation| NEXT_RELATIONS.contains(&relation))
@@ -216,7 +217,8 @@ impl PageSigns {
             }
             _ => return None,
         };
-        let (setting, has_link) = (self.setting(records), self.next_link.is_some());
+        let setting = self.setting(records);
+        let has_link = self.next_link.is_some();
         let if_whole = r#"if there is no more, set `pages = "none"`"#;
         let hint = match mode {
             Mode::Full if is_http && has_link => Some(format!(

@@ -10,7 +10,8 @@ use crate::vocabulary::{self, Meaning, Role};
 /// The problem to report if any of the lists looks like records of the same rank as those with these `fields`.
 pub fn other_records(lists: Vec<OtherList>, fields: &[String], identity: &Identity) -> Option<Problem> {
     let has_price = |fields: &[String]| fields.iter().any(|field| vocabulary::is(field, Role::Price));
-    let (own, is_priced): (Vec<_>, _) = (fields.iter().map(|field| fold(field)).collect(), has_price(fields));
+    let own: Vec<_> = fields.iter().map(|field| fold(field)).collect();
+    let is_priced = has_price(fields);
     let is_alike = |list: &OtherList| {
         let shared = list.fields.iter().filter(|field| own.contains(&fold(field))).count();
         let name = Meaning::listed(list.path.trim_end_matches("/*").rsplit('/').next().unwrap_or_default());
@@ -23,7 +24,8 @@ pub fn other_records(lists: Vec<OtherList>, fields: &[String], identity: &Identi
     };
     let mut others: Vec<_> = lists.into_iter().filter(|list| list.count > 0 && is_alike(list)).collect();
     others.sort_by_key(|list| std::cmp::Reverse(list.count));
-    let (first, read) = (others.first()?, identity.record.as_ref()?);
+    let first = others.first()?;
+    let read = identity.record.as_ref()?;
     let all: Vec<_> = read.0.iter().chain(others.iter().take(20).map(|list| &list.path)).collect();
     let message = format!("the feed also has records at `{}`, which are not read", excerpt(&first.path));
     let hint = format!(

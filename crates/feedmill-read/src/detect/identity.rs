@@ -145,7 +145,8 @@ fn from_sample(sample: &Sample, layout: &Layout, findings: &mut Vec<Finding>) ->
 
 /// About how much memory `identify` needs.
 pub fn identify_memory(sample: &Sample, layout: &Layout) -> usize {
-    let (syntax, names) = (&layout.syntax, layout.syntax.name_bytes());
+    let syntax = &layout.syntax;
+    let names = layout.syntax.name_bytes();
     let count = if sample.is_brief { 1 } else { sample_size(syntax) };
     let raws = layout.records.iter().take(count).map(|range| &sample.text[range.clone()]);
     raws.map(|raw| {
@@ -164,7 +165,8 @@ fn sample_size(syntax: &Syntax) -> usize {
 fn from_stored(sample: &Sample, stored: &Identity, layout: &Layout, findings: &mut Vec<Finding>) -> Identity {
     let spec = sample.spec;
     let why = |is_set: bool| if is_set { "it is set" } else { "it is stored" };
-    let (mode, group_rows) = (spec.mode.unwrap_or(stored.mode), spec.group_rows.unwrap_or(stored.group_rows));
+    let mode = spec.mode.unwrap_or(stored.mode);
+    let group_rows = spec.group_rows.unwrap_or(stored.group_rows);
     let key = if stored.key.is_empty() { NEWS_KEY.to_owned() } else { stored.key.join(", ") };
     note(findings, "key", key, "it is stored");
     note(findings, "mode", format!("{mode:?}").to_lowercase(), why(spec.mode.is_some()));
@@ -218,7 +220,9 @@ fn with_field_stats<'a, T>(
     raws: impl Iterator<Item = &'a [u8]>,
     read: impl FnOnce(&FieldStats) -> T,
 ) -> Result<T, (usize, Error)> {
-    let (mut parser, mut records, mut seen) = (Parser::default(), Vec::new(), HashSet::new());
+    let mut parser = Parser::default();
+    let mut records = Vec::new();
+    let mut seen = HashSet::new();
     // A copy of a record, or one that is rejected, says nothing about which field tells records apart.
     for (index, raw) in
         raws.take(sample_size(options.syntax())).enumerate().filter(|(_, raw)| seen.insert(*raw))

@@ -86,7 +86,8 @@ impl Sample<'_> {
 
     /// Splits the sample with a copy of `splitter`, to see which records it finds.
     fn split_sample(&self, splitter: Splitter, mut syntax: Syntax) -> Layout {
-        let (mut trial, mut records) = (splitter.clone(), Vec::new());
+        let mut trial = splitter.clone();
+        let mut records = Vec::new();
         let prefix = &self.text[..if self.is_brief { PREFIX_BYTES.min(self.text.len()) } else { 0 }];
         let error = match trial.split(prefix, false, &mut records) {
             Ok(_) if !records.is_empty() => None,
@@ -130,7 +131,8 @@ impl Sample<'_> {
     }
 
     fn xml(&self, start: usize, findings: &mut Vec<Finding>) -> Layout {
-        let (document, limits) = (&self.text[start..], self.spec.limits);
+        let document = &self.text[start..];
+        let limits = self.spec.limits;
         let outline = || xml::detect::Outline::new(document, limits.depth, self.key());
         let entries = xml::detect::entry_element(document);
         let guess = self.given(entries).or_else(|| outline().guess());

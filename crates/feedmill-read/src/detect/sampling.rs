@@ -22,7 +22,8 @@ pub fn detect(
     stored: Option<&Identity>,
     findings: &mut Vec<Finding>,
 ) -> Result<(Layout, Identity)> {
-    let (noted, line) = (findings.len(), 1 + text.dropped.1 as u64);
+    let noted = findings.len();
+    let line = 1 + text.dropped.1 as u64;
     let needs_items = lacks_expand_key(spec, stored);
     let keeps_grouping = |stored: &Identity| stored.group_rows || spec.group_rows != Some(true);
     let is_brief = stored.is_some_and(keeps_grouping) && !needs_items && !lacks_mapping(spec, stored);

@@ -62,7 +62,8 @@ fn columns(layout: &Layout) -> &[String] {
 }
 
 fn parse<'a>(spec: &ReadSpec, syntax: &Syntax, raws: impl Iterator<Item = &'a [u8]>) -> (Tree, Vec<Value>) {
-    let (mut parser, options) = (Parser::default(), ParseOptions::bare(syntax.clone(), spec.limits));
+    let mut parser = Parser::default();
+    let options = ParseOptions::bare(syntax.clone(), spec.limits);
     // A record that cannot be parsed fails the scan later, at its line.
     let rows =
         raws.take(MAX_RECORDS).map_while(|raw| parser.build(&options, raw, &mut ProblemSet::default()).ok());
@@ -87,7 +88,8 @@ pub fn complete(
     identity: &mut Identity,
     findings: &mut Vec<Finding>,
 ) -> Result<(), Error> {
-    let (spec, stored) = (sample.spec, sample.stored);
+    let spec = sample.spec;
+    let stored = sample.stored;
     let raws = || layout.records.iter().map(|range| &sample.text[range.clone()]);
     identity.expand = spec.expand();
     if let Some(expand) = &spec.shape.expand {

@@ -15,7 +15,8 @@ const AUTHORS: [&str; 5] = ["itunes:author", "author/name", "authors/name", "dc:
 impl Entry<'_> {
     /// `base` is what the links of the item's parent are relative to.
     pub fn to_json(&self, base: Option<&Url>) -> Vec<u8> {
-        let (item, base) = (self.item, self.item.base(base));
+        let item = self.item;
+        let base = self.item.base(base);
         let base = base.as_deref();
         let is_rss = item.text(&["id"]).is_none();
         let number = |paths: &[&str]| item.text(paths)?.parse::<u32>().ok();

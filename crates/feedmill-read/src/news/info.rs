@@ -61,7 +61,8 @@ impl Info {
         } else {
             channel.base(base)
         };
-        let (base, new_feed_url) = (base.as_deref(), channel.text(&["itunes:new-feed-url"]));
+        let base = base.as_deref();
+        let new_feed_url = channel.text(&["itunes:new-feed-url"]);
         let link = |relation| channel.links(relation).find_map(|link| link.text(&["@href"]));
         let url = |link: Option<&str>| link.map(|link| absolute(base, link).into_owned());
         // A block with an `id` speaks to that one platform only.

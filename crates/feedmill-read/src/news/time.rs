@@ -76,7 +76,9 @@ fn clock(text: &str) -> Option<(&str, i64, &str)> {
     let after = text[colon..].trim_start_matches(|c: char| is_digit(c) || c == ':');
     let mut parts =
         text[before.len()..text.len() - after.len()].split(':').map(|part| part.parse::<u8>().ok());
-    let (hour, minute, second) = (parts.next()??, parts.next()??, parts.next().flatten().unwrap_or(0));
+    let hour = parts.next()??;
+    let minute = parts.next()??;
+    let second = parts.next().flatten().unwrap_or(0);
     let after =
         after.strip_prefix(['.', ',']).map_or(after, |fraction| fraction.trim_start_matches(is_digit));
     let seconds = i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second);

@@ -54,14 +54,16 @@ impl Chunk {
 
     /// Notes how large the records are, once they and the options are in place.
     pub(crate) fn measure(&mut self) {
-        let (mut written, mut longest) = (0, (0, 0));
+        let mut written = 0;
+        let mut longest = (0, 0);
         for (index, raw) in self.raws().enumerate() {
             written += self.options.written_bytes(raw);
             if raw.len() > longest.0 {
                 longest = (raw.len(), index);
             }
         }
-        (self.written, self.longest) = (written, longest.1);
+        self.written = written;
+        self.longest = longest.1;
     }
 
     /// The memory that the chunk itself holds.

@@ -52,7 +52,8 @@ impl Expansion {
 
 /// Appends the parts of an item's key, up to its last one that has a value. Returns whether any has.
 fn write_item_key(options: &ParseOptions, tree: &Tree, item: Value, key: &mut String) -> bool {
-    let (start, mut end) = (key.len(), key.len());
+    let start = key.len();
+    let mut end = key.len();
     for field in &options.expand_key {
         key.push('|');
         if let Some(part) = field.text(tree, item).filter(|part| !is_default_option(part)) {

@@ -38,7 +38,8 @@ pub fn write(
     if let [field] = fields {
         return out.push_str(field.text(tree, record).unwrap_or_default());
     }
-    let (start, mut present) = (out.len(), 0);
+    let start = out.len();
+    let mut present = 0;
     for (index, field) in fields.iter().enumerate() {
         out.push_str(if index > 0 { "|" } else { "" });
         let Some(part) = field.text(tree, record) else { continue };

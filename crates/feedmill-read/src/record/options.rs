@@ -106,7 +106,9 @@ impl ParseOptions {
         names: Option<Arc<NameCheck>>,
     ) -> ParseOptions {
         let key = identity.key.iter().map(|name| Field::new(name)).collect();
-        let (limits, shape, group_rows) = (spec.limits, spec.shape.clone(), identity.group_rows);
+        let limits = spec.limits;
+        let shape = spec.shape.clone();
+        let group_rows = identity.group_rows;
         let drops_member_name =
             !identity.key.iter().any(|name| eq_ignore_case(name.trim(), json::MEMBER_NAME));
         let optional =

@@ -90,8 +90,11 @@ impl Parser {
 
     /// Parses one raw record as one record, without `expand` and without merging a product's rows.
     pub fn parse(&mut self, options: &ParseOptions, raw: &[u8], out: &mut Output) -> Result<Record> {
-        let (key_start, body_start) = (out.keys.len(), out.bodies.len());
-        let (mut problems, mut entry, mut entry_hashes) = (ProblemSet::default(), None, None);
+        let key_start = out.keys.len();
+        let body_start = out.bodies.len();
+        let mut problems = ProblemSet::default();
+        let mut entry = None;
+        let mut entry_hashes = None;
         let first_end = options.group_rows.then(|| memchr::memchr(ROW_SEPARATOR, raw)).flatten();
         let (first, others) = raw.split_at(first_end.unwrap_or(raw.len()));
         self.tree.clear();
@@ -162,7 +165,8 @@ impl Parser {
             names.see(&self.tree, input.record);
         }
         let details = self.details.as_mut().filter(|_| input.key == self.explained_key);
-        let (map, log) = (options.product_map.as_deref(), &mut ProblemLog { set: problems, details });
+        let map = options.product_map.as_deref();
+        let log = &mut ProblemLog { set: problems, details };
         self.shaper.apply(&options.shape, map, &mut self.tree, input, log)
     }
 
@@ -199,15 +203,19 @@ impl Parser {
         problems: &mut ProblemSet,
         out: &mut Vec<u8>,
     ) -> Result<usize> {
-        let (limits, start) = (&options.limits, out.len());
-        let (mut fields, mut depth) = (self.tree.members.len(), 0);
+        let limits = &options.limits;
+        let start = out.len();
+        let mut fields = self.tree.members.len();
+        let mut depth = 0;
         let mut ends = memchr::memchr_iter(ROW_SEPARATOR, others).skip(1).chain([others.len()]);
-        let (mut at, mut dropped) = (0, ProblemSet::default());
+        let mut at = 0;
+        let mut dropped = ProblemSet::default();
         loop {
             let mut own = ProblemSet::default();
             row = self.reshape(options, Input { key, ..Input::plain(row) }, &mut own)?;
             // A group counts as absent only if all of its rows do.
-            (problems.0, dropped.0) = (problems.0 | own.without_drop().0, dropped.0 | own.0);
+            problems.0 = problems.0 | own.without_drop().0;
+            dropped.0 |= own.0;
             if row != Value::Empty && !own.drops_record() {
                 out.extend_from_slice(if out.len() == start { br#"{"rows":["# } else { b"," });
                 depth = depth.max(self.writer.write(&self.tree, row, out));
@@ -218,7 +226,8 @@ impl Parser {
             let Some(end) = ends.next().filter(|end| *end > at) else { break };
             self.tree.clear();
             row = self.build(options, &others[at + 1..end], problems)?;
-            (at, fields) = (end, fields + self.tree.members.len());
+            at = end;
+            fields += self.tree.members.len();
             if fields > limits.fields {
                 return Err(limits.group_too_wide(key));
             }

@@ -42,7 +42,8 @@ impl Writer {
 
     #[inline(always)]
     fn members(&self, tree: &Tree, span: Span, brackets: &[u8; 2], out: &mut Vec<u8>) -> usize {
-        let (mut separator, mut depth) = (brackets[0], 0);
+        let mut separator = brackets[0];
+        let mut depth = 0;
         for member in &tree.members[span.range()] {
             out.push(std::mem::replace(&mut separator, b','));
             if brackets == b"{}" {
@@ -89,7 +90,8 @@ impl Writer {
 
     #[inline(always)]
     fn has_escapes(&self, first: usize, last: usize) -> bool {
-        let (mut word, mut bits) = (first / WIDTH, self.escaped[first / WIDTH] & u64::MAX << (first % WIDTH));
+        let mut word = first / WIDTH;
+        let mut bits = self.escaped[first / WIDTH] & u64::MAX << (first % WIDTH);
         while word < last / WIDTH && bits == 0 {
             word += 1;
             bits = self.escaped[word];

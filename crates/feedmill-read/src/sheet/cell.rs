@@ -61,7 +61,10 @@ pub fn write_iso_duration(text: &str, out: &mut String) {
 }
 
 fn write_seconds(seconds: f64, out: &mut String) {
-    let (sign, millis) = (if seconds < 0.0 { "-" } else { "" }, (seconds.abs() * 1000.0).round() as u64);
-    let (hours, minutes, seconds) = (millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60);
+    let sign = if seconds < 0.0 { "-" } else { "" };
+    let millis = (seconds.abs() * 1000.0).round() as u64;
+    let hours = millis / 3_600_000;
+    let minutes = millis / 60_000 % 60;
+    let seconds = millis / 1000 % 60;
     write_iso_time(&format!("{sign}{hours:02}:{minutes:02}:{seconds:02}.{:03}", millis % 1000), out);
 }

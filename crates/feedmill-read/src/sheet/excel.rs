@@ -119,7 +119,8 @@ pub fn read_xls(body: Body, sheets: &mut Sheets) -> Result<()> {
 /// The workbook inside a compound file. Encrypted xlsx files and Word documents are compound files too.
 fn workbook_stream(body: Body) -> Result<Vec<u8>> {
     let cut = |_| truncated("the workbook is cut off or damaged");
-    let (size, mut file) = (body.size, cfb::CompoundFile::open(BufReader::new(body)).map_err(cut)?);
+    let size = body.size;
+    let mut file = cfb::CompoundFile::open(BufReader::new(body)).map_err(cut)?;
     if file.exists("EncryptedPackage") {
         return Err(encrypted());
     }
@@ -154,7 +155,8 @@ fn put_cells_read_ahead<'a>(
     mut next: impl FnMut() -> Result<Option<Cell<DataRef<'a>>>> + Send,
 ) -> Result<()> {
     let mut next_batch = move || {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while bytes < BATCH_BYTES
             && let Some(cell) = next()?
         {

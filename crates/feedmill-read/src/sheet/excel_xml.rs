@@ -9,8 +9,12 @@ use crate::Result;
 
 pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
     let limits = sheets.limits();
-    let (mut row, mut column, mut merged) = (0, 0, 0);
-    let (mut kind, mut text, mut out) = (None::<String>, String::new(), String::new());
+    let mut row = 0;
+    let mut column = 0;
+    let mut merged = 0;
+    let mut kind = None::<String>;
+    let mut text = String::new();
+    let mut out = String::new();
     let mut rows_below = 0;
     let mut is_in_visibility = false;
     walk(Bounded::new(input, u64::MAX, limits.size), limits, &["Comment", "Styles"], |step| {
@@ -20,7 +24,8 @@ pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
                 row = 0;
             }
             Step::Open("Row", attributes) => {
-                (row, column) = (attributes.number("Index").map_or(row, |index| index.saturating_sub(1)), 0);
+                row = attributes.number("Index").map_or(row, |index| index.saturating_sub(1));
+                column = 0;
             }
             Step::Close("Row") => row += 1,
             Step::Open("Cell", attributes) => {

@@ -94,8 +94,8 @@ impl Grid {
 
     /// Fails if a value at this place would make the sheet too large.
     pub fn check_place(&self, row: u64, column: u64) -> Result<()> {
-        let (rows, columns) =
-            (row.saturating_add(1), self.width().max(self.cells).max(column.saturating_add(1)));
+        let rows = row.saturating_add(1);
+        let columns = self.width().max(self.cells).max(column.saturating_add(1));
         if columns > self.limits.fields as u64 {
             return Err(self.limits.too_wide());
         }
@@ -144,7 +144,8 @@ impl Grid {
     }
 
     fn put_quoted(&mut self, text: &str) {
-        let (text, mut at) = (text.as_bytes(), 0);
+        let text = text.as_bytes();
+        let mut at = 0;
         self.buffer.push(b'"');
         for special in memchr::memchr2_iter(b'"', b'\n', text) {
             self.buffer.extend_from_slice(&text[at..special]);
@@ -170,7 +171,9 @@ impl Grid {
         if self.buffer.len() >= BUFFER_BYTES {
             self.flush()?;
         }
-        (self.row, self.row_start, self.cells) = (self.row + rows, self.bytes(), 0);
+        self.row_start = self.bytes();
+        self.row += rows;
+        self.cells = 0;
         Ok(())
     }
 
@@ -223,7 +226,9 @@ impl Grid {
         if self.widths.len() < 2 {
             return self.spool.into_part();
         }
-        let (mut padded, mut block, mut is_blank) = (Spool::new(&self.dir), Vec::new(), true);
+        let mut padded = Spool::new(&self.dir);
+        let mut block = Vec::new();
+        let mut is_blank = true;
         let ends = self.widths.iter().skip(1).map(|(start, _)| *start).chain([self.spooled]);
         let mut at = 0;
         for (&(_, width), end) in self.widths.iter().zip(ends) {

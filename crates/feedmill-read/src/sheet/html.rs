@@ -17,15 +17,21 @@ const MAX_COLUMN_SPAN: u64 = 1000;
 const MAX_ROW_SPAN: u64 = 65_534;
 
 pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
-    let (limits, mut emitter) = (sheets.limits(), DefaultEmitter::default());
+    let limits = sheets.limits();
+    let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
     let input = IoReader::new(Bounded::new(input, u64::MAX, limits.size));
-    let (mut table, mut tables, mut depth, mut is_hidden) = (HtmlTable::default(), 0, 0, false);
+    let mut table = HtmlTable::default();
+    let mut tables = 0;
+    let mut depth = 0;
+    let mut is_hidden = false;
     for token in Tokenizer::new_with_emitter(input, emitter) {
         match token.map_err(decode_error)? {
             Token::StartTag(tag) => match &tag.name[..] {
                 b"table" if depth == 0 => {
-                    (table, tables, depth) = (HtmlTable::default(), tables + 1, 1);
+                    table = HtmlTable::default();
+                    tables += 1;
+                    depth = 1;
                     sheets.begin(&tables.to_string(), true)?;
                 }
                 b"table" => depth += 1,
@@ -74,7 +80,8 @@ struct HtmlTable {
 impl HtmlTable {
     fn end_row(&mut self, sheets: &mut Sheets) -> Result<()> {
         self.end_cell(sheets)?;
-        (self.row, self.column) = (self.row + u64::from(self.has_row), 0);
+        self.row = self.row + u64::from(self.has_row);
+        self.column = 0;
         self.has_row = true;
         Ok(())
     }
@@ -89,13 +96,15 @@ impl HtmlTable {
                 tag.attributes.get(name).and_then(|value| str::from_utf8(value).ok()?.trim().parse().ok());
             number.unwrap_or(1_u64).clamp(1, max)
         };
-        let (width, height) = (span(b"colspan", MAX_COLUMN_SPAN), span(b"rowspan", MAX_ROW_SPAN));
+        let width = span(b"colspan", MAX_COLUMN_SPAN);
+        let height = span(b"rowspan", MAX_ROW_SPAN);
         if height > 1 && sheets.wants_more() {
             sheets.check_repeat(self.row + height, self.column, 0)?;
             self.spans.insert(self.column, (width, self.row + height));
         }
         self.cell = Some((self.column, height - 1, String::new()));
-        (self.column, self.has_row) = (self.column + width, true);
+        self.column += width;
+        self.has_row = true;
         Ok(())
     }
 

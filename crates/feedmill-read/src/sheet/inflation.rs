@@ -68,7 +68,8 @@ fn check(
     totals: &mut Totals,
     sheets: &mut Sheets,
 ) -> Result<()> {
-    let (mut buffer, archive_bytes) = (vec![0; 128 << 10], archive.clone().into_inner().size);
+    let mut buffer = vec![0; 128 << 10];
+    let archive_bytes = archive.clone().into_inner().size;
     for &index in parts {
         let part = archive.by_index(index).map_err(unreadable)?;
         let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();

@@ -56,7 +56,9 @@ pub fn walk(
     let mut reader = Reader::from_reader(BufReader::with_capacity(64 << 10, input));
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;
-    let (mut buffer, mut depth, mut skipped_at) = (Vec::new(), 0, None);
+    let mut buffer = Vec::new();
+    let mut depth = 0;
+    let mut skipped_at = None;
     loop {
         buffer.clear();
         match reader.read_event_into(&mut buffer).map_err(read_error)? {

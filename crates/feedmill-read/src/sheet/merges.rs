@@ -38,7 +38,8 @@ impl Merges {
         if row != self.row {
             self.end_row(&mut put)?;
             self.open.retain(|_, (last_row, _)| *last_row >= row);
-            (self.row, self.column) = (row, 0);
+            self.row = row;
+            self.column = 0;
         }
         for (merged, (_, value)) in self.open.range(self.column.min(column)..column) {
             put(row, *merged, value)?;

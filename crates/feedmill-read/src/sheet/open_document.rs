@@ -40,8 +40,10 @@ pub fn read_package(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Resul
 }
 
 pub fn read(input: impl Read, sheets: &mut Sheets) -> Result<()> {
-    let (limits, mut table) = (sheets.limits(), OdsTable::default());
-    let (mut style, mut hidden_styles) = (String::new(), HashSet::new());
+    let limits = sheets.limits();
+    let mut table = OdsTable::default();
+    let mut style = String::new();
+    let mut hidden_styles = HashSet::new();
     walk(Bounded::new(input, u64::MAX, limits.size), limits, &SKIPPED, |step| {
         match step {
             Step::Open("style", attributes) => style = feedmill_model::clip(&attributes.text("name"), 200),
@@ -89,7 +91,8 @@ struct OdsTable {
 
 impl OdsTable {
     fn take(&mut self, step: Step, sheets: &mut Sheets) -> Result<()> {
-        let (limits, takes_text) = (sheets.limits(), self.is_text && self.is_in_paragraph);
+        let limits = sheets.limits();
+        let takes_text = self.is_text && self.is_in_paragraph;
         match step {
             Step::Open("table-row", attributes) => {
                 self.row_repeats = attributes.number("number-rows-repeated").unwrap_or(1)
@@ -99,7 +102,8 @@ impl OdsTable {
             Step::Close("table-cell" | "covered-table-cell") => self.end_cell(sheets)?,
             Step::Open("p" | "h", _) if self.is_text => {
                 append(&mut self.text, if self.paragraphs > 0 { "\n" } else { "" }, limits)?;
-                (self.paragraphs, self.is_in_paragraph) = (self.paragraphs + 1, true);
+                self.paragraphs += 1;
+                self.is_in_paragraph = true;
             }
             Step::Close("p" | "h") => self.is_in_paragraph = false,
             Step::Text(text) if takes_text => append(&mut self.text, text, limits)?,
@@ -119,7 +123,8 @@ impl OdsTable {
 
     fn begin_cell(&mut self, attributes: Attributes) {
         self.text.clear();
-        (self.cell_repeats, self.paragraphs) = (attributes.number("number-columns-repeated").unwrap_or(1), 0);
+        self.cell_repeats = attributes.number("number-columns-repeated").unwrap_or(1);
+        self.paragraphs = 0;
         self.rows_below = attributes.number("number-rows-spanned").unwrap_or(1).saturating_sub(1);
         let is_typed = attributes.all("value-type").all(|kind| !matches!(kind, "string" | "error"));
         let value = |name| attributes.get(name).filter(|_| is_typed);
@@ -145,7 +150,8 @@ impl OdsTable {
             }
             self.cells.push((self.column, self.cell_repeats, self.rows_below, self.text.clone()));
         }
-        (self.column, self.is_text) = (self.column + self.cell_repeats, false);
+        self.column += self.cell_repeats;
+        self.is_text = false;
         Ok(())
     }
 
@@ -170,7 +176,9 @@ impl OdsTable {
         // An empty cell lets the watcher stop a document that has nothing but empty rows.
         sheets.put(self.row, 0, "")?;
         self.cells.clear();
-        (self.row, self.column, self.row_bytes) = (rows.end, 0, 0);
+        self.row = rows.end;
+        self.column = 0;
+        self.row_bytes = 0;
         Ok(())
     }
 }

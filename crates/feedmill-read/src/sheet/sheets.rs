@@ -402,7 +402,8 @@ impl<'a> Sheets<'a> {
             let read = sheets.iter().map(|sheet| &sheet.name);
             let both: Vec<_> = read.clone().chain(others.iter().copied()).collect();
             let message = format!("the sheet {:?} also holds a table, and is not read", excerpt(other));
-            let (all, own) = (setting("sheet", &both), setting("sheet", &read.collect::<Vec<_>>()));
+            let all = setting("sheet", &both);
+            let own = setting("sheet", &read.collect::<Vec<_>>());
             Problem::new("other_records", message)
                 .hint(format!("set {all} to read it too, or {own} to leave it out"))
         });

@@ -56,7 +56,8 @@ impl<'a, I: Iterator<Item = &'a [u8]>> StringTable<'a, I> {
 
     /// Passes one string, and returns about how long it is as UTF-8.
     fn string(&mut self) -> Option<u32> {
-        let (mut left, mut flags) = (self.number(2)?, self.number(1)?);
+        let mut left = self.number(2)?;
+        let mut flags = self.number(1)?;
         let runs = if flags & 8 != 0 { self.number(2)? } else { 0 };
         let phonetic = if flags & 4 != 0 { self.number(4)? } else { 0 };
         let mut length = 0;
@@ -64,7 +65,8 @@ impl<'a, I: Iterator<Item = &'a [u8]>> StringTable<'a, I> {
             let unit = 1 + (flags & 1);
             let here = left.min(self.current.len() / unit);
             self.skip(here * unit)?;
-            (left, length) = (left - here, length + here * unit);
+            left = left - here;
+            length = length + here * unit;
             if left == 0 {
                 return self.skip(4 * runs + phonetic).map(|()| length as u32);
             }

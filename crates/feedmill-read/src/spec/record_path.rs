@@ -64,7 +64,8 @@ impl RecordPath {
     /// Whether both can name the same records, as `offer` and `offers/offer` do.
     fn agrees_with(&self, other: &RecordPath) -> bool {
         let named = |path: &RecordPath| path.steps.len() - usize::from(path.ends_with_any());
-        let (own, others) = (&self.steps[..named(self)], &other.steps[..named(other)]);
+        let own = &self.steps[..named(self)];
+        let others = &other.steps[..named(other)];
         let mut pairs = own.iter().rev().zip(others.iter().rev());
         own.is_empty() == others.is_empty()
             && pairs.all(|(a, b)| eq_ignore_case(split_prefix(a).1, split_prefix(b).1))

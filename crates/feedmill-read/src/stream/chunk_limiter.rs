@@ -30,7 +30,8 @@ impl ChunkLimiter {
         if is_too_large(chunk) {
             self.share_before = self.whole.share;
             std::mem::swap(&mut self.whole, chunk);
-            (self.handed_out, self.start) = (0, 0);
+            self.handed_out = 0;
+            self.start = 0;
             self.next(chunk);
         } else {
             self.pass(chunk);
@@ -48,7 +49,8 @@ impl ChunkLimiter {
 
     /// Fills `chunk` with the next portion. Returns false if there is none.
     pub fn next(&mut self, chunk: &mut Chunk) -> bool {
-        let (whole, first) = (&mut self.whole, self.handed_out);
+        let whole = &mut self.whole;
+        let first = self.handed_out;
         if first == whole.count() {
             return false;
         }
@@ -67,11 +69,13 @@ impl ChunkLimiter {
             .extend(whole.records[first..end].iter().map(|range| range.start - start..range.end - start));
         chunk.lines.extend(whole.lines.get(first..end).unwrap_or_default());
         chunk.options = whole.options.clone();
-        (chunk.line, chunk.offset) = (whole.line, whole.offset(first));
+        chunk.line = whole.line;
+        chunk.offset = whole.offset(first);
         chunk.share =
             self.share_before + (whole.share - self.share_before) * end as f64 / whole.count() as f64;
         chunk.measure();
-        (self.handed_out, self.start) = (end, start);
+        self.handed_out = end;
+        self.start = start;
         true
     }
 

@@ -115,11 +115,14 @@ impl Groups {
     pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
         let offset = self.spool.append(&chunk.text)?;
         self.spooled += chunk.text.len();
-        let (mut line, mut counted) = (chunk.line, 0);
+        let mut line = chunk.line;
+        let mut counted = 0;
         for range in &chunk.records {
             line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
-            let (raw, place) = (&chunk.text[range.clone()], || format!("line {line}"));
-            let (row, fresh) = (self.rows.len(), self.groups.len());
+            let raw = &chunk.text[range.clone()];
+            let place = || format!("line {line}");
+            let row = self.rows.len();
+            let fresh = self.groups.len();
             self.rows.push(SpooledRow { offset: offset + range.start as u64, length: raw.len(), next: None });
             let alone =
                 || Group { first: row, last: row, length: raw.len(), line, options: chunk.options.clone() };
@@ -160,7 +163,8 @@ impl Groups {
     /// Notes how the latest row, which is a record of its own, stands to the others.
     fn note_last(&mut self, options: &ParseOptions, raw: &[u8]) -> Result<()> {
         let record = self.parser.key(options, raw, &mut self.key)?;
-        let (tree, last) = (&self.parser.tree, self.groups.len() - 1);
+        let tree = &self.parser.tree;
+        let last = self.groups.len() - 1;
         match (&mut self.purpose, options.syntax().variants()) {
             (Purpose::AddParents(parents), Some(columns)) => parents.add(last, tree, record, columns),
             (Purpose::PassStubs(fields), _) if !self.key.is_empty() => {
@@ -185,7 +189,8 @@ impl Groups {
             } else if chunk.text.len() >= size || !Arc::ptr_eq(&chunk.options, &group.options) {
                 break;
             }
-            let (start, mut next) = (chunk.text.len(), Some(group.first));
+            let start = chunk.text.len();
+            let mut next = Some(group.first);
             while let Some(row) = next.map(|index| &self.rows[index]) {
                 self.spool.read_exact_at(chunk.text.grow(row.length), row.offset)?;
                 next = row.next;

@@ -96,7 +96,8 @@ impl<'a> Parts<'a> {
     ) -> Result<Parts<'a>> {
         let first =
             list.members.next().ok_or_else(|| Error::new(Code::Internal, "the feed has no parts"))??;
-        let (current, noted) = (Place::of(&first), findings.len());
+        let current = Place::of(&first);
+        let noted = findings.len();
         let stream = (list.open)(first.part, options, &shared.for_part(&first.name), findings, watch)
             .map_err(|error| current.add_to(error))?;
         let mut parts = Parts {
@@ -149,7 +150,8 @@ impl<'a> Parts<'a> {
             return Err(Error::new(Code::TooLarge, message).hint("raise `max_decoded_size`"));
         }
         if finished.age != self.current.age {
-            (self.records, self.text_bytes) = (0, 0);
+            self.records = 0;
+            self.text_bytes = 0;
         }
         if finished.age == 0 {
             self.summary = Some(merged(self.summary.take(), finished.name_extents(summary)));
@@ -199,10 +201,12 @@ impl RecordStream for Parts<'_> {
         }
         self.share = (self.done_bytes as f64 + chunk.share * self.current.bytes as f64)
             / self.list.bytes.max(1) as f64;
-        (chunk.share, chunk.age) = (self.share, self.current.age);
+        chunk.share = self.share;
+        chunk.age = self.current.age;
         if let Some(name) = &self.current.name {
             // An offset must point into the one body that `data` returns.
-            (chunk.offset, chunk.part) = (None, Some(Arc::clone(name)));
+            chunk.offset = None;
+            chunk.part = Some(Arc::clone(name));
         }
         Ok(true)
     }

@@ -55,7 +55,8 @@ impl Pieces {
     }
 
     fn try_read(&self, number: usize, chunk: &mut Chunk) -> Option<()> {
-        let (start, end) = (self.start_of(number, chunk)?, self.start_of(number + 1, chunk)?);
+        let start = self.start_of(number, chunk)?;
+        let end = self.start_of(number + 1, chunk)?;
         chunk.clear();
         self.data.read_exact_at(chunk.text.grow(end.checked_sub(start)? as usize), start).ok()?;
         let is_valid = if self.is_ascii {
@@ -68,7 +69,8 @@ impl Pieces {
         if used < chunk.text.len() || chunk.count() == 0 || !splitter.has_passed_only(chunk.count()) {
             return None;
         }
-        (chunk.options, chunk.offset) = (self.options.clone(), Some(start));
+        chunk.options = self.options.clone();
+        chunk.offset = Some(start);
         chunk.measure();
         chunk.counts = PieceCounts {
             line_ends: line_ends(&chunk.text),

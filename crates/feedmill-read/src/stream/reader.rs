@@ -111,7 +111,8 @@ impl<'a> Reader<'a> {
         findings: &mut Vec<Finding>,
     ) -> Result<Reader<'a>> {
         let OpenOptions { spec, spool, stored, chunk_size } = options;
-        let (limits, line) = (spec.limits, 1 + text.dropped.1 as u64);
+        let limits = spec.limits;
+        let line = 1 + text.dropped.1 as u64;
         let (layout, identity) = detect(&mut text, spec, stored, findings)?;
         let first = layout.records.first().map(|range| &text.peeked().0[range.clone()]);
         let address = paging.base.as_ref().and_then(link_base).or_else(|| spec.address.clone());
@@ -243,7 +244,8 @@ impl<'a> Reader<'a> {
             if !chunk.text.is_empty() && std::mem::take(&mut self.has_counted_cr) {
                 self.line -= u64::from(chunk.text[0] == b'\n');
             }
-            let (is_last, line) = (self.text.has_ended(), self.line);
+            let is_last = self.text.has_ended();
+            let line = self.line;
             let place =
                 |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&chunk.text[..at])));
             let used = self.splitter.split(&chunk.text, is_last, &mut chunk.records).map_err(place)?;
@@ -340,7 +342,8 @@ impl RecordStream for Reader<'_> {
         }
         let PieceCounts { line_ends, record_bytes, other_data } = piece.counts;
         piece.line = self.line;
-        (self.line, self.has_counted_cr) = (self.line + line_ends, false);
+        self.line += line_ends;
+        self.has_counted_cr = false;
         self.note_last_byte(&piece.text);
         self.offset += piece.text.len() as u64;
         self.record_bytes += record_bytes;

@@ -102,7 +102,8 @@ impl std::fmt::Debug for ProductMap {
 impl ProductMap {
     /// Compiles a mapping for a scan at `now`.
     pub fn new(mapping: &Mapping, now: Time, sales: SaleClock) -> ProductMap {
-        let (dialect, mut hasher) = (Dialect::named(&mapping.dialect), XxHash3_64::default());
+        let dialect = Dialect::named(&mapping.dialect);
+        let mut hasher = XxHash3_64::default();
         let Mapping { decimal, currency, minor_digits, variants, sources, .. } = mapping;
         (dialect.name, decimal, currency, minor_digits, variants, sources, sales.changed_at.map(|it| it.0))
             .hash(&mut hasher);
@@ -110,7 +111,8 @@ impl ProductMap {
         let mapped =
             Role::ALL.iter().filter(|role| sources.get(role.name()).is_some_and(|it| !it.is_empty()));
         let of_role = |role: &Role| {
-            let (role, names) = (*role, mapping.sources.get(role.name()).into_iter().flatten());
+            let role = *role;
+            let names = mapping.sources.get(role.name()).into_iter().flatten();
             names.enumerate().map(move |(rank, name)| (role, rank, MappedField::new(name)))
         };
         ProductMap {

@@ -43,7 +43,8 @@ impl Meanings {
 }
 
 pub fn meaning(dialect: &Dialect, text: &str) -> Option<&'static str> {
-    let (folded, common) = (fold_value(text), Dialect::common());
+    let folded = fold_value(text);
+    let common = Dialect::common();
     // A count may have a bound, as in `>10` or `50+`.
     let count =
         text.trim_matches(['>', '+', '=', ' ']).replace(',', ".").parse::<rust_decimal::Decimal>().ok();

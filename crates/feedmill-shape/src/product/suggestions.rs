@@ -15,7 +15,8 @@ pub fn suggestions(
     sources: &[String],
     host: &str,
 ) -> Vec<String> {
-    let (dialect, mut advice) = (Dialect::named(&mapping.dialect), Vec::new());
+    let dialect = Dialect::named(&mapping.dialect);
+    let mut advice = Vec::new();
     for name in ["title", "price"].into_iter().filter(|name| !has(name)) {
         advice.push(advice_for(mapping, name));
     }

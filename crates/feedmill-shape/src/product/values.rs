@@ -74,7 +74,9 @@ pub fn links(tree: &Tree, value: Value, out: &mut Vec<Value>) {
         Value::List(_) => return tree.items(value).for_each(|item| links(tree, item, out)),
         _ => return,
     };
-    let (text, offset, mut start) = (tree.str(span), span.range().start, 0);
+    let text = tree.str(span);
+    let offset = span.range().start;
+    let mut start = 0;
     let is_separator = |byte: &u8| matches!(byte, b',' | b';' | b'|' | b' ' | b'\n' | b'\t');
     let firsts =
         [memchr::memchr3(b',', b' ', b'|', text.as_bytes()), memchr::memchr2(b';', b'\n', text.as_bytes())];
@@ -114,7 +116,8 @@ pub fn pair(tree: &Tree, item: Value) -> Option<Pair<'_>> {
             .min_by_key(|it| it.0)
             .map(|it| it.1)
     };
-    let ((name_member, name), (value_member, value)) = (member(&PAIR_NAMES)?, member(&PAIR_VALUES)?);
+    let (name_member, name) = member(&PAIR_NAMES)?;
+    let (value_member, value) = member(&PAIR_VALUES)?;
     matches!(name, Value::Text(_)).then_some(Pair { name_member, name, value_member, value })
 }
 

@@ -97,11 +97,13 @@ impl<'a> Route<'a> {
     fn gather(self, tree: &mut Tree, value: Value) -> bool {
         match value {
             Value::List(span) => {
-                let (mut taken, mut is_list) = (0, self.selector.is_none());
+                let mut taken = 0;
+                let mut is_list = self.selector.is_none();
                 for (position, index) in span.range().enumerate() {
                     let item = tree.members[index].value;
                     if let Some(rest) = self.select(tree, position, item) {
-                        (taken, is_list) = (taken + 1, rest.gather(tree, item) || is_list);
+                        taken += 1;
+                        is_list = rest.gather(tree, item) || is_list;
                     }
                 }
                 is_list || taken > 1
@@ -147,7 +149,8 @@ impl<'a> Route<'a> {
 
 /// Removes the empty members, so that the value reads as if the feed had never had them.
 fn without_empty(tree: &mut Tree, span: Span, kind: fn(Span) -> Value) -> Value {
-    let (start, mut end) = (span.range().start, span.range().start);
+    let start = span.range().start;
+    let mut end = span.range().start;
     for index in span.range() {
         if tree.members[index].value != Value::Empty {
             tree.members[end] = tree.members[index];
@@ -187,7 +190,8 @@ fn steps_with_selectors(mut path: &str) -> Option<Vec<Step>> {
 impl Field {
     /// Reads a name from a setting.
     pub fn new(name: &str) -> Field {
-        let (name, plain) = (name.trim(), |name: &str| Step { name: name.to_owned(), selector: None });
+        let name = name.trim();
+        let plain = |name: &str| Step { name: name.to_owned(), selector: None };
         let path = name.contains('/').then(|| name.trim_matches('/').split('/').map(plain).collect());
         let spellings = [Some(vec![plain(name)]), path, steps_with_selectors(name.trim_matches('/'))];
         Field { spellings: spellings.into_iter().flatten().collect() }

@@ -141,7 +141,8 @@ impl Tree {
             return Value::Text(Span::new(range.start, range.end));
         }
         let text = &self.text[range.clone()];
-        let (from, to) = (range.end - text.trim_start().len(), range.start + text.trim_end().len());
+        let from = range.end - text.trim_start().len();
+        let to = range.start + text.trim_end().len();
         if from < to { Value::Text(Span::new(from, to)) } else { Value::Empty }
     }
 
@@ -220,9 +221,12 @@ impl Tree {
 
     /// Returns whether any name repeats.
     fn find_repeated_names(&mut self, start: usize) -> bool {
-        let (text, members) = (self.text.as_bytes(), &self.pending[start..]);
+        let text = self.text.as_bytes();
+        let members = &self.pending[start..];
         let name = |index: usize| &text[members[index].name.range()];
-        let (mut has_repeat, mut shapes, mut firsts) = (false, 0u128, None::<HashMap<&[u8], usize>>);
+        let mut has_repeat = false;
+        let mut shapes = 0u128;
+        let mut firsts = None::<HashMap<&[u8], usize>>;
         self.same_names.clear();
         for index in 0..members.len() {
             let own = name(index);

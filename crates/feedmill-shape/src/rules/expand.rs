@@ -58,7 +58,8 @@ impl Expand {
 
     /// Appends the list's items to `items`, each as an object, and returns the product without the list.
     pub fn take_items(&self, tree: &mut Tree, product: Value, items: &mut Vec<Value>) -> Value {
-        let (list, first) = (self.0.get(tree, product), items.len());
+        let list = self.0.get(tree, product);
+        let first = items.len();
         items.extend(tree.items(list));
         // XML puts the items in an element of their own, which users often name instead of the items.
         if let [wrapper @ Value::Object(span)] = items[first..]
@@ -81,7 +82,8 @@ impl Expand {
         if is_object && tree.get(item, TEXT) == Value::Empty {
             return item;
         }
-        let (start, name) = (tree.pending(), tree.add_text(self.0.last_step()));
+        let start = tree.pending();
+        let name = tree.add_text(self.0.last_step());
         let members = if let Value::Object(span) = item { span } else { Span::default() };
         for index in members.range() {
             let member = tree.members[index];
@@ -121,7 +123,8 @@ pub fn merge_rows(tree: &mut Tree, rows: &[Value], is_shopify: bool) -> Value {
             tree.push(Span::default(), variant);
         }
     }
-    let (name, list) = (tree.add_text(ROWS), tree.list(list_start));
+    let name = tree.add_text(ROWS);
+    let list = tree.list(list_start);
     tree.push(name, list);
     tree.object_with_lists(start)
 }

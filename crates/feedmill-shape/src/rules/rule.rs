@@ -244,7 +244,8 @@ impl Rule {
         if self.split.is_none() && !matches!(value, Value::List(_)) {
             return Ok(self.convert(tree, value, format, log));
         }
-        let (items, start): (Vec<_>, _) = (tree.items(value).collect(), tree.pending());
+        let items: Vec<_> = tree.items(value).collect();
+        let start = tree.pending();
         for item in items {
             let (Value::Text(span) | Value::Number(span) | Value::Literal(span), Some(separator)) =
                 (item, &self.split)
@@ -306,14 +307,17 @@ impl Rule {
 }
 
 fn template(syntax: &Syntax) -> Result<Vec<(String, Option<Field>)>> {
-    let (typed, hint) =
-        (syntax.text()?, "put each name in braces, as in \"{brand} {name}\"; `{{` and `}}` are plain braces");
-    let (mut pieces, mut text, mut rest) = (Vec::new(), String::new(), typed.as_str());
+    let typed = syntax.text()?;
+    let hint = "put each name in braces, as in \"{brand} {name}\"; `{{` and `}}` are plain braces";
+    let mut pieces = Vec::new();
+    let mut text = String::new();
+    let mut rest = typed.as_str();
     while let Some(at) = rest.find(['{', '}']) {
         let (brace, after) = rest[at..].split_at(1);
         text.push_str(&rest[..at]);
         if let Some(after) = after.strip_prefix(brace) {
-            (text, rest) = (text + brace, after);
+            text += brace;
+            rest = after;
             continue;
         }
         let closed = after
@@ -375,7 +379,8 @@ fn map(syntax: &Syntax) -> Result<HashMap<String, Constant>> {
     let hint = "write a table of old = new, as in { Y = \"in_stock\" }";
     let mut map = HashMap::new();
     for (from, to) in syntax.value.as_object().ok_or_else(|| syntax.error("it must be a table", hint))? {
-        let (entry, to) = (syntax.inner(from, to), Constant::compile(&syntax.inner(from, to))?);
+        let entry = syntax.inner(from, to);
+        let to = Constant::compile(&syntax.inner(from, to))?;
         if map.insert(lower(from.trim()).into_owned(), to.clone()).is_some_and(|earlier| earlier != to) {
             return Err(entry.error(
                 "another entry differs from it only in letter case",

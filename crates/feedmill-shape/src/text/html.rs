@@ -34,8 +34,11 @@ pub fn plain_text(html: &str) -> Cow<'_, str> {
         html.match_indices('<').any(|(at, _)| html[at + 1..].starts_with(|c: char| c.is_ascii_alphabetic()));
     // A `<` with no `>` after it is text, which a browser would drop as an unfinished tag.
     let (tagged, tail) = html.split_at(html.rfind('>').map_or(0, |at| at + 1));
-    let (has_tags, html) = (has_tags && !tagged.is_empty(), format!("{tagged}{}", tail.replace('<', "&lt;")));
-    let (mut emitter, mut out, mut is_hidden) = (DefaultEmitter::default(), String::new(), false);
+    let has_tags = has_tags && !tagged.is_empty();
+    let html = format!("{tagged}{}", tail.replace('<', "&lt;"));
+    let mut emitter = DefaultEmitter::default();
+    let mut out = String::new();
+    let mut is_hidden = false;
     emitter.naively_switch_states(true);
     for Ok(token) in Tokenizer::new_with_emitter(html.as_str(), emitter) {
         let (name, is_start) = match &token {

@@ -125,7 +125,8 @@ impl Refusal {
 /// Reads nearly every price and quantity without allocating: digits, and perhaps one or two decimals.
 #[inline]
 fn plain(text: &str, decimal: Option<char>) -> Option<Decimal> {
-    let (mut digits, mut point) = (0_i64, None);
+    let mut digits = 0_i64;
+    let mut point = None;
     for (at, byte) in text.bytes().enumerate().take(if text.len() > 18 { 0 } else { usize::MAX }) {
         match byte {
             b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
@@ -238,7 +239,8 @@ fn write(is_negative: bool, whole: &str, fraction: &str, exponent: i32) -> Strin
     let digits = format!("{zeros}{whole}{fraction}{zeros}");
     let (whole, fraction) =
         digits.split_at((zeros.len() + whole.len()).saturating_add_signed(exponent as isize));
-    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+    let whole = whole.trim_start_matches('0');
+    let fraction = fraction.trim_end_matches('0');
     let sign = if is_negative && !(whole.is_empty() && fraction.is_empty()) { "-" } else { "" };
     let point = if fraction.is_empty() { "" } else { "." };
     format!("{sign}{}{point}{fraction}", if whole.is_empty() { "0" } else { whole })
@@ -248,7 +250,9 @@ fn write(is_negative: bool, whole: &str, fraction: &str, exponent: i32) -> Strin
 /// in `1,299`.
 fn separator(number: &str) -> Option<Option<char>> {
     let Some(at) = number.rfind(['.', ',']) else { return Some(None) };
-    let (before, last, after) = (&number[..at], char::from(number.as_bytes()[at]), &number[at + 1..]);
+    let before = &number[..at];
+    let last = char::from(number.as_bytes()[at]);
+    let after = &number[at + 1..];
     if before.contains(last) {
         return Some(None);
     }

@@ -159,7 +159,8 @@ fn tokens(name: &str) -> Vec<&str> {
         let mut start = 0;
         // `B2C` is one word.
         for at in (1..letters.len()).filter(|_| run.len() > 3 || LEXICON.word(&fold(run)).is_none()) {
-            let (before, (offset, letter)) = (letters[at - 1].1, letters[at]);
+            let before = letters[at - 1].1;
+            let (offset, letter) = letters[at];
             let is_lower = |at: usize| letters.get(at).is_some_and(|(_, it)| it.is_lowercase());
             let ends_capitals = before.is_uppercase() && is_lower(at + 1) && is_lower(at + 2);
             if letter.is_uppercase() && (before.is_lowercase() || ends_capitals)
@@ -178,7 +179,8 @@ fn tokens(name: &str) -> Vec<&str> {
 /// The cheapest way to read a word as known ones. A short word counts only if nothing unknown is left over.
 fn compound(word: &str) -> Vec<(&str, Concepts)> {
     let ends: Vec<_> = word.char_indices().map(|(at, _)| at).chain([word.len()]).collect();
-    let (count, is_dense) = (ends.len() - 1, word.starts_with(is_dense));
+    let count = ends.len() - 1;
+    let is_dense = word.starts_with(is_dense);
     let split = |least: usize, takes_unknown: bool| {
         // For each position: the cost of the rest from there, where its first part ends, and that part's concept.
         let mut best: Vec<Option<(usize, usize, Concepts)>> = vec![None; count + 1];
@@ -199,7 +201,8 @@ fn compound(word: &str) -> Vec<(&str, Concepts)> {
                 }
             }
         }
-        let (mut parts, mut from) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut from = 0;
         while from < count {
             let (_, to, concept) = best[from]?;
             parts.push((&word[ends[from]..ends[to]], concept));

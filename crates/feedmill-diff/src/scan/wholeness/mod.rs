@@ -63,7 +63,8 @@ pub fn decide(
     let StreamSummary { extents, problems, .. } = summary;
     let Matcher { presence, counter, .. } = matcher;
     let is_first = !snapshot.is_stored();
-    let (outline, index) = (&mut snapshot.head.outline, &snapshot.index);
+    let outline = &mut snapshot.head.outline;
+    let index = &snapshot.index;
     if let Some(error) = extents.iter_mut().find_map(|extent| extent.error.take()) {
         return Err(error);
     }

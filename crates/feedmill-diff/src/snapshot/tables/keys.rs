@@ -25,7 +25,8 @@ struct KeyList {
 impl KeyList {
     #[inline]
     fn get(&self, slot: Slot) -> &str {
-        let (slot, base) = (slot as usize, self.group_starts[slot as usize / GROUP]);
+        let slot = slot as usize;
+        let base = self.group_starts[slot / GROUP];
         let start = if slot % GROUP == 0 { 0 } else { self.ends[slot - 1] };
         &self.text[base + start as usize..base + self.ends[slot] as usize]
     }
@@ -63,7 +64,8 @@ impl KeyTable {
 
     /// The peak memory of the keys and their table, while `more` keys of `more_bytes` in all are added.
     pub fn memory(&self, more: usize, more_bytes: usize) -> usize {
-        let (count, capacity) = (self.count() + more, self.slots.capacity());
+        let count = self.count() + more;
+        let capacity = self.slots.capacity();
         let table = match capacity {
             0 => SlotTable::memory(with_room(count)),
             _ if count <= capacity => SlotTable::memory(capacity),

@@ -74,8 +74,8 @@ impl RawTable {
         let start = slots.len();
         for position in 0.. {
             let find = |is_last| {
-                let (hash, next) =
-                    (item_hash(raw, position, is_last), slots[start..].last().map(|last| last + 1));
+                let hash = item_hash(raw, position, is_last);
+                let next = slots[start..].last().map(|last| last + 1);
                 let is_it = |slot: Slot| self.hashes.get(slot as usize) == Some(&hash);
                 Some((next.filter(|next| is_it(*next)).or_else(|| self.slots.find(hash[0], is_it))?, is_last))
             };
@@ -97,14 +97,16 @@ impl RawTable {
         found.extend(chunk.raws().map(|raw| (hasher.hash(raw), None)));
         // While the feed is in the same order as before, the slot after the last match is tried first.
         // Otherwise that test is skipped, since it would make each lookup wait for the one before.
-        let (mut next, mut is_in_order) = (0, false);
+        let mut next = 0;
+        let mut is_in_order = false;
         for (hash, slot) in found {
             *slot = match is_in_order && self.hashes.get(next as usize) == Some(hash) {
                 true => Some(next),
                 false => self.slots.find(hash[0], |slot| self.hashes[slot as usize] == *hash),
             };
             if let Some(slot) = *slot {
-                (next, is_in_order) = (slot + 1, slot == next);
+                is_in_order = slot == next;
+                next = slot + 1;
             }
         }
     }

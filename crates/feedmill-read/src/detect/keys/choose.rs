@@ -46,7 +46,8 @@ impl<'a> FieldStats<'a> {
         let best = |field| {
             self.usual().filter(|it| it.score(field).is_some()).max_by_key(|it| (it.score(field), it.name))
         };
-        let (title, price) = (best(Field::Title)?, best(Field::Price));
+        let title = best(Field::Title)?;
+        let price = best(Field::Price);
         let loses_nothing = |key: &&Column| {
             let mut seen = HashMap::new();
             self.full_records.iter().filter(|record| title.value(**record).is_some()).all(|record| {

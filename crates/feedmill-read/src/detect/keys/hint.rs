@@ -45,7 +45,8 @@ impl<'a> FieldStats<'a> {
 
     /// Names the key that keeps the most records, and the other fields that could be the key.
     pub fn hint(&self) -> String {
-        let (columns, records) = (self.candidates(), self.full_records.len());
+        let columns = self.candidates();
+        let records = self.full_records.len();
         let paired = &columns[..columns.len().min(MAX_PAIRED)];
         let pairs = paired.iter().flat_map(|a| paired.iter().map(|b| vec![*a, *b]));
         let mut keys: Vec<_> = columns.iter().map(|column| vec![*column]).chain(pairs).collect();

@@ -52,7 +52,9 @@ impl<'a> FieldStats<'a> {
         if id.distinct + 2 > self.records || self.with_role(Role::KeyPart).next().is_some() {
             return false;
         }
-        let (mut current, mut firsts, mut others) = (None, Vec::new(), Vec::new());
+        let mut current = None;
+        let mut firsts = Vec::new();
+        let mut others = Vec::new();
         for row in self.full_records.iter().copied() {
             match id.value(row) {
                 own @ Some(_) if own != current => {

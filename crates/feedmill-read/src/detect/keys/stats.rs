@@ -32,7 +32,8 @@ impl<'a> FieldStats<'a> {
         if let Some(name) = wrapped_name(tree, records) {
             return FieldStats::at(tree, &inside(name), &format!("{prefix}{name}/"), may_nest);
         }
-        let (mut columns, mut indexes) = (Vec::new(), HashMap::new());
+        let mut columns = Vec::new();
+        let mut indexes = HashMap::new();
         for (record, value) in records.iter().enumerate() {
             for (name, text) in tree.fields(*value).filter_map(|(name, it)| Some((name, tree.text_of(it)?))) {
                 let index = *indexes.entry(name).or_insert_with(|| {

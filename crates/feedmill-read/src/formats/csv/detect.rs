@@ -53,7 +53,8 @@ pub fn detect(
     key: &[String],
     findings: &mut Vec<Finding>,
 ) -> Result<Option<Detected>> {
-    let (quote, limits) = (spec.quote, spec.limits);
+    let quote = spec.quote;
+    let limits = spec.limits;
     if rakuten::has_header(sample) && spec.delimiter.is_none_or(|set| set == rakuten::DELIMITER) {
         return Ok(detect_rakuten(sample, is_whole, spec, key, findings));
     }
@@ -172,7 +173,8 @@ fn detect_rakuten(
     let candidate = Candidate::new(sample, is_whole, dialect, 0);
     let (header, rows) = candidate.rows.split_first().filter(|(_, rows)| is_whole || !rows.is_empty())?;
     let widths = rows.iter().map(|row| row.width).filter(|width| *width > 2);
-    let (narrowest, widest) = (widths.clone().min().unwrap_or(2), widths.max().unwrap_or(0));
+    let narrowest = widths.clone().min().unwrap_or(2);
+    let widest = widths.max().unwrap_or(0);
     // A feed whose key is a numbered column has always had numbered columns.
     let known = if key.iter().any(|name| name.starts_with("column_")) { &[][..] } else { &rakuten::COLUMNS };
     let name = |index: usize| known.get(index).copied().unwrap_or_default().to_owned();
@@ -207,7 +209,9 @@ fn announced(sample: &[u8]) -> Option<u8> {
 
 impl<'a> Candidate<'a> {
     fn new(sample: &'a [u8], is_whole: bool, dialect: Dialect, skip: u64) -> Candidate<'a> {
-        let (mut rows, mut at, mut counted) = (Vec::new(), 0, 0);
+        let mut rows = Vec::new();
+        let mut at = 0;
+        let mut counted = 0;
         for number in 0.. {
             let rest = &sample[at..];
             let length = match dialect.row_end(rest) {
@@ -291,7 +295,8 @@ impl HeaderFinder<'_> {
     fn pass_titles(&mut self, candidate: &Candidate, mut header: usize) -> usize {
         let filled = |cells: &[String]| cells.iter().filter(|cell| !cell.is_empty()).count();
         while let [row, next, _, ..] = &candidate.rows[header.min(candidate.rows.len())..] {
-            let (cells, below) = (self.cells(row, candidate.dialect), self.cells(next, candidate.dialect));
+            let cells = self.cells(row, candidate.dialect);
+            let below = self.cells(next, candidate.dialect);
             let is_fuller = filled(&below) > filled(&cells) && !self.is_named(&cells);
             if !is_fuller || !self.kinds_below(candidate, header + 1).is_labels(&below) {
                 break;

@@ -47,7 +47,8 @@ impl Dialect {
 
     #[inline]
     fn closing_quote(text: &[u8], open: usize) -> Option<usize> {
-        let (quote, mut at) = (text[open], open + 1);
+        let quote = text[open];
+        let mut at = open + 1;
         loop {
             at += memchr(quote, &text[at..])?;
             if text.get(at + 1) != Some(&quote) {

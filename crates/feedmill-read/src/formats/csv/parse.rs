@@ -39,7 +39,8 @@ impl Parser {
         {
             problems.add(ProblemKind::TotalRow);
         }
-        let (ends, max_cells) = (&mut self.ends, table.columns.len());
+        let ends = &mut self.ends;
+        let max_cells = table.columns.len();
         ends.clear();
         let note = |at, mask| {
             if ends.len() < max_cells {
@@ -60,7 +61,9 @@ impl Parser {
             self.requoted = requoted;
             return record;
         }
-        let (fields, copy, mut start) = (tree.pending(), tree.add_text(row).range().start, 0);
+        let fields = tree.pending();
+        let copy = tree.add_text(row).range().start;
+        let mut start = 0;
         for (column, &end) in table.columns.iter().zip(&self.ends) {
             let value = match table.dialect.quote {
                 Some(quote) if start < end && row.as_bytes()[start] == quote => {
@@ -85,13 +88,15 @@ impl Parser {
         problems: &mut ProblemSet,
     ) -> Value {
         let fields = tree.pending();
-        let (mut count, mut has_surplus) = (0, false);
+        let mut count = 0;
+        let mut has_surplus = false;
         // Read beyond the table's width, to tell surplus cells from trailing delimiters.
         for cell in self.cells(row, table.dialect, table.columns.len() + 64, problems) {
             match table.columns.get(count) {
                 Some(_) if cell.is_empty() => {}
                 Some(column) => {
-                    let (name, start) = (tree.add_text(column), tree.text.len());
+                    let name = tree.add_text(column);
+                    let start = tree.text.len();
                     tree.text.push_str(cell);
                     let value = tree.text_from(start);
                     tree.push(name, value);
@@ -201,7 +206,8 @@ fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, problems: &mut
 /// Finds the key of a row without copying its cells. Returns `None` if the row needs the full parser.
 pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> {
     let dialect = table.dialect;
-    let (mut width, mut key_start) = (1, 0);
+    let mut width = 1;
+    let mut key_start = 0;
     let note = |at, mask: u64| {
         if width <= column
             && let Some(position) = set_bits(mask).nth(column - width)

@@ -30,7 +30,8 @@ pub fn with_backslashes(
     mut cell: impl FnMut(&[u8], bool),
 ) -> Attempt {
     let Some(quote) = dialect.quote else { return Attempt::Fails };
-    let (mut at, mut has_escape) = (0, false);
+    let mut at = 0;
+    let mut has_escape = false;
     let unfinished = if is_last { Attempt::Fails } else { Attempt::NeedsMore };
     for index in 1..=width {
         let start = at;
@@ -41,7 +42,8 @@ pub fn with_backslashes(
                     return unfinished;
                 };
                 at += length + 1;
-                let (is_backslash, is_before_quote) = (text[at - 1] == b'\\', text.get(at) == Some(&quote));
+                let is_backslash = text[at - 1] == b'\\';
+                let is_before_quote = text.get(at) == Some(&quote);
                 has_escape |= is_backslash && is_before_quote;
                 if !is_backslash && !is_before_quote {
                     break;
@@ -157,10 +159,12 @@ pub fn rewrite(row: &[u8], dialect: Dialect, width: usize, out: &mut Vec<u8>) ->
 /// Whether each quote opens or closes a phrase, as in `"Nord" stool` or Google's `"Cups, Mugs","Gifts"`.
 fn has_paired_quotes(cell: &[u8], quote: u8) -> bool {
     let is_gap = |byte: Option<&u8>| byte.is_none_or(|byte| b" ,:;./-()".contains(byte));
-    let (mut is_inside, mut at) = (false, 0);
+    let mut is_inside = false;
+    let mut at = 0;
     while let Some(length) = memchr(quote, &cell[at..]) {
         at += length + 1;
-        let (before, after) = (cell[..at - 1].last(), cell.get(at));
+        let before = cell[..at - 1].last();
+        let after = cell.get(at);
         match is_inside {
             true if after == Some(&quote) => at += 1,
             true if is_gap(after) && before != Some(&b' ') => is_inside = false,

@@ -108,9 +108,10 @@ impl Splitter {
     /// The end of a row that is not plainly whole and standard. Returns `None` if more text is needed to tell.
     #[cold]
     fn unusual_row_end(&self, text: &[u8], is_standard: bool, is_last: bool) -> Option<RowEnd> {
-        let (dialect, standard) = (self.dialect, self.dialect.row_end(text));
-        let (ahead, is_all) =
-            (&text[..text.len().min(MAX_LOOKAHEAD)], is_last && text.len() <= MAX_LOOKAHEAD);
+        let dialect = self.dialect;
+        let standard = self.dialect.row_end(text);
+        let ahead = &text[..text.len().min(MAX_LOOKAHEAD)];
+        let is_all = is_last && text.len() <= MAX_LOOKAHEAD;
         let (reach, may_yet_fit) = match standard {
             RowEnd::At(length) => (length, false),
             RowEnd::Runaway(_) => (ahead.len(), false),

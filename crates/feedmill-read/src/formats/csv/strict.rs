@@ -15,7 +15,9 @@ pub fn row<S: Simd>(
     mut found: impl FnMut(usize, u64),
 ) -> Option<usize> {
     // These carry the state of the previous block's last byte into bit 0 of the next block.
-    let (mut was_inside, mut was_boundary, mut was_closing) = (0, 1, 0);
+    let mut was_inside = 0;
+    let mut was_boundary = 1;
+    let mut was_closing = 0;
     for at in (0..text.len()).step_by(WIDTH) {
         let block = Block::new(simd, text, at);
         let quotes = match dialect.quote {
@@ -26,7 +28,9 @@ pub fn row<S: Simd>(
         let ends = block.either(b'\n', b'\r') & !inside;
         let in_row = ends.wrapping_sub(1) & !ends & block.all();
         let delimiters = block.equal(dialect.delimiter) & !inside;
-        let (boundaries, opening, closing) = (quotes | delimiters, quotes & inside, quotes & !inside);
+        let boundaries = quotes | delimiters;
+        let opening = quotes & inside;
+        let closing = quotes & !inside;
         let opens_late = opening & !(boundaries << 1 | was_boundary);
         let closes_early = (closing << 1 | was_closing) & !boundaries;
         if (opens_late | closes_early) & in_row != 0 {
@@ -36,7 +40,9 @@ pub fn row<S: Simd>(
         if ends != 0 {
             return Some(at + ends.trailing_zeros() as usize);
         }
-        (was_inside, was_boundary, was_closing) = (inside >> 63, boundaries >> 63, closing >> 63);
+        was_inside = inside >> 63;
+        was_boundary = boundaries >> 63;
+        was_closing = closing >> 63;
     }
     (was_inside == 0).then_some(text.len())
 }

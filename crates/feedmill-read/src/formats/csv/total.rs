@@ -36,7 +36,8 @@ fn is_total_word(cell: &str) -> bool {
 /// Whether the cells after the first are all numbers or empty, with at least one of each. A real record
 /// would have some text, such as a name.
 pub fn has_only_sums<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
-    let (mut has_sum, mut has_gap) = (false, false);
+    let mut has_sum = false;
+    let mut has_gap = false;
     for cell in cells.skip(1).map(str::trim) {
         // A sum may have up to three letters, for a currency or a unit.
         let is_sum =
@@ -44,7 +45,8 @@ pub fn has_only_sums<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
         if !is_sum && !cell.is_empty() {
             return false;
         }
-        (has_sum, has_gap) = (has_sum || is_sum, has_gap || !is_sum);
+        has_sum = has_sum || is_sum;
+        has_gap = has_gap || !is_sum;
     }
     has_sum && has_gap
 }

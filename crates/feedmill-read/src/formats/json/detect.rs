@@ -20,7 +20,8 @@ pub struct Start {
 
 impl Start {
     pub fn new(sample: &[u8]) -> Start {
-        let (start, mut is_json_feed) = (skip_space(sample, 0), false);
+        let start = skip_space(sample, 0);
+        let mut is_json_feed = false;
         if sample.get(start) != Some(&b'{') {
             return Start::default();
         }
@@ -85,7 +86,8 @@ impl Outline {
 
     /// The lists of an envelope that have an id, and are neither around the records nor known to be something else.
     pub fn other_lists(&self) -> Vec<OtherList> {
-        let (mut lists, mut waiting) = (Vec::new(), vec![0]);
+        let mut lists = Vec::new();
+        let mut waiting = vec![0];
         while let Some(index) = waiting.pop() {
             let node = &self.0[index];
             let is_around = self.is_around_records(index);
@@ -122,7 +124,8 @@ impl Outline {
     }
 
     fn score(&self, index: usize) -> u64 {
-        let (node, is_priced) = (&self.0[index], self.has_price(index));
+        let node = &self.0[index];
+        let is_priced = self.has_price(index);
         let is_in_lookup = self.0[node.parent].meaning.is(Role::Lookup) && !is_priced;
         let weight = match () {
             () if node.is_products() => 1 << 26,
@@ -142,11 +145,13 @@ impl Outline {
 
     /// Whether the objects at `outer` only hold or group those at `inner`, and are not records themselves.
     fn wraps(&self, outer: usize, inner: usize) -> bool {
-        let (wrapper, list) = (&self.0[outer], &self.0[inner]);
+        let wrapper = &self.0[outer];
+        let list = &self.0[inner];
         let mut way =
             std::iter::successors(Some(inner), |at| Some(self.0[*at].parent)).take_while(|at| *at != outer);
         let is_detail = way.any(|at| self.0[at].meaning.is(Role::Detail));
-        let (is_priced, is_lone) = (self.has_price(inner), wrapper.count == 1);
+        let is_priced = self.has_price(inner);
+        let is_lone = wrapper.count == 1;
         let has_records = !is_detail && (list.has_id || is_priced || list.count == 0 && list.has_list_name());
         if wrapper.kind == ValueKind::Object {
             return match wrapper.has_id {

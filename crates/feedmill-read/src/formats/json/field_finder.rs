@@ -15,7 +15,8 @@ impl FieldFinder {
     pub fn find(&mut self, field: &Field, record: &[u8]) -> Vec<u8> {
         // The record was within the feed's limits when it was written.
         let limits = Limits { size: usize::MAX, depth: usize::MAX, fields: usize::MAX };
-        let (tree, json) = (&mut self.0, str::from_utf8(record).unwrap_or_default());
+        let tree = &mut self.0;
+        let json = str::from_utf8(record).unwrap_or_default();
         tree.clear();
         let Ok(record) = parse(json, false, &limits, tree, &mut ProblemSet::default()) else {
             return b"null".to_vec();

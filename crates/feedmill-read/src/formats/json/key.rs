@@ -28,7 +28,9 @@ pub fn extract_key<'a>(raw: &'a [u8], field: &str, limits: &Limits) -> Option<&'
 #[inline(always)]
 fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &[u8]) -> Option<&'a [u8]> {
     let mut closers = [0; MAX_DEPTH];
-    let (mut at, mut depth, mut key) = (0, 0, None);
+    let mut at = 0;
+    let mut depth = 0;
+    let mut key = None;
     loop {
         let mut is_key = false;
         if depth > 0 && closers[depth - 1] == b'}' {
@@ -47,7 +49,8 @@ fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &[u8]) -> Option<&'a [u8]> {
             b'{' | b'[' if is_key => return None,
             bracket @ (b'{' | b'[') => {
                 *closers.get_mut(depth)? = if bracket == b'{' { b'}' } else { b']' };
-                (at, depth) = (next_token(raw, at + 1)?, depth + 1);
+                at = next_token(raw, at + 1)?;
+                depth += 1;
                 if raw[at] != closers[depth - 1] {
                     continue;
                 }
@@ -81,11 +84,14 @@ fn next_token(raw: &[u8], mut at: usize) -> Option<usize> {
 /// The end of the string that starts at `open`, and whether it has a backslash.
 #[inline(always)]
 fn string_end<S: Simd>(simd: S, raw: &[u8], open: usize) -> Option<(usize, bool)> {
-    let (mut at, mut has_escapes) = (Some(open + 1).filter(|_| raw[open] == b'"')?, false);
+    let mut at = Some(open + 1).filter(|_| raw[open] == b'"')?;
+    let mut has_escapes = false;
     while at < raw.len() {
         let block = Block::new(simd, raw, at);
-        let (quotes, backslashes) = (block.equal(b'"'), block.equal(b'\\'));
-        let (quote, backslash) = (quotes.trailing_zeros() as usize, backslashes.trailing_zeros() as usize);
+        let quotes = block.equal(b'"');
+        let backslashes = block.equal(b'\\');
+        let quote = quotes.trailing_zeros() as usize;
+        let backslash = backslashes.trailing_zeros() as usize;
         if quote < backslash {
             return Some((at + quote + 1, has_escapes));
         }

@@ -4,7 +4,9 @@ use super::token::string_end;
 
 /// The place of the first bracket that no valid JSON could have, in a text that starts with a value.
 pub fn misplaced_bracket(text: &[u8]) -> Option<usize> {
-    let (mut open, mut previous, mut at) = (Vec::new(), b':', 0);
+    let mut open = Vec::new();
+    let mut previous = b':';
+    let mut at = 0;
     while let Some(&byte) = text.get(at) {
         match byte {
             b'"' => at = string_end(text, at)? - 1,

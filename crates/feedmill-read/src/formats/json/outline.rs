@@ -109,8 +109,10 @@ impl<'a> OutlineBuilder<'a> {
         {
             return known.flatten();
         }
-        let (name, index) = (name(quoted), self.nodes.len());
-        let (meaning, node) = (Meaning::listed(&name), &mut self.nodes[parent]);
+        let name = name(quoted);
+        let index = self.nodes.len();
+        let meaning = Meaning::listed(&name);
+        let node = &mut self.nodes[parent];
         node.has_price |= meaning.is(Role::Price);
         if holds_objects {
             node.children.push(index);
@@ -148,7 +150,8 @@ pub fn each_member<'a>(
 
 /// Whether an object's members are objects with much the same fields, under names that mean nothing.
 fn is_keyed(text: &[u8], open: usize) -> bool {
-    let (mut objects, mut others) = (Vec::<(&[u8], Vec<&[u8]>)>::new(), 0);
+    let mut objects = Vec::<(&[u8], Vec<&[u8]>)>::new();
+    let mut others = 0;
     each_member(text, open, |name, at| {
         if text[at] != b'{' {
             others += 1;

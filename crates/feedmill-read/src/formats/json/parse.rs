@@ -96,7 +96,8 @@ impl Parser<'_> {
     fn named_object(&mut self, object: usize, keeps_name: bool) -> Result<Value> {
         let start = self.tree.pending();
         if keeps_name {
-            let (name, text) = (self.tree.add_text(crate::formats::json::MEMBER_NAME), self.string()?);
+            let name = self.tree.add_text(crate::formats::json::MEMBER_NAME);
+            let text = self.string()?;
             let value = self.tree.text_from(text);
             self.tree.push(name, value);
         }

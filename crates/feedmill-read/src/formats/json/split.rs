@@ -69,7 +69,8 @@ pub struct Splitter {
 impl Splitter {
     pub fn new(location: RecordLocation, limits: Limits) -> Splitter {
         let has_found_records = matches!(location, RecordLocation::Lines);
-        let (open, names) = (Vec::new(), Vec::new());
+        let open = Vec::new();
+        let names = Vec::new();
         Splitter {
             location,
             limits,
@@ -162,7 +163,8 @@ impl Splitter {
 
     #[inline]
     fn classify(&self, text: &[u8], at: usize) -> Next {
-        let (byte, inside) = (text[at], self.open.last().copied());
+        let byte = text[at];
+        let inside = self.open.last().copied();
         let is_value =
             matches!(self.expect, Expect::Value | Expect::ValueOrClose) && !b"]},:".contains(&byte);
         match inside {

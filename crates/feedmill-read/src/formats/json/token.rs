@@ -52,18 +52,22 @@ pub fn value_end(text: &[u8], start: usize) -> Option<usize> {
 #[inline(always)]
 fn container_end<S: Simd>(simd: S, text: &[u8], start: usize) -> Option<usize> {
     // These carry the state at the end of one block into bit 0 of the next.
-    let (mut depth, mut was_inside, mut is_escaped) = (0_usize, 0, 0);
+    let mut depth = 0_usize;
+    let mut was_inside = 0;
+    let mut is_escaped = 0;
     for at in (start..text.len()).step_by(WIDTH) {
         let block = Block::new(simd, text, at);
         let escaped = std::mem::take(&mut is_escaped);
-        let (mut quotes, mut backslashes) = (block.equal(b'"') & !escaped, block.equal(b'\\') & !escaped);
+        let mut quotes = block.equal(b'"') & !escaped;
+        let mut backslashes = block.equal(b'\\') & !escaped;
         while backslashes != 0 {
             let first = backslashes & backslashes.wrapping_neg();
             backslashes ^= first;
             // A backslash escapes the next byte only inside a string.
             if u64::from((quotes & (first - 1)).count_ones() & 1) != was_inside {
-                (quotes, backslashes, is_escaped) =
-                    (quotes & !(first << 1), backslashes & !(first << 1), first >> 63);
+                quotes = quotes & !(first << 1);
+                backslashes = backslashes & !(first << 1);
+                is_escaped = first >> 63;
             }
         }
         let inside = odd_so_far(quotes ^ was_inside);
@@ -129,7 +133,8 @@ mod tests {
     use super::*;
 
     fn end_byte_by_byte(text: &[u8]) -> Option<usize> {
-        let (mut at, mut depth) = (0, 0);
+        let mut at = 0;
+        let mut depth = 0;
         loop {
             match *text.get(at)? {
                 b'"' => at = string_end(text, at)? - 1,

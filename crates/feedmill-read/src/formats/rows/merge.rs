@@ -48,7 +48,8 @@ pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns)
         let variant = tree.object(row_start);
         tree.push(Span::default(), variant);
     }
-    let (name, list) = (tree.add_text(ROWS), tree.list(list_start));
+    let name = tree.add_text(ROWS);
+    let list = tree.list(list_start);
     tree.push(name, list);
     tree.object_with_lists(start)
 }

@@ -59,8 +59,10 @@ impl Outline {
     /// `key` names fields that count as ids, besides the usual ones.
     pub fn new(sample: &[u8], max_depth: usize, key: &[String]) -> Outline {
         let is_id_name = |name: &str| is_id_name(name) || key.iter().any(|key| eq_ignore_case(key, name));
-        let (mut nodes, mut known) = (vec![Node::default()], HashMap::new());
-        let (mut open, mut at) = (Vec::<(usize, usize)>::new(), 0);
+        let mut nodes = vec![Node::default()];
+        let mut known = HashMap::new();
+        let mut open = Vec::<(usize, usize)>::new();
+        let mut at = 0;
         while let Some((token, end)) = token(sample, at) {
             let parent = open.last().map_or(0, |(node, _)| *node);
             match token {
@@ -68,7 +70,8 @@ impl Outline {
                 Token::Open { .. } if open.len() > max_depth || nodes.len() > MAX_OUTLINE_NODES => break,
                 Token::Open { name, attributes: raw, is_empty } => {
                     let index = *known.entry((parent, name)).or_insert_with(|| {
-                        let (name, index) = (String::from_utf8_lossy(name).into_owned(), nodes.len());
+                        let name = String::from_utf8_lossy(name).into_owned();
+                        let index = nodes.len();
                         nodes[parent].children.push(index);
                         nodes[parent].has_id |= is_id_name(&name);
                         let meaning = Meaning::listed(&name);
@@ -172,7 +175,8 @@ impl Outline {
 
     /// The elements of an envelope that have an id, and are neither around the records nor known to be something else.
     pub fn other_lists(&self) -> Vec<OtherList> {
-        let (mut lists, mut waiting) = (Vec::new(), self.0[0].children.clone());
+        let mut lists = Vec::new();
+        let mut waiting = self.0[0].children.clone();
         while let Some(index) = waiting.pop() {
             let node = &self.0[index];
             let is_around = self.is_around_records(index);
@@ -277,7 +281,8 @@ impl Outline {
     /// The element's name, with its parent's only if that is needed to be unambiguous. A short path keeps
     /// working when the publisher renames the elements around the records.
     fn shortest_path(&self, index: usize) -> String {
-        let (node, parent) = (&self.0[index], &self.0[self.0[index].parent]);
+        let node = &self.0[index];
+        let parent = &self.0[self.0[index].parent];
         let is_inside = |mut other: usize| {
             while other != 0 && other != index {
                 other = self.0[other].parent;

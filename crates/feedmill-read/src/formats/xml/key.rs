@@ -24,7 +24,10 @@ pub fn extract_key<'a>(raw: &'a [u8], field: &str, scope: &Scope, limits: &Limit
 #[inline(always)]
 fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &str, scope: &Scope) -> Option<&'a str> {
     let mut open: [&[u8]; MAX_DEPTH] = [&[]; MAX_DEPTH];
-    let (mut at, mut depth, mut key, mut in_atom) = (0, 0, None, false);
+    let mut at = 0;
+    let mut depth = 0;
+    let mut key = None;
+    let mut in_atom = false;
     loop {
         while (1..MAX_DEPTH).contains(&depth)
             && let Some(leaf) = leaf(simd, raw, at)
@@ -56,7 +59,8 @@ fn walk<'a, S: Simd>(simd: S, raw: &'a [u8], field: &str, scope: &Scope) -> Opti
                     key = Some(leaf_text(raw, end).filter(|_| !is_empty)?);
                 }
                 if !is_empty {
-                    (open[depth], depth) = (name, depth + 1);
+                    open[depth] = name;
+                    depth += 1;
                 }
             }
             Token::Close { name } => {

@@ -31,7 +31,8 @@ pub fn leaf<S: Simd>(simd: S, raw: &[u8], mut at: usize) -> Option<Leaf> {
     let name = at + 1..at + 1 + in_name.trailing_ones() as usize;
     let [b'>', content @ ..] = &raw[name.end..] else { return None };
 
-    let (is_cdata, mut is_plain) = (content.starts_with(CDATA_OPEN), true);
+    let is_cdata = content.starts_with(CDATA_OPEN);
+    let mut is_plain = true;
     let start = name.end + 1 + if is_cdata { CDATA_OPEN.len() } else { 0 };
     let mut end = find(simd, raw, start, if is_cdata { b']' } else { b'<' }, &mut is_plain)?;
     while is_cdata && !raw[end..].starts_with(b"]]>") {

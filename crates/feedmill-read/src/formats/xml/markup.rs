@@ -5,7 +5,8 @@ use super::repair::unescape;
 use super::token::{CDATA_OPEN, Token, attributes, token};
 
 pub fn write(inner: &str, out: &mut String) {
-    let (mut at, mut plain) = (0, String::new());
+    let mut at = 0;
+    let mut plain = String::new();
     // Where `out` ended after an opening tag, so that `<br></br>` can become `<br/>`.
     let mut opened = None;
     while let Some((token, end)) = token(inner.as_bytes(), at) {

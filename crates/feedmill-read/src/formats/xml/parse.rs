@@ -83,7 +83,8 @@ impl TreeBuilder {
         // End tags are compared below, which unlike quick-xml's own check does not copy their names.
         reader.config_mut().check_end_names = false;
         reader.config_mut().allow_unmatched_ends = true;
-        let (mut fields, copy) = (0, tree.add_text(raw).range().start);
+        let mut fields = 0;
+        let copy = tree.add_text(raw).range().start;
         loop {
             let at = reader.buffer_position() as usize;
             let event =
@@ -148,7 +149,8 @@ impl TreeBuilder {
         room: usize,
         tree: &mut Tree,
     ) -> (usize, usize) {
-        let (mut count, first_child) = (0, tree.pending());
+        let mut count = 0;
+        let first_child = tree.pending();
         while count < room
             && let Some(leaf) = leaf(simd, raw.as_bytes(), at)
         {
@@ -168,7 +170,8 @@ impl TreeBuilder {
                 tree.text_from(start)
             };
             tree.push(name, value);
-            (count, at) = (count + 1, leaf.end);
+            count += 1;
+            at = leaf.end;
         }
         if let Some(parent) = self.open.last_mut().filter(|_| count > 0) {
             parent.first_child.get_or_insert(first_child);
@@ -213,7 +216,9 @@ impl TreeBuilder {
             self.in_atom = self.scope.is_atom(name);
         }
         let name = push_name("", name, self.scope.rename(name, self.in_atom), tree);
-        let (fields, mut count, mut is_xhtml) = (tree.pending(), 1, false);
+        let fields = tree.pending();
+        let mut count = 1;
+        let mut is_xhtml = false;
         for (name, value) in attributes(rest).filter(|(name, _)| declared_prefix(name).is_none()) {
             is_xhtml |= name == "type" && value == "xhtml";
             let renamed = self.scope.rename(name, false).filter(|_| name.contains(':'));

@@ -192,7 +192,8 @@ fn record_end<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Opti
 /// The next `<!`, `<?`, `<name` or `</name`.
 #[inline(always)]
 fn next_stop<S: Simd>(simd: S, text: &[u8], name: &[u8], mut at: usize) -> Option<usize> {
-    let (first, last) = (name[0], name[name.len() - 1]);
+    let first = name[0];
+    let last = name[name.len() - 1];
     while at < text.len() {
         let mut stops = Block::new(simd, text, at).equal(b'<');
         if let Some(window) = text.get(at..at + name.len() + 1 + WIDTH) {

@@ -24,7 +24,9 @@ pub fn broken_tag(
     max_depth: usize,
     is_oversized: bool,
 ) -> Option<ErrorAt> {
-    let (record, mut open, mut at) = (name_at(text, start + 1), Vec::<UnendedElement>::new(), start);
+    let record = name_at(text, start + 1);
+    let mut open = Vec::<UnendedElement>::new();
+    let mut at = start;
     let parent = parent.map(str::as_bytes);
     // An error page after a cut has broken tags too, so a tag counts only if the document goes on after it.
     let goes_on = |at: usize| {

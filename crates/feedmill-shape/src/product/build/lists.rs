@@ -27,7 +27,8 @@ impl Product<'_, '_> {
                         value.map_or(Value::Empty, |(_, value)| scalar(self.tree, value))
                     };
                     let price = self.format.read(self.tree, member(&PRICE_NAMES)).and_then(Result::ok);
-                    let (country, service) = (member(&COUNTRY_NAMES), member(&SERVICE_NAMES));
+                    let country = member(&COUNTRY_NAMES);
+                    let service = member(&SERVICE_NAMES);
                     self.add_rate(as_text(country), as_text(service), price, currency);
                 }
             }

@@ -89,7 +89,8 @@ impl Product<'_, '_> {
 
     /// The amount, unless it names another currency than the price has.
     fn in_currency(&mut self, amount: Option<Amount>, role: Role, currency: Option<&str>) -> Option<Decimal> {
-        let (amount, (found, value)) = (amount?, self.first(role)?);
+        let amount = amount?;
+        let (found, value) = self.first(role)?;
         let attached = || match unit(self.tree.text_of(currency_of(self.tree, found.value))?) {
             Some(Unit::Currency(code)) => code,
             _ => None,
@@ -152,7 +153,8 @@ impl Product<'_, '_> {
     fn running_sale(&mut self) -> Option<[Option<Time>; 2]> {
         self.take_rule("sale_starts", Role::SaleStarts);
         self.take_rule("sale_ends", Role::SaleEnds);
-        let (format, mut dates) = (self.map.date_format, [None; 2]);
+        let format = self.map.date_format;
+        let mut dates = [None; 2];
         for role in [Role::SaleDates, Role::SaleStarts, Role::SaleEnds] {
             let Some((found, value)) = self.first(role) else { continue };
             let text = self.tree.text_of(value).unwrap_or_default();

@@ -27,7 +27,8 @@ impl Product<'_, '_> {
     }
 
     pub fn title(&mut self) -> Value {
-        let (title, parts) = (self.unescaped(Role::Title), self.values.all(Role::TitleParts));
+        let title = self.unescaped(Role::Title);
+        let parts = self.values.all(Role::TitleParts);
         // A vendor alone is no title.
         if title != Value::Empty
             || !parts.iter().any(|part| part.name(self.map, self.tree).eq_ignore_ascii_case("model"))

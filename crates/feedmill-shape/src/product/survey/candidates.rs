@@ -70,7 +70,8 @@ pub fn rank<'a>(fields: &'a [Known<'a>], dialect: &Dialect, role: Role) -> Vec<C
     };
     let mut found: Vec<_> = fields.iter().filter_map(candidate).collect();
     found.sort_by_key(|it| {
-        let (leaf, is_by_rank) = (it.field.leaf, role.has_fallbacks());
+        let leaf = it.field.leaf;
+        let is_by_rank = role.has_fallbacks();
         let is_void = !leaf.is_filled
             || role == Role::Price
                 && it.field.numbers().all(|it| it.is_zero())

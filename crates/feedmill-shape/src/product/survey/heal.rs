@@ -29,7 +29,8 @@ pub fn merge(stored: &Mapping, mut fresh: Mapping, standing: impl Fn(Role, &str)
         };
         let stays = new.is_empty() || old.iter().any(keeps_place);
         if *role == Role::Price && stays && old.first() != new.first() {
-            (fresh.currency, fresh.minor_digits) = (stored.currency.clone(), stored.minor_digits);
+            fresh.currency = stored.currency.clone();
+            fresh.minor_digits = stored.minor_digits;
         }
         let more = new.iter().filter(|it| role.has_fallbacks() && !old.contains(it));
         let sources = if stays { old.iter().chain(more).cloned().collect() } else { new };

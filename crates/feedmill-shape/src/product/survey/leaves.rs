@@ -48,12 +48,14 @@ impl Leaves {
     pub fn of(tree: &Tree, records: impl Iterator<Item = Value>, columns: &[String]) -> Leaves {
         let mut leaves = Leaves::default();
         for column in columns {
-            (leaves.path, leaves.label) = (column.clone(), column.clone());
+            leaves.path = column.clone();
+            leaves.label = column.clone();
             leaves.current(0);
         }
         (leaves.path, leaves.label) = Default::default();
         for (position, record) in records.enumerate() {
-            (leaves.record, leaves.next) = (position, 0);
+            leaves.record = position;
+            leaves.next = 0;
             leaves.members(tree, record, 0, false);
         }
         leaves
@@ -91,7 +93,8 @@ impl Leaves {
     }
 
     fn members(&mut self, tree: &Tree, object: Value, depth: usize, is_repeated: bool) {
-        let (path, label) = (self.path.len(), self.label.len());
+        let path = self.path.len();
+        let label = self.label.len();
         for (name, value) in tree.fields(object).filter(|(name, _)| *name != TEXT) {
             for text in [&mut self.path, &mut self.label] {
                 text.extend([if depth > 0 { "/" } else { "" }, name]);
@@ -121,7 +124,8 @@ impl Leaves {
         if name.contains([']', '=', '"', '\'']) {
             return;
         }
-        let (path, holder) = (self.path.len(), self.label.rsplit('/').next().unwrap_or_default());
+        let path = self.path.len();
+        let holder = self.label.rsplit('/').next().unwrap_or_default();
         let label = format!("{holder}/{name}");
         let label = std::mem::replace(&mut self.label, label);
         self.path.extend(["[", pair.name_member, "=", name, "]"]);

@@ -203,7 +203,8 @@ impl Survey<'_> {
         let Some(source) = mapping.sources.get(Role::Price.name()).and_then(|it| it.first()) else {
             return Vec::new();
         };
-        let (source, mut shown) = (MappedField::new(source), Vec::new());
+        let source = MappedField::new(source);
+        let mut shown = Vec::new();
         for input in &self.records {
             let value = source.get(self.tree, input);
             let price = scalar(self.tree, value);
@@ -386,5 +387,6 @@ fn note_leftovers(fields: &[Known], shape: &Shape, mapping: &mut Mapping) {
             likely.insert(role.name().to_owned(), named.collect());
         }
     }
-    (mapping.unmapped, mapping.candidates) = (unmapped, likely);
+    mapping.unmapped = unmapped;
+    mapping.candidates = likely;
 }
