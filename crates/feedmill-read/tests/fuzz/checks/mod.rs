@@ -1,0 +1,11 @@
+//! What each fuzz target checks. The targets in `fuzz/` and the tests beside this folder both call it.
+
+pub mod csv;
+pub mod detect;
+pub mod json;
+mod read;
+pub mod rules;
+#[cfg(feature = "sheets")]
+pub mod sheet;
+pub mod xml;
+pub mod xml_repair;
