@@ -20,6 +20,13 @@
 //! assert_eq!(output.body(&record), br#"{"id":"A1","price":"12,90"}"#);
 //! # Ok::<(), feedmill_model::Error>(())
 //! ```
+//!
+//! Spreadsheets need the Cargo feature `sheets`. Without it, they are recognised and refused.
+
+#![cfg_attr(
+    not(feature = "sheets"),
+    allow(dead_code, unused_imports, reason = "some items serve only `sheet`")
+)]
 
 mod bytes;
 mod checks;
@@ -32,6 +39,7 @@ mod news;
 mod open;
 mod page;
 mod record;
+#[cfg(feature = "sheets")]
 mod sheet;
 mod simd;
 mod spec;

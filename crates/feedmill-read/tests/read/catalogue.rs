@@ -66,12 +66,10 @@ fn bodies(names: &[&str], rows: &[Vec<String>], records: &[Value]) -> Vec<(Vec<u
     let mut table = workbooks::table(&format!("Price list\n\n{}", names.join(";")));
     table.extend(rows.iter().map(|row| row.iter().map(cell).collect()));
     let book = vec![("Prices", table)];
-    let plain =
-        texts.into_iter().map(String::into_bytes).chain(workbooks::FORMATS.map(|(_, write)| write(&book)));
-    plain
-        .map(|body| (body, json!({})))
-        .chain([(workbooks::html(&book), json!({"format": "sheet"}))])
-        .collect()
+    let workbooks = workbooks::FORMATS.map(|(_, write)| (write(&book), json!({})));
+    let sheets = workbooks.into_iter().chain([(workbooks::html(&book), json!({"format": "sheet"}))]);
+    let texts = texts.into_iter().map(|text| (text.into_bytes(), json!({})));
+    texts.chain(sheets.filter(|_| cfg!(feature = "sheets"))).collect()
 }
 
 #[test]

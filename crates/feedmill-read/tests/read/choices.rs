@@ -92,6 +92,7 @@ fn each_file_of_a_set_keeps_its_own_encoding() {
 }
 
 #[test]
+#[cfg(feature = "sheets")]
 fn an_html_table_keeps_its_encoding() {
     let mut feed = Scans::new(json!({"format": "sheet"}));
     for more in ["", "<tr><td>2<td>Škoda key ring"] {
@@ -106,6 +107,7 @@ fn priced(sheets: &[(&'static str, u32)]) -> Book {
 }
 
 #[test]
+#[cfg(feature = "sheets")]
 fn the_detected_sheet_stays_when_tabs_are_moved_or_added() {
     for (name, write) in FORMATS {
         let mut feed = Scans::new(json!({}));
@@ -122,6 +124,7 @@ fn the_detected_sheet_stays_when_tabs_are_moved_or_added() {
 }
 
 #[test]
+#[cfg(feature = "sheets")]
 fn only_the_one_sheet_with_the_same_header_replaces_a_missing_one() {
     let mut feed = Scans::new(json!({}));
     assert_eq!(feed.values(xlsx(&priced(&[("March", 20)])), "price"), ["20"]);
@@ -139,6 +142,7 @@ fn only_the_one_sheet_with_the_same_header_replaces_a_missing_one() {
 }
 
 #[test]
+#[cfg(feature = "sheets")]
 fn a_cover_may_take_the_name_of_the_stored_sheet() {
     let mut feed = Scans::new(json!({}));
     assert_eq!(feed.values(xlsx(&priced(&[("Sheet1", 20)])), "price"), ["20"]);
@@ -148,6 +152,7 @@ fn a_cover_may_take_the_name_of_the_stored_sheet() {
 }
 
 #[test]
+#[cfg(feature = "sheets")]
 fn a_range_on_two_sheets_is_never_taken_for_its_first_one() {
     let sheet = |prefix: &str, count: u32| {
         table(
@@ -162,6 +167,7 @@ fn a_range_on_two_sheets_is_never_taken_for_its_first_one() {
 }
 
 #[test]
+#[cfg(feature = "sheets")]
 fn a_feed_without_stored_choices_is_read_as_before() {
     let stored = json!({"record": null, "key": ["sku"], "mode": "full", "group_rows": false});
     let mut feed = Scans { settings: json!({}), stored: serde_json::from_value(stored).unwrap() };

@@ -1,5 +1,10 @@
 //! Feeds as they are really published, read through the crate's public face.
 
+#![cfg_attr(
+    not(feature = "sheets"),
+    allow(dead_code, unused_imports, reason = "some helpers serve only sheets")
+)]
+
 mod bytes;
 mod catalogue;
 mod choices;
@@ -17,6 +22,7 @@ mod product_fields;
 mod products;
 mod rules;
 mod settings;
+#[cfg(feature = "sheets")]
 mod sheets;
 mod variant_rows;
 mod workbooks;

@@ -55,3 +55,17 @@ fn a_record_with_none_of_the_fields_to_keep_has_a_problem() {
     let feed = read_with("id,price\n1,2\n2,\n", json!({"fields": {"cost": "price"}}));
     assert_eq!(feed.problems, [("no_fields", 3)]);
 }
+
+#[test]
+#[cfg(not(feature = "sheets"))]
+fn a_build_without_sheets_refuses_a_workbook_and_names_the_feature() {
+    let book = vec![("Sheet", workbooks::table("id;price\nA;1"))];
+    for (_, write) in workbooks::FORMATS {
+        let spec = ReadSpec::default();
+        let spool = SpoolDir::default();
+        let options = feedmill_read::OpenOptions::new(&spec, &spool);
+        let error = feedmill_read::open(write(&book).into(), options, &mut Vec::new()).err().unwrap();
+        assert_eq!(error.code, Code::NotAFeed);
+        assert!(error.hint.unwrap().contains("feature `sheets`"));
+    }
+}
