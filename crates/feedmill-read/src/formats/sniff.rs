@@ -175,13 +175,9 @@ fn late_start(head: &[u8], is_markup: bool) -> Option<usize> {
     if is_markup || head.starts_with(b"<?xml") {
         return None;
     }
-    // Nothing that follows the first two lines of a table is taken for the document.
-    let head = match first_lines(head, 2) {
-        lines if head[0] != b'<' && starts_like_table(lines) => lines,
-        _ => head,
-    };
     let openings: [&[u8]; 4] = [b"<?xml ", b"<rss ", b"<rss>", b"<feed "];
-    let start = openings.iter().filter_map(|opening| memmem::find(head, opening)).min()?;
+    let opens = |at: &usize| openings.iter().any(|opening| head[*at..].starts_with(opening));
+    let start = memchr::memchr_iter(b'<', head).find(opens)?;
     let stray = &head[..start];
     // The XML may instead be the content of a CSV cell, which delimiters or an open quote before it show.
     let line = stray.rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -191,13 +187,6 @@ fn late_start(head: &[u8], is_markup: bool) -> Option<usize> {
     let in_quotes = stray.iter().filter(|byte| **byte == b'"').count() % 2 == 1;
     let in_cell = in_quotes || in_table && line.len() < stray.len();
     (head[0] == b'<' || !in_cell && !starts_like_table(stray)).then_some(start)
-}
-
-/// The text up to the end of its first `count` lines that are not empty.
-fn first_lines(text: &[u8], count: usize) -> &[u8] {
-    let has_text = |end: &usize| *end > 0 && !matches!(text[end - 1], b'\r' | b'\n');
-    let mut ends = memchr::memchr2_iter(b'\r', b'\n', text).filter(has_text);
-    &text[..ends.nth(count - 1).unwrap_or(text.len())]
 }
 
 /// Whether the first two lines have as many cells as each other, and are not a script's repeated warning.
