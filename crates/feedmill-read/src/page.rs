@@ -121,7 +121,7 @@ impl PageReader {
             page.hashes.extend((0..chunk.count()).map(|index| XxHash3_64::oneshot(chunk.raw(index))));
             last = key_hash(&chunk, chunk.count() - 1)?;
         }
-        page.keys = page.keys ^ last.rotate_left(1);
+        page.keys ^= last.rotate_left(1);
         page.text_bytes = reader.text_bytes();
         if page.records > 0 {
             self.identity = Some(reader.identity().clone());

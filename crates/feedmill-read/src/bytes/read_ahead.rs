@@ -31,8 +31,8 @@ pub struct Producer {
 
 impl ReadAhead {
     pub fn spawn(work: impl FnOnce(&Producer) -> io::Result<()> + Send + 'static) -> io::Result<ReadAhead> {
-        #[expect(clippy::disallowed_methods, reason = "only the buffers that were filled come back")]
         let (fill, full) = sync_channel(BUFFERS_AHEAD);
+        #[expect(clippy::disallowed_methods, reason = "only the buffers that were filled come back")]
         let (used, reuse) = channel();
         let producer = Producer { full: fill, used: reuse };
         // An empty buffer marks the end of the data, so that a thread that dies is reported as an error.

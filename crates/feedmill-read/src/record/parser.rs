@@ -214,7 +214,7 @@ impl Parser {
             let mut own = ProblemSet::default();
             row = self.reshape(options, Input { key, ..Input::plain(row) }, &mut own)?;
             // A group counts as absent only if all of its rows do.
-            problems.0 = problems.0 | own.without_drop().0;
+            problems.0 |= own.without_drop().0;
             dropped.0 |= own.0;
             if row != Value::Empty && !own.drops_record() {
                 out.extend_from_slice(if out.len() == start { br#"{"rows":["# } else { b"," });

@@ -80,7 +80,7 @@ struct HtmlTable {
 impl HtmlTable {
     fn end_row(&mut self, sheets: &mut Sheets) -> Result<()> {
         self.end_cell(sheets)?;
-        self.row = self.row + u64::from(self.has_row);
+        self.row += u64::from(self.has_row);
         self.column = 0;
         self.has_row = true;
         Ok(())

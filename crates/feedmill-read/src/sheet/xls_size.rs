@@ -65,8 +65,8 @@ impl<'a, I: Iterator<Item = &'a [u8]>> StringTable<'a, I> {
             let unit = 1 + (flags & 1);
             let here = left.min(self.current.len() / unit);
             self.skip(here * unit)?;
-            left = left - here;
-            length = length + here * unit;
+            left -= here;
+            length += here * unit;
             if left == 0 {
                 return self.skip(4 * runs + phonetic).map(|()| length as u32);
             }

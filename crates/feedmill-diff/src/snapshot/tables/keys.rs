@@ -27,7 +27,7 @@ impl KeyList {
     fn get(&self, slot: Slot) -> &str {
         let slot = slot as usize;
         let base = self.group_starts[slot / GROUP];
-        let start = if slot % GROUP == 0 { 0 } else { self.ends[slot - 1] };
+        let start = if slot.is_multiple_of(GROUP) { 0 } else { self.ends[slot - 1] };
         &self.text[base + start as usize..base + self.ends[slot] as usize]
     }
 }

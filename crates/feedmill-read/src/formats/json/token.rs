@@ -65,8 +65,8 @@ fn container_end<S: Simd>(simd: S, text: &[u8], start: usize) -> Option<usize> {
             backslashes ^= first;
             // A backslash escapes the next byte only inside a string.
             if u64::from((quotes & (first - 1)).count_ones() & 1) != was_inside {
-                quotes = quotes & !(first << 1);
-                backslashes = backslashes & !(first << 1);
+                quotes &= !(first << 1);
+                backslashes &= !(first << 1);
                 is_escaped = first >> 63;
             }
         }
