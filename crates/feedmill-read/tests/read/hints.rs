@@ -101,6 +101,7 @@ fn the_hint_of_an_error_works_too() {
             json!({"record": "item"}),
             Code::RecordMissing,
         ),
+        #[cfg(feature = "sheets")]
         ("<table><tr><td>id<td>n<tr><td>a<td>1<tr><td>b<td>2</table>", json!({}), Code::NotAFeed),
     ];
     for (body, settings, code) in cases {
