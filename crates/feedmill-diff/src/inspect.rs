@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use feedmill_model::{Error, GuardFinding, Identity, Mapping, Names, Problems, ScanHold, Settings, Stats};
-use feedmill_read::{Finding, OpenOptions, ReadSpec, excerpt};
+use feedmill_read::{Finding, ReadSpec, excerpt};
 use feedmill_spool::Part;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::change::json::RawFields;
+use crate::context::meter::Meter;
 use crate::context::open_options;
 use crate::holds::{Expected, Gate};
-use crate::json::RawFields;
-use crate::meter::Meter;
 use crate::snapshot::Snapshot;
 use crate::{Change, ChangeWriter, Context, Report, Result, ScratchBlocks, scan};
 
@@ -119,10 +119,11 @@ fn read_feed(
     let meter = &Meter::new(cx);
     let watch = &|load| meter.reader(load);
     let read = &read.at(cx.now, Default::default());
-    let options = OpenOptions { checks_identity: true, ..open_options(cx, read, stored) };
+    let options = open_options(cx, read, stored);
     let (mut stream, _) = scan::open(cx, watch, part, options, &mut inspector.inspection.detected)?;
     let mut blocks = ScratchBlocks::new(cx.spool);
-    let (expected, snapshot) = (Expected::default(), Snapshot::new(cx.seed, &mut blocks));
+    let expected = Expected::default();
+    let snapshot = Snapshot::new(cx.seed, &mut blocks);
     let mut emitter = scan::Emitter::new(Gate::open(cx, &expected, inspector), None);
     let applied = scan::apply_records(cx, meter, &mut *stream, snapshot, None, &expected, Some(&mut emitter));
     drop(emitter);
@@ -146,10 +147,11 @@ fn read_feed(
     inspection.info = summary.info.map(|info| info.fields.into());
     inspection.info.iter_mut().for_each(|info| cx.redactor.info(info));
     if summary.mapping.is_some() {
-        (inspection.mapping, inspection.source_fields) =
-            (summary.mapping.map(Mapping::shown), summary.source_fields);
+        inspection.mapping = summary.mapping.map(Mapping::shown);
+        inspection.source_fields = summary.source_fields;
     }
-    (inspection.stats, inspection.problems) = (Stats { added: 0, ..stats }, problems);
+    inspection.stats = Stats { added: 0, ..stats };
+    inspection.problems = problems;
     Ok(())
 }
 

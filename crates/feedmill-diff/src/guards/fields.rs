@@ -9,9 +9,9 @@ use feedmill_shape::{Field, TEXT, canonical, eq_ignore_case};
 use serde_json::Value;
 
 use super::{SAMPLES, Tripped};
-use crate::counter::shown_key;
+use crate::change::json::{RawFields, unquote, value_length};
 use crate::holds::{Expected, FormerValues, Objection};
-use crate::json::{RawFields, unquote, value_length};
+use crate::matching::counter::shown_key;
 
 /// Makes up for binary fractions, so that 0.1 to 0.3 is a factor of 3.
 const TOLERANCE: f64 = 1.0 + 1e-9;
@@ -118,7 +118,8 @@ impl<'a> FieldGuards<'a> {
         self.counted.counter = None;
         for index in 0..self.nested.len() {
             let (field, counter) = &self.nested[index];
-            let (before, after) = (self.finder.find(field, record.old), self.finder.find(field, record.new));
+            let before = self.finder.find(field, record.old);
+            let after = self.finder.find(field, record.new);
             if before != after {
                 self.counted.take(&mut self.counters, *counter, record, &before, &after);
             }
@@ -269,7 +270,8 @@ impl Counter {
 
     /// A rise from 0 is no jump, since that is how stock comes back.
     fn is_jump(&self, before: &[u8], after: &[u8]) -> Option<bool> {
-        let (before, after) = (self.number(before)?.abs(), self.number(after)?.abs());
+        let before = self.number(before)?.abs();
+        let after = self.number(after)?.abs();
         Some(before > 0.0 && before.max(after) * TOLERANCE >= before.min(after) * self.guard.factor())
     }
 

@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 use twox_hash::XxHash3_64;
 
 use super::earlier::Earlier;
-use super::list::{Item, ListReader, ListWriter};
+use super::list::{HeldChange, ListReader, ListWriter};
 use super::release::Releaser;
 use super::{Expected, FormerValues};
-use crate::meter::Meter;
-use crate::snapshot::withdrawals;
-use crate::snapshot::{HeldList, Snapshot, Terms};
+use crate::context::meter::Meter;
+use crate::snapshot::{HeldList, Snapshot, Terms, withdrawals};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result};
 
 /// The `finding` of a removal that `max_removed` holds.
@@ -167,7 +166,7 @@ impl<'a> Gate<'a> {
         self.tally.has_new_values |= terms.version == self.version;
         self.json.clear();
         change.write_json(&mut self.json);
-        let item = Item { json: &self.json, cause, content, former, entry_hashes };
+        let item = HeldChange { json: &self.json, cause, content, former, entry_hashes };
         self.next.add(change.key, item, &terms, blocks).map(|()| false)
     }
 
@@ -234,7 +233,9 @@ impl<'a> Gate<'a> {
         if list.is_rekey || list.mode != Some(mode) {
             return Ok(());
         }
-        let (mut reader, mut releaser, mut key) = (ListReader::new(list), Releaser::default(), String::new());
+        let mut reader = ListReader::new(list);
+        let mut releaser = Releaser::default();
+        let mut key = String::new();
         while let Some((item, _, terms)) = reader.next(snapshot.blocks)? {
             let change = item.change(&mut key)?;
             if !is_unmentioned(snapshot, change.key, terms) {

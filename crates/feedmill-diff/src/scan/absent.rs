@@ -6,12 +6,12 @@ use feedmill_model::{HoldScope, Mode, Span};
 use serde_json::{Value, json};
 
 use super::emit::Emitter;
-use super::withdrawn;
 use crate::context::check_cancelled;
 use crate::guards::{FieldGuards, KeyGuards};
 use crate::holds::Objection;
-use crate::matcher::Presence;
-use crate::slot_table::Slot;
+use crate::matching::matcher::Presence;
+use crate::news::withdrawn;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Index, Snapshot, Terms, withdrawals};
 use crate::{Change, Context, Op, Result, Why};
 
@@ -55,8 +55,10 @@ impl Removals {
         keys: &KeyGuards,
         emitter: &mut Emitter,
     ) -> Removals {
-        let (mut absent, mut aged) = (absent_slots(&mut snapshot.index, presence), Vec::new());
-        let (index, mut stored) = (&snapshot.index, keys.stored as usize);
+        let mut absent = absent_slots(&mut snapshot.index, presence);
+        let mut aged = Vec::new();
+        let index = &snapshot.index;
+        let mut stored = keys.stored as usize;
         if mode != Mode::Full {
             // Only a record that the feed lists, and that its rules drop, is removed from such a feed.
             let oldest = (mode == Mode::Rolling && cx.spec.withdraw)
@@ -79,7 +81,7 @@ impl Removals {
         let is_judged =
             |slot: Slot, fate: Fate| fate == Fate::Removed && !(is_upgrade && presence.is_dropped(slot));
         let count = slots.iter().filter(|(slot, fate)| is_judged(*slot, *fate)).count();
-        // Where approved additions make way for the records that they replaced, a change of keys is only undone.
+        // Going back to the keys from before an approval is no new loss, so those removals are not counted.
         let former = &emitter.gate.former;
         let undone = slots.iter().filter(|(slot, _)| former.has(former.of_absence(index.keys.get(*slot))));
         let judged = count.saturating_sub(undone.take(keys.returned as usize).count());
@@ -141,7 +143,9 @@ impl Removals {
     ) -> Result<u64> {
         let Emitter { gate, guards, pairs, counted_drops, .. } = emitter;
         let counts_keys = gate.expected.findings.iter().any(|finding| finding.on.counts_keys());
-        let (mut fates, mut removed, mut withdrawn) = (self.slots.iter(), 0, Vec::new());
+        let mut fates = self.slots.iter();
+        let mut removed = 0;
+        let mut withdrawn = Vec::new();
         snapshot.for_each_body(
             &Vec::from_iter(self.slots.iter().map(|(slot, _)| *slot)),
             |snapshot, slot, body| {

@@ -7,14 +7,14 @@ use std::ops::Range;
 
 use feedmill_read::{EntryHashes, write_string};
 
-use super::entry_changed::entry_changed;
 use crate::Result;
+use crate::change::previous::{write_previous, write_previous_watched};
 use crate::change::{Change, Op, split_body};
 use crate::guards::{FieldGuards, Pairs, ProductGuard, Versions};
 use crate::holds::Gate;
-use crate::previous::{write_previous, write_previous_watched};
-use crate::slot_table::Slot;
-use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, Entry, Index, Location, Snapshot};
+use crate::news::entry_changed::entry_changed;
+use crate::snapshot::tables::slot_table::Slot;
+use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, BodyLocation, Index, IndexEntry, Snapshot};
 
 #[derive(Clone, Copy)]
 pub enum PendingOp {
@@ -23,12 +23,12 @@ pub enum PendingOp {
     },
     /// It has what the index had before, which a held change puts back.
     Updated {
-        old: Entry,
+        old: IndexEntry,
         old_hashes: EntryHashes,
     },
     /// A stored record that `where` or `required` now drops. Only the guards see it.
     Dropped {
-        old: Location,
+        old: BodyLocation,
     },
 }
 
@@ -46,7 +46,7 @@ pub struct Emitter<'a> {
     waiting: Vec<(PendingOp, Slot, Range<usize>)>,
     bodies: Vec<u8>,
     /// The locations of the old bodies that the waiting updates need.
-    wanted: Vec<Location>,
+    wanted: Vec<BodyLocation>,
     wanted_bytes: usize,
     /// A reused buffer for the `previous` object of an update, or the `previous_key` of an addition.
     previous: Vec<u8>,
@@ -88,7 +88,9 @@ impl<'a> Emitter<'a> {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
         self.waiting.push((op, slot, start..self.bodies.len()));
-        if let PendingOp::Updated { old: Entry { location: old, .. }, .. } | PendingOp::Dropped { old } = op {
+        if let PendingOp::Updated { old: IndexEntry { location: old, .. }, .. } | PendingOp::Dropped { old } =
+            op
+        {
             self.wanted.push(old);
             self.wanted_bytes += old.length as usize;
         }
@@ -99,7 +101,8 @@ impl<'a> Emitter<'a> {
 
     pub fn flush(&mut self, snapshot: &mut Snapshot) -> Result<()> {
         let old = (!self.wanted.is_empty()).then(|| snapshot.read_bodies(&self.wanted)).transpose()?;
-        let (mut waiting, mut bodies) = (std::mem::take(&mut self.waiting), std::mem::take(&mut self.bodies));
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let mut bodies = std::mem::take(&mut self.bodies);
         let count = self.wanted.len();
         let mut olds = old.iter().flat_map(|old| (0..count).map(|index| old.get(index)));
         for (op, slot, body) in waiting.drain(..) {
@@ -112,7 +115,8 @@ impl<'a> Emitter<'a> {
             }
         }
         bodies.clear();
-        (self.waiting, self.bodies) = (waiting, bodies);
+        self.waiting = waiting;
+        self.bodies = bodies;
         self.wanted.clear();
         self.wanted_bytes = 0;
         Ok(())
@@ -120,7 +124,8 @@ impl<'a> Emitter<'a> {
 
     #[inline]
     fn add(&mut self, slot: Slot, body: &[u8], is_backfill: bool, snapshot: &mut Snapshot) -> Result<()> {
-        let (index, gate) = (&snapshot.index, &mut self.gate);
+        let index = &snapshot.index;
+        let gate = &mut self.gate;
         let mut change = Change::added(index.keys.get(slot), body, is_backfill);
         if let Some(pairs) = &mut self.pairs {
             pairs.added(slot, change.record);
@@ -151,7 +156,8 @@ impl<'a> Emitter<'a> {
         body: &[u8],
         snapshot: &mut Snapshot,
     ) -> Result<()> {
-        let (index, (old, old_entry)) = (&snapshot.index, split_body(old));
+        let index = &snapshot.index;
+        let (old, old_entry) = split_body(old);
         let change = Change::new(Op::Updated, index.keys.get(slot), body);
         self.previous.clear();
         let excused =
@@ -177,9 +183,7 @@ impl<'a> Emitter<'a> {
         if !differs {
             return Ok(());
         }
-        let is_of_first_release = old_hashes.media == 0;
-        let names =
-            old_entry.zip(change.entry).map(|(old, new)| entry_changed(old, new, is_of_first_release));
+        let names = old_entry.zip(change.entry).map(|(old, new)| entry_changed(old, new));
         let change = Change { previous: Some(&self.previous), entry_changed: names.as_deref(), ..change };
         let objection = self.guards.as_ref().and_then(FieldGuards::objection);
         let is_sent = self.gate.pass(change, objection, || hashes_of(index, slot), snapshot.blocks)?;
@@ -187,7 +191,7 @@ impl<'a> Emitter<'a> {
             self.updated += 1;
             return Ok(());
         }
-        *snapshot.index.edit(slot) = Entry { is_dirty: true, ..stored };
+        *snapshot.index.edit(slot) = IndexEntry { is_dirty: true, ..stored };
         snapshot.index.set_raw(slot, [0, 0]);
         if old_entry.is_some() {
             snapshot.index.set_entry_hashes(slot, old_hashes);

@@ -2,32 +2,29 @@
 
 mod absent;
 mod emit;
-mod entries;
-mod entry_changed;
+mod ending;
 mod footprint;
 mod held;
 mod lookup;
-mod news_info;
 mod pass;
 mod records;
-mod second_look;
 mod update;
 mod wholeness;
-mod withdrawn;
 
 use feedmill_model::{Code, Error, Mode};
 use feedmill_read::ReadSpec;
 use feedmill_spool::Part;
 
 pub use self::emit::Emitter;
+use self::ending::Ended;
+use self::pass::Pass;
 pub(crate) use self::pass::open;
-use self::pass::{Ended, Pass};
 pub use self::pass::{Guarding, Previous};
 pub use self::records::apply_records;
 use crate::holds::Expected;
 use crate::{Blocks, ChangeBuffer, Context, Report, Result};
 
-/// Each pass settles at least one of the things that a scan expects, and its findings may change twice.
+/// A pass is repeated when an assumption in [`Expected`] proves wrong. Each is corrected once, the findings twice.
 const MAX_PASSES: usize = 6;
 
 /// Compares `part` with the feed's snapshot, writes the changes, and writes the next snapshot to `blocks`.

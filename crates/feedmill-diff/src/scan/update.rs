@@ -1,24 +1,14 @@
 //! Applies a feed's records to the snapshot.
 
 use feedmill_model::{Stats, Time};
-use feedmill_read::Record;
 
 use super::emit::{Emitter, PendingOp};
-use super::withdrawn::Withdrawn;
 use crate::Result;
-use crate::raw_table::{RawHash, RawTable};
-use crate::slot_table::Slot;
+use crate::matching::parsed_record::ParsedRecord;
+use crate::news::withdrawn::Withdrawn;
+use crate::snapshot::tables::raw_table::RawTable;
+use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Index, Snapshot};
-
-/// A record that had to be parsed, because no stored record has its raw bytes.
-#[derive(Clone, Copy)]
-pub struct ParsedRecord<'a> {
-    pub raw: RawHash,
-    /// The hash of `body`.
-    pub content: u64,
-    pub record: &'a Record,
-    pub body: &'a [u8],
-}
 
 pub struct Updater<'a, 'b, 'c> {
     snapshot: Snapshot<'a>,
@@ -94,7 +84,8 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     /// Stores the record's hashes and problems, so that the next scan recognises its raw bytes.
     fn remember(&mut self, slot: Slot, parsed: ParsedRecord) {
         let entry = self.snapshot.index.edit(slot);
-        (entry.content, entry.problems) = (parsed.content, parsed.record.problems);
+        entry.content = parsed.content;
+        entry.problems = parsed.record.problems;
         self.snapshot.index.set_raw(slot, parsed.raw);
         if let Some(entry_hashes) = &parsed.record.entry_hashes {
             self.snapshot.index.set_entry_hashes(slot, **entry_hashes);
@@ -113,7 +104,8 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     pub fn finish(mut self, stats: &mut Stats) -> Result<Snapshot<'a>> {
         if let Some(emitter) = &mut self.emitter {
             emitter.flush(&mut self.snapshot)?;
-            (stats.added, stats.updated) = (emitter.added, emitter.updated);
+            stats.added = emitter.added;
+            stats.updated = emitter.updated;
         }
         Ok(self.snapshot)
     }

@@ -1,12 +1,13 @@
 //! Stores the bodies of records end to end in LZ4 blocks.
 
-use super::Snapshot;
-use super::block_header;
-use super::index::{Block, Index, Location};
+use super::index::{Block, BodyLocation, Index};
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
+use super::tables::slot_table::Slot;
+use super::{Snapshot, block_header};
 use crate::Result;
-use crate::slot_table::Slot;
 
+/// A block that is read is held compressed, decompressed, and as its bodies.
+const BLOCK_COPIES: usize = 3;
 /// The decompressed size of a block. Larger blocks would compress a little better, but reading one record
 /// means decompressing its whole block.
 const BLOCK_LENGTH: usize = 16 << 10;
@@ -29,7 +30,8 @@ pub struct BodySizes {
 impl BodySizes {
     pub fn new(index: &Index) -> BodySizes {
         let lengths = index.blocks.iter().map(|block| block.length as usize);
-        let (total, largest_block) = (lengths.clone().sum(), lengths.max().unwrap_or(0));
+        let total = lengths.clone().sum();
+        let largest_block = lengths.max().unwrap_or(0);
         BodySizes { total, mean: total / index.entries.len().max(1), largest_block }
     }
 
@@ -37,7 +39,7 @@ impl BodySizes {
     pub fn read_memory(self, count: usize) -> usize {
         let batch = count.min(BATCH_BODIES);
         let blocks = self.total.min(batch.min(READS_IN_MEMORY * BLOCKS_PER_READ) * BLOCK_LENGTH);
-        blocks + BATCH_BYTES.min(batch * self.mean) + count.min(1) * 3 * self.largest_block
+        blocks + BATCH_BYTES.min(batch * self.mean) + count.min(1) * BLOCK_COPIES * self.largest_block
     }
 }
 
@@ -54,16 +56,17 @@ impl Bodies {
 }
 
 impl Snapshot<'_> {
-    pub fn write_body(&mut self, body: &[u8]) -> Result<Location> {
+    pub fn write_body(&mut self, body: &[u8]) -> Result<BodyLocation> {
         if self.is_trial {
-            return Ok(Location::default());
+            return Ok(BodyLocation::default());
         }
         if self.open_block.len() + body.len() > BLOCK_LENGTH {
             self.close_block()?;
         }
-        let (block, offset) = (self.index.blocks.len() as u32, self.open_block.len() as u16);
+        let block = self.index.blocks.len() as u32;
+        let offset = self.open_block.len() as u16;
         self.open_block.extend_from_slice(body);
-        Ok(Location { block, offset, length: body.len() as u32 })
+        Ok(BodyLocation { block, offset, length: body.len() as u32 })
     }
 
     pub(super) fn close_block(&mut self) -> Result<()> {
@@ -79,7 +82,7 @@ impl Snapshot<'_> {
     }
 
     /// Reads bodies from closed blocks.
-    pub fn read_bodies(&mut self, locations: &[Location]) -> Result<Bodies> {
+    pub fn read_bodies(&mut self, locations: &[BodyLocation]) -> Result<Bodies> {
         let mut starts = vec![0];
         locations
             .iter()
@@ -89,7 +92,8 @@ impl Snapshot<'_> {
         order.sort_unstable();
         let groups = || order.chunk_by(|a, b| a.0.block == b.0.block);
         let ids: Vec<_> = groups().map(|group| self.index.blocks[group[0].0.block as usize].id).collect();
-        let (mut groups, mut decompressed) = (groups(), Vec::new());
+        let mut groups = groups();
+        let mut decompressed = Vec::new();
         let damaged = || block_header::corrupt("a block cannot be unpacked");
         read_ahead(self.blocks, &ids, BLOCKS_PER_READ, |compressed| {
             let group = groups.next().ok_or_else(damaged)?;
@@ -97,7 +101,7 @@ impl Snapshot<'_> {
             let length =
                 lz4_flex::block::decompress_into(block_header::verify(compressed)?, &mut decompressed);
             length.ok().filter(|length| *length == decompressed.len()).ok_or_else(damaged)?;
-            for &(Location { offset, length, .. }, index) in group {
+            for &(BodyLocation { offset, length, .. }, index) in group {
                 let body = decompressed
                     .get(offset as usize..offset as usize + length as usize)
                     .ok_or_else(damaged)?;
@@ -116,7 +120,7 @@ impl Snapshot<'_> {
     ) -> Result<()> {
         while !slots.is_empty() {
             let mut bytes = 0;
-            let fits = |location: &Location| {
+            let fits = |location: &BodyLocation| {
                 let before = bytes;
                 bytes += location.length as usize;
                 before < BATCH_BYTES
@@ -146,8 +150,8 @@ impl Snapshot<'_> {
             u64::from(self.index.blocks[block].length).saturating_sub(usage[block]) + BLOCK_OVERHEAD
         };
         let mut used: Vec<usize> = (0..usage.len()).filter(|block| usage[*block] > 0).collect();
-        let (live, mut wasted): (u64, u64) =
-            (usage.iter().sum(), used.iter().map(|block| waste(*block)).sum());
+        let live: u64 = usage.iter().sum();
+        let mut wasted: u64 = used.iter().map(|block| waste(*block)).sum();
         if wasted <= live / 2 + 8 * BLOCK_OVERHEAD {
             return Ok(());
         }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::log::{self, Item};
+use super::log::{self, LogItem};
 use super::read_ahead::read_ahead;
+use super::tables::slot_table::Slot;
 use super::{Head, Index, Row, Snapshot};
-use crate::slot_table::Slot;
 use crate::{Blocks, Result};
 
 /// Stands for the segment of an entry that is not wanted.
@@ -25,7 +25,8 @@ impl<'a> Snapshot<'a> {
     pub fn excerpt(head: &Head, blocks: &'a mut dyn Blocks, wanted: Wanted) -> Result<Snapshot<'a>> {
         let mut index = Index::new(head.seed);
         // The segment with the latest item of each slot, and the first new slot of each segment.
-        let (mut latest, mut first_slots) = (Vec::<u32>::new(), Vec::<Slot>::new());
+        let mut latest = Vec::<u32>::new();
+        let mut first_slots = Vec::<Slot>::new();
         let mut slots_of_key = Vec::new();
         read_ahead(blocks, &head.log.ids, head.log.segments_per_read(), |segment| {
             let number = first_slots.len() as u32;
@@ -33,17 +34,17 @@ impl<'a> Snapshot<'a> {
             let home = |is_key: bool, row: Row| if is_key && row.entry.is_live() { number } else { UNWANTED };
             log::read(segment, |item| {
                 match item {
-                    Item::Block(block) => index.blocks.push(block),
-                    Item::New(key, row) => {
+                    LogItem::Block(block) => index.blocks.push(block),
+                    LogItem::New(key, row) => {
                         let is_key = wanted.key.is_some_and(|wanted| wanted.as_bytes() == key);
                         slots_of_key.extend(is_key.then_some(latest.len() as Slot));
                         latest.push(home(is_key || wanted.key.is_none(), row));
                     }
-                    Item::Changed(slot, row) => {
+                    LogItem::Changed(slot, row) => {
                         *latest.get_mut(slot as usize)? =
                             home(wanted.key.is_none() || slots_of_key.contains(&slot), row);
                     }
-                    Item::Gone(slot) => *latest.get_mut(slot as usize)? = UNWANTED,
+                    LogItem::Gone(slot) => *latest.get_mut(slot as usize)? = UNWANTED,
                 }
                 Some(())
             })
@@ -54,7 +55,8 @@ impl<'a> Snapshot<'a> {
             .filter(|(_, segment)| *segment != UNWANTED)
             .skip(wanted.skip)
             .take(wanted.limit);
-        let (mut found, mut segments) = (BTreeMap::<Slot, (String, Row)>::new(), BTreeSet::new());
+        let mut found = BTreeMap::<Slot, (String, Row)>::new();
+        let mut segments = BTreeSet::new();
         for (slot, segment) in chosen {
             found.insert(slot, Default::default());
             segments.extend([segment as usize, first_slots.partition_point(|first| *first <= slot) - 1]);
@@ -66,12 +68,12 @@ impl<'a> Snapshot<'a> {
             let mut next = firsts.next().unwrap_or_default();
             log::read(segment, |item| {
                 let (slot, key, row) = match item {
-                    Item::New(key, row) => {
+                    LogItem::New(key, row) => {
                         next += 1;
                         (next - 1, Some(key), row)
                     }
-                    Item::Changed(slot, row) => (slot, None, row),
-                    Item::Block(_) | Item::Gone(_) => return Some(()),
+                    LogItem::Changed(slot, row) => (slot, None, row),
+                    LogItem::Block(_) | LogItem::Gone(_) => return Some(()),
                 };
                 if span.contains(&slot)
                     && let Some(found) = found.get_mut(&slot)

@@ -2,6 +2,7 @@
 //! records' bodies.
 
 pub mod block_header;
+pub mod blocks;
 mod bodies;
 mod excerpt;
 mod head;
@@ -11,10 +12,11 @@ pub mod outline;
 mod read_ahead;
 mod save;
 mod state;
+pub mod tables;
 pub mod withdrawals;
 
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};
 pub use excerpt::Wanted;
 pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
-pub use index::{BYTES_PER_ENTRY, Entry, Index, Location, Row};
+pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, Row};
 pub use state::Snapshot;

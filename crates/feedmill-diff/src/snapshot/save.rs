@@ -1,9 +1,11 @@
 //! Writes the changes to a snapshot, and lists the blocks that it no longer needs.
 
+use super::tables::slot_table::Slot;
 use super::{BodySizes, Snapshot, head, log};
-use crate::slot_table::Slot;
 use crate::{Report, Result};
 
+/// What a slot takes in a list that may have grown to twice its length.
+const LISTED_SLOT_BYTES: usize = 2 * size_of::<Slot>();
 /// A log with fewer items is always rewritten, so that a small feed's index takes one read.
 const SMALL_LOG: u64 = 64;
 /// A log is rewritten after this many appends, to limit the number of segments that a scan reads.
@@ -14,7 +16,10 @@ impl Snapshot<'_> {
     pub fn finish_memory(&self, bodies: usize) -> usize {
         let slots = self.index.entries.len();
         let segment = 2 * log::SEGMENT_LENGTH.min(slots * log::ITEM_BYTES);
-        slots * 8 + BodySizes::new(&self.index).read_memory(bodies) + segment + self.open_block.capacity()
+        slots * LISTED_SLOT_BYTES
+            + BodySizes::new(&self.index).read_memory(bodies)
+            + segment
+            + self.open_block.capacity()
     }
 
     /// Writes what changed, and puts the new head and the blocks it no longer needs in `report`.
@@ -38,14 +43,16 @@ impl Snapshot<'_> {
             }?;
         }
         report.stats.stored = self.index.live().count() as u64;
-        report.head = (self.stored.head.as_ref() != Some(&self.head)).then(|| self.head.encode());
+        let is_new = self.is_converted || self.stored.head.as_ref() != Some(&self.head);
+        report.head = is_new.then(|| self.head.encode());
         report.identity = self.head.identity;
         report.dropped = self.dropped;
         Ok(())
     }
 
     fn append_to_log(&mut self) -> Result<()> {
-        let (index, mut writer) = (&self.index, log::Writer::new(self.blocks));
+        let index = &self.index;
+        let mut writer = log::Writer::new(self.blocks);
         index.blocks[self.stored.usage.len()..].iter().try_for_each(|block| writer.block(*block))?;
         for (slot, entry) in (0..).zip(&index.entries).filter(|(_, entry): &(Slot, _)| entry.is_dirty) {
             if (slot as usize) < self.stored.slots {
@@ -54,7 +61,8 @@ impl Snapshot<'_> {
                 writer.added(index.keys.get(slot), &index.row(slot))?;
             }
         }
-        let ((ids, items), log) = (writer.finish()?, &mut self.head.log);
+        let (ids, items) = writer.finish()?;
+        let log = &mut self.head.log;
         log.ids.extend(ids);
         log.items += items;
         log.appends += 1;
@@ -62,8 +70,10 @@ impl Snapshot<'_> {
     }
 
     fn rewrite_log(&mut self, usage: &[u64]) -> Result<()> {
-        let (index, mut writer) = (&self.index, log::Writer::new(self.blocks));
-        let (mut new_indexes, mut kept) = (Vec::with_capacity(usage.len()), 0);
+        let index = &self.index;
+        let mut writer = log::Writer::new(self.blocks);
+        let mut new_indexes = Vec::with_capacity(usage.len());
+        let mut kept = 0;
         for (block, usage) in index.blocks.iter().zip(usage) {
             new_indexes.push(kept);
             if *usage > 0 {

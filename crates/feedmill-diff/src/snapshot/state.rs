@@ -4,22 +4,31 @@ use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::{BYTES_PER_ENTRY, Head, Index, log};
 use crate::{Blocks, Result};
 
+/// A segment is held by the database driver, by the read, and by its reader.
+const SEGMENT_COPIES: usize = 3;
+/// An item takes up to this many times its stored size in memory.
+const ITEM_GROWTH: usize = 2;
+/// A longer log may be a third stale, so its length would set aside too much.
+const MAX_RESERVED_SLOTS: usize = 4096;
+
 pub struct Snapshot<'a> {
     pub head: Head,
     pub index: Index,
     pub blocks: &'a mut dyn Blocks,
     /// Whether new bodies are thrown away, because the index will not be saved.
     pub is_trial: bool,
+    /// Whether the stored head is in an older format, so that it must be replaced even if nothing changes.
+    pub is_converted: bool,
     /// Bodies that are not in a block yet.
     pub(super) open_block: Vec<u8>,
-    pub(super) stored: Stored,
+    pub(super) stored: AsLoaded,
     /// The ids of the blocks to delete once the new head is stored.
     pub dropped: Vec<u64>,
 }
 
 /// The snapshot as it was loaded.
 #[derive(Default)]
-pub(super) struct Stored {
+pub(super) struct AsLoaded {
     pub(super) head: Option<Head>,
     pub(super) slots: usize,
     /// The bytes in use in each block. A block with none was already dropped by an earlier scan.
@@ -28,14 +37,16 @@ pub(super) struct Stored {
 
 impl<'a> Snapshot<'a> {
     pub fn new(seed: u64, blocks: &'a mut dyn Blocks) -> Snapshot<'a> {
-        let (head, index) = (Head { seed, ..Head::default() }, Index::new(seed));
+        let head = Head { seed, ..Head::default() };
+        let index = Index::new(seed);
         Snapshot {
             head,
             index,
             blocks,
             is_trial: false,
+            is_converted: false,
             open_block: Vec::new(),
-            stored: Stored::default(),
+            stored: AsLoaded::default(),
             dropped: Vec::new(),
         }
     }
@@ -48,22 +59,25 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Snapshot<'a>> {
         let head = Head::decode(head)?;
         let mut index = Index::new(head.seed);
-        let (items, per_read) = (head.log.items as usize, head.log.segments_per_read());
+        let items = head.log.items as usize;
+        let per_read = head.log.segments_per_read();
         let least = items * (BYTES_PER_ENTRY + size_of::<u32>());
-        let buffers = (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(3 * items * log::ITEM_BYTES);
+        let buffers =
+            (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(SEGMENT_COPIES * items * log::ITEM_BYTES);
         charge(least + buffers)?;
+        index.reserve(items.min(MAX_RESERVED_SLOTS));
         read_ahead(blocks, &head.log.ids, per_read, |segment| {
-            // An item takes up to twice its stored size in memory.
-            charge(least.max(index.list_memory() + 2 * segment.len()) + buffers)?;
+            charge(least.max(index.list_memory() + ITEM_GROWTH * segment.len()) + buffers)?;
             log::apply(segment, &mut index)
         })?;
-        let stored = Stored { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
+        let stored = AsLoaded { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
         Ok(Snapshot { head, index, stored, ..Snapshot::new(0, blocks) })
     }
 
     /// Empties the snapshot, which then drops all of its earlier blocks when it is saved. Returns the earlier index.
     pub fn start_afresh(&mut self) -> Index {
-        let (seed, stored) = (self.head.seed, std::mem::take(&mut self.stored));
+        let seed = self.head.seed;
+        let stored = std::mem::take(&mut self.stored);
         let head = std::mem::replace(&mut self.head, Head { seed, ..Head::default() });
         let index = std::mem::replace(&mut self.index, Index::new(seed));
         let used = index.blocks.iter().zip(stored.usage).filter(|(_, usage)| *usage > 0);

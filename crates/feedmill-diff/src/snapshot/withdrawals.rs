@@ -2,13 +2,13 @@
 
 use feedmill_read::{ProblemKind, ProblemSet};
 
-use super::{Entry, Index};
-use crate::slot_table::Slot;
+use super::tables::slot_table::Slot;
+use super::{Index, IndexEntry};
 
 /// How many withdrawn entries a feed remembers.
 const MAX_WITHDRAWN: usize = 10_000;
 
-pub fn is_withdrawn(entry: &Entry) -> bool {
+pub fn is_withdrawn(entry: &IndexEntry) -> bool {
     entry.problems.has(ProblemKind::Withdrawn) && !entry.is_gone
 }
 
@@ -17,7 +17,8 @@ pub fn remember(index: &mut Index, slots: &[Slot]) {
     let mut problems = ProblemSet::default();
     problems.add(ProblemKind::Withdrawn);
     for slot in slots {
-        let (key, hashes) = (index.keys.get(*slot).to_owned(), index.entry_hashes(*slot));
+        let key = index.keys.get(*slot).to_owned();
+        let hashes = index.entry_hashes(*slot);
         index.add_dropped(&key, [0, 0], problems);
         index.set_entry_hashes(index.entries.len() as Slot - 1, hashes);
     }

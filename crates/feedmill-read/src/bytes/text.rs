@@ -10,18 +10,22 @@ use feedmill_model::{Code, Error};
 use feedmill_spool::{Part, SpoolDir};
 
 use super::charset::{self, BOM, Choice, Labels};
+use super::choices::Choices;
 use super::stream::{Stream, decode_error, read_full};
 use super::unpack::{Layers, Unpacker};
 use super::{Body, Buffer};
-use crate::choices::Choices;
 use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result};
 
+/// The most bytes of UTF-8 that one byte in another encoding becomes.
+const MAX_UTF8_GROWTH: usize = 3;
 const HEAD: usize = 4096;
 /// Text that is valid UTF-8 for this many bytes from its first non-ASCII byte on is taken to be UTF-8.
 const PROOF: usize = 16 << 10;
 /// About how much memory the detection of an encoding starts with.
 const DETECTION_BYTES: u64 = 256 << 10;
+/// The most that is set aside for peeking before it is needed, which is a little more than detection starts with.
+const PEEKED_BYTES: usize = 264 << 10;
 const REPLACEMENT: &[u8] = "\u{fffd}".as_bytes();
 
 /// Decodes a small file in the same way as a feed with no settings, and drops its byte order mark.
@@ -201,9 +205,11 @@ impl<'a> Text<'a> {
     /// Goes on from this offset in the body. The caller has found the bytes before it to be valid in this state.
     pub fn skip_to(&mut self, offset: u64) {
         self.input = Box::new(self.unpacker.plain_from(offset));
-        (self.input_read, self.input_ended) = (offset as usize, false);
+        self.input_read = offset as usize;
+        self.input_ended = false;
         self.decoded = offset - self.dropped.0 as u64;
-        (self.peeked, self.peeked_from) = (Buffer::default(), 0);
+        self.peeked = Buffer::default();
+        self.peeked_from = 0;
         self.undecoded.clear();
     }
 
@@ -223,6 +229,9 @@ impl<'a> Text<'a> {
     /// Decodes about the first `length` bytes of the text, which `read` still returns later.
     pub fn peek(&mut self, length: usize) -> Result<()> {
         let mut peeked = std::mem::take(&mut self.peeked);
+        if let Some(rest) = self.plain_rest().filter(|_| peeked.is_empty()) {
+            peeked.reserve((self.undecoded.len() + rest).min(PEEKED_BYTES));
+        }
         while peeked.len() < length && !self.is_drained() {
             let wanted = length - peeked.len();
             self.decode(&mut peeked, wanted)?;
@@ -245,7 +254,8 @@ impl<'a> Text<'a> {
         out.push(&peeked[..length]);
         self.peeked_from += length;
         if self.peeked_from == self.peeked.len() {
-            (self.peeked, self.peeked_from) = (Buffer::default(), 0);
+            self.peeked = Buffer::default();
+            self.peeked_from = 0;
         }
         Ok(())
     }
@@ -283,7 +293,9 @@ impl<'a> Text<'a> {
         match self.state {
             State::Other(_) => {
                 // Transcoding copies its input, and makes room for three times as much.
-                self.report(out.memory().max(start + 3 * (out.len() - start)) + out.len() - start)?;
+                self.report(
+                    out.memory().max(start + MAX_UTF8_GROWTH * (out.len() - start)) + out.len() - start,
+                )?;
                 self.transcode(out, start);
             }
             _ => self.validate(out, start),
@@ -312,7 +324,8 @@ impl<'a> Text<'a> {
         let input = out.split_off(start);
         let mut rest = &input[..];
         loop {
-            let (end, room) = (out.len(), out.grow(3 * rest.len() + 32));
+            let end = out.len();
+            let room = out.grow(MAX_UTF8_GROWTH * rest.len() + 32);
             let (result, read, written) =
                 decoder.decode_to_utf8_without_replacement(rest, room, self.input_ended);
             rest = &rest[read..];
@@ -328,12 +341,20 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// One byte more than is left to read of a body that is not packed, so that reading this much finds its end.
+    fn plain_rest(&self) -> Option<usize> {
+        let rest = (self.body().size as usize).checked_sub(self.input_read)?;
+        self.layers.names.is_empty().then_some(rest + 1)
+    }
+
     fn read_input(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
         let goal = out.len() + wanted;
         while out.len() < goal && !self.input_ended {
             // A small feed should not pay for clearing a large buffer.
-            let likely = (self.unpacker.body.size as usize + 1).max(self.input_read).max(HEAD);
-            let (start, room) = (out.len(), likely.min(goal - out.len()));
+            let likely =
+                self.plain_rest().unwrap_or((self.body().size as usize + 1).max(self.input_read).max(HEAD));
+            let start = out.len();
+            let room = likely.min(goal - out.len());
             self.report_pass(out.memory().max(start + room) as u64, room as u64, 0)?;
             let length = read_full(&mut self.input, out.grow(room)).map_err(decode_error)?;
             self.input_ended = length < room;

@@ -1,12 +1,10 @@
 //! One item of a news feed: its main values, its natural key, and what it can be recognised by.
 
-use std::hash::{Hash, Hasher};
-
 use feedmill_shape::{Tree, Value};
 use jiff::Timestamp;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
-use super::node::Node;
+use super::node::NewsNode;
 use super::stable_url::{has_media_ending, stable_url};
 use super::time;
 
@@ -39,7 +37,7 @@ pub(super) const TITLES: [&str; 4] = ["title", "itunes:title", "dc:title", "medi
 
 /// An item's values as the feed has them, which its key and its hashes are made from.
 pub struct Entry<'a> {
-    pub(super) item: Node<'a>,
+    pub(super) item: NewsNode<'a>,
     title: Option<&'a str>,
     pub(super) link: Option<&'a str>,
     pub(super) published: Option<Timestamp>,
@@ -53,14 +51,14 @@ pub(super) struct Enclosure<'a> {
     pub url: &'a str,
     pub kind: Option<&'a str>,
     pub bytes: Option<u64>,
-    pub node: Node<'a>,
+    pub node: NewsNode<'a>,
 }
 
 /// Hashes that identify a news entry when its key is repeated or regenerated. Each is 0 if the entry lacks
 /// that value.
 ///
 /// They are stored in snapshots, so the way they are computed must never change.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct EntryHashes {
     /// The hash of the entry's key. In this and the two URLs below, `https` counts as `http`.
     pub id: u64,
@@ -74,8 +72,7 @@ pub struct EntryHashes {
     pub text: u64,
     /// The publication time in Unix milliseconds, which is not hashed.
     pub published: i64,
-    /// The hash of the enclosure's [`stable_url`], or [`NO_MEDIA`](Self::NO_MEDIA). It is 0 only in an entry that the
-    /// first release stored.
+    /// The hash of the enclosure's [`stable_url`], or [`NO_MEDIA`](Self::NO_MEDIA).
     pub media: u64,
 }
 
@@ -92,29 +89,10 @@ impl EntryHashes {
     pub fn is_keyed_by_enclosure(&self) -> bool {
         self.id == self.enclosure
     }
-
-    /// `media` follows from `enclosure`, and is left out so that an entry that was stored without it is still equal.
-    fn compared(&self) -> [u64; 6] {
-        [self.id, self.enclosure, self.title, self.link, self.text, self.published as u64]
-    }
-}
-
-impl PartialEq for EntryHashes {
-    fn eq(&self, other: &Self) -> bool {
-        self.compared() == other.compared()
-    }
-}
-
-impl Eq for EntryHashes {}
-
-impl Hash for EntryHashes {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.compared().hash(hasher);
-    }
 }
 
 impl<'a> Enclosure<'a> {
-    fn new(node: Node<'a>) -> Option<Enclosure<'a>> {
+    fn new(node: NewsNode<'a>) -> Option<Enclosure<'a>> {
         let bytes = node.text(&["@length", "@fileSize", "size_in_bytes"]);
         Some(Enclosure {
             url: node.text(&["@url", "@href", "@rdf:resource", "url"])?,
@@ -136,7 +114,7 @@ impl<'a> Enclosure<'a> {
 
 impl<'a> Entry<'a> {
     pub fn new(tree: &'a Tree, value: Value) -> Entry<'a> {
-        let item = Node { tree, value };
+        let item = NewsNode { tree, value };
         let declared = item.all("enclosure").chain(item.links("enclosure")).chain(item.all("attachments"));
         let declared: Vec<_> = declared.chain(item.all("enc:enclosure")).filter_map(Enclosure::new).collect();
         let media = item

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use feedmill_shape::{Tree, Value};
 use serde_json::{Map, Value as Json, json};
-use twox_hash::XxHash3_64;
 use url::Url;
 
 use super::entry_json::without_nulls;
-use super::node::{Node, absolute};
+use super::node::{NewsNode, absolute};
 
 /// A real show has a few, and a longer list is cut.
 const MAX_FUNDING: usize = 20;
@@ -34,8 +33,6 @@ pub struct Info {
     pub fields: Map<String, Json>,
     /// Where `itunes:new-feed-url` says that the feed has moved.
     pub new_feed_url: Option<String>,
-    /// A hash of the fields as the first release reported them, by which an upgrade is told from a real change.
-    pub first_release_hash: u64,
     /// How long the feed's `ttl` says that it may be cached.
     pub ttl: Option<Duration>,
     /// Whether `itunes:complete` promises that there will be no further episode.
@@ -45,7 +42,7 @@ pub struct Info {
 impl Info {
     /// `document` is the feed without its entries, and `base` is what the links of its root are relative to.
     pub(crate) fn new(tree: &Tree, document: Value, base: Option<&Url>) -> Info {
-        let root = Node { tree, value: document };
+        let root = NewsNode { tree, value: document };
         let channel = root.all("channel").next().unwrap_or(root);
         let texts =
             FIELDS.iter().map(|(name, paths)| (*name, channel.text(paths))).chain([("link", channel.page())]);
@@ -58,18 +55,18 @@ impl Info {
         if !categories.is_empty() {
             fields.insert("categories".to_owned(), categories.into());
         }
-        let first_release_hash = XxHash3_64::oneshot(Json::Object(fields.clone()).to_string().as_bytes());
 
         let base = if channel.value == root.value {
             base.map(std::borrow::Cow::Borrowed)
         } else {
             channel.base(base)
         };
-        let (base, new_feed_url) = (base.as_deref(), channel.text(&["itunes:new-feed-url"]));
+        let base = base.as_deref();
+        let new_feed_url = channel.text(&["itunes:new-feed-url"]);
         let link = |relation| channel.links(relation).find_map(|link| link.text(&["@href"]));
         let url = |link: Option<&str>| link.map(|link| absolute(base, link).into_owned());
         // A block with an `id` speaks to that one platform only.
-        let blocks = |tag: Node| {
+        let blocks = |tag: NewsNode| {
             tag.text(&["@id"]).is_none()
                 && tree.text_of(tag.value).is_some_and(|it| it.eq_ignore_ascii_case("yes"))
         };
@@ -94,7 +91,6 @@ impl Info {
         Info {
             fields,
             new_feed_url: new_feed_url.map(str::to_owned),
-            first_release_hash,
             ttl: minutes.map(|minutes| Duration::from_secs(60 * u64::from(minutes))),
             is_complete: channel.flag(&["itunes:complete"]) == Some(true),
         }

@@ -1,14 +1,17 @@
 //! From a raw record in any format to its key and its canonical JSON.
 
+pub mod chunk;
 mod expansion;
 mod items;
 mod key;
+pub mod name_check;
 mod options;
 mod output;
 mod parser;
 mod variants;
 mod write;
 
+pub use self::parser::entry_of_record;
 pub use expansion::Progress;
 pub use key::MAX_KEY_BYTES;
 pub use options::{ParseOptions, ROW_SEPARATOR, Syntax};

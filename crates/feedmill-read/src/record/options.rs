@@ -8,14 +8,19 @@ use feedmill_shape::{Field, ProblemSet, ProductMap, Shape, eq_ignore_case};
 use twox_hash::XxHash3_64;
 
 use super::key::{is_dash, is_usable};
+use super::name_check::NameCheck;
 use crate::error::too_many_expanded;
-use crate::limits::Limits;
-use crate::name_check::NameCheck;
-use crate::rows::VariantColumns;
+use crate::formats::rows::VariantColumns;
+use crate::formats::xml::namespaces::Scope;
+use crate::formats::{csv, json, xml};
+use crate::spec::limits::Limits;
 use crate::vocabulary::{self, Role};
-use crate::xml::namespaces::Scope;
-use crate::{READER_VERSION, ReadSpec, csv, json, xml};
+use crate::{READER_VERSION, ReadSpec};
 
+/// A record is held as it is repaired, in the tree, and as JSON.
+const PARSER_COPIES: usize = 3;
+/// A field's place in the tree and in the lists that build it.
+const BYTES_PER_PARSED_FIELD: usize = 80;
 /// Separates the rows of a grouped raw record. This byte never occurs in UTF-8.
 pub const ROW_SEPARATOR: u8 = 0xff;
 
@@ -101,7 +106,9 @@ impl ParseOptions {
         names: Option<Arc<NameCheck>>,
     ) -> ParseOptions {
         let key = identity.key.iter().map(|name| Field::new(name)).collect();
-        let (limits, shape, group_rows) = (spec.limits, spec.shape.clone(), identity.group_rows);
+        let limits = spec.limits;
+        let shape = spec.shape.clone();
+        let group_rows = identity.group_rows;
         let drops_member_name =
             !identity.key.iter().any(|name| eq_ignore_case(name.trim(), json::MEMBER_NAME));
         let optional =
@@ -163,6 +170,22 @@ impl ParseOptions {
         if let ([key], false) = (&self.key[..], self.group_rows) { Some(key.name()) } else { None }
     }
 
+    /// How to keep the records that repeat a key. Only exact copies count as repeats among a news feed's entries.
+    pub fn duplicate_hint(&self) -> Option<String> {
+        let setting = if self.expands() { "`key` or `expand_key`" } else { "`key`" };
+        let grouping = match self.syntax {
+            Syntax::Csv(_) if !self.group_rows => {
+                "; to make one record of such rows, set `group_rows = true`"
+            }
+            _ => "",
+        };
+        let hint = format!(
+            "if they differ, set {setting} to what tells them apart, and `rekey = true` if the feed was scanned \
+             before; `feedmill inspect URL` shows the key that a new feed would get{grouping}"
+        );
+        (!self.key.is_empty()).then_some(hint)
+    }
+
     pub(crate) fn is_news(&self) -> bool {
         self.is_news
     }
@@ -185,7 +208,9 @@ impl ParseOptions {
 
     /// About how much memory a parser needs for a raw record.
     pub(crate) fn parser_memory(&self, raw: &[u8]) -> usize {
-        3 * raw.len() + self.name_bytes + 80 * self.syntax.likely_fields(raw).min(self.limits.fields)
+        PARSER_COPIES * raw.len()
+            + self.name_bytes
+            + BYTES_PER_PARSED_FIELD * self.syntax.likely_fields(raw).min(self.limits.fields)
     }
 
     /// A hash of these options. Equal raw bytes give equal records as long as it is equal.

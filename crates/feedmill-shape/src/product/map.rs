@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Mutex;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use feedmill_model::{Mapping, SaleClock, Time};
 use twox_hash::XxHash3_64;
@@ -16,11 +16,14 @@ use super::dates::DateFormat;
 use super::dialect::Dialect;
 use super::input::Input;
 use super::known_names::{KnownNames, Roles};
-use crate::expand::Expand;
-use crate::field::Field;
-use crate::names::eq_ignore_case;
-use crate::tree::{Span, Tree, Value};
+use crate::record::field::Field;
+use crate::record::names::eq_ignore_case;
+use crate::record::tree::{Span, Tree, Value};
+use crate::rules::expand::Expand;
 use crate::words::{Name, Role};
+
+/// It starts above 0, which a parser has before it meets any map.
+static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
 /// The most names that are added to a mapping.
 const MAX_LEARNED: usize = 100;
@@ -29,14 +32,17 @@ const PLAIN_SCORE: i32 = 65;
 
 /// A field of the record, or of the product that it is a variant of.
 #[derive(Debug)]
-pub struct Source {
+pub struct MappedField {
     field: Field,
     is_of_product: bool,
 }
 
-impl Source {
-    pub fn new(name: &str) -> Source {
-        Source { field: Field::new(name.trim_start_matches("../")), is_of_product: name.starts_with("../") }
+impl MappedField {
+    pub fn new(name: &str) -> MappedField {
+        MappedField {
+            field: Field::new(name.trim_start_matches("../")),
+            is_of_product: name.starts_with("../"),
+        }
     }
 
     fn holder(&self, input: &Input) -> Value {
@@ -61,10 +67,10 @@ pub struct ProductMap {
     pub(super) mapping: Mapping,
     pub(super) dialect: &'static Dialect,
     /// Each source with its role, and its rank within that.
-    sources: Vec<(Role, usize, Source)>,
+    sources: Vec<(Role, usize, MappedField)>,
     pub(super) variants: Option<Expand>,
     /// The fields with the name and the value of each of a variant's options.
-    pub(super) options: Vec<(Source, Source)>,
+    pub(super) options: Vec<(MappedField, MappedField)>,
     /// What the dialect says, since looking it up for each record would be slow.
     pub(super) date_format: DateFormat,
     pub(super) draft_values: &'static [&'static str],
@@ -84,7 +90,7 @@ pub struct ProductMap {
     /// A hash of the mapping, which is part of every stored raw hash.
     pub fingerprint: u64,
     /// Tells this map from any other that a thread has used.
-    id: u128,
+    id: u64,
 }
 
 impl std::fmt::Debug for ProductMap {
@@ -96,7 +102,8 @@ impl std::fmt::Debug for ProductMap {
 impl ProductMap {
     /// Compiles a mapping for a scan at `now`.
     pub fn new(mapping: &Mapping, now: Time, sales: SaleClock) -> ProductMap {
-        let (dialect, mut hasher) = (Dialect::named(&mapping.dialect), XxHash3_64::default());
+        let dialect = Dialect::named(&mapping.dialect);
+        let mut hasher = XxHash3_64::default();
         let Mapping { decimal, currency, minor_digits, variants, sources, .. } = mapping;
         (dialect.name, decimal, currency, minor_digits, variants, sources, sales.changed_at.map(|it| it.0))
             .hash(&mut hasher);
@@ -104,8 +111,9 @@ impl ProductMap {
         let mapped =
             Role::ALL.iter().filter(|role| sources.get(role.name()).is_some_and(|it| !it.is_empty()));
         let of_role = |role: &Role| {
-            let (role, names) = (*role, mapping.sources.get(role.name()).into_iter().flatten());
-            names.enumerate().map(move |(rank, name)| (role, rank, Source::new(name)))
+            let role = *role;
+            let names = mapping.sources.get(role.name()).into_iter().flatten();
+            names.enumerate().map(move |(rank, name)| (role, rank, MappedField::new(name)))
         };
         ProductMap {
             dialect,
@@ -130,11 +138,11 @@ impl ProductMap {
                 .as_chunks()
                 .0
                 .iter()
-                .map(|[name, value]| (Source::new(name), Source::new(value)))
+                .map(|[name, value]| (MappedField::new(name), MappedField::new(value)))
                 .collect(),
             learned: Mutex::default(),
             fingerprint: hasher.finish(),
-            id: feedmill_model::random(),
+            id: NEXT_ID.fetch_add(1, Relaxed),
             mapping: mapping.clone(),
         }
     }
@@ -206,7 +214,7 @@ impl ProductMap {
             .iter()
             .filter(|(.., source)| source.is_plain() && eq_ignore_case(source.field.name(), name));
         let mut roles: Vec<_> = plain.map(|(role, rank, _)| (*role, *rank)).collect();
-        let is_mapped = |(.., source): &(Role, usize, Source)| eq_ignore_case(source.field.name(), name);
+        let is_mapped = |(.., source): &(Role, usize, MappedField)| eq_ignore_case(source.field.name(), name);
         for (role, rank) in
             if self.sources.iter().any(is_mapped) { Vec::new() } else { self.open_roles(name) }
         {
@@ -234,7 +242,7 @@ pub struct Found {
 pub struct Values {
     by_role: Vec<Vec<Found>>,
     known: KnownNames,
-    map_id: u128,
+    map_id: u64,
 }
 
 impl Values {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::dialect::Dialect;
 use super::problems::advice_for;
-use crate::names::eq_ignore_case;
+use crate::record::names::eq_ignore_case;
 
 /// Advice for a feed with this mapping. `has` says whether any of its products has a field, `sources` are the names
 /// of its own fields, and `host` is the shop's.
@@ -15,7 +15,8 @@ pub fn suggestions(
     sources: &[String],
     host: &str,
 ) -> Vec<String> {
-    let (dialect, mut advice) = (Dialect::named(&mapping.dialect), Vec::new());
+    let dialect = Dialect::named(&mapping.dialect);
+    let mut advice = Vec::new();
     for name in ["title", "price"].into_iter().filter(|name| !has(name)) {
         advice.push(advice_for(mapping, name));
     }

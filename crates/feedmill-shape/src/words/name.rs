@@ -1,17 +1,28 @@
 //! Splits a field's name into words, and scores those for a role.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use unicode_normalization::char::is_combining_mark;
 
 use super::lexicon::{Concepts, LEXICON, NEUTRAL, NUMBER, UNKNOWN};
 use super::role::Role;
-use crate::names::fold;
-use crate::units::{Unit, unit};
+use crate::record::names::fold;
+use crate::text::units::{Unit, unit};
 
 /// A longer name is a sentence, and a longer word is no compound.
 const MAX_NAME_BYTES: usize = 200;
 const MAX_COMPOUND_BYTES: usize = 60;
 /// What each step of a path below the first costs.
 const DEPTH_COST: i32 = 4;
+
+/// How many names a thread remembers before it starts over.
+const MAX_REMEMBERED: usize = 512;
+
+thread_local! {
+    /// Every scan of a feed asks about the same few names, and splitting a compound is slow.
+    static REMEMBERED: RefCell<HashMap<String, Name>> = RefCell::default();
+}
 
 /// A field's name or path, as words.
 #[derive(Clone, Debug, Default)]
@@ -26,11 +37,22 @@ pub struct Name {
 impl Name {
     /// Splits a name at punctuation, at changes of letter case and script, and within compounds.
     pub fn new(name: &str) -> Name {
-        let mut split = Name::default();
         if name.len() > MAX_NAME_BYTES {
-            return split;
+            return Name::default();
         }
-        split.depth = name.matches('/').count() as i32;
+        REMEMBERED.with_borrow_mut(|remembered| {
+            if let Some(known) = remembered.get(name) {
+                return known.clone();
+            }
+            if remembered.len() == MAX_REMEMBERED {
+                remembered.clear();
+            }
+            remembered.entry(name.to_owned()).or_insert(Name::split(name)).clone()
+        })
+    }
+
+    fn split(name: &str) -> Name {
+        let mut split = Name { depth: name.matches('/').count() as i32, ..Name::default() };
         for step in name.split('/') {
             let has_prefix = |(prefix, local): &(&str, &str)| {
                 !prefix.contains(' ') && local.starts_with(char::is_alphabetic)
@@ -137,7 +159,8 @@ fn tokens(name: &str) -> Vec<&str> {
         let mut start = 0;
         // `B2C` is one word.
         for at in (1..letters.len()).filter(|_| run.len() > 3 || LEXICON.word(&fold(run)).is_none()) {
-            let (before, (offset, letter)) = (letters[at - 1].1, letters[at]);
+            let before = letters[at - 1].1;
+            let (offset, letter) = letters[at];
             let is_lower = |at: usize| letters.get(at).is_some_and(|(_, it)| it.is_lowercase());
             let ends_capitals = before.is_uppercase() && is_lower(at + 1) && is_lower(at + 2);
             if letter.is_uppercase() && (before.is_lowercase() || ends_capitals)
@@ -156,7 +179,8 @@ fn tokens(name: &str) -> Vec<&str> {
 /// The cheapest way to read a word as known ones. A short word counts only if nothing unknown is left over.
 fn compound(word: &str) -> Vec<(&str, Concepts)> {
     let ends: Vec<_> = word.char_indices().map(|(at, _)| at).chain([word.len()]).collect();
-    let (count, is_dense) = (ends.len() - 1, word.starts_with(is_dense));
+    let count = ends.len() - 1;
+    let is_dense = word.starts_with(is_dense);
     let split = |least: usize, takes_unknown: bool| {
         // For each position: the cost of the rest from there, where its first part ends, and that part's concept.
         let mut best: Vec<Option<(usize, usize, Concepts)>> = vec![None; count + 1];
@@ -177,7 +201,8 @@ fn compound(word: &str) -> Vec<(&str, Concepts)> {
                 }
             }
         }
-        let (mut parts, mut from) = (Vec::new(), 0);
+        let mut parts = Vec::new();
+        let mut from = 0;
         while from < count {
             let (_, to, concept) = best[from]?;
             parts.push((&word[ends[from]..ends[to]], concept));

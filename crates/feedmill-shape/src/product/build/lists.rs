@@ -1,10 +1,10 @@
 //! Builds a product's `shipping` and `attributes`.
 
 use super::product::{Product, as_text};
-use crate::names::split_prefix;
-use crate::number::{Amount, add_number};
 use crate::product::values::{pair, scalar};
-use crate::tree::{Span, Value};
+use crate::record::names::split_prefix;
+use crate::record::tree::{Span, Value};
+use crate::text::number::{Amount, add_number};
 use crate::words::Role;
 
 const COUNTRY_NAMES: [&str; 1] = ["country"];
@@ -27,7 +27,8 @@ impl Product<'_, '_> {
                         value.map_or(Value::Empty, |(_, value)| scalar(self.tree, value))
                     };
                     let price = self.format.read(self.tree, member(&PRICE_NAMES)).and_then(Result::ok);
-                    let (country, service) = (member(&COUNTRY_NAMES), member(&SERVICE_NAMES));
+                    let country = member(&COUNTRY_NAMES);
+                    let service = member(&SERVICE_NAMES);
                     self.add_rate(as_text(country), as_text(service), price, currency);
                 }
             }

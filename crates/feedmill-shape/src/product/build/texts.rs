@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use super::product::{Product, as_text};
-use crate::html::plain_text;
-use crate::problem::ProblemKind;
 use crate::product::dialect::Dialect;
 use crate::product::input::Input;
 use crate::product::values::{Barcode, barcode, links, scalar};
-use crate::tree::{Span, Value};
+use crate::record::problem::ProblemKind;
+use crate::record::tree::{Span, Value};
+use crate::text::html::plain_text;
 use crate::words::Role;
 
 /// The most images that are compared with each other to drop repeats.
@@ -27,7 +27,8 @@ impl Product<'_, '_> {
     }
 
     pub fn title(&mut self) -> Value {
-        let (title, parts) = (self.unescaped(Role::Title), self.values.all(Role::TitleParts));
+        let title = self.unescaped(Role::Title);
+        let parts = self.values.all(Role::TitleParts);
         // A vendor alone is no title.
         if title != Value::Empty
             || !parts.iter().any(|part| part.name(self.map, self.tree).eq_ignore_ascii_case("model"))

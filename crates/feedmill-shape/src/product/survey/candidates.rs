@@ -3,10 +3,10 @@
 use rust_decimal::Decimal;
 
 use super::leaves::{Leaf, Leaves};
-use crate::number::canonical;
 use crate::product::dialect::Dialect;
 use crate::product::stock::{AVAILABILITIES, CONDITIONS, is_draft, meaning};
-use crate::shape::Shape;
+use crate::rules::shape::Shape;
+use crate::text::number::canonical;
 use crate::words::{LIKELY, Name, Role, fits};
 
 /// The score of a dialect's first name. No name gets that by its words.
@@ -70,7 +70,8 @@ pub fn rank<'a>(fields: &'a [Known<'a>], dialect: &Dialect, role: Role) -> Vec<C
     };
     let mut found: Vec<_> = fields.iter().filter_map(candidate).collect();
     found.sort_by_key(|it| {
-        let (leaf, is_by_rank) = (it.field.leaf, role.has_fallbacks());
+        let leaf = it.field.leaf;
+        let is_by_rank = role.has_fallbacks();
         let is_void = !leaf.is_filled
             || role == Role::Price
                 && it.field.numbers().all(|it| it.is_zero())

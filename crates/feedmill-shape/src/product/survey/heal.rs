@@ -2,7 +2,7 @@
 
 use feedmill_model::Mapping;
 
-use crate::shape::Shape;
+use crate::rules::shape::Shape;
 use crate::words::Role;
 
 /// How a stored source stands in the new sample.
@@ -29,7 +29,8 @@ pub fn merge(stored: &Mapping, mut fresh: Mapping, standing: impl Fn(Role, &str)
         };
         let stays = new.is_empty() || old.iter().any(keeps_place);
         if *role == Role::Price && stays && old.first() != new.first() {
-            (fresh.currency, fresh.minor_digits) = (stored.currency.clone(), stored.minor_digits);
+            fresh.currency = stored.currency.clone();
+            fresh.minor_digits = stored.minor_digits;
         }
         let more = new.iter().filter(|it| role.has_fallbacks() && !old.contains(it));
         let sources = if stays { old.iter().chain(more).cloned().collect() } else { new };
@@ -52,6 +53,9 @@ fn is_comparable(old: &Mapping, new: &Mapping) -> bool {
 impl Shape {
     /// The product's fields that the feed now gives from another source.
     pub fn remapped_fields(&self, old: &Mapping, new: &Mapping) -> Vec<&'static str> {
+        if old.sources == new.sources {
+            return Vec::new();
+        }
         let source = |mapping: &Mapping, role: Role| mapping.sources.get(role.name())?.first().cloned();
         let has_moved = |role: &&Role| source(old, **role).is_some_and(|it| source(new, **role) != Some(it));
         let moved = Role::ALL.iter().filter(has_moved).filter(|_| is_comparable(old, new));

@@ -15,13 +15,13 @@ use self::heal::Standing;
 use self::leaves::{Leaf, Leaves};
 use super::dialect::Dialect;
 use super::input::Input;
-use super::map::Source;
+use super::map::MappedField;
 use super::values::scalar;
-use crate::expand::{Expand, ROWS};
-use crate::names::fold;
-use crate::number::shown_decimal;
-use crate::shape::Shape;
-use crate::tree::{Tree, Value};
+use crate::record::names::fold;
+use crate::record::tree::{Tree, Value};
+use crate::rules::expand::{Expand, ROWS};
+use crate::rules::shape::Shape;
+use crate::text::number::shown_decimal;
 use crate::words::{Name, Role, fits};
 
 /// The most sources that one value gets by their words.
@@ -141,7 +141,7 @@ impl Survey<'_> {
     }
 
     fn has(&self, path: &str) -> bool {
-        let source = Source::new(path);
+        let source = MappedField::new(path);
         self.records.iter().any(|input| source.is_in(self.tree, input))
     }
 
@@ -203,7 +203,8 @@ impl Survey<'_> {
         let Some(source) = mapping.sources.get(Role::Price.name()).and_then(|it| it.first()) else {
             return Vec::new();
         };
-        let (source, mut shown) = (Source::new(source), Vec::new());
+        let source = MappedField::new(source);
+        let mut shown = Vec::new();
         for input in &self.records {
             let value = source.get(self.tree, input);
             let price = scalar(self.tree, value);
@@ -386,5 +387,6 @@ fn note_leftovers(fields: &[Known], shape: &Shape, mapping: &mut Mapping) {
             likely.insert(role.name().to_owned(), named.collect());
         }
     }
-    (mapping.unmapped, mapping.candidates) = (unmapped, likely);
+    mapping.unmapped = unmapped;
+    mapping.candidates = likely;
 }

@@ -1,0 +1,182 @@
+//! The old feed of a `diff`: each record's key, its raw hash, and where its bytes can be read again.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedmill_model::Identity;
+use feedmill_model::{Code, Error};
+use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream};
+use feedmill_spool::{Data, Spool};
+
+use crate::context::meter::Meter;
+use crate::matching::counter::RecordCounter;
+use crate::pipeline::{self, Batch};
+use crate::snapshot::tables::keys::KeyTable;
+use crate::snapshot::tables::raw_table::{RawHash, RawHasher, RawTable};
+use crate::snapshot::tables::slot_table::Slot;
+use crate::{Context, Result};
+
+/// Where the raw bytes of an old record are. How to parse them is in the [`Run`] of its slot.
+#[derive(Clone, Copy)]
+pub struct OldRecord {
+    offset: u64,
+    length: u32,
+    problems: ProblemSet,
+}
+
+/// Consecutive slots whose records are read and parsed in the same way.
+struct Run {
+    first: Slot,
+    options: Arc<ParseOptions>,
+    hasher: RawHasher,
+    /// Whether their offsets point into the spool and not into the downloaded body.
+    is_spooled: bool,
+}
+
+/// An index of the old feed. It holds no parsed records, since only those that changed need parsing.
+pub struct OldFeed {
+    pub identity: Identity,
+    pub keys: KeyTable,
+    pub raws: RawTable,
+    pub records: Vec<OldRecord>,
+    /// The slots whose key an earlier record has. No lookup returns them.
+    pub duplicates: Vec<Slot>,
+    /// Whether any record has a problem. If none has, `problems` need not read `records`.
+    has_problems: bool,
+    runs: Vec<Run>,
+    data: Arc<Data>,
+    /// Copies of the raw records, if the body had to be unpacked, decoded or regrouped to get them.
+    spool: Spool,
+    /// The memory of all of the above.
+    pub memory: usize,
+    /// The most memory that it takes to parse any chunk of the feed again.
+    pub parse_memory: usize,
+}
+
+/// The keys of one chunk end to end, and each record's raw hash, key range and problems.
+#[derive(Default)]
+struct ChunkKeys {
+    keys: String,
+    records: Vec<(RawHash, Range<usize>, ProblemSet)>,
+}
+
+impl OldFeed {
+    pub fn read(cx: &Context, meter: &Meter, mut stream: Box<dyn RecordStream + '_>) -> Result<OldFeed> {
+        let mut keys = KeyTable::new(cx.seed);
+        let mut hashes = Vec::new();
+        let mut records = Vec::new();
+        let mut runs = Vec::<Run>::new();
+        let mut spool = Spool::new(cx.spool);
+        let mut counter = RecordCounter::default();
+        let mut spooled = 0;
+        let mut parse_memory = 0;
+        let take = |Batch { chunk, work, .. }: &Batch<ChunkKeys>| {
+            spooled += if chunk.offset(0).is_none() { chunk.memory() } else { 0 };
+            parse_memory = parse_memory.max(chunk.parse_memory(0));
+            let count = records.len() + chunk.count();
+            let lists = count * (size_of::<OldRecord>() + size_of::<RawHash>() + size_of::<u32>());
+            let lists = lists + keys.text_bytes() + work.keys.len();
+            meter.growing_tables(
+                lists + Spool::memory(spooled),
+                lists + count * KeyTable::BYTES_PER_KEY,
+                chunk.share,
+            )?;
+            let is_spooled = chunk.offset(0).is_none();
+            if runs
+                .last()
+                .is_none_or(|run| !Arc::ptr_eq(&run.options, &chunk.options) || run.is_spooled != is_spooled)
+            {
+                let first = records.len() as Slot;
+                let hasher = RawHasher::new(cx.seed, chunk);
+                runs.push(Run { first, options: chunk.options.clone(), hasher, is_spooled });
+            }
+            for (index, (hash, key, problems)) in work.records.iter().enumerate() {
+                let key = &work.keys[key.clone()];
+                if !counter.admit(chunk, index, key, *problems) || problems.drops_record() {
+                    continue;
+                }
+                let raw = chunk.raw(index);
+                let offset = chunk.offset(index).map_or_else(|| spool.append(raw), Ok)?;
+                records.push(OldRecord { offset, length: raw.len() as u32, problems: *problems });
+                hashes.push(*hash);
+                keys.append(key);
+            }
+            Ok(())
+        };
+        pipeline::run(cx, meter, &mut *stream, |batch| extract_keys(batch, cx.seed), take)?;
+        counter.check_key(stream.identity())?;
+        let tables = keys.memory(0, 0) + RawTable::memory(records.len());
+        let memory = size_of_val(&records[..]) + size_of_val(&hashes[..]) + tables + Spool::memory(spooled);
+        meter.tables(memory)?;
+        meter.end_reader();
+        let has_problems = records.iter().any(|record| record.problems != ProblemSet::default());
+        let link = || keys.link_all(0..records.len() as Slot);
+        let (duplicates, mut raws) = pipeline::join(cx, records.len(), link, || RawTable::new(hashes));
+        duplicates.iter().for_each(|slot| raws.forget(*slot));
+        Ok(OldFeed {
+            identity: stream.identity().clone(),
+            keys,
+            raws,
+            records,
+            duplicates,
+            has_problems,
+            runs,
+            data: stream.data(),
+            spool,
+            memory,
+            parse_memory,
+        })
+    }
+
+    #[inline]
+    pub fn problems(&self, slot: Slot) -> ProblemSet {
+        if self.has_problems { self.records[slot as usize].problems } else { ProblemSet::default() }
+    }
+
+    /// Reads a record again, into the buffer `raw`, and parses it.
+    pub fn parse(
+        &self,
+        slot: Slot,
+        raw: &mut Vec<u8>,
+        parser: &mut Parser,
+        output: &mut Output,
+    ) -> Result<Record> {
+        let record = self.records[slot as usize];
+        let Run { options, hasher, is_spooled, .. } =
+            &self.runs[self.runs.partition_point(|run| run.first <= slot) - 1];
+        raw.resize(record.length as usize, 0);
+        match is_spooled {
+            true => self.spool.read_exact_at(raw, record.offset),
+            false => self.data.read_exact_at(raw, record.offset),
+        }?;
+        if hasher.hash(raw) != self.raws.hash(slot) {
+            return Err(Error::new(Code::Truncated, "the old file was being written while it was read"));
+        }
+        parser.parse(options, raw, output)
+    }
+}
+
+/// Finds the key and raw hash of each record, and parses only those that the fast path cannot handle.
+fn extract_keys(batch: &mut Batch<ChunkKeys>, seed: u64) -> Result<()> {
+    let hasher = RawHasher::new(seed, &batch.chunk);
+    batch.work.keys.clear();
+    batch.work.records.clear();
+    for index in 0..batch.chunk.count() {
+        let start = batch.work.keys.len();
+        let mut problems = ProblemSet::default();
+        if let Some(key) = batch.chunk.options.extract_key(batch.chunk.raw(index)) {
+            batch.work.keys.push_str(key);
+        } else {
+            batch.output.clear();
+            let record = batch.parse(index)?;
+            batch.work.keys.push_str(batch.output.key(&record));
+            problems = record.problems;
+        }
+        batch.work.records.push((
+            hasher.hash(batch.chunk.raw(index)),
+            start..batch.work.keys.len(),
+            problems,
+        ));
+    }
+    Ok(())
+}
