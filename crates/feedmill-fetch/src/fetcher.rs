@@ -17,7 +17,7 @@ use crate::net::network::Network;
 #[cfg(any(feature = "ftp", feature = "sftp"))]
 use crate::source::file_server::Scheme;
 use crate::source::spec::Protocol;
-use crate::{Download, FetchConfig, FetchError, Polled, Request, Transport};
+use crate::{Download, FetchConfig, FetchError, Request, Transport};
 
 /// Downloads feeds over shared connections and one trust store.
 pub struct Fetcher {
@@ -74,13 +74,8 @@ impl Fetcher {
 
     /// Downloads a source through the transport for its protocol.
     pub async fn fetch(&self, request: Request<'_>) -> Result<Download, FetchError> {
-        Ok(self.poll(&request).await?.into_download(request.validators))
-    }
-
-    /// Like [`fetch`](Self::fetch), but says so if there is nothing new, not even a validator. That costs less.
-    pub async fn poll(&self, request: &Request<'_>) -> Result<Polled, FetchError> {
         let transport: &dyn Transport = match &request.source.protocol {
-            Protocol::Http(spec) => return self.http.poll(request, spec).await,
+            Protocol::Http(spec) => return self.http.download(&request, spec).await,
             #[cfg(feature = "ftp")]
             Protocol::FileServer(spec) if spec.scheme != Scheme::Sftp => &self.ftp,
             #[cfg(feature = "sftp")]
@@ -88,6 +83,6 @@ impl Fetcher {
             Protocol::FileServer(spec) => return Err(spec.scheme.not_built().into()),
             Protocol::Local(_) => &self.local,
         };
-        transport.fetch(*request).await.map(Polled::Download)
+        transport.fetch(request).await
     }
 }

@@ -38,4 +38,4 @@ pub use net::descriptors::fit_concurrency;
 pub use session::{HostKeys, Session};
 pub use source::page_request::{PageRequest, Position};
 pub use source::spec::SourceSpec;
-pub use transport::{Download, DownloadProgress, FetchError, Polled, Request, Transport, Validators};
+pub use transport::{Download, DownloadProgress, FetchError, Request, Transport, Validators};

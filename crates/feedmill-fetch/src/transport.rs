@@ -1,5 +1,6 @@
 //! The interface that each way of reaching a source implements.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -62,9 +63,9 @@ impl<'a> Request<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Validators {
     /// The `ETag`, which is sent back as `If-None-Match`.
-    pub etag: Option<String>,
+    pub etag: Option<Arc<str>>,
     /// The `Last-Modified` date, which is sent back as `If-Modified-Since`.
-    pub last_modified: Option<String>,
+    pub last_modified: Option<Arc<str>>,
     /// A hash that identifies the resource that issued them, so that they are sent to no other.
     pub issuer: Option<u64>,
 }
@@ -98,31 +99,6 @@ pub struct Download {
     pub moved_to: Option<MaskedUrl>,
     /// How long `Cache-Control` says that the reply stays fresh, if the reply has that header.
     pub max_age: Option<Duration>,
-}
-
-/// The result of [`Fetcher::poll`](crate::Fetcher::poll).
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "it is only returned, and a box would cost an allocation")]
-pub enum Polled {
-    /// An HTTP server answered 304, left the validators as they were, and did not say that the feed has moved.
-    Unchanged {
-        /// See [`Download::max_age`].
-        max_age: Option<Duration>,
-    },
-    /// Anything else, which may still be without a body.
-    Download(Download),
-}
-
-impl Polled {
-    /// `sent` are the validators of the request.
-    pub fn into_download(self, sent: &Validators) -> Download {
-        match self {
-            Polled::Unchanged { max_age } => {
-                Download { body: None, validators: sent.clone(), moved_to: None, max_age }
-            }
-            Polled::Download(download) => download,
-        }
-    }
 }
 
 /// Why a download failed, and when it may be tried again.

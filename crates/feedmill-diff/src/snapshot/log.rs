@@ -10,7 +10,8 @@
 //! | `GONE` | slot |
 //!
 //! A row is: the raw hash in two halves, content hash, missed, block, offset, length, problems, and then
-//! 0, or 2 and the seven entry hashes. Format 1 may have 1 and the first six.
+//! 0, or 3 plus a bit for each of the seven entry hashes that the entry has, and those hashes. Format 1 has 1 and
+//! the first six, or 2 and all seven.
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
@@ -23,7 +24,11 @@ const BLOCK: u64 = 0;
 const NEW: u64 = 1;
 const CHANGED: u64 = 2;
 const GONE: u64 = 3;
+const SIX_ENTRY_HASHES: u8 = 1;
 const ALL_ENTRY_HASHES: u8 = 2;
+const SOME_ENTRY_HASHES: u8 = 3;
+/// The hashes of an entry that has none of their fields.
+const ABSENT: [u64; 7] = [0, 0, 0, 0, 0, 0, EntryHashes::NO_MEDIA];
 pub const SEGMENT_LENGTH: usize = 256 << 10;
 
 /// The usual size of an item, rounded up.
@@ -68,24 +73,15 @@ impl<'a> Writer<'a> {
     fn row(&mut self, Row { entry, raw, missed, entry_hashes }: &Row) -> Result<()> {
         let BodyLocation { block, offset, length } = entry.location;
         self.hashes([raw[0], raw[1], entry.content]);
-        self.numbers([
-            *missed as u64,
-            block.into(),
-            offset.into(),
-            length.into(),
-            entry.problems.0.into(),
-            entry_hashes.map_or(0, |_| ALL_ENTRY_HASHES.into()),
-        ]);
-        if let Some(entry_hashes) = entry_hashes {
-            self.hashes([
-                entry_hashes.id,
-                entry_hashes.enclosure,
-                entry_hashes.title,
-                entry_hashes.link,
-                entry_hashes.text,
-                entry_hashes.published as u64,
-                entry_hashes.media,
-            ]);
+        self.numbers([*missed as u64, block.into(), offset.into(), length.into(), entry.problems.0.into()]);
+        match *entry_hashes {
+            None => self.numbers([0]),
+            Some(EntryHashes { id, enclosure, title, link, text, published, media }) => {
+                let hashes = [id, enclosure, title, link, text, published as u64, media];
+                let present = (0..hashes.len()).filter(|at| hashes[*at] != ABSENT[*at]);
+                self.numbers([u64::from(SOME_ENTRY_HASHES) + present.clone().map(|at| 1 << at).sum::<u64>()]);
+                present.for_each(|at| self.hashes([hashes[at]]));
+            }
         }
         self.end_item()
     }
@@ -190,9 +186,16 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn entry_hashes(&mut self) -> Option<Option<EntryHashes>> {
-        let kind @ 1.. = self.number::<u8>()? else { return Some(None) };
-        let [id, enclosure, title, link, text, published] = self.hashes()?;
-        let [media] = if kind == ALL_ENTRY_HASHES { self.hashes()? } else { [0] };
+        let (mut hashes, present) = match self.number::<u8>()? {
+            0 => return Some(None),
+            SIX_ENTRY_HASHES => ([0; 7], 0b11_1111),
+            ALL_ENTRY_HASHES => ([0; 7], 0b111_1111),
+            kind => (ABSENT, kind - SOME_ENTRY_HASHES),
+        };
+        for at in (0..hashes.len()).filter(|at| present >> at & 1 == 1) {
+            [hashes[at]] = self.hashes()?;
+        }
+        let [id, enclosure, title, link, text, published, media] = hashes;
         Some(Some(EntryHashes { id, enclosure, title, link, text, published: published as i64, media }))
     }
 

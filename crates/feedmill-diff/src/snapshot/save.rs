@@ -10,6 +10,8 @@ const LISTED_SLOT_BYTES: usize = 2 * size_of::<Slot>();
 const SMALL_LOG: u64 = 64;
 /// A log is rewritten after this many appends, to limit the number of segments that a scan reads.
 const MAX_APPENDS: u64 = 64;
+/// A short log is rewritten sooner, since reading a segment costs as much as writing this many items.
+const ITEMS_PER_APPEND: u64 = 16;
 
 impl Snapshot<'_> {
     /// The memory for listing the slots, reading `bodies` of their bodies, and writing the log.
@@ -37,7 +39,8 @@ impl Snapshot<'_> {
             let items = self.head.log.items + entries.iter().filter(|entry| entry.is_dirty).count() as u64;
             let needed =
                 (self.index.kept().count() + usage.iter().filter(|usage| **usage > 0).count()) as u64;
-            match items < SMALL_LOG || items > needed + needed / 2 || self.head.log.appends >= MAX_APPENDS {
+            let has_many_segments = self.head.log.appends >= MAX_APPENDS.min(needed / ITEMS_PER_APPEND);
+            match items < SMALL_LOG || items > needed + needed / 2 || has_many_segments {
                 true => self.rewrite_log(&usage),
                 false => self.append_to_log(),
             }?;

@@ -136,7 +136,7 @@ fn validators(files: &[(String, Stamp)], now: SystemTime) -> Validators {
     files.hash(&mut hasher);
     let is_past = |time: SystemTime| now.duration_since(time).is_ok_and(|age| age >= STAMP_STEP);
     let is_known = files.iter().all(|(_, stamp)| stamp.size.is_some() && stamp.time().is_some_and(is_past));
-    Validators { etag: is_known.then(|| format!("{:016x}", hasher.finish())), ..Validators::default() }
+    Validators { etag: is_known.then(|| format!("{:016x}", hasher.finish()).into()), ..Validators::default() }
 }
 
 pub fn unreadable(name: &str, cause: &str) -> Error {

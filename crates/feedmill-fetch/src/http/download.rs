@@ -27,7 +27,7 @@ use crate::session::CookieJar;
 use crate::source::http::{HttpSpec, parse_url};
 use crate::source::page_request::{Position, fill};
 use crate::source::spec::Protocol;
-use crate::{Download, FetchConfig, FetchError, Polled, Request, Transport, Validators, errors};
+use crate::{Download, FetchConfig, FetchError, Request, Transport, Validators, errors};
 
 pub struct HttpTransport {
     pub tokens: Tokens,
@@ -39,9 +39,7 @@ impl Transport for HttpTransport {
     fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>> {
         Box::pin(async move {
             match &request.source.protocol {
-                Protocol::Http(spec) => {
-                    Ok(self.poll(&request, spec).await?.into_download(request.validators))
-                }
+                Protocol::Http(spec) => self.download(&request, spec).await,
                 _ => Err(errors::internal("the source is not an HTTP one").into()),
             }
         })
@@ -64,8 +62,8 @@ impl HttpTransport {
         })
     }
 
-    /// Like [`Transport::fetch`], but without a box, and without a copy of validators that have not changed.
-    pub async fn poll(&self, request: &Request<'_>, spec: &HttpSpec) -> Result<Polled, FetchError> {
+    /// Like [`Transport::fetch`], but without a box.
+    pub async fn download(&self, request: &Request<'_>, spec: &HttpSpec) -> Result<Download, FetchError> {
         let own_cookies = CookieJar::default();
         let download = HttpDownload {
             transport: self,
@@ -91,7 +89,7 @@ struct HttpDownload<'a> {
 
 impl HttpDownload<'_> {
     /// A server may revoke a token early, so one that it refuses is replaced once.
-    async fn run_with_token(&self, credentials: &OAuth2) -> Result<Polled, FetchError> {
+    async fn run_with_token(&self, credentials: &OAuth2) -> Result<Download, FetchError> {
         let tokens = &self.transport.tokens;
         let token = tokens.get(self.transport, *self.request, credentials, None).await?;
         match self.run(Some(&token)).await {
@@ -103,7 +101,7 @@ impl HttpDownload<'_> {
         }
     }
 
-    async fn run(&self, token: Option<&HeaderValue>) -> Result<Polled, FetchError> {
+    async fn run(&self, token: Option<&HeaderValue>) -> Result<Download, FetchError> {
         let mut redirects = Redirects::starting_at(match self.request.moved_to {
             Some(moved_to) => Cow::Owned(parse_url(moved_to)?),
             None => Cow::Borrowed(self.request.page.map_or(&self.spec.url, |page| &page.url)),
@@ -119,7 +117,7 @@ impl HttpDownload<'_> {
         &self,
         redirects: &mut Redirects<'_>,
         token: Option<&HeaderValue>,
-    ) -> Result<Polled, FetchError> {
+    ) -> Result<Download, FetchError> {
         let HttpTransport { sender, receiver, .. } = self.transport;
         let mut post_data = self.post_data();
         let mut room = None;
@@ -152,12 +150,9 @@ impl HttpDownload<'_> {
             {
                 ReplyKind::NotModified => {
                     let sent = hop.validators.ok_or_else(status::unexpected_304)?;
-                    if redirects.moved_to.is_none() && sent.are_kept_by(headers, issuer) {
-                        return Ok(Polled::Unchanged { max_age });
-                    }
                     let validators = sent.refreshed(headers, issuer);
                     let moved_to = redirects.moved_to.take();
-                    return Ok(Polled::Download(Download { body: None, validators, moved_to, max_age }));
+                    return Ok(Download { body: None, validators, moved_to, max_age });
                 }
                 ReplyKind::Redirect if self.spec.options().form.is_some() => {
                     return Err(redirects::refused("the server redirects".into(), status).into());
@@ -180,12 +175,7 @@ impl HttpDownload<'_> {
                         Received::Body(mut body) => {
                             body.paging.base = (*url != self.spec.url).then(|| url.as_str().into());
                             let moved_to = redirects.moved_to.take();
-                            return Ok(Polled::Download(Download {
-                                body: Some(body),
-                                validators,
-                                moved_to,
-                                max_age,
-                            }));
+                            return Ok(Download { body: Some(body), validators, moved_to, max_age });
                         }
                         Received::NeedsHttp1 => {
                             sender.http1_only.insert(url);

@@ -1,5 +1,7 @@
 //! Reads validators from a reply, and writes them into the next request.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::header::{ETAG, HeaderMap, HeaderValue, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 
@@ -21,15 +23,15 @@ impl Validators {
     pub(crate) fn read(headers: &HeaderMap, issuer: u64) -> Self {
         let text = |name| {
             let value = headers.get(name).filter(|value| (1..=MAX_BYTES).contains(&value.len()))?;
-            let latin1 = |_| value.as_bytes().iter().copied().map(char::from).collect();
-            Some(value.to_str().map_or_else(latin1, str::to_owned))
+            let latin1 = |_| value.as_bytes().iter().copied().map(char::from).collect::<String>().into();
+            Some(value.to_str().map_or_else(latin1, Arc::from))
         };
         Self { etag: text(ETAG), last_modified: text(LAST_MODIFIED), issuer: Some(issuer) }
     }
 
     /// Whether a 304 with these headers leaves the validators as they are.
-    pub(crate) fn are_kept_by(&self, headers: &HeaderMap, issuer: u64) -> bool {
-        let is_kept = |name, own: &Option<String>| {
+    fn are_kept_by(&self, headers: &HeaderMap, issuer: u64) -> bool {
+        let is_kept = |name, own: &Option<Arc<str>>| {
             let is_own = |value: &HeaderValue| {
                 own.as_ref()
                     .is_some_and(|own| value.as_bytes().iter().copied().map(char::from).eq(own.chars()))
@@ -43,6 +45,9 @@ impl Validators {
 
     /// These validators after a 304, which may update either one.
     pub(crate) fn refreshed(&self, headers: &HeaderMap, issuer: u64) -> Self {
+        if self.are_kept_by(headers, issuer) {
+            return self.clone();
+        }
         let Self { etag, last_modified, issuer } = Self::read(headers, issuer);
         Self {
             issuer,

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use feedmill_fetch::{DownloadProgress, Polled};
+use feedmill_fetch::DownloadProgress;
 use feedmill_testkit::Reply;
 use twox_hash::XxHash3_128;
 
@@ -106,8 +106,8 @@ async fn a_poll_is_unchanged_only_if_there_is_nothing_to_store() {
         ("/moved", &stored, not_modified, false),
     ] {
         server.reply("/f", reply);
-        let polled = fetcher.poll(&Request { validators, ..request(&feed(server.url(path))) }).await.unwrap();
-        assert_eq!(matches!(polled, Polled::Unchanged { .. }), is_unchanged, "{polled:?}");
+        let polled = fetcher.fetch(Request { validators, ..request(&feed(server.url(path))) }).await.unwrap();
+        assert_eq!(polled.validators == *validators && polled.moved_to.is_none(), is_unchanged, "{polled:?}");
     }
 }
 

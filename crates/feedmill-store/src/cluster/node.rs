@@ -107,6 +107,14 @@ impl Node {
         );
         let dead = db.all(expire.bind(dead)).await?;
         free(&mut db, &dead).await?;
+        // Somebody may have deleted a node's row by hand.
+        let unknown = sql!(
+            "SELECT node AS no, CAST(NULL AS BIGINT) AS beat_at
+             FROM (SELECT node FROM roles UNION SELECT node FROM shards UNION SELECT node FROM claims) AS holders
+             WHERE node NOT IN (SELECT no FROM nodes) AND node IS NOT NULL"
+        );
+        let unknown = db.all(unknown).await?;
+        free(&mut db, &unknown).await?;
         db.commit().await?;
         if self.registration.term.fetch_max(term, Ordering::Relaxed) < term {
             *self.reported() = Reported::default();
@@ -145,8 +153,7 @@ impl Node {
 /// Unregisters every node, so that none can commit what it had started.
 pub async fn remove_all(db: &mut Connection) -> Result<()> {
     let removed = db.all(sql!("DELETE FROM nodes RETURNING no, beat_at")).await?;
-    free(db, &removed).await?;
-    db.run(sql!("DELETE FROM roles")).await
+    free(db, &removed).await
 }
 
 /// Frees what these nodes held, which have just been deleted.

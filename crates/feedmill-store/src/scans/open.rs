@@ -13,7 +13,7 @@ use crate::state::FeedNo;
 
 /// How many of a snapshot's newest blocks are loaded with its head, and how large each may be. For a small feed that
 /// is all of them, so its comparison never waits for the database.
-const LOADED_BLOCKS: u64 = 16;
+const LOADED_BLOCKS: u64 = 96;
 const LOADED_BLOCK_BYTES: u64 = 32 << 10;
 
 /// Which feeds a caller wants leases on.
@@ -41,12 +41,16 @@ pub enum Opened<L = Lease> {
 impl Scans {
     /// Opens leases on `feeds`. One that does not exist, or has no work and is paused, is left out.
     ///
-    /// This only reads, unless a feed is in a window with a deadline. It is then claimed, to show that it has started.
+    /// This only reads, unless others must know at once that a scan has started. That is so for a feed's first scan,
+    /// and for one in a window with a deadline. Such a feed is claimed.
     pub async fn open(&self, feeds: &[FeedNo], wanted: Wanted) -> Result<Vec<Opened>> {
         let mut opened = self.read_leases(feeds, wanted).await?;
         let needs_claim = |opened: &mut Opened| match opened {
+            Opened::Lease(lease) if lease.is_claimed => false,
             Opened::Lease(lease) => {
-                !lease.is_claimed && lease.requests.iter().any(|request| request.has_deadline)
+                let is_first =
+                    matches!(wanted, Wanted::Scheduled(_)) && lease.feed.schedule.scanned_at == Time(0);
+                is_first || lease.requests.iter().any(|request| request.has_deadline)
             }
             Opened::NotDue(_) | Opened::Taken(_) => false,
         };
@@ -140,7 +144,7 @@ impl Scans {
         if lease.reading.is_none() { self.load_with(lease, 0).await.map(drop) } else { Ok(()) }
     }
 
-    /// The same, for a comparison. It also returns some of the snapshot's blocks, in the order of their ids.
+    /// The same, for a feed that is likely to be small. It also returns some of the snapshot's blocks, in the order of their ids.
     pub async fn load_with_blocks(&self, lease: &mut Lease) -> Result<Vec<Blob>> {
         self.load_with(lease, LOADED_BLOCKS).await
     }

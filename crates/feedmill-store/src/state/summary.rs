@@ -20,6 +20,7 @@ const OUTCOMES: [Outcome; 5] =
 enum Summary<'a> {
     /// Times are in seconds, and spans in milliseconds.
     First {
+        #[serde(borrow)]
         cache: Option<StoredCache<'a>>,
         last: Option<StoredScan>,
         good_at: Option<i64>,
@@ -35,8 +36,8 @@ enum Summary<'a> {
 struct StoredCache<'a> {
     fingerprint: [u8; 8],
     reading: [u8; 4],
-    etag: Option<Cow<'a, str>>,
-    last_modified: Option<Cow<'a, str>>,
+    etag: Option<&'a str>,
+    last_modified: Option<&'a str>,
     issuer: Option<[u8; 8]>,
     body_hash: [u8; 16],
     downloaded_at: i64,
@@ -90,8 +91,8 @@ impl State {
             cache: self.cache.as_ref().map(|cache| StoredCache {
                 fingerprint: cache.fingerprint.to_le_bytes(),
                 reading: cache.reading.to_le_bytes(),
-                etag: cache.etag.as_deref().map(Cow::Borrowed),
-                last_modified: cache.last_modified.as_deref().map(Cow::Borrowed),
+                etag: cache.etag.as_deref(),
+                last_modified: cache.last_modified.as_deref(),
                 issuer: cache.issuer.map(u64::to_le_bytes),
                 body_hash: cache.body_hash.to_le_bytes(),
                 downloaded_at: seconds(cache.downloaded_at),

@@ -1,6 +1,7 @@
 //! The state of a feed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use feedmill_model::{
     Error, FeedStats, Hold, Identity, MaskedUrl, Outcome, Problems, Revisit, ScanHold, Span, Stats, Time,
@@ -126,9 +127,9 @@ pub struct Cache {
     /// A hash of the reader version and of only those settings that decide how the body becomes records.
     pub reading: u32,
     /// The `ETag` header of the last download.
-    pub etag: Option<String>,
+    pub etag: Option<Arc<str>>,
     /// The `Last-Modified` header of the last download.
-    pub last_modified: Option<String>,
+    pub last_modified: Option<Arc<str>>,
     /// A hash that identifies the resource that issued the validators.
     pub issuer: Option<u64>,
     /// The hash of the last downloaded body.

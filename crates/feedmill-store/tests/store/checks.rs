@@ -27,6 +27,7 @@ async fn scan_once(node: &Scans, feed: FeedNo) {
     };
     lease.feed.state.cache = Some(cache);
     lease.feed.state.last = Some(scan(Outcome::Changed, 5));
+    lease.feed.schedule.scanned_at = NOW;
     assert_eq!(commit(node, Commit::new(lease)).await, Ok(()));
 }
 

@@ -8,7 +8,7 @@ on_both! {
     async fn a_commit_stores_everything_and_ends_the_lease(db) {
         let ([feed], node) = (db.add(["a"]).await, db.node().await);
         let mut lease = lease_on(&node, feed).await;
-        let etag = Some("\"\0é\"".to_owned());
+        let etag = Some("\"\0é\"".into());
         let cache = Cache { issuer: None, reading: u32::MAX, fingerprint: u64::MAX, etag, last_modified: None, body_hash: u128::MAX, downloaded_at: NOW };
         (lease.feed.state.cache, lease.feed.version, lease.feed.schedule.due_at) = (Some(cache.clone()), 5, Some(NOW + HOUR));
         let (block, changed) = changed(lease, "\0one", Sink::Stdout, 1);

@@ -13,6 +13,9 @@ on_both! {
         transaction.commit().await.unwrap();
         let (node, other) = (db.node().await, db.node().await);
         other.node().claims().take(&[5]).await.unwrap();
+        node.open(&[1], Wanted::Scheduled(NOW)).await.unwrap();
+        assert!(db.feed("1").await.activity.is_claimed, "a first scan is made known at once");
+        change(&node, 1, "x", Sink::Stdout, 1).await;
 
         let before = node.node().store().statement_counts().writes;
         let mut opened = node.open(&[1, 2, 3, 4, 5, 99], Wanted::Scheduled(NOW)).await.unwrap();
@@ -43,7 +46,7 @@ on_both! {
         for node in [db.node().await, db.node().await, db.node().await] {
             racers.spawn(async move {
                 for feeds in Vec::from_iter(1..=300).chunks(7) {
-                    let leases = node.open(feeds, Wanted::Scheduled(NOW)).await.unwrap().into_iter().filter_map(Opened::lease);
+                    let leases = node.open(feeds, Wanted::WithWork(NOW)).await.unwrap().into_iter().filter_map(Opened::lease);
                     let commits = leases.map(|mut lease| {
                         lease.feed.schedule.due_at = Some(NOW + HOUR);
                         changed(lease, "x", Sink::Stdout, 1).1

@@ -42,6 +42,8 @@ impl SchedulerBackend for Daemon {
     }
 
     async fn open(&self, feeds: &[FeedNo], opening: Opening) -> Result<Vec<Opened>, Error> {
+        // A node that cannot write could store no change, and its shards may have gone to another.
+        self.health.write_error().map_or(Ok(()), Err)?;
         match opening {
             Opening::Unclaimed(wanted) => self.worker.scans().open(feeds, wanted).await,
             Opening::Claimed(wanted) => self.worker.scans().claim(feeds, wanted).await,

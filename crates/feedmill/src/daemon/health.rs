@@ -85,7 +85,12 @@ impl Health {
     }
 
     pub fn status(&self) -> HealthStatus {
-        HealthStatus { write_error: self.heartbeat.error(), ..self.lock().clone() }
+        HealthStatus { write_error: self.write_error(), ..self.lock().clone() }
+    }
+
+    /// Why the database cannot be written.
+    pub fn write_error(&self) -> Option<Error> {
+        self.heartbeat.error()
     }
 
     /// What is stuck in a way that a restart could mend. Waiting for a database that is down is no such thing, so

@@ -73,7 +73,7 @@ fn delivery_stalls_only_while_messages_wait() {
     eventually("the outbox is empty", || admin.metric("feedmill_outbox_messages") == Some(0.0));
 
     redis.stop();
-    let scans = || admin.metric(r#"feedmill_stage_seconds_count{stage="commit"}"#).unwrap();
+    let scans = || admin.metric(r#"feedmill_stage_seconds_count{stage="download"}"#).unwrap();
     let before = scans();
     eventually("more than the timeout has passed", || scans() > before + 20.0);
     assert_eq!(admin.metric("feedmill_delivery_stalled"), Some(0.0));

@@ -160,7 +160,9 @@ fn a_host_longer_than_any_name_is_refused_and_a_stored_one_fails_alone() {
 
         ["a", "b"].into_iter().for_each(|feed| shop.add(feed));
         let settings = json!({"id": "a", "url": format!("http://{host}/f")});
-        shop.sql(&format!("UPDATE feeds SET host = '{host}', settings = '{settings}' WHERE id = 'a'"));
+        // Migrating has cut the stored host, but not the URL.
+        let cut = &host[..253];
+        shop.sql(&format!("UPDATE feeds SET host = '{cut}', settings = '{settings}' WHERE id = 'a'"));
         // New defaults store every feed again, now that this one is failing.
         for more in ["", "[defaults]\ntimeout = '7m'"] {
             shop.configure(more);

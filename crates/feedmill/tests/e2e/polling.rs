@@ -201,12 +201,13 @@ fn a_429_pauses_its_host_and_a_503_only_its_feed() {
 fn a_scan_that_outlasts_its_interval_is_not_started_again_and_delays_no_other() {
     let (site, server) = (Site::new(), Server::http());
     server.reply("/slow", Reply::ok(prices(50_000, "1")).stall_after(200_000));
-    // Each download of the quick feed waits at a gate, so that its due time can be read during the scan.
+    // Each download of the quick feed waits at a gate, so that its due time can be read during the scan. Each has a
+    // new validator, so that the due time is stored at once.
     let (sender, downloads) = mpsc::channel();
     server.handle("/quick", move |_| {
         let gate = Gate::default();
         let _ = sender.send((Time::now(), gate.clone()));
-        Reply::ok(prices(3, "1")).after(&gate)
+        tagged("1", &fastrand::u64(..).to_string()).after(&gate)
     });
     let feeds = ["slow", "quick"].map(|id| feed_table(id, &server.url(&format!("/{id}")), "every = '1s'"));
     site.config(format!("database = 'state.db'\n{}{}", fetch_table(&server), feeds.concat()));

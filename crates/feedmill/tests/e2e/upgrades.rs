@@ -61,6 +61,14 @@ impl Installation {
         ["state.db", "state.db-wal"].map(|name| fs::read(self.site.path(name)).unwrap_or_default()).concat()
     }
 
+    /// Each row that there is would break the key of `meta`.
+    fn assert_no_rows(&self, select: &str) {
+        self.sql(&format!(
+            "INSERT INTO meta (one, database_id, seed, defaults, syncs, version_floor)
+             SELECT 1, '', 0, '', 0, 0 FROM ({select}) AS found"
+        ));
+    }
+
     /// Writes a node's heartbeat as every release does.
     fn beat(&self, lifetime_ms: i64) {
         let now = match self.is_sqlite() {
@@ -168,10 +176,23 @@ fn a_live_older_node_refuses_a_migration_and_a_killed_one_is_waited_for() {
         older.sql("UPDATE feeds SET lease = 7; INSERT INTO duties VALUES ('relay', 7)");
         older.beat(1000);
         site.ok(&["migrate"]);
-        // A node that was only frozen must hold nothing. Each row that is left would break the key of `meta`.
-        older.sql(
-            "INSERT INTO meta (one, database_id, seed, defaults, syncs, version_floor)
-             SELECT 1, '', 0, '', 0, 0 FROM (SELECT no FROM nodes UNION ALL SELECT node FROM roles) AS held",
+        // A node that was only frozen must hold nothing.
+        older.assert_no_rows("SELECT no FROM nodes UNION ALL SELECT node FROM roles");
+    }
+}
+
+#[test]
+fn migrating_cuts_a_host_that_is_too_long_for_an_index_and_names_the_feed_of_each_message() {
+    let host: String = std::iter::repeat_with(fastrand::lowercase).take(6000).collect();
+    for older in Installation::older() {
+        older.sql(&format!("UPDATE feeds SET host = '{host}' WHERE failing = 0"));
+        older.site.ok(&["migrate"]);
+        older.sql("UPDATE feeds SET failing = 1");
+        older.assert_no_rows(
+            "SELECT no FROM feeds WHERE length(host) > 253 OR url_hash IS NULL OR summary IS NULL",
+        );
+        older.assert_no_rows(
+            "SELECT no FROM outbox WHERE feed_id = '' OR feed_id IS NULL AND feed IS NOT NULL",
         );
     }
 }

@@ -106,7 +106,7 @@ fn run_at(feed: &mut Feed, found: Found, now: Time, must_commit: bool) -> Conclu
         (Some(error), false) => ScanResult::Failed(FetchError::from(error)),
         (None, false) => ScanResult::Scanned(Scanned {
             plan: Plan::new(&feed.settings, &feed.state, None, now),
-            validators: Validators { etag: Some("tag".to_owned()), ..Validators::default() },
+            validators: Validators { etag: Some("tag".into()), ..Validators::default() },
             moved_to: found.moved_to.map(Into::into),
             max_age: None,
             body_hash: found.has_body.then_some(7),

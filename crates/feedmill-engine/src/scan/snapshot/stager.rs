@@ -13,6 +13,9 @@ use super::stored::Stored;
 use crate::scan::control::Progress;
 use crate::spec::meta_bytes;
 
+/// A snapshot of up to this many records is loaded whole, which costs less than asking twice for the parts that are needed.
+const SMALL_SNAPSHOT_RECORDS: u64 = 300;
+
 /// What a comparison found and staged.
 pub struct Changes {
     pub report: Report,
@@ -53,7 +56,11 @@ impl Stager {
         batch: usize,
         progress: &Arc<Progress>,
     ) -> Result<Stager, Error> {
-        let loaded = scans.load_with_blocks(lease).await?;
+        let records = lease.feed.state.last.as_ref().map_or(0, |scan| scan.stats.stored);
+        let loaded = match records <= SMALL_SNAPSHOT_RECORDS {
+            true => scans.load_with_blocks(lease).await?,
+            false => scans.load(lease).await.map(|()| Vec::new())?,
+        };
         if let Some(damage) = &lease.feed.faults.damage {
             return Err(Error::clone(damage));
         }
