@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::backend::{Listing, Opening, Report, SchedulerBackend, SchedulerStatus};
 use super::events::{SlotReporter, TaskEvent, TaskSummary};
-use super::queue::{Deferral, Deferred, Priority, RunQueue, Work};
+use super::queue::{Deferral, Deferred, Priority, RAMP_INTERVAL, RunQueue, Work};
 use super::running::RunningTasks;
 use super::slot_requests::{GrantedSlots, SlotRequest, SlotRequests};
 use super::timetable::Timetable;
@@ -131,6 +131,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
             }
             () = self.backend.woken() => true,
             () = sleep_until(*next_poll) => true,
+            () = sleep(RAMP_INTERVAL), if self.queue.is_ramping() => false,
         };
         if is_poll_due {
             *next_poll = Instant::now() + TICK;

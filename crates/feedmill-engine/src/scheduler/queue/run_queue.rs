@@ -12,6 +12,7 @@ use feedmill_fetch::FetchConfig;
 use feedmill_model::Time;
 use feedmill_store::{DownloadClass, Due, FeedNo, RequestKind, Schedule};
 
+use super::ramp::Ramp;
 use super::slots::Slots;
 use super::turns::{Priority, Turns};
 
@@ -73,6 +74,7 @@ impl Work {
 pub struct RunQueue {
     limits: FetchConfig,
     slots: Slots,
+    ramp: Ramp,
     feeds: HashMap<FeedNo, QueuedFeed>,
     /// For each class, the feeds that wait for a download slot.
     ready: [Turns; 3],
@@ -112,6 +114,7 @@ impl RunQueue {
     pub fn new(limits: FetchConfig) -> RunQueue {
         RunQueue {
             slots: Slots::new(limits.concurrency),
+            ramp: Ramp::new(limits.concurrency),
             limits,
             feeds: HashMap::new(),
             ready: Default::default(),
@@ -140,6 +143,12 @@ impl RunQueue {
         let is_late =
             move |it: &QueuedFeed| it.running.is_none() && it.work.due_at.is_some_and(|at| at < time);
         self.feeds.iter().filter(move |(_, queued)| is_late(queued)).map(|(feed, _)| *feed)
+    }
+
+    /// Whether a window has feeds that may get a slot just by time passing.
+    pub fn is_ramping(&self) -> bool {
+        let waits = |class| self.slots.has_room(class, false) && self.ready[class as usize].has_window();
+        !self.window_may_start() && DownloadClass::ALL.into_iter().any(waits)
     }
 
     /// When the first paused host may be asked again.
@@ -198,9 +207,11 @@ impl RunQueue {
     /// The next feed that may start. It counts as running until it has [`finished`](Self::finished).
     pub fn start(&mut self, now: Time) -> Option<FeedNo> {
         self.end_pauses(now);
+        self.ramp.advance(self.slots.used(), now);
         loop {
             let class = self.next_ready_class()?;
-            let (priority, feed) = self.ready[class as usize].pop()?;
+            let window_may_start = self.window_may_start();
+            let (priority, feed) = self.ready[class as usize].pop(window_may_start)?;
             // A feed that moved forward has left a stale item behind.
             let Some(queued) = self.feeds.get_mut(&feed).filter(|queued| queued.waits_as(class, priority))
             else {
@@ -233,6 +244,7 @@ impl RunQueue {
         };
         let name = Arc::clone(limited_as);
         host.downloads -= 1;
+        self.ramp.waiting_bodies += usize::from(running.has_download_slot);
         if let Some(until) = pause.map(|pause| now + pause).filter(|until| Some(*until) > host.paused_until) {
             if let Some(earlier) = host.paused_until.replace(until) {
                 self.pauses.remove(&(earlier, Arc::clone(&name)));
@@ -248,6 +260,7 @@ impl RunQueue {
             && std::mem::take(&mut running.has_download_slot)
         {
             self.slots.free(work.class);
+            self.ramp.waiting_bodies -= usize::from(!running.has_host_slot);
         }
     }
 
@@ -276,7 +289,8 @@ impl RunQueue {
             !self.ready[*class as usize].is_empty() && self.slots.has_room(*class, others_wait)
         };
         let classes = DownloadClass::ALL.into_iter().cycle().skip(self.next_class).take(3).filter(can_start);
-        let mut heads = classes.filter_map(|class| Some((self.ready[class as usize].peek()?, class)));
+        let mut heads = classes
+            .filter_map(|class| Some((self.ready[class as usize].peek(self.window_may_start())?, class)));
         let in_turn = heads.next()?;
         let (_, class) = heads.fold(in_turn, |first, other| match (first.0, other.0) {
             (Priority::Window(_), Priority::Window(_)) | (_, Priority::Command(_)) if other.0 < first.0 => {
@@ -286,6 +300,10 @@ impl RunQueue {
         });
         self.next_class = (in_turn.1 as usize + 1) % 3;
         Some(class)
+    }
+
+    fn window_may_start(&self) -> bool {
+        self.slots.used() < self.ramp.limit
     }
 
     fn forget(&mut self, feed: FeedNo) -> Option<QueuedFeed> {
@@ -329,7 +347,7 @@ impl RunQueue {
                     .get(feed)
                     .is_some_and(|queued| queued.waits_as(class, *priority) && queued.limited_as == *name)
             };
-            if let Some((priority, feed)) = std::iter::from_fn(|| parked.pop()).find(is_current) {
+            if let Some((priority, feed)) = std::iter::from_fn(|| parked.pop(true)).find(is_current) {
                 self.ready[class as usize].push(priority, feed);
             }
         }

@@ -27,6 +27,10 @@ impl Slots {
         self.quarters(if others_wait { 1 } else { 2 })
     }
 
+    pub fn used(&self) -> usize {
+        self.used.iter().sum()
+    }
+
     pub fn used_by(&self, class: DownloadClass) -> usize {
         self.used[class as usize]
     }

@@ -6,6 +6,7 @@ use feedmill_fetch::{FetchConfig, HostConfig};
 use feedmill_model::Time;
 use feedmill_store::{DownloadClass, Due, FeedNo, RequestKind, Schedule};
 
+use super::ramp::RAMP_INTERVAL;
 use super::run_queue::{RunQueue, Work};
 
 const NOW: Time = Time(1000);
@@ -127,4 +128,22 @@ fn slow_and_large_feeds_leave_slots_for_the_others() {
     assert_eq!(started(DownloadClass::Slow, 0..20), 8);
     assert_eq!(started(DownloadClass::Large, 20..40), 4);
     assert_eq!(started(DownloadClass::Small, 40..60), 4);
+}
+
+#[test]
+fn a_window_takes_its_slots_in_steps_and_only_while_the_cores_keep_up() {
+    let mut queue = queue(512, 512, &[]);
+    (1..1000).for_each(|feed| request(&mut queue, feed, "a", RequestKind::Window, feed));
+    let after = |steps: u32| NOW + RAMP_INTERVAL * steps;
+    assert_eq!([0, 0, 1, 2].map(|steps| starts(&mut queue, after(steps)).len()), [48, 0, 16, 16]);
+    assert!(queue.is_ramping());
+
+    (1..=40).for_each(|feed| queue.downloaded(feed, None, after(2)));
+    assert_eq!(starts(&mut queue, after(3)), NONE);
+    request(&mut queue, 2000, "a", RequestKind::Scan, 2000);
+    assert_eq!(starts(&mut queue, after(3)), [2000]);
+
+    (1..=40).for_each(|feed| finish(&mut queue, feed));
+    let started: usize = (4..40).map(|steps| starts(&mut queue, after(steps)).len()).sum();
+    assert_eq!((41 + started, queue.is_ramping()), (512, false));
 }

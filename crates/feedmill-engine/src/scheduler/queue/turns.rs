@@ -30,12 +30,14 @@ impl Turns {
     }
 
     /// The priority of the feed that [`pop`](Self::pop) would give.
-    pub fn peek(&self) -> Option<Priority> {
-        self.heaps[usize::from(self.takes_window())].peek().map(|Reverse((priority, _))| *priority)
+    pub fn peek(&self, window_may_start: bool) -> Option<Priority> {
+        self.heaps[usize::from(window_may_start && self.takes_window())]
+            .peek()
+            .map(|Reverse((priority, _))| *priority)
     }
 
-    pub fn pop(&mut self) -> Option<(Priority, FeedNo)> {
-        let takes_window = self.takes_window();
+    pub fn pop(&mut self, window_may_start: bool) -> Option<(Priority, FeedNo)> {
+        let takes_window = window_may_start && self.takes_window();
         self.is_turn_of_window = !takes_window;
         self.heaps[usize::from(takes_window)].pop().map(|Reverse(item)| item)
     }
@@ -43,9 +45,13 @@ impl Turns {
     fn takes_window(&self) -> bool {
         match self.heaps[0].peek() {
             Some(Reverse((Priority::Command(_), _))) => false,
-            Some(_) => self.is_turn_of_window && !self.heaps[1].is_empty(),
+            Some(_) => self.is_turn_of_window && self.has_window(),
             None => true,
         }
+    }
+
+    pub fn has_window(&self) -> bool {
+        !self.heaps[1].is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
