@@ -59,7 +59,7 @@ fn pools(path: &Path, set_format: impl FnOnce(SqliteConnectOptions) -> SqliteCon
         .pragma("wal_autocheckpoint", "4000")
         .pragma("journal_size_limit", "33554432");
     let writer = pool(1).idle_timeout(None).acquire_timeout(2 * BUSY_TIMEOUT).connect_lazy_with(writing);
-    let reading = options.pragma("query_only", "ON").pragma("cache_size", "-512");
+    let reading = options.pragma("query_only", "ON").pragma("cache_size", "-2048");
     let readers = || pool(4).idle_timeout(Duration::from_secs(30)).connect_lazy_with(reading.clone());
     Pools::new(Engine::Sqlite { writer, readers: readers(), queries: readers() })
 }

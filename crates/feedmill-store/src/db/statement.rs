@@ -90,6 +90,8 @@ impl Sql {
                 let rows = vec![row; SQLITE_BATCHES[size]].join(",");
                 format!("(SELECT {} FROM (VALUES {rows}) LIMIT ?) AS v", Vec::from_iter(names).join(", "))
             });
+            // SQLite would plan with a plain parameter's value, and so prepare the statement again for each run.
+            let text = text.replace("LIMIT ?", "LIMIT +?");
             FRAGMENTS.iter().fold(text, |text, (placeholder, sqlite, _)| text.replace(placeholder, sqlite))
         })
     }

@@ -323,7 +323,7 @@ async fn write_results(db: &mut Connection, commits: &[&Commit], now: Time) -> R
          UPDATE requests SET result = (SELECT v.result FROM v WHERE key = no) WHERE no {in v.key}"
     );
     db.run_batched(results, window_results).await?;
-    let moved = commits.iter().filter(|commit| commit.has_moved).map(|commit| &commit.lease.feed);
+    let moved = commits.iter().filter(|commit| commit.has_moved).map(|commit| &*commit.lease.feed);
     addresses::index(db, &Vec::from_iter(moved)).await
 }
 

@@ -11,8 +11,8 @@ const COUNTER_BITS: u32 = 24;
 /// A task's view of a feed. Opening one writes nothing, and of two that are open only the first to write can.
 #[derive(Debug)]
 pub struct Lease {
-    /// The feed as it was when the lease was opened.
-    pub feed: Feed,
+    /// The feed as it was when the lease was opened. It is boxed, since each step of a task moves the lease.
+    pub feed: Box<Feed>,
     /// What the last scan that read the feed left, once it has been [loaded](crate::Scans::load).
     pub reading: Option<Box<Reading>>,
     /// The requests that were pending, oldest first.

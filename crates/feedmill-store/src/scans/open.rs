@@ -128,7 +128,7 @@ impl Scans {
         }
         let abandoned_from = row.get::<Option<i64>>("staged")?.map(i64::cast_unsigned);
         Ok(Some(Opened::Lease(Lease {
-            feed: Feed::from_row(row, check, global, |_| ())?,
+            feed: Box::new(Feed::from_row(row, check, global, |_| ())?),
             reading: None,
             requests: Vec::new(),
             fence: Fence::new(no, row.get("revision")?, term, abandoned_from),
