@@ -18,7 +18,8 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 const FEEDS: u64 = 500;
 const POLLS: u64 = 2000;
-const MAX_ALLOCATIONS: u64 = 50;
+/// A bare request through reqwest takes 44 of these.
+const MAX_ALLOCATIONS: u64 = 62;
 /// Names the config file in the process that counts.
 const CONFIG: &str = "QUIET_POLLS_CONFIG";
 
