@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from . import (
@@ -82,7 +83,7 @@ def main() -> int:
         print(report.heading(args.runs), flush=True)
         for case in filter(lambda case: chosen[case.name], cases):
             recipe = case.recipe.scaled(args.scale)
-            inputs = {tool: options.feeds.get(recipe.scaled(tool.share)) for tool in chosen[case.name]}
+            inputs = {tool: options.feeds.get(tool.input(recipe)) for tool in chosen[case.name]}
             measured[case] = run_case(case, inputs, feedmill, options)
             print(report.table(case, recipe, measured[case]), flush=True)
         if measured:
@@ -160,7 +161,8 @@ def run_tool(tool: Tool, feeds: Feeds, feedmill: Path) -> Usage:
         with output.open(encoding="utf-8", newline="") as lines:
             if fault := tool.check(lines, feeds.truth):
                 raise RuntimeError(f"wrong answer: {fault}")
-        return usage
+        stored = sum(path.stat().st_size for path in Path(folder).glob("state.db*"))
+        return replace(usage, stored=stored / feeds.new.stat().st_size)
 
 
 if __name__ == "__main__":

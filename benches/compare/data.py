@@ -8,22 +8,17 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypedDict
+
+from .tables import TABLES
+from .truth import Truth
 
 ROOT = Path(__file__).resolve().parents[2]
-
-
-class Truth(TypedDict):
-    products: int
-    added: list[str]
-    updated: list[str]
-    removed: list[str]
-    # For each updated key and changed field, its "old" and "new" value.
-    fields: dict[str, dict[str, dict[str, str]]]
+CODE_PAGE = "windows-1253"
 
 
 @dataclass(frozen=True)
 class Recipe:
+    # One of the generator's formats, "xlsx", or a name in `TABLES`.
     format: str
     products: int = 200_000
     churn: float = 0.01
@@ -31,12 +26,19 @@ class Recipe:
     gzip: bool = False
     # Every XML record has an `updated_at` that differs between the versions.
     stamp: bool = False
+    # The text, much of which is Greek, is in `CODE_PAGE`.
+    legacy: bool = False
 
     def scaled(self, times: float) -> "Recipe":
         return replace(self, products=max(1, round(self.products * times)))
 
     def __str__(self) -> str:
-        traits = {"shuffled": self.shuffle, "gzipped": self.gzip, "every timestamp changed": self.stamp}
+        traits = {
+            "shuffled": self.shuffle,
+            "gzipped": self.gzip,
+            "every timestamp changed": self.stamp,
+            f"in {CODE_PAGE}": self.legacy,
+        }
         more = "".join(f", {trait}" for trait, is_so in traits.items() if is_so)
         return f"{self.products:,} products, {self.format.upper()}, {self.churn:.0%} churn{more}"
 
@@ -49,6 +51,9 @@ class Feeds:
 
 
 def generate(recipe: Recipe, folder: Path) -> Feeds:
+    if table := TABLES.get(recipe.format):
+        old, new = folder / "old.csv", folder / "new.csv"
+        return Feeds(old, new, table.write(old, new, recipe.products, recipe.churn))
     cargo = ["cargo", "run", "--quiet", "--locked", "--release", "--package=feedmill-testkit"]
     options = ["--format", recipe.format, "--products", str(recipe.products), "--churn", str(recipe.churn)]
     if recipe.shuffle:
@@ -63,13 +68,15 @@ def generate(recipe: Recipe, folder: Path) -> Feeds:
 
 
 def derive(plain: Feeds, recipe: Recipe, folder: Path) -> Feeds:
-    """Copy plain feeds with the timestamps and the packing that the recipe asks for."""
+    """Copy plain feeds with the timestamps, the encoding and the packing that the recipe asks for."""
 
     def copy(hour: int, source: Path) -> Path:
         body = source.read_bytes()
         if recipe.stamp:
             stamp = f"<updated_at>2026-01-12T0{hour}:00:00Z</updated_at>\n</product>"
             body = body.replace(b"</product>", stamp.encode())
+        if recipe.legacy:
+            body = body.decode().replace('encoding="UTF-8"', f'encoding="{CODE_PAGE}"', 1).encode(CODE_PAGE)
         (folder / source.name).write_bytes(gzip.compress(body, compresslevel=6) if recipe.gzip else body)
         return folder / source.name
 
@@ -98,7 +105,8 @@ class Library:
 
     def get(self, recipe: Recipe) -> Feeds:
         if recipe not in self.made:
-            folder, plain = Path(tempfile.mkdtemp(dir=self.folder)), replace(recipe, gzip=False, stamp=False)
+            folder = Path(tempfile.mkdtemp(dir=self.folder))
+            plain = replace(recipe, gzip=False, stamp=False, legacy=False)
             if recipe.format == "xlsx":
                 self.made[recipe] = to_workbook(self.get(replace(recipe, format="csv")), folder)
             elif recipe == plain:

@@ -25,6 +25,8 @@ class Usage:
     wall: float
     cpu: float
     peak_mib: float
+    # The size of the database that it left, as a multiple of the feed's.
+    stored: float = 0
 
 
 def measure(command: Sequence[str], output: Path, worst_status: int) -> Usage:
@@ -40,6 +42,6 @@ def measure(command: Sequence[str], output: Path, worst_status: int) -> Usage:
 
 
 def median(usages: Sequence[Usage]) -> Usage:
-    """The median times, and the highest peak."""
+    """The median times, the highest peak, and the largest database."""
     wall, cpu = statistics.median(it.wall for it in usages), statistics.median(it.cpu for it in usages)
-    return Usage(wall, cpu, max(it.peak_mib for it in usages))
+    return Usage(wall, cpu, max(it.peak_mib for it in usages), max(it.stored for it in usages))

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .data import Recipe, Truth
+from .data import Recipe
 from .measure import Usage, measure, median
 from .options import Options
 from .report import verdict
 from .servers import NEEDS, Nginx, nginx
 from .tools import check_first_scan
+from .truth import Truth
 
 PAGES = 2000
 MAX_CPU = 1.5

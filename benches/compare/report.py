@@ -4,7 +4,7 @@ import os
 import platform
 from collections.abc import Iterator, Mapping
 
-from .cases import Case
+from .cases import Case, Target
 from .data import Recipe
 from .measure import Usage
 from .tools import Tool
@@ -35,12 +35,21 @@ def table(case: Case, recipe: Recipe, results: Mapping[Tool, Usage]) -> str:
     # The targets are set for the full size.
     if ours and recipe == case.recipe:
         lines += ["", verdict(f"under {case.max_mib:g} MiB", met=ours.peak_mib < case.max_mib)]
-        if case.speedup and (peer := results.get(case.peers[0])):
-            name, speedup = case.peers[0].name, peer.wall / ours.wall
-            faster = f"{case.speedup:g}x {name} ({speedup:.1f}x)"
-            slower = f"within {1 / case.speedup:g}x of {name} ({1 / speedup:.2f}x)"
-            lines.append(verdict(faster if case.speedup >= 1 else slower, met=speedup >= case.speedup))
+        if case.max_stored:
+            target = f"a database at most {case.max_stored:g}x the file ({ours.stored:.2f}x)"
+            lines.append(verdict(target, met=ours.stored <= case.max_stored))
+        peers = {tool.name: usage for tool, usage in results.items()}
+        lines += (speed_verdict(it, ours, peers.get(it.peer)) for it in case.targets)
     return "\n".join(lines)
+
+
+def speed_verdict(target: Target, ours: Usage, theirs: Usage | None) -> str:
+    times, peer = target.times, f"{target.peer} in {target.clock} time"
+    wanted = f"{times:g}x {peer}" if times >= 1 else f"within {1 / times:g}x of {peer}"
+    if not theirs:
+        return f"- Target {wanted}: not measured"
+    speedup = theirs.cpu / ours.cpu if target.clock == "CPU" else theirs.wall / ours.wall
+    return verdict(f"{wanted} ({speedup if times >= 1 else 1 / speedup:.2f}x)", met=speedup >= times)
 
 
 def chart(measured: Mapping[Case, Mapping[Tool, Usage]]) -> str:

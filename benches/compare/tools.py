@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from .data import Truth
+from .data import Recipe
+from .tables import SIZES
+from .truth import Truth
 
 # The least price that the shaped scans keep.
 MIN_PRICE = 5
@@ -28,6 +30,11 @@ class Tool:
     worst_status: int = 0
     # Its feeds have this share of the case's products.
     share: float = 1
+    # It gets the same records in UTF-8 when the case has a legacy code page.
+    needs_utf8: bool = False
+
+    def input(self, recipe: Recipe) -> Recipe:
+        return replace(recipe.scaled(self.share), legacy=recipe.legacy and not self.needs_utf8)
 
 
 def check_keys(changes: Iterable[tuple[str, str]], truth: Truth) -> str | None:
@@ -50,6 +57,39 @@ def check_feedmill(lines: Iterable[str], truth: Truth) -> str | None:
         if fields != truth["fields"].get(change["key"], {}):
             return f"{change['op']} {change['key']} has the changed fields {fields}"
     return check_keys(changes, truth)
+
+
+def check_grouped(lines: Iterable[str], truth: Truth) -> str | None:
+    """A product of a Shopify export is one record, in one of whose rows the stock has changed."""
+    changes = list(map(json.loads, lines))
+    for change in changes:
+        rows = change["record"]["rows"]
+        stocks = {
+            new["Variant SKU"]: {"old": old["Variant Inventory Qty"], "new": new["Variant Inventory Qty"]}
+            for old, new in zip(change.get("previous", {}).get("rows", rows), rows, strict=False)
+            if old != new
+        }
+        if len(rows) != len(SIZES) or stocks != truth["fields"].get(change["key"], {}):
+            return f"{change['op']} {change['key']} has {len(rows)} rows and the changed stocks {stocks}"
+    return check_keys(((change["op"], change["key"]) for change in changes), truth)
+
+
+def check_expanded(lines: Iterable[str], truth: Truth) -> str | None:
+    """Each variant of a Shopify export is a record, whose key is its handle and its SKU."""
+
+    def variants(handles: list[str]) -> list[str]:
+        return [f"{it}|{it.removeprefix('style-')}-{size}" for it in handles for size in SIZES]
+
+    fields = {
+        f"{handle}|{sku}": {"quantity": change}
+        for handle, stocks in truth["fields"].items()
+        for sku, change in stocks.items()
+    }
+    added, removed = variants(truth["added"]), variants(truth["removed"])
+    products = truth["products"] * len(SIZES)
+    return check_feedmill(
+        lines, Truth(products=products, added=added, updated=list(fields), removed=removed, fields=fields)
+    )
 
 
 def check_workbook(lines: Iterable[str], truth: Truth) -> str | None:
@@ -127,9 +167,12 @@ SHAPED_RESCAN = Tool("feedmill", SHAPING + " {new}", check_shaped, prepare=SHAPI
 UNGUARDED = SHAPING + " --guards []"
 UNGUARDED_RESCAN = Tool("unguarded", UNGUARDED + " {new}", check_shaped, prepare=UNGUARDED + " {old}")
 SHAPED_FIRST_SCAN = Tool("feedmill", SHAPING + " {new}", check_shaped_first_scan)
+GROUPED_RESCAN = replace(RESCAN, check=check_grouped)
+EXPANDING = SCAN + " --shape product --expand rows"
+EXPANDED_RESCAN = Tool("feedmill", EXPANDING + " {new}", check_expanded, prepare=EXPANDING + " {old}")
 QUICK_XML = Tool("quick-xml", "{root}/target/dist/bare-pass xml {new}", check_count)
 INFLATE = Tool("inflate", "{root}/target/dist/bare-pass gzip {new}", check_size)
-QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",))
+QSV = Tool("qsv", "qsv diff --key 0 {old} {new}", check_qsv, ("qsv",), needs_utf8=True)
 DUCKDB = Tool("duckdb", f"{PYTHON} {PEERS}/duckdb_diff.py {{old}} {{new}}", check_script, ("duckdb",))
 LXML = Tool("lxml", f"{PYTHON} {PEERS}/lxml_diff.py {{old}} {{new}}", check_script, ("lxml",))
 OPENPYXL = Tool("openpyxl", f"{PYTHON} {PEERS}/openpyxl_rows.py {{new}}", check_count, ("openpyxl",))

@@ -22,10 +22,13 @@ def long_tailed(bench: Bench) -> Iterator[str]:
     results = yield from compare(bench, shops.long_tail(count, count * 500))
     if not (ours := results.get("feedmill")):
         return
-    for tool, least in (("baseline", 1.5), ("ruby-fork", 50)):
+    for tool, least in (("baseline", 2), ("ruby-fork", 50)):
         if tool in results:
             times = results[tool].wall / ours.wall
             yield verdict(f"{least:g}x as fast as {tool} ({times:.2f}x)", met=times >= least, scale=scale)
+    if "reqwest" in results:
+        times = ours.wall / results["reqwest"].wall
+        yield verdict(f"within 1.6x of the floor, reqwest ({times:.2f}x)", met=times <= 1.6, scale=scale)
     yield verdict("under 256 MiB", met=ours.peak_mib < 256, scale=scale)
 
 
