@@ -71,7 +71,8 @@ def shopify_rows(number: int, random: Random) -> list[Row]:
             "Option1 Value": size,
             "Variant SKU": f"{number}-{size}",
             "Variant Inventory Tracker": "shopify",
-            "Variant Inventory Qty": str(random.randrange(200)),
+            # Never 0, so that an update leaves the availability as it was.
+            "Variant Inventory Qty": str(random.randrange(1, 200)),
             "Variant Inventory Policy": "deny",
             "Variant Price": price,
         }
