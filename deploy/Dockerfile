@@ -2,12 +2,16 @@
 
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /src
+COPY scripts/env scripts/install scripts/
+RUN scripts/install python redis openssl llvm-profdata
 COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
 COPY benches benches
 COPY crates crates
 COPY migrations migrations
-COPY scripts/image-root scripts/
+COPY scripts scripts
+# `--build-arg PGO=off` compiles once instead of twice, for a slower binary.
+ARG PGO=on
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
     scripts/image-root /image
 
