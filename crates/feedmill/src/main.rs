@@ -5,7 +5,6 @@
 //! [`admin`] server, which report through [`telemetry`].
 
 mod admin;
-mod allocator;
 mod cli;
 mod config;
 mod daemon;

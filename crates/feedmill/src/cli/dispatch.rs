@@ -30,7 +30,7 @@ pub fn main() -> CommandResult {
     let mut config = Config::load(&global.sources(), clock).map_err(Errors)?;
     let mut builder = match command {
         Command::Run { .. } => {
-            crate::allocator::limit_arenas(config.scan.threads());
+            crate::daemon::limit_arenas(config.scan.threads());
             Builder::new_multi_thread()
         }
         _ => Builder::new_current_thread(),
