@@ -60,7 +60,11 @@ pub fn parse(criterion: &mut Criterion) {
             reader.next_chunk(&mut chunk).unwrap().then_some(chunk)
         };
         let chunks: Vec<_> = std::iter::from_fn(next).collect();
-        let raws = || chunks.iter().flat_map(|chunk| chunk.raws().map(|raw| (&chunk.options, raw)));
+        let raws = || {
+            chunks
+                .iter()
+                .flat_map(|chunk| (0..chunk.count()).map(|index| (&chunk.options, chunk.bytes(index))))
+        };
         let mut parser = Parser::default();
         let mut output = Output::default();
         group.bench_function("whole", |run| {

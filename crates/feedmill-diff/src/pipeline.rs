@@ -10,6 +10,8 @@ use feedmill_read::{Chunk, Output, Parser, Pieces, Progress, Record, RecordStrea
 
 use crate::context::check_cancelled;
 use crate::context::meter::Meter;
+use crate::matching::recogniser::{Found, Known, Recogniser};
+use crate::snapshot::tables::raw_table::RawHash;
 use crate::{Context, Result};
 
 /// The most chunks that are being worked on at once. One thread takes them in about as fast as this many can
@@ -29,6 +31,7 @@ const STEP_BYTES_PER_RECORD: usize = 96;
 #[derive(Default)]
 pub struct Batch<T> {
     pub chunk: Chunk,
+    pub found: Found,
     pub parser: Parser,
     pub output: Output,
     pub work: T,
@@ -54,9 +57,15 @@ impl<T> Batch<T> {
     }
 
     pub fn parse(&mut self, index: usize) -> Result<Record> {
-        let record = self.parser.parse(&self.chunk.options, self.chunk.raw(index), &mut self.output);
+        let record = self.parser.parse(&self.chunk.options, &self.chunk.raw(index), &mut self.output);
         record.map_err(|error| at_line(error, &self.chunk, index))
     }
+}
+
+/// The `hash` of a record, with what a later reading needs to predict it.
+pub fn hash_to_store(chunk: &Chunk, index: usize, hash: RawHash) -> RawHash {
+    let bytes = chunk.bytes(index);
+    hash.with_length(if chunk.options.is_self_contained(bytes) { bytes.len() } else { 0 })
 }
 
 /// Says which record of a chunk an error is in.
@@ -75,7 +84,7 @@ pub fn join<A: Send, B: Send>(
     if records < MIN_RECORDS_TO_JOIN { (a(), b()) } else { cx.pool.join(a, b) }
 }
 
-/// Calls `step` on each chunk of the stream, and then `take` on this thread, in feed order. Both are
+/// Finds the records of each chunk among those that are `known`, calls `step` on the chunk, and then `take` on this thread, in feed order. Both are
 /// repeated for as long as the step pauses.
 ///
 /// Where the stream offers pieces, the pool reads and splits them as well. If several chunks fail, the error that
@@ -84,6 +93,7 @@ pub fn run<T: Default + Send>(
     cx: &Context,
     meter: &Meter,
     stream: &mut dyn RecordStream,
+    known: Known,
     step: impl Fn(&mut Batch<T>) -> Result<()> + Sync,
     mut take: impl FnMut(&Batch<T>) -> Result<()>,
 ) -> Result<()> {
@@ -94,6 +104,9 @@ pub fn run<T: Default + Send>(
     // A piece that turned out wrong may have left its batch paused.
     let step = &|batch: &mut Batch<T>| {
         batch.progress = Progress::Done;
+        // A chunk that was too large has been cut down to its first portion.
+        batch.found.truncate(batch.chunk.count());
+        Recogniser::new(known, &mut batch.found).look_up(&batch.chunk);
         resume(batch)
     };
     let mut pipeline = ChunkRunner {
@@ -101,6 +114,7 @@ pub fn run<T: Default + Send>(
         meter,
         already_read: cx.progress.bytes.load(Relaxed),
         stream,
+        known,
         resume,
         take: &mut take,
         spare: Vec::new(),
@@ -124,6 +138,7 @@ struct ChunkRunner<'a, 'b, T> {
     meter: &'a Meter<'a>,
     already_read: u64,
     stream: &'a mut (dyn RecordStream + 'b),
+    known: Known<'a>,
     resume: ChunkStep<'a, T>,
     take: &'a mut dyn FnMut(&Batch<T>) -> Result<()>,
     spare: Vec<Box<Batch<T>>>,
@@ -148,7 +163,9 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
             let ended = loop {
                 check_cancelled(self.cx)?;
                 let mut batch = self.spare.pop().unwrap_or_default();
-                match self.stream.next_chunk(&mut batch.chunk) {
+                batch.found.clear();
+                let predictor = &mut Recogniser::new(self.known, &mut batch.found);
+                match self.stream.next_predicted(&mut batch.chunk, predictor) {
                     Ok(true) => chunks += 1,
                     ended => break ended.map(|_| None),
                 }
@@ -156,7 +173,7 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
                 let is_unforeseen = !stays_here && batch.chunk.options.expands();
                 self.charge(&mut batch, if is_unforeseen { self.latest_memory } else { 0 })?;
                 let may_share = chunks > pause && pool.current_num_threads() > 1;
-                let pieces = may_share.then(|| self.stream.pieces(&batch.chunk)).flatten();
+                let pieces = may_share.then(|| self.stream.pieces()).flatten();
                 let (sender, receiver) = sync_channel(1);
                 let work = move || drop(sender.send(step(&mut batch).map(|()| batch)));
                 if stays_here {
@@ -184,6 +201,7 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
     /// Has the pool read and process pieces, until one turns out wrong. Returns how many were right.
     fn run_pieces(&mut self, step: ChunkStep<T>, pieces: &Pieces) -> Result<usize> {
         let pool = self.cx.pool;
+        let known = self.known;
         let is_over = &AtomicBool::new(false);
         pool.in_place_scope(|scope| {
             let mut in_flight = VecDeque::new();
@@ -198,8 +216,11 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
                     let (sender, receiver) = sync_channel(1);
                     self.charge(&mut batch, self.latest_memory.max(pieces.memory()))?;
                     scope.spawn(move |_| {
+                        batch.found.clear();
+                        let predictor = &mut Recogniser::new(known, &mut batch.found);
                         // An error is not kept, since the stream finds it again and knows its line.
-                        let is_read = !is_over.load(Relaxed) && pieces.read(number, &mut batch.chunk);
+                        let is_read =
+                            !is_over.load(Relaxed) && pieces.read(number, &mut batch.chunk, predictor);
                         drop(sender.send((is_read && step(&mut batch).is_ok(), batch)));
                     });
                     in_flight.push_back(receiver);

@@ -15,7 +15,7 @@
 //!
 //! let (mut chunk, mut output) = (Chunk::default(), Output::default());
 //! assert!(stream.next_chunk(&mut chunk)?);
-//! let record = Parser::default().parse(&chunk.options, chunk.raw(0), &mut output)?;
+//! let record = Parser::default().parse(&chunk.options, &chunk.raw(0), &mut output)?;
 //! assert_eq!(output.key(&record), "A1");
 //! assert_eq!(output.body(&record), br#"{"id":"A1","price":"12,90"}"#);
 //! # Ok::<(), feedmill_model::Error>(())
@@ -58,9 +58,10 @@ pub use load::{Load, Watch, still_to_come, table_memory};
 pub use news::{EntryHashes, Info, stable_url};
 pub use open::{open, open_watched};
 pub use page::{Page, PageReader};
-pub use record::chunk::Chunk;
+pub use record::chunk::{Chunk, Source};
 pub use record::{MAX_KEY_BYTES, Output, ParseOptions, Parser, Progress, Record, entry_of_record};
 pub use spec::read_spec::ReadSpec;
+pub use stream::open_list::Predictor;
 pub use stream::pieces::Pieces;
 pub use stream::record_stream::{CHUNK_SIZE, OpenOptions, RecordStream, StreamSummary};
 

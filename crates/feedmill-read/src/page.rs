@@ -118,7 +118,7 @@ impl PageReader {
                 page.keys = key_hash(&chunk, 0)?;
             }
             page.records += chunk.count() as u64;
-            page.hashes.extend((0..chunk.count()).map(|index| XxHash3_64::oneshot(chunk.raw(index))));
+            page.hashes.extend((0..chunk.count()).map(|index| XxHash3_64::oneshot(&chunk.raw(index))));
             last = key_hash(&chunk, chunk.count() - 1)?;
         }
         page.keys ^= last.rotate_left(1);
@@ -242,7 +242,7 @@ fn is_sitemap_index(head: &[u8]) -> bool {
 
 fn key(chunk: &Chunk, index: usize) -> Result<String> {
     let mut output = Output::default();
-    let record = Parser::default().parse(&chunk.options, chunk.raw(index), &mut output)?;
+    let record = Parser::default().parse(&chunk.options, &chunk.raw(index), &mut output)?;
     Ok(output.key(&record).to_owned())
 }
 

@@ -20,9 +20,11 @@ mod bundle;
 mod dir;
 mod part;
 mod spool;
+mod window;
 
 pub use allowance::{Allowance, MemoryPool};
 pub use bundle::{BundleWriter, Member, members};
 pub use dir::{Reservation, SpoolDir};
 pub use part::{Bundle, Data, DataReader, Ending, Paging, Part, WalkCounts};
 pub use spool::Spool;
+pub use window::ReadWindow;

@@ -29,13 +29,18 @@ impl Spool {
         bytes.min(BUFFER_BYTES)
     }
 
+    /// How many bytes have been appended.
+    pub fn bytes(&self) -> u64 {
+        self.file_bytes + self.buffer.len() as u64
+    }
+
     /// Adds `bytes`, and returns the offset at which they can be read back.
     #[inline]
     pub fn append(&mut self, bytes: &[u8]) -> Result<u64, Error> {
         if self.buffer.len() + bytes.len() > BUFFER_BYTES {
             self.flush()?;
         }
-        let offset = self.file_bytes + self.buffer.len() as u64;
+        let offset = self.bytes();
         self.buffer.extend_from_slice(bytes);
         Ok(offset)
     }
@@ -56,7 +61,7 @@ impl Spool {
         if self.file.is_some() {
             self.flush()?;
         }
-        let bytes = self.file_bytes + self.buffer.len() as u64;
+        let bytes = self.bytes();
         Ok(Part::new(self.file.map_or(Data::Memory(self.buffer), Data::File), bytes))
     }
 

@@ -3,6 +3,7 @@
 use twox_hash::XxHash3_64;
 
 use super::HeldChange;
+use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{IndexEntry, Snapshot};
 use crate::{Change, ChangeWriter, Op, Report, Result, Why};
@@ -53,7 +54,7 @@ impl Releaser {
         *snapshot.index.edit(slot) =
             IndexEntry { content, location, is_dirty: true, ..IndexEntry::default() };
         // Without a raw hash, the next scan parses the record once, and so learns its problems too.
-        snapshot.index.set_raw(slot, [0, 0]);
+        snapshot.index.set_raw(slot, RawHash::NONE);
         item.entry_hashes.into_iter().for_each(|hashes| snapshot.index.set_entry_hashes(slot, hashes));
         Ok(())
     }

@@ -54,17 +54,17 @@ impl RecordCounter {
     }
 
     fn admit_with_problems(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {
-        let raw = chunk.raw(index);
+        let length = chunk.bytes(index).len();
         let mut explained = None;
         for (kind, code, message) in problems.describe() {
-            let may_list =
-                self.list.as_mut().is_some_and(|list| list.has_room() && list.may_explain(raw.len()));
+            let may_list = self.list.as_mut().is_some_and(|list| list.has_room() && list.may_explain(length));
             self.note(code, 1, |is_example| {
                 let problem = in_record(code, message, chunk, index, key);
                 if !is_example && !may_list {
                     return vec![problem];
                 }
-                let details = explained.get_or_insert_with(|| Parser::explain(&chunk.options, raw, key));
+                let details =
+                    explained.get_or_insert_with(|| Parser::explain(&chunk.options, &chunk.raw(index), key));
                 let in_field = |detail: &Detail| Problem {
                     field: Some(detail.field.clone()),
                     value: detail.value.as_deref().map(shown_key),

@@ -100,7 +100,7 @@ impl Matcher {
         if problems.rejects_record() {
             let may_be_shifted = problems.has(ProblemKind::LongRow) || problems.has(ProblemKind::TotalRow);
             let shifted =
-                if may_be_shifted { chunk.options.shifted_keys(chunk.raw(index)) } else { Vec::new() };
+                if may_be_shifted { chunk.options.shifted_keys(&chunk.raw(index)) } else { Vec::new() };
             let possible_keys = shifted.iter().map(String::as_str).chain([key]);
             possible_keys.filter_map(|key| keys.find(key)).for_each(|slot| self.presence.mark_rejected(slot));
         }

@@ -4,3 +4,4 @@ pub mod counter;
 pub mod matcher;
 pub mod parsed_record;
 pub mod problem_list;
+pub mod recogniser;

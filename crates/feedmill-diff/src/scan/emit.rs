@@ -13,6 +13,7 @@ use crate::change::{Change, Op, split_body};
 use crate::guards::{FieldGuards, Pairs, ProductGuard, Versions};
 use crate::holds::Gate;
 use crate::news::entry_changed::entry_changed;
+use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, BodyLocation, Index, IndexEntry, Snapshot};
 
@@ -192,7 +193,7 @@ impl<'a> Emitter<'a> {
             return Ok(());
         }
         *snapshot.index.edit(slot) = IndexEntry { is_dirty: true, ..stored };
-        snapshot.index.set_raw(slot, [0, 0]);
+        snapshot.index.set_raw(slot, RawHash::NONE);
         if old_entry.is_some() {
             snapshot.index.set_entry_hashes(slot, old_hashes);
         }

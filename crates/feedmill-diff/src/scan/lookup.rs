@@ -1,4 +1,4 @@
-//! Looks up a chunk's records by their raw hashes, and parses those that are not found. This may run on the pool.
+//! Parses the records of a chunk that were not found by their raw hashes. This may run on the pool.
 
 use std::ops::Range;
 
@@ -7,8 +7,8 @@ use twox_hash::XxHash3_64;
 
 use super::footprint::Incoming;
 use crate::Result;
-use crate::pipeline::{Batch, at_line};
-use crate::snapshot::tables::raw_table::{RawHash, RawTable, item_hash};
+use crate::pipeline::{Batch, at_line, hash_to_store};
+use crate::snapshot::tables::raw_table::{RawHash, RawTable};
 use crate::snapshot::tables::slot_table::Slot;
 
 /// A chunk counts as light work if at most one in this many of its records had to be parsed.
@@ -19,8 +19,6 @@ const MAX_EXPANDED_BYTES: usize = 2 << 20;
 /// The result of looking up a chunk's records, or the latest stretch of them.
 #[derive(Default)]
 pub struct ChunkLookup {
-    /// The raw hash of each record of the chunk, and the slot that has this hash.
-    found: Vec<(RawHash, Option<Slot>)>,
     /// The raw records that the lists below are about.
     pub stretch: Range<usize>,
     /// How many records the last of those has given so far, if it has more.
@@ -34,12 +32,14 @@ pub struct ChunkLookup {
     pub hashes: Vec<(RawHash, u64)>,
 }
 
-impl ChunkLookup {
+impl Batch<ChunkLookup> {
     /// For each raw record of the stretch, the slot that has its hash.
     pub fn slots(&self) -> impl Iterator<Item = Option<Slot>> {
-        self.found[self.stretch.clone()].iter().map(|(_, slot)| *slot)
+        self.found[self.work.stretch.clone()].iter().map(|(_, slot)| *slot)
     }
+}
 
+impl ChunkLookup {
     /// How many records the stretch gives.
     pub fn records(&self) -> usize {
         self.stretch.len() - self.counts.len() + self.items.len() + self.parsed.len()
@@ -62,13 +62,12 @@ impl ChunkLookup {
 
 /// Looks up the batch's chunk, or goes on with it if the batch is paused.
 pub fn look_up(batch: &mut Batch<ChunkLookup>, raws: &RawTable, seed: u64) -> Result<()> {
-    let Batch { chunk, parser, output, work, progress, .. } = batch;
+    let Batch { chunk, found, parser, output, work, progress, .. } = batch;
     if *progress == Progress::Done {
-        raws.look_up(chunk, seed, &mut work.found);
         work.stretch = 0..0;
         work.given = None;
     }
-    work.stretch = work.stretch.end - usize::from(work.given.is_some())..work.found.len();
+    work.stretch = work.stretch.end - usize::from(work.given.is_some())..found.len();
     work.counts.clear();
     work.items.clear();
     work.parsed.clear();
@@ -76,21 +75,22 @@ pub fn look_up(batch: &mut Batch<ChunkLookup>, raws: &RawTable, seed: u64) -> Re
     *progress = Progress::Done;
     let options = &*chunk.options;
     for index in work.stretch.clone() {
-        let (raw, None) = work.found[index] else { continue };
+        let (raw, None) = found[index] else { continue };
         let items_before = work.items.len();
         let parsed_before = work.parsed.len();
         let given = work.given.take();
         let own_progress = match given {
             Some(_) => parser.resume(options, output, &mut work.parsed),
             None if options.expands() && raws.look_up_items(raw, &mut work.items) => Ok(Progress::Done),
-            None => parser.start(options, chunk.raw(index), output, &mut work.parsed),
+            None => parser.start(options, &chunk.raw(index), output, &mut work.parsed),
         };
         let is_done = own_progress.map_err(|error| at_line(error, chunk, index))? == Progress::Done;
         let records = &work.parsed[parsed_before..];
+        let raw = if records.is_empty() { raw } else { hash_to_store(chunk, index, raw) };
         let first = given.unwrap_or(0);
         let end = first + records.len();
         work.hashes.extend((first..).zip(records).map(|(position, record)| {
-            let raw = item_hash(raw, position, is_done && position + 1 == end);
+            let raw = raw.of_item(position, is_done && position + 1 == end);
             (raw, XxHash3_64::oneshot_with_seed(seed, output.body(record)))
         }));
         work.counts.push((work.items.len() - items_before, records.len()));

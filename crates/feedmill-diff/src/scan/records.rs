@@ -14,6 +14,7 @@ use crate::holds::Expected;
 use crate::matching::matcher::{Match, Matcher};
 use crate::matching::parsed_record::ParsedRecord;
 use crate::matching::problem_list::ProblemList;
+use crate::matching::recogniser::Known;
 use crate::news::entries::{Entries, free_key};
 use crate::pipeline::{self, Batch};
 use crate::snapshot::Snapshot;
@@ -59,6 +60,7 @@ pub fn apply_records<'a>(
         cx,
         meter,
         stream,
+        Known { raws: &raws, seed },
         |batch| look_up(batch, &raws, seed),
         |batch| {
             let index = applier.updater.index();
@@ -132,18 +134,19 @@ impl Walk {
 }
 
 impl Applier<'_, '_, '_> {
-    fn take(&mut self, Batch { chunk, output, work, .. }: &Batch<ChunkLookup>) -> Result<()> {
+    fn take(&mut self, batch: &Batch<ChunkLookup>) -> Result<()> {
+        let Batch { chunk, output, work, .. } = batch;
         if chunk.options.expands() {
             self.walk.count(chunk, work.records())?;
         }
         if chunk.age > 0 {
-            self.take_earlier_walk(chunk, output, work);
+            self.take_earlier_walk(batch);
             return Ok(());
         }
         let mut counts = work.counts.iter();
         let mut items = work.items.iter();
         let mut parsed = work.parsed.iter().zip(&work.hashes);
-        for (index, slot) in work.stretch.clone().zip(work.slots()) {
+        for (index, slot) in work.stretch.clone().zip(batch.slots()) {
             if let Some(slot) = slot {
                 self.take_recognised(chunk, index, slot);
                 continue;
@@ -169,11 +172,12 @@ impl Applier<'_, '_, '_> {
     }
 
     /// Takes records of an earlier walk through the feed's pages. All that they show is that their keys still exist.
-    fn take_earlier_walk(&mut self, chunk: &Chunk, output: &Output, work: &ChunkLookup) {
+    fn take_earlier_walk(&mut self, batch: &Batch<ChunkLookup>) {
+        let Batch { chunk, output, work, .. } = batch;
         work.parsed.iter().for_each(|record| self.note_rejected_product(output, record));
         let index = self.updater.index();
         let presence = &mut self.matcher.presence;
-        let recognised = work.slots().flatten().chain(work.items.iter().copied());
+        let recognised = batch.slots().flatten().chain(work.items.iter().copied());
         let recognised = recognised.filter(|slot| index.entry(*slot).is_live()).map(Some);
         let parsed = work.parsed.iter().filter(|record| !record.problems.drops_record());
         // A skipped product is never stored, which must not look as if it had vanished.

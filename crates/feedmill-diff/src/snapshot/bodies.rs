@@ -10,12 +10,14 @@ use crate::Result;
 const BLOCK_COPIES: usize = 3;
 /// The decompressed size of a block. Larger blocks would compress a little better, but reading one record
 /// means decompressing its whole block.
-const BLOCK_LENGTH: usize = 16 << 10;
+const BLOCK_LENGTH: usize = 8 << 10;
+/// The first few blocks are twice as long, since a small feed's are all read together anyway.
+const LONG_BLOCKS: usize = 16;
 /// The most bodies that are read together.
 pub const BATCH_BODIES: usize = 512;
 /// A batch takes no further body once it has this many bytes.
 pub const BATCH_BYTES: usize = 2 << 20;
-const BLOCKS_PER_READ: usize = 48;
+const BLOCKS_PER_READ: usize = 96;
 /// The estimated cost of storing a block, in bytes. It counts as waste, so that many tiny blocks get merged.
 const BLOCK_OVERHEAD: u64 = 256;
 
@@ -38,7 +40,10 @@ impl BodySizes {
     /// The memory for reading `count` bodies in batches.
     pub fn read_memory(self, count: usize) -> usize {
         let batch = count.min(BATCH_BODIES);
-        let blocks = self.total.min(batch.min(READS_IN_MEMORY * BLOCKS_PER_READ) * BLOCK_LENGTH);
+        let blocks = self.total.min(
+            batch.min(READS_IN_MEMORY * BLOCKS_PER_READ) * BLOCK_LENGTH
+                + batch.min(LONG_BLOCKS) * BLOCK_LENGTH,
+        );
         blocks + BATCH_BYTES.min(batch * self.mean) + count.min(1) * BLOCK_COPIES * self.largest_block
     }
 }
@@ -60,7 +65,8 @@ impl Snapshot<'_> {
         if self.is_trial {
             return Ok(BodyLocation::default());
         }
-        if self.open_block.len() + body.len() > BLOCK_LENGTH {
+        let longest = if self.index.blocks.len() < LONG_BLOCKS { 2 * BLOCK_LENGTH } else { BLOCK_LENGTH };
+        if self.open_block.len() + body.len() > longest {
             self.close_block()?;
         }
         let block = self.index.blocks.len() as u32;

@@ -42,6 +42,11 @@ pub struct Head {
 pub struct Log {
     pub ids: Vec<u64>,
     pub items: u64,
+    /// How many slots those make, and the length of their keys. A log of format 1 lacks both.
+    #[serde(default)]
+    pub slots: u64,
+    #[serde(default)]
+    pub key_bytes: u64,
     /// How many scans have appended to the log since it was last rewritten.
     #[serde(default, skip_serializing_if = "is_default")]
     pub appends: u64,

@@ -2,7 +2,7 @@
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
-use super::tables::keys::KeyTable;
+use super::tables::keys::{KeyTable, with_room};
 use super::tables::raw_table::{RawHash, RawTable};
 use super::tables::slot_table::Slot;
 use crate::{Context, pipeline};
@@ -86,11 +86,11 @@ impl Index {
         Index { keys: KeyTable::new(seed), ..Index::default() }
     }
 
-    /// Makes room for this many slots, which saves a small index from being copied again and again as it is loaded.
-    pub fn reserve(&mut self, slots: usize) {
-        self.entries.reserve(slots);
-        self.raws.reserve(slots);
-        self.keys.reserve(slots);
+    /// Makes room for the slots of a log and a few more, which saves the index from being copied as it grows.
+    pub fn reserve(&mut self, slots: usize, key_bytes: usize) {
+        self.entries.reserve_exact(with_room(slots));
+        self.raws.reserve_exact(with_room(slots));
+        self.keys.reserve(with_room(slots), with_room(key_bytes));
     }
 
     /// The memory of the index without the table of its keys.
@@ -232,7 +232,7 @@ impl Index {
     /// Gives the next slot to a key that has none yet.
     pub fn add(&mut self, key: &str) -> Slot {
         self.entries.push(IndexEntry::default());
-        self.raws.push([0, 0]);
+        self.raws.push(RawHash::NONE);
         self.keys.add(key)
     }
 

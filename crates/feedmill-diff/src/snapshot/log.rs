@@ -1,6 +1,6 @@
-//! The index as it is stored: a log of items, split into blocks. A scan appends only what it changed.
+//! The index as it is stored: a log of items, split into segments. A scan appends only what it changed.
 //!
-//! Numbers are LEB128, and hashes are eight bytes, little-endian. An item starts with its tag:
+//! Numbers are LEB128, and hashes are little-endian. An item starts with a byte whose low two bits are its tag:
 //!
 //! | Tag | Then |
 //! | --- | --- |
@@ -9,24 +9,32 @@
 //! | `CHANGED` | slot, row |
 //! | `GONE` | slot |
 //!
-//! A row is: the raw hash in two halves, content hash, missed, block, offset, length, problems, and then
-//! 0, or 3 plus a bit for each of the seven entry hashes that the entry has, and those hashes. Format 1 has 1 and
-//! the first six, or 2 and all seven.
+//! A row is the raw hash in ten bytes, the raw length, the content hash in eight bytes, and the body's length. Each
+//! further bit of the first byte adds what few rows need:
+//!
+//! | Bit | Adds |
+//! | --- | --- |
+//! | `LOCATED` | block, offset. Without it, the body follows that of the segment's last row. |
+//! | `FLAGGED` | missed, problems |
+//! | `ENTRY` | a byte with a bit for each of the seven entry hashes that the entry has, and those hashes |
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
-use super::block_header;
+use super::block_header::{self, FORMAT_VERSION};
+use super::head::Log;
 use super::index::{Block, BodyLocation, Index, IndexEntry, Row};
+use super::tables::raw_table::RawHash;
 use super::tables::slot_table::Slot;
 use crate::{Blocks, Result};
 
-const BLOCK: u64 = 0;
-const NEW: u64 = 1;
-const CHANGED: u64 = 2;
-const GONE: u64 = 3;
-const SIX_ENTRY_HASHES: u8 = 1;
-const ALL_ENTRY_HASHES: u8 = 2;
-const SOME_ENTRY_HASHES: u8 = 3;
+const BLOCK: u8 = 0;
+const NEW: u8 = 1;
+const CHANGED: u8 = 2;
+const GONE: u8 = 3;
+const TAG: u8 = 3;
+const LOCATED: u8 = 1 << 2;
+const FLAGGED: u8 = 1 << 3;
+const ENTRY: u8 = 1 << 4;
 /// The hashes of an entry that has none of their fields.
 const ABSENT: [u64; 7] = [0, 0, 0, 0, 0, 0, EntryHashes::NO_MEDIA];
 pub const SEGMENT_LENGTH: usize = 256 << 10;
@@ -37,57 +45,68 @@ pub const ITEM_BYTES: usize = 128;
 pub struct Writer<'a> {
     blocks: &'a mut dyn Blocks,
     segment: Vec<u8>,
-    ids: Vec<u64>,
-    items: u64,
+    /// The block and the offset at which the body of the segment's last row ends.
+    body_end: (u32, u32),
+    log: Log,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(blocks: &'a mut dyn Blocks) -> Writer<'a> {
-        Writer { blocks, segment: block_header::new_block(), ids: Vec::new(), items: 0 }
+        Writer { blocks, segment: block_header::new_block(), body_end: (0, 0), log: Log::default() }
     }
 
     pub fn block(&mut self, block: Block) -> Result<()> {
-        self.numbers([BLOCK, block.id, block.length.into()]);
+        self.numbers([BLOCK.into(), block.id, block.length.into()]);
         self.end_item()
     }
 
     pub fn added(&mut self, key: &str, row: &Row) -> Result<()> {
-        self.numbers([NEW, key.len() as u64]);
+        let first = self.segment.len();
+        self.numbers([NEW.into(), key.len() as u64]);
         self.segment.extend_from_slice(key.as_bytes());
-        self.row(row)
+        self.log.slots += 1;
+        self.log.key_bytes += key.len() as u64;
+        self.row(first, row)
     }
 
     pub fn changed(&mut self, slot: Slot, row: &Row) -> Result<()> {
-        self.numbers([if row.entry.is_gone { GONE } else { CHANGED }, slot.into()]);
-        if row.entry.is_gone { self.end_item() } else { self.row(row) }
+        let first = self.segment.len();
+        self.numbers([if row.entry.is_gone { GONE } else { CHANGED }.into(), slot.into()]);
+        if row.entry.is_gone { self.end_item() } else { self.row(first, row) }
     }
 
-    /// The ids of the segments, and how many items they hold.
-    pub fn finish(mut self) -> Result<(Vec<u64>, u64)> {
+    /// What has been written, as a log of its own.
+    pub fn finish(mut self) -> Result<Log> {
         if self.segment.len() > block_header::HEADER_LENGTH {
             self.flush()?;
         }
-        Ok((self.ids, self.items))
+        Ok(self.log)
     }
 
-    fn row(&mut self, Row { entry, raw, missed, entry_hashes }: &Row) -> Result<()> {
+    /// `first` is where the item's first byte is.
+    fn row(&mut self, first: usize, Row { entry, raw, missed, entry_hashes }: &Row) -> Result<()> {
         let BodyLocation { block, offset, length } = entry.location;
-        self.hashes([raw[0], raw[1], entry.content]);
-        self.numbers([*missed as u64, block.into(), offset.into(), length.into(), entry.problems.0.into()]);
-        match *entry_hashes {
-            None => self.numbers([0]),
-            Some(EntryHashes { id, enclosure, title, link, text, published, media }) => {
-                let hashes = [id, enclosure, title, link, text, published as u64, media];
-                let present = (0..hashes.len()).filter(|at| hashes[*at] != ABSENT[*at]);
-                self.numbers([u64::from(SOME_ENTRY_HASHES) + present.clone().map(|at| 1 << at).sum::<u64>()]);
-                present.for_each(|at| self.hashes([hashes[at]]));
-            }
+        let RawHash { low, high, length: raw_length } = *raw;
+        self.segment.extend(low.to_le_bytes().into_iter().chain(high.to_le_bytes()));
+        self.numbers([raw_length.into()]);
+        self.segment.extend(entry.content.to_le_bytes());
+        self.numbers([length.into()]);
+        if std::mem::replace(&mut self.body_end, end_of(entry.location)) != (block, offset.into()) {
+            self.segment[first] |= LOCATED;
+            self.numbers([block.into(), offset.into()]);
+        }
+        if *missed != 0 || entry.problems != ProblemSet::default() {
+            self.segment[first] |= FLAGGED;
+            self.numbers([*missed as u64, entry.problems.0.into()]);
+        }
+        if let Some(EntryHashes { id, enclosure, title, link, text, published, media }) = *entry_hashes {
+            let hashes = [id, enclosure, title, link, text, published as u64, media];
+            let present = (0..hashes.len()).filter(|at| hashes[*at] != ABSENT[*at]);
+            self.segment[first] |= ENTRY;
+            self.segment.push(present.clone().map(|at| 1 << at).sum());
+            self.segment.extend(present.flat_map(|at| hashes[at].to_le_bytes()));
         }
         self.end_item()
-    }
-
-    fn hashes<const N: usize>(&mut self, hashes: [u64; N]) {
-        self.segment.extend_from_slice(hashes.map(u64::to_le_bytes).as_flattened());
     }
 
     fn numbers<const N: usize>(&mut self, numbers: [u64; N]) {
@@ -101,15 +120,21 @@ impl<'a> Writer<'a> {
     }
 
     fn end_item(&mut self) -> Result<()> {
-        self.items += 1;
+        self.log.items += 1;
         if self.segment.len() >= SEGMENT_LENGTH { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
         let segment = std::mem::replace(&mut self.segment, block_header::new_block());
-        self.ids.push(self.blocks.write(block_header::finish(segment))?);
+        self.body_end = (0, 0);
+        self.log.ids.push(self.blocks.write(block_header::finish(segment))?);
         Ok(())
     }
+}
+
+#[inline(always)]
+fn end_of(BodyLocation { block, offset, length }: BodyLocation) -> (u32, u32) {
+    (block, length.saturating_add(offset.into()))
 }
 
 /// One item of the log.
@@ -124,8 +149,9 @@ pub enum LogItem<'a> {
 /// Passes each item of a segment to `visit`, which returns `None` for one that makes no sense.
 #[inline]
 pub fn read<'a>(segment: &'a [u8], mut visit: impl FnMut(LogItem<'a>) -> Option<()>) -> Result<()> {
-    let mut reader = Reader(block_header::verify(segment)?);
-    while !reader.0.is_empty() {
+    let is_format_1 = block_header::version(segment) != Some(FORMAT_VERSION);
+    let mut reader = Reader { rest: block_header::verify(segment)?, body_end: (0, 0), is_format_1 };
+    while !reader.rest.is_empty() {
         reader
             .item()
             .and_then(&mut visit)
@@ -157,59 +183,97 @@ pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
     })
 }
 
-struct Reader<'a>(&'a [u8]);
+struct Reader<'a> {
+    rest: &'a [u8],
+    body_end: (u32, u32),
+    is_format_1: bool,
+}
 
 impl<'a> Reader<'a> {
     #[inline(always)]
     fn item(&mut self) -> Option<LogItem<'a>> {
-        Some(match self.number()? {
+        let [first] = self.bytes()?;
+        Some(match first & TAG {
             BLOCK => LogItem::Block(Block { id: self.number()?, length: self.number()? }),
             GONE => LogItem::Gone(self.number()?),
             NEW => {
                 let length: usize = self.number()?;
-                LogItem::New(self.0.split_off(..length)?, self.row()?)
+                LogItem::New(self.rest.split_off(..length)?, self.row(first)?)
             }
-            CHANGED => LogItem::Changed(self.number()?, self.row()?),
-            _ => return None,
+            _ => LogItem::Changed(self.number()?, self.row(first)?),
         })
     }
 
     #[inline(always)]
-    fn row(&mut self) -> Option<Row> {
-        let [low, high, content] = self.hashes()?;
+    fn row(&mut self, first: u8) -> Option<Row> {
+        if self.is_format_1 {
+            return self.row_of_format_1();
+        }
+        let raw =
+            RawHash { low: self.hash()?, high: u16::from_le_bytes(self.bytes()?), length: self.number()? };
+        let content = self.hash()?;
+        let length = self.number()?;
+        let (block, offset) =
+            if first & LOCATED == 0 { self.body_end } else { (self.number()?, self.number()?) };
+        let location = BodyLocation { block, offset: offset.try_into().ok()?, length };
+        self.body_end = end_of(location);
+        let mut row =
+            Row { entry: IndexEntry { content, location, ..IndexEntry::default() }, raw, ..Row::default() };
+        if first & FLAGGED != 0 {
+            row.missed = self.number()?;
+            row.entry.problems = ProblemSet(self.number()?);
+        }
+        if first & ENTRY != 0 {
+            let [present] = self.bytes()?;
+            row.entry_hashes = Some(self.entry_hashes(present, ABSENT)?);
+        }
+        Some(row)
+    }
+
+    /// Such a row always has every field. Its raw hash, of 16 bytes, is from an earlier reader and so matches nothing.
+    /// It ends in 0, or in 1 and the first six entry hashes, or in 2 and all seven.
+    fn row_of_format_1(&mut self) -> Option<Row> {
+        self.bytes::<16>()?;
+        let content = self.hash()?;
         let missed = self.number()?;
         let location = BodyLocation { block: self.number()?, offset: self.number()?, length: self.number()? };
-        let problems = ProblemSet(self.number()?);
-        let entry = IndexEntry { content, location, problems, ..IndexEntry::default() };
-        Some(Row { entry, raw: [low, high], missed, entry_hashes: self.entry_hashes()? })
+        let entry =
+            IndexEntry { content, location, problems: ProblemSet(self.number()?), ..IndexEntry::default() };
+        let entry_hashes = match self.bytes()? {
+            [0] => None,
+            [1] => Some(self.entry_hashes(0b11_1111, [0; 7])?),
+            [2] => Some(self.entry_hashes(0b111_1111, [0; 7])?),
+            _ => return None,
+        };
+        Some(Row { entry, raw: RawHash::NONE, missed, entry_hashes })
+    }
+
+    /// Reads those of the `hashes` that are `present`.
+    fn entry_hashes(&mut self, present: u8, mut hashes: [u64; 7]) -> Option<EntryHashes> {
+        for at in (0..hashes.len()).filter(|at| present >> at & 1 == 1) {
+            hashes[at] = self.hash()?;
+        }
+        let [id, enclosure, title, link, text, published, media] = hashes;
+        Some(EntryHashes { id, enclosure, title, link, text, published: published as i64, media })
     }
 
     #[inline(always)]
-    fn entry_hashes(&mut self) -> Option<Option<EntryHashes>> {
-        let (mut hashes, present) = match self.number::<u8>()? {
-            0 => return Some(None),
-            SIX_ENTRY_HASHES => ([0; 7], 0b11_1111),
-            ALL_ENTRY_HASHES => ([0; 7], 0b111_1111),
-            kind => (ABSENT, kind - SOME_ENTRY_HASHES),
-        };
-        for at in (0..hashes.len()).filter(|at| present >> at & 1 == 1) {
-            [hashes[at]] = self.hashes()?;
-        }
-        let [id, enclosure, title, link, text, published, media] = hashes;
-        Some(Some(EntryHashes { id, enclosure, title, link, text, published: published as i64, media }))
+    fn hash(&mut self) -> Option<u64> {
+        self.bytes().map(u64::from_le_bytes)
     }
 
-    #[inline]
-    fn hashes<const N: usize>(&mut self) -> Option<[u64; N]> {
-        let (words, _) = self.0.split_off(..8 * N)?.as_chunks();
-        Some(std::array::from_fn(|index| u64::from_le_bytes(words[index])))
+    #[inline(always)]
+    fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let bytes;
+        (bytes, self.rest) = self.rest.split_first_chunk()?;
+        Some(*bytes)
     }
 
     #[inline(always)]
     fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
-            let byte = *self.0.split_off_first()?;
+            let [byte] = self.bytes()?;
             number |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
                 return number.try_into().ok();

@@ -1,7 +1,7 @@
 //! Writes the changes to a snapshot, and lists the blocks that it no longer needs.
 
 use super::tables::slot_table::Slot;
-use super::{BodySizes, Snapshot, head, log};
+use super::{BodySizes, Snapshot, log};
 use crate::{Report, Result};
 
 /// What a slot takes in a list that may have grown to twice its length.
@@ -64,10 +64,12 @@ impl Snapshot<'_> {
                 writer.added(index.keys.get(slot), &index.row(slot))?;
             }
         }
-        let (ids, items) = writer.finish()?;
+        let appended = writer.finish()?;
         let log = &mut self.head.log;
-        log.ids.extend(ids);
-        log.items += items;
+        log.ids.extend(appended.ids);
+        log.items += appended.items;
+        log.slots += appended.slots;
+        log.key_bytes += appended.key_bytes;
         log.appends += 1;
         Ok(())
     }
@@ -90,8 +92,7 @@ impl Snapshot<'_> {
             row.entry.location.block = block;
             writer.added(index.keys.get(slot), &row)?;
         }
-        let (ids, items) = writer.finish()?;
-        self.dropped.extend(std::mem::replace(&mut self.head.log, head::Log { ids, items, appends: 0 }).ids);
+        self.dropped.extend(std::mem::replace(&mut self.head.log, writer.finish()?).ids);
         Ok(())
     }
 }

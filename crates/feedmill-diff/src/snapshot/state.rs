@@ -8,8 +8,6 @@ use crate::{Blocks, Result};
 const SEGMENT_COPIES: usize = 3;
 /// An item takes up to this many times its stored size in memory.
 const ITEM_GROWTH: usize = 2;
-/// A longer log may be a third stale, so its length would set aside too much.
-const MAX_RESERVED_SLOTS: usize = 4096;
 
 pub struct Snapshot<'a> {
     pub head: Head,
@@ -65,7 +63,7 @@ impl<'a> Snapshot<'a> {
         let buffers =
             (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(SEGMENT_COPIES * items * log::ITEM_BYTES);
         charge(least + buffers)?;
-        index.reserve(items.min(MAX_RESERVED_SLOTS));
+        index.reserve(head.log.slots as usize, head.log.key_bytes as usize);
         read_ahead(blocks, &head.log.ids, per_read, |segment| {
             charge(least.max(index.list_memory() + ITEM_GROWTH * segment.len()) + buffers)?;
             log::apply(segment, &mut index)

@@ -2,6 +2,7 @@
 
 use feedmill_read::{ProblemKind, ProblemSet};
 
+use super::tables::raw_table::RawHash;
 use super::tables::slot_table::Slot;
 use super::{Index, IndexEntry};
 
@@ -19,7 +20,7 @@ pub fn remember(index: &mut Index, slots: &[Slot]) {
     for slot in slots {
         let key = index.keys.get(*slot).to_owned();
         let hashes = index.entry_hashes(*slot);
-        index.add_dropped(&key, [0, 0], problems);
+        index.add_dropped(&key, RawHash::NONE, problems);
         index.set_entry_hashes(index.entries.len() as Slot - 1, hashes);
     }
     if !slots.is_empty() {

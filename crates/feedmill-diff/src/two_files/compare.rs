@@ -12,17 +12,15 @@ use crate::change::split_body;
 use crate::context::check_cancelled;
 use crate::context::meter::Meter;
 use crate::matching::matcher::{Match, Matcher};
+use crate::matching::recogniser::Known;
 use crate::pipeline::{self, Batch};
 use crate::snapshot::tables::keys::KeyTable;
-use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
 use crate::{Change, ChangeWriter, Context, Op, Report, Result};
 
 /// The result of comparing one chunk of the new feed with the old feed.
 #[derive(Default)]
 struct ComparedChunk {
-    /// The raw hash of each record, and the old slot that has this hash.
-    found: Vec<(RawHash, Option<Slot>)>,
     /// Each record that was not found, the old slot of its key, and its range in `previous`.
     /// The range is empty unless the record is an update.
     parsed: Vec<(Record, Option<Slot>, Range<usize>)>,
@@ -71,7 +69,8 @@ pub fn compare(
         cx,
         meter,
         &mut *new,
-        |batch| compare_chunk(batch, old, cx.seed),
+        Known { raws: &old.raws, seed: cx.seed },
+        |batch| compare_chunk(batch, old),
         |batch| {
             let added = &progress.added;
             let memory = held + added.memory(batch.work.parsed.len(), batch.output.keys.len());
@@ -105,12 +104,11 @@ pub fn compare(
 }
 
 /// Parses each changed record and its old version, and compares their fields. This runs on the pool.
-fn compare_chunk(batch: &mut Batch<ComparedChunk>, old: &OldFeed, seed: u64) -> Result<()> {
-    old.raws.look_up(&batch.chunk, seed, &mut batch.work.found);
+fn compare_chunk(batch: &mut Batch<ComparedChunk>, old: &OldFeed) -> Result<()> {
     batch.work.parsed.clear();
     batch.work.previous.clear();
-    for index in 0..batch.work.found.len() {
-        if batch.work.found[index].1.is_some() {
+    for index in 0..batch.found.len() {
+        if batch.found[index].1.is_some() {
             continue;
         }
         let record = batch.parse(index)?;
@@ -139,7 +137,7 @@ fn take(
     let Batch { chunk, output, work, .. } = batch;
     let Progress { matcher, added, kept, is_updated, wrongly_updated } = progress;
     let mut parsed = work.parsed.iter();
-    for (index, &(_, slot)) in work.found.iter().enumerate() {
+    for (index, &(_, slot)) in batch.found.iter().enumerate() {
         if let Some(slot) = slot {
             wrongly_updated.extend(is_updated[slot as usize].then_some(slot));
             matcher.recognised(chunk, index, slot, old.problems(slot), false, &old.keys);

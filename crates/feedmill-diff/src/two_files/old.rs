@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use feedmill_model::Identity;
 use feedmill_model::{Code, Error};
-use feedmill_read::{Output, ParseOptions, Parser, ProblemSet, Record, RecordStream};
+use feedmill_read::{Output, Parser, ProblemSet, Record, RecordStream, Source};
 use feedmill_spool::{Data, Spool};
 
 use crate::context::meter::Meter;
 use crate::matching::counter::RecordCounter;
-use crate::pipeline::{self, Batch};
+use crate::matching::recogniser::Known;
+use crate::pipeline::{self, Batch, hash_to_store};
 use crate::snapshot::tables::keys::KeyTable;
 use crate::snapshot::tables::raw_table::{RawHash, RawHasher, RawTable};
 use crate::snapshot::tables::slot_table::Slot;
@@ -27,7 +28,7 @@ pub struct OldRecord {
 /// Consecutive slots whose records are read and parsed in the same way.
 struct Run {
     first: Slot,
-    options: Arc<ParseOptions>,
+    source: Source,
     hasher: RawHasher,
     /// Whether their offsets point into the spool and not into the downloaded body.
     is_spooled: bool,
@@ -82,20 +83,17 @@ impl OldFeed {
                 chunk.share,
             )?;
             let is_spooled = chunk.offset(0).is_none();
-            if runs
-                .last()
-                .is_none_or(|run| !Arc::ptr_eq(&run.options, &chunk.options) || run.is_spooled != is_spooled)
-            {
-                let first = records.len() as Slot;
-                let hasher = RawHasher::new(cx.seed, chunk);
-                runs.push(Run { first, options: chunk.options.clone(), hasher, is_spooled });
+            let source = chunk.source();
+            if runs.last().is_none_or(|run| run.source != source || run.is_spooled != is_spooled) {
+                let hasher = RawHasher::new(cx.seed, &source);
+                runs.push(Run { first: records.len() as Slot, source, hasher, is_spooled });
             }
             for (index, (hash, key, problems)) in work.records.iter().enumerate() {
                 let key = &work.keys[key.clone()];
                 if !counter.admit(chunk, index, key, *problems) || problems.drops_record() {
                     continue;
                 }
-                let raw = chunk.raw(index);
+                let raw = chunk.bytes(index);
                 let offset = chunk.offset(index).map_or_else(|| spool.append(raw), Ok)?;
                 records.push(OldRecord { offset, length: raw.len() as u32, problems: *problems });
                 hashes.push(*hash);
@@ -103,7 +101,8 @@ impl OldFeed {
             }
             Ok(())
         };
-        pipeline::run(cx, meter, &mut *stream, |batch| extract_keys(batch, cx.seed), take)?;
+        let known = Known { raws: &RawTable::new(Vec::new()), seed: cx.seed };
+        pipeline::run(cx, meter, &mut *stream, known, extract_keys, take)?;
         counter.check_key(stream.identity())?;
         let tables = keys.memory(0, 0) + RawTable::memory(records.len());
         let memory = size_of_val(&records[..]) + size_of_val(&hashes[..]) + tables + Spool::memory(spooled);
@@ -142,7 +141,7 @@ impl OldFeed {
         output: &mut Output,
     ) -> Result<Record> {
         let record = self.records[slot as usize];
-        let Run { options, hasher, is_spooled, .. } =
+        let Run { source, hasher, is_spooled, .. } =
             &self.runs[self.runs.partition_point(|run| run.first <= slot) - 1];
         raw.resize(record.length as usize, 0);
         match is_spooled {
@@ -152,31 +151,28 @@ impl OldFeed {
         if hasher.hash(raw) != self.raws.hash(slot) {
             return Err(Error::new(Code::Truncated, "the old file was being written while it was read"));
         }
-        parser.parse(options, raw, output)
+        parser.parse(&source.options, &source.raw(raw), output)
     }
 }
 
 /// Finds the key and raw hash of each record, and parses only those that the fast path cannot handle.
-fn extract_keys(batch: &mut Batch<ChunkKeys>, seed: u64) -> Result<()> {
-    let hasher = RawHasher::new(seed, &batch.chunk);
+fn extract_keys(batch: &mut Batch<ChunkKeys>) -> Result<()> {
     batch.work.keys.clear();
     batch.work.records.clear();
     for index in 0..batch.chunk.count() {
         let start = batch.work.keys.len();
         let mut problems = ProblemSet::default();
-        if let Some(key) = batch.chunk.options.extract_key(batch.chunk.raw(index)) {
+        let mut hash = batch.found[index].0.with_length(batch.chunk.bytes(index).len());
+        if let Some(key) = batch.chunk.options.extract_key(&batch.chunk.raw(index)) {
             batch.work.keys.push_str(key);
         } else {
             batch.output.clear();
             let record = batch.parse(index)?;
             batch.work.keys.push_str(batch.output.key(&record));
             problems = record.problems;
+            hash = hash_to_store(&batch.chunk, index, hash);
         }
-        batch.work.records.push((
-            hasher.hash(batch.chunk.raw(index)),
-            start..batch.work.keys.len(),
-            problems,
-        ));
+        batch.work.records.push((hash, start..batch.work.keys.len(), problems));
     }
     Ok(())
 }

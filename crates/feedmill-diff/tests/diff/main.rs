@@ -7,6 +7,7 @@ mod guard;
 mod inspect;
 mod news;
 mod podcasts;
+mod predicting;
 mod products;
 mod properties;
 mod rules;

@@ -11,14 +11,13 @@ use feedmill_spool::{Part, SpoolDir};
 
 use super::charset::{self, BOM, Choice, Labels};
 use super::choices::Choices;
+use super::coding::{CodePage, Coding, MAX_UTF8_GROWTH, encoded};
 use super::stream::{Stream, decode_error, read_full};
 use super::unpack::{Layers, Unpacker};
 use super::{Body, Buffer};
 use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result};
 
-/// The most bytes of UTF-8 that one byte in another encoding becomes.
-const MAX_UTF8_GROWTH: usize = 3;
 const HEAD: usize = 4096;
 /// Text that is valid UTF-8 for this many bytes from its first non-ASCII byte on is taken to be UTF-8.
 const PROOF: usize = 16 << 10;
@@ -45,7 +44,7 @@ pub fn decode_text(bytes: Vec<u8>) -> Result<String> {
 enum State {
     Ascii { labels: Labels },
     Utf8,
-    Other(Decoder),
+    Other(Decoder, Coding),
 }
 
 pub struct Text<'a> {
@@ -140,7 +139,8 @@ impl<'a> Text<'a> {
     fn report_pass(&self, extra: u64, more: u64, read: u64) -> Result<()> {
         self.furthest.set(self.furthest.get().max(read).max(self.input_read as u64));
         let (held, memory_to_come) = self.reader_memory;
-        let memory = held + extra + self.peeked.memory() as u64 + self.layers.memory(more);
+        let memory =
+            held + extra + (self.peeked.memory() + self.undecoded.len()) as u64 + self.layers.memory(more);
         (self.watch)(Load { memory, memory_to_come, text_bytes: self.furthest.get() })
     }
 
@@ -183,33 +183,69 @@ impl<'a> Text<'a> {
         charset::detect(stream, labels, stored, &|read| report(layers.memory(DETECTION_BYTES), read))
     }
 
+    pub fn unpacked_bytes(&self) -> u64 {
+        self.input_read as u64
+    }
+
     pub fn body(&self) -> &Body {
         &self.unpacker.body
     }
 
     /// Whether the text so far is the body's own bytes, apart from those in `dropped`.
     pub fn is_verbatim(&self) -> bool {
-        self.layers.names.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(_))
+        self.layers.names.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(..))
     }
 
-    /// Whether every byte so far has been ASCII, so that the encoding is still open.
-    pub fn is_ascii(&self) -> bool {
-        matches!(self.state, State::Ascii { .. })
+    /// Undoes the decoding of `rest`, which is the end of what has been read, so that reading can go on without
+    /// decoding. If that cannot be done, `rest` stays and the coding is `Decoded`.
+    pub fn take_back(&mut self, rest: &mut Vec<u8>) -> Coding {
+        let coding = match self.state {
+            State::Ascii { .. } => Coding::Ascii,
+            State::Utf8 => Coding::Utf8,
+            State::Other(_, coding) => coding,
+        };
+        let peeked = &self.peeked[self.peeked_from..];
+        if coding == Coding::Decoded || peeked.len() > PEEKED_BYTES {
+            return Coding::Decoded;
+        }
+        let text = [rest, peeked].concat();
+        let Some(bytes) = encoded(&text, coding.encoding()) else { return Coding::Decoded };
+        self.give_back(&bytes);
+        self.decoded = self.decoded.saturating_sub(text.len() as u64);
+        self.peeked = Buffer::default();
+        self.peeked_from = 0;
+        rest.clear();
+        coding
     }
 
-    /// Whether [`skip_to`](Self::skip_to) may be used.
-    pub fn can_skip(&self) -> bool {
-        self.is_verbatim() && self.body().size <= self.unpacker.limit
+    /// Appends `wanted` bytes as they are. It must follow a `take_back` that has worked.
+    pub fn read_undecoded(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
+        let waiting = wanted.min(self.undecoded.len());
+        out.push(self.undecoded.drain(..waiting).as_slice());
+        self.read_input(out, wanted - waiting)
     }
 
-    /// Goes on from this offset in the body. The caller has found the bytes before it to be valid in this state.
+    /// Puts undecoded bytes before those that have not been read yet.
+    pub fn give_back(&mut self, bytes: &[u8]) {
+        self.undecoded = [bytes, &self.undecoded].concat();
+    }
+
+    /// Notes that undecoded bytes have been used.
+    pub fn count_undecoded(&mut self, bytes: usize) {
+        self.decoded += bytes as u64;
+    }
+
+    /// Where the undecoded bytes start in the body, if that is not packed and so can be read at any offset.
+    pub fn position(&self) -> Option<u64> {
+        let is_plain = self.layers.names.is_empty() && self.body().size <= self.unpacker.limit;
+        is_plain.then(|| (self.input_read - self.undecoded.len()) as u64)
+    }
+
+    /// Goes on from this [`position`](Self::position). The caller has found the bytes before it to be valid.
     pub fn skip_to(&mut self, offset: u64) {
         self.input = Box::new(self.unpacker.plain_from(offset));
         self.input_read = offset as usize;
         self.input_ended = false;
-        self.decoded = offset - self.dropped.0 as u64;
-        self.peeked = Buffer::default();
-        self.peeked_from = 0;
         self.undecoded.clear();
     }
 
@@ -264,7 +300,11 @@ impl<'a> Text<'a> {
         self.choice = choice;
         self.state = match choice.encoding == UTF_8 {
             true => State::Utf8,
-            false => State::Other(choice.encoding.new_decoder_with_bom_removal()),
+            false => {
+                let page = choice.encoding.is_single_byte().then(|| CodePage::new(choice.encoding));
+                let coding = page.map_or(Coding::Decoded, Coding::CodePage);
+                State::Other(choice.encoding.new_decoder_with_bom_removal(), coding)
+            }
         };
     }
 
@@ -277,21 +317,19 @@ impl<'a> Text<'a> {
 
     fn append_decoded(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {
         let mut start = out.len();
-        out.push(&self.undecoded);
-        self.undecoded.clear();
-        self.read_input(out, wanted)?;
+        self.read_undecoded(out, wanted + self.undecoded.len().min(HEAD))?;
         if let State::Ascii { labels } = self.state {
             start += Encoding::ascii_valid_up_to(&out[start..]);
             if start == out.len() {
                 return Ok(());
             }
-            self.read_input(out, (start + PROOF).saturating_sub(out.len()))?;
+            self.read_undecoded(out, (start + PROOF).saturating_sub(out.len()))?;
             let proof = &out[start..out.len().min(start + PROOF)];
             let choice = self.decide(labels, proof, out.memory())?;
             self.choose(choice);
         }
         match self.state {
-            State::Other(_) => {
+            State::Other(..) => {
                 // Transcoding copies its input, and makes room for three times as much.
                 self.report(
                     out.memory().max(start + MAX_UTF8_GROWTH * (out.len() - start)) + out.len() - start,
@@ -309,9 +347,9 @@ impl<'a> Text<'a> {
         let mut pieces = rest.utf8_chunks().peekable();
         while let Some(piece) = pieces.next() {
             out.push(piece.valid().as_bytes());
-            if pieces.peek().is_none() && !self.input_ended {
+            if pieces.peek().is_none() && !self.is_drained() {
                 // These bytes may be the start of a character that the next read completes.
-                self.undecoded.extend_from_slice(piece.invalid());
+                self.give_back(piece.invalid());
             } else if !piece.invalid().is_empty() {
                 out.push(REPLACEMENT);
                 self.replaced += 1;
@@ -320,14 +358,16 @@ impl<'a> Text<'a> {
     }
 
     fn transcode(&mut self, out: &mut Buffer, start: usize) {
-        let State::Other(decoder) = &mut self.state else { return };
+        let is_drained = self.is_drained();
+        let State::Other(decoder, coding) = &mut self.state else { return };
+        // The bytes of a code page may be taken back and decoded again, and its decoder has nothing to finish.
+        let is_last = is_drained && *coding == Coding::Decoded;
         let input = out.split_off(start);
         let mut rest = &input[..];
         loop {
             let end = out.len();
             let room = out.grow(MAX_UTF8_GROWTH * rest.len() + 32);
-            let (result, read, written) =
-                decoder.decode_to_utf8_without_replacement(rest, room, self.input_ended);
+            let (result, read, written) = decoder.decode_to_utf8_without_replacement(rest, room, is_last);
             rest = &rest[read..];
             out.truncate(end + written);
             match result {

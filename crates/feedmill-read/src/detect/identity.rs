@@ -196,7 +196,8 @@ pub struct KeyHints {
 
 /// Finds the hints from the records of one chunk.
 pub fn key_hints(chunk: &Chunk) -> KeyHints {
-    let raws = chunk.raws().filter_map(|raw| raw.split(|byte| *byte == ROW_SEPARATOR).next());
+    let raws = Vec::from_iter(chunk.raws().take(sample_size(chunk.options.syntax())));
+    let raws = raws.iter().filter_map(|raw| raw.split(|byte| *byte == ROW_SEPARATOR).next());
     let hints = |stats: &FieldStats| KeyHints {
         candidates: stats.hint(),
         better: chunk.options.only_key().and_then(|key| stats.better_key(key)),

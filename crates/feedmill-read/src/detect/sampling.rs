@@ -10,7 +10,7 @@ use super::survey::{lacks_expand_key, lacks_mapping, mapping_is_stale, may_have_
 use crate::bytes::Text;
 use crate::error::{ErrorAt, truncated};
 use crate::finding::Finding;
-use crate::record::chunk::line_ends;
+use crate::record::chunk::LineEnd;
 use crate::{ReadSpec, Result};
 
 /// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
@@ -30,11 +30,12 @@ pub fn detect(
     for size in SAMPLE_SIZES.into_iter().chain([spec.limits.size.saturating_add(SAMPLE_SIZES[2])]) {
         text.peek(size)?;
         let (start, is_whole) = text.peeked();
+        let line_end = LineEnd::of(start);
         // Detection lists the sample's records, and may copy its header.
-        let listing = start.len() + size_of::<Range<usize>>() * line_ends(start) as usize;
+        let listing = start.len() + size_of::<Range<usize>>() * line_end.count(start) as usize;
         text.report(listing)?;
         let mut sample = Sample { text: start, is_whole, spec, stored, is_brief };
-        let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&start[..at])));
+        let place = |(at, error): ErrorAt| error.at(format!("line {}", line + line_end.count(&start[..at])));
         findings.truncate(noted);
         let mut located = sample.locate(findings);
         if sample.is_brief && matches!(&located, Ok(Some(layout)) if mapping_is_stale(&sample, layout)) {

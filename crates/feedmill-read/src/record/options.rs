@@ -218,6 +218,15 @@ impl ParseOptions {
         self.fingerprint
     }
 
+    /// Whether a raw record ends where it does whatever text follows, so that it may be predicted. The end of a row
+    /// with unusual quotes depends on the next rows.
+    pub fn is_self_contained(&self, raw: &[u8]) -> bool {
+        match &self.syntax {
+            Syntax::Csv(table) => csv::split::is_standard_row(raw, table.dialect),
+            Syntax::Xml(_) | Syntax::Json => true,
+        }
+    }
+
     /// The other cells that may hold the key of a row with too many cells. A stray delimiter before the key
     /// shifts it to the right.
     pub fn shifted_keys(&self, raw: &[u8]) -> Vec<String> {
@@ -233,7 +242,7 @@ impl ParseOptions {
     }
 
     /// Finds a record's key without parsing it. Returns `None` if the record has a problem or is unusual in
-    /// any way, and must then be parsed.
+    /// any way, and must then be parsed. So one whose key it finds is self-contained.
     pub fn extract_key<'a>(&self, raw: &'a [u8]) -> Option<&'a str> {
         let may_be_too_large = (raw.len() + 2) * MAX_GROWTH + self.name_bytes > self.limits.size;
         if may_be_too_large

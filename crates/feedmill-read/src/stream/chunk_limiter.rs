@@ -2,7 +2,7 @@
 //!
 //! Every row of a table is written with the names of its columns, so a little text can make a lot of JSON.
 
-use crate::record::chunk::{Chunk, line_ends};
+use crate::record::chunk::Chunk;
 
 /// The most JSON that a chunk of several records may become.
 const MAX_WRITTEN_BYTES: usize = 2 << 20;
@@ -24,9 +24,8 @@ pub struct ChunkLimiter {
 }
 
 impl ChunkLimiter {
-    /// Replaces `chunk` with its first portion, if it is too large.
+    /// Replaces `chunk`, which has been measured, with its first portion, if it is too large.
     pub fn divide(&mut self, chunk: &mut Chunk) {
-        chunk.measure();
         if is_too_large(chunk) {
             self.share_before = self.whole.share;
             std::mem::swap(&mut self.whole, chunk);
@@ -54,14 +53,14 @@ impl ChunkLimiter {
         if first == whole.count() {
             return false;
         }
-        let mut written = whole.options.written_bytes(whole.raw(first));
+        let mut written = whole.written_bytes(first);
         let fits = |index: &usize| {
-            written += whole.options.written_bytes(whole.raw(*index));
+            written += whole.written_bytes(*index);
             written <= MAX_WRITTEN_BYTES
         };
         let end = first + 1 + (first + 1..whole.count()).take_while(fits).count();
         let start = whole.records[first].start;
-        whole.line += line_ends(&whole.text[self.start..start]);
+        whole.line += whole.line_end.count(&whole.text[self.start..start]);
         chunk.clear();
         chunk.text.push(&whole.text[start..whole.records[end - 1].end]);
         chunk
@@ -69,7 +68,9 @@ impl ChunkLimiter {
             .extend(whole.records[first..end].iter().map(|range| range.start - start..range.end - start));
         chunk.lines.extend(whole.lines.get(first..end).unwrap_or_default());
         chunk.options = whole.options.clone();
+        chunk.encoding = whole.encoding;
         chunk.line = whole.line;
+        chunk.line_end = whole.line_end;
         chunk.offset = whole.offset(first);
         chunk.share =
             self.share_before + (whole.share - self.share_before) * end as f64 / whole.count() as f64;

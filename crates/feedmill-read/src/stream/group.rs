@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use feedmill_model::Identity;
 use feedmill_shape::Field;
-use feedmill_spool::{Spool, SpoolDir};
+use feedmill_spool::{ReadWindow, Spool, SpoolDir};
 use twox_hash::XxHash3_128;
 
 use crate::formats::rows::Parents;
 use crate::load::table_memory;
-use crate::record::chunk::line_ends;
 use crate::record::{ROW_SEPARATOR, Syntax};
 use crate::spec::limits::Limits;
 use crate::{Chunk, ParseOptions, Parser, Result};
@@ -49,12 +48,14 @@ enum Purpose {
 /// number.
 pub struct Groups {
     spool: Spool,
+    window: ReadWindow,
     rows: Vec<SpooledRow>,
     groups: Vec<Group>,
     by_key: HashMap<u128, usize>,
     purpose: Purpose,
-    /// The group of the row above.
+    /// The group of the row above, and its key.
     last_group: Option<usize>,
+    last_key: String,
     handed_out: usize,
     /// The bytes in the spool, and the length of the longest group.
     spooled: usize,
@@ -74,11 +75,13 @@ impl Groups {
         };
         Some(Groups {
             spool: Spool::new(dir),
+            window: ReadWindow::default(),
             rows: Vec::new(),
             groups: Vec::new(),
             by_key: Default::default(),
             purpose,
             last_group: None,
+            last_key: String::new(),
             handed_out: 0,
             spooled: 0,
             longest: 0,
@@ -98,6 +101,7 @@ impl Groups {
             + parents
             + table
             + Spool::memory(self.spooled + more * USUAL_ROW_BYTES)
+            + ReadWindow::memory(self.spooled)
             + self.longest
     }
 
@@ -115,17 +119,18 @@ impl Groups {
     pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
         let offset = self.spool.append(&chunk.text)?;
         self.spooled += chunk.text.len();
-        let mut line = chunk.line;
-        let mut counted = 0;
+        let mut counted = (0, chunk.line);
         for range in &chunk.records {
-            line += line_ends(&chunk.text[std::mem::replace(&mut counted, range.start)..range.start]);
             let raw = &chunk.text[range.clone()];
-            let place = || format!("line {line}");
+            let place = || format!("line {}", chunk.line + chunk.line_end.count(&chunk.text[..range.start]));
             let row = self.rows.len();
             let fresh = self.groups.len();
             self.rows.push(SpooledRow { offset: offset + range.start as u64, length: raw.len(), next: None });
-            let alone =
-                || Group { first: row, last: row, length: raw.len(), line, options: chunk.options.clone() };
+            let mut alone = || {
+                let line = counted.1 + chunk.line_end.count(&chunk.text[counted.0..range.start]);
+                counted = (range.start, line);
+                Group { first: row, last: row, length: raw.len(), line, options: chunk.options.clone() }
+            };
             self.key.clear();
             let Purpose::Group { continues } = self.purpose else {
                 self.groups.push(alone());
@@ -141,7 +146,10 @@ impl Groups {
             };
             let index = if key.is_empty() {
                 self.last_group.filter(|_| continues).unwrap_or(fresh)
+            } else if let Some(above) = self.last_group.filter(|_| key == self.last_key) {
+                above
             } else {
+                key.clone_into(&mut self.last_key);
                 *self
                     .last_group
                     .insert(*self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh))
@@ -192,7 +200,7 @@ impl Groups {
             let start = chunk.text.len();
             let mut next = Some(group.first);
             while let Some(row) = next.map(|index| &self.rows[index]) {
-                self.spool.read_exact_at(chunk.text.grow(row.length), row.offset)?;
+                self.window.read_exact_at(&self.spool, chunk.text.grow(row.length), row.offset)?;
                 next = row.next;
                 chunk.text.push(if next.is_some() { &[ROW_SEPARATOR] } else { &[] });
             }

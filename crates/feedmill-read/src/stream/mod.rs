@@ -2,6 +2,7 @@
 
 pub mod chunk_limiter;
 pub mod group;
+pub mod open_list;
 pub mod parts;
 pub mod pieces;
 pub mod reader;

@@ -8,7 +8,7 @@ use feedmill_spool::{Data, Member, Part, SpoolDir};
 
 use super::reader::Shared;
 use crate::load::Watch;
-use crate::{Chunk, Finding, OpenOptions, ReadSpec, RecordStream, Result, StreamSummary};
+use crate::{Chunk, Finding, OpenOptions, Predictor, ReadSpec, RecordStream, Result, StreamSummary};
 
 /// Opens one part.
 pub type OpenPart = for<'a> fn(
@@ -134,6 +134,37 @@ impl<'a> Parts<'a> {
         Ok(parts)
     }
 
+    /// Fills `chunk` through `next`, from the first part that still has records.
+    fn next_with(
+        &mut self,
+        chunk: &mut Chunk,
+        mut next: impl FnMut(&mut dyn RecordStream, &mut Chunk) -> Result<bool>,
+    ) -> Result<bool> {
+        match self.first_chunk.take() {
+            Some(first) => *chunk = first,
+            None => {
+                while !next(&mut *self.stream, chunk).map_err(|error| self.current.add_to(error))? {
+                    let Some(member) = self.list.members.next() else { return Ok(false) };
+                    self.open_next(member?, &mut Vec::new())?;
+                }
+            }
+        }
+        self.records += chunk.count() as u64;
+        if self.records > self.spec.max_records {
+            return Err(crate::error::too_many_records(self.spec.max_records));
+        }
+        self.share = (self.done_bytes as f64 + chunk.share * self.current.bytes as f64)
+            / self.list.bytes.max(1) as f64;
+        chunk.share = self.share;
+        chunk.age = self.current.age;
+        if let Some(name) = &self.current.name {
+            // An offset must point into the one body that `data` returns.
+            chunk.offset = None;
+            chunk.part = Some(Arc::clone(name));
+        }
+        Ok(true)
+    }
+
     fn open_next(&mut self, member: Member, findings: &mut Vec<Finding>) -> Result<()> {
         let finished = std::mem::replace(&mut self.current, Place::of(&member));
         let stored = Some(self.stream.identity()).filter(|_| self.has_records);
@@ -186,29 +217,11 @@ impl RecordStream for Parts<'_> {
     }
 
     fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        match self.first_chunk.take() {
-            Some(first) => *chunk = first,
-            None => {
-                while !self.stream.next_chunk(chunk).map_err(|error| self.current.add_to(error))? {
-                    let Some(member) = self.list.members.next() else { return Ok(false) };
-                    self.open_next(member?, &mut Vec::new())?;
-                }
-            }
-        }
-        self.records += chunk.count() as u64;
-        if self.records > self.spec.max_records {
-            return Err(crate::error::too_many_records(self.spec.max_records));
-        }
-        self.share = (self.done_bytes as f64 + chunk.share * self.current.bytes as f64)
-            / self.list.bytes.max(1) as f64;
-        chunk.share = self.share;
-        chunk.age = self.current.age;
-        if let Some(name) = &self.current.name {
-            // An offset must point into the one body that `data` returns.
-            chunk.offset = None;
-            chunk.part = Some(Arc::clone(name));
-        }
-        Ok(true)
+        self.next_with(chunk, |stream, chunk| stream.next_chunk(chunk))
+    }
+
+    fn next_predicted(&mut self, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> Result<bool> {
+        self.next_with(chunk, |stream, chunk| stream.next_predicted(chunk, predictor))
     }
 
     fn bytes_read(&self) -> u64 {

@@ -12,9 +12,9 @@ use feedmill_spool::Data;
 use memchr::memmem::Finder;
 
 use super::chunk_limiter::is_too_large;
-use crate::ParseOptions;
-use crate::formats::splitter::Splitter;
-use crate::record::chunk::{Chunk, PieceCounts, line_ends};
+use super::open_list::{OpenList, Predictor};
+use crate::bytes::Coding;
+use crate::record::chunk::Chunk;
 
 /// How much is searched for a record's start at first, and at most.
 const SEARCH_BYTES: [usize; 2] = [4 << 10, 64 << 10];
@@ -25,16 +25,10 @@ pub struct Pieces {
     /// The offsets in the body from the reader's position to the body's end.
     pub(crate) span: Range<u64>,
     pub(crate) piece_bytes: usize,
-    /// A splitter that stands between two records.
-    pub(crate) splitter: Splitter,
+    pub(crate) list: OpenList,
+    pub(crate) coding: Coding,
+    /// Finds the pattern of the list's boundary.
     pub(crate) finder: Finder<'static>,
-    pub(crate) cut: usize,
-    /// An earlier record.
-    pub(crate) sample: Vec<u8>,
-    pub(crate) options: Arc<ParseOptions>,
-    pub(crate) max_record_bytes: usize,
-    /// Whether the text must be ASCII, because the first other byte is yet to decide the encoding.
-    pub(crate) is_ascii: bool,
 }
 
 impl Pieces {
@@ -50,34 +44,18 @@ impl Pieces {
 
     /// Fills `chunk` with a piece's records. Returns false if this part of the body has to be left to the reader,
     /// which then also finds any error in it. The chunk counts only once the reader has accepted it.
-    pub fn read(&self, number: usize, chunk: &mut Chunk) -> bool {
-        self.try_read(number, chunk).is_some()
+    pub fn read(&self, number: usize, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> bool {
+        self.try_read(number, chunk, predictor).is_some()
     }
 
-    fn try_read(&self, number: usize, chunk: &mut Chunk) -> Option<()> {
+    fn try_read(&self, number: usize, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> Option<()> {
         let start = self.start_of(number, chunk)?;
         let end = self.start_of(number + 1, chunk)?;
         chunk.clear();
         self.data.read_exact_at(chunk.text.grow(end.checked_sub(start)? as usize), start).ok()?;
-        let is_valid = if self.is_ascii {
-            chunk.text.is_ascii()
-        } else {
-            simdutf8::basic::from_utf8(&chunk.text).is_ok()
-        };
-        let mut splitter = is_valid.then(|| self.splitter.clone())?;
-        let used = splitter.split(&chunk.text, false, &mut chunk.records).ok()?;
-        if used < chunk.text.len() || chunk.count() == 0 || !splitter.has_passed_only(chunk.count()) {
-            return None;
-        }
-        chunk.options = self.options.clone();
+        let used = self.list.cut(chunk, self.coding, predictor);
         chunk.offset = Some(start);
-        chunk.measure();
-        chunk.counts = PieceCounts {
-            line_ends: line_ends(&chunk.text),
-            record_bytes: chunk.records.iter().map(|record| record.len() as u64).sum(),
-            other_data: splitter.other_data(),
-        };
-        (chunk.raw(chunk.longest).len() <= self.max_record_bytes && !is_too_large(chunk)).then_some(())
+        (used == chunk.text.len() && chunk.count() > 0 && !is_too_large(chunk)).then_some(())
     }
 
     /// Guesses where a piece starts. It depends only on the body, so the piece before finds the same place.
@@ -90,8 +68,9 @@ impl Pieces {
             scratch.clear();
             let text = scratch.text.grow(length.min((self.span.end - from) as usize));
             self.data.read_exact_at(text, from).ok()?;
-            let mut starts = self.finder.find_iter(text).map(|found| found + self.cut);
-            let start = starts.find(|start| self.splitter.may_start_record(&text[*start..], &self.sample))?;
+            let mut starts = self.finder.find_iter(text).map(|found| found + self.list.boundary.cut);
+            let start = starts
+                .find(|start| self.list.splitter.may_start_record(&text[*start..], &self.list.sample))?;
             Some(from + start as u64)
         })
     }

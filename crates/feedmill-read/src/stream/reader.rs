@@ -9,20 +9,21 @@ use memchr::memmem::Finder;
 
 use super::chunk_limiter::ChunkLimiter;
 use super::group::Groups;
+use super::open_list::{OpenList, Predictor};
 use super::pieces::Pieces;
 use super::record_stream::{RecordStream, StreamSummary};
 use crate::bytes::choices::Choices;
-use crate::bytes::{Choice, Text};
+use crate::bytes::{Choice, Coding, Text};
 use crate::checks::envelope_checks::{EnvelopeChecks, EnvelopeFacts, parse_envelope};
 use crate::checks::extent::{Extent, TextEnd};
 use crate::detect::layout::Layout;
 use crate::detect::sampling::detect;
 use crate::error::{ErrorAt, too_many_records};
 use crate::finding::Finding;
-use crate::formats::splitter::{Boundary, Splitter};
+use crate::formats::splitter::Splitter;
 use crate::load::still_to_come;
 use crate::news::base;
-use crate::record::chunk::{Chunk, PieceCounts, line_ends};
+use crate::record::chunk::{Chunk, Counts, LineEnd};
 use crate::record::name_check::NameCheck;
 use crate::record::{ParseOptions, Syntax};
 use crate::spec::address::link_base;
@@ -81,11 +82,11 @@ pub struct Reader<'a> {
     rest: Vec<u8>,
     /// The line on which `rest` starts.
     line: u64,
-    has_counted_cr: bool,
+    line_end: LineEnd,
     /// Whether the text that has been split ends within a line.
     is_in_line: bool,
     may_be_cut: bool,
-    /// The offset of `rest` in the decoded text.
+    /// The offset of `rest` in the text. What was cut without being decoded counts with the length that it had.
     offset: u64,
     records: u64,
     max_records: u64,
@@ -97,6 +98,10 @@ pub struct Reader<'a> {
     if_empty: Option<Error>,
     /// Present if a row cannot be read without the others.
     groups: Option<Groups>,
+    /// Present while the splitter stands between two records of a list.
+    list: Option<OpenList>,
+    /// How many chunks are read without it after it has been of little use, and how many of those are left.
+    list_pause: (usize, usize),
     limiter: ChunkLimiter,
     envelope_checks: EnvelopeChecks,
     shared: Shared,
@@ -114,6 +119,7 @@ impl<'a> Reader<'a> {
         let limits = spec.limits;
         let line = 1 + text.dropped.1 as u64;
         let (layout, identity) = detect(&mut text, spec, stored, findings)?;
+        let line_end = LineEnd::of(text.peeked().0);
         let first = layout.records.first().map(|range| &text.peeked().0[range.clone()]);
         let address = paging.base.as_ref().and_then(link_base).or_else(|| spec.address.clone());
         let head =
@@ -154,7 +160,7 @@ impl<'a> Reader<'a> {
             limits,
             rest: Vec::new(),
             line,
-            has_counted_cr: false,
+            line_end,
             is_in_line: false,
             may_be_cut,
             offset: 0,
@@ -162,6 +168,8 @@ impl<'a> Reader<'a> {
             max_records: spec.max_records,
             record_bytes: 0,
             max_filler: FILLER_BYTES.max(spec.max_decoded_size / 8),
+            list: None,
+            list_pause: (0, 0),
             limiter: ChunkLimiter::default(),
             is_done: false,
             if_empty,
@@ -185,8 +193,62 @@ impl<'a> Reader<'a> {
         self.offset + self.text.dropped.0 as u64
     }
 
-    fn note_last_byte(&mut self, text: &[u8]) {
+    /// Moves past the first `used` bytes of a chunk, which has their counts.
+    fn pass(&mut self, chunk: &mut Chunk, used: usize) -> Result<()> {
+        let text = &chunk.text[..used];
+        chunk.line = self.line;
+        self.line += chunk.counts.line_ends;
         self.is_in_line = text.last().map_or(self.is_in_line, |byte| !matches!(byte, b'\n' | b'\r'));
+        self.offset += used as u64;
+        self.record_bytes += chunk.counts.record_bytes;
+        self.splitter.add_other_data(chunk.counts.other_data);
+        self.check_filler()
+    }
+
+    /// Moves past a chunk that was cut from the open list.
+    fn pass_cut(&mut self, chunk: &mut Chunk) -> Result<()> {
+        self.pass(chunk, chunk.text.len())?;
+        chunk.share = self.text.share(self.offset);
+        self.count_records(chunk)
+    }
+
+    /// Fills `chunk` from the open list, if there is one. Returns false if that has given no record.
+    fn next_of_list(&mut self, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> Result<bool> {
+        let Some(list) = self.list.as_ref().filter(|_| !self.limiter.has_portions()) else {
+            return Ok(false);
+        };
+        let coding = self.text.take_back(&mut self.rest);
+        chunk.clear();
+        if coding == Coding::Decoded {
+            chunk.text.push(&std::mem::take(&mut self.rest));
+            let wanted = self.chunk_size.saturating_sub(chunk.text.len());
+            self.text.read(&mut chunk.text, wanted)?;
+        } else {
+            chunk.offset = self.text.position();
+            self.text.read_undecoded(&mut chunk.text, self.chunk_size)?;
+        }
+        let used = list.cut(chunk, coding, predictor);
+        if coding == Coding::Decoded {
+            self.rest.extend_from_slice(&chunk.text[used..]);
+        } else {
+            self.text.give_back(&chunk.text[used..]);
+            self.text.count_undecoded(used);
+        }
+        // An obstacle costs the list some work on the text after it, so a feed that has many is tried ever more rarely.
+        let pause = if used < chunk.text.len() / 2 { 2 * self.list_pause.0 + 1 } else { 0 };
+        self.list_pause = (pause, pause / 4);
+        if pause > 0 {
+            self.list = None;
+        }
+        chunk.text.truncate(used);
+        if used > 0 { self.pass_cut(chunk).map(|()| true) } else { Ok(false) }
+    }
+
+    /// Limits a measured chunk, and reports the memory that is held now.
+    fn hand_out(&mut self, chunk: &mut Chunk) -> Result<()> {
+        self.limiter.divide(chunk);
+        self.note_memory(self.groups.as_ref().map_or(0, |groups| groups.memory(0)));
+        self.text.report(0)
     }
 
     fn count_records(&mut self, chunk: &Chunk) -> Result<()> {
@@ -221,7 +283,7 @@ impl<'a> Reader<'a> {
         while self.next_rows(chunk)? {
             self.note_memory(groups.memory(chunk.count()));
             chunk.measure();
-            self.text.report(chunk.memory() + chunk.options.parser_memory(chunk.raw(chunk.longest)))?;
+            self.text.report(chunk.memory() + chunk.options.parser_memory(chunk.bytes(chunk.longest)))?;
             groups.add(chunk, &self.limits)?;
         }
         groups.close();
@@ -231,6 +293,7 @@ impl<'a> Reader<'a> {
     /// Fills `chunk` with the next records as the file has them, before any grouping.
     fn next_rows(&mut self, chunk: &mut Chunk) -> Result<bool> {
         chunk.clear();
+        chunk.line_end = self.line_end;
         chunk.text.push(&self.rest);
         self.rest.clear();
         let mut is_stuck = false;
@@ -240,14 +303,11 @@ impl<'a> Reader<'a> {
                 let wanted = self.chunk_size.max(chunk.text.len());
                 self.text.read(&mut chunk.text, wanted)?;
             }
-            // A CR that was counted as a line end may turn out to be the first half of a CRLF.
-            if !chunk.text.is_empty() && std::mem::take(&mut self.has_counted_cr) {
-                self.line -= u64::from(chunk.text[0] == b'\n');
-            }
             let is_last = self.text.has_ended();
             let line = self.line;
-            let place =
-                |(at, error): ErrorAt| error.at(format!("line {}", line + line_ends(&chunk.text[..at])));
+            let place = |(at, error): ErrorAt| {
+                error.at(format!("line {}", line + chunk.line_end.count(&chunk.text[..at])))
+            };
             let used = self.splitter.split(&chunk.text, is_last, &mut chunk.records).map_err(place)?;
             is_stuck = chunk.records.is_empty();
             let too_large = chunk.records.iter().find(|record| record.len() > self.limits.size);
@@ -255,15 +315,11 @@ impl<'a> Reader<'a> {
             if let Some(at) = too_large.map(|record| record.start).or(unfinished) {
                 return Err(place((at, self.limits.too_large())));
             }
-            chunk.line = line;
             chunk.offset = self.text.is_verbatim().then_some(self.body_offset());
-            self.line += line_ends(&chunk.text[..used]);
-            self.has_counted_cr |=
-                chunk.text[..used].ends_with(b"\r") && !chunk.text[..used].contains(&b'\n');
-            self.note_last_byte(&chunk.text[..used]);
-            self.offset += used as u64;
-            self.record_bytes += chunk.records.iter().map(|record| record.len() as u64).sum::<u64>();
-            self.check_filler()?;
+            let record_bytes = chunk.records.iter().map(|record| record.len() as u64).sum();
+            chunk.counts =
+                Counts { line_ends: self.line_end.count(&chunk.text[..used]), record_bytes, other_data: 0 };
+            self.pass(chunk, used)?;
             self.is_done = is_last && (is_stuck || used == chunk.text.len());
             match is_stuck {
                 true => chunk.text.drop_front(used),
@@ -307,52 +363,47 @@ impl RecordStream for Reader<'_> {
         if !has_records {
             self.identity.parts = self.shared.choices.all();
         }
-        self.limiter.divide(chunk);
-        self.note_memory(groups.as_ref().map_or(0, |groups| groups.memory(0)));
+        self.list = None;
+        if groups.is_none() && !self.is_done {
+            match self.list_pause.1.checked_sub(1) {
+                Some(left) => self.list_pause.1 = left,
+                None => self.list = OpenList::after(chunk, &self.splitter, self.limits.size),
+            }
+        }
         self.groups = groups;
-        self.text.report(0)?;
-        Ok(has_records)
+        chunk.measure();
+        self.hand_out(chunk).map(|()| has_records)
     }
 
-    fn pieces(&self, last: &Chunk) -> Option<Pieces> {
-        if self.is_done || self.groups.is_some() || self.limiter.has_portions() || !self.text.can_skip() {
-            return None;
+    fn next_predicted(&mut self, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> Result<bool> {
+        match self.next_of_list(chunk, predictor)? {
+            true => self.hand_out(chunk).map(|()| true),
+            false => self.next_chunk(chunk),
         }
-        let [before, sample] = last.records.last_chunk()?.clone();
-        let around =
-            [&last.text[before.clone()], &last.text[before.end..sample.start], &last.text[sample.clone()]];
-        let (splitter, Boundary { pattern, cut }) = self.splitter.for_pieces(around)?;
+    }
+
+    fn pieces(&mut self) -> Option<Pieces> {
+        self.text.position().filter(|_| !self.limiter.has_portions())?;
+        let list = self.list.clone()?;
+        let coding = Some(self.text.take_back(&mut self.rest)).filter(|coding| *coding != Coding::Decoded)?;
+        let start = self.text.position()?;
         Some(Pieces {
             data: self.data(),
-            span: self.body_offset()..self.text.body().size.max(self.body_offset()),
+            span: start..self.text.body().size.max(start),
             piece_bytes: self.chunk_size,
-            splitter,
-            finder: Finder::new(&pattern).into_owned(),
-            cut,
-            sample: last.text[sample].to_vec(),
-            options: self.options.clone(),
-            max_record_bytes: self.limits.size,
-            is_ascii: self.text.is_ascii(),
+            finder: Finder::new(&list.boundary.pattern).into_owned(),
+            list,
+            coding,
         })
     }
 
     fn accept(&mut self, piece: &mut Chunk) -> Result<bool> {
-        if piece.offset != Some(self.body_offset()) {
+        let Some(start) = piece.offset.filter(|start| Some(*start) == self.text.position()) else {
             return Ok(false);
-        }
-        let PieceCounts { line_ends, record_bytes, other_data } = piece.counts;
-        piece.line = self.line;
-        self.line += line_ends;
-        self.has_counted_cr = false;
-        self.note_last_byte(&piece.text);
-        self.offset += piece.text.len() as u64;
-        self.record_bytes += record_bytes;
-        self.splitter.add_other_data(other_data);
-        self.check_filler()?;
-        self.count_records(piece)?;
-        self.rest.clear();
-        self.text.skip_to(self.body_offset());
-        piece.share = self.text.share(self.offset);
+        };
+        self.text.skip_to(start + piece.text.len() as u64);
+        self.text.count_undecoded(piece.text.len());
+        self.pass_cut(piece)?;
         self.limiter.pass(piece);
         self.text.report(0).map(|()| true)
     }
@@ -391,7 +442,7 @@ impl RecordStream for Reader<'_> {
             mapping,
             next_sale_change: self.options.product_map.as_ref().and_then(|map| map.next_sale_change()),
             source_fields,
-            text_bytes: self.offset,
+            text_bytes: self.text.unpacked_bytes(),
             replaced: self.text.replaced,
             has_stray_output,
             problems,

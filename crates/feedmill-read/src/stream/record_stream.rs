@@ -5,7 +5,7 @@ use std::sync::Arc;
 use feedmill_model::{Identity, Mapping, Problem, Time};
 use feedmill_spool::{Data, SpoolDir};
 
-use crate::{Chunk, Extent, Finding, Info, Pieces, ReadSpec, Result};
+use crate::{Chunk, Extent, Finding, Info, Pieces, Predictor, ReadSpec, Result};
 
 /// The usual size of a chunk. It is small enough to stay in a core's cache between being read and hashed.
 pub const CHUNK_SIZE: usize = 256 << 10;
@@ -38,8 +38,11 @@ pub trait RecordStream {
     /// Fills `chunk` with the next records. Returns false once the feed has ended, and an error if it is cut off.
     fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool>;
 
-    /// Offers what follows `last`, the latest chunk, as pieces that can be read in parallel.
-    fn pieces(&self, _last: &Chunk) -> Option<Pieces> {
+    /// The same, but it leaves undecoded what it can, and does not split the records that `predictor` knows.
+    fn next_predicted(&mut self, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> Result<bool>;
+
+    /// Offers what follows the latest chunk as pieces that can be read in parallel.
+    fn pieces(&mut self) -> Option<Pieces> {
         None
     }
 
@@ -67,7 +70,7 @@ pub trait RecordStream {
 pub struct StreamSummary {
     /// What a news feed says about itself. Other feeds have none.
     pub info: Option<Info>,
-    /// How much text the feed has, once it is unpacked and decoded.
+    /// How much text the feed has, once it is unpacked.
     pub text_bytes: u64,
     /// How many invalid byte sequences were replaced with U+FFFD.
     pub replaced: u64,

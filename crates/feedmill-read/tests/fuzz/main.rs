@@ -113,3 +113,35 @@ fn sheet() {
         checks::sheet::check((random.u8(..), random.u16(..), random.bool(), text.as_bytes()))
     });
 }
+
+#[test]
+fn predict() {
+    let tabs = ROWS.iter().chain(&["7,a,\"b", "8,\"a,b", "9,a,b\""]).map(|row| row.replace(',', "\t"));
+    let tabs = Vec::from_iter(tabs);
+    let tabs = Vec::from_iter(tabs.iter().map(String::as_str));
+    for (frame, (pieces, gap)) in
+        (0..).zip([(XML, "\n"), (ROWS, "\r\n"), (&tabs, "\n"), (JSON, ","), (JSON, "\n")])
+    {
+        let mut predicted = 0;
+        for seed in 0..CASES {
+            let mut random = Rng::with_seed(seed);
+            // The first few pieces are whole records.
+            let mut version = || {
+                let mut piece = || {
+                    let choices = if random.u8(..12) == 0 { pieces.len() } else { 4 };
+                    [pieces[random.usize(..choices)], gap].concat()
+                };
+                String::from_iter((0..40).map(|_| piece()))
+            };
+            let [old, new] = [version(), version()];
+            predicted += checks::predict::check((
+                frame,
+                random.u8(..),
+                random.u8(..100),
+                old.as_bytes(),
+                new.as_bytes(),
+            ));
+        }
+        assert!(predicted > 3000, "only {predicted} records were predicted in frame {frame}");
+    }
+}

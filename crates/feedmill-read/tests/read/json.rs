@@ -32,7 +32,7 @@ fn numbers_keep_their_digits() {
     .unwrap();
     let (mut chunk, mut out) = (Chunk::default(), Output::default());
     reader.next_chunk(&mut chunk).unwrap();
-    let record = Parser::default().parse(&chunk.options, chunk.raw(0), &mut out).unwrap();
+    let record = Parser::default().parse(&chunk.options, &chunk.raw(0), &mut out).unwrap();
     assert_eq!((out.key(&record), out.body(&record)), ("12345678901234567890123", &body[1..body.len() - 1]));
 }
 

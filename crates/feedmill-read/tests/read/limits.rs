@@ -81,6 +81,7 @@ fn long_column_names_make_chunks_of_few_rows_that_keep_their_lines() {
         while reader.next_chunk(&mut chunk).unwrap() {
             assert!(chunk.count() < 200);
             for (index, raw) in chunk.raws().enumerate() {
+                let raw = &*raw;
                 assert_eq!((raw, chunk.line(index)), (format!("{id},1").as_bytes(), 2 + 2 * id));
                 assert!(chunk.offset(index).is_none_or(|at| body.as_bytes()[at as usize..].starts_with(raw)));
                 id += 1;

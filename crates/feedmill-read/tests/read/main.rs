@@ -75,6 +75,7 @@ fn read_after(
         (Feed::default(), Chunk::default(), Parser::default(), Output::default());
     while reader.next_chunk(&mut chunk)? {
         for (index, raw) in chunk.raws().enumerate() {
+            let raw = &*raw;
             let mut records = Vec::new();
             parser.parse_all(&chunk.options, raw, &mut out, &mut records)?;
             for record in records {

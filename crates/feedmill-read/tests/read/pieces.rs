@@ -1,5 +1,8 @@
 //! Reading a body in pieces gives what reading it in one pass does, whatever misleads the guesses.
 
+#[path = "../fuzz/checks/eager.rs"]
+mod eager;
+
 use fastrand::Rng;
 use feedmill_read::OpenOptions;
 
@@ -14,30 +17,22 @@ fn read(body: &[u8], settings: &Value, piece_bytes: Option<usize>) -> (Reading, 
         (ReadSpec::resolve(&serde_json::from_value(settings.clone()).unwrap()).unwrap(), SpoolDir::default());
     let options =
         OpenOptions { chunk_size: piece_bytes.unwrap_or(CHUNK_SIZE), ..OpenOptions::new(&spec, &spool) };
-    let (mut records, mut accepted, mut chunk) = (Vec::new(), 0, Chunk::default());
-    let mut note = |chunk: &Chunk| {
+    let mut records = Vec::new();
+    let mut eager = eager::Eager::default();
+    let note = |chunk: &Chunk| {
         records
             .extend((0..chunk.count()).map(|at| (chunk.raw(at).to_vec(), chunk.line(at), chunk.offset(at))));
+        Ok(())
     };
     let ended = feedmill_read::open(body.to_vec().into(), options, &mut Vec::new()).and_then(|mut stream| {
-        while stream.next_chunk(&mut chunk)? {
-            note(&chunk);
-            let Some(pieces) = piece_bytes.and_then(|_| stream.pieces(&chunk)) else { continue };
-            for number in 0..pieces.count() {
-                if !pieces.read(number, &mut chunk) || !stream.accept(&mut chunk)? {
-                    break;
-                }
-                note(&chunk);
-                accepted += 1;
-            }
-        }
+        eager.read(&mut *stream, piece_bytes.is_some(), note)?;
         let (encoding, end) = (stream.encoding(), stream.finish());
         Ok(format!(
             "{encoding:?} {:?}",
             (end.text_bytes, end.replaced, end.has_stray_output, end.problems, end.info.map(|it| it.fields))
         ))
     });
-    (ended.map(|end| (records, end)), accepted)
+    (ended.map(|end| (records, end)), eager.pieces)
 }
 
 /// A format's settings, its start, what is between records, its end, a plain record, and things that mislead.

@@ -45,8 +45,9 @@ impl KeyTable {
         self.list.get(slot)
     }
 
-    pub fn reserve(&mut self, keys: usize) {
-        self.list.ends.reserve(keys);
+    pub fn reserve(&mut self, keys: usize, bytes: usize) {
+        self.list.ends.reserve_exact(keys);
+        self.list.text.reserve_exact(bytes);
     }
 
     pub fn count(&self) -> usize {
@@ -112,18 +113,24 @@ impl KeyTable {
     /// Indexes the keys of `slots`. Returns the slots that repeat an earlier slot's key, which `find` never
     /// returns.
     pub fn link_all(&mut self, slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
-        self.slots = SlotTable::new(with_room(self.count()));
-        slots.filter(|slot| !self.link(*slot)).collect()
+        self.fill(with_room(self.count()), slots)
+    }
+
+    fn fill(&mut self, capacity: usize, slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
+        let mut table = SlotTable::new(capacity);
+        let mut repeats = Vec::new();
+        let hashed = slots.map(|slot| (self.hash(self.get(slot)), slot));
+        table.insert_all(hashed, |one, other| self.get(one) == self.get(other), |slot| repeats.push(slot));
+        self.slots = table;
+        repeats
     }
 
     /// The old table is freed before the new one is made, so that the two never take memory together.
     #[cold]
     fn grow(&mut self) {
         let is_linked = std::mem::take(&mut self.slots).members(self.count());
-        self.slots = SlotTable::new(2 * self.count());
-        for (slot, _) in (0..).zip(is_linked).filter(|(_, is_linked)| *is_linked) {
-            self.link(slot);
-        }
+        let linked = (0..).zip(is_linked).filter_map(|(slot, is_linked)| is_linked.then_some(slot));
+        self.fill(2 * self.count(), linked);
     }
 
     /// Indexes a slot's key. Returns false if another slot already has that key.
@@ -135,6 +142,6 @@ impl KeyTable {
 }
 
 /// Leaves room for the keys that an ordinary scan adds.
-fn with_room(keys: usize) -> usize {
+pub fn with_room(keys: usize) -> usize {
     keys + keys / 16
 }

@@ -1,36 +1,64 @@
 //! The hashes of raw records, and the lookup from one to its record's slot.
 
-use feedmill_read::Chunk;
+use feedmill_read::Source;
 use twox_hash::XxHash3_128;
 
 use super::slot_table::{Slot, SlotTable};
 
-/// The hash of a record's raw bytes and of the options that they are read by.
-pub type RawHash = [u64; 2];
+/// An 80-bit hash of a record's raw bytes and of the options that they are read by.
+///
+/// Among two million records, a changed one is taken for a known one less than once in 10^17 times.
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+pub struct RawHash {
+    pub low: u64,
+    pub high: u16,
+    /// The length of those bytes if the record may be predicted, and otherwise 0. Comparing hashes leaves it out.
+    pub length: u16,
+}
 
-/// Computes the raw hashes of one chunk's records.
-pub struct RawHasher(u64);
+impl RawHash {
+    /// That of a slot which no record is recognised as.
+    pub const NONE: RawHash = RawHash { low: 0, high: 0, length: 0 };
 
-impl RawHasher {
-    /// Seeds the hash with the chunk's parse options, so that a change of options makes every record miss.
-    pub fn new(seed: u64, chunk: &Chunk) -> RawHasher {
-        RawHasher(seed ^ chunk.options.fingerprint())
+    /// The hash to store for a record that may be predicted. One that is too long for that is split each time.
+    #[inline]
+    pub fn with_length(self, length: usize) -> RawHash {
+        RawHash { length: u16::try_from(length).unwrap_or(0), ..self }
     }
 
+    /// The hash of one of the records that a raw record gives. That of an only record is the raw record's own.
+    ///
+    /// It includes whether the record is the last, so that a lookup can tell that it has found them all.
     #[inline]
-    pub fn hash(&self, raw: &[u8]) -> RawHash {
-        let hash = XxHash3_128::oneshot_with_seed(self.0, raw);
-        [hash as u64, (hash >> 64) as u64]
+    pub fn of_item(self, position: usize, is_last: bool) -> RawHash {
+        let salt = 2 * position as u64 + u64::from(!is_last);
+        RawHash { low: self.low.wrapping_add(salt.wrapping_mul(0x9e37_79b9_7f4a_7c15)), ..self }
     }
 }
 
-/// The raw hash of one of the records that a raw record gives. That of an only record is the raw record's own.
-///
-/// It includes whether the record is the last, so that a lookup can tell that it has found them all.
-#[inline]
-pub fn item_hash([low, high]: RawHash, position: usize, is_last: bool) -> RawHash {
-    let salt = 2 * position as u64 + u64::from(!is_last);
-    [low.wrapping_add(salt.wrapping_mul(0x9e37_79b9_7f4a_7c15)), high ^ salt]
+impl PartialEq for RawHash {
+    #[inline]
+    fn eq(&self, other: &RawHash) -> bool {
+        (self.low, self.high) == (other.low, other.high)
+    }
+}
+
+/// Computes the raw hashes of one chunk's records.
+#[derive(Clone, Copy)]
+pub struct RawHasher(u64);
+
+impl RawHasher {
+    /// Seeds the hash with the chunk's source, so that a change of options or encoding makes every record miss.
+    pub fn new(seed: u64, source: &Source) -> RawHasher {
+        RawHasher(seed ^ source.fingerprint())
+    }
+
+    #[inline]
+    pub fn hash(&self, bytes: &[u8]) -> RawHash {
+        let hash = XxHash3_128::oneshot_with_seed(self.0, bytes);
+        RawHash { low: hash as u64, high: (hash >> 64) as u16, length: 0 }
+    }
 }
 
 /// Finds the slot that has a raw hash.
@@ -45,13 +73,13 @@ impl RawTable {
         SlotTable::memory(slots)
     }
 
-    /// Builds the table from each slot's hash. A hash of all zeros marks an unused slot.
+    /// Builds the table from each slot's hash.
     pub fn new(hashes: Vec<RawHash>) -> RawTable {
         let mut slots = SlotTable::new(hashes.len());
-        for (slot, hash) in (0..).zip(&hashes).filter(|(_, hash)| **hash != [0, 0]) {
-            // Only the first slot with a hash is entered, so that many copies of a record cannot slow lookups.
-            slots.insert(hash[0], slot, |other| hashes[other as usize] == *hash);
-        }
+        let used = (0..).zip(&hashes).filter(|(_, hash)| **hash != RawHash::NONE);
+        // Only the first slot with a hash is entered, so that many copies of a record cannot slow lookups.
+        let is_same = |one: Slot, other: Slot| hashes[one as usize] == hashes[other as usize];
+        slots.insert_all(used.map(|(slot, hash)| (hash.low, slot)), is_same, |_| ());
         RawTable { hashes, slots }
     }
 
@@ -61,11 +89,22 @@ impl RawTable {
 
     /// Hides a slot, so that a record with the same bytes is parsed and not recognised.
     pub fn forget(&mut self, slot: Slot) {
-        self.hashes[slot as usize] = [0, 0];
+        self.hashes[slot as usize] = RawHash::NONE;
     }
 
+    /// The hash of a slot. It is `NONE` for one that is unused, or beyond the table.
+    #[inline]
     pub fn hash(&self, slot: Slot) -> RawHash {
-        self.hashes[slot as usize]
+        self.hashes.get(slot as usize).copied().unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.hashes.is_empty()
+    }
+
+    #[inline]
+    pub fn find(&self, hash: RawHash) -> Option<Slot> {
+        self.slots.find(hash.low, |slot| self.hash(slot) == hash)
     }
 
     /// Appends the slots of all the records that a raw record has been expanded to. Returns false, and appends
@@ -74,10 +113,10 @@ impl RawTable {
         let start = slots.len();
         for position in 0.. {
             let find = |is_last| {
-                let hash = item_hash(raw, position, is_last);
+                let hash = raw.of_item(position, is_last);
                 let next = slots[start..].last().map(|last| last + 1);
-                let is_it = |slot: Slot| self.hashes.get(slot as usize) == Some(&hash);
-                Some((next.filter(|next| is_it(*next)).or_else(|| self.slots.find(hash[0], is_it))?, is_last))
+                let next = next.filter(|next| self.hash(*next) == hash);
+                Some((next.or_else(|| self.find(hash))?, is_last))
             };
             let Some((slot, is_last)) = find(false).or_else(|| find(true)) else { break };
             slots.push(slot);
@@ -87,27 +126,5 @@ impl RawTable {
         }
         slots.truncate(start);
         false
-    }
-
-    /// Looks up each record of a chunk. All are hashed first, so that the CPU can overlap the cache misses
-    /// of the lookups.
-    pub fn look_up(&self, chunk: &Chunk, seed: u64, found: &mut Vec<(RawHash, Option<Slot>)>) {
-        let hasher = RawHasher::new(seed, chunk);
-        found.clear();
-        found.extend(chunk.raws().map(|raw| (hasher.hash(raw), None)));
-        // While the feed is in the same order as before, the slot after the last match is tried first.
-        // Otherwise that test is skipped, since it would make each lookup wait for the one before.
-        let mut next = 0;
-        let mut is_in_order = false;
-        for (hash, slot) in found {
-            *slot = match is_in_order && self.hashes.get(next as usize) == Some(hash) {
-                true => Some(next),
-                false => self.slots.find(hash[0], |slot| self.hashes[slot as usize] == *hash),
-            };
-            if let Some(slot) = *slot {
-                is_in_order = slot == next;
-                next = slot + 1;
-            }
-        }
     }
 }

@@ -9,6 +9,9 @@ pub type Slot = u32;
 /// It is not zero, since zeroed memory would take two page faults: one to be read, and one to be written.
 const EMPTY: u32 = u32::MAX;
 
+/// How many cells are fetched from memory together while a table is filled.
+const BATCH: usize = 64;
+
 #[derive(Default)]
 pub struct SlotTable {
     cells: Vec<u32>,
@@ -46,6 +49,29 @@ impl SlotTable {
         true
     }
 
+    /// Enters each slot under its hash, and passes one that is the same as an earlier one to `repeated` instead.
+    pub fn insert_all(
+        &mut self,
+        mut slots: impl Iterator<Item = (u64, Slot)>,
+        is_same: impl Fn(Slot, Slot) -> bool,
+        mut repeated: impl FnMut(Slot),
+    ) {
+        let mut batch = Vec::with_capacity(BATCH);
+        loop {
+            batch.extend(slots.by_ref().take(BATCH));
+            if batch.is_empty() {
+                return;
+            }
+            // These reads do not depend on each other, so the CPU overlaps their cache misses.
+            std::hint::black_box(batch.iter().fold(0, |all, (hash, _)| all ^ self.cells[self.home(*hash)]));
+            for (hash, slot) in batch.drain(..) {
+                if !self.insert(hash, slot, |other| is_same(slot, other)) {
+                    repeated(slot);
+                }
+            }
+        }
+    }
+
     /// Whether each slot below `count` is in the table.
     pub fn members(&self, count: usize) -> Vec<bool> {
         let mut is_member = vec![false; count];
@@ -55,10 +81,15 @@ impl SlotTable {
         is_member
     }
 
+    #[inline(always)]
+    fn home(&self, hash: u64) -> usize {
+        (((hash >> 32) * self.cells.len() as u64) >> 32) as usize
+    }
+
     /// The slot, or else the empty cell at which the search ended.
     #[inline(always)]
     fn search(&self, hash: u64, is_it: impl Fn(Slot) -> bool) -> Result<Slot, usize> {
-        let mut at = (((hash >> 32) * self.cells.len() as u64) >> 32) as usize;
+        let mut at = self.home(hash);
         while let Some(&cell) = self.cells.get(at).filter(|cell| **cell != EMPTY) {
             let slot = cell & self.slot_mask;
             if (cell ^ hash as u32) & !self.slot_mask == 0 && is_it(slot) {

@@ -216,8 +216,13 @@ pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'
         }
         width += mask.count_ones() as usize;
     };
-    let is_strict = dispatch!(Level::new(), simd => strict::row(simd, row, dialect, note)).is_some();
-    if !is_strict || width <= column || width < table.width || width > table.columns.len() {
+    let is_strict = dispatch!(Level::new(), simd => strict::row(simd, row, dialect, note)) == Some(row.len());
+    if !is_strict
+        || super::split::may_have_swallowed_rows(row, dialect)
+        || width <= column
+        || width < table.width
+        || width > table.columns.len()
+    {
         return None;
     }
     if may_be_total(row, dialect.delimiter) {

@@ -25,20 +25,21 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    /// Adds the whole rows in `text` to `rows`, and returns how many of its bytes were consumed.
+    /// Adds the whole rows in `text` to `rows` until that has `most`, and returns how many of its bytes were consumed.
     pub fn split(
         &mut self,
         text: &[u8],
         is_last: bool,
         rows: &mut Vec<Range<usize>>,
+        most: usize,
     ) -> Result<usize, ErrorAt> {
         let mut at = self.skip.min(text.len());
         self.skip -= at;
-        while at < text.len() {
+        while at < text.len() && rows.len() < most {
             let rest = &text[at..];
             let strict = dispatch!(Level::new(), simd => strict::row(simd, rest, self.dialect, |_, _| ()));
             let end = match strict.filter(|length| *length < rest.len()) {
-                Some(length) if !self.may_have_swallowed_rows(&rest[..length]) => RowEnd::At(length),
+                Some(length) if !may_have_swallowed_rows(&rest[..length], self.dialect) => RowEnd::At(length),
                 _ => match self.unusual_row_end(rest, strict.is_some(), is_last) {
                     Some(end) => end,
                     None => break,
@@ -100,11 +101,6 @@ impl Splitter {
         length.is_some_and(|length| length < text.len()) && width == self.width
     }
 
-    #[inline]
-    fn may_have_swallowed_rows(&self, row: &[u8]) -> bool {
-        matches!(self.dialect.delimiter, b'\t' | b'|') && memchr::memchr2(b'\n', b'\r', row).is_some()
-    }
-
     /// The end of a row that is not plainly whole and standard. Returns `None` if more text is needed to tell.
     #[cold]
     fn unusual_row_end(&self, text: &[u8], is_standard: bool, is_last: bool) -> Option<RowEnd> {
@@ -162,6 +158,17 @@ impl Splitter {
             && memchr::memchr(b'\n', row).is_some()
             && row.split(|byte| *byte == b'\n').all(|line| self.dialect.delimiters(line) + 1 == self.width)
     }
+}
+
+/// Whether `row` is one whole row that needs no look at the text after it.
+pub fn is_standard_row(row: &[u8], dialect: Dialect) -> bool {
+    dispatch!(Level::new(), simd => strict::row(simd, row, dialect, |_, _| ())) == Some(row.len())
+        && !may_have_swallowed_rows(row, dialect)
+}
+
+#[inline]
+pub fn may_have_swallowed_rows(row: &[u8], dialect: Dialect) -> bool {
+    matches!(dialect.delimiter, b'\t' | b'|') && memchr::memchr2(b'\n', b'\r', row).is_some()
 }
 
 /// Passes the whole rows from `start` on that hold only delimiters and spaces, and returns where they end.

@@ -84,16 +84,20 @@ impl Splitter {
         }
     }
 
-    /// Adds the whole records in `text` to `records`, and returns how many of its bytes were consumed.
+    /// Adds the whole records in `text` to `records` until that has `most`, and returns how many of its bytes were consumed.
     pub fn split(
         &mut self,
         text: &[u8],
         is_last: bool,
         records: &mut Vec<Range<usize>>,
+        most: usize,
     ) -> Result<usize, ErrorAt> {
         let is_lines = self.is_lines();
         let mut at = skip_space(text, 0);
         while let Some(&byte) = text.get(at) {
+            if records.len() >= most && self.expects_record() {
+                return Ok(at);
+            }
             let next = match is_lines {
                 true if byte != b'{' => return Err((at, malformed("a line is not an object"))),
                 true => Next::Record(value_end(text, at)),
@@ -142,8 +146,8 @@ impl Splitter {
         matches!(self.location, RecordLocation::Lines)
     }
 
-    /// A copy for pieces, if the next thing may be a record of a list or a line.
-    pub fn for_pieces(&self) -> Option<Splitter> {
+    /// A copy that keeps no envelope, if the next thing may be a record of a list or a line.
+    pub fn between_records(&self) -> Option<Splitter> {
         self.expects_record().then(|| Splitter {
             envelope: Envelope::default(),
             other_data: 0,

@@ -56,12 +56,13 @@ impl Splitter {
         }
     }
 
-    /// Adds the whole records in `text` to `records`, and returns how many of its bytes were consumed.
+    /// Adds the whole records in `text` to `records` until that has `most`, and returns how many of its bytes were consumed.
     pub fn split(
         &mut self,
         text: &[u8],
         is_last: bool,
         records: &mut Vec<Range<usize>>,
+        most: usize,
     ) -> Result<usize, ErrorAt> {
         let mut at = self.skip.min(text.len());
         self.skip -= at;
@@ -69,6 +70,9 @@ impl Splitter {
         while let Some((token, mut end)) = token(text, at) {
             match token {
                 Token::Open { name, is_empty, .. } if self.is_record(name) => {
+                    if records.len() >= most {
+                        return Ok(at);
+                    }
                     if self.root_closed {
                         return Err((at, malformed("records follow the end of the root element")));
                     }
@@ -110,9 +114,9 @@ impl Splitter {
         Err((at, truncated(message)))
     }
 
-    /// A copy for pieces, if only white space has come since a record inside the root. Anything else that the copy
+    /// A copy that keeps no envelope, if only white space has come since a record inside the root. Anything else that the copy
     /// then passes, apart from further records and comments, counts as `other_data`.
-    pub fn for_pieces(&self) -> Option<Splitter> {
+    pub fn between_records(&self) -> Option<Splitter> {
         let is_between_records = self.follows_record && !self.root_closed && self.scope == self.record_scope;
         is_between_records.then(|| Splitter { envelope: Envelope::default(), other_data: 0, ..self.clone() })
     }

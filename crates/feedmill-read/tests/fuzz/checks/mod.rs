@@ -2,7 +2,9 @@
 
 pub mod csv;
 pub mod detect;
+mod eager;
 pub mod json;
+pub mod predict;
 mod read;
 pub mod rules;
 #[cfg(feature = "sheets")]

@@ -5,6 +5,8 @@ use feedmill_read::{CHUNK_SIZE, Chunk, OpenOptions, Output, Parser, ProblemSet, 
 use feedmill_spool::SpoolDir;
 use serde_json::Value;
 
+use super::eager::Eager;
+
 pub type Records = Vec<(Value, ProblemSet)>;
 
 pub fn read(body: &[u8], settings: Value) -> Result<Records, Code> {
@@ -21,17 +23,8 @@ fn read_in_chunks(body: &[u8], spec: &ReadSpec, chunk_size: usize) -> Result<Rec
     let spool = SpoolDir::default();
     let options = OpenOptions { chunk_size, ..OpenOptions::new(spec, &spool) };
     let mut reader = feedmill_read::open(body.to_vec().into(), options, &mut Vec::new())?;
-    let (mut records, mut chunk) = (Vec::new(), Chunk::default());
-    while reader.next_chunk(&mut chunk)? {
-        parse(&chunk, &mut records)?;
-        let Some(pieces) = reader.pieces(&chunk) else { continue };
-        for number in 0..pieces.count() {
-            if !pieces.read(number, &mut chunk) || !reader.accept(&mut chunk)? {
-                break;
-            }
-            parse(&chunk, &mut records)?;
-        }
-    }
+    let mut records = Vec::new();
+    Eager::default().read(&mut *reader, true, |chunk| parse(chunk, &mut records))?;
     reader.finish();
     Ok(records)
 }
@@ -39,9 +32,11 @@ fn read_in_chunks(body: &[u8], spec: &ReadSpec, chunk_size: usize) -> Result<Rec
 fn parse(chunk: &Chunk, records: &mut Records) -> Result<(), Error> {
     let (mut parser, mut out) = (Parser::default(), Output::default());
     for raw in chunk.raws() {
+        let raw = &*raw;
         let mut parsed = Vec::new();
         let result = parser.parse_all(&chunk.options, raw, &mut out, &mut parsed);
         if let Some(key) = chunk.options.extract_key(raw).filter(|_| !chunk.options.expands()) {
+            assert!(chunk.options.is_self_contained(raw));
             assert!(result.is_ok(), "a record whose key can be extracted can be parsed");
             assert_eq!((key, parsed[0].problems), (out.key(&parsed[0]), ProblemSet::default()));
         }
