@@ -2,14 +2,17 @@
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 
 use feedmill_model::{Code, Error, Time};
-use feedmill_store::{FeedNo, LeaderRole, Node, OutboxRow};
+use feedmill_store::{DecodedRow, FeedNo, LeaderRole, Node, OutboxRow};
 
 use super::step::{Step, quarantine};
 use crate::blocking;
 
 const CLOSED: &str = "standard output was closed";
+/// Fewer bytes are not worth a thread.
+const DECODED_AHEAD_FROM: u64 = 1 << 20;
 
 /// Writes one change, which it is given as compact JSON.
 type PrintChange = dyn Fn(&[u8], &mut dyn Write) -> io::Result<()> + Send + Sync;
@@ -42,10 +45,8 @@ impl StdoutSink {
         node.store().check_schema().await?;
         let format = self.format.clone();
         let (rows, printed, result) = blocking::run(move || {
-            let (mut out, mut printed) =
-                (BufWriter::with_capacity(64 << 10, io::stdout().lock()), Vec::new());
-            let result =
-                rows.iter().try_for_each(|row| print(row, &format, &mut out).map(|()| printed.push(row.no)));
+            let mut printed = Vec::new();
+            let result = print_all(&rows, &format, &mut printed);
             Ok((rows, printed, result))
         })
         .await?;
@@ -58,8 +59,24 @@ impl StdoutSink {
     }
 }
 
-fn print(row: &OutboxRow, format: &Format, out: &mut impl Write) -> Result<(), Error> {
-    let row = row.decode()?;
+/// Adds the number of each row to `printed` once it is out. Many are decompressed on a second thread meanwhile.
+fn print_all(rows: &[OutboxRow], format: &Format, printed: &mut Vec<i64>) -> Result<(), Error> {
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut print = |(no, decoded): (i64, Result<DecodedRow, Error>)| {
+        print(&decoded?, format, &mut out).map(|()| printed.push(no))
+    };
+    let mut decoded = rows.iter().map(|row| (row.no, row.decode()));
+    if rows.iter().map(|row| row.bytes).sum::<u64>() < DECODED_AHEAD_FROM {
+        return decoded.try_for_each(print);
+    }
+    std::thread::scope(|scope| {
+        let (sender, receiver) = sync_channel(1);
+        scope.spawn(move || decoded.all(|row| sender.send(row).is_ok()));
+        receiver.into_iter().try_for_each(&mut print)
+    })
+}
+
+fn print(row: &DecodedRow, format: &Format, out: &mut impl Write) -> Result<(), Error> {
     let written = match format {
         Format::Changes(_, print) => row.changes().try_for_each(|change| print(change, out)),
         Format::Messages => row

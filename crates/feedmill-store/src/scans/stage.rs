@@ -8,7 +8,7 @@ use crate::error::{Result, stale_lease};
 
 /// Proof that [`Scans::stage`] stored its blobs.
 #[must_use = "the lease cannot commit without it"]
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Receipt(());
 
 impl Fence {

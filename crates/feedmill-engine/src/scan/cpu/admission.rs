@@ -31,7 +31,7 @@ const QUEUED_PER_THREAD: usize = 8;
 /// The assumed size of a record, until a scan has counted them.
 const BYTES_PER_RECORD: u64 = 400;
 /// The most memory for blocks and payloads on their way to the database, and for the driver's copies of them.
-const MAX_STAGING_BYTES: u64 = 8 << 20;
+const MAX_STAGING_BYTES: u64 = 12 << 20;
 /// How much each class may have waiting for its commit, for each thread. First scans are faster than the database, and
 /// their results would otherwise pile up until they filled the whole budget.
 const UNCOMMITTED_PER_THREAD: u64 = 4 << 20;
@@ -207,7 +207,7 @@ impl CpuPermit {
         let Held { mut memory, uncommitted, outgrown, .. } =
             self.held.into_inner().unwrap_or_else(PoisonError::into_inner);
         let staging = |permit: &mut OwnedSemaphorePermit| {
-            permit.split((permit.num_permits() / 4).min(kibibytes(MAX_STAGING_BYTES) as usize / 2))
+            permit.split((permit.num_permits() / 4).min(kibibytes(MAX_STAGING_BYTES) as usize / 3))
         };
         outgrown.map_or_else(
             || {

@@ -1,11 +1,12 @@
 //! Writes the blocks and payloads of a large scan to the database while it runs, invisibly until its commit.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use feedmill_diff::Blocks;
 use feedmill_model::Error;
 use feedmill_store::{Blob, Fence, Receipt, Scans, Staged};
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
 use crate::scan::control::Progress;
@@ -13,6 +14,8 @@ use crate::task::join_error;
 
 /// How much is written in one transaction. It is small so that SQLite's one writer is never held for long.
 const STAGE_BYTES: usize = 2 << 20;
+/// How many of those may wait or run. The comparison can then go on while SQLite syncs a checkpoint.
+const PENDING_WRITES: usize = 3;
 
 pub struct Staging<'a> {
     scans: &'a Scans,
@@ -20,6 +23,7 @@ pub struct Staging<'a> {
     loaded: &'a [Blob],
     progress: &'a Progress,
     runtime: Handle,
+    room: Arc<Semaphore>,
     unstaged: Mutex<Unstaged<'a>>,
 }
 
@@ -27,21 +31,22 @@ struct Unstaged<'a> {
     fence: &'a mut Fence,
     blobs: Staged,
     bytes: usize,
-    /// The write that is running at the same time as the comparison.
+    /// The writes that run beside the comparison, one after the other.
     writing: Option<PendingWrite>,
 }
 
 struct PendingWrite {
-    task: JoinHandle<Result<Receipt, Error>>,
+    /// The task of the last write. It gives the receipts of all that have succeeded, and the error of any other.
+    task: JoinHandle<(Vec<Receipt>, Result<(), Error>)>,
     first_block: Option<u64>,
 }
 
 impl Unstaged<'_> {
     fn wait_for_write(&mut self) -> Result<(), Error> {
-        if let Some(writing) = self.writing.take() {
-            self.fence.advance(Handle::current().block_on(writing.task).map_err(join_error)??);
-        }
-        Ok(())
+        let Some(writing) = self.writing.take() else { return Ok(()) };
+        let (receipts, result) = Handle::current().block_on(writing.task).map_err(join_error)?;
+        receipts.into_iter().for_each(|receipt| self.fence.advance(receipt));
+        result
     }
 }
 
@@ -57,7 +62,8 @@ impl<'a> Staging<'a> {
     /// Staging blocks on the database, so call this off the async threads.
     pub fn new(scans: &'a Scans, fence: &'a mut Fence, loaded: &'a [Blob], progress: &'a Progress) -> Self {
         let unstaged = Mutex::new(Unstaged { fence, blobs: Staged::default(), bytes: 0, writing: None });
-        Staging { scans, loaded, progress, runtime: Handle::current(), unstaged }
+        let room = Arc::new(Semaphore::new(PENDING_WRITES));
+        Staging { scans, loaded, progress, runtime: Handle::current(), room, unstaged }
     }
 
     /// Waits until what was staged is stored, and returns the rest.
@@ -82,13 +88,41 @@ impl<'a> Staging<'a> {
         unstaged.bytes += data.len();
         list(&mut unstaged.blobs).push(Blob { id, data });
         if unstaged.bytes >= STAGE_BYTES {
-            unstaged.bytes = 0;
-            unstaged.wait_for_write()?;
-            let first_block = unstaged.blobs.blocks.first().map(|block| block.id);
-            let write = self.scans.stage(*unstaged.fence, std::mem::take(&mut unstaged.blobs));
-            unstaged.writing = Some(PendingWrite { task: self.runtime.spawn(write), first_block });
+            self.start_write(unstaged)?;
         }
         Ok(id)
+    }
+
+    fn start_write(&self, unstaged: &mut Unstaged) -> Result<(), Error> {
+        let room = self.runtime.block_on(Arc::clone(&self.room).acquire_owned()).expect("it is never closed");
+        // This is where a failure of the earlier writes shows.
+        if unstaged.writing.as_ref().is_some_and(|writing| writing.task.is_finished()) {
+            unstaged.wait_for_write()?;
+        }
+        unstaged.bytes = 0;
+        let blobs = std::mem::take(&mut unstaged.blobs);
+        let earlier = unstaged.writing.take();
+        let first_block =
+            earlier.as_ref().and_then(|it| it.first_block).or(blobs.blocks.first().map(|it| it.id));
+        let mut fence = *unstaged.fence;
+        let scans = self.scans.clone();
+        let task = self.runtime.spawn(async move {
+            let _room = room;
+            let (mut receipts, result) = match earlier {
+                Some(earlier) => {
+                    earlier.task.await.unwrap_or_else(|error| (Vec::new(), Err(join_error(error))))
+                }
+                None => (Vec::new(), Ok(())),
+            };
+            if result.is_err() {
+                return (receipts, result);
+            }
+            receipts.iter().for_each(|receipt| fence.advance(receipt.clone()));
+            let result = scans.stage(fence, blobs).await.map(|receipt| receipts.push(receipt));
+            (receipts, result)
+        });
+        unstaged.writing = Some(PendingWrite { task, first_block });
+        Ok(())
     }
 }
 
