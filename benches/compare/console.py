@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import shutil
 import sqlite3
@@ -86,6 +87,8 @@ def add_big_feed(node: Node, options: Options) -> tuple[int, str]:
     with source.open("r+b") as file:
         middle = file.seek(source.stat().st_size * 3 // 4)
         file.truncate(middle + next(ROW_START.finditer(file.read(1 << 16))).start() + 1)
+    # A file that has only just lost its last rows may still be being written, and then nothing would be held.
+    os.utime(source, (1e9, 1e9))
     node.quietly("scan", "big", status=3)
     return records, max(feeds.truth["updated"])
 

@@ -12,7 +12,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use feedmill_read::{Chunk, ProblemKind, ProblemSet};
+use feedmill_read::{Chunk, Output, Parser, ProblemKind, ProblemSet};
 
 use super::counter::RecordCounter;
 use crate::snapshot::Index;
@@ -50,7 +50,6 @@ impl Matcher {
     }
 
     /// Takes a record that was not parsed, because its raw bytes are those of the previous record in `slot`.
-    /// `is_copy` is true if the caller already knows it to be a duplicate.
     #[inline]
     pub fn recognised(
         &mut self,
@@ -58,7 +57,6 @@ impl Matcher {
         index: usize,
         slot: Slot,
         problems: ProblemSet,
-        is_copy: bool,
         keys: &KeyTable,
     ) {
         self.counter.has_recognised = true;
@@ -67,9 +65,21 @@ impl Matcher {
         } else {
             self.counter.admit(chunk, index, keys.get(slot), problems);
         }
-        if is_copy || !self.presence.mark_listed(slot) {
+        if !self.presence.mark_listed(slot) {
             self.counter.duplicate(chunk, index, keys.get(slot));
         }
+    }
+
+    /// Like `recognised`, for a copy of an earlier item of a news feed. It is reported under the id that the feed
+    /// gives it, as it would be if it had been parsed, and not under its entry's key.
+    #[cold]
+    pub fn recognised_copy(&mut self, chunk: &Chunk, index: usize, problems: ProblemSet) {
+        let mut output = Output::default();
+        let record = Parser::default().parse(&chunk.options, &chunk.raw(index), &mut output);
+        let key = record.as_ref().map_or("", |record| output.key(record));
+        self.counter.has_recognised = true;
+        self.counter.admit(chunk, index, key, problems);
+        self.counter.duplicate(chunk, index, key);
     }
 
     /// Like `recognised`, for a record that counts as absent.

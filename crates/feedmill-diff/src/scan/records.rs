@@ -199,7 +199,10 @@ impl Applier<'_, '_, '_> {
             if stored.entry(slot).is_dirty {
                 self.repeats.push((slot, None));
             }
-            return self.matcher.recognised(chunk, index, slot, problems, is_copy, keys);
+            if is_copy {
+                return self.matcher.recognised_copy(chunk, index, problems);
+            }
+            return self.matcher.recognised(chunk, index, slot, problems, keys);
         }
         self.matcher.recognised_dropped(chunk, index, slot, problems, keys);
         if (self.notes_drops || problems.is_doubtful())

@@ -140,7 +140,7 @@ fn take(
     for (index, &(_, slot)) in batch.found.iter().enumerate() {
         if let Some(slot) = slot {
             wrongly_updated.extend(is_updated[slot as usize].then_some(slot));
-            matcher.recognised(chunk, index, slot, old.problems(slot), false, &old.keys);
+            matcher.recognised(chunk, index, slot, old.problems(slot), &old.keys);
             continue;
         }
         let Some((record, old_slot, previous)) = parsed.next() else { continue };

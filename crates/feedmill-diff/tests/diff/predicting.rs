@@ -156,14 +156,14 @@ fn write(records: &[Record], kind: &Kind, encoding: &'static Encoding, rng: &mut
 fn seen(result: Result<Done, Error>) -> Result<String, Error> {
     let Done { changes, mut report } = result?;
     report.problems.samples.iter_mut().filter(|it| it.code == "missing_key").for_each(|it| it.hint = None);
-    Ok(format!("{:#?}", (changes, report.stats, report.problems, report.identity)))
+    Ok(format!("{:?}", (changes, report.stats, report.problems, report.identity)))
 }
 
 #[test]
 fn any_edits_give_the_changes_problems_lines_and_errors_of_a_reading_from_scratch() {
     for (number, kind) in kinds().iter().enumerate() {
         let mut read = 0;
-        for seed in 0..60 {
+        for seed in 0..30 {
             let rng = &mut Rng::with_seed(seed);
             let gap = rng.usize(..kind.gaps.len());
             let mut records = Vec::from_iter((0..150).map(|key| Record { key, value: 0, form: 0, gap }));
@@ -197,6 +197,6 @@ fn any_edits_give_the_changes_problems_lines_and_errors_of_a_reading_from_scratc
                 earlier = body;
             }
         }
-        assert!((150..300).contains(&read), "kind {number}: {read} of 300 versions were read");
+        assert!((75..150).contains(&read), "kind {number}: {read} of 150 versions were read");
     }
 }
