@@ -19,6 +19,7 @@ async fn main() -> Result<(), Fault> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [ca_file, urls @ ..] = &args[..] else { return Err("usage: CA_FILE URL...".into()) };
     let root = Certificate::from_pem(&std::fs::read(ca_file)?)?;
+    #[expect(clippy::disallowed_methods, reason = "the floor is a bare client")]
     let client = Client::builder().no_proxy().tls_certs_merge([root]).build()?;
     let mut waiting = urls.iter();
     let mut downloads = JoinSet::new();

@@ -21,9 +21,6 @@ const MAX_IN_FLIGHT: usize = 18;
 /// Fewer pieces than this are not worth the work of passing them between threads.
 const MIN_PIECES: usize = 8;
 
-/// Indexing fewer records takes less time than waking another thread.
-const MIN_RECORDS_TO_JOIN: usize = 20_000;
-
 /// About how much a step keeps for each record besides its key and body.
 const STEP_BYTES_PER_RECORD: usize = 96;
 
@@ -72,16 +69,6 @@ pub fn hash_to_store(chunk: &Chunk, index: usize, hash: RawHash) -> RawHash {
 pub fn at_line(error: Error, chunk: &Chunk, index: usize) -> Error {
     let part = chunk.part.as_ref().map(|part| format!(" of {part:?}")).unwrap_or_default();
     error.at(format!("line {}{part}", chunk.line(index)))
-}
-
-/// Runs `a` and `b`, in parallel if there are enough `records` to be worth another thread.
-pub fn join<A: Send, B: Send>(
-    cx: &Context,
-    records: usize,
-    a: impl FnOnce() -> A + Send,
-    b: impl FnOnce() -> B + Send,
-) -> (A, B) {
-    if records < MIN_RECORDS_TO_JOIN { (a(), b()) } else { cx.pool.join(a, b) }
 }
 
 /// Finds the records of each chunk among those that are `known`, calls `step` on the chunk, and then `take` on this thread, in feed order. Both are

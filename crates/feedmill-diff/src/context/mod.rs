@@ -16,6 +16,8 @@ use crate::{Budget, Result};
 
 /// The removal guard never holds fewer removals than this, unless they would empty the feed.
 const MIN_HELD: usize = 10;
+/// Indexing fewer records takes less time than waking another thread.
+const MIN_RECORDS_TO_JOIN: usize = 20_000;
 
 /// The settings that decide what a comparison sends.
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +100,16 @@ pub fn open_options<'a>(
     stored: Option<&'a Identity>,
 ) -> OpenOptions<'a> {
     OpenOptions { stored, chunk_size: cx.chunk_size, ..OpenOptions::new(read, cx.spool) }
+}
+
+/// Runs `a` and `b`, in parallel if there are enough `records` to be worth another thread.
+pub fn join<A: Send, B: Send>(
+    cx: &Context,
+    records: usize,
+    a: impl FnOnce() -> A + Send,
+    b: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    if records < MIN_RECORDS_TO_JOIN { (a(), b()) } else { cx.pool.join(a, b) }
 }
 
 /// Fails if the caller has asked for the work to stop.

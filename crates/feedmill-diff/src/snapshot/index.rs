@@ -5,7 +5,7 @@ use feedmill_read::{EntryHashes, ProblemSet};
 use super::tables::keys::{KeyTable, with_room};
 use super::tables::raw_table::{RawHash, RawTable};
 use super::tables::slot_table::Slot;
-use crate::{Context, pipeline};
+use crate::context::{Context, join};
 
 /// Saving makes several lists with a number for each block.
 const SAVING_BYTES_PER_BLOCK: usize = 40;
@@ -116,7 +116,7 @@ impl Index {
         let Index { entries, keys, raws, lent, .. } = self;
         let live = (0..).zip(&*entries).filter(|(_, entry)| entry.is_live()).map(|(slot, _)| slot);
         *lent = raws.len();
-        pipeline::join(cx, entries.len(), || keys.link_all(live), || RawTable::new(std::mem::take(raws))).1
+        join(cx, entries.len(), || keys.link_all(live), || RawTable::new(std::mem::take(raws))).1
     }
 
     /// Indexes only the keys.

@@ -8,6 +8,7 @@ use feedmill_model::{Code, Error};
 use feedmill_read::{Output, Parser, ProblemSet, Record, RecordStream, Source};
 use feedmill_spool::{Data, Spool};
 
+use crate::context::join;
 use crate::context::meter::Meter;
 use crate::matching::counter::RecordCounter;
 use crate::matching::recogniser::Known;
@@ -110,7 +111,7 @@ impl OldFeed {
         meter.end_reader();
         let has_problems = records.iter().any(|record| record.problems != ProblemSet::default());
         let link = || keys.link_all(0..records.len() as Slot);
-        let (duplicates, mut raws) = pipeline::join(cx, records.len(), link, || RawTable::new(hashes));
+        let (duplicates, mut raws) = join(cx, records.len(), link, || RawTable::new(hashes));
         duplicates.iter().for_each(|slot| raws.forget(*slot));
         Ok(OldFeed {
             identity: stream.identity().clone(),

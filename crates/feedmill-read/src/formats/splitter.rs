@@ -2,11 +2,8 @@
 
 use std::ops::Range;
 
-use encoding_rs::Encoding;
-
 use super::envelope::Envelope;
 use super::{csv, json, xml};
-use crate::bytes::coding::encoded;
 use crate::error::ErrorAt;
 
 /// What the bytes around the start of a record look like.
@@ -127,11 +124,11 @@ impl Splitter {
         })
     }
 
-    /// Such a copy for text that is still in `encoding`.
-    pub fn for_encoding(&self, encoding: Option<&'static Encoding>) -> Option<Splitter> {
+    /// Such a copy for text that has not been decoded. `encode` gives the bytes that a text has there.
+    pub fn for_undecoded(&self, encode: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<Splitter> {
         let mut copy = self.clone();
-        if let (Splitter::Csv(splitter), Some(_)) = (&mut copy, encoding) {
-            splitter.header = encoded(&splitter.header, encoding)?.into_owned();
+        if let Splitter::Csv(splitter) = &mut copy {
+            splitter.header = encode(&splitter.header)?;
         }
         Some(copy)
     }

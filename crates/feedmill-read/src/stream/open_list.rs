@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use crate::ParseOptions;
-use crate::bytes::Coding;
+use crate::bytes::coding::{Coding, encoded};
 use crate::formats::splitter::{Boundary, Splitter};
 use crate::record::chunk::{Chunk, Counts, LineEnd};
 
@@ -63,7 +63,11 @@ impl OpenList {
         chunk.line_end = self.line_end;
         chunk.counts = Counts::default();
         chunk.measure();
-        let Some(fresh) = self.splitter.for_encoding(chunk.encoding) else { return 0 };
+        let encode = |text: &[u8]| match coding.encoding() {
+            None => Some(text.to_vec()),
+            encoding => encoded(text, encoding).map(Vec::from),
+        };
+        let Some(fresh) = self.splitter.for_undecoded(encode) else { return 0 };
         let end = coding.readable_length(&chunk.text);
         let mut splitter = fresh.clone();
         let mut may_predict = self.boundary.gap.is_some() && predictor.catch_up(chunk);
