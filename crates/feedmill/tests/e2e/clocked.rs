@@ -20,6 +20,11 @@ thread_local! {
     static NOW: Cell<Time> = Cell::new(Time::now());
 }
 
+/// The time of this test's scans.
+pub fn now() -> Time {
+    NOW.get()
+}
+
 pub struct Clocked {
     worker: Worker,
     store: Store,
@@ -39,7 +44,7 @@ impl Clocked {
         let store = runtime.block_on(Store::open(&Location::Sqlite(site.path("state.db")))).unwrap();
         let heartbeat = runtime.block_on(Heartbeat::start(&store, Duration::from_secs(3600))).unwrap();
         let fetch = FetchConfig { allow_networks: vec!["127.0.0.1".into()], ..FetchConfig::default() };
-        let clock = Clock::new(|| NOW.get());
+        let clock = Clock::new(now);
         let pipeline = Pipeline::new(&fetch, &ScanConfig::default(), store.seed(), clock).unwrap();
         let worker = Worker::new(pipeline, heartbeat.node.clone(), Sink::Stdout, 500, None);
         Clocked { worker, store, _heartbeat: heartbeat, runtime }

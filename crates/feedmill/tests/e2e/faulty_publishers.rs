@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
+use feedmill_model::Time;
 use feedmill_testkit::{Reply, Server};
 use serde_json::{Value, json};
 
-use crate::clocked::Clocked;
+use crate::clocked::{self, Clocked};
 use crate::harness::Site;
 
 const SEEDS: u64 = 3;
@@ -127,6 +129,9 @@ fn a_file_that_is_still_being_written() {
     let url = |site: &Site, _: &Server| site.path("shop.csv").display().to_string();
     check(url, "", |site, _, catalogue, rng| {
         fs::write(site.path("shop.csv"), cut(catalogue.csv(|_| true), rng)).unwrap();
+        // The scans' clock runs ahead by hours, and the file must be new to each of them.
+        let file = fs::File::options().write(true).open(site.path("shop.csv")).unwrap();
+        file.set_modified(UNIX_EPOCH + clocked::now().since(Time(0)) + Duration::from_secs(3600)).unwrap();
     });
 }
 
