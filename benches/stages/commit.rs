@@ -9,7 +9,8 @@ use feedmill_store::{Blob, Commit, Location, Opened, Origin, Put, Replaces, Scan
 const FEEDS: usize = 256;
 
 pub fn commit(criterion: &mut Criterion) {
-    let (folder, runtime) = (tempfile::tempdir().unwrap(), tokio::runtime::Runtime::new().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let (scans, feeds) = runtime.block_on(async {
         let store = Store::open(&Location::Sqlite(folder.path().join("state.db"))).await.unwrap();
         let put = |id: usize| {
@@ -22,7 +23,8 @@ pub fn commit(criterion: &mut Criterion) {
                 replaces: Replaces::Source,
             }
         };
-        let (mut transaction, mut feeds) = (store.transaction().await.unwrap(), Vec::new());
+        let mut transaction = store.transaction().await.unwrap();
+        let mut feeds = Vec::new();
         transaction.put((0..FEEDS).map(put).collect(), Time::now()).await.unwrap();
         for id in 0..FEEDS {
             feeds.push(transaction.feed(&id.to_string()).await.unwrap().unwrap().no);

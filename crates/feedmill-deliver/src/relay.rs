@@ -107,7 +107,9 @@ impl Relay {
 
     /// Returns once everything that is committed now has been delivered, by this process or another.
     pub async fn flush(&mut self) -> Result<(), Error> {
-        let (started, mut progress_at, mut waiting) = (self.clock.now(), Instant::now(), u64::MAX);
+        let started = self.clock.now();
+        let mut progress_at = Instant::now();
+        let mut waiting = u64::MAX;
         loop {
             let step = self.step().await?;
             let backlog = match (step, &self.sink) {

@@ -26,7 +26,8 @@ impl PendingStats {
 
     /// Writes what is pending. What cannot be written stays pending, unless a newer scan has replaced it meanwhile.
     pub(crate) async fn write(&self, queue: &mut Queue) -> Result<(), Error> {
-        let (mut scanned, mut removed) = (Vec::new(), Vec::new());
+        let mut scanned = Vec::new();
+        let mut removed = Vec::new();
         for (feed, stats) in std::mem::take(&mut *self.lock()) {
             match stats {
                 Some(stats) => scanned.push(stats),

@@ -29,7 +29,8 @@ impl Backoff {
         let since = *self.failing_since.get_or_insert_with(Instant::now);
         if self.logged.is_none_or(|(at, code)| code != error.code || at.elapsed() > LOG_INTERVAL) {
             self.logged = Some((Instant::now(), error.code));
-            let (place, hint) = (error.place.as_deref(), error.hint.as_deref());
+            let place = error.place.as_deref();
+            let hint = error.hint.as_deref();
             let cause = printable(&error.message);
             tracing::error!(code = %error.code, place, hint, "{} is waiting: {cause}", self.task);
         }

@@ -8,7 +8,8 @@ use crate::finding::{Finding, note};
 use crate::formats::sniff::sniff_sheet;
 use crate::load::Watch;
 use crate::stream::parts::{PartList, Parts};
-use crate::stream::reader::{Reader, Shared};
+use crate::stream::reader::Reader;
+use crate::stream::shared::Shared;
 use crate::{OpenOptions, RecordStream, Result};
 
 /// How much text shows whether a body is a spreadsheet.

@@ -11,7 +11,8 @@ use crate::checks::page_signs::{MorePages, PageSigns, flag};
 use crate::error::excerpt;
 use crate::formats::sniff::sniff_sheet;
 use crate::record::{ParseOptions, Syntax};
-use crate::stream::reader::{Reader, Shared};
+use crate::stream::reader::Reader;
+use crate::stream::shared::Shared;
 use crate::vocabulary::{Meaning, Role};
 use crate::{Chunk, OpenOptions, Output, Parser, ReadSpec, RecordStream, Result};
 

@@ -108,7 +108,8 @@ impl BundleWriter {
         mut read: impl FnMut(&mut [u8]) -> Result<usize, Error>,
     ) -> Result<(), Error> {
         let label = serde_json::to_vec(label).expect("a label has only text");
-        let (start, mut buffer) = (self.end(), vec![0; likely_bytes.min(COPY_BYTES)]);
+        let start = self.end();
+        let mut buffer = vec![0; likely_bytes.min(COPY_BYTES)];
         let body_start = start + PREFIX_BYTES + label.len() as u64;
         let mut end = body_start;
         while let length @ 1.. = read(&mut buffer)? {

@@ -33,7 +33,8 @@ impl Store {
                           WHERE resolved = 0 AND no > ? ORDER BY no LIMIT ?"
         );
         let entry = |row: &Row| {
-            let (at, error) = (Time(row.get("created_at")?), row.json("error").ok());
+            let at = Time(row.get("created_at")?);
+            let error = row.json("error").ok();
             Ok(Quarantined {
                 no: row.get("no")?,
                 kind: row.get("kind")?,
@@ -100,6 +101,7 @@ pub(crate) async fn resolve(db: &mut Connection, feed: FeedNo, kind: &str) -> Re
 }
 
 fn log(kind: &str, feed: Option<&str>, error: &Error) {
-    let (cause, hint) = (printable(&error.message), error.hint.as_deref());
+    let cause = printable(&error.message);
+    let hint = error.hint.as_deref();
     tracing::error!(code = %error.code, feed, hint, "a {kind} cannot be read, and is set aside: {cause}");
 }

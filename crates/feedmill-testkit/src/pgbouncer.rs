@@ -18,7 +18,9 @@ impl PgBouncer {
     /// Starts a pooler for every database of `postgres`, and blocks until it takes connections.
     pub fn start(postgres: &Postgres) -> Self {
         let mut process = Process::new("KILL");
-        let (owner, server_port, log) = (process.unprivileged_owner(), postgres.port(), process.log_path());
+        let owner = process.unprivileged_owner();
+        let server_port = postgres.port();
+        let log = process.log_path();
         fs::write(process.dir().join("users"), r#""feedmill" """#).expect("a list of users");
         let port = on_free_port("PgBouncer", |port| {
             let config = format!(

@@ -58,7 +58,8 @@ impl Process {
             return None;
         }
         let id = |flag| output(Command::new("id").args([flag, "nobody"])).parse().expect("a numeric id");
-        let (user, group) = (id("-u"), id("-g"));
+        let user = id("-u");
+        let group = id("-g");
         chown(&self.dir, Some(user), Some(group)).expect("root may give a folder away");
         Some((user, group))
     }

@@ -36,7 +36,8 @@ impl RedisSink {
         clock: Clock,
     ) -> Result<RedisSink, Error> {
         let sender = |name: &str| {
-            let (settings, id) = (config.for_queue(name), store.database_id());
+            let settings = config.for_queue(name);
+            let id = store.database_id();
             let (queue, numbered_as) = match name == config.queue_name() {
                 true => (Queue::new(&settings, id, clock)?, SINK_QUEUE),
                 false => (Queue::of_route(&settings, id, clock)?, name),
@@ -71,7 +72,8 @@ impl RedisSink {
 
     /// Delivers the next few megabytes to each queue. It is safe to repeat after any error, and to drop part-way.
     pub async fn step(&mut self, node: &Node) -> Result<Step, Error> {
-        let (store, now) = (node.store(), self.clock.now());
+        let store = node.store();
+        let now = self.clock.now();
         if !self.queues.iter().all(|(sender, _)| sender.is_sending())
             && !node.roles().take(LeaderRole::Relay).await?
         {
@@ -90,7 +92,9 @@ impl RedisSink {
             sender.store_marker(store).await?;
         }
         let is_holding = self.router.route(store, now).await?;
-        let (mut sent, mut is_waiting, is_alone) = (None, is_holding, self.queues.len() == 1);
+        let mut sent = None;
+        let mut is_waiting = is_holding;
+        let is_alone = self.queues.len() == 1;
         for (sender, failure) in &mut self.queues {
             if failure.as_ref().is_some_and(|(_, at)| at.elapsed() < RETRY_DELAY) {
                 is_waiting = true;

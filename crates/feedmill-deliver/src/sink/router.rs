@@ -39,7 +39,8 @@ impl Router {
     /// Routes the new rows, oldest first. Returns whether a `window.finished` is left, because it must follow messages
     /// that wait for another queue.
     pub async fn route(&self, store: &Store, now: Time) -> Result<bool, Error> {
-        let (mut after, mut is_holding) = (0, false);
+        let mut after = 0;
+        let mut is_holding = false;
         while !self.routes.is_empty() {
             let rows = store.outbox().unrouted(after).await?;
             let Some((last, _)) = rows.last() else { break };

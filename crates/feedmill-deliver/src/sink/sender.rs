@@ -177,7 +177,8 @@ impl QueueSender {
         }
         messages.truncate(usize::try_from(room).unwrap_or(usize::MAX));
         let (count, bytes) = (messages.len() as u64, messages.iter().map(|it| it.json.len()).sum::<usize>());
-        let (pushed_to, room) = (marker + count, room - count);
+        let pushed_to = marker + count;
+        let room = room - count;
         let read_ahead = async {
             if bytes < READ_AHEAD_FROM_BYTES || room == 0 {
                 return Ok(Vec::new());
@@ -273,9 +274,11 @@ async fn decode(marker: u64, rows: Vec<OutboxRow>, room: u64) -> Result<Decoded,
 
 /// Up to `room` messages that follow `marker` without a gap. The first row may be partly sent.
 fn messages_after(marker: u64, rows: &[OutboxRow], room: u64) -> Decoded {
-    let (mut messages, mut bytes) = (Vec::new(), 0);
+    let mut messages = Vec::new();
+    let mut bytes = 0;
     for row in rows {
-        let (taken, is_full) = (messages.len() as u64, bytes >= FULL_PUSH_BYTES);
+        let taken = messages.len() as u64;
+        let is_full = bytes >= FULL_PUSH_BYTES;
         let Some(sent) = (marker + taken).checked_sub(first_marker(row)).filter(|_| taken < room && !is_full)
         else {
             break;

@@ -95,7 +95,8 @@ pub async fn apply_from_app(
                 let stored = transaction.feed(command.feed.as_deref().unwrap_or_default()).await?;
                 let spec = inspection_spec(settings, stored.as_ref(), transaction.defaults());
                 spec.map(|spec| {
-                    let (request, traceparent) = (command.request.clone(), command.traceparent.clone());
+                    let request = command.request.clone();
+                    let traceparent = command.traceparent.clone();
                     follow_up.inspections.push(InspectRequest { spec, request, traceparent })
                 })
             }

@@ -50,7 +50,8 @@ impl<'a> FeedUpserter<'a> {
     ) -> Result<Vec<Result<(), Error>>, Error> {
         let stored = transaction.feeds(&feeds.iter().map(Settings::id).collect::<Vec<_>>()).await?;
         let stored: HashMap<_, _> = stored.iter().map(|feed| (feed.id(), feed)).collect();
-        let (mut puts, mut results) = (Vec::new(), Vec::new());
+        let mut puts = Vec::new();
+        let mut results = Vec::new();
         let mut places: HashMap<String, usize> = HashMap::new();
         let mut wanted = Vec::new();
         for mut own in feeds {

@@ -10,8 +10,9 @@ pub async fn close_windows(store: &Store, sink: Sink, now: Time) -> Result<bool,
     }
     let mut transaction = store.transaction().await?;
     for (totals, request) in transaction.close_windows(now).await? {
-        let (changes, failed, deferred) =
-            (totals.stats.changes(), totals.failed.len(), totals.deferred.len());
+        let changes = totals.stats.changes();
+        let failed = totals.failed.len();
+        let deferred = totals.deferred.len();
         tracing::info!(window = totals.window, changes, failed, deferred, "window finished");
         let message = Message::new(Event::WindowFinished(totals), now, random());
         transaction.add_message(sink, None, message.answering(request)).await?;

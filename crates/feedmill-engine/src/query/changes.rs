@@ -77,12 +77,14 @@ pub async fn retained_changes(
     deadline: Option<Instant>,
 ) -> Result<ChangesPage, Error> {
     let key = key.map(|key| key.to_owned());
-    let (mut changes, mut before) = (Vec::new(), after.row.saturating_add(1));
+    let mut changes = Vec::new();
+    let mut before = after.row.saturating_add(1);
     while changes.len() <= limit {
         let rows = store.outbox().retained_changes(feed, before).await?;
         let Some(last) = rows.last() else { return Ok(ChangesPage { changes, next: None }) };
         before = last.no;
-        let (key, wanted) = (key.clone(), (limit - changes.len()).saturating_add(1));
+        let key = key.clone();
+        let wanted = (limit - changes.len()).saturating_add(1);
         changes.extend(run_blocking(move || search(&rows, key.as_deref(), after, wanted)).await?);
         if changes.len() <= limit && deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return Ok(ChangesPage { changes, next: Some(Cursor { row: before - 1, passed: 0 }) });
@@ -101,7 +103,8 @@ fn search(
     // Searching for the key's JSON first saves parsing nearly every change.
     let key_json = key.map(|key| Value::from(key).to_string());
     let finder = key_json.as_ref().map(memchr::memmem::Finder::new);
-    let (mut found, mut key_buffer) = (Vec::new(), String::new());
+    let mut found = Vec::new();
+    let mut key_buffer = String::new();
     for row in rows {
         // A damaged row that has been delivered already costs only its own changes.
         let Ok(decoded) = row.decode() else { continue };

@@ -80,7 +80,8 @@ impl RunningTasks {
     /// they lose the least. One that started as a slow download is never cancelled, so every feed gets through.
     pub fn preempt(&mut self, surplus: impl FnOnce(usize) -> usize) {
         let crawls = |task: &&mut RunningTask| {
-            let (time, bytes) = (task.since.elapsed(), task.control.progress.download.received.load(Relaxed));
+            let time = task.since.elapsed();
+            let bytes = task.control.progress.download.received.load(Relaxed);
             task.is_downloading
                 && !task.is_preempted
                 && task.class != DownloadClass::Slow

@@ -223,7 +223,8 @@ impl SchedulerBackend for Simulation {
         control: Control,
         slots: &mut dyn DownloadSlots,
     ) -> Result<TaskSummary, Error> {
-        let (started, feed) = (self.now(), self.table().feeds[no as usize]);
+        let started = self.now();
+        let feed = self.table().feeds[no as usize];
         {
             let mut table = self.table();
             table.starts.push(Start { feed: no, at: started.since(START), late: started.since(feed.due_at) });

@@ -35,7 +35,8 @@ pub fn after_good_scan(feed: &mut Feed, started: Time, now: Time) -> Option<Time
 }
 
 fn by_interval(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
-    let (every, phase) = (interval(feed)?, phase(feed.id()));
+    let every = interval(feed)?;
+    let phase = phase(feed.id());
     // A feed whose scans are held is not quiet, and its recovery should be seen soon.
     let most = feed
         .settings
@@ -46,7 +47,8 @@ fn by_interval(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
         feed.state.relaxed = None;
         return Some(next_due(phase, every, started).max(now));
     };
-    let (state, pace) = (&feed.state, &feed.state.pace);
+    let state = &feed.state;
+    let pace = &feed.state.pace;
     // Edits and new signatures say nothing about when a news feed's next entry comes.
     let quiet = started.since(pace::last_entry(pace).or(state.changed_at).unwrap_or(started));
     let habit = Habit::of(pace, started).filter(|_| !pace.is_complete);
@@ -145,7 +147,8 @@ fn millis_to_phase(phase: u64, every: Duration, from: Time) -> i64 {
 /// Each feed has its own phase within its interval, so feeds are spread evenly, and spread out again
 /// after an outage. The wait is never longer than the interval.
 pub fn next_due(phase: u64, every: Duration, started: Time) -> Time {
-    let (wait, every) = (millis_to_phase(phase, every, started), every.as_millis() as i64);
+    let wait = millis_to_phase(phase, every, started);
+    let every = every.as_millis() as i64;
     // Rather than scan again at once, reach the phase in two steps.
     Time(started.0 + if wait * 2 < every { (wait + every + 1) / 2 } else { wait })
 }
@@ -190,7 +193,8 @@ mod tests {
 
     #[test]
     fn a_fleet_that_is_added_at_once_is_polled_at_an_even_rate() {
-        let (feeds, mut polls_by_second) = (100_000, [0_u32; 180]);
+        let feeds = 100_000;
+        let mut polls_by_second = [0_u32; 180];
         for no in 0..feeds {
             let id = no.to_string();
             let mut at = first_due(&id, MINUTE, no, Time(0));

@@ -82,13 +82,15 @@ impl Habit {
         clock.sort_unstable();
         let run =
             clock.windows((3 * times.len()).div_ceil(4)).min_by_key(|run| run[run.len() - 1] - run[0])?;
-        let (from, spread) = (run[0] - NEARBY, run[run.len() - 1] - run[0]);
+        let from = run[0] - NEARBY;
+        let spread = run[run.len() - 1] - run[0];
         if spread > MAX_SPREAD {
             return None;
         }
         let offset = |time: &i64| (time - from).rem_euclid(DAY);
         let usual = || times.iter().filter(|time| offset(time) <= spread + 2 * NEARBY);
-        let (earliest, latest) = (usual().map(offset).min()?, usual().map(offset).max()?);
+        let earliest = usual().map(offset).min()?;
+        let latest = usual().map(offset).max()?;
         let start = from + earliest - EARLY - spread / 2;
         let weekday = |time: &i64| 1 << (time - start.rem_euclid(DAY)).div_euclid(DAY).rem_euclid(7);
         // Two weeks show which days are left out, unless the feed goes by a number of days and not by the week.

@@ -10,7 +10,8 @@ use crate::finding::{Finding, note};
 use crate::formats::sniff::{TextSheet, sniff_sheet};
 use crate::load::Watch;
 use crate::stream::parts::{PartList, Parts};
-use crate::stream::reader::{Reader, Shared};
+use crate::stream::reader::Reader;
+use crate::stream::shared::Shared;
 use crate::{OpenOptions, ReadSpec, RecordStream, Result};
 
 /// `text` must have been found to be a spreadsheet.

@@ -7,3 +7,4 @@ pub mod parts;
 pub mod pieces;
 pub mod reader;
 pub mod record_stream;
+pub mod shared;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use feedmill_model::{Code, Error, Identity, Problem, Size};
 use feedmill_spool::{Data, Member, Part, SpoolDir};
 
-use super::reader::Shared;
+use super::shared::Shared;
 use crate::load::Watch;
 use crate::{Chunk, Finding, OpenOptions, Predictor, ReadSpec, RecordStream, Result, StreamSummary};
 

@@ -1,9 +1,9 @@
 //! Streams an XML, CSV or JSON feed as chunks of raw records.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use feedmill_model::{Code, Error, Identity, Mapping, Mode, Problem, Size, Time};
-use feedmill_shape::{ProductMap, Tree, Value};
+use feedmill_model::{Code, Error, Identity, Mode, Size};
+use feedmill_shape::{Tree, Value};
 use feedmill_spool::{Data, Ending, Paging};
 use memchr::memmem::Finder;
 
@@ -12,7 +12,7 @@ use super::group::Groups;
 use super::open_list::{OpenList, Predictor};
 use super::pieces::Pieces;
 use super::record_stream::{RecordStream, StreamSummary};
-use crate::bytes::choices::Choices;
+use super::shared::Shared;
 use crate::bytes::{Choice, Coding, Text};
 use crate::checks::envelope_checks::{EnvelopeChecks, EnvelopeFacts, parse_envelope};
 use crate::checks::extent::{Extent, TextEnd};
@@ -24,52 +24,16 @@ use crate::formats::splitter::Splitter;
 use crate::load::still_to_come;
 use crate::news::base;
 use crate::record::chunk::{Chunk, Counts, LineEnd};
-use crate::record::name_check::NameCheck;
 use crate::record::{ParseOptions, Syntax};
 use crate::spec::address::link_base;
 use crate::spec::limits::Limits;
-use crate::{OpenOptions, ReadSpec, Result};
+use crate::{OpenOptions, Result};
 
 /// How many times its size the envelope takes once it is parsed, at the end of the feed.
 const PARSED_ENVELOPE_FACTOR: usize = 6;
 /// How much more filler than data a feed may have, unless `max_decoded_size` is raised. A spreadsheet with a
 /// million empty rows of a few hundred columns has less.
 const FILLER_BYTES: u64 = 512 << 20;
-
-/// What the readers of all of a feed's parts learn together.
-#[derive(Clone)]
-pub struct Shared {
-    names: Option<Arc<NameCheck>>,
-    product_map: Arc<OnceLock<Arc<ProductMap>>>,
-    pub choices: Choices,
-}
-
-impl Shared {
-    pub fn new(spec: &ReadSpec) -> Shared {
-        Shared {
-            names: NameCheck::new(spec).map(Arc::new),
-            product_map: Arc::default(),
-            choices: Choices::default(),
-        }
-    }
-
-    pub fn for_part(&self, name: &str) -> Shared {
-        Shared { choices: self.choices.for_part(name), ..self.clone() }
-    }
-
-    pub fn mapping(&self) -> Option<Box<Mapping>> {
-        self.product_map.get().map(|map| Box::new(map.mapping()))
-    }
-
-    pub fn next_sale_change(&self) -> Option<Time> {
-        self.product_map.get()?.next_sale_change()
-    }
-
-    pub fn unknown_fields(&self, has_records: bool) -> Vec<Problem> {
-        let names = self.names.as_ref().filter(|_| has_records);
-        names.map(|names| names.unknown(self.mapping().as_deref())).unwrap_or_default()
-    }
-}
 
 pub struct Reader<'a> {
     identity: Identity,

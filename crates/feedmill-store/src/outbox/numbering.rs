@@ -107,7 +107,8 @@ async fn queues_after(
     last_served: &str,
 ) -> Result<Vec<VecDeque<Waiting>>> {
     let (mut queues, mut count) = (Vec::<VecDeque<Waiting>>::new(), 0);
-    let (mut after, mut has_wrapped) = (last_served.to_owned(), false);
+    let mut after = last_served.to_owned();
+    let mut has_wrapped = false;
     while count < MAX_ROWS {
         // The conditions are written so that only the index by feed can serve them.
         let select = sql!(

@@ -111,7 +111,8 @@ impl Catalogue {
     pub fn write(&self, layout: Layout, out: &mut impl Write) -> io::Result<()> {
         match layout {
             Layout::Xml => {
-                let (year, hour) = (2025 + self.version / 24, self.version % 24);
+                let year = 2025 + self.version / 24;
+                let hour = self.version % 24;
                 writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<mywebstore>")?;
                 writeln!(out, "<created_at>{year}-03-01 {hour:02}:00</created_at>\n<products>")?;
                 self.products.iter().try_for_each(|product| product.write_xml(out))?;

@@ -163,7 +163,8 @@ async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, state: Arc<Serv
     let listener = tokio::net::TcpListener::from_std(listener).expect("a socket");
     for connection in 0.. {
         let Ok((socket, _)) = listener.accept().await else { continue };
-        let (tls, state) = (tls.clone(), state.clone());
+        let tls = tls.clone();
+        let state = state.clone();
         // Connection errors are ignored here, because the test observes them through its client.
         tokio::spawn(async move {
             let _open = state.open.clone();

@@ -22,7 +22,8 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub async fn scrape(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
     let now = daemon.now();
     let stored = DatabaseStatus::read(&daemon, now).await;
-    let (status, scan) = (daemon.health.status(), &daemon.config.scan);
+    let status = daemon.health.status();
+    let scan = &daemon.config.scan;
     let mut registry = Registry::default();
 
     let process = registry.sub_registry_with_prefix("process");

@@ -38,7 +38,8 @@ impl DatabaseStatus {
 }
 
 pub async fn status(State(daemon): State<Arc<Daemon>>) -> Reply {
-    let (now, config) = (daemon.now(), &daemon.config);
+    let now = daemon.now();
+    let config = &daemon.config;
     let DatabaseStatus { totals, freshness, backlog, queues } = DatabaseStatus::read(&daemon, now).await?;
     let status = daemon.health.status();
     let queues =

@@ -25,15 +25,18 @@ pub async fn diff(config: &Config, sources: [String; 2], flags: Settings, output
             config.defaults.apply(Settings { url: Some(url.into()), ..flags.clone() }, Author::Command);
         FeedSpec::resolve(settings.map_err(|error| vec![error])?)
     });
-    let (old, new) = (old.map_err(Errors)?, new.map_err(Errors)?);
-    let (pipeline, control) = (config.pipeline(random() as u64)?, Control::default());
+    let old = old.map_err(Errors)?;
+    let new = new.map_err(Errors)?;
+    let pipeline = config.pipeline(random() as u64)?;
+    let control = Control::default();
     let preview = with_progress(&control.progress, pipeline.diff(old, new, &control)).await?;
     let exit = if preview.report.stats.changes() > 0 { Exit::Differences } else { Exit::Success };
     Ok(show(preview, output, started, "").map(|()| exit)?)
 }
 
 pub async fn dry_run(config: &Config, feed: NamedFeed, output: Output) -> CommandResult {
-    let (started, control) = (Instant::now(), Control::default());
+    let started = Instant::now();
+    let control = Control::default();
     let pipeline = config.pipeline(feed.store.as_ref().map_or(random() as u64, |store| store.seed()))?;
     let id = feed.spec.settings.id().to_owned();
     let running = pipeline.dry_run(feed.spec, feed.store, feed.is_typed, &control);
@@ -58,7 +61,8 @@ pub async fn dry_run(config: &Config, feed: NamedFeed, output: Output) -> Comman
 }
 
 fn show(preview: Preview, output: Output, started: Instant, note: &str) -> Result<(), Error> {
-    let (elapsed, printer) = (terminal::duration(started.elapsed()), Printer::new(output));
+    let elapsed = terminal::duration(started.elapsed());
+    let printer = Printer::new(output);
     let mut lines = BufReader::with_capacity(256 << 10, preview.changes.into_reader()?);
     let printed = terminal::print(|out| match output {
         Output::Jsonl => io::copy(&mut lines, out).map(drop),

@@ -25,7 +25,8 @@ pub async fn add(config: &Config, words: Vec<String>, flags: Settings) -> Comman
     let id =
         words.next().map(|id| Settings::parse_one("id", id.into())).transpose()?.and_then(|named| named.id);
     let settings = listable(config, Settings { id: flags.id.clone().or(id), url, ..flags })?;
-    let (id, kept) = (settings.id().to_owned(), as_table(&settings));
+    let id = settings.id().to_owned();
+    let kept = as_table(&settings);
     let command = config.command(Action::Put(Box::new(settings)));
     commands::compile_patterns(std::slice::from_ref(&command)).await?;
     let store = Store::open(&config.database).await?;
@@ -57,7 +58,8 @@ pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String])
         let hint = "give a setting such as --every 15m, or --unset and its name";
         return Err(Error::new(Code::BadCommand, "there is nothing to change").hint(hint).into());
     }
-    let (store, now) = (open_to_change(config, &id).await?, config.clock.now());
+    let store = open_to_change(config, &id).await?;
+    let now = config.clock.now();
     let command = config.command(Action::Patch(id.clone(), patch));
     commands::compile_patterns(std::slice::from_ref(&command)).await?;
     let mut transaction = config.configured().transaction(&store, now).await?;
@@ -144,7 +146,8 @@ pub async fn import(config: &Config, path: &Path, flags: Settings) -> CommandRes
     let mut imported = HashSet::new();
     let mut errors = Vec::new();
     while entries.peek().is_some() {
-        let (mut lines, mut feeds) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut feeds = Vec::new();
         for (line, entry) in entries.by_ref().take(BATCH) {
             match entry.and_then(|own| listable(config, own.or(&flags))) {
                 Ok(settings) => {

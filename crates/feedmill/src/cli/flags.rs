@@ -11,7 +11,8 @@ pub struct SettingFlags(Vec<(&'static Setting, Vec<String>)>);
 
 impl SettingFlags {
     pub fn settings(&self) -> Result<Settings, Errors> {
-        let (mut settings, mut errors) = (Settings::default(), Vec::new());
+        let mut settings = Settings::default();
+        let mut errors = Vec::new();
         for (setting, texts) in &self.0 {
             match value(setting, texts).and_then(|value| Settings::parse_one(setting.name, value)) {
                 Ok(one) => settings = one.or(&settings),

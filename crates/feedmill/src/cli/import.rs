@@ -137,8 +137,10 @@ fn csv(text: &str) -> Result<Entries<'_>, Error> {
 fn opml(text: &str) -> Result<Entries<'_>, Error> {
     let mut reader = quick_xml::Reader::from_str(text);
     reader.config_mut().allow_dangling_amp = true;
-    let (mut feeds, mut is_whole) = (Vec::new(), false);
-    let (mut line, mut counted) = (1, 0);
+    let mut feeds = Vec::new();
+    let mut is_whole = false;
+    let mut line = 1;
+    let mut counted = 0;
     loop {
         let position = reader.buffer_position() as usize;
         line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..position]).count() as u64;

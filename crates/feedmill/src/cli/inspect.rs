@@ -16,7 +16,9 @@ use crate::terminal::{self, BOLD, Output, Painter, count, table};
 const MAX_FIELDS: usize = 100;
 
 pub async fn inspect(config: &Config, feed: NamedFeed, output: Output) -> CommandResult {
-    let (pipeline, control, slots) = (config.pipeline(0)?, Control::default(), &mut NoSlots);
+    let pipeline = config.pipeline(0)?;
+    let control = Control::default();
+    let slots = &mut NoSlots;
     let inspecting = pipeline.inspect(feed.spec, feed.store.as_ref(), feed.is_typed, &control, slots);
     let mut inspection = terminal::with_progress(&control.progress, inspecting).await?;
     inspection.settings = without_secrets(feed.own.or(&inspection.settings), feed.has_stored_url);

@@ -21,7 +21,9 @@ fn every_config_key_has_its_variable_and_default() {
         let rows: Vec<Vec<_>> = rows.map(|row| row[1..].split('|').map(str::trim).collect()).collect();
         let mut keys = Vec::new();
         for row in &rows {
-            let (key, variable, default) = (row[0].trim_matches('`'), row[1], row[2]);
+            let key = row[0].trim_matches('`');
+            let variable = row[1];
+            let default = row[2];
             assert_eq!(variable, format!("`FEEDMILL_{table}_{key}`").to_uppercase());
             match defaults.get(key).unwrap_or_else(|| panic!("there is no key {table}.{key}")) {
                 Value::Null => assert!(!default.starts_with('`'), "{table}.{key} has no fixed default"),

@@ -61,7 +61,8 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
 /// Sends each record of these feeds as removed, and then deletes them.
 pub async fn remove_with_records(config: &Config, ids: &[String], output: Output) -> CommandResult {
     let store = open_to_change(config, &ids[0]).await?;
-    let (mut transaction, mut feeds) = (store.transaction().await?, Vec::new());
+    let mut transaction = store.transaction().await?;
+    let mut feeds = Vec::new();
     for id in ids {
         feeds.push(transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?);
         let command = config.command(Action::On(id.clone(), Verb::RemoveWithRecords));

@@ -60,7 +60,8 @@ pub async fn with_feed(
 ) -> CommandResult {
     let heartbeat = Heartbeat::start(store, config.scan.lease.0).await?;
     let working = async {
-        let (worker, control) = (&config.worker(heartbeat.node.clone())?, &Control::default());
+        let worker = &config.worker(heartbeat.node.clone())?;
+        let control = &Control::default();
         let on_wait =
             |feed: &Feed| terminal::say(format!("waiting for another process to finish with {}", feed.id()));
         work(&heartbeat.node, &SingleFeed { worker, feed, control, on_wait }).await
@@ -103,7 +104,9 @@ pub async fn deliver(
     scanned: Option<&TaskResult>,
     output: Output,
 ) -> Result<(), Error> {
-    let (feed, store, printer) = (single.feed, node.store(), Printer::new(output));
+    let feed = single.feed;
+    let store = node.store();
+    let printer = Printer::new(output);
     let stats = PendingStats::default();
     scanned.into_iter().for_each(|result| stats.set(result.feed_stats()));
     let format = Format::Changes(feed.no, Arc::new(move |change, out| printer.print(change, out)));

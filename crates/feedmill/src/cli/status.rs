@@ -41,7 +41,8 @@ pub async fn all(config: &Config, output: Output) -> CommandResult {
     let waiting = store.outbox().backlog(Sink::Redis).await?.messages
         + store.outbox().backlog(Sink::Stdout).await?.messages;
     let [failing, held, late, paused] = [totals.failing, totals.held, totals.late, totals.paused].map(count);
-    let (feeds, waiting) = (counted(totals.feeds, "feed"), counted(waiting, "message"));
+    let feeds = counted(totals.feeds, "feed");
+    let waiting = counted(waiting, "message");
     terminal::say(format!(
         "{feeds}: {failing} failing, {held} held, {late} late, {paused} paused; {waiting} in the outbox"
     ));

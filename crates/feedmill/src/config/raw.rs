@@ -189,7 +189,8 @@ impl RawConfig {
     }
 
     pub fn check_feeds(&mut self, defaults: &Defaults) -> FeedList {
-        let (feeds, places) = (std::mem::take(&mut self.feeds), std::mem::take(&mut self.feed_places));
+        let feeds = std::mem::take(&mut self.feeds);
+        let places = std::mem::take(&mut self.feed_places);
         let mut ids = HashSet::new();
         for (feed, place) in feeds.iter().zip(places) {
             let mut errors = Vec::new();

@@ -52,8 +52,10 @@ impl Service {
         config.feeds = Default::default();
         let heartbeat = Heartbeat::start(&store, config.scan.lease.0).await?;
         let daemon = Arc::new(Daemon::new(config, &heartbeat).await?);
-        let (version, feeds) = (env!("CARGO_PKG_VERSION"), store.reports().feed_count().await?);
-        let (database, sink) = (daemon.config.database.to_string(), daemon.config.sink().as_str());
+        let version = env!("CARGO_PKG_VERSION");
+        let feeds = store.reports().feed_count().await?;
+        let database = daemon.config.database.to_string();
+        let sink = daemon.config.sink().as_str();
         tracing::info!(version, feeds, database, sink, "started");
         Ok(Service { daemon, heartbeat, signals, tasks: JoinSet::new(), stop: CancellationToken::new() })
     }
@@ -69,7 +71,8 @@ impl Service {
         if is_redis {
             self.spawn(CommandReader::new(&self.daemon)?.run(self.stop.clone()));
         }
-        let (scheduler, stop) = (Scheduler::new(Arc::clone(&self.daemon)), self.stop.clone());
+        let scheduler = Scheduler::new(Arc::clone(&self.daemon));
+        let stop = self.stop.clone();
         let Stopped { scheduled, delivered } =
             self.run_until(async move { scheduler.run(&stop).await }).await?;
         tracing::info!("stopped");
@@ -81,7 +84,8 @@ impl Service {
 
     /// Scans every feed once and delivers the changes. Returns the totals, and whether everything was delivered.
     pub async fn burst(self) -> Result<(BurstTotals, Result<(), Error>), Error> {
-        let (daemon, stop) = (Arc::clone(&self.daemon), self.stop.clone());
+        let daemon = Arc::clone(&self.daemon);
+        let stop = self.stop.clone();
         let scheduling = async move {
             let commands = match daemon.config.sink.is_redis() {
                 true => CommandReader::new(&daemon)?.drain().await,

@@ -17,7 +17,8 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn run(daemon: Arc<Daemon>) {
     let mut backoff = Backoff::new("maintenance");
-    let (mut count_at, mut prune_at) = (Instant::now(), Instant::now());
+    let mut count_at = Instant::now();
+    let mut prune_at = Instant::now();
     loop {
         let round = async {
             close_windows(&daemon).await?;

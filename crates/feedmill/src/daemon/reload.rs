@@ -23,7 +23,9 @@ pub async fn reload(daemon: &Daemon) {
 }
 
 async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Error>> {
-    let (running, sources, clock) = (&daemon.config, daemon.config.sources.clone(), daemon.config.clock);
+    let running = &daemon.config;
+    let sources = daemon.config.sources.clone();
+    let clock = daemon.config.clock;
     let read =
         run_blocking(move || Ok(Config::load(&sources, clock))).await.map_err(|error| vec![error])??;
     // The database and the sink stay as they are until the next start.

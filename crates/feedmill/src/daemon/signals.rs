@@ -22,7 +22,8 @@ impl Signals {
     pub fn listen() -> Result<Signals, Error> {
         let on =
             |kind| signal(kind).map_err(|error| Error::new(Code::Internal, format!("no signals: {error}")));
-        let (terminate, interrupt) = (on(SignalKind::terminate())?, on(SignalKind::interrupt())?);
+        let terminate = on(SignalKind::terminate())?;
+        let interrupt = on(SignalKind::interrupt())?;
         Ok(Signals { terminate, interrupt, hangup: on(SignalKind::hangup())? })
     }
 

@@ -153,7 +153,8 @@ mod tests {
 
     #[test]
     fn columns_line_up_beside_wide_and_combining_characters() {
-        let (rows, mut out) = ([["商品", "a"], ["e\u{301}", "b"], ["abc", "c"]], Vec::new());
+        let rows = [["商品", "a"], ["e\u{301}", "b"], ["abc", "c"]];
+        let mut out = Vec::new();
         super::table(&rows.map(|row| row.map(String::from)), &mut out).unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), "商品  a\ne\u{301}     b\nabc   c\n");
     }

@@ -59,7 +59,8 @@ impl Draft<'_> {
             if let Some(cadence) =
                 changes.report.cadence.take().filter(|_| self.feed.settings.max_every.is_some())
             {
-                let (state, added) = (&mut self.feed.state, changes.report.stats.added);
+                let state = &mut self.feed.state;
+                let added = changes.report.stats.added;
                 pace::learn(&mut state.pace, cadence, state.good_at, self.conclusion.scan.at, added);
             }
             self.reading.identity = changes.report.identity.take();
@@ -69,7 +70,8 @@ impl Draft<'_> {
         let is_held = self.feed.state.scan_hold.is_some();
         let outcome = if body_hash.is_some() || is_held { self.outcome() } else { Outcome::NotModified };
         let Scan { at: started, stats, .. } = self.conclusion.scan;
-        let (state, cache) = (&mut self.feed.state, plan.cache.unwrap_or_default());
+        let state = &mut self.feed.state;
+        let cache = plan.cache.unwrap_or_default();
         let earlier = state.cache.as_ref().filter(|_| body_hash.is_none());
         let downloaded_at = earlier.map_or(started, |cache| cache.downloaded_at);
         if let Some(body_hash) = body_hash.or(cache.body_hash) {
@@ -111,7 +113,8 @@ impl Draft<'_> {
     }
 
     fn note_staleness(&mut self) {
-        let (started, state) = (self.conclusion.scan.at, &mut self.feed.state);
+        let started = self.conclusion.scan.at;
+        let state = &mut self.feed.state;
         let changed_at = state.changed_at.or(state.failing.as_ref().map(|it| it.since)).unwrap_or(started);
         let is_stale =
             self.feed.settings.stale_after.is_some_and(|limit| started.since(changed_at) >= limit.0);
@@ -132,7 +135,8 @@ impl Draft<'_> {
         expiry: Option<Expiry>,
         expired: Option<Box<Changes>>,
     ) -> Outcome {
-        let (code, before) = (failed.error.code, self.feed.state.failing.take());
+        let code = failed.error.code;
+        let before = self.feed.state.failing.take();
         self.feed.schedule.class =
             timing::download_class(self.feed.schedule.class, &self.conclusion.scan.stats, Some(code));
         let same_code = before.as_ref().filter(|before| before.error.code == code);
@@ -197,7 +201,8 @@ impl Draft<'_> {
 
     /// Counts how often in a row the feed has redirected permanently to `target`, and adopts the move in the end.
     fn track_move(&mut self, plan: &Plan, target: Option<MaskedUrl>) {
-        let (from, state) = (self.feed.settings.url(), &mut self.feed.state);
+        let from = self.feed.settings.url();
+        let state = &mut self.feed.state;
         let target = target.map(|target| target.with_variables_of(from));
         if plan.moved_to.is_none() {
             // The feed's own URL worked, so an adopted move stays only if that URL still leads there.
@@ -223,7 +228,8 @@ impl Draft<'_> {
     /// Adopts a comparison's snapshot and queues its messages. Returns whether there were any.
     pub fn apply(&mut self, changes: Changes, cause: Option<ChangeCause>) -> bool {
         let Changes { mut report, payloads, .. } = changes;
-        let (rows_before, reason) = (self.conclusion.outbox_rows.len(), report.reason);
+        let rows_before = self.conclusion.outbox_rows.len();
+        let reason = report.reason;
         self.reading.head = report.head.take().or(self.reading.head.take());
         self.conclusion.dropped_blocks = std::mem::take(&mut report.dropped);
         let (Stats { stored, added, updated, removed, .. }, held) =

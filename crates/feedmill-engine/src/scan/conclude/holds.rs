@@ -58,7 +58,8 @@ impl Draft<'_> {
     }
 
     pub(super) fn approve(&mut self, mut changes: Changes, version: i64, has_keys: bool) {
-        let (state, has_sent) = (&mut self.feed.state, changes.report.stats.changes() > 0);
+        let state = &mut self.feed.state;
+        let has_sent = changes.report.stats.changes() > 0;
         if has_sent {
             (state.changed_at, state.stale) = (Some(self.now), false);
             self.reading.identity = changes.report.identity.take().or(self.reading.identity.take());
@@ -98,8 +99,10 @@ impl Draft<'_> {
 
     pub(super) fn reject(&mut self, changes: Changes, version: i64, has_keys: bool) {
         let release_at = |hold: &Option<Hold>| -> Option<Time> { hold.as_ref()?.release_at };
-        let (state, rows_before) = (&mut self.feed.state, self.conclusion.outbox_rows.len());
-        let (of_removals, of_records) = (release_at(&state.hold), release_at(&state.record_hold));
+        let state = &mut self.feed.state;
+        let rows_before = self.conclusion.outbox_rows.len();
+        let of_removals = release_at(&state.hold);
+        let of_records = release_at(&state.record_hold);
         let is_rejected =
             !has_keys && state.scan_hold.as_mut().is_some_and(|hold| hold.decide(version, false));
         if state.scan_hold.as_ref().is_some_and(|hold| hold.changes.is_some()) {

@@ -122,8 +122,9 @@ impl Show {
 /// A show, what will happen to it in order, and whether it is regular.
 fn invent(rng: &mut Rng) -> (Show, Vec<(i64, Event)>, bool) {
     let kind = rng.u8(..100);
-    let (hour, weekday, slack) =
-        (rng.i64(0..24) * HOUR, rng.i64(0..7), [0, 10, 20, 40][rng.usize(..4)] * MINUTE);
+    let hour = rng.i64(0..24) * HOUR;
+    let weekday = rng.i64(0..7);
+    let slack = [0, 10, 20, 40][rng.usize(..4)] * MINUTE;
     let is_on = |day: i64| match kind {
         0..10 => true,
         10..20 => (day + weekday) % 7 < 5,
@@ -134,7 +135,8 @@ fn invent(rng: &mut Rng) -> (Show, Vec<(i64, Event)>, bool) {
     let (is_regular, mut times) = (kind < 70, Vec::new());
     let mean_gap = rng.i64(3..30) as usize;
     // A third of the regular shows go by a clock that is put back or forward in the meantime.
-    let (shift_at, shift) = (START + rng.i64(0..90) * DAY, [0, 0, 0, 0, HOUR, -HOUR][rng.usize(..6)]);
+    let shift_at = START + rng.i64(0..90) * DAY;
+    let shift = [0, 0, 0, 0, HOUR, -HOUR][rng.usize(..6)];
     for day in START / DAY - 200..END / DAY {
         let usual = day * DAY + hour + if day * DAY > shift_at { shift } else { 0 };
         match is_regular {
@@ -194,7 +196,8 @@ fn scan(
     let (stored, mut lines) = (Stored::of(feed, reading.head.clone()), Vec::<Vec<u8>>::new());
     let report = stored.scan(cx, spec, rss.into_bytes().into(), true, blocks, &mut lines).unwrap();
     let changes = Changes { report, payloads: Vec::new(), problems: Default::default(), version: cx.version };
-    let (plan, validators) = (Plan::default(), Validators::default());
+    let plan = Plan::default();
+    let validators = Validators::default();
     let scanned = Scanned {
         plan,
         validators,
@@ -203,7 +206,8 @@ fn scan(
         body_hash: Some(0),
         changes: Some(Box::new(changes)),
     };
-    let (trigger, result) = (Trigger::Schedule, ScanResult::Scanned(scanned));
+    let trigger = Trigger::Schedule;
+    let result = ScanResult::Scanned(scanned);
     let attempt = Attempt {
         trigger,
         answered: &[],
@@ -224,9 +228,11 @@ fn simulate(seed: u64, pool: &rayon::ThreadPool) -> Tally {
     let spec = FeedSpec::resolve(serde_json::from_value::<Settings>(settings).unwrap()).ok().unwrap();
     let mut feed = Feed { settings: spec.settings.clone(), ..super::tests::feed() };
     let mut reading = Reading::default();
-    let (spool, progress) = (&SpoolDir::default(), &CompareProgress::default());
-    let (mut blocks, mut events, mut tally) =
-        (ScratchBlocks::new(spool), events.into_iter().peekable(), Tally::default());
+    let spool = &SpoolDir::default();
+    let progress = &CompareProgress::default();
+    let mut blocks = ScratchBlocks::new(spool);
+    let mut events = events.into_iter().peekable();
+    let mut tally = Tally::default();
     // The episode that the app has under each key, and those that it has ever had.
     let (mut app, mut known) = (HashMap::<String, usize>::new(), HashSet::new());
     let mut now = Time(START);
@@ -239,7 +245,9 @@ fn simulate(seed: u64, pool: &rayon::ThreadPool) -> Tally {
             now = timing::after_good_scan(&mut feed, now, now).unwrap();
             continue;
         }
-        let (budget, version, chunk_size) = (&Unlimited, now.0, CHUNK_SIZE);
+        let budget = &Unlimited;
+        let version = now.0;
+        let chunk_size = CHUNK_SIZE;
         let cx = Context {
             spec: spec.compare,
             spool,
@@ -253,8 +261,8 @@ fn simulate(seed: u64, pool: &rayon::ThreadPool) -> Tally {
             chunk_size,
         };
         for change in scan(&mut feed, &mut reading, &spec, &cx, &mut blocks, show.rss()) {
-            let (key, number) =
-                (change["key"].as_str().unwrap(), change["record"]["n"].as_str().unwrap().parse().unwrap());
+            let key = change["key"].as_str().unwrap();
+            let number = change["record"]["n"].as_str().unwrap().parse().unwrap();
             let (episode, place): (&Episode, _) =
                 (&show.episodes[number], || format!("show {seed}: {change}"));
             match change["op"].as_str().unwrap() {

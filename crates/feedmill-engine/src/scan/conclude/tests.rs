@@ -170,7 +170,8 @@ fn a_routine_scan_is_reported_only_if_it_has_something_to_say() {
         (Found { duplicates: 2, ..read() }, Outcome::Unchanged, &[]),
         (not_modified(), Outcome::NotModified, &[]),
     ]);
-    let (stats, cache) = (feed.state.last.unwrap().stats, feed.state.cache.unwrap());
+    let stats = feed.state.last.unwrap().stats;
+    let cache = feed.state.cache.unwrap();
     assert_eq!(
         (stats.records, stats.duplicates, cache.body_hash, cache.etag.as_deref()),
         (100, 2, 7, Some("tag"))

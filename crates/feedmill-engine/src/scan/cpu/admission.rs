@@ -84,7 +84,8 @@ impl Need {
 
 impl Admission {
     pub fn new(config: &ScanConfig) -> Result<Admission, Error> {
-        let (threads, budget) = (config.threads(), config.memory());
+        let threads = config.threads();
+        let budget = config.memory();
         let pool = ThreadPoolBuilder::new()
             .num_threads(threads)
             .thread_name(|number| format!("parse-{number}"))
@@ -227,7 +228,8 @@ impl CpuPermit {
 
 impl Budget for CpuPermit {
     fn charge(&self, usage: Usage) -> Result<(), Error> {
-        let (mut held, now) = (self.lock(), Need::new(usage.text_bytes, usage.memory));
+        let mut held = self.lock();
+        let now = Need::new(usage.text_bytes, usage.memory);
         if now.memory <= held.granted && now.text_bytes <= CLASS_BYTES[held.class] {
             return Ok(());
         }

@@ -79,7 +79,8 @@ impl Parts {
             let request = Request { validators: &plan.validators, ..self.request(cx, &spec.source) };
             return pipeline.fetcher.fetch(request).await;
         }
-        let (dir, seed) = (pipeline.spool.clone(), pipeline.seed);
+        let dir = pipeline.spool.clone();
+        let seed = pipeline.seed;
         let read = spec.read()?;
         let reader = PageReader::new(read, &spec.settings, plan.identity.as_deref(), &dir);
         let bundle = run_blocking(move || BundleWriter::new(&dir, seed)).await?;
@@ -89,7 +90,9 @@ impl Parts {
             plan.identity.as_deref().filter(|stored| plan.may_stop_early && !read.changes_identity(stored));
         let is_rolling =
             identity.is_some_and(|stored| spec.settings.mode.unwrap_or(stored.mode) == Mode::Rolling);
-        let (mut validators, mut moved_to, mut max_age) = (Validators::default(), None, None);
+        let mut validators = Validators::default();
+        let mut moved_to = None;
+        let mut max_age = None;
         match rules.as_ref().filter(|_| is_rolling && spec.source.more.is_empty()) {
             Some(rules) => {
                 // Only a first page that is the source's own URL can stand for the feed, and move with it.
@@ -168,7 +171,8 @@ impl Parts {
             }
             let part =
                 pipeline.fetcher.fetch(request).await?.body.expect("an unconditional request gives a body");
-            let (gathered, name) = (Arc::clone(gathered), format!("file {number}"));
+            let gathered = Arc::clone(gathered);
+            let name = format!("file {number}");
             run_blocking(move || add_file(&gathered, &name, part)).await?;
             control.progress.download.parts.fetch_add(1, Relaxed);
         }

@@ -207,13 +207,15 @@ impl Walk {
 
     /// Reads what the page says, and adds it to the bundle unless it has nothing for the feed.
     async fn read(&self, cx: WalkContext<'_>, mut part: Part) -> Result<(Page, PageKind), Error> {
-        let (gathered, name) = (Arc::clone(cx.gathered), format!("page {}", self.pages + 1));
+        let gathered = Arc::clone(cx.gathered);
+        let name = format!("page {}", self.pages + 1);
         let last_keys = self.tally.last_keys.filter(|_| cx.rules.counts() || self.is_scrolling);
         let is_first = self.pages == 0;
         let may_be_lone = is_first && cx.rules.is_auto() || cx.rules.next.as_deref() == Some("");
         let turn = Arc::clone(&cx.pipeline.page_readers).acquire_owned().await;
         run_blocking(move || {
-            let (_turn, gathered) = (turn, &mut *gathered.lock().unwrap_or_else(PoisonError::into_inner));
+            let _turn = turn;
+            let gathered = &mut *gathered.lock().unwrap_or_else(PoisonError::into_inner);
             let page = gathered.reader.read(part.try_clone()?)?;
             let kind = match page.records {
                 _ if may_be_lone && page.links.is_empty() && !page.is_index => PageKind::Lone,

@@ -349,7 +349,8 @@ mod tests {
 
     #[test]
     fn printing_masks_and_storing_does_not() {
-        let (secret, url) = (Secret::from("hunter2"), MaskedUrl::from("https://a.example/f?key=hunter2"));
+        let secret = Secret::from("hunter2");
+        let url = MaskedUrl::from("https://a.example/f?key=hunter2");
         assert_eq!(format!("{secret} {secret:?} {url:?}"), "*** *** https://a.example/f?key=***");
         assert_eq!(json!([secret, url]), json!(["hunter2", "https://a.example/f?key=hunter2"]));
     }

@@ -188,7 +188,8 @@ impl Checkout {
             self.close();
         }
         let Session { connection, key, .. } = &mut self.pooled.as_mut().ok_or_else(no_answer)?.session;
-        let (mut rows, has_progressed) = (Vec::new(), AtomicBool::new(false));
+        let mut rows = Vec::new();
+        let has_progressed = AtomicBool::new(false);
         let reading = async {
             let mut stream = connection.fetch((text, arguments));
             while let Some(row) = stream.try_next().await? {

@@ -97,7 +97,8 @@ pub async fn connect(
     options: &PgConnectOptions,
     address: Option<IpAddr>,
 ) -> sqlx::Result<(PgConnection, Tunnel)> {
-    let (host, port) = (options.get_host().trim_matches(['[', ']']), options.get_port());
+    let host = options.get_host().trim_matches(['[', ']']);
+    let port = options.get_port();
     let name = ServerName::try_from(host.to_owned()).map_err(|error| sqlx::Error::Tls(error.into()))?;
     let mut stream = match address {
         Some(address) => TcpStream::connect((address, port)).await?,

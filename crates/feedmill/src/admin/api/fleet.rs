@@ -69,8 +69,9 @@ pub struct FailuresQuery {
 
 pub async fn failures(State(daemon): DaemonState, query: QueryResult<FailuresQuery>) -> Reply {
     let (Query(query), store) = (query?, &daemon.queries);
-    let (code, skip, limit) =
-        (query.code.map_or("", Code::as_str), u64::from(query.after), limit(query.limit)?);
+    let code = query.code.map_or("", Code::as_str);
+    let skip = u64::from(query.after);
+    let limit = limit(query.limit)?;
     let (codes, mut groups) = tokio::try_join!(
         store.reports().failure_causes(),
         store.reports().failure_groups(code, skip, limit as u64 + 1)

@@ -101,7 +101,8 @@ pub async fn changes(State(daemon): DaemonState, id: IdResult, query: QueryResul
     let after = query.after.map_or(Some(Cursor::START), |after| Cursor::parse(&after));
     let after =
         after.ok_or_else(|| ApiError::bad_request("`after` must be the `next` of an earlier page"))?;
-    let (key, limit) = (query.key.as_deref(), limit(query.limit)?);
+    let key = query.key.as_deref();
+    let limit = limit(query.limit)?;
     let deadline = query.partial.then(|| Instant::now() + PARTIAL_TIME);
     let page = query::retained_changes(&daemon.queries, feed.no, key, (after, limit), deadline).await?;
     Ok(json(&Page { changes: page.changes, next: page.next.map(|next| next.to_string()) }))
@@ -165,7 +166,8 @@ pub async fn held(State(daemon): DaemonState, id: IdResult, query: QueryResult<H
 }
 
 async fn page(snapshot: SnapshotReader, only: Only, after: u32, limit: usize) -> Result<RecordsPage, Error> {
-    let (start, end) = (after as usize, after as usize + limit);
+    let start = after as usize;
+    let end = after as usize + limit;
     let page = RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None };
     let mut page = query::export(snapshot, only, Some(start..end + 1), page).await?;
     page.next = cut(&mut page.records, limit).map(|_| end.to_string());

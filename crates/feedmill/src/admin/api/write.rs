@@ -44,7 +44,8 @@ pub async fn inspect(State(daemon): DaemonState, sender: Sender, body: BodyResul
 }
 
 pub async fn inspect_patch(State(daemon): DaemonState, id: IdResult, body: BodyResult) -> Reply {
-    let (patch, feed) = (Patch(object(&body?)?), find(&daemon, id).await?);
+    let patch = Patch(object(&body?)?);
+    let feed = find(&daemon, id).await?;
     let spec = commands::patched_spec(&patch, &feed, &daemon.queries.feeds().defaults().await?)?;
     Ok(json(&daemon.inspect(spec, Turn::Awaited).await))
 }
