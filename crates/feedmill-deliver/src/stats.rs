@@ -5,13 +5,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use feedmill_model::{Error, FeedStats};
 use feedmill_queue::Queue;
+use tokio::sync::Notify;
 
 /// Each feed's latest stats, or `None` if its hash is to be deleted.
 type ByFeed = HashMap<String, Option<FeedStats>>;
 
 /// The changes to stats hashes that the relay's next step will make. Clones share them.
 #[derive(Clone, Default)]
-pub struct PendingStats(Arc<Mutex<ByFeed>>);
+pub struct PendingStats {
+    by_feed: Arc<Mutex<ByFeed>>,
+    on_taken: Arc<Notify>,
+}
 
 impl PendingStats {
     /// Sets a feed's hash. Only the latest stats of each feed are kept.
@@ -24,11 +28,21 @@ impl PendingStats {
         self.lock().insert(feed, None);
     }
 
+    /// Returns once the relay has taken what is pending now.
+    pub async fn taken(&self) {
+        let taken = self.on_taken.notified();
+        if !self.lock().is_empty() {
+            taken.await;
+        }
+    }
+
     /// Writes what is pending. What cannot be written stays pending, unless a newer scan has replaced it meanwhile.
     pub(crate) async fn write(&self, queue: &mut Queue) -> Result<(), Error> {
         let mut scanned = Vec::new();
         let mut removed = Vec::new();
-        for (feed, stats) in std::mem::take(&mut *self.lock()) {
+        let pending = std::mem::take(&mut *self.lock());
+        self.on_taken.notify_waiters();
+        for (feed, stats) in pending {
             match stats {
                 Some(stats) => scanned.push(stats),
                 None => removed.push(feed),
@@ -52,6 +66,6 @@ impl PendingStats {
     }
 
     fn lock(&self) -> MutexGuard<'_, ByFeed> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_feed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

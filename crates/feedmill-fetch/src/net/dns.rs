@@ -13,9 +13,8 @@ use url::Url;
 use crate::config::config_error;
 use crate::net::name_servers::NameServers;
 
-/// Each host takes two entries, A and AAAA. The cache favours hosts that are polled often, since the answers
-/// for the others expire between polls anyway.
-const CACHED_ANSWERS: u64 = 4096;
+/// hickory's cache has to hold only failed look-ups and half answers, since whole ones have a cache of their own.
+const CACHED_ANSWERS: u64 = 1024;
 /// How long a failed look-up is cached. It is short, because the name's owner may be fixing it.
 const LONGEST_MISS: Duration = Duration::from_secs(60);
 

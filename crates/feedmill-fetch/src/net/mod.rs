@@ -1,6 +1,7 @@
 //! What every protocol needs to reach a host: its addresses, TLS, and limits on open connections.
 
 pub mod address;
+mod address_cache;
 pub mod descriptors;
 pub mod dns;
 pub mod failures;

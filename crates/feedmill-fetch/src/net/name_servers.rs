@@ -4,7 +4,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::{Either, select};
 use hickory_resolver::TokioResolver;
@@ -13,6 +13,8 @@ use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::{IntoName, Name, RecordType};
 use tokio::time::timeout;
+
+use super::address_cache::{AddressCache, Found};
 
 /// How long the IPv6 answer may lag behind the IPv4 addresses, which is the delay that RFC 8305 recommends.
 const IPV6_GRACE: Duration = Duration::from_millis(50);
@@ -23,6 +25,7 @@ type Answer = Result<Vec<IpAddr>, NetError>;
 
 pub struct NameServers {
     hickory: TokioResolver,
+    cache: AddressCache,
     /// The domains that are appended to a name that does not resolve as it is.
     search: Vec<Name>,
 }
@@ -34,7 +37,7 @@ impl NameServers {
             search.insert(0, domain.clone());
         }
         let builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
-        Ok(Self { hickory: builder.with_options(options).build()?, search })
+        Ok(Self { hickory: builder.with_options(options).build()?, cache: AddressCache::default(), search })
     }
 
     /// Tries the name as it is before the search list, whatever `ndots` says, since nearly every feed is on a
@@ -79,8 +82,11 @@ impl NameServers {
     /// Some servers drop the queries for one family, so once the other has answered, it gets only a short wait.
     /// IPv4 addresses come first, because many machines have no route for IPv6.
     async fn both_families(&self, name: Name) -> Answer {
+        if let Some(addresses) = self.cache.get(&name, Instant::now()) {
+            return Ok(addresses);
+        }
         let ipv4 = pin!(self.one_family(name.clone(), RecordType::A));
-        let ipv6 = pin!(self.one_family(name, RecordType::AAAA));
+        let ipv6 = pin!(self.one_family(name.clone(), RecordType::AAAA));
         let (first, mut slower, is_ipv4_first) = match select(ipv4, ipv6).await {
             Either::Left((answer, slower)) => (answer, slower, true),
             Either::Right((answer, slower)) => (answer, slower, false),
@@ -93,20 +99,32 @@ impl NameServers {
         };
         let second = match timeout(grace.unwrap_or(Duration::MAX), &mut slower).await {
             Ok(second) => second,
-            Err(_) if first.as_ref().is_ok_and(|found| !found.iter().any(has_route)) => slower.await,
-            Err(_) => return first,
+            Err(_) if first.as_ref().is_ok_and(|found| !found.addresses.iter().any(has_route)) => {
+                slower.await
+            }
+            Err(_) => return first.map(|found| found.addresses),
         };
-        match if is_ipv4_first { (first, second) } else { (second, first) } {
-            (Ok(ipv4), Ok(ipv6)) => Ok([ipv4, ipv6].concat()),
-            (Ok(found), Err(_)) | (Err(_), Ok(found)) => Ok(found),
-            (Err(error), Err(_)) => Err(error),
-        }
+        let found = match if is_ipv4_first { (first, second) } else { (second, first) } {
+            (Ok(ipv4), Ok(ipv6)) => Found {
+                addresses: [ipv4.addresses, ipv6.addresses].concat(),
+                valid_until: ipv4.valid_until.min(ipv6.valid_until),
+            },
+            (Ok(found), Err(error)) | (Err(error), Ok(found)) if error.is_no_records_found() => found,
+            // Half an answer is not cached, since the other family may answer next time.
+            (Ok(found), Err(_)) | (Err(_), Ok(found)) => return Ok(found.addresses),
+            (Err(error), Err(_)) => return Err(error),
+        };
+        self.cache.insert(&name, found.clone(), Instant::now());
+        Ok(found.addresses)
     }
 
-    async fn one_family(&self, name: Name, family: RecordType) -> Answer {
+    async fn one_family(&self, name: Name, family: RecordType) -> Result<Found, NetError> {
         let lookup = self.hickory.lookup(name, family).await?;
-        let found: Vec<_> = lookup.answers().iter().filter_map(|record| record.data.ip_addr()).collect();
-        if found.is_empty() { Err("the name has no address".into()) } else { Ok(found) }
+        let addresses: Vec<_> = lookup.answers().iter().filter_map(|record| record.data.ip_addr()).collect();
+        if addresses.is_empty() {
+            return Err("the name has no address".into());
+        }
+        Ok(Found { addresses, valid_until: lookup.valid_until() })
     }
 }
 
@@ -167,6 +185,20 @@ mod tests {
         let mut asked = asked.lock().unwrap().clone();
         asked.dedup();
         assert_eq!(asked, ["feeds.test"]);
+    }
+
+    #[tokio::test]
+    async fn a_name_with_one_family_is_asked_for_once_while_its_answer_is_valid() {
+        let (resolver, asked) = in_a_pod().await;
+        resolver.addresses("feeds.test").await.unwrap();
+        // On a starved machine the first look-up may go on without its second answer.
+        while resolver.cache.get(&"feeds.test.".into_name().unwrap(), Instant::now()).is_none() {
+            assert!(asked.lock().unwrap().len() < 100);
+            resolver.addresses("feeds.test").await.unwrap();
+        }
+        let queries = asked.lock().unwrap().len();
+        assert_eq!(resolver.addresses("feeds.test").await.unwrap(), [Ipv4Addr::LOCALHOST]);
+        assert_eq!(asked.lock().unwrap().len(), queries);
     }
 
     #[tokio::test]

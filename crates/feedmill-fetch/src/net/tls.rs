@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use feedmill_model::{Code, Error};
 use rustls::client::{Resumption, WantsClientCert};
-use rustls::crypto::aws_lc_rs;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::aws_lc_rs::{self, kx_group};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use rustls_platform_verifier::Verifier;
@@ -43,7 +44,12 @@ pub async fn load_trust(ca_file: Option<PathBuf>) -> Result<ClientConfig, Error>
 }
 
 fn start_tls() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Error> {
-    let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+    // The first hello has a share for the first two groups. X25519 comes free as a part of the first, and nearly every
+    // server takes it. rustls's own second choice, P-384, is slow to make, and often costs another round trip.
+    let kx_groups =
+        vec![kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    let provider = CryptoProvider { kx_groups, ..aws_lc_rs::default_provider() };
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider));
     builder.with_safe_default_protocol_versions().map_err(errors::internal)
 }
 
@@ -65,5 +71,23 @@ pub fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
         (0, 0) => Err(wrong(&"it holds no certificate")),
         (_, 0) => Ok(roots),
         _ => Err(wrong(&"a certificate in it is damaged")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::NamedGroup;
+
+    use super::*;
+
+    #[test]
+    fn the_first_hello_needs_only_one_key_exchange() {
+        let config = without_trust().unwrap();
+        let groups = &config.crypto_provider().kx_groups;
+        assert_eq!(
+            groups[0].start().unwrap().hybrid_component().map(|(name, _)| name),
+            Some(groups[1].name())
+        );
+        assert_eq!([groups[0].name(), groups[1].name()], [NamedGroup::X25519MLKEM768, NamedGroup::X25519]);
     }
 }

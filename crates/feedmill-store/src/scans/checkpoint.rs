@@ -18,40 +18,41 @@ impl Scans {
         self.node.store.0.checks.lock().insert(lease.feed.no, check);
     }
 
-    /// Writes the results of the quiet polls so far, in the order of their feeds. `publish` gets each as its feed's
-    /// latest scan, and is called before that feed's next commit returns.
-    pub async fn checkpoint(&self, publish: Option<&(dyn Fn(FeedStats) + Sync)>) -> Result<()> {
+    /// Writes the results of some of the quiet polls so far, those of the first feeds that follow `after`. Returns
+    /// the last of these feeds, or `None` if there was none. `publish` gets each result as its feed's latest scan,
+    /// and is called before that feed's next commit returns.
+    pub async fn checkpoint(
+        &self,
+        after: FeedNo,
+        publish: Option<&(dyn Fn(FeedStats) + Sync)>,
+    ) -> Result<Option<FeedNo>> {
         let pending = &self.node.store.0.checks;
-        let mut after = 0;
-        loop {
-            let checks: Vec<(FeedNo, Check)> = pending
-                .lock()
-                .range(after + 1..)
-                .take(CHECKS_PER_TRANSACTION)
-                .map(|(no, it)| (*no, *it))
-                .collect();
-            let Some((last, _)) = checks.last() else { return Ok(()) };
-            after = *last;
-            self.write_checks(&checks).await?;
-            let rows = match publish {
-                Some(_) => self.read_states(&checks).await?,
-                None => Vec::new(),
-            };
-            let mut pending = pending.lock();
-            for row in &rows {
-                // A check that has gone is older than a commit, whose result must stay.
-                let check = pending.get(&row.get("no")?).filter(|check| row.get("stamp") == Ok(check.stamp));
-                publish
-                    .zip(check.and_then(|check| feed_stats(row, check)))
-                    .into_iter()
-                    .for_each(|(to, it)| to(it));
-            }
-            for (feed, written) in &checks {
-                if pending.get(feed) == Some(written) {
-                    pending.remove(feed);
-                }
+        let checks: Vec<(FeedNo, Check)> = pending
+            .lock()
+            .range(after + 1..)
+            .take(CHECKS_PER_TRANSACTION)
+            .map(|(no, it)| (*no, *it))
+            .collect();
+        let Some((last, _)) = checks.last() else { return Ok(None) };
+        self.write_checks(&checks).await?;
+        let rows = match publish {
+            Some(_) => self.read_states(&checks).await?,
+            None => Vec::new(),
+        };
+        let mut pending = pending.lock();
+        for row in &rows {
+            // A check that has gone is older than a commit, whose result must stay.
+            let check = pending.get(&row.get("no")?).filter(|check| row.get("stamp") == Ok(check.stamp));
+            if let Some((publish, stats)) = publish.zip(check.and_then(|check| feed_stats(row, check))) {
+                publish(stats);
             }
         }
+        for (feed, written) in &checks {
+            if pending.get(feed) == Some(written) {
+                pending.remove(feed);
+            }
+        }
+        Ok(Some(*last))
     }
 
     async fn write_checks(&self, checks: &[(FeedNo, Check)]) -> Result<()> {

@@ -42,7 +42,7 @@ fn poll_quietly(node: &Scans, mut lease: Lease) {
 async fn checkpoint(node: &Scans) -> Vec<(String, Outcome, u64)> {
     let published = Mutex::new(Vec::new());
     let publish = |it: FeedStats| published.lock().unwrap().push((it.feed, it.outcome, it.stats.records));
-    node.checkpoint(Some(&publish)).await.unwrap();
+    node.checkpoint(0, Some(&publish)).await.unwrap();
     published.into_inner().unwrap()
 }
 

@@ -1,6 +1,7 @@
 //! What the daemon's tasks share.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use feedmill_deliver::PendingStats;
 use feedmill_engine::Heartbeat;
@@ -9,10 +10,14 @@ use feedmill_engine::scheduler::SlotRequests;
 use feedmill_model::{Error, FeedStats, Time};
 use feedmill_store::{Committed, Node, Store, Task};
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use super::health::Health;
 use crate::config::Config;
 use crate::telemetry::{Metrics, log};
+
+/// How long a checkpoint waits for the relay to take its stats, before it goes on without waiting.
+const RELAY_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Daemon {
     pub config: Config,
@@ -72,7 +77,15 @@ impl Daemon {
             self.stats.set(stats);
             self.wake.relay.notify_one();
         };
-        self.worker.scans().checkpoint(self.config.sink.is_redis().then_some(&publish)).await
+        let publish = self.config.sink.is_redis().then_some(&publish as _);
+        let mut after = 0;
+        let mut is_relay_prompt = true;
+        while let Some(last) = self.worker.scans().checkpoint(after, publish).await? {
+            after = last;
+            // Otherwise the stats of a whole fleet could pile up in memory.
+            is_relay_prompt = is_relay_prompt && timeout(RELAY_PATIENCE, self.stats.taken()).await.is_ok();
+        }
+        Ok(())
     }
 
     /// Logs and counts a task that has ended, and wakes the tasks that it has made work for.
