@@ -53,6 +53,7 @@ mod upgrade;
 pub use change::json::fields;
 pub use change::{Change, ChangeBuffer, ChangeWriter, Op, Why};
 pub use context::budget::{Budget, Unlimited, Usage, memory_estimate};
+pub use context::jobs::OrderedJobs;
 pub use context::{CompareProgress, CompareSpec, Context};
 pub use decisions::{Covered, approve, reject};
 pub use feedmill_read::{CHUNK_SIZE, Finding, Page, PageReader, READER_VERSION, ReadSpec, likely_text_bytes};

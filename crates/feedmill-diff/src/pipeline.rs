@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::sync_channel;
 
-use feedmill_model::{Code, Error};
+use feedmill_model::Error;
 use feedmill_read::{Chunk, Output, Parser, Pieces, Progress, Record, RecordStream};
 
 use crate::context::check_cancelled;
+use crate::context::jobs::receive;
 use crate::context::meter::Meter;
 use crate::matching::recogniser::{Found, Known, Recogniser};
 use crate::snapshot::tables::raw_table::RawHash;
@@ -246,9 +247,4 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
         self.memory += batch.grow(at_least);
         self.meter.batches(self.memory)
     }
-}
-
-fn receive<T>(result: Receiver<T>) -> Result<T> {
-    // If a worker panicked, the scope raises that panic again once this error has ended the loop.
-    result.recv().map_err(|_| Error::new(Code::Internal, "a worker panicked"))
 }

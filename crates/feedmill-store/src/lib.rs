@@ -69,7 +69,7 @@ pub use feeds::{
 };
 pub use outbox::{
     Backlog, Courier, DecodedRow, Destination, Handover, NewOutboxRow, Outbox, OutboxRow, Payload,
-    PayloadEncoder, SINK_QUEUE,
+    PayloadEncoder, PlainPayload, SINK_QUEUE,
 };
 pub use quarantine::Quarantined;
 pub use reports::{FailureCause, FailureGroup, Filter, Freshness, Reports, Totals};

@@ -94,11 +94,11 @@ async fn commit(scans: &Scans, feed: FeedNo, changes: impl IntoIterator<Item = u
     lease.feed.sink = Some(Sink::Redis);
     let mut encoder = PayloadEncoder::new(1, 0);
     let mut payloads =
-        Vec::from_iter(changes.into_iter().flat_map(|it| encoder.push(it.to_string().as_bytes()).unwrap()));
-    payloads.extend(encoder.finish(false).unwrap());
+        Vec::from_iter(changes.into_iter().flat_map(|it| encoder.push(it.to_string().as_bytes())));
+    payloads.extend(encoder.finish(false));
     let mut blobs = Staged::default();
     let mut outbox_rows = Vec::new();
-    for payload in payloads {
+    for payload in payloads.into_iter().map(|payload| payload.compress().unwrap()) {
         let id = lease.fence.new_id();
         let event = Event::Changes { reason: Reason::Scan, part: 1, parts: 1, cause: None };
         let message = Message::new(event, Time::now(), random()).about(&feed.to_string(), 1, None);

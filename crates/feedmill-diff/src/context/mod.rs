@@ -1,6 +1,7 @@
 //! The settings and resources that every comparison is given.
 
 pub mod budget;
+pub mod jobs;
 pub mod meter;
 
 use std::sync::atomic::Ordering::Relaxed;

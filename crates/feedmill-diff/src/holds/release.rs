@@ -51,11 +51,11 @@ impl Releaser {
         }
         let content = XxHash3_64::oneshot_with_seed(snapshot.head.seed, &self.body);
         let location = snapshot.write_body(&self.body)?;
-        *snapshot.index.edit(slot) =
-            IndexEntry { content, location, is_dirty: true, ..IndexEntry::default() };
+        *snapshot.index.edit(slot) = IndexEntry { location, is_dirty: true, ..IndexEntry::default() };
         // Without a raw hash, the next scan parses the record once, and so learns its problems too.
         snapshot.index.set_raw(slot, RawHash::NONE);
         item.entry_hashes.into_iter().for_each(|hashes| snapshot.index.set_entry_hashes(slot, hashes));
+        snapshot.index.set_content(slot, content, self.body.len());
         Ok(())
     }
 }

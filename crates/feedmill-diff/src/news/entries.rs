@@ -127,7 +127,7 @@ impl Entries {
 
     /// Notes an item that was recognised by its raw bytes. Returns false if an earlier item is a copy of it.
     pub fn add_recognised(&mut self, slot: Slot, index: &Index) -> bool {
-        self.listed.insert((index.entry_hashes(slot), index.entry(slot).content))
+        self.listed.insert((index.entry_hashes(slot), index.content(slot)))
     }
 
     /// Sets a parsed item aside until `resolve`. Returns false if an earlier item is a copy of it.
@@ -179,7 +179,7 @@ impl Entries {
         let stored: Vec<_> = stored.filter(|(_, hashes, _)| ids.contains(&hashes.id)).collect();
 
         let exact: HashMap<_, _> =
-            stored.iter().map(|(slot, hashes, entry)| ((*hashes, entry.content), *slot)).collect();
+            stored.iter().map(|(slot, hashes, _)| ((*hashes, index.content(*slot)), *slot)).collect();
         for item in &mut self.items {
             item.slot =
                 exact.get(&(item.hashes, item.content)).copied().filter(|slot| presence.mark_listed(*slot));

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use feedmill_read::{EntryHashes, write_string};
+use twox_hash::XxHash3_64;
 
 use crate::Result;
 use crate::change::previous::{write_previous, write_previous_watched};
@@ -15,16 +16,18 @@ use crate::holds::Gate;
 use crate::news::entry_changed::entry_changed;
 use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, BodyLocation, Index, IndexEntry, Snapshot};
+use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, BodyLocation, Index, IndexEntry, NO_CONTENT, Snapshot};
 
 #[derive(Clone, Copy)]
 pub enum PendingOp {
     Added {
         is_backfill: bool,
     },
-    /// It has what the index had before, which a held change puts back.
+    /// It has what the index had before, which a held change puts back. The new body is not stored yet, since it may
+    /// turn out to equal the old one.
     Updated {
         old: IndexEntry,
+        old_content: u64,
         old_hashes: EntryHashes,
     },
     /// A stored record that `where` or `required` now drops. Only the guards see it.
@@ -43,6 +46,8 @@ pub struct Emitter<'a> {
     pub pairs: Option<Pairs>,
     /// The dropped records that a guard has counted, each with its counter.
     pub counted_drops: Vec<(Slot, u32)>,
+    /// Each slot whose body was replaced, with the hash of the old one.
+    pub replaced: Vec<(Slot, u64)>,
     /// The changes that are not written yet, each with the range of its new body in `bodies`.
     waiting: Vec<(PendingOp, Slot, Range<usize>)>,
     bodies: Vec<u8>,
@@ -68,6 +73,7 @@ impl<'a> Emitter<'a> {
             products: None,
             pairs: None,
             counted_drops: Vec::new(),
+            replaced: Vec::new(),
             waiting: Vec::new(),
             bodies: Vec::new(),
             wanted: Vec::new(),
@@ -157,6 +163,14 @@ impl<'a> Emitter<'a> {
         body: &[u8],
         snapshot: &mut Snapshot,
     ) -> Result<()> {
+        if let PendingOp::Updated { old_content, .. } = op {
+            if old == body {
+                return Ok(());
+            }
+            let hash = || XxHash3_64::oneshot_with_seed(snapshot.head.seed, old);
+            self.replaced.push((slot, if old_content == NO_CONTENT { hash() } else { old_content }));
+            snapshot.index.edit(slot).location = snapshot.write_body(body)?;
+        }
         let index = &snapshot.index;
         let (old, old_entry) = split_body(old);
         let change = Change::new(Op::Updated, index.keys.get(slot), body);
@@ -176,7 +190,7 @@ impl<'a> Emitter<'a> {
                 write_previous_watched(old, change.record, &mut self.previous, watch)
             }
         };
-        let PendingOp::Updated { old: stored, old_hashes } = op else {
+        let PendingOp::Updated { old: stored, old_content, old_hashes } = op else {
             let counter = self.guards.as_ref().and_then(FieldGuards::counted_by);
             self.counted_drops.extend(counter.map(|counter| (slot, counter as u32)));
             return Ok(());
@@ -197,6 +211,7 @@ impl<'a> Emitter<'a> {
         if old_entry.is_some() {
             snapshot.index.set_entry_hashes(slot, old_hashes);
         }
+        snapshot.index.set_content(slot, old_content, stored.location.length as usize);
         Ok(())
     }
 }

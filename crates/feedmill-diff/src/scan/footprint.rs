@@ -5,7 +5,7 @@ use crate::context::meter::Meter;
 use crate::news::entries::Entries;
 use crate::snapshot::tables::keys::KeyTable;
 use crate::snapshot::tables::raw_table::RawTable;
-use crate::snapshot::{BATCH_BYTES, BYTES_PER_ENTRY, BodySizes, Index};
+use crate::snapshot::{BATCH_BYTES, BYTES_PER_ENTRY, BodySizes, Index, UNWRITTEN_BYTES};
 
 /// A new body is copied into a block, compressed, and sent.
 const BODY_COPIES: usize = 3;
@@ -81,6 +81,7 @@ impl Footprint {
         let waiting = if updates > 0 { self.body_bytes.min(BATCH_BYTES) } else { 0 };
         BODY_COPIES * self.largest_body
             + waiting
+            + (BODY_COPIES * self.body_bytes).min(UNWRITTEN_BYTES)
             + BYTES_PER_UPDATE * updates
             + self.sizes.read_memory(updates)
     }

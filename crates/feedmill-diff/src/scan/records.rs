@@ -66,7 +66,8 @@ pub fn apply_records<'a>(
             let index = applier.updater.index();
             let entries = applier.entries.as_ref();
             footprint.charge(meter, index, entries, batch.work.incoming(&batch.output), batch.chunk.share)?;
-            applier.take(batch)
+            applier.take(batch)?;
+            applier.updater.compress_ahead(cx.pool)
         },
     )?;
     applier.updater.take_back(raws);
@@ -85,8 +86,8 @@ pub fn apply_records<'a>(
         })?;
     }
     matcher.counter.stats.records = matcher.presence.listed();
-    let wrongly_updated = wrongly_updated(std::mem::take(&mut updater.replaced), &repeats);
-    Ok(Applied { snapshot: updater.finish(&mut matcher.counter.stats)?, matcher, wrongly_updated })
+    let (snapshot, replaced) = updater.finish(&mut matcher.counter.stats)?;
+    Ok(Applied { snapshot, matcher, wrongly_updated: wrongly_updated(replaced, &repeats) })
 }
 
 fn wrongly_updated(mut replaced: Vec<(Slot, u64)>, repeats: &[(Slot, Option<u64>)]) -> Vec<Slot> {

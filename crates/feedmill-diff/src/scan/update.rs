@@ -1,6 +1,7 @@
 //! Applies a feed's records to the snapshot.
 
 use feedmill_model::{Stats, Time};
+use rayon::ThreadPool;
 
 use super::emit::{Emitter, PendingOp};
 use crate::Result;
@@ -8,7 +9,7 @@ use crate::matching::parsed_record::ParsedRecord;
 use crate::news::withdrawn::Withdrawn;
 use crate::snapshot::tables::raw_table::RawTable;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{Index, Snapshot};
+use crate::snapshot::{Index, NO_CONTENT, Snapshot};
 
 pub struct Updater<'a, 'b, 'c> {
     snapshot: Snapshot<'a>,
@@ -16,8 +17,6 @@ pub struct Updater<'a, 'b, 'c> {
     emitter: Option<&'b mut Emitter<'c>>,
     backfill_before: Option<Time>,
     withdrawn: Withdrawn,
-    /// Each updated slot, with the hash of the body that it had.
-    pub replaced: Vec<(Slot, u64)>,
 }
 
 impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
@@ -26,13 +25,7 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
         emitter: Option<&'b mut Emitter<'c>>,
         backfill_before: Option<Time>,
     ) -> Self {
-        Updater {
-            withdrawn: Withdrawn::new(&snapshot.index),
-            snapshot,
-            emitter,
-            backfill_before,
-            replaced: Vec::new(),
-        }
+        Updater { withdrawn: Withdrawn::new(&snapshot.index), snapshot, emitter, backfill_before }
     }
 
     pub fn index(&self) -> &Index {
@@ -50,11 +43,11 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
         let hashes = parsed.record.entry_hashes.as_deref();
         let has_returned =
             hashes.is_some_and(|hashes| self.withdrawn.take(&mut self.snapshot.index, *hashes));
-        self.store(
-            slot,
-            parsed,
-            PendingOp::Added { is_backfill: has_returned || self.backfill_before.is_some_and(is_old) },
-        )
+        let is_backfill = has_returned || self.backfill_before.is_some_and(is_old);
+        self.remember(slot, parsed);
+        self.snapshot.index.edit(slot).location = self.snapshot.write_body(parsed.body)?;
+        let Some(emitter) = &mut self.emitter else { return Ok(()) };
+        emitter.push(PendingOp::Added { is_backfill }, slot, parsed.body, &mut self.snapshot)
     }
 
     pub fn add_dropped(&mut self, key: &str, parsed: ParsedRecord) {
@@ -71,42 +64,41 @@ impl<'a, 'b, 'c> Updater<'a, 'b, 'c> {
     }
 
     pub fn update(&mut self, slot: Slot, parsed: ParsedRecord) -> Result<()> {
-        let entry = self.snapshot.index.entry(slot);
-        if entry.content == parsed.content {
-            self.remember(slot, parsed);
+        let index = self.index();
+        let old_content = index.content(slot);
+        let op =
+            PendingOp::Updated { old: *index.entry(slot), old_content, old_hashes: index.entry_hashes(slot) };
+        self.remember(slot, parsed);
+        if old_content == parsed.content && old_content != NO_CONTENT {
             return Ok(());
         }
-        let op = PendingOp::Updated { old: *entry, old_hashes: self.index().entry_hashes(slot) };
-        self.replaced.push((slot, entry.content));
-        self.store(slot, parsed, op)
+        let emitter = self.emitter.as_mut().expect("a baseline has no earlier records");
+        emitter.push(op, slot, parsed.body, &mut self.snapshot)
     }
 
     /// Stores the record's hashes and problems, so that the next scan recognises its raw bytes.
     fn remember(&mut self, slot: Slot, parsed: ParsedRecord) {
-        let entry = self.snapshot.index.edit(slot);
-        entry.content = parsed.content;
-        entry.problems = parsed.record.problems;
-        self.snapshot.index.set_raw(slot, parsed.raw);
+        let index = &mut self.snapshot.index;
+        index.edit(slot).problems = parsed.record.problems;
+        index.set_raw(slot, parsed.raw);
         if let Some(entry_hashes) = &parsed.record.entry_hashes {
-            self.snapshot.index.set_entry_hashes(slot, **entry_hashes);
+            index.set_entry_hashes(slot, **entry_hashes);
         }
+        index.set_content(slot, parsed.content, parsed.body.len());
     }
 
-    fn store(&mut self, slot: Slot, parsed: ParsedRecord, op: PendingOp) -> Result<()> {
-        self.remember(slot, parsed);
-        self.snapshot.index.edit(slot).location = self.snapshot.write_body(parsed.body)?;
-        self.emitter
-            .as_mut()
-            .map_or(Ok(()), |emitter| emitter.push(op, slot, parsed.body, &mut self.snapshot))
+    /// Has `pool` compress the bodies so far.
+    pub fn compress_ahead(&mut self, pool: &ThreadPool) -> Result<()> {
+        self.snapshot.compress_ahead(pool)
     }
 
-    /// Writes the changes that are still waiting, and adds their counts to `stats`.
-    pub fn finish(mut self, stats: &mut Stats) -> Result<Snapshot<'a>> {
-        if let Some(emitter) = &mut self.emitter {
-            emitter.flush(&mut self.snapshot)?;
-            stats.added = emitter.added;
-            stats.updated = emitter.updated;
-        }
-        Ok(self.snapshot)
+    /// Writes the changes that are still waiting, and adds their counts to `stats`. Also returns each slot whose body
+    /// was replaced, with the hash of the old one.
+    pub fn finish(mut self, stats: &mut Stats) -> Result<(Snapshot<'a>, Vec<(Slot, u64)>)> {
+        let Some(emitter) = self.emitter else { return Ok((self.snapshot, Vec::new())) };
+        emitter.flush(&mut self.snapshot)?;
+        stats.added = emitter.added;
+        stats.updated = emitter.updated;
+        Ok((self.snapshot, std::mem::take(&mut emitter.replaced)))
     }
 }

@@ -1,10 +1,15 @@
 //! Stores the bodies of records end to end in LZ4 blocks.
 
+use std::ops::Range;
+
+use rayon::ThreadPool;
+
 use super::index::{Block, BodyLocation, Index};
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::tables::slot_table::Slot;
 use super::{Snapshot, block_header};
 use crate::Result;
+use crate::context::jobs::{MAX_JOB_BYTES, OrderedJobs};
 
 /// A block that is read is held compressed, decompressed, and as its bodies.
 const BLOCK_COPIES: usize = 3;
@@ -13,19 +18,49 @@ const BLOCK_COPIES: usize = 3;
 const BLOCK_LENGTH: usize = 8 << 10;
 /// The first few blocks are twice as long, since a small feed's are all read together anyway.
 const LONG_BLOCKS: usize = 16;
+/// A body of fewer bytes than this is short.
+pub const SHORT_BODY: usize = 128;
+/// So many short bodies share a block that most scans read nearly all of those blocks, and fewer are read faster.
+const SHORT_BODIES_BLOCK_LENGTH: usize = 32 << 10;
 /// The most bodies that are read together.
 pub const BATCH_BODIES: usize = 512;
 /// A batch takes no further body once it has this many bytes.
 pub const BATCH_BYTES: usize = 2 << 20;
-const BLOCKS_PER_READ: usize = 96;
+/// About how much the blocks of one read decompress to.
+const BYTES_PER_READ: usize = 96 * BLOCK_LENGTH;
+/// Compressing less than this is not worth another thread.
+const MIN_JOB_BYTES: usize = 128 << 10;
+/// The most memory of the bodies that wait to be compressed, or are being compressed.
+pub const UNWRITTEN_BYTES: usize = 3 * MAX_JOB_BYTES;
 /// The estimated cost of storing a block, in bytes. It counts as waste, so that many tiny blocks get merged.
 const BLOCK_OVERHEAD: u64 = 256;
+
+/// New bodies whose blocks have not been stored yet.
+#[derive(Default)]
+pub(super) struct Unwritten {
+    /// The closed blocks that no job has taken, and then the open one.
+    text: Vec<u8>,
+    /// The position of each of those closed blocks in the index, and its range in `text`.
+    closed: Vec<(usize, Range<usize>)>,
+    jobs: OrderedJobs<Vec<(usize, Vec<u8>)>>,
+}
+
+impl Unwritten {
+    pub(super) fn memory(&self) -> usize {
+        self.text.capacity()
+    }
+
+    fn closed_bytes(&self) -> usize {
+        self.closed.last().map_or(0, |(_, range)| range.end)
+    }
+}
 
 /// The sizes of the stored bodies, which decide how much memory it takes to read them.
 #[derive(Clone, Copy)]
 pub struct BodySizes {
     total: usize,
     mean: usize,
+    usual_block: usize,
     largest_block: usize,
 }
 
@@ -34,18 +69,22 @@ impl BodySizes {
         let lengths = index.blocks.iter().map(|block| block.length as usize);
         let total = lengths.clone().sum();
         let largest_block = lengths.max().unwrap_or(0);
-        BodySizes { total, mean: total / index.entries.len().max(1), largest_block }
+        let usual_block = usual_block(total, index.blocks.len());
+        BodySizes { total, mean: total / index.entries.len().max(1), usual_block, largest_block }
     }
 
     /// The memory for reading `count` bodies in batches.
     pub fn read_memory(self, count: usize) -> usize {
         let batch = count.min(BATCH_BODIES);
-        let blocks = self.total.min(
-            batch.min(READS_IN_MEMORY * BLOCKS_PER_READ) * BLOCK_LENGTH
-                + batch.min(LONG_BLOCKS) * BLOCK_LENGTH,
-        );
+        let usual = (batch * self.usual_block).min(READS_IN_MEMORY * BYTES_PER_READ);
+        let blocks = self.total.min(usual + batch.min(LONG_BLOCKS) * BLOCK_LENGTH);
         blocks + BATCH_BYTES.min(batch * self.mean) + count.min(1) * BLOCK_COPIES * self.largest_block
     }
+}
+
+/// The length of a usual one among `count` blocks of `total` bytes.
+fn usual_block(total: usize, count: usize) -> usize {
+    (total / count.max(1)).clamp(BLOCK_LENGTH, SHORT_BODIES_BLOCK_LENGTH)
 }
 
 /// Bodies that were read, in the order that they were asked for.
@@ -65,29 +104,65 @@ impl Snapshot<'_> {
         if self.is_trial {
             return Ok(BodyLocation::default());
         }
-        let longest = if self.index.blocks.len() < LONG_BLOCKS { 2 * BLOCK_LENGTH } else { BLOCK_LENGTH };
-        if self.open_block.len() + body.len() > longest {
-            self.close_block()?;
+        let longest = match body.len() {
+            ..SHORT_BODY => SHORT_BODIES_BLOCK_LENGTH,
+            _ if self.index.blocks.len() < LONG_BLOCKS => 2 * BLOCK_LENGTH,
+            _ => BLOCK_LENGTH,
+        };
+        if self.open_length() + body.len() > longest {
+            self.close_block();
+            if self.unwritten.closed_bytes() >= MAX_JOB_BYTES {
+                self.compress(None)?;
+            }
         }
         let block = self.index.blocks.len() as u32;
-        let offset = self.open_block.len() as u16;
-        self.open_block.extend_from_slice(body);
+        let offset = self.open_length() as u16;
+        self.unwritten.text.extend_from_slice(body);
         Ok(BodyLocation { block, offset, length: body.len() as u32 })
     }
 
-    pub(super) fn close_block(&mut self) -> Result<()> {
-        if self.open_block.is_empty() {
-            return Ok(());
-        }
-        let mut data = block_header::new_block();
-        data.extend_from_slice(&lz4_flex::block::compress(&self.open_block));
-        let id = self.blocks.write(block_header::finish(data))?;
-        self.index.blocks.push(Block { id, length: self.open_block.len() as u32 });
-        self.open_block.clear();
-        Ok(())
+    /// Has `pool` compress the blocks that are full, if there are enough.
+    pub fn compress_ahead(&mut self, pool: &ThreadPool) -> Result<()> {
+        if self.unwritten.closed_bytes() < MIN_JOB_BYTES { Ok(()) } else { self.compress(Some(pool)) }
     }
 
-    /// Reads bodies from closed blocks.
+    /// Stores every body so far.
+    pub(super) fn store_bodies(&mut self) -> Result<()> {
+        self.close_block();
+        self.compress(None)
+    }
+
+    fn open_length(&self) -> usize {
+        self.unwritten.text.len() - self.unwritten.closed_bytes()
+    }
+
+    fn close_block(&mut self) {
+        let range = self.unwritten.closed_bytes()..self.unwritten.text.len();
+        if !range.is_empty() {
+            // It gets its id when it is stored.
+            self.index.blocks.push(Block { id: 0, length: range.len() as u32 });
+            self.unwritten.closed.push((self.index.blocks.len() - 1, range));
+        }
+    }
+
+    fn compress(&mut self, pool: Option<&ThreadPool>) -> Result<()> {
+        let bytes = self.unwritten.closed_bytes();
+        let Unwritten { text, closed, jobs } = &mut self.unwritten;
+        let mut open = Vec::with_capacity(pool.map_or(0, |_| text.len()));
+        open.extend_from_slice(&text[bytes..]);
+        let text = std::mem::replace(text, open);
+        let closed = std::mem::take(closed);
+        let job =
+            move || Vec::from_iter(closed.into_iter().map(|(at, range)| (at, compressed(&text[range]))));
+        jobs.run(pool, bytes, job, |blocks| {
+            for (position, data) in blocks {
+                self.index.blocks[position].id = self.blocks.write(data)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Reads bodies from stored blocks.
     pub fn read_bodies(&mut self, locations: &[BodyLocation]) -> Result<Bodies> {
         let mut starts = vec![0];
         locations
@@ -98,10 +173,12 @@ impl Snapshot<'_> {
         order.sort_unstable();
         let groups = || order.chunk_by(|a, b| a.0.block == b.0.block);
         let ids: Vec<_> = groups().map(|group| self.index.blocks[group[0].0.block as usize].id).collect();
+        let total = groups().map(|group| self.index.blocks[group[0].0.block as usize].length as usize).sum();
+        let per_read = BYTES_PER_READ / usual_block(total, ids.len());
         let mut groups = groups();
         let mut decompressed = Vec::new();
         let damaged = || block_header::corrupt("a block cannot be unpacked");
-        read_ahead(self.blocks, &ids, BLOCKS_PER_READ, |compressed| {
+        read_ahead(self.blocks, &ids, per_read, |compressed| {
             let group = groups.next().ok_or_else(damaged)?;
             decompressed.resize(self.index.blocks[group[0].0.block as usize].length as usize, 0);
             let length =
@@ -174,6 +251,10 @@ impl Snapshot<'_> {
             snapshot.index.edit(slot).location = snapshot.write_body(body)?;
             Ok(())
         })?;
-        self.close_block()
+        self.store_bodies()
     }
+}
+
+fn compressed(bodies: &[u8]) -> Vec<u8> {
+    block_header::finish([block_header::new_block(), lz4_flex::block::compress(bodies)].concat())
 }

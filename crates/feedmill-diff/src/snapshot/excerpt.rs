@@ -36,7 +36,7 @@ impl<'a> Snapshot<'a> {
                 match item {
                     LogItem::Block(block) => index.blocks.push(block),
                     LogItem::New(key, row) => {
-                        let is_key = wanted.key.is_some_and(|wanted| wanted.as_bytes() == key);
+                        let is_key = wanted.key == Some(key);
                         slots_of_key.extend(is_key.then_some(latest.len() as Slot));
                         latest.push(home(is_key || wanted.key.is_none(), row));
                     }
@@ -79,7 +79,7 @@ impl<'a> Snapshot<'a> {
                     && let Some(found) = found.get_mut(&slot)
                 {
                     if let Some(key) = key {
-                        found.0 = str::from_utf8(key).ok()?.to_owned();
+                        found.0 = key.to_owned();
                     }
                     if row.entry.is_live() {
                         index.blocks.get(row.entry.location.block as usize)?;

@@ -2,6 +2,7 @@
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
+use super::bodies::SHORT_BODY;
 use super::tables::keys::{KeyTable, with_room};
 use super::tables::raw_table::{RawHash, RawTable};
 use super::tables::slot_table::Slot;
@@ -12,8 +13,11 @@ const SAVING_BYTES_PER_BLOCK: usize = 40;
 /// The memory of each slot besides its key.
 pub const BYTES_PER_ENTRY: usize = size_of::<IndexEntry>() + size_of::<RawHash>();
 
+/// Stands for a body's hash where the index has none.
+pub const NO_CONTENT: u64 = 0;
+
 /// Where a body is stored: its block's position in the index, and its range in the decompressed block.
-/// Only a body that starts a block can be long, so the offset is small. It is packed to keep an entry at 24 bytes.
+/// Only a body that starts a block can be long, so the offset is small. It is packed to keep an entry at 16 bytes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C, packed(2))]
 pub struct BodyLocation {
@@ -24,8 +28,6 @@ pub struct BodyLocation {
 
 #[derive(Clone, Copy, Default)]
 pub struct IndexEntry {
-    /// The hash of the stored body.
-    pub content: u64,
     pub location: BodyLocation,
     pub problems: ProblemSet,
     /// Whether the key was removed or forgotten. Its slot stays until the log is rewritten.
@@ -54,6 +56,8 @@ impl IndexEntry {
 pub struct Row {
     pub entry: IndexEntry,
     pub raw: RawHash,
+    /// The hash of the stored body, or `NO_CONTENT`.
+    pub content: u64,
     pub missed: i64,
     pub entry_hashes: Option<EntryHashes>,
 }
@@ -74,6 +78,9 @@ pub struct Index {
     lent: usize,
     /// Changes to the hashes that have moved, which are applied when the table is taken back.
     replaced_raws: Vec<(Slot, RawHash)>,
+    /// The hashes of the bodies. A short body has none, since it is about as cheap to read. The list reaches only
+    /// as far as the last slot that has one.
+    contents: Vec<u64>,
     /// It reaches only as far as the last slot that has been missed.
     missed: Vec<i64>,
     /// The entry hashes of each slot. This is empty unless the feed is a news feed.
@@ -98,6 +105,7 @@ impl Index {
         let blocks = self.blocks.len() * (size_of::<Block>() + SAVING_BYTES_PER_BLOCK);
         self.entries.len() * BYTES_PER_ENTRY
             + size_of_val(&self.replaced_raws[..])
+            + size_of_val(&self.contents[..])
             + size_of_val(&self.missed[..])
             + size_of_val(&self.entry_hashes[..])
             + self.keys.list_memory()
@@ -107,7 +115,7 @@ impl Index {
     /// The peak memory of the linked index, while `more` keys of `more_bytes` in all are added.
     pub fn memory(&self, more: usize, more_bytes: usize) -> usize {
         let keys = self.keys.memory(more, more_bytes) - self.keys.list_memory();
-        self.list_memory() + keys + more * BYTES_PER_ENTRY
+        self.list_memory() + keys + more * (BYTES_PER_ENTRY + size_of::<u64>())
     }
 
     /// Indexes the keys, and returns a table of the raw hashes. Loading does neither, as only a scan needs
@@ -177,6 +185,7 @@ impl Index {
 
     #[inline]
     fn set_rare(&mut self, slot: Slot, row: &Row) {
+        self.store_content(slot, row.content);
         if row.missed != self.missed(slot) {
             self.store_missed(slot, row.missed);
         }
@@ -190,6 +199,7 @@ impl Index {
         Row {
             entry: *self.entry(slot),
             raw: self.raws[slot as usize - self.lent],
+            content: self.content(slot),
             missed: self.missed(slot),
             entry_hashes,
         }
@@ -199,6 +209,32 @@ impl Index {
         match (slot as usize).checked_sub(self.lent) {
             Some(own) => self.raws[own] = raw,
             None => self.replaced_raws.push((slot, raw)),
+        }
+    }
+
+    /// The hash of the slot's body, or `NO_CONTENT`. A news entry always has one.
+    #[inline]
+    pub fn content(&self, slot: Slot) -> u64 {
+        self.contents.get(slot as usize).copied().unwrap_or(NO_CONTENT)
+    }
+
+    /// Notes the `hash` of the slot's body of `length` bytes. Any entry hashes must have been set.
+    #[inline]
+    pub fn set_content(&mut self, slot: Slot, hash: u64, length: usize) {
+        let is_needed = length >= SHORT_BODY || !self.entry_hashes.is_empty();
+        self.store_content(slot, if is_needed { hash } else { NO_CONTENT });
+    }
+
+    #[inline]
+    fn store_content(&mut self, slot: Slot, content: u64) {
+        match self.contents.get_mut(slot as usize) {
+            Some(stored) => *stored = content,
+            None if content == NO_CONTENT => {}
+            None => {
+                self.contents.reserve_exact(self.entries.capacity() - self.contents.len());
+                self.contents.resize(slot as usize, NO_CONTENT);
+                self.contents.push(content);
+            }
         }
     }
 

@@ -1,19 +1,21 @@
 //! The index as it is stored: a log of items, split into segments. A scan appends only what it changed.
 //!
-//! Numbers are LEB128, and hashes are little-endian. An item starts with a byte whose low two bits are its tag:
+//! Numbers are LEB128, and hashes are little-endian. A segment starts with the keys of its items, end to end: their
+//! length, their length in LZ4, and those bytes. An item starts with a byte whose low two bits are its tag:
 //!
 //! | Tag | Then |
 //! | --- | --- |
 //! | `BLOCK` | id, length. It is the next block. |
-//! | `NEW` | key length, key, row. It takes the next slot. |
+//! | `NEW` | key length, row. It takes the next slot. |
 //! | `CHANGED` | slot, row |
 //! | `GONE` | slot |
 //!
-//! A row is the raw hash in ten bytes, the raw length, the content hash in eight bytes, and the body's length. Each
-//! further bit of the first byte adds what few rows need:
+//! A row is the raw hash in ten bytes, the raw length, and the body's length. Each further bit of the first byte adds
+//! what only some rows need:
 //!
 //! | Bit | Adds |
 //! | --- | --- |
+//! | `HASHED` | the content hash in eight bytes |
 //! | `LOCATED` | block, offset. Without it, the body follows that of the segment's last row. |
 //! | `FLAGGED` | missed, problems |
 //! | `ENTRY` | a byte with a bit for each of the seven entry hashes that the entry has, and those hashes |
@@ -22,7 +24,7 @@ use feedmill_read::{EntryHashes, ProblemSet};
 
 use super::block_header::{self, FORMAT_VERSION};
 use super::head::Log;
-use super::index::{Block, BodyLocation, Index, IndexEntry, Row};
+use super::index::{Block, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
 use super::tables::raw_table::RawHash;
 use super::tables::slot_table::Slot;
 use crate::{Blocks, Result};
@@ -35,6 +37,9 @@ const TAG: u8 = 3;
 const LOCATED: u8 = 1 << 2;
 const FLAGGED: u8 = 1 << 3;
 const ENTRY: u8 = 1 << 4;
+const HASHED: u8 = 1 << 5;
+/// LZ4 cannot make a text more than this many times as short.
+const MAX_LZ4_RATIO: usize = 256;
 /// The hashes of an entry that has none of their fields.
 const ABSENT: [u64; 7] = [0, 0, 0, 0, 0, 0, EntryHashes::NO_MEDIA];
 pub const SEGMENT_LENGTH: usize = 256 << 10;
@@ -44,7 +49,9 @@ pub const ITEM_BYTES: usize = 128;
 
 pub struct Writer<'a> {
     blocks: &'a mut dyn Blocks,
+    /// The items of the open segment, and their keys.
     segment: Vec<u8>,
+    keys: String,
     /// The block and the offset at which the body of the segment's last row ends.
     body_end: (u32, u32),
     log: Log,
@@ -52,7 +59,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(blocks: &'a mut dyn Blocks) -> Writer<'a> {
-        Writer { blocks, segment: block_header::new_block(), body_end: (0, 0), log: Log::default() }
+        Writer { blocks, segment: Vec::new(), keys: String::new(), body_end: (0, 0), log: Log::default() }
     }
 
     pub fn block(&mut self, block: Block) -> Result<()> {
@@ -63,7 +70,7 @@ impl<'a> Writer<'a> {
     pub fn added(&mut self, key: &str, row: &Row) -> Result<()> {
         let first = self.segment.len();
         self.numbers([NEW.into(), key.len() as u64]);
-        self.segment.extend_from_slice(key.as_bytes());
+        self.keys.push_str(key);
         self.log.slots += 1;
         self.log.key_bytes += key.len() as u64;
         self.row(first, row)
@@ -77,20 +84,22 @@ impl<'a> Writer<'a> {
 
     /// What has been written, as a log of its own.
     pub fn finish(mut self) -> Result<Log> {
-        if self.segment.len() > block_header::HEADER_LENGTH {
+        if !self.segment.is_empty() {
             self.flush()?;
         }
         Ok(self.log)
     }
 
     /// `first` is where the item's first byte is.
-    fn row(&mut self, first: usize, Row { entry, raw, missed, entry_hashes }: &Row) -> Result<()> {
+    fn row(&mut self, first: usize, Row { entry, raw, content, missed, entry_hashes }: &Row) -> Result<()> {
         let BodyLocation { block, offset, length } = entry.location;
         let RawHash { low, high, length: raw_length } = *raw;
         self.segment.extend(low.to_le_bytes().into_iter().chain(high.to_le_bytes()));
-        self.numbers([raw_length.into()]);
-        self.segment.extend(entry.content.to_le_bytes());
-        self.numbers([length.into()]);
+        self.numbers([raw_length.into(), length.into()]);
+        if *content != NO_CONTENT {
+            self.segment[first] |= HASHED;
+            self.segment.extend(content.to_le_bytes());
+        }
         if std::mem::replace(&mut self.body_end, end_of(entry.location)) != (block, offset.into()) {
             self.segment[first] |= LOCATED;
             self.numbers([block.into(), offset.into()]);
@@ -110,25 +119,36 @@ impl<'a> Writer<'a> {
     }
 
     fn numbers<const N: usize>(&mut self, numbers: [u64; N]) {
-        for mut number in numbers {
-            while number >= 0x80 {
-                self.segment.push(number as u8 | 0x80);
-                number >>= 7;
-            }
-            self.segment.push(number as u8);
-        }
+        write_numbers(numbers, &mut self.segment);
     }
 
     fn end_item(&mut self) -> Result<()> {
         self.log.items += 1;
-        if self.segment.len() >= SEGMENT_LENGTH { self.flush() } else { Ok(()) }
+        if self.segment.len() + self.keys.len() >= SEGMENT_LENGTH { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
-        let segment = std::mem::replace(&mut self.segment, block_header::new_block());
+        let keys = lz4_flex::block::compress(self.keys.as_bytes());
+        let mut data = block_header::new_block();
+        write_numbers([self.keys.len() as u64, keys.len() as u64], &mut data);
+        data.reserve_exact(keys.len() + self.segment.len());
+        data.extend(keys);
+        data.append(&mut self.segment);
+        self.keys.clear();
         self.body_end = (0, 0);
-        self.log.ids.push(self.blocks.write(block_header::finish(segment))?);
+        self.log.ids.push(self.blocks.write(block_header::finish(data))?);
         Ok(())
+    }
+}
+
+#[inline]
+fn write_numbers<const N: usize>(numbers: [u64; N], out: &mut Vec<u8>) {
+    for mut number in numbers {
+        while number >= 0x80 {
+            out.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        out.push(number as u8);
     }
 }
 
@@ -140,22 +160,21 @@ fn end_of(BodyLocation { block, offset, length }: BodyLocation) -> (u32, u32) {
 /// One item of the log.
 pub enum LogItem<'a> {
     Block(Block),
-    /// The key has not been checked to be UTF-8.
-    New(&'a [u8], Row),
+    New(&'a str, Row),
     Changed(Slot, Row),
     Gone(Slot),
 }
 
 /// Passes each item of a segment to `visit`, which returns `None` for one that makes no sense.
 #[inline]
-pub fn read<'a>(segment: &'a [u8], mut visit: impl FnMut(LogItem<'a>) -> Option<()>) -> Result<()> {
+pub fn read(segment: &[u8], mut visit: impl FnMut(LogItem) -> Option<()>) -> Result<()> {
+    let damaged = || block_header::corrupt("its index cannot be read");
     let is_format_1 = block_header::version(segment) != Some(FORMAT_VERSION);
-    let mut reader = Reader { rest: block_header::verify(segment)?, body_end: (0, 0), is_format_1 };
+    let mut reader = Reader { rest: block_header::verify(segment)?, keys: "", body_end: (0, 0), is_format_1 };
+    let keys = if is_format_1 { String::new() } else { reader.keys().ok_or_else(damaged)? };
+    reader.keys = &keys;
     while !reader.rest.is_empty() {
-        reader
-            .item()
-            .and_then(&mut visit)
-            .ok_or_else(|| block_header::corrupt("its index cannot be read"))?;
+        reader.item().and_then(&mut visit).ok_or_else(damaged)?;
     }
     Ok(())
 }
@@ -170,7 +189,7 @@ pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
         }
         match item {
             LogItem::Block(block) => index.blocks.push(block),
-            LogItem::New(key, row) => index.push(str::from_utf8(key).ok()?, row),
+            LogItem::New(key, row) => index.push(key, row),
             LogItem::Changed(slot, row) => index.replace(slot, row)?,
             LogItem::Gone(slot) => {
                 index.replace(
@@ -185,21 +204,38 @@ pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
 
 struct Reader<'a> {
     rest: &'a [u8],
+    /// The keys of the items in `rest`.
+    keys: &'a str,
     body_end: (u32, u32),
     is_format_1: bool,
 }
 
 impl<'a> Reader<'a> {
+    fn keys(&mut self) -> Option<String> {
+        let [length, stored_length]: [usize; 2] = [self.number()?, self.number()?];
+        let stored = self.rest.split_off(..stored_length).filter(|it| length <= MAX_LZ4_RATIO * it.len())?;
+        String::from_utf8(lz4_flex::block::decompress(stored, length).ok()?).ok()
+    }
+
+    /// In format 1, a key is in its item.
+    #[inline(always)]
+    fn key(&mut self) -> Option<&'a str> {
+        let length: usize = self.number()?;
+        if self.is_format_1 {
+            return str::from_utf8(self.rest.split_off(..length)?).ok();
+        }
+        let key;
+        (key, self.keys) = self.keys.split_at_checked(length)?;
+        Some(key)
+    }
+
     #[inline(always)]
     fn item(&mut self) -> Option<LogItem<'a>> {
         let [first] = self.bytes()?;
         Some(match first & TAG {
             BLOCK => LogItem::Block(Block { id: self.number()?, length: self.number()? }),
             GONE => LogItem::Gone(self.number()?),
-            NEW => {
-                let length: usize = self.number()?;
-                LogItem::New(self.rest.split_off(..length)?, self.row(first)?)
-            }
+            NEW => LogItem::New(self.key()?, self.row(first)?),
             _ => LogItem::Changed(self.number()?, self.row(first)?),
         })
     }
@@ -211,14 +247,14 @@ impl<'a> Reader<'a> {
         }
         let raw =
             RawHash { low: self.hash()?, high: u16::from_le_bytes(self.bytes()?), length: self.number()? };
-        let content = self.hash()?;
         let length = self.number()?;
+        let content = if first & HASHED == 0 { NO_CONTENT } else { self.hash()? };
         let (block, offset) =
             if first & LOCATED == 0 { self.body_end } else { (self.number()?, self.number()?) };
         let location = BodyLocation { block, offset: offset.try_into().ok()?, length };
         self.body_end = end_of(location);
         let mut row =
-            Row { entry: IndexEntry { content, location, ..IndexEntry::default() }, raw, ..Row::default() };
+            Row { entry: IndexEntry { location, ..IndexEntry::default() }, raw, content, ..Row::default() };
         if first & FLAGGED != 0 {
             row.missed = self.number()?;
             row.entry.problems = ProblemSet(self.number()?);
@@ -237,15 +273,14 @@ impl<'a> Reader<'a> {
         let content = self.hash()?;
         let missed = self.number()?;
         let location = BodyLocation { block: self.number()?, offset: self.number()?, length: self.number()? };
-        let entry =
-            IndexEntry { content, location, problems: ProblemSet(self.number()?), ..IndexEntry::default() };
+        let entry = IndexEntry { location, problems: ProblemSet(self.number()?), ..IndexEntry::default() };
         let entry_hashes = match self.bytes()? {
             [0] => None,
             [1] => Some(self.entry_hashes(0b11_1111, [0; 7])?),
             [2] => Some(self.entry_hashes(0b111_1111, [0; 7])?),
             _ => return None,
         };
-        Some(Row { entry, raw: RawHash::NONE, missed, entry_hashes })
+        Some(Row { entry, raw: RawHash::NONE, content, missed, entry_hashes })
     }
 
     /// Reads those of the `hashes` that are `present`.

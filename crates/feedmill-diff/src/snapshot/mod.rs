@@ -15,8 +15,8 @@ mod state;
 pub mod tables;
 pub mod withdrawals;
 
-pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes};
+pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes, UNWRITTEN_BYTES};
 pub use excerpt::Wanted;
 pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
-pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, Row};
+pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
 pub use state::Snapshot;

@@ -21,13 +21,13 @@ impl Snapshot<'_> {
         slots * LISTED_SLOT_BYTES
             + BodySizes::new(&self.index).read_memory(bodies)
             + segment
-            + self.open_block.capacity()
+            + self.unwritten.memory()
     }
 
     /// Writes what changed, and puts the new head and the blocks it no longer needs in `report`.
     pub fn save(mut self, report: &mut Report) -> Result<()> {
         if self.index.entries.iter().any(|entry| entry.is_dirty) {
-            self.close_block()?;
+            self.store_bodies()?;
             self.compact()?;
             let usage = self.index.usage();
             for (position, block) in self.index.blocks.iter().enumerate() {

@@ -1,5 +1,6 @@
 //! A snapshot in memory, and how it is loaded.
 
+use super::bodies::Unwritten;
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::{BYTES_PER_ENTRY, Head, Index, log};
 use crate::{Blocks, Result};
@@ -7,7 +8,7 @@ use crate::{Blocks, Result};
 /// A segment is held by the database driver, by the read, and by its reader.
 const SEGMENT_COPIES: usize = 3;
 /// An item takes up to this many times its stored size in memory.
-const ITEM_GROWTH: usize = 2;
+const ITEM_GROWTH: usize = 3;
 
 pub struct Snapshot<'a> {
     pub head: Head,
@@ -17,8 +18,7 @@ pub struct Snapshot<'a> {
     pub is_trial: bool,
     /// Whether the stored head is in an older format, so that it must be replaced even if nothing changes.
     pub is_converted: bool,
-    /// Bodies that are not in a block yet.
-    pub(super) open_block: Vec<u8>,
+    pub(super) unwritten: Unwritten,
     pub(super) stored: AsLoaded,
     /// The ids of the blocks to delete once the new head is stored.
     pub dropped: Vec<u64>,
@@ -43,7 +43,7 @@ impl<'a> Snapshot<'a> {
             blocks,
             is_trial: false,
             is_converted: false,
-            open_block: Vec::new(),
+            unwritten: Unwritten::default(),
             stored: AsLoaded::default(),
             dropped: Vec::new(),
         }
@@ -59,7 +59,7 @@ impl<'a> Snapshot<'a> {
         let mut index = Index::new(head.seed);
         let items = head.log.items as usize;
         let per_read = head.log.segments_per_read();
-        let least = items * (BYTES_PER_ENTRY + size_of::<u32>());
+        let least = items * (BYTES_PER_ENTRY + size_of::<u32>()) + head.log.key_bytes as usize;
         let buffers =
             (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(SEGMENT_COPIES * items * log::ITEM_BYTES);
         charge(least + buffers)?;

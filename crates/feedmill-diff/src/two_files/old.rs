@@ -164,9 +164,7 @@ fn extract_keys(batch: &mut Batch<ChunkKeys>) -> Result<()> {
         let start = batch.work.keys.len();
         let mut problems = ProblemSet::default();
         let mut hash = batch.found[index].0.with_length(batch.chunk.bytes(index).len());
-        if let Some(key) = batch.chunk.options.extract_key(&batch.chunk.raw(index)) {
-            batch.work.keys.push_str(key);
-        } else {
+        if !batch.chunk.extract_key(index, &mut batch.work.keys) {
             batch.output.clear();
             let record = batch.parse(index)?;
             batch.work.keys.push_str(batch.output.key(&record));

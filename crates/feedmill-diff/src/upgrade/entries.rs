@@ -28,10 +28,12 @@ pub fn complete(snapshot: &mut Snapshot) -> Result<()> {
         snapshot.index.set_entry_hashes(slot, hashes);
 
         let body = [record, b"\n", Value::Object(entry).to_string().as_bytes()].concat();
-        let location = snapshot.write_body(&body)?;
-        let stored = snapshot.index.edit(slot);
-        stored.location = location;
-        stored.content = XxHash3_64::oneshot_with_seed(snapshot.head.seed, &body);
+        snapshot.index.edit(slot).location = snapshot.write_body(&body)?;
+        snapshot.index.set_content(
+            slot,
+            XxHash3_64::oneshot_with_seed(snapshot.head.seed, &body),
+            body.len(),
+        );
         Ok(())
     })
 }

@@ -148,6 +148,14 @@ impl Chunk {
         &self.text[self.records[index].clone()]
     }
 
+    /// Appends a record's key to `keys`, if it can be found without parsing. Returns whether it could.
+    #[inline]
+    pub fn extract_key(&self, index: usize, keys: &mut String) -> bool {
+        let mut push = |key: Option<&str>| key.inspect(|key| keys.push_str(key)).is_some();
+        push(self.options.find_key(self.bytes(index), self.encoding.is_none()))
+            || self.encoding.is_some() && push(self.options.extract_key(&self.raw(index)))
+    }
+
     /// What it takes to parse those bytes.
     pub fn source(&self) -> Source {
         Source { options: self.options.clone(), encoding: self.encoding }

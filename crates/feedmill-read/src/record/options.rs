@@ -9,6 +9,7 @@ use twox_hash::XxHash3_64;
 
 use super::key::{is_dash, is_usable};
 use super::name_check::NameCheck;
+use crate::bytes::coding::MAX_UTF8_GROWTH;
 use crate::error::too_many_expanded;
 use crate::formats::rows::VariantColumns;
 use crate::formats::xml::namespaces::Scope;
@@ -244,16 +245,33 @@ impl ParseOptions {
     /// Finds a record's key without parsing it. Returns `None` if the record has a problem or is unusual in
     /// any way, and must then be parsed. So one whose key it finds is self-contained.
     pub fn extract_key<'a>(&self, raw: &'a [u8]) -> Option<&'a str> {
-        let may_be_too_large = (raw.len() + 2) * MAX_GROWTH + self.name_bytes > self.limits.size;
-        if may_be_too_large
-            || self.shape.may_add_problems()
-            || (self.group_rows || self.syntax.has_parents()) && raw.contains(&ROW_SEPARATOR)
+        self.find_key(raw, true)
+    }
+
+    /// Whether a raw record has this `key`, which another record has, as far as a glance shows.
+    #[inline]
+    pub(crate) fn plainly_has_key(&self, raw: &[u8], key: &str) -> bool {
+        let Syntax::Csv(table) = &self.syntax else { return false };
+        self.key_column == Some(0) && csv::parse::starts_with_cell(raw, key, table.dialect)
+    }
+
+    /// Like `extract_key`. Unless the record `is_utf8`, it is still in a code page.
+    pub(crate) fn find_key<'a>(&self, raw: &'a [u8], is_utf8: bool) -> Option<&'a str> {
+        if self.shape.may_add_problems() { None } else { self.unshaped_key(raw, is_utf8) }
+    }
+
+    /// The same, whatever problems the shape may add.
+    pub(crate) fn unshaped_key<'a>(&self, raw: &'a [u8], is_utf8: bool) -> Option<&'a str> {
+        let length = if is_utf8 { raw.len() } else { MAX_UTF8_GROWTH * raw.len() };
+        let may_be_too_large = (length + 2) * MAX_GROWTH + self.name_bytes > self.limits.size;
+        if may_be_too_large || (self.group_rows || self.syntax.has_parents()) && raw.contains(&ROW_SEPARATOR)
         {
             return None;
         }
         let key = match (&self.syntax, &self.key[..]) {
+            (Syntax::Csv(table), _) => csv::parse::extract_key(raw, table, self.key_column?, is_utf8),
+            _ if !is_utf8 => None,
             (Syntax::Xml(scope), [key]) => xml::key::extract_key(raw, key.name(), scope, &self.limits),
-            (Syntax::Csv(table), _) => csv::parse::extract_key(raw, table, self.key_column?),
             (Syntax::Json, [key]) => json::key::extract_key(raw, key.name(), &self.limits),
             _ => None,
         };

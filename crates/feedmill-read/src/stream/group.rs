@@ -19,6 +19,7 @@ const LIST_WASTE_ONE_IN: usize = 8;
 /// What a row that has not been read yet is expected to take in the spool.
 const USUAL_ROW_BYTES: usize = 64;
 
+/// A row, or several of one group that follow each other and are joined already.
 struct SpooledRow {
     offset: u64,
     length: usize,
@@ -117,59 +118,77 @@ impl Groups {
     }
 
     pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
-        let offset = self.spool.append(&chunk.text)?;
         self.spooled += chunk.text.len();
         let mut counted = (0, chunk.line);
         for range in &chunk.records {
             let raw = &chunk.text[range.clone()];
             let place = || format!("line {}", chunk.line + chunk.line_end.count(&chunk.text[..range.start]));
+            let index = self.group_of(&chunk.options, raw).map_err(|error| error.at(place()))?;
             let row = self.rows.len();
-            let fresh = self.groups.len();
-            self.rows.push(SpooledRow { offset: offset + range.start as u64, length: raw.len(), next: None });
-            let mut alone = || {
+            let Some(group) = self.groups.get_mut(index) else {
                 let line = counted.1 + chunk.line_end.count(&chunk.text[counted.0..range.start]);
                 counted = (range.start, line);
-                Group { first: row, last: row, length: raw.len(), line, options: chunk.options.clone() }
-            };
-            self.key.clear();
-            let Purpose::Group { continues } = self.purpose else {
-                self.groups.push(alone());
+                self.rows.push(SpooledRow { offset: self.spool.append(raw)?, length: raw.len(), next: None });
+                self.groups.push(Group {
+                    first: row,
+                    last: row,
+                    length: raw.len(),
+                    line,
+                    options: chunk.options.clone(),
+                });
                 self.note_last(&chunk.options, raw).map_err(|error| error.at(place()))?;
                 continue;
             };
-            let key = match chunk.options.extract_key(raw) {
-                Some(key) => key,
-                None => {
-                    self.parser.key(&chunk.options, raw, &mut self.key).map_err(|error| error.at(place()))?;
-                    &self.key
-                }
-            };
-            let index = if key.is_empty() {
-                self.last_group.filter(|_| continues).unwrap_or(fresh)
-            } else if let Some(above) = self.last_group.filter(|_| key == self.last_key) {
-                above
+            if group.last + 1 == row {
+                self.spool.append(&[ROW_SEPARATOR])?;
+                self.spool.append(raw)?;
+                self.rows[group.last].length += 1 + raw.len();
             } else {
-                key.clone_into(&mut self.last_key);
-                *self
-                    .last_group
-                    .insert(*self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh))
-            };
-            let Some(group) = self.groups.get_mut(index) else {
-                self.groups.push(alone());
-                continue;
-            };
-            self.rows[std::mem::replace(&mut group.last, row)].next = Some(row);
+                self.rows.push(SpooledRow { offset: self.spool.append(raw)?, length: raw.len(), next: None });
+                self.rows[std::mem::replace(&mut group.last, row)].next = Some(row);
+            }
             group.length += 1 + raw.len();
             self.longest = self.longest.max(group.length);
             if group.length > limits.size {
-                return Err(limits.group_too_large(key).at(place()));
+                return Err(limits.group_too_large(&self.last_key).at(place()));
             }
         }
         Ok(())
     }
 
-    /// Notes how the latest row, which is a record of its own, stands to the others.
+    /// The index of the group that a row belongs to. That of a new one is the number of groups.
+    #[inline]
+    fn group_of(&mut self, options: &ParseOptions, raw: &[u8]) -> Result<usize> {
+        let fresh = self.groups.len();
+        let Purpose::Group { continues } = self.purpose else { return Ok(fresh) };
+        if let Some(above) = self.last_group.filter(|_| options.plainly_has_key(raw, &self.last_key)) {
+            return Ok(above);
+        }
+        let key = match options.unshaped_key(raw, true) {
+            Some(key) => key,
+            None => {
+                self.key.clear();
+                self.parser.key(options, raw, &mut self.key)?;
+                &self.key
+            }
+        };
+        if key.is_empty() {
+            return Ok(self.last_group.filter(|_| continues).unwrap_or(fresh));
+        }
+        if let Some(above) = self.last_group.filter(|_| key == self.last_key) {
+            return Ok(above);
+        }
+        key.clone_into(&mut self.last_key);
+        let index = *self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh);
+        Ok(*self.last_group.insert(index))
+    }
+
+    /// Notes how the latest row stands to the others, where each row is a record of its own.
     fn note_last(&mut self, options: &ParseOptions, raw: &[u8]) -> Result<()> {
+        if matches!(self.purpose, Purpose::Group { .. }) {
+            return Ok(());
+        }
+        self.key.clear();
         let record = self.parser.key(options, raw, &mut self.key)?;
         let tree = &self.parser.tree;
         let last = self.groups.len() - 1;

@@ -12,7 +12,7 @@ mod sequence;
 
 pub use self::backlog::Backlog;
 pub use self::handover::{Courier, Handover};
-pub use self::payload::{DecodedRow, Payload, PayloadEncoder};
+pub use self::payload::{DecodedRow, Payload, PayloadEncoder, PlainPayload};
 pub use self::routing::Destination;
 pub(crate) use self::rows::{Insert, message_count};
 pub use self::rows::{NewOutboxRow, Outbox, OutboxRow};

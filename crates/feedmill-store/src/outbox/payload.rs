@@ -43,6 +43,12 @@ pub struct PayloadEncoder {
     changes: usize,
 }
 
+/// The changes of one outbox row, before they are compressed.
+pub struct PlainPayload {
+    body: Vec<u8>,
+    messages: u64,
+}
+
 /// The compressed changes of one outbox row.
 pub struct Payload {
     /// The zstd frame.
@@ -61,29 +67,29 @@ impl PayloadEncoder {
     }
 
     /// Adds a change as compact JSON, and returns a payload if one was completed before it.
-    pub fn push(&mut self, change: &[u8]) -> Result<Option<Payload>, Error> {
+    pub fn push(&mut self, change: &[u8]) -> Option<PlainPayload> {
         let mut payload = None;
         let is_full = self.changes >= self.batch || self.body.len() - self.start + change.len() > self.room;
         if self.changes > 0 && is_full {
             self.end_message();
             if self.body.len() >= PAYLOAD_BYTES || self.messages >= PAYLOAD_MESSAGES {
-                payload = Some(self.encode()?);
+                payload = Some(self.take(self.body.len().min(MAX_MESSAGE_BYTES) * 9 / 8));
             }
         }
         self.body.extend_from_slice(change);
         self.body.push(END_OF_CHANGE);
         self.changes += 1;
-        Ok(payload)
+        payload
     }
 
     /// Returns the last payload. With `even_if_empty` there always is one, which may hold a message without
     /// changes.
-    pub fn finish(&mut self, even_if_empty: bool) -> Result<Option<Payload>, Error> {
+    pub fn finish(&mut self, even_if_empty: bool) -> Option<PlainPayload> {
         if self.changes == 0 && !even_if_empty {
-            return Ok(None);
+            return None;
         }
         self.end_message();
-        self.encode().map(Some)
+        Some(self.take(0))
     }
 
     fn end_message(&mut self) {
@@ -92,16 +98,28 @@ impl PayloadEncoder {
         self.messages += 1;
     }
 
-    fn encode(&mut self) -> Result<Payload, Error> {
-        let mut data = self.compress().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        data.shrink_to_fit();
-        let payload = Payload { data, messages: self.messages, bytes: self.body.len() as u64 };
-        self.body.clear();
-        (self.start, self.messages) = (0, 0);
-        Ok(payload)
+    /// The next payload starts with room for `capacity` bytes.
+    fn take(&mut self, capacity: usize) -> PlainPayload {
+        self.start = 0;
+        let body = std::mem::replace(&mut self.body, Vec::with_capacity(capacity));
+        PlainPayload { body, messages: std::mem::take(&mut self.messages) }
+    }
+}
+
+impl PlainPayload {
+    /// Its size.
+    pub fn bytes(&self) -> usize {
+        self.body.len()
     }
 
-    fn compress(&self) -> io::Result<Vec<u8>> {
+    /// Compresses it, which may be left to any thread.
+    pub fn compress(self) -> Result<Payload, Error> {
+        let mut data = self.frame().map_err(|error| Error::new(Code::Internal, error.to_string()))?;
+        data.shrink_to_fit();
+        Ok(Payload { data, messages: self.messages, bytes: self.body.len() as u64 })
+    }
+
+    fn frame(&self) -> io::Result<Vec<u8>> {
         COMPRESSOR.with_borrow_mut(|compressor| match compressor {
             Some(compressor) => compressor.compress(&self.body),
             None => {
@@ -213,8 +231,8 @@ mod tests {
         let mut encoder = PayloadEncoder::new(batch, 0);
         let change = |size: &usize| format!("\"{}\"", "x".repeat(*size));
         let mut bodies: Vec<_> =
-            sizes.iter().filter_map(|size| encoder.push(change(size).as_bytes()).unwrap()).collect();
-        bodies.extend(encoder.finish(true).unwrap());
+            sizes.iter().filter_map(|size| encoder.push(change(size).as_bytes())).collect();
+        bodies.extend(encoder.finish(true));
         let mut part = 1;
         let unpack = |Payload { data, messages, bytes }| {
             let event = Event::Changes { reason: Reason::First, part, parts: 0, cause: None };
@@ -233,7 +251,7 @@ mod tests {
             };
             row.decode().unwrap().messages().unwrap()
         };
-        bodies.into_iter().flat_map(unpack).collect()
+        bodies.into_iter().map(|body| body.compress().unwrap()).flat_map(unpack).collect()
     }
 
     fn lengths(messages: &[EncodedMessage]) -> Vec<usize> {

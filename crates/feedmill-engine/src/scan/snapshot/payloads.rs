@@ -1,8 +1,9 @@
 //! Encodes a comparison's changes as outbox payloads, and stages them.
 
-use feedmill_diff::{Change, ChangeBuffer, ChangeWriter};
+use feedmill_diff::{Change, ChangeBuffer, ChangeWriter, OrderedJobs};
 use feedmill_model::Error;
-use feedmill_store::{Payload, PayloadEncoder};
+use feedmill_store::{Payload, PayloadEncoder, PlainPayload};
+use rayon::ThreadPool;
 
 use super::staging::Staging;
 
@@ -18,14 +19,23 @@ pub struct StagedPayload {
 
 pub struct PayloadWriter<'a, 'lease> {
     staging: &'a Staging<'lease>,
+    pool: &'a ThreadPool,
     encoder: PayloadEncoder,
+    compressing: OrderedJobs<Result<Payload, Error>>,
     staged: Vec<StagedPayload>,
     json: Vec<u8>,
 }
 
 impl<'a, 'lease> PayloadWriter<'a, 'lease> {
-    pub fn new(staging: &'a Staging<'lease>, encoder: PayloadEncoder) -> Self {
-        PayloadWriter { staging, encoder, staged: Vec::new(), json: Vec::new() }
+    pub fn new(staging: &'a Staging<'lease>, pool: &'a ThreadPool, encoder: PayloadEncoder) -> Self {
+        PayloadWriter {
+            staging,
+            pool,
+            encoder,
+            compressing: OrderedJobs::default(),
+            staged: Vec::new(),
+            json: Vec::new(),
+        }
     }
 
     /// Stages the last payload, and then `empty_messages` more that each hold one message without changes.
@@ -34,20 +44,29 @@ impl<'a, 'lease> PayloadWriter<'a, 'lease> {
         at_least_one_message: bool,
         empty_messages: usize,
     ) -> Result<Vec<StagedPayload>, Error> {
-        let last = self.encoder.finish(at_least_one_message && self.staged.is_empty())?;
-        self.stage(last)?;
+        // A change that closes one payload opens the next, so there is a last one unless there is none at all.
+        if let Some(last) = self.encoder.finish(at_least_one_message) {
+            self.stage(last, None)?;
+        }
         for _ in 0..empty_messages {
-            let empty = self.encoder.finish(true)?;
-            self.stage(empty)?;
+            self.encoder.finish(true).map_or(Ok(()), |empty| self.stage(empty, None))?;
         }
         Ok(self.staged)
     }
 
-    fn stage(&mut self, payload: Option<Payload>) -> Result<(), Error> {
-        if let Some(Payload { data, messages, bytes }) = payload {
-            self.staged.push(StagedPayload { id: self.staging.add_payload(data)?, messages, bytes });
-        }
-        Ok(())
+    /// Without a `pool`, this payload and every earlier one have been staged when it returns.
+    fn stage(&mut self, payload: PlainPayload, pool: Option<&ThreadPool>) -> Result<(), Error> {
+        let bytes = payload.bytes();
+        self.compressing.run(
+            pool,
+            bytes,
+            move || payload.compress(),
+            |compressed| {
+                let Payload { data, messages, bytes } = compressed?;
+                self.staged.push(StagedPayload { id: self.staging.add_payload(data)?, messages, bytes });
+                Ok(())
+            },
+        )
     }
 }
 
@@ -55,14 +74,15 @@ impl ChangeWriter for PayloadWriter<'_, '_> {
     fn write(&mut self, change: Change<'_>) -> Result<(), Error> {
         self.json.clear();
         change.write_json(&mut self.json);
-        let payload = self.encoder.push(&self.json)?;
-        self.stage(payload)
+        self.encoder.push(&self.json).map_or(Ok(()), |full| self.stage(full, Some(self.pool)))
     }
 }
 
 impl ChangeBuffer for PayloadWriter<'_, '_> {
     fn discard(&mut self) -> Result<(), Error> {
         self.staged.clear();
-        self.encoder.finish(false).map(drop)
+        self.compressing = OrderedJobs::default();
+        self.encoder.finish(false);
+        Ok(())
     }
 }

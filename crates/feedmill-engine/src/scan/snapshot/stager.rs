@@ -91,7 +91,8 @@ impl Stager {
         // An earlier attempt may have been stopped for outgrowing its memory.
         Handle::current().block_on(self.scans.discard_staged(fence))?;
         let staging = Staging::new(&self.scans, fence, &self.loaded, &self.progress);
-        let mut writer = PayloadWriter::new(&staging, PayloadEncoder::new(self.batch, self.meta_bytes));
+        let mut writer =
+            PayloadWriter::new(&staging, cx.pool, PayloadEncoder::new(self.batch, self.meta_bytes));
         let mut report = compare(&mut &staging, &mut writer)?;
         // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
         let is_whole =

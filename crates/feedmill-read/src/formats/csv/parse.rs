@@ -204,7 +204,9 @@ fn repair<'a>(row: &[u8], dialect: Dialect, out: &'a mut Vec<u8>, problems: &mut
 }
 
 /// Finds the key of a row without copying its cells. Returns `None` if the row needs the full parser.
-pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'a str> {
+///
+/// Unless the row `is_utf8`, it is in a code page, and the cells whose text matters must be ASCII.
+pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize, is_utf8: bool) -> Option<&'a str> {
     let dialect = table.dialect;
     let mut width = 1;
     let mut key_start = 0;
@@ -230,6 +232,10 @@ pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'
     }
     let rest = &row[key_start..];
     let mut cell = &rest[..memchr(dialect.delimiter, rest).unwrap_or(rest.len())];
+    let first = || row.iter().take_while(|byte| **byte != dialect.delimiter);
+    if !is_utf8 && !(cell.is_ascii() && first().all(u8::is_ascii)) {
+        return None;
+    }
     // A row with nothing but its key has a problem.
     if !rest[cell.len()..].iter().chain(&row[..key_start]).any(u8::is_ascii_alphanumeric) {
         return None;
@@ -240,4 +246,14 @@ pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize) -> Option<&'
             .filter(|inner| !inner.contains(&quote) && !inner.contains(&b'\r'))?;
     }
     Some(str::from_utf8(cell).ok()?.trim()).filter(|key| !key.is_empty())
+}
+
+/// Whether the first cell of a row is just `text`, whatever is wrong with the rest of it.
+#[inline]
+pub fn starts_with_cell(row: &[u8], text: &str, dialect: Dialect) -> bool {
+    let is_plain =
+        |byte: u8| byte != dialect.delimiter && Some(byte) != dialect.quote && !b"\\\r\n".contains(&byte);
+    row.get(text.len()) == Some(&dialect.delimiter)
+        && row.starts_with(text.as_bytes())
+        && text.bytes().all(is_plain)
 }
