@@ -156,3 +156,56 @@ INSERT INTO queues (name, last_seq) SELECT '', last_seq FROM meta;
 UPDATE queues SET sent_through = COALESCE(
     (SELECT MIN(seq) - 1 FROM outbox WHERE sent_at IS NULL AND sink = 'redis' AND queue = name), last_seq);
 ALTER TABLE meta DROP COLUMN last_seq;
+
+-- Supplements and overrides
+
+-- The head of the snapshot that holds what is merged into a primary's records.
+ALTER TABLE feeds ADD COLUMN merge_head BLOB;
+
+CREATE TABLE supplements (
+    feed INTEGER PRIMARY KEY,
+    primary_feed INTEGER NOT NULL,
+    join_field TEXT
+) STRICT;
+CREATE INDEX supplements_primary ON supplements (primary_feed);
+
+-- What waits for the next merge of feed. An input's payloads belong to the supplement, which an override lacks.
+CREATE TABLE merge_inputs (
+    no INTEGER PRIMARY KEY AUTOINCREMENT,
+    feed INTEGER NOT NULL,
+    supplement INTEGER,
+    input TEXT NOT NULL
+) STRICT;
+CREATE INDEX merge_inputs_feed ON merge_inputs (feed);
+
+CREATE TABLE overrides (
+    feed INTEGER NOT NULL,
+    record_key TEXT NOT NULL,
+    correction TEXT NOT NULL,
+    ends_at INTEGER,
+    at INTEGER NOT NULL,
+    actor TEXT,
+    PRIMARY KEY (feed, record_key)
+) STRICT;
+CREATE INDEX overrides_ending ON overrides (ends_at) WHERE ends_at IS NOT NULL;
+
+-- The past of records
+
+-- One version of a feed with keep_history. A first scan has no payloads, since its records follow from the later ones.
+CREATE TABLE past_versions (
+    feed INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    cause TEXT,
+    payloads TEXT NOT NULL,
+    PRIMARY KEY (feed, version)
+) STRICT;
+
+-- The feeds that have had such versions, and the time of the last one that was deleted.
+CREATE TABLE pasts (
+    feed INTEGER PRIMARY KEY,
+    prune_at INTEGER NOT NULL,
+    pruned_through INTEGER
+) STRICT;
+CREATE INDEX pasts_pruning ON pasts (prune_at);

@@ -41,6 +41,7 @@ mod guards;
 mod holds;
 mod inspect;
 mod matching;
+mod merge;
 mod news;
 mod pipeline;
 mod replay;
@@ -49,19 +50,27 @@ mod scan;
 mod snapshot;
 mod two_files;
 mod upgrade;
+mod view;
 
 pub use change::json::fields;
+pub use change::lines::{JsonLines, lines, with_changes};
+pub use change::overlay::overlaid;
 pub use change::{Change, ChangeBuffer, ChangeWriter, Op, Why};
 pub use context::budget::{Budget, Unlimited, Usage, memory_estimate};
 pub use context::jobs::OrderedJobs;
 pub use context::{CompareProgress, CompareSpec, Context};
 pub use decisions::{Covered, approve, reject};
-pub use feedmill_read::{CHUNK_SIZE, Finding, Page, PageReader, READER_VERSION, ReadSpec, likely_text_bytes};
+pub use feedmill_read::{
+    CHUNK_SIZE, Finding, MAX_KEY_BYTES, Page, PageReader, READER_VERSION, ReadSpec, likely_text_bytes,
+    write_string,
+};
 pub use inspect::{Effect, FieldFill, Inspection, inspect};
+pub use merge::{Merging, ReadPayload, merge_inputs, merge_own, merge_problems, with_sent_records};
 pub use replay::{Only, export, export_page, remove_all, resync};
-pub use report::{Cadence, RECENT_ENTRIES, Report};
+pub use report::{Cadence, MergeReport, RECENT_ENTRIES, Report};
 pub use scan::{Guarding, Previous, scan};
 pub use snapshot::blocks::{Blocks, ScratchBlocks};
 pub use two_files::diff;
+pub use view::{Undo, View, write_for_history};
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::context::check_cancelled;
 use crate::context::meter::Meter;
 use crate::holds::{ListReader, report_holds};
+use crate::merge::without_notes;
 use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Group, Head, Snapshot, Terms, Wanted};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result, Why, upgrade};
@@ -93,6 +94,22 @@ pub fn export(
     write_all(&mut snapshot, slots, |key, body| records.write(Change::exported(key, body))).map(drop)
 }
 
+/// Writes every record in the order of [`export_page`].
+pub(crate) fn export_in_order(
+    head: &[u8],
+    blocks: &mut dyn Blocks,
+    records: &mut dyn ChangeWriter,
+) -> Result<()> {
+    write_in_order(Snapshot::load(head, blocks, &|_| Ok(()))?, records)
+}
+
+fn write_in_order(mut snapshot: Snapshot, records: &mut dyn ChangeWriter) -> Result<()> {
+    let slots: Vec<_> = snapshot.index.live().map(|(slot, _)| slot).collect();
+    snapshot.for_each_body(&slots, |snapshot, slot, body| {
+        records.write(Change::exported(snapshot.index.keys.get(slot), body))
+    })
+}
+
 /// Writes the records at these positions, without loading the others. They are counted in the order in which their
 /// keys were first seen, so an update does not move a record to another page.
 pub fn export_page(
@@ -108,11 +125,7 @@ pub fn export_page(
         Only::Held | Only::HeldChanges(_) => return export_held(head, &only, positions, blocks, records),
     };
     let wanted = Wanted { key, skip: positions.start, limit: positions.len() };
-    let mut snapshot = Snapshot::excerpt(&Head::decode(head)?, blocks, wanted)?;
-    let slots: Vec<_> = snapshot.index.live().map(|(slot, _)| slot).collect();
-    snapshot.for_each_body(&slots, |snapshot, slot, body| {
-        records.write(Change::exported(snapshot.index.keys.get(slot), body))
-    })
+    write_in_order(Snapshot::excerpt(&Head::decode(head)?, blocks, wanted)?, records)
 }
 
 fn export_held(
@@ -139,6 +152,8 @@ fn export_held(
         && let Some((item, group, _)) = reader.next(blocks)?
     {
         let change = item.change(&mut key)?;
+        let record = without_notes(change.record.into());
+        let change = Change { record: &record, ..change };
         let listed = match (hold_for, change.op) {
             (Some(_), _) => Change { held: Some(described[group as usize].as_bytes()), ..change },
             (None, Some(Op::Removed)) => Change::exported(change.key, change.record),

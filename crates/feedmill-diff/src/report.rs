@@ -66,6 +66,21 @@ pub struct Report {
     pub cadence: Option<Cadence>,
     /// The feed's `itunes:new-feed-url`, if it differs from the last scan's.
     pub new_feed_url: Option<String>,
+    /// What a merge with supplements and overrides adds to that.
+    pub merge: MergeReport,
+}
+
+/// What the caller must store or do after a merge.
+#[derive(Debug, Default)]
+pub struct MergeReport {
+    /// The new head of the merge snapshot, or `None` if that is unchanged.
+    pub head: Option<Vec<u8>>,
+    /// The positions among the inputs of the overrides whose keys the feed lacks. They have not been applied.
+    pub unknown_keys: Vec<usize>,
+    /// Whether an input may complete a record that is not stored, so that the feed should be read now.
+    pub needs_reading: bool,
+    /// Whether its next scan must read it, even if it has not changed.
+    pub distrusts_cache: bool,
 }
 
 impl Report {
@@ -95,6 +110,7 @@ impl Report {
             info: None,
             cadence: None,
             new_feed_url: None,
+            merge: MergeReport::default(),
         }
     }
 }

@@ -10,6 +10,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::task::catch_panic;
 
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
+
 const BEATS_PER_LEASE: u32 = 10;
 
 /// A node, with the task that renews its registration so that its leases do not expire.
@@ -83,15 +85,20 @@ impl Heartbeat {
         Ok(Heartbeat { node, status, task: AbortOnDropHandle::new(task) })
     }
 
-    /// Releases the node's leases and leader roles at once, and closes the database. If that fails, they
-    /// expire.
-    pub async fn stop(self) {
+    /// Releases the node's leases and leader roles at once. If that fails, they expire.
+    pub async fn leave(self) {
         drop(self.task);
-        let leave = async {
-            let _ = self.node.leave().await;
-            self.node.store().close().await;
+        let _ = tokio::time::timeout(STOP_TIMEOUT, self.node.leave()).await;
+    }
+
+    /// The same, and then it closes the database.
+    pub async fn stop(self) {
+        let store = self.node.store().clone();
+        let stop = async {
+            self.leave().await;
+            store.close().await;
         };
-        let _ = tokio::time::timeout(Duration::from_secs(3), leave).await;
+        let _ = tokio::time::timeout(STOP_TIMEOUT, stop).await;
     }
 }
 

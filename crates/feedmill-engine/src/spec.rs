@@ -57,7 +57,7 @@ impl FeedSpec {
     }
 }
 
-fn first_error(mut errors: Vec<Error>) -> Error {
+pub(crate) fn first_error(mut errors: Vec<Error>) -> Error {
     errors.swap_remove(0)
 }
 

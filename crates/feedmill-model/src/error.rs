@@ -107,6 +107,10 @@ codes! {
     BadCommand = "bad_command",
     /// No feed has that id.
     UnknownFeed = "unknown_feed",
+    /// The feed has no record with that key.
+    UnknownKey = "unknown_key",
+    /// The feed's history does not reach back to that time.
+    NotKept = "not_kept",
     /// `key`, `record`, `expand` or `expand_key` changed without `rekey`.
     RekeyRequired = "rekey_required",
     /// The sender of a command may not do that.

@@ -15,6 +15,7 @@
 mod clock;
 mod error;
 mod hint;
+mod merge;
 mod random;
 mod redact;
 mod scan;
@@ -25,6 +26,7 @@ mod wire;
 pub use clock::Clock;
 pub use error::{Code, Error};
 pub use hint::{closest, setting_hint, toml_key};
+pub use merge::{MergeInput, Override, SupplementEvent};
 pub use random::random;
 pub use redact::Redactor;
 pub use scan::hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, Hold, ScanHold, Verdict};

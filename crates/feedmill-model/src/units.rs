@@ -52,8 +52,11 @@ impl fmt::Display for Time {
 impl FromStr for Time {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let time = text.parse::<jiff::Timestamp>().map_err(|error| error.to_string())?;
-        Ok(Time(time.as_millisecond()))
+        // A date alone is the start of that day in UTC.
+        let time = text.parse::<jiff::Timestamp>().or_else(|_| format!("{text}T00:00:00Z").parse());
+        time.map(|time| Time(time.as_millisecond())).map_err(|_| {
+            format!("{:?} is not a time such as 2027-02-01T14:30:00Z or 2027-02-01", crate::clip(text, 60))
+        })
     }
 }
 

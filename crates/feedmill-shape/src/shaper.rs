@@ -74,15 +74,27 @@ impl Shaper {
                 tree.object(start)
             }
         };
-        if !shape.filter.holds(tree, input.record, result, format, log) {
+        let kept = match shape.defers_tests {
+            true => shape.test_source(tree, input.record, result, format, log),
+            false => shape.filter.holds(tree, input.record, result, format, log).then_some(result),
+        };
+        let Some(result) = kept else {
             log.set.add(ProblemKind::Filtered);
             return Ok(result);
-        }
+        };
         let is_missing = |(field, is_of_result): &&(Field, bool)| {
             !field.is_in(tree, if *is_of_result { result } else { input.record })
         };
-        if let Some((field, _)) = shape.required.iter().find(is_missing) {
-            log.add(ProblemKind::RequiredField, field.name(), None, || {
+        let is_deferred = |is_of_result: bool| is_of_result && shape.defers_tests;
+        if let Some((field, is_of_result)) =
+            shape.required.iter().filter(is_missing).min_by_key(|it| is_deferred(it.1))
+        {
+            let kind = if is_deferred(*is_of_result) {
+                ProblemKind::RequiredOfMerge
+            } else {
+                ProblemKind::RequiredField
+            };
+            log.add(kind, field.name(), None, || {
                 let others: Vec<_> =
                     shape.required.iter().map(|(it, _)| it.name()).filter(|it| *it != field.name()).collect();
                 Some(format!(

@@ -48,7 +48,10 @@ mod db;
 mod edits;
 mod error;
 mod feeds;
+mod merge_inputs;
 mod outbox;
+mod past;
+mod payloads;
 #[cfg(test)]
 mod plans;
 mod quarantine;
@@ -63,14 +66,16 @@ mod store;
 pub use access::{Access, AuditEntry, Audited, Token, TokenHash};
 pub use cluster::{Busy, Claims, Delay, LeaderRole, Node, Roles, ShardSet, Shards, Share};
 pub use db::{Location, StatementCounts};
-pub use edits::{Put, Removed, Replaces, Transaction, Window};
+pub use edits::{Put, Removed, Replaces, StoredOverride, Transaction, Window};
 pub use feeds::{
     Activity, Faults, Feed, Feeds, Hidden, Origin, ProblemList, Sink, SnapshotReader, StoredFeed,
 };
+pub use merge_inputs::{MergeWrites, PendingInput};
 pub use outbox::{
     Backlog, Courier, DecodedRow, Destination, Handover, NewOutboxRow, Outbox, OutboxRow, Payload,
     PayloadEncoder, PlainPayload, SINK_QUEUE,
 };
+pub use past::{Past, PastVersion};
 pub use quarantine::Quarantined;
 pub use reports::{FailureCause, FailureGroup, Filter, Freshness, Reports, Totals};
 pub use requests::{Request, RequestKind, Task};

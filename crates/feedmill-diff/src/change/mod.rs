@@ -1,6 +1,8 @@
 //! One change to a record, and its JSON form.
 
 pub mod json;
+pub mod lines;
+pub mod overlay;
 pub mod previous;
 
 use feedmill_model::Error;
@@ -203,7 +205,7 @@ impl<'a> Change<'a> {
 
     /// Makes a change from a stored body, which is a record and, in a news feed, a line end and an entry.
     #[inline]
-    pub(crate) fn new(op: Op, key: &'a str, body: &'a [u8]) -> Change<'a> {
+    pub fn new(op: Op, key: &'a str, body: &'a [u8]) -> Change<'a> {
         let (record, entry) = split_body(body);
         Change {
             op: Some(op),

@@ -45,7 +45,7 @@ impl CompareSpec {
         CompareSpec {
             max_removed: settings.max_removed(),
             hold_for: settings.hold_for(),
-            baseline: settings.baseline == Some(true),
+            baseline: settings.baseline == Some(true) && settings.primary.is_none(),
             rekey: settings.rekey == Some(true),
             withdraw: settings.withdraw == Some(true),
             lists_problems: false,

@@ -18,6 +18,17 @@ pub struct Expected {
     pub previous_keys: HashMap<Slot, Slot>,
     /// The repeated keys whose stored record is among their later rows, and so stays.
     pub kept: HashSet<Slot>,
+    /// What a merge has found out about the scan.
+    pub doubts: Doubts,
+}
+
+/// What the guards need to know of a merge that would take many records from the app, or doubtful ones.
+#[derive(Clone, Default)]
+pub struct Doubts {
+    /// The keys whose records count as absent, since they fail the tests that the scan has deferred.
+    pub dropped: HashSet<String>,
+    /// How many stored records the app lacks anyway.
+    pub absent: usize,
 }
 
 impl Expected {

@@ -10,7 +10,7 @@ mod gate;
 mod list;
 mod release;
 
-pub use self::expected::Expected;
+pub use self::expected::{Doubts, Expected};
 pub use self::former_values::FormerValues;
 pub use self::gate::{Gate, Objection, REMOVAL_GUARD, cause_of_key, content_of};
 pub use self::list::{HeldChange, ListReader, ListWriter, report_holds};

@@ -58,7 +58,7 @@ impl Removals {
         let mut absent = absent_slots(&mut snapshot.index, presence);
         let mut aged = Vec::new();
         let index = &snapshot.index;
-        let mut stored = keys.stored as usize;
+        let mut stored = (keys.stored as usize).saturating_sub(emitter.gate.expected.doubts.absent);
         if mode != Mode::Full {
             // Only a record that the feed lists, and that its rules drop, is removed from such a feed.
             let oldest = (mode == Mode::Rolling && cx.spec.withdraw)
@@ -71,7 +71,7 @@ impl Removals {
             };
             (absent, aged) = absent.into_iter().partition(is_removal);
             // The guard's share is of what the feed listed, and not of all that it is remembered to have had.
-            stored -= aged.iter().filter(|slot| index.missed(**slot) != 0).count();
+            stored = stored.saturating_sub(aged.iter().filter(|slot| index.missed(**slot) != 0).count());
         }
         emitter.counted_drops.sort_unstable();
         let fate = |slot| (slot, own_fate(cx, slot, index, presence, emitter));
@@ -85,7 +85,7 @@ impl Removals {
         let former = &emitter.gate.former;
         let undone = slots.iter().filter(|(slot, _)| former.has(former.of_absence(index.keys.get(*slot))));
         let judged = count.saturating_sub(undone.take(keys.returned as usize).count());
-        let is_everything = judged > 0 && judged == stored;
+        let is_everything = judged > 0 && judged >= stored;
         if cx.spec.max_removed.percent < 100.0 && (is_everything || cx.spec.is_too_many(judged, stored)) {
             slots
                 .iter_mut()

@@ -17,11 +17,10 @@ use feedmill_spool::Part;
 
 pub use self::emit::Emitter;
 use self::ending::Ended;
-use self::pass::Pass;
-pub(crate) use self::pass::open;
 pub use self::pass::{Guarding, Previous};
+pub(crate) use self::pass::{Pass, open};
 pub use self::records::apply_records;
-use crate::holds::Expected;
+use crate::holds::{Doubts, Expected};
 use crate::{Blocks, ChangeBuffer, Context, Report, Result};
 
 /// A pass is repeated when an assumption in [`Expected`] proves wrong. Each is corrected once, the findings twice.
@@ -40,9 +39,7 @@ pub fn scan(
     blocks: &mut dyn Blocks,
     changes: &mut dyn ChangeBuffer,
 ) -> Result<Report> {
-    // After a rekey the app holds the old keys, so it must be sent the new ones.
-    let is_baseline = cx.spec.baseline && previous.is_none();
-    run(Pass { cx, read, previous, unconditional, is_baseline, mode: None }, part, blocks, changes)
+    run(Pass::of_scan(cx, read, previous, unconditional), part, Doubts::default(), blocks, changes)
 }
 
 /// Compares `part` with a snapshot as `diff` does: whatever the feed's mode, a key that it lacks is removed.
@@ -62,14 +59,21 @@ pub(crate) fn compare_whole(
         is_baseline: previous.is_none(),
         mode: Some(Mode::Full),
     };
-    run(pass, part, blocks, changes)
+    run(pass, part, Doubts::default(), blocks, changes)
 }
 
-fn run(pass: Pass, part: Part, blocks: &mut dyn Blocks, changes: &mut dyn ChangeBuffer) -> Result<Report> {
+pub(crate) fn run(
+    pass: Pass,
+    part: Part,
+    doubts: Doubts,
+    blocks: &mut dyn Blocks,
+    changes: &mut dyn ChangeBuffer,
+) -> Result<Report> {
     // A feed whose scans are held is most likely still wrong.
     let hold = pass.previous.and_then(|previous| previous.guards?.hold);
     let mut expected = Expected {
         findings: hold.map(|hold| hold.plain_findings()).unwrap_or_default(),
+        doubts,
         ..Expected::default()
     };
     for _ in 0..MAX_PASSES {

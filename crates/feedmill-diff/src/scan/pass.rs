@@ -76,6 +76,17 @@ pub(crate) fn open<'a>(
 }
 
 impl<'a> Pass<'a> {
+    pub fn of_scan(
+        cx: &'a Context,
+        read: &'a ReadSpec,
+        previous: Option<Previous<'a>>,
+        unconditional: bool,
+    ) -> Self {
+        // After a rekey the app holds the old keys, so it must be sent the new ones.
+        let is_baseline = cx.spec.baseline && previous.is_none();
+        Pass { cx, read, previous, unconditional, is_baseline, mode: None }
+    }
+
     pub fn run(
         self,
         part: Part,

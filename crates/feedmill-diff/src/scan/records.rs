@@ -51,6 +51,7 @@ pub fn apply_records<'a>(
         entries: stream.identity().key.is_empty().then(|| Entries::new(cx.spool)),
         notes_drops: stream.identity().mode != Mode::Full || has_holds,
         kept: &expected.kept,
+        dropped: &expected.doubts.dropped,
         repeats: Vec::new(),
         rejected_products: HashSet::new(),
         walk: Walk::default(),
@@ -110,6 +111,7 @@ struct Applier<'a, 'b, 'c> {
     /// Whether it matters that a key is dropped and not absent. In a full feed, both are removed alike.
     notes_drops: bool,
     kept: &'b HashSet<Slot>,
+    dropped: &'b HashSet<String>,
     /// The later records of the keys that may have been updated. Each has its body's hash, unless it was recognised.
     repeats: Vec<(Slot, Option<u64>)>,
     /// The keys of the expanded products that are too large, or have a row that could not be read.
@@ -216,7 +218,9 @@ impl Applier<'_, '_, '_> {
     fn take_parsed(&mut self, chunk: &Chunk, index: usize, key: &str, parsed: ParsedRecord) -> Result<()> {
         let matcher = &mut self.matcher;
         let updater = &mut self.updater;
-        let problems = parsed.record.problems;
+        let is_told_to_drop = !self.dropped.is_empty() && self.dropped.contains(key);
+        let problems =
+            if is_told_to_drop { parsed.record.problems.dropped_after_all() } else { parsed.record.problems };
         let keys = &updater.index().keys;
         if !matcher.admit(chunk, index, key, problems, keys) {
             return Ok(());
@@ -225,7 +229,10 @@ impl Applier<'_, '_, '_> {
             if let Some(live) = keys.find(key).filter(|live| matcher.presence.mark_dropped(*live, problems)) {
                 updater.watch_dropped(live, parsed.body)?;
             }
-            updater.add_dropped(key, parsed);
+            // Such a record is judged again by the next scan, so it must not be recognised.
+            if !is_told_to_drop {
+                updater.add_dropped(key, parsed);
+            }
         } else if let Some(entries) = &mut self.entries {
             if !entries.add_parsed(key, parsed)? {
                 matcher.counter.duplicate(chunk, index, key);

@@ -1,5 +1,7 @@
 //! The storage for a snapshot's blocks, and a temporary implementation of it.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use feedmill_spool::{Spool, SpoolDir};
 
 use crate::Result;
@@ -46,5 +48,29 @@ impl Blocks for ScratchBlocks {
     /// The spool may also hold an earlier comparison's blocks, and all of it is dropped soon.
     fn discard(&mut self) -> Result<()> {
         Ok(())
+    }
+}
+
+/// One of several handles on the same blocks, for work that has two snapshots open.
+#[derive(Clone, Copy)]
+pub struct SharedBlocks<'a, 'b>(pub &'a Mutex<&'b mut dyn Blocks>);
+
+impl<'b> SharedBlocks<'_, 'b> {
+    fn lock(&self) -> MutexGuard<'_, &'b mut dyn Blocks> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Blocks for SharedBlocks<'_, '_> {
+    fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
+        self.lock().read(ids)
+    }
+
+    fn write(&mut self, data: Vec<u8>) -> Result<u64> {
+        self.lock().write(data)
+    }
+
+    fn discard(&mut self) -> Result<()> {
+        self.lock().discard()
     }
 }

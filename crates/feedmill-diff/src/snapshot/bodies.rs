@@ -127,7 +127,7 @@ impl Snapshot<'_> {
     }
 
     /// Stores every body so far.
-    pub(super) fn store_bodies(&mut self) -> Result<()> {
+    pub fn store_bodies(&mut self) -> Result<()> {
         self.close_block();
         self.compress(None)
     }

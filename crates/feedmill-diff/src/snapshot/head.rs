@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::block_header;
+use super::merge_state::MergeState;
 use super::outline::Outline;
 use crate::Result;
 
@@ -35,6 +36,9 @@ pub struct Head {
     pub info_fields: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub new_feed_url: Option<String>,
+    /// Only the head of a merge snapshot has it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub merge: MergeState,
 }
 
 /// The blocks that hold the index.

@@ -8,6 +8,7 @@ mod excerpt;
 mod head;
 mod index;
 mod log;
+pub mod merge_state;
 pub mod outline;
 mod read_ahead;
 mod save;

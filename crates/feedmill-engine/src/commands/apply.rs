@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::audit::settings_changed;
 use super::inspect::{InspectRequest, inspection_spec};
 use super::put::FeedUpserter;
+use super::{overrides, supplements};
 
 /// The outer error is the database's, and rolls the whole transaction back. The inner one refuses a single
 /// command.
@@ -60,6 +61,9 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
         }
         Ok(Action::On(id, verb)) => match transaction.feed(id).await? {
             Some(feed) => {
+                if let Verb::Override(correction) = verb {
+                    return overrides::apply(transaction, &feed, correction, command, now).await;
+                }
                 let applied = apply_to(transaction, &feed, verb, request, sink, now).await?;
                 if let Some(done) = audited(&feed, verb).filter(|_| applied.is_ok()) {
                     transaction.audit(done, &command.principal, now).await?;
@@ -143,10 +147,11 @@ async fn put(
     Ok(result)
 }
 
-/// What the audit log records of a verb, given the feed as it was before. Scans are routine, and are left out.
+/// What the audit log records of a verb, given the feed as it was before. Scans are routine, and an override has
+/// an entry of its own.
 fn audited<'a>(feed: &'a StoredFeed, verb: &Verb) -> Option<Audited<'a>> {
     let (before, after) = match verb {
-        Verb::Scan => return None,
+        Verb::Scan | Verb::Override(_) => return None,
         Verb::Remove => return Some(settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None)),
         Verb::RemoveWithRecords => {
             let removed = settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None);
@@ -168,8 +173,22 @@ fn audited<'a>(feed: &'a StoredFeed, verb: &Verb) -> Option<Audited<'a>> {
     Some(Audited { op: verb.op(), feed: Some(feed.id()), before, after })
 }
 
-/// Deletes a feed, and tells the app. A command that was still waiting for the feed is answered too.
+/// Deletes a feed with its supplements, and tells the app.
 pub(crate) async fn remove(
+    transaction: &mut Transaction,
+    feed: &StoredFeed,
+    request: Option<&Value>,
+    sink: Sink,
+    now: Time,
+) -> Result<(), Error> {
+    for supplement in transaction.supplements_of(feed.no).await? {
+        remove_one(transaction, &supplement, None, sink, now).await?;
+    }
+    remove_one(transaction, feed, request, sink, now).await
+}
+
+/// A command that was still waiting for the feed is answered too.
+async fn remove_one(
     transaction: &mut Transaction,
     feed: &StoredFeed,
     request: Option<&Value>,
@@ -179,6 +198,7 @@ pub(crate) async fn remove(
     if feed.faults.damage.is_some() {
         transaction.repair(feed, now).await?;
     }
+    transaction.detach(feed).await?;
     let removed = transaction.remove(feed.no, now).await?;
     let sink = feed.sink.unwrap_or(sink);
     // No app knows a feed that was only ever printed by `feedmill scan`, so it gets no message.
@@ -211,6 +231,11 @@ async fn apply_to(
     now: Time,
 ) -> Applied {
     let version = |decision: &Decision| decision.version.map_or(feed.version, |it| it.min(feed.version));
+    if matches!(verb, Verb::Remove | Verb::RemoveWithRecords)
+        && let Err(error) = supplements::check_removable(transaction, feed).await?
+    {
+        return Ok(Err(error));
+    }
     let (task, keys) = match verb {
         Verb::Pause => return transaction.pause(feed.no).await.map(Ok),
         Verb::Resume => return transaction.resume(feed.no, now).await.map(Ok),
@@ -231,6 +256,7 @@ async fn apply_to(
         // The version is fixed now, so that changes held after the command are not approved unseen.
         Verb::Approve(decision) => (Task::Approve(version(decision)), decision.keys.as_deref()),
         Verb::Reject(decision) => (Task::Reject(version(decision)), decision.keys.as_deref()),
+        Verb::Override(_) => (Task::Override, None),
         Verb::Resync => (Task::Resync, None),
     };
     if let Some(damage) = &feed.faults.damage {

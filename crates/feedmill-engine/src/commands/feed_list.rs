@@ -9,12 +9,15 @@ use feedmill_model::Settings;
 pub struct FeedList {
     json: Vec<Box<str>>,
     ids: HashSet<String>,
+    /// The ids of the feeds that have a supplement in the list.
+    primaries: HashSet<String>,
 }
 
 impl FeedList {
     /// Adds a feed at the end.
     pub fn push(&mut self, feed: &Settings) {
         self.ids.extend(feed.id.clone());
+        self.primaries.extend(feed.primary.clone());
         self.json.push(serde_json::to_string(feed).expect("settings have only text keys").into());
     }
 
@@ -31,6 +34,15 @@ impl FeedList {
     /// Whether a feed has this id.
     pub fn contains(&self, id: &str) -> bool {
         self.ids.contains(id)
+    }
+
+    /// A feed's primary, or its supplements.
+    pub fn related_to(&self, feed: &Settings) -> Vec<Settings> {
+        match &feed.primary {
+            Some(primary) => self.find(primary).into_iter().collect(),
+            None if !self.primaries.contains(feed.id()) => Vec::new(),
+            None => self.iter().filter(|other| other.primary == feed.id).collect(),
+        }
     }
 
     /// The first feed with this id.

@@ -5,9 +5,12 @@ mod audit;
 mod defaults;
 mod feed_list;
 mod inspect;
+mod overrides;
 mod patterns;
 mod put;
+mod supplements;
 mod sync;
+mod upkeep;
 mod windows;
 
 pub(crate) use self::apply::remove;
@@ -17,4 +20,5 @@ pub use self::inspect::{InspectRequest, inspected, inspection_spec, patched_spec
 pub use self::patterns::compile_patterns;
 pub use self::put::FeedUpserter;
 pub use self::sync::Configured;
+pub use self::upkeep::{end_overrides, prune_pasts};
 pub use self::windows::close_windows;

@@ -9,6 +9,7 @@ use feedmill_model::{
 use feedmill_store::{Audited, Hidden, Origin, Put, Replaces, Sink, StoredFeed, Transaction};
 
 use super::audit::settings_changed;
+use super::supplements;
 use crate::spec::{differ_in, fingerprint};
 use crate::{FeedSpec, timing};
 
@@ -48,6 +49,49 @@ impl<'a> FeedUpserter<'a> {
         transaction: &mut Transaction,
         feeds: Vec<Settings>,
     ) -> Result<Vec<Result<(), Error>>, Error> {
+        // A supplement is checked against its primary, which may come later in the list.
+        let last: HashMap<_, _> =
+            feeds.iter().map(|feed| (feed.id().to_owned(), feed.primary.is_some())).collect();
+        let (later, first): (Vec<_>, Vec<_>) =
+            feeds.into_iter().enumerate().partition(|(_, it)| it.primary.is_some());
+        let (positions, first): (Vec<_>, Vec<_>) = first.into_iter().unzip();
+        let mut results = vec![Ok(()); positions.len() + later.len()];
+        for (position, result) in positions.into_iter().zip(self.put_together(transaction, first).await?) {
+            results[position] = result;
+        }
+        for (position, own) in later.into_iter().filter(|(_, own)| last[own.id()]) {
+            results[position] = self.put_supplement(transaction, own).await?;
+        }
+        Ok(results)
+    }
+
+    async fn put_supplement(
+        &mut self,
+        transaction: &mut Transaction,
+        own: Settings,
+    ) -> Result<Result<(), Error>, Error> {
+        let settings = transaction.defaults().apply_known(own.clone(), self.origin.author());
+        let primary = match supplements::primary_of(transaction, &settings).await? {
+            Ok(primary) => primary,
+            Err(error) => return Ok(Err(error)),
+        };
+        let had_primary =
+            transaction.feed(settings.id()).await?.is_some_and(|feed| feed.settings.primary.is_some());
+        let result = self.put_together(transaction, vec![own]).await?.into_iter().collect::<Result<(), _>>();
+        if let Some(feed) = transaction.feed(settings.id()).await?.filter(|_| result.is_ok()) {
+            supplements::attach(transaction, &feed, &primary, had_primary, self.now).await?;
+        }
+        Ok(result)
+    }
+
+    async fn put_together(
+        &mut self,
+        transaction: &mut Transaction,
+        feeds: Vec<Settings>,
+    ) -> Result<Vec<Result<(), Error>>, Error> {
+        if feeds.is_empty() {
+            return Ok(Vec::new());
+        }
         let stored = transaction.feeds(&feeds.iter().map(Settings::id).collect::<Vec<_>>()).await?;
         let stored: HashMap<_, _> = stored.iter().map(|feed| (feed.id(), feed)).collect();
         let mut puts = Vec::new();
@@ -74,6 +118,9 @@ impl<'a> FeedUpserter<'a> {
                 }
                 if settings.url().template().is_some() {
                     transaction.conceal_moves(feed, settings.url()).await?;
+                }
+                if feed.settings.primary.is_some() && settings.primary.is_none() {
+                    supplements::detach(transaction, feed).await?;
                 }
                 wanted.push(feed.no);
             }
@@ -113,6 +160,8 @@ impl<'a> FeedUpserter<'a> {
         for feed in feeds.iter().filter(|feed| feed.origin != origin && feed.faults.damage.is_none()) {
             transaction.audit(Audited::new("unlist", Some(feed.id())), self.by, self.now).await?;
             announce_unlisted(transaction, feed, self.now).await?;
+            // Nothing keeps its values up to date any more.
+            transaction.detach(feed).await?;
         }
         let change =
             |feed: &StoredFeed| self.change(feed.own_settings.clone(), &feed.settings, origin, Some(feed));

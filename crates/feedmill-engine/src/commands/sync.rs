@@ -30,6 +30,7 @@ impl Configured<'_> {
     /// takes effect until the returned transaction is committed.
     pub async fn sync(self, store: &Store, now: Time) -> Result<Transaction, Error> {
         let mut transaction = store.transaction().await?;
+        transaction.end_overrides(now).await?;
         match (self.sink, transaction.sink()) {
             (Sink::Stdout, Some(Sink::Redis)) => {
                 return Err(Error::new(
@@ -61,10 +62,15 @@ impl Configured<'_> {
         }
         if let Some(feeds) = self.file {
             let mut unread = feeds.iter();
+            // The supplements come last, since a primary may be anywhere in the file.
+            let mut supplements = Vec::new();
             while unread.len() > 0 {
-                let batch = unread.by_ref().take(BATCH).collect();
+                let (later, batch): (Vec<_>, _) =
+                    unread.by_ref().take(BATCH).partition(|it| it.primary.is_some());
+                supplements.extend(later);
                 upserter.put(&mut transaction, batch).await?.into_iter().collect::<Result<(), _>>()?;
             }
+            upserter.put(&mut transaction, supplements).await?.into_iter().collect::<Result<(), _>>()?;
             let is_dropped = |feed: &StoredFeed| !feeds.contains(feed.id());
             reschedule(&mut transaction, &mut upserter, Origin::Config, is_dropped, Origin::Unlisted).await?;
         }
@@ -101,12 +107,20 @@ impl Configured<'_> {
         now: Time,
     ) -> Result<(StoredFeed, Transaction), Error> {
         let mut transaction = self.transaction(store, now).await?;
+        transaction.end_overrides(now).await?;
+        // The config file's primary of a supplement may not be stored yet, nor its supplements of a primary.
+        let related = self.file.map(|file| file.related_to(own)).unwrap_or_default();
+        let file = self.principal(Via::Reload);
+        let (supplements, primaries) = related.into_iter().partition(|it| it.primary.is_some());
+        let mut of_file = FeedUpserter::new(&file, Origin::Config, now);
+        of_file.put(&mut transaction, primaries).await?.into_iter().collect::<Result<(), _>>()?;
         if listed != Some(Origin::Command) {
             let by = self.principal(if listed.is_some() { Via::Reload } else { Via::Cli });
             let mut upserter = FeedUpserter::new(&by, listed.unwrap_or(Origin::Unlisted), now);
             let results = upserter.put(&mut transaction, vec![own.clone()]).await?;
             results.into_iter().collect::<Result<(), _>>()?;
         }
+        of_file.put(&mut transaction, supplements).await?.into_iter().collect::<Result<(), _>>()?;
         let feed = transaction.feed(own.id()).await?.ok_or_else(|| unknown_feed(own.id()))?;
         Ok((feed, transaction))
     }

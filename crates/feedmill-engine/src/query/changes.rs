@@ -15,12 +15,18 @@ use crate::task::run_blocking;
 /// A change that is still in the outbox. As JSON, it has its message's `version`, `at` and `reason` and then its
 /// own fields.
 pub struct RetainedChange {
-    /// An object with the `version`, `at` and `reason` of the change's message.
+    /// An object with the `version`, `at`, `reason` and any `cause` of the change's message.
     pub message: Value,
     /// The change as it was sent.
     pub json: Vec<u8>,
     /// The position just after this change.
-    cursor: Cursor,
+    pub(super) cursor: Cursor,
+}
+
+impl RetainedChange {
+    pub(super) fn version(&self) -> i64 {
+        self.message["version"].as_i64().unwrap_or_default()
+    }
 }
 
 impl Serialize for RetainedChange {
@@ -37,14 +43,19 @@ impl Serialize for RetainedChange {
 /// A position among the retained changes. It stays valid when newer changes arrive.
 #[derive(Clone, Copy)]
 pub struct Cursor {
-    row: i64,
+    /// The number of an outbox row, or in a record's history a version.
+    pub(super) row: i64,
     /// How many of the row's changes lie before the position.
-    passed: usize,
+    pub(super) passed: usize,
 }
 
 impl Cursor {
     /// The position before the newest change.
     pub const START: Cursor = Cursor { row: i64::MAX, passed: 0 };
+
+    pub(super) fn is_before(self, other: Cursor) -> bool {
+        other.row < self.row || other.row == self.row && other.passed > self.passed
+    }
 
     /// Reads a cursor that was printed earlier.
     pub fn parse(text: &str) -> Option<Cursor> {
@@ -109,7 +120,8 @@ fn search(
         // A damaged row that has been delivered already costs only its own changes.
         let Ok(decoded) = row.decode() else { continue };
         let field = |name: &str| decoded.head.get(name).cloned().unwrap_or_default();
-        let message = json!({"version": field("version"), "at": field("at"), "reason": field("reason")});
+        let mut message = json!({"version": field("version"), "at": field("at"), "reason": field("reason")});
+        decoded.head.get("cause").into_iter().for_each(|cause| message["cause"] = cause.clone());
         let passed = if row.no == after.row { after.passed } else { 0 };
         for (index, json) in decoded.changes().enumerate().skip(passed) {
             if finder.as_ref().is_some_and(|finder| finder.find(json).is_none()) {

@@ -1,31 +1,44 @@
-//! Exports a feed's snapshot.
+//! Exports a feed's records, as they are or as they were.
 
 use std::ops::Range;
 
-use feedmill_diff::{ChangeWriter, Only};
-use feedmill_model::Error;
-use feedmill_spool::SpoolDir;
+use feedmill_diff::{ChangeWriter, Only, View};
+use feedmill_model::{Error, Time};
 use feedmill_store::SnapshotReader;
 
-use crate::scan::OverlayBlocks;
+use super::past::PastReader;
 use crate::task::run_blocking;
 
-/// Writes the snapshot's records to `records`, or only those of one `page`, and returns that writer.
+/// Which records to export.
+pub struct Selection {
+    /// All of them, one, or those that are held.
+    pub only: Only,
+    /// Only those whose key, title, barcode or part number has this text.
+    pub search: Option<String>,
+    /// The time at which the app had them. Without a fraction, it means the end of that second.
+    pub at: Option<Time>,
+    /// Only those at these positions among the rest.
+    pub page: Option<Range<usize>>,
+}
+
+impl From<Only> for Selection {
+    fn from(only: Only) -> Selection {
+        Selection { only, search: None, at: None, page: None }
+    }
+}
+
+/// Writes the records to `records`, and returns that writer.
 pub async fn export<W: ChangeWriter + 'static>(
-    mut snapshot: SnapshotReader,
-    only: Only,
-    page: Option<Range<usize>>,
+    snapshot: SnapshotReader,
+    Selection { only, search, at, page }: Selection,
+    now: Time,
     mut records: W,
 ) -> Result<W, Error> {
-    let Some(head) = snapshot.feed.reading.head.take() else { return Ok(records) };
-    // An export writes no blocks, so it never uses this folder.
-    let mut blocks = OverlayBlocks::new(Some(snapshot), &SpoolDir::default());
     run_blocking(move || {
-        match page {
-            Some(page) => feedmill_diff::export_page(&head, only, page, &mut blocks, &mut records)?,
-            None => feedmill_diff::export(&head, only, &mut blocks, &mut records)?,
-        }
-        Ok(records)
+        let mut reader = PastReader::new(snapshot);
+        let key = if let Only::Key(key) = &only { Some(key.as_str()) } else { None };
+        let undo = at.map(|at| reader.undo_after(at, key, now)).transpose()?;
+        reader.write(View { only, search, undo, page }, &mut records).map(|()| records)
     })
     .await
 }

@@ -2,10 +2,15 @@
 
 mod changes;
 mod export;
+mod field_changes;
+mod past;
 mod problems;
+mod record_history;
 mod view;
 
 pub use self::changes::{ChangesPage, Cursor, RetainedChange, retained_changes};
-pub use self::export::export;
+pub use self::export::{Selection, export};
+pub use self::field_changes::{IfNotKept, field_changes};
 pub use self::problems::{ProblemReport, problems};
+pub use self::record_history::record_history;
 pub use self::view::{FeedView, LATE_AFTER, ScanHoldView, SettingsView};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use feedmill_model::{Error, Problem};
+use feedmill_diff::merge_problems;
+use feedmill_model::{Error, Problem, Problems};
 use feedmill_store::{Store, StoredFeed};
 use serde::Serialize;
 
@@ -20,8 +21,15 @@ pub struct ProblemReport {
 /// Reads the report.
 pub async fn problems(store: &Store, feed: StoredFeed) -> Result<ProblemReport, Error> {
     let list = store.feeds().problems(feed.no).await?;
-    Ok(ProblemReport {
-        counts: feed.reading.problems.counts,
-        problems: run_blocking(move || list.decode()).await?,
-    })
+    let mut all = Problems { counts: feed.reading.problems.counts.clone(), samples: Vec::new() };
+    add_merge_problems(&feed, &mut all);
+    let mut problems = run_blocking(move || list.decode()).await?;
+    problems.extend(all.samples);
+    Ok(ProblemReport { counts: all.counts, problems })
+}
+
+/// Adds the keys that match no record or several: a supplement's own, or those of all of a primary's supplements.
+pub(super) fn add_merge_problems(feed: &StoredFeed, problems: &mut Problems) {
+    merge_problems(feed.reading.merge_head.as_deref(), None, problems);
+    merge_problems(feed.primary_head.as_deref(), Some(feed.id()), problems);
 }

@@ -8,6 +8,8 @@ use feedmill_model::{
 use feedmill_store::{Feed, Origin, Scan, StoredFeed};
 use serde::Serialize;
 
+use super::problems::add_merge_problems;
+
 /// A feed counts as late once it has been due for this long without starting.
 pub const LATE_AFTER: Duration = Duration::from_secs(10);
 
@@ -20,6 +22,8 @@ pub struct FeedView {
     pub url: String,
     /// Who added the feed.
     pub origin: &'static str,
+    /// The id of the feed that it supplements, if it does.
+    pub primary: Option<String>,
     /// The first that applies of `paused`, `failing`, `held`, `late`, `new` and `ok`.
     pub status: &'static str,
     /// The target interval.
@@ -121,6 +125,8 @@ impl FeedView {
         let error = feed.failure().cloned();
         let moved_to = feed.moved_to().map(ToString::to_string);
         let is_late = feed.is_late(now - LATE_AFTER);
+        let mut problems = feed.reading.problems.clone();
+        add_merge_problems(&feed, &mut problems);
         let StoredFeed { feed, reading, activity, .. } = feed;
         let Feed { settings, state, paused, schedule, origin, version, .. } = feed;
         let status = match () {
@@ -137,6 +143,7 @@ impl FeedView {
             id: settings.id().to_owned(),
             url: settings.url().to_string(),
             origin: origin.as_str(),
+            primary: settings.primary.clone(),
             status,
             every: if origin == Origin::Unlisted { Every::Never } else { settings.every() },
             relaxed: state.relaxed,
@@ -160,7 +167,7 @@ impl FeedView {
             record_hold: state.record_hold,
             scan_hold: state.scan_hold.as_ref().map(ScanHoldView::from),
             stale: state.stale,
-            problems: reading.problems,
+            problems,
         }
     }
 }

@@ -17,10 +17,10 @@ mod run;
 mod snapshot;
 mod worker;
 
+pub use self::conclude::unknown_key;
 pub use self::control::{Control, DownloadSlots, NoSlots, Progress, Trigger};
 pub use self::pipeline::Pipeline;
 pub use self::preview::Preview;
-pub(crate) use self::snapshot::OverlayBlocks;
 pub use self::worker::{
     FeedTask, SingleFeed, TaskResult, TaskSpan, Tracer, Worker, unset_variable, wrong_sink,
 };

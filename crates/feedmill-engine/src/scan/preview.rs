@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill_diff::{Change, ChangeBuffer, ChangeWriter, Context, Effect, Inspection, Report};
+use feedmill_diff::{Change, ChangeBuffer, ChangeWriter, Context, Effect, Inspection, JsonLines, Report};
 use feedmill_model::{Code, Error, Identity, Stats};
 use feedmill_spool::Part;
 use feedmill_store::{State, Store};
@@ -14,7 +14,7 @@ use super::pipeline::Pipeline;
 use super::plan::Plan;
 use super::run::Run;
 use super::snapshot::{OverlayBlocks, Stored};
-use crate::{FeedSpec, JsonLines};
+use crate::FeedSpec;
 
 const ALWAYS_READ: &str = "a plan without a cache skips no body";
 
@@ -114,7 +114,7 @@ impl DryRun {
         let open =
             |store: &Store| Handle::current().block_on(store.feeds().snapshot(self.spec.settings.id()));
         let snapshot = self.store.as_ref().map(open).transpose()?.flatten();
-        let stored = snapshot.as_ref().map(|it| Stored::of(&it.feed, it.feed.reading.head.clone()));
+        let stored = snapshot.as_ref().map(|it| Stored::of(&it.feed, Some(&it.feed.reading)));
         stored.unwrap_or_default().scan(
             cx,
             &self.spec,

@@ -41,6 +41,10 @@ impl<W: SchedulerBackend> Scheduler<W> {
                 if self.queue.running() == 0 && self.is_stuck() {
                     return Ok(());
                 }
+                // The last scans may have asked for merges.
+                if self.queue.running() + self.queue.waiting() == 0 {
+                    self.poll().await?;
+                }
             }
             // The remaining feeds are deferred, or claimed by another process, whose claims expire if it has died.
             let give_up_at =

@@ -49,6 +49,9 @@ impl Defaults {
             let hint = "put it beside the credentials, under [defaults] or [profiles.NAME]";
             return Err(Error::bad_setting("credential_hosts", "a feed cannot have it", hint));
         }
+        if own.join.is_some() && own.primary.is_none() {
+            return Err(Error::bad_setting("join", "only a supplement has it", "set `primary` too"));
+        }
         let profile = self.profile_name(&own).map(|name| self.profiles.get(name).ok_or(name));
         let profile = profile.transpose().map_err(|name| self.unknown_profile(name))?;
         Ok(self.inherit(own, profile, author))

@@ -151,6 +151,10 @@ settings! {
     max_every: Span, Text, Schedule;
     /// The [profiles.NAME] table to take settings from
     profile: String, Text, Nothing;
+    /// Makes this feed a supplement, whose fields replace those of the feed with this id
+    primary: String, Text, Verdict;
+    /// The primary's field that a supplement's key matches (default: the primary's key)
+    join: String, Text, Verdict;
     /// xml, csv, json, jsonl or sheet (detected)
     format: Format, Text, Reading;
     /// The record element or path, or several to read as one feed (detected)
@@ -209,6 +213,8 @@ settings! {
     stale_after: Span, Text, Nothing;
     /// Removes the records once the publisher has failed for this long, or "never" (default "30d" for products)
     expire_after: Every, Text, Nothing;
+    /// How long to keep what changed, for exports as of a time, such as "30d"
+    keep_history: Span, Text, Nothing;
     /// The first scan stores without sending
     baseline: bool, Switch, Verdict;
     /// Extra request headers
@@ -301,10 +307,12 @@ impl Settings {
         }
     }
 
-    /// The fields that a record must have: those that are set, or else those of the shape.
+    /// The fields that a record must have: those that are set, or else those of the shape. A supplement needs none.
     pub fn required(&self) -> Option<Names> {
         let of_products = || Names(vec!["title".to_owned(), "price".to_owned()]);
-        self.required.clone().or_else(|| self.has_product_shape().then(of_products))
+        self.required
+            .clone()
+            .or_else(|| (self.has_product_shape() && self.primary.is_none()).then(of_products))
     }
 
     /// The `timeout` setting, or its default.
@@ -365,7 +373,9 @@ impl Settings {
         let wrong = |cause: String| Error::bad_setting(name, &cause, &format!("{name}: {help}"));
         // Apps often number their shops.
         let value = match value {
-            Value::Number(number) if name == "id" && !number.is_f64() => number.to_string().into(),
+            Value::Number(number) if matches!(name, "id" | "primary") && !number.is_f64() => {
+                number.to_string().into()
+            }
             value => value,
         };
         let object = Value::Object(Map::from_iter([(name.to_owned(), value)]));
@@ -386,7 +396,7 @@ impl Settings {
             let hint = "give the real value, or use `patch` and leave this setting out to keep it";
             return Err(Error::bad_setting(name, &format!("it has {MASK} in place of a secret"), hint));
         }
-        match &settings.id {
+        match settings.id.as_ref().or(settings.primary.as_ref()).or(settings.join.as_ref()) {
             Some(id) if id.trim().is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) => {
                 Err(wrong(format!("it must be 1 to {MAX_ID_BYTES} bytes without control characters")))
             }

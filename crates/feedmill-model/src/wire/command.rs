@@ -1,14 +1,15 @@
 //! The commands that the app sends.
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Code, Error, MaskedUrl, Patch, Permission, Principal, Settings, Span, Via, closest};
+use crate::{Code, Error, MaskedUrl, Override, Patch, Permission, Principal, Settings, Span, Via, closest};
 
 /// `request` is echoed in messages, which have a size limit.
 const MAX_REQUEST_BYTES: usize = 1024;
 
 /// Each `op`, with the fields it takes beside `op`, `request`, `actor` and `traceparent`.
-const OPS: [(&str, &[&str]); 11] = [
+const OPS: [(&str, &[&str]); 12] = [
     ("put", &["feed"]),
     ("patch", &["feed", "set"]),
     ("inspect", &["feed"]),
@@ -18,6 +19,7 @@ const OPS: [(&str, &[&str]); 11] = [
     ("scan", &["feed", "url"]),
     ("approve", &["feed", "version", "keys"]),
     ("reject", &["feed", "version", "keys"]),
+    ("override", &["feed", "key", "set", "hide", "clear", "until", "note"]),
     ("resync", &["feed"]),
     ("window", &["id", "feeds", "deadline"]),
 ];
@@ -78,6 +80,8 @@ pub enum Verb {
     Approve(Decision),
     /// Stops time from releasing held changes.
     Reject(Decision),
+    /// Sets or clears the override of one record.
+    Override(Box<Override>),
     /// Sends the whole snapshot again.
     Resync,
 }
@@ -156,6 +160,7 @@ impl Verb {
             Verb::Scan => "scan",
             Verb::Approve(_) => "approve",
             Verb::Reject(_) => "reject",
+            Verb::Override(_) => "override",
             Verb::Resync => "resync",
         }
     }
@@ -177,9 +182,15 @@ impl Action {
     fn permission(&self) -> Permission {
         match self {
             Action::ScanUrl(_)
-            | Action::On(_, Verb::Scan | Verb::Pause | Verb::Resume | Verb::Approve(_) | Verb::Reject(_)) => {
-                Permission::Operate
-            }
+            | Action::On(
+                _,
+                Verb::Scan
+                | Verb::Pause
+                | Verb::Resume
+                | Verb::Approve(_)
+                | Verb::Reject(_)
+                | Verb::Override(_),
+            ) => Permission::Operate,
             Action::Put(_)
             | Action::Patch(..)
             | Action::Inspect(_)
@@ -209,9 +220,6 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
     };
     let decision = || {
         let number = |value: &Value| value.as_i64().ok_or_else(|| bad("`version` must be an integer"));
-        let key = |key: &Value| {
-            key.as_str().map(str::to_owned).or_else(|| key.as_number().map(ToString::to_string))
-        };
         let keys = |value: &Value| {
             let keys = value.as_array().and_then(|keys| keys.iter().map(key).collect::<Option<Vec<_>>>());
             keys.filter(|keys| !keys.is_empty())
@@ -253,11 +261,37 @@ fn action(mut fields: Map<String, Value>) -> Result<Action, Error> {
             (Some(Value::String(url)), false) => return Ok(Action::ScanUrl(url.as_str().into())),
             _ => return Err(bad("`scan` takes either `feed`, or `url` as text")),
         },
+        "override" => Verb::Override(Box::new(correction(&fields)?)),
         "resync" => Verb::Resync,
         "reject" => Verb::Reject(decision()?),
         _ => Verb::Approve(decision()?),
     };
     Ok(Action::On(name("feed", required("feed")?)?, verb))
+}
+
+fn key(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned).or_else(|| value.as_number().map(ToString::to_string))
+}
+
+fn correction(fields: &Map<String, Value>) -> Result<Override, Error> {
+    fn read<T: DeserializeOwned + Default>(fields: &Map<String, Value>, name: &str) -> Result<T, Error> {
+        let value = fields.get(name).map(|value| T::deserialize(value.clone())).transpose();
+        value.map(Option::unwrap_or_default).map_err(|error| bad(format!("`{name}`: {error}")))
+    }
+
+    let correction = Override {
+        key: fields.get("key").and_then(key).ok_or_else(|| bad("`override` needs `key`, as text"))?,
+        set: read(fields, "set")?,
+        hide: read(fields, "hide")?,
+        until: read(fields, "until")?,
+        note: read(fields, "note")?,
+    };
+    let is_clear = read(fields, "clear")?;
+    if correction.is_clearing() != is_clear || is_clear && correction.until.is_some() {
+        let hint = r#"give `set`, or "hide":true, or else only "clear":true"#;
+        return Err(bad("an `override` must either change the record or be cleared").hint(hint));
+    }
+    Ok(correction)
 }
 
 fn name(field: &str, value: &Value) -> Result<String, Error> {

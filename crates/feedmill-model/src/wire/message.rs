@@ -276,6 +276,21 @@ impl Event {
 pub enum ChangeCause {
     /// The settings that decide how the feed is read have changed since the last scan, or the reader has.
     Settings,
+    /// One of the feed's supplements has changed, failed, recovered or gone.
+    Supplement,
+    /// An override was set, cleared or has ended.
+    Override,
+}
+
+impl ChangeCause {
+    /// The value of `cause` in a message.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            ChangeCause::Settings => "settings",
+            ChangeCause::Supplement => "supplement",
+            ChangeCause::Override => "override",
+        }
+    }
 }
 
 /// How Feedmill learned that a feed has moved.

@@ -108,7 +108,7 @@ impl ParseOptions {
     ) -> ParseOptions {
         let key = identity.key.iter().map(|name| Field::new(name)).collect();
         let limits = spec.limits;
-        let shape = spec.shape.clone();
+        let shape = spec.deferring_shape(identity).unwrap_or(&spec.shape).clone();
         let group_rows = identity.group_rows;
         let drops_member_name =
             !identity.key.iter().any(|name| eq_ignore_case(name.trim(), json::MEMBER_NAME));

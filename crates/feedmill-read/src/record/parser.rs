@@ -1,7 +1,7 @@
 //! Parses a raw record into its key and its canonical JSON.
 
 use feedmill_model::{Code, Error};
-use feedmill_shape::{Detail, Input, ProblemKind, ProblemLog, ProblemSet, Shaper, Tree, Value};
+use feedmill_shape::{Detail, Input, ProblemKind, ProblemLog, ProblemSet, Shape, Shaper, Tree, Value};
 
 use super::expansion::{Expansion, Progress};
 use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
@@ -9,6 +9,7 @@ use super::output::{Output, Record};
 use super::{key, write};
 use crate::formats::rows::inherit;
 use crate::formats::{csv, json, xml};
+use crate::spec::limits::Limits;
 use crate::{Result, news};
 
 /// In a table of this many columns or more, a row with only its key is more likely a heading than a record.
@@ -37,6 +38,16 @@ pub fn entry_of_record(record: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl Parser {
+    /// Whether the JSON of a merged record passes the tests that `shape` has deferred.
+    pub fn admits_merged(&mut self, shape: &Shape, record: &[u8]) -> Result<bool> {
+        let text = simdutf8::basic::from_utf8(record)
+            .map_err(|_| Error::new(Code::Internal, "a record is not UTF-8"))?;
+        self.tree.clear();
+        let record =
+            json::parse::parse(text, true, &Limits::NONE, &mut self.tree, &mut ProblemSet::default())?;
+        Ok(shape.admits_merged(&mut self.tree, record))
+    }
+
     /// Parses one raw record into the records that it gives, and appends their keys and bodies to `out`.
     ///
     /// It pauses after about a megabyte. [`resume`](Self::resume) then gives more, unless anything else is parsed first.

@@ -27,6 +27,9 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// For JSON that Feedmill has written itself, within a feed's limits.
+    pub const NONE: Limits = Limits { size: usize::MAX, depth: usize::MAX, fields: usize::MAX };
+
     pub fn new(settings: &Settings) -> Limits {
         let narrow = |limit: u64| usize::try_from(limit).unwrap_or(usize::MAX);
         Limits {

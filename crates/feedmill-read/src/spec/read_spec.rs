@@ -46,6 +46,8 @@ pub struct ReadSpec {
     pub(crate) group_rows: Option<bool>,
     pub(crate) expand_key: Option<Names>,
     pub(crate) shape: Arc<Shape>,
+    /// The same shape for records that are merged before `where` and `required` see them, if the feed's are.
+    pub(crate) deferring_shape: Option<Arc<Shape>>,
     pub(crate) limits: Limits,
     pub(crate) max_decoded_size: u64,
     pub(crate) max_records: u64,
@@ -102,6 +104,7 @@ impl ReadSpec {
             group_rows: settings.group_rows,
             expand_key: settings.expand_key.clone(),
             shape: Arc::new(shape),
+            deferring_shape: None,
             limits: Limits::new(settings),
             max_decoded_size: settings.max_decoded_size(),
             max_records: settings.max_records(),
@@ -114,6 +117,20 @@ impl ReadSpec {
     #[must_use]
     pub fn at(&self, now: Time, sales: SaleClock) -> ReadSpec {
         ReadSpec { now, sales, ..self.clone() }
+    }
+
+    /// The settings for a feed whose records are merged with other inputs before `where` and `required` see them.
+    #[must_use]
+    pub fn deferring_tests(&self) -> ReadSpec {
+        let deferring_shape = self.shape.has_tests().then(|| Arc::new(self.shape.deferring_tests()));
+        ReadSpec { deferring_shape, ..self.clone() }
+    }
+
+    /// The shape whose tests wait for the merge, if any do. Those of a record of several rows are about each row, and
+    /// so cannot wait.
+    pub fn deferring_shape(&self, identity: &Identity) -> Option<&Arc<Shape>> {
+        let has_rows = identity.group_rows && !self.may_expand();
+        self.deferring_shape.as_ref().filter(|_| !has_rows)
     }
 
     /// The rules that reshape the records.

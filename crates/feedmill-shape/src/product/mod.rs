@@ -4,6 +4,7 @@
 //! picks a mapping, which is stored. A [`ProductMap`] is that mapping in the form that the builder reads records with.
 
 mod build;
+mod corrections;
 mod dates;
 mod dialect;
 mod input;

@@ -49,13 +49,15 @@ pub enum ProblemKind {
     ProductTooLarge = 20,
     /// The record counts as absent for having only its key. A stored record may have `KeyOnly` without this.
     Heading = 21,
+    /// The record lacks a `required` field, which a supplement or an override may still give it.
+    RequiredOfMerge = 22,
     /// A barcode has a wrong length or check digit.
     BadGtin = 24,
     /// A product's second price is in another currency than its first.
     OtherCurrency = 25,
 }
 
-const DESCRIPTIONS: [(ProblemKind, &str, &str); 21] = [
+const DESCRIPTIONS: [(ProblemKind, &str, &str); 22] = [
     (ProblemKind::BadGtin, "bad_gtin", "the barcode has a wrong length or check digit, and was left out"),
     (
         ProblemKind::OtherCurrency,
@@ -96,6 +98,11 @@ const DESCRIPTIONS: [(ProblemKind, &str, &str); 21] = [
         "the product shape does not know the value, and left it out",
     ),
     (ProblemKind::RequiredField, "required_field", "the record lacks a required field, and counts as absent"),
+    (
+        ProblemKind::RequiredOfMerge,
+        "required_field",
+        "the record lacks a required field, and counts as absent unless a supplement or an override has it",
+    ),
     (
         ProblemKind::ProductTooLarge,
         "product_too_large",
@@ -147,6 +154,15 @@ impl ProblemSet {
     pub fn is_doubtful(self) -> bool {
         let is_unreadable = self.has(ProblemKind::AmbiguousNumber) || self.has(ProblemKind::NotANumber);
         self.has(ProblemKind::Heading) || self.has(ProblemKind::RequiredField) && is_unreadable
+    }
+
+    /// The set for a record whose deferred tests have failed.
+    #[must_use]
+    pub fn dropped_after_all(mut self) -> ProblemSet {
+        let lacks_field = self.has(ProblemKind::RequiredOfMerge);
+        self.0 &= !(1 << ProblemKind::RequiredOfMerge as u32);
+        self.add(if lacks_field { ProblemKind::RequiredField } else { ProblemKind::Filtered });
+        self
     }
 
     /// The set without the reasons for counting as absent.

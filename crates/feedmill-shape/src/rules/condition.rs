@@ -79,6 +79,11 @@ impl Condition {
         self.0.is_empty()
     }
 
+    /// Makes every clause one about the result, for a shape whose result has the source's fields.
+    pub fn move_to_result(&mut self) {
+        self.0.iter_mut().flatten().for_each(|clause| clause.is_of_result = true);
+    }
+
     /// How many passes over a field it may take.
     pub fn size(&self) -> usize {
         self.0.iter().flatten().map(|clause| clause.tests.iter().map(Test::size).sum::<usize>()).sum()
@@ -97,14 +102,46 @@ impl Condition {
         log: &mut ProblemLog,
     ) -> bool {
         let mut passes = |clause: &Clause| {
-            let mark = tree.mark();
-            let value = clause.field.pick(tree, if clause.is_of_result { result } else { source });
-            let subject = Subject { tree, value, name: clause.field.name(), format };
-            let passes = clause.tests.iter().all(|test| test.passes(&subject, log));
-            tree.rewind(mark);
-            passes
+            clause.passes(tree, if clause.is_of_result { result } else { source }, format, log)
         };
         self.is_empty() || self.0.iter().any(|clauses| clauses.iter().all(&mut passes))
+    }
+
+    /// For each alternative, whether the source's fields leave it open, so that the result's fields decide.
+    pub fn open_alternatives(
+        &self,
+        tree: &mut Tree,
+        source: Value,
+        format: NumberFormat,
+        log: &mut ProblemLog,
+    ) -> Vec<bool> {
+        let mut passes = |clause: &Clause| clause.is_of_result || clause.passes(tree, source, format, log);
+        self.0.iter().map(|clauses| clauses.iter().all(&mut passes)).collect()
+    }
+
+    /// Whether a result meets one of the alternatives that are open.
+    pub fn holds_for_result(
+        &self,
+        tree: &mut Tree,
+        result: Value,
+        is_open: impl Fn(usize) -> bool,
+        format: NumberFormat,
+        log: &mut ProblemLog,
+    ) -> bool {
+        let mut passes = |clause: &Clause| !clause.is_of_result || clause.passes(tree, result, format, log);
+        let mut alternatives = self.0.iter().enumerate();
+        self.is_empty() || alternatives.any(|(no, clauses)| is_open(no) && clauses.iter().all(&mut passes))
+    }
+}
+
+impl Clause {
+    fn passes(&self, tree: &mut Tree, record: Value, format: NumberFormat, log: &mut ProblemLog) -> bool {
+        let mark = tree.mark();
+        let value = self.field.pick(tree, record);
+        let subject = Subject { tree, value, name: self.field.name(), format };
+        let passes = self.tests.iter().all(|test| test.passes(&subject, log));
+        tree.rewind(mark);
+        passes
     }
 }
 

@@ -1,6 +1,7 @@
 //! Compiles a feed's rules, and evaluates each of them.
 
 pub mod condition;
+pub mod deferred;
 pub mod expand;
 pub mod origin;
 pub mod pattern;

@@ -152,6 +152,16 @@ impl Rule {
     }
 
     /// The fields of the source that the rule's value comes from.
+    pub fn makes_numbers(&self) -> bool {
+        let written = match &self.source {
+            Source::Constant(constants) => &constants[..],
+            Source::Fields(_) | Source::Template(_) => &[],
+        };
+        let mut constants =
+            written.iter().chain(self.map.iter().flat_map(HashMap::values)).chain(&self.default);
+        matches!(self.conversion, Some(Conversion::Number { .. })) || constants.any(|it| it.is_number)
+    }
+
     pub fn inputs(&self) -> Vec<&Field> {
         match &self.source {
             Source::Fields(fields) => fields.iter().collect(),

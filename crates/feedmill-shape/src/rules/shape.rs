@@ -59,6 +59,12 @@ pub struct Shape {
     /// Whether records get the product shape.
     pub is_product: bool,
     pub(crate) keeps_drafts: bool,
+    /// Whether the records only add to those of another feed.
+    pub(crate) is_supplement: bool,
+    /// Whether the tests of the result's fields are left until the record has been merged.
+    pub(crate) defers_tests: bool,
+    /// Which of those fields are numbers.
+    pub(crate) canonical_fields: Vec<Field>,
     pub(crate) rules: Vec<Rule>,
     pub(crate) filter: Condition,
     /// Each required field, and whether it is one of the result's.
@@ -91,6 +97,7 @@ impl Shape {
         let all =
             json!([ignore, numbers, decimal, lists, shape, fields, r#where, required, expand]).to_string();
         let keeps_drafts = settings.drafts == Some(true);
+        let is_supplement = settings.primary.is_some();
         let mut errors = Vec::new();
         let mut compiled = Shape {
             expand: expand.as_deref().map(Expand::new),
@@ -104,7 +111,11 @@ impl Shape {
             max_record_size: narrow(settings.max_record_size()),
             max_fields: narrow(settings.max_fields()),
             keeps_drafts,
-            fingerprint: XxHash3_64::oneshot_with_seed(keeps_drafts.into(), all.as_bytes()),
+            is_supplement,
+            fingerprint: XxHash3_64::oneshot_with_seed(
+                u64::from(keeps_drafts) | u64::from(is_supplement) << 1,
+                all.as_bytes(),
+            ),
             ..Shape::default()
         };
         if all.len() > MAX_RULE_BYTES {

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::transaction::Transaction;
 use crate::db::{Row, sql};
 use crate::error::Result;
-use crate::quarantine;
 use crate::state::FeedNo;
+use crate::{merge_inputs, past, quarantine};
 
 /// What the removal of a feed leaves to announce.
 pub struct Removed {
@@ -34,10 +34,16 @@ impl Transaction {
         self.db.run(sql!("DELETE FROM search WHERE id = ?").bind(row.get::<&str>("id")?)).await?;
         let staged: Option<i64> = row.get("staged")?;
         self.db.run(sql!("DELETE FROM payloads WHERE feed = ? AND id >= ?").bind(feed).bind(staged)).await?;
+        // A damaged input must not keep its feed from being removed.
+        let inputs = merge_inputs::read(&mut self.db, feed).await.unwrap_or_default();
+        merge_inputs::delete(&mut self.db, &inputs).await?;
+        past::delete_all(&mut self.db, feed).await?;
         for delete in [
+            sql!("DELETE FROM merge_inputs WHERE feed = ?"),
             sql!("DELETE FROM blocks WHERE feed = ?"),
             sql!("DELETE FROM history WHERE feed = ?"),
             sql!("DELETE FROM problems WHERE feed = ?"),
+            sql!("DELETE FROM overrides WHERE feed = ?"),
             sql!("DELETE FROM checks WHERE feed = ?"),
             sql!("DELETE FROM rescheduled WHERE feed = ?"),
         ] {

@@ -145,7 +145,7 @@ impl Transaction {
         Ok(still_at(self.read_feeds(select_at(url)).await?, url))
     }
 
-    async fn read_feeds(&mut self, select: Statement) -> Result<Vec<StoredFeed>> {
+    pub(super) async fn read_feeds(&mut self, select: Statement) -> Result<Vec<StoredFeed>> {
         StoredFeed::from_rows(&self.db.all(select).await?, &self.checks, &self.global)
     }
 

@@ -9,6 +9,8 @@ use super::problems::ProblemList;
 use super::stored::{StoredFeed, stored_feeds};
 use crate::db::{Connection, TransactionMode, sql};
 use crate::error::{Result, corrupt_state};
+use crate::past::{self, Past};
+use crate::payloads;
 use crate::state::{FeedNo, Scan};
 use crate::store::Store;
 
@@ -27,6 +29,16 @@ impl SnapshotReader {
     /// Reads snapshot blocks, in the order of `ids`.
     pub async fn blocks(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
         read_blocks(&mut self.db, self.feed.no, ids).await
+    }
+
+    /// Reads what is kept of the feed's past.
+    pub async fn past(&mut self) -> Result<Past> {
+        past::read(&mut self.db, self.feed.no).await
+    }
+
+    /// Reads payloads of that past, in the order of `ids`.
+    pub async fn payloads(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
+        payloads::read(&mut self.db, self.feed.no, ids).await
     }
 }
 

@@ -14,6 +14,8 @@ use crate::state::{PendingChecks, Reading};
 macro_rules! stored_feeds {
     () => {
         "SELECT feeds.*, stamp, due_at, download_class, scanned_at, quiet,
+           (SELECT primaries.merge_head FROM feeds AS primaries
+            WHERE primaries.no = (SELECT primary_feed FROM supplements WHERE feed = feeds.no)) AS primary_head,
            (SELECT node FROM claims WHERE feed = feeds.no) AS claimed_by,
            (SELECT node FROM waiting WHERE feed = feeds.no) AS waiting_for,
            (SELECT node FROM shards JOIN nodes ON nodes.no = node
@@ -32,6 +34,8 @@ pub struct StoredFeed {
     pub own_settings: Settings,
     /// What the last scan that read its body left.
     pub reading: Reading,
+    /// The head of its primary's merge snapshot, if it is a supplement.
+    pub primary_head: Option<Vec<u8>>,
     /// What the nodes have said about it.
     pub activity: Activity,
 }
@@ -92,11 +96,15 @@ impl StoredFeed {
             is_claimed: is_set("claimed_by")?,
             is_waiting: is_set("waiting_for")?,
         };
-        Ok(StoredFeed { feed, own_settings, reading, activity })
+        Ok(StoredFeed { feed, own_settings, reading, primary_head: row.get("primary_head")?, activity })
     }
 }
 
-/// Reads the columns `reading` and `head` of the feed `id`.
+/// Reads the columns `reading`, `head` and `merge_head` of the feed `id`.
 pub fn read_reading(row: &Row, head: &str, id: &str, faults: &mut Faults) -> Result<Reading> {
-    Ok(Reading { head: row.get(head)?, ..faults.unless_damaged(id, row.json("reading")) })
+    Ok(Reading {
+        head: row.get(head)?,
+        merge_head: row.get("merge_head")?,
+        ..faults.unless_damaged(id, row.json("reading"))
+    })
 }

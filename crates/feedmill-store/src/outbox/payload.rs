@@ -21,6 +21,8 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// Room for a message's other fields, with the longest feed id and `request`.
 const ENVELOPE_BYTES: usize = 4 << 10;
 const PAYLOAD_BYTES: usize = 256 << 10;
+/// More than the largest change takes. A payload that claims more is damaged.
+const MAX_PAYLOAD_BYTES: u64 = 1 << 30;
 /// Feeds take turns in delivery a row at a time, so this bounds how many messages another feed waits for.
 const PAYLOAD_MESSAGES: u64 = 32;
 /// The zstd level. It is faster than level 1 and takes a quarter more space, which is kept only for `retain`.
@@ -128,6 +130,21 @@ impl PlainPayload {
                 compressor.insert(new).compress(&self.body)
             }
         })
+    }
+}
+
+impl Payload {
+    /// The changes in a payload's `data`, each on a line of its own. This is CPU work.
+    pub fn lines(data: &[u8]) -> Result<Vec<u8>, Error> {
+        let damaged = || Error::new(Code::CorruptState, "stored changes are missing or damaged");
+        let bytes = zstd::zstd_safe::get_frame_content_size(data).ok().flatten();
+        let bytes = bytes.filter(|bytes| *bytes <= MAX_PAYLOAD_BYTES).ok_or_else(damaged)?;
+        let mut body = DECOMPRESSOR
+            .with_borrow_mut(|zstd| zstd.decompress(data, bytes as usize))
+            .map_err(|_| damaged())?;
+        let ends = Vec::from_iter(memchr::memchr_iter(END_OF_MESSAGE, &body));
+        ends.into_iter().rev().for_each(|at| _ = body.remove(at));
+        Ok(body)
     }
 }
 

@@ -34,6 +34,10 @@ pub enum Task {
     Reject(i64),
     /// Sends every record of the snapshot again.
     Resync,
+    /// Merges what has happened to the feed's supplements into its records.
+    Merge,
+    /// The same for its overrides.
+    Override,
     /// Sends every record of the snapshot as removed.
     Empty,
     /// Deletes the feed, once it has been emptied.
@@ -59,6 +63,8 @@ impl Task {
             Task::Approve(_) => "approve",
             Task::Reject(_) => "reject",
             Task::Resync => "resync",
+            Task::Merge => "merge",
+            Task::Override => "override",
             Task::Empty | Task::Delete => "remove",
         }
     }

@@ -11,7 +11,9 @@ use crate::db::migrations::CURRENT_VERSION;
 use crate::db::{Connection, TransactionMode, json, sql, tuple};
 use crate::error::{Result, stale_lease};
 use crate::feeds::{Hidden, ProblemList, Sink, addresses, failure_code};
+use crate::merge_inputs::MergeWrites;
 use crate::outbox::{Insert, NewOutboxRow};
+use crate::past::{self, PastVersion};
 use crate::quarantine;
 use crate::requests::{Request, Task};
 use crate::schedule::announce;
@@ -47,6 +49,10 @@ pub struct Commit {
     pub has_moved: bool,
     /// Whether to pause the feed, because it is gone. `false` does not resume a paused feed.
     pub pause: bool,
+    /// What the task means for merges.
+    pub merging: MergeWrites,
+    /// What to add to the feed's past.
+    pub past: Option<PastVersion>,
 }
 
 impl Commit {
@@ -63,6 +69,8 @@ impl Commit {
             answered: Vec::new(),
             has_moved: false,
             pause: false,
+            merging: MergeWrites::default(),
+            past: None,
         }
     }
 
@@ -153,6 +161,10 @@ impl Scans {
         let mode = if shipment.is_some() { TransactionMode::DurableWrite } else { TransactionMode::Write };
         let mut db = store.0.pools.begin(mode).await?;
 
+        // Commands lock this row first, so no primary is removed under an input, and requests keep their order.
+        if commits.iter().any(|commit| commit.merging.makes_work()) {
+            db.run(sql!("SELECT one FROM meta {lock}")).await?;
+        }
         let accepted = self.update_feeds(&mut db, commits).await?;
         if accepted.len() < commits.len() {
             store.check_schema_in(&mut db).await?;
@@ -197,9 +209,10 @@ impl Scans {
                rekey_used = v.rekey_used, failing = v.failing, failure_code = v.failure_code, held = v.held,
                stale = v.stale, error = v.error, summary = COALESCE(v.summary, feeds.summary),
                state = COALESCE(v.state, feeds.state), reading = COALESCE(v.reading, feeds.reading),
-               head = COALESCE(v.head, feeds.head)
+               head = COALESCE(v.head, feeds.head), merge_head = COALESCE(v.merge_head, feeds.merge_head)
              FROM {rows key:int revision:int term:int host:text sink:text version:int rekey_used:int failing:int
-                        failure_code:text held:int stale:int error:text summary:blob state:text reading:text head:blob}
+                        failure_code:text held:int stale:int error:text summary:blob state:text reading:text head:blob
+                        merge_head:blob}
              WHERE no = v.key AND feeds.revision = v.revision AND v.term = (SELECT term FROM nodes WHERE nodes.no = ?)
                AND NOT EXISTS (SELECT 1 FROM _sqlx_migrations WHERE _sqlx_migrations.version > ?)
              RETURNING no"
@@ -226,6 +239,7 @@ impl Scans {
                 state.map(json),
                 reading.map(json),
                 reading.and_then(|reading| reading.head.clone()),
+                reading.and_then(|reading| reading.merge_head.clone()),
             ]
         };
         let update = update.bind(self.node.no).bind(CURRENT_VERSION);
@@ -280,7 +294,10 @@ async fn write_blobs(db: &mut Connection, commits: &[&Commit]) -> Result<()> {
             discard_from(db, fence.feed, first_id).await?;
         }
         if let Some(Staged { blocks, payloads }) = &commit.blobs {
-            let is_apart = |blob: &&Blob| blob.data.len() > INLINE_PAYLOAD_BYTES;
+            let is_apart = |blob: &&Blob| {
+                blob.data.len() > INLINE_PAYLOAD_BYTES
+                    || commit.outbox_rows.iter().all(|row| row.payload != Some(blob.id))
+            };
             blobs.add(fence.feed, blocks.iter().cloned(), payloads.iter().filter(is_apart).cloned());
         }
         blobs.drop_blocks(fence.feed, &commit.dropped_blocks);
@@ -314,7 +331,10 @@ async fn write_results(db: &mut Connection, commits: &[&Commit], now: Time) -> R
             }
         }
         update_quarantine(db, commit, now).await?;
+        commit.merging.write(db, commit.feed(), commit.lease.feed.id()).await?;
     }
+    past::add(db, &Vec::from_iter(commits.iter().filter_map(|it| Some((it.feed(), it.past.as_ref()?)))))
+        .await?;
     if !answered.is_empty() {
         db.run(sql!("DELETE FROM requests WHERE no {in ints}").bind(answered)).await?;
     }

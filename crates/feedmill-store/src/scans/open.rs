@@ -151,9 +151,9 @@ impl Scans {
 
     async fn load_with(&self, lease: &mut Lease, blocks: u64) -> Result<Vec<Blob>> {
         let select = sql!(
-            "SELECT CAST(NULL AS BIGINT) AS id, head AS data, reading FROM feeds WHERE no = ? AND revision = ?
+            "SELECT CAST(NULL AS BIGINT) AS id, head AS data, reading, merge_head FROM feeds WHERE no = ? AND revision = ?
              UNION ALL
-             SELECT id, data, NULL FROM blocks
+             SELECT id, data, NULL, NULL FROM blocks
              WHERE feed = ? AND length(data) <= ?
                AND id IN (SELECT id FROM blocks WHERE feed = ? ORDER BY feed DESC, id DESC LIMIT ?)"
         );

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::store::Store;
 
 /// Each table that is copied, with its primary key and how many rows are read at once.
-const TABLES: [(&str, &[&str], u64); 15] = [
+const TABLES: [(&str, &[&str], u64); 20] = [
     ("meta", &["one"], 1),
     ("queues", &["name"], 512),
     ("feeds", &["no"], 512),
@@ -19,6 +19,11 @@ const TABLES: [(&str, &[&str], u64); 15] = [
     ("payloads", &["feed", "id"], 64),
     ("outbox", &["no"], 512),
     ("history", &["feed", "slot"], 512),
+    ("supplements", &["feed"], 4096),
+    ("merge_inputs", &["no"], 512),
+    ("overrides", &["feed", "record_key"], 512),
+    ("past_versions", &["feed", "version"], 512),
+    ("pasts", &["feed"], 4096),
     ("windows", &["no"], 512),
     ("requests", &["no"], 512),
     ("quarantine", &["no"], 64),
@@ -121,11 +126,13 @@ async fn columns(db: &mut Connection, table: &str) -> Result<Vec<(String, Kind)>
 
 /// Makes new rows get numbers above those of the copied ones.
 async fn continue_numbers(db: &mut Connection) -> Result<()> {
-    // Outbox rows can still refer to a removed feed, so its number must not be given to a new feed.
+    // Outbox rows and inputs can still refer to a removed feed, so its number must not be given to a new feed.
     let statements: &[&str] = match db.is_postgres() {
-        true => &["SELECT setval('feeds_no_seq', GREATEST((SELECT MAX(no) FROM feeds), (SELECT MAX(feed) FROM outbox), 1)),
+        true => &["SELECT setval('feeds_no_seq', GREATEST((SELECT MAX(no) FROM feeds), (SELECT MAX(feed) FROM outbox),
+                                                    (SELECT MAX(supplement) FROM merge_inputs), 1)),
                      setval('outbox_no_seq', (SELECT COALESCE(MAX(no), 1) FROM outbox)),
                      setval('windows_no_seq', (SELECT COALESCE(MAX(no), 1) FROM windows)),
+                     setval('merge_inputs_no_seq', (SELECT COALESCE(MAX(no), 1) FROM merge_inputs)),
                      setval('tokens_no_seq', (SELECT COALESCE(MAX(no), 1) FROM tokens)),
                      setval('audit_no_seq', (SELECT COALESCE(MAX(no), 1) FROM audit)),
                      setval('quarantine_no_seq', (SELECT COALESCE(MAX(no), 1) FROM quarantine)),
@@ -133,7 +140,8 @@ async fn continue_numbers(db: &mut Connection) -> Result<()> {
         false => &[
             "DELETE FROM sqlite_sequence WHERE name = 'feeds'",
             "INSERT INTO sqlite_sequence
-             SELECT 'feeds', COALESCE(MAX(no), 0) FROM (SELECT no FROM feeds UNION ALL SELECT feed FROM outbox)",
+             SELECT 'feeds', COALESCE(MAX(no), 0)
+             FROM (SELECT no FROM feeds UNION ALL SELECT feed FROM outbox UNION ALL SELECT supplement FROM merge_inputs)",
         ],
     };
     for text in statements {

@@ -25,6 +25,9 @@ pub struct Reading {
     /// The encoded head of the feed's snapshot, which leads to its blocks. It has a column of its own.
     #[serde(skip)]
     pub head: Option<Vec<u8>>,
+    /// The same for its merge snapshot, if it has ever had a supplement or an override.
+    #[serde(skip)]
+    pub merge_head: Option<Vec<u8>>,
 }
 
 /// What earlier scans recorded about a feed. The fields that its JSON skips are stored in binary, as the summary.
@@ -76,6 +79,9 @@ pub struct State {
     /// What the next scan must do to see the whole feed.
     #[serde(skip_serializing_if = "is_default")]
     pub revisit: Revisit,
+    /// The time since which every change of a record has been kept, in Unix milliseconds, if the feed keeps them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub past_since: Option<i64>,
     /// The number of scans ever added to the feed's history.
     #[serde(skip)]
     pub recorded: u64,

@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use feedmill_model::Role;
+use feedmill_model::Time;
 
 use super::flags::SettingFlags;
 use crate::config::Sources;
@@ -116,7 +117,7 @@ pub enum Command {
         /// A feed's id
         feed: Option<String>,
     },
-    /// Show a feed's past scans, or one record's retained changes
+    /// Show a feed's past scans, or what has happened to one record
     History {
         /// A feed's id
         feed: String,
@@ -134,6 +135,31 @@ pub enum Command {
         /// Only the record with this key
         #[arg(long, conflicts_with = "held")]
         key: Option<String>,
+        /// Only the records whose key, title, barcode or part number has this text
+        #[arg(long, value_name = "TEXT", conflicts_with = "held")]
+        search: Option<String>,
+        /// The records as they were at this time, such as 2027-02-01T14:30:00Z
+        #[arg(long, value_name = "TIME", conflicts_with = "held")]
+        at: Option<Time>,
+    },
+    /// Print a JSON line for each field that changed, in the feeds that keep their history
+    Changes {
+        /// The first time to include, such as 2027-02-01 or 2027-02-01T14:30:00Z
+        #[arg(long, value_name = "TIME")]
+        since: Time,
+        /// The first time to leave out (default: none)
+        #[arg(long, value_name = "TIME")]
+        until: Option<Time>,
+        /// The feeds' ids (default: all that keep their history)
+        #[arg(value_name = "FEED")]
+        feeds: Vec<String>,
+    },
+    /// Correct or hide one record, whatever its feed says
+    Override(Correction),
+    /// List a feed's overrides
+    Overrides {
+        /// A feed's id
+        feed: String,
     },
     /// List the problems of a feed's last reading, for its publisher
     Problems {
@@ -295,4 +321,28 @@ impl From<&Decision> for feedmill_model::Decision {
     fn from(Decision { version, keys, .. }: &Decision) -> Self {
         Self { version: *version, keys: (!keys.is_empty()).then(|| keys.clone()) }
     }
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("action").required(true).multiple(true)))]
+pub struct Correction {
+    /// A feed's id
+    pub feed: String,
+    /// The record's key
+    pub key: String,
+    /// A field's new value; without one the field is taken away, and a list or an object is written as JSON
+    #[arg(long, value_name = "FIELD=VALUE", group = "action")]
+    pub set: Vec<String>,
+    /// Make the record absent
+    #[arg(long, group = "action")]
+    pub hide: bool,
+    /// End the override at this time, such as 2027-02-01T00:00:00Z
+    #[arg(long, value_name = "TIME")]
+    pub until: Option<Time>,
+    /// Why it is made
+    #[arg(long, value_name = "TEXT")]
+    pub note: Option<String>,
+    /// End the record's override now
+    #[arg(long, group = "action", conflicts_with_all = ["set", "hide", "until"])]
+    pub clear: bool,
 }

@@ -2,12 +2,16 @@
 
 use clap::Parser;
 use feedmill_diff::Only;
-use feedmill_model::{Clock, Code, Error, Verb};
+use feedmill_engine::query::Selection;
+use feedmill_model::{Clock, Code, Error, Time, Verb};
 use tokio::runtime::Builder;
 
 use super::args::{AnyCommand, Cli, Command, Feeds, Standalone, Tokens};
 use super::exit::{CommandResult, Errors};
-use super::{access, check, compare, database, feeds, inspect, manual, replay, run, scan, source, status};
+use super::{
+    access, changes, check, compare, database, feeds, inspect, manual, overrides, replay, run, scan, source,
+    status,
+};
 use crate::config::Config;
 use crate::telemetry::Traces;
 use crate::terminal::Output;
@@ -82,10 +86,15 @@ async fn dispatch(command: Command, config: Config, output: Option<Output>) -> C
         Command::Status { feed: None } => status::all(&config, output).await,
         Command::Status { feed: Some(feed) } => status::one(&config, &feed, output).await,
         Command::History { feed, key } => status::history(&config, &feed, key.as_deref(), output).await,
-        Command::Export { feed, held, key } => {
+        Command::Export { feed, held, key, search, at } => {
             let only = key.map_or(if held { Only::Held } else { Only::All }, Only::Key);
-            status::export(&config, &feed, only, output).await
+            status::export(&config, &feed, Selection { search, at, ..only.into() }, output).await
         }
+        Command::Changes { since, until, feeds } => {
+            changes::changes(&config, since..until.unwrap_or(Time(i64::MAX)), feeds).await
+        }
+        Command::Override(correction) => overrides::set(&config, correction, output).await,
+        Command::Overrides { feed } => overrides::list(&config, &feed, output).await,
         Command::Problems { feed } => status::problems(&config, &feed, Some(output)).await,
         Command::Feeds(Feeds::Set { feed, unset, flags }) => {
             feeds::set(&config, feed, flags.settings()?, &unset).await
@@ -95,7 +104,7 @@ async fn dispatch(command: Command, config: Config, output: Option<Output>) -> C
         Command::Feeds(Feeds::Remove { ids, send_removals: true }) => {
             replay::remove_with_records(&config, &ids.feeds, output).await
         }
-        Command::Feeds(Feeds::Remove { ids, .. }) => feeds::apply(&config, ids.feeds, Verb::Remove).await,
+        Command::Feeds(Feeds::Remove { ids, .. }) => replay::remove(&config, ids.feeds, output).await,
         Command::Feeds(Feeds::Pause(ids)) => feeds::apply(&config, ids.feeds, Verb::Pause).await,
         Command::Feeds(Feeds::Resume(ids)) => feeds::apply(&config, ids.feeds, Verb::Resume).await,
         Command::Feeds(Feeds::Import { file, flags }) => {

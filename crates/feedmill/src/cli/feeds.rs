@@ -7,7 +7,7 @@ use feedmill_engine::commands::{self, FeedUpserter, unknown_feed};
 use feedmill_engine::query::SettingsView;
 use feedmill_model::{Action, Code, Error, MaskedUrl, Patch, Settings, Verb, Via};
 use feedmill_queue::Queue;
-use feedmill_store::{Origin, Store};
+use feedmill_store::{Origin, Store, StoredFeed};
 use serde_json::{Map, Value};
 
 use super::exit::{CommandResult, Errors, Exit};
@@ -95,28 +95,32 @@ fn as_table(settings: &Settings) -> Map<String, Value> {
     serde_json::to_value(settings).and_then(serde_json::from_value).expect("settings are a table")
 }
 
-/// All of the feeds are changed, or none.
+/// Pauses or resumes feeds.
 pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> CommandResult {
+    let what = if verb == Verb::Pause { "paused" } else { "resumed" };
+    apply_to_all(config, &ids, verb).await?.0.close().await;
+    terminal::say(format!("{what} {}", ids.join(", ")));
+    Ok(Exit::Success)
+}
+
+/// All of the feeds are changed, or none. It returns them as they were.
+pub async fn apply_to_all(
+    config: &Config,
+    ids: &[String],
+    verb: Verb,
+) -> Result<(Store, Vec<StoredFeed>), Error> {
     let store = open_to_change(config, &ids[0]).await?;
     let mut transaction = store.transaction().await?;
-    for id in &ids {
-        // For a person, removing what is not there is more likely a typo than a repeat.
-        transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let mut feeds = Vec::new();
+    // For a person, removing what is not there is more likely a typo than a repeat.
+    for id in ids {
+        feeds.push(transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?);
+    }
+    for id in ids {
         let command = config.command(Action::On(id.clone(), verb.clone()));
         commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     }
-    transaction.commit().await?;
-    store.close().await;
-    let what = match verb {
-        Verb::Remove => "removed",
-        Verb::Pause => "paused",
-        _ => "resumed",
-    };
-    terminal::say(format!("{what} {}", ids.join(", ")));
-    if verb == Verb::Remove {
-        forget_stats(config, &store, &ids).await?;
-    }
-    Ok(Exit::Success)
+    transaction.commit().await.map(|()| (store, feeds))
 }
 
 /// Deletes the Redis hashes of feeds that have been removed.

@@ -2,6 +2,7 @@
 
 mod access;
 mod args;
+mod changes;
 mod check;
 mod compare;
 mod database;
@@ -13,6 +14,7 @@ mod flags;
 mod import;
 mod inspect;
 mod manual;
+mod overrides;
 #[cfg(test)]
 mod reference;
 mod replay;

@@ -2,12 +2,12 @@
 
 use feedmill_engine::commands::{self, unknown_feed};
 use feedmill_engine::scan::{SingleFeed, TaskResult};
-use feedmill_model::{Action, Code, Error, Mode, Settings, Stats, Verb};
+use feedmill_model::{Action, Code, Error, Mode, Settings, Verb};
 use feedmill_store::{Node, Task};
 
 use super::exit::{CommandResult, Exit};
-use super::feeds::forget_stats;
-use super::scan::{deliver, describe_holds, scan, with_feed};
+use super::feeds::{self, forget_stats};
+use super::scan::{close, deliver, describe_holds, merge_primary, say_what_was_sent, scan, with_feed};
 use super::source::{open_to_change, resolve_to_change};
 use crate::config::Config;
 use crate::terminal::{self, Output, with_progress};
@@ -45,7 +45,10 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
         }
         Ok(if is_approval && !needs_scan && result.scan_hold.is_some() { Exit::Held } else { Exit::Success })
     });
-    match exit.await? {
+    let exit = exit.await?;
+    merge_primary(config, &store, &feed, output).await?;
+    close(&store).await;
+    match exit {
         exit if !needs_scan => Ok(exit),
         _ if can_scan => {
             scan(config, resolve_to_change(config, Some(id.to_owned()), Settings::default()).await?, output)
@@ -56,6 +59,17 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
             Ok(exit)
         }
     }
+}
+
+/// Deletes feeds. The primary of each that is a supplement gets its own values back.
+pub async fn remove(config: &Config, ids: Vec<String>, output: Output) -> CommandResult {
+    let (store, removed) = feeds::apply_to_all(config, &ids, Verb::Remove).await?;
+    terminal::say(format!("removed {}", ids.join(", ")));
+    for feed in &removed {
+        merge_primary(config, &store, feed, output).await?;
+    }
+    close(&store).await;
+    Ok(forget_stats(config, &store, &ids).await.map(|()| Exit::Success)?)
 }
 
 /// Sends each record of these feeds as removed, and then deletes them.
@@ -83,6 +97,10 @@ pub async fn remove_with_records(config: &Config, ids: &[String], output: Output
         .await?;
     }
     terminal::say(format!("removed {}", ids.join(", ")));
+    for feed in &feeds {
+        merge_primary(config, &store, feed, output).await?;
+    }
+    close(&store).await;
     Ok(forget_stats(config, &store, ids).await.map(|()| Exit::Success)?)
 }
 
@@ -103,19 +121,4 @@ async fn serve(
         terminal::say(format!("{}: the daemon takes it from here", single.feed.id()));
     }
     result.map(|result| result.scan.error.clone().map_or(Ok(result), Err)).transpose()
-}
-
-fn say_what_was_sent(single: &SingleFeed, result: &TaskResult) {
-    let Stats { added, updated, removed, .. } = result.scan.stats;
-    let counts =
-        [(added, "added"), (updated, "updated"), (removed, "removed")].into_iter().filter(|it| it.0 > 0);
-    let counts: Vec<_> = counts.map(|(count, op)| format!("{} {op}", terminal::count(count))).collect();
-    let sent = if single.has_same_sink() { "sent" } else { "for the daemon to send" };
-    let what = match result.task {
-        Task::Resync => format!("{}, {sent}", terminal::counted(added, "record")),
-        Task::Approve(_) if counts.is_empty() => "the approval covers none of the held changes".to_owned(),
-        _ if counts.is_empty() => "it has no records".to_owned(),
-        _ => format!("{}, {sent}", counts.join(", ")),
-    };
-    terminal::say(format!("{}: {what}", result.id()));
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use feedmill_deliver::{Format, PendingStats, Relay};
-use feedmill_engine::Heartbeat;
 use feedmill_engine::scan::{Control, SingleFeed, TaskResult, wrong_sink};
-use feedmill_model::{Error, Time};
-use feedmill_store::{Feed, LeaderRole, Node, Origin, Sink, Store};
+use feedmill_engine::{Heartbeat, commands};
+use feedmill_model::{Error, Stats, Time};
+use feedmill_store::{Feed, LeaderRole, Node, Origin, RequestKind, Scan, Sink, Store, Task};
 
 use super::exit::{CommandResult, Errors, Exit};
 use super::source::NamedFeed;
@@ -16,6 +16,7 @@ use crate::terminal::{self, Output, Printer, with_progress};
 
 /// How many commits of printed changes are kept. They are never replayed, so only `history` reads them.
 const PRINTED_COMMITS_KEPT: u64 = 20;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub async fn scan(config: &Config, named: NamedFeed, output: Output) -> CommandResult {
     let started = Instant::now();
@@ -37,7 +38,7 @@ pub async fn scan(config: &Config, named: NamedFeed, output: Output) -> CommandR
         _ => {}
     }
     transaction.commit().await?;
-    with_feed(config, &store, &feed, async |node, single| {
+    let scanned = with_feed(config, &store, &feed, async |node, single| {
         let result = with_progress(&single.control.progress, single.scan(named.is_typed)).await?;
         let elapsed = started.elapsed();
         let delivered = deliver(config, node, single, Some(&result), output).await;
@@ -47,8 +48,64 @@ pub async fn scan(config: &Config, named: NamedFeed, output: Output) -> CommandR
         describe_scan(&result, elapsed);
         delivered?;
         Ok(if result.hold.is_some() || result.scan_hold.is_some() { Exit::Held } else { Exit::Success })
-    })
-    .await
+    });
+    // Even a failure means something to a supplement's primary.
+    let scanned = scanned.await;
+    let merged = merge_primary(config, &store, &feed, output).await;
+    close(&store).await;
+    scanned.and_then(|exit| merged.map(|()| exit))
+}
+
+/// Merges what a supplement has just told its primary. It does nothing for any other feed.
+pub async fn merge_primary(
+    config: &Config,
+    store: &Store,
+    feed: &Feed,
+    output: Output,
+) -> Result<(), Errors> {
+    let Some(id) = &feed.settings.primary else { return Ok(()) };
+    match store.feeds().find(id).await? {
+        Some(primary) if store.feeds().pending_requests(id).await? > 0 => {
+            merge(config, store, &primary, output).await
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Runs a primary's merges, unless a daemon gets to them first, and delivers their changes if this process can.
+pub async fn merge(config: &Config, store: &Store, primary: &Feed, output: Output) -> Result<(), Errors> {
+    let merging = with_feed(config, store, primary, async |node, single| {
+        let progress = &single.control.progress;
+        let Some(merged) = with_progress(progress, single.replay()).await? else { return Ok(Exit::Success) };
+        let can_scan = single.has_same_sink() && primary.faults.unset_variable.is_none();
+        let scanned = match merged.next_request == Some(RequestKind::Scan) && can_scan {
+            true => Some(with_progress(progress, single.scan(primary.origin == Origin::Unlisted)).await?),
+            false => None,
+        };
+        if single.has_same_sink() {
+            deliver(config, node, single, scanned.as_ref(), output).await?;
+        }
+        if let Some(error) = merged.scan.error {
+            return Err(error.into());
+        }
+        if merged.task == Task::Merge {
+            terminal::warn_of(&merged.problems);
+        }
+        say_what_was_sent(single, &merged);
+        match scanned {
+            Some(TaskResult { scan: Scan { error: Some(error), .. }, .. }) => {
+                terminal::warn(&format!("{} could not be read again: {}", primary.id(), error.message));
+            }
+            scanned => scanned.iter().for_each(|scanned| say_what_was_sent(single, scanned)),
+        }
+        Ok(Exit::Success)
+    });
+    merging.await.map(drop)
+}
+
+/// Closes the database at the end of a command, unless it does not answer.
+pub async fn close(store: &Store) {
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, store.close()).await;
 }
 
 /// Joins the database as a node for as long as `work` takes.
@@ -67,7 +124,7 @@ pub async fn with_feed(
         work(&heartbeat.node, &SingleFeed { worker, feed, control, on_wait }).await
     };
     let result = working.await;
-    heartbeat.stop().await;
+    heartbeat.leave().await;
     result
 }
 
@@ -128,8 +185,27 @@ pub async fn deliver(
     let knows_retain = feed.origin == Origin::Unlisted || config.sources.file.is_some();
     let may_prune_sent =
         config.sink.is_redis() && knows_retain && node.roles().take(LeaderRole::Relay).await?;
+    if feed.settings.keep_history.is_some() {
+        commands::prune_pasts(store, config.clock.now()).await?;
+    }
     store
         .outbox()
         .prune(if may_prune_sent { config.clock.now() - config.sink.retain.0 } else { Time(1) })
         .await
+}
+
+pub fn say_what_was_sent(single: &SingleFeed, result: &TaskResult) {
+    let Stats { added, updated, removed, .. } = result.scan.stats;
+    let counts =
+        [(added, "added"), (updated, "updated"), (removed, "removed")].into_iter().filter(|it| it.0 > 0);
+    let counts: Vec<_> = counts.map(|(count, op)| format!("{} {op}", terminal::count(count))).collect();
+    let sent = if single.has_same_sink() { "sent" } else { "for the daemon to send" };
+    let what = match result.task {
+        Task::Resync => format!("{}, {sent}", terminal::counted(added, "record")),
+        Task::Approve(_) if counts.is_empty() => "the approval covers none of the held changes".to_owned(),
+        Task::Scan | Task::Merge | Task::Override if counts.is_empty() => "no record has changed".to_owned(),
+        _ if counts.is_empty() => "it has no records".to_owned(),
+        _ => format!("{}, {sent}", counts.join(", ")),
+    };
+    terminal::say(format!("{}: {what}", result.id()));
 }

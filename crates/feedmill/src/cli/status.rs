@@ -6,7 +6,7 @@ use std::time::Duration;
 use feedmill_deliver::output_error;
 use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::commands::unknown_feed;
-use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER};
+use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER, Selection};
 use feedmill_model::{Error, MAX_LISTED_PROBLEMS, Problem, Time, clip, printable};
 use feedmill_store::{Feed, Filter, Scan, Sink, SnapshotReader, Store, StoredFeed};
 use serde_json::Value;
@@ -139,9 +139,13 @@ fn describe(scan: &Scan) -> String {
 
 pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Output) -> CommandResult {
     let (store, feed) = find(config, id).await?;
-    if key.is_some() {
-        let changes =
-            query::retained_changes(&store, feed.no, key, (Cursor::START, usize::MAX), None).await?.changes;
+    if let Some(key) = key {
+        let all = (Cursor::START, usize::MAX);
+        let changes = match feed.settings.keep_history {
+            Some(_) => query::record_history(&store, id, key, all, config.clock.now()).await,
+            None => query::retained_changes(&store, feed.no, Some(key), all, None).await,
+        }?
+        .changes;
         if changes.is_empty() {
             terminal::say("no change of that key is retained");
         }
@@ -151,7 +155,9 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
             Output::Text => terminal::print(|out| {
                 changes.iter().try_for_each(|retained| {
                     let at = printable(retained.message["at"].as_str().unwrap_or_default());
-                    write!(out, "{at}  ").and_then(|()| printer.print(&retained.json, out))
+                    let cause = retained.message["cause"].as_str().map(|it| format!("[{}]  ", printable(it)));
+                    write!(out, "{at}  {}", cause.unwrap_or_default())
+                        .and_then(|()| printer.print(&retained.json, out))
                 })
             }),
         }?;
@@ -187,9 +193,9 @@ pub async fn problems(config: &Config, id: &str, output: Option<Output>) -> Comm
     Ok(Exit::Success)
 }
 
-pub async fn export(config: &Config, id: &str, only: Only, output: Output) -> CommandResult {
+pub async fn export(config: &Config, id: &str, selection: Selection, output: Output) -> CommandResult {
     let snapshot = open_for(config, id).await?.feeds().snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
-    print(snapshot, only, output).await
+    print(config, snapshot, selection, output).await
 }
 
 pub async fn held(config: &Config, id: &str, output: Output) -> CommandResult {
@@ -205,13 +211,18 @@ pub async fn held(config: &Config, id: &str, output: Output) -> CommandResult {
         _ => "nothing is held".to_owned(),
     };
     let only = Only::HeldChanges(settings.hold_for());
-    print(snapshot, only, output).await.inspect(|_| terminal::say(format!("{id}: {summary}")))
+    print(config, snapshot, only.into(), output).await.inspect(|_| terminal::say(format!("{id}: {summary}")))
 }
 
-async fn print(snapshot: SnapshotReader, only: Only, output: Output) -> CommandResult {
+async fn print(
+    config: &Config,
+    snapshot: SnapshotReader,
+    selection: Selection,
+    output: Output,
+) -> CommandResult {
     let out = BufWriter::with_capacity(64 << 10, io::stdout());
     let printer = RecordPrinter { printer: Printer::new(output), output, json: Vec::new(), out };
-    let mut printer = query::export(snapshot, only, None, printer).await?;
+    let mut printer = query::export(snapshot, selection, config.clock.now(), printer).await?;
     printer.out.flush().map_err(output_error)?;
     Ok(Exit::Success)
 }

@@ -163,8 +163,10 @@ impl RawConfig {
         let mut defaults = Settings::default();
         for (name, RawValue { candidates, templates, place, .. }) in self.entries("defaults") {
             let read = match name.as_str() {
-                "id" | "url" => Err(config_error(format!("`{name}` cannot have a default"))
-                    .hint("move it to a [[feeds]] block")),
+                "id" | "url" | "primary" | "join" => {
+                    Err(config_error(format!("`{name}` cannot have a default"))
+                        .hint("move it to a [[feeds]] block"))
+                }
                 _ => text::setting(&name, candidates).map(|setting| templates.attach_to(setting)),
             };
             match read {

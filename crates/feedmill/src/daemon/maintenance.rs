@@ -1,4 +1,4 @@
-//! The tasks that make checkpoints, end scan windows, count the outbox and prune it.
+//! The tasks that make checkpoints, end scan windows and overrides, count the outbox, and prune what is old.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -25,6 +25,9 @@ pub async fn run(daemon: Arc<Daemon>) {
             if Instant::now() >= count_at {
                 count_at = Instant::now() + POLL_INTERVAL;
                 count_outbox(&daemon).await?;
+                if commands::end_overrides(daemon.store(), daemon.now()).await? {
+                    daemon.wake.scheduler.notify_one();
+                }
             }
             if Instant::now() >= prune_at {
                 prune_at = Instant::now() + PRUNE_INTERVAL.min(daemon.config.sink.retain.0);
@@ -78,5 +81,6 @@ async fn count_outbox(daemon: &Daemon) -> Result<(), Error> {
 
 pub async fn prune(daemon: &Daemon) -> Result<(), Error> {
     daemon.store().access().prune_audit(daemon.now()).await?;
+    commands::prune_pasts(daemon.store(), daemon.now()).await?;
     daemon.store().outbox().prune(daemon.now() - daemon.config.sink.retain.0).await
 }

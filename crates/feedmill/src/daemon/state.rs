@@ -102,6 +102,9 @@ impl Daemon {
         if is_stored && result.messages > 0 {
             self.wake.relay.notify_one();
         }
+        if result.has_told_primary {
+            self.wake.scheduler.notify_one();
+        }
         if result.answered.iter().any(|request| request.in_window) {
             self.wake.maintenance.notify_one();
         }

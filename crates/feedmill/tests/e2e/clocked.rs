@@ -65,7 +65,7 @@ impl Clocked {
     pub fn prices(&self) -> BTreeMap<String, String> {
         let lines = self.runtime.block_on(async {
             let snapshot = self.store.feeds().snapshot("shop").await.unwrap().unwrap();
-            query::export(snapshot, Only::All, None, Vec::<Vec<u8>>::new()).await.unwrap()
+            query::export(snapshot, Only::All.into(), Time(0), Vec::<Vec<u8>>::new()).await.unwrap()
         });
         let lines = lines.iter().map(|line| serde_json::from_slice::<Value>(line).unwrap());
         lines.map(|line| (text(&line["key"]), text(&line["record"]["price"]))).collect()

@@ -29,6 +29,7 @@ mod jobs;
 mod leaks;
 mod limits;
 mod managing;
+mod merge_model;
 mod messages;
 mod one_shot;
 mod origins;

@@ -1,5 +1,6 @@
 //! What each kind of result means for a feed's state, and which messages it sends.
 
+use feedmill_diff::merge_problems;
 use feedmill_fetch::{FetchError, Validators};
 use feedmill_model::{
     ChangeCause, Code, Error, Event, Identity, MaskedUrl, Message, MoveCause, Outcome, Reason, Stats, Time,
@@ -125,7 +126,9 @@ impl Draft<'_> {
 
     pub fn report_finished(&mut self, outcome: Outcome) {
         let key = key_setting(self.reading.identity.as_ref());
-        let problems = self.reading.problems.samples.clone();
+        let mut problems = self.reading.problems.clone();
+        merge_problems(self.reading.merge_head.as_deref(), None, &mut problems);
+        let problems = problems.samples;
         self.answer(&Event::ScanFinished { outcome, stats: self.conclusion.scan.stats, key, problems });
     }
 
@@ -179,7 +182,14 @@ impl Draft<'_> {
                 // If a `put` keeps the feed after all, the app must get its records back soon.
                 self.bring_scan_forward();
             }
-            _ => _ = self.apply(changes, None),
+            Some((task @ (Task::Merge | Task::Override), _)) => self.merged(changes, task),
+            _ => {
+                self.apply(changes, None);
+                // A supplement sends no changes that could answer a command.
+                if self.feed.settings.primary.is_some() && self.requests.iter().any(Option::is_some) {
+                    self.report_finished(self.outcome());
+                }
+            }
         }
         self.outcome()
     }
@@ -227,9 +237,15 @@ impl Draft<'_> {
 
     /// Adopts a comparison's snapshot and queues its messages. Returns whether there were any.
     pub fn apply(&mut self, changes: Changes, cause: Option<ChangeCause>) -> bool {
-        let Changes { mut report, payloads, .. } = changes;
+        let Changes { mut report, mut payloads, past, .. } = changes;
         let rows_before = self.conclusion.outbox_rows.len();
         let reason = report.reason;
+        self.keep_in_past(past, self.reading.head.is_none() && report.head.is_some(), reason, cause);
+        self.note_merge(std::mem::take(&mut report.merge));
+        let is_for_primary = self.feed.settings.primary.is_some() && !payloads.is_empty();
+        if is_for_primary {
+            self.tell_primary(&std::mem::take(&mut payloads), reason);
+        }
         self.reading.head = report.head.take().or(self.reading.head.take());
         self.conclusion.dropped_blocks = std::mem::take(&mut report.dropped);
         let (Stats { stored, added, updated, removed, .. }, held) =
@@ -262,7 +278,7 @@ impl Draft<'_> {
         }
 
         self.note_held_keys(report);
-        self.conclusion.outbox_rows.len() > rows_before
+        self.conclusion.outbox_rows.len() > rows_before || is_for_primary
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -290,9 +306,13 @@ impl Draft<'_> {
             self.send(event.clone());
         }
         for request in self.requests.clone() {
-            let message = self.message(event.clone()).answering(request);
-            self.conclusion.outbox_rows.push(message.into());
+            self.send_answering(event.clone(), request);
         }
+    }
+
+    pub fn send_answering(&mut self, event: Event, request: Option<Value>) {
+        let message = self.message(event).answering(request);
+        self.conclusion.outbox_rows.push(message.into());
     }
 }
 

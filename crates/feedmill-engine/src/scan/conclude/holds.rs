@@ -73,7 +73,9 @@ impl Draft<'_> {
                 return;
             }
             None => {
-                let is_answered = self.apply(changes, None);
+                let rows_before = self.conclusion.outbox_rows.len();
+                self.apply(changes, None);
+                let is_answered = self.conclusion.outbox_rows.len() > rows_before;
                 return self.answer_with_holds(is_answered);
             }
         };

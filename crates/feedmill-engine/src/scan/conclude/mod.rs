@@ -5,6 +5,7 @@
 mod draft;
 pub mod expiry;
 mod holds;
+mod merges;
 #[cfg(test)]
 mod podcast_simulation;
 mod stage;
@@ -12,6 +13,7 @@ mod stage;
 mod tests;
 mod types;
 
+pub use self::merges::{problems_of_merge, unknown_key};
 pub use self::stage::conclude;
 pub use self::types::{
     Attempt, Concluded, Conclusion, ScanResult, Scanned, later_requests, requests_to_answer,

@@ -193,9 +193,16 @@ fn scan(
     blocks: &mut ScratchBlocks,
     rss: String,
 ) -> Vec<Value> {
-    let (stored, mut lines) = (Stored::of(feed, reading.head.clone()), Vec::<Vec<u8>>::new());
+    let (stored, mut lines) = (Stored::of(feed, Some(reading)), Vec::<Vec<u8>>::new());
     let report = stored.scan(cx, spec, rss.into_bytes().into(), true, blocks, &mut lines).unwrap();
-    let changes = Changes { report, payloads: Vec::new(), problems: Default::default(), version: cx.version };
+    let changes = Changes {
+        report,
+        payloads: Vec::new(),
+        problems: Default::default(),
+        version: cx.version,
+        past: Vec::new(),
+        merged: Vec::new(),
+    };
     let plan = Plan::default();
     let validators = Validators::default();
     let scanned = Scanned {

@@ -1,7 +1,7 @@
 //! The stage as a whole, and whether its result needs a commit.
 
 use feedmill_model::{Outcome, Stats, Time};
-use feedmill_store::{Feed, QuietPoll, Reading, Scan, State};
+use feedmill_store::{Feed, MergeWrites, QuietPoll, Reading, Scan, State};
 
 use super::draft::Draft;
 use super::types::{Attempt, Concluded, Conclusion, ScanResult, requests_to_answer};
@@ -69,7 +69,11 @@ fn draw_up(
         dropped_blocks: Vec::new(),
         problem_list: None,
         pause: false,
+        merging: MergeWrites::default(),
+        past: None,
     };
+    let was_failing = feed.state.failing.is_some();
+    feed.state.past_since = feed.past_since().map(|since| since.0);
     let requests = requests_to_answer(answered);
     let mut draft = Draft { feed, reading, conclusion, version, now, requests, random };
     let outcome = match result {
@@ -78,6 +82,7 @@ fn draw_up(
         ScanResult::Replayed(Ok(changes)) => draft.good_replay(*changes, answered.first()),
         ScanResult::Replayed(Err(error)) => draft.failed_replay(error),
     };
+    draft.tell_primary_of_health(was_failing);
 
     let Draft { feed, mut conclusion, .. } = draft;
     conclusion.scan.outcome = outcome;

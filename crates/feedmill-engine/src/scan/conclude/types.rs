@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use feedmill_fetch::{FetchError, Validators};
 use feedmill_model::{Error, MaskedUrl, Stats, Time};
-use feedmill_store::{Expiry, NewOutboxRow, ProblemList, QuietPoll, Request, Scan};
+use feedmill_store::{Expiry, MergeWrites, NewOutboxRow, PastVersion, ProblemList, QuietPoll, Request, Scan};
 use serde_json::Value;
 
 use crate::scan::control::Trigger;
@@ -67,6 +67,8 @@ pub struct Conclusion {
     /// The list of problems, if the stored one must be replaced.
     pub problem_list: Option<ProblemList>,
     pub pause: bool,
+    pub merging: MergeWrites,
+    pub past: Option<PastVersion>,
 }
 
 /// The `request` of each command that expects an answer of its own.

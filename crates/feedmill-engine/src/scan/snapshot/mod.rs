@@ -1,6 +1,7 @@
 //! Connects a comparison to the feed's stored snapshot.
 
 mod payloads;
+mod recorder;
 mod scratch;
 mod stager;
 mod staging;

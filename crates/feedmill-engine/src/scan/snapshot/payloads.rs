@@ -1,11 +1,14 @@
 //! Encodes a comparison's changes as outbox payloads, and stages them.
 
-use feedmill_diff::{Change, ChangeBuffer, ChangeWriter, OrderedJobs};
+use feedmill_diff::{Change, ChangeBuffer, ChangeWriter, OrderedJobs, write_for_history};
 use feedmill_model::Error;
 use feedmill_store::{Payload, PayloadEncoder, PlainPayload};
 use rayon::ThreadPool;
 
 use super::staging::Staging;
+
+/// No message is made of the past, so a payload is as full as it can be.
+const PAST_BATCH: usize = 4096;
 
 /// A staged payload, which becomes one outbox row.
 #[derive(Clone, Copy)]
@@ -24,6 +27,7 @@ pub struct PayloadWriter<'a, 'lease> {
     compressing: OrderedJobs<Result<Payload, Error>>,
     staged: Vec<StagedPayload>,
     json: Vec<u8>,
+    write_json: fn(Change, &mut Vec<u8>),
 }
 
 impl<'a, 'lease> PayloadWriter<'a, 'lease> {
@@ -35,6 +39,15 @@ impl<'a, 'lease> PayloadWriter<'a, 'lease> {
             compressing: OrderedJobs::default(),
             staged: Vec::new(),
             json: Vec::new(),
+            write_json: |change, out| change.write_json(out),
+        }
+    }
+
+    /// A writer of what a feed's past keeps of each change.
+    pub fn for_past(staging: &'a Staging<'lease>, pool: &'a ThreadPool) -> Self {
+        PayloadWriter {
+            write_json: write_for_history,
+            ..PayloadWriter::new(staging, pool, PayloadEncoder::new(PAST_BATCH, 0))
         }
     }
 
@@ -73,7 +86,7 @@ impl<'a, 'lease> PayloadWriter<'a, 'lease> {
 impl ChangeWriter for PayloadWriter<'_, '_> {
     fn write(&mut self, change: Change<'_>) -> Result<(), Error> {
         self.json.clear();
-        change.write_json(&mut self.json);
+        (self.write_json)(change, &mut self.json);
         self.encoder.push(&self.json).map_or(Ok(()), |full| self.stage(full, Some(self.pool)))
     }
 }

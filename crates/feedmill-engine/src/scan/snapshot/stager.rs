@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use feedmill_diff::{Blocks, ChangeBuffer, Context, Report};
 use feedmill_model::{Error, Reason};
-use feedmill_store::{Blob, Fence, Lease, PayloadEncoder, ProblemList, Scans, Staged};
+use feedmill_store::{Blob, Fence, Lease, PayloadEncoder, PendingInput, ProblemList, Scans, Staged, Store};
 use tokio::runtime::Handle;
 
 use super::payloads::{PayloadWriter, StagedPayload};
+use super::recorder::{Recorder, write_as_removed};
 use super::staging::Staging;
 use super::stored::Stored;
 use crate::scan::control::Progress;
@@ -22,6 +23,10 @@ pub struct Changes {
     pub payloads: Vec<StagedPayload>,
     pub problems: ProblemList,
     pub version: i64,
+    /// The ids of the payloads for the feed's past.
+    pub past: Vec<u64>,
+    /// The inputs that were merged.
+    pub merged: Vec<PendingInput>,
 }
 
 /// The same, with the blobs that are left for the commit to write.
@@ -45,6 +50,7 @@ pub struct Stager {
     loaded: Vec<Blob>,
     batch: usize,
     meta_bytes: usize,
+    keeps_past: bool,
     progress: Arc<Progress>,
 }
 
@@ -65,12 +71,13 @@ impl Stager {
             return Err(Error::clone(damage));
         }
         Ok(Stager {
-            stored: Stored::of(&lease.feed, lease.reading.as_ref().and_then(|reading| reading.head.clone())),
+            stored: Stored::of(&lease.feed, lease.reading.as_deref()),
             scans: scans.clone(),
             fence: Mutex::new(lease.fence),
             loaded,
             batch,
             meta_bytes: meta_bytes(&lease.feed.settings),
+            keeps_past: lease.feed.settings.keep_history.is_some(),
             progress: Arc::clone(progress),
         })
     }
@@ -80,11 +87,15 @@ impl Stager {
         *self.fence.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `compare`, and adds `empty_messages` without changes at the end.
+    pub fn store(&self) -> &Store {
+        self.scans.node().store()
+    }
+
+    /// Runs `compare`. For a resync, `empty_messages` says how many without changes are added at the end.
     pub fn run(
         &self,
         cx: &Context,
-        empty_messages: usize,
+        empty_messages: Option<usize>,
         compare: impl FnOnce(&mut dyn Blocks, &mut dyn ChangeBuffer) -> Result<Report, Error>,
     ) -> Result<Found, Error> {
         let fence = &mut *self.fence.lock().unwrap_or_else(PoisonError::into_inner);
@@ -93,15 +104,34 @@ impl Stager {
         let staging = Staging::new(&self.scans, fence, &self.loaded, &self.progress);
         let mut writer =
             PayloadWriter::new(&staging, cx.pool, PayloadEncoder::new(self.batch, self.meta_bytes));
-        let mut report = compare(&mut &staging, &mut writer)?;
+        let mut past = PayloadWriter::for_past(&staging, cx.pool);
+        // A first scan's records follow from the later versions, and a resync changes none.
+        let is_recorded = self.keeps_past && self.stored.head.is_some() && empty_messages.is_none();
+        let mut report = match is_recorded {
+            true => compare(&mut &staging, &mut Recorder { sent: &mut writer, past: &mut past }),
+            false => compare(&mut &staging, &mut writer),
+        }?;
         // A whole snapshot is sent even when it is empty, so that the app can drop its older rows.
         let is_whole =
             report.reason != Reason::Scan && !report.is_baseline && report.verdict.hold().is_none();
-        let payloads = writer.finish(is_whole, empty_messages)?;
+        let payloads = writer.finish(is_whole, empty_messages.unwrap_or(0))?;
+        let mut removed = PayloadWriter::for_past(&staging, cx.pool);
+        if is_recorded && report.lost_by_rekey.is_some() && !payloads.is_empty() {
+            write_as_removed(&self.stored, &mut &staging, &mut removed)?;
+        }
+        let past =
+            [removed.finish(false, 0)?, past.finish(false, 0)?].concat().iter().map(|it| it.id).collect();
         let blobs = staging.finish()?;
         let problems = ProblemList::encode(&std::mem::take(&mut report.problem_list));
         Ok(Found {
-            changes: Changes { report, payloads, problems, version: self.stored.context(cx).version },
+            changes: Changes {
+                report,
+                payloads,
+                problems,
+                version: self.stored.context(cx).version,
+                past,
+                merged: Vec::new(),
+            },
             blobs,
         })
     }

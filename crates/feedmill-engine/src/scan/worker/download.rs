@@ -81,7 +81,7 @@ impl CompareJob for ScanJob {
     type Output = Found;
 
     fn run(&self, cx: &Context, parts: Vec<Part>) -> Result<Found, Error> {
-        self.stager.run(cx, 0, |blocks, changes| {
+        self.stager.run(cx, None, |blocks, changes| {
             self.stager.stored.scan(cx, &self.spec, only_part(parts), self.is_unconditional, blocks, changes)
         })
     }

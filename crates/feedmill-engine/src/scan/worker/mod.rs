@@ -3,6 +3,7 @@
 mod committer;
 mod download;
 mod replay;
+mod replay_job;
 mod result;
 mod shared;
 mod single;

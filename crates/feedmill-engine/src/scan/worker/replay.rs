@@ -2,32 +2,21 @@
 
 use std::sync::Arc;
 
-use feedmill_diff::{CompareSpec, Context, Covered, Why};
+use feedmill_diff::{CompareSpec, Why};
 use feedmill_model::{Code, Error, Mode, Outcome, Stats, millis};
-use feedmill_spool::Part;
 use feedmill_store::{Committed, Expiry, Lease, Request, Scan, Schedule, Task};
 
+use super::replay_job::{Replay, ReplayJob};
 use super::result::TaskResult;
 use super::shared::{Ran, Worker};
 use crate::commands;
 use crate::scan::conclude::{ScanResult, expiry, later_requests, requests_to_answer};
-use crate::scan::cpu::CompareJob;
 use crate::scan::plan::Plan;
 use crate::scan::run::Run;
 use crate::scan::snapshot::{Found, Stager};
 
-/// What is done to a snapshot.
-enum Replay {
-    /// With the version, and the keys that it is limited to.
-    Approve(i64, Option<Vec<String>>),
-    Reject(i64, Option<Vec<String>>),
-    RemoveAll(Option<Why>),
-    /// With the number of further commands that each get an empty message.
-    Resync(usize),
-}
-
 impl Worker {
-    /// Runs an approval, a rejection, a resync, or the removal of every record.
+    /// Runs an approval, a rejection, a resync, a merge, or the removal of every record.
     pub(super) async fn replay(
         &self,
         run: &mut Run<'_>,
@@ -41,6 +30,12 @@ impl Worker {
             Task::Approve(version) => Replay::Approve(version, keys),
             Task::Reject(version) => Replay::Reject(version, keys),
             Task::Empty => Replay::RemoveAll(None),
+            Task::Merge | Task::Override => {
+                match self.scans.node().store().merge_inputs(lease.feed.no, task).await {
+                    Ok(inputs) => Replay::Merge(inputs),
+                    Err(error) => return ScanResult::Replayed(Err(error)).into(),
+                }
+            }
             _ => Replay::Resync(later_requests(&requests_to_answer(answered)).len()),
         };
         match self.on_snapshot(run, lease, replay).await {
@@ -118,43 +113,11 @@ impl Worker {
         replay: Replay,
     ) -> Result<Found, Error> {
         let stager = Stager::load(&self.scans, lease, self.batch, &run.control.progress).await?;
-        let job = Arc::new(ReplayJob { stager, replay });
+        let job = Arc::new(ReplayJob { stager, replay, settings: Arc::clone(&lease.feed.settings) });
         let records = Plan::unconditional(&lease.feed.settings, &lease.feed.state, None).stored_records;
         let found =
             run.on_cpu(CompareSpec::new(&lease.feed.settings), records, Vec::new(), Arc::clone(&job)).await;
         lease.fence = job.stager.fence();
         found
-    }
-}
-
-struct ReplayJob {
-    stager: Stager,
-    replay: Replay,
-}
-
-impl CompareJob for ReplayJob {
-    type Output = Found;
-
-    fn run(&self, cx: &Context, _: Vec<Part>) -> Result<Found, Error> {
-        let stored = &self.stager.stored;
-        let no_snapshot =
-            || Error::new(Code::BadCommand, "the feed has no snapshot yet").hint("scan it first");
-        let head = stored.head.as_deref().ok_or_else(no_snapshot)?;
-        let empty_messages = if let Replay::Resync(answers) = self.replay { answers } else { 0 };
-        let versioned = &stored.context(cx);
-        self.stager.run(cx, empty_messages, |blocks, changes| match &self.replay {
-            Replay::Approve(version, keys) => {
-                let covered = Covered { version: *version, keys: keys.as_deref() };
-                feedmill_diff::approve(versioned, head, covered, blocks, changes)
-            }
-            Replay::Reject(version, keys) => feedmill_diff::reject(
-                versioned,
-                head,
-                Covered { version: *version, keys: keys.as_deref() },
-                blocks,
-            ),
-            Replay::RemoveAll(why) => feedmill_diff::remove_all(versioned, head, *why, blocks, changes),
-            Replay::Resync(_) => feedmill_diff::resync(versioned, head, blocks, changes),
-        })
     }
 }

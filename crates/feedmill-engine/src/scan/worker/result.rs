@@ -53,6 +53,8 @@ pub struct TaskResult {
     pub answered: Vec<Request>,
     /// The kind of the feed's next request, if it has further ones.
     pub next_request: Option<RequestKind>,
+    /// Whether the feed is a supplement, and has made work for its primary.
+    pub has_told_primary: bool,
     /// How many messages went into the outbox.
     pub messages: u64,
     /// How long the commit took, including its wait for others to share a transaction with.
@@ -78,6 +80,7 @@ impl TaskResult {
             scan_hold: feed.state.scan_hold.clone(),
             answered: Vec::new(),
             next_request: None,
+            has_told_primary: false,
             messages: 0,
             commit_time: Duration::ZERO,
             committed: None,

@@ -2,12 +2,12 @@
 
 use feedmill_fetch::FetchError;
 use feedmill_model::{Code, Error, Stats, Time, millis, random};
-use feedmill_store::{Commit, Lease, Reading, Request, Sink, Staged, Task};
+use feedmill_store::{Commit, Lease, Reading, Request, RequestKind, Sink, Staged, Task};
 use tokio::time::Instant;
 
 use super::result::{FeedTask, TaskResult, TaskSpan};
 use super::shared::{Ran, Worker, unset_variable};
-use crate::scan::conclude::{Attempt, Concluded, Conclusion, ScanResult, conclude};
+use crate::scan::conclude::{Attempt, Concluded, Conclusion, ScanResult, conclude, problems_of_merge};
 use crate::scan::control::{DownloadSlots, Trigger};
 use crate::scan::run::Run;
 
@@ -51,6 +51,8 @@ impl Worker {
         let answered = match task {
             // A later resync can be served now too, since the changes of any scan in between follow from this one.
             Task::Resync if has_snapshot => requests.extract_if(.., |it| it.task == task).collect(),
+            // One merge takes every input that waits.
+            Task::Merge | Task::Override => requests.extract_if(.., |it| it.task == task).collect(),
             Task::Scan | Task::Resync => {
                 let count = requests.iter().take_while(|request| request.task == task).count();
                 requests.drain(..count).collect()
@@ -175,18 +177,34 @@ impl Worker {
         has_moved: bool,
         traceparent: Option<String>,
     ) -> Result<TaskResult, Error> {
-        let Conclusion { scan, keep_in_history, mut outbox_rows, dropped_blocks, problem_list, pause } =
-            conclusion;
+        let Conclusion {
+            scan,
+            keep_in_history,
+            mut outbox_rows,
+            dropped_blocks,
+            problem_list,
+            pause,
+            merging,
+            past,
+        } = conclusion;
         // Without a span of its own, a task passes on the trace of its command.
         let traceparent =
             traceparent.or_else(|| answered.iter().find_map(|request| request.traceparent.clone()));
         outbox_rows.iter_mut().for_each(|row| row.message.traceparent.clone_from(&traceparent));
         let is_awaited = matches!(trigger, Trigger::CommandLine { .. });
-        let problems = lease.reading.as_ref().filter(|_| is_awaited).map(|reading| reading.problems.clone());
+        let problems = lease.reading.as_deref().filter(|_| is_awaited).map(|reading| match task {
+            Task::Merge => problems_of_merge(reading),
+            _ => reading.problems.clone(),
+        });
         let result = TaskResult {
             problems: problems.unwrap_or_default(),
             answered: answered.clone(),
-            next_request: lease.requests.first().map(Request::kind),
+            next_request: lease
+                .requests
+                .first()
+                .map(Request::kind)
+                .or(merging.wants_scan.then_some(RequestKind::Scan)),
+            has_told_primary: !merging.events.is_empty(),
             messages: outbox_rows.iter().map(|row| row.messages).sum(),
             host: lease.feed.host.clone(),
             ..TaskResult::new(&lease.feed, task, scan.clone())
@@ -202,6 +220,8 @@ impl Worker {
             answered,
             has_moved,
             pause,
+            merging,
+            past,
         };
         let started = Instant::now();
         let committed = Some(self.committer.commit(commit, is_awaited).await?);

@@ -37,10 +37,10 @@ impl Product<'_, '_> {
             (number > Decimal::ZERO).then_some(Amount { number, ..price })
         });
         let sale = self.positive(Role::SalePrice);
-        let is_only_price = !has_price && !self.map.has(Role::Price);
+        let is_only_price = !has_price && !self.map.has(Role::Price) && !self.shape.is_supplement;
         let now = price.or(sale.filter(|_| is_only_price));
         let currency = self.currency(now.and_then(|it| it.currency), source);
-        let Some(now) = now else { return Prices { currency, ..Prices::default() } };
+        let Some(now) = now else { return self.sale_alone(sale, currency) };
         // A rule gives the regular price itself, perhaps in another unit than the feed's other amounts.
         let was = if has_price { None } else { self.positive(Role::WasPrice) };
         let digits = self.minor_digits(currency);
@@ -68,6 +68,15 @@ impl Product<'_, '_> {
             prices.dates = dates.unwrap_or_default();
         }
         prices
+    }
+
+    /// The prices of a record without a regular one. Only a supplement's can be on sale, since its primary has that.
+    fn sale_alone(&mut self, sale: Option<Amount>, currency: Option<&'static str>) -> Prices {
+        let sale = sale.filter(|_| self.shape.is_supplement && self.flag(Role::OnSale) != Some(false));
+        let dates = sale.and_then(|_| self.running_sale());
+        let digits = if self.rule("sale_price").is_some() { 0 } else { self.minor_digits(currency) };
+        let reduced = dates.and(sale).map(|sale| sale.number * Decimal::new(1, digits));
+        Prices { reduced, dates: dates.unwrap_or_default(), currency, ..Prices::default() }
     }
 
     fn positive(&mut self, role: Role) -> Option<Amount> {

@@ -55,6 +55,7 @@ fn table() -> Vec<Route> {
         route(Method::GET, "/feeds/{id}/changes", Read, read::changes),
         route(Method::GET, "/feeds/{id}/records", Read, read::records),
         route(Method::GET, "/feeds/{id}/held", Read, read::held),
+        route(Method::GET, "/feeds/{id}/overrides", Read, read::overrides),
         route(Method::GET, "/feeds/{id}/export", Read, read::export),
         // The command in the body may need more.
         route(Method::POST, "/commands", Operate, write::command),
@@ -63,6 +64,7 @@ fn table() -> Vec<Route> {
         route(Method::POST, "/feeds/{id}/resume", Operate, on_feed("resume")),
         route(Method::POST, "/feeds/{id}/approve", Operate, on_feed("approve")),
         route(Method::POST, "/feeds/{id}/reject", Operate, on_feed("reject")),
+        route(Method::POST, "/feeds/{id}/override", Operate, on_feed("override")),
         route(Method::POST, "/feeds/{id}/resync", Administer, on_feed("resync")),
         route(Method::POST, "/feeds/{id}/inspect", Administer, write::inspect_patch),
         route(Method::POST, "/inspect", Administer, write::inspect),

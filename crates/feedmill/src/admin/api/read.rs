@@ -7,12 +7,11 @@ use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
-use feedmill_diff::{Change, ChangeWriter, Only};
-use feedmill_engine::JsonLines;
+use feedmill_diff::{Change, ChangeWriter, JsonLines, Only};
 use feedmill_engine::commands::unknown_feed;
-use feedmill_engine::query::{self, Cursor, FeedView, RetainedChange, SettingsView};
+use feedmill_engine::query::{self, Cursor, FeedView, RetainedChange, Selection, SettingsView};
 use feedmill_engine::task::run_blocking;
-use feedmill_model::{Code, Error};
+use feedmill_model::{Code, Error, Time};
 use feedmill_store::{SnapshotReader, StoredFeed};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -104,7 +103,12 @@ pub async fn changes(State(daemon): DaemonState, id: IdResult, query: QueryResul
     let key = query.key.as_deref();
     let limit = limit(query.limit)?;
     let deadline = query.partial.then(|| Instant::now() + PARTIAL_TIME);
-    let page = query::retained_changes(&daemon.queries, feed.no, key, (after, limit), deadline).await?;
+    let page = match key.filter(|_| feed.settings.keep_history.is_some()) {
+        Some(key) => {
+            query::record_history(&daemon.queries, feed.id(), key, (after, limit), daemon.now()).await
+        }
+        None => query::retained_changes(&daemon.queries, feed.no, key, (after, limit), deadline).await,
+    }?;
     Ok(json(&Page { changes: page.changes, next: page.next.map(|next| next.to_string()) }))
 }
 
@@ -114,6 +118,8 @@ pub struct RecordsQuery {
     #[serde(default)]
     held: bool,
     key: Option<String>,
+    search: Option<String>,
+    at: Option<Time>,
     #[serde(default)]
     after: u32,
     limit: Option<usize>,
@@ -139,7 +145,8 @@ impl ChangeWriter for RecordsPage {
 pub async fn records(State(daemon): DaemonState, id: IdResult, query: QueryResult<RecordsQuery>) -> Reply {
     let Query(query) = query?;
     let limit = limit(query.limit)?;
-    Ok(json(&page(open(&daemon, id).await?, only(query.held, query.key)?, query.after, limit).await?))
+    let selection = selection(query.held, query.key, query.search, query.at)?;
+    Ok(json(&page(&daemon, open(&daemon, id).await?, selection, query.after, limit).await?))
 }
 
 #[derive(Deserialize)]
@@ -161,15 +168,23 @@ pub async fn held(State(daemon): DaemonState, id: IdResult, query: QueryResult<H
     let (Query(query), snapshot) = (query?, open(&daemon, id).await?);
     let only = Only::HeldChanges(snapshot.feed.settings.hold_for());
     let RecordsPage { version, records, next } =
-        page(snapshot, only, query.after, limit(query.limit)?).await?;
+        page(&daemon, snapshot, only.into(), query.after, limit(query.limit)?).await?;
     Ok(json(&Page { version, changes: records, next }))
 }
 
-async fn page(snapshot: SnapshotReader, only: Only, after: u32, limit: usize) -> Result<RecordsPage, Error> {
+async fn page(
+    daemon: &Daemon,
+    snapshot: SnapshotReader,
+    selection: Selection,
+    after: u32,
+    limit: usize,
+) -> Result<RecordsPage, Error> {
     let start = after as usize;
     let end = after as usize + limit;
     let page = RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None };
-    let mut page = query::export(snapshot, only, Some(start..end + 1), page).await?;
+    let mut page =
+        query::export(snapshot, Selection { page: Some(start..end + 1), ..selection }, daemon.now(), page)
+            .await?;
     page.next = cut(&mut page.records, limit).map(|_| end.to_string());
     Ok(page)
 }
@@ -180,14 +195,16 @@ pub struct ExportQuery {
     #[serde(default)]
     held: bool,
     key: Option<String>,
+    search: Option<String>,
+    at: Option<Time>,
 }
 
 /// The export is spooled first, so that a slow client holds no database connection and an error cannot cut it short.
 pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult<ExportQuery>) -> Reply {
     let Query(query) = query?;
-    let only = only(query.held, query.key)?;
+    let selection = selection(query.held, query.key, query.search, query.at)?;
     let lines = JsonLines::new(daemon.worker.pipeline().spool());
-    let lines = query::export(open(&daemon, id).await?, only, None, lines).await?;
+    let lines = query::export(open(&daemon, id).await?, selection, daemon.now(), lines).await?;
     let file = run_blocking(|| lines.into_reader()).await?;
     let pieces = futures_util::stream::try_unfold(file, |mut file| {
         run_blocking(move || {
@@ -200,6 +217,26 @@ pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult
         })
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pieces)).into_response())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OverridesQuery {
+    #[serde(default)]
+    after: String,
+    limit: Option<usize>,
+}
+
+pub async fn overrides(
+    State(daemon): DaemonState,
+    id: IdResult,
+    query: QueryResult<OverridesQuery>,
+) -> Reply {
+    let (Query(query), feed) = (query?, find(&daemon, id).await?);
+    let limit = limit(query.limit)?;
+    let mut overrides = daemon.queries.overrides(feed.no, &query.after, limit as u64 + 1).await?;
+    let next = cut(&mut overrides, limit).map(|last| last.correction.key.clone());
+    Ok(json(&json!({ "overrides": overrides, "next": next })))
 }
 
 pub(super) async fn find(daemon: &Daemon, id: IdResult) -> Result<StoredFeed, ApiError> {
@@ -216,10 +253,15 @@ fn unknown(id: &str) -> ApiError {
     unknown_feed(id).hint("it may have been removed; look for it in the list of feeds").into()
 }
 
-fn only(held: bool, key: Option<String>) -> Result<Only, ApiError> {
-    match (held, key) {
-        (true, Some(_)) => Err(ApiError::bad_request("`held` and `key` cannot be used together")),
-        (true, None) => Ok(Only::Held),
-        (false, key) => Ok(key.map_or(Only::All, Only::Key)),
+fn selection(
+    held: bool,
+    key: Option<String>,
+    search: Option<String>,
+    at: Option<Time>,
+) -> Result<Selection, ApiError> {
+    if held && (key.is_some() || search.is_some() || at.is_some()) {
+        return Err(ApiError::bad_request("`held` cannot be used together with `key`, `search` or `at`"));
     }
+    let only = key.map_or(if held { Only::Held } else { Only::All }, Only::Key);
+    Ok(Selection { search, at, ..only.into() })
 }

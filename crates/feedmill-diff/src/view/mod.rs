@@ -1,0 +1,101 @@
+//! Shows a feed's records as the app has them, or had them at an earlier time.
+
+mod past;
+mod search;
+
+use std::ops::Range;
+
+use feedmill_model::Error;
+
+pub use self::past::{Undo, write_for_history};
+use self::search::Search;
+use crate::merge::with_sent_records;
+use crate::replay::{Only, export, export_in_order, export_page};
+use crate::{Blocks, Change, ChangeWriter, Result};
+
+/// Which records to show.
+pub struct View {
+    /// All of them, one, or those that are held.
+    pub only: Only,
+    /// Only those whose key, title, barcode or part number has this text.
+    pub search: Option<String>,
+    /// The changes to take back.
+    pub undo: Option<Undo>,
+    /// Only those at these positions among the rest.
+    pub page: Option<Range<usize>>,
+}
+
+impl View {
+    /// Writes the records as changes without an operation. `merge_head` is that of the feed's merge snapshot.
+    pub fn write(
+        self,
+        head: &[u8],
+        merge_head: Option<&[u8]>,
+        blocks: &mut dyn Blocks,
+        records: &mut dyn ChangeWriter,
+    ) -> Result<()> {
+        let View { only, search, undo, page } = self;
+        let is_plain = merge_head.is_none() && search.is_none() && undo.is_none();
+        if is_plain || matches!(only, Only::Held | Only::HeldChanges(_)) {
+            return match page {
+                Some(page) => export_page(head, only, page, blocks, records),
+                None => export(head, only, blocks, records),
+            };
+        }
+        let key = if let Only::Key(key) = &only { Some(key.clone()) } else { None };
+        let is_paged = page.is_some() && key.is_none();
+        let page = page.unwrap_or(0..usize::MAX);
+        let mut filter =
+            Filter { undo, search: search.as_deref().map(Search::new), page, position: 0, records };
+        let written =
+            with_sent_records(
+                merge_head,
+                key.as_deref(),
+                blocks,
+                &mut filter,
+                |blocks, own| match is_paged {
+                    true => export_in_order(head, blocks, own),
+                    false => export(head, only, blocks, own),
+                },
+            );
+        let written = written.and_then(|_| {
+            let mut removed = filter.undo.take().map(Undo::into_removed).unwrap_or_default().into_iter();
+            removed.try_for_each(|(key, record)| filter.write(Change::exported(&key, &record)))
+        });
+        written.or_else(|error| if filter.is_full() { Ok(()) } else { Err(error) })
+    }
+}
+
+struct Filter<'a> {
+    undo: Option<Undo>,
+    search: Option<Search>,
+    page: Range<usize>,
+    position: usize,
+    records: &'a mut dyn ChangeWriter,
+}
+
+impl Filter<'_> {
+    fn is_full(&self) -> bool {
+        self.position >= self.page.end
+    }
+}
+
+impl ChangeWriter for Filter<'_> {
+    /// It stops the export with an error once the page is full.
+    fn write(&mut self, current: Change<'_>) -> Result<()> {
+        let record = match &self.undo {
+            Some(undo) => undo.earlier(current.key, current.record),
+            None => Some(current.record.into()),
+        };
+        let Some(record) =
+            record.filter(|record| self.search.as_mut().is_none_or(|it| it.finds(current.key, record)))
+        else {
+            return Ok(());
+        };
+        if self.page.contains(&self.position) {
+            self.records.write(Change { record: &record, ..current })?;
+        }
+        self.position += 1;
+        if self.is_full() { Err(Error::cancelled()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,80 @@
+//! `override` and `overrides`.
+
+use feedmill_engine::commands::{self, unknown_feed};
+use feedmill_engine::scan::unknown_key;
+use feedmill_model::{Action, Code, Error, Override, Verb, clip};
+use feedmill_store::StoredOverride;
+use serde_json::Value;
+
+use super::args::Correction;
+use super::exit::{CommandResult, Exit};
+use super::scan::{close, merge};
+use super::source::{open_for, open_to_change};
+use crate::config::Config;
+use crate::terminal::{self, Output, counted};
+
+const PAGE: u64 = 1024;
+
+pub async fn set(config: &Config, typed: Correction, output: Output) -> CommandResult {
+    let Correction { feed: id, key, set, hide, until, note, .. } = typed;
+    let set = set.iter().map(|pair| field(pair)).collect::<Result<_, _>>()?;
+    let correction = Box::new(Override { key: key.clone(), set, hide, until, note });
+    let done = if correction.is_clearing() { "has no override now" } else { "is overridden" };
+    let store = open_to_change(config, &id).await?;
+    let now = config.clock.now();
+    let mut transaction = store.transaction().await?;
+    transaction.end_overrides(now).await?;
+    let command = config.command(Action::On(id.clone(), Verb::Override(correction.clone())));
+    commands::apply(&mut transaction, &command, config.sink(), now).await??;
+    let feed = transaction.feed(&id).await?.ok_or_else(|| unknown_feed(&id))?;
+    transaction.commit().await?;
+    merge(config, &store, &feed, output).await?;
+    // Whichever process has merged it has deleted it if the feed lacks the key.
+    let is_refused = !correction.is_clearing() && !store.has_override(feed.no, &key).await?;
+    close(&store).await;
+    if is_refused {
+        return Err(unknown_key(&id, &key).into());
+    }
+    terminal::say(format!("{id}: {key} {done}"));
+    Ok(Exit::Success)
+}
+
+fn field(pair: &str) -> Result<(String, Value), Error> {
+    let wrong = || Error::new(Code::BadCommand, format!("{:?} has no `=`", clip(pair, 60))).at("--set");
+    let (name, text) =
+        pair.split_once('=').ok_or_else(|| wrong().hint("write it like --set price=342.02"))?;
+    let structure = serde_json::from_str::<Value>(text).ok().filter(|it| it.is_array() || it.is_object());
+    Ok((name.to_owned(), structure.unwrap_or_else(|| text.into())))
+}
+
+pub async fn list(config: &Config, id: &str, output: Output) -> CommandResult {
+    let store = open_for(config, id).await?;
+    let feed = store.feeds().find(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let mut all: Vec<StoredOverride> = Vec::new();
+    loop {
+        let page = store.overrides(feed.no, all.last().map_or("", |last| &last.correction.key), PAGE).await?;
+        if page.is_empty() {
+            break;
+        }
+        all.extend(page);
+    }
+    match output {
+        Output::Jsonl => terminal::print_json(&all),
+        Output::Text => terminal::print(|out| terminal::table(&Vec::from_iter(all.iter().map(row)), out)),
+    }?;
+    terminal::say(format!("{id}: {}", counted(all.len() as u64, "override")));
+    Ok(Exit::Success)
+}
+
+fn row(StoredOverride { correction, at, actor }: &StoredOverride) -> [String; 5] {
+    let value = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let fields = correction.set.iter().map(|(name, it)| format!("{name} {}", clip(&value(it), 48)));
+    let what = Vec::from_iter(correction.hide.then(|| "hidden".to_owned()).into_iter().chain(fields));
+    [
+        correction.key.clone(),
+        what.join(", "),
+        correction.until.map(|until| format!("until {until}")).unwrap_or_default(),
+        actor.as_ref().map_or_else(|| at.to_string(), |actor| format!("{at} by {actor}")),
+        correction.note.clone().unwrap_or_default(),
+    ]
+}
