@@ -18,6 +18,7 @@ from . import (
     delivery,
     fairness,
     held,
+    history,
     long_run,
     pages,
     patch,
@@ -26,6 +27,7 @@ from . import (
     report,
     routes,
     sftp,
+    supplement,
     window_postgres,
 )
 from .cases import CASES, Case
@@ -44,6 +46,8 @@ SCENARIOS: tuple[Scenario, ...] = (
     patch.Patch(),
     commands.Commands(),
     held.HeldScan(),
+    *supplement.CASES,
+    *history.CASES,
     console.Console(),
     podcasts.NewEpisode(),
     podcasts.Notice(),
@@ -78,6 +82,7 @@ def main() -> int:
             args.tool,
             args.runs,
             args.scale,
+            args.scans,
         )
         measured: dict[Case, dict[Tool, Usage]] = {}
         print(report.heading(args.runs), flush=True)
@@ -107,6 +112,7 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--tool", action="append", choices=TOOLS, help="only these")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of products or feeds")
     parser.add_argument("--runs", type=int, default=3, help="runs of each tool (default: %(default)s)")
+    parser.add_argument("--scans", type=int, help="rescans in the history cases (default: 720, or 72 at 10x)")
     parser.add_argument("--feedmill", type=Path, default=ROOT / "target/dist/feedmill", help="the binary")
     parser.add_argument(
         "--baseline", type=Path, metavar="BINARY", help="an earlier Feedmill, to run as the tool `baseline`"
@@ -120,8 +126,8 @@ def parse_args() -> argparse.Namespace:
     args = parser.parse_args()
     args.case = [case for case in args.case or cases if case not in (args.skip or ())]
     args.tool = args.tool or [tool for tool in TOOLS if tool != "baseline"]
-    if args.runs < 1 or args.scale <= 0:
-        parser.error("--runs and --scale must be above 0")
+    if args.runs < 1 or args.scale <= 0 or (args.scans is not None and args.scans < 1):
+        parser.error("--runs, --scans and --scale must be above 0")
     if "feedmill" in args.tool and not args.feedmill.is_file():
         parser.error(f"{args.feedmill} does not exist: run `cargo build --profile dist`")
     if args.baseline:

@@ -21,6 +21,8 @@ class Options:
     tools: Sequence[str]
     runs: int
     scale: float
+    # How many rescans the history cases make, if not their own number.
+    scans: int | None = None
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
