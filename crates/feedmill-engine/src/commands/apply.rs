@@ -76,6 +76,18 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
     }
 }
 
+/// The ids of the feeds that applying a command would remove: the one that it names, and then its supplements.
+pub async fn removed_by(transaction: &mut Transaction, command: &Command) -> Result<Vec<String>, Error> {
+    let Ok(Action::On(id, Verb::Remove | Verb::RemoveWithRecords)) = &command.action else {
+        return Ok(Vec::new());
+    };
+    let mut ids = vec![id.clone()];
+    if let Some(feed) = transaction.feed(id).await? {
+        ids.extend(transaction.supplements_of(feed.no).await?.iter().map(|it| it.id().to_owned()));
+    }
+    Ok(ids)
+}
+
 /// What is left to do once commands from Redis have been committed.
 #[derive(Default)]
 pub struct FollowUp {
@@ -93,6 +105,7 @@ pub async fn apply_from_app(
 ) -> Result<FollowUp, Error> {
     let mut follow_up = FollowUp::default();
     for command in commands {
+        let removed = removed_by(transaction, &command).await?;
         let result = match command.authorized() {
             Ok(Action::Inspect(settings)) => {
                 transaction.traceparent.clone_from(&command.traceparent);
@@ -106,12 +119,9 @@ pub async fn apply_from_app(
             }
             _ => apply(transaction, &command, Sink::Redis, now).await?,
         };
-        match (result, &command.action) {
-            (Ok(()), Ok(Action::On(feed, Verb::Remove | Verb::RemoveWithRecords))) => {
-                follow_up.removed.push(feed.clone())
-            }
-            (Ok(()), _) => {}
-            (Err(error), _) => {
+        match result {
+            Ok(()) => follow_up.removed.extend(removed),
+            Err(error) => {
                 let cause = printable(&error.message);
                 tracing::warn!(code = %error.code, feed = command.feed, "command rejected: {cause}");
                 answer(

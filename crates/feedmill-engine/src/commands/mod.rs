@@ -14,7 +14,7 @@ mod upkeep;
 mod windows;
 
 pub(crate) use self::apply::remove;
-pub use self::apply::{Applied, FollowUp, answer, apply, apply_from_app, unknown_feed};
+pub use self::apply::{Applied, FollowUp, answer, apply, apply_from_app, removed_by, unknown_feed};
 pub use self::feed_list::FeedList;
 pub use self::inspect::{InspectRequest, inspected, inspection_spec, patched_spec};
 pub use self::patterns::compile_patterns;

@@ -98,17 +98,21 @@ fn as_table(settings: &Settings) -> Map<String, Value> {
 /// Pauses or resumes feeds.
 pub async fn apply(config: &Config, ids: Vec<String>, verb: Verb) -> CommandResult {
     let what = if verb == Verb::Pause { "paused" } else { "resumed" };
-    apply_to_all(config, &ids, verb).await?.0.close().await;
+    apply_to_all(config, &ids, verb).await?.store.close().await;
     terminal::say(format!("{what} {}", ids.join(", ")));
     Ok(Exit::Success)
 }
 
-/// All of the feeds are changed, or none. It returns them as they were.
-pub async fn apply_to_all(
-    config: &Config,
-    ids: &[String],
-    verb: Verb,
-) -> Result<(Store, Vec<StoredFeed>), Error> {
+pub struct Changed {
+    pub store: Store,
+    /// The named feeds, as they were.
+    pub feeds: Vec<StoredFeed>,
+    /// The ids of the feeds that a removal covers, which include the supplements of those named.
+    pub removed: Vec<String>,
+}
+
+/// All of the feeds are changed, or none.
+pub async fn apply_to_all(config: &Config, ids: &[String], verb: Verb) -> Result<Changed, Error> {
     let store = open_to_change(config, &ids[0]).await?;
     let mut transaction = store.transaction().await?;
     let mut feeds = Vec::new();
@@ -116,11 +120,15 @@ pub async fn apply_to_all(
     for id in ids {
         feeds.push(transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?);
     }
+    let mut removed = Vec::new();
     for id in ids {
         let command = config.command(Action::On(id.clone(), verb.clone()));
+        removed.extend(commands::removed_by(&mut transaction, &command).await?);
         commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
     }
-    transaction.commit().await.map(|()| (store, feeds))
+    let mut seen = HashSet::new();
+    removed.retain(|id| seen.insert(id.clone()));
+    transaction.commit().await.map(|()| Changed { store, feeds, removed })
 }
 
 /// Deletes the Redis hashes of feeds that have been removed.

@@ -19,11 +19,14 @@ pub async fn set(config: &Config, typed: Correction, output: Output) -> CommandR
     let Correction { feed: id, key, set, hide, until, note, .. } = typed;
     let set = set.iter().map(|pair| field(pair)).collect::<Result<_, _>>()?;
     let correction = Box::new(Override { key: key.clone(), set, hide, until, note });
-    let done = if correction.is_clearing() { "has no override now" } else { "is overridden" };
     let store = open_to_change(config, &id).await?;
     let now = config.clock.now();
+    commands::end_overrides(&store, now).await?;
+    let had_one = match store.feeds().find(&id).await? {
+        Some(feed) => store.has_override(feed.no, &key).await?,
+        None => false,
+    };
     let mut transaction = store.transaction().await?;
-    transaction.end_overrides(now).await?;
     let command = config.command(Action::On(id.clone(), Verb::Override(correction.clone())));
     commands::apply(&mut transaction, &command, config.sink(), now).await??;
     let feed = transaction.feed(&id).await?.ok_or_else(|| unknown_feed(&id))?;
@@ -35,7 +38,15 @@ pub async fn set(config: &Config, typed: Correction, output: Output) -> CommandR
     if is_refused {
         return Err(unknown_key(&id, &key).into());
     }
+    let done = match correction.is_clearing() {
+        true if had_one => "has no override now",
+        true => "had no override",
+        false => "is overridden",
+    };
     terminal::say(format!("{id}: {key} {done}"));
+    if had_one && !correction.is_clearing() {
+        terminal::warn(&format!("this replaces the earlier override of {key} as a whole"));
+    }
     Ok(Exit::Success)
 }
 

@@ -6,7 +6,7 @@ use feedmill_model::{Action, Code, Error, Mode, Settings, Verb};
 use feedmill_store::{Node, Task};
 
 use super::exit::{CommandResult, Exit};
-use super::feeds::{self, forget_stats};
+use super::feeds::{Changed, apply_to_all, forget_stats};
 use super::scan::{close, deliver, describe_holds, merge_primary, say_what_was_sent, scan, with_feed};
 use super::source::{open_to_change, resolve_to_change};
 use crate::config::Config;
@@ -63,26 +63,18 @@ pub async fn replay(config: &Config, id: &str, verb: Verb, output: Output) -> Co
 
 /// Deletes feeds. The primary of each that is a supplement gets its own values back.
 pub async fn remove(config: &Config, ids: Vec<String>, output: Output) -> CommandResult {
-    let (store, removed) = feeds::apply_to_all(config, &ids, Verb::Remove).await?;
-    terminal::say(format!("removed {}", ids.join(", ")));
-    for feed in &removed {
+    let Changed { store, feeds, removed } = apply_to_all(config, &ids, Verb::Remove).await?;
+    terminal::say(format!("removed {}", removed.join(", ")));
+    for feed in &feeds {
         merge_primary(config, &store, feed, output).await?;
     }
     close(&store).await;
-    Ok(forget_stats(config, &store, &ids).await.map(|()| Exit::Success)?)
+    Ok(forget_stats(config, &store, &removed).await.map(|()| Exit::Success)?)
 }
 
 /// Sends each record of these feeds as removed, and then deletes them.
 pub async fn remove_with_records(config: &Config, ids: &[String], output: Output) -> CommandResult {
-    let store = open_to_change(config, &ids[0]).await?;
-    let mut transaction = store.transaction().await?;
-    let mut feeds = Vec::new();
-    for id in ids {
-        feeds.push(transaction.feed(id).await?.ok_or_else(|| unknown_feed(id))?);
-        let command = config.command(Action::On(id.clone(), Verb::RemoveWithRecords));
-        commands::apply(&mut transaction, &command, config.sink(), config.clock.now()).await??;
-    }
-    transaction.commit().await?;
+    let Changed { store, feeds, removed } = apply_to_all(config, ids, Verb::RemoveWithRecords).await?;
     for feed in feeds.iter().filter(|feed| feed.reading.head.is_some()) {
         with_feed(config, &store, feed, async |node, single| {
             loop {
@@ -96,12 +88,12 @@ pub async fn remove_with_records(config: &Config, ids: &[String], output: Output
         })
         .await?;
     }
-    terminal::say(format!("removed {}", ids.join(", ")));
+    terminal::say(format!("removed {}", removed.join(", ")));
     for feed in &feeds {
         merge_primary(config, &store, feed, output).await?;
     }
     close(&store).await;
-    Ok(forget_stats(config, &store, ids).await.map(|()| Exit::Success)?)
+    Ok(forget_stats(config, &store, &removed).await.map(|()| Exit::Success)?)
 }
 
 /// Serves the feed's requests, and delivers their changes if this process can.

@@ -199,7 +199,11 @@ pub fn say_what_was_sent(single: &SingleFeed, result: &TaskResult) {
     let counts =
         [(added, "added"), (updated, "updated"), (removed, "removed")].into_iter().filter(|it| it.0 > 0);
     let counts: Vec<_> = counts.map(|(count, op)| format!("{} {op}", terminal::count(count))).collect();
-    let sent = if single.has_same_sink() { "sent" } else { "for the daemon to send" };
+    let sent = match &single.feed.settings.primary {
+        Some(primary) => &format!("passed to {primary}"),
+        None if single.has_same_sink() => "sent",
+        None => "for the daemon to send",
+    };
     let what = match result.task {
         Task::Resync => format!("{}, {sent}", terminal::counted(added, "record")),
         Task::Approve(_) if counts.is_empty() => "the approval covers none of the held changes".to_owned(),

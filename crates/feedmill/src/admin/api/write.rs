@@ -132,11 +132,12 @@ async fn apply(daemon: &Arc<Daemon>, command: Command, existing: Existing) -> Re
                 error.hint("choose another id, or edit that feed"),
             ));
         }
+        let removed = commands::removed_by(&mut transaction, &command).await?;
         commands::apply(&mut transaction, &command, daemon.config.sink(), daemon.now()).await??;
         transaction.commit().await?;
         let feed = command.feed.as_deref().map(printable);
         tracing::info!(op, feed = feed.as_deref(), actor = command.principal.actor, "command from the API");
-        daemon.commands_committed(command.feed.clone().filter(|_| op == "remove"));
+        daemon.commands_committed(removed);
         Ok(())
     });
     applying.await.map_err(join_error)??;
