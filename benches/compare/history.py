@@ -155,7 +155,7 @@ def keep_and_ask(options: Options, products: int, scans: int) -> Figures:
         feed = ChangingFile(folder / "shop.csv", read_rows(source), PRICE, other_price)
         kept, plain = (
             Shop.create(options.binaries["feedmill"], folder / name, feed.path, more)
-            for name, more in (("kept", "keep_history = '30d'"), ("plain", ""))
+            for name, more in (("kept", "keep_history = '30d'"), ("plain", "keep_history = 'never'"))
         )
         for shop in (kept, plain):
             shop.node.quietly("scan", "shop")

@@ -68,6 +68,9 @@ def cut(feeds: Feeds, sizes: Sequence[int], folder: Path) -> list[Shop]:
 def serve(folder: Path, version: str) -> None:
     (folder / "shops").unlink(missing_ok=True)
     (folder / "shops").symlink_to(version)
+    # Otherwise the tool that runs first would also pay for reading the files from the disk.
+    for path in (folder / version).iterdir():
+        path.read_bytes()
 
 
 def expected(shops: Iterable[Shop], version: str) -> list[Change]:
