@@ -11,7 +11,7 @@ use crate::context::meter::Meter;
 use crate::holds::{ListReader, report_holds};
 use crate::merge::without_notes;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{Group, Head, Snapshot, Terms, Wanted};
+use crate::snapshot::{Group, Head, Keys, Snapshot, Terms};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result, Why, upgrade};
 
 /// Sends every record as removed, and drops what is held. The feed keeps its identity.
@@ -89,9 +89,8 @@ pub fn export(
     if !matches!(only, Only::All) {
         return export_page(head, only, 0..usize::MAX, blocks, records);
     }
-    let mut snapshot = Snapshot::load(head, blocks, &|_| Ok(()))?;
-    let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
-    write_all(&mut snapshot, slots, |key, body| records.write(Change::exported(key, body))).map(drop)
+    Snapshot::load(head, blocks, &|_| Ok(()))?
+        .for_each_record(|key, body| records.write(Change::exported(key, body)))
 }
 
 /// Writes every record in the order of [`export_page`].
@@ -103,8 +102,12 @@ pub(crate) fn export_in_order(
     write_in_order(Snapshot::load(head, blocks, &|_| Ok(()))?, records)
 }
 
-fn write_in_order(mut snapshot: Snapshot, records: &mut dyn ChangeWriter) -> Result<()> {
-    let slots: Vec<_> = snapshot.index.live().map(|(slot, _)| slot).collect();
+fn write_in_order(snapshot: Snapshot, records: &mut dyn ChangeWriter) -> Result<()> {
+    let slots = snapshot.index.live().map(|(slot, _)| slot).collect();
+    write_slots(snapshot, slots, records)
+}
+
+fn write_slots(mut snapshot: Snapshot, slots: Vec<Slot>, records: &mut dyn ChangeWriter) -> Result<()> {
     snapshot.for_each_body(&slots, |snapshot, slot, body| {
         records.write(Change::exported(snapshot.index.keys.get(slot), body))
     })
@@ -119,13 +122,16 @@ pub fn export_page(
     blocks: &mut dyn Blocks,
     records: &mut dyn ChangeWriter,
 ) -> Result<()> {
-    let key = match &only {
-        Only::All => None,
-        Only::Key(key) => Some(key.as_str()),
-        Only::Held | Only::HeldChanges(_) => return export_held(head, &only, positions, blocks, records),
-    };
-    let wanted = Wanted { key, skip: positions.start, limit: positions.len() };
-    write_in_order(Snapshot::excerpt(&Head::decode(head)?, blocks, wanted)?, records)
+    match &only {
+        Only::All => write_in_order(Snapshot::excerpt(&Head::decode(head)?, blocks, positions)?, records),
+        Only::Key(key) => {
+            let mut snapshot = Snapshot::by_key((Some(head), 0), Keys::Few, blocks, &|_| Ok(()))?;
+            snapshot.fetch([key.as_str()])?;
+            let slot = snapshot.index.keys.find(key).filter(|_| positions.contains(&0));
+            write_slots(snapshot, Vec::from_iter(slot), records)
+        }
+        Only::Held | Only::HeldChanges(_) => export_held(head, &only, positions, blocks, records),
+    }
 }
 
 fn export_held(

@@ -1,6 +1,14 @@
-//! Helps to write hints: the name that was probably meant, and a setting that can be pasted into a config file.
+//! Helps to write hints: a short quotation, the name that was probably meant, and a setting that can be pasted into a config file.
 
 use serde_json::Value;
+
+/// At most `chars` characters, and an ellipsis if there were more.
+pub fn clip(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
 
 /// `name = value` as inline TOML in backticks. A list of one is written as its item.
 pub fn setting_hint(name: &str, value: impl Into<Value>) -> String {

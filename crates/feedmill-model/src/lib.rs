@@ -25,7 +25,7 @@ mod wire;
 
 pub use clock::Clock;
 pub use error::{Code, Error};
-pub use hint::{closest, setting_hint, toml_key};
+pub use hint::{clip, closest, setting_hint, toml_key};
 pub use merge::{MergeInput, Override, SupplementEvent};
 pub use random::random;
 pub use redact::Redactor;
@@ -39,8 +39,7 @@ pub use settings::file_pattern::FilePattern;
 pub use settings::guards::{Guard, GuardKind, Guards, HoldScope};
 pub use settings::patch::Patch;
 pub use settings::secrets::{
-    Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive, clip, expand_variables,
-    printable,
+    Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive, expand_variables, printable,
 };
 pub use settings::source_types::{OAuth2, PageRules, Pages, Urls};
 pub use settings::table::{Affects, SETTINGS, Setting, SettingKind, Settings};

@@ -50,6 +50,8 @@ pub enum SupplementEvent {
         is_whole: bool,
         /// The fields that its keys are made of.
         key_fields: Vec<String>,
+        /// Whether it states no availability, so that the product shape has made that of its quantities.
+        only_counts: bool,
     },
     /// Its scans have begun to fail.
     Failing {

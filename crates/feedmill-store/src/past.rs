@@ -88,7 +88,11 @@ pub async fn add(db: &mut Connection, versions: &[(FeedNo, &PastVersion)]) -> Re
         "INSERT INTO pasts (feed, prune_at) SELECT * FROM {rows feed:int prune_at:int} WHERE TRUE
          ON CONFLICT (feed) DO NOTHING"
     );
-    db.run_batched(due, versions.iter().map(|(feed, it)| tuple![*feed, it.at]).collect()).await?;
+    db.run_batched(
+        due,
+        versions.iter().map(|(feed, it)| tuple![*feed, it.at + MAX_PRUNE_INTERVAL]).collect(),
+    )
+    .await?;
     let insert = sql!(
         "INSERT INTO past_versions SELECT * FROM {rows feed:int version:int at:int reason:text cause:text payloads:text}"
     );

@@ -4,6 +4,7 @@ pub mod json;
 pub mod lines;
 pub mod overlay;
 pub mod previous;
+pub mod search;
 
 use feedmill_model::Error;
 use feedmill_read::write_string;

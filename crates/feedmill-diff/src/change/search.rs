@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use feedmill_shape::fold;
 use memchr::memmem::Finder;
 
-use crate::change::json::{RawFields, unquote};
+use super::json::{RawFields, unquote};
 
 /// The fields that are searched besides the key, by their folded names.
 const FIELDS: [&str; 12] = [
@@ -36,15 +36,15 @@ pub struct Search {
     is_folded: bool,
     /// The names that the last records had, each with whether it is searched. Most records have the same.
     names: Vec<(Vec<u8>, bool)>,
-    folded: String,
+    folded: Vec<u8>,
 }
 
 impl Search {
     pub fn new(text: &str) -> Search {
-        let mut folded = String::new();
+        let mut folded = Vec::new();
         fold_text(text, &mut folded);
         let is_folded = !folded.is_empty();
-        let finder = Finder::new(if is_folded { folded.as_str() } else { text }).into_owned();
+        let finder = Finder::new(if is_folded { &folded[..] } else { text.as_bytes() }).into_owned();
         Search { finder, is_folded, names: Vec::new(), folded }
     }
 
@@ -64,7 +64,7 @@ impl Search {
         }
         let is_searched = match self.names.iter().find(|(known, _)| known == name) {
             Some((_, is_searched)) => return *is_searched,
-            None => unquote(name).is_some_and(|name| FIELDS.contains(&fold(&name).as_str())),
+            None => is_searched(name),
         };
         if self.names.len() < REMEMBERED_FIELDS {
             self.names.push((name.to_vec(), is_searched));
@@ -76,20 +76,29 @@ impl Search {
         if self.is_folded {
             fold_text(text, &mut self.folded);
         }
-        self.finder.find(if self.is_folded { &self.folded } else { text }.as_bytes()).is_some()
+        self.finder.find(if self.is_folded { &self.folded[..] } else { text.as_bytes() }).is_some()
     }
 }
 
+/// Whether changing these fields of a record can change what a search finds.
+pub fn has_searched_field(fields: &[u8]) -> bool {
+    RawFields::new(fields).any(|(name, _)| name == br#""rows""# || is_searched(name))
+}
+
+fn is_searched(name: &[u8]) -> bool {
+    unquote(name).is_some_and(|name| FIELDS.contains(&fold(&name).as_str()))
+}
+
 /// The text without its letter case, accents, spaces and punctuation.
-fn fold_text(text: &str, folded: &mut String) {
+fn fold_text(text: &str, folded: &mut Vec<u8>) {
     let table = &*FOLDED;
     folded.clear();
     for letter in text.chars() {
         match table.get(letter as usize) {
-            _ if letter.is_ascii_alphanumeric() => folded.push(letter.to_ascii_lowercase()),
+            _ if letter.is_ascii_alphanumeric() => folded.push(letter.to_ascii_lowercase() as u8),
             _ if letter.is_ascii() => {}
-            Some(letters) => folded.extend(letters.chars()),
-            None => folded.push_str(&fold_letter(letter)),
+            Some(letters) => letters.bytes().for_each(|byte| folded.push(byte)),
+            None => folded.extend(fold_letter(letter).bytes()),
         }
     }
 }

@@ -5,14 +5,19 @@ use std::collections::HashMap;
 use feedmill_model::{Reason, Stats};
 
 use super::entry::{Entry, Sent, Subject};
+use crate::change::search::has_searched_field;
+use crate::snapshot::Snapshot;
 use crate::snapshot::block_header::corrupt;
 use crate::snapshot::merge_state::{MergeState, Supplement, Tally};
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{Head, Snapshot, Wanted};
-use crate::{Blocks, Report, Result};
+use crate::{Report, Result};
 
 /// How many entries a pass over all of them opens at once.
 const BATCH: usize = 4096;
+/// How many keys are kept as examples of a problem.
+const SAMPLE_KEYS: usize = 5;
+/// With more renamed records than this, a search merges every record before it looks at it.
+const RENAMED_KEYS: usize = 256;
 
 static NO_ENTRY: std::sync::LazyLock<Entry> = std::sync::LazyLock::new(Entry::default);
 
@@ -31,27 +36,7 @@ struct Open {
 }
 
 impl<'a> Entries<'a> {
-    /// Without a `head`, there are none yet.
-    pub fn load(
-        head: Option<&[u8]>,
-        seed: u64,
-        blocks: &'a mut dyn Blocks,
-        charge: &dyn Fn(usize) -> Result<()>,
-    ) -> Result<Entries<'a>> {
-        Ok(Entries::of(match head {
-            Some(head) => Snapshot::load(head, blocks, charge)?,
-            None => Snapshot::new(seed, blocks),
-        }))
-    }
-
-    /// Only the entry of one key, for reading.
-    pub fn excerpt(head: &[u8], key: &str, blocks: &'a mut dyn Blocks) -> Result<Entries<'a>> {
-        let wanted = Wanted { key: Some(&Subject::of_key(key).name()), skip: 0, limit: 1 };
-        Snapshot::excerpt(&Head::decode(head)?, blocks, wanted).map(Entries::of)
-    }
-
-    fn of(mut snapshot: Snapshot<'a>) -> Entries<'a> {
-        snapshot.index.link_keys();
+    pub fn new(snapshot: Snapshot<'a>) -> Entries<'a> {
         Entries { snapshot, open: Vec::new(), positions: HashMap::new() }
     }
 
@@ -69,6 +54,8 @@ impl<'a> Entries<'a> {
 
     /// Reads the stored entries with these names. Only open ones can be seen and changed.
     pub fn open(&mut self, names: impl IntoIterator<Item = String>) -> Result<()> {
+        let names = Vec::from_iter(names);
+        self.snapshot.fetch(names.iter().map(String::as_str))?;
         let mut wanted = Vec::new();
         for name in names {
             let index = &self.snapshot.index;
@@ -155,12 +142,21 @@ impl<'a> Entries<'a> {
 fn count(state: &mut MergeState, subject: Subject, old: &Entry, new: &Entry) {
     let is_absent = |entry: &Entry| u64::from(entry.sent == Sent::Absent);
     state.absent = (state.absent + is_absent(new)).saturating_sub(is_absent(old));
+    if old.sent != new.sent {
+        let is_renamed =
+            |entry: &Entry| matches!(&entry.sent, Sent::Patched(it) if has_searched_field(it.as_bytes()));
+        match [old, new].map(is_renamed) {
+            [false, true] => state.renamed.add(subject.value, RENAMED_KEYS),
+            [true, false] => state.renamed.remove(subject.value),
+            _ => {}
+        }
+    }
     for supplement in state.supplements.values_mut() {
         let matches = |entry: &Entry| entry.row(supplement.no).map(|_| entry.matches.count.min(2));
         let [before, after] = [old, new].map(matches);
         if before != after {
             tally(supplement, before).into_iter().for_each(|tally| tally.remove(subject.value));
-            tally(supplement, after).into_iter().for_each(|tally| tally.add(subject.value));
+            tally(supplement, after).into_iter().for_each(|tally| tally.add(subject.value, SAMPLE_KEYS));
         }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::entries::Entries;
 use super::entry::{Correction, Entry, Row, Subject, text};
-use super::layers::is_among;
+use super::layers::{is_among, leave_only_count};
 use super::merger::{Merger, for_each_batch};
 use super::scan::Merging;
 use crate::change::lines::with_changes;
@@ -17,7 +17,7 @@ use crate::holds::report_holds;
 use crate::snapshot::blocks::SharedBlocks;
 use crate::snapshot::merge_state::Supplement;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{Head, Snapshot};
+use crate::snapshot::{FEW_KEYS, Head, Keys, Snapshot};
 use crate::{Blocks, Change, ChangeWriter, Op, Report, Result};
 
 /// Gives the JSON lines of a payload, by the position of the input that names it and by its id.
@@ -37,13 +37,17 @@ pub fn merge_inputs(
     let blocks = &Mutex::new(blocks);
     let (mut own_blocks, mut merge_blocks) = (SharedBlocks(blocks), SharedBlocks(blocks));
     let identity = head.map(Head::decode).transpose()?.and_then(|head| head.identity);
-    let entries = Entries::load(merge_head, cx.seed, &mut merge_blocks, &|bytes| meter.tables(bytes))?;
+    let is_override = |input: &MergeInput| matches!(input, MergeInput::Override(..));
+    let keys =
+        if inputs.len() <= FEW_KEYS && inputs.iter().all(is_override) { Keys::Few } else { Keys::Many };
+    let entries = Entries::new(Snapshot::by_key((merge_head, cx.seed), keys, &mut merge_blocks, &|bytes| {
+        meter.tables(bytes)
+    })?);
     let mut merger =
         Merger::new(meter, cx, &read.deferring_tests(), identity.as_ref(), entries, Some(changes));
-    let own = merger.load_own(head, &mut own_blocks)?;
+    let own = merger.load_own(head, keys, &mut own_blocks)?;
 
-    let stored = own.index.live().count() as u64;
-    let mut report = Report::new(Reason::Scan, Stats { stored, ..Stats::default() });
+    let mut report = Report::new(Reason::Scan, Stats { stored: own.live(), ..Stats::default() });
     report_holds(&own.head.held, &mut report);
     let mut taker = Taker { merger, own, touched: Vec::new(), report };
     for (position, input) in inputs.iter().enumerate() {
@@ -83,14 +87,14 @@ impl Taker<'_, '_> {
             }
             (_, None) => Ok(()),
             (SupplementEvent::Detached, Some(known)) => self.detach(id, &known),
-            (SupplementEvent::Changed { payloads, is_whole, key_fields }, Some(known)) => {
+            (SupplementEvent::Changed { payloads, is_whole, key_fields, only_counts }, Some(known)) => {
                 if *is_whole {
                     self.drop_rows(&known, false)?;
                 }
                 let mut left_out = key_fields.clone();
                 left_out.extend(known.join.iter().cloned().chain(["id".to_owned()]));
                 payloads.iter().try_for_each(|id| {
-                    with_changes(&read(*id)?, |rows| self.take_rows(&known, &left_out, rows))
+                    with_changes(&read(*id)?, |rows| self.take_rows(&known, &left_out, *only_counts, rows))
                 })
             }
             (SupplementEvent::Failing { good_at }, Some(known)) => {
@@ -138,7 +142,13 @@ impl Taker<'_, '_> {
         })
     }
 
-    fn take_rows(&mut self, supplement: &Supplement, left_out: &[String], rows: &[Change]) -> Result<()> {
+    fn take_rows(
+        &mut self,
+        supplement: &Supplement,
+        left_out: &[String],
+        only_counts: bool,
+        rows: &[Change],
+    ) -> Result<()> {
         let subject = |row: &Change<'_>| Subject::new(supplement.join.as_deref(), row.key).name();
         let names = Vec::from_iter(rows.iter().map(subject));
         self.merger.entries.open(names.iter().cloned())?;
@@ -149,6 +159,9 @@ impl Taker<'_, '_> {
             if row.op != Some(Op::Removed) {
                 let mut fields = Fields::of(row.record);
                 fields.retain(|name| !is_among(name, left_out));
+                if only_counts {
+                    leave_only_count(&mut fields);
+                }
                 entry.rows.push(Row {
                     supplement: supplement.no,
                     key_length,
@@ -175,6 +188,7 @@ impl Taker<'_, '_> {
     }
 
     fn correction(&mut self, position: usize, correction: &Override) -> Result<()> {
+        self.own.fetch([correction.key.as_str()])?;
         let index = &self.own.index;
         let slot = index.keys.find(&correction.key);
         let name = Subject::of_key(&correction.key).name();

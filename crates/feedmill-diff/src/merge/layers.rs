@@ -11,6 +11,7 @@ const SALE_DATES: [&[u8]; 2] = [br#""sale_starts""#, br#""sale_ends""#];
 const QUANTITY: &[u8] = br#""quantity""#;
 const AVAILABILITY: &[u8] = br#""availability""#;
 const IN_STOCK: &[u8] = br#""in_stock""#;
+const BACKORDER: &[u8] = br#""backorder""#;
 const OUT_OF_STOCK: &[u8] = br#""out_of_stock""#;
 
 /// How the records of one primary take other fields.
@@ -32,10 +33,12 @@ impl Layering {
         if has(SALE_PRICE) {
             SALE_DATES.into_iter().for_each(|name| record.set(name, NULL));
         }
+        let is_waiting = record.get(AVAILABILITY) == Some(BACKORDER)
+            && number(record.get(QUANTITY)).is_some_and(|it| it <= 0.0);
         record.overlay(&layer);
         match number(layer.get(QUANTITY)).filter(|_| !has(AVAILABILITY)) {
             Some(..=0.0) => record.set(AVAILABILITY, OUT_OF_STOCK),
-            Some(_) if record.get(AVAILABILITY).is_none_or(|it| it == OUT_OF_STOCK) => {
+            Some(_) if is_waiting || record.get(AVAILABILITY).is_none_or(|it| it == OUT_OF_STOCK) => {
                 record.set(AVAILABILITY, IN_STOCK);
             }
             _ => {}
@@ -57,6 +60,13 @@ impl Layering {
             "availability" if self.is_product => "quantity".to_owned(),
             name => name.to_lowercase(),
         }
+    }
+}
+
+/// Takes away an `in_stock` that only follows from the quantity, so that it does not end the primary's preorder.
+pub fn leave_only_count(row: &mut Fields) {
+    if row.get(AVAILABILITY) == Some(IN_STOCK) && number(row.get(QUANTITY)).is_some_and(|it| it > 0.0) {
+        row.retain(|name| name != AVAILABILITY);
     }
 }
 

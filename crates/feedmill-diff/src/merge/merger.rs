@@ -15,9 +15,9 @@ use crate::change::lines::BATCH_BYTES;
 use crate::change::overlay::{Fields, overlaid};
 use crate::change::previous::write_previous;
 use crate::context::meter::Meter;
-use crate::snapshot::Snapshot;
 use crate::snapshot::merge_state::Supplement;
 use crate::snapshot::tables::slot_table::Slot;
+use crate::snapshot::{Keys, Snapshot};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result};
 
 /// How many stored records are merged together, unless they are large.
@@ -80,16 +80,17 @@ impl<'a> Merger<'a> {
     }
 
     /// Loads the primary's own snapshot, with its keys.
-    pub fn load_own<'b>(&mut self, head: Option<&[u8]>, blocks: &'b mut dyn Blocks) -> Result<Snapshot<'b>> {
+    pub fn load_own<'b>(
+        &mut self,
+        head: Option<&[u8]>,
+        keys: Keys,
+        blocks: &'b mut dyn Blocks,
+    ) -> Result<Snapshot<'b>> {
         let held = self.entries.memory();
-        let mut own = match head {
-            Some(head) => Snapshot::load(head, blocks, &|bytes| self.meter.tables(held + bytes))?,
-            None => Snapshot::new(self.cx.seed, blocks),
-        };
+        let own =
+            Snapshot::by_key((head, self.cx.seed), keys, blocks, &|bytes| self.meter.tables(held + bytes))?;
         self.own_memory = own.index.memory(0, 0) + own.finish_memory(own.index.entries.len());
-        self.close()?;
-        own.index.link_keys();
-        Ok(own)
+        self.close().map(|()| own)
     }
 
     /// Ends a batch.

@@ -12,8 +12,8 @@ use super::merger::Merger;
 use crate::context::meter::Meter;
 use crate::holds::Doubts;
 use crate::scan::{self, Pass, Previous};
-use crate::snapshot::Head;
 use crate::snapshot::blocks::SharedBlocks;
+use crate::snapshot::{Head, Keys, Snapshot};
 use crate::{Blocks, ChangeBuffer, ChangeWriter, Context, JsonLines, Report, Result};
 
 /// What every merge of one primary needs.
@@ -94,7 +94,10 @@ impl Merging<'_> {
         let (mut own_blocks, mut merge_blocks) = (SharedBlocks(blocks), SharedBlocks(blocks));
         let own_head = report.head.as_deref().or(own.head);
         let identity = own_head.map(Head::decode).transpose()?.and_then(|head| head.identity);
-        let entries = Entries::load(head, cx.seed, &mut merge_blocks, &|bytes| meter.tables(bytes))?;
+        let entries =
+            Entries::new(Snapshot::by_key((head, cx.seed), Keys::Many, &mut merge_blocks, &|bytes| {
+                meter.tables(bytes)
+            })?);
         let absent = entries.state().absent;
         let changes = (!report.is_baseline).then_some(changes as _);
         let mut merger = Merger::new(meter, cx, read, identity.as_ref(), entries, changes);
@@ -108,7 +111,7 @@ impl Merging<'_> {
         let may_doubt = is_read && matches!(own.work, Work::Scan);
         let mut unreadable = Vec::new();
         if has_new_tests || !affected.is_empty() || may_doubt && !merger.filtered_out.is_empty() {
-            let mut snapshot = merger.load_own(own_head, &mut own_blocks)?;
+            let mut snapshot = merger.load_own(own_head, Keys::Many, &mut own_blocks)?;
             let index = &snapshot.index;
             let mut slots = Vec::from_iter(affected.iter().filter_map(|key| index.keys.find(key)));
             slots.extend(index.live().filter(|_| has_new_tests).map(|(slot, _)| slot));

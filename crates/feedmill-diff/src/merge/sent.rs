@@ -6,24 +6,23 @@ use super::entries::Entries;
 use super::entry::Subject;
 use crate::change::lines::{BATCH_BYTES, with_changes};
 use crate::snapshot::blocks::SharedBlocks;
+use crate::snapshot::{Keys, Snapshot};
 use crate::{Blocks, Change, ChangeWriter, Result};
 
 /// Runs `work`, which writes unchanged records of a feed's own snapshot, and passes them to `records` as the app has them.
-/// `key` is the only one that it writes, if it is limited to one. Also returns how many of them the app lacks.
+/// Also returns how many of them the app lacks.
 pub fn with_sent_records<T>(
     merge_head: Option<&[u8]>,
-    key: Option<&str>,
+    is_one_key: bool,
     blocks: &mut dyn Blocks,
     records: &mut dyn ChangeWriter,
     work: impl FnOnce(&mut dyn Blocks, &mut dyn ChangeWriter) -> Result<T>,
 ) -> Result<(T, u64)> {
     let Some(head) = merge_head else { return Ok((work(blocks, records)?, 0)) };
     let blocks = &Mutex::new(blocks);
+    let keys = if is_one_key { Keys::Few } else { Keys::Many };
     let mut merge_blocks = SharedBlocks(blocks);
-    let entries = match key {
-        Some(key) => Entries::excerpt(head, key, &mut merge_blocks)?,
-        None => Entries::load(Some(head), 0, &mut merge_blocks, &|_| Ok(()))?,
-    };
+    let entries = Entries::new(Snapshot::by_key((Some(head), 0), keys, &mut merge_blocks, &|_| Ok(()))?);
     let mut patcher = Patcher { entries, lines: Vec::new(), records, absent: 0 };
     let result = work(&mut SharedBlocks(blocks), &mut patcher)?;
     patcher.flush().map(|()| (result, patcher.absent))

@@ -1,15 +1,14 @@
 //! Stores the bodies of records end to end in LZ4 blocks.
 
-use std::ops::Range;
-
 use rayon::ThreadPool;
 
-use super::index::{Block, BodyLocation, Index};
+use super::index::{Block, BodyLocation, Index, SHORT_BODY};
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::tables::slot_table::Slot;
+use super::unwritten::Unwritten;
 use super::{Snapshot, block_header};
-use crate::Result;
-use crate::context::jobs::{MAX_JOB_BYTES, OrderedJobs};
+use crate::context::jobs::MAX_JOB_BYTES;
+use crate::{Blocks, Result};
 
 /// A block that is read is held compressed, decompressed, and as its bodies.
 const BLOCK_COPIES: usize = 3;
@@ -18,8 +17,6 @@ const BLOCK_COPIES: usize = 3;
 const BLOCK_LENGTH: usize = 8 << 10;
 /// The first few blocks are twice as long, since a small feed's are all read together anyway.
 const LONG_BLOCKS: usize = 16;
-/// A body of fewer bytes than this is short.
-pub const SHORT_BODY: usize = 128;
 /// So many short bodies share a block that most scans read nearly all of those blocks, and fewer are read faster.
 const SHORT_BODIES_BLOCK_LENGTH: usize = 32 << 10;
 /// The most bodies that are read together.
@@ -34,26 +31,6 @@ const MIN_JOB_BYTES: usize = 128 << 10;
 pub const UNWRITTEN_BYTES: usize = 3 * MAX_JOB_BYTES;
 /// The estimated cost of storing a block, in bytes. It counts as waste, so that many tiny blocks get merged.
 const BLOCK_OVERHEAD: u64 = 256;
-
-/// New bodies whose blocks have not been stored yet.
-#[derive(Default)]
-pub(super) struct Unwritten {
-    /// The closed blocks that no job has taken, and then the open one.
-    text: Vec<u8>,
-    /// The position of each of those closed blocks in the index, and its range in `text`.
-    closed: Vec<(usize, Range<usize>)>,
-    jobs: OrderedJobs<Vec<(usize, Vec<u8>)>>,
-}
-
-impl Unwritten {
-    pub(super) fn memory(&self) -> usize {
-        self.text.capacity()
-    }
-
-    fn closed_bytes(&self) -> usize {
-        self.closed.last().map_or(0, |(_, range)| range.end)
-    }
-}
 
 /// The sizes of the stored bodies, which decide how much memory it takes to read them.
 #[derive(Clone, Copy)]
@@ -169,29 +146,18 @@ impl Snapshot<'_> {
             .iter()
             .for_each(|location| starts.push(starts[starts.len() - 1] + location.length as usize));
         let mut bytes = vec![0; starts[locations.len()]];
-        let mut order: Vec<_> = locations.iter().copied().zip(0..).collect();
+        let mut order: Vec<(_, usize)> = locations.iter().copied().zip(0..).collect();
         order.sort_unstable();
-        let groups = || order.chunk_by(|a, b| a.0.block == b.0.block);
-        let ids: Vec<_> = groups().map(|group| self.index.blocks[group[0].0.block as usize].id).collect();
-        let total = groups().map(|group| self.index.blocks[group[0].0.block as usize].length as usize).sum();
-        let per_read = BYTES_PER_READ / usual_block(total, ids.len());
-        let mut groups = groups();
-        let mut decompressed = Vec::new();
-        let damaged = || block_header::corrupt("a block cannot be unpacked");
-        read_ahead(self.blocks, &ids, per_read, |compressed| {
-            let group = groups.next().ok_or_else(damaged)?;
-            decompressed.resize(self.index.blocks[group[0].0.block as usize].length as usize, 0);
-            let length =
-                lz4_flex::block::decompress_into(block_header::verify(compressed)?, &mut decompressed);
-            length.ok().filter(|length| *length == decompressed.len()).ok_or_else(damaged)?;
-            for &(BodyLocation { offset, length, .. }, index) in group {
-                let body = decompressed
-                    .get(offset as usize..offset as usize + length as usize)
-                    .ok_or_else(damaged)?;
-                bytes[starts[index]..starts[index + 1]].copy_from_slice(body);
-            }
-            Ok(())
-        })?;
+        read_sorted(
+            &self.index,
+            self.blocks,
+            &order,
+            |(location, _)| *location,
+            |(_, at), body| {
+                bytes[starts[*at]..starts[*at + 1]].copy_from_slice(body);
+                Ok(())
+            },
+        )?;
         Ok(Bodies { bytes, starts })
     }
 
@@ -218,6 +184,15 @@ impl Snapshot<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Visits the key and body of every record, in the order in which they are stored.
+    pub fn for_each_record(&mut self, mut visit: impl FnMut(&str, &[u8]) -> Result<()>) -> Result<()> {
+        let mut slots = Vec::from_iter(self.index.live().map(|(slot, _)| slot));
+        self.sort_by_location(&mut slots);
+        let index = &self.index;
+        let location = |slot: &Slot| index.entry(*slot).location;
+        read_sorted(index, self.blocks, &slots, location, |slot, body| visit(index.keys.get(*slot), body))
     }
 
     /// Orders slots so that each block is read once.
@@ -253,6 +228,39 @@ impl Snapshot<'_> {
         })?;
         self.store_bodies()
     }
+}
+
+/// Visits the body of each item. They must be in the order of their locations.
+fn read_sorted<T>(
+    index: &Index,
+    blocks: &mut dyn Blocks,
+    items: &[T],
+    location: impl Fn(&T) -> BodyLocation,
+    mut visit: impl FnMut(&T, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let groups = || items.chunk_by(|a, b| location(a).block == location(b).block);
+    let block = |group: &[T]| index.blocks[location(&group[0]).block as usize];
+    let ids: Vec<_> = groups().map(|group| block(group).id).collect();
+    let lengths = || groups().map(|group| block(group).length as usize);
+    // A body may be far longer than a usual block.
+    let per_read =
+        BYTES_PER_READ / usual_block(lengths().sum(), ids.len()).max(lengths().max().unwrap_or(0) / 8);
+    let mut groups = groups();
+    let mut decompressed = Vec::new();
+    let damaged = || block_header::corrupt("a block cannot be unpacked");
+    read_ahead(blocks, &ids, per_read.max(1), |compressed| {
+        let group = groups.next().ok_or_else(damaged)?;
+        decompressed.resize(block(group).length as usize, 0);
+        let length = lz4_flex::block::decompress_into(block_header::verify(compressed)?, &mut decompressed);
+        length.ok().filter(|length| *length == decompressed.len()).ok_or_else(damaged)?;
+        group.iter().try_for_each(|item| {
+            let BodyLocation { offset, length, .. } = location(item);
+            visit(
+                item,
+                decompressed.get(offset as usize..offset as usize + length as usize).ok_or_else(damaged)?,
+            )
+        })
+    })
 }
 
 fn compressed(bodies: &[u8]) -> Vec<u8> {

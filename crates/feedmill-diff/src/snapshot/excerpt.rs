@@ -1,6 +1,7 @@
-//! Loads a few entries of a snapshot. It streams through the log, and keeps four bytes for each of the others.
+//! Loads a page of a snapshot's entries. It streams through the log, and keeps four bytes for each of the others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::log::{self, LogItem};
 use super::read_ahead::read_ahead;
@@ -11,39 +12,22 @@ use crate::{Blocks, Result};
 /// Stands for the segment of an entry that is not wanted.
 const UNWANTED: u32 = u32::MAX;
 
-/// Which entries to load.
-pub struct Wanted<'a> {
-    /// The only key that counts, if there is one.
-    pub key: Option<&'a str>,
-    /// How many live entries to pass over, in the order of their slots.
-    pub skip: usize,
-    pub limit: usize,
-}
-
 impl<'a> Snapshot<'a> {
-    /// Returns a snapshot of only the wanted entries, in new slots. It is for reading, and must not be saved.
-    pub fn excerpt(head: &Head, blocks: &'a mut dyn Blocks, wanted: Wanted) -> Result<Snapshot<'a>> {
+    /// Returns a snapshot of only the live entries at these positions, in new slots. It must not be saved.
+    pub fn excerpt(head: &Head, blocks: &'a mut dyn Blocks, positions: Range<usize>) -> Result<Snapshot<'a>> {
         let mut index = Index::new(head.seed);
         // The segment with the latest item of each slot, and the first new slot of each segment.
         let mut latest = Vec::<u32>::new();
         let mut first_slots = Vec::<Slot>::new();
-        let mut slots_of_key = Vec::new();
         read_ahead(blocks, &head.log.ids, head.log.segments_per_read(), |segment| {
             let number = first_slots.len() as u32;
             first_slots.push(latest.len() as Slot);
-            let home = |is_key: bool, row: Row| if is_key && row.entry.is_live() { number } else { UNWANTED };
+            let home = |row: Row| if row.entry.is_live() { number } else { UNWANTED };
             log::read(segment, |item| {
                 match item {
                     LogItem::Block(block) => index.blocks.push(block),
-                    LogItem::New(key, row) => {
-                        let is_key = wanted.key == Some(key);
-                        slots_of_key.extend(is_key.then_some(latest.len() as Slot));
-                        latest.push(home(is_key || wanted.key.is_none(), row));
-                    }
-                    LogItem::Changed(slot, row) => {
-                        *latest.get_mut(slot as usize)? =
-                            home(wanted.key.is_none() || slots_of_key.contains(&slot), row);
-                    }
+                    LogItem::New(_, row) => latest.push(home(row)),
+                    LogItem::Changed(slot, row) => *latest.get_mut(slot as usize)? = home(row),
                     LogItem::Gone(slot) => *latest.get_mut(slot as usize)? = UNWANTED,
                 }
                 Some(())
@@ -53,8 +37,8 @@ impl<'a> Snapshot<'a> {
         let chosen = (0..)
             .zip(latest)
             .filter(|(_, segment)| *segment != UNWANTED)
-            .skip(wanted.skip)
-            .take(wanted.limit);
+            .skip(positions.start)
+            .take(positions.len());
         let mut found = BTreeMap::<Slot, (String, Row)>::new();
         let mut segments = BTreeSet::new();
         for (slot, segment) in chosen {

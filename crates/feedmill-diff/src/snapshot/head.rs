@@ -1,5 +1,7 @@
 //! The head of a snapshot. It is stored with the feed, and names the blocks that hold the index.
 
+use std::collections::BTreeSet;
+
 use feedmill_model::{HoldScope, Identity, Mode, SaleClock, Span, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,6 +56,14 @@ pub struct Log {
     /// How many scans have appended to the log since it was last rewritten.
     #[serde(default, skip_serializing_if = "is_default")]
     pub appends: u64,
+    /// The blocks of its directory, and how many of its entries are live. Only a long log has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub directory: Vec<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub live: u64,
+    /// The positions of stored blocks that may have lost their last body, which only a whole index can tell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub maybe_unused: BTreeSet<u32>,
 }
 
 /// The held changes, of which the head has all but the changes themselves.
@@ -125,6 +135,11 @@ pub struct Peak {
 }
 
 impl Log {
+    /// Every block that it takes.
+    pub fn into_ids(self) -> impl Iterator<Item = u64> {
+        self.ids.into_iter().chain(self.directory)
+    }
+
     /// How many segments to read at once: two full ones, and their share of the short ones that scans have appended.
     /// Each read costs a round trip to the database, so a small feed's index takes only one.
     pub fn segments_per_read(&self) -> usize {

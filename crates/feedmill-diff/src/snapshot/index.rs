@@ -2,7 +2,6 @@
 
 use feedmill_read::{EntryHashes, ProblemSet};
 
-use super::bodies::SHORT_BODY;
 use super::tables::keys::{KeyTable, with_room};
 use super::tables::raw_table::{RawHash, RawTable};
 use super::tables::slot_table::Slot;
@@ -13,6 +12,8 @@ const SAVING_BYTES_PER_BLOCK: usize = 40;
 /// The memory of each slot besides its key.
 pub const BYTES_PER_ENTRY: usize = size_of::<IndexEntry>() + size_of::<RawHash>();
 
+/// A body of fewer bytes than this is short.
+pub const SHORT_BODY: usize = 128;
 /// Stands for a body's hash where the index has none.
 pub const NO_CONTENT: u64 = 0;
 

@@ -20,9 +20,11 @@
 //! | `FLAGGED` | missed, problems |
 //! | `ENTRY` | a byte with a bit for each of the seven entry hashes that the entry has, and those hashes |
 
+use feedmill_model::Error;
 use feedmill_read::{EntryHashes, ProblemSet};
 
 use super::block_header::{self, FORMAT_VERSION};
+use super::directory::DirectoryWriter;
 use super::head::Log;
 use super::index::{Block, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
 use super::tables::raw_table::RawHash;
@@ -54,16 +56,19 @@ pub struct Writer<'a> {
     keys: String,
     /// The block and the offset at which the body of the segment's last row ends.
     body_end: (u32, u32),
+    directory: Option<DirectoryWriter>,
     log: Log,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(blocks: &'a mut dyn Blocks) -> Writer<'a> {
-        Writer { blocks, segment: Vec::new(), keys: String::new(), body_end: (0, 0), log: Log::default() }
+    pub fn new(blocks: &'a mut dyn Blocks, directory: Option<DirectoryWriter>) -> Writer<'a> {
+        let log = Log::default();
+        Writer { blocks, segment: Vec::new(), keys: String::new(), body_end: (0, 0), directory, log }
     }
 
     pub fn block(&mut self, block: Block) -> Result<()> {
         self.numbers([BLOCK.into(), block.id, block.length.into()]);
+        self.directory.iter_mut().for_each(|directory| directory.blocks += 1);
         self.end_item()
     }
 
@@ -71,12 +76,17 @@ impl<'a> Writer<'a> {
         let first = self.segment.len();
         self.numbers([NEW.into(), key.len() as u64]);
         self.keys.push_str(key);
+        if let Some(directory) = &mut self.directory {
+            directory.add_key(key);
+            directory.slots += 1;
+        }
         self.log.slots += 1;
         self.log.key_bytes += key.len() as u64;
         self.row(first, row)
     }
 
-    pub fn changed(&mut self, slot: Slot, row: &Row) -> Result<()> {
+    pub fn changed(&mut self, slot: Slot, key: &str, row: &Row) -> Result<()> {
+        self.directory.iter_mut().for_each(|directory| directory.add_key(key));
         let first = self.segment.len();
         self.numbers([if row.entry.is_gone { GONE } else { CHANGED }.into(), slot.into()]);
         if row.entry.is_gone { self.end_item() } else { self.row(first, row) }
@@ -87,7 +97,7 @@ impl<'a> Writer<'a> {
         if !self.segment.is_empty() {
             self.flush()?;
         }
-        Ok(self.log)
+        self.flush_directory(true).map(|()| self.log)
     }
 
     /// `first` is where the item's first byte is.
@@ -137,6 +147,14 @@ impl<'a> Writer<'a> {
         self.keys.clear();
         self.body_end = (0, 0);
         self.log.ids.push(self.blocks.write(block_header::finish(data))?);
+        self.directory.iter_mut().for_each(DirectoryWriter::end_segment);
+        self.flush_directory(false)
+    }
+
+    fn flush_directory(&mut self, is_last: bool) -> Result<()> {
+        if let Some(data) = self.directory.as_mut().and_then(|directory| directory.take_block(is_last)) {
+            self.log.directory.push(self.blocks.write(data)?);
+        }
         Ok(())
     }
 }
@@ -168,7 +186,6 @@ pub enum LogItem<'a> {
 /// Passes each item of a segment to `visit`, which returns `None` for one that makes no sense.
 #[inline]
 pub fn read(segment: &[u8], mut visit: impl FnMut(LogItem) -> Option<()>) -> Result<()> {
-    let damaged = || block_header::corrupt("its index cannot be read");
     let is_format_1 = block_header::version(segment) != Some(FORMAT_VERSION);
     let mut reader = Reader { rest: block_header::verify(segment)?, keys: "", body_end: (0, 0), is_format_1 };
     let keys = if is_format_1 { String::new() } else { reader.keys().ok_or_else(damaged)? };
@@ -177,6 +194,10 @@ pub fn read(segment: &[u8], mut visit: impl FnMut(LogItem) -> Option<()>) -> Res
         reader.item().and_then(&mut visit).ok_or_else(damaged)?;
     }
     Ok(())
+}
+
+pub fn damaged() -> Error {
+    block_header::corrupt("its index cannot be read")
 }
 
 /// Applies one segment to the index.

@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// How many keys are kept as examples of a problem.
-const SAMPLE_KEYS: usize = 5;
-
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MergeState {
@@ -19,6 +16,8 @@ pub struct MergeState {
     pub shape: Option<u64>,
     /// When a value of the primary's last changed while it had supplements, in Unix milliseconds.
     pub changed_at: i64,
+    /// The records that were sent with another title, barcode or part number than the primary's own.
+    pub renamed: Tally,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -43,9 +42,9 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, key: &str) {
+    pub fn add(&mut self, key: &str, most: usize) {
         self.count += 1;
-        if self.samples.len() < SAMPLE_KEYS {
+        if self.samples.len() < most {
             self.samples.push(key.to_owned());
         }
     }

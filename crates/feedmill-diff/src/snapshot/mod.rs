@@ -4,20 +4,23 @@
 pub mod block_header;
 pub mod blocks;
 mod bodies;
+mod directory;
 mod excerpt;
 mod head;
 mod index;
 mod log;
+mod lookup;
 pub mod merge_state;
 pub mod outline;
 mod read_ahead;
 mod save;
 mod state;
 pub mod tables;
+mod unwritten;
 pub mod withdrawals;
 
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes, UNWRITTEN_BYTES};
-pub use excerpt::Wanted;
 pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
 pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
+pub use lookup::{FEW_KEYS, Keys};
 pub use state::Snapshot;

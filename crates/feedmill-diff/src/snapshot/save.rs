@@ -1,5 +1,6 @@
 //! Writes the changes to a snapshot, and lists the blocks that it no longer needs.
 
+use super::directory::{DirectoryWriter, LONG_LOG};
 use super::tables::slot_table::Slot;
 use super::{BodySizes, Snapshot, log};
 use crate::{Report, Result};
@@ -17,7 +18,7 @@ impl Snapshot<'_> {
     /// The memory for listing the slots, reading `bodies` of their bodies, and writing the log.
     pub fn finish_memory(&self, bodies: usize) -> usize {
         let slots = self.index.entries.len();
-        let segment = 2 * log::SEGMENT_LENGTH.min(slots * log::ITEM_BYTES);
+        let segment = 3 * log::SEGMENT_LENGTH.min(slots * log::ITEM_BYTES);
         slots * LISTED_SLOT_BYTES
             + BodySizes::new(&self.index).read_memory(bodies)
             + segment
@@ -28,24 +29,17 @@ impl Snapshot<'_> {
     pub fn save(mut self, report: &mut Report) -> Result<()> {
         if self.index.entries.iter().any(|entry| entry.is_dirty) {
             self.store_bodies()?;
-            self.compact()?;
-            let usage = self.index.usage();
-            for (position, block) in self.index.blocks.iter().enumerate() {
-                if usage[position] == 0 && self.stored.usage.get(position) != Some(&0) {
-                    self.dropped.push(block.id);
-                }
-            }
-            let entries = &self.index.entries;
-            let items = self.head.log.items + entries.iter().filter(|entry| entry.is_dirty).count() as u64;
-            let needed =
-                (self.index.kept().count() + usage.iter().filter(|usage| **usage > 0).count()) as u64;
-            let has_many_segments = self.head.log.appends >= MAX_APPENDS.min(needed / ITEMS_PER_APPEND);
-            match items < SMALL_LOG || items > needed + needed / 2 || has_many_segments {
-                true => self.rewrite_log(&usage),
-                false => self.append_to_log(),
+            if let Some(lookup) = &self.stored.lookup {
+                let new = self.stored.usage.len() as u32..self.index.blocks.len() as u32;
+                self.head.log.maybe_unused.extend(lookup.blocks.iter().copied().chain(new));
+                self.append_to_log()
+            } else {
+                self.head.log.maybe_unused.clear();
+                self.save_whole()
             }?;
         }
-        report.stats.stored = self.index.live().count() as u64;
+        report.stats.stored = self.live();
+        self.head.log.live = if self.head.log.directory.is_empty() { 0 } else { report.stats.stored };
         let is_new = self.is_converted || self.stored.head.as_ref() != Some(&self.head);
         report.head = is_new.then(|| self.head.encode());
         report.identity = self.head.identity;
@@ -53,13 +47,34 @@ impl Snapshot<'_> {
         Ok(())
     }
 
+    fn save_whole(&mut self) -> Result<()> {
+        self.compact()?;
+        let usage = self.index.usage();
+        for (position, block) in self.index.blocks.iter().enumerate() {
+            if usage[position] == 0 && self.stored.usage.get(position) != Some(&0) {
+                self.dropped.push(block.id);
+            }
+        }
+        let log = &self.head.log;
+        let items = log.items + self.index.entries.iter().filter(|entry| entry.is_dirty).count() as u64;
+        let needed = (self.index.kept().count() + usage.iter().filter(|usage| **usage > 0).count()) as u64;
+        let has_many_segments = log.appends >= MAX_APPENDS.min(needed / ITEMS_PER_APPEND);
+        let is_long = needed >= LONG_LOG;
+        let lacks_directory = is_long && log.directory.is_empty();
+        match items < SMALL_LOG || items > needed + needed / 2 || has_many_segments || lacks_directory {
+            true => self.rewrite_log(&usage, is_long),
+            false => self.append_to_log(),
+        }
+    }
+
     fn append_to_log(&mut self) -> Result<()> {
         let index = &self.index;
-        let mut writer = log::Writer::new(self.blocks);
+        let directory = (!self.head.log.directory.is_empty()).then(|| DirectoryWriter::new(self.head.seed));
+        let mut writer = log::Writer::new(self.blocks, directory);
         index.blocks[self.stored.usage.len()..].iter().try_for_each(|block| writer.block(*block))?;
         for (slot, entry) in (0..).zip(&index.entries).filter(|(_, entry): &(Slot, _)| entry.is_dirty) {
-            if (slot as usize) < self.stored.slots {
-                writer.changed(slot, &index.row(slot))?;
+            if let Some(stored) = self.stored.slot(slot) {
+                writer.changed(stored, index.keys.get(slot), &index.row(slot))?;
             } else if !entry.is_gone {
                 writer.added(index.keys.get(slot), &index.row(slot))?;
             }
@@ -67,6 +82,7 @@ impl Snapshot<'_> {
         let appended = writer.finish()?;
         let log = &mut self.head.log;
         log.ids.extend(appended.ids);
+        log.directory.extend(appended.directory);
         log.items += appended.items;
         log.slots += appended.slots;
         log.key_bytes += appended.key_bytes;
@@ -74,9 +90,9 @@ impl Snapshot<'_> {
         Ok(())
     }
 
-    fn rewrite_log(&mut self, usage: &[u64]) -> Result<()> {
+    fn rewrite_log(&mut self, usage: &[u64], is_long: bool) -> Result<()> {
         let index = &self.index;
-        let mut writer = log::Writer::new(self.blocks);
+        let mut writer = log::Writer::new(self.blocks, is_long.then(|| DirectoryWriter::new(self.head.seed)));
         let mut new_indexes = Vec::with_capacity(usage.len());
         let mut kept = 0;
         for (block, usage) in index.blocks.iter().zip(usage) {
@@ -92,7 +108,7 @@ impl Snapshot<'_> {
             row.entry.location.block = block;
             writer.added(index.keys.get(slot), &row)?;
         }
-        self.dropped.extend(std::mem::replace(&mut self.head.log, writer.finish()?).ids);
+        self.dropped.extend(std::mem::replace(&mut self.head.log, writer.finish()?).into_ids());
         Ok(())
     }
 }

@@ -1,7 +1,11 @@
 //! A snapshot in memory, and how it is loaded.
 
-use super::bodies::Unwritten;
+use std::collections::{BTreeMap, HashSet};
+
+use super::directory::Directory;
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
+use super::tables::slot_table::Slot;
+use super::unwritten::Unwritten;
 use super::{BYTES_PER_ENTRY, Head, Index, log};
 use crate::{Blocks, Result};
 
@@ -31,6 +35,30 @@ pub(super) struct AsLoaded {
     pub(super) slots: usize,
     /// The bytes in use in each block. A block with none was already dropped by an earlier scan.
     pub(super) usage: Vec<u64>,
+    /// What stands for the rest of the index, unless that was loaded whole.
+    pub(super) lookup: Option<Lookup>,
+}
+
+pub(super) struct Lookup {
+    pub(super) directory: Directory,
+    /// The keys that have been looked for.
+    pub(super) asked: HashSet<String>,
+    /// The slot in the log of each entry that was found.
+    pub(super) slots: BTreeMap<Slot, Slot>,
+    /// The positions of the blocks that their bodies were in.
+    pub(super) blocks: Vec<u32>,
+    /// How many live entries the index lacks.
+    pub(super) live: u64,
+}
+
+impl AsLoaded {
+    /// The slot that an entry has in the log, unless it is new.
+    pub(super) fn slot(&self, slot: Slot) -> Option<Slot> {
+        match &self.lookup {
+            Some(lookup) => lookup.slots.get(&slot).copied(),
+            None => Some(slot).filter(|slot| (*slot as usize) < self.slots),
+        }
+    }
 }
 
 impl<'a> Snapshot<'a> {
@@ -68,7 +96,11 @@ impl<'a> Snapshot<'a> {
             charge(least.max(index.list_memory() + ITEM_GROWTH * segment.len()) + buffers)?;
             log::apply(segment, &mut index)
         })?;
-        let stored = AsLoaded { head: Some(head.clone()), slots: index.entries.len(), usage: index.usage() };
+        let mut usage = index.usage();
+        for block in &head.log.maybe_unused {
+            *usage.get_mut(*block as usize).ok_or_else(log::damaged)? += 1;
+        }
+        let stored = AsLoaded { head: Some(head.clone()), slots: index.entries.len(), usage, lookup: None };
         Ok(Snapshot { head, index, stored, ..Snapshot::new(0, blocks) })
     }
 
@@ -79,9 +111,15 @@ impl<'a> Snapshot<'a> {
         let head = std::mem::replace(&mut self.head, Head { seed, ..Head::default() });
         let index = std::mem::replace(&mut self.index, Index::new(seed));
         let used = index.blocks.iter().zip(stored.usage).filter(|(_, usage)| *usage > 0);
-        self.dropped.extend(used.map(|(block, _)| block.id).chain(head.log.ids).chain(head.former_values));
+        self.dropped
+            .extend(used.map(|(block, _)| block.id).chain(head.log.into_ids()).chain(head.former_values));
         self.head.held = head.held;
         index
+    }
+
+    /// How many records it has.
+    pub fn live(&self) -> u64 {
+        self.index.live().count() as u64 + self.stored.lookup.as_ref().map_or(0, |lookup| lookup.live)
     }
 
     pub fn is_stored(&self) -> bool {

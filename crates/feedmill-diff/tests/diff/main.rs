@@ -5,6 +5,7 @@ mod encodings;
 mod expand;
 mod guard;
 mod inspect;
+mod lookups;
 mod news;
 mod podcasts;
 mod predicting;
@@ -41,11 +42,13 @@ struct Memory {
     /// The last id when the running job began.
     committed: u64,
     reads: usize,
+    bytes_read: usize,
 }
 
 impl Blocks for Memory {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Error> {
         self.reads += 1;
+        self.bytes_read += ids.iter().filter_map(|id| self.blocks.get(id)).map(Vec::len).sum::<usize>();
         Ok(ids.iter().map(|id| self.blocks.get(id).cloned().unwrap_or_default()).collect())
     }
 

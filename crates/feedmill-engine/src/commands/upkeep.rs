@@ -27,9 +27,7 @@ pub async fn prune_pasts(store: &Store, now: Time) -> Result<(), Error> {
                 Some(feed) if feed.faults.damage.is_some() => {
                     std::time::Duration::from_millis(now.0.unsigned_abs())
                 }
-                feed => {
-                    feed.and_then(|feed| feed.settings.keep_history).map(|keep| keep.0).unwrap_or_default()
-                }
+                feed => feed.and_then(|feed| feed.settings.keep_history()).unwrap_or_default(),
             };
             store.prune_past(no, keep, now).await?;
         }

@@ -4,6 +4,7 @@ use feedmill_diff::{Blocks, Change, ChangeWriter, Undo, View, write_string};
 use feedmill_model::{Code, Error, Time};
 use feedmill_store::{PastVersion, Payload, SnapshotReader};
 use memchr::memmem::Finder;
+use rayon::prelude::*;
 use tokio::runtime::Handle;
 
 /// How many payloads are read at once.
@@ -42,12 +43,12 @@ impl PastReader {
     /// Fails if the feed keeps no history.
     pub fn kept(&mut self, now: Time) -> Result<Kept, Error> {
         let feed = &self.snapshot.feed;
-        let Some((since, keep)) = feed.past_since().zip(feed.settings.keep_history) else {
+        let Some((since, keep)) = feed.past_since().zip(feed.settings.keep_history()) else {
             let hint = "set `keep_history`, such as \"30d\"; the history starts then";
             return Err(Error::new(Code::NotKept, format!("{} keeps no history", feed.id())).hint(hint));
         };
         let mut past = self.runtime.block_on(self.snapshot.past())?;
-        let since = since.max(past.pruned_through.unwrap_or(since)).max(now - keep.0);
+        let since = since.max(past.pruned_through.unwrap_or(since)).max(now - keep);
         past.versions.retain(|version| version.at >= since);
         Ok(Kept { since, versions: past.versions })
     }
@@ -88,11 +89,12 @@ impl PastReader {
         );
         for batch in all.chunks(PAYLOADS_PER_READ) {
             let ids = Vec::from_iter(batch.iter().map(|(_, id)| *id));
-            for ((version, _), data) in batch.iter().zip(self.runtime.block_on(self.snapshot.payloads(&ids))?)
-            {
-                let lines = Payload::lines(&data)?;
-                visit(version, &key.map(|key| lines_of_key(&lines, key)).unwrap_or(lines))?;
-            }
+            let unpack = |data: &Vec<u8>| {
+                Payload::lines(data).map(|lines| key.map(|key| lines_of_key(&lines, key)).unwrap_or(lines))
+            };
+            let payloads = self.runtime.block_on(self.snapshot.payloads(&ids))?;
+            let unpacked: Vec<_> = payloads.par_iter().map(unpack).collect();
+            batch.iter().zip(unpacked).try_for_each(|((version, _), lines)| visit(version, &lines?))?;
         }
         Ok(())
     }

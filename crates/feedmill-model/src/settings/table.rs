@@ -213,8 +213,8 @@ settings! {
     stale_after: Span, Text, Nothing;
     /// Removes the records once the publisher has failed for this long, or "never" (default "30d" for products)
     expire_after: Every, Text, Nothing;
-    /// How long to keep what changed, for exports as of a time, such as "30d"
-    keep_history: Span, Text, Nothing;
+    /// How long to keep what changed, for exports as of a time, or "never" (default: "30d" with the product shape)
+    keep_history: Every, Text, Nothing;
     /// The first scan stores without sending
     baseline: bool, Switch, Verdict;
     /// Extra request headers
@@ -223,7 +223,7 @@ settings! {
     username: Secret, Text, Request;
     /// The password for basic authentication, FTP or SFTP
     password: Secret, Text, Request;
-    /// Client credentials: token_url, client_id, client_secret and an optional scope
+    /// Client credentials: token_url, client_id, client_secret, and optionally scope, header and params
     oauth2: OAuth2, Table, Request;
     /// In [defaults] or a profile: the hosts whose feeds from commands inherit its credentials
     credential_hosts: CredentialHosts, List, Nothing;
@@ -304,6 +304,15 @@ impl Settings {
             Some(Every::Never) => None,
             Some(Every::Interval(limit)) => Some(limit),
             None => (mode == Mode::Full && self.has_product_shape()).then_some(30 * 24 * HOUR),
+        }
+    }
+
+    /// How long the feed's changes are kept, if they are. Those of a supplement are in the history of its primary.
+    pub fn keep_history(&self) -> Option<Duration> {
+        match self.keep_history {
+            Some(Every::Never) => None,
+            Some(Every::Interval(time)) => Some(time),
+            None => (self.has_product_shape() && self.primary.is_none()).then_some(30 * 24 * HOUR),
         }
     }
 

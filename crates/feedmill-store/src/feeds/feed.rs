@@ -88,7 +88,7 @@ impl Feed {
     /// task with that setting, it is when the records last changed.
     pub fn past_since(&self) -> Option<Time> {
         let unchanged_since = || Time(self.version).max(self.state.changed_at.unwrap_or_default());
-        self.settings.keep_history.map(|_| self.state.past_since.map_or_else(unchanged_since, Time))
+        self.settings.keep_history().map(|_| self.state.past_since.map_or_else(unchanged_since, Time))
     }
 
     /// Reads a row of `feeds`. `look` is shown the feed's own settings before the defaults are added to them.

@@ -11,6 +11,7 @@ use feedmill_model::{Code, EncodedMessage, Error, Time};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::CParameter;
 
 use super::rows::OutboxRow;
 
@@ -27,10 +28,14 @@ const MAX_PAYLOAD_BYTES: u64 = 1 << 30;
 const PAYLOAD_MESSAGES: u64 = 32;
 /// The zstd level. It is faster than level 1 and takes a quarter more space, which is kept only for `retain`.
 const LEVEL: i32 = -3;
+/// The level for a feed's past. It is the quickest that codes digits in fewer bits.
+const PAST_LEVEL: i32 = 1;
+/// No message is made of the past, so a payload is as full as it can be.
+const PAST_BATCH: usize = 4096;
 
 thread_local! {
     /// Making either takes longer than the work on a small payload.
-    static COMPRESSOR: RefCell<Option<Compressor<'static>>> = const { RefCell::new(None) };
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
@@ -38,6 +43,7 @@ thread_local! {
 pub struct PayloadEncoder {
     batch: usize,
     room: usize,
+    level: i32,
     body: Vec<u8>,
     messages: u64,
     /// Where the open message starts, and how many changes it has.
@@ -47,6 +53,7 @@ pub struct PayloadEncoder {
 
 /// The changes of one outbox row, before they are compressed.
 pub struct PlainPayload {
+    level: i32,
     body: Vec<u8>,
     messages: u64,
 }
@@ -65,7 +72,12 @@ impl PayloadEncoder {
     /// Each message gets up to `batch` changes, and leaves room for a `meta` of `meta_bytes`.
     pub fn new(batch: usize, meta_bytes: usize) -> PayloadEncoder {
         let room = MAX_MESSAGE_BYTES.saturating_sub(ENVELOPE_BYTES + meta_bytes);
-        PayloadEncoder { batch, room, body: Vec::new(), messages: 0, start: 0, changes: 0 }
+        PayloadEncoder { batch, room, level: LEVEL, body: Vec::new(), messages: 0, start: 0, changes: 0 }
+    }
+
+    /// An encoder of the changes that a feed's past keeps.
+    pub fn for_past() -> PayloadEncoder {
+        PayloadEncoder { level: PAST_LEVEL, ..PayloadEncoder::new(PAST_BATCH, 0) }
     }
 
     /// Adds a change as compact JSON, and returns a payload if one was completed before it.
@@ -104,7 +116,7 @@ impl PayloadEncoder {
     fn take(&mut self, capacity: usize) -> PlainPayload {
         self.start = 0;
         let body = std::mem::replace(&mut self.body, Vec::with_capacity(capacity));
-        PlainPayload { body, messages: std::mem::take(&mut self.messages) }
+        PlainPayload { level: self.level, body, messages: std::mem::take(&mut self.messages) }
     }
 }
 
@@ -122,13 +134,10 @@ impl PlainPayload {
     }
 
     fn frame(&self) -> io::Result<Vec<u8>> {
-        COMPRESSOR.with_borrow_mut(|compressor| match compressor {
-            Some(compressor) => compressor.compress(&self.body),
-            None => {
-                let mut new = Compressor::new(LEVEL)?;
-                new.include_checksum(true)?;
-                compressor.insert(new).compress(&self.body)
-            }
+        COMPRESSOR.with_borrow_mut(|compressor| {
+            compressor.set_parameter(CParameter::CompressionLevel(self.level))?;
+            compressor.include_checksum(true)?;
+            compressor.compress(&self.body)
         })
     }
 }

@@ -30,7 +30,7 @@ pub async fn changes(config: &Config, span: Range<Time>, named: Vec<String>) -> 
     let mut has_any = false;
     for id in &ids {
         let snapshot = match store.feeds().snapshot(id).await? {
-            Some(it) if if_not_kept == IfNotKept::Fail || it.feed.settings.keep_history.is_some() => it,
+            Some(it) if if_not_kept == IfNotKept::Fail || it.feed.settings.keep_history().is_some() => it,
             None if if_not_kept == IfNotKept::Fail => return Err(unknown_feed(id).into()),
             _ => continue,
         };

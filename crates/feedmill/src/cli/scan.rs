@@ -185,7 +185,7 @@ pub async fn deliver(
     let knows_retain = feed.origin == Origin::Unlisted || config.sources.file.is_some();
     let may_prune_sent =
         config.sink.is_redis() && knows_retain && node.roles().take(LeaderRole::Relay).await?;
-    if feed.settings.keep_history.is_some() {
+    if feed.settings.keep_history().is_some() {
         commands::prune_pasts(store, config.clock.now()).await?;
     }
     store

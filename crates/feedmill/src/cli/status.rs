@@ -141,7 +141,7 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
     let (store, feed) = find(config, id).await?;
     if let Some(key) = key {
         let all = (Cursor::START, usize::MAX);
-        let changes = match feed.settings.keep_history {
+        let changes = match feed.settings.keep_history() {
             Some(_) => query::record_history(&store, id, key, all, config.clock.now()).await,
             None => query::retained_changes(&store, feed.no, Some(key), all, None).await,
         }?

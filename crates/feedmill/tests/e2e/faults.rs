@@ -10,6 +10,7 @@
 mod consumer;
 mod database;
 mod lossy_proxy;
+mod merged;
 mod shop;
 mod world;
 

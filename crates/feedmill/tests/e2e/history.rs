@@ -133,7 +133,7 @@ fn the_past_reaches_across_a_rekey() {
 #[test]
 fn a_time_that_is_not_kept_is_an_error() {
     let shop = Shop::empty();
-    shop.add("shop", CATALOGUE, json!({}));
+    shop.add("shop", CATALOGUE, json!({"keep_history": "never"}));
     let early = moment();
     let refused = |cause: &str| {
         for command in [format!("export shop --at {early}"), format!("changes --since {early} shop")] {

@@ -78,6 +78,7 @@ struct World {
     log: Vec<String>,
 }
 
+// The product's futures are boxed, since an unoptimised build keeps a copy of one on the stack for each call of it.
 impl World {
     async fn step(&mut self) {
         let which = self.dice.below(2);
@@ -183,7 +184,10 @@ impl World {
         self.log.push(command.to_string());
         let command = Command::parse(command.to_string().as_bytes(), Principal::admin(Via::Cli, None));
         let mut transaction = self.store.transaction().await.unwrap();
-        commands::apply(&mut transaction, &command, Sink::Stdout, NOW.get()).await.unwrap().unwrap();
+        Box::pin(commands::apply(&mut transaction, &command, Sink::Stdout, NOW.get()))
+            .await
+            .unwrap()
+            .unwrap();
         transaction.commit().await.unwrap();
     }
 
@@ -192,7 +196,9 @@ impl World {
         NOW.set(NOW.get() + Duration::from_secs(120));
         let (feed, control) = (&self.store.feeds().find(id).await.unwrap().unwrap(), &Control::default());
         let result =
-            SingleFeed { worker: &self.worker, feed, control, on_wait: |_| () }.scan(false).await.unwrap();
+            Box::pin(SingleFeed { worker: &self.worker, feed, control, on_wait: |_| () }.scan(false))
+                .await
+                .unwrap();
         let file = std::fs::read_to_string(self.site.path(&format!("{id}.json"))).unwrap();
         self.log.push(format!("scan {id}: {:?} {:?} of {file}", result.scan.outcome, result.scan.error));
         if id == "shop" {
@@ -206,8 +212,9 @@ impl World {
     async fn serve(&mut self, id: &str) {
         NOW.set(NOW.get() + Duration::from_secs(2));
         let (feed, control) = (&self.store.feeds().find(id).await.unwrap().unwrap(), &Control::default());
-        let result =
-            SingleFeed { worker: &self.worker, feed, control, on_wait: |_| () }.replay().await.unwrap();
+        let result = Box::pin(SingleFeed { worker: &self.worker, feed, control, on_wait: |_| () }.replay())
+            .await
+            .unwrap();
         assert_eq!(result.and_then(|result| result.scan.error), None, "{:#?}", self.log);
         self.replay().await;
     }

@@ -45,7 +45,7 @@ impl Shop {
     /// The catalogue is scanned as `shop`, which keeps its history.
     pub fn open() -> Shop {
         let shop = Shop::empty();
-        shop.add("shop", CATALOGUE, json!({"keep_history": "30d"}));
+        shop.add("shop", CATALOGUE, json!({}));
         shop
     }
 

@@ -40,11 +40,8 @@ fn a_count_alone_leaves_a_preorder_and_ends_a_wait_for_stock() {
     let products =
         "A1,Stool,9,4,preorder\nA2,Table,9,4,backorder\nA3,Lamp,9,0,backorder\nA4,Rug,9,4,preorder\n";
     shop.add("shop", &format!("id,title,price,quantity,availability\n{products}"), json!({}));
-    shop.add(
-        "stock",
-        "id,quantity,availability\nA1,7,\nA2,7,\nA3,7,\nA4,7,in stock\n",
-        json!({"primary": "shop"}),
-    );
+    shop.add("stock", "id,quantity\nA1,7\nA2,7\nA3,7\n", json!({"primary": "shop"}));
+    shop.add("stated", "id,quantity,availability\nA4,7,in stock\n", json!({"primary": "shop"}));
     assert_eq!(
         shop.table_of(&["availability"]),
         ["A1 preorder", "A2 backorder", "A3 in_stock", "A4 in_stock"]

@@ -40,7 +40,11 @@ impl Draft<'_> {
 
     /// Passes a supplement's changes to its primary, in place of the app.
     pub(super) fn tell_primary(&mut self, payloads: &[StagedPayload], reason: Reason) {
+        let mapping = self.reading.identity.as_ref().and_then(|identity| identity.mapping.as_ref());
+        let has_rule =
+            self.feed.settings.fields.as_ref().is_some_and(|fields| fields.contains_key("availability"));
         self.conclusion.merging.events.push(SupplementEvent::Changed {
+            only_counts: !has_rule && mapping.is_some_and(|it| !it.sources.contains_key("availability")),
             payloads: payloads.iter().map(|payload| payload.id).collect(),
             is_whole: reason != Reason::Scan,
             key_fields: self.reading.identity.iter().flat_map(|identity| identity.key.clone()).collect(),
@@ -65,7 +69,7 @@ impl Draft<'_> {
         reason: Reason,
         cause: Option<ChangeCause>,
     ) {
-        if self.feed.settings.keep_history.is_none() || payloads.is_empty() && !is_first {
+        if self.feed.settings.keep_history().is_none() || payloads.is_empty() && !is_first {
             return;
         }
         if is_first {

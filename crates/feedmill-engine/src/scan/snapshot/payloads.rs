@@ -7,9 +7,6 @@ use rayon::ThreadPool;
 
 use super::staging::Staging;
 
-/// No message is made of the past, so a payload is as full as it can be.
-const PAST_BATCH: usize = 4096;
-
 /// A staged payload, which becomes one outbox row.
 #[derive(Clone, Copy)]
 pub struct StagedPayload {
@@ -47,7 +44,7 @@ impl<'a, 'lease> PayloadWriter<'a, 'lease> {
     pub fn for_past(staging: &'a Staging<'lease>, pool: &'a ThreadPool) -> Self {
         PayloadWriter {
             write_json: write_for_history,
-            ..PayloadWriter::new(staging, pool, PayloadEncoder::new(PAST_BATCH, 0))
+            ..PayloadWriter::new(staging, pool, PayloadEncoder::for_past())
         }
     }
 

@@ -77,7 +77,7 @@ impl Stager {
             loaded,
             batch,
             meta_bytes: meta_bytes(&lease.feed.settings),
-            keeps_past: lease.feed.settings.keep_history.is_some(),
+            keeps_past: lease.feed.settings.keep_history().is_some(),
             progress: Arc::clone(progress),
         })
     }

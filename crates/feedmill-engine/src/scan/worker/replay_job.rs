@@ -81,7 +81,7 @@ impl ReplayJob {
             Replay::Resync(_) => {
                 let work =
                     |blocks: &mut dyn Blocks, own: &mut dyn ChangeWriter| resync(cx, head?, blocks, own);
-                let (mut report, absent) = with_sent_records(merge_head, None, blocks, changes, work)?;
+                let (mut report, absent) = with_sent_records(merge_head, false, blocks, changes, work)?;
                 report.stats.added -= absent;
                 report.stats.stored -= absent;
                 Ok(report)

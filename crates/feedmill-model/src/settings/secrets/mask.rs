@@ -101,14 +101,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
-/// At most `chars` characters, and an ellipsis if there were more.
-pub fn clip(text: &str, chars: usize) -> String {
-    match text.char_indices().nth(chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

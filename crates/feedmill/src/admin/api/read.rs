@@ -103,7 +103,7 @@ pub async fn changes(State(daemon): DaemonState, id: IdResult, query: QueryResul
     let key = query.key.as_deref();
     let limit = limit(query.limit)?;
     let deadline = query.partial.then(|| Instant::now() + PARTIAL_TIME);
-    let page = match key.filter(|_| feed.settings.keep_history.is_some()) {
+    let page = match key.filter(|_| feed.settings.keep_history().is_some()) {
         Some(key) => {
             query::record_history(&daemon.queries, feed.id(), key, (after, limit), daemon.now()).await
         }

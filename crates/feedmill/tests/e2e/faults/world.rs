@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::consumer::{Consumer, FULL_QUEUE, ROUTES};
 use super::database::Database;
 use super::lossy_proxy::LossyProxy;
+use super::merged::Merged;
 use super::shop::Shop;
 use super::{Fault, Setup};
 use crate::app;
@@ -35,6 +36,7 @@ pub struct World {
     postgres: Option<Database>,
     server: Server,
     shops: Vec<Shop>,
+    merged: Merged,
     consumer: Consumer,
     rng: Rng,
     fault: Option<Fault>,
@@ -63,6 +65,8 @@ impl World {
                 config += &feed_table(shop.id, &server.url(&format!("/{}", shop.id)), "");
             }
         }
+        let merged = Merged::new(&server, &mut rng);
+        config += &Merged::config(&server);
         for (feeds, queue) in ROUTES.iter().filter(|_| has_routes) {
             let limit = if *queue == FULL_QUEUE { 3 } else { 10_000 };
             config += &format!("\n[[routes]]\nfeeds = '{feeds}'\nqueue = '{queue}'\nmax_queued = {limit}\n");
@@ -84,6 +88,7 @@ impl World {
             postgres,
             server,
             shops,
+            merged,
             consumer,
             rng,
             fault: None,
@@ -255,6 +260,7 @@ impl World {
                 .iter()
                 .all(|shop| answers.iter().any(|it| it["feed"] == shop.id && it["request"] == "last"))
         });
+        self.merged.settle(&self.site, &self.redis, &mut self.consumer);
         for daemon in &mut self.daemons {
             daemon.wait_for_log("started");
             daemon.stop();
@@ -268,6 +274,7 @@ impl World {
             check_every_version(messages, shop);
             check_holds(messages, shop.id);
         }
+        self.merged.check(&self.site, messages);
         assert!(!app::of_type(messages, "scan.held").is_empty(), "no scan was ever held");
         let changes: usize = self.shops.iter().map(|shop| app::changes(messages, shop.id).count()).sum();
         println!("{} kills, {} messages, {changes} changes, {repeats} replayed", self.kills, messages.len());
@@ -310,10 +317,12 @@ impl World {
             20..23 if shop.id == MANAGED => Some(json!({"op": "patch", "feed": shop.id, "set": patch})),
             _ => None,
         };
+        let correction = self.rng.bool().then(|| self.merged.change(&self.server, &mut self.rng)).flatten();
         if matches!(self.fault, Some(Fault::RedisPaused | Fault::RedisEmptied)) {
             return;
         }
-        if let Some(command) = command.filter(|_| self.fault != Some(Fault::RedisFull)) {
+        for command in command.into_iter().chain(correction).filter(|_| self.fault != Some(Fault::RedisFull))
+        {
             app::send(&self.redis, command);
         }
         self.consumer.read(&self.redis);

@@ -1,0 +1,24 @@
+//! New bodies whose blocks have not been stored yet.
+
+use std::ops::Range;
+
+use crate::context::jobs::OrderedJobs;
+
+#[derive(Default)]
+pub struct Unwritten {
+    /// The closed blocks that no job has taken, and then the open one.
+    pub text: Vec<u8>,
+    /// The position of each of those closed blocks in the index, and its range in `text`.
+    pub closed: Vec<(usize, Range<usize>)>,
+    pub jobs: OrderedJobs<Vec<(usize, Vec<u8>)>>,
+}
+
+impl Unwritten {
+    pub fn memory(&self) -> usize {
+        self.text.capacity()
+    }
+
+    pub fn closed_bytes(&self) -> usize {
+        self.closed.last().map_or(0, |(_, range)| range.end)
+    }
+}
