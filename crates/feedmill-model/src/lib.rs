@@ -20,6 +20,7 @@ mod random;
 mod redact;
 mod scan;
 mod settings;
+mod signatures;
 mod units;
 mod wire;
 
@@ -44,6 +45,7 @@ pub use settings::secrets::{
 pub use settings::source_types::{OAuth2, PageRules, Pages, Urls};
 pub use settings::table::{Affects, SETTINGS, Setting, SettingKind, Settings};
 pub use settings::types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
+pub use signatures::unsigned_pairs;
 pub use units::{Every, Share, Size, Span, Time, millis};
 pub use wire::access::{Permission, Principal, Role, Via};
 pub use wire::command::{Action, Command, Decision, Verb};

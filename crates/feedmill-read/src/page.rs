@@ -253,7 +253,7 @@ fn key_hash(chunk: &Chunk, index: usize) -> Result<u64> {
 
 /// GraphQL reports failures, and throttling too, with status 200.
 fn reply_error(errors: &str) -> Error {
-    if errors.contains("THROTTLED") {
+    if errors.to_ascii_lowercase().contains("throttled") {
         return Error::new(Code::RateLimited, "the API is throttling the requests")
             .hint("ask for smaller pages, or raise `timeout` so that the scan can wait");
     }

@@ -44,7 +44,12 @@ impl Ftp {
     /// `scheme` is `ftp`, `ftpes` or `ftps`, and `more` holds further lines of configuration. With TLS, a data
     /// connection must resume the control connection's session.
     pub fn start(scheme: &'static str, more: &str) -> Ftp {
-        let ((mut process, (user, group)), tls) = (scratch(), TlsFiles::create());
+        Ftp::with_certificate(scheme, more, TlsFiles::create())
+    }
+
+    /// Like [`start`](Self::start), with this certificate.
+    pub fn with_certificate(scheme: &'static str, more: &str, tls: TlsFiles) -> Ftp {
+        let (mut process, (user, group)) = scratch();
         let dir = process.dir().to_owned();
         let name = output(Command::new("id").args(["-nu", &user.to_string()]));
         let mut config = format!(
@@ -83,6 +88,11 @@ impl Ftp {
         format!("{}://127.0.0.1:{}/{path}", self.scheme, self.port)
     }
 
+    /// Its port.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     /// The root of its certificate.
     pub fn ca_file(&self) -> &Path {
         &self.tls.root
@@ -99,13 +109,14 @@ pub struct Sftp {
     process: Process,
     owner: (u32, u32),
     port: u16,
+    more: String,
 }
 
 impl Sftp {
     /// Starts it with an ECDSA host key.
     pub fn start() -> Sftp {
         let (process, owner) = scratch();
-        let mut server = Sftp { process, owner, port: 0 };
+        let mut server = Sftp { process, owner, port: 0, more: String::new() };
         let dir = server.process.dir().display().to_string();
         let passwd = format!("{SSH_USER}:*:{}:{}::{dir}/files:/bin/sh\n", owner.0, owner.1);
         fs::write(format!("{dir}/passwd"), passwd).expect("a file");
@@ -130,6 +141,12 @@ impl Sftp {
             .to_owned()
     }
 
+    /// Restarts with these further lines of configuration.
+    pub fn configure(&mut self, more: &str) {
+        more.clone_into(&mut self.more);
+        self.run(self.port).expect("sshd starts again");
+    }
+
     fn make_key(&self, name: &str, kind: &str) -> PathBuf {
         let path = self.process.dir().join(name);
         let _ = fs::remove_file(&path);
@@ -146,8 +163,9 @@ impl Sftp {
         let keys: String = keys.map(|key| format!("HostKey {}\n", key.display())).collect();
         let config = format!(
             "ListenAddress 127.0.0.1:{port}\n{keys}AuthorizedKeysFile {}/authorized\nStrictModes no\nUsePAM no\n\
-             PasswordAuthentication no\nPidFile none\nSubsystem sftp internal-sftp\n",
-            dir.display()
+             PasswordAuthentication no\nPidFile none\nSubsystem sftp internal-sftp\n{}\n",
+            dir.display(),
+            self.more,
         );
         fs::write(dir.join("sshd.conf"), config).expect("a config file");
         let mut command = Command::new(runnable(&find_server("sshd", "openssh-server"), &dir));

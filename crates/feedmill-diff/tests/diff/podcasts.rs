@@ -42,7 +42,11 @@ fn a_host_move_keeps_every_key_and_announces_only_what_is_new() {
 fn a_new_signature_or_tracker_is_an_update_of_nothing() {
     for guid in ["a", ""] {
         let mut feed = after(&[(guid, "A", 1, "http://cdn.example/a.mp3?Expires=1")]);
-        for url in ["https://cdn.example/a.mp3?Expires=2", "https://pdst.fm/e/cdn.example/a.mp3"] {
+        for url in [
+            "https://cdn.example/a.mp3?Expires=2",
+            "https://cdn.example/a.mp3?sig=3",
+            "https://pdst.fm/e/cdn.example/a.mp3",
+        ] {
             let done = feed.scan(rss(&[(guid, "A", 1, url)]));
             let [change] = &done.changes[..] else { panic!("{:?}", done.changes) };
             assert_eq!((&change["op"], &change["entry_changed"]), (&json!("updated"), &json!([])));

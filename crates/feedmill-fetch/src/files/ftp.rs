@@ -1,6 +1,6 @@
 //! The FTP transport, with or without TLS.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +9,10 @@ use futures_util::future::BoxFuture;
 use rustls::client::Resumption;
 use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream, AsyncRustlsStream, TransferStream};
 use suppaftp::types::FileType;
-use suppaftp::{FtpError, FtpResult, Mode, Status};
+use suppaftp::{Encoding, FtpError, FtpResult, Mode, Status};
 use tokio::io::AsyncReadExt;
-use tokio::time::Instant;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
 
 use crate::body::spool::{BodyWriter, Spooler};
 use crate::files::connect::connect;
@@ -19,6 +20,7 @@ use crate::files::server::{
     self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
 };
 use crate::net::network::Network;
+use crate::source::byte_names;
 use crate::source::file_server::{FileServerSpec, Scheme};
 use crate::source::spec::Protocol;
 use crate::{Download, FetchError, Request, Transport, errors};
@@ -41,7 +43,7 @@ impl Transport for FtpTransport {
             };
             let mut server = self.log_in(spec, request).await?;
             let download = server::fetch(&mut server, spec, request, &self.spooler, self.clock).await?;
-            let _ = tokio::time::timeout(Duration::from_secs(1), server.control.quit()).await;
+            let _ = timeout(Duration::from_secs(1), server.control.quit()).await;
             Ok(download)
         };
         Box::pin(async move { Ok(server::within_deadline(request, fetching).await?) })
@@ -105,6 +107,15 @@ impl FtpTransport {
         // Data connections go to the address that the guard has allowed, whichever one the server names.
         control.set_passive_nat_workaround(true);
         control.set_mode(Mode::ExtendedPassive);
+        control.set_encoding(ByteNames).await;
+        // A firewall may drop a connection silently, and there must be time left to try the other mode.
+        let limit = self.network.connect_timeout.min(idle / 2);
+        let control = control.passive_stream_builder(move |address| {
+            Box::pin(async move {
+                let connected = timeout(limit, TcpStream::connect(address)).await;
+                connected.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(FtpError::ConnectionError)
+            })
+        });
         let chunk_bytes = self.spooler.budget.buffer_bytes;
         let deadline = request.deadline();
         Ok(FtpServer { control, may_fall_back, idle, chunk_bytes, deadline })
@@ -116,6 +127,20 @@ impl FtpTransport {
         config.alpn_protocols.clear();
         config.resumption = Resumption::in_memory_sessions(TLS_TICKETS);
         Ok(tokio_rustls::TlsConnector::from(Arc::new(config)).into())
+    }
+}
+
+/// Many servers pass a name's bytes as they are, so those go back unchanged.
+#[derive(Debug)]
+struct ByteNames;
+
+impl Encoding for ByteNames {
+    fn decode(&self, bytes: &[u8]) -> String {
+        byte_names::from_bytes(bytes)
+    }
+
+    fn encode(&self, text: &str) -> io::Result<Vec<u8>> {
+        Ok(byte_names::to_bytes(text))
     }
 }
 
@@ -131,20 +156,20 @@ struct FtpServer {
 type Transfer = TransferStream<AsyncRustlsStream>;
 
 impl FtpServer {
-    /// Starts a transfer, with `PASV` if the server does not know `EPSV`.
+    /// Starts a transfer, with `PASV` if the server does not know `EPSV`, or a firewall does not.
     async fn open(&mut self, command: &str) -> Result<FtpResult<Transfer>, Error> {
         loop {
             let opening =
                 self.control.custom_data_command(command, &[Status::AboutToSend, Status::AlreadyOpen]);
-            match unless_idle(self.idle, opening).await? {
-                Err(FtpError::UnexpectedResponse(reply))
-                    if self.may_fall_back && reply.status.code() >= 500 =>
-                {
-                    self.may_fall_back = false;
-                    self.control.set_mode(Mode::Passive);
-                }
-                opened => return Ok(opened.map(|(_, transfer)| transfer)),
+            let opened = unless_idle(self.idle, opening).await?;
+            let has_failed = match &opened {
+                Err(FtpError::UnexpectedResponse(reply)) => reply.status.code() >= 500,
+                opened => matches!(opened, Err(FtpError::ConnectionError(_))),
+            };
+            if !has_failed || !std::mem::take(&mut self.may_fall_back) {
+                return Ok(opened.map(|(_, transfer)| transfer));
             }
+            self.control.set_mode(Mode::Passive);
         }
     }
 
@@ -195,13 +220,18 @@ impl FileServer for FtpServer {
             }
         }
         self.confirm(transfer, listing.len() as u64).await?;
-        let listing = String::from_utf8_lossy(&listing);
+        let listing = byte_names::from_bytes(&listing);
         let names = listing.lines().filter_map(|line| line.rsplit('/').next());
         Ok(Some(names.filter(|name| is_wanted(name)).map(str::to_owned).collect()))
     }
 
     async fn stamp(&mut self, path: &str) -> Result<Option<Stamp>, Error> {
-        let size = unless_refused(unless_idle(self.idle, self.control.size(path)).await?)?;
+        let size = match unless_idle(self.idle, self.control.size(path)).await? {
+            Err(FtpError::UnexpectedResponse(reply)) if reply.status.code() == 450 => {
+                return Err(unreadable(path, "it is locked"));
+            }
+            size => unless_refused(size)?,
+        };
         if size.is_none() {
             // A folder is refused, but so is a file on a server without `SIZE`, or one that `RETR` will report.
             let here = unless_idle(self.idle, self.control.pwd()).await?.map_err(failed)?;

@@ -124,8 +124,11 @@ async fn read_folder(
 
 /// The size and the time of modification of a regular file.
 async fn stamp(path: &Path) -> Result<Option<(u64, Option<SystemTime>)>, Error> {
-    let found = tokio::fs::metadata(path).await.map_err(unreadable)?;
-    Ok(found.is_file().then(|| (found.len(), found.modified().ok())))
+    match tokio::fs::metadata(path).await {
+        // A link may lead nowhere.
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        found => found.map(|it| it.is_file().then(|| (it.len(), it.modified().ok()))).map_err(unreadable),
+    }
 }
 
 fn file_part(file: File, size: u64, modified: Option<SystemTime>, now: SystemTime) -> Part {

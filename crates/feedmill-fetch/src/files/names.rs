@@ -2,6 +2,12 @@
 
 use feedmill_model::{Code, Error, clip};
 
+use crate::source::byte_names::to_bytes;
+
+pub fn readable(name: &str) -> String {
+    String::from_utf8_lossy(&to_bytes(name)).into_owned()
+}
+
 pub fn was_rewritten(name: &str) -> Error {
     Error::new(Code::Truncated, format!("{} changed while it was downloaded", shown(name))).hint(
         "the next scan tries again; ask the publisher to upload under another name and then rename the file",
@@ -12,7 +18,7 @@ pub fn was_rewritten(name: &str) -> Error {
 pub fn shown(path: &str) -> String {
     let url = feedmill_model::MaskedUrl::from(format!(
         "ftp://host/{}",
-        clip(path.rsplit('/').next().unwrap_or(path), 200)
+        clip(&readable(path.rsplit('/').next().unwrap_or(path)), 200)
     ));
     let masked = url.to_string();
     let name = percent_encoding::percent_decode_str(masked.trim_start_matches("ftp://host/"))

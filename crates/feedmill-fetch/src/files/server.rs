@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 use twox_hash::XxHash3_64;
 
 use crate::body::spool::{BodyWriter, Spooler};
-use crate::files::names::{shown, was_rewritten};
+use crate::files::names::{readable, shown, was_rewritten};
 use crate::source::file_server::FileServerSpec;
 use crate::{Download, Request, Validators, errors, time};
 
@@ -27,6 +27,12 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// What a server no longer says proves nothing: a mailbox deletes or locks a file once it has been read.
+    fn contradicts(self, earlier: Stamp) -> bool {
+        self.size.zip(earlier.size).is_some_and(|(now, then)| now != then)
+            || self.modified.zip(earlier.modified).is_some_and(|(now, then)| now != then)
+    }
+
     /// The time of modification, taken as UTC, which is what both protocols ask for.
     fn time(self) -> Option<SystemTime> {
         SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(self.modified?.try_into().ok()?))
@@ -41,7 +47,7 @@ pub trait FileServer: Send {
         path: &str,
         is_wanted: &(dyn Fn(&str) -> bool + Sync),
     ) -> impl Future<Output = Result<Option<Vec<String>>, Error>> + Send;
-    /// The file's stamp, or `None` if it is a folder.
+    /// The file's stamp, or `None` if it is a folder, or a listed name that leads nowhere.
     fn stamp(&mut self, path: &str) -> impl Future<Output = Result<Option<Stamp>, Error>> + Send;
     /// Writes the file to `body`. It succeeds only if the server has confirmed the file's end.
     fn download(
@@ -76,6 +82,14 @@ pub async fn fetch(
                 }
                 files.extend(server.stamp(&name).await?.map(|stamp| (name, stamp)));
             }
+            let is_undated = files.iter().any(|(_, stamp)| stamp.modified.is_none());
+            if pattern.is_newest() && files.len() > 1 && is_undated {
+                return Err(Error::new(
+                    Code::File,
+                    "the server gives no times, so the newest file is unknown",
+                )
+                .hint("narrow `files` to one file, or ask the server's owner to allow the command MDTM"));
+            }
             pattern.choose(files, |(name, stamp)| (name, stamp.modified))?
         }
         None => {
@@ -96,14 +110,18 @@ pub async fn fetch(
         let part = download(server, name, *stamp, request, spooler).await?;
         let part = part.with_ending(Ending::of_file(stamp.time(), now));
         match is_folder {
-            true => bundle = Some(spooler.add_to_bundle(bundle, clip(name, 200), part, request).await?),
+            true => {
+                bundle = Some(spooler.add_to_bundle(bundle, clip(&readable(name), 200), part, request).await?)
+            }
             false => single = Some(part),
         }
     }
     // One file may have been rewritten while a later one was read, and the two would then be of different exports.
     for (name, stamp) in &files {
-        if server.stamp(name).await? != Some(*stamp) {
-            return Err(was_rewritten(name));
+        match server.stamp(name).await {
+            Ok(Some(now)) if now.contradicts(*stamp) => return Err(was_rewritten(name)),
+            Err(error) if error.code != Code::File => return Err(error),
+            _ => {}
         }
     }
     Ok(Download {

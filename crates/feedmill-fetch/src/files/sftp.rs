@@ -1,6 +1,7 @@
 //! The SFTP transport.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use russh::client::{self, Handle, KeyboardInteractiveAuthResponse};
 use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate};
+use russh::{cipher, kex};
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
@@ -16,6 +18,7 @@ use tokio::time::Instant;
 
 use crate::body::spool::{BodyWriter, Spooler};
 use crate::files::connect::connect;
+use crate::files::names::readable;
 use crate::files::server::{
     self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
 };
@@ -26,6 +29,16 @@ use crate::{Download, FetchError, Request, Transport, errors};
 
 /// The size of a read. A server that gives less is asked again for the rest.
 const BLOCK_BYTES: u32 = 128 << 10;
+/// The size of a read that every server must take.
+const SAFE_READ_BYTES: u32 = 32 << 10;
+/// What OpenSSH's client offers too, beyond russh's own choice.
+const MORE_KEY_EXCHANGES: [kex::Name; 5] = [
+    kex::ECDH_SHA2_NISTP256,
+    kex::ECDH_SHA2_NISTP384,
+    kex::ECDH_SHA2_NISTP521,
+    kex::DH_G16_SHA512,
+    kex::DH_G18_SHA512,
+];
 /// How many reads are in flight if the budget allows it, which fills a link of 200 MB/s with a delay of 20 ms.
 const READS_AHEAD: usize = 32;
 /// A server may ask several rounds of questions before it takes a password.
@@ -52,7 +65,8 @@ impl Transport for SftpTransport {
             let sftp = unless_idle(self.idle_timeout, start_sftp(&ssh, self.idle_timeout)).await??;
             let spooler = &self.spooler;
             let deadline = request.deadline();
-            let mut server = SftpServer { sftp, folder: String::new(), spooler, deadline };
+            let mut server =
+                SftpServer { sftp, folder: String::new(), read_bytes: BLOCK_BYTES.into(), spooler, deadline };
             server::fetch(&mut server, spec, request, spooler, self.clock).await
         };
         Box::pin(async move { Ok(server::within_deadline(request, fetching).await?) })
@@ -94,6 +108,8 @@ impl SftpTransport {
             let mut config = client::Config::default();
             config.window_size = 2 * BLOCK_BYTES * READS_AHEAD as u32;
             config.preferred.key = types.clone().into();
+            config.preferred.kex.to_mut().extend(MORE_KEY_EXCHANGES);
+            config.preferred.cipher.to_mut().push(cipher::AES_128_GCM);
             let socket = connect(&self.network, spec, request.typed).await?;
             let shown = Arc::new(OnceLock::new());
             let check = HostCheck { expected: expected.clone(), shown: Arc::clone(&shown) };
@@ -169,6 +185,8 @@ struct SftpServer<'a> {
     sftp: RawSftpSession,
     /// The folder that has been listed, with a slash at its end.
     folder: String,
+    /// The most that one read asks for.
+    read_bytes: AtomicU32,
     spooler: &'a Spooler,
     deadline: Instant,
 }
@@ -178,12 +196,16 @@ impl SftpServer<'_> {
     async fn read_block(&self, handle: &str, offset: u64) -> Result<Vec<u8>, SftpError> {
         let mut block = Vec::new();
         while let rest @ 1.. = BLOCK_BYTES.saturating_sub(block.len() as u32) {
+            let rest = rest.min(self.read_bytes.load(Relaxed));
             match self.sftp.read(handle, offset + block.len() as u64, rest).await {
                 Ok(read) if read.data.len() > rest as usize => return Err(SftpError::UnexpectedPacket),
                 Ok(read) if read.data.is_empty() => break,
                 Ok(read) if block.is_empty() => block = read.data,
                 Ok(read) => block.extend_from_slice(&read.data),
                 Err(error) if is_end(&error) => break,
+                Err(SftpError::Status(_)) if rest > SAFE_READ_BYTES => {
+                    self.read_bytes.store(SAFE_READ_BYTES, Relaxed)
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -226,12 +248,19 @@ impl FileServer for SftpServer<'_> {
     }
 
     async fn stamp(&mut self, path: &str) -> Result<Option<Stamp>, Error> {
-        let found = self
-            .sftp
-            .stat(format!("{}{path}", self.folder))
-            .await
-            .map_err(|error| refused(path, error))?
-            .attrs;
+        let found = match self.sftp.stat(format!("{}{path}", self.folder)).await {
+            Ok(found) => found.attrs,
+            // The SFTP library replaces the bytes of such a name, which then names no file.
+            Err(SftpError::Status(_)) if readable(path).contains(char::REPLACEMENT_CHARACTER) => {
+                return Err(unreadable(path, "its name is not UTF-8").hint("ask the publisher to rename it"));
+            }
+            Err(SftpError::Status(it))
+                if it.status_code == StatusCode::NoSuchFile && !self.folder.is_empty() =>
+            {
+                return Ok(None);
+            }
+            Err(error) => return Err(refused(path, error)),
+        };
         Ok((!found.file_type().is_dir())
             .then(|| Stamp { size: found.size, modified: found.mtime.map(i64::from) }))
     }
@@ -290,3 +319,6 @@ fn failed(cause: impl Display) -> Error {
     )
     .hint("check the port, and that the server offers SFTP with a modern key exchange and cipher")
 }
+
+#[cfg(test)]
+mod tests;

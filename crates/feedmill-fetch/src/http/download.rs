@@ -205,6 +205,9 @@ impl HttpDownload<'_> {
                 "credentials and headers do not follow a redirect to another origin; \
                 if you trust this one, set `url` to it",
             );
+        } else if failed.error.http_status == Some(401) && hop.token.is_some() {
+            let hint = "the API refuses a new token: check its scope, and whether `oauth2` must name a `header` for it";
+            failed.error = failed.error.hint(hint);
         }
         failed
     }

@@ -17,7 +17,7 @@ pub struct Hop<'a> {
     pub url: &'a Url,
     pub spec: &'a HttpSpec,
     pub typed: bool,
-    /// The `Authorization` header that `oauth2` has given.
+    /// The value of the header that `oauth2` has given.
     pub token: Option<&'a HeaderValue>,
     pub cookies: &'a CookieJar,
     pub validators: Option<&'a Validators>,
@@ -45,7 +45,7 @@ impl Hop<'_> {
             headers.insert(name, value.clone());
         }
         if let Some(token) = self.token.filter(|_| self.spec.is_own_origin(&url)) {
-            headers.insert(AUTHORIZATION, token.clone());
+            headers.insert(self.spec.options().token_header.clone().unwrap_or(AUTHORIZATION), token.clone());
         }
         self.cookies.write(&url, &mut headers);
         if let Some(validators) = self.validators {

@@ -37,14 +37,14 @@ struct Account {
 /// What the token endpoint last granted.
 #[derive(Default)]
 struct Grant {
-    /// The `Authorization` header, and when to renew it.
+    /// The token's header, and when to renew it.
     token: Option<(HeaderValue, Instant)>,
     /// Whether the endpoint took the credentials in the form, and not in a Basic header.
     uses_form: bool,
 }
 
 impl Tokens {
-    /// The `Authorization` header for `request`. A new token is asked for if the stored one is the `refused` one.
+    /// The token's header for `request`. A new token is asked for if the stored one is the `refused` one.
     pub async fn get(
         &self,
         transport: &dyn Transport,
@@ -73,7 +73,7 @@ impl Tokens {
         Ok(token)
     }
 
-    /// The `Authorization` header that was last issued for these credentials.
+    /// The token's header that was last issued for these credentials.
     pub fn latest(&self, credentials: &OAuth2) -> Option<String> {
         Some(self.accounts().get(credentials)?.latest.as_ref()?.to_str().ok()?.to_owned())
     }
@@ -100,7 +100,9 @@ async fn ask(
     let [id, secret] = [&credentials.client_id, &credentials.client_secret].map(|part| part.expose());
     let in_form = [("client_id", id), ("client_secret", secret)].into_iter().filter(|_| uses_form);
     let scope = credentials.scope.as_ref().map(|scope| ("scope", scope.expose()));
-    let pairs = [("grant_type", "client_credentials")].into_iter().chain(scope).chain(in_form);
+    let usual = [("grant_type", "client_credentials")].into_iter().chain(scope).chain(in_form);
+    let params = credentials.params.iter().map(|(name, value)| (name.as_str(), value.expose()));
+    let pairs = usual.filter(|(name, _)| !credentials.params.contains_key(*name)).chain(params);
     let form = Serializer::new(String::new()).extend_pairs(pairs).finish();
     let encoded =
         [id, secret].map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>());
@@ -111,7 +113,7 @@ async fn ask(
     let refused = |cause: &str| {
         Error::new(Code::Login, format!("the token endpoint {cause}"))
             .at(credentials.token_url.to_string())
-            .hint("check `token_url`, `client_id`, `client_secret` and `scope` in `oauth2`")
+            .hint("check `token_url`, `client_id`, `client_secret`, `scope` and `params` in `oauth2`")
     };
     let download = match transport.fetch(Request { typed: feed.typed, ..Request::new(&source) }).await {
         Err(FetchError { error: Error { http_status: Some(status @ 300..=428), .. }, .. }) => {
@@ -121,7 +123,9 @@ async fn ask(
     };
     let reply = download.body.map(fields).unwrap_or_default();
     let token = reply.get("access_token").and_then(Value::as_str).filter(|token| !token.is_empty());
-    let token = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
+    let is_bearer = credentials.header.as_ref().is_none_or(|name| name.eq_ignore_ascii_case("authorization"));
+    let scheme = if is_bearer { "Bearer " } else { "" };
+    let token = token.and_then(|token| HeaderValue::try_from([scheme, token].concat()).ok());
     let mut token = token.ok_or_else(|| refused("gave no token"))?;
     token.set_sensitive(true);
     let seconds = reply

@@ -83,11 +83,10 @@ pub fn max_age(headers: &HeaderMap) -> Option<Duration> {
 }
 
 fn retry_after(headers: &HeaderMap, clock: Clock) -> Option<Duration> {
-    let wait = match headers.get(RETRY_AFTER)?.to_str().ok()?.parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => {
-            dates::in_header(headers, RETRY_AFTER)?.duration_since(dates::sent_at(headers, clock)).ok()?
-        }
+    let wait = match headers.get(RETRY_AFTER)?.to_str().ok()?.parse::<f64>() {
+        // Shopify writes `2.0`.
+        Ok(seconds @ 0.0..) => Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
+        _ => dates::in_header(headers, RETRY_AFTER)?.duration_since(dates::sent_at(headers, clock)).ok()?,
     };
     Some(wait.min(MAX_RETRY_AFTER))
 }
@@ -95,6 +94,18 @@ fn retry_after(headers: &HeaderMap, clock: Clock) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn retry_after_may_have_a_fraction() {
+        let week = MAX_RETRY_AFTER.as_millis();
+        for (text, millis) in
+            [("2", Some(2000)), ("2.5", Some(2500)), ("1e99", Some(week)), ("-1", None), ("NaN", None)]
+        {
+            let headers = HeaderMap::from_iter([(RETRY_AFTER, text.parse().unwrap())]);
+            let wait = retry_after(&headers, Clock::new(|| feedmill_model::Time(0)));
+            assert_eq!(wait.map(|wait| wait.as_millis()), millis, "{text}");
+        }
+    }
 
     #[test]
     fn every_line_of_cache_control_counts() {

@@ -8,4 +8,5 @@ pub mod failures;
 pub mod keep_alive;
 mod name_servers;
 pub mod network;
+mod self_signed;
 pub mod tls;

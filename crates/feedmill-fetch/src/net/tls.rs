@@ -14,6 +14,7 @@ use rustls_platform_verifier::Verifier;
 
 use crate::config::config_error;
 use crate::errors;
+use crate::net::self_signed::WithSelfSigned;
 
 /// How many hosts' TLS sessions are kept for resumption. Each holds its certificate chain, a few KiB.
 const TLS_HOSTS: usize = 2048;
@@ -28,13 +29,14 @@ pub fn without_trust() -> Result<ClientConfig, Error> {
 /// Reads the system's roots and ours, which takes long enough to keep it off tokio's workers.
 pub async fn load_trust(ca_file: Option<PathBuf>) -> Result<ClientConfig, Error> {
     let load = move || {
-        let extra = ca_file.as_deref().map(read_roots).transpose()?.unwrap_or_default();
+        let listed = ca_file.as_deref().map(read_roots).transpose()?.unwrap_or_default();
         let builder = start_tls()?;
-        let verifier =
-            Verifier::new_with_extra_roots(extra, builder.crypto_provider().clone()).map_err(|error| {
+        let verifier = Verifier::new_with_extra_roots(listed.clone(), builder.crypto_provider().clone())
+            .map_err(|error| {
                 Error::new(Code::Tls, format!("the trust store could not be loaded: {error}"))
                     .hint("install the package ca-certificates, or set `ca_file` under [fetch]")
             })?;
+        let verifier = WithSelfSigned { verifier, listed };
         // The platform's verifier is a full one; `dangerous` is just how rustls accepts it.
         let mut config = finish_tls(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)));
         config.resumption = Resumption::in_memory_sessions(TLS_HOSTS * TICKETS_PER_HOST);

@@ -9,6 +9,8 @@ use percent_encoding::percent_decode_str;
 use russh::keys::{PrivateKey, decode_secret_key};
 use url::Url;
 
+use crate::source::byte_names;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scheme {
     Ftp,
@@ -78,7 +80,8 @@ impl FileServerSpec {
         }
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         // A file's name may have a question mark.
-        let path = decode(&url[url::Position::BeforePath..url::Position::AfterQuery]);
+        let path = percent_decode_str(&url[url::Position::BeforePath..url::Position::AfterQuery]);
+        let path = byte_names::from_bytes(&Vec::from_iter(path));
         let path = match scheme {
             Scheme::Sftp => path.strip_prefix("/~/").unwrap_or(if path == "/~" { "" } else { &path }),
             _ => path.strip_prefix('/').unwrap_or(&path),

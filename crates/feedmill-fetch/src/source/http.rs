@@ -45,6 +45,8 @@ pub struct HttpOptions {
     /// The form to POST to a token endpoint, whose redirects are not followed.
     pub form: Option<Bytes>,
     pub oauth2: Option<OAuth2>,
+    /// The header that `oauth2` names for its token.
+    pub token_header: Option<HeaderName>,
     /// The header that `pages` takes the total from.
     pub total_header: Option<String>,
 }
@@ -68,6 +70,7 @@ impl HttpSpec {
             json: settings.body.as_ref().map(Body::expose),
             form: None,
             oauth2: settings.oauth2.clone(),
+            token_header: token_header(settings).ok().flatten(),
             total_header: settings.page_rules().and_then(|rules| rules.total_header()).map(str::to_owned),
         };
         Self { url, options: (options != *NO_OPTIONS).then(|| Box::new(options)) }
@@ -173,6 +176,17 @@ pub fn parse_header(name: &str, value: &Secret) -> Result<Header, Error> {
     })?;
     value.set_sensitive(true);
     Ok((name, value))
+}
+
+pub fn token_header(settings: &Settings) -> Result<Option<HeaderName>, Error> {
+    let name = settings.oauth2.as_ref().and_then(|oauth2| oauth2.header.as_ref());
+    name.map(|name| parse_header(name, &Secret::default()).map(|(name, _)| name)).transpose().map_err(|_| {
+        Error::bad_setting(
+            "oauth2",
+            "its `header` is no header that can be set",
+            "give a name such as X-Api-Token",
+        )
+    })
 }
 
 /// The credentials in a URL, as a header for basic authentication.

@@ -1,5 +1,6 @@
 //! Where a feed is and how to ask for it. Nothing here does I/O.
 
+pub mod byte_names;
 pub mod file_server;
 pub mod http;
 pub mod page_request;

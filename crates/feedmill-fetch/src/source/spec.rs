@@ -8,7 +8,9 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::source::file_server::{FileServerSpec, Scheme};
-use crate::source::http::{HttpSpec, URL_HINT, check_url, parse_header, parse_proxy, parse_url};
+use crate::source::http::{
+    HttpSpec, URL_HINT, check_url, parse_header, parse_proxy, parse_url, token_header,
+};
 use crate::source::placeholders;
 
 /// The largest reply of a token endpoint.
@@ -182,6 +184,7 @@ fn check_http_settings(settings: &Settings, is_http: bool) -> Result<(), Error> 
             "give the token endpoint's whole URL",
         ));
     }
+    token_header(settings)?;
     placeholders::check(settings)
 }
 

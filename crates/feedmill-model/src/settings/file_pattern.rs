@@ -42,6 +42,11 @@ impl FilePattern {
         })
     }
 
+    /// Whether only the file that was changed last counts.
+    pub fn is_newest(&self) -> bool {
+        self.is_newest
+    }
+
     /// Whether a file's path or name fits. A hidden file never does, and an unfinished one only if the pattern
     /// names its ending.
     pub fn matches(&self, path: &str) -> bool {

@@ -1,5 +1,7 @@
 //! The types of the settings for sources that have several parts, or need a token.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
@@ -120,6 +122,12 @@ pub struct OAuth2 {
     /// The scopes to ask for, separated by spaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scope: Option<Secret>,
+    /// The header that takes the bare token, in place of `Authorization: Bearer`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+    /// Further fields of the form that asks for a token, such as `audience`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, Secret>,
 }
 
 impl Serialize for OAuth2 {
@@ -154,5 +162,6 @@ impl VisitSecrets for OAuth2 {
         if let Some(scope) = &mut self.scope {
             visit("scope", Sensitive::Text(scope));
         }
+        self.params.iter_mut().for_each(|(name, value)| value.visit_secrets(name, visit));
     }
 }

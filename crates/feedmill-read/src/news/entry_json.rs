@@ -20,6 +20,10 @@ impl Entry<'_> {
         let base = base.as_deref();
         let is_rss = item.text(&["id"]).is_none();
         let number = |paths: &[&str]| item.text(paths)?.parse::<u32>().ok();
+        // An episode between two others may have a number such as 12.5.
+        let episode =
+            item.text(&["itunes:episode", "podcast:episode"]).and_then(|text| text.parse::<f64>().ok());
+        let episode = episode.filter(|it| (0.0..=u32::MAX.into()).contains(it));
         let file = |node: NewsNode| {
             let url = absolute(node.base(base).as_deref(), node.text(&["@url"])?);
             let [kind, language, rel] = ["@type", "@language", "@rel"].map(|name| node.text(&[name]));
@@ -46,7 +50,7 @@ impl Entry<'_> {
             "author": item.text(&AUTHORS),
             "updated": UPDATED.iter().find_map(|name| time::date(item.text(&[name])?)).map(|time| time.to_string()),
             "season": number(&["itunes:season", "podcast:season"]),
-            "episode": number(&["itunes:episode", "podcast:episode"]),
+            "episode": episode.map(|it| if it.fract() == 0.0 { json!(it as u32) } else { json!(it) }),
             "episode_type": episode_type.filter(|kind| ["full", "trailer", "bonus"].contains(&kind.as_str())),
             "explicit": item.flag(&["itunes:explicit"]),
             "transcripts": (!transcripts.is_empty()).then_some(transcripts),

@@ -1,5 +1,7 @@
 //! A media URL without what changes while its file stays the same: its scheme, tracking prefixes and signature.
 
+use feedmill_model::unsigned_pairs;
+
 /// Hosts that count a download and redirect to the URL that follows in their path.
 const TRACKERS: [&str; 14] = [
     "podtrac.com",
@@ -17,25 +19,8 @@ const TRACKERS: [&str; 14] = [
     "pfx.vpixl.com",
     "media.blubrry.com",
 ];
-/// Query parameters that sign or count a download, in lower case. Any other may be what names the episode.
-const VOLATILE: [&str; 16] = [
-    "expires",
-    "policy",
-    "signature",
-    "key-pair-id",
-    "awsaccesskeyid",
-    "googleaccessid",
-    "token-time",
-    "token-hash",
-    "hdnts",
-    "__token__",
-    "updated",
-    "aid",
-    "feed",
-    "awcollectionid",
-    "awepisodeid",
-    "dest-id",
-];
+/// Query parameters that time or count a download, in lower case. Any other may be what names the episode.
+const VOLATILE: [&str; 7] = ["expires", "updated", "aid", "feed", "awcollectionid", "awepisodeid", "dest-id"];
 const VOLATILE_STARTS: [&str; 3] = ["x-amz-", "x-goog-", "utm_"];
 /// These name the episode if the path is a script's, so they are dropped only beside a file's name.
 const MAY_NAME_EPISODE: [&str; 3] = ["aid", "feed", "awepisodeid"];
@@ -56,7 +41,7 @@ pub fn stable_url(url: &str) -> String {
             VOLATILE.contains(&&*name) || VOLATILE_STARTS.iter().any(|start| name.starts_with(start));
         name.is_empty() || is_known && (is_file || !MAY_NAME_EPISODE.contains(&&*name))
     };
-    let kept: Vec<_> = query.split('&').filter(|pair| !is_volatile(pair)).collect();
+    let kept: Vec<_> = unsigned_pairs(query).filter(|pair| !is_volatile(pair)).collect();
     let (host, path) = place.split_once('/').unwrap_or((place, ""));
     format!("{}/{path}?{}", host.to_ascii_lowercase(), kept.join("&"))
 }
@@ -112,6 +97,8 @@ mod tests {
             "https://op3.dev/e/pg=ab-cd/https%3A//pdst.fm/e/https:/cdn.example/a/1.mp3?updated=17",
             "https://media.blubrry.com/show/cdn.example/a/1.mp3?Expires=1&Signature=x~&Key-Pair-Id=K#t=1",
             "https://cdn.example/a/1.mp3?X-Amz-Date=1&token-hash=2&aid=rss_feed&awEpisodeId=3",
+            "https://cdn.example/a/1.mp3?sig=a1&exp=17",
+            "https://cdn.example/a/1.mp3?hmac=a1&token-time=17",
         ] {
             assert_eq!(stable_url(url), stable_url("https://cdn.example/a/1.mp3"), "{url}");
         }

@@ -18,6 +18,21 @@ const MONTHS: [&str; 12] = [
     "nov ноя",
     "dec dez déc dic дек",
 ];
+/// How the name of a zone such as `America/Los_Angeles` starts.
+const AREAS: [&str; 12] = [
+    "africa/",
+    "america/",
+    "antarctica/",
+    "arctic/",
+    "asia/",
+    "atlantic/",
+    "australia/",
+    "canada/",
+    "europe/",
+    "indian/",
+    "pacific/",
+    "us/",
+];
 /// Minutes east of UTC. An abbreviation that several zones share has its most common meaning in feeds.
 const ZONES: [(&str, i64); 27] = [
     ("hst", -600),
@@ -49,14 +64,15 @@ const ZONES: [(&str, i64); 27] = [
     ("nzdt", 780),
 ];
 
-/// A date without a known zone is taken as UTC. One that could be two days, such as `03/04/2024`, gives None.
+/// A date without a known zone is taken as UTC. One that could be two days, such as `03/04/2024`, gives None. So does one
+/// whose zone is only named after a place, since its offset takes a database of zones.
 pub fn date(text: &str) -> Option<Timestamp> {
     let text = text.split('(').next()?.trim().to_lowercase();
     if matches!(text.len(), 10 | 13) && text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Timestamp::from_second(text[..10].parse().ok()?).ok();
     }
     let (before, seconds, after) = clock(&text).unwrap_or((&text, 0, ""));
-    let (words, offset) = zone(after)?;
+    let (words, offset) = zone(&after.replace("a.m", "am").replace("p.m", "pm"))?;
     let hour = seconds / 3600;
     let seconds = match words.split(|c: char| !c.is_alphabetic()).find(|word| matches!(*word, "am" | "pm")) {
         Some("pm") if hour < 12 => seconds + 12 * 3600,
@@ -87,6 +103,8 @@ fn clock(text: &str) -> Option<(&str, i64, &str)> {
 
 /// What follows the time of day, less any numeric offset, and the offset in minutes.
 fn zone(text: &str) -> Option<(String, i64)> {
+    let place = text.split([' ', '[']).find(|word| AREAS.iter().any(|area| word.starts_with(area)));
+    let text = &place.map_or(text.to_owned(), |place| text.replace(place, ""));
     if let Some(at) = text.find(['+', '-']) {
         let rest = text[at + 1..].trim_start_matches(|c: char| c.is_ascii_digit() || c == ':');
         let digits = text[at + 1..text.len() - rest.len()].replace(':', "");
@@ -97,8 +115,9 @@ fn zone(text: &str) -> Option<(String, i64)> {
         }
     }
     let named = |word: &str| ZONES.iter().find(|(names, _)| names.split(' ').any(|name| name == word));
-    let minutes = text.split(|c: char| !c.is_alphabetic()).find_map(named).map_or(0, |(_, minutes)| *minutes);
-    Some((text.to_owned(), minutes))
+    let minutes = text.split(|c: char| !c.is_alphabetic()).find_map(named).map(|(_, minutes)| *minutes);
+    let is_utc = place.is_none() || text.starts_with('z');
+    Some((text.to_owned(), minutes.or(is_utc.then_some(0))?))
 }
 
 fn day(text: &str) -> Option<Date> {
@@ -181,6 +200,10 @@ mod tests {
             "Wed, 06 Mar 2024 00:00:00 ACST",
             "Tue, 05 Mar 2024 22:30:00 SGT",
             "Tue, 05 Mar 2024 11:30:00 BRT",
+            "March 5, 2024 2:30:00 p.m.",
+            "Tue, 05 Mar 2024 09:30:00 -0500 America/Port-au-Prince",
+            "2024-03-05T15:30:00+01:00[Europe/Sarajevo]",
+            "Tue, 05 Mar 2024 14:30:00 Etc/UTC",
             "1709649000",
         ];
         for text in cases {
@@ -195,6 +218,9 @@ mod tests {
 
     #[test]
     fn a_doubtful_date_is_left_out() {
+        for zone in ["America/Los_Angeles", "America/Marigot"] {
+            assert_eq!(date(&format!("Sat, 03 Oct 2026 20:21:00 {zone}")), None, "{zone}");
+        }
         for text in ["03/04/2024", "yesterday", "31 Feb 2024", "Mon, 01 Jan 0001 00:00:00 GMT", "", "99999:1"]
         {
             assert_eq!(date(text), None, "{text}");

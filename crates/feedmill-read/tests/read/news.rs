@@ -72,6 +72,17 @@ fn xhtml_content_is_its_markup() {
 }
 
 #[test]
+fn an_episode_between_two_others_keeps_its_fraction() {
+    for (text, number) in
+        [("12.5", json!(12.5)), ("12.0", json!(12)), ("-1", json!(null)), ("NaN", json!(null))]
+    {
+        let feed =
+            read(rss(&format!("<item><guid>g</guid><podcast:episode>{text}</podcast:episode></item>")));
+        assert_eq!(feed.entries[0]["episode"], number, "{text}");
+    }
+}
+
+#[test]
 fn an_episode_has_what_its_screen_needs() {
     let feed = read(rss(
         r#"<it:block>Yes</it:block><podcast:locked>no</podcast:locked><it:new-feed-url>https://b.example</it:new-feed-url>

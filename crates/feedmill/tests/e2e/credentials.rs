@@ -18,7 +18,7 @@ fn one_token_serves_all_feeds_and_is_renewed_once_after_a_401() {
     let counter = Arc::clone(&issued);
     // This endpoint takes the credentials only in the form.
     stack.server.handle("/token", move |request| {
-        let form = "grant_type=client_credentials&scope=read+all&client_id=app&client_secret=s3cret%2B%2F%3D";
+        let form = "grant_type=client_credentials&scope=read+all&client_id=app&client_secret=s3cret%2B%2F%3D&audience=catalog";
         if request.posted.as_deref() != Some(form) || request.header("authorization").is_some() {
             return Reply::status(401).body(format!("no such client: {SECRET}"));
         }
@@ -40,7 +40,8 @@ fn one_token_serves_all_feeds_and_is_renewed_once_after_a_401() {
     }
     let daemon = stack.site.daemon();
     let put = |id: &str, secret: &str| {
-        let oauth2 = json!({"token_url": stack.url("token"), "client_id": "app", "client_secret": secret, "scope": "read all"});
+        let oauth2 = json!({"token_url": stack.url("token"), "client_id": "app", "client_secret": secret, "scope": "read all",
+            "params": {"audience": "catalog"}});
         stack.send(json!({"op": "put", "feed": {"id": id, "url": stack.url(id), "oauth2": oauth2}}));
     };
     put("a", SECRET);

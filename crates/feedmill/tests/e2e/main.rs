@@ -32,6 +32,8 @@ mod limits;
 mod managing;
 mod merge_model;
 mod messages;
+#[cfg(all(feature = "ftp", feature = "sftp"))]
+mod odd_servers;
 mod one_shot;
 mod origins;
 mod outages;

@@ -64,13 +64,25 @@ fn assert_reads_documented(id: &str, server: &Server, requests: usize) {
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
 }
 
+/// An endpoint that takes client credentials only in the form, as the docs of Shopify and Shopware have it.
+fn issue_tokens(server: &Server, path: &str) {
+    server.handle(path, |request| match request.posted.as_deref() {
+        Some("grant_type=client_credentials&client_id=k&client_secret=t0ken") => {
+            ok(json!({"access_token": "gr4nted", "scope": "read_products", "expires_in": 86399}))
+        }
+        _ => Reply::status(400),
+    });
+}
+
 #[test]
 fn shopify_rest_is_followed_by_its_link_header() {
     let server = Server::http();
+    issue_tokens(&server, "/admin/oauth/access_token");
     let path = "/admin/api/2026-10/products.json";
     server.handle(path, move |request| {
         let start = number(request, "page_info").unwrap_or(0);
-        if request.header("x-shopify-access-token") != Some("t0ken")
+        if request.header("x-shopify-access-token") != Some("gr4nted")
+            || request.header("authorization").is_some()
             || start > 0 && request.param("status").is_some()
         {
             return Reply::status(400);
@@ -85,7 +97,7 @@ fn shopify_rest_is_followed_by_its_link_header() {
         ok(json!({"products": page(start)}))
             .header("Link", &links.into_iter().flatten().collect::<Vec<_>>().join(", "))
     });
-    assert_reads_documented("shopify", &server, 3);
+    assert_reads_documented("shopify", &server, 2 + 3);
 }
 
 fn graphql(server: &Server, path: &str, fault: impl Fn(usize) -> Option<Value> + Send + Sync + 'static) {
@@ -102,12 +114,64 @@ fn graphql(server: &Server, path: &str, fault: impl Fn(usize) -> Option<Value> +
 
 #[test]
 fn shopify_graphql_is_followed_by_its_cursor_and_waits_when_throttled() {
-    let (server, asked) = (Server::http(), AtomicUsize::new(0));
-    let throttled = json!({"errors": [{"message": "Throttled", "extensions": {"code": "THROTTLED"}}]});
-    graphql(&server, "/admin/api/2026-10/graphql.json", move |_| {
-        (asked.fetch_add(1, Relaxed) == 1).then(|| throttled.clone())
+    let message = json!({"message": "Throttled"});
+    for error in [json!({"message": "Slow down", "extensions": {"code": "THROTTLED"}}), message] {
+        let (server, asked) = (Server::http(), AtomicUsize::new(0));
+        issue_tokens(&server, "/admin/oauth/access_token");
+        graphql(&server, "/admin/api/2026-10/graphql.json", move |_| {
+            (asked.fetch_add(1, Relaxed) == 1).then(|| json!({"errors": [error]}))
+        });
+        assert_reads_documented("shopify-graphql", &server, 2 + 4);
+        assert_eq!(server.requests()[5].header("x-shopify-access-token"), Some("gr4nted"));
+    }
+}
+
+#[test]
+fn shopware_is_searched_page_by_page() {
+    let server = Server::http();
+    issue_tokens(&server, "/api/oauth/token");
+    server.handle("/api/search/product", |request| {
+        let body: Value = serde_json::from_str(request.posted.as_ref().unwrap()).unwrap();
+        // Without that `Accept`, the reply would be in the form of JSON:API.
+        if [request.header("authorization"), request.header("accept")]
+            != [Some("Bearer gr4nted"), Some("application/json")]
+        {
+            return Reply::status(401);
+        }
+        let data = page(body["page"].as_u64().unwrap() as usize * 10 - 10);
+        let total = if body["total-count-mode"] == 1 { 25 } else { data.len() };
+        ok(json!({"total": total, "data": data, "aggregations": []}))
     });
-    assert_reads_documented("shopify-graphql", &server, 4);
+    assert_reads_documented("shopware", &server, 2 + 3);
+}
+
+#[test]
+fn an_odata_catalogue_in_atom_is_a_full_feed() {
+    let server = Server::http();
+    let serve = |count: usize, last_price: u32| {
+        server.handle("/p", move |request| {
+            let start = number(request, "skip").unwrap_or(0);
+            let entry = |id| {
+                let price = if id == 12 { last_price } else { 5 };
+                format!(
+                    "<entry><id>https://shop.example/Products({id})</id><title/><content type='application/xml'><m:properties>\
+                     <d:ProductID>{id}</d:ProductID><d:UnitPrice>{price}</d:UnitPrice></m:properties></content></entry>"
+                )
+            };
+            let entries: String = (start..count.min(start + 5)).map(entry).collect();
+            let next = if start < 10 { format!("<link rel='next' href='?skip={}'/>", start + 5) } else { String::new() };
+            let odata = "http://schemas.microsoft.com/ado/2007/08/dataservices";
+            Reply::ok(format!(
+                "<feed xmlns='http://www.w3.org/2005/Atom' xmlns:d='{odata}' xmlns:m='{odata}/metadata'>{entries}{next}</feed>"
+            ))
+        });
+    };
+    let site = site(&server, "");
+    serve(15, 5);
+    assert_eq!(scan(&site).exits(0).lines().len(), 15);
+    serve(14, 6);
+    let changes = scan(&site).exits(0).lines();
+    assert_eq!(Vec::from_iter(changes.iter().map(|change| &change["op"])), ["updated", "removed"]);
 }
 
 #[test]

@@ -18,6 +18,8 @@ pub struct FieldStats<'a> {
     pub(super) full_records: Vec<usize>,
     /// The path of a list of variants, if a record has several.
     pub variants: Option<String>,
+    /// Whether the records are the entities of an OData service, which Atom only wraps.
+    has_entities: bool,
     /// The statistics of each object that the records have as a field.
     pub(super) nested: Vec<FieldStats<'a>>,
 }
@@ -61,6 +63,7 @@ impl<'a> FieldStats<'a> {
                 .iter()
                 .find_map(|it| variant_list(tree, *it))
                 .map(|path| format!("{prefix}{path}")),
+            has_entities: records.first().is_some_and(|first| is_entity(tree, *first)),
             nested: nested.collect(),
         }
     }
@@ -84,7 +87,8 @@ impl<'a> FieldStats<'a> {
         let has = |test: &dyn Fn(&Column) -> bool| self.usual().any(test);
         let is_price =
             |column: &Column| column.name.eq_ignore_ascii_case("price") || column.name == "g:price";
-        has(&|column| column.name == "g:id")
+        self.has_entities
+            || has(&|column| column.name == "g:id")
             || has(&is_price) && has(&|column| column.name != "guid" && column.meaning.id_rank.is_some())
     }
 
@@ -93,6 +97,12 @@ impl<'a> FieldStats<'a> {
         columns.sort_by_key(|column| column.name);
         columns.into_iter()
     }
+}
+
+/// An entity has its properties in its `content`, or beside that if it stands for a file.
+fn is_entity(tree: &Tree, entry: Value) -> bool {
+    let has_properties = |value| tree.fields(value).any(|(name, _)| name == "m:properties");
+    has_properties(entry) || has_properties(tree.get(entry, "content"))
 }
 
 fn variant_list(tree: &Tree, record: Value) -> Option<String> {

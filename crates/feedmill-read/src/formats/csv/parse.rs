@@ -233,7 +233,7 @@ pub fn extract_key<'a>(row: &'a [u8], table: &Table, column: usize, is_utf8: boo
     let rest = &row[key_start..];
     let mut cell = &rest[..memchr(dialect.delimiter, rest).unwrap_or(rest.len())];
     let first = || row.iter().take_while(|byte| **byte != dialect.delimiter);
-    if !is_utf8 && !(cell.is_ascii() && first().all(u8::is_ascii)) {
+    if !(is_utf8 || cell.is_ascii() && first().all(u8::is_ascii)) {
         return None;
     }
     // A row with nothing but its key has a problem.
