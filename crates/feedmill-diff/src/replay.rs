@@ -89,8 +89,18 @@ pub fn export(
     if !matches!(only, Only::All) {
         return export_page(head, only, 0..usize::MAX, blocks, records);
     }
+    export_passing(head, || |_: &str, _: &[u8]| true, blocks, records)
+}
+
+/// Writes the records that pass a test of their key and body, of which each thread makes its own.
+pub(crate) fn export_passing<Test: FnMut(&str, &[u8]) -> bool>(
+    head: &[u8],
+    new_test: impl Fn() -> Test + Sync + Send,
+    blocks: &mut dyn Blocks,
+    records: &mut dyn ChangeWriter,
+) -> Result<()> {
     Snapshot::load(head, blocks, &|_| Ok(()))?
-        .for_each_record(|key, body| records.write(Change::exported(key, body)))
+        .sweep(new_test, |key, body| records.write(Change::exported(key, body)))
 }
 
 /// Writes every record in the order of [`export_page`].

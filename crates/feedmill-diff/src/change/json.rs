@@ -53,12 +53,31 @@ impl<'a> Iterator for RawFields<'a> {
 fn string_length(json: &[u8]) -> Option<usize> {
     let mut at = 1;
     loop {
-        at += memchr2(b'"', b'\\', json.get(at..)?)? + 1;
+        at += find_quote_or_backslash(json.get(at..)?)? + 1;
         if json[at - 1] == b'"' {
             return Some(at);
         }
         at += 1;
     }
+}
+
+/// Most strings are so short that calling `memchr2` takes longer than looking at their first words here.
+#[inline(always)]
+fn find_quote_or_backslash(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    // The lowest bit that this sets is in the first byte of `word` that equals `byte`.
+    let marks = |word: u64, byte: u8| {
+        let zeroed = word ^ (ONES * u64::from(byte));
+        zeroed.wrapping_sub(ONES) & !zeroed & (ONES << 7)
+    };
+    let mut at = 0;
+    for word in text.as_chunks().0.iter().take(8).copied().map(u64::from_le_bytes) {
+        match marks(word, b'"') | marks(word, b'\\') {
+            0 => at += 8,
+            found => return Some(at + found.trailing_zeros() as usize / 8),
+        }
+    }
+    Some(at + memchr2(b'"', b'\\', &text[at..])?)
 }
 
 /// The length of the value that `json` starts with. A value that is never closed takes all of `json`.

@@ -27,8 +27,12 @@ const TABLED_LETTERS: u32 = 0x600;
 /// How many of a record's fields have their names remembered by their position.
 const REMEMBERED_FIELDS: usize = 256;
 
-static FOLDED: LazyLock<Vec<String>> =
-    LazyLock::new(|| (0..TABLED_LETTERS).filter_map(char::from_u32).map(fold_letter).collect());
+/// The bytes that each of those letters becomes, and how many they are.
+static FOLDED: LazyLock<Vec<([u8; 4], usize)>> = LazyLock::new(|| {
+    let pack =
+        |letters: String| (std::array::from_fn(|at| letters.bytes().nth(at).unwrap_or(0)), letters.len());
+    (0..TABLED_LETTERS).filter_map(char::from_u32).map(|letter| fold(&letter.to_string())).map(pack).collect()
+});
 
 pub struct Search {
     finder: Finder<'static>,
@@ -42,7 +46,7 @@ pub struct Search {
 impl Search {
     pub fn new(text: &str) -> Search {
         let mut folded = Vec::new();
-        fold_text(text, &mut folded);
+        fold_text(text.as_bytes(), &mut folded);
         let is_folded = !folded.is_empty();
         let finder = Finder::new(if is_folded { &folded[..] } else { text.as_bytes() }).into_owned();
         Search { finder, is_folded, names: Vec::new(), folded }
@@ -51,11 +55,10 @@ impl Search {
     pub fn finds(&mut self, key: &str, record: &[u8]) -> bool {
         // A product of several rows has its title in the first.
         let record = record.strip_prefix(br#"{"rows":["#).unwrap_or(record);
-        self.is_in(key)
-            || RawFields::new(record).enumerate().any(|(position, (name, value))| {
-                self.is_searched(position, name)
-                    && self.is_in(&unquote(value).unwrap_or_else(|| String::from_utf8_lossy(value)))
-            })
+        self.is_in(key.as_bytes())
+            || RawFields::new(record)
+                .enumerate()
+                .any(|(position, (name, value))| self.is_searched(position, name) && self.is_in_value(value))
     }
 
     fn is_searched(&mut self, position: usize, name: &[u8]) -> bool {
@@ -72,11 +75,20 @@ impl Search {
         is_searched
     }
 
-    fn is_in(&mut self, text: &str) -> bool {
+    fn is_in_value(&mut self, json: &[u8]) -> bool {
+        // Folding drops the quotes, so only an escape has to be undone first.
+        match (!self.is_folded || json.contains(&b'\\')).then(|| unquote(json)).flatten() {
+            Some(text) => self.is_in(text.as_bytes()),
+            None => self.is_in(json),
+        }
+    }
+
+    fn is_in(&mut self, text: &[u8]) -> bool {
         if self.is_folded {
             fold_text(text, &mut self.folded);
         }
-        self.finder.find(if self.is_folded { &self.folded[..] } else { text.as_bytes() }).is_some()
+        let text = if self.is_folded { &self.folded[..] } else { text };
+        text.len() >= self.finder.needle().len() && self.finder.find(text).is_some()
     }
 }
 
@@ -90,19 +102,48 @@ fn is_searched(name: &[u8]) -> bool {
 }
 
 /// The text without its letter case, accents, spaces and punctuation.
-fn fold_text(text: &str, folded: &mut Vec<u8>) {
-    let table = &*FOLDED;
+fn fold_text(mut text: &[u8], folded: &mut Vec<u8>) {
+    let table = &**FOLDED;
     folded.clear();
-    for letter in text.chars() {
-        match table.get(letter as usize) {
-            _ if letter.is_ascii_alphanumeric() => folded.push(letter.to_ascii_lowercase() as u8),
-            _ if letter.is_ascii() => {}
-            Some(letters) => letters.bytes().for_each(|byte| folded.push(byte)),
-            None => folded.extend(fold_letter(letter).bytes()),
+    loop {
+        let (letter, width) = match *text {
+            [] => return,
+            [byte @ ..0x80, ..] => (usize::from(byte), 1),
+            [first @ 0xc0..0xe0, second, ..] => {
+                (usize::from(first & 0x1f) << 6 | usize::from(second & 0x3f), 2)
+            }
+            [first, ..] => (usize::MAX, (first.leading_ones() as usize).min(text.len())),
+        };
+        match table.get(letter) {
+            // Copying a fixed length and cutting the rest off is quicker than copying just what is needed.
+            Some((bytes, length @ ..=4)) => {
+                let end = folded.len() + length;
+                folded.extend_from_slice(bytes);
+                folded.truncate(end);
+            }
+            _ => folded.extend(fold(str::from_utf8(&text[..width]).unwrap_or_default()).bytes()),
         }
+        text = &text[width..];
     }
 }
 
-fn fold_letter(letter: char) -> String {
-    fold(letter.encode_utf8(&mut [0; 4]))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_found_however_its_letters_are_written() {
+        let record = r#"{"note":"a long note, which no search ever looks at, with a \" in its second half","Title":"Café\n\"Μπουφάν\" 15.6 茶碗 Việt 😀","ean":4006381333931}"#;
+        for (text, is_found) in [
+            ("CAFE μπουφαν", true),
+            ("156茶碗viet", true),
+            ("38133", true),
+            ("a-1", true),
+            ("😀", true),
+            ("cafen", false),
+            ("note", false),
+        ] {
+            assert_eq!(Search::new(text).finds("A1", record.as_bytes()), is_found, "{text}");
+        }
+    }
 }

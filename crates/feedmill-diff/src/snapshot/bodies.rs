@@ -1,5 +1,6 @@
 //! Stores the bodies of records end to end in LZ4 blocks.
 
+use feedmill_model::Error;
 use rayon::ThreadPool;
 
 use super::index::{Block, BodyLocation, Index, SHORT_BODY};
@@ -7,8 +8,8 @@ use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::tables::slot_table::Slot;
 use super::unwritten::Unwritten;
 use super::{Snapshot, block_header};
+use crate::Result;
 use crate::context::jobs::MAX_JOB_BYTES;
-use crate::{Blocks, Result};
 
 /// A block that is read is held compressed, decompressed, and as its bodies.
 const BLOCK_COPIES: usize = 3;
@@ -148,16 +149,19 @@ impl Snapshot<'_> {
         let mut bytes = vec![0; starts[locations.len()]];
         let mut order: Vec<(_, usize)> = locations.iter().copied().zip(0..).collect();
         order.sort_unstable();
-        read_sorted(
-            &self.index,
-            self.blocks,
-            &order,
-            |(location, _)| *location,
-            |(_, at), body| {
-                bytes[starts[*at]..starts[*at + 1]].copy_from_slice(body);
-                Ok(())
-            },
-        )?;
+        let groups = || order.chunk_by(|a, b| a.0.block == b.0.block);
+        let blocks = Vec::from_iter(groups().map(|group| self.index.blocks[group[0].0.block as usize]));
+        let ids = Vec::from_iter(blocks.iter().map(|block| block.id));
+        let mut groups = groups().zip(&blocks);
+        let mut text = Vec::new();
+        read_ahead(self.blocks, &ids, blocks_per_read(&blocks), |compressed| {
+            let (group, block) = groups.next().ok_or_else(damaged)?;
+            unpack(compressed, *block, &mut text)?;
+            for (location, at) in group {
+                bytes[starts[*at]..starts[*at + 1]].copy_from_slice(body_in(&text, *location)?);
+            }
+            Ok(())
+        })?;
         Ok(Bodies { bytes, starts })
     }
 
@@ -184,15 +188,6 @@ impl Snapshot<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Visits the key and body of every record, in the order in which they are stored.
-    pub fn for_each_record(&mut self, mut visit: impl FnMut(&str, &[u8]) -> Result<()>) -> Result<()> {
-        let mut slots = Vec::from_iter(self.index.live().map(|(slot, _)| slot));
-        self.sort_by_location(&mut slots);
-        let index = &self.index;
-        let location = |slot: &Slot| index.entry(*slot).location;
-        read_sorted(index, self.blocks, &slots, location, |slot, body| visit(index.keys.get(*slot), body))
     }
 
     /// Orders slots so that each block is read once.
@@ -230,37 +225,26 @@ impl Snapshot<'_> {
     }
 }
 
-/// Visits the body of each item. They must be in the order of their locations.
-fn read_sorted<T>(
-    index: &Index,
-    blocks: &mut dyn Blocks,
-    items: &[T],
-    location: impl Fn(&T) -> BodyLocation,
-    mut visit: impl FnMut(&T, &[u8]) -> Result<()>,
-) -> Result<()> {
-    let groups = || items.chunk_by(|a, b| location(a).block == location(b).block);
-    let block = |group: &[T]| index.blocks[location(&group[0]).block as usize];
-    let ids: Vec<_> = groups().map(|group| block(group).id).collect();
-    let lengths = || groups().map(|group| block(group).length as usize);
+pub(super) fn blocks_per_read(blocks: &[Block]) -> usize {
+    let lengths = || blocks.iter().map(|block| block.length as usize);
     // A body may be far longer than a usual block.
-    let per_read =
-        BYTES_PER_READ / usual_block(lengths().sum(), ids.len()).max(lengths().max().unwrap_or(0) / 8);
-    let mut groups = groups();
-    let mut decompressed = Vec::new();
-    let damaged = || block_header::corrupt("a block cannot be unpacked");
-    read_ahead(blocks, &ids, per_read.max(1), |compressed| {
-        let group = groups.next().ok_or_else(damaged)?;
-        decompressed.resize(block(group).length as usize, 0);
-        let length = lz4_flex::block::decompress_into(block_header::verify(compressed)?, &mut decompressed);
-        length.ok().filter(|length| *length == decompressed.len()).ok_or_else(damaged)?;
-        group.iter().try_for_each(|item| {
-            let BodyLocation { offset, length, .. } = location(item);
-            visit(
-                item,
-                decompressed.get(offset as usize..offset as usize + length as usize).ok_or_else(damaged)?,
-            )
-        })
-    })
+    let length = usual_block(lengths().sum(), blocks.len()).max(lengths().max().unwrap_or(0) / 8);
+    (BYTES_PER_READ / length).max(1)
+}
+
+pub(super) fn unpack(compressed: &[u8], block: Block, text: &mut Vec<u8>) -> Result<()> {
+    text.resize(block.length as usize, 0);
+    let length = lz4_flex::block::decompress_into(block_header::verify(compressed)?, text);
+    if length.is_ok_and(|length| length == text.len()) { Ok(()) } else { Err(damaged()) }
+}
+
+#[inline]
+pub(super) fn body_in(text: &[u8], BodyLocation { offset, length, .. }: BodyLocation) -> Result<&[u8]> {
+    text.get(offset as usize..offset as usize + length as usize).ok_or_else(damaged)
+}
+
+fn damaged() -> Error {
+    block_header::corrupt("a block cannot be unpacked")
 }
 
 fn compressed(bodies: &[u8]) -> Vec<u8> {

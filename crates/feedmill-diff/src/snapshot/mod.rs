@@ -15,6 +15,7 @@ pub mod outline;
 mod read_ahead;
 mod save;
 mod state;
+mod sweep;
 pub mod tables;
 mod unwritten;
 pub mod withdrawals;

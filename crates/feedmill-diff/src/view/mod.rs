@@ -10,7 +10,7 @@ use feedmill_model::Error;
 pub use self::past::{Undo, write_for_history};
 use crate::change::search::Search;
 use crate::merge::with_sent_records;
-use crate::replay::{Only, export, export_in_order, export_page};
+use crate::replay::{Only, export, export_in_order, export_page, export_passing};
 use crate::snapshot::Head;
 use crate::{Blocks, Change, ChangeWriter, Result};
 
@@ -46,43 +46,31 @@ impl View {
         let is_one_key = matches!(only, Only::Key(_));
         // A search reads every record, which is far quicker in the order of their blocks.
         let is_in_order = page.is_some() && !is_one_key && search.is_none();
+        // Of the feed's own records, it can find only those that match as they are, or were sent under another name.
         let renamed =
-            merge_head.filter(|_| undo.is_none()).map(Head::decode).transpose()?.map(|it| it.merge.renamed);
-        let renamed = renamed.filter(|renamed| renamed.count == renamed.samples.len() as u64);
-        let sieve = search.as_deref().map(Search::new).zip(renamed);
+            merge_head.map(Head::decode).transpose()?.map(|it| it.merge.renamed).unwrap_or_default();
+        let can_sift = !is_one_key && undo.is_none() && renamed.count == renamed.samples.len() as u64;
+        let renamed = &HashSet::<_>::from_iter(renamed.samples);
         let page = page.unwrap_or(0..usize::MAX);
         let mut filter =
             Filter { undo, search: search.as_deref().map(Search::new), page, position: 0, records };
         let written =
-            with_sent_records(merge_head, is_one_key, blocks, &mut filter, |blocks, own| match sieve {
-                Some((search, renamed)) => export(
-                    head,
-                    only,
-                    blocks,
-                    &mut Sieve { search, renamed: renamed.samples.into_iter().collect(), own },
-                ),
-                None if is_in_order => export_in_order(head, blocks, own),
-                None => export(head, only, blocks, own),
+            with_sent_records(merge_head, is_one_key, blocks, &mut filter, |blocks, own| match &search {
+                Some(text) if can_sift => {
+                    let new_test = || {
+                        let mut search = Search::new(text);
+                        move |key: &str, record: &[u8]| search.finds(key, record) || renamed.contains(key)
+                    };
+                    export_passing(head, new_test, blocks, own)
+                }
+                _ if is_in_order => export_in_order(head, blocks, own),
+                _ => export(head, only, blocks, own),
             });
         let written = written.and_then(|_| {
             let mut removed = filter.undo.take().map(Undo::into_removed).unwrap_or_default().into_iter();
             removed.try_for_each(|(key, record)| filter.write(Change::exported(&key, &record)))
         });
         written.or_else(|error| if filter.is_full() { Ok(()) } else { Err(error) })
-    }
-}
-
-/// Passes on only those of a primary's own records that a search may find once they are merged.
-struct Sieve<'a> {
-    search: Search,
-    renamed: HashSet<String>,
-    own: &'a mut dyn ChangeWriter,
-}
-
-impl ChangeWriter for Sieve<'_> {
-    fn write(&mut self, own: Change<'_>) -> Result<()> {
-        let may_match = self.search.finds(own.key, own.record) || self.renamed.contains(own.key);
-        if may_match { self.own.write(own) } else { Ok(()) }
     }
 }
 
