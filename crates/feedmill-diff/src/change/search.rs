@@ -29,8 +29,9 @@ const REMEMBERED_FIELDS: usize = 256;
 
 /// The bytes that each of those letters becomes, and how many they are.
 static FOLDED: LazyLock<Vec<([u8; 4], usize)>> = LazyLock::new(|| {
-    let pack =
-        |letters: String| (std::array::from_fn(|at| letters.bytes().nth(at).unwrap_or(0)), letters.len());
+    let pack = |letters: String| {
+        (std::array::from_fn(|at| letters.as_bytes().get(at).copied().unwrap_or(0)), letters.len())
+    };
     (0..TABLED_LETTERS).filter_map(char::from_u32).map(|letter| fold(&letter.to_string())).map(pack).collect()
 });
 

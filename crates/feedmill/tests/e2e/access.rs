@@ -11,7 +11,7 @@ use crate::web::Admin;
 const ROLES: [&str; 4] = ["view", "operate", "admin", "upload"];
 
 /// Every route, with the first letters of the roles that may use it. An upload token's feed is the route's.
-const ROUTES: [(&str, &str); 27] = [
+const ROUTES: [(&str, &str); 29] = [
     ("GET /me", "voau"),
     ("GET /feeds/{id}", "voau"),
     ("GET /feeds/{id}/problems", "voau"),
@@ -26,12 +26,14 @@ const ROUTES: [(&str, &str); 27] = [
     ("GET /feeds/{id}/records", "voa"),
     ("GET /feeds/{id}/held", "voa"),
     ("GET /feeds/{id}/export", "voa"),
+    ("GET /feeds/{id}/overrides", "voa"),
     ("POST /commands", "oa"),
     ("POST /feeds/{id}/scan", "oa"),
     ("POST /feeds/{id}/pause", "oa"),
     ("POST /feeds/{id}/resume", "oa"),
     ("POST /feeds/{id}/approve", "oa"),
     ("POST /feeds/{id}/reject", "oa"),
+    ("POST /feeds/{id}/override", "oa"),
     ("GET /tokens", "a"),
     ("POST /feeds/{id}/resync", "a"),
     ("POST /feeds/{id}/inspect", "a"),
