@@ -13,6 +13,8 @@ use crate::blocking;
 const CLOSED: &str = "standard output was closed";
 /// Fewer bytes are not worth a thread.
 const DECODED_AHEAD_FROM: u64 = 1 << 20;
+/// A step ends after this many reads of the outbox, so that its caller can stop or show progress.
+const READS_PER_STEP: usize = 16;
 
 /// Writes one change, which it is given as compact JSON.
 type PrintChange = dyn Fn(&[u8], &mut dyn Write) -> io::Result<()> + Send + Sync;
@@ -38,10 +40,31 @@ impl StdoutSink {
             Format::Messages if node.roles().take(LeaderRole::Print).await? => None,
             Format::Messages => return Ok(Step::NotLeader),
         };
-        let rows = node.store().outbox().unprinted(feed).await?;
-        if rows.is_empty() {
-            return Ok(Step::Idle);
+        let outbox = node.store().outbox();
+        let mut rows = outbox.unprinted(feed).await?;
+        let mut sent = None;
+        for reads_left in (0..READS_PER_STEP).rev() {
+            let Some(last) = rows.last().map(|row| row.no) else { break };
+            // The rows of several feeds may become visible out of order, so only one feed's can be read ahead.
+            let ahead = feed.filter(|_| reads_left > 0 && bytes(&rows) >= DECODED_AHEAD_FROM);
+            let reading = async {
+                match ahead {
+                    Some(feed) => outbox.unprinted_after(feed, last).await,
+                    None => Ok(Vec::new()),
+                }
+            };
+            let (step, next) = tokio::join!(self.print_rows(node, rows, now), reading);
+            match step? {
+                (Step::Sent(messages), true) => *sent.get_or_insert(0) += messages,
+                (step, _) => return Ok(step),
+            }
+            rows = next?;
         }
+        Ok(sent.map_or(Step::Idle, Step::Sent))
+    }
+
+    /// Also returns whether all the rows were printed.
+    async fn print_rows(&self, node: &Node, rows: Vec<OutboxRow>, now: Time) -> Result<(Step, bool), Error> {
         node.store().check_schema().await?;
         let format = self.format.clone();
         let (rows, printed, result) = blocking::run(move || {
@@ -52,11 +75,15 @@ impl StdoutSink {
         .await?;
         node.store().outbox().mark_printed(&printed, now).await?;
         match result {
-            Ok(()) => Ok(Step::Sent(rows.iter().map(|row| row.messages).sum())),
+            Ok(()) => Ok((Step::Sent(rows.iter().map(|row| row.messages).sum()), true)),
             Err(error) if error.code == Code::Output => Err(error),
-            Err(cause) => quarantine(node.store(), rows[printed.len()].no, cause, now).await,
+            Err(cause) => Ok((quarantine(node.store(), rows[printed.len()].no, cause, now).await?, false)),
         }
     }
+}
+
+fn bytes(rows: &[OutboxRow]) -> u64 {
+    rows.iter().map(|row| row.bytes).sum()
 }
 
 /// Adds the number of each row to `printed` once it is out. Many are decompressed on a second thread meanwhile.
@@ -66,7 +93,7 @@ fn print_all(rows: &[OutboxRow], format: &Format, printed: &mut Vec<i64>) -> Res
         print(&decoded?, format, &mut out).map(|()| printed.push(no))
     };
     let mut decoded = rows.iter().map(|row| (row.no, row.decode()));
-    if rows.iter().map(|row| row.bytes).sum::<u64>() < DECODED_AHEAD_FROM {
+    if bytes(rows) < DECODED_AHEAD_FROM {
         return decoded.try_for_each(print);
     }
     std::thread::scope(|scope| {

@@ -3,7 +3,7 @@
 use feedmill_model::Time;
 
 use super::rows::{MAX_ROWS, Outbox, OutboxRow};
-use crate::db::sql;
+use crate::db::{Statement, sql};
 use crate::error::Result;
 use crate::state::FeedNo;
 
@@ -13,18 +13,29 @@ impl Outbox<'_> {
     /// With no `feed`, the rows of unlisted feeds are left out, because the process that scans them prints
     /// them.
     pub async fn unprinted(self, feed: Option<FeedNo>) -> Result<Vec<OutboxRow>> {
-        let select = match feed {
-            Some(feed) => sql!(
-                "SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND queue = '' AND feed = ?
-                               ORDER BY no LIMIT ?",
-            )
-            .bind(feed),
-            None => sql!(
-                "SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND queue = ''
+        match feed {
+            Some(feed) => self.unprinted_after(feed, 0).await,
+            None => {
+                self.read_synced(sql!(
+                    "SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND queue = ''
                            AND NOT EXISTS (SELECT 1 FROM feeds WHERE no = outbox.feed AND origin = 'unlisted')
                          ORDER BY no LIMIT ?"
-            ),
-        };
+                ))
+                .await
+            }
+        }
+    }
+
+    /// The same for the rows of one feed that follow row `no`.
+    pub async fn unprinted_after(self, feed: FeedNo, no: i64) -> Result<Vec<OutboxRow>> {
+        let select = sql!(
+            "SELECT * FROM outbox WHERE sent_at IS NULL AND sink = 'stdout' AND queue = '' AND feed = ? AND no > ?
+             ORDER BY no LIMIT ?",
+        );
+        self.read_synced(select.bind(feed).bind(no)).await
+    }
+
+    async fn read_synced(self, select: Statement) -> Result<Vec<OutboxRow>> {
         let rows = self.read_rows(select.bind(MAX_ROWS)).await?;
         if !rows.is_empty() {
             // A durable write also syncs every earlier write, including the commits that added these rows.
