@@ -1,5 +1,6 @@
 //! The operations that go through a snapshot's records and need no feed: `resync`, removing all, and `export`.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -89,18 +90,20 @@ pub fn export(
     if !matches!(only, Only::All) {
         return export_page(head, only, 0..usize::MAX, blocks, records);
     }
-    export_passing(head, || |_: &str, _: &[u8]| true, blocks, records)
+    // Every key has the empty text.
+    export_found(head, "", &HashSet::new(), blocks, records)
 }
 
-/// Writes the records that pass a test of their key and body, of which each thread makes its own.
-pub(crate) fn export_passing<Test: FnMut(&str, &[u8]) -> bool>(
+/// Writes the records that have a `text`, and those of these `keys`.
+pub(crate) fn export_found(
     head: &[u8],
-    new_test: impl Fn() -> Test + Sync + Send,
+    text: &str,
+    keys: &HashSet<String>,
     blocks: &mut dyn Blocks,
     records: &mut dyn ChangeWriter,
 ) -> Result<()> {
     Snapshot::load(head, blocks, &|_| Ok(()))?
-        .sweep(new_test, |key, body| records.write(Change::exported(key, body)))
+        .search(text, keys, |key, body| records.write(Change::exported(key, body)))
 }
 
 /// Writes every record in the order of [`export_page`].

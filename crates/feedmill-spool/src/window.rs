@@ -1,4 +1,4 @@
-//! Reads many small neighbouring ranges of a spool with few system calls.
+//! Reads many small neighbouring ranges of a spool or a body with few system calls.
 
 use feedmill_model::Error;
 
@@ -26,17 +26,28 @@ impl ReadWindow {
 
     /// Like [`Spool::read_exact_at`]. It must always be given the same spool.
     pub fn read_exact_at(&mut self, spool: &Spool, buffer: &mut [u8], offset: u64) -> Result<(), Error> {
+        self.read_with(|buffer, offset| spool.read_exact_at(buffer, offset), spool.bytes(), buffer, offset)
+    }
+
+    /// The same for anything else that has `length` bytes.
+    pub fn read_with(
+        &mut self,
+        read: impl FnOnce(&mut [u8], u64) -> Result<(), Error>,
+        length: u64,
+        buffer: &mut [u8],
+        offset: u64,
+    ) -> Result<(), Error> {
         let is_in_order = offset.checked_sub(self.last_end).is_some_and(|gap| gap <= LARGEST_GAP);
         self.run_bytes = if is_in_order { self.run_bytes + buffer.len() } else { 0 };
         self.last_end = offset + buffer.len() as u64;
         if offset < self.start || self.last_end > self.start + self.bytes.len() as u64 {
-            let ahead = self.run_bytes.min(WINDOW_BYTES).min((spool.bytes() - offset) as usize);
+            let ahead = self.run_bytes.min(WINDOW_BYTES).min(length.saturating_sub(offset) as usize);
             if ahead <= buffer.len() {
-                return spool.read_exact_at(buffer, offset);
+                return read(buffer, offset);
             }
             self.start = offset;
             self.bytes.resize(ahead, 0);
-            spool.read_exact_at(&mut self.bytes, offset).inspect_err(|_| self.bytes.clear())?;
+            read(&mut self.bytes, offset).inspect_err(|_| self.bytes.clear())?;
         }
         buffer.copy_from_slice(&self.bytes[(offset - self.start) as usize..][..buffer.len()]);
         Ok(())

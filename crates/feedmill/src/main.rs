@@ -5,6 +5,7 @@
 //! [`admin`] server, which report through [`telemetry`].
 
 mod admin;
+mod allocator;
 mod cli;
 mod config;
 mod daemon;

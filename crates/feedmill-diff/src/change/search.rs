@@ -8,6 +8,7 @@ use memchr::memmem::Finder;
 use super::json::{RawFields, unquote};
 
 /// The fields that are searched besides the key, by their folded names.
+/// Stored trigram filters depend on them and on the folding, so raise `trigrams::VERSION` with either.
 const FIELDS: [&str; 12] = [
     "title",
     "name",
@@ -39,8 +40,7 @@ pub struct Search {
     finder: Finder<'static>,
     /// Whether the text has letters or digits. Otherwise it is searched for as it is.
     is_folded: bool,
-    /// The names that the last records had, each with whether it is searched. Most records have the same.
-    names: Vec<(Vec<u8>, bool)>,
+    fields: SearchedFields,
     folded: Vec<u8>,
 }
 
@@ -50,16 +50,51 @@ impl Search {
         fold_text(text.as_bytes(), &mut folded);
         let is_folded = !folded.is_empty();
         let finder = Finder::new(if is_folded { &folded[..] } else { text.as_bytes() }).into_owned();
-        Search { finder, is_folded, names: Vec::new(), folded }
+        Search { finder, is_folded, fields: SearchedFields::default(), folded }
+    }
+
+    /// What a folded field must contain to be found.
+    pub fn folded_text(&self) -> &[u8] {
+        if self.is_folded { self.finder.needle() } else { &[] }
     }
 
     pub fn finds(&mut self, key: &str, record: &[u8]) -> bool {
+        self.finds_key(key) || self.finds_field(record)
+    }
+
+    fn finds_field(&mut self, record: &[u8]) -> bool {
+        let Search { finder, is_folded, fields, folded } = self;
+        let is_in = |text: &[u8]| text.len() >= finder.needle().len() && finder.find(text).is_some();
+        let is_in_value = |json: &[u8]| match is_folded {
+            true => is_in(fold_value(json, folded)),
+            false => unquote(json).map_or_else(|| is_in(json), |text| is_in(text.as_bytes())),
+        };
+        fields.values(record).any(is_in_value)
+    }
+
+    pub fn finds_key(&mut self, key: &str) -> bool {
+        if self.is_folded {
+            fold_text(key.as_bytes(), &mut self.folded);
+        }
+        let key = if self.is_folded { &self.folded[..] } else { key.as_bytes() };
+        key.len() >= self.finder.needle().len() && self.finder.find(key).is_some()
+    }
+}
+
+/// Picks the searched fields out of records.
+#[derive(Default)]
+pub struct SearchedFields {
+    /// The names that the last records had, each with whether it is searched. Most records have the same.
+    names: Vec<(Vec<u8>, bool)>,
+}
+
+impl SearchedFields {
+    /// Their values, as JSON.
+    pub fn values<'a>(&mut self, record: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
         // A product of several rows has its title in the first.
         let record = record.strip_prefix(br#"{"rows":["#).unwrap_or(record);
-        self.is_in(key.as_bytes())
-            || RawFields::new(record)
-                .enumerate()
-                .any(|(position, (name, value))| self.is_searched(position, name) && self.is_in_value(value))
+        let fields = RawFields::new(record).enumerate();
+        fields.filter_map(|(position, (name, value))| self.is_searched(position, name).then_some(value))
     }
 
     fn is_searched(&mut self, position: usize, name: &[u8]) -> bool {
@@ -75,22 +110,16 @@ impl Search {
         }
         is_searched
     }
+}
 
-    fn is_in_value(&mut self, json: &[u8]) -> bool {
-        // Folding drops the quotes, so only an escape has to be undone first.
-        match (!self.is_folded || json.contains(&b'\\')).then(|| unquote(json)).flatten() {
-            Some(text) => self.is_in(text.as_bytes()),
-            None => self.is_in(json),
-        }
+/// Folds the text of a JSON value into `folded`, and returns that.
+pub fn fold_value<'a>(json: &[u8], folded: &'a mut Vec<u8>) -> &'a [u8] {
+    // Folding drops the quotes, so only an escape has to be undone first.
+    match json.contains(&b'\\').then(|| unquote(json)).flatten() {
+        Some(text) => fold_text(text.as_bytes(), folded),
+        None => fold_text(json, folded),
     }
-
-    fn is_in(&mut self, text: &[u8]) -> bool {
-        if self.is_folded {
-            fold_text(text, &mut self.folded);
-        }
-        let text = if self.is_folded { &self.folded[..] } else { text };
-        text.len() >= self.finder.needle().len() && self.finder.find(text).is_some()
-    }
+    folded
 }
 
 /// Whether changing these fields of a record can change what a search finds.

@@ -33,6 +33,8 @@ pub struct CompareSpec {
     pub rekey: bool,
     /// Whether an entry that vanishes from a rolling feed while an older one stays is removed.
     pub withdraw: bool,
+    /// Whether the snapshot gets filters that make searching it quick, which come with `keep_history`.
+    pub is_searched: bool,
     /// Whether the report lists every problem up to a limit, and not only examples.
     pub lists_problems: bool,
     /// Whether scans have failed as `truncated` for so long that the feed may just have lost its last line end.
@@ -48,6 +50,7 @@ impl CompareSpec {
             baseline: settings.baseline == Some(true) && settings.primary.is_none(),
             rekey: settings.rekey == Some(true),
             withdraw: settings.withdraw == Some(true),
+            is_searched: settings.keep_history().is_some(),
             lists_problems: false,
             has_long_been_cut: false,
         }

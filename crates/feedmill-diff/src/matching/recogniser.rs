@@ -42,7 +42,7 @@ impl<'a> Recogniser<'a> {
     /// misses of the lookups.
     pub fn look_up(&mut self, chunk: &Chunk) {
         let Known { raws, seed } = self.known;
-        let hasher = *self.hasher.get_or_insert_with(|| RawHasher::new(seed, &chunk.source()));
+        let hasher = self.hasher.get_or_insert_with(|| RawHasher::new(seed, &chunk.source()));
         let first = self.found.len();
         self.found.extend((first..chunk.count()).map(|index| (hasher.hash(chunk.bytes(index)), None)));
         // Trying the next slot in a shuffled feed would make each lookup wait for the one before.
@@ -69,7 +69,7 @@ impl<'a> Recogniser<'a> {
         if length == 0 || after.iter().zip(following).any(|(byte, wanted)| byte != wanted) {
             return None;
         }
-        let hash = self.hasher?.hash(&text[..length]);
+        let hash = self.hasher.as_ref()?.hash(&text[..length]);
         if stored == hash {
             self.found.push((hash, Some(slot)));
             self.next = slot + 1;

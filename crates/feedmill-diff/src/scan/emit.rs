@@ -1,13 +1,9 @@
 //! Writes a scan's additions and updates in feed order.
-//!
-//! An update needs the record's old body, and old bodies are read from storage in batches. An update
-//! therefore waits until its batch is read, and the changes after it wait too, to keep the order.
-
-use std::ops::Range;
 
 use feedmill_read::{EntryHashes, write_string};
 use twox_hash::XxHash3_64;
 
+use super::waiting::{PendingOp, Waiting};
 use crate::Result;
 use crate::change::previous::{write_previous, write_previous_watched};
 use crate::change::{Change, Op, split_body};
@@ -16,25 +12,7 @@ use crate::holds::Gate;
 use crate::news::entry_changed::entry_changed;
 use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{BATCH_BODIES, BATCH_BYTES, BodyLocation, Index, IndexEntry, NO_CONTENT, Snapshot};
-
-#[derive(Clone, Copy)]
-pub enum PendingOp {
-    Added {
-        is_backfill: bool,
-    },
-    /// It has what the index had before, which a held change puts back. The new body is not stored yet, since it may
-    /// turn out to equal the old one.
-    Updated {
-        old: IndexEntry,
-        old_content: u64,
-        old_hashes: EntryHashes,
-    },
-    /// A stored record that `where` or `required` now drops. Only the guards see it.
-    Dropped {
-        old: BodyLocation,
-    },
-}
+use crate::snapshot::{Index, IndexEntry, NO_CONTENT, Snapshot};
 
 pub struct Emitter<'a> {
     pub gate: Gate<'a>,
@@ -48,12 +26,9 @@ pub struct Emitter<'a> {
     pub counted_drops: Vec<(Slot, u32)>,
     /// Each slot whose body was replaced, with the hash of the old one.
     pub replaced: Vec<(Slot, u64)>,
-    /// The changes that are not written yet, each with the range of its new body in `bodies`.
-    waiting: Vec<(PendingOp, Slot, Range<usize>)>,
-    bodies: Vec<u8>,
-    /// The locations of the old bodies that the waiting updates need.
-    wanted: Vec<BodyLocation>,
-    wanted_bytes: usize,
+    /// The changes that are being gathered, and the batch before them, whose old bodies are being read.
+    gathered: Waiting,
+    reading: Waiting,
     /// A reused buffer for the `previous` object of an update, or the `previous_key` of an addition.
     previous: Vec<u8>,
     /// How many records the feed adds, whether or not that is held.
@@ -74,10 +49,8 @@ impl<'a> Emitter<'a> {
             pairs: None,
             counted_drops: Vec::new(),
             replaced: Vec::new(),
-            waiting: Vec::new(),
-            bodies: Vec::new(),
-            wanted: Vec::new(),
-            wanted_bytes: 0,
+            gathered: Waiting::default(),
+            reading: Waiting::default(),
             previous: Vec::new(),
             new_keys: 0,
             returned: 0,
@@ -92,40 +65,41 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn push(&mut self, op: PendingOp, slot: Slot, body: &[u8], snapshot: &mut Snapshot) -> Result<()> {
-        let start = self.bodies.len();
-        self.bodies.extend_from_slice(body);
-        self.waiting.push((op, slot, start..self.bodies.len()));
-        if let PendingOp::Updated { old: IndexEntry { location: old, .. }, .. } | PendingOp::Dropped { old } =
-            op
+        if let PendingOp::Added { is_backfill } = op
+            && self.gathered.is_empty()
+            && self.reading.is_empty()
         {
-            self.wanted.push(old);
-            self.wanted_bytes += old.length as usize;
+            return self.add(slot, body, is_backfill, snapshot);
         }
-        let is_full =
-            self.wanted.len() >= BATCH_BODIES || self.wanted_bytes.max(self.bodies.len()) >= BATCH_BYTES;
-        if is_full || self.wanted.is_empty() { self.flush(snapshot) } else { Ok(()) }
+        self.gathered.push(op, slot, body, &snapshot.index);
+        if self.gathered.is_full() { self.advance(snapshot, true) } else { Ok(()) }
     }
 
+    /// Writes all the changes that wait.
     pub fn flush(&mut self, snapshot: &mut Snapshot) -> Result<()> {
-        let old = (!self.wanted.is_empty()).then(|| snapshot.read_bodies(&self.wanted)).transpose()?;
-        let mut waiting = std::mem::take(&mut self.waiting);
-        let mut bodies = std::mem::take(&mut self.bodies);
-        let count = self.wanted.len();
-        let mut olds = old.iter().flat_map(|old| (0..count).map(|index| old.get(index)));
-        for (op, slot, body) in waiting.drain(..) {
+        self.advance(snapshot, false)?;
+        self.advance(snapshot, false)
+    }
+
+    /// Writes the batch that was being read, and puts the gathered one in its place.
+    fn advance(&mut self, snapshot: &mut Snapshot, prefetches: bool) -> Result<()> {
+        let mut batch = std::mem::replace(&mut self.reading, std::mem::take(&mut self.gathered));
+        let old = batch.needs_bodies().then(|| snapshot.read_bodies(batch.wanted())).transpose()?;
+        if prefetches && self.reading.needs_bodies() {
+            snapshot.prefetch_bodies(self.reading.wanted());
+        }
+        let mut olds = old.iter().flat_map(|old| (0..batch.wanted().len()).map(|index| old.get(index)));
+        for (op, slot, body) in batch.changes() {
             match op {
-                PendingOp::Added { is_backfill } => self.add(slot, &bodies[body], is_backfill, snapshot)?,
+                PendingOp::Added { is_backfill } => self.add(slot, body, is_backfill, snapshot)?,
                 PendingOp::Updated { .. } | PendingOp::Dropped { .. } => {
                     let old = olds.next().expect("each update has its old body read");
-                    self.update(op, slot, old, &bodies[body], snapshot)?;
+                    self.update(op, slot, old, body, snapshot)?;
                 }
             }
         }
-        bodies.clear();
-        self.waiting = waiting;
-        self.bodies = bodies;
-        self.wanted.clear();
-        self.wanted_bytes = 0;
+        batch.clear();
+        self.gathered = batch;
         Ok(())
     }
 

@@ -9,6 +9,7 @@ mod lookup;
 mod pass;
 mod records;
 mod update;
+mod waiting;
 mod wholeness;
 
 use feedmill_model::{Code, Error, Mode};

@@ -108,6 +108,7 @@ impl<'a> Pass<'a> {
             .then(|| Untouched { head: snapshot.head.clone(), dropped: snapshot.dropped.clone() });
         let rekeyed = is_rekeyed.then(|| snapshot.start_afresh());
         snapshot.is_trial = expected.holds_scan();
+        snapshot.is_searched = cx.spec.is_searched && self.mode.is_none();
 
         let mode = self.mode.unwrap_or(stream.identity().mode);
         let reason = if snapshot.is_stored() { Reason::Scan } else { Reason::First };

@@ -3,7 +3,8 @@
 use feedmill_model::{Stats, Time};
 use rayon::ThreadPool;
 
-use super::emit::{Emitter, PendingOp};
+use super::emit::Emitter;
+use super::waiting::PendingOp;
 use crate::Result;
 use crate::matching::parsed_record::ParsedRecord;
 use crate::news::withdrawn::Withdrawn;

@@ -10,6 +10,8 @@ use crate::Result;
 pub trait Blocks: Send {
     /// Returns one block for each id, in order. Blocks that were written during this scan can be read too.
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>>;
+    /// Starts to read blocks, if that can go on beside the caller. The next `read` should ask for just these.
+    fn prefetch(&mut self, _ids: &[u64]) {}
     /// Stores a block and returns its id, which is higher than any before it.
     fn write(&mut self, data: Vec<u8>) -> Result<u64>;
     /// Forgets the blocks that this comparison has written, because it starts again.
@@ -64,6 +66,10 @@ impl<'b> SharedBlocks<'_, 'b> {
 impl Blocks for SharedBlocks<'_, '_> {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
         self.lock().read(ids)
+    }
+
+    fn prefetch(&mut self, ids: &[u64]) {
+        self.lock().prefetch(ids);
     }
 
     fn write(&mut self, data: Vec<u8>) -> Result<u64> {

@@ -1,14 +1,18 @@
 //! Stores the bodies of records end to end in LZ4 blocks.
 
+use std::collections::BTreeSet;
+
 use feedmill_model::Error;
 use rayon::ThreadPool;
 
 use super::index::{Block, BodyLocation, Index, SHORT_BODY};
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
 use super::tables::slot_table::Slot;
+use super::trigrams::{TrigramFilter, UNFILTERED_BLOCKS};
 use super::unwritten::Unwritten;
 use super::{Snapshot, block_header};
 use crate::Result;
+use crate::change::search::SearchedFields;
 use crate::context::jobs::MAX_JOB_BYTES;
 
 /// A block that is read is held compressed, decompressed, and as its bodies.
@@ -25,7 +29,7 @@ pub const BATCH_BODIES: usize = 512;
 /// A batch takes no further body once it has this many bytes.
 pub const BATCH_BYTES: usize = 2 << 20;
 /// About how much the blocks of one read decompress to.
-const BYTES_PER_READ: usize = 96 * BLOCK_LENGTH;
+pub const BYTES_PER_READ: usize = 96 * BLOCK_LENGTH;
 /// Compressing less than this is not worth another thread.
 const MIN_JOB_BYTES: usize = 128 << 10;
 /// The most memory of the bodies that wait to be compressed, or are being compressed.
@@ -95,7 +99,9 @@ impl Snapshot<'_> {
         }
         let block = self.index.blocks.len() as u32;
         let offset = self.open_length() as u16;
+        let start = self.unwritten.text.len();
         self.unwritten.text.extend_from_slice(body);
+        self.unwritten.bodies.extend(self.is_searched.then_some(start..start + body.len()));
         Ok(BodyLocation { block, offset, length: body.len() as u32 })
     }
 
@@ -125,19 +131,38 @@ impl Snapshot<'_> {
 
     fn compress(&mut self, pool: Option<&ThreadPool>) -> Result<()> {
         let bytes = self.unwritten.closed_bytes();
-        let Unwritten { text, closed, jobs } = &mut self.unwritten;
+        let Unwritten { text, closed, bodies, jobs, filters } = &mut self.unwritten;
         let mut open = Vec::with_capacity(pool.map_or(0, |_| text.len()));
         open.extend_from_slice(&text[bytes..]);
         let text = std::mem::replace(text, open);
         let closed = std::mem::take(closed);
-        let job =
-            move || Vec::from_iter(closed.into_iter().map(|(at, range)| (at, compressed(&text[range]))));
+        let closed_bodies = Vec::from_iter(bodies.drain(..bodies.partition_point(|body| body.start < bytes)));
+        bodies.iter_mut().for_each(|body| *body = body.start - bytes..body.end - bytes);
+        let is_filtered = self.is_searched && self.index.blocks.len() > UNFILTERED_BLOCKS;
+        let job = move || {
+            let (mut bodies, mut fields) = (closed_bodies.into_iter().peekable(), SearchedFields::default());
+            Vec::from_iter(closed.into_iter().map(|(position, block)| {
+                let own = std::iter::from_fn(|| bodies.next_if(|body| body.start < block.end));
+                let filter = is_filtered.then(|| TrigramFilter::of(own.map(|body| &text[body]), &mut fields));
+                (position, compressed(&text[block]), filter)
+            }))
+        };
         jobs.run(pool, bytes, job, |blocks| {
-            for (position, data) in blocks {
-                self.index.blocks[position].id = self.blocks.write(data)?;
+            for (position, data, filter) in blocks {
+                let id = self.blocks.write(data)?;
+                self.index.blocks[position].id = id;
+                filter.map_or(Ok(()), |filter| filters.add(id, &filter, self.blocks))?;
             }
             Ok(())
         })
+    }
+
+    /// Starts to read the blocks that [`read_bodies`](Self::read_bodies) will first need for these bodies.
+    pub fn prefetch_bodies(&mut self, locations: &[BodyLocation]) {
+        let positions = BTreeSet::from_iter(locations.iter().map(|location| location.block as usize));
+        let blocks = Vec::from_iter(positions.into_iter().map(|position| self.index.blocks[position]));
+        let ids = Vec::from_iter(blocks.iter().take(blocks_per_read(&blocks)).map(|block| block.id));
+        self.blocks.prefetch(&ids);
     }
 
     /// Reads bodies from stored blocks.

@@ -61,6 +61,9 @@ pub struct Log {
     pub directory: Vec<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub live: u64,
+    /// The pages of the blocks' trigram filters.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trigrams: Vec<u64>,
     /// The positions of stored blocks that may have lost their last body, which only a whole index can tell.
     #[serde(default, skip_serializing_if = "is_default")]
     pub maybe_unused: BTreeSet<u32>,
@@ -137,7 +140,7 @@ pub struct Peak {
 impl Log {
     /// Every block that it takes.
     pub fn into_ids(self) -> impl Iterator<Item = u64> {
-        self.ids.into_iter().chain(self.directory)
+        self.ids.into_iter().chain(self.directory).chain(self.trigrams)
     }
 
     /// How many segments to read at once: two full ones, and their share of the short ones that scans have appended.

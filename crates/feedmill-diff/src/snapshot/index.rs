@@ -167,7 +167,7 @@ impl Index {
     }
 
     /// Gives the next slot to a row, without indexing its key.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: &str, row: Row) {
         self.entries.push(row.entry);
         self.raws.push(row.raw);
@@ -184,7 +184,7 @@ impl Index {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_rare(&mut self, slot: Slot, row: &Row) {
         self.store_content(slot, row.content);
         if row.missed != self.missed(slot) {
@@ -226,11 +226,13 @@ impl Index {
         self.store_content(slot, if is_needed { hash } else { NO_CONTENT });
     }
 
-    #[inline]
+    #[inline(always)]
     fn store_content(&mut self, slot: Slot, content: u64) {
+        let is_next = slot as usize == self.contents.len() && self.contents.len() < self.contents.capacity();
         match self.contents.get_mut(slot as usize) {
             Some(stored) => *stored = content,
             None if content == NO_CONTENT => {}
+            None if is_next => self.contents.push(content),
             None => {
                 self.contents.reserve_exact(self.entries.capacity() - self.contents.len());
                 self.contents.resize(slot as usize, NO_CONTENT);

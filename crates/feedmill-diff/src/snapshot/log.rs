@@ -191,7 +191,12 @@ pub fn read(segment: &[u8], mut visit: impl FnMut(LogItem) -> Option<()>) -> Res
     let keys = if is_format_1 { String::new() } else { reader.keys().ok_or_else(damaged)? };
     reader.keys = &keys;
     while !reader.rest.is_empty() {
-        reader.item().and_then(&mut visit).ok_or_else(damaged)?;
+        // Each call of `visit` is compiled by itself, so that the usual item skips all that it cannot have.
+        match reader.usual_item() {
+            Some((key, row)) => visit(LogItem::New(key, row)),
+            None => reader.item().and_then(&mut visit),
+        }
+        .ok_or_else(damaged)?;
     }
     Ok(())
 }
@@ -202,25 +207,32 @@ pub fn damaged() -> Error {
 
 /// Applies one segment to the index.
 pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
-    read(segment, |item| {
-        if let LogItem::New(_, row) | LogItem::Changed(_, row) = &item
-            && !row.entry.is_dropped()
-        {
-            index.blocks.get(row.entry.location.block as usize)?;
-        }
-        match item {
-            LogItem::Block(block) => index.blocks.push(block),
-            LogItem::New(key, row) => index.push(key, row),
-            LogItem::Changed(slot, row) => index.replace(slot, row)?,
-            LogItem::Gone(slot) => {
-                index.replace(
-                    slot,
-                    Row { entry: IndexEntry { is_gone: true, ..IndexEntry::default() }, ..Row::default() },
-                )?;
+    read(
+        segment,
+        #[inline(always)]
+        |item| {
+            if let LogItem::New(_, row) | LogItem::Changed(_, row) = &item
+                && !row.entry.is_dropped()
+            {
+                index.blocks.get(row.entry.location.block as usize)?;
             }
-        }
-        Some(())
-    })
+            match item {
+                LogItem::Block(block) => index.blocks.push(block),
+                LogItem::New(key, row) => index.push(key, row),
+                LogItem::Changed(slot, row) => index.replace(slot, row)?,
+                LogItem::Gone(slot) => {
+                    index.replace(
+                        slot,
+                        Row {
+                            entry: IndexEntry { is_gone: true, ..IndexEntry::default() },
+                            ..Row::default()
+                        },
+                    )?;
+                }
+            }
+            Some(())
+        },
+    )
 }
 
 struct Reader<'a> {
@@ -250,7 +262,18 @@ impl<'a> Reader<'a> {
         Some(key)
     }
 
+    /// Takes the next item if it is a new one whose row has no rare part.
     #[inline(always)]
+    fn usual_item(&mut self) -> Option<(&'a str, Row)> {
+        let mut ahead = Reader { is_format_1: false, ..*self };
+        let [first] =
+            ahead.bytes().filter(|[first]| first & !(HASHED | LOCATED) == NEW && !self.is_format_1)?;
+        let item = (ahead.key()?, ahead.row(first & (HASHED | LOCATED))?);
+        *self = ahead;
+        Some(item)
+    }
+
+    #[inline(never)]
     fn item(&mut self) -> Option<LogItem<'a>> {
         let [first] = self.bytes()?;
         Some(match first & TAG {

@@ -14,13 +14,14 @@ pub mod merge_state;
 pub mod outline;
 mod read_ahead;
 mod save;
+mod search;
 mod state;
-mod sweep;
 pub mod tables;
+mod trigrams;
 mod unwritten;
 pub mod withdrawals;
 
-pub use bodies::{BATCH_BODIES, BATCH_BYTES, BodySizes, UNWRITTEN_BYTES};
+pub use bodies::{BATCH_BODIES, BATCH_BYTES, BYTES_PER_READ, BodySizes, UNWRITTEN_BYTES};
 pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
 pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
 pub use lookup::{FEW_KEYS, Keys};

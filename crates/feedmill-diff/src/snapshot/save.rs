@@ -37,6 +37,7 @@ impl Snapshot<'_> {
                 self.head.log.maybe_unused.clear();
                 self.save_whole()
             }?;
+            self.head.log.trigrams.extend(std::mem::take(&mut self.unwritten.filters).finish(self.blocks)?);
         }
         report.stats.stored = self.live();
         self.head.log.live = if self.head.log.directory.is_empty() { 0 } else { report.stats.stored };
@@ -91,6 +92,11 @@ impl Snapshot<'_> {
     }
 
     fn rewrite_log(&mut self, usage: &[u64], is_long: bool) -> Result<()> {
+        if self.is_searched && !self.head.log.trigrams.is_empty() {
+            let used = self.index.blocks.iter().zip(usage).filter(|(_, usage)| **usage > 0);
+            let used = used.map(|(block, _)| block.id).collect();
+            self.unwritten.filters.copy(&self.head.log.trigrams, &used, self.blocks)?;
+        }
         let index = &self.index;
         let mut writer = log::Writer::new(self.blocks, is_long.then(|| DirectoryWriter::new(self.head.seed)));
         let mut new_indexes = Vec::with_capacity(usage.len());

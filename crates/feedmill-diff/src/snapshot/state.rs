@@ -22,6 +22,8 @@ pub struct Snapshot<'a> {
     pub is_trial: bool,
     /// Whether the stored head is in an older format, so that it must be replaced even if nothing changes.
     pub is_converted: bool,
+    /// Whether new blocks get trigram filters. It must not change once a body has been written.
+    pub is_searched: bool,
     pub(super) unwritten: Unwritten,
     pub(super) stored: AsLoaded,
     /// The ids of the blocks to delete once the new head is stored.
@@ -71,6 +73,7 @@ impl<'a> Snapshot<'a> {
             blocks,
             is_trial: false,
             is_converted: false,
+            is_searched: false,
             unwritten: Unwritten::default(),
             stored: AsLoaded::default(),
             dropped: Vec::new(),
@@ -101,7 +104,8 @@ impl<'a> Snapshot<'a> {
             *usage.get_mut(*block as usize).ok_or_else(log::damaged)? += 1;
         }
         let stored = AsLoaded { head: Some(head.clone()), slots: index.entries.len(), usage, lookup: None };
-        Ok(Snapshot { head, index, stored, ..Snapshot::new(0, blocks) })
+        let is_searched = !head.log.trigrams.is_empty();
+        Ok(Snapshot { head, index, stored, is_searched, ..Snapshot::new(0, blocks) })
     }
 
     /// Empties the snapshot, which then drops all of its earlier blocks when it is saved. Returns the earlier index.

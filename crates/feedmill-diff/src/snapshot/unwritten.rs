@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::trigrams::{PageWriter, TrigramFilter};
 use crate::context::jobs::OrderedJobs;
 
 #[derive(Default)]
@@ -10,7 +11,10 @@ pub struct Unwritten {
     pub text: Vec<u8>,
     /// The position of each of those closed blocks in the index, and its range in `text`.
     pub closed: Vec<(usize, Range<usize>)>,
-    pub jobs: OrderedJobs<Vec<(usize, Vec<u8>)>>,
+    /// The range of each body in `text`, if blocks get trigram filters.
+    pub bodies: Vec<Range<usize>>,
+    pub jobs: OrderedJobs<Vec<(usize, Vec<u8>, Option<TrigramFilter>)>>,
+    pub filters: PageWriter,
 }
 
 impl Unwritten {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use feedmill_model::{Reason, Stats};
 use feedmill_read::{Output, Parser, Record, RecordStream};
 
-use super::old::OldFeed;
+use super::old::{OldFeed, OldReader};
 use crate::change::previous::write_previous;
 use crate::change::split_body;
 use crate::context::check_cancelled;
@@ -27,7 +27,7 @@ struct ComparedChunk {
     /// The `previous` objects of the chunk's updates, end to end.
     previous: Vec<u8>,
     /// Buffers for reading and parsing one old record.
-    old_raw: Vec<u8>,
+    old_reader: OldReader,
     old_output: Output,
 }
 
@@ -85,11 +85,11 @@ pub fn compare(
 
     let mut parser = Parser::default();
     let mut output = Output::default();
-    let mut raw = Vec::new();
+    let mut reader = OldReader::default();
     for (slot, _) in presence.slots().filter(|(_, is_absent)| *is_absent) {
         check_cancelled(cx)?;
         output.clear();
-        let record = old.parse(slot, &mut raw, &mut parser, &mut output)?;
+        let record = old.parse(slot, &mut reader, &mut parser, &mut output)?;
         changes.write(Change::new(Op::Removed, old.keys.get(slot), output.body(&record)))?;
         counter.stats.removed += 1;
     }
@@ -117,7 +117,7 @@ fn compare_chunk(batch: &mut Batch<ComparedChunk>, old: &OldFeed) -> Result<()> 
         let start = work.previous.len();
         if let Some(slot) = slot {
             work.old_output.clear();
-            let old_record = old.parse(slot, &mut work.old_raw, parser, &mut work.old_output)?;
+            let old_record = old.parse(slot, &mut work.old_reader, parser, &mut work.old_output)?;
             let (before, _) = split_body(work.old_output.body(&old_record));
             let (after, _) = split_body(output.body(&record));
             write_previous(before, after, &mut work.previous);

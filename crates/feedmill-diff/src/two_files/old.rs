@@ -6,7 +6,7 @@ use std::sync::Arc;
 use feedmill_model::Identity;
 use feedmill_model::{Code, Error};
 use feedmill_read::{Output, Parser, ProblemSet, Record, RecordStream, Source};
-use feedmill_spool::{Data, Spool};
+use feedmill_spool::{Data, ReadWindow, Spool};
 
 use crate::context::join;
 use crate::context::meter::Meter;
@@ -47,12 +47,22 @@ pub struct OldFeed {
     has_problems: bool,
     runs: Vec<Run>,
     data: Arc<Data>,
+    /// Where the last record in `data` ends.
+    data_end: u64,
     /// Copies of the raw records, if the body had to be unpacked, decoded or regrouped to get them.
     spool: Spool,
     /// The memory of all of the above.
     pub memory: usize,
     /// The most memory that it takes to parse any chunk of the feed again.
     pub parse_memory: usize,
+}
+
+/// One thread's buffers for reading old records, which mostly follow each other when many have changed.
+#[derive(Default)]
+pub struct OldReader {
+    raw: Vec<u8>,
+    of_data: ReadWindow,
+    of_spool: ReadWindow,
 }
 
 /// The keys of one chunk end to end, and each record's raw hash, key range and problems.
@@ -71,6 +81,7 @@ impl OldFeed {
         let mut spool = Spool::new(cx.spool);
         let mut counter = RecordCounter::default();
         let mut spooled = 0;
+        let mut data_end = 0;
         let mut parse_memory = 0;
         let take = |Batch { chunk, work, .. }: &Batch<ChunkKeys>| {
             spooled += if chunk.offset(0).is_none() { chunk.memory() } else { 0 };
@@ -96,6 +107,7 @@ impl OldFeed {
                 }
                 let raw = chunk.bytes(index);
                 let offset = chunk.offset(index).map_or_else(|| spool.append(raw), Ok)?;
+                data_end = if is_spooled { data_end } else { offset + raw.len() as u64 };
                 records.push(OldRecord { offset, length: raw.len() as u32, problems: *problems });
                 hashes.push(*hash);
                 keys.append(key);
@@ -122,6 +134,7 @@ impl OldFeed {
             has_problems,
             runs,
             data: stream.data(),
+            data_end,
             spool,
             memory,
             parse_memory,
@@ -133,11 +146,11 @@ impl OldFeed {
         if self.has_problems { self.records[slot as usize].problems } else { ProblemSet::default() }
     }
 
-    /// Reads a record again, into the buffer `raw`, and parses it.
+    /// Reads a record again, and parses it.
     pub fn parse(
         &self,
         slot: Slot,
-        raw: &mut Vec<u8>,
+        OldReader { raw, of_data, of_spool }: &mut OldReader,
         parser: &mut Parser,
         output: &mut Output,
     ) -> Result<Record> {
@@ -146,8 +159,13 @@ impl OldFeed {
             &self.runs[self.runs.partition_point(|run| run.first <= slot) - 1];
         raw.resize(record.length as usize, 0);
         match is_spooled {
-            true => self.spool.read_exact_at(raw, record.offset),
-            false => self.data.read_exact_at(raw, record.offset),
+            true => of_spool.read_exact_at(&self.spool, raw, record.offset),
+            false => of_data.read_with(
+                |buffer, at| self.data.read_exact_at(buffer, at),
+                self.data_end,
+                raw,
+                record.offset,
+            ),
         }?;
         if hasher.hash(raw) != self.raws.hash(slot) {
             return Err(Error::new(Code::Truncated, "the old file was being written while it was read"));

@@ -10,7 +10,7 @@ use feedmill_model::Error;
 pub use self::past::{Undo, write_for_history};
 use crate::change::search::Search;
 use crate::merge::with_sent_records;
-use crate::replay::{Only, export, export_in_order, export_page, export_passing};
+use crate::replay::{Only, export, export_found, export_in_order, export_page};
 use crate::snapshot::Head;
 use crate::{Blocks, Change, ChangeWriter, Result};
 
@@ -44,7 +44,7 @@ impl View {
             };
         }
         let is_one_key = matches!(only, Only::Key(_));
-        // A search reads every record, which is far quicker in the order of their blocks.
+        // A search may read every record, which is far quicker in the order of their blocks.
         let is_in_order = page.is_some() && !is_one_key && search.is_none();
         // Of the feed's own records, it can find only those that match as they are, or were sent under another name.
         let renamed =
@@ -56,13 +56,7 @@ impl View {
             Filter { undo, search: search.as_deref().map(Search::new), page, position: 0, records };
         let written =
             with_sent_records(merge_head, is_one_key, blocks, &mut filter, |blocks, own| match &search {
-                Some(text) if can_sift => {
-                    let new_test = || {
-                        let mut search = Search::new(text);
-                        move |key: &str, record: &[u8]| search.finds(key, record) || renamed.contains(key)
-                    };
-                    export_passing(head, new_test, blocks, own)
-                }
+                Some(text) if can_sift => export_found(head, text, renamed, blocks, own),
                 _ if is_in_order => export_in_order(head, blocks, own),
                 _ => export(head, only, blocks, own),
             });

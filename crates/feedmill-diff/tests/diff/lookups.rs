@@ -150,3 +150,32 @@ fn a_search_sees_the_titles_that_overrides_give_however_many_there_are() {
         assert_eq!(primary.view(Only::All, Some("cup 999"))[0]["stock"], "5");
     }
 }
+
+#[test]
+fn a_search_with_history_reads_few_blocks_and_finds_what_one_without_does() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let word = |rng: &mut fastrand::Rng| String::from_iter((0..8).map(|_| rng.lowercase()));
+    let mut rows = Vec::from_iter((0..24_000).map(|_| format!("Café {}", word(&mut rng))));
+    let notes = Vec::from_iter((0..50).map(|_| String::from_iter((0..500).map(|_| rng.alphanumeric()))));
+    let mut feeds = [json!({"keep_history": "30d"}), json!({})].map(Feed::new);
+    let search = |feed: &Feed, text: &str| {
+        let (mut store, mut lines) = (Memory { bytes_read: 0, ..feed.store.clone() }, Vec::new());
+        let view = View { only: Only::All, search: Some(text.to_owned()), undo: None, page: None };
+        view.write(feed.head.as_ref().unwrap(), None, &mut store, &mut lines).unwrap();
+        (parsed(&lines), store.bytes_read)
+    };
+    // Enough changes for blocks to be merged, and for the log to be rewritten.
+    for scan in 0..5 {
+        let row = |(key, title): (usize, _)| format!("K{key},{title},{}\n", notes[key % notes.len()]);
+        let body = format!("id,title,note\n{}", String::from_iter((0_usize..).zip(&rows).map(row)));
+        feeds.iter_mut().for_each(|feed| _ = feed.try_scan(&body).unwrap());
+        let title = rows[23_000 + scan].to_uppercase();
+        for (text, count) in [(&title[..], 1), ("k23999", 1), ("zeppelin", 0)] {
+            let [filtered, plain] = feeds.each_ref().map(|feed| search(feed, text));
+            assert_eq!((filtered.0.len(), &filtered.0), (count, &plain.0), "{text}");
+            assert!(2 * filtered.1 < plain.1, "{text}: {} of {} bytes", filtered.1, plain.1);
+        }
+        (0..5000).for_each(|_| rows[rng.usize(..24_000)] = format!("Café {}", word(&mut rng)));
+    }
+    assert_eq!(search(&feeds[0], "cafe").0.len(), 24_000);
+}

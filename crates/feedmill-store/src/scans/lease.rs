@@ -59,6 +59,11 @@ impl Fence {
         Fence { feed, revision, term, first_id, next_id: first_id, has_staged: false, abandoned_from }
     }
 
+    /// Whether an id was given out before this lease, so that its blob is in the database.
+    pub fn is_committed(&self, id: u64) -> bool {
+        id < self.first_id
+    }
+
     /// Returns an unused id for a snapshot block or a payload.
     pub fn new_id(&mut self) -> u64 {
         self.next_id += 1;

@@ -34,10 +34,13 @@ pub fn main() -> CommandResult {
     let mut config = Config::load(&global.sources(), clock).map_err(Errors)?;
     let mut builder = match command {
         Command::Run { .. } => {
-            crate::daemon::limit_arenas(config.scan.threads());
+            crate::allocator::limit_arenas(config.scan.threads());
             Builder::new_multi_thread()
         }
-        _ => Builder::new_current_thread(),
+        _ => {
+            crate::allocator::keep_freed_buffers();
+            Builder::new_current_thread()
+        }
     };
     let runtime = builder.worker_threads(config.scan.threads().min(MAX_ASYNC_THREADS)).enable_all().build();
     let runtime =

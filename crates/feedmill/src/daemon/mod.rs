@@ -1,6 +1,5 @@
 //! The daemon: the engine's scheduler, and beside it the tasks that deliver, take commands and do maintenance.
 
-mod allocator;
 mod backend;
 mod delivery;
 mod health;
@@ -14,7 +13,6 @@ mod reload;
 mod signals;
 mod state;
 
-pub use self::allocator::limit_arenas;
 pub use self::inspector::Turn;
 pub use self::lifecycle::Service;
 pub use self::signals::Signals;

@@ -1,5 +1,7 @@
 //! The key of each slot, and the slot of each key.
 
+use std::ops::Range;
+
 use twox_hash::XxHash3_64;
 
 use super::slot_table::{Slot, SlotTable};
@@ -25,10 +27,21 @@ struct KeyList {
 impl KeyList {
     #[inline]
     fn get(&self, slot: Slot) -> &str {
+        &self.text[self.range(slot)]
+    }
+
+    /// The same without a look at the text, which `get` takes to check where its characters start.
+    #[inline(always)]
+    fn bytes(&self, slot: Slot) -> &[u8] {
+        &self.text.as_bytes()[self.range(slot)]
+    }
+
+    #[inline(always)]
+    fn range(&self, slot: Slot) -> Range<usize> {
         let slot = slot as usize;
         let base = self.group_starts[slot / GROUP];
         let start = if slot.is_multiple_of(GROUP) { 0 } else { self.ends[slot - 1] };
-        &self.text[base + start as usize..base + self.ends[slot] as usize]
+        base + start as usize..base + self.ends[slot] as usize
     }
 }
 
@@ -76,13 +89,13 @@ impl KeyTable {
     }
 
     #[inline]
-    fn hash(&self, key: &str) -> u64 {
-        XxHash3_64::oneshot_with_seed(self.seed, key.as_bytes())
+    fn hash(&self, key: &[u8]) -> u64 {
+        XxHash3_64::oneshot_with_seed(self.seed, key)
     }
 
     #[inline]
     pub fn find(&self, key: &str) -> Option<Slot> {
-        self.slots.find(self.hash(key), |slot| self.get(slot) == key)
+        self.slots.find(self.hash(key.as_bytes()), |slot| self.list.bytes(slot) == key.as_bytes())
     }
 
     /// Gives the next slot to a key that has none yet.
@@ -98,7 +111,7 @@ impl KeyTable {
     }
 
     /// Gives the next slot to a key without indexing it. `find` sees it only after `link_all`.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, key: &str) -> Slot {
         let KeyList { text, group_starts, ends } = &mut self.list;
         if ends.len() % GROUP == 0 {
@@ -119,7 +132,7 @@ impl KeyTable {
     fn fill(&mut self, capacity: usize, slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
         let mut table = SlotTable::new(capacity);
         let mut repeats = Vec::new();
-        let hashed = slots.map(|slot| (self.hash(self.get(slot)), slot));
+        let hashed = slots.map(|slot| (self.hash(self.list.bytes(slot)), slot));
         table.insert_all(hashed, |one, other| self.get(one) == self.get(other), |slot| repeats.push(slot));
         self.slots = table;
         repeats
@@ -136,8 +149,8 @@ impl KeyTable {
     /// Indexes a slot's key. Returns false if another slot already has that key.
     #[inline]
     fn link(&mut self, slot: Slot) -> bool {
-        let key = self.list.get(slot);
-        self.slots.insert(self.hash(key), slot, |other| self.list.get(other) == key)
+        let key = self.list.bytes(slot);
+        self.slots.insert(self.hash(key), slot, |other| self.list.bytes(other) == key)
     }
 }
 

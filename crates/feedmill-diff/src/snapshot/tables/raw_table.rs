@@ -5,6 +5,9 @@ use twox_hash::XxHash3_128;
 
 use super::slot_table::{Slot, SlotTable};
 
+/// The length of XXH3's own secret, for which it is fastest.
+const SECRET_BYTES: usize = 192;
+
 /// An 80-bit hash of a record's raw bytes and of the options that they are read by.
 ///
 /// Among two million records, a changed one is taken for a known one less than once in 10^17 times.
@@ -45,18 +48,27 @@ impl PartialEq for RawHash {
 }
 
 /// Computes the raw hashes of one chunk's records.
-#[derive(Clone, Copy)]
-pub struct RawHasher(u64);
+pub struct RawHasher {
+    seed: u64,
+    /// What XXH3 takes in place of the seed for a long input. It would otherwise derive one for each record.
+    secret: [u8; SECRET_BYTES],
+}
 
 impl RawHasher {
     /// Seeds the hash with the chunk's source, so that a change of options or encoding makes every record miss.
     pub fn new(seed: u64, source: &Source) -> RawHasher {
-        RawHasher(seed ^ source.fingerprint())
+        let seed = seed ^ source.fingerprint();
+        let mut secret = [0; SECRET_BYTES];
+        for (position, word) in (0_u8..).zip(secret.as_chunks_mut().0) {
+            *word = XxHash3_128::oneshot_with_seed(seed, &[position]).to_le_bytes();
+        }
+        RawHasher { seed, secret }
     }
 
     #[inline]
     pub fn hash(&self, bytes: &[u8]) -> RawHash {
-        let hash = XxHash3_128::oneshot_with_seed(self.0, bytes);
+        let hash = XxHash3_128::oneshot_with_seed_and_secret(self.seed, &self.secret, bytes)
+            .expect("the secret is long enough");
         RawHash { low: hash as u64, high: (hash >> 64) as u16, length: 0 }
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! A feed has two of these, and they decide its memory. So a cell is four bytes, with some bits of the hash above the
 //! slot, and the table has any size. hashbrown's would take up to twice as much, since its size is a power of two.
+//!
+//! The cells of a bucket fill from its start, and are compared all at once. Probing them one by one would cost a
+//! mispredicted branch for most slots, which is several times the rest of the work.
 
 /// A record's position in an index.
 pub type Slot = u32;
@@ -12,9 +15,16 @@ const EMPTY: u32 = u32::MAX;
 /// How many cells are fetched from memory together while a table is filled.
 const BATCH: usize = 64;
 
+const BUCKET_CELLS: usize = 16;
+
+/// One line of the cache.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Bucket([u32; BUCKET_CELLS]);
+
 #[derive(Default)]
 pub struct SlotTable {
-    cells: Vec<u32>,
+    buckets: Vec<Bucket>,
     slot_mask: u32,
     capacity: usize,
 }
@@ -23,11 +33,12 @@ impl SlotTable {
     /// A table for the slots below `capacity`.
     pub fn new(capacity: usize) -> SlotTable {
         let slot_mask = u32::MAX >> (capacity as u32 | 1).leading_zeros();
-        SlotTable { cells: vec![EMPTY; cells(capacity)], slot_mask, capacity }
+        let buckets = vec![Bucket([EMPTY; BUCKET_CELLS]); bucket_count(capacity)];
+        SlotTable { buckets, slot_mask, capacity }
     }
 
     pub fn memory(capacity: usize) -> usize {
-        cells(capacity) * size_of::<u32>()
+        bucket_count(capacity) * size_of::<Bucket>()
     }
 
     pub fn capacity(&self) -> usize {
@@ -44,8 +55,8 @@ impl SlotTable {
     #[inline]
     pub fn insert(&mut self, hash: u64, slot: Slot, is_same: impl Fn(Slot) -> bool) -> bool {
         assert!((slot as usize) < self.capacity, "a table is made large enough for its slots");
-        let Err(empty) = self.search(hash, is_same) else { return false };
-        self.cells[empty] = hash as u32 & !self.slot_mask | slot;
+        let Err((bucket, cell)) = self.search(hash, is_same) else { return false };
+        self.buckets[bucket].0[cell] = hash as u32 & !self.slot_mask | slot;
         true
     }
 
@@ -63,7 +74,9 @@ impl SlotTable {
                 return;
             }
             // These reads do not depend on each other, so the CPU overlaps their cache misses.
-            std::hint::black_box(batch.iter().fold(0, |all, (hash, _)| all ^ self.cells[self.home(*hash)]));
+            std::hint::black_box(
+                batch.iter().fold(0, |all, (hash, _)| all ^ self.buckets[self.home(*hash)].0[0]),
+            );
             for (hash, slot) in batch.drain(..) {
                 if !self.insert(hash, slot, |other| is_same(slot, other)) {
                     repeated(slot);
@@ -75,7 +88,7 @@ impl SlotTable {
     /// Whether each slot below `count` is in the table.
     pub fn members(&self, count: usize) -> Vec<bool> {
         let mut is_member = vec![false; count];
-        for cell in self.cells.iter().filter(|cell| **cell != EMPTY) {
+        for cell in self.buckets.iter().flat_map(|bucket| bucket.0).filter(|cell| *cell != EMPTY) {
             is_member[(cell & self.slot_mask) as usize] = true;
         }
         is_member
@@ -83,25 +96,36 @@ impl SlotTable {
 
     #[inline(always)]
     fn home(&self, hash: u64) -> usize {
-        (((hash >> 32) * self.cells.len() as u64) >> 32) as usize
+        (((hash >> 32) * self.buckets.len() as u64) >> 32) as usize
     }
 
-    /// The slot, or else the empty cell at which the search ended.
+    /// The slot, or else the bucket and the empty cell at which the search ended.
     #[inline(always)]
-    fn search(&self, hash: u64, is_it: impl Fn(Slot) -> bool) -> Result<Slot, usize> {
+    fn search(&self, hash: u64, is_it: impl Fn(Slot) -> bool) -> Result<Slot, (usize, usize)> {
+        let has_tag = |cell: &u32| (cell ^ hash as u32) & !self.slot_mask == 0;
         let mut at = self.home(hash);
-        while let Some(&cell) = self.cells.get(at).filter(|cell| **cell != EMPTY) {
-            let slot = cell & self.slot_mask;
-            if (cell ^ hash as u32) & !self.slot_mask == 0 && is_it(slot) {
-                return Ok(slot);
+        while let Some(Bucket(cells)) = self.buckets.get(at) {
+            // One sum counts both the used cells and those with the tag, which compiles to a few vector instructions.
+            let counts: u32 =
+                cells.iter().map(|cell| u32::from(*cell != EMPTY) + (u32::from(has_tag(cell)) << 8)).sum();
+            let used = (counts & 0xff) as usize;
+            if counts > 0xff {
+                let mut tagged =
+                    cells[..used].iter().filter(|cell| has_tag(cell)).map(|cell| cell & self.slot_mask);
+                if let Some(slot) = tagged.find(|slot| is_it(*slot)) {
+                    return Ok(slot);
+                }
             }
-            at = if at + 1 == self.cells.len() { 0 } else { at + 1 };
+            if used < BUCKET_CELLS {
+                return Err((at, used));
+            }
+            at = if at + 1 == self.buckets.len() { 0 } else { at + 1 };
         }
-        Err(at)
+        Err((0, 0))
     }
 }
 
-/// A third of the cells stay empty, which keeps a search short and always ends it.
-fn cells(capacity: usize) -> usize {
-    capacity + capacity.div_ceil(2)
+/// A quarter of the cells stay empty, which keeps a search short and always ends it.
+fn bucket_count(capacity: usize) -> usize {
+    (capacity + capacity.div_ceil(3)).div_ceil(BUCKET_CELLS)
 }

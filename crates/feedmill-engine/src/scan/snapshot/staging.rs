@@ -8,6 +8,7 @@ use feedmill_store::{Blob, Fence, Receipt, Scans, Staged};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::scan::control::Progress;
 use crate::task::join_error;
@@ -33,6 +34,13 @@ struct Unstaged<'a> {
     bytes: usize,
     /// The writes that run beside the comparison, one after the other.
     writing: Option<PendingWrite>,
+    prefetched: Option<Prefetch>,
+}
+
+/// A read that was started before the comparison needed its blocks.
+struct Prefetch {
+    ids: Vec<u64>,
+    task: AbortOnDropHandle<Result<Vec<Vec<u8>>, Error>>,
 }
 
 struct PendingWrite {
@@ -61,7 +69,13 @@ impl Drop for Unstaged<'_> {
 impl<'a> Staging<'a> {
     /// Staging blocks on the database, so call this off the async threads.
     pub fn new(scans: &'a Scans, fence: &'a mut Fence, loaded: &'a [Blob], progress: &'a Progress) -> Self {
-        let unstaged = Mutex::new(Unstaged { fence, blobs: Staged::default(), bytes: 0, writing: None });
+        let unstaged = Mutex::new(Unstaged {
+            fence,
+            blobs: Staged::default(),
+            bytes: 0,
+            writing: None,
+            prefetched: None,
+        });
         let room = Arc::new(Semaphore::new(PENDING_WRITES));
         Staging { scans, loaded, progress, runtime: Handle::current(), room, unstaged }
     }
@@ -130,6 +144,12 @@ impl Blocks for &Staging<'_> {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Error> {
         self.progress.step();
         let unstaged = &mut *self.lock();
+        // A read that has failed is made again below, where the fence is up to date and so names the right cause.
+        if let Some(prefetch) = unstaged.prefetched.take_if(|prefetch| prefetch.ids == ids)
+            && let Ok(Ok(blocks)) = self.runtime.block_on(prefetch.task)
+        {
+            return Ok(blocks);
+        }
         let being_written = unstaged.writing.as_ref().and_then(|writing| writing.first_block);
         if being_written.is_some_and(|first| ids.iter().any(|id| *id >= first)) {
             unstaged.wait_for_write()?;
@@ -145,6 +165,17 @@ impl Blocks for &Staging<'_> {
             false => self.runtime.block_on(self.scans.blocks(unstaged.fence, &missing))?.into_iter(),
         };
         Ok(ids.iter().filter_map(|id| find(id).cloned().or_else(|| stored.next())).collect())
+    }
+
+    fn prefetch(&mut self, ids: &[u64]) {
+        let unstaged = &mut *self.lock();
+        let fence = *unstaged.fence;
+        if !self.loaded.is_empty() || !ids.iter().all(|id| fence.is_committed(*id)) {
+            return;
+        }
+        let (scans, wanted) = (self.scans.clone(), ids.to_vec());
+        let task = self.runtime.spawn(async move { scans.blocks(&fence, &wanted).await });
+        unstaged.prefetched = Some(Prefetch { ids: ids.to_vec(), task: AbortOnDropHandle::new(task) });
     }
 
     fn write(&mut self, data: Vec<u8>) -> Result<u64, Error> {
