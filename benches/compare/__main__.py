@@ -24,6 +24,7 @@ from . import (
     patch,
     podcasts,
     polling,
+    pushed,
     report,
     routes,
     sftp,
@@ -51,6 +52,7 @@ SCENARIOS: tuple[Scenario, ...] = (
     console.Console(),
     podcasts.NewEpisode(),
     podcasts.Notice(),
+    *pushed.CASES,
     fairness.Fairness(),
     window_postgres.WindowPostgres(),
 )

@@ -99,10 +99,19 @@ CREATE VIEW listed_episodes AS
 SELECT * FROM episodes
 WHERE NOT is_removed AND feed NOT IN (SELECT feed FROM ended_feeds);
 
--- The app's sender pushes each row that has no `sent_at`. The row stays, so that a repeated message adds no other.
+-- The feeds that are another address of a show. A show goes by the id of its first feed.
+CREATE TABLE duplicates (
+    feed TEXT PRIMARY KEY,
+    show TEXT NOT NULL
+);
+
+-- The app's sender pushes each row that has no `sent_at` to the subscribers of `show` and of its duplicates.
+-- `feed` had the episode first. The row stays, so that neither a repeated message nor a duplicate adds another.
 CREATE TABLE notifications (
     feed TEXT NOT NULL,
     key TEXT NOT NULL,
+    show TEXT NOT NULL,
     sent_at TIMESTAMP,
-    PRIMARY KEY (feed, key)
+    PRIMARY KEY (feed, key),
+    UNIQUE (show, key)
 );

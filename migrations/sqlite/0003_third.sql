@@ -209,3 +209,65 @@ CREATE TABLE pasts (
     pruned_through INTEGER
 ) STRICT;
 CREATE INDEX pasts_pruning ON pasts (prune_at);
+
+-- Uploads
+
+-- position is NULL while an upload is being received, and then orders those of its feed.
+CREATE TABLE uploads (
+    no INTEGER PRIMARY KEY AUTOINCREMENT,
+    feed INTEGER NOT NULL,
+    position INTEGER,
+    -- From when it can be deleted. The feed's latest has none.
+    obsolete_at INTEGER,
+    bytes INTEGER NOT NULL DEFAULT 0,
+    content_type TEXT,
+    content_encoding TEXT
+) STRICT;
+CREATE INDEX uploads_feed ON uploads (feed, position);
+CREATE INDEX uploads_obsolete ON uploads (obsolete_at) WHERE obsolete_at IS NOT NULL;
+
+-- The body of an upload from the offset start on, as a zstd frame.
+CREATE TABLE upload_chunks (
+    upload INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (upload, start)
+) STRICT;
+
+-- The upload that a scan is for.
+ALTER TABLE requests ADD COLUMN upload INTEGER;
+
+-- WebSub, and shows under two addresses
+
+-- token ends the callback's URL. feed is NULL once the subscription only has to be ended.
+CREATE TABLE subscriptions (
+    token TEXT PRIMARY KEY,
+    feed INTEGER UNIQUE,
+    hub TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    secret TEXT NOT NULL,
+    -- When to ask the hub next, and how often it has been asked since it last verified.
+    due_at INTEGER NOT NULL DEFAULT 0,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    expires_at INTEGER,
+    -- When the scan for the latest notice is due, and when the notices so far stop counting against the next.
+    scan_at INTEGER NOT NULL DEFAULT 0,
+    calm_at INTEGER NOT NULL DEFAULT 0,
+    error TEXT
+) STRICT;
+CREATE INDEX subscriptions_due ON subscriptions (due_at);
+
+-- Copies of expires_at and scan_at, so that a poll needs no further table.
+ALTER TABLE checks ADD COLUMN subscribed_until INTEGER;
+ALTER TABLE checks ADD COLUMN noticed_at INTEGER;
+
+-- The hash of the address in the feed's self link.
+ALTER TABLE feeds ADD COLUMN self_hash INTEGER;
+CREATE INDEX feeds_self ON feeds (self_hash) WHERE self_hash IS NOT NULL;
+
+-- The feed that had a podcast:guid first, by its hash.
+CREATE TABLE shows (
+    guid_hash INTEGER PRIMARY KEY,
+    feed INTEGER NOT NULL
+) STRICT;
+CREATE INDEX shows_feed ON shows (feed);

@@ -1,6 +1,6 @@
 //! The result of a comparison.
 
-use feedmill_model::{Hold, Identity, Problem, Problems, Reason, Revisit, Stats, Time, Verdict};
+use feedmill_model::{FeedLinks, Hold, Identity, Problem, Problems, Reason, Revisit, Stats, Time, Verdict};
 use serde_json::Value;
 
 /// How many of a news feed's latest entries show when it publishes.
@@ -66,6 +66,8 @@ pub struct Report {
     pub cadence: Option<Cadence>,
     /// The feed's `itunes:new-feed-url`, if it differs from the last scan's.
     pub new_feed_url: Option<String>,
+    /// The addresses that a news feed gives for itself, with references in place of the values of variables.
+    pub links: FeedLinks,
     /// What a merge with supplements and overrides adds to that.
     pub merge: MergeReport,
 }
@@ -110,6 +112,7 @@ impl Report {
             info: None,
             cadence: None,
             new_feed_url: None,
+            links: FeedLinks::default(),
             merge: MergeReport::default(),
         }
     }

@@ -36,6 +36,7 @@ pub mod scheduler;
 mod spec;
 pub mod task;
 mod timing;
+pub mod websub;
 
 pub use backoff::Backoff;
 pub use config::ScanConfig;

@@ -1,9 +1,11 @@
 //! Chooses the transport for each source.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use feedmill_model::{Clock, Error, Redactor, Settings};
-use feedmill_spool::SpoolDir;
+use feedmill_spool::{Part, SpoolDir};
+use futures_util::{Stream, TryStreamExt};
 
 use crate::body::budget::DownloadBudget;
 use crate::body::spool::Spooler;
@@ -14,10 +16,12 @@ use crate::files::local::LocalTransport;
 use crate::files::sftp::SftpTransport;
 use crate::http::download::HttpTransport;
 use crate::net::network::Network;
+#[cfg(feature = "s3")]
+use crate::s3::transport::S3Transport;
 #[cfg(any(feature = "ftp", feature = "sftp"))]
 use crate::source::file_server::Scheme;
 use crate::source::spec::Protocol;
-use crate::{Download, FetchConfig, FetchError, Request, Transport};
+use crate::{Download, FetchConfig, FetchError, Request, Transport, errors};
 
 /// Downloads feeds over shared connections and one trust store.
 pub struct Fetcher {
@@ -26,6 +30,8 @@ pub struct Fetcher {
     ftp: FtpTransport,
     #[cfg(feature = "sftp")]
     sftp: SftpTransport,
+    #[cfg(feature = "s3")]
+    s3: S3Transport,
     local: LocalTransport,
 }
 
@@ -59,6 +65,8 @@ impl Fetcher {
                 idle_timeout: config.idle_timeout.0,
                 clock,
             },
+            #[cfg(feature = "s3")]
+            s3: S3Transport::new(spooler.clone(), clock),
             local: LocalTransport { spooler, clock },
         })
     }
@@ -81,8 +89,32 @@ impl Fetcher {
             #[cfg(feature = "sftp")]
             Protocol::FileServer(spec) if spec.scheme == Scheme::Sftp => &self.sftp,
             Protocol::FileServer(spec) => return Err(spec.scheme.not_built().into()),
+            #[cfg(feature = "s3")]
+            Protocol::S3(spec) => return Box::pin(self.s3.download(&self.http, request, spec)).await,
             Protocol::Local(_) => &self.local,
+            Protocol::Upload => return Err(errors::internal("an upload is not downloaded").into()),
         };
         transport.fetch(request).await
+    }
+
+    /// Spools a body of this many `bytes` that the caller has, as if it were downloaded.
+    pub async fn spool(
+        &self,
+        request: Request<'_>,
+        bytes: u64,
+        chunks: impl Stream<Item = Result<Vec<u8>, Error>>,
+    ) -> Result<Part, Error> {
+        let mut writer = self.local.spooler.start(request, Some(bytes), None)?;
+        let mut chunks = pin!(chunks);
+        while let Some(chunk) = chunks.try_next().await? {
+            writer.wait_for_room(chunk.len(), request.deadline()).await?;
+            writer.write(chunk).await?;
+        }
+        writer.finish().await
+    }
+
+    /// Asks a WebSub hub for something, with these fields of a form.
+    pub async fn post_to_hub(&self, hub: &str, fields: &[(&str, &str)]) -> Result<(), Error> {
+        self.http.post_to_hub(hub, fields).await
     }
 }

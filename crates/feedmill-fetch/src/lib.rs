@@ -26,6 +26,8 @@ mod fetcher;
 mod files;
 mod http;
 mod net;
+#[cfg(feature = "s3")]
+mod s3;
 mod session;
 mod source;
 mod time;

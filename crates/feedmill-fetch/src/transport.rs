@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use feedmill_model::{Error, MaskedUrl};
+use feedmill_model::{Error, FeedLinks, MaskedUrl};
 use feedmill_spool::Part;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
@@ -15,6 +15,14 @@ use crate::{PageRequest, Session, SourceSpec};
 pub trait Transport: Send + Sync {
     /// Downloads the whole body, or fails. Dropping the future stops the download and frees what it has spooled.
     fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>>;
+}
+
+/// Downloads a reply that is not a feed. It is small, so reading it does not block for long.
+pub async fn read_small(transport: &dyn Transport, request: Request<'_>) -> Result<Vec<u8>, FetchError> {
+    let Some(part) = transport.fetch(request).await?.body else { return Ok(Vec::new()) };
+    let mut bytes = vec![0; part.bytes as usize];
+    part.data.read_exact_at(&mut bytes, 0)?;
+    Ok(bytes)
 }
 
 /// What to download.
@@ -99,6 +107,8 @@ pub struct Download {
     pub moved_to: Option<MaskedUrl>,
     /// How long `Cache-Control` says that the reply stays fresh, if the reply has that header.
     pub max_age: Option<Duration>,
+    /// What the `Link` headers of a reply with a body say, if they name a hub.
+    pub links: Option<Box<FeedLinks>>,
 }
 
 /// Why a download failed, and when it may be tried again.

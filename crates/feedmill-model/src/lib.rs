@@ -32,6 +32,7 @@ pub use random::random;
 pub use redact::Redactor;
 pub use scan::hold::{ClearCause, GuardFinding, GuardSample, HeldFinding, Hold, ScanHold, Verdict};
 pub use scan::identity::{ChosenSheet, GuessedEncoding, Identity, Mapping, PartChoices, SaleClock};
+pub use scan::links::{FeedLinks, HubLink};
 pub use scan::outcome::{FeedStats, Outcome, Reason, Stats};
 pub use scan::problem::{MAX_LISTED_PROBLEMS, MAX_PROBLEMS, Problem, Problems};
 pub use scan::wholeness::{Revisit, SETTLING_TIME};
@@ -42,7 +43,7 @@ pub use settings::patch::Patch;
 pub use settings::secrets::{
     Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive, expand_variables, printable,
 };
-pub use settings::source_types::{OAuth2, PageRules, Pages, Urls};
+pub use settings::source_types::{OAuth2, PageRules, Pages, S3, Urls};
 pub use settings::table::{Affects, SETTINGS, Setting, SettingKind, Settings};
 pub use settings::types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 pub use signatures::unsigned_pairs;

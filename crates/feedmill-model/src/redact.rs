@@ -78,6 +78,11 @@ impl Redactor {
         }
     }
 
+    /// Whether the settings have anything that is surely a secret, such as a token in the URL.
+    pub fn has_secrets(&self) -> bool {
+        self.secrets.iter().any(|secret| secret.kind <= Kind::Credential)
+    }
+
     /// The error without secrets.
     #[must_use]
     pub fn error(&self, error: Error) -> Error {

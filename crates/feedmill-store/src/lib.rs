@@ -62,13 +62,16 @@ mod schedule;
 mod setup;
 mod state;
 mod store;
+mod subscriptions;
+mod uploads;
 
 pub use access::{Access, AuditEntry, Audited, Token, TokenHash};
 pub use cluster::{Busy, Claims, Delay, LeaderRole, Node, Roles, ShardSet, Shards, Share};
 pub use db::{Location, StatementCounts};
 pub use edits::{Put, Removed, Replaces, StoredOverride, Transaction, Window};
 pub use feeds::{
-    Activity, Faults, Feed, Feeds, Hidden, Origin, ProblemList, Sink, SnapshotReader, StoredFeed,
+    Activity, Faults, Feed, Feeds, Hidden, Links, Origin, ProblemList, Sink, SnapshotReader, StoredFeed,
+    Subscribed,
 };
 pub use merge_inputs::{MergeWrites, PendingInput};
 pub use outbox::{
@@ -85,3 +88,5 @@ pub use state::{
     Cache, DownloadClass, Expiry, Failing, FeedNo, Move, Pace, QuietPoll, Reading, Scan, Schedule, State,
 };
 pub use store::Store;
+pub use subscriptions::{Subscription, Subscriptions};
+pub use uploads::{Upload, UploadChunk, Uploads};

@@ -1,7 +1,7 @@
 //! Generators and real servers for Feedmill's tests and benchmarks.
 //!
 //! A [`Catalogue`] is a shop feed that changes in known ways. The default feature `servers` adds
-//! `Postgres`, `PgBouncer`, `Redis` (also as `Sentinels` or a `Cluster`), the HTTP `Server`, `Ftp`, `Sftp` and a TCP `Proxy`,
+//! `Postgres`, `PgBouncer`, `Redis` (also as `Sentinels` or a `Cluster`), the HTTP `Server`, `Ftp`, `Sftp`, `S3` and a TCP `Proxy`,
 //! each on a loopback port of its own. Everything here panics on failure, as a test should.
 //!
 //! ```
@@ -27,6 +27,8 @@ mod proxy;
 #[cfg(feature = "servers")]
 mod redis;
 #[cfg(feature = "servers")]
+mod s3;
+#[cfg(feature = "servers")]
 mod server;
 #[cfg(feature = "servers")]
 mod topology;
@@ -40,6 +42,7 @@ pub use {
     postgres::Postgres,
     process::{Program, free_port, wait_until},
     proxy::Proxy,
+    s3::S3,
     server::{Certificate, Gate, Received, Reply, Server, TlsFiles},
     topology::{Cluster, Sentinels},
 };

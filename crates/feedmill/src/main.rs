@@ -9,8 +9,10 @@ mod allocator;
 mod cli;
 mod config;
 mod daemon;
+mod listener;
 mod telemetry;
 mod terminal;
+mod websub;
 
 use std::process::ExitCode;
 

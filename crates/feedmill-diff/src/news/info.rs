@@ -1,6 +1,6 @@
 //! What a news feed says about itself, and about when it changes.
 
-use feedmill_model::{Reason, Time};
+use feedmill_model::{FeedLinks, Reason, Time};
 use feedmill_read::Info;
 use serde_json::Value;
 use twox_hash::XxHash3_64;
@@ -26,6 +26,8 @@ pub fn note_info(cx: &Context, info: Option<Info>, head: &mut Head, report: &mut
     let Some(info) = info else { return };
     let mut fields = Value::Object(info.fields);
     cx.redactor.info(&mut fields);
+    let [own, hub, guid] = ["self", "hub", "guid"].map(|name| fields[name].as_str().map(str::to_owned));
+    report.links = FeedLinks { own, hub, guid };
     // Fields that the app was never told of are no news by themselves, and wait for a real change.
     let is_as_told = !head.info_fields.is_empty()
         && report.stats.changes() == 0

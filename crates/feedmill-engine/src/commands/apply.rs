@@ -248,7 +248,14 @@ async fn apply_to(
     }
     let (task, keys) = match verb {
         Verb::Pause => return transaction.pause(feed.no).await.map(Ok),
-        Verb::Resume => return transaction.resume(feed.no, now).await.map(Ok),
+        Verb::Resume => {
+            transaction.resume(feed.no, now).await?;
+            // What was uploaded meanwhile has not been scanned.
+            if !(feed.paused && feed.settings.url().is_upload() && transaction.has_upload(feed.no).await?) {
+                return Ok(Ok(()));
+            }
+            (Task::Scan, None)
+        }
         Verb::Remove | Verb::RemoveWithRecords
             if feed.origin == Origin::Config && feed.faults.damage.is_none() =>
         {

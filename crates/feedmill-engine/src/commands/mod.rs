@@ -11,6 +11,7 @@ mod put;
 mod supplements;
 mod sync;
 mod upkeep;
+mod upload;
 mod windows;
 
 pub(crate) use self::apply::remove;
@@ -21,4 +22,5 @@ pub use self::patterns::compile_patterns;
 pub use self::put::FeedUpserter;
 pub use self::sync::Configured;
 pub use self::upkeep::{end_overrides, prune_pasts};
+pub use self::upload::{UploadHeaders, upload};
 pub use self::windows::close_windows;

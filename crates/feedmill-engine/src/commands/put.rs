@@ -122,6 +122,9 @@ impl<'a> FeedUpserter<'a> {
                 if feed.settings.primary.is_some() && settings.primary.is_none() {
                     supplements::detach(transaction, feed).await?;
                 }
+                if feed.settings.url().is_upload() && !settings.url().is_upload() {
+                    transaction.discard_uploads(feed.no).await?;
+                }
                 wanted.push(feed.no);
             }
             let place = *places.entry(own.id().to_owned()).or_insert(puts.len());
@@ -259,6 +262,12 @@ impl<'a> FeedUpserter<'a> {
         let due_at = match (settings.every(), scheduled) {
             _ if origin == Origin::Unlisted => None,
             (Every::Never, _) => None,
+            // Its first scan is that of its first upload.
+            _ if settings.url().is_upload()
+                && stored.is_none_or(|it| !it.settings.url().is_upload() || it.state.last.is_none()) =>
+            {
+                None
+            }
             (Every::Interval(every), Some((feed, due_at))) => {
                 // A scan that is running, or that its node has not stored yet, has used up the due time.
                 let is_served = feed.activity.is_claimed
@@ -312,10 +321,9 @@ fn local_resource(own: &Settings) -> Option<&'static str> {
         names_variable |= value.template().is_some()
             || value.expose().split_once("${").is_some_and(|(_, rest)| rest.contains('}'));
     });
-    let mut urls = own.url.iter().chain(own.more_urls.iter().flat_map(|urls| &urls.0));
     if names_variable {
         Some("an environment variable")
-    } else if urls.any(|url| !url.is_remote() || url.expose().starts_with("file:")) {
+    } else if own.urls().any(|url| url.is_local() || url.expose().starts_with("file:")) {
         Some("a local file")
     } else {
         own.proxy.as_ref().map(|_| "a proxy")

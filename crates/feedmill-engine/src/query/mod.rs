@@ -13,4 +13,4 @@ pub use self::export::{Selection, export};
 pub use self::field_changes::{IfNotKept, field_changes};
 pub use self::problems::{ProblemReport, problems};
 pub use self::record_history::record_history;
-pub use self::view::{FeedView, LATE_AFTER, ScanHoldView, SettingsView};
+pub use self::view::{FeedView, LATE_AFTER, ScanHoldView, SettingsView, SubscriptionView};

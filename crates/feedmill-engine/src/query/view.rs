@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use feedmill_model::{
-    Error, Every, GuardFinding, Guards, Hold, Identity, Mode, Problems, ScanHold, Settings, Span, Time,
+    Error, Every, GuardFinding, Guards, Hold, Identity, MaskedUrl, Mode, Problems, ScanHold, Settings, Span,
+    Time,
 };
-use feedmill_store::{Feed, Origin, Scan, StoredFeed};
+use feedmill_store::{Feed, Origin, Scan, StoredFeed, Subscription};
 use serde::Serialize;
 
 use super::problems::add_merge_problems;
@@ -65,6 +66,26 @@ pub struct FeedView {
     pub stale: bool,
     /// The problems of the last scan that read the feed.
     pub problems: Problems,
+    /// When its lease at a WebSub hub ends, if it has one.
+    pub subscribed_until: Option<Time>,
+}
+
+/// A feed's WebSub subscription.
+#[derive(Serialize)]
+pub struct SubscriptionView {
+    /// The hub, masked.
+    pub hub: String,
+    /// Why the last request to it failed, or was denied.
+    pub failure: Option<Error>,
+}
+
+impl From<Subscription> for SubscriptionView {
+    fn from(subscription: Subscription) -> SubscriptionView {
+        SubscriptionView {
+            hub: MaskedUrl::from(subscription.link.hub).to_string(),
+            failure: subscription.error,
+        }
+    }
 }
 
 /// A held scan, with the fields of `scan.held`.
@@ -128,7 +149,7 @@ impl FeedView {
         let mut problems = feed.reading.problems.clone();
         add_merge_problems(&feed, &mut problems);
         let StoredFeed { feed, reading, activity, .. } = feed;
-        let Feed { settings, state, paused, schedule, origin, version, .. } = feed;
+        let Feed { settings, state, paused, schedule, origin, version, subscribed, .. } = feed;
         let status = match () {
             () if paused => "paused",
             () if error.is_some() => "failing",
@@ -168,6 +189,7 @@ impl FeedView {
             scan_hold: state.scan_hold.as_ref().map(ScanHoldView::from),
             stale: state.stale,
             problems,
+            subscribed_until: subscribed.map(|it| it.until).filter(|until| *until > now),
         }
     }
 }

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::parts::{Collecting, Parts};
 use super::plan::Plan;
 use super::run::Run;
+use super::uploaded;
 use crate::task::catch_panic;
 use crate::{FeedSpec, timing};
 
@@ -44,7 +45,16 @@ impl Run<'_> {
                     progress: Some(&control.progress.download),
                     ..Request::new(&spec.source)
                 };
-                self.timed(spec, pin!(pipeline.fetcher.fetch(request))).await
+                if spec.settings.url().is_upload() {
+                    let stored = self.uploaded.take();
+                    self.timed(
+                        spec,
+                        Box::pin(uploaded::collect(stored.as_deref(), &pipeline.fetcher, request)).as_mut(),
+                    )
+                    .await
+                } else {
+                    self.timed(spec, pin!(pipeline.fetcher.fetch(request))).await
+                }
             }
         };
         self.parts = parts;

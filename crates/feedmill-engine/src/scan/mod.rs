@@ -15,6 +15,7 @@ mod plan;
 mod preview;
 mod run;
 mod snapshot;
+mod uploaded;
 mod worker;
 
 pub use self::conclude::unknown_key;

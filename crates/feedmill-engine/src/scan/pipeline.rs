@@ -12,7 +12,7 @@ use crate::ScanConfig;
 
 /// The HTTP clients, the thread pool and the spool that scans run on. Build one for the whole process.
 pub struct Pipeline {
-    pub(super) fetcher: Fetcher,
+    pub(crate) fetcher: Fetcher,
     pub(super) admission: Admission,
     /// Limits how many pages are read at once to find their next one.
     pub(super) page_readers: Arc<Semaphore>,

@@ -14,6 +14,7 @@ use super::pipeline::Pipeline;
 use super::plan::Plan;
 use super::run::Run;
 use super::snapshot::{OverlayBlocks, Stored};
+use super::uploaded::Uploaded;
 use crate::FeedSpec;
 
 const ALWAYS_READ: &str = "a plan without a cache skips no body";
@@ -39,6 +40,7 @@ impl Pipeline {
         let plan = Plan::unconditional(&spec.settings, &state, identity.as_ref());
         let mut slots = NoSlots;
         let mut run = self.start(control, &mut slots);
+        run.uploaded = latest_upload(&spec, store.as_ref()).await?;
         let part = run.collect_body(&spec, &plan, typed).await?;
         let job = Arc::new(DryRun { spec, store });
         let compared =
@@ -59,6 +61,7 @@ impl Pipeline {
         let plan =
             Plan { may_stop_early: false, ..Plan::unconditional(&spec.settings, &state, identity.as_ref()) };
         let mut run = self.start(control, slots);
+        run.uploaded = latest_upload(&spec, store).await?;
         let part = run.collect_body(&spec, &plan, typed).await?;
         let scan = DryRun { spec, store: store.cloned() };
         let job = Arc::new(Inspect { scan, identity, has_snapshot: state.good_at.is_some() });
@@ -197,4 +200,14 @@ async fn stored_state(spec: &FeedSpec, store: Option<&Store>) -> Result<(State, 
     let Some(store) = store else { return Ok(Default::default()) };
     let stored = store.feeds().find(spec.settings.id()).await?;
     Ok(stored.map(|stored| (stored.feed.state, stored.reading.identity)).unwrap_or_default())
+}
+
+async fn latest_upload(spec: &FeedSpec, store: Option<&Store>) -> Result<Option<Box<Uploaded>>, Error> {
+    let Some(store) = store.filter(|_| spec.settings.url().is_upload()) else { return Ok(None) };
+    let Some(feed) = store.feeds().find(spec.settings.id()).await? else { return Ok(None) };
+    Ok(store
+        .uploads()
+        .latest(feed.no)
+        .await?
+        .map(|upload| Box::new(Uploaded { store: store.clone(), upload })))
 }

@@ -6,6 +6,7 @@ use super::control::{Control, DownloadSlots};
 use super::cpu::{Place, ResultPermit};
 use super::parts::Parts;
 use super::pipeline::Pipeline;
+use super::uploaded::Uploaded;
 
 /// One run of the pipeline. The `collect` and `compare` modules each add their stage to it.
 pub(super) struct Run<'a> {
@@ -20,6 +21,8 @@ pub(super) struct Run<'a> {
     pub memory: Option<ResultPermit>,
     /// The parts so far, unless the feed is one file from HTTP or from this machine.
     pub parts: Option<Box<Parts>>,
+    /// Where the body is, if the feed's source is `upload:`.
+    pub uploaded: Option<Box<Uploaded>>,
     /// Whether a person typed the URL.
     pub typed: bool,
 }
@@ -35,6 +38,7 @@ impl Pipeline {
             place: None,
             memory: None,
             parts: None,
+            uploaded: None,
             typed: false,
         }
     }

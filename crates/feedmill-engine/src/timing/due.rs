@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use feedmill_fetch::FetchError;
 use feedmill_model::{Code, Every, Span, Stats, Time};
-use feedmill_store::{DownloadClass, Feed, Origin};
+use feedmill_store::{DownloadClass, Feed, Origin, Subscribed};
 use twox_hash::XxHash3_64;
 
 use super::pace::{self, Habit};
@@ -47,6 +47,14 @@ fn by_interval(feed: &mut Feed, started: Time, now: Time) -> Option<Time> {
         feed.state.relaxed = None;
         return Some(next_due(phase, every, started).max(now));
     };
+    if let Some(Subscribed { until, noticed_at }) = feed.subscribed.filter(|it| it.until > now) {
+        // A cache may still have served the old feed when the notice came, so one that brought nothing is followed up.
+        let is_unanswered =
+            noticed_at.is_some_and(|at| started < at + every) && feed.state.changed_at != Some(started);
+        let interval = if is_unanswered { every } else { most };
+        feed.state.relaxed = (interval > every).then_some(Span(interval));
+        return Some(next_due(phase, interval, started).min(until.max(started + every)).max(now));
+    }
     let state = &feed.state;
     let pace = &feed.state.pace;
     // Edits and new signatures say nothing about when a news feed's next entry comes.

@@ -16,9 +16,8 @@ use tokio::time::{Instant, timeout};
 
 use crate::body::spool::{BodyWriter, Spooler};
 use crate::files::connect::connect;
-use crate::files::server::{
-    self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
-};
+use crate::files::names::{MAX_LISTING_BYTES, listing_too_large};
+use crate::files::server::{self, FileServer, Stamp, broke_off, unless_idle, unreadable};
 use crate::net::network::Network;
 use crate::source::byte_names;
 use crate::source::file_server::{FileServerSpec, Scheme};

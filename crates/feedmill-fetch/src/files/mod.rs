@@ -5,7 +5,7 @@ mod connect;
 #[cfg(feature = "ftp")]
 pub mod ftp;
 pub mod local;
-mod names;
+pub mod names;
 #[cfg(any(feature = "ftp", feature = "sftp"))]
 mod server;
 #[cfg(feature = "sftp")]

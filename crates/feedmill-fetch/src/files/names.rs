@@ -4,6 +4,16 @@ use feedmill_model::{Code, Error, clip};
 
 use crate::source::byte_names::to_bytes;
 
+/// The most that the names in one folder may take.
+#[cfg(any(feature = "ftp", feature = "s3", feature = "sftp"))]
+pub const MAX_LISTING_BYTES: usize = 16 << 20;
+
+#[cfg(any(feature = "ftp", feature = "s3", feature = "sftp"))]
+pub fn listing_too_large() -> Error {
+    Error::new(Code::TooLarge, "the folder's list of names is too long")
+        .hint("ask the publisher to delete old files")
+}
+
 pub fn readable(name: &str) -> String {
     String::from_utf8_lossy(&to_bytes(name)).into_owned()
 }

@@ -13,8 +13,6 @@ use crate::files::names::{readable, shown, was_rewritten};
 use crate::source::file_server::FileServerSpec;
 use crate::{Download, Request, Validators, errors, time};
 
-/// The most that the names in one folder may take.
-pub const MAX_LISTING_BYTES: usize = 16 << 20;
 /// A file may be rewritten within this time and keep its stamp, since some file systems count in steps of 2 s.
 const STAMP_STEP: Duration = Duration::from_secs(2);
 
@@ -160,11 +158,6 @@ fn validators(files: &[(String, Stamp)], now: SystemTime) -> Validators {
 pub fn unreadable(name: &str, cause: &str) -> Error {
     Error::new(Code::File, format!("{} could not be read: {}", shown(name), printable(&clip(cause, 200))))
         .hint("check the path, and that this login may read it")
-}
-
-pub fn listing_too_large() -> Error {
-    Error::new(Code::TooLarge, "the folder's list of names is too long")
-        .hint("ask the publisher to delete old files")
 }
 
 pub fn broke_off(received: u64, cause: &str) -> Error {

@@ -19,9 +19,8 @@ use tokio::time::Instant;
 use crate::body::spool::{BodyWriter, Spooler};
 use crate::files::connect::connect;
 use crate::files::names::readable;
-use crate::files::server::{
-    self, FileServer, MAX_LISTING_BYTES, Stamp, broke_off, listing_too_large, unless_idle, unreadable,
-};
+use crate::files::names::{MAX_LISTING_BYTES, listing_too_large};
+use crate::files::server::{self, FileServer, Stamp, broke_off, unless_idle, unreadable};
 use crate::net::network::Network;
 use crate::source::file_server::FileServerSpec;
 use crate::source::spec::Protocol;

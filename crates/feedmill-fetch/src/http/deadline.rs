@@ -20,6 +20,10 @@ impl Deadline {
         Self { at: request.deadline(), timeout: request.source.timeout }
     }
 
+    pub fn after(timeout: Duration) -> Self {
+        Self { at: Instant::now() + timeout, timeout }
+    }
+
     /// Waits up to `limit`, which is the value of `setting`, or up to the deadline if that comes first.
     pub async fn within<T>(
         &self,

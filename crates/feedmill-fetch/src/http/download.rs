@@ -17,6 +17,7 @@ use crate::http::clients::Clients;
 use crate::http::deadline::Deadline;
 use crate::http::hop::Hop;
 use crate::http::issuer::issuer;
+use crate::http::links;
 use crate::http::oauth2::Tokens;
 use crate::http::receive::{Received, Receiver};
 use crate::http::redirects::{self, Redirects};
@@ -31,7 +32,7 @@ use crate::{Download, FetchConfig, FetchError, Request, Transport, Validators, e
 
 pub struct HttpTransport {
     pub tokens: Tokens,
-    sender: Sender,
+    pub(super) sender: Sender,
     receiver: Receiver,
 }
 
@@ -152,7 +153,7 @@ impl HttpDownload<'_> {
                     let sent = hop.validators.ok_or_else(status::unexpected_304)?;
                     let validators = sent.refreshed(headers, issuer);
                     let moved_to = redirects.moved_to.take();
-                    return Ok(Download { body: None, validators, moved_to, max_age });
+                    return Ok(Download { body: None, validators, moved_to, max_age, links: None });
                 }
                 ReplyKind::Redirect if self.spec.options().form.is_some() => {
                     return Err(redirects::refused("the server redirects".into(), status).into());
@@ -163,6 +164,7 @@ impl HttpDownload<'_> {
                 }
                 ReplyKind::Feed => {
                     let validators = Validators::read(headers, issuer);
+                    let links = links::of_hub(headers, url).map(Box::new);
                     let total_header = self.spec.options().total_header.as_deref();
                     let receiving = Box::pin(receiver.receive(
                         reply,
@@ -175,7 +177,7 @@ impl HttpDownload<'_> {
                         Received::Body(mut body) => {
                             body.paging.base = (*url != self.spec.url).then(|| url.as_str().into());
                             let moved_to = redirects.moved_to.take();
-                            return Ok(Download { body: Some(body), validators, moved_to, max_age });
+                            return Ok(Download { body: Some(body), validators, moved_to, max_age, links });
                         }
                         Received::NeedsHttp1 => {
                             sender.http1_only.insert(url);

@@ -1,13 +1,11 @@
 //! OAuth 2 client credentials, with one token for all the feeds that have the same ones.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use feedmill_model::{Code, Error, OAuth2};
-use feedmill_spool::Part;
 use http::header::HeaderValue;
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
@@ -15,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use url::form_urlencoded::{self, Serializer};
 
 use crate::source::spec::SourceSpec;
+use crate::transport::read_small;
 use crate::{FetchError, Request, Transport, errors};
 
 /// A token is renewed this long before it expires, or after nine tenths of its life if that is later.
@@ -115,13 +114,12 @@ async fn ask(
             .at(credentials.token_url.to_string())
             .hint("check `token_url`, `client_id`, `client_secret`, `scope` and `params` in `oauth2`")
     };
-    let download = match transport.fetch(Request { typed: feed.typed, ..Request::new(&source) }).await {
+    let reply = match read_small(transport, Request { typed: feed.typed, ..Request::new(&source) }).await {
         Err(FetchError { error: Error { http_status: Some(status @ 300..=428), .. }, .. }) => {
             return Err(refused(&format!("answered {status}")).with_status(status).into());
         }
-        download => download?,
+        reply => fields(&reply?),
     };
-    let reply = download.body.map(fields).unwrap_or_default();
     let token = reply.get("access_token").and_then(Value::as_str).filter(|token| !token.is_empty());
     let is_bearer = credentials.header.as_ref().is_none_or(|name| name.eq_ignore_ascii_case("authorization"));
     let scheme = if is_bearer { "Bearer " } else { "" };
@@ -136,10 +134,8 @@ async fn ask(
     Ok((token, asked_at + lifetime - MARGIN.min(lifetime / 10)))
 }
 
-/// The fields of a reply in JSON or in a form. It is small, so reading it does not block for long.
-fn fields(reply: Part) -> Map<String, Value> {
-    let mut bytes = Vec::new();
-    let _ = reply.data.into_reader().read_to_end(&mut bytes);
-    let form = || form_urlencoded::parse(&bytes).map(|(name, value)| (name.into(), value.into())).collect();
-    serde_json::from_slice(&bytes).unwrap_or_else(|_| form())
+/// The fields of a reply in JSON or in a form.
+fn fields(bytes: &[u8]) -> Map<String, Value> {
+    let form = || form_urlencoded::parse(bytes).map(|(name, value)| (name.into(), value.into())).collect();
+    serde_json::from_slice(bytes).unwrap_or_else(|_| form())
 }

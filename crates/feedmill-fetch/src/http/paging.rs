@@ -2,9 +2,9 @@
 
 use feedmill_model::Clock;
 use feedmill_spool::{Ending, Paging};
-use http::header::{CONTENT_LENGTH, CONTENT_RANGE, HeaderMap, LAST_MODIFIED, LINK};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, HeaderMap, LAST_MODIFIED};
 
-use crate::http::dates;
+use crate::http::{dates, links};
 
 const TOTAL_HEADERS: [&str; 7] = [
     "x-wp-total",
@@ -20,13 +20,12 @@ const PAGE_COUNT_HEADERS: [&str; 4] =
 
 /// `total_header` takes the place of the usual headers for the total.
 pub fn from_headers(headers: &HeaderMap, total_header: Option<&str>) -> Paging {
-    let links = headers.get_all(LINK).iter().filter_map(|value| value.to_str().ok());
     // A range of rows, such as `0-24/310`, ends in their total.
     let last_number = |text: &str| text.rsplit('/').next()?.trim().parse().ok();
     let number = |name: &str| last_number(headers.get(name)?.to_str().ok()?);
     let usual = || TOTAL_HEADERS.into_iter().find_map(number).or_else(|| last_number(row_range(headers)?));
     Paging {
-        next: links.filter_map(next_link).next().map(str::to_owned),
+        next: links::find(headers, "next").map(str::to_owned),
         total: total_header.map_or_else(usual, number),
         pages: PAGE_COUNT_HEADERS.into_iter().find_map(number),
         ..Paging::default()
@@ -45,28 +44,4 @@ pub fn ending(headers: &HeaderMap, codings: usize, clock: Clock) -> Ending {
     let is_fresh = dates::in_header(headers, LAST_MODIFIED)
         .is_some_and(|at| Ending::of_file(Some(at), now) != Ending::Sure);
     if headers.contains_key(CONTENT_LENGTH) && !is_fresh { Ending::Sure } else { Ending::Unsure { codings } }
-}
-
-/// The header is split at its angle brackets, because a URL may contain commas.
-fn next_link(header: &str) -> Option<&str> {
-    let is_next = |parameter: &str| {
-        parameter.split_once('=').is_some_and(|(name, value)| {
-            name.trim().eq_ignore_ascii_case("rel")
-                && value.split(['"', ' ', ',']).any(|relation| relation.eq_ignore_ascii_case("next"))
-        })
-    };
-    let mut links = header.split('<').filter_map(|link| link.split_once('>'));
-    links.find(|(_, parameters)| parameters.split(';').any(is_next)).map(|(url, _)| url)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::next_link;
-
-    #[test]
-    fn the_next_link_is_found_among_others_and_keeps_its_commas() {
-        let header = r#"</p?f=a,b&page=1>; rel="previous", </p?f=a,b&page=3>; title="x"; REL=next"#;
-        assert_eq!(next_link(header), Some("/p?f=a,b&page=3"));
-        assert_eq!(next_link(r#"</wp-json/>; rel="https://api.w.org/", </next>; rel="hub""#), None);
-    }
 }

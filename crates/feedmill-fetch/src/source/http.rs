@@ -109,7 +109,8 @@ impl HttpSpec {
     }
 }
 
-pub const URL_HINT: &str = "give an http(s)://, ftp://, ftpes://, ftps:// or sftp:// URL, or a file path";
+pub const URL_HINT: &str =
+    "give an http(s)://, ftp(s)://, ftpes://, sftp:// or s3:// URL, a file path, or \"upload:\"";
 
 pub fn parse_url(text: &MaskedUrl) -> Result<Url, Error> {
     check_url(text, Url::parse(text.expose()))

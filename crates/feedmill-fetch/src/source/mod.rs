@@ -5,4 +5,6 @@ pub mod file_server;
 pub mod http;
 pub mod page_request;
 mod placeholders;
+#[cfg(feature = "s3")]
+pub mod s3;
 pub mod spec;

@@ -35,12 +35,20 @@ pub enum Protocol {
     FileServer(Box<FileServerSpec>),
     /// The pattern is for a folder.
     Local(Option<FilePattern>),
+    #[cfg(feature = "s3")]
+    S3(Box<super::s3::S3Spec>),
+    /// The caller has the body.
+    Upload,
 }
 
 impl SourceSpec {
     /// Resolves the request settings, or returns every error in them. It does no I/O.
     pub fn resolve(settings: &Settings) -> Result<SourceSpec, Vec<Error>> {
         let mut source = SourceSpec::resolve_one(settings)?;
+        if settings.urls().count() > 1 && settings.urls().any(MaskedUrl::is_upload) {
+            let hint = "upload a zip of the files and set `files`, or add the others as supplements";
+            return Err(vec![Error::bad_setting("more_urls", "an upload is one file", hint)]);
+        }
         for url in settings.more_urls.iter().flat_map(|urls| &urls.0) {
             let in_list =
                 |error: Error| Error { message: error.message.replacen("`url`", "`more_urls`", 1), ..error };
@@ -52,7 +60,18 @@ impl SourceSpec {
 
     /// Whether a download needs a [`Session`](crate::Session) even if it is the only one of its scan.
     pub fn needs_session(&self) -> bool {
-        matches!(self.protocol, Protocol::FileServer(_) | Protocol::Local(Some(_)))
+        !matches!(self.protocol, Protocol::Http(_) | Protocol::Local(None) | Protocol::Upload)
+    }
+
+    /// A request that is made for a feed's sake, to a URL that is not the feed's.
+    pub(crate) fn of_request(spec: HttpSpec, timeout: Duration, max_size: u64) -> SourceSpec {
+        SourceSpec {
+            url: spec.url.as_str().into(),
+            timeout,
+            max_size,
+            more: Vec::new(),
+            protocol: Protocol::Http(spec),
+        }
     }
 
     /// The endpoint that issues the tokens for `feed`, as a source that is asked with this `form`.
@@ -74,13 +93,7 @@ impl SourceSpec {
         headers.extend(basic.map(|basic| parse_header(AUTHORIZATION.as_str(), &basic.into())).transpose()?);
         let spec =
             HttpSpec::new(parse_url(url)?, &Settings::default(), headers, proxy).with_form(form.into());
-        Ok(SourceSpec {
-            url: url.clone(),
-            timeout: feed.timeout,
-            max_size: MAX_TOKEN_REPLY_BYTES,
-            more: Vec::new(),
-            protocol: Protocol::Http(spec),
-        })
+        Ok(SourceSpec::of_request(spec, feed.timeout, MAX_TOKEN_REPLY_BYTES))
     }
 
     fn resolve_one(settings: &Settings) -> Result<SourceSpec, Vec<Error>> {
@@ -89,7 +102,7 @@ impl SourceSpec {
         if url.expose().is_empty() {
             errors.push(Error::bad_setting("url", "it is missing", URL_HINT));
         }
-        let parsed = url.is_remote().then(|| Url::parse(url.expose()));
+        let parsed = (url.is_remote() && !url.is_s3()).then(|| Url::parse(url.expose()));
         let server = parsed
             .iter()
             .flatten()
@@ -106,7 +119,10 @@ impl SourceSpec {
             .proxy
             .as_ref()
             .and_then(|proxy| parse_proxy(proxy).map_err(|error| errors.push(error)).ok());
-        if server.is_none() && settings.username.as_ref().is_some_and(|name| name.expose().contains(':')) {
+        if server.is_none()
+            && !url.is_s3()
+            && settings.username.as_ref().is_some_and(|name| name.expose().contains(':'))
+        {
             let cause = "basic authentication cannot send a colon in it";
             errors.push(Error::bad_setting("username", cause, "set `password` apart"));
         }
@@ -123,6 +139,8 @@ impl SourceSpec {
         let protocol = match (http_url, server) {
             (Some(url), _) => Protocol::Http(HttpSpec::new(url, settings, headers, proxy)),
             (None, Some(spec)) => Protocol::FileServer(Box::new(spec)),
+            (None, None) if url.is_s3() => s3_protocol(settings, proxy).map_err(|error| vec![error])?,
+            (None, None) if url.is_upload() => Protocol::Upload,
             (None, None) => Protocol::Local(FilePattern::new(settings)),
         };
         Ok(SourceSpec {
@@ -133,6 +151,17 @@ impl SourceSpec {
             protocol,
         })
     }
+}
+
+#[cfg(feature = "s3")]
+fn s3_protocol(settings: &Settings, proxy: Option<Url>) -> Result<Protocol, Error> {
+    super::s3::S3Spec::new(settings, proxy).map(|spec| Protocol::S3(Box::new(spec)))
+}
+
+#[cfg(not(feature = "s3"))]
+fn s3_protocol(_: &Settings, _: Option<Url>) -> Result<Protocol, Error> {
+    let hint = "use a released package, or build with `--features s3`";
+    Err(Error::bad_setting("url", "this build of Feedmill has no S3", hint))
 }
 
 /// The settings for one of `more_urls`. It gets the feed's credentials only if it is on the origin of `url`.
@@ -229,6 +258,7 @@ mod tests {
     fn a_protocol_that_is_left_out_of_the_build_is_refused_with_the_name_of_its_feature() {
         for (url, feature, is_built) in [
             ("ftpes://a.example/f", "`--features ftp`", cfg!(feature = "ftp")),
+            ("s3://bucket/f", "`--features s3`", cfg!(feature = "s3")),
             ("sftp://u:p@a.example/f", "`--features sftp`", cfg!(feature = "sftp")),
         ] {
             let errors = check(&feed(url));

@@ -2,6 +2,7 @@
 
 pub mod hold;
 pub mod identity;
+pub mod links;
 pub mod outcome;
 pub mod problem;
 pub mod wholeness;

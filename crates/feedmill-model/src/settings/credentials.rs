@@ -38,7 +38,10 @@ impl Settings {
         change: impl Fn(&Settings) -> Result<Settings, Error>,
     ) -> Result<Settings, Error> {
         let changed = change(self)?;
-        let has_new_url = is_elsewhere(self.url(), changed.url());
+        let has_new_endpoint = changed
+            .s3_endpoint()
+            .is_some_and(|new| is_elsewhere(self.s3_endpoint().unwrap_or(MaskedUrl::EMPTY), new));
+        let has_new_url = has_new_endpoint || is_elsewhere(self.url(), changed.url());
         let has_new_token_url = (self.oauth2.as_ref().zip(changed.oauth2.as_ref()))
             .is_some_and(|(old, new)| is_elsewhere(&old.token_url, &new.token_url));
         if !has_new_url && !has_new_token_url {
@@ -52,7 +55,13 @@ impl Settings {
             }
         });
         let mut tried = change(&marked)?;
-        let setting = if has_new_url { "url" } else { "token_url" };
+        let setting = if has_new_endpoint {
+            "endpoint"
+        } else if has_new_url {
+            "url"
+        } else {
+            "token_url"
+        };
         if !has_new_url {
             tried = Settings { oauth2: tried.oauth2, ..Settings::default() };
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::{CredentialHosts, Error, Settings, closest};
+use crate::{CredentialHosts, Error, MaskedUrl, Settings, closest};
 
 /// The `[defaults]` and `[profiles]` tables.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -119,13 +119,19 @@ impl Defaults {
         if let (Some(own), Some(inherited)) = (&mut own.fields, profile.and_then(|it| it.fields.as_ref())) {
             *own = inherited.clone().into_iter().chain(std::mem::take(own)).collect();
         }
+        let endpoint = own.s3_endpoint().map(MaskedUrl::host);
         for table in profile.into_iter().chain([&self.settings]) {
+            let is_listed = |host: &str| decide(table, host) == Some(true);
+            // A bucket's name is no host, so a feed could give any that is listed, and send its requests elsewhere.
             let is_withheld = author == Author::Command
                 && table.has_credentials()
-                && decide(table, &own.url().host()) != Some(true);
+                && !(is_listed(&own.url().host()) && endpoint.as_deref().is_none_or(is_listed));
             let table =
                 if is_withheld { Cow::Owned(table.without_credentials()) } else { Cow::Borrowed(table) };
             own = own.or(&table);
+        }
+        if author == Author::ConfigFile && own.urls().any(MaskedUrl::is_s3) {
+            own.s3.get_or_insert_default().is_trusted = true;
         }
         Settings { credential_hosts: None, ..own }
     }

@@ -47,6 +47,11 @@ impl FilePattern {
         self.is_newest
     }
 
+    /// Whether it names files in folders below the source.
+    pub fn has_folders(&self) -> bool {
+        self.pattern.pattern_chars().contains(&'/')
+    }
+
     /// Whether a file's path or name fits. A hidden file never does, and an unfinished one only if the pattern
     /// names its ending.
     pub fn matches(&self, path: &str) -> bool {
@@ -58,6 +63,12 @@ impl FilePattern {
             && !HIDDEN_STARTS.iter().any(|start| name.starts_with(start))
             && !UNFINISHED_ENDINGS.iter().any(is_unfinished)
             && (self.pattern.matches(name) || self.pattern.matches(path))
+    }
+
+    /// The error for a source in which no file matches.
+    pub fn no_match(&self) -> Error {
+        let cause = format!("no file matches {:?}", clip(self.pattern.pattern().as_str(), 200));
+        Error::new(Code::File, cause).hint("check `files`; nothing is removed while there is no file")
     }
 
     /// Puts the matching `files` in the order of their names, or keeps the latest. `describe` gives a file's name and
@@ -72,9 +83,7 @@ impl FilePattern {
             files = files.into_iter().max_by_key(|file| describe(file).1).into_iter().collect();
         }
         if files.is_empty() {
-            let cause = format!("no file matches {:?}", clip(self.pattern.pattern().as_str(), 200));
-            return Err(Error::new(Code::File, cause)
-                .hint("check `files`; nothing is removed while there is no file"));
+            return Err(self.no_match());
         }
         if files.len() as u64 > self.max_files {
             let cause = format!("more than {} files match", self.max_files);

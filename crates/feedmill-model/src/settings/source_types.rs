@@ -109,6 +109,27 @@ impl<'de> Deserialize<'de> for Urls {
     }
 }
 
+/// The `s3` setting.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct S3 {
+    /// The bucket's region.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// The URL of another provider than Amazon.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<MaskedUrl>,
+    /// Whether the feed may use the machine's own credentials. It follows from who wrote the feed, and is never stored.
+    #[serde(skip)]
+    pub is_trusted: bool,
+}
+
+impl VisitSecrets for S3 {
+    fn visit_secrets(&mut self, _: &str, visit: &mut dyn FnMut(&str, Sensitive<'_>)) {
+        self.endpoint.iter_mut().for_each(|endpoint| endpoint.visit_secrets("endpoint", visit));
+    }
+}
+
 /// OAuth 2 client credentials.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, remote = "Self")]

@@ -10,8 +10,8 @@ use super::secrets::{MASK, VisitSecrets};
 use super::types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 use crate::hint::closest;
 use crate::{
-    Body, Code, CredentialHosts, Error, Every, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages, Secret,
-    Sensitive, Share, Size, Span, Urls,
+    Body, Code, CredentialHosts, Error, Every, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages, S3,
+    Secret, Sensitive, Share, Size, Span, Urls,
 };
 
 /// One row of the settings reference, which the flags and the docs are made from.
@@ -131,7 +131,7 @@ macro_rules! settings {
 settings! {
     /// The feed's name in messages and commands
     id: String, Text, Nothing;
-    /// An http(s)://, ftp://, ftpes://, ftps:// or sftp:// URL, or a file path
+    /// An http(s)://, ftp(s)://, ftpes://, sftp:// or s3:// URL, a file path, or "upload:"
     url: MaskedUrl, Text, Request;
     /// Further files of the same feed
     more_urls: Urls, List, Request;
@@ -219,12 +219,14 @@ settings! {
     baseline: bool, Switch, Verdict;
     /// Extra request headers
     headers: Headers, Table, Request;
-    /// The user name for basic authentication, FTP or SFTP
+    /// The user name for basic authentication, FTP or SFTP, or the access key for S3
     username: Secret, Text, Request;
-    /// The password for basic authentication, FTP or SFTP
+    /// The password for basic authentication, FTP or SFTP, or the secret key for S3
     password: Secret, Text, Request;
     /// Client credentials: token_url, client_id, client_secret, and optionally scope, header and params
     oauth2: OAuth2, Table, Request;
+    /// Where an s3:// bucket is: its region, and the endpoint of another provider than Amazon
+    s3: S3, Table, Request;
     /// In [defaults] or a profile: the hosts whose feeds from commands inherit its credentials
     credential_hosts: CredentialHosts, List, Nothing;
     /// The text of a private key for SFTP
@@ -271,6 +273,16 @@ impl Settings {
     /// The source, which is empty if there is none.
     pub fn url(&self) -> &MaskedUrl {
         self.url.as_ref().unwrap_or(MaskedUrl::EMPTY)
+    }
+
+    /// `url` and `more_urls`.
+    pub fn urls(&self) -> impl Iterator<Item = &MaskedUrl> {
+        self.url.iter().chain(self.more_urls.iter().flat_map(|urls| &urls.0))
+    }
+
+    /// The server that `s3` names in place of Amazon's.
+    pub fn s3_endpoint(&self) -> Option<&MaskedUrl> {
+        self.s3.as_ref()?.endpoint.as_ref()
     }
 
     /// The `every` setting, or its default.

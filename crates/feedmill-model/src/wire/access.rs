@@ -28,6 +28,8 @@ pub enum Permission {
     SignIn,
     /// Reading one feed's status or problems.
     ReadStatus,
+    /// Uploading one feed's content.
+    Upload,
     /// Reading anything else but the tokens.
     Read,
     /// Scanning, pausing, resuming and deciding about holds.
@@ -74,15 +76,19 @@ impl Principal {
     pub fn authorize(&self, permission: Permission, feed: Option<&str>) -> Result<(), Error> {
         let needed = match permission {
             Permission::SignIn => return Ok(()),
-            Permission::ReadStatus
+            Permission::ReadStatus | Permission::Upload
                 if self.role == Role::Upload && feed.is_some() && feed == self.feed.as_deref() =>
             {
                 return Ok(());
             }
             Permission::ReadStatus | Permission::Read => Role::View,
             Permission::Operate => Role::Operate,
-            Permission::Administer => Role::Admin,
+            Permission::Upload | Permission::Administer => Role::Admin,
         };
+        if permission == Permission::Upload && self.role != Role::Admin {
+            return Err(Error::new(Code::NotAllowed, "this token may not upload to this feed")
+                .hint("use one that was made with `feedmill tokens add NAME --role upload --feed ID`"));
+        }
         if self.role == needed
             || self.role == Role::Admin
             || (self.role, needed) == (Role::Operate, Role::View)

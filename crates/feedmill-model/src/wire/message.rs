@@ -196,6 +196,9 @@ pub enum Event {
     FeedUpdated {
         /// The feed's title, image and so on.
         info: Value,
+        /// The feed that had its `podcast:guid` first.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duplicate_of: Option<String>,
     },
     /// A feed has a new address.
     FeedMoved {
@@ -203,6 +206,9 @@ pub enum Event {
         url: MaskedUrl,
         /// How it was found.
         cause: MoveCause,
+        /// Another feed that has this address.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        duplicate_of: Option<String>,
     },
     /// A feed has answered 410 repeatedly, and is now paused.
     FeedGone {},

@@ -10,6 +10,7 @@ use crate::state::FeedNo;
 impl Transaction {
     /// Notes that the app is being told to hide the feed's records.
     pub async fn hide(&mut self, feed: FeedNo, why: Hidden) -> Result<()> {
+        self.review_subscription(feed).await?;
         self.db
             .run(sql!("UPDATE feeds SET hidden = hidden | ? WHERE no = ?").bind(why as i64).bind(feed))
             .await
@@ -23,6 +24,12 @@ impl Transaction {
         );
         self.db.run(resync.bind(json(&Task::Resync)).bind(feed).bind(why as i64)).await?;
         let clear = sql!("UPDATE feeds SET hidden = hidden & ? WHERE no = ? AND hidden <> 0");
-        self.db.run(clear.bind(!(why as i64)).bind(feed)).await
+        self.db.run(clear.bind(!(why as i64)).bind(feed)).await?;
+        self.review_subscription(feed).await
+    }
+
+    /// A hidden feed is not subscribed.
+    async fn review_subscription(&mut self, feed: FeedNo) -> Result<()> {
+        self.db.run(sql!("UPDATE subscriptions SET due_at = 0, attempts = 0 WHERE feed = ?").bind(feed)).await
     }
 }

@@ -38,6 +38,7 @@ impl Transaction {
         let inputs = merge_inputs::read(&mut self.db, feed).await.unwrap_or_default();
         merge_inputs::delete(&mut self.db, &inputs).await?;
         past::delete_all(&mut self.db, feed).await?;
+        self.discard_uploads(feed).await?;
         for delete in [
             sql!("DELETE FROM merge_inputs WHERE feed = ?"),
             sql!("DELETE FROM blocks WHERE feed = ?"),
@@ -46,6 +47,8 @@ impl Transaction {
             sql!("DELETE FROM overrides WHERE feed = ?"),
             sql!("DELETE FROM checks WHERE feed = ?"),
             sql!("DELETE FROM rescheduled WHERE feed = ?"),
+            sql!("DELETE FROM shows WHERE feed = ?"),
+            sql!("UPDATE subscriptions SET feed = NULL, due_at = 0, attempts = 0 WHERE feed = ?"),
         ] {
             self.db.run(delete.bind(feed)).await?;
         }

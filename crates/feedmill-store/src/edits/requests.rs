@@ -40,7 +40,7 @@ impl Transaction {
             // Its task may have started already, and then cannot answer a command that came later.
             let same = sql!(
                 "DELETE FROM requests WHERE no = ? AND task = ? AND COALESCE(request, '') = ? AND COALESCE(keys, '') = ?
-                   AND window_no IS NULL
+                   AND window_no IS NULL AND upload IS NULL
                  RETURNING no"
             );
             let same = same.bind(last).bind(task.as_str()).bind(request.as_deref().unwrap_or_default());

@@ -7,7 +7,7 @@ use feedmill_model::{Defaults, MaskedUrl, Message, Time};
 use crate::cluster::{LeaderRole, Node};
 use crate::db::{Connection, Statement, Value, json, sql};
 use crate::error::{Result, stale_lease};
-use crate::feeds::addresses::{select_at, still_at};
+use crate::feeds::addresses::{address_hash, select_at, still_at};
 use crate::feeds::{GlobalSettings, Origin, Sink, StoredFeed, stored_feeds};
 use crate::outbox::Insert;
 use crate::state::{FeedNo, PendingChecks};
@@ -137,12 +137,17 @@ impl Transaction {
         self.read_feeds(select.bind(after).bind(origin.as_str())).await
     }
 
-    /// The feeds whose `url` or adopted move is this address.
+    /// The feeds whose `url`, adopted move or `self` link is this address.
     pub async fn feeds_at(&mut self, url: &MaskedUrl) -> Result<Vec<StoredFeed>> {
         if url.address().is_none() {
             return Ok(Vec::new());
         }
-        Ok(still_at(self.read_feeds(select_at(url)).await?, url))
+        let mut feeds = still_at(self.read_feeds(select_at(url)).await?, url);
+        let mut linking =
+            self.read_feeds(sql!(stored_feeds!(), "WHERE self_hash = ?").bind(address_hash(url))).await?;
+        linking.retain(|other| feeds.iter().all(|feed| feed.no != other.no));
+        feeds.append(&mut linking);
+        Ok(feeds)
     }
 
     pub(super) async fn read_feeds(&mut self, select: Statement) -> Result<Vec<StoredFeed>> {

@@ -33,10 +33,21 @@ pub struct Feed {
     pub sink: Option<Sink>,
     /// When and how the feed is polled next.
     pub schedule: Schedule,
+    /// Its lease at a hub, if it has one.
+    pub subscribed: Option<Subscribed>,
     /// What earlier scans recorded about the feed.
     pub state: State,
     /// What keeps Feedmill itself from working on the feed.
     pub faults: Faults,
+}
+
+/// What a poll needs to know of a feed's WebSub subscription.
+#[derive(Clone, Copy, Debug)]
+pub struct Subscribed {
+    /// When the lease ends.
+    pub until: Time,
+    /// When the scan for the latest notice was due.
+    pub noticed_at: Option<Time>,
 }
 
 /// What is wrong on Feedmill's side. The errors are boxed, since few feeds have any.
@@ -138,6 +149,10 @@ impl Feed {
             version: row.get("version")?,
             sink,
             schedule: check.schedule,
+            subscribed: match row.time("subscribed_until")? {
+                Some(until) => Some(Subscribed { until, noticed_at: row.time("noticed_at")? }),
+                None => None,
+            },
             state,
             faults,
         })

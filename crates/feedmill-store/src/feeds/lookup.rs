@@ -16,7 +16,7 @@ use crate::store::Store;
 
 /// Looks up single feeds.
 #[derive(Clone, Copy)]
-pub struct Feeds<'a>(&'a Store);
+pub struct Feeds<'a>(pub(super) &'a Store);
 
 /// A consistent view of a feed and its snapshot. It holds a read transaction open.
 pub struct SnapshotReader {

@@ -3,15 +3,18 @@
 pub mod addresses;
 mod feed;
 mod global;
+pub(crate) mod links;
 mod lookup;
 mod names;
 mod problems;
 pub mod search;
 mod stored;
 
+pub use self::feed::Subscribed;
 pub(crate) use self::feed::failure_code;
 pub use self::feed::{Faults, Feed};
 pub(crate) use self::global::GlobalSettings;
+pub use self::links::Links;
 pub(crate) use self::lookup::read_blocks;
 pub use self::lookup::{Feeds, SnapshotReader};
 pub use self::names::{Hidden, Origin, Sink};

@@ -13,7 +13,7 @@ use crate::state::{PendingChecks, Reading};
 /// The start of a statement that selects [`StoredFeed`]s.
 macro_rules! stored_feeds {
     () => {
-        "SELECT feeds.*, stamp, due_at, download_class, scanned_at, quiet,
+        "SELECT feeds.*, stamp, due_at, download_class, scanned_at, quiet, subscribed_until, noticed_at,
            (SELECT primaries.merge_head FROM feeds AS primaries
             WHERE primaries.no = (SELECT primary_feed FROM supplements WHERE feed = feeds.no)) AS primary_head,
            (SELECT node FROM claims WHERE feed = feeds.no) AS claimed_by,

@@ -17,7 +17,7 @@ pub async fn pending_requests(store: &Store, feeds: Vec<FeedNo>) -> Result<HashM
     }
     // The rows are sorted here, because ORDER BY would tempt the planner to walk the primary key.
     let select = sql!(
-        "SELECT no, feed, feed_id, task, keys, request, window_no, traceparent,
+        "SELECT no, feed, feed_id, task, keys, upload, request, window_no, traceparent,
            (SELECT deadline FROM windows WHERE windows.no = window_no) AS deadline
          FROM requests WHERE feed {in ints} AND result IS NULL"
     );
@@ -41,6 +41,7 @@ fn request(row: &Row) -> Result<Request> {
         no: row.get("no")?,
         task: row.json("task")?,
         keys: row.json("keys")?,
+        upload: row.get("upload")?,
         request: row.json("request")?,
         in_window: row.flag("window_no")?,
         has_deadline: row.time("deadline")?.is_some(),

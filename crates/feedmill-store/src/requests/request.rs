@@ -12,6 +12,8 @@ pub struct Request {
     pub task: Task,
     /// The keys that an approval or a rejection is limited to.
     pub keys: Option<Vec<String>>,
+    /// The upload that a scan is for.
+    pub upload: Option<i64>,
     /// The command's `request` field, which is copied into the messages that answer it.
     pub request: Option<Value>,
     /// Whether the request belongs to a scan window.

@@ -10,7 +10,7 @@ use super::writes::{Blobs, discard_from};
 use crate::db::migrations::CURRENT_VERSION;
 use crate::db::{Connection, TransactionMode, json, sql, tuple};
 use crate::error::{Result, stale_lease};
-use crate::feeds::{Hidden, ProblemList, Sink, addresses, failure_code};
+use crate::feeds::{Hidden, Links, ProblemList, Sink, addresses, failure_code, links};
 use crate::merge_inputs::MergeWrites;
 use crate::outbox::{Insert, NewOutboxRow};
 use crate::past::{self, PastVersion};
@@ -47,6 +47,8 @@ pub struct Commit {
     pub answered: Vec<Request>,
     /// Whether the feed's adopted move is not the one that it had when it was leased.
     pub has_moved: bool,
+    /// The feed's links, if they have changed.
+    pub links: Option<Links>,
     /// Whether to pause the feed, because it is gone. `false` does not resume a paused feed.
     pub pause: bool,
     /// What the task means for merges.
@@ -68,6 +70,7 @@ impl Commit {
             problems: None,
             answered: Vec::new(),
             has_moved: false,
+            links: None,
             pause: false,
             merging: MergeWrites::default(),
             past: None,
@@ -343,6 +346,8 @@ async fn write_results(db: &mut Connection, commits: &[&Commit], now: Time) -> R
          UPDATE requests SET result = (SELECT v.result FROM v WHERE key = no) WHERE no {in v.key}"
     );
     db.run_batched(results, window_results).await?;
+    links::store(db, &Vec::from_iter(commits.iter().filter_map(|it| Some((it.feed(), it.links.as_ref()?)))))
+        .await?;
     let moved = commits.iter().filter(|commit| commit.has_moved).map(|commit| &*commit.lease.feed);
     addresses::index(db, &Vec::from_iter(moved)).await
 }

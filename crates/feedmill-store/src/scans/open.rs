@@ -71,7 +71,7 @@ impl Scans {
         let term = self.node.term();
         let select = sql!(
             "SELECT no, id, origin, host, paused, resumed_at, rekey_used, revision, staged, version, sink, error, settings,
-               summary, state, stamp, due_at, download_class, scanned_at, quiet,
+               summary, state, stamp, due_at, download_class, scanned_at, quiet, subscribed_until, noticed_at,
                (SELECT node FROM claims WHERE claims.feed = no) AS claimed_by,
                (SELECT requests.feed FROM requests WHERE requests.feed = feeds.no AND result IS NULL LIMIT 1) AS requested,
                (SELECT generation FROM meta) AS generation

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::store::Store;
 
 /// Each table that is copied, with its primary key and how many rows are read at once.
-const TABLES: [(&str, &[&str], u64); 20] = [
+const TABLES: [(&str, &[&str], u64); 24] = [
     ("meta", &["one"], 1),
     ("queues", &["name"], 512),
     ("feeds", &["no"], 512),
@@ -24,6 +24,10 @@ const TABLES: [(&str, &[&str], u64); 20] = [
     ("overrides", &["feed", "record_key"], 512),
     ("past_versions", &["feed", "version"], 512),
     ("pasts", &["feed"], 4096),
+    ("uploads", &["no"], 512),
+    ("upload_chunks", &["upload", "start"], 64),
+    ("subscriptions", &["token"], 512),
+    ("shows", &["guid_hash"], 4096),
     ("windows", &["no"], 512),
     ("requests", &["no"], 512),
     ("quarantine", &["no"], 64),
@@ -133,6 +137,7 @@ async fn continue_numbers(db: &mut Connection) -> Result<()> {
                      setval('outbox_no_seq', (SELECT COALESCE(MAX(no), 1) FROM outbox)),
                      setval('windows_no_seq', (SELECT COALESCE(MAX(no), 1) FROM windows)),
                      setval('merge_inputs_no_seq', (SELECT COALESCE(MAX(no), 1) FROM merge_inputs)),
+                     setval('uploads_no_seq', (SELECT COALESCE(MAX(no), 1) FROM uploads)),
                      setval('tokens_no_seq', (SELECT COALESCE(MAX(no), 1) FROM tokens)),
                      setval('audit_no_seq', (SELECT COALESCE(MAX(no), 1) FROM audit)),
                      setval('quarantine_no_seq', (SELECT COALESCE(MAX(no), 1) FROM quarantine)),

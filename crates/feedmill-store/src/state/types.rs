@@ -22,6 +22,9 @@ pub struct Reading {
     /// The problems that the scan found.
     #[serde(skip_serializing_if = "is_default")]
     pub problems: Problems,
+    /// The digest of the links that are stored for the feed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub links: u64,
     /// The encoded head of the feed's snapshot, which leads to its blocks. It has a column of its own.
     #[serde(skip)]
     pub head: Option<Vec<u8>>,

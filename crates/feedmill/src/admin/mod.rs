@@ -11,33 +11,21 @@ mod sign_in;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
-use feedmill_model::{Code, Error};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use feedmill_model::Error;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 
 pub use self::probes::{probe, reachable};
 pub use self::sign_in::CONFIG_TOKEN;
 use self::sign_in::SignIn;
 use crate::daemon::Daemon;
-
-/// Together these keep idle connections from taking the descriptors that downloads need.
-const MAX_CONNECTIONS: usize = 256;
-const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::listener;
 
 pub async fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
-    let listener = TcpListener::bind(address).await.map_err(|error| {
-        Error::new(Code::BadConfig, format!("cannot listen on {address}: {error}"))
-            .at("admin.listen")
-            .hint("stop what listens there, or set another `listen` under [admin]")
-    })?;
+    let listener = listener::bind(address, "admin").await?;
     tracing::info!("the console is at http://{}/", listener.local_addr().unwrap_or(address));
     Ok(listener)
 }
@@ -51,23 +39,7 @@ pub async fn serve(daemon: Arc<Daemon>, listener: TcpListener) {
             "nobody can sign in yet; `feedmill tokens add NAME --role admin` prints a link that does"
         );
     }
-    let service = TowerToHyperService::new(router(daemon));
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, _)) => {
-                    let _ = stream.set_nodelay(true);
-                    connections.spawn(http.serve_connection(TokioIo::new(stream), service.clone()));
-                }
-                // The process is most likely out of file descriptors, which is temporary.
-                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-            },
-        }
-    }
+    listener::serve(listener, router(daemon)).await;
 }
 
 fn router(daemon: Arc<Daemon>) -> Router {

@@ -8,18 +8,25 @@ use feedmill_model::Outcome;
 use super::exit::{CommandResult, Exit};
 use crate::config::Config;
 use crate::daemon::{Service, Signals};
-use crate::{admin, terminal};
+use crate::{admin, listener, terminal, websub};
 
 pub async fn daemon(config: Config) -> CommandResult {
     let signals = Signals::listen()?;
-    // The port is bound before the database is touched, so that a second daemon with this config changes nothing.
+    // The ports are bound before the database is touched, so that a second daemon with this config changes nothing.
     let listener = match config.admin.listen {
         Some(address) => Some(admin::bind(address).await?),
+        None => None,
+    };
+    let callbacks = match config.websub.listen.zip(config.websub.url.clone()) {
+        Some((address, url)) => Some((listener::bind(address, "websub").await?, url)),
         None => None,
     };
     let mut service = Service::start(config, signals).await?;
     if let Some(listener) = listener {
         service.spawn(admin::serve(Arc::clone(&service.daemon), listener));
+    }
+    if let Some((listener, url)) = callbacks {
+        service.spawn(websub::serve(Arc::clone(&service.daemon), listener, url));
     }
     service.run().await?;
     Ok(Exit::Success)

@@ -143,7 +143,7 @@ pub async fn open_to_change(config: &Config, feed: &str) -> Result<Store, Error>
 /// Refuses a file that is not there, so that a mistyped id is not stored as a new feed.
 fn existing(settings: Settings) -> Result<Settings, Error> {
     let url = settings.url().expose();
-    if settings.url().is_remote() || url == STDIN || Path::new(url).try_exists().unwrap_or(true) {
+    if !settings.url().is_local() || url == STDIN || Path::new(url).try_exists().unwrap_or(true) {
         return Ok(settings);
     }
     Err(Error::new(Code::File, "there is no such file or feed")
@@ -154,7 +154,7 @@ fn existing(settings: Settings) -> Result<Settings, Error> {
 /// Makes a file's path absolute. The file itself may be a link that is pointed at each new version.
 pub fn located(mut settings: Settings) -> Settings {
     let urls = settings.url.iter_mut().chain(settings.more_urls.iter_mut().flat_map(|urls| &mut urls.0));
-    for url in urls.filter(|url| url.expose() != STDIN && !url.is_remote()) {
+    for url in urls.filter(|url| url.expose() != STDIN && url.is_local()) {
         let Ok(path) = std::path::absolute(url.expose()) else { continue };
         // A pipe from the shell, such as /dev/fd/63, would get this process's id in its path.
         let folder =

@@ -107,6 +107,7 @@ pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
     add("last scan", feed.last.map(|scan| format!("{}: {}", ago(Some(scan.at), now), describe(&scan))));
     add("last change", feed.changed_at.map(|at| ago(Some(at), now)));
     add("next scan", feed.due_at.map(|at| ago(Some(at), now)));
+    add("subscribed until", feed.subscribed_until.map(|at| at.to_string()));
     add("failing since", feed.failing_since.map(|at| at.to_string()));
     add("hint", feed.error.and_then(|error| error.hint));
     // Only a scan releases a hold, so time alone does nothing for a feed that has none scheduled.

@@ -156,7 +156,7 @@ impl FileReader<'_> {
         };
         let mut settings = self.settings(table);
         let urls = settings.url.iter_mut().chain(settings.more_urls.iter_mut().flat_map(|urls| &mut urls.0));
-        for path in urls.filter(|url| !url.is_remote() && !url.expose().is_empty()) {
+        for path in urls.filter(|url| url.is_local() && !url.expose().is_empty()) {
             *path = self.folder.join(path.expose()).to_string_lossy().into();
         }
         // A value that was wrong has been reported, and is not also reported as missing.

@@ -16,7 +16,7 @@ use feedmill_store::{Location, Node, Sink};
 use super::file;
 use super::keys::Variables;
 use super::raw::{RawConfig, RawValue};
-use super::tables::{AdminConfig, LogConfig, TraceConfig};
+use super::tables::{AdminConfig, LogConfig, TraceConfig, WebSubConfig};
 
 #[derive(Clone)]
 pub struct Config {
@@ -26,6 +26,7 @@ pub struct Config {
     pub fetch: FetchConfig,
     pub scan: ScanConfig,
     pub admin: AdminConfig,
+    pub websub: WebSubConfig,
     pub log: LogConfig,
     pub trace: TraceConfig,
     /// Set once the export of traces has started.
@@ -91,6 +92,7 @@ impl Config {
             fetch: raw.table("fetch", FetchConfig::check),
             scan: raw.table("scan", ScanConfig::check),
             admin: raw.table("admin", AdminConfig::check),
+            websub: raw.table("websub", WebSubConfig::check),
             log: raw.table("log", |_| Vec::new()),
             trace: raw.table("trace", TraceConfig::check),
             tracer: None,

@@ -1,4 +1,4 @@
-//! The list of tables, and those that belong to the binary itself: `[admin]`, `[log]` and `[trace]`.
+//! The list of tables, and those that belong to the binary itself: `[admin]`, `[websub]`, `[log]` and `[trace]`.
 
 use std::net::SocketAddr;
 
@@ -12,12 +12,13 @@ use serde_json::{Map, Value};
 use super::keys::{config_error, keys};
 
 /// The tables, each with its keys' defaults. `[defaults]` takes any feed setting and is not among them.
-pub fn tables() -> [(&'static str, Map<String, Value>); 6] {
+pub fn tables() -> [(&'static str, Map<String, Value>); 7] {
     [
         ("sink", keys::<SinkConfig>()),
         ("fetch", keys::<FetchConfig>()),
         ("scan", keys::<ScanConfig>()),
         ("admin", keys::<AdminConfig>()),
+        ("websub", keys::<WebSubConfig>()),
         ("log", keys::<LogConfig>()),
         ("trace", keys::<TraceConfig>()),
     ]
@@ -37,6 +38,35 @@ impl AdminConfig {
             .hint("make one with `openssl rand -hex 24`");
         Vec::from_iter(self.token.as_ref().map(Secret::expose).filter(is_wrong).map(|_| error))
     }
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebSubConfig {
+    pub listen: Option<SocketAddr>,
+    pub url: Option<MaskedUrl>,
+}
+
+impl WebSubConfig {
+    pub fn check(&self) -> Vec<Error> {
+        let cause = match (&self.listen, &self.url) {
+            (Some(_), None) => "`websub.listen`: it needs `url` too",
+            (None, Some(_)) => "`websub.url`: it needs `listen` too",
+            (_, Some(url)) if !is_http(url) || url.expose().contains(['?', '#']) => {
+                "`websub.url`: it is no HTTP URL without a query"
+            }
+            _ => return Vec::new(),
+        };
+        vec![
+            config_error(cause).hint(
+                "set listen = \"0.0.0.0:9465\", and `url` to the address at which hubs reach that port",
+            ),
+        ]
+    }
+}
+
+fn is_http(url: &MaskedUrl) -> bool {
+    url.address().is_some_and(|address| address.starts_with("http:"))
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -87,7 +117,6 @@ impl TraceConfig {
             let error = config_error("`trace.endpoint`: this build cannot export traces");
             return vec![error.hint("build Feedmill with the Cargo feature `otlp`, or remove the key")];
         }
-        let is_http = |url: &&MaskedUrl| url.address().is_some_and(|address| address.starts_with("http:"));
         let error = config_error("`trace.endpoint`: it is no HTTP URL")
             .hint("give one such as \"http://localhost:4318\"");
         Vec::from_iter(self.endpoint.as_ref().filter(|url| !is_http(url)).map(|_| error))

@@ -81,6 +81,7 @@ async fn count_outbox(daemon: &Daemon) -> Result<(), Error> {
 
 pub async fn prune(daemon: &Daemon) -> Result<(), Error> {
     daemon.store().access().prune_audit(daemon.now()).await?;
+    daemon.store().uploads().prune(daemon.now()).await?;
     commands::prune_pasts(daemon.store(), daemon.now()).await?;
     daemon.store().outbox().prune(daemon.now() - daemon.config.sink.retain.0).await
 }

@@ -41,6 +41,7 @@ async fn apply_config(daemon: &Daemon) -> Result<usize, Vec<Error>> {
         ("[fetch]", read.fetch == running.fetch),
         ("[scan]", read.scan == running.scan),
         ("[admin]", read.admin == running.admin),
+        ("[websub]", read.websub == running.websub),
         ("[log]", read.log == running.log),
     ];
     for (table, _) in tables.iter().filter(|(_, is_same)| !is_same) {

@@ -11,7 +11,7 @@ use crate::web::Admin;
 const ROLES: [&str; 4] = ["view", "operate", "admin", "upload"];
 
 /// Every route, with the first letters of the roles that may use it. An upload token's feed is the route's.
-const ROUTES: [(&str, &str); 29] = [
+const ROUTES: [(&str, &str); 30] = [
     ("GET /me", "voau"),
     ("GET /feeds/{id}", "voau"),
     ("GET /feeds/{id}/problems", "voau"),
@@ -34,6 +34,7 @@ const ROUTES: [(&str, &str); 29] = [
     ("POST /feeds/{id}/approve", "oa"),
     ("POST /feeds/{id}/reject", "oa"),
     ("POST /feeds/{id}/override", "oa"),
+    ("PUT /feeds/{id}/content", "au"),
     ("GET /tokens", "a"),
     ("POST /feeds/{id}/resync", "a"),
     ("POST /feeds/{id}/inspect", "a"),

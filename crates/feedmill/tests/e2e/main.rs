@@ -50,6 +50,8 @@ mod released;
 mod requests;
 mod retries;
 mod routes;
+#[cfg(feature = "s3")]
+mod s3;
 mod secrets;
 mod service;
 mod shop;
@@ -61,7 +63,9 @@ mod supplements;
 #[cfg(feature = "otlp")]
 mod traces;
 mod upgrades;
+mod uploads;
 mod web;
+mod websub;
 mod whole_files;
 mod whole_pages;
 mod windows;

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::app::of_type;
 use crate::harness::{POSTGRES, Ran, eventually, fetch_table, sink_table};
+use crate::shop::values;
 use crate::stack::Stack;
 use crate::workers::{APP_DATABASE, Example, assert_healthy, python};
 
@@ -95,5 +96,81 @@ fn a_notice_scans_every_feed_with_its_url_or_adopted_move() {
         stack.send(json!({"op": "scan", "url": stack.url("unknown")}));
         stack.settle();
         assert_eq!((rejected(), stack.downloads("unknown")), (before + 1, 0));
+    }
+}
+
+/// A show that says `more` about itself.
+fn show_with(more: &str, episodes: &[u8]) -> String {
+    let namespaces = "xmlns:atom='http://www.w3.org/2005/Atom' xmlns:podcast='https://podcastindex.org/namespace/1.0' \
+                      xmlns:itunes='http://www.itunes.com/dtds/podcast-1.0.dtd'";
+    show("a", episodes).replacen("<rss><channel>", &format!("<rss {namespaces}><channel>{more}"), 1)
+}
+
+const GUID: &str = "<podcast:guid>917393e3-1b1e-5cef-ace4-edaa54e1f810</podcast:guid>";
+
+#[test]
+fn one_show_under_two_addresses_is_named_and_found_by_its_self_link() {
+    for database in ["state.db".to_owned(), POSTGRES.create_database()] {
+        let stack = Stack::new();
+        stack.config_on(&database, "");
+        let _daemon = stack.site.daemon();
+        let named = |kind: &str| {
+            stack.settle();
+            let duplicates =
+                of_type(&stack.messages(), kind).into_iter().filter(|it| !it["duplicate_of"].is_null());
+            Vec::from_iter(duplicates.map(|message| values(&message, &["feed", "duplicate_of"])))
+        };
+        for feed in ["a", "b"] {
+            stack.serve(feed, show_with(GUID, &[1]));
+            stack.send(json!({"op": "put", "feed": {"id": feed, "url": stack.url(feed), "baseline": true}}));
+        }
+        stack.ask(json!({"op": "window", "id": "both"}), "window.finished");
+        let [pair] = &named("feed.updated")[..] else { panic!("{:?}", named("feed.updated")) };
+        let (second, first) = pair.split_once(' ').unwrap();
+        for (feed, more) in [(first, "<language>en</language>"), (second, "<language>de</language>")] {
+            stack.serve(feed, show_with(&format!("{GUID}{more}"), &[1]));
+            stack.scan(feed);
+        }
+        assert_eq!(named("feed.updated"), [pair.as_str(); 2]);
+
+        let moved = format!("<itunes:new-feed-url>{}</itunes:new-feed-url>", stack.url("a"));
+        let own = "<podcast:guid>TODO</podcast:guid><atom:link rel='self' href='https://c.example/feed'/>";
+        stack.serve("c", show_with(&format!("{own}{moved}"), &[1]));
+        stack.server.reply("/d", Reply::redirect(301, &stack.url("c")));
+        for feed in ["c", "d", "d", "d"] {
+            stack.put(feed);
+            stack.scan(feed);
+        }
+        assert_eq!(named("feed.moved"), ["c a", "d a", "d c"]);
+        assert_eq!(named("feed.updated").len(), 2);
+        stack.send(json!({"op": "scan", "url": "http://C.example/feed", "request": "self"}));
+        stack.expect(json!({"type": "scan.finished", "feed": "c", "request": "self"}));
+    }
+}
+
+#[test]
+fn the_example_worker_notifies_once_of_a_show_under_two_addresses() {
+    let (stack, example) = (Stack::new(), Example::podcasts());
+    stack.config(&example.sink);
+    let (_daemon, mut worker) = (stack.site.daemon(), example.start(&stack));
+    let read = "import json, sqlite3, sys
+db = sqlite3.connect(sys.argv[1], 30)
+print(json.dumps([db.execute('SELECT COUNT(*) FROM episodes').fetchone()[0],
+    db.execute('SELECT show, key FROM notifications ORDER BY key').fetchall()]))";
+    for (feed, episodes, rows) in [
+        ("old", &[1][..], json!([1, []])),
+        ("new", &[1], json!([2, []])),
+        ("new", &[2, 1], json!([3, [["old", "a-2"]]])),
+        ("old", &[3, 2, 1], json!([5, [["old", "a-2"], ["old", "a-3"]]])),
+        ("new", &[3, 2, 1], json!([6, [["old", "a-2"], ["old", "a-3"]]])),
+    ] {
+        stack.serve(feed, show_with(GUID, episodes));
+        stack.put(feed);
+        stack.send(json!({"op": "scan", "feed": feed}));
+        eventually("the tables have the episodes", || {
+            assert_healthy(&mut worker);
+            Ran::of(python(&["-Sc", read]).arg(stack.site.path(APP_DATABASE))).exits(0).lines()
+                == [rows.clone()]
+        });
     }
 }

@@ -25,8 +25,13 @@ impl Stack {
 
     /// `more` continues the `[sink]` table. Feeds are scanned only when asked, unless they say otherwise.
     pub fn config(&self, more: &str) {
+        self.config_on("state.db", more);
+    }
+
+    pub fn config_on(&self, database: &str, more: &str) {
         let (fetch, sink) = (fetch_table(&self.server), sink_table(&self.redis));
-        self.site.config(format!("database = 'state.db'\n[defaults]\nevery = 'never'\n{fetch}{sink}{more}"));
+        self.site
+            .config(format!("database = '{database}'\n[defaults]\nevery = 'never'\n{fetch}{sink}{more}"));
     }
 
     pub fn url(&self, feed: &str) -> String {

@@ -52,19 +52,7 @@ impl Admin {
 
     /// `request` is a method and a path.
     pub fn send(&self, request: &str, headers: &[&str], body: &str) -> Answer {
-        let mut text = format!("{request} HTTP/1.0\r\nContent-Length: {}\r\n", body.len());
-        if !headers.iter().any(|header| header.starts_with("Host:")) {
-            text += &format!("Host: {}\r\n", self.address);
-        }
-        headers.iter().for_each(|header| text += &format!("{header}\r\n"));
-        let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.write_all(format!("{text}\r\n{body}").as_bytes()).unwrap();
-        let (mut reply, mut head, mut body) = (BufReader::new(stream), String::new(), String::new());
-        while !head.ends_with("\r\n\r\n") {
-            assert_ne!(reply.read_line(&mut head).unwrap(), 0, "{head}");
-        }
-        reply.read_to_string(&mut body).unwrap();
-        Answer { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body }
+        send(&self.address, request, headers, body.as_bytes())
     }
 
     #[track_caller]
@@ -106,7 +94,31 @@ impl Admin {
     }
 }
 
+/// Sends a request to a server on loopback.
+pub fn send(address: &str, request: &str, headers: &[&str], body: &[u8]) -> Answer {
+    let mut text = format!("{request} HTTP/1.0\r\n");
+    for (name, usual) in [("Host:", address), ("Content-Length:", &body.len().to_string())] {
+        if !headers.iter().any(|header| header.starts_with(name)) {
+            text += &format!("{name} {usual}\r\n");
+        }
+    }
+    headers.iter().for_each(|header| text += &format!("{header}\r\n"));
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.write_all(&[text.as_bytes(), b"\r\n", body].concat()).unwrap();
+    Answer::read(stream)
+}
+
 impl Answer {
+    /// Reads a reply after which the connection closes.
+    pub fn read(stream: TcpStream) -> Answer {
+        let (mut reply, mut head, mut body) = (BufReader::new(stream), String::new(), String::new());
+        while !head.ends_with("\r\n\r\n") {
+            assert_ne!(reply.read_line(&mut head).unwrap(), 0, "{head}");
+        }
+        reply.read_to_string(&mut body).unwrap();
+        Answer { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body }
+    }
+
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_else(|_| panic!("{self:?}"))

@@ -231,13 +231,14 @@ impl Draft<'_> {
             state.moved = found;
             // The message is stored in the outbox, so it too names a variable and not its value.
             let url = to.template().map_or_else(|| to.clone(), MaskedUrl::from);
-            self.send(Event::FeedMoved { url, cause: MoveCause::Redirect });
+            self.send(Event::FeedMoved { url, cause: MoveCause::Redirect, duplicate_of: None });
         }
     }
 
     /// Adopts a comparison's snapshot and queues its messages. Returns whether there were any.
     pub fn apply(&mut self, changes: Changes, cause: Option<ChangeCause>) -> bool {
-        let Changes { mut report, mut payloads, past, .. } = changes;
+        let Changes { mut report, mut payloads, past, links, duplicate_of, .. } = changes;
+        self.conclusion.links = links;
         let rows_before = self.conclusion.outbox_rows.len();
         let reason = report.reason;
         self.keep_in_past(past, self.reading.head.is_none() && report.head.is_some(), reason, cause);
@@ -254,14 +255,14 @@ impl Draft<'_> {
             Stats { stored, added, updated, removed, held, ..self.conclusion.scan.stats };
         self.feed.rekey_used |= report.lost_by_rekey.is_some();
 
-        if let Some(info) = report.info.take().filter(|_| !report.is_baseline) {
-            self.send(Event::FeedUpdated { info });
+        if let Some(info) = report.info.take().filter(|_| !report.is_baseline || duplicate_of.is_some()) {
+            self.send(Event::FeedUpdated { info, duplicate_of });
         }
         let own = self.feed.settings.url();
         if let Some(url) =
             report.new_feed_url.take().filter(|url| url != own.template().unwrap_or(own.expose()))
         {
-            self.send(Event::FeedMoved { url: url.into(), cause: MoveCause::NewFeedUrl });
+            self.send(Event::FeedMoved { url: url.into(), cause: MoveCause::NewFeedUrl, duplicate_of: None });
         }
         let (mut part, parts) = (1, payloads.iter().map(|payload| payload.messages).sum());
         // A resync that serves several commands ends with an empty message for each `request` after the first.

@@ -202,6 +202,8 @@ fn scan(
         version: cx.version,
         past: Vec::new(),
         merged: Vec::new(),
+        links: None,
+        duplicate_of: None,
     };
     let plan = Plan::default();
     let validators = Validators::default();

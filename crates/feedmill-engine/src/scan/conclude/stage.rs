@@ -68,6 +68,7 @@ fn draw_up(
         outbox_rows: Vec::new(),
         dropped_blocks: Vec::new(),
         problem_list: None,
+        links: None,
         pause: false,
         merging: MergeWrites::default(),
         past: None,

@@ -67,6 +67,7 @@ pub fn feed() -> Feed {
         version: 0,
         sink: None,
         schedule: Schedule { due_at: Some(NOW), class: DownloadClass::Large, scanned_at: Time(0) },
+        subscribed: None,
         state: State::default(),
         faults: Faults::default(),
     }
@@ -95,6 +96,8 @@ fn changes(feed: &Feed, found: Found) -> Changes {
         version: feed.next_version(NOW),
         past: Vec::new(),
         merged: Vec::new(),
+        links: None,
+        duplicate_of: None,
     }
 }
 
@@ -124,6 +127,7 @@ fn run_at(feed: &mut Feed, found: Found, now: Time, must_commit: bool) -> Conclu
         no: 1,
         task: if found.is_replay { Task::Approve(0) } else { Task::Scan },
         keys: None,
+        upload: None,
         request: id.map(Value::from),
         in_window: false,
         has_deadline: false,

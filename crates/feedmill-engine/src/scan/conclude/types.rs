@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use feedmill_fetch::{FetchError, Validators};
 use feedmill_model::{Error, MaskedUrl, Stats, Time};
-use feedmill_store::{Expiry, MergeWrites, NewOutboxRow, PastVersion, ProblemList, QuietPoll, Request, Scan};
+use feedmill_store::{
+    Expiry, Links, MergeWrites, NewOutboxRow, PastVersion, ProblemList, QuietPoll, Request, Scan,
+};
 use serde_json::Value;
 
 use crate::scan::control::Trigger;
@@ -66,6 +68,8 @@ pub struct Conclusion {
     pub dropped_blocks: Vec<u64>,
     /// The list of problems, if the stored one must be replaced.
     pub problem_list: Option<ProblemList>,
+    /// The feed's links, if the stored ones must be replaced.
+    pub links: Option<Links>,
     pub pause: bool,
     pub merging: MergeWrites,
     pub past: Option<PastVersion>,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use feedmill_diff::{PageReader, Report};
 use feedmill_fetch::{Download, FetchError, Request, Session, SourceSpec, Validators};
-use feedmill_model::{Code, Error, Mode, PageRules};
+use feedmill_model::{Code, Error, FeedLinks, Mode, PageRules};
 use feedmill_spool::{BundleWriter, Part};
 
 use super::tally::combined;
@@ -93,6 +93,7 @@ impl Parts {
         let mut validators = Validators::default();
         let mut moved_to = None;
         let mut max_age = None;
+        let links;
         match rules.as_ref().filter(|_| is_rolling && spec.source.more.is_empty()) {
             Some(rules) => {
                 // Only a first page that is the source's own URL can stand for the feed, and move with it.
@@ -106,15 +107,15 @@ impl Parts {
                 }
                 (validators, moved_to) =
                     (walk.validators.clone(), walk.moved_to.clone().filter(|_| is_own_url));
-                max_age = walk.max_age;
+                (max_age, links) = (walk.max_age, walk.links.take());
                 if walk.is_unchanged {
-                    return Ok(Download { body: None, validators, moved_to, max_age });
+                    return Ok(Download { body: None, validators, moved_to, max_age, links });
                 }
                 self.pause(walk, 0);
             }
-            None => self.walk_all(cx, &gathered).await?,
+            None => links = self.walk_all(cx, &gathered).await?,
         }
-        Ok(Download { body: Some(self.bundle()), validators, moved_to, max_age })
+        Ok(Download { body: Some(self.bundle()), validators, moved_to, max_age, links })
     }
 
     /// Whether the comparison that gave `report` is not enough to go by.
@@ -153,7 +154,13 @@ impl Parts {
         Ok(self.bundle())
     }
 
-    async fn walk_all(&self, cx: Collecting<'_>, gathered: &Arc<Mutex<Gathered>>) -> Result<(), FetchError> {
+    /// Returns the links of the first page that has any.
+    async fn walk_all(
+        &self,
+        cx: Collecting<'_>,
+        gathered: &Arc<Mutex<Gathered>>,
+    ) -> Result<Option<Box<FeedLinks>>, FetchError> {
+        let mut links = None;
         let (Collecting { pipeline, spec, control, .. }, rules) = (cx, &self.rules);
         for (source, number) in [&spec.source].into_iter().chain(&spec.source.more).zip(1..) {
             let request = self.request(cx, source);
@@ -163,6 +170,7 @@ impl Parts {
                 // Only an HTTP source has a first page.
                 if !walk.has_ended() {
                     walk.run(walking, u64::MAX).await?;
+                    links = links.or(walk.links.take());
                     let bundle = &mut gathered.lock().unwrap_or_else(PoisonError::into_inner).bundle;
                     let counts = bundle.counts();
                     *counts = walk.counts().map(|own| combined(*counts, own)).or(*counts);
@@ -180,7 +188,7 @@ impl Parts {
             let error = Error::new(Code::RecordMissing, "no page has a list of records");
             return Err(error.hint("check the URL and `pages`").into());
         }
-        Ok(())
+        Ok(links)
     }
 
     fn pause(&mut self, walk: Walk, added: u64) {

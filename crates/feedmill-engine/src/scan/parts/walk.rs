@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use feedmill_diff::{Page, PageReader};
 use feedmill_fetch::{Download, FetchError, PageRequest, Position, Request, Validators};
-use feedmill_model::{Code, Error, MaskedUrl, PageRules, Size};
+use feedmill_model::{Code, Error, FeedLinks, MaskedUrl, PageRules, Size};
 use feedmill_spool::{BundleWriter, Paging, Part, WalkCounts};
 use tokio::time::{Instant, sleep};
 
@@ -81,6 +81,7 @@ pub struct Walk {
     pub validators: Validators,
     pub moved_to: Option<MaskedUrl>,
     pub max_age: Option<Duration>,
+    pub links: Option<Box<FeedLinks>>,
     /// Whether the server answered 304 for the first page.
     pub is_unchanged: bool,
 }
@@ -169,9 +170,9 @@ impl Walk {
             Some((_, download)) => download,
             None => fetch(cx, request, self.pages == 0).await,
         };
-        let Download { body, validators, moved_to, max_age } = download?;
+        let Download { body, validators, moved_to, max_age, links } = download?;
         if self.pages == 0 {
-            self.max_age = max_age;
+            (self.max_age, self.links) = (max_age, links);
             (self.validators, self.moved_to, self.is_unchanged) = (validators, moved_to, body.is_none());
         }
         let Some(part) = body else { return Ok(()) };

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use feedmill_diff::{Blocks, ChangeBuffer, Context, Report};
 use feedmill_model::{Error, Reason};
-use feedmill_store::{Blob, Fence, Lease, PayloadEncoder, PendingInput, ProblemList, Scans, Staged, Store};
+use feedmill_store::{
+    Blob, Fence, Lease, Links, PayloadEncoder, PendingInput, ProblemList, Scans, Staged, Store,
+};
 use tokio::runtime::Handle;
 
 use super::payloads::{PayloadWriter, StagedPayload};
@@ -27,6 +29,10 @@ pub struct Changes {
     pub past: Vec<u64>,
     /// The inputs that were merged.
     pub merged: Vec<PendingInput>,
+    /// The feed's links, if they have changed.
+    pub links: Option<Links>,
+    /// The feed that had its `podcast:guid` first.
+    pub duplicate_of: Option<String>,
 }
 
 /// The same, with the blobs that are left for the commit to write.
@@ -131,6 +137,8 @@ impl Stager {
                 version: self.stored.context(cx).version,
                 past,
                 merged: Vec::new(),
+                links: None,
+                duplicate_of: None,
             },
             blobs,
         })

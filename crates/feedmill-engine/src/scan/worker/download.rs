@@ -17,6 +17,7 @@ use crate::scan::cpu::{CompareJob, Need, only_part};
 use crate::scan::plan::Plan;
 use crate::scan::run::Run;
 use crate::scan::snapshot::{Found, Stager};
+use crate::scan::uploaded::Uploaded;
 
 impl Worker {
     pub(super) async fn scan(
@@ -24,6 +25,7 @@ impl Worker {
         run: &mut Run<'_>,
         lease: &mut Lease,
         trigger: Trigger,
+        upload: Option<i64>,
         now: Time,
     ) -> Result<Ran, FetchError> {
         if lease.feed.sink != Some(self.sink) {
@@ -41,13 +43,22 @@ impl Worker {
         };
         spec.compare.lists_problems = true;
         let typed = trigger == Trigger::CommandLine { typed: true };
-        let Download { body, validators, moved_to, max_age } = run.collect(&spec, &plan, typed).await?;
+        if spec.settings.url().is_upload() {
+            let store = self.scans.node().store();
+            let upload = Box::pin(store.uploads().to_scan(lease.feed.no, upload)).await?;
+            run.uploaded = upload.map(|upload| Box::new(Uploaded { store: store.clone(), upload }));
+        }
+        let Download { body, validators, moved_to, max_age, links } =
+            run.collect(&spec, &plan, typed).await?;
         let known_hash = body.as_ref().and_then(|part| plan.known_hash(part));
         let Compared { output, body_hash } = match body.filter(|_| known_hash.is_none()) {
             Some(part) => Box::pin(self.compare(run, lease, spec, &plan, part)).await?,
             None => Compared { output: None, body_hash: known_hash },
         };
-        let (changes, blobs) = output.map(|found| (Box::new(found.changes), found.blobs)).unzip();
+        let (mut changes, blobs) = output.map(|found| (Box::new(found.changes), found.blobs)).unzip();
+        if let Some(changes) = &mut changes {
+            Box::pin(self.note_links(lease, links, changes)).await?;
+        }
         let scanned = Scanned { plan, validators, moved_to, max_age, body_hash, changes };
         Ok(Ran { result: ScanResult::Scanned(scanned), blobs })
     }

@@ -2,6 +2,7 @@
 
 mod committer;
 mod download;
+mod links;
 mod replay;
 mod replay_job;
 mod result;

@@ -54,7 +54,13 @@ impl Worker {
             // One merge takes every input that waits.
             Task::Merge | Task::Override => requests.extract_if(.., |it| it.task == task).collect(),
             Task::Scan | Task::Resync => {
-                let count = requests.iter().take_while(|request| request.task == task).count();
+                // Each upload has a scan of its own.
+                let mut uploads = 0;
+                let is_served = |request: &&Request| {
+                    uploads += usize::from(request.upload.is_some());
+                    request.task == task && uploads <= 1
+                };
+                let count = requests.iter().take_while(is_served).count();
                 requests.drain(..count).collect()
             }
             Task::Approve(_) | Task::Reject(_) | Task::Empty | Task::Delete => vec![requests.remove(0)],
@@ -96,7 +102,8 @@ impl Worker {
             (Task::Scan, Some(damage)) => ScanResult::Failed(damage.into()).into(),
             (_, Some(damage)) => ScanResult::Replayed(Err(damage)).into(),
             (Task::Scan, None) => {
-                let scanned = self.scan(run, lease, chosen.trigger, now).await;
+                let upload = chosen.answered.iter().find_map(|request| request.upload);
+                let scanned = self.scan(run, lease, chosen.trigger, upload, now).await;
                 scanned.unwrap_or_else(|failed| ScanResult::Failed(failed).into())
             }
             (task, None) => Box::pin(self.replay(run, lease, task, &chosen.answered)).await,
@@ -183,10 +190,12 @@ impl Worker {
             mut outbox_rows,
             dropped_blocks,
             problem_list,
+            links,
             pause,
             merging,
             past,
         } = conclusion;
+        self.name_duplicates(&lease.feed, &mut outbox_rows).await?;
         // Without a span of its own, a task passes on the trace of its command.
         let traceparent =
             traceparent.or_else(|| answered.iter().find_map(|request| request.traceparent.clone()));
@@ -219,6 +228,7 @@ impl Worker {
             problems: problem_list,
             answered,
             has_moved,
+            links,
             pause,
             merging,
             past,

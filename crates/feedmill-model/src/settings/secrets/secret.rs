@@ -116,6 +116,21 @@ impl MaskedUrl {
         self.expose().contains("://")
     }
 
+    /// Whether it stands for the body that was last uploaded.
+    pub fn is_upload(&self) -> bool {
+        self.expose().eq_ignore_ascii_case("upload:")
+    }
+
+    /// Whether it is a path on this machine, or standard input.
+    pub fn is_local(&self) -> bool {
+        !self.is_remote() && !self.is_upload()
+    }
+
+    /// Whether it names an S3 bucket.
+    pub fn is_s3(&self) -> bool {
+        self.expose().get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("s3://"))
+    }
+
     /// Whether it is a URL as it is printed, with a mask in place of a secret.
     pub(crate) fn is_masked(&self) -> bool {
         self.is_remote() && self.expose().contains(MASK)

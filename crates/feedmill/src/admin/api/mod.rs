@@ -5,6 +5,7 @@ mod extract;
 mod fleet;
 mod paging;
 mod read;
+mod upload;
 mod write;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use axum::http::Method;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{MethodRouter, on};
 use axum::{Extension, Router};
-use feedmill_model::Permission::{self, Administer, Operate, Read, ReadStatus, SignIn};
+use feedmill_model::Permission::{self, Administer, Operate, Read, ReadStatus, SignIn, Upload};
 use serde_json::json;
 
 use self::extract::{BodyResult, DaemonState, IdResult, Sender};
@@ -57,6 +58,7 @@ fn table() -> Vec<Route> {
         route(Method::GET, "/feeds/{id}/held", Read, read::held),
         route(Method::GET, "/feeds/{id}/overrides", Read, read::overrides),
         route(Method::GET, "/feeds/{id}/export", Read, read::export),
+        route(Method::PUT, "/feeds/{id}/content", Upload, upload::content),
         // The command in the body may need more.
         route(Method::POST, "/commands", Operate, write::command),
         route(Method::POST, "/feeds/{id}/scan", Operate, on_feed("scan")),

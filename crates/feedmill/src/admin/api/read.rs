@@ -9,7 +9,9 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use feedmill_diff::{Change, ChangeWriter, JsonLines, Only};
 use feedmill_engine::commands::unknown_feed;
-use feedmill_engine::query::{self, Cursor, FeedView, RetainedChange, Selection, SettingsView};
+use feedmill_engine::query::{
+    self, Cursor, FeedView, RetainedChange, Selection, SettingsView, SubscriptionView,
+};
 use feedmill_engine::task::run_blocking;
 use feedmill_model::{Code, Error, Time};
 use feedmill_store::{SnapshotReader, StoredFeed};
@@ -32,13 +34,15 @@ pub async fn feed(State(daemon): DaemonState, id: IdResult) -> Reply {
         #[serde(flatten)]
         feed: FeedView,
         pending: u64,
+        websub: Option<SubscriptionView>,
     }
 
     let Path(id) = id?;
     // The commands are counted first, so that the feed has the result of each one that is not counted.
     let pending = daemon.queries.feeds().pending_requests(&id).await?;
     let feed = daemon.queries.feeds().find(&id).await?.ok_or_else(|| unknown(&id))?;
-    Ok(json(&Answer { feed: FeedView::new(feed, daemon.now()), pending }))
+    let websub = daemon.queries.subscriptions().of_feed(feed.no).await?.map(SubscriptionView::from);
+    Ok(json(&Answer { feed: FeedView::new(feed, daemon.now()), pending, websub }))
 }
 
 pub async fn settings(State(daemon): DaemonState, id: IdResult) -> Reply {
