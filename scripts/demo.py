@@ -40,6 +40,10 @@ class Feed:
     collapses_after: int = sys.maxsize
     cents_after: int = sys.maxsize
     """After this many requests its prices are in cents, which a guard holds."""
+    slips_after: int = sys.maxsize
+    """After this many requests one price loses its point, which a guard holds by itself."""
+    primary: "Feed | None" = None
+    """The feed whose stock this one lists."""
     page_size: int = 0
     is_sloppy: bool = False
     requests: int = 0
@@ -52,13 +56,22 @@ class Feed:
         self.requests += 1
         if self.requests > self.fails_after:
             return None
-        if not self.items:
+        if self.primary:
+            self.items = [
+                {"id": it["id"], "quantity": str(len(it["id"] + it["title"]) % 7)}
+                for it in self.primary.items
+            ]
+            for item in random.sample(self.items, min(3, len(self.items))):
+                item["quantity"] = str(random.randint(0, 40))
+        elif not self.items:
             self.items = [self.new_item() for _ in range(self.size)]
         elif self.requests == self.collapses_after + 1:
             del self.items[len(self.items) // 4 :]
         elif self.requests == self.cents_after + 1:
             for item in self.items:
                 item["price"] = item["price"].replace(".", "")
+        elif self.requests == self.slips_after + 1:
+            self.items[0]["price"] = self.items[0]["price"].replace(".", "")
         elif random.random() < self.churn:
             self.change()
         return self.render(page).encode()
@@ -98,7 +111,7 @@ class Feed:
             return json.dumps({"products": items})
         if self.file.endswith(".csv"):
             text = io.StringIO()
-            csv.writer(text).writerows([items[0].keys(), *(item.values() for item in items)])
+            csv.writer(text).writerows([items[0] if items else ["id"], *(item.values() for item in items)])
             return text.getvalue()
         fields = ("".join(f"<{name}>{escape(text)}</{name}>" for name, text in i.items()) for i in items)
         body = "".join(f"<item>{item}</item>\n" for item in fields)
@@ -107,6 +120,7 @@ class Feed:
         return f"<shop>\n{body}</shop>"
 
 
+GARDEN = Feed("grove-garden.csv", 5_200, every=6, delay=0.06, churn=0.3, slips_after=2)
 FEEDS = [
     Feed("alder-home.xml", 12_000, every=10, delay=0.25),
     Feed("birch-outdoor.csv", 30_000, every=15, delay=0.12),
@@ -114,7 +128,8 @@ FEEDS = [
     Feed("dune-textiles.xml", 800, every=8, delay=0.45, is_sloppy=True),
     Feed("ember-lighting.xml", 1_600, every=5, delay=0.1, collapses_after=3),
     Feed("fjord-furniture.csv", 950, every=5, delay=0.2, fails_after=2),
-    Feed("grove-garden.csv", 5_200, every=12, delay=0.06, churn=0.3),
+    GARDEN,
+    Feed("grove-garden-stock.csv", 0, every=8, delay=0.3, primary=GARDEN),
     Feed("heath-ceramics.csv", 1_200, every=6, delay=0.1, cents_after=2),
     Feed("iris-prints.json", 1_100, every=10, delay=0.03, page_size=250),
     Feed("podcast-long-way.rss", 120, every=7, delay=0.05, churn=0.25),
@@ -153,7 +168,9 @@ def config(listen: str, port: int) -> str:
     for feed in FEEDS:
         lines += ["[[feeds]]", f'id = "{Path(feed.file).stem}"', f'every = "{feed.every}s"']
         lines += [f'url = "http://127.0.0.1:{port}/{feed.file}"']
-        lines += ['shape = "product"'] if feed.cents_after < sys.maxsize else []
+        is_shop = feed.primary or min(feed.cents_after, feed.slips_after) < sys.maxsize
+        lines += ['shape = "product"'] if is_shop else []
+        lines += [f'primary = "{Path(feed.primary.file).stem}"'] if feed.primary else []
         lines += ['pages = { param = "page" }'] if feed.page_size else []
     return "\n".join(lines)
 
@@ -172,6 +189,7 @@ def main() -> int:
         file.write_text(config(args.listen, server.server_port))
         print("Within 20 seconds fjord-furniture fails, ember-lighting collapses,", file=sys.stderr)
         print("and heath-ceramics turns to cents. iris-prints comes in pages.", file=sys.stderr)
+        print("grove-garden has a stock file, and gets one held record.", file=sys.stderr)
         print(
             f"To try adding a feed, use http://127.0.0.1:{server.server_port}/{SPARE.file}", file=sys.stderr
         )

@@ -24,7 +24,8 @@ class Api:
     headers: dict[str, str]
 
     def call(self, method: str, route: str, body: object = None) -> bytes:
-        self.connection.request(method, f"/api/v1/{route}", json.dumps(body or {}).encode(), self.headers)
+        data = None if method == "GET" else json.dumps(body or {}).encode()
+        self.connection.request(method, f"/api/v1/{route}", data, self.headers)
         reply = self.connection.getresponse()
         answer = reply.read()
         if reply.status != 200:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+from .commands import Api
 from .data import Recipe
 from .node import Node
 from .options import Options
@@ -23,6 +24,8 @@ from .servers import free_port
 FEEDS = 1_000_000
 RECORDS = Recipe("csv", products=2_000_000)
 TARGET_MS = 200
+PAUSED = 10_000
+PAUSE_SECONDS = 2
 REPEATS = 5
 TOKEN = "benchmark"
 ROW_START = re.compile(rb"\n\d+,.*,https://")
@@ -67,6 +70,7 @@ class Console:
             add_fleet(node, count)
             with node.daemon(), closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
                 times = [(it, timed(connection, it)) for it in requests(count, records, key)]
+                pausing = pause(Api(connection, {"Authorization": f"Bearer {TOKEN}"}))
         yield "\n| View | Request | Median ms | Most ms |\n| --- | --- | ---: | ---: |"
         for request, ms in times:
             yield f"| {request.view} | `{request.route}` | {statistics.median(ms):.0f} | {max(ms):.0f} |"
@@ -74,6 +78,19 @@ class Console:
         yield verdict(
             f"each within {TARGET_MS} ms (the slowest takes {slowest:.0f})", met=slowest <= TARGET_MS
         )
+        yield verdict(
+            f"pausing {PAUSED:,} feeds within {PAUSE_SECONDS} s ({pausing:.2f})", met=pausing <= PAUSE_SECONDS
+        )
+
+
+def pause(api: Api) -> float:
+    started = time.perf_counter()
+    feeds = json.loads(api.call("GET", "selection"))["feeds"]
+    answer = json.loads(api.call("POST", "selection", {"op": "pause", "feeds": feeds}))
+    seconds = time.perf_counter() - started
+    if (answer["applied"], json.loads(api.call("GET", "status"))["totals"]["paused"]) != (PAUSED, PAUSED):
+        raise RuntimeError(f"wrong answer to a pause: {answer}")
+    return seconds
 
 
 def add_big_feed(node: Node, options: Options) -> tuple[int, str]:
@@ -119,10 +136,16 @@ def requests(feeds: int, records: int, key: str) -> list[Request]:
         Request("Failures", "failures?limit=25", has("groups", 25)),
         Request("Feed", "feeds/big", lambda answer: answer["hold"]["keys"] > records // 5),
         Request("Feed", "feeds/big/history", has("scans", 3)),
-        Request("Feed", "feeds/big/records?held=true&limit=10", has("records", 10)),
+        Request("Feed", "feeds/big/held?limit=20&partial=true", has("changes", 20)),
+        Request("Feed", "feeds/big/held?limit=20&partial=true&search=nowhere", has("changes", 0)),
+        Request("Held", "held?limit=25&partial=true", has("held", 0)),
+        Request("Held", "feeds?limit=8&status=held", has("feeds", 8)),
         Request("Changes", "feeds/big/changes?limit=25", has("changes", 25)),
         Request("Records", "feeds/big/records?limit=25", has("records", 25)),
         Request("Records", f"feeds/big/records?limit=25&after={records - 10}", has("records", 10)),
+        Request("Records", "feeds/big/records?limit=25&partial=true&search=10", has("records", 25)),
+        Request("Records", "feeds/big/records?limit=25&partial=true&search=nowhere", has("records", 0)),
+        Request("Record", f"feeds/big/origins?key={key}", lambda answer: answer["own"] is not None),
         Request("Record", f"feeds/big/records?key={key}", lambda answer: answer["records"][0]["key"] == key),
         Request(
             "Record",

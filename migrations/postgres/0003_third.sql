@@ -182,3 +182,7 @@ CREATE TABLE shows (
     feed BIGINT NOT NULL
 );
 CREATE INDEX shows_feed ON shows (feed);
+
+-- How many changes of single records a feed holds. It is a copy from its state, for the list of all that do.
+ALTER TABLE feeds ADD COLUMN held_records BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX feeds_held_records ON feeds (id, held_records) WHERE held_records > 0;

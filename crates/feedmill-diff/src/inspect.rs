@@ -1,9 +1,12 @@
 //! Reads a feed without storing anything, and reports how it was read.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
-use feedmill_model::{Error, GuardFinding, Identity, Mapping, Names, Problems, ScanHold, Settings, Stats};
-use feedmill_read::{Finding, ReadSpec, excerpt};
+use feedmill_model::{
+    Error, Fix, GuardFinding, Identity, Mapping, Names, Problems, ScanHold, Settings, Stats,
+};
+use feedmill_read::{Finding, OpenOptions, ReadSpec, SampledField, excerpt};
 use feedmill_spool::Part;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,7 +15,7 @@ use crate::change::json::RawFields;
 use crate::context::meter::Meter;
 use crate::context::open_options;
 use crate::holds::{Expected, Gate};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{HeldTotals, Snapshot};
 use crate::{Change, ChangeWriter, Context, Report, Result, ScratchBlocks, scan};
 
 const SAMPLES: usize = 3;
@@ -44,6 +47,11 @@ pub struct Inspection {
     /// Settings that would supply what the products lack.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub suggestions: Vec<String>,
+    /// Those settings as data.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<Fix>,
+    /// The feed's own fields at any depth, with values from its first records.
+    pub sampled_fields: Vec<SampledField>,
     /// The names of the feed's own fields, if it has the product shape.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub source_fields: Vec<String>,
@@ -77,13 +85,22 @@ pub struct Effect {
     pub held: u64,
     /// The findings for which guards would hold the whole scan.
     pub findings: Vec<GuardFinding>,
+    /// All that would then be held, in any scope.
+    pub held_changes: HeldTotals,
 }
 
 impl From<&Report> for Effect {
     fn from(report: &Report) -> Effect {
         let Stats { added, updated, removed, held, .. } = report.stats;
         let findings = report.verdict.hold().map(ScanHold::plain_findings).unwrap_or_default();
-        Effect { added, updated, removed: removed + report.lost_by_rekey.unwrap_or(0), held, findings }
+        Effect {
+            added,
+            updated,
+            removed: removed + report.lost_by_rekey.unwrap_or(0),
+            held,
+            findings,
+            held_changes: report.held_totals.clone(),
+        }
     }
 }
 
@@ -96,7 +113,10 @@ impl Inspection {
             self.fields.iter().any(|field| field.name == name)
                 || self.fields.is_empty() && mapping.sources.contains_key(name)
         };
-        self.suggestions = feedmill_shape::suggestions(mapping, &has, &self.source_fields, host);
+        for hint in feedmill_shape::suggestions(mapping, &has, &self.source_fields, host) {
+            self.suggestions.push(hint.text);
+            self.fixes.extend(hint.fixes);
+        }
     }
 }
 
@@ -119,8 +139,11 @@ fn read_feed(
     let meter = &Meter::new(cx);
     let watch = &|load| meter.reader(load);
     let read = &read.at(cx.now, Default::default());
-    let options = open_options(cx, read, stored);
-    let (mut stream, _) = scan::open(cx, watch, part, options, &mut inspector.inspection.detected)?;
+    let sampled = OnceLock::new();
+    let options = OpenOptions { sampled: Some(&sampled), ..open_options(cx, read, stored) };
+    let opened = scan::open(cx, watch, part, options, &mut inspector.inspection.detected);
+    inspector.inspection.sampled_fields = sampled.into_inner().unwrap_or_default();
+    let (mut stream, _) = opened?;
     let mut blocks = ScratchBlocks::new(cx.spool);
     let expected = Expected::default();
     let snapshot = Snapshot::new(cx.seed, &mut blocks);
@@ -149,6 +172,11 @@ fn read_feed(
     if summary.mapping.is_some() {
         inspection.mapping = summary.mapping.map(Mapping::shown);
         inspection.source_fields = summary.source_fields;
+    }
+    if stats.records == 0 && stats.filtered > 0 && read.shape().filters_only_drafts() {
+        let fix = Fix::new("drafts", true);
+        inspection.suggestions.push(format!("every product is a draft; to keep them, set {fix}"));
+        inspection.fixes.push(fix);
     }
     inspection.stats = Stats { added: 0, ..stats };
     inspection.problems = problems;

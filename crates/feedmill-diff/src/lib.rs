@@ -65,12 +65,15 @@ pub use feedmill_read::{
     write_string,
 };
 pub use inspect::{Effect, FieldFill, Inspection, inspect};
-pub use merge::{Merging, ReadPayload, merge_inputs, merge_own, merge_problems, with_sent_records};
+pub use merge::{
+    Absence, Merging, Origins, ReadPayload, merge_inputs, merge_own, merge_problems, with_sent_records,
+};
 pub use replay::{Only, export, export_page, remove_all, resync};
 pub use report::{Cadence, MergeReport, RECENT_ENTRIES, Report};
 pub use scan::{Guarding, Previous, scan};
+pub use snapshot::HeldTotals;
 pub use snapshot::blocks::{Blocks, ScratchBlocks};
 pub use two_files::diff;
-pub use view::{Undo, View, write_for_history};
+pub use view::{HeldPage, HeldQuery, Undo, View, most_records, write_for_history};
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

@@ -12,7 +12,7 @@ use crate::context::meter::Meter;
 use crate::holds::{ListReader, report_holds};
 use crate::merge::without_notes;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{Group, Head, Keys, Snapshot, Terms};
+use crate::snapshot::{Group, Head, HeldList, Keys, Snapshot, Terms};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result, Why, upgrade};
 
 /// Sends every record as removed, and drops what is held. The feed keeps its identity.
@@ -91,19 +91,23 @@ pub fn export(
         return export_page(head, only, 0..usize::MAX, blocks, records);
     }
     // Every key has the empty text.
-    export_found(head, "", &HashSet::new(), blocks, records)
+    export_found(head, None, "", &HashSet::new(), blocks, records)
 }
 
-/// Writes the records that have a `text`, and those of these `keys`.
+/// Writes the records that have a `text`, and those of these `keys`. It may look `within` some positions only.
 pub(crate) fn export_found(
     head: &[u8],
+    within: Option<Range<usize>>,
     text: &str,
     keys: &HashSet<String>,
     blocks: &mut dyn Blocks,
     records: &mut dyn ChangeWriter,
 ) -> Result<()> {
-    Snapshot::load(head, blocks, &|_| Ok(()))?
-        .search(text, keys, |key, body| records.write(Change::exported(key, body)))
+    let mut snapshot = match within {
+        Some(positions) => Snapshot::excerpt(&Head::decode(head)?, blocks, positions)?,
+        None => Snapshot::load(head, blocks, &|_| Ok(()))?,
+    };
+    snapshot.search(text, keys, |key, body| records.write(Change::exported(key, body)))
 }
 
 /// Writes every record in the order of [`export_page`].
@@ -156,6 +160,28 @@ fn export_held(
 ) -> Result<()> {
     let hold_for = if let Only::HeldChanges(hold_for) = only { Some(*hold_for) } else { None };
     let list = upgrade::held_list(head, hold_for.unwrap_or_default(), blocks)?;
+    let mut position = if hold_for.is_some() { positions.start } else { 0 };
+    visit_held(&list, position, blocks, &mut |_, _, change| {
+        let listed = match (hold_for, change.op) {
+            (Some(_), _) => change,
+            (None, Some(Op::Removed)) => Change::exported(change.key, change.record),
+            (None, _) => return Ok(true),
+        };
+        if positions.contains(&position) {
+            records.write(listed)?;
+        }
+        position += 1;
+        Ok(position < positions.end)
+    })
+}
+
+/// Passes `visit` the position, the scope and the description of each held change from `start` on, while it returns true.
+pub(crate) fn visit_held(
+    list: &HeldList,
+    start: usize,
+    blocks: &mut dyn Blocks,
+    visit: &mut dyn FnMut(usize, HoldScope, Change) -> Result<bool>,
+) -> Result<()> {
     let describe = |group: &Group| {
         let Terms { scope, finding, version, since, is_rejected, .. } = &group.terms;
         let release_at = group.terms.release_at().filter(|_| *scope != HoldScope::Scan);
@@ -164,24 +190,19 @@ fn export_held(
         fields.to_string()
     };
     let described: Vec<_> = list.groups.iter().map(describe).collect();
-    let mut reader = ListReader::new(&list);
+    let mut reader = ListReader::new(list);
     let mut key = String::new();
-    let mut position = if hold_for.is_some() { reader.skip_blocks(positions.start) } else { 0 };
-    while position < positions.end
-        && let Some((item, group, _)) = reader.next(blocks)?
-    {
+    for position in reader.skip_blocks(start).. {
+        let Some((item, group, terms)) = reader.next(blocks)? else { break };
+        if position < start {
+            continue;
+        }
         let change = item.change(&mut key)?;
         let record = without_notes(change.record.into());
-        let change = Change { record: &record, ..change };
-        let listed = match (hold_for, change.op) {
-            (Some(_), _) => Change { held: Some(described[group as usize].as_bytes()), ..change },
-            (None, Some(Op::Removed)) => Change::exported(change.key, change.record),
-            (None, _) => continue,
-        };
-        if positions.contains(&position) {
-            records.write(listed)?;
+        let held = Some(described[group as usize].as_bytes());
+        if !visit(position, terms.scope, Change { record: &record, held, ..change })? {
+            break;
         }
-        position += 1;
     }
     Ok(())
 }

@@ -3,6 +3,8 @@
 use feedmill_model::{FeedLinks, Hold, Identity, Problem, Problems, Reason, Revisit, Stats, Time, Verdict};
 use serde_json::Value;
 
+use crate::snapshot::HeldTotals;
+
 /// How many of a news feed's latest entries show when it publishes.
 pub const RECENT_ENTRIES: usize = 16;
 
@@ -40,6 +42,8 @@ pub struct Report {
     pub verdict: Verdict,
     /// How many changes are still held as those of a scan. They may be an earlier scan's, if this one left them out.
     pub held_in_scan: u64,
+    /// What the changes that are still held come to, in all scopes.
+    pub held_totals: HeldTotals,
     /// The changes of single records that are still held, if there are any.
     pub record_hold: Option<Hold>,
     /// How many of those this comparison began to hold.
@@ -99,6 +103,7 @@ impl Report {
             problem_list: Vec::new(),
             verdict: Verdict::Passed,
             held_in_scan: 0,
+            held_totals: HeldTotals::default(),
             record_hold: None,
             records_newly_held: 0,
             records_released: 0,

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::hint::{Fix, Hint};
+
 macro_rules! codes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
         /// The stable name of an error. Apps and alerts match on it, so none is ever renamed.
@@ -138,6 +140,9 @@ pub struct Error {
     /// What the person can do about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The settings that the hint proposes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<Fix>,
     /// The status of the reply that caused it, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub http_status: Option<u16>,
@@ -146,11 +151,11 @@ pub struct Error {
 impl Error {
     /// An error without a place or a hint.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), place: None, hint: None, http_status: None }
+        Self { code, message: message.into(), place: None, hint: None, fixes: Vec::new(), http_status: None }
     }
 
     /// An error in the feed setting `name`.
-    pub fn bad_setting(name: &str, cause: &str, hint: &str) -> Self {
+    pub fn bad_setting(name: &str, cause: &str, hint: impl Into<Hint>) -> Self {
         Self::new(Code::BadSetting, format!("`{name}`: {cause}")).hint(hint)
     }
 
@@ -181,8 +186,9 @@ impl Error {
 
     /// Sets the hint.
     #[must_use]
-    pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+    pub fn hint(self, hint: impl Into<Hint>) -> Self {
+        let Hint { text, fixes } = hint.into();
+        Self { hint: Some(text), fixes, ..self }
     }
 }
 

@@ -26,7 +26,7 @@ mod wire;
 
 pub use clock::Clock;
 pub use error::{Code, Error};
-pub use hint::{clip, closest, setting_hint, toml_key};
+pub use hint::{Fix, Hint, clip, closest, toml_key};
 pub use merge::{MergeInput, Override, SupplementEvent};
 pub use random::random;
 pub use redact::Redactor;

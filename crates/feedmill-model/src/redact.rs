@@ -8,7 +8,7 @@ use crate::settings::secrets::mask::{MASK, is_token_like, secret_path_pieces};
 use crate::settings::secrets::names::names_a_secret;
 use crate::settings::secrets::secret::{MaskedUrl, Sensitive};
 use crate::settings::secrets::variables;
-use crate::{Code, Error, Problem, Settings};
+use crate::{Code, Error, Fix, Problem, Settings};
 
 /// Masking anything shorter would hide ordinary words.
 const SHORTEST_SECRET: usize = 5;
@@ -85,7 +85,8 @@ impl Redactor {
 
     /// The error without secrets.
     #[must_use]
-    pub fn error(&self, error: Error) -> Error {
+    pub fn error(&self, mut error: Error) -> Error {
+        self.fixes(&mut error.fixes);
         let quotes_reply = matches!(error.code, Code::NotAFeed | Code::Login | Code::File);
         let kind = if quotes_reply { Kind::Doubtful } else { Kind::Credential };
         let redact = |text: String| self.text(text, Kind::Credential);
@@ -99,8 +100,9 @@ impl Redactor {
 
     /// Takes the secrets out of a problem. Its key stays, since that names a record.
     pub fn problem(&self, problem: &mut Problem) {
-        let Problem { message, part, field, value, hint, .. } = problem;
-        for text in [part, field, value, hint].into_iter().flatten().chain([message]) {
+        let Problem { message, part, field, value, hint, fixes, title, source, .. } = problem;
+        self.fixes(fixes);
+        for text in [part, field, value, hint, title, source].into_iter().flatten().chain([message]) {
             *text = self.text(std::mem::take(text), Kind::Credential);
         }
     }
@@ -121,6 +123,11 @@ impl Redactor {
     #[must_use]
     pub fn with_references(&self, text: String) -> String {
         self.text(text, Kind::Variable)
+    }
+
+    /// A fix with a mask in it would mend nothing, so one that has a secret is dropped.
+    fn fixes(&self, fixes: &mut Vec<Fix>) {
+        fixes.retain(|fix| self.text(fix.to_string(), Kind::Credential) == fix.to_string());
     }
 
     fn text(&self, text: String, up_to: Kind) -> String {

@@ -70,18 +70,31 @@ const SPAN_UNITS: [(&str, u64); 5] =
 /// A century: longer than any use, and short enough that adding it to a clock cannot overflow.
 const MAX_SPAN_MILLIS: f64 = 100.0 * 365.0 * 86_400_000.0;
 
+/// The usual spelling of a unit. A capital M alone may mean months, and so is none.
+fn span_unit(typed: &str) -> Option<&'static str> {
+    match typed.to_ascii_lowercase().as_str() {
+        "d" | "day" | "days" => Some("d"),
+        "h" | "hr" | "hrs" | "hour" | "hours" => Some("h"),
+        "m" | "min" | "mins" | "minute" | "minutes" if typed != "M" => Some("m"),
+        "s" | "sec" | "secs" | "second" | "seconds" => Some("s"),
+        "ms" => Some("ms"),
+        _ => None,
+    }
+}
+
 impl FromStr for Span {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
         let wrong =
             || format!("{text:?} is not a duration; write it like \"90s\", \"10m\", \"1h30m\" or \"7d\"");
-        let mut rest = text.trim();
+        let mut rest = text.trim().trim_matches(['"', '\'']);
         let mut total = 0.0;
         loop {
             let (number, after) = split_number(rest).ok_or_else(wrong)?;
             let (unit, after) =
                 after.split_at(after.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(after.len()));
-            let (_, scale) = SPAN_UNITS.iter().find(|(name, _)| *name == unit).ok_or_else(wrong)?;
+            let (_, scale) =
+                SPAN_UNITS.iter().find(|(name, _)| Some(*name) == span_unit(unit)).ok_or_else(wrong)?;
             total += number * *scale as f64;
             rest = after.trim_start();
             if total > MAX_SPAN_MILLIS {
@@ -122,7 +135,7 @@ pub enum Every {
 impl FromStr for Every {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.trim() == "never" {
+        if text.trim().trim_matches(['"', '\'']).eq_ignore_ascii_case("never") {
             return Ok(Every::Never);
         }
         match text.parse::<Span>()?.0 {

@@ -1,6 +1,6 @@
 //! The errors that more than one stage of the reader returns.
 
-use feedmill_model::{Code, Error};
+use feedmill_model::{Code, Error, Fix, Hint};
 
 /// An error with the offset in the text at which it was found. The reader turns the offset into a line.
 pub type ErrorAt = (usize, Error);
@@ -15,14 +15,14 @@ pub fn excerpt(text: &str) -> String {
     feedmill_model::clip(text, 60)
 }
 
-pub fn not_a_feed(what: &str, hint: &str) -> Error {
+pub fn not_a_feed(what: &str, hint: impl Into<Hint>) -> Error {
     Error::new(Code::NotAFeed, format!("the body is {what}, not a feed")).hint(hint)
 }
 
 /// A setting for a hint, whose values are names from the feed.
-pub fn setting(name: &str, values: &[impl AsRef<str>]) -> String {
+pub fn setting(name: &str, values: &[impl AsRef<str>]) -> Fix {
     let values: Vec<_> = values.iter().map(|value| feedmill_model::clip(value.as_ref(), 300)).collect();
-    feedmill_model::setting_hint(name, values)
+    Fix::new(name, values)
 }
 
 pub fn too_many_records(limit: u64) -> Error {

@@ -51,7 +51,7 @@ pub use checks::extent::{Extent, TextEnd};
 pub use checks::page_signs::{MORE_PAGES, MorePages};
 pub use detect::identity::{KeyHints, key_hints};
 pub use error::excerpt;
-pub use feedmill_shape::{Detail, ProblemKind, ProblemSet};
+pub use feedmill_shape::{Detail, ProblemKind, ProblemSet, SampledField};
 pub use finding::Finding;
 pub use formats::json::{FieldFinder, write_string};
 pub use load::{Load, Watch, still_to_come, table_memory};

@@ -27,7 +27,9 @@ mod shaper;
 mod text;
 pub mod words;
 
-pub use product::{Input, ProductMap, Survey, no_products, suggestions, unmapped_fields};
+pub use product::{
+    Input, ProductMap, Range, SampledField, Survey, no_products, suggestions, unmapped_fields,
+};
 pub use record::field::Field;
 pub use record::names::{eq_ignore_case, fold, split_prefix};
 pub use record::problem::{Detail, ProblemKind, ProblemLog, ProblemSet};

@@ -1,11 +1,11 @@
 //! Applies `ignore`, `numbers`, `lists`, the product shape, `fields`, `where` and `required`, in that order.
 
-use feedmill_model::setting_hint;
+use feedmill_model::{Fix, clip, hint};
 
 use crate::Result;
-use crate::product::{self, Input, ProductMap};
+use crate::product::{self, Input, MappedField, ProductMap};
 use crate::record::field::Field;
-use crate::record::problem::{ProblemKind, ProblemLog};
+use crate::record::problem::{Detail, ProblemKind, ProblemLog};
 use crate::record::tree::{Span, TEXT, Tree, Value};
 use crate::rules::rule::Room;
 use crate::rules::shape::Shape;
@@ -97,17 +97,37 @@ impl Shaper {
             log.add(kind, field.name(), None, || {
                 let others: Vec<_> =
                     shape.required.iter().map(|(it, _)| it.name()).filter(|it| *it != field.name()).collect();
-                Some(format!(
-                    "name its source in `fields`, or set {} to keep such records",
-                    setting_hint("required", others)
-                ))
+                let fix = Fix::new("required", others);
+                Some(hint!("name its source in `fields`, or set {fix} to keep such records", fix))
             });
         }
+        log.details
+            .iter_mut()
+            .flat_map(|all| all.iter_mut())
+            .for_each(|it| shape.trace(it, map, tree, &input));
         Ok(result)
     }
 }
 
 impl Shape {
+    /// Names the feed's own field behind a problem. A required one that is there all the same, as a price of 0 is,
+    /// also shows its value.
+    fn trace(&self, detail: &mut Detail, map: Option<&ProductMap>, tree: &mut Tree, input: &Input) {
+        let ruled = self.rules.iter().find(|rule| rule.name == detail.field);
+        let sources: Vec<String> = match (ruled, map) {
+            (Some(rule), _) => rule.inputs().iter().map(|field| field.name().to_owned()).collect(),
+            (None, Some(map)) => map.sources_of(&detail.field).to_vec(),
+            (None, None) => Vec::new(),
+        };
+        let present = sources.iter().find(|name| MappedField::new(name).is_in(tree, input));
+        if let Some(name) = present.filter(|_| detail.value.is_none()) {
+            let value = MappedField::new(name).get(tree, input);
+            detail.value = tree.text_of(value).map(|text| clip(text, 60));
+        }
+        let source = present.or(sources.first()).map(|name| name.trim_start_matches("../"));
+        detail.source = source.filter(|name| *name != detail.field).map(str::to_owned);
+    }
+
     /// Applies `ignore`, `numbers` and `lists`, which change the record in place.
     #[inline]
     pub fn edit(&self, tree: &mut Tree, mut record: Value, log: &mut ProblemLog) -> Value {
@@ -141,10 +161,8 @@ impl Shape {
         let hint = || {
             let others: Vec<_> =
                 self.numbers.iter().map(Field::name).filter(|name| *name != field.name()).collect();
-            Some(format!(
-                "it stays as typed; if the field is not meant to be a number, set {}",
-                setting_hint("numbers", others)
-            ))
+            let fix = Fix::new("numbers", others);
+            Some(hint!("it stays as typed; if the field is not meant to be a number, set {fix}", fix))
         };
         match canonical(tree.str(span), decimal) {
             Ok(number) => kind(tree.add_text(&number)),

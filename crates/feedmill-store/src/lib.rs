@@ -80,7 +80,7 @@ pub use outbox::{
 };
 pub use past::{Past, PastVersion};
 pub use quarantine::Quarantined;
-pub use reports::{FailureCause, FailureGroup, Filter, Freshness, Reports, Totals};
+pub use reports::{FailureCause, FailureGroup, Filter, Freshness, LateHost, Reports, Totals};
 pub use requests::{Request, RequestKind, Task};
 pub use scans::{Blob, Commit, Committed, Fence, Lease, Opened, Receipt, Scans, Staged, Wanted};
 pub use schedule::{Due, LIST_INTERVAL, Timetable};

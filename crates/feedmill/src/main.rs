@@ -10,6 +10,7 @@ mod cli;
 mod config;
 mod daemon;
 mod listener;
+mod report;
 mod telemetry;
 mod terminal;
 mod websub;

@@ -9,6 +9,7 @@ use feedmill_model::{Hold, HoldScope, MAX_PROBLEMS};
 use feedmill_read::EntryHashes;
 use twox_hash::XxHash3_64;
 
+use super::totals::Tally;
 use crate::matching::counter::shown_key;
 use crate::snapshot::{Group, HeldBlock, HeldList, Terms, block_header};
 use crate::{Blocks, Change, Report, Result};
@@ -36,6 +37,7 @@ impl<'a> HeldChange<'a> {
 
 pub struct ListWriter {
     list: HeldList,
+    tally: Tally,
     /// The position of each group, by the JSON of its terms.
     positions: HashMap<String, u32>,
     last_group: u32,
@@ -54,12 +56,21 @@ impl ListWriter {
         earlier.blocks.iter().for_each(|block| by_hash.entry(block.hash).or_default().push(block.id));
         let list = HeldList::default();
         let positions = HashMap::new();
-        ListWriter { list, positions, last_group: 0, block: Vec::new(), changes: 0, earlier: by_hash }
+        ListWriter {
+            list,
+            tally: Tally::default(),
+            positions,
+            last_group: 0,
+            block: Vec::new(),
+            changes: 0,
+            earlier: by_hash,
+        }
     }
 
     pub fn add(&mut self, key: &str, item: HeldChange, terms: &Terms, blocks: &mut dyn Blocks) -> Result<()> {
         let group = self.group(terms);
         self.list.groups[group as usize].changes += 1;
+        self.tally.add(item.json, terms.is_rejected);
         let sample = match terms.scope {
             HoldScope::Scan => None,
             HoldScope::Record => Some(&mut self.list.record_keys),
@@ -93,7 +104,7 @@ impl ListWriter {
     pub fn finish(mut self, blocks: &mut dyn Blocks, dropped: &mut Vec<u64>) -> Result<HeldList> {
         self.close_block(blocks)?;
         dropped.extend(self.earlier.into_values().flatten());
-        Ok(self.list)
+        Ok(HeldList { totals: self.tally.finish(), ..self.list })
     }
 
     fn group(&mut self, terms: &Terms) -> u32 {
@@ -231,6 +242,7 @@ pub fn report_holds(list: &HeldList, report: &mut Report) {
     let findings = findings.into_iter().map(with_count).collect();
     report.record_hold = hold(HoldScope::Record, &list.record_keys).map(|hold| Hold { findings, ..hold });
     report.hold = hold(HoldScope::Removals, &list.removal_keys);
+    report.held_totals = list.totals.clone();
     report.held_in_scan = of(HoldScope::Scan).map(|group| group.changes).sum();
     report.stats.held = report.hold.as_ref().map_or(0, |hold| hold.keys);
 }

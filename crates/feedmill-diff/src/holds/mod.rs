@@ -9,6 +9,7 @@ mod former_values;
 mod gate;
 mod list;
 mod release;
+mod totals;
 
 pub use self::expected::{Doubts, Expected};
 pub use self::former_values::FormerValues;

@@ -54,13 +54,13 @@ impl RecordCounter {
     }
 
     fn admit_with_problems(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {
-        let length = chunk.bytes(index).len();
         let mut explained = None;
         for (kind, code, message) in problems.describe() {
-            let may_list = self.list.as_mut().is_some_and(|list| list.has_room() && list.may_explain(length));
+            let title = self.listed_title(code, chunk, index);
             self.note(code, 1, |is_example| {
-                let problem = in_record(code, message, chunk, index, key);
-                if !is_example && !may_list {
+                let problem =
+                    Problem { title: title.clone().flatten(), ..in_record(code, message, chunk, index, key) };
+                if !is_example && title.is_none() {
                     return vec![problem];
                 }
                 let details =
@@ -68,8 +68,8 @@ impl RecordCounter {
                 let in_field = |detail: &Detail| Problem {
                     field: Some(detail.field.clone()),
                     value: detail.value.as_deref().map(shown_key),
-                    hint: detail.hint.clone(),
-                    ..problem.clone()
+                    source: detail.source.clone(),
+                    ..problem.clone().hint_if_any(detail.hint.clone())
                 };
                 let in_fields: Vec<_> = details.iter().filter(|it| it.kind == kind).map(in_field).collect();
                 if in_fields.is_empty() { vec![problem] } else { in_fields }
@@ -97,8 +97,9 @@ impl RecordCounter {
             self.keyless += 1;
             let hint = self.key_advice.as_ref().and_then(|(_, hints)| hints.better.clone());
             let message = "the record has no key, and was skipped";
+            let title = self.listed_title("missing_key", chunk, index).flatten();
             self.note("missing_key", 1, |_| {
-                [Problem { hint, ..in_record("missing_key", message, chunk, index, key) }]
+                [Problem { title, ..in_record("missing_key", message, chunk, index, key).hint_if_any(hint) }]
             });
             return false;
         }
@@ -108,12 +109,17 @@ impl RecordCounter {
     pub fn duplicate(&mut self, chunk: &Chunk, index: usize, key: &str) {
         self.stats.duplicates += 1;
         let message = "another record has this key, and only one of them counts";
+        let title = self.listed_title("duplicate_key", chunk, index).flatten();
         self.note("duplicate_key", 1, |_| {
-            [Problem {
-                hint: chunk.options.duplicate_hint(),
-                ..in_record("duplicate_key", message, chunk, index, key)
-            }]
+            let problem = in_record("duplicate_key", message, chunk, index, key);
+            [Problem { title, ..problem.hint_if_any(chunk.options.duplicate_hint()) }]
         });
+    }
+
+    /// The record's title, if it has one. It is `None` unless the list takes this problem in full.
+    fn listed_title(&mut self, code: &str, chunk: &Chunk, index: usize) -> Option<Option<String>> {
+        let is_listed = self.list.as_mut()?.may_explain(code, chunk.bytes(index).len());
+        is_listed.then(|| Parser::title(&chunk.options, &chunk.raw(index)).as_deref().map(shown_key))
     }
 
     /// Counts a problem. `describe` gives it once for each field that has it, and is called only while there is room
@@ -130,7 +136,7 @@ impl RecordCounter {
         };
         *count += times;
         let is_example = samples.len() < MAX_PROBLEMS && *count <= times + MAX_EXAMINED;
-        if !is_example && !self.list.as_ref().is_some_and(ProblemList::has_room) {
+        if !is_example && !self.list.as_ref().is_some_and(|list| list.has_room(code)) {
             return;
         }
         for problem in describe(is_example) {
@@ -139,7 +145,7 @@ impl RecordCounter {
                 |other: &Problem| (&other.field, &other.value) == (&problem.field, &problem.value);
             let is_new = problem.value.is_none() || !samples.iter().any(is_same_value);
             if is_example && is_new && samples.len() < MAX_PROBLEMS {
-                samples.push(problem);
+                samples.push(Problem { title: None, source: None, ..problem });
             }
         }
     }
@@ -160,7 +166,7 @@ impl RecordCounter {
         };
         Err(Error::new(Code::KeyMissing, message.trim_end())
             .at(format!("line {line}"))
-            .hint(&hints.candidates))
+            .hint(hints.candidates.clone()))
     }
 
     pub fn finish(&mut self, summary: &StreamSummary) -> (Stats, Problems) {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::json::{fields, unquote};
 use crate::change::overlay::overlaid;
+use crate::snapshot::merge_state::Supplement;
 
 /// What an entry is about: a key of the primary, or a value of a field that supplements join on.
 #[derive(Clone, Copy)]
@@ -96,6 +97,11 @@ pub enum Sent {
 impl Entry {
     pub fn row(&self, supplement: u32) -> Option<&[u8]> {
         self.rows.iter().find(|row| row.supplement == supplement).map(|row| row.fields.as_bytes())
+    }
+
+    /// The same, unless the row is joined to several records and so applies to none.
+    pub fn row_for_one(&self, supplement: &Supplement) -> Option<&[u8]> {
+        self.row(supplement.no).filter(|_| supplement.join.is_none() || self.matches.count == 1)
     }
 
     /// Whether the entry says anything that the primary's own snapshot does not.

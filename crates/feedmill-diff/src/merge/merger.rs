@@ -190,7 +190,7 @@ impl<'a> Merger<'a> {
         let row = |supplement: &Supplement| {
             let position = joins.iter().position(|join| Some(join) == supplement.join.as_ref());
             let entry = self.entries.get(&names[position.map_or(0, |position| position + 1)]);
-            entry.row(supplement.no).filter(|_| position.is_none() || entry.matches.count == 1)
+            entry.row_for_one(supplement)
         };
         self.entries.state().supplements.values().filter_map(|it| Some((it, row(it)?))).collect()
     }

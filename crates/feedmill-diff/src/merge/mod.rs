@@ -9,12 +9,14 @@ mod entry;
 mod inputs;
 mod layers;
 mod merger;
+mod origins;
 mod problems;
 mod scan;
 mod sent;
 
 pub use self::inputs::{ReadPayload, merge_inputs};
 pub use self::merger::without_notes;
+pub use self::origins::{Absence, Origins};
 pub use self::problems::merge_problems;
 pub use self::scan::{Merging, merge_own};
 pub use self::sent::with_sent_records;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use feedmill_model::{Code, Error, Guard, Identity, Mode, Reason, SaleClock, ScanHold, Settings, Time};
+use feedmill_model::{
+    Code, Error, Fix, Guard, Identity, Mode, Reason, SaleClock, ScanHold, Settings, Time, hint,
+};
 use feedmill_read::{Finding, OpenOptions, ReadSpec, RecordStream, StreamSummary, Watch, open_watched};
 use feedmill_shape::Shape;
 use feedmill_spool::Part;
@@ -68,7 +70,8 @@ pub(crate) fn open<'a>(
     if is_rekeyed && !cx.spec.rekey {
         let message =
             "`key`, `record`, `expand` or `expand_key` differs from what the feed's snapshot was made with";
-        let hint = "set `rekey` to start the feed afresh, which sends every record again";
+        let fix = Fix::new("rekey", true);
+        let hint = hint!("set {fix} to start the feed afresh, which sends every record again", fix);
         return Err(Error::new(Code::RekeyRequired, message).hint(hint));
     }
     let options = OpenOptions { stored: options.stored.filter(|_| !is_rekeyed), ..options };
@@ -247,8 +250,9 @@ fn check_has_products(shape: &Shape, identity: &Identity, report: &Report) -> Re
             Err(feedmill_shape::no_products(mapping, &report.problems.samples))
         }
         1.. if shape.filters_only_drafts() && report.stats.records == 0 => {
+            let fix = Fix::new("drafts", true);
             Err(Error::new(Code::NoProducts, "every product is a draft")
-                .hint("to keep them, set `drafts = true`"))
+                .hint(hint!("to keep them, set {fix}", fix)))
         }
         _ => Ok(()),
     }

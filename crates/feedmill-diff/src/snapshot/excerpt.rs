@@ -77,6 +77,6 @@ impl<'a> Snapshot<'a> {
         for (key, row) in found.into_values() {
             index.push(&key, row);
         }
-        Ok(Snapshot { index, ..Snapshot::new(head.seed, blocks) })
+        Ok(Snapshot { index, head: head.clone(), ..Snapshot::new(head.seed, blocks) })
     }
 }

@@ -1,6 +1,6 @@
 //! The head of a snapshot. It is stored with the feed, and names the blocks that hold the index.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use feedmill_model::{HoldScope, Identity, Mode, SaleClock, Span, Time};
 use serde::{Deserialize, Serialize};
@@ -75,6 +75,8 @@ pub struct HeldList {
     pub blocks: Vec<HeldBlock>,
     /// Each change refers to one of these by its position.
     pub groups: Vec<Group>,
+    #[serde(default)]
+    pub totals: HeldTotals,
     /// The first few keys of the held removals, and of the held records.
     pub removal_keys: Vec<String>,
     pub record_keys: Vec<String>,
@@ -84,6 +86,23 @@ pub struct HeldList {
     pub identity: Option<Identity>,
     /// Whether that scan started the feed afresh, so that its changes replace the snapshot.
     pub is_rekey: bool,
+}
+
+/// What the held changes come to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HeldTotals {
+    /// How many add a record.
+    pub added: u64,
+    /// How many update one.
+    pub updated: u64,
+    /// How many remove one.
+    pub removed: u64,
+    /// How many of all those have been rejected.
+    pub rejected: u64,
+    /// How many of the updates change each field, for the first few fields.
+    pub fields: BTreeMap<String, u64>,
+    /// It is the same for the same changes, in any order.
+    pub digest: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Shows a feed's records as the app has them, or had them at an earlier time.
 
+mod held;
 mod past;
 
 use std::collections::HashSet;
@@ -7,6 +8,7 @@ use std::ops::Range;
 
 use feedmill_model::Error;
 
+pub use self::held::{HeldPage, HeldQuery};
 pub use self::past::{Undo, write_for_history};
 use crate::change::search::Search;
 use crate::merge::with_sent_records;
@@ -22,6 +24,8 @@ pub struct View {
     pub search: Option<String>,
     /// The changes to take back.
     pub undo: Option<Undo>,
+    /// The positions among all records that a search looks at.
+    pub within: Option<Range<usize>>,
     /// Only those at these positions among the rest.
     pub page: Option<Range<usize>>,
 }
@@ -35,7 +39,7 @@ impl View {
         blocks: &mut dyn Blocks,
         records: &mut dyn ChangeWriter,
     ) -> Result<()> {
-        let View { only, search, undo, page } = self;
+        let View { only, search, undo, within, page } = self;
         let is_plain = merge_head.is_none() && search.is_none() && undo.is_none();
         if is_plain || matches!(only, Only::Held | Only::HeldChanges(_)) {
             return match page {
@@ -54,18 +58,26 @@ impl View {
         let page = page.unwrap_or(0..usize::MAX);
         let mut filter =
             Filter { undo, search: search.as_deref().map(Search::new), page, position: 0, records };
-        let written =
-            with_sent_records(merge_head, is_one_key, blocks, &mut filter, |blocks, own| match &search {
-                Some(text) if can_sift => export_found(head, text, renamed, blocks, own),
+        let written = with_sent_records(merge_head, is_one_key, blocks, &mut filter, |blocks, own| {
+            match (&search, within) {
+                (Some(text), within) if can_sift => export_found(head, within, text, renamed, blocks, own),
+                (_, Some(positions)) => export_page(head, only, positions, blocks, own),
                 _ if is_in_order => export_in_order(head, blocks, own),
                 _ => export(head, only, blocks, own),
-            });
+            }
+        });
         let written = written.and_then(|_| {
             let mut removed = filter.undo.take().map(Undo::into_removed).unwrap_or_default().into_iter();
             removed.try_for_each(|(key, record)| filter.write(Change::exported(&key, &record)))
         });
         written.or_else(|error| if filter.is_full() { Ok(()) } else { Err(error) })
     }
+}
+
+/// A number of records that the snapshot with this head does not exceed.
+pub fn most_records(head: &[u8]) -> Result<u64> {
+    let log = Head::decode(head)?.log;
+    Ok(if log.slots > 0 { log.slots } else { log.items })
 }
 
 struct Filter<'a> {

@@ -70,7 +70,7 @@ impl Primary {
 
     fn view(&mut self, only: Only, search: Option<&str>) -> Vec<Value> {
         let mut lines = Vec::new();
-        let view = View { only, search: search.map(str::to_owned), undo: None, page: None };
+        let view = View { only, search: search.map(str::to_owned), undo: None, within: None, page: None };
         let Feed { head, store, .. } = &mut self.feed;
         view.write(head.as_ref().unwrap(), self.merge_head.as_deref(), store, &mut lines).unwrap();
         parsed(&lines).into_iter().map(|line| line["record"].clone()).collect()
@@ -160,7 +160,8 @@ fn a_search_with_history_reads_few_blocks_and_finds_what_one_without_does() {
     let mut feeds = [json!({"keep_history": "30d"}), json!({})].map(Feed::new);
     let search = |feed: &Feed, text: &str| {
         let (mut store, mut lines) = (Memory { bytes_read: 0, ..feed.store.clone() }, Vec::new());
-        let view = View { only: Only::All, search: Some(text.to_owned()), undo: None, page: None };
+        let view =
+            View { only: Only::All, search: Some(text.to_owned()), undo: None, within: None, page: None };
         view.write(feed.head.as_ref().unwrap(), None, &mut store, &mut lines).unwrap();
         (parsed(&lines), store.bytes_read)
     };

@@ -159,7 +159,7 @@ async fn put(
 
 /// What the audit log records of a verb, given the feed as it was before. Scans are routine, and an override has
 /// an entry of its own.
-fn audited<'a>(feed: &'a StoredFeed, verb: &Verb) -> Option<Audited<'a>> {
+pub(super) fn audited<'a>(feed: &'a StoredFeed, verb: &Verb) -> Option<Audited<'a>> {
     let (before, after) = match verb {
         Verb::Scan | Verb::Override(_) => return None,
         Verb::Remove => return Some(settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None)),
@@ -232,7 +232,7 @@ async fn remove_one(
         .await
 }
 
-async fn apply_to(
+pub(super) async fn apply_to(
     transaction: &mut Transaction,
     feed: &StoredFeed,
     verb: &Verb,
@@ -247,7 +247,7 @@ async fn apply_to(
         return Ok(Err(error));
     }
     let (task, keys) = match verb {
-        Verb::Pause => return transaction.pause(feed.no).await.map(Ok),
+        Verb::Pause => return transaction.pause(&[feed.no]).await.map(Ok),
         Verb::Resume => {
             transaction.resume(feed.no, now).await?;
             // What was uploaded meanwhile has not been scanned.

@@ -59,7 +59,7 @@ fn resolve(own: Settings, stored: Option<&StoredFeed>, defaults: &Defaults) -> R
 /// The `feed.inspected` event. Its longest lists are emptied if it would be too large for a message.
 pub fn inspected(inspection: &Inspection) -> Event {
     let mut answer = serde_json::to_value(inspection).expect("an inspection has only text keys");
-    for list in ["samples", "fields", "source_fields"] {
+    for list in ["sampled_fields", "samples", "fields", "source_fields"] {
         if answer.to_string().len() > MAX_ANSWER_BYTES {
             answer[list] = Value::Array(Vec::new());
         }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use feedmill_diff::ReadSpec;
 use feedmill_model::{
-    Affects, Code, Defaults, Error, Event, Every, Message, Permission, Principal, Settings, Time, random,
+    Affects, Code, Defaults, Error, Event, Every, Fix, Hint, Message, Permission, Principal, Settings, Time,
+    hint, random,
 };
 use feedmill_store::{Audited, Hidden, Origin, Put, Replaces, Sink, StoredFeed, Transaction};
 
@@ -204,12 +205,15 @@ impl<'a> FeedUpserter<'a> {
         // A `rekey` that was left in the config file says nothing about a later change, while one in a command does.
         let is_repeated = own.rekey == Some(true) && self.origin != Origin::Config;
         let is_used_up = stored.is_some_and(|feed| feed.rekey_used) && !is_repeated;
-        let hint = match settings.rekey {
+        let hint: Hint = match settings.rekey {
             Some(true) if !is_used_up => return Ok(true),
             Some(true) => {
-                "`rekey` is used up: take it out and reload, and then set it together with this change"
+                "`rekey` is used up: take it out and reload, and then set it together with this change".into()
             }
-            _ => "set `rekey` to start the feed afresh, which sends every record as added",
+            _ => {
+                let fix = Fix::new("rekey", true);
+                hint!("set {fix} to start the feed afresh, which sends every record as added", fix)
+            }
         };
         let key = if known.key.is_empty() {
             "their guid".to_owned()
@@ -314,12 +318,18 @@ pub(super) fn refuse_local_resources(own: &Settings) -> Result<(), Error> {
     Err(Error::new(Code::NotAllowed, cause).hint("put the feed in the config file"))
 }
 
+/// Nothing in a command is ever expanded, so this only catches a mistake. A password may well have `${b}` in it.
+fn has_reference(text: &str) -> bool {
+    let is_variable =
+        |name: &str| name.len() > 2 && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    text.split("${").skip(1).filter_map(|rest| rest.split_once('}')).any(|(name, _)| is_variable(name))
+}
+
 fn local_resource(own: &Settings) -> Option<&'static str> {
     let mut names_variable = false;
     own.clone().visit_secrets(|_, value| {
         // A patch keeps stored secrets, whose references have been replaced by their values.
-        names_variable |= value.template().is_some()
-            || value.expose().split_once("${").is_some_and(|(_, rest)| rest.contains('}'));
+        names_variable |= value.template().is_some() || has_reference(value.expose());
     });
     if names_variable {
         Some("an environment variable")

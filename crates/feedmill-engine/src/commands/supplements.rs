@@ -1,7 +1,7 @@
 //! Checks a feed's `primary` and `join`, and keeps the primaries in line with them.
 
 use feedmill_diff::ReadSpec;
-use feedmill_model::{Code, Error, Event, Message, Settings, Time, random};
+use feedmill_model::{Code, Error, Event, Fix, Message, Settings, Time, hint, random};
 use feedmill_store::{Origin, Sink, StoredFeed, Task, Transaction};
 use serde_json::Value;
 
@@ -46,7 +46,9 @@ pub async fn primary_of(
 fn check_fields(settings: &Settings, primary: &Settings) -> Result<(), Error> {
     if primary.has_product_shape() && settings.shape.is_none() {
         let cause = format!("{} has the product shape, whose fields its supplement needs too", primary.id());
-        let hint = "set `shape = \"product\"`, or \"none\" to add the supplement's fields as they are";
+        let [product, none] = ["product", "none"].map(|shape| Fix::new("shape", shape));
+        let hint =
+            hint!("set {product}, or {none} to add the supplement's fields as they are", product, none);
         return Err(Error::bad_setting("shape", &cause, hint));
     }
     let Some((join, read)) = settings.join.as_ref().zip(ReadSpec::resolve(primary).ok()) else {

@@ -17,20 +17,22 @@ pub struct Selection {
     pub search: Option<String>,
     /// The time at which the app had them. Without a fraction, it means the end of that second.
     pub at: Option<Time>,
+    /// The positions among all records that a search looks at.
+    pub within: Option<Range<usize>>,
     /// Only those at these positions among the rest.
     pub page: Option<Range<usize>>,
 }
 
 impl From<Only> for Selection {
     fn from(only: Only) -> Selection {
-        Selection { only, search: None, at: None, page: None }
+        Selection { only, search: None, at: None, within: None, page: None }
     }
 }
 
 /// Writes the records to `records`, and returns that writer.
 pub async fn export<W: ChangeWriter + 'static>(
     snapshot: SnapshotReader,
-    Selection { only, search, at, page }: Selection,
+    Selection { only, search, at, within, page }: Selection,
     now: Time,
     mut records: W,
 ) -> Result<W, Error> {
@@ -38,7 +40,7 @@ pub async fn export<W: ChangeWriter + 'static>(
         let mut reader = PastReader::new(snapshot);
         let key = if let Only::Key(key) = &only { Some(key.as_str()) } else { None };
         let undo = at.map(|at| reader.undo_after(at, key, now)).transpose()?;
-        reader.write(View { only, search, undo, page }, &mut records).map(|()| records)
+        reader.write(View { only, search, undo, within, page }, &mut records).map(|()| records)
     })
     .await
 }

@@ -44,7 +44,8 @@ pub async fn field_changes<W: FnMut(&[u8]) -> Result<(), Error> + Send + 'static
         if let Some(first) = versions.first().filter(|first| is_first_scan(first)) {
             let undo = Some(reader.undo(&kept.versions, None)?);
             lines.begin(first);
-            reader.write(View { only: Only::All, search: None, undo, page: None }, &mut lines)?;
+            reader
+                .write(View { only: Only::All, search: None, undo, within: None, page: None }, &mut lines)?;
         }
         reader.for_each_payload(versions, None, |version, text| {
             lines.begin(version);

@@ -3,6 +3,8 @@
 mod changes;
 mod export;
 mod field_changes;
+mod held;
+mod origins;
 mod past;
 mod problems;
 mod record_history;
@@ -11,6 +13,8 @@ mod view;
 pub use self::changes::{ChangesPage, Cursor, RetainedChange, retained_changes};
 pub use self::export::{Selection, export};
 pub use self::field_changes::{IfNotKept, field_changes};
+pub use self::held::held;
+pub use self::origins::origins;
 pub use self::problems::{ProblemReport, problems};
 pub use self::record_history::record_history;
 pub use self::view::{FeedView, LATE_AFTER, ScanHoldView, SettingsView, SubscriptionView};

@@ -53,7 +53,7 @@ fn kept_changes(
     })?;
     let mut exported: Vec<Vec<u8>> = Vec::new();
     reader.write(
-        View { only: Only::Key(key.to_owned()), search: None, undo: None, page: None },
+        View { only: Only::Key(key.to_owned()), search: None, undo: None, within: None, page: None },
         &mut exported,
     )?;
     let mut buffer = String::new();

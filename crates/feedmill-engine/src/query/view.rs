@@ -97,6 +97,8 @@ pub struct ScanHoldView {
     pub changes: Option<u64>,
     /// When the hold began.
     pub since: Time,
+    /// Whether a change of settings may have caused them.
+    pub follows_settings: bool,
     /// When time releases the scan, if it can.
     pub release_at: Option<Time>,
     /// Whether every finding is approved, so that only the next good download is awaited.
@@ -112,6 +114,7 @@ impl From<&ScanHold> for ScanHoldView {
             findings: hold.plain_findings(),
             changes: hold.changes,
             since: hold.since,
+            follows_settings: hold.follows_settings,
             release_at: hold.release_at(),
             approved,
             rejected: hold.findings.iter().all(|held| held.rejected && !held.approved),

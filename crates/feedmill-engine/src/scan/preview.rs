@@ -159,7 +159,10 @@ impl CompareJob for Inspect {
             }
         }
         let host = spec.settings.url().host();
-        inspection.suggest(if host.is_empty() { "shop.example" } else { &host });
+        // What a supplement lacks comes from its primary.
+        if spec.settings.primary.is_none() {
+            inspection.suggest(if host.is_empty() { "shop.example" } else { &host });
+        }
         inspection.error = inspection.error.map(|error| cx.redactor.error(error));
         Ok(inspection)
     }

@@ -82,8 +82,9 @@ pub trait SchedulerBackend: Send + Sync + 'static {
     fn with_unsent_messages(&self, feeds: &[FeedNo]) -> impl BackendFuture<Vec<FeedNo>>;
     /// The feed that a lease is on.
     fn feed_of(lease: &Self::Lease) -> FeedNo;
-    /// Whether the task that this lease is for downloads the feed.
-    fn downloads(lease: &Self::Lease) -> bool;
+    /// Makes the lease's task one that needs no download, and returns whether it could. A decision or an override
+    /// may go ahead of the scans that wait before it.
+    fn avoid_download(lease: &mut Self::Lease) -> bool;
     /// Runs one task on a feed, and ends its lease.
     fn run_task(
         &self,
@@ -115,6 +116,8 @@ pub struct SchedulerStatus {
     pub waiting: usize,
     /// The downloads that have been running the longest.
     pub long_downloads: Vec<LongDownload>,
+    /// The hosts that have asked for a pause, by the names that they are limited under, and when it ends.
+    pub paused_hosts: Vec<(std::sync::Arc<str>, Time)>,
     /// Why the database keeps the scheduler, or one of its feeds, from going on.
     pub error: Option<Error>,
     /// The last time that scanning made progress, or had nothing to do.

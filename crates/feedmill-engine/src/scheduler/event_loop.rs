@@ -33,6 +33,7 @@ const UPKEEP_SHARE: u32 = 50;
 /// How long a free slot waits for others to become free, since opening many leases costs little more than one.
 const OPEN_DELAY: Duration = Duration::from_millis(3);
 const PAGE_SIZE: u64 = 2048;
+const REPORTED_PAUSES: usize = 1000;
 
 /// Runs the tasks of one node.
 pub struct Scheduler<W> {
@@ -188,6 +189,7 @@ impl<W: SchedulerBackend> Scheduler<W> {
             running: self.queue.running(),
             waiting: self.queue.waiting() + self.deferred.backlogged(),
             long_downloads: self.tasks.long_downloads(),
+            paused_hosts: self.queue.paused_hosts().take(REPORTED_PAUSES).collect(),
             error,
             progress_at: self.progress_at,
             moved_at: self.moved_at,
@@ -365,12 +367,12 @@ impl<W: SchedulerBackend> Scheduler<W> {
         }
     }
 
-    fn spawn(&mut self, lease: W::Lease) {
+    fn spawn(&mut self, mut lease: W::Lease) {
         let feed = W::feed_of(&lease);
         let Some(work) = self.queue.running_work(feed) else { return };
         self.starting.remove(&feed);
         // The feed was queued without a host slot, but its next task turns out to be a download.
-        if !work.may_download() && W::downloads(&lease) {
+        if !work.may_download() && !W::avoid_download(&mut lease) {
             return self.requeue(feed, Some(Work { request: Some(RequestKind::Scan), ..work.clone() }));
         }
         let trigger = if self.unscanned.is_some() { Trigger::Burst } else { Trigger::Schedule };

@@ -212,8 +212,8 @@ impl SchedulerBackend for Simulation {
         *lease
     }
 
-    fn downloads(_: &FeedNo) -> bool {
-        true
+    fn avoid_download(_: &mut FeedNo) -> bool {
+        false
     }
 
     async fn run_task(

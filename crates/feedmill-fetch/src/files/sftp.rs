@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use feedmill_model::{Clock, Code, Error, clip, printable};
+use feedmill_model::{Clock, Code, Error, Fix, clip, hint, printable};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use russh::client::{self, Handle, KeyboardInteractiveAuthResponse};
@@ -131,7 +131,8 @@ impl SftpTransport {
                 (Err(_), _, Some(shown)) => {
                     let cause =
                         format!("the server's host key is {shown}, and not {}", expected.unwrap_or_default());
-                    let hint = format!("if its owner confirms the new key, set `host_key = \"{shown}\"`");
+                    let fix = Fix::new("host_key", shown.as_str());
+                    let hint = hint!("if its owner confirms the new key, set {fix}", fix);
                     return Err(Error::new(Code::HostKey, cause).hint(hint));
                 }
                 (Err(error), ..) => return Err(failed(error)),

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::hint::{Fix, Hint};
+
 /// How many problems or keys a report shows.
 pub const MAX_PROBLEMS: usize = 20;
 
@@ -35,6 +37,15 @@ pub struct Problem {
     /// What to do about it. Any setting in it is TOML in backticks, ready to be pasted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The settings that the hint proposes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<Fix>,
+    /// The record's title. Only the list for the publisher has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// The publisher's name for `field`, if that is another. Only the list has it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 impl Problem {
@@ -45,8 +56,15 @@ impl Problem {
 
     /// Adds advice.
     #[must_use]
-    pub fn hint(self, hint: impl Into<String>) -> Problem {
-        Problem { hint: Some(hint.into()), ..self }
+    pub fn hint(self, hint: impl Into<Hint>) -> Problem {
+        self.hint_if_any(Some(hint.into()))
+    }
+
+    /// Adds advice, if there is any.
+    #[must_use]
+    pub fn hint_if_any(self, hint: Option<Hint>) -> Problem {
+        let (hint, fixes) = hint.map(|hint| (hint.text, hint.fixes)).unzip();
+        Problem { hint, fixes: fixes.unwrap_or_default(), ..self }
     }
 }
 

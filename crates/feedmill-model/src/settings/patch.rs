@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use super::secrets::MASK;
+use super::secrets::mask::unmask_url;
 use crate::{Error, Setting, Settings};
 
 /// A JSON merge patch of settings: `null` removes a setting or an entry of a table, and anything else is set.
@@ -22,6 +24,12 @@ impl Patch {
             Setting::named(name)?;
             let mut value = kept[name].take();
             json_patch::merge(&mut value, change);
+            // A URL is only ever shown masked, so that is the form in which people edit it.
+            if let Some(typed) = value.as_str().filter(|typed| name == "url" && typed.contains(MASK))
+                && settings.url().template().is_none()
+            {
+                value = unmask_url(typed, settings.url().expose()).map_or(value, Value::from);
+            }
             if !value.is_null() {
                 patched = Settings::parse_one(name, value)?.or(&patched);
             }
@@ -92,6 +100,26 @@ mod tests {
         let given_or_removed = json!({"url": "http://b.example/f", "username": "u", "password": "p", "ssh_key": null,
             "headers": {"X-Key": null}, "oauth2": null, "body": {"api_key": "other"}});
         assert_eq!(kept(given_or_removed), None);
+    }
+
+    #[test]
+    fn a_mask_in_a_url_keeps_the_stored_value_on_the_same_origin_only() {
+        let stored =
+            json!({"url": "https://ann:pw@a.example/key/summer/f?limit=250&token=t1&token=t2&lang=de"});
+        let url = |typed: &str| {
+            let patch = Patch(Map::from_iter([("url".to_owned(), typed.into())]));
+            let settings = patch.apply(&serde_json::from_value(stored.clone()).unwrap());
+            settings.ok().map(|settings| settings.url().expose().to_owned())
+        };
+        assert_eq!(
+            url("https://ann:***@a.example/key/***/g?limit=50&token=***&token=***&lang=fr").unwrap(),
+            "https://ann:pw@a.example/key/summer/g?limit=50&token=t1&token=t2&lang=fr"
+        );
+        for typed in
+            ["https://b.example/f?token=***", "http://a.example/f?token=***", "https://a.example/f?other=***"]
+        {
+            assert_eq!(url(typed), None, "{typed}");
+        }
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! Looks in what surrounds a feed's records for signs of further pages.
 
-use feedmill_model::{Code, Error, Mode, Problem, clip};
+use feedmill_model::{Code, Error, Fix, Hint, Mode, Problem, clip, hint};
 use feedmill_shape::{Tree, Value, fold};
 use feedmill_spool::Paging;
+use serde_json::json;
 
 use crate::vocabulary::{Meaning, Role};
 
@@ -45,14 +46,14 @@ pub struct MorePages {
     /// The number of pages.
     pub pages: Option<u64>,
     message: String,
-    hint: Option<String>,
+    hint: Option<Hint>,
 }
 
 impl MorePages {
     /// What to report if only this page is read.
     pub fn problem(&self) -> Problem {
         let message = format!("{}, and only this page is read", self.message);
-        Problem { hint: self.hint.clone(), ..Problem::new(MORE_PAGES, message) }
+        Problem::new(MORE_PAGES, message).hint_if_any(self.hint.clone())
     }
 
     /// What to fail with if this page is not enough.
@@ -190,18 +191,15 @@ impl PageSigns {
     }
 
     /// The `pages` setting that is the likeliest to read on from a page with this many `records`.
-    fn setting(&self, records: u64) -> String {
-        match (&self.cursor, &self.offset) {
-            _ if self.next_link.is_some() => r#""auto""#.to_owned(),
-            _ if self.is_magento => {
-                r#"{ param = "searchCriteria[currentPage]", total = "total_count" }"#.to_owned()
-            }
-            (Some(path), _) => {
-                format!("{{ cursor = {:?}, param = {:?} }}", clip(path, 200), cursor_param(path))
-            }
-            (None, Some(name)) => format!("{{ param = {name:?}, start = 0, step = {} }}", records.max(1)),
-            (None, None) => r#"{ param = "page" }"#.to_owned(),
-        }
+    fn setting(&self, records: u64) -> Fix {
+        let pages = match (&self.cursor, &self.offset) {
+            _ if self.next_link.is_some() => json!("auto"),
+            _ if self.is_magento => json!({"param": "searchCriteria[currentPage]", "total": "total_count"}),
+            (Some(path), _) => json!({"cursor": clip(path, 200), "param": cursor_param(path)}),
+            (None, Some(name)) => json!({"param": name, "start": 0, "step": records.max(1)}),
+            (None, None) => json!({"param": "page"}),
+        };
+        Fix::new("pages", pages)
     }
 
     /// `records` is how many the reply has. Only a feed that `is_http` can have `pages`.
@@ -217,16 +215,20 @@ impl PageSigns {
             }
             _ => return None,
         };
-        let setting = self.setting(records);
         let has_link = self.next_link.is_some();
-        let if_whole = r#"if there is no more, set `pages = "none"`"#;
+        let (all, none, partial) =
+            (self.setting(records), Fix::new("pages", "none"), Fix::new("mode", "partial"));
         let hint = match mode {
-            Mode::Full if is_http && has_link => Some(format!(
-                "`pages = {setting}` reads every page, as a scan does by itself on the feed's origin"
-            )),
-            _ if is_http => Some(format!("to read every page, set `pages = {setting}`; {if_whole}")),
-            Mode::Full => Some(format!(
-                "nothing is removed until the file is whole; if it never is, set `mode = \"partial\"`; {if_whole}"
+            Mode::Full if is_http && has_link => {
+                Some(hint!("{all} reads every page, as a scan does by itself on the feed's origin", all))
+            }
+            _ if is_http => {
+                Some(hint!("to read every page, set {all}; if there is no more, set {none}", all, none))
+            }
+            Mode::Full => Some(hint!(
+                "nothing is removed until the file is whole; if it never is, set {partial}; if there is no more, set {none}",
+                partial,
+                none
             )),
             Mode::Rolling | Mode::Partial => None,
         };

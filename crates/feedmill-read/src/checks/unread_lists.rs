@@ -1,6 +1,6 @@
 //! Finds out whether a list that is passed over holds records too.
 
-use feedmill_model::{Identity, Problem};
+use feedmill_model::{Identity, Problem, hint};
 use feedmill_shape::fold;
 
 use crate::error::{excerpt, setting};
@@ -28,9 +28,7 @@ pub fn other_records(lists: Vec<OtherList>, fields: &[String], identity: &Identi
     let read = identity.record.as_ref()?;
     let all: Vec<_> = read.0.iter().chain(others.iter().take(20).map(|list| &list.path)).collect();
     let message = format!("the feed also has records at `{}`, which are not read", excerpt(&first.path));
-    let hint = format!(
-        "to read them too, set {}, and `rekey = true` if the feed was scanned before",
-        setting("record", &all)
-    );
+    let fix = setting("record", &all);
+    let hint = hint!("to read them too, set {fix}, and `rekey = true` if the feed was scanned before", fix);
     Some(Problem::new("other_records", message).hint(hint))
 }

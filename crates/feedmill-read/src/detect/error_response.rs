@@ -2,7 +2,7 @@
 //!
 //! Such a response often has a `code` or an `id`, so it would otherwise be read as a feed with one record.
 
-use feedmill_model::{Code, Error, Format};
+use feedmill_model::{Code, Error, Fix, Format, hint};
 use feedmill_shape::{ProblemSet, fold};
 
 use super::layout::{Layout, Sample};
@@ -78,6 +78,7 @@ pub fn check(sample: &Sample, located: &Layout) -> Result<(), Error> {
         return Ok(());
     }
     let start = excerpt(String::from_utf8_lossy(&text[located.records[0].clone()]).trim());
+    let fix = Fix::new("format", "jsonl");
     Err(Error::new(Code::NotAFeed, format!("the body is an error message: {start:?}"))
-        .hint("check the URL and the credentials; if it is the feed, set `record`, or `format = \"jsonl\"`"))
+        .hint(hint!("check the URL and the credentials; if it is the feed, set `record`, or {fix}", fix)))
 }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use feedmill_model::{Error, Identity, Mode};
+use feedmill_model::{Error, Hint, Identity, Mode};
 use feedmill_shape::{ProblemSet, eq_ignore_case};
 
 use super::keys::FieldStats;
@@ -189,9 +189,9 @@ fn from_stored(sample: &Sample, stored: &Identity, layout: &Layout, findings: &m
 #[derive(Default)]
 pub struct KeyHints {
     /// Names the fields that could be the key.
-    pub candidates: String,
+    pub candidates: Hint,
     /// Names a key that those records have too, if there is one.
-    pub better: Option<String>,
+    pub better: Option<Hint>,
 }
 
 /// Finds the hints from the records of one chunk.

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use feedmill_model::{Code, Error, Format, Identity, Paths};
+use feedmill_model::{Code, Error, Format, Identity, Paths, hint};
 
 use crate::Result;
 use crate::error::{ErrorAt, excerpt, setting};
@@ -243,10 +243,13 @@ fn no_records(expected: Option<&Guess>, elsewhere: Option<&Guess>) -> Error {
     let message = format!("there is no `{}` record", excerpt(&expected.path.to_string()));
     let error = Error::new(Code::RecordMissing, message);
     match elsewhere {
-        Some(other) => error.hint(format!(
-            "the records seem to be elsewhere; set {}, and `rekey = true` if the feed was scanned before",
-            setting("record", &other.path.0)
-        )),
+        Some(other) => {
+            let fix = setting("record", &other.path.0);
+            error.hint(hint!(
+                "the records seem to be elsewhere; set {fix}, and `rekey = true` if the feed was scanned before",
+                fix
+            ))
+        }
         None => error.hint("the document may be an error message; `feedmill inspect` shows how it reads"),
     }
 }

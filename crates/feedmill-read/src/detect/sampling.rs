@@ -6,27 +6,29 @@ use feedmill_model::Identity;
 
 use super::identity::{identify, identify_memory};
 use super::layout::{Layout, Sample};
-use super::survey::{lacks_expand_key, lacks_mapping, mapping_is_stale, may_have_items};
+use super::survey::{lacks_expand_key, lacks_mapping, mapping_is_stale, may_have_items, sampled_fields};
 use crate::bytes::Text;
 use crate::error::{ErrorAt, truncated};
 use crate::finding::Finding;
 use crate::record::chunk::LineEnd;
-use crate::{ReadSpec, Result};
+use crate::{OpenOptions, Result};
 
 /// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
 const SAMPLE_SIZES: [usize; 3] = [256 << 10, 2 << 20, 8 << 20];
 
 pub fn detect(
     text: &mut Text,
-    spec: &ReadSpec,
-    stored: Option<&Identity>,
+    OpenOptions { spec, stored, sampled, .. }: OpenOptions,
     findings: &mut Vec<Finding>,
 ) -> Result<(Layout, Identity)> {
     let noted = findings.len();
     let line = 1 + text.dropped.1 as u64;
     let needs_items = lacks_expand_key(spec, stored);
     let keeps_grouping = |stored: &Identity| stored.group_rows || spec.group_rows != Some(true);
-    let is_brief = stored.is_some_and(keeps_grouping) && !needs_items && !lacks_mapping(spec, stored);
+    let is_brief = stored.is_some_and(keeps_grouping)
+        && !needs_items
+        && !lacks_mapping(spec, stored)
+        && sampled.is_none();
     for size in SAMPLE_SIZES.into_iter().chain([spec.limits.size.saturating_add(SAMPLE_SIZES[2])]) {
         text.peek(size)?;
         let (start, is_whole) = text.peeked();
@@ -58,6 +60,7 @@ pub fn detect(
         if layout.is_sure && (!needs_items || has_items()) || is_whole || has_seen_enough {
             text.report(listing + identify_memory(&sample, &layout))?;
             crate::detect::error_response::check(&sample, &layout)?;
+            sampled.inspect(|sampled| _ = sampled.get_or_init(|| sampled_fields(&sample, &layout)));
             let identity = identify(&sample, &mut layout, findings).map_err(place)?;
             return Ok((layout, identity));
         }

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use feedmill_model::{Code, Error, Identity, setting_hint};
-use feedmill_shape::{Field, Input, OPTION_COLUMNS, ProblemSet, Survey, Tree, Value, fold};
+use feedmill_model::{Code, Error, Fix, Identity, hint};
+use feedmill_shape::{Field, Input, OPTION_COLUMNS, ProblemSet, SampledField, Survey, Tree, Value, fold};
 
 use super::layout::{Layout, PREFIX_BYTES, Sample};
 use crate::ReadSpec;
@@ -14,6 +14,7 @@ use crate::vocabulary::{Meaning, Role, ends_in_id, is_other_thing};
 /// The most records of the sample, and the most that its products are expanded to.
 const MAX_RECORDS: usize = 1000;
 const GLANCED_RECORDS: usize = 6;
+const SHOWN_RECORDS: usize = 200;
 const MAX_CANDIDATES: usize = 200;
 
 /// Whether the feed is expanded, and no key for its items is known yet.
@@ -55,6 +56,20 @@ fn glance<T>(sample: &Sample, layout: &Layout, look: impl FnOnce(Survey) -> T) -
         records: records.into_iter().map(Input::plain).collect(),
         columns: columns(layout),
     })
+}
+
+/// The fields of the first records, with some of their values. Those of a product include its first item's.
+pub fn sampled_fields(sample: &Sample, layout: &Layout) -> Vec<SampledField> {
+    let raws = layout.records.iter().take(SHOWN_RECORDS).map(|range| &sample.text[range.clone()]);
+    let (mut tree, products) = parse(sample.spec, &layout.syntax, raws);
+    let with_item = |product| {
+        let mut items = Vec::new();
+        let Some(expand) = &sample.spec.shape.expand else { return Input::plain(product) };
+        let product = expand.take_items(&mut tree, product, &mut items);
+        Input::plain(items.first().map_or(product, |item| tree.overlay(product, *item)))
+    };
+    let records = products.into_iter().map(with_item).collect();
+    Survey { tree: &mut tree, records, columns: columns(layout) }.sampled_fields()
 }
 
 fn columns(layout: &Layout) -> &[String] {
@@ -211,6 +226,7 @@ fn item_key(tree: &Tree, items: &[Vec<Value>]) -> Result<(Vec<String>, &'static 
         return Ok((key, "it tells the items of each product apart"));
     }
     let example = names.iter().find(|name| fits(&vec![**name])).unwrap_or(&names[0]);
-    let hint = format!("set the items' key, as in {}", setting_hint("expand_key", *example));
+    let fix = Fix::new("expand_key", *example);
+    let hint = hint!("set the items' key, as in {fix}", fix);
     Err(Error::new(Code::KeyMissing, "no field clearly tells the items of a product apart").hint(hint))
 }

@@ -1,6 +1,6 @@
 //! Detects the format from the start of the text, and refuses a body that is not a feed.
 
-use feedmill_model::{Code, Error, Format};
+use feedmill_model::{Code, Error, Fix, Format, hint};
 use feedmill_shape::split_prefix;
 use memchr::memmem;
 
@@ -49,7 +49,8 @@ pub fn sniff(
     let is_bare_table = first_tag.as_deref() == Some("table") && has_tag(head, "<td");
     let is_html = is_page && !is_declared && !is_short_name;
     if is_html && is_only_a_table(head) || is_bare_table && set.is_none() && !has_record_path {
-        return refuse("an HTML table", "if it is a spreadsheet export, set `format = \"sheet\"`");
+        let fix = Fix::new("format", "sheet");
+        return Err(not_a_feed("an HTML table", hint!("if it is a spreadsheet export, set {fix}", fix)));
     }
     if is_html {
         return refuse(

@@ -67,7 +67,8 @@ impl Parser {
                 kind: ProblemKind::ProductTooLarge,
                 field: expand.field().name().to_owned(),
                 value: None,
-                hint: Some(options.limits.expansion_hint()),
+                hint: Some(options.limits.expansion_hint().into()),
+                source: None,
             });
             return Ok(());
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
-use feedmill_model::{Identity, Mapping, Problem, closest};
+use feedmill_model::{Identity, Mapping, Problem, closest, hint};
 use feedmill_shape::{Field, Origin, Shape, Tree, UsedName, Value, eq_ignore_case};
 
 use crate::ReadSpec;
@@ -173,8 +173,11 @@ fn problem(name: &UsedName, cause: &str, nearest: Option<String>) -> Problem {
     let message =
         format!("no record has the field {:?}, which `{}` names{cause}", excerpt(typed), name.setting);
     let hint = match nearest {
-        Some(nearest) => format!("the nearest name is {nearest:?}: set {}", name.corrected(&nearest)),
-        None => "`feedmill inspect` lists the fields that the records have".to_owned(),
+        Some(nearest) => {
+            let fix = name.corrected(&nearest);
+            hint!("the nearest name is {nearest:?}: set {fix}", fix)
+        }
+        None => "`feedmill inspect` lists the fields that the records have".into(),
     };
     Problem { field: Some(excerpt(typed)), ..Problem::new("unknown_field", message).hint(hint) }
 }

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use feedmill_model::{Error, Identity};
+use feedmill_model::{Error, Fix, Hint, Identity};
 use feedmill_shape::{Field, ProblemSet, ProductMap, Shape, eq_ignore_case};
 use twox_hash::XxHash3_64;
 
@@ -172,19 +172,18 @@ impl ParseOptions {
     }
 
     /// How to keep the records that repeat a key. Only exact copies count as repeats among a news feed's entries.
-    pub fn duplicate_hint(&self) -> Option<String> {
+    pub fn duplicate_hint(&self) -> Option<Hint> {
         let setting = if self.expands() { "`key` or `expand_key`" } else { "`key`" };
-        let grouping = match self.syntax {
-            Syntax::Csv(_) if !self.group_rows => {
-                "; to make one record of such rows, set `group_rows = true`"
-            }
-            _ => "",
-        };
-        let hint = format!(
+        let can_group = matches!(self.syntax, Syntax::Csv(_)) && !self.group_rows;
+        let fixes = Vec::from_iter(can_group.then(|| Fix::new("group_rows", true)));
+        let grouping = String::from_iter(
+            fixes.iter().map(|fix| format!("; to make one record of such rows, set {fix}")),
+        );
+        let text = format!(
             "if they differ, set {setting} to what tells them apart, and `rekey = true` if the feed was scanned \
              before; `feedmill inspect URL` shows the key that a new feed would get{grouping}"
         );
-        (!self.key.is_empty()).then_some(hint)
+        (!self.key.is_empty()).then_some(Hint { text, fixes })
     }
 
     pub(crate) fn is_news(&self) -> bool {

@@ -1,7 +1,9 @@
 //! Parses a raw record into its key and its canonical JSON.
 
 use feedmill_model::{Code, Error};
-use feedmill_shape::{Detail, Input, ProblemKind, ProblemLog, ProblemSet, Shape, Shaper, Tree, Value};
+use feedmill_shape::{
+    Detail, Input, ProblemKind, ProblemLog, ProblemSet, Shape, Shaper, Survey, Tree, Value,
+};
 
 use super::expansion::{Expansion, Progress};
 use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
@@ -168,6 +170,15 @@ impl Parser {
             None => parser.parse_all(options, raw, &mut Output::default(), &mut Vec::new()),
         };
         parser.details.unwrap_or_default()
+    }
+
+    /// What a raw record is called, for a person who has to find it. This parses it again too.
+    pub fn title(options: &ParseOptions, raw: &[u8]) -> Option<String> {
+        let mut parser = Parser::default();
+        let first_row = raw.split(|byte| options.group_rows && *byte == ROW_SEPARATOR).next()?;
+        let record = parser.build(options, first_row, &mut ProblemSet::default()).ok()?;
+        let sources = options.product_map.as_ref().map_or(&[][..], |map| map.sources_of("title"));
+        Survey { tree: &mut parser.tree, records: vec![Input::plain(record)], columns: &[] }.title(sources)
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use feedmill_model::{ChosenSheet, Code, Error, Problem};
+use feedmill_model::{ChosenSheet, Code, Error, Problem, hint};
 use feedmill_shape::eq_ignore_case;
 use feedmill_spool::{Part, Spool, SpoolDir};
 
@@ -404,8 +404,11 @@ impl<'a> Sheets<'a> {
             let message = format!("the sheet {:?} also holds a table, and is not read", excerpt(other));
             let all = setting("sheet", &both);
             let own = setting("sheet", &read.collect::<Vec<_>>());
-            Problem::new("other_records", message)
-                .hint(format!("set {all} to read it too, or {own} to leave it out"))
+            Problem::new("other_records", message).hint(hint!(
+                "set {all} to read it too, or {own} to leave it out",
+                all,
+                own
+            ))
         });
         let uncalculated = self.signs.has_formula_without_result.then(|| {
             Problem::new(
@@ -437,8 +440,8 @@ fn several_sheets(first: &str, further: &[String]) -> Error {
         excerpt(first),
         excerpt(&further[0])
     );
-    let hint =
-        format!("set {all} to read them as one feed, or {} to read only that", setting("sheet", &[first]));
+    let one = setting("sheet", &[first]);
+    let hint = hint!("set {all} to read them as one feed, or {one} to read only that", all, one);
     Error::new(Code::AmbiguousArchive, message).hint(hint)
 }
 
@@ -453,9 +456,6 @@ fn missing_sheet(name: &str, all: &[String]) -> Error {
     let nearest =
         feedmill_model::closest(name, all.iter().map(String::as_str)).or(all.first().map(String::as_str));
     let listed: Vec<_> = all.iter().take(10).map(|name| format!("{:?}", excerpt(name))).collect();
-    error.hint(format!(
-        "it has {}; set one, as in {}",
-        listed.join(", "),
-        setting("sheet", &[nearest.unwrap_or(ALL)])
-    ))
+    let (listed, fix) = (listed.join(", "), setting("sheet", &[nearest.unwrap_or(ALL)]));
+    error.hint(hint!("it has {listed}; set one, as in {fix}", fix))
 }

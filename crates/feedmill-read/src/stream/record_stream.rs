@@ -1,8 +1,9 @@
 //! The interface between the readers of feed formats and the code that compares records.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use feedmill_model::{Identity, Mapping, Problem, Time};
+use feedmill_shape::SampledField;
 use feedmill_spool::{Data, SpoolDir};
 
 use crate::{Chunk, Extent, Finding, Info, Pieces, Predictor, ReadSpec, Result};
@@ -21,12 +22,14 @@ pub struct OpenOptions<'a> {
     pub stored: Option<&'a Identity>,
     /// About how many bytes a chunk holds. Every size gives the same records.
     pub chunk_size: usize,
+    /// Where to put the fields of the first records, even if the feed then turns out to have no key.
+    pub sampled: Option<&'a OnceLock<Vec<SampledField>>>,
 }
 
 impl<'a> OpenOptions<'a> {
     /// The options for a feed that has not been read before.
     pub fn new(spec: &'a ReadSpec, spool: &'a SpoolDir) -> OpenOptions<'a> {
-        OpenOptions { spec, spool, stored: None, chunk_size: CHUNK_SIZE }
+        OpenOptions { spec, spool, stored: None, chunk_size: CHUNK_SIZE, sampled: None }
     }
 }
 

@@ -86,7 +86,7 @@ fn read_after(
                     .extend(record.problems.describe().map(|(_, code, _)| (code, chunk.line(index))));
                 if record.problems != Default::default() {
                     let details = Parser::explain(&chunk.options, raw, out.key(&record));
-                    feed.hints.extend(details.into_iter().filter_map(|detail| detail.hint));
+                    feed.hints.extend(details.into_iter().filter_map(|detail| Some(detail.hint?.text)));
                 }
                 if record.problems.drops_record() || record.problems.has(ProblemKind::ProductTooLarge) {
                     continue;

@@ -147,6 +147,11 @@ impl ProductMap {
         }
     }
 
+    /// The feed's fields that the mapping has for a field of the product.
+    pub fn sources_of(&self, field: &str) -> &[String] {
+        self.mapping.sources.get(field).map_or(&[], Vec::as_slice)
+    }
+
     pub(crate) fn decimal(&self) -> Option<char> {
         self.mapping.decimal
     }

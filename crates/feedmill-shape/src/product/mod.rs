@@ -11,6 +11,7 @@ mod input;
 mod known_names;
 mod map;
 mod problems;
+mod range;
 mod stock;
 mod suggestions;
 mod survey;
@@ -18,7 +19,8 @@ mod values;
 
 pub use build::Builder;
 pub use input::Input;
-pub use map::ProductMap;
+pub use map::{MappedField, ProductMap};
 pub use problems::{no_products, unmapped_fields};
+pub use range::Range;
 pub use suggestions::suggestions;
-pub use survey::Survey;
+pub use survey::{SampledField, Survey};

@@ -1,6 +1,6 @@
 //! The settings that `inspect` suggests for what a feed's products lack.
 
-use feedmill_model::{Mapping, setting_hint};
+use feedmill_model::{Fix, Hint, Mapping, hint};
 use serde_json::json;
 
 use super::dialect::Dialect;
@@ -14,7 +14,7 @@ pub fn suggestions(
     has: &dyn Fn(&str) -> bool,
     sources: &[String],
     host: &str,
-) -> Vec<String> {
+) -> Vec<Hint> {
     let dialect = Dialect::named(&mapping.dialect);
     let mut advice = Vec::new();
     for name in ["title", "price"].into_iter().filter(|name| !has(name)) {
@@ -27,17 +27,15 @@ pub fn suggestions(
         });
         let template = template
             .unwrap_or_else(|| format!("https://{host}/{{{}}}", named.map_or("NAME", String::as_str)));
-        advice.push(format!(
-            "no product has a link; build it, as in {}",
-            setting_hint("fields.link", json!({"template": template}))
-        ));
+        let is_example = template.contains("{NAME}");
+        let fix = Fix::rule("link", json!({"template": template}));
+        let hint = hint!("no product has a link; build it, as in {fix}", fix);
+        advice.push(if is_example { hint.text.into() } else { hint });
     }
     if !has("currency") {
         let currency = json!({"value": dialect.value("likely_currency").unwrap_or("EUR")});
-        advice.push(format!(
-            "the feed does not say its currency; set it, as in {}",
-            setting_hint("fields.currency", currency)
-        ));
+        let fix = Fix::rule("currency", currency);
+        advice.push(hint!("the feed does not say its currency; set it, as in {fix}", fix));
     }
     advice
 }

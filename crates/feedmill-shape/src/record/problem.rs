@@ -1,5 +1,7 @@
 //! What can be wrong with one record without failing the scan.
 
+use feedmill_model::Hint;
+
 /// Something in a record that was repaired, or that makes the record be skipped.
 ///
 /// The numbers are stored in snapshots, so they must never change.
@@ -187,7 +189,9 @@ pub struct Detail {
     /// The start of its value, if it has one.
     pub value: Option<String>,
     /// What to set in order to mend it.
-    pub hint: Option<String>,
+    pub hint: Option<Hint>,
+    /// The feed's own field that it comes from, if that has another name.
+    pub source: Option<String>,
 }
 
 /// Collects a record's problems. Their details are wanted only for the few records that are shown as examples.
@@ -205,12 +209,12 @@ impl ProblemLog<'_> {
         kind: ProblemKind,
         field: &str,
         value: Option<&str>,
-        hint: impl FnOnce() -> Option<String>,
+        hint: impl FnOnce() -> Option<Hint>,
     ) {
         let is_same = |detail: &Detail| detail.kind == kind && detail.field == field;
         if let Some(details) = self.details.as_mut().filter(|details| !details.iter().any(is_same)) {
             let value = value.map(|value| feedmill_model::clip(value, 60));
-            details.push(Detail { kind, field: field.to_owned(), value, hint: hint() });
+            details.push(Detail { kind, field: field.to_owned(), value, hint: hint(), source: None });
         }
         self.set.add(kind);
     }

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use feedmill_model::{Error, Guard, Guards, Names, Settings, ShapeName, Size, toml_key};
+use feedmill_model::{Error, Fix, Guard, Guards, Names, Settings, ShapeName, Size, toml_key};
 use serde_json::{Value as Json, json};
 use twox_hash::XxHash3_64;
 
 use super::condition::Condition;
 use super::expand::Expand;
 use super::pattern::Patterns;
+use super::product_filter::check_filter;
 use super::rule::Rule;
 use super::syntax::Syntax;
 use super::used_name::UsedName;
@@ -173,6 +174,11 @@ impl Shape {
         self.ignore.iter().any(|field| is_within(path, field.name()))
     }
 
+    /// `ignore` with one more field.
+    pub(crate) fn also_ignoring(&self, name: &str) -> Fix {
+        Fix::new("ignore", Vec::from_iter(self.ignore.iter().map(Field::name).chain([name])))
+    }
+
     /// Whether `fields` has a rule for this field.
     pub(crate) fn has_rule(&self, name: &str) -> bool {
         self.rules.iter().any(|rule| rule.name == name)
@@ -186,7 +192,8 @@ impl Shape {
     fn use_names(&mut self, setting: &str, value: &Json, fields: Vec<Field>) {
         if !fields.is_empty() {
             let value = Arc::new(value.clone());
-            let used = |field| UsedName { field, setting: setting.to_owned(), value: value.clone() };
+            let used =
+                |field| UsedName { field, setting: setting.to_owned(), rule: None, value: value.clone() };
             self.used_names.extend(fields.into_iter().map(used));
         }
     }
@@ -201,11 +208,13 @@ impl Shape {
         }
         let place = format!("fields.{}", toml_key(name));
         let rule = Rule::compile(name, &Syntax { value, place: place.clone() }, patterns)?;
+        let first = self.used_names.len();
         self.use_names(
             &place,
             value,
             rule.inputs().into_iter().chain(rule.when().source_fields()).cloned().collect(),
         );
+        self.used_names[first..].iter_mut().for_each(|used| used.rule = Some(name.to_owned()));
         self.rules.push(rule);
         Ok(())
     }
@@ -213,6 +222,9 @@ impl Shape {
     fn set_filter(&mut self, value: &Json, patterns: &Patterns) -> Result<(), Error> {
         let syntax = Syntax { value, place: "where".to_owned() };
         self.filter = Condition::compile(&syntax, patterns, &|name| self.defines(name))?;
+        if self.is_product {
+            check_filter(value)?;
+        }
         self.use_names("where", value, self.filter.source_fields().cloned().collect());
         Ok(())
     }
@@ -224,7 +236,12 @@ impl Shape {
             let field = Field::new(name);
             // Names are reported only by a scan that parses every record.
             self.fingerprint = XxHash3_64::oneshot_with_seed(self.fingerprint, field.name().as_bytes());
-            self.guarded_names.push(UsedName { field, setting: "guards".to_owned(), value: value.clone() });
+            self.guarded_names.push(UsedName {
+                field,
+                setting: "guards".to_owned(),
+                rule: None,
+                value: value.clone(),
+            });
         }
     }
 

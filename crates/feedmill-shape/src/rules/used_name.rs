@@ -1,6 +1,6 @@
 //! The names of a source's fields that a feed's settings use.
 
-use feedmill_model::setting_hint;
+use feedmill_model::Fix;
 use serde_json::Value as Json;
 
 use crate::record::field::Field;
@@ -12,14 +12,19 @@ pub struct UsedName {
     pub field: Field,
     /// The setting's name, such as `ignore` or `fields.price`.
     pub setting: String,
+    /// The field whose rule has it, if that setting is in `fields`.
+    pub(crate) rule: Option<String>,
     pub(crate) value: std::sync::Arc<Json>,
 }
 
 impl UsedName {
     /// The setting as it would be with another name in place of this one, for a hint.
-    pub fn corrected(&self, name: &str) -> String {
-        let is_condition = self.setting == "where";
-        setting_hint(&self.setting, renamed(&self.value, self.field.name(), name, is_condition))
+    pub fn corrected(&self, name: &str) -> Fix {
+        let value = renamed(&self.value, self.field.name(), name, self.setting == "where");
+        match &self.rule {
+            Some(field) => Fix::rule(field, value),
+            None => Fix::new(&self.setting, value),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use feedmill_model::{Fix, Hint, hint};
 use rust_decimal::Decimal;
 
 use super::units::{Unit, unit};
@@ -111,9 +112,12 @@ impl Refusal {
         field: &str,
         value: Option<&str>,
         log: &mut ProblemLog,
-        hint: impl FnOnce() -> Option<String>,
+        hint: impl FnOnce() -> Option<Hint>,
     ) {
-        let separators = || Some("set `decimal = \",\"` or `decimal = \".\"`".to_owned());
+        let separators = || {
+            let [comma, point] = [",", "."].map(|separator| Fix::new("decimal", separator));
+            Some(hint!("set {comma} or {point}", comma, point))
+        };
         match self {
             Refusal::NotANumber => log.add(ProblemKind::NotANumber, field, value, hint),
             Refusal::Separator => log.add(ProblemKind::AmbiguousNumber, field, value, separators),

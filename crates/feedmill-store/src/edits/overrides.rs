@@ -74,10 +74,11 @@ impl Store {
         Ok(!ended(&mut self.read().await?, now, 1).await?.is_empty())
     }
 
-    /// Whether a record has an override.
-    pub async fn has_override(&self, feed: FeedNo, key: &str) -> Result<bool> {
-        let select = sql!("SELECT at FROM overrides WHERE feed = ? AND record_key = ?").bind(feed).bind(key);
-        Ok(self.read().await?.optional(select).await?.is_some())
+    /// A record's override, if it has one.
+    pub async fn override_of(&self, feed: FeedNo, key: &str) -> Result<Option<StoredOverride>> {
+        let select = sql!("SELECT correction, at, actor FROM overrides WHERE feed = ? AND record_key = ?");
+        let row = self.read().await?.optional(select.bind(feed).bind(key.replace('\0', ""))).await?;
+        row.as_ref().map(stored).transpose()
     }
 
     /// A page of a feed's overrides, in the order of their keys.
@@ -87,13 +88,6 @@ impl Store {
         );
         let rows =
             self.read().await?.all(select.bind(feed).bind(after.replace('\0', "")).bind(limit)).await?;
-        let stored = |row: &Row| {
-            Ok(StoredOverride {
-                correction: row.json("correction")?,
-                at: Time(row.get("at")?),
-                actor: row.get("actor")?,
-            })
-        };
         rows.iter().map(stored).collect()
     }
 }
@@ -105,4 +99,12 @@ async fn ended(db: &mut Connection, now: Time, limit: u32) -> Result<Vec<Row>> {
             .bind(u64::from(limit)),
     )
     .await
+}
+
+fn stored(row: &Row) -> Result<StoredOverride> {
+    Ok(StoredOverride {
+        correction: row.json("correction")?,
+        at: Time(row.get("at")?),
+        actor: row.get("actor")?,
+    })
 }

@@ -116,10 +116,10 @@ impl Transaction {
         self.db.run(update.bind(json(&state)).bind(moved_hash).bind(feed.no)).await
     }
 
-    /// Suspends a feed's scheduled scans.
-    pub async fn pause(&mut self, feed: FeedNo) -> Result<()> {
-        self.db.run(sql!("UPDATE feeds SET paused = 1 WHERE no = ?").bind(feed)).await?;
-        self.db.run(sql!("UPDATE checks SET is_paused = 1 WHERE feed = ?").bind(feed)).await
+    /// Suspends the scheduled scans of these feeds.
+    pub async fn pause(&mut self, feeds: &[FeedNo]) -> Result<()> {
+        self.db.run(sql!("UPDATE feeds SET paused = 1 WHERE no {in ints}").bind(feeds)).await?;
+        self.db.run(sql!("UPDATE checks SET is_paused = 1 WHERE feed {in ints}").bind(feeds)).await
     }
 
     /// Resumes a paused feed. A scheduled feed becomes due at `now`, so the pause does not count as lateness.

@@ -82,6 +82,17 @@ impl Feeds<'_> {
         rows.iter().map(|row| Ok((row.get("no")?, row.get("id")?))).collect()
     }
 
+    /// The ids of a feed's supplements, in their order.
+    pub async fn supplements(self, primary: FeedNo) -> Result<Vec<String>> {
+        let select = sql!(
+            "SELECT (SELECT id FROM feeds WHERE no = feed) AS id FROM supplements WHERE primary_feed = ?"
+        );
+        let rows = self.0.read().await?.all(select.bind(primary)).await?;
+        let mut ids: Vec<String> = rows.iter().map(|row| row.get("id")).collect::<Result<_>>()?;
+        ids.sort_unstable();
+        Ok(ids)
+    }
+
     /// The scans in a feed's history, newest first. One that cannot be read is left out.
     pub async fn history(self, feed: FeedNo) -> Result<Vec<Scan>> {
         let select = sql!("SELECT scan FROM history WHERE feed = ? ORDER BY number DESC").bind(feed);

@@ -1,12 +1,19 @@
 //! The text by which a search finds each feed.
 
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
 use crate::db::{Connection, Value, sql, tuple};
 use crate::error::Result;
 
-/// Removes the differences of letter case. Going through upper case makes `ß` and `ss`, or `ς` and `σ`, the same.
+/// Removes the differences of letter case and accents. Going through upper case makes `ß` and `ss`, or `ς` and `σ`, the same.
 pub(crate) fn fold(text: &str) -> String {
     // No id contains a NUL, and PostgreSQL rejects a parameter that does.
-    text.chars().filter(|c| *c != '\0').flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
+    text.nfd()
+        .filter(|c| *c != '\0' && !is_combining_mark(*c))
+        .flat_map(char::to_uppercase)
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// A feed's row in the `search` table. An international host is there in both of its spellings.

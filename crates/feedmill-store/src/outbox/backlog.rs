@@ -60,6 +60,16 @@ impl Outbox<'_> {
             .collect()
     }
 
+    /// Summarises one feed's messages that are waiting.
+    pub async fn backlog_of(self, feed: FeedNo) -> Result<Backlog> {
+        let select = sql!(
+            "SELECT CAST(COALESCE(SUM(messages), 0) AS BIGINT) AS messages, MIN(created_at) AS oldest FROM outbox
+             WHERE feed = ? AND (sent_at IS NULL OR sent_at >= 0 AND seq > (SELECT sent_through FROM queues WHERE name = queue))"
+        );
+        let row = self.0.read().await?.one(select.bind(feed)).await?;
+        Ok(Backlog { messages: row.count("messages")?, oldest: row.time("oldest")? })
+    }
+
     /// Those of `feeds` that have messages waiting, apart from any that the relay has in its hands.
     pub async fn with_unsent_messages(self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>> {
         let select = sql!(

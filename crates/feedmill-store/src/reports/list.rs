@@ -24,6 +24,8 @@ pub enum Filter<'a> {
     FailingWith(Code, Option<&'a str>),
     /// Feeds with removals or a scan that is held for approval.
     Held,
+    /// Feeds that hold changes of single records.
+    HoldingRecords,
     /// Feeds in which no record has changed for `stale_after`.
     Stale,
     /// Paused feeds.
@@ -35,7 +37,8 @@ pub enum Filter<'a> {
 }
 
 impl Filter<'_> {
-    fn matches(self, feed: &StoredFeed) -> bool {
+    /// Whether it shows this feed.
+    pub fn matches(self, feed: &StoredFeed) -> bool {
         match self {
             Filter::All => true,
             Filter::Failing => feed.failure().is_some(),
@@ -44,6 +47,7 @@ impl Filter<'_> {
                     && host.is_none_or(|host| host == feed.host)
             }
             Filter::Held => feed.state.hold.is_some() || feed.state.scan_hold.is_some(),
+            Filter::HoldingRecords => feed.state.record_hold.is_some(),
             Filter::Stale => feed.state.stale,
             Filter::Paused => feed.paused,
             Filter::Late(time) => feed.is_late(time),
@@ -59,7 +63,7 @@ impl Filter<'_> {
 impl Reports<'_> {
     /// A page of feeds in the order of their ids, starting after the id `after`.
     ///
-    /// `search` matches any part of the id or the host, in any letter case. A URL matches the feeds at that address,
+    /// `search` matches any part of the id or the host, in any letter case and with any accents. A URL matches the feeds at that address,
     /// or those of its host if there are none.
     pub async fn feeds(
         self,
@@ -68,36 +72,50 @@ impl Reports<'_> {
         after: &str,
         limit: u64,
     ) -> Result<Vec<StoredFeed>> {
-        let mut db = self.0.read().await?;
-        let mut feeds = self.at_address(&mut db, search).await?;
-        if feeds.is_empty() {
-            let url = Url::parse(search).ok();
-            let text = fold(url.as_ref().and_then(Url::host_str).unwrap_or(search));
-            let filters =
-                if let Filter::Attention(late) = filter { &Filter::attention(late)[..] } else { &[filter] };
-            let mut ids = Vec::new();
-            for filter in filters {
-                ids.extend(page(&mut db, *filter, &text, after, limit).await?);
-            }
-            let select = sql!(stored_feeds!(), "WHERE id {in texts}").bind(ids);
-            feeds = StoredFeed::read(&mut db, select, &self.0.0.checks).await?;
-        } else {
-            feeds.retain(|feed| feed.id() > after && filter.matches(feed));
-        }
+        let ids = self.ids(filter, search, after, limit).await?;
+        let select = sql!(stored_feeds!(), "WHERE id {in texts}").bind(ids);
+        let mut feeds = StoredFeed::read(&mut self.0.read().await?, select, &self.0.0.checks).await?;
         feeds.sort_by(|a, b| a.id().cmp(b.id()));
-        feeds.truncate(limit as usize);
         Ok(feeds)
     }
 
-    /// The feeds at the address that was typed, if it is one. A browser's address bar leaves the scheme out.
-    async fn at_address(self, db: &mut Connection, typed: &str) -> Result<Vec<StoredFeed>> {
-        let url =
-            MaskedUrl::from(if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") });
-        if !typed.contains('/') || url.address().is_none() {
+    /// The ids of those feeds.
+    pub async fn ids(self, filter: Filter<'_>, search: &str, after: &str, limit: u64) -> Result<Vec<String>> {
+        let mut db = self.0.read().await?;
+        // A browser's address bar leaves the scheme out.
+        let url = if search.contains("://") { search.to_owned() } else { format!("http://{search}") };
+        let there = if search.contains('/') { self.at_address(&mut db, &url).await? } else { Vec::new() };
+        let listed = there.iter().filter(|feed| feed.id() > after && filter.matches(feed));
+        let mut ids = Vec::from_iter(listed.map(|feed| feed.id().to_owned()));
+        if there.is_empty() {
+            let url = Url::parse(&url).ok().filter(|url| is_address(search, url));
+            let text = fold(url.as_ref().and_then(Url::host_str).unwrap_or(search));
+            let filters =
+                if let Filter::Attention(late) = filter { &Filter::attention(late)[..] } else { &[filter] };
+            for filter in filters {
+                ids.extend(page(&mut db, *filter, &text, after, limit).await?);
+            }
+        }
+        ids.sort_unstable();
+        ids.dedup();
+        ids.truncate(limit as usize);
+        Ok(ids)
+    }
+
+    async fn at_address(self, db: &mut Connection, url: &str) -> Result<Vec<StoredFeed>> {
+        let url = MaskedUrl::from(url);
+        if url.address().is_none() {
             return Ok(Vec::new());
         }
         Ok(still_at(StoredFeed::read(db, select_at(&url), &self.0.0.checks).await?, &url))
     }
+}
+
+/// Whether a search is for an address, and not for an id with a slash such as `shops/7`.
+fn is_address(search: &str, url: &Url) -> bool {
+    let has_host_name = url.port().is_some() || url.host_str().is_some_and(|host| host.contains('.'));
+    search.contains("://")
+        || has_host_name && search.split('/').next().is_some_and(|it| it.contains(':') || it != search)
 }
 
 /// The first ids that one condition selects and whose search text has `text`.
@@ -134,6 +152,7 @@ async fn page(
             select.bind(code.as_str()).bind(host.replace('\0', ""))
         }
         Filter::Held => select!("id" where "held > 0"),
+        Filter::HoldingRecords => select!("id" where "held_records > 0"),
         Filter::Stale => select!("id" where "stale > 0"),
         Filter::Paused => select!("id" where "paused > 0"),
         Filter::Late(time) | Filter::Attention(time) => {

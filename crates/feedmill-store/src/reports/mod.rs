@@ -7,4 +7,4 @@ mod totals;
 
 pub use self::handle::Reports;
 pub use self::list::Filter;
-pub use self::totals::{FailureCause, FailureGroup, Freshness, Totals};
+pub use self::totals::{FailureCause, FailureGroup, Freshness, LateHost, Totals};

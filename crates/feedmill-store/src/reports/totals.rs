@@ -15,6 +15,8 @@ pub struct Totals {
     pub failing: u64,
     /// The number of feeds with removals or a scan that is held for approval.
     pub held: u64,
+    /// The number of single records whose changes are held.
+    pub held_records: u64,
     /// The number of feeds in which no record has changed for `stale_after`.
     pub stale: u64,
     /// The number of paused feeds.
@@ -60,7 +62,33 @@ pub struct FailureGroup {
     pub example: String,
 }
 
+/// The late feeds of one host.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct LateHost {
+    /// The host, which is empty for local files.
+    pub host: String,
+    /// How many feeds there are.
+    pub feeds: u64,
+    /// The id of the first of them.
+    pub example: String,
+}
+
 impl Reports<'_> {
+    /// The hosts with the most late feeds. It counts up to 20,000 of those, which is enough to tell.
+    pub async fn late_hosts(self, late: Time, limit: u64) -> Result<Vec<LateHost>> {
+        let select = sql!(
+            "/* whole */ SELECT host, COUNT(*) AS feeds, MIN(id) AS example FROM feeds WHERE no IN (SELECT feed FROM ",
+            late_feeds!(),
+            "LIMIT 20000) GROUP BY host ORDER BY 2 DESC, 1 LIMIT ?"
+        );
+        let mut db = self.0.read().await?;
+        let select = Lateness::read(&mut db, late).await?.bind_table(select).bind(limit);
+        let host = |row: &Row| {
+            Ok(LateHost { host: row.get("host")?, feeds: row.count("feeds")?, example: row.get("example")? })
+        };
+        db.all(select).await?.iter().map(host).collect()
+    }
+
     /// The number of feeds.
     pub async fn feed_count(self) -> Result<u64> {
         self.0
@@ -78,6 +106,7 @@ impl Reports<'_> {
             "/* whole */ SELECT (SELECT COUNT(*) FROM checks) AS feeds,
                (SELECT COUNT(*) FROM feeds WHERE failing > 0) AS failing,
                (SELECT COUNT(*) FROM feeds WHERE held > 0) AS held,
+               (SELECT CAST(COALESCE(SUM(held_records), 0) AS BIGINT) FROM feeds WHERE held_records > 0) AS held_records,
                (SELECT COUNT(*) FROM feeds WHERE stale > 0) AS stale,
                (SELECT COUNT(*) FROM feeds WHERE paused > 0) AS paused,
                (SELECT COUNT(*) FROM quarantine WHERE resolved = 0) AS quarantined,
@@ -92,6 +121,7 @@ impl Reports<'_> {
             feeds: row.count("feeds")?,
             failing: row.count("failing")?,
             held: row.count("held")?,
+            held_records: row.count("held_records")?,
             stale: row.count("stale")?,
             paused: row.count("paused")?,
             late: row.count("late")?,

@@ -210,12 +210,12 @@ impl Scans {
             "UPDATE feeds SET revision = feeds.revision + 1, staged = NULL, host = v.host, sink = v.sink,
                version = CASE WHEN v.version > feeds.version THEN v.version ELSE feeds.version END,
                rekey_used = v.rekey_used, failing = v.failing, failure_code = v.failure_code, held = v.held,
-               stale = v.stale, error = v.error, summary = COALESCE(v.summary, feeds.summary),
+               held_records = v.held_records, stale = v.stale, error = v.error, summary = COALESCE(v.summary, feeds.summary),
                state = COALESCE(v.state, feeds.state), reading = COALESCE(v.reading, feeds.reading),
                head = COALESCE(v.head, feeds.head), merge_head = COALESCE(v.merge_head, feeds.merge_head)
              FROM {rows key:int revision:int term:int host:text sink:text version:int rekey_used:int failing:int
-                        failure_code:text held:int stale:int error:text summary:blob state:text reading:text head:blob
-                        merge_head:blob}
+                        failure_code:text held:int held_records:int stale:int error:text summary:blob state:text
+                        reading:text head:blob merge_head:blob}
              WHERE no = v.key AND feeds.revision = v.revision AND v.term = (SELECT term FROM nodes WHERE nodes.no = ?)
                AND NOT EXISTS (SELECT 1 FROM _sqlx_migrations WHERE _sqlx_migrations.version > ?)
              RETURNING no"
@@ -236,6 +236,7 @@ impl Scans {
                 feed.state.failing.is_some() || damage.is_some(),
                 failure_code(damage.or(feed.state.error())),
                 feed.state.hold.as_ref().map_or(u64::from(feed.state.scan_hold.is_some()), |hold| hold.keys),
+                feed.state.record_hold.as_ref().map_or(0, |hold| hold.keys),
                 feed.state.stale,
                 damage.map(json),
                 state.map(|state| state.summary()),

@@ -5,7 +5,9 @@ use serde::Deserialize;
 
 use crate::db::{Connection, Row, json, sql, tuple};
 use crate::error::Result;
-use crate::feeds::{GlobalSettings, Hidden, ProblemList, StoredFeed, addresses, failure_code, stored_feeds};
+use crate::feeds::{
+    GlobalSettings, Hidden, ProblemList, StoredFeed, addresses, failure_code, search, stored_feeds,
+};
 use crate::state::{Cache, Pace, PendingChecks, Reading, Scan, State};
 
 /// Rewrites the rows of a database that had the schema `version`, and now has the current one.
@@ -13,6 +15,7 @@ pub async fn after_migrations(db: &mut Connection, version: i64) -> Result<()> {
     if version < 3 {
         split_states(db).await?;
         index_feeds(db).await?;
+        drop_accents(db).await?;
         name_feeds_in_outbox(db).await?;
     }
     Ok(())
@@ -119,6 +122,23 @@ async fn index_feeds(db: &mut Connection) -> Result<()> {
         // No address comes from the defaults, so damaged ones need not stop the migration.
         let feeds = StoredFeed::from_rows(&rows, &PendingChecks::default(), &GlobalSettings::default())?;
         addresses::index(db, &Vec::from_iter(feeds.iter().map(|stored| &stored.feed))).await?;
+    }
+}
+
+/// The second release kept the accents in the feeds' search texts.
+async fn drop_accents(db: &mut Connection) -> Result<()> {
+    let mut after = String::new();
+    loop {
+        let select = sql!("SELECT id, text FROM search WHERE id > ? ORDER BY id LIMIT 4096");
+        let rows = db.all(select.bind(after.as_str())).await?;
+        let Some(last) = rows.last() else { return Ok(()) };
+        after = last.get("id")?;
+        let mut folded = Vec::new();
+        for row in &rows {
+            let (id, text): (&str, &str) = (row.get("id")?, row.get("text")?);
+            folded.extend((!text.is_ascii()).then(|| tuple![id, search::fold(text)]));
+        }
+        search::store(db, folded).await?;
     }
 }
 

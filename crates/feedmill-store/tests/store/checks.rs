@@ -51,7 +51,7 @@ on_both! {
         let times = [Some(NOW), Some(NOW - HOUR), Some(NOW + HOUR), None, Some(NOW)];
         db.put((1..).zip(times).map(|(no, at)| put(&no.to_string(), at)).collect()).await;
         let mut transaction = db.store.transaction().await.unwrap();
-        transaction.pause(5).await.unwrap();
+        transaction.pause(&[5]).await.unwrap();
         transaction.commit().await.unwrap();
         let node = db.node().await;
         let timetable = node.node().timetable();

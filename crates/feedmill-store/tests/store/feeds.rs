@@ -62,7 +62,7 @@ on_both! {
         db.put(vec![put("a", Some(NOW)), put("never", None), put("running", Some(NOW))]).await;
         let mut transaction = db.store.transaction().await.unwrap();
         for feed in [1, 2] {
-            transaction.pause(feed).await.unwrap();
+            transaction.pause(&[feed]).await.unwrap();
         }
         for feed in [1, 2, 3] {
             transaction.resume(feed, NOW + HOUR).await.unwrap();
@@ -133,7 +133,7 @@ on_both! {
             assert_eq!(list(&db, filter, search, "").await, ["b_%"]);
         }
         assert_eq!(list(&db, Filter::Late(NOW + HOUR), "", "").await, ["Bcd", "a'?", "é"]);
-        let totals = Totals { feeds: 4, failing: 1, held: 1, stale: 0, paused: 1, late: 3, quarantined: 0 };
+        let totals = Totals { feeds: 4, failing: 1, held: 1, held_records: 0, stale: 0, paused: 1, late: 3, quarantined: 0 };
         assert_eq!(db.store.reports().totals(NOW + HOUR).await.unwrap(), totals);
         assert_eq!(node.node().timetable().active().await.unwrap().len(), 3);
         assert!(db.store.feeds().find("a\0").await.unwrap().is_none());

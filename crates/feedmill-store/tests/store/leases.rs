@@ -9,7 +9,7 @@ on_both! {
         let times = [Some(NOW), Some(NOW + HOUR), None, Some(NOW), Some(NOW)];
         db.put((1..).zip(times).map(|(no, at)| put(&no.to_string(), at)).collect()).await;
         let mut transaction = db.store.transaction().await.unwrap();
-        transaction.pause(4).await.unwrap();
+        transaction.pause(&[4]).await.unwrap();
         transaction.commit().await.unwrap();
         let (node, other) = (db.node().await, db.node().await);
         other.node().claims().take(&[5]).await.unwrap();

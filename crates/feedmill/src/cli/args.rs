@@ -10,6 +10,7 @@ use feedmill_model::Time;
 
 use super::flags::SettingFlags;
 use crate::config::Sources;
+use crate::report::ReportFormat;
 use crate::terminal::Output;
 
 #[derive(Parser)]
@@ -35,7 +36,7 @@ pub struct Global {
     /// The Redis to deliver to, in place of `url` under [sink]
     #[arg(long, global = true, value_name = "URL")]
     pub redis: Option<String>,
-    /// How data is printed (default: text on a terminal, else jsonl); csv is for `problems`
+    /// How data is printed (default: text on a terminal, else jsonl); csv and xlsx are for `problems`
     #[arg(long, short, global = true, value_name = "FORM")]
     pub output: Option<OutputForm>,
 }
@@ -45,6 +46,7 @@ pub enum OutputForm {
     Text,
     Jsonl,
     Csv,
+    Xlsx,
 }
 
 impl Global {
@@ -52,13 +54,14 @@ impl Global {
         Sources { file: self.config.clone(), database: self.db.clone(), redis: self.redis.clone() }
     }
 
-    /// The form of the output, or `None` for CSV.
-    pub fn output(&self) -> Option<Output> {
+    /// The form of the output, or else the format of a report.
+    pub fn output(&self) -> Result<Output, ReportFormat> {
         match self.output {
-            Some(OutputForm::Csv) => None,
-            Some(OutputForm::Text) => Some(Output::Text),
-            None if io::stdout().is_terminal() => Some(Output::Text),
-            Some(OutputForm::Jsonl) | None => Some(Output::Jsonl),
+            Some(OutputForm::Csv) => Err(ReportFormat::Csv),
+            Some(OutputForm::Xlsx) => Err(ReportFormat::Xlsx),
+            Some(OutputForm::Text) => Ok(Output::Text),
+            None if io::stdout().is_terminal() => Ok(Output::Text),
+            Some(OutputForm::Jsonl) | None => Ok(Output::Jsonl),
         }
     }
 }

@@ -13,6 +13,7 @@ use super::{
     status,
 };
 use crate::config::Config;
+use crate::report::ReportFormat;
 use crate::telemetry::Traces;
 use crate::terminal::Output;
 
@@ -58,12 +59,12 @@ pub fn main() -> CommandResult {
     ended
 }
 
-async fn dispatch(command: Command, config: Config, output: Option<Output>) -> CommandResult {
+async fn dispatch(command: Command, config: Config, output: Result<Output, ReportFormat>) -> CommandResult {
     let output = match (&command, output) {
-        (Command::Problems { feed }, None) => return status::problems(&config, feed, None).await,
-        (_, Some(output)) => output,
-        (_, None) => {
-            let error = Error::new(Code::BadCommand, "only `feedmill problems` prints CSV");
+        (Command::Problems { feed }, Err(_)) => return status::problems(&config, feed, output).await,
+        (_, Ok(output)) => output,
+        (_, Err(_)) => {
+            let error = Error::new(Code::BadCommand, "only `feedmill problems` prints CSV or xlsx");
             return Err(error.at("--output").hint("use text or jsonl").into());
         }
     };
@@ -98,7 +99,7 @@ async fn dispatch(command: Command, config: Config, output: Option<Output>) -> C
         }
         Command::Override(correction) => overrides::set(&config, correction, output).await,
         Command::Overrides { feed } => overrides::list(&config, &feed, output).await,
-        Command::Problems { feed } => status::problems(&config, &feed, Some(output)).await,
+        Command::Problems { feed } => status::problems(&config, &feed, Ok(output)).await,
         Command::Feeds(Feeds::Set { feed, unset, flags }) => {
             feeds::set(&config, feed, flags.settings()?, &unset).await
         }

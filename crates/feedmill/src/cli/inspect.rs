@@ -76,6 +76,8 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
             writeln!(out, "  {}", printable(&line))?;
             if let Some(hint) = problem.hint.as_ref().filter(|hint| hints.insert(*hint)) {
                 writeln!(out, "    hint: {}", printable(hint))?;
+                terminal::as_flags(&problem.fixes)
+                    .map_or(Ok(()), |it| writeln!(out, "   flags: {}", printable(&it)))?;
             }
         }
     }
@@ -89,7 +91,7 @@ fn describe(inspection: &Inspection, out: &mut impl Write) -> io::Result<()> {
             .iter()
             .try_for_each(|sample| writeln!(out, "  {}", printable(&clip(&sample.to_string(), 600))))?;
     }
-    if let Some(Effect { added, updated, removed, held, findings }) = &inspection.effect {
+    if let Some(Effect { added, updated, removed, held, findings, .. }) = &inspection.effect {
         let [added, updated, removed, held] = [*added, *updated, *removed, *held].map(count);
         let verdict = if findings.is_empty() { "" } else { "; guards would hold all of it" };
         let counts = format!("{added} added, {updated} updated, {removed} removed, {held} held");

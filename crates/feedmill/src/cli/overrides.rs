@@ -23,7 +23,7 @@ pub async fn set(config: &Config, typed: Correction, output: Output) -> CommandR
     let now = config.clock.now();
     commands::end_overrides(&store, now).await?;
     let had_one = match store.feeds().find(&id).await? {
-        Some(feed) => store.has_override(feed.no, &key).await?,
+        Some(feed) => store.override_of(feed.no, &key).await?.is_some(),
         None => false,
     };
     let mut transaction = store.transaction().await?;
@@ -33,7 +33,7 @@ pub async fn set(config: &Config, typed: Correction, output: Output) -> CommandR
     transaction.commit().await?;
     merge(config, &store, &feed, output).await?;
     // Whichever process has merged it has deleted it if the feed lacks the key.
-    let is_refused = !correction.is_clearing() && !store.has_override(feed.no, &key).await?;
+    let is_refused = !correction.is_clearing() && !store.override_of(feed.no, &key).await?.is_some();
     close(&store).await;
     if is_refused {
         return Err(unknown_key(&id, &key).into());

@@ -7,13 +7,14 @@ use feedmill_deliver::output_error;
 use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::commands::unknown_feed;
 use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER, Selection};
-use feedmill_model::{Error, MAX_LISTED_PROBLEMS, Problem, Time, clip, printable};
+use feedmill_model::{Error, Problem, Time, clip, printable};
 use feedmill_store::{Feed, Filter, Scan, Sink, SnapshotReader, Store, StoredFeed};
 use serde_json::Value;
 
 use super::exit::{CommandResult, Exit};
 use super::source::open_for;
 use crate::config::Config;
+use crate::report::ReportFormat;
 use crate::terminal::{self, Output, Printer, ago, count, counted, table};
 
 pub async fn all(config: &Config, output: Output) -> CommandResult {
@@ -176,20 +177,18 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
     Ok(Exit::Success)
 }
 
-/// Without an `output`, it prints CSV.
-pub async fn problems(config: &Config, id: &str, output: Option<Output>) -> CommandResult {
+pub async fn problems(config: &Config, id: &str, output: Result<Output, ReportFormat>) -> CommandResult {
     let (store, feed) = find(config, id).await?;
     let report = query::problems(&store, feed).await?;
     let row = |it: &Problem| [it.code.clone(), it.key.clone().unwrap_or_default(), terminal::problem(it)];
     match output {
-        None => terminal::print(|out| out.write_all(&terminal::problems_csv(&report.problems))),
-        Some(Output::Jsonl) => terminal::print_json(&report.problems),
-        Some(Output::Text) => {
+        Err(format) => format.write(&report).and_then(|file| terminal::print(|out| out.write_all(&file))),
+        Ok(Output::Jsonl) => terminal::print_json(&report.problems),
+        Ok(Output::Text) => {
             terminal::print(|out| table(&report.problems.iter().map(row).collect::<Vec<_>>(), out))
         }
     }?;
-    let cut =
-        if report.problems.len() < MAX_LISTED_PROBLEMS { "" } else { ", of which the first are listed" };
+    let cut = if report.unlisted().is_empty() { "" } else { ", of which the first of each kind are listed" };
     terminal::say(format!("{id}: {}{cut}", counted(report.counts.values().sum(), "problem")));
     Ok(Exit::Success)
 }

@@ -73,8 +73,13 @@ impl SchedulerBackend for Daemon {
         lease.feed.no
     }
 
-    fn downloads(lease: &Lease) -> bool {
-        lease.requests.first().is_none_or(|request| request.task == Task::Scan)
+    fn avoid_download(lease: &mut Lease) -> bool {
+        let first = lease.requests.iter().position(|request| request.task != Task::Scan);
+        let may_go_first = |at: &usize| {
+            *at == 0
+                || matches!(lease.requests[*at].task, Task::Approve(_) | Task::Reject(_) | Task::Override)
+        };
+        first.filter(may_go_first).inspect(|at| lease.requests[..=*at].rotate_right(1)).is_some()
     }
 
     async fn run_task(

@@ -70,6 +70,7 @@ impl Health {
                 running: 0,
                 waiting: 0,
                 long_downloads: Vec::new(),
+                paused_hosts: Vec::new(),
                 error: None,
                 progress_at: now,
                 moved_at: now,

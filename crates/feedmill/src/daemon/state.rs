@@ -12,7 +12,7 @@ use feedmill_store::{Committed, Node, Store, Task};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::health::Health;
+use super::health::{Health, HealthStatus};
 use crate::config::Config;
 use crate::telemetry::{Metrics, log};
 
@@ -43,6 +43,13 @@ pub struct Wake {
 }
 
 impl Daemon {
+    /// When this node asks a host again, if that has told it to pause.
+    pub fn pause_of(&self, host: &str, status: &HealthStatus) -> Option<Time> {
+        let (name, _) = self.config.fetch.host_limit(host);
+        let pause = status.scheduler.paused_hosts.iter().find(|(paused, _)| **paused == *name);
+        pause.map(|(_, until)| *until).filter(|until| *until > self.now())
+    }
+
     pub(super) async fn new(config: Config, heartbeat: &Heartbeat) -> Result<Daemon, Error> {
         let node = heartbeat.node.clone();
         Ok(Daemon {

@@ -5,9 +5,10 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 
 use anstyle::Style;
 use feedmill_deliver::output_error;
-use feedmill_model::{Error, Problems, printable};
+use feedmill_model::{Error, Fix, Problems, printable};
 use serde::Serialize;
 
+use super::fixes::as_flags;
 use super::format::{self, counted};
 use super::style::{BOLD, Painter, RED, YELLOW};
 
@@ -60,7 +61,12 @@ pub fn error(error: &Error) {
     if let Some(place) = &error.place {
         labelled("    at:", BOLD, place);
     }
-    error.hint.as_deref().map(hint);
+    advise(error.hint.as_deref(), &error.fixes);
+}
+
+fn advise(text: Option<&str>, fixes: &[Fix]) {
+    text.map(hint);
+    as_flags(fixes).inspect(|flags| labelled(" flags:", BOLD, flags));
 }
 
 /// A warning for each kind of problem, with its first case.
@@ -69,6 +75,6 @@ pub fn warn_of(problems: &Problems) {
         let first = problems.samples.iter().find(|problem| problem.code == *code);
         let example = first.map(|problem| format!(": {}", format::problem(problem))).unwrap_or_default();
         warn(&format!("{code} ({}){example}", counted(*times, "time")));
-        first.and_then(|problem| problem.hint.as_deref()).map(hint);
+        first.inspect(|problem| advise(problem.hint.as_deref(), &problem.fixes));
     }
 }

@@ -11,13 +11,17 @@ use crate::web::Admin;
 const ROLES: [&str; 4] = ["view", "operate", "admin", "upload"];
 
 /// Every route, with the first letters of the roles that may use it. An upload token's feed is the route's.
-const ROUTES: [(&str, &str); 30] = [
+const ROUTES: [(&str, &str); 34] = [
     ("GET /me", "voau"),
     ("GET /feeds/{id}", "voau"),
     ("GET /feeds/{id}/problems", "voau"),
     ("GET /status", "voa"),
     ("GET /settings", "voa"),
     ("GET /failures", "voa"),
+    ("GET /held", "voa"),
+    ("GET /selection", "voa"),
+    ("POST /selection", "oa"),
+    ("GET /feeds/{id}/origins", "voa"),
     ("GET /audit", "voa"),
     ("GET /feeds", "voa"),
     ("GET /feeds/{id}/settings", "voa"),

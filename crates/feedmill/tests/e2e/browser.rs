@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -112,6 +113,7 @@ impl Browser {
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
+            "Escape" => (27, ""),
             "ArrowDown" => (40, ""),
             " " => (32, " "),
             character => (0, character),
@@ -137,7 +139,7 @@ impl Browser {
     pub fn tab_to(&mut self, label: &str) {
         let is_there = format!(
             "(it => it.matches('a, button, input, select, textarea') && it.ariaDisabled != 'true'
-                && (it.ariaLabel ?? it.labels?.[0]?.innerText ?? it.innerText).startsWith({}))(document.activeElement)",
+                && (it.ariaLabel ?? it.labels?.[0]?.innerText ?? it.innerText).trim().startsWith({}))(document.activeElement)",
             json!(label)
         );
         eventually(&format!("Tab reaches {label:?}"), || {
@@ -184,6 +186,40 @@ impl Browser {
         self.call("Emulation.setDeviceMetricsOverride", screen);
         let feature = json!({ "name": "prefers-color-scheme", "value": colour_scheme });
         self.call("Emulation.setEmulatedMedia", json!({ "features": [feature] }));
+    }
+
+    /// Tabs to a checkbox, and presses the space bar.
+    #[track_caller]
+    pub fn tick(&mut self, label: &str) {
+        self.tab_to(label);
+        self.press(" ");
+    }
+
+    /// Answers the question that opens with the button that has this label.
+    #[track_caller]
+    pub fn agree(&mut self, label: &str) {
+        self.until("!!document.querySelector('dialog[open]')");
+        self.activate(label);
+    }
+
+    /// Chooses a file in the page's one input for files.
+    pub fn choose_file(&mut self, path: &Path) {
+        self.until("!!document.querySelector('input[type=file]')");
+        let input = self
+            .call("Runtime.evaluate", json!({ "expression": "document.querySelector('input[type=file]')" }));
+        self.call(
+            "DOM.setFileInputFiles",
+            json!({ "files": [path], "objectId": input["result"]["objectId"] }),
+        );
+    }
+
+    /// Saves a picture of the whole page.
+    pub fn screenshot(&mut self, path: &Path) {
+        let size =
+            self.eval("({ x: 0, y: 0, width: innerWidth, height: document.body.scrollHeight, scale: 1 })");
+        let picture =
+            self.call("Page.captureScreenshot", json!({ "clip": size, "captureBeyondViewport": true }));
+        fs::write(path, BASE64_STANDARD.decode(text(&picture["data"])).unwrap()).unwrap();
     }
 
     /// Makes downloads go to this folder.

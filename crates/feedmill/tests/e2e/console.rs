@@ -1,11 +1,17 @@
 //! The console in a real browser, worked by keyboard unless a test is about the mouse.
 
 mod access;
+mod controls;
 mod editing;
+mod fixes;
 mod fleet;
 mod holds;
 mod looks;
+mod nodes;
+mod products;
 mod records;
+mod report;
+mod waiting;
 
 use std::ops::Range;
 
@@ -20,6 +26,18 @@ use crate::web::Admin;
 const HOSTILE: &str = "<img src=x onerror=alert(1)><b>מנורה</b>\u{202e}مصباح";
 const LISTED: &str = "[...document.querySelectorAll('.feeds a')].map((a) => a.innerText)";
 const TOAST: &str = "document.querySelector('#toast').innerText";
+
+const STATE: &str = "document.querySelector('.decision > p').innerText";
+const QUESTION: &str = "document.querySelector('dialog[open]')?.innerText";
+const KEYS: &str = "[...document.querySelectorAll('td.key')].map((cell) => cell.innerText)";
+
+/// A table of products, each with the price that `price` gives for its number.
+fn products(numbers: Range<u32>, price: impl Fn(u32) -> String) -> String {
+    let row = |no| {
+        format!("P{no},Oak stool {no},{},{}\n", price(no), if no % 4 == 0 { "sold out" } else { "in stock" })
+    };
+    format!("id,title,price,availability\n{}", String::from_iter(numbers.map(row)))
+}
 
 /// A feed's id that is hostile and long.
 fn odd_id() -> String {
@@ -56,9 +74,13 @@ struct Console {
 
 impl Console {
     fn new(config: &str) -> Console {
+        Console::on("state.db", config)
+    }
+
+    fn on(database: &str, config: &str) -> Console {
         let (site, server) = (Site::new(), Server::http());
         site.config(format!(
-            "database = 'state.db'\n{}[defaults]\nevery = '1d'\n{config}",
+            "database = '{database}'\n{}[defaults]\nevery = '1d'\n{config}",
             fetch_table(&server)
         ));
         let admin = Admin::start(&site);
@@ -100,6 +122,23 @@ impl Console {
         self.admin.wait_for(&encoded(id), "/pending", 0);
     }
 
+    /// Opens the form for a new feed with this body, and previews it.
+    fn preview(&mut self, id: &str, body: impl Into<Vec<u8>>) -> &mut Browser {
+        self.server.put(&Console::path(id), body);
+        let url = self.server.url(&Console::path(id));
+        let browser = self.open("add");
+        browser.tab_to("url");
+        browser.paste(&url);
+        browser.tab_to("id");
+        browser.paste(id);
+        browser.press("Enter");
+        browser
+    }
+
+    fn own(&self, id: &str) -> Value {
+        self.admin.get(&format!("/feeds/{}/settings", encoded(id)))["own"].clone()
+    }
+
     fn feed(&self, id: &str) -> Value {
         self.admin.get(&format!("/feeds/{}", encoded(id)))
     }
@@ -122,8 +161,9 @@ impl Drop for Console {
         assert_eq!(self.browser.eval("document.querySelectorAll('body :not(.brand) > img, b').length"), 0);
         assert_eq!(self.browser.faults(), [] as [&Value; 0]);
         let own = format!("http://{}/", self.admin.address);
-        let is_outside =
-            |url: &&String| !url.trim_start_matches("blob:").starts_with(&own) && *url != "about:blank";
+        // Chromium draws the icon of a date input from a `data:` URL.
+        let is_local = |url: &str| url == "about:blank" || url.starts_with("data:image/svg+xml");
+        let is_outside = |url: &&String| !url.trim_start_matches("blob:").starts_with(&own) && !is_local(url);
         assert_eq!(self.browser.requests().iter().find(is_outside), None);
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use feedmill_diff::{Page, PageReader};
 use feedmill_fetch::{Download, FetchError, PageRequest, Position, Request, Validators};
-use feedmill_model::{Code, Error, FeedLinks, MaskedUrl, PageRules, Size};
+use feedmill_model::{Code, Error, FeedLinks, Fix, MaskedUrl, PageRules, Size, hint};
 use feedmill_spool::{BundleWriter, Paging, Part, WalkCounts};
 use tokio::time::{Instant, sleep};
 
@@ -363,8 +363,9 @@ fn follow(cx: WalkContext, request: &PageRequest, paging: &Paging, link: &str) -
     if cx.spec.settings.pages.is_some() || next.has_origin_of(request) || next.has_origin_of(&answered) {
         return Ok(next);
     }
+    let fix = Fix::new("pages", "auto");
     Err(Error::new(Code::MorePages, "the next page is on another origin")
-        .hint("to follow it there, set `pages = \"auto\"`; credentials are not sent along"))
+        .hint(hint!("to follow it there, set {fix}; credentials are not sent along", fix)))
 }
 
 fn loop_error() -> Error {

@@ -39,6 +39,6 @@ pub fn write_as_removed(
     }
 
     let Some(head) = &stored.head else { return Ok(()) };
-    let view = View { only: Only::All, search: None, undo: None, page: None };
+    let view = View { only: Only::All, search: None, undo: None, within: None, page: None };
     view.write(head, stored.merge_head.as_deref(), blocks, &mut Remover(past))
 }

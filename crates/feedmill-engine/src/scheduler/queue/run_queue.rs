@@ -22,7 +22,7 @@ pub struct Work {
     pub host: Arc<str>,
     pub class: DownloadClass,
     pub priority: Priority,
-    /// The kind of the feed's oldest request, which is served first.
+    /// The kind of the request that is served first, which is usually the oldest.
     pub request: Option<RequestKind>,
     /// When the feed was due, if it is queued for that too.
     pub due_at: Option<Time>,
@@ -151,6 +151,11 @@ impl RunQueue {
         !self.window_may_start() && DownloadClass::ALL.into_iter().any(waits)
     }
 
+    /// The hosts that are paused, each with when that ends. Those that end last come first.
+    pub fn paused_hosts(&self) -> impl Iterator<Item = (Arc<str>, Time)> {
+        self.pauses.iter().rev().map(|(until, host)| (Arc::clone(host), *until))
+    }
+
     /// When the first paused host may be asked again.
     pub fn next_unpause(&self) -> Option<Time> {
         self.pauses.iter().find(|(_, host)| self.hosts[host].feeds > 0).map(|(until, _)| *until)
@@ -175,8 +180,13 @@ impl RunQueue {
                 *next = Some(next.as_ref().map_or_else(|| work.clone(), |next| next.and(work.clone())));
                 return;
             }
-            Some(QueuedFeed { work: earlier, .. }) => {
+            Some(QueuedFeed { work: earlier, limited_as, .. }) => {
+                // A decision need not wait for as long as an hour behind a scan whose host is paused.
+                let may_overtake = !work.may_download() && self.hosts[limited_as].paused_until.is_some();
                 work = earlier.and(work);
+                if may_overtake {
+                    work.request = Some(RequestKind::Replay);
+                }
                 if (work.priority, work.request, &work.host)
                     == (earlier.priority, earlier.request, &earlier.host)
                 {

@@ -8,6 +8,8 @@ use url::Url;
 use super::names::names_a_secret;
 
 pub(crate) const MASK: &str = "***";
+/// The parameters that give the size of a page, which is no secret.
+const PAGE_SIZES: [&str; 4] = ["limit", "per_page", "page_size", "pageSize"];
 
 /// A URL for diagnostics, without its password, query values and token-like path segments.
 /// A file path comes back as it is.
@@ -39,11 +41,43 @@ pub(crate) fn mask_url(text: &str) -> String {
     }
     masked += rest;
     if let Some(query) = url.query() {
-        let pair =
-            |pair: &str| pair.split_once('=').map_or(MASK.to_owned(), |(name, _)| format!("{name}={MASK}"));
+        let pair = |pair: &str| match pair.split_once('=') {
+            Some((name, size)) if PAGE_SIZES.contains(&name) && size.parse::<u16>().is_ok() => {
+                pair.to_owned()
+            }
+            Some((name, _)) => format!("{name}={MASK}"),
+            None => MASK.to_owned(),
+        };
         masked += &format!("?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&"));
     }
     masked
+}
+
+/// `typed` with the pieces of `stored` in place of the masks that it has kept. It is `None` on another origin.
+pub(crate) fn unmask_url(typed: &str, stored: &str) -> Option<String> {
+    let [mut typed, shown, stored] = [typed, &mask_url(stored), stored].map(Url::parse).map(Result::ok);
+    let (typed, shown, stored) = (typed.as_mut()?, shown?, stored?);
+    let origin = |url: &Url| (url.scheme().to_owned(), url.host_str().map(str::to_owned), url.port());
+    if origin(typed) != origin(&stored) {
+        return None;
+    }
+    if (typed.username(), typed.password()) == (shown.username(), shown.password()) {
+        typed.set_username(stored.username()).ok()?;
+        typed.set_password(stored.password()).ok()?;
+    }
+    let restore = |[typed, shown, stored]: [&str; 3], separator: &str| {
+        let mut known = Vec::from_iter(shown.split(separator).zip(stored.split(separator)));
+        let piece = |piece| match known.iter().position(|(shown, _)| *shown == piece) {
+            Some(at) => known.remove(at).1,
+            None => piece,
+        };
+        Vec::from_iter(typed.split(separator).map(piece)).join(separator)
+    };
+    let path = restore([&*typed, &shown, &stored].map(Url::path), "/");
+    let query = restore([&*typed, &shown, &stored].map(|url| url.query().unwrap_or_default()), "&");
+    typed.set_path(&path);
+    typed.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+    Some(typed.to_string())
 }
 
 /// The slices of a path that may be secrets, in their order: a segment that looks like a token or follows one such

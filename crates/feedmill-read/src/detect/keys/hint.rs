@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use feedmill_model::{Hint, hint};
 use feedmill_shape::words::Role as Field;
 
 use super::column::Column;
@@ -34,17 +35,17 @@ impl<'a> FieldStats<'a> {
     }
 
     /// A field that tells all the records apart, unless the `key` does so too.
-    pub fn better_key(&self, key: &str) -> Option<String> {
+    pub fn better_key(&self, key: &str) -> Option<Hint> {
         if self.named(key).is_some_and(|key| self.is_unique(&[key])) {
             return None;
         }
         let better = self.candidates().into_iter().find(|it| self.is_unique(&[it]) && !it.counts_rows())?;
         let key = setting("key", &[&better.path]);
-        Some(format!("to keep such records, set {key}, and `rekey = true` if the feed was scanned before"))
+        Some(hint!("to keep such records, set {key}, and `rekey = true` if the feed was scanned before", key))
     }
 
     /// Names the key that keeps the most records, and the other fields that could be the key.
-    pub fn hint(&self) -> String {
+    pub fn hint(&self) -> Hint {
         let columns = self.candidates();
         let records = self.full_records.len();
         let paired = &columns[..columns.len().min(MAX_PAIRED)];
@@ -58,13 +59,14 @@ impl<'a> FieldStats<'a> {
                 (vec![*best], format!(", which keeps {} of {records} records", best.distinct))
             }
             (None, None) => {
-                return "set `key` to the field, or the fields, that tell records apart".to_owned();
+                return "set `key` to the field, or the fields, that tell records apart".into();
             }
         };
         let named = columns.iter().filter(|it| it.varies() || key.iter().any(|part| part.path == it.path));
         let names: Vec<_> =
             named.take(MAX_NAMED).map(|column| format!("`{}`", excerpt(&column.path))).collect();
         let key = setting("key", &key.iter().map(|column| &column.path).collect::<Vec<_>>());
-        format!("set the key, as in {key}{caveat}; the candidates are {}", names.join(", "))
+        let names = names.join(", ");
+        hint!("set the key, as in {key}{caveat}; the candidates are {names}", key)
     }
 }

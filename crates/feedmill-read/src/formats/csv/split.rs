@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
-use feedmill_model::{Code, Error};
+use feedmill_model::{Code, Error, Fix, hint};
 
 use super::dialect::RowEnd;
 use super::rakuten::Trailer;
@@ -53,8 +53,9 @@ impl Splitter {
                 }
                 RowEnd::Open | RowEnd::InQuotes if !is_last => break,
                 RowEnd::InQuotes => {
+                    let fix = Fix::new("quote", "none");
                     let hint =
-                        "the file is cut off, or its quotes are plain text: then set `quote = \"none\"`";
+                        hint!("the file is cut off, or its quotes are plain text: then set {fix}", fix);
                     return Err((at, truncated("a quote is never closed").hint(hint)));
                 }
                 RowEnd::Open => {
@@ -216,7 +217,9 @@ fn script_message(row: &[u8]) -> Option<&'static str> {
 
 /// The error for a quote that runs over several rows. Those rows would otherwise be reported as removed.
 fn runaway(cause: &str) -> Error {
-    Error::new(Code::Malformed, cause).hint(
-        "quotes inside a quoted cell must be doubled; if the file does not quote, set `quote = \"none\"`",
-    )
+    let fix = Fix::new("quote", "none");
+    Error::new(Code::Malformed, cause).hint(hint!(
+        "quotes inside a quoted cell must be doubled; if the file does not quote, set {fix}",
+        fix
+    ))
 }

@@ -1,6 +1,6 @@
 //! Works out whether a product can be bought, and how many there are.
 
-use feedmill_model::setting_hint;
+use feedmill_model::{Fix, Hint};
 use rust_decimal::Decimal;
 use serde_json::json;
 
@@ -41,15 +41,15 @@ impl Product<'_, '_> {
         let (found, text) = unknown?;
         self.log.add(ProblemKind::UnknownValue, name, Some(text), || {
             let from = Some(found.name(self.map, self.tree)).filter(|from| !from.is_empty());
-            let Some(from) = from else { return Some(format!("add it to the `map` of `fields.{name}`")) };
+            let Some(from) = from else {
+                return Some(format!("add it to the `map` of `fields.{name}`").into());
+            };
+            let fix = |word: &&str| {
+                Fix::rule(name, json!({"from": from, "map": {feedmill_model::clip(text, 200): word}}))
+            };
             // The last word promises the buyer least, in case the rule is pasted as it is.
-            let rule =
-                json!({"from": from, "map": {feedmill_model::clip(text, 200): allowed[allowed.len() - 1]}});
-            Some(format!(
-                "map it to one of {}, as in {}",
-                allowed.join(", "),
-                setting_hint(&format!("fields.{name}"), rule)
-            ))
+            let fixes = Vec::from_iter(allowed.iter().rev().map(fix));
+            Some(Hint { text: format!("map it to one of {}, as in {}", allowed.join(", "), fixes[0]), fixes })
         });
         None
     }

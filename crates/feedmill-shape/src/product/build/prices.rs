@@ -1,6 +1,6 @@
 //! Works out the regular price, the reduced one and their currency.
 
-use feedmill_model::{Time, setting_hint};
+use feedmill_model::{Fix, Time, hint};
 use rust_decimal::{Decimal, RoundingStrategy};
 use serde_json::json;
 
@@ -148,8 +148,8 @@ impl Product<'_, '_> {
                 None => {
                     let name = found.name(self.map, self.tree);
                     self.log.add(ProblemKind::AmbiguousNumber, name, Some(text), || {
-                        let ignore = setting_hint("ignore", [name]);
-                        Some(format!("it is unclear how the discount applies; set {ignore} if the price includes it, or give `fields.sale_price` a rule"))
+                        let ignore = self.shape.also_ignoring(name);
+                        Some(hint!("it is unclear how the discount applies; set {ignore} if the price includes it, or give `fields.sale_price` a rule", ignore))
                     });
                     Err(Unclear)
                 }
@@ -177,10 +177,8 @@ impl Product<'_, '_> {
                     .filter(|name| !name.is_empty())
                     .unwrap_or(role.name());
                 let hint = || {
-                    Some(format!(
-                        "the sale is left out; to send it whatever its dates, set {}",
-                        setting_hint("ignore", [name])
-                    ))
+                    let fix = self.shape.also_ignoring(name);
+                    Some(hint!("the sale is left out; to send it whatever its dates, set {fix}", fix))
                 };
                 self.log.add(ProblemKind::UnknownValue, name, Some(text), hint);
                 return None;
@@ -209,8 +207,8 @@ impl Product<'_, '_> {
             return Some(code);
         }
         self.log.add(ProblemKind::UnknownValue, "currency", Some(text), || {
-            let setting = setting_hint("fields.currency", json!({"value": "EUR"}));
-            Some(format!("if it is always the same, set it, as in {setting}"))
+            let fix = Fix::rule("currency", json!({"value": "EUR"}));
+            Some(hint!("if it is always the same, set it, as in {fix}", fix))
         });
         None
     }

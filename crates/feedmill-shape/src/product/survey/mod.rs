@@ -4,6 +4,7 @@ mod candidates;
 mod heal;
 mod leaves;
 mod prices;
+mod samples;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -13,6 +14,7 @@ use twox_hash::XxHash3_64;
 use self::candidates::{Candidate, Known};
 use self::heal::Standing;
 use self::leaves::{Leaf, Leaves};
+pub use self::samples::SampledField;
 use super::dialect::Dialect;
 use super::input::Input;
 use super::map::MappedField;

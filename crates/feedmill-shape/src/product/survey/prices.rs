@@ -1,6 +1,6 @@
 //! Chooses the price, and the fields that qualify it.
 
-use feedmill_model::{Code, Error, setting_hint};
+use feedmill_model::{Code, Error, Fix, hint};
 
 use super::candidates::{Candidate, number};
 use crate::words::Name;
@@ -20,9 +20,9 @@ pub fn check_tie(prices: &[Candidate]) -> Result<(), Error> {
             && best.field.leaf.beside(other.field.leaf).any(differs)
     };
     let Some(other) = others.iter().find(is_tied) else { return Ok(()) };
-    let choice =
-        |it: &Candidate| format!("{} for {}", setting_hint("fields.price", it.path()), it.field.leaf.shown());
-    let hint = format!("set {}, or {}", choice(best), choice(other));
+    let [one, another] = [best, other].map(|it| Fix::rule("price", it.path()));
+    let [its_values, other_values] = [best, other].map(|it| it.field.leaf.shown());
+    let hint = hint!("set {one} for {its_values}, or {another} for {other_values}", one, another);
     Err(Error::new(Code::NoProducts, "two fields could be the price").hint(hint))
 }
 

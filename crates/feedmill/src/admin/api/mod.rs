@@ -3,8 +3,11 @@
 mod audit;
 mod extract;
 mod fleet;
+mod held;
 mod paging;
 mod read;
+mod records;
+mod selection;
 mod upload;
 mod write;
 
@@ -46,6 +49,8 @@ fn table() -> Vec<Route> {
         route(Method::GET, "/status", Read, super::overview::status),
         route(Method::GET, "/settings", Read, fleet::settings),
         route(Method::GET, "/failures", Read, fleet::failures),
+        route(Method::GET, "/held", Read, held::of_all_feeds),
+        route(Method::GET, "/selection", Read, selection::ids),
         route(Method::GET, "/audit", Read, audit::entries),
         route(Method::GET, "/tokens", Administer, audit::tokens),
         route(Method::GET, "/feeds", Read, fleet::feeds),
@@ -54,13 +59,15 @@ fn table() -> Vec<Route> {
         route(Method::GET, "/feeds/{id}/settings", Read, read::settings),
         route(Method::GET, "/feeds/{id}/history", Read, read::history),
         route(Method::GET, "/feeds/{id}/changes", Read, read::changes),
-        route(Method::GET, "/feeds/{id}/records", Read, read::records),
-        route(Method::GET, "/feeds/{id}/held", Read, read::held),
+        route(Method::GET, "/feeds/{id}/records", Read, records::records),
+        route(Method::GET, "/feeds/{id}/held", Read, held::of_feed),
+        route(Method::GET, "/feeds/{id}/origins", Read, records::origins),
         route(Method::GET, "/feeds/{id}/overrides", Read, read::overrides),
-        route(Method::GET, "/feeds/{id}/export", Read, read::export),
+        route(Method::GET, "/feeds/{id}/export", Read, records::export),
         route(Method::PUT, "/feeds/{id}/content", Upload, upload::content),
         // The command in the body may need more.
         route(Method::POST, "/commands", Operate, write::command),
+        route(Method::POST, "/selection", Operate, selection::act),
         route(Method::POST, "/feeds/{id}/scan", Operate, on_feed("scan")),
         route(Method::POST, "/feeds/{id}/pause", Operate, on_feed("pause")),
         route(Method::POST, "/feeds/{id}/resume", Operate, on_feed("resume")),

@@ -20,6 +20,7 @@ export async function identify() {
   signOut.textContent = `Sign out ${me.name}`;
   signOut.title = `This token has the role ${me.role}`;
   signOut.hidden = false;
+  document.querySelector(".top nav").classList.toggle("closed", Boolean(me.feed));
   signOut.onclick = () => {
     sessionStorage.removeItem("token");
     location.reload();
@@ -34,4 +35,13 @@ export function mayOperate() {
 /** Whether to offer adding, changing and removing feeds. */
 export function mayAdminister() {
   return Boolean(me?.routes.includes("PUT /feeds/{id}"));
+}
+
+export function mayUpload() {
+  return Boolean(me?.routes.includes("PUT /feeds/{id}/content"));
+}
+
+/** The only feed that a shop's own token may see. */
+export function ownFeed() {
+  return me?.feed;
 }

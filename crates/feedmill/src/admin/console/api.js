@@ -18,13 +18,36 @@ export function feedPath(id) {
 }
 
 export function get(path, query = {}) {
+  return request(withQuery(path, query), { patience: READ_PATIENCE_MS }).then(json);
+}
+
+export function withQuery(path, query) {
   const given = Object.entries(query).filter(([, value]) => value != null && value !== false);
-  return request(`${path}?${new URLSearchParams(given)}`, { patience: READ_PATIENCE_MS }).then(json);
+  return `${path}?${new URLSearchParams(given)}`;
+}
+
+export function sleep(ms) {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+/** The feed once no command waits for it, or null if `signal` ends the wait first. */
+export async function settled(id, signal) {
+  for (let wait = 100; !signal.aborted; wait = Math.min(2 * wait, 2000)) {
+    const feed = await get(feedPath(id)).catch((failure) => (failure.isRefusal ? Promise.reject(failure) : null));
+    if (feed?.pending === 0) return feed;
+    await sleep(wait);
+  }
+  return null;
 }
 
 /** With a `signal` among the options, it waits for as long as the answer takes. */
 export function send(method, path, body = {}, options = {}) {
   return request(path, { method, body: JSON.stringify(body), patience: WRITE_PATIENCE_MS, ...options }).then(json);
+}
+
+/** Sends a file as it is, however long that takes. */
+export function sendFile(path, file) {
+  return request(path, { method: "PUT", body: file, signal: new AbortController().signal }).then(json);
 }
 
 /** Saves an answer as a file. A plain link could not send the token. */
@@ -78,8 +101,9 @@ async function signIn(wasRefused) {
   const dialog = document.querySelector("#sign-in");
   const input = dialog.querySelector("input");
   dialog.querySelector(".bad").hidden = !wasRefused;
-  await show(dialog);
-  if (input.validity.valid) sessionStorage.setItem("token", input.value);
+  const isGiven = (await show(dialog)) === "yes";
+  if (isGiven) sessionStorage.setItem("token", input.value.trim());
   input.value = "";
   signingIn = null;
+  if (!isGiven) throw { message: "You need a token to see this.", isRefusal: true, isSignedOut: true };
 }

@@ -4,22 +4,24 @@
 // With `isEager`, it also renders before it has data. Views with the same `frame` replace each other without clearing
 // the screen.
 
-import { identify, takeTokenFromAddress } from "./access.js";
+import { identify, ownFeed, takeTokenFromAddress } from "./access.js";
 import { now } from "./api.js";
 import { cancelQuestion } from "./dialogs.js";
 import { h, update } from "./dom.js";
-import { addFeed } from "./editor.js";
 import { failures } from "./failures.js";
 import { feed } from "./feed.js";
 import { feeds } from "./feeds.js";
 import { clock } from "./format.js";
+import { held } from "./held.js";
 import { address, enterPlace, go, leavePlace } from "./navigation.js";
 import { overview } from "./overview.js";
-import { notice } from "./parts.js";
+import { button, notice } from "./parts.js";
+import { addFeed } from "./settings/editor.js";
+import { uploadView } from "./upload.js";
 
 const REFRESH_MS = 2000;
 const THEMES = { auto: "Auto theme", light: "Light theme", dark: "Dark theme" };
-const VIEWS = new Map([["feeds", feeds], ["failures", failures], ["add", addFeed]]);
+const VIEWS = new Map([["feeds", feeds], ["held", held], ["failures", failures], ["add", addFeed], ["upload", uploadView]]);
 
 const [main, trouble, live, theme] = ["main", "#trouble", "#live", "#theme"].map((selector) =>
   document.querySelector(selector),
@@ -75,17 +77,22 @@ async function refresh() {
   const turn = ++latest;
   clearTimeout(timer);
   const { view } = current;
-  const loading = identify().then(() => view.load());
+  const loading = identify().then(() => (Boolean(ownFeed()) === Boolean(view.isForShop) ? view.load() : turnAway()));
   const { data, failure } = await loading.then((data) => ({ data }), (failure) => ({ failure }));
   if (turn !== latest) return;
   isOffline = Boolean(failure && !failure.isRefusal);
-  if ((isOffline || !isPaused) && !document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  if ((isOffline || !isPaused) && !document.hidden && !failure?.isSignedOut) timer = setTimeout(refresh, REFRESH_MS);
   if (data) Object.assign(current, { data, loadedAt: now() });
   showConnection(failure);
   if (failure?.isRefusal) showRefusal(failure);
   if (!data) return;
   redraw();
   returnToPlace();
+}
+
+/** A shop's own token has one view, which no other token has. */
+function turnAway() {
+  go(ownFeed() ? "#/upload" : "#/", { replace: true });
 }
 
 function showConnection(failure) {
@@ -102,7 +109,8 @@ function showConnection(failure) {
 function showRefusal(failure) {
   const heading = failure.code === "unknown_feed" ? "No such feed" : "This cannot be shown";
   current.data = null;
-  update(main, [h("div.heading", h("h1", heading)), notice("past", h("bdi", current.view.title), failure)]);
+  const signIn = failure.isSignedOut && h("div.actions", button("button.primary", "Sign in", refresh));
+  update(main, [h("div.heading", h("h1", heading)), notice("past", h("bdi", current.view.title), failure), signIn]);
 }
 
 function returnToPlace() {
@@ -114,7 +122,7 @@ function returnToPlace() {
   scrollTo(0, place.top);
 }
 
-function onKey(event) {
+async function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   const search = () => document.querySelector("#search");
   if (event.key === "/" && !event.target.matches("input:not([type=checkbox]), textarea, select")) {
@@ -124,12 +132,13 @@ function onKey(event) {
     search().select();
   } else if (search()) {
     // The arrows walk from the search box down the list, and Enter in the box goes to the first feed.
-    const stops = [search(), ...main.querySelectorAll("a.name")];
-    const step = { ArrowDown: 1, ArrowUp: -1, Enter: event.target === search() ? 1 : NaN }[event.key];
-    const next = stops.includes(event.target) && stops[stops.indexOf(event.target) + step];
-    if (!next) return;
+    const step = { ArrowDown: 1, ArrowUp: -1, Enter: event.target === search() ? 1 : 0 }[event.key];
+    if (!step || !event.target.matches("#search, a.name")) return;
     event.preventDefault();
-    next.focus();
+    // What has just been typed may not have been searched for yet.
+    await current.view.catchUp();
+    const stops = [search(), ...main.querySelectorAll("a.name")];
+    if (document.activeElement === event.target) stops[stops.indexOf(event.target) + step]?.focus();
   }
 }
 

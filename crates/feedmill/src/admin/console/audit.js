@@ -6,7 +6,7 @@ import { field } from "./difference.js";
 import { h } from "./dom.js";
 import { clock } from "./format.js";
 import { paging } from "./navigation.js";
-import { card, empty, pager, table } from "./parts.js";
+import { card, empty, paged, table } from "./parts.js";
 
 const PAGE = 25;
 const WAYS = { api: "the console or the API", redis: "Redis", cli: "the command line", import: "an import", reload: "the config file" };
@@ -18,6 +18,7 @@ const DEEDS = {
   resume: "Resumed",
   approve: "Approved",
   reject: "Rejected",
+  override: "Corrected a record",
   resync: "Sent everything again",
   unlist: "Took it out of the config file",
   add_token: "Made a token",
@@ -32,7 +33,7 @@ export function auditTab(page) {
 
   function render(_, found) {
     const rows = table("records", ["When", "Who", "What", "Old → new"], found.entries.map(row));
-    return card("Audit log", "kept for a year", found.entries.length ? rows : empty("Nothing is recorded."), pager(page, found));
+    return card("Audit log", "kept for a year", paged(page, found, found.entries.length ? rows : empty("Nothing is recorded.")));
   }
 
   return { load, render };

@@ -1,14 +1,17 @@
 // Changes as tables, with each value from old to new.
 
-import { differences } from "./difference.js";
+import { differences, field } from "./difference.js";
 import { h } from "./dom.js";
 import { ago, clock, count } from "./format.js";
-import { badge, table } from "./parts.js";
+import { badge, feedLink, table } from "./parts.js";
 import { MAX_CHARACTERS, clipped, recordLink, text, titleCell } from "./records.js";
 
 /** How much of the common start to keep before the place where two long values differ. */
 const CONTEXT = 30;
 const REASONS = { first: " by the first scan", resync: " again, by a resync" };
+const CAUSES = { settings: " by a change of settings", override: " by a correction", supplement: " by a supplement" };
+/** What is shown of a record that came or went, if it has them. Otherwise its first fields are. */
+const TELLING = ["price", "sale_price", "currency", "availability"];
 const VALUES_IN_A_LIST = 6;
 const VALUES_IN_A_HISTORY = 200;
 
@@ -27,19 +30,38 @@ export function changeTable(changes, feed) {
   return table("records", ["When", "Change", "Key", "Record", "Old → new"], changes.map(row));
 }
 
-/** Changes that are held, each with why. */
-export function heldTable(changes, feed) {
-  const row = (change) =>
-    h(
+/** Why a change is held, in a few words. */
+function heldBy({ hold, finding: { on, field }, rejected }) {
+  const why = {
+    jump: () => [clipped(field), " jumped"],
+    lost: () => [clipped(field), " is gone"],
+    change: () => [clipped(field), " changed"],
+    mapping: () => [clipped(field), " has a new source"],
+    replaced: () => "keys were replaced",
+    shrink: () => "the feed shrank",
+    unreadable: () => "its row is unreadable",
+  }[on];
+  return [hold === "removals" ? "too many removals" : (why?.() ?? on), rejected && [" ", badge("rejected")]];
+}
+
+/** Held changes, each as `{feed, change}`. `checkbox` draws the one for a row, if rows can be selected. */
+export function heldTable(items, { checkbox, namesFeed } = {}) {
+  const row = (item) => {
+    const { feed, change } = item;
+    return h(
       "tr",
-      { "data-key": change.key },
+      { "data-key": `${feed} ${change.key}` },
+      checkbox && h("td.tight.check", checkbox(item)),
+      namesFeed && h("td", feedLink(feed)),
       h("td.tight", badge(change.op)),
       h("td.key", recordLink(feed, change.key)),
       titleCell(change),
-      h("td.wide", changedValues(change, VALUES_IN_A_LIST)),
-      h("td.soft.tight", change.finding.on, " ", change.finding.field && clipped(change.finding.field)),
+      h("td", changedValues(change, VALUES_IN_A_HISTORY)),
+      h("td.soft.why", heldBy(change)),
     );
-  return table("records", ["Change", "Key", "Record", "Old → new", "Held by"], changes.map(row));
+  };
+  const headings = [checkbox && "Select", namesFeed && "Feed", "Change", "Key", "Record", "Old → new", "Held because"];
+  return table("records", headings.filter(Boolean), items.map(row));
 }
 
 /** The changes of one record. */
@@ -48,13 +70,21 @@ export function historyTable(changes) {
     h(
       "tr",
       h("td.tight", h("time", { datetime: change.at }, clock(change.at))),
-      h("td.tight", badge(change.op), h("span.soft", REASONS[change.reason])),
+      h("td", badge(change.op), h("span.soft", change.why ? ` as ${change.why}` : (CAUSES[change.cause] ?? REASONS[change.reason]))),
       h("td", changedValues(change, VALUES_IN_A_HISTORY)),
     );
   return table("records", ["When", "Change", "Old → new"], changes.map(row));
 }
 
+function someValues({ key, record }) {
+  const others = Object.keys(record).filter((name) => text(record[name]) !== key && text(record[name]).length < 40);
+  const telling = TELLING.filter((name) => field(record, name) !== null);
+  const line = (name) => h("div", h("span.soft", clipped(name)), " ", clipped(record[name]));
+  return (telling.length ? telling : others.slice(0, TELLING.length)).map(line);
+}
+
 function changedValues(change, most) {
+  if (change.op !== "updated") return someValues(change);
   const all = differences(change);
   const line = ({ path, old, now }) => h("div", h("span.soft", clipped(path)), " ", oldToNew(old, now));
   return [all.slice(0, most).map(line), all.length > most && h("div.soft", `and ${count(all.length - most)} more`)];

@@ -1,6 +1,6 @@
 // What appears over the page: questions, and the results of actions.
 
-import { h, update } from "./dom.js";
+import { h, prose, update } from "./dom.js";
 
 const TOAST_MS = 8000;
 
@@ -14,7 +14,7 @@ export function toast(...content) {
 }
 
 export function toastFailure({ message, hint }) {
-  toast("That did not work: ", h("bdi", message), hint && h("div", "Hint: ", h("bdi", hint)));
+  toast("That did not work: ", prose(message), hint && h("div", "Hint: ", prose(hint)));
 }
 
 /** Resolves to the value of the button that closed the dialog. */

@@ -26,6 +26,11 @@ export function h(selector, ...children) {
   return element;
 }
 
+/** A message or a hint of the daemon's, with what it has in backticks set as code. */
+export function prose(text = "") {
+  return h("bdi", text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", piece) : piece)));
+}
+
 /** Makes `parent` hold `children` by changing it in place, which keeps focus, selection and scrolling. */
 export function update(parent, children) {
   const before = [...parent.childNodes];
@@ -79,7 +84,7 @@ function morph(old, node) {
   for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) set(old, name, value);
   for (const name of HANDLERS) old[name] = node[name];
   update(old, [...node.childNodes]);
-  if (CONTROLS.has(old.nodeName) && old.value !== value) old.value = value;
+  if (CONTROLS.has(old.nodeName) && old.type !== "file" && old.value !== value) old.value = value;
   if (old.type === "checkbox") old.checked = checked;
   return old;
 }

@@ -1,48 +1,48 @@
 // A feed's first tab: what is wrong with it, its facts, and how it has been doing.
 
-import { download, get } from "./api.js";
+import { mayAdminister, mayUpload } from "./access.js";
+import { feedPath, get } from "./api.js";
 import { changeTable } from "./changes.js";
 import { STAGES, columns, describeTimes, legend, stageTimes, steps } from "./charts.js";
-import { toastFailure } from "./dialogs.js";
 import { h } from "./dom.js";
-import { ago, bytes, count, duration, result, short } from "./format.js";
-import { holdCard, holdsChanges } from "./holds.js";
-import { feedHref, paging } from "./navigation.js";
-import { button, card, empty, notice } from "./parts.js";
-import { problemCounts, problemTable } from "./records.js";
+import { fixButtons, tryInSettings } from "./fixes.js";
+import { ago, bytes, count, duration, lastResult, reason, short } from "./format.js";
+import { holdsChanges, review } from "./holds.js";
+import { feedHref, href } from "./navigation.js";
+import { badges, card, empty, feedLink, notice } from "./parts.js";
+import { problemCard } from "./problems.js";
+import { uploader } from "./upload.js";
 
-const HELD_PAGE = 10;
 const CHANGES_SHOWN = 8;
 const ORIGINS = { config: "the config file", command: "a command", unlisted: "not listed" };
 
 export function statusTab(page) {
   const { id, path, list } = page;
+  const [holds, uploadCard] = [review(page), uploader(page)];
 
   async function load(feed) {
-    const [{ scans }, recent, held] = await Promise.all([
+    const [{ scans }, recent, held, supplements] = await Promise.all([
       get(`${path}/history`),
       list("changes", feed, { limit: CHANGES_SHOWN }),
-      holdsChanges(feed) && list("held", feed, { after: paging().after, limit: HELD_PAGE }),
+      holdsChanges(feed) && holds.load(feed),
+      Promise.all(feed.supplements.map((id) => get(feedPath(id)).catch(() => null))),
     ]);
-    return { scans: scans.reverse(), recent, held };
+    return { scans: scans.reverse(), recent, held, supplements: supplements.filter(Boolean) };
   }
 
-  function problems({ counts, samples }) {
-    if (!samples.length) return null;
-    const save = () => download(`${path}/problems?format=csv`, `${id.slice(0, 100)}-problems.csv`).catch(toastFailure);
-    const aside = [h("span", problemCounts(counts)), button("button", "Download the report", save)];
-    return card("Rejected and repaired records", aside, problemTable(samples));
-  }
-
-  function render(feed, { scans, recent, held }) {
+  function render(feed, { scans, recent, held, supplements }) {
+    const apply = tryInSettings(feed);
+    const failing = feed.failing_since ? ["Started failing ", ago(feed.failing_since)] : "Failing";
     return [
-      feed.failure && notice("bad", feed.failing_since ? ["Started failing ", ago(feed.failing_since)] : "Failing", feed.failure),
-      holdsChanges(feed) && holdCard(page, feed, held),
+      feed.failure && notice("bad", failing, feed.failure, fixButtons(feed.failure, apply)),
+      held && holds.render(feed, held),
+      feed.url === "upload:" && mayUpload() && uploadCard(feed),
       feed.stale && staleness(feed),
       facts(feed),
       h("div.split.even", recordCounts(feed, scans), timings(scans)),
       !feed.failure && lastError(scans),
-      problems(feed.problems),
+      problemCard(feed, { feed: id, apply }),
+      supplementCard(feed, supplements),
       card(
         "Recent changes",
         recent.next && h("a", { href: feedHref(id, { tab: "changes" }) }, "See all"),
@@ -54,6 +54,19 @@ export function statusTab(page) {
   return { load, render };
 }
 
+function supplementCard({ id, primary, identity }, supplements) {
+  const mayAdd = mayAdminister() && !primary && identity?.key.length > 0;
+  const item = (feed) => h("li", { "data-key": feed.id }, feedLink(feed.id), badges(feed), h("p.soft", h("bdi", reason(feed))));
+  return (
+    (mayAdd || supplements.length > 0) &&
+    card(
+      "Supplements",
+      mayAdd && h("a", { href: href("add", { primary: id }) }, "Add a supplement"),
+      supplements.length ? h("ul.attention", supplements.map(item)) : h("p.soft", "A second file, such as one with the stock, can add to these records."),
+    )
+  );
+}
+
 function staleness({ changed_at }) {
   return notice("warn", ["Stale: the last change was ", ago(changed_at)], {
     message: "No record has changed for longer than stale_after, although the feed could be read.",
@@ -63,7 +76,7 @@ function staleness({ changed_at }) {
 
 function facts(feed) {
   const fact = (name, value) => h("div", h("dt", name), h("dd", value));
-  const { identity, last } = feed;
+  const { identity } = feed;
   return h(
     "dl.card.facts",
     fact("Records", count(feed.records)),
@@ -71,7 +84,7 @@ function facts(feed) {
     fact("Last change", ago(feed.changed_at)),
     fact("Next scan", ago(feed.due_at)),
     fact("Target", feed.every === "never" ? "on request" : `every ${feed.relaxed ?? feed.every}`),
-    fact("Last result", last ? result(last) : "–"),
+    fact("Last result", lastResult(feed)),
     fact("Key", identity ? h("bdi", identity.key.join(" | ") || "guid") : "–"),
     fact("Mode", identity?.mode ?? "–"),
     fact("Listed by", ORIGINS[feed.origin]),

@@ -1,16 +1,18 @@
 // One feed: its heading, the commands that it takes, and its tabs.
 
 import { mayOperate } from "./access.js";
-import { feedPath, get, send } from "./api.js";
+import { feedPath, get, send, settled, sleep } from "./api.js";
 import { auditTab } from "./audit.js";
 import { toast, toastFailure } from "./dialogs.js";
 import { h } from "./dom.js";
-import { editFeed } from "./editor.js";
-import { changesTab, recordTab, recordsTab } from "./feed-records.js";
+import { changesTab, recordsTab } from "./feed-records.js";
 import { statusTab } from "./feed-status.js";
 import { summary } from "./format.js";
 import { address, feedHref } from "./navigation.js";
 import { badge, badges, button } from "./parts.js";
+import { recordTab } from "./record.js";
+import { editFeed } from "./settings/editor.js";
+import { waitingNotices } from "./waiting.js";
 
 const TABS = [
   [undefined, "Status", statusTab],
@@ -21,8 +23,6 @@ const TABS = [
 ];
 /** A button stays disabled for at least this long, so that a key that is pressed twice acts once. */
 const BUSY_MS = 700;
-
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** A tab is `{load, render}`. Both are given the feed, and it is made from the page with `id`, `list` and `command`. */
 export function feed(page, id) {
@@ -38,16 +38,6 @@ export function feed(page, id) {
     return { ...lists.get(route).found, after: query.after };
   }
 
-  /** The feed once no command waits for it. */
-  async function settled() {
-    for (let wait = 100; !page.signal.aborted; wait = Math.min(2 * wait, 2000)) {
-      const feed = await get(path).catch((failure) => (failure.isRefusal ? Promise.reject(failure) : null));
-      if (feed?.pending === 0) return feed;
-      await sleep(wait);
-    }
-    return null;
-  }
-
   /** Sends a command. Once the page shows its result, `report` is given the feed and says what became of it. */
   async function command(op, body, report) {
     const [isAtOnce, least] = [op === "pause" || op === "resume", sleep(BUSY_MS)];
@@ -55,7 +45,7 @@ export function feed(page, id) {
     page.redraw();
     try {
       await send("POST", `${path}/${op}`, body);
-      const feed = await (isAtOnce ? get(path) : settled());
+      const feed = await (isAtOnce ? get(path) : settled(id, page.signal));
       await page.refresh();
       if (feed) toast(report(feed));
     } catch (failure) {
@@ -67,14 +57,14 @@ export function feed(page, id) {
   }
 
   function actions(feed) {
-    const named = h("bdi", id);
+    const [named, isScanning] = [h("bdi", id), busy.has("scan")];
     const toggle = () =>
       command(feed.paused ? "resume" : "pause", {}, ({ paused }) => [paused ? "Paused " : "Resumed ", named, "."]);
     const scan = () => command("scan", {}, ({ last }) => ["Scanned ", named, last && [": ", summary(last), "."]]);
     return h(
       "div.actions",
       button("button", feed.paused ? "Resume" : "Pause", !busy.has("pause") && !busy.has("resume") && toggle),
-      button("button", busy.has("scan") ? "Scanning…" : "Scan now", !busy.has("scan") && scan),
+      button("button", !isScanning ? "Scan now" : feed.host_paused_until ? "Waiting…" : "Scanning…", !isScanning && scan),
     );
   }
 
@@ -92,10 +82,12 @@ export function feed(page, id) {
           "div",
           h("div.title", h("h1", h("bdi", id)), badges(feed), feed.scanning && badge("scanning")),
           h("p.soft", h("bdi", feed.url), feed.moved_to && [" → moved to ", h("bdi", feed.moved_to)]),
+          feed.primary && h("p.soft", "A supplement of ", h("a", { href: feedHref(feed.primary) }, h("bdi", feed.primary))),
         ),
         mayOperate() && actions(feed),
       ),
       h("nav.tabs", { "aria-label": "This feed" }, TABS.map(link)),
+      h("div.stack", { "data-key": "waiting" }, waitingNotices(feed)),
       h("div.stack", { "data-key": `${name} ${key == null}` }, tab.render(feed, loaded)),
     ];
   }

@@ -3,9 +3,9 @@
 import { mayAdminister, mayOperate } from "./access.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { ago, count, reason, result } from "./format.js";
-import { address, paging, setQuery } from "./navigation.js";
-import { badges, button, empty, feedLink, filters, pager, table } from "./parts.js";
+import { ago, count, lastResult, reason } from "./format.js";
+import { address, existingPage, setQuery } from "./navigation.js";
+import { badges, button, empty, feedLink, filters, paged, table } from "./parts.js";
 import { selection } from "./selection.js";
 
 const PAGE = 50;
@@ -21,9 +21,10 @@ const FILTERS = [
 const TYPING_PAUSE_MS = 150;
 
 export function feeds(page) {
-  const selected = selection(page);
+  const selected = selection(page, chosen);
   let typed = address().query.search ?? "";
   let typing;
+  let searching;
 
   function chosen() {
     const { status, code, host, search } = address().query;
@@ -32,10 +33,17 @@ export function feeds(page) {
 
   function choose(changes) {
     if (page.signal.aborted) return;
+    clearTimeout(typing);
+    typing = null;
     setQuery({ ...changes, search: typed || null, after: null });
-    selected.clear();
     page.redraw();
-    page.refresh();
+    searching = page.refresh();
+  }
+
+  /** Resolves once the list is that of what has been typed. */
+  function catchUp() {
+    if (typing) choose();
+    return searching;
   }
 
   function type({ target }) {
@@ -45,9 +53,9 @@ export function feeds(page) {
   }
 
   async function load() {
-    const { after } = paging();
-    const [list, { totals }] = await Promise.all([get("feeds", { ...chosen(), after, limit: PAGE }), get("status")]);
-    return { ...list, after, totals };
+    const read = async (after) => ({ ...(await get("feeds", { ...chosen(), after, limit: PAGE })), after });
+    const [list, { totals }] = await Promise.all([existingPage(read, ({ feeds }) => !feeds.length), get("status"), selected.follow()]);
+    return { ...list, totals };
   }
 
   function toolbar(totals) {
@@ -85,7 +93,7 @@ export function feeds(page) {
       h("td.main", feedLink(feed.id), h("small", { title: reason(feed) }, h("bdi", reason(feed)))),
       h("td", badges(feed)),
       h("td.number", count(feed.records)),
-      h("td", feed.last ? result(feed.last) : h("span.soft", "–")),
+      h("td", lastResult(feed)),
       h("td", ago(feed.last?.at)),
       h("td", ago(feed.changed_at)),
       h("td", feed.relaxed ?? feed.every),
@@ -94,15 +102,13 @@ export function feeds(page) {
   }
 
   function list(data) {
-    const all = selected.checkbox("Select this page", data.feeds.map((feed) => feed.id));
-    const headings = [mayOperate() ? all : "", "Feed", "Status", ">Records", "Last result", "Scanned", "Changed", "Every", "Next"];
+    const headings = ["", "Feed", "Status", ">Records", "Last result", "Scanned", "Changed", "Every", "Next"];
     return h(
       "section.card.flush",
       { "aria-label": "Feeds" },
-      mayOperate() && selected.bar(chosen()),
-      table("feeds", headings, data.feeds.map(row)),
+      mayOperate() && selected.bar(data.feeds.map((feed) => feed.id)),
+      paged(page, data, table("feeds", headings, data.feeds.map(row))),
       !data.feeds.length && empty("No feed matches."),
-      pager(page, data),
     );
   }
 
@@ -114,5 +120,5 @@ export function feeds(page) {
     ];
   }
 
-  return { title: "Feeds", section: "#/feeds", isEager: true, load, render };
+  return { title: "Feeds", section: "#/feeds", isEager: true, catchUp, load, render };
 }

@@ -65,6 +65,13 @@ export function result({ outcome, stats, code, failure }) {
   return parts.length ? h("span.delta", parts) : h("span.soft", outcome.replace("_", " "));
 }
 
+/** A feed's last scan, without any hold that has ended since. */
+export function lastResult({ last, hold, scan_hold }) {
+  if (!last) return h("span.soft", "–");
+  if (last.outcome === "held" && !hold && !scan_hold) return h("span.soft", "no longer held");
+  return result({ ...last, stats: { ...last.stats, held: hold?.keys ?? 0 } });
+}
+
 /** What a scan came to, in words. */
 export function summary({ outcome, stats, failure }) {
   if (failure) return `it failed with ${failure.code}`;
@@ -78,12 +85,13 @@ export function share(part, all) {
 }
 
 /** Everything that is wrong with a feed, or else its address. */
-export function reason({ failure, scan_hold, hold, record_hold, stale, status, changed_at, due_at, url }) {
+export function reason({ failure, scan_hold, hold, record_hold, stale, status, changed_at, due_at, url, host_paused_until }) {
   const reasons = [
     scan_hold && `scan held: ${scan_hold.findings.map(({ on, field }) => `${on} ${field ?? "keys"}`).join(", ")}`,
     hold && `${counted(hold.keys, "removal")} held`,
     record_hold && `${counted(record_hold.keys, "record")} held`,
-    failure?.message,
+    host_paused_until && `its host is paused until ${clock(host_paused_until)}`,
+    failure?.message.replaceAll("`", ""),
     stale && `no change for ${span(age(changed_at))}`,
     status === "late" && `due ${span(age(due_at))} ago`,
   ];

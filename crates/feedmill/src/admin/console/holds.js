@@ -1,83 +1,149 @@
 // What the guards hold back of a feed, and deciding about it.
 
 import { mayOperate } from "./access.js";
-import { now } from "./api.js";
-import { heldTable, oldToNew } from "./changes.js";
-import { confirm } from "./dialogs.js";
+import { get, now, send, sleep } from "./api.js";
+import { heldTable } from "./changes.js";
+import { CONSEQUENCES, LABELS, heldSelection } from "./decisions.js";
+import { confirm, toast, toastFailure } from "./dialogs.js";
 import { h } from "./dom.js";
 import { ago, count, counted, share } from "./format.js";
-import { button, pager, table } from "./parts.js";
-import { clipped, recordLink, recordTable } from "./records.js";
+import { address, existingPage, setQuery } from "./navigation.js";
+import { button, empty, paged } from "./parts.js";
+import { clipped } from "./records.js";
+import { gatherer, searchForm } from "./searching.js";
+
+const PAGE = 20;
+const FIELDS_NAMED = 8;
+/** A decision needs no download, so it rarely takes longer. */
+const DECISION_MS = 30_000;
 
 export function holdsChanges({ hold, scan_hold, record_hold }) {
   return Boolean(hold || scan_hold || record_hold);
 }
 
-/** One command decides about all that is held, so it shares a card. */
-export function holdCard(page, feed, held) {
-  const { hold, scan_hold: scan, record_hold: ofRecords } = feed;
-  const version = Math.min(feed.version, held.version);
-  const records = ofRecords && counted(ofRecords.keys, "record");
-  const [removals, named] = [hold && counted(hold.keys, "removal"), () => h("bdi", feed.id)];
-  const subject = [scan && "the scan", removals, records].filter(Boolean).join(" and ");
-  const isFree = !page.busy.has("approve") && !page.busy.has("reject");
+export function heldCount({ added, updated, removed }) {
+  return added + updated + removed;
+}
+
+/** Such as "1 addition, 20 updates (price in 12, title in 20) and 9 removals". */
+export function describeTotals({ added, updated, removed, fields }) {
+  const named = Object.entries(fields).sort((a, b) => b[1] - a[1]).slice(0, FIELDS_NAMED);
+  const ofField = ([name, number], index) => [index > 0 && ", ", clipped(name), ` in ${count(number)}`];
+  const parts = [
+    added > 0 && counted(added, "addition"),
+    updated > 0 && [counted(updated, "update"), " (", named.map(ofField), Object.keys(fields).length > FIELDS_NAMED && ", and more", ")"],
+    removed > 0 && counted(removed, "removal"),
+  ].filter(Boolean);
+  return parts.map((part, index) => [index > 0 && (index < parts.length - 1 ? ", " : " and "), part]);
+}
+
+/** The card with all that a feed holds. */
+export function review(page) {
+  const { id, path } = page;
+  const [gather, selected] = [gatherer(page, `${path}/held`, "changes", PAGE), heldSelection(page)];
+  const named = () => h("bdi", id);
+  const search = searchForm("Find a held change", address().query.search ?? "", (search) => {
+    setQuery({ search, after: null });
+    page.refresh();
+  });
+  let doing = null;
+
+  function load(feed) {
+    const stamp = JSON.stringify([feed.version, feed.hold, feed.scan_hold, feed.record_hold, feed.pending]);
+    const read = (after) => gather({ search: address().query.search, after }, stamp);
+    return existingPage(read, (found) => !found.changes.length && !found.isSearching);
+  }
+
+  async function standing(version) {
+    const feed = await get(path);
+    return { feed, ...(await get(`${path}/held`, { limit: 1, version })) };
+  }
+
+  /** A scan that was already waiting, as one for a paused host may, is not waited for. */
+  async function outcome(before) {
+    for (let waited = 0, wait = 100; waited < DECISION_MS && !page.signal.aborted; waited += wait, wait = Math.min(2 * wait, 1000)) {
+      const after = await standing();
+      const isOvertaken = after.feed.host_paused_until && after.feed.pending <= before.feed.pending;
+      if (after.feed.pending === 0 || isOvertaken) return after;
+      await sleep(wait);
+    }
+    return null;
+  }
+
+  /** It compares what was held just before and after, since the shop may have changed its file since the page was drawn. */
+  function report(op, { keys }, before, after) {
+    if (!after) return ["The decision about ", named(), " is stored, and waits for its turn."];
+    if (after.feed.scan_hold?.approved) return ["The approval is stored, but ", named(), " stays held until a download succeeds."];
+    if (!holdsChanges(before.feed)) return ["Nothing was sent: ", named(), " was no longer held."];
+    const [left, fewer] = [heldCount(after.totals), heldCount(before.totals) - heldCount(after.totals)];
+    const rest = left ? [named(), ` still holds ${count(left)}.`] : [named(), " is no longer held."];
+    // A scan that was under way may have come first, and one that follows spoils a count by difference.
+    const wasBusy = before.feed.scanning || (before.feed.pending > 0 && !before.feed.host_paused_until);
+    if (wasBusy || (keys && before.feed.good_at !== after.feed.good_at)) return ["The feed was scanned meanwhile. ", rest];
+    if (op === "reject") return [`Rejected ${counted(keys ? after.totals.rejected - before.totals.rejected + fewer : before.covered, "change")}. `, rest];
+    const gone = keys ? fewer : before.covered;
+    return [gone ? `Sent ${counted(gone, "change")}. ` : "Nothing was sent, since those changes are no longer held as you saw them. ", rest];
+  }
 
   /** It names the version on show, so whatever is held later stays held. */
-  async function decide(op, label, consequence, report) {
-    if (await confirm([`${label} ${subject} of `, named(), "?"], consequence, label)) {
-      await page.command(op, { version }, report);
+  async function decide(op, subject, covered, body) {
+    if (!(await confirm([`${LABELS[op]} ${subject} of `, named(), "?"], [covered, CONSEQUENCES[op]], LABELS[op]))) return false;
+    doing = op;
+    page.redraw();
+    try {
+      const before = await standing(body.version);
+      await send("POST", `${path}/${op}`, body);
+      const after = await outcome(before);
+      doing = null;
+      await page.refresh();
+      toast(report(op, body, before, after));
+      return true;
+    } catch (failure) {
+      doing = null;
+      toastFailure(failure);
+      return false;
     }
   }
 
-  const approve = () =>
-    decide(
-      "approve",
-      "Approve",
-      [
-        (scan || records) && "The app will get the held changes as they are shown here. ",
-        hold && "The app will be told that these records are gone. Any that leave later are not part of this.",
-      ],
-      (after) => {
-        if (after.scan_hold?.approved) return ["The approval is stored, but ", named(), " stays held until a download succeeds."];
-        return holdsChanges(after) ? [named(), " is still held. See what is held now."] : ["Approved. ", named(), " is no longer held."];
-      },
-    );
-  const reject = () =>
-    decide(
-      "reject",
-      "Reject",
-      "Nothing is sent, and time no longer releases it. The hold lasts until the feed recovers or you approve it.",
-      ({ hold, scan_hold, record_hold }) => {
-        if (!hold && !scan_hold && !record_hold) return [named(), " is no longer held."];
-        const isTimed = hold?.release_at || record_hold?.release_at || (scan_hold && !scan_hold.rejected);
-        return isTimed ? ["More of ", named(), " is held than you rejected."] : ["Rejected. ", named(), " stays held."];
-      },
-    );
-
-  return h(
-    "section.card.hold",
-    { "data-key": "hold" },
-    h(
-      "header",
+  function render(feed, held) {
+    const { hold, scan_hold: scan, record_hold: ofRecords } = feed;
+    const { totals, isSearching } = held;
+    const version = Math.min(feed.version, held.version);
+    const [removals, records] = [hold && counted(hold.keys, "removal"), ofRecords && counted(ofRecords.keys, "record")];
+    const subject = [scan && "the scan", removals, records].filter(Boolean).join(" and ");
+    const all = (op) => !doing && (() => decide(op, subject, heldCount(totals) > 0 && ["That is ", describeTotals(totals), ". "], { version }));
+    const some = (op, [{ version, keys }], number) => decide(op, counted(number, "change"), null, { version, keys });
+    const items = held.changes.map((change) => ({ feed: id, version, change }));
+    const cause = scan?.follows_settings ? "A change of settings made the scan look wrong " : "The export began to look wrong ";
+    return h(
+      "section.card.hold",
+      { "data-key": "hold" },
       h(
-        "div",
-        h("h2", [scan && "Scan", removals, records].filter(Boolean).join(" and "), " held"),
-        scan && h("p", "The export began to look wrong ", ago(scan.since), ", and the app has none of it. ", scanRelease(feed)),
-        hold && h("p", "Records began to leave ", ago(hold.since), ", and the app has not been told. ", release(feed, hold)),
-        records && h("p", "Records began to look wrong ", ago(ofRecords.since), ", and the app has the rest. ", release(feed, ofRecords)),
-      ),
-      mayOperate() &&
+        "header",
         h(
-          "div.actions",
-          button("button", page.busy.has("reject") ? "Rejecting…" : "Reject", isFree && reject),
-          button("button.primary", page.busy.has("approve") ? "Approving…" : `Approve ${subject}`, isFree && approve),
+          "div",
+          h("h2", [scan && "Scan", removals, records].filter(Boolean).join(" and "), " held"),
+          scan && h("p", cause, ago(scan.since), ", and the app has none of it. ", scanRelease(feed)),
+          hold && h("p", "Records began to leave ", ago(hold.since), ", and the app has not been told. ", release(feed, hold)),
+          records && h("p", "Records began to look wrong ", ago(ofRecords.since), ", and the app has the rest. ", release(feed, ofRecords)),
         ),
-    ),
-    scan?.findings.map((finding) => findingPart(feed.id, finding)),
-    scan && h("h3", "The held changes"),
-    scan || records ? heldTable(held.changes, feed.id) : recordTable(held.changes, feed.id),
-    pager(page, held),
-  );
+        mayOperate() &&
+          h(
+            "div.actions",
+            button("button", doing === "reject" ? "Rejecting…" : "Reject", all("reject")),
+            button("button.primary", doing === "approve" ? "Approving…" : `Approve ${subject}`, all("approve")),
+          ),
+      ),
+      heldCount(totals) > 0 && h("p.effect", "Held: ", describeTotals(totals), ".", totals.rejected > 0 && ` ${count(totals.rejected)} rejected.`),
+      scan?.findings.map((finding) => h("p", describeFinding(finding), ".")),
+      search(),
+      selected.bar(items, !doing, some),
+      paged(page, isSearching ? { after: held.after } : held, items.length > 0 && heldTable(items, { checkbox: selected.checkbox() })),
+      (isSearching || !items.length) && empty(isSearching ? "Searching…" : "No held change matches."),
+    );
+  }
+
+  return { load, render };
 }
 
 function scanRelease(feed) {
@@ -106,10 +172,4 @@ export function describeFinding({ on, field, factor, to, over, count: found, rec
     shrink: () => `would be gone within ${over}`,
   }[on];
   return [`${count(found)} of ${counted(records, "record")} (${share(found, records)}) `, what?.() ?? on];
-}
-
-function findingPart(id, finding) {
-  const row = ({ key, previous, value }) =>
-    h("tr", { "data-key": key }, h("td.key", recordLink(id, key)), h("td", oldToNew(previous, value)));
-  return [h("h3", describeFinding(finding)), table("records", ["Key", "Old → new"], finding.samples.map(row))];
 }

@@ -15,9 +15,12 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "base.css" "forms.css" "views.css";
     "text/javascript; charset=utf-8":
-        "access.js" "api.js" "app.js" "audit.js" "changes.js" "charts.js" "dialogs.js" "difference.js" "dom.js" "editor.js" "failures.js"
-        "feed.js" "feed-records.js" "feed-status.js" "feeds.js" "format.js" "holds.js" "inspection.js" "navigation.js"
-        "overview.js" "parts.js" "records.js" "selection.js" "settings.js" "settings-form.js";
+        "access.js" "api.js" "app.js" "audit.js" "changes.js" "charts.js" "corrections.js" "decisions.js" "dialogs.js"
+        "difference.js" "dom.js" "failures.js" "feed.js" "feed-records.js" "feed-status.js" "feeds.js" "fixes.js" "format.js"
+        "held.js" "holds.js" "navigation.js" "overview.js" "parts.js" "problems.js" "record.js" "records.js" "searching.js"
+        "selection.js" "upload.js" "waiting.js"
+        "settings/controls.js" "settings/draft.js" "settings/editor.js" "settings/filter.js" "settings/form.js"
+        "settings/inspection.js" "settings/mapping.js" "settings/pages.js" "settings/saving.js" "settings/tables.js";
 };
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {

@@ -62,3 +62,11 @@ export function enterPlace() {
   history.replaceState({ ...history.state, entry }, "");
   return places()[entry];
 }
+
+/** Loads the page that the address names, or the first if its list has become too short for that. */
+export async function existingPage(load, isEmpty) {
+  const found = await load(paging().after);
+  if (paging().after == null || paging().after !== found.after || !isEmpty(found)) return found;
+  setQuery({ after: null });
+  return load(undefined);
+}

@@ -77,12 +77,14 @@ function tiles({ totals, freshness: { fresh, scheduled, late_since }, outbox }) 
   // Rounded down, so that 100% means every feed.
   const share = scheduled ? `${Math.floor((1000 * fresh) / scheduled) / 10}%` : "–";
   const onTarget = `${count(fresh)} of ${count(scheduled)} on target`;
+  const singles = totals.held_records > 0 && `and ${counted(totals.held_records, "single record")}`;
+  const toReview = singles || (totals.held > 0 ? "with changes to review" : "nothing to review");
   const waiting = outbox.oldest ? `oldest waits ${span(age(outbox.oldest))}` : "all is delivered";
   return [
     tile("Fresh", share, [small(onTarget), bar([["ok", fresh]], scheduled, onTarget)]),
     condition("Failing", "bad", "last scan failed", "no errors"),
     condition("Late", "warn", late_since ? `by up to ${span(age(late_since))}` : "overdue", "none overdue"),
-    condition("Held", "warn", "with changes to review", "nothing to review"),
+    tile("Held", count(totals.held), small(toReview), { href: "#/held", tone: totals.held + totals.held_records > 0 && "warn" }),
     condition("Stale", "warn", "not changing any more", "none standing still"),
     tile("Outbox", count(outbox.messages), small(waiting), { tone: outbox.failure && "bad" }),
   ];

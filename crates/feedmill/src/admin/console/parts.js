@@ -1,6 +1,6 @@
 // The parts that views are made of.
 
-import { h } from "./dom.js";
+import { h, prose } from "./dom.js";
 import { feedHref, paging } from "./navigation.js";
 
 export function card(title, aside, ...body) {
@@ -11,7 +11,7 @@ export function card(title, aside, ...body) {
 export function table(kind, headings, rows) {
   const words = headings.map((heading) => (heading instanceof Node ? "" : heading.replace(/^>/, "")));
   const heading = (text, index) =>
-    h(text[0] === ">" ? "th.number" : "th", { scope: "col" }, text instanceof Node ? text : h("bdi", words[index]));
+    h(text[0] === ">" ? "th.number" : "th", { scope: "col" }, text instanceof Node ? text : h(words[index].length > 12 ? "bdi" : "bdi.whole", words[index]));
   for (const row of rows) [...row.children].forEach((cell, index) => (cell.dataset.label = words[index]));
   return h("div.table", h(`table.${kind}`, h("thead", h("tr", headings.map(heading))), h("tbody", rows)));
 }
@@ -31,13 +31,32 @@ export function empty(...text) {
   return h("p.empty", text);
 }
 
-export function notice(tone, title, { code, message, place, hint }) {
+export function notice(tone, title, { code, message, place, hint }, ...more) {
   return h(
     `section.notice.${tone}`,
     h("h2", title, code && h("code", code)),
-    h("p", h("bdi", message), place && h("span.soft", " (", h("bdi", place), ")")),
-    hint && h("p.soft", h("strong", "Hint: "), h("bdi", hint)),
+    h("p", prose(message), place && h("span.soft", " (", h("bdi", place), ")")),
+    hint && h("p.soft", h("strong", "Hint: "), prose(hint)),
+    more,
   );
+}
+
+/** A checkbox with its label after it. */
+export function tick(label, checked, change) {
+  const onchange = ({ target }) => change(target.checked);
+  return h("label.tick", h("input", { type: "checkbox", checked, onchange }), label);
+}
+
+/** Each choice is `[value, label]`. A value that is none of them is offered too. */
+export function select(attributes, choices, value, choose) {
+  const all = choices.some(([known]) => known === value) ? choices : [...choices, [value, value]];
+  const options = all.map(([value, label]) => h("option", { value }, label));
+  return h("select", { ...attributes, value, oninput: ({ target }) => choose(target.value) }, options);
+}
+
+export function input(attributes, value, type) {
+  const oninput = ({ target }) => type(target.value);
+  return h("input", { spellcheck: "false", autocomplete: "off", dir: "auto", ...attributes, value: value ?? "", oninput });
 }
 
 export function feedLink(id) {
@@ -65,23 +84,31 @@ export function filters(choices, chosen, choose) {
   return h("div.filters", { role: "group", "aria-label": "Filter" }, choices.map(filter));
 }
 
+/** A list between two pagers, so that the keyboard need not walk through it to go on. */
+export function paged(page, cursors, ...list) {
+  return [pager(page, cursors, "top"), list, pager(page, cursors, "bottom")];
+}
+
 /** Steps through the view's paged list. `after` and `next` are the cursors of the page on show. */
-export function pager(page, { after, next }) {
+function pager(page, { after, next }, place) {
   const { number, forward, back, after: wanted } = paging();
   const step = (label, move) => {
     const onclick = async ({ currentTarget }) => {
       // Until the wanted page has arrived, its `next` is not known.
       if (paging().after !== after) return;
+      const list = currentTarget.closest("section");
       move();
       await page.refresh();
-      const list = currentTarget.closest("section");
-      if (list?.getBoundingClientRect().top < 0) list.scrollIntoView();
+      const first = list.querySelector(`.pager [data-key=${label}]`);
+      if (list.getBoundingClientRect().top < 0) list.scrollIntoView();
+      first?.focus();
     };
-    return h("button", { type: "button", "aria-disabled": !move && "true", onclick: move && onclick }, label);
+    return h("button", { type: "button", "data-key": label, "aria-disabled": !move && "true", onclick: move && onclick }, label);
   };
   if (wanted == null && !next) return null;
   return h(
     "div.pager",
+    { "data-key": place },
     h("span.soft", number ? `Page ${number}` : "A later page"),
     step("Previous", wanted != null && back),
     step("Next", next && (() => forward(next))),

@@ -11,6 +11,8 @@ export const MAX_CHARACTERS = 160;
 const MAX_CHARACTERS_IN_FULL = 5000;
 const MAX_FIELDS = 1000;
 const OTHER_COLUMNS = 3;
+/** A value of up to this length is never broken across lines. */
+const SHORT = 16;
 /** What feeds call a record's title, the most certain first. */
 const TITLES = [
   /^(\w+:)?title$/i,
@@ -29,7 +31,7 @@ export function clipped(value, { from = 0, length = MAX_CHARACTERS } = {}) {
   const whole = text(value);
   const shown = whole.slice(from, from + length);
   const tip = shown !== whole && whole.slice(0, 2000);
-  return h("bdi", { title: tip }, from > 0 && "…", shown, whole.length > from + length && "…");
+  return h(whole.length > SHORT ? "bdi" : "bdi.whole", { title: tip }, from > 0 && "…", shown, whole.length > from + length && "…");
 }
 
 export function recordLink(feed, key) {
@@ -81,29 +83,13 @@ export function recordTable(records, feed) {
   return table("records", ["Key", "Record", ...names.map((name) => ` ${name.slice(0, 60)}`)], records.map(row));
 }
 
-/** Every value of one record. */
-export function fieldList(record) {
-  const all = leaves(record);
-  const item = ({ path, value }) =>
-    h("div", h("dt", clipped(path)), h("dd", clipped(value, { length: MAX_CHARACTERS_IN_FULL })));
+/** Every value of one record. `note` gives what to say beside those of a top-level field. */
+export function fieldList(record, note = () => null) {
+  const all = Object.entries(record).flatMap(([name, value]) => leaves(value, name).map((leaf) => ({ ...leaf, name })));
+  const item = ({ name, path, value }) =>
+    h("div", h("dt", clipped(path)), h("dd", clipped(value, { length: MAX_CHARACTERS_IN_FULL })), h("dd.origin", note(name)));
   return [
     h("dl.fields", all.slice(0, MAX_FIELDS).map(item)),
     all.length > MAX_FIELDS && h("p.soft", `It has ${count(all.length - MAX_FIELDS)} more values.`),
   ];
-}
-
-export function problemTable(samples) {
-  const row = ({ code, line, key, message, field, value, hint }) =>
-    h(
-      "tr",
-      h("td.tight", h("code", code)),
-      h("td.number", line ? count(line) : "–"),
-      h("td.key", clipped(key ?? "–")),
-      h("td", h("bdi", value ? `${message} (${field}: ${value})` : message), hint && h("div.soft", "Hint: ", h("bdi", hint))),
-    );
-  return table("records", ["Problem", ">Line", "Key", "Detail"], samples.map(row));
-}
-
-export function problemCounts(counts) {
-  return Object.entries(counts).map(([code, number]) => `${count(number)} ${code}`).join(" · ");
 }

@@ -1,82 +1,90 @@
 // Scanning, pausing and resuming several feeds at once.
 
-import { feedPath, get, send } from "./api.js";
+import { get, send, withQuery } from "./api.js";
 import { confirm, toast, toastFailure } from "./dialogs.js";
-import { h } from "./dom.js";
+import { h, prose } from "./dom.js";
 import { count, counted } from "./format.js";
 import { button } from "./parts.js";
 
-const MAX_SELECTED = 10_000;
 /** A larger selection cannot be seen on one page, so acting on it asks first. */
 const UNASKED = 50;
-const AT_ONCE = 4;
 const ACTIONS = [
   { op: "scan", label: "Scan", done: "Asked for a scan of" },
   { op: "pause", label: "Pause", done: "Paused" },
   { op: "resume", label: "Resume", done: "Resumed" },
 ];
 
-export function selection(page) {
-  const ids = new Set();
-  let progress = null;
+/** It outlives the view, so that it is still there after a look at one feed. It belongs to the list that it was made in. */
+let kept = { list: null, ids: new Set() };
+
+/** `chosen` gives the query that selects the whole list. */
+export function selection(page, chosen) {
+  let isBusy = false;
+
+  function selected() {
+    const list = JSON.stringify(chosen());
+    if (kept.list !== list) kept = { list, ids: new Set() };
+    return kept.ids;
+  }
 
   function checkbox(label, covered) {
     const onchange = ({ target }) => {
-      covered.forEach((id) => (target.checked ? ids.add(id) : ids.delete(id)));
+      covered.forEach((id) => (target.checked ? selected().add(id) : selected().delete(id)));
       page.redraw();
     };
-    const checked = covered.length > 0 && covered.every((id) => ids.has(id));
+    const checked = covered.length > 0 && covered.every((id) => selected().has(id));
     return h("input", { type: "checkbox", "aria-label": label, checked, onchange });
   }
 
-  async function selectAll(query) {
-    const found = [];
-    for (let after = ""; after !== null; ) {
-      const { feeds, next } = await get("feeds", { ...query, after, limit: 1000 });
-      found.push(...feeds.map((feed) => feed.id));
-      if (found.length > MAX_SELECTED) {
-        throw { message: `More than ${count(MAX_SELECTED)} feeds match.`, hint: "narrow the search" };
-      }
-      after = next;
-    }
-    found.forEach((id) => ids.add(id));
+  /** If another list is chosen meanwhile, the result goes to a selection that is no longer used. */
+  async function selectAll() {
+    const ids = selected();
+    const { feeds, next } = await get("selection", chosen());
+    if (next) throw { message: `More than ${count(feeds.length)} feeds match.`, hint: "narrow the search" };
+    feeds.forEach((id) => ids.add(id));
     page.redraw();
   }
 
-  /** A feed that the command fails for stays selected. */
-  async function apply({ op, label, done }) {
-    const [waiting, total, failures] = [[...ids], ids.size, []];
-    if (total > UNASKED && !(await confirm(`${label} ${counted(total, "feed")}?`, "Not all are on this page.", label))) return;
-    const work = async () => {
-      for (let id; (id = waiting.shift()) !== undefined; ) {
-        progress = `${count(total - waiting.length)} of ${count(total)}…`;
-        if (waiting.length % 20 === 0 || waiting.length === total - 1) page.redraw();
-        await send("POST", `${feedPath(id)}/${op}`).then(() => ids.delete(id), (failure) => failures.push(failure));
-      }
-    };
-    await Promise.all(Array.from({ length: AT_ONCE }, work));
-    progress = null;
-    await page.refresh();
-    const failed = failures.length > 0 && [` ${count(failures.length)} failed: `, h("bdi", failures[0].message)];
-    toast(`${done} ${counted(total - failures.length, "feed")}.`, failed);
+  /** Lets go of the feeds that have left the list. Of a very long one, the daemon skips them when it acts. */
+  async function follow() {
+    const ids = selected();
+    if (!ids.size || !(chosen().status || chosen().code)) return;
+    const { feeds, next } = await get("selection", chosen());
+    const listed = new Set(feeds);
+    for (const id of next ? [] : ids) if (!listed.has(id)) ids.delete(id);
   }
 
-  /** `query` selects the whole list. */
-  function bar(query) {
-    const isReady = ids.size > 0 && !progress;
-    const clear = () => {
-      ids.clear();
+  /** A feed that refuses the command stays selected. */
+  async function apply({ op, label, done }) {
+    const [ids, { search, ...filter }] = [selected(), chosen()];
+    if (ids.size > UNASKED && !(await confirm(`${label} ${counted(ids.size, "feed")}?`, "Not all are on this page.", label))) return;
+    isBusy = true;
+    page.redraw();
+    const sending = send("POST", withQuery("selection", filter), { op, feeds: [...ids] });
+    const { applied, skipped, refused } = await sending.finally(() => (isBusy = false));
+    for (const id of ids) if (!Object.hasOwn(refused, id)) ids.delete(id);
+    await page.refresh();
+    const errors = Object.values(refused);
+    const failed = errors.length > 0 && [` ${count(errors.length)} failed: `, prose(errors[0].message)];
+    toast(`${done} ${counted(applied, "feed")}.`, skipped > 0 && ` ${count(skipped)} had left this list.`, failed);
+  }
+
+  function bar(shown) {
+    const isReady = selected().size > 0 && !isBusy;
+    const change = (action) => () => {
+      action();
       page.redraw();
     };
     return h(
       "div.selection",
       { role: "group", "aria-label": "Selected feeds" },
-      h("span.soft", progress ?? `${count(ids.size)} selected`),
-      button("button.plain", "Select all that match", () => selectAll(query).catch(toastFailure)),
-      button("button.plain", "Clear", isReady && clear),
-      h("div.actions", ACTIONS.map((action) => button("button", action.label, isReady && (() => apply(action))))),
+      h("span.soft", isBusy ? "Working…" : `${count(selected().size)} selected`),
+      button("button.plain", "Select this page", change(() => shown.forEach((id) => selected().add(id)))),
+      button("button.plain", "Select all that match", () => selectAll().catch(toastFailure)),
+      button("button.plain", "Clear", isReady && change(() => selected().clear())),
+      h("div.actions", ACTIONS.map((action) => button("button", action.label, isReady && (() => apply(action).catch(toastFailure))))),
     );
   }
 
-  return { checkbox, bar, clear: () => ids.clear() };
+  return { checkbox, bar, follow };
 }

@@ -22,6 +22,11 @@ fn the_page_asks_for_the_token() {
     browser.press("Enter");
     browser.sees("That token was not accepted");
     browser.types(&admin.token);
+    browser.press("Escape");
+    browser.sees("You need a token to see this.");
+    browser.activate("Sign in");
+    browser.sees("Enter your token");
+    browser.paste(&format!("{} ", admin.token));
     browser.press("Enter");
     browser.sees("There are no feeds yet");
     browser.activate("Sign out config");
@@ -33,11 +38,19 @@ fn a_link_signs_in_and_the_page_offers_only_what_its_role_may_do() {
     let mut console = Console::new("");
     console.add("shop", Reply::ok(catalogue(1..101, "1")), json!({}));
     console.scan("shop", Reply::ok(catalogue(1..61, "1")));
-    for (role, on_status, adds) in [
-        ("view", json!([]), false),
-        ("operate", json!(["Pause", "Scan now", "Reject", "Approve 40 removals"]), false),
-        ("admin", json!(["Pause", "Scan now", "Reject", "Approve 40 removals"]), true),
-    ] {
+    let operating = json!([
+        "Pause",
+        "Scan now",
+        "Reject",
+        "Approve 40 removals",
+        "Select this page",
+        "Clear",
+        "Reject the selected",
+        "Approve the selected"
+    ]);
+    for (role, on_status, adds) in
+        [("view", json!([]), false), ("operate", operating.clone(), false), ("admin", operating, true)]
+    {
         let token = add_token(&console.site, role, &["--role", role]);
         let link = format!("http://{}/#token={token}", console.admin.address);
         console.browser.sign_in(&link, role);
@@ -45,7 +58,15 @@ fn a_link_signs_in_and_the_page_offers_only_what_its_role_may_do() {
 
         let browser = console.open_feed("shop", "");
         browser.sees("40 removals held");
-        browser.gives(&format!("{OFFERED}.filter((it) => !['Previous', 'Next'].includes(it))"), on_status);
+        browser.gives(
+            &format!("{OFFERED}.filter((it) => !['', 'Search', 'Previous', 'Next'].includes(it))"),
+            on_status,
+        );
+        browser.gives("document.querySelectorAll('.hold [type=checkbox]').length > 0", role != "view");
+        browser.gives("document.body.innerText.includes('Add a supplement')", adds);
+        let browser = console.open_feed("shop", "?key=P1");
+        browser.sees("as the app has it");
+        browser.gives(&format!("{OFFERED}.includes('Hide it')"), role != "view");
         let browser = console.open_feed("shop", "?tab=settings");
         browser.until("document.querySelector('main').innerText.includes('every')");
         browser.gives(&format!("{OFFERED}.includes('Remove this feed')"), adds);

@@ -1,13 +1,9 @@
 //! Adding, changing and removing feeds.
 
+use feedmill_testkit::Gate;
+
 use super::*;
-use crate::harness::feed_table;
-
-const STATE: &str = "document.querySelector('.decision > p').innerText";
-
-fn own(console: &Console, id: &str) -> Value {
-    console.admin.get(&format!("/feeds/{}/settings", encoded(id)))["own"].clone()
-}
+use crate::harness::{eventually, feed_table};
 
 #[test]
 fn a_feed_is_previewed_corrected_and_added() {
@@ -38,7 +34,7 @@ fn a_feed_is_previewed_corrected_and_added() {
 
     browser.fill("id", "taken");
     browser.activate("Add the feed");
-    browser.sees("a feed already has the id `taken`");
+    browser.sees("a feed already has the id taken");
     browser.tab_to("id");
     browser.paste(&odd_id());
     browser.activate("Add the feed");
@@ -74,7 +70,7 @@ fn an_edit_is_previewed_and_keeps_the_secrets_that_it_never_shows() {
     browser.activate("Save");
     browser.gives(TOAST, "Saved the settings of shop.");
     assert_eq!(
-        (&own(&console, "shop")["every"], console.server.requests_to("/shop").len()),
+        (&console.own("shop")["every"], console.server.requests_to("/shop").len()),
         (&json!("15m"), 1)
     );
 
@@ -117,4 +113,155 @@ fn a_feed_of_the_config_file_says_where_to_edit_it() {
     browser.sees(&format!("edit its [[feeds]] table in {}.", file.display()));
     browser.sees("sku");
     assert_eq!(browser.eval("document.querySelectorAll('main :is(input, textarea, .danger)').length"), 0);
+}
+
+#[test]
+fn a_password_is_removed_by_a_tick_and_may_have_any_characters() {
+    let mut console = Console::new("");
+    console.add("shop", Reply::ok(catalogue(1..3, "5")), json!({"username": "ann", "password": "old"}));
+    let browser = console.open_feed("shop", "?tab=settings");
+    browser.fill("password", "a${b}c");
+    browser.activate("Save");
+    browser.agree("Save");
+    browser.gives(TOAST, "Saved the settings of shop.");
+    assert_eq!(
+        console.server.requests_to("/shop")[1].header("authorization"),
+        Some("Basic YW5uOmEke2J9Yw==")
+    );
+    console.browser.tick("Remove password");
+    console.browser.gives("document.activeElement.checked", true);
+    console.browser.activate("Save");
+    console.browser.agree("Save");
+    eventually("the password is gone", || console.own("shop")["password"].is_null());
+}
+
+#[test]
+fn addresses_and_intervals_are_taken_as_people_type_them() {
+    let mut console = Console::new("");
+    console.server.put("/shop", catalogue(1..3, "5"));
+    let url = console.server.url("/shop?limit=250&token=sesame");
+    let browser = console.open("add");
+    browser.fill("url", url.trim_start_matches("http://"));
+    browser.fill("id", "shop");
+    browser.fill("every", "15 min");
+    browser.activate("Add the feed");
+    browser.sees("every 15m");
+    for (typed, stored) in [("1H", "1h"), ("\"30m\"", "30m")] {
+        let browser = console.open_feed("shop", "?tab=settings");
+        browser.fill("every", typed);
+        browser.activate("Save");
+        eventually("it is saved", || console.own("shop")["every"] == stored);
+        console.browser.gives("document.querySelector('#set-every').value", stored);
+    }
+    let browser = &mut console.browser;
+    browser.fill("every", "1ms");
+    browser.activate("Save");
+    browser.sees("Ask the shop every 1ms?");
+    browser.activate("Cancel");
+    browser.activate("Discard changes");
+    browser.gives("document.querySelector('#set-every').value", "30m");
+
+    let shown = url.replace("sesame", "***");
+    browser.gives("document.querySelector('#set-url').value", shown.as_str());
+    browser.fill("url", &shown.replace("limit=250", "limit=50"));
+    browser.activate("Save");
+    browser.agree("Save");
+    eventually("the address is saved", || {
+        console.own("shop")["url"] == shown.replace("limit=250", "limit=50")
+    });
+    assert_eq!(console.server.requests().last().unwrap().target, "/shop?limit=50&token=sesame");
+}
+
+#[test]
+fn a_preview_can_be_stopped_and_what_is_typed_is_never_lost() {
+    let mut console = Console::new("");
+    console.add("shop", Reply::ok(catalogue(1..5, "5")), json!({}));
+    let gate = Gate::default();
+    console.server.reply("/shop", Reply::ok(catalogue(1..5, "5")).after(&gate));
+    let browser = console.open_feed("shop", "?tab=settings");
+    browser.fill("shape", "product");
+    browser.activate("Preview");
+    browser.gives(STATE, "Reading the feed…");
+    browser.activate("Stop");
+    browser.gives(STATE, "");
+
+    browser.activate("Save");
+    browser.gives(STATE, "Checking and saving…");
+    browser.fill("every", "2h");
+    gate.open();
+    browser.sees("Nothing is saved, since the settings were changed while they were checked.");
+    browser.activate("Records");
+    browser.sees("P4");
+    browser.press("/");
+    browser.gives(LISTED, json!(["shop"]));
+    let browser = console.open_feed("shop", "?tab=settings");
+    browser.gives(
+        "['every', 'shape'].map((name) => document.querySelector(`#set-${name}`)?.value)",
+        json!(["2h", "product"]),
+    );
+    assert_eq!(console.own("shop")["shape"], Value::Null);
+}
+
+#[test]
+fn saving_asks_with_fresh_counts_and_a_new_key_replaces_every_record() {
+    let table = |count| {
+        format!("id,code,name\n{}", String::from_iter((0..count).map(|no| format!("{no},C{no},Lamp {no}\n"))))
+    };
+    let mut console = Console::new("");
+    console.add("shop", Reply::ok(table(80)), json!({}));
+    let browser = console.open_feed("shop", "?tab=settings");
+    browser.fill("key", "code");
+    browser.press("Enter");
+    browser.activate("Start the feed afresh");
+    browser.gives(STATE, "The next scan would add 80, update 0 and remove 80 records.");
+    console.server.put("/shop", table(85));
+    console.browser.activate("Save");
+    console.browser.until(&format!("{QUESTION}.includes('would add 85, update 0 and remove 80')"));
+}
+
+#[test]
+fn adding_a_feed_that_is_read_in_part_or_not_at_all_asks_first() {
+    let mut console = Console::new("");
+    let one_page = json!({"total": 110, "items": [{"id": 1}, {"id": 2}]}).to_string();
+    for (id, body, question) in [
+        ("paged", one_page, "only a part is read?"),
+        ("empty", "id,title\n".to_owned(), "without any record?"),
+    ] {
+        let browser = console.preview(id, body);
+        browser.until(&format!("/^It has/.test({STATE})"));
+        browser.activate("Add the feed");
+        browser.until(&format!("{QUESTION}?.includes('{question}')"));
+        browser.activate("Cancel");
+    }
+    console.server.reply("/total", Reply::ok(r#"[{"id":1},{"id":2}]"#).header("X-WP-Total", "110"));
+    let url = console.server.url("/total");
+    let browser = &mut console.browser;
+    browser.fill("url", &url);
+    browser.fill("pages", "follow the");
+    browser.activate("Add the feed");
+    browser.until(&format!("{QUESTION}?.includes('110')"));
+}
+
+#[test]
+fn a_confirmed_preview_is_the_approval_unless_the_shop_changes_meanwhile() {
+    let mut console = Console::new("");
+    for id in ["calm", "moving"] {
+        console.add(id, Reply::ok(products(0..40, |_| "1990".into())), json!({"shape": "product"}));
+        let browser = console.open_feed(id, "?tab=settings");
+        browser.activate("Preview");
+        browser.tick("The price is in cents");
+        browser.activate("Save");
+        browser.until(&format!(
+            "/Guards would hold 40 updates .price in 40.. Saving approves/.test({QUESTION})"
+        ));
+        if id == "moving" {
+            console.server.put("/moving", products(0..40, |no| if no == 39 { "1" } else { "1990" }.into()));
+        }
+        console.browser.activate("Save");
+        console
+            .browser
+            .until(&format!("/{id} (that the preview showed|has changed since the preview)/.test({TOAST})"));
+    }
+    assert_eq!(["calm", "moving"].map(|id| console.site.export(id)["P1"]["price"].clone()), ["19.9", "1990"]);
+    console.open_feed("moving", "").sees("A change of settings made the scan look wrong");
 }

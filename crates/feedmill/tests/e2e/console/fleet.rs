@@ -56,12 +56,18 @@ fn the_focus_stays_on_its_feed_while_the_list_changes() {
 fn a_search_takes_any_script_or_a_url_and_loses_no_character() {
     let mut console = Console::new("");
     console.add_idle(3);
-    for id in ["Möbel-Ärmel", &odd_id()] {
+    for id in ["Möbel-Ärmel", &odd_id(), "İstanbul", "caf\u{e9}"] {
         console.add(id, Reply::ok(catalogue(1..3, "1")), json!({}));
     }
     let url = console.server.url(&Console::path("Möbel-Ärmel"));
-    for (typed, found) in [("ÖBEL-ä", "Möbel-Ärmel"), ("מנורה</B>", &odd_id()), (&url, "Möbel-Ärmel")]
-    {
+    for (typed, found) in [
+        ("ÖBEL-ä", "Möbel-Ärmel"),
+        ("מנורה</B>", &odd_id()),
+        (&url, "Möbel-Ärmel"),
+        (url.trim_start_matches("http://"), "Möbel-Ärmel"),
+        ("istanbul", "İstanbul"),
+        ("cafe\u{301}", "caf\u{e9}"),
+    ] {
         let browser = console.open("");
         browser.sees("Throughput");
         browser.types(&format!("/{typed}"));
@@ -162,4 +168,100 @@ fn the_page_marks_old_figures_and_recovers_when_the_daemon_is_back() {
     );
     console.add_idle(3);
     console.browser.sees("3 feeds");
+}
+
+#[test]
+fn enter_in_the_search_goes_to_the_match_however_quickly_it_is_pressed() {
+    let mut console = Console::new("");
+    console.add_idle(30);
+    let browser = console.open("feeds");
+    browser.sees("idle-029");
+    browser.press("/");
+    browser.paste("idle-027");
+    browser.press("Enter");
+    browser.gives(FOCUSED, "idle-027");
+}
+
+#[test]
+fn a_selection_follows_its_list_and_survives_a_look_at_one_feed() {
+    let mut console = Console::new("");
+    console.add_idle(5);
+    console.add("mended", Reply::status(404), json!({}));
+    console.admin.scan("idle-000");
+    console.admin.wait_for("idle-000", "/status", "failing");
+    let browser = console.open("feeds");
+    browser.sees("mended");
+    let press = |label| {
+        format!(
+            "[...document.querySelectorAll('button')].find((it) => it.innerText.startsWith('{label}')).click()"
+        )
+    };
+    browser.eval(&format!("{}; {}", press("Select all that match"), press("Failing")));
+    browser.refreshes("/api/v1/feeds?");
+    browser.sees("0 selected");
+
+    browser.activate("Select all that match");
+    browser.sees("2 selected");
+    browser.activate("mended");
+    browser.sees("Started failing");
+    browser.eval("history.back()");
+    browser.sees("2 selected");
+
+    // The page does not know of the recovery when it sends the selection.
+    browser.activate("Live");
+    browser.sees("Updates paused");
+    console.scan("mended", Reply::ok(catalogue(1..3, "1")));
+    console.browser.tab_to("Clear");
+    console.browser.activate("Pause");
+    console.browser.gives(TOAST, "Paused 1 feed. 1 had left this list.");
+    assert_eq!(["mended", "idle-000"].map(|id| console.feed(id)["paused"].clone()), [false, true]);
+}
+
+#[test]
+fn pausing_thousands_of_feeds_is_one_request_that_outlives_the_page() {
+    let mut console = Console::new("");
+    console.add_idle(2000);
+    let browser = console.open("feeds");
+    browser.activate("Select all that match");
+    browser.sees("2,000 selected");
+    browser.tab_to("Clear");
+    browser.activate("Pause");
+    browser.agree("Pause");
+    console.admin.daemon.wait_for_log("feeds=2000");
+    console.browser.reload();
+    console.browser.until("/Paused\\s*2,000/.test(document.querySelector('.filters').innerText)");
+    assert!(!console.browser.requests().iter().any(|url| url.ends_with("/pause")));
+    assert_eq!(console.admin.get("/audit?feed=idle-1999")["entries"][0]["op"], "pause");
+}
+
+#[test]
+fn failures_show_their_usual_cause_and_what_remains_when_some_recover() {
+    let mut console = Console::new("");
+    for (id, status) in [("a", 404), ("b", 503), ("c", 503), ("d", 503)] {
+        console.add(id, Reply::status(status), json!({}));
+    }
+    console.add("page", Reply::ok("<html>Sorry</html>"), json!({}));
+    console.open("failures?code=not_a_feed").sees("List 1 feed on 1 host");
+    console.scan("page", Reply::ok(catalogue(1..3, "1")));
+    console.browser.until(
+        "/4 feeds\\s+b\\s.*503.*Hint:/s.test(document.body.innerText) && !location.hash.includes('code')",
+    );
+    console.open("failures?after=25").sees("503");
+}
+
+#[test]
+fn the_next_page_is_a_few_keys_away_and_the_focus_stays_on_screen() {
+    let mut console = Console::new("");
+    console.add_idle(160);
+    let browser = console.open("feeds");
+    browser.sees("idle-049");
+    let tabs = (1..100).find(|_| {
+        browser.press("Tab");
+        browser.eval(FOCUSED) == "Next"
+    });
+    assert!(tabs < Some(20), "{tabs:?}");
+    browser.tab_to("idle-049");
+    browser.activate("Next");
+    browser.sees("Page 2");
+    browser.until("(({ top, bottom }) => top >= 0 && bottom <= innerHeight)(document.activeElement.getBoundingClientRect())");
 }

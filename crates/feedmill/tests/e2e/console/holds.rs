@@ -29,9 +29,12 @@ fn held_removals_are_named_by_title_paged_and_approved() {
     let browser = console.open_feed(&odd_id(), "");
     browser.sees("35 removals held");
     let row = "[...document.querySelectorAll('.hold tbody tr')[1].cells].map((cell) => cell.innerText)";
-    assert_eq!(browser.eval(row), json!(["P1", format!("{HOSTILE} 1"), "9.90"]));
+    assert_eq!(
+        browser.eval(row),
+        json!(["", "removed", "P1", format!("{HOSTILE} 1"), "price 9.90", "too many removals"])
+    );
     browser.activate("Next");
-    browser.until(&format!("{HOLD}.includes('P19') && !{HOLD}.includes('P9')"));
+    browser.until(&format!("{HOLD}.includes('P29') && !{HOLD}.includes('P9')"));
 
     browser.activate("Approve 35 removals");
     browser.gives(DIALOG, format!("Approve 35 removals of {}?", odd_id()));
@@ -41,8 +44,9 @@ fn held_removals_are_named_by_title_paged_and_approved() {
     let browser = &mut console.browser;
     browser.press("Enter");
     browser.activate("Approve");
-    browser.until(&format!("{TOAST}.startsWith('Approved.')"));
+    browser.until(&format!("{TOAST}.startsWith('Sent 35 changes.')"));
     assert_eq!(browser.eval(&format!("[!document.querySelector('.hold'), {RECORDS}]")), json!([true, "45"]));
+    assert_eq!(browser.eval("document.querySelector('.facts').innerText.includes('35 held')"), false);
     assert_eq!(console.site.export(&odd_id()).len(), 45);
 }
 
@@ -98,14 +102,14 @@ fn a_held_scan_shows_examples_and_success_is_said_only_when_it_is_true() {
     let mut console = in_cents();
     let browser = console.open_feed("shop", "");
     browser.sees("20 of 20 records (100%) moved their price by a factor of 3 or more");
-    browser.until(&format!("/P1\\s+19.9 → 1990/.test({HOLD}) && {HOLD}.includes('its release starts in 2')"));
+    browser.until(&format!("/P1.*19.9 → 1990/s.test({HOLD}) && {HOLD}.includes('its release starts in 2')"));
     let decide = |browser: &mut Browser, label| {
         browser.activate(label);
         browser.gives(DIALOG, format!("{label} the scan of shop?"));
         browser.activate(label);
     };
     decide(browser, "Reject");
-    browser.gives(TOAST, "Rejected. shop stays held.");
+    browser.gives(TOAST, "Rejected 20 changes. shop still holds 20.");
     browser.sees("It was rejected. Unless the feed recovers, only approving ends the hold.");
 
     // The next export is wrong in one more record, which the open question does not cover.
@@ -115,7 +119,7 @@ fn a_held_scan_shows_examples_and_success_is_said_only_when_it_is_true() {
     console.server.reply("/shop", Reply::status(404));
     let browser = &mut console.browser;
     browser.activate("Approve");
-    browser.gives(TOAST, "shop is still held. See what is held now.");
+    browser.gives(TOAST, "Sent 20 changes. shop still holds 1.");
     assert_eq!(console.site.export("shop").len(), 20);
 }
 
@@ -128,9 +132,102 @@ fn a_held_record_is_listed_and_approved_without_a_download() {
     console.server.reply("/shop", Reply::status(404));
     let browser = console.open_feed("shop", "");
     browser.sees("1 record held");
-    browser.until(&format!("/P1.*19.9 → 1990\\s+jump price/s.test({HOLD}) && !{HOLD}.includes('P2')"));
+    browser.until(&format!("/P1.*19.9 → 1990\\s+price jumped/s.test({HOLD}) && !{HOLD}.includes('P2')"));
     browser.activate("Approve 1 record");
     browser.activate("Approve");
-    browser.gives(TOAST, "Approved. shop is no longer held.");
+    browser.gives(TOAST, "Sent 1 change. shop is no longer held.");
     assert_eq!(console.site.export("shop")["P1"]["price"], 1990);
+}
+
+#[test]
+fn an_approval_sends_only_the_values_that_were_shown() {
+    let mut console = Console::new("");
+    console.add("shop", Reply::ok(products(0..50, |_| "19.90".into())), json!({"shape": "product"}));
+    console.scan("shop", Reply::ok(products(0..50, |no| if no < 12 { "1990" } else { "19.90" }.into())));
+    let browser = console.open_feed("shop", "");
+    browser.activate("Approve");
+    browser.until(&format!("{QUESTION}?.includes('That is 12 updates (price in 12).')"));
+    console.scan("shop", Reply::ok(products(0..50, |_| "0.01".into())));
+    console.browser.activate("Approve");
+    console.browser.gives(
+        TOAST,
+        "Nothing was sent, since those changes are no longer held as you saw them. shop still holds 50.",
+    );
+    assert!(console.site.export("shop").values().all(|record| record["price"] == "19.9"));
+
+    console.browser.activate("Approve");
+    console.browser.until("!!document.querySelector('dialog[open]')");
+    console.scan("shop", Reply::ok(products(0..50, |_| "19.90".into())));
+    console.browser.activate("Approve");
+    console.browser.gives(TOAST, "Nothing was sent: shop was no longer held.");
+}
+
+#[test]
+fn every_held_change_is_counted_listed_and_found_and_a_selection_is_decided() {
+    let mut console = Console::new("");
+    console.add("shop", Reply::ok(products(0..60, |_| "19.90".into())), json!({"shape": "product"}));
+    let next = products(9..61, |_| "1990".into()).replace("Oak stool 2", "Café table 2");
+    console.scan("shop", Reply::ok(next));
+    let browser = console.open_feed("shop", "");
+    browser.sees("Held: 1 addition, 51 updates (price in 51, title in 10) and 9 removals.");
+    for page in ["Page 2", "Page 3", "Page 4"] {
+        browser.activate("Next");
+        browser.sees(page);
+    }
+    browser.until(&format!("{HOLD}.includes('removed')"));
+    browser.tick("Select P8");
+    browser.activate("Reject the selected");
+    browser.agree("Reject");
+    browser.gives(TOAST, "Rejected 1 change. shop still holds 61.");
+    browser.reload();
+    browser.until(&format!("/P8.*rejected/s.test({HOLD}) && {HOLD}.includes('1 rejected.')"));
+
+    // The last page is gone after this, so the list starts again.
+    browser.tick("Select P8");
+    browser.activate("Approve the selected");
+    browser.agree("Approve");
+    browser.gives(TOAST, "Sent 1 change. shop still holds 60.");
+    browser.until(&format!("{HOLD}.includes('Page 1') && {HOLD}.includes('Oak stool 10')"));
+
+    browser.fill("Find a held change", "CAFE TABLE");
+    browser.press("Enter");
+    browser.gives("document.querySelectorAll('.hold tbody tr').length", 10);
+    browser.activate("Select this page");
+    browser.activate("Approve the selected");
+    browser.agree("Approve");
+    browser.gives(TOAST, "Sent 10 changes. shop still holds 50.");
+    let sent = console.site.export("shop");
+    assert_eq!([&sent["P25"]["price"], &sent["P35"]["price"]], ["1990", "19.9"]);
+}
+
+/// Gives each of two shops `count` held records, and approves one of each in the list of all.
+pub(super) fn decide_across_shops(console: &mut Console, count: u32) {
+    for id in ["north", "south"] {
+        console.add(id, Reply::ok(products(0..200, |_| "19.90".into())), json!({"shape": "product", "guards": [{"on": "jump", "field": ["price", "sale_price"], "share": "90%"}]}));
+        console.scan(id, Reply::ok(products(0..200, |no| if no < count { "1990" } else { "19.90" }.into())));
+    }
+    let browser = console.open("");
+    browser.activate("Held");
+    browser.sees(&format!("{} records in all feeds", 2 * count));
+    browser.fill("Find a held record", "stool 7");
+    browser.press("Enter");
+    browser.gives(KEYS, json!(["P7", "P7"]));
+    browser.activate("Select this page");
+    browser.activate("Approve the selected");
+    browser.agree("Approve");
+    browser.sees("No held record matches.");
+    for id in ["north", "south"] {
+        let sent = console.site.export(id);
+        assert_eq!([&sent["P7"]["price"], &sent["P6"]["price"]], ["1990", "19.9"]);
+    }
+}
+
+#[test]
+fn one_list_has_the_held_records_of_all_shops() {
+    let mut console = Console::new("");
+    decide_across_shops(&mut console, 16);
+    let browser = console.open("held");
+    browser.gives(&format!("{KEYS}.length"), 25);
+    browser.activate("Next");
+    browser.gives(KEYS, json!(["P11", "P12", "P13", "P14", "P15"]));
 }

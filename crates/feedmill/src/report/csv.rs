@@ -1,5 +1,6 @@
 //! A feed's problems as a CSV file that is safe to open in a spreadsheet.
 
+use feedmill_engine::query::ProblemReport;
 use feedmill_model::{Problem, printable};
 
 /// Without a byte order mark, Excel does not read the file as UTF-8.
@@ -9,7 +10,7 @@ const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠
 /// What a spreadsheet that expects another separator than the comma would split a cell at.
 const OTHER_SEPARATOR: char = ';';
 
-pub fn problems_csv(problems: &[Problem]) -> Vec<u8> {
+pub fn write(report: &ProblemReport) -> Vec<u8> {
     let mut builder = csv::WriterBuilder::new();
     builder.terminator(csv::Terminator::CRLF);
     let mut writer = builder.from_writer(Vec::from(BYTE_ORDER_MARK));
@@ -27,7 +28,10 @@ pub fn problems_csv(problems: &[Problem]) -> Vec<u8> {
             cell(message),
         ]
     };
-    for row in [header].into_iter().chain(problems.iter().map(row)) {
+    let unlisted = report.unlisted().into_iter();
+    let unlisted = unlisted
+        .map(|(code, count)| row(&Problem::new(code, format!("{count} more of these are not listed"))));
+    for row in [header].into_iter().chain(report.problems.iter().map(row)).chain(unlisted) {
         writer.write_record(row).expect("writing to memory cannot fail");
     }
     writer.into_inner().expect("writing to memory cannot fail")

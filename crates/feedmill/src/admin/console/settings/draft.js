@@ -1,24 +1,46 @@
 // A draft of a feed's own settings: the text that a form holds, and the values and the patch that it stands for.
 
-import { isObject, parse } from "./api.js";
-import { field } from "./difference.js";
+import { isObject, parse } from "../api.js";
+import { field } from "../difference.js";
 
 /** `known` is the answer of `/settings`. A secret that is in `own` stays unless it is typed over or `removed`. */
 export function draft(known, own = {}) {
   const texts = new Map(known.settings.map((setting) => [setting.name, setting.secret ? "" : toText(setting, own[setting.name])]));
   const [initial, removed] = [new Map(texts), new Set()];
+  /** Why a control's content is not yet a setting, by the setting's name. */
+  const unfinished = new Map();
 
   function isChanged({ name }) {
-    return texts.get(name) !== initial.get(name) || removed.has(name);
+    return texts.get(name) !== initial.get(name) || removed.has(name) || unfinished.has(name);
   }
+
+  const named = (name) => known.settings.find((setting) => setting.name === name);
 
   /** It throws if a text cannot be read. */
   function value(name) {
-    return toValue(known.settings.find((setting) => setting.name === name), texts.get(name));
+    return toValue(named(name), texts.get(name));
+  }
+
+  function set(name, value) {
+    texts.set(name, toText(named(name), value));
+    unfinished.delete(name);
+  }
+
+  /** The feed's own value, or else the one that it inherits. */
+  function effective(name) {
+    return texts.get(name) || inherited(name)?.value;
+  }
+
+  function applyFix({ setting, entry, value }) {
+    if (entry == null) return set(setting, value);
+    // A word that is mapped joins those that were mapped before.
+    const earlier = field(rules() ?? {}, entry);
+    setRule(entry, value.map && earlier?.map ? { ...earlier, map: { ...earlier.map, ...value.map } } : value);
   }
 
   /** A JSON merge patch. It leaves out all that is as it was, so that no masked secret is sent back. */
   function patch() {
+    for (const [name, message] of unfinished) throw { code: "bad_setting", message: `\`${name}\`: ${message}` };
     const change = ({ name, secret }) => [name, secret ? value(name) : mergePatch(own[name] ?? null, value(name))];
     return Object.fromEntries(known.settings.filter(isChanged).map(change).filter(([, change]) => change !== undefined));
   }
@@ -46,7 +68,10 @@ export function draft(known, own = {}) {
     texts.set("fields", all.length ? toText({ kind: "table" }, Object.fromEntries(all)) : "");
   }
 
-  return { known, own, texts, removed, isChanged, isEdited: () => known.settings.some(isChanged), patch, inherited, rules, setRule };
+  const isEdited = () => known.settings.some(isChanged);
+  /** What the controls of tables hold, which may be more than their texts say. */
+  const models = new Map();
+  return { known, own, texts, removed, unfinished, models, isChanged, isEdited, value, set, effective, applyFix, patch, inherited, rules, setRule };
 }
 
 export function toText({ kind }, value) {
@@ -64,6 +89,7 @@ export function toText({ kind }, value) {
 function toValue({ name, kind, secret }, typed) {
   const text = secret || name === "delimiter" ? typed : typed.trim();
   if (text === "") return null;
+  if (name === "url") return withScheme(text);
   if (text === "[]" && kind === "list") return [];
   if (kind === "list") return text.split("\n").map((line) => line.trim()).filter(Boolean);
   if (kind === "switch") return text === "true";
@@ -75,6 +101,13 @@ function toValue({ name, kind, secret }, typed) {
   } catch ({ message }) {
     throw { code: "bad_setting", message: `\`${name}\`: ${message}`, hint: 'write it as JSON, such as {"name": "value"}' };
   }
+}
+
+/** A browser's address bar leaves the scheme out. A port of its own usually means plain HTTP. */
+export function withScheme(url) {
+  const [, host, port] = url.match(/^([^\s/:?#@.][^\s/:?#@]*)(?::(\d+))?(?:[/?#]|$)/) ?? [];
+  if (!host || !(port || host.includes("."))) return url;
+  return `${port && !port.endsWith("443") ? "http" : "https"}://${url}`;
 }
 
 /** It is undefined if there is no difference. */

@@ -1,0 +1,70 @@
+// What is held in all feeds.
+
+import { get, send } from "./api.js";
+import { heldTable } from "./changes.js";
+import { CONSEQUENCES, LABELS, heldSelection } from "./decisions.js";
+import { confirm, toast, toastFailure } from "./dialogs.js";
+import { h, prose } from "./dom.js";
+import { count, counted, reason } from "./format.js";
+import { address, existingPage, setQuery } from "./navigation.js";
+import { badges, card, empty, feedLink, paged } from "./parts.js";
+import { gatherer, searchForm } from "./searching.js";
+
+const PAGE = 25;
+const FEEDS_SHOWN = 8;
+
+export function held(page) {
+  const [gather, selected] = [gatherer(page, "held", "held", PAGE), heldSelection(page)];
+  const search = searchForm("Find a held record", address().query.search ?? "", (search) => {
+    setQuery({ search, after: null });
+    page.refresh();
+  });
+  let loads = 0;
+
+  async function load() {
+    // No version covers all feeds, so a finished list is read again each time.
+    const read = (after) => gather({ search: address().query.search, after }, ++loads);
+    const [records, whole, { totals }] = await Promise.all([
+      existingPage(read, (found) => !found.held.length && !found.isSearching),
+      get("feeds", { status: "held", limit: FEEDS_SHOWN }),
+      get("status"),
+    ]);
+    return { records, whole, totals };
+  }
+
+  async function decide(op, feeds, number) {
+    const subject = `${counted(number, "change")} of ${counted(feeds.length, "feed")}`;
+    if (!(await confirm(`${LABELS[op]} ${subject}?`, CONSEQUENCES[op], LABELS[op]))) return false;
+    const answer = await send("POST", "selection", { op, feeds }).catch(toastFailure);
+    if (!answer) return false;
+    const [refusal] = Object.values(answer.refused);
+    await page.refresh();
+    toast(refusal ? ["Not all were taken: ", prose(refusal.message)] : `Asked to ${op} ${subject}.`);
+    return true;
+  }
+
+  function wholeFeeds({ feeds, next }, totals) {
+    const item = (feed) => h("li", { "data-key": feed.id }, feedLink(feed.id), badges(feed), h("p.soft", h("bdi", reason(feed))));
+    const all = next && h("a", { href: "#/feeds?status=held" }, `See all ${count(totals.held)}`);
+    return feeds.length > 0 && card("Held scans and removals", all, h("ul.attention", feeds.map(item)));
+  }
+
+  function render({ records, whole, totals }) {
+    const { held: items, isSearching, after } = records;
+    const none = address().query.search ? "No held record matches." : "No single record is held.";
+    return [
+      h("div.heading", h("h1", "Held")),
+      wholeFeeds(whole, totals),
+      card(
+        "Held records",
+        `${counted(totals.held_records, "record")} in all feeds`,
+        search(),
+        selected.bar(items, true, decide),
+        paged(page, isSearching ? { after } : records, items.length > 0 && heldTable(items, { checkbox: selected.checkbox(), namesFeed: true })),
+        (isSearching || !items.length) && empty(isSearching ? "Searching…" : none),
+      ),
+    ];
+  }
+
+  return { title: "Held", section: "#/held", load, render };
+}
