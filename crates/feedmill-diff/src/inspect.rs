@@ -15,7 +15,8 @@ use crate::change::json::RawFields;
 use crate::context::meter::Meter;
 use crate::context::open_options;
 use crate::holds::{Expected, Gate};
-use crate::snapshot::{HeldTotals, Snapshot};
+use crate::report::HeldTotals;
+use crate::snapshot::Snapshot;
 use crate::{Change, ChangeWriter, Context, Report, Result, ScratchBlocks, scan};
 
 const SAMPLES: usize = 3;

@@ -69,9 +69,8 @@ pub use merge::{
     Absence, Merging, Origins, ReadPayload, merge_inputs, merge_own, merge_problems, with_sent_records,
 };
 pub use replay::{Only, export, export_page, remove_all, resync};
-pub use report::{Cadence, MergeReport, RECENT_ENTRIES, Report};
+pub use report::{Cadence, HeldTotals, MergeReport, RECENT_ENTRIES, Report};
 pub use scan::{Guarding, Previous, scan};
-pub use snapshot::HeldTotals;
 pub use snapshot::blocks::{Blocks, ScratchBlocks};
 pub use two_files::diff;
 pub use view::{HeldPage, HeldQuery, Undo, View, most_records, write_for_history};

@@ -1,9 +1,10 @@
 //! The result of a comparison.
 
-use feedmill_model::{FeedLinks, Hold, Identity, Problem, Problems, Reason, Revisit, Stats, Time, Verdict};
-use serde_json::Value;
+use std::collections::BTreeMap;
 
-use crate::snapshot::HeldTotals;
+use feedmill_model::{FeedLinks, Hold, Identity, Problem, Problems, Reason, Revisit, Stats, Time, Verdict};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// How many of a news feed's latest entries show when it publishes.
 pub const RECENT_ENTRIES: usize = 16;
@@ -74,6 +75,23 @@ pub struct Report {
     pub links: FeedLinks,
     /// What a merge with supplements and overrides adds to that.
     pub merge: MergeReport,
+}
+
+/// What the held changes come to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HeldTotals {
+    /// How many add a record.
+    pub added: u64,
+    /// How many update one.
+    pub updated: u64,
+    /// How many remove one.
+    pub removed: u64,
+    /// How many of all those have been rejected.
+    pub rejected: u64,
+    /// How many of the updates change each field, for the first few fields.
+    pub fields: BTreeMap<String, u64>,
+    /// It is the same for the same changes, in any order.
+    pub digest: String,
 }
 
 /// What the caller must store or do after a merge.

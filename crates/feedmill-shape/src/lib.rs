@@ -28,7 +28,7 @@ mod text;
 pub mod words;
 
 pub use product::{
-    Input, ProductMap, Range, SampledField, Survey, no_products, suggestions, unmapped_fields,
+    Input, ProductMap, Range, SampledField, Survey, check_filter, no_products, suggestions, unmapped_fields,
 };
 pub use record::field::Field;
 pub use record::names::{eq_ignore_case, fold, split_prefix};

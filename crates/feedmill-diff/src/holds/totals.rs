@@ -3,7 +3,7 @@
 use twox_hash::XxHash3_64;
 
 use crate::change::json::{RawFields, unquote};
-use crate::snapshot::HeldTotals;
+use crate::report::HeldTotals;
 use crate::{Change, Op};
 
 const MAX_FIELDS: usize = 32;

@@ -1,6 +1,6 @@
 //! The head of a snapshot. It is stored with the feed, and names the blocks that hold the index.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use feedmill_model::{HoldScope, Identity, Mode, SaleClock, Span, Time};
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::block_header;
 use super::merge_state::MergeState;
 use super::outline::Outline;
-use crate::Result;
+use crate::{HeldTotals, Result};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
@@ -86,23 +86,6 @@ pub struct HeldList {
     pub identity: Option<Identity>,
     /// Whether that scan started the feed afresh, so that its changes replace the snapshot.
     pub is_rekey: bool,
-}
-
-/// What the held changes come to.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct HeldTotals {
-    /// How many add a record.
-    pub added: u64,
-    /// How many update one.
-    pub updated: u64,
-    /// How many remove one.
-    pub removed: u64,
-    /// How many of all those have been rejected.
-    pub rejected: u64,
-    /// How many of the updates change each field, for the first few fields.
-    pub fields: BTreeMap<String, u64>,
-    /// It is the same for the same changes, in any order.
-    pub digest: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ mod unwritten;
 pub mod withdrawals;
 
 pub use bodies::{BATCH_BODIES, BATCH_BYTES, BYTES_PER_READ, BodySizes, UNWRITTEN_BYTES};
-pub use head::{Group, Head, HeldBlock, HeldList, HeldTotals, Peak, Terms};
+pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
 pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
 pub use lookup::{FEW_KEYS, Keys};
 pub use state::Snapshot;

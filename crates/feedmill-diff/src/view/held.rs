@@ -6,7 +6,7 @@ use feedmill_model::HoldScope;
 
 use crate::change::search::Search;
 use crate::replay::visit_held;
-use crate::snapshot::HeldTotals;
+use crate::report::HeldTotals;
 use crate::{Blocks, Change, ChangeWriter, Result, upgrade};
 
 /// How many changes are passed over between two looks at the clock.

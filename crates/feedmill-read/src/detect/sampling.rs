@@ -1,8 +1,10 @@
 //! Reads ever more of the start of a feed until its layout and identity are clear.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use feedmill_model::Identity;
+use feedmill_shape::SampledField;
 
 use super::identity::{identify, identify_memory};
 use super::layout::{Layout, Sample};
@@ -11,14 +13,16 @@ use crate::bytes::Text;
 use crate::error::{ErrorAt, truncated};
 use crate::finding::Finding;
 use crate::record::chunk::LineEnd;
-use crate::{OpenOptions, Result};
+use crate::{ReadSpec, Result};
 
 /// The sample sizes that detection tries while it is unsure. A last attempt adds the record size limit.
 const SAMPLE_SIZES: [usize; 3] = [256 << 10, 2 << 20, 8 << 20];
 
 pub fn detect(
     text: &mut Text,
-    OpenOptions { spec, stored, sampled, .. }: OpenOptions,
+    spec: &ReadSpec,
+    stored: Option<&Identity>,
+    sampled: Option<&OnceLock<Vec<SampledField>>>,
     findings: &mut Vec<Finding>,
 ) -> Result<(Layout, Identity)> {
     let noted = findings.len();

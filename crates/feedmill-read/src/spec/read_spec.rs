@@ -68,6 +68,8 @@ impl ReadSpec {
         let mut errors = Vec::new();
         let encoding = collect_error(encoding(settings), &mut errors);
         let shape = Shape::compile(settings).map_err(|more| errors.extend(more)).unwrap_or_default();
+        let product_filter = settings.r#where.as_ref().filter(|_| shape.is_product);
+        errors.extend(product_filter.and_then(|filter| feedmill_shape::check_filter(filter).err()));
         let delimiter = collect_error(delimiter(settings), &mut errors);
         let quote = collect_error(quote(settings), &mut errors);
         if delimiter.is_some() && delimiter == quote {

@@ -79,10 +79,10 @@ impl<'a> Reader<'a> {
         shared: &Shared,
         findings: &mut Vec<Finding>,
     ) -> Result<Reader<'a>> {
-        let OpenOptions { spec, spool, chunk_size, .. } = options;
+        let OpenOptions { spec, spool, stored, chunk_size, sampled } = options;
         let limits = spec.limits;
         let line = 1 + text.dropped.1 as u64;
-        let (layout, identity) = detect(&mut text, options, findings)?;
+        let (layout, identity) = detect(&mut text, spec, stored, sampled, findings)?;
         let line_end = LineEnd::of(text.peeked().0);
         let first = layout.records.first().map(|range| &text.peeked().0[range.clone()]);
         let address = paging.base.as_ref().and_then(link_base).or_else(|| spec.address.clone());

@@ -7,6 +7,7 @@ mod build;
 mod corrections;
 mod dates;
 mod dialect;
+mod filter;
 mod input;
 mod known_names;
 mod map;
@@ -18,6 +19,7 @@ mod survey;
 mod values;
 
 pub use build::Builder;
+pub use filter::check_filter;
 pub use input::Input;
 pub use map::{MappedField, ProductMap};
 pub use problems::{no_products, unmapped_fields};

@@ -5,7 +5,6 @@ pub mod deferred;
 pub mod expand;
 pub mod origin;
 pub mod pattern;
-mod product_filter;
 pub mod rule;
 pub mod shape;
 pub mod syntax;

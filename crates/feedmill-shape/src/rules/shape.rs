@@ -10,7 +10,6 @@ use twox_hash::XxHash3_64;
 use super::condition::Condition;
 use super::expand::Expand;
 use super::pattern::Patterns;
-use super::product_filter::check_filter;
 use super::rule::Rule;
 use super::syntax::Syntax;
 use super::used_name::UsedName;
@@ -222,9 +221,6 @@ impl Shape {
     fn set_filter(&mut self, value: &Json, patterns: &Patterns) -> Result<(), Error> {
         let syntax = Syntax { value, place: "where".to_owned() };
         self.filter = Condition::compile(&syntax, patterns, &|name| self.defines(name))?;
-        if self.is_product {
-            check_filter(value)?;
-        }
         self.use_names("where", value, self.filter.source_fields().cloned().collect());
         Ok(())
     }

@@ -42,8 +42,9 @@ fn a_feed_is_managed_through_the_api_from_start_to_end() {
     call("POST", "/scan", r#"{"request":7}"#).is(202);
     app::expect(&redis, json!({ "type": "scan.finished", "feed": id, "request": 7, "outcome": "changed" }));
     let mut feed = site.status(id);
-    feed["pending"] = json!(0);
-    assert_eq!(call("GET", "", "").is(200), feed);
+    let only_of_api = json!({"pending": 0, "websub": null, "supplements": [], "unsent": null, "host_paused_until": null});
+    feed.as_object_mut().unwrap().extend(only_of_api.as_object().unwrap().clone());
+    assert_eq!(admin.wait_for(path, "/unsent", Value::Null), feed);
     assert_eq!(call("GET", "/history", "").is(200)["scans"], json!(site.ok(&["history", id])));
     assert_eq!(call("GET", "/export", "").body, site.run(&["export", id]).stdout);
     assert_eq!(

@@ -1,6 +1,6 @@
 // The page of one record: its values and where they come from, why the app may lack it, and its past.
 
-import { get, now } from "./api.js";
+import { get, now, sleep } from "./api.js";
 import { heldTable, historyTable } from "./changes.js";
 import { steps } from "./charts.js";
 import { corrections } from "./corrections.js";
@@ -17,6 +17,8 @@ import { gatherer } from "./searching.js";
 import { isBehind } from "./waiting.js";
 
 const HISTORY_PAGE = 100;
+/** The values are shown after this long, even if a large feed's history is still being read. */
+const HISTORY_WAIT_MS = 100;
 const ABSENCES = {
   hidden: "It is hidden by a correction.",
   filtered: "The feed lists it, but the filter leaves it out, or the shop marks it as a draft.",
@@ -30,21 +32,33 @@ export function recordTab(page) {
   const gatherHistory = gatherer(page, `${path}/changes`, "changes", HISTORY_PAGE);
   const gatherHeld = gatherer(page, `${path}/held`, "changes", 1);
   const timeForm = timeChooser(id, key, at);
+  let history = { changes: [], isSearching: true };
+  let reading;
+
+  function readHistory({ version }) {
+    const show = (found) => {
+      history = found;
+      page.redraw();
+    };
+    // After a failure, the next refresh tries again.
+    reading ??= gatherHistory({ key, after: paging().after }, version).then(show, () => {}).finally(() => (reading = null));
+    return Promise.race([reading, sleep(HISTORY_WAIT_MS)]);
+  }
 
   async function load(feed) {
     const stamp = JSON.stringify([feed.version, feed.pending]);
     const orRefusal = (failure) => (failure.isRefusal ? { failure } : Promise.reject(failure));
-    const [{ records }, origins, history, held, then] = await Promise.all([
+    const [{ records }, origins, held, then] = await Promise.all([
       page.list("records", feed, { key }),
       get(`${path}/origins`, { key }),
-      gatherHistory({ key, after: paging().after }, feed.version),
       holdsChanges(feed) && gatherHeld({ key }, stamp),
       at && get(`${path}/records`, { key, at }).catch(orRefusal),
+      readHistory(feed),
     ]);
-    return { item: records[0], origins, history, held, then };
+    return { item: records[0], origins, held, then };
   }
 
-  function values(feed, { item, origins, history, held }) {
+  function values(feed, { item, origins, held }) {
     const latest = history.after == null ? history.changes[0] : null;
     const record = item?.record ?? origins.own ?? held?.changes?.[0]?.record ?? latest?.record;
     const name = (record && title({ key, ...item, record })) ?? origins.problems[0]?.title ?? key;
@@ -60,7 +74,7 @@ export function recordTab(page) {
   }
 
   function render(feed, loaded) {
-    const { item, origins, history, held, then } = loaded;
+    const { item, origins, held, then } = loaded;
     const { changes, isSearching, after } = history;
     const review = h("a", { href: feedHref(id, { search: key }) }, "Review it");
     return [

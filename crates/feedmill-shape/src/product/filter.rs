@@ -3,8 +3,8 @@
 use feedmill_model::{Error, Fix, Hint, clip, hint};
 use serde_json::{Value as Json, json};
 
+use super::range::Range;
 use crate::Result;
-use crate::product::Range;
 
 /// Checks a filter whose syntax is known to be right. The error proposes the filter with the likely value.
 pub fn check_filter(filter: &Json) -> Result<()> {
