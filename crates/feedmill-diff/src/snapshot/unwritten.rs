@@ -5,6 +5,9 @@ use std::ops::Range;
 use super::trigrams::{PageWriter, TrigramFilter};
 use crate::context::jobs::OrderedJobs;
 
+/// A block's position in the index, its stored form, and its filter.
+type PackedBlock = (usize, Vec<u8>, Option<TrigramFilter>);
+
 #[derive(Default)]
 pub struct Unwritten {
     /// The closed blocks that no job has taken, and then the open one.
@@ -13,7 +16,7 @@ pub struct Unwritten {
     pub closed: Vec<(usize, Range<usize>)>,
     /// The range of each body in `text`, if blocks get trigram filters.
     pub bodies: Vec<Range<usize>>,
-    pub jobs: OrderedJobs<Vec<(usize, Vec<u8>, Option<TrigramFilter>)>>,
+    pub jobs: OrderedJobs<Vec<PackedBlock>>,
     pub filters: PageWriter,
 }
 

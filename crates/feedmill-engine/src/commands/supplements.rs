@@ -58,7 +58,7 @@ fn check_fields(settings: &Settings, primary: &Settings) -> Result<(), Error> {
         Error::bad_setting(
             "join",
             &format!("the records of {} have no field `{join}`", primary.id()),
-            &error.hint.unwrap_or_default(),
+            error.hint.unwrap_or_default(),
         )
     })
 }

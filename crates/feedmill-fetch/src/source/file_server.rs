@@ -45,7 +45,7 @@ impl Scheme {
         Error::bad_setting(
             "url",
             &format!("this build of Feedmill has no {}", feature.to_uppercase()),
-            &format!("use a released package, or build with `--features {feature}`"),
+            format!("use a released package, or build with `--features {feature}`"),
         )
     }
 }

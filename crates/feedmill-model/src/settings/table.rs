@@ -391,7 +391,7 @@ impl Settings {
     /// Reads one setting. Reading them one by one lets a caller report every error, each at its place.
     pub fn parse_one(name: &str, value: Value) -> Result<Settings, Error> {
         let help = Setting::named(name)?.help;
-        let wrong = |cause: String| Error::bad_setting(name, &cause, &format!("{name}: {help}"));
+        let wrong = |cause: String| Error::bad_setting(name, &cause, format!("{name}: {help}"));
         // Apps often number their shops.
         let value = match value {
             Value::Number(number) if matches!(name, "id" | "primary") && !number.is_f64() => {

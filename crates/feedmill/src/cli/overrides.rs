@@ -33,7 +33,7 @@ pub async fn set(config: &Config, typed: Correction, output: Output) -> CommandR
     transaction.commit().await?;
     merge(config, &store, &feed, output).await?;
     // Whichever process has merged it has deleted it if the feed lacks the key.
-    let is_refused = !correction.is_clearing() && !store.override_of(feed.no, &key).await?.is_some();
+    let is_refused = !correction.is_clearing() && store.override_of(feed.no, &key).await?.is_none();
     close(&store).await;
     if is_refused {
         return Err(unknown_key(&id, &key).into());

@@ -86,7 +86,7 @@ async fn notice(daemon: &Daemon, callbacks: &Callbacks<'_>, request: Request) ->
         Ok(Err(status)) => return Ok(status),
         Err(_) => return Ok(StatusCode::REQUEST_TIMEOUT),
     }
-    if signature.is_some_and(Signature::is_valid) {
+    if signature.is_some_and(Signature::verify) {
         callbacks.noticed(daemon.now()).await?;
         daemon.wake.scheduler.notify_one();
     }

@@ -28,7 +28,7 @@ impl Signature {
         self.hmac.update(bytes);
     }
 
-    pub fn is_valid(self) -> bool {
+    pub fn verify(self) -> bool {
         constant_time::verify_slices_are_equal(self.hmac.sign().as_ref(), &self.claimed).is_ok()
     }
 }
@@ -53,7 +53,7 @@ mod tests {
             signature.iter_mut().for_each(|it| {
                 ["what do ya ", "want for nothing?"].iter().for_each(|part| it.update(part.as_bytes()))
             });
-            assert_eq!(signature.is_some_and(Signature::is_valid), is_valid, "{header}");
+            assert_eq!(signature.is_some_and(Signature::verify), is_valid, "{header}");
         }
     }
 }

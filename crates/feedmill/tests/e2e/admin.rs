@@ -42,7 +42,8 @@ fn a_feed_is_managed_through_the_api_from_start_to_end() {
     call("POST", "/scan", r#"{"request":7}"#).is(202);
     app::expect(&redis, json!({ "type": "scan.finished", "feed": id, "request": 7, "outcome": "changed" }));
     let mut feed = site.status(id);
-    let only_of_api = json!({"pending": 0, "websub": null, "supplements": [], "unsent": null, "host_paused_until": null});
+    let only_of_api =
+        json!({"pending": 0, "websub": null, "supplements": [], "unsent": null, "host_paused_until": null});
     feed.as_object_mut().unwrap().extend(only_of_api.as_object().unwrap().clone());
     assert_eq!(admin.wait_for(path, "/unsent", Value::Null), feed);
     assert_eq!(call("GET", "/history", "").is(200)["scans"], json!(site.ok(&["history", id])));

@@ -52,6 +52,10 @@ pub struct Scanned {
 }
 
 /// How a task ends.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is matched at once, and a box would cost each poll an allocation"
+)]
 pub enum Concluded {
     /// It was a poll that changed nothing durable, so its result can wait for a checkpoint.
     Quiet(Scan, QuietPoll),
