@@ -131,18 +131,19 @@ fn the_packages_hold_the_same_files_and_a_binary_that_scans() {
 }
 
 #[test]
-fn the_demo_has_a_failing_feed_both_kinds_of_hold_and_a_paged_shop() {
+fn the_demo_has_a_failing_feed_each_kind_of_hold_a_stock_file_and_a_paged_shop() {
     let site = Site::new();
     let mut command = Command::new(in_repository("scripts/demo"));
     command.args(["--binary", BINARY, "--listen", "127.0.0.1:0"]).env("TMPDIR", site.path(""));
     let mut demo = Admin::start_without_token(&site, command);
     demo.token = demo.daemon.log().split_once("/#token=").unwrap().1.lines().next().unwrap().to_owned();
-    eventually("one feed fails and two are held", || {
+    eventually("one feed fails, and two feeds and one record are held", || {
         let totals = &demo.get("/status")["totals"];
-        totals["feeds"] == 12 && totals["failing"] == 1 && totals["held"] == 2
+        totals["feeds"] == 13 && totals["failing"] == 1 && totals["held"] == 2 && totals["held_records"] == 1
     });
     assert!(demo.get("/feeds/ember-lighting")["hold"].is_object());
     assert!(demo.get("/feeds/heath-ceramics")["scan_hold"].is_object());
+    assert_eq!(demo.get("/feeds/grove-garden")["supplements"][0], "grove-garden-stock");
     assert!(demo.get("/feeds/iris-prints")["records"].as_u64() > Some(1000), "every page must be read");
     demo.daemon.stop();
 }
