@@ -50,6 +50,12 @@ fn of_reading() -> Vec<Case> {
             "Read the records at",
             "It has 3 records.",
         ),
+        case(
+            json!({"key": "code"}),
+            r#"{"code": "a", "message": "hello"}"#,
+            "Set format to “jsonl”",
+            "It has 1 record.",
+        ),
         case(json!({}), page, "Read only this page", "It has 2 records."),
         case(json!({"format": "json"}), "", "Read every page", "It has 3 records."),
         case(
