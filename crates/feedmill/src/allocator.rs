@@ -3,7 +3,7 @@
 /// Larger than the buffers that a scan uses over and over.
 const REUSED_BYTES: usize = 3 << 19;
 
-/// Gives a daemon one arena for each of the scan's `threads`, unless the environment sets a number.
+/// Gives the process one arena for each of the scan's `threads`, unless the environment sets a number.
 ///
 /// By default each thread gets an arena of its own, which stays as large as the largest scan that ran there. Scans move
 /// between many more threads than there are cores, so that cost a scan window a third of its memory and saved no time.

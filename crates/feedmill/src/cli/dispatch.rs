@@ -33,11 +33,9 @@ pub fn main() -> CommandResult {
     #[expect(clippy::disallowed_methods, reason = "this is where the program gets its one clock")]
     let clock = Clock::system();
     let mut config = Config::load(&global.sources(), clock).map_err(Errors)?;
+    crate::allocator::limit_arenas(config.scan.threads());
     let mut builder = match command {
-        Command::Run { .. } => {
-            crate::allocator::limit_arenas(config.scan.threads());
-            Builder::new_multi_thread()
-        }
+        Command::Run { .. } => Builder::new_multi_thread(),
         _ => {
             crate::allocator::keep_freed_buffers();
             Builder::new_current_thread()
