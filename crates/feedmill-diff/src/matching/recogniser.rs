@@ -11,6 +11,9 @@ use crate::snapshot::tables::slot_table::Slot;
 /// How many slots are tried for the next record. Those that were removed or have just changed are in its way.
 const SLOTS_AHEAD: Slot = 3;
 
+/// Fewer records than this are looked up one by one.
+const MANY_RECORDS: usize = 8;
+
 /// The raw hash of each record of a chunk, and the slot that has this hash.
 pub type Found = Vec<(RawHash, Option<Slot>)>;
 
@@ -45,11 +48,15 @@ impl<'a> Recogniser<'a> {
         let hasher = self.hasher.get_or_insert_with(|| RawHasher::new(seed, &chunk.source()));
         let first = self.found.len();
         self.found.extend((first..chunk.count()).map(|index| (hasher.hash(chunk.bytes(index)), None)));
+        let new = &mut self.found[first..];
         // Trying the next slot in a shuffled feed would make each lookup wait for the one before.
+        if new.len() >= MANY_RECORDS && !is_in_order(raws, new) {
+            raws.find_most(new);
+        }
         let mut is_in_order = false;
-        for (hash, slot) in &mut self.found[first..] {
-            let is_next = is_in_order && raws.hash(self.next) == *hash;
-            *slot = if is_next { Some(self.next) } else { raws.find(*hash) };
+        for (hash, slot) in new {
+            let next = || (is_in_order && raws.hash(self.next) == *hash).then_some(self.next);
+            *slot = slot.or_else(next).or_else(|| raws.find(*hash));
             let expanded = || chunk.options.expands().then(|| raws.find(hash.of_item(0, false)))?;
             if let Some(slot) = slot.or_else(expanded) {
                 is_in_order = slot == self.next;
@@ -95,6 +102,12 @@ impl Predictor for Recogniser<'_> {
             others.find_map(|slot| self.try_slot(slot, text, following))
         })
     }
+}
+
+/// Whether the record after the first of these is in the slot after its slot.
+fn is_in_order(raws: &RawTable, records: &[(RawHash, Option<Slot>)]) -> bool {
+    let [(first, _), (second, _), ..] = records else { return true };
+    raws.find(*first).is_some_and(|slot| raws.hash(slot + 1) == *second)
 }
 
 /// The slot after those of the records that a raw record has given, of which the first is in `first`.

@@ -125,13 +125,13 @@ impl Index {
         let Index { entries, keys, raws, lent, .. } = self;
         let live = (0..).zip(&*entries).filter(|(_, entry)| entry.is_live()).map(|(slot, _)| slot);
         *lent = raws.len();
-        join(cx, entries.len(), || keys.link_all(live), || RawTable::new(std::mem::take(raws))).1
+        join(cx, entries.len(), || keys.link_distinct(live), || RawTable::new(std::mem::take(raws))).1
     }
 
     /// Indexes only the keys.
     pub fn link_keys(&mut self) {
         let live = (0..).zip(&self.entries).filter(|(_, entry)| entry.is_live()).map(|(slot, _)| slot);
-        self.keys.link_all(live);
+        self.keys.link_distinct(live);
     }
 
     pub fn take_back(&mut self, table: RawTable) {

@@ -263,8 +263,8 @@ impl ParseOptions {
     pub(crate) fn unshaped_key<'a>(&self, raw: &'a [u8], is_utf8: bool) -> Option<&'a str> {
         let length = if is_utf8 { raw.len() } else { MAX_UTF8_GROWTH * raw.len() };
         let may_be_too_large = (length + 2) * MAX_GROWTH + self.name_bytes > self.limits.size;
-        if may_be_too_large || (self.group_rows || self.syntax.has_parents()) && raw.contains(&ROW_SEPARATOR)
-        {
+        let may_be_group = self.group_rows || self.syntax.has_parents();
+        if may_be_too_large || may_be_group && memchr::memchr(ROW_SEPARATOR, raw).is_some() {
             return None;
         }
         let key = match (&self.syntax, &self.key[..]) {

@@ -110,7 +110,7 @@ impl KeyTable {
         slot
     }
 
-    /// Gives the next slot to a key without indexing it. `find` sees it only after `link_all`.
+    /// Gives the next slot to a key without indexing it. `find` sees it only once it is linked.
     #[inline(always)]
     pub fn append(&mut self, key: &str) -> Slot {
         let KeyList { text, group_starts, ends } = &mut self.list;
@@ -126,16 +126,26 @@ impl KeyTable {
     /// Indexes the keys of `slots`. Returns the slots that repeat an earlier slot's key, which `find` never
     /// returns.
     pub fn link_all(&mut self, slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
-        self.fill(with_room(self.count()), slots)
-    }
-
-    fn fill(&mut self, capacity: usize, slots: impl Iterator<Item = Slot>) -> Vec<Slot> {
-        let mut table = SlotTable::new(capacity);
+        let mut table = SlotTable::new(with_room(self.count()));
         let mut repeats = Vec::new();
-        let hashed = slots.map(|slot| (self.hash(self.list.bytes(slot)), slot));
-        table.insert_all(hashed, |one, other| self.get(one) == self.get(other), |slot| repeats.push(slot));
+        let is_same = |one, other| self.get(one) == self.get(other);
+        table.insert_all(self.hashed(slots), is_same, |slot| repeats.push(slot));
         self.slots = table;
         repeats
+    }
+
+    /// The same, but faster, for keys that are known to differ.
+    pub fn link_distinct(&mut self, slots: impl Iterator<Item = Slot>) {
+        self.fill(with_room(self.count()), slots);
+    }
+
+    fn fill(&mut self, capacity: usize, slots: impl Iterator<Item = Slot>) {
+        let is_same = |one, other| self.get(one) == self.get(other);
+        self.slots = SlotTable::of_distinct(capacity, self.hashed(slots), is_same);
+    }
+
+    fn hashed(&self, slots: impl Iterator<Item = Slot>) -> impl Iterator<Item = (u64, Slot)> {
+        slots.map(|slot| (self.hash(self.list.bytes(slot)), slot))
     }
 
     /// The old table is freed before the new one is made, so that the two never take memory together.

@@ -87,11 +87,9 @@ impl RawTable {
 
     /// Builds the table from each slot's hash.
     pub fn new(hashes: Vec<RawHash>) -> RawTable {
-        let mut slots = SlotTable::new(hashes.len());
         let used = (0..).zip(&hashes).filter(|(_, hash)| **hash != RawHash::NONE);
-        // Only the first slot with a hash is entered, so that many copies of a record cannot slow lookups.
         let is_same = |one: Slot, other: Slot| hashes[one as usize] == hashes[other as usize];
-        slots.insert_all(used.map(|(slot, hash)| (hash.low, slot)), is_same, |_| ());
+        let slots = SlotTable::of_distinct(hashes.len(), used.map(|(slot, hash)| (hash.low, slot)), is_same);
         RawTable { hashes, slots }
     }
 
@@ -117,6 +115,12 @@ impl RawTable {
     #[inline]
     pub fn find(&self, hash: RawHash) -> Option<Slot> {
         self.slots.find(hash.low, |slot| self.hash(slot) == hash)
+    }
+
+    /// Finds most of the hashes, much faster than one by one. Those that it leaves `None` may still be there.
+    pub fn find_most(&self, hashes: &mut [(RawHash, Option<Slot>)]) {
+        hashes.iter_mut().for_each(|(hash, slot)| *slot = Some(self.slots.guess(hash.low)));
+        hashes.iter_mut().for_each(|(hash, slot)| *slot = slot.filter(|slot| self.hash(*slot) == *hash));
     }
 
     /// Appends the slots of all the records that a raw record has been expanded to. Returns false, and appends

@@ -13,7 +13,7 @@ pub type Slot = u32;
 const EMPTY: u32 = u32::MAX;
 
 /// How many cells are fetched from memory together while a table is filled.
-const BATCH: usize = 64;
+const BATCH: usize = 128;
 
 const BUCKET_CELLS: usize = 16;
 
@@ -54,35 +54,71 @@ impl SlotTable {
     /// Enters a slot, unless there is one with this hash for which `is_same` holds. Returns whether it did.
     #[inline]
     pub fn insert(&mut self, hash: u64, slot: Slot, is_same: impl Fn(Slot) -> bool) -> bool {
-        assert!((slot as usize) < self.capacity, "a table is made large enough for its slots");
         let Err((bucket, cell)) = self.search(hash, is_same) else { return false };
-        self.buckets[bucket].0[cell] = hash as u32 & !self.slot_mask | slot;
+        self.set(bucket, cell, hash, slot);
         true
     }
 
     /// Enters each slot under its hash, and passes one that is the same as an earlier one to `repeated` instead.
     pub fn insert_all(
         &mut self,
-        mut slots: impl Iterator<Item = (u64, Slot)>,
+        slots: impl Iterator<Item = (u64, Slot)>,
         is_same: impl Fn(Slot, Slot) -> bool,
         mut repeated: impl FnMut(Slot),
     ) {
-        let mut batch = Vec::with_capacity(BATCH);
-        loop {
-            batch.extend(slots.by_ref().take(BATCH));
-            if batch.is_empty() {
-                return;
-            }
+        in_batches(slots, |batch| {
             // These reads do not depend on each other, so the CPU overlaps their cache misses.
             std::hint::black_box(
                 batch.iter().fold(0, |all, (hash, _)| all ^ self.buckets[self.home(*hash)].0[0]),
             );
-            for (hash, slot) in batch.drain(..) {
+            for &(hash, slot) in batch {
                 if !self.insert(hash, slot, |other| is_same(slot, other)) {
                     repeated(slot);
                 }
             }
-        }
+        });
+    }
+
+    /// A table of slots that are hardly ever the same, which is filled faster than by `insert_all`.
+    ///
+    /// A bucket with room is written without being read, so the CPU need not wait for it. Only a full one is searched,
+    /// which keeps many copies from slowing lookups. A lookup finds the first of the copies.
+    pub fn of_distinct(
+        capacity: usize,
+        slots: impl Iterator<Item = (u64, Slot)>,
+        is_same: impl Fn(Slot, Slot) -> bool,
+    ) -> SlotTable {
+        let mut table = SlotTable::new(capacity);
+        let mut used = vec![0_u8; table.buckets.len()];
+        in_batches(slots, |batch| {
+            for &(hash, slot) in batch {
+                let home = table.home(hash);
+                let found = match usize::from(used[home]) {
+                    cell @ ..BUCKET_CELLS => Err((home, cell)),
+                    _ => table.search(hash, |other| is_same(slot, other)),
+                };
+                if let Err((bucket, cell)) = found {
+                    table.set(bucket, cell, hash, slot);
+                    used[bucket] += 1;
+                }
+            }
+        });
+        table
+    }
+
+    /// The lowest slot in the hash's own bucket that may have it, or else any number. This does not branch, so the
+    /// CPU can wait for many buckets at once.
+    #[inline]
+    pub fn guess(&self, hash: u64) -> Slot {
+        let Some(Bucket(cells)) = self.buckets.get(self.home(hash)) else { return 0 };
+        let tag = hash as u32 & !self.slot_mask;
+        cells.iter().fold(u32::MAX, |least, cell| least.min(cell ^ tag))
+    }
+
+    #[inline(always)]
+    fn set(&mut self, bucket: usize, cell: usize, hash: u64, slot: Slot) {
+        assert!((slot as usize) < self.capacity, "a table is made large enough for its slots");
+        self.buckets[bucket].0[cell] = hash as u32 & !self.slot_mask | slot;
     }
 
     /// Whether each slot below `count` is in the table.
@@ -128,4 +164,36 @@ impl SlotTable {
 /// A quarter of the cells stay empty, which keeps a search short and always ends it.
 fn bucket_count(capacity: usize) -> usize {
     (capacity + capacity.div_ceil(3)).div_ceil(BUCKET_CELLS)
+}
+
+/// Hashing a batch first leaves a short loop for entering it, in which the CPU can have more cache misses under way.
+#[inline(always)]
+fn in_batches(mut slots: impl Iterator<Item = (u64, Slot)>, mut enter: impl FnMut(&[(u64, Slot)])) {
+    let mut batch = Vec::with_capacity(BATCH);
+    loop {
+        batch.clear();
+        batch.extend(slots.by_ref().take(BATCH));
+        if batch.is_empty() {
+            return;
+        }
+        enter(&batch);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_of_many_copies_is_found_and_so_is_every_slot_that_overflows_its_bucket() {
+        // All hashes have the same bucket and tag. The slots from 100 on are copies of slot 3.
+        let value = |slot: Slot| if slot < 100 { slot } else { 3 };
+        let slots = (0..1000).map(|slot| (0, slot));
+        let table = SlotTable::of_distinct(1000, slots, |one, other| value(one) == value(other));
+        for wanted in 0..100 {
+            assert_eq!(table.find(0, |slot| value(slot) == wanted), Some(wanted));
+        }
+        assert_eq!(table.members(1000).iter().filter(|is_member| **is_member).count(), 100);
+        assert_eq!(table.guess(0), 0);
+    }
 }
