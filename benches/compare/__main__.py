@@ -17,6 +17,7 @@ from . import (
     console,
     delivery,
     fairness,
+    features,
     held,
     history,
     long_run,
@@ -55,6 +56,7 @@ SCENARIOS: tuple[Scenario, ...] = (
     *pushed.CASES,
     fairness.Fairness(),
     window_postgres.WindowPostgres(),
+    *features.CASES,
 )
 TOOLS = sorted({tool.name for case in CASES for tool in case.tools()} | {*polling.PEERS, *delivery.PEERS})
 
