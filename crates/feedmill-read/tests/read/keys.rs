@@ -110,12 +110,16 @@ fn a_literal_name_beats_a_path_which_beats_letter_case() {
 
 #[test]
 fn the_manual_lists_every_problem_setting_and_error_code() {
-    let manual = include_str!("../../../../docs/feeds.md");
+    let errors = include_str!("../../../../docs/errors.md");
+    let reference = include_str!("../../../../docs/reference.md");
     let problems = feedmill_read::ProblemSet(u32::MAX).describe().map(|(_, code, _)| code);
     let settings = feedmill_model::SETTINGS.iter().map(|setting| setting.name);
     let codes = Code::ALL.iter().map(|code| code.as_str());
-    for name in problems.chain(settings).chain(codes) {
-        assert!(manual.contains(&format!("`{name}`")), "{name}");
+    for name in problems.chain(codes) {
+        assert!(errors.contains(&format!("`{name}`")), "{name}");
+    }
+    for name in settings {
+        assert!(reference.contains(&format!("`{name}`")), "{name}");
     }
 }
 

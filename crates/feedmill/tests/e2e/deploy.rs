@@ -61,12 +61,21 @@ fn the_commented_config_is_right_with_every_line_switched_on() {
 #[test]
 fn the_manifests_set_only_variables_that_exist() {
     let reference = read("docs/reference.md");
+    // Each key of a table has the variable `FEEDMILL_TABLE_KEY`.
+    let mut of_keys = Vec::new();
+    for section in reference.split("\n### `[").skip(1) {
+        let (table, rows) = section.split_once(']').unwrap();
+        let keys = rows.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+        of_keys.extend(keys.map(|key| format!("FEEDMILL_{table}_{key}").to_uppercase()));
+    }
     for file in
         ["feedmill.service", "Dockerfile", "compose.yml", "kubernetes/sidecar.yml", "kubernetes/replicas.yml"]
     {
         let text = read(&format!("deploy/{file}"));
         let variables: Vec<_> = words(&text, "FEEDMILL_").collect();
-        let is_known = |variable: &&str| reference.contains(&format!("`{variable}`"));
+        let is_known = |variable: &&str| {
+            of_keys.iter().any(|known| known == variable) || reference.contains(&format!("`{variable}`"))
+        };
         assert!(!variables.is_empty() && variables.iter().all(is_known), "{file}: {variables:?}");
     }
 }

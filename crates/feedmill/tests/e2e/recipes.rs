@@ -1,4 +1,4 @@
-//! Runs the commands of docs/recipes.md beside a daemon, and checks what the app gets.
+//! Runs the commands of docs/marketplace.md beside a daemon, and checks what the app gets.
 
 use std::ops::Deref;
 use std::path::Path;
@@ -12,7 +12,7 @@ use crate::harness::{Ran, eventually};
 use crate::shop::{Shop, moment, rows, soon, values};
 use crate::stack::Stack;
 
-const PAGE: &str = include_str!("../../../../docs/recipes.md");
+const PAGE: &str = include_str!("../../../../docs/marketplace.md");
 const FEED: &str = "shop-42";
 /// Enough to trip a guard.
 const PRODUCTS: usize = 12;
@@ -32,7 +32,7 @@ impl Deref for Reader {
 }
 
 impl Reader {
-    /// Follows the page's introduction.
+    /// Follows the page's first section.
     fn arrive() -> Reader {
         let stack = Stack::new();
         // The recipes count on the daemon's own schedule.
@@ -40,16 +40,16 @@ impl Reader {
         stack.site.config(config.replace("every = 'never'", ""));
         let mut reader = Reader { shop: Shop::on(stack), blocks: Vec::new() };
         reader.serve("feed.csv", catalogue("49"));
-        reader.turn_to("Recipes");
+        reader.turn_to("Take on a shop");
         reader.run();
         reader.expect(json!({"type": "changes", "feed": FEED}));
         reader
     }
 
-    /// Also follows the first recipe.
+    /// Also adds the stock file.
     fn with_stock() -> Reader {
         let mut reader = Reader::arrive();
-        reader.turn_to("A stock file");
+        reader.turn_to("Add a stock file");
         let stock = reader.block("csv").to_owned() + &barcode(99) + ",1\n";
         reader.serve("stock.csv", stock);
         reader.run();
@@ -146,6 +146,32 @@ fn moved(key: &str, prefix: &str) -> String {
 }
 
 #[test]
+fn a_mapping() {
+    let mut reader = Reader::arrive();
+    reader.turn_to("Map its products");
+    assert_eq!(reader.run().lines()[0]["effect"]["updated"], PRODUCTS);
+    reader.wait_for("A1", &["currency"], "EUR");
+    assert_eq!(reader.last_changes()["cause"], "settings");
+}
+
+#[test]
+fn a_held_scan() {
+    let mut reader = Reader::arrive();
+    reader.serve("feed.csv", catalogue("4900"));
+    reader.scan(FEED);
+    let held = reader.expect(json!({"type": "scan.held"}));
+    reader.turn_to("Decide about a held scan");
+    let shown: Value = serde_json::from_str(reader.block("json")).unwrap();
+    let finding = |message: &Value| values(&message["findings"][0], &["on", "field"]);
+    assert_eq!(finding(&shown), finding(&held));
+    assert_eq!(reader.records(FEED)["A1"]["price"], "49");
+
+    reader.run_with(&[("1798192800000", &held["version"].to_string())]);
+    assert_eq!(reader.expect(json!({"type": "scan.cleared"}))["cause"], "approved");
+    assert!(reader.records(FEED).values().all(|record| record["price"] == "4900"));
+}
+
+#[test]
 fn a_stock_file() {
     let reader = Reader::with_stock();
     let sent = reader.last_changes();
@@ -158,7 +184,7 @@ fn a_stock_file() {
 fn a_sale() {
     let mut reader = Reader::arrive();
     let regular = reader.records(FEED);
-    reader.turn_to("A sale");
+    reader.turn_to("Run a sale");
     let sale = reader.block("csv");
     reader.serve("sale.csv", sale);
     reader.run();
@@ -181,7 +207,7 @@ fn a_move_to_another_platform() {
     let mut reader = Reader::with_stock();
     reader.cli("override shop-42 A5 --hide").exits(0);
     let before = reader.records(FEED);
-    reader.turn_to("A move to another platform");
+    reader.turn_to("When a shop changes platform");
     reader.serve("products.json", moved("id", "90"));
     assert_eq!(reader.run().lines()[0]["effect"]["findings"][0]["on"], "replaced");
     assert_eq!(reader.expect(json!({"type": "scan.held"}))["findings"][0]["on"], "replaced");
@@ -215,7 +241,7 @@ fn a_dispute() {
     let then = moment();
     reader.serve("feed.csv", catalogue("55"));
     reader.scan(FEED);
-    reader.turn_to("A dispute");
+    reader.turn_to("Look up, correct or hide a product");
     let printed = reader.run_with(&[("2027-01-15T14:30:00Z", &then)]).lines();
     let row = |line: &Value| values(line, &["key", "op"]) + " " + &values(&line["record"], &["price"]);
     assert_eq!(
@@ -236,7 +262,7 @@ fn a_dispute() {
 fn an_outage() {
     let mut reader = Reader::with_stock();
     let before = reader.records(FEED);
-    reader.turn_to("An outage");
+    reader.turn_to("When a shop is down or pauses");
     reader.run_with(&[("6h", "1ms")]);
     reader.run();
     for (feed, path) in [(FEED, "/feed.csv"), ("shop-42-stock", "/stock.csv")] {
@@ -260,7 +286,7 @@ fn an_outage() {
 #[test]
 fn leaving() {
     let mut reader = Reader::with_stock();
-    reader.turn_to("Leaving");
+    reader.turn_to("When a shop leaves");
     reader.run_with(&[("2027-01-01", "2020-01-01")]);
     reader.expect(json!({"type": "feed.removed", "feed": FEED}));
     let messages = reader.messages();

@@ -141,7 +141,7 @@ fn sidekiq_and_active_job_send_commands() {
         Command::new("ruby")
             .arg(glue("send.rb"))
             .arg(stack.url("shop"))
-            .arg(root("docs/integration.md"))
+            .arg(root("docs/messages.md"))
             .env("REDIS_URL", stack.redis.url()),
     )
     .exits(0);

@@ -1,4 +1,4 @@
-# Sends two commands as docs/integration.md does: by Sidekiq's own client, and by ActiveJob.
+# Sends two commands as docs/messages.md does: by Sidekiq's own client, and by ActiveJob.
 require "sidekiq"
 require "active_job"
 require "active_support/time"
