@@ -30,6 +30,7 @@ mod jobs;
 mod leaks;
 mod limits;
 mod managing;
+mod manual;
 mod merge_model;
 mod messages;
 #[cfg(all(feature = "ftp", feature = "sftp"))]
