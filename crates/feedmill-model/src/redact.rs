@@ -1,6 +1,7 @@
 //! Takes a feed's secrets out of text that a server may have put them in.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
@@ -57,9 +58,17 @@ impl Redactor {
                 Sensitive::Text(_) => {}
             }
         });
-        let [username, password] = [&settings.username, &settings.password]
-            .map(|part| part.as_ref().map_or("", |part| part.expose()));
-        redactor.add_login(username, password);
+        // Each of these two settings takes the place of its part of a URL's login.
+        let [username, password] =
+            [&settings.username, &settings.password].map(|part| part.as_ref().map(|part| part.expose()));
+        redactor.add_login(username.unwrap_or_default(), password.unwrap_or_default());
+        for url in settings.urls().filter_map(|url| Url::parse(url.expose()).ok()) {
+            let [own_username, own_password] = login_of(&url);
+            redactor.add_login(
+                username.map_or(own_username, Vec::from),
+                password.map_or(own_password, Vec::from),
+            );
+        }
         if let Some(oauth2) = &settings.oauth2 {
             redactor.add_login(oauth2.client_id.expose(), oauth2.client_secret.expose());
         }
@@ -152,22 +161,26 @@ impl Redactor {
 
     fn add_url(&mut self, url: &MaskedUrl) {
         let Ok(url) = Url::parse(url.expose()) else { return };
-        self.add(url.password().unwrap_or(url.username()), MASK, Kind::Credential);
-        self.add_login(url.username(), url.password().unwrap_or_default());
+        let [username, password] = login_of(&url);
+        self.add_login(username, password);
         for (name, value) in url.query_pairs() {
             let is_certain = names_a_secret(&name) || is_token_like(&value);
             let kind = if is_certain { Kind::Credential } else { Kind::Doubtful };
             self.add(if value.is_empty() { &name } else { &value }, MASK, kind);
         }
-        for piece in secret_path_pieces(url.path()) {
+        for piece in
+            secret_path_pieces(url.path()).into_iter().chain([url.password().unwrap_or(url.username())])
+        {
             self.add(piece, MASK, Kind::Credential);
+            self.add(&percent_decode_str(piece).decode_utf8_lossy(), MASK, Kind::Credential);
         }
     }
 
     /// Adds the form that a login has in a header for basic authentication.
-    fn add_login(&mut self, username: &str, password: &str) {
-        if !username.is_empty() || !password.is_empty() {
-            let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
+    fn add_login(&mut self, username: impl AsRef<[u8]>, password: impl AsRef<[u8]>) {
+        let login = [username.as_ref(), password.as_ref()].join(&b':');
+        if login != b":" {
+            let encoded = BASE64_STANDARD.encode(login);
             self.add(encoded.trim_end_matches('='), MASK, Kind::Variable);
         }
     }
@@ -193,6 +206,11 @@ impl Spelling {
         let is_cut = same >= SHORTEST_SECRET && text.get(same..).is_some_and(|rest| rest.starts_with('…'));
         (same == self.text.len() || is_cut).then_some(same)
     }
+}
+
+/// The user name and the password in a URL, as its server gets them.
+fn login_of(url: &Url) -> [Vec<u8>; 2] {
+    [url.username(), url.password().unwrap_or_default()].map(|part| percent_decode_str(part).collect())
 }
 
 /// The text as it is, and as a URL, a form, JSON and HTML write it.
@@ -251,6 +269,21 @@ mod tests {
             ("Basic VVNFUktFWTpwYS9zcyB3InJk", "Basic ***"),
         ] {
             assert_eq!(redactor().error(Error::new(Code::NotAFeed, reply)).message, want);
+        }
+    }
+
+    #[test]
+    fn the_secrets_in_a_url_are_known_as_the_server_gets_them() {
+        let url = "https://ann:s3cr%40t-w%C3%B6rd@a.example/key/open%20sesame/feed.csv";
+        let basic = |login: &str| format!("Basic {}", BASE64_STANDARD.encode(login).trim_end_matches('='));
+        for (settings, reply, want) in [
+            (json!({"url": url}), "not s3cr@t-wörd or open sesame".to_owned(), "not *** or ***"),
+            (json!({"url": url}), basic("ann:s3cr@t-wörd"), "Basic ***"),
+            (json!({"url": url, "username": "bob"}), basic("bob:s3cr@t-wörd"), "Basic ***"),
+            (json!({"url": url, "password": "other"}), basic("ann:other"), "Basic ***"),
+        ] {
+            let redactor = Redactor::new(&serde_json::from_value(settings).unwrap());
+            assert_eq!(redactor.error(Error::new(Code::NotAFeed, reply)).message, want);
         }
     }
 
