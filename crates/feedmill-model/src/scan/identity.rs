@@ -104,7 +104,7 @@ impl Identity {
     /// The identity without what only the reader needs, as the API shows it.
     pub fn shown(self) -> Identity {
         let mapping = self.mapping.map(Mapping::shown);
-        Identity { continuation_rows: false, mapping, parts: BTreeMap::new(), ..self }
+        Identity { continuation_rows: false, stubs_lack: Vec::new(), mapping, parts: BTreeMap::new(), ..self }
     }
 }
 
@@ -141,4 +141,19 @@ impl SaleClock {
 
 fn is_zero(number: &u32) -> bool {
     *number == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_only_the_reader_needs_is_not_shown() {
+        let stored = json!({"record": null, "key": ["id"], "mode": "full", "group_rows": true,
+            "continuation_rows": true, "stubs_lack": ["title"], "parts": {"": {"encoding": {"name": "UTF-8"}}}});
+        let shown = serde_json::from_value::<Identity>(stored).unwrap().shown();
+        assert_eq!(json!(shown), json!({"record": null, "key": ["id"], "mode": "full", "group_rows": true}));
+    }
 }
