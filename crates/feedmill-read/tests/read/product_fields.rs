@@ -308,3 +308,12 @@ fn shopifys_ajax_api_has_cents_in_any_currency_and_an_old_price_for_each_variant
     check(&product(Value::Null), json!({"price": "3000", "sale_price": null}));
     check(&product(json!(500_000)), json!({"price": "5000", "sale_price": "3000"}));
 }
+
+#[test]
+fn each_separator_parts_a_list_of_images() {
+    let links = ["https://a.example/1.jpg", "https://a.example/2.jpg"];
+    for separator in [",", ";", "|", " ", "\n", "\t"] {
+        let body = list(json!({"price": 5, "images": links.join(separator)}));
+        check(&body, json!({"image_link": links[0], "additional_image_link": [links[1]]}));
+    }
+}

@@ -78,8 +78,10 @@ pub fn links(tree: &Tree, value: Value, out: &mut Vec<Value>) {
     let offset = span.range().start;
     let mut start = 0;
     let is_separator = |byte: &u8| matches!(byte, b',' | b';' | b'|' | b' ' | b'\n' | b'\t');
-    let firsts =
-        [memchr::memchr3(b',', b' ', b'|', text.as_bytes()), memchr::memchr2(b';', b'\n', text.as_bytes())];
+    let firsts = [
+        memchr::memchr3(b',', b' ', b'|', text.as_bytes()),
+        memchr::memchr3(b';', b'\n', b'\t', text.as_bytes()),
+    ];
     let mut at = firsts.into_iter().flatten().min().unwrap_or(text.len());
     while let Some(length) = text.as_bytes()[at..].iter().position(is_separator) {
         let end = at + length;
