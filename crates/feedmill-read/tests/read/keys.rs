@@ -163,3 +163,15 @@ fn a_row_number_a_price_or_a_date_is_neither_the_key_nor_a_hint() {
     let hint = fails(body, Code::KeyMissing).hint.unwrap();
     assert_eq!(read_with(body, super::hints::pasted(json!({}), &hint, 1)).keys, ["a|x", "a|y", "b|x"]);
 }
+
+/// Looking for the title again for each of these ids would take minutes.
+#[test]
+fn the_key_is_found_among_a_great_many_ids() {
+    let count = 100_000;
+    let names: String = (0..count).map(|number| format!(",shop{number}:id")).collect();
+    let row = |start: &str, id: &str| format!("{start}{}\n", format!(",{id}").repeat(count));
+    let rows = [row("A,Stool", "x1"), row("B,Rug", ""), row("C,Lamp", ""), row("D,Cup", "x2")];
+    let body = format!("hotel_id,title{names}\n{}", rows.concat());
+    let feed = read_in_chunks(body.into_bytes().into(), &ReadSpec::default(), CHUNK_SIZE).unwrap();
+    assert_eq!(feed.keys, ["A", "B", "C", "D"]);
+}

@@ -75,3 +75,17 @@ fn a_stub_yields_to_the_full_record_of_its_key() {
     let priced = read_with("id,name,price\nA,,3\nA,Stool,4\n", json!({"key": "id"}));
     assert_eq!(priced.records[0]["price"], "3");
 }
+
+/// Going through the product's row again for each variant would take minutes.
+#[test]
+fn many_variants_inherit_the_price_of_a_very_wide_row() {
+    let names: String = (0..100_000).map(|number| format!(",note{number}")).collect();
+    let variants: String = (0..30_000).map(|number| format!("A,S{number}\n")).collect();
+    let body =
+        format!("id,size,price,title{names}\nA,,40,Shirt{}\n{variants}A,XL,45\n", ",x".repeat(100_000));
+    let settings = json!({"shape": "product", "key": "id", "group_rows": true});
+    let spec = ReadSpec::resolve(&serde_json::from_value(settings).unwrap()).unwrap();
+    let feed = read_in_chunks(body.into_bytes().into(), &spec, CHUNK_SIZE).unwrap();
+    assert_eq!(feed.keys, ["A"]);
+    assert_eq!(feed.records[0]["price"], "40");
+}

@@ -7,7 +7,7 @@ use feedmill_model::{Code, Error};
 use feedmill_shape::words::{LIKELY, Role as Field};
 
 use super::column::Column;
-use super::stats::FieldStats;
+use super::stats::{FieldStats, MAX_TRIED_IDS};
 use crate::Result;
 use crate::formats::json::MEMBER_NAME;
 use crate::vocabulary::{Role, ends_in_id};
@@ -78,7 +78,10 @@ impl<'a> FieldStats<'a> {
             .or_else(|| {
                 single(member.filter(|it| !is_position(it)), "the records are listed under their ids")
             })
-            .or_else(|| single(ids.iter().copied().find(is_continued), "only a record's first row has it"))
+            .or_else(|| {
+                let continued = ids.iter().copied().take(MAX_TRIED_IDS).find(is_continued);
+                single(continued, "only a record's first row has it")
+            })
             .or_else(|| self.composite(&usual, &[Role::Place]))
             .or_else(|| self.by_coverage(&usual))
             .or_else(|| single(member, "the records are listed under it"))

@@ -6,7 +6,7 @@ use feedmill_shape::eq_ignore_case;
 use feedmill_shape::words::Role as Field;
 
 use super::column::Column;
-use super::stats::FieldStats;
+use super::stats::{FieldStats, MAX_TRIED_IDS};
 use crate::vocabulary::Role;
 
 impl<'a> FieldStats<'a> {
@@ -42,7 +42,8 @@ impl<'a> FieldStats<'a> {
         let mut others: Vec<_> =
             self.columns.iter().filter(|it| it.is(Field::Id) || it.is(Field::Group)).collect();
         others.sort_by_key(|column| column.name);
-        let leading = usual.iter().copied().chain(others).filter(|id| self.leads_variants(id));
+        let leading =
+            usual.iter().copied().chain(others).take(MAX_TRIED_IDS).filter(|id| self.leads_variants(id));
         // An id that the variants repeat is the product's, while one that they lack may be just an optional code.
         leading.min_by_key(|id| id.values.len() < self.full_records.len())
     }

@@ -7,6 +7,8 @@ use feedmill_shape::{Tree, Value};
 use super::column::Column;
 use crate::vocabulary::{self, Role};
 
+/// The most ids that are tried as the key of rows. Each takes a pass over all of the columns.
+pub(super) const MAX_TRIED_IDS: usize = 100;
 const VARIANT_LISTS: [&str; 6] =
     ["variants", "variations", "variant", "variation", "varianten", "combinations"];
 

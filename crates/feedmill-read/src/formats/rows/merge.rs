@@ -38,11 +38,13 @@ pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns)
         tree.push_members(row, |name| columns.kind(name) == ColumnKind::Image);
     }
     let list_start = tree.pending();
+    let mut prices = None;
     for row in variants {
         let row_start = tree.pending();
         // Prices are inherited all together or not at all, or a variant would get another one's sale.
         if own.contains(&ColumnKind::Price) && !has(tree, row, columns, ColumnKind::Price) {
-            tree.push_members(first, |name| columns.kind(name) == ColumnKind::Price);
+            let prices = *prices.get_or_insert_with(|| prices_of(tree, first, columns));
+            tree.push_members(prices, |_| true);
         }
         tree.push_members(row, |_| true);
         let variant = tree.object(row_start);
@@ -52,6 +54,13 @@ pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns)
     let list = tree.list(list_start);
     tree.push(name, list);
     tree.object_with_lists(start)
+}
+
+/// The row with only its prices, so that each variant need not go through all of a wide one.
+fn prices_of(tree: &mut Tree, row: Value, columns: &VariantColumns) -> Value {
+    let start = tree.pending();
+    tree.push_members(row, |name| columns.kind(name) == ColumnKind::Price);
+    tree.object(start)
 }
 
 /// A variant's row, with what it lacks from the row that it names as its parent.
