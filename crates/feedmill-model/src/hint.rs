@@ -71,14 +71,6 @@ impl<T: Into<String>> From<T> for Hint {
     }
 }
 
-/// At most `chars` characters, and an ellipsis if there were more.
-pub fn clip(text: &str, chars: usize) -> String {
-    match text.char_indices().nth(chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 fn inline(value: &Value) -> String {
     let entry = |(name, value): (&String, _)| format!("{} = {}", toml_key(name), inline(value));
     match value {
@@ -97,11 +89,4 @@ pub fn toml_key(name: &str) -> String {
     let is_bare =
         !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if is_bare { name.to_owned() } else { inline(&name.into()) }
-}
-
-/// The known name that `typed` is most likely a typo for.
-pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }

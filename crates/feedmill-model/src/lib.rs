@@ -21,12 +21,13 @@ mod redact;
 mod scan;
 mod settings;
 mod signatures;
+mod text;
 mod units;
 mod wire;
 
 pub use clock::Clock;
 pub use error::{Code, Error};
-pub use hint::{Fix, Hint, clip, closest, toml_key};
+pub use hint::{Fix, Hint, toml_key};
 pub use merge::{MergeInput, Override, SupplementEvent};
 pub use random::random;
 pub use redact::Redactor;
@@ -41,12 +42,13 @@ pub use settings::file_pattern::FilePattern;
 pub use settings::guards::{Guard, GuardKind, Guards, HoldScope};
 pub use settings::patch::Patch;
 pub use settings::secrets::{
-    Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive, expand_variables, printable,
+    Body, CredentialHosts, Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive, expand_variables,
 };
 pub use settings::source_types::{OAuth2, PageRules, Pages, S3, Urls};
 pub use settings::table::{Affects, SETTINGS, Setting, SettingKind, Settings};
 pub use settings::types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
 pub use signatures::unsigned_pairs;
+pub use text::{clip, closest, printable};
 pub use units::{Every, Share, Size, Span, Time, millis};
 pub use wire::access::{Permission, Principal, Role, Via};
 pub use wire::command::{Action, Command, Decision, Verb};

@@ -123,13 +123,20 @@ impl fmt::Display for Span {
     }
 }
 
-/// How often a feed is scanned.
+/// An interval or `never`, such as how often a feed is scanned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Every {
-    /// Only when asked.
+    /// Never by itself.
     Never,
     /// At about this interval.
     Interval(Duration),
+}
+
+impl Every {
+    /// The interval, unless it is `never`.
+    pub fn interval(self) -> Option<Duration> {
+        if let Every::Interval(interval) = self { Some(interval) } else { None }
+    }
 }
 
 impl FromStr for Every {

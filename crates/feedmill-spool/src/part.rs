@@ -31,7 +31,7 @@ pub struct Part {
     pub bundle: Option<Bundle>,
 }
 
-/// What the way in which a body came says about whether it is the whole feed.
+/// What the transport knows about whether a body is the whole feed: its further pages, and its end.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Paging {
     /// The target of the `Link` header whose `rel` is `next`, as it was sent.
@@ -93,7 +93,7 @@ pub struct WalkCounts {
 #[derive(Clone, Debug)]
 pub struct Bundle {
     /// The bytes of each walk through the feed's pages, the latest first.
-    pub(crate) walks: Vec<std::ops::Range<u64>>,
+    pub(crate) walks: Vec<Range<u64>>,
     /// Whether any body came with a content coding.
     pub is_packed: bool,
     /// Present if the bodies are pages.

@@ -110,7 +110,7 @@ pub struct HeldFinding {
 pub struct ScanHold {
     /// When the hold began.
     pub since: Time,
-    /// How many changes are held. It is `None` if they were held before changes were stored, until the next scan.
+    /// How many changes are held. A hold that an older version stored has no count until the next scan.
     #[serde(default)]
     pub changes: Option<u64>,
     /// Whether a change of settings may have caused them.
@@ -151,7 +151,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// Decides about the findings of a scan at `now`, each with its guard's `hold_for`. Time releases it only if
-    /// each change that they counted is known to have waited.
+    /// it `has_waited`, which says that each change that they counted has been held for that long.
     pub fn new(
         tripped: Vec<(GuardFinding, Option<Span>)>,
         earlier: Option<&ScanHold>,
@@ -180,7 +180,7 @@ impl Verdict {
         if findings.iter().all(is_over) && (is_approved || has_waited) {
             return Verdict::Released(if is_approved { ClearCause::Approved } else { ClearCause::Expired });
         }
-        // An approval is for one download, and this was it.
+        // An approval covers only the next download, so this scan has used it up.
         findings.iter_mut().for_each(|held| held.approved = false);
         let since = earlier.map_or(now, |hold| hold.since);
         Verdict::Held(ScanHold { since, changes: None, follows_settings: false, is_rekey: false, findings })

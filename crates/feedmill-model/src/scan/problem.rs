@@ -43,7 +43,7 @@ pub struct Problem {
     /// The record's title. Only the list for the publisher has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
-    /// The publisher's name for `field`, if that is another. Only the list has it too.
+    /// The publisher's name for `field`, if that is another. Only the list for the publisher has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
 }

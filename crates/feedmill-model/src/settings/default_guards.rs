@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::{Guard, GuardKind, Mode, Names, Settings, ShapeName, Span};
+use crate::{Guard, GuardKind, Mode, Names, Settings, Span};
 
 static FOR_PRODUCTS: LazyLock<Vec<Guard>> = LazyLock::new(|| {
     parse(json!([
@@ -49,11 +49,6 @@ impl Settings {
         self.beside_own(FOR_A_PRICE.iter().filter(|_| applies).map(on_field)).collect()
     }
 
-    /// Whether the records have the product shape.
-    pub fn has_product_shape(&self) -> bool {
-        self.shape == Some(ShapeName::Product)
-    }
-
     /// The default guards without what the feed's own replace.
     fn beside_own(&self, defaults: impl Iterator<Item = Guard>) -> impl Iterator<Item = Guard> {
         let own = self.guards.as_ref().map(|own| own.0.as_slice());
@@ -67,7 +62,8 @@ impl Settings {
                 alike.iter().flat_map(|own| own.fields()).any(|own| own.trim().eq_ignore_ascii_case(name))
             };
             guard.field.iter_mut().for_each(|names| names.0.retain(|name| !is_own(name)));
-            // A job list renews its keys routinely, and under cron nobody approves. The loss of over half still waits.
+            // Other feeds, such as job lists, may renew their keys routinely with nobody there to approve, so
+            // time releases their holds. Only `shrink` always waits for a person.
             if !self.has_product_shape() && guard.on != GuardKind::Shrink {
                 guard.hold_for = Some(Span(self.hold_for()));
             }

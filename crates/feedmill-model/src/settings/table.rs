@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::secrets::{MASK, VisitSecrets};
 use super::types::{FieldRule, Format, Mode, Names, Paths, ShapeName};
-use crate::hint::closest;
+use crate::text::closest;
 use crate::{
     Body, Code, CredentialHosts, Error, Every, Guards, Headers, MaskedUrl, OAuth2, PageRules, Pages, S3,
     Secret, Sensitive, Share, Size, Span, Urls,
@@ -285,6 +285,11 @@ impl Settings {
         self.s3.as_ref()?.endpoint.as_ref()
     }
 
+    /// Whether the records have the product shape.
+    pub fn has_product_shape(&self) -> bool {
+        self.shape == Some(ShapeName::Product)
+    }
+
     /// The `every` setting, or its default.
     pub fn every(&self) -> Every {
         self.every.unwrap_or(Every::Interval(HOUR))
@@ -312,20 +317,14 @@ impl Settings {
 
     /// How long the publisher's failures may last before the records of a feed in this mode expire.
     pub fn expire_after(&self, mode: Mode) -> Option<Duration> {
-        match self.expire_after {
-            Some(Every::Never) => None,
-            Some(Every::Interval(limit)) => Some(limit),
-            None => (mode == Mode::Full && self.has_product_shape()).then_some(30 * 24 * HOUR),
-        }
+        let default = (mode == Mode::Full && self.has_product_shape()).then_some(30 * 24 * HOUR);
+        self.expire_after.map_or(default, Every::interval)
     }
 
     /// How long the feed's changes are kept, if they are. Those of a supplement are in the history of its primary.
     pub fn keep_history(&self) -> Option<Duration> {
-        match self.keep_history {
-            Some(Every::Never) => None,
-            Some(Every::Interval(time)) => Some(time),
-            None => (self.has_product_shape() && self.primary.is_none()).then_some(30 * 24 * HOUR),
-        }
+        let default = (self.has_product_shape() && self.primary.is_none()).then_some(30 * 24 * HOUR);
+        self.keep_history.map_or(default, Every::interval)
     }
 
     /// The fields that a record must have: those that are set, or else those of the shape. A supplement needs none.

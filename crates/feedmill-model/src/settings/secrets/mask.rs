@@ -1,7 +1,4 @@
-//! Making outside text safe to show: secrets hidden, control characters inert, length bounded.
-
-use std::borrow::Cow;
-use std::fmt::Write;
+//! Finds the secrets in a URL, and hides them.
 
 use url::Url;
 
@@ -116,25 +113,6 @@ pub(crate) fn is_token_like(stem: &str) -> bool {
         || (stem.len() >= 10 && switches >= 4 && (has_digit || switches >= 7))
 }
 
-/// Text for a terminal or a log line: control and direction characters are spelled out, so a feed
-/// cannot move the cursor, change colours or forge a line.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_active) {
-        return text.into();
-    }
-    let mut safe = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if is_active(c) {
-            let _ = write!(safe, "{}", c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe.into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -163,10 +141,5 @@ mod tests {
         ] {
             assert_eq!(mask_url(url), want);
         }
-    }
-
-    #[test]
-    fn control_characters_are_spelled_out() {
-        assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), "a\\u{1b}[2J\\nb\\u{202e}é");
     }
 }

@@ -10,7 +10,7 @@ pub(crate) mod variables;
 pub use self::body::Body;
 pub use self::hosts::CredentialHosts;
 pub(crate) use self::mask::MASK;
-pub use self::mask::printable;
+
 pub(crate) use self::secret::VisitSecrets;
 pub use self::secret::{Headers, MAX_HOST_BYTES, MaskedUrl, Secret, Sensitive};
 pub use self::variables::expand_variables;
