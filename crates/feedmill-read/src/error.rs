@@ -1,6 +1,9 @@
 //! The errors that more than one stage of the reader returns.
 
-use feedmill_model::{Code, Error, Fix, Hint};
+use feedmill_model::{Code, Error, Fix, Hint, Size};
+
+/// The hint for a body that is some other kind of file.
+pub const CHECK_URL: &str = "check that the URL leads to the feed itself";
 
 /// An error with the offset in the text at which it was found. The reader turns the offset into a line.
 pub type ErrorAt = (usize, Error);
@@ -23,6 +26,12 @@ pub fn not_a_feed(what: &str, hint: impl Into<Hint>) -> Error {
 pub fn setting(name: &str, values: &[impl AsRef<str>]) -> Fix {
     let values: Vec<_> = values.iter().map(|value| feedmill_model::clip(value.as_ref(), 300)).collect();
     Fix::new(name, values)
+}
+
+/// `subject` includes its verb, as `body is` does.
+pub fn unpacks_too_far(subject: &str, limit: u64) -> Error {
+    Error::new(Code::TooLarge, format!("the unpacked {subject} larger than {}", Size(limit)))
+        .hint("raise `max_decoded_size`")
 }
 
 pub fn too_many_records(limit: u64) -> Error {

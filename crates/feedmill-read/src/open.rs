@@ -59,8 +59,9 @@ fn open_part<'a>(
     let paging = std::mem::take(&mut part.paging);
     let mut text = Text::open(part, spec, options.spool, watch)?;
     text.follow(shared.choices.clone());
-    if !text.layers.names.is_empty() {
-        note(findings, "compression", text.layers.names.join(" + "), "its first bytes say so");
+    if !text.layers.kinds.is_empty() {
+        let names = Vec::from_iter(text.layers.kinds.iter().map(|layer| layer.name()));
+        note(findings, "compression", names.join(" + "), "its first bytes say so");
     }
     text.peek(HEAD_BYTES)?;
     if text.layers.workbook.is_none() && sniff_sheet(text.peeked().0, spec.format).is_none() {

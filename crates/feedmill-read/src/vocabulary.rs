@@ -57,7 +57,8 @@ roles! {
 /// What is known about a name.
 #[derive(Clone, Copy, Default)]
 pub struct Meaning {
-    roles: u32,
+    /// A bit for each [`Role`].
+    roles: u64,
     /// The position among the names of ids, where the likeliest comes first.
     pub id_rank: Option<usize>,
 }

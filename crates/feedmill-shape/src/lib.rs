@@ -35,7 +35,7 @@ pub use record::names::{eq_ignore_case, fold, split_prefix};
 pub use record::problem::{Detail, ProblemKind, ProblemLog, ProblemSet};
 pub use record::tree::{Member, Span, TEXT, Tree, Value};
 pub use rules::deferred::OPEN_ALTERNATIVES;
-pub use rules::expand::{Expand, OPTION_COLUMNS, ROWS, is_default_option, merge_rows};
+pub use rules::expand::{Expand, ROWS};
 pub use rules::origin::Origin;
 pub use rules::shape::{PRODUCT_FIELDS, Shape};
 pub use rules::used_name::UsedName;

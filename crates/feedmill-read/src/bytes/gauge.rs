@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_model::{Code, Error, Size};
 
+use super::layer::{Codec, Layer};
+
 /// How many times its first output a decoder that works ahead may hold.
 const WORK_AHEAD_FACTOR: u64 = 4;
 /// The most input that a decoder may take without giving any output. No encoder pads that much, and the
@@ -32,15 +34,17 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    /// A gauge for the named layer, which starts with `head`.
-    pub fn new(layer: &str, head: &[u8]) -> Arc<Gauge> {
+    /// A gauge for a layer that starts with `head`.
+    pub fn new(layer: Layer, head: &[u8]) -> Arc<Gauge> {
         let window = match (layer, head) {
-            ("bzip2", [_, _, _, level, ..]) => u64::from(level.saturating_sub(b'0')) * 400_000,
-            ("brotli", [0x11, bits, ..]) => 1 << (bits & 63).min(30),
-            ("brotli", [first, ..]) if first & 1 == 1 => 1 << (17 + (first >> 1 & 7)),
+            (Layer::Compressed(Codec::Bzip2), [_, _, _, level, ..]) => {
+                u64::from(level.saturating_sub(b'0')) * 400_000
+            }
+            (Layer::Compressed(Codec::Brotli), [0x11, bits, ..]) => 1 << (bits & 63).min(30),
+            (Layer::Compressed(Codec::Brotli), [first, ..]) if first & 1 == 1 => 1 << (17 + (first >> 1 & 7)),
             _ => 64 << 10,
         };
-        let works_ahead = matches!(layer, "bzip2" | "brotli");
+        let works_ahead = matches!(layer, Layer::Compressed(Codec::Bzip2 | Codec::Brotli));
         Arc::new(Gauge { window: window.into(), works_ahead, ..Gauge::default() })
     }
 

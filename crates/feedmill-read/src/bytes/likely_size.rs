@@ -2,7 +2,7 @@
 
 use feedmill_spool::Part;
 
-use super::unpack::layer;
+use super::layer::{codings, outermost};
 
 /// How many times its packed size a feed's text usually is.
 const USUAL_RATIO: u64 = 8;
@@ -17,7 +17,7 @@ pub fn likely_text_bytes(part: &Part) -> u64 {
     }
     let mut head = [0; 64];
     let length = part.data.read_at(&mut head, 0).unwrap_or(0);
-    match layer(&head[..length], super::unpack::codings(part.content_encoding.as_deref()).next().as_deref()) {
+    match outermost(&head[..length], codings(part.content_encoding.as_deref()).next().as_deref()) {
         Ok(Some(_)) => part.bytes.saturating_mul(USUAL_RATIO),
         _ => part.bytes,
     }

@@ -6,6 +6,7 @@ mod charset;
 pub mod choices;
 pub mod coding;
 mod gauge;
+mod layer;
 mod likely_size;
 mod read_ahead;
 mod stream;

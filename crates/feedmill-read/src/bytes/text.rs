@@ -193,7 +193,7 @@ impl<'a> Text<'a> {
 
     /// Whether the text so far is the body's own bytes, apart from those in `dropped`.
     pub fn is_verbatim(&self) -> bool {
-        self.layers.names.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(..))
+        self.layers.kinds.is_empty() && self.replaced == 0 && !matches!(self.state, State::Other(..))
     }
 
     /// Undoes the decoding of `rest`, which is the end of what has been read, so that reading can go on without
@@ -237,7 +237,7 @@ impl<'a> Text<'a> {
 
     /// Where the undecoded bytes start in the body, if that is not packed and so can be read at any offset.
     pub fn position(&self) -> Option<u64> {
-        let is_plain = self.layers.names.is_empty() && self.body().size <= self.unpacker.limit;
+        let is_plain = self.layers.kinds.is_empty() && self.body().size <= self.unpacker.limit;
         is_plain.then(|| (self.input_read - self.undecoded.len()) as u64)
     }
 
@@ -384,7 +384,7 @@ impl<'a> Text<'a> {
     /// One byte more than is left to read of a body that is not packed, so that reading this much finds its end.
     fn plain_rest(&self) -> Option<usize> {
         let rest = (self.body().size as usize).checked_sub(self.input_read)?;
-        self.layers.names.is_empty().then_some(rest + 1)
+        self.layers.kinds.is_empty().then_some(rest + 1)
     }
 
     fn read_input(&mut self, out: &mut Buffer, wanted: usize) -> Result<()> {

@@ -1,21 +1,21 @@
-//! Removes layers of compression and archiving. They are recognised by content, and not by file name.
+//! Removes layers of compression and archiving.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
-
 use std::sync::Arc;
 
-use feedmill_model::{Code, Error, Size};
+use feedmill_model::{Code, Error};
 use feedmill_spool::{Spool, SpoolDir};
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 
 use super::Body;
 use super::gauge::{Gauge, GaugedInput, GaugedOutput};
+use super::layer::{Codec, Layer, codings, outermost};
 use super::read_ahead::{MAX_BYTES_AHEAD, ReadAhead};
 use super::stream::{Stream, decode_error, read_full};
 use super::unzip::{self, Member, Workbook};
 use super::zstd_frames::ZstdFrames;
 use crate::Result;
-use crate::error::not_a_feed;
+use crate::error::unpacks_too_far;
 
 /// What a thread that unpacks ahead holds from its start.
 const THREAD_BYTES: u64 = 256 << 10;
@@ -40,8 +40,8 @@ pub struct Unpacker {
 /// The layers around a body's text.
 #[derive(Default)]
 pub struct Layers {
-    /// Their names, outermost first.
-    pub names: Vec<&'static str>,
+    /// The outermost comes first.
+    pub kinds: Vec<Layer>,
     gauges: Vec<Arc<Gauge>>,
     /// The gauge of each layer that is unpacked on a thread of its own.
     threads: Vec<Arc<Gauge>>,
@@ -70,12 +70,6 @@ impl Layers {
     }
 }
 
-/// The codings in a `Content-Encoding` header, the outermost first.
-pub fn codings(header: Option<&str>) -> impl Iterator<Item = String> {
-    let codings = header.unwrap_or_default().rsplit(',').map(|coding| coding.trim().to_ascii_lowercase());
-    codings.filter(|coding| coding != "identity")
-}
-
 impl Unpacker {
     /// The rest of a body that has no layers.
     pub fn plain_from(&self, offset: u64) -> impl Read + Send + use<> {
@@ -87,16 +81,13 @@ impl Unpacker {
         let coding = codings(self.content_encoding.as_deref()).next();
         let mut stream: Stream = Box::new(self.body.clone());
         for is_bare in [true, false] {
-            let mut head = vec![0; HEAD];
-            let length = read_full(&mut stream, &mut head).map_err(decode_error)?;
-            head.truncate(length);
-            let layer = layer(&head, coding.as_deref().filter(|_| is_bare))?;
-            let gauge = Gauge::new(layer.unwrap_or_default(), &head);
-            stream = Box::new(Limited { input: Cursor::new(head).chain(stream), limit: self.limit, read: 0 });
-            stream = match layer {
-                Some("zip") => return Ok(Some((stream, is_bare))),
-                None | Some("xls") => break,
-                Some(layer) => decoder(layer, BufReader::new(stream), &gauge).map_err(decode_error)?,
+            let head = self.peek(&mut stream)?;
+            stream = match outermost(&head, coding.as_deref().filter(|_| is_bare))? {
+                Some(Layer::Zip) => return Ok(Some((stream, is_bare))),
+                None | Some(Layer::Xls) => break,
+                Some(Layer::Compressed(codec)) => {
+                    decoder(codec, BufReader::new(stream), &Arc::default()).map_err(decode_error)?
+                }
             };
         }
         Ok(None)
@@ -110,40 +101,22 @@ impl Unpacker {
         let mut layers = Layers::default();
         loop {
             on_read(layers.memory(HEAD as u64), 0)?;
-            let mut head = vec![0; HEAD];
-            let length = read_full(&mut stream, &mut head).map_err(decode_error)?;
-            head.truncate(length);
-            let layer = layer(&head, codings.next().as_deref())?;
-            let gauge = Gauge::new(layer.unwrap_or_default(), &head);
-            stream = Box::new(Limited { input: Cursor::new(head).chain(stream), limit: self.limit, read: 0 });
-            let Some(layer) = layer else { break };
-            if layers.names.len() == MAX_LAYERS {
+            let head = self.peek(&mut stream)?;
+            let Some(layer) = outermost(&head, codings.next().as_deref())? else { break };
+            let gauge = Gauge::new(layer, &head);
+            if layers.kinds.len() == MAX_LAYERS {
                 return Err(Error::new(Code::TooDeep, format!("the body is packed over {MAX_LAYERS} times"))
                     .hint("publish the feed compressed once"));
             }
-            if layer == "zip" || layer == "xls" {
-                let body = match layers.names.is_empty() {
-                    true => self.body.clone(),
-                    false => {
-                        let held = |bytes: u64| {
-                            layers.memory(COPY_BYTES as u64)
-                                + Spool::memory(bytes as usize + COPY_BYTES) as u64
-                        };
-                        let body = seekable(stream, &self.spool, &|bytes| on_read(held(bytes), bytes))?;
-                        let archives = Spool::memory(body.size as usize) as u64;
-                        layers = Layers {
-                            names: layers.names,
-                            archives,
-                            spooled: Some(body.clone()),
-                            ..Layers::default()
-                        };
-                        body
-                    }
-                };
-                let member = if layer == "zip" {
-                    unzip::open(body, gauge.clone())?
-                } else {
-                    Member::Workbook(Workbook::Xls(body))
+            if let Layer::Compressed(codec) = layer {
+                let input: Stream = Box::new(GaugedInput(stream, gauge.clone()));
+                let decoder = decoder(codec, BufReader::with_capacity(32 << 10, input), &gauge);
+                stream = Box::new(GaugedOutput(decoder.map_err(decode_error)?, gauge.clone()));
+            } else {
+                let body = self.archive_body(stream, &mut layers, on_read)?;
+                let member = match layer {
+                    Layer::Zip => unzip::open(body, gauge.clone())?,
+                    _ => Member::Workbook(Workbook::Xls(body)),
                 };
                 stream = match member {
                     Member::File(stream) => stream,
@@ -152,75 +125,61 @@ impl Unpacker {
                     }
                 };
                 layers.threads.push(gauge.clone());
-            } else {
-                let input: Stream = Box::new(GaugedInput(stream, gauge.clone()));
-                let decoder = decoder(layer, BufReader::with_capacity(32 << 10, input), &gauge);
-                stream = Box::new(GaugedOutput(decoder.map_err(decode_error)?, gauge.clone()));
             }
-            layers.names.push(layer);
+            layers.kinds.push(layer);
             layers.gauges.push(gauge);
         }
-        if self.body.size >= READ_AHEAD_FROM && layers.names.last().is_some_and(|layer| *layer != "zip") {
+        if self.body.size >= READ_AHEAD_FROM && layers.kinds.last().is_some_and(|layer| *layer != Layer::Zip)
+        {
             on_read(layers.memory(MAX_BYTES_AHEAD) + MAX_BYTES_AHEAD, 0)?;
             layers.threads.extend(layers.gauges.last().cloned());
             stream = Box::new(ReadAhead::spawn(move |producer| producer.copy(stream)).map_err(decode_error)?);
         }
         Ok((stream, layers))
     }
+
+    /// Returns the first bytes of a stream, which then gives them again and keeps to the limit.
+    fn peek(&self, stream: &mut Stream) -> Result<Vec<u8>> {
+        let mut head = vec![0; HEAD];
+        let length = read_full(stream, &mut head).map_err(decode_error)?;
+        head.truncate(length);
+        let input = Cursor::new(head.clone()).chain(std::mem::replace(stream, Box::new(io::empty())));
+        *stream = Box::new(Limited { input, limit: self.limit, read: 0 });
+        Ok(head)
+    }
+
+    /// The archive that `stream` gives, as a body that can be read at any offset. One that lies inside other `layers`
+    /// is copied to the spool, which finishes their decoders.
+    fn archive_body(
+        &self,
+        stream: Stream,
+        layers: &mut Layers,
+        on_read: &dyn Fn(u64, u64) -> Result<()>,
+    ) -> Result<Body> {
+        if layers.kinds.is_empty() {
+            return Ok(self.body.clone());
+        }
+        let held =
+            |bytes: u64| layers.memory(COPY_BYTES as u64) + Spool::memory(bytes as usize + COPY_BYTES) as u64;
+        let body = seekable(stream, &self.spool, &|bytes| on_read(held(bytes), bytes))?;
+        *layers = Layers {
+            kinds: std::mem::take(&mut layers.kinds),
+            archives: Spool::memory(body.size as usize) as u64,
+            spooled: Some(body.clone()),
+            ..Layers::default()
+        };
+        Ok(body)
+    }
 }
 
-/// Names the outermost layer of `head`, or fails if it is a known kind of file that is not a feed.
-///
-/// Brotli and deflate have no signature, so they need `coding` from the Content-Encoding header. Servers get
-/// that header wrong, so it is ignored if the bytes are already text.
-pub fn layer(head: &[u8], coding: Option<&str>) -> Result<Option<&'static str>> {
-    let is_text = || {
-        let has_controls = head.iter().any(|byte| *byte < b' ' && !byte.is_ascii_whitespace());
-        !has_controls && str::from_utf8(head).map_or_else(|error| error.error_len().is_none(), |_| true)
-    };
-    let refuse = |what: &str, hint: &str| Err(not_a_feed(what, hint));
-    let link = "check that the URL leads to the feed itself";
-    Ok(Some(match (head, coding) {
-        ([0x1f, 0x8b, ..], _) => "gzip",
-        ([0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..], _) => "zstd",
-        ([b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..], _) => "bzip2",
-        ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => "zip",
-        (_, Some("br")) if !is_text() => "brotli",
-        ([a, b, ..], Some("deflate"))
-            if a & 15 == 8 && u16::from_be_bytes([*a, *b]) % 31 == 0 && !is_text() =>
-        {
-            "zlib"
-        }
-        (_, Some("deflate")) if !is_text() => "deflate",
-        ([0xd0, 0xcf, 0x11, 0xe0, ..], _) => "xls",
-        ([b'%', b'P', b'D', b'F', ..], _) => return refuse("a PDF document", link),
-        ([0x89, b'P', b'N', b'G', ..], _) => return refuse("a PNG image", link),
-        ([0xff, 0xd8, 0xff, ..], _) => return refuse("a JPEG image", link),
-        ([b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..], _) => return refuse("a GIF image", link),
-        ([b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..], _) => {
-            return refuse("a WebP image", link);
-        }
-        ([b'I', b'D', b'3', 2..=4, ..], _) => return refuse("an MP3 file", link),
-        ([0xfd, b'7', b'z', b'X', b'Z', ..], _) => return refuse("an xz archive", REPACK),
-        ([b'7', b'z', 0xbc, 0xaf, ..], _) => return refuse("a 7z archive", REPACK),
-        ([b'R', b'a', b'r', b'!', 0x1a, ..], _) => return refuse("a RAR archive", REPACK),
-        _ if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) && head.contains(&0) => {
-            return refuse("a tar archive", REPACK);
-        }
-        _ => return Ok(None),
-    }))
-}
-
-const REPACK: &str = "publish the feed plain, or as gzip, zip, zstd or bzip2";
-
-fn decoder(layer: &str, input: BufReader<Stream>, gauge: &Arc<Gauge>) -> io::Result<Stream> {
-    Ok(match layer {
-        "gzip" => Box::new(GzipMembers(Some(GzDecoder::new(input)))),
-        "bzip2" => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
-        "brotli" => Box::new(brotli_decompressor::Decompressor::new(input, 32 << 10)),
-        "zlib" => Box::new(ZlibDecoder::new(input)),
-        "deflate" => Box::new(DeflateDecoder::new(input)),
-        _ => Box::new(ZstdFrames::new(input, gauge.clone())?),
+fn decoder(codec: Codec, input: BufReader<Stream>, gauge: &Arc<Gauge>) -> io::Result<Stream> {
+    Ok(match codec {
+        Codec::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(input)))),
+        Codec::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        Codec::Brotli => Box::new(brotli_decompressor::Decompressor::new(input, 32 << 10)),
+        Codec::Zlib => Box::new(ZlibDecoder::new(input)),
+        Codec::Deflate => Box::new(DeflateDecoder::new(input)),
+        Codec::Zstd => Box::new(ZstdFrames::new(input, gauge.clone())?),
     })
 }
 
@@ -271,10 +230,7 @@ impl<R: Read> Read for Limited<R> {
         let length = self.input.read(buffer)?;
         self.read += length as u64;
         if self.read > self.limit {
-            let message = format!("the unpacked body is larger than {}", Size(self.limit));
-            return Err(io::Error::other(
-                Error::new(Code::TooLarge, message).hint("raise `max_decoded_size`"),
-            ));
+            return Err(io::Error::other(unpacks_too_far("body is", self.limit)));
         }
         Ok(length)
     }

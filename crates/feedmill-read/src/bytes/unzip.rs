@@ -11,7 +11,7 @@ use super::gauge::{Gauge, GaugedOutput};
 use super::read_ahead::ReadAhead;
 use super::stream::{Stream, decode_error};
 use crate::Result;
-use crate::error::not_a_feed;
+use crate::error::{CHECK_URL, not_a_feed};
 
 const FEED_ENDINGS: [&str; 13] =
     ["xml", "csv", "tsv", "json", "jsonl", "ndjson", "yml", "rss", "atom", "gz", "zip", "zst", "bz2"];
@@ -54,7 +54,7 @@ pub fn open(body: Body, gauge: Arc<Gauge>) -> Result<Member> {
     {
         return Ok(Member::Workbook(Workbook::Ods(archive)));
     } else if has("[Content_Types].xml") {
-        return Err(not_a_feed("an Office document", "check that the URL leads to the feed itself"));
+        return Err(not_a_feed("an Office document", CHECK_URL));
     }
     let index = choose(&names)?;
     // A zip entry borrows its archive and cannot be returned, so a thread owns both and passes the bytes on.

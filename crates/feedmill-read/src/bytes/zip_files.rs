@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use feedmill_model::{Code, Error, FilePattern, Size, clip};
+use feedmill_model::{Code, Error, FilePattern, clip};
 use feedmill_spool::{BundleWriter, Part, SpoolDir};
 use zip::ZipArchive;
 
@@ -10,6 +10,7 @@ use super::Body;
 use super::stream::decode_error;
 use super::unpack::{Unpacker, seekable};
 use super::unzip::{open_archive, unreadable};
+use crate::error::unpacks_too_far;
 use crate::load::{Load, Watch};
 use crate::{ReadSpec, Result};
 
@@ -68,10 +69,7 @@ impl<R: Read> Read for Watched<'_, R> {
         let length = self.input.read(buffer)?;
         *self.read += length as u64;
         if *self.read > self.limit {
-            let message = format!("the unpacked files are larger than {}", Size(self.limit));
-            return Err(io::Error::other(
-                Error::new(Code::TooLarge, message).hint("raise `max_decoded_size`"),
-            ));
+            return Err(io::Error::other(unpacks_too_far("files are", self.limit)));
         }
         (self.report)(*self.read).map(|()| length).map_err(io::Error::other)
     }

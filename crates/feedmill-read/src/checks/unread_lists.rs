@@ -4,7 +4,7 @@ use feedmill_model::{Identity, Problem, hint};
 use feedmill_shape::fold;
 
 use crate::error::{excerpt, setting};
-use crate::finding::OtherList;
+use crate::formats::lists::OtherList;
 use crate::vocabulary::{self, Meaning, Role};
 
 /// The problem to report if any of the lists looks like records of the same rank as those with these `fields`.

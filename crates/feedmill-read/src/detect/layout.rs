@@ -7,8 +7,9 @@ use feedmill_model::{Code, Error, Format, Identity, Paths, hint};
 
 use crate::Result;
 use crate::error::{ErrorAt, excerpt, setting};
-use crate::finding::{Finding, Guess, note};
+use crate::finding::{Finding, note};
 use crate::formats::json::split::RecordLocation;
+use crate::formats::lists::Guess;
 use crate::formats::sniff::sniff;
 use crate::formats::splitter::Splitter;
 use crate::formats::{csv, json, xml};

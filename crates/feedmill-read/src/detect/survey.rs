@@ -3,18 +3,22 @@
 use std::collections::HashSet;
 
 use feedmill_model::{Code, Error, Fix, Identity, hint};
-use feedmill_shape::{Field, Input, OPTION_COLUMNS, ProblemSet, SampledField, Survey, Tree, Value, fold};
+use feedmill_shape::{Field, Input, ProblemSet, SampledField, Survey, Tree, Value, fold};
 
 use super::layout::{Layout, PREFIX_BYTES, Sample};
 use crate::ReadSpec;
 use crate::finding::{Finding, note};
+use crate::formats::rows::OPTION_COLUMNS;
 use crate::record::{ParseOptions, Parser, Syntax, merge_rows};
 use crate::vocabulary::{Meaning, Role, ends_in_id, is_other_thing};
 
-/// The most records of the sample, and the most that its products are expanded to.
+/// The most raw records that are parsed.
 const MAX_RECORDS: usize = 1000;
+/// The most records whose names show whether a stored mapping still fits.
 const GLANCED_RECORDS: usize = 6;
+/// The most records whose values are shown to a person.
 const SHOWN_RECORDS: usize = 200;
+/// The most fields that are tried as the key of the items.
 const MAX_CANDIDATES: usize = 200;
 
 /// Whether the feed is expanded, and no key for its items is known yet.

@@ -3,6 +3,7 @@
 pub mod csv;
 pub mod envelope;
 pub mod json;
+pub mod lists;
 pub mod rows;
 pub mod sniff;
 pub mod splitter;

@@ -7,7 +7,7 @@ use memchr::memmem;
 use super::csv::detect::DELIMITERS;
 use super::xml::token::{Token, token};
 use crate::Result;
-use crate::error::not_a_feed;
+use crate::error::{CHECK_URL, not_a_feed};
 
 /// How many bytes of stray output, such as PHP warnings, may come before an XML document.
 const STRAY_OUTPUT: usize = 64 << 10;
@@ -59,7 +59,7 @@ pub fn sniff(
         );
     }
     if first_tag.as_deref() == Some("svg") {
-        return refuse("an SVG image", "check that the URL leads to the feed itself");
+        return refuse("an SVG image", CHECK_URL);
     }
     if text.starts_with(b"{\\rtf") {
         return refuse("a Rich Text document", "save it as plain text");

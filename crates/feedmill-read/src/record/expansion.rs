@@ -1,9 +1,10 @@
 //! How far a product has been expanded, and the keys of its items.
 
-use feedmill_shape::{ProblemSet, Tree, Value, is_default_option};
+use feedmill_shape::{ProblemSet, Tree, Value};
 
 use super::key;
 use super::options::ParseOptions;
+use crate::formats::rows::is_default_option;
 
 /// Whether a raw record has given all of its records.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

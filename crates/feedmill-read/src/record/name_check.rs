@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use feedmill_model::{Identity, Mapping, Problem, closest, hint};
-use feedmill_shape::{Field, Origin, Shape, Tree, UsedName, Value, eq_ignore_case};
+use feedmill_shape::{Field, Origin, ROWS, Shape, Tree, UsedName, Value, eq_ignore_case};
 
 use crate::ReadSpec;
 use crate::error::excerpt;
@@ -14,8 +14,6 @@ use crate::error::excerpt;
 /// The nearest name is looked for among the fields of this many records, up to this many fields.
 const SAMPLE_RECORDS: usize = 200;
 const MAX_PATHS: usize = 2000;
-/// The list in which a record has its grouped rows.
-const ROWS: &str = "rows";
 
 /// What the parsers of one feed have seen, on all of their threads.
 #[derive(Debug)]
@@ -77,7 +75,7 @@ impl NameCheck {
     }
 
     fn with_paths<T>(&self, work: impl FnOnce(&mut BTreeSet<String>) -> T) -> T {
-        work(&mut self.paths.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
+        work(&mut self.paths.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// A problem for each name that has not been seen, and for each guard on a field that the result cannot have.

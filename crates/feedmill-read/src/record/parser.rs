@@ -42,8 +42,7 @@ pub fn entry_of_record(record: &[u8]) -> Option<Vec<u8>> {
 impl Parser {
     /// Whether the JSON of a merged record passes the tests that `shape` has deferred.
     pub fn admits_merged(&mut self, shape: &Shape, record: &[u8]) -> Result<bool> {
-        let text = simdutf8::basic::from_utf8(record)
-            .map_err(|_| Error::new(Code::Internal, "a record is not UTF-8"))?;
+        let text = as_text(record)?;
         self.tree.clear();
         let record =
             json::parse::parse(text, true, &Limits::NONE, &mut self.tree, &mut ProblemSet::default())?;
@@ -273,14 +272,12 @@ impl Parser {
             let parent = self.build(options, &raw[end + 1..], &mut ProblemSet::default())?;
             return Ok(inherit(&mut self.tree, row, parent, columns));
         }
-        let text = || {
-            simdutf8::basic::from_utf8(raw).map_err(|_| Error::new(Code::Internal, "a record is not UTF-8"))
-        };
+        let text = as_text(raw)?;
         match &options.syntax {
-            Syntax::Xml(scope) => self.xml.parse(text()?, scope, &options.limits, &mut self.tree, problems),
-            Syntax::Csv(table) => Ok(self.csv.parse(text()?, table, &mut self.tree, problems)),
+            Syntax::Xml(scope) => self.xml.parse(text, scope, &options.limits, &mut self.tree, problems),
+            Syntax::Csv(table) => Ok(self.csv.parse(text, table, &mut self.tree, problems)),
             Syntax::Json => json::parse::parse(
-                text()?,
+                text,
                 !options.drops_member_name,
                 &options.limits,
                 &mut self.tree,
@@ -288,4 +285,9 @@ impl Parser {
             ),
         }
     }
+}
+
+#[inline]
+fn as_text(record: &[u8]) -> Result<&str> {
+    simdutf8::basic::from_utf8(record).map_err(|_| Error::new(Code::Internal, "a record is not UTF-8"))
 }

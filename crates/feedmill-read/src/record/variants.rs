@@ -7,15 +7,15 @@ use super::options::{ParseOptions, ROW_SEPARATOR, Syntax};
 use super::output::{Output, Record};
 use super::parser::Parser;
 use crate::Result;
-use crate::formats::rows::{merge_variants, shopify_handle};
+use crate::formats::rows::{merge_plain, merge_shopify, merge_variants, shopify_handle};
 
 /// Makes one product of the rows that share a key.
 pub fn merge_rows(tree: &mut Tree, rows: &[Value], syntax: &Syntax) -> Value {
-    if let Some(columns) = syntax.variants() {
-        return merge_variants(tree, rows, columns);
+    match (syntax.variants(), syntax) {
+        (Some(columns), _) => merge_variants(tree, rows, columns),
+        (None, Syntax::Csv(table)) if shopify_handle(&table.columns).is_some() => merge_shopify(tree, rows),
+        (None, _) => merge_plain(tree, rows),
     }
-    let is_shopify = matches!(syntax, Syntax::Csv(table) if shopify_handle(&table.columns).is_some());
-    feedmill_shape::merge_rows(tree, rows, is_shopify)
 }
 
 impl Parser {

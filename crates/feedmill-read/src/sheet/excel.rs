@@ -15,7 +15,7 @@ use super::error::{damaged, encrypted};
 use super::{Sheets, cell, inflation, xls_size};
 use crate::Result;
 use crate::bytes::Body;
-use crate::error::{not_a_feed, truncated};
+use crate::error::{CHECK_URL, not_a_feed, truncated};
 
 /// The least that a cell with a value takes in an xls file.
 const MIN_STORED_CELL_BYTES: u64 = 6;
@@ -125,8 +125,7 @@ fn workbook_stream(body: Body) -> Result<Vec<u8>> {
         return Err(encrypted());
     }
     let name = ["Workbook", "Book"].into_iter().find(|name| file.is_stream(name));
-    let name =
-        name.ok_or_else(|| not_a_feed("an Office document", "check that the URL leads to the feed itself"))?;
+    let name = name.ok_or_else(|| not_a_feed("an Office document", CHECK_URL))?;
     let mut stream = Vec::new();
     file.open_stream(name).and_then(|it| it.take(size).read_to_end(&mut stream)).map_err(cut)?;
     Ok(stream)

@@ -12,10 +12,11 @@ mod markup;
 mod merges;
 mod open;
 mod open_document;
-mod outline;
 mod sample;
+mod selection;
 mod sheets;
 mod signs;
+mod summary;
 mod xls_size;
 
 pub use self::open::open;

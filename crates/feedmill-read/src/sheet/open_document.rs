@@ -11,7 +11,7 @@ use super::markup::{Attributes, Step, append, walk};
 use super::{Sheets, cell};
 use crate::Result;
 use crate::bytes::{Body, decode_error, unreadable};
-use crate::error::not_a_feed;
+use crate::error::{CHECK_URL, not_a_feed};
 
 /// Comments and drawings have paragraphs too, and a link to another file has a copy of its table.
 const SKIPPED: [&str; 6] = ["annotation", "frame", "custom-shape", "shapes", "dde-links", "tracked-changes"];
@@ -29,7 +29,7 @@ pub fn read_package(mut archive: ZipArchive<Body>, sheets: &mut Sheets) -> Resul
         return Err(encrypted());
     }
     if !start_of("mimetype")?.contains("spreadsheet") {
-        return Err(not_a_feed("an Office document", "check that the URL leads to the feed itself"));
+        return Err(not_a_feed("an Office document", CHECK_URL));
     }
     let limit = max_inflated(archive.clone().into_inner().size, sheets);
     let content = archive.by_name("content.xml").map_err(unreadable)?;

@@ -24,7 +24,7 @@ struct Cell {
 }
 
 #[derive(Default)]
-pub struct SheetStart {
+pub struct SheetSample {
     cells: Vec<Cell>,
     text: String,
     /// The rows above this one keep their numbers.
@@ -34,9 +34,9 @@ pub struct SheetStart {
     is_cut: bool,
 }
 
-impl SheetStart {
-    pub fn new(skip_rows: Option<u64>) -> SheetStart {
-        SheetStart { numbered_rows: skip_rows.unwrap_or(0).max(NUMBERED_ROWS), ..SheetStart::default() }
+impl SheetSample {
+    pub fn new(skip_rows: Option<u64>) -> SheetSample {
+        SheetSample { numbered_rows: skip_rows.unwrap_or(0).max(NUMBERED_ROWS), ..SheetSample::default() }
     }
 
     /// Adds a value that the sheet's grid has accepted, so its place fits in 32 bits.

@@ -1,19 +1,19 @@
-//! Takes a workbook's sheets in their order, and keeps those that the settings or an earlier scan choose.
+//! Takes a workbook's sheets in their order, and keeps the cells of those that may be chosen.
 
 use std::collections::HashSet;
 
-use feedmill_model::{ChosenSheet, Code, Error, Problem, hint};
+use feedmill_model::{ChosenSheet, Code, Error};
 use feedmill_shape::eq_ignore_case;
 use feedmill_spool::{Part, Spool, SpoolDir};
 
 use super::error::too_large;
 use super::grid::{Grid, MAX_CELLS};
 use super::merges::Merges;
-use super::outline::{Content, SheetSummary};
-use super::sample::SheetStart;
+use super::sample::SheetSample;
 use super::signs::Signs;
+use super::summary::{Content, SheetSummary};
 use crate::bytes::choices::Choices;
-use crate::error::{excerpt, not_a_feed, setting};
+use crate::error::excerpt;
 use crate::formats::csv;
 use crate::load::{Load, Watch};
 use crate::spec::limits::Limits;
@@ -24,13 +24,12 @@ const SPOOLS_AT_ONCE: u64 = 3;
 const MAX_SHEETS: usize = 2000;
 /// This many rows show whether a sheet holds a table, and whether it has records of its own.
 const SAMPLE_ROWS: u64 = 200;
-/// The most sheets that a hint names.
-const MAX_LISTED: usize = 20;
 /// Up to this many cells for each value, a sheet is only sparse, and its empty cells count against no limit.
 const CELLS_PER_VALUE: u64 = 16;
 /// How many cells may pass between two reports to the watcher.
 const REPORT_EVERY: u64 = 1 << 14;
-const ALL: &str = "*";
+/// The value of `sheet` that names every sheet.
+pub const ALL: &str = "*";
 
 /// One sheet as CSV.
 pub struct Sheet {
@@ -38,35 +37,29 @@ pub struct Sheet {
     pub part: Part,
 }
 
-/// The sheets to read, and the problems of the workbook.
-pub struct Selection {
-    pub sheets: Vec<Sheet>,
-    pub why: &'static str,
-    pub problems: Vec<Problem>,
-}
-
-struct Seen {
-    name: String,
-    content: Content,
-    header: String,
+/// A sheet that has begun.
+pub struct Seen {
+    pub name: String,
+    pub content: Content,
+    pub header: String,
     /// Whether it has further records of the kind that the first sheet with records has.
-    continues_first: bool,
+    pub continues_first: bool,
     /// The cells, unless the sheet is sure not to be read.
-    grid: Option<Grid>,
+    pub grid: Option<Grid>,
 }
 
 pub struct Sheets<'a> {
     /// The feed's settings, with those of the CSV that the sheets become.
-    spec: &'a ReadSpec,
+    pub(super) spec: &'a ReadSpec,
     key: &'a [String],
-    choices: &'a Choices,
+    pub(super) choices: &'a Choices,
     dir: &'a SpoolDir,
     watch: Watch<'a>,
-    seen: Vec<Seen>,
+    pub(super) seen: Vec<Seen>,
     /// The first sheet with records.
     first: Option<SheetSummary>,
     grid: Option<Grid>,
-    sample: SheetStart,
+    sample: SheetSample,
     merges: Merges,
     pub(super) signs: Signs,
     /// Whether only the start of the current sheet is needed.
@@ -146,23 +139,23 @@ impl<'a> Sheets<'a> {
         (self.watch)(Load { memory, memory_to_come: 0, text_bytes: bytes.max(self.parser_load.1) })
     }
 
-    fn set_names(&self) -> &'a [String] {
+    pub(super) fn set_names(&self) -> &'a [String] {
         self.spec.sheet.as_ref().map_or(&[], |names| &names.0)
     }
 
     /// The sheet that an earlier scan read, unless the settings name one.
-    fn stored(&self) -> Option<&'a ChosenSheet> {
+    pub(super) fn stored(&self) -> Option<&'a ChosenSheet> {
         self.choices.stored()?.sheet.as_ref().filter(|_| self.spec.sheet.is_none())
     }
 
     /// Whether the settings or the stored choice name this sheet.
-    fn is_named(&self, sheet: &str) -> bool {
+    pub(super) fn is_named(&self, sheet: &str) -> bool {
         let stored = self.stored().map(|stored| &stored.name);
         self.set_names().iter().chain(stored).any(|name| is_same_name(name, sheet))
     }
 
     /// Whether this sheet is read by default, whatever sheets follow it.
-    fn settles_choice(&self, seen: &Seen) -> bool {
+    pub(super) fn settles_choice(&self, seen: &Seen) -> bool {
         let has_records = seen.content == Content::Records;
         match self.stored() {
             // A name such as `Sheet1` may pass to a new cover. An empty sheet may still be being written.
@@ -174,7 +167,7 @@ impl<'a> Sheets<'a> {
         }
     }
 
-    fn takes_all(&self) -> bool {
+    pub(super) fn takes_all(&self) -> bool {
         self.set_names().iter().any(|name| name == ALL)
     }
 
@@ -195,7 +188,7 @@ impl<'a> Sheets<'a> {
             continues_first: false,
             grid: None,
         });
-        self.sample = SheetStart::new(self.spec.skip_rows);
+        self.sample = SheetSample::new(self.spec.skip_rows);
         self.grid = is_wanted.then(|| Grid::new(self.dir, self.limits()));
         Ok(is_wanted)
     }
@@ -252,22 +245,22 @@ impl<'a> Sheets<'a> {
         grid.map_or(Ok(()), |grid| grid.check_place(row, column).and_then(|()| self.report(bytes)))
     }
 
-    fn end(&mut self) -> Result<()> {
+    pub(super) fn end(&mut self) -> Result<()> {
         self.report(0)?;
         let merges = std::mem::take(&mut self.merges);
         let Some(mut grid) = self.grid.take() else { return Ok(()) };
         merges.end_row(|row, column, text| put_value(&mut grid, &mut self.sample, row, column, text))?;
         let rows = grid.full_rows + 1;
         grid.close()?;
-        let outline = self.outline(grid.width(), rows)?;
+        let summary = self.summarize(grid.width(), rows)?;
         self.bytes += grid.written();
         let last = self.seen.len() - 1;
         let seen = &mut self.seen[last];
-        seen.content = outline.content;
-        seen.header = outline.header();
-        seen.continues_first = self.first.as_ref().is_some_and(|first| outline.continues(first));
-        if self.first.is_none() && outline.content == Content::Records {
-            self.first = Some(outline);
+        seen.content = summary.content;
+        seen.header = summary.header();
+        seen.continues_first = self.first.as_ref().is_some_and(|first| summary.continues(first));
+        if self.first.is_none() && summary.content == Content::Records {
+            self.first = Some(summary);
         }
         if !self.is_sampling {
             self.kept_memory += Spool::memory(grid.written() as usize) as u64 + grid.gap_memory();
@@ -276,7 +269,7 @@ impl<'a> Sheets<'a> {
         Ok(())
     }
 
-    fn outline(&mut self, width: u64, rows: u64) -> Result<SheetSummary> {
+    fn summarize(&mut self, width: u64, rows: u64) -> Result<SheetSummary> {
         let cells = std::mem::take(&mut self.sample);
         let (sample, is_whole) = cells.to_csv(width, Grid::new(self.dir, self.limits()))?;
         let found = csv::detect::detect(&sample, is_whole, self.spec, self.key, &mut Vec::new())?;
@@ -302,7 +295,7 @@ impl<'a> Sheets<'a> {
     }
 
     /// Makes CSV of the sheets that are read. Their empty cells cost something too, so they have one limit together.
-    fn write_out(&mut self, chosen: Vec<(String, Grid)>) -> Result<Vec<Sheet>> {
+    pub(super) fn write_out(&mut self, chosen: Vec<(String, Grid)>) -> Result<Vec<Sheet>> {
         let mut far_cells = 0;
         let mut far_columns = 0;
         for (name, grid) in &chosen {
@@ -326,136 +319,21 @@ impl<'a> Sheets<'a> {
         }
         self.report(0).map(|()| sheets)
     }
-
-    /// The places of the sheets to read, and the reason.
-    fn choose(&self) -> Result<(Vec<usize>, &'static str)> {
-        if let Some(stored) = self.stored() {
-            return self.find_stored(stored).map(|(place, why)| (vec![place], why));
-        }
-        let best =
-            self.seen.iter().map(|seen| seen.content).fold(Content::Notes, |a, b| if b > a { b } else { a });
-        if self.spec.sheet.is_some() {
-            let is_there =
-                |name: &String| name == ALL || self.seen.iter().any(|seen| is_same_name(name, &seen.name));
-            if let Some(missing) = self.set_names().iter().find(|name| !is_there(name)) {
-                return Err(missing_sheet(missing, &self.names(|_| true)));
-            }
-            let is_set = |seen: &Seen| self.is_named(&seen.name) || seen.content == best && self.takes_all();
-            return Ok((self.places(is_set), "it is set"));
-        }
-        let mut first = self.places(|seen| seen.content == best);
-        first.truncate(1);
-        let further = self.names(|seen| seen.continues_first);
-        // A further sheet may hold the rest of the range or what is no longer sold, and only a person can tell.
-        if let ([place], [_, ..], true) = (&first[..], &further[..], self.choices.is_new_feed()) {
-            return Err(several_sheets(&self.seen[*place].name, &further));
-        }
-        Ok((first, "it is the first visible sheet with a table of records"))
-    }
-
-    fn find_stored(&self, stored: &ChosenSheet) -> Result<(usize, &'static str)> {
-        let settled = self.places(|seen| self.settles_choice(seen));
-        let alike = self.places(|seen| seen.header == stored.header);
-        let named = self.places(|seen| self.is_named(&seen.name));
-        match (&settled[..], &alike[..], &named[..]) {
-            ([place, ..], _, _) | (_, [], [place, ..]) => Ok((*place, "it is stored")),
-            (_, [place], _) => Ok((*place, "it is the only one with the header of the stored sheet")),
-            _ => {
-                let tables = self.names(|seen| seen.content >= Content::Table);
-                let offered = if tables.is_empty() { self.names(|_| true) } else { tables };
-                Err(missing_sheet(&stored.name, &offered))
-            }
-        }
-    }
-
-    fn places(&self, is_wanted: impl Fn(&Seen) -> bool) -> Vec<usize> {
-        (0..self.seen.len()).filter(|place| is_wanted(&self.seen[*place])).collect()
-    }
-
-    fn names(&self, is_wanted: impl Fn(&Seen) -> bool) -> Vec<String> {
-        self.seen.iter().filter(|seen| is_wanted(seen)).map(|seen| seen.name.clone()).collect()
-    }
-
-    pub fn finish(mut self) -> Result<Selection> {
-        self.end()?;
-        let tables = self.names(|seen| seen.content >= Content::Table);
-        let (places, why) = self.choose()?;
-        let only = match places[..] {
-            [place] => Some(&self.seen[place]),
-            _ => None,
-        };
-        let only = only.map(|seen| ChosenSheet { name: seen.name.clone(), header: seen.header.clone() });
-        self.choices.update(|part| part.sheet = only);
-        let seen = std::mem::take(&mut self.seen).into_iter().enumerate();
-        let chosen = seen
-            .filter(|(place, seen)| places.contains(place) && seen.content > Content::Nothing)
-            .filter_map(|(_, seen)| Some((seen.name, seen.grid?)))
-            .collect();
-        let sheets = self.write_out(chosen)?;
-        if sheets.is_empty() {
-            let hint = "the publisher may be writing the file; if the table is in a hidden sheet, name it in `sheet`";
-            return Err(not_a_feed("a workbook with no table to read", hint));
-        }
-        let others: Vec<_> =
-            tables.iter().filter(|name| sheets.iter().all(|it| it.name != **name)).take(MAX_LISTED).collect();
-        let passed_over = others.first().map(|other| {
-            let read = sheets.iter().map(|sheet| &sheet.name);
-            let both: Vec<_> = read.clone().chain(others.iter().copied()).collect();
-            let message = format!("the sheet {:?} also holds a table, and is not read", excerpt(other));
-            let all = setting("sheet", &both);
-            let own = setting("sheet", &read.collect::<Vec<_>>());
-            Problem::new("other_records", message).hint(hint!(
-                "set {all} to read it too, or {own} to leave it out",
-                all,
-                own
-            ))
-        });
-        let uncalculated = self.signs.has_formula_without_result.then(|| {
-            Problem::new(
-                "formula_without_result",
-                "a formula has no stored result, so its cell reads as empty",
-            )
-            .hint("ask the publisher to write values, or to save the workbook with a spreadsheet program")
-        });
-        Ok(Selection { sheets, why, problems: passed_over.into_iter().chain(uncalculated).collect() })
-    }
 }
 
 #[inline]
-fn put_value(grid: &mut Grid, sample: &mut SheetStart, row: u64, column: u64, text: &str) -> Result<()> {
+fn put_value(grid: &mut Grid, sample: &mut SheetSample, row: u64, column: u64, text: &str) -> Result<()> {
     grid.put(row, column, text)?;
     sample.put(row, column, text);
     Ok(())
 }
 
-fn is_same_name(a: &str, b: &str) -> bool {
+pub fn is_same_name(a: &str, b: &str) -> bool {
     eq_ignore_case(a.trim(), b.trim())
-}
-
-fn several_sheets(first: &str, further: &[String]) -> Error {
-    let all: Vec<_> = [first].into_iter().chain(further.iter().map(String::as_str)).collect();
-    let all = setting("sheet", if all.len() > MAX_LISTED { &[ALL] } else { &all[..] });
-    let message = format!(
-        "the sheets {:?} and {:?} hold different records of the same kind",
-        excerpt(first),
-        excerpt(&further[0])
-    );
-    let one = setting("sheet", &[first]);
-    let hint = hint!("set {all} to read them as one feed, or {one} to read only that", all, one);
-    Error::new(Code::AmbiguousArchive, message).hint(hint)
 }
 
 fn too_empty(sheet: &str, limit: u64, what: &str) -> Error {
     Error::new(Code::TooLarge, format!("the sheets that are read have over {limit} empty {what} in all"))
         .at(format!("{:?}", excerpt(sheet)))
         .hint("delete any stray values far from the tables, or name fewer sheets in `sheet`")
-}
-
-fn missing_sheet(name: &str, all: &[String]) -> Error {
-    let error = Error::new(Code::RecordMissing, format!("the workbook has no sheet {:?}", excerpt(name)));
-    let nearest =
-        feedmill_model::closest(name, all.iter().map(String::as_str)).or(all.first().map(String::as_str));
-    let listed: Vec<_> = all.iter().take(10).map(|name| format!("{:?}", excerpt(name))).collect();
-    let (listed, fix) = (listed.join(", "), setting("sheet", &[nearest.unwrap_or(ALL)]));
-    error.hint(hint!("it has {listed}; set one, as in {fix}", fix))
 }

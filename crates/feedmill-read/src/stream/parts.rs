@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use feedmill_model::{Code, Error, Identity, Problem, Size};
+use feedmill_model::{Code, Error, Identity, Problem};
 use feedmill_spool::{Data, Member, Part, SpoolDir};
 
 use super::shared::Shared;
+use crate::error::{too_many_records, unpacks_too_far};
 use crate::load::Watch;
 use crate::{Chunk, Finding, OpenOptions, Predictor, ReadSpec, RecordStream, Result, StreamSummary};
 
@@ -151,7 +152,7 @@ impl<'a> Parts<'a> {
         }
         self.records += chunk.count() as u64;
         if self.records > self.spec.max_records {
-            return Err(crate::error::too_many_records(self.spec.max_records));
+            return Err(too_many_records(self.spec.max_records));
         }
         self.share = (self.done_bytes as f64 + chunk.share * self.current.bytes as f64)
             / self.list.bytes.max(1) as f64;
@@ -177,8 +178,7 @@ impl<'a> Parts<'a> {
         self.done_bytes += finished.bytes;
         self.text_bytes += summary.text_bytes;
         if self.text_bytes > self.spec.max_decoded_size {
-            let message = format!("the unpacked parts are larger than {}", Size(self.spec.max_decoded_size));
-            return Err(Error::new(Code::TooLarge, message).hint("raise `max_decoded_size`"));
+            return Err(unpacks_too_far("parts are", self.spec.max_decoded_size));
         }
         if finished.age != self.current.age {
             self.records = 0;
@@ -203,7 +203,7 @@ fn merged(earlier: Option<StreamSummary>, later: StreamSummary) -> StreamSummary
         }
     }
     all.extents.extend(later.extents);
-    // The other parts may be the pages that one of them names, which only all the extents together show.
+    // The further pages that one part names may be the other parts. The comparison judges that from the extents.
     all.problems.retain(|problem| problem.code != crate::checks::page_signs::MORE_PAGES);
     if all.source_fields.is_empty() {
         all.source_fields = later.source_fields;

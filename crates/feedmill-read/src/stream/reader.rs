@@ -64,7 +64,7 @@ pub struct Reader<'a> {
     groups: Option<Groups>,
     /// Present while the splitter stands between two records of a list.
     list: Option<OpenList>,
-    /// How many chunks are read without it after it has been of little use, and how many of those are left.
+    /// How strongly the list is avoided after it has been of little use, and how many chunks are still read without it.
     list_pause: (usize, usize),
     limiter: ChunkLimiter,
     envelope_checks: EnvelopeChecks,
@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
         let root_base = base::within(address, base::declared(head, None));
         let entry_base = base::within(root_base.clone(), base::declared(head, Some("channel")));
         let may_be_cut = layout.splitter.is_open_ended()
-            && matches!(paging.ending, Ending::Unsure { codings } if text.layers.names.len() <= codings);
+            && matches!(paging.ending, Ending::Unsure { codings } if text.layers.kinds.len() <= codings);
         let mut envelope_checks = EnvelopeChecks::new(first, &layout.syntax, paging, spec);
         envelope_checks.base = root_base;
         let Layout { mut splitter, syntax, is_syndicated, if_empty, records, .. } = layout;

@@ -3,14 +3,13 @@
 use feedmill_model::{Code, Error, Time, clip, closest};
 use serde_json::Value as Json;
 
-use super::dates::written;
 use super::stock::{AVAILABILITIES, CONDITIONS};
-use super::values::{Barcode, barcode};
 use crate::Result;
 use crate::record::names::eq_ignore_case;
 use crate::rules::shape::{PRODUCT_FIELDS, Shape};
+use crate::text::barcode::{Barcode, barcode};
 use crate::text::number::canonical;
-use crate::text::units::{Unit, unit};
+use crate::text::units::currency_code;
 
 impl Shape {
     /// The name and the value that a record gets from an override of this field.
@@ -43,12 +42,11 @@ impl Shape {
         if !self.replaces_fields() {
             return Ok(name);
         }
-        let product = if self.is_product { &PRODUCT_FIELDS[..] } else { &[] };
-        let known = || product.iter().copied().chain(self.rules.iter().map(|rule| rule.name.as_str()));
-        known().find(|known| eq_ignore_case(known, name)).ok_or_else(|| {
-            refuse().hint(match closest(name, known()) {
+
+        self.defined_fields().find(|known| eq_ignore_case(known, name)).ok_or_else(|| {
+            refuse().hint(match closest(name, self.defined_fields()) {
                 Some(known) => format!("did you mean `{known}`?"),
-                None => format!("use one of {}", Vec::from_iter(known()).join(", ")),
+                None => format!("use one of {}", Vec::from_iter(self.defined_fields()).join(", ")),
             })
         })
     }
@@ -75,10 +73,13 @@ fn product_value(name: &str, value: &Json) -> Result<Json, String> {
         "quantity" => or_else(number(value), "a number"),
         "availability" => word(&AVAILABILITIES),
         "condition" => word(&CONDITIONS),
-        "currency" => or_else(text.as_deref().and_then(currency), "an ISO 4217 code, such as EUR"),
+        "currency" => or_else(
+            text.as_deref().and_then(currency_code).map(str::to_owned),
+            "an ISO 4217 code, such as EUR",
+        ),
         "gtin" => or_else(text.and_then(gtin), "a barcode with a valid length and check digit"),
         "sale_starts" | "sale_ends" => or_else(
-            text.and_then(|it| it.parse::<Time>().ok()).map(written),
+            text.and_then(|it| it.parse::<Time>().ok()).map(|time| time.to_string()),
             "a time such as 2027-02-01T00:00:00Z",
         ),
         "additional_image_link" => {
@@ -107,10 +108,6 @@ fn text_of(value: &Json) -> Option<String> {
 /// A JSON number always has a point, while a person's text is judged as a feed's is.
 fn number(value: &Json) -> Option<String> {
     canonical(&text_of(value)?, value.is_number().then_some('.')).ok()
-}
-
-fn currency(text: &str) -> Option<String> {
-    if let Some(Unit::Currency(code)) = unit(text) { code.map(str::to_owned) } else { None }
 }
 
 fn gtin(text: String) -> Option<String> {

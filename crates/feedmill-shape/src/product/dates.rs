@@ -106,8 +106,3 @@ fn seconds(text: &str) -> Option<i64> {
         }
     }
 }
-
-/// A time as a product has it.
-pub fn written(time: Time) -> String {
-    jiff::Timestamp::from_second(time.0.div_euclid(1000)).map_or_else(|_| String::new(), |it| it.to_string())
-}

@@ -76,7 +76,7 @@ impl Dialect {
 
     fn build_index(&self) -> Index {
         let mut index = Index::default();
-        let first = if self.name == "common" { COMMON_RANK } else { 0 };
+        let first = if self.is_common() { COMMON_RANK } else { 0 };
         for role in Role::ALL {
             let names = (first..).zip(self.lines.get(role.name()).into_iter().flatten());
             for (rank, name) in names.filter(|(_, name)| !is_path(name)) {
@@ -110,8 +110,7 @@ impl Dialect {
 
     /// Whether a role may be found by words. A platform's discounts are known, or else are not what they seem.
     pub fn takes_words(&self, role: Role) -> bool {
-        let is_discount =
-            matches!(role, Role::Discount | Role::DiscountAmount | Role::DiscountPercent | Role::OnSale);
+        let is_discount = role.is_discount() || role == Role::OnSale;
         self.is_common() || self.takes_common(role) && !is_discount
     }
 
@@ -121,7 +120,7 @@ impl Dialect {
     }
 
     fn takes_common(&self, role: Role) -> bool {
-        self.name != "common" && self.lines.get(role.name()).is_none_or(|names| !names.is_empty())
+        !self.is_common() && self.lines.get(role.name()).is_none_or(|names| !names.is_empty())
     }
 
     /// The roles that a field of this name may have, each with the name's rank.
@@ -140,14 +139,14 @@ impl Dialect {
         {
             roles.push((Role::Images, 10 * COMMON_RANK + number));
         }
-        roles.retain(|(role, _)| self.name == "common" || self.takes_common(*role));
+        roles.retain(|(role, _)| self.is_common() || self.takes_common(*role));
         roles
     }
 
     /// The paths that may give a role, each with its rank.
     pub fn paths(&self, role: Role) -> impl Iterator<Item = (usize, &'static str)> {
-        let own = if self.name == "common" { &[] } else { self.list(role.name()) };
-        let common = if self.name == "common" || self.takes_common(role) {
+        let own = if self.is_common() { &[] } else { self.list(role.name()) };
+        let common = if self.is_common() || self.takes_common(role) {
             Dialect::common().list(role.name())
         } else {
             &[]

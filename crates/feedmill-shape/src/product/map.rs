@@ -5,9 +5,9 @@
 
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Mutex, PoisonError};
 
 use feedmill_model::{Mapping, SaleClock, Time};
 use twox_hash::XxHash3_64;
@@ -15,10 +15,10 @@ use twox_hash::XxHash3_64;
 use super::dates::DateFormat;
 use super::dialect::Dialect;
 use super::input::Input;
-use super::known_names::{KnownNames, Roles};
+use super::known_names::Roles;
 use crate::record::field::Field;
 use crate::record::names::eq_ignore_case;
-use crate::record::tree::{Span, Tree, Value};
+use crate::record::tree::{Tree, Value};
 use crate::rules::expand::Expand;
 use crate::words::{Name, Role};
 
@@ -33,7 +33,7 @@ const PLAIN_SCORE: i32 = 65;
 /// A field of the record, or of the product that it is a variant of.
 #[derive(Debug)]
 pub struct MappedField {
-    field: Field,
+    pub(super) field: Field,
     is_of_product: bool,
 }
 
@@ -57,7 +57,7 @@ impl MappedField {
         self.field.get(tree, self.holder(input))
     }
 
-    fn is_plain(&self) -> bool {
+    pub(super) fn is_plain(&self) -> bool {
         self.field.is_plain() && !self.is_of_product
     }
 }
@@ -67,7 +67,7 @@ pub struct ProductMap {
     pub(super) mapping: Mapping,
     pub(super) dialect: &'static Dialect,
     /// Each source with its role, and its rank within that.
-    sources: Vec<(Role, usize, MappedField)>,
+    pub(super) sources: Vec<(Role, usize, MappedField)>,
     pub(super) variants: Option<Expand>,
     /// The fields with the name and the value of each of a variant's options.
     pub(super) options: Vec<(MappedField, MappedField)>,
@@ -90,7 +90,7 @@ pub struct ProductMap {
     /// A hash of the mapping, which is part of every stored raw hash.
     pub fingerprint: u64,
     /// Tells this map from any other that a thread has used.
-    id: u64,
+    pub(super) id: u64,
 }
 
 impl std::fmt::Debug for ProductMap {
@@ -193,12 +193,11 @@ impl ProductMap {
                     .map(|role| (role, usize::MAX)),
             );
         }
-        let is_discount =
-            |role| matches!(role, Role::Discount | Role::DiscountAmount | Role::DiscountPercent);
+
         roles.retain(|(role, _)| {
             (!self.has(*role) || is_rare(*role))
                 && !(role.is_price() && self.mapping.minor_digits > 0)
-                && (!is_discount(*role) || self.dialect.lists(*role))
+                && (!role.is_discount() || self.dialect.lists(*role))
         });
         roles
     }
@@ -206,14 +205,14 @@ impl ProductMap {
     /// The mapping, with the names that have supplied its open values.
     pub fn mapping(&self) -> Mapping {
         let mut mapping = self.mapping.clone();
-        for (role, _, name) in self.learned.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).iter() {
+        for (role, _, name) in self.learned.lock().unwrap_or_else(PoisonError::into_inner).iter() {
             mapping.sources.entry(role.name().to_owned()).or_default().push(name.clone());
         }
         mapping
     }
 
     /// The roles that a member of this name has, with its rank in each.
-    fn roles(&self, name: &str) -> Roles {
+    pub(super) fn roles(&self, name: &str) -> Roles {
         let plain = self
             .sources
             .iter()
@@ -223,133 +222,12 @@ impl ProductMap {
         for (role, rank) in
             if self.sources.iter().any(is_mapped) { Vec::new() } else { self.open_roles(name) }
         {
-            let mut learned = self.learned.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
             if learned.len() < MAX_LEARNED {
                 learned.insert((role, rank, name.to_owned()));
             }
             roles.push((role, rank));
         }
         roles
-    }
-}
-
-/// A value of the record, and the name of the member that it is from, unless that is a path.
-#[derive(Clone, Copy)]
-pub struct Found {
-    rank: usize,
-    pub value: Value,
-    name: Span,
-    source: usize,
-}
-
-/// The values of one record by role, best first. They are found in one pass over its members.
-#[derive(Default)]
-pub struct Values {
-    by_role: Vec<Vec<Found>>,
-    known: KnownNames,
-    map_id: u64,
-}
-
-impl Values {
-    /// Gets ready for a product, and for any of its variants.
-    pub fn start_product(&mut self, map: &ProductMap, tree: &Tree) {
-        if std::mem::replace(&mut self.map_id, map.id) != map.id {
-            self.known = KnownNames::default();
-            self.by_role.resize_with(Role::ALL.len(), Vec::new);
-        }
-        self.known.make_room(tree.members.len());
-    }
-
-    /// The record with only the members that may supply a wanted role.
-    pub fn narrow(
-        &mut self,
-        map: &ProductMap,
-        tree: &mut Tree,
-        record: Value,
-        is_wanted: impl Fn(Role) -> bool,
-    ) -> Value {
-        let paths = map.sources.iter().filter(|(role, _, source)| is_wanted(*role) && !source.is_plain());
-        let paths: Vec<_> = paths.map(|(.., source)| &source.field).collect();
-        let start = tree.pending();
-        self.known.start_record();
-        for index in members(record).range() {
-            let member = tree.members[index];
-            let roles = self.known.roles(tree, member.name, |name| map.roles(name));
-            if roles.iter().any(|(role, _)| is_wanted(*role))
-                || paths.iter().any(|path| path.may_start_with(tree.str(member.name)))
-            {
-                tree.push(member.name, member.value);
-            }
-        }
-        tree.object(start)
-    }
-
-    /// Finds the record's values. Paths are followed only for the wanted roles.
-    pub fn read(
-        &mut self,
-        map: &ProductMap,
-        tree: &mut Tree,
-        input: &Input,
-        is_wanted: impl Fn(Role) -> bool,
-    ) {
-        self.by_role.iter_mut().for_each(Vec::clear);
-        self.known.start_record();
-        for member in &tree.members[members(input.record).range()] {
-            for &(role, rank) in self.known.roles(tree, member.name, |name| map.roles(name)) {
-                add(
-                    &mut self.by_role[role as usize],
-                    Found { rank, value: member.value, name: member.name, source: usize::MAX },
-                );
-            }
-        }
-        for (index, (role, rank, source)) in
-            map.sources.iter().enumerate().filter(|(_, (role, _, it))| !it.is_plain() && is_wanted(*role))
-        {
-            match source.get(tree, input) {
-                Value::Empty => {}
-                value => add(
-                    &mut self.by_role[*role as usize],
-                    Found { rank: *rank, value, name: Span::default(), source: index },
-                ),
-            }
-        }
-    }
-
-    #[inline]
-    pub fn all(&self, role: Role) -> &[Found] {
-        &self.by_role[role as usize]
-    }
-
-    /// Makes a value that `fields` has given the only one of its role.
-    pub fn replace(&mut self, role: Role, value: Value) {
-        let values = &mut self.by_role[role as usize];
-        values.clear();
-        values.extend((value != Value::Empty).then_some(Found {
-            rank: 0,
-            value,
-            name: Span::default(),
-            source: usize::MAX,
-        }));
-    }
-}
-
-fn members(record: Value) -> Span {
-    if let Value::Object(span) = record { span } else { Span::default() }
-}
-
-#[inline]
-fn add(values: &mut Vec<Found>, found: Found) {
-    match values.last() {
-        Some(last) if last.rank > found.rank => {
-            values.insert(values.partition_point(|it| it.rank <= found.rank), found)
-        }
-        _ => values.push(found),
-    }
-}
-
-impl Found {
-    /// The name of the source, for a problem. A value from `fields` has none.
-    pub fn name<'a>(&self, map: &'a ProductMap, tree: &'a Tree) -> &'a str {
-        map.sources.get(self.source).map_or(tree.str(self.name), |(.., source)| source.field.name())
     }
 }

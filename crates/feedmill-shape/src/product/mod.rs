@@ -8,6 +8,7 @@ mod corrections;
 mod dates;
 mod dialect;
 mod filter;
+mod found;
 mod input;
 mod known_names;
 mod map;

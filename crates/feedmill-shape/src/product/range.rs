@@ -7,7 +7,7 @@ use rust_decimal::Decimal;
 use super::dialect::Dialect;
 use super::stock::{AVAILABILITIES, CONDITIONS, meaning};
 use crate::text::number::canonical;
-use crate::text::units::{Unit, unit};
+use crate::text::units::currency_code;
 
 /// What a field can be.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,11 +52,10 @@ impl Range {
 
     /// The value that a product would get if a shop wrote this text.
     pub(crate) fn meant_by(self, text: &str) -> Option<String> {
-        match (self, unit(&text.to_uppercase())) {
-            (Range::Number, _) => canonical(text, None).ok(),
-            (Range::Currency, Some(Unit::Currency(code))) => code.map(str::to_owned),
-            (Range::Currency, _) => None,
-            (Range::Words(words), _) => {
+        match self {
+            Range::Number => canonical(text, None).ok(),
+            Range::Currency => currency_code(&text.to_uppercase()).map(str::to_owned),
+            Range::Words(words) => {
                 meaning(Dialect::common(), text).filter(|word| words.contains(word)).map(str::to_owned)
             }
         }

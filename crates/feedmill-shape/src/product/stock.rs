@@ -50,7 +50,7 @@ pub fn meaning(dialect: &Dialect, text: &str) -> Option<&'static str> {
         text.trim_matches(['>', '+', '=', ' ']).replace(',', ".").parse::<rust_decimal::Decimal>().ok();
     let is_date = text.len() >= 10 && text.starts_with("20") && text.as_bytes()[4] == b'-';
     match (count, dialect.value("counts_days").is_some()) {
-        _ if dialect.name != common.name && dialect.meaning(&folded).is_some() => dialect.meaning(&folded),
+        _ if !dialect.is_common() && dialect.meaning(&folded).is_some() => dialect.meaning(&folded),
         (Some(days), true) => Some(if days.is_zero() { IN_STOCK } else { BACKORDER }),
         (None, true) if is_date => Some(PREORDER),
         (Some(count), false) => {

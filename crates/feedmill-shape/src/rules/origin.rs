@@ -40,15 +40,15 @@ impl Shape {
     pub fn replacement(&self, name: &str, mapping: Option<&Mapping>) -> Option<&str> {
         let is_meant =
             |source: &Field| is_within(name, source.name()) || eq_ignore_case(source.last_step(), name);
-        let product = if self.is_product { &PRODUCT_FIELDS[..] } else { &[] };
+
         let is_mapped = |own: &&str| {
             let sources = mapping.and_then(|mapping| mapping.sources.get(*own));
             is_within(name, own) || sources.into_iter().flatten().any(|source| is_meant(&Field::new(source)))
         };
         let rule = self.rules.iter().find(|rule| rule.inputs().into_iter().any(is_meant));
-        let all = product.iter().copied().chain(self.rules.iter().map(|rule| rule.name.as_str()));
+
         rule.map(|rule| rule.name.as_str())
-            .or_else(|| product.iter().copied().find(is_mapped))
-            .or_else(|| closest(name, all))
+            .or_else(|| PRODUCT_FIELDS.into_iter().filter(|_| self.is_product).find(is_mapped))
+            .or_else(|| closest(name, self.defined_fields()))
     }
 }

@@ -151,7 +151,7 @@ impl Rule {
         })
     }
 
-    /// The fields of the source that the rule's value comes from.
+    /// Whether the rule's value may be a canonical decimal.
     pub fn makes_numbers(&self) -> bool {
         let written = match &self.source {
             Source::Constant(constants) => &constants[..],
@@ -162,6 +162,7 @@ impl Rule {
         matches!(self.conversion, Some(Conversion::Number { .. })) || constants.any(|it| it.is_number)
     }
 
+    /// The fields of the source that the rule's value comes from.
     pub fn inputs(&self) -> Vec<&Field> {
         match &self.source {
             Source::Fields(fields) => fields.iter().collect(),
@@ -390,7 +391,7 @@ fn map(syntax: &Syntax) -> Result<HashMap<String, Constant>> {
     let mut map = HashMap::new();
     for (from, to) in syntax.value.as_object().ok_or_else(|| syntax.error("it must be a table", hint))? {
         let entry = syntax.inner(from, to);
-        let to = Constant::compile(&syntax.inner(from, to))?;
+        let to = Constant::compile(&entry)?;
         if map.insert(lower(from.trim()).into_owned(), to.clone()).is_some_and(|earlier| earlier != to) {
             return Err(entry.error(
                 "another entry differs from it only in letter case",

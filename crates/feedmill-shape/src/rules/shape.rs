@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use feedmill_model::{Error, Fix, Guard, Guards, Names, Settings, ShapeName, Size, toml_key};
+use feedmill_model::{Error, Fix, Guard, Guards, Names, Settings, Size, toml_key};
 use serde_json::{Value as Json, json};
 use twox_hash::XxHash3_64;
 
@@ -107,7 +107,7 @@ impl Shape {
                 .map_err(|error| errors.push(error))
                 .unwrap_or_default(),
             lists: fields_of(lists),
-            is_product: *shape == Some(ShapeName::Product),
+            is_product: settings.has_product_shape(),
             max_record_size: narrow(settings.max_record_size()),
             max_fields: narrow(settings.max_fields()),
             keeps_drafts,
@@ -145,12 +145,16 @@ impl Shape {
         if errors.is_empty() { Ok(compiled) } else { Err(errors) }
     }
 
+    /// The names of the product shape's fields, if the feed has that shape, and then those of `fields`.
+    pub(crate) fn defined_fields(&self) -> impl Iterator<Item = &str> {
+        let product = if self.is_product { &PRODUCT_FIELDS[..] } else { &[] };
+        product.iter().copied().chain(self.rules.iter().map(|rule| rule.name.as_str()))
+    }
+
     /// Whether the shape or `fields` defines a field of this name, or the one that this path starts with.
     pub(crate) fn defines(&self, name: &str) -> bool {
         let first_step = name.split(['/', '[']).next().unwrap_or(name);
-        let product = if self.is_product { &PRODUCT_FIELDS[..] } else { &[] };
-        let mut defined = product.iter().copied().chain(self.rules.iter().map(|rule| rule.name.as_str()));
-        defined.any(|own| eq_ignore_case(own, name) || own == first_step)
+        self.defined_fields().any(|own| eq_ignore_case(own, name) || own == first_step)
     }
 
     /// Whether a record has fields of the rules' making only.
@@ -230,7 +234,7 @@ impl Shape {
         let value = Arc::new(json!(guards));
         for name in guards.0.iter().flat_map(Guard::fields).filter(|name| !name.trim().is_empty()) {
             let field = Field::new(name);
-            // Names are reported only by a scan that parses every record.
+            // Only a scan that parses every record can report an unknown name, so a new name must force one.
             self.fingerprint = XxHash3_64::oneshot_with_seed(self.fingerprint, field.name().as_bytes());
             self.guarded_names.push(UsedName {
                 field,

@@ -216,7 +216,7 @@ fn check_surroundings(before: &str, after: &str) -> Result<(bool, Option<&'stati
 
 /// The digits before and after the decimal separator.
 fn split_digits(number: &str, decimal: Option<char>) -> Result<(String, &str), Refusal> {
-    let (whole, fraction) = match decimal.map(Some).or_else(|| separator(number)).ok_or(Refusal::Separator)? {
+    let (whole, fraction) = match decimal.map_or_else(|| separator(number), |set| Ok(Some(set)))? {
         Some(separator) => number.split_once(separator).unwrap_or((number, "")),
         None => (number, ""),
     };
@@ -250,18 +250,17 @@ fn write(is_negative: bool, whole: &str, fraction: &str, exponent: i32) -> Strin
     format!("{sign}{}{point}{fraction}", if whole.is_empty() { "0" } else { whole })
 }
 
-/// Finds the decimal separator. `Some(None)` means that there is none, and `None` that it is ambiguous, as
-/// in `1,299`.
-fn separator(number: &str) -> Option<Option<char>> {
-    let Some(at) = number.rfind(['.', ',']) else { return Some(None) };
+/// Finds the decimal separator, if there is one. It fails if that is ambiguous, as in `1,299`.
+fn separator(number: &str) -> Result<Option<char>, Refusal> {
+    let Some(at) = number.rfind(['.', ',']) else { return Ok(None) };
     let before = &number[..at];
     let last = char::from(number.as_bytes()[at]);
     let after = &number[at + 1..];
     if before.contains(last) {
-        return Some(None);
+        return Ok(None);
     }
     let may_group = after.len() == 3 && (1..=3).contains(&before.len()) && !before.starts_with('0');
-    (!may_group).then_some(Some(last))
+    if may_group { Err(Refusal::Separator) } else { Ok(Some(last)) }
 }
 
 #[cfg(test)]

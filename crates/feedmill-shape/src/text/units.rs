@@ -89,3 +89,8 @@ pub fn unit(word: &str) -> Option<Unit> {
         word => WORDS.get(&word.to_lowercase()).copied(),
     }
 }
+
+/// The code of the one currency that a word or a sign names.
+pub fn currency_code(word: &str) -> Option<&'static str> {
+    if let Some(Unit::Currency(code)) = unit(word) { code } else { None }
+}

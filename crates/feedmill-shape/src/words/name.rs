@@ -8,7 +8,7 @@ use unicode_normalization::char::is_combining_mark;
 use super::lexicon::{Concepts, LEXICON, NEUTRAL, NUMBER, UNKNOWN};
 use super::role::Role;
 use crate::record::names::fold;
-use crate::text::units::{Unit, unit};
+use crate::text::units::currency_code;
 
 /// A longer name is a sentence, and a longer word is no compound.
 const MAX_NAME_BYTES: usize = 200;
@@ -64,7 +64,7 @@ impl Name {
             split.concepts |= LEXICON.concept("percent");
         }
         let sign = name.matches(['€', '£', '₽', '₺', '₴', '₹']).next();
-        split.currency = split.currency.or_else(|| code_of(sign?));
+        split.currency = split.currency.or_else(|| currency_code(sign?));
         split
     }
 
@@ -124,7 +124,8 @@ impl Name {
             return self.push(&word, NUMBER);
         }
         // These codes are ordinary words too.
-        if let Some(code) = code_of(token).filter(|_| !["all", "top", "cup", "pen", "mad"].contains(&&*word))
+        if let Some(code) =
+            currency_code(token).filter(|_| !["all", "top", "cup", "pen", "mad"].contains(&&*word))
         {
             self.currency = Some(code);
             return self.words.push(word);
@@ -139,10 +140,6 @@ impl Name {
         self.concepts |= concept;
         self.unknown += i32::from(concept == UNKNOWN);
     }
-}
-
-fn code_of(word: &str) -> Option<&'static str> {
-    if let Some(Unit::Currency(code)) = unit(word) { code } else { None }
 }
 
 /// Whether a letter is of a script that is written without spaces, or whose words are very short.

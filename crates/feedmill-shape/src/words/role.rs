@@ -86,6 +86,10 @@ impl Role {
         }
     }
 
+    pub(crate) fn is_discount(self) -> bool {
+        matches!(self, Role::Discount | Role::DiscountAmount | Role::DiscountPercent)
+    }
+
     pub(crate) fn is_price(self) -> bool {
         matches!(self, Role::Price | Role::SalePrice | Role::WasPrice)
     }

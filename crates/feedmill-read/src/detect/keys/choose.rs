@@ -92,7 +92,8 @@ impl<'a> FieldStats<'a> {
         let single = |column: Option<&Column>, why| column.map(|column| self.with_parts(column, why));
         let others = self.other_ids();
         let records = self.full_records.len();
-        // A lesser name must keep a fiftieth more of the records, since a few repeats are the publisher's mistake.
+        // A field with a less likely name wins only if it keeps over 2% more of the records, since a few repeats of
+        // the real id are the publisher's mistake.
         let candidates = || {
             let is_likely = |id: &&Column| id.distinct * 10 >= records * 9;
             usual.iter().copied().filter(|id| id.varies()).chain(others.iter().copied().filter(is_likely))

@@ -145,10 +145,10 @@ pub fn detect(
     }
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |last| last + 1);
     let data = &candidate.rows[candidate.rows.len().min(header + labels + usize::from(has_header))..];
+    // Trimming alone would take away a delimiter that is a tab.
     let trails = |row: &&SampledRow| {
         row.width > names.len()
-            && row.text.trim_ascii_end().last().is_some_and(|last| *last == dialect.delimiter)
-            || row.width > names.len() && row.text.last() == Some(&dialect.delimiter)
+            && [row.text, row.text.trim_ascii_end()].iter().any(|text| text.ends_with(&[dialect.delimiter]))
     };
     let has_trailing_delimiter = data.iter().filter(trails).count() * 2 > data.len();
     let splitter = Splitter {
@@ -175,7 +175,7 @@ fn detect_rakuten(
     let widths = rows.iter().map(|row| row.width).filter(|width| *width > 2);
     let narrowest = widths.clone().min().unwrap_or(2);
     let widest = widths.max().unwrap_or(0);
-    // A feed whose key is a numbered column has always had numbered columns.
+    // A stored key such as `column_1` must still name a column, so the columns of such a feed stay numbered.
     let known = if key.iter().any(|name| name.starts_with("column_")) { &[][..] } else { &rakuten::COLUMNS };
     let name = |index: usize| known.get(index).copied().unwrap_or_default().to_owned();
     let names = match &spec.columns {

@@ -1,4 +1,4 @@
-//! Builds a row's tree. A row that is not strictly quoted is repaired, and goes to the csv crate's parser.
+//! Builds a row's tree. A row that is not strictly quoted is repaired, and goes to the parser of `csv_core`.
 
 use std::cell::RefCell;
 

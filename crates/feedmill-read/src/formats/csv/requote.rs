@@ -7,6 +7,7 @@
 use memchr::{memchr, memchr2, memmem};
 
 use super::Dialect;
+use super::dialect::RowEnd;
 
 /// How far ahead the end of a row is looked for.
 pub const MAX_LOOKAHEAD: usize = 1 << 20;
@@ -81,7 +82,7 @@ pub fn as_unquoted_line(text: &[u8], dialect: Dialect, width: usize, is_last: bo
     }
     let Some(end) = line_end(text) else { return Attempt::NeedsMore };
     let line = &text[..end];
-    if !is_row(line) || dialect.row_end(line) != crate::formats::csv::dialect::RowEnd::InQuotes {
+    if !is_row(line) || dialect.row_end(line) != RowEnd::InQuotes {
         return Attempt::Fails;
     }
     // A quote that opens before the last cell cannot be the start of a cell with a line break, for then the line
@@ -102,7 +103,7 @@ pub fn as_unquoted_line(text: &[u8], dialect: Dialect, width: usize, is_last: bo
 /// otherwise whether a quote was left without its partner.
 pub fn rewrite(row: &[u8], dialect: Dialect, width: usize, out: &mut Vec<u8>) -> Option<bool> {
     let quote = dialect.quote.filter(|quote| memchr(*quote, row).is_some())?;
-    let is_standard = dialect.row_end(row) == crate::formats::csv::dialect::RowEnd::Open
+    let is_standard = dialect.row_end(row) == RowEnd::Open
         && dialect.quoted(row).all(|cell| dialect.ends_cell(&row[cell.close + 1..]));
     if is_standard && dialect.width(row) == width {
         return None;

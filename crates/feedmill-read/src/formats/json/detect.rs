@@ -2,8 +2,8 @@
 
 use super::outline::{Node, Outline, ValueKind, each_member};
 use super::token::{skip_space, value_end};
-use crate::finding::{Guess, OtherList};
 use crate::formats::envelope::PLACEHOLDER;
+use crate::formats::lists::{Guess, OtherList};
 use crate::spec::record_path::ANY;
 use crate::vocabulary::Role;
 

@@ -13,12 +13,10 @@ pub struct FieldFinder(Tree);
 impl FieldFinder {
     /// The field's text as a JSON string, `true` if it has something other than text, or `null` if it is missing.
     pub fn find(&mut self, field: &Field, record: &[u8]) -> Vec<u8> {
-        // The record was within the feed's limits when it was written.
-        let limits = Limits { size: usize::MAX, depth: usize::MAX, fields: usize::MAX };
         let tree = &mut self.0;
         let json = str::from_utf8(record).unwrap_or_default();
         tree.clear();
-        let Ok(record) = parse(json, false, &limits, tree, &mut ProblemSet::default()) else {
+        let Ok(record) = parse(json, false, &Limits::NONE, tree, &mut ProblemSet::default()) else {
             return b"null".to_vec();
         };
         let mut value = Vec::new();

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use feedmill_shape::words::{LIKELY, Name, Role as Field};
 use feedmill_shape::{eq_ignore_case, fold};
 
+use super::shopify::shopify_handle;
 use crate::vocabulary::{Meaning, Role};
 
 /// No shop has more columns, and scoring a name costs far more than reading it.
@@ -99,14 +100,6 @@ fn kind(column: &str) -> ColumnKind {
         () if is(&[Field::Id, Field::Gtin]) => ColumnKind::Code,
         () => ColumnKind::Other,
     }
-}
-
-/// The column that a Shopify export's rows are grouped by.
-pub fn shopify_handle(columns: &[String]) -> Option<&String> {
-    let find = |names: &[&str]| {
-        columns.iter().find(|column| names.iter().any(|name| name.eq_ignore_ascii_case(column)))
-    };
-    find(&["Option1 Value", "Variant SKU", "Variant Price", "Image Src"]).and(find(&["Handle", "URL handle"]))
 }
 
 /// The column that a platform's export is grouped by even while no product has variants, and whether only a product's

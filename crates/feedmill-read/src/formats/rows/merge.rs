@@ -1,8 +1,9 @@
-//! Decides what a variant inherits from its product's row.
+//! Makes one product of its rows, and decides what a variant inherits from its product's row.
 
 use feedmill_shape::{ROWS, Span, Tree, Value};
 
 use super::columns::{ColumnKind, VariantColumns};
+use super::shopify;
 
 /// A row that has none of these only adds an image or a category.
 const VARIANT_SIGNS: [ColumnKind; 4] =
@@ -50,6 +51,35 @@ pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns)
         let variant = tree.object(row_start);
         tree.push(Span::default(), variant);
     }
+    finish_product(tree, start, list_start)
+}
+
+/// The same for a Shopify export.
+pub fn merge_shopify(tree: &mut Tree, rows: &[Value]) -> Value {
+    let start = tree.pending();
+    shopify::push_product(tree, rows);
+    let list_start = tree.pending();
+    shopify::push_variants(tree, rows);
+    finish_product(tree, start, list_start)
+}
+
+/// The same where nothing is known about the columns. It has the first row's fields, and all the rows as a list.
+pub fn merge_plain(tree: &mut Tree, rows: &[Value]) -> Value {
+    let Some(&first) = rows.first() else { return Value::Empty };
+    let start = tree.pending();
+    tree.push_members(first, |_| true);
+    let list_start = tree.pending();
+    for row in rows {
+        let row_start = tree.pending();
+        tree.push_members(*row, |_| true);
+        let copy = tree.object(row_start);
+        tree.push(Span::default(), copy);
+    }
+    finish_product(tree, start, list_start)
+}
+
+/// Finishes a product whose own members are pending from `start` on, and its rows from `list_start` on.
+fn finish_product(tree: &mut Tree, start: usize, list_start: usize) -> Value {
     let name = tree.add_text(ROWS);
     let list = tree.list(list_start);
     tree.push(name, list);

@@ -7,8 +7,8 @@ use feedmill_shape::{eq_ignore_case, split_prefix};
 
 use super::namespaces::declared_prefix;
 use super::token::{Token, attributes, token};
-use crate::finding::{Guess, OtherList};
 use crate::formats::envelope::PLACEHOLDER;
+use crate::formats::lists::{Guess, OtherList};
 use crate::vocabulary::{Meaning, Role, is_id_name};
 
 const MAX_OUTLINE_NODES: usize = 20_000;
@@ -232,8 +232,8 @@ impl Outline {
         let children = self.0[index].children.iter().copied().filter(|child| self.has_fields(*child));
         let weighed: Vec<(usize, usize)> = children.map(|child| (child, weight(child))).collect();
         // However long the list of categories is, a list of offers beside it wins.
-        let lightest = weighed.iter().map(|(_, weight)| weight / 100).max()?;
-        let likely = weighed.into_iter().filter(|(_, weight)| *weight >= lightest);
+        let least_weight = weighed.iter().map(|(_, weight)| weight / 100).max()?;
+        let likely = weighed.into_iter().filter(|(_, weight)| *weight >= least_weight);
         likely.rev().max_by_key(|(child, weight)| self.0[*child].bytes * weight).map(|(child, _)| child)
     }
 

@@ -33,10 +33,9 @@ pub fn broken_tag(
         let closes = |name: &[u8]| memmem::find(&text[at..], &[b"</", name].concat()).is_some();
         is_oversized || closes(record) || parent.is_none_or(closes)
     };
-    let shown = |name| excerpt(&String::from_utf8_lossy(name));
+    let shown = |name: &[u8]| excerpt(&String::from_utf8_lossy(name));
     let never_closed = |element: &UnendedElement| {
-        let name = excerpt(&String::from_utf8_lossy(element.name));
-        (element.start, malformed(format!("<{name}> is never closed")))
+        (element.start, malformed(format!("<{}> is never closed", shown(element.name))))
     };
     while let Some((token, end)) = token(text, at) {
         match token {

@@ -11,8 +11,9 @@ use rust_decimal::Decimal;
 
 use self::availability::Stock;
 use self::product::{Product, as_text};
+use super::found::Values;
 use super::input::Input;
-use super::map::{ProductMap, Values};
+use super::map::ProductMap;
 use super::stock::{CONDITIONS, Meanings};
 use super::values::scalar;
 use crate::record::problem::{ProblemKind, ProblemLog};
@@ -59,8 +60,8 @@ impl Product<'_, '_> {
         if let [_, others @ ..] = &variants[..]
             && !others.is_empty()
         {
-            // Going through all of the product's fields for each variant would take quadratic time.
-            // The product's own count is not also that of each variant.
+            // Each variant gets only the product's fields about stock, since copying all of them would take quadratic
+            // time. The product's own count is left out too, or it would be added once for each variant.
             let is_shared = |role: Role| role.is_of_stock() && !matches!(role, Role::Quantity | Role::Stocks);
             let shared = self.values.narrow(self.map, self.tree, base, is_shared);
             for variant in others.iter().rev() {
@@ -87,7 +88,7 @@ impl Product<'_, '_> {
         }
         let prices = self.prices();
         let time = |tree: &mut Tree, time: Option<Time>| {
-            time.map_or(Value::Empty, |it| tree.new_text(&super::dates::written(it)))
+            time.map_or(Value::Empty, |it| tree.new_text(&it.to_string()))
         };
         let (image, images) = self.images(is_one);
         let word = |tree: &mut Tree, word: Option<&str>| {

@@ -10,7 +10,7 @@ use crate::product::values::{currency_of, scalar};
 use crate::record::problem::ProblemKind;
 use crate::record::tree::Value;
 use crate::text::number::Amount;
-use crate::text::units::{Unit, unit};
+use crate::text::units::currency_code;
 use crate::words::Role;
 
 /// The currencies whose smallest unit is the whole one.
@@ -85,7 +85,7 @@ impl Product<'_, '_> {
 
     fn minor_digits(&self, currency: Option<&str>) -> u32 {
         let stated = self.str(Role::MinorUnit).and_then(|text| match text.parse::<u32>().ok()? {
-            // Some give the divisor.
+            // Some feeds give the divisor, such as 100, in place of the number of digits.
             divisor @ 10.. => Some(divisor.ilog10()),
             digits => Some(digits),
         });
@@ -100,18 +100,10 @@ impl Product<'_, '_> {
     fn in_currency(&mut self, amount: Option<Amount>, role: Role, currency: Option<&str>) -> Option<Decimal> {
         let amount = amount?;
         let (found, value) = self.first(role)?;
-        let attached = || match unit(self.tree.text_of(currency_of(self.tree, found.value))?) {
-            Some(Unit::Currency(code)) => code,
-            _ => None,
-        };
+        let attached = || currency_code(self.tree.text_of(currency_of(self.tree, found.value))?);
         if amount.currency.or_else(attached).zip(currency).is_some_and(|(own, other)| own != other) {
-            let name = Some(found.name(self.map, self.tree)).filter(|name| !name.is_empty());
-            self.log.add(
-                ProblemKind::OtherCurrency,
-                name.unwrap_or(role.name()),
-                self.tree.text_of(value),
-                || None,
-            );
+            let name = found.name_or_role(self.map, self.tree, role);
+            self.log.add(ProblemKind::OtherCurrency, name, self.tree.text_of(value), || None);
             return None;
         }
         Some(amount.number)
@@ -132,7 +124,7 @@ impl Product<'_, '_> {
                 Role::Discount if text.starts_with('-') && text.contains('%') => None,
                 _ if text.contains('%') => Some(true),
                 _ if currency.is_some() => Some(false),
-                // 0.2 may be a fifth.
+                // A number below 1, such as 0.2, may mean 0.2% or 20%.
                 Role::DiscountPercent => (number >= Decimal::ONE).then_some(true),
                 _ if mode.as_ref().is_some_and(|mode| mode.has("percent")) => Some(true),
                 Role::DiscountAmount => Some(false),
@@ -173,9 +165,7 @@ impl Product<'_, '_> {
                 _ => format.time(text, Edge::End).map(|end| [dates[0], end]),
             };
             let Ok(read) = read else {
-                let name = Some(found.name(self.map, self.tree))
-                    .filter(|name| !name.is_empty())
-                    .unwrap_or(role.name());
+                let name = found.name_or_role(self.map, self.tree, role);
                 let hint = || {
                     let fix = self.shape.also_ignoring(name);
                     Some(hint!("the sale is left out; to send it whatever its dates, set {fix}", fix))
@@ -203,7 +193,7 @@ impl Product<'_, '_> {
         let of_dialect = || self.map.dialect.value("only_currency").filter(|_| !is_ruled);
         let found = self.first(Role::Currency).and_then(|(_, value)| self.tree.text_of(value));
         let text = self.tree.text_of(attached).or(of_name).or(found).or_else(of_dialect)?;
-        if let Some(Unit::Currency(Some(code))) = unit(text) {
+        if let Some(code) = currency_code(text) {
             return Some(code);
         }
         self.log.add(ProblemKind::UnknownValue, "currency", Some(text), || {

@@ -1,6 +1,7 @@
 //! The state of building one product, and how its values are looked up.
 
-use crate::product::map::{Found, ProductMap, Values};
+use crate::product::found::{Found, Values};
+use crate::product::map::ProductMap;
 use crate::product::stock::{Meanings, is_yes};
 use crate::product::values::scalar;
 use crate::record::problem::ProblemLog;
@@ -68,8 +69,8 @@ impl Product<'_, '_> {
         {
             value = self.tree.trimmed(span.range().start + 1..span.range().end);
         }
-        let name = Some(found.name(self.map, self.tree)).filter(|name| !name.is_empty());
-        self.format.read_or_log(self.tree, value, name.unwrap_or(role.name()), self.log)
+        let name = found.name_or_role(self.map, self.tree, role);
+        self.format.read_or_log(self.tree, value, name, self.log)
     }
 }
 

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use super::product::{Product, as_text};
 use crate::product::dialect::Dialect;
 use crate::product::input::Input;
-use crate::product::values::{Barcode, barcode, links, scalar};
+use crate::product::values::{links, scalar};
 use crate::record::problem::ProblemKind;
 use crate::record::tree::{Span, Value};
+use crate::text::barcode::{Barcode, barcode};
 use crate::text::html::plain_text;
 use crate::words::Role;
 
@@ -57,7 +58,8 @@ impl Product<'_, '_> {
         own
     }
 
-    /// The main image, and a list of the others. A product of several variants leads with its own.
+    /// The main image, and a list of the others. Unless the product `is_one` variant, its own list of images comes
+    /// before the first variant's image.
     pub fn images(&mut self, is_one: bool) -> (Value, Value) {
         let has_own_list = self.take_rule("additional_image_link", Role::Images);
         self.take_rule("image_link", Role::Image);

@@ -1,5 +1,7 @@
 //! Ranks a sample's fields for each role: a dialect's names first, then the common ones, then any by their words.
 
+use std::collections::BTreeMap;
+
 use rust_decimal::Decimal;
 
 use super::leaves::{Leaf, Leaves};
@@ -17,6 +19,9 @@ const LISTED_SCORE: i32 = 60;
 const LAST_RESORT: i32 = 30;
 /// A longer text is no title, unless its name says so.
 const MAX_TITLE_BYTES: usize = 150;
+
+/// The paths of the fields that give each role, best first.
+pub type Sources = BTreeMap<Role, Vec<String>>;
 
 /// A field of the sample, and what its name says.
 pub struct Known<'a> {
@@ -156,7 +161,7 @@ impl Known<'_> {
                 leaf.values.iter().any(|it| it.parse::<u8>().is_err())
                     && !leaf.values.iter().any(|it| it.contains('%'))
             }
-            // Which item of a list is the price is anybody's guess.
+            // Nothing shows which item of a list is the price, and a field with only 0 and 1 is a flag.
             _ if role.is_price() => {
                 !leaf.is_repeated && !leaf.values.iter().all(|it| is_flag(it)) | !has_values
             }

@@ -3,15 +3,16 @@
 mod candidates;
 mod heal;
 mod leaves;
+mod leftovers;
 mod prices;
 mod samples;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use feedmill_model::{Error, Mapping};
 use twox_hash::XxHash3_64;
 
-use self::candidates::{Candidate, Known};
+use self::candidates::{Candidate, Known, Sources};
 use self::heal::Standing;
 use self::leaves::{Leaf, Leaves};
 pub use self::samples::SampledField;
@@ -24,14 +25,10 @@ use crate::record::tree::{Tree, Value};
 use crate::rules::expand::{Expand, ROWS};
 use crate::rules::shape::Shape;
 use crate::text::number::shown_decimal;
-use crate::words::{Name, Role, fits};
+use crate::words::{Name, Role};
 
 /// The most sources that one value gets by their words.
 const MAX_SOURCES: usize = 30;
-/// The most fields that a hint names.
-const MAX_NAMED: usize = 6;
-
-type Sources = BTreeMap<Role, Vec<String>>;
 
 /// A sample of a feed's records, as they are after `expand`.
 pub struct Survey<'a> {
@@ -89,7 +86,7 @@ impl Survey<'_> {
             .iter()
             .map(|role| (*role, self.sources(dialect, *role, &ranked[*role as usize])))
             .collect();
-        settle_prices(&ranked, dialect, &mut sources, &mut mapping);
+        prices::settle(&ranked, dialect, &mut sources, &mut mapping);
         settle_others(&ranked, &mut sources);
         if mapping.variants.is_some() {
             prefer_the_products(&outer_fields, dialect, &mut sources);
@@ -120,7 +117,7 @@ impl Survey<'_> {
             [only] => Some(only),
             _ => None,
         };
-        note_leftovers(fields, shape, &mut mapping);
+        leftovers::note_leftovers(fields, shape, &mut mapping);
         Ok(mapping)
     }
 
@@ -270,41 +267,6 @@ fn prefer_the_products(outer: &[Known], dialect: &Dialect, sources: &mut Sources
     }
 }
 
-fn settle_prices(ranked: &[Vec<Candidate>], dialect: &Dialect, sources: &mut Sources, mapping: &mut Mapping) {
-    mapping.minor_digits = dialect.value("minor_digits").and_then(|it| it.parse().ok()).unwrap_or(0);
-    let prices = &ranked[Role::Price as usize];
-    let Some(price) = prices.first().filter(|it| sources[&Role::Price].first() == Some(&it.field.leaf.path))
-    else {
-        return;
-    };
-    // Where each price has a currency of its own, that is named after it.
-    let currencies = &ranked[Role::Currency as usize];
-    if let Some(own) = currencies.iter().find(|it| it.field.leaf.path.starts_with(&price.field.leaf.path)) {
-        sources.insert(Role::Currency, vec![own.path()]);
-    }
-    let name = &price.field.name;
-    mapping.currency = name.currency().map(str::to_owned);
-    mapping.minor_digits = mapping.minor_digits.max(prices::minor_digits(name));
-    for role in [Role::SalePrice, Role::WasPrice].into_iter().filter(|role| !dialect.lists(*role)) {
-        let suits = |it: &Candidate| {
-            it.field.leaf.path != price.field.leaf.path && prices::is_comparable(name, &it.field.name)
-        };
-        let regular = || prices::regular_beside(prices).filter(|_| role == Role::WasPrice && !price.is_own());
-        let found = ranked[role as usize].iter().copied().find(suits).or_else(regular);
-        sources.insert(role, found.iter().map(Candidate::path).collect());
-    }
-    // Beside a second price, or a final one, a discount only describes the difference.
-    let has_second = [Role::SalePrice, Role::WasPrice].iter().any(|role| {
-        ranked[*role as usize].iter().any(|it| it.field.leaf.is_filled && sources[role].contains(&it.path()))
-            || *role == Role::WasPrice && !sources[role].is_empty()
-    });
-    let has_advised = prices.iter().skip(1).any(|it| it.field.name.has("advised"));
-    if has_second || has_advised || name.has("current") {
-        let discounts = [Role::Discount, Role::DiscountAmount, Role::DiscountPercent];
-        sources.retain(|role, _| !discounts.contains(role) || dialect.lists(*role));
-    }
-}
-
 fn settle_others(ranked: &[Vec<Candidate>], sources: &mut Sources) {
     let title = sources[&Role::Title].first().cloned();
     sources.entry(Role::Description).or_default().retain(|path| Some(path) != title.as_ref());
@@ -331,64 +293,4 @@ fn settle_others(ranked: &[Vec<Candidate>], sources: &mut Sources) {
             sources.extend([(Role::Stocks, places), (Role::Quantity, Vec::new())]);
         }
     }
-}
-
-/// Notes the fields that may be what the mapping lacks.
-fn note_leftovers(fields: &[Known], shape: &Shape, mapping: &mut Mapping) {
-    let lacks = |roles: &[Role], rules: &[&str]| {
-        !roles.iter().any(|role| mapping.sources.contains_key(role.name()))
-            && !rules.iter().any(|it| shape.has_rule(it))
-    };
-    let is_used =
-        |path: &str| mapping.sources.values().flatten().any(|it| it.trim_start_matches("../") == path);
-    let unused = || {
-        fields.iter().filter(|it| !it.leaf.values.is_empty() && !it.is_claimed() && !is_used(&it.leaf.path))
-    };
-    let has_any = |name: &Name, concepts: &[&str]| concepts.iter().any(|it| name.has(it));
-    let mut unmapped = BTreeMap::new();
-    let stocks = [Role::Availability, Role::Quantity, Role::Stocks, Role::SoldOut, Role::Tracker];
-    if lacks(&stocks, &["availability", "quantity"]) {
-        let unrelated = [
-            "other", "least", "most", "track", "date", "code", "id", "sku", "number", "name", "start",
-            "size", "color", "currency",
-        ];
-        let is_stock =
-            |it: &&Known| has_any(&it.name, &["stock", "available"]) && !has_any(&it.name, &unrelated);
-        unmapped.extend(unused().find(is_stock).map(|it| {
-            let field = if fits(Role::Quantity, &it.leaf.texts()) { "quantity" } else { "availability" };
-            (field.to_owned(), it.leaf.path.clone())
-        }));
-    }
-    if lacks(&[Role::Image, Role::Images], &["image_link"]) {
-        let is_image = |it: &&Known| {
-            fits(Role::Image, &it.leaf.texts())
-                && (it.name.has("image") || crate::words::has_image_ending(&it.leaf.values[0]))
-                && !has_any(&it.name, &["other", "brand", "maker", "category", "supplier"])
-        };
-        unmapped.extend(unused().find(is_image).map(|it| ("image_link".to_owned(), it.leaf.path.clone())));
-    }
-    let mut likely = BTreeMap::new();
-    for (role, concepts) in
-        [(Role::Title, ["name", "title", "description"]), (Role::Price, ["price", "sellprice", "amount"])]
-    {
-        if lacks(&[role], &[role.name()]) {
-            let mut found: Vec<_> = fields
-                .iter()
-                .filter(|it| !it.leaf.values.is_empty() && fits(role, &it.leaf.texts()))
-                .collect();
-            found.sort_by_key(|it| {
-                let is_id = it.name.score(Role::Id).is_some() || is_used(&it.leaf.path);
-                let is_typical = it
-                    .leaf
-                    .values
-                    .iter()
-                    .any(|it| it.contains(if role == Role::Title { &[' '][..] } else { &['.', ','] }));
-                (!has_any(&it.name, &concepts), is_id, it.name.has("cost"), !is_typical)
-            });
-            let named = found.iter().take(MAX_NAMED).map(|it| (it.leaf.path.clone(), it.leaf.shown()));
-            likely.insert(role.name().to_owned(), named.collect());
-        }
-    }
-    mapping.unmapped = unmapped;
-    mapping.candidates = likely;
 }
