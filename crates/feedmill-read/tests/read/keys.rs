@@ -164,7 +164,7 @@ fn a_row_number_a_price_or_a_date_is_neither_the_key_nor_a_hint() {
     assert_eq!(read_with(body, super::hints::pasted(json!({}), &hint, 1)).keys, ["a|x", "a|y", "b|x"]);
 }
 
-/// Looking for the title again for each of these ids would take minutes.
+/// Looking for the title again for each of these ids would take quadratic time.
 #[test]
 fn the_key_is_found_among_a_great_many_ids() {
     let count = 100_000;

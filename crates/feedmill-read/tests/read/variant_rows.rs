@@ -76,7 +76,7 @@ fn a_stub_yields_to_the_full_record_of_its_key() {
     assert_eq!(priced.records[0]["price"], "3");
 }
 
-/// Going through the product's row again for each variant would take minutes.
+/// Going through the product's row again for each variant would take quadratic time.
 #[test]
 fn many_variants_inherit_the_price_of_a_very_wide_row() {
     let names: String = (0..100_000).map(|number| format!(",note{number}")).collect();
