@@ -7,7 +7,7 @@ use feedmill_model::{Code, Error};
 use feedmill_shape::words::{LIKELY, Role as Field};
 
 use super::column::Column;
-use super::stats::FieldStats;
+use super::stats::{FieldStats, MAX_TRIED_IDS};
 use crate::Result;
 use crate::formats::json::MEMBER_NAME;
 use crate::vocabulary::{Role, ends_in_id};
@@ -78,7 +78,10 @@ impl<'a> FieldStats<'a> {
             .or_else(|| {
                 single(member.filter(|it| !is_position(it)), "the records are listed under their ids")
             })
-            .or_else(|| single(ids.iter().copied().find(is_continued), "only a record's first row has it"))
+            .or_else(|| {
+                let continued = ids.iter().copied().take(MAX_TRIED_IDS).find(is_continued);
+                single(continued, "only a record's first row has it")
+            })
             .or_else(|| self.composite(&usual, &[Role::Place]))
             .or_else(|| self.by_coverage(&usual))
             .or_else(|| single(member, "the records are listed under it"))
@@ -89,7 +92,8 @@ impl<'a> FieldStats<'a> {
         let single = |column: Option<&Column>, why| column.map(|column| self.with_parts(column, why));
         let others = self.other_ids();
         let records = self.full_records.len();
-        // A lesser name must keep a fiftieth more of the records, since a few repeats are the publisher's mistake.
+        // A field with a less likely name wins only if it keeps over 2% more of the records, since a few repeats of
+        // the real id are the publisher's mistake.
         let candidates = || {
             let is_likely = |id: &&Column| id.distinct * 10 >= records * 9;
             usual.iter().copied().filter(|id| id.varies()).chain(others.iter().copied().filter(is_likely))

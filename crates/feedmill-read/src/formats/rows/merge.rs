@@ -1,8 +1,9 @@
-//! Decides what a variant inherits from its product's row.
+//! Makes one product of its rows, and decides what a variant inherits from its product's row.
 
 use feedmill_shape::{ROWS, Span, Tree, Value};
 
 use super::columns::{ColumnKind, VariantColumns};
+use super::shopify;
 
 /// A row that has none of these only adds an image or a category.
 const VARIANT_SIGNS: [ColumnKind; 4] =
@@ -38,20 +39,58 @@ pub fn merge_variants(tree: &mut Tree, rows: &[Value], columns: &VariantColumns)
         tree.push_members(row, |name| columns.kind(name) == ColumnKind::Image);
     }
     let list_start = tree.pending();
+    let mut prices = None;
     for row in variants {
         let row_start = tree.pending();
         // Prices are inherited all together or not at all, or a variant would get another one's sale.
         if own.contains(&ColumnKind::Price) && !has(tree, row, columns, ColumnKind::Price) {
-            tree.push_members(first, |name| columns.kind(name) == ColumnKind::Price);
+            let prices = *prices.get_or_insert_with(|| prices_of(tree, first, columns));
+            tree.push_members(prices, |_| true);
         }
         tree.push_members(row, |_| true);
         let variant = tree.object(row_start);
         tree.push(Span::default(), variant);
     }
+    finish_product(tree, start, list_start)
+}
+
+/// The same for a Shopify export.
+pub fn merge_shopify(tree: &mut Tree, rows: &[Value]) -> Value {
+    let start = tree.pending();
+    shopify::push_product(tree, rows);
+    let list_start = tree.pending();
+    shopify::push_variants(tree, rows);
+    finish_product(tree, start, list_start)
+}
+
+/// The same where nothing is known about the columns. It has the first row's fields, and all the rows as a list.
+pub fn merge_plain(tree: &mut Tree, rows: &[Value]) -> Value {
+    let Some(&first) = rows.first() else { return Value::Empty };
+    let start = tree.pending();
+    tree.push_members(first, |_| true);
+    let list_start = tree.pending();
+    for row in rows {
+        let row_start = tree.pending();
+        tree.push_members(*row, |_| true);
+        let copy = tree.object(row_start);
+        tree.push(Span::default(), copy);
+    }
+    finish_product(tree, start, list_start)
+}
+
+/// Finishes a product whose own members are pending from `start` on, and its rows from `list_start` on.
+fn finish_product(tree: &mut Tree, start: usize, list_start: usize) -> Value {
     let name = tree.add_text(ROWS);
     let list = tree.list(list_start);
     tree.push(name, list);
     tree.object_with_lists(start)
+}
+
+/// The row with only its prices, so that each variant need not go through all of a wide one.
+fn prices_of(tree: &mut Tree, row: Value, columns: &VariantColumns) -> Value {
+    let start = tree.pending();
+    tree.push_members(row, |name| columns.kind(name) == ColumnKind::Price);
+    tree.object(start)
 }
 
 /// A variant's row, with what it lacks from the row that it names as its parent.
