@@ -43,6 +43,7 @@
 //! ```
 
 mod access;
+mod blobs;
 mod cluster;
 mod db;
 mod edits;
@@ -51,7 +52,6 @@ mod feeds;
 mod merge_inputs;
 mod outbox;
 mod past;
-mod payloads;
 #[cfg(test)]
 mod plans;
 mod quarantine;

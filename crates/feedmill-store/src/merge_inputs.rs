@@ -3,12 +3,14 @@
 //! An input is stored in the transaction of its cause, with a request for the primary. The primary's merge deletes it in
 //! its own commit, so each is applied once and in order, whichever nodes do the work.
 
+use std::collections::HashSet;
+
 use feedmill_model::{MergeInput, SupplementEvent};
 
+use crate::blobs;
 use crate::db::{Connection, Row, json, sql};
 use crate::error::Result;
-use crate::payloads;
-use crate::requests::Task;
+use crate::requests::{self, Task};
 use crate::state::FeedNo;
 use crate::store::Store;
 
@@ -19,6 +21,12 @@ pub struct PendingInput {
     supplement: Option<FeedNo>,
     /// What has happened.
     pub input: MergeInput,
+}
+
+impl PendingInput {
+    fn override_key(&self) -> Option<&String> {
+        if let MergeInput::Override(correction, _) = &self.input { Some(&correction.key) } else { None }
+    }
 }
 
 /// What one commit means for merges.
@@ -45,7 +53,8 @@ impl Store {
     /// One of the payloads that an input names.
     pub async fn payload_of(&self, input: &PendingInput, id: u64) -> Result<Vec<u8>> {
         let found =
-            payloads::read(&mut self.read().await?, input.supplement.unwrap_or_default(), &[id]).await?;
+            blobs::read_payloads(&mut self.read().await?, input.supplement.unwrap_or_default(), &[id])
+                .await?;
         Ok(found.into_iter().next().unwrap_or_default())
     }
 }
@@ -66,18 +75,14 @@ impl MergeWrites {
         if !self.refused.is_empty() {
             // An override that has replaced one of these meanwhile is judged by a merge of its own.
             let pending = read(db, feed).await?;
-            let is_pending = |key: &String| {
-                pending
-                    .iter()
-                    .any(|it| matches!(&it.input, MergeInput::Override(later, _) if later.key == *key))
-            };
-            let keys = Vec::from_iter(self.refused.iter().filter(|key| !is_pending(key)).cloned());
+            let pending: HashSet<&String> = pending.iter().filter_map(PendingInput::override_key).collect();
+            let keys = Vec::from_iter(self.refused.iter().filter(|key| !pending.contains(key)).cloned());
             db.run(
                 sql!("DELETE FROM overrides WHERE feed = ? AND record_key {in texts}").bind(feed).bind(keys),
             )
             .await?;
         }
-        if self.wants_scan { request(db, feed, Task::Scan).await } else { Ok(()) }
+        if self.wants_scan { requests::add(db, feed, Task::Scan).await } else { Ok(()) }
     }
 }
 
@@ -88,9 +93,9 @@ pub async fn tell_primary(db: &mut Connection, feed: FeedNo, id: &str, event: Su
         Some(link) => {
             let primary = link.get("primary_feed")?;
             add(db, primary, Some(feed), &input).await?;
-            request(db, primary, Task::Merge).await
+            requests::add(db, primary, Task::Merge).await
         }
-        None => payloads::delete(db, input.payloads().iter().map(|id| (feed, *id)).collect()).await,
+        None => blobs::delete_payloads(db, input.payloads().iter().map(|id| (feed, *id)).collect()).await,
     }
 }
 
@@ -102,11 +107,6 @@ pub async fn add(
 ) -> Result<()> {
     let insert = sql!("INSERT INTO merge_inputs (feed, supplement, input) VALUES (?, ?, ?)");
     db.run(insert.bind(primary).bind(supplement).bind(json(input))).await
-}
-
-pub async fn request(db: &mut Connection, feed: FeedNo, task: Task) -> Result<()> {
-    let insert = sql!("INSERT INTO requests (feed, feed_id, task) SELECT no, id, ? FROM feeds WHERE no = ?");
-    db.run(insert.bind(json(&task)).bind(feed)).await
 }
 
 pub async fn read(db: &mut Connection, feed: FeedNo) -> Result<Vec<PendingInput>> {
@@ -126,5 +126,5 @@ pub async fn delete(db: &mut Connection, inputs: &[PendingInput]) -> Result<()> 
     let of_input = |it: &PendingInput| {
         Vec::from_iter(it.input.payloads().iter().filter_map(|id| Some((it.supplement?, *id))))
     };
-    payloads::delete(db, inputs.iter().flat_map(of_input).collect()).await
+    blobs::delete_payloads(db, inputs.iter().flat_map(of_input).collect()).await
 }

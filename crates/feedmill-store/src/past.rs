@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use feedmill_model::Time;
 
+use crate::blobs;
 use crate::db::{Connection, Row, json, sql, tuple};
 use crate::error::Result;
-use crate::payloads;
 use crate::state::FeedNo;
 use crate::store::Store;
 
-/// A feed is looked at no more often than this, and no less often than the next, in case `keep_history` has changed.
+/// The bounds on the time between two prunings of a feed. The upper one catches a `keep_history` that was shortened.
 const MIN_PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 const MAX_PRUNE_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 /// One transaction deletes no further version once it has this many payloads, so that no commit waits for long.
@@ -77,7 +77,7 @@ impl Store {
         let through = last.map_or(i64::MIN, |last| last.version);
         db.run(sql!("DELETE FROM past_versions WHERE feed = ? AND version <= ?").bind(feed).bind(through))
             .await?;
-        payloads::delete(&mut db, payloads).await?;
+        blobs::delete_payloads(&mut db, payloads).await?;
         db.commit().await
     }
 }
@@ -117,7 +117,7 @@ pub async fn delete_all(db: &mut Connection, feed: FeedNo) -> Result<()> {
     }
     let rows = db.all(sql!("DELETE FROM past_versions WHERE feed = ? RETURNING payloads").bind(feed)).await?;
     let ids = rows.iter().flat_map(|row| row.json::<Vec<u64>>("payloads").unwrap_or_default());
-    payloads::delete(db, ids.map(|id| (feed, id)).collect()).await
+    blobs::delete_payloads(db, ids.map(|id| (feed, id)).collect()).await
 }
 
 async fn read_versions(db: &mut Connection, feed: FeedNo, limit: u64) -> Result<Vec<PastVersion>> {

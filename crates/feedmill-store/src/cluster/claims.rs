@@ -46,7 +46,7 @@ impl Claims<'_> {
     /// has started already can no longer commit.
     pub async fn take(self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>> {
         let Claims(node) = self;
-        self.in_doubt_unless(async {
+        self.write_or_doubt(async {
             let mut db = node.store.write().await?;
             if !node.stays_registered(&mut db).await? {
                 return Ok(Vec::new());
@@ -84,7 +84,7 @@ impl Claims<'_> {
         if added.is_empty() && ended.is_empty() {
             return Ok(());
         }
-        self.in_doubt_unless(async {
+        self.write_or_doubt(async {
             let mut db = node.store.write().await?;
             if node.stays_registered(&mut db).await? {
                 self.delete(&mut db, &ended).await?;
@@ -118,7 +118,7 @@ impl Claims<'_> {
                  ON CONFLICT (feed) DO UPDATE SET node = excluded.node, is_declined = excluded.is_declined"
             );
             let rows = added.iter().map(|feed| tuple![*feed, node.no, is_declined(feed)]).collect();
-            self.in_doubt_unless(async {
+            self.write_or_doubt(async {
                 let mut db = node.store.write().await?;
                 if node.stays_registered(&mut db).await? {
                     let delete = sql!("DELETE FROM waiting WHERE feed {in ints} AND node = ?");
@@ -165,8 +165,9 @@ impl Claims<'_> {
         db.run(insert.bind(self.0.no).bind(feeds)).await
     }
 
-    /// A write that fails, or that is dropped part-way, may have been committed all the same.
-    async fn in_doubt_unless<T>(self, write: impl Future<Output = Result<T>>) -> Result<T> {
+    /// A write that fails or is dropped part-way may have been committed all the same. Unless `write` succeeds, the
+    /// next report therefore reads this node's rows again.
+    async fn write_or_doubt<T>(self, write: impl Future<Output = Result<T>>) -> Result<T> {
         let was_in_doubt = std::mem::replace(&mut self.0.reported().is_in_doubt, true);
         let result = write.await?;
         self.0.reported().is_in_doubt = was_in_doubt;

@@ -28,7 +28,7 @@ impl Transaction {
         self.review_subscription(feed).await
     }
 
-    /// A hidden feed is not subscribed.
+    /// Makes the feed's WebSub subscription due, so that it ends while the feed is hidden and starts again afterwards.
     async fn review_subscription(&mut self, feed: FeedNo) -> Result<()> {
         self.db.run(sql!("UPDATE subscriptions SET due_at = 0, attempts = 0 WHERE feed = ?").bind(feed)).await
     }

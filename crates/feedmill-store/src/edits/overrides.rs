@@ -8,7 +8,7 @@ use super::transaction::Transaction;
 use crate::db::{Connection, Row, json, sql};
 use crate::error::Result;
 use crate::merge_inputs;
-use crate::requests::Task;
+use crate::requests::{self, Task};
 use crate::state::FeedNo;
 use crate::store::Store;
 
@@ -62,7 +62,7 @@ impl Transaction {
         feeds.sort_unstable();
         feeds.dedup();
         for feed in feeds {
-            merge_inputs::request(&mut self.db, feed, Task::Override).await?;
+            requests::add(&mut self.db, feed, Task::Override).await?;
         }
         Ok(())
     }
@@ -76,8 +76,12 @@ impl Store {
 
     /// A record's override, if it has one.
     pub async fn override_of(&self, feed: FeedNo, key: &str) -> Result<Option<StoredOverride>> {
+        // No override's key contains a NUL, and PostgreSQL rejects a parameter that does.
+        if key.contains('\0') {
+            return Ok(None);
+        }
         let select = sql!("SELECT correction, at, actor FROM overrides WHERE feed = ? AND record_key = ?");
-        let row = self.read().await?.optional(select.bind(feed).bind(key.replace('\0', ""))).await?;
+        let row = self.read().await?.optional(select.bind(feed).bind(key)).await?;
         row.as_ref().map(stored).transpose()
     }
 

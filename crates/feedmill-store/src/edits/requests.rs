@@ -37,7 +37,7 @@ impl Transaction {
         let pending = self.db.one(pending.bind(feed.no)).await?;
         let mut waiting = pending.count("requests")?;
         if let Some(last) = pending.get::<Option<i64>>("last")? {
-            // Its task may have started already, and then cannot answer a command that came later.
+            // The old request is replaced and not reused, since its task may have started before this command came.
             let same = sql!(
                 "DELETE FROM requests WHERE no = ? AND task = ? AND COALESCE(request, '') = ? AND COALESCE(keys, '') = ?
                    AND window_no IS NULL AND upload IS NULL

@@ -75,7 +75,7 @@ impl Transaction {
         &self.global.defaults
     }
 
-    /// The defaults that the stored feeds were last given, unless those are `wanted` and need not be stored again.
+    /// The defaults that the stored feeds were last given, or `None` if `wanted` is already stored and in force.
     pub fn defaults_unless(&self, wanted: &Defaults) -> Option<Defaults> {
         let stored = &self.global.defaults;
         let given =

@@ -23,7 +23,7 @@ pub struct Feed {
     pub host: String,
     /// Whether scheduled scans are suspended.
     pub paused: bool,
-    /// When they last stopped being so.
+    /// When the feed was last resumed.
     pub resumed_at: Option<Time>,
     /// Whether `rekey` has allowed its one change of identity. The settings then lack it.
     pub rekey_used: bool,

@@ -7,10 +7,10 @@ use feedmill_model::Defaults;
 use super::global::GlobalSettings;
 use super::problems::ProblemList;
 use super::stored::{StoredFeed, stored_feeds};
+use crate::blobs;
 use crate::db::{Connection, TransactionMode, sql};
-use crate::error::{Result, corrupt_state};
+use crate::error::Result;
 use crate::past::{self, Past};
-use crate::payloads;
 use crate::state::{FeedNo, Scan};
 use crate::store::Store;
 
@@ -28,7 +28,7 @@ pub struct SnapshotReader {
 impl SnapshotReader {
     /// Reads snapshot blocks, in the order of `ids`.
     pub async fn blocks(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
-        read_blocks(&mut self.db, self.feed.no, ids).await
+        blobs::read_blocks(&mut self.db, self.feed.no, ids).await
     }
 
     /// Reads what is kept of the feed's past.
@@ -38,7 +38,7 @@ impl SnapshotReader {
 
     /// Reads payloads of that past, in the order of `ids`.
     pub async fn payloads(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
-        payloads::read(&mut self.db, self.feed.no, ids).await
+        blobs::read_payloads(&mut self.db, self.feed.no, ids).await
     }
 }
 
@@ -113,14 +113,4 @@ impl Feeds<'_> {
             .await?
             .pop())
     }
-}
-
-pub async fn read_blocks(db: &mut Connection, feed: FeedNo, ids: &[u64]) -> Result<Vec<Vec<u8>>> {
-    let select = sql!("SELECT id, data FROM blocks WHERE feed = ? AND id {in ints}").bind(feed);
-    let rows = db.all(select.bind(Vec::from_iter(ids.iter().map(|id| id.cast_signed())))).await?;
-    let rows = rows.into_iter().map(|row| Ok((row.count("id")?, row))).collect::<Result<HashMap<_, _>>>()?;
-    let data = |id| {
-        rows.get(id).ok_or_else(|| corrupt_state(format!("snapshot block {id} is missing")))?.get("data")
-    };
-    ids.iter().map(data).collect()
 }

@@ -10,12 +10,10 @@ mod problems;
 pub mod search;
 mod stored;
 
-pub use self::feed::Subscribed;
 pub(crate) use self::feed::failure_code;
-pub use self::feed::{Faults, Feed};
+pub use self::feed::{Faults, Feed, Subscribed};
 pub(crate) use self::global::GlobalSettings;
 pub use self::links::Links;
-pub(crate) use self::lookup::read_blocks;
 pub use self::lookup::{Feeds, SnapshotReader};
 pub use self::names::{Hidden, Origin, Sink};
 pub use self::problems::ProblemList;

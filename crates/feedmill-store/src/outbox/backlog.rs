@@ -70,7 +70,7 @@ impl Outbox<'_> {
         Ok(Backlog { messages: row.count("messages")?, oldest: row.time("oldest")? })
     }
 
-    /// Those of `feeds` that have messages waiting, apart from any that the relay has in its hands.
+    /// Those of `feeds` that have messages waiting, apart from any that were handed over to the relay.
     pub async fn with_unsent_messages(self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>> {
         let select = sql!(
             "SELECT no FROM feeds WHERE no {in ints}

@@ -30,11 +30,11 @@ const PAYLOAD_MESSAGES: u64 = 32;
 const LEVEL: i32 = -3;
 /// The level for a feed's past. It is the quickest that codes digits in fewer bits.
 const PAST_LEVEL: i32 = 1;
-/// No message is made of the past, so a payload is as full as it can be.
+/// The changes of a feed's past are never sent, so the sink's `batch` need not limit them.
 const PAST_BATCH: usize = 4096;
 
 thread_local! {
-    /// Making either takes longer than the work on a small payload.
+    /// These are reused, because making one takes longer than the work on a small payload.
     static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
     static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }

@@ -3,7 +3,8 @@
 use feedmill_model::Time;
 
 use super::rows::{Outbox, OutboxRow, payload_key};
-use crate::db::{sql, tuple};
+use crate::blobs::delete_payloads;
+use crate::db::sql;
 use crate::error::Result;
 use crate::state::FeedNo;
 
@@ -30,14 +31,11 @@ impl Outbox<'_> {
                 return Ok(());
             }
             let numbers = rows.iter().map(|row| row.get("no")).collect::<Result<Vec<i64>>>()?;
-            let payloads = rows.iter().filter_map(|row| payload_key(row).transpose());
             let payloads =
-                payloads.map(|key| key.map(|(feed, id)| tuple![feed, id])).collect::<Result<_>>()?;
+                rows.iter().filter_map(|row| payload_key(row).transpose()).collect::<Result<_>>()?;
             let mut db = self.0.write().await?;
             db.run(sql!("DELETE FROM outbox WHERE no {in ints}").bind(numbers)).await?;
-            let delete =
-                sql!("DELETE FROM payloads WHERE (feed, id) IN (SELECT * FROM {rows feed:int id:int})");
-            db.run_batched(delete, payloads).await?;
+            delete_payloads(&mut db, payloads).await?;
             db.commit().await?;
         }
     }

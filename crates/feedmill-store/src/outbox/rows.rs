@@ -158,8 +158,8 @@ pub fn message_count(row: &Row) -> Result<u64> {
 }
 
 /// The feed and the id of a row's payload, if it has one.
-pub fn payload_key(row: &Row) -> Result<Option<(FeedNo, i64)>> {
-    Ok(row.get::<Option<i64>>("feed")?.zip(row.get::<Option<i64>>("payload")?))
+pub fn payload_key(row: &Row) -> Result<Option<(FeedNo, u64)>> {
+    Ok(row.get::<Option<i64>>("feed")?.zip(row.get::<Option<i64>>("payload")?.map(i64::cast_unsigned)))
 }
 
 async fn read_payloads(db: &mut Connection, rows: &[Row]) -> Result<Vec<Option<Vec<u8>>>> {
@@ -173,7 +173,7 @@ async fn read_payloads(db: &mut Connection, rows: &[Row]) -> Result<Vec<Option<V
     );
     let mut found = HashMap::new();
     for row in db.run_batched(select, keys).await? {
-        found.insert((row.get::<i64>("feed")?, row.get::<i64>("id")?), row.get::<Vec<u8>>("data")?);
+        found.insert((row.get::<i64>("feed")?, row.count("id")?), row.get::<Vec<u8>>("data")?);
     }
     let payload = |row: &Row| {
         let data = row.get::<Option<Vec<u8>>>("data")?;

@@ -20,7 +20,7 @@ impl Store {
 
 /// The condition that a row of `checks` is late. [`Lateness::bind`] gives its parameters.
 ///
-/// A live owner may have served a due time and not stored that yet, so only its own word makes a feed late.
+/// A live owner may have polled a feed and not stored that yet, so its feeds are late only if it lists them in `waiting`.
 macro_rules! is_late {
     () => {
         "(due_at < ? AND is_paused = 0 AND (

@@ -18,6 +18,7 @@ impl Reports<'_> {
         for row in self.0.read().await?.all(select.bind(host)).await? {
             let code: String = row.get("failure_code")?;
             let known = codes.entry(row.get("host")?).or_insert_with(|| code.clone());
+            // The empty code of a working feed is the least, and so wins.
             *known = code.min(std::mem::take(known));
         }
         Ok(codes.into_values().collect())

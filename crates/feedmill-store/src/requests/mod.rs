@@ -3,5 +3,5 @@
 mod pending;
 mod request;
 
-pub(crate) use self::pending::pending_requests;
+pub(crate) use self::pending::{add, pending_requests};
 pub use self::request::{Request, RequestKind, Task};

@@ -1,13 +1,19 @@
-//! Reading the requests that wait for some feeds.
+//! Adding and reading the requests that wait for work on a feed.
 
 use std::collections::HashMap;
 
-use super::request::Request;
-use crate::db::{Row, sql};
+use super::request::{Request, Task};
+use crate::db::{Connection, Row, json, sql};
 use crate::error::Result;
 use crate::quarantine;
 use crate::state::FeedNo;
 use crate::store::Store;
+
+/// Asks for work that no command is waiting for, such as a merge.
+pub async fn add(db: &mut Connection, feed: FeedNo, task: Task) -> Result<()> {
+    let insert = sql!("INSERT INTO requests (feed, feed_id, task) SELECT no, id, ? FROM feeds WHERE no = ?");
+    db.run(insert.bind(json(&task)).bind(feed)).await
+}
 
 /// The requests of each feed, oldest first. One that cannot be read goes to the quarantine.
 pub async fn pending_requests(store: &Store, feeds: Vec<FeedNo>) -> Result<HashMap<FeedNo, Vec<Request>>> {

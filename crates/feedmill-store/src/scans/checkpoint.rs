@@ -41,7 +41,7 @@ impl Scans {
         };
         let mut pending = pending.lock();
         for row in &rows {
-            // A check that has gone is older than a commit, whose result must stay.
+            // If a commit has removed the check meanwhile, its newer stats must not be overwritten.
             let check = pending.get(&row.get("no")?).filter(|check| row.get("stamp") == Ok(check.stamp));
             if let Some((publish, stats)) = publish.zip(check.and_then(|check| feed_stats(row, check))) {
                 publish(stats);

@@ -4,9 +4,10 @@ use feedmill_model::Time;
 
 use super::handle::Scans;
 use super::lease::{Blob, Fence, Lease};
+use crate::blobs::read_blocks;
 use crate::db::{Row, sql};
 use crate::error::{Result, stale_lease};
-use crate::feeds::{Feed, GlobalSettings, read_blocks, read_reading};
+use crate::feeds::{Feed, GlobalSettings, read_reading};
 use crate::requests::pending_requests;
 use crate::schedule::Due;
 use crate::state::FeedNo;

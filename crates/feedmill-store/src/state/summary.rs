@@ -43,7 +43,7 @@ struct StoredCache<'a> {
     downloaded_at: i64,
 }
 
-/// Its error, if it failed, is that of the state's `failing`.
+/// A failed scan's error is not stored here, since the state's `failing` has it.
 #[derive(Serialize, Deserialize)]
 struct StoredScan {
     at: i64,

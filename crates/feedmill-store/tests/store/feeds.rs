@@ -119,6 +119,16 @@ on_both! {
         assert_eq!((freshness.scheduled, freshness.fresh, freshness.late_since), (5, 1, None));
     }
 
+    async fn an_override_is_found_only_by_its_own_key(db) {
+        let [feed] = db.add(["a"]).await;
+        let correction = feedmill_model::Override { key: "k".into(), hide: true, ..Default::default() };
+        let mut transaction = db.store.transaction().await.unwrap();
+        transaction.set_override(feed, &correction, (None, None), NOW).await.unwrap();
+        transaction.commit().await.unwrap();
+        assert!(db.store.override_of(feed, "k").await.unwrap().unwrap().correction.hide);
+        assert!(db.store.override_of(feed, "k\0").await.unwrap().is_none());
+    }
+
     async fn lists_filter_search_and_page_alike(db) {
         let ([sick, _, _, _], node) = (db.add(["b_%", "Bcd", "é", "a'?"]).await, db.node().await);
         let mut lease = lease_on(&node, sick).await;

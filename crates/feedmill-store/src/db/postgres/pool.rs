@@ -184,6 +184,7 @@ impl Checkout {
 
     /// Runs a prepared statement, or without `arguments` any number of plain ones.
     pub async fn fetch(&mut self, text: &'static str, arguments: Option<PgArguments>) -> Result<Vec<PgRow>> {
+        // An earlier call was dropped before its answer came, so the session's state is unknown.
         if std::mem::replace(&mut self.is_awaiting_answer, true) {
             self.close();
         }
