@@ -4,6 +4,8 @@ use crate::{SinkConfig, SinkKind};
 
 /// The Sidekiq or Resque queue whose jobs are commands.
 pub const COMMAND_QUEUE: &str = "feedmill";
+/// The list whose items are plain commands.
+pub const COMMAND_LIST: &str = "feedmill:commands";
 
 pub struct Keys {
     prefix: String,

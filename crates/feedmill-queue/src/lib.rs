@@ -29,10 +29,9 @@
 //! ```
 
 mod backlog;
-mod check;
 mod config;
+mod config_check;
 mod connection;
-mod connection_options;
 mod eviction;
 mod format;
 mod inbox;
@@ -41,7 +40,6 @@ mod push;
 mod queue;
 mod routes;
 mod stats;
-mod warnings;
 
 pub use config::{Serializer, SinkConfig, SinkKind};
 pub use inbox::{Inbox, Received};

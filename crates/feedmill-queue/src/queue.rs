@@ -8,7 +8,7 @@ use crate::connection::RedisClient;
 use crate::eviction::{Eviction, PolicyReader};
 use crate::format::{self, Format};
 use crate::keys::Keys;
-use crate::{SinkConfig, SinkKind, backlog, push, stats, warnings};
+use crate::{SinkConfig, SinkKind, backlog, push, stats};
 
 /// The most stats hashes written in one pipeline, which keeps each round trip well within the timeout.
 const STATS_PER_PIPELINE: usize = 1000;
@@ -18,7 +18,7 @@ const SKIP_SCRIPT: &str = "if (redis.call('GET', KEYS[1]) or '0') ~= ARGV[1] the
                     redis.call('SET', KEYS[1], ARGV[2])
                     return 1";
 
-/// Adds the length of the list `KEYS[1]` to what each command in `ARGV` counts in the key that is next.
+/// Sums the length of the list `KEYS[1]` and the counts that the commands in `ARGV` give for the other keys, in order.
 const COUNT_SCRIPT: &str = "local jobs = redis.call('LLEN', KEYS[1])
                     for at, command in ipairs(ARGV) do jobs = jobs + redis.call(command, KEYS[at + 1]) end
                     return jobs";
@@ -44,7 +44,6 @@ pub struct Queue {
     config: SinkConfig,
     keys: Keys,
     marker: String,
-    is_stream: bool,
     policy: PolicyReader,
     clock: Clock,
 }
@@ -57,20 +56,9 @@ impl Queue {
         let keys = Keys::new(config);
         let format = format::for_sink(config, &keys)?;
         let marker = keys.marker(format.queue_key(), database_id);
-        let is_stream = config.kind() == SinkKind::Stream;
         let job_formats = HashMap::new();
         let config = config.clone();
-        Ok(Self {
-            client,
-            format,
-            job_formats,
-            config,
-            keys,
-            marker,
-            is_stream,
-            policy: PolicyReader::default(),
-            clock,
-        })
+        Ok(Self { client, format, job_formats, config, keys, marker, policy: PolicyReader::default(), clock })
     }
 
     /// The same for the queue of a route. Its marker has a key of its own even if the queue has once been the sink's,
@@ -136,7 +124,7 @@ impl Queue {
     /// group has not acknowledged. A stream without a group gives 0, since Redis cannot tell what has been read.
     pub async fn queued(&mut self) -> Result<u64, Error> {
         let key = self.format.queue_key();
-        if self.is_stream {
+        if self.is_stream() {
             return Ok(backlog::measure(&mut self.client, key).await?.waiting);
         }
         let (commands, keys): (Vec<_>, Vec<_>) = self.format.other_backlogs().into_iter().unzip();
@@ -150,7 +138,7 @@ impl Queue {
     /// Removes the oldest entries of a stream that every consumer group has acknowledged. It does nothing to
     /// a job queue, or to a stream without a group.
     pub async fn trim(&mut self) -> Result<(), Error> {
-        if self.is_stream { backlog::trim(&mut self.client, self.format.queue_key()).await } else { Ok(()) }
+        if self.is_stream() { backlog::trim(&mut self.client, self.format.queue_key()).await } else { Ok(()) }
     }
 
     /// Describes the conditions in Redis that put messages at risk. A warning's text does not change while it
@@ -159,8 +147,8 @@ impl Queue {
     pub async fn warnings(&mut self) -> Result<Vec<String>, Error> {
         let mut found = Vec::from_iter(self.eviction().await?.warning());
         let key = self.format.queue_key();
-        if self.is_stream {
-            found.extend(warnings::growth(&mut self.client, key, self.config.max_queued).await?);
+        if self.is_stream() {
+            found.extend(backlog::growth_warning(&mut self.client, key, self.config.max_queued).await?);
         }
         Ok(found)
     }
@@ -177,5 +165,9 @@ impl Queue {
     pub async fn forget_stats(&mut self, feed: &str) -> Result<(), Error> {
         let key = self.keys.stats(feed);
         Ok(self.client.repeatable_command(&key, redis::cmd("DEL").arg(&key)).await?)
+    }
+
+    fn is_stream(&self) -> bool {
+        self.config.kind() == SinkKind::Stream
     }
 }

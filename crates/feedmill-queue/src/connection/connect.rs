@@ -10,7 +10,7 @@ use redis::io::AsyncDNSResolver;
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisConnectionInfo, RedisFuture, RedisResult};
 
 use super::error::RequestError;
-use crate::connection_options::{ConnectionOptions, ServerAddress};
+use super::options::{ConnectionOptions, ServerAddress};
 
 const ANNOUNCED_ADDRESS_HINT: &str = "the server is announced by an address, so its certificate must name that \
     address or a host in `url` under [sink]; or have the cluster or the Sentinels announce host names";

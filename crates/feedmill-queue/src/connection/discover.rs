@@ -8,8 +8,8 @@ use redis::aio::MultiplexedConnection;
 
 use super::connect::{connect, query};
 use super::error::{RequestError, unless_refused};
+use super::options::{ConnectionOptions, Sentinel, ServerAddress};
 use super::slot_map::SlotMap;
-use crate::connection_options::{ConnectionOptions, Sentinel, ServerAddress};
 
 /// The time limit for one seed host while there are others left to try.
 const SEED_TIMEOUT: Duration = Duration::from_secs(2);

@@ -10,6 +10,7 @@
 mod connect;
 mod discover;
 mod error;
+mod options;
 mod slot_map;
 
 use std::collections::HashMap;
@@ -21,10 +22,11 @@ use redis::aio::MultiplexedConnection;
 use redis::{Cmd, FromRedisValue, Pipeline};
 
 use crate::SinkConfig;
-use crate::connection_options::{ConnectionOptions, ServerAddress};
 use connect::{connect, query, with_timeout};
 use discover::{Topology, discover};
 pub use error::{RequestError, unless_refused};
+pub use options::ConnectionOptions;
+use options::ServerAddress;
 
 pub struct RedisClient {
     options: ConnectionOptions,

@@ -2,7 +2,7 @@
 
 use redis::{FromRedisValue, Value};
 
-use crate::connection_options::ServerAddress;
+use super::options::ServerAddress;
 use crate::keys::hash_tag;
 
 const SLOTS: u16 = 16384;

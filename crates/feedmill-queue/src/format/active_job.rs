@@ -2,7 +2,7 @@
 
 use feedmill_model::EncodedMessage;
 
-use super::interface::json_string;
+use super::json::json_string;
 use crate::SinkConfig;
 
 /// A Ruby job: the class that the job system runs, and how a message becomes its argument.

@@ -1,4 +1,4 @@
-//! The trait that each job format implements, and what the formats build their writes from.
+//! The trait that each job format implements.
 
 use std::borrow::Cow;
 
@@ -35,9 +35,4 @@ pub struct WriteCommand<'a> {
     pub command: &'static str,
     pub key: Cow<'a, str>,
     pub args: Vec<Cow<'a, [u8]>>,
-}
-
-/// `text` as a JSON string, for the formats that assemble their JSON as text to avoid parsing the message again.
-pub fn json_string(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }

@@ -1,10 +1,10 @@
 //! Laravel's Redis queue: a JSON job at the tail of a list, and an item in a second list that wakes a worker.
 
 use feedmill_model::{EncodedMessage, Time};
-use memchr::memchr2;
 use serde_json::{Value, json};
 
 use super::interface::{Format, WriteCommand};
+use super::json::{number_length, string_token};
 use crate::SinkConfig;
 use crate::keys::Keys;
 
@@ -69,9 +69,9 @@ fn quote_long_numbers(json: &[u8], out: &mut Vec<u8>) {
     let mut copied = 0;
     while let Some(byte) = json.get(at) {
         match byte {
-            b'"' => at = string_end(json, at + 1),
+            b'"' => at += string_token(&json[at..]).length,
             b'-' | b'0'..=b'9' => {
-                let length = json[at..].iter().take_while(|byte| b"+-.eE0123456789".contains(byte)).count();
+                let length = number_length(&json[at..]);
                 let number = &json[at..at + length];
                 let mantissa = number.iter().take_while(|byte| !b"eE".contains(byte));
                 if mantissa.filter(|byte| byte.is_ascii_digit()).skip_while(|digit| **digit == b'0').count()
@@ -88,16 +88,6 @@ fn quote_long_numbers(json: &[u8], out: &mut Vec<u8>) {
         }
     }
     out.extend_from_slice(&json[copied..]);
-}
-
-fn string_end(json: &[u8], mut at: usize) -> usize {
-    while let Some(found) = json.get(at..).and_then(|rest| memchr2(b'"', b'\\', rest)) {
-        if json[at + found] == b'"' {
-            return at + found + 1;
-        }
-        at += found + 2;
-    }
-    json.len()
 }
 
 #[cfg(test)]

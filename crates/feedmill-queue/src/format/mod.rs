@@ -4,6 +4,7 @@ mod active_job;
 mod bullmq;
 mod celery;
 mod interface;
+mod json;
 mod laravel;
 mod pickle;
 mod resque;

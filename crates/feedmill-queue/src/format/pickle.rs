@@ -7,6 +7,8 @@ use std::fmt;
 
 use serde::de::{Deserializer, Visitor};
 
+use super::json::{StringToken, number_length, string_token};
+
 const START: &[u8] = b"\x80\x02";
 const STOP: u8 = b'.';
 const MARK: u8 = b'(';
@@ -51,7 +53,7 @@ fn translate(pickle: &mut Vec<u8>, mut json: &[u8]) {
 /// Translates the token that `json` starts with, and returns its length.
 fn token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
     let (opcodes, length): (&[u8], _) = match json[0] {
-        b'"' => return string_token(pickle, json),
+        b'"' => return translate_string(pickle, json),
         b'-' | b'0'..=b'9' => return number(pickle, json),
         b'{' => (&[EMPTY_DICT, MARK], 1),
         b'}' => (&[SET_ITEMS], 1),
@@ -66,26 +68,18 @@ fn token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
     length
 }
 
-fn string_token(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
-    let mut end = 1;
-    let mut is_plain = true;
-    while let Some(skipped) = json.get(end..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        end += skipped;
-        if json[end] == b'"' {
-            break;
-        }
-        (end, is_plain) = (end + 2, false);
-    }
-    if is_plain && let Some(text) = json.get(1..end) {
+fn translate_string(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
+    let StringToken { length, has_escapes } = string_token(json);
+    if !has_escapes && let Some(text) = json.get(1..length - 1) {
         string(pickle, text);
-        return end + 1;
+        return length;
     }
     // The string is decoded as bytes, which encodes a lone surrogate the way pickle does. This cannot fail on
     // valid JSON.
     if serde_json::Deserializer::from_slice(json).deserialize_bytes(StringVisitor(pickle)).is_err() {
         pickle.push(NONE);
     }
-    end + 1
+    length
 }
 
 struct StringVisitor<'a>(&'a mut Vec<u8>);
@@ -111,7 +105,7 @@ fn string(pickle: &mut Vec<u8>, text: &[u8]) {
 }
 
 fn number(pickle: &mut Vec<u8>, json: &[u8]) -> usize {
-    let length = json.iter().take_while(|byte| byte.is_ascii_digit() || b"+-.eE".contains(byte)).count();
+    let length = number_length(json);
     let text = String::from_utf8_lossy(&json[..length]);
     if text.contains(['.', 'e', 'E']) {
         pickle.push(FLOAT);

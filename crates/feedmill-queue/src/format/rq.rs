@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use feedmill_model::{EncodedMessage, Time};
 
-use super::interface::{Format, WriteCommand, json_string};
+use super::interface::{Format, WriteCommand};
+use super::json::json_string;
 use super::pickle;
 use crate::keys::Keys;
 use crate::{Serializer, SinkConfig};

@@ -3,7 +3,8 @@
 use feedmill_model::{EncodedMessage, Time};
 
 use super::active_job::RubyJob;
-use super::interface::{Format, WriteCommand, json_string};
+use super::interface::{Format, WriteCommand};
+use super::json::json_string;
 use crate::SinkConfig;
 use crate::keys::Keys;
 

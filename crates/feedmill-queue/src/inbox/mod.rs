@@ -11,7 +11,7 @@ use feedmill_model::Error;
 use tokio::time::{Instant, timeout};
 
 use crate::connection::RedisClient;
-use crate::keys::{COMMAND_QUEUE, Keys};
+use crate::keys::{COMMAND_LIST, COMMAND_QUEUE, Keys};
 use crate::{SinkConfig, SinkKind};
 use watch::ListWatcher;
 
@@ -75,7 +75,7 @@ impl Inbox {
         };
         // With a namespace that replaces Resque's, the two are one key, and the app's jobs are Resque's.
         let sidekiq = (sidekiq != resque).then_some((sidekiq, "RIGHT", true));
-        let lists = [(keys.named("feedmill:commands"), "LEFT", false), (resque, "LEFT", true)];
+        let lists = [(keys.named(COMMAND_LIST), "LEFT", false), (resque, "LEFT", true)];
         let lists = lists.into_iter().chain(sidekiq).map(|(key, oldest, holds_jobs)| {
             let watch = ListWatcher::new(RedisClient::new(config)?, &key);
             Ok(List { position_key: keys.position(&key), key, oldest, holds_jobs, denied_at: None, watch })

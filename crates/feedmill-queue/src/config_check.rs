@@ -3,8 +3,8 @@
 use feedmill_model::Error;
 
 use crate::config::{SinkConfig, SinkKind, config_error};
-use crate::connection_options::ConnectionOptions;
-use crate::keys::COMMAND_QUEUE;
+use crate::connection::ConnectionOptions;
+use crate::keys::{COMMAND_LIST, COMMAND_QUEUE};
 
 impl SinkConfig {
     /// Returns every error in the table. It opens no files and no connections.
@@ -76,7 +76,7 @@ impl SinkConfig {
         if kind == Bullmq && self.queue_name().contains(':') {
             errors.push(config_error("queue", "BullMQ allows no colon in it", "put a prefix in `namespace`"));
         }
-        let commands = if matches!(kind, Resque | Sidekiq) { COMMAND_QUEUE } else { "feedmill:commands" };
+        let commands = if matches!(kind, Resque | Sidekiq) { COMMAND_QUEUE } else { COMMAND_LIST };
         if self.queue.as_deref() == Some(commands) {
             let cause = "Feedmill reads its own commands from that queue";
             errors.push(config_error("queue", cause, "choose another name, such as \"feeds\""));
