@@ -79,8 +79,7 @@ impl Relay {
         let AnySink::Redis(sink) = &mut self.sink else { return Ok(0) };
         let rows = self.handover.as_ref().map(|handover| handover.take()).unwrap_or_default();
         // The stats go first, so that an app that is told of a scan finds them there.
-        let (_, queue) = sink.queues().next().expect("the sink has a queue");
-        self.stats_error = self.stats.write(queue).await.err();
+        self.stats_error = self.stats.write(sink.own_queue()).await.err();
         let sent = sink.push_handed(rows).await;
         sent.inspect_err(|_| _ = self.offer())
     }
@@ -138,8 +137,7 @@ impl Relay {
     /// Checks that Redis answers, which the steps do not show while another process delivers.
     pub async fn ping(&mut self) -> Result<(), Error> {
         let AnySink::Redis(sink) = &mut self.sink else { return Ok(()) };
-        let (_, queue) = sink.queues().next().expect("the sink has a queue");
-        queue.marker().await.map(drop)
+        sink.own_queue().marker().await.map(drop)
     }
 
     /// Removes the entries of a Redis stream that every consumer group has acknowledged.
@@ -153,9 +151,8 @@ impl Relay {
 
     /// Whatever about the sink puts messages at risk, such as an eviction policy.
     pub async fn warnings(&mut self) -> Result<Vec<String>, Error> {
-        let (AnySink::Redis(sink), mut warnings) = (&mut self.sink, Vec::new()) else {
-            return Ok(Vec::new());
-        };
+        let AnySink::Redis(sink) = &mut self.sink else { return Ok(Vec::new()) };
+        let mut warnings = Vec::new();
         for queue in Vec::from_iter(sink.working_queues()) {
             warnings.extend(queue.warnings().await?);
         }

@@ -55,9 +55,9 @@ impl RedisSink {
         })
     }
 
-    /// Each queue with the name under which its messages are numbered, the sink's first.
-    pub fn queues(&mut self) -> impl Iterator<Item = (&str, &mut Queue)> {
-        self.queues.iter_mut().rev().map(|(sender, _)| (sender.name.as_str(), &mut sender.queue))
+    /// The queue of `[sink]`, as opposed to those of routes.
+    pub fn own_queue(&mut self) -> &mut Queue {
+        &mut self.queues.last_mut().expect("the sink has a queue").0.queue
     }
 
     /// The queues that are not failing.
@@ -87,7 +87,7 @@ impl RedisSink {
         if self.adopted_at.is_none_or(|at| at.elapsed() > ADOPT_INTERVAL) {
             self.adopt(store).await?;
         }
-        // A `window.finished` waits for what counts as unsent.
+        // Markers are stored before routing, or a `window.finished` would wait for rows that Redis already has.
         for (sender, _) in &mut self.queues {
             sender.store_marker(store).await?;
         }
@@ -159,8 +159,8 @@ pub async fn markers(config: &SinkConfig, store: &Store, clock: Clock) -> Result
     let mut sink = RedisSink::new(config, store, PendingStats::default(), clock)?;
     let mut markers = Vec::new();
     sink.adopt(store).await?;
-    for (name, queue) in sink.queues() {
-        markers.push((name.to_owned(), queue.marker().await?));
+    for (sender, _) in sink.queues.iter_mut().rev() {
+        markers.push((sender.name.clone(), sender.queue.marker().await?));
     }
     Ok(markers)
 }

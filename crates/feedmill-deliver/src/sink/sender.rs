@@ -43,7 +43,7 @@ pub struct QueueSender {
     seen_at: Option<Instant>,
     /// Whether every message since `stored_marker` was handed over, so that only the queue's counter has to follow.
     has_only_handed: bool,
-    /// How many messages the queue had room for at the last look, unless something must be looked into first.
+    /// How many messages the queue last had room for. It is `None` while a whole step must run before any handover.
     room: Option<u64>,
     /// The feed that had the last turn at being numbered.
     last_served: String,
@@ -207,7 +207,7 @@ impl QueueSender {
         Ok(Step::Sent(count))
     }
 
-    /// Whether Redis has lately confirmed every message that there is.
+    /// Whether Redis has recently confirmed every numbered message, and no other waits.
     async fn is_idle(&self, store: &Store) -> Result<bool, Error> {
         Ok(self.seen_at.is_some_and(|at| at.elapsed() < IDLE_MARKER_INTERVAL)
             && self.stored_marker == self.seen_marker
