@@ -107,8 +107,7 @@ impl Fetcher {
         let mut writer = self.local.spooler.start(request, Some(bytes), None)?;
         let mut chunks = pin!(chunks);
         while let Some(chunk) = chunks.try_next().await? {
-            writer.wait_for_room(chunk.len(), request.deadline()).await?;
-            writer.write(chunk).await?;
+            writer.write_when_room(chunk, request.deadline()).await?;
         }
         writer.finish().await
     }

@@ -9,6 +9,7 @@ use feedmill_spool::Part;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
+use crate::source::http::HttpSpec;
 use crate::{PageRequest, Session, SourceSpec};
 
 /// A way of reaching sources, such as HTTP or the local file system.
@@ -17,9 +18,21 @@ pub trait Transport: Send + Sync {
     fn fetch<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Download, FetchError>>;
 }
 
-/// Downloads a reply that is not a feed. It is small, so reading it does not block for long.
-pub async fn read_small(transport: &dyn Transport, request: Request<'_>) -> Result<Vec<u8>, FetchError> {
-    let Some(part) = transport.fetch(request).await?.body else { return Ok(Vec::new()) };
+/// A request whose reply is not a feed but is read at once, such as a token or a listing.
+pub struct SmallRequest {
+    pub spec: HttpSpec,
+    pub timeout: Duration,
+    pub max_size: u64,
+    /// As in [`Request`].
+    pub typed: bool,
+}
+
+/// Downloads the reply uncompressed, since nothing here unpacks it. It is small, so reading it does not block for long.
+pub async fn read_small(transport: &dyn Transport, request: SmallRequest) -> Result<Vec<u8>, FetchError> {
+    let SmallRequest { spec, timeout, max_size, typed } = request;
+    let source = SourceSpec::of_request(spec.uncompressed(), timeout, max_size);
+    let download = transport.fetch(Request { typed, ..Request::new(&source) }).await?;
+    let Some(part) = download.body else { return Ok(Vec::new()) };
     let mut bytes = vec![0; part.bytes as usize];
     part.data.read_exact_at(&mut bytes, 0)?;
     Ok(bytes)

@@ -183,6 +183,12 @@ impl BodyWriter<'_> {
         Ok(())
     }
 
+    /// Waits for room for `chunk`, and writes it.
+    pub async fn write_when_room(&mut self, chunk: Vec<u8>, deadline: Instant) -> Result<(), Error> {
+        self.wait_for_room(chunk.len(), deadline).await?;
+        self.write(chunk).await
+    }
+
     pub async fn write(&mut self, chunk: impl AsRef<[u8]> + Send + 'static) -> Result<(), Error> {
         self.bytes += chunk.as_ref().len() as u64;
         check_size(self.earlier + self.bytes, self.max_size)?;

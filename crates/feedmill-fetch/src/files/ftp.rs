@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_model::{Clock, Code, Error, clip, printable};
+use feedmill_model::{Clock, Code, Error};
 use futures_util::future::BoxFuture;
 use rustls::client::Resumption;
 use suppaftp::tokio::{AsyncRustlsConnector, AsyncRustlsFtpStream, AsyncRustlsStream, TransferStream};
@@ -17,14 +17,14 @@ use tokio::time::{Instant, timeout};
 use crate::body::spool::{BodyWriter, Spooler};
 use crate::files::connect::connect;
 use crate::files::names::{MAX_LISTING_BYTES, listing_too_large};
-use crate::files::server::{self, FileServer, Stamp, broke_off, unless_idle, unreadable};
+use crate::files::server::{self, FileServer, Stamp, brief, broke_off, unless_idle, unreadable};
 use crate::net::network::Network;
 use crate::source::byte_names;
 use crate::source::file_server::{FileServerSpec, Scheme};
 use crate::source::spec::Protocol;
 use crate::{Download, FetchError, Request, Transport, errors};
 
-/// rustls counts eight tickets for a host, and drops a store's only host as soon as the store is full.
+/// Room for several hosts at eight tickets each. With room for just one, rustls would evict that host at once.
 const TLS_TICKETS: usize = 32;
 
 pub struct FtpTransport {
@@ -103,7 +103,7 @@ impl FtpTransport {
             },
         )?;
         unless_idle(idle, control.transfer_type(FileType::Binary)).await?.map_err(failed)?;
-        // Data connections go to the address that the guard has allowed, whichever one the server names.
+        // Data connections go to the address that the policy has allowed, whichever one the server names.
         control.set_passive_nat_workaround(true);
         control.set_mode(Mode::ExtendedPassive);
         control.set_encoding(ByteNames).await;
@@ -256,8 +256,7 @@ impl FileServer for FtpServer {
             if chunk.is_empty() {
                 return self.confirm(transfer, body.bytes()).await;
             }
-            body.wait_for_room(chunk.len(), self.deadline).await?;
-            body.write(chunk).await?;
+            body.write_when_room(chunk, self.deadline).await?;
         }
     }
 }
@@ -273,7 +272,7 @@ fn unless_refused<T>(result: FtpResult<T>) -> Result<Option<T>, Error> {
 
 fn failed(error: FtpError) -> Error {
     match error {
-        FtpError::SecureError(cause) => Error::new(Code::Tls, format!("the TLS handshake failed: {}", printable(&clip(&cause, 200))))
+        FtpError::SecureError(cause) => Error::new(Code::Tls, format!("the TLS handshake failed: {}", brief(&cause)))
             .hint("ftpes:// switches to TLS and ftps:// starts with it; a private authority goes in `ca_file` under [fetch]"),
         error => Error::new(Code::Connection, format!("the FTP session failed: {}", describe(&error)))
             .hint("check the port and the scheme, and that a firewall lets passive data connections through"),
@@ -286,6 +285,6 @@ fn describe(error: &FtpError) -> String {
         FtpError::UnexpectedResponse(reply) => {
             format!("the server answered {} ({})", reply.status.code(), reply.status)
         }
-        error => printable(&clip(&error.to_string(), 200)).into_owned(),
+        error => brief(&error.to_string()),
     }
 }

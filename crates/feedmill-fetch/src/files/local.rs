@@ -81,10 +81,7 @@ async fn read(
     loop {
         match chunks.recv().await.ok_or_else(|| errors::internal("the pipe's reader stopped"))? {
             Ok(chunk) if chunk.is_empty() => return writer.finish().await,
-            Ok(chunk) => {
-                writer.wait_for_room(chunk.len(), deadline).await?;
-                writer.write(chunk).await?;
-            }
+            Ok(chunk) => writer.write_when_room(chunk, deadline).await?,
             Err(error) => return Err(unreadable(error)),
         }
     }

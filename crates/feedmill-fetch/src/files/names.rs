@@ -1,4 +1,4 @@
-//! How an error names a file.
+//! The names of files and objects: how an error shows one, and how many a folder may list.
 
 use feedmill_model::{Code, Error, clip};
 

@@ -25,7 +25,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// What a server no longer says proves nothing: a mailbox deletes or locks a file once it has been read.
+    /// A value that is now missing is no contradiction, since some servers delete or lock a file once it has been read.
     fn contradicts(self, earlier: Stamp) -> bool {
         self.size.zip(earlier.size).is_some_and(|(now, then)| now != then)
             || self.modified.zip(earlier.modified).is_some_and(|(now, then)| now != then)
@@ -156,16 +156,13 @@ fn validators(files: &[(String, Stamp)], now: SystemTime) -> Validators {
 }
 
 pub fn unreadable(name: &str, cause: &str) -> Error {
-    Error::new(Code::File, format!("{} could not be read: {}", shown(name), printable(&clip(cause, 200))))
+    Error::new(Code::File, format!("{} could not be read: {}", shown(name), brief(cause)))
         .hint("check the path, and that this login may read it")
 }
 
 pub fn broke_off(received: u64, cause: &str) -> Error {
-    Error::new(
-        Code::Truncated,
-        format!("the transfer broke off after {received} bytes: {}", printable(&clip(cause, 200))),
-    )
-    .hint("the next scan tries again")
+    Error::new(Code::Truncated, format!("the transfer broke off after {received} bytes: {}", brief(cause)))
+        .hint("the next scan tries again")
 }
 
 /// Waits for a server that must not be silent for longer than `limit`.
@@ -182,4 +179,9 @@ pub async fn within_deadline(
     let result =
         timeout(left, work).await.unwrap_or_else(|_| Err(errors::out_of_time(request.source.timeout)));
     result.map_err(|error| error.at(request.source.url.to_string()))
+}
+
+/// A cause that may come from the server, made short and safe to print.
+pub fn brief(cause: &str) -> String {
+    printable(&clip(cause, 200)).into_owned()
 }

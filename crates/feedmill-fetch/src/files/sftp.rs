@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use feedmill_model::{Clock, Code, Error, Fix, clip, hint, printable};
+use feedmill_model::{Clock, Code, Error, Fix, hint};
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use russh::client::{self, Handle, KeyboardInteractiveAuthResponse};
@@ -18,9 +18,8 @@ use tokio::time::Instant;
 
 use crate::body::spool::{BodyWriter, Spooler};
 use crate::files::connect::connect;
-use crate::files::names::readable;
-use crate::files::names::{MAX_LISTING_BYTES, listing_too_large};
-use crate::files::server::{self, FileServer, Stamp, broke_off, unless_idle, unreadable};
+use crate::files::names::{MAX_LISTING_BYTES, listing_too_large, readable};
+use crate::files::server::{self, FileServer, Stamp, brief, broke_off, unless_idle, unreadable};
 use crate::net::network::Network;
 use crate::source::file_server::FileServerSpec;
 use crate::source::spec::Protocol;
@@ -282,8 +281,7 @@ impl FileServer for SftpServer<'_> {
                 error => broke_off(body.bytes(), &error.to_string()),
             })?;
             let is_last = block.len() < BLOCK_BYTES as usize;
-            body.wait_for_room(block.len(), self.deadline).await?;
-            body.write(block).await?;
+            body.write_when_room(block, self.deadline).await?;
             if is_last {
                 break;
             }
@@ -313,11 +311,8 @@ fn failed_sftp(error: SftpError) -> Error {
 }
 
 fn failed(cause: impl Display) -> Error {
-    Error::new(
-        Code::Connection,
-        format!("the SFTP session failed: {}", printable(&clip(&cause.to_string(), 200))),
-    )
-    .hint("check the port, and that the server offers SFTP with a modern key exchange and cipher")
+    Error::new(Code::Connection, format!("the SFTP session failed: {}", brief(&cause.to_string())))
+        .hint("check the port, and that the server offers SFTP with a modern key exchange and cipher")
 }
 
 #[cfg(test)]

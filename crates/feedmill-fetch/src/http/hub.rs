@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
-use feedmill_model::{Code, Error, Settings};
+use feedmill_model::{Code, Error};
 use http::header::{CONTENT_TYPE, HeaderValue};
 use url::form_urlencoded::Serializer;
 
@@ -26,8 +26,7 @@ impl HttpTransport {
         let mut redirects = Redirects::starting_at(Cow::Owned(parse_url(&hub.into())?));
         loop {
             let headers = vec![(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"))];
-            let spec =
-                &HttpSpec::new(redirects.url.clone().into_owned(), &Settings::default(), headers, None);
+            let spec = &HttpSpec::plain(redirects.url.clone().into_owned(), headers, None);
             let cookies = &CookieJar::default();
             let hop = Hop {
                 url: &spec.url,

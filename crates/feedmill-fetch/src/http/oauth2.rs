@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use feedmill_model::{Code, Error, OAuth2};
-use http::header::HeaderValue;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 use url::form_urlencoded::{self, Serializer};
 
-use crate::source::spec::SourceSpec;
-use crate::transport::read_small;
+use crate::source::http::{HttpSpec, parse_header, parse_url};
+use crate::source::spec::Protocol;
+use crate::transport::{SmallRequest, read_small};
 use crate::{FetchError, Request, Transport, errors};
 
 /// A token is renewed this long before it expires, or after nine tenths of its life if that is later.
@@ -21,6 +22,7 @@ const MARGIN: Duration = Duration::from_secs(60);
 const MAX_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 /// Beyond this many, the tokens that no download is using are forgotten.
 const MAX_TOKENS: usize = 16_384;
+const MAX_REPLY_BYTES: u64 = 64 << 10;
 
 #[derive(Default)]
 pub struct Tokens(std::sync::Mutex<HashMap<OAuth2, Account>>);
@@ -96,17 +98,7 @@ async fn ask(
     credentials: &OAuth2,
     uses_form: bool,
 ) -> Result<(HeaderValue, Instant), FetchError> {
-    let [id, secret] = [&credentials.client_id, &credentials.client_secret].map(|part| part.expose());
-    let in_form = [("client_id", id), ("client_secret", secret)].into_iter().filter(|_| uses_form);
-    let scope = credentials.scope.as_ref().map(|scope| ("scope", scope.expose()));
-    let usual = [("grant_type", "client_credentials")].into_iter().chain(scope).chain(in_form);
-    let params = credentials.params.iter().map(|(name, value)| (name.as_str(), value.expose()));
-    let pairs = usual.filter(|(name, _)| !credentials.params.contains_key(*name)).chain(params);
-    let form = Serializer::new(String::new()).extend_pairs(pairs).finish();
-    let encoded =
-        [id, secret].map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>());
-    let basic = (!uses_form).then(|| format!("Basic {}", BASE64_STANDARD.encode(encoded.join(":"))));
-    let source = SourceSpec::token_endpoint(feed.source, &credentials.token_url, form, basic)?;
+    let request = token_request(feed, credentials, uses_form)?;
     let asked_at = Instant::now();
 
     let refused = |cause: &str| {
@@ -114,7 +106,7 @@ async fn ask(
             .at(credentials.token_url.to_string())
             .hint("check `token_url`, `client_id`, `client_secret`, `scope` and `params` in `oauth2`")
     };
-    let reply = match read_small(transport, Request { typed: feed.typed, ..Request::new(&source) }).await {
+    let reply = match read_small(transport, request).await {
         Err(FetchError { error: Error { http_status: Some(status @ 300..=428), .. }, .. }) => {
             return Err(refused(&format!("answered {status}")).with_status(status).into());
         }
@@ -132,6 +124,29 @@ async fn ask(
     let lifetime =
         seconds.filter(|seconds| *seconds > 0).map_or(MAX_LIFETIME, Duration::from_secs).min(MAX_LIFETIME);
     Ok((token, asked_at + lifetime - MARGIN.min(lifetime / 10)))
+}
+
+/// The request for a token, which takes the proxy and the time limit of the `feed` that needs it.
+fn token_request(feed: Request<'_>, credentials: &OAuth2, uses_form: bool) -> Result<SmallRequest, Error> {
+    let [id, secret] = [&credentials.client_id, &credentials.client_secret].map(|part| part.expose());
+    let in_form = [("client_id", id), ("client_secret", secret)].into_iter().filter(|_| uses_form);
+    let scope = credentials.scope.as_ref().map(|scope| ("scope", scope.expose()));
+    let usual = [("grant_type", "client_credentials")].into_iter().chain(scope).chain(in_form);
+    let params = credentials.params.iter().map(|(name, value)| (name.as_str(), value.expose()));
+    let pairs = usual.filter(|(name, _)| !credentials.params.contains_key(*name)).chain(params);
+    let form = Serializer::new(String::new()).extend_pairs(pairs).finish();
+    let encoded =
+        [id, secret].map(|part| form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>());
+    let basic = (!uses_form).then(|| format!("Basic {}", BASE64_STANDARD.encode(encoded.join(":"))));
+    let mut headers = vec![
+        (ACCEPT, HeaderValue::from_static("application/json")),
+        (CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded")),
+    ];
+    headers.extend(basic.map(|basic| parse_header(AUTHORIZATION.as_str(), &basic.into())).transpose()?);
+    let proxy =
+        if let Protocol::Http(spec) = &feed.source.protocol { spec.options().proxy.clone() } else { None };
+    let spec = HttpSpec::plain(parse_url(&credentials.token_url)?, headers, proxy).with_form(form.into());
+    Ok(SmallRequest { spec, timeout: feed.source.timeout, max_size: MAX_REPLY_BYTES, typed: feed.typed })
 }
 
 /// The fields of a reply in JSON or in a form.

@@ -38,7 +38,8 @@ pub fn row_range(headers: &HeaderMap) -> Option<&str> {
     Some(range).filter(|range| !range.to_ascii_lowercase().starts_with("bytes"))
 }
 
-/// A script that dies ends its chunks properly, and a server declares the length of a half-written file too.
+/// Whether the body is surely whole. A chunked one may not be, since a server ends it properly even if its script dies.
+/// Nor may one that was modified just now, since a server also declares the length of a half-written file.
 pub fn ending(headers: &HeaderMap, codings: usize, clock: Clock) -> Ending {
     let now = dates::sent_at(headers, clock);
     let is_fresh = dates::in_header(headers, LAST_MODIFIED)

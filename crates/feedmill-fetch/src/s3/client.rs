@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use feedmill_model::{Clock, Code, Error, Settings};
+use feedmill_model::{Clock, Code, Error};
 use feedmill_spool::Ending;
 use jiff::Timestamp;
 use rusty_s3::{Credentials, S3Action};
@@ -24,22 +24,17 @@ pub struct Client<'a> {
 }
 
 impl Client<'_> {
-    pub fn sign<'a>(&self, action: &impl S3Action<'a>, timeout: Duration, max_size: u64) -> SourceSpec {
+    pub fn sign<'a>(&self, action: &impl S3Action<'a>) -> HttpSpec {
         let now = Timestamp::from_millisecond(self.clock.now().0).unwrap_or_default();
-        let url = action.sign_with_time(SIGNATURE_LIFETIME, &now);
-        SourceSpec::of_request(
-            HttpSpec::new(url, &Settings::default(), Vec::new(), self.spec.proxy.clone()),
-            timeout,
-            max_size,
-        )
+        HttpSpec::plain(action.sign_with_time(SIGNATURE_LIFETIME, &now), Vec::new(), self.spec.proxy.clone())
     }
 
     /// Downloads an object, unless it still has this `ETag`.
     pub async fn get(&self, key: &str, etag: Option<&str>) -> Result<Download, FetchError> {
         let SourceSpec { timeout, max_size, .. } = *self.request.source;
-        let source =
-            &self.sign(&self.spec.bucket.get_object(self.credentials.as_ref(), key), timeout, max_size);
-        // A time in whole seconds would miss a second upload within one.
+        let spec = self.sign(&self.spec.bucket.get_object(self.credentials.as_ref(), key));
+        let source = &SourceSpec::of_request(spec, timeout, max_size);
+        // Only the `ETag` is sent. `Last-Modified` has whole seconds, and would miss two uploads in the same second.
         let validators = &Validators { etag: etag.map(Into::into), ..Validators::default() };
         let download =
             self.http.fetch(Request { source, validators, moved_to: None, ..self.request }).await?;

@@ -3,16 +3,16 @@
 use std::env;
 use std::time::Duration;
 
-use feedmill_model::{Clock, Code, Error, Settings, Time};
+use feedmill_model::{Clock, Code, Error, Time};
 use http::header::AUTHORIZATION;
 use rusty_s3::Credentials;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
+use crate::FetchError;
 use crate::http::download::HttpTransport;
 use crate::source::http::{HttpSpec, parse_header, parse_url};
-use crate::transport::read_small;
-use crate::{FetchError, Request, SourceSpec};
+use crate::transport::{SmallRequest, read_small};
 
 /// Where ECS serves the path in `AWS_CONTAINER_CREDENTIALS_RELATIVE_URI`.
 const ECS_AGENT: &str = "http://169.254.170.2";
@@ -67,11 +67,10 @@ async fn ask(http: &HttpTransport, url: String) -> Result<(Credentials, Time), E
         None => variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"),
     };
     let header = token.map(|token| parse_header(AUTHORIZATION.as_str(), &token.into())).transpose()?;
-    let spec = HttpSpec::new(parse_url(&url.into())?, &Settings::default(), Vec::from_iter(header), None);
-    let source = SourceSpec::of_request(spec, TIMEOUT, MAX_REPLY_BYTES);
+    let spec = HttpSpec::plain(parse_url(&url.into())?, Vec::from_iter(header), None);
     // The operator has named this address, which is a private one.
-    let reply =
-        read_small(http, Request { typed: true, ..Request::new(&source) }).await.map_err(|it| it.error)?;
+    let request = SmallRequest { spec, timeout: TIMEOUT, max_size: MAX_REPLY_BYTES, typed: true };
+    let reply = read_small(http, request).await.map_err(|it| it.error)?;
     let issued: Issued = serde_json::from_slice(&reply).map_err(|_| failed("the reply lacks them"))?;
     let expires_at = issued.expiration.parse().map_err(|_| failed("the reply lacks their expiry"))?;
     Ok((

@@ -9,10 +9,10 @@ use serde::de::IgnoredAny;
 use tokio::time::Instant;
 
 use super::client::Client;
+use crate::FetchError;
 use crate::files::names::{MAX_LISTING_BYTES, listing_too_large};
 use crate::source::s3::is_addressable;
-use crate::transport::read_small;
-use crate::{FetchError, Request};
+use crate::transport::{SmallRequest, read_small};
 
 /// A page has at most 1,000 keys of 1 KiB, each of which may be percent-encoded.
 const MAX_PAGE_BYTES: u64 = 4 << 20;
@@ -109,10 +109,14 @@ async fn read_page(
     {
         action.query_mut().insert(name, value);
     }
-    let time_left = client.request.deadline().saturating_duration_since(Instant::now());
-    let source = client.sign(&action, time_left, MAX_PAGE_BYTES);
-    let page =
-        read_small(client.http, Request { typed: client.request.typed, ..Request::new(&source) }).await?;
+    let timeout = client.request.deadline().saturating_duration_since(Instant::now());
+    let request = SmallRequest {
+        spec: client.sign(&action),
+        timeout,
+        max_size: MAX_PAGE_BYTES,
+        typed: client.request.typed,
+    };
+    let page = read_small(client.http, request).await?;
     Ok(quick_xml::de::from_reader(&page[..]).map_err(|_| not_a_listing())?)
 }
 

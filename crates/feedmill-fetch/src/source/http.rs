@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use feedmill_model::{Body, Error, MaskedUrl, OAuth2, Secret, Settings, printable};
 use http::Uri;
-use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 use url::{ParseError, Url};
@@ -74,6 +74,18 @@ impl HttpSpec {
             total_header: settings.page_rules().and_then(|rules| rules.total_header()).map(str::to_owned),
         };
         Self { url, options: (options != *NO_OPTIONS).then(|| Box::new(options)) }
+    }
+
+    /// A request that takes none of a feed's settings.
+    pub fn plain(url: Url, headers: Vec<Header>, proxy: Option<Url>) -> Self {
+        Self::new(url, &Settings::default(), headers, proxy)
+    }
+
+    /// Asks the server not to compress its reply.
+    pub fn uncompressed(mut self) -> Self {
+        let header = (ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        self.options.get_or_insert_default().private_headers.push(header);
+        self
     }
 
     pub fn with_form(mut self, form: Bytes) -> Self {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use feedmill_model::{Error, FilePattern, MaskedUrl, Settings};
-use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -12,9 +11,6 @@ use crate::source::http::{
     HttpSpec, URL_HINT, check_url, parse_header, parse_proxy, parse_url, token_header,
 };
 use crate::source::placeholders;
-
-/// The largest reply of a token endpoint.
-const MAX_TOKEN_REPLY_BYTES: u64 = 64 << 10;
 
 /// A feed's source and request settings, ready for a transport to use.
 pub struct SourceSpec {
@@ -72,28 +68,6 @@ impl SourceSpec {
             more: Vec::new(),
             protocol: Protocol::Http(spec),
         }
-    }
-
-    /// The endpoint that issues the tokens for `feed`, as a source that is asked with this `form`.
-    pub(crate) fn token_endpoint(
-        feed: &SourceSpec,
-        url: &MaskedUrl,
-        form: String,
-        basic: Option<String>,
-    ) -> Result<SourceSpec, Error> {
-        let proxy =
-            if let Protocol::Http(spec) = &feed.protocol { spec.options().proxy.clone() } else { None };
-        let fixed = [
-            (ACCEPT, "application/json"),
-            (ACCEPT_ENCODING, "identity"),
-            (CONTENT_TYPE, "application/x-www-form-urlencoded"),
-        ];
-        let mut headers: Vec<_> =
-            fixed.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
-        headers.extend(basic.map(|basic| parse_header(AUTHORIZATION.as_str(), &basic.into())).transpose()?);
-        let spec =
-            HttpSpec::new(parse_url(url)?, &Settings::default(), headers, proxy).with_form(form.into());
-        Ok(SourceSpec::of_request(spec, feed.timeout, MAX_TOKEN_REPLY_BYTES))
     }
 
     fn resolve_one(settings: &Settings) -> Result<SourceSpec, Vec<Error>> {

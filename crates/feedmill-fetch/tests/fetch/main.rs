@@ -5,10 +5,13 @@ mod errors;
 mod hosts;
 mod local;
 mod memory;
+mod oauth2;
 mod protocols;
 mod proxies;
 mod redirects;
 mod reserve;
+#[cfg(feature = "s3")]
+mod s3;
 mod validators;
 
 use std::io::{Read, Seek};
