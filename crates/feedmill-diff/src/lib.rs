@@ -68,11 +68,11 @@ pub use inspect::{Effect, FieldFill, Inspection, inspect};
 pub use merge::{
     Absence, Merging, Origins, ReadPayload, merge_inputs, merge_own, merge_problems, with_sent_records,
 };
-pub use replay::{Only, export, export_page, remove_all, resync};
+pub use replay::{remove_all, resync};
 pub use report::{Cadence, HeldTotals, MergeReport, RECENT_ENTRIES, Report};
 pub use scan::{Guarding, Previous, scan};
 pub use snapshot::blocks::{Blocks, ScratchBlocks};
 pub use two_files::diff;
-pub use view::{HeldPage, HeldQuery, Undo, View, most_records, write_for_history};
+pub use view::{HeldPage, HeldQuery, Only, Undo, View, export, export_page, most_records, write_for_history};
 
 type Result<T, E = feedmill_model::Error> = std::result::Result<T, E>;

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use memchr::memchr2;
 
+pub const NULL: &[u8] = b"null";
+
 /// The name and the raw JSON value of each top-level field of a compact JSON object, such as a
 /// change's `record` or `previous`. If the object is damaged, the fields stop early.
 pub fn fields(object: &[u8]) -> impl Iterator<Item = (Cow<'_, str>, &[u8])> {

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::json::{RawField, RawFields};
+use super::json::{NULL, RawField, RawFields};
 
-pub const NULL: &[u8] = b"null";
 /// Searching for each of more fields than this would take longer than indexing the record's.
 const FEW_FIELDS: usize = 16;
 

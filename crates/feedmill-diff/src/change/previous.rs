@@ -1,6 +1,6 @@
 //! Compares two versions of a record field by field, and writes the `previous` object of an update.
 
-use super::json::{RawField, RawFields, value_length};
+use super::json::{NULL, RawField, RawFields, value_length};
 
 /// Appends an object with the old value of each field that differs, or `null` if the field is new.
 /// Appends nothing and returns false if the records differ at most in the order of their fields.
@@ -67,12 +67,12 @@ fn for_each_difference(old: &[u8], new: &[u8], differs: Differs) {
                     differs(name, before, value);
                 }
             }
-            Err(_) => differs(name, b"null", value),
+            Err(_) => differs(name, NULL, value),
         }
     }
     rest.iter()
         .filter(|(_, is_present)| !is_present)
-        .for_each(|((name, before), _)| differs(name, before, b"null"));
+        .for_each(|((name, before), _)| differs(name, before, NULL));
 }
 
 fn is_same(a: &[u8], b: &[u8]) -> bool {

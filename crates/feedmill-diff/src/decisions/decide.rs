@@ -25,6 +25,12 @@ pub struct Covered<'a> {
     pub keys: Option<&'a [String]>,
 }
 
+impl<'a> Covered<'a> {
+    fn key_set(self) -> Option<HashSet<&'a str>> {
+        self.keys.map(|keys| keys.iter().map(String::as_str).collect())
+    }
+}
+
 /// Sends the held changes that are covered, with the values that were held.
 pub fn approve(
     cx: &Context,
@@ -34,7 +40,7 @@ pub fn approve(
     changes: &mut dyn ChangeWriter,
 ) -> Result<Report> {
     check_whole(&Head::decode(head)?.held, covered)?;
-    let chosen = covered.keys.map(|keys| keys.iter().map(String::as_str).collect::<HashSet<_>>());
+    let chosen = covered.key_set();
     let choose = |change: &Change, terms: &Terms| match terms.version <= covered.version {
         true if chosen.as_ref().is_none_or(|keys| keys.contains(change.key)) => Choice::Send,
         true if terms.is_counted => Choice::Pin,
@@ -122,7 +128,7 @@ pub fn reject(cx: &Context, head: &[u8], covered: Covered, blocks: &mut dyn Bloc
     let mut snapshot = load(head, cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))?;
     meter.tables(snapshot.index.list_memory() + ListWriter::MEMORY)?;
     let list = snapshot.head.held.clone();
-    let chosen = covered.keys.map(|keys| keys.iter().map(String::as_str).collect::<HashSet<_>>());
+    let chosen = covered.key_set();
     let mut reader = ListReader::new(&list);
     let mut left = ListWriter::new(&list);
     let mut key = String::new();
@@ -170,7 +176,7 @@ fn check_whole(list: &HeldList, covered: Covered) -> Result<()> {
         .hint("look at the held changes again, and approve them without `keys` at the feed's version"))
 }
 
-/// Whether a guard objects to this very change. A finding about keys is about their number, and ends when that does.
+/// Whether a guard objects to this very change. `replaced` and `shrink` object only to the number of changes.
 fn is_suspect(terms: &Terms) -> bool {
     terms.is_counted && (terms.scope != HoldScope::Scan || !terms.finding["field"].is_null())
 }

@@ -8,19 +8,17 @@ use feedmill_shape::words::{Name, Role};
 use feedmill_shape::{Field, TEXT, canonical, eq_ignore_case};
 use serde_json::Value;
 
-use super::{SAMPLES, Tripped};
-use crate::change::json::{RawFields, unquote, value_length};
+use super::{SAMPLE_LENGTH, SAMPLES, Tripped};
+use crate::change::json::{NULL, RawFields, unquote, value_length};
 use crate::holds::{Expected, FormerValues, Objection};
 use crate::matching::counter::shown_key;
 
 /// Makes up for binary fractions, so that 0.1 to 0.3 is a factor of 3.
 const TOLERANCE: f64 = 1.0 + 1e-9;
-const SAMPLE_LENGTH: usize = 200;
 /// A feed whose field names never repeat must not fill the memory with them.
 const MAX_KNOWN_NAMES: usize = 4096;
-/// A price with an unknown word in its name scores less.
+/// The least score of a name that means just the price. One with an unknown word in it scores less.
 const PLAIN_PRICE_SCORE: i32 = 55;
-const NULL: &[u8] = b"null";
 
 /// Counts the records that each guard objects to.
 pub struct FieldGuards<'a> {

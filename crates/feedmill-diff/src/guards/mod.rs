@@ -14,6 +14,8 @@ pub use self::products::ProductGuard;
 
 /// How many examples a finding has.
 const SAMPLES: usize = 5;
+/// The length at which a value in an example is cut.
+const SAMPLE_LENGTH: usize = 200;
 
 /// A finding, and its guard's `hold_for`.
 pub type Tripped = (GuardFinding, Option<Span>);

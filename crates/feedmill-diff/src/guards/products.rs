@@ -4,27 +4,26 @@ use feedmill_model::{GuardFinding, GuardKind, GuardSample, Mapping, Settings, Ti
 use feedmill_shape::Shape;
 use serde_json::Value;
 
-use super::Tripped;
+use super::{SAMPLE_LENGTH, SAMPLES, Tripped};
 
 /// A new mapping is adopted unless it changes more than one product in this many.
 const TOLERATED_ONE_IN: u64 = 10;
-const MAX_SAMPLES: usize = 5;
-const SAMPLE_LENGTH: usize = 200;
 
 const SALE_PRICE: &[u8] = b"\"sale_price\"";
-/// The fields that this release reads more strictly than the last.
+/// The fields that were read less strictly before mappings had an outline. Guards ignore them in the upgrading scan.
 const UPGRADED: [&[u8]; 4] = [SALE_PRICE, b"\"gtin\"", b"\"availability\"", b"\"quantity\""];
 
 pub struct ProductGuard {
     /// A finding for each field that has a new source.
     remapped: Vec<GuardFinding>,
+    /// Whether the stored mapping has no outline, and so is from an earlier release.
     pub is_upgrade: bool,
     /// The times of the last scan and of this one, if a sale has started or ended between them.
     sales: Option<(Time, Time)>,
 }
 
 impl ProductGuard {
-    /// It is `None` for an ordinary scan, which so costs nothing more.
+    /// Returns `None` for an ordinary scan, which then pays nothing for this guard.
     pub fn new(
         settings: &Settings,
         shape: &Shape,
@@ -70,7 +69,7 @@ impl ProductGuard {
                     previous: shown(&old[field]),
                     value: shown(&new[field]),
                 };
-                finding.samples.extend((finding.samples.len() < MAX_SAMPLES).then(sample));
+                finding.samples.extend((finding.samples.len() < SAMPLES).then(sample));
             }
         }
         let time = |value: &Value| value.as_str()?.parse::<Time>().ok();

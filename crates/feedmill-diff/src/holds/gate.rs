@@ -54,11 +54,11 @@ pub struct Gate<'a> {
     /// The former values of the changes that were held, and that this scan sends.
     learned: Vec<u64>,
     json: Vec<u8>,
-    tally: Tally,
+    counts: Counts,
 }
 
 #[derive(Default)]
-struct Tally {
+struct Counts {
     newly_held: u64,
     released: u64,
     records_newly_held: u64,
@@ -82,7 +82,7 @@ impl<'a> Gate<'a> {
             former: FormerValues::default(),
             learned: Vec::new(),
             json: Vec::new(),
-            tally: Tally::default(),
+            counts: Counts::default(),
         }
     }
 
@@ -156,14 +156,14 @@ impl<'a> Gate<'a> {
         let was = earlier.map(|(terms, _)| terms.scope);
         let Some(terms) = self.terms(change.op, objection, earlier, content) else {
             self.learned.extend(former.iter().filter(|_| was.is_some()));
-            self.tally.released += u64::from(was == Some(HoldScope::Removals));
-            self.tally.records_released += u64::from(was == Some(HoldScope::Record));
+            self.counts.released += u64::from(was == Some(HoldScope::Removals));
+            self.counts.records_released += u64::from(was == Some(HoldScope::Record));
             return self.changes.write(change).map(|()| true);
         };
-        self.tally.newly_held += u64::from(terms.scope == HoldScope::Removals && was != Some(terms.scope));
-        self.tally.records_newly_held +=
+        self.counts.newly_held += u64::from(terms.scope == HoldScope::Removals && was != Some(terms.scope));
+        self.counts.records_newly_held +=
             u64::from(terms.scope == HoldScope::Record && was != Some(terms.scope));
-        self.tally.has_new_values |= terms.version == self.version;
+        self.counts.has_new_values |= terms.version == self.version;
         self.json.clear();
         change.write_json(&mut self.json);
         let item = HeldChange { json: &self.json, cause, content, former, entry_hashes };
@@ -197,7 +197,7 @@ impl<'a> Gate<'a> {
                 let scope = if terms.scope == HoldScope::Scan { HoldScope::Record } else { terms.scope };
                 (scope, &terms.finding, terms.is_counted, terms.hold_for)
             }
-            // A delta that repeats a held value is no reason to believe it.
+            // A `partial` feed that repeats a held value has not confirmed it, so the change stays held.
             (_, Some((terms, _))) if terms.is_counted && self.earlier.list.mode == Some(Mode::Partial) => {
                 (terms.scope, &terms.finding, true, terms.hold_for)
             }
@@ -248,8 +248,8 @@ impl<'a> Gate<'a> {
             // A full feed must show that it still makes the change.
             if is_due && mode != Mode::Full && !self.expected.holds_scan() {
                 self.learned.extend(item.former);
-                self.tally.released += u64::from(terms.scope == HoldScope::Removals);
-                self.tally.records_released += u64::from(terms.scope == HoldScope::Record);
+                self.counts.released += u64::from(terms.scope == HoldScope::Removals);
+                self.counts.records_released += u64::from(terms.scope == HoldScope::Record);
                 releaser.release(change, item, snapshot, self.changes, report)?;
             } else {
                 self.next.add(change.key, item, terms, snapshot.blocks)?;
@@ -261,17 +261,17 @@ impl<'a> Gate<'a> {
 
     /// Stores what is held now in the snapshot's head, and counts it in `report`.
     pub fn close(self, mode: Mode, snapshot: &mut Snapshot, report: &mut Report) -> Result<()> {
-        let Gate { next, former, learned, tally, now, expected, .. } = self;
+        let Gate { next, former, learned, counts, now, expected, .. } = self;
         let mode = Some(mode).filter(|_| !next.is_empty());
         snapshot.head.held = HeldList { mode, ..next.finish(snapshot.blocks, &mut snapshot.dropped)? };
         if !expected.holds_scan() {
             former.save_with(learned, snapshot, now)?;
         }
-        report.newly_held = tally.newly_held;
-        report.released = tally.released;
-        report.records_newly_held = tally.records_newly_held;
-        report.records_released = tally.records_released;
-        report.holds_new_values = tally.has_new_values;
+        report.newly_held = counts.newly_held;
+        report.released = counts.released;
+        report.records_newly_held = counts.records_newly_held;
+        report.records_released = counts.records_released;
+        report.holds_new_values = counts.has_new_values;
         super::report_holds(&snapshot.head.held, report);
         Ok(())
     }

@@ -5,14 +5,15 @@
 
 use std::collections::HashMap;
 
-use feedmill_model::{Hold, HoldScope, MAX_PROBLEMS};
+use feedmill_model::{HoldScope, MAX_PROBLEMS};
 use feedmill_read::EntryHashes;
 use twox_hash::XxHash3_64;
 
-use super::totals::Tally;
+use super::totals::TotalsCounter;
 use crate::matching::counter::shown_key;
+use crate::snapshot::entry_hashes::{from_stored, to_stored};
 use crate::snapshot::{Group, HeldBlock, HeldList, Terms, block_header};
-use crate::{Blocks, Change, Report, Result};
+use crate::{Blocks, Change, Result};
 
 const BLOCK_LENGTH: usize = 256 << 10;
 
@@ -37,7 +38,7 @@ impl<'a> HeldChange<'a> {
 
 pub struct ListWriter {
     list: HeldList,
-    tally: Tally,
+    totals: TotalsCounter,
     /// The position of each group, by the JSON of its terms.
     positions: HashMap<String, u32>,
     last_group: u32,
@@ -58,7 +59,7 @@ impl ListWriter {
         let positions = HashMap::new();
         ListWriter {
             list,
-            tally: Tally::default(),
+            totals: TotalsCounter::default(),
             positions,
             last_group: 0,
             block: Vec::new(),
@@ -70,7 +71,7 @@ impl ListWriter {
     pub fn add(&mut self, key: &str, item: HeldChange, terms: &Terms, blocks: &mut dyn Blocks) -> Result<()> {
         let group = self.group(terms);
         self.list.groups[group as usize].changes += 1;
-        self.tally.add(item.json, terms.is_rejected);
+        self.totals.add(item.json, terms.is_rejected);
         let sample = match terms.scope {
             HoldScope::Scan => None,
             HoldScope::Record => Some(&mut self.list.record_keys),
@@ -81,9 +82,7 @@ impl ListWriter {
             .into_iter()
             .for_each(|it| it.push(shown_key(key)));
 
-        let hashes = item.entry_hashes.map(|it| {
-            [it.id, it.enclosure, it.title, it.link, it.text, it.published.cast_unsigned(), it.media]
-        });
+        let hashes = item.entry_hashes.map(to_stored);
         self.block.extend(group.to_le_bytes());
         self.block.extend([item.cause, item.content].map(u64::to_le_bytes).as_flattened());
         for numbers in [item.former, hashes.as_ref().map_or(&[][..], |hashes| hashes)] {
@@ -104,7 +103,7 @@ impl ListWriter {
     pub fn finish(mut self, blocks: &mut dyn Blocks, dropped: &mut Vec<u64>) -> Result<HeldList> {
         self.close_block(blocks)?;
         dropped.extend(self.earlier.into_values().flatten());
-        Ok(HeldList { totals: self.tally.finish(), ..self.list })
+        Ok(HeldList { totals: self.totals.finish(), ..self.list })
     }
 
     fn group(&mut self, terms: &Terms) -> u32 {
@@ -200,12 +199,7 @@ fn decode<'a>(rest: &mut &'a [u8], former: &'a mut Vec<u64>) -> Option<(HeldChan
     former.clear();
     former.extend(numbers(rest, count)?);
     let count = small(rest)?;
-    let entry_hashes = match numbers(rest, count)?.collect::<Vec<_>>()[..] {
-        [id, enclosure, title, link, text, published, media] => {
-            Some(EntryHashes { id, enclosure, title, link, text, published: published.cast_signed(), media })
-        }
-        _ => None,
-    };
+    let entry_hashes = Vec::from_iter(numbers(rest, count)?).try_into().ok().map(from_stored);
     let length = small(rest)?;
     let json = rest.split_off(..length as usize)?;
     Some((HeldChange { json, cause, content, former, entry_hashes }, group))
@@ -213,36 +207,4 @@ fn decode<'a>(rest: &mut &'a [u8], former: &'a mut Vec<u64>) -> Option<(HeldChan
 
 fn damaged() -> feedmill_model::Error {
     block_header::corrupt("its held changes cannot be read")
-}
-
-/// Describes what is held in `report`.
-pub fn report_holds(list: &HeldList, report: &mut Report) {
-    let of = |scope| list.groups.iter().filter(move |group| group.terms.scope == scope);
-    let hold = |scope, sample: &[String]| {
-        Some(Hold {
-            since: of(scope).map(|group| group.terms.since).min()?,
-            keys: of(scope).map(|group| group.changes).sum(),
-            release_at: of(scope).filter_map(|group| group.terms.release_at()).min(),
-            sample: sample.to_vec(),
-            findings: Vec::new(),
-        })
-    };
-    let mut findings: Vec<(&serde_json::Value, u64)> = Vec::new();
-    for Group { terms, changes } in of(HoldScope::Record) {
-        match findings.iter_mut().find(|(finding, _)| **finding == terms.finding) {
-            Some((_, count)) => *count += changes,
-            None => findings.push((&terms.finding, *changes)),
-        }
-    }
-    let with_count = |(finding, count): (&serde_json::Value, u64)| {
-        let mut finding = finding.clone();
-        finding["count"] = count.into();
-        finding
-    };
-    let findings = findings.into_iter().map(with_count).collect();
-    report.record_hold = hold(HoldScope::Record, &list.record_keys).map(|hold| Hold { findings, ..hold });
-    report.hold = hold(HoldScope::Removals, &list.removal_keys);
-    report.held_totals = list.totals.clone();
-    report.held_in_scan = of(HoldScope::Scan).map(|group| group.changes).sum();
-    report.stats.held = report.hold.as_ref().map_or(0, |hold| hold.keys);
 }

@@ -14,5 +14,6 @@ mod totals;
 pub use self::expected::{Doubts, Expected};
 pub use self::former_values::FormerValues;
 pub use self::gate::{Gate, Objection, REMOVAL_GUARD, cause_of_key, content_of};
-pub use self::list::{HeldChange, ListReader, ListWriter, report_holds};
+pub use self::list::{HeldChange, ListReader, ListWriter};
 pub use self::release::Releaser;
+pub use self::totals::report_holds;

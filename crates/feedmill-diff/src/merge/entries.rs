@@ -118,9 +118,7 @@ impl<'a> Entries<'a> {
 
     /// Lets `edit` change every entry.
     pub fn edit_all(&mut self, mut edit: impl FnMut(Subject, &mut Entry)) -> Result<()> {
-        let mut slots = Vec::from_iter(self.snapshot.index.live().map(|(slot, _)| slot));
-        self.snapshot.sort_by_location(&mut slots);
-        for batch in slots.chunks(BATCH) {
+        for batch in self.snapshot.live_by_location().chunks(BATCH) {
             let names =
                 Vec::from_iter(batch.iter().map(|slot| self.snapshot.index.keys.get(*slot).to_owned()));
             self.open(names.iter().cloned())?;

@@ -1,5 +1,6 @@
 //! Takes the changes of a primary's supplements and overrides, and merges the records that they touch.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 
 use feedmill_model::{MergeInput, Override, Reason, Stats, SupplementEvent};
@@ -8,7 +9,7 @@ use serde_json::Value;
 use super::entries::Entries;
 use super::entry::{Correction, Entry, Row, Subject, text};
 use super::layers::{is_among, leave_only_count};
-use super::merger::{Merger, for_each_batch};
+use super::merger::{BATCH_RECORDS, Merger, for_each_batch};
 use super::scan::Merging;
 use crate::change::lines::with_changes;
 use crate::change::overlay::Fields;
@@ -17,7 +18,7 @@ use crate::holds::report_holds;
 use crate::snapshot::blocks::SharedBlocks;
 use crate::snapshot::merge_state::Supplement;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{FEW_KEYS, Head, Keys, Snapshot};
+use crate::snapshot::{FEW_KEYS, Head, Index, Keys, Snapshot};
 use crate::{Blocks, Change, ChangeWriter, Op, Report, Result};
 
 /// Gives the JSON lines of a payload, by the position of the input that names it and by its id.
@@ -40,7 +41,7 @@ pub fn merge_inputs(
     let is_override = |input: &MergeInput| matches!(input, MergeInput::Override(..));
     let keys =
         if inputs.len() <= FEW_KEYS && inputs.iter().all(is_override) { Keys::Few } else { Keys::Many };
-    let entries = Entries::new(Snapshot::by_key((merge_head, cx.seed), keys, &mut merge_blocks, &|bytes| {
+    let entries = Entries::new(Snapshot::by_key(merge_head, cx.seed, keys, &mut merge_blocks, &|bytes| {
         meter.tables(bytes)
     })?);
     let mut merger =
@@ -50,14 +51,17 @@ pub fn merge_inputs(
     let mut report = Report::new(Reason::Scan, Stats { stored: own.live(), ..Stats::default() });
     report_holds(&own.head.held, &mut report);
     let mut taker = Taker { merger, own, touched: Vec::new(), report };
+    let mut overrides = Vec::new();
     for (position, input) in inputs.iter().enumerate() {
         match input {
             MergeInput::Supplement(id, event) => {
+                taker.take_overrides(&std::mem::take(&mut overrides))?;
                 taker.supplement(id, event, &|id| read_payload(position, id))?
             }
-            MergeInput::Override(correction, _) => taker.correction(position, correction)?,
+            MergeInput::Override(correction, _) => overrides.push((position, correction)),
         }
     }
+    taker.take_overrides(&overrides)?;
     let Taker { mut merger, mut own, touched, mut report } = taker;
     merger.merge_stored(&mut own, touched)?;
     merger.save(&mut report)?;
@@ -106,7 +110,7 @@ impl Taker<'_, '_> {
 
     fn attach(&mut self, id: &str, join: Option<String>) -> Result<()> {
         if let Some(join) = join.clone().filter(|join| !self.merger.joins().contains(join)) {
-            let slots = Vec::from_iter(self.own.index.live().map(|(slot, _)| slot));
+            let slots = Vec::from_iter(self.own.index.live_slots());
             let joins = [join];
             for_each_batch(&mut self.own, slots, |records| {
                 let added = Vec::from_iter(records.iter().map(|it| Change { op: Some(Op::Added), ..*it }));
@@ -182,22 +186,34 @@ impl Taker<'_, '_> {
         let state = self.merger.entries.state_mut();
         state.supplements.insert(id.to_owned(), Supplement { good_at, ..known.clone() });
         if known.good_at.into_iter().chain(good_at).any(|good_at| state.changed_at > good_at) {
-            self.touched = self.own.index.live().map(|(slot, _)| slot).collect();
+            self.touched = self.own.index.live_slots().collect();
         }
         self.merger.close()
     }
 
-    fn correction(&mut self, position: usize, correction: &Override) -> Result<()> {
-        self.own.fetch([correction.key.as_str()])?;
-        let index = &self.own.index;
-        let slot = index.keys.find(&correction.key);
+    /// Takes overrides with their positions among the inputs. Each batch costs a block, and a pass over the index if
+    /// it has a key without a record.
+    fn take_overrides(&mut self, overrides: &[(usize, &Override)]) -> Result<()> {
+        for batch in overrides.chunks(BATCH_RECORDS) {
+            let keys = || batch.iter().map(|(_, correction)| correction.key.as_str());
+            self.own.fetch(keys())?;
+            self.merger.entries.open(keys().map(|key| Subject::of_key(key).name()))?;
+            let unknown = unknown_keys(&self.own.index, keys());
+            for (position, correction) in batch {
+                self.take_override(*position, correction, unknown.contains(correction.key.as_str()));
+            }
+            self.merger.close()?;
+        }
+        Ok(())
+    }
+
+    fn take_override(&mut self, position: usize, correction: &Override, is_unknown: bool) {
+        let slot = self.own.index.keys.find(&correction.key);
         let name = Subject::of_key(&correction.key).name();
         let entries = &mut self.merger.entries;
-        entries.open([name.clone()])?;
         if slot.is_none() && !correction.is_clearing() && entries.get(&name).correction.is_none() {
-            if !index.kept().any(|(slot, _)| index.keys.get(slot) == correction.key) {
-                self.report.merge.unknown_keys.push(position);
-                return self.merger.close();
+            if is_unknown {
+                return self.report.merge.unknown_keys.push(position);
             }
             self.report.merge.needs_reading |= entries.state().shape.is_none() && !correction.hide;
         }
@@ -207,8 +223,18 @@ impl Taker<'_, '_> {
             (!correction.is_clearing()).then_some(Correction { fields, hides: correction.hide });
         entry.matches.count = slot.is_some().into();
         self.touched.extend(slot);
-        self.merger.close()
     }
+}
+
+/// Those of `keys` that no record has, not even a dropped one.
+fn unknown_keys<'k>(index: &Index, keys: impl Iterator<Item = &'k str>) -> HashSet<&'k str> {
+    let mut unknown = HashSet::from_iter(keys.filter(|key| index.keys.find(key).is_none()));
+    if !unknown.is_empty() {
+        for (slot, _) in index.kept().filter(|(_, entry)| entry.is_dropped()) {
+            unknown.remove(index.keys.get(slot));
+        }
+    }
+    unknown
 }
 
 /// The one record of the primary that an entry applies to.

@@ -2,8 +2,8 @@
 
 use feedmill_shape::eq_ignore_case;
 
-use crate::change::json::unquote;
-use crate::change::overlay::{Fields, NULL};
+use crate::change::json::{NULL, unquote};
+use crate::change::overlay::Fields;
 
 const PRICE: &[u8] = br#""price""#;
 const SALE_PRICE: &[u8] = br#""sale_price""#;

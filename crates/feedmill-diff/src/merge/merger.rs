@@ -21,7 +21,7 @@ use crate::snapshot::{Keys, Snapshot};
 use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result};
 
 /// How many stored records are merged together, unless they are large.
-const BATCH_RECORDS: usize = 2048;
+pub const BATCH_RECORDS: usize = 2048;
 /// A batch is held as text, as entries before and after, and as their names.
 const BATCH_MEMORY: usize = 16 * BATCH_BYTES;
 
@@ -88,7 +88,7 @@ impl<'a> Merger<'a> {
     ) -> Result<Snapshot<'b>> {
         let held = self.entries.memory();
         let own =
-            Snapshot::by_key((head, self.cx.seed), keys, blocks, &|bytes| self.meter.tables(held + bytes))?;
+            Snapshot::by_key(head, self.cx.seed, keys, blocks, &|bytes| self.meter.tables(held + bytes))?;
         self.own_memory = own.index.memory(0, 0) + own.finish_memory(own.index.entries.len());
         self.close().map(|()| own)
     }
@@ -248,7 +248,7 @@ impl<'a> Merger<'a> {
         let mut previous = Vec::new();
         let (change, count) = match (old, new) {
             (None, Some(record)) => {
-                // An entry that is shown again is no news.
+                // An entry that the primary already had, and that was only hidden or filtered out, counts as backfill.
                 let backfill = own.backfill || own.op != Some(Op::Added);
                 (Change { record, backfill, previous_key: own.previous_key, ..plain }, &mut self.stats.added)
             }
@@ -277,7 +277,7 @@ impl<'a> Merger<'a> {
     pub fn save(self, report: &mut Report) -> Result<()> {
         let absent = self.entries.state().absent;
         let stats = &mut report.stats;
-        // Those of a held scan that has sent nothing are of what it would have sent.
+        // A held scan that has sent nothing keeps its own counts, which say what it would have sent.
         if report.verdict.hold().is_none() || self.stats.changes() > 0 {
             *stats = Stats {
                 added: self.stats.added,

@@ -44,7 +44,7 @@ impl Origins {
     /// Looks up the record with this key. `merge_head` is that of the feed's merge snapshot.
     pub fn of(key: &str, head: &[u8], merge_head: Option<&[u8]>, blocks: &mut dyn Blocks) -> Result<Origins> {
         let mut origins = Origins::default();
-        let mut snapshot = Snapshot::by_key((Some(head), 0), Keys::Few, blocks, &|_| Ok(()))?;
+        let mut snapshot = Snapshot::for_query(head, Keys::Few, blocks)?;
         snapshot.fetch([key])?;
         let is_product = snapshot.head.identity.as_ref().is_some_and(|identity| identity.mapping.is_some());
         let index = &snapshot.index;
@@ -66,8 +66,7 @@ impl Origins {
         })?;
         drop(snapshot);
         if let Some(head) = merge_head {
-            let mut entries =
-                Entries::new(Snapshot::by_key((Some(head), 0), Keys::Few, blocks, &|_| Ok(()))?);
+            let mut entries = Entries::new(Snapshot::for_query(head, Keys::Few, blocks)?);
             let (entry, rows) = inputs(&mut entries, key, &own)?;
             origins.absent = (entry.sent == Sent::Absent).then_some(match &entry.correction {
                 Some(correction) if correction.hides => Absence::Hidden,
@@ -94,7 +93,7 @@ impl Origins {
                 layers.iter().find(|(_, layer)| layer.iter().any(|(other, _)| layering.group(other) == group))
             };
             let layer = layers.iter().find(|(_, layer)| layer.get(name) == Some(value));
-            let layer = layer.or_else(|| related().filter(|_| own.get(name) != Some(value)));
+            let layer = layer.or_else(|| (own.get(name) != Some(value)).then(related)?);
             let name = unquote(name).unwrap_or_default().into_owned();
             match layer {
                 Some((Some(id), _)) => _ = self.supplemented.insert(name, (*id).clone()),

@@ -74,7 +74,8 @@ impl Merging<'_> {
             if doubts.is_none() {
                 return Ok(report);
             }
-            // Only the primary's own records can be held, so those in doubt have to leave its snapshot as they leave the app.
+            // Guards see only the primary's own changes. The scan is repeated with the doubtful records dropped, so that
+            // their removals can be held.
             changes.discard()?;
             blocks.discard()?;
         }
@@ -95,7 +96,7 @@ impl Merging<'_> {
         let own_head = report.head.as_deref().or(own.head);
         let identity = own_head.map(Head::decode).transpose()?.and_then(|head| head.identity);
         let entries =
-            Entries::new(Snapshot::by_key((head, cx.seed), Keys::Many, &mut merge_blocks, &|bytes| {
+            Entries::new(Snapshot::by_key(head, cx.seed, Keys::Many, &mut merge_blocks, &|bytes| {
                 meter.tables(bytes)
             })?);
         let absent = entries.state().absent;

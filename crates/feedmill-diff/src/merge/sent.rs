@@ -22,7 +22,7 @@ pub fn with_sent_records<T>(
     let blocks = &Mutex::new(blocks);
     let keys = if is_one_key { Keys::Few } else { Keys::Many };
     let mut merge_blocks = SharedBlocks(blocks);
-    let entries = Entries::new(Snapshot::by_key((Some(head), 0), keys, &mut merge_blocks, &|_| Ok(()))?);
+    let entries = Entries::new(Snapshot::for_query(head, keys, &mut merge_blocks)?);
     let mut patcher = Patcher { entries, lines: Vec::new(), records, absent: 0 };
     let result = work(&mut SharedBlocks(blocks), &mut patcher)?;
     patcher.flush().map(|()| (result, patcher.absent))

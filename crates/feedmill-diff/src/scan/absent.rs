@@ -6,6 +6,7 @@ use feedmill_model::{HoldScope, Mode, Span};
 use serde_json::{Value, json};
 
 use super::emit::Emitter;
+use crate::change::split_body;
 use crate::context::check_cancelled;
 use crate::guards::{FieldGuards, KeyGuards};
 use crate::holds::Objection;
@@ -128,7 +129,7 @@ impl Removals {
     pub fn only_pair(&self, snapshot: &mut Snapshot, emitter: &mut Emitter) -> Result<()> {
         let Some(pairs) = emitter.pairs.as_mut().filter(|pairs| pairs.may_have_any()) else { return Ok(()) };
         snapshot.for_each_body(&Vec::from_iter(self.slots.iter().map(|(slot, _)| *slot)), |_, slot, body| {
-            pairs.left(slot, Change::new(Op::Removed, "", body).record);
+            pairs.left(slot, split_body(body).0);
             Ok(())
         })
     }

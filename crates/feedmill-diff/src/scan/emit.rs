@@ -1,9 +1,9 @@
 //! Writes a scan's additions and updates in feed order.
 
-use feedmill_read::{EntryHashes, write_string};
+use feedmill_read::write_string;
 use twox_hash::XxHash3_64;
 
-use super::waiting::{PendingOp, Waiting};
+use super::pending::{PendingBatch, PendingOp};
 use crate::Result;
 use crate::change::previous::{write_previous, write_previous_watched};
 use crate::change::{Change, Op, split_body};
@@ -12,7 +12,7 @@ use crate::holds::Gate;
 use crate::news::entry_changed::entry_changed;
 use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{Index, IndexEntry, NO_CONTENT, Snapshot};
+use crate::snapshot::{IndexEntry, NO_CONTENT, Snapshot};
 
 pub struct Emitter<'a> {
     pub gate: Gate<'a>,
@@ -27,8 +27,8 @@ pub struct Emitter<'a> {
     /// Each slot whose body was replaced, with the hash of the old one.
     pub replaced: Vec<(Slot, u64)>,
     /// The changes that are being gathered, and the batch before them, whose old bodies are being read.
-    gathered: Waiting,
-    reading: Waiting,
+    gathered: PendingBatch,
+    reading: PendingBatch,
     /// A reused buffer for the `previous` object of an update, or the `previous_key` of an addition.
     previous: Vec<u8>,
     /// How many records the feed adds, whether or not that is held.
@@ -49,8 +49,8 @@ impl<'a> Emitter<'a> {
             pairs: None,
             counted_drops: Vec::new(),
             replaced: Vec::new(),
-            gathered: Waiting::default(),
-            reading: Waiting::default(),
+            gathered: PendingBatch::default(),
+            reading: PendingBatch::default(),
             previous: Vec::new(),
             new_keys: 0,
             returned: 0,
@@ -119,7 +119,8 @@ impl<'a> Emitter<'a> {
         self.new_keys += 1;
         self.returned +=
             u64::from(!gate.former.is_empty() && gate.former.has(gate.former.of_record(change.key)));
-        if gate.pass(change, None, || hashes_of(index, slot), snapshot.blocks)? || gate.expected.holds_scan()
+        if gate.pass(change, None, || index.entry_hashes_if_any(slot), snapshot.blocks)?
+            || gate.expected.holds_scan()
         {
             self.added += 1;
         } else {
@@ -175,7 +176,8 @@ impl<'a> Emitter<'a> {
         let names = old_entry.zip(change.entry).map(|(old, new)| entry_changed(old, new));
         let change = Change { previous: Some(&self.previous), entry_changed: names.as_deref(), ..change };
         let objection = self.guards.as_ref().and_then(FieldGuards::objection);
-        let is_sent = self.gate.pass(change, objection, || hashes_of(index, slot), snapshot.blocks)?;
+        let is_sent =
+            self.gate.pass(change, objection, || index.entry_hashes_if_any(slot), snapshot.blocks)?;
         if is_sent || self.gate.expected.holds_scan() {
             self.updated += 1;
             return Ok(());
@@ -188,8 +190,4 @@ impl<'a> Emitter<'a> {
         snapshot.index.set_content(slot, old_content, stored.location.length as usize);
         Ok(())
     }
-}
-
-fn hashes_of(index: &Index, slot: Slot) -> Option<EntryHashes> {
-    Some(index.entry_hashes(slot)).filter(|hashes| *hashes != EntryHashes::default())
 }

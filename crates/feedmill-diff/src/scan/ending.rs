@@ -176,7 +176,7 @@ fn lost_keys(old: &Index, new: &Index) -> u64 {
     old.live().filter(|(slot, _)| new.keys.find(old.keys.get(*slot)).is_none()).count() as u64
 }
 
-/// Bodies are read for removals, and to merge blocks, which only a changed snapshot needs.
+/// Charges for the end of a pass. It reads the bodies of removals, and in a changed snapshot those of merged blocks.
 fn charge_for_finishing(
     meter: &Meter,
     snapshot: &Snapshot,

@@ -7,9 +7,9 @@ mod footprint;
 mod held;
 mod lookup;
 mod pass;
+mod pending;
 mod records;
 mod update;
-mod waiting;
 mod wholeness;
 
 use feedmill_model::{Code, Error, Mode};

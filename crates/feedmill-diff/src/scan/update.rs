@@ -4,7 +4,7 @@ use feedmill_model::{Stats, Time};
 use rayon::ThreadPool;
 
 use super::emit::Emitter;
-use super::waiting::PendingOp;
+use super::pending::PendingOp;
 use crate::Result;
 use crate::matching::parsed_record::ParsedRecord;
 use crate::news::withdrawn::Withdrawn;

@@ -22,7 +22,7 @@ const BLOCK_COPIES: usize = 3;
 const BLOCK_LENGTH: usize = 8 << 10;
 /// The first few blocks are twice as long, since a small feed's are all read together anyway.
 const LONG_BLOCKS: usize = 16;
-/// So many short bodies share a block that most scans read nearly all of those blocks, and fewer are read faster.
+/// Short bodies get longer blocks. A scan touches nearly all of theirs anyway, and fewer blocks are read faster.
 const SHORT_BODIES_BLOCK_LENGTH: usize = 32 << 10;
 /// The most bodies that are read together.
 pub const BATCH_BODIES: usize = 512;
@@ -218,6 +218,13 @@ impl Snapshot<'_> {
     /// Orders slots so that each block is read once.
     pub fn sort_by_location(&self, slots: &mut [Slot]) {
         slots.sort_unstable_by_key(|slot| self.index.entry(*slot).location);
+    }
+
+    /// The slots of all records, in that order.
+    pub fn live_by_location(&self) -> Vec<Slot> {
+        let mut slots = Vec::from_iter(self.index.live_slots());
+        self.sort_by_location(&mut slots);
+        slots
     }
 
     /// Keeps the wasted bytes under half of the live ones, by moving the bodies out of the emptiest blocks.

@@ -149,6 +149,10 @@ impl Index {
         (0..).zip(&self.entries).filter(|(_, entry)| entry.is_live())
     }
 
+    pub fn live_slots(&self) -> impl Iterator<Item = Slot> {
+        self.live().map(|(slot, _)| slot)
+    }
+
     /// The entries that the log keeps.
     pub fn kept(&self) -> impl Iterator<Item = (Slot, &IndexEntry)> {
         (0..).zip(&self.entries).filter(|(_, entry)| !entry.is_gone)
@@ -196,13 +200,12 @@ impl Index {
     }
 
     pub fn row(&self, slot: Slot) -> Row {
-        let entry_hashes = Some(self.entry_hashes(slot)).filter(|hashes| *hashes != EntryHashes::default());
         Row {
             entry: *self.entry(slot),
             raw: self.raws[slot as usize - self.lent],
             content: self.content(slot),
             missed: self.missed(slot),
-            entry_hashes,
+            entry_hashes: self.entry_hashes_if_any(slot),
         }
     }
 
@@ -277,6 +280,12 @@ impl Index {
 
     pub fn entry_hashes(&self, slot: Slot) -> EntryHashes {
         self.entry_hashes.get(slot as usize).copied().unwrap_or_default()
+    }
+
+    /// They are `None` unless the slot has an entry of a news feed.
+    #[inline]
+    pub fn entry_hashes_if_any(&self, slot: Slot) -> Option<EntryHashes> {
+        Some(self.entry_hashes(slot)).filter(|hashes| *hashes != EntryHashes::default())
     }
 
     pub fn set_entry_hashes(&mut self, slot: Slot, entry_hashes: EntryHashes) {

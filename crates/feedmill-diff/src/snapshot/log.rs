@@ -25,6 +25,7 @@ use feedmill_read::{EntryHashes, ProblemSet};
 
 use super::block_header::{self, FORMAT_VERSION};
 use super::directory::DirectoryWriter;
+use super::entry_hashes::{from_stored, to_stored};
 use super::head::Log;
 use super::index::{Block, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
 use super::tables::raw_table::RawHash;
@@ -118,8 +119,7 @@ impl<'a> Writer<'a> {
             self.segment[first] |= FLAGGED;
             self.numbers([*missed as u64, entry.problems.0.into()]);
         }
-        if let Some(EntryHashes { id, enclosure, title, link, text, published, media }) = *entry_hashes {
-            let hashes = [id, enclosure, title, link, text, published as u64, media];
+        if let Some(hashes) = entry_hashes.map(to_stored) {
             let present = (0..hashes.len()).filter(|at| hashes[*at] != ABSENT[*at]);
             self.segment[first] |= ENTRY;
             self.segment.push(present.clone().map(|at| 1 << at).sum());
@@ -332,8 +332,7 @@ impl<'a> Reader<'a> {
         for at in (0..hashes.len()).filter(|at| present >> at & 1 == 1) {
             hashes[at] = self.hash()?;
         }
-        let [id, enclosure, title, link, text, published, media] = hashes;
-        Some(EntryHashes { id, enclosure, title, link, text, published: published as i64, media })
+        Some(from_stored(hashes))
     }
 
     #[inline(always)]

@@ -13,7 +13,7 @@ use crate::{Blocks, Result};
 
 /// For more keys than this, loading the whole index is about as quick.
 pub const FEW_KEYS: usize = 32;
-/// Only a snapshot that is loaded whole can rewrite its log, so one is after this many appends.
+/// After this many appends a snapshot is loaded whole, since only then can it rewrite its log.
 const MAX_APPENDS: u64 = 256;
 const SEGMENTS_PER_READ: usize = 4;
 
@@ -28,7 +28,8 @@ impl<'a> Snapshot<'a> {
     /// Opens a snapshot for finding and changing entries by their keys, each of which must be [fetched](Self::fetch)
     /// first. Without a head, it is a new one with this `seed`.
     pub fn by_key(
-        (data, seed): (Option<&[u8]>, u64),
+        data: Option<&[u8]>,
+        seed: u64,
         keys: Keys,
         blocks: &'a mut dyn Blocks,
         charge: &dyn Fn(usize) -> Result<()>,
@@ -56,6 +57,11 @@ impl<'a> Snapshot<'a> {
         };
         snapshot.stored = AsLoaded { head: Some(head.clone()), slots: 0, usage, lookup: Some(lookup) };
         Ok(Snapshot { head, ..snapshot })
+    }
+
+    /// The same for a query, which changes nothing and has no budget to charge.
+    pub fn for_query(head: &[u8], keys: Keys, blocks: &'a mut dyn Blocks) -> Result<Snapshot<'a>> {
+        Snapshot::by_key(Some(head), 0, keys, blocks, &|_| Ok(()))
     }
 
     /// Makes sure that the index has the entries of these keys, if the snapshot has them.

@@ -5,6 +5,7 @@ pub mod block_header;
 pub mod blocks;
 mod bodies;
 mod directory;
+pub mod entry_hashes;
 mod excerpt;
 mod head;
 mod index;

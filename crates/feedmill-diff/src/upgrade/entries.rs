@@ -13,7 +13,7 @@ const NOT_STORED: u64 = 0;
 
 pub fn complete(snapshot: &mut Snapshot) -> Result<()> {
     let index = &snapshot.index;
-    let slots = index.live().map(|(slot, _)| slot);
+    let slots = index.live_slots();
     let is_incomplete = |hashes: EntryHashes| hashes != EntryHashes::default() && hashes.media == NOT_STORED;
     let mut slots: Vec<_> = slots.filter(|slot| is_incomplete(index.entry_hashes(*slot))).collect();
     snapshot.sort_by_location(&mut slots);

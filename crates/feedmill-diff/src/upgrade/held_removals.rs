@@ -29,8 +29,7 @@ pub fn move_to_list(snapshot: &mut Snapshot, clocks: &[RemovalClock], hold_for: 
     let seed = snapshot.head.seed;
     let index = &snapshot.index;
     let clock = |missed: i64| clocks.binary_search_by_key(&missed, |clock| clock.version).ok();
-    let slots: Vec<Slot> =
-        index.live().map(|(slot, _)| slot).filter(|it| clock(index.missed(*it)).is_some()).collect();
+    let slots: Vec<Slot> = index.live_slots().filter(|it| clock(index.missed(*it)).is_some()).collect();
     let is_timed = slots.len() * 2 <= index.live().count();
     let mode = snapshot.head.identity.as_ref().map(|identity| identity.mode);
     // An entry that the feed still lists, and that a rule drops, has not been withdrawn by its publisher.

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use feedmill_model::HoldScope;
 
+use super::export::visit_held;
 use crate::change::search::Search;
-use crate::replay::visit_held;
 use crate::report::HeldTotals;
 use crate::{Blocks, Change, ChangeWriter, Result, upgrade};
 

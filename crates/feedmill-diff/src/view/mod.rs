@@ -1,5 +1,6 @@
 //! Shows a feed's records as the app has them, or had them at an earlier time.
 
+mod export;
 mod held;
 mod past;
 
@@ -8,11 +9,12 @@ use std::ops::Range;
 
 use feedmill_model::Error;
 
+pub use self::export::{Only, export, export_page};
+use self::export::{export_found, export_in_order};
 pub use self::held::{HeldPage, HeldQuery};
 pub use self::past::{Undo, write_for_history};
 use crate::change::search::Search;
 use crate::merge::with_sent_records;
-use crate::replay::{Only, export, export_found, export_in_order, export_page};
 use crate::snapshot::Head;
 use crate::{Blocks, Change, ChangeWriter, Result};
 
@@ -50,7 +52,8 @@ impl View {
         let is_one_key = matches!(only, Only::Key(_));
         // A search may read every record, which is far quicker in the order of their blocks.
         let is_in_order = page.is_some() && !is_one_key && search.is_none();
-        // Of the feed's own records, it can find only those that match as they are, or were sent under another name.
+        // A merged record can match only if the feed's own does, or if the merge has renamed it. While the head lists
+        // all the renamed keys, the others can be ruled out before they are merged.
         let renamed =
             merge_head.map(Head::decode).transpose()?.map(|it| it.merge.renamed).unwrap_or_default();
         let can_sift = !is_one_key && undo.is_none() && renamed.count == renamed.samples.len() as u64;

@@ -126,6 +126,24 @@ fn overrides_of_a_large_feed_leave_no_block_behind() {
 }
 
 #[test]
+fn many_overrides_apply_in_order_and_share_their_blocks() {
+    let mut primary = Primary { feed: Feed::new(json!({"where": {"price": {"gte": 1}}})), merge_head: None };
+    primary.feed.scan(csv(&BTreeMap::from_iter((0..5000).map(|key| (key, u32::from(key != 4999))))));
+    let set = |key| correction(key, json!({"price": "7"}), false);
+    // The feed drops the key 4999, and lacks the next two.
+    let later = [correction(0, json!({}), false), correction(4998, json!({"price": "8"}), false)];
+    let written = primary.feed.store.last_id;
+
+    let done = primary.merge(&Vec::from_iter((0..5002).map(set).chain(later)), "");
+
+    assert_eq!((done.report.merge.unknown_keys, done.report.merge.needs_reading), (vec![5000, 5001], true));
+    let prices = done.changes.iter().map(|it| it["record"]["price"].as_str().unwrap());
+    assert_eq!(Vec::from_iter(prices), [vec!["7"; 4997], vec!["8"]].concat());
+    let blocks = primary.feed.store.last_id - written;
+    assert!(blocks < 100, "{blocks}");
+}
+
+#[test]
 fn an_override_reads_a_small_part_of_both_indexes() {
     let mut primary = Primary::new(150_000);
     let mut bytes_read = |inputs: &[MergeInput]| {

@@ -46,18 +46,18 @@ pub struct Wholeness {
 /// Fails a scan that is known to be partial, or keeps the absent keys that may still exist and reports why.
 pub fn decide(
     cx: &Context,
-    source: Option<BodyFacts>,
+    facts: Option<BodyFacts>,
     mode: Mode,
     summary: &mut StreamSummary,
     snapshot: &mut Snapshot,
     matcher: &mut Matcher,
 ) -> Result<Wholeness> {
-    let Some(source) = source else { return Ok(Wholeness { is_whole: true, revisit: Revisit::default() }) };
-    let is_paused = source.walk.is_some_and(|walk| walk.is_paused);
+    let Some(facts) = facts else { return Ok(Wholeness { is_whole: true, revisit: Revisit::default() }) };
+    let is_paused = facts.walk.is_some_and(|walk| walk.is_paused);
     let mut revisit = Revisit {
         sale_changes_at: None,
         second_look_at: None,
-        has_pages: source.walk.is_some(),
+        has_pages: facts.walk.is_some(),
         walked_at: (mode == Mode::Rolling && !is_paused).then_some(cx.now),
     };
     let StreamSummary { extents, problems, .. } = summary;
@@ -86,7 +86,7 @@ pub fn decide(
         absent.keep(presence, |_| true);
         return Ok(Wholeness { is_whole: false, revisit });
     }
-    let shortfall = source.walk.and_then(|walk| Shortfall::of(walk, source, counter.stats.duplicates));
+    let shortfall = facts.walk.and_then(|walk| Shortfall::of(walk, facts, counter.stats.duplicates));
     let total_doubt = shortfall.as_ref().and_then(|it| it.doubt(outline.surplus));
     // If the walk has every stored key, it can lack only new ones, which is no reason to keep back its changes.
     if let Some(shortfall) = shortfall.as_ref().filter(|_| is_first || !absent.hashes.is_empty()) {
@@ -98,7 +98,7 @@ pub fn decide(
     let is_renewed = presence.listed() * 2 >= absent.hashes.len() as u64
         && presence.slots().all(|(slot, _)| !presence.is_listed(slot));
     let doubt =
-        total_doubt.max(parts.doubt(&outline.parts, source).filter(|it| *it != Doubt::End || !is_renewed));
+        total_doubt.max(parts.doubt(&outline.parts, facts).filter(|it| *it != Doubt::End || !is_renewed));
 
     // An end that is proven now settles an earlier doubt about it, and so does a total that is reached.
     let is_open = |waiting: &Waiting| match waiting.doubt {
@@ -114,7 +114,7 @@ pub fn decide(
         absent.keep(presence, |_| true);
         outline.waiting = Some(Waiting::new(&absent.hashes, Doubt::Total, cx.now));
     }
-    outline.parts = parts.outlines(source);
+    outline.parts = parts.outlines(facts);
     if outline.waiting.is_none() {
         let is_confirmed = is_first || !absent.hashes.is_empty();
         learn_surplus(cx, outline, shortfall.as_ref().map_or(0, |it| it.missing), is_confirmed);
@@ -250,8 +250,8 @@ struct Shortfall {
 }
 
 impl Shortfall {
-    fn of(walk: WalkCounts, source: BodyFacts, duplicates: u64) -> Option<Shortfall> {
-        let repeats = if source.may_expand { walk.repeats } else { walk.repeats.max(duplicates) };
+    fn of(walk: WalkCounts, facts: BodyFacts, duplicates: u64) -> Option<Shortfall> {
+        let repeats = if facts.may_expand { walk.repeats } else { walk.repeats.max(duplicates) };
         let total = walk.total?;
         let missing = total.saturating_sub(walk.records.saturating_sub(repeats));
         (missing > 0).then_some(Shortfall { walk, total, missing, repeats })
@@ -330,9 +330,9 @@ impl<'a> Parts<'a> {
         Ok(())
     }
 
-    fn doubt(&self, earlier: &[PartOutline], source: BodyFacts) -> Option<Doubt> {
+    fn doubt(&self, earlier: &[PartOutline], facts: BodyFacts) -> Option<Doubt> {
         let names: HashSet<_> = self.all.iter().map(|(extent, _)| self.name(extent)).collect();
-        let is_set = source.walk.is_none() && earlier.len() > 1;
+        let is_set = facts.walk.is_none() && earlier.len() > 1;
         if is_set && earlier.iter().any(|part| !names.contains(&part.name)) {
             return Some(Doubt::File);
         }
@@ -346,8 +346,8 @@ impl<'a> Parts<'a> {
         (may_be_cut && !self.absent.hashes.is_empty() && lacks_end()).then_some(Doubt::End)
     }
 
-    fn outlines(&self, source: BodyFacts) -> Vec<PartOutline> {
-        let is_set = source.walk.is_none() && self.all.len() > 1;
+    fn outlines(&self, facts: BodyFacts) -> Vec<PartOutline> {
+        let is_set = facts.walk.is_none() && self.all.len() > 1;
         let outline = |(extent, last): &(&Extent, Option<Slot>)| PartOutline {
             name: self.name(extent),
             last_key: last.filter(|_| extent.end != TextEnd::Closed).map(|slot| self.absent.key_hash(slot)),

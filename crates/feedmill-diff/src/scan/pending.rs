@@ -29,7 +29,7 @@ pub enum PendingOp {
 }
 
 #[derive(Default)]
-pub struct Waiting {
+pub struct PendingBatch {
     /// Each change, with the range of its new body in `bodies`.
     changes: Vec<(PendingOp, Slot, Range<usize>)>,
     bodies: Vec<u8>,
@@ -38,7 +38,7 @@ pub struct Waiting {
     block_bytes: usize,
 }
 
-impl Waiting {
+impl PendingBatch {
     pub fn push(&mut self, op: PendingOp, slot: Slot, body: &[u8], index: &Index) {
         let start = self.bodies.len();
         self.bodies.extend_from_slice(body);
