@@ -1,20 +1,14 @@
 //! Applies one command within a transaction.
 
-use feedmill_model::{
-    Action, Code, Command, Decision, Error, Event, MaskedUrl, Message, Settings, Time, Verb, clip, printable,
-    random,
-};
-use feedmill_store::{Audited, Origin, Sink, StoredFeed, Task, Transaction, Window};
-use serde_json::{Value, json};
+use feedmill_model::{Action, Code, Command, Decision, Error, Settings, Time, Verb};
+use feedmill_store::{Origin, Sink, StoredFeed, Task, Transaction, Window};
+use serde_json::Value;
 
-use super::audit::settings_changed;
-use super::inspect::{InspectRequest, inspection_spec};
-use super::put::FeedUpserter;
+use super::audit::audited;
+use super::put::{FeedUpserter, patched};
+use super::refusals::{Applied, unknown_feed, unknown_url};
+use super::remove::remove;
 use super::{overrides, supplements};
-
-/// The outer error is the database's, and rolls the whole transaction back. The inner one refuses a single
-/// command.
-pub type Applied<T = ()> = Result<Result<T, Error>, Error>;
 
 /// Applies a command. `sink` takes the messages of a feed that has no sink of its own yet.
 pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink, now: Time) -> Applied {
@@ -33,8 +27,7 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
             let origin = if stays_unlisted { Origin::Unlisted } else { Origin::Command };
             let mut upserter = FeedUpserter::new(&command.principal, origin, now);
             upserter.op = "patch";
-            match feed.faults.damage.as_deref().cloned().map_or_else(|| patch.apply(&feed.own_settings), Err)
-            {
+            match patched(&feed, patch) {
                 Ok(settings) => put(transaction, upserter, settings, request).await,
                 Err(error) => Ok(Err(error)),
             }
@@ -44,7 +37,7 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
         }
         Ok(Action::ScanUrl(url)) => {
             let feeds = transaction.feeds_at(url).await?;
-            // An app passes on every notice that it hears, and most are about other feeds.
+            // An app may pass on every notice that it hears, so an unknown URL is refused only if it asks for an answer.
             let mut result =
                 if feeds.is_empty() && request.is_some() { Err(unknown_url(url)) } else { Ok(()) };
             for feed in &feeds {
@@ -76,68 +69,6 @@ pub async fn apply(transaction: &mut Transaction, command: &Command, sink: Sink,
     }
 }
 
-/// The ids of the feeds that applying a command would remove: the one that it names, and then its supplements.
-pub async fn removed_by(transaction: &mut Transaction, command: &Command) -> Result<Vec<String>, Error> {
-    let Ok(Action::On(id, Verb::Remove | Verb::RemoveWithRecords)) = &command.action else {
-        return Ok(Vec::new());
-    };
-    let mut ids = vec![id.clone()];
-    if let Some(feed) = transaction.feed(id).await? {
-        ids.extend(transaction.supplements_of(feed.no).await?.iter().map(|it| it.id().to_owned()));
-    }
-    Ok(ids)
-}
-
-/// What is left to do once commands from Redis have been committed.
-#[derive(Default)]
-pub struct FollowUp {
-    /// The ids of the feeds that were removed.
-    pub removed: Vec<String>,
-    /// The inspections to run and answer.
-    pub inspections: Vec<InspectRequest>,
-}
-
-/// Applies commands from Redis in order, and answers each one that is refused with `command.rejected`.
-pub async fn apply_from_app(
-    transaction: &mut Transaction,
-    commands: Vec<Command>,
-    now: Time,
-) -> Result<FollowUp, Error> {
-    let mut follow_up = FollowUp::default();
-    for command in commands {
-        let removed = removed_by(transaction, &command).await?;
-        let result = match command.authorized() {
-            Ok(Action::Inspect(settings)) => {
-                transaction.traceparent.clone_from(&command.traceparent);
-                let stored = transaction.feed(command.feed.as_deref().unwrap_or_default()).await?;
-                let spec = inspection_spec(settings, stored.as_ref(), transaction.defaults());
-                spec.map(|spec| {
-                    let request = command.request.clone();
-                    let traceparent = command.traceparent.clone();
-                    follow_up.inspections.push(InspectRequest { spec, request, traceparent })
-                })
-            }
-            _ => apply(transaction, &command, Sink::Redis, now).await?,
-        };
-        match result {
-            Ok(()) => follow_up.removed.extend(removed),
-            Err(error) => {
-                let cause = printable(&error.message);
-                tracing::warn!(code = %error.code, feed = command.feed, "command rejected: {cause}");
-                answer(
-                    transaction,
-                    command.feed.as_deref(),
-                    command.request,
-                    Event::CommandRejected(error),
-                    now,
-                )
-                .await?;
-            }
-        }
-    }
-    Ok(follow_up)
-}
-
 /// Stores a feed's settings. If that makes the feed due, its scan answers the command's `request`.
 async fn put(
     transaction: &mut Transaction,
@@ -146,7 +77,7 @@ async fn put(
     request: Option<&Value>,
 ) -> Applied {
     let id = settings.id().to_owned();
-    let result: Result<(), Error> = upserter.put(transaction, vec![settings]).await?.into_iter().collect();
+    let result = upserter.put_all(transaction, vec![settings]).await?;
     if request.is_some()
         && upserter.has_made_due()
         && let Some(feed) = transaction.feed(&id).await?.filter(|feed| !feed.paused)
@@ -155,81 +86,6 @@ async fn put(
         let _ = transaction.request(&feed, Task::Scan, request).await?;
     }
     Ok(result)
-}
-
-/// What the audit log records of a verb, given the feed as it was before. Scans are routine, and an override has
-/// an entry of its own.
-pub(super) fn audited<'a>(feed: &'a StoredFeed, verb: &Verb) -> Option<Audited<'a>> {
-    let (before, after) = match verb {
-        Verb::Scan | Verb::Override(_) => return None,
-        Verb::Remove => return Some(settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None)),
-        Verb::RemoveWithRecords => {
-            let removed = settings_changed(verb.op(), feed.id(), Some(&feed.own_settings), None);
-            (removed.before, json!({ "send_removals": true }))
-        }
-        Verb::Pause | Verb::Resume => {
-            (json!({ "paused": feed.paused }), json!({ "paused": *verb == Verb::Pause }))
-        }
-        Verb::Approve(Decision { version, keys }) | Verb::Reject(Decision { version, keys }) => {
-            let [removals, records] = [&feed.state.hold, &feed.state.record_hold]
-                .map(|hold| hold.as_ref().map_or(0, |hold| hold.keys));
-            let held_scan = feed.state.scan_hold.is_some();
-            let mut decided = json!({ "version": version.unwrap_or(feed.version) });
-            keys.iter().for_each(|keys| decided["keys"] = json!(keys));
-            (json!({ "held_removals": removals, "held_records": records, "held_scan": held_scan }), decided)
-        }
-        Verb::Resync => (Value::Null, Value::Null),
-    };
-    Some(Audited { op: verb.op(), feed: Some(feed.id()), before, after })
-}
-
-/// Deletes a feed with its supplements, and tells the app.
-pub(crate) async fn remove(
-    transaction: &mut Transaction,
-    feed: &StoredFeed,
-    request: Option<&Value>,
-    sink: Sink,
-    now: Time,
-) -> Result<(), Error> {
-    for supplement in transaction.supplements_of(feed.no).await? {
-        remove_one(transaction, &supplement, None, sink, now).await?;
-    }
-    remove_one(transaction, feed, request, sink, now).await
-}
-
-/// A command that was still waiting for the feed is answered too.
-async fn remove_one(
-    transaction: &mut Transaction,
-    feed: &StoredFeed,
-    request: Option<&Value>,
-    sink: Sink,
-    now: Time,
-) -> Result<(), Error> {
-    if feed.faults.damage.is_some() {
-        transaction.repair(feed, now).await?;
-    }
-    transaction.detach(feed).await?;
-    let removed = transaction.remove(feed.no, now).await?;
-    let sink = feed.sink.unwrap_or(sink);
-    // No app knows a feed that was only ever printed by `feedmill scan`, so it gets no message.
-    if sink != Sink::Redis && feed.origin == Origin::Unlisted {
-        return Ok(());
-    }
-    let message =
-        |event| Message::new(event, now, random()).about(feed.id(), removed.version, Some(&feed.settings));
-    let error =
-        Error::new(Code::UnknownFeed, format!("{} was removed before the command had run", feed.id()))
-            .hint("add the feed again if it is still wanted");
-    let own_trace = transaction.traceparent.take();
-    for (request, traceparent) in removed.unanswered {
-        transaction.traceparent = traceparent;
-        let rejected = message(Event::CommandRejected(error.clone())).answering(Some(request));
-        transaction.add_message(sink, Some(feed.no), rejected).await?;
-    }
-    transaction.traceparent = own_trace;
-    transaction
-        .add_message(sink, Some(feed.no), message(Event::FeedRemoved {}).answering(request.cloned()))
-        .await
 }
 
 pub(super) async fn apply_to(
@@ -283,43 +139,10 @@ pub(super) async fn apply_to(
     match task {
         _ if requested.is_err() => Ok(requested),
         Task::Empty => transaction.request(feed, Task::Delete, request).await,
-        // Format 2 kept nothing of a held scan, so it takes another download to let that through.
+        // A hold from an older release has no stored changes, so only another scan can send them.
         Task::Approve(_) if feed.state.scan_hold.as_ref().is_some_and(|hold| hold.changes.is_none()) => {
             transaction.request(feed, Task::Scan, request).await
         }
         _ => Ok(requested),
     }
-}
-
-/// Answers a command of the app's with a message that does not come from a scan.
-pub async fn answer(
-    transaction: &mut Transaction,
-    feed: Option<&str>,
-    request: Option<Value>,
-    event: Event,
-    now: Time,
-) -> Result<(), Error> {
-    let mut message = Message::new(event, now, random());
-    let mut no = None;
-    if let Some(id) = feed {
-        message = match transaction.feed(id).await? {
-            Some(feed) => {
-                no = Some(feed.no);
-                message.about(id, transaction.take_version(feed.no, now).await?, Some(&feed.settings))
-            }
-            None => message.about(id, now.0, None),
-        };
-    }
-    transaction.add_message(Sink::Redis, no, message.answering(request)).await
-}
-
-fn unknown_url(url: &MaskedUrl) -> Error {
-    Error::new(Code::UnknownFeed, format!("no feed has the URL {}", printable(&clip(&url.to_string(), 500))))
-        .hint("leave `request` out to have an unknown URL ignored")
-}
-
-/// The error for an id that no feed has.
-pub fn unknown_feed(id: &str) -> Error {
-    Error::new(Code::UnknownFeed, format!("no feed has the id `{id}`"))
-        .hint("`feedmill status` lists the feeds of a database; --config or --db chooses it")
 }

@@ -5,7 +5,8 @@ use feedmill_model::{Author, Code, Defaults, Error, Event, Patch, Settings};
 use feedmill_store::{Origin, StoredFeed};
 use serde_json::Value;
 
-use super::put::refuse_local_resources;
+use super::put::patched;
+use super::refusals::refuse_local_resources;
 use crate::FeedSpec;
 
 /// Half of what a message may have.
@@ -37,7 +38,7 @@ pub fn inspection_spec(
 
 /// Resolves a patch of a feed's settings under the rules of a `patch`.
 pub fn patched_spec(patch: &Patch, feed: &StoredFeed, defaults: &Defaults) -> Result<FeedSpec, Error> {
-    let own = feed.faults.damage.as_deref().cloned().map_or_else(|| patch.apply(&feed.own_settings), Err)?;
+    let own = patched(feed, patch)?;
     if feed.origin == Origin::Config && own != feed.own_settings {
         let cause = format!("{} is in the config file", feed.id());
         return Err(Error::new(Code::NotAllowed, cause).hint("try other settings with `feedmill inspect`"));

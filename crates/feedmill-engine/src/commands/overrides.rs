@@ -5,19 +5,20 @@ use feedmill_model::{Code, Command, Error, Override, Size, Time};
 use feedmill_store::{Audited, StoredFeed, Task, Transaction};
 use serde_json::json;
 
+use super::refusals::Applied;
 use crate::spec::first_error;
 
 /// The most JSON in an override, which is stored, audited and listed whole.
 const MAX_OVERRIDE_BYTES: usize = 256 << 10;
 
-/// Sets or clears an override, and asks for its merge. The outer error is the database's.
+/// Sets or clears an override, and asks for its merge.
 pub async fn apply(
     transaction: &mut Transaction,
     feed: &StoredFeed,
     typed: &Override,
     command: &Command,
     now: Time,
-) -> Result<Result<(), Error>, Error> {
+) -> Applied {
     let request = command.request.as_ref();
     let correction = match checked(feed, typed, now) {
         Ok(correction) => correction,

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 
 use feedmill_diff::ReadSpec;
 use feedmill_model::{
-    Affects, Code, Defaults, Error, Event, Every, Fix, Hint, Message, Permission, Principal, Settings, Time,
-    hint, random,
+    Affects, Code, Defaults, Error, Event, Every, Fix, Hint, Message, Patch, Permission, Principal, Settings,
+    Time, hint, random,
 };
 use feedmill_store::{Audited, Hidden, Origin, Put, Replaces, Sink, StoredFeed, Transaction};
 
 use super::audit::settings_changed;
+use super::refusals::{Applied, refuse_local_resources};
 use super::supplements;
-use crate::spec::{differ_in, fingerprint};
+use crate::spec::{differ_in, fingerprint, first_error};
 use crate::{FeedSpec, timing};
 
 /// Adds or replaces any number of feeds, a batch at a time.
@@ -22,6 +23,7 @@ pub struct FeedUpserter<'a> {
     /// What the audit log calls each change.
     pub(super) op: &'static str,
     now: Time,
+    /// How many feeds have been made due, whose first scans start one after the other.
     staggered: u32,
     /// The defaults from before they were changed, if they just were, since that may make a feed due too.
     pub(super) earlier_defaults: Option<Defaults>,
@@ -66,11 +68,12 @@ impl<'a> FeedUpserter<'a> {
         Ok(results)
     }
 
-    async fn put_supplement(
-        &mut self,
-        transaction: &mut Transaction,
-        own: Settings,
-    ) -> Result<Result<(), Error>, Error> {
+    /// Like [`put`](Self::put), for a caller that needs only the first refusal.
+    pub(super) async fn put_all(&mut self, transaction: &mut Transaction, feeds: Vec<Settings>) -> Applied {
+        Ok(self.put(transaction, feeds).await?.into_iter().collect())
+    }
+
+    async fn put_supplement(&mut self, transaction: &mut Transaction, own: Settings) -> Applied {
         let settings = transaction.defaults().apply_known(own.clone(), self.origin.author());
         let primary = match supplements::primary_of(transaction, &settings).await? {
             Ok(primary) => primary,
@@ -164,7 +167,7 @@ impl<'a> FeedUpserter<'a> {
         for feed in feeds.iter().filter(|feed| feed.origin != origin && feed.faults.damage.is_none()) {
             transaction.audit(Audited::new("unlist", Some(feed.id())), self.by, self.now).await?;
             announce_unlisted(transaction, feed, self.now).await?;
-            // Nothing keeps its values up to date any more.
+            // A supplement that is no longer scanned must not leave its values in its primary.
             transaction.detach(feed).await?;
         }
         let change =
@@ -288,13 +291,18 @@ impl<'a> FeedUpserter<'a> {
     }
 }
 
+/// A feed's own settings with a patch applied. Those of a damaged feed are not known, so they cannot be patched.
+pub(super) fn patched(feed: &StoredFeed, patch: &Patch) -> Result<Settings, Error> {
+    feed.faults.damage.as_deref().cloned().map_or_else(|| patch.apply(&feed.own_settings), Err)
+}
+
 /// Tells the app that a feed has left the config file, so that its records will no longer be kept up to date.
 async fn announce_unlisted(transaction: &mut Transaction, feed: &StoredFeed, now: Time) -> Result<(), Error> {
     let version = transaction.take_version(feed.no, now).await?;
     let message =
         Message::new(Event::FeedUnlisted {}, now, random()).about(feed.id(), version, Some(&feed.settings));
     let sink = feed.sink.unwrap_or(Sink::Stdout);
-    // The daemon prints no row of an unlisted feed, so this one is stored as its own.
+    // The daemon prints no message of an unlisted feed, so one that is to be printed is stored without the feed's number.
     transaction.add_message(sink, Some(feed.no).filter(|_| sink == Sink::Redis), message).await?;
     transaction.hide(feed.no, Hidden::Unlisted).await
 }
@@ -304,38 +312,9 @@ fn check_profile(defaults: &Defaults, feed: &StoredFeed) -> Result<(), Error> {
     if feed.settings.profile.is_none() {
         return Ok(());
     }
-    let first = |mut errors: Vec<Error>| errors.swap_remove(0);
+
     let settings = defaults.apply(feed.own_settings.clone(), feed.origin.author());
-    let checked = settings.and_then(|it| ReadSpec::resolve(&it).map_err(first));
+    let checked = settings.and_then(|it| ReadSpec::resolve(&it).map_err(first_error));
     let hint = "keep the profile as it was, or change or remove the feeds that use it first";
     checked.map(drop).map_err(|error| error.at(format!("the feed {}", feed.id())).hint(hint))
-}
-
-/// Fails if these settings name something on the daemon's own machine or network, which an app's command may not do.
-pub(super) fn refuse_local_resources(own: &Settings) -> Result<(), Error> {
-    let Some(what) = local_resource(own) else { return Ok(()) };
-    let cause = format!("a feed from a command cannot name {what}");
-    Err(Error::new(Code::NotAllowed, cause).hint("put the feed in the config file"))
-}
-
-/// Nothing in a command is ever expanded, so this only catches a mistake. A password may well have `${b}` in it.
-fn has_reference(text: &str) -> bool {
-    let is_variable =
-        |name: &str| name.len() > 2 && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-    text.split("${").skip(1).filter_map(|rest| rest.split_once('}')).any(|(name, _)| is_variable(name))
-}
-
-fn local_resource(own: &Settings) -> Option<&'static str> {
-    let mut names_variable = false;
-    own.clone().visit_secrets(|_, value| {
-        // A patch keeps stored secrets, whose references have been replaced by their values.
-        names_variable |= value.template().is_some() || has_reference(value.expose());
-    });
-    if names_variable {
-        Some("an environment variable")
-    } else if own.urls().any(|url| url.is_local() || url.expose().starts_with("file:")) {
-        Some("a local file")
-    } else {
-        own.proxy.as_ref().map(|_| "a proxy")
-    }
 }

@@ -6,7 +6,8 @@ use feedmill_model::{Error, Principal, Time, Verb};
 use feedmill_store::{Filter, Sink, Transaction};
 use serde::Serialize;
 
-use super::apply::{apply_to, audited};
+use super::apply::apply_to;
+use super::audit::audited;
 
 const FEEDS_PER_READ: usize = 512;
 

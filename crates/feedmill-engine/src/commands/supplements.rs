@@ -5,11 +5,10 @@ use feedmill_model::{Code, Error, Event, Fix, Message, Settings, Time, hint, ran
 use feedmill_store::{Origin, Sink, StoredFeed, Task, Transaction};
 use serde_json::Value;
 
-/// The primary that these settings name, if they may be its supplement's. The outer error is the database's.
-pub async fn primary_of(
-    transaction: &mut Transaction,
-    settings: &Settings,
-) -> Result<Result<StoredFeed, Error>, Error> {
+use super::refusals::Applied;
+
+/// The primary that these settings name, if it can take the feed as a supplement.
+pub async fn primary_of(transaction: &mut Transaction, settings: &Settings) -> Applied<StoredFeed> {
     let id = settings.id();
     let name = settings.primary.as_deref().unwrap_or_default();
     let wrong = |cause: String, hint: &str| {
@@ -96,10 +95,7 @@ pub async fn detach(transaction: &mut Transaction, feed: &StoredFeed) -> Result<
 }
 
 /// Fails if a supplement of the feed is in the config file, which would then name a primary that is gone.
-pub async fn check_removable(
-    transaction: &mut Transaction,
-    feed: &StoredFeed,
-) -> Result<Result<(), Error>, Error> {
+pub async fn check_removable(transaction: &mut Transaction, feed: &StoredFeed) -> Applied {
     let supplements = transaction.supplements_of(feed.no).await?;
     Ok(supplements.iter().find(|it| it.origin == Origin::Config).map_or(Ok(()), |listed| {
         let cause = format!("{} would be removed with its primary, and is in the config file", listed.id());

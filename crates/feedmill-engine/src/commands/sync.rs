@@ -3,10 +3,10 @@
 use feedmill_model::{Code, Defaults, Error, Principal, Settings, Time, Via};
 use feedmill_store::{Location, Origin, Sink, Store, StoredFeed, Transaction};
 
-use super::apply::unknown_feed;
 use super::defaults::change_defaults;
 use super::feed_list::FeedList;
 use super::put::FeedUpserter;
+use super::refusals::unknown_feed;
 
 const BATCH: usize = 512;
 
@@ -46,18 +46,17 @@ impl Configured<'_> {
 
         let file = self.principal(Via::Reload);
         let mut upserter = FeedUpserter::new(&file, Origin::Config, now);
-        let mut defaults = transaction.defaults().clone();
+        let stored = transaction.defaults().clone();
         // A daemon that runs without the config file keeps the defaults that the file's feeds are read with.
-        if self.file.is_some()
-            || *self.defaults != Defaults::default()
-            || transaction.feeds_from(Origin::Config, 0).await?.is_empty()
-        {
-            defaults = match self.file {
-                Some(_) => self.defaults.clone(),
-                None => Defaults { settings: self.defaults.settings.clone(), ..defaults },
-            };
-            upserter.earlier_defaults = change_defaults(&mut transaction, &defaults, &file, now).await?;
-        } else if !transaction.has_damaged_defaults() {
+        let keeps_stored = self.file.is_none()
+            && *self.defaults == Defaults::default()
+            && !transaction.feeds_from(Origin::Config, 0).await?.is_empty();
+        let defaults = match self.file {
+            Some(_) => self.defaults.clone(),
+            None if keeps_stored => stored,
+            None => Defaults { settings: self.defaults.settings.clone(), ..stored },
+        };
+        if !(keeps_stored && transaction.has_damaged_defaults()) {
             upserter.earlier_defaults = change_defaults(&mut transaction, &defaults, &file, now).await?;
         }
         if let Some(feeds) = self.file {
@@ -68,9 +67,9 @@ impl Configured<'_> {
                 let (later, batch): (Vec<_>, _) =
                     unread.by_ref().take(BATCH).partition(|it| it.primary.is_some());
                 supplements.extend(later);
-                upserter.put(&mut transaction, batch).await?.into_iter().collect::<Result<(), _>>()?;
+                upserter.put_all(&mut transaction, batch).await??;
             }
-            upserter.put(&mut transaction, supplements).await?.into_iter().collect::<Result<(), _>>()?;
+            upserter.put_all(&mut transaction, supplements).await??;
             let is_dropped = |feed: &StoredFeed| !feeds.contains(feed.id());
             reschedule(&mut transaction, &mut upserter, Origin::Config, is_dropped, Origin::Unlisted).await?;
         }
@@ -108,19 +107,18 @@ impl Configured<'_> {
     ) -> Result<(StoredFeed, Transaction), Error> {
         let mut transaction = self.transaction(store, now).await?;
         transaction.end_overrides(now).await?;
-        // The config file's primary of a supplement may not be stored yet, nor its supplements of a primary.
+        // The feed's primary, or its supplements, may be in the config file and not stored yet.
         let related = self.file.map(|file| file.related_to(own)).unwrap_or_default();
         let file = self.principal(Via::Reload);
         let (supplements, primaries) = related.into_iter().partition(|it| it.primary.is_some());
         let mut of_file = FeedUpserter::new(&file, Origin::Config, now);
-        of_file.put(&mut transaction, primaries).await?.into_iter().collect::<Result<(), _>>()?;
+        of_file.put_all(&mut transaction, primaries).await??;
         if listed != Some(Origin::Command) {
             let by = self.principal(if listed.is_some() { Via::Reload } else { Via::Cli });
             let mut upserter = FeedUpserter::new(&by, listed.unwrap_or(Origin::Unlisted), now);
-            let results = upserter.put(&mut transaction, vec![own.clone()]).await?;
-            results.into_iter().collect::<Result<(), _>>()?;
+            upserter.put_all(&mut transaction, vec![own.clone()]).await??;
         }
-        of_file.put(&mut transaction, supplements).await?.into_iter().collect::<Result<(), _>>()?;
+        of_file.put_all(&mut transaction, supplements).await??;
         let feed = transaction.feed(own.id()).await?.ok_or_else(|| unknown_feed(own.id()))?;
         Ok((feed, transaction))
     }

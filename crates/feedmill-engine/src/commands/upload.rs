@@ -9,7 +9,7 @@ use futures_util::{Stream, TryStreamExt};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::apply::unknown_feed;
+use super::refusals::unknown_feed;
 use crate::task::run_blocking;
 
 /// How long after its `timeout` an upload that was not completed is deleted. It allows for the nodes' clocks.

@@ -30,7 +30,7 @@ pub async fn field_changes<W: FnMut(&[u8]) -> Result<(), Error> + Send + 'static
         let feed = snapshot.feed.id().to_owned();
         let mut reader = PastReader::new(snapshot);
         let kept = reader.kept(now)?;
-        // A time is shown without its fraction, and what is shown must be accepted.
+        // The error shows the history's start without its fraction, and that time must then be accepted.
         let is_cut = span.start.0 < kept.since.0 - kept.since.0 % 1000 && !kept.is_whole();
         let missing = is_cut.then(|| reader.not_kept(&kept));
         if let Some(error) = missing.clone().filter(|_| if_not_kept == IfNotKept::Fail) {

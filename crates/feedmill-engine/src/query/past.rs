@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 /// How many payloads are read at once.
 const PAYLOADS_PER_READ: usize = 32;
 
-/// It blocks on the database, so use it off the async threads.
+/// Reads a snapshot's blocks and the feed's past. It blocks on the database, so use it off the async threads.
 pub struct PastReader {
     pub snapshot: SnapshotReader,
     runtime: Handle,
@@ -31,6 +31,7 @@ impl Kept {
     }
 }
 
+/// A first scan stores no changes, since its records follow from the later versions.
 pub fn is_first_scan(version: &PastVersion) -> bool {
     version.payloads.is_empty()
 }
@@ -53,9 +54,9 @@ impl PastReader {
         Ok(Kept { since, versions: past.versions })
     }
 
-    /// What takes the records back to a time, or only the record with this `key`.
+    /// The changes to undo to get the records as they were `at` a time, or only the record with this `key`.
     pub fn undo_after(&mut self, at: Time, key: Option<&str>, now: Time) -> Result<Undo, Error> {
-        // Times are shown to the second, and a message must count at the time that it shows.
+        // Times are shown without their fraction, so a whole second includes all that happened within it.
         let at = if at.0 % 1000 == 0 { Time(at.0.saturating_add(999)) } else { at };
         let kept = self.kept(now)?;
         if at < kept.since {
@@ -70,7 +71,7 @@ impl PastReader {
             .hint("give a later time; `keep_history` says how much is kept from now on")
     }
 
-    /// What takes these versions back, which must be the latest.
+    /// The changes that undo these versions, which must be the latest.
     pub fn undo(&mut self, versions: &[PastVersion], key: Option<&str>) -> Result<Undo, Error> {
         let mut undo = Undo::default();
         self.for_each_payload(versions, key, |_, lines| undo.add(lines))?;
@@ -106,7 +107,7 @@ impl PastReader {
     }
 }
 
-/// Nothing that only looks writes a block.
+/// A query only reads blocks.
 impl Blocks for PastReader {
     fn read(&mut self, ids: &[u64]) -> Result<Vec<Vec<u8>>, Error> {
         self.runtime.block_on(self.snapshot.blocks(ids))

@@ -35,7 +35,7 @@ pub struct FeedView {
     pub paused: bool,
     /// Whether a node has claimed the feed, as for a scan that takes more than a moment.
     pub scanning: bool,
-    /// How many records the last scan counted. While that is not what the app has, how many the app has.
+    /// How many records the last scan counted, or how many the app has if the feed is held or has expired.
     pub records: u64,
     /// The version of the feed's latest message.
     pub version: i64,
@@ -153,16 +153,17 @@ impl FeedView {
         add_merge_problems(&feed, &mut problems);
         let StoredFeed { feed, reading, activity, .. } = feed;
         let Feed { settings, state, paused, schedule, origin, version, subscribed, .. } = feed;
+        let is_held = state.hold.is_some() || state.scan_hold.is_some();
         let status = match () {
             () if paused => "paused",
             () if error.is_some() => "failing",
-            () if state.hold.is_some() || state.scan_hold.is_some() => "held",
+            () if is_held => "held",
             () if is_late => "late",
             () if state.last.is_none() => "new",
             () => "ok",
         };
         let stats = state.last.as_ref().map(|scan| scan.stats).unwrap_or_default();
-        let is_behind = state.hold.is_some() || state.scan_hold.is_some();
+
         FeedView {
             id: settings.id().to_owned(),
             url: settings.url().to_string(),
@@ -173,7 +174,7 @@ impl FeedView {
             relaxed: state.relaxed,
             paused,
             scanning: activity.is_claimed,
-            records: if state.is_expired() || is_behind && stats.stored > 0 {
+            records: if state.is_expired() || is_held && stats.stored > 0 {
                 stats.stored
             } else {
                 stats.records

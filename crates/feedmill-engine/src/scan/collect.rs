@@ -110,7 +110,8 @@ impl Run<'_> {
         part
     }
 
-    /// It borrows the future, since each wrapper that owned it would hold a copy of its state.
+    /// Times a download, lets it be cancelled, and redacts its error. The future is borrowed, since each wrapper that
+    /// owned it would hold a copy of its state.
     async fn timed<T>(
         &mut self,
         spec: &FeedSpec,

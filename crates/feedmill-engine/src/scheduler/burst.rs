@@ -8,12 +8,13 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::backend::{Listing, SchedulerBackend};
-use super::event_loop::{BurstTotals, SWEEP_INTERVAL, Scheduler, TICK};
+use super::event_loop::{BurstTotals, Scheduler, TICK};
+use super::polling::SWEEP_INTERVAL;
 
 /// The longest that a burst waits for a paused host or a failing database.
 const BURST_TIMEOUT: Duration = Duration::from_secs(60);
 
-impl<W: SchedulerBackend> Scheduler<W> {
+impl<B: SchedulerBackend> Scheduler<B> {
     /// Scans every active feed once, longest unscanned first, and serves the requests that wait.
     pub async fn burst(mut self, stop: &CancellationToken) -> Result<BurstTotals, Error> {
         let result = stop.run_until_cancelled(self.scan_all()).await;

@@ -17,13 +17,13 @@ pub enum TaskEvent {
 pub struct SlotReporter {
     feed: FeedNo,
     sender: mpsc::UnboundedSender<(FeedNo, TaskEvent)>,
-    /// Whether the task still holds its host's slot, and its download slot.
-    slots: [bool; 2],
+    has_host_slot: bool,
+    has_download_slot: bool,
 }
 
 impl SlotReporter {
     pub fn new(feed: FeedNo, sender: mpsc::UnboundedSender<(FeedNo, TaskEvent)>) -> SlotReporter {
-        SlotReporter { feed, sender, slots: [true; 2] }
+        SlotReporter { feed, sender, has_host_slot: true, has_download_slot: true }
     }
 
     pub fn send(&self, event: TaskEvent) {
@@ -33,13 +33,13 @@ impl SlotReporter {
 
 impl DownloadSlots for SlotReporter {
     fn downloaded(&mut self, pause_host: Option<Duration>) {
-        if std::mem::take(&mut self.slots[0]) {
+        if std::mem::take(&mut self.has_host_slot) {
             self.send(TaskEvent::Downloaded(pause_host));
         }
     }
 
     fn handed_off(&mut self) {
-        if std::mem::take(&mut self.slots[1]) {
+        if std::mem::take(&mut self.has_download_slot) {
             self.send(TaskEvent::HandedOff);
         }
     }

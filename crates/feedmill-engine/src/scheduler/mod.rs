@@ -7,11 +7,14 @@ mod backend;
 mod burst;
 mod event_loop;
 mod events;
+mod polling;
 mod queue;
 mod running;
 #[cfg(test)]
 mod simulation;
 mod slot_requests;
+mod starting;
+mod stopping;
 mod timetable;
 
 pub use self::backend::{BackendFuture, Listing, Opening, Report, SchedulerBackend, SchedulerStatus};

@@ -160,7 +160,7 @@ impl Draft<'_> {
         if is_new || !self.requests.is_empty() {
             self.answer(&Event::ScanFailed(failed.error.clone()));
         }
-        // The state of a damaged feed is not stored, so it would become stale anew with each scan.
+        // For the same reason, it would become stale anew with each scan.
         if self.feed.faults.damage.is_none() {
             self.note_staleness();
         }

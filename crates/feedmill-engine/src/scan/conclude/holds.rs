@@ -66,9 +66,11 @@ impl Draft<'_> {
         }
         let (earlier, follows_settings) = match &mut state.scan_hold {
             Some(ScanHold { changes: Some(earlier), follows_settings, .. }) => (*earlier, *follows_settings),
-            // Its changes were never stored, so the scan that the approval asks for sends them, and answers it.
+            // A hold from an older release has no stored changes. The scan that follows sends them, and answers the command.
             Some(hold) => {
-                _ = has_keys || hold.decide(version, true);
+                if !has_keys {
+                    hold.decide(version, true);
+                }
                 self.apply(changes, None);
                 return;
             }
@@ -82,7 +84,7 @@ impl Draft<'_> {
         let is_partly_sent = (1..earlier).contains(&changes.report.held_in_scan);
         self.settle_scan_hold(&changes.report, ClearCause::Approved);
         self.apply(changes, follows_settings.then_some(ChangeCause::Settings));
-        // Only a scan stores the rest of what it knows about the body, and judges afresh what is left.
+        // An approval stores only the changes, so the next scan must read the body even if that is the same.
         if has_sent {
             self.distrust_cache();
         }

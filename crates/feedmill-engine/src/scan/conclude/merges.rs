@@ -75,7 +75,7 @@ impl Draft<'_> {
         if is_first {
             self.feed.state.past_since = Some(self.now.0);
         }
-        // No message may have this version, and the next must have another.
+        // The version is used up even if no message has it, so that the next entry of the past gets another.
         self.feed.version = self.version;
         let reason = if reason == Reason::First { "first" } else { "scan" }.to_owned();
         let cause = cause.map(|cause| cause.as_str().to_owned());

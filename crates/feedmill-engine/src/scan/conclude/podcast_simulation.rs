@@ -195,16 +195,7 @@ fn scan(
 ) -> Vec<Value> {
     let (stored, mut lines) = (Stored::of(feed, Some(reading)), Vec::<Vec<u8>>::new());
     let report = stored.scan(cx, spec, rss.into_bytes().into(), true, blocks, &mut lines).unwrap();
-    let changes = Changes {
-        report,
-        payloads: Vec::new(),
-        problems: Default::default(),
-        version: cx.version,
-        past: Vec::new(),
-        merged: Vec::new(),
-        links: None,
-        duplicate_of: None,
-    };
+    let changes = Changes::new(report, cx.version);
     let plan = Plan::default();
     let validators = Validators::default();
     let scanned = Scanned {

@@ -89,16 +89,7 @@ fn changes(feed: &Feed, found: Found) -> Changes {
     };
     // Each payload holds two messages, and there is one for each update or release.
     let payloads = (0..updated + released).map(|id| StagedPayload { id, messages: 2, bytes: 9 }).collect();
-    Changes {
-        report,
-        payloads,
-        problems: Default::default(),
-        version: feed.next_version(NOW),
-        past: Vec::new(),
-        merged: Vec::new(),
-        links: None,
-        duplicate_of: None,
-    }
+    Changes { payloads, ..Changes::new(report, feed.next_version(NOW)) }
 }
 
 /// Concludes as if there had to be a commit.

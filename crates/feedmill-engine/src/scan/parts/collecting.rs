@@ -1,7 +1,7 @@
 //! Collects a feed that has several parts, and decides after each comparison whether more must be collected.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use feedmill_diff::{PageReader, Report};
 use feedmill_fetch::{Download, FetchError, Request, Session, SourceSpec, Validators};
@@ -9,7 +9,7 @@ use feedmill_model::{Code, Error, FeedLinks, Mode, PageRules};
 use feedmill_spool::{BundleWriter, Part};
 
 use super::tally::combined;
-use super::walk::{Gathered, Walk, WalkContext};
+use super::walk::{Gathered, Walk, WalkContext, lock};
 use crate::FeedSpec;
 use crate::scan::control::Control;
 use crate::scan::cpu::LocalFile;
@@ -147,7 +147,7 @@ impl Parts {
             None => {
                 self.walks += 1;
                 self.session.start_walk();
-                gathered.lock().unwrap_or_else(PoisonError::into_inner).bundle.start_walk();
+                lock(gathered).bundle.start_walk();
                 self.walk_all(cx, gathered).await?;
             }
         }
@@ -171,7 +171,7 @@ impl Parts {
                 if !walk.has_ended() {
                     walk.run(walking, u64::MAX).await?;
                     links = links.or(walk.links.take());
-                    let bundle = &mut gathered.lock().unwrap_or_else(PoisonError::into_inner).bundle;
+                    let bundle = &mut lock(gathered).bundle;
                     let counts = bundle.counts();
                     *counts = walk.counts().map(|own| combined(*counts, own)).or(*counts);
                     continue;
@@ -193,7 +193,7 @@ impl Parts {
 
     fn pause(&mut self, walk: Walk, added: u64) {
         let gathered = self.gathered.as_ref().expect("a feed with pages has a bundle");
-        *gathered.lock().unwrap_or_else(PoisonError::into_inner).bundle.counts() = walk.counts();
+        *lock(gathered).bundle.counts() = walk.counts();
         self.paused = Some((walk, added));
     }
 
@@ -204,7 +204,7 @@ impl Parts {
 
     fn bundle(&self) -> Part {
         let gathered = self.gathered.as_ref().expect("a feed with several parts has a bundle");
-        gathered.lock().unwrap_or_else(PoisonError::into_inner).bundle.part()
+        lock(gathered).bundle.part()
     }
 }
 
@@ -216,6 +216,6 @@ fn page_rules(spec: &FeedSpec) -> Option<PageRules> {
 
 fn add_file(gathered: &Mutex<Gathered>, name: &str, part: Part) -> Result<(), Error> {
     let local = LocalFile::watch(&part)?;
-    gathered.lock().unwrap_or_else(PoisonError::into_inner).bundle.add(name, part)?;
+    lock(gathered).bundle.add(name, part)?;
     local.map_or(Ok(()), |file| file.check_unchanged())
 }

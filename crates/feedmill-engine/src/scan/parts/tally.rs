@@ -1,4 +1,4 @@
-//! Counts the pages of a walk, and says what their totals make of where it stands.
+//! Counts the pages of a walk, and tells from the totals that they state whether it has reached its end.
 
 use std::collections::HashSet;
 

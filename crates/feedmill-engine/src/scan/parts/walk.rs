@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use feedmill_diff::{Page, PageReader};
@@ -27,10 +27,14 @@ const MAX_EMPTY_PAGES: u64 = 10;
 const PAST_END_STATUSES: [u16; 4] = [400, 404, 416, 422];
 const NO_CONTENT: u16 = 204;
 
-/// What the blocking threads write to and read with.
+/// The bundle of a scan, and the reader of its pages. Blocking threads use both.
 pub struct Gathered {
     pub bundle: BundleWriter,
     pub reader: PageReader,
+}
+
+pub fn lock(gathered: &Mutex<Gathered>) -> MutexGuard<'_, Gathered> {
+    gathered.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What a walk needs from its scan.
@@ -75,7 +79,7 @@ pub struct Walk {
     is_scrolling: bool,
     /// Whether the latest page said in so many words that more follow.
     is_more_promised: bool,
-    /// Whether the walk is a single reply that leads nowhere, and so must speak for itself.
+    /// Whether the walk is one reply without a next page. The comparison then checks it as it does a plain download.
     is_lone_reply: bool,
     /// What came with the first page.
     pub validators: Validators,
@@ -216,7 +220,7 @@ impl Walk {
         let turn = Arc::clone(&cx.pipeline.page_readers).acquire_owned().await;
         run_blocking(move || {
             let _turn = turn;
-            let gathered = &mut *gathered.lock().unwrap_or_else(PoisonError::into_inner);
+            let gathered = &mut *lock(&gathered);
             let page = gathered.reader.read(part.try_clone()?)?;
             let kind = match page.records {
                 _ if may_be_lone && page.links.is_empty() && !page.is_index => PageKind::Lone,

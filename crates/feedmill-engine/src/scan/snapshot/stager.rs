@@ -35,7 +35,23 @@ pub struct Changes {
     pub duplicate_of: Option<String>,
 }
 
-/// The same, with the blobs that are left for the commit to write.
+impl Changes {
+    /// Changes of which nothing is staged yet.
+    pub fn new(report: Report, version: i64) -> Changes {
+        Changes {
+            report,
+            payloads: Vec::new(),
+            problems: ProblemList::default(),
+            version,
+            past: Vec::new(),
+            merged: Vec::new(),
+            links: None,
+            duplicate_of: None,
+        }
+    }
+}
+
+/// A comparison's changes, with the blobs that are left for the commit to write.
 pub struct Found {
     pub changes: Changes,
     pub blobs: Staged,
@@ -51,7 +67,7 @@ impl AsRef<Report> for Found {
 pub struct Stager {
     pub stored: Stored,
     scans: Scans,
-    /// The lease's, which staging moves on. The lease must get it back.
+    /// A copy of the lease's fence, which each staged write advances. The caller copies it back afterwards.
     fence: Mutex<Fence>,
     loaded: Vec<Blob>,
     batch: usize,
@@ -129,18 +145,7 @@ impl Stager {
             [removed.finish(false, 0)?, past.finish(false, 0)?].concat().iter().map(|it| it.id).collect();
         let blobs = staging.finish()?;
         let problems = ProblemList::encode(&std::mem::take(&mut report.problem_list));
-        Ok(Found {
-            changes: Changes {
-                report,
-                payloads,
-                problems,
-                version: self.stored.context(cx).version,
-                past,
-                merged: Vec::new(),
-                links: None,
-                duplicate_of: None,
-            },
-            blobs,
-        })
+        let changes = Changes::new(report, self.stored.context(cx).version);
+        Ok(Found { changes: Changes { payloads, problems, past, ..changes }, blobs })
     }
 }

@@ -10,7 +10,7 @@ use crate::scan::snapshot::Changes;
 const MAX_LINK_BYTES: usize = 2048;
 
 impl Worker {
-    /// Puts the feed's links in `changes` if they are new. `headers` are those of its reply, which beat those of its body.
+    /// Puts the feed's links in `changes` if they are new. Those in the reply's `headers` override those in its body.
     pub(super) async fn note_links(
         &self,
         lease: &mut Lease,

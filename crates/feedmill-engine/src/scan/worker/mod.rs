@@ -1,11 +1,11 @@
 //! Takes a leased feed through every stage, up to its commit or its place in the next checkpoint.
 
 mod committer;
-mod download;
 mod links;
 mod replay;
 mod replay_job;
 mod result;
+mod scanning;
 mod shared;
 mod single;
 mod tasks;

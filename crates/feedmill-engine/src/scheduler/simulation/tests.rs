@@ -1,277 +1,15 @@
-//! The real scheduler on a paused clock, with a table in place of the database and sleeps for downloads.
+//! What the scheduler must do for a fleet, and when hosts, nodes or the database fail.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use feedmill_fetch::{FetchConfig, HostConfig};
-use feedmill_model::{Code, Error, Outcome, Stats, Time};
-use feedmill_store::{
-    Busy, Delay, DownloadClass, Due, FeedNo, Opened, RequestKind, Schedule, ShardSet, Share, Task, Wanted,
-};
-use tokio::time::{Instant, sleep};
-use tokio_util::sync::CancellationToken;
-use twox_hash::XxHash3_64;
+use feedmill_store::{Delay, DownloadClass, ShardSet};
+use tokio::time::sleep;
 
-use super::{Listing, Opening, Report, Scheduler, SchedulerBackend, SchedulerStatus, TaskSummary};
-use crate::ScanConfig;
-use crate::scan::{Control, DownloadSlots, Trigger};
-use crate::timing::next_due;
+use super::backend::{Feed, Host, SECOND, START, Simulation, Start, Table, on, settled};
 
-const START: Time = Time(1_800_000_000_000);
-const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
-
-struct Simulation {
-    fetch: FetchConfig,
-    scan: ScanConfig,
-    every: Duration,
-    started: Instant,
-    table: Mutex<Table>,
-}
-
-#[derive(Default)]
-struct Table {
-    feeds: Vec<Feed>,
-    /// The feeds by due time.
-    by_due_time: BTreeSet<(Time, FeedNo)>,
-    asked: Vec<FeedNo>,
-    rescheduled: Vec<FeedNo>,
-    /// The shards that the node may have. `None` is all of them.
-    shards: Option<ShardSet>,
-    /// The feeds that another node has claimed.
-    taken: BTreeSet<FeedNo>,
-    claimed: Vec<FeedNo>,
-    delays: BTreeMap<FeedNo, Delay>,
-    hosts: HashMap<usize, Host>,
-    starts: Vec<Start>,
-    is_down: bool,
-    outbox_is_full: bool,
-    /// The feeds that have no messages in a full outbox.
-    delivered: Vec<FeedNo>,
-    status: Option<SchedulerStatus>,
-}
-
-#[derive(Clone, Copy)]
-struct Feed {
-    host: usize,
-    due_at: Time,
-    takes: Duration,
-    class: DownloadClass,
-    can_commit: bool,
-    scanned_at: Time,
-}
-
-#[derive(Default)]
-struct Host {
-    downloads: usize,
-    most_downloads: usize,
-    /// What its next reply asks for.
-    pause: Option<Duration>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Start {
-    feed: FeedNo,
-    at: Duration,
-    late: Duration,
-}
-
-/// A feed that is due at the start and takes 200 ms.
-fn on(host: usize) -> Feed {
-    Feed {
-        host,
-        due_at: START,
-        takes: SECOND / 5,
-        class: DownloadClass::Small,
-        can_commit: true,
-        scanned_at: Time(0),
-    }
-}
-
-fn phase(feed: usize) -> u64 {
-    XxHash3_64::oneshot(&feed.to_le_bytes())
-}
-
-/// Feeds on a thousand hosts, each already at its phase.
-fn settled(count: usize, every: Duration) -> impl Iterator<Item = Feed> {
-    let every = every.as_millis() as i64;
-    let due_at =
-        move |feed| Time(START.0 + ((phase(feed) % every as u64) as i64 - START.0).rem_euclid(every));
-    (0..count).map(move |feed| Feed { due_at: due_at(feed), ..on(feed % 1000) })
-}
-
-impl Simulation {
-    fn new(fetch: FetchConfig, every: Duration, feeds: impl IntoIterator<Item = Feed>) -> Arc<Simulation> {
-        let feeds: Vec<Feed> = feeds.into_iter().collect();
-        let by_due_time = feeds.iter().zip(0..).map(|(feed, no)| (feed.due_at, no)).collect();
-        let table = Mutex::new(Table { feeds, by_due_time, ..Table::default() });
-        Arc::new(Simulation { fetch, scan: ScanConfig::default(), every, started: Instant::now(), table })
-    }
-
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap()
-    }
-
-    fn database(&self) -> Result<MutexGuard<'_, Table>, Error> {
-        Some(self.table()).filter(|table| !table.is_down).ok_or_else(|| Error::new(Code::Database, "down"))
-    }
-
-    /// Runs a new scheduler until `script` ends, and returns the scans that it started.
-    async fn run(self: &Arc<Self>, script: impl Future<Output = ()>) -> Vec<Start> {
-        let stop = CancellationToken::new();
-        let script = async {
-            script.await;
-            stop.cancel();
-        };
-        tokio::join!(Scheduler::new(Arc::clone(self)).run(&stop), script);
-        std::mem::take(&mut self.table().starts)
-    }
-}
-
-impl Table {
-    fn due(&self, feed: FeedNo) -> Due {
-        let Feed { host, class, due_at, scanned_at, .. } = self.feeds[feed as usize];
-        let schedule = Schedule { due_at: Some(due_at), class, scanned_at };
-        Due { feed, host: format!("{host}.example").into(), schedule, request: None }
-    }
-
-    fn set_due_time(&mut self, feed: FeedNo, due_at: Time) {
-        let earlier = std::mem::replace(&mut self.feeds[feed as usize].due_at, due_at);
-        self.by_due_time.remove(&(earlier, feed));
-        self.by_due_time.insert((due_at, feed));
-    }
-}
-
-impl SchedulerBackend for Simulation {
-    type Lease = FeedNo;
-
-    fn config(&self) -> (&FetchConfig, &ScanConfig) {
-        (&self.fetch, &self.scan)
-    }
-
-    fn now(&self) -> Time {
-        START + self.started.elapsed()
-    }
-
-    async fn balance(&self, kept: &ShardSet) -> Result<Option<Share>, Error> {
-        let shards = self.database()?.shards.clone().unwrap_or(ShardSet::ALL);
-        Ok((shards != *kept).then_some(Share { kept: shards, surplus: ShardSet::NONE }))
-    }
-
-    async fn list(&self, listing: Listing<'_>) -> Result<Vec<Due>, Error> {
-        let mut table = self.database()?;
-        let feeds: Vec<FeedNo> = match listing {
-            Listing::Due(_, until) => table.by_due_time.range(..(until, -1)).map(|(_, feed)| *feed).collect(),
-            Listing::Rescheduled(_) => std::mem::take(&mut table.rescheduled),
-            Listing::Requested { after, .. } => {
-                let asked = table.asked.iter().zip(1..).skip(after as usize);
-                let due = |(feed, no): (&FeedNo, i64)| Due {
-                    request: Some((no, RequestKind::Scan)),
-                    ..table.due(*feed)
-                };
-                return Ok(asked.map(due).collect());
-            }
-            Listing::Declined(_) => Vec::new(),
-            Listing::Active => (0..table.feeds.len() as i64).collect(),
-        };
-        Ok(feeds.into_iter().map(|feed| table.due(feed)).collect())
-    }
-
-    async fn open(&self, feeds: &[FeedNo], opening: Opening) -> Result<Vec<Opened<FeedNo>>, Error> {
-        let Opening::Unclaimed(Wanted::Scheduled(now)) = opening else { panic!("a poll must not write") };
-        let mut table = self.database()?;
-        let open = |feed: &FeedNo| match () {
-            () if table.taken.contains(feed) => Opened::Taken(*feed),
-            () if table.asked.extract_if(.., |asked| asked == feed).count() > 0 => Opened::Lease(*feed),
-            () if table.feeds[*feed as usize].due_at <= now => Opened::Lease(*feed),
-            () => Opened::NotDue(table.due(*feed)),
-        };
-        Ok(feeds.iter().map(open).collect())
-    }
-
-    async fn report(&self, report: Report) -> Result<(), Error> {
-        let mut table = self.database()?;
-        match report {
-            Report::Busy(feeds) => {
-                table.claimed = feeds.into_iter().filter(|it| it.1 == Busy::Long).map(|it| it.0).collect()
-            }
-            Report::Delays(delays) => table.delays = delays,
-            Report::Surplus(_) | Report::Retired => {}
-        }
-        Ok(())
-    }
-
-    async fn with_unsent_messages(&self, feeds: &[FeedNo]) -> Result<Vec<FeedNo>, Error> {
-        let table = self.database()?;
-        Ok(feeds.iter().copied().filter(|feed| !table.delivered.contains(feed)).collect())
-    }
-
-    fn feed_of(lease: &FeedNo) -> FeedNo {
-        *lease
-    }
-
-    fn avoid_download(_: &mut FeedNo) -> bool {
-        false
-    }
-
-    async fn run_task(
-        &self,
-        no: FeedNo,
-        _: Trigger,
-        control: Control,
-        slots: &mut dyn DownloadSlots,
-    ) -> Result<TaskSummary, Error> {
-        let started = self.now();
-        let feed = self.table().feeds[no as usize];
-        {
-            let mut table = self.table();
-            table.starts.push(Start { feed: no, at: started.since(START), late: started.since(feed.due_at) });
-            let host = table.hosts.entry(feed.host).or_default();
-            host.downloads += 1;
-            host.most_downloads = host.most_downloads.max(host.downloads);
-        }
-        let downloaded = control.cancel.run_until_cancelled(sleep(feed.takes)).await;
-        slots.downloaded(self.table().hosts.get_mut(&feed.host).and_then(|host| {
-            host.downloads -= 1;
-            host.pause.take()
-        }));
-        let mut table = self.database()?;
-        if downloaded.is_none() || !feed.can_commit {
-            return Err(Error::new(
-                if feed.can_commit { Code::Cancelled } else { Code::Database },
-                "not committed",
-            ));
-        }
-        table.set_due_time(no, next_due(phase(no as usize), self.every, started).max(self.now()));
-        let Due { host, schedule, .. } = table.due(no);
-        Ok(TaskSummary {
-            task: Task::Scan,
-            outcome: Outcome::NotModified,
-            stats: Stats::default(),
-            next_request: None,
-            schedule,
-            host: host.to_string(),
-        })
-    }
-
-    async fn woken(&self) {
-        std::future::pending().await
-    }
-
-    fn outbox_is_full(&self) -> bool {
-        self.table().outbox_is_full
-    }
-
-    fn delivery_is_failing(&self) -> bool {
-        false
-    }
-
-    fn ticked(&self, status: SchedulerStatus) {
-        self.table().status = Some(status);
-    }
-}
 
 fn latest(starts: &[Start]) -> Duration {
     starts.iter().map(|start| start.late).max().unwrap()
@@ -461,12 +199,12 @@ async fn a_thousand_hosts_that_crawl_delay_no_healthy_feed() {
             due_at: START + 30 * SECOND,
             ..on(host)
         });
-        let world = Simulation::new(
+        let backend = Simulation::new(
             FetchConfig::default(),
             5 * SECOND,
             settled(50, 5 * SECOND).chain(large).chain(crawling),
         );
-        let mut starts = world.run(sleep(100 * SECOND)).await;
+        let mut starts = backend.run(sleep(100 * SECOND)).await;
         let times = |feed| starts.iter().filter(|start| start.feed == feed).count();
         assert!((550..1550).all(|feed| times(feed) <= 2), "a slow download is never cancelled twice");
         assert!((50..550).all(|feed| times(feed) >= 5), "large feeds still get slots");
@@ -477,35 +215,36 @@ async fn a_thousand_hosts_that_crawl_delay_no_healthy_feed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_feed_that_cannot_be_committed_backs_off_by_itself_and_is_reported() {
-    let world = Simulation::new(FetchConfig::default(), SECOND, [Feed { can_commit: false, ..on(0) }, on(1)]);
-    let starts = world.run(sleep(MINUTE)).await;
+    let backend =
+        Simulation::new(FetchConfig::default(), SECOND, [Feed { can_commit: false, ..on(0) }, on(1)]);
+    let starts = backend.run(sleep(MINUTE)).await;
     let [failing, healthy] = [0, 1].map(|feed| starts.iter().filter(|start| start.feed == feed).count());
     assert!(failing == 5 && healthy >= 59, "{failing} {healthy}");
-    let status = world.table().status.take().unwrap();
+    let status = backend.table().status.take().unwrap();
     assert!(status.error.is_some() && status.progress_at.elapsed() < 2 * SECOND);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_full_outbox_pauses_only_the_feeds_that_have_messages_in_it() {
-    let world = Simulation::new(FetchConfig::default(), SECOND, [on(0), on(1)]);
-    world.table().outbox_is_full = true;
-    world.table().delivered.push(1);
-    let starts = world.run(sleep(MINUTE)).await;
+    let backend = Simulation::new(FetchConfig::default(), SECOND, [on(0), on(1)]);
+    backend.table().outbox_is_full = true;
+    backend.table().delivered.push(1);
+    let starts = backend.run(sleep(MINUTE)).await;
     assert!(starts.len() >= 59 && starts.iter().all(|start| start.feed == 1));
 }
 
 #[tokio::test(start_paused = true)]
 async fn progress_stops_while_the_database_is_down() {
-    let world = Simulation::new(FetchConfig::default(), SECOND, [on(0)]);
-    let without_progress = || world.table().status.as_ref().unwrap().progress_at.elapsed();
+    let backend = Simulation::new(FetchConfig::default(), SECOND, [on(0)]);
+    let without_progress = || backend.table().status.as_ref().unwrap().progress_at.elapsed();
     let script = async {
-        world.table().is_down = true;
+        backend.table().is_down = true;
         sleep(MINUTE).await;
         assert!(without_progress() > MINUTE - SECOND);
-        assert!(world.table().status.as_ref().unwrap().moved_at.elapsed() < SECOND, "it is not stuck");
-        world.table().is_down = false;
+        assert!(backend.table().status.as_ref().unwrap().moved_at.elapsed() < SECOND, "it is not stuck");
+        backend.table().is_down = false;
         sleep(10 * SECOND).await;
         assert!(without_progress() < SECOND);
     };
-    world.run(script).await;
+    backend.run(script).await;
 }

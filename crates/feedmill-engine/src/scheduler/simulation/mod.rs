@@ -1,0 +1,4 @@
+//! The real scheduler on a paused clock.
+
+mod backend;
+mod tests;
