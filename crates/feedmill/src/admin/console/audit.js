@@ -20,6 +20,7 @@ const DEEDS = {
   reject: "Rejected",
   override: "Corrected a record",
   resync: "Sent everything again",
+  upload: "Uploaded a file",
   unlist: "Took it out of the config file",
   add_token: "Made a token",
   remove_token: "Removed a token",

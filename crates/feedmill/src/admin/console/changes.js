@@ -4,7 +4,7 @@ import { differences, field } from "./difference.js";
 import { h } from "./dom.js";
 import { ago, clock, count } from "./format.js";
 import { badge, feedLink, table } from "./parts.js";
-import { MAX_CHARACTERS, clipped, recordLink, text, titleCell } from "./records.js";
+import { MAX_CHARACTERS, clipped, namedLine, recordLink, text, titleCell } from "./records.js";
 
 /** How much of the common start to keep before the place where two long values differ. */
 const CONTEXT = 30;
@@ -79,14 +79,14 @@ export function historyTable(changes) {
 function someValues({ key, record }) {
   const others = Object.keys(record).filter((name) => text(record[name]) !== key && text(record[name]).length < 40);
   const telling = TELLING.filter((name) => field(record, name) !== null);
-  const line = (name) => h("div", h("span.soft", clipped(name)), " ", clipped(record[name]));
+  const line = (name) => namedLine(name, clipped(record[name]));
   return (telling.length ? telling : others.slice(0, TELLING.length)).map(line);
 }
 
 function changedValues(change, most) {
   if (change.op !== "updated") return someValues(change);
   const all = differences(change);
-  const line = ({ path, old, now }) => h("div", h("span.soft", clipped(path)), " ", oldToNew(old, now));
+  const line = ({ path, old, now }) => namedLine(path, oldToNew(old, now));
   return [all.slice(0, most).map(line), all.length > most && h("div.soft", `and ${count(all.length - most)} more`)];
 }
 

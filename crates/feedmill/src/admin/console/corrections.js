@@ -6,14 +6,14 @@ import { confirm, toast } from "./dialogs.js";
 import { field } from "./difference.js";
 import { h } from "./dom.js";
 import { clock } from "./format.js";
-import { button, card, input, notice, select, table } from "./parts.js";
-import { clipped, recordLink, text } from "./records.js";
+import { button, card, input, labelled, notice, select, table } from "./parts.js";
+import { clipped, namedLine, recordLink, text } from "./records.js";
 
 const PATIENCE_MS = 5000;
 const POLL_MS = 100;
 
 function describe({ set, hide }) {
-  const line = ([name, value]) => h("div", h("span.soft", clipped(name)), " ", clipped(value));
+  const line = ([name, value]) => namedLine(name, clipped(value));
   return [hide && h("div", "hidden"), Object.entries(set).map(line)];
 }
 
@@ -72,7 +72,6 @@ export function corrections(page, key) {
       page.redraw();
     };
     const words = isProduct && field(known.product_words, name);
-    const labelled = (label, control) => h("label.labelled", h("span.soft", label), control);
     const onsubmit = async (event) => {
       event.preventDefault();
       if (isBusy || (!typed.value.trim() && !(await confirm(["Take ", clipped(name), " away?"], "No new value is given.", "Take it away")))) return;

@@ -6,10 +6,10 @@ import { changeTable } from "./changes.js";
 import { STAGES, columns, describeTimes, legend, stageTimes, steps } from "./charts.js";
 import { h } from "./dom.js";
 import { fixButtons, tryInSettings } from "./fixes.js";
-import { ago, bytes, count, duration, lastResult, reason, short } from "./format.js";
+import { ago, bytes, count, duration, lastResult, short } from "./format.js";
 import { holdsChanges, review } from "./holds.js";
 import { feedHref, href } from "./navigation.js";
-import { badges, card, empty, feedLink, notice } from "./parts.js";
+import { card, empty, feedItem, notice } from "./parts.js";
 import { problemCard } from "./problems.js";
 import { uploader } from "./upload.js";
 
@@ -56,13 +56,12 @@ export function statusTab(page) {
 
 function supplementCard({ id, primary, identity }, supplements) {
   const mayAdd = mayAdminister() && !primary && identity?.key.length > 0;
-  const item = (feed) => h("li", { "data-key": feed.id }, feedLink(feed.id), badges(feed), h("p.soft", h("bdi", reason(feed))));
   return (
     (mayAdd || supplements.length > 0) &&
     card(
       "Supplements",
       mayAdd && h("a", { href: href("add", { primary: id }) }, "Add a supplement"),
-      supplements.length ? h("ul.attention", supplements.map(item)) : h("p.soft", "A second file, such as one with the stock, can add to these records."),
+      supplements.length ? h("ul.attention", supplements.map(feedItem)) : h("p.soft", "A second file, such as one with the stock, can add to these records."),
     )
   );
 }

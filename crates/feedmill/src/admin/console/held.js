@@ -5,20 +5,17 @@ import { heldTable } from "./changes.js";
 import { CONSEQUENCES, LABELS, heldSelection } from "./decisions.js";
 import { confirm, toast, toastFailure } from "./dialogs.js";
 import { h, prose } from "./dom.js";
-import { count, counted, reason } from "./format.js";
-import { address, existingPage, setQuery } from "./navigation.js";
-import { badges, card, empty, feedLink, paged } from "./parts.js";
-import { gatherer, searchForm } from "./searching.js";
+import { count, counted } from "./format.js";
+import { address, existingPage } from "./navigation.js";
+import { card, empty, feedItem, paged } from "./parts.js";
+import { addressSearch, gatherer } from "./searching.js";
 
 const PAGE = 25;
 const FEEDS_SHOWN = 8;
 
 export function held(page) {
   const [gather, selected] = [gatherer(page, "held", "held", PAGE), heldSelection(page)];
-  const search = searchForm("Find a held record", address().query.search ?? "", (search) => {
-    setQuery({ search, after: null });
-    page.refresh();
-  });
+  const search = addressSearch(page, "Find a held record");
   let loads = 0;
 
   async function load() {
@@ -44,9 +41,8 @@ export function held(page) {
   }
 
   function wholeFeeds({ feeds, next }, totals) {
-    const item = (feed) => h("li", { "data-key": feed.id }, feedLink(feed.id), badges(feed), h("p.soft", h("bdi", reason(feed))));
     const all = next && h("a", { href: "#/feeds?status=held" }, `See all ${count(totals.held)}`);
-    return feeds.length > 0 && card("Held scans and removals", all, h("ul.attention", feeds.map(item)));
+    return feeds.length > 0 && card("Held scans and removals", all, h("ul.attention", feeds.map(feedItem)));
   }
 
   function render({ records, whole, totals }) {

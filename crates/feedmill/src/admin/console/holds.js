@@ -6,11 +6,11 @@ import { heldTable } from "./changes.js";
 import { CONSEQUENCES, LABELS, heldSelection } from "./decisions.js";
 import { confirm, toast, toastFailure } from "./dialogs.js";
 import { h } from "./dom.js";
-import { ago, count, counted, share } from "./format.js";
-import { address, existingPage, setQuery } from "./navigation.js";
+import { ago, changeCount, count, counted, share } from "./format.js";
+import { address, existingPage } from "./navigation.js";
 import { button, empty, paged } from "./parts.js";
 import { clipped } from "./records.js";
-import { gatherer, searchForm } from "./searching.js";
+import { addressSearch, gatherer } from "./searching.js";
 
 const PAGE = 20;
 const FIELDS_NAMED = 8;
@@ -19,10 +19,6 @@ const DECISION_MS = 30_000;
 
 export function holdsChanges({ hold, scan_hold, record_hold }) {
   return Boolean(hold || scan_hold || record_hold);
-}
-
-export function heldCount({ added, updated, removed }) {
-  return added + updated + removed;
 }
 
 /** Such as "1 addition, 20 updates (price in 12, title in 20) and 9 removals". */
@@ -42,10 +38,7 @@ export function review(page) {
   const { id, path } = page;
   const [gather, selected] = [gatherer(page, `${path}/held`, "changes", PAGE), heldSelection(page)];
   const named = () => h("bdi", id);
-  const search = searchForm("Find a held change", address().query.search ?? "", (search) => {
-    setQuery({ search, after: null });
-    page.refresh();
-  });
+  const search = addressSearch(page, "Find a held change");
   let doing = null;
 
   function load(feed) {
@@ -75,7 +68,7 @@ export function review(page) {
     if (!after) return ["The decision about ", named(), " is stored, and waits for its turn."];
     if (after.feed.scan_hold?.approved) return ["The approval is stored, but ", named(), " stays held until a download succeeds."];
     if (!holdsChanges(before.feed)) return ["Nothing was sent: ", named(), " was no longer held."];
-    const [left, fewer] = [heldCount(after.totals), heldCount(before.totals) - heldCount(after.totals)];
+    const [left, fewer] = [changeCount(after.totals), changeCount(before.totals) - changeCount(after.totals)];
     const rest = left ? [named(), ` still holds ${count(left)}.`] : [named(), " is no longer held."];
     // A scan that was under way may have come first, and one that follows spoils a count by difference.
     const wasBusy = before.feed.scanning || (before.feed.pending > 0 && !before.feed.host_paused_until);
@@ -111,7 +104,7 @@ export function review(page) {
     const version = Math.min(feed.version, held.version);
     const [removals, records] = [hold && counted(hold.keys, "removal"), ofRecords && counted(ofRecords.keys, "record")];
     const subject = [scan && "the scan", removals, records].filter(Boolean).join(" and ");
-    const all = (op) => !doing && (() => decide(op, subject, heldCount(totals) > 0 && ["That is ", describeTotals(totals), ". "], { version }));
+    const all = (op) => !doing && (() => decide(op, subject, changeCount(totals) > 0 && ["That is ", describeTotals(totals), ". "], { version }));
     const some = (op, [{ version, keys }], number) => decide(op, counted(number, "change"), null, { version, keys });
     const items = held.changes.map((change) => ({ feed: id, version, change }));
     const cause = scan?.follows_settings ? "A change of settings made the scan look wrong " : "The export began to look wrong ";
@@ -134,7 +127,7 @@ export function review(page) {
             button("button.primary", doing === "approve" ? "Approving…" : `Approve ${subject}`, all("approve")),
           ),
       ),
-      heldCount(totals) > 0 && h("p.effect", "Held: ", describeTotals(totals), ".", totals.rejected > 0 && ` ${count(totals.rejected)} rejected.`),
+      changeCount(totals) > 0 && h("p.effect", "Held: ", describeTotals(totals), ".", totals.rejected > 0 && ` ${count(totals.rejected)} rejected.`),
       scan?.findings.map((finding) => h("p", describeFinding(finding), ".")),
       search(),
       selected.bar(items, !doing, some),

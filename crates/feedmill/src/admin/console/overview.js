@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { STAGES, bar, columns, describeTimes, legend, stageTimes, total } from "./charts.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { badges, card, empty, feedLink, notice, table } from "./parts.js";
+import { card, empty, feedItem, feedLink, notice, table } from "./parts.js";
 
 const { age, count, counted, duration, short, span } = format;
 
@@ -158,15 +158,13 @@ function timeline(activity) {
 }
 
 function attention({ troubled, hasMore, totals }) {
-  const item = (feed) =>
-    h("li", { "data-key": feed.id }, feedLink(feed.id), badges(feed), h("p.soft", h("bdi", format.reason(feed))));
   const calm = totals.feeds
     ? "No feed is failing, held, late or stale."
     : ["There are no feeds yet. ", mayAdminister() && [h("a", { href: "#/add" }, "Add a feed"), ", or list them in the config file."]];
   return card(
     "Needs attention",
     hasMore && h("a", { href: "#/feeds?status=attention" }, "See all"),
-    h("ul.attention.moving", troubled.map(item)),
+    h("ul.attention.moving", troubled.map(feedItem)),
     !troubled.length && empty(calm),
   );
 }

@@ -1,6 +1,7 @@
 // The parts that views are made of.
 
 import { h, prose } from "./dom.js";
+import { reason } from "./format.js";
 import { feedHref, paging } from "./navigation.js";
 
 export function card(title, aside, ...body) {
@@ -27,6 +28,11 @@ export function badges(feed) {
   return h("span.badges", all.filter((word) => word !== "ok" || all.length === 1).map(badge));
 }
 
+/** A feed in a list of those that need a look. */
+export function feedItem(feed) {
+  return h("li", { "data-key": feed.id }, feedLink(feed.id), badges(feed), h("p.soft", h("bdi", reason(feed))));
+}
+
 export function empty(...text) {
   return h("p.empty", text);
 }
@@ -39,6 +45,10 @@ export function notice(tone, title, { code, message, place, hint }, ...more) {
     hint && h("p.soft", h("strong", "Hint: "), prose(hint)),
     more,
   );
+}
+
+export function labelled(label, control) {
+  return h("label.labelled", h("span.soft", label), control);
 }
 
 /** A checkbox with its label after it. */

@@ -34,6 +34,11 @@ export function clipped(value, { from = 0, length = MAX_CHARACTERS } = {}) {
   return h(whole.length > SHORT ? "bdi" : "bdi.whole", { title: tip }, from > 0 && "…", shown, whole.length > from + length && "…");
 }
 
+/** A field's name, and then what is shown of it. */
+export function namedLine(name, shown) {
+  return h("div", h("span.soft", clipped(name)), " ", shown);
+}
+
 export function recordLink(feed, key) {
   return h("a", { href: feedHref(feed, { key }) }, clipped(key));
 }

@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
+import { address, setQuery } from "./navigation.js";
 import { input } from "./parts.js";
 
 /**
@@ -51,4 +52,12 @@ export function searchForm(label, typed, submit) {
       input(attributes, typed, (text) => (typed = text)),
       h("button", "Search"),
     );
+}
+
+/** A search form whose text is kept in the address. */
+export function addressSearch(page, label) {
+  return searchForm(label, address().query.search ?? "", (search) => {
+    setQuery({ search, after: null });
+    page.refresh();
+  });
 }

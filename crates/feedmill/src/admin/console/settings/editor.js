@@ -5,8 +5,8 @@ import { feedPath, get, send, settled } from "../api.js";
 import { confirm, toast, toastFailure } from "../dialogs.js";
 import { h, prose } from "../dom.js";
 import { fixesToTry } from "../fixes.js";
-import { counted } from "../format.js";
-import { heldCount, holdsChanges } from "../holds.js";
+import { changeCount, counted } from "../format.js";
+import { holdsChanges } from "../holds.js";
 import { address, feedHref, go } from "../navigation.js";
 import { button, card, notice } from "../parts.js";
 import { draft as newDraft, withScheme } from "./draft.js";
@@ -106,7 +106,7 @@ export function editFeed(page) {
 
   /** Only what the settings cause is approved with them, so nothing may have been held before. */
   function approves({ failure, effect }) {
-    return !isHeld && !failure && effect && heldCount(effect.held_changes) > 0;
+    return !isHeld && !failure && effect && changeCount(effect.held_changes) > 0;
   }
 
   function question(inspection) {
@@ -171,10 +171,10 @@ async function approveAsPreviewed(id, previewed) {
   if (!(await settled(id, signal))) return;
   const { version, totals } = await get(`${path}/held`, { limit: 1 });
   if (totals.digest !== previewed.digest) {
-    if (heldCount(totals) > 0) toast(h("bdi", id), " has changed since the preview, so its changes are held for a review.");
+    if (changeCount(totals) > 0) toast(h("bdi", id), " has changed since the preview, so its changes are held for a review.");
     return;
   }
   await send("POST", `${path}/approve`, { version });
   await settled(id, signal);
-  toast(`Approved the ${counted(heldCount(totals), "change")} of `, h("bdi", id), " that the preview showed.");
+  toast(`Approved the ${counted(changeCount(totals), "change")} of `, h("bdi", id), " that the preview showed.");
 }

@@ -2,8 +2,8 @@
 
 import { h, prose } from "../dom.js";
 import { fixButtons } from "../fixes.js";
-import { bytes, count, counted } from "../format.js";
-import { describeFinding, describeTotals, heldCount } from "../holds.js";
+import { bytes, changeCount, count, counted } from "../format.js";
+import { describeFinding, describeTotals } from "../holds.js";
 import { button, card, notice, table } from "../parts.js";
 import { problemCounts, problemTable } from "../problems.js";
 import { clipped, recordTable } from "../records.js";
@@ -19,7 +19,7 @@ export function describeEffect({ effect, stats: { records, filtered } }) {
   return [
     kept && `${kept} `,
     `The next scan would add ${count(added)}, update ${count(updated)} and remove ${counted(removed, "record")}.`,
-    heldCount(held) > 0 && [" Guards would hold ", describeTotals(held), "."],
+    changeCount(held) > 0 && [" Guards would hold ", describeTotals(held), "."],
   ];
 }
 

@@ -2,7 +2,7 @@
 
 import { isObject } from "../api.js";
 import { h } from "../dom.js";
-import { input, select } from "../parts.js";
+import { input, labelled, select } from "../parts.js";
 
 const TOTAL = ["total", "Where the total is (optional)", "total, or header:X-WP-Total"];
 /** Each way of paging: its label, what it starts with, and the name, label and example of each of its entries. */
@@ -45,7 +45,7 @@ export const pages = {
   render(model, { change, attributes }) {
     const choose = change((way) => Object.assign(model, { way, rules: { ...WAYS[way][1] } }));
     const entry = ([name, label, placeholder]) =>
-      h("label.labelled", h("span.soft", label), input({ placeholder }, model.rules[name], change((text) => (model.rules[name] = text.trim()))));
+      labelled(label, input({ placeholder }, model.rules[name], change((text) => (model.rules[name] = text.trim()))));
     return [
       h("div.controls", select(attributes, Object.entries(WAYS).map(([way, [label]]) => [way, label]), model.way, choose)),
       h("div.controls", WAYS[model.way]?.slice(2).map(entry)),

@@ -2,7 +2,7 @@
 
 import { isObject } from "../api.js";
 import { h } from "../dom.js";
-import { input, select, tick } from "../parts.js";
+import { input, labelled, select, tick } from "../parts.js";
 import { clipped } from "../records.js";
 import { adder, fieldPicker, line } from "./controls.js";
 
@@ -39,7 +39,7 @@ function known(...inputs) {
     render(table, { change }) {
       const entry = ([name, label]) => {
         const attributes = name.endsWith("secret") ? { type: "password", autocomplete: "new-password" } : {};
-        return h("label.labelled", h("span.soft", label), input(attributes, table[name], change((typed) => (table[name] = typed.trim()))));
+        return labelled(label, input(attributes, table[name], change((typed) => (table[name] = typed.trim()))));
       };
       return h("div.controls", inputs.map(entry));
     },
