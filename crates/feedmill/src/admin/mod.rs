@@ -18,7 +18,6 @@ use axum::routing::get;
 use feedmill_model::Error;
 use tokio::net::TcpListener;
 
-pub use self::probes::{probe, reachable};
 pub use self::sign_in::CONFIG_TOKEN;
 use self::sign_in::SignIn;
 use crate::daemon::Daemon;

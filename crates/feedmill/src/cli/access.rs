@@ -4,11 +4,12 @@ use feedmill_model::{Code, Error, Role, Via};
 use feedmill_store::{AuditEntry, Store, Token};
 use serde_json::{Value, json};
 
-use super::database::{look, open};
 use super::exit::{CommandResult, Exit};
-use crate::admin::{CONFIG_TOKEN, reachable};
+use super::open::{open_to_change, open_to_read};
+use crate::admin::CONFIG_TOKEN;
 use crate::config::Config;
-use crate::terminal::{self, Output, table};
+use crate::listener::reachable;
+use crate::terminal::{self, Output};
 
 const MAX_NAME_BYTES: usize = 128;
 const AUDIT_PAGE: u64 = 1024;
@@ -62,7 +63,7 @@ fn check_token(name: &str, role: Role, feed: Option<&str>) -> Result<(), Error> 
 }
 
 pub async fn list_tokens(config: &Config, output: Output) -> CommandResult {
-    let tokens = look(config).await?.access().tokens().await?;
+    let tokens = open_to_read(config).await?.access().tokens().await?;
     let row = |Token { name, role, feed, created_at }| {
         [name, role.to_string(), feed.unwrap_or_default(), created_at.to_string()]
     };
@@ -72,14 +73,14 @@ pub async fn list_tokens(config: &Config, output: Output) -> CommandResult {
         Output::Text => {
             let mut rows = vec![["NAME", "ROLE", "FEED", "MADE"].map(String::from)];
             rows.extend(tokens.into_iter().map(row));
-            terminal::print(|out| table(&rows, out))?;
+            terminal::print_table(&rows)?;
         }
     }
     Ok(Exit::Success)
 }
 
 pub async fn remove_token(config: &Config, name: &str) -> CommandResult {
-    let mut transaction = open(config).await?.transaction().await?;
+    let mut transaction = open_to_change(config).await?.transaction().await?;
     transaction.remove_token(name, &config.configured().principal(Via::Cli), config.clock.now()).await?;
     transaction.commit().await?;
     terminal::say(format!("removed the token {name}"));
@@ -88,7 +89,7 @@ pub async fn remove_token(config: &Config, name: &str) -> CommandResult {
 
 /// Prints a page at a time, since an import of a million feeds leaves as many entries.
 pub async fn audit(config: &Config, feed: Option<&str>, output: Output) -> CommandResult {
-    let store = look(config).await?;
+    let store = open_to_read(config).await?;
     let mut before = i64::MAX;
     loop {
         let entries = store.access().audit(feed, before, AUDIT_PAGE).await?;
@@ -106,7 +107,7 @@ pub async fn audit(config: &Config, feed: Option<&str>, output: Output) -> Comma
                 let heading = ["WHEN", "WHO", "VIA", "OP", "FEED", "CHANGE"].map(String::from);
                 let rows: Vec<_> =
                     is_first.then_some(heading).into_iter().chain(entries.into_iter().map(row)).collect();
-                terminal::print(|out| table(&rows, out))?;
+                terminal::print_table(&rows)?;
             }
         }
     }

@@ -5,13 +5,10 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use feedmill_model::Role;
-use feedmill_model::Time;
+use feedmill_model::{Role, Time};
 
 use super::flags::SettingFlags;
 use crate::config::Sources;
-use crate::report::ReportFormat;
-use crate::terminal::Output;
 
 #[derive(Parser)]
 #[command(name = "feedmill", version, about, max_term_width = 110, after_help = AFTER_HELP)]
@@ -54,15 +51,8 @@ impl Global {
         Sources { file: self.config.clone(), database: self.db.clone(), redis: self.redis.clone() }
     }
 
-    /// The form of the output, or else the format of a report.
-    pub fn output(&self) -> Result<Output, ReportFormat> {
-        match self.output {
-            Some(OutputForm::Csv) => Err(ReportFormat::Csv),
-            Some(OutputForm::Xlsx) => Err(ReportFormat::Xlsx),
-            Some(OutputForm::Text) => Ok(Output::Text),
-            None if io::stdout().is_terminal() => Ok(Output::Text),
-            Some(OutputForm::Jsonl) | None => Ok(Output::Jsonl),
-        }
+    pub fn output(&self) -> OutputForm {
+        self.output.unwrap_or(if io::stdout().is_terminal() { OutputForm::Text } else { OutputForm::Jsonl })
     }
 }
 

@@ -1,11 +1,11 @@
-//! `check` and `health`. Loading the config has already found its errors, so they only try servers.
+//! `check`. Loading the config has already found its errors, so this only tries the servers.
 
 use feedmill_model::{Code, Error};
 use feedmill_queue::Queue;
 use feedmill_store::{Location, Store};
 
 use super::exit::{CommandResult, Errors, Exit};
-use crate::config::{Config, Sources};
+use crate::config::Config;
 use crate::terminal::{self, counted};
 
 pub async fn check(config: &Config, connect: bool) -> CommandResult {
@@ -27,21 +27,6 @@ pub async fn check(config: &Config, connect: bool) -> CommandResult {
         config.database,
         config.sink().as_str()
     ));
-    Ok(Exit::Success)
-}
-
-pub fn health(sources: &Sources, ready: bool) -> CommandResult {
-    let address = Config::admin_address(sources).ok_or_else(|| {
-        Error::new(Code::BadConfig, "no admin address is set, so there is nobody to ask")
-            .hint("set `listen` under [admin] or FEEDMILL_ADMIN_LISTEN, as for the daemon")
-    })?;
-    match crate::admin::probe(address, if ready { "/readyz" } else { "/healthz" }) {
-        Ok(()) => terminal::say("ok"),
-        Err(error) => {
-            terminal::error(&error);
-            return Ok(Exit::Differences);
-        }
-    }
     Ok(Exit::Success)
 }
 

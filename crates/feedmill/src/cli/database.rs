@@ -6,11 +6,12 @@ use feedmill_model::{Code, Error, Via};
 use feedmill_store::{Audited, Location, Quarantined, Store, Transaction};
 
 use super::exit::{CommandResult, Exit};
+use super::open::{open_to_change, open_to_read};
 use crate::config::Config;
-use crate::terminal::{self, Output, counted, table};
+use crate::terminal::{self, Output, counted};
 
 pub async fn quarantined(config: &Config, output: Output) -> CommandResult {
-    let (store, mut entries) = (look(config).await?, Vec::<Quarantined>::new());
+    let (store, mut entries) = (open_to_read(config).await?, Vec::<Quarantined>::new());
     loop {
         let page = store.quarantined(entries.last().map_or(0, |entry| entry.no), 1024).await?;
         if page.is_empty() {
@@ -29,14 +30,14 @@ pub async fn quarantined(config: &Config, output: Output) -> CommandResult {
         Output::Text => {
             let mut rows = vec![["NO", "KIND", "FEED", "FOUND", "CAUSE", "REPAIR"].map(String::from)];
             rows.extend(entries.into_iter().map(row));
-            terminal::print(|out| table(&rows, out))?;
+            terminal::print_table(&rows)?;
         }
     }
     Ok(Exit::Success)
 }
 
 pub async fn dismiss_quarantined(config: &Config) -> CommandResult {
-    let mut transaction = open(config).await?.transaction().await?;
+    let mut transaction = open_to_change(config).await?.transaction().await?;
     let dismissed = transaction.dismiss_quarantined().await?;
     commit_audited(config, transaction, "dismiss").await?;
     terminal::say(format!("dismissed {}", counted(dismissed as u64, "row")));
@@ -46,7 +47,7 @@ pub async fn dismiss_quarantined(config: &Config) -> CommandResult {
 pub async fn migrate(config: &Config) -> CommandResult {
     let store = match config.database {
         // A missing file is more likely a wrong path, but an empty PostgreSQL database was made for this.
-        Location::Sqlite(_) => open(config).await?,
+        Location::Sqlite(_) => open_to_change(config).await?,
         Location::Postgres(_) => Store::open(&config.database).await?,
     };
     store.close().await;
@@ -59,7 +60,7 @@ pub async fn recover(config: &Config) -> CommandResult {
         let error = Error::new(Code::BadConfig, "recovering needs the Redis that the database delivers to");
         return Err(error.hint("pass the daemon's --config").into());
     }
-    let store = open(config).await?;
+    let store = open_to_change(config).await?;
     let markers = feedmill_deliver::markers(&config.sink, &store, config.clock).await?;
     let mut transaction = store.transaction().await?;
     let feeds = transaction.recover(&markers).await?;
@@ -70,7 +71,7 @@ pub async fn recover(config: &Config) -> CommandResult {
 
 pub async fn copy(config: &Config, target: &str) -> CommandResult {
     let target = Location::parse(target, Path::new(""))?;
-    let source = look(config).await?;
+    let source = open_to_read(config).await?;
     let copied = async {
         let store = Store::open(&target).await?;
         let copied = source.copy_to(&store).await;
@@ -94,19 +95,4 @@ async fn commit_audited(
     let user = config.configured().principal(Via::Cli);
     transaction.audit(Audited::new(op, None), &user, config.clock.now()).await?;
     transaction.commit().await
-}
-
-/// Opens the database to change it, which migrates an older one.
-pub async fn open(config: &Config) -> Result<Store, Error> {
-    Store::open_existing_to_change(&config.database).await?.ok_or_else(|| no_database(config))
-}
-
-pub async fn look(config: &Config) -> Result<Store, Error> {
-    Store::open_existing(&config.database).await?.ok_or_else(|| no_database(config))
-}
-
-fn no_database(config: &Config) -> Error {
-    Error::new(Code::Database, "there is no database")
-        .at(config.database.to_string())
-        .hint("name it with --config or --db")
 }

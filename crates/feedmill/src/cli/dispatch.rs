@@ -6,14 +6,14 @@ use feedmill_engine::query::Selection;
 use feedmill_model::{Clock, Code, Error, Time, Verb};
 use tokio::runtime::Builder;
 
-use super::args::{AnyCommand, Cli, Command, Feeds, Standalone, Tokens};
+use super::args::{AnyCommand, Cli, Command, Feeds, OutputForm, Standalone, Tokens};
 use super::exit::{CommandResult, Errors};
 use super::{
-    access, changes, check, compare, database, feeds, inspect, manual, overrides, replay, run, scan, source,
-    status,
+    access, changes, check, compare, database, feeds, health, inspect, manual, overrides, records, remove,
+    replay, run, scan, source, status,
 };
 use crate::config::Config;
-use crate::report::ReportFormat;
+
 use crate::telemetry::Traces;
 use crate::terminal::Output;
 
@@ -25,7 +25,7 @@ pub fn main() -> CommandResult {
     let command = match command {
         AnyCommand::Configured(command) => command,
         AnyCommand::Standalone(Standalone::Health { ready }) => {
-            return check::health(&global.sources(), ready);
+            return health::health(&global.sources(), ready);
         }
         AnyCommand::Standalone(Standalone::Completions { shell }) => return manual::completions(shell),
         AnyCommand::Standalone(Standalone::Man { folder }) => return manual::man(&folder),
@@ -57,11 +57,12 @@ pub fn main() -> CommandResult {
     ended
 }
 
-async fn dispatch(command: Command, config: Config, output: Result<Output, ReportFormat>) -> CommandResult {
-    let output = match (&command, output) {
-        (Command::Problems { feed }, Err(_)) => return status::problems(&config, feed, output).await,
-        (_, Ok(output)) => output,
-        (_, Err(_)) => {
+async fn dispatch(command: Command, config: Config, form: OutputForm) -> CommandResult {
+    let output = match (form, &command) {
+        (OutputForm::Text, _) => Output::Text,
+        (OutputForm::Jsonl, _) => Output::Jsonl,
+        (_, Command::Problems { feed }) => return status::problems(&config, feed, form).await,
+        _ => {
             let error = Error::new(Code::BadCommand, "only `feedmill problems` prints CSV or xlsx");
             return Err(error.at("--output").hint("use text or jsonl").into());
         }
@@ -87,32 +88,33 @@ async fn dispatch(command: Command, config: Config, output: Result<Output, Repor
         Command::Check { connect } => check::check(&config, connect).await,
         Command::Status { feed: None } => status::all(&config, output).await,
         Command::Status { feed: Some(feed) } => status::one(&config, &feed, output).await,
-        Command::History { feed, key } => status::history(&config, &feed, key.as_deref(), output).await,
+        Command::History { feed, key: None } => status::history(&config, &feed, output).await,
+        Command::History { feed, key: Some(key) } => records::history(&config, &feed, &key, output).await,
         Command::Export { feed, held, key, search, at } => {
             let only = key.map_or(if held { Only::Held } else { Only::All }, Only::Key);
-            status::export(&config, &feed, Selection { search, at, ..only.into() }, output).await
+            records::export(&config, &feed, Selection { search, at, ..only.into() }, output).await
         }
         Command::Changes { since, until, feeds } => {
             changes::changes(&config, since..until.unwrap_or(Time(i64::MAX)), feeds).await
         }
         Command::Override(correction) => overrides::set(&config, correction, output).await,
         Command::Overrides { feed } => overrides::list(&config, &feed, output).await,
-        Command::Problems { feed } => status::problems(&config, &feed, Ok(output)).await,
+        Command::Problems { feed } => status::problems(&config, &feed, form).await,
         Command::Feeds(Feeds::Set { feed, unset, flags }) => {
             feeds::set(&config, feed, flags.settings()?, &unset).await
         }
         Command::Feeds(Feeds::Show { feed }) => feeds::show(&config, &feed, output).await,
         Command::Feeds(Feeds::Add { words, flags }) => feeds::add(&config, words, flags.settings()?).await,
         Command::Feeds(Feeds::Remove { ids, send_removals: true }) => {
-            replay::remove_with_records(&config, &ids.feeds, output).await
+            remove::remove_with_records(&config, &ids.feeds, output).await
         }
-        Command::Feeds(Feeds::Remove { ids, .. }) => replay::remove(&config, ids.feeds, output).await,
+        Command::Feeds(Feeds::Remove { ids, .. }) => remove::remove(&config, &ids.feeds, output).await,
         Command::Feeds(Feeds::Pause(ids)) => feeds::apply(&config, ids.feeds, Verb::Pause).await,
         Command::Feeds(Feeds::Resume(ids)) => feeds::apply(&config, ids.feeds, Verb::Resume).await,
         Command::Feeds(Feeds::Import { file, flags }) => {
             feeds::import(&config, &file, flags.settings()?).await
         }
-        Command::Held { feed } => status::held(&config, &feed, output).await,
+        Command::Held { feed } => records::held(&config, &feed, output).await,
         Command::Approve(it) => replay::replay(&config, &it.feed, Verb::Approve((&it).into()), output).await,
         Command::Reject(it) => replay::replay(&config, &it.feed, Verb::Reject((&it).into()), output).await,
         Command::Resync { feed } => replay::replay(&config, &feed, Verb::Resync, output).await,

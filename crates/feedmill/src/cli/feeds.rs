@@ -6,12 +6,13 @@ use std::path::Path;
 use feedmill_engine::commands::{self, FeedUpserter, unknown_feed};
 use feedmill_engine::query::SettingsView;
 use feedmill_model::{Action, Code, Error, MaskedUrl, Patch, Settings, Verb, Via};
-use feedmill_queue::Queue;
+
 use feedmill_store::{Origin, Store, StoredFeed};
 use serde_json::{Map, Value};
 
 use super::exit::{CommandResult, Errors, Exit};
-use super::source::{located, named, open_for, open_to_change};
+use super::open::{open_to_change_feed, open_to_read_feed};
+use super::source::{located, named};
 use crate::config::Config;
 use crate::terminal::{self, Output, counted};
 
@@ -58,7 +59,7 @@ pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String])
         let hint = "give a setting such as --every 15m, or --unset and its name";
         return Err(Error::new(Code::BadCommand, "there is nothing to change").hint(hint).into());
     }
-    let store = open_to_change(config, &id).await?;
+    let store = open_to_change_feed(config, &id).await?;
     let now = config.clock.now();
     let command = config.command(Action::Patch(id.clone(), patch));
     commands::compile_patterns(std::slice::from_ref(&command)).await?;
@@ -71,7 +72,8 @@ pub async fn set(config: &Config, id: String, flags: Settings, unset: &[String])
 }
 
 pub async fn show(config: &Config, id: &str, output: Output) -> CommandResult {
-    let feed = open_for(config, id).await?.feeds().find(id).await?.ok_or_else(|| unknown_feed(id))?;
+    let feed =
+        open_to_read_feed(config, id).await?.feeds().find(id).await?.ok_or_else(|| unknown_feed(id))?;
     if let Some(damage) = &feed.faults.damage {
         return Err(Error::clone(damage).into());
     }
@@ -79,13 +81,13 @@ pub async fn show(config: &Config, id: &str, output: Output) -> CommandResult {
     let own = as_table(&view.own);
     let row = |(name, value): (String, Value)| {
         let source = if own.contains_key(&name) { "own" } else { "inherited" };
-        [name, source.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)]
+        [name, source.to_owned(), terminal::unquoted(&value)]
     };
     match output {
         Output::Jsonl => terminal::print_json([&view]),
         Output::Text => {
             let rows: Vec<_> = as_table(&view.effective).into_iter().map(row).collect();
-            terminal::print(|out| terminal::table(&rows, out))
+            terminal::print_table(&rows)
         }
     }?;
     Ok(Exit::Success)
@@ -113,7 +115,7 @@ pub struct Changed {
 
 /// All of the feeds are changed, or none.
 pub async fn apply_to_all(config: &Config, ids: &[String], verb: Verb) -> Result<Changed, Error> {
-    let store = open_to_change(config, &ids[0]).await?;
+    let store = open_to_change_feed(config, &ids[0]).await?;
     let mut transaction = store.transaction().await?;
     let mut feeds = Vec::new();
     // For a person, removing what is not there is more likely a typo than a repeat.
@@ -129,20 +131,6 @@ pub async fn apply_to_all(config: &Config, ids: &[String], verb: Verb) -> Result
     let mut seen = HashSet::new();
     removed.retain(|id| seen.insert(id.clone()));
     transaction.commit().await.map(|()| Changed { store, feeds, removed })
-}
-
-/// Deletes the Redis hashes of feeds that have been removed.
-pub async fn forget_stats(config: &Config, store: &Store, ids: &[String]) -> Result<(), Error> {
-    if config.sink.is_redis() {
-        let mut queue = Queue::new(&config.sink, store.database_id(), config.clock)?;
-        for id in ids {
-            if let Err(error) = queue.forget_stats(id).await {
-                terminal::warn(&format!("the stats hash stays in Redis: {error}"));
-                break;
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Adds every feed that is right, and reports the others.

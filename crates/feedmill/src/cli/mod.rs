@@ -11,17 +11,22 @@ mod exit;
 mod feed_block;
 mod feeds;
 mod flags;
+mod health;
 mod import;
 mod inspect;
 mod manual;
+mod open;
 mod overrides;
+mod records;
 #[cfg(test)]
 mod reference;
+mod remove;
 mod replay;
 mod run;
 mod scan;
 mod source;
 mod status;
+mod tasks;
 
 pub use self::dispatch::main;
 pub use self::exit::{Errors, Exit};

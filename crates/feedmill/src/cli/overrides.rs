@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::args::Correction;
 use super::exit::{CommandResult, Exit};
-use super::scan::{close, merge};
-use super::source::{open_for, open_to_change};
+use super::open::{close, open_to_change_feed, open_to_read_feed};
+use super::tasks::merge;
 use crate::config::Config;
 use crate::terminal::{self, Output, counted};
 
@@ -19,7 +19,7 @@ pub async fn set(config: &Config, typed: Correction, output: Output) -> CommandR
     let Correction { feed: id, key, set, hide, until, note, .. } = typed;
     let set = set.iter().map(|pair| field(pair)).collect::<Result<_, _>>()?;
     let correction = Box::new(Override { key: key.clone(), set, hide, until, note });
-    let store = open_to_change(config, &id).await?;
+    let store = open_to_change_feed(config, &id).await?;
     let now = config.clock.now();
     commands::end_overrides(&store, now).await?;
     let had_one = match store.feeds().find(&id).await? {
@@ -32,7 +32,7 @@ pub async fn set(config: &Config, typed: Correction, output: Output) -> CommandR
     let feed = transaction.feed(&id).await?.ok_or_else(|| unknown_feed(&id))?;
     transaction.commit().await?;
     merge(config, &store, &feed, output).await?;
-    // Whichever process has merged it has deleted it if the feed lacks the key.
+    // The merge, which a daemon may have run, deletes an override whose key the feed lacks.
     let is_refused = !correction.is_clearing() && store.override_of(feed.no, &key).await?.is_none();
     close(&store).await;
     if is_refused {
@@ -59,7 +59,7 @@ fn field(pair: &str) -> Result<(String, Value), Error> {
 }
 
 pub async fn list(config: &Config, id: &str, output: Output) -> CommandResult {
-    let store = open_for(config, id).await?;
+    let store = open_to_read_feed(config, id).await?;
     let feed = store.feeds().find(id).await?.ok_or_else(|| unknown_feed(id))?;
     let mut all: Vec<StoredOverride> = Vec::new();
     loop {
@@ -71,15 +71,17 @@ pub async fn list(config: &Config, id: &str, output: Output) -> CommandResult {
     }
     match output {
         Output::Jsonl => terminal::print_json(&all),
-        Output::Text => terminal::print(|out| terminal::table(&Vec::from_iter(all.iter().map(row)), out)),
+        Output::Text => terminal::print_table(&Vec::from_iter(all.iter().map(row))),
     }?;
     terminal::say(format!("{id}: {}", counted(all.len() as u64, "override")));
     Ok(Exit::Success)
 }
 
 fn row(StoredOverride { correction, at, actor }: &StoredOverride) -> [String; 5] {
-    let value = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let fields = correction.set.iter().map(|(name, it)| format!("{name} {}", clip(&value(it), 48)));
+    let fields = correction
+        .set
+        .iter()
+        .map(|(name, it)| format!("{name} {}", clip(&terminal::unquoted(it), terminal::VALUE_CHARS)));
     let what = Vec::from_iter(correction.hide.then(|| "hidden".to_owned()).into_iter().chain(fields));
     [
         correction.key.clone(),

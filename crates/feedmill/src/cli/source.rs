@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use feedmill_engine::FeedSpec;
-use feedmill_engine::commands::unknown_feed;
+
 use feedmill_engine::scan::unset_variable;
 use feedmill_model::{Author, Code, Defaults, Error, MaskedUrl, Settings};
 use feedmill_store::{Faults, Feed, Origin, Store, StoredFeed};
@@ -126,18 +126,6 @@ fn check_not_forgotten(variables: &Defaults, own: &Settings, stored: &Settings) 
 fn over(flags: &Settings, stored: &Settings) -> Result<Settings, Error> {
     let hint = "give each of them again as a flag, or name the source without the feed's id";
     stored.changed_by(|stored| Ok(flags.clone().or(stored))).map_err(|error| error.hint(hint))
-}
-
-/// Opens the database for a command that only looks at one feed.
-pub async fn open_for(config: &Config, feed: &str) -> Result<Store, Error> {
-    let store = Store::open_existing(&config.database).await?;
-    store.ok_or_else(|| unknown_feed(feed).at(config.database.to_string()))
-}
-
-/// Opens the database for a command that changes one feed. It migrates an older database, and creates none.
-pub async fn open_to_change(config: &Config, feed: &str) -> Result<Store, Error> {
-    let store = Store::open_existing_to_change(&config.database).await?;
-    store.ok_or_else(|| unknown_feed(feed).at(config.database.to_string()))
 }
 
 /// Refuses a file that is not there, so that a mistyped id is not stored as a new feed.

@@ -1,21 +1,18 @@
-//! `status`, `history`, `problems`, `export` and `held`: reading what is stored.
+//! `status`, `history` and `problems`: how feeds and their scans are doing.
 
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::Write;
 use std::time::Duration;
 
-use feedmill_deliver::output_error;
-use feedmill_diff::{Change, ChangeWriter, Only};
-use feedmill_engine::commands::unknown_feed;
-use feedmill_engine::query::{self, Cursor, FeedView, LATE_AFTER, Selection};
-use feedmill_model::{Error, Problem, Time, clip, printable};
-use feedmill_store::{Feed, Filter, Scan, Sink, SnapshotReader, Store, StoredFeed};
-use serde_json::Value;
+use feedmill_engine::query::{self, FeedView, LATE_AFTER};
+use feedmill_model::{Problem, Time, clip};
+use feedmill_store::{Filter, Scan, Sink, Store};
 
+use super::args::OutputForm;
 use super::exit::{CommandResult, Exit};
-use super::source::open_for;
+use super::open::read_feed;
 use crate::config::Config;
 use crate::report::ReportFormat;
-use crate::terminal::{self, Output, Printer, ago, count, counted, table};
+use crate::terminal::{self, Output, ago, count, counted};
 
 pub async fn all(config: &Config, output: Output) -> CommandResult {
     let Some(store) = Store::open_existing(&config.database).await? else {
@@ -36,7 +33,7 @@ pub async fn all(config: &Config, output: Output) -> CommandResult {
         }
     }
     if rows.len() > 1 {
-        terminal::print(|out| table(&rows, out))?;
+        terminal::print_table(&rows)?;
     }
     let totals = store.reports().totals(now - LATE_AFTER).await?;
     let waiting = store.outbox().backlog(Sink::Redis).await?.messages
@@ -81,7 +78,7 @@ fn row(feed: FeedView, now: Time) -> [String; 7] {
 
 pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
     let now = config.clock.now();
-    let feed = FeedView::new(find(config, id).await?.1, now);
+    let feed = FeedView::new(read_feed(config, id).await?.1, now);
     if output == Output::Jsonl {
         return Ok(terminal::print_json([feed]).map(|()| Exit::Success)?);
     }
@@ -129,7 +126,7 @@ pub async fn one(config: &Config, id: &str, output: Output) -> CommandResult {
     for (problem, line) in terminal::distinct_problems(&feed.problems) {
         add(&problem.code, Some(line));
     }
-    Ok(terminal::print(|out| table(&rows, out)).map(|()| Exit::Success)?)
+    Ok(terminal::print_table(&rows).map(|()| Exit::Success)?)
 }
 
 fn describe(scan: &Scan) -> String {
@@ -139,32 +136,8 @@ fn describe(scan: &Scan) -> String {
     }
 }
 
-pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Output) -> CommandResult {
-    let (store, feed) = find(config, id).await?;
-    if let Some(key) = key {
-        let all = (Cursor::START, usize::MAX);
-        let changes = match feed.settings.keep_history() {
-            Some(_) => query::record_history(&store, id, key, all, config.clock.now()).await,
-            None => query::retained_changes(&store, feed.no, Some(key), all, None).await,
-        }?
-        .changes;
-        if changes.is_empty() {
-            terminal::say("no change of that key is retained");
-        }
-        let printer = Printer::new(output);
-        match output {
-            Output::Jsonl => terminal::print_json(changes),
-            Output::Text => terminal::print(|out| {
-                changes.iter().try_for_each(|retained| {
-                    let at = printable(retained.message["at"].as_str().unwrap_or_default());
-                    let cause = retained.message["cause"].as_str().map(|it| format!("[{}]  ", printable(it)));
-                    write!(out, "{at}  {}", cause.unwrap_or_default())
-                        .and_then(|()| printer.print(&retained.json, out))
-                })
-            }),
-        }?;
-        return Ok(Exit::Success);
-    }
+pub async fn history(config: &Config, id: &str, output: Output) -> CommandResult {
+    let (store, feed) = read_feed(config, id).await?;
     let scans = store.feeds().history(feed.no).await?;
     let row = |scan: &Scan| {
         let time = Duration::from_millis(scan.stats.download_ms + scan.stats.wait_ms + scan.stats.process_ms);
@@ -172,89 +145,25 @@ pub async fn history(config: &Config, id: &str, key: Option<&str>, output: Outpu
     };
     match output {
         Output::Jsonl => terminal::print_json(scans),
-        Output::Text => terminal::print(|out| table(&scans.iter().map(row).collect::<Vec<_>>(), out)),
+        Output::Text => terminal::print_table(&scans.iter().map(row).collect::<Vec<_>>()),
     }?;
     Ok(Exit::Success)
 }
 
-pub async fn problems(config: &Config, id: &str, output: Result<Output, ReportFormat>) -> CommandResult {
-    let (store, feed) = find(config, id).await?;
+pub async fn problems(config: &Config, id: &str, form: OutputForm) -> CommandResult {
+    let (store, feed) = read_feed(config, id).await?;
     let report = query::problems(&store, feed).await?;
     let row = |it: &Problem| [it.code.clone(), it.key.clone().unwrap_or_default(), terminal::problem(it)];
-    match output {
-        Err(format) => format.write(&report).and_then(|file| terminal::print(|out| out.write_all(&file))),
-        Ok(Output::Jsonl) => terminal::print_json(&report.problems),
-        Ok(Output::Text) => {
-            terminal::print(|out| table(&report.problems.iter().map(row).collect::<Vec<_>>(), out))
-        }
+    let print_file = |format: ReportFormat| {
+        format.write(&report).and_then(|file| terminal::print(|out| out.write_all(&file)))
+    };
+    match form {
+        OutputForm::Csv => print_file(ReportFormat::Csv),
+        OutputForm::Xlsx => print_file(ReportFormat::Xlsx),
+        OutputForm::Jsonl => terminal::print_json(&report.problems),
+        OutputForm::Text => terminal::print_table(&report.problems.iter().map(row).collect::<Vec<_>>()),
     }?;
     let cut = if report.unlisted().is_empty() { "" } else { ", of which the first of each kind are listed" };
     terminal::say(format!("{id}: {}{cut}", counted(report.counts.values().sum(), "problem")));
     Ok(Exit::Success)
-}
-
-pub async fn export(config: &Config, id: &str, selection: Selection, output: Output) -> CommandResult {
-    let snapshot = open_for(config, id).await?.feeds().snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
-    print(config, snapshot, selection, output).await
-}
-
-pub async fn held(config: &Config, id: &str, output: Output) -> CommandResult {
-    let snapshot = open_for(config, id).await?.feeds().snapshot(id).await?.ok_or_else(|| unknown_feed(id))?;
-    let Feed { settings, state, version, .. } = &*snapshot.feed;
-    let summary = match &state.scan_hold {
-        Some(hold) if hold.changes.is_none() => {
-            "its next scan stores the changes of the held scan".to_owned()
-        }
-        _ if state.holds_changes() => {
-            format!("`feedmill approve {id} --version {version}` sends just these changes")
-        }
-        _ => "nothing is held".to_owned(),
-    };
-    let only = Only::HeldChanges(settings.hold_for());
-    print(config, snapshot, only.into(), output).await.inspect(|_| terminal::say(format!("{id}: {summary}")))
-}
-
-async fn print(
-    config: &Config,
-    snapshot: SnapshotReader,
-    selection: Selection,
-    output: Output,
-) -> CommandResult {
-    let out = BufWriter::with_capacity(64 << 10, io::stdout());
-    let printer = RecordPrinter { printer: Printer::new(output), output, json: Vec::new(), out };
-    let mut printer = query::export(snapshot, selection, config.clock.now(), printer).await?;
-    printer.out.flush().map_err(output_error)?;
-    Ok(Exit::Success)
-}
-
-struct RecordPrinter {
-    printer: Printer,
-    output: Output,
-    json: Vec<u8>,
-    out: BufWriter<Stdout>,
-}
-
-impl ChangeWriter for RecordPrinter {
-    fn write(&mut self, record: Change<'_>) -> Result<(), Error> {
-        let written = match self.output {
-            Output::Text => {
-                let held = record.held.and_then(|held| serde_json::from_slice::<Value>(held).ok());
-                let why = held.map(|held| format!("  [{}]", printable(&terminal::reason(&held["finding"]))));
-                writeln!(self.out, "{}{}", self.printer.describe(record), why.unwrap_or_default())
-            }
-            Output::Jsonl => {
-                self.json.clear();
-                record.write_json(&mut self.json);
-                self.printer.print(&self.json, &mut self.out)
-            }
-        };
-        written.map_err(output_error)
-    }
-}
-
-async fn find(config: &Config, id: &str) -> Result<(Store, StoredFeed), Error> {
-    let store = open_for(config, id).await?;
-    let feed =
-        store.feeds().find(id).await?.ok_or_else(|| unknown_feed(id).at(config.database.to_string()))?;
-    Ok((store, feed))
 }

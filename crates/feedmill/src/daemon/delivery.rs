@@ -26,7 +26,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// What follows a step.
 enum Wait {
     For(Duration),
-    /// At most this long.
+    /// Until there is work, and at most this long.
     ForWork(Duration),
 }
 

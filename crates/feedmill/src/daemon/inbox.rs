@@ -30,8 +30,8 @@ pub struct CommandReader {
 }
 
 enum Taken {
-    Some,
-    None,
+    Commands,
+    Nothing,
     NotLeader,
 }
 
@@ -59,7 +59,7 @@ impl CommandReader {
                 inspecting.spawn(async move { daemon.answer_inspection(request, Turn::Awaited).await });
             }
             let pause = match self.take(wait, &stop).await {
-                Ok(Taken::Some | Taken::None) => {
+                Ok(Taken::Commands | Taken::Nothing) => {
                     backoff.succeeded();
                     // The role needs no check during a wait, because the transaction that follows checks it.
                     wait = Duration::MAX;
@@ -81,7 +81,7 @@ impl CommandReader {
     /// Applies the commands that are waiting now.
     pub async fn drain(mut self) -> Result<(), Error> {
         let never = CancellationToken::new();
-        while let Taken::Some = self.take(Duration::ZERO, &never).await? {}
+        while let Taken::Commands = self.take(Duration::ZERO, &never).await? {}
         for request in self.inspections {
             self.daemon.answer_inspection(request, Turn::Free).await;
         }
@@ -99,7 +99,7 @@ impl CommandReader {
         let mut received =
             stop.run_until_cancelled(self.inbox.wait(wait)).await.transpose()?.unwrap_or_default();
         if received.is_empty() {
-            return Ok(Taken::None);
+            return Ok(Taken::Nothing);
         }
         let parse = |received: &Received| Command::parse(received.json(), Principal::admin(Via::Redis, None));
         let mut parsed: Vec<_> = received.iter().map(parse).collect();
@@ -111,7 +111,7 @@ impl CommandReader {
         self.daemon.commands_committed(follow_up.removed);
         self.inspections.extend(follow_up.inspections);
         self.applied = received;
-        self.acknowledge().await.map(|()| Taken::Some)
+        self.acknowledge().await.map(|()| Taken::Commands)
     }
 
     async fn acknowledge(&mut self) -> Result<(), Error> {

@@ -141,7 +141,7 @@ impl Service {
             stop.cancel();
         }
         tasks.shutdown().await;
-        // Without this, the next start would only repeat some polls.
+        // A checkpoint that fails loses no change, so it does not fail the shutdown.
         if !matches!(timeout(LAST_CHECKPOINT_TIMEOUT, daemon.checkpoint()).await, Ok(Ok(()))) {
             tracing::warn!("the last checkpoint could not be stored, so some feeds will be polled early");
         }

@@ -89,7 +89,7 @@ impl Daemon {
         let mut is_relay_prompt = true;
         while let Some(last) = self.worker.scans().checkpoint(after, publish).await? {
             after = last;
-            // Otherwise the stats of a whole fleet could pile up in memory.
+            // Waiting for the relay keeps the stats of a whole fleet from piling up in memory.
             is_relay_prompt = is_relay_prompt && timeout(RELAY_PATIENCE, self.stats.taken()).await.is_ok();
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use feedmill_engine::scan::TaskResult;
-use feedmill_model::{Code, Error, Outcome, Stats, printable};
+use feedmill_model::{Code, Error, Outcome, printable};
 use feedmill_store::Task;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -36,35 +36,23 @@ pub fn task(done: &TaskResult) {
         return;
     }
     let _scan = tracing::error_span!("scan", feed = done.id()).entered();
-    let Stats {
-        records,
-        added,
-        updated,
-        removed,
-        held,
-        bytes,
-        late_ms,
-        download_ms,
-        wait_ms,
-        process_ms,
-        ..
-    } = done.scan.stats;
+    let stats = &done.scan.stats;
     let task = done.task.as_str();
     let outcome = done.scan.outcome.as_str();
     macro_rules! line {
         ($level:ident) => {
             tracing::$level!(
                 outcome,
-                records,
-                added,
-                updated,
-                removed,
-                held,
-                bytes,
-                late_ms,
-                download_ms,
-                wait_ms,
-                process_ms,
+                records = stats.records,
+                added = stats.added,
+                updated = stats.updated,
+                removed = stats.removed,
+                held = stats.held,
+                bytes = stats.bytes,
+                late_ms = stats.late_ms,
+                download_ms = stats.download_ms,
+                wait_ms = stats.wait_ms,
+                process_ms = stats.process_ms,
                 "{task} finished"
             )
         };
@@ -78,7 +66,12 @@ pub fn task(done: &TaskResult) {
         None if done.task == Task::Scan && done.messages > 0 && done.scan_hold.is_some() => {
             let findings = done.scan_hold.iter().flat_map(|hold| &hold.findings);
             let findings: Vec<_> = findings.map(|held| crate::terminal::finding(&held.finding)).collect();
-            tracing::warn!(outcome, records, "scan held: {}", printable(&findings.join("; ")));
+            tracing::warn!(
+                outcome,
+                records = stats.records,
+                "scan held: {}",
+                printable(&findings.join("; "))
+            );
         }
         None if is_routine => line!(debug),
         None if done.scan.outcome == Outcome::Held => line!(warn),

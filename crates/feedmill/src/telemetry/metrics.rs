@@ -1,26 +1,22 @@
-//! What this process has done: running totals for Prometheus, and the last few minutes for people.
+//! The running totals of this process, for Prometheus.
 
-use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use feedmill_engine::scan::TaskResult;
-use feedmill_model::{Code, GuardKind, Outcome, Stats, Time, millis};
+use feedmill_model::{Code, GuardKind, Outcome, Time};
 use feedmill_store::Task;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
-use serde::Serialize;
+
+use super::activity::Activity;
 
 const STAGES: [&str; 6] = ["late", "download", "wait", "process", "commit", "deliver"];
 const OPS: [&str; 3] = ["added", "updated", "removed"];
 /// The histogram's buckets in seconds, which range from a 304 on a warm connection to a feed that is an hour late.
 const BOUNDS: [f64; 13] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0];
-
-const RECENT_SCANS: usize = 50;
-const PERIOD_MS: i64 = 10_000;
-const PERIODS: i64 = 90;
 
 type Label = [(&'static str, &'static str); 1];
 
@@ -34,34 +30,6 @@ pub struct Metrics {
     bytes: Counter,
     delivered: Counter,
     activity: Mutex<Activity>,
-}
-
-#[derive(Clone, Default, Serialize)]
-pub struct Activity {
-    /// Oldest first, with no gaps.
-    periods: VecDeque<Period>,
-    /// Newest first.
-    scans: VecDeque<RecentScan>,
-}
-
-/// The sum of the scans that ended in ten seconds.
-#[derive(Clone, Default, Serialize)]
-struct Period {
-    at: Time,
-    scans: u64,
-    failed: u64,
-    stats: Stats,
-    commit_ms: u64,
-}
-
-#[derive(Clone, Serialize)]
-struct RecentScan {
-    feed: String,
-    at: Time,
-    outcome: Outcome,
-    code: Option<Code>,
-    stats: Stats,
-    commit_ms: u64,
 }
 
 impl Metrics {
@@ -114,9 +82,7 @@ impl Metrics {
             self.time("commit", done.commit_time);
         }
 
-        let commit_ms = millis(done.commit_time);
-        let scan = RecentScan { feed: String::new(), at: done.scan.at, outcome, code, stats, commit_ms };
-        self.activity.lock().unwrap_or_else(PoisonError::into_inner).add(done.id(), scan, now);
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner).add(done, now);
     }
 
     /// Counts a scan that failed so that not even its failure could be committed.
@@ -137,9 +103,7 @@ impl Metrics {
     }
 
     pub fn activity(&self, now: Time) -> Activity {
-        let mut activity = self.activity.lock().unwrap_or_else(PoisonError::into_inner);
-        activity.period(now);
-        activity.clone()
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner).as_of(now)
     }
 
     pub fn register(&self, registry: &mut Registry) {
@@ -161,59 +125,9 @@ fn count(family: &Family<Label, Counter>, label: (&'static str, &'static str), b
     family.get_or_create(&[label]).inc_by(by);
 }
 
-impl Activity {
-    fn add(&mut self, id: &str, scan: RecentScan, now: Time) {
-        let period = self.period(now);
-        period.scans += 1;
-        period.failed += u64::from(scan.outcome == Outcome::Failed);
-        period.stats += scan.stats;
-        period.commit_ms += scan.commit_ms;
-        // The oldest scan passes on the memory of its id.
-        let oldest = (self.scans.len() == RECENT_SCANS).then(|| self.scans.pop_back()).flatten();
-        let mut feed = oldest.map(|oldest| oldest.feed).unwrap_or_default();
-        id.clone_into(&mut feed);
-        self.scans.push_front(RecentScan { feed, ..scan });
-    }
-
-    /// Brings the periods up to `now`, and returns the current one.
-    fn period(&mut self, now: Time) -> &mut Period {
-        let current = now.0.div_euclid(PERIOD_MS) * PERIOD_MS;
-        let earliest = current - (PERIODS - 1) * PERIOD_MS;
-        if self.periods.back().is_none_or(|last| last.at.0 != current) {
-            let next =
-                self.periods.back().map_or(current, |last| last.at.0 + PERIOD_MS).clamp(earliest, current);
-            // Both ends, since the clock may have been set back.
-            self.periods.retain(|period| (earliest..next).contains(&period.at.0));
-            let starts = (next..=current).step_by(PERIOD_MS as usize);
-            self.periods.extend(starts.map(|at| Period { at: Time(at), ..Period::default() }));
-        }
-        self.periods.back_mut().expect("the current period is there")
-    }
-}
-
 /// The resident memory of this process, which is known on Linux only.
 pub fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next())?;
     Some(kibibytes.parse::<u64>().ok()? << 10)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn periods_have_no_gaps_and_stay_bounded_whatever_the_clock_does() {
-        let mut activity = Activity::default();
-        let mut span_after = |second: i64| {
-            activity.period(Time(second * 1000)).scans += 1;
-            let scans: u64 = activity.periods.iter().map(|period| period.scans).sum();
-            (activity.periods[0].at.0 / 1000, activity.periods.len(), scans)
-        };
-        assert_eq!(span_after(1005), (1000, 1, 1));
-        assert_eq!(span_after(1009), (1000, 1, 2));
-        assert_eq!(span_after(1042), (1000, 5, 3));
-        assert_eq!(span_after(1021), (1000, 3, 3));
-        assert_eq!(span_after(1_000_000), (999_110, 90, 1));
-    }
 }

@@ -1,5 +1,6 @@
 //! The log, the metrics and the traces.
 
+mod activity;
 pub mod log;
 mod metrics;
 #[cfg(not(feature = "otlp"))]

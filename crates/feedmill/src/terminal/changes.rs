@@ -6,11 +6,11 @@ use std::io::{self, Write};
 use feedmill_diff::{Change, Op, fields};
 use feedmill_model::{clip, printable};
 
+use super::format::VALUE_CHARS;
 use super::streams::Output;
 use super::style::{BOLD, DIM, GREEN, Painter, RED, YELLOW};
 
-/// The most characters shown of a value, and of a whole added or removed record.
-const VALUE_CHARS: usize = 48;
+/// The most characters shown of a whole added or removed record.
 const RECORD_CHARS: usize = 96;
 /// How much is kept before the place where two long values start to differ.
 const CONTEXT_CHARS: usize = 12;

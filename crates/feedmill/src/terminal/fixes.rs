@@ -3,6 +3,8 @@
 use feedmill_model::{Fix, Setting, SettingKind};
 use serde_json::{Value, json};
 
+use super::format::unquoted;
+
 /// The alternatives on one line. It is `None` if no flag can say any of them.
 pub fn as_flags(fixes: &[Fix]) -> Option<String> {
     let all = Vec::from_iter(fixes.iter().filter_map(flags));
@@ -14,16 +16,12 @@ fn flags(Fix { setting, entry, value }: &Fix) -> Option<String> {
     let texts = match (Setting::named(setting).ok()?.kind, entry, value) {
         (_, Some(entry), _) => vec![json!({ entry: value }).to_string()],
         (SettingKind::Switch, _, Value::Bool(true)) => return Some(format!("--{name}")),
-        (SettingKind::List, _, Value::Array(items)) => items.iter().map(text).collect(),
-        _ => vec![text(value)],
+        (SettingKind::List, _, Value::Array(items)) => items.iter().map(unquoted).collect(),
+        _ => vec![unquoted(value)],
     };
     let flag = |text: &String| Some(format!("--{name}={}", shlex::try_quote(text).ok()?));
     let flags: Vec<_> = texts.iter().map(flag).collect::<Option<_>>()?;
     (!flags.is_empty()).then(|| flags.join(" "))
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 #[cfg(test)]

@@ -4,8 +4,11 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use feedmill_model::{Outcome, Problem, Problems, Stats, Time, printable};
+use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
+/// The most characters shown of one value of a record.
+pub const VALUE_CHARS: usize = 48;
 /// A wider cell does not widen its column further, so that one huge value cannot pad every row.
 const MAX_COLUMN_WIDTH: usize = 600;
 
@@ -49,6 +52,11 @@ pub fn ago(time: Option<Time>, now: Time) -> String {
         Some(time) if time < now => format!("{} ago", duration(now.since(time))),
         Some(time) => format!("in {}", duration(time.since(now))),
     }
+}
+
+/// A string as it is, and any other value as its JSON.
+pub fn unquoted(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// What a scan found, in one line.

@@ -3,10 +3,8 @@
 use feedmill_model::{GuardFinding, GuardKind, GuardSample, Hold, ScanHold, clip};
 use serde_json::Value;
 
-use super::format::{count, counted};
+use super::format::{VALUE_CHARS, count, counted, unquoted};
 use super::streams::{say, warn};
-
-const VALUE_CHARS: usize = 48;
 
 /// What one guard found, in one line.
 pub fn finding(finding: &GuardFinding) -> String {
@@ -69,7 +67,6 @@ pub fn reason(finding: &Value) -> String {
 fn shown(value: &Value) -> String {
     match value {
         Value::Null => "(none)".to_owned(),
-        Value::String(text) => clip(text, VALUE_CHARS),
-        value => clip(&value.to_string(), VALUE_CHARS),
+        value => clip(&unquoted(value), VALUE_CHARS),
     }
 }

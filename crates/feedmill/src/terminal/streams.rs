@@ -33,6 +33,10 @@ pub fn print_json<T: Serialize>(lines: impl IntoIterator<Item = T>) -> Result<()
     })
 }
 
+pub fn print_table<const WIDTH: usize>(rows: &[[String; WIDTH]]) -> Result<(), Error> {
+    print(|out| format::table(rows, out))
+}
+
 /// One line on standard error. It may hold a feed's text.
 pub fn say(line: impl Display) {
     // Unlike `eprintln!`, this does not panic when nobody is reading.

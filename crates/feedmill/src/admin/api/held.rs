@@ -42,7 +42,7 @@ impl Asked {
     }
 }
 
-/// Not a `Value`, which would round a feed's long numbers.
+/// Keeps a change as text, since a `Value` would round a feed's long numbers.
 fn raw(json: &[u8]) -> Box<RawValue> {
     serde_json::from_slice(json).expect("a held change is JSON")
 }
@@ -72,7 +72,7 @@ pub async fn of_feed(State(daemon): DaemonState, id: IdResult, asked: QueryResul
     }))
 }
 
-/// Its cursor is a position in one feed's list, and that feed's id.
+/// The cursor is a position in one feed's list, and that feed's id.
 pub async fn of_all_feeds(State(daemon): DaemonState, asked: QueryResult<Asked>) -> Reply {
     #[derive(Serialize)]
     struct Item {

@@ -1,7 +1,5 @@
 //! The routes that select many feeds, and act on them in one transaction.
 
-use std::sync::Arc;
-
 use axum::Extension;
 use axum::extract::{Query, State};
 use feedmill_engine::commands::apply_to_selection;
@@ -47,7 +45,7 @@ pub async fn act(
         return Err(ApiError::bad_request(format!("`feeds` has more than {MAX_SELECTED} items")));
     }
     let verbs = feeds.into_iter().map(|feed| verb(&op, feed, &sender)).collect::<Result<Vec<_>, _>>()?;
-    let daemon = Arc::clone(&daemon);
+
     // A task of its own, so that it finishes even if the client hangs up.
     let applying = tokio::spawn(async move {
         let (now, sink) = (daemon.now(), daemon.config.sink());
