@@ -4,20 +4,20 @@
 // With `isEager`, it also renders before it has data. Views with the same `frame` replace each other without clearing
 // the screen.
 
-import { identify, ownFeed, takeTokenFromAddress } from "./access.js";
-import { now } from "./api.js";
-import { cancelQuestion } from "./dialogs.js";
-import { h, update } from "./dom.js";
-import { failures } from "./failures.js";
-import { feed } from "./feed.js";
-import { feeds } from "./feeds.js";
-import { clock } from "./format.js";
-import { held } from "./held.js";
-import { address, enterPlace, go, leavePlace } from "./navigation.js";
-import { overview } from "./overview.js";
-import { button, notice } from "./parts.js";
+import { identify, ownFeed, takeTokenFromAddress } from "./base/access.js";
+import { now } from "./base/api.js";
+import { cancelQuestion } from "./base/dialogs.js";
+import { h, update } from "./base/dom.js";
+import { clock } from "./base/format.js";
+import { address, enterPlace, go, leavePlace } from "./base/navigation.js";
+import { button, notice } from "./base/parts.js";
+import { feed } from "./feed/feed.js";
+import { uploadView } from "./feed/upload.js";
+import { failures } from "./fleet/failures.js";
+import { feeds } from "./fleet/feeds.js";
+import { overview } from "./fleet/overview.js";
+import { held } from "./holds/held.js";
 import { addFeed } from "./settings/editor.js";
-import { uploadView } from "./upload.js";
 
 const REFRESH_MS = 2000;
 const THEMES = { auto: "Auto theme", light: "Light theme", dark: "Dark theme" };

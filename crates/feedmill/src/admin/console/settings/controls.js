@@ -4,8 +4,8 @@
 // the control cannot show it. `write` makes the value again, or throws a text that says what is unfinished. `render`
 // is given the model and a context, whose `change(action)` makes a handler that runs the action and then saves.
 
-import { h } from "../dom.js";
-import { button, input, select } from "../parts.js";
+import { h } from "../base/dom.js";
+import { button, input, select } from "../base/parts.js";
 
 const MAX_OPTION_CHARACTERS = 90;
 

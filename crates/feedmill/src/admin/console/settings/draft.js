@@ -1,7 +1,7 @@
 // A draft of a feed's own settings: the text that a form holds, and the values and the patch that it stands for.
 
-import { isObject, parse } from "../api.js";
-import { field } from "../difference.js";
+import { isObject, parse } from "../base/api.js";
+import { field } from "../records/difference.js";
 
 /** `known` is the answer of `/settings`. A secret that is in `own` stays unless it is typed over or `removed`. */
 export function draft(known, own = {}) {

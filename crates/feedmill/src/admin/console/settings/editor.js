@@ -1,14 +1,14 @@
 // Adding, changing and removing a feed.
 
-import { mayAdminister } from "../access.js";
-import { feedPath, get, send, settled } from "../api.js";
-import { confirm, toast, toastFailure } from "../dialogs.js";
-import { h, prose } from "../dom.js";
-import { fixesToTry } from "../fixes.js";
-import { changeCount, counted } from "../format.js";
-import { holdsChanges } from "../holds.js";
-import { address, feedHref, go } from "../navigation.js";
-import { button, card, notice } from "../parts.js";
+import { mayAdminister } from "../base/access.js";
+import { feedPath, get, send, settled } from "../base/api.js";
+import { confirm, toast, toastFailure } from "../base/dialogs.js";
+import { h, prose } from "../base/dom.js";
+import { changeCount, counted } from "../base/format.js";
+import { address, feedHref, go } from "../base/navigation.js";
+import { button, card, notice } from "../base/parts.js";
+import { holdsChanges } from "../holds/review.js";
+import { fixesToTry } from "../records/fixes.js";
 import { draft as newDraft, withScheme } from "./draft.js";
 import { settingsList } from "./form.js";
 import { describeEffect } from "./inspection.js";

@@ -1,10 +1,10 @@
 // The control of `where`. Its model is a list of alternatives, each a list of `{field, test, values}`.
 
-import { isObject } from "../api.js";
-import { field as own } from "../difference.js";
-import { h } from "../dom.js";
-import { button, input, select, tick } from "../parts.js";
-import { text } from "../records.js";
+import { isObject } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { button, input, select, tick } from "../base/parts.js";
+import { field as own } from "../records/difference.js";
+import { text } from "../records/records.js";
 import { adder, fieldPicker, line } from "./controls.js";
 
 /** Stands for the lower of `price` and `sale_price`. No field has this name. */

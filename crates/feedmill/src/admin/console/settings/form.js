@@ -1,8 +1,8 @@
 // The rows of a feed's settings: each with the feed's own value beside the inherited one.
 
-import { h } from "../dom.js";
-import { button, tick } from "../parts.js";
-import { clipped } from "../records.js";
+import { h } from "../base/dom.js";
+import { button, tick } from "../base/parts.js";
+import { clipped } from "../records/records.js";
 import { fieldPicker, names } from "./controls.js";
 import { toText } from "./draft.js";
 import { filter } from "./filter.js";

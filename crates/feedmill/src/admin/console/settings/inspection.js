@@ -1,12 +1,12 @@
 // How a feed would be read.
 
-import { h, prose } from "../dom.js";
-import { fixButtons } from "../fixes.js";
-import { bytes, changeCount, count, counted } from "../format.js";
-import { describeFinding, describeTotals } from "../holds.js";
-import { button, card, notice, table } from "../parts.js";
-import { problemCounts, problemTable } from "../problems.js";
-import { clipped, recordTable } from "../records.js";
+import { h, prose } from "../base/dom.js";
+import { bytes, changeCount, count, counted } from "../base/format.js";
+import { button, card, notice, table } from "../base/parts.js";
+import { describeFinding, describeTotals } from "../holds/review.js";
+import { fixButtons } from "../records/fixes.js";
+import { problemCounts, problemTable } from "../records/problems.js";
+import { clipped, recordTable } from "../records/records.js";
 import { fillCells, mappingCard } from "./mapping.js";
 
 const FIELDS_SHOWN = 100;

@@ -1,12 +1,12 @@
 // Which of the shop's fields gives each value of a product, and the means to correct that.
 
-import { isObject } from "../api.js";
-import { field } from "../difference.js";
-import { h, prose } from "../dom.js";
-import { fixButtons } from "../fixes.js";
-import { share } from "../format.js";
-import { card, input, table, tick } from "../parts.js";
-import { clipped } from "../records.js";
+import { isObject } from "../base/api.js";
+import { h, prose } from "../base/dom.js";
+import { share } from "../base/format.js";
+import { card, input, table, tick } from "../base/parts.js";
+import { field } from "../records/difference.js";
+import { fixButtons } from "../records/fixes.js";
+import { clipped } from "../records/records.js";
 import { fieldPicker } from "./controls.js";
 
 const CENT = 0.01;

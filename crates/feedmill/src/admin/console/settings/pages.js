@@ -1,8 +1,8 @@
 // The control of `pages`.
 
-import { isObject } from "../api.js";
-import { h } from "../dom.js";
-import { input, labelled, select } from "../parts.js";
+import { isObject } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { input, labelled, select } from "../base/parts.js";
 
 const TOTAL = ["total", "Where the total is (optional)", "total, or header:X-WP-Total"];
 /** Each way of paging: its label, what it starts with, and the name, label and example of each of its entries. */

@@ -1,10 +1,10 @@
 // A form of settings with its preview. Nothing that can change records is saved without a fresh one.
 
-import { send } from "../api.js";
-import { confirm } from "../dialogs.js";
-import { h } from "../dom.js";
-import { fixButtons } from "../fixes.js";
-import { button, card, notice } from "../parts.js";
+import { send } from "../base/api.js";
+import { confirm } from "../base/dialogs.js";
+import { h } from "../base/dom.js";
+import { button, card, notice } from "../base/parts.js";
+import { fixButtons } from "../records/fixes.js";
 import { settingsForm } from "./form.js";
 import { describeEffect, inspectionCards } from "./inspection.js";
 

@@ -1,9 +1,9 @@
 // The controls of the other settings that are tables.
 
-import { isObject } from "../api.js";
-import { h } from "../dom.js";
-import { input, labelled, select, tick } from "../parts.js";
-import { clipped } from "../records.js";
+import { isObject } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { input, labelled, select, tick } from "../base/parts.js";
+import { clipped } from "../records/records.js";
 import { adder, fieldPicker, line } from "./controls.js";
 
 const GUARDS = [["jump", "a number jumps"], ["lost", "a field is lost"], ["change", "a field changes"], ["replaced", "keys are replaced"], ["shrink", "the feed shrinks"]];

@@ -1,14 +1,14 @@
 // The tabs that list a feed's records and its changes.
 
-import { get } from "./api.js";
-import { changeTable } from "./changes.js";
-import { overrideTable } from "./corrections.js";
-import { h } from "./dom.js";
-import { counted } from "./format.js";
-import { address, feedHref, go, paging } from "./navigation.js";
-import { card, empty, paged } from "./parts.js";
-import { recordLink, recordTable } from "./records.js";
-import { gatherer, searchForm } from "./searching.js";
+import { get } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { counted } from "../base/format.js";
+import { address, feedHref, go, paging } from "../base/navigation.js";
+import { card, empty, paged } from "../base/parts.js";
+import { gatherer, searchForm } from "../base/searching.js";
+import { changeTable } from "../records/changes.js";
+import { overrideTable } from "../records/corrections.js";
+import { recordLink, recordTable } from "../records/records.js";
 
 const PAGE = 25;
 const OVERRIDES_SHOWN = 100;

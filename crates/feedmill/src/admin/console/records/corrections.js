@@ -1,12 +1,12 @@
 // Correcting or hiding one record, which the API calls an override.
 
-import { mayOperate } from "./access.js";
-import { get, send, sleep } from "./api.js";
-import { confirm, toast } from "./dialogs.js";
+import { mayOperate } from "../base/access.js";
+import { get, send, sleep } from "../base/api.js";
+import { confirm, toast } from "../base/dialogs.js";
+import { h } from "../base/dom.js";
+import { clock } from "../base/format.js";
+import { button, card, input, labelled, notice, select, table } from "../base/parts.js";
 import { field } from "./difference.js";
-import { h } from "./dom.js";
-import { clock } from "./format.js";
-import { button, card, input, labelled, notice, select, table } from "./parts.js";
 import { clipped, namedLine, recordLink, text } from "./records.js";
 
 const PATIENCE_MS = 5000;

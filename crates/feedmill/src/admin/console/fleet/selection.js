@@ -1,10 +1,10 @@
 // Scanning, pausing and resuming several feeds at once.
 
-import { get, send, withQuery } from "./api.js";
-import { confirm, toast, toastFailure } from "./dialogs.js";
-import { h, prose } from "./dom.js";
-import { count, counted } from "./format.js";
-import { button } from "./parts.js";
+import { get, send, withQuery } from "../base/api.js";
+import { confirm, toast, toastFailure } from "../base/dialogs.js";
+import { h, prose } from "../base/dom.js";
+import { count, counted } from "../base/format.js";
+import { button } from "../base/parts.js";
 
 /** A larger selection cannot be seen on one page, so acting on it asks first. */
 const UNASKED = 50;

@@ -1,19 +1,19 @@
 // The page of one record: its values and where they come from, why the app may lack it, and its past.
 
-import { get, now, sleep } from "./api.js";
-import { heldTable, historyTable } from "./changes.js";
-import { steps } from "./charts.js";
-import { corrections } from "./corrections.js";
-import { field } from "./difference.js";
-import { h } from "./dom.js";
-import { recordSearch } from "./feed-records.js";
-import { clock } from "./format.js";
-import { holdsChanges } from "./holds.js";
-import { address, feedHref, go, paging } from "./navigation.js";
-import { card, empty, input, notice, paged } from "./parts.js";
-import { describeProblem } from "./problems.js";
-import { clipped, fieldList, text, title } from "./records.js";
-import { gatherer } from "./searching.js";
+import { get, now, sleep } from "../base/api.js";
+import { steps } from "../base/charts.js";
+import { h } from "../base/dom.js";
+import { clock } from "../base/format.js";
+import { address, feedHref, go, paging } from "../base/navigation.js";
+import { card, empty, input, notice, paged } from "../base/parts.js";
+import { gatherer } from "../base/searching.js";
+import { holdsChanges } from "../holds/review.js";
+import { heldTable, historyTable } from "../records/changes.js";
+import { corrections } from "../records/corrections.js";
+import { field } from "../records/difference.js";
+import { describeProblem } from "../records/problems.js";
+import { clipped, fieldList, text, title } from "../records/records.js";
+import { recordSearch } from "./lists.js";
 import { isBehind } from "./waiting.js";
 
 const HISTORY_PAGE = 100;

@@ -1,12 +1,12 @@
 // Uploading a feed's file, and the one view that a shop's own token has.
 
-import { ownFeed } from "./access.js";
-import { feedPath, get, sendFile, settled } from "./api.js";
-import { toast, toastFailure } from "./dialogs.js";
-import { h } from "./dom.js";
-import { ago, counted, summary } from "./format.js";
-import { badges, card, notice } from "./parts.js";
-import { problemCard } from "./problems.js";
+import { ownFeed } from "../base/access.js";
+import { feedPath, get, sendFile, settled } from "../base/api.js";
+import { toast, toastFailure } from "../base/dialogs.js";
+import { h } from "../base/dom.js";
+import { ago, counted, summary } from "../base/format.js";
+import { badges, card, notice } from "../base/parts.js";
+import { problemCard } from "../records/problems.js";
 
 /** Returns a function that draws the card for a feed. */
 export function uploader(page) {

@@ -1,6 +1,6 @@
 // Finds the innermost values in which two versions of a record differ. Paths are written as rules write them.
 
-import { isObject } from "./api.js";
+import { isObject } from "../base/api.js";
 
 /** Names that tell the items of a list apart. */
 const ITEM_KEYS = /^@?(id|sku|variationid|guid|name)$/i;

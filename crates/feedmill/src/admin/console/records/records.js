@@ -1,11 +1,11 @@
 // Records and their values, as text and as tables.
 
-import { isObject } from "./api.js";
+import { isObject } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { count } from "../base/format.js";
+import { feedHref } from "../base/navigation.js";
+import { table } from "../base/parts.js";
 import { field, leaves } from "./difference.js";
-import { h } from "./dom.js";
-import { count } from "./format.js";
-import { feedHref } from "./navigation.js";
-import { table } from "./parts.js";
 
 export const MAX_CHARACTERS = 160;
 const MAX_CHARACTERS_IN_FULL = 5000;

@@ -1,9 +1,9 @@
 // Changes as tables, with each value from old to new.
 
+import { h } from "../base/dom.js";
+import { ago, clock, count } from "../base/format.js";
+import { badge, feedLink, table } from "../base/parts.js";
 import { differences, field } from "./difference.js";
-import { h } from "./dom.js";
-import { ago, clock, count } from "./format.js";
-import { badge, feedLink, table } from "./parts.js";
 import { MAX_CHARACTERS, clipped, namedLine, recordLink, text, titleCell } from "./records.js";
 
 /** How much of the common start to keep before the place where two long values differ. */

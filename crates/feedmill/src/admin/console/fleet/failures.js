@@ -1,10 +1,10 @@
 // The failing feeds, grouped by cause and host.
 
-import { get } from "./api.js";
-import { h, prose } from "./dom.js";
-import { clock, count, counted } from "./format.js";
-import { address, existingPage, href, setQuery } from "./navigation.js";
-import { card, empty, feedLink, filters, paged, table } from "./parts.js";
+import { get } from "../base/api.js";
+import { h, prose } from "../base/dom.js";
+import { clock, count, counted } from "../base/format.js";
+import { address, existingPage, href, setQuery } from "../base/navigation.js";
+import { card, empty, feedLink, filters, paged, table } from "../base/parts.js";
 
 const PAGE = 25;
 

@@ -1,11 +1,11 @@
 // What was repaired or left out of a feed, and the report about it for its shop.
 
-import { download, feedPath } from "./api.js";
-import { toastFailure } from "./dialogs.js";
-import { h, prose } from "./dom.js";
+import { download, feedPath } from "../base/api.js";
+import { toastFailure } from "../base/dialogs.js";
+import { h, prose } from "../base/dom.js";
+import { count } from "../base/format.js";
+import { button, card, table } from "../base/parts.js";
 import { fixButtons } from "./fixes.js";
-import { count } from "./format.js";
-import { button, card, table } from "./parts.js";
 import { clipped, recordLink } from "./records.js";
 
 /** The keys are links if they are those of a stored `feed`, and `apply` tries a fix. */

@@ -1,14 +1,14 @@
 // What is held in all feeds.
 
-import { get, send } from "./api.js";
-import { heldTable } from "./changes.js";
+import { get, send } from "../base/api.js";
+import { confirm, toast, toastFailure } from "../base/dialogs.js";
+import { h, prose } from "../base/dom.js";
+import { count, counted } from "../base/format.js";
+import { address, existingPage } from "../base/navigation.js";
+import { card, empty, feedItem, paged } from "../base/parts.js";
+import { addressSearch, gatherer } from "../base/searching.js";
+import { heldTable } from "../records/changes.js";
 import { CONSEQUENCES, LABELS, heldSelection } from "./decisions.js";
-import { confirm, toast, toastFailure } from "./dialogs.js";
-import { h, prose } from "./dom.js";
-import { count, counted } from "./format.js";
-import { address, existingPage } from "./navigation.js";
-import { card, empty, feedItem, paged } from "./parts.js";
-import { addressSearch, gatherer } from "./searching.js";
 
 const PAGE = 25;
 const FEEDS_SHOWN = 8;

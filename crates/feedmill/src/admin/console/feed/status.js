@@ -1,16 +1,16 @@
 // A feed's first tab: what is wrong with it, its facts, and how it has been doing.
 
-import { mayAdminister, mayUpload } from "./access.js";
-import { feedPath, get } from "./api.js";
-import { changeTable } from "./changes.js";
-import { STAGES, columns, describeTimes, legend, stageTimes, steps } from "./charts.js";
-import { h } from "./dom.js";
-import { fixButtons, tryInSettings } from "./fixes.js";
-import { ago, bytes, count, duration, lastResult, short } from "./format.js";
-import { holdsChanges, review } from "./holds.js";
-import { feedHref, href } from "./navigation.js";
-import { card, empty, feedItem, notice } from "./parts.js";
-import { problemCard } from "./problems.js";
+import { mayAdminister, mayUpload } from "../base/access.js";
+import { feedPath, get } from "../base/api.js";
+import { STAGES, columns, describeTimes, legend, stageTimes, steps } from "../base/charts.js";
+import { h } from "../base/dom.js";
+import { ago, bytes, count, duration, lastResult, short } from "../base/format.js";
+import { feedHref, href } from "../base/navigation.js";
+import { card, empty, feedItem, notice } from "../base/parts.js";
+import { holdsChanges, review } from "../holds/review.js";
+import { changeTable } from "../records/changes.js";
+import { fixButtons, tryInSettings } from "../records/fixes.js";
+import { problemCard } from "../records/problems.js";
 import { uploader } from "./upload.js";
 
 const CHANGES_SHOWN = 8;

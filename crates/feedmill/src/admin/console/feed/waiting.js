@@ -1,7 +1,7 @@
 // What a feed's scans or messages are waiting for.
 
-import { age, clock, counted, span } from "./format.js";
-import { notice } from "./parts.js";
+import { age, clock, counted, span } from "../base/format.js";
+import { notice } from "../base/parts.js";
 
 /** Delivering normally takes far less. */
 const SLOW_DELIVERY_MS = 10_000;

@@ -1,16 +1,16 @@
 // What the guards hold back of a feed, and deciding about it.
 
-import { mayOperate } from "./access.js";
-import { get, now, send, sleep } from "./api.js";
-import { heldTable } from "./changes.js";
+import { mayOperate } from "../base/access.js";
+import { get, now, send, sleep } from "../base/api.js";
+import { confirm, toast, toastFailure } from "../base/dialogs.js";
+import { h } from "../base/dom.js";
+import { ago, changeCount, count, counted, share } from "../base/format.js";
+import { address, existingPage } from "../base/navigation.js";
+import { button, empty, paged } from "../base/parts.js";
+import { addressSearch, gatherer } from "../base/searching.js";
+import { heldTable } from "../records/changes.js";
+import { clipped } from "../records/records.js";
 import { CONSEQUENCES, LABELS, heldSelection } from "./decisions.js";
-import { confirm, toast, toastFailure } from "./dialogs.js";
-import { h } from "./dom.js";
-import { ago, changeCount, count, counted, share } from "./format.js";
-import { address, existingPage } from "./navigation.js";
-import { button, empty, paged } from "./parts.js";
-import { clipped } from "./records.js";
-import { addressSearch, gatherer } from "./searching.js";
 
 const PAGE = 20;
 const FIELDS_NAMED = 8;

@@ -1,11 +1,11 @@
 // The list of feeds. The database searches and pages it, so its length does not matter.
 
-import { mayAdminister, mayOperate } from "./access.js";
-import { get } from "./api.js";
-import { h } from "./dom.js";
-import { ago, count, lastResult, reason } from "./format.js";
-import { address, existingPage, setQuery } from "./navigation.js";
-import { badges, button, empty, feedLink, filters, paged, table } from "./parts.js";
+import { mayAdminister, mayOperate } from "../base/access.js";
+import { get } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { ago, count, lastResult, reason } from "../base/format.js";
+import { address, existingPage, setQuery } from "../base/navigation.js";
+import { badges, button, empty, feedLink, filters, paged, table } from "../base/parts.js";
 import { selection } from "./selection.js";
 
 const PAGE = 50;

@@ -1,9 +1,9 @@
 // Choosing held changes, and approving or rejecting just those.
 
-import { mayOperate } from "./access.js";
-import { h } from "./dom.js";
-import { count } from "./format.js";
-import { button } from "./parts.js";
+import { mayOperate } from "../base/access.js";
+import { h } from "../base/dom.js";
+import { count } from "../base/format.js";
+import { button } from "../base/parts.js";
 
 /** An item is `{feed, version, change}`. It stays chosen at the version that was seen, whatever is held later. */
 export function heldSelection(page) {

@@ -1,17 +1,17 @@
 // One feed: its heading, the commands that it takes, and its tabs.
 
-import { mayOperate } from "./access.js";
-import { feedPath, get, send, settled, sleep } from "./api.js";
+import { mayOperate } from "../base/access.js";
+import { feedPath, get, send, settled, sleep } from "../base/api.js";
+import { toast, toastFailure } from "../base/dialogs.js";
+import { h } from "../base/dom.js";
+import { summary } from "../base/format.js";
+import { address, feedHref } from "../base/navigation.js";
+import { badge, badges, button } from "../base/parts.js";
+import { editFeed } from "../settings/editor.js";
 import { auditTab } from "./audit.js";
-import { toast, toastFailure } from "./dialogs.js";
-import { h } from "./dom.js";
-import { changesTab, recordsTab } from "./feed-records.js";
-import { statusTab } from "./feed-status.js";
-import { summary } from "./format.js";
-import { address, feedHref } from "./navigation.js";
-import { badge, badges, button } from "./parts.js";
+import { changesTab, recordsTab } from "./lists.js";
 import { recordTab } from "./record.js";
-import { editFeed } from "./settings/editor.js";
+import { statusTab } from "./status.js";
 import { waitingNotices } from "./waiting.js";
 
 const TABS = [

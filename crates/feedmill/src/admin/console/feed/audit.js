@@ -1,12 +1,12 @@
 // A feed's audit log: who changed or decided what.
 
-import { get } from "./api.js";
-import { oldToNew } from "./changes.js";
-import { field } from "./difference.js";
-import { h } from "./dom.js";
-import { clock } from "./format.js";
-import { paging } from "./navigation.js";
-import { card, empty, paged, table } from "./parts.js";
+import { get } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { clock } from "../base/format.js";
+import { paging } from "../base/navigation.js";
+import { card, empty, paged, table } from "../base/parts.js";
+import { oldToNew } from "../records/changes.js";
+import { field } from "../records/difference.js";
 
 const PAGE = 25;
 const WAYS = { api: "the console or the API", redis: "Redis", cli: "the command line", import: "an import", reload: "the config file" };

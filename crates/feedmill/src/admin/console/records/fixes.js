@@ -1,10 +1,10 @@
 // The settings that hints propose, as buttons.
 
-import { mayAdminister } from "./access.js";
-import { isObject } from "./api.js";
-import { h } from "./dom.js";
-import { feedHref, go } from "./navigation.js";
-import { button } from "./parts.js";
+import { mayAdminister } from "../base/access.js";
+import { isObject } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { feedHref, go } from "../base/navigation.js";
+import { button } from "../base/parts.js";
 import { text } from "./records.js";
 
 const MAX_VALUE_CHARACTERS = 60;

@@ -1,11 +1,11 @@
 // The overview: what needs attention, how much is done, and where the time goes.
 
-import { mayAdminister } from "./access.js";
-import { get } from "./api.js";
-import { STAGES, bar, columns, describeTimes, legend, stageTimes, total } from "./charts.js";
-import { h } from "./dom.js";
-import * as format from "./format.js";
-import { card, empty, feedItem, feedLink, notice, table } from "./parts.js";
+import { mayAdminister } from "../base/access.js";
+import { get } from "../base/api.js";
+import { STAGES, bar, columns, describeTimes, legend, stageTimes, total } from "../base/charts.js";
+import { h } from "../base/dom.js";
+import * as format from "../base/format.js";
+import { card, empty, feedItem, feedLink, notice, table } from "../base/parts.js";
 
 const { age, count, counted, duration, short, span } = format;
 
