@@ -302,7 +302,7 @@ async fn announce_unlisted(transaction: &mut Transaction, feed: &StoredFeed, now
     let message =
         Message::new(Event::FeedUnlisted {}, now, random()).about(feed.id(), version, Some(&feed.settings));
     let sink = feed.sink.unwrap_or(Sink::Stdout);
-    // The daemon prints no message of an unlisted feed, so one that is to be printed is stored without the feed's number.
+    // The daemon prints no message of an unlisted feed, so this one is stored without the feed's number.
     transaction.add_message(sink, Some(feed.no).filter(|_| sink == Sink::Redis), message).await?;
     transaction.hide(feed.no, Hidden::Unlisted).await
 }

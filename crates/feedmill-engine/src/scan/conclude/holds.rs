@@ -66,7 +66,7 @@ impl Draft<'_> {
         }
         let (earlier, follows_settings) = match &mut state.scan_hold {
             Some(ScanHold { changes: Some(earlier), follows_settings, .. }) => (*earlier, *follows_settings),
-            // A hold from an older release has no stored changes. The scan that follows sends them, and answers the command.
+            // A hold from an older release has no stored changes. The next scan sends them, and answers.
             Some(hold) => {
                 if !has_keys {
                     hold.decide(version, true);
