@@ -220,3 +220,20 @@ fn a_feeds_text_in_a_hint_proposes_nothing() {
     let fixes = inspection["failure"]["fixes"].as_array().unwrap();
     assert_eq!(Vec::from_iter(fixes.iter().map(|fix| &fix["setting"])), ["key"], "{inspection}");
 }
+
+#[test]
+fn a_mapped_word_replaces_a_rule_that_has_become_a_list_since_the_preview() {
+    let mut console = Console::new("");
+    let settings = json!({"shape": "product", "fields": {"brand": "title"}});
+    console.add("shop", Reply::ok("id,title,price,availability\n1,Lamp,5,zzz\n"), settings);
+    let browser = console.open_feed("shop", "?tab=settings");
+    browser.activate("Preview");
+    browser.gives(STATE, "The next scan would add 0, update 0 and remove 0 records.");
+    browser.eval("document.querySelector('.setting[data-key=fields] button.aside').click()");
+    browser.fill("fields", r#"{"availability": ["stock", "availability"]}"#);
+    browser.activate("Read “zzz” as preorder");
+    browser.gives(
+        "JSON.parse(document.querySelector('#set-fields').value)",
+        json!({"availability": {"from": "availability", "map": {"zzz": "preorder"}}}),
+    );
+}

@@ -35,7 +35,8 @@ export function draft(known, own = {}) {
     if (entry == null) return set(setting, value);
     // A word that is mapped joins those that were mapped before.
     const earlier = field(rules() ?? {}, entry);
-    setRule(entry, value.map && earlier?.map ? { ...earlier, map: { ...earlier.map, ...value.map } } : value);
+    const hasMap = (rule) => isObject(rule) && isObject(rule.map);
+    setRule(entry, hasMap(value) && hasMap(earlier) ? { ...earlier, map: { ...earlier.map, ...value.map } } : value);
   }
 
   /** A JSON merge patch. It leaves out all that is as it was, so that no masked secret is sent back. */
