@@ -231,3 +231,21 @@ fn one_list_has_the_held_records_of_all_shops() {
     browser.activate("Next");
     browser.gives(KEYS, json!(["P11", "P12", "P13", "P14", "P15"]));
 }
+
+#[test]
+fn a_list_that_arrives_in_pieces_stays_whole_while_it_is_refreshed() {
+    let mut console = Console::new("");
+    decide_across_shops(&mut console, 16);
+    let browser = console.open("held");
+    browser.gives(&format!("{KEYS}.length"), 25);
+    // A busy daemon answers with a part of a page, as it does here because less is asked for.
+    browser.eval(&format!(
+        "const whole = fetch;
+        window.fetch = (url, options) => whole(url.replace('limit=25', 'limit=20'), options);
+        window.fewest = 25;
+        new MutationObserver(() => (fewest = Math.min(fewest, {KEYS}.length)))
+            .observe(document.body, {{ childList: true, subtree: true }});"
+    ));
+    browser.refreshes("limit=20");
+    assert_eq!(browser.eval("fewest"), 25);
+}

@@ -30,6 +30,8 @@ export function gatherer(page, route, items, limit) {
     if (shown?.asked === asked && shown === latest && (shown.isSearching || shown.stamp === stamp)) return shown;
     const found = (latest = { asked, stamp, after: query.after, next: query.after, [items]: [] });
     await step(found, query);
+    // A finished list stays until its successor is finished too, or it would shrink and lose its pager at each refresh.
+    if (shown?.asked === asked && !shown.isSearching) await finish(found, query);
     shown = found;
     // After a failure, the next refresh starts again.
     finish(found, query).catch(() => (found.asked = null));
