@@ -1,7 +1,7 @@
 // A draft of a feed's own settings: the text that a form holds, and the values and the patch that it stands for.
 
-import { isObject, parse } from "../api.js";
-import { field } from "../difference.js";
+import { isObject, parse } from "../base/api.js";
+import { field } from "../records/difference.js";
 
 /** `known` is the answer of `/settings`. A secret that is in `own` stays unless it is typed over or `removed`. */
 export function draft(known, own = {}) {
@@ -35,7 +35,8 @@ export function draft(known, own = {}) {
     if (entry == null) return set(setting, value);
     // A word that is mapped joins those that were mapped before.
     const earlier = field(rules() ?? {}, entry);
-    setRule(entry, value.map && earlier?.map ? { ...earlier, map: { ...earlier.map, ...value.map } } : value);
+    const hasMap = (rule) => isObject(rule) && isObject(rule.map);
+    setRule(entry, hasMap(value) && hasMap(earlier) ? { ...earlier, map: { ...earlier.map, ...value.map } } : value);
   }
 
   /** A JSON merge patch. It leaves out all that is as it was, so that no masked secret is sent back. */

@@ -1,12 +1,12 @@
 // How a feed would be read.
 
-import { h, prose } from "../dom.js";
-import { fixButtons } from "../fixes.js";
-import { bytes, count, counted } from "../format.js";
-import { describeFinding, describeTotals, heldCount } from "../holds.js";
-import { button, card, notice, table } from "../parts.js";
-import { problemCounts, problemTable } from "../problems.js";
-import { clipped, recordTable } from "../records.js";
+import { h, prose } from "../base/dom.js";
+import { bytes, changeCount, count, counted } from "../base/format.js";
+import { button, card, notice, table } from "../base/parts.js";
+import { describeFinding, describeTotals } from "../holds/review.js";
+import { fixButtons } from "../records/fixes.js";
+import { problemCounts, problemTable } from "../records/problems.js";
+import { clipped, recordTable } from "../records/records.js";
 import { fillCells, mappingCard } from "./mapping.js";
 
 const FIELDS_SHOWN = 100;
@@ -19,7 +19,7 @@ export function describeEffect({ effect, stats: { records, filtered } }) {
   return [
     kept && `${kept} `,
     `The next scan would add ${count(added)}, update ${count(updated)} and remove ${counted(removed, "record")}.`,
-    heldCount(held) > 0 && [" Guards would hold ", describeTotals(held), "."],
+    changeCount(held) > 0 && [" Guards would hold ", describeTotals(held), "."],
   ];
 }
 
