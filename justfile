@@ -41,6 +41,14 @@ demo *args:
 package:
     scripts/package
 
+# As root, check a .deb under a booted systemd, and an upgrade to it from the last release's
+check-deb old new:
+    scripts/check-deb "$@"
+
+# As root, run the image's final stage under runc, from a folder that scripts/image-root laid out
+check-image folder:
+    scripts/check-image "$@"
+
 # Measure Feedmill beside its peers; `just compare --help` has the options
 compare *args:
     cargo build --profile dist --locked --package feedmill --package feedmill-benches
