@@ -15,6 +15,8 @@ mod plan;
 mod preview;
 mod run;
 mod snapshot;
+#[cfg(test)]
+mod test_leases;
 mod uploaded;
 mod worker;
 

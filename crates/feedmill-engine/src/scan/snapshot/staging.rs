@@ -23,6 +23,7 @@ pub struct Staging<'a> {
     /// Stored blocks that have been read already, in the order of their ids.
     loaded: &'a [Blob],
     progress: &'a Progress,
+    /// Blocks are also read by threads that are not tokio's, and so have no current runtime.
     runtime: Handle,
     room: Arc<Semaphore>,
     unstaged: Mutex<Unstaged<'a>>,
@@ -50,19 +51,19 @@ struct PendingWrite {
 }
 
 impl Unstaged<'_> {
-    fn wait_for_write(&mut self) -> Result<(), Error> {
+    fn wait_for_write(&mut self, runtime: &Handle) -> Result<(), Error> {
         let Some(writing) = self.writing.take() else { return Ok(()) };
-        let (receipts, result) = Handle::current().block_on(writing.task).map_err(join_error)?;
+        let (receipts, result) = runtime.block_on(writing.task).map_err(join_error)?;
         receipts.into_iter().for_each(|receipt| self.fence.advance(receipt));
         result
     }
 }
 
-impl Drop for Unstaged<'_> {
+impl Drop for Staging<'_> {
     /// Waits for the running write, because a scan that fails still commits its error, and that must come
     /// later.
     fn drop(&mut self) {
-        let _ = self.wait_for_write();
+        let _ = self.lock().wait_for_write(&self.runtime);
     }
 }
 
@@ -83,7 +84,7 @@ impl<'a> Staging<'a> {
     /// Waits until what was staged is stored, and returns the rest.
     pub fn finish(self) -> Result<Staged, Error> {
         let mut unstaged = self.lock();
-        unstaged.wait_for_write().map(|()| std::mem::take(&mut unstaged.blobs))
+        unstaged.wait_for_write(&self.runtime).map(|()| std::mem::take(&mut unstaged.blobs))
     }
 
     /// Returns the payload's id.
@@ -111,7 +112,7 @@ impl<'a> Staging<'a> {
         let room = self.runtime.block_on(Arc::clone(&self.room).acquire_owned()).expect("it is never closed");
         // This is where a failure of the earlier writes shows.
         if unstaged.writing.as_ref().is_some_and(|writing| writing.task.is_finished()) {
-            unstaged.wait_for_write()?;
+            unstaged.wait_for_write(&self.runtime)?;
         }
         unstaged.bytes = 0;
         let blobs = std::mem::take(&mut unstaged.blobs);
@@ -152,7 +153,7 @@ impl Blocks for &Staging<'_> {
         }
         let being_written = unstaged.writing.as_ref().and_then(|writing| writing.first_block);
         if being_written.is_some_and(|first| ids.iter().any(|id| *id >= first)) {
-            unstaged.wait_for_write()?;
+            unstaged.wait_for_write(&self.runtime)?;
         }
         let find = |id: &u64| {
             [self.loaded, &unstaged.blobs.blocks].into_iter().find_map(|blocks| {
@@ -185,9 +186,28 @@ impl Blocks for &Staging<'_> {
     /// The payloads go too, since they share the staged range of ids.
     fn discard(&mut self) -> Result<(), Error> {
         let unstaged = &mut *self.lock();
-        unstaged.wait_for_write()?;
+        unstaged.wait_for_write(&self.runtime)?;
         unstaged.blobs = Staged::default();
         unstaged.bytes = 0;
         self.runtime.block_on(self.scans.discard_staged(unstaged.fence))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scan::test_leases::leases;
+
+    #[tokio::test]
+    async fn any_thread_can_read_a_block_that_is_being_written() {
+        let (scans, mut leases, _folder) = leases(1).await;
+        let compare = move || {
+            let progress = Progress::default();
+            let staging = Staging::new(&scans, &mut leases[0].fence, &[], &progress);
+            let id = (&staging).write(vec![7; STAGE_BYTES]).unwrap();
+            std::thread::scope(|scope| scope.spawn(|| (&staging).read(&[id])).join())
+        };
+        let read = tokio::task::spawn_blocking(compare).await.unwrap();
+        assert!(read.unwrap().unwrap() == [vec![7; STAGE_BYTES]]);
     }
 }
