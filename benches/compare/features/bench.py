@@ -24,7 +24,7 @@ COMMAND_LINE, API, REDIS = "command line", "API", "Redis"
 TOKEN = "benchmark"
 # A feed of one record, on which each interface's least work is timed.
 IDLE = "idle"
-PATIENCE = 300
+PATIENCE = 120
 # A read is repeated for this long, at most five times, and the median counts.
 REPEAT_SECONDS = 1
 
@@ -72,7 +72,8 @@ class Bench:
     server: Nginx
     client: Client
     port: int
-    bare_pass: Path
+    # The folder of the peers.
+    peers: Path
     # The folder of the files that are kept for the next database.
     shared: Path
     note: Note
@@ -92,7 +93,7 @@ class Bench:
 
     def pass_seconds(self, path: Path, count: int) -> float:
         """What the usual parser needs to go through a file of `count` records."""
-        command = [str(self.bare_pass), "".join(path.suffixes)[1:], str(path)]
+        command = [str(self.peers / "bare-pass"), "".join(path.suffixes)[1:], str(path)]
         seconds, printed = repeated(lambda: subprocess.check_output(command))
         if int(printed) != count:
             raise RuntimeError(
@@ -104,7 +105,11 @@ class Bench:
         self, name: str, interface: str, act: Callable[[], T], check: Callable[[T], bool], work: float
     ) -> None:
         """Time an operation once. Its floor is the interface's least, and `work` seconds more."""
-        self.record(name, interface, once(act), check, work)
+        try:
+            timed = once(act)
+        except RuntimeError as error:
+            raise RuntimeError(f"{name} through {interface}: {error}") from error
+        self.record(name, interface, timed, check, work)
 
     def record(
         self, name: str, interface: str, timed: tuple[float, T], check: Callable[[T], bool], work: float
@@ -178,7 +183,7 @@ class Bench:
         return dict(json.loads(data))
 
     def last_part(self, parts: int) -> Message:
-        """Wait for `changes` in more parts than can be read in time. Return the last, and empty the stream."""
+        """Wait for `changes` in too many parts to read. Return the last, and empty the stream."""
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
             if int(self.client.ask("XLEN", STREAM)) >= parts:
@@ -204,11 +209,14 @@ class Bench:
 
     @contextmanager
     def daemon(self) -> Iterator[None]:
-        with self.node.daemon():
+        with self.node.daemon() as daemon:
             self.settle()
             self.least[REDIS], _ = repeated(lambda: self.ask(REDIS, {"op": "scan", "feed": IDLE}))
             self.least[API], _ = repeated(lambda: self.call("POST", f"feeds/{IDLE}/pause"))
-            yield
+            try:
+                yield
+            except RuntimeError as error:
+                raise RuntimeError(f"{error}\n{daemon.log.read_text()[-2000:]}") from error
 
 
 def is_of_type(message: bytes, kind: str) -> bool:
@@ -238,9 +246,10 @@ def bench(options: Options, database: str, shared: Path, note: Note) -> Iterator
         node = Node(options.binaries["feedmill"], folder)
         admin = f"[admin]\nlisten = '127.0.0.1:{port}'\ntoken = '{TOKEN}'\n"
         node.configure(server, client.port, database=url, max_queued=1_000_000, more=admin)
-        it = Bench(node, server, client, port, options.built / "bare-pass", shared, note)
+        it = Bench(node, server, client, port, options.built, shared, note)
         (folder / "one").write_text("id,price\n1,2\n")
         it.run(f"feeds add {IDLE} {it.publish(folder / 'one', 'idle.csv')} --every never")
-        it.least[COMMAND_LINE], _ = repeated(lambda: it.run(f"scan {IDLE}"))
+        it.run(f"scan {IDLE}")
+        it.least[COMMAND_LINE], _ = repeated(lambda: it.run(f"feeds pause {IDLE}"))
         it.drop_messages()
         yield it

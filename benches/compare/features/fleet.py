@@ -5,6 +5,7 @@ What needs every feed has in its floor the time that SQLite takes to write, or t
 
 import json
 import sqlite3
+import subprocess
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -45,7 +46,7 @@ def time_all(bench: Bench, count: int) -> None:
     bench.command("import", "feeds import feeds.csv --every never", is_imported, writing)
     bench.command("import again", "feeds import feeds.csv --every never", is_imported, writing)
     with bench.daemon():
-        scan_all(bench, [feed for feed, _ in rows])
+        scan_all(bench, rows)
         read_all(bench, count, reading)
         change(bench, [feed for feed, _ in rows], url(1), writing)
     bench.command(
@@ -58,7 +59,9 @@ def is_copied(bench: Bench, count: int) -> bool:
     return bench.run("status --db copy.db").lines() == count + 1
 
 
-def scan_all(bench: Bench, feeds: list[str]) -> None:
+def scan_all(bench: Bench, rows: list[tuple[str, str]]) -> None:
+    feeds = [feed for feed, _ in rows]
+
     def window(name: str) -> Message:
         bench.client.send({"op": "window", "id": name, "feeds": feeds})
         return bench.answer("window.finished", expects_failures=True)
@@ -66,8 +69,10 @@ def scan_all(bench: Bench, feeds: list[str]) -> None:
     def is_right(finished: Message) -> bool:
         return len(finished["failed"]) == len(feeds) // FAILING
 
-    # The floor is the same scans asked for one by one, with two under way at a time.
-    work = len(feeds) * bench.least[REDIS] / 2
+    # The floor downloads and keeps no state. A command line has no room for all the URLs.
+    urls = [url for _, url in rows if "/feeds/" in url][:MOST_SELECTED]
+    download = [str(bench.peers / "reqwest-window"), str(bench.server.ca_file), *urls]
+    work = once(lambda: subprocess.check_output(download))[0] * len(rows) / len(urls)
     bench.time("first window", REDIS, partial(window, "first"), is_right, work)
     bench.time("window of 304s", REDIS, partial(window, "second"), is_right, work)
     bench.settle()
