@@ -50,12 +50,15 @@ impl View {
             };
         }
         let is_one_key = matches!(only, Only::Key(_));
+        let merge = merge_head.map(Head::decode).transpose()?.map(|it| it.merge).unwrap_or_default();
+        // Unless a record is left out, each has its position in the feed's own snapshot, so those before a page are not read.
+        let has_own_positions = search.is_none() && undo.is_none() && within.is_none() && merge.absent == 0;
+        let (within, page) = if has_own_positions { (page, None) } else { (within, page) };
         // A search may read every record, which is far quicker in the order of their blocks.
         let is_in_order = page.is_some() && !is_one_key && search.is_none();
         // A merged record can match only if the feed's own does, or if the merge has renamed it. While the head lists
         // all the renamed keys, the others can be ruled out before they are merged.
-        let renamed =
-            merge_head.map(Head::decode).transpose()?.map(|it| it.merge.renamed).unwrap_or_default();
+        let renamed = merge.renamed;
         let can_sift = !is_one_key && undo.is_none() && renamed.count == renamed.samples.len() as u64;
         let renamed = &HashSet::<_>::from_iter(renamed.samples);
         let page = page.unwrap_or(0..usize::MAX);

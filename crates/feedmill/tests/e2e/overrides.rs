@@ -147,3 +147,21 @@ fn an_unknown_key_is_refused_and_does_not_wait_for_its_record() {
     assert!(shop.records("shop").contains_key("A5"));
     assert_eq!(shop.causes(), ["-", "-"]);
 }
+
+#[test]
+fn pages_of_records_show_overrides_and_pass_over_what_is_hidden() {
+    let shop = Shop::open();
+    let page = |after: usize| {
+        let page = shop.admin.get(&format!("/feeds/shop/records?limit=2&after={after}"));
+        let records = page["records"].as_array().unwrap().iter();
+        let shown = records.map(|it| format!("{} {}", text(&it["key"]), text(&it["record"]["price"])));
+        (Vec::from_iter(shown).join(", "), page["next"].clone())
+    };
+    shop.cli("override shop A3 --set price=25").exits(0);
+    shop.cli("override shop A4 --set price=40").exits(0);
+    assert_eq!(page(1), ("A2 120, A3 25".to_owned(), json!("3")));
+    assert_eq!(page(2), ("A3 25, A4 40".to_owned(), json!(null)));
+    shop.cli("override shop A1 --hide").exits(0);
+    assert_eq!(page(0), ("A2 120, A3 25".to_owned(), json!("2")));
+    assert_eq!(page(2), ("A4 40".to_owned(), json!(null)));
+}
