@@ -147,7 +147,8 @@ fn read_feed(
     let (mut stream, _) = opened?;
     let mut blocks = ScratchBlocks::new(cx.spool);
     let expected = Expected::default();
-    let snapshot = Snapshot::new(cx.seed, &mut blocks);
+    let mut snapshot = Snapshot::new(cx.seed, &mut blocks);
+    snapshot.is_trial = true;
     let mut emitter = scan::Emitter::new(Gate::open(cx, &expected, inspector), None);
     let applied = scan::apply_records(cx, meter, &mut *stream, snapshot, None, &expected, Some(&mut emitter));
     drop(emitter);
@@ -190,6 +191,8 @@ struct Inspector {
     inspection: Inspection,
     /// The index in `inspection.fields` of each field, by its name as JSON.
     indexes: HashMap<Vec<u8>, usize>,
+    /// Those names in turn. Most records have them in this order, which saves looking them up.
+    names: Vec<Vec<u8>>,
 }
 
 impl ChangeWriter for Inspector {
@@ -201,11 +204,15 @@ impl ChangeWriter for Inspector {
         let text = |json| {
             serde_json::from_slice(json).unwrap_or_else(|_| String::from_utf8_lossy(json).into_owned())
         };
+        let mut next = 0;
         for (name, value) in RawFields::new(change.record) {
-            if let Some(index) = self.indexes.get(name) {
-                fields[*index].filled += 1;
+            let is_next = self.names.get(next).is_some_and(|next| next == name);
+            if let Some(index) = if is_next { Some(next) } else { self.indexes.get(name).copied() } {
+                fields[index].filled += 1;
+                next = index + 1;
             } else if fields.len() < MAX_FIELDS {
                 self.indexes.insert(name.to_vec(), fields.len());
+                self.names.push(name.to_vec());
                 fields.push(FieldFill { name: text(name), filled: 1, example: excerpt(&text(value)) });
             }
         }

@@ -18,7 +18,7 @@ use crate::matching::recogniser::Known;
 use crate::news::entries::{Entries, free_key};
 use crate::pipeline::{self, Batch};
 use crate::snapshot::Snapshot;
-use crate::snapshot::tables::slot_table::Slot;
+use crate::snapshot::tables::slot_table::{BATCH, Slot};
 use crate::{Context, Result};
 
 /// A snapshot that has a feed's additions and updates.
@@ -148,7 +148,7 @@ impl Applier<'_, '_, '_> {
         }
         let mut counts = work.counts.iter();
         let mut items = work.items.iter();
-        let mut parsed = work.parsed.iter().zip(&work.hashes);
+        let mut parsed = work.parsed.iter().zip(&work.hashes).enumerate();
         for (index, slot) in work.stretch.clone().zip(batch.slots()) {
             if let Some(slot) = slot {
                 self.take_recognised(chunk, index, slot);
@@ -156,7 +156,13 @@ impl Applier<'_, '_, '_> {
             }
             let Some(&(recognised, count)) = counts.next() else { continue };
             items.by_ref().take(recognised).for_each(|slot| self.take_recognised(chunk, index, *slot));
-            for (record, &(raw, content)) in parsed.by_ref().take(count) {
+            for (position, (record, &(raw, content))) in parsed.by_ref().take(count) {
+                if position.is_multiple_of(BATCH) {
+                    self.updater
+                        .index()
+                        .keys
+                        .prefetch(work.parsed[position..].iter().map(|it| output.key(it)));
+                }
                 self.note_rejected_product(output, record);
                 let parsed = ParsedRecord { raw, content, record, body: output.body(record) };
                 self.take_parsed(chunk, index, output.key(record), parsed)?;

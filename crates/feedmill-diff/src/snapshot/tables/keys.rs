@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use twox_hash::XxHash3_64;
 
-use super::slot_table::{Slot, SlotTable};
+use super::slot_table::{BATCH, Slot, SlotTable};
 
 /// An end is counted from the start of its group of this many keys, so that it fits 32 bits in any feed.
 const GROUP: usize = 1 << 12;
+
+/// A table of fewer keys stays in the cache.
+const CACHED_KEYS: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct KeyTable {
@@ -96,6 +99,19 @@ impl KeyTable {
     #[inline]
     pub fn find(&self, key: &str) -> Option<Slot> {
         self.slots.find(self.hash(key.as_bytes()), |slot| self.list.bytes(slot) == key.as_bytes())
+    }
+
+    /// Makes finding the first of these keys quicker, as many as [`BATCH`].
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k str>) {
+        if self.count() > CACHED_KEYS {
+            let mut hashes = [0; BATCH];
+            let mut count = 0;
+            for key in keys.take(BATCH) {
+                hashes[count] = self.hash(key.as_bytes());
+                count += 1;
+            }
+            self.slots.prefetch(hashes[..count].iter().copied());
+        }
     }
 
     /// Gives the next slot to a key that has none yet.

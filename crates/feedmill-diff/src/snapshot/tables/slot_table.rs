@@ -12,8 +12,8 @@ pub type Slot = u32;
 /// It is not zero, since zeroed memory would take two page faults: one to be read, and one to be written.
 const EMPTY: u32 = u32::MAX;
 
-/// How many cells are fetched from memory together while a table is filled.
-const BATCH: usize = 128;
+/// How many buckets are fetched from memory together.
+pub const BATCH: usize = 128;
 
 const BUCKET_CELLS: usize = 16;
 
@@ -59,6 +59,14 @@ impl SlotTable {
         true
     }
 
+    /// Brings the buckets of these hashes into the cache. The reads do not depend on each other, so the CPU overlaps
+    /// their misses.
+    #[inline]
+    pub fn prefetch(&self, hashes: impl Iterator<Item = u64>) {
+        let first_cell = |hash| self.buckets.get(self.home(hash)).map_or(0, |bucket| bucket.0[0]);
+        std::hint::black_box(hashes.fold(0, |all, hash| all ^ first_cell(hash)));
+    }
+
     /// Enters each slot under its hash, and passes one that is the same as an earlier one to `repeated` instead.
     pub fn insert_all(
         &mut self,
@@ -67,10 +75,7 @@ impl SlotTable {
         mut repeated: impl FnMut(Slot),
     ) {
         in_batches(slots, |batch| {
-            // These reads do not depend on each other, so the CPU overlaps their cache misses.
-            std::hint::black_box(
-                batch.iter().fold(0, |all, (hash, _)| all ^ self.buckets[self.home(*hash)].0[0]),
-            );
+            self.prefetch(batch.iter().map(|(hash, _)| *hash));
             for &(hash, slot) in batch {
                 if !self.insert(hash, slot, |other| is_same(slot, other)) {
                     repeated(slot);
