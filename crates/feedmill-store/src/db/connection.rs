@@ -124,6 +124,13 @@ impl Pools {
         Ok(self.connection(link))
     }
 
+    /// Moves SQLite's log into its file, as far as no reader is in the way. PostgreSQL does that by itself.
+    pub async fn checkpoint(&self) -> Result<()> {
+        let Engine::Sqlite { writer, .. } = &self.engine else { return Ok(()) };
+        let mut db = self.connection(Link::Sqlite(writer.acquire().await.map_err(database_error)?));
+        db.native("PRAGMA wal_checkpoint(PASSIVE)").await.map(drop)
+    }
+
     /// Checks that the database answers, and that PostgreSQL has not become read-only.
     pub async fn ping(&self) -> Result<()> {
         let mut db = self.read().await?;

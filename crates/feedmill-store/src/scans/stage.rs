@@ -6,6 +6,9 @@ use super::writes::{Blobs, discard_from};
 use crate::db::sql;
 use crate::error::{Result, stale_lease};
 
+/// Every writer waits for a checkpoint of SQLite, so a large scan makes many short ones.
+const STAGES_PER_CHECKPOINT: i64 = 2;
+
 /// Proof that [`Scans::stage`] stored its blobs.
 #[must_use = "the lease cannot commit without it"]
 #[derive(Clone, Debug, PartialEq)]
@@ -47,7 +50,12 @@ impl Scans {
             let mut blobs = Blobs::default();
             blobs.add(fence.feed, staged.blocks, staged.payloads);
             blobs.insert(&mut db).await?;
-            db.commit().await.map(Receipt)
+            db.commit().await?;
+            // A checkpoint that fails is made later.
+            if fence.has_staged && fence.revision % STAGES_PER_CHECKPOINT == 0 {
+                let _ = node.store.0.pools.checkpoint().await;
+            }
+            Ok(Receipt(()))
         }
     }
 
