@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import time
@@ -128,6 +129,16 @@ class Bench:
 
     def get(self, name: str, route: str, check: Check, work: float = 0) -> None:
         self.record(name, API, repeated(lambda: self.call("GET", route)), check, work)
+
+    def copy_database(self, is_right: Callable[[Path], bool]) -> None:
+        """The floor is a copy of the resulting file that has reached the disk."""
+        copy, again = self.node.folder / "copy.db", self.node.folder / "again.db"
+        seconds, _ = once(lambda: self.run(f"copy-db {copy}"))
+        os.sync()
+        work, _ = once(lambda: (shutil.copy(copy, again), os.sync()))
+        self.record("copy the database", COMMAND_LINE, (seconds, copy), is_right, work)
+        copy.unlink()
+        again.unlink()
 
     def run(self, words: str, status: int = 0) -> Output:
         output = Output(self.node.folder / "output")

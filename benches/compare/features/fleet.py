@@ -49,14 +49,8 @@ def time_all(bench: Bench, count: int) -> None:
         scan_all(bench, rows)
         read_all(bench, count, reading)
         change(bench, [feed for feed, _ in rows], url(1), writing)
-    bench.command(
-        "copy the database", "copy-db copy.db", lambda _: is_copied(bench, count), writing + reading
-    )
+    bench.copy_database(lambda copy: bench.run(f"status --db {copy}").lines() == count + 1)
     bench.command("recover", "recover", is_imported, writing)
-
-
-def is_copied(bench: Bench, count: int) -> bool:
-    return bench.run("status --db copy.db").lines() == count + 1
 
 
 def scan_all(bench: Bench, rows: list[tuple[str, str]]) -> None:

@@ -3,7 +3,6 @@
 What needs every record has one pass of the usual parser over the feed's file in its floor.
 """
 
-import shutil
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -190,14 +189,8 @@ class Shop:
 
     def maintain(self) -> None:
         bench = self.bench
-        (copies := bench.node.folder / "copies").mkdir()
-        is_copied = has(f'"records":{self.count * 3 // 4}')
-
-        def has_copy(_: object) -> bool:
-            return is_copied(bench.run(f"status shop --db {copies}/state.db"))
-
-        bench.command("copy the database", f"copy-db {copies}/state.db", has_copy, self.one_pass)
-        shutil.rmtree(copies)
+        is_whole = has(f'"records":{self.count * 3 // 4}')
+        bench.copy_database(lambda copy: is_whole(bench.run(f"status shop --db {copy}")))
         bench.command(
             "remove", "feeds remove shop", lambda _: not bench.run("status").has("shop"), self.one_pass
         )
