@@ -10,7 +10,7 @@ use super::past::PastReader;
 use crate::task::run_blocking;
 
 /// Which records to export.
-pub struct Selection {
+pub struct RecordFilter {
     /// All of them, one, or those that are held.
     pub only: Only,
     /// Only those whose key, title, barcode or part number has this text.
@@ -23,16 +23,16 @@ pub struct Selection {
     pub page: Option<Range<usize>>,
 }
 
-impl From<Only> for Selection {
-    fn from(only: Only) -> Selection {
-        Selection { only, search: None, at: None, within: None, page: None }
+impl From<Only> for RecordFilter {
+    fn from(only: Only) -> RecordFilter {
+        RecordFilter { only, search: None, at: None, within: None, page: None }
     }
 }
 
 /// Writes the records to `records`, and returns that writer.
 pub async fn export<W: ChangeWriter + 'static>(
     snapshot: SnapshotReader,
-    Selection { only, search, at, within, page }: Selection,
+    RecordFilter { only, search, at, within, page }: RecordFilter,
     now: Time,
     mut records: W,
 ) -> Result<W, Error> {

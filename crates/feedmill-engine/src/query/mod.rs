@@ -11,7 +11,7 @@ mod record_history;
 mod view;
 
 pub use self::changes::{ChangesPage, Cursor, RetainedChange, retained_changes};
-pub use self::export::{Selection, export};
+pub use self::export::{RecordFilter, export};
 pub use self::field_changes::{IfNotKept, field_changes};
 pub use self::held::held;
 pub use self::origins::origins;

@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use feedmill_diff::Only;
-use feedmill_engine::query::Selection;
+use feedmill_engine::query::RecordFilter;
 use feedmill_model::{Clock, Code, Error, Time, Verb};
 use tokio::runtime::Builder;
 
@@ -92,7 +92,7 @@ async fn dispatch(command: Command, config: Config, form: OutputForm) -> Command
         Command::History { feed, key: Some(key) } => records::history(&config, &feed, &key, output).await,
         Command::Export { feed, held, key, search, at } => {
             let only = key.map_or(if held { Only::Held } else { Only::All }, Only::Key);
-            records::export(&config, &feed, Selection { search, at, ..only.into() }, output).await
+            records::export(&config, &feed, RecordFilter { search, at, ..only.into() }, output).await
         }
         Command::Changes { since, until, feeds } => {
             changes::changes(&config, since..until.unwrap_or(Time(i64::MAX)), feeds).await

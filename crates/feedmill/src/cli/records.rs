@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Stdout, Write};
 use feedmill_deliver::output_error;
 use feedmill_diff::{Change, ChangeWriter, Only};
 use feedmill_engine::commands::unknown_feed;
-use feedmill_engine::query::{self, Cursor, Selection};
+use feedmill_engine::query::{self, Cursor, RecordFilter};
 use feedmill_model::{Error, printable};
 use feedmill_store::{Feed, SnapshotReader};
 use serde_json::Value;
@@ -15,9 +15,9 @@ use super::open::{open_to_read_feed, read_feed};
 use crate::config::Config;
 use crate::terminal::{self, Output, Printer};
 
-pub async fn export(config: &Config, id: &str, selection: Selection, output: Output) -> CommandResult {
+pub async fn export(config: &Config, id: &str, filter: RecordFilter, output: Output) -> CommandResult {
     let snapshot = open_snapshot(config, id).await?;
-    print(config, snapshot, selection, output).await
+    print(config, snapshot, filter, output).await
 }
 
 pub async fn held(config: &Config, id: &str, output: Output) -> CommandResult {
@@ -69,12 +69,12 @@ async fn open_snapshot(config: &Config, id: &str) -> Result<SnapshotReader, Erro
 async fn print(
     config: &Config,
     snapshot: SnapshotReader,
-    selection: Selection,
+    filter: RecordFilter,
     output: Output,
 ) -> CommandResult {
     let out = BufWriter::with_capacity(64 << 10, io::stdout());
     let printer = RecordPrinter { printer: Printer::new(output), output, json: Vec::new(), out };
-    let mut printer = query::export(snapshot, selection, config.clock.now(), printer).await?;
+    let mut printer = query::export(snapshot, filter, config.clock.now(), printer).await?;
     printer.out.flush().map_err(output_error)?;
     Ok(Exit::Success)
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use feedmill_diff::Only;
-use feedmill_engine::query::{self, Cursor, Selection};
+use feedmill_engine::query::{self, Cursor, RecordFilter};
 use feedmill_engine::scan::{Control, Pipeline, SingleFeed, Worker};
 use feedmill_engine::{Heartbeat, ScanConfig, commands};
 use feedmill_fetch::FetchConfig;
@@ -294,7 +294,7 @@ impl World {
         assert!(past.len() > STEPS / 4);
         let key = format!("k{}", self.dice.below(6));
         for (at, records) in &past {
-            let then = |only: Only| Selection { at: Some(*at), ..only.into() };
+            let then = |only: Only| RecordFilter { at: Some(*at), ..only.into() };
             assert_eq!(&self.export(then(Only::All)).await, records, "at {at}: {:#?}", self.log);
             assert_eq!(self.export(then(Only::Key(key.clone()))).await.get(&key), records.get(&key));
         }
@@ -314,9 +314,9 @@ impl World {
         lines.iter().map(|line| text(&serde_json::from_slice::<Value>(line).unwrap()["key"])).collect()
     }
 
-    async fn export(&self, selection: Selection) -> Records {
+    async fn export(&self, filter: RecordFilter) -> Records {
         let snapshot = self.store.feeds().snapshot("shop").await.unwrap().unwrap();
-        let lines = query::export(snapshot, selection, NOW.get(), Vec::<Vec<u8>>::new()).await.unwrap();
+        let lines = query::export(snapshot, filter, NOW.get(), Vec::<Vec<u8>>::new()).await.unwrap();
         let parsed = lines.iter().map(|line| serde_json::from_slice::<Value>(line).unwrap());
         let records = Records::from_iter(
             parsed.map(|it| (text(&it["key"]), it["record"].as_object().unwrap().clone())),

@@ -7,7 +7,7 @@ use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use feedmill_diff::{Change, ChangeWriter, JsonLines, Only, Origins, most_records};
-use feedmill_engine::query::{self, Selection};
+use feedmill_engine::query::{self, RecordFilter};
 use feedmill_engine::task::run_blocking;
 use feedmill_model::{Code, Error, Problem, Time};
 use feedmill_store::StoredOverride;
@@ -59,14 +59,14 @@ pub async fn records(State(daemon): DaemonState, id: IdResult, query: QueryResul
     let is_partial = query.partial && query.search.is_some() && query.key.is_none() && query.at.is_none();
     let (stretch, start) = cursor(query.after.as_deref().unwrap_or("0")).ok_or_else(bad_cursor)?;
     let within = is_partial.then(|| stretch..(4 * stretch).max(FIRST_STRETCH));
-    let selection = selection(query.held, query.key, query.search, query.at)?;
-    let selection = Selection { within: within.clone(), page: Some(start..start + limit + 1), ..selection };
+    let filter = filter(query.held, query.key, query.search, query.at)?;
+    let filter = RecordFilter { within: within.clone(), page: Some(start..start + limit + 1), ..filter };
 
     let snapshot = open(&daemon, id).await?;
     let head = snapshot.feed.reading.head.as_deref().filter(|_| is_partial);
     let records = head.map(most_records).transpose()?.unwrap_or(0);
     let page = RecordsPage { version: snapshot.feed.version, records: Vec::new(), next: None };
-    let mut page = query::export(snapshot, selection, daemon.now(), page).await?;
+    let mut page = query::export(snapshot, filter, daemon.now(), page).await?;
     page.next = match (cut(&mut page.records, limit), within) {
         (Some(_), None) => Some((start + limit).to_string()),
         (Some(_), Some(_)) => Some(format!("{stretch}-{}", start + limit)),
@@ -121,9 +121,9 @@ pub struct ExportQuery {
 /// The export is spooled first, so that a slow client holds no database connection and an error cannot cut it short.
 pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult<ExportQuery>) -> Reply {
     let Query(query) = query?;
-    let selection = selection(query.held, query.key, query.search, query.at)?;
+    let filter = filter(query.held, query.key, query.search, query.at)?;
     let lines = JsonLines::new(daemon.worker.pipeline().spool());
-    let lines = query::export(open(&daemon, id).await?, selection, daemon.now(), lines).await?;
+    let lines = query::export(open(&daemon, id).await?, filter, daemon.now(), lines).await?;
     let file = run_blocking(|| lines.into_reader()).await?;
     let pieces = futures_util::stream::try_unfold(file, |mut file| {
         run_blocking(move || {
@@ -138,15 +138,15 @@ pub async fn export(State(daemon): DaemonState, id: IdResult, query: QueryResult
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(pieces)).into_response())
 }
 
-fn selection(
+fn filter(
     held: bool,
     key: Option<String>,
     search: Option<String>,
     at: Option<Time>,
-) -> Result<Selection, ApiError> {
+) -> Result<RecordFilter, ApiError> {
     if held && (key.is_some() || search.is_some() || at.is_some()) {
         return Err(ApiError::bad_request("`held` cannot be used together with `key`, `search` or `at`"));
     }
     let only = key.map_or(if held { Only::Held } else { Only::All }, Only::Key);
-    Ok(Selection { search, at, ..only.into() })
+    Ok(RecordFilter { search, at, ..only.into() })
 }
