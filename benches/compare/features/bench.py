@@ -135,8 +135,9 @@ class Bench:
         copy, again = self.node.folder / "copy.db", self.node.folder / "again.db"
         seconds, _ = once(lambda: self.run(f"copy-db {copy}"))
         os.sync()
-        work, _ = once(lambda: (shutil.copy(copy, again), os.sync()))
-        self.record("copy the database", COMMAND_LINE, (seconds, copy), is_right, work)
+        copying, _ = once(lambda: shutil.copy(copy, again))
+        syncing, _ = once(os.sync)
+        self.record("copy the database", COMMAND_LINE, (seconds, copy), is_right, copying + syncing)
         copy.unlink()
         again.unlink()
 
