@@ -1,13 +1,13 @@
-//! The least that a streaming reader does, on one thread and with the usual crate for each format.
+//! The least that a streaming reader does, on one thread and with a fast crate for each format.
 //! `bare-pass KIND FILE` prints how many records it has passed, or for `gzip` the inflated size.
 
 use std::error::Error;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 
-use flate2::bufread::MultiGzDecoder;
 use quick_xml::events::Event;
 use serde::de::IgnoredAny;
+use sirocco::{Format, inflate};
 
 const BUFFER: usize = 256 << 10;
 const USAGE: &str = "usage: bare-pass xml|xml.gz|csv|json|xlsx|gzip FILE";
@@ -19,9 +19,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [_, kind, path] = &args[..] else { return Err(USAGE.into()) };
     let file = buffered(File::open(path)?);
     let count = match kind.as_str() {
-        "gzip" => bytes(MultiGzDecoder::new(file))?,
+        "gzip" => bytes(inflate::Reader::new(Format::Gzip, file))?,
         "xml" => elements(file, b"product")?,
-        "xml.gz" => elements(buffered(MultiGzDecoder::new(file)), b"product")?,
+        "xml.gz" => elements(buffered(inflate::Reader::new(Format::Gzip, file)), b"product")?,
         "csv" => rows(file)?,
         // serde_json is several times as fast on a slice as on a reader.
         "json" => serde_json::from_slice::<Vec<IgnoredAny>>(&std::fs::read(path)?)?.len(),

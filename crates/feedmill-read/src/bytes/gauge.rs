@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_model::{Code, Error, Size};
 
+use super::inflate;
 use super::layer::{Codec, Layer};
 
 /// How many times its first output a decoder that works ahead may hold.
@@ -42,9 +43,10 @@ impl Gauge {
             }
             (Layer::Compressed(Codec::Brotli), [0x11, bits, ..]) => 1 << (bits & 63).min(30),
             (Layer::Compressed(Codec::Brotli), [first, ..]) if first & 1 == 1 => 1 << (17 + (first >> 1 & 7)),
+            (Layer::Compressed(Codec::Gzip | Codec::Zlib | Codec::Deflate), _) => inflate::MAX_WINDOW as u64,
             _ => 64 << 10,
         };
-        let works_ahead = matches!(layer, Layer::Compressed(Codec::Bzip2 | Codec::Brotli));
+        let works_ahead = matches!(layer, Layer::Compressed(codec) if codec != Codec::Zstd);
         Arc::new(Gauge { window: window.into(), works_ahead, ..Gauge::default() })
     }
 

@@ -6,6 +6,7 @@ mod charset;
 pub mod choices;
 pub mod coding;
 mod gauge;
+mod inflate;
 mod layer;
 mod likely_size;
 mod read_ahead;

@@ -1,14 +1,15 @@
 //! Removes layers of compression and archiving.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 use std::sync::Arc;
 
 use feedmill_model::{Code, Error};
 use feedmill_spool::{Spool, SpoolDir};
-use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
+use sirocco::Format;
 
 use super::Body;
 use super::gauge::{Gauge, GaugedInput, GaugedOutput};
+use super::inflate::Inflater;
 use super::layer::{Codec, Layer, codings, outermost};
 use super::read_ahead::{MAX_BYTES_AHEAD, ReadAhead};
 use super::stream::{Stream, decode_error, read_full};
@@ -174,11 +175,11 @@ impl Unpacker {
 
 fn decoder(codec: Codec, input: BufReader<Stream>, gauge: &Arc<Gauge>) -> io::Result<Stream> {
     Ok(match codec {
-        Codec::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(input)))),
+        Codec::Gzip => Box::new(Inflater::new(Format::Gzip, input)),
         Codec::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         Codec::Brotli => Box::new(brotli_decompressor::Decompressor::new(input, 32 << 10)),
-        Codec::Zlib => Box::new(ZlibDecoder::new(input)),
-        Codec::Deflate => Box::new(DeflateDecoder::new(input)),
+        Codec::Zlib => Box::new(Inflater::new(Format::Zlib, input)),
+        Codec::Deflate => Box::new(Inflater::new(Format::Deflate, input)),
         Codec::Zstd => Box::new(ZstdFrames::new(input, gauge.clone())?),
     })
 }
@@ -194,28 +195,6 @@ pub fn seekable(mut stream: Stream, dir: &SpoolDir, on_read: &dyn Fn(u64) -> Res
             0 => return spool.into_part().map(|part| Body::new(part.data, part.bytes)),
             length => spool.append(&buffer[..length])? + length as u64,
         };
-    }
-}
-
-/// Reads every member of a gzip file. Unlike flate2's `MultiGzDecoder`, it accepts the trailing zeros and
-/// white space that scripts leave behind.
-struct GzipMembers(Option<GzDecoder<BufReader<Stream>>>);
-
-impl Read for GzipMembers {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
-            let length = member.read(buffer)?;
-            if length > 0 || buffer.is_empty() {
-                return Ok(length);
-            }
-            let input = member.get_mut();
-            while input.fill_buf()?.first().is_some_and(|byte| *byte == 0 || byte.is_ascii_whitespace()) {
-                input.consume(1);
-            }
-            let has_more = !input.fill_buf()?.is_empty();
-            self.0 = self.0.take().filter(|_| has_more).map(|member| GzDecoder::new(member.into_inner()));
-        }
-        Ok(0)
     }
 }
 
