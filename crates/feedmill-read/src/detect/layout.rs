@@ -10,7 +10,7 @@ use crate::error::{ErrorAt, excerpt, setting};
 use crate::finding::{Finding, note};
 use crate::formats::json::split::RecordLocation;
 use crate::formats::lists::Guess;
-use crate::formats::sniff::sniff;
+use crate::formats::sniff::{refuse_binary, sniff};
 use crate::formats::splitter::Splitter;
 use crate::formats::{csv, json, xml};
 use crate::record::Syntax;
@@ -58,6 +58,9 @@ impl Sample<'_> {
                 Ok(Some(self.xml(start, findings)))
             }
             Format::Csv | Format::Sheet => {
+                if self.spec.format.is_none() && self.spec.delimiter.is_none() {
+                    refuse_binary(self.text)?;
+                }
                 note(findings, "format", "csv".to_owned(), why);
                 self.csv(findings)
             }

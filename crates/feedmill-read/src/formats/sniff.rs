@@ -72,7 +72,6 @@ pub fn sniff(
             .at("line 1")
             .hint("JSON allows neither; ask the publisher to leave it out"));
     }
-    let controls = head.iter().take(1024).filter(|byte| **byte < 9 || (14..27).contains(*byte)).count();
     Ok(match set {
         Some(Format::Sheet) if is_markup || is_json => {
             let error = Error::new(Code::NotAFeed, "the body is XML or JSON, not a spreadsheet");
@@ -82,11 +81,20 @@ pub fn sniff(
         Some(format) => (format, 0, "it is set"),
         None if text[0] == b'<' => (Format::Xml, 0, "it starts with a tag"),
         None if is_json => (Format::Json, 0, "it starts with a bracket"),
-        None if controls > 2 + head.len().min(1024) / 20 => {
-            return refuse("binary data", "check the URL, or set `encoding` if it is text");
-        }
         None => (Format::Csv, 0, "it is neither XML nor JSON"),
     })
+}
+
+/// Refuses a body with many control characters, since almost any bytes can be read as a table.
+pub fn refuse_binary(sample: &[u8]) -> Result<()> {
+    let text = sample.trim_ascii_start();
+    let head = &text[..text.len().min(1024)];
+    let controls = head.iter().filter(|byte| **byte < 9 || (14..27).contains(*byte)).count();
+    if controls > 2 + head.len() / 20 {
+        let hint = "check the URL; if it is a table, set `delimiter`, and perhaps `encoding`";
+        return Err(not_a_feed("binary data", hint));
+    }
+    Ok(())
 }
 
 /// Whether the text is XML, and this offset lies before its root element.

@@ -78,6 +78,17 @@ fn what_is_no_feed_is_refused_by_name() {
 }
 
 #[test]
+fn a_table_full_of_control_characters_is_read_once_the_hint_is_followed() {
+    let name = format!("cup{}", "\u{1}".repeat(30));
+    let body = format!("id,name\n1,{name}\n");
+    let error = fails(body.clone(), Code::NotAFeed);
+    assert!(error.message.contains("binary") && error.hint.unwrap().contains("`delimiter`"));
+    for settings in [json!({"delimiter": ","}), json!({"format": "csv"})] {
+        assert_eq!(try_read(body.clone(), settings).unwrap().records, [json!({"id": "1", "name": name})]);
+    }
+}
+
+#[test]
 fn a_coding_header_that_lies_is_passed_over() {
     for (body, coding) in [(CSV.to_vec(), "gzip"), (gzip(CSV), "identity"), (gzip(CSV), "gzip")] {
         let part = Part { content_encoding: Some(coding.to_owned()), ..body.into() };
