@@ -373,6 +373,32 @@ impl World {
     }
 }
 
+/// A round that hangs may never do so again, so this tells where the work is waiting.
+impl Drop for World {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            return;
+        }
+        for daemon in &mut self.daemons {
+            eprintln!("daemon {} is running: {}", daemon.pid(), daemon.is_running());
+        }
+        // What a fault has stopped would not answer.
+        if self.fault.is_some() {
+            return;
+        }
+        let commands: Vec<String> = self.redis.query(&["LRANGE", "feedmill:commands", "0", "9"]);
+        eprintln!("commands in Redis: {commands:?}\n{}", self.site.run(&["status"]).stdout);
+        if let Some(Database { server, url, .. }) = &self.postgres {
+            let tables = ["nodes", "roles", "claims", "requests"].map(|it| format!("TABLE feedmill.{it}"));
+            let sessions = "SELECT pid, state, wait_event, now() - state_change, pg_blocking_pids(pid), query
+                            FROM pg_stat_activity WHERE backend_type = 'client backend'";
+            for query in tables.iter().map(String::as_str).chain([sessions]) {
+                eprintln!("{query}\n{}", server.sql(url, query));
+            }
+        }
+    }
+}
+
 /// A consumer group that reads nothing keeps the queue full, until the round's end.
 fn stall_queue(redis: &Redis) {
     redis.query::<()>(&["XGROUP", "CREATE", FULL_QUEUE, "app", "0", "MKSTREAM"]);
