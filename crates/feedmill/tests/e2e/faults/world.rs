@@ -407,7 +407,9 @@ fn stall_queue(redis: &Redis) {
 /// With SIGXFSZ ignored, a write past the file size limit fails and does not end the process.
 fn start(site: &Site, number: usize) -> Daemon {
     let binary = std::env::var("FAULT_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_feedmill").into());
-    let mut command = Command::new("/bin/sh");
+    // A daemon that outlived a killed run would take the commands of a later round that got its Redis port.
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", "KILL", "/bin/sh"]);
     command.args(["-c", r#"trap '' XFSZ; exec "$0" run -c feedmill.toml"#, &binary]);
     command
         .current_dir(site.path(""))
