@@ -9,7 +9,7 @@ use std::time::Duration;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use serde_json::json;
 
-use crate::process::{Process, find_program, free_port, on_free_port};
+use crate::process::{Process, find_program, free_port, on_free_port, wait_until};
 
 /// A server on loopback ports, with one bucket. It ends when dropped or when the test process does.
 pub struct S3 {
@@ -81,7 +81,12 @@ impl S3 {
 
     /// Stores an object.
     pub fn put(&self, key: &str, body: impl AsRef<[u8]>) {
-        assert_eq!(send(self.port, "PUT", key, body.as_ref()), Some(200), "{key}");
+        // A busy server may answer 500, after which S3's clients are expected to try again.
+        wait_until(&format!("{key} is stored"), || {
+            let status = send(self.port, "PUT", key, body.as_ref());
+            assert!(matches!(status, Some(200 | 500)), "{key}: {status:?}");
+            status == Some(200)
+        });
     }
 
     /// Deletes an object.
