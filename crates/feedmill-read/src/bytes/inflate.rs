@@ -1,4 +1,4 @@
-//! Decodes gzip, zlib and deflate with sirocco, which is up to twice as fast on feeds as the other crates.
+//! Decodes gzip, zlib and deflate with sirocco, which is faster on most feeds than zlib-rs.
 
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
