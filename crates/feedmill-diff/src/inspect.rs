@@ -150,7 +150,8 @@ fn read_feed(
     let mut snapshot = Snapshot::new(cx.seed, &mut blocks);
     snapshot.is_trial = true;
     let mut emitter = scan::Emitter::new(Gate::open(cx, &expected, inspector), None);
-    let applied = scan::apply_records(cx, meter, &mut *stream, snapshot, None, &expected, Some(&mut emitter));
+    let applying = scan::Applying { backfill_before: None, expected: &expected, passed: 0 };
+    let applied = scan::apply_records(cx, meter, &mut *stream, snapshot, applying, Some(&mut emitter), None);
     drop(emitter);
     // The encoding and the identity are reported even if reading the records failed.
     let inspection = &mut inspector.inspection;

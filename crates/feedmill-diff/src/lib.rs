@@ -46,6 +46,7 @@ mod news;
 mod pipeline;
 mod replay;
 mod report;
+mod runs;
 mod scan;
 mod snapshot;
 mod two_files;

@@ -6,12 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::sync_channel;
 
 use feedmill_model::Error;
-use feedmill_read::{Chunk, Output, Parser, Pieces, Progress, Record, RecordStream};
+use feedmill_read::{Chunk, Output, Parser, Pieces, Predictor, Progress, Record, RecordStream};
 
 use crate::context::check_cancelled;
 use crate::context::jobs::receive;
 use crate::context::meter::Meter;
 use crate::matching::recogniser::{Found, Known, Recogniser};
+use crate::runs::RunRecogniser;
 use crate::snapshot::tables::raw_table::RawHash;
 use crate::{Context, Result};
 
@@ -30,6 +31,8 @@ const STEP_BYTES_PER_RECORD: usize = 96;
 pub struct Batch<T> {
     pub chunk: Chunk,
     pub found: Found,
+    /// The runs that were passed over in reading the chunk.
+    pub runs: Vec<u32>,
     pub parser: Parser,
     pub output: Output,
     pub work: T,
@@ -52,6 +55,25 @@ impl<T> Batch<T> {
         let more = needed.saturating_sub(self.memory);
         self.memory += more;
         more
+    }
+
+    /// Has `read` fill the chunk, with a predictor of what is `known`. It may start with `next_run`.
+    fn fill<R>(
+        &mut self,
+        known: Known,
+        next_run: Option<usize>,
+        read: impl FnOnce(&mut Chunk, &mut dyn Predictor) -> R,
+    ) -> R {
+        self.found.clear();
+        self.runs.clear();
+        match known {
+            Known::Records { raws, seed } => {
+                read(&mut self.chunk, &mut Recogniser::new(raws, seed, &mut self.found))
+            }
+            Known::Runs(table) => {
+                read(&mut self.chunk, &mut RunRecogniser::new(table, next_run, &mut self.runs))
+            }
+        }
     }
 
     pub fn parse(&mut self, index: usize) -> Result<Record> {
@@ -94,7 +116,9 @@ pub fn run<T: Default + Send>(
         batch.progress = Progress::Done;
         // A chunk that was too large has been cut down to its first portion.
         batch.found.truncate(batch.chunk.count());
-        Recogniser::new(known, &mut batch.found).look_up(&batch.chunk);
+        if let Known::Records { raws, seed } = known {
+            Recogniser::new(raws, seed, &mut batch.found).look_up(&batch.chunk);
+        }
         resume(batch)
     };
     let mut pipeline = ChunkRunner {
@@ -103,6 +127,7 @@ pub fn run<T: Default + Send>(
         already_read: cx.progress.bytes.load(Relaxed),
         stream,
         known,
+        next_run: None,
         resume,
         take: &mut take,
         spare: Vec::new(),
@@ -127,6 +152,8 @@ struct ChunkRunner<'a, 'b, T> {
     already_read: u64,
     stream: &'a mut (dyn RecordStream + 'b),
     known: Known<'a>,
+    /// The run after the last one that was passed over.
+    next_run: Option<usize>,
     resume: ChunkStep<'a, T>,
     take: &'a mut dyn FnMut(&Batch<T>) -> Result<()>,
     spare: Vec<Box<Batch<T>>>,
@@ -151,12 +178,13 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
             let ended = loop {
                 check_cancelled(self.cx)?;
                 let mut batch = self.spare.pop().unwrap_or_default();
-                batch.found.clear();
-                let predictor = &mut Recogniser::new(self.known, &mut batch.found);
-                match self.stream.next_predicted(&mut batch.chunk, predictor) {
+                match batch.fill(self.known, self.next_run, |chunk, predictor| {
+                    self.stream.next_predicted(chunk, predictor)
+                }) {
                     Ok(true) => chunks += 1,
                     ended => break ended.map(|_| None),
                 }
+                self.note_runs(&batch);
                 // What a chunk expands to is known only afterwards, so the latest one stands for it until then.
                 let is_unforeseen = !stays_here && batch.chunk.options.expands();
                 self.charge(&mut batch, if is_unforeseen { self.latest_memory } else { 0 })?;
@@ -189,7 +217,7 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
     /// Has the pool read and process pieces, until one turns out wrong. Returns how many were right.
     fn run_pieces(&mut self, step: ChunkStep<T>, pieces: &Pieces) -> Result<usize> {
         let pool = self.cx.pool;
-        let known = self.known;
+        let ChunkRunner { known, next_run, .. } = *self;
         let is_over = &AtomicBool::new(false);
         pool.in_place_scope(|scope| {
             let mut in_flight = VecDeque::new();
@@ -204,11 +232,11 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
                     let (sender, receiver) = sync_channel(1);
                     self.charge(&mut batch, self.latest_memory.max(pieces.memory()))?;
                     scope.spawn(move |_| {
-                        batch.found.clear();
-                        let predictor = &mut Recogniser::new(known, &mut batch.found);
                         // An error is not kept, since the stream finds it again and knows its line.
-                        let is_read =
-                            !is_over.load(Relaxed) && pieces.read(number, &mut batch.chunk, predictor);
+                        let is_read = !is_over.load(Relaxed)
+                            && batch.fill(known, next_run, |chunk, predictor| {
+                                pieces.read(number, chunk, predictor)
+                            });
                         drop(sender.send((is_read && step(&mut batch).is_ok(), batch)));
                     });
                     in_flight.push_back(receiver);
@@ -217,6 +245,7 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
                 let (is_done, mut batch) = receive(oldest)?;
                 if is_done && !is_over.load(Relaxed) && self.stream.accept(&mut batch.chunk)? {
                     accepted += 1;
+                    self.note_runs(&batch);
                     self.finish(batch)?;
                 } else {
                     is_over.store(true, Relaxed);
@@ -225,6 +254,10 @@ impl<T: Default + Send> ChunkRunner<'_, '_, T> {
                 }
             }
         })
+    }
+
+    fn note_runs(&mut self, batch: &Batch<T>) {
+        self.next_run = batch.runs.last().map(|last| *last as usize + 1);
     }
 
     fn finish(&mut self, mut batch: Box<Batch<T>>) -> Result<()> {

@@ -61,6 +61,8 @@ pub struct Report {
     pub newly_held: u64,
     /// How many keys the walk before the latest had, and the latest lacks. Pages may have shifted if there are any.
     pub vanished: u64,
+    /// How many records the scan has passed over in runs, without loading their entries.
+    pub passed: u64,
     /// What the next scan must do to see the whole feed.
     pub revisit: Revisit,
     /// How many held removals this comparison sent.
@@ -130,6 +132,7 @@ impl Report {
             hold: None,
             newly_held: 0,
             vanished: 0,
+            passed: 0,
             revisit: Revisit::default(),
             released: 0,
             info: None,

@@ -20,6 +20,7 @@ pub struct Meter<'a> {
     tables: Cell<u64>,
     holds: Cell<u64>,
     old_index: Cell<u64>,
+    runs: Cell<u64>,
     tables_to_come: Cell<u64>,
     /// The text of the feeds that have been read to their end.
     earlier_text: Cell<u64>,
@@ -34,6 +35,7 @@ impl<'a> Meter<'a> {
             tables: Cell::default(),
             holds: Cell::default(),
             old_index: Cell::default(),
+            runs: Cell::default(),
             tables_to_come: Cell::default(),
             earlier_text: Cell::default(),
         }
@@ -58,6 +60,12 @@ impl<'a> Meter<'a> {
     /// Charges for the index that a rekey replaces.
     pub fn old_index(&self, bytes: usize) -> Result<()> {
         self.old_index.set(bytes as u64);
+        self.charge()
+    }
+
+    /// Charges for the stored runs, and for what sifting a feed with them has left.
+    pub fn runs(&self, bytes: usize) -> Result<()> {
+        self.runs.set(bytes as u64);
         self.charge()
     }
 
@@ -89,6 +97,7 @@ impl<'a> Meter<'a> {
                     + self.batches.get()
                     + self.tables.get()
                     + self.holds.get()
+                    + self.runs.get()
                     + self.old_index.get(),
             );
         let to_come = with_waste(reader.memory_to_come.saturating_add(self.tables_to_come.get()));

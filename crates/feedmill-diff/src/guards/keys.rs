@@ -34,8 +34,16 @@ pub struct KeyGuards<'a> {
 impl<'a> KeyGuards<'a> {
     /// Counts the keys after the feed's records have been applied to the index, and before any is removed.
     pub fn new(guards: &'a [Guard], index: &Index, presence: &Presence, mode: Mode, added: u64) -> Self {
-        let mut keys =
-            KeyGuards { guards, stored: 0, absent: 0, read: 0, added, returned: 0, samples: Vec::new() };
+        let passed = presence.passed;
+        let mut keys = KeyGuards {
+            guards,
+            stored: passed,
+            absent: 0,
+            read: passed,
+            added,
+            returned: 0,
+            samples: Vec::new(),
+        };
         for (slot, is_absent) in presence.slots().filter(|(slot, _)| index.entry(*slot).is_live()) {
             keys.stored += 1;
             if !is_absent {

@@ -47,10 +47,10 @@ impl RecordCounter {
         self.admit_with_problems(chunk, index, key, problems)
     }
 
-    /// Counts a recognised record without problems. This saves fetching its key from memory.
+    /// Counts recognised records without problems. This saves fetching their keys from memory.
     #[inline]
-    pub fn admit_clean(&mut self) {
-        self.listed += 1;
+    pub fn admit_clean(&mut self, records: u64) {
+        self.listed += records;
     }
 
     fn admit_with_problems(&mut self, chunk: &Chunk, index: usize, key: &str, problems: ProblemSet) -> bool {

@@ -43,10 +43,19 @@ impl Matcher {
         let presence = Presence {
             states: vec![KeyState::Absent; slots],
             listed: 0,
+            passed: 0,
             latest: None,
             last_keys: Vec::new(),
         };
         Matcher { presence, counter: RecordCounter::default(), vanished: 0 }
+    }
+
+    /// Counts the stored records that were passed over in runs. None of them has a problem.
+    pub fn pass_over(&mut self, records: u64) {
+        self.counter.has_recognised = true;
+        self.counter.admit_clean(records);
+        self.presence.listed += records;
+        self.presence.passed += records;
     }
 
     /// Takes a record that was not parsed, because its raw bytes are those of the previous record in `slot`.
@@ -61,7 +70,7 @@ impl Matcher {
     ) {
         self.counter.has_recognised = true;
         if problems == ProblemSet::default() {
-            self.counter.admit_clean();
+            self.counter.admit_clean(1);
         } else {
             self.counter.admit(chunk, index, keys.get(slot), problems);
         }
@@ -150,6 +159,8 @@ enum KeyState {
 pub struct Presence {
     states: Vec<KeyState>,
     listed: u64,
+    /// How many of those were passed over in runs, and have no slot.
+    pub passed: u64,
     /// The latest key of the current chunk.
     latest: Option<LatestKey>,
     /// The name of each part, and the slot of its last key.

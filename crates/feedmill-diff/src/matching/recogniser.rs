@@ -3,8 +3,9 @@
 //! Feeds mostly keep their order, so the record in the next slot is tried first. Its stored length says which bytes
 //! to hash, which spares the reader from splitting and decoding them.
 
-use feedmill_read::{Chunk, Predictor};
+use feedmill_read::{Chunk, Predicted, Predictor};
 
+use crate::runs::RunTable;
 use crate::snapshot::tables::raw_table::{RawHash, RawHasher, RawTable};
 use crate::snapshot::tables::slot_table::Slot;
 
@@ -19,14 +20,15 @@ pub type Found = Vec<(RawHash, Option<Slot>)>;
 
 /// The previous version of a feed, as far as its raw records go.
 #[derive(Clone, Copy)]
-pub struct Known<'a> {
-    pub raws: &'a RawTable,
-    pub seed: u64,
+pub enum Known<'a> {
+    Records { raws: &'a RawTable, seed: u64 },
+    Runs(&'a RunTable),
 }
 
 /// Fills the [`Found`] of one chunk.
 pub struct Recogniser<'a> {
-    known: Known<'a>,
+    raws: &'a RawTable,
+    seed: u64,
     found: &'a mut Found,
     hasher: Option<RawHasher>,
     /// The slot after that of the last record that was found.
@@ -37,15 +39,15 @@ pub struct Recogniser<'a> {
 
 impl<'a> Recogniser<'a> {
     /// `found` must be empty, or have the first records of the chunk.
-    pub fn new(known: Known<'a>, found: &'a mut Found) -> Recogniser<'a> {
-        Recogniser { known, found, hasher: None, next: 0, before_jump: 0 }
+    pub fn new(raws: &'a RawTable, seed: u64, found: &'a mut Found) -> Recogniser<'a> {
+        Recogniser { raws, seed, found, hasher: None, next: 0, before_jump: 0 }
     }
 
     /// Looks up the records that are not in `found` yet. All are hashed first, so that the CPU can overlap the cache
     /// misses of the lookups.
     pub fn look_up(&mut self, chunk: &Chunk) {
-        let Known { raws, seed } = self.known;
-        let hasher = self.hasher.get_or_insert_with(|| RawHasher::new(seed, &chunk.source()));
+        let Recogniser { raws, seed, .. } = *self;
+        let hasher = self.hasher.get_or_insert_with(|| RawHasher::new(seed, chunk.source().fingerprint()));
         let first = self.found.len();
         self.found.extend((first..chunk.count()).map(|index| (hasher.hash(chunk.bytes(index)), None)));
         let new = &mut self.found[first..];
@@ -69,7 +71,7 @@ impl<'a> Recogniser<'a> {
     /// Takes the record of `slot`, if `text` starts with it.
     #[inline(always)]
     fn try_slot(&mut self, slot: Slot, text: &[u8], following: &[u8]) -> Option<usize> {
-        let stored = self.known.raws.hash(slot);
+        let stored = self.raws.hash(slot);
         let length = usize::from(stored.length);
         let after = text.get(length..length + following.len())?;
         // The gap is too short to be worth a call of `memcmp`.
@@ -82,7 +84,7 @@ impl<'a> Recogniser<'a> {
             self.next = slot + 1;
         } else if stored == hash.of_item(0, false) {
             self.found.push((hash, None));
-            self.next = slot_after(self.known.raws, slot, hash);
+            self.next = slot_after(self.raws, slot, hash);
         } else {
             return None;
         }
@@ -93,14 +95,15 @@ impl<'a> Recogniser<'a> {
 impl Predictor for Recogniser<'_> {
     fn catch_up(&mut self, chunk: &Chunk) -> bool {
         self.look_up(chunk);
-        !self.known.raws.is_empty()
+        !self.raws.is_empty()
     }
 
-    fn predict(&mut self, text: &[u8], following: &[u8]) -> Option<usize> {
-        self.try_slot(self.next, text, following).or_else(|| {
+    fn predict(&mut self, text: &[u8], following: &[u8]) -> Option<Predicted> {
+        let length = self.try_slot(self.next, text, following).or_else(|| {
             let mut others = (self.next + 1..self.next + SLOTS_AHEAD).chain([self.before_jump]);
             others.find_map(|slot| self.try_slot(slot, text, following))
-        })
+        });
+        length.map(Predicted::Record)
     }
 }
 
@@ -132,7 +135,7 @@ mod tests {
             self.0.catch_up(chunk)
         }
 
-        fn predict(&mut self, text: &[u8], following: &[u8]) -> Option<usize> {
+        fn predict(&mut self, text: &[u8], following: &[u8]) -> Option<Predicted> {
             self.0.predict(text, following).inspect(|_| self.1 += 1)
         }
     }
@@ -150,7 +153,7 @@ mod tests {
         let mut predicted = 0;
         loop {
             let mut found = Found::new();
-            let mut counting = Counting(Recogniser::new(Known { raws, seed: 7 }, &mut found), 0);
+            let mut counting = Counting(Recogniser::new(raws, 7, &mut found), 0);
             if !stream.next_predicted(&mut chunk, &mut counting).unwrap() {
                 return (hashes, predicted);
             }

@@ -12,6 +12,7 @@ use crate::guards::{KeyGuards, Pairs, Tripped};
 use crate::holds::Expected;
 use crate::matching::matcher::Presence;
 use crate::news::info::{cadence, note_info};
+use crate::runs::Unsifted;
 use crate::snapshot::{BATCH_BODIES, Head, Index, Snapshot, Terms};
 use crate::{Context, Report, Result};
 
@@ -24,6 +25,8 @@ pub enum Ended {
     PartlyDue(Box<Report>, Waited),
     /// What the pass expected was wrong, and all that it wrote must be discarded.
     Again(Expected),
+    /// The pass has relied on runs, which cannot give the result. All that it wrote must be discarded.
+    Unsifted(Unsifted),
 }
 
 /// The snapshot as a pass found it, to which a held scan goes back.
@@ -167,6 +170,8 @@ impl Ending<'_> {
         }
         report.cadence = info.as_ref().map(|info| cadence(info, &snapshot.index));
         note_info(cx, info, &mut snapshot.head, &mut report);
+        // The index may differ from the feed in a record that is held.
+        snapshot.runs.take_if(|_| !snapshot.head.held.groups.is_empty());
         snapshot.save(&mut report)?;
         Ok(Ended::Done(report.into()))
     }

@@ -31,12 +31,14 @@ pub struct Footprint {
     parsed: usize,
     body_bytes: usize,
     largest_body: usize,
+    /// The memory of the runs that are being made.
+    pub runs: usize,
 }
 
 impl Footprint {
     pub fn new(index: &Index) -> Footprint {
         let stored = (index.entries.len(), index.keys.text_bytes());
-        Footprint { stored, sizes: BodySizes::new(index), parsed: 0, body_bytes: 0, largest_body: 0 }
+        Footprint { stored, sizes: BodySizes::new(index), parsed: 0, body_bytes: 0, largest_body: 0, runs: 0 }
     }
 
     /// Charges for applying a chunk that ends at this `share` of the feed.
@@ -52,7 +54,7 @@ impl Footprint {
         self.body_bytes += incoming.body_bytes;
         self.largest_body = self.largest_body.max(incoming.largest_body);
         let (slots, key_bytes) = self.stored;
-        let held = self.buffers() + RawTable::memory(slots) + slots;
+        let held = self.buffers() + RawTable::memory(slots) + slots + self.runs;
         if let Some(entries) = entries {
             let waiting = entries.memory(incoming.listed, incoming.records, incoming.key_bytes);
             let (items, item_keys) = entries.waiting();

@@ -21,6 +21,8 @@ const MAX_EXPANDED_BYTES: usize = 2 << 20;
 pub struct ChunkLookup {
     /// The raw records that the lists below are about.
     pub stretch: Range<usize>,
+    /// Whether that is the whole chunk, with all that its records give.
+    pub is_whole: bool,
     /// How many records the last of those has given so far, if it has more.
     given: Option<usize>,
     /// For each raw record that was not found: how many of `items`, or else how many of `parsed`, it gives.
@@ -63,6 +65,7 @@ impl ChunkLookup {
 /// Looks up the batch's chunk, or goes on with it if the batch is paused.
 pub fn look_up(batch: &mut Batch<ChunkLookup>, raws: &RawTable, seed: u64) -> Result<()> {
     let Batch { chunk, found, parser, output, work, progress, .. } = batch;
+    work.is_whole = *progress == Progress::Done;
     if *progress == Progress::Done {
         work.stretch = 0..0;
         work.given = None;
@@ -97,6 +100,7 @@ pub fn look_up(batch: &mut Batch<ChunkLookup>, raws: &RawTable, seed: u64) -> Re
         if !is_done || options.expands() && work.is_full(output) {
             work.given = (!is_done).then_some(end);
             work.stretch.end = index + 1;
+            work.is_whole = false;
             *progress = Progress::Paused;
             break;
         }

@@ -18,14 +18,17 @@ use feedmill_spool::Part;
 
 pub use self::emit::Emitter;
 use self::ending::Ended;
+use self::pass::Method;
 pub use self::pass::{Guarding, Previous};
 pub(crate) use self::pass::{Pass, open};
-pub use self::records::apply_records;
+pub use self::records::{Applying, apply_records};
 use crate::holds::{Doubts, Expected};
+use crate::runs::Unsifted;
 use crate::{Blocks, ChangeBuffer, Context, Report, Result};
 
 /// A pass is repeated when an assumption in [`Expected`] proves wrong. Each is corrected once, the findings twice.
-const MAX_PASSES: usize = 6;
+/// Sifting may come before those.
+const MAX_PASSES: usize = 7;
 
 /// Compares `part` with the feed's snapshot, writes the changes, and writes the next snapshot to `blocks`.
 ///
@@ -77,10 +80,14 @@ pub(crate) fn run(
         doubts,
         ..Expected::default()
     };
+    let mut method = if pass.may_sift(&part, &expected)? { Method::Sifting } else { Method::Whole };
     for _ in 0..MAX_PASSES {
-        match pass.run(part.try_clone()?, &expected, blocks, changes)? {
+        match pass.run(part.try_clone()?, &expected, method, blocks, changes)? {
             Ended::Done(report) => return Ok(*report),
             Ended::PartlyDue(report, waited) => return waited.release(pass.cx, *report, blocks, changes),
+            Ended::Unsifted(why) => method = Method::Instead(why),
+            // What it has learned is about the slots of a partial index.
+            Ended::Again(_) if method == Method::Sifting => method = Method::Instead(Unsifted::Unusual),
             Ended::Again(learned) => expected = learned,
         }
         changes.discard()?;

@@ -11,7 +11,7 @@ use feedmill_spool::Part;
 
 use super::emit::Emitter;
 use super::ending::{Ended, Ending, Untouched};
-use super::records::{Applied, apply_records};
+use super::records::{Applied, Applying, apply_records};
 use super::wholeness::{self, BodyFacts, Wholeness};
 use crate::context::meter::Meter;
 use crate::context::open_options;
@@ -19,6 +19,7 @@ use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard};
 use crate::holds::{Expected, Gate};
 use crate::matching::matcher::Matcher;
 use crate::matching::problem_list::ProblemList;
+use crate::runs::{self, NextRuns, RunMaker, Sifted, Sifting, Unsifted};
 use crate::snapshot::{Head, Index, Snapshot};
 use crate::{Blocks, ChangeWriter, Context, Report, Result, upgrade};
 
@@ -58,6 +59,17 @@ pub struct Pass<'a> {
     pub mode: Option<Mode>,
 }
 
+/// How a pass finds the records that have not changed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    /// It passes over runs of them.
+    Sifting,
+    /// It looks each one up in the whole index.
+    Whole,
+    /// It does that because sifting has failed.
+    Instead(Unsifted),
+}
+
 /// Opens a feed under its stored identity, and returns whether `rekey` has discarded that identity.
 pub(crate) fn open<'a>(
     cx: &Context,
@@ -90,22 +102,47 @@ impl<'a> Pass<'a> {
         Pass { cx, read, previous, unconditional, is_baseline, mode: None }
     }
 
+    pub fn may_sift(self, part: &Part, expected: &Expected) -> Result<bool> {
+        // This spares the many small feeds from decoding their heads twice.
+        if part.bytes < runs::min_records(self.cx) as u64 * 4 {
+            return Ok(false);
+        }
+        let previous =
+            self.previous.filter(|_| self.may_have_runs(expected) && expected.doubts.dropped.is_empty());
+        previous.map_or(Ok(false), |previous| Ok(Head::decode(previous.head)?.may_be_sifted()))
+    }
+
+    fn may_have_runs(self, expected: &Expected) -> bool {
+        self.mode.is_none() && !expected.holds_scan()
+    }
+
     pub fn run(
         self,
         part: Part,
         expected: &Expected,
+        method: Method,
         blocks: &mut dyn Blocks,
         changes: &mut dyn ChangeWriter,
     ) -> Result<Ended> {
         let cx = self.cx;
         let meter = &Meter::new(cx);
         let watch = &|load| meter.reader(load);
-        let mut snapshot = self.load(meter, blocks)?;
+        let mut snapshot = self.load(meter, method, blocks)?;
         let sales = snapshot.head.sales.at(cx.now);
         let read = &self.read.at(cx.now, sales);
         let options = open_options(cx, read, snapshot.head.identity.as_ref());
         let facts = self.mode.is_none().then(|| BodyFacts::of(&part, self.read));
         let (mut stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
+        let mut sifted = None;
+        if method == Method::Sifting {
+            (stream, sifted) = match is_rekeyed {
+                true => return Ok(Ended::Unsifted(Unsifted::Unusual)),
+                false => match runs::sift(cx, meter, stream, &mut snapshot)? {
+                    Sifting::Done(leftovers, sifted) => (leftovers, Some(*sifted)),
+                    Sifting::Failed(why) => return Ok(Ended::Unsifted(why)),
+                },
+            };
+        }
         let untouched = expected
             .holds_scan()
             .then(|| Untouched { head: snapshot.head.clone(), dropped: snapshot.dropped.clone() });
@@ -122,15 +159,22 @@ impl<'a> Pass<'a> {
         let mut emitter = self.emitter(gate, &guards, mode, reason);
         emitter.products = self.product_guard(&snapshot.head, stream.identity());
         let sending = (!self.is_baseline).then_some(&mut emitter);
-        let Applied { mut snapshot, mut matcher, wrongly_updated } = apply_records(
-            cx,
-            meter,
-            &mut *stream,
-            snapshot,
-            self.backfill_before(reason),
-            expected,
-            sending,
-        )?;
+        let mut maker = self.run_maker(expected, method, stream.identity(), &mut snapshot, sifted.as_ref());
+        let passed = sifted.as_ref().map_or(0, |sifted| sifted.records);
+        let applying = Applying { backfill_before: self.backfill_before(reason), expected, passed };
+        let Applied { mut snapshot, mut matcher, wrongly_updated } =
+            apply_records(cx, meter, &mut *stream, snapshot, applying, sending, maker.as_mut())?;
+        if let Some((sifted, maker)) = sifted.as_ref().zip(maker.as_ref())
+            && (!maker.has_key_after_runs() || snapshot.repeats_any(&sifted.keys)?)
+        {
+            return Ok(Ended::Unsifted(Unsifted::Unusual));
+        }
+        if let Some(maker) = maker.filter(|maker| !maker.is_small()) {
+            let NextRuns { stored, intact, .. } = sifted.map(|sifted| sifted.runs).unwrap_or_default();
+            meter.runs(stored.memory() + maker.memory() + snapshot.index.entries.len() * size_of::<u32>())?;
+            snapshot.runs = maker.finish().map(|made| NextRuns { stored, intact, ..made });
+            snapshot.head.run_pause = if snapshot.runs.is_none() { runs::PAUSE } else { 0 };
+        }
         if !wrongly_updated.is_empty() {
             let kept = expected.kept.iter().copied().chain(wrongly_updated).collect();
             return Ok(Ended::Again(Expected { kept, ..expected.clone() }));
@@ -175,8 +219,30 @@ impl<'a> Pass<'a> {
         self.previous?.guards
     }
 
-    fn load<'b>(self, meter: &Meter, blocks: &'b mut dyn Blocks) -> Result<Snapshot<'b>> {
+    /// It is `None` unless the scan is to leave runs. Those that have failed it are forgotten.
+    fn run_maker(
+        self,
+        expected: &Expected,
+        method: Method,
+        identity: &Identity,
+        snapshot: &mut Snapshot,
+        sifted: Option<&Sifted>,
+    ) -> Option<RunMaker> {
+        if let Method::Instead(why) = method {
+            snapshot.forget_runs();
+            snapshot.head.run_pause = if why == Unsifted::Restless { runs::PAUSE } else { 0 };
+        }
+        let is_keyed_whole = identity.mode == Mode::Full && !identity.key.is_empty();
+        let is_wanted = is_keyed_whole && self.may_have_runs(expected) && snapshot.head.run_pause == 0;
+        let intact = sifted.map(|sifted| sifted.runs.intact.len() as u32);
+        (is_wanted || sifted.is_some()).then(|| RunMaker::new(self.cx, snapshot, intact))
+    }
+
+    fn load<'b>(self, meter: &Meter, method: Method, blocks: &'b mut dyn Blocks) -> Result<Snapshot<'b>> {
         match self.previous {
+            Some(previous) if method == Method::Sifting => {
+                Ok(Snapshot::unloaded(Head::decode(previous.head)?, blocks))
+            }
             Some(previous) => {
                 upgrade::load(previous.head, self.cx.spec.hold_for, blocks, &|bytes| meter.tables(bytes))
             }
@@ -232,8 +298,9 @@ impl<'a> Pass<'a> {
             .chain(&mut problem_list)
             .for_each(|problem| self.cx.redactor.problem(problem));
         let vanished = matcher.vanished;
+        let passed = matcher.presence.passed;
         let is_baseline = self.is_baseline;
-        Report { problems, problem_list, vanished, is_baseline, ..Report::new(reason, stats) }
+        Report { problems, problem_list, vanished, passed, is_baseline, ..Report::new(reason, stats) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use feedmill_model::{Mode, Time};
-use feedmill_read::{Chunk, Output, ProblemKind, Record, RecordStream};
+use feedmill_read::{Chunk, Output, ProblemKind, ProblemSet, Record, RecordStream};
 
 use super::emit::Emitter;
 use super::footprint::{Footprint, Incoming};
@@ -17,7 +17,9 @@ use crate::matching::problem_list::ProblemList;
 use crate::matching::recogniser::Known;
 use crate::news::entries::{Entries, free_key};
 use crate::pipeline::{self, Batch};
+use crate::runs::RunMaker;
 use crate::snapshot::Snapshot;
+use crate::snapshot::tables::raw_table::{RawHash, RawTable};
 use crate::snapshot::tables::slot_table::{BATCH, Slot};
 use crate::{Context, Result};
 
@@ -30,15 +32,25 @@ pub struct Applied<'a> {
     pub wrongly_updated: Vec<Slot>,
 }
 
+/// What a scan knows beforehand about the records that it applies.
+#[derive(Clone, Copy)]
+pub struct Applying<'a> {
+    /// A new entry that was published before this time is marked as backfill.
+    pub backfill_before: Option<Time>,
+    pub expected: &'a Expected,
+    /// How many stored records the feed has besides, which the index lacks.
+    pub passed: u64,
+}
+
 /// Applies the stream's additions and updates to the snapshot, and passes them to `emitter` if there is one.
 pub fn apply_records<'a>(
     cx: &Context,
     meter: &Meter,
     stream: &mut dyn RecordStream,
     mut snapshot: Snapshot<'a>,
-    backfill_before: Option<Time>,
-    expected: &Expected,
+    Applying { backfill_before, expected, passed }: Applying,
     emitter: Option<&mut Emitter>,
+    runs: Option<&mut RunMaker>,
 ) -> Result<Applied<'a>> {
     let has_holds = emitter.as_ref().is_some_and(|emitter| emitter.gate.had_holds());
     let mut footprint = Footprint::new(&snapshot.index);
@@ -54,25 +66,31 @@ pub fn apply_records<'a>(
         dropped: &expected.doubts.dropped,
         repeats: Vec::new(),
         rejected_products: HashSet::new(),
-        walk: Walk::default(),
+        walk: Walk { age: 0, records: passed },
+        raws: &raws,
+        runs,
     };
+    if passed > 0 {
+        applier.matcher.pass_over(passed);
+    }
     applier.matcher.counter.list = cx.spec.lists_problems.then(ProblemList::default);
     pipeline::run(
         cx,
         meter,
         stream,
-        Known { raws: &raws, seed },
+        Known::Records { raws: &raws, seed },
         |batch| look_up(batch, &raws, seed),
         |batch| {
             let index = applier.updater.index();
             let entries = applier.entries.as_ref();
+            footprint.runs = applier.runs.as_ref().map_or(0, |runs| runs.memory());
             footprint.charge(meter, index, entries, batch.work.incoming(&batch.output), batch.chunk.share)?;
             applier.take(batch)?;
             applier.updater.compress_ahead(cx.pool)
         },
     )?;
-    applier.updater.take_back(raws);
     let Applier { mut matcher, mut updater, entries, rejected_products, repeats, .. } = applier;
+    updater.take_back(raws);
     matcher.counter.check_key(stream.identity())?;
     matcher.presence.reject_products(&rejected_products, &updater.index().keys);
     if let Some(mut entries) = entries {
@@ -103,7 +121,7 @@ fn wrongly_updated(mut replaced: Vec<(Slot, u64)>, repeats: &[(Slot, Option<u64>
 }
 
 /// Applies records to the snapshot in feed order.
-struct Applier<'a, 'b, 'c> {
+struct Applier<'a, 'b, 'c, 'd> {
     matcher: Matcher,
     updater: Updater<'a, 'b, 'c>,
     /// The items of a news feed, which are matched once they have all been read.
@@ -117,10 +135,11 @@ struct Applier<'a, 'b, 'c> {
     /// The keys of the expanded products that are too large, or have a row that could not be read.
     rejected_products: HashSet<String>,
     walk: Walk,
+    raws: &'d RawTable,
+    runs: Option<&'d mut RunMaker>,
 }
 
 /// The walk through the feed's pages that is being taken. Each has `max_records` to itself.
-#[derive(Default)]
 struct Walk {
     age: usize,
     records: u64,
@@ -136,7 +155,7 @@ impl Walk {
     }
 }
 
-impl Applier<'_, '_, '_> {
+impl Applier<'_, '_, '_, '_> {
     fn take(&mut self, batch: &Batch<ChunkLookup>) -> Result<()> {
         let Batch { chunk, output, work, .. } = batch;
         if chunk.options.expands() {
@@ -146,16 +165,22 @@ impl Applier<'_, '_, '_> {
             self.take_earlier_walk(batch);
             return Ok(());
         }
+        let changed = if self.raws.is_empty() {
+            0
+        } else {
+            work.counts.iter().filter(|(_, parsed)| *parsed > 0).count()
+        };
+        let is_noting = self.runs.as_mut().is_some_and(|runs| runs.begin(chunk, work.stretch.len(), changed));
         let mut counts = work.counts.iter();
         let mut items = work.items.iter();
         let mut parsed = work.parsed.iter().zip(&work.hashes).enumerate();
         for (index, slot) in work.stretch.clone().zip(batch.slots()) {
             if let Some(slot) = slot {
-                self.take_recognised(chunk, index, slot);
+                self.take_known(chunk, index, slot, is_noting);
                 continue;
             }
             let Some(&(recognised, count)) = counts.next() else { continue };
-            items.by_ref().take(recognised).for_each(|slot| self.take_recognised(chunk, index, *slot));
+            items.by_ref().take(recognised).for_each(|slot| self.take_known(chunk, index, *slot, is_noting));
             for (position, (record, &(raw, content))) in parsed.by_ref().take(count) {
                 if position.is_multiple_of(BATCH) {
                     self.updater
@@ -165,11 +190,39 @@ impl Applier<'_, '_, '_> {
                 }
                 self.note_rejected_product(output, record);
                 let parsed = ParsedRecord { raw, content, record, body: output.body(record) };
-                self.take_parsed(chunk, index, output.key(record), parsed)?;
+                let stored = self.take_parsed(chunk, index, output.key(record), parsed)?;
+                if is_noting {
+                    self.note(chunk, index, stored.filter(|_| record.problems == ProblemSet::default()), raw);
+                }
             }
         }
         self.matcher.presence.end_chunk(chunk, self.updater.index());
+        self.runs.iter_mut().for_each(|runs| runs.end(chunk, work.is_whole));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn take_known(&mut self, chunk: &Chunk, index: usize, slot: Slot, is_noting: bool) {
+        if let Some(runs) = &mut self.runs {
+            let problems = self.updater.index().entry(slot).problems;
+            let is_repeated = !problems.drops_record() && self.matcher.presence.is_listed(slot);
+            if is_repeated {
+                runs.note_repeated(slot);
+            }
+            if is_noting {
+                let is_plain = !is_repeated && problems == ProblemSet::default();
+                self.note(chunk, index, is_plain.then_some(slot), self.raws.hash(slot));
+            }
+        }
+        self.take_recognised(chunk, index, slot);
+    }
+
+    /// Shows a record to the maker of runs, with its slot if it has no problem and is the first with its key.
+    #[inline(always)]
+    fn note(&mut self, chunk: &Chunk, index: usize, slot: Option<Slot>, raw: RawHash) {
+        // The rows of a group are checked when their run is made.
+        let is_self_contained = raw.length > 0 || chunk.group_key(index).is_some();
+        self.runs.iter_mut().for_each(|runs| runs.note(index, slot.filter(|_| is_self_contained)));
     }
 
     #[inline]
@@ -221,7 +274,14 @@ impl Applier<'_, '_, '_> {
         }
     }
 
-    fn take_parsed(&mut self, chunk: &Chunk, index: usize, key: &str, parsed: ParsedRecord) -> Result<()> {
+    /// Returns the slot that now has this very record, if one does.
+    fn take_parsed(
+        &mut self,
+        chunk: &Chunk,
+        index: usize,
+        key: &str,
+        parsed: ParsedRecord,
+    ) -> Result<Option<Slot>> {
         let matcher = &mut self.matcher;
         let updater = &mut self.updater;
         let is_told_to_drop = !self.dropped.is_empty() && self.dropped.contains(key);
@@ -229,7 +289,7 @@ impl Applier<'_, '_, '_> {
             if is_told_to_drop { parsed.record.problems.dropped_after_all() } else { parsed.record.problems };
         let keys = &updater.index().keys;
         if !matcher.admit(chunk, index, key, problems, keys) {
-            return Ok(());
+            return Ok(None);
         }
         if problems.drops_record() {
             if let Some(live) = keys.find(key).filter(|live| matcher.presence.mark_dropped(*live, problems)) {
@@ -247,14 +307,18 @@ impl Applier<'_, '_, '_> {
             let slot = keys.find(key);
             match matcher.match_key(chunk, index, key, slot) {
                 Match::Previous(slot) if !self.kept.is_empty() && self.kept.contains(&slot) => {}
-                Match::Previous(slot) => updater.update(slot, parsed)?,
-                Match::New => updater.add(key, parsed)?,
+                Match::Previous(slot) => return updater.update(slot, parsed).map(|()| Some(slot)),
+                Match::New => {
+                    let slot = updater.index().entries.len() as Slot;
+                    return updater.add(key, parsed).map(|()| Some(slot));
+                }
                 Match::Duplicate => {
+                    self.runs.iter_mut().zip(slot).for_each(|(runs, slot)| runs.note_repeated(slot));
                     let updated = slot.filter(|slot| updater.index().entry(*slot).is_dirty);
                     self.repeats.extend(updated.map(|slot| (slot, Some(parsed.content))));
                 }
             }
         }
-        Ok(())
+        Ok(None)
     }
 }

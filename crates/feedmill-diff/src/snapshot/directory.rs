@@ -4,6 +4,8 @@
 //! blocks that the segment adds and the words of its filter, and then those words. They are a Bloom filter of the keys of
 //! all its items, in which a key sets four bits of one word.
 
+use std::ops::Range;
+
 use twox_hash::XxHash3_64;
 
 use super::block_header;
@@ -65,7 +67,8 @@ impl DirectoryWriter {
 pub struct Directory {
     seed: u64,
     pub segments: Vec<Summary>,
-    /// How many blocks of bodies the log lists.
+    /// How many slots and blocks of bodies the log lists.
+    slots: Slot,
     pub blocks: u32,
 }
 
@@ -83,22 +86,41 @@ impl Directory {
 
     pub fn read(log: &Log, seed: u64, blocks: &mut dyn Blocks) -> Result<Directory> {
         let damaged = || block_header::corrupt("its directory cannot be read");
-        let mut directory = Directory { seed, segments: Vec::new(), blocks: 0 };
-        let mut slots: Slot = 0;
+        let mut directory = Directory { seed, segments: Vec::new(), slots: 0, blocks: 0 };
         read_ahead(blocks, &log.directory, BLOCKS_PER_READ, |block| {
             let mut rest = block_header::verify(block)?;
             while let Some(counts) = rest.split_off(..3 * size_of::<u32>()) {
                 let count = |at: usize| u32::from_le_bytes(counts.as_chunks().0[at]);
                 let filter = rest.split_off(..count(2) as usize * size_of::<Word>()).ok_or_else(damaged)?;
                 let filter = filter.as_chunks().0.to_vec();
-                directory.segments.push(Summary { first_slot: slots, first_block: directory.blocks, filter });
-                slots = slots.saturating_add(count(0));
+                directory.segments.push(Summary {
+                    first_slot: directory.slots,
+                    first_block: directory.blocks,
+                    filter,
+                });
+                directory.slots = directory.slots.saturating_add(count(0));
                 directory.blocks = directory.blocks.saturating_add(count(1));
             }
             Ok(())
         })?;
         let fits = directory.segments.len() == log.ids.len() && u64::from(directory.blocks) <= log.items;
         if fits { Ok(directory) } else { Err(damaged()) }
+    }
+
+    pub fn filter_bytes(&self) -> usize {
+        self.segments.iter().map(|segment| size_of_val(&segment.filter[..])).sum()
+    }
+
+    /// The slots that a segment adds.
+    pub fn slots(&self, segment: usize) -> Range<usize> {
+        let end = self.segments.get(segment + 1).map_or(self.slots, |next| next.first_slot);
+        self.segments[segment].first_slot as usize..end as usize
+    }
+
+    /// Whether a segment lists any block.
+    pub fn has_blocks(&self, segment: usize) -> bool {
+        self.segments[segment].first_block
+            < self.segments.get(segment + 1).map_or(self.blocks, |next| next.first_block)
     }
 
     /// The positions of the segments that may have any of these keys.
@@ -119,7 +141,7 @@ impl Directory {
 }
 
 #[inline]
-fn hash(seed: u64, key: &str) -> u64 {
+pub fn hash(seed: u64, key: &str) -> u64 {
     XxHash3_64::oneshot_with_seed(seed, key.as_bytes())
 }
 

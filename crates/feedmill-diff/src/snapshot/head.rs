@@ -1,15 +1,22 @@
 //! The head of a snapshot. It is stored with the feed, and names the blocks that hold the index.
 
-use std::collections::BTreeSet;
-
 use feedmill_model::{HoldScope, Identity, Mode, SaleClock, Span, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::block_header;
+use super::log::{ITEM_BYTES, SEGMENT_LENGTH};
 use super::merge_state::MergeState;
 use super::outline::Outline;
+use super::read_ahead::READS_IN_MEMORY;
 use crate::{HeldTotals, Result};
+
+/// A segment is held by the database driver, by the read, and by its reader.
+const SEGMENT_COPIES: usize = 3;
+/// A log is rewritten after this many appends, to limit the number of segments that a scan reads.
+pub(super) const MAX_APPENDS: u64 = 64;
+/// Once one record in this many has changed since the last sweep, a scan loads the whole index to sweep again.
+const UNSWEPT_ONE_IN: u64 = 8;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Head {
@@ -38,6 +45,9 @@ pub struct Head {
     pub info_fields: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub new_feed_url: Option<String>,
+    /// How many more scans with changes make no runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_pause: u8,
     /// Only the head of a merge snapshot has it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub merge: MergeState,
@@ -56,6 +66,9 @@ pub struct Log {
     /// How many scans have appended to the log since it was last rewritten.
     #[serde(default, skip_serializing_if = "is_default")]
     pub appends: u64,
+    /// How many segments a long log had then. Those change no earlier slot.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rewritten: usize,
     /// The blocks of its directory, and how many of its entries are live. Only a long log has them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub directory: Vec<u64>,
@@ -64,9 +77,19 @@ pub struct Log {
     /// The pages of the blocks' trigram filters.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trigrams: Vec<u64>,
-    /// The positions of stored blocks that may have lost their last body, which only a whole index can tell.
+    /// The blocks of the feed's runs, which hold only for the log as it is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<u64>,
+    /// It is present if the log has grown since then.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub maybe_unused: BTreeSet<u32>,
+    pub swept: Option<Sweep>,
+}
+
+/// The length of the log when the blocks without a body were last dropped, which takes the whole index.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    pub segments: usize,
+    pub items: u64,
 }
 
 /// The held changes, of which the head has all but the changes themselves.
@@ -142,7 +165,13 @@ pub struct Peak {
 impl Log {
     /// Every block that it takes.
     pub fn into_ids(self) -> impl Iterator<Item = u64> {
-        self.ids.into_iter().chain(self.directory).chain(self.trigrams)
+        self.ids.into_iter().chain(self.directory).chain(self.trigrams).chain(self.runs)
+    }
+
+    /// The memory for reading its segments.
+    pub fn read_memory(&self) -> usize {
+        let buffers = READS_IN_MEMORY * self.segments_per_read() * SEGMENT_LENGTH;
+        buffers.min(SEGMENT_COPIES * self.items as usize * ITEM_BYTES)
     }
 
     /// How many segments to read at once: two full ones, and their share of the short ones that scans have appended.
@@ -154,6 +183,14 @@ impl Log {
 }
 
 impl Head {
+    /// Whether a scan may pass over runs. It cannot if it must judge held changes, or tidy the snapshot.
+    pub fn may_be_sifted(&self) -> bool {
+        let log = &self.log;
+        let unswept = log.swept.map_or(0, |swept| log.items.saturating_sub(swept.items));
+        let is_tidy = log.appends < MAX_APPENDS && unswept * UNSWEPT_ONE_IN <= log.slots;
+        !log.runs.is_empty() && self.held.groups.is_empty() && is_tidy
+    }
+
     pub fn decode(data: &[u8]) -> Result<Head> {
         block_header::decode_json(data)
     }

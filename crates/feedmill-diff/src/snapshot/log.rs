@@ -28,6 +28,7 @@ use super::directory::DirectoryWriter;
 use super::entry_hashes::{from_stored, to_stored};
 use super::head::Log;
 use super::index::{Block, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
+use super::numbers::{Cursor, write_numbers};
 use super::tables::raw_table::RawHash;
 use super::tables::slot_table::Slot;
 use crate::{Blocks, Result};
@@ -159,17 +160,6 @@ impl<'a> Writer<'a> {
     }
 }
 
-#[inline]
-fn write_numbers<const N: usize>(numbers: [u64; N], out: &mut Vec<u8>) {
-    for mut number in numbers {
-        while number >= 0x80 {
-            out.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        out.push(number as u8);
-    }
-}
-
 #[inline(always)]
 fn end_of(BodyLocation { block, offset, length }: BodyLocation) -> (u32, u32) {
     (block, length.saturating_add(offset.into()))
@@ -187,10 +177,11 @@ pub enum LogItem<'a> {
 #[inline]
 pub fn read(segment: &[u8], mut visit: impl FnMut(LogItem) -> Option<()>) -> Result<()> {
     let is_format_1 = block_header::version(segment) != Some(FORMAT_VERSION);
-    let mut reader = Reader { rest: block_header::verify(segment)?, keys: "", body_end: (0, 0), is_format_1 };
+    let mut reader =
+        Reader { rest: Cursor(block_header::verify(segment)?), keys: "", body_end: (0, 0), is_format_1 };
     let keys = if is_format_1 { String::new() } else { reader.keys().ok_or_else(damaged)? };
     reader.keys = &keys;
-    while !reader.rest.is_empty() {
+    while !reader.rest.0.is_empty() {
         // Each call of `visit` is compiled by itself, so that the usual item skips all that it cannot have.
         match reader.usual_item() {
             Some((key, row)) => visit(LogItem::New(key, row)),
@@ -205,38 +196,28 @@ pub fn damaged() -> Error {
     block_header::corrupt("its index cannot be read")
 }
 
-/// Applies one segment to the index.
-pub fn apply(segment: &[u8], index: &mut Index) -> Result<()> {
-    read(
-        segment,
-        #[inline(always)]
-        |item| {
-            if let LogItem::New(_, row) | LogItem::Changed(_, row) = &item
-                && !row.entry.is_dropped()
-            {
-                index.blocks.get(row.entry.location.block as usize)?;
-            }
-            match item {
-                LogItem::Block(block) => index.blocks.push(block),
-                LogItem::New(key, row) => index.push(key, row),
-                LogItem::Changed(slot, row) => index.replace(slot, row)?,
-                LogItem::Gone(slot) => {
-                    index.replace(
-                        slot,
-                        Row {
-                            entry: IndexEntry { is_gone: true, ..IndexEntry::default() },
-                            ..Row::default()
-                        },
-                    )?;
-                }
-            }
-            Some(())
-        },
-    )
+/// Applies one item to the index. Returns `None` if it makes no sense.
+#[inline(always)]
+pub fn apply(item: LogItem, index: &mut Index) -> Option<()> {
+    if let LogItem::New(_, row) | LogItem::Changed(_, row) = &item
+        && !row.entry.is_dropped()
+    {
+        index.blocks.get(row.entry.location.block as usize)?;
+    }
+    match item {
+        LogItem::Block(block) => index.blocks.push(block),
+        LogItem::New(key, row) => index.push(key, row),
+        LogItem::Changed(slot, row) => index.replace(slot, row)?,
+        LogItem::Gone(slot) => {
+            let entry = IndexEntry { is_gone: true, ..IndexEntry::default() };
+            index.replace(slot, Row { entry, ..Row::default() })?;
+        }
+    }
+    Some(())
 }
 
 struct Reader<'a> {
-    rest: &'a [u8],
+    rest: Cursor<'a>,
     /// The keys of the items in `rest`.
     keys: &'a str,
     body_end: (u32, u32),
@@ -245,17 +226,18 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn keys(&mut self) -> Option<String> {
-        let [length, stored_length]: [usize; 2] = [self.number()?, self.number()?];
-        let stored = self.rest.split_off(..stored_length).filter(|it| length <= MAX_LZ4_RATIO * it.len())?;
+        let [length, stored_length]: [usize; 2] = [self.rest.number()?, self.rest.number()?];
+        let stored =
+            self.rest.0.split_off(..stored_length).filter(|it| length <= MAX_LZ4_RATIO * it.len())?;
         String::from_utf8(lz4_flex::block::decompress(stored, length).ok()?).ok()
     }
 
     /// In format 1, a key is in its item.
     #[inline(always)]
     fn key(&mut self) -> Option<&'a str> {
-        let length: usize = self.number()?;
+        let length: usize = self.rest.number()?;
         if self.is_format_1 {
-            return str::from_utf8(self.rest.split_off(..length)?).ok();
+            return str::from_utf8(self.rest.0.split_off(..length)?).ok();
         }
         let key;
         (key, self.keys) = self.keys.split_at_checked(length)?;
@@ -267,7 +249,7 @@ impl<'a> Reader<'a> {
     fn usual_item(&mut self) -> Option<(&'a str, Row)> {
         let mut ahead = Reader { is_format_1: false, ..*self };
         let [first] =
-            ahead.bytes().filter(|[first]| first & !(HASHED | LOCATED) == NEW && !self.is_format_1)?;
+            ahead.rest.bytes().filter(|[first]| first & !(HASHED | LOCATED) == NEW && !self.is_format_1)?;
         let item = (ahead.key()?, ahead.row(first & (HASHED | LOCATED))?);
         *self = ahead;
         Some(item)
@@ -275,12 +257,12 @@ impl<'a> Reader<'a> {
 
     #[inline(never)]
     fn item(&mut self) -> Option<LogItem<'a>> {
-        let [first] = self.bytes()?;
+        let [first] = self.rest.bytes()?;
         Some(match first & TAG {
-            BLOCK => LogItem::Block(Block { id: self.number()?, length: self.number()? }),
-            GONE => LogItem::Gone(self.number()?),
+            BLOCK => LogItem::Block(Block { id: self.rest.number()?, length: self.rest.number()? }),
+            GONE => LogItem::Gone(self.rest.number()?),
             NEW => LogItem::New(self.key()?, self.row(first)?),
-            _ => LogItem::Changed(self.number()?, self.row(first)?),
+            _ => LogItem::Changed(self.rest.number()?, self.row(first)?),
         })
     }
 
@@ -289,22 +271,25 @@ impl<'a> Reader<'a> {
         if self.is_format_1 {
             return self.row_of_format_1();
         }
-        let raw =
-            RawHash { low: self.hash()?, high: u16::from_le_bytes(self.bytes()?), length: self.number()? };
-        let length = self.number()?;
-        let content = if first & HASHED == 0 { NO_CONTENT } else { self.hash()? };
+        let raw = RawHash {
+            low: self.rest.hash()?,
+            high: u16::from_le_bytes(self.rest.bytes()?),
+            length: self.rest.number()?,
+        };
+        let length = self.rest.number()?;
+        let content = if first & HASHED == 0 { NO_CONTENT } else { self.rest.hash()? };
         let (block, offset) =
-            if first & LOCATED == 0 { self.body_end } else { (self.number()?, self.number()?) };
+            if first & LOCATED == 0 { self.body_end } else { (self.rest.number()?, self.rest.number()?) };
         let location = BodyLocation { block, offset: offset.try_into().ok()?, length };
         self.body_end = end_of(location);
         let mut row =
             Row { entry: IndexEntry { location, ..IndexEntry::default() }, raw, content, ..Row::default() };
         if first & FLAGGED != 0 {
-            row.missed = self.number()?;
-            row.entry.problems = ProblemSet(self.number()?);
+            row.missed = self.rest.number()?;
+            row.entry.problems = ProblemSet(self.rest.number()?);
         }
         if first & ENTRY != 0 {
-            let [present] = self.bytes()?;
+            let [present] = self.rest.bytes()?;
             row.entry_hashes = Some(self.entry_hashes(present, ABSENT)?);
         }
         Some(row)
@@ -313,12 +298,17 @@ impl<'a> Reader<'a> {
     /// Such a row always has every field. Its raw hash, of 16 bytes, is from an earlier reader and so matches nothing.
     /// It ends in 0, or in 1 and the first six entry hashes, or in 2 and all seven.
     fn row_of_format_1(&mut self) -> Option<Row> {
-        self.bytes::<16>()?;
-        let content = self.hash()?;
-        let missed = self.number()?;
-        let location = BodyLocation { block: self.number()?, offset: self.number()?, length: self.number()? };
-        let entry = IndexEntry { location, problems: ProblemSet(self.number()?), ..IndexEntry::default() };
-        let entry_hashes = match self.bytes()? {
+        self.rest.bytes::<16>()?;
+        let content = self.rest.hash()?;
+        let missed = self.rest.number()?;
+        let location = BodyLocation {
+            block: self.rest.number()?,
+            offset: self.rest.number()?,
+            length: self.rest.number()?,
+        };
+        let entry =
+            IndexEntry { location, problems: ProblemSet(self.rest.number()?), ..IndexEntry::default() };
+        let entry_hashes = match self.rest.bytes()? {
             [0] => None,
             [1] => Some(self.entry_hashes(0b11_1111, [0; 7])?),
             [2] => Some(self.entry_hashes(0b111_1111, [0; 7])?),
@@ -330,33 +320,8 @@ impl<'a> Reader<'a> {
     /// Reads those of the `hashes` that are `present`.
     fn entry_hashes(&mut self, present: u8, mut hashes: [u64; 7]) -> Option<EntryHashes> {
         for at in (0..hashes.len()).filter(|at| present >> at & 1 == 1) {
-            hashes[at] = self.hash()?;
+            hashes[at] = self.rest.hash()?;
         }
         Some(from_stored(hashes))
-    }
-
-    #[inline(always)]
-    fn hash(&mut self) -> Option<u64> {
-        self.bytes().map(u64::from_le_bytes)
-    }
-
-    #[inline(always)]
-    fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
-        let bytes;
-        (bytes, self.rest) = self.rest.split_first_chunk()?;
-        Some(*bytes)
-    }
-
-    #[inline(always)]
-    fn number<T: TryFrom<u64>>(&mut self) -> Option<T> {
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let [byte] = self.bytes()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return number.try_into().ok();
-            }
-        }
-        None
     }
 }

@@ -6,7 +6,7 @@ use super::directory::Directory;
 use super::index::Block;
 use super::log::{self, LogItem};
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
-use super::state::{AsLoaded, Lookup};
+use super::state::{AsLoaded, Lookup, NOT_STORED, Partial};
 use super::tables::slot_table::Slot;
 use super::{Head, Row, Snapshot};
 use crate::{Blocks, Result};
@@ -48,14 +48,9 @@ impl<'a> Snapshot<'a> {
         // A block gets its id and length when an entry needs it.
         snapshot.index.blocks = vec![Block { id: 0, length: 0 }; directory.blocks as usize];
         let usage = vec![1; directory.blocks as usize];
-        let lookup = Lookup {
-            directory,
-            asked: HashSet::new(),
-            slots: BTreeMap::new(),
-            blocks: Vec::new(),
-            live: head.log.live,
-        };
-        snapshot.stored = AsLoaded { head: Some(head.clone()), slots: 0, usage, lookup: Some(lookup) };
+        let lookup = Some(Lookup { directory, asked: HashSet::new() });
+        let partial = Some(Partial { slots: Vec::new(), live: head.log.live });
+        snapshot.stored = AsLoaded { head: Some(head.clone()), slots: 0, usage, partial, lookup };
         Ok(Snapshot { head, ..snapshot })
     }
 
@@ -66,7 +61,9 @@ impl<'a> Snapshot<'a> {
 
     /// Makes sure that the index has the entries of these keys, if the snapshot has them.
     pub fn fetch<'k>(&mut self, keys: impl IntoIterator<Item = &'k str>) -> Result<()> {
-        let Some(lookup) = &mut self.stored.lookup else { return Ok(()) };
+        let AsLoaded { lookup: Some(lookup), partial: Some(partial), .. } = &mut self.stored else {
+            return Ok(());
+        };
         let wanted =
             BTreeSet::from_iter(keys.into_iter().filter(|key| lookup.asked.insert((*key).to_owned())));
         let directory = &lookup.directory;
@@ -109,7 +106,8 @@ impl<'a> Snapshot<'a> {
         })?;
 
         for (stored, (key, row)) in found {
-            lookup.slots.insert(index.entries.len() as Slot, stored);
+            partial.slots.resize(index.entries.len(), NOT_STORED);
+            partial.slots.push(stored);
             if !row.entry.is_live() {
                 index.push(key, row);
                 continue;
@@ -117,8 +115,7 @@ impl<'a> Snapshot<'a> {
             let is_listed = row.entry.location.block < directory.blocks && index.keys.find(key).is_none();
             let slot = is_listed.then(|| index.add(key));
             slot.and_then(|slot| index.replace(slot, row)).ok_or_else(log::damaged)?;
-            lookup.blocks.push(row.entry.location.block);
-            lookup.live = lookup.live.saturating_sub(1);
+            partial.live = partial.live.saturating_sub(1);
         }
         Ok(())
     }

@@ -12,8 +12,10 @@ mod index;
 mod log;
 mod lookup;
 pub mod merge_state;
+pub mod numbers;
 pub mod outline;
-mod read_ahead;
+mod partial;
+pub mod read_ahead;
 mod save;
 mod search;
 mod state;
@@ -26,4 +28,5 @@ pub use bodies::{BATCH_BODIES, BATCH_BYTES, BYTES_PER_READ, BodySizes, UNWRITTEN
 pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
 pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
 pub use lookup::{FEW_KEYS, Keys};
+pub use partial::UnloadedKeys;
 pub use state::Snapshot;

@@ -1,6 +1,8 @@
 //! Writes the changes to a snapshot, and lists the blocks that it no longer needs.
 
 use super::directory::{DirectoryWriter, LONG_LOG};
+use super::head::{MAX_APPENDS, Sweep};
+use super::state::NOT_STORED;
 use super::tables::slot_table::Slot;
 use super::{BodySizes, Snapshot, log};
 use crate::{Report, Result};
@@ -9,8 +11,6 @@ use crate::{Report, Result};
 const LISTED_SLOT_BYTES: usize = 2 * size_of::<Slot>();
 /// A log with fewer items is always rewritten, so that a small feed's index takes one read.
 const SMALL_LOG: u64 = 64;
-/// A log is rewritten after this many appends, to limit the number of segments that a scan reads.
-const MAX_APPENDS: u64 = 64;
 /// A short log is rewritten sooner, since reading a segment costs as much as writing this many items.
 const ITEMS_PER_APPEND: u64 = 16;
 
@@ -27,17 +27,24 @@ impl Snapshot<'_> {
 
     /// Writes what changed, and puts the new head and the blocks it no longer needs in `report`.
     pub fn save(mut self, report: &mut Report) -> Result<()> {
+        let stored_slots = self.head.log.slots as Slot;
+        let mut is_rewritten = false;
         if self.index.entries.iter().any(|entry| entry.is_dirty) {
+            self.forget_runs();
+            self.head.run_pause = self.head.run_pause.saturating_sub(1);
             self.store_bodies()?;
-            if let Some(lookup) = &self.stored.lookup {
-                let new = self.stored.usage.len() as u32..self.index.blocks.len() as u32;
-                self.head.log.maybe_unused.extend(lookup.blocks.iter().copied().chain(new));
-                self.append_to_log()
+            let log = &mut self.head.log;
+            if self.stored.partial.is_some() {
+                log.swept.get_or_insert(Sweep { segments: log.ids.len(), items: log.items });
+                self.append_to_log()?;
             } else {
-                self.head.log.maybe_unused.clear();
-                self.save_whole()
-            }?;
+                log.swept = None;
+                is_rewritten = self.save_whole()?;
+            }
             self.head.log.trigrams.extend(std::mem::take(&mut self.unwritten.filters).finish(self.blocks)?);
+        }
+        if let Some(runs) = self.runs.take().filter(|_| self.head.log.runs.is_empty()) {
+            self.head.log.runs = runs.write(&self.slots_in_log(is_rewritten, stored_slots), self.blocks)?;
         }
         report.stats.stored = self.live();
         self.head.log.live = if self.head.log.directory.is_empty() { 0 } else { report.stats.stored };
@@ -48,7 +55,17 @@ impl Snapshot<'_> {
         Ok(())
     }
 
-    fn save_whole(&mut self) -> Result<()> {
+    /// The slot that each entry has in the log once that is saved. Before, the log had `stored_slots`.
+    fn slots_in_log(&self, is_rewritten: bool, stored_slots: Slot) -> Vec<Slot> {
+        let mut new = if is_rewritten { 0 } else { stored_slots }..;
+        Vec::from_iter((0..).zip(&self.index.entries).map(|(slot, entry)| {
+            let stored = self.stored.slot(slot).filter(|_| !is_rewritten);
+            stored.or_else(|| (!entry.is_gone).then(|| new.next())?).unwrap_or(NOT_STORED)
+        }))
+    }
+
+    /// Returns whether it has rewritten the log.
+    fn save_whole(&mut self) -> Result<bool> {
         self.compact()?;
         let usage = self.index.usage();
         for (position, block) in self.index.blocks.iter().enumerate() {
@@ -63,8 +80,8 @@ impl Snapshot<'_> {
         let is_long = needed >= LONG_LOG;
         let lacks_directory = is_long && log.directory.is_empty();
         match items < SMALL_LOG || items > needed + needed / 2 || has_many_segments || lacks_directory {
-            true => self.rewrite_log(&usage, is_long),
-            false => self.append_to_log(),
+            true => self.rewrite_log(&usage, is_long).map(|()| true),
+            false => self.append_to_log().map(|()| false),
         }
     }
 
@@ -115,6 +132,7 @@ impl Snapshot<'_> {
             writer.added(index.keys.get(slot), &row)?;
         }
         self.dropped.extend(std::mem::replace(&mut self.head.log, writer.finish()?).into_ids());
+        self.head.log.rewritten = if is_long { self.head.log.ids.len() } else { 0 };
         Ok(())
     }
 }

@@ -1,16 +1,15 @@
 //! A snapshot in memory, and how it is loaded.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use super::directory::Directory;
-use super::read_ahead::{READS_IN_MEMORY, read_ahead};
+use super::read_ahead::read_ahead;
 use super::tables::slot_table::Slot;
 use super::unwritten::Unwritten;
 use super::{BYTES_PER_ENTRY, Head, Index, log};
+use crate::runs::NextRuns;
 use crate::{Blocks, Result};
 
-/// A segment is held by the database driver, by the read, and by its reader.
-const SEGMENT_COPIES: usize = 3;
 /// An item takes up to this many times its stored size in memory.
 const ITEM_GROWTH: usize = 3;
 
@@ -24,6 +23,8 @@ pub struct Snapshot<'a> {
     pub is_converted: bool,
     /// Whether new blocks get trigram filters. It must not change once a body has been written.
     pub is_searched: bool,
+    /// The runs to store with the index.
+    pub runs: Option<NextRuns>,
     pub(super) unwritten: Unwritten,
     pub(super) stored: AsLoaded,
     /// The ids of the blocks to delete once the new head is stored.
@@ -35,29 +36,34 @@ pub struct Snapshot<'a> {
 pub(super) struct AsLoaded {
     pub(super) head: Option<Head>,
     pub(super) slots: usize,
-    /// The bytes in use in each block. A block with none was already dropped by an earlier scan.
+    /// The bytes in use in each block at the last sweep, which has dropped those with none. A later block has some.
     pub(super) usage: Vec<u64>,
     /// What stands for the rest of the index, unless that was loaded whole.
+    pub(super) partial: Option<Partial>,
+    /// Present if entries are fetched by their keys.
     pub(super) lookup: Option<Lookup>,
 }
+
+pub(super) struct Partial {
+    /// The slot in the log of each entry that was loaded. It is `NOT_STORED` for a new one among them.
+    pub(super) slots: Vec<Slot>,
+    /// How many live entries the index lacks.
+    pub(super) live: u64,
+}
+
+pub(super) const NOT_STORED: Slot = Slot::MAX;
 
 pub(super) struct Lookup {
     pub(super) directory: Directory,
     /// The keys that have been looked for.
     pub(super) asked: HashSet<String>,
-    /// The slot in the log of each entry that was found.
-    pub(super) slots: BTreeMap<Slot, Slot>,
-    /// The positions of the blocks that their bodies were in.
-    pub(super) blocks: Vec<u32>,
-    /// How many live entries the index lacks.
-    pub(super) live: u64,
 }
 
 impl AsLoaded {
     /// The slot that an entry has in the log, unless it is new.
     pub(super) fn slot(&self, slot: Slot) -> Option<Slot> {
-        match &self.lookup {
-            Some(lookup) => lookup.slots.get(&slot).copied(),
+        match &self.partial {
+            Some(partial) => partial.slots.get(slot as usize).copied().filter(|slot| *slot != NOT_STORED),
             None => Some(slot).filter(|slot| (*slot as usize) < self.slots),
         }
     }
@@ -74,6 +80,7 @@ impl<'a> Snapshot<'a> {
             is_trial: false,
             is_converted: false,
             is_searched: false,
+            runs: None,
             unwritten: Unwritten::default(),
             stored: AsLoaded::default(),
             dropped: Vec::new(),
@@ -91,19 +98,25 @@ impl<'a> Snapshot<'a> {
         let items = head.log.items as usize;
         let per_read = head.log.segments_per_read();
         let least = items * (BYTES_PER_ENTRY + size_of::<u32>()) + head.log.key_bytes as usize;
-        let buffers =
-            (READS_IN_MEMORY * per_read * log::SEGMENT_LENGTH).min(SEGMENT_COPIES * items * log::ITEM_BYTES);
+        let buffers = head.log.read_memory();
         charge(least + buffers)?;
         index.reserve(head.log.slots as usize, head.log.key_bytes as usize);
+        let (mut segments, mut swept_usage) = (0.., None);
         read_ahead(blocks, &head.log.ids, per_read, |segment| {
+            if segments.next() == head.log.swept.map(|swept| swept.segments) {
+                swept_usage = Some(index.usage());
+            }
             charge(least.max(index.list_memory() + ITEM_GROWTH * segment.len()) + buffers)?;
-            log::apply(segment, &mut index)
+            log::read(
+                segment,
+                #[inline(always)]
+                |item| log::apply(item, &mut index),
+            )
         })?;
-        let mut usage = index.usage();
-        for block in &head.log.maybe_unused {
-            *usage.get_mut(*block as usize).ok_or_else(log::damaged)? += 1;
-        }
-        let stored = AsLoaded { head: Some(head.clone()), slots: index.entries.len(), usage, lookup: None };
+        let mut usage = swept_usage.unwrap_or_else(|| index.usage());
+        usage.resize(index.blocks.len(), 1);
+        let stored =
+            AsLoaded { head: Some(head.clone()), slots: index.entries.len(), usage, ..AsLoaded::default() };
         let is_searched = !head.log.trigrams.is_empty();
         Ok(Snapshot { head, index, stored, is_searched, ..Snapshot::new(0, blocks) })
     }
@@ -121,9 +134,13 @@ impl<'a> Snapshot<'a> {
         index
     }
 
+    pub fn forget_runs(&mut self) {
+        self.dropped.append(&mut self.head.log.runs);
+    }
+
     /// How many records it has.
     pub fn live(&self) -> u64 {
-        self.index.live().count() as u64 + self.stored.lookup.as_ref().map_or(0, |lookup| lookup.live)
+        self.index.live().count() as u64 + self.stored.partial.as_ref().map_or(0, |partial| partial.live)
     }
 
     pub fn is_stored(&self) -> bool {

@@ -69,7 +69,7 @@ pub fn compare(
         cx,
         meter,
         &mut *new,
-        Known { raws: &old.raws, seed: cx.seed },
+        Known::Records { raws: &old.raws, seed: cx.seed },
         |batch| compare_chunk(batch, old),
         |batch| {
             let added = &progress.added;

@@ -97,7 +97,7 @@ impl OldFeed {
             let is_spooled = chunk.offset(0).is_none();
             let source = chunk.source();
             if runs.last().is_none_or(|run| run.source != source || run.is_spooled != is_spooled) {
-                let hasher = RawHasher::new(cx.seed, &source);
+                let hasher = RawHasher::new(cx.seed, source.fingerprint());
                 runs.push(Run { first: records.len() as Slot, source, hasher, is_spooled });
             }
             for (index, (hash, key, problems)) in work.records.iter().enumerate() {
@@ -114,7 +114,7 @@ impl OldFeed {
             }
             Ok(())
         };
-        let known = Known { raws: &RawTable::new(Vec::new()), seed: cx.seed };
+        let known = Known::Records { raws: &RawTable::new(Vec::new()), seed: cx.seed };
         pipeline::run(cx, meter, &mut *stream, known, extract_keys, take)?;
         counter.check_key(stream.identity())?;
         let tables = keys.memory(0, 0) + RawTable::memory(records.len());

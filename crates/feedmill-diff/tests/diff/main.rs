@@ -12,9 +12,11 @@ mod predicting;
 mod products;
 mod properties;
 mod rules;
+mod runs;
 mod saving;
 mod scans;
 mod upgrade;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

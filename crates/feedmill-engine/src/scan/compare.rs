@@ -19,7 +19,7 @@ use super::run::Run;
 use crate::FeedSpec;
 use crate::task::join_error;
 
-/// A local file above this size is not hashed if its size has changed.
+/// A local file above this size is not hashed whole if its size has changed, or this many bytes at its start.
 const LARGE_FILE_BYTES: u64 = 1 << 20;
 
 /// What the compare stage made of a body.
@@ -218,9 +218,16 @@ fn downloaded_hash(part: &Part) -> Option<u128> {
 }
 
 fn hash_file(file: &LocalFile, part: &Part, cache: CachePlan, seed: u64) -> Result<u128, Error> {
-    // A new size proves that the file changed, which saves a pass over it. The random hash matches no later body.
-    let has_changed = part.bytes > LARGE_FILE_BYTES && cache.body_bytes != Some(part.bytes);
-    Ok(with_headers(if has_changed { random() } else { file.hash(seed)? }, part))
+    let start = with_headers(file.hash(seed, LARGE_FILE_BYTES)?, part);
+    if part.bytes <= LARGE_FILE_BYTES {
+        return Ok(start);
+    }
+    // The hash of a large file ends in 32 bits of that of its start. A new size or start proves that the file has
+    // changed, which saves a pass over it. The random hash matches no later body.
+    let has_new_start = cache.body_hash.is_some_and(|stored| stored as u32 != start as u32);
+    let has_changed = has_new_start || cache.body_bytes != Some(part.bytes);
+    let whole = if has_changed { random() } else { with_headers(file.hash(seed, u64::MAX)?, part) };
+    Ok(whole << u32::BITS | u128::from(start as u32))
 }
 
 /// Mixes the headers into a body's hash, since the same bytes can read differently under another charset or coding.
@@ -272,6 +279,25 @@ mod tests {
             .start(&Control::default(), &mut NoSlots)
             .on_cpu(spec, 0, vec![vec![1, 2].into()], Job(work).into())
             .await
+    }
+
+    #[test]
+    fn a_large_file_is_known_again_only_if_no_byte_differs() {
+        let mut cache = CachePlan::default();
+        let mut is_known = |changed: usize| {
+            let mut body = vec![0; 2 * LARGE_FILE_BYTES as usize];
+            body[changed] = 1;
+            let mut file = tempfile::tempfile().unwrap();
+            std::io::Write::write_all(&mut file, &body).unwrap();
+            let part = Part::new(feedmill_spool::Data::File(file), body.len() as u64);
+            let hash = hash_file(&LocalFile::watch(&part).unwrap().unwrap(), &part, cache, 7).unwrap();
+            cache.body_bytes = Some(part.bytes);
+            cache.body_hash.replace(hash) == Some(hash)
+        };
+        let late = LARGE_FILE_BYTES as usize + 1;
+        // A new start is not hashed whole, so only its third scan knows the file.
+        let known = [0, 0, 0, 1, 1, 1, late, late, late, late + 1, late + 1].map(|at| u8::from(is_known(at)));
+        assert_eq!(known, [0, 0, 1, 0, 0, 1, 0, 0, 1, 0, 1]);
     }
 
     #[tokio::test]

@@ -133,6 +133,11 @@ impl Splitter {
         Some(copy)
     }
 
+    /// The row that such a copy skips wherever it recurs.
+    pub fn header(&self) -> &[u8] {
+        if let Splitter::Csv(splitter) = self { &splitter.header } else { &[] }
+    }
+
     /// Whether such a copy takes `text` to start with a record, given that some scan has had those bytes as one.
     #[inline]
     pub fn is_record_start(&self, text: &[u8], record_start: &[u8]) -> bool {

@@ -12,6 +12,7 @@ use crate::ParseOptions;
 use crate::bytes::Buffer;
 use crate::bytes::coding::{MAX_UTF8_GROWTH, decoded};
 use crate::simd::count;
+use crate::stream::runs::{Passed, Place, Spacing};
 
 /// What records that were cut from an open list add to the reader's counts.
 #[derive(Clone, Copy, Default)]
@@ -33,8 +34,12 @@ pub struct Chunk {
     /// The line that `text` starts on.
     pub(crate) line: u64,
     pub(crate) line_end: LineEnd,
-    /// The line of each record. It is filled only for grouped rows, which come from all over the feed.
+    /// The line of each record. It is filled only for records that come from all over the feed, as is `places`.
     pub(crate) lines: Vec<u64>,
+    pub(crate) places: Vec<Place>,
+    /// Present if the records were cut from a list that has a usual gap.
+    pub(crate) spacing: Option<Arc<Spacing>>,
+    pub(crate) passed: Passed,
     /// The offset of `text` in the downloaded body, unless it has been unpacked, decoded or regrouped.
     pub(crate) offset: Option<u64>,
     /// About how large the JSON of the records is at most. Those that were predicted do not count.
@@ -81,6 +86,9 @@ impl Chunk {
         self.text.truncate(0);
         self.records.clear();
         self.lines.clear();
+        self.places.clear();
+        self.spacing = None;
+        self.passed.clear();
         self.offset = None;
         self.encoding = None;
     }
@@ -113,7 +121,8 @@ impl Chunk {
 
     /// The memory that the chunk itself holds.
     pub fn memory(&self) -> usize {
-        self.text.memory() + size_of_val(&self.records[..]) + size_of_val(&self.lines[..])
+        let lists = size_of_val(&self.lines[..]) + size_of_val(&self.places[..]);
+        self.text.memory() + size_of_val(&self.records[..]) + lists
     }
 
     /// About how much memory a [`Parser`](crate::Parser) and its output need for all of the records.
@@ -165,6 +174,17 @@ impl Chunk {
     pub fn line(&self, index: usize) -> u64 {
         let counted = || self.line + self.line_end.count(&self.text[..self.records[index].start]);
         self.lines.get(index).copied().unwrap_or_else(counted)
+    }
+
+    /// Lists how many lines after the chunk's first each record starts, unless the records have their own lines.
+    pub fn line_offsets(&self, offsets: &mut Vec<u64>) {
+        offsets.clear();
+        let (mut at, mut lines) = (0, 0);
+        for record in self.records.iter().filter(|_| self.lines.is_empty()) {
+            lines += self.line_end.count(&self.text[at..record.start]);
+            at = record.start;
+            offsets.push(lines);
+        }
     }
 
     /// The offset of a record in the downloaded body, if the body holds it byte for byte.

@@ -5,7 +5,7 @@
 use crate::record::chunk::Chunk;
 
 /// The most JSON that a chunk of several records may become.
-const MAX_WRITTEN_BYTES: usize = 2 << 20;
+pub const MAX_WRITTEN_BYTES: usize = 2 << 20;
 
 /// Whether a chunk that has been measured must be handed out in portions.
 pub fn is_too_large(chunk: &Chunk) -> bool {
@@ -67,6 +67,11 @@ impl ChunkLimiter {
             .records
             .extend(whole.records[first..end].iter().map(|range| range.start - start..range.end - start));
         chunk.lines.extend(whole.lines.get(first..end).unwrap_or_default());
+        chunk.places.extend(whole.places.get(first..end).unwrap_or_default());
+        chunk.spacing = whole.spacing.clone();
+        chunk.passed.earlier = whole.runs_before(first);
+        let within = whole.passed.positions.iter().filter(|at| (first + 1..end).contains(at));
+        chunk.passed.positions.extend(within.map(|at| at - first));
         chunk.options = whole.options.clone();
         chunk.encoding = whole.encoding;
         chunk.line = whole.line;

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use feedmill_model::Identity;
+use feedmill_model::{Code, Error, Identity};
 use feedmill_shape::Field;
 use feedmill_spool::{ReadWindow, Spool, SpoolDir};
 use twox_hash::XxHash3_128;
 
+use super::runs::{Link, Place, Spacing};
 use crate::formats::rows::Parents;
 use crate::load::table_memory;
 use crate::record::{ROW_SEPARATOR, Syntax};
@@ -32,7 +33,15 @@ struct Group {
     last: usize,
     length: usize,
     line: u64,
+    place: Place,
+    /// Its index among the `origins`.
+    origin: u32,
+}
+
+/// What the chunks that the rows came in have in common.
+struct Origin {
     options: Arc<ParseOptions>,
+    spacing: Option<Arc<Spacing>>,
 }
 
 /// Why the rows are gathered.
@@ -52,11 +61,15 @@ pub struct Groups {
     window: ReadWindow,
     rows: Vec<SpooledRow>,
     groups: Vec<Group>,
+    origins: Vec<Origin>,
     by_key: HashMap<u128, usize>,
     purpose: Purpose,
     /// The group of the row above, and its key.
     last_group: Option<usize>,
     last_key: String,
+    last_hash: u128,
+    /// How many runs had been passed over before that row.
+    runs: u32,
     handed_out: usize,
     /// The bytes in the spool, and the length of the longest group.
     spooled: usize,
@@ -79,16 +92,24 @@ impl Groups {
             window: ReadWindow::default(),
             rows: Vec::new(),
             groups: Vec::new(),
+            origins: Vec::new(),
             by_key: Default::default(),
             purpose,
             last_group: None,
             last_key: String::new(),
+            last_hash: 0,
+            runs: 0,
             handed_out: 0,
             spooled: 0,
             longest: 0,
             parser: Default::default(),
             key: String::new(),
         })
+    }
+
+    /// Whether a group depends on no rows but those with its key, so that a run can have it.
+    pub fn may_be_in_runs(&self) -> bool {
+        matches!(self.purpose, Purpose::Group { .. })
     }
 
     /// The memory that the groups hold once `more` rows have been added.
@@ -119,26 +140,39 @@ impl Groups {
 
     pub fn add(&mut self, chunk: &Chunk, limits: &Limits) -> Result<()> {
         self.spooled += chunk.text.len();
+        let origin = self.origin_of(chunk);
         let mut counted = (0, chunk.line);
-        for range in &chunk.records {
-            let raw = &chunk.text[range.clone()];
-            let place = || format!("line {}", chunk.line + chunk.line_end.count(&chunk.text[..range.start]));
-            let index = self.group_of(&chunk.options, raw).map_err(|error| error.at(place()))?;
+        for (position, range) in chunk.records.iter().enumerate() {
+            let raw = &*chunk.raw(position);
+            let link = chunk.link(position);
+            let runs_before = if link == Link::Follows { self.runs } else { chunk.runs_before(position) };
+            let is_after_run = std::mem::replace(&mut self.runs, runs_before) != runs_before;
+            self.last_group.take_if(|_| is_after_run);
+            let at_line =
+                || format!("line {}", chunk.line + chunk.line_end.count(&chunk.text[..range.start]));
+            let index = self.group_of(&chunk.options, raw).map_err(|error| error.at(at_line()))?;
+            let continues = matches!(self.purpose, Purpose::Group { continues: true });
+            if is_after_run && continues && self.last_group.is_none() {
+                return Err(Error::new(Code::Internal, "a row may continue a group that was passed over"));
+            }
             let row = self.rows.len();
             let Some(group) = self.groups.get_mut(index) else {
                 let line = counted.1 + chunk.line_end.count(&chunk.text[counted.0..range.start]);
                 counted = (range.start, line);
                 self.rows.push(SpooledRow { offset: self.spool.append(raw)?, length: raw.len(), next: None });
-                self.groups.push(Group {
-                    first: row,
-                    last: row,
-                    length: raw.len(),
-                    line,
-                    options: chunk.options.clone(),
-                });
-                self.note_last(&chunk.options, raw).map_err(|error| error.at(place()))?;
+                // The row above may have joined an earlier group than the last.
+                let follows_last = self.groups.last().is_some_and(|last| last.last + 1 == row);
+                let link = if link == Link::Follows && !follows_last { Link::Start } else { link };
+                let group = (self.last_group == Some(index)).then_some(self.last_hash as u64);
+                let place =
+                    Place { link: if group.is_some() { link } else { Link::Alone }, runs_before, group };
+                self.groups.push(Group { first: row, last: row, length: raw.len(), line, place, origin });
+                self.note_last(&chunk.options, raw).map_err(|error| error.at(at_line()))?;
                 continue;
             };
+            if link != Link::Follows || group.last + 1 != row {
+                group.place.link = Link::Alone;
+            }
             if group.last + 1 == row {
                 self.spool.append(&[ROW_SEPARATOR])?;
                 self.spool.append(raw)?;
@@ -150,10 +184,21 @@ impl Groups {
             group.length += 1 + raw.len();
             self.longest = self.longest.max(group.length);
             if group.length > limits.size {
-                return Err(limits.group_too_large(&self.last_key).at(place()));
+                return Err(limits.group_too_large(&self.last_key).at(at_line()));
             }
         }
         Ok(())
+    }
+
+    fn origin_of(&mut self, chunk: &Chunk) -> u32 {
+        let is_same = |last: &Origin| {
+            Arc::ptr_eq(&last.options, &chunk.options)
+                && last.spacing.as_ref().map(|spacing| spacing.fingerprint) == chunk.run_fingerprint()
+        };
+        if !self.origins.last().is_some_and(is_same) {
+            self.origins.push(Origin { options: chunk.options.clone(), spacing: chunk.spacing.clone() });
+        }
+        self.origins.len() as u32 - 1
     }
 
     /// The index of the group that a row belongs to. That of a new one is the number of groups.
@@ -179,7 +224,8 @@ impl Groups {
             return Ok(above);
         }
         key.clone_into(&mut self.last_key);
-        let index = *self.by_key.entry(XxHash3_128::oneshot(key.as_bytes())).or_insert(fresh);
+        self.last_hash = XxHash3_128::oneshot(key.as_bytes());
+        let index = *self.by_key.entry(self.last_hash).or_insert(fresh);
         Ok(*self.last_group.insert(index))
     }
 
@@ -210,10 +256,12 @@ impl Groups {
     /// Fills `chunk` with one raw record for each group, in the order of their first rows.
     pub fn next(&mut self, chunk: &mut Chunk, size: usize) -> Result<bool> {
         chunk.clear();
-        for group in &self.groups[self.handed_out..] {
-            if chunk.records.is_empty() {
-                chunk.options = group.options.clone();
-            } else if chunk.text.len() >= size || !Arc::ptr_eq(&chunk.options, &group.options) {
+        let waiting = &self.groups[self.handed_out..];
+        let Some(origin) = waiting.first().map(|first| first.origin) else { return Ok(false) };
+        chunk.options = self.origins[origin as usize].options.clone();
+        chunk.spacing = self.origins[origin as usize].spacing.clone();
+        for group in waiting.iter().take_while(|group| group.origin == origin) {
+            if chunk.text.len() >= size {
                 break;
             }
             let start = chunk.text.len();
@@ -225,9 +273,10 @@ impl Groups {
             }
             chunk.records.push(start..chunk.text.len());
             chunk.lines.push(group.line);
+            chunk.places.push(group.place);
         }
         self.handed_out += chunk.records.len();
         chunk.share = self.handed_out as f64 / self.groups.len().max(1) as f64;
-        Ok(!chunk.records.is_empty())
+        Ok(true)
     }
 }

@@ -7,6 +7,7 @@
 
 use std::sync::Arc;
 
+use super::runs::Spacing;
 use crate::ParseOptions;
 use crate::bytes::coding::{Coding, encoded};
 use crate::formats::splitter::{Boundary, Splitter};
@@ -15,14 +16,60 @@ use crate::record::chunk::{Chunk, Counts, LineEnd};
 /// After this many records in a row that were not predicted, the rest of the chunk is split without predicting.
 const MOST_MISSES: usize = 64;
 
+/// What a text has turned out to start with.
+pub enum Predicted {
+    /// A record of this length, which becomes the chunk's next one.
+    Record(usize),
+    /// A run of records, which are passed over and never show in the chunk.
+    Run {
+        /// Its length in bytes.
+        length: usize,
+        /// How many records it has.
+        records: usize,
+    },
+}
+
 /// Knows the records of a feed's previous version, and their order.
 pub trait Predictor {
     /// Looks up the records of `chunk` that it has not been shown yet. Returns false if it cannot predict at all.
     fn catch_up(&mut self, chunk: &Chunk) -> bool;
 
-    /// If `text` starts with a record that is expected next, and then with `following`, this takes the record as
-    /// the chunk's next one and returns its length.
-    fn predict(&mut self, text: &[u8], following: &[u8]) -> Option<usize>;
+    /// Takes what is expected next, if `text` starts with that and then with `following`.
+    fn predict(&mut self, text: &[u8], following: &[u8]) -> Option<Predicted>;
+
+    /// How many records to split before the next prediction, after this many that were not predicted. It is `None`
+    /// once it is not worth going on.
+    fn stride(&self, misses: usize) -> Option<usize> {
+        (misses < MOST_MISSES).then_some(misses.max(1))
+    }
+
+    /// Whether all that it predicts are runs. Only then can it be shown rows that are yet to be grouped.
+    fn knows_runs(&self) -> bool {
+        false
+    }
+
+    /// Whether a run ends with this record. The run after that one is then expected.
+    fn ends_run(&mut self, _record: &[u8]) -> bool {
+        false
+    }
+
+    /// The length of the run that is expected next, or 0.
+    fn expected_length(&self) -> usize {
+        0
+    }
+}
+
+/// Predicts nothing.
+pub struct Unknowing;
+
+impl Predictor for Unknowing {
+    fn catch_up(&mut self, _: &Chunk) -> bool {
+        false
+    }
+
+    fn predict(&mut self, _: &[u8], _: &[u8]) -> Option<Predicted> {
+        None
+    }
 }
 
 /// A list of records in which the reader stands.
@@ -68,6 +115,8 @@ impl OpenList {
             encoding => encoded(text, encoding).map(Vec::from),
         };
         let Some(fresh) = self.splitter.for_undecoded(encode) else { return 0 };
+        let spacing = |gap| Arc::new(Spacing::new(gap, &fresh, chunk.encoding, &self.options));
+        chunk.spacing = self.boundary.gap.as_ref().map(spacing);
         let end = coding.readable_length(&chunk.text);
         let mut splitter = fresh.clone();
         let mut may_predict = self.boundary.gap.is_some() && predictor.catch_up(chunk);
@@ -75,8 +124,19 @@ impl OpenList {
         let mut misses = 0;
         let mut most = usize::MAX;
         while at < end {
+            if may_predict {
+                let predicted = self.predict(&fresh, chunk, at..end, predictor);
+                misses = if predicted > at { 0 } else { misses };
+                at = predicted;
+                // A run that goes on beyond the text is left for the next chunk.
+                if at == end || at > end / 2 && at + predictor.expected_length() > end {
+                    break;
+                }
+            }
             let first = chunk.count();
-            let limit = if may_predict { misses.clamp(1, most) } else { most };
+            let stride = predictor.stride(misses).filter(|_| may_predict);
+            may_predict = stride.is_some();
+            let limit = stride.map_or(most, |stride| stride.min(most));
             let Some(used) = self.split(&mut splitter, chunk, at..end, limit, coding) else {
                 // The records before the obstacle can still be had.
                 most = (chunk.count() - first) / 2;
@@ -86,12 +146,8 @@ impl OpenList {
             };
             at += used;
             misses += chunk.count() - first;
-            may_predict &= misses < MOST_MISSES;
             if may_predict {
                 predictor.catch_up(chunk);
-                let predicted = self.predict(&fresh, chunk, at..end, predictor);
-                misses = if predicted > at { 0 } else { misses };
-                at = predicted;
             }
         }
         chunk.counts.line_ends = chunk.line_end.count(&chunk.text[..at]);
@@ -140,11 +196,21 @@ impl OpenList {
         let text = &chunk.text[..range.end];
         let mut at = range.start;
         while splitter.is_record_start(&text[at..], &gap.record_start)
-            && let Some(length) = predictor.predict(&text[at..], &gap.with_next)
+            && let Some(predicted) = predictor.predict(&text[at..], &gap.with_next)
         {
-            chunk.records.push(at..at + length);
-            chunk.counts.record_bytes += length as u64;
-            chunk.counts.other_data += gap.other_data;
+            let (length, records) = match predicted {
+                Predicted::Record(length) => {
+                    chunk.records.push(at..at + length);
+                    (length, 1)
+                }
+                Predicted::Run { length, records } => {
+                    chunk.passed.positions.push(chunk.records.len());
+                    chunk.passed.records += records;
+                    (length, records)
+                }
+            };
+            chunk.counts.record_bytes += (length - (records - 1) * gap.length) as u64;
+            chunk.counts.other_data += records as u64 * gap.other_data;
             at += length + gap.length;
         }
         at

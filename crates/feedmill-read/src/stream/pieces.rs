@@ -17,7 +17,9 @@ use crate::bytes::Coding;
 use crate::record::chunk::Chunk;
 
 /// How much is searched for a record's start at first, and at most.
-const SEARCH_BYTES: [usize; 2] = [4 << 10, 64 << 10];
+const SEARCH_BYTES: [usize; 2] = [8 << 10, 64 << 10];
+/// How many records are tried as the last of a run.
+const MOST_CANDIDATES: usize = 32;
 
 /// The rest of a body, as far as it may be read in pieces.
 pub struct Pieces {
@@ -49,17 +51,23 @@ impl Pieces {
     }
 
     fn try_read(&self, number: usize, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> Option<()> {
-        let start = self.start_of(number, chunk)?;
-        let end = self.start_of(number + 1, chunk)?;
+        // The start comes last, since finding it tells the predictor what to expect.
+        let end = self.start_of(number + 1, chunk, predictor)?;
+        let start = self.start_of(number, chunk, predictor)?;
+        let length = end.checked_sub(start)? as usize;
+        // A prediction looks past the gap.
+        let beyond = self.list.boundary.gap.as_ref().map_or(0, |gap| gap.with_next.len() - gap.length);
         chunk.clear();
-        self.data.read_exact_at(chunk.text.grow(end.checked_sub(start)? as usize), start).ok()?;
+        self.data.read_exact_at(chunk.text.grow(length + beyond), start).ok()?;
         let used = self.list.cut(chunk, self.coding, predictor);
+        chunk.text.truncate(length);
         chunk.offset = Some(start);
-        (used == chunk.text.len() && chunk.count() > 0 && !is_too_large(chunk)).then_some(())
+        (used == length && chunk.count() + chunk.passed.records > 0 && !is_too_large(chunk)).then_some(())
     }
 
-    /// Guesses where a piece starts. It depends only on the body, so the piece before finds the same place.
-    fn start_of(&self, number: usize, scratch: &mut Chunk) -> Option<u64> {
+    /// Guesses where a piece starts, which is after a run if one ends nearby. It depends only on the body and the known
+    /// runs, so the piece before finds the same place.
+    fn start_of(&self, number: usize, scratch: &mut Chunk, predictor: &mut dyn Predictor) -> Option<u64> {
         let from = self.span.start + (number * self.piece_bytes) as u64;
         if number == 0 {
             return Some(from);
@@ -71,7 +79,16 @@ impl Pieces {
             let mut starts = self.finder.find_iter(text).map(|found| found + self.list.boundary.cut);
             let start = starts
                 .find(|start| self.list.splitter.may_start_record(&text[*start..], &self.list.sample))?;
-            Some(from + start as u64)
+            let gap = self.list.boundary.gap.as_ref().filter(|_| predictor.knows_runs());
+            let mut before = start;
+            let after_run = gap.and_then(|gap| {
+                starts.take(MOST_CANDIDATES).find(|next| {
+                    let record =
+                        text.get(std::mem::replace(&mut before, *next)..next.saturating_sub(gap.length));
+                    record.is_some_and(|record| predictor.ends_run(record))
+                })
+            });
+            Some(from + after_run.unwrap_or(start) as u64)
         })
     }
 }

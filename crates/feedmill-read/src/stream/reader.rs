@@ -9,7 +9,7 @@ use memchr::memmem::Finder;
 
 use super::chunk_limiter::ChunkLimiter;
 use super::group::Groups;
-use super::open_list::{OpenList, Predictor};
+use super::open_list::{OpenList, Predictor, Unknowing};
 use super::pieces::Pieces;
 use super::record_stream::{RecordStream, StreamSummary};
 use super::shared::Shared;
@@ -53,6 +53,8 @@ pub struct Reader<'a> {
     /// The offset of `rest` in the text. What was cut without being decoded counts with the length that it had.
     offset: u64,
     records: u64,
+    /// How many runs have been passed over.
+    runs: u32,
     max_records: u64,
     /// The raw bytes of all the records so far.
     record_bytes: u64,
@@ -129,6 +131,7 @@ impl<'a> Reader<'a> {
             may_be_cut,
             offset: 0,
             records: 0,
+            runs: 0,
             max_records: spec.max_records,
             record_bytes: 0,
             max_filler: FILLER_BYTES.max(spec.max_decoded_size / 8),
@@ -162,6 +165,8 @@ impl<'a> Reader<'a> {
         let text = &chunk.text[..used];
         chunk.line = self.line;
         self.line += chunk.counts.line_ends;
+        chunk.passed.earlier = self.runs;
+        self.runs += chunk.passed.positions.len() as u32;
         self.is_in_line = text.last().map_or(self.is_in_line, |byte| !matches!(byte, b'\n' | b'\r'));
         self.offset += used as u64;
         self.record_bytes += chunk.counts.record_bytes;
@@ -178,9 +183,7 @@ impl<'a> Reader<'a> {
 
     /// Fills `chunk` from the open list, if there is one. Returns false if that has given no record.
     fn next_of_list(&mut self, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> Result<bool> {
-        let Some(list) = self.list.as_ref().filter(|_| !self.limiter.has_portions()) else {
-            return Ok(false);
-        };
+        let Some(list) = &self.list else { return Ok(false) };
         let coding = self.text.take_back(&mut self.rest);
         chunk.clear();
         if coding == Coding::Decoded {
@@ -216,7 +219,7 @@ impl<'a> Reader<'a> {
     }
 
     fn count_records(&mut self, chunk: &Chunk) -> Result<()> {
-        self.records += chunk.count() as u64;
+        self.records += (chunk.count() + chunk.passed.records) as u64;
         if self.records > self.max_records { Err(too_many_records(self.max_records)) } else { Ok(()) }
     }
 
@@ -243,15 +246,46 @@ impl<'a> Reader<'a> {
     }
 
     /// Gathers all the rows into groups, unless that has been done, and fills `chunk` with the next groups.
-    fn next_groups(&mut self, groups: &mut Groups, chunk: &mut Chunk) -> Result<bool> {
-        while self.next_rows(chunk)? {
+    fn next_groups(
+        &mut self,
+        groups: &mut Groups,
+        chunk: &mut Chunk,
+        predictor: Option<&mut dyn Predictor>,
+    ) -> Result<bool> {
+        let uses_list = predictor.is_some() && groups.may_be_in_runs();
+        let predictor = match predictor {
+            Some(predictor) if predictor.knows_runs() => predictor,
+            _ => &mut Unknowing,
+        };
+        while uses_list && self.next_of_list(chunk, predictor)? || self.next_rows(chunk)? {
             self.note_memory(groups.memory(chunk.count()));
-            chunk.measure();
-            self.text.report(chunk.memory() + chunk.options.parser_memory(chunk.bytes(chunk.longest)))?;
+            let longest = (0..chunk.count()).map(|index| chunk.bytes(index)).max_by_key(|row| row.len());
+            self.text.report(chunk.memory() + chunk.options.parser_memory(longest.unwrap_or_default()))?;
             groups.add(chunk, &self.limits)?;
         }
         groups.close();
         groups.next(chunk, self.chunk_size)
+    }
+
+    /// Without a `predictor`, every record is split and decoded.
+    fn next(&mut self, chunk: &mut Chunk, predictor: Option<&mut dyn Predictor>) -> Result<bool> {
+        if self.limiter.next(chunk) {
+            return Ok(true);
+        }
+        let has_records = if let Some(mut groups) = self.groups.take() {
+            let has_records = self.next_groups(&mut groups, chunk, predictor);
+            self.groups = Some(groups);
+            has_records?
+        } else if predictor.map_or(Ok(false), |predictor| self.next_of_list(chunk, predictor))? {
+            return self.hand_out(chunk).map(|()| true);
+        } else {
+            self.next_rows(chunk)?
+        };
+        if !has_records {
+            self.identity.parts = self.shared.choices.all();
+        }
+        chunk.measure();
+        self.hand_out(chunk).map(|()| has_records)
     }
 
     /// Fills `chunk` with the next records as the file has them, before any grouping.
@@ -303,6 +337,13 @@ impl<'a> Reader<'a> {
         }
         chunk.options = self.options.clone();
         chunk.share = if self.is_done { 1.0 } else { self.text.share(self.offset) };
+        self.list = None;
+        if !self.is_done {
+            match self.list_pause.1.checked_sub(1) {
+                Some(left) => self.list_pause.1 = left,
+                None => self.list = OpenList::after(chunk, &self.splitter, self.limits.size),
+            }
+        }
         match self.if_empty.take_if(|_| self.records == 0) {
             Some(error) => Err(error),
             None => Ok(!chunk.records.is_empty()),
@@ -316,34 +357,11 @@ impl RecordStream for Reader<'_> {
     }
 
     fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        if self.limiter.next(chunk) {
-            return Ok(true);
-        }
-        let mut groups = self.groups.take();
-        let has_records = match &mut groups {
-            Some(groups) => self.next_groups(groups, chunk),
-            None => self.next_rows(chunk),
-        }?;
-        if !has_records {
-            self.identity.parts = self.shared.choices.all();
-        }
-        self.list = None;
-        if groups.is_none() && !self.is_done {
-            match self.list_pause.1.checked_sub(1) {
-                Some(left) => self.list_pause.1 = left,
-                None => self.list = OpenList::after(chunk, &self.splitter, self.limits.size),
-            }
-        }
-        self.groups = groups;
-        chunk.measure();
-        self.hand_out(chunk).map(|()| has_records)
+        self.next(chunk, None)
     }
 
     fn next_predicted(&mut self, chunk: &mut Chunk, predictor: &mut dyn Predictor) -> Result<bool> {
-        match self.next_of_list(chunk, predictor)? {
-            true => self.hand_out(chunk).map(|()| true),
-            false => self.next_chunk(chunk),
-        }
+        self.next(chunk, Some(predictor))
     }
 
     fn pieces(&mut self) -> Option<Pieces> {

@@ -122,7 +122,7 @@ fn predict() {
     for (frame, (pieces, gap)) in
         (0..).zip([(XML, "\n"), (ROWS, "\r\n"), (&tabs, "\n"), (JSON, ","), (JSON, "\n")])
     {
-        let mut predicted = 0;
+        let [mut predicted, mut passed] = [0, 0];
         for seed in 0..CASES {
             let mut random = Rng::with_seed(seed);
             // The first few pieces are whole records.
@@ -134,14 +134,17 @@ fn predict() {
                 String::from_iter((0..40).map(|_| piece()))
             };
             let [old, new] = [version(), version()];
-            predicted += checks::predict::check((
+            let [alone, in_runs] = checks::predict::check((
                 frame,
                 random.u8(..),
                 random.u8(..100),
                 old.as_bytes(),
                 new.as_bytes(),
             ));
+            predicted += alone;
+            passed += in_runs;
         }
+        assert!(passed > 1000, "only {passed} records were in runs in frame {frame}");
         assert!(predicted > 3000, "only {predicted} records were predicted in frame {frame}");
     }
 }

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use super::value::{Kind, Value};
 
 /// Each placeholder, with its SQL for SQLite and for PostgreSQL. SQLite has one writer, so it locks no rows.
-const FRAGMENTS: [(&str, &str, &str); 8] = [
+const FRAGMENTS: [(&str, &str, &str); 9] = [
     (
         "{clock}",
         "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -22,6 +22,7 @@ const FRAGMENTS: [(&str, &str, &str); 8] = [
     ("{in texts}", "IN (SELECT value FROM json_each(?))", "= ANY (CAST(? AS TEXT[]))"),
     // A table that was empty when PostgreSQL last analysed it would be read whole for a join, but not for an array.
     ("{in v.key}", "IN (SELECT key FROM v)", "= ANY (ARRAY(SELECT key FROM v))"),
+    ("{joined data}", "CAST(string_agg(data, '') AS BLOB)", "string_agg(data, '')"),
     ("{lock}", "", "FOR UPDATE"),
     ("{position}", "instr", "strpos"),
     (

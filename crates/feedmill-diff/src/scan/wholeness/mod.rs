@@ -96,6 +96,7 @@ pub fn decide(
     parts.check_last_rows(cx, &outline.parts)?;
     // A file that was cut still has its first keys. If none of the stored keys is left, it was replaced instead.
     let is_renewed = presence.listed() * 2 >= absent.hashes.len() as u64
+        && presence.passed == 0
         && presence.slots().all(|(slot, _)| !presence.is_listed(slot));
     let doubt =
         total_doubt.max(parts.doubt(&outline.parts, facts).filter(|it| *it != Doubt::End || !is_renewed));

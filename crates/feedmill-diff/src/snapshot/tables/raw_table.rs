@@ -1,6 +1,5 @@
 //! The hashes of raw records, and the lookup from one to its record's slot.
 
-use feedmill_read::Source;
 use twox_hash::XxHash3_128;
 
 use super::slot_table::{Slot, SlotTable};
@@ -55,9 +54,9 @@ pub struct RawHasher {
 }
 
 impl RawHasher {
-    /// Seeds the hash with the chunk's source, so that a change of options or encoding makes every record miss.
-    pub fn new(seed: u64, source: &Source) -> RawHasher {
-        let seed = seed ^ source.fingerprint();
+    /// Seeds the hash with the fingerprint of how the bytes are read, so that a change of options or encoding makes every record miss.
+    pub fn new(seed: u64, fingerprint: u64) -> RawHasher {
+        let seed = seed ^ fingerprint;
         let mut secret = [0; SECRET_BYTES];
         for (position, word) in (0_u8..).zip(secret.as_chunks_mut().0) {
             *word = XxHash3_128::oneshot_with_seed(seed, &[position]).to_le_bytes();

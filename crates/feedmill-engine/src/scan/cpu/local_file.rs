@@ -22,10 +22,12 @@ impl LocalFile {
         Ok(Some(LocalFile { file: file.try_clone().map_err(unreadable)?, opened }))
     }
 
-    pub fn hash(&self, seed: u64) -> Result<u128, Error> {
+    /// Hashes the file until it ends, or has given `most` bytes.
+    pub fn hash(&self, seed: u64, most: u64) -> Result<u128, Error> {
         let (mut hasher, mut buffer, mut offset) = (XxHash3_128::with_seed(seed), vec![0; 128 << 10], 0);
         loop {
-            let length = self.file.read_at(&mut buffer, offset).map_err(unreadable)?;
+            let room = (most - offset).min(buffer.len() as u64) as usize;
+            let length = self.file.read_at(&mut buffer[..room], offset).map_err(unreadable)?;
             if length == 0 {
                 return Ok(hasher.finish_128());
             }

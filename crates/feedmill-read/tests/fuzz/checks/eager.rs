@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use feedmill_model::Error;
-use feedmill_read::{Chunk, Predictor, RecordStream};
+use feedmill_read::{Chunk, Predicted, Predictor, RecordStream};
 
 #[derive(Default)]
 pub struct Eager {
@@ -20,14 +20,14 @@ impl Predictor for Eager {
         true
     }
 
-    fn predict(&mut self, text: &[u8], following: &[u8]) -> Option<usize> {
+    fn predict(&mut self, text: &[u8], following: &[u8]) -> Option<Predicted> {
         let fits = |(fingerprint, bytes): &&(u64, Vec<u8>)| {
             *fingerprint == self.fingerprint
                 && text.strip_prefix(&bytes[..]).is_some_and(|rest| rest.starts_with(following))
         };
         let (_, bytes) = self.known.iter().find(fits)?;
         self.predicted += 1;
-        Some(bytes.len())
+        Some(Predicted::Record(bytes.len()))
     }
 }
 

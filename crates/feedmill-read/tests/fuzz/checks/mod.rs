@@ -7,6 +7,7 @@ pub mod json;
 pub mod predict;
 mod read;
 pub mod rules;
+mod runs;
 #[cfg(feature = "sheets")]
 pub mod sheet;
 pub mod xml;

@@ -1,0 +1,139 @@
+//! Reads a feed past its intact runs, and loads the entries of all that is left.
+
+use std::collections::HashSet;
+
+use feedmill_model::{Code, Error, Mode};
+use feedmill_read::{Leftovers, RecordStream};
+
+use super::list::{self, NextRuns, RunList};
+use super::recogniser::RunTable;
+use super::worth::{Left, head_start};
+use crate::context::meter::Meter;
+use crate::matching::recogniser::Known;
+use crate::pipeline::{self, Batch};
+use crate::snapshot::{Snapshot, UnloadedKeys};
+use crate::{Context, Result};
+
+/// Why a scan has to compare the whole feed after all.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unsifted {
+    /// Too few of the runs are intact.
+    Restless,
+    /// The feed has something that only the whole index can judge, such as an error or a key that is repeated anew.
+    Unusual,
+}
+
+pub enum Sifting<'a> {
+    /// The stream has only the records that are left over.
+    Done(Box<dyn RecordStream + 'a>, Box<Sifted>),
+    Failed(Unsifted),
+}
+
+/// What a scan has passed over.
+pub struct Sifted {
+    /// How many stored records that is.
+    pub records: u64,
+    pub keys: UnloadedKeys,
+    /// It has no runs yet but the intact ones.
+    pub runs: NextRuns,
+}
+
+/// The snapshot must have no entries loaded yet.
+pub fn sift<'a>(
+    cx: &Context,
+    meter: &Meter,
+    mut stream: Box<dyn RecordStream + 'a>,
+    snapshot: &mut Snapshot,
+) -> Result<Sifting<'a>> {
+    if stream.identity().mode != Mode::Full || stream.identity().key.is_empty() {
+        return Ok(Sifting::Failed(Unsifted::Unusual));
+    }
+    let log = &snapshot.head.log;
+    let table =
+        RunTable::new(RunList::read(&log.runs, snapshot.blocks, |it| meter.runs(it))?, snapshot.head.seed);
+    let mut sieve = Sieve {
+        leftovers: Leftovers::new(cx.spool, cx.chunk_size),
+        intact: Vec::new(),
+        groups: HashSet::new(),
+        records: 0,
+        left: Left::default(),
+    };
+    let step = |batch: &mut Batch<Vec<u64>>| {
+        batch.chunk.line_offsets(&mut batch.work);
+        batch.was_light = true;
+        Ok(())
+    };
+    let least = head_start(cx, log.slots as usize);
+    let mut failure = Unsifted::Unusual;
+    let read = pipeline::run(cx, meter, &mut *stream, Known::Runs(&table), step, |batch| {
+        sieve.take(batch, &table.list)?;
+        if sieve.left.outweigh(sieve.records.max(least)) {
+            failure = Unsifted::Restless;
+            return Err(Error::new(Code::Internal, "too few runs are intact"));
+        }
+        meter.runs(table.memory() + sieve.memory())
+    });
+    match read {
+        Err(error) if matches!(error.code, Code::Busy | Code::Cancelled) => return Err(error),
+        // A record that is left over may have an error that comes first.
+        Err(_) => return Ok(Sifting::Failed(failure)),
+        Ok(()) if sieve.intact.is_empty() => return Ok(Sifting::Failed(Unsifted::Restless)),
+        Ok(()) => {}
+    }
+
+    let held = table.memory() + sieve.memory();
+    let Sieve { leftovers, intact, groups, .. } = sieve;
+    meter.tables(log.slots as usize)?;
+    let mut is_passed = vec![false; log.slots as usize];
+    let mut records = 0;
+    for run in intact.iter().map(|run| *run as usize) {
+        for slots in table.list.slots(run) {
+            let slots =
+                is_passed.get_mut(slots.start as usize..slots.end as usize).ok_or_else(list::damaged)?;
+            // The run has come twice, or a row that is left over belongs to one of its groups.
+            if slots.contains(&true) || table.list.groups(run).iter().any(|key| groups.contains(key)) {
+                return Ok(Sifting::Failed(Unsifted::Unusual));
+            }
+            slots.fill(true);
+            records += slots.len() as u64;
+        }
+    }
+    let keys = snapshot.load_all_but(&is_passed, records, &|bytes| meter.tables(bytes))?;
+    meter.runs(held + keys.memory())?;
+    let runs = NextRuns { stored: table.list, intact, ..NextRuns::default() };
+    Ok(Sifting::Done(leftovers.into_stream(stream)?, Box::new(Sifted { records, keys, runs })))
+}
+
+/// What the chunks so far have shown.
+struct Sieve {
+    leftovers: Leftovers,
+    intact: Vec<u32>,
+    /// The hashes of the keys of the groups that are left over.
+    groups: HashSet<u64>,
+    /// How many raw records there were, and those that are left over apart from the first chunk's.
+    records: usize,
+    left: Left,
+}
+
+impl Sieve {
+    fn take(&mut self, Batch { chunk, runs, work, .. }: &Batch<Vec<u64>>, list: &RunList) -> Result<()> {
+        if chunk.part.is_some() {
+            return Err(Error::new(Code::Internal, "a feed in parts has no runs"));
+        }
+        if self.records > 0 {
+            self.left.add(chunk, 0..chunk.count());
+        }
+        for run in runs.iter().map(|run| *run as usize) {
+            let groups = list.groups(run).len();
+            self.records += if groups > 0 { groups } else { list.runs[run].records.into() };
+        }
+        self.intact.extend(runs);
+        self.records += chunk.count();
+        self.groups.extend((0..chunk.count()).filter_map(|index| chunk.group_key(index)));
+        self.leftovers.push(chunk, work)
+    }
+
+    fn memory(&self) -> usize {
+        self.leftovers.memory() + 2 * size_of_val(&self.intact[..]) + 4 * size_of::<u64>() * self.groups.len()
+    }
+}

@@ -1,0 +1,130 @@
+//! Passing over runs never changes a result, and spares a scan most of the index.
+
+use encoding_rs::{SHIFT_JIS, UTF_8, WINDOWS_1253};
+use fastrand::Rng;
+use feedmill_diff::Guarding;
+
+use super::budget::{charges, peak};
+use super::versions::{Record, edit, kinds, seen, write};
+use super::*;
+
+fn scan_guarded(feed: &mut Feed, body: &[u8]) -> Result<Done, Error> {
+    let (read, settings) = (feed.read_spec(), feed.settings.clone());
+    feed.run(|cx, head, store, lines| {
+        let guards = Some(Guarding { settings: &settings, hold: None });
+        let previous = head.map(|head| Previous { head, scanned_at: START, guards });
+        feedmill_diff::scan(cx, &read, body.to_vec().into(), previous, true, store, lines)
+    })
+}
+
+/// With the usual chunks these feeds are too small for runs, so that is the comparison of the whole.
+#[test]
+fn any_edits_give_the_results_and_the_snapshot_of_a_whole_comparison() {
+    for (number, kind) in kinds().iter().enumerate().filter(|(_, kind)| !kind.start.starts_with("<rss>")) {
+        let mut sifted = 0;
+        for seed in 0..4 {
+            let rng = &mut Rng::with_seed(seed);
+            let gap = seed as usize % 2;
+            let count = 600 + 30_000 / kind.records[0].len();
+            let mut records = Vec::from_iter((0..count).map(|key| Record { key, value: 0, form: 0, gap }));
+            let encoding = [UTF_8, UTF_8, WINDOWS_1253, SHIFT_JIS][seed as usize];
+            let mut whole = Feed::new(kind.settings.clone());
+            whole.settings.encoding = serde_json::from_value(json!(encoding.name())).unwrap();
+            let mut sifting = Feed { pool: &POOLS[rng.usize(..2)], ..whole.clone() };
+            for version in 0..20 {
+                let before = (whole.clone(), sifting.clone());
+                let mut edited = records.clone();
+                edit(&mut edited, kind, if version == 0 { 1 } else { 5 }, rng);
+                match rng.u8(..12) {
+                    0 => edited.truncate(edited.len() - rng.usize(..20)),
+                    1 => edited[rng.usize(..600)..][..40].rotate_left(20),
+                    _ => {}
+                }
+                sifting.chunk_size = rng.usize(2500..4000);
+                let body = write(&edited, kind, encoding, rng);
+                let case = format!("kind {number}, seed {seed}, version {version}");
+                let [expected, got] = [&mut whole, &mut sifting].map(|feed| scan_guarded(feed, &body));
+                let [expected_end, end] = [&expected, &got].map(|result| {
+                    result.as_ref().ok().map(|Done { report, .. }| {
+                        format!("{:?}", (&report.verdict, &report.revisit, &report.hold))
+                    })
+                });
+                let is_sifted = got.as_ref().is_ok_and(|done| done.report.passed > 0);
+                sifted += usize::from(is_sifted);
+                assert_eq!((seen(got), end), (seen(expected), expected_end.clone()), "{case}");
+                // Otherwise most scans would fall in a pause of the runs.
+                if !is_sifted && before.0.head.is_some() && rng.u8(..8) > 0 {
+                    (whole, sifting) = before;
+                } else if expected_end.is_some() && rng.bool() {
+                    records = edited;
+                }
+            }
+            assert!(sifting.export(Only::All) == whole.export(Only::All), "kind {number}, seed {seed}");
+        }
+        assert!(sifted >= 15, "kind {number}: only {sifted} of 80 scans passed over runs");
+    }
+}
+
+const RECORDS: usize = 120_000;
+
+/// Prices of which those at `changed` are `price`.
+fn stock(changed: impl Fn(usize) -> bool, price: usize) -> String {
+    let row = |key| format!("{key},{}\n", if changed(key) { price } else { 1 });
+    String::from_iter(["id,price\n".to_owned()].into_iter().chain((0..RECORDS).map(row)))
+}
+
+fn scanned() -> Feed {
+    let mut feed = Feed { chunk_size: 16 << 10, ..Feed::new(json!({"baseline": true})) };
+    feed.scan(stock(|_| false, 1));
+    feed
+}
+
+#[test]
+fn one_change_reads_and_holds_a_part_of_what_a_whole_comparison_does() {
+    let cost = |body: String| {
+        let mut feed = scanned();
+        let before = feed.store.bytes_read;
+        (peak(&charges(&mut feed, body)), feed.store.bytes_read - before)
+    };
+    let one = stock(|key| key == 70_000, 2);
+    // No run has this gap.
+    let (sifted, whole) = (cost(one.clone()), cost(one.replace('\n', "\r\n")));
+    assert!(sifted.0 * 3 < whole.0 * 2 && sifted.1 * 2 < whole.1, "{sifted:?} {whole:?}");
+}
+
+#[test]
+fn a_key_that_repeats_one_in_an_unread_segment_is_no_new_record() {
+    let mut feed = scanned();
+    let body = stock(|_| false, 1).replace("\n100000,1\n", "\n100000,1\n50000,7\n");
+    for is_sifted in [false, true] {
+        let done = feed.scan(&body);
+        assert_eq!((done.brief(), done.report.stats.duplicates), (vec![], 1));
+        assert_eq!(done.report.passed > 0, is_sifted);
+    }
+}
+
+#[test]
+fn runs_pause_after_a_feed_has_changed_much_and_come_back() {
+    let mut feed = scanned();
+    assert_eq!(feed.scan(stock(|key| key % 5 == 0, 2)).report.passed, 0);
+    let passed =
+        Vec::from_iter((3..13).map(|price| feed.scan(stock(|key| key == 7, price)).report.passed > 0));
+    assert!(!passed[..5].contains(&true) && passed[9], "{passed:?}");
+}
+
+#[test]
+fn many_sifted_scans_leave_no_more_stored_than_whole_ones() {
+    let row = |key: usize, round: usize| format!("{key},Cup number {key},{}\n", (round + key * 7919) / 200);
+    let mut sifting = Feed { chunk_size: 2048, ..Feed::new(json!({})) };
+    let mut whole = Feed::new(json!({}));
+    let mut sifted = 0;
+    for round in 0..150 {
+        let body = "id,name,price\n".to_owned()
+            + &String::from_iter((round..2000 + round).map(|key| row(key, round)));
+        let done = sifting.scan(&body);
+        sifted += usize::from(done.report.passed > 0);
+        assert_eq!(done.changes, whole.scan(&body).changes, "round {round}");
+        assert!(sifting.stored_bytes() * 2 < whole.stored_bytes() * 3, "round {round}");
+    }
+    assert!(sifted > 120, "{sifted}");
+}

@@ -1,0 +1,162 @@
+//! What it takes to pass over a run of records at once, and to make such a run of a chunk's records.
+//!
+//! A run is records that follow each other with nothing but the list's usual gap between them. If its bytes come
+//! again between two records of such a list, each of its records would be predicted in turn.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+use encoding_rs::Encoding;
+use twox_hash::XxHash3_64;
+
+use crate::ParseOptions;
+use crate::bytes::coding::encoded;
+use crate::formats::splitter::{Gap, Splitter};
+use crate::record::ROW_SEPARATOR;
+use crate::record::chunk::Chunk;
+
+/// How the records of a list stand in the file.
+pub struct Spacing {
+    gap: Gap,
+    splitter: Splitter,
+    encoding: Option<&'static Encoding>,
+    pub fingerprint: u64,
+}
+
+impl Spacing {
+    pub fn new(
+        gap: &Gap,
+        splitter: &Splitter,
+        encoding: Option<&'static Encoding>,
+        options: &ParseOptions,
+    ) -> Spacing {
+        let mut hasher = XxHash3_64::with_seed(options.fingerprint());
+        (&gap.with_next, &gap.record_start, splitter.header(), encoding.map(Encoding::name))
+            .hash(&mut hasher);
+        Spacing { gap: gap.clone(), splitter: splitter.clone(), encoding, fingerprint: hasher.finish() }
+    }
+
+    fn gap(&self) -> &[u8] {
+        &self.gap.with_next[..self.gap.length]
+    }
+}
+
+/// How a record stands to the one before it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Link {
+    /// It can be in no run.
+    Alone,
+    /// It can start a run.
+    Start,
+    /// It can also continue one.
+    Follows,
+}
+
+/// Where a record was in the file, if its chunk no longer shows that.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub link: Link,
+    pub runs_before: u32,
+    /// The hash of a group's key.
+    pub group: Option<u64>,
+}
+
+/// The runs that were passed over among a chunk's records.
+#[derive(Default)]
+pub struct Passed {
+    /// How many the earlier chunks had.
+    pub earlier: u32,
+    /// For each run, how many of the chunk's records come before it.
+    pub positions: Vec<usize>,
+    /// How many records those runs have.
+    pub records: usize,
+}
+
+impl Passed {
+    pub fn clear(&mut self) {
+        self.earlier = 0;
+        self.positions.clear();
+        self.records = 0;
+    }
+}
+
+/// Some records of a chunk as the file has them.
+pub struct RunText<'a> {
+    /// From the start of the first record to the end of the last.
+    pub bytes: &'a [u8],
+    /// How many records the splitter finds in those. A group counts with each of its rows.
+    pub records: usize,
+    /// The last of them.
+    pub last: &'a [u8],
+}
+
+impl Chunk {
+    /// Equal runs give equal records as long as this is equal. It is `None` if no run can be made of these records.
+    pub fn run_fingerprint(&self) -> Option<u64> {
+        self.spacing.as_ref().filter(|_| self.part.is_none()).map(|spacing| spacing.fingerprint)
+    }
+
+    /// How a record stands to the one before it.
+    #[inline]
+    pub fn link(&self, index: usize) -> Link {
+        if let Some(place) = self.places.get(index) {
+            return place.link;
+        }
+        let Some(spacing) = &self.spacing else { return Link::Alone };
+        let start = self.records[index].start;
+        if !spacing.splitter.is_record_start(&self.text[start..], &spacing.gap.record_start) {
+            return Link::Alone;
+        }
+        let between = index.checked_sub(1).map(|before| &self.text[self.records[before].end..start]);
+        // The gap is too short to be worth a call of `memcmp`.
+        let follows = between.is_some_and(|between| between.iter().eq(spacing.gap()));
+        if follows { Link::Follows } else { Link::Start }
+    }
+
+    /// How many runs the feed has had passed over before a record.
+    #[inline]
+    pub fn runs_before(&self, index: usize) -> u32 {
+        let counted =
+            || self.passed.earlier + self.passed.positions.partition_point(|at| *at <= index) as u32;
+        self.places.get(index).map_or_else(counted, |place| place.runs_before)
+    }
+
+    /// The hash of a record's key, if it is a group of rows.
+    #[inline]
+    pub fn group_key(&self, index: usize) -> Option<u64> {
+        self.places.get(index)?.group
+    }
+
+    /// The text of records that are [linked](Self::link). It is `None` if a row of a group is not self-contained.
+    pub fn run_text<'a>(&'a self, records: Range<usize>, buffer: &'a mut Vec<u8>) -> Option<RunText<'a>> {
+        if self.places.is_empty() {
+            let bytes = &self.text[self.records[records.start].start..self.records[records.end - 1].end];
+            return Some(RunText { bytes, records: records.len(), last: self.bytes(records.end - 1) });
+        }
+        let spacing = self.spacing.as_ref()?;
+        buffer.clear();
+        let (mut count, mut last) = (0, 0);
+        let mut push = |bytes: &[u8]| {
+            buffer.extend_from_slice(if count > 0 { spacing.gap() } else { &[] });
+            (count, last) = (count + 1, buffer.len());
+            buffer.extend_from_slice(bytes);
+        };
+        for index in records {
+            let bytes = self.bytes(index);
+            if self.group_key(index).is_none() {
+                push(bytes);
+                continue;
+            }
+            let mut start = 0;
+            for end in memchr::memchr_iter(ROW_SEPARATOR, bytes).chain([bytes.len()]) {
+                let row = Some(&bytes[start..end]).filter(|row| self.options.is_self_contained(row))?;
+                match spacing.encoding {
+                    None => push(row),
+                    encoding => push(&encoded(row, encoding)?),
+                }
+                start = end + 1;
+            }
+        }
+        Some(RunText { bytes: buffer, records: count, last: &buffer[last..] })
+    }
+}
