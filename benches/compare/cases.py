@@ -105,6 +105,7 @@ CASES = (
         max_mib=100,
         max_stored=2,
     ),
+    Case("scan-stock-calm", Recipe("stock", products=2_000_000, churn=0.00001), RESCAN, ()),
     Case("scan-xml-gzip", Recipe("xml", gzip=True), RESCAN, (INFLATE,), within(1.2, INFLATE)),
     Case("scan-csv-fifth-changed", Recipe("csv", churn=0.2), RESCAN, (), beats_baseline(1.5)),
     Case("scan-csv-all-changed", ALL_CHANGED, RESCAN, (), beats_baseline(1)),

@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use twox_hash::XxHash3_64;
 
-use crate::snapshot::block_header;
 use crate::snapshot::numbers::{Cursor, write_numbers};
 use crate::snapshot::read_ahead::read_ahead;
 use crate::snapshot::tables::raw_table::RawHash;
 use crate::snapshot::tables::slot_table::Slot;
+use crate::snapshot::{NOT_STORED, block_header};
 use crate::{Blocks, Result};
 
 const BLOCK_LENGTH: usize = 256 << 10;
@@ -115,7 +115,7 @@ impl RunList {
     }
 }
 
-pub fn damaged() -> feedmill_model::Error {
+fn damaged() -> feedmill_model::Error {
     block_header::corrupt("its runs cannot be read")
 }
 
@@ -143,7 +143,8 @@ pub struct NextRuns {
 }
 
 impl NextRuns {
-    /// Returns the ids of their blocks. `in_log` has the slot in the log of each slot in memory.
+    /// Returns the ids of their blocks. `in_log` has the slot in the log of each slot in memory, or
+    /// `NOT_STORED` for one that can be in no run.
     pub fn write(&self, in_log: &[Slot], blocks: &mut dyn Blocks) -> Result<Vec<u64>> {
         let mut writer = Writer { blocks, ids: Vec::new(), block: block_header::new_block(), end: 0 };
         let mut places = self.places.iter().peekable();
@@ -152,8 +153,11 @@ impl NextRuns {
             while let Some((run, _)) = places.next_if(|(_, place)| *place as usize == before) {
                 ranges.clear();
                 let slots = self.made.slots(*run as usize).iter().cloned().flatten();
-                append_ranges(slots.map(|slot| in_log[slot as usize]), &mut ranges);
-                writer.run(&self.made, *run as usize, &ranges)?;
+                let slots = slots.map(|slot| in_log[slot as usize]);
+                if slots.clone().all(|slot| slot != NOT_STORED) {
+                    append_ranges(slots, &mut ranges);
+                    writer.run(&self.made, *run as usize, &ranges)?;
+                }
             }
             if let Some(run) = self.intact.get(before) {
                 writer.run(&self.stored, *run as usize, self.stored.slots(*run as usize))?;

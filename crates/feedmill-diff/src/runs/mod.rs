@@ -13,8 +13,5 @@ mod worth;
 pub use list::NextRuns;
 pub use maker::RunMaker;
 pub use recogniser::{RunRecogniser, RunTable};
-pub use sift::{Sifted, Sifting, Unsifted, sift};
+pub use sift::{Sifted, sift};
 pub use worth::min_records;
-
-/// How many scans with changes make no runs, after runs have been of no use.
-pub const PAUSE: u8 = 7;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use feedmill_model::{Code, Error, Mode};
 use feedmill_read::{Leftovers, RecordStream};
 
-use super::list::{self, NextRuns, RunList};
+use super::list::{NextRuns, RunList};
 use super::recogniser::RunTable;
 use super::worth::{Left, head_start};
 use crate::context::meter::Meter;
@@ -13,21 +13,6 @@ use crate::matching::recogniser::Known;
 use crate::pipeline::{self, Batch};
 use crate::snapshot::{Snapshot, UnloadedKeys};
 use crate::{Context, Result};
-
-/// Why a scan has to compare the whole feed after all.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Unsifted {
-    /// Too few of the runs are intact.
-    Restless,
-    /// The feed has something that only the whole index can judge, such as an error or a key that is repeated anew.
-    Unusual,
-}
-
-pub enum Sifting<'a> {
-    /// The stream has only the records that are left over.
-    Done(Box<dyn RecordStream + 'a>, Box<Sifted>),
-    Failed(Unsifted),
-}
 
 /// What a scan has passed over.
 pub struct Sifted {
@@ -38,19 +23,22 @@ pub struct Sifted {
     pub runs: NextRuns,
 }
 
+/// Returns a stream of the records that are left over, or `None` if the scan has to compare the whole feed after all.
 /// The snapshot must have no entries loaded yet.
 pub fn sift<'a>(
     cx: &Context,
     meter: &Meter,
     mut stream: Box<dyn RecordStream + 'a>,
     snapshot: &mut Snapshot,
-) -> Result<Sifting<'a>> {
+) -> Result<Option<(Box<dyn RecordStream + 'a>, Sifted)>> {
     if stream.identity().mode != Mode::Full || stream.identity().key.is_empty() {
-        return Ok(Sifting::Failed(Unsifted::Unusual));
+        return Ok(None);
     }
     let log = &snapshot.head.log;
-    let table =
-        RunTable::new(RunList::read(&log.runs, snapshot.blocks, |it| meter.runs(it))?, snapshot.head.seed);
+    let table = match RunList::read(&log.runs, snapshot.blocks, |bytes| meter.runs(bytes)) {
+        Err(error) if error.code == Code::CorruptState => return Ok(None),
+        list => RunTable::new(list?, snapshot.head.seed),
+    };
     let mut sieve = Sieve {
         leftovers: Leftovers::new(cx.spool, cx.chunk_size),
         intact: Vec::new(),
@@ -64,11 +52,9 @@ pub fn sift<'a>(
         Ok(())
     };
     let least = head_start(cx, log.slots as usize);
-    let mut failure = Unsifted::Unusual;
     let read = pipeline::run(cx, meter, &mut *stream, Known::Runs(&table), step, |batch| {
         sieve.take(batch, &table.list)?;
         if sieve.left.outweigh(sieve.records.max(least)) {
-            failure = Unsifted::Restless;
             return Err(Error::new(Code::Internal, "too few runs are intact"));
         }
         meter.runs(table.memory() + sieve.memory())
@@ -76,8 +62,8 @@ pub fn sift<'a>(
     match read {
         Err(error) if matches!(error.code, Code::Busy | Code::Cancelled) => return Err(error),
         // A record that is left over may have an error that comes first.
-        Err(_) => return Ok(Sifting::Failed(failure)),
-        Ok(()) if sieve.intact.is_empty() => return Ok(Sifting::Failed(Unsifted::Restless)),
+        Err(_) => return Ok(None),
+        Ok(()) if sieve.intact.is_empty() => return Ok(None),
         Ok(()) => {}
     }
 
@@ -88,11 +74,12 @@ pub fn sift<'a>(
     let mut records = 0;
     for run in intact.iter().map(|run| *run as usize) {
         for slots in table.list.slots(run) {
-            let slots =
-                is_passed.get_mut(slots.start as usize..slots.end as usize).ok_or_else(list::damaged)?;
+            let Some(slots) = is_passed.get_mut(slots.start as usize..slots.end as usize) else {
+                return Ok(None);
+            };
             // The run has come twice, or a row that is left over belongs to one of its groups.
             if slots.contains(&true) || table.list.groups(run).iter().any(|key| groups.contains(key)) {
-                return Ok(Sifting::Failed(Unsifted::Unusual));
+                return Ok(None);
             }
             slots.fill(true);
             records += slots.len() as u64;
@@ -101,7 +88,7 @@ pub fn sift<'a>(
     let keys = snapshot.load_all_but(&is_passed, records, &|bytes| meter.tables(bytes))?;
     meter.runs(held + keys.memory())?;
     let runs = NextRuns { stored: table.list, intact, ..NextRuns::default() };
-    Ok(Sifting::Done(leftovers.into_stream(stream)?, Box::new(Sifted { records, keys, runs })))
+    Ok(Some((leftovers.into_stream(stream)?, Sifted { records, keys, runs })))
 }
 
 /// What the chunks so far have shown.
@@ -117,7 +104,7 @@ struct Sieve {
 
 impl Sieve {
     fn take(&mut self, Batch { chunk, runs, work, .. }: &Batch<Vec<u64>>, list: &RunList) -> Result<()> {
-        if chunk.part.is_some() {
+        if chunk.part.is_some() || chunk.age > 0 {
             return Err(Error::new(Code::Internal, "a feed in parts has no runs"));
         }
         if self.records > 0 {

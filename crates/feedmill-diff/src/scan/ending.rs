@@ -12,7 +12,6 @@ use crate::guards::{KeyGuards, Pairs, Tripped};
 use crate::holds::Expected;
 use crate::matching::matcher::Presence;
 use crate::news::info::{cadence, note_info};
-use crate::runs::Unsifted;
 use crate::snapshot::{BATCH_BODIES, Head, Index, Snapshot, Terms};
 use crate::{Context, Report, Result};
 
@@ -26,7 +25,7 @@ pub enum Ended {
     /// What the pass expected was wrong, and all that it wrote must be discarded.
     Again(Expected),
     /// The pass has relied on runs, which cannot give the result. All that it wrote must be discarded.
-    Unsifted(Unsifted),
+    Unsifted,
 }
 
 /// The snapshot as a pass found it, to which a held scan goes back.

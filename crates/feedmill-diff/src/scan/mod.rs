@@ -9,6 +9,7 @@ mod lookup;
 mod pass;
 mod pending;
 mod records;
+mod sifting;
 mod update;
 mod wholeness;
 
@@ -18,12 +19,11 @@ use feedmill_spool::Part;
 
 pub use self::emit::Emitter;
 use self::ending::Ended;
-use self::pass::Method;
 pub use self::pass::{Guarding, Previous};
 pub(crate) use self::pass::{Pass, open};
 pub use self::records::{Applying, apply_records};
+use self::sifting::Method;
 use crate::holds::{Doubts, Expected};
-use crate::runs::Unsifted;
 use crate::{Blocks, ChangeBuffer, Context, Report, Result};
 
 /// A pass is repeated when an assumption in [`Expected`] proves wrong. Each is corrected once, the findings twice.
@@ -85,9 +85,9 @@ pub(crate) fn run(
         match pass.run(part.try_clone()?, &expected, method, blocks, changes)? {
             Ended::Done(report) => return Ok(*report),
             Ended::PartlyDue(report, waited) => return waited.release(pass.cx, *report, blocks, changes),
-            Ended::Unsifted(why) => method = Method::Instead(why),
+            Ended::Unsifted => method = Method::AfterSifting,
             // What it has learned is about the slots of a partial index.
-            Ended::Again(_) if method == Method::Sifting => method = Method::Instead(Unsifted::Unusual),
+            Ended::Again(_) if method == Method::Sifting => method = Method::AfterSifting,
             Ended::Again(learned) => expected = learned,
         }
         changes.discard()?;

@@ -12,6 +12,7 @@ use feedmill_spool::Part;
 use super::emit::Emitter;
 use super::ending::{Ended, Ending, Untouched};
 use super::records::{Applied, Applying, apply_records};
+use super::sifting::{Method, end_runs};
 use super::wholeness::{self, BodyFacts, Wholeness};
 use crate::context::meter::Meter;
 use crate::context::open_options;
@@ -19,7 +20,7 @@ use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard};
 use crate::holds::{Expected, Gate};
 use crate::matching::matcher::Matcher;
 use crate::matching::problem_list::ProblemList;
-use crate::runs::{self, NextRuns, RunMaker, Sifted, Sifting, Unsifted};
+use crate::runs;
 use crate::snapshot::{Head, Index, Snapshot};
 use crate::{Blocks, ChangeWriter, Context, Report, Result, upgrade};
 
@@ -59,17 +60,6 @@ pub struct Pass<'a> {
     pub mode: Option<Mode>,
 }
 
-/// How a pass finds the records that have not changed.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Method {
-    /// It passes over runs of them.
-    Sifting,
-    /// It looks each one up in the whole index.
-    Whole,
-    /// It does that because sifting has failed.
-    Instead(Unsifted),
-}
-
 /// Opens a feed under its stored identity, and returns whether `rekey` has discarded that identity.
 pub(crate) fn open<'a>(
     cx: &Context,
@@ -102,20 +92,6 @@ impl<'a> Pass<'a> {
         Pass { cx, read, previous, unconditional, is_baseline, mode: None }
     }
 
-    pub fn may_sift(self, part: &Part, expected: &Expected) -> Result<bool> {
-        // This spares the many small feeds from decoding their heads twice.
-        if part.bytes < runs::min_records(self.cx) as u64 * 4 {
-            return Ok(false);
-        }
-        let previous =
-            self.previous.filter(|_| self.may_have_runs(expected) && expected.doubts.dropped.is_empty());
-        previous.map_or(Ok(false), |previous| Ok(Head::decode(previous.head)?.may_be_sifted()))
-    }
-
-    fn may_have_runs(self, expected: &Expected) -> bool {
-        self.mode.is_none() && !expected.holds_scan()
-    }
-
     pub fn run(
         self,
         part: Part,
@@ -135,13 +111,9 @@ impl<'a> Pass<'a> {
         let (mut stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
         let mut sifted = None;
         if method == Method::Sifting {
-            (stream, sifted) = match is_rekeyed {
-                true => return Ok(Ended::Unsifted(Unsifted::Unusual)),
-                false => match runs::sift(cx, meter, stream, &mut snapshot)? {
-                    Sifting::Done(leftovers, sifted) => (leftovers, Some(*sifted)),
-                    Sifting::Failed(why) => return Ok(Ended::Unsifted(why)),
-                },
-            };
+            let left = if is_rekeyed { None } else { runs::sift(cx, meter, stream, &mut snapshot)? };
+            let Some((leftovers, passed)) = left else { return Ok(Ended::Unsifted) };
+            (stream, sifted) = (leftovers, Some(passed));
         }
         let untouched = expected
             .holds_scan()
@@ -164,16 +136,10 @@ impl<'a> Pass<'a> {
         let applying = Applying { backfill_before: self.backfill_before(reason), expected, passed };
         let Applied { mut snapshot, mut matcher, wrongly_updated } =
             apply_records(cx, meter, &mut *stream, snapshot, applying, sending, maker.as_mut())?;
-        if let Some((sifted, maker)) = sifted.as_ref().zip(maker.as_ref())
-            && (!maker.has_key_after_runs() || snapshot.repeats_any(&sifted.keys)?)
+        if let Some(maker) = maker
+            && !end_runs(meter, maker, sifted, &mut snapshot)?
         {
-            return Ok(Ended::Unsifted(Unsifted::Unusual));
-        }
-        if let Some(maker) = maker.filter(|maker| !maker.is_small()) {
-            let NextRuns { stored, intact, .. } = sifted.map(|sifted| sifted.runs).unwrap_or_default();
-            meter.runs(stored.memory() + maker.memory() + snapshot.index.entries.len() * size_of::<u32>())?;
-            snapshot.runs = maker.finish().map(|made| NextRuns { stored, intact, ..made });
-            snapshot.head.run_pause = if snapshot.runs.is_none() { runs::PAUSE } else { 0 };
+            return Ok(Ended::Unsifted);
         }
         if !wrongly_updated.is_empty() {
             let kept = expected.kept.iter().copied().chain(wrongly_updated).collect();
@@ -217,25 +183,6 @@ impl<'a> Pass<'a> {
 
     fn guarding(self) -> Option<Guarding<'a>> {
         self.previous?.guards
-    }
-
-    /// It is `None` unless the scan is to leave runs. Those that have failed it are forgotten.
-    fn run_maker(
-        self,
-        expected: &Expected,
-        method: Method,
-        identity: &Identity,
-        snapshot: &mut Snapshot,
-        sifted: Option<&Sifted>,
-    ) -> Option<RunMaker> {
-        if let Method::Instead(why) = method {
-            snapshot.forget_runs();
-            snapshot.head.run_pause = if why == Unsifted::Restless { runs::PAUSE } else { 0 };
-        }
-        let is_keyed_whole = identity.mode == Mode::Full && !identity.key.is_empty();
-        let is_wanted = is_keyed_whole && self.may_have_runs(expected) && snapshot.head.run_pause == 0;
-        let intact = sifted.map(|sifted| sifted.runs.intact.len() as u32);
-        (is_wanted || sifted.is_some()).then(|| RunMaker::new(self.cx, snapshot, intact))
     }
 
     fn load<'b>(self, meter: &Meter, method: Method, blocks: &'b mut dyn Blocks) -> Result<Snapshot<'b>> {

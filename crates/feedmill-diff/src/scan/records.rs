@@ -165,11 +165,7 @@ impl Applier<'_, '_, '_, '_> {
             self.take_earlier_walk(batch);
             return Ok(());
         }
-        let changed = if self.raws.is_empty() {
-            0
-        } else {
-            work.counts.iter().filter(|(_, parsed)| *parsed > 0).count()
-        };
+        let changed = work.counts.iter().filter(|(_, parsed)| *parsed > 0).count();
         let is_noting = self.runs.as_mut().is_some_and(|runs| runs.begin(chunk, work.stretch.len(), changed));
         let mut counts = work.counts.iter();
         let mut items = work.items.iter();

@@ -29,4 +29,4 @@ pub use head::{Group, Head, HeldBlock, HeldList, Peak, Terms};
 pub use index::{BYTES_PER_ENTRY, BodyLocation, Index, IndexEntry, NO_CONTENT, Row};
 pub use lookup::{FEW_KEYS, Keys};
 pub use partial::UnloadedKeys;
-pub use state::Snapshot;
+pub use state::{NOT_STORED, Snapshot};

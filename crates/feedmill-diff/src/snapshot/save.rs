@@ -3,6 +3,7 @@
 use super::directory::{DirectoryWriter, LONG_LOG};
 use super::head::{MAX_APPENDS, Sweep};
 use super::state::NOT_STORED;
+use super::tables::raw_table::RawHash;
 use super::tables::slot_table::Slot;
 use super::{BodySizes, Snapshot, log};
 use crate::{Report, Result};
@@ -55,12 +56,16 @@ impl Snapshot<'_> {
         Ok(())
     }
 
-    /// The slot that each entry has in the log once that is saved. Before, the log had `stored_slots`.
+    /// The slot that each entry has in the log once that is saved, if a scan would recognise it as a live record.
+    /// Before, the log had `stored_slots`.
     fn slots_in_log(&self, is_rewritten: bool, stored_slots: Slot) -> Vec<Slot> {
         let mut new = if is_rewritten { 0 } else { stored_slots }..;
         Vec::from_iter((0..).zip(&self.index.entries).map(|(slot, entry)| {
             let stored = self.stored.slot(slot).filter(|_| !is_rewritten);
-            stored.or_else(|| (!entry.is_gone).then(|| new.next())?).unwrap_or(NOT_STORED)
+            let in_log = stored.or_else(|| (!entry.is_gone).then(|| new.next())?);
+            in_log
+                .filter(|_| entry.is_live() && self.index.row(slot).raw != RawHash::NONE)
+                .unwrap_or(NOT_STORED)
         }))
     }
 

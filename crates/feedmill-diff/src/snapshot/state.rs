@@ -51,7 +51,7 @@ pub(super) struct Partial {
     pub(super) live: u64,
 }
 
-pub(super) const NOT_STORED: Slot = Slot::MAX;
+pub const NOT_STORED: Slot = Slot::MAX;
 
 pub(super) struct Lookup {
     pub(super) directory: Directory,
@@ -93,7 +93,7 @@ impl<'a> Snapshot<'a> {
         blocks: &'a mut dyn Blocks,
         charge: &dyn Fn(usize) -> Result<()>,
     ) -> Result<Snapshot<'a>> {
-        let head = Head::decode(head)?;
+        let mut head = Head::decode(head)?;
         let mut index = Index::new(head.seed);
         let items = head.log.items as usize;
         let per_read = head.log.segments_per_read();
@@ -113,6 +113,8 @@ impl<'a> Snapshot<'a> {
                 |item| log::apply(item, &mut index),
             )
         })?;
+        // A log of format 1 has not counted its slots.
+        head.log.slots = index.entries.len() as u64;
         let mut usage = swept_usage.unwrap_or_else(|| index.usage());
         usage.resize(index.blocks.len(), 1);
         let stored =

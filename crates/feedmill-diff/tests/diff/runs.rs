@@ -95,12 +95,34 @@ fn one_change_reads_and_holds_a_part_of_what_a_whole_comparison_does() {
 #[test]
 fn a_key_that_repeats_one_in_an_unread_segment_is_no_new_record() {
     let mut feed = scanned();
-    let body = stock(|_| false, 1).replace("\n100000,1\n", "\n100000,1\n50000,7\n");
-    for is_sifted in [false, true] {
-        let done = feed.scan(&body);
-        assert_eq!((done.brief(), done.report.stats.duplicates), (vec![], 1));
-        assert_eq!(done.report.passed > 0, is_sifted);
-    }
+    let is_sifted = |price| {
+        let done = feed.scan(stock(|key| key == 7, price).replace("\n100000,1\n", "\n100000,1\n50000,7\n"));
+        assert_eq!((done.brief(), done.report.stats.duplicates), (vec!["~7".to_owned()], 1));
+        done.report.passed > 0
+    };
+    // The runs that are made after the pause leave that key out.
+    let sifted = Vec::from_iter((2..12).map(is_sifted));
+    assert!(!sifted[0] && sifted[8] && sifted[9], "{sifted:?}");
+}
+
+#[test]
+fn damaged_runs_are_only_a_lost_cache() {
+    let mut feed = scanned();
+    feed.store.blocks.values_mut().next_back().unwrap()[20] ^= 1;
+    let done = feed.scan(stock(|key| key == 7, 2));
+    assert_eq!((done.brief(), done.report.passed), (vec!["~7".to_owned()], 0));
+}
+
+#[test]
+fn approved_removals_are_in_no_run_when_their_records_come_back() {
+    let mut feed = scanned();
+    feed.set(json!({"max_removed": "0%"}));
+    let whole = stock(|_| false, 1);
+    let (start, end) = (whole.find("\n5000,").unwrap(), whole.find("\n5100,").unwrap());
+    let held = feed.scan([&whole[..start], &whole[end..]].concat());
+    assert!(held.changes.is_empty() && held.report.passed > 0);
+    assert_eq!(feed.approve(None).report.released, 100);
+    assert_eq!(feed.scan(whole).brief(), Vec::from_iter((5000..5100).map(|key| format!("+{key}"))));
 }
 
 #[test]

@@ -49,12 +49,13 @@ impl Leftovers {
         }
         let open = &mut self.open;
         open.written += chunk.written;
+        // A chunk has either lines or offsets.
+        open.lines
+            .extend(chunk.lines.iter().copied().chain(line_offsets.iter().map(|offset| chunk.line + offset)));
         for index in 0..chunk.count() {
             let start = open.text.len();
             open.text.push(chunk.bytes(index));
             open.records.push(start..open.text.len());
-            open.lines
-                .push(chunk.lines.get(index).copied().unwrap_or_else(|| chunk.line + line_offsets[index]));
             open.places.push(Place {
                 link: chunk.link(index),
                 runs_before: chunk.runs_before(index),
