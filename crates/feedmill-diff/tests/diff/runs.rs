@@ -3,17 +3,18 @@
 use encoding_rs::{SHIFT_JIS, UTF_8, WINDOWS_1253};
 use fastrand::Rng;
 use feedmill_diff::Guarding;
+use feedmill_spool::{Ending, Part};
 
 use super::budget::{charges, peak};
 use super::versions::{Record, edit, kinds, seen, write};
 use super::*;
 
-fn scan_guarded(feed: &mut Feed, body: &[u8]) -> Result<Done, Error> {
+fn scan_guarded(feed: &mut Feed, part: Part) -> Result<Done, Error> {
     let (read, settings) = (feed.read_spec(), feed.settings.clone());
     feed.run(|cx, head, store, lines| {
         let guards = Some(Guarding { settings: &settings, hold: None });
         let previous = head.map(|head| Previous { head, scanned_at: START, guards });
-        feedmill_diff::scan(cx, &read, body.to_vec().into(), previous, true, store, lines)
+        feedmill_diff::scan(cx, &read, part, previous, true, store, lines)
     })
 }
 
@@ -43,7 +44,8 @@ fn any_edits_give_the_results_and_the_snapshot_of_a_whole_comparison() {
                 sifting.chunk_size = rng.usize(2500..4000);
                 let body = write(&edited, kind, encoding, rng);
                 let case = format!("kind {number}, seed {seed}, version {version}");
-                let [expected, got] = [&mut whole, &mut sifting].map(|feed| scan_guarded(feed, &body));
+                let [expected, got] =
+                    [&mut whole, &mut sifting].map(|feed| scan_guarded(feed, body.clone().into()));
                 let [expected_end, end] = [&expected, &got].map(|result| {
                     result.as_ref().ok().map(|Done { report, .. }| {
                         format!("{:?}", (&report.verdict, &report.revisit, &report.hold))
@@ -63,6 +65,67 @@ fn any_edits_give_the_results_and_the_snapshot_of_a_whole_comparison() {
         }
         assert!(sifted >= 15, "kind {number}: only {sifted} of 80 scans passed over runs");
     }
+}
+
+/// Holds sifted scans equal to whole ones, for the `versions` that are made of the rows at each of many places. One of
+/// those is the end of a run. The last version may have been cut off.
+fn at_each_place(
+    header: &str,
+    row: fn(usize) -> String,
+    versions: impl Fn(&[String], usize) -> Vec<Vec<String>>,
+) {
+    let rows = Vec::from_iter((0..2000).map(row));
+    let part = |rows: &[String]| Part::from((header.to_owned() + &rows.concat()).into_bytes());
+    let [mut whole, mut sifting] =
+        [CHUNK_SIZE, 2048].map(|chunk_size| Feed { chunk_size, ..Feed::new(json!({})) });
+    scan_guarded(&mut whole, part(&rows)).unwrap();
+    scan_guarded(&mut sifting, part(&rows)).unwrap();
+    assert!(scan_guarded(&mut sifting.clone(), part(&rows)).unwrap().report.passed > 1500);
+    for place in 1000..1020 {
+        let [got, expected] = [&sifting, &whole].map(|feed| {
+            let (mut feed, versions) = (feed.clone(), versions(&rows, place));
+            Vec::from_iter(versions.iter().enumerate().map(|(number, rows)| {
+                let mut part = part(rows);
+                if number + 1 == versions.len() {
+                    part.paging.ending = Ending::Unsure { codings: 0 };
+                }
+                seen(scan_guarded(&mut feed, part))
+            }))
+        });
+        assert_eq!(got, expected, "place {place}");
+    }
+}
+
+#[test]
+fn a_run_that_comes_twice_repeats_its_keys() {
+    for copied in 16..19 {
+        at_each_place(
+            "id,price\n",
+            |key| format!("{key},1\n"),
+            |rows, at| {
+                let changed = [rows[at - 1].replace(",1", ",2")];
+                vec![[&rows[..at - 1], &changed, &rows[at..at + copied], &rows[at..]].concat()]
+            },
+        );
+    }
+}
+
+#[test]
+fn a_row_without_a_key_continues_a_group_that_is_in_a_run() {
+    let header = "sku,name,price,image\n";
+    let product = |key| format!("h{key},Cup {key},5,{key}a.jpg\n,,,{key}b.jpg\n");
+    at_each_place(header, product, |rows, at| {
+        vec![[&rows[..at], &[",,,more.jpg\n".to_owned()], &rows[at..]].concat()]
+    });
+}
+
+#[test]
+fn a_cut_is_noticed_in_a_feed_that_has_ended_with_a_run() {
+    at_each_place(
+        "id,price\n",
+        |key| format!("{key},1\n"),
+        |rows, at| vec![rows[..at].to_vec(), rows[..at - 1].to_vec()],
+    );
 }
 
 const RECORDS: usize = 120_000;
