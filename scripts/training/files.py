@@ -19,7 +19,7 @@ WORK = (
     (replace(feeds.WIDE, file="wide.csv.gz"), 5_000, SHAPE),
     (feeds.EXCEL, 14_000, ()),
     (feeds.SHORT, 60_000, ()),
-    (feeds.VARIANTS, 6_000, ()),
+    (feeds.VARIANTS, 18_000, ()),
     (feeds.VARIANTS, 2_500, (*SHAPE, "--expand", "rows")),
     (feeds.JSON, 9_000, ()),
     (feeds.JSON_LINES, 5_000, ()),
