@@ -11,9 +11,9 @@ use feedmill_read::{Chunk, Output, Parser, Pieces, Predictor, Progress, Record, 
 use crate::context::check_cancelled;
 use crate::context::jobs::receive;
 use crate::context::meter::Meter;
-use crate::matching::recogniser::{Found, Known, Recogniser};
-use crate::runs::RunRecogniser;
-use crate::snapshot::tables::raw_table::RawHash;
+use crate::matching::recogniser::{Found, Recogniser};
+use crate::runs::{RunRecogniser, RunTable};
+use crate::snapshot::tables::raw_table::{RawHash, RawTable};
 use crate::{Context, Result};
 
 /// The most chunks that are being worked on at once. One thread takes them in about as fast as this many can
@@ -25,6 +25,13 @@ const MIN_PIECES: usize = 8;
 
 /// About how much a step keeps for each record besides its key and body.
 const STEP_BYTES_PER_RECORD: usize = 96;
+
+/// The previous version of a feed, as far as its raw records go.
+#[derive(Clone, Copy)]
+pub enum Known<'a> {
+    Records { raws: &'a RawTable, seed: u64 },
+    Runs(&'a RunTable),
+}
 
 /// A chunk with the results of its step. The buffers are reused for a later chunk.
 #[derive(Default)]

@@ -59,13 +59,14 @@ pub use news::{EntryHashes, Info, stable_url};
 pub use open::{open, open_watched};
 pub use page::{Page, PageReader};
 pub use record::chunk::{Chunk, Source};
+pub use record::runs::RunText;
+pub use record::spacing::Link;
 pub use record::{MAX_KEY_BYTES, Output, ParseOptions, Parser, Progress, Record, entry_of_record};
 pub use spec::read_spec::ReadSpec;
 pub use stream::leftovers::Leftovers;
 pub use stream::open_list::{Predicted, Predictor};
 pub use stream::pieces::Pieces;
 pub use stream::record_stream::{CHUNK_SIZE, OpenOptions, RecordStream, StreamSummary};
-pub use stream::runs::{Link, RunText};
 
 /// Must be raised whenever the same bytes may be read differently. Stored raw hashes, body hashes and
 /// validators then stop matching, so every feed is downloaded and parsed again once.

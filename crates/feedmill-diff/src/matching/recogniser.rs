@@ -5,7 +5,6 @@
 
 use feedmill_read::{Chunk, Predicted, Predictor};
 
-use crate::runs::RunTable;
 use crate::snapshot::tables::raw_table::{RawHash, RawHasher, RawTable};
 use crate::snapshot::tables::slot_table::Slot;
 
@@ -17,13 +16,6 @@ const MANY_RECORDS: usize = 8;
 
 /// The raw hash of each record of a chunk, and the slot that has this hash.
 pub type Found = Vec<(RawHash, Option<Slot>)>;
-
-/// The previous version of a feed, as far as its raw records go.
-#[derive(Clone, Copy)]
-pub enum Known<'a> {
-    Records { raws: &'a RawTable, seed: u64 },
-    Runs(&'a RunTable),
-}
 
 /// Fills the [`Found`] of one chunk.
 pub struct Recogniser<'a> {

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use feedmill_read::{Chunk, Link};
 
-use super::list::{NextRuns, Run, RunList, last_hash};
 use super::worth::{Left, head_start, min_records};
 use crate::Context;
 use crate::snapshot::Snapshot;
+use crate::snapshot::runs::{NextRuns, Run, RunList, last_hash};
 use crate::snapshot::tables::raw_table::RawHasher;
 use crate::snapshot::tables::slot_table::Slot;
 

@@ -2,7 +2,7 @@
 
 use feedmill_read::{Chunk, Predicted, Predictor};
 
-use super::list::{RunList, last_hash};
+use crate::snapshot::runs::{RunList, last_hash};
 use crate::snapshot::tables::raw_table::RawHasher;
 use crate::snapshot::tables::slot_table::SlotTable;
 

@@ -9,7 +9,8 @@ mod lookup;
 mod pass;
 mod pending;
 mod records;
-mod sifting;
+mod run_use;
+mod sift;
 mod update;
 mod wholeness;
 
@@ -22,7 +23,7 @@ use self::ending::Ended;
 pub use self::pass::{Guarding, Previous};
 pub(crate) use self::pass::{Pass, open};
 pub use self::records::{Applying, apply_records};
-use self::sifting::Method;
+use self::run_use::Method;
 use crate::holds::{Doubts, Expected};
 use crate::{Blocks, ChangeBuffer, Context, Report, Result};
 
@@ -80,7 +81,8 @@ pub(crate) fn run(
         doubts,
         ..Expected::default()
     };
-    let mut method = if pass.may_sift(&part, &expected)? { Method::Sifting } else { Method::Whole };
+    let may_sift = pass.may_have_runs(&expected) && expected.doubts.dropped.is_empty();
+    let mut method = Method::first(pass.cx, &part, pass.previous.filter(|_| may_sift).map(|it| it.head))?;
     for _ in 0..MAX_PASSES {
         match pass.run(part.try_clone()?, &expected, method, blocks, changes)? {
             Ended::Done(report) => return Ok(*report),

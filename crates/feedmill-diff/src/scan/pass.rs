@@ -12,7 +12,8 @@ use feedmill_spool::Part;
 use super::emit::Emitter;
 use super::ending::{Ended, Ending, Untouched};
 use super::records::{Applied, Applying, apply_records};
-use super::sifting::{Method, end_runs};
+use super::run_use::{Method, end_runs};
+use super::sift::sift;
 use super::wholeness::{self, BodyFacts, Wholeness};
 use crate::context::meter::Meter;
 use crate::context::open_options;
@@ -20,7 +21,6 @@ use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard};
 use crate::holds::{Expected, Gate};
 use crate::matching::matcher::Matcher;
 use crate::matching::problem_list::ProblemList;
-use crate::runs;
 use crate::snapshot::{Head, Index, Snapshot};
 use crate::{Blocks, ChangeWriter, Context, Report, Result, upgrade};
 
@@ -111,7 +111,7 @@ impl<'a> Pass<'a> {
         let (mut stream, is_rekeyed) = open(cx, watch, part, options, &mut Vec::new())?;
         let mut sifted = None;
         if method == Method::Sifting {
-            let left = if is_rekeyed { None } else { runs::sift(cx, meter, stream, &mut snapshot)? };
+            let left = if is_rekeyed { None } else { sift(cx, meter, stream, &mut snapshot)? };
             let Some((leftovers, passed)) = left else { return Ok(Ended::Unsifted) };
             (stream, sifted) = (leftovers, Some(passed));
         }
@@ -131,7 +131,8 @@ impl<'a> Pass<'a> {
         let mut emitter = self.emitter(gate, &guards, mode, reason);
         emitter.products = self.product_guard(&snapshot.head, stream.identity());
         let sending = (!self.is_baseline).then_some(&mut emitter);
-        let mut maker = self.run_maker(expected, method, stream.identity(), &mut snapshot, sifted.as_ref());
+        let maker = || method.run_maker(cx, stream.identity(), &mut snapshot, sifted.as_ref());
+        let mut maker = self.may_have_runs(expected).then(maker).flatten();
         let passed = sifted.as_ref().map_or(0, |sifted| sifted.records);
         let applying = Applying { backfill_before: self.backfill_before(reason), expected, passed };
         let Applied { mut snapshot, mut matcher, wrongly_updated } =
@@ -179,6 +180,10 @@ impl<'a> Pass<'a> {
             report,
         }
         .run(meter, snapshot, emitter)
+    }
+
+    pub fn may_have_runs(self, expected: &Expected) -> bool {
+        self.mode.is_none() && !expected.holds_scan()
     }
 
     fn guarding(self) -> Option<Guarding<'a>> {

@@ -5,14 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::block_header;
-use super::log::{ITEM_BYTES, SEGMENT_LENGTH};
 use super::merge_state::MergeState;
 use super::outline::Outline;
-use super::read_ahead::READS_IN_MEMORY;
 use crate::{HeldTotals, Result};
 
-/// A segment is held by the database driver, by the read, and by its reader.
-const SEGMENT_COPIES: usize = 3;
 /// A log is rewritten after this many appends, to limit the number of segments that a scan reads.
 pub(super) const MAX_APPENDS: u64 = 64;
 /// Once one record in this many has changed since the last sweep, a scan loads the whole index to sweep again.
@@ -166,12 +162,6 @@ impl Log {
     /// Every block that it takes.
     pub fn into_ids(self) -> impl Iterator<Item = u64> {
         self.ids.into_iter().chain(self.directory).chain(self.trigrams).chain(self.runs)
-    }
-
-    /// The memory for reading its segments.
-    pub fn read_memory(&self) -> usize {
-        let buffers = READS_IN_MEMORY * self.segments_per_read() * SEGMENT_LENGTH;
-        buffers.min(SEGMENT_COPIES * self.items as usize * ITEM_BYTES)
     }
 
     /// How many segments to read at once: two full ones, and their share of the short ones that scans have appended.

@@ -6,8 +6,8 @@ use super::directory::Directory;
 use super::index::Block;
 use super::log::{self, LogItem};
 use super::read_ahead::{READS_IN_MEMORY, read_ahead};
-use super::state::{AsLoaded, Lookup, NOT_STORED, Partial};
-use super::tables::slot_table::Slot;
+use super::state::{AsLoaded, Lookup, Partial};
+use super::tables::slot_table::{NOT_STORED, Slot};
 use super::{Head, Row, Snapshot};
 use crate::{Blocks, Result};
 

@@ -3,7 +3,7 @@
 use super::directory::{self, Directory};
 use super::log::{self, LogItem};
 use super::read_ahead::read_ahead;
-use super::state::{AsLoaded, Partial};
+use super::state::{AsLoaded, Partial, read_memory};
 use super::tables::slot_table::Slot;
 use super::{BYTES_PER_ENTRY, Head, Snapshot};
 use crate::{Blocks, Result};
@@ -45,7 +45,7 @@ impl<'a> Snapshot<'a> {
         let Head { log, seed, .. } = &self.head;
         let wanted = is_passed.len() - passed as usize;
         let key_bytes = log.key_bytes as usize / is_passed.len().max(1) * wanted + wanted;
-        let held = is_passed.len() + Directory::memory(log) + log.read_memory();
+        let held = is_passed.len() + Directory::memory(log) + read_memory(log);
         charge(held + wanted * BYTES_PER_ENTRY + key_bytes)?;
         let directory =
             (!log.directory.is_empty()).then(|| Directory::read(log, *seed, self.blocks)).transpose()?;

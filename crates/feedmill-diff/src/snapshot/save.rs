@@ -2,9 +2,8 @@
 
 use super::directory::{DirectoryWriter, LONG_LOG};
 use super::head::{MAX_APPENDS, Sweep};
-use super::state::NOT_STORED;
 use super::tables::raw_table::RawHash;
-use super::tables::slot_table::Slot;
+use super::tables::slot_table::{NOT_STORED, Slot};
 use super::{BodySizes, Snapshot, log};
 use crate::{Report, Result};
 

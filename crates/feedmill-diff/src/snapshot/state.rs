@@ -3,13 +3,16 @@
 use std::collections::HashSet;
 
 use super::directory::Directory;
-use super::read_ahead::read_ahead;
-use super::tables::slot_table::Slot;
+use super::head::Log;
+use super::read_ahead::{READS_IN_MEMORY, read_ahead};
+use super::runs::NextRuns;
+use super::tables::slot_table::{NOT_STORED, Slot};
 use super::unwritten::Unwritten;
 use super::{BYTES_PER_ENTRY, Head, Index, log};
-use crate::runs::NextRuns;
 use crate::{Blocks, Result};
 
+/// A segment is held by the database driver, by the read, and by its reader.
+const SEGMENT_COPIES: usize = 3;
 /// An item takes up to this many times its stored size in memory.
 const ITEM_GROWTH: usize = 3;
 
@@ -51,7 +54,11 @@ pub(super) struct Partial {
     pub(super) live: u64,
 }
 
-pub const NOT_STORED: Slot = Slot::MAX;
+/// The memory for reading the segments of a log.
+pub(super) fn read_memory(stored: &Log) -> usize {
+    let buffers = READS_IN_MEMORY * stored.segments_per_read() * log::SEGMENT_LENGTH;
+    buffers.min(SEGMENT_COPIES * stored.items as usize * log::ITEM_BYTES)
+}
 
 pub(super) struct Lookup {
     pub(super) directory: Directory,
@@ -98,7 +105,7 @@ impl<'a> Snapshot<'a> {
         let items = head.log.items as usize;
         let per_read = head.log.segments_per_read();
         let least = items * (BYTES_PER_ENTRY + size_of::<u32>()) + head.log.key_bytes as usize;
-        let buffers = head.log.read_memory();
+        let buffers = read_memory(&head.log);
         charge(least + buffers)?;
         index.reserve(head.log.slots as usize, head.log.key_bytes as usize);
         let (mut segments, mut swept_usage) = (0.., None);

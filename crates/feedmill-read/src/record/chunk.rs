@@ -11,8 +11,8 @@ use twox_hash::XxHash3_64;
 use crate::ParseOptions;
 use crate::bytes::Buffer;
 use crate::bytes::coding::{MAX_UTF8_GROWTH, decoded};
+use crate::record::spacing::{Passed, Place, Spacing};
 use crate::simd::count;
-use crate::stream::runs::{Passed, Place, Spacing};
 
 /// What records that were cut from an open list add to the reader's counts.
 #[derive(Clone, Copy, Default)]

@@ -8,6 +8,8 @@ pub mod name_check;
 mod options;
 mod output;
 mod parser;
+pub mod runs;
+pub mod spacing;
 mod variants;
 mod write;
 

@@ -8,9 +8,9 @@ use feedmill_shape::Field;
 use feedmill_spool::{ReadWindow, Spool, SpoolDir};
 use twox_hash::XxHash3_128;
 
-use super::runs::{Link, Place, Spacing};
 use crate::formats::rows::Parents;
 use crate::load::table_memory;
+use crate::record::spacing::{Link, Place, Spacing};
 use crate::record::{ROW_SEPARATOR, Syntax};
 use crate::spec::limits::Limits;
 use crate::{Chunk, ParseOptions, Parser, Result};

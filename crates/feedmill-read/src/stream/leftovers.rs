@@ -9,8 +9,8 @@ use feedmill_spool::{Data, Spool, SpoolDir};
 use super::chunk_limiter::MAX_WRITTEN_BYTES;
 use super::open_list::Predictor;
 use super::record_stream::{RecordStream, StreamSummary};
-use super::runs::Place;
 use crate::record::chunk::Chunk;
+use crate::record::spacing::Place;
 use crate::{Finding, Result};
 
 /// The records of many chunks, each with its line and its place among the runs.

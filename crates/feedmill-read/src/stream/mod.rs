@@ -8,5 +8,4 @@ pub mod parts;
 pub mod pieces;
 pub mod reader;
 pub mod record_stream;
-pub mod runs;
 pub mod shared;

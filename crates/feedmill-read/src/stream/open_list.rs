@@ -7,11 +7,11 @@
 
 use std::sync::Arc;
 
-use super::runs::Spacing;
 use crate::ParseOptions;
 use crate::bytes::coding::{Coding, encoded};
 use crate::formats::splitter::{Boundary, Splitter};
 use crate::record::chunk::{Chunk, Counts, LineEnd};
+use crate::record::spacing::Spacing;
 
 /// After this many records in a row that were not predicted, the rest of the chunk is split without predicting.
 const MOST_MISSES: usize = 64;

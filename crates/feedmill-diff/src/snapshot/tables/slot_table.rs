@@ -9,6 +9,9 @@
 /// A record's position in an index.
 pub type Slot = u32;
 
+/// Stands for the slot in the log of an entry that has none.
+pub const NOT_STORED: Slot = Slot::MAX;
+
 /// It is not zero, since zeroed memory would take two page faults: one to be read, and one to be written.
 const EMPTY: u32 = u32::MAX;
 

@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use feedmill_model::{Code, Error, Mode};
 use feedmill_read::{Leftovers, RecordStream};
 
-use super::list::{NextRuns, RunList};
-use super::recogniser::RunTable;
-use super::worth::{Left, head_start};
 use crate::context::meter::Meter;
-use crate::matching::recogniser::Known;
-use crate::pipeline::{self, Batch};
+use crate::pipeline::{self, Batch, Known};
+use crate::runs::RunTable;
+use crate::runs::worth::{Left, head_start};
+use crate::snapshot::runs::{NextRuns, RunList};
 use crate::snapshot::{Snapshot, UnloadedKeys};
 use crate::{Context, Result};
 

@@ -3,13 +3,14 @@
 use feedmill_model::{Identity, Mode};
 use feedmill_spool::Part;
 
-use super::pass::Pass;
-use crate::Result;
+use super::sift::Sifted;
 use crate::context::meter::Meter;
-use crate::holds::Expected;
-use crate::runs::{self, NextRuns, RunMaker, Sifted};
+use crate::runs::RunMaker;
+use crate::runs::worth::min_records;
+use crate::snapshot::runs::NextRuns;
 use crate::snapshot::tables::slot_table::Slot;
 use crate::snapshot::{Head, Snapshot};
+use crate::{Context, Result};
 
 /// How many scans with changes make no runs, after runs have been of no use.
 const PAUSE: u8 = 7;
@@ -25,38 +26,30 @@ pub enum Method {
     AfterSifting,
 }
 
-impl Pass<'_> {
-    pub fn may_sift(self, part: &Part, expected: &Expected) -> Result<bool> {
+impl Method {
+    /// That of a scan's first pass. `head` is the snapshot's, if the scan may have runs.
+    pub fn first(cx: &Context, part: &Part, head: Option<&[u8]>) -> Result<Method> {
         // This spares the many small feeds from decoding their heads twice.
-        if part.bytes < runs::min_records(self.cx) as u64 * 4 {
-            return Ok(false);
-        }
-        let previous =
-            self.previous.filter(|_| self.may_have_runs(expected) && expected.doubts.dropped.is_empty());
-        previous.map_or(Ok(false), |previous| Ok(Head::decode(previous.head)?.may_be_sifted()))
-    }
-
-    fn may_have_runs(self, expected: &Expected) -> bool {
-        self.mode.is_none() && !expected.holds_scan()
+        let head = head.filter(|_| part.bytes >= 4 * min_records(cx) as u64).map(Head::decode).transpose()?;
+        Ok(if head.is_some_and(|head| head.may_be_sifted()) { Method::Sifting } else { Method::Whole })
     }
 
     /// It is `None` unless the scan is to leave runs. Those that have failed it are forgotten.
-    pub(super) fn run_maker(
+    pub fn run_maker(
         self,
-        expected: &Expected,
-        method: Method,
+        cx: &Context,
         identity: &Identity,
         snapshot: &mut Snapshot,
         sifted: Option<&Sifted>,
     ) -> Option<RunMaker> {
-        if method == Method::AfterSifting {
+        if self == Method::AfterSifting {
             snapshot.forget_runs();
             snapshot.head.run_pause = PAUSE;
         }
-        let is_keyed_whole = identity.mode == Mode::Full && !identity.key.is_empty();
-        let is_wanted = is_keyed_whole && self.may_have_runs(expected) && snapshot.head.run_pause == 0;
+        let is_wanted =
+            identity.mode == Mode::Full && !identity.key.is_empty() && snapshot.head.run_pause == 0;
         let intact = sifted.map(|sifted| sifted.runs.intact.len() as u32);
-        (is_wanted || sifted.is_some()).then(|| RunMaker::new(self.cx, snapshot, intact))
+        (is_wanted || sifted.is_some()).then(|| RunMaker::new(cx, snapshot, intact))
     }
 }
 

@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use twox_hash::XxHash3_64;
 
-use crate::snapshot::numbers::{Cursor, write_numbers};
-use crate::snapshot::read_ahead::read_ahead;
-use crate::snapshot::tables::raw_table::RawHash;
-use crate::snapshot::tables::slot_table::Slot;
-use crate::snapshot::{NOT_STORED, block_header};
+use super::block_header;
+use super::numbers::{Cursor, write_numbers};
+use super::read_ahead::read_ahead;
+use super::tables::raw_table::RawHash;
+use super::tables::slot_table::{NOT_STORED, Slot};
 use crate::{Blocks, Result};
 
 const BLOCK_LENGTH: usize = 256 << 10;
