@@ -202,7 +202,10 @@ def main() -> int:
             daemon = subprocess.Popen([args.binary, "run", "--config", file], stdout=out, env=env)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: daemon.terminate())
-        return daemon.wait()
+        # Only this thread runs the handler, and a signal that reaches another would not end its wait.
+        while daemon.poll() is None:
+            time.sleep(0.1)
+        return daemon.returncode
 
 
 if __name__ == "__main__":
