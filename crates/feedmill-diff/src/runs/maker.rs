@@ -19,7 +19,7 @@ const RUN_BYTES: usize = 4 << 10;
 const MIN_RECORDS: usize = 3;
 /// Runs are of no use if over one record in this many is in none.
 const UNCOVERED_ONE_IN: usize = 5;
-/// A first scan has to guess how much of the feed will change.
+/// A first scan has to guess how much of the feed will change. So does the first after an upgrade, which parses it all.
 const USUALLY_CHANGED_ONE_IN: usize = 100;
 
 /// A raw record's index in its chunk, and the slot of one record that it gives, unless that can be in no run.
@@ -42,7 +42,7 @@ pub struct RunMaker {
     /// How many raw records there were, and how many of them have changed.
     records: usize,
     changed: usize,
-    is_first_scan: bool,
+    must_guess: bool,
     /// Those that are in runs.
     covered: Left,
     has_key_after_runs: bool,
@@ -64,7 +64,7 @@ impl RunMaker {
             records: 0,
             covered: Left::default(),
             changed: 0,
-            is_first_scan: snapshot.index.entries.is_empty(),
+            must_guess: snapshot.index.entries.is_empty() || snapshot.is_converted,
             has_key_after_runs: false,
         }
     }
@@ -73,7 +73,7 @@ impl RunMaker {
     pub fn begin(&mut self, chunk: &Chunk, records: usize, changed: usize) -> bool {
         self.records += records;
         self.changed =
-            if self.is_first_scan { self.records / USUALLY_CHANGED_ONE_IN } else { self.changed + changed };
+            if self.must_guess { self.records / USUALLY_CHANGED_ONE_IN } else { self.changed + changed };
         let is_large = self.records as f64 >= chunk.share * self.min_records as f64;
         self.intact.is_some() || is_large && chunk.run_fingerprint().is_some() && !self.is_restless()
     }
