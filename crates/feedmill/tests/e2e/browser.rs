@@ -57,7 +57,7 @@ impl Browser {
         let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].clone();
         let attached = browser.call("Target.attachToTarget", json!({ "targetId": target, "flatten": true }));
         browser.session = Some(attached["sessionId"].clone());
-        for domain in ["Runtime", "Network", "Log"] {
+        for domain in ["Runtime", "Network", "Log", "Page"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
         browser.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true }));
@@ -66,8 +66,19 @@ impl Browser {
     }
 
     pub fn go(&mut self, url: &str) {
+        let earlier = self.events.len();
         self.call("Page.navigate", json!({ "url": url }));
-        self.until(&format!("location.href == {url:?} && document.readyState == 'complete'"));
+        // A page may have rewritten its address by the time it is asked for it.
+        let is_arrival = |event: &Value| {
+            let Value::Object(frame) = &event["params"]["frame"] else {
+                return event["method"] == "Page.navigatedWithinDocument" && event["params"]["url"] == url;
+            };
+            text(&frame["url"]) + &frame.get("urlFragment").map(text).unwrap_or_default() == url
+        };
+        eventually(&format!("the browser arrives at {url}"), || {
+            self.eval("0") == 0 && self.events[earlier..].iter().any(is_arrival)
+        });
+        self.until("document.readyState == 'complete'");
     }
 
     /// Follows a link that signs in to the console, and waits until the page names the token's holder.
