@@ -156,10 +156,11 @@ fn is_json(text: &[u8]) -> bool {
 fn is_json_after_a_note(text: &[u8]) -> bool {
     let is_note =
         |line: &[u8]| ["//", "/*", "*", "#", "```"].iter().any(|mark| line.starts_with(mark.as_bytes()));
-    let lines = text.split_inclusive(|byte| *byte == b'\n');
-    let notes: usize = lines.take_while(|line| is_note(line.trim_ascii_start())).map(<[u8]>::len).sum();
-    let rest = text[notes..].trim_ascii_start();
-    notes > 0 && !rest.is_empty() && is_json(rest)
+    let mut rest = text;
+    while is_note(rest) {
+        rest = rest[memchr::memchr(b'\n', rest).unwrap_or(rest.len())..].trim_ascii_start();
+    }
+    rest.len() < text.len() && !rest.is_empty() && is_json(rest)
 }
 
 fn first_tag(text: &[u8]) -> Option<&[u8]> {
