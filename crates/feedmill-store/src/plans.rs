@@ -86,7 +86,9 @@ async fn on_postgres() {
             let is_small = SMALL.iter().any(|it| *it == name("Relation Name") || index.starts_with(it));
             let walks_index =
                 !index.is_empty() && step["Index Cond"].is_null() && !partial.iter().any(|it| it == index);
-            if !is_small && (name("Node Type") == "Seq Scan" || walks_index) {
+            // Requests are read a page at a time, while a window may have one for every feed.
+            let sorts_requests = name("Node Type") == "Sort" && text.contains("ORDER BY requests.no LIMIT");
+            if !is_small && (name("Node Type") == "Seq Scan" || walks_index || sorts_requests) {
                 faults.push((sql, format!("{} of {} {index}", name("Node Type"), name("Relation Name"))));
             }
         }

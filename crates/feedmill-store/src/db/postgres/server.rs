@@ -23,10 +23,12 @@ use crate::error::{Result, connect_error, database_error, no_answer, read_only};
 ///
 /// Feedmill's tables have their own schema, so they can share a database with the app's. The idle timeout
 /// frees the row locks of a node that froze inside a transaction. The `enable_` settings make the planner use
-/// indexes, because a plan cached while a table was small would keep scanning the whole table as it grew.
+/// indexes, because a plan cached while a table was small would keep scanning the whole table as it grew. A
+/// bitmap scan is as bad, since it reads all of an index before a `LIMIT` can stop it.
 pub const SETTINGS: &str = "SET search_path = feedmill; SET idle_in_transaction_session_timeout = '10s'; \
                         SET lock_timeout = '120s'; SET client_min_messages = warning; SET jit = off; \
-                        SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off";
+                        SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; \
+                        SET enable_bitmapscan = off";
 
 /// The sessions whose keys are in `$1`.
 const SESSIONS: &str = "pg_stat_activity WHERE pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' \
