@@ -186,3 +186,6 @@ CREATE INDEX shows_feed ON shows (feed);
 -- How many changes of single records a feed holds. It is a copy from its state, for the list of all that do.
 ALTER TABLE feeds ADD COLUMN held_records BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX feeds_held_records ON feeds (id, held_records) WHERE held_records > 0;
+
+-- A page of the oldest requests would otherwise sort all that are pending.
+CREATE INDEX requests_in_order ON requests (no) WHERE result IS NULL;

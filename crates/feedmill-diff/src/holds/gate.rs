@@ -13,7 +13,7 @@ use super::release::Releaser;
 use super::{Expected, FormerValues};
 use crate::context::meter::Meter;
 use crate::snapshot::{HeldList, Snapshot, Terms, withdrawals};
-use crate::{Blocks, Change, ChangeWriter, Context, Op, Report, Result};
+use crate::{Blocks, Change, ChangeWriter, Context, JsonLines, Op, Report, Result};
 
 /// The `finding` of a removal that `max_removed` holds.
 pub static REMOVAL_GUARD: LazyLock<Value> = LazyLock::new(|| json!({ "on": "max_removed", "field": null }));
@@ -39,7 +39,9 @@ impl Objection<'static> {
 }
 
 pub struct Gate<'a> {
-    changes: &'a mut dyn ChangeWriter,
+    pub changes: &'a mut dyn ChangeWriter,
+    /// While it is present, it gets the changes that are sent.
+    pub backlog: Option<JsonLines>,
     pub expected: &'a Expected,
     /// The label of each expected finding.
     labels: Vec<Value>,
@@ -71,6 +73,7 @@ impl<'a> Gate<'a> {
     pub fn open(cx: &Context, expected: &'a Expected, changes: &'a mut dyn ChangeWriter) -> Gate<'a> {
         Gate {
             changes,
+            backlog: None,
             expected,
             labels: expected.findings.iter().map(|finding| finding.label()).collect(),
             now: cx.now,
@@ -128,9 +131,18 @@ impl<'a> Gate<'a> {
     ) -> Result<bool> {
         let is_plain = objection.is_none_or(|objection| objection.scope == HoldScope::Scan);
         if is_plain && self.earlier.is_empty() && !self.expected.holds_scan() {
-            return self.changes.write(change).map(|()| true);
+            return self.send(change);
         }
         self.judge(change, objection, entry_hashes(), blocks)
+    }
+
+    #[inline]
+    fn send(&mut self, change: Change) -> Result<bool> {
+        match &mut self.backlog {
+            Some(backlog) => backlog.write(change),
+            None => self.changes.write(change),
+        }
+        .map(|()| true)
     }
 
     fn judge(
@@ -158,7 +170,7 @@ impl<'a> Gate<'a> {
             self.learned.extend(former.iter().filter(|_| was.is_some()));
             self.counts.released += u64::from(was == Some(HoldScope::Removals));
             self.counts.records_released += u64::from(was == Some(HoldScope::Record));
-            return self.changes.write(change).map(|()| true);
+            return self.send(change);
         };
         self.counts.newly_held += u64::from(terms.scope == HoldScope::Removals && was != Some(terms.scope));
         self.counts.records_newly_held +=

@@ -1,6 +1,8 @@
 //! Makes runs of the records that a scan has compared.
 
 use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
 
 use feedmill_read::{Chunk, Link};
 
@@ -36,7 +38,10 @@ pub struct RunMaker {
     stretch: Vec<(usize, usize)>,
     buffer: Vec<u8>,
     made: RunList,
-    runs_before: Vec<u32>,
+    /// Those of them that are to be stored, each with the number of intact runs before it.
+    places: Vec<(u32, u32)>,
+    /// The part that is being compared, and how many places the earlier ones have.
+    part: (Option<Arc<str>>, usize),
     /// The slots whose key came twice. Only a whole entry can tell the next scan which of the records counts.
     repeated: HashSet<Slot>,
     /// How many raw records there were, and how many of them have changed.
@@ -45,7 +50,11 @@ pub struct RunMaker {
     must_guess: bool,
     /// Those that are in runs.
     covered: Left,
-    has_key_after_runs: bool,
+    /// Those that start the later parts, and are left over by every scan.
+    openings: Left,
+    /// How many intact runs come before the latest key.
+    runs_before_key: u32,
+    lacks_last_key: bool,
 }
 
 impl RunMaker {
@@ -59,23 +68,49 @@ impl RunMaker {
             stretch: Vec::new(),
             buffer: Vec::new(),
             made: RunList::default(),
-            runs_before: Vec::new(),
+            places: Vec::new(),
+            part: (None, 0),
             repeated: HashSet::new(),
             records: 0,
             covered: Left::default(),
             changed: 0,
             must_guess: snapshot.index.entries.is_empty() || snapshot.is_converted,
-            has_key_after_runs: false,
+            openings: Left::default(),
+            runs_before_key: 0,
+            lacks_last_key: false,
         }
     }
 
     /// Counts the raw records that come next, and returns whether they are worth being noted.
-    pub fn begin(&mut self, chunk: &Chunk, records: usize, changed: usize) -> bool {
-        self.records += records;
+    pub fn begin(&mut self, chunk: &Chunk, records: Range<usize>, changed: usize) -> bool {
+        if chunk.part != self.part.0 && !records.is_empty() {
+            self.end_part(chunk.runs_before(records.start));
+            self.part = (chunk.part.clone(), self.places.len());
+        }
+        if self.records > 0 && chunk.part.is_some() && chunk.run_fingerprint().is_none() {
+            self.openings.add(chunk, records.clone());
+        }
+        self.records += records.len();
         self.changed =
             if self.must_guess { self.records / USUALLY_CHANGED_ONE_IN } else { self.changed + changed };
         let is_large = self.records as f64 >= chunk.share * self.min_records as f64;
         self.intact.is_some() || is_large && chunk.run_fingerprint().is_some() && !self.is_restless()
+    }
+
+    /// Ends a part, by whose end the scan has passed over this many `runs`.
+    ///
+    /// The checks of a part's end need its last key among the compared records. So its last run is not stored.
+    fn end_part(&mut self, runs: u32) {
+        self.lacks_last_key |= self.runs_before_key != runs;
+        if self.places.len() > self.part.1 {
+            self.places.pop_if(|(_, before)| *before == runs);
+        }
+    }
+
+    /// Ends the feed, and returns whether the last key of each part was among the compared records.
+    pub fn end_feed(&mut self) -> bool {
+        self.end_part(self.intact.unwrap_or(0));
+        !self.lacks_last_key
     }
 
     /// Notes one of the records that the raw record at `index` gives.
@@ -92,7 +127,7 @@ impl RunMaker {
     pub fn end(&mut self, chunk: &Chunk, are_whole: bool) {
         let mut notes = std::mem::take(&mut self.notes);
         if let Some((index, _)) = notes.iter().rfind(|(_, slot)| slot.is_some()) {
-            self.has_key_after_runs = Some(chunk.runs_before(*index)) == self.intact;
+            self.runs_before_key = chunk.runs_before(*index);
         }
         if let Some(fingerprint) = chunk.run_fingerprint().filter(|_| are_whole && !notes.is_empty()) {
             let hasher = RawHasher::new(self.seed, fingerprint);
@@ -128,7 +163,7 @@ impl RunMaker {
             let hash = hasher.hash(text.bytes).with_length(text.bytes.len());
             if hash.length > 0 {
                 let run = Run { hash, last: last_hash(self.seed, text.last), records: text.records as u16 };
-                self.runs_before.push(chunk.runs_before(records.start));
+                self.places.push((self.made.runs.len() as u32, chunk.runs_before(records.start)));
                 self.covered.add(chunk, records.clone());
                 self.made.push(run, slots, records.filter_map(|index| chunk.group_key(index)));
             }
@@ -138,12 +173,7 @@ impl RunMaker {
 
     pub fn memory(&self) -> usize {
         let notes = self.notes.capacity() * (size_of::<Note>() + size_of::<(usize, usize)>());
-        self.made.memory() + notes + 2 * size_of_val(&self.runs_before[..]) + 16 * self.repeated.len()
-    }
-
-    /// Whether the feed's last key is among the compared records, as the checks of its end need.
-    pub fn has_key_after_runs(&self) -> bool {
-        self.has_key_after_runs
+        self.made.memory() + notes + 2 * size_of_val(&self.places[..]) + 16 * self.repeated.len()
     }
 
     /// Whether the feed is too small to get runs, which says nothing about its next version.
@@ -154,8 +184,11 @@ impl RunMaker {
     /// Whether as many changes as this scan's would break too many runs.
     fn is_restless(&self) -> bool {
         let broken = |all: usize| self.changed * all / self.made.runs.len().max(1);
-        let left =
-            Left { records: broken(self.covered.records), bytes: broken(self.covered.bytes), ..self.covered };
+        let left = Left {
+            records: broken(self.covered.records) + self.openings.records,
+            bytes: broken(self.covered.bytes) + self.openings.bytes,
+            ..self.covered
+        };
         left.outweigh(self.records.max(self.head_start))
     }
 
@@ -165,13 +198,11 @@ impl RunMaker {
         if self.intact.is_none() && (is_sparse || self.is_restless()) {
             return None;
         }
-        let mut places = Vec::from_iter((0..).zip(self.runs_before));
+        let mut places = self.places;
         if !self.repeated.is_empty() {
             let slots = |run: u32| self.made.slots(run as usize).iter().cloned().flatten();
             places.retain(|(run, _)| !slots(*run).any(|slot| self.repeated.contains(&slot)));
         }
-        // The last run is left out, so that the next scan has a key after its runs.
-        places.pop_if(|(_, before)| *before == self.intact.unwrap_or(0));
         Some(NextRuns { made: self.made, places, ..NextRuns::default() })
     }
 }

@@ -4,6 +4,7 @@ use feedmill_model::{ClearCause, Mode, ScanHold, Verdict};
 use feedmill_read::Info;
 
 use super::absent::Removals;
+use super::backlog::{self, SCANS_WITH_BACKLOG};
 use super::emit::Emitter;
 use super::held::{describe_hold, is_unmentioned};
 use crate::context::meter::Meter;
@@ -68,9 +69,17 @@ impl Ending<'_> {
             removals.only_pair(&mut snapshot, &mut emitter)?;
         }
         let previous_keys = emitter.pairs.take().map(Pairs::finish).unwrap_or_default();
-        if !is_as_expected || previous_keys != expected.previous_keys {
+        let backlog = emitter.gate.backlog.take();
+        if !is_as_expected || backlog.is_none() && previous_keys != expected.previous_keys {
             return Ok(Ended::Again(Expected { findings, previous_keys, ..expected.clone() }));
         }
+        if let Some(backlog) = backlog {
+            backlog::send(&backlog, &previous_keys, &snapshot.index, emitter.gate.changes)?;
+        }
+        snapshot.head.backlog_scans = match previous_keys.is_empty() {
+            true => snapshot.head.backlog_scans.saturating_sub(u8::from(emitter.added > 0)),
+            false => SCANS_WITH_BACKLOG,
+        };
 
         self.carry_over_holds(&removals, &mut snapshot, &mut emitter)?;
         let is_upgrade = emitter.is_upgrade();

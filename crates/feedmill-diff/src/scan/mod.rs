@@ -1,6 +1,7 @@
 //! Compares a feed with its snapshot, and stores the next snapshot.
 
 mod absent;
+mod backlog;
 mod emit;
 mod ending;
 mod footprint;

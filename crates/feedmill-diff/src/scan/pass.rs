@@ -9,6 +9,7 @@ use feedmill_read::{Finding, OpenOptions, ReadSpec, RecordStream, StreamSummary,
 use feedmill_shape::Shape;
 use feedmill_spool::Part;
 
+use super::backlog;
 use super::emit::Emitter;
 use super::ending::{Ended, Ending, Untouched};
 use super::records::{Applied, Applying, apply_records};
@@ -18,11 +19,11 @@ use super::wholeness::{self, BodyFacts, Wholeness};
 use crate::context::meter::Meter;
 use crate::context::open_options;
 use crate::guards::{FieldGuards, KeyGuards, Pairs, ProductGuard};
-use crate::holds::{Expected, Gate};
+use crate::holds::{Expected, FormerValues, Gate};
 use crate::matching::matcher::Matcher;
 use crate::matching::problem_list::ProblemList;
 use crate::snapshot::{Head, Index, Snapshot};
-use crate::{Blocks, ChangeWriter, Context, Report, Result, upgrade};
+use crate::{Blocks, ChangeWriter, Context, JsonLines, Report, Result, upgrade};
 
 /// A new entry counts as backfill if it was published at least this long before the last good scan.
 const BACKFILL_AGE: Duration = Duration::from_secs(48 * 3600);
@@ -129,6 +130,12 @@ impl<'a> Pass<'a> {
             Gate::open(cx, expected, changes).with_holds_of(&mut snapshot, self.unconditional, meter)?;
         meter.old_index(rekeyed.as_ref().map_or(0, Index::list_memory))?;
         let mut emitter = self.emitter(gate, &guards, mode, reason);
+        // An addition that is held is stored with its `previous_key`, which must therefore be known by then.
+        let may_hold_additions = emitter.gate.had_holds() || expected.holds_scan();
+        if snapshot.head.backlog_scans > 0 && expected.previous_keys.is_empty() && !may_hold_additions {
+            meter.holds(FormerValues::memory(&snapshot) + backlog::memory())?;
+            emitter.gate.backlog = Some(JsonLines::new(cx.spool));
+        }
         emitter.products = self.product_guard(&snapshot.head, stream.identity());
         let sending = (!self.is_baseline).then_some(&mut emitter);
         let maker = || method.run_maker(cx, stream.identity(), &mut snapshot, sifted.as_ref());

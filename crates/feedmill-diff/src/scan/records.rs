@@ -165,7 +165,8 @@ impl Applier<'_, '_, '_, '_> {
             return Ok(());
         }
         let changed = work.counts.iter().filter(|(_, parsed)| *parsed > 0).count();
-        let is_noting = self.runs.as_mut().is_some_and(|runs| runs.begin(chunk, work.stretch.len(), changed));
+        let is_noting =
+            self.runs.as_mut().is_some_and(|runs| runs.begin(chunk, work.stretch.clone(), changed));
         let mut counts = work.counts.iter();
         let mut items = work.items.iter();
         let mut parsed = work.parsed.iter().zip(&work.hashes).enumerate();

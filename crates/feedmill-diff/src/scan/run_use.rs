@@ -57,12 +57,13 @@ impl Method {
 /// cannot be judged without those that were passed over.
 pub fn end_runs(
     meter: &Meter,
-    maker: RunMaker,
+    mut maker: RunMaker,
     sifted: Option<Sifted>,
     snapshot: &mut Snapshot,
 ) -> Result<bool> {
+    let has_last_keys = maker.end_feed();
     if let Some(sifted) = &sifted
-        && (!maker.has_key_after_runs() || snapshot.repeats_any(&sifted.keys)?)
+        && (!has_last_keys || snapshot.repeats_any(&sifted.keys)?)
     {
         return Ok(false);
     }

@@ -103,8 +103,8 @@ struct Sieve {
 
 impl Sieve {
     fn take(&mut self, Batch { chunk, runs, work, .. }: &Batch<Vec<u64>>, list: &RunList) -> Result<()> {
-        if chunk.part.is_some() || chunk.age > 0 {
-            return Err(Error::new(Code::Internal, "a feed in parts has no runs"));
+        if chunk.age > 0 {
+            return Err(Error::new(Code::Internal, "an earlier walk is compared with the whole index"));
         }
         if self.records > 0 {
             self.left.add(chunk, 0..chunk.count());
@@ -115,6 +115,8 @@ impl Sieve {
         }
         self.intact.extend(runs);
         self.records += chunk.count();
+        // The reader of a feed in parts does not count what it passes over.
+        chunk.options.check_expanded(self.records as u64)?;
         self.groups.extend((0..chunk.count()).filter_map(|index| chunk.group_key(index)));
         self.leftovers.push(chunk, work)
     }

@@ -44,6 +44,9 @@ pub struct Head {
     /// How many more scans with changes make no runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_pause: u8,
+    /// How many more scans with additions keep their changes in a backlog.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backlog_scans: u8,
     /// Only the head of a merge snapshot has it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub merge: MergeState,

@@ -9,6 +9,7 @@ mod lookups;
 mod news;
 mod podcasts;
 mod predicting;
+mod previous_keys;
 mod products;
 mod properties;
 mod rules;
@@ -23,10 +24,11 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use feedmill_diff::{
-    Blocks, CHUNK_SIZE, CompareProgress, CompareSpec, Context, Covered, Only, Previous, ReadSpec, Report,
+    Blocks, CHUNK_SIZE, CompareProgress, CompareSpec, Context, Covered, Guarding, Only, Previous, ReadSpec,
+    Report,
 };
 use feedmill_model::{Error, Settings, Time};
-use feedmill_spool::SpoolDir;
+use feedmill_spool::{Part, SpoolDir};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::{Value, json};
 
@@ -45,6 +47,8 @@ struct Memory {
     committed: u64,
     reads: usize,
     bytes_read: usize,
+    /// How many passes were repeated.
+    discards: usize,
 }
 
 impl Blocks for Memory {
@@ -61,6 +65,7 @@ impl Blocks for Memory {
     }
 
     fn discard(&mut self) -> Result<(), Error> {
+        self.discards += 1;
         self.blocks.split_off(&(self.committed + 1));
         self.last_id = self.committed;
         Ok(())
@@ -180,6 +185,15 @@ impl Feed {
         })?;
         self.scanned_at = self.now;
         Ok(done)
+    }
+
+    fn scan_guarded(&mut self, part: Part) -> Result<Done, Error> {
+        let (read, settings) = (self.read_spec(), self.settings.clone());
+        self.run(|cx, head, store, lines| {
+            let guards = Some(Guarding { settings: &settings, hold: None });
+            let previous = head.map(|head| Previous { head, scanned_at: START, guards });
+            feedmill_diff::scan(cx, &read, part, previous, true, store, lines)
+        })
     }
 
     #[track_caller]

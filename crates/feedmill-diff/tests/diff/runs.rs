@@ -1,32 +1,45 @@
 //! Passing over runs never changes a result, and spares a scan most of the index.
 
+use std::ops::Range;
+
 use encoding_rs::{SHIFT_JIS, UTF_8, WINDOWS_1253};
 use fastrand::Rng;
-use feedmill_diff::Guarding;
-use feedmill_spool::{Ending, Part};
+use feedmill_model::Code;
+use feedmill_spool::{BundleWriter, Ending};
 
 use super::budget::{charges, peak};
 use super::versions::{Record, edit, kinds, seen, write};
 use super::*;
 
-fn scan_guarded(feed: &mut Feed, part: Part) -> Result<Done, Error> {
-    let (read, settings) = (feed.read_spec(), feed.settings.clone());
-    feed.run(|cx, head, store, lines| {
-        let guards = Some(Guarding { settings: &settings, hold: None });
-        let previous = head.map(|head| Previous { head, scanned_at: START, guards });
-        feedmill_diff::scan(cx, &read, part, previous, true, store, lines)
-    })
+/// One body by itself, or several as the files of a set.
+fn files(bodies: impl IntoIterator<Item = Vec<u8>>, ending: Ending) -> Part {
+    let mut parts = Vec::from_iter(bodies.into_iter().map(|body| Part::from(body).with_ending(ending)));
+    if parts.len() == 1 {
+        return parts.remove(0);
+    }
+    let mut bundle = BundleWriter::new(&SpoolDir::default(), 7).unwrap();
+    (0..).zip(parts).for_each(|(number, part)| bundle.add(&format!("file {number}"), part).unwrap());
+    bundle.part()
 }
 
 /// With the usual chunks these feeds are too small for runs, so that is the comparison of the whole.
 #[test]
 fn any_edits_give_the_results_and_the_snapshot_of_a_whole_comparison() {
+    hold_equal_through_edits(0..4, 1);
+}
+
+#[test]
+fn so_do_any_edits_to_a_feed_in_parts() {
+    hold_equal_through_edits(1..3, 2);
+}
+
+fn hold_equal_through_edits(seeds: Range<u64>, parts: usize) {
     for (number, kind) in kinds().iter().enumerate().filter(|(_, kind)| !kind.start.starts_with("<rss>")) {
         let mut sifted = 0;
-        for seed in 0..4 {
+        for seed in seeds.clone() {
             let rng = &mut Rng::with_seed(seed);
             let gap = seed as usize % 2;
-            let count = 600 + 30_000 / kind.records[0].len();
+            let count = parts * (600 + 30_000 / kind.records[0].len());
             let mut records = Vec::from_iter((0..count).map(|key| Record { key, value: 0, form: 0, gap }));
             let encoding = [UTF_8, UTF_8, WINDOWS_1253, SHIFT_JIS][seed as usize];
             let mut whole = Feed::new(kind.settings.clone());
@@ -42,10 +55,11 @@ fn any_edits_give_the_results_and_the_snapshot_of_a_whole_comparison() {
                     _ => {}
                 }
                 sifting.chunk_size = rng.usize(2500..4000);
-                let body = write(&edited, kind, encoding, rng);
+                let pieces = edited.chunks(edited.len().div_ceil(parts));
+                let bodies = Vec::from_iter(pieces.map(|records| write(records, kind, encoding, rng)));
                 let case = format!("kind {number}, seed {seed}, version {version}");
-                let [expected, got] =
-                    [&mut whole, &mut sifting].map(|feed| scan_guarded(feed, body.clone().into()));
+                let [expected, got] = [&mut whole, &mut sifting]
+                    .map(|feed| feed.scan_guarded(files(bodies.clone(), Ending::default())));
                 let [expected_end, end] = [&expected, &got].map(|result| {
                     result.as_ref().ok().map(|Done { report, .. }| {
                         format!("{:?}", (&report.verdict, &report.revisit, &report.hold))
@@ -54,8 +68,8 @@ fn any_edits_give_the_results_and_the_snapshot_of_a_whole_comparison() {
                 let is_sifted = got.as_ref().is_ok_and(|done| done.report.passed > 0);
                 sifted += usize::from(is_sifted);
                 assert_eq!((seen(got), end), (seen(expected), expected_end.clone()), "{case}");
-                // Otherwise most scans would fall in a pause of the runs.
-                if !is_sifted && before.0.head.is_some() && rng.u8(..8) > 0 {
+                // Otherwise most scans would fall in a pause of the runs. Long records in parts get theirs a scan later.
+                if !is_sifted && version >= parts && before.0.head.is_some() && rng.u8(..8) > 0 {
                     (whole, sifting) = before;
                 } else if expected_end.is_some() && rng.bool() {
                     records = edited;
@@ -63,36 +77,40 @@ fn any_edits_give_the_results_and_the_snapshot_of_a_whole_comparison() {
             }
             assert!(sifting.export(Only::All) == whole.export(Only::All), "kind {number}, seed {seed}");
         }
-        assert!(sifted >= 15, "kind {number}: only {sifted} of 80 scans passed over runs");
+        assert!(sifted >= 15 / (parts * parts), "kind {number}: only {sifted} scans passed over runs");
     }
 }
 
 /// Holds sifted scans equal to whole ones, for the `versions` that are made of the rows at each of many places. One of
-/// those is the end of a run. The last version may have been cut off.
+/// those is the end of a run. The last version may have been cut off. The rows are tried alone, and as the first of
+/// two files.
 fn at_each_place(
     header: &str,
     row: fn(usize) -> String,
     versions: impl Fn(&[String], usize) -> Vec<Vec<String>>,
 ) {
     let rows = Vec::from_iter((0..2000).map(row));
-    let part = |rows: &[String]| Part::from((header.to_owned() + &rows.concat()).into_bytes());
-    let [mut whole, mut sifting] =
-        [CHUNK_SIZE, 2048].map(|chunk_size| Feed { chunk_size, ..Feed::new(json!({})) });
-    scan_guarded(&mut whole, part(&rows)).unwrap();
-    scan_guarded(&mut sifting, part(&rows)).unwrap();
-    assert!(scan_guarded(&mut sifting.clone(), part(&rows)).unwrap().report.passed > 1500);
-    for place in 1000..1020 {
-        let [got, expected] = [&sifting, &whole].map(|feed| {
-            let (mut feed, versions) = (feed.clone(), versions(&rows, place));
-            Vec::from_iter(versions.iter().enumerate().map(|(number, rows)| {
-                let mut part = part(rows);
-                if number + 1 == versions.len() {
-                    part.paging.ending = Ending::Unsure { codings: 0 };
-                }
-                seen(scan_guarded(&mut feed, part))
-            }))
-        });
-        assert_eq!(got, expected, "place {place}");
+    let body = |rows: &[String]| (header.to_owned() + &rows.concat()).into_bytes();
+    for second in [None, Some(body(&Vec::from_iter((5000..7000).map(row))))] {
+        let part = |rows: &[String], ending| files([body(rows)].into_iter().chain(second.clone()), ending);
+        let [mut whole, mut sifting] =
+            [CHUNK_SIZE, 2048].map(|chunk_size| Feed { chunk_size, ..Feed::new(json!({})) });
+        whole.scan_guarded(part(&rows, Ending::default())).unwrap();
+        sifting.scan_guarded(part(&rows, Ending::default())).unwrap();
+        assert!(sifting.clone().scan_guarded(part(&rows, Ending::default())).unwrap().report.passed > 1500);
+        for place in 1000..1020 {
+            let [got, expected] = [&sifting, &whole].map(|feed| {
+                let (mut feed, versions) = (feed.clone(), versions(&rows, place));
+                Vec::from_iter(versions.iter().enumerate().map(|(number, rows)| {
+                    let is_last = number + 1 == versions.len();
+                    seen(feed.scan_guarded(part(
+                        rows,
+                        if is_last { Ending::Unsure { codings: 0 } } else { Ending::default() },
+                    )))
+                }))
+            });
+            assert_eq!(got, expected, "place {place}");
+        }
     }
 }
 
@@ -126,6 +144,26 @@ fn a_cut_is_noticed_in_a_feed_that_has_ended_with_a_run() {
         |key| format!("{key},1\n"),
         |rows, at| vec![rows[..at].to_vec(), rows[..at - 1].to_vec()],
     );
+}
+
+#[test]
+fn records_in_runs_count_towards_the_limit_of_a_feed_in_parts() {
+    let set = |last| files([0..2000, 2000..last].map(|keys| prices(keys, 1).into_bytes()), Ending::default());
+    let mut feed = Feed { chunk_size: 2048, ..Feed::new(json!({"max_records": 4001})) };
+    feed.scan_guarded(set(4000)).unwrap();
+    assert!(feed.scan_guarded(set(4001)).unwrap().report.passed > 3000);
+    assert_eq!(feed.scan_guarded(set(4002)).unwrap_err().code, Code::TooLarge);
+}
+
+#[test]
+fn parts_that_are_too_short_for_runs_get_none() {
+    let page =
+        |first: usize, price| prices(first..first + 400, if first == 0 { price } else { 1 }).into_bytes();
+    let mut feed = Feed { chunk_size: 2048, ..Feed::new(json!({})) };
+    for price in 1..4 {
+        let pages = files((0..40_000).step_by(400).map(|first| page(first, price)), Ending::default());
+        assert_eq!((feed.scan_guarded(pages).unwrap().report.passed, feed.store.discards), (0, 0));
+    }
 }
 
 const RECORDS: usize = 120_000;

@@ -85,3 +85,30 @@ fn an_absent_entry_is_still_known_by_its_media() {
     assert_eq!(done.brief(), ["~a"]);
     assert_eq!(done.changes[0]["entry_changed"], json!(["guid"]));
 }
+
+#[test]
+fn a_large_table_has_runs_after_its_first_scan() {
+    const ROWS: usize = 600;
+    let (mut bodies, mut rows) = (String::new(), Vec::new());
+    for key in (0..ROWS).map(|key| key.to_string()) {
+        let body = json!({"id": key, "price": "1"}).to_string();
+        let place = [leb128(bodies.len()), leb128(body.len())];
+        rows.extend(
+            [&[1, key.len() as u8], key.as_bytes(), &[0; 26], place.as_flattened(), &[0, 0]].concat(),
+        );
+        bodies += &body;
+    }
+    let head = json!({
+        "seed": 7,
+        "identity": {"record": "", "key": ["id"], "mode": "full", "group_rows": false},
+        "log": {"ids": [2], "items": ROWS + 1, "appends": 0},
+        "info": 0,
+    });
+    let mut feed = Feed { chunk_size: 256, ..Feed::new(json!({})) };
+    feed.store.write(block(&lz4_flex::block::compress(bodies.as_bytes()))).unwrap();
+    feed.store.write(block(&[&[0, 1][..], &leb128(bodies.len()), &rows].concat())).unwrap();
+    feed.head = Some(block(head.to_string().as_bytes()));
+    assert!(feed.scan(prices(0..ROWS, 1)).changes.is_empty());
+    let done = feed.scan(prices(0..ROWS, 1).replace("\n300,1", "\n300,2"));
+    assert!(done.brief() == ["~300"] && done.report.passed > 400, "{done:?}");
+}

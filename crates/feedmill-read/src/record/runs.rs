@@ -23,7 +23,7 @@ pub struct RunText<'a> {
 impl Chunk {
     /// Equal runs give equal records as long as this is equal. It is `None` if no run can be made of these records.
     pub fn run_fingerprint(&self) -> Option<u64> {
-        self.spacing.as_ref().filter(|_| self.part.is_none()).map(|spacing| spacing.fingerprint)
+        self.spacing.as_ref().map(|spacing| spacing.fingerprint)
     }
 
     /// How a record stands to the one before it.

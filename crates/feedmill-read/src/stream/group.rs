@@ -69,7 +69,7 @@ pub struct Groups {
     last_key: String,
     last_hash: u128,
     /// How many runs had been passed over before that row.
-    runs: u32,
+    runs: Option<u32>,
     handed_out: usize,
     /// The bytes in the spool, and the length of the longest group.
     spooled: usize,
@@ -98,7 +98,7 @@ impl Groups {
             last_group: None,
             last_key: String::new(),
             last_hash: 0,
-            runs: 0,
+            runs: None,
             handed_out: 0,
             spooled: 0,
             longest: 0,
@@ -145,8 +145,9 @@ impl Groups {
         for (position, range) in chunk.records.iter().enumerate() {
             let raw = &*chunk.raw(position);
             let link = chunk.link(position);
-            let runs_before = if link == Link::Follows { self.runs } else { chunk.runs_before(position) };
-            let is_after_run = std::mem::replace(&mut self.runs, runs_before) != runs_before;
+            let runs_before =
+                self.runs.filter(|_| link == Link::Follows).unwrap_or_else(|| chunk.runs_before(position));
+            let is_after_run = self.runs.replace(runs_before).is_some_and(|runs| runs != runs_before);
             self.last_group.take_if(|_| is_after_run);
             let at_line =
                 || format!("line {}", chunk.line + chunk.line_end.count(&chunk.text[..range.start]));

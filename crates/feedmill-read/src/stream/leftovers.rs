@@ -13,7 +13,7 @@ use crate::record::chunk::Chunk;
 use crate::record::spacing::Place;
 use crate::{Finding, Result};
 
-/// The records of many chunks, each with its line and its place among the runs.
+/// The records of many chunks, each with its part, its line and its place among the runs.
 pub struct Leftovers {
     chunk_size: usize,
     spool: Spool,
@@ -39,13 +39,16 @@ impl Leftovers {
     /// Copies a chunk's records. `line_offsets` are those that [`Chunk::line_offsets`] has given.
     pub fn push(&mut self, chunk: &Chunk, line_offsets: &[u64]) -> Result<()> {
         let open = &self.open;
-        let is_alike = open.source() == chunk.source() && open.run_fingerprint() == chunk.run_fingerprint();
+        let is_alike = open.source() == chunk.source()
+            && open.run_fingerprint() == chunk.run_fingerprint()
+            && open.part == chunk.part;
         let memory = open.text.len() + size_of_val(&open.records[..]);
         if !is_alike || memory >= self.chunk_size || open.written + chunk.written > MAX_WRITTEN_BYTES {
             self.close()?;
             self.open.options = chunk.options.clone();
             self.open.encoding = chunk.encoding;
             self.open.spacing = chunk.spacing.clone();
+            self.open.part = chunk.part.clone();
         }
         let open = &mut self.open;
         open.written += chunk.written;

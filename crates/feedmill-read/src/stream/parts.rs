@@ -6,6 +6,7 @@ use std::sync::Arc;
 use feedmill_model::{Code, Error, Identity, Problem};
 use feedmill_spool::{Data, Member, Part, SpoolDir};
 
+use super::open_list::Unknowing;
 use super::shared::Shared;
 use crate::error::{too_many_records, unpacks_too_far};
 use crate::load::Watch;
@@ -121,8 +122,9 @@ impl<'a> Parts<'a> {
         // The identity must be known before any record is taken, and a part without records leaves it open.
         let mut chunk = Chunk::default();
         while !parts.has_records {
-            parts.has_records =
-                parts.stream.next_chunk(&mut chunk).map_err(|error| parts.current.add_to(error))?;
+            // Grouped rows can be made into runs only if they are read with a predictor.
+            let first = parts.stream.next_predicted(&mut chunk, &mut Unknowing);
+            parts.has_records = first.map_err(|error| parts.current.add_to(error))?;
             if parts.has_records {
                 parts.first_chunk = Some(std::mem::take(&mut chunk));
             } else if let Some(member) = parts.list.members.next() {

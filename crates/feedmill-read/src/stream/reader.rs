@@ -1,6 +1,7 @@
 //! Streams an XML, CSV or JSON feed as chunks of raw records.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use feedmill_model::{Code, Error, Identity, Mode, Size};
 use feedmill_shape::{Tree, Value};
@@ -53,8 +54,6 @@ pub struct Reader<'a> {
     /// The offset of `rest` in the text. What was cut without being decoded counts with the length that it had.
     offset: u64,
     records: u64,
-    /// How many runs have been passed over.
-    runs: u32,
     max_records: u64,
     /// The raw bytes of all the records so far.
     record_bytes: u64,
@@ -131,7 +130,6 @@ impl<'a> Reader<'a> {
             may_be_cut,
             offset: 0,
             records: 0,
-            runs: 0,
             max_records: spec.max_records,
             record_bytes: 0,
             max_filler: FILLER_BYTES.max(spec.max_decoded_size / 8),
@@ -165,8 +163,7 @@ impl<'a> Reader<'a> {
         let text = &chunk.text[..used];
         chunk.line = self.line;
         self.line += chunk.counts.line_ends;
-        chunk.passed.earlier = self.runs;
-        self.runs += chunk.passed.positions.len() as u32;
+        chunk.passed.earlier = self.shared.runs.fetch_add(chunk.passed.positions.len() as u32, Relaxed);
         self.is_in_line = text.last().map_or(self.is_in_line, |byte| !matches!(byte, b'\n' | b'\r'));
         self.offset += used as u64;
         self.record_bytes += chunk.counts.record_bytes;

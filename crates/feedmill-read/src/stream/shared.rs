@@ -1,5 +1,6 @@
 //! What the readers of all of a feed's parts learn together.
 
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, OnceLock};
 
 use feedmill_model::{Mapping, Problem, Time};
@@ -13,6 +14,8 @@ use crate::record::name_check::NameCheck;
 pub struct Shared {
     pub(super) names: Option<Arc<NameCheck>>,
     pub(super) product_map: Arc<OnceLock<Arc<ProductMap>>>,
+    /// How many runs have been passed over.
+    pub(super) runs: Arc<AtomicU32>,
     pub choices: Choices,
 }
 
@@ -21,6 +24,7 @@ impl Shared {
         Shared {
             names: NameCheck::new(spec).map(Arc::new),
             product_map: Arc::default(),
+            runs: Arc::default(),
             choices: Choices::default(),
         }
     }
