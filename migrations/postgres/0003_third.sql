@@ -187,5 +187,6 @@ CREATE INDEX shows_feed ON shows (feed);
 ALTER TABLE feeds ADD COLUMN held_records BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX feeds_held_records ON feeds (id, held_records) WHERE held_records > 0;
 
--- A page of the oldest requests would otherwise sort all that are pending.
-CREATE INDEX requests_in_order ON requests (no) WHERE result IS NULL;
+-- A page of the oldest requests would otherwise sort all that are pending. With `result IS NULL` as its condition, a
+-- planner that remembers an empty table would also use this index to find the requests of one feed.
+CREATE INDEX requests_in_order ON requests (no) WHERE COALESCE(result, '') = '';

@@ -101,11 +101,13 @@ impl Timetable<'_> {
 
     /// The feed of each pending request in these shards, oldest request first, starting after the request `after`.
     pub async fn requested(self, shards: &ShardSet, after: i64, limit: u64) -> Result<Vec<Due>> {
+        // The test of `result` is spelt like the condition of the index `requests_in_order`.
         let select = sql!(
             due_columns!(),
             ", requests.no AS request_no, window_no, CAST(CASE WHEN task = ? THEN 1 ELSE 0 END AS BIGINT) AS is_scan
              FROM requests JOIN feeds ON feeds.no = requests.feed JOIN checks ON checks.feed = requests.feed
-             WHERE requests.no > ? AND result IS NULL AND requests.feed % 256 {in ints} ORDER BY requests.no LIMIT ?"
+             WHERE requests.no > ? AND COALESCE(result, '') = '' AND requests.feed % 256 {in ints}
+             ORDER BY requests.no LIMIT ?"
         );
         let select = select.bind(json(&Task::Scan)).bind(after).bind(shards.numbers()).bind(limit);
         let rows = self.0.store.read().await?.all(select).await?;
