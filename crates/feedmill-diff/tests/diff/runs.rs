@@ -156,12 +156,14 @@ fn records_in_runs_count_towards_the_limit_of_a_feed_in_parts() {
 }
 
 #[test]
-fn parts_that_are_too_short_for_runs_get_none() {
-    let page =
-        |first: usize, price| prices(first..first + 400, if first == 0 { price } else { 1 }).into_bytes();
-    let mut feed = Feed { chunk_size: 2048, ..Feed::new(json!({})) };
-    for price in 1..4 {
-        let pages = files((0..40_000).step_by(400).map(|first| page(first, price)), Ending::default());
+fn parts_whose_first_chunks_outweigh_their_runs_get_none() {
+    let page = |first: usize, price: usize| {
+        let row = |key| format!("{key},{:0200}\n", if key == 7 { price } else { 1 });
+        ("id,price\n".to_owned() + &String::from_iter((first..first + 300).map(row))).into_bytes()
+    };
+    let mut feed = Feed { chunk_size: 8192, ..Feed::new(json!({})) };
+    for price in 1..5 {
+        let pages = files((0..6000).step_by(300).map(|first| page(first, price)), Ending::default());
         assert_eq!((feed.scan_guarded(pages).unwrap().report.passed, feed.store.discards), (0, 0));
     }
 }
