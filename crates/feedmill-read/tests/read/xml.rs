@@ -14,6 +14,7 @@ fn elements_become_fields() {
             "<p cur='EUR'>9</p><q u='1'/><r x=''>t</r>",
             json!({"p": {"@cur": "EUR", "#text": "9"}, "q": {"@u": "1"}, "r": "t"}),
         ),
+        ("<d>&#x000000000000000000000000000000000000000041;</d>", json!({"d": "A"})),
         ("<d>a<![CDATA[ <b> & ]]>&lt;&#x41;<!-- c -->z</d>", json!({"d": "a <b> & <Az"})),
         ("<d>Some <b>bold</b> text</d>", json!({"d": "Some <b>bold</b> text"})),
         ("<v><w><x>1</x></w><w><x>2</x></w></v>", json!({"v": {"w": [{"x": "1"}, {"x": "2"}]}})),

@@ -8,8 +8,6 @@ use quick_xml::escape::{resolve_html5_entity, resolve_xml_entity};
 use super::token::{Token, token};
 use crate::simd::{Block, WIDTH};
 
-/// Enough for the longest entity reference that HTML defines.
-const MAX_REFERENCE_BYTES: usize = 34;
 /// The elements that HTML never closes.
 pub const VOIDS: [&str; 4] = ["br", "BR", "hr", "img"];
 
@@ -38,9 +36,9 @@ pub fn has_valid_references(text: &[u8]) -> bool {
     memchr_iter(b'&', text).all(|at| reference(&text[at..]).and_then(resolve).is_some())
 }
 
-/// The name in the reference that `text` starts with.
+/// The name in the reference that `text` starts with. It has no longest length, since a number may start with zeros.
 fn reference(text: &[u8]) -> Option<&str> {
-    let rest = &text[1..text.len().min(MAX_REFERENCE_BYTES)];
+    let rest = &text[1..];
     let length = rest.iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'#')?;
     (length > 0 && rest[length] == b';').then(|| str::from_utf8(&rest[..length]).ok())?
 }
