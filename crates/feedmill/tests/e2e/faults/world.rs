@@ -236,6 +236,10 @@ impl World {
     /// Lets the feeds rest, holds the messages against them, and returns the number of kills.
     pub fn check(mut self) -> u64 {
         self.redis.query::<()>(&["XGROUP", "DESTROY", FULL_QUEUE, "app"]);
+        // By chance, no daemon may have downloaded a wrong export so far.
+        self.wait_until("a scan is held", |world| {
+            !app::of_type(&world.consumer.messages, "scan.held").is_empty()
+        });
         app::send(&self.redis, json!({"op": "patch", "feed": MANAGED, "set": {"guards": []}}));
         // What was rejected stays held even without guards, so the last export must be held before it is approved.
         let managed = self.shops.iter_mut().find(|shop| shop.id == MANAGED).unwrap();
@@ -275,7 +279,6 @@ impl World {
             check_holds(messages, shop.id);
         }
         self.merged.check(&self.site, messages);
-        assert!(!app::of_type(messages, "scan.held").is_empty(), "no scan was ever held");
         let changes: usize = self.shops.iter().map(|shop| app::changes(messages, shop.id).count()).sum();
         println!("{} kills, {} messages, {changes} changes, {repeats} replayed", self.kills, messages.len());
         self.kills
